@@ -1,0 +1,60 @@
+"""Train image models that hold up on their worst inputs.
+
+The names exported here are the public interface; all else is private. They are imported on first
+use, so that `scotopic --help` does not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from scotopic import methods
+    from scotopic.api.evaluate import evaluate
+    from scotopic.api.predict import predict
+    from scotopic.api.train import train
+    from scotopic.corruptions import corrupt
+    from scotopic.data.decode import read_image
+    from scotopic.errors import InputError, TrainingError
+    from scotopic.runs.folder import Run
+    from scotopic.runs.weights import load
+    from scotopic.training.step import Step
+
+__all__ = [
+    "InputError",
+    "Run",
+    "Step",
+    "TrainingError",
+    "corrupt",
+    "evaluate",
+    "load",
+    "methods",
+    "predict",
+    "read_image",
+    "train",
+]
+
+_HOMES = {
+    "InputError": "errors",
+    "Run": "runs.folder",
+    "Step": "training.step",
+    "TrainingError": "errors",
+    "corrupt": "corruptions",
+    "evaluate": "api.evaluate",
+    "load": "runs.weights",
+    "predict": "api.predict",
+    "read_image": "data.decode",
+    "train": "api.train",
+}
+
+if not TYPE_CHECKING:  # A type checker that saw __getattr__ would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name == "methods":
+            return import_module("scotopic.methods")
+        if name in _HOMES:
+            return getattr(import_module(f"scotopic.{_HOMES[name]}"), name)
+        raise AttributeError(f"module 'scotopic' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,26 @@
+"""The two errors that scotopic raises on purpose, and the phrases that their messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The data, an option or a path cannot be used. The message gives the cause and the remedy."""
+
+
+class TrainingError(RuntimeError):
+    """Training began and could not go on."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to `word`, or all of them if none is near."""
+    choices = list(choices)
+    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def some(items: Iterable[object], most: int = 5) -> str:
+    """The first few of `items`, and how many more there are."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

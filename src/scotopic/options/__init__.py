@@ -1,0 +1,1 @@
+"""The options of a run, typed and validated. Nothing here imports torch."""

@@ -1,0 +1,57 @@
+"""Check options against their annotated types, with messages that a user can act on."""
+
+from collections.abc import Mapping
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from scotopic.errors import InputError, suggest
+
+T = TypeVar("T")
+
+_STRICT = ConfigDict(strict=True, allow_inf_nan=False)
+
+
+def flag(name: str) -> str:
+    """An option as the command line spells it."""
+    return "--" + name.replace("_", "-")
+
+
+def bare_type(annotation: Any) -> Any:
+    """`annotation` without its constraints, and without `| None`."""
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        return bare_type(get_args(annotation)[0])
+    return annotation
+
+
+def choices_of(annotation: Any) -> tuple[str, ...]:
+    """The values that a `Literal` option allows; none for any other type."""
+    bare = bare_type(annotation)
+    return get_args(bare) if get_origin(bare) is Literal else ()
+
+
+def checked(name: str, annotation: Any, value: T) -> T:
+    """`value` as a plain Python value, if `annotation` allows it."""
+    if getattr(value, "shape", None) == ():  # A NumPy or torch scalar, as sweeps produce them.
+        value = value.item()  # type: ignore[attr-defined]
+    try:
+        valid: T = TypeAdapter(annotation, config=_STRICT).validate_python(value)
+    except ValidationError as error:
+        choices = choices_of(annotation)
+        rule = error.errors()[0]["msg"].replace("Input should", "It must")
+        remedy = suggest(str(value), choices) if choices else f"{rule}."
+        raise InputError(f"{flag(name)} cannot be {value!r}. {remedy}") from None
+    return valid
+
+
+def all_checked(given: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+    """The options in `given` that are not None, each checked against its annotation in `known`."""
+    for name in given:
+        if name not in known:
+            raise InputError(f"There is no option {name!r}. {suggest(name, known)}")
+    return {
+        name: checked(name, known[name], value)
+        for name, value in given.items()
+        if value is not None
+    }

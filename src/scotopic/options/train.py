@@ -1,0 +1,108 @@
+"""The options of `train`: one definition for the command line, the config file and Python."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any, Literal, Self, get_type_hints
+
+from pydantic import Field
+
+Ladder = Literal["cifar", "imagenet64", "imagenet"]
+Schedule = Literal["paper", "cosine"]
+Selection = Literal["worst", "mean", "macro", "last"]
+
+# The options that a resumed run may change: they say how the work is done, not what is computed.
+FREE_ON_RESUME = frozenset({"device", "accumulate"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    """Every option of a run, with its defaults resolved. None means that it does not apply."""
+
+    method: Annotated[
+        str, Field(description="How to train. Default: auto, the recipe that we recommend.")
+    ]
+    model: Annotated[
+        str, Field(description="small (the default), or a wide ResNet such as wrn-28-2.")
+    ] = "small"
+    corruption: Annotated[
+        str, Field(description="What severities 1 to 5 mean. Default: shot_noise.")
+    ] = "shot_noise"
+    ladder: Annotated[
+        Ladder | None,
+        Field(description="Which published severity constants. Default: by image size."),
+    ] = None
+    mix: Annotated[
+        Literal["none", "poisson"],
+        Field(description="poisson freezes each training image at one severity, dark ones rare."),
+    ] = "none"
+    degrade: Annotated[
+        bool,
+        Field(
+            description="Corrupt the training images afresh at each step. Default: on for auto, "
+            "and for a method that needs groups and has none."
+        ),
+    ] = False
+    flip: Annotated[
+        bool,
+        Field(description="Mirror training images at random (the default). Not for text."),
+    ] = True
+    epochs: Annotated[
+        int, Field(ge=1, description="Default: 30 for auto, otherwise the paper's 200.")
+    ] = 200
+    batch_size: Annotated[
+        int, Field(ge=1, description="The most images in one step. Default: 100.")
+    ] = 100
+    accumulate: Annotated[
+        int,
+        Field(ge=1, description="Run each batch in this many parts, to save memory. Default: 1."),
+    ] = 1
+    optimizer: Annotated[Literal["sgd", "adamw"], Field(description="Default: sgd.")] = "sgd"
+    lr: Annotated[
+        float,
+        Field(gt=0, description="The peak learning rate. Default: 0.03, or 0.001 with adamw."),
+    ] = 0.03
+    momentum: Annotated[
+        float | None, Field(ge=0, lt=1, description="For sgd only. Default: 0.9.")
+    ] = 0.9
+    weight_decay: Annotated[
+        float, Field(ge=0, description="Default: 0.0005, or 0.01 with adamw.")
+    ] = 5e-4
+    schedule: Annotated[
+        Schedule,
+        Field(
+            description="The paper's three steps, or a warm-up and a cosine. "
+            "Default: cosine for auto, otherwise paper."
+        ),
+    ] = "paper"
+    select: Annotated[
+        Selection,
+        Field(description="Which validation score picks the epoch. Default: the worst group's."),
+    ] = "worst"
+    seed: Annotated[
+        int,
+        Field(ge=0, lt=2**63, description="Fixes splits, noise, order and weights. Default: 0."),
+    ] = 0
+    device: Annotated[
+        str, Field(description="cpu, cuda, cuda:N, or auto (the default): cuda if there is one.")
+    ] = "auto"
+    method_options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_flat(cls, flat: Mapping[str, Any]) -> Self:
+        """The inverse of `flat`: whatever is not a common option is the method's own."""
+        common = {name: value for name, value in flat.items() if name in COMMON_OPTIONS}
+        own = {name: value for name, value in flat.items() if name not in COMMON_OPTIONS}
+        return cls(**common, method_options=own)
+
+    def flat(self) -> dict[str, Any]:
+        """The options that apply, the method's own among them, as a user would give them."""
+        values = asdict(self)
+        values |= values.pop("method_options")
+        return {name: value for name, value in values.items() if value is not None}
+
+
+COMMON_OPTIONS: dict[str, Any] = {
+    name: annotation
+    for name, annotation in get_type_hints(TrainOptions, include_extras=True).items()
+    if name != "method_options"
+}
