@@ -1,0 +1,95 @@
+"""Tensors in, tensors out: the corruptions, by name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.base import SEVERITIES, Corrupter, Corruption, ladder_for
+from scotopic.corruptions.jpeg import JPEG_COMPRESSION
+from scotopic.corruptions.noise import GAUSSIAN_NOISE, SHOT_NOISE
+from scotopic.corruptions.snow import SNOW
+from scotopic.corruptions.streams import Streams
+from scotopic.errors import InputError, suggest
+from scotopic.options.checks import checked
+from scotopic.options.train import COMMON_OPTIONS, Ladder
+
+CORRUPTIONS: dict[str, Corruption[Any]] = {
+    "gaussian_noise": GAUSSIAN_NOISE,
+    "shot_noise": SHOT_NOISE,
+    "jpeg_compression": JPEG_COMPRESSION,
+    "snow": SNOW,
+}
+
+
+def corrupter_for(name: str, ladder: Ladder | None) -> Corrupter[Any] | None:
+    """What a run's resolved options name. `none` has no ladder, and no corrupter."""
+    return None if ladder is None else Corrupter(CORRUPTIONS[name], ladder)
+
+
+def corrupt(
+    batch: Tensor,
+    corruption: str,
+    severity: int | Sequence[int] | Tensor,
+    ladder: Ladder | None = None,
+    seed: int | None = None,
+) -> Tensor:
+    """A corrupted copy of `batch`, of the same shape, type and device.
+
+    Args:
+        batch: Floating-point images [N, C, H, W] in 0..1.
+        corruption: `gaussian_noise`, `shot_noise`, `jpeg_compression` or `snow`.
+        severity: 0 (unchanged) to 5: one for all images, or one for each, [N].
+        ladder: Which published constants. By default, those for the images' size.
+        seed: The same seed gives the same pixels; each image of the batch gets its own noise.
+            By default the seed is drawn from torch's global generator, so each call differs.
+    """
+    if corruption not in CORRUPTIONS:
+        advice = suggest(str(corruption), CORRUPTIONS)
+        raise InputError(f"There is no corruption {corruption!r}. {advice}")
+    _check_images(batch)
+    severities = _severities(severity, len(batch)).to(batch.device)
+    ladder = checked("ladder", COMMON_OPTIONS["ladder"], ladder) or ladder_for(*batch.shape[2:])
+    seed = int(torch.randint(2**62, ())) if seed is None else checked("seed", int, seed)
+    streams = Streams.of(torch.arange(len(batch), device=batch.device), seed, "corrupt")
+    precise = batch.detach().to(torch.promote_types(batch.dtype, torch.float32))
+    return Corrupter(CORRUPTIONS[corruption], ladder)(precise, severities, streams).to(batch.dtype)
+
+
+def _check_images(batch: Tensor) -> None:
+    expected = "corrupt takes a floating-point tensor [N, C, H, W] with values in 0..1"
+    if not isinstance(batch, Tensor):
+        raise InputError(f"{expected}, not a {type(batch).__name__}. Use torch.as_tensor.")
+    if not batch.is_floating_point():
+        raise InputError(f"{expected}, not {batch.dtype}. Divide by the white level, such as 255.")
+    if batch.ndim != 4 or 0 in batch.shape[1:]:
+        raise InputError(f"{expected}, not {list(batch.shape)}. For one image, pass image[None].")
+    if batch.shape[3] <= 4 < min(batch.shape[1:3]):
+        raise InputError(
+            f"{expected}, but {list(batch.shape)} seems to have its channels last. "
+            "Pass batch.permute(0, 3, 1, 2)."
+        )
+    if len(batch) and not 0 <= batch.min() <= batch.max() <= 1:
+        raise InputError(
+            f"{expected}, but these run from {batch.min():g} to {batch.max():g}. "
+            "Corrupt before you normalise, and replace any NaN."
+        )
+
+
+def _severities(severity: int | Sequence[int] | Tensor, count: int) -> Tensor:
+    problem = InputError(
+        f"severity must be a whole number from 0 to 5, or {count} of them (one for each image), "
+        f"not {severity!r}."
+    )
+    try:
+        severities = torch.as_tensor(severity)
+    except (TypeError, ValueError, RuntimeError):
+        raise problem from None
+    allowed = torch.arange(SEVERITIES, device=severities.device)
+    if (
+        severities.shape not in ((), (count,))
+        or not (severities[..., None] == allowed).any(-1).all()
+    ):
+        raise problem
+    return severities.long().expand(count)

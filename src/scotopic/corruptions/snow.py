@@ -1,0 +1,101 @@
+"""Snow, with the constants of Hendrycks and Dietterich (2019)."""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from scotopic.corruptions.base import Corruption
+from scotopic.corruptions.streams import Streams
+
+_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+
+
+class Snowfall(NamedTuple):
+    mean: float
+    std: float
+    zoom: float
+    threshold: float
+    radius: int
+    sigma: float
+    blend: float
+
+
+def _snow(images: Tensor, fall: Snowfall, streams: Streams) -> Tensor:
+    """Whiten the picture, then add a field of streaked flakes and its half-turn."""
+    height, width = images.shape[2:]
+    field = fall.mean + fall.std * streams.normal(1, height, width).to(images.dtype)
+    field = magnify_centre(field, fall.zoom)
+    flakes = field.where(field >= fall.threshold, 0).clamp(max=1)
+    angles = torch.deg2rad(-135 + 90 * streams.fork("angle").uniform())
+    flakes = streak(flakes, angles, fall.radius, fall.sigma)
+    whitened = torch.maximum(images, 1.5 * _grey(images) + 0.5)
+    picture = fall.blend * images + (1 - fall.blend) * whitened
+    return (picture + flakes + flakes.flip(2, 3)).clamp(0, 1)
+
+
+def _grey(images: Tensor) -> Tensor:
+    if images.shape[1] != 3:
+        return images.mean(1, keepdim=True)
+    return (images * images.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
+
+
+def _centre(images: Tensor, height: int, width: int) -> Tensor:
+    top, left = (images.shape[2] - height) // 2, (images.shape[3] - width) // 2
+    return images[:, :, top : top + height, left : left + width]
+
+
+def magnify_centre(images: Tensor, zoom: float) -> Tensor:
+    """The centre of `images` [N, C, H, W], enlarged bilinearly by `zoom` to fill the frame."""
+    height, width = images.shape[2:]
+    crop = _centre(images, math.ceil(height / zoom), math.ceil(width / zoom))
+    size = [round(side * zoom) for side in crop.shape[2:]]
+    return _centre(F.interpolate(crop, size, mode="bilinear", align_corners=True), height, width)
+
+
+def streak(images: Tensor, angles: Tensor, radius: int, sigma: float) -> Tensor:
+    """Blur `images` [N, 1, H, W] to one side, each along its own angle [N], in radians.
+
+    The kernel is half a Gaussian, 2·radius + 1 pixels long. Edge pixels repeat outside the frame.
+    """
+    reach = 2 * radius
+    distances = torch.arange(reach + 1, device=images.device)
+    weights = torch.softmax(-(distances**2) / (2 * sigma**2), 0)
+    down = (angles.sin()[:, None] * distances).round().long() + reach
+    across = (angles.cos()[:, None] * distances).round().long() + reach
+    padded = F.pad(images, [reach] * 4, mode="replicate")[:, 0]
+    shifted = padded.unfold(1, images.shape[2], 1).unfold(2, images.shape[3], 1)
+    rows = torch.arange(len(images), device=images.device)
+    blurred = torch.zeros_like(images[:, 0])
+    for tap, weight in enumerate(weights):
+        blurred += weight * shifted[rows, down[:, tap], across[:, tap]]
+    return blurred[:, None]
+
+
+_CIFAR = (
+    Snowfall(0.1, 0.2, 1, 0.6, 8, 3, 0.95),
+    Snowfall(0.1, 0.2, 1, 0.5, 10, 4, 0.9),
+    Snowfall(0.15, 0.3, 1.75, 0.55, 10, 4, 0.9),
+    Snowfall(0.25, 0.3, 2.25, 0.6, 12, 6, 0.85),
+    Snowfall(0.3, 0.3, 1.25, 0.65, 14, 12, 0.8),
+)
+
+SNOW = Corruption(
+    {
+        "cifar": _CIFAR,
+        "imagenet64": [
+            fall._replace(blend=blend)
+            for fall, blend in zip(_CIFAR, (0.8, 0.8, 0.7, 0.65, 0.6), strict=True)
+        ],
+        "imagenet": (
+            Snowfall(0.1, 0.3, 3, 0.5, 10, 4, 0.8),
+            Snowfall(0.2, 0.3, 2, 0.5, 12, 4, 0.7),
+            Snowfall(0.55, 0.3, 4, 0.9, 12, 8, 0.7),
+            Snowfall(0.55, 0.3, 4.5, 0.85, 12, 8, 0.65),
+            Snowfall(0.55, 0.3, 2.5, 0.85, 12, 12, 0.55),
+        ),
+    },
+    _snow,
+)
