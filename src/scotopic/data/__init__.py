@@ -1,0 +1,1 @@
+"""Users' files in, image tensors out: decoding, layouts, splits and batching."""

@@ -1,0 +1,71 @@
+"""MNIST's IDX files: two zero bytes, a type code, the rank, the sizes, then big-endian values."""
+
+import gzip
+import math
+import re
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.data.arrays import from_named_arrays
+from scotopic.data.folders import visible
+from scotopic.data.split import Split
+from scotopic.errors import InputError
+
+_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_NAME = re.compile(
+    r"(?P<set>.*?)(?P<role>((train|val|valid|test|t10k)[-_])?(images|labels))"
+    r"[-_.]idx\d-ubyte(\.gz)?",
+    re.IGNORECASE,
+)
+
+
+def idx_files(folder: Path) -> list[Path]:
+    return [path for path in visible(folder) if _NAME.fullmatch(path.name) and path.is_file()]
+
+
+def is_idx(path: Path) -> bool:
+    return _NAME.fullmatch(path.name) is not None
+
+
+def read_idx_set(path: Path) -> dict[str, Split]:
+    """The IDX files in the folder `path`; or the set to which the file `path` belongs."""
+    sets: dict[str, dict[str, Path]] = {}
+    chosen = None
+    for file in idx_files(path if path.is_dir() else path.parent):
+        match = _NAME.fullmatch(file.name)
+        assert match is not None
+        # Where a file lies beside its own .gz, as torchvision leaves them, the plain one is first.
+        sets.setdefault(match["set"], {}).setdefault(match["role"], file)
+        chosen = match["set"] if file.name == path.name else chosen
+    if chosen is None and len(sets) != 1:
+        raise InputError(
+            f"{path} holds {len(sets)} sets of IDX files ({', '.join(sets)}). "
+            "Name one file of the set that you mean."
+        )
+    files = next(iter(sets.values())) if chosen is None else sets[chosen]
+    return from_named_arrays({role: read_idx(file) for role, file in files.items()}, str(path))
+
+
+def read_idx(path: Path) -> NDArray[Any]:
+    remedy = "Download or write it again."
+    try:
+        content = path.read_bytes()
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.decompress(content)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path} ({error}). {remedy}") from None
+    start = 4 + 4 * content[3] if len(content) >= 4 else 4
+    if len(content) < start or content[:2] != b"\0\0" or content[2] not in _TYPES:
+        raise InputError(f"{path} does not begin as an IDX file does. {remedy}")
+    shape = np.frombuffer(content[4:start], ">u4").tolist()
+    dtype = np.dtype(_TYPES[content[2]])
+    if len(content) - start != math.prod(shape) * dtype.itemsize or not 1 <= len(shape) <= 4:
+        raise InputError(
+            f"{path} declares the shape {shape}, but holds {len(content) - start:,} bytes of "
+            f"{dtype.name}. {remedy}"
+        )
+    return np.frombuffer(content, dtype, offset=start).reshape(shape)
