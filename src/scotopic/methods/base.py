@@ -1,0 +1,76 @@
+"""The contract between a method, which states mathematics, and the step, which runs it.
+
+A method asks for passes over the batch and combines their gradients. It never calls the model,
+`backward` or the optimizer, and it sees the global batch of N examples whatever the accumulation
+or the number of ranks.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Protocol
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from scotopic.data.batch import Batch
+from scotopic.methods.gradient import Gradient
+
+# Per-example values, each [N, ...]: "loss", and whatever the method's `measure` adds.
+Values = Mapping[str, Tensor]
+
+Radius = Annotated[float, Field(ge=0, description="The radius ρ of the parameters' perturbation.")]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What one forward and backward pass found. The values are detached."""
+
+    gradient: Gradient
+    values: Values
+
+
+class Passes(Protocol):
+    """The passes over one batch. With a `shift` ε, a pass runs at θ + ε and then restores θ."""
+
+    @property
+    def groups(self) -> Tensor:
+        """int64 [N]. All zero unless the method `needs_groups`."""
+
+    def mean_loss(self, shift: Gradient | None = None) -> Pass:
+        """The gradient of the mean of ℓᵢ."""
+
+    def weighted_loss(self, weights: Tensor, shift: Gradient | None = None) -> Pass:
+        """The gradient of Σ wᵢ·ℓᵢ, for constant `weights` [N]."""
+
+    def risk(self, risk: Callable[[Values], Tensor], shift: Gradient | None = None) -> Pass:
+        """The gradient of any scalar function of the values, which is called exactly once.
+
+        Under accumulation this costs an extra forward pass, which the linear forms above do not.
+        """
+
+    def outputs(self) -> tuple[Tensor, Batch]:
+        """This rank's outputs without gradients, and its examples: a second network's data."""
+
+
+class Method(nn.Module, ABC):
+    """A training method. Its state is its `state_dict`, which the step saves and rolls back.
+
+    The constructor's parameters that have defaults are the method's own options. Their
+    annotations give the command line its flags, checks and help.
+    """
+
+    needs_groups: ClassVar[bool] = False  # If so, the constructor takes their number, `groups`.
+    groups: int = 1
+
+    @abstractmethod
+    def gradient(self, passes: Passes) -> Gradient:
+        """What the optimizer should descend."""
+
+    def measure(self, outputs: Sequence[Tensor], batch: Batch) -> Values:
+        """Further per-example values, from each view's outputs for part of the batch."""
+        return {}
+
+    def record(self) -> dict[str, list[float]]:
+        """What the history should keep of the method's state after each epoch."""
+        return {}

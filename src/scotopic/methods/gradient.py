@@ -1,0 +1,28 @@
+"""A vector in parameter space, so that methods can write g₁ + g₂ and ρ·g/‖g‖."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """One tensor for each trainable parameter."""
+
+    tensors: Sequence[Tensor]
+
+    def __add__(self, other: "Gradient") -> "Gradient":
+        return Gradient(torch._foreach_add(list(self.tensors), list(other.tensors)))
+
+    def __mul__(self, factor: Tensor) -> "Gradient":
+        return Gradient(torch._foreach_mul(list(self.tensors), factor))
+
+    def norm(self) -> Tensor:
+        return torch.nn.utils.get_total_norm(self.tensors)
+
+    def with_norm(self, length: float) -> "Gradient":
+        """length · g/‖g‖, and zero where g is zero."""
+        norm = self.norm()
+        return self * torch.where(norm > 0, length / norm, 0)

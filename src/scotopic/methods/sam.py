@@ -1,0 +1,17 @@
+"""Sharpness-aware minimization (Foret et al., 2021)."""
+
+from scotopic.methods.base import Method, Passes, Radius
+from scotopic.methods.gradient import Gradient
+from scotopic.options.checks import checked
+
+
+class SAM(Method):
+    """Descend the mean loss as it is at θ + ε, where ε = ρ·g/‖g‖ is the way up from θ."""
+
+    def __init__(self, rho: Radius = 0.05) -> None:
+        super().__init__()
+        self.rho = checked("rho", Radius, rho)
+
+    def gradient(self, passes: Passes) -> Gradient:
+        epsilon = passes.mean_loss().gradient.with_norm(self.rho)
+        return passes.mean_loss(shift=epsilon).gradient

@@ -1,0 +1,35 @@
+"""SharpDRO with known groups (Huang et al., supplement, section B.1)."""
+
+from scotopic.methods.base import Passes, Radius
+from scotopic.methods.gradient import Gradient
+from scotopic.methods.groups import GroupAdversary, Rate, group_means, shares
+from scotopic.options.checks import checked
+
+
+class SharpDRO(GroupAdversary):
+    """Descend the mean loss plus the sharpness of the worst mixture of groups.
+
+    The sharpness is L(θ+ε) − L(θ) with the second term held constant, so the objective is
+
+        mean ℓ(θ) + Σ ω_s·L_s(θ+ε).
+
+    The gradient is the sum of two, so a step is about twice ERM's at the same learning rate.
+    """
+
+    def __init__(self, groups: int, rho: Radius = 0.05, eta: Rate = 0.01) -> None:
+        super().__init__(groups, eta)
+        self.rho = checked("rho", Radius, rho)
+
+    def gradient(self, passes: Passes) -> Gradient:
+        # g₁ = ∇ mean ℓ(θ), and ε = ρ·g₁/‖g₁‖
+        first = passes.mean_loss()
+        epsilon = first.gradient.with_norm(self.rho)
+
+        # ω_s ← ω_s·exp(η·L_s(θ)), normalised
+        self.ascend(group_means(first.values["loss"], passes.groups, self.groups))
+
+        # g₂ = ∇ Σ ω_s·L_s(θ+ε), in which an example of group s counts ω_s/n_s
+        weights = self.weights[:, None] * shares(passes.groups, self.groups, self.weights)
+        second = passes.weighted_loss(weights.sum(0), shift=epsilon)
+
+        return first.gradient + second.gradient

@@ -1,0 +1,56 @@
+"""SharpDRO without groups (Huang et al., supplement, section B.1)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from scotopic.data.batch import Batch
+from scotopic.errors import InputError
+from scotopic.methods.base import Method, Passes, Radius, Values
+from scotopic.methods.gradient import Gradient
+from scotopic.options.checks import checked
+
+
+class SharpDROAgnostic(Method):
+    """SharpDRO that finds the worst examples itself: those whose confidence ε takes away.
+
+    With p and p̂ the predictions at θ and at θ+ε, an example's OOD score is max p − max p̂, and
+
+        mean ℓ(θ) + mean ωᵢ·ℓᵢ(θ+ε)
+
+    is the objective, with constant weights ωᵢ made from the scores.
+    """
+
+    def __init__(self, rho: Radius = 0.05) -> None:
+        super().__init__()
+        self.rho = checked("rho", Radius, rho)
+
+    def measure(self, outputs: Sequence[Tensor], batch: Batch) -> Values:
+        logits = outputs[0].detach()
+        if logits.ndim != 2 or logits.shape[1] < 2:
+            raise InputError(
+                "Agnostic SharpDRO scores each example by its confidence, so it needs logits "
+                f"[N, classes], not {list(logits.shape)}. Use SAM, or SharpDRO with groups."
+            )
+        precise = torch.promote_types(logits.dtype, torch.float32)
+        return {"confidence": logits.softmax(1, dtype=precise).amax(1)}
+
+    def gradient(self, passes: Passes) -> Gradient:
+        # g₁ = ∇ mean ℓ(θ), and ε = ρ·g₁/‖g₁‖
+        first = passes.mean_loss()
+        epsilon = first.gradient.with_norm(self.rho)
+
+        # g₂ = ∇ mean ωᵢ·ℓᵢ(θ+ε)
+        def risk(perturbed: Values) -> Tensor:
+            scores = first.values["confidence"] - perturbed["confidence"]
+            return (example_weights(scores) * perturbed["loss"]).mean()
+
+        return first.gradient + passes.risk(risk, shift=epsilon).gradient
+
+
+def example_weights(scores: Tensor) -> Tensor:
+    """Weights [N] with mean 1, from scores that may be negative or all equal."""
+    raised = scores - scores.min()
+    mean = raised.mean()
+    return torch.where(mean > 0, raised / mean, 1)

@@ -1,0 +1,1 @@
+"""What a model is for: each task's per-example loss and score."""
