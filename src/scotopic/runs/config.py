@@ -1,0 +1,69 @@
+"""`config.toml`: options at the top level, and a run's record of itself under `[record]`."""
+
+import codecs
+import tomllib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import TypeAdapter, ValidationError
+
+from scotopic.errors import InputError
+from scotopic.runs.files import FORMAT, check_format, write_atomically
+
+
+@dataclass(frozen=True)
+class Record:
+    """Where a run came from. `--resume` checks it, and `--config` ignores it."""
+
+    version: str  # Of scotopic.
+    requested_method: str  # "auto", or the method itself.
+    data: str  # The absolute path; empty for data given from Python.
+    fingerprints: dict[str, str]  # Of each split, as found.
+
+
+def write_config(path: Path, options: dict[str, Any], record: Record) -> None:
+    write_atomically(path, tomli_w.dumps({"format": FORMAT, **options, "record": asdict(record)}))
+
+
+def read_options(path: Path) -> dict[str, Any]:
+    """The options in a run's config or in one that a person wrote, not yet checked."""
+    options: dict[str, Any] = {}
+    for key, value in _read(path).items():
+        name = key.replace("-", "_")
+        if name in options:
+            raise InputError(f"{path} sets {name} twice. Keep one line.")
+        if isinstance(value, dict) and name != "record":
+            raise InputError(f"{path} has a table [{key}]. Put the options at the top level.")
+        if name not in ("format", "record"):
+            options[name] = value
+    return options
+
+
+def read_record(path: Path) -> Record:
+    try:
+        return TypeAdapter(Record).validate_python(_read(path).get("record"))
+    except ValidationError:
+        raise InputError(
+            f"{path} has no whole [record] table, so it is not a run's own config. "
+            "Give the folder that scotopic train wrote."
+        ) from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = path.read_bytes()
+        # Windows tools save UTF-16, or UTF-8 with a byte-order mark.
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        document = tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f'{path} is not valid TOML: {error}. Write lines such as method = "erm" and lr = 0.1.'
+        ) from None
+    check_format(document.get("format", FORMAT), path)
+    return document

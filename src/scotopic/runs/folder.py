@@ -1,0 +1,50 @@
+"""The files of a run folder."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scotopic.runs.files import FORMAT, check_format, read_json, write_atomically
+
+CHECKPOINT = "checkpoint.safetensors"
+CONFIG = "config.toml"
+HISTORY = "history.jsonl"
+MODEL = "model.safetensors"
+REPORT = "report.html"
+RESULTS = "results.json"
+SAMPLES = "samples.png"
+
+# In the order of deletion: a folder that was cleared half-way never looks finished.
+EVALUATION_FILES = (RESULTS, REPORT, SAMPLES)
+RUN_FILES = (*EVALUATION_FILES, CHECKPOINT, MODEL, HISTORY, CONFIG)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder. It serves wherever its path does, as in `scotopic.load(run)`."""
+
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def results(self) -> dict[str, Any]:
+        """What `results.json` holds."""
+        return read_json(Path(self.folder, RESULTS))
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """What `history.jsonl` holds: one entry for each epoch."""
+        path = Path(self.folder, HISTORY)
+        epochs = [json.loads(line) for line in path.read_bytes().splitlines()]
+        for epoch in epochs:
+            check_format(epoch.get("format"), path)
+        return epochs
+
+
+def write_history(folder: Path, epochs: Iterable[dict[str, Any]]) -> None:
+    lines = [json.dumps({"format": FORMAT, **epoch}, allow_nan=False) + "\n" for epoch in epochs]
+    write_atomically(folder / HISTORY, "".join(lines))

@@ -1,0 +1,37 @@
+"""A safetensors file with one JSON document as its metadata. Reading one runs no code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from scotopic.errors import InputError
+from scotopic.runs.files import FORMAT, check_format, write_atomically
+
+# One key, because safetensors writes several in a random order, and equal runs would then differ.
+_KEY = "scotopic"
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], document: Mapping[str, Any]) -> None:
+    # Copies, because safetensors refuses tensors that share memory.
+    plain = {name: one.detach().cpu().contiguous().clone() for name, one in tensors.items()}
+    write_atomically(path, save(plain, {_KEY: json.dumps({"format": FORMAT, **document})}))
+
+
+def read_tensors(path: Path, remedy: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            document = dict(json.loads((file.metadata() or {})[_KEY]))
+            names = file.keys()
+            # Copies, because a tensor that maps the file would keep Windows from replacing it.
+            tensors = {name: file.get_tensor(name).clone() for name in names}
+    except KeyError:
+        raise InputError(f"{path} was not written by scotopic. {remedy}") from None
+    except (SafetensorError, OSError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged, or no safetensors file ({error}). {remedy}") from None
+    check_format(document.pop("format", None), path)
+    return tensors, document
