@@ -1,0 +1,1 @@
+"""Scores by group, their intervals, and the choice of an epoch."""

@@ -1,0 +1,95 @@
+"""The reports' figures, as SVG elements."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib as mpl
+from markupsafe import Markup, escape
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from scotopic.reports.words import group_name
+
+History = Sequence[Mapping[str, Any]]
+
+_ARM_COLOURS = ("#0b6aa2", "#c8570a")
+
+
+def score_by_severity(arms: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Markup:
+    """One line for each arm's groups, with its intervals."""
+    figure, (axes,) = _figure(1)
+    for (name, groups), colour in zip(arms.items(), _ARM_COLOURS, strict=False):
+        value, low, high = (
+            [100 * group[key] for group in groups.values()] for key in ("value", "low", "high")
+        )
+        axes.fill_between(list(groups), low, high, color=colour, alpha=0.15, linewidth=0)
+        axes.plot(list(groups), value, "o-", color=colour, label=name)
+    axes.set(xlabel="severity", ylabel="test accuracy (%)")
+    if len(arms) > 1:
+        axes.legend(frameon=False)
+    return _svg(figure, "Test accuracy against severity")
+
+
+def learning_curves(history: History, selected: int) -> Markup:
+    figure, (loss, accuracy) = _figure(2)
+    epochs = [entry["epoch"] for entry in history]
+    loss.plot(epochs, [entry["train_loss"] for entry in history], ".-", color="#444444")
+    loss.set(ylabel="training loss")
+    groups = history[0]["val"]["groups"]
+    curves = {name: [100 * e["val"]["groups"][name]["value"] for e in history] for name in groups}
+    _by_group(figure, accuracy, epochs, curves)
+    accuracy.set(ylabel="validation accuracy (%)")
+    for axes in (loss, accuracy):
+        axes.axvline(selected, color="#888888", linestyle=":")
+        _over_epochs(axes)
+    return _svg(figure, "Training loss and validation accuracy by epoch")
+
+
+def group_weights(history: History) -> Markup:
+    figure, (axes,) = _figure(1)
+    groups = list(history[0]["val"]["groups"])
+    start = 1 / len(groups)
+    curves = {
+        name: [start, *(entry["group_weights"][index] for entry in history)]
+        for index, name in enumerate(groups)
+    }
+    _by_group(figure, axes, range(len(history) + 1), curves)
+    axes.set(ylabel="group weight", ylim=(0, None))
+    _over_epochs(axes)
+    return _svg(figure, "The weight of each group by epoch")
+
+
+def _figure(columns: int) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    panels = list(figure.subplots(1, columns, squeeze=False)[0])
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(axis="y", color="#e6e6e6")
+        axes.set_axisbelow(True)
+    return figure, panels
+
+
+def _by_group(
+    figure: Figure, axes: Axes, epochs: Sequence[int], curves: Mapping[str, Sequence[float]]
+) -> None:
+    for index, (name, values) in enumerate(curves.items()):
+        colour = mpl.colormaps["viridis"](0.88 * (1 - index / max(1, len(curves) - 1)))
+        axes.plot(epochs, values, ".-", color=colour, label=group_name(name))  # Darker is worse.
+    figure.legend(loc="outside right upper", frameon=False)
+
+
+def _over_epochs(axes: Axes) -> None:
+    axes.set_xlabel("epoch")
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+
+
+def _svg(figure: Figure, title: str) -> Markup:
+    text = io.StringIO()
+    # Text stays text, and the salt makes the ids the same each time and different in each figure.
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": title}):
+        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(text, format="svg", metadata=no_metadata)
+    element = text.getvalue().partition("<svg")[2]
+    return Markup(f'<svg role="img" aria-label="{escape(title)}"{element}')

@@ -1,0 +1,71 @@
+"""Figures as sentences, the same in the terminal and in the report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Results = Mapping[str, Any]
+
+
+def percent(value: float) -> str:
+    return f"{100 * value:.1f}%"
+
+
+def interval(figure: Mapping[str, float]) -> str:
+    return f"{100 * figure['low']:.1f}–{100 * figure['high']:.1f}"
+
+
+def group_name(group: str) -> str:
+    return "all images" if group == "all" else f"severity {group}"
+
+
+def method_name(results: Results) -> str:
+    """The method, with what else decides the images that it trains on."""
+    options = results["options"]
+    name = results["method"] + " --mix poisson" * (options.get("mix") == "poisson")
+    name += " --degrade" * options.get("degrade", False)
+    return f"auto ({name})" if results.get("requested_method") == "auto" else name
+
+
+def noise_name(results: Results) -> str:
+    options = results["options"]
+    if options["corruption"] == "none":
+        return "no corruption"
+    return f"{options['corruption']} on the {options['ladder']} ladder"
+
+
+def training_plan(results: Results) -> str:
+    options, data = results["options"], results["data"]
+    counts = data["splits"]
+    return (
+        f"Training {options['model']} by {method_name(results)} on {options['device']}, with "
+        f"{noise_name(results)}.\n{len(data['classes'])} classes; {counts['train']:,} images to "
+        f"train, {counts['val']:,} to validate and {counts['test']:,} to test."
+    )
+
+
+def answer(results: Results) -> str:
+    """The worst group, its score and its interval."""
+    test = results["test"]
+    name = test["worst_group"]
+    worst = test["groups"][name]
+    score = f"{percent(worst['value'])} (95% interval {interval(worst)}%)"
+    if name == "all":
+        return f"Accuracy on the {worst['count']:,} test images is {score}."
+    sentence = f"The worst group is {group_name(name)}, where accuracy is {score}"
+    if name == "0":
+        return f"{sentence}: no severity scored below the images as given."
+    return f"{sentence}, against {percent(test['groups']['0']['value'])} on the images as given."
+
+
+def verdict(comparison: Results) -> str:
+    """Which of two arms leads in one group, if the paired interval shows that either does."""
+    difference = comparison["difference"]
+    first, second = difference["arms"]
+    value, low, high = (100 * difference[key] for key in ("value", "low", "high"))
+    if value < 0:
+        first, second, value, low, high = second, first, -value, -high, -low
+    where = f"At {group_name(difference['group'])}"
+    size = f"{value:.1f} points (95% interval {low:.1f} to {high:.1f})"
+    if low > 0:
+        return f"{where}, {first} is ahead of {second} by {size}."
+    return f"{where}, the test images show no winner: {first} and {second} differ by {size}."
