@@ -1,0 +1,28 @@
+"""The optimizer, and the course of its learning rate."""
+
+import math
+
+import torch
+from torch import nn
+
+from scotopic.options.train import Schedule, TrainOptions
+
+
+def build_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Optimizer:
+    parameters, decay = model.parameters(), options.weight_decay
+    if options.optimizer == "adamw":
+        return torch.optim.AdamW(parameters, options.lr, weight_decay=decay)
+    return torch.optim.SGD(parameters, options.lr, options.momentum or 0, weight_decay=decay)
+
+
+def rate_factor(schedule: Schedule, step: int, steps: int) -> float:
+    """The share of the peak rate at `step`, counted from 0, of `steps`.
+
+    `paper` is ×0.2 at 30, 60 and 80% of training. `cosine` warms up over the first 5%.
+    """
+    if schedule == "paper":
+        return 0.2 ** sum(100 * step >= percent * steps for percent in (30, 60, 80))
+    warm_up = math.ceil(steps / 20)
+    if step < warm_up:
+        return (step + 1) / warm_up
+    return (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up))) / 2

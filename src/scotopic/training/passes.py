@@ -1,0 +1,165 @@
+"""Forward and backward passes over one batch: accumulated, summed over ranks, perhaps perturbed.
+
+Every pass descends Σ cᵢ·vᵢ, with vᵢ the per-example values and cᵢ = ∂risk/∂vᵢ taken on the global
+batch. By the chain rule that is the risk's own gradient, and being a sum, it can be gathered
+part by part and rank by rank however nonlinear the risk is.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from operator import itemgetter
+
+import torch
+from torch import Tensor, nn
+
+from scotopic.data.batch import Batch
+from scotopic.errors import InputError
+from scotopic.methods.base import Method, Pass, Values
+from scotopic.methods.gradient import Gradient
+from scotopic.training.ranks import Ranks
+from scotopic.training.snapshot import preserved
+
+Loss = Callable[[Tensor, Tensor], Tensor]
+Risk = Callable[[Values], Tensor]
+
+
+class BatchPasses:
+    """What a method is handed for one step. `scotopic.methods.base.Passes` describes it."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        parameters: Sequence[Tensor],
+        method: Method,
+        loss: Loss,
+        batch: Batch,
+        accumulate: int,
+        ranks: Ranks,
+    ) -> None:
+        self._model, self._parameters = model, list(parameters)
+        self._method, self._loss, self._batch, self._ranks = method, loss, batch, ranks
+        count = min(accumulate, len(batch))
+        edges = [len(batch) * part // count for part in range(count + 1)]
+        self._parts = [slice(start, end) for start, end in pairwise(edges)]
+        self.groups = torch.zeros(ranks.total, dtype=torch.long, device=batch.targets.device)
+        if batch.groups is not None:
+            self.groups = ranks.join(batch.groups)
+        self.done: list[Pass] = []
+        self.reached = torch.zeros(len(parameters), dtype=torch.bool)  # By any pass's backward.
+
+    def mean_loss(self, shift: Gradient | None = None) -> Pass:
+        precise = torch.promote_types(self._parameters[0].dtype, torch.float32)
+        ones = torch.ones_like(self.groups, dtype=precise)
+        return self.weighted_loss(ones / len(ones), shift)
+
+    def weighted_loss(self, weights: Tensor, shift: Gradient | None = None) -> Pass:
+        with self._at(shift):
+            return self._accumulate({"loss": weights.detach()})
+
+    def risk(self, risk: Risk, shift: Gradient | None = None) -> Pass:
+        with self._at(shift):
+            if len(self._parts) == 1:
+                values = self._values(self._parts[0])
+                joined = self._join([values])
+                self._backward(values, _coefficients(risk, joined), self._parts[0])
+                return self._finish(joined)
+            with self._rehearsal():
+                joined = self._join([self._values(rows) for rows in self._parts])
+            return self._accumulate(_coefficients(risk, joined))
+
+    def outputs(self) -> tuple[Tensor, Batch]:
+        with self._rehearsal():
+            parts = [self._forward(self._batch.map(itemgetter(rows)))[0] for rows in self._parts]
+        return torch.cat(parts), self._batch
+
+    @contextmanager
+    def _at(self, shift: Gradient | None) -> Iterator[None]:
+        """Begin a pass, at θ + shift. Only a step's first pass may move BatchNorm's buffers."""
+        for parameter in self._parameters:
+            parameter.grad = None
+        with ExitStack() as stack:
+            if self.done:
+                stack.enter_context(preserved(self._model.buffers))
+            if shift is not None:
+                stack.enter_context(preserved(lambda: self._parameters))
+                with torch.no_grad():
+                    torch._foreach_add_(self._parameters, list(shift.tensors))
+            yield
+
+    @contextmanager
+    def _rehearsal(self) -> Iterator[None]:
+        """Forward passes that leave no trace, so that the real ones draw the same dropout."""
+        device = self._parameters[0].device
+        devices = [] if device.type == "cpu" else [device]
+        with (
+            torch.no_grad(),
+            preserved(self._model.buffers),
+            torch.random.fork_rng(devices, device_type=device.type),
+        ):
+            yield
+
+    def _forward(self, part: Batch) -> Sequence[Tensor]:
+        # Inside the caller's autocast, cached casts would be those of other parameter values.
+        torch.clear_autocast_cache()
+        try:
+            outputs = self._model(torch.cat(part.views) if len(part.views) > 1 else part.views[0])
+        finally:
+            torch.clear_autocast_cache()
+        return outputs.chunk(len(part.views)) if len(part.views) > 1 else [outputs]
+
+    def _values(self, rows: slice) -> Values:
+        part = self._batch.map(itemgetter(rows))
+        outputs = self._forward(part)
+        losses = self._loss(outputs[0], part.targets)
+        if losses.shape[:1] != (len(part),):
+            raise InputError(
+                f"The loss must return one value for each example, [{len(part)}], not "
+                f"{list(losses.shape)}. Give it reduction='none'."
+            )
+        losses = losses.to(torch.promote_types(losses.dtype, torch.float32))
+        losses = losses.reshape(len(part), -1).mean(1)
+        if part.weights is not None:
+            losses = losses * part.weights
+        return {"loss": losses, **self._method.measure(outputs, part)}
+
+    def _join(self, parts: Sequence[Values]) -> Values:
+        return {
+            name: self._ranks.join(torch.cat([part[name].detach() for part in parts]))
+            for name in parts[0]
+        }
+
+    def _accumulate(self, coefficients: Values) -> Pass:
+        parts = []
+        for rows in self._parts:
+            parts.append(self._values(rows))
+            self._backward(parts[-1], coefficients, rows)
+        return self._finish(self._join(parts))
+
+    def _backward(self, values: Values, coefficients: Values, rows: slice) -> None:
+        terms = [
+            (coefficient[self._ranks.start :][rows] * values[name]).sum()
+            for name, coefficient in coefficients.items()
+            if values[name].requires_grad
+        ]
+        if not terms:
+            raise InputError(
+                "The loss does not depend on any trainable parameter. Check that the optimizer "
+                "was made from this model, and that neither of them detaches its result."
+            )
+        torch.autograd.backward(terms)
+
+    def _finish(self, values: Values) -> Pass:
+        tensors = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
+        reached = torch.tensor([p.grad is not None for p in self._parameters])
+        self.reached |= self._ranks.any(reached)
+        self._ranks.add_up(tensors)
+        self.done.append(Pass(Gradient(tensors), values))
+        return self.done[-1]
+
+
+def _coefficients(risk: Risk, values: Values) -> Values:
+    """∂risk/∂value for each of the values on which the risk depends."""
+    leaves = {name: value.clone().requires_grad_() for name, value in values.items()}
+    slopes = torch.autograd.grad(risk(leaves), list(leaves.values()), allow_unused=True)
+    return {name: slope for name, slope in zip(leaves, slopes, strict=True) if slope is not None}

@@ -1,0 +1,52 @@
+"""What a person sees of training, on standard error: a bar, and a line for each epoch."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self, TypeVar
+
+from rich.console import Console
+from rich.progress import Progress as Bar
+
+from scotopic.reports.words import group_name, percent
+
+T = TypeVar("T")
+
+
+class Progress:
+    def __init__(self, epochs: int, *, shown: bool) -> None:
+        self._epochs = epochs
+        self._console = Console(stderr=True, quiet=not shown, markup=False, highlight=False)
+        # A log file gets the lines alone.
+        animated = shown and (self._console.is_terminal or self._console.is_jupyter)
+        self._bar = Bar(console=self._console, transient=True, disable=not animated)
+        self._task = self._bar.add_task("", total=epochs)
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def say(self, line: str) -> None:
+        self._console.print(line, soft_wrap=True, emoji=False)
+
+    def track(self, batches: Iterable[T], epoch: int, steps: int) -> Iterator[T]:
+        for step, batch in enumerate(batches):
+            done = epoch - 1 + step / steps
+            self._bar.update(self._task, description=f"epoch {epoch}", completed=done)
+            yield batch
+        self._bar.update(self._task, description="validating")
+
+    def finish_epoch(self, entry: Mapping[str, Any], *, selected: bool) -> None:
+        val = entry["val"]
+        fields = [
+            f"epoch {entry['epoch']:>{len(str(self._epochs))}}/{self._epochs}",
+            f"loss {entry['train_loss']:.3f}",
+            f"val {percent(val['mean'])}",
+            f"worst {percent(val['worst'])} ({group_name(val['worst_group'])})",
+            f"{entry['train_seconds']:.1f} s",
+        ]
+        if entry["skipped_steps"]:
+            fields.append(f"skipped {entry['skipped_steps']} non-finite steps")
+        self.say("  ".join(fields + ["best"] * selected))

@@ -1,0 +1,30 @@
+"""Put tensors back exactly as they were. Subtracting a change would leave rounding behind."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+
+class Snapshot:
+    """Copies of what `tensors` yields. It is asked again, as a module may replace a buffer."""
+
+    def __init__(self, tensors: Callable[[], Iterable[Tensor]]) -> None:
+        self._tensors = tensors
+        self._copies = [tensor.detach().clone() for tensor in tensors()]
+
+    @torch.no_grad()
+    def restore(self) -> None:
+        if self._copies:
+            torch._foreach_copy_(list(self._tensors()), self._copies)
+
+
+@contextmanager
+def preserved(tensors: Callable[[], Iterable[Tensor]]) -> Iterator[None]:
+    """Undo whatever the block does to the tensors, also if it raises."""
+    snapshot = Snapshot(tensors)
+    try:
+        yield
+    finally:
+        snapshot.restore()

@@ -1,0 +1,168 @@
+"""One training step of any method."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from scotopic.data.batch import Batch
+from scotopic.errors import InputError, TrainingError
+from scotopic.methods.base import Method
+from scotopic.methods.gradient import Gradient
+from scotopic.options.checks import checked
+from scotopic.options.train import COMMON_OPTIONS
+from scotopic.tasks import classify
+from scotopic.training.passes import BatchPasses, Loss
+from scotopic.training.ranks import Ranks
+from scotopic.training.snapshot import Snapshot
+
+_MOST_SKIPS_IN_A_ROW = 10
+
+
+class Step:
+    """Takes the place of `zero_grad`, `backward` and `optimizer.step` in a training loop.
+
+        step = scotopic.Step(model, optimizer, scotopic.methods.SharpDRO(groups=6))
+        for images, labels, groups in loader:
+            step(images, labels, groups)
+
+    A step that meets infinity or NaN changes nothing, and is counted in `skipped`. Ten in a row
+    raise `TrainingError`.
+
+    Args:
+        model: Any module. With `DistributedDataParallel`, the ranks' batches count as one.
+        optimizer: Any optimizer that needs no closure. Its `step` is called once.
+        method: One of `scotopic.methods`.
+        loss: From outputs and targets to one loss for each example, [N] or [N, ...] to be
+            averaged. Cross-entropy by default.
+        accumulate: Run each batch in this many parts. Without BatchNorm the update is the same.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        method: Method,
+        *,
+        loss: Loss = classify.loss,
+        accumulate: int = 1,
+    ) -> None:
+        if not isinstance(method, Method):
+            raise InputError(
+                f"method must be an instance such as scotopic.methods.SAM(), not {method!r}."
+            )
+        self._process_group: Any = None
+        if isinstance(model, DistributedDataParallel):
+            # The wrapper would average after every backward; a step sums once for each pass.
+            model, self._process_group = model.module, model.process_group
+        self._model, self._optimizer, self._loss = model, optimizer, loss
+        self._accumulate = checked("accumulate", COMMON_OPTIONS["accumulate"], accumulate)
+        first = self._trainable()[0]
+        self.method = method.to(first.device, torch.promote_types(first.dtype, torch.float32))
+        self.skipped = 0
+        self._skipped_in_a_row = 0
+
+    def __call__(self, images: Tensor, labels: Tensor, groups: Tensor | None = None) -> Tensor:
+        """Train on `images` [N, ...], and return their mean loss before the update, detached.
+
+        `groups` [N] are whole numbers from 0. A method that needs none never sees them.
+        """
+        return self._train(Batch((images,), labels, groups))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state that neither the model nor the optimizer holds, such as the group weights."""
+        return {
+            "method": self.method.state_dict(),
+            "skipped": self.skipped,
+            "skipped_in_a_row": self._skipped_in_a_row,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.method.load_state_dict(state["method"])
+        self.skipped, self._skipped_in_a_row = state["skipped"], state["skipped_in_a_row"]
+
+    def _train(self, batch: Batch) -> Tensor:
+        """The step on a full `Batch`, which the package's own loop hands in."""
+        batch, parameters = self._checked(batch), self._trainable()
+        ranks = Ranks(self._process_group, len(batch), parameters[0].device)
+        passes = BatchPasses(
+            self._model, parameters, self.method, self._loss, batch, self._accumulate, ranks
+        )
+        gradient = self._gradient_or_roll_back(passes)
+        self._optimizer.zero_grad()
+        if gradient is None:
+            self._count_skip()
+        else:
+            self._skipped_in_a_row = 0
+            reached = passes.reached.tolist()
+            for parameter, tensor, used in zip(parameters, gradient.tensors, reached, strict=True):
+                # An unused parameter must not decay, just as in an ordinary loop.
+                parameter.grad = tensor if used else None
+            self._optimizer.step()
+        return passes.done[0].values["loss"].mean()
+
+    def _gradient_or_roll_back(self, passes: BatchPasses) -> Gradient | None:
+        buffers = Snapshot(self._model.buffers)
+        method_state = copy.deepcopy(self.method.state_dict())
+        sound = False
+        try:
+            with torch.enable_grad():
+                gradient = self.method.gradient(passes)
+            # Every rank holds the same sums, so all of them decide alike.
+            totals = [one.gradient.norm() + one.values["loss"].sum() for one in passes.done]
+            sound = bool((gradient.norm() + sum(totals)).isfinite())
+        finally:
+            if not sound:
+                buffers.restore()
+                self.method.load_state_dict(method_state)
+        return gradient if sound else None
+
+    def _count_skip(self) -> None:
+        self.skipped += 1
+        self._skipped_in_a_row += 1
+        if self._skipped_in_a_row >= _MOST_SKIPS_IN_A_ROW:
+            raise TrainingError(
+                f"The loss or its gradient was infinite or NaN in {self._skipped_in_a_row} steps "
+                "in a row. Lower the learning rate, and check the inputs for NaN."
+            )
+
+    def _trainable(self) -> list[Tensor]:
+        groups = self._optimizer.param_groups
+        parameters = [one for group in groups for one in group["params"] if one.requires_grad]
+        if not parameters:
+            raise InputError(
+                "Every parameter of the optimizer is frozen, so there is nothing to train. "
+                "Call requires_grad_() on the layers that should learn."
+            )
+        return parameters
+
+    def _checked(self, batch: Batch) -> Batch:
+        if not len(batch) or len(batch.targets) != len(batch):
+            raise InputError(
+                f"The batch has {len(batch)} images and {len(batch.targets)} labels. "
+                "Give at least one image, and one label for each."
+            )
+        if not self.method.needs_groups:
+            return replace(batch, groups=None)
+        name, count = type(self.method).__name__, self.method.groups
+        if batch.groups is None:
+            raise InputError(
+                f"{name} needs each example's group. Call step(images, labels, groups), "
+                "or use SharpDROAgnostic, which needs none."
+            )
+        groups = torch.as_tensor(batch.groups)
+        if groups.shape != (len(batch),) or groups.is_floating_point():
+            raise InputError(
+                f"groups must be {len(batch)} integers, one for each image, "
+                f"not {groups.dtype} {list(groups.shape)}."
+            )
+        if not 0 <= groups.min() <= groups.max() < count:
+            raise InputError(
+                f"The batch has groups from {groups.min()} to {groups.max()}, but {name} was made "
+                f"with groups={count}. Number the groups from 0 to {count - 1}, or raise that."
+            )
+        return replace(batch, groups=groups.to(batch.targets.device, torch.long))
