@@ -1,0 +1,7 @@
+"""`python -m scotopic`."""
+
+import sys
+
+from scotopic.cli import main
+
+sys.exit(main())

@@ -1,0 +1,74 @@
+"""What a resumed run must share with the run that it continues."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scotopic.api.recipes import TRAIN_OPTIONS
+from scotopic.errors import InputError, some
+from scotopic.options.checks import all_checked, flag
+from scotopic.options.train import FREE_ON_RESUME
+from scotopic.runs.checkpoint import read_checkpoint
+from scotopic.runs.config import Record, read_options, read_record
+from scotopic.runs.folder import CHECKPOINT, CONFIG
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The run that a folder holds."""
+
+    folder: Path
+    options: dict[str, Any]
+    record: Record
+    checkpoint: dict[str, Any] | None
+
+    def continued_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The stored options, with the changes in `given` that leave the result alone."""
+        given = dict(given)
+        if given.get("method") == self.record.requested_method:
+            del given["method"]  # `auto` stays whatever it resolved to when the run began.
+        if changes := _changes(self.options, given):
+            raise InputError(
+                f"Cannot resume {self.folder} with other options: {changes}. "
+                "Leave those out to keep the run's own, or start a new run in another folder."
+            )
+        return self.options | given
+
+    def check_data(self, fingerprints: Mapping[str, str]) -> None:
+        stored = self.record.fingerprints
+        names = sorted({*stored, *fingerprints})
+        if changed := [name for name in names if stored.get(name) != fingerprints.get(name)]:
+            source = f" ({self.record.data})" if self.record.data else ""
+            raise InputError(
+                f"Cannot resume {self.folder} with other data: the images or labels differ in "
+                f"{some(changed)}. Give the data that it began with{source}, or start a new run."
+            )
+
+
+def earlier_run(folder: Path) -> Earlier:
+    config = folder / CONFIG
+    if not config.is_file():
+        raise InputError(
+            f"{folder} holds files but no {CONFIG}, so it is no run to resume. "
+            "Choose another --out."
+        )
+    record = read_record(config)
+    options = all_checked(read_options(config), TRAIN_OPTIONS)
+    checkpoint = read_checkpoint(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
+    if checkpoint:
+        saved = checkpoint["options"]
+        if changes := _changes(saved, dict.fromkeys(saved) | options):
+            raise InputError(
+                f"{config} was edited after the checkpoint: {changes}. "
+                "Put that back, or pass the file as --config to a new run."
+            )
+    return Earlier(folder, options, record, checkpoint)
+
+
+def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
+    return "; ".join(
+        f"{flag(name)} was {before.get(name, 'not set')}, and is now {value}"
+        for name, value in after.items()
+        if name not in FREE_ON_RESUME and before.get(name) != value
+    )

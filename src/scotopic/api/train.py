@@ -1,0 +1,139 @@
+"""`scotopic.train`."""
+
+import logging
+import os
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from scotopic.api.recipes import TRAIN_OPTIONS, resolve
+from scotopic.api.results import write_results
+from scotopic.api.resume import earlier_run
+from scotopic.corruptions import corrupter_for
+from scotopic.corruptions.base import ladder_for
+from scotopic.data.sources import Data, path_of, read_splits
+from scotopic.data.splitting import Splits, complete
+from scotopic.data.training_set import TrainingSet
+from scotopic.errors import InputError
+from scotopic.evaluation.scoring import Exam
+from scotopic.evaluation.summary import selected_epoch
+from scotopic.options.checks import all_checked
+from scotopic.options.train import TrainOptions
+from scotopic.reports.words import training_plan
+from scotopic.runs.config import Record, read_options, write_config
+from scotopic.runs.folder import CONFIG, RUN_FILES, Run
+from scotopic.runs.output import Output
+from scotopic.runs.weights import load
+from scotopic.training.loop import Trainer
+from scotopic.training.progress import Progress
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    data: Data,
+    out: str | os.PathLike[str],
+    *,
+    config: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> Run:
+    """Train a classifier, test it at each severity, and write the run folder `out`.
+
+    Args:
+        data: A path to class folders, an `.npz` file or IDX files; a pair (images, labels); a
+            `Dataset` of (image, label) items; or a dict of those under `train`, `val` and `test`.
+        out: The run folder. It must be new or empty, unless `resume` or `overwrite` is set.
+        config: A TOML file of options, such as a run's `config.toml`. Keywords override it.
+        resume: Continue the run in `out` with its own options, or begin if there is none.
+        overwrite: Replace the run in `out`. Other files there are left alone.
+        progress: Show a bar and a line for each epoch on standard error.
+        **options: Those of `scotopic train --help`, with underscores: `batch_size=64`.
+
+    Raises:
+        InputError: The data, an option or the folder cannot be used. Nothing has been written.
+        TrainingError: Training diverged. The last good checkpoint remains.
+    """
+    if resume and overwrite:
+        raise InputError("--resume and --overwrite contradict each other. Choose one.")
+    given = _options_in(config) | all_checked(options, TRAIN_OPTIONS)
+    remedy = "Add --resume to continue its run or --overwrite to replace it, or choose another."
+    with Output(out, reuse=resume or overwrite, remedy=remedy) as output:
+        earlier = earlier_run(output.path) if resume and output.found else None
+        resolved = resolve(earlier.continued_with(given) if earlier else given)
+        splits, fingerprints = _read(data, resolved.seed)
+        if earlier:
+            earlier.check_data(fingerprints)
+        if resolved.ladder is None and resolved.corruption != "none":
+            resolved = replace(resolved, ladder=ladder_for(*splits.train.shape[1:]))
+        record = earlier.record if earlier else _record(data, given, fingerprints)
+        output.create(replacing=RUN_FILES if overwrite else ())
+        write_config(output.path / CONFIG, resolved.flat(), record)
+        checkpoint = earlier.checkpoint if earlier else None
+        with Progress(resolved.epochs, shown=progress) as shown:
+            _run(output.path, resolved, record, splits, checkpoint, shown)
+    return Run(output.path)
+
+
+def _options_in(config: str | os.PathLike[str] | None) -> dict[str, Any]:
+    if config is None:
+        return {}
+    options = read_options(Path(config).expanduser())
+    try:
+        return all_checked(options, TRAIN_OPTIONS)
+    except InputError as error:
+        raise InputError(f"In {os.fspath(config)}: {error}") from None
+
+
+def _read(data: Data, seed: int) -> tuple[Splits, dict[str, str]]:
+    found = read_splits(data)
+    return complete(found, seed), {name: split.fingerprint() for name, split in found.items()}
+
+
+def _record(data: Data, given: dict[str, Any], fingerprints: dict[str, str]) -> Record:
+    path = path_of(data)
+    source = "" if path is None else str(path.resolve())
+    return Record(version("scotopic"), given.get("method", "auto"), source, fingerprints)
+
+
+def _run(
+    folder: Path,
+    options: TrainOptions,
+    record: Record,
+    splits: Splits,
+    checkpoint: dict[str, Any] | None,
+    progress: Progress,
+) -> None:
+    for note in splits.notes:
+        log.warning(note)
+    facts: dict[str, Any] = {
+        "method": options.method,
+        "requested_method": record.requested_method,
+        "options": options.flat(),
+        "data": {
+            "path": record.data,
+            "shape": splits.train.shape,
+            "classes": splits.train.classes,
+            "splits": {name: len(getattr(splits, name)) for name in ("train", "val", "test")},
+        },
+        "notes": splits.notes,
+    }
+    progress.say(training_plan(facts))
+    corrupter = corrupter_for(options.corruption, options.ladder)
+    validation = Exam(splits.val, corrupter, options.seed, "val")
+    trainer = Trainer(options, TrainingSet(splits.train, options), validation)
+    if checkpoint:
+        trainer.load_state_dict(checkpoint)
+        progress.say(f"Resuming after epoch {len(trainer.history)}.")
+    trainer.fit(folder, progress)
+    epoch = selected_epoch(trainer.history, options.select)
+    facts |= {
+        "train_seconds": sum(entry["train_seconds"] for entry in trainer.history),
+        "selected_epoch": epoch,
+        "val": trainer.history[epoch - 1]["val"],
+    }
+    test = Exam(splits.test, corrupter, options.seed, "test")
+    write_results(folder, load(folder).to(options.device), test, facts)

@@ -1,0 +1,83 @@
+"""The command line: arguments in, a library call, a table out.
+
+This file imports only the standard library, so that `scotopic --help` answers at once.
+"""
+
+import logging
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from types import FrameType
+
+from scotopic.errors import InputError, TrainingError, suggest
+
+COMMANDS = {
+    "demo": "Compare plain and robust training on bundled images, offline.",
+    "train": "Train a model that holds up in the dark, and report how well.",
+    "evaluate": "Score a trained model at each severity.",
+    "predict": "Label image files with a trained model.",
+}
+
+_HELP = "\n".join(
+    [
+        "usage: scotopic COMMAND [options]",
+        "",
+        "Train image models that hold up on their worst inputs: dark, noisy frames.",
+        "",
+        *(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()),
+        "",
+        "For a command's options, run: scotopic COMMAND --help",
+    ]
+)
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, handled as Ctrl-C is."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return the exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if not arguments:
+        return _fail(_HELP, 2)
+    name = arguments[0]
+    if name in ("-h", "--help"):
+        print(_HELP)
+        return 0
+    if name not in COMMANDS:
+        return _fail(f"error: There is no command {name!r}. {suggest(name, COMMANDS)}", 2)
+    try:
+        with _as_a_command():
+            import_module(f"scotopic.cli.{name}").run(arguments[1:])
+    except InputError as error:
+        return _fail(f"error: {error}", 2)
+    except (TrainingError, OSError) as error:
+        return _fail(f"error: {error}", 1)
+    except KeyboardInterrupt as stop:
+        advice = " To continue from the last finished epoch, add --resume." * (name == "train")
+        number = signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT
+        return _fail(f"Stopped.{advice}", 128 + number)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status
+
+
+@contextmanager
+def _as_a_command() -> Iterator[None]:
+    def terminate(number: int, frame: FrameType | None) -> None:
+        raise _Terminated
+
+    notes = logging.StreamHandler()
+    notes.setFormatter(logging.Formatter("note: %(message)s"))
+    logging.getLogger("scotopic").addHandler(notes)
+    before = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        logging.getLogger("scotopic").removeHandler(notes)

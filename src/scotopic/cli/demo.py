@@ -1,0 +1,20 @@
+"""`scotopic demo`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from scotopic.cli.parsing import optional, parse, switch
+from scotopic.cli.tables import print_scores
+from scotopic.reports.words import verdict
+from scotopic.studies.demo import demo
+
+FIELDS = {
+    "out": optional(Path, "DIR", "The folder to write. Default: a new one, scotopic-demo."),
+    "overwrite": switch("Replace the demo in DIR."),
+}
+
+
+def run(arguments: Sequence[str]) -> None:
+    finished = demo(**parse("demo", FIELDS, arguments))
+    comparison = finished.results
+    print_scores(list(comparison["arms"].values()), verdict(comparison), finished.folder)

@@ -1,0 +1,26 @@
+"""`scotopic evaluate`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from scotopic.api.evaluate import evaluate
+from scotopic.cli.parsing import option, parse, positional, required, switch
+from scotopic.cli.tables import print_scores
+from scotopic.reports.words import answer
+
+FIELDS = {
+    "model": positional(Path, "MODEL", "A run folder, or its model.safetensors."),
+    "data": positional(Path, "DATA", "Labelled images. If they have a test split, it is scored."),
+    "out": required(Path, "DIR", "The folder for results.json and report.html."),
+    "overwrite": switch("Replace the results in DIR."),
+    "corruption": option("corruption", "What severities 1 to 5 mean. Default: the run's."),
+    "ladder": option("ladder", "Which published severity constants. Default: the run's."),
+    "seed": option("seed", "Fixes the noise. Default: the run's."),
+    "device": option("device"),
+}
+
+
+def run(arguments: Sequence[str]) -> None:
+    values = parse("evaluate", FIELDS, arguments)
+    results = evaluate(**values)
+    print_scores([results], answer(results), values["out"])

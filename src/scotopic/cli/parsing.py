@@ -1,0 +1,56 @@
+"""Turn the options' one definition into flags."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import make_dataclass
+from typing import Annotated, Any
+
+import tyro
+from tyro.conf import DisallowNone, FlagCreatePairsOff, Positional, arg
+
+from scotopic.api.recipes import NAMES, TRAIN_OPTIONS
+from scotopic.cli import COMMANDS
+from scotopic.methods.table import METHOD_OPTIONS, METHODS, defaults_of, takers_of
+from scotopic.options.checks import bare_type, choices_of
+
+# A dataclass field: its type, and its default if it has one.
+Field = tuple[Any, ...]
+
+
+def parse(command: str, fields: Mapping[str, Field], arguments: Sequence[str]) -> dict[str, Any]:
+    """The values of `fields`. Exits with status 2 on bad usage."""
+    specification: list[Any] = [(name, *field) for name, field in fields.items()]
+    schema = make_dataclass(command, specification, kw_only=True)
+    parsed: Any = tyro.cli(
+        schema, args=arguments, prog=f"scotopic {command}", description=COMMANDS[command]
+    )
+    return dict(vars(parsed))
+
+
+def positional(kind: Any, metavar: str, text: str) -> Field:
+    return (Annotated[kind, Positional, arg(metavar=metavar, help=text)],)
+
+
+def required(kind: Any, metavar: str, text: str) -> Field:
+    return (Annotated[kind, arg(metavar=metavar, help=text)],)
+
+
+def optional(kind: Any, metavar: str | None, text: str) -> Field:
+    """None unless given: a config file, a resumed run or a recipe may then supply the value."""
+    described = arg(metavar=metavar, help=text, help_behavior_hint="")
+    return Annotated[kind | None, DisallowNone, described], None
+
+
+def switch(text: str) -> Field:
+    return Annotated[FlagCreatePairsOff[bool], arg(help=text, help_behavior_hint="")], False
+
+
+def option(name: str, text: str | None = None) -> Field:
+    """The flag of one of `train`'s options. The library checks its value, as it does Python's."""
+    annotation = TRAIN_OPTIONS[name]
+    text = text or annotation.__metadata__[0].description
+    if name in METHOD_OPTIONS:
+        takers = takers_of(name)
+        text += f" For {', '.join(takers)}. Default: {defaults_of(METHODS[takers[0]])[name]}."
+    if choices := NAMES.get(name) or choices_of(annotation):
+        return optional(str, "NAME", f"{text} One of: {', '.join(choices)}.")
+    return optional(bare_type(annotation), None, text)

@@ -1,0 +1,24 @@
+"""`scotopic predict`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from scotopic.api.predict import predict
+from scotopic.cli.parsing import option, parse, positional, required, switch
+from scotopic.errors import some
+
+FIELDS = {
+    "run": positional(Path, "RUN", "A run folder, or its model.safetensors."),
+    "paths": positional(list[Path], "PATH...", "Image files, or folders to search for them."),
+    "out": required(Path, "FILE.csv|DIR", "The table to write: path, label, confidence."),
+    "overwrite": switch("Replace the table."),
+    "device": option("device"),
+}
+
+
+def run(arguments: Sequence[str]) -> None:
+    values = parse("predict", FIELDS, arguments)
+    counts = Counter(prediction.label for prediction in predict(**values))
+    commonest = some(f"{label} ({count:,})" for label, count in counts.most_common())
+    print(f"Labelled {counts.total():,} images: {commonest}.\nPredictions: {values['out']}")

@@ -1,0 +1,24 @@
+"""`scotopic train`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from scotopic.api.recipes import TRAIN_OPTIONS
+from scotopic.api.train import train
+from scotopic.cli.parsing import option, optional, parse, positional, required, switch
+from scotopic.cli.tables import print_scores
+from scotopic.reports.words import answer
+
+FIELDS = {
+    "data": positional(Path, "DATA", "Class folders, an .npz file, or a folder of IDX files."),
+    "out": required(Path, "RUN", "The run folder to write."),
+    "config": optional(Path, "FILE", "TOML options, such as a run's config.toml. Flags override."),
+    "resume": switch("Continue the run in RUN, with its own options."),
+    "overwrite": switch("Replace the run in RUN."),
+    **{name: option(name) for name in TRAIN_OPTIONS},
+}
+
+
+def run(arguments: Sequence[str]) -> None:
+    finished = train(**parse("train", FIELDS, arguments))
+    print_scores([finished.results], answer(finished.results), finished.folder)

@@ -1,0 +1,67 @@
+"""The demo: plain training against `auto`, on a bundled sample of Fashion-MNIST."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+from scotopic.api.train import train
+from scotopic.corruptions import corrupter_for
+from scotopic.data.sources import read_splits
+from scotopic.evaluation.intervals import paired_difference
+from scotopic.evaluation.scoring import Exam
+from scotopic.reports.pages import write_comparison
+from scotopic.runs.files import FORMAT, write_json
+from scotopic.runs.folder import REPORT, RESULTS, Run
+from scotopic.runs.output import Output
+from scotopic.runs.weights import load
+
+SAMPLE = Path(__file__).with_name("sample") / "fashion-mnist.npz"
+
+# Both arms get the same options, so that neither has the better schedule.
+OPTIONS: dict[str, Any] = {
+    "corruption": "shot_noise",
+    "ladder": "imagenet",
+    "epochs": 6,
+    "schedule": "cosine",
+    "seed": 0,
+}
+
+_DESCRIPTION = (
+    "Two models, each trained for {epochs} epochs with one seed on a sample of Fashion-MNIST "
+    "(Xiao, Rasul and Vollgraf, Zalando; MIT licence). erm sees the images as given. auto darkens "
+    "them afresh at each step, and trains by SharpDRO, which takes about twice as long. "
+    "The fresh noise does most of the work, and any method can have it: add --degrade."
+)
+
+
+def demo(out: Path | None = None, *, overwrite: bool = False) -> Run:
+    """Train both arms into `out`, and write the report that compares them."""
+    out = out or _unused_folder(reuse=overwrite)
+    with Output(out, reuse=overwrite, remedy="Add --overwrite, or choose another.") as output:
+        output.create(replacing=(RESULTS, REPORT))
+        runs = {
+            method: train(SAMPLE, output.path / method, method=method, overwrite=True, **OPTIONS)
+            for method in ("erm", "auto")
+        }
+        arms = {name: run.results for name, run in runs.items()}
+        corrupter = corrupter_for(OPTIONS["corruption"], OPTIONS["ladder"])
+        exam = Exam(read_splits(SAMPLE)["test"], corrupter, OPTIONS["seed"], "test")
+        darkest = {
+            name: exam.score(load(run).to(arms[name]["options"]["device"]))["5"].scores
+            for name, run in runs.items()
+        }
+        difference = paired_difference(darkest["auto"], darkest["erm"])
+        comparison = {
+            "format": FORMAT,
+            "description": _DESCRIPTION.format(**OPTIONS),
+            "difference": {"arms": ["auto", "erm"], "group": "5", **difference},
+            "arms": arms,
+        }
+        write_json(output.path / RESULTS, comparison)
+        write_comparison(output.path)
+    return Run(output.path)
+
+
+def _unused_folder(*, reuse: bool) -> Path:
+    names = itertools.chain(["scotopic-demo"], (f"scotopic-demo-{n}" for n in itertools.count(2)))
+    return next(Path(name) for name in names if reuse or not Path(name).exists())
