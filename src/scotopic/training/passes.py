@@ -55,7 +55,7 @@ class BatchPasses:
 
     def weighted_loss(self, weights: Tensor, shift: Gradient | None = None) -> Pass:
         with self._at(shift):
-            return self._accumulate({"loss": weights.detach()})
+            return self._finish(self._join(self._accumulate({"loss": weights.detach()})))
 
     def risk(self, risk: Risk, shift: Gradient | None = None) -> Pass:
         with self._at(shift):
@@ -63,10 +63,12 @@ class BatchPasses:
                 values = self._values(self._parts[0])
                 joined = self._join([values])
                 self._backward(values, _coefficients(risk, joined), self._parts[0])
-                return self._finish(joined)
-            with self._rehearsal():
-                joined = self._join([self._values(rows) for rows in self._parts])
-            return self._accumulate(_coefficients(risk, joined))
+            else:
+                with self._rehearsal():
+                    joined = self._join([self._values(rows) for rows in self._parts])
+                self._accumulate(_coefficients(risk, joined))
+            # Both branches exchange the same, as ranks with unequal batches may part ways here.
+            return self._finish(joined)
 
     def outputs(self) -> tuple[Tensor, Batch]:
         with self._rehearsal():
@@ -129,12 +131,12 @@ class BatchPasses:
             for name in parts[0]
         }
 
-    def _accumulate(self, coefficients: Values) -> Pass:
+    def _accumulate(self, coefficients: Values) -> list[Values]:
         parts = []
         for rows in self._parts:
             parts.append(self._values(rows))
             self._backward(parts[-1], coefficients, rows)
-        return self._finish(self._join(parts))
+        return parts
 
     def _backward(self, values: Values, coefficients: Values, rows: slice) -> None:
         terms = [
@@ -142,17 +144,17 @@ class BatchPasses:
             for name, coefficient in coefficients.items()
             if values[name].requires_grad
         ]
-        if not terms:
-            raise InputError(
-                "The loss does not depend on any trainable parameter. Check that the optimizer "
-                "was made from this model, and that neither of them detaches its result."
-            )
         torch.autograd.backward(terms)
 
     def _finish(self, values: Values) -> Pass:
         tensors = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
         reached = torch.tensor([p.grad is not None for p in self._parameters])
         self.reached |= self._ranks.any(reached)
+        if not self.reached.any():
+            raise InputError(
+                "The loss depends on none of the optimizer's parameters. Check that the optimizer "
+                "was made from this model, and that the loss is not detached."
+            )
         self._ranks.add_up(tensors)
         self.done.append(Pass(Gradient(tensors), values))
         return self.done[-1]
