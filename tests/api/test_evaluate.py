@@ -1,0 +1,49 @@
+import pytest
+
+import scotopic
+
+from helpers import QUICK, arrays, pictures, write_folders
+
+
+def test_it_repeats_the_runs_own_figures(trained, tmp_path):
+    assert scotopic.evaluate(trained, arrays(), tmp_path)["test"] == trained.results["test"]
+    assert "The worst group is" in (tmp_path / "report.html").read_text()
+
+
+def test_on_unsplit_training_data_only_the_held_out_images_count(tmp_path):
+    data = write_folders(tmp_path / "data", *pictures())
+    run = scotopic.train(data, tmp_path / "run", seed=3, **QUICK)
+    assert scotopic.evaluate(run, data, tmp_path / "same")["test"] == run.results["test"]
+    (data / "top/089.png").unlink()
+    assert "too high" in scotopic.evaluate(run, data, tmp_path / "changed")["notes"][0]
+
+
+def test_scoring_the_training_split_draws_a_warning(trained, tmp_path):
+    data = write_folders(tmp_path / "data", *pictures())
+    assert "trained on these" in scotopic.evaluate(trained, data, tmp_path / "out")["notes"][0]
+
+
+def test_new_folders_are_scored_whole_and_matched_by_name(trained, tmp_path):
+    data = write_folders(tmp_path / "data", *pictures(5, seed=9), ("zebra", "middle", "top"))
+    results = scotopic.evaluate(trained, data, tmp_path / "out", corruption="none")
+    assert results["test"]["groups"]["all"]["count"] == 10
+    assert results["test"]["worst"] > 0.8
+    assert "zebra (5)" in results["notes"][0]
+
+
+def test_another_corruption_or_seed_gives_other_noise(trained, tmp_path):
+    own = trained.results["test"]["groups"]
+    for name, value in {"corruption": "snow", "ladder": "cifar", "seed": 1}.items():
+        results = scotopic.evaluate(trained, arrays(), tmp_path / name, **{name: value})
+        assert results["options"][name] == value
+        assert results["test"]["groups"]["0"] == own["0"]
+        assert results["test"]["groups"]["5"]["loss"] != own["5"]["loss"]
+
+
+def test_it_never_overwrites_unasked_and_never_a_run(trained, tmp_path):
+    scotopic.evaluate(trained, arrays(), tmp_path)
+    with pytest.raises(scotopic.InputError, match="--overwrite"):
+        scotopic.evaluate(trained, arrays(), tmp_path)
+    assert scotopic.evaluate(trained, arrays(), tmp_path, seed=5, overwrite=True)["options"]["seed"]
+    with pytest.raises(scotopic.InputError, match="holds a run"):
+        scotopic.evaluate(trained, arrays(), trained.folder, overwrite=True)

@@ -1,0 +1,61 @@
+import csv
+
+import pytest
+from PIL import Image
+
+import scotopic
+
+from helpers import CLASSES, pictures, write_folders
+
+
+@pytest.fixture
+def files(tmp_path):
+    return write_folders(tmp_path / "files", *pictures(10, seed=100))
+
+
+def rows_of(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_it_agrees_with_the_loaded_model_and_with_the_runs_score(trained, files, tmp_path):
+    scotopic.predict(trained, [files], tmp_path / "new/p.csv")
+    model, rows = scotopic.load(trained), rows_of(tmp_path / "new/p.csv")
+    assert list(rows[0]) == ["path", "label", "confidence"]
+    for row in rows:
+        confidence, label = model(scotopic.read_image(row["path"])[None])[0].softmax(0).max(0)
+        assert row["label"] == CLASSES[label]
+        assert float(row["confidence"]) == pytest.approx(confidence.item(), abs=1e-5)
+    right = sum(f"/{row['label']}/" in row["path"] for row in rows)
+    assert right / 30 == trained.results["test"]["groups"]["0"]["value"]
+
+
+def test_grey_files_suit_a_colour_model(trained, tmp_path):
+    grey = write_folders(tmp_path, *pictures(1, channels=1))
+    assert tuple(one.label for one in scotopic.predict(trained, grey)) == CLASSES
+
+
+def test_unusable_files_are_named_and_the_other_rows_kept(trained, files, tmp_path):
+    (files / "broken.png").write_bytes(b"\x89PNG")
+    Image.new("RGB", (50, 40)).save(files / "large.png")
+    with pytest.raises(scotopic.InputError, match="(?s)broken.png.*large.png is 50×40.*other 30"):
+        scotopic.predict(trained, files, tmp_path / "out")
+    assert len(rows_of(tmp_path / "out/predictions.csv")) == 30
+
+
+@pytest.mark.parametrize(
+    ("path", "out", "message"),
+    [
+        ("missing", "p.csv", "does not exist"),
+        ("empty", "p.csv", "holds no images"),
+        ("files", "mine.csv", "--overwrite"),
+        ("files", "mine.csv/p.csv", "not a folder"),
+        ("files", "p.xlsx", "Name a .csv"),
+    ],
+)
+def test_bad_paths_are_refused(trained, files, tmp_path, path, out, message):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "mine.csv").write_text("mine")
+    with pytest.raises(scotopic.InputError, match=message):
+        scotopic.predict(trained, tmp_path / path, tmp_path / out)
+    assert (tmp_path / "mine.csv").read_text() == "mine"

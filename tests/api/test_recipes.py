@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+import scotopic
+from scotopic.api.recipes import TRAIN_OPTIONS, resolve
+from scotopic.options.checks import all_checked
+
+
+def resolved(**given):
+    return resolve(all_checked(given, TRAIN_OPTIONS)).flat()
+
+
+def test_a_published_method_gets_the_papers_recipe():
+    paper = {"lr": 0.03, "momentum": 0.9, "weight_decay": 5e-4, "epochs": 200, "batch_size": 100}
+    paper |= {"optimizer": "sgd", "schedule": "paper", "flip": True, "rho": 0.05, "eta": 0.01}
+    assert paper.items() <= resolved(method="sharpdro").items()
+
+
+@pytest.mark.parametrize(
+    ("given", "method", "degrade", "announced"),
+    [
+        ({}, "sharpdro", True, False),
+        ({"mix": "poisson"}, "sharpdro", True, False),
+        ({"mix": "poisson", "degrade": False}, "sharpdro", False, False),
+        ({"degrade": False}, "sharpdro-agnostic", False, False),
+        ({"corruption": "none"}, "sharpdro-agnostic", False, False),
+        ({"method": "erm"}, "erm", False, False),
+        ({"method": "sharpdro-agnostic"}, "sharpdro-agnostic", False, False),
+        ({"method": "groupdro"}, "groupdro", True, True),
+        ({"method": "groupdro", "mix": "poisson"}, "groupdro", False, False),
+    ],
+)
+def test_who_degrades(given, method, degrade, announced, caplog):
+    options = resolved(**given)
+    assert (options["method"], options["degrade"]) == (method, degrade)
+    assert ("--degrade is on" in caplog.text) == announced
+    assert resolved(**options) == options
+
+
+def test_adamw_has_its_own_defaults():
+    options = resolved(optimizer="adamw")
+    assert (options["lr"], "momentum" in options) == (0.001, False)
+
+
+def test_numpy_scalars_become_plain_values():
+    options = resolved(seed=np.int64(3), lr=np.float64(0.5), weight_decay=0)
+    assert [type(options[name]) for name in ("seed", "lr", "weight_decay")] == [int, float, float]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"epoch": 3}, "Did you mean epochs"),
+        ({"epochs": True}, "--epochs.*integer"),
+        ({"lr": "0.1"}, "--lr.*number"),
+        ({"degrade": "no"}, "--degrade.*boolean"),
+        ({"resume": True, "overwrite": True}, "Choose one"),
+        ({"config": "missing.toml"}, "Cannot read missing.toml"),
+    ],
+)
+def test_bad_keywords_are_refused_before_the_data_is_read(tmp_path, options, message):
+    with pytest.raises(scotopic.InputError, match=message):
+        scotopic.train("missing", tmp_path, **options)

@@ -1,0 +1,145 @@
+import tomllib
+
+import numpy as np
+import pytest
+import torch
+
+import scotopic
+from scotopic.evaluation.scoring import Exam
+from scotopic.methods.table import METHODS
+from scotopic.tasks import classify
+
+from helpers import CLASSES, QUICK, arrays, assert_identical, pictures, weights_of
+
+
+def config_of(run):
+    return tomllib.loads((run.folder / "config.toml").read_text())
+
+
+def test_the_run_folder_holds_its_files_and_a_model_that_learnt(trained):
+    assert {path.name for path in trained.folder.glob("[!.]*")} == {
+        *("config.toml", "model.safetensors", "checkpoint.safetensors", "history.jsonl"),
+        *("results.json", "report.html", "samples.png"),
+    }
+    model, (images, labels) = scotopic.load(trained), pictures(10, seed=100)
+    right = model(torch.tensor(images).permute(0, 3, 1, 2) / 255).argmax(1).numpy() == labels
+    assert model.classes == list(CLASSES)
+    assert trained.results["test"]["groups"]["0"]["value"] == right.mean() > 0.9
+
+
+def test_results_and_history_have_their_documented_form(trained):
+    results, history = trained.results, trained.history
+    assert (results["format"], results["method"], results["metric"]) == (1, "sharpdro", "accuracy")
+    assert results["data"]["splits"] == {"train": 81, "val": 9, "test": 30}
+    assert results["train_seconds"] == sum(entry["train_seconds"] for entry in history) > 0
+    groups = results["test"]["groups"]
+    assert list(groups) == list(history[0]["val"]["groups"]) == list("012345")
+    assert all(g["low"] <= g["value"] <= g["high"] and g["count"] == 30 for g in groups.values())
+    assert [entry["epoch"] for entry in history] == [1, 2, 3, 4]
+    assert sum(history[-1]["group_weights"]) == pytest.approx(1)
+
+
+def test_its_config_repeats_a_run_and_keywords_override_it(trained, tmp_path):
+    config = trained.folder / "config.toml"
+    again = scotopic.train(arrays(), tmp_path / "again", config=config, progress=False)
+    assert_identical(weights_of(again), weights_of(trained))
+    other = scotopic.train(arrays(), tmp_path / "other", config=config, epochs=1, progress=False)
+    assert (len(other.history), config_of(other)["ladder"]) == (1, "imagenet")
+
+
+def test_the_config_records_what_was_chosen_for_the_user(tmp_path):
+    config = config_of(scotopic.train(pictures(4, (32, 32)), tmp_path, **QUICK))
+    chosen = {"method": "sharpdro", "degrade": True, "ladder": "cifar", "rho": 0.05, "format": 1}
+    assert chosen.items() <= config.items()
+    assert config["record"]["requested_method"] == "auto"
+
+
+def test_without_a_corruption_there_is_one_group(tmp_path):
+    results = scotopic.train(arrays(), tmp_path, corruption="none", **QUICK).results
+    assert (results["method"], list(results["test"]["groups"])) == ("sharpdro-agnostic", ["all"])
+
+
+@pytest.fixture(scope="module")
+def usual_weights(tmp_path_factory):
+    return weights_of(scotopic.train(arrays(), tmp_path_factory.mktemp("usual"), **QUICK))
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        *({"seed": 1}, {"lr": 0.02}, {"momentum": 0}, {"weight_decay": 0}, {"batch_size": 8}),
+        *({"optimizer": "adamw"}, {"schedule": "paper"}, {"flip": False}, {"accumulate": 2}),
+        *({"mix": "poisson"}, {"degrade": False}, {"ladder": "imagenet"}, {"corruption": "snow"}),
+        *({"method": "sharpdro", "schedule": "cosine", name: 0.5} for name in ("rho", "eta")),
+    ],
+    ids=str,
+)
+def test_every_option_reaches_the_weights(usual_weights, tmp_path, option):
+    weights = weights_of(scotopic.train(arrays(), tmp_path, **QUICK | option))
+    assert not torch.equal(weights["network.0.weight"], usual_weights["network.0.weight"])
+
+
+def test_the_test_split_steers_nothing(usual_weights, tmp_path):
+    data = arrays()
+    data["y_test"] = np.random.default_rng(0).permutation(data["y_test"])
+    data["x_test"] = 255 - data["x_test"]
+    assert_identical(weights_of(scotopic.train(data, tmp_path, **QUICK)), usual_weights)
+
+
+def test_the_saved_weights_are_those_of_the_best_validation_epoch(tmp_path, monkeypatch):
+    seen, score = [], Exam.score
+
+    def second_is_best(exam, model):
+        seen.append({name: value.clone() for name, value in model.state_dict().items()})
+        scored = score(exam, model)
+        for group, one in scored.items():
+            one.scores[:] = 1
+            one.scores[: 1 if len(seen) == 2 else 2 * (group == "3")] = 0
+        return scored
+
+    monkeypatch.setattr(Exam, "score", second_is_best)
+    run = scotopic.train(arrays(), tmp_path, **QUICK | {"epochs": 3})
+    assert run.results["selected_epoch"] == 2
+    assert_identical([weights_of(run), seen[-1]], [seen[1]] * 2)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_last_batch_of_one_tiny_image_trains(tmp_path, method):
+    data = {"train": pictures(1, (4, 4)), "val": pictures(1, (4, 4)), "test": pictures(1, (4, 4))}
+    run = scotopic.train(data, tmp_path, method=method, **QUICK | {"batch_size": 2})
+    assert [entry["skipped_steps"] for entry in run.history] == [0, 0]
+
+
+def test_faults_that_persist_stop_the_run_and_leave_the_last_good_checkpoint(
+    usual_weights, tmp_path, monkeypatch
+):
+    entropy = torch.nn.functional.cross_entropy
+
+    def broken_after_one_epoch(*arguments, **keywords):
+        return entropy(*arguments, **keywords) / (not (tmp_path / "history.jsonl").exists())
+
+    with monkeypatch.context() as patch:
+        patch.setattr(classify.F, "cross_entropy", broken_after_one_epoch)
+        with pytest.raises(scotopic.TrainingError, match="epoch 2.*NaN.*epoch 1 remains"):
+            scotopic.train(arrays(), tmp_path, **QUICK)
+    resumed = scotopic.train(arrays(), tmp_path, resume=True, **QUICK)
+    assert_identical(weights_of(resumed), usual_weights)
+
+
+def test_training_leaves_the_callers_data_and_random_numbers_alone(tmp_path):
+    images, labels = torch.rand(30, 1, 6, 6), torch.arange(30) % 2
+    before = images.clone(), torch.get_rng_state()
+    scotopic.train((images, labels), tmp_path, mix="poisson", **QUICK)
+    assert_identical((images, torch.get_rng_state()), before)
+
+
+def test_overwriting_needs_asking_and_good_input_and_spares_other_files(tmp_path):
+    first = weights_of(scotopic.train(arrays(), tmp_path, **QUICK))
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(scotopic.InputError, match="--resume.*--overwrite"):
+        scotopic.train(arrays(), tmp_path, **QUICK)
+    with pytest.raises(scotopic.InputError, match="does not exist"):
+        scotopic.train(tmp_path / "missing", tmp_path, overwrite=True, **QUICK)
+    assert_identical(weights_of(tmp_path), first)
+    run = scotopic.train(arrays(), tmp_path, overwrite=True, **QUICK | {"epochs": 1})
+    assert (len(run.history), (tmp_path / "notes.txt").read_text()) == (1, "mine")

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+import scotopic
+from scotopic.corruptions import corrupter_for
+from scotopic.corruptions.counts import Table
+from scotopic.corruptions.streams import Streams
+
+PHOTONS = {
+    "cifar": (500, 250, 100, 75, 50),
+    "imagenet64": (250, 100, 50, 30, 15),
+    "imagenet": (60, 25, 12, 5, 3),
+}
+SIGMAS = {
+    "cifar": (0.04, 0.06, 0.08, 0.09, 0.10),
+    "imagenet64": (0.04, 0.08, 0.12, 0.15, 0.18),
+    "imagenet": (0.08, 0.12, 0.18, 0.26, 0.38),
+}
+
+
+def flat(value):
+    return torch.full((50, 1, 40, 50), value)
+
+
+def poisson_fit(images, white, value):
+    """The p-value of `images` under clip(Poisson(white·value)/white), rare counts pooled."""
+    counts = (images * white).flatten()
+    assert (counts - counts.round()).abs().max() < 1e-3
+    law = stats.poisson(white * value)
+    expected = np.append(law.pmf(np.arange(white)), law.sf(white - 1)) * len(counts)
+    observed = counts.round().long().bincount(minlength=white + 1).numpy()
+    bins = np.arange(white + 1).clip(*np.flatnonzero(expected >= 5)[[0, -1]])
+    observed, expected = np.bincount(bins, observed), np.bincount(bins, expected)
+    return stats.chisquare(observed[bins[0] :], expected[bins[0] :]).pvalue
+
+
+def degraded(name, ladder, images, own, severity):
+    corrupter, ids = corrupter_for(name, ladder), torch.arange(len(images))
+    own, severity = torch.full_like(ids, own), torch.full_like(ids, severity)
+    frozen = corrupter(images, own, Streams.of(ids, "freeze"))
+    return corrupter(frozen, severity, Streams.of(ids, "degrade"), own)
+
+
+@pytest.mark.parametrize("ladder", PHOTONS)
+@pytest.mark.parametrize("value", [1 / 255, 128 / 255, 1.0, 20 / 65535, 0.3333])
+def test_shot_noise_is_clipped_poisson_at_8_bit_levels_and_between_them(ladder, value):
+    for severity, white in enumerate(PHOTONS[ladder], start=1):
+        noisy = scotopic.corrupt(flat(value), "shot_noise", severity, ladder, seed=severity)
+        assert poisson_fit(noisy, white, value) > 1e-4
+
+
+def test_the_fit_notices_a_rate_that_is_two_percent_off():
+    noisy = scotopic.corrupt(flat(0.51), "shot_noise", 5, "imagenet", seed=0)
+    assert poisson_fit(noisy, 3, 0.5) < 1e-4
+
+
+def test_black_stays_black_under_shot_noise():
+    assert not scotopic.corrupt(flat(0.0), "shot_noise", 5).any()
+
+
+@pytest.mark.parametrize("ladder", PHOTONS)
+@pytest.mark.parametrize(("own", "severity"), [(1, 2), (1, 5), (2, 5), (3, 4)])
+def test_degrading_shot_noise_gives_the_law_of_the_darker_severity(ladder, own, severity):
+    darker = degraded("shot_noise", ladder, flat(0.2), own, severity)
+    assert poisson_fit(darker, PHOTONS[ladder][severity - 1], 0.2) > 1e-4
+
+
+def test_a_table_settles_outcomes_far_narrower_than_its_bins():
+    law = torch.tensor([[0.5, 2**-30, 0, 0.5 - 2**-30], [0, 0, 1, 0]], dtype=torch.float64)
+    words = torch.tensor([0, 2**31 - 1, -(2**31), -(2**31) + 3, -(2**31) + 4, -1]).int()
+    table = Table(law, torch.device("cpu"))
+    assert table.draw(torch.zeros(6), words).tolist() == [0, 0, 1, 1, 3, 3]
+    assert table.draw(torch.ones(6), words).tolist() == [2] * 6
+
+
+@pytest.mark.parametrize("ladder", SIGMAS)
+def test_gaussian_noise_has_the_published_sigma(ladder):
+    for severity, sigma in enumerate(SIGMAS[ladder], start=1):
+        noisy = scotopic.corrupt(flat(0.5), "gaussian_noise", severity, ladder)
+        # The median deviation is untouched by clipping.
+        spread = (noisy - 0.5).abs().median() / stats.norm.ppf(0.75)
+        assert spread == pytest.approx(sigma, rel=0.015)
+
+
+def test_degrading_gaussian_noise_adds_only_the_missing_variance():
+    darker = degraded("gaussian_noise", "cifar", flat(0.5), 2, 5)
+    assert darker.std() == pytest.approx(0.10, rel=0.01)
+
+
+@pytest.mark.parametrize(("side", "sigma"), [(32, 0.04), (33, 0.04), (128, 0.04), (129, 0.08)])
+def test_the_mildest_sigma_follows_the_image_size(side, sigma):
+    noisy = scotopic.corrupt(torch.full((20, 3, side, side), 0.5), "gaussian_noise", 1)
+    assert noisy.std() == pytest.approx(sigma, rel=0.02)
+
+
+@pytest.mark.parametrize(("side", "sigma"), [(32, 0.10), (33, 0.18)])
+def test_small_images_get_the_cifar_ladder_and_not_imagenets(side, sigma):
+    noisy = scotopic.corrupt(torch.full((20, 3, side, side), 0.5), "gaussian_noise", 5)
+    assert noisy.std() == pytest.approx(sigma, rel=0.02)

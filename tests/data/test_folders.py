@@ -1,0 +1,81 @@
+import imagecodecs
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from scotopic import InputError
+from scotopic.data.sources import read_splits
+
+from helpers import CLASSES, pictures, write_folders
+
+
+def counts(root):
+    return {name: split.counts() for name, split in read_splits(root).items()}
+
+
+def test_split_folders_go_by_their_common_names(tmp_path):
+    for name, count in (("Training", 3), ("valid", 2), ("TEST", 1)):
+        write_folders(tmp_path / name, *pictures(count))
+    expected = {"train": 3, "val": 2, "test": 1}
+    assert counts(tmp_path) == {name: dict.fromkeys(CLASSES, n) for name, n in expected.items()}
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    write_folders(tmp_path, *pictures(2), classes=("bus", "test", "train"))
+    assert counts(tmp_path) == {"train": {"bus": 2, "test": 2, "train": 2}}
+
+
+def test_system_files_are_ignored_others_counted_and_subfolders_searched(tmp_path, caplog):
+    write_folders(tmp_path, *pictures(2))
+    picture = (tmp_path / "top/004.png").read_bytes()
+    for name in (
+        *(".ipynb_checkpoints/a.png", "top/.ipynb_checkpoints/a.png", "__MACOSX/top/a.png"),
+        *("top/._1.jpg", ".DS_Store", "top/Thumbs.db", "top/notes.txt", "top/night/deep/B.PNG"),
+    ):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(picture)
+    (tmp_path / "top/night/loop").symlink_to(tmp_path / "top")
+    assert counts(tmp_path) == {"train": {"bottom": 2, "middle": 2, "top": 3}}
+    assert [message.partition(": ")[2] for message in caplog.messages] == ["1 .txt."]
+
+
+def test_grey_among_colour_and_mixed_depths_keep_their_brightness(tmp_path):
+    (tmp_path / "a").mkdir()
+    imagecodecs.imwrite(tmp_path / "a/1.png", np.full((5, 6), 13107, np.uint16))
+    imagecodecs.imwrite(tmp_path / "a/2.png", np.full((5, 6, 3), 51, np.uint8))
+    images = read_splits(tmp_path)["train"].images(torch.arange(2))
+    torch.testing.assert_close(images, torch.full((2, 3, 5, 6), 0.2))
+
+
+def test_every_unreadable_file_is_named_at_once(tmp_path):
+    write_folders(tmp_path, *pictures(2))
+    (tmp_path / "bottom/empty.png").touch()
+    (tmp_path / "top/page.jpg").write_text("<html>")
+    with pytest.raises(InputError, match="(?s)empty.png.*page.jpg"):
+        read_splits(tmp_path)
+
+
+def test_an_image_of_another_size_is_named(tmp_path):
+    write_folders(tmp_path, *pictures(2))
+    Image.new("RGB", (40, 30)).save(tmp_path / "bottom/000.png")
+    with pytest.raises(InputError, match=r"commonest is 12×9.*000.png \(40×30"):
+        read_splits(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["1.png"], "images but no class folders"),
+        (["train/a/1.png", "test/1.png"], "test holds images but no class folders"),
+        (["val/a/1.png", "valid/a/1.png"], "both the val split"),
+        (["train/a/1.png", "holdout/a/1.png"], "a split or a class"),
+        (["a/1.heic"], "hold no images"),
+    ],
+)
+def test_unclear_layouts_are_refused(tmp_path, files, message):
+    for name in files:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (4, 4)).save(tmp_path / name, "PNG")
+    with pytest.raises(InputError, match=message):
+        read_splits(tmp_path)

@@ -1,0 +1,96 @@
+"""Tiny data and tiny networks that several test files use."""
+
+import copy
+import gzip
+import struct
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+from torch import nn
+
+import scotopic
+from scotopic.methods.table import build_method
+
+CLASSES = ("bottom", "middle", "top")
+QUICK = {"epochs": 2, "batch_size": 16, "lr": 0.01, "progress": False, "device": "cpu"}
+
+
+def pictures(per_class=30, size=(9, 12), channels=3, seed=0):
+    """uint8 [N, H, W, C] with a bright band in the third that the label names, and the labels."""
+    rng = np.random.default_rng(seed)
+    labels = np.repeat(np.arange(3), per_class)
+    images = rng.integers(0, 90, (len(labels), *size, channels), dtype=np.uint8)
+    for image, label in zip(images, labels, strict=True):
+        np.array_split(image, 3)[2 - label][:] += 140
+    return images, labels
+
+
+def arrays(seed=0):
+    x_train, y_train = pictures(seed=seed)
+    x_test, y_test = pictures(10, seed=seed + 100)
+    names = {"x_train": x_train, "y_train": y_train, "x_test": x_test, "y_test": y_test}
+    return names | {"classes": np.array(CLASSES)}
+
+
+def write_folders(root, images, labels, classes=CLASSES):
+    for index, (image, label) in enumerate(zip(images, labels, strict=True)):
+        (root / classes[label]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.squeeze()).save(root / classes[label] / f"{index:03}.png")
+    return root
+
+
+def write_idx(path, array):
+    content = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
+    content += array.astype(np.uint8).tobytes()
+    path.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+
+
+def weights_of(run):
+    return load_file(f"{getattr(run, 'folder', run)}/model.safetensors")
+
+
+def assert_identical(first, second):
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def network(*, batch_norm=False, dropout=0.0):
+    """float64, from [N, 2, 4, 4] to three logits; the same weights each time."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(1)
+        norm = nn.BatchNorm2d(4) if batch_norm else nn.Identity()
+        layers = [nn.Conv2d(2, 4, 3), norm, nn.Tanh(), nn.Flatten(), nn.Dropout(dropout)]
+        return nn.Sequential(*layers, nn.Linear(16, 3)).double()
+
+
+def batch(count=32, seed=0):
+    """Images, labels, and groups 0 to 2 of unequal size: group 3 of four is always absent."""
+    generator = torch.Generator().manual_seed(seed)
+    images = torch.randn(count, 2, 4, 4, dtype=torch.float64, generator=generator)
+    labels = torch.randint(3, (count,), generator=generator)
+    return images, labels, (torch.rand(count, generator=generator) ** 2 * 3).long()
+
+
+def sgd(model):
+    return torch.optim.SGD(model.parameters(), 0.1, momentum=0.9, weight_decay=5e-4)
+
+
+class Rig:
+    """A model, an optimizer and a step, for a method or its name."""
+
+    def __init__(self, method, model=None, *, options=None, **step_options):
+        self.model = network() if model is None else model
+        self.optimizer = sgd(self.model)
+        if isinstance(method, str):
+            method = build_method(method, 4, options or {})
+        self.step = scotopic.Step(self.model, self.optimizer, method, **step_options)
+
+    def state(self):
+        parts = {"model": self.model.state_dict(), "method": self.step.method.state_dict()}
+        return copy.deepcopy(parts | {"momentum": self.optimizer.state_dict()["state"]})
+
+    def after(self, *batches):
+        for one in batches:
+            self.step(*one)
+        return self.state()

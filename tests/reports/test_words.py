@@ -1,0 +1,25 @@
+import pytest
+
+from scotopic.reports.words import answer, verdict
+
+
+def test_the_answer_gives_the_worst_group_its_score_and_its_interval():
+    groups = {"0": {"value": 0.7}, "4": {"value": 0.5, "low": 0.482, "high": 0.518}}
+    assert answer({"test": {"worst_group": "4", "groups": groups}}) == (
+        "The worst group is severity 4, where accuracy is 50.0% (95% interval 48.2–51.8%), "
+        "against 70.0% on the images as given."
+    )
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        (0.05, "auto is ahead of erm by 5.0 points (95% interval 3.0 to 7.0)"),
+        (-0.05, "erm is ahead of auto by 5.0 points (95% interval 3.0 to 7.0)"),
+        (0.01, "no winner"),
+        (-0.01, "no winner"),
+    ],
+)
+def test_the_verdict_goes_whichever_way_the_interval_does(value, words):
+    figures = {"value": value, "low": value - 0.02, "high": value + 0.02}
+    assert words in verdict({"difference": {"arms": ["auto", "erm"], "group": "5", **figures}})
