@@ -10,20 +10,25 @@ _WIDTHS = (32, 64, 128, 256)
 
 
 class GlobalMaxPool(nn.Module):
-    """[N, C, H, W] to [N, C]."""
+    """[N, C, H, W] to [N, C].
+
+    The maxima are scaled down. They are large and all positive, and at full size they make the
+    linear layer overshoot early in training, most of all under SharpDRO's doubled gradient.
+    """
 
     def forward(self, features: Tensor) -> Tensor:
-        return features.amax((2, 3))
+        return features.amax((2, 3)) / 4
 
 
 def small(shape: Sequence[int], outputs: int) -> nn.Module:
-    """Four times convolution, BatchNorm, max pooling and ReLU; then a linear layer."""
-    pools = [nn.MaxPool2d(stride, ceil_mode=True) for stride in strides(shape[1:], 3)]
+    """Four convolutions, each with max pooling, BatchNorm and ReLU; then a linear layer."""
     layers: list[nn.Module] = []
     channels = shape[0]
-    for width, pool in zip(_WIDTHS, [*pools, GlobalMaxPool()], strict=True):
-        convolution = nn.Conv2d(channels, width, 3, padding=1, bias=False)
-        # ReLU commutes with max pooling, and has a quarter of the work after it.
-        layers += [convolution, nn.BatchNorm2d(width), pool, nn.ReLU()]
+    for width, stride in zip(_WIDTHS, [*strides(shape[1:], 3), None], strict=True):
+        layers.append(nn.Conv2d(channels, width, 3, padding=1, bias=False))
+        if stride is None:
+            layers += [nn.BatchNorm2d(width), GlobalMaxPool(), nn.ReLU()]
+        else:  # Pooling first leaves BatchNorm and ReLU a quarter of the work.
+            layers += [nn.MaxPool2d(stride, ceil_mode=True), nn.BatchNorm2d(width), nn.ReLU()]
         channels = width
     return nn.Sequential(*layers, nn.Linear(channels, outputs))

@@ -21,7 +21,7 @@ SAMPLE = Path(__file__).with_name("sample") / "fashion-mnist.npz"
 OPTIONS: dict[str, Any] = {
     "corruption": "shot_noise",
     "ladder": "imagenet",
-    "epochs": 6,
+    "epochs": 4,
     "schedule": "cosine",
     "seed": 0,
 }
