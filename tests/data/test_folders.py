@@ -14,16 +14,20 @@ def counts(root):
     return {name: split.counts() for name, split in read_splits(root).items()}
 
 
-def test_split_folders_go_by_their_common_names(tmp_path):
-    for name, count in (("Training", 3), ("valid", 2), ("TEST", 1)):
+@pytest.mark.parametrize(
+    "names", [("Training", "valid", "TEST"), ("training_set", "ValData", "seg-test")]
+)
+def test_split_folders_go_by_their_common_names(tmp_path, names):
+    for name, count in zip(names, (3, 2, 1), strict=True):
         write_folders(tmp_path / name, *pictures(count))
     expected = {"train": 3, "val": 2, "test": 1}
     assert counts(tmp_path) == {name: dict.fromkeys(CLASSES, n) for name, n in expected.items()}
 
 
-def test_a_class_may_be_called_train(tmp_path):
-    write_folders(tmp_path, *pictures(2), classes=("bus", "test", "train"))
-    assert counts(tmp_path) == {"train": {"bus": 2, "test": 2, "train": 2}}
+@pytest.mark.parametrize("names", [("bus", "test", "train"), ("a_train", "b_train", "test_tube")])
+def test_a_class_may_be_called_train(tmp_path, names):
+    write_folders(tmp_path, *pictures(2), classes=names)
+    assert counts(tmp_path) == {"train": dict.fromkeys(names, 2)}
 
 
 def test_system_files_are_ignored_others_counted_and_subfolders_searched(tmp_path, caplog):

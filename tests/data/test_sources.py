@@ -42,6 +42,7 @@ def npz(folder, **named):
         lambda _: (EXPECTED, list(NAMES)),
         lambda _: {"train": (IMAGES, LABELS.astype(float)), "classes": CLASSES},
         lambda _: {"train": TensorDataset(EXPECTED, torch.tensor(LABELS)), "classes": CLASSES},
+        lambda _: ([Image.fromarray(image).quantize() for image in IMAGES], NAMES),
         lambda _: Photographs(),
         lambda _: Subset(Photographs(), range(12)),
     ],
@@ -79,6 +80,11 @@ def test_numbers_without_names_are_their_own_classes_in_numerical_order():
         ((IMAGES, np.eye(3)[LABELS]), "one-hot"),
         ((IMAGES, LABELS / 2), "neither whole numbers nor names"),
         ((IMAGES, np.where(LABELS, LABELS, np.nan)), "missing"),
+        ((IMAGES[:3], ["a", "b", np.nan]), "missing"),
+        ((IMAGES[:3], ["a", "b", None]), "missing"),
+        ((IMAGES[:3], ["a", "b", " "]), "missing"),
+        ((np.zeros((2, 32, 48, 100), np.uint8), [0, 1]), "any axis"),
+        ({"train": "photos"}, "is a path"),
         ((IMAGES.astype(np.float32), LABELS), "must lie in 0..1"),
         ((IMAGES * np.nan, LABELS), "from nan"),
         ((IMAGES.astype(np.int64), LABELS), "white level is unknown"),
@@ -152,3 +158,8 @@ def test_two_sets_of_idx_files_are_not_mixed(mnist):
     with pytest.raises(InputError, match="2 sets"):
         read_splits(mnist)
     assert len(read_splits(mnist / "letters-train-images-idx3-ubyte")["train"]) == 2
+
+
+def test_a_negative_label_is_pointed_out(caplog):
+    assert read_splits((IMAGES[:2], [-1, 1]))["train"].classes == ("-1", "1")
+    assert "counts as a class" in caplog.text

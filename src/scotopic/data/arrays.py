@@ -1,6 +1,7 @@
 """Labelled images from arrays: named ones as in an `.npz` file, pairs, and torch Datasets."""
 
 import logging
+import math
 import re
 import zipfile
 import zlib
@@ -99,7 +100,7 @@ def from_dataset(dataset: Any, classes: Any, source: str) -> Split:
             raise InputError(f"{names[-1]} is not a pair. Make each item (image, label).")
         image = _as_array(item[0], names[-1])
         images.append(storable(channels_first(image[None], names[-1])[0], names[-1]).copy())
-        labels.append(_as_array(item[1], names[-1]))
+        labels.append(item[1].tolist() if hasattr(item[1], "tolist") else item[1])
     if not images:
         raise InputError(f"{source} is empty. Give it some (image, label) items.")
     while classes is None and dataset is not None:  # A Subset keeps its names one level down.
@@ -111,6 +112,10 @@ def _as_array(values: Any, source: str) -> NDArray[Any]:
     if isinstance(values, torch.Tensor):
         values = values.detach().cpu()
         values = (values.float() if values.is_floating_point() else values).numpy()
+    if isinstance(values, list | tuple):
+        if any(isinstance(value, float) and math.isnan(value) for value in values):
+            raise _missing_labels(source)  # Among names, NumPy would make it the name "nan".
+        values = [_as_array(v, source) if isinstance(v, Image.Image) else v for v in values]
     if isinstance(values, Image.Image) and values.mode not in ("1", "L", "I;16", "I", "F"):
         values = values.convert("L" if values.mode == "LA" else "RGB")
     try:
@@ -134,13 +139,14 @@ def _labelled(pixels: Pixels, labels: NDArray[Any], classes: Any, source: str) -
     whole = labels.dtype.kind in "biu" or (
         labels.dtype.kind == "f" and np.isfinite(labels).all() and (labels == labels.round()).all()
     )
-    if not whole and labels.dtype.kind not in "US":
-        raise InputError(
-            f"Some labels of {source} are missing, or are neither whole numbers nor names. "
-            "Give each image its class."
-        )
+    if not whole and (labels.dtype.kind not in "US" or not all(map(str.strip, _names(labels)))):
+        raise _missing_labels(source)
     values, indices = np.unique(labels.astype(np.int64) if whole else labels, return_inverse=True)
     if classes is None:
+        if whole and values[0] < 0:
+            log.warning(
+                "The label %s of %s counts as a class, not as unlabelled.", values[0], source
+            )
         return Split(pixels, torch.from_numpy(indices).long(), _names(values))
     names = _names(np.ravel(classes))
     if len(set(names)) != len(names):
@@ -153,6 +159,13 @@ def _labelled(pixels: Pixels, labels: NDArray[Any], classes: Any, source: str) -
             f"({some(names)}). Number the labels from 0, or complete the list of classes."
         )
     return Split(pixels, torch.tensor([known[key] for key in keys])[indices], names)
+
+
+def _missing_labels(source: str) -> InputError:
+    return InputError(
+        f"Some labels of {source} are missing, or are neither whole numbers nor names. "
+        "Give each image its class."
+    )
 
 
 def _names(values: NDArray[Any]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -85,12 +86,19 @@ def _subfolders(folder: Path) -> list[Path]:
     return [entry for entry in visible(folder) if entry.is_dir()]
 
 
+def _split_name(folder: Path) -> str | None:
+    """The split that `folder` is named for. `training_set` needs class folders to count as one."""
+    words = re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", folder.name).lower())
+    names = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
+    return names.pop() if len(names) == 1 and (len(words) == 1 or _subfolders(folder)) else None
+
+
 def _split_folders(root: Path) -> dict[str, Path]:
     """Tell split folders from class folders, although `train` is a fair name for a class."""
     folders = _subfolders(root)
-    named = [folder for folder in folders if folder.name.lower() in SPLIT_NAMES]
+    named = {folder: name for folder in folders if (name := _split_name(folder))}
     nested = [folder for folder in named if _subfolders(folder)]
-    if not named or (not nested and named != folders):
+    if not named or (not nested and list(named) != folders):
         return {"train": root}
     others = [
         folder.name
@@ -106,8 +114,7 @@ def _split_folders(root: Path) -> dict[str, Path]:
     if others:
         log.warning("Ignored the folders in %s that are not splits: %s.", root, some(others))
     splits: dict[str, Path] = {}
-    for folder in named:
-        name = SPLIT_NAMES[folder.name.lower()]
+    for folder, name in named.items():
         if name in splits:
             raise InputError(f"{splits[name]} and {folder} are both the {name} split. Keep one.")
         splits[name] = folder

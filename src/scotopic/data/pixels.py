@@ -58,7 +58,7 @@ def channels_first(array: Pixels, source: str) -> Pixels:
         (first in (1, 3), last in (1, 3)),
         (first <= 4, last <= 4),
         (middle == last, first == middle),
-        (first < min(middle, last), last < min(first, middle)),
+        (first <= 8, last <= 8),
     ):
         if leads != trails:
             return array if leads else array.transpose(0, 3, 1, 2)

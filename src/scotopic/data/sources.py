@@ -21,6 +21,18 @@ def path_of(data: Data) -> Path | None:
     return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
 
 
+def check_apart(data: Data, out: str | os.PathLike[str]) -> None:
+    """Refuse output inside class folders, where the next reading would take it for a class."""
+    path = path_of(data)
+    if path is None or not path.is_dir() or idx_files(path):
+        return
+    if Path(out).expanduser().resolve().is_relative_to(path.resolve()):
+        raise InputError(
+            f"{os.fspath(out)} lies inside the data, {path}, and would be read as a class. "
+            "Choose an --out beside the data."
+        )
+
+
 def read_splits(data: Data) -> dict[str, Split]:
     """Some of `train`, `val` and `test`, as found. Data without splits is all `train`."""
     if (path := path_of(data)) is not None:
@@ -57,6 +69,8 @@ def _read_path(path: Path) -> dict[str, Split]:
 def _read_part(part: Any, classes: Any, source: str) -> Split:
     if isinstance(part, tuple | list) and len(part) == 2:
         return from_pair(part[0], part[1], classes, source)
+    if path_of(part) is not None:
+        raise InputError(f"{source.capitalize()} is a path. Give one path that holds all splits.")
     indexable = hasattr(part, "__getitem__") and hasattr(part, "__len__")
     if isinstance(part, Dataset) or (indexable and not hasattr(part, "shape")):
         return from_dataset(part, classes, source)
