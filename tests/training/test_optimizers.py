@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.optim.lr_scheduler import CosineAnnealingLR, MultiStepLR
 
-from scotopic.training.optimizers import rate_factor
+from scotopic.training.optimizers import rate_factor, restore_optimizer
 
 
 def torch_rates(make_scheduler, steps):
@@ -28,3 +28,13 @@ def test_the_cosine_follows_a_warm_up_of_five_percent():
 @pytest.mark.parametrize("schedule", ["paper", "cosine"])
 def test_no_step_of_a_very_short_run_is_wasted(schedule):
     assert all(0 < rate_factor(schedule, k, n) <= 1 for n in range(1, 30) for k in range(n))
+
+
+def test_restored_momentum_has_its_parameters_layout():
+    weight = torch.rand(4, 3, 2, 2).contiguous(memory_format=torch.channels_last).requires_grad_()
+    optimizer, momentum = torch.optim.SGD([weight], 0.1, 0.9), torch.rand(4, 3, 2, 2)
+    state = optimizer.state_dict() | {"state": {0: {"momentum_buffer": momentum}}}
+    restore_optimizer(optimizer, state)
+    restored = optimizer.state[weight]["momentum_buffer"]
+    assert torch.equal(restored, momentum)
+    assert restored.stride() == weight.stride()

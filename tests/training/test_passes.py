@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+from scotopic import InputError
 from scotopic.data.batch import Batch
 from scotopic.methods.base import Method
 from scotopic.methods.groups import group_means
@@ -45,15 +46,22 @@ class Critic(Method):
         super().__init__()
         torch.manual_seed(2)
         self.critic = nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Linear(8, 1)).double()
-        self.optimizer = torch.optim.SGD(self.critic.parameters(), 0.05)
+        self.optimizer = torch.optim.Adam(self.critic.parameters(), 0.01, (0.5, 0.9), eps=1e-3)
 
-    def train_critic(self, outputs, labels):
+    def get_extra_state(self):
+        return self.optimizer.state_dict()["state"]
+
+    def set_extra_state(self, state):
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state})
+
+    def train_critic(self, outputs, labels, total, add_up):
         real = F.one_hot(labels, 3).double()
         between = ((outputs + real) / 2).requires_grad_()
         (slope,) = torch.autograd.grad(self.critic(between).sum(), between, create_graph=True)
-        penalty = (slope.norm(dim=1) - 1).square().mean()
+        penalty = (slope.norm(dim=1) - 1).square().sum()
         self.optimizer.zero_grad()
-        (self.critic(outputs).mean() - self.critic(real).mean() + 10 * penalty).backward()
+        (((self.critic(outputs) - self.critic(real)).sum() + 10 * penalty) / total).backward()
+        add_up([parameter.grad for parameter in self.critic.parameters()])
         self.optimizer.step()
 
     def measure(self, outputs, batch):
@@ -61,7 +69,7 @@ class Critic(Method):
 
     def gradient(self, passes):
         outputs, examples = passes.outputs()
-        self.train_critic(outputs, examples.targets)
+        self.train_critic(outputs, examples.targets, len(passes.groups), passes.add_up)
         return passes.risk(lambda values: (values["loss"] - values["critic"]).mean()).gradient
 
 
@@ -95,17 +103,17 @@ def test_a_critic_trains_in_turn_with_the_model_and_rolls_back_with_it(parts):
     assert_identical(rig.after((images * torch.nan, labels)), before)
     rig.step(images, labels)
     plain, logits = Critic(), model(images)
-    plain.train_critic(logits.detach(), labels)
+    plain.train_critic(logits.detach(), labels, 32, add_up=lambda _: None)
     assert_descended(rig, model, F.cross_entropy(logits, labels) - plain.critic(logits).mean())
 
 
 def train_every_method(rank=None):
     """Three steps, of which the second has a NaN in the last rank's part alone."""
     states = {}
-    for name in [*METHODS, "rex"]:
+    for name in [*METHODS, "rex", "critic"]:
         model = network()
         rig = Rig(
-            REx() if name == "rex" else name,
+            {"rex": REx(), "critic": Critic()}.get(name, name),
             model if rank is None else DistributedDataParallel(model),
             accumulate=1 if rank is None else 1 + rank,
         )
@@ -139,4 +147,6 @@ if __name__ == "__main__":
     rank, folder = int(sys.argv[1]), sys.argv[2]
     dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     torch.save(train_every_method(rank), f"{folder}/{rank}")
+    with pytest.raises(InputError, match="outermost"):
+        Rig("sam", nn.Sequential(DistributedDataParallel(network())))
     dist.destroy_process_group()

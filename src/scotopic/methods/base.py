@@ -52,9 +52,15 @@ class Passes(Protocol):
     def outputs(self) -> tuple[Tensor, Batch]:
         """This rank's outputs without gradients, and its examples: a second network's data."""
 
+    def add_up(self, tensors: Sequence[Tensor]) -> None:
+        """Sum each tensor over the ranks, in place: a second network's gradients."""
+
 
 class Method(nn.Module, ABC):
-    """A training method. Its state is its `state_dict`, which the step saves and rolls back.
+    """A training method.
+
+    Its state is its `state_dict`, which the step saves and rolls back.
+    State that is no buffer or submodule, such as an optimizer, goes in `get_extra_state`.
 
     The constructor's parameters that have defaults are the method's own options. Their
     annotations give the command line its flags, checks and help.

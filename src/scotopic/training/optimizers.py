@@ -1,6 +1,7 @@
 """The optimizer, and the course of its learning rate."""
 
 import math
+from typing import Any
 
 import torch
 from torch import nn
@@ -13,6 +14,18 @@ def build_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Opti
     if options.optimizer == "adamw":
         return torch.optim.AdamW(parameters, options.lr, weight_decay=decay)
     return torch.optim.SGD(parameters, options.lr, options.momentum or 0, weight_decay=decay)
+
+
+def restore_optimizer(optimizer: torch.optim.Optimizer, state: dict[str, Any]) -> None:
+    """Load `state`, and give each moment its parameter's memory layout again.
+
+    A checkpoint stores tensors contiguously, and fused optimizers do not check that layouts agree.
+    """
+    optimizer.load_state_dict(state)
+    for parameter, moments in optimizer.state.items():
+        for name, moment in moments.items():
+            if isinstance(moment, torch.Tensor) and moment.shape == parameter.shape:
+                moments[name] = torch.empty_like(parameter).copy_(moment)
 
 
 def rate_factor(schedule: Schedule, step: int, steps: int) -> float:

@@ -75,6 +75,9 @@ class BatchPasses:
             parts = [self._forward(self._batch.map(itemgetter(rows)))[0] for rows in self._parts]
         return torch.cat(parts), self._batch
 
+    def add_up(self, tensors: Sequence[Tensor]) -> None:
+        self._ranks.add_up(tensors)
+
     @contextmanager
     def _at(self, shift: Gradient | None) -> Iterator[None]:
         """Begin a pass, at θ + shift. Only a step's first pass may move BatchNorm's buffers."""

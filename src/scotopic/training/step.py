@@ -59,6 +59,11 @@ class Step:
         if isinstance(model, DistributedDataParallel):
             # The wrapper would average after every backward; a step sums once for each pass.
             model, self._process_group = model.module, model.process_group
+        if any(isinstance(module, DistributedDataParallel) for module in model.modules()):
+            raise InputError(
+                "DistributedDataParallel must be the outermost wrapper, or the ranks would not "
+                "share their groups' losses. Compile the model first, and wrap it then."
+            )
         self._model, self._optimizer, self._loss = model, optimizer, loss
         self._accumulate = checked("accumulate", COMMON_OPTIONS["accumulate"], accumulate)
         first = self._trainable()[0]
