@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 import scotopic
@@ -28,7 +30,7 @@ def test_new_folders_are_scored_whole_and_matched_by_name(trained, tmp_path):
     results = scotopic.evaluate(trained, data, tmp_path / "out", corruption="none")
     assert results["test"]["groups"]["all"]["count"] == 10
     assert results["test"]["worst"] > 0.8
-    assert "zebra (5)" in results["notes"][0]
+    assert "zebra (5)" in results["notes"][1]
 
 
 def test_another_corruption_or_seed_gives_other_noise(trained, tmp_path):
@@ -47,3 +49,10 @@ def test_it_never_overwrites_unasked_and_never_a_run(trained, tmp_path):
     assert scotopic.evaluate(trained, arrays(), tmp_path, seed=5, overwrite=True)["options"]["seed"]
     with pytest.raises(scotopic.InputError, match="holds a run"):
         scotopic.evaluate(trained, arrays(), trained.folder, overwrite=True)
+
+
+def test_a_model_file_on_its_own_remembers_its_noise_and_its_method(trained, tmp_path):
+    model = shutil.copy(trained.folder / "model.safetensors", tmp_path)
+    (tmp_path / "config.toml").write_text("epochs = 1")
+    assert scotopic.evaluate(model, arrays(), tmp_path / "out")["test"] == trained.results["test"]
+    assert "Trained by sharpdro --degrade" in (tmp_path / "out/report.html").read_text()

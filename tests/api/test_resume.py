@@ -77,9 +77,22 @@ def test_resuming_needs_no_options_and_cuts_the_history_back(trained, copy):
 
 
 @pytest.mark.parametrize("same", [{"method": "auto"}, {"method": "sharpdro"}, {"accumulate": 2}])
-def test_options_that_leave_the_result_alone_are_allowed(trained, copy, same):
-    run = scotopic.train(arrays(), copy, resume=True, progress=False, **same)
-    assert run.results["test"] == trained.results["test"]
+def test_resuming_a_finished_run_keeps_its_config(trained, copy, same):
+    scotopic.train(arrays(), copy, resume=True, progress=False, **same)
+    assert (copy / "config.toml").read_text() == (trained.folder / "config.toml").read_text()
+
+
+def test_a_finished_run_without_its_checkpoint_is_not_trained_again(trained, copy):
+    (copy / "checkpoint.safetensors").unlink()
+    assert scotopic.train(arrays(), copy, resume=True).history == trained.history
+
+
+def test_an_unfinished_run_may_change_its_accumulation(trained, copy):
+    for name in ("checkpoint.safetensors", "results.json"):
+        (copy / name).unlink()
+    run = scotopic.train(arrays(), copy, resume=True, accumulate=2, progress=False)
+    assert "accumulate = 2" in (copy / "config.toml").read_text()
+    assert run.history[0]["train_loss"] != trained.history[0]["train_loss"]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import os
+import sys
 import tomllib
 
 import numpy as np
@@ -9,7 +11,7 @@ from scotopic.evaluation.scoring import Exam
 from scotopic.methods.table import METHODS
 from scotopic.tasks import classify
 
-from helpers import CLASSES, QUICK, arrays, assert_identical, pictures, weights_of
+from helpers import CLASSES, QUICK, arrays, assert_identical, pictures, weights_of, write_folders
 
 
 def config_of(run):
@@ -143,3 +145,32 @@ def test_overwriting_needs_asking_and_good_input_and_spares_other_files(tmp_path
     assert_identical(weights_of(tmp_path), first)
     run = scotopic.train(arrays(), tmp_path, overwrite=True, **QUICK | {"epochs": 1})
     assert (len(run.history), (tmp_path / "notes.txt").read_text()) == (1, "mine")
+
+
+@pytest.mark.parametrize(
+    ("flags", "dropped"),
+    [
+        ({"method": "erm"}, "rho"),
+        ({"optimizer": "adamw"}, "momentum"),
+        ({"method": "sam", "corruption": "none"}, "ladder"),
+    ],
+)
+def test_a_flag_sets_aside_the_config_options_that_it_makes_idle(
+    trained, tmp_path, caplog, flags, dropped
+):
+    config = trained.folder / "config.toml"
+    run = scotopic.train(arrays(), tmp_path, config=config, epochs=1, progress=False, **flags)
+    assert dropped not in config_of(run)
+    assert dropped in caplog.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs file names that are not UTF-8")
+def test_a_data_path_that_is_not_utf_8_leaves_a_readable_config(tmp_path):
+    data = write_folders(tmp_path / os.fsdecode(b"donn\xe9es"), *pictures(4))
+    run = scotopic.train(data, tmp_path / "run", **QUICK)
+    assert config_of(run)["record"]["data"].endswith("donn\ufffdes")
+
+
+def test_a_run_folder_inside_the_class_folders_is_refused(tmp_path):
+    with pytest.raises(scotopic.InputError, match="inside the data"):
+        scotopic.train(write_folders(tmp_path, *pictures(4)), tmp_path / "runs/a", **QUICK)

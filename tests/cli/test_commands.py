@@ -49,6 +49,7 @@ no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine w
         ("data.npz --epochs 0", "--epochs cannot be 0. It must be greater than or equal to 1"),
         ("data.npz --epochs many", "--epochs"),
         ("data.npz --lr nan", "--lr cannot be nan"),
+        ("data.npz --lr 1e39", "--lr cannot be"),
         ("data.npz --seed -1", "--seed cannot be -1"),
         ("data.npz --method sam --rho -1", "--rho cannot be -1"),
         ("data.npz --bach-size 4", "--batch-size"),

@@ -23,6 +23,8 @@ NAMES = {"method": ("auto", *METHODS), "corruption": (*CORRUPTIONS, "none")}
 _AUTO = {"epochs": 30, "schedule": "cosine"}
 _ADAMW = {"lr": 1e-3, "weight_decay": 0.01, "momentum": None}
 
+_NEED_CORRUPTION = ("ladder", "mix", "degrade")
+
 
 def resolve(given: Mapping[str, Any]) -> TrainOptions:
     """Fill in the defaults of checked options, all but the ladder, which depends on the images."""
@@ -50,13 +52,27 @@ def resolve(given: Mapping[str, Any]) -> TrainOptions:
     return options
 
 
+def overridden(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """A config file's options under `flags`, less those that the flags leave nothing to act on."""
+    idle = []
+    if "method" in flags:
+        idle += [option for option in METHOD_OPTIONS if flags["method"] not in takers_of(option)]
+    if flags.get("optimizer") == "adamw":
+        idle.append("momentum")
+    if flags.get("corruption") == "none":
+        idle += _NEED_CORRUPTION
+    if dropped := [option for option in idle if option in config and option not in flags]:
+        log.warning("Left out of the config, as the flags make them idle: %s.", ", ".join(dropped))
+    return {name: value for name, value in config.items() if name not in idle} | dict(flags)
+
+
 def check_names(given: Mapping[str, Any]) -> None:
     for option, names in NAMES.items():
         if option in given and given[option] not in names:
             value = given[option]
             raise InputError(f"{flag(option)} cannot be {value!r}. {suggest(value, names)}")
     if given.get("corruption") == "none":
-        for option in ("ladder", "mix", "degrade"):
+        for option in _NEED_CORRUPTION:
             if given.get(option) not in (None, False, "none"):
                 raise InputError(f"{flag(option)} needs a corruption. Drop it, or name one.")
 

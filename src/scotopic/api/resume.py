@@ -11,7 +11,7 @@ from scotopic.options.checks import all_checked, flag
 from scotopic.options.train import FREE_ON_RESUME
 from scotopic.runs.checkpoint import read_checkpoint
 from scotopic.runs.config import Record, read_options, read_record
-from scotopic.runs.folder import CHECKPOINT, CONFIG
+from scotopic.runs.folder import CHECKPOINT, CONFIG, MODEL, RESULTS
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Earlier:
     options: dict[str, Any]
     record: Record
     checkpoint: dict[str, Any] | None
+
+    @property
+    def finished(self) -> bool:
+        return all((self.folder / name).exists() for name in (MODEL, RESULTS))
 
     def continued_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The stored options, with the changes in `given` that leave the result alone."""

@@ -7,14 +7,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from scotopic.api.recipes import TRAIN_OPTIONS, resolve
+from scotopic.api.recipes import TRAIN_OPTIONS, overridden, resolve
 from scotopic.api.results import write_results
 from scotopic.api.resume import earlier_run
 from scotopic.corruptions import corrupter_for
 from scotopic.corruptions.base import ladder_for
-from scotopic.data.sources import Data, path_of, read_splits
+from scotopic.data.sources import Data, check_apart, path_of, read_splits
+from scotopic.data.split import Split
 from scotopic.data.splitting import Splits, complete
-from scotopic.data.training_set import TrainingSet
 from scotopic.errors import InputError
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.summary import selected_epoch
@@ -59,23 +59,35 @@ def train(
     """
     if resume and overwrite:
         raise InputError("--resume and --overwrite contradict each other. Choose one.")
-    given = _options_in(config) | all_checked(options, TRAIN_OPTIONS)
-    remedy = "Add --resume to continue its run or --overwrite to replace it, or choose another."
-    with Output(out, reuse=resume or overwrite, remedy=remedy) as output:
+    given = overridden(_options_in(config), all_checked(options, TRAIN_OPTIONS))
+    check_apart(data, out)
+    with Output(out, reuse=resume or overwrite, remedy=_remedy(Path(out).expanduser())) as output:
         earlier = earlier_run(output.path) if resume and output.found else None
         resolved = resolve(earlier.continued_with(given) if earlier else given)
         splits, fingerprints = _read(data, resolved.seed)
         if earlier:
             earlier.check_data(fingerprints)
+            if earlier.finished and not earlier.checkpoint:
+                log.warning("%s has finished, so there is nothing to resume.", output.path)
+                return Run(output.path)
         if resolved.ladder is None and resolved.corruption != "none":
             resolved = replace(resolved, ladder=ladder_for(*splits.train.shape[1:]))
         record = earlier.record if earlier else _record(data, given, fingerprints)
+        trainer = Trainer(resolved, splits.train, _exam(splits.val, resolved, "val"))
+        if earlier and earlier.checkpoint:
+            trainer.load_state_dict(earlier.checkpoint)
         output.create(replacing=RUN_FILES if overwrite else ())
-        write_config(output.path / CONFIG, resolved.flat(), record)
-        checkpoint = earlier.checkpoint if earlier else None
+        if len(trainer.history) < resolved.epochs:  # A finished run keeps the options that made it.
+            write_config(output.path / CONFIG, resolved.flat(), record)
         with Progress(resolved.epochs, shown=progress) as shown:
-            _run(output.path, resolved, record, splits, checkpoint, shown)
+            _run(output.path, trainer, _facts(resolved, record, splits), splits.test, shown)
     return Run(output.path)
+
+
+def _remedy(out: Path) -> str:
+    if os.access(out / CONFIG, os.R_OK):
+        return "Add --resume to continue a run there, --overwrite to replace it, or choose another."
+    return "Choose another --out, or add --overwrite to write there, over files of the same name."
 
 
 def _options_in(config: str | os.PathLike[str] | None) -> dict[str, Any]:
@@ -95,21 +107,16 @@ def _read(data: Data, seed: int) -> tuple[Splits, dict[str, str]]:
 
 def _record(data: Data, given: dict[str, Any], fingerprints: dict[str, str]) -> Record:
     path = path_of(data)
-    source = "" if path is None else str(path.resolve())
+    source = "" if path is None else os.fsencode(path.resolve()).decode(errors="replace")
     return Record(version("scotopic"), given.get("method", "auto"), source, fingerprints)
 
 
-def _run(
-    folder: Path,
-    options: TrainOptions,
-    record: Record,
-    splits: Splits,
-    checkpoint: dict[str, Any] | None,
-    progress: Progress,
-) -> None:
-    for note in splits.notes:
-        log.warning(note)
-    facts: dict[str, Any] = {
+def _exam(split: Split, options: TrainOptions, name: str) -> Exam:
+    return Exam(split, corrupter_for(options.corruption, options.ladder), options.seed, name)
+
+
+def _facts(options: TrainOptions, record: Record, splits: Splits) -> dict[str, Any]:
+    return {
         "method": options.method,
         "requested_method": record.requested_method,
         "options": options.flat(),
@@ -121,19 +128,23 @@ def _run(
         },
         "notes": splits.notes,
     }
+
+
+def _run(
+    folder: Path, trainer: Trainer, facts: dict[str, Any], test: Split, progress: Progress
+) -> None:
+    for note in facts["notes"]:
+        log.warning(note)
     progress.say(training_plan(facts))
-    corrupter = corrupter_for(options.corruption, options.ladder)
-    validation = Exam(splits.val, corrupter, options.seed, "val")
-    trainer = Trainer(options, TrainingSet(splits.train, options), validation)
-    if checkpoint:
-        trainer.load_state_dict(checkpoint)
+    if trainer.history:
         progress.say(f"Resuming after epoch {len(trainer.history)}.")
     trainer.fit(folder, progress)
+    options = trainer.options
     epoch = selected_epoch(trainer.history, options.select)
-    facts |= {
+    outcome = {
         "train_seconds": sum(entry["train_seconds"] for entry in trainer.history),
         "selected_epoch": epoch,
         "val": trainer.history[epoch - 1]["val"],
     }
-    test = Exam(splits.test, corrupter, options.seed, "test")
-    write_results(folder, load(folder).to(options.device), test, facts)
+    model = load(folder).to(options.device)
+    write_results(folder, model, _exam(test, options, "test"), facts | outcome)

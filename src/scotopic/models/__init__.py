@@ -17,7 +17,7 @@ Factory = Callable[[Sequence[int], int], nn.Module]
 def factory_for(name: str) -> Factory:
     if name == "small":
         return small
-    match = re.fullmatch(r"wrn-([0-9]+)-([0-9]+)", name)
+    match = re.fullmatch(r"wrn-([0-9]{1,4})-([0-9]{1,2})", name)
     if not match:
         raise InputError(f"--model cannot be {name!r}. {suggest(name, ['small', 'wrn-28-2'])}")
     depth, width = map(int, match.groups())

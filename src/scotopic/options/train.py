@@ -10,7 +10,9 @@ Ladder = Literal["cifar", "imagenet64", "imagenet"]
 Schedule = Literal["paper", "cosine"]
 Selection = Literal["worst", "mean", "macro", "last"]
 
-# The options that a resumed run may change: they say how the work is done, not what is computed.
+_HUGE = 1e30  # Optimizers fail on factors near the end of float32's range.
+
+# The options that a resumed run may change, to fit the machine on which it goes on.
 FREE_ON_RESUME = frozenset({"device", "accumulate"})
 
 
@@ -59,13 +61,17 @@ class TrainOptions:
     optimizer: Annotated[Literal["sgd", "adamw"], Field(description="Default: sgd.")] = "sgd"
     lr: Annotated[
         float,
-        Field(gt=0, description="The peak learning rate. Default: 0.03, or 0.001 with adamw."),
+        Field(
+            gt=0,
+            le=_HUGE,
+            description="The peak learning rate. Default: 0.03, or 0.001 with adamw.",
+        ),
     ] = 0.03
     momentum: Annotated[
         float | None, Field(ge=0, lt=1, description="For sgd only. Default: 0.9.")
     ] = 0.9
     weight_decay: Annotated[
-        float, Field(ge=0, description="Default: 0.0005, or 0.01 with adamw.")
+        float, Field(ge=0, le=_HUGE, description="Default: 0.0005, or 0.01 with adamw.")
     ] = 5e-4
     schedule: Annotated[
         Schedule,

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from scotopic.errors import some
+
 Results = Mapping[str, Any]
 
 
@@ -20,9 +22,9 @@ def group_name(group: str) -> str:
 
 def method_name(results: Results) -> str:
     """The method, with what else decides the images that it trains on."""
-    options = results["options"]
-    name = results["method"] + " --mix poisson" * (options.get("mix") == "poisson")
-    name += " --degrade" * options.get("degrade", False)
+    options = results.get("training") or results["options"]  # An evaluation has its own options.
+    name: str = results["method"] + " --mix poisson" * (options["mix"] == "poisson")
+    name += " --degrade" * options["degrade"]
     return f"auto ({name})" if results.get("requested_method") == "auto" else name
 
 
@@ -38,8 +40,9 @@ def training_plan(results: Results) -> str:
     counts = data["splits"]
     return (
         f"Training {options['model']} by {method_name(results)} on {options['device']}, with "
-        f"{noise_name(results)}.\n{len(data['classes'])} classes; {counts['train']:,} images to "
-        f"train, {counts['val']:,} to validate and {counts['test']:,} to test."
+        f"{noise_name(results)}.\n{len(data['classes'])} classes: {some(data['classes'])}.\n"
+        f"{counts['train']:,} images to train, {counts['val']:,} to validate and "
+        f"{counts['test']:,} to test."
     )
 
 

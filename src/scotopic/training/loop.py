@@ -11,6 +11,7 @@ from torch import Tensor
 
 from scotopic.corruptions.base import SEVERITIES
 from scotopic.corruptions.streams import key_of
+from scotopic.data.split import Split
 from scotopic.data.training_set import TrainingSet
 from scotopic.errors import TrainingError
 from scotopic.evaluation.scoring import Exam
@@ -22,7 +23,7 @@ from scotopic.runs.checkpoint import write_checkpoint
 from scotopic.runs.folder import CHECKPOINT, write_history
 from scotopic.runs.weights import write_model
 from scotopic.training.device import seeded
-from scotopic.training.optimizers import build_optimizer, rate_factor
+from scotopic.training.optimizers import build_optimizer, rate_factor, restore_optimizer
 from scotopic.training.progress import Progress
 from scotopic.training.step import Step
 
@@ -34,10 +35,12 @@ class Trainer:
     epoch is all that a resumed run needs.
     """
 
-    def __init__(self, options: TrainOptions, data: TrainingSet, validation: Exam) -> None:
-        self._options, self._data, self._validation = options, data, validation
+    def __init__(self, options: TrainOptions, train: Split, validation: Exam) -> None:
+        self.options, self._validation = options, validation
+        self._data = TrainingSet(train, options)
         with seeded(key_of(options.seed, "weights"), "cpu"):
-            self._model = Classifier(blueprint_for(options.model, data.split)).to(options.device)
+            blueprint = blueprint_for(options.model, self._data.split)
+            self._model = Classifier(blueprint).to(options.device)
         self._optimizer = build_optimizer(self._model, options)
         method = build_method(options.method, SEVERITIES, dict(options.method_options))
         self._step = Step(self._model, self._optimizer, method, accumulate=options.accumulate)
@@ -46,7 +49,7 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "options": self._options.flat(),
+            "options": self.options.flat(),
             "history": self.history,
             "model": self._model.state_dict(),
             "selected": self._selected,
@@ -57,33 +60,36 @@ class Trainer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.history, self._selected = state["history"], state["selected"]
         self._model.load_state_dict(state["model"])
-        self._optimizer.load_state_dict(state["optimizer"])
+        restore_optimizer(self._optimizer, state["optimizer"])
         self._step.load_state_dict(state["step"])
 
     def fit(self, folder: Path, progress: Progress) -> None:
         """Train the epochs that remain, and keep `folder` up to date after each."""
         if self.history:  # The last run may have been killed just after its checkpoint.
             self._publish(folder)
-        for epoch in range(len(self.history) + 1, self._options.epochs + 1):
+        for epoch in range(len(self.history) + 1, self.options.epochs + 1):
             try:
                 entry = self._train_epoch(epoch, progress) | self._validate()
             except TrainingError as error:
                 kept = f" The checkpoint of epoch {epoch - 1} remains." if epoch > 1 else ""
-                raise TrainingError(f"Training stopped in epoch {epoch}. {error}{kept}") from None
+                raise TrainingError(
+                    f"Training stopped in epoch {epoch}. {error} "
+                    f"Another --lr needs a new folder, or --overwrite.{kept}"
+                ) from None
             self.history.append(entry)
-            selected = selected_epoch(self.history, self._options.select) == epoch
+            selected = selected_epoch(self.history, self.options.select) == epoch
             if selected:
                 self._selected = {k: v.clone() for k, v in self._model.state_dict().items()}
             write_checkpoint(folder / CHECKPOINT, self.state_dict())
             self._publish(folder)
-            progress.finish_epoch(entry, selected=selected and self._options.select != "last")
+            progress.finish_epoch(entry, selected=selected and self.options.select != "last")
 
     def _publish(self, folder: Path) -> None:
-        write_model(folder, self._model.blueprint, self._selected)
+        write_model(folder, self._model.blueprint, self._selected, self.options)
         write_history(folder, self.history)
 
     def _train_epoch(self, epoch: int, progress: Progress) -> dict[str, Any]:
-        options, steps = self._options, self._data.steps_per_epoch
+        options, steps = self.options, self._data.steps_per_epoch
         self._model.train()
         losses, batch_seconds, skipped = [], 0.0, self._step.skipped
         batches = progress.track(self._data.batches(epoch), epoch, steps)
@@ -100,7 +106,7 @@ class Trainer:
         finite = list(filter(math.isfinite, torch.stack(losses).tolist()))
         skipped = self._step.skipped - skipped
         if skipped == steps:
-            raise TrainingError("Every step met infinity or NaN. Lower the learning rate (--lr).")
+            raise TrainingError("Every step met infinity or NaN. Lower the learning rate.")
         return {
             "epoch": epoch,
             "lr": rate,
@@ -116,6 +122,6 @@ class Trainer:
         scored = self._validation.score(self._model)
         checked = [*self._model.state_dict().values(), *(one.losses for one in scored.values())]
         if not all(tensor.isfinite().all() for tensor in checked):
-            raise TrainingError("The model became infinite or NaN. Lower the learning rate (--lr).")
+            raise TrainingError("The model became infinite or NaN. Lower the learning rate.")
         summary = summarise(scored, self._validation.split)
         return {"val": summary, "val_seconds": time.perf_counter() - started}
