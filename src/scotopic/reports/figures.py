@@ -19,7 +19,7 @@ _ARM_COLOURS = ("#0b6aa2", "#c8570a")
 
 def score_by_severity(arms: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Markup:
     """One line for each arm's groups, with its intervals."""
-    figure, (axes,) = _figure(1)
+    figure, (axes,) = new_figure(1)
     for (name, groups), colour in zip(arms.items(), _ARM_COLOURS, strict=False):
         value, low, high = (
             [100 * group[key] for group in groups.values()] for key in ("value", "low", "high")
@@ -29,11 +29,11 @@ def score_by_severity(arms: Mapping[str, Mapping[str, Mapping[str, float]]]) -> 
     axes.set(xlabel="severity", ylabel="test accuracy (%)")
     if len(arms) > 1:
         axes.legend(frameon=False)
-    return _svg(figure, "Test accuracy against severity")
+    return as_svg(figure, "Test accuracy against severity")
 
 
 def learning_curves(history: History, selected: int) -> Markup:
-    figure, (loss, accuracy) = _figure(2)
+    figure, (loss, accuracy) = new_figure(2)
     epochs = [entry["epoch"] for entry in history]
     loss.plot(epochs, [entry["train_loss"] for entry in history], ".-", color="#444444")
     loss.set(ylabel="training loss")
@@ -44,11 +44,11 @@ def learning_curves(history: History, selected: int) -> Markup:
     for axes in (loss, accuracy):
         axes.axvline(selected, color="#888888", linestyle=":")
         _over_epochs(axes)
-    return _svg(figure, "Training loss and validation accuracy by epoch")
+    return as_svg(figure, "Training loss and validation accuracy by epoch")
 
 
 def group_weights(history: History) -> Markup:
-    figure, (axes,) = _figure(1)
+    figure, (axes,) = new_figure(1)
     groups = list(history[0]["val"]["groups"])
     start = 1 / len(groups)
     curves = {
@@ -58,10 +58,10 @@ def group_weights(history: History) -> Markup:
     _by_group(figure, axes, range(len(history) + 1), curves)
     axes.set(ylabel="group weight", ylim=(0, None))
     _over_epochs(axes)
-    return _svg(figure, "The weight of each group by epoch")
+    return as_svg(figure, "The weight of each group by epoch")
 
 
-def _figure(columns: int) -> tuple[Figure, list[Axes]]:
+def new_figure(columns: int) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(8, 3), layout="constrained")
     panels = list(figure.subplots(1, columns, squeeze=False)[0])
     for axes in panels:
@@ -85,7 +85,7 @@ def _over_epochs(axes: Axes) -> None:
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
 
-def _svg(figure: Figure, title: str) -> Markup:
+def as_svg(figure: Figure, title: str) -> Markup:
     text = io.StringIO()
     # Text stays text, and the salt makes the ids the same each time and different in each figure.
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": title}):
