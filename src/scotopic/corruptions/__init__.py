@@ -15,6 +15,26 @@ from scotopic.errors import InputError, suggest
 from scotopic.options.checks import checked
 from scotopic.options.train import COMMON_OPTIONS, Ladder
 
+# The 15 that the mean corruption error averages, in the paper's order, and the four it holds out.
+STANDARD = (
+    "gaussian_noise",
+    "shot_noise",
+    "impulse_noise",
+    "defocus_blur",
+    "glass_blur",
+    "motion_blur",
+    "zoom_blur",
+    "snow",
+    "frost",
+    "fog",
+    "brightness",
+    "contrast",
+    "elastic_transform",
+    "pixelate",
+    "jpeg_compression",
+)
+EXTRA = ("speckle_noise", "gaussian_blur", "spatter", "saturate")
+
 CORRUPTIONS: dict[str, Corruption[Any]] = {
     "gaussian_noise": GAUSSIAN_NOISE,
     "shot_noise": SHOT_NOISE,
@@ -51,10 +71,12 @@ def corrupt(
     _check_images(batch)
     severities = _severities(severity, len(batch)).to(batch.device)
     ladder = checked("ladder", COMMON_OPTIONS["ladder"], ladder) or ladder_for(*batch.shape[2:])
+    corrupter = Corrupter(CORRUPTIONS[corruption], ladder)
+    corrupter.check(batch.shape[1:])
     seed = int(torch.randint(2**62, ())) if seed is None else checked("seed", int, seed)
     streams = Streams.of(torch.arange(len(batch), device=batch.device), seed, "corrupt")
     precise = batch.detach().to(torch.promote_types(batch.dtype, torch.float32))
-    return Corrupter(CORRUPTIONS[corruption], ladder)(precise, severities, streams).to(batch.dtype)
+    return corrupter(precise, severities, streams).to(batch.dtype)
 
 
 def _check_images(batch: Tensor) -> None:

@@ -26,11 +26,13 @@ class Corruption(Generic[Constant]):
     """`apply` takes clean images [N, C, H, W] in 0..1 to a constant, and may change its input.
 
     `deepen` takes images from one constant to a harsher one, where there is a rule for that.
+    `check` raises InputError for a shape (C, H, W) that `apply` cannot take, where there is one.
     """
 
     ladders: Mapping[Ladder, Sequence[Constant]]
     apply: Callable[[Tensor, Constant, Streams], Tensor]
     deepen: Callable[[Tensor, Constant, Constant, Streams], Tensor] | None = None
+    check: Callable[[Sequence[int]], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class Corrupter(Generic[Constant]):
 
     corruption: Corruption[Constant]
     ladder: Ladder
+
+    def check(self, shape: Sequence[int]) -> None:
+        """Raise InputError if images of `shape` (C, H, W) cannot take this corruption."""
+        if self.corruption.check is not None:
+            self.corruption.check(shape)
 
     def reachable(self, own: Tensor, wanted: Tensor) -> Tensor:
         """Where images at severities `own` [N] end up when they are degraded towards `wanted`."""
