@@ -1,0 +1,72 @@
+"""What `estimate_noise` returns."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from scotopic.errors import InputError
+from scotopic.options.sensor import Encoding, Sensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoiseEstimate:
+    """The line variance = gain·mean + intercept, in linear values of 0..1; or why there is none.
+
+    Attributes:
+        problem: Why nothing could be estimated. If it is set, there are no numbers.
+        gain: What one electron adds to a value.
+        read_noise: In electrons; None where the frames do not show it, and `notes` says why.
+        black_level: The value of no light that `read_noise` assumes.
+        intercept: The line's variance at a mean of 0.
+        encoding: How the values were taken to linear light.
+        means, variances: The measured points, with the effect of clipping undone.
+        notes: What to know before relying on the numbers.
+    """
+
+    problem: str | None = None
+    gain: float | None = None
+    read_noise: float | None = None
+    black_level: float | None = None
+    intercept: float | None = None
+    encoding: Encoding | None = None
+    means: tuple[float, ...] = ()
+    variances: tuple[float, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def sensor(self, **fields: Any) -> Sensor:
+        """The camera that took the frames. `fields` are those of `Sensor`, and take precedence.
+
+        Read noise that the frames do not show is the default, or less if the line allows no more.
+        """
+        if self.gain is None or self.intercept is None or self.black_level is None:
+            raise InputError(
+                f"{self.problem} To simulate a sensor without an estimate, give its photons."
+            )
+        read_noise = self.read_noise
+        if read_noise is None:
+            in_the_dark = max(0, self.gain * self.black_level + self.intercept)
+            read_noise = min(math.sqrt(in_the_dark) / self.gain, Sensor.read_noise)
+        measured = {
+            "gain": self.gain,
+            "read_noise": read_noise,
+            "black_level": self.black_level,
+            "encoding": self.encoding,
+        }
+        return Sensor.from_dict(measured | fields)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes, as values that JSON can hold."""
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in asdict(self).items()
+        }
+
+    def __str__(self) -> str:
+        if self.gain is None or self.black_level is None:
+            return str(self.problem)
+        photons = float(f"{(1 - self.black_level) / self.gain:.3g}")
+        found = f"Gain {self.gain:.3g} of white per electron ({photons:,g} photons at white)"
+        if self.read_noise is not None:
+            found += f", read noise {self.read_noise:.3g} electrons"
+        values = "sRGB" if self.encoding == "srgb" else "linear"
+        return " ".join([f"{found}, taking the values as {values}.", *self.notes])
