@@ -23,6 +23,7 @@ RANDOM = ["gaussian_noise", "shot_noise", "snow"]
     ladder=st.sampled_from(["cifar", "imagenet64", "imagenet"]),
 )
 def test_shape_type_range_and_input_are_kept(name, shape, dtype, ladder):
+    shape = (3, *shape[1:]) if name == "saturate" else shape
     images = torch.rand(6, *shape).to(dtype)
     before = images.clone()
     result = scotopic.corrupt(images, name, torch.arange(6), ladder)

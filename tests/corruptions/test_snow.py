@@ -6,7 +6,8 @@ import torch
 from scipy import ndimage
 
 import scotopic
-from scotopic.corruptions.snow import magnify_centre, streak
+from scotopic.corruptions.blur import streak
+from scotopic.corruptions.snow import magnify_centre
 
 
 @pytest.mark.parametrize("zoom", [1, 1.25, 1.75, 2.25, 4.5])

@@ -7,9 +7,17 @@ import torch
 from torch import Tensor
 
 from scotopic.corruptions.base import SEVERITIES, Corrupter, Corruption, ladder_for
+from scotopic.corruptions.blur import DEFOCUS_BLUR, GAUSSIAN_BLUR, MOTION_BLUR, ZOOM_BLUR
+from scotopic.corruptions.colour import BRIGHTNESS, CONTRAST, SATURATE
+from scotopic.corruptions.elastic import ELASTIC_TRANSFORM
+from scotopic.corruptions.fog import FOG
+from scotopic.corruptions.frost import FROST
+from scotopic.corruptions.glass import GLASS_BLUR
 from scotopic.corruptions.jpeg import JPEG_COMPRESSION
-from scotopic.corruptions.noise import GAUSSIAN_NOISE, SHOT_NOISE
+from scotopic.corruptions.noise import GAUSSIAN_NOISE, IMPULSE_NOISE, SHOT_NOISE, SPECKLE_NOISE
+from scotopic.corruptions.pixelate import PIXELATE
 from scotopic.corruptions.snow import SNOW
+from scotopic.corruptions.spatter import SPATTER
 from scotopic.corruptions.streams import Streams
 from scotopic.errors import InputError, suggest
 from scotopic.options.checks import checked
@@ -38,8 +46,23 @@ EXTRA = ("speckle_noise", "gaussian_blur", "spatter", "saturate")
 CORRUPTIONS: dict[str, Corruption[Any]] = {
     "gaussian_noise": GAUSSIAN_NOISE,
     "shot_noise": SHOT_NOISE,
-    "jpeg_compression": JPEG_COMPRESSION,
+    "impulse_noise": IMPULSE_NOISE,
+    "defocus_blur": DEFOCUS_BLUR,
+    "glass_blur": GLASS_BLUR,
+    "motion_blur": MOTION_BLUR,
+    "zoom_blur": ZOOM_BLUR,
     "snow": SNOW,
+    "frost": FROST,
+    "fog": FOG,
+    "brightness": BRIGHTNESS,
+    "contrast": CONTRAST,
+    "elastic_transform": ELASTIC_TRANSFORM,
+    "pixelate": PIXELATE,
+    "jpeg_compression": JPEG_COMPRESSION,
+    "speckle_noise": SPECKLE_NOISE,
+    "gaussian_blur": GAUSSIAN_BLUR,
+    "spatter": SPATTER,
+    "saturate": SATURATE,
 }
 
 
@@ -59,7 +82,7 @@ def corrupt(
 
     Args:
         batch: Floating-point images [N, C, H, W] in 0..1.
-        corruption: `gaussian_noise`, `shot_noise`, `jpeg_compression` or `snow`.
+        corruption: One of Hendrycks and Dietterich's 19, such as `shot_noise` or `motion_blur`.
         severity: 0 (unchanged) to 5: one for all images, or one for each, [N].
         ladder: Which published constants. By default, those for the images' size.
         seed: The same seed gives the same pixels; each image of the batch gets its own noise.
@@ -92,9 +115,10 @@ def _check_images(batch: Tensor) -> None:
             f"{expected}, but {list(batch.shape)} seems to have its channels last. "
             "Pass batch.permute(0, 3, 1, 2)."
         )
-    if len(batch) and not 0 <= batch.min() <= batch.max() <= 1:
+    least, most = map(float, batch.detach().aminmax()) if len(batch) else (0, 0)
+    if not 0 <= least <= most <= 1:
         raise InputError(
-            f"{expected}, but these run from {batch.min():g} to {batch.max():g}. "
+            f"{expected}, but these run from {least:g} to {most:g}. "
             "Corrupt before you normalise, and replace any NaN."
         )
 

@@ -1,5 +1,6 @@
 """What a corruption is: a function, and its constants at five severities on three ladders."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -11,6 +12,10 @@ from scotopic.corruptions.streams import Streams
 from scotopic.options.train import Ladder
 
 SEVERITIES = 6  # 0 is the image as given.
+
+# How many values are corrupted at once: what keeps the temporaries in a CPU's cache, and what
+# bounds their memory on an accelerator.
+_CPU_VALUES, _DEVICE_VALUES = 2**19, 2**26
 
 Constant = TypeVar("Constant")
 
@@ -61,17 +66,27 @@ class Corrupter(Generic[Constant]):
         The images are clean, or stand at the severities `own`, from which theirs are `reachable`.
         """
         own = torch.zeros_like(severities) if own is None else own
-        constants = self.corruption.ladders[self.ladder]
-        moves = own * SEVERITIES + severities
-        result = images.clone()
-        for move in moves[severities > own].unique().tolist():
-            start, end = divmod(move, SEVERITIES)
-            rows = (moves == move).nonzero()[:, 0]
-            part, target = images.index_select(0, rows), constants[end - 1]
-            if start == 0:
-                part = self.corruption.apply(part, target, streams[rows])
-            else:
-                assert self.corruption.deepen is not None
-                part = self.corruption.deepen(part, constants[start - 1], target, streams[rows])
-            result.index_copy_(0, rows, part)
+        moves = (own * SEVERITIES + severities).where(severities > own, 0).cpu()
+        result = torch.empty_like(images)
+        budget = _CPU_VALUES if images.is_cpu else _DEVICE_VALUES
+        at_once = max(budget // math.prod(images.shape[1:]), 1)
+        for move in moves.unique().tolist():
+            for rows in (moves == move).nonzero()[:, 0].split(at_once):
+                first, last = int(rows[0]), int(rows[-1])
+                rows = rows.to(images.device)
+                part = self._move(images.index_select(0, rows), move, streams[rows])
+                if last - first < len(rows):  # Neighbours are copied faster as one block.
+                    result[first : last + 1] = part
+                else:
+                    result.index_copy_(0, rows, part)
         return result
+
+    def _move(self, images: Tensor, move: int, streams: Streams) -> Tensor:
+        start, end = divmod(move, SEVERITIES)
+        constants = self.corruption.ladders[self.ladder]
+        if end == 0:
+            return images
+        if start == 0:
+            return self.corruption.apply(images, constants[end - 1], streams)
+        assert self.corruption.deepen is not None
+        return self.corruption.deepen(images, constants[start - 1], constants[end - 1], streams)

@@ -1,4 +1,4 @@
-"""Gaussian and shot noise, with the constants of Hendrycks and Dietterich (2019)."""
+"""Gaussian, shot, impulse and speckle noise, after Hendrycks and Dietterich (2019)."""
 
 import math
 
@@ -29,6 +29,24 @@ def _fewer_photons(images: Tensor, own: int, photons: int, streams: Streams) -> 
     return thinned_counts(images.mul_(own).round_(), own, photons, streams).div_(photons)
 
 
+def _impulse(images: Tensor, share: float, streams: Streams) -> Tensor:
+    """Each value turns black or white, equally often, with probability `share`."""
+    words = streams.words(*images.shape[1:])
+    limit = round((1 - share) * 2**31)
+    # Words beyond ±limit push their value out of 0..1, and the rest add nothing.
+    return images.add_(words.sub_(words.clamp(-limit, limit - 1))).clamp_(0, 1)
+
+
+def _more_impulse(images: Tensor, own: float, share: float, streams: Streams) -> Tensor:
+    """Exact: a value that is struck twice is still black or white equally often."""
+    return _impulse(images, (share - own) / (1 - own), streams)
+
+
+def _speckle(images: Tensor, sigma: float, streams: Streams) -> Tensor:
+    """clip(x + x·σ·N(0, 1), 0, 1)."""
+    return images.addcmul_(images, streams.normal(*images.shape[1:]), value=sigma).clamp_(0, 1)
+
+
 GAUSSIAN_NOISE = Corruption(
     {
         "cifar": (0.04, 0.06, 0.08, 0.09, 0.10),
@@ -47,4 +65,23 @@ SHOT_NOISE = Corruption(
     },
     _shot,
     _fewer_photons,
+)
+
+IMPULSE_NOISE = Corruption(
+    {
+        "cifar": (0.01, 0.02, 0.03, 0.05, 0.07),
+        "imagenet64": (0.01, 0.02, 0.05, 0.08, 0.14),
+        "imagenet": (0.03, 0.06, 0.09, 0.17, 0.27),
+    },
+    _impulse,
+    _more_impulse,
+)
+
+SPECKLE_NOISE = Corruption(
+    {
+        "cifar": (0.06, 0.1, 0.12, 0.16, 0.2),
+        "imagenet64": (0.15, 0.2, 0.25, 0.3, 0.35),
+        "imagenet": (0.15, 0.2, 0.35, 0.45, 0.6),
+    },
+    _speckle,
 )

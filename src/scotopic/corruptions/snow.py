@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from scotopic.corruptions.base import Corruption
+from scotopic.corruptions.blur import streak
+from scotopic.corruptions.colour import grey
 from scotopic.corruptions.streams import Streams
-
-_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
 
 class Snowfall(NamedTuple):
@@ -31,15 +31,9 @@ def _snow(images: Tensor, fall: Snowfall, streams: Streams) -> Tensor:
     flakes = field.where(field >= fall.threshold, 0).clamp(max=1)
     angles = torch.deg2rad(-135 + 90 * streams.fork("angle").uniform())
     flakes = streak(flakes, angles, fall.radius, fall.sigma)
-    whitened = torch.maximum(images, 1.5 * _grey(images) + 0.5)
-    picture = fall.blend * images + (1 - fall.blend) * whitened
-    return (picture + flakes + flakes.flip(2, 3)).clamp(0, 1)
-
-
-def _grey(images: Tensor) -> Tensor:
-    if images.shape[1] != 3:
-        return images.mean(1, keepdim=True)
-    return (images * images.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
+    whitened = torch.maximum(images, 1.5 * grey(images) + 0.5)
+    picture = images.mul_(fall.blend).add_(whitened.mul_(1 - fall.blend))
+    return picture.add_(flakes).add_(flakes.flip(2, 3)).clamp_(0, 1)
 
 
 def _centre(images: Tensor, height: int, width: int) -> Tensor:
@@ -53,25 +47,6 @@ def magnify_centre(images: Tensor, zoom: float) -> Tensor:
     crop = _centre(images, math.ceil(height / zoom), math.ceil(width / zoom))
     size = [round(side * zoom) for side in crop.shape[2:]]
     return _centre(F.interpolate(crop, size, mode="bilinear", align_corners=True), height, width)
-
-
-def streak(images: Tensor, angles: Tensor, radius: int, sigma: float) -> Tensor:
-    """Blur `images` [N, 1, H, W] to one side, each along its own angle [N], in radians.
-
-    The kernel is half a Gaussian, 2·radius + 1 pixels long. Edge pixels repeat outside the frame.
-    """
-    reach = 2 * radius
-    distances = torch.arange(reach + 1, device=images.device)
-    weights = torch.softmax(-(distances**2) / (2 * sigma**2), 0)
-    down = (angles.sin()[:, None] * distances).round().long() + reach
-    across = (angles.cos()[:, None] * distances).round().long() + reach
-    padded = F.pad(images, [reach] * 4, mode="replicate")[:, 0]
-    shifted = padded.unfold(1, images.shape[2], 1).unfold(2, images.shape[3], 1)
-    rows = torch.arange(len(images), device=images.device)
-    blurred = torch.zeros_like(images[:, 0])
-    for tap, weight in enumerate(weights):
-        blurred += weight * shifted[rows, down[:, tap], across[:, tap]]
-    return blurred[:, None]
 
 
 _CIFAR = (

@@ -8,8 +8,10 @@ image gets the same numbers whichever batch it falls in. torch's generators offe
 import hashlib
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,6 +19,7 @@ from torch import Tensor
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 _FIRST = 0xBF58476D1CE4E5B9 - 2**64
 _SECOND = 0x94D049BB133111EB - 2**64
+_ROUNDS = ((30, _FIRST), (27, _SECOND), (31, None))
 
 
 def key_of(*path: int | str) -> int:
@@ -26,12 +29,30 @@ def key_of(*path: int | str) -> int:
 
 
 def _scramble(state: Tensor) -> Tensor:
-    """SplitMix64's output function, in place. The masks make torch's shifts logical ones."""
-    for shift, factor in ((30, _FIRST), (27, _SECOND), (31, None)):
+    """SplitMix64's output function, in place."""
+    if state.is_cpu:
+        # The same bits, three times as fast: numpy vectorises 64-bit shifts, and torch does not.
+        bits = state.numpy().view(np.uint64)
+        for shift, factor in _ROUNDS:
+            bits ^= bits >> np.uint64(shift)
+            if factor is not None:
+                bits *= np.uint64(factor % 2**64)
+        return state
+    return _scramble_on_any_device(state)
+
+
+def _scramble_on_any_device(state: Tensor) -> Tensor:
+    """The masks make torch's shifts logical ones."""
+    for shift, factor in _ROUNDS:
         state ^= (state >> shift).bitwise_and_(2 ** (64 - shift) - 1)
         if factor is not None:
             state *= factor
     return state
+
+
+@lru_cache(maxsize=4)
+def _steps(count: int, device: torch.device) -> Tensor:
+    return torch.arange(1, count + 1, device=device) * _GOLDEN
 
 
 @dataclass(frozen=True)
@@ -57,18 +78,22 @@ class Streams:
     def words(self, *shape: int) -> Tensor:
         """32 random bits each: int32 [N, *shape]."""
         count = math.prod(shape)
-        steps = torch.arange(1, (count + 1) // 2 + 1, device=self.keys.device) * _GOLDEN
+        steps = _steps((count + 1) // 2, self.keys.device)
         pairs = _scramble(self.keys[:, None] + steps)
         return pairs.view(torch.int32)[:, :count].reshape(len(self.keys), *shape)
 
     def uniform(self, *shape: int) -> Tensor:
         """Uniform on [0, 1): float32 [N, *shape]."""
-        return (self.words(*shape) >> 8).float().mul_(2**-24).add_(0.5)
+        return self._top_bits(*shape).mul_(2**-24).add_(0.5)
 
     def normal(self, *shape: int) -> Tensor:
         """Standard normal, by inverting its distribution function: float32 [N, *shape]."""
-        inside = (self.words(*shape) >> 8).float().add_(0.5).mul_(2**-23)  # Never -1 or 1.
+        inside = self._top_bits(*shape).add_(0.5).mul_(2**-23)  # Never -1 or 1.
         return inside.erfinv_().mul_(math.sqrt(2))
+
+    def _top_bits(self, *shape: int) -> Tensor:
+        """The 24 bits of each word that a float32 holds exactly, as −2²³..2²³−1."""
+        return self.words(*shape).bitwise_right_shift_(8).float()
 
     def shuffled(self) -> Tensor:
         """A random order of the N examples: int64 [N]."""

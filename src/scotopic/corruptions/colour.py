@@ -1,0 +1,101 @@
+"""Brightness, contrast and saturation, with the constants of Hendrycks and Dietterich (2019).
+
+Three channels are RGB. The benchmark edits HSV; hue never changes, so it need not be computed:
+each channel keeps its place between the pixel's largest channel, V, and its smallest.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.base import Corruption
+from scotopic.corruptions.streams import Streams
+from scotopic.errors import InputError
+
+_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
+
+
+class Saturation(NamedTuple):
+    factor: float
+    offset: float = 0
+
+
+def grey(images: Tensor) -> Tensor:
+    """The luma of RGB `images` [N, C, H, W], or the mean of other channels: [N, 1, H, W]."""
+    if images.shape[1] != 3:
+        return images.mean(1, keepdim=True)
+    return (images * images.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
+
+
+def paint(colours: Sequence[Sequence[int]], images: Tensor) -> Tensor:
+    """K 8-bit RGB `colours` to lay over `images`: [K, 3, 1, 1], or their luma, [K, 1, 1, 1]."""
+    rgb = images.new_tensor(colours)[:, :, None, None] / 255
+    return rgb if images.shape[1] == 3 else grey(rgb)
+
+
+def _brightness(images: Tensor, lift: float, _: Streams) -> Tensor:
+    """V ← min(V + lift, 1). Without RGB, each channel is a grey picture of its own."""
+    if images.shape[1] != 3:
+        return images.add_(lift).clamp_(max=1)
+    value = images.amax(1, keepdim=True)
+    lifted = (value + lift).clamp_(max=1)
+    # Counting down from V lets black, which has no hue, become grey.
+    images.sub_(value).div_(value.clamp_(min=torch.finfo(images.dtype).tiny))
+    return images.add_(1).mul_(lifted)
+
+
+def _contrast(images: Tensor, factor: float, _: Streams) -> Tensor:
+    """Draw each channel towards its own mean."""
+    means = images.mean((2, 3), keepdim=True)
+    return images.mul_(factor).add_(means, alpha=1 - factor).clamp_(max=1)
+
+
+def _saturate(images: Tensor, change: Saturation, _: Streams) -> Tensor:
+    """S ← min(factor·S + offset, 1), where S·V is the spread of the pixel's channels."""
+    value = images.amax(1, keepdim=True)
+    spread = value - images.amin(1, keepdim=True)
+    wanted = torch.minimum((spread * change.factor).add_(value, alpha=change.offset), value)
+    places = images.sub_(value).div_(spread.clamp(min=torch.finfo(images.dtype).tiny))
+    places[:, 1:] += spread.sign_().sub_(1)  # HSV gives grey the hue 0, so an offset reddens it.
+    return places.mul_(wanted).add_(value)
+
+
+def _needs_colour(shape: Sequence[int]) -> None:
+    if shape[0] != 3:
+        raise InputError(
+            f"saturate needs colour images, with three channels (RGB), but these have {shape[0]}. "
+            "Choose another corruption."
+        )
+
+
+BRIGHTNESS = Corruption(
+    {
+        "cifar": (0.05, 0.1, 0.15, 0.2, 0.3),
+        "imagenet64": (0.1, 0.2, 0.3, 0.4, 0.5),
+        "imagenet": (0.1, 0.2, 0.3, 0.4, 0.5),
+    },
+    _brightness,
+)
+
+CONTRAST = Corruption(
+    {
+        "cifar": (0.75, 0.5, 0.4, 0.3, 0.15),
+        "imagenet64": (0.4, 0.3, 0.2, 0.1, 0.05),
+        "imagenet": (0.4, 0.3, 0.2, 0.1, 0.05),
+    },
+    _contrast,
+)
+
+_PALER = (Saturation(0.3), Saturation(0.1))
+
+SATURATE = Corruption(
+    {
+        "cifar": (*_PALER, Saturation(1.5), Saturation(2, 0.1), Saturation(2.5, 0.2)),
+        "imagenet64": (*_PALER, Saturation(2), Saturation(5, 0.1), Saturation(30, 0.2)),
+        "imagenet": (*_PALER, Saturation(2), Saturation(5, 0.1), Saturation(20, 0.2)),
+    },
+    _saturate,
+    check=_needs_colour,
+)

@@ -1,0 +1,51 @@
+"""Pixelation, with the constants of Hendrycks and Dietterich (2019)."""
+
+import math
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.base import Corruption
+from scotopic.corruptions.separable import Taps, transposed
+from scotopic.corruptions.streams import Streams
+
+
+def _pixelate(images: Tensor, scale: float, _: Streams) -> Tensor:
+    """Shrink with a box filter, and enlarge again."""
+    (shorten, heighten), (narrow, widen) = (
+        _there_and_back(size, scale, images.dtype, images.device) for size in images.shape[2:]
+    )
+    small = narrow(transposed(shorten(images))).clamp_(max=1)
+    return heighten(transposed(widen(small)))
+
+
+@lru_cache(maxsize=64)
+def _there_and_back(
+    size: int, scale: float, dtype: torch.dtype, device: torch.device
+) -> tuple[Taps, Taps]:
+    small = max(int(size * scale), 1)
+    return _box(size, small).to(dtype, device), _box(small, size).to(dtype, device)
+
+
+def _box(before: int, after: int) -> Taps:
+    """Pillow's box filter: the plain mean of the pixels whose centres lie in each box."""
+    stride = before / after
+    box = max(stride, 1)
+    centres = (torch.arange(after).double()[:, None] + 0.5) * stride
+    sources = (centres - box / 2 + 0.5).long() + torch.arange(math.ceil(box) + 1)
+    # Many centres lie exactly on a box's side, so the rounding here has to be Pillow's.
+    away = (sources - centres + 0.5) * (1 / box)
+    within = (away > -0.5) & (away <= 0.5) & (sources < (centres + box / 2 + 0.5).long())
+    weights, used = within.double() / within.sum(1, keepdim=True), within.any(0)
+    return Taps(sources.clamp(max=before - 1)[:, used], weights[:, used])
+
+
+PIXELATE = Corruption(
+    {
+        "cifar": (0.95, 0.9, 0.85, 0.75, 0.65),
+        "imagenet64": (0.9, 0.8, 0.7, 0.6, 0.5),
+        "imagenet": (0.6, 0.5, 0.4, 0.3, 0.25),
+    },
+    _pixelate,
+)
