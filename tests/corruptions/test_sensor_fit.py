@@ -58,13 +58,23 @@ def test_single_frames_give_gain_and_read_noise_despite_texture_and_clipping(pho
     assert np.median(abs(estimate.variances / line - 1)) < 0.06
 
 
+def test_heavily_clipped_read_noise_is_not_taken_for_gain():
+    estimate = estimate_noise(exposed(scenes(16, 3), 20), encoding="linear")
+    assert estimate.gain == pytest.approx(1 / 20, rel=0.1)
+
+
+def test_no_gain_is_given_where_clipping_lets_two_lines_fit():
+    frames = exposed(scenes(3, 3), 10, 2)
+    assert "clipping hides" in estimate_noise(frames, encoding="linear").problem
+
+
 def test_pairs_see_through_texture_that_looks_like_noise():
     light = scenes(16) * (0.5 + torch.rand(16, 1, 128, 128))
     assert_finds(estimate_noise(exposed(light), exposed(light, seed=1)))
 
 
 def test_a_clean_picture_may_have_any_brightness():
-    light = scenes(16) * (0.5 + torch.rand(16, 1, 128, 128))
+    light = scenes(16, 4) * (0.5 + torch.rand(16, 4, 128, 128))
     clean = 0.1 + light * torch.linspace(0.1, 0.3, 16)[:, None, None, None]
     assert_finds(estimate_noise(exposed(light), clean=clean))
 
@@ -163,6 +173,7 @@ def test_unfit_frames_get_a_statement_and_no_number(kind):
 def test_noise_that_ignores_brightness_has_no_gain():
     frames = (0.2 + 0.4 * scenes() + 0.02 * torch.randn(8, 1, 128, 128)).clamp(0, 1)
     assert "grow with brightness" in estimate_noise(frames, encoding="linear").problem
+    assert estimate_noise(frames).gain is None  # Nor is it mistaken for photon noise in sRGB.
 
 
 def test_the_wrong_encoding_gets_a_statement():

@@ -7,7 +7,7 @@ quietest blocks does not bias the measurement downwards.
 """
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import torch
@@ -56,6 +56,11 @@ class Blocks:
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
         return cls(*(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+
+    def over(self, factors: Tensor) -> "Blocks":
+        """The blocks with their variances divided by `factors` [B]."""
+        names = ("contrast", "low", "middle", "high", "shared")
+        return replace(self, **{name: getattr(self, name) / factors for name in names})
 
     def __getitem__(self, rows: Tensor) -> "Blocks":
         return Blocks(*(getattr(self, f.name)[rows] for f in fields(self)))
@@ -109,18 +114,22 @@ def excess_zeros(values: Tensor, step: float) -> float:
 def measure(blocks: Blocks) -> tuple[Points, float]:
     """Variance against mean, and the factor by which the planes' variances differ.
 
-    Where they differ, a choice of quiet blocks would keep only the least noisy planes. Each is
-    then judged by its own noise, and the points are their average.
+    Where they differ, a choice of quiet blocks would keep only the least noisy planes, and the
+    line would bend wherever one kind of plane prevails. So each is first scaled to the average.
     """
-    bins = _bins(blocks.mean)
-    levels = torch.full_like(blocks.mean, math.nan)
-    for rows in bins:
-        levels[rows] = _quiet(blocks[rows], torch.ones(len(rows)))[1]
+    bins = _bins(blocks)
+    levels = _levels(blocks, bins)
     factors, spread = _plane_factors(blocks, levels)
-    leak = _leak(blocks, levels * factors)
+    if spread > 1:
+        for _ in range(3):  # The levels and the factors each depend on the other.
+            levels = _levels(blocks.over(factors), bins)
+            factors = _plane_factors(blocks, levels)[0]
+        blocks = blocks.over(factors / factors.mean())
+        levels = _levels(blocks, bins)
+    leak = _leak(blocks, levels)
     found = []
     for rows in bins:
-        quiet = _quietest(blocks[rows], factors[rows])
+        quiet = _quietest(blocks[rows])
         if len(quiet) >= max(_FEWEST_IN_BIN, 0.005 * len(rows)):
             high = quiet.high.mean().item()
             slant, shared = quiet.middle.mean() / high, quiet.shared.mean() / high
@@ -132,6 +141,14 @@ def measure(blocks: Blocks) -> tuple[Points, float]:
     return Points(*torch.tensor(found, dtype=torch.float64).view(-1, 5).unbind(1)), spread
 
 
+def _levels(blocks: Blocks, bins: list[Tensor]) -> Tensor:
+    """The noise's variance at each block's brightness, or NaN where too few blocks share it."""
+    levels = torch.full_like(blocks.mean, math.nan)
+    for rows in bins:
+        levels[rows] = _quiet(blocks[rows])[1]
+    return levels
+
+
 def _leak(blocks: Blocks, levels: Tensor) -> float:
     """What faint texture adds to the high band, as a share of what it adds to the middle one."""
     faint = (blocks.low > 1.5 * levels) & (blocks.low < 4 * levels)
@@ -139,32 +156,41 @@ def _leak(blocks: Blocks, levels: Tensor) -> float:
     return (high / middle).clamp(0, 0.4).item() if faint.sum() >= 100 and middle > 0.25 else 0.0
 
 
-def _bins(means: Tensor) -> list[Tensor]:
-    """The rows at each brightness. Bins narrow towards the dark, where read noise shows."""
-    above = means - means.min()
-    index = ((above / above.max().clamp(min=1e-12)) ** 0.4 * _BINS).long().clamp_(max=_BINS - 1)
+def _bins(blocks: Blocks) -> list[Tensor]:
+    """The rows at each brightness. Bins narrow towards the dark, where read noise shows.
+
+    They stay wider than the noise of a block's mean, though: sorting equally lit blocks by that
+    noise would draw a slope that is not the gain.
+    """
+    above = blocks.mean - blocks.mean.min()
+    narrowest = 0.5 * blocks.high[above <= above.quantile(0.05)].median().sqrt().item()
+    edges = [0.0]
+    for edge in (torch.linspace(0, 1, _BINS + 1)[1:-1] ** 2.5 * above.max()).tolist():
+        if edge >= edges[-1] + narrowest:
+            edges.append(edge)
+    index = torch.bucketize(above, torch.tensor(edges[1:]))
     parts = index.argsort(stable=True).split(index.bincount().tolist())
     return [rows for rows in parts if len(rows) >= _FEWEST_IN_BIN]
 
 
-def _quiet(blocks: Blocks, factors: Tensor) -> tuple[Tensor, Tensor]:
-    """Which `blocks` of one brightness hold only noise, and its variance over `factors`."""
-    low, high = blocks.low / factors, blocks.high / factors
+def _quiet(blocks: Blocks) -> tuple[Tensor, Tensor]:
+    """Which `blocks` of one brightness hold only noise, and its variance."""
+    low, high = blocks.low, blocks.high
     quiet = low <= low.kthvalue(max(_FEWEST_IN_BIN, len(low) // 10)).values
     for _ in range(3):
         level = high[quiet].mean()
         # Clipping can be allowed for only where the block's pixels are all about equally bright.
-        uneven = blocks.clipped & (blocks.contrast > 2 * level * factors)
+        uneven = blocks.clipped & (blocks.contrast > 2 * level)
         quiet = (low <= _QUIET * level) & ~uneven
     return quiet, level
 
 
-def _quietest(blocks: Blocks, factors: Tensor) -> Blocks:
+def _quietest(blocks: Blocks) -> Blocks:
     """The quiet `blocks` of one brightness, from the planes that are smoothest there."""
-    quiet, level = _quiet(blocks, factors)
+    quiet, level = _quiet(blocks)
     if quiet.sum() > 4 * _FEWEST_IN_BIN:
         # One block hides faint texture, but the like blocks of its plane together show it.
-        low = blocks.low / factors / level
+        low = blocks.low / level
         near = (low < 2).float()
         typical = (blocks.plane.bincount(low * near) + 2) / (blocks.plane.bincount(near) + 2)
         company = typical[blocks.plane]
@@ -183,7 +209,7 @@ def _plane_factors(blocks: Blocks, levels: Tensor) -> tuple[Tensor, float]:
         rows = rows[levels[rows].isfinite()]
         if len(rows) >= 100:
             judged += 1
-            quiet, factor = _quiet(blocks[rows], levels[rows])
+            quiet, factor = _quiet(blocks[rows].over(levels[rows]))
             if quiet.float().mean() > 0.25:
                 own[plane] = factor
     lower, median, upper = own.nanquantile(torch.tensor([0.25, 0.5, 0.75])).tolist()

@@ -36,8 +36,10 @@ _PROBLEMS = {
     "correlated": "neighbouring pixels or channels do not vary independently. The frames were "
     "compressed, resized, demosaiced or denoised, or fine texture hides their noise. "
     "Use unprocessed frames, or pairs of one still scene",
-    "level": "the noise does not measurably grow with brightness, as photon noise does. "
-    "Use more frames, unprocessed and with both dark and bright parts",
+    "level": "the noise does not measurably grow with brightness, as photon noise does, or "
+    "clipping hides how much. Use more frames, unprocessed and with both dark and bright parts",
+    "encoding": "the frames do not show whether their values are linear or sRGB, and the answer "
+    "depends on it. Give the encoding",
     "bent": "variance is not a straight line in brightness. The frames have a tone curve, another "
     "encoding or differing gains. Use unprocessed frames from one camera setting",
 }
@@ -75,12 +77,15 @@ def estimate_noise(
     for candidate in encodings:
         try:
             line, spread = _fit(sample, candidate, black_level or 0.0)
+            if encoding is None and candidate == "srgb":
+                _check_guess(line, black_level or 0.0)
         except _Unfit as unfit:
-            problems.append(_PROBLEMS[unfit.args[0]])
+            problems.append(unfit.args[0])
         else:
             fits.append((line.misfit, _estimate(line, spread, candidate, black_level)))
     if not fits:
-        return NoiseEstimate(problem=f"No noise can be estimated: {problems[0]}.")
+        problem = "encoding" if "encoding" in problems else problems[0]
+        return NoiseEstimate(problem=f"No noise can be estimated: {_PROBLEMS[problem]}.")
     fits.sort(key=lambda fit: fit[0])
     misfit, best = fits[0]
     if len(fits) > 1 and fits[1][0] < misfit + 0.01:
@@ -98,9 +103,21 @@ def _fit(sample: Sample, encoding: Encoding, black: float) -> tuple[Line, float]
     narrow = points.mean.max() - points.mean.min() < points.variance.median().sqrt()
     if narrow or not 0 < 10 * line.gain_error < line.gain <= 1:
         raise _Unfit("level")
-    if not line.misfit < _WORST_MISFIT:
+    # An average over differing gains and black levels is rougher, and a note says what it is.
+    if not line.misfit < _WORST_MISFIT * min(spread, 2):
         raise _Unfit("bent")
     return line, spread
+
+
+def _check_guess(line: Line, black: float) -> None:
+    """Undoing sRGB makes even constant noise grow with brightness, nearly along a line.
+
+    That line meets zero above black, which a real one does not. So sRGB is believed only where
+    the fit is sharp enough to tell.
+    """
+    in_the_dark = line.gain * black + line.intercept
+    if in_the_dark < -2 * line.intercept_error or line.gain_error > 0.03 * line.gain:
+        raise _Unfit("encoding")
 
 
 def _points(
@@ -171,6 +188,8 @@ def _estimate(line: Line, spread: float, encoding: Encoding, given: float | None
         read_noise = math.sqrt(in_the_dark) / line.gain
         if given is None:
             notes.append("This assumes a black level of 0; a higher one means more read noise.")
+    if (doubt := 2 * line.gain_error / line.gain) > 0.05:
+        notes.append(f"The gain is uncertain by about {doubt:.0%}. More frames, or pairs, help.")
     if spread > 1:
         notes.append(
             "The frames or channels do not share one gain: their variances differ by "

@@ -15,7 +15,7 @@ from scotopic.options.sensor import Encoding
 
 Frames = Tensor | Sequence[Tensor]
 
-_MOST_FRAMES = 256
+_MOST_FRAMES, _MOST_LARGE_FRAMES = 1024, 32
 _MOST_BLOCKS = 160_000
 _PATCHES, _PATCH_SIDE = 5, 160
 
@@ -92,7 +92,8 @@ def sample_of(frames: Frames, second: Frames | None, clean: Frames | None) -> Sa
         raise InputError(
             f"There are {count} frames, but {name} has {len(others)}. Give one for each frame."
         )
-    chosen = min(count, _MOST_FRAMES)
+    fitting = _MOST_BLOCKS * SIDE**2 // _checked("frames[0]", frames[0]).numel() if count else 0
+    chosen = min(count, _MOST_FRAMES, max(fitting, _MOST_LARGE_FRAMES))
     own, partners = [], []
     patches: list[Tensor] = []
     for index in (turn * count // chosen for turn in range(chosen)):
@@ -105,7 +106,8 @@ def sample_of(frames: Frames, second: Frames | None, clean: Frames | None) -> Sa
             )
         if min(frame.shape[1:]) < SIDE:
             continue
-        if (frame == frame[:1]).all():  # Grey stored as colour has one channel's worth of noise.
+        # Grey stored as colour has one channel's worth of noise.
+        if all(channel.equal(frame[0]) for channel in frame[1:]):
             frame = frame[:1]
         most = max(1, _MOST_BLOCKS // (chosen * len(frame)))
         own.append(cut(frame, most))

@@ -5,7 +5,7 @@ would lose it, so the fit predicts what clipping makes of each line and compares
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -37,12 +37,26 @@ class Range:
 
 
 def fit_line(points: Points, limits: Range) -> Line:
-    """Robust Gauss–Newton on the logarithms of the variances, from the plain weighted line."""
+    """The line that fits best after clipping."""
     errors = (points.error**2 + _MODEL_ERROR**2).sqrt()
     design = torch.stack([points.mean, torch.ones_like(points.mean)], 1)
-    line, covariance = _solve(design, points.variance, 1 / (errors * points.variance))
+    plain, covariance = _solve(design, points.variance, 1 / (errors * points.variance))
+    starts = [plain]
+    if (points.mean - 2 * points.variance.sqrt() < limits.floor).any():
+        # Clipped read noise looks much like a higher gain with none, and a descent can end there.
+        starts.append(torch.stack([plain[0] / 3, points.variance.median()]))
+    fits = [_descend(start, covariance, points, errors, limits) for start in starts]
+    least, best = min(fits, key=lambda fit: fit[0])
+    # Where another line fits about as well, the gain is no surer than the two are close.
+    apart = max(abs(line.gain - best.gain) for loss, line in fits if not loss > least + 2)
+    return replace(best, gain_error=max(best.gain_error, apart / 2))
+
+
+def _descend(
+    line: Tensor, covariance: Tensor, points: Points, errors: Tensor, limits: Range
+) -> tuple[float, Line]:
+    """Robust Gauss–Newton on the logarithms of the variances: the loss, and the line."""
     means, variances, residuals = points.mean, points.variance, torch.zeros_like(errors)
-    weights = 1 / errors
     least = points.variance.min()
     for _ in range(12):
         if line[0] <= 0:
@@ -64,7 +78,8 @@ def fit_line(points: Points, limits: Range) -> Line:
     misfit = (residuals.abs() - 2 * points.error).clamp(min=0).mean().item()
     gain, intercept = line.tolist()
     gain_error, intercept_error = covariance.diag().sqrt().tolist()
-    return Line(gain, intercept, gain_error, intercept_error, misfit, means, variances)
+    loss = ((residuals / errors) ** 2 / 4).log1p().sum().item() if gain > 0 else math.inf
+    return loss, Line(gain, intercept, gain_error, intercept_error, misfit, means, variances)
 
 
 def clipped_moments(
