@@ -1,7 +1,7 @@
 """Tensors in, tensors out: the corruptions, by name."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch import Tensor
@@ -93,10 +93,14 @@ def corrupt(
         raise InputError(f"There is no corruption {corruption!r}. {advice}")
     _check_images(batch)
     severities = _severities(severity, len(batch)).to(batch.device)
-    ladder = checked("ladder", COMMON_OPTIONS["ladder"], ladder) or ladder_for(*batch.shape[2:])
-    corrupter = Corrupter(CORRUPTIONS[corruption], ladder)
+    # `checked` takes longer than corrupting a small image, so plainly good values go past it.
+    if ladder not in (None, *get_args(Ladder)):
+        ladder = checked("ladder", COMMON_OPTIONS["ladder"], ladder)
+    if seed is not None and type(seed) is not int:
+        seed = checked("seed", int, seed)
+    corrupter = Corrupter(CORRUPTIONS[corruption], ladder or ladder_for(*batch.shape[2:]))
     corrupter.check(batch.shape[1:])
-    seed = int(torch.randint(2**62, ())) if seed is None else checked("seed", int, seed)
+    seed = int(torch.randint(2**62, ())) if seed is None else seed
     streams = Streams.of(torch.arange(len(batch), device=batch.device), seed, "corrupt")
     precise = batch.detach().to(torch.promote_types(batch.dtype, torch.float32))
     return corrupter(precise, severities, streams).to(batch.dtype)

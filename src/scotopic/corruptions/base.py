@@ -26,18 +26,26 @@ def ladder_for(height: int, width: int) -> Ladder:
     return "cifar" if side <= 32 else "imagenet64" if side <= 128 else "imagenet"
 
 
+def at_once(images: Tensor) -> int:
+    """How many of `images` [N, C, H, W] to work on together."""
+    budget = _CPU_VALUES if images.is_cpu else _DEVICE_VALUES
+    return max(budget // math.prod(images.shape[1:]), 1)
+
+
 @dataclass(frozen=True)
 class Corruption(Generic[Constant]):
     """`apply` takes clean images [N, C, H, W] in 0..1 to a constant, and may change its input.
 
     `deepen` takes images from one constant to a harsher one, where there is a rule for that.
     `check` raises InputError for a shape (C, H, W) that `apply` cannot take, where there is one.
+    A `light` one leaves its input alone and needs little memory, so it takes a batch whole.
     """
 
     ladders: Mapping[Ladder, Sequence[Constant]]
     apply: Callable[[Tensor, Constant, Streams], Tensor]
     deepen: Callable[[Tensor, Constant, Constant, Streams], Tensor] | None = None
     check: Callable[[Sequence[int]], None] | None = None
+    light: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,18 +75,22 @@ class Corrupter(Generic[Constant]):
         """
         own = torch.zeros_like(severities) if own is None else own
         moves = (own * SEVERITIES + severities).where(severities > own, 0).cpu()
+        distinct = moves.unique().tolist()
+        plain = images.is_contiguous()
+        if self.corruption.light and plain and len(distinct) == 1 and distinct[0]:
+            return self._move(images, distinct[0], streams)
         result = torch.empty_like(images)
-        budget = _CPU_VALUES if images.is_cpu else _DEVICE_VALUES
-        at_once = max(budget // math.prod(images.shape[1:]), 1)
-        for move in moves.unique().tolist():
-            for rows in (moves == move).nonzero()[:, 0].split(at_once):
-                first, last = int(rows[0]), int(rows[-1])
-                rows = rows.to(images.device)
-                part = self._move(images.index_select(0, rows), move, streams[rows])
-                if last - first < len(rows):  # Neighbours are copied faster as one block.
-                    result[first : last + 1] = part
+        for move in distinct:
+            for rows in (moves == move).nonzero()[:, 0].split(at_once(images)):
+                span = slice(int(rows[0]), int(rows[-1]) + 1)
+                if plain and span.stop - span.start == len(rows):
+                    # Neighbours are corrupted where they will stay, which often spares a copy.
+                    part = result[span].copy_(images[span])
+                    part.copy_(self._move(part, move, streams[span]))
                 else:
-                    result.index_copy_(0, rows, part)
+                    rows = rows.to(images.device)
+                    part = images.index_select(0, rows)
+                    result.index_copy_(0, rows, self._move(part, move, streams[rows]))
         return result
 
     def _move(self, images: Tensor, move: int, streams: Streams) -> Tensor:

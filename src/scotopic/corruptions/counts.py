@@ -65,14 +65,17 @@ def photon_counts(images: Tensor, white: int, streams: Streams) -> Tensor:
     """
     shape = images.shape[1:]
     levels = (images * _LEVELS).round_()
-    rest = (levels / -_LEVELS).add_(images)
     table = _poisson_table(white, images.device)
-    if not any(rest.aminmax()):
-        return table.draw(levels, streams.words(*shape)).to(images.dtype)
-    levels -= (rest < 0).to(levels.dtype)
-    rates = (images - levels / _LEVELS).double() * white
+    if not any(_rest(images, levels).aminmax()):
+        return levels.copy_(table.draw(levels, streams.words(*shape)))
+    levels -= (_rest(images, levels) < 0).to(levels.dtype)
+    rates = _rest(images, levels).double() * white
     extra = _small_poisson(rates, streams.fork("rest").words(*shape))
     return (table.draw(levels, streams.words(*shape)) + extra).clamp_(max=white).to(images.dtype)
+
+
+def _rest(images: Tensor, levels: Tensor) -> Tensor:
+    return (levels / -_LEVELS).add_(images)
 
 
 def thinned_counts(counts: Tensor, white: int, dimmer: int, streams: Streams) -> Tensor:

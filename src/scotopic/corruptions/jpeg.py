@@ -20,13 +20,17 @@ def _jpeg(images: Tensor, quality: int, _: Streams) -> Tensor:
 
     Three channels are taken for RGB. Any other number is compressed channel by channel.
     """
-    pixels = images.mul_(255).round_().short().to("cpu", torch.uint8)  # By int16 it is vectorised.
-    colour = images.shape[1] == 3
-    pictures = torch.stack(pixels.unbind(1), 3) if colour else pixels.flatten(0, 1).contiguous()
-    for picture in pictures.numpy():
+    # Both conversions are the vectorised ones: to 8 bits through 16, and interleaving by numpy.
+    pixels = images.mul_(255).round_().short().to("cpu", torch.uint8).numpy()
+    if images.shape[1] == 3:
+        pictures = np.stack(tuple(pixels.swapaxes(0, 1)), 3)
+        decoded = pictures.transpose(0, 3, 1, 2)
+    else:
+        pictures = pixels.reshape(-1, *images.shape[2:])
+        decoded = pictures.reshape(images.shape)
+    for picture in pictures:
         picture[:] = _round_trip(picture, quality)
-    decoded = pictures.permute(0, 3, 1, 2) if colour else pictures.view(images.shape)
-    return images.copy_(decoded).div_(255)
+    return images.copy_(torch.from_numpy(decoded)).div_(255)
 
 
 def _round_trip(picture: NDArray[np.uint8], quality: int) -> NDArray[np.uint8]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from scotopic.corruptions.base import Corruption
+from scotopic.corruptions.base import Corruption, at_once
 from scotopic.corruptions.separable import Taps, transposed
 from scotopic.corruptions.streams import Streams
 
@@ -16,8 +16,14 @@ def _pixelate(images: Tensor, scale: float, _: Streams) -> Tensor:
     (shorten, heighten), (narrow, widen) = (
         _there_and_back(size, scale, images.dtype, images.device) for size in images.shape[2:]
     )
-    small = narrow(transposed(shorten(images))).clamp_(max=1)
-    return heighten(transposed(widen(small)))
+    result = images.new_empty(images.shape)
+    step = 2 * at_once(images)  # The temporaries are about half the size of the images.
+    for piece, place in zip(images.split(step), result.split(step), strict=True):
+        # The columns need two transpositions, so they are done while there are few rows.
+        short = transposed(widen(narrow(transposed(shorten(piece))).clamp_(max=1)))
+        copied = heighten.among_all_rows(short)[:, 0]  # Enlarging has a single tap.
+        torch.index_select(short.flatten(0, 2), 0, copied, out=place.flatten(0, 2))
+    return result
 
 
 @lru_cache(maxsize=64)
@@ -48,4 +54,5 @@ PIXELATE = Corruption(
         "imagenet": (0.6, 0.5, 0.4, 0.3, 0.25),
     },
     _pixelate,
+    light=True,
 )

@@ -27,13 +27,23 @@ class Taps(NamedTuple):
 
     def __call__(self, images: Tensor) -> Tensor:
         """From `images` [N, C, H, W] to [N, C, T, W]."""
-        count, channels, height, width = images.shape
-        rows = images.reshape(-1, width)
-        tops = torch.arange(0, len(rows), height, dtype=torch.int32, device=images.device)
-        sources = (tops[:, None, None] + self.sources).flatten(0, 1)
-        weights = self.weights.expand(len(tops), -1, -1).flatten(0, 1)
-        summed = F.embedding_bag(sources, rows, mode="sum", per_sample_weights=weights)
+        count, channels, _, width = images.shape
+        weights = self.weights.expand(count * channels, -1, -1).flatten(0, 1)
+        summed = F.embedding_bag(
+            self.among_all_rows(images),
+            images.flatten(0, 2),
+            mode="sum",
+            per_sample_weights=weights,
+        )
         return summed.view(count, channels, -1, width)
+
+    def among_all_rows(self, images: Tensor) -> Tensor:
+        """The sources as indices into the N·C·H rows of `images`: [N·C·T, K]."""
+        count, channels, height, _ = images.shape
+        tops = torch.arange(
+            0, count * channels * height, height, dtype=torch.int32, device=images.device
+        )
+        return (tops.view(-1, 1, 1) + self.sources).flatten(0, 1)
 
 
 def transposed(images: Tensor) -> Tensor:

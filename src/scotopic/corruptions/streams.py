@@ -72,7 +72,7 @@ class Streams:
     def fork(self, purpose: int | str) -> "Streams":
         return Streams(_scramble(self.keys ^ key_of(purpose)))
 
-    def __getitem__(self, rows: Tensor) -> "Streams":
+    def __getitem__(self, rows: Tensor | slice) -> "Streams":
         return Streams(self.keys[rows])
 
     def words(self, *shape: int) -> Tensor:
