@@ -17,7 +17,8 @@ from torch import Tensor, nn
 
 import scotopic
 from scotopic.models import factory_for
-from scotopic.models.classifier import Blueprint, Classifier
+from scotopic.models.blueprint import Blueprint
+from scotopic.models.classifier import Classifier
 
 MODEL, BATCH, SHAPE, CLASSES, GROUPS = "wrn-28-2", 128, (3, 32, 32), 10, 6
 ROUNDS = 12

@@ -1,9 +1,12 @@
 """Tiny data and tiny networks that several test files use."""
 
 import copy
+import csv
 import gzip
 import struct
+from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import torch
 from PIL import Image
@@ -11,7 +14,11 @@ from safetensors.torch import load_file
 from torch import nn
 
 import scotopic
+from scotopic.data.reading import Reading
+from scotopic.data.sources import Source
 from scotopic.methods.table import build_method
+from scotopic.options.checks import all_checked
+from scotopic.options.data import DATA_OPTIONS, data_options
 
 CLASSES = ("bottom", "middle", "top")
 QUICK = {"epochs": 2, "batch_size": 16, "lr": 0.01, "progress": False, "device": "cpu"}
@@ -39,6 +46,55 @@ def write_folders(root, images, labels, classes=CLASSES):
         (root / classes[label]).mkdir(parents=True, exist_ok=True)
         Image.fromarray(image.squeeze()).save(root / classes[label] / f"{index:03}.png")
     return root
+
+
+def write_manifest(root, images, labels, name="labels.csv", **columns):
+    """The images as files in `root`/files, and a CSV file that lists them with `columns`."""
+    (root / "files").mkdir(parents=True, exist_ok=True)
+    rows = [["path", "label", *columns]]
+    for index, (image, label) in enumerate(zip(images, labels, strict=True)):
+        imagecodecs.imwrite(root / f"files/{index:03}.png", image.squeeze())
+        rows.append(
+            [f"files/{index:03}.png", CLASSES[label], *(c[index] for c in columns.values())]
+        )
+    with (root / name).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    return root / name
+
+
+def reading(**options):
+    return Reading(data_options(all_checked(options, DATA_OPTIONS)))
+
+
+def read_splits(data, using=None, **options):
+    """The splits as found, with their images back in the layout's own order."""
+    source = Source.of(data, using or reading(**options))
+    splits = source.read(source.own_shape(next(iter(source.listings))))
+    return {name: one.subset(torch.tensor(one.rows.argsort())) for name, one in splits.items()}
+
+
+def split_of(pixels, labels, classes, **columns):
+    """From pixels [N, C, H, W]."""
+    named = {"x": pixels, "y": np.asarray(labels), "classes": classes, **columns}
+    return read_splits(named, axes="CYX")["train"]
+
+
+def everything(split):
+    return split.images(torch.arange(len(split)))
+
+
+def labels_of(split):
+    return [split.classes[label] for label in split.labels]
+
+
+class Payload:
+    """Unpickling it would create the file `path`."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
 
 
 def write_idx(path, array):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scotopic import methods
     from scotopic.api.evaluate import evaluate
+    from scotopic.api.inspect import inspect
     from scotopic.api.predict import predict
     from scotopic.api.train import train
     from scotopic.corruptions import corrupt
@@ -26,6 +27,7 @@ __all__ = [
     "TrainingError",
     "corrupt",
     "evaluate",
+    "inspect",
     "load",
     "methods",
     "predict",
@@ -40,6 +42,7 @@ _HOMES = {
     "TrainingError": "errors",
     "corrupt": "corruptions",
     "evaluate": "api.evaluate",
+    "inspect": "api.inspect",
     "load": "runs.weights",
     "predict": "api.predict",
     "read_image": "data.decode",

@@ -17,7 +17,7 @@ def test_on_unsplit_training_data_only_the_held_out_images_count(tmp_path):
     run = scotopic.train(data, tmp_path / "run", seed=3, **QUICK)
     assert scotopic.evaluate(run, data, tmp_path / "same")["test"] == run.results["test"]
     (data / "top/089.png").unlink()
-    assert "too high" in scotopic.evaluate(run, data, tmp_path / "changed")["notes"][0]
+    assert "too high" in scotopic.evaluate(run, data, tmp_path / "changed")["notes"][-1]
 
 
 def test_scoring_the_training_split_draws_a_warning(trained, tmp_path):

@@ -1,7 +1,7 @@
 import csv
 
+import numpy as np
 import pytest
-from PIL import Image
 
 import scotopic
 
@@ -37,8 +37,10 @@ def test_grey_files_suit_a_colour_model(trained, tmp_path):
 
 def test_unusable_files_are_named_and_the_other_rows_kept(trained, files, tmp_path):
     (files / "broken.png").write_bytes(b"\x89PNG")
-    Image.new("RGB", (50, 40)).save(files / "large.png")
-    with pytest.raises(scotopic.InputError, match="(?s)broken.png.*large.png is 50×40.*other 30"):
+    np.save(files / "five.npy", np.zeros((9, 12, 5), np.uint8))
+    with pytest.raises(
+        scotopic.InputError, match="(?s)broken.png.*five.npy: it has 5 channels.*other 30"
+    ):
         scotopic.predict(trained, files, tmp_path / "out")
     assert len(rows_of(tmp_path / "out/predictions.csv")) == 30
 

@@ -101,8 +101,8 @@ def test_an_unfinished_run_may_change_its_accumulation(trained, copy):
         (arrays(), {"lr": 0.5, "epochs": 9}, "--lr was 0.01, and is now 0.5; --epochs was 4"),
         (arrays(), {"method": "erm"}, "--method was sharpdro, and is now erm"),
         (arrays(), {"rho": 0.1}, "--rho was 0.05"),
-        (arrays() | {"y_train": arrays()["y_train"][::-1]}, {}, "other data.*differ in train\\."),
-        (arrays() | {"x_test": arrays(1)["x_test"]}, {}, "differ in test\\."),
+        (arrays() | {"y_train": arrays()["y_train"][::-1]}, {}, "other data.*differ .train"),
+        (arrays() | {"x_test": arrays(1)["x_test"]}, {}, "differ .test"),
     ],
 )
 def test_other_options_or_data_are_refused_and_nothing_changes(copy, data, options, message):

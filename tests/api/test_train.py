@@ -100,7 +100,7 @@ def test_the_saved_weights_are_those_of_the_best_validation_epoch(tmp_path, monk
         return scored
 
     monkeypatch.setattr(Exam, "score", second_is_best)
-    run = scotopic.train(arrays(), tmp_path, **QUICK | {"epochs": 3})
+    run = scotopic.train(arrays(), tmp_path, min_group_size=1, **QUICK | {"epochs": 3})
     assert run.results["selected_epoch"] == 2
     assert_identical([weights_of(run), seen[-1]], [seen[1]] * 2)
 

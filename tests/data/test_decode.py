@@ -6,6 +6,10 @@ import torch
 from PIL import Image, ImageOps
 
 import scotopic
+from scotopic.data.decode import Box, ImageFile, decode, probe
+from scotopic.data.frames import fitted
+
+from helpers import Payload
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (20, 30, 3), dtype=np.uint8)
 
@@ -13,6 +17,7 @@ COLOUR = np.random.default_rng(0).integers(0, 256, (20, 30, 3), dtype=np.uint8)
 def assert_reads_as(path, expected, atol=1e-6):
     image = scotopic.read_image(path)
     assert image.dtype == torch.float32
+    assert probe(ImageFile(str(path)), None)[0] == image.shape
     np.testing.assert_allclose(image.permute(1, 2, 0), np.atleast_3d(expected), rtol=0, atol=atol)
 
 
@@ -91,6 +96,112 @@ def test_several_frames_are_never_cut_to_the_first(tmp_path, suffix):
 
 
 def test_an_imagej_stack_behind_one_page_is_noticed(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", np.zeros((5, 8, 8), np.uint8), imagej=True, truncate=True)
+    tifffile.imwrite(
+        tmp_path / "a.tif",
+        np.zeros((5, 8, 8), np.uint8),
+        imagej=True,
+        truncate=True,
+        metadata={"axes": "ZYX"},
+    )
     with pytest.raises(scotopic.InputError, match="5 pages"):
         scotopic.read_image(tmp_path / "a.tif")
+
+
+PLANES = np.random.default_rng(1).integers(0, 65536, (5, 20, 30), dtype=np.uint16)
+WRITERS = [{"imagej": True}, {"ome": True}, {}, {"imagej": True, "truncate": True}]
+
+
+@pytest.mark.parametrize("writer", WRITERS, ids=str)
+def test_pages_that_are_recorded_as_channels_are_read_so(tmp_path, writer):
+    tifffile.imwrite(tmp_path / "a.tif", PLANES, metadata={"axes": "CYX"}, **writer)
+    assert_reads_as(tmp_path / "a.tif", PLANES.transpose(1, 2, 0) / 65535)
+    assert probe(ImageFile(str(tmp_path / "a.tif")), None) == ((5, 20, 30), 16)
+
+
+@pytest.mark.parametrize("writer", WRITERS, ids=str)
+@pytest.mark.parametrize(("axes", "kind"), [("ZYX", "3 depths"), ("TYX", "3 time points")])
+def test_three_planes_of_a_stack_are_not_taken_for_colour(tmp_path, writer, axes, kind):
+    options = {"metadata": {"axes": axes}, "photometric": "minisblack", **writer}
+    tifffile.imwrite(tmp_path / "a.tif", PLANES[:3], **options)
+    with pytest.raises(scotopic.InputError, match=kind):
+        scotopic.read_image(tmp_path / "a.tif")
+
+
+def test_pages_of_unknown_meaning_are_asked_about(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", PLANES, metadata=None)
+    np.save(tmp_path / "a.npy", PLANES)
+    for path in (tmp_path / "a.tif", tmp_path / "a.npy"):
+        with pytest.raises(scotopic.InputError, match="--axes CYX"):
+            scotopic.read_image(path)
+        np.testing.assert_allclose(scotopic.read_image(path, "CYX"), PLANES / 65535, atol=1e-7)
+
+
+def test_channels_at_several_depths_are_never_one_image(tmp_path):
+    stack = np.stack([PLANES, PLANES])
+    tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, metadata={"axes": "ZCYX"})
+    with pytest.raises(
+        scotopic.InputError, match="10 pages, at 2 depths. Save each frame as a file.$"
+    ):
+        scotopic.read_image(tmp_path / "a.tif", "CYX")
+
+
+@pytest.mark.parametrize(
+    ("stored", "expected"),
+    [
+        (COLOUR, COLOUR / 255),
+        (COLOUR.transpose(2, 0, 1), COLOUR / 255),
+        (np.asfortranarray(COLOUR[..., 0]), COLOUR[..., 0] / 255),
+        (PLANES.transpose(1, 2, 0).astype(">u2"), PLANES.transpose(1, 2, 0) / 65535),
+        (COLOUR > 99, COLOUR > 99),
+        (COLOUR.astype(np.int16), COLOUR / 32767),
+        (COLOUR / 64, COLOUR / 64),
+    ],
+)
+def test_npy_files(tmp_path, stored, expected):
+    np.save(tmp_path / "a.npy", stored)
+    assert_reads_as(tmp_path / "a.npy", expected)
+
+
+def test_a_pickle_in_an_npy_file_is_not_run(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([[Payload(tmp_path / "ran")]]))
+    with pytest.raises(scotopic.InputError, match="pickled"):
+        scotopic.read_image(tmp_path / "a.npy")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif", "bmp", "webp", "gif", "npy"])
+def test_the_limit_on_pixels_holds_for_every_format_and_can_be_raised(
+    tmp_path, monkeypatch, suffix
+):
+    path = tmp_path / f"a.{suffix}"
+    np.save(path, COLOUR) if suffix == "npy" else Image.fromarray(COLOUR).save(path)
+    monkeypatch.setenv("SCOTOPIC_MAX_PIXELS", "599")
+    with pytest.raises(scotopic.InputError, match="600 pixels.*SCOTOPIC_MAX_PIXELS"):
+        scotopic.read_image(path)
+    monkeypatch.setenv("SCOTOPIC_MAX_PIXELS", "600")
+    assert scotopic.read_image(path).shape == (3, 20, 30)
+
+
+def test_a_header_that_claims_a_huge_picture_is_refused_from_the_header(tmp_path):
+    content = bytearray(imagecodecs.png_encode(COLOUR))
+    content[16:24] = (100_000).to_bytes(4) * 2
+    (tmp_path / "a.png").write_bytes(content)
+    with pytest.raises(scotopic.InputError, match="10,000,000,000 pixels"):
+        scotopic.read_image(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("box", [None, Box(96, 200, 600, 1000)])
+def test_a_large_jpeg_decodes_at_reduced_scale_to_nearly_the_same_pixels(
+    tmp_path, monkeypatch, box
+):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.fromarray(COLOUR).resize((1203, 801)).save(tmp_path / "a.jpg", exif=exif)
+    file, sizes = ImageFile(str(tmp_path / "a.jpg"), box), []
+    expected = fitted(decode(file, None), (3, 30, 20))
+    monkeypatch.setattr(
+        "scotopic.data.decode.fitted", lambda p, *rest: sizes.append(p.shape) or fitted(p, *rest)
+    )
+    difference = decode(file, None, (3, 30, 20)).astype(int) - expected
+    assert sizes[0][1] <= 151
+    assert np.abs(difference).mean() < 2

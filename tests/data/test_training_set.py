@@ -2,14 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from scotopic.data.split import Split
 from scotopic.data.training_set import TrainingSet, poisson_severities
 from scotopic.options.train import TrainOptions
 
-from helpers import assert_identical
+from helpers import assert_identical, split_of
 
 PIXELS = np.random.default_rng(0).integers(0, 128, (1201, 1, 6, 6), dtype=np.uint8)
-SPLIT = Split(PIXELS, torch.arange(1201) % 2, ("a", "b"))
+SPLIT = split_of(PIXELS, np.arange(1201) % 2, ("a", "b"))
 CLEAN = torch.tensor(PIXELS) / 255
 
 
@@ -93,6 +92,31 @@ def test_an_images_noise_does_not_depend_on_the_batch_size_but_on_the_seed():
     usual = epoch_of(training_set(**options))
     assert_identical(epoch_of(training_set(**options, batch_size=7)), usual)
     assert not torch.equal(epoch_of(training_set(**options, seed=1))[0], usual[0])
+
+
+def test_a_mix_too_large_to_keep_has_the_same_pixels(monkeypatch):
+    kept = epoch_of(training_set(mix="poisson", degrade=True))
+    monkeypatch.setattr("scotopic.data.training_set.FITS_IN_MEMORY", 0)
+    assert_identical(epoch_of(training_set(mix="poisson", degrade=True)), kept)
+
+
+def test_a_severity_column_gives_the_groups_and_degrading_starts_from_it():
+    own = torch.arange(1201) % 6
+    split = split_of(PIXELS, SPLIT.labels, ("a", "b"), severity=own.numpy())
+    options = {"method": "erm", "ladder": "imagenet", "flip": False}
+    assert_identical(epoch_of(TrainingSet(split, TrainOptions(**options))), (CLEAN, own))
+    images, groups = epoch_of(TrainingSet(split, TrainOptions(**options, degrade=True)))
+    assert (groups >= own).all()
+    assert torch.equal((images == CLEAN).flatten(1).all(1), groups == own)
+
+
+def test_the_users_groups_outrank_the_severities():
+    site = np.arange(1201) % 3 * 5
+    split = split_of(PIXELS, SPLIT.labels, ("a", "b"), site=site)
+    options = TrainOptions(method="erm", ladder="cifar", degrade=True, group=("label", "site"))
+    data = TrainingSet(split, options)
+    assert data.group_count == 6
+    assert epoch_of(data)[1].tolist() == (SPLIT.labels.numpy() * 3 + site // 5).tolist()
 
 
 def test_batches_are_even_and_reshuffled():

@@ -3,10 +3,11 @@ import pytest
 import torch
 from scipy import stats
 
-from scotopic.data.split import Split
 from scotopic.evaluation.intervals import accuracy, paired_difference
-from scotopic.evaluation.scoring import Scored
-from scotopic.evaluation.summary import selected_epoch, summarise
+from scotopic.evaluation.scoring import Exam, Scored
+from scotopic.evaluation.summary import summarise
+
+from helpers import split_of
 
 
 @pytest.mark.parametrize(("right", "count"), [(0, 10), (10, 10), (1, 1), (7, 20), (2100, 3000)])
@@ -25,20 +26,14 @@ def test_the_paired_interval_is_the_t_tests_for_many_images():
 
 
 def test_worst_mean_and_macro_by_hand():
-    split = Split(np.zeros((4, 1, 2, 2)), torch.tensor([0, 0, 0, 2]), ("a", "absent", "c"))
+    split = split_of(np.zeros((4, 1, 2, 2)), torch.tensor([0, 0, 0, 2]), ("a", "absent", "c"))
     scores = {"0": [1, 1, 1, 0], "1": [0, 0, 0, 1], "2": [1, 1, 0, 0]}
     summary = summarise(
-        {name: Scored(torch.tensor(one), torch.ones(4)) for name, one in scores.items()}, split
+        {
+            name: Scored(torch.tensor(one), torch.ones(4), split.labels)
+            for name, one in scores.items()
+        },
+        Exam(split, None, 0, "test"),
     )
     assert (summary["worst_group"], summary["worst"], summary["mean"]) == ("1", 0.25, 0.5)
     assert summary["macro"] == pytest.approx((1 / 2 + 1 / 2 + 1 / 3) / 3)
-
-
-@pytest.mark.parametrize(("rule", "epoch"), [("worst", 3), ("mean", 2), ("macro", 1), ("last", 4)])
-def test_each_rule_selects_its_own_epoch(rule, epoch):
-    rows = [(0.5, 0.6, 0.9), (0.4, 0.8, 0.1), (0.5, 0.7, 0.1), (0.3, 0.3, 0.1)]
-    history = [
-        {"epoch": number, "val": dict(zip(("worst", "mean", "macro"), row, strict=True))}
-        for number, row in enumerate(rows, start=1)
-    ]
-    assert selected_epoch(history, rule) == epoch

@@ -3,15 +3,24 @@ import pytest
 import torch
 
 import scotopic
-from scotopic.data.split import Split
 from scotopic.models import factory_for
-from scotopic.models.classifier import Classifier, blueprint_for
+from scotopic.models.blueprint import blueprint_for
+from scotopic.models.classifier import Classifier
+from scotopic.options.train import TrainOptions
+
+from helpers import split_of
+
+
+def blueprint(model, split):
+    return blueprint_for(
+        TrainOptions(method="erm", model=model), split, split.images, split.classes
+    )
 
 
 def classifier(model, shape):
     pixels = np.random.default_rng(0).integers(0, 200, (8, *shape), dtype=np.uint8)
-    split = Split(pixels, torch.arange(8) % 2, ("a", "b"))
-    return Classifier(blueprint_for(model, split)), split.images(torch.arange(8))
+    split = split_of(pixels, torch.arange(8) % 2, ("a", "b"))
+    return Classifier(blueprint(model, split)), split.images(torch.arange(8))
 
 
 @pytest.mark.parametrize(
@@ -46,11 +55,11 @@ def test_the_network_gets_standardised_images_and_works_channels_last(model, cha
 
 
 def test_a_constant_channel_does_not_divide_by_zero():
-    split = Split(np.full((2, 1, 4, 4), 77, np.uint8), torch.arange(2), ("a", "b"))
-    assert blueprint_for("small", split).std == [1]
+    split = split_of(np.full((2, 1, 4, 4), 77, np.uint8), torch.arange(2), ("a", "b"))
+    assert blueprint("small", split).std == [1]
 
 
-def test_integer_images_are_refused_rather_than_misread():
-    network, images = classifier("small", (3, 8, 8))
-    with pytest.raises(scotopic.InputError, match="floating-point"):
-        network((images * 255).byte())
+@pytest.mark.parametrize("images", [torch.zeros(1, 3, 8, 8).byte(), torch.zeros(1, 8, 8, 3)])
+def test_integer_or_channels_last_images_are_refused_rather_than_misread(trained, images):
+    with pytest.raises(scotopic.InputError, match=r"floating-point images \[N, 3, H, W\]"):
+        scotopic.load(trained)(images)

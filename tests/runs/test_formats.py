@@ -23,7 +23,10 @@ values = st.booleans() | st.integers(0, 2**63 - 1) | st.floats(allow_nan=False) 
 
 @given(st.dictionaries(st.sampled_from(["lr", "seed", "flip", "model"]), values), st.text())
 def test_a_config_comes_back_exactly(tmp_path_factory, options, data):
-    path, record = tmp_path_factory.mktemp("run") / "c.toml", Record("1", "auto", data, {"a": "b"})
+    path, record = (
+        tmp_path_factory.mktemp("run") / "c.toml",
+        Record("1", "auto", data, {"a": "b"}, ["c"]),
+    )
     write_config(path, options, record)
     assert (read_options(path), read_record(path)) == (options, record)
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from scotopic.cli import main
-from scotopic.data.sources import read_splits
 from scotopic.runs.folder import Run
 from scotopic.studies import demo
+
+from helpers import read_splits
 
 
 def test_the_sample_is_6000_balanced_images_with_their_licence():

@@ -2,27 +2,46 @@
 
 import logging
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from scotopic.api.preparation import fingerprints
 from scotopic.api.recipes import check_names
-from scotopic.api.results import write_results
+from scotopic.api.results import note_resizing, write_results
 from scotopic.corruptions import corrupter_for
 from scotopic.corruptions.base import ladder_for
-from scotopic.data.sources import Data, check_apart, path_of, read_splits
+from scotopic.data import groups
+from scotopic.data.layouts import Data, check_apart, source_of
+from scotopic.data.names import in_order
+from scotopic.data.reading import Reading
+from scotopic.data.sources import Source
 from scotopic.data.split import Split
-from scotopic.data.splitting import complete, matched
-from scotopic.errors import InputError
+from scotopic.data.splitting import matched, with_missing_splits
+from scotopic.data.white import for_model
+from scotopic.errors import InputError, some
 from scotopic.evaluation.scoring import Exam
+from scotopic.models.blueprint import Blueprint
+from scotopic.models.classifier import Classifier
 from scotopic.options.checks import all_checked
-from scotopic.options.train import COMMON_OPTIONS, Ladder
+from scotopic.options.data import DATA_OPTIONS, NONE, data_options
+from scotopic.options.train import COMMON_OPTIONS
 from scotopic.runs.config import read_record
 from scotopic.runs.folder import CONFIG, EVALUATION_FILES, HISTORY, MODEL, Run
 from scotopic.runs.output import Output
-from scotopic.runs.weights import read_model
+from scotopic.runs.weights import Saved, read_model
 from scotopic.training.device import choose_device
 
 log = logging.getLogger(__name__)
+
+_NOISE = ("corruption", "ladder", "seed")
+# The model fixes the size, and the run's own split is cut as the run cut it.
+EVALUATE_OPTIONS = {
+    name: COMMON_OPTIONS[name]
+    for name in (*_NOISE, "device", *DATA_OPTIONS)
+    if name not in ("image_size", "split_by")
+}
 
 
 def evaluate(
@@ -30,75 +49,126 @@ def evaluate(
     data: Data,
     out: str | os.PathLike[str],
     *,
-    corruption: str | None = None,
-    ladder: Ladder | None = None,
-    seed: int | None = None,
-    device: str | None = None,
     overwrite: bool = False,
+    allow_code: bool = False,
+    **options: Any,
 ) -> dict[str, Any]:
-    """Score a run folder or its model file at each severity, and write a report to `out`.
+    """Score a run folder or its model file in each group, and write a report to `out`.
 
     The images are the test split of `data`. Without one, they are those that the run held out if
     `data` is what it trained on; otherwise the validation split, or else all of `data`.
-    `corruption`, `ladder` and `seed` default to the run's. Returns the results.
+    `options` are those of `scotopic evaluate --help`, and default to the run's.
+    Returns the results.
     """
-    flags = {"corruption": corruption, "ladder": ladder, "seed": seed, "device": device}
-    given = all_checked(flags, COMMON_OPTIONS)
+    given = all_checked(options, EVALUATE_OPTIONS)
     check_names(given)
     device = choose_device(given.pop("device", "auto"))
-    classifier, training = read_model(model)
-    options = {"corruption": training["corruption"], "seed": training["seed"]} | given
-    check_names(options)
-    if options["corruption"] != "none":
-        shape = classifier.blueprint.shape
-        options.setdefault("ladder", training["ladder"] or ladder_for(*shape[1:]))
+    saved = read_model(model, allow_code=allow_code)
+    blueprint, training = saved.blueprint, saved.training
+    used = {"corruption": training["corruption"], "seed": training["seed"]} | given
+    check_names(used)
+    if used["corruption"] != NONE:
+        used.setdefault("ladder", training["ladder"] or ladder_for(*blueprint.shape[1:]))
+    if corrupter := corrupter_for(used["corruption"], used.get("ladder")):
+        corrupter.check(blueprint.shape)
     check_apart(data, out)
     with Output(out, reuse=overwrite, remedy="Add --overwrite, or choose another.") as output:
         if {CONFIG, HISTORY, MODEL} & set(output.found):
             raise InputError(f"{output.path} holds a run and its results. Choose another --out.")
-        split, notes = _test_images(data, _fingerprints_of(model), training["seed"])
-        split, mismatches = matched(split, classifier.classes, classifier.blueprint.shape, "test")
-        for note in notes + mismatches:
+        classifier = saved.build(Classifier).to(device)
+        source = _source(data, given, saved.reading)
+        split, reading = _test_images(source, saved), source.reading
+        by = _group_columns(source, split, given.get("group"), saved.reading.get("group"))
+        resized = note_resizing({"test": split}, reading)
+        split = matched(
+            for_model(split, blueprint.white, reading), blueprint.classes, "test", reading
+        )
+        exam = Exam(split, corrupter, used["seed"], "test", groups.scoring_columns(split, by))
+        if exam.groups:
+            groups.check_not_too_many(exam.groups, exam.by)
+        for note in reading.notes:
             log.warning(note)
         facts = {
             "method": training["method"],
             "training": training,
-            "options": {"model": os.fspath(model), **options},
+            "options": {"model": os.fspath(model), **used},
             "data": {
-                "path": str(path_of(data) or ""),
+                "path": source_of(data),
                 "shape": split.shape,
                 "classes": split.classes,
                 "splits": {"test": len(split)},
+                "resized_before_corruption": resized,
             },
-            "notes": notes + mismatches,
+            "notes": reading.notes,
         }
-        corrupter = corrupter_for(options["corruption"], options.get("ladder"))
-        exam = Exam(split, corrupter, options["seed"], "test")
         output.create(replacing=EVALUATION_FILES)
-        write_results(output.path, classifier.to(device), exam, facts)
+        write_results(output.path, classifier, exam, facts)
         return Run(output.path).results
 
 
-def _fingerprints_of(model: str | os.PathLike[str]) -> dict[str, str]:
-    """Of the data that the model trained on; none if it has left its run folder."""
-    path = Path(model).expanduser()
+def _source(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, Any]) -> Source:
+    """Read the data as the run read its own, unless it is laid out otherwise."""
+    inherited = {
+        k: v for k, v in of_the_run.items() if k not in ("image_size", "white_level", "group")
+    }
     try:
-        return read_record((path.parent if path.name == MODEL else path) / CONFIG).fingerprints
+        return Source.of(data, Reading(data_options(inherited | dict(given)), progress=True))
+    except InputError:
+        if not inherited.keys() - given.keys() - {"axes", "split_by"}:
+            raise
+    kept = {"axes": inherited.get("axes")} | dict(given)
+    return Source.of(data, Reading(data_options(kept), progress=True))
+
+
+def _test_images(source: Source, saved: Saved) -> Split:
+    channels, height, width = saved.blueprint.shape
+    shape, say = (channels, height, width), source.reading.choices.append
+    if "test" in source.listings:
+        split = source.read(shape, "test")["test"]
+        return (
+            _named(split, saved.blueprint, source.reading)
+            if source.listings["test"].unnamed
+            else split
+        )
+    found, trained_on = source.read(shape), _fingerprints_of(saved.path)
+    prints = fingerprints(found)
+    if prints == {name: value for name, value in trained_on.items() if name != "columns"}:
+        say("This is the run's own data, so only the images that it held out are scored.")
+        by = saved.reading.get("split_by")
+        return with_missing_splits(found, saved.training["seed"], by)["test"]
+    if "val" in found:
+        say("The data has no test split, so its validation split is scored.")
+        return found["val"]
+    caution = "If the model trained on some of them, these scores are too high."
+    if prints["train"] == trained_on.get("train"):
+        caution = "The model trained on these images, so these scores are too high."
+    say(f"The data has no test split, so all its images are scored. {caution}")
+    return found["train"]
+
+
+def _fingerprints_of(model: Path) -> dict[str, str]:
+    """Of the data that the model trained on; none if it has left its run folder."""
+    try:
+        return read_record(model.with_name(CONFIG)).fingerprints if model.name == MODEL else {}
     except InputError:
         return {}
 
 
-def _test_images(data: Data, trained_on: dict[str, str], seed: int) -> tuple[Split, list[str]]:
-    found = read_splits(data)
-    if "test" in found:
-        return found["test"], []
-    fingerprints = {name: split.fingerprint() for name, split in found.items()}
-    if fingerprints == trained_on:
-        note = "This is the run's own data, so only the images that it held out are scored."
-        return complete(found, seed).test, [note]
-    if "val" in found:
-        return found["val"], ["The data has no test split, so its validation split is scored."]
-    caution = "If the model trained on some of them, these scores are too high."
-    if fingerprints["train"] == trained_on.get("train"):
-        caution = "The model trained on these images, so these scores are too high."
-    return found["train"], [f"The data has no test split, so all its images are scored. {caution}"]
+def _named(split: Split, blueprint: Blueprint, reading: Reading) -> Split:
+    """CIFAR numbers its classes alphabetically, and the corrupted sets give only the numbers."""
+    numbers = tuple(map(str, range(len(blueprint.classes))))
+    if split.classes != numbers or set(blueprint.classes) == set(numbers):
+        return split
+    names = in_order(blueprint.classes)
+    reading.choices.append(f"The labels from 0 are taken as the model's classes: {some(names)}.")
+    return replace(split, classes=names)
+
+
+def _group_columns(
+    source: Source, split: Split, given: tuple[str, ...] | None, of_the_run: tuple[str, ...] | None
+) -> tuple[str, ...]:
+    absent = [name for name in of_the_run or () if not groups.has_column(split, name)]
+    if given is None and absent and absent != [NONE]:
+        source.reading.choices.append(f"The data has no column {some(absent)} to group by.")
+        of_the_run = None
+    return groups.group_columns(given or of_the_run, split, source.reading)

@@ -1,20 +1,31 @@
 """`scotopic.predict`."""
 
+import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import torch
-from torch import Tensor
 
-from scotopic.data.decode import decode
-from scotopic.data.folders import images_under
-from scotopic.data.pixels import conform, describe_shape, storable, to_unit
-from scotopic.data.split import chunk_size
+from scotopic.data.decode import ImageFile
+from scotopic.data.images import FileImages
+from scotopic.data.reading import Reading
+from scotopic.data.split import Split, chunk_size
+from scotopic.data.store import stored, survey
+from scotopic.data.walk import files_under, images_among
+from scotopic.data.white import for_model
 from scotopic.errors import InputError
+from scotopic.models.classifier import Classifier
+from scotopic.options.checks import all_checked
+from scotopic.options.data import DATA_OPTIONS, data_options
 from scotopic.runs.predictions import Prediction, write_predictions
-from scotopic.runs.weights import load
+from scotopic.runs.weights import read_model
 from scotopic.training.device import choose_device
+
+log = logging.getLogger(__name__)
+
+_MOST_AT_ONCE = 256
 
 
 def predict(
@@ -23,33 +34,36 @@ def predict(
     out: str | os.PathLike[str] | None = None,
     *,
     device: str | None = None,
+    axes: str | None = None,
+    white_level: float | None = None,
     overwrite: bool = False,
+    allow_code: bool = False,
 ) -> list[Prediction]:
     """Label image files, and the images at any depth in folders: (path, label, confidence).
 
     `out` is a CSV file to write, or a folder for `predictions.csv`. Files that cannot be read are
-    named in an `InputError`, after the other files' rows have been written.
+    named in an `InputError`, after the other files' rows have been written. `axes` and
+    `white_level` default to the run's.
     """
+    given = all_checked({"axes": axes, "white_level": white_level}, DATA_OPTIONS)
     device = choose_device(device or "auto")
-    model = load(run).to(device)
-    files = _files([paths] if isinstance(paths, str | os.PathLike) else paths)
+    saved = read_model(run, allow_code=allow_code)
+    reading = Reading(data_options({"axes": saved.reading.get("axes")} | given))
+    files = _files([paths] if isinstance(paths, str | os.PathLike) else paths, reading)
     table = None if out is None else _table(Path(out).expanduser(), overwrite)
-    shape = model.blueprint.shape
+    model = saved.build(Classifier).to(device)
     predictions: list[Prediction] = []
-    problems = []
-    for start in range(0, len(files), chunk_size(shape)):
-        names, images = [], []
-        for file in files[start : start + chunk_size(shape)]:
-            try:
-                images.append(_image(file, shape))
-                names.append(str(file))
-            except InputError as error:
-                problems.append(str(error))
-        if images:
-            with torch.no_grad():
-                confidences, labels = model(torch.stack(images).to(device)).softmax(1).max(1)
-            classes = [model.classes[label] for label in labels.tolist()]
-            predictions += map(Prediction, names, classes, confidences.tolist())
+    problems: list[str] = []
+    step = min(_MOST_AT_ONCE, 4 * chunk_size(model.blueprint.shape))
+    for start in range(0, len(files), step):
+        split = _decoded(files[start : start + step], model, reading)
+        problems += split.store.failures().values()
+        if len(split):
+            predictions += _labelled(
+                for_model(split, model.blueprint.white, reading), model, device
+            )
+    for note in {problem.kind: problem for problem in reversed(reading.problems)}.values():
+        log.warning(str(note))
     if table and predictions:
         table.parent.mkdir(parents=True, exist_ok=True)
         write_predictions(table, predictions)
@@ -59,12 +73,31 @@ def predict(
     return predictions
 
 
-def _files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+def _decoded(files: list[str], model: Classifier, reading: Reading) -> Split:
+    """The usable ones among `files`, by the very steps that training took."""
+    channels, height, width = model.blueprint.shape
+    images = FileImages(list(map(ImageFile, files)), None, reading.options.axes)
+    store = stored(images, survey(images, reading), (channels, height, width), reading)
+    rows = np.flatnonzero(store.facts["usable"])
+    return Split(store, rows, torch.zeros(len(rows), dtype=torch.long), (), {})
+
+
+@torch.no_grad()
+def _labelled(split: Split, model: Classifier, device: str) -> Iterable[Prediction]:
+    logits = torch.cat([model(split.images(ids).to(device)) for ids in split.chunks()])
+    confidences, labels = logits.softmax(1).max(1)
+    classes = [model.classes[label] for label in labels.tolist()]
+    return map(Prediction, split.names(np.ones(len(split), bool)), classes, confidences.tolist())
+
+
+def _files(paths: Iterable[str | os.PathLike[str]], reading: Reading) -> list[str]:
     files = []
     for path in (Path(path).expanduser() for path in paths):
         if not path.exists():
             raise InputError(f"{path} does not exist. Give image files, or folders of them.")
-        found = images_under(path) if path.is_dir() else [path]
+        found = (
+            images_among(list(files_under(path)), path, reading) if path.is_dir() else [str(path)]
+        )
         if not found:
             raise InputError(f"{path} holds no images. Give image files, or folders of them.")
         files += found
@@ -84,14 +117,3 @@ def _table(out: Path, overwrite: bool) -> Path:
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"{existing} is not a folder that you may write to. Choose another --out.")
     return out
-
-
-def _image(file: Path, shape: Sequence[int]) -> Tensor:
-    pixels = storable(decode(file), str(file))
-    fitted = conform(pixels, shape)
-    if fitted is None:
-        raise InputError(
-            f"{file} is {describe_shape(pixels.shape)}, but the model was trained on "
-            f"{describe_shape(shape)}. Convert it to match."
-        )
-    return to_unit(fitted)

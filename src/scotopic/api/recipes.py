@@ -7,8 +7,10 @@ from typing import Any
 from scotopic.corruptions import CORRUPTIONS
 from scotopic.errors import InputError, suggest
 from scotopic.methods.table import METHOD_OPTIONS, METHODS, defaults_of, takers_of
-from scotopic.models import factory_for
+from scotopic.models import backbones, factory_for
+from scotopic.models.factories import names_code
 from scotopic.options.checks import flag
+from scotopic.options.data import NONE
 from scotopic.options.train import COMMON_OPTIONS, TrainOptions
 from scotopic.training.device import choose_device
 
@@ -17,39 +19,70 @@ log = logging.getLogger(__name__)
 TRAIN_OPTIONS = COMMON_OPTIONS | METHOD_OPTIONS
 
 # The names that these options take. They are in tables that `options` may not import.
-NAMES = {"method": ("auto", *METHODS), "corruption": (*CORRUPTIONS, "none")}
+NAMES = {"method": ("auto", *METHODS), "corruption": (*CORRUPTIONS, NONE)}
 
 # Where these differ from `TrainOptions`' own defaults, which are the paper's recipe.
 _AUTO = {"epochs": 30, "schedule": "cosine"}
 _ADAMW = {"lr": 1e-3, "weight_decay": 0.01, "momentum": None}
+_FINE_TUNING = {"epochs": 10, "batch_size": 32, "optimizer": "adamw"}
+# AdamW's rate for the head alone, for networks with BatchNorm, and for the touchier others.
+_FINE_TUNING_RATES = {"head": 3e-3, "batch_norm": 5e-4, "other": 5e-5}
+_SGD_OVER_ADAMW = 20
 
 _NEED_CORRUPTION = ("ladder", "mix", "degrade")
+_NEED_WEIGHTS = ("weights", "freeze")
 
 
-def resolve(given: Mapping[str, Any]) -> TrainOptions:
-    """Fill in the defaults of checked options, all but the ladder, which depends on the images."""
+def check(given: Mapping[str, Any]) -> None:
+    """Refuse what is wrong whatever the data, so that nobody waits for it to be read."""
     check_names(given)
     values = {"method": "auto", **given}
-    _check_applicable(values)
-    corrupted = values.get("corruption") != "none"
+    for option in METHOD_OPTIONS:
+        if option in values and values["method"] not in takers_of(option):
+            raise InputError(
+                f"{flag(option)} does not apply to --method {values['method']}. "
+                f"Drop it, or choose a method that takes it: {', '.join(takers_of(option))}."
+            )
+    if "momentum" in values and values.get("optimizer") == "adamw":
+        raise InputError("--momentum does not apply to --optimizer adamw. Drop it, or use sgd.")
+    choose_device(values.get("device", "auto"))
+    if "model" in values:
+        factory_for(values["model"])
+        _check_weights(values)
+
+
+def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
+    """Fill in the defaults, once the data has decided the model, the ladder and the groups.
+
+    `dark` says that the training images come with severities of their own.
+    """
+    values = {"method": "auto", "model": "small", **given}
+    if _is_fine_tuning(values):
+        values = _FINE_TUNING | ({"optimizer": "sgd"} if "momentum" in values else {}) | values
+        values.setdefault("lr", _fine_tuning_rate(values))
+    check(values)
+    if dark and values.get("mix") == "poisson":
+        raise InputError(
+            "--mix poisson gives each image a severity, and these have their own. "
+            "Drop it, or give --severity-column none."
+        )
+    corrupted = values.get("corruption") != NONE
     if values["method"] == "auto":
         values = {**_AUTO, "degrade": corrupted, **values}
-        values["method"] = "sharpdro" if _has_groups(values) else "sharpdro-agnostic"
+        values["method"] = "sharpdro" if dark or _has_groups(values) else "sharpdro-agnostic"
     method = METHODS[values["method"]]
-    if method.needs_groups and not _has_groups(values):
+    if method.needs_groups and not dark and not _has_groups(values):
         if "degrade" in values or not corrupted:
             raise InputError(
                 f"--method {values['method']} needs groups, and these options leave it none. Use "
-                "a corruption with --degrade or --mix poisson, or --method sharpdro-agnostic."
+                "--group, a corruption with --degrade or --mix poisson, or sharpdro-agnostic."
             )
         log.warning("%s needs groups and has none, so --degrade is on.", values["method"])
         values["degrade"] = True
     if values.get("optimizer") == "adamw":
         values = _ADAMW | values
     values["device"] = choose_device(values.get("device", "auto"))
-    options = TrainOptions.from_flat(defaults_of(method) | values)
-    factory_for(options.model)
-    return options
+    return TrainOptions.from_flat(defaults_of(method) | values)
 
 
 def overridden(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,8 +92,10 @@ def overridden(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
         idle += [option for option in METHOD_OPTIONS if flags["method"] not in takers_of(option)]
     if flags.get("optimizer") == "adamw":
         idle.append("momentum")
-    if flags.get("corruption") == "none":
+    if flags.get("corruption") == NONE:
         idle += _NEED_CORRUPTION
+    if "model" in flags and not _takes_weights(flags["model"]):
+        idle += _NEED_WEIGHTS
     if dropped := [option for option in idle if option in config and option not in flags]:
         log.warning("Left out of the config, as the flags make them idle: %s.", ", ".join(dropped))
     return {name: value for name, value in config.items() if name not in idle} | dict(flags)
@@ -71,22 +106,43 @@ def check_names(given: Mapping[str, Any]) -> None:
         if option in given and given[option] not in names:
             value = given[option]
             raise InputError(f"{flag(option)} cannot be {value!r}. {suggest(value, names)}")
-    if given.get("corruption") == "none":
+    if given.get("corruption") == NONE:
         for option in _NEED_CORRUPTION:
-            if given.get(option) not in (None, False, "none"):
+            if given.get(option) not in (None, False, NONE):
                 raise InputError(f"{flag(option)} needs a corruption. Drop it, or name one.")
 
 
 def _has_groups(values: Mapping[str, Any]) -> bool:
-    return bool(values.get("degrade")) or values.get("mix") == "poisson"
+    own = values.get("group", (NONE,)) != (NONE,)
+    return own or bool(values.get("degrade")) or values.get("mix") == "poisson"
 
 
-def _check_applicable(values: Mapping[str, Any]) -> None:
-    for option in METHOD_OPTIONS:
-        if option in values and values["method"] not in takers_of(option):
+def _takes_weights(model: str) -> bool:
+    return backbones.is_backbone(model) or names_code(model)
+
+
+def _check_weights(values: Mapping[str, Any]) -> None:
+    for option in _NEED_WEIGHTS:
+        if values.get(option) and not _takes_weights(values["model"]):
             raise InputError(
-                f"{flag(option)} does not apply to --method {values['method']}. "
-                f"Drop it, or choose a method that takes it: {', '.join(takers_of(option))}."
+                f"{flag(option)} does not apply to --model {values['model']}, which starts from "
+                "scratch. Drop it, or choose a pretrained model such as timm:resnet18."
             )
-    if "momentum" in values and values.get("optimizer") == "adamw":
-        raise InputError("--momentum does not apply to --optimizer adamw. Drop it, or use sgd.")
+    if values.get("freeze") and values.get("weights") == NONE:
+        raise InputError("--freeze would keep random weights. Drop it, or drop --weights none.")
+
+
+def _is_fine_tuning(values: Mapping[str, Any]) -> bool:
+    trained = backbones.is_backbone(values["model"]) or any(map(values.get, _NEED_WEIGHTS))
+    return trained and values.get("weights") != NONE
+
+
+def _fine_tuning_rate(values: Mapping[str, Any]) -> float:
+    model = values["model"]
+    if values.get("freeze"):
+        rate = _FINE_TUNING_RATES["head"]
+    elif backbones.is_backbone(model) and backbones.has_batch_norm(model):
+        rate = _FINE_TUNING_RATES["batch_norm"]
+    else:
+        rate = _FINE_TUNING_RATES["other"]
+    return rate if values["optimizer"] == "adamw" else round(rate * _SGD_OVER_ADAMW, 6)

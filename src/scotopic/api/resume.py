@@ -45,8 +45,8 @@ class Earlier:
         if changed := [name for name in names if stored.get(name) != fingerprints.get(name)]:
             source = f" ({self.record.data})" if self.record.data else ""
             raise InputError(
-                f"Cannot resume {self.folder} with other data: the images or labels differ in "
-                f"{some(changed)}. Give the data that it began with{source}, or start a new run."
+                f"Cannot resume {self.folder} with other data: its images, labels or groups differ "
+                f"({some(changed)}). Give the data that it began with{source}, or start anew."
             )
 
 

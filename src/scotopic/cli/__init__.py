@@ -15,8 +15,9 @@ from scotopic.errors import InputError, TrainingError, suggest
 
 COMMANDS = {
     "demo": "Compare plain and robust training on bundled images, offline.",
+    "inspect": "Show what a data set holds, and what is wrong with it.",
     "train": "Train a model that holds up in the dark, and report how well.",
-    "evaluate": "Score a trained model at each severity.",
+    "evaluate": "Score a trained model in each group, and at each severity.",
     "predict": "Label image files with a trained model.",
 }
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.api.evaluate import evaluate
-from scotopic.cli.parsing import option, parse, positional, required, switch
+from scotopic.api.evaluate import EVALUATE_OPTIONS, evaluate
+from scotopic.cli.parsing import ALLOW_CODE, option, parse, positional, required, switch
 from scotopic.cli.tables import print_scores
 from scotopic.reports.words import answer
 
@@ -13,10 +13,13 @@ FIELDS = {
     "data": positional(Path, "DATA", "Labelled images. If they have a test split, it is scored."),
     "out": required(Path, "DIR", "The folder for results.json and report.html."),
     "overwrite": switch("Replace the results in DIR."),
+    "allow_code": ALLOW_CODE,
+    **{name: option(name) for name in EVALUATE_OPTIONS},
     "corruption": option("corruption", "What severities 1 to 5 mean. Default: the run's."),
     "ladder": option("ladder", "Which published severity constants. Default: the run's."),
     "seed": option("seed", "Fixes the noise. Default: the run's."),
-    "device": option("device"),
+    "white_level": option("white_level", "The value of white in these files. Default: the run's."),
+    "group": option("group", "Columns whose crossed values are the groups. Default: the run's."),
 }
 
 

@@ -15,6 +15,20 @@ from scotopic.options.checks import bare_type, choices_of
 # A dataclass field: its type, and its default if it has one.
 Field = tuple[Any, ...]
 
+DATA_HELP = (
+    "Class folders, a manifest, an .npz file, IDX files or CIFAR's batches; "
+    "or cifar10, cifar100, mnist or fashion-mnist, to download."
+)
+_METAVARS = {
+    **dict.fromkeys(("group", "box_columns"), "COLUMN..."),
+    **dict.fromkeys(("split_by", "path_column", "label_column"), "COLUMN"),
+    **dict.fromkeys(("split_column", "severity_column"), "COLUMN"),
+    "split_names": "TRAIN VAL TEST",
+    "image_size": "N|WxH",
+    "image_root": "DIR",
+    "weights": "FILE",
+}
+
 
 def parse(command: str, fields: Mapping[str, Field], arguments: Sequence[str]) -> dict[str, Any]:
     """The values of `fields`. Exits with status 2 on bad usage."""
@@ -44,6 +58,9 @@ def switch(text: str) -> Field:
     return Annotated[FlagCreatePairsOff[bool], arg(help=text, help_behavior_hint="")], False
 
 
+ALLOW_CODE = switch("Import a package.module:factory model that a run or a config file names.")
+
+
 def option(name: str, text: str | None = None) -> Field:
     """The flag of one of `train`'s options. The library checks its value, as it does Python's."""
     annotation = TRAIN_OPTIONS[name]
@@ -53,4 +70,4 @@ def option(name: str, text: str | None = None) -> Field:
         text += f" For {', '.join(takers)}. Default: {defaults_of(METHODS[takers[0]])[name]}."
     if choices := NAMES.get(name) or choices_of(annotation):
         return optional(str, "NAME", f"{text} One of: {', '.join(choices)}.")
-    return optional(bare_type(annotation), None, text)
+    return optional(bare_type(annotation), _METAVARS.get(name), text)

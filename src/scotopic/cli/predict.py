@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scotopic.api.predict import predict
-from scotopic.cli.parsing import option, parse, positional, required, switch
+from scotopic.cli.parsing import ALLOW_CODE, option, parse, positional, required, switch
 from scotopic.errors import some
 
 FIELDS = {
@@ -13,6 +13,9 @@ FIELDS = {
     "paths": positional(list[Path], "PATH...", "Image files, or folders to search for them."),
     "out": required(Path, "FILE.csv|DIR", "The table to write: path, label, confidence."),
     "overwrite": switch("Replace the table."),
+    "allow_code": ALLOW_CODE,
+    "white_level": option("white_level", "The value of white in these files. Default: the run's."),
+    "axes": option("axes"),
     "device": option("device"),
 }
 

@@ -1,7 +1,8 @@
 """Results on standard output."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -10,17 +11,48 @@ from rich.table import Table
 from scotopic.reports.words import Results, group_name, interval, method_name, percent
 from scotopic.runs.folder import REPORT
 
+_MOST_ROWS = 30
+
 
 def print_scores(arms: Sequence[Results], conclusion: str, folder: Path) -> None:
     """Test accuracy with a row for each group and a column for each arm; then what it means."""
-    table = Table("test accuracy (95% interval)", box=box.SIMPLE_HEAD, pad_edge=False)
-    for arm in arms:
-        table.add_column(method_name(arm), justify="right")
-    for name in arms[0]["test"]["groups"]:
-        groups = [arm["test"]["groups"][name] for arm in arms]
-        table.add_row(group_name(name), *(f"{percent(g['value'])} ({interval(g)})" for g in groups))
+    table = _table("test accuracy (95% interval)", [method_name(arm) for arm in arms])
+    first = arms[0]["test"]
+    for name in first["groups"]:
+        table.add_row(
+            group_name(name, first), *(_cell(arm["test"]["groups"][name]) for arm in arms)
+        )
+    for name in first.get("simulated", ()):
+        cells = (_cell(arm["test"]["simulated"][name]) for arm in arms)
+        table.add_row(f"simulated severity {name}", *cells)
     if "train_seconds" in arms[0]:
         table.add_row("training time", *(f"{arm['train_seconds']:,.0f} s" for arm in arms))
-    Console(markup=False, highlight=False).print(table)
+    _print(table)
     print(conclusion)
     print(f"Report: {folder / REPORT}")
+
+
+def print_counts(title: str, counts: Mapping[str, Mapping[str, int]], names: Sequence[str]) -> None:
+    """A row for each of `names`, and a column for each split in `counts`."""
+    table = _table(title, list(counts))
+    for name in names[:_MOST_ROWS]:
+        table.add_row(name, *(f"{one.get(name, 0):,}" for one in counts.values()))
+    if len(names) > _MOST_ROWS:
+        table.add_row(f"and {len(names) - _MOST_ROWS:,} more")
+    table.add_row("all", *(f"{sum(one.values()):,}" for one in counts.values()))
+    _print(table)
+
+
+def _cell(group: Mapping[str, Any]) -> str:
+    return f"{percent(group['value'])} ({interval(group)})"
+
+
+def _table(title: str, columns: Sequence[str]) -> Table:
+    table = Table(title, box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in columns:
+        table.add_column(name, justify="right")
+    return table
+
+
+def _print(table: Table) -> None:
+    Console(markup=False, highlight=False, emoji=False).print(table)

@@ -5,16 +5,26 @@ from pathlib import Path
 
 from scotopic.api.recipes import TRAIN_OPTIONS
 from scotopic.api.train import train
-from scotopic.cli.parsing import option, optional, parse, positional, required, switch
+from scotopic.cli.parsing import (
+    ALLOW_CODE,
+    DATA_HELP,
+    option,
+    optional,
+    parse,
+    positional,
+    required,
+    switch,
+)
 from scotopic.cli.tables import print_scores
 from scotopic.reports.words import answer
 
 FIELDS = {
-    "data": positional(Path, "DATA", "Class folders, an .npz file, or a folder of IDX files."),
+    "data": positional(Path, "DATA", DATA_HELP),
     "out": required(Path, "RUN", "The run folder to write."),
     "config": optional(Path, "FILE", "TOML options, such as a run's config.toml. Flags override."),
     "resume": switch("Continue the run in RUN, with its own options."),
     "overwrite": switch("Replace the run in RUN."),
+    "allow_code": ALLOW_CODE,
     **{name: option(name) for name in TRAIN_OPTIONS},
 }
 

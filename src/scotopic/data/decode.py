@@ -1,96 +1,150 @@
 """Decode one image file at its full depth. The first bytes choose the decoder, not the name."""
 
-import io
-import logging
+import math
 import os
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
-import imagecodecs
-import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
 from torch import Tensor
 
-from scotopic.data.pixels import Pixels, to_unit
-from scotopic.data.tiff import TIFF_SIGNATURES, decode_tiff
+from scotopic.data.formats import npy, png, tiff
+from scotopic.data.formats.picture import Picture
+from scotopic.data.formats.pillow import open_with_pillow
+from scotopic.data.frames import fitted
+from scotopic.data.pixels import Pixels, Shape, to_unit
 from scotopic.errors import InputError
+from scotopic.options.checks import checked
+from scotopic.options.data import DATA_OPTIONS
 
-IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".gif"})
+IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".npy", ".png", ".tif", ".tiff", ".webp")
 
-# libpng says this of every interlaced file, and then decodes it rightly.
-logging.getLogger("imagecodecs").addFilter(
-    lambda record: "Interlace handling" not in record.getMessage()
-)
+# A reduced JPEG keeps this many pixels for each one wanted, so that it resizes as the whole does.
+_OVERSAMPLING = 2
+# The orientations that swap the axes, and then reverse the columns or the rows.
+_TURNED, _MIRRORED, _UPSIDE_DOWN = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
 
 
-def read_image(path: str | os.PathLike[str]) -> Tensor:
+class Box(NamedTuple):
+    """A part of the upright image: in pixels, or if `relative` in shares of its sides."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+    relative: bool = False
+
+
+class ImageFile(NamedTuple):
+    path: str
+    box: Box | None = None
+    origin: str = ""  # Where it is listed, such as "row 7 of labels.csv".
+
+    def __str__(self) -> str:
+        return f"{self.path} ({self.origin})" if self.origin else self.path
+
+
+def read_image(path: str | os.PathLike[str], axes: str | None = None) -> Tensor:
     """The image at `path` as float32 [C, H, W], upright and without alpha.
 
     An integer file is divided by the largest value that its depth can hold, so it lies in 0..1.
-    A floating-point file keeps its values. Reads PNG, TIFF, JPEG, WebP, BMP and GIF.
+    A floating-point file keeps its values. Reads PNG, TIFF, JPEG, WebP, BMP, GIF and `.npy`.
+    `axes` is "CYX" or "YXC", for a stack or an array that does not say where its channels are.
     """
-    return to_unit(decode(Path(path)))
+    axes = checked("axes", DATA_OPTIONS["axes"], axes)
+    return to_unit(decode(ImageFile(os.fspath(path)), axes))
 
 
-def decode(path: Path) -> Pixels:
-    """The image at `path`, [C, H, W]: uint8 or uint16 if that is its depth, otherwise float32."""
+def probe(file: ImageFile, axes: str | None) -> tuple[Shape, int]:
+    """The shape that `decode` gives, and the file's depth in bits, from its header alone."""
+    with _opened(file, axes) as picture:
+        channels, height, width = _upright_shape(picture)
+        rows, columns = _window(file.box, height, width)
+        return (channels, len(rows), len(columns)), picture.bits
+
+
+def decode(file: ImageFile, axes: str | None, shape: Shape | None = None) -> Pixels:
+    """The image [C, H, W], cropped to its box and fitted to `shape`, at the file's own depth."""
+    with _opened(file, axes) as picture:
+        _, height, width = _upright_shape(picture)
+        rows, columns = _window(file.box, height, width)
+        spare = min(len(rows) / shape[1], len(columns) / shape[2]) if shape else 1
+        pixels = _upright(picture.load(spare / _OVERSAMPLING), picture.orientation)
+        pixels = pixels.transpose(2, 0, 1)
+        if shape and pixels.shape[1:] != (height, width):
+            top, bottom = _reduced(
+                rows, height, pixels.shape[1], picture.orientation in _UPSIDE_DOWN
+            )
+            left, right = _reduced(
+                columns, width, pixels.shape[2], picture.orientation in _MIRRORED
+            )
+            return fitted(pixels, shape, (left, top, right, bottom))
+        pixels = pixels[:, rows.start : rows.stop, columns.start : columns.stop]
+        return fitted(pixels, shape) if shape else pixels
+
+
+def _reduced(span: range, whole: int, reduced: int, flipped: bool) -> tuple[float, float]:
+    """`span` in a JPEG decoded at 1/2, 1/4 or 1/8, whose last stored pixel is partly padding."""
+    scale = 2 ** round(math.log2(whole / reduced))
+    start = (reduced - whole / scale) * flipped
+    return start + span.start / scale, start + span.stop / scale
+
+
+@contextmanager
+def _opened(file: ImageFile, axes: str | None) -> Iterator[Picture]:
+    """Whatever goes wrong in the block becomes an `InputError` that names the file."""
     try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        stream = open(file.path, "rb")  # noqa: PTH123, SIM115 (a Path costs as much as a small PNG)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"Cannot read {file}: {reason}. Check the path.") from None
     try:
-        if content.startswith(b"\x89PNG"):
-            pixels, orientation = _decode_png(content)
-        elif content.startswith(TIFF_SIGNATURES):
-            pixels, orientation = decode_tiff(content)
-        else:
-            pixels, orientation = _decode_with_pillow(content)
+        with stream:
+            start = stream.read(8)
+            stream.seek(0)
+            if start == png.SIGNATURE:
+                yield png.open_png(stream)
+            elif start.startswith(tiff.SIGNATURES):
+                yield tiff.open_tiff(stream, axes)
+            elif start.startswith(npy.SIGNATURE):
+                yield npy.open_npy(stream, axes)
+            else:
+                yield open_with_pillow(stream, start)
     except InputError as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
+        raise InputError(f"Cannot read {file}: {error}") from None
+    except MemoryError:
+        raise InputError(f"Cannot read {file}: memory ran out. Shrink or remove it.") from None
     except Exception as error:  # Each decoder has errors of its own for a damaged file.
         raise InputError(
-            f"Cannot read {path}: it is damaged or cut short ({ascii(str(error))[1:-1]}). "
+            f"Cannot read {file}: it is damaged or cut short ({ascii(str(error))[1:-1]}). "
             "Replace or remove it."
         ) from None
-    return _upright(np.atleast_3d(pixels), orientation).transpose(2, 0, 1)
 
 
-def _decode_png(content: bytes) -> tuple[Pixels, int]:
-    # Pillow would cut 16-bit colour to 8 bits, so it reads only the metadata, where there is any.
-    pixels = np.atleast_3d(imagecodecs.png_decode(content))
-    orientation = 1
-    if any(mark in content for mark in (b"eXIf", b"profile type exif", b"acTL")):
-        with Image.open(io.BytesIO(content)) as image:
-            orientation = _orientation_of_still(image)
-    return pixels[..., : 3 if pixels.shape[2] >= 3 else 1], orientation
+def _window(box: Box | None, height: int, width: int) -> tuple[range, range]:
+    if box is None:
+        return range(height), range(width)
+    down, across = (height, width) if box.relative else (1, 1)
+    rows = range(max(0, round(box.top * down)), min(height, math.ceil(box.bottom * down - 1e-6)))
+    columns = range(
+        max(0, round(box.left * across)), min(width, math.ceil(box.right * across - 1e-6))
+    )
+    if not rows or not columns:
+        raise InputError(f"its box lies outside its {width}×{height} pixels. Correct the box.")
+    return rows, columns
 
 
-def _decode_with_pillow(content: bytes) -> tuple[Pixels, int]:
-    try:
-        image = Image.open(io.BytesIO(content), formats=("JPEG", "WEBP", "BMP", "GIF"))
-    except UnidentifiedImageError:
-        raise InputError(
-            "it is not a PNG, TIFF, JPEG, WebP, BMP or GIF image. Convert or remove it."
-        ) from None
-    with image:
-        orientation = _orientation_of_still(image)
-        if image.mode in ("1", "L", "LA"):
-            return np.asarray(image.convert("L")), orientation
-        return np.asarray(image.convert("RGBA"))[..., :3], orientation
-
-
-def _orientation_of_still(image: Image.Image) -> int:
-    frames = getattr(image, "n_frames", 1)
-    if frames > 1 and image.format != "MPO":  # A camera's further MPO frames are previews.
-        raise InputError(f"it is an animation of {frames} frames. Save each frame as a file.")
-    return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+def _upright_shape(picture: Picture) -> Shape:
+    channels, height, width = picture.shape
+    return (channels, width, height) if picture.orientation in _TURNED else picture.shape
 
 
 def _upright(pixels: Pixels, orientation: int) -> Pixels:
     """Apply an EXIF or TIFF orientation, 1 to 8, to `pixels` [H, W, C]."""
-    if orientation in (5, 6, 7, 8):
+    if orientation in _TURNED:
         pixels = pixels.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
+    if orientation in _MIRRORED:
         pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
+    if orientation in _UPSIDE_DOWN:
         pixels = pixels[::-1]
     return pixels

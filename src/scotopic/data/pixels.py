@@ -1,6 +1,5 @@
-"""Images as they are held in memory: arrays [..., C, H, W] of uint8, uint16 or float32."""
+"""Images as they are held: arrays [..., C, H, W] of uint8, uint16 or floats."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError
 
 Pixels = NDArray[Any]
+Shape = tuple[int, int, int]  # One image's (C, H, W).
 
 
 def to_unit(pixels: Pixels) -> Tensor:
@@ -25,36 +25,50 @@ def describe_shape(shape: Sequence[int]) -> str:
     return f"{width}×{height} pixels with {channels} channel{'s' * (channels != 1)}"
 
 
-def storable(array: Pixels, source: str) -> Pixels:
-    """`array` in one of the three types. Values whose white level is unknown are refused."""
-    if array.dtype.kind == "b":
-        return array.astype(np.uint8) * np.uint8(255)
-    if array.dtype.kind == "u" and array.dtype.itemsize <= 2:
-        return array.astype(array.dtype.newbyteorder("="), copy=False)
-    if array.dtype.kind != "f":
-        raise InputError(
-            f"{source} holds {array.dtype} values, whose white level is unknown. "
-            "Convert them to uint8, to uint16, or to floats in 0..1."
-        )
-    if not 0 <= array.min() <= array.max() <= 1:
-        raise InputError(
-            f"{source} holds values from {array.min():g} to {array.max():g}, but floating-point "
-            "images must lie in 0..1. Divide by the white level, and do not normalise them."
-        )
-    return array.astype(np.float32, copy=False)
+def bits_of(dtype: np.dtype[Any]) -> int:
+    """The depth whose largest value is white; 0 for floats, which declare none."""
+    if dtype.kind not in "buif":
+        raise InputError(f"its values are of type {dtype}. Save integers or real numbers.")
+    return {"b": 1, "u": 8 * dtype.itemsize, "i": 8 * dtype.itemsize - 1, "f": 0}[dtype.kind]
 
 
-def channels_first(array: Pixels, source: str) -> Pixels:
+def held_type(bits: int) -> np.dtype[Any]:
+    return np.dtype({1: np.uint8, 8: np.uint8, 16: np.uint16}.get(bits, np.float32))
+
+
+def held(samples: Pixels, bits: int) -> Pixels:
+    """Bytes, words and floats keep their values. Other integers are divided by their maximum."""
+    if bits == 1:
+        return samples.astype(np.uint8) * np.uint8(255)
+    if bits not in (0, 8, 16):
+        samples = samples / float(2**bits - 1)
+    return samples.astype(held_type(bits), copy=False)
+
+
+def widened(pixels: Pixels, dtype: np.dtype[Any]) -> Pixels:
+    """The same brightness in a type that is at least as deep."""
+    if pixels.dtype == dtype:
+        return pixels
+    return to_unit(pixels).numpy() if dtype.kind == "f" else pixels.astype(dtype) * np.uint16(257)
+
+
+def channels_first(array: Pixels, source: str, axes: str | None) -> Pixels:
     """Images [N, H, W], [N, H, W, C] or [N, C, H, W] as [N, C, H, W]."""
     if array.ndim not in (3, 4) or 0 in array.shape:
         raise InputError(
             f"{source} has the shape {list(array.shape)}. "
             "Give at least one image, as [N, H, W], [N, H, W, C] or [N, C, H, W]."
         )
+    if array.dtype.kind not in "bf" and array.dtype.str[1:] not in ("u1", "u2"):
+        raise InputError(
+            f"{source} holds {array.dtype} values, whose white level is unknown. "
+            "Convert them to uint8, to uint16, or to floats in 0..1."
+        )
     if array.ndim == 3:
         return array[:, None]
     first, middle, last = array.shape[1:]
     for leads, trails in (
+        (axes == "CYX", axes == "YXC"),
         (first in (1, 3), last in (1, 3)),
         (first <= 4, last <= 4),
         (middle == last, first == middle),
@@ -64,39 +78,5 @@ def channels_first(array: Pixels, source: str) -> Pixels:
             return array if leads else array.transpose(0, 3, 1, 2)
     raise InputError(
         f"{source} has the shape {list(array.shape)}, in which any axis could be the channels. "
-        "Save the images as TIFF files in class folders, which record their axes."
+        "Give --axes CYX if they come before the rows, or --axes YXC if last."
     )
-
-
-def stack(images: Sequence[Pixels], names: Sequence[object]) -> Pixels:
-    """One array [N, C, H, W] from images [C, H, W]. Mixed depths and grey among colour are fine."""
-    channels, *size = Counter(image.shape for image in images).most_common(1)[0][0]
-    if channels == 1 and any(len(image) == 3 for image in images):
-        channels = 3
-    shape = (channels, *size)
-    odd = [
-        f"{name} ({describe_shape(image.shape)})"
-        for name, image in zip(names, images, strict=True)
-        if conform(image, shape) is None
-    ]
-    if odd:
-        raise InputError(
-            f"The images must share one size. The commonest is {describe_shape(shape)}, "
-            f"unlike {some(odd)}. Resize or remove those."
-        )
-    if len({image.dtype for image in images}) > 1:
-        images = [to_unit(image).numpy() for image in images]
-    return np.stack([np.broadcast_to(image, shape) for image in images])
-
-
-def conform(pixels: Pixels, shape: Sequence[int]) -> Pixels | None:
-    """`pixels` [..., C, H, W] as images of `shape`, or None if that would change the picture."""
-    channels = pixels.shape[-3]
-    if pixels.shape[-2:] != tuple(shape[1:]):
-        return None
-    if channels == shape[0]:
-        return pixels
-    if (channels, shape[0]) == (1, 3):
-        return pixels.repeat(3, axis=-3)
-    grey = pixels[..., :1, :, :]
-    return grey if (channels, shape[0]) == (3, 1) and (pixels == grey).all() else None

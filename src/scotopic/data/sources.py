@@ -1,80 +1,92 @@
-"""Recognise what the user passed as data, and read the splits that it has."""
+"""From what the user passed as data to its splits, decoded and in one order."""
 
-import os
-import zipfile
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any
 
-from torch.utils.data import Dataset
+import numpy as np
+import torch
+from numpy.typing import NDArray
 
-from scotopic.data.arrays import from_dataset, from_named_arrays, from_pair, read_npz
-from scotopic.data.folders import read_folders
-from scotopic.data.idx import idx_files, is_idx, read_idx_set
-from scotopic.data.split import SPLIT_NAMES, Split
+from scotopic.data.frames import choose_shape
+from scotopic.data.groups import with_severity
+from scotopic.data.layouts import Data, list_data
+from scotopic.data.layouts.listing import Listing, Listings
+from scotopic.data.names import SPLITS, in_order
+from scotopic.data.pixels import Shape
+from scotopic.data.reading import Reading
+from scotopic.data.split import Split
+from scotopic.data.store import Store, failures, stored, survey
 from scotopic.errors import InputError, some
 
-Data: TypeAlias = str | os.PathLike[str] | tuple[Any, Any] | Mapping[str, Any] | Dataset[Any]
+_MOST_NAMED = 100
 
 
-def path_of(data: Data) -> Path | None:
-    return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+@dataclass(frozen=True)
+class Source:
+    """Data that has been listed, which is quick. Decoding waits until the shape is known."""
+
+    layout: str
+    listings: Listings
+    reading: Reading
+    _headers: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: Data, reading: Reading) -> "Source":
+        layout, found = list_data(data, reading)
+        listings = {name: with_severity(found[name], reading) for name in SPLITS if name in found}
+        return cls(layout, listings, reading)
+
+    def headers(self, name: str) -> NDArray[Any]:
+        if name not in self._headers:
+            self._headers[name] = survey(self.listings[name].images, self.reading)
+        return self._headers[name]
+
+    def own_shape(self, name: str = "train") -> Shape:
+        """The shape that a split's images suggest, at the size that the user gave, if any."""
+        headers = self.headers(name)
+        if not headers["usable"].any():
+            reasons = failures(self.listings[name].images, np.arange(len(headers)), (3, 1, 1))
+            raise InputError(_all_of(reasons))
+        return choose_shape(headers["shape"][headers["usable"]], self.reading.options.size)
+
+    def read(self, shape: Shape, *names: str) -> dict[str, Split]:
+        """The splits `names`, or all. Every file that cannot be used is named in one error."""
+        stores = {
+            name: stored(self.listings[name].images, self.headers(name), shape, self.reading)
+            for name in names or self.listings
+        }
+        reasons = {file: why for store in stores.values() for file, why in store.failures().items()}
+        if reasons and not self.reading.options.skip_unreadable:
+            remedy = "To go on without these, add --skip-unreadable."
+            raise InputError(f"{_all_of(reasons)}\n{remedy}")
+        if reasons:
+            count = sum(int((~store.facts["usable"]).sum()) for store in stores.values())
+            message = f"Skipped {count:,} unreadable image{'s' * (count > 1)}: {some(reasons)}."
+            self.reading.note("unreadable", message, "scotopic inspect gives the causes.", reasons)
+        splits = {name: ordered(self.listings[name], store) for name, store in stores.items()}
+        if empty := [name for name, split in splits.items() if not len(split)]:
+            raise InputError(f"No {empty[0]} image can be used.\n{_all_of(reasons)}")
+        return splits
 
 
-def check_apart(data: Data, out: str | os.PathLike[str]) -> None:
-    """Refuse output inside class folders, where the next reading would take it for a class."""
-    path = path_of(data)
-    if path is None or not path.is_dir() or idx_files(path):
-        return
-    if Path(out).expanduser().resolve().is_relative_to(path.resolve()):
-        raise InputError(
-            f"{os.fspath(out)} lies inside the data, {path}, and would be read as a class. "
-            "Choose an --out beside the data."
-        )
+def _all_of(reasons: dict[str, str]) -> str:
+    lines = list(reasons.values())
+    if len(lines) > _MOST_NAMED:
+        rest = f"And {len(lines) - _MOST_NAMED:,} more: scotopic inspect --json lists them all."
+        lines = [*lines[:_MOST_NAMED], rest]
+    return "\n".join(lines)
 
 
-def read_splits(data: Data) -> dict[str, Split]:
-    """Some of `train`, `val` and `test`, as found. Data without splits is all `train`."""
-    if (path := path_of(data)) is not None:
-        return _read_path(path)
-    if not isinstance(data, Mapping):
-        return {"train": _read_part(data, None, "the data")}
-    parts = {key: part for key, part in data.items() if key != "classes"}
-    if not any(str(key).lower() in SPLIT_NAMES for key in parts):
-        return from_named_arrays(data, "the data")
-    names = [SPLIT_NAMES.get(str(key).lower(), "") for key in parts]
-    if "" in names or len(set(names)) != len(names):
-        raise InputError(f"The data has the keys {some(parts)}. Use train, val, test and classes.")
-    return {
-        name: _read_part(part, data.get("classes"), f"the {name} data")
-        for name, part in zip(names, parts.values(), strict=True)
-    }
+def ordered(listing: Listing, store: Store) -> Split:
+    """The usable images, by class name and then by a digest of their pixels.
 
-
-def _read_path(path: Path) -> dict[str, Split]:
-    layouts = "a folder of class folders, an .npz file, or a folder of IDX files"
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give {layouts}.")
-    if idx_files(path) if path.is_dir() else is_idx(path):
-        return read_idx_set(path)
-    if path.is_dir():
-        return read_folders(path)
-    if path.suffix.lower() != ".npz":
-        raise InputError(f"{path} is not labelled data that scotopic reads. Give {layouts}.")
-    if not zipfile.is_zipfile(path):
-        raise InputError(f"{path} is cut short, or no .npz archive. Save it with numpy.savez.")
-    return read_npz(path)
-
-
-def _read_part(part: Any, classes: Any, source: str) -> Split:
-    if isinstance(part, tuple | list) and len(part) == 2:
-        return from_pair(part[0], part[1], classes, source)
-    if path_of(part) is not None:
-        raise InputError(f"{source.capitalize()} is a path. Give one path that holds all splits.")
-    indexable = hasattr(part, "__getitem__") and hasattr(part, "__len__")
-    if isinstance(part, Dataset) or (indexable and not hasattr(part, "shape")):
-        return from_dataset(part, classes, source)
-    raise InputError(
-        f"Cannot read {source}, of type {type(part).__name__}. Give a path, a pair "
-        "(images, labels), a Dataset of (image, label) items, or a dict of them by split."
-    )
+    Splits, batches and noise all follow from this order, so they are the same whichever layout
+    holds the images, and however its files are named or its rows sorted.
+    """
+    classes = in_order(listing.classes)
+    index = {name: label for label, name in enumerate(classes)}
+    labels = np.array([index[name] for name in listing.classes])[listing.labels]
+    rows = np.lexsort((store.facts["digest"], labels))
+    rows = rows[store.facts["usable"][rows]]
+    columns = {name: values[rows] for name, values in listing.columns.items()}
+    return Split(store, rows, torch.from_numpy(labels[rows]).long(), classes, columns)

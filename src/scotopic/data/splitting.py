@@ -1,21 +1,18 @@
 """From the splits as found to the three that a run needs, with one list of classes."""
 
-import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
 
-from scotopic.corruptions.streams import Streams
-from scotopic.data.pixels import conform, describe_shape, to_unit
+from scotopic.data.cuts import cut_by_class, cut_by_unit
+from scotopic.data.leaks import note_leaks
+from scotopic.data.reading import Reading
 from scotopic.data.split import Split
+from scotopic.data.white import check_brightness, check_range, declared_maximum, white_level
 from scotopic.errors import InputError, some
 
-log = logging.getLogger(__name__)
-
-_HELD_OUT = 0.1
-_TITLES = {"val": "validation", "test": "test"}
+TITLES = {"train": "training", "val": "validation", "test": "test"}
 
 
 @dataclass(frozen=True)
@@ -23,60 +20,48 @@ class Splits:
     train: Split
     val: Split
     test: Split
-    notes: tuple[str, ...]  # What a reader of the results must know about the data.
+    white_level: float | None  # In the files' values; None if it is the one that they declare.
 
 
-def complete(found: Mapping[str, Split], seed: int) -> Splits:
-    """Check the training images, and cut each missing split from them, class by class.
+def complete(found: Mapping[str, Split], seed: int, reading: Reading) -> Splits:
+    """Check the training images, and cut each missing split from them.
 
-    The classes and the image size come from the training images alone.
+    The classes and the white level come from the training images alone.
     """
-    if "train" not in found:
-        raise InputError(f"The data has only {some(found)} images. Add a train split.")
+    check_trainable(found["train"])
+    splits = with_missing_splits(found, seed, reading.options.split_by)
+    level, maximum = white_level(splits["train"], reading), declared_maximum(splits["train"])
+    for name, split in splits.items():
+        split = replace(split, white=level / maximum)
+        splits[name] = matched(split, found["train"].classes, TITLES[name], reading)
+        check_range(splits[name], TITLES[name], reading)
+    check_brightness(splits["train"], reading)
+    note_leaks(splits, reading)
+    return Splits(**splits, white_level=None if level == maximum else float(level))
+
+
+def with_missing_splits(found: Mapping[str, Split], seed: int, by: str | None) -> dict[str, Split]:
     train = found["train"]
-    _check_trainable(train)
-    ranks, sizes = ranks_in_class(train.labels, seed, "split")
-    # Even a rare class is judged on one image, as long as one is left to train on.
-    share = torch.where(sizes >= 3, (sizes * _HELD_OUT).round().clamp(min=1), 0)
-    cuts = {"val": ranks < share, "test": ranks >= sizes - share}
+    cuts = cut_by_unit(train, by, seed) if by else cut_by_class(train, seed)
     keep = torch.ones(len(train), dtype=torch.bool)
-    held, notes = {}, []
-    for name, title in _TITLES.items():
+    held = {}
+    for name, cut in cuts.items():
         if name in found:
-            held[name], remarks = matched(found[name], train.classes, train.shape, title)
-            notes += remarks
+            held[name] = found[name]
             continue
-        if not cuts[name].any():
+        if not cut.any():
+            least = f"values of {by}" if by else "images"
             raise InputError(
-                f"There are too few images to set a {title} split aside. "
-                f"Give at least three images for each class, or a {name} split of your own."
+                f"There are too few {least} to set a {TITLES[name]} split aside. "
+                f"Give at least three {least} for each class, or a {name} split of your own."
             )
-        held[name] = train.subset(cuts[name])
-        keep &= ~cuts[name]
-        notes += _unjudged(held[name], title)
-    return Splits(train.subset(keep), held["val"], held["test"], tuple(notes + _dimness(train)))
+        held[name] = train.subset(cut)
+        keep &= ~cut
+    return {"train": train.subset(keep), **held}
 
 
-def ranks_in_class(labels: Tensor, seed: int, purpose: str) -> tuple[Tensor, Tensor]:
-    """Each image's place [N] in a shuffle of its class, and the size [N] of its class."""
-    order = Streams.of(torch.arange(len(labels)), seed, purpose).shuffled()
-    order = order[labels[order].argsort(stable=True)]
-    counts = labels.bincount()
-    ranks = torch.empty_like(labels)
-    ranks[order] = torch.arange(len(labels)) - (counts.cumsum(0) - counts)[labels[order]]
-    return ranks, counts[labels]
-
-
-def matched(
-    split: Split, classes: Sequence[str], shape: Sequence[int], title: str
-) -> tuple[Split, list[str]]:
-    """`split` with its labels matched to `classes` by name, and notes on what did not match."""
-    pixels = conform(split.pixels, shape)
-    if pixels is None:
-        raise InputError(
-            f"The {title} images are {describe_shape(split.shape)}, but the training images are "
-            f"{describe_shape(shape)}. Convert them to match."
-        )
+def matched(split: Split, classes: Sequence[str], title: str, reading: Reading) -> Split:
+    """`split` with its labels matched to `classes` by name. What does not match is noted."""
     index = {name: label for label, name in enumerate(classes)}
     labels = torch.tensor([index.get(name, -1) for name in split.classes])[split.labels]
     if (labels < 0).all():
@@ -84,31 +69,18 @@ def matched(
             f"None of the {title} classes ({some(split.classes)}) is among the training classes "
             f"({some(classes)}). Classes are matched by name, so name them alike."
         )
-    notes = []
-    if unknown := [
-        f"{name} ({n})" for name, n in split.counts().items() if n and name not in index
-    ]:
-        notes.append(f"Left out the {title} images of classes never trained on: {some(unknown)}.")
-    known = Split(pixels, labels, tuple(classes)).subset(labels >= 0)
-    return known, notes + _unjudged(known, title)
+    counts = split.counts()
+    if unknown := [f"{name} ({n})" for name, n in counts.items() if n and name not in index]:
+        message = f"Left out the {title} images of classes never trained on: {some(unknown)}."
+        reading.note("unknown class", message, "Classes are matched by name.")
+    known = replace(split, labels=labels, classes=tuple(classes)).subset(labels >= 0)
+    if absent := [name for name, count in known.counts().items() if not count]:
+        message = f"These classes have no {title} images: {some(absent)}."
+        reading.note("absent class", message, "Add some to have them judged.")
+    return known
 
 
-def _unjudged(split: Split, title: str) -> list[str]:
-    absent = [name for name, count in split.counts().items() if not count]
-    return [f"These classes have no {title} images: {some(absent)}."] if absent else []
-
-
-def _dimness(train: Split) -> list[str]:
-    brightest = float(to_unit(train.pixels.max(keepdims=True)))
-    if brightest > 0.25:
-        return []
-    return [
-        f"The brightest training pixel is at {brightest:.1%} of white, and corruptions are "
-        "relative to white. If these are 10- to 14-bit values in 16-bit files, scale them up."
-    ]
-
-
-def _check_trainable(train: Split) -> None:
+def check_trainable(train: Split) -> None:
     if empty := [name for name, count in train.counts().items() if not count]:
         raise InputError(
             f"These classes have no training images: {some(empty)}. Add images, or remove them."

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from scotopic.corruptions import corrupter_for
-from scotopic.corruptions.base import SEVERITIES, Corrupter
+from scotopic.corruptions.base import SEVERITIES
 from scotopic.corruptions.streams import Streams
 from scotopic.data.batch import Batch
+from scotopic.data.cache import FITS_IN_MEMORY
+from scotopic.data.cuts import ranks_in_class
+from scotopic.data.groups import grouping, severities
 from scotopic.data.split import Split
-from scotopic.data.splitting import ranks_in_class
 from scotopic.options.train import TrainOptions
 
 
@@ -24,34 +23,51 @@ class TrainingSet:
     def __init__(self, split: Split, options: TrainOptions) -> None:
         self._options = options
         self._corrupter = corrupter_for(options.corruption, options.ladder)
-        self.severities = torch.zeros_like(split.labels)
-        if self._corrupter and options.mix == "poisson":
-            self.severities = poisson_severities(split.labels, options.seed)
-            split = _frozen(split, self.severities, self._corrupter, options.seed)
-        self.split = split
+        self.split, self.severities = split, severities(split)
+        self._groups = grouping(split, options.groups) if options.groups else None
+        self.group_count = len(self._groups.names) if self._groups else SEVERITIES
         self.steps_per_epoch = math.ceil(len(split) / options.batch_size)
+        self._mixed: Tensor | None = None
+        if options.mix == "poisson":
+            self.severities = poisson_severities(split.labels, options.seed)
+            # As float32: thinning needs the photon counts back, and 8 bits cannot hold 500.
+            if len(split) * math.prod(split.shape) <= FITS_IN_MEMORY:
+                mixed = torch.empty(len(split), *split.shape)
+                for ids in split.chunks():
+                    mixed[ids] = self.images(ids)
+                self._mixed = mixed
+
+    def images(self, ids: Tensor) -> Tensor:
+        """Before degrading. A mix that is too large to keep is drawn again, with the same noise."""
+        if self._mixed is not None:
+            return self._mixed[ids]
+        images = self.split.images(ids)
+        if self._corrupter is None or self._options.mix != "poisson":
+            return images
+        streams = Streams.of(ids, self._options.seed, "freeze")
+        return self._corrupter(images, self.severities[ids], streams)
 
     def batches(self, epoch: int) -> Iterator[Batch]:
-        """Each image once. The groups are the severities.
+        """Each image once. The groups are the user's, or else the severities.
 
         Batch sizes differ by one at most: a last batch of a few images would take a full step on
         a noisy gradient, and upset BatchNorm's statistics just before validation.
         """
         streams = Streams.of(torch.arange(len(self.split)), self._options.seed, "train", epoch)
-        own = severities = self.severities
+        own = reached = self.severities
         corrupter = self._corrupter if self._options.degrade else None
         if corrupter:
             wanted = (streams.fork("severity").uniform() * SEVERITIES).long()
-            severities = corrupter.reachable(own, wanted)
+            reached = corrupter.reachable(own, wanted)
         flipped = (streams.fork("flip").uniform() < 0.5) & self._options.flip
-        noise = streams.fork("noise")
+        noise, groups = streams.fork("noise"), self._groups.ids if self._groups else reached
         for ids in streams.shuffled().tensor_split(self.steps_per_epoch):
-            images = self.split.images(ids)
+            images = self.images(ids)
             if corrupter:
-                images = corrupter(images, severities[ids], noise[ids], own[ids])
+                images = corrupter(images, reached[ids], noise[ids], own[ids])
             rows = flipped[ids].nonzero()[:, 0]
             images.index_copy_(0, rows, images.index_select(0, rows).flip(3))
-            yield Batch((images,), self.split.labels[ids], severities[ids], ids=ids)
+            yield Batch((images,), self.split.labels[ids], groups[ids], ids=ids)
 
 
 def poisson_severities(labels: Tensor, seed: int) -> Tensor:
@@ -64,12 +80,3 @@ def poisson_severities(labels: Tensor, seed: int) -> Tensor:
     ranks, sizes = ranks_in_class(labels, seed, "mix")
     offsets = Streams.of(labels, seed, "mix", "offset").uniform().double()
     return torch.bucketize((ranks + offsets) / sizes, shares.cumsum(0)[:-1] / shares.sum())
-
-
-def _frozen(split: Split, severities: Tensor, corrupter: Corrupter[Any], seed: int) -> Split:
-    # float32, because thinning needs the photon counts back, and 8 bits cannot hold 500 of them.
-    pixels = np.empty(split.pixels.shape, np.float32)
-    for ids in split.chunks():
-        images = corrupter(split.images(ids), severities[ids], Streams.of(ids, seed, "freeze"))
-        pixels[ids.numpy()] = images.numpy()
-    return replace(split, pixels=pixels)

@@ -1,7 +1,8 @@
-"""Run a model over a split at every severity."""
+"""Run a model over a split: in its real groups, or at every simulated severity."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -9,8 +10,11 @@ from torch import Tensor, nn
 
 from scotopic.corruptions.base import SEVERITIES, Corrupter
 from scotopic.corruptions.streams import Streams
+from scotopic.data.groups import Grouping, grouping, severities
 from scotopic.data.split import Split
 from scotopic.tasks import classify
+
+ALL = "all"
 
 
 @dataclass(frozen=True)
@@ -19,22 +23,38 @@ class Scored:
 
     scores: Tensor
     losses: Tensor
+    labels: Tensor
 
 
 @dataclass(frozen=True)
 class Exam:
-    """A split, taken whole at each severity. Its noise is the same for every method and epoch."""
+    """A split as given, divided by the columns `by`; or without any, whole at each severity.
+
+    Its noise is the same for every method and epoch.
+    """
 
     split: Split
     corrupter: Corrupter[Any] | None
     seed: int
     name: str
+    by: tuple[str, ...] = ()
+
+    @cached_property
+    def groups(self) -> Grouping | None:
+        return grouping(self.split, self.by) if self.by else None
+
+    def simulated(self) -> "Exam | None":
+        """The severities beside the real groups, on the images that are not dark already."""
+        bright = severities(self.split) == 0
+        if not self.by or self.corrupter is None or not bright.any():
+            return None
+        return replace(self, split=self.split.subset(bright), by=())
 
     def versions(self, ids: Tensor) -> Iterator[tuple[str, Tensor]]:
-        """Each group's name, and the images `ids` as that group has them."""
+        """The images `ids` at each severity, under its name; or only as they are."""
         images = self.split.images(ids)
-        if self.corrupter is None:
-            yield "all", images
+        if self.by or self.corrupter is None:
+            yield ALL, images
             return
         for severity in range(SEVERITIES):
             streams = Streams.of(ids, self.seed, self.name, severity)
@@ -44,12 +64,17 @@ class Exam:
     def score(self, model: nn.Module) -> dict[str, Scored]:
         """Leaves `model` in evaluation mode."""
         model.eval()
-        device = next(model.parameters()).device
+        device, labels = next(model.parameters()).device, self.split.labels
         parts: dict[str, list[Tensor]] = {}
         for ids in self.split.chunks():
-            labels = self.split.labels[ids].to(device)
-            for group, images in self.versions(ids):
+            truth = labels[ids].to(device)
+            for version, images in self.versions(ids):
                 logits = model(images.to(device))
-                both = torch.stack([classify.score(logits, labels), classify.loss(logits, labels)])
-                parts.setdefault(group, []).append(both)
-        return {group: Scored(*torch.cat(both, 1).cpu().double()) for group, both in parts.items()}
+                both = torch.stack([classify.score(logits, truth), classify.loss(logits, truth)])
+                parts.setdefault(version, []).append(both)
+        whole = {name: torch.cat(both, 1).cpu().double() for name, both in parts.items()}
+        if self.groups is None:
+            return {name: Scored(one[0], one[1], labels) for name, one in whole.items()}
+        masks = {name: self.groups.ids == index for index, name in enumerate(self.groups.names)}
+        scores, losses = whole[ALL]
+        return {name: Scored(scores[one], losses[one], labels[one]) for name, one in masks.items()}

@@ -4,41 +4,38 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from scotopic.data.split import Split
+import torch
+
 from scotopic.evaluation.intervals import accuracy
-from scotopic.evaluation.scoring import Scored
-from scotopic.options.train import Selection
+from scotopic.evaluation.scoring import Exam, Scored
 
 
-def summarise(scored: Mapping[str, Scored], split: Split) -> dict[str, Any]:
-    """`mean` is over the groups. `macro` is too, with every class counting alike in each."""
+def summarise(scored: Mapping[str, Scored], exam: Exam) -> dict[str, Any]:
+    """`mean` is over the groups, and `macro` over the classes."""
     groups = {
         name: {**accuracy(one.scores), "loss": float(one.losses.mean())}
         for name, one in scored.items()
     }
     # Of equally bad groups, the last is named: the most severe.
     worst = min(reversed(groups), key=lambda name: groups[name]["value"])
-    recalls = [by_class(one, split).values() for one in scored.values()]
+    recalls = by_class(pooled(scored), exam.split.classes).values()
     return {
         "worst": groups[worst]["value"],
         "worst_group": worst,
         "mean": fmean(group["value"] for group in groups.values()),
-        "macro": fmean(recall["value"] for group in recalls for recall in group),
+        "macro": fmean(recall["value"] for recall in recalls),
+        "images": len(exam.split),
+        "by": list(exam.by),
         "groups": groups,
     }
 
 
-def by_class(scored: Scored, split: Split) -> dict[str, dict[str, float]]:
+def pooled(scored: Mapping[str, Scored]) -> Scored:
+    parts = [(one.scores, one.losses, one.labels) for one in scored.values()]
+    return Scored(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def by_class(scored: Scored, classes: Sequence[str]) -> dict[str, dict[str, float]]:
     """The accuracy within each class that has images."""
-    return {
-        name: accuracy(scored.scores[split.labels == label])
-        for label, (name, count) in enumerate(split.counts().items())
-        if count
-    }
-
-
-def selected_epoch(history: Sequence[Mapping[str, Any]], select: Selection) -> int:
-    """The epoch with the best validation score. Of equals the latest, which has trained most."""
-    if select == "last":
-        return int(history[-1]["epoch"])
-    return int(max(reversed(history), key=lambda entry: entry["val"][select])["epoch"])
+    present = scored.labels.unique().tolist()
+    return {classes[label]: accuracy(scored.scores[scored.labels == label]) for label in present}

@@ -1,60 +1,97 @@
 """A network with its preprocessing and its class names: what is trained, saved and loaded."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.split import Split
-from scotopic.errors import InputError
-from scotopic.models import factory_for
+from scotopic.data.frames import stretched
+from scotopic.errors import InputError, some
+from scotopic.models import backbones, factory_for
+from scotopic.models.blueprint import Blueprint
+from scotopic.models.factories import names_code
+from scotopic.models.state_dicts import read_state_dict
+from scotopic.options.data import NONE
 
 
-@dataclass(frozen=True)
-class Blueprint:
-    """All that defines a classifier besides its weights."""
-
-    model: str
-    classes: Sequence[str]
-    shape: Sequence[int]  # One training image's (C, H, W).
-    mean: Sequence[float]
-    std: Sequence[float]
-
-
-def blueprint_for(model: str, train: Split) -> Blueprint:
-    """The blueprint that standardises each channel of the images in `train`."""
-    moments = torch.zeros(2, train.shape[0], dtype=torch.float64)
-    for ids in train.chunks():
-        images = train.images(ids).double()
-        moments += torch.stack([images, images**2]).mean((3, 4)).sum(1) / len(train)
-    mean, std = moments[0], (moments[1] - moments[0] ** 2).clamp(min=0).sqrt()
-    std = std.where(std > 1e-6, 1)  # A constant channel has no scale.
-    return Blueprint(model, train.classes, train.shape, mean.tolist(), std.tolist())
+def starting_network(blueprint: Blueprint, weights: str | None) -> nn.Module:
+    """`weights` is a file, `none`, or None for the published ones if there are any."""
+    name, shape, outputs = blueprint.model, blueprint.network_shape, len(blueprint.classes)
+    if backbones.is_backbone(name) and weights != NONE:
+        return backbones.pretrained(name, shape, outputs, weights)
+    network = factory_for(name)(shape, outputs)
+    if weights is not None and weights != NONE:
+        own, given = network.state_dict(), read_state_dict(weights)
+        head = set(backbones.head_of(network).parameters())
+        fitting = {
+            key: one for key, one in given.items() if key in own and own[key].shape == one.shape
+        }
+        if absent := [
+            key for key, one in network.named_parameters() if key not in fitting and one not in head
+        ]:
+            raise InputError(
+                f"{weights} has no tensors that fit {some(absent, 3)} of {name}. "
+                "Give the weights of that very model."
+            )
+        network.load_state_dict(fitting, strict=False)
+    return network
 
 
 class Classifier(nn.Module):
-    """Images [N, C, H, W] in 0..1 to logits [N, len(classes)]."""
+    """Images [N, C, H, W] in the blueprint's shape, with white at 1, to logits."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: Blueprint, network: nn.Module | None = None) -> None:
         super().__init__()
         self.blueprint = blueprint
         self.classes = list(blueprint.classes)
-        self.network = factory_for(blueprint.model)(blueprint.shape, len(self.classes))
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = starting_network(blueprint, NONE) if network is None else network
+        # The user's own code may call `view`, which that layout would break.
+        self._layout = (
+            torch.contiguous_format if names_code(blueprint.model) else torch.channels_last
+        )
+        self.network.to(memory_format=self._layout)
         for name, values in (("mean", blueprint.mean), ("std", blueprint.std)):
             self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
+        self._frozen = False
+
+    def freeze(self) -> None:
+        """Train the last layer alone. The rest acts as in evaluation, BatchNorm too."""
+        self.network.requires_grad_(False)
+        backbones.head_of(self.network).requires_grad_(True)
+        self._frozen = True
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode and not self._frozen)
+        return self
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.ndim != 4 or not images.is_floating_point():
-            raise InputError(
-                f"The model takes floating-point images [N, C, H, W] in 0..1, not {images.dtype} "
-                f"{list(images.shape)}. For one file, pass scotopic.read_image(path)[None]."
-            )
-        standard = (images - self.mean) / self.std
+        _, height, width = self.blueprint.network_shape
+        standard = stretched((images - self.mean) / self.std, (height, width))
         # Unlike `contiguous`, `clone` gives a one-channel batch channels-last strides as well.
-        logits: Tensor = self.network(standard.clone(memory_format=torch.channels_last))
+        logits: Tensor = self.network(standard.clone(memory_format=self._layout))
         return logits
+
+
+class LoadedClassifier(Classifier):
+    """Images [N, C, H, W] of any size, as `read_image` gives them, to the logits of `classes`."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.classes = list(blueprint.given_classes or blueprint.classes)
+        places = {name: place for place, name in enumerate(blueprint.classes)}
+        self._order = [places[name] for name in self.classes]
+
+    def forward(self, images: Tensor) -> Tensor:
+        channels, height, width = self.blueprint.shape
+        taken = (1, 3) if channels == 3 else (channels,)
+        if images.ndim != 4 or not images.is_floating_point() or images.shape[1] not in taken:
+            raise InputError(
+                f"The model takes floating-point images [N, {channels}, H, W] in 0..1, not "
+                f"{images.dtype} {list(images.shape)}. For one file, pass "
+                "scotopic.read_image(path)[None]."
+            )
+        images = stretched(images, (height, width)) / self.blueprint.white
+        return super().forward(images.clamp(0, 1))[:, self._order]

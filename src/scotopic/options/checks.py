@@ -1,5 +1,6 @@
 """Check options against their annotated types, with messages that a user can act on."""
 
+import re
 from collections.abc import Mapping
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
@@ -39,7 +40,8 @@ def checked(name: str, annotation: Any, value: T) -> T:
         valid: T = TypeAdapter(annotation, config=_STRICT).validate_python(value)
     except ValidationError as error:
         choices = choices_of(annotation)
-        rule = error.errors()[0]["msg"].replace("Input should", "It must")
+        rule = error.errors()[0]["msg"].removeprefix("Value error, ")
+        rule = re.sub("^(Input|Tuple|Value) should", "It must", rule).partition(" after valid")[0]
         remedy = suggest(str(value), choices) if choices else f"{rule}."
         raise InputError(f"{flag(name)} cannot be {value!r}. {remedy}") from None
     return valid

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self, get_type_hints
 
 from pydantic import Field
 
+from scotopic.options.data import NONE, DataOptions, PathText
+
 Ladder = Literal["cifar", "imagenet64", "imagenet"]
 Schedule = Literal["paper", "cosine"]
 Selection = Literal["worst", "mean", "macro", "last"]
@@ -17,15 +19,26 @@ FREE_ON_RESUME = frozenset({"device", "accumulate"})
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions:
+class TrainOptions(DataOptions):
     """Every option of a run, with its defaults resolved. None means that it does not apply."""
 
     method: Annotated[
         str, Field(description="How to train. Default: auto, the recipe that we recommend.")
     ]
     model: Annotated[
-        str, Field(description="small (the default), or a wide ResNet such as wrn-28-2.")
+        str,
+        Field(
+            description="small, a wide ResNet such as wrn-28-2, timm:NAME (pretrained), or "
+            "package.module:factory. Default: small up to 64 pixels, else timm:resnet18."
+        ),
     ] = "small"
+    weights: Annotated[
+        PathText | None,
+        Field(description="A file of weights to start from, or none. Default: timm's own."),
+    ] = None
+    freeze: Annotated[
+        bool | None, Field(description="Train only the last layer of a pretrained model.")
+    ] = None
     corruption: Annotated[
         str, Field(description="What severities 1 to 5 mean. Default: shot_noise.")
     ] = "shot_noise"
@@ -49,22 +62,27 @@ class TrainOptions:
         Field(description="Mirror training images at random (the default). Not for text."),
     ] = True
     epochs: Annotated[
-        int, Field(ge=1, description="Default: 30 for auto, otherwise the paper's 200.")
+        int,
+        Field(ge=1, description="Default: 10 if pretrained, 30 for auto, else the paper's 200."),
     ] = 200
     batch_size: Annotated[
-        int, Field(ge=1, description="The most images in one step. Default: 100.")
+        int,
+        Field(ge=1, description="The most images in one step. Default: 100, or 32 if pretrained."),
     ] = 100
     accumulate: Annotated[
         int,
         Field(ge=1, description="Run each batch in this many parts, to save memory. Default: 1."),
     ] = 1
-    optimizer: Annotated[Literal["sgd", "adamw"], Field(description="Default: sgd.")] = "sgd"
+    optimizer: Annotated[
+        Literal["sgd", "adamw"], Field(description="Default: sgd, or adamw if pretrained.")
+    ] = "sgd"
     lr: Annotated[
         float,
         Field(
             gt=0,
             le=_HUGE,
-            description="The peak learning rate. Default: 0.03, or 0.001 with adamw.",
+            description="The peak learning rate. Default: 0.03, or 0.001 with adamw; "
+            "if pretrained, one that suits the model.",
         ),
     ] = 0.03
     momentum: Annotated[
@@ -84,6 +102,10 @@ class TrainOptions:
         Selection,
         Field(description="Which validation score picks the epoch. Default: the worst group's."),
     ] = "worst"
+    min_group_size: Annotated[
+        int,
+        Field(ge=1, description="Smaller validation groups do not pick the epoch. Default: 20."),
+    ] = 20
     seed: Annotated[
         int,
         Field(ge=0, lt=2**63, description="Fixes splits, noise, order and weights. Default: 0."),
@@ -92,6 +114,11 @@ class TrainOptions:
         str, Field(description="cpu, cuda, cuda:N, or auto (the default): cuda if there is one.")
     ] = "auto"
     method_options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """The columns that give the user's groups, if there are any."""
+        return () if self.group is None or self.group == (NONE,) else self.group
 
     @classmethod
     def from_flat(cls, flat: Mapping[str, Any]) -> Self:

@@ -1,7 +1,8 @@
 """The reports' figures, as SVG elements."""
 
 import io
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -15,6 +16,8 @@ from scotopic.reports.words import group_name
 History = Sequence[Mapping[str, Any]]
 
 _ARM_COLOURS = ("#0b6aa2", "#c8570a")
+_MOST_NAMED = 10
+_LONGEST_NAME = 28
 
 
 def score_by_severity(arms: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Markup:
@@ -37,9 +40,12 @@ def learning_curves(history: History, selected: int) -> Markup:
     epochs = [entry["epoch"] for entry in history]
     loss.plot(epochs, [entry["train_loss"] for entry in history], ".-", color="#444444")
     loss.set(ylabel="training loss")
-    groups = history[0]["val"]["groups"]
-    curves = {name: [100 * e["val"]["groups"][name]["value"] for e in history] for name in groups}
-    _by_group(figure, accuracy, epochs, curves)
+    val = history[0]["val"]
+    curves = {
+        group_name(name, val): [100 * entry["val"]["groups"][name]["value"] for entry in history]
+        for name in val["groups"]
+    }
+    _by_group(figure, accuracy, epochs, curves, notable=lambda curve: -curve[-1])
     accuracy.set(ylabel="validation accuracy (%)")
     for axes in (loss, accuracy):
         axes.axvline(selected, color="#888888", linestyle=":")
@@ -47,15 +53,17 @@ def learning_curves(history: History, selected: int) -> Markup:
     return as_svg(figure, "Training loss and validation accuracy by epoch")
 
 
-def group_weights(history: History) -> Markup:
+def group_weights(history: History, own_groups: Sequence[str]) -> Markup:
+    """The groups are the user's own, or without any the severities."""
     figure, (axes,) = new_figure(1)
-    groups = list(history[0]["val"]["groups"])
-    start = 1 / len(groups)
+    count = len(history[0]["group_weights"])
+    groups = list(own_groups) or [group_name(str(severity)) for severity in range(count)]
+    start = 1 / count
     curves = {
         name: [start, *(entry["group_weights"][index] for entry in history)]
         for index, name in enumerate(groups)
     }
-    _by_group(figure, axes, range(len(history) + 1), curves)
+    _by_group(figure, axes, range(len(history) + 1), curves, notable=lambda curve: curve[-1])
     axes.set(ylabel="group weight", ylim=(0, None))
     _over_epochs(axes)
     return as_svg(figure, "The weight of each group by epoch")
@@ -72,12 +80,26 @@ def new_figure(columns: int) -> tuple[Figure, list[Axes]]:
 
 
 def _by_group(
-    figure: Figure, axes: Axes, epochs: Sequence[int], curves: Mapping[str, Sequence[float]]
+    figure: Figure,
+    axes: Axes,
+    epochs: Sequence[int],
+    curves: Mapping[str, Sequence[float]],
+    notable: Callable[[Sequence[float]], float],
 ) -> None:
-    for index, (name, values) in enumerate(curves.items()):
-        colour = mpl.colormaps["viridis"](0.88 * (1 - index / max(1, len(curves) - 1)))
-        axes.plot(epochs, values, ".-", color=colour, label=group_name(name))  # Darker is worse.
-    figure.legend(loc="outside right upper", frameon=False)
+    """Of many groups, only the most `notable` get a colour and a name."""
+    chosen = sorted(curves, key=lambda name: -notable(curves[name]))[:_MOST_NAMED]
+    named = [name for name in curves if name in chosen]
+    for name in (name for name in curves if name not in chosen):
+        axes.plot(epochs, curves[name], color="#dddddd")
+    lines = []
+    for index, name in enumerate(named):
+        colour = mpl.colormaps["tab10"](index)
+        if name.startswith("severity"):  # Darker is worse.
+            colour = mpl.colormaps["viridis"](0.88 * (1 - index / max(1, len(named) - 1)))
+        lines += axes.plot(epochs, curves[name], ".-", color=colour)
+    legend = figure.legend(lines, [" "] * len(named), loc="outside right upper", frameon=False)
+    for text, name in zip(legend.get_texts(), named, strict=True):  # $ and _ mean nothing here.
+        text.set(text=name[:_LONGEST_NAME] + "…" * (len(name) > _LONGEST_NAME), parse_math=False)
 
 
 def _over_epochs(axes: Axes) -> None:
@@ -88,7 +110,8 @@ def _over_epochs(axes: Axes) -> None:
 def as_svg(figure: Figure, title: str) -> Markup:
     text = io.StringIO()
     # Text stays text, and the salt makes the ids the same each time and different in each figure.
-    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": title}):
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": title}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser has its own fonts.
         no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(text, format="svg", metadata=no_metadata)
     element = text.getvalue().partition("<svg")[2]

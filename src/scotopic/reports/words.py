@@ -16,8 +16,12 @@ def interval(figure: Mapping[str, float]) -> str:
     return f"{100 * figure['low']:.1f}–{100 * figure['high']:.1f}"
 
 
-def group_name(group: str) -> str:
-    return "all images" if group == "all" else f"severity {group}"
+def group_name(group: str, summary: Results | None = None) -> str:
+    """`summary` is the test or validation summary that `group` is of; without one, a severity."""
+    by = summary["by"] if summary else []
+    if not by:
+        return "all images" if group == "all" else f"severity {group}"
+    return f"{by[0]} {group}" if len(by) == 1 else group
 
 
 def method_name(results: Results) -> str:
@@ -37,12 +41,15 @@ def noise_name(results: Results) -> str:
 
 def training_plan(results: Results) -> str:
     options, data = results["options"], results["data"]
-    counts = data["splits"]
+    counts, groups = data["splits"], ""
+    if "groups" in data:
+        sizes = (f"{name} ({count:,})" for name, count in data["groups"].items())
+        groups = f"\n{len(data['groups'])} groups by {some(options['group'])}: {some(sizes)}."
     return (
         f"Training {options['model']} by {method_name(results)} on {options['device']}, with "
         f"{noise_name(results)}.\n{len(data['classes'])} classes: {some(data['classes'])}.\n"
         f"{counts['train']:,} images to train, {counts['val']:,} to validate and "
-        f"{counts['test']:,} to test."
+        f"{counts['test']:,} to test.{groups}"
     )
 
 
@@ -52,6 +59,11 @@ def answer(results: Results) -> str:
     name = test["worst_group"]
     worst = test["groups"][name]
     score = f"{percent(worst['value'])} (95% interval {interval(worst)}%)"
+    if test["by"]:
+        return (
+            f"The worst group is {group_name(name, test)}, where accuracy is {score} on "
+            f"{worst['count']:,} images, against a mean of {percent(test['mean'])} over the groups."
+        )
     if name == "all":
         return f"Accuracy on the {worst['count']:,} test images is {score}."
     sentence = f"The worst group is {group_name(name)}, where accuracy is {score}"

@@ -21,6 +21,7 @@ class Record:
     requested_method: str  # "auto", or the method itself.
     data: str  # The absolute path; empty for data given from Python.
     fingerprints: dict[str, str]  # Of each split, as found.
+    notes: list[str]  # What was noticed and chosen when the run began.
 
 
 def write_config(path: Path, options: dict[str, Any], record: Record) -> None:

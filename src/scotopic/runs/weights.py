@@ -2,43 +2,76 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
 from scotopic.errors import InputError
-from scotopic.models.classifier import Blueprint, Classifier
-from scotopic.options.train import TrainOptions
+from scotopic.models.blueprint import Blueprint
+from scotopic.models.classifier import Classifier, LoadedClassifier
+from scotopic.models.factories import check_allowed
+from scotopic.options.checks import all_checked
+from scotopic.options.data import DATA_OPTIONS
+from scotopic.options.train import COMMON_OPTIONS, TrainOptions
 from scotopic.runs.folder import CONFIG, MODEL
 from scotopic.runs.tensors import read_tensors, write_tensors
 
+Model = TypeVar("Model", bound=Classifier)
+
 # What an evaluation needs to name the model, and to repeat its test noise, without the run folder.
 _TRAINING = ("method", "mix", "degrade", "corruption", "ladder", "seed")
+# How its data was read. Paths of the machine that trained it stay out.
+_READING = tuple(name for name in DATA_OPTIONS if name not in ("image_root", "skip_unreadable"))
+_REMEDY = "Give the folder that scotopic train wrote."
 
 
 def write_model(
     folder: Path, blueprint: Blueprint, weights: Mapping[str, Tensor], options: TrainOptions
 ) -> None:
-    training = {name: getattr(options, name) for name in _TRAINING}
-    document = {"task": "classify", "blueprint": asdict(blueprint), "training": training}
+    document = {
+        "task": "classify",
+        "blueprint": asdict(blueprint),
+        "training": {name: getattr(options, name) for name in _TRAINING},
+        "reading": {name: value for name, value in options.flat().items() if name in _READING},
+    }
     write_tensors(folder / MODEL, weights, document)
 
 
-def load(run: str | os.PathLike[str]) -> Classifier:
+@dataclass(frozen=True)
+class Saved:
+    path: Path
+    weights: Mapping[str, Tensor]
+    blueprint: Blueprint
+    training: dict[str, Any]
+    reading: dict[str, Any]
+
+    def build(self, kind: type[Model]) -> Model:
+        """On the CPU, and in evaluation mode."""
+        try:
+            with torch.random.fork_rng([]):  # Loading must not move the caller's random numbers.
+                model = kind(self.blueprint)
+            model.load_state_dict(self.weights)
+        except (KeyError, RuntimeError):
+            raise _no_model(self.path) from None
+        return model.eval()
+
+
+def load(run: str | os.PathLike[str], *, allow_code: bool = False) -> LoadedClassifier:
     """The selected model of a run, on the CPU and in evaluation mode.
 
-    It is an `nn.Module` from images [N, C, H, W] in 0..1 to logits, in the order of its `classes`.
-    `run` is the run's folder, or its `model.safetensors` alone.
+    It is an `nn.Module` from images [N, C, H, W], as `read_image` gives them, to logits in the
+    order of its `classes`. It resizes them and applies the white level itself. `run` is the run's
+    folder, or its `model.safetensors` alone. A `package.module:factory` needs `allow_code`.
     """
-    return read_model(run)[0]
+    return read_model(run, allow_code=allow_code).build(LoadedClassifier)
 
 
-def read_model(run: str | os.PathLike[str]) -> tuple[Classifier, dict[str, Any]]:
-    """The model, and how it was trained."""
-    remedy = "Give the folder that scotopic train wrote."
+def read_model(run: str | os.PathLike[str], *, allow_code: bool) -> Saved:
+    remedy = _REMEDY
     path = Path(run).expanduser()
     if path.is_dir() and not (path / MODEL).exists():
         if (path / CONFIG).exists():
@@ -49,9 +82,14 @@ def read_model(run: str | os.PathLike[str]) -> tuple[Classifier, dict[str, Any]]
     path = path / MODEL if path.is_dir() else path
     weights, document = read_tensors(path, remedy)
     try:
-        with torch.random.fork_rng([]):  # Loading must not move the caller's random numbers.
-            model = Classifier(Blueprint(**document["blueprint"]))
-        model.load_state_dict(weights)
-        return model.eval(), {name: document["training"][name] for name in _TRAINING}
-    except (KeyError, TypeError, RuntimeError):
-        raise InputError(f"{path} does not hold the weights of a model. {remedy}") from None
+        blueprint = TypeAdapter(Blueprint).validate_python(document["blueprint"])
+        training = {name: document["training"][name] for name in _TRAINING}
+        reading = all_checked(document["reading"], COMMON_OPTIONS)
+    except (KeyError, TypeError, ValidationError):
+        raise _no_model(path) from None
+    check_allowed(blueprint.model, path, allowed=allow_code)
+    return Saved(path, weights, blueprint, training, reading)
+
+
+def _no_model(path: Path) -> InputError:
+    return InputError(f"{path} does not hold the weights of a model. {_REMEDY}")

@@ -4,21 +4,21 @@ import itertools
 from pathlib import Path
 from typing import Any
 
+from scotopic.api.preparation import prepare
 from scotopic.api.train import train
-from scotopic.corruptions import corrupter_for
-from scotopic.data.sources import read_splits
 from scotopic.evaluation.intervals import paired_difference
-from scotopic.evaluation.scoring import Exam
+from scotopic.models.classifier import Classifier
 from scotopic.reports.pages import write_comparison
 from scotopic.runs.files import FORMAT, write_json
 from scotopic.runs.folder import REPORT, RESULTS, Run
 from scotopic.runs.output import Output
-from scotopic.runs.weights import load
+from scotopic.runs.weights import read_model
 
 SAMPLE = Path(__file__).with_name("sample") / "fashion-mnist.npz"
 
 # Both arms get the same options, so that neither has the better schedule.
 OPTIONS: dict[str, Any] = {
+    "model": "small",
     "corruption": "shot_noise",
     "ladder": "imagenet",
     "epochs": 4,
@@ -44,12 +44,10 @@ def demo(out: Path | None = None, *, overwrite: bool = False) -> Run:
             for method in ("erm", "auto")
         }
         arms = {name: run.results for name, run in runs.items()}
-        corrupter = corrupter_for(OPTIONS["corruption"], OPTIONS["ladder"])
-        exam = Exam(read_splits(SAMPLE)["test"], corrupter, OPTIONS["seed"], "test")
-        darkest = {
-            name: exam.score(load(run).to(arms[name]["options"]["device"]))["5"].scores
-            for name, run in runs.items()
-        }
+        exam, darkest = prepare(SAMPLE, OPTIONS, progress=False).test, {}
+        for name, run in runs.items():
+            model = read_model(run, allow_code=False).build(Classifier)
+            darkest[name] = exam.score(model.to(arms[name]["options"]["device"]))["5"].scores
         difference = paired_difference(darkest["auto"], darkest["erm"])
         comparison = {
             "format": FORMAT,

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -9,15 +10,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from scotopic.corruptions.base import SEVERITIES
 from scotopic.corruptions.streams import key_of
 from scotopic.data.split import Split
 from scotopic.data.training_set import TrainingSet
 from scotopic.errors import TrainingError
 from scotopic.evaluation.scoring import Exam
-from scotopic.evaluation.summary import selected_epoch, summarise
+from scotopic.evaluation.selection import is_selecting, selected_epoch
+from scotopic.evaluation.summary import summarise
 from scotopic.methods.table import build_method
-from scotopic.models.classifier import Classifier, blueprint_for
+from scotopic.models.blueprint import blueprint_for
+from scotopic.models.classifier import Classifier, starting_network
+from scotopic.options.data import NONE
 from scotopic.options.train import TrainOptions
 from scotopic.runs.checkpoint import write_checkpoint
 from scotopic.runs.folder import CHECKPOINT, write_history
@@ -35,17 +38,31 @@ class Trainer:
     epoch is all that a resumed run needs.
     """
 
-    def __init__(self, options: TrainOptions, train: Split, validation: Exam) -> None:
+    def __init__(
+        self,
+        options: TrainOptions,
+        train: Split,
+        classes: Sequence[str],
+        validation: Exam,
+        checkpoint: dict[str, Any] | None,
+    ) -> None:
+        """`classes` are those of `train`, in the order that the saved model is to give them."""
         self.options, self._validation = options, validation
         self._data = TrainingSet(train, options)
+        blueprint = blueprint_for(options, train, self._data.images, classes)
         with seeded(key_of(options.seed, "weights"), "cpu"):
-            blueprint = blueprint_for(options.model, self._data.split)
-            self._model = Classifier(blueprint).to(options.device)
+            # A checkpoint has the weights, so resuming needs no download.
+            network = starting_network(blueprint, NONE if checkpoint else options.weights)
+        self._model = Classifier(blueprint, network).to(options.device)
+        if options.freeze:
+            self._model.freeze()
         self._optimizer = build_optimizer(self._model, options)
-        method = build_method(options.method, SEVERITIES, dict(options.method_options))
+        method = build_method(options.method, self._data.group_count, dict(options.method_options))
         self._step = Step(self._model, self._optimizer, method, accumulate=options.accumulate)
         self._selected: dict[str, Tensor] = {}
         self.history: list[dict[str, Any]] = []
+        if checkpoint:
+            self._restore(checkpoint)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -57,7 +74,7 @@ class Trainer:
             "step": self._step.state_dict(),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         self.history, self._selected = state["history"], state["selected"]
         self._model.load_state_dict(state["model"])
         restore_optimizer(self._optimizer, state["optimizer"])
@@ -77,12 +94,18 @@ class Trainer:
                     f"Another --lr needs a new folder, or --overwrite.{kept}"
                 ) from None
             self.history.append(entry)
-            selected = selected_epoch(self.history, self.options.select) == epoch
+            selected = selected_epoch(self.history, self.options) == epoch
             if selected:
                 self._selected = {k: v.clone() for k, v in self._model.state_dict().items()}
             write_checkpoint(folder / CHECKPOINT, self.state_dict())
             self._publish(folder)
-            progress.finish_epoch(entry, selected=selected and self.options.select != "last")
+            selecting = is_selecting(len(self._validation.split), self.options)
+            progress.finish_epoch(entry, selected=selected and selecting)
+
+    def selected_model(self) -> Classifier:
+        """The model at the selected epoch. Training cannot go on after this."""
+        self._model.load_state_dict(self._selected)
+        return self._model.eval()
 
     def _publish(self, folder: Path) -> None:
         write_model(folder, self._model.blueprint, self._selected, self.options)
@@ -123,5 +146,5 @@ class Trainer:
         checked = [*self._model.state_dict().values(), *(one.losses for one in scored.values())]
         if not all(tensor.isfinite().all() for tensor in checked):
             raise TrainingError("The model became infinite or NaN. Lower the learning rate.")
-        summary = summarise(scored, self._validation.split)
+        summary = summarise(scored, self._validation)
         return {"val": summary, "val_seconds": time.perf_counter() - started}

@@ -44,7 +44,7 @@ class Progress:
             f"epoch {entry['epoch']:>{len(str(self._epochs))}}/{self._epochs}",
             f"loss {entry['train_loss']:.3f}",
             f"val {percent(val['mean'])}",
-            f"worst {percent(val['worst'])} ({group_name(val['worst_group'])})",
+            f"worst {percent(val['worst'])} ({group_name(val['worst_group'], val)})",
             f"{entry['train_seconds']:.1f} s",
         ]
         if entry["skipped_steps"]:

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.data.arrays import from_named_arrays
-from scotopic.data.folders import visible
-from scotopic.data.split import Split
+from scotopic.data.layouts.arrays import from_named_arrays
+from scotopic.data.layouts.listing import Listings
+from scotopic.data.limits import ARCHIVE
+from scotopic.data.reading import Reading
+from scotopic.data.walk import files_in
 from scotopic.errors import InputError
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -23,19 +25,19 @@ _NAME = re.compile(
 )
 
 
-def idx_files(folder: Path) -> list[Path]:
-    return [path for path in visible(folder) if _NAME.fullmatch(path.name) and path.is_file()]
+def _idx_files(folder: Path) -> list[Path]:
+    return [folder / name for name in files_in(folder) if _NAME.fullmatch(name)]
 
 
 def is_idx(path: Path) -> bool:
-    return _NAME.fullmatch(path.name) is not None
+    return bool(_idx_files(path) if path.is_dir() else _NAME.fullmatch(path.name))
 
 
-def read_idx_set(path: Path) -> dict[str, Split]:
+def list_idx(path: Path, reading: Reading) -> Listings:
     """The IDX files in the folder `path`; or the set to which the file `path` belongs."""
     sets: dict[str, dict[str, Path]] = {}
     chosen = None
-    for file in idx_files(path if path.is_dir() else path.parent):
+    for file in _idx_files(path if path.is_dir() else path.parent):
         match = _NAME.fullmatch(file.name)
         assert match is not None
         # Where a file lies beside its own .gz, as torchvision leaves them, the plain one is first.
@@ -47,7 +49,8 @@ def read_idx_set(path: Path) -> dict[str, Split]:
             "Name one file of the set that you mean."
         )
     files = next(iter(sets.values())) if chosen is None else sets[chosen]
-    return from_named_arrays({role: read_idx(file) for role, file in files.items()}, str(path))
+    arrays = {role: read_idx(file) for role, file in files.items()}
+    return from_named_arrays(arrays, str(path), reading)
 
 
 def read_idx(path: Path) -> NDArray[Any]:
@@ -55,7 +58,8 @@ def read_idx(path: Path) -> NDArray[Any]:
     try:
         content = path.read_bytes()
         if content.startswith(b"\x1f\x8b"):
-            content = gzip.decompress(content)
+            with gzip.open(path) as file:
+                content = ARCHIVE.read(file, path)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path} ({error}). {remedy}") from None
     start = 4 + 4 * content[3] if len(content) >= 4 else 4

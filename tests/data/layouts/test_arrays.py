@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -7,9 +5,17 @@ from PIL import Image
 from torch.utils.data import Dataset, Subset, TensorDataset
 
 from scotopic import InputError
-from scotopic.data.sources import read_splits
 
-from helpers import CLASSES, arrays, pictures, write_folders, write_idx
+from helpers import (
+    CLASSES,
+    Payload,
+    arrays,
+    pictures,
+    read_splits,
+    reading,
+    write_folders,
+    write_idx,
+)
 
 IMAGES, LABELS = pictures(4)
 EXPECTED = torch.tensor(IMAGES).permute(0, 3, 1, 2) / 255
@@ -85,12 +91,11 @@ def test_numbers_without_names_are_their_own_classes_in_numerical_order():
         ((IMAGES[:3], ["a", "b", " "]), "missing"),
         ((np.zeros((2, 32, 48, 100), np.uint8), [0, 1]), "any axis"),
         ({"train": "photos"}, "is a path"),
-        ((IMAGES.astype(np.float32), LABELS), "must lie in 0..1"),
-        ((IMAGES * np.nan, LABELS), "from nan"),
+        ((IMAGES * np.nan, LABELS), "image 0 of the data holds NaN"),
+        ((IMAGES, LABELS, LABELS[1:]), r"groups.*shape \[11\]"),
         ((IMAGES.astype(np.int64), LABELS), "white level is unknown"),
         ((IMAGES.reshape(12, -1), LABELS), r"\[N, H, W\]"),
         ((np.zeros((2, 8, 8, 8), np.uint8), [0, 1]), "any axis"),
-        (([IMAGES[0], IMAGES[1, 1:]], [0, 1]), "differ in shape"),
         ({"x": IMAGES, "y": LABELS + 1, "classes": CLASSES}, r"\(3\) outside its 3 classes"),
         ({"x": IMAGES, "y": LABELS - 1, "classes": CLASSES}, r"\(-1\) outside"),
         ({"x": IMAGES, "y": LABELS, "classes": ["a", "a", "b"]}, "repeat"),
@@ -110,12 +115,8 @@ def test_bad_data_is_refused_with_its_cause(data, message):
 
 
 def test_a_pickle_in_an_npz_is_not_run(tmp_path):
-    class Payload:
-        def __reduce__(self):
-            return Path.touch, (tmp_path / "ran",)
-
     with pytest.raises(InputError, match="pickled"):
-        read_splits(npz(tmp_path, x=np.array([Payload()]), y=[0]))
+        read_splits(npz(tmp_path, x=np.array([Payload(tmp_path / "ran")]), y=[0]))
     assert not (tmp_path / "ran").exists()
 
 
@@ -160,6 +161,44 @@ def test_two_sets_of_idx_files_are_not_mixed(mnist):
     assert len(read_splits(mnist / "letters-train-images-idx3-ubyte")["train"]) == 2
 
 
-def test_a_negative_label_is_pointed_out(caplog):
-    assert read_splits((IMAGES[:2], [-1, 1]))["train"].classes == ("-1", "1")
-    assert "counts as a class" in caplog.text
+def test_a_negative_label_is_pointed_out():
+    assert read_splits((IMAGES[:2], [-1, 1]), noticed := reading())["train"].classes == ("-1", "1")
+    assert "counts as a class" in noticed.notes[0]
+
+
+def test_axes_settle_what_the_shape_leaves_open():
+    data = np.zeros((2, 32, 48, 100), np.uint8), [0, 1]
+    assert read_splits(data, axes="CYX")["train"].shape == (32, 48, 100)
+    assert read_splits(data, axes="yxc")["train"].shape == (100, 32, 48)
+
+
+def test_a_list_of_images_may_mix_sizes():
+    images = [np.full((height, 12), 51, np.uint8) for height in (8, 9, 30)]
+    split = read_splits((images, [0, 1, 1]))["train"]
+    torch.testing.assert_close(split.images(torch.arange(3)), torch.full((3, 1, 9, 12), 0.2))
+
+
+def test_further_arrays_are_columns(tmp_path):
+    path = npz(
+        tmp_path, x_train=IMAGES, y_train=LABELS, site_train=LABELS / 1, g_train=NAMES, mean=[1]
+    )
+    columns = read_splits(path, noticed := reading())["train"].columns
+    assert {name: values[-1] for name, values in columns.items()} == {"site": "2", "group": "top"}
+    assert "mean" in noticed.notes[0]
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_large_array_is_mapped_from_the_cache(tmp_path, cache_folder, monkeypatch, save):
+    monkeypatch.setattr("scotopic.data.cache.FITS_IN_MEMORY", 1000)
+    save(tmp_path / "data.npz", x=np.asfortranarray(IMAGES), y=LABELS)
+    split = read_splits(tmp_path / "data.npz")["train"]
+    torch.testing.assert_close(split.images(torch.arange(12)), EXPECTED)
+    assert [file.stat().st_size for file in cache_folder.glob("decoded/*/*/*")] == [IMAGES.size]
+
+
+def test_archives_that_expand_past_the_limit_are_refused(mnist, monkeypatch):
+    np.savez_compressed(mnist / "data.npz", x=np.zeros((2, 99, 99), np.uint8), y=[0, 1])
+    monkeypatch.setenv("SCOTOPIC_MAX_ARCHIVE_BYTES", "1e3")
+    for path in (mnist, mnist / "data.npz"):
+        with pytest.raises(InputError, match="limit is 1,000.*SCOTOPIC_MAX_ARCHIVE_BYTES"):
+            read_splits(path)

@@ -5,9 +5,8 @@ import torch
 from PIL import Image
 
 from scotopic import InputError
-from scotopic.data.sources import read_splits
 
-from helpers import CLASSES, pictures, write_folders
+from helpers import CLASSES, pictures, read_splits, reading, write_folders
 
 
 def counts(root):
@@ -30,7 +29,7 @@ def test_a_class_may_be_called_train(tmp_path, names):
     assert counts(tmp_path) == {"train": dict.fromkeys(names, 2)}
 
 
-def test_system_files_are_ignored_others_counted_and_subfolders_searched(tmp_path, caplog):
+def test_system_files_are_ignored_others_counted_and_subfolders_searched(tmp_path):
     write_folders(tmp_path, *pictures(2))
     picture = (tmp_path / "top/004.png").read_bytes()
     for name in (
@@ -41,7 +40,8 @@ def test_system_files_are_ignored_others_counted_and_subfolders_searched(tmp_pat
         (tmp_path / name).write_bytes(picture)
     (tmp_path / "top/night/loop").symlink_to(tmp_path / "top")
     assert counts(tmp_path) == {"train": {"bottom": 2, "middle": 2, "top": 3}}
-    assert [message.partition(": ")[2] for message in caplog.messages] == ["1 .txt."]
+    read_splits(tmp_path, noticed := reading())
+    assert [one.message.partition(": ")[2] for one in noticed.problems] == ["1 .txt."]
 
 
 def test_grey_among_colour_and_mixed_depths_keep_their_brightness(tmp_path):
@@ -60,11 +60,36 @@ def test_every_unreadable_file_is_named_at_once(tmp_path):
         read_splits(tmp_path)
 
 
-def test_an_image_of_another_size_is_named(tmp_path):
+def test_unreadable_files_are_skipped_on_request_and_counted(tmp_path):
     write_folders(tmp_path, *pictures(2))
-    Image.new("RGB", (40, 30)).save(tmp_path / "bottom/000.png")
-    with pytest.raises(InputError, match=r"commonest is 12×9.*000.png \(40×30"):
+    (tmp_path / "bottom/empty.png").touch()
+    (tmp_path / "top/004.png").write_bytes((tmp_path / "top/004.png").read_bytes()[:-30])
+    split = read_splits(tmp_path, noticed := reading(skip_unreadable=True))["train"]
+    assert split.counts() == {"bottom": 2, "middle": 2, "top": 1}
+    assert "Skipped 2 unreadable images" in noticed.notes[0]
+
+
+def test_an_image_with_other_channels_is_named(tmp_path):
+    write_folders(tmp_path, *pictures(2))
+    np.save(tmp_path / "bottom/five.npy", np.zeros((9, 12, 5), np.uint8))
+    with pytest.raises(
+        InputError, match="five.npy: it has 5 channels, and the training images have 3"
+    ):
         read_splits(tmp_path)
+
+
+def test_splits_may_have_names_of_the_users_own(tmp_path):
+    write_folders(tmp_path / "fit", *pictures(2))
+    write_folders(tmp_path / "Holdout", *pictures(1))
+    splits = read_splits(tmp_path, split_names=["fit", "none", "holdout"])
+    assert {name: len(split) for name, split in splits.items()} == {"train": 6, "test": 3}
+    with pytest.raises(InputError, match="--split-names gives fit, tune"):
+        read_splits(tmp_path, split_names=["fit", "tune", "none"])
+
+
+def test_an_option_for_manifests_is_not_ignored(tmp_path):
+    with pytest.raises(InputError, match="--label-column applies to a manifest"):
+        read_splits(write_folders(tmp_path, *pictures(1)), label_column="species")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,135 @@
+"""`scotopic.inspect`."""
+
+from collections import Counter
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from scotopic.data import groups, white
+from scotopic.data.layouts import Data, source_of
+from scotopic.data.leaks import note_leaks
+from scotopic.data.names import in_order
+from scotopic.data.problems import attempted, note_classes, note_repeats
+from scotopic.data.reading import Reading
+from scotopic.data.sources import Source, ordered
+from scotopic.data.split import Split
+from scotopic.data.splitting import TITLES
+from scotopic.data.store import stored
+from scotopic.models import default_model
+from scotopic.options.checks import all_checked
+from scotopic.options.data import DATA_OPTIONS, data_options
+from scotopic.runs.files import FORMAT
+
+_MOST_VALUES = 20
+
+
+def inspect(data: Data, **options: Any) -> dict[str, Any]:
+    """What `data` holds and what is wrong with it: what `scotopic inspect --json` prints.
+
+    `options` are those of `scotopic inspect --help`. Every image is decoded, into the cache that
+    `train` will use. It raises `InputError` only if the data cannot be listed.
+    """
+    reading = Reading(data_options(all_checked(options, DATA_OPTIONS)), progress=True)
+    source = Source.of(data, reading)
+    listings = source.listings
+    by = groups.group_columns(reading.options.group, next(iter(listings.values())), reading)
+    counts = {
+        name: dict(
+            zip(
+                one.classes,
+                np.bincount(one.labels, minlength=len(one.classes)).tolist(),
+                strict=True,
+            )
+        )
+        for name, one in listings.items()
+    }
+    note_classes(counts, reading)
+    splits = _decoded(source)
+    facts = _of_the_pixels(splits, reading) if splits else {}
+    found_groups = {}
+    for name, split in splits.items():
+        with attempted("groups", reading):
+            if columns := groups.scoring_columns(split, by):
+                found_groups[name] = groups.grouping(split, columns).counts()
+    return {
+        "format": FORMAT,
+        "path": source_of(data),
+        "layout": source.layout,
+        "classes": list(in_order(name for one in counts.values() for name in one)),
+        "splits": {name: len(listing.images) for name, listing in listings.items()},
+        "counts": counts,
+        "columns": _columns(source),
+        "groups": found_groups,
+        **facts,
+        "notes": list(dict.fromkeys(reading.choices)),
+        "problems": [
+            asdict(one) | {"files": list(one.files)} for one in dict.fromkeys(reading.problems)
+        ],
+    }
+
+
+def _decoded(source: Source) -> dict[str, Split]:
+    """The splits that have usable images."""
+    readable = [name for name in source.listings if source.headers(name)["usable"].any()]
+    shape = source.own_shape(readable[0]) if readable else (1, 1, 1)
+    splits = {}
+    for name, listing in source.listings.items():
+        store = stored(listing.images, source.headers(name), shape, source.reading)
+        for file, reason in store.failures().items():
+            source.reading.note("unreadable", reason, "Or train with --skip-unreadable.", [file])
+        if len(split := ordered(listing, store)):
+            splits[name] = split
+    return splits
+
+
+def _of_the_pixels(splits: dict[str, Split], reading: Reading) -> dict[str, Any]:
+    first = next(iter(splits.values()))
+    level: float = (maximum := white.declared_maximum(first))
+    with attempted("white level", reading):
+        level = white.white_level(first, reading)
+    splits = {name: replace(split, white=level / maximum) for name, split in splits.items()}
+    for name, split in splits.items():
+        with attempted("range", reading):
+            white.check_range(split, TITLES[name], reading)
+        note_repeats(split, TITLES[name], reading)
+    white.check_brightness(next(iter(splits.values())), reading)
+    note_leaks(splits, reading)
+    headers = np.concatenate([split.headers for split in splits.values()])
+    means = np.concatenate([split.facts["mean"] for split in splits.values()]) * maximum / level
+    channels, height, width = first.shape
+    return {
+        "sizes": _counted(f"{w}x{h}" for _, h, w in headers["shape"].tolist()),
+        "channels": _counted(map(str, headers["shape"][:, 0].tolist())),
+        "depths": _counted(f"{n}-bit" if n else "float" for n in headers["bits"].tolist()),
+        "white_level": level,
+        "brightness": dict(
+            zip(
+                ("min", "p5", "median", "p95", "max"),
+                np.percentile(means, (0, 5, 50, 95, 100)).tolist(),
+                strict=True,
+            )
+        ),
+        "training": {
+            "image_size": f"{width}x{height}",
+            "channels": channels,
+            "model": default_model(first.shape),
+        },
+    }
+
+
+def _counted(values: Any) -> dict[str, int]:
+    return dict(Counter(values).most_common())
+
+
+def _columns(source: Source) -> dict[str, list[str]]:
+    """The columns that have few enough values to be groups."""
+    values: dict[str, set[str]] = {}
+    for listing in source.listings.values():
+        for name, cells in listing.columns.items():
+            values.setdefault(name, set()).update(cells.tolist())
+    return {
+        name: list(in_order(one))
+        for name, one in values.items()
+        if name and len(one) <= _MOST_VALUES
+    }

@@ -1,0 +1,132 @@
+"""Read a run's data, and settle the options that depend on it."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from scotopic.api.recipes import resolve
+from scotopic.api.results import note_resizing
+from scotopic.corruptions import corrupter_for
+from scotopic.corruptions.base import ladder_for
+from scotopic.data import groups
+from scotopic.data.layouts import Data, source_of
+from scotopic.data.pixels import Shape
+from scotopic.data.reading import Reading
+from scotopic.data.sources import Source
+from scotopic.data.split import Split
+from scotopic.data.splitting import Splits, complete
+from scotopic.errors import InputError, some
+from scotopic.evaluation.scoring import Exam
+from scotopic.evaluation.selection import selection_notes
+from scotopic.models import default_model
+from scotopic.options.data import NONE, data_options
+from scotopic.options.train import TrainOptions
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    options: TrainOptions
+    train: Split
+    val: Exam
+    test: Exam
+    classes: tuple[str, ...]  # In the data's own order.
+    fingerprints: dict[str, str]
+    description: dict[str, Any]  # For `data` in the results.
+    notes: list[str]
+
+
+def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared:
+    reading = Reading(data_options(given), progress)
+    source = Source.of(data, reading)
+    if "train" not in source.listings:
+        raise InputError(
+            f"The data is {source.layout} with only {some(source.listings)} images. "
+            "Add a train split, or score a model on it with scotopic evaluate."
+        )
+    listing, shape = source.listings["train"], source.own_shape()
+    options = resolve(
+        _chosen(source, shape, given) | dict(given), dark=groups.has_severities(listing)
+    )
+    if options.split_by:
+        groups.check_column(listing, options.split_by, "--split-by")
+    if corrupter := corrupter_for(options.corruption, options.ladder):
+        corrupter.check(shape)
+    found = source.read(shape)
+    resized = note_resizing(found, reading)
+    splits = complete(found, options.seed, reading)
+    options = replace(options, white_level=options.white_level or splits.white_level)
+    val, test = (
+        Exam(split, corrupter, options.seed, name, groups.scoring_columns(split, options.groups))
+        for name, split in (("val", splits.val), ("test", splits.test))
+    )
+    description = _description(data, splits, options)
+    description["resized_before_corruption"] = resized
+    if options.groups:
+        _note_strangers(description["groups"], (val, test), reading)
+    notes = reading.notes + selection_notes(val, options)
+    prints = fingerprints(found) | _column_fingerprints(found, options)
+    return Prepared(options, splits.train, val, test, listing.classes, prints, description, notes)
+
+
+def fingerprints(found: Mapping[str, Split]) -> dict[str, str]:
+    return {name: split.fingerprint() for name, split in found.items()}
+
+
+def _column_fingerprints(found: Mapping[str, Split], options: TrainOptions) -> dict[str, str]:
+    """Of the columns that steer a run. The others may be edited between its parts."""
+    used = [
+        [groups.severities(split).tolist()] * groups.has_severities(split)
+        + [
+            groups.column(split, name, "--split-by").tolist()
+            for name in (*options.groups, options.split_by)
+            if name and (name in options.groups or split is found["train"])
+        ]
+        for split in found.values()
+    ]
+    if not any(used):
+        return {}
+    return {"columns": hashlib.sha256(json.dumps(used).encode()).hexdigest()[:32]}
+
+
+def _chosen(source: Source, shape: Shape, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that the data suggests."""
+    _, height, width = shape
+    chosen: dict[str, Any] = {"image_size": f"{width}x{height}", "model": default_model(shape)}
+    if given.get("corruption") != NONE:
+        chosen["ladder"] = ladder_for(height, width)
+    if by := groups.group_columns(given.get("group"), source.listings["train"], source.reading):
+        chosen["group"] = by
+    if "model" not in given:
+        message = "The model is %s, chosen for images of %s×%s pixels; --model names another."
+        log.warning(message, chosen["model"], width, height)
+    return chosen
+
+
+def _description(data: Data, splits: Splits, options: TrainOptions) -> dict[str, Any]:
+    description = {
+        "path": source_of(data),
+        "shape": splits.train.shape,
+        "classes": splits.train.classes,
+        "class_counts": splits.train.counts(),
+        "splits": {name: len(getattr(splits, name)) for name in ("train", "val", "test")},
+    }
+    if options.groups:
+        grouping = groups.grouping(splits.train, options.groups)
+        groups.check_not_too_many(grouping, options.groups)
+        description["groups"] = grouping.counts()
+    return description
+
+
+def _note_strangers(trained: Mapping[str, int], exams: tuple[Exam, Exam], reading: Reading) -> None:
+    for exam, title in zip(exams, ("validation", "test"), strict=True):
+        names = exam.groups.names if exam.groups else ()
+        if absent := [name for name in trained if name not in names]:
+            message = f"These groups have no {title} images: {some(absent)}."
+            reading.note("absent group", message, "Add some to have them judged.")
+        if unseen := [name for name in names if name not in trained]:
+            reading.choices.append(f"These {title} groups were never trained on: {some(unseen)}.")

@@ -1,0 +1,68 @@
+"""`scotopic inspect`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from scotopic.api.inspect import inspect
+from scotopic.cli.parsing import DATA_HELP, option, parse, positional, switch
+from scotopic.cli.tables import print_counts
+from scotopic.errors import some
+from scotopic.options.data import DATA_OPTIONS
+
+FIELDS = {
+    "data": positional(Path, "DATA", DATA_HELP),
+    "json": switch("Print everything as JSON."),
+    **{name: option(name) for name in DATA_OPTIONS if name != "skip_unreadable"},
+}
+
+_MOST_OF_A_KIND = 20
+
+
+def run(arguments: Sequence[str]) -> None:
+    values = parse("inspect", FIELDS, arguments)
+    as_json = values.pop("json")
+    found = inspect(**values)
+    if as_json:
+        print(json.dumps(found, indent=2))
+        return
+    total = sum(found["splits"].values())
+    print(f"{total:,} images in {len(found['classes']):,} classes, read as {found['layout']}.")
+    print_counts("class", found["counts"], found["classes"])
+    if groups := found["groups"]:
+        print_counts("group", groups, list({name: 0 for one in groups.values() for name in one}))
+    for title, text in _facts(found).items():
+        print(f"{title:<12}{text}")
+    for note in found["notes"]:
+        print(note)
+    _print_problems(found["problems"])
+
+
+def _facts(found: Mapping[str, Any]) -> dict[str, str]:
+    facts = {}
+    if "training" in found:
+        for key in ("sizes", "channels", "depths"):
+            facts[key] = some(f"{name} ({count:,})" for name, count in found[key].items())
+        light, training = found["brightness"], found["training"]
+        facts["white level"] = f"{found['white_level']:g}"
+        facts["brightness"] = (
+            f"median {light['median']:.1%} of white; nine in ten from {light['p5']:.1%} to "
+            f"{light['p95']:.1%}; darkest {light['min']:.1%}"
+        )
+        facts["train uses"] = f"--image-size {training['image_size']} --model {training['model']}"
+    if found["columns"]:
+        facts["columns"] = "; ".join(f"{k}: {some(v)}" for k, v in found["columns"].items())
+    return facts
+
+
+def _print_problems(problems: Sequence[Mapping[str, Any]]) -> None:
+    print(
+        f"\n{len(problems):,} problem{'s' * (len(problems) > 1)}:" if problems else "\nNo problems."
+    )
+    for kind in dict.fromkeys(problem["kind"] for problem in problems):
+        alike = [problem for problem in problems if problem["kind"] == kind]
+        for problem in alike[:_MOST_OF_A_KIND]:
+            print(f"- {problem['message']} {problem['remedy']}")
+        if len(alike) > _MOST_OF_A_KIND:
+            print(f"- And {len(alike) - _MOST_OF_A_KIND:,} more such: --json lists them all.")

@@ -1,0 +1,1 @@
+"""One file for each family of image formats. Each opens a file as a `Picture`."""

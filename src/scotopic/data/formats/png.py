@@ -1,0 +1,57 @@
+"""PNG through libpng. Pillow would cut 16-bit colour to 8 bits."""
+
+import logging
+import os
+import struct
+from collections.abc import Iterator
+from typing import IO
+
+import imagecodecs
+import numpy as np
+from PIL.PngImagePlugin import PngImageFile
+
+from scotopic.data.formats.picture import Picture, check_size
+from scotopic.data.formats.pillow import orientation_of, refuse_animation
+from scotopic.data.pixels import Pixels
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+
+_COLOUR = 2  # The bit of the colour type.
+_TEXTS = (b"tEXt", b"zTXt", b"iTXt")
+
+# libpng remarks on interlacing and on colour profiles, and then decodes rightly. Real faults raise.
+logging.getLogger("imagecodecs").addFilter(lambda record: "PNG warn" not in record.getMessage())
+
+
+def open_png(file: IO[bytes]) -> Picture:
+    chunks = _chunks(file)
+    if next(chunks) != b"IHDR":
+        raise ValueError("it has no header")
+    width, height, depth, colour_type = struct.unpack(">IIBB", file.read(10))
+    channels = 3 if colour_type & _COLOUR else 1
+    check_size(channels, height, width)
+    exif = False
+    for kind in chunks:
+        if kind == b"acTL":
+            refuse_animation(int.from_bytes(file.read(4)))
+        exif |= kind == b"eXIf" or (kind in _TEXTS and file.read(21) == b"Raw profile type exif")
+
+    def load(_: float) -> Pixels:
+        file.seek(0)
+        return np.atleast_3d(imagecodecs.png_decode(file.read()))[..., :channels]
+
+    file.seek(0)
+    orientation = orientation_of(PngImageFile(file)) if exif else 1
+    return Picture((channels, height, width), max(depth, 8), load, orientation)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    """Each chunk's type, with `file` at the chunk's content."""
+    position, kind = len(SIGNATURE), b""
+    while kind != b"IEND":
+        file.seek(position, os.SEEK_SET)
+        if len(head := file.read(8)) < 8:
+            raise ValueError("it ends before its last chunk")
+        length, kind = struct.unpack(">I4s", head)
+        position += 12 + length
+        yield kind

@@ -1,0 +1,104 @@
+"""TIFF files that hold one picture, perhaps with a page for each channel."""
+
+import math
+from typing import IO
+
+import numpy as np
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+
+from scotopic.data.formats.picture import Picture, check_size
+from scotopic.data.pixels import Pixels, bits_of, held
+from scotopic.errors import InputError
+
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+_ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_ORIENTATION = 274
+_AXIS_NAMES = {"Z": "depths", "T": "time points"}
+
+
+def open_tiff(file: IO[bytes], axes: str | None) -> Picture:
+    tiff = TiffFile(file)  # It leaves a file that it did not open to its owner.
+    pages = [page.aspage() for page in tiff.pages]
+    pages = [page for page in pages if not page.is_reduced] or pages  # Thumbnails are no frames.
+    page = pages[0]
+    for one in pages:  # tifffile would fill some such files in with zeros.
+        if np.add(one.dataoffsets, one.databytecounts).max() > tiff.filehandle.size:
+            raise ValueError("its pixel data runs past the end of the file")
+    # ImageJ writes a large stack as one page with the other frames' pixels behind it.
+    planes = max(len(pages), tiff.series[0].size // page.size) * page.imagedepth
+    if planes > 1:
+        _check_planes_are_channels(tiff, page, planes, axes)
+    check_size(planes * page.samplesperpixel, page.imagelength, page.imagewidth)
+    first_extra = page.samplesperpixel - len(page.extrasamples)
+    alpha = [first_extra + index for index, kind in enumerate(page.extrasamples) if kind in _ALPHA]
+    channels, bits = _colours_and_bits(page, planes * page.samplesperpixel - len(alpha), planes)
+
+    def load(_: float) -> Pixels:
+        if planes > 1:
+            stack = tiff.series[0].asarray() if tiff.series[0].size > page.size else None
+            stack = np.stack([one.asarray() for one in pages]) if stack is None else stack
+            samples = np.moveaxis(stack.reshape(planes, page.imagelength, page.imagewidth), 0, 2)
+        else:
+            samples = page.asarray()
+            samples = np.atleast_3d(np.moveaxis(samples, 0, -1) if page.axes == "SYX" else samples)
+        return _colours(page, np.delete(samples, alpha, 2) if alpha else samples, bits, planes)
+
+    shape = (channels, page.imagelength, page.imagewidth)
+    return Picture(shape, bits, load, int(page.tags.valueof(_ORIENTATION, 1)))
+
+
+def _check_planes_are_channels(
+    tiff: TiffFile, page: TiffPage, planes: int, axes: str | None
+) -> None:
+    series = tiff.series[0]
+    sizes = {
+        a: n for a, n in zip(series.axes, series.shape, strict=True) if a not in "YX" and n > 1
+    }
+    alike = all(one.aspage().hash == page.hash for one in tiff.pages if not one.aspage().is_reduced)
+    whole = math.prod(sizes.values()) in (1, planes) and not series.is_multifile
+    possible = alike and whole and page.samplesperpixel == 1 and len(sizes) <= 1
+    if possible and (axes == "CYX" or list(sizes) == ["C"]):
+        return
+    kinds = " and ".join(f"{n} {_AXIS_NAMES[a]}" for a, n in sizes.items() if a in _AXIS_NAMES)
+    problem = f"it is a stack of {planes} pages{f', at {kinds}' if kinds else ''}."
+    remedy = " If they are the channels of one image, give --axes CYX." * possible
+    raise InputError(f"{problem} Save each frame as a file.{remedy}")
+
+
+def _colours_and_bits(page: TiffPage, samples: int, planes: int) -> tuple[int, int]:
+    kind = page.photometric
+    if page.dtype is None:
+        raise InputError("its type of samples is unknown. Save it with 8, 16 or 32 bits.")
+    if _is_palette(page, planes):
+        return 3, 16
+    bits = bits_of(page.dtype) and page.bitspersample - (page.dtype.kind == "i")
+    if kind == PHOTOMETRIC.SEPARATED and samples == 4:
+        return 3, 0
+    decoded_to_rgb = kind == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
+    plain = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
+    if kind not in plain and not decoded_to_rgb:
+        raise InputError(f"its colours are {getattr(kind, 'name', kind)}. Save it as grey or RGB.")
+    return samples, bits
+
+
+def _is_palette(page: TiffPage, planes: int) -> bool:
+    """Among channels, a colour table is only how a viewer tints each."""
+    return page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None and planes == 1
+
+
+def _colours(page: TiffPage, samples: Pixels, bits: int, planes: int) -> Pixels:
+    if _is_palette(page, planes):
+        assert page.colormap is not None
+        palette = page.colormap.T
+        scale = 257 if palette.max() < 256 else 1  # Some writers leave an 8-bit palette unscaled.
+        colours: Pixels = (palette * np.uint16(scale))[samples[..., 0].astype(np.intp)]
+        return colours
+    if page.photometric == PHOTOMETRIC.SEPARATED:
+        full = 2**page.bitspersample - 1 if samples.dtype.kind == "u" else 1
+        light = 1 - samples.astype(np.float32) / full
+        return light[..., :3] * light[..., 3:]
+    samples = held(samples, bits)
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        return ~samples if samples.dtype.kind == "u" else 1 - samples
+    return samples

@@ -1,0 +1,58 @@
+"""Bring images of any size to the one shape that a run trains on.
+
+Each is stretched to that size, so the whole frame is kept. Padding would keep the proportions,
+but simulated noise would then fall on borders that are clean in every real frame.
+"""
+
+import numpy as np
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from scotopic.data.pixels import Pixels, Shape
+from scotopic.errors import InputError
+
+_LARGEST_KEPT = 256
+_REDUCED_SIDE = 224
+_FILTER = Image.Resampling.BILINEAR  # Pillow widens it when shrinking, as `antialias` does.
+
+
+def choose_shape(shapes: NDArray[np.integer], size: tuple[int, int] | None) -> Shape:
+    """The shape for training images of `shapes` [N, 3]. `size` is (H, W), if the user gave one."""
+    channels = int(np.bincount(shapes[:, 0]).argmax())
+    if channels == 1 and (shapes[:, 0] == 3).any():
+        channels = 3
+    if size is None:
+        typical = np.median(shapes[:, 1:], axis=0)
+        if typical.max() > _LARGEST_KEPT:
+            typical *= _REDUCED_SIDE / typical.max()
+        size = max(1, round(typical[0])), max(1, round(typical[1]))
+    return channels, *size
+
+
+def fitted(
+    pixels: Pixels, shape: Shape, box: tuple[float, float, float, float] | None = None
+) -> Pixels:
+    """`pixels` [C, H, W], or their `box`, in `shape` at their own depth. Grey may become colour."""
+    channels, height, width = shape
+    if (len(pixels), channels) == (3, 1) and (pixels == pixels[:1]).all():
+        pixels = pixels[:1]
+    if len(pixels) != channels and (len(pixels), channels) != (1, 3):
+        raise InputError(
+            f"it has {len(pixels)} channel{'s' * (len(pixels) != 1)}, and the training images "
+            f"have {channels}. Convert or remove it."
+        )
+    if box or pixels.shape[1:] != (height, width):
+        planes = (Image.fromarray(plane.astype(np.float32)) for plane in pixels)
+        exact = np.stack([np.asarray(one.resize((width, height), _FILTER, box)) for one in planes])
+        pixels = exact if pixels.dtype.kind == "f" else exact.round().astype(pixels.dtype)
+    return pixels if len(pixels) == channels else pixels.repeat(3, axis=0)
+
+
+def stretched(images: Tensor, size: tuple[int, int]) -> Tensor:
+    """The resizing of `fitted`, for a batch [N, C, H, W] inside a model."""
+    if images.shape[2:] == size:
+        return images
+    resized: Tensor = F.interpolate(images, size, mode="bilinear", antialias=True)
+    return resized

@@ -1,0 +1,157 @@
+"""The user's own groups and severities, from the data's columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from scotopic.corruptions.base import SEVERITIES
+from scotopic.data.layouts.listing import Listing
+from scotopic.data.names import column_key, in_order
+from scotopic.data.reading import Reading
+from scotopic.data.split import Columns, Split
+from scotopic.errors import InputError, some, suggest
+from scotopic.options.data import NONE
+
+LABEL, GROUP, SEVERITY, CORRUPTION = "label", "group", "severity", "corruption"
+
+_OWN_SEVERITY = ""  # The checked severities, under a name that no column of the user's can have.
+_FEW_GROUPS = 20
+
+
+@dataclass(frozen=True)
+class Grouping:
+    names: tuple[str, ...]
+    ids: Tensor  # int64 [N], which index `names`.
+
+    def counts(self) -> dict[str, int]:
+        return dict(zip(self.names, self.ids.bincount().tolist(), strict=True))
+
+
+def find_column(columns: Columns, name: str) -> NDArray[np.str_] | None:
+    keys = {column_key(written): written for written in columns if written != _OWN_SEVERITY}
+    return columns[keys[column_key(name)]] if column_key(name) in keys else None
+
+
+def has_column(data: Listing | Split, name: str) -> bool:
+    return column_key(name) == LABEL or find_column(data.columns, name) is not None
+
+
+def check_column(data: Listing | Split, name: str, option: str) -> None:
+    if not has_column(data, name):
+        known = list(dict.fromkeys([LABEL, *filter(None, data.columns)]))
+        advice = (
+            suggest(name, known)
+            if data.columns
+            else "It has only label: others need a manifest, or arrays such as site_train."
+        )
+        raise InputError(f"The data has no column {name!r} for {option}. {advice}")
+
+
+def column(split: Split, name: str, option: str) -> NDArray[np.str_]:
+    """A value for every image. `label` is the class, whatever its column was called."""
+    check_column(split, name, option)
+    values = find_column(split.columns, name)
+    if values is None or column_key(name) == LABEL:
+        return np.take(split.classes, split.labels.numpy())
+    if (values == "").any():
+        raise InputError(
+            f"{option} needs {name} for every image, and it is empty for "
+            f"{some(split.names(values == ''))}. Fill it in, if need be with unknown."
+        )
+    return values
+
+
+def with_severity(listing: Listing, reading: Reading) -> Listing:
+    """`listing` with its severity column, if it has one, checked and set aside."""
+    name = reading.options.severity_column
+    if name not in (None, NONE):
+        check_column(listing, str(name), "--severity-column")
+    values = None if name == NONE else find_column(listing.columns, name or SEVERITY)
+    if values is None:
+        return listing
+    odd = np.flatnonzero(~np.isin(values, list(map(str, range(SEVERITIES)))))
+    if len(odd):
+        raise InputError(
+            f"The {name or SEVERITY} of {some(map(listing.images.name, odd.tolist()))} is "
+            f"{str(values[odd[0]])!r}, not a whole number from 0 (well lit) to 5. Correct it; or "
+            "if the column is not about darkness, give --severity-column none."
+        )
+    if (values == "0").all():
+        return listing
+    reading.choices.append(
+        f"The column {name or SEVERITY} says how dark each image is already; "
+        "--severity-column none ignores it."
+    )
+    return replace(listing, columns={**listing.columns, _OWN_SEVERITY: values})
+
+
+def has_severities(data: Listing | Split) -> bool:
+    return _OWN_SEVERITY in data.columns
+
+
+def severities(split: Split) -> Tensor:
+    """How dark each image is as given, [N]."""
+    if not has_severities(split):
+        return torch.zeros_like(split.labels)
+    return torch.from_numpy(split.columns[_OWN_SEVERITY].astype(np.int64))
+
+
+def group_columns(
+    given: Sequence[str] | None, listing: Listing | Split, reading: Reading
+) -> tuple[str, ...]:
+    """The columns that `--group` names, or else the one called `group`."""
+    if given is None and has_column(listing, GROUP):
+        reading.choices.append("The column group gives the groups; --group none ignores it.")
+        return (GROUP,)
+    names = () if given is None or tuple(given) == (NONE,) else tuple(given)
+    for name in names:
+        check_column(listing, name, "--group")
+    return names
+
+
+def scoring_columns(split: Split, group: Sequence[str]) -> tuple[str, ...]:
+    """What divides `split` into real groups: the user's columns, or else its own severities."""
+    if group or not severities(split).any():
+        return tuple(group)
+    kinds = find_column(split.columns, CORRUPTION)
+    several = kinds is not None and len(set(kinds[severities(split).numpy() > 0])) > 1
+    return (CORRUPTION, SEVERITY) if several else (SEVERITY,)
+
+
+def grouping(split: Split, by: Sequence[str]) -> Grouping:
+    """Each combination of the columns `by` that occurs, in the order of their values."""
+    cells = [
+        severities(split).numpy().astype(str)
+        if name == SEVERITY and has_severities(split)
+        else column(split, name, "--group")
+        for name in by
+    ]
+    orders = [in_order(np.unique(values).tolist()) for values in cells]
+    places = [{value: place for place, value in enumerate(order)} for order in orders]
+    codes = [
+        [place[v] for v in values.tolist()] for place, values in zip(places, cells, strict=True)
+    ]
+    combinations, ids = np.unique(np.transpose(codes), axis=0, return_inverse=True)
+    names = [
+        _name(by, [order[n] for order, n in zip(orders, one, strict=True)]) for one in combinations
+    ]
+    return Grouping(tuple(names), torch.from_numpy(ids.ravel()).long())
+
+
+def _name(by: Sequence[str], values: Sequence[str]) -> str:
+    if len(by) == 1 or tuple(by) == (CORRUPTION, SEVERITY):
+        return "/".join(values)
+    return ", ".join(f"{name}={value}" for name, value in zip(by, values, strict=True))
+
+
+def check_not_too_many(groups: Grouping, by: Sequence[str]) -> None:
+    if len(groups.names) > max(_FEW_GROUPS, len(groups.ids) / 2):
+        raise InputError(
+            f"Grouping by {some(by)} puts {len(groups.ids):,} images in {len(groups.names):,} "
+            "groups. Give --group a column with a few values, or none; to keep related images "
+            "together, use --split-by."
+        )

@@ -1,0 +1,131 @@
+"""Recognise what the user passed as data, and list the splits that it has."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from torch.utils.data import Dataset
+
+from scotopic.data.layouts import corrupted
+from scotopic.data.layouts.arrays import from_dataset, from_named_arrays, from_tuple
+from scotopic.data.layouts.cifar import is_cifar, list_cifar
+from scotopic.data.layouts.folders import list_folders
+from scotopic.data.layouts.idx import is_idx, list_idx
+from scotopic.data.layouts.listing import Listing, Listings
+from scotopic.data.layouts.manifest import is_manifest, list_manifest
+from scotopic.data.layouts.named import SETS, downloaded
+from scotopic.data.layouts.npz import list_npz
+from scotopic.data.names import SPLIT_NAMES
+from scotopic.data.reading import Reading
+from scotopic.errors import InputError, some
+from scotopic.options.checks import flag
+from scotopic.options.data import MANIFEST_OPTIONS
+
+Data: TypeAlias = str | os.PathLike[str] | tuple[Any, ...] | Mapping[str, Any] | Dataset[Any]
+
+_FOLDERS, _MANIFEST = "class folders", "a manifest"
+_EXPECTED = (
+    "Give class folders, a manifest (CSV, TSV, JSON Lines or Parquet), an .npz file, IDX files, "
+    f"CIFAR's batches, or one of the names {', '.join(SETS)}"
+)
+
+
+def path_of(data: Data) -> Path | None:
+    return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+
+
+def source_of(data: Data) -> str:
+    """What a run records of its data: a path, a set's name, or nothing for Python's objects."""
+    path = path_of(data)
+    if path is None:
+        return ""
+    return os.fsencode(path.resolve() if path.exists() else path).decode(errors="replace")
+
+
+def check_apart(data: Data, out: str | os.PathLike[str]) -> None:
+    """Refuse output inside class folders, where the next reading would take it for a class."""
+    path = path_of(data)
+    if path is None or not path.is_dir():
+        return
+    inside = Path(out).expanduser().resolve().is_relative_to(path.resolve())
+    if inside and _recognise(path, Reading())[0] == _FOLDERS:
+        raise InputError(
+            f"{os.fspath(out)} lies inside the data, {path}, and would be read as a class. "
+            "Choose an --out beside the data."
+        )
+
+
+def list_data(data: Data, reading: Reading) -> tuple[str, Listings]:
+    """The layout's name, and the splits as found. Data without splits is all `train`."""
+    path = path_of(data)
+    if path is None:
+        _check_options_apply("arrays", reading)
+        return "arrays", _list_objects(data, reading)
+    if not path.exists() and str(path).lower() in SETS:
+        path = downloaded(str(path).lower(), reading)
+    layout, lister = _recognise(path, reading)
+    _check_options_apply(layout, reading)
+    return layout, lister(path, reading)
+
+
+def _recognise(path: Path, reading: Reading) -> tuple[str, Callable[[Path, Reading], Listings]]:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. {_EXPECTED}.")
+    if is_idx(path):
+        return "IDX files", list_idx
+    if is_cifar(path):
+        return "CIFAR batches", list_cifar
+    if corrupted.is_corrupted_arrays(path):
+        return "CIFAR-C arrays", corrupted.list_corrupted_arrays
+    if is_manifest(path, reading):
+        return _MANIFEST, list_manifest
+    if corrupted.is_corrupted_tree(path):
+        return "an ImageNet-C tree", corrupted.list_corrupted_tree
+    if path.is_dir():
+        return _FOLDERS, list_folders
+    if path.suffix.lower() == ".npz":
+        return "an .npz file", list_npz
+    advice = "Unpack it, and give the folder" if path.suffix.lower() == ".zip" else _EXPECTED
+    raise InputError(f"{path} is not labelled data that scotopic reads. {advice}.")
+
+
+def _check_options_apply(layout: str, reading: Reading) -> None:
+    idle = () if layout == _MANIFEST else MANIFEST_OPTIONS + ("split_names",) * (layout != _FOLDERS)
+    for option in idle:
+        if getattr(reading.options, option) is not None:
+            raise InputError(
+                f"{flag(option)} applies to a manifest, and the data is {layout}. "
+                "Drop it, or give the manifest's own path."
+            )
+
+
+def _list_objects(data: Any, reading: Reading) -> Listings:
+    if not isinstance(data, Mapping):
+        return {"train": _list_part(data, None, "the data", reading)}
+    parts = {key: part for key, part in data.items() if key != "classes"}
+    if not any(str(key).lower() in SPLIT_NAMES for key in parts):
+        return from_named_arrays(data, "the data", reading)
+    names = [SPLIT_NAMES.get(str(key).lower(), "") for key in parts]
+    if "" in names or len(set(names)) != len(names):
+        raise InputError(f"The data has the keys {some(parts)}. Use train, val, test and classes.")
+    return {
+        name: _list_part(part, data.get("classes"), f"the {name} data", reading)
+        for name, part in zip(names, parts.values(), strict=True)
+    }
+
+
+def _list_part(part: Any, classes: Any, source: str, reading: Reading) -> Listing:
+    if (isinstance(part, tuple) and len(part) == 3) or (
+        isinstance(part, tuple | list) and len(part) == 2
+    ):
+        return from_tuple(part, classes, source, reading)
+    if path_of(part) is not None:
+        raise InputError(f"{source.capitalize()} is a path. Give one path that holds all splits.")
+    indexable = hasattr(part, "__getitem__") and hasattr(part, "__len__")
+    if isinstance(part, Dataset) or (indexable and not hasattr(part, "shape")):
+        return from_dataset(part, classes, source, reading)
+    raise InputError(
+        f"Cannot read {source}, of type {type(part).__name__}. Give a path, a pair "
+        "(images, labels), a Dataset of (image, label) items, or a dict of them by split."
+    )

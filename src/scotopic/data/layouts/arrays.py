@@ -1,0 +1,203 @@
+"""Labelled images from arrays: named ones as in an `.npz` file, tuples, and torch Datasets."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch.utils.data import IterableDataset
+
+from scotopic.data.images import ArrayImages
+from scotopic.data.layouts.listing import Listing, Listings
+from scotopic.data.names import SPLIT_NAMES, tidy
+from scotopic.data.pixels import Pixels, channels_first
+from scotopic.data.reading import Reading
+from scotopic.errors import InputError, some
+
+_ROLES = {
+    **dict.fromkeys(("x", "image", "images", "data"), "images"),
+    **dict.fromkeys(("y", "label", "labels", "target", "targets"), "labels"),
+    **dict.fromkeys(("g", "groups"), "group"),
+    "severities": "severity",
+}
+_CLASS_KEYS = ("classes", "class_names")
+
+
+def _role_of(name: str) -> tuple[str, str]:
+    """(split, "images" or "labels" or a column's name) for a name such as `x_train` or `site`."""
+    words = re.split(r"[-_. ]", name.lower())
+    splits = [word for word in words if word in SPLIT_NAMES]
+    if len(splits) == 1:
+        words.remove(splits[0])
+    role = "_".join(words)
+    return SPLIT_NAMES[splits[0]] if len(splits) == 1 else "train", _ROLES.get(role, role)
+
+
+def from_named_arrays(arrays: Mapping[str, Any], source: str, reading: Reading) -> Listings:
+    names: dict[str, dict[str, str]] = {}
+    for name in arrays:
+        split, role = _role_of(str(name))
+        if role in names.setdefault(split, {}):
+            raise InputError(
+                f"{source} has both {names[split][role]} and {name}. Keep one of them."
+            )
+        if name not in _CLASS_KEYS:
+            names[split][role] = name
+    classes = next((arrays[key] for key in _CLASS_KEYS if key in arrays), None)
+    listings: Listings = {}
+    ignored: list[str] = []
+    for split, roles in names.items():
+        images, labels = roles.pop("images", None), roles.pop("labels", None)
+        if (images is None) != (labels is None):
+            missing = "labels" if images else "images"
+            raise InputError(f"{source} has {images or labels} but no {split} {missing}. Add them.")
+        if images is None or labels is None:
+            ignored += roles.values()
+            continue
+        where = f"{images} in {source}"
+        listing = from_tuple((arrays[images], arrays[labels]), classes, where, reading)
+        columns = {}
+        for role, name in roles.items():
+            values = _as_array(arrays[name], source)
+            if role in ("group", "severity") or values.shape == listing.labels.shape:
+                columns[role] = _column(values, len(listing.labels), f"{name} in {source}")
+            else:
+                ignored.append(name)
+        listings[split] = replace(listing, columns=columns)
+    if not listings:
+        raise InputError(
+            f"{source} has no arrays named x_train and y_train, or images and labels; it has "
+            f"{some(arrays) or 'none'}. Rename them; x_val, y_val, x_test and y_test are optional."
+        )
+    if ignored:
+        remedy = "A column needs a name such as site_train, and one value for each image."
+        reading.note("ignored", f"Ignored in {source}: {some(ignored)}.", remedy)
+    return listings
+
+
+def from_tuple(parts: Any, classes: Any, source: str, reading: Reading) -> Listing:
+    """`parts` are (images, labels), or (images, labels, groups)."""
+    images, labels, *groups = parts
+    pixels: Pixels | list[Pixels]
+    if isinstance(images, list | tuple) and images:
+        pixels = [
+            _one_image(one, f"image {n} of {source}", reading) for n, one in enumerate(images)
+        ]
+    else:
+        pixels = channels_first(_as_array(images, source), source, reading.options.axes)
+    listing = labelled(ArrayImages(pixels, source), _as_array(labels, source), classes, reading)
+    if not groups:
+        return listing
+    values = _column(_as_array(groups[0], source), len(pixels), f"The array of groups of {source}")
+    return replace(listing, columns={"group": values})
+
+
+def from_dataset(dataset: Any, classes: Any, source: str, reading: Reading) -> Listing:
+    """Read each item once. Random transforms in the dataset are drawn once too."""
+    items = dataset
+    if not isinstance(dataset, IterableDataset):
+        items = (dataset[index] for index in range(len(dataset)))
+    rows: list[tuple[Any, ...]] = []
+    for index, item in enumerate(items):
+        name = f"item {index} of {source}"
+        lengths = (len(rows[0]),) if rows else (2, 3)
+        if not isinstance(item, tuple | list) or len(item) not in lengths:
+            raise InputError(
+                f"{name} is not a pair. Make all items (image, label), or (image, label, group)."
+            )
+        rest = (one.tolist() if hasattr(one, "tolist") else one for one in item[1:])
+        rows.append((_as_array(item[0], name).copy(), *rest))
+    if not rows:
+        raise InputError(f"{source} is empty. Give it some (image, label) items.")
+    while classes is None and dataset is not None:  # A Subset keeps its names one level down.
+        classes, dataset = getattr(dataset, "classes", None), getattr(dataset, "dataset", None)
+    return from_tuple(list(zip(*rows, strict=True)), classes, source, reading)
+
+
+def _one_image(image: Any, name: str, reading: Reading) -> Pixels:
+    axes = "YXC" if isinstance(image, Image.Image) else reading.options.axes
+    pixels: Pixels = channels_first(_as_array(image, name)[None], name, axes)[0]
+    return pixels
+
+
+def _as_array(values: Any, source: str) -> NDArray[Any]:
+    if isinstance(values, torch.Tensor):
+        values = values.detach().cpu()
+        values = (values.float() if values.is_floating_point() else values).numpy()
+    if isinstance(values, list | tuple) and any(
+        value != value for value in values if isinstance(value, float)
+    ):
+        values = np.array(values, object)  # Among names, NumPy would make NaN the name "nan".
+    if isinstance(values, Image.Image) and values.mode not in ("1", "L", "I;16", "I", "F"):
+        values = values.convert("L" if values.mode == "LA" else "RGB")
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"The items of {source} differ in shape. Give them one shape.") from None
+
+
+def _column(values: NDArray[Any], count: int, name: str) -> NDArray[np.str_]:
+    """Missing values become empty, as in a manifest."""
+    if values.shape not in ((count,), (count, 1)):
+        raise InputError(
+            f"{name} has the shape {list(values.shape)}, but there are {count:,} images. "
+            "Give one value for each."
+        )
+    return np.array([_text(value) for value in values.ravel().tolist()])
+
+
+def _text(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return tidy(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+
+
+def labelled(images: ArrayImages, labels: NDArray[Any], classes: Any, reading: Reading) -> Listing:
+    """Whole numbers index `classes`, if given. Otherwise each label is its own class's name."""
+    source = images.source
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.shape != (len(images),):
+        remedy = "For one-hot labels, take the argmax." if labels.ndim == 2 else ""
+        raise InputError(
+            f"{source} has {len(images):,} images, but its labels have the shape "
+            f"{list(labels.shape)}. Give one label for each image. {remedy}".strip()
+        )
+    if labels.dtype.kind == "O" and all(isinstance(label, str) for label in labels):
+        labels = labels.astype(str)
+    whole = labels.dtype.kind in "biu" or (
+        labels.dtype.kind == "f" and np.isfinite(labels).all() and (labels == labels.round()).all()
+    )
+    if not whole and (labels.dtype.kind not in "US" or not all(map(str.strip, _names(labels)))):
+        raise InputError(
+            f"Some labels of {source} are missing, or are neither whole numbers nor names. "
+            "Give each image its class."
+        )
+    labels = labels.astype(np.int64) if whole else np.array(_names(labels))
+    values, indices = np.unique(labels, return_inverse=True)
+    if classes is None:
+        if whole and values[0] < 0:
+            message = f"The label {values[0]} of {source} counts as a class, not as unlabelled."
+            reading.note("label", message, "Remove the images that have no class.")
+        return Listing(images, indices, _names(values))
+    names = _names(np.ravel(classes))
+    if len(set(names)) != len(names):
+        raise InputError(f"The class names of {source} repeat. Give each class its own name.")
+    known: dict[object, int] = {(i if whole else name): i for i, name in enumerate(names)}
+    if unknown := [key for key in values.tolist() if key not in known]:
+        raise InputError(
+            f"{source} has labels ({some(unknown)}) outside its {len(names)} classes "
+            f"({some(names)}). Number the labels from 0, or complete the list of classes."
+        )
+    return Listing(images, np.array([known[key] for key in values.tolist()])[indices], names)
+
+
+def _names(values: NDArray[Any]) -> tuple[str, ...]:
+    return tuple(map(_text, values.tolist()))

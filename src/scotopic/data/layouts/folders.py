@@ -1,0 +1,89 @@
+"""Class folders, with or without split folders above them."""
+
+import re
+from pathlib import Path
+
+from scotopic.data.decode import IMAGE_SUFFIXES, ImageFile
+from scotopic.data.layouts.listing import Listings, listing_of_files
+from scotopic.data.names import SPLIT_NAMES, own_split_names, tidy
+from scotopic.data.reading import Reading
+from scotopic.data.walk import files_in, files_under, images_among, is_image, subfolders
+from scotopic.errors import InputError, some
+
+_EXPECTED = "Put each class's images in a folder of its own, such as DATA/cat/1.png"
+
+
+def list_folders(root: Path, reading: Reading) -> Listings:
+    """The splits under `root`. Class folders without split folders are all `train`."""
+    listings = {}
+    for name, folder in _split_folders(root, reading).items():
+        classes = class_files(folder, reading)
+        files = [ImageFile(path) for paths in classes.values() for path in paths]
+        labels = [label for label, paths in classes.items() for _ in paths]
+        source = str(folder.resolve())
+        listings[name] = listing_of_files(files, labels, source, reading, empty_classes=classes)
+    return listings
+
+
+def split_named(folder: Path, reading: Reading) -> str | None:
+    """The split that `folder` is named for. `training_set` needs class folders to count as one."""
+    if own := own_split_names(reading.options):
+        return own.get(folder.name.lower())
+    words = re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", folder.name).lower())
+    names = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
+    return names.pop() if len(names) == 1 and (len(words) == 1 or subfolders(folder)) else None
+
+
+def by_split(named: dict[Path, str]) -> dict[str, Path]:
+    splits: dict[str, Path] = {}
+    for path, name in named.items():
+        if name in splits:
+            raise InputError(f"{splits[name]} and {path} are both the {name} split. Keep one.")
+        splits[name] = path
+    return splits
+
+
+def _split_folders(root: Path, reading: Reading) -> dict[str, Path]:
+    """Tell split folders from class folders, although `train` is a fair name for a class."""
+    folders = subfolders(root)
+    named = {folder: name for folder in folders if (name := split_named(folder, reading))}
+    if (own := own_split_names(reading.options)) and len(named) < len(own):
+        raise InputError(
+            f"--split-names gives {some(own)}, but the folders in {root} are "
+            f"{some(folder.name for folder in folders)}. Correct it; write none for an absent one."
+        )
+    nested = [folder for folder in named if subfolders(folder)]
+    if not named or (not nested and list(named) != folders):
+        return {"train": root}
+    others = [
+        folder.name
+        for folder in folders
+        if folder not in named and any(map(is_image, files_under(folder)))
+    ]
+    if others and len(nested) == 1 and not own:
+        raise InputError(
+            f"Cannot tell whether {nested[0]} is a split or a class, because it stands beside "
+            f"{some(others)}. If it is a split, give --split-names, or pass it alone. "
+            "If it is a class, rename it."
+        )
+    if others:
+        message = f"Ignored the folders in {root} that are not splits: {some(others)}."
+        reading.note("ignored", message, "If one is a split, give --split-names.")
+    return by_split(named)
+
+
+def class_files(folder: Path, reading: Reading) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for inner in subfolders(folder):
+        found.setdefault(tidy(inner.name), []).extend(files_under(inner))
+    loose = [str(folder / name) for name in files_in(folder) if is_image(name)]
+    if not found:
+        holds = "images but no class folders" if loose else "no class folders"
+        raise InputError(f"{folder} holds {holds}. {_EXPECTED}, or give a manifest.")
+    if not images_among([path for paths in found.values() for path in paths], folder, reading):
+        suffixes = ", ".join(IMAGE_SUFFIXES)
+        raise InputError(f"The folders in {folder} hold no images ({suffixes}). {_EXPECTED}.")
+    if loose:
+        message = f"Ignored the images outside any class folder: {some(loose)}."
+        reading.note("ignored", message, "Move each into its class's folder.", loose)
+    return {name: list(filter(is_image, paths)) for name, paths in found.items()}

@@ -1,0 +1,199 @@
+"""A manifest, or a folder with Hugging Face's `metadata.csv` at its top or in each split."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from scotopic.data.decode import ImageFile
+from scotopic.data.layouts.folders import by_split, split_named
+from scotopic.data.layouts.listing import Listings, listing_of_files
+from scotopic.data.manifests import columns
+from scotopic.data.manifests.boxes import box_columns, boxes
+from scotopic.data.manifests.files import OTHER_SUFFIXES, TABLE_SUFFIXES, read_table, suffix_of
+from scotopic.data.manifests.paths import finder_for
+from scotopic.data.manifests.table import Table
+from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, tidy
+from scotopic.data.reading import Reading
+from scotopic.data.walk import files_in, subfolders
+from scotopic.errors import InputError, some
+
+_USUAL_NAMES = ("metadata", "manifest")
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Each of these has one entry for each image."""
+
+    files: Sequence[ImageFile]
+    labels: Sequence[str]
+    splits: Sequence[str]
+    columns: dict[str, list[str]]
+
+
+def is_manifest(path: Path, reading: Reading) -> bool:
+    if path.is_dir():
+        return bool(_manifests_in(path, reading))
+    return suffix_of(path) in TABLE_SUFFIXES + OTHER_SUFFIXES
+
+
+def list_manifest(path: Path, reading: Reading) -> Listings:
+    manifests = _manifests_in(path, reading) if path.is_dir() else {None: path}
+    listings = {}
+    for whole_split, manifest in manifests.items():
+        rows = _read(manifest, whole_split, reading)
+        for split in (name for name in SPLITS if name in rows.splits):
+            kept = [row for row, name in enumerate(rows.splits) if name == split]
+            listings[split] = listing_of_files(
+                [rows.files[row] for row in kept],
+                [rows.labels[row] for row in kept],
+                f"{manifest.resolve()} {split}",
+                reading,
+                {
+                    name: np.array([cells[row] for row in kept])
+                    for name, cells in rows.columns.items()
+                },
+            )
+    return listings
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    paths = (folder / name for name in files_in(folder) if not name.startswith("~$"))
+    return [path for path in paths if suffix_of(path) in TABLE_SUFFIXES]
+
+
+def _stem(path: Path) -> str:
+    return path.name.partition(".")[0].lower()
+
+
+def _usual(folder: Path) -> Path | None:
+    found = [path for path in _tables_in(folder) if _stem(path) in _USUAL_NAMES]
+    if len(found) > 1:
+        raise InputError(f"{folder} holds several manifests: {some(found)}. Give the one you mean.")
+    return found[0] if found else None
+
+
+def _manifests_in(root: Path, reading: Reading) -> dict[str | None, Path]:
+    """Each manifest under the split of all its rows, or under None if they may differ."""
+    if usual := _usual(root):
+        return {None: usual}
+    folders, tables = subfolders(root), _tables_in(root)
+    splits = {folder: name for folder in folders if (name := split_named(folder, reading))}
+    inner = {usual: name for folder, name in splits.items() if (usual := _usual(folder))}
+    if inner and len(inner) < len(splits):
+        bare = some(folder for folder in splits if not _usual(folder))
+        raise InputError(f"{some(inner)} lists its split, but {bare} has no such file. Add one.")
+    named = inner or {
+        path: SPLIT_NAMES[_stem(path)] for path in tables if _stem(path) in SPLIT_NAMES
+    }
+    if "train" in named.values() or inner:
+        return dict(by_split(named).items())
+    # Beside class folders, a table of another name may be anything.
+    return {None: tables[0]} if len(tables) == 1 and len(folders) < 2 and not splits else {}
+
+
+def _read(path: Path, split: str | None, reading: Reading) -> _Rows:
+    options = reading.options
+    score = partial(columns.header_score, options=options)
+    table = read_table(path, score, partial(_accented_files, reading=reading), reading)
+    files = _files(table, reading)
+    label = columns.find(table, "label_column", options)
+    split_column = columns.find(table, "split_column", options)
+    box, sized = box_columns(table, reading)
+    if label in box and options.label_column is None:  # This y is a coordinate.
+        label = None
+    if box:
+        files = [
+            one._replace(box=b) for one, b in zip(files, boxes(table, box, sized), strict=True)
+        ]
+    labels = (
+        _folder_labels(table, files, reading) if label is None else columns.labels(table, label)
+    )
+    _check_one_label_each(table, files, labels)
+    if split is not None:
+        splits = [split] * len(files)
+    elif split_column is not None:
+        splits = columns.splits(table, split_column, options)
+    else:
+        splits = _folder_splits(table, reading)
+    keys = [column_key(name) for name in table.names]
+    others = {
+        table.names[index]: columns.values(table, index)
+        for index, key in enumerate(keys)
+        # A column that is the label is not also the severity, whatever it is called.
+        if key and keys.count(key) == 1 and not (index == label and key in ("severity", "group"))
+    }
+    for key in {key for key in keys if keys.count(key) > 1} & {"group", "severity"}:
+        raise InputError(f"{path} has {keys.count(key)} columns named {key}. Rename all but one.")
+    return _Rows(files, labels, splits, others)
+
+
+def _names(table: Table, reading: Reading) -> list[str]:
+    index = columns.find(table, "path_column", reading.options)
+    if index is None:
+        raise columns.missing(table, "path_column")
+    return table.column(index)
+
+
+def _accented_files(table: Table, reading: Reading) -> int:
+    names = [name for name in _names(table, reading) if not name.isascii()][:20]
+    return sum(map(bool, map(finder_for(table.path, names, reading.options.image_root), names)))
+
+
+def _files(table: Table, reading: Reading) -> list[ImageFile]:
+    """A file that is not found keeps its row, to be named with the other unreadable ones."""
+    names = _names(table, reading)
+    if not names:
+        raise InputError(f"{table.path} has a header but no rows. Add a row for each image.")
+    if empty := [row for row, name in enumerate(names) if not name]:
+        raise table.error(empty, "the path is empty. Fill it in, or delete the row.")
+    finder = finder_for(table.path, names, reading.options.image_root)
+    found = list(map(finder, names))
+    if not any(found):
+        raise InputError(
+            f"None of the files in {table.path} exists: row {table.numbers[0]} names "
+            f"{names[0]!r}, and that is not in {finder.root.absolute()}. Give --image-root the "
+            "folder where the paths start, or --path-column the column that holds them."
+        )
+    return [
+        ImageFile(path or str(finder.root / name), None, f"row {number} of {table.path.name}")
+        for path, name, number in zip(found, names, table.numbers, strict=True)
+    ]
+
+
+def _folder_labels(table: Table, files: Sequence[ImageFile], reading: Reading) -> list[str]:
+    """Beside class folders, `metadata.csv` may hold only what else is known of the images."""
+    folders = [Path(file.path).parent for file in files]
+    labels = [tidy(folder.name) for folder in folders]
+    unfit = table.path.parent in folders or {name.lower() for name in labels} & {*SPLIT_NAMES}
+    if _stem(table.path) not in _USUAL_NAMES or len(set(labels)) < 2 or unfit:
+        raise columns.missing(table, "label_column")
+    reading.choices.append(
+        f"{table.path.name} has no label column, so each image's folder is its class; "
+        "--label-column names one."
+    )
+    return labels
+
+
+def _folder_splits(table: Table, reading: Reading) -> list[str]:
+    """Without a split column, images under `test/` must still not be trained on."""
+    paths = [name.replace("\\", "/").lower().split("/")[:-1] for name in _names(table, reading)]
+    found = [next((SPLIT_NAMES[p] for p in parts if p in SPLIT_NAMES), "") for parts in paths]
+    if reading.options.split_column is None and all(found) and len(set(found)) > 1:
+        reading.choices.append(
+            "Each image's folder gives its split; --split-column none stops that."
+        )
+        return found
+    return ["train"] * len(paths)
+
+
+def _check_one_label_each(table: Table, files: Sequence[ImageFile], labels: Sequence[str]) -> None:
+    rows = defaultdict(list)
+    for row, file in enumerate(files):
+        rows[file.path, file.box].append(row)
+    for (path, _), same in rows.items():
+        if len(same) > 1 and len(names := dict.fromkeys(labels[row] for row in same)) > 1:
+            raise table.error(same, f"{path} has the labels {some(names)}. Give each image one.")

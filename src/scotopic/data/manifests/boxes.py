@@ -1,0 +1,86 @@
+"""Bounding boxes, to which the images are cropped."""
+
+import math
+import re
+
+from scotopic.data.decode import Box
+from scotopic.data.manifests.table import Table
+from scotopic.data.names import column_key
+from scotopic.data.reading import Reading
+from scotopic.errors import InputError, some
+from scotopic.options.data import NONE
+
+_COMMON = (
+    "xmin ymin xmax ymax",
+    "x1 y1 x2 y2",
+    "x0 y0 x1 y1",
+    "left top right bottom",
+    "left top width height",
+    "x y w h",
+    "x y width height",
+)
+_PREFIXES = ("bbox", "box", "")
+_FORMS = ("xyxy", "xywh")
+
+
+def box_columns(table: Table, reading: Reading) -> tuple[list[int], bool]:
+    """One column or four, or none; and whether the last two numbers are a size, not a corner."""
+    given = reading.options.box_columns
+    if given == (NONE,):
+        return [], False
+    if given and len(given) == 2 and given[1] in _FORMS:
+        return [table.named(given[0], "--box-columns")], given[1] == "xywh"
+    if given and len(given) != 4:
+        raise InputError(
+            f"--box-columns cannot be {some(given)}. Name the columns of left, top, right and "
+            "bottom, or of left, top, width and height; or one column and then xyxy or xywh."
+        )
+    columns = [table.named(name, "--box-columns") for name in given] if given else _common(table)
+    if not columns and (whole := table.matching(("bbox", "box", "boundingbox"))):
+        name = table.names[whole[0]]
+        remedy = f"To crop to it, give --box-columns {name} xyxy, or {name} xywh for a size."
+        reading.note("ignored", f"Ignored the column {name}, whose form is unknown.", remedy)
+    if columns and not given:
+        names = some(table.names[index] for index in columns)
+        reading.choices.append(f"Images are cropped to {names}; --box-columns none keeps all.")
+    return columns, bool(columns) and column_key(table.names[columns[2]]).endswith(("w", "width"))
+
+
+def _common(table: Table) -> list[int]:
+    for names in (
+        [prefix + name for name in one.split()] for prefix in _PREFIXES for one in _COMMON
+    ):
+        found = [table.matching([name]) for name in names]
+        if all(len(one) == 1 for one in found):
+            return [one[0] for one in found]
+    return []
+
+
+def boxes(table: Table, columns: list[int], sized: bool) -> list[Box | None]:
+    """A row without a box is the whole image. If no number exceeds 1, all are relative."""
+    corners = [_corners(table, row, columns, sized) for row in range(len(table.rows))]
+    relative = all(max(one) <= 1 + 1e-3 for one in corners if one)
+    return [Box(*one, relative) if one else None for one in corners]
+
+
+def _corners(
+    table: Table, row: int, columns: list[int], sized: bool
+) -> tuple[float, float, float, float] | None:
+    cells = [table.rows[row][index] for index in columns]
+    if len(cells) == 1:
+        cells = re.split(r"[\s,;]+", cells[0].strip("[]() "))
+    if not any(cells):
+        return None
+    try:
+        # 1,024 is a thousand to some and one to others; 12,5 can only be a decimal comma.
+        if any(re.fullmatch(r"[1-9][0-9]?,[0-9]{3}", cell) for cell in cells):
+            raise ValueError
+        left, top, right, bottom = (float(cell.replace(",", ".")) for cell in cells)
+    except ValueError:
+        problem = f"the box {cells} is not four plain numbers. Correct it, or empty its cells."
+        raise table.error([row], problem) from None
+    if sized:
+        right, bottom = left + right, top + bottom
+    if not (-math.inf < left < right < math.inf and -math.inf < top < bottom < math.inf):
+        raise table.error([row], f"the box {cells} has no area. Correct it, or see --box-columns.")
+    return left, top, right, bottom

@@ -1,0 +1,114 @@
+"""Which of a table's columns are the path, the label and the split, and what their cells mean."""
+
+import re
+from collections.abc import Sequence
+
+from scotopic.data.manifests.table import Table
+from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, own_split_names, tidy
+from scotopic.errors import InputError, some
+from scotopic.options.checks import flag
+from scotopic.options.data import NONE, DataOptions
+
+# For each option, the common names in tiers: a later tier counts only if no earlier one is there.
+_COMMON = {
+    "path_column": (
+        "path filepath filename file imagepath imgpath imagefile imagefilename imgfilename "
+        "imagename imgname fname relativepath paths filepaths filenames files",
+        "image img images photo picture",
+        "imageid imgid id name",
+    ),
+    "label_column": (
+        "label labels class classes classname labelname category target",
+        "classid labelid categoryid y",
+    ),
+    "split_column": ("split", "subset partition set dataset datasplit usage phase"),
+}
+
+
+def header_score(cells: Sequence[str], options: DataOptions) -> int:
+    """How many of the path and the label `cells` name."""
+    keys = set(map(column_key, cells))
+    score = 0
+    for option in ("path_column", "label_column"):
+        given = getattr(options, option)
+        score += bool(
+            keys & ({column_key(given)} if given else {*" ".join(_COMMON[option]).split()})
+        )
+    return score
+
+
+def find(table: Table, option: str, options: DataOptions) -> int | None:
+    given = getattr(options, option)
+    if given is not None:
+        return None if given == NONE else table.named(given, flag(option))
+    for rank, tier in enumerate(_COMMON[option]):
+        found = table.matching(tier.split())
+        if option == "split_column" and rank:  # These words have other meanings too.
+            names = {*SPLIT_NAMES, *own_split_names(options)}
+            found = [n for n in found if any(cell.lower() in names for cell in table.column(n))]
+        if len({tuple(table.column(index)) for index in found}) > 1:
+            raise InputError(
+                f"{table.path} has the columns {some(table.names[index] for index in found)}, and "
+                f"any could be the {option.removesuffix('_column')}. Choose with {flag(option)}."
+            )
+        if found:
+            return found[0]
+    return None
+
+
+def missing(table: Table, option: str) -> InputError:
+    return InputError(
+        f"{table.path} has no {option.removesuffix('_column')} column among its headers: "
+        f"{some(map(repr, filter(None, table.names)), 12) or 'it is empty'}. Name it with "
+        f"{flag(option)}, or add a first row such as path,label."
+    )
+
+
+def values(table: Table, index: int) -> list[str]:
+    """A column's cells. pandas writes whole numbers as 1.0 once a column has had a gap."""
+    cells = table.column(index)
+    distinct = set(cells)
+    if all(re.fullmatch(r"(-?[0-9]+([.,]0+)?)?", cell) for cell in distinct):
+        plain = {cell: re.sub(r"[.,]0+", "", cell) for cell in distinct}
+    else:
+        plain = {cell: tidy(cell) for cell in distinct}
+    return [plain[cell] for cell in cells]
+
+
+def labels(table: Table, index: int) -> list[str]:
+    cells = values(table, index)
+    if empty := [row for row, cell in enumerate(cells) if not cell]:
+        raise table.error(empty, f"{table.names[index]} is empty. Fill it in, or delete the row.")
+    if odd := [row for row, cell in enumerate(cells) if re.search(r"[\r\n]|^\[.*,.*\]$", cell)]:
+        raise table.error(odd, f"the label {cells[odd[0]][:40]!r} is several. Give each image one.")
+    check_spelling(table, cells)
+    return cells
+
+
+def check_spelling(table: Table, cells: Sequence[str]) -> None:
+    """`Cat` beside `cat` is more likely a slip than a class. Single letters may differ so."""
+    seen: dict[str, str] = {}
+    for cell in dict.fromkeys(cells):
+        other = seen.setdefault(" ".join(cell.casefold().split()), cell)
+        if other != cell and len(cell) > 1:
+            raise table.error(
+                [cells.index(other), cells.index(cell)],
+                f"{other!r} and {cell!r} differ only in case or spacing. Spell them alike, or "
+                "further apart if they are not the same.",
+            )
+
+
+def splits(table: Table, index: int, options: DataOptions) -> list[str]:
+    cells = [cell.lower() for cell in values(table, index)]
+    names = own_split_names(options) or SPLIT_NAMES
+    # Waterbirds and CelebA count so. Two of the numbers alone could mean anything.
+    if not options.split_names and set(cells) == {"0", "1", "2"}:
+        names = dict(zip("012", SPLITS, strict=True))
+    if odd := [row for row, cell in enumerate(cells) if cell not in names]:
+        unknown = some(map(repr, dict.fromkeys(cells[row] for row in odd)))
+        raise table.error(
+            odd,
+            f"{table.names[index]} is {unknown}, which names no split. Write train, val or test, "
+            "give your three names as --split-names, or pass --split-column none.",
+        )
+    return [names[cell] for cell in cells]

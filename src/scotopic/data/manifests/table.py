@@ -1,0 +1,53 @@
+"""A manifest's cells, all as text: `007` and `NA` are names, not a number and a gap."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from scotopic.data.names import column_key
+from scotopic.errors import InputError, some, suggest
+
+# How much a row looks like the header: 0 for not at all.
+HeaderScore = Callable[[Sequence[str]], int]
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
+_QUOTED_FORMULA = re.compile(r'="(.*)"')  # How spreadsheets are made to keep leading zeros.
+
+
+def cleaned(cell: str) -> str:
+    cell = (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
+    match = _QUOTED_FORMULA.fullmatch(cell) if cell.startswith("=") else None
+    return match[1] if match else cell
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    names: Sequence[str]  # As written.
+    rows: Sequence[Sequence[str]]  # Each as long as `names`.
+    numbers: Sequence[int]  # Each row's, as an editor shows it.
+
+    def column(self, index: int) -> list[str]:
+        return [row[index] for row in self.rows]
+
+    def matching(self, names: Iterable[str]) -> list[int]:
+        """The columns that have one of `names`, whatever their case and punctuation."""
+        keys = set(map(column_key, names))
+        return [index for index, name in enumerate(self.names) if name and column_key(name) in keys]
+
+    def named(self, name: str, option: str) -> int:
+        """The column that an option names."""
+        exact = [index for index, written in enumerate(self.names) if written == name]
+        found = exact or self.matching([name])
+        if not found:
+            advice = suggest(name, filter(None, self.names))
+            raise InputError(f"{self.path} has no column {name!r} for {option}. {advice}")
+        if len(found) > 1:
+            raise InputError(f"{self.path} has {len(found)} columns named {name!r}. Rename them.")
+        return found[0]
+
+    def error(self, rows: Sequence[int], problem: str) -> InputError:
+        """`problem` is of the rows at the indices `rows`."""
+        numbers = some((self.numbers[row] for row in rows), 10)
+        return InputError(f"{self.path}, row{'s' * (len(rows) > 1)} {numbers}: {problem}")

@@ -1,0 +1,156 @@
+"""Decode a split once, in parallel: first every header, then every image in the run's shape."""
+
+import hashlib
+import math
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.data import cache
+from scotopic.data.images import FileImages, Images, Joined
+from scotopic.data.pixels import Pixels, Shape, held_type, widened
+from scotopic.data.reading import Reading
+from scotopic.errors import InputError
+
+HEADER = np.dtype([("usable", "?"), ("shape", "i8", 3), ("bits", "i1")])
+# Of the fitted image, with values as `read_image` gives them.
+FACTS = np.dtype([("usable", "?"), ("digest", "u8"), ("low", "f4"), ("peak", "f4"), ("mean", "f4")])
+
+_WORTH_CACHING = 500  # Files.
+_BLOCK_BYTES = 2**23
+_WORTH_THREADS = 128 * 128  # Pixels. Below it Python's own work, which threads share, outweighs.
+_IN_FLIGHT = 2**28  # Values of the files that are being decoded at one time.
+
+
+@dataclass(frozen=True)
+class Store:
+    """Row by row, as the layout listed them. A row that is not `usable` holds zeros."""
+
+    images: Images
+    headers: NDArray[Any]  # HEADER [N]
+    pixels: Pixels | Joined  # [N, C, H, W]
+    facts: NDArray[Any]  # FACTS [N]
+
+    def failures(self) -> dict[str, str]:
+        """Why each image that cannot be used cannot, by its name."""
+        _, channels, height, width = self.pixels.shape
+        rows = np.flatnonzero(~self.facts["usable"])
+        return failures(self.images, rows, (channels, height, width))
+
+
+def failures(images: Images, rows: NDArray[Any], shape: Shape) -> dict[str, str]:
+    reasons = {}
+    for row in rows.tolist():
+        try:
+            usable_image(images, row, shape)
+        except InputError as error:
+            reasons[images.name(row)] = str(error)
+    return reasons
+
+
+def usable_image(images: Images, row: int, shape: Shape) -> Pixels:
+    image = images.image(row, shape)
+    if image.dtype.kind == "f" and not np.isfinite(image).all():
+        raise InputError(f"{images.name(row)} holds NaN or infinity. Replace those values.")
+    return image
+
+
+def survey(images: Images, reading: Reading) -> NDArray[Any]:
+    """HEADER [N]."""
+    if not isinstance(images, FileImages) and not isinstance(images.arrays, list):
+        return np.array([(True, *images.header(0))], HEADER).repeat(len(images))
+
+    def block(rows: range) -> cache.Arrays:
+        headers = np.zeros(len(rows), HEADER)
+        for index, row in enumerate(rows):
+            try:
+                headers[index] = (True, *images.header(row))
+            except InputError:
+                continue
+        return [headers]
+
+    forms = [((len(images),), HEADER)]
+    return _made(images, "headers", forms, block, 256, 1, reading)[0]
+
+
+def stored(images: Images, headers: NDArray[Any], shape: Shape, reading: Reading) -> Store:
+    usable = headers[headers["usable"]]
+    dtype = np.result_type(np.uint8, *map(held_type, np.unique(usable["bits"]).tolist()))
+    own = None if isinstance(images, FileImages) else images.arrays
+    if isinstance(own, list) or (
+        own is not None and (own.shape[1:], own.dtype.kind) != (shape, dtype.kind)
+    ):
+        own = None
+
+    def block(rows: range) -> cache.Arrays:
+        facts, pixels = np.zeros(len(rows), FACTS), np.zeros((len(rows), *shape), dtype)
+        for index, row in enumerate(rows):
+            try:
+                image = usable_image(images, row, shape)
+            except InputError:
+                continue
+            facts[index] = (True, _digest(image), 0, 0, 0)
+            pixels[index] = widened(image, dtype)
+        values = pixels.reshape(len(rows), -1)
+        white = 1 if dtype.kind == "f" else np.iinfo(dtype).max
+        facts["low"], facts["peak"] = values.min(1) / white, values.max(1) / white
+        facts["mean"] = values.mean(1) / white
+        return [facts, pixels] if own is None else [facts]
+
+    forms: cache.Forms = [((len(images),), FACTS), ((len(images), *shape), dtype)]
+    step = max(1, min(256, _BLOCK_BYTES // (math.prod(shape) * dtype.itemsize)))
+    threads = _threads(usable["shape"])
+    if own is not None:  # An array of the right shape is used where it lies.
+        return Store(images, headers, own, _made(images, "", forms[:1], block, step, 1, reading)[0])
+    step = min(step, 8) if threads > 1 else step
+    facts, pixels = _made(images, f"pixels {shape}", forms, block, step, threads, reading)
+    return Store(images, headers, pixels, facts)
+
+
+def _digest(image: Pixels) -> int:
+    return int.from_bytes(hashlib.sha256(image.tobytes()).digest()[:8])
+
+
+def _threads(shapes: NDArray[Any]) -> int:
+    if not len(shapes) or shapes[:, 1:].prod(1).mean() < _WORTH_THREADS:
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, min(cores or 1, 16, _IN_FLIGHT // int(shapes.prod(1).max())))
+
+
+def _made(
+    images: Images,
+    purpose: str,
+    forms: cache.Forms,
+    block: Callable[[range], cache.Arrays],
+    step: int,
+    threads: int,
+    reading: Reading,
+) -> cache.Arrays:
+    """All rows of the arrays that `block` makes: through the cache, if that pays."""
+
+    def blocks() -> Iterator[cache.Arrays]:
+        rows = range(len(images))
+        parts = [rows[start : start + step] for start in rows[::step]]
+        with reading.bar() as bar, ThreadPoolExecutor(threads) as pool:
+            task = bar.add_task("reading images", total=len(rows))
+            for start in range(0, len(parts), 4 * threads):  # So that few blocks wait in memory.
+                for arrays in pool.map(block, parts[start : start + 4 * threads]):
+                    bar.advance(task, len(arrays[0]))
+                    yield arrays
+
+    def still_fail(arrays: cache.Arrays) -> bool:
+        """A file may have failed for a passing reason, such as a network's."""
+        failed = np.flatnonzero(~arrays[0]["usable"]).tolist()
+        return not any(block(range(row, row + 1))[0]["usable"][0] for row in failed)
+
+    large = len(images) >= _WORTH_CACHING or cache.size_of(forms) > cache.FITS_IN_MEMORY
+    if not large or not isinstance(images, FileImages) or images.source is None:
+        return cache.gathered(forms, blocks())
+    key = cache.Key(f"{images.key.slot} {purpose}", images.key.signature)
+    return cache.kept(key, forms, blocks, f"{len(images):,} decoded images", still_fail)

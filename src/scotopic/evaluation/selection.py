@@ -1,0 +1,55 @@
+"""Choose the epoch to keep, from validation scores."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from scotopic.errors import some
+from scotopic.evaluation.scoring import Exam
+from scotopic.options.train import TrainOptions
+
+
+def selected_epoch(history: Sequence[Mapping[str, Any]], options: TrainOptions) -> int:
+    """The epoch with the best validation score. Of equals the latest, which has trained most."""
+    return int(max(reversed(history), key=lambda entry: _score(entry["val"], options))["epoch"])
+
+
+def is_selecting(images: int, options: TrainOptions) -> bool:
+    return options.select != "last" and images >= options.min_group_size
+
+
+def _score(summary: Mapping[str, Any], options: TrainOptions) -> float:
+    if not is_selecting(summary["images"], options):
+        return 0
+    if options.select == "macro":
+        return float(summary["macro"])
+    groups = summary["groups"].values()
+    large = [one["value"] for one in groups if one["count"] >= options.min_group_size]
+    if not large:
+        return fmean([one["value"] for one in groups], [one["count"] for one in groups])
+    return float(min(large) if options.select == "worst" else fmean(large))
+
+
+def selection_notes(exam: Exam, options: TrainOptions) -> list[str]:
+    """What the minimum group size takes out of the choice."""
+    least, images = options.min_group_size, len(exam.split)
+    if options.select == "last":
+        return []
+    if images < least:
+        return [
+            f"{images} validation images are too few to choose an epoch, so the last is kept. "
+            f"--min-group-size is {least}."
+        ]
+    counts = exam.groups.counts() if exam.groups and options.select != "macro" else {}
+    small = [f"{name} ({count})" for name, count in counts.items() if count < least]
+    if not small:
+        return []
+    if len(small) == len(counts):
+        return [
+            f"No group has {least} validation images (--min-group-size), so their overall "
+            "accuracy chooses the epoch."
+        ]
+    return [
+        f"These groups have under {least} validation images (--min-group-size), and do not "
+        f"choose the epoch: {some(small)}."
+    ]

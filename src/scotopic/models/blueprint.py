@@ -1,0 +1,65 @@
+"""All that defines a classifier besides its weights. The model file stores it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from scotopic.data.split import Split, chunk_size
+from scotopic.models import backbones
+from scotopic.options.data import NONE
+from scotopic.options.train import TrainOptions
+
+_VALUES_FOR_MOMENTS = 2**23
+_IMAGES_FOR_MOMENTS = 256
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """An image is stretched to `shape`, divided by `white` and clipped to 0..1.
+
+    Corruptions act on that. It is then standardised, and stretched to `network_size`.
+    """
+
+    model: str
+    classes: Sequence[str]  # In the order of the network's outputs.
+    shape: Sequence[int]  # (C, H, W)
+    mean: Sequence[float]  # One for each of the network's channels: grey may become colour.
+    std: Sequence[float]
+    network_size: Sequence[int] | None = None
+    white: float = 1  # In the units of `read_image`.
+    given_classes: Sequence[str] | None = None  # The data's own order, if that is another.
+
+    @property
+    def network_shape(self) -> tuple[int, ...]:
+        return len(self.mean), *(self.network_size or self.shape[1:])
+
+
+def blueprint_for(
+    options: TrainOptions, train: Split, images: Callable[[Tensor], Tensor], classes: Sequence[str]
+) -> Blueprint:
+    """`images` gives those of `train` as training sees them. `classes` is the data's own order."""
+    model, size, config = options.model, None, None
+    if backbones.is_backbone(model):
+        model, size = backbones.full_name(model), backbones.input_size(model, train.shape[1:])
+        config = backbones.config_of(model) if options.weights != NONE else None
+    if config and train.shape[0] in (1, len(config.mean)):
+        mean, std = list(config.mean), list(config.std)
+    else:
+        mean, std = _moments(train, images)
+    given = None if tuple(classes) == train.classes else tuple(classes)
+    return Blueprint(model, train.classes, train.shape, mean, std, size, train.white, given)
+
+
+def _moments(train: Split, images: Callable[[Tensor], Tensor]) -> tuple[list[float], list[float]]:
+    """Each channel's mean and deviation, over an even sample of the images."""
+    channels, height, width = train.shape
+    enough = max(_IMAGES_FOR_MOMENTS, _VALUES_FOR_MOMENTS // (channels * height * width))
+    sample = torch.arange(0, len(train), max(1, len(train) // enough))
+    moments = torch.zeros(2, channels, dtype=torch.float64)
+    for ids in sample.split(chunk_size(train.shape)):
+        part = images(ids).double()
+        moments += torch.stack([part.mean((2, 3)), part.square().mean((2, 3))]).sum(1) / len(sample)
+    mean, std = moments[0], (moments[1] - moments[0] ** 2).clamp(min=0).sqrt()
+    return mean.tolist(), std.where(std > 1e-6, 1).tolist()  # A constant channel has no scale.

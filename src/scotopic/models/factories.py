@@ -1,0 +1,70 @@
+"""`package.module:factory`: a network from the user's own code."""
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+from torch import nn
+
+from scotopic.errors import InputError
+from scotopic.models.backbones import is_backbone
+
+_CONTRACT = "It is called as factory(num_classes), with in_chans too if it takes that"
+
+
+def names_code(name: str) -> bool:
+    return ":" in name and not is_backbone(name)
+
+
+def check_allowed(name: str, source: object, *, allowed: bool) -> None:
+    """A file may come from anyone, so a name in it imports nothing unless the user says so."""
+    if names_code(name) and not allowed:
+        raise InputError(
+            f"{source} names the model {name!r}, and building it would run that Python code. "
+            "If you trust it, add --allow-code (allow_code=True in Python)."
+        )
+
+
+def imported_factory(name: str) -> Callable[[Sequence[int], int], nn.Module]:
+    here = str(Path.cwd())
+    sys.path.append(here)  # An installed command does not look there, as `python` would.
+    try:
+        make = resolve_name(name)
+        parameters = inspect.signature(make).parameters
+    except Exception as error:  # The module's own code may raise anything.
+        raise InputError(
+            f"Cannot import --model {name} ({type(error).__name__}: {error}). Name a function in "
+            "a module that is installed, or that lies in the current folder."
+        ) from None
+    finally:
+        del sys.path[max(index for index, one in enumerate(sys.path) if one == here)]
+    first = next(iter(parameters.values()), None)
+    by_place = first and first.kind <= first.POSITIONAL_OR_KEYWORD and first.name != "in_chans"
+    keywords = any(one.kind == one.VAR_KEYWORD for one in parameters.values())
+    named = "num_classes" in parameters or (keywords and not by_place)
+
+    def factory(shape: Sequence[int], outputs: int) -> nn.Module:
+        given: dict[str, Any] = {"in_chans": shape[0]} if "in_chans" in parameters else {}
+        try:
+            network: nn.Module = (
+                make(num_classes=outputs, **given) if named else make(outputs, **given)
+            )
+            with torch.no_grad():
+                found = list(network.eval()(torch.zeros(2, *shape)).shape)
+        except Exception as error:
+            raise InputError(
+                f"--model {name} failed on images {list(shape)} ({type(error).__name__}: {error}). "
+                f"{_CONTRACT}, and must return an nn.Module."
+            ) from None
+        if found != [2, outputs]:
+            raise InputError(
+                f"--model {name} gives {found} for two images, not the logits [2, {outputs}]. "
+                f"{_CONTRACT}."
+            )
+        return network.train()
+
+    return factory

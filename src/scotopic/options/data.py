@@ -1,0 +1,118 @@
+"""The options that say how to read data. `train`, `evaluate` and `inspect` share them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike, fspath
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import BeforeValidator, Field
+
+NONE = "none"  # In place of a column's name: use none, although the data seems to have one.
+
+
+def _as_names(value: Any) -> Any:
+    return (value,) if isinstance(value, str) else tuple(value) if type(value) is list else value
+
+
+def _as_text(value: Any) -> Any:
+    return fspath(value) if isinstance(value, PathLike) else value
+
+
+def _as_size(value: Any) -> str:
+    match = re.fullmatch(r"([1-9][0-9]{0,4})(?:[x×]([1-9][0-9]{0,4}))?", str(value).lower())
+    if not match:
+        raise ValueError("Give pixels: one number, or the width and the height as in 320x240")
+    return f"{match[1]}x{match[2] or match[1]}"
+
+
+def _as_axes(value: Any) -> str:
+    if str(value).upper() not in ("CYX", "YXC"):
+        raise ValueError(
+            "Give CYX if the channels come first, or YXC if last. "
+            "The planes of a depth or time stack must be saved as files of their own"
+        )
+    return str(value).upper()
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names), Field(min_length=1)]
+PathText = Annotated[str, BeforeValidator(_as_text)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """None means that the data decides."""
+
+    image_size: Annotated[
+        Annotated[str, BeforeValidator(_as_size)] | None,
+        Field(
+            description="Stretch every image to this size, such as 224 or 320x240. "
+            "Default: their own, if they share one of up to 256 pixels."
+        ),
+    ] = None
+    white_level: Annotated[
+        float | None,
+        Field(gt=0, description="The value of white, such as 4095. Default: detected."),
+    ] = None
+    axes: Annotated[
+        Annotated[str, BeforeValidator(_as_axes)] | None,
+        Field(description="CYX or YXC: where stacks and arrays have their channels."),
+    ] = None
+    skip_unreadable: Annotated[
+        bool | None, Field(description="Leave out the files that cannot be read, and count them.")
+    ] = None
+    group: Annotated[
+        Names | None,
+        Field(
+            description="Columns whose crossed values are the groups. label is one too. "
+            "Default: a column named group; none turns that off."
+        ),
+    ] = None
+    split_by: Annotated[
+        str | None, Field(description="A column, such as patient, that no split may cut across.")
+    ] = None
+    path_column: Annotated[
+        str | None, Field(description="A manifest's file names. Default: by its name.")
+    ] = None
+    label_column: Annotated[
+        str | None, Field(description="A manifest's classes. Default: by its name.")
+    ] = None
+    split_column: Annotated[
+        str | None, Field(description="A manifest's splits, or none. Default: by its name.")
+    ] = None
+    severity_column: Annotated[
+        str | None,
+        Field(description="How dark each file is already, 0 to 5, or none. Default: severity."),
+    ] = None
+    box_columns: Annotated[
+        Names | None,
+        Field(
+            description="Crop to a box: four columns, or one and then xyxy or xywh, or none. "
+            "Default: by their names."
+        ),
+    ] = None
+    split_names: Annotated[
+        Annotated[Names, Field(min_length=3, max_length=3)] | None,
+        Field(description="Your names for train, val and test, in that order; none if absent."),
+    ] = None
+    image_root: Annotated[
+        PathText | None,
+        Field(description="Where a manifest's paths start. Default: beside the manifest."),
+    ] = None
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """`image_size` as (H, W)."""
+        if self.image_size is None:
+            return None
+        width, height = map(int, self.image_size.split("x"))
+        return height, width
+
+
+DATA_OPTIONS: dict[str, Any] = get_type_hints(DataOptions, include_extras=True)
+MANIFEST_OPTIONS = ("path_column", "label_column", "split_column", "box_columns", "image_root")
+
+
+def data_options(values: Mapping[str, Any]) -> DataOptions:
+    """The data's options among `values`, which have been checked."""
+    return DataOptions(**{name: values[name] for name in DATA_OPTIONS if name in values})

@@ -1,0 +1,68 @@
+import json
+import shutil
+
+import imagecodecs
+import numpy as np
+import pytest
+
+import scotopic
+from scotopic.cli import main
+
+from helpers import CLASSES, pictures, write_folders, write_manifest
+
+IMAGES, LABELS = pictures(10)
+
+
+def test_sound_data_is_described_and_has_no_problems(tmp_path):
+    images = IMAGES.astype(np.uint16) * 16
+    found = scotopic.inspect(write_manifest(tmp_path, images, LABELS, group=list("xxy") * 10))
+    assert (found["classes"], found["splits"], found["problems"]) == (
+        list(CLASSES),
+        {"train": 30},
+        [],
+    )
+    assert found["groups"] == {"train": {"x": 20, "y": 10}}
+    assert (found["sizes"], found["depths"]) == ({"12x9": 30}, {"16-bit": 30})
+    assert found["brightness"]["median"] == pytest.approx(np.median(images.mean((1, 2, 3))) / 4095)
+
+
+@pytest.fixture
+def faulty(tmp_path):
+    write_folders(tmp_path / "train", IMAGES[:22], LABELS[:22])
+    write_folders(tmp_path / "test", *pictures(1, seed=5), ("bottom", "middle", "stranger"))
+    (tmp_path / "train/empty").mkdir()
+    (tmp_path / "train/top/notes.txt").touch()
+    (tmp_path / "train/top/cut.png").write_bytes(imagecodecs.png_encode(IMAGES[0])[:99])
+    shutil.copy(tmp_path / "train/bottom/000.png", tmp_path / "test/bottom/copy.png")
+    shutil.copy(tmp_path / "train/bottom/001.png", tmp_path / "train/middle/copy.png")
+    return tmp_path
+
+
+def test_every_problem_is_listed_with_its_remedy_and_the_status_is_zero(faulty, capsys):
+    assert main(["inspect", str(faulty), "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["splits"] == {"train": 24, "test": 4}
+    problems = {problem["kind"]: problem for problem in found["problems"]}
+    mentions = {"unreadable": "cut.png", "duplicates": "copy.png", "rare class": "top (3)"}
+    mentions |= {"empty class": "empty", "unknown class": "stranger", "absent class": "top"}
+    mentions |= {"ignored": "1 .txt", "conflict": "001.png"}
+    assert problems.keys() == mentions.keys()
+    assert all(
+        word in problems[kind]["message"] and problems[kind]["remedy"]
+        for kind, word in mentions.items()
+    )
+
+
+def test_people_get_a_table_and_the_problems(faulty, capsys):
+    assert main(["inspect", str(faulty)]) == 0
+    out = capsys.readouterr().out
+    assert out.startswith("28 images in 5 classes, read as class folders.")
+    assert ["middle", "11", "1"] in [line.split() for line in out.splitlines()]
+    assert "8 problems:" in out
+
+
+def test_data_with_no_readable_image_is_still_listed(tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/1.png").touch()
+    kinds = [problem["kind"] for problem in scotopic.inspect(tmp_path)["problems"]]
+    assert kinds == ["one class", "rare class", "unreadable"]

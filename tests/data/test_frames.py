@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scotopic.data.frames import choose_shape, fitted, stretched
+
+SIZES = st.tuples(st.integers(1, 60), st.integers(1, 60))
+
+
+@given(SIZES, SIZES)
+def test_files_and_the_loaded_model_are_resized_alike(own, wanted):
+    image = torch.rand(2, *own)
+    ours = torch.from_numpy(fitted(image.numpy(), (2, *wanted)))
+    torch.testing.assert_close(ours, stretched(image[None], wanted)[0], atol=2e-5, rtol=0)
+
+
+def test_the_whole_frame_is_kept():
+    image = np.zeros((1, 20, 200), np.uint8)
+    image[:, :, :10], image[:, :, -10:] = 200, 100
+    assert fitted(image, (1, 20, 20))[0, :, [0, 10, -1]].mean(1) == pytest.approx(
+        [171, 0, 86], abs=1
+    )
+
+
+def test_resizing_keeps_the_depth():
+    dim = np.arange(40, dtype=np.uint16).repeat(2)[None, None].repeat(4, 1)
+    assert fitted(dim, (1, 2, 40))[0, 0].tolist() == list(range(40))
+
+
+@pytest.mark.parametrize(
+    ("shapes", "size", "chosen"),
+    [
+        ([(1, 17, 45)], None, (1, 17, 45)),
+        ([(3, 256, 256)], None, (3, 256, 256)),
+        ([(3, 3000, 4000)], None, (3, 168, 224)),
+        ([(1, 30, 30), (1, 32, 40), (3, 900, 900)], None, (3, 32, 40)),
+        ([(5, 30, 30)], (8, 9), (5, 8, 9)),
+    ],
+)
+def test_the_training_images_choose_the_shape(shapes, size, chosen):
+    assert choose_shape(np.array(shapes), size) == chosen

@@ -1,0 +1,105 @@
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+import torch
+
+import scotopic
+from scotopic.data.splitting import complete
+
+from helpers import (
+    CLASSES,
+    QUICK,
+    everything,
+    pictures,
+    read_splits,
+    reading,
+    split_of,
+    write_manifest,
+)
+
+IMAGES, LABELS = pictures(10)
+
+
+def completed(peak, dtype=np.uint16, low=0, **options):
+    pixels = np.linspace(low, peak, 80).reshape(20, 1, 2, 2).astype(dtype)
+    pixels[:, 0, 0, 0] = peak
+    split, noticed = split_of(pixels, np.arange(20) % 2, ("a", "b")), reading(**options)
+    return complete({"train": split}, 0, noticed), " ".join(noticed.notes)
+
+
+@pytest.mark.parametrize(
+    ("peak", "level"), [(40, 1023), (1023, 1023), (1024, 4095), (4095, 4095), (9000, 16383)]
+)
+def test_the_level_is_detected_announced_and_never_under_ten_bits(peak, level):
+    splits, notes = completed(peak)
+    assert splits.white_level == level
+    assert everything(splits.test).max() == pytest.approx(peak / level)
+    assert f"white is taken as {level:,}" in notes
+
+
+def test_full_range_and_8_bit_images_keep_their_own_white():
+    assert completed(16384)[0].white_level is None
+    splits, notes = completed(40, np.uint8)
+    assert (splits.white_level, "15.7% of white" in notes) == (None, True)
+
+
+def test_a_given_level_wins_and_what_it_clips_is_reported():
+    assert everything(completed(4095, white_level=65535)[0].train).max() == pytest.approx(
+        1 / 16, 0.01
+    )
+    splits, notes = completed(4095, white_level=3500)
+    assert (everything(splits.train).max(), "clipped" in notes) == (1, True)
+
+
+def test_the_test_images_do_not_choose_the_level():
+    train, test = (
+        split_of(np.full((20, 1, 2, 2), peak, np.uint16), np.arange(20) % 2, ("a", "b"))
+        for peak in (4000, 60000)
+    )
+    assert complete({"train": train, "test": test}, 0, reading()).white_level == 4095
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"peak": 255, "dtype": np.float32}, "must lie in 0..1.*--white-level"),
+        ({"peak": 1, "low": -1, "dtype": np.float32}, "Do not normalise"),
+        ({"peak": 200, "dtype": np.uint8, "white_level": 4095}, "hold 255 at most"),
+        ({"peak": 4095, "white_level": 255}, "turn most of the training images white"),
+    ],
+)
+def test_values_that_would_be_misread_are_refused(arguments, message):
+    with pytest.raises(scotopic.InputError, match=message):
+        completed(**arguments)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int16])
+def test_counts_in_wider_files_find_their_level_too(tmp_path, dtype):
+    for index in range(8):
+        (tmp_path / "ab"[index % 2]).mkdir(exist_ok=True)
+        tifffile.imwrite(tmp_path / "ab"[index % 2] / f"{index}.tif", np.full((4, 4), 3000, dtype))
+    train = complete(read_splits(tmp_path), 0, reading()).train
+    torch.testing.assert_close(everything(train), torch.full((4, 1, 4, 4), 3000 / 4095))
+
+
+def test_the_loaded_model_applies_the_level_itself(tmp_path):
+    manifest = write_manifest(tmp_path / "data", IMAGES.astype(np.uint16) * 16, LABELS)
+    run = scotopic.train(manifest, tmp_path / "run", **QUICK | {"epochs": 10})
+    assert run.results["options"]["white_level"] == 4095
+    rows = scotopic.predict(run, tmp_path / "data/files")
+    images = torch.stack([scotopic.read_image(row.path) for row in rows])
+    assert images.max() < 1 / 16
+    confidences, labels = scotopic.load(run)(images).softmax(1).max(1)
+    assert confidences.tolist() == pytest.approx([row.confidence for row in rows], abs=1e-5)
+    assert [CLASSES[label] for label in labels] == [row.label for row in rows]
+    assert (labels.numpy() == LABELS).mean() > 0.9
+
+
+def test_files_of_another_depth_than_the_models_are_pointed_out(trained, tmp_path, caplog):
+    imagecodecs.imwrite(tmp_path / "a.png", IMAGES[0].astype(np.uint16) * 16)
+    imagecodecs.imwrite(tmp_path / "b.png", IMAGES[0])
+    scotopic.predict(trained, tmp_path / "a.png")
+    assert "give it as --white-level" in caplog.text
+    (deep,) = scotopic.predict(trained, tmp_path / "a.png", white_level=255 * 16)
+    assert deep[1:] == pytest.approx(scotopic.predict(trained, tmp_path / "b.png")[0][1:])
