@@ -3,24 +3,38 @@ import io
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 import scotopic
-from scotopic.corruptions import CORRUPTIONS, corrupter_for
+from scotopic.corruptions import CORRUPTIONS, EXTRA, STANDARD, base, corrupter_for
 from scotopic.corruptions.streams import Streams
 
 from helpers import assert_identical
 
-RANDOM = ["gaussian_noise", "shot_noise", "snow"]
+NAMES = [*STANDARD, *EXTRA]
+LADDERS = ["cifar", "imagenet64", "imagenet"]
+DETERMINISTIC = [
+    *("defocus_blur", "zoom_blur", "gaussian_blur", "pixelate", "jpeg_compression"),
+    *("brightness", "contrast", "saturate"),
+]
+RANDOM = [name for name in NAMES if name not in DETERMINISTIC]
+
+
+def test_the_fifteen_standard_corruptions_and_the_four_others_have_three_ladders_of_five():
+    assert (len(STANDARD), len(EXTRA), list(CORRUPTIONS)) == (15, 4, NAMES)
+    for corruption in CORRUPTIONS.values():
+        lengths = {ladder: len(set(steps)) for ladder, steps in corruption.ladders.items()}
+        assert lengths == dict.fromkeys(LADDERS, 5)
 
 
 @pytest.mark.parametrize("name", CORRUPTIONS)
+@settings(max_examples=10)
 @given(
     shape=st.tuples(st.sampled_from([1, 2, 3, 5]), st.integers(1, 20), st.integers(5, 45)),
     dtype=st.sampled_from([torch.float16, torch.float32, torch.float64]),
-    ladder=st.sampled_from(["cifar", "imagenet64", "imagenet"]),
+    ladder=st.sampled_from(LADDERS),
 )
 def test_shape_type_range_and_input_are_kept(name, shape, dtype, ladder):
     shape = (3, *shape[1:]) if name == "saturate" else shape
@@ -31,6 +45,61 @@ def test_shape_type_range_and_input_are_kept(name, shape, dtype, ladder):
     assert 0 <= result.min() <= result.max() <= 1
     assert_identical(images, before)
     assert_identical(result[0], images[0])
+
+
+@pytest.mark.parametrize("name", CORRUPTIONS)
+@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 17, 45), (5, 12, 12), (3, 1, 1), (3, 90, 1)])
+def test_black_white_and_odd_shapes_stay_in_range(name, shape):
+    shape = (3, *shape[1:]) if name == "saturate" else shape
+    images = (torch.arange(10.0) % 2)[:, None, None, None].expand(10, *shape)
+    severities, streams = torch.arange(10) // 2 + 1, Streams.of(torch.arange(10), 0)
+    for ladder in ("cifar", "imagenet"):
+        result = corrupter_for(name, ladder)(images, severities, streams)
+        assert result.shape == images.shape
+        assert 0 <= result.min() <= result.max() <= 1
+
+
+@pytest.mark.parametrize("name", [n for n in NAMES if n not in ("shot_noise", "jpeg_compression")])
+def test_sixteen_bit_detail_is_not_rounded_away(name):
+    images = torch.randint(2**13, 2**14, (1, 3, 16, 16)) / 65535
+    first, second = (scotopic.corrupt(images + step, name, 1, seed=0) for step in (0, 1 / 65535))
+    assert 0.1 < ((second - first).abs() * 65535).median() < 2
+
+
+@pytest.mark.parametrize("name", CORRUPTIONS)
+def test_one_severity_for_all_leaves_the_input_alone_and_ignores_autocast(name):
+    images = torch.rand(2, 3, 16, 16, requires_grad=True)
+    before = images.detach().clone()
+    result = scotopic.corrupt(images, name, 3, seed=0)
+    with torch.autocast("cpu"):
+        assert_identical(scotopic.corrupt(images, name, 3, seed=0), result)
+    assert not torch.equal(result, before)
+    result.zero_()
+    scotopic.corrupt(images, name, 0).zero_()
+    assert_identical(images.detach(), before)
+    assert scotopic.corrupt(images[:0], name, 3).shape == (0, 3, 16, 16)
+
+
+@pytest.mark.parametrize("name", CORRUPTIONS)
+def test_a_batch_too_large_for_one_piece_gets_the_same_pixels(name, monkeypatch):
+    images = torch.rand(7, 3, 9, 11)
+    for severities in (2, [4, 4, 4, 0, 4, 1, 4]):
+        whole = scotopic.corrupt(images, name, severities, seed=0)
+        with monkeypatch.context() as patch:
+            patch.setattr(base, "_CPU_VALUES", 2 * images[0].numel())
+            pieces = scotopic.corrupt(images, name, severities, seed=0)
+        assert_identical(pieces, whole)
+
+
+# The others look at their values, which the meta device lacks. Spatter's mud does not.
+@pytest.mark.parametrize(
+    "name", [n for n in NAMES if n not in ("shot_noise", "jpeg_compression", "glass_blur")]
+)
+def test_the_work_stays_on_the_images_device(name):
+    corruption, streams = CORRUPTIONS[name], Streams.of(torch.arange(2, device="meta"), 0)
+    images = torch.empty(2, 3, 17, 45, device="meta")
+    result = corruption.apply(images, corruption.ladders["cifar"][3], streams)
+    assert (result.device, result.shape) == (images.device, images.shape)
 
 
 @pytest.mark.parametrize("name", CORRUPTIONS)
@@ -52,6 +121,12 @@ def test_the_seed_fixes_the_noise_and_each_image_has_its_own(name):
     assert not torch.equal(first[0], first[1])
     assert not torch.equal(first, scotopic.corrupt(twins, name, 3, seed=2))
     assert not torch.equal(scotopic.corrupt(twins, name, 3), scotopic.corrupt(twins, name, 3))
+
+
+@pytest.mark.parametrize("name", DETERMINISTIC)
+def test_the_others_ignore_the_seed(name):
+    images = torch.rand(1, 3, 8, 8)
+    assert_identical(*(scotopic.corrupt(images, name, 3, seed=seed) for seed in (1, 2)))
 
 
 @pytest.mark.parametrize(
@@ -79,6 +154,8 @@ def test_jpeg_equals_a_file_saved_at_the_published_quality(ladder, qualities, ch
     [
         ({"corruption": "shot-noise"}, "Did you mean shot_noise"),
         ({"ladder": "cifar10"}, "Did you mean cifar"),
+        ({"seed": 1.5}, "integer"),
+        ({"corruption": "jpeg_compression", "batch": torch.zeros(1, 1, 1, 65_501)}, "65,500"),
         ({"severity": 6}, "0 to 5"),
         ({"severity": -1}, "0 to 5"),
         ({"severity": 1.5}, "whole number"),

@@ -51,6 +51,12 @@ def test_shot_noise_is_clipped_poisson_at_8_bit_levels_and_between_them(ladder, 
         assert poisson_fit(noisy, white, value) > 1e-4
 
 
+@pytest.mark.parametrize("rate", [0.01, 0.1, 1, 10, 100, 500])
+def test_shot_noise_is_poisson_at_rates_from_a_hundredth_to_500(rate):
+    noisy = scotopic.corrupt(flat(rate / 500), "shot_noise", 1, "cifar", seed=0)
+    assert poisson_fit(noisy, 500, rate / 500) > 1e-3
+
+
 def test_the_fit_notices_a_rate_that_is_two_percent_off():
     noisy = scotopic.corrupt(flat(0.51), "shot_noise", 5, "imagenet", seed=0)
     assert poisson_fit(noisy, 3, 0.5) < 1e-4
@@ -65,6 +71,17 @@ def test_black_stays_black_under_shot_noise():
 def test_degrading_shot_noise_gives_the_law_of_the_darker_severity(ladder, own, severity):
     darker = degraded("shot_noise", ladder, flat(0.2), own, severity)
     assert poisson_fit(darker, PHOTONS[ladder][severity - 1], 0.2) > 1e-4
+
+
+@pytest.mark.parametrize("ladder", PHOTONS)
+def test_degrading_from_2_to_5_cannot_be_told_from_going_there_directly(ladder):
+    white = PHOTONS[ladder][4]
+    both = (
+        degraded("shot_noise", ladder, flat(0.4), 2, 5),
+        scotopic.corrupt(flat(0.4), "shot_noise", 5, ladder, seed=0),
+    )
+    table = np.array([(x * white).round().long().flatten().bincount(None, white + 1) for x in both])
+    assert stats.chi2_contingency(table[:, table.sum(0) >= 10]).pvalue > 1e-3
 
 
 def test_a_table_settles_outcomes_far_narrower_than_its_bins():
@@ -99,3 +116,33 @@ def test_the_mildest_sigma_follows_the_image_size(side, sigma):
 def test_small_images_get_the_cifar_ladder_and_not_imagenets(side, sigma):
     noisy = scotopic.corrupt(torch.full((20, 3, side, side), 0.5), "gaussian_noise", 5)
     assert noisy.std() == pytest.approx(sigma, rel=0.02)
+
+
+def impulse_fit(images, share):
+    observed = np.array([(images == value).sum() for value in (0, 0.5, 1)])
+    expected = np.array([share / 2, 1 - share, share / 2]) * images.numel()
+    return stats.chisquare(observed, expected).pvalue
+
+
+@pytest.mark.parametrize(
+    ("ladder", "shares"),
+    [
+        ("cifar", (0.01, 0.02, 0.03, 0.05, 0.07)),
+        ("imagenet64", (0.01, 0.02, 0.05, 0.08, 0.14)),
+        ("imagenet", (0.03, 0.06, 0.09, 0.17, 0.27)),
+    ],
+)
+def test_impulse_noise_strikes_the_published_share_directly_and_by_degrading(ladder, shares):
+    for severity, share in enumerate(shares, start=1):
+        noisy = scotopic.corrupt(flat(0.5), "impulse_noise", severity, ladder)
+        assert impulse_fit(noisy, share) > 1e-4
+    assert impulse_fit(degraded("impulse_noise", ladder, flat(0.5), 3, 5), shares[4]) > 1e-4
+
+
+@pytest.mark.parametrize(("ladder", "sigma"), [("cifar", 0.12), ("imagenet64", 0.25)])
+@pytest.mark.parametrize("value", [0.01, 0.3])
+def test_speckle_noise_grows_with_the_value(ladder, sigma, value):
+    noisy = scotopic.corrupt(flat(value), "speckle_noise", 3, ladder)
+    assert (
+        stats.kstest(noisy.flatten().double(), stats.norm(value, value * sigma).cdf).pvalue > 1e-4
+    )

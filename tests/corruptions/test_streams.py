@@ -2,7 +2,7 @@ import pytest
 import torch
 from scipy import stats
 
-from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.streams import Streams, _scramble, _scramble_on_any_device
 
 
 def splitmix64(state, count):
@@ -18,6 +18,11 @@ def splitmix64(state, count):
 def test_words_are_the_splitmix64_sequence(key):
     words = Streams(torch.tensor([key])).words(200).view(torch.int64)[0]
     assert [word % 2**64 for word in words.tolist()] == list(splitmix64(key, 100))
+
+
+def test_other_devices_scramble_to_the_same_bits_as_the_cpu():
+    states = torch.randint(-(2**63), 2**63 - 1, (1000,))
+    assert torch.equal(_scramble_on_any_device(states.clone()), _scramble(states))
 
 
 @pytest.mark.parametrize(("draw", "law"), [("uniform", "uniform"), ("normal", "norm")])

@@ -26,10 +26,10 @@ def ladder_for(height: int, width: int) -> Ladder:
     return "cifar" if side <= 32 else "imagenet64" if side <= 128 else "imagenet"
 
 
-def at_once(images: Tensor) -> int:
-    """How many of `images` [N, C, H, W] to work on together."""
-    budget = _CPU_VALUES if images.is_cpu else _DEVICE_VALUES
-    return max(budget // math.prod(images.shape[1:]), 1)
+def at_once(shape: Sequence[int], device: torch.device) -> int:
+    """How many arrays of `shape` to work on together."""
+    budget = _CPU_VALUES if device.type == "cpu" else _DEVICE_VALUES
+    return max(budget // math.prod(shape), 1)
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,9 @@ class Corrupter(Generic[Constant]):
         if self.corruption.light and plain and len(distinct) == 1 and distinct[0]:
             return self._move(images, distinct[0], streams)
         result = torch.empty_like(images)
+        step = at_once(images.shape[1:], images.device)
         for move in distinct:
-            for rows in (moves == move).nonzero()[:, 0].split(at_once(images)):
+            for rows in (moves == move).nonzero()[:, 0].split(step):
                 span = slice(int(rows[0]), int(rows[-1]) + 1)
                 if plain and span.stop - span.start == len(rows):
                     # Neighbours are corrupted where they will stay, which often spares a copy.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from scotopic.corruptions.base import Corruption
+from scotopic.corruptions.base import Corruption, at_once
 from scotopic.corruptions.streams import Streams
 
 
@@ -18,9 +18,11 @@ def _fog(images: Tensor, fog: Fog, streams: Streams) -> Tensor:
     """(x + density·cloud)·m / (m + density), where m is the image's largest value."""
     height, width = images.shape[2:]
     side = 2 ** max((max(height, width) - 1).bit_length(), 1)
-    cloud = plasma(streams.uniform(side * side).sub_(0.5), side, fog.decay)
     peak = images.amax((1, 2, 3), keepdim=True)
-    images.add_(cloud[:, None, :height, :width], alpha=fog.density)
+    step = at_once((side, side), images.device)  # A long strip's cloud is far larger than it is.
+    for rows in (slice(start, start + step) for start in range(0, len(images), step)):
+        cloud = plasma(streams[rows].uniform(side * side).sub_(0.5), side, fog.decay)
+        images[rows].add_(cloud[:, None, :height, :width], alpha=fog.density)
     return images.mul_(peak / (peak + fog.density)).clamp_(max=1)
 
 

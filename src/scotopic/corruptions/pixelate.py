@@ -17,7 +17,7 @@ def _pixelate(images: Tensor, scale: float, _: Streams) -> Tensor:
         _there_and_back(size, scale, images.dtype, images.device) for size in images.shape[2:]
     )
     result = images.new_empty(images.shape)
-    step = 2 * at_once(images)  # The temporaries are about half the size of the images.
+    step = 2 * at_once(images.shape[1:], images.device)  # The temporaries are about half as large.
     for piece, place in zip(images.split(step), result.split(step), strict=True):
         # The columns need two transpositions, so they are done while there are few rows.
         short = transposed(widen(narrow(transposed(shorten(piece))).clamp_(max=1)))

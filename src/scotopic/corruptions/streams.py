@@ -8,7 +8,6 @@ image gets the same numbers whichever batch it falls in. torch's generators offe
 import hashlib
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -50,11 +49,6 @@ def _scramble_on_any_device(state: Tensor) -> Tensor:
     return state
 
 
-@lru_cache(maxsize=4)
-def _steps(count: int, device: torch.device) -> Tensor:
-    return torch.arange(1, count + 1, device=device) * _GOLDEN
-
-
 @dataclass(frozen=True)
 class Streams:
     """One stream of random numbers for each of N examples.
@@ -78,7 +72,7 @@ class Streams:
     def words(self, *shape: int) -> Tensor:
         """32 random bits each: int32 [N, *shape]."""
         count = math.prod(shape)
-        steps = _steps((count + 1) // 2, self.keys.device)
+        steps = torch.arange(1, (count + 1) // 2 + 1, device=self.keys.device).mul_(_GOLDEN)
         pairs = _scramble(self.keys[:, None] + steps)
         return pairs.view(torch.int32)[:, :count].reshape(len(self.keys), *shape)
 
