@@ -97,7 +97,7 @@ def _colours(page: TiffPage, samples: Pixels, bits: int, planes: int) -> Pixels:
     if page.photometric == PHOTOMETRIC.SEPARATED:
         full = 2**page.bitspersample - 1 if samples.dtype.kind == "u" else 1
         light = 1 - samples.astype(np.float32) / full
-        return light[..., :3] * light[..., 3:]
+        return np.asarray(light[..., :3] * light[..., 3:])
     samples = held(samples, bits)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         return ~samples if samples.dtype.kind == "u" else 1 - samples
