@@ -17,8 +17,10 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 import scotopic
-from scotopic.corruptions import CORRUPTIONS, EXTRA, STANDARD, Corrupter, Corruption, Streams
+from scotopic.corruptions.base import Corrupter, Corruption
 from scotopic.corruptions.elastic import Elastic
+from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.table import CORRUPTIONS, EXTRA, STANDARD
 
 NAMES = (*STANDARD, *EXTRA)
 

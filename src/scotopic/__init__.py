@@ -11,21 +11,29 @@ if TYPE_CHECKING:
     from scotopic import methods
     from scotopic.api.evaluate import evaluate
     from scotopic.api.inspect import inspect
+    from scotopic.api.noise import estimate_noise
     from scotopic.api.predict import predict
     from scotopic.api.train import train
-    from scotopic.corruptions import corrupt
+    from scotopic.corruptions.corrupt import corrupt
+    from scotopic.corruptions.sensor_estimate import NoiseEstimate
+    from scotopic.corruptions.transform import RandomCorruption
     from scotopic.data.decode import read_image
     from scotopic.errors import InputError, TrainingError
+    from scotopic.options.sensor import Sensor
     from scotopic.runs.folder import Run
     from scotopic.runs.weights import load
     from scotopic.training.step import Step
 
 __all__ = [
     "InputError",
+    "NoiseEstimate",
+    "RandomCorruption",
     "Run",
+    "Sensor",
     "Step",
     "TrainingError",
     "corrupt",
+    "estimate_noise",
     "evaluate",
     "inspect",
     "load",
@@ -37,10 +45,14 @@ __all__ = [
 
 _HOMES = {
     "InputError": "errors",
+    "NoiseEstimate": "corruptions.sensor_estimate",
+    "RandomCorruption": "corruptions.transform",
     "Run": "runs.folder",
+    "Sensor": "options.sensor",
     "Step": "training.step",
     "TrainingError": "errors",
-    "corrupt": "corruptions",
+    "corrupt": "corruptions.corrupt",
+    "estimate_noise": "api.noise",
     "evaluate": "api.evaluate",
     "inspect": "api.inspect",
     "load": "runs.weights",

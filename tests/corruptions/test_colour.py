@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import scotopic
-from scotopic.corruptions import corrupter_for
+from scotopic.corruptions.suite import corrupter_for
 
 AWKWARD = [[0, 0, 0], [1, 1, 1], [0.5, 0.5, 0.5], [1, 0, 0], [0.2, 0.2, 0.7], [1e-5, 0, 2e-5]]
 

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import scotopic
-from scotopic.corruptions import CORRUPTIONS, EXTRA, STANDARD, base, corrupter_for
+from scotopic.corruptions import base
 from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.suite import corrupter_for
+from scotopic.corruptions.table import CORRUPTIONS, EXTRA, STANDARD
 
 from helpers import assert_identical
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy import ndimage, stats
 
-from scotopic.corruptions import corrupter_for
 from scotopic.corruptions.glass import neighbours, swept
 from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.suite import corrupter_for
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import torch
 from scipy import stats
 
 import scotopic
-from scotopic.corruptions import corrupter_for
 from scotopic.corruptions.counts import Table
 from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.suite import corrupter_for
 
 PHOTONS = {
     "cifar": (500, 250, 100, 75, 50),

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from scotopic.api.preparation import fingerprints
-from scotopic.api.recipes import check_names
 from scotopic.api.results import note_resizing, write_results
-from scotopic.corruptions import corrupter_for
+from scotopic.api.suites import check_noise, check_shape, idle_under, note_suite, sensor_of
 from scotopic.corruptions.base import ladder_for
+from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
 from scotopic.data.layouts import Data, check_apart, source_of
 from scotopic.data.names import in_order
@@ -26,6 +26,7 @@ from scotopic.models.blueprint import Blueprint
 from scotopic.models.classifier import Classifier
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, NONE, data_options
+from scotopic.options.noise import NOISE_OPTIONS, with_sensor_spelt_out
 from scotopic.options.train import COMMON_OPTIONS
 from scotopic.runs.config import read_record
 from scotopic.runs.folder import CONFIG, EVALUATION_FILES, HISTORY, MODEL, Run
@@ -35,11 +36,10 @@ from scotopic.training.device import choose_device
 
 log = logging.getLogger(__name__)
 
-_NOISE = ("corruption", "ladder", "seed")
 # The model fixes the size, and the run's own split is cut as the run cut it.
 EVALUATE_OPTIONS = {
     name: COMMON_OPTIONS[name]
-    for name in (*_NOISE, "device", *DATA_OPTIONS)
+    for name in (*NOISE_OPTIONS, "seed", "device", *DATA_OPTIONS)
     if name not in ("image_size", "split_by")
 }
 
@@ -60,17 +60,15 @@ def evaluate(
     `options` are those of `scotopic evaluate --help`, and default to the run's.
     Returns the results.
     """
-    given = all_checked(options, EVALUATE_OPTIONS)
-    check_names(given)
+    given = all_checked(with_sensor_spelt_out(options), EVALUATE_OPTIONS)
     device = choose_device(given.pop("device", "auto"))
     saved = read_model(model, allow_code=allow_code)
     blueprint, training = saved.blueprint, saved.training
-    used = {"corruption": training["corruption"], "seed": training["seed"]} | given
-    check_names(used)
+    used = _noise_of(training, given) | given
+    check_noise(used)
     if used["corruption"] != NONE:
-        used.setdefault("ladder", training["ladder"] or ladder_for(*blueprint.shape[1:]))
-    if corrupter := corrupter_for(used["corruption"], used.get("ladder")):
-        corrupter.check(blueprint.shape)
+        used.setdefault("ladder", ladder_for(*blueprint.shape[1:]))
+    check_shape(used, blueprint.shape)
     check_apart(data, out)
     with Output(out, reuse=overwrite, remedy="Add --overwrite, or choose another.") as output:
         if {CONFIG, HISTORY, MODEL} & set(output.found):
@@ -83,7 +81,10 @@ def evaluate(
         split = matched(
             for_model(split, blueprint.white, reading), blueprint.classes, "test", reading
         )
-        exam = Exam(split, corrupter, used["seed"], "test", groups.scoring_columns(split, by))
+        used |= sensor_of(split, used, reading)
+        suite = suite_for(used, blueprint.shape)
+        note_suite(suite, used, reading)
+        exam = Exam(split, suite, used["seed"], "test", groups.scoring_columns(split, by))
         if exam.groups:
             groups.check_not_too_many(exam.groups, exam.by)
         for note in reading.notes:
@@ -104,6 +105,14 @@ def evaluate(
         output.create(replacing=EVALUATION_FILES)
         write_results(output.path, classifier, exam, facts)
         return Run(output.path).results
+
+
+def _noise_of(training: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The run's options of noise, where the `given` ones leave room for them."""
+    kept = [name for name in (*NOISE_OPTIONS, "seed") if name not in idle_under(given)]
+    if "stops" in given and not training.get("gain"):  # They need one, so it is estimated.
+        kept = [name for name in kept if name != "gain"]
+    return {name: training[name] for name in kept if training.get(name) is not None}
 
 
 def _source(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, Any]) -> Source:

@@ -1,37 +1,62 @@
 """`scotopic.inspect`."""
 
+import os
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from scotopic.api.noise import estimate_noise
 from scotopic.data import groups, white
-from scotopic.data.layouts import Data, source_of
+from scotopic.data.decode import ImageFile
+from scotopic.data.layouts import Data, path_of, source_of
+from scotopic.data.layouts.listing import listing_of_files
 from scotopic.data.leaks import note_leaks
+from scotopic.data.manifests.files import TABLE_SUFFIXES, suffix_of
 from scotopic.data.names import in_order
+from scotopic.data.own_frames import own_frames, second_frames
 from scotopic.data.problems import attempted, note_classes, note_repeats
 from scotopic.data.reading import Reading
 from scotopic.data.sources import Source, ordered
 from scotopic.data.split import Split
 from scotopic.data.splitting import TITLES
 from scotopic.data.store import stored
+from scotopic.data.walk import files_under, is_image, subfolders
+from scotopic.errors import InputError
 from scotopic.models import default_model
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
+from scotopic.options.noise import NOISE_OPTIONS
+from scotopic.reports.noise_figure import check_figure_path
 from scotopic.runs.files import FORMAT
+
+_OF_THE_CAMERA = ("encoding", "black_level")
+INSPECT_OPTIONS = DATA_OPTIONS | {name: NOISE_OPTIONS[name] for name in _OF_THE_CAMERA}
 
 _MOST_VALUES = 20
 
 
-def inspect(data: Data, **options: Any) -> dict[str, Any]:
+def inspect(
+    data: Data,
+    *,
+    pairs: str | os.PathLike[str] | None = None,
+    figure: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> dict[str, Any]:
     """What `data` holds and what is wrong with it: what `scotopic inspect --json` prints.
 
     `options` are those of `scotopic inspect --help`. Every image is decoded, into the cache that
-    `train` will use. It raises `InputError` only if the data cannot be listed.
+    `train` will use. It raises `InputError` only if the data cannot be listed. For the estimate of
+    the noise, `pairs` is a folder of second exposures, and `figure` a file to draw the fit in.
     """
-    reading = Reading(data_options(all_checked(options, DATA_OPTIONS)), progress=True)
-    source = Source.of(data, reading)
+    given = all_checked(options, INSPECT_OPTIONS)
+    if figure is not None:
+        check_figure_path(Path(figure).expanduser())
+    reading = Reading(data_options(given), progress=True)
+    source = _source(data, reading)
     listings = source.listings
     by = groups.group_columns(reading.options.group, next(iter(listings.values())), reading)
     counts = {
@@ -47,6 +72,10 @@ def inspect(data: Data, **options: Any) -> dict[str, Any]:
     note_classes(counts, reading)
     splits = _decoded(source)
     facts = _of_the_pixels(splits, reading) if splits else {}
+    if splits:
+        first = next(iter(splits.values()))
+        first = replace(first, white=facts["white_level"] / white.declared_maximum(first))
+        facts["noise"] = _noise(first, path_of(data), pairs, figure, given)
     found_groups = {}
     for name, split in splits.items():
         with attempted("groups", reading):
@@ -67,6 +96,39 @@ def inspect(data: Data, **options: Any) -> dict[str, Any]:
             asdict(one) | {"files": list(one.files)} for one in dict.fromkeys(reading.problems)
         ],
     }
+
+
+def _source(data: Data, reading: Reading) -> Source:
+    """Frames without labels are no data to train on, but their noise can be estimated."""
+    try:
+        return Source.of(data, reading)
+    except InputError:
+        path = path_of(data)
+        if path is None or not path.exists() or (path.is_dir() and subfolders(path)):
+            raise
+        files = list(files_under(path)) if path.is_dir() else [str(path)]
+        images = [ImageFile(file) for file in files if is_image(file)]
+        if not images or any(suffix_of(Path(file)) in TABLE_SUFFIXES for file in files):
+            raise
+    labels = ["unlabelled"] * len(images)
+    listing = listing_of_files(images, labels, str(path.resolve()), reading)
+    return Source("images without labels", {"train": listing}, reading)
+
+
+def _noise(
+    split: Split,
+    root: Path | None,
+    pairs: str | os.PathLike[str] | None,
+    figure: str | os.PathLike[str] | None,
+    given: Mapping[str, Any],
+) -> dict[str, Any]:
+    second = None
+    if pairs is not None:
+        root = root if root is None or root.is_dir() else root.parent
+        second = second_frames(split, root or Path(), Path(pairs).expanduser())
+    known = {name: given.get(name) for name in _OF_THE_CAMERA}
+    estimate = estimate_noise(own_frames(split), second, figure=figure, **known)
+    return estimate.to_dict() | {"summary": str(estimate)}
 
 
 def _decoded(source: Source) -> dict[str, Split]:

@@ -9,8 +9,9 @@ from typing import Any
 
 from scotopic.api.recipes import resolve
 from scotopic.api.results import note_resizing
-from scotopic.corruptions import corrupter_for
+from scotopic.api.suites import check_shape, marked_noise, note_own_darkness, note_suite, sensor_of
 from scotopic.corruptions.base import ladder_for
+from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
 from scotopic.data.layouts import Data, source_of
 from scotopic.data.pixels import Shape
@@ -18,6 +19,7 @@ from scotopic.data.reading import Reading
 from scotopic.data.sources import Source
 from scotopic.data.split import Split
 from scotopic.data.splitting import Splits, complete
+from scotopic.data.training_set import group_names
 from scotopic.errors import InputError, some
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.selection import selection_notes
@@ -54,14 +56,18 @@ def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared
     )
     if options.split_by:
         groups.check_column(listing, options.split_by, "--split-by")
-    if corrupter := corrupter_for(options.corruption, options.ladder):
-        corrupter.check(shape)
+    check_shape(options.flat(), shape)
     found = source.read(shape)
     resized = note_resizing(found, reading)
     splits = complete(found, options.seed, reading)
     options = replace(options, white_level=options.white_level or splits.white_level)
+    options = replace(options, **sensor_of(splits.train, options.flat(), reading))
+    suite = suite_for(options.flat(), shape)
+    note_suite(suite, options.flat(), reading)
+    if suite and options.degrade:
+        note_own_darkness(splits.train, suite, reading)
     val, test = (
-        Exam(split, corrupter, options.seed, name, groups.scoring_columns(split, options.groups))
+        Exam(split, suite, options.seed, name, groups.scoring_columns(split, options.groups))
         for name, split in (("val", splits.val), ("test", splits.test))
     )
     description = _description(data, splits, options)
@@ -99,6 +105,7 @@ def _chosen(source: Source, shape: Shape, given: Mapping[str, Any]) -> dict[str,
     chosen: dict[str, Any] = {"image_size": f"{width}x{height}", "model": default_model(shape)}
     if given.get("corruption") != NONE:
         chosen["ladder"] = ladder_for(height, width)
+    chosen |= marked_noise(source.listings["train"], given, source.reading)
     if by := groups.group_columns(given.get("group"), source.listings["train"], source.reading):
         chosen["group"] = by
     if "model" not in given:
@@ -114,6 +121,7 @@ def _description(data: Data, splits: Splits, options: TrainOptions) -> dict[str,
         "classes": splits.train.classes,
         "class_counts": splits.train.counts(),
         "splits": {name: len(getattr(splits, name)) for name in ("train", "val", "test")},
+        "training_groups": group_names(splits.train, options),
     }
     if options.groups:
         grouping = groups.grouping(splits.train, options.groups)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from scotopic.corruptions import CORRUPTIONS
+from scotopic.api.suites import CORRUPTION_NAMES, check_noise, idle_under
 from scotopic.errors import InputError, suggest
 from scotopic.methods.table import METHOD_OPTIONS, METHODS, defaults_of, takers_of
 from scotopic.models import backbones, factory_for
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 TRAIN_OPTIONS = COMMON_OPTIONS | METHOD_OPTIONS
 
 # The names that these options take. They are in tables that `options` may not import.
-NAMES = {"method": ("auto", *METHODS), "corruption": (*CORRUPTIONS, NONE)}
+NAMES = {"method": ("auto", *METHODS), "corruption": CORRUPTION_NAMES}
 
 # Where these differ from `TrainOptions`' own defaults, which are the paper's recipe.
 _AUTO = {"epochs": 30, "schedule": "cosine"}
@@ -29,14 +29,16 @@ _FINE_TUNING = {"epochs": 10, "batch_size": 32, "optimizer": "adamw"}
 _FINE_TUNING_RATES = {"head": 3e-3, "batch_norm": 5e-4, "other": 5e-5}
 _SGD_OVER_ADAMW = 20
 
-_NEED_CORRUPTION = ("ladder", "mix", "degrade")
 _NEED_WEIGHTS = ("weights", "freeze")
 
 
 def check(given: Mapping[str, Any]) -> None:
     """Refuse what is wrong whatever the data, so that nobody waits for it to be read."""
-    check_names(given)
+    check_noise(given)
     values = {"method": "auto", **given}
+    if values["method"] not in NAMES["method"]:
+        advice = suggest(values["method"], NAMES["method"])
+        raise InputError(f"--method cannot be {values['method']!r}. {advice}")
     for option in METHOD_OPTIONS:
         if option in values and values["method"] not in takers_of(option):
             raise InputError(
@@ -87,29 +89,16 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
 
 def overridden(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
     """A config file's options under `flags`, less those that the flags leave nothing to act on."""
-    idle = []
+    idle = idle_under(flags)
     if "method" in flags:
         idle += [option for option in METHOD_OPTIONS if flags["method"] not in takers_of(option)]
     if flags.get("optimizer") == "adamw":
         idle.append("momentum")
-    if flags.get("corruption") == NONE:
-        idle += _NEED_CORRUPTION
     if "model" in flags and not _takes_weights(flags["model"]):
         idle += _NEED_WEIGHTS
     if dropped := [option for option in idle if option in config and option not in flags]:
         log.warning("Left out of the config, as the flags make them idle: %s.", ", ".join(dropped))
     return {name: value for name, value in config.items() if name not in idle} | dict(flags)
-
-
-def check_names(given: Mapping[str, Any]) -> None:
-    for option, names in NAMES.items():
-        if option in given and given[option] not in names:
-            value = given[option]
-            raise InputError(f"{flag(option)} cannot be {value!r}. {suggest(value, names)}")
-    if given.get("corruption") == NONE:
-        for option in _NEED_CORRUPTION:
-            if given.get(option) not in (None, False, NONE):
-                raise InputError(f"{flag(option)} needs a corruption. Drop it, or name one.")
 
 
 def _has_groups(values: Mapping[str, Any]) -> bool:

@@ -10,6 +10,7 @@ from torch import nn
 from scotopic.data.reading import Reading
 from scotopic.data.split import Split
 from scotopic.evaluation.collapse import collapse_notes
+from scotopic.evaluation.corruptions import by_corruption
 from scotopic.evaluation.samples import contact_sheet
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.summary import by_class, pooled, summarise
@@ -28,11 +29,14 @@ def write_results(folder: Path, model: nn.Module, exam: Exam, facts: Mapping[str
     test["classes"] = {group: by_class(one, classes) for group, one in scored.items()}
     if simulated := exam.simulated():
         test["simulated"] = summarise(simulated.score(model), simulated)["groups"]
+    if table := by_corruption(test, exam, facts.get("training") or facts["options"]):
+        test["corruptions"] = table
     as_given = pooled(scored) if exam.by else next(iter(scored.values()))
     alarms = collapse_notes(as_given, classes, facts["data"].get("class_counts"))
     for alarm in alarms:
         log.warning(alarm)
-    sheet, shown = contact_sheet(simulated or exam)
+    groups = test.get("simulated", test["groups"])
+    sheet, shown = contact_sheet(simulated or exam, {k: v["value"] for k, v in groups.items()})
     write_atomically(folder / SAMPLES, sheet)
     results = {"format": FORMAT, "metric": METRIC, **facts, "test": test, "samples": shown}
     write_json(folder / RESULTS, results | {"notes": [*alarms, *facts["notes"]]})

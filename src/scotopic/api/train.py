@@ -15,6 +15,7 @@ from scotopic.errors import InputError
 from scotopic.evaluation.selection import selected_epoch
 from scotopic.models.factories import check_allowed
 from scotopic.options.checks import all_checked
+from scotopic.options.noise import with_sensor_spelt_out
 from scotopic.reports.words import training_plan
 from scotopic.runs.config import Record, read_options, write_config
 from scotopic.runs.folder import CONFIG, RUN_FILES, Run
@@ -50,6 +51,7 @@ def train(
         progress: Show a bar and a line for each epoch on standard error.
         **options: Those of `scotopic train --help`, with underscores: `batch_size=64`. Beside
             (images, labels), `group` may be an array with each image's group.
+            `corruption` may be a list, and a `Sensor` may stand for `sensor` and its options.
 
     Raises:
         InputError: The data, an option or the folder cannot be used. Nothing has been written.
@@ -59,7 +61,7 @@ def train(
         raise InputError("--resume and --overwrite contradict each other. Choose one.")
     if hasattr(options.get("group"), "shape"):
         data, options["group"] = _with_groups(data, options["group"]), "group"
-    flags = all_checked(options, TRAIN_OPTIONS)
+    flags = all_checked(with_sensor_spelt_out(options), TRAIN_OPTIONS)
     given = overridden(_options_in(config), flags)
     check_apart(data, out)
     with Output(out, reuse=resume or overwrite, remedy=_remedy(Path(out).expanduser())) as output:

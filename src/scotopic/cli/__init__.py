@@ -19,6 +19,7 @@ COMMANDS = {
     "train": "Train a model that holds up in the dark, and report how well.",
     "evaluate": "Score a trained model in each group, and at each severity.",
     "predict": "Label image files with a trained model.",
+    "corrupt": "Write corrupted copies of image files, or a sheet of all severities.",
 }
 
 _HELP = "\n".join(

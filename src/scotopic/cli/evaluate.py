@@ -15,7 +15,7 @@ FIELDS = {
     "overwrite": switch("Replace the results in DIR."),
     "allow_code": ALLOW_CODE,
     **{name: option(name) for name in EVALUATE_OPTIONS},
-    "corruption": option("corruption", "What severities 1 to 5 mean. Default: the run's."),
+    "corruption": option("corruption", "What severities mean: one or several. Default: the run's."),
     "ladder": option("ladder", "Which published severity constants. Default: the run's."),
     "seed": option("seed", "Fixes the noise. Default: the run's."),
     "white_level": option("white_level", "The value of white in these files. Default: the run's."),

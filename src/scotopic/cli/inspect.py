@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scotopic.api.inspect import inspect
-from scotopic.cli.parsing import DATA_HELP, option, parse, positional, switch
+from scotopic.cli.parsing import DATA_HELP, option, optional, parse, positional, switch
 from scotopic.cli.tables import print_counts
 from scotopic.errors import some
 from scotopic.options.data import DATA_OPTIONS
@@ -15,6 +15,10 @@ FIELDS = {
     "data": positional(Path, "DATA", DATA_HELP),
     "json": switch("Print everything as JSON."),
     **{name: option(name) for name in DATA_OPTIONS if name != "skip_unreadable"},
+    "pairs": optional(Path, "DIR", "Second exposures under the same names, for the noise's fit."),
+    "figure": optional(Path, "FILE", "Draw the noise's fitted line: an .svg, .png or .pdf file."),
+    "encoding": optional(str, "NAME", "srgb or linear. Default: whichever fits the noise better."),
+    "black_level": optional(float, None, "The value of no light, as a share of white."),
 }
 
 _MOST_OF_A_KIND = 20
@@ -36,6 +40,8 @@ def run(arguments: Sequence[str]) -> None:
         print(f"{title:<12}{text}")
     for note in found["notes"]:
         print(note)
+    if values["figure"] and found.get("noise", {}).get("gain"):
+        print(f"Figure: {values['figure']}")
     _print_problems(found["problems"])
 
 
@@ -51,6 +57,7 @@ def _facts(found: Mapping[str, Any]) -> dict[str, str]:
             f"{light['p95']:.1%}; darkest {light['min']:.1%}"
         )
         facts["train uses"] = f"--image-size {training['image_size']} --model {training['model']}"
+        facts["noise"] = found["noise"]["summary"]
     if found["columns"]:
         facts["columns"] = "; ".join(f"{k}: {some(v)}" for k, v in found["columns"].items())
     return facts

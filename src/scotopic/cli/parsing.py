@@ -11,6 +11,7 @@ from scotopic.api.recipes import NAMES, TRAIN_OPTIONS
 from scotopic.cli import COMMANDS
 from scotopic.methods.table import METHOD_OPTIONS, METHODS, defaults_of, takers_of
 from scotopic.options.checks import bare_type, choices_of
+from scotopic.options.noise import SENSOR_FLAGS
 
 # A dataclass field: its type, and its default if it has one.
 Field = tuple[Any, ...]
@@ -27,6 +28,7 @@ _METAVARS = {
     "image_size": "N|WxH",
     "image_root": "DIR",
     "weights": "FILE",
+    **dict.fromkeys(("photons", "stops"), "S1 S2 S3 S4 S5"),
 }
 
 
@@ -64,10 +66,14 @@ ALLOW_CODE = switch("Import a package.module:factory model that a run or a confi
 def option(name: str, text: str | None = None) -> Field:
     """The flag of one of `train`'s options. The library checks its value, as it does Python's."""
     annotation = TRAIN_OPTIONS[name]
-    text = text or annotation.__metadata__[0].description
+    text = text or annotation.__metadata__[-1].description
     if name in METHOD_OPTIONS:
         takers = takers_of(name)
         text += f" For {', '.join(takers)}. Default: {defaults_of(METHODS[takers[0]])[name]}."
+    if name in SENSOR_FLAGS:
+        text = f"For sensor. {text}"
+    if name == "corruption":
+        return optional(tuple[str, ...], "NAME...", f"{text} Of: {', '.join(NAMES[name])}.")
     if choices := NAMES.get(name) or choices_of(annotation):
         return optional(str, "NAME", f"{text} One of: {', '.join(choices)}.")
     return optional(bare_type(annotation), _METAVARS.get(name), text)

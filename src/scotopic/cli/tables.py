@@ -8,7 +8,15 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from scotopic.reports.words import Results, group_name, interval, method_name, percent
+from scotopic.reports.words import (
+    Results,
+    group_name,
+    has_several,
+    interval,
+    mean_errors,
+    method_name,
+    percent,
+)
 from scotopic.runs.folder import REPORT
 
 _MOST_ROWS = 30
@@ -18,18 +26,32 @@ def print_scores(arms: Sequence[Results], conclusion: str, folder: Path) -> None
     """Test accuracy with a row for each group and a column for each arm; then what it means."""
     table = _table("test accuracy (95% interval)", [method_name(arm) for arm in arms])
     first = arms[0]["test"]
-    for name in first["groups"]:
+    several = has_several(first)
+    in_rows = first["corruptions"]["each"] if several else ()
+    for name in (one for one in first["groups"] if one.partition("/")[0] not in in_rows):
         table.add_row(
             group_name(name, first), *(_cell(arm["test"]["groups"][name]) for arm in arms)
         )
-    for name in first.get("simulated", ()):
+    for name in () if several else first.get("simulated", ()):
         cells = (_cell(arm["test"]["simulated"][name]) for arm in arms)
         table.add_row(f"simulated severity {name}", *cells)
     if "train_seconds" in arms[0]:
         table.add_row("training time", *(f"{arm['train_seconds']:,.0f} s" for arm in arms))
-    _print(table)
+    if table.row_count:
+        _print(table)
+    if several:
+        _print_corruptions(first["corruptions"])
     print(conclusion)
     print(f"Report: {folder / REPORT}")
+
+
+def _print_corruptions(corruptions: Results) -> None:
+    table = _table("accuracy at severity", [*"12345", "mean error", ""])
+    for name, row in corruptions["each"].items():
+        cells = (percent(row["accuracy"][n]) if n in row["accuracy"] else "" for n in "12345")
+        table.add_row(name, *cells, percent(row["error"]), "" if row["seen"] else "unseen")
+    _print(table)
+    print(mean_errors(corruptions))
 
 
 def print_counts(title: str, counts: Mapping[str, Mapping[str, int]], names: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
-from scotopic.options.train import Ladder
+from scotopic.options.noise import Ladder
 
 SEVERITIES = 6  # 0 is the image as given.
 

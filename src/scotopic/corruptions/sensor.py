@@ -10,8 +10,8 @@ from torch import Tensor
 from scotopic.corruptions.base import Corruption
 from scotopic.corruptions.sensor_counts import binomial, poisson
 from scotopic.corruptions.streams import Streams
+from scotopic.options.noise import Ladder
 from scotopic.options.sensor import Encoding, Sensor, own_photons, photon_ladder
-from scotopic.options.train import Ladder
 
 
 def sensor_corruption(sensor: Sensor) -> Corruption[float]:

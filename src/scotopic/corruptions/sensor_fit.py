@@ -57,17 +57,7 @@ def estimate_noise(
     encoding: Encoding | None = None,
     black_level: float | None = None,
 ) -> NoiseEstimate:
-    """The gain and read noise of the camera that took `frames`, or a statement of why not.
-
-    Args:
-        frames: Floating-point [N, C, H, W] in 0..1, or a sequence of [C, H, W] of any sizes,
-            neither resized nor compressed. Of many or large frames, an even sample is used.
-        second: Another exposure of each frame's scene, at the same settings.
-        clean: Instead, a picture of each frame's scene without noise, of any brightness.
-        encoding: `srgb` or `linear`. By default, whichever gives the straighter line.
-        black_level: The linear value of no light. Frames cannot tell it from read noise, so by
-            default it is 0, or the least that the line allows.
-    """
+    """The fit behind `scotopic.estimate_noise`, which describes the arguments."""
     encoding = checked("encoding", Encoding | None, encoding)
     if black_level is not None:
         black_level = checked("black_level", SENSOR_OPTIONS["black_level"], black_level)

@@ -46,7 +46,7 @@ class Source:
         headers = self.headers(name)
         if not headers["usable"].any():
             reasons = failures(self.listings[name].images, np.arange(len(headers)), (3, 1, 1))
-            raise InputError(_all_of(reasons))
+            raise InputError(all_of(reasons))
         return choose_shape(headers["shape"][headers["usable"]], self.reading.options.size)
 
     def read(self, shape: Shape, *names: str) -> dict[str, Split]:
@@ -58,18 +58,18 @@ class Source:
         reasons = {file: why for store in stores.values() for file, why in store.failures().items()}
         if reasons and not self.reading.options.skip_unreadable:
             remedy = "To go on without these, add --skip-unreadable."
-            raise InputError(f"{_all_of(reasons)}\n{remedy}")
+            raise InputError(f"{all_of(reasons)}\n{remedy}")
         if reasons:
             count = sum(int((~store.facts["usable"]).sum()) for store in stores.values())
             message = f"Skipped {count:,} unreadable image{'s' * (count > 1)}: {some(reasons)}."
             self.reading.note("unreadable", message, "scotopic inspect gives the causes.", reasons)
         splits = {name: ordered(self.listings[name], store) for name, store in stores.items()}
         if empty := [name for name, split in splits.items() if not len(split)]:
-            raise InputError(f"No {empty[0]} image can be used.\n{_all_of(reasons)}")
+            raise InputError(f"No {empty[0]} image can be used.\n{all_of(reasons)}")
         return splits
 
 
-def _all_of(reasons: dict[str, str]) -> str:
+def all_of(reasons: dict[str, str]) -> str:
     lines = list(reasons.values())
     if len(lines) > _MOST_NAMED:
         rest = f"And {len(lines) - _MOST_NAMED:,} more: scotopic inspect --json lists them all."

@@ -96,10 +96,7 @@ def stored(images: Images, headers: NDArray[Any], shape: Shape, reading: Reading
                 continue
             facts[index] = (True, _digest(image), 0, 0, 0)
             pixels[index] = widened(image, dtype)
-        values = pixels.reshape(len(rows), -1)
-        white = 1 if dtype.kind == "f" else np.iinfo(dtype).max
-        facts["low"], facts["peak"] = values.min(1) / white, values.max(1) / white
-        facts["mean"] = values.mean(1) / white
+        facts["low"], facts["peak"], facts["mean"] = facts_of(pixels)
         return [facts, pixels] if own is None else [facts]
 
     forms: cache.Forms = [((len(images),), FACTS), ((len(images), *shape), dtype)]
@@ -110,6 +107,13 @@ def stored(images: Images, headers: NDArray[Any], shape: Shape, reading: Reading
     step = min(step, 8) if threads > 1 else step
     facts, pixels = _made(images, f"pixels {shape}", forms, block, step, threads, reading)
     return Store(images, headers, pixels, facts)
+
+
+def facts_of(pixels: Pixels) -> tuple[Pixels, Pixels, Pixels]:
+    """The lowest, the highest and the mean value of each of `pixels` [N, C, H, W]."""
+    values = pixels.reshape(len(pixels), -1)
+    white = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    return values.min(1) / white, values.max(1) / white, values.mean(1) / white
 
 
 def _digest(image: Pixels) -> int:

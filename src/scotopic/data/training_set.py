@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from scotopic.corruptions import corrupter_for
 from scotopic.corruptions.base import SEVERITIES
 from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.suite import Suite, suite_for
 from scotopic.data.batch import Batch
 from scotopic.data.cache import FITS_IN_MEMORY
 from scotopic.data.cuts import ranks_in_class
-from scotopic.data.groups import grouping, severities
+from scotopic.data.groups import CORRUPTION, find_column, grouping, severities
 from scotopic.data.split import Split
 from scotopic.options.train import TrainOptions
 
@@ -22,10 +22,11 @@ class TrainingSet:
 
     def __init__(self, split: Split, options: TrainOptions) -> None:
         self._options = options
-        self._corrupter = corrupter_for(options.corruption, options.ladder)
+        self._suite = suite_for(options.flat(), split.shape)
         self.split, self.severities = split, severities(split)
         self._groups = grouping(split, options.groups) if options.groups else None
-        self.group_count = len(self._groups.names) if self._groups else SEVERITIES
+        self.group_names = group_names(split, options)
+        self._kinds = _own_kinds(split, self._suite, options)
         self.steps_per_epoch = math.ceil(len(split) / options.batch_size)
         self._mixed: Tensor | None = None
         if options.mix == "poisson":
@@ -42,32 +43,53 @@ class TrainingSet:
         if self._mixed is not None:
             return self._mixed[ids]
         images = self.split.images(ids)
-        if self._corrupter is None or self._options.mix != "poisson":
+        if self._suite is None or self._options.mix != "poisson":
             return images
         streams = Streams.of(ids, self._options.seed, "freeze")
-        return self._corrupter(images, self.severities[ids], streams)
+        return self._suite(images, self._kinds[ids], self.severities[ids], streams)
 
     def batches(self, epoch: int) -> Iterator[Batch]:
-        """Each image once. The groups are the user's, or else the severities.
+        """Each image once. The groups are the user's, or else the corruptions and severities.
 
         Batch sizes differ by one at most: a last batch of a few images would take a full step on
         a noisy gradient, and upset BatchNorm's statistics just before validation.
         """
         streams = Streams.of(torch.arange(len(self.split)), self._options.seed, "train", epoch)
         own = reached = self.severities
-        corrupter = self._corrupter if self._options.degrade else None
-        if corrupter:
+        kinds, suite = self._kinds, self._suite if self._options.degrade else None
+        if suite:
             wanted = (streams.fork("severity").uniform() * SEVERITIES).long()
-            reached = corrupter.reachable(own, wanted)
+            kinds = kinds.where(own > 0, suite.draw(streams.fork("corruption")))
+            reached = suite.reachable(kinds, own, wanted)
         flipped = (streams.fork("flip").uniform() < 0.5) & self._options.flip
-        noise, groups = streams.fork("noise"), self._groups.ids if self._groups else reached
+        noise = streams.fork("noise")
+        groups = self._groups.ids if self._groups else Suite.group_of(kinds, reached)
         for ids in streams.shuffled().tensor_split(self.steps_per_epoch):
             images = self.images(ids)
-            if corrupter:
-                images = corrupter(images, reached[ids], noise[ids], own[ids])
+            if suite:
+                images = suite(images, kinds[ids], reached[ids], noise[ids], own[ids])
             rows = flipped[ids].nonzero()[:, 0]
             images.index_copy_(0, rows, images.index_select(0, rows).flip(3))
             yield Batch((images,), self.split.labels[ids], groups[ids], ids=ids)
+
+
+def group_names(split: Split, options: TrainOptions) -> tuple[str, ...]:
+    """The groups that training on `split` has, in the order of a method's weights."""
+    if options.groups:
+        return grouping(split, options.groups).names
+    suite = suite_for(options.flat(), split.shape)
+    return tuple(suite.groups if suite else map(str, range(SEVERITIES)))
+
+
+def _own_kinds(split: Split, suite: Suite | None, options: TrainOptions) -> Tensor:
+    """Which of the suite each image's own severity is of, [N]. Unless the data says, the first."""
+    if suite and options.mix == "poisson":
+        return suite.draw(Streams.of(torch.arange(len(split)), options.seed, "mix", "corruption"))
+    names = find_column(split.columns, CORRUPTION)
+    if suite is None or names is None:
+        return torch.zeros_like(split.labels)
+    kinds = {name: kind for kind, name in enumerate(suite.corrupters)}
+    return torch.tensor([kinds.get(name, 0) for name in names.tolist()])
 
 
 def poisson_severities(labels: Tensor, seed: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Mapping
 
 import torch
 from PIL import Image
@@ -13,12 +14,17 @@ _ROWS, _MOST_COLUMNS = 4, 6
 _LONGEST_SIDE = 160
 
 
-def contact_sheet(exam: Exam) -> tuple[bytes, list[str]]:
-    """A PNG with a few images of each group in a column, and the columns' groups."""
+def contact_sheet(exam: Exam, scores: Mapping[str, float]) -> tuple[bytes, list[str]]:
+    """A PNG with a few images of each group in a column, and the columns' groups.
+
+    `scores` are those of the simulated groups, of which there may be too many to show.
+    """
     if exam.groups is None:
         labels = exam.split.labels
         firsts = [(labels == label).nonzero()[0, 0] for label in _spread(labels.unique(), _ROWS)]
         columns = dict(exam.versions(torch.stack(firsts)))
+        if len(columns) > _MOST_COLUMNS:
+            columns = {name: columns[name] for name in _telling(list(columns), scores)}
     else:
         shown = _spread(torch.arange(len(exam.groups.names)), _MOST_COLUMNS).tolist()
         members = {exam.groups.names[n]: (exam.groups.ids == n).nonzero()[:, 0] for n in shown}
@@ -32,6 +38,14 @@ def contact_sheet(exam: Exam) -> tuple[bytes, list[str]]:
     file = io.BytesIO()
     Image.fromarray((sheet * 255).round().byte().numpy()).save(file, "PNG")
     return file.getvalue(), list(columns)
+
+
+def _telling(groups: list[str], scores: Mapping[str, float]) -> list[str]:
+    """The images as given, and the worst severity of each of the worst corruptions."""
+    worst: dict[str, str] = {}
+    for name in sorted(groups[:0:-1], key=scores.__getitem__):  # Of equals, the harshest.
+        worst.setdefault(name.partition("/")[0], name)
+    return [groups[0], *worst.values()][:_MOST_COLUMNS]
 
 
 def _spread(values: Tensor, most: int) -> Tensor:

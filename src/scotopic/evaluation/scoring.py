@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from scotopic.corruptions.base import SEVERITIES, Corrupter
 from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.suite import Suite
 from scotopic.data.groups import Grouping, grouping, severities
 from scotopic.data.split import Split
 from scotopic.tasks import classify
@@ -28,13 +27,13 @@ class Scored:
 
 @dataclass(frozen=True)
 class Exam:
-    """A split as given, divided by the columns `by`; or without any, whole at each severity.
+    """A split as given, divided by the columns `by`; or without any, whole in each simulated group.
 
     Its noise is the same for every method and epoch.
     """
 
     split: Split
-    corrupter: Corrupter[Any] | None
+    suite: Suite | None
     seed: int
     name: str
     by: tuple[str, ...] = ()
@@ -46,19 +45,22 @@ class Exam:
     def simulated(self) -> "Exam | None":
         """The severities beside the real groups, on the images that are not dark already."""
         bright = severities(self.split) == 0
-        if not self.by or self.corrupter is None or not bright.any():
+        if not self.by or self.suite is None or not bright.any():
             return None
         return replace(self, split=self.split.subset(bright), by=())
 
     def versions(self, ids: Tensor) -> Iterator[tuple[str, Tensor]]:
-        """The images `ids` at each severity, under its name; or only as they are."""
+        """The images `ids` in each simulated group, under its name; or only as they are.
+
+        A corruption's noise is the same whichever others are scored beside it.
+        """
         images = self.split.images(ids)
-        if self.by or self.corrupter is None:
+        if self.by or self.suite is None:
             yield ALL, images
             return
-        for severity in range(SEVERITIES):
+        for name, (corrupter, severity) in self.suite.groups.items():
             streams = Streams.of(ids, self.seed, self.name, severity)
-            yield str(severity), self.corrupter(images, torch.full_like(ids, severity), streams)
+            yield name, corrupter(images, torch.full_like(ids, severity), streams)
 
     @torch.no_grad()
     def score(self, model: nn.Module) -> dict[str, Scored]:

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self, get_type_hints
 from pydantic import Field
 
 from scotopic.options.data import NONE, DataOptions, PathText
+from scotopic.options.noise import NoiseOptions
 
-Ladder = Literal["cifar", "imagenet64", "imagenet"]
 Schedule = Literal["paper", "cosine"]
 Selection = Literal["worst", "mean", "macro", "last"]
 
@@ -19,7 +19,7 @@ FREE_ON_RESUME = frozenset({"device", "accumulate"})
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(DataOptions):
+class TrainOptions(NoiseOptions, DataOptions):
     """Every option of a run, with its defaults resolved. None means that it does not apply."""
 
     method: Annotated[
@@ -38,13 +38,6 @@ class TrainOptions(DataOptions):
     ] = None
     freeze: Annotated[
         bool | None, Field(description="Train only the last layer of a pretrained model.")
-    ] = None
-    corruption: Annotated[
-        str, Field(description="What severities 1 to 5 mean. Default: shot_noise.")
-    ] = "shot_noise"
-    ladder: Annotated[
-        Ladder | None,
-        Field(description="Which published severity constants. Default: by image size."),
     ] = None
     mix: Annotated[
         Literal["none", "poisson"],

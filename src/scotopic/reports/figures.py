@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib as mpl
 from markupsafe import Markup, escape
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -35,6 +36,13 @@ def score_by_severity(arms: Mapping[str, Mapping[str, Mapping[str, float]]]) -> 
     return as_svg(figure, "Test accuracy against severity")
 
 
+def heat(accuracy: float) -> Markup:
+    """The style of a heat map's cell. The scale is the same in every report."""
+    red, green, blue, _ = mpl.colormaps["YlOrBr"](0.9 * (1 - accuracy))
+    ink = "#1c2024" if 0.299 * red + 0.587 * green + 0.114 * blue > 0.5 else "#fff"
+    return Markup(f"background: {to_hex((red, green, blue))}; color: {ink}")
+
+
 def learning_curves(history: History, selected: int) -> Markup:
     figure, (loss, accuracy) = new_figure(2)
     epochs = [entry["epoch"] for entry in history]
@@ -53,12 +61,11 @@ def learning_curves(history: History, selected: int) -> Markup:
     return as_svg(figure, "Training loss and validation accuracy by epoch")
 
 
-def group_weights(history: History, own_groups: Sequence[str]) -> Markup:
-    """The groups are the user's own, or without any the severities."""
+def group_weights(history: History, data: Mapping[str, Any]) -> Markup:
+    """The groups are the user's own, or without any the simulated ones."""
     figure, (axes,) = new_figure(1)
-    count = len(history[0]["group_weights"])
-    groups = list(own_groups) or [group_name(str(severity)) for severity in range(count)]
-    start = 1 / count
+    groups = list(data.get("groups") or map(group_name, data["training_groups"]))
+    start = 1 / len(groups)
     curves = {
         name: [start, *(entry["group_weights"][index] for entry in history)]
         for index, name in enumerate(groups)
@@ -94,7 +101,7 @@ def _by_group(
     lines = []
     for index, name in enumerate(named):
         colour = mpl.colormaps["tab10"](index)
-        if name.startswith("severity"):  # Darker is worse.
+        if all(one.startswith("severity") for one in named):  # Darker is worse.
             colour = mpl.colormaps["viridis"](0.88 * (1 - index / max(1, len(named) - 1)))
         lines += axes.plot(epochs, curves[name], ".-", color=colour)
     legend = figure.legend(lines, [" "] * len(named), loc="outside right upper", frameon=False)

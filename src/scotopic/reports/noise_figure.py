@@ -1,20 +1,36 @@
 """The line of variance against mean from which gain and read noise are estimated."""
 
+import io
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from markupsafe import Markup
+from matplotlib.figure import Figure
 
-from scotopic.reports.figures import as_svg, new_figure
+from scotopic.errors import InputError
+from scotopic.reports.figures import new_figure
+from scotopic.runs.files import write_atomically
 
 _POINTS, _LINE = "#0b6aa2", "#c8570a"
 
 
-def noise_line(estimate: Mapping[str, Any]) -> Markup:
-    """The figure for `NoiseEstimate.to_dict()`; where there is no estimate, the reason as text."""
-    if estimate["problem"] is not None:
-        return Markup("<p>{}</p>").format(estimate["problem"])
+def check_figure_path(path: Path) -> Path:
+    if path.suffix.lower() not in (".svg", ".png", ".pdf"):
+        raise InputError(f"The figure cannot be {path}. Name an .svg, .png or .pdf file.")
+    if not path.parent.is_dir() or path.is_dir():
+        raise InputError(f"Cannot write the figure to {path}. Name a file in a folder that exists.")
+    return path
+
+
+def save_noise_line(estimate: Mapping[str, Any], path: Path) -> None:
+    content = io.BytesIO()
+    noise_line(estimate).savefig(content, format=path.suffix.lower()[1:], dpi=150)
+    write_atomically(path, content.getvalue())
+
+
+def noise_line(estimate: Mapping[str, Any]) -> Figure:
+    """The figure for `NoiseEstimate.to_dict()`."""
     gain, black, read_noise = estimate["gain"], estimate["black_level"], estimate["read_noise"]
     means, variances = np.array(estimate["means"]), np.array(estimate["variances"])
     label = f"gain {gain:.3g}"
@@ -39,4 +55,4 @@ def noise_line(estimate: Mapping[str, Any]) -> Markup:
         logarithmic.plot(curve, curve, ":", color="#888888", label="photon noise alone")
         logarithmic.legend(loc="lower right", frameon=False)
     logarithmic.set(xlabel="mean (electrons)", ylabel="variance (electrons²)")
-    return as_svg(figure, "The variance of the noise against the mean, and the fitted line")
+    return figure

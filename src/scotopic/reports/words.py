@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from scotopic.errors import some
+from scotopic.options.noise import SENSOR, named
 
 Results = Mapping[str, Any]
+
+_SETS = {"standard": "the standard corruptions", "all": "all corruptions"}
 
 
 def percent(value: float) -> str:
@@ -19,6 +22,8 @@ def interval(figure: Mapping[str, float]) -> str:
 def group_name(group: str, summary: Results | None = None) -> str:
     """`summary` is the test or validation summary that `group` is of; without one, a severity."""
     by = summary["by"] if summary else []
+    if "/" in group and by in ([], ["corruption", "severity"]):
+        return " at severity ".join(group.rsplit("/", 1))
     if not by:
         return "all images" if group == "all" else f"severity {group}"
     return f"{by[0]} {group}" if len(by) == 1 else group
@@ -36,7 +41,29 @@ def noise_name(results: Results) -> str:
     options = results["options"]
     if options["corruption"] == "none":
         return "no corruption"
-    return f"{options['corruption']} on the {options['ladder']} ladder"
+    names = named(options["corruption"])
+    titles = dict(_SETS)
+    if SENSOR in names:
+        unit = "stops darker" if "stops" in options else "photons at white"
+        steps = options.get("stops") or options["photons"]
+        titles[SENSOR] = f"sensor ({steps[0]:g} to {steps[-1]:g} {unit})"
+    listed = some(titles.get(name, name) for name in names)
+    return listed + f" on the {options['ladder']} ladder" * (names != (SENSOR,))
+
+
+def has_several(test: Results) -> bool:
+    """Whether more than one corruption was scored."""
+    return len(test.get("corruptions", {}).get("each", ())) > 1
+
+
+def mean_errors(corruptions: Results) -> str:
+    sentences = []
+    for title, mean in corruptions["means"].items():
+        share = f"{mean['count']} of " * (mean["count"] < mean["of"])
+        sentences.append(
+            f"{percent(mean['error'])} over {share}the {mean['of']} {title} corruptions"
+        )
+    return f"The mean error is {', and '.join(sentences)}." if sentences else ""
 
 
 def training_plan(results: Results) -> str:
@@ -68,7 +95,7 @@ def answer(results: Results) -> str:
         return f"Accuracy on the {worst['count']:,} test images is {score}."
     sentence = f"The worst group is {group_name(name)}, where accuracy is {score}"
     if name == "0":
-        return f"{sentence}: no severity scored below the images as given."
+        return f"{sentence}: none scored below the images as given."
     return f"{sentence}, against {percent(test['groups']['0']['value'])} on the images as given."
 
 

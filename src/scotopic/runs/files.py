@@ -1,7 +1,10 @@
 """What all stored files share: a format number, and being written whole or not at all."""
 
+import csv
+import io
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +25,11 @@ def partial_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
-    """A reader, or a run that was killed, finds either the old file or the new one."""
+def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) -> None:
+    """A reader, or a run that was killed, finds either the old file or the new one.
+
+    If `durable`, that holds after a power cut too, at the cost of waiting for the disk.
+    """
     partial = partial_of(path)
     if isinstance(content, str):
         # A file name that is not UTF-8 comes as surrogates, which no encoding can hold.
@@ -31,8 +37,9 @@ def write_atomically(path: Path, content: bytes | str) -> None:
     try:
         with partial.open("wb") as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
@@ -42,6 +49,12 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_atomically(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    write_atomically(path, text.getvalue())
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -1,13 +1,11 @@
 """The CSV file of predictions."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from scotopic.runs.files import write_atomically
+from scotopic.runs.files import write_csv
 
 
 class Prediction(NamedTuple):
@@ -17,12 +15,8 @@ class Prediction(NamedTuple):
 
 
 def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(Prediction._fields)
-    for one in predictions:
-        writer.writerow([_as_text(one.path), _as_text(one.label), f"{one.confidence:.6f}"])
-    write_atomically(path, text.getvalue())
+    rows = ([_as_text(p.path), _as_text(p.label), f"{p.confidence:.6f}"] for p in predictions)
+    write_csv(path, [Prediction._fields, *rows])
 
 
 def _as_text(cell: str) -> str:

@@ -16,6 +16,7 @@ from scotopic.models.classifier import Classifier, LoadedClassifier
 from scotopic.models.factories import check_allowed
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS
+from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.options.train import COMMON_OPTIONS, TrainOptions
 from scotopic.runs.folder import CONFIG, MODEL
 from scotopic.runs.tensors import read_tensors, write_tensors
@@ -23,7 +24,7 @@ from scotopic.runs.tensors import read_tensors, write_tensors
 Model = TypeVar("Model", bound=Classifier)
 
 # What an evaluation needs to name the model, and to repeat its test noise, without the run folder.
-_TRAINING = ("method", "mix", "degrade", "corruption", "ladder", "seed")
+_TRAINING = ("method", "mix", "degrade", "seed", *NOISE_OPTIONS)
 # How its data was read. Paths of the machine that trained it stay out.
 _READING = tuple(name for name in DATA_OPTIONS if name not in ("image_root", "skip_unreadable"))
 _REMEDY = "Give the folder that scotopic train wrote."
@@ -35,7 +36,7 @@ def write_model(
     document = {
         "task": "classify",
         "blueprint": asdict(blueprint),
-        "training": {name: getattr(options, name) for name in _TRAINING},
+        "training": {name: value for name, value in options.flat().items() if name in _TRAINING},
         "reading": {name: value for name, value in options.flat().items() if name in _READING},
     }
     write_tensors(folder / MODEL, weights, document)
@@ -83,10 +84,12 @@ def read_model(run: str | os.PathLike[str], *, allow_code: bool) -> Saved:
     weights, document = read_tensors(path, remedy)
     try:
         blueprint = TypeAdapter(Blueprint).validate_python(document["blueprint"])
-        training = {name: document["training"][name] for name in _TRAINING}
+        training = all_checked(document["training"], COMMON_OPTIONS)
         reading = all_checked(document["reading"], COMMON_OPTIONS)
-    except (KeyError, TypeError, ValidationError):
+    except (AttributeError, KeyError, TypeError, ValidationError):
         raise _no_model(path) from None
+    if not {"method", "mix", "degrade", "corruption", "seed"} <= training.keys():
+        raise _no_model(path)
     check_allowed(blueprint.model, path, allowed=allow_code)
     return Saved(path, weights, blueprint, training, reading)
 

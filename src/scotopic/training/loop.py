@@ -57,7 +57,8 @@ class Trainer:
         if options.freeze:
             self._model.freeze()
         self._optimizer = build_optimizer(self._model, options)
-        method = build_method(options.method, self._data.group_count, dict(options.method_options))
+        groups = len(self._data.group_names)
+        method = build_method(options.method, groups, dict(options.method_options))
         self._step = Step(self._model, self._optimizer, method, accumulate=options.accumulate)
         self._selected: dict[str, Tensor] = {}
         self.history: list[dict[str, Any]] = []

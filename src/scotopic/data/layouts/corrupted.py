@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scotopic.corruptions import EXTRA, STANDARD
+from scotopic.corruptions.table import EXTRA, STANDARD
 from scotopic.data.decode import ImageFile
 from scotopic.data.formats.npy import read_header
 from scotopic.data.images import ArrayImages, Joined

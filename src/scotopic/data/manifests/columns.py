@@ -37,6 +37,11 @@ def header_score(cells: Sequence[str], options: DataOptions) -> int:
     return score
 
 
+def is_reserved(name: str) -> bool:
+    """Whether a column of this name would compete with ones called path, label and split."""
+    return any(column_key(name) in tiers[0].split() for tiers in _COMMON.values())
+
+
 def find(table: Table, option: str, options: DataOptions) -> int | None:
     given = getattr(options, option)
     if given is not None:

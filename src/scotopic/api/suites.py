@@ -1,0 +1,111 @@
+"""Check and settle the options that say what severities mean."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from scotopic.api.noise import settled_sensor
+from scotopic.corruptions.suite import Suite, corrupter_for, expanded
+from scotopic.corruptions.table import CORRUPTIONS, SETS
+from scotopic.data.groups import CORRUPTION, find_column, severities
+from scotopic.data.layouts.listing import Listing
+from scotopic.data.own_frames import own_frames, pixels_averaged
+from scotopic.data.reading import Reading
+from scotopic.data.split import Split
+from scotopic.errors import InputError, some, suggest
+from scotopic.options.checks import choices_of, flag
+from scotopic.options.data import NONE
+from scotopic.options.noise import NOISE_OPTIONS, SENSOR, SENSOR_FLAGS, named, sensor_fields
+from scotopic.options.sensor import Sensor
+
+CORRUPTION_NAMES = (*CORRUPTIONS, SENSOR, *SETS, NONE)
+
+_NEED_CORRUPTION = ("ladder", "mix", "degrade")
+_SEVERITIES_OF_SENSOR = ("photons", "stops")
+
+
+def check_noise(given: Mapping[str, Any]) -> None:
+    """Refuse what is wrong whatever the data."""
+    names = named(given.get("corruption", ()))
+    for name in names:
+        if name not in CORRUPTION_NAMES:
+            raise InputError(f"--corruption cannot be {name!r}. {suggest(name, CORRUPTION_NAMES)}")
+    if NONE in names and len(names) > 1:
+        raise InputError("--corruption none stands alone. Severity 0 is scored in any case.")
+    for option in _NEED_CORRUPTION if NONE in names else ():
+        if given.get(option) not in (None, False, NONE):
+            raise InputError(f"{flag(option)} needs a corruption. Drop it, or name one.")
+    for option in SENSOR_FLAGS:
+        if option in given and SENSOR not in names:
+            raise InputError(f"{flag(option)} describes a sensor. Add --corruption sensor.")
+    # A gain that is yet to be estimated may be any, so the most lenient one stands in.
+    Sensor.from_dict(({} if "gain" in given else {"gain": 1e-8}) | sensor_fields(given))
+
+
+def check_shape(given: Mapping[str, Any], shape: Sequence[int]) -> None:
+    """Refuse a named corruption that cannot take `shape`, before any image is decoded."""
+    for name in named(given["corruption"]):
+        if name in CORRUPTIONS:
+            corrupter_for(name, given["ladder"]).check(shape)
+
+
+def idle_under(flags: Mapping[str, Any]) -> list[str]:
+    """The stored options of noise that `flags` replace, or leave nothing to act on."""
+    idle: list[str] = []
+    if flags.get("corruption") == NONE:
+        idle += _NEED_CORRUPTION
+    if "corruption" in flags and SENSOR not in named(flags["corruption"]):
+        idle += SENSOR_FLAGS
+    elif any(name in flags for name in _SEVERITIES_OF_SENSOR):
+        idle += _SEVERITIES_OF_SENSOR
+    elif flags.get("gain") == 0:
+        idle.append("stops")
+    return idle
+
+
+def marked_noise(listing: Listing, given: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
+    """The corruptions and the ladder that the manifest of `scotopic corrupt` names."""
+    names, ladders = (find_column(listing.columns, name) for name in (CORRUPTION, "ladder"))
+    if names is None or ladders is None or given.get("corruption") == NONE:
+        return {}
+    found: dict[str, Any] = {}
+    kinds, (ladder, *others) = tuple(np.unique(names).tolist()), np.unique(ladders).tolist()
+    kinds = tuple(name for name in kinds if name != NONE)
+    if "corruption" not in given and kinds and set(kinds) <= set(CORRUPTIONS):
+        found["corruption"] = kinds[0] if len(kinds) == 1 else kinds
+    if "ladder" not in given and not others and ladder in choices_of(NOISE_OPTIONS["ladder"]):
+        found["ladder"] = ladder
+    if found:
+        flags = " ".join(f"{flag(name)} {' '.join(named(one))}" for name, one in found.items())
+        reading.choices.append(f"The data's columns set {flags}.")
+    return found
+
+
+def sensor_of(split: Split, given: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
+    """The sensor's options for the images of `split`; none unless `given` names the sensor."""
+    if SENSOR not in named(given["corruption"]):
+        return {}
+    averaged = pixels_averaged(split)
+    return settled_sensor(given, lambda: own_frames(split), averaged, reading.choices.append)
+
+
+def note_suite(suite: Suite | None, given: Mapping[str, Any], reading: Reading) -> None:
+    if suite and (out := [n for n in expanded(given["corruption"]) if n not in suite.corrupters]):
+        reading.choices.append(f"{some(out)} cannot take these images, and is left out.")
+
+
+def note_own_darkness(train: Split, suite: Suite, reading: Reading) -> None:
+    """Degrading continues from an image's own severity, and must know of what that is."""
+    dark, names = severities(train).numpy() > 0, find_column(train.columns, CORRUPTION)
+    first = next(iter(suite.corrupters))
+    if names is None:
+        unsure = dark.any() and len(suite.corrupters) > 1
+    else:
+        unsure = not set(names[dark].tolist()) <= set(suite.corrupters)
+    if unsure:
+        reading.note(
+            "corruption",
+            f"Images that are dark already are degraded as if their severity were {first}'s.",
+            "If it is another's, name that in --corruption and in a column called corruption.",
+        )

@@ -1,0 +1,87 @@
+"""`scotopic.corrupt`."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.base import SEVERITIES, ladder_for
+from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.suite import corrupter_for
+from scotopic.errors import InputError
+from scotopic.options.checks import checked
+from scotopic.options.noise import NOISE_OPTIONS, Ladder
+from scotopic.options.sensor import Sensor
+
+
+def corrupt(
+    batch: Tensor,
+    corruption: str | Sensor,
+    severity: int | Sequence[int] | Tensor,
+    ladder: Ladder | None = None,
+    seed: int | None = None,
+) -> Tensor:
+    """A corrupted copy of `batch`, of the same shape, type and device.
+
+    Args:
+        batch: Floating-point images [N, C, H, W] in 0..1.
+        corruption: One of Hendrycks and Dietterich's 19, such as `shot_noise` or `motion_blur`;
+            or a `Sensor`, or `sensor` for the default one.
+        severity: 0 (unchanged) to 5: one for all images, or one for each, [N].
+        ladder: Which published constants. By default, those for the images' size.
+        seed: The same seed gives the same pixels; each image of the batch gets its own noise.
+            By default the seed is drawn from torch's global generator, so each call differs.
+    """
+    _check_images(batch)
+    severities = _severities(severity, len(batch)).to(batch.device)
+    # `checked` takes longer than corrupting a small image, so plainly good values go past it.
+    if ladder not in (None, *get_args(Ladder)):
+        ladder = checked("ladder", NOISE_OPTIONS["ladder"], ladder)
+    if seed is not None and type(seed) is not int:
+        seed = checked("seed", int, seed)
+    corrupter = corrupter_for(corruption, ladder or ladder_for(*batch.shape[2:]))
+    corrupter.check(batch.shape[1:])
+    seed = int(torch.randint(2**62, ())) if seed is None else seed
+    streams = Streams.of(torch.arange(len(batch), device=batch.device), seed, "corrupt")
+    precise = batch.detach().to(torch.promote_types(batch.dtype, torch.float32))
+    return corrupter(precise, severities, streams).to(batch.dtype)
+
+
+def _check_images(batch: Tensor) -> None:
+    expected = "corrupt takes a floating-point tensor [N, C, H, W] with values in 0..1"
+    if not isinstance(batch, Tensor):
+        raise InputError(f"{expected}, not a {type(batch).__name__}. Use torch.as_tensor.")
+    if not batch.is_floating_point():
+        raise InputError(f"{expected}, not {batch.dtype}. Divide by the white level, such as 255.")
+    if batch.ndim != 4 or 0 in batch.shape[1:]:
+        raise InputError(f"{expected}, not {list(batch.shape)}. For one image, pass image[None].")
+    if batch.shape[3] <= 4 < min(batch.shape[1:3]):
+        raise InputError(
+            f"{expected}, but {list(batch.shape)} seems to have its channels last. "
+            "Pass batch.permute(0, 3, 1, 2)."
+        )
+    least, most = map(float, batch.detach().aminmax()) if len(batch) else (0, 0)
+    if not 0 <= least <= most <= 1:
+        raise InputError(
+            f"{expected}, but these run from {least:g} to {most:g}. "
+            "Corrupt before you normalise, and replace any NaN."
+        )
+
+
+def _severities(severity: int | Sequence[int] | Tensor, count: int) -> Tensor:
+    problem = InputError(
+        f"severity must be a whole number from 0 to 5, or {count} of them (one for each image), "
+        f"not {severity!r}."
+    )
+    try:
+        severities = torch.as_tensor(severity)
+    except (TypeError, ValueError, RuntimeError):
+        raise problem from None
+    allowed = torch.arange(SEVERITIES, device=severities.device)
+    if (
+        severities.shape not in ((), (count,))
+        or not (severities[..., None] == allowed).any(-1).all()
+    ):
+        raise problem
+    return severities.long().expand(count)

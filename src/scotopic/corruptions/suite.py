@@ -1,0 +1,101 @@
+"""The corruptions of one run, and the groups that they make."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.base import SEVERITIES, Corrupter
+from scotopic.corruptions.sensor import sensor_corruption
+from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.table import CORRUPTIONS, SETS
+from scotopic.errors import InputError, suggest
+from scotopic.options.data import NONE
+from scotopic.options.noise import SENSOR, Ladder, named, sensor_fields
+from scotopic.options.sensor import Sensor
+
+
+def corrupter_for(corruption: str | Sensor, ladder: Ladder) -> Corrupter[Any]:
+    if isinstance(corruption, Sensor):
+        return Corrupter(sensor_corruption(corruption), ladder)
+    if not isinstance(corruption, str) or corruption not in (*CORRUPTIONS, SENSOR):
+        advice = suggest(str(corruption), (*CORRUPTIONS, SENSOR))
+        raise InputError(f"There is no corruption {corruption!r}. {advice}")
+    if corruption == SENSOR:
+        return corrupter_for(Sensor(), ladder)
+    return Corrupter(CORRUPTIONS[corruption], ladder)
+
+
+@dataclass(frozen=True)
+class Suite:
+    """An image's kind is the place of its corruption among these."""
+
+    corrupters: Mapping[str, Corrupter[Any]]
+
+    @property
+    def groups(self) -> dict[str, tuple[Corrupter[Any], int]]:
+        """By name: `0`, then `1` to `5`; or of several corruptions, `snow/1` and so on."""
+        groups = {"0": (next(iter(self.corrupters.values())), 0)}
+        for name, corrupter in self.corrupters.items():
+            prefix = f"{name}/" * (len(self.corrupters) > 1)
+            groups |= {f"{prefix}{n}": (corrupter, n) for n in range(1, SEVERITIES)}
+        return groups
+
+    @staticmethod
+    def group_of(kinds: Tensor, severities: Tensor) -> Tensor:
+        """Each image's place [N] in `groups`."""
+        return (kinds * (SEVERITIES - 1) + severities).where(severities > 0, 0)
+
+    def draw(self, streams: Streams) -> Tensor:
+        """A kind for each stream, [N], all equally likely."""
+        return (streams.uniform().double() * len(self.corrupters)).long()
+
+    def reachable(self, kinds: Tensor, own: Tensor, wanted: Tensor) -> Tensor:
+        ends = torch.stack([one.reachable(own, wanted) for one in self.corrupters.values()])
+        return ends.gather(0, kinds[None])[0]
+
+    def __call__(
+        self,
+        images: Tensor,
+        kinds: Tensor,
+        severities: Tensor,
+        streams: Streams,
+        own: Tensor | None = None,
+    ) -> Tensor:
+        """As a `Corrupter`, with each image under the corruption of its kind."""
+        corrupters = list(self.corrupters.values())
+        if len(corrupters) == 1:
+            return corrupters[0](images, severities, streams, own)
+        result = torch.empty_like(images)
+        for kind in kinds.unique().tolist():
+            rows = (kinds == kind).nonzero()[:, 0]
+            start = None if own is None else own[rows]
+            result[rows] = corrupters[kind](images[rows], severities[rows], streams[rows], start)
+        return result
+
+
+def expanded(corruption: str | tuple[str, ...] | list[str]) -> tuple[str, ...]:
+    """The single names that the option `corruption` stands for."""
+    names = (one for name in named(corruption) for one in SETS.get(name, (name,)))
+    return tuple(name for name in dict.fromkeys(names) if name != NONE)
+
+
+def suite_for(options: Mapping[str, Any], shape: Sequence[int]) -> Suite | None:
+    """What resolved `options` name, for images of `shape` (C, H, W). None for `none`.
+
+    A corruption that cannot take the shape is an error, unless only a set's name brought it in.
+    """
+    corrupters = {}
+    for name in expanded(options["corruption"]):
+        corruption = Sensor(**sensor_fields(options)) if name == SENSOR else name
+        corrupter = corrupter_for(corruption, options["ladder"])
+        try:
+            corrupter.check(shape)
+        except InputError:
+            if name in named(options["corruption"]):
+                raise
+        else:
+            corrupters[name] = corrupter
+    return Suite(corrupters) if corrupters else None

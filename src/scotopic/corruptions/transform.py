@@ -1,0 +1,95 @@
+"""The corruptions as a torchvision v2 transform."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+from scotopic.corruptions.base import SEVERITIES
+from scotopic.corruptions.corrupt import corrupt
+from scotopic.corruptions.streams import key_of
+from scotopic.corruptions.suite import corrupter_for, expanded
+from scotopic.errors import InputError
+from scotopic.options.checks import checked
+from scotopic.options.noise import NOISE_OPTIONS, Ladder
+from scotopic.options.sensor import Sensor
+
+_WHITES = {torch.uint8: 255, torch.uint16: 65535}
+
+
+class RandomCorruption(v2.Transform):  # type: ignore[misc]
+    """Corrupt images inside a `torchvision.transforms.v2.Compose`, before `Normalize`.
+
+    It takes tensors [..., C, H, W] of floats in 0..1, uint8 or uint16, and grey or RGB PIL images,
+    and gives the same type back. Labels, masks and boxes pass through unchanged. Each image of a
+    batch draws its own corruption, severity and noise.
+
+    Args:
+        corruption: A name or a `Sensor`; several to draw from; or `standard` or `all`.
+        severity: One from 0 to 5, or several to draw from. By default all six.
+        ladder: Which published constants. By default, those for each image's size.
+        seed: Makes the draws follow from the image's own pixels, so that it looks the same in
+            every epoch, worker and order: for test sets. By default they are fresh each time,
+            from torch's global generator.
+    """
+
+    _transformed_types = (tv_tensors.Image, Image.Image, lambda one: type(one) is Tensor)
+
+    def __init__(
+        self,
+        corruption: str | Sensor | Sequence[str | Sensor] = "shot_noise",
+        severity: int | Sequence[int] = range(SEVERITIES),
+        ladder: Ladder | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.corruption = [
+            one
+            for part in _several(corruption)
+            for one in (expanded(part) if isinstance(part, str) else [part])
+        ]
+        self.severity = [checked("severity", int, one) for one in _several(severity)]
+        self.ladder = checked("ladder", NOISE_OPTIONS["ladder"], ladder)
+        self.seed = checked("seed", int | None, seed)
+        if not self.corruption:
+            raise InputError("There is no corruption to draw from. Name at least one.")
+        for one in self.corruption:
+            corrupter_for(one, "cifar")
+        if not self.severity or not set(self.severity) <= set(range(SEVERITIES)):
+            raise InputError(f"severity must be whole numbers from 0 to 5, not {severity!r}.")
+
+    def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
+        if isinstance(inpt, Image.Image):
+            if inpt.mode not in ("L", "RGB"):
+                raise InputError(f"This PIL image has the mode {inpt.mode}. Convert it to RGB.")
+            return v2.functional.to_pil_image(self._corrupted(v2.functional.pil_to_tensor(inpt)))
+        result = self._corrupted(inpt.as_subclass(Tensor))
+        return tv_tensors.wrap(result, like=inpt) if isinstance(inpt, tv_tensors.Image) else result
+
+    def _corrupted(self, images: Tensor) -> Tensor:
+        if images.ndim < 3:
+            raise InputError(f"Images must be [..., C, H, W], not {list(images.shape)}.")
+        white = _WHITES.get(images.dtype)
+        batch = (images.float() / white if white else images).reshape(-1, *images.shape[-3:])
+        result = torch.cat([self._one(image) for image in batch.split(1)]).reshape(images.shape)
+        return result.mul_(white).round_().to(images.dtype) if white else result
+
+    def _one(self, image: Tensor) -> Tensor:
+        if self.seed is None:
+            key = int(torch.randint(2**62, ()))
+        else:
+            pixels = image.detach().float().cpu().contiguous().numpy()
+            key = key_of(self.seed, hashlib.blake2b(pixels.tobytes()).hexdigest())
+        corruption = self.corruption[key_of(key, "corruption") % len(self.corruption)]
+        severity = self.severity[key_of(key, "severity") % len(self.severity)]
+        return corrupt(image, corruption, severity, self.ladder, key)
+
+
+def _several(value: Any) -> list[Any]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]

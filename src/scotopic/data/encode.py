@@ -1,0 +1,55 @@
+"""Write an image losslessly, so that `decode` gives the same pixels back."""
+
+import io
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+from torch import Tensor
+
+from scotopic.data.pixels import Pixels, held_type
+from scotopic.errors import InputError
+
+LOSSLESS_SUFFIXES = (".png", ".tif", ".tiff", ".npy")
+
+
+def written_bits(bits: int) -> int:
+    """The depth that holds a file of `bits`: 8, 16, or 0 for float32."""
+    return 0 if bits == 0 or bits > 16 else 8 if bits <= 8 else 16
+
+
+def check_holds(path: Path, channels: int, bits: int) -> None:
+    if path.suffix.lower() not in LOSSLESS_SUFFIXES:
+        raise InputError(
+            f"{path} is no format that keeps every pixel. Name a .png, .tif or .npy file."
+        )
+    if path.suffix.lower() == ".png" and (channels not in (1, 3) or bits == 0):
+        kind = "floating-point values" if bits == 0 else f"{channels} channels"
+        raise InputError(f"{path} cannot hold {kind}. Name a .tif or .npy file.")
+
+
+def quantised(image: Tensor, bits: int) -> Pixels:
+    """The inverse of `to_unit`, for a depth of `written_bits`."""
+    if bits == 0:
+        return np.asarray(image.numpy())
+    return np.asarray((image * (2**bits - 1)).round_().numpy(), held_type(bits))
+
+
+def encoded(pixels: Pixels, suffix: str, *, channels_first: bool = False) -> bytes:
+    """The file for `pixels` [C, H, W]. `channels_first` is the order of an `.npy` file's axes."""
+    plain = np.ascontiguousarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
+    if suffix.lower() == ".png":
+        return bytes(imagecodecs.png_encode(plain))
+    file = io.BytesIO()
+    if suffix.lower() == ".npy":
+        np.save(file, pixels if channels_first else plain)
+    else:
+        tifffile.imwrite(
+            file,
+            plain,
+            photometric="rgb" if len(pixels) == 3 else "minisblack",
+            planarconfig="contig" if len(pixels) > 1 else None,
+            compression="zlib",
+        )
+    return file.getvalue()

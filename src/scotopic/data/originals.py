@@ -1,0 +1,98 @@
+"""Image files that are to be copied one by one, each at its own size and depth."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scotopic.data import white
+from scotopic.data.decode import ImageFile, decode
+from scotopic.data.images import FileImages
+from scotopic.data.layouts import list_data
+from scotopic.data.manifests.columns import is_reserved
+from scotopic.data.pixels import to_unit
+from scotopic.data.reading import Reading
+from scotopic.data.sources import all_of
+from scotopic.data.split import Split
+from scotopic.data.store import FACTS, Store, facts_of, survey, usable_image
+from scotopic.data.walk import files_under, images_among
+from scotopic.errors import InputError, some
+
+
+@dataclass(frozen=True)
+class Originals:
+    """`split` has their headers, their facts and their white level, but none of their pixels."""
+
+    files: list[Path]
+    names: list[Path]  # Relative to the folder that was given.
+    columns: list[dict[str, str]]  # The label, the split and so on, where they are known.
+    split: Split
+
+    def image(self, row: int) -> Tensor:
+        """[C, H, W] in 0..1 of white."""
+        images = self.split.store.images
+        assert isinstance(images, FileImages)
+        pixels = decode(ImageFile(str(self.files[row])), images.axes)
+        return to_unit(pixels).div_(self.split.white).clamp_(0, 1)
+
+
+def originals(path: Path, reading: Reading) -> Originals:
+    """The image at `path`, or those at any depth under it. Every one is decoded, as a check."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give an image file, or a folder of them.")
+    found = images_among(list(files_under(path)), path, reading) if path.is_dir() else [str(path)]
+    if not found:
+        raise InputError(f"{path} holds no images. Give an image file, or a folder of them.")
+    store = _surveyed(FileImages(list(map(ImageFile, found)), None, reading.options.axes), reading)
+    rows = np.flatnonzero(store.facts["usable"])
+    split = Split(store, rows, torch.zeros(len(rows), dtype=torch.long), (), {})
+    split = replace(split, white=white.white_level(split, reading) / white.declared_maximum(split))
+    white.check_range(split, "given", reading)
+    files = [Path(found[row]) for row in rows]
+    root, known = (path, _columns(path, reading)) if path.is_dir() else (path.parent, {})
+    columns = [known.get(file.resolve(), {}) for file in files]
+    return Originals(files, [file.relative_to(root) for file in files], columns, split)
+
+
+def _surveyed(images: FileImages, reading: Reading) -> Store:
+    headers, facts, reasons = survey(images, reading), np.zeros(len(images), FACTS), {}
+    with reading.bar() as bar:
+        for row in bar.track(range(len(images)), description="checking images"):
+            try:
+                pixels = usable_image(images, row, images.header(row)[0])
+            except InputError as error:
+                reasons[images.name(row)] = str(error)
+            else:
+                facts[row] = (True, 0, *(one[0] for one in facts_of(pixels[None])))
+    if len(reasons) == len(images):
+        raise InputError(all_of(reasons))
+    if reasons and not reading.options.skip_unreadable:
+        raise InputError(f"{all_of(reasons)}\nTo go on without these, add --skip-unreadable.")
+    if reasons:
+        message = f"Skipped {len(reasons):,} unreadable: {some(reasons)}."
+        reading.note("unreadable", message, "scotopic inspect gives the causes.")
+    return Store(images, headers, np.zeros((0, 1, 1, 1)), facts)
+
+
+def _columns(folder: Path, reading: Reading) -> dict[Path, dict[str, str]]:
+    """What a data set says of each file. Any other tree of images says nothing."""
+    known = {}
+    with suppress(InputError):
+        _, listings = list_data(folder, Reading(reading.options))
+        for name, listing in listings.items():
+            files = listing.images.files if isinstance(listing.images, FileImages) else ()
+            if any(file.box for file in files):
+                message = "Whole files are corrupted, and the boxes and labels are not copied."
+                reading.note("boxes", message, "Train on your own manifest, with --image-root.")
+                return {}
+            others = {key: one for key, one in listing.columns.items() if not is_reserved(key)}
+            for row, file in enumerate(files):
+                known[Path(file.path).resolve()] = {
+                    "label": listing.classes[listing.labels[row]],
+                    **({} if list(listings) == ["train"] else {"split": name}),
+                    **{key: str(cells[row]) for key, cells in others.items()},
+                }
+    return known

@@ -1,0 +1,80 @@
+"""A split's images as their camera made them, for estimating its noise."""
+
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from scotopic.data.decode import ImageFile, decode
+from scotopic.data.frames import fitted
+from scotopic.data.groups import severities
+from scotopic.data.images import FileImages
+from scotopic.data.pixels import Pixels, to_unit
+from scotopic.data.split import Split
+from scotopic.errors import InputError
+
+_ENOUGH_VALUES = 10_000_000  # As many as the estimate looks at.
+_FEWEST, _MOST = 8, 1024
+_LONGEST_SIDE = 2048  # Of a larger frame the centre is used, which bounds the memory.
+_PROBE_SIDE = 1024
+
+
+def sampled(split: Split) -> list[int]:
+    """Rows of the store, evenly spread over the least dark images."""
+    own = severities(split).numpy()
+    rows = split.rows[own == own.min()]
+    values = int(np.median(split.store.headers["shape"][rows].prod(1)))
+    count = min(len(rows), _MOST, max(_FEWEST, _ENOUGH_VALUES // values))
+    return [int(rows[turn * len(rows) // count]) for turn in range(count)]
+
+
+def own_frames(split: Split) -> list[Tensor]:
+    """Each [C, H, W] in 0..1 of the split's white, and not resized."""
+    shapes, images = split.store.headers["shape"], split.store.images
+    return [_unit(images.image(row, tuple(shapes[row].tolist())), split) for row in sampled(split)]
+
+
+def second_frames(split: Split, root: Path, others: Path) -> list[Tensor]:
+    """For each of `own_frames`, the file that lies under `others` as it does under `root`."""
+    images = split.store.images
+    if not isinstance(images, FileImages):
+        raise InputError("--pairs goes with image files. For arrays, call scotopic.estimate_noise.")
+    frames = []
+    for row in sampled(split):
+        file = images.files[row]
+        path = Path(file.path).absolute()
+        inside = path.is_relative_to(root.absolute())
+        second = others / (path.relative_to(root.absolute()) if inside else path.name)
+        if not second.is_file():
+            raise InputError(
+                f"{second} does not exist. --pairs needs a second exposure of each image, "
+                "under the same name."
+            )
+        pixels = decode(ImageFile(str(second), file.box), images.axes)
+        if pixels.shape != tuple(split.store.headers["shape"][row]):
+            raise InputError(f"{second} differs from {file} in size. Pairs match pixel for pixel.")
+        frames.append(_unit(pixels, split))
+    return frames
+
+
+def pixels_averaged(split: Split) -> float:
+    """How many of the camera's pixels one resized pixel is worth: how far their variance falls."""
+    typical = np.median(split.headers["shape"][:, 1:], axis=0).round().astype(int).tolist()
+    sides = zip(typical, split.shape[1:], strict=True)
+    return float(np.prod([_averaged_along(own, wanted) for own, wanted in sides]))
+
+
+def _averaged_along(own: int, wanted: int) -> float:
+    """The filter's weights are its answers to single bright pixels. Σw² scales a variance."""
+    places = np.linspace(0, own - 1, min(own, _PROBE_SIDE)).round().astype(int)
+    impulses = np.zeros((1, len(places), own), np.float32)
+    impulses[0, np.arange(len(places)), places] = 1
+    weights = fitted(impulses, (1, len(places), wanted))
+    return float(wanted / (np.square(weights).sum() * own / len(places)))
+
+
+def _unit(pixels: Pixels, split: Split) -> Tensor:
+    # Multiples of 8 keep JPEG's grid where the estimate looks for it.
+    top, left = (max(0, side - _LONGEST_SIDE) // 16 * 8 for side in pixels.shape[1:])
+    centre = pixels[:, top : top + _LONGEST_SIDE, left : left + _LONGEST_SIDE]
+    return to_unit(centre).div_(split.white).clamp_(0, 1)

@@ -1,0 +1,41 @@
+"""A contact sheet: pictures in a grid, with a title for each row and column."""
+
+import io
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+_SIDE, _GAP, _TEXT = 160, 4, 14
+
+
+def sheet_png(
+    rows: Sequence[tuple[str, Sequence[NDArray[np.float32]]]], heads: Sequence[str]
+) -> bytes:
+    """Each picture is [C, H, W] in 0..1. Other than three channels are shown as their mean."""
+    font = ImageFont.load_default(_TEXT)
+    left = math.ceil(max(font.getlength(title) for title, _ in rows)) + 4 * _GAP
+    top, step = _TEXT + 3 * _GAP, _SIDE + _GAP
+    sheet = Image.new("RGB", (left + step * len(heads), top + step * len(rows)), "white")
+    draw = ImageDraw.Draw(sheet)
+    for column, head in enumerate(heads):
+        draw.text((left + step * column + _SIDE / 2, top / 2), head, "black", font, "mm")
+    for row, (title, pictures) in enumerate(rows):
+        draw.text((2 * _GAP, top + step * row + _SIDE / 2), title, "black", font, "lm")
+        for column, picture in enumerate(pictures):
+            tile = _tile(picture)
+            x, y = ((_SIDE - side) // 2 for side in tile.size)
+            sheet.paste(tile, (left + step * column + x, top + step * row + y))
+    file = io.BytesIO()
+    sheet.save(file, "PNG")
+    return file.getvalue()
+
+
+def _tile(picture: NDArray[np.float32]) -> Image.Image:
+    """Pixels are skipped or repeated. Averaging them would smooth the noise away."""
+    values = picture.transpose(1, 2, 0) if len(picture) == 3 else picture.mean(0)
+    image = Image.fromarray((values * 255).round().astype(np.uint8))
+    width, height = (max(1, side * _SIDE // max(image.size)) for side in image.size)
+    return image.resize((width, height), Image.Resampling.NEAREST)
