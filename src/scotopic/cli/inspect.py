@@ -32,7 +32,8 @@ def run(arguments: Sequence[str]) -> None:
         print(json.dumps(found, indent=2))
         return
     total = sum(found["splits"].values())
-    print(f"{total:,} images in {len(found['classes']):,} classes, read as {found['layout']}.")
+    classes = f" in {len(found['classes']):,} classes" * (len(found["classes"]) > 1)
+    print(f"{total:,} image{'s' * (total > 1)}{classes}, read as {found['layout']}.")
     print_counts("class", found["counts"], found["classes"])
     if groups := found["groups"]:
         print_counts("group", groups, list({name: 0 for one in groups.values() for name in one}))

@@ -46,10 +46,10 @@ def print_scores(arms: Sequence[Results], conclusion: str, folder: Path) -> None
 
 
 def _print_corruptions(corruptions: Results) -> None:
-    table = _table("accuracy at severity", [*"12345", "mean error", ""])
+    table = _table("at severity", [*"12345", "error"])
     for name, row in corruptions["each"].items():
         cells = (percent(row["accuracy"][n]) if n in row["accuracy"] else "" for n in "12345")
-        table.add_row(name, *cells, percent(row["error"]), "" if row["seen"] else "unseen")
+        table.add_row(name + " (unseen)" * (not row["seen"]), *cells, percent(row["error"]))
     _print(table)
     print(mean_errors(corruptions))
 

@@ -71,7 +71,7 @@ def group_weights(history: History, data: Mapping[str, Any]) -> Markup:
         for index, name in enumerate(groups)
     }
     _by_group(figure, axes, range(len(history) + 1), curves, notable=lambda curve: curve[-1])
-    axes.set(ylabel="group weight", ylim=(0, None))
+    axes.set(ylabel="group weight", ylim=(0, 1.1 * max(map(max, curves.values()))))
     _over_epochs(axes)
     return as_svg(figure, "The weight of each group by epoch")
 

@@ -17,17 +17,18 @@ def sheet_png(
     """Each picture is [C, H, W] in 0..1. Other than three channels are shown as their mean."""
     font = ImageFont.load_default(_TEXT)
     left = math.ceil(max(font.getlength(title) for title, _ in rows)) + 4 * _GAP
-    top, step = _TEXT + 3 * _GAP, _SIDE + _GAP
-    sheet = Image.new("RGB", (left + step * len(heads), top + step * len(rows)), "white")
+    tiles = [list(map(_tile, pictures)) for _, pictures in rows]
+    height = max(2 * _TEXT, *(row[0].height for row in tiles))
+    top, step, down = _TEXT + 3 * _GAP, _SIDE + _GAP, height + _GAP
+    sheet = Image.new("RGB", (left + step * len(heads), top + down * len(rows)), "white")
     draw = ImageDraw.Draw(sheet)
     for column, head in enumerate(heads):
         draw.text((left + step * column + _SIDE / 2, top / 2), head, "black", font, "mm")
-    for row, (title, pictures) in enumerate(rows):
-        draw.text((2 * _GAP, top + step * row + _SIDE / 2), title, "black", font, "lm")
-        for column, picture in enumerate(pictures):
-            tile = _tile(picture)
-            x, y = ((_SIDE - side) // 2 for side in tile.size)
-            sheet.paste(tile, (left + step * column + x, top + step * row + y))
+    for row, (title, _) in enumerate(rows):
+        draw.text((2 * _GAP, top + down * row + height / 2), title, "black", font, "lm")
+        for column, tile in enumerate(tiles[row]):
+            x, y = (_SIDE - tile.width) // 2, (height - tile.height) // 2
+            sheet.paste(tile, (left + step * column + x, top + down * row + y))
     file = io.BytesIO()
     sheet.save(file, "PNG")
     return file.getvalue()

@@ -86,6 +86,8 @@ def labels(table: Table, index: int) -> list[str]:
         raise table.error(empty, f"{table.names[index]} is empty. Fill it in, or delete the row.")
     if odd := [row for row, cell in enumerate(cells) if re.search(r"[\r\n]|^\[.*,.*\]$", cell)]:
         raise table.error(odd, f"the label {cells[odd[0]][:40]!r} is several. Give each image one.")
+    if odd := [row for row, cell in enumerate(cells) if re.search(r"[\0-\x1f\x7f]", cell)]:
+        raise table.error(odd, f"the label {cells[odd[0]]!r} has a control character. Remove it.")
     check_spelling(table, cells)
     return cells
 
