@@ -1,4 +1,4 @@
-"""The two errors that scotopic raises on purpose, and the phrases that their messages share."""
+"""The errors that scotopic raises on purpose, and the phrases that their messages share."""
 
 import difflib
 from collections.abc import Iterable
@@ -10,6 +10,10 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training began and could not go on."""
+
+
+class DivergenceError(TrainingError):
+    """The loss, the gradient or the model became infinite or NaN."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

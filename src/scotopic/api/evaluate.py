@@ -109,10 +109,15 @@ def evaluate(
 
 def _noise_of(training: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """The run's options of noise, where the `given` ones leave room for them."""
-    kept = [name for name in (*NOISE_OPTIONS, "seed") if name not in idle_under(given)]
+    kept = [name for name in NOISE_OPTIONS if name not in idle_under(given)]
     if "stops" in given and not training.get("gain"):  # They need one, so it is estimated.
         kept = [name for name in kept if name != "gain"]
-    return {name: training[name] for name in kept if training.get(name) is not None}
+    return {name: training[name] for name in kept if name in training} | {"seed": _seed(training)}
+
+
+def _seed(training: Mapping[str, Any]) -> int:
+    """That of the run's splits and held-out noise."""
+    return int(training.get("data_seed", training["seed"]))
 
 
 def _source(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, Any]) -> Source:
@@ -144,7 +149,7 @@ def _test_images(source: Source, saved: Saved) -> Split:
     if prints == {name: value for name, value in trained_on.items() if name != "columns"}:
         say("This is the run's own data, so only the images that it held out are scored.")
         by = saved.reading.get("split_by")
-        return with_missing_splits(found, saved.training["seed"], by)["test"]
+        return with_missing_splits(found, _seed(saved.training), by)["test"]
     if "val" in found:
         say("The data has no test split, so its validation split is scored.")
         return found["val"]

@@ -23,6 +23,8 @@ from scotopic.data.training_set import group_names
 from scotopic.errors import InputError, some
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.selection import selection_notes
+from scotopic.methods.staged import Staged
+from scotopic.methods.table import method_class
 from scotopic.models import default_model
 from scotopic.options.data import NONE, data_options
 from scotopic.options.train import TrainOptions
@@ -59,7 +61,7 @@ def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared
     check_shape(options.flat(), shape)
     found = source.read(shape)
     resized = note_resizing(found, reading)
-    splits = complete(found, options.seed, reading)
+    splits = complete(found, options.benchmark_seed, reading)
     options = replace(options, white_level=options.white_level or splits.white_level)
     options = replace(options, **sensor_of(splits.train, options.flat(), reading))
     suite = suite_for(options.flat(), shape)
@@ -67,7 +69,13 @@ def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared
     if suite and options.degrade:
         note_own_darkness(splits.train, suite, reading)
     val, test = (
-        Exam(split, suite, options.seed, name, groups.scoring_columns(split, options.groups))
+        Exam(
+            split,
+            suite,
+            options.benchmark_seed,
+            name,
+            groups.scoring_columns(split, options.groups),
+        )
         for name, split in (("val", splits.val), ("test", splits.test))
     )
     description = _description(data, splits, options)
@@ -121,13 +129,18 @@ def _description(data: Data, splits: Splits, options: TrainOptions) -> dict[str,
         "classes": splits.train.classes,
         "class_counts": splits.train.counts(),
         "splits": {name: len(getattr(splits, name)) for name in ("train", "val", "test")},
-        "training_groups": group_names(splits.train, options),
+        "training_groups": _training_groups(splits.train, options),
     }
     if options.groups:
         grouping = groups.grouping(splits.train, options.groups)
         groups.check_not_too_many(grouping, options.groups)
         description["groups"] = grouping.counts()
     return description
+
+
+def _training_groups(train: Split, options: TrainOptions) -> tuple[str, ...]:
+    """Those that the method's weights are of. A staged method has only its own."""
+    return () if issubclass(method_class(options.method), Staged) else group_names(train, options)
 
 
 def _note_strangers(trained: Mapping[str, int], exams: tuple[Exam, Exam], reading: Reading) -> None:

@@ -1,17 +1,28 @@
 """From the options that a user gave to all the options of a run."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from pathlib import Path
 from typing import Any
 
 from scotopic.api.suites import CORRUPTION_NAMES, check_noise, idle_under
-from scotopic.errors import InputError, suggest
-from scotopic.methods.table import METHOD_OPTIONS, METHODS, defaults_of, takers_of
+from scotopic.errors import InputError
+from scotopic.methods.table import (
+    AUTO,
+    METHOD_OPTIONS,
+    METHODS,
+    defaults_of,
+    method_class,
+    needs_the_datas_groups,
+    options_of,
+    takers_of,
+)
 from scotopic.models import backbones, factory_for
-from scotopic.models.factories import names_code
-from scotopic.options.checks import flag
+from scotopic.models.factories import check_allowed, names_code
+from scotopic.options.checks import all_checked, flag
 from scotopic.options.data import NONE
 from scotopic.options.train import COMMON_OPTIONS, TrainOptions
+from scotopic.runs.config import read_options
 from scotopic.training.device import choose_device
 
 log = logging.getLogger(__name__)
@@ -32,15 +43,44 @@ _SGD_OVER_ADAMW = 20
 _NEED_WEIGHTS = ("weights", "freeze")
 
 
+def options_for(*methods: object) -> dict[str, Any]:
+    """`TRAIN_OPTIONS`, and those of the user's classes among `methods`, which are imported."""
+    known = dict(TRAIN_OPTIONS)
+    for name in methods:
+        if isinstance(name, str) and names_code(name):
+            known |= options_of(method_class(name))
+    return known
+
+
+class Everything:
+    """As the names of code that may be imported: --allow-code."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+
+def options_in(config: Path, trusted: Container[object]) -> dict[str, Any]:
+    """A config file's options, checked. A method of the user's must be among the `trusted`."""
+    options = read_options(config)
+    check_allowed(options.get("method"), config, allowed=options.get("method") in trusted)
+    try:
+        return all_checked(options, options_for(options.get("method")))
+    except InputError as error:
+        raise InputError(f"In {config}: {error}") from None
+
+
+def own_options(method: str) -> dict[str, Any]:
+    """A method's options and their defaults. `auto` has none, so that it may change."""
+    return {} if method == AUTO else defaults_of(method_class(method))
+
+
 def check(given: Mapping[str, Any]) -> None:
     """Refuse what is wrong whatever the data, so that nobody waits for it to be read."""
     check_noise(given)
     values = {"method": "auto", **given}
-    if values["method"] not in NAMES["method"]:
-        advice = suggest(values["method"], NAMES["method"])
-        raise InputError(f"--method cannot be {values['method']!r}. {advice}")
-    for option in METHOD_OPTIONS:
-        if option in values and values["method"] not in takers_of(option):
+    own = own_options(values["method"])
+    for option in values:
+        if option not in COMMON_OPTIONS and option not in own:
             raise InputError(
                 f"{flag(option)} does not apply to --method {values['method']}. "
                 f"Drop it, or choose a method that takes it: {', '.join(takers_of(option))}."
@@ -72,8 +112,8 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
     if values["method"] == "auto":
         values = {**_AUTO, "degrade": corrupted, **values}
         values["method"] = "sharpdro" if dark or _has_groups(values) else "sharpdro-agnostic"
-    method = METHODS[values["method"]]
-    if method.needs_groups and not dark and not _has_groups(values):
+    method = method_class(values["method"])
+    if needs_the_datas_groups(method) and not dark and not _has_groups(values):
         if "degrade" in values or not corrupted:
             raise InputError(
                 f"--method {values['method']} needs groups, and these options leave it none. Use "
@@ -91,7 +131,8 @@ def overridden(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
     """A config file's options under `flags`, less those that the flags leave nothing to act on."""
     idle = idle_under(flags)
     if "method" in flags:
-        idle += [option for option in METHOD_OPTIONS if flags["method"] not in takers_of(option)]
+        taken = (*COMMON_OPTIONS, *own_options(flags["method"]))
+        idle += [option for option in config if option not in taken]
     if flags.get("optimizer") == "adamw":
         idle.append("momentum")
     if "model" in flags and not _takes_weights(flags["model"]):

@@ -1,16 +1,16 @@
 """What a resumed run must share with the run that it continues."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from scotopic.api.recipes import TRAIN_OPTIONS
+from scotopic.api.recipes import options_in
 from scotopic.errors import InputError, some
-from scotopic.options.checks import all_checked, flag
+from scotopic.options.checks import flag
 from scotopic.options.train import FREE_ON_RESUME
 from scotopic.runs.checkpoint import read_checkpoint
-from scotopic.runs.config import Record, read_options, read_record
+from scotopic.runs.config import Record, read_record
 from scotopic.runs.folder import CHECKPOINT, CONFIG, MODEL, RESULTS
 
 
@@ -50,7 +50,7 @@ class Earlier:
             )
 
 
-def earlier_run(folder: Path) -> Earlier:
+def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
     config = folder / CONFIG
     if not config.is_file():
         raise InputError(
@@ -58,7 +58,7 @@ def earlier_run(folder: Path) -> Earlier:
             "Choose another --out."
         )
     record = read_record(config)
-    options = all_checked(read_options(config), TRAIN_OPTIONS)
+    options = options_in(config, trusted)
     checkpoint = read_checkpoint(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
     if checkpoint:
         saved = checkpoint["options"]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scotopic.api.preparation import Prepared, prepare
-from scotopic.api.recipes import TRAIN_OPTIONS, check, overridden
+from scotopic.api.recipes import Everything, check, options_for, options_in, overridden
 from scotopic.api.results import write_results
 from scotopic.api.resume import earlier_run
 from scotopic.data.layouts import Data, check_apart, source_of
@@ -17,7 +17,7 @@ from scotopic.models.factories import check_allowed
 from scotopic.options.checks import all_checked
 from scotopic.options.noise import with_sensor_spelt_out
 from scotopic.reports.words import training_plan
-from scotopic.runs.config import Record, read_options, write_config
+from scotopic.runs.config import Record, write_config
 from scotopic.runs.folder import CONFIG, RUN_FILES, Run
 from scotopic.runs.output import Output
 from scotopic.training.loop import Trainer
@@ -47,7 +47,7 @@ def train(
         config: A TOML file of options, such as a run's `config.toml`. Keywords override it.
         resume: Continue the run in `out` with its own options, or begin if there is none.
         overwrite: Replace the run in `out`. Other files there are left alone.
-        allow_code: Let a config file name a model of the form `package.module:factory`.
+        allow_code: Let a config file name a model or a method of the form `package.module:name`.
         progress: Show a bar and a line for each epoch on standard error.
         **options: Those of `scotopic train --help`, with underscores: `batch_size=64`. Beside
             (images, labels), `group` may be an array with each image's group.
@@ -61,11 +61,14 @@ def train(
         raise InputError("--resume and --overwrite contradict each other. Choose one.")
     if hasattr(options.get("group"), "shape"):
         data, options["group"] = _with_groups(data, options["group"]), "group"
-    flags = all_checked(with_sensor_spelt_out(options), TRAIN_OPTIONS)
-    given = overridden(_options_in(config), flags)
+    trusted = Everything() if allow_code else [options.get("method")]
+    stored = {} if config is None else options_in(Path(config).expanduser(), trusted)
+    known = options_for(options.get("method") or stored.get("method"))
+    flags = all_checked(with_sensor_spelt_out(options), known)
+    given = overridden(stored, flags)
     check_apart(data, out)
     with Output(out, reuse=resume or overwrite, remedy=_remedy(Path(out).expanduser())) as output:
-        earlier = earlier_run(output.path) if resume and output.found else None
+        earlier = earlier_run(output.path, trusted) if resume and output.found else None
         wanted = earlier.continued_with(given) if earlier else given
         source = output.path / CONFIG if earlier else config
         check_allowed(wanted.get("model", ""), source, allowed=allow_code or "model" in flags)
@@ -108,16 +111,6 @@ def _remedy(out: Path) -> str:
     return "Choose another --out, or add --overwrite to write there, over files of the same name."
 
 
-def _options_in(config: str | os.PathLike[str] | None) -> dict[str, Any]:
-    if config is None:
-        return {}
-    options = read_options(Path(config).expanduser())
-    try:
-        return all_checked(options, TRAIN_OPTIONS)
-    except InputError as error:
-        raise InputError(f"In {os.fspath(config)}: {error}") from None
-
-
 def _run(
     folder: Path, trainer: Trainer, prepared: Prepared, record: Record, progress: Progress
 ) -> None:
@@ -134,9 +127,11 @@ def _run(
         progress.say(f"Resuming after epoch {len(trainer.history)}.")
     trainer.fit(folder, progress)
     epoch = selected_epoch(trainer.history, options)
-    outcome = {
-        "train_seconds": sum(entry["train_seconds"] for entry in trainer.history),
+    outcome: dict[str, Any] = {
+        "train_seconds": sum(one["train_seconds"] for one in trainer.first + trainer.history),
         "selected_epoch": epoch,
         "val": trainer.history[epoch - 1]["val"],
     }
+    if trainer.inferred:
+        outcome["first_stage"] = {"epochs": len(trainer.first), "finding": trainer.inferred.finding}
     write_results(folder, trainer.selected_model(), prepared.test, facts | outcome)

@@ -1,5 +1,6 @@
 """Turn the options' one definition into flags."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import make_dataclass
 from typing import Annotated, Any
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 import tyro
 from tyro.conf import DisallowNone, FlagCreatePairsOff, Positional, arg
 
-from scotopic.api.recipes import NAMES, TRAIN_OPTIONS
+from scotopic.api.recipes import NAMES, TRAIN_OPTIONS, options_for
 from scotopic.cli import COMMANDS
 from scotopic.methods.table import METHOD_OPTIONS, METHODS, defaults_of, takers_of
 from scotopic.options.checks import bare_type, choices_of
@@ -60,16 +61,35 @@ def switch(text: str) -> Field:
     return Annotated[FlagCreatePairsOff[bool], arg(help=text, help_behavior_hint="")], False
 
 
-ALLOW_CODE = switch("Import a package.module:factory model that a run or a config file names.")
+ALLOW_CODE = switch(
+    "Import the package.module:name model or method that a run or a config file names."
+)
+
+
+def own_methods_options(arguments: Sequence[str]) -> dict[str, Field]:
+    """The flags of the `package.module:Class` methods that `arguments` name."""
+    names, naming = [], False
+    for word in (part for argument in arguments for part in argument.split("=", 1)):
+        naming = word in ("--method", "--methods") or (naming and not word.startswith("-"))
+        names += [word] * (naming and bool(re.fullmatch(r"[\w.]+:[\w.]+", word)))
+    return {
+        name: optional(bare_type(annotation), None, _description(annotation))
+        for name, annotation in options_for(*names).items()
+        if annotation is not TRAIN_OPTIONS.get(name)
+    }
+
+
+def _description(annotation: Any) -> str:
+    return getattr(annotation.__metadata__[-1], "description", None) or ""
 
 
 def option(name: str, text: str | None = None) -> Field:
     """The flag of one of `train`'s options. The library checks its value, as it does Python's."""
     annotation = TRAIN_OPTIONS[name]
-    text = text or annotation.__metadata__[-1].description
+    text = text or _description(annotation)
     if name in METHOD_OPTIONS:
-        takers = takers_of(name)
-        text += f" For {', '.join(takers)}. Default: {defaults_of(METHODS[takers[0]])[name]}."
+        defaults = (f"{defaults_of(METHODS[one])[name]} for {one}" for one in takers_of(name))
+        text += f" Default: {', '.join(defaults)}."
     if name in SENSOR_FLAGS:
         text = f"For sensor. {text}"
     if name == "corruption":

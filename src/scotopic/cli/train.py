@@ -10,6 +10,7 @@ from scotopic.cli.parsing import (
     DATA_HELP,
     option,
     optional,
+    own_methods_options,
     parse,
     positional,
     required,
@@ -30,5 +31,5 @@ FIELDS = {
 
 
 def run(arguments: Sequence[str]) -> None:
-    finished = train(**parse("train", FIELDS, arguments))
+    finished = train(**parse("train", FIELDS | own_methods_options(arguments), arguments))
     print_scores([finished.results], answer(finished.results), finished.folder)

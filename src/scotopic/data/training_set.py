@@ -30,7 +30,7 @@ class TrainingSet:
         self.steps_per_epoch = math.ceil(len(split) / options.batch_size)
         self._mixed: Tensor | None = None
         if options.mix == "poisson":
-            self.severities = poisson_severities(split.labels, options.seed)
+            self.severities = poisson_severities(split.labels, options.benchmark_seed)
             # As float32: thinning needs the photon counts back, and 8 bits cannot hold 500.
             if len(split) * math.prod(split.shape) <= FITS_IN_MEMORY:
                 mixed = torch.empty(len(split), *split.shape)
@@ -45,32 +45,54 @@ class TrainingSet:
         images = self.split.images(ids)
         if self._suite is None or self._options.mix != "poisson":
             return images
-        streams = Streams.of(ids, self._options.seed, "freeze")
+        streams = Streams.of(ids, self._options.benchmark_seed, "freeze")
         return self._suite(images, self._kinds[ids], self.severities[ids], streams)
 
-    def batches(self, epoch: int) -> Iterator[Batch]:
-        """Each image once. The groups are the user's, or else the corruptions and severities.
+    def group_sizes(self) -> list[int]:
+        """How many images each group has in the first epoch."""
+        return self._fates(1)[2].bincount(minlength=len(self.group_names)).tolist()
 
-        Batch sizes differ by one at most: a last batch of a few images would take a full step on
-        a noisy gradient, and upset BatchNorm's statistics just before validation.
+    def batches(self, epoch: int, *, balanced: bool = False) -> Iterator[Batch]:
+        """Each image once; or if `balanced`, as many draws, from each group in turn.
+
+        The groups are the user's, or else the corruptions and severities. Batch sizes differ by
+        one at most: a last batch of a few images would take a full step on a noisy gradient, and
+        upset BatchNorm's statistics just before validation.
         """
-        streams = Streams.of(torch.arange(len(self.split)), self._options.seed, "train", epoch)
-        own = reached = self.severities
-        kinds, suite = self._kinds, self._suite if self._options.degrade else None
-        if suite:
-            wanted = (streams.fork("severity").uniform() * SEVERITIES).long()
-            kinds = kinds.where(own > 0, suite.draw(streams.fork("corruption")))
-            reached = suite.reachable(kinds, own, wanted)
+        streams, (kinds, reached, groups) = self._streams(epoch), self._fates(epoch)
+        order = draws = streams.shuffled()
+        if balanced:  # An image that is drawn again gets new noise, and a new flip.
+            order, draws = _in_turn(order, groups), torch.arange(len(order))
         flipped = (streams.fork("flip").uniform() < 0.5) & self._options.flip
-        noise = streams.fork("noise")
-        groups = self._groups.ids if self._groups else Suite.group_of(kinds, reached)
-        for ids in streams.shuffled().tensor_split(self.steps_per_epoch):
+        noise, steps = streams.fork("noise"), self.steps_per_epoch
+        for ids, keys in zip(order.tensor_split(steps), draws.tensor_split(steps), strict=True):
             images = self.images(ids)
-            if suite:
-                images = suite(images, kinds[ids], reached[ids], noise[ids], own[ids])
-            rows = flipped[ids].nonzero()[:, 0]
+            if self._suite and self._options.degrade:
+                own = self.severities[ids]
+                images = self._suite(images, kinds[ids], reached[ids], noise[keys], own)
+            rows = flipped[keys].nonzero()[:, 0]
             images.index_copy_(0, rows, images.index_select(0, rows).flip(3))
             yield Batch((images,), self.split.labels[ids], groups[ids], ids=ids)
+
+    def _streams(self, epoch: int) -> Streams:
+        return Streams.of(torch.arange(len(self.split)), self._options.seed, "train", epoch)
+
+    def _fates(self, epoch: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Each image's kind of corruption, severity and group in `epoch`, each [N]."""
+        kinds, reached = self._kinds, self.severities
+        if self._suite and self._options.degrade:
+            streams = self._streams(epoch)
+            wanted = (streams.fork("severity").uniform() * SEVERITIES).long()
+            kinds = kinds.where(reached > 0, self._suite.draw(streams.fork("corruption")))
+            reached = self._suite.reachable(kinds, reached, wanted)
+        return kinds, reached, self._groups.ids if self._groups else Suite.group_of(kinds, reached)
+
+
+def _in_turn(order: Tensor, groups: Tensor) -> Tensor:
+    """As many ids as `order` has, from each group in turn. A group that runs out starts again."""
+    members = [order[groups[order] == group] for group in groups.unique()]
+    rounds = torch.arange(math.ceil(len(order) / len(members)))
+    return torch.stack([ids[rounds % len(ids)] for ids in members], 1).flatten()[: len(order)]
 
 
 def group_names(split: Split, options: TrainOptions) -> tuple[str, ...]:
@@ -84,7 +106,8 @@ def group_names(split: Split, options: TrainOptions) -> tuple[str, ...]:
 def _own_kinds(split: Split, suite: Suite | None, options: TrainOptions) -> Tensor:
     """Which of the suite each image's own severity is of, [N]. Unless the data says, the first."""
     if suite and options.mix == "poisson":
-        return suite.draw(Streams.of(torch.arange(len(split)), options.seed, "mix", "corruption"))
+        ids = torch.arange(len(split))
+        return suite.draw(Streams.of(ids, options.benchmark_seed, "mix", "corruption"))
     names = find_column(split.columns, CORRUPTION)
     if suite is None or names is None:
         return torch.zeros_like(split.labels)

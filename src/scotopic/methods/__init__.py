@@ -1,9 +1,33 @@
-"""The training methods, for `scotopic.Step`. Each file holds one method's mathematics."""
+"""The training methods, for `scotopic.Step`. Each file holds one method's mathematics.
 
+`Method`, `Passes`, `Gradient` and `group_means` are for writing one of your own.
+"""
+
+from scotopic.methods.asam import ASAM
+from scotopic.methods.base import Method, Passes
 from scotopic.methods.erm import ERM
+from scotopic.methods.gradient import Gradient
 from scotopic.methods.groupdro import GroupDRO
+from scotopic.methods.groups import group_means
+from scotopic.methods.irm import IRM
+from scotopic.methods.mm_rex import MMREx
+from scotopic.methods.rex import REx
 from scotopic.methods.sam import SAM
 from scotopic.methods.sharpdro import SharpDRO
 from scotopic.methods.sharpdro_agnostic import SharpDROAgnostic
 
-__all__ = ["ERM", "SAM", "GroupDRO", "SharpDRO", "SharpDROAgnostic"]
+__all__ = [
+    "ASAM",
+    "ERM",
+    "IRM",
+    "SAM",
+    "Gradient",
+    "GroupDRO",
+    "MMREx",
+    "Method",
+    "Passes",
+    "REx",
+    "SharpDRO",
+    "SharpDROAgnostic",
+    "group_means",
+]

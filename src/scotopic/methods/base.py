@@ -8,7 +8,7 @@ or the number of ranks.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Protocol
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -18,6 +18,9 @@ from scotopic.methods.gradient import Gradient
 
 # Per-example values, each [N, ...]: "loss", and whatever the method's `measure` adds.
 Values = Mapping[str, Tensor]
+
+# For some of a method's options: (low, high), to draw on a logarithmic scale, or a list of values.
+Search = Mapping[str, tuple[float, float] | list[Any]]
 
 Radius = Annotated[float, Field(ge=0, description="The radius ρ of the parameters' perturbation.")]
 
@@ -36,6 +39,10 @@ class Passes(Protocol):
     @property
     def groups(self) -> Tensor:
         """int64 [N]. All zero unless the method `needs_groups`."""
+
+    @property
+    def parameters(self) -> Gradient:
+        """θ, detached. Do not change it."""
 
     def mean_loss(self, shift: Gradient | None = None) -> Pass:
         """The gradient of the mean of ℓᵢ."""
@@ -62,11 +69,14 @@ class Method(nn.Module, ABC):
     Its state is its `state_dict`, which the step saves and rolls back.
     State that is no buffer or submodule, such as an optimizer, goes in `get_extra_state`.
 
-    The constructor's parameters that have defaults are the method's own options. Their
-    annotations give the command line its flags, checks and help.
+    The trainer fills in the constructor's `groups` (their number), `sizes` (their training
+    images) and `steps` (of the whole run). Its other parameters are the method's own options, and
+    need defaults. Their annotations give the command line its flags, checks and help.
     """
 
-    needs_groups: ClassVar[bool] = False  # If so, the constructor takes their number, `groups`.
+    needs_groups: ClassVar[bool] = False  # If so, `groups` is their number.
+    balanced: ClassVar[bool] = False  # Whether the trainer draws the groups equally often.
+    search: ClassVar[Search] = {}  # What `scotopic compare --search` tries.
     groups: int = 1
 
     @abstractmethod

@@ -16,7 +16,10 @@ class Gradient:
     def __add__(self, other: "Gradient") -> "Gradient":
         return Gradient(torch._foreach_add(list(self.tensors), list(other.tensors)))
 
-    def __mul__(self, factor: Tensor) -> "Gradient":
+    def __mul__(self, factor: "Tensor | float | Gradient") -> "Gradient":
+        """By a number, or elementwise by another."""
+        if isinstance(factor, Gradient):
+            return Gradient(torch._foreach_mul(list(self.tensors), list(factor.tensors)))
         return Gradient(torch._foreach_mul(list(self.tensors), factor))
 
     def norm(self) -> Tensor:

@@ -1,21 +1,51 @@
 """Group distributionally robust optimization (Sagawa et al., 2020)."""
 
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
+
+import torch
+from pydantic import Field
 from torch import Tensor
 
-from scotopic.methods.base import Passes
+from scotopic.errors import InputError
+from scotopic.methods.base import Passes, Search
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.groups import GroupAdversary, Rate, group_means
+from scotopic.options.checks import checked
+
+Adjustment = Annotated[
+    float, Field(ge=0, description="C: the weights see a group of n images as C/√n worse.")
+]
 
 
 class GroupDRO(GroupAdversary):
-    """Move the group weights ω towards the groups with high loss, then descend Σ ω_s·L_s."""
+    """ω_s ← ω_s·exp(η·(L_s + C/√n_s)), normalised; then descend Σ ω_s·L_s.
 
-    def __init__(self, groups: int, eta: Rate = 0.01) -> None:
+    The adjustment C allows for small groups overfitting more, and needs their `sizes` n_s.
+    """
+
+    search: ClassVar[Search] = {"eta": (0.001, 0.1), "adjustment": [0.0, 1.0, 2.0, 3.0]}
+
+    margins: Tensor
+
+    def __init__(
+        self,
+        groups: int,
+        eta: Rate = 0.01,
+        adjustment: Adjustment = 0.0,
+        sizes: Sequence[int] | Tensor | None = None,
+    ) -> None:
         super().__init__(groups, eta)
+        adjustment = checked("adjustment", Adjustment, adjustment)
+        counts = torch.zeros(groups) if sizes is None else torch.as_tensor(sizes)
+        if counts.shape != (groups,) or (adjustment and not counts.sum() > 0):
+            raise InputError(f"sizes must count the training images of each of {groups} groups.")
+        margins = torch.where(counts > 0, adjustment / counts.sqrt(), 0)
+        self.register_buffer("margins", margins, persistent=False)
 
     def risk(self, losses: Tensor, groups: Tensor) -> Tensor:
         group_losses = group_means(losses, groups, self.groups)
-        self.ascend(group_losses)
+        self.ascend(group_losses + self.margins)
         return (self.weights * group_losses).sum()
 
     def gradient(self, passes: Passes) -> Gradient:

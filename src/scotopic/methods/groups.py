@@ -23,15 +23,26 @@ def group_means(values: Tensor, groups: Tensor, count: int) -> Tensor:
     return (shares(groups, count, values) * values).sum(1)
 
 
-class GroupAdversary(Method):
+def present_means(values: Tensor, groups: Tensor, count: int) -> Tensor:
+    """The means of only those groups that the batch has."""
+    return group_means(values, groups, count)[groups.bincount(minlength=count) > 0]
+
+
+class Grouped(Method):
+    needs_groups = True
+
+    def __init__(self, groups: int) -> None:
+        super().__init__()
+        self.groups = checked("groups", Annotated[int, Field(ge=1)], groups)
+
+
+class GroupAdversary(Grouped):
     """A method that keeps a weight ω_s for each group, and raises it with the group's loss."""
 
-    needs_groups = True
     log_weights: Tensor
 
     def __init__(self, groups: int, eta: float) -> None:
-        super().__init__()
-        self.groups = checked("groups", Annotated[int, Field(ge=1)], groups)
+        super().__init__(groups)
         self.eta = checked("eta", Rate, eta)
         # Logarithms, because a product of exponentials underflows and never recovers.
         self.register_buffer("log_weights", torch.zeros(self.groups))

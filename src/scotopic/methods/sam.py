@@ -1,12 +1,16 @@
 """Sharpness-aware minimization (Foret et al., 2021)."""
 
-from scotopic.methods.base import Method, Passes, Radius
+from typing import ClassVar
+
+from scotopic.methods.base import Method, Passes, Radius, Search
 from scotopic.methods.gradient import Gradient
 from scotopic.options.checks import checked
 
 
 class SAM(Method):
     """Descend the mean loss as it is at θ + ε, where ε = ρ·g/‖g‖ is the way up from θ."""
+
+    search: ClassVar[Search] = {"rho": (0.01, 0.2)}
 
     def __init__(self, rho: Radius = 0.05) -> None:
         super().__init__()

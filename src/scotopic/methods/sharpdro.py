@@ -1,6 +1,8 @@
 """SharpDRO with known groups (Huang et al., supplement, section B.1)."""
 
-from scotopic.methods.base import Passes, Radius
+from typing import ClassVar
+
+from scotopic.methods.base import Passes, Radius, Search
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.groups import GroupAdversary, Rate, group_means, shares
 from scotopic.options.checks import checked
@@ -15,6 +17,8 @@ class SharpDRO(GroupAdversary):
 
     The gradient is the sum of two, so a step is about twice ERM's at the same learning rate.
     """
+
+    search: ClassVar[Search] = {"rho": (0.01, 0.2), "eta": (0.001, 0.1)}
 
     def __init__(self, groups: int, rho: Radius = 0.05, eta: Rate = 0.01) -> None:
         super().__init__(groups, eta)

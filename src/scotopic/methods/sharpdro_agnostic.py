@@ -1,13 +1,14 @@
 """SharpDRO without groups (Huang et al., supplement, section B.1)."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from scotopic.data.batch import Batch
 from scotopic.errors import InputError
-from scotopic.methods.base import Method, Passes, Radius, Values
+from scotopic.methods.base import Method, Passes, Radius, Search, Values
 from scotopic.methods.gradient import Gradient
 from scotopic.options.checks import checked
 
@@ -21,6 +22,8 @@ class SharpDROAgnostic(Method):
 
     is the objective, with constant weights ωᵢ made from the scores.
     """
+
+    search: ClassVar[Search] = {"rho": (0.01, 0.2)}
 
     def __init__(self, rho: Radius = 0.05) -> None:
         super().__init__()

@@ -20,28 +20,35 @@ def names_code(name: str) -> bool:
     return ":" in name and not is_backbone(name)
 
 
-def check_allowed(name: str, source: object, *, allowed: bool) -> None:
+def check_allowed(name: object, source: object, *, allowed: bool) -> None:
     """A file may come from anyone, so a name in it imports nothing unless the user says so."""
-    if names_code(name) and not allowed:
+    if isinstance(name, str) and names_code(name) and not allowed:
         raise InputError(
-            f"{source} names the model {name!r}, and building it would run that Python code. "
+            f"{source} names {name!r}, and using it would run that Python code. "
             "If you trust it, add --allow-code (allow_code=True in Python)."
         )
 
 
-def imported_factory(name: str) -> Callable[[Sequence[int], int], nn.Module]:
+def imported(name: str, option: str) -> Any:
+    """The function or the class `package.module:name`."""
     here = str(Path.cwd())
     sys.path.append(here)  # An installed command does not look there, as `python` would.
     try:
-        make = resolve_name(name)
-        parameters = inspect.signature(make).parameters
+        found = resolve_name(name)
+        inspect.signature(found)
     except Exception as error:  # The module's own code may raise anything.
         raise InputError(
-            f"Cannot import --model {name} ({type(error).__name__}: {error}). Name a function in "
+            f"Cannot import {option} {name} ({type(error).__name__}: {error}). Name something in "
             "a module that is installed, or that lies in the current folder."
         ) from None
     finally:
         del sys.path[max(index for index, one in enumerate(sys.path) if one == here)]
+    return found
+
+
+def imported_factory(name: str) -> Callable[[Sequence[int], int], nn.Module]:
+    make = imported(name, "--model")
+    parameters = inspect.signature(make).parameters
     first = next(iter(parameters.values()), None)
     by_place = first and first.kind <= first.POSITIONAL_OR_KEYWORD and first.name != "in_chans"
     keywords = any(one.kind == one.VAR_KEYWORD for one in parameters.values())

@@ -23,7 +23,7 @@ class TrainOptions(NoiseOptions, DataOptions):
     """Every option of a run, with its defaults resolved. None means that it does not apply."""
 
     method: Annotated[
-        str, Field(description="How to train. Default: auto, the recipe that we recommend.")
+        str, Field(description="How to train: ours, or package.module:Class. Default: auto.")
     ]
     model: Annotated[
         str,
@@ -103,6 +103,14 @@ class TrainOptions(NoiseOptions, DataOptions):
         int,
         Field(ge=0, lt=2**63, description="Fixes splits, noise, order and weights. Default: 0."),
     ] = 0
+    data_seed: Annotated[
+        int | None,
+        Field(
+            ge=0,
+            lt=2**63,
+            description="Fixes the splits, the mix and the held-out noise alone. Default: --seed.",
+        ),
+    ] = None
     device: Annotated[
         str, Field(description="cpu, cuda, cuda:N, or auto (the default): cuda if there is one.")
     ] = "auto"
@@ -112,6 +120,10 @@ class TrainOptions(NoiseOptions, DataOptions):
     def groups(self) -> tuple[str, ...]:
         """The columns that give the user's groups, if there are any."""
         return () if self.group is None or self.group == (NONE,) else self.group
+
+    @property
+    def benchmark_seed(self) -> int:
+        return self.seed if self.data_seed is None else self.data_seed
 
     @classmethod
     def from_flat(cls, flat: Mapping[str, Any]) -> Self:

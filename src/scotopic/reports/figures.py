@@ -65,6 +65,8 @@ def group_weights(history: History, data: Mapping[str, Any]) -> Markup:
     """The groups are the user's own, or without any the simulated ones."""
     figure, (axes,) = new_figure(1)
     groups = list(data.get("groups") or map(group_name, data["training_groups"]))
+    if not data["training_groups"]:
+        groups = [f"inferred group {n}" for n in range(len(history[0]["group_weights"]))]
     start = 1 / len(groups)
     curves = {
         name: [start, *(entry["group_weights"][index] for entry in history)]

@@ -24,7 +24,7 @@ from scotopic.runs.tensors import read_tensors, write_tensors
 Model = TypeVar("Model", bound=Classifier)
 
 # What an evaluation needs to name the model, and to repeat its test noise, without the run folder.
-_TRAINING = ("method", "mix", "degrade", "seed", *NOISE_OPTIONS)
+_TRAINING = ("method", "mix", "degrade", "seed", "data_seed", *NOISE_OPTIONS)
 # How its data was read. Paths of the machine that trained it stay out.
 _READING = tuple(name for name in DATA_OPTIONS if name not in ("image_root", "skip_unreadable"))
 _REMEDY = "Give the folder that scotopic train wrote."

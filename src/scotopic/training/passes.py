@@ -48,6 +48,10 @@ class BatchPasses:
         self.done: list[Pass] = []
         self.reached = torch.zeros(len(parameters), dtype=torch.bool)  # By any pass's backward.
 
+    @property
+    def parameters(self) -> Gradient:
+        return Gradient([parameter.detach() for parameter in self._parameters])
+
     def mean_loss(self, shift: Gradient | None = None) -> Pass:
         precise = torch.promote_types(self._parameters[0].dtype, torch.float32)
         ones = torch.ones_like(self.groups, dtype=precise)

@@ -33,10 +33,14 @@ class Progress:
 
     def track(self, batches: Iterable[T], epoch: int, steps: int) -> Iterator[T]:
         for step, batch in enumerate(batches):
-            done = epoch - 1 + step / steps
+            done = min(epoch, self._epochs) - 1 + step / steps
             self._bar.update(self._task, description=f"epoch {epoch}", completed=done)
             yield batch
         self._bar.update(self._task, description="validating")
+
+    def finish_first_epoch(self, entry: Mapping[str, Any], epochs: int) -> None:
+        loss, seconds = entry["train_loss"], entry["train_seconds"]
+        self.say(f"first stage {entry['epoch']}/{epochs}  loss {loss:.3f}  {seconds:.1f} s")
 
     def finish_epoch(self, entry: Mapping[str, Any], *, selected: bool) -> None:
         val = entry["val"]

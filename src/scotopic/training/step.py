@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from scotopic.data.batch import Batch
-from scotopic.errors import InputError, TrainingError
+from scotopic.errors import DivergenceError, InputError
 from scotopic.methods.base import Method
 from scotopic.methods.gradient import Gradient
 from scotopic.options.checks import checked
@@ -130,7 +130,7 @@ class Step:
         self.skipped += 1
         self._skipped_in_a_row += 1
         if self._skipped_in_a_row >= _MOST_SKIPS_IN_A_ROW:
-            raise TrainingError(
+            raise DivergenceError(
                 f"The loss or its gradient was infinite or NaN in {self._skipped_in_a_row} steps "
                 "in a row. Lower the learning rate, and check the inputs for NaN."
             )

@@ -1,0 +1,37 @@
+"""Environment inference for invariant learning (Creager et al., 2021)."""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from scotopic.errors import TrainingError
+from scotopic.methods.base import Search
+from scotopic.methods.groupdro import GroupDRO
+from scotopic.methods.groups import Rate
+from scotopic.methods.irm import scale_slopes
+from scotopic.methods.staged import FirstEpochs, Inferred, Staged
+from scotopic.options.checks import checked
+
+
+class EIIL(Staged, GroupDRO):
+    """Split the examples so that IRM's penalty is greatest, and run GroupDRO on the two groups.
+
+    The penalty sums the squares of each group's total dᵢ, so the split is by the sign of dᵢ.
+    """
+
+    search: ClassVar[Search] = {"eta": (0.001, 0.1), "first_epochs": [1, 2, 3, 5]}
+
+    def __init__(self, eta: Rate = 0.01, first_epochs: FirstEpochs = 2) -> None:
+        super().__init__(groups=2, eta=eta)
+        self.first_epochs = checked("first_epochs", FirstEpochs, first_epochs)
+
+    def infer(self, logits: Tensor, labels: Tensor) -> Inferred:
+        groups = (scale_slopes(logits, labels) > 0).long()
+        easy, hard = groups.bincount(minlength=2).tolist()
+        if not easy or not hard:
+            remedy = "Lower --first-epochs or --lr" if easy else "Raise --first-epochs"
+            raise TrainingError(
+                f"EIIL inferred an empty group: the first stage fits {'all' if easy else 'none'} "
+                f"of the training images. {remedy}, or choose another method."
+            )
+        return Inferred(f"The inferred groups have {easy:,} and {hard:,} images.", groups=groups)

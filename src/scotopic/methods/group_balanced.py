@@ -1,0 +1,9 @@
+"""Resampling: the plainest answer to rare groups."""
+
+from scotopic.methods.erm import ERM
+
+
+class GroupBalanced(ERM):
+    """ERM on batches that draw the groups equally often. The trainer draws them."""
+
+    balanced = True

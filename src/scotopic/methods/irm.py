@@ -1,0 +1,60 @@
+"""Invariant risk minimization (Arjovsky et al., 2019)."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from scotopic.data.batch import Batch
+from scotopic.errors import InputError
+from scotopic.methods.base import Passes, Search, Values
+from scotopic.methods.gradient import Gradient
+from scotopic.methods.groups import group_means, present_means
+from scotopic.methods.penalised import Penalised, Penalty, WarmUp
+from scotopic.options.checks import checked
+
+
+class IRM(Penalised):
+    """Descend mean L_s + λ·mean over groups of (∂L_s/∂scale)², divided by λ where that exceeds 1.
+
+    The square is the product of two halves of each group, which estimates it without bias.
+    During the warm-up, λ is at most 1.
+    """
+
+    search: ClassVar[Search] = {"penalty": (0.1, 100.0), "warm_up": (0.05, 0.8)}
+
+    def __init__(
+        self, groups: int, steps: int = 5000, penalty: Penalty = 100.0, warm_up: WarmUp = 0.1
+    ) -> None:
+        super().__init__(groups, steps, warm_up)
+        self.penalty = checked("penalty", Penalty, penalty)
+
+    def measure(self, outputs: Sequence[Tensor], batch: Batch) -> Values:
+        return {"slope": scale_slopes(outputs[0], batch.targets)}
+
+    def gradient(self, passes: Passes) -> Gradient:
+        weight = self.penalty if self.step_is_warm() else min(1, self.penalty)
+        groups = passes.groups
+        # A group's members go to its two halves in turn. One alone has no partner, and no say.
+        members = groups == torch.arange(self.groups, device=groups.device)[:, None]
+        halves = 2 * groups + (members.cumsum(1) * members).sum(0) % 2
+        paired = (members.sum(1) > 1).sum().clamp(min=1)
+
+        def risk(values: Values) -> Tensor:
+            products = group_means(values["slope"], halves, 2 * self.groups).view(-1, 2).prod(1)
+            mean = present_means(values["loss"], groups, self.groups).mean()
+            return (mean + weight * products.sum() / paired) / max(1, weight)
+
+        return passes.risk(risk).gradient
+
+
+def scale_slopes(logits: Tensor, labels: Tensor) -> Tensor:
+    """dᵢ = softmax(zᵢ)·zᵢ − zᵢ[yᵢ], [N]: cross-entropy's derivative by a scale on the logits z."""
+    if logits.ndim != 2 or labels.ndim != 1 or labels.is_floating_point():
+        raise InputError(
+            "IRM's penalty is that of cross-entropy, so it needs logits [N, classes] and class "
+            f"numbers [N], not {list(logits.shape)} and {list(labels.shape)}. Use REx."
+        )
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    return (logits.softmax(1) * logits).sum(1) - logits.gather(1, labels.long()[:, None])[:, 0]

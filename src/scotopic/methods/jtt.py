@@ -1,0 +1,38 @@
+"""Just Train Twice (Liu et al., 2021)."""
+
+from typing import Annotated, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from scotopic.methods.base import Search
+from scotopic.methods.erm import ERM
+from scotopic.methods.staged import FirstEpochs, Inferred, Staged
+from scotopic.options.checks import checked
+
+Upweight = Annotated[
+    float, Field(gt=0, description="How many times each of the first stage's errors counts.")
+]
+
+
+class JTT(Staged, ERM):
+    """Train again, with the first model's errors weighted λ.
+
+    The weights are scaled to mean 1, as they are in effect when the errors are repeated λ times.
+    """
+
+    search: ClassVar[Search] = {"upweight": (2.0, 100.0), "first_epochs": [1, 2, 3, 5]}
+
+    def __init__(self, upweight: Upweight = 20.0, first_epochs: FirstEpochs = 2) -> None:
+        super().__init__()
+        self.upweight = checked("upweight", Upweight, upweight)
+        self.first_epochs = checked("first_epochs", FirstEpochs, first_epochs)
+
+    def infer(self, logits: Tensor, labels: Tensor) -> Inferred:
+        wrong = logits.argmax(1) != labels
+        weights = torch.where(wrong, self.upweight, 1.0)
+        finding = f"The first stage mislabels {int(wrong.sum()):,} of {len(wrong):,} images"
+        if not wrong.any():
+            finding += ", so the second is plain ERM (lower --first-epochs)"
+        return Inferred(f"{finding}.", weights=weights / weights.mean())

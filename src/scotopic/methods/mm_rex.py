@@ -1,0 +1,44 @@
+"""Risk extrapolation in its minimax form (Krueger et al., 2021)."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+from torch import Tensor
+
+from scotopic.methods.base import Passes, Search, Values
+from scotopic.methods.gradient import Gradient
+from scotopic.methods.groups import present_means
+from scotopic.methods.penalised import Penalised, WarmUp
+from scotopic.options.checks import checked
+
+Reach = Annotated[
+    float,
+    Field(ge=0, description="How far to go from the mean group (0) to the worst (1), or beyond."),
+]
+
+
+class MMREx(Penalised):
+    """Descend the worst mixture of the batch's m groups whose weights are all at least λ_min:
+
+        (1 − m·λ_min)·max L_s + λ_min·Σ L_s = mean L_s + β·(max L_s − mean L_s).
+
+    The option is β = 1 − m·λ_min, which keeps its meaning as m varies. Above 1 the other groups
+    have negative weights. During the warm-up, β is 0.
+    """
+
+    search: ClassVar[Search] = {"reach": (0.2, 2.0), "warm_up": (0.05, 0.8)}
+
+    def __init__(
+        self, groups: int, steps: int = 5000, reach: Reach = 1.2, warm_up: WarmUp = 0.1
+    ) -> None:
+        super().__init__(groups, steps, warm_up)
+        self.reach = checked("reach", Reach, reach)
+
+    def gradient(self, passes: Passes) -> Gradient:
+        reach = self.reach if self.step_is_warm() else 0
+
+        def risk(values: Values) -> Tensor:
+            losses = present_means(values["loss"], passes.groups, self.groups)
+            return losses.mean() + reach * (losses.max() - losses.mean())
+
+        return passes.risk(risk).gradient

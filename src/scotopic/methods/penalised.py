@@ -1,0 +1,33 @@
+"""What IRM and REx share: a penalty that starts after a warm-up."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from scotopic.methods.groups import Grouped
+from scotopic.options.checks import checked
+
+Penalty = Annotated[float, Field(ge=0, description="The penalty's weight λ after the warm-up.")]
+WarmUp = Annotated[
+    float,
+    Field(ge=0, le=1, description="The share of the steps before the penalty has its weight."),
+]
+
+
+class Penalised(Grouped):
+    """`steps` is the length of the whole training."""
+
+    taken: Tensor
+
+    def __init__(self, groups: int, steps: int, warm_up: float) -> None:
+        super().__init__(groups)
+        self.steps = checked("steps", Annotated[int, Field(ge=1)], steps)
+        self.warm_up = checked("warm_up", WarmUp, warm_up)
+        self.register_buffer("taken", torch.zeros((), dtype=torch.long))
+
+    def step_is_warm(self) -> bool:
+        """Count a step, and say whether the warm-up is over."""
+        self.taken += 1
+        return int(self.taken) > self.warm_up * self.steps

@@ -1,0 +1,35 @@
+"""Risk extrapolation by variance (Krueger et al., 2021)."""
+
+from typing import ClassVar
+
+from torch import Tensor
+
+from scotopic.methods.base import Passes, Search, Values
+from scotopic.methods.gradient import Gradient
+from scotopic.methods.groups import present_means
+from scotopic.methods.penalised import Penalised, Penalty, WarmUp
+from scotopic.options.checks import checked
+
+
+class REx(Penalised):
+    """Descend mean L_s + λ·variance of the L_s, over the groups that the batch has.
+
+    During the warm-up, λ is at most 1.
+    """
+
+    search: ClassVar[Search] = {"penalty": (0.1, 30.0), "warm_up": (0.05, 0.8)}
+
+    def __init__(
+        self, groups: int, steps: int = 5000, penalty: Penalty = 10.0, warm_up: WarmUp = 0.1
+    ) -> None:
+        super().__init__(groups, steps, warm_up)
+        self.penalty = checked("penalty", Penalty, penalty)
+
+    def gradient(self, passes: Passes) -> Gradient:
+        weight = self.penalty if self.step_is_warm() else min(1, self.penalty)
+
+        def risk(values: Values) -> Tensor:
+            losses = present_means(values["loss"], passes.groups, self.groups)
+            return losses.mean() + weight * losses.var(correction=0)
+
+        return passes.risk(risk).gradient
