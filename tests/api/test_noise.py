@@ -106,3 +106,22 @@ def test_a_sensor_object_is_stored_as_options(tmp_path):
     options = run.results["options"]
     assert (options["row_noise"], options["sensor_bits"], options["gain"]) == (1, 12, 0)
     assert "sensor/5" in run.results["test"]["groups"]
+
+
+def test_a_stored_gain_is_not_carried_to_another_size(frames, tmp_path):
+    options = {"corruption": "sensor", "image_size": "24x16", **QUICK, "epochs": 1}
+    run = scotopic.train(frames, tmp_path / "run", **options)
+    again = {"config": run.folder / "config.toml", "image_size": "96x64", "progress": False}
+    with pytest.raises(InputError, match="--gain auto"):
+        scotopic.train(frames, tmp_path / "other", **again)
+    assert run.results["options"]["gain"] < 1 / PHOTONS / 16
+    other = scotopic.train(frames, tmp_path / "other", gain="auto", **again)
+    assert_is_the_camera(other.results["options"])
+
+
+def test_the_figure_replaces_no_frame_and_no_file_unasked(frames, tmp_path):
+    with pytest.raises(InputError, match="among the images"):
+        scotopic.inspect(frames, figure=frames / "a/0.png", overwrite=True)
+    (tmp_path / "fit.svg").touch()
+    with pytest.raises(InputError, match="Add --overwrite"):
+        scotopic.inspect(frames, figure=tmp_path / "fit.svg")

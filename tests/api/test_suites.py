@@ -89,7 +89,7 @@ def test_a_corruption_scores_the_same_alone_and_among_others(run, tmp_path):
 def test_training_on_images_as_given_sees_no_corruption(tmp_path):
     run = scotopic.train(arrays(), tmp_path, method="erm", **QUICK)
     assert not run.results["test"]["corruptions"]["each"]["shot_noise"]["seen"]
-    assert "Training never applied" in (tmp_path / "report.html").read_text()
+    assert "Training never saw" in (tmp_path / "report.html").read_text()
 
 
 def test_a_set_drops_what_needs_colour_and_a_name_is_refused(tmp_path):

@@ -161,3 +161,63 @@ def test_all_unreadable_files_are_named_before_any_is_written(capsys):
     assert not Path("out").exists()
     assert corrupt("in out --severity 1 --skip-unreadable") == 0
     assert len(rows("out/manifest.csv")) == 3
+
+
+def test_links_cannot_lead_a_copy_onto_its_original(capsys):
+    write_folders(Path("in"), *pictures(1))
+    Path("out").mkdir()
+    Path("out/top").symlink_to(Path("in/top").absolute())
+    before = contents("in")
+    assert corrupt("in out --severity 5 --overwrite") == 2
+    assert corrupt("out/top in/top --severity 5 --overwrite") == 2
+    assert corrupt("in/top/002.png in --severity 5 --overwrite") == 2
+    assert capsys.readouterr().err.count("overlap") == 3
+    assert contents("in") == before
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((9, 9, 9), np.int16), ((1, 1, 3), np.uint32), ((9, 9), np.int32)]
+)
+def test_stored_values_and_axes_survive(shape, dtype):
+    pixels = RNG.integers(0, 1000, shape).astype(dtype)
+    np.save("a.npy", pixels)
+    assert corrupt("a.npy b.npy --severity 0 --axes YXC") == 0
+    np.testing.assert_array_equal(np.load("b.npy"), pixels, strict=True)
+
+
+def test_a_single_pixel():
+    Image.new("RGB", (1, 1), (1, 2, 3)).save("a.png")
+    assert corrupt("a.png b.png --severity 0") == 0
+    assert scotopic.read_image("b.png").equal(scotopic.read_image("a.png"))
+
+
+def test_training_takes_the_white_level_and_the_sensor_from_the_manifest():
+    images, labels = pictures(20)
+    write_folders(Path("in"), images // 8, labels)
+    sensor = "--corruption sensor --photons 900 500 400 300 250.5 --gain 0 --sensor-bits 12"
+    assert corrupt(f"in out --mix poisson --depth 16 {sensor}") == 0
+    assert scotopic.inspect("out")["white_level"] == 65535
+    results = scotopic.train("out", "run", method="erm", **QUICK).results
+    used = [results["options"][name] for name in ("corruption", "photons", "gain", "sensor_bits")]
+    assert used == ["sensor", [900, 500, 400, 300, 250.5], 0, 12]
+    assert results["test"]["corruptions"]["each"]["sensor"]["seen"]
+
+
+def test_copies_of_one_image_stay_in_one_split():
+    write_folders(Path("in"), *pictures(10))
+    assert corrupt("in out --severity 1 2 3") == 0
+    results = scotopic.train("out", "run", **QUICK).results
+    assert results["options"]["split_by"] == "source"
+    assert [group["count"] for group in results["test"]["groups"].values()] == [3, 3, 3]
+
+
+def test_the_mix_needs_the_manifest_that_says_which_images_are_for_testing(capsys):
+    table = write_manifest(Path("in"), *pictures(4), split=["train", "test"] * 6)
+    lines = table.read_text().replace("path,label", "photo,animal").splitlines()
+    table.write_text("\n".join(lines[:-1]))
+    assert corrupt("in out --mix poisson") == 2
+    assert "--label-column" in capsys.readouterr().err
+    assert corrupt("in out --mix poisson --label-column animal") == 0
+    listed = rows("out/manifest.csv")
+    assert [row["severity"] for row in listed if row["split"] == "test"] == ["0"] * 5
+    assert scotopic.inspect("out")["splits"] == {"train": 6, "test": 5}

@@ -64,3 +64,13 @@ def test_bad_input_is_named():
         RandomCorruption()(IMAGE - 100.0)
     with pytest.raises(InputError, match="mode P"):
         RandomCorruption()(v2.functional.to_pil_image(IMAGE).convert("P"))
+    with pytest.raises(InputError, match="ToImage"):
+        RandomCorruption()(IMAGE.numpy())
+
+
+def test_it_takes_resizings_overshoot_videos_and_grey_images_under_a_set():
+    assert RandomCorruption(severity=0)(torch.full((1, 8, 8), 1 + 2e-7)).max() == 1
+    video = tv_tensors.Video(IMAGE[:1].expand(80, -1, -1, -1))
+    result = RandomCorruption("all", 5)(video)
+    assert isinstance(result, tv_tensors.Video)
+    assert (result != video).flatten(1).any(1).all()

@@ -39,7 +39,7 @@ def planned(
 ) -> list[Copy]:
     """Without `severities`, each image gets its own from the paper's mix."""
     _check_clean(found)
-    depths = [max(options.get("depth", 0), b) if b else 0 for b in _depths(found)]
+    depths = [options.get("depth", 8) if bits == 8 else bits for bits in _depths(found)]
     rows, names = range(len(depths)), _lossless(found.names)
     if severities is None:
         moves = _mixed(found, suite, options["seed"])

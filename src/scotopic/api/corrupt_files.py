@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from torch import Tensor
 
 from scotopic.api.copies import Copy, planned
@@ -37,10 +37,18 @@ from scotopic.runs.output import Output
 log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.csv"
+_READING = ("axes", "skip_unreadable", "path_column", "label_column", "split_column", "split_names")
+
+
+def _only_deeper(depth: int) -> int:
+    if depth != 16:
+        raise ValueError("It can only deepen images to 16; leave it out to keep their own depth")
+    return depth
+
+
 CORRUPT_OPTIONS = {
-    name: COMMON_OPTIONS[name]
-    for name in (*NOISE_OPTIONS, "mix", "seed", "white_level", "axes", "skip_unreadable")
-} | {"depth": Annotated[int, Field(ge=16, le=16)]}
+    name: COMMON_OPTIONS[name] for name in (*NOISE_OPTIONS, "mix", "seed", "white_level", *_READING)
+} | {"depth": Annotated[int, AfterValidator(_only_deeper)]}
 
 _SHEET_ROWS = 6
 _Severity = Annotated[int, Field(ge=0, lt=SEVERITIES)]
@@ -68,14 +76,15 @@ def corrupt_files(
     files = [out] if sheet else [out, manifest] if one_file else []
     with _claimed(out, files, overwrite=overwrite) as create:
         reading = Reading(data_options(given), progress=True)
-        found = originals(source, reading)
+        found = originals(source, reading, labelled=given.get("mix") == "poisson")
         suite, given = _suite(found, given, reading)
         copies = [] if sheet else planned(found, suite, severities, out, given, one_file=one_file)
         if one_file and len(copies) > 1:
             raise InputError(f"These options make {len(copies)} copies. Make OUTPUT a folder.")
+        _check_no_original(found, [*files, *(copy.path for copy in copies)])
         _note_lost_counts(copies, suite, reading)
         for note in reading.notes:
-            log.warning(note)
+            log.warning(note.replace("The training images", "The images"))
         create()
         if sheet:
             write_atomically(out, _sheet(found, suite, given["seed"]))
@@ -100,13 +109,23 @@ def _severities(
 def _check_apart(source: Path, out: Path) -> None:
     first, second = source.resolve(), out.resolve()
     same = source.exists() and out.exists() and source.samefile(out)
-    beside = source.is_file() and first.parent == second
-    above = source.is_dir() and first.is_relative_to(second)
-    if same or beside or above or second.is_relative_to(first):
-        raise InputError(
-            f"OUTPUT ({out}) and INPUT ({source}) overlap, and the input is never written to. "
-            "Choose an OUTPUT apart from it."
-        )
+    if same or first.is_relative_to(second) or second.is_relative_to(first):
+        raise _overlap(source, out)
+
+
+def _check_no_original(found: Originals, written: Iterable[Path]) -> None:
+    """Links can join two trees whose roots lie apart."""
+    sources = {file.resolve(): file for file in found.files}
+    for path in written:
+        if path.resolve() in sources:
+            raise _overlap(sources[path.resolve()], path)
+
+
+def _overlap(source: Path, out: Path) -> InputError:
+    return InputError(
+        f"OUTPUT ({out}) and INPUT ({source}) overlap, and the input is never written to. "
+        "Choose an OUTPUT apart from it."
+    )
 
 
 @contextmanager
@@ -167,8 +186,7 @@ def _write(
     with reading.bar() as bar:
         tracked = bar.track(copies, description="corrupting")
         for row, alike in groupby(tracked, lambda copy: copy.row):
-            image, name, file = found.image(row), found.names[row], found.files[row]
-            leads = file.suffix.lower() == ".npy" and np.load(file, "r").shape == image.shape
+            image, name, leads = found.image(row), found.names[row], found.has_channels_first(row)
             for copy in alike:
                 dark = _corrupted(image, name, suite, copy.corruption, copy.severity, seed)
                 pixels = quantised(dark.mul_(found.split.white), copy.bits)
@@ -192,7 +210,7 @@ def _rows(
             "corruption": copy.corruption,
             "severity": copy.severity,
             "depth": copy.bits or "float32",
-            "white_level": f"{found.split.white * max(1, 2**copy.bits - 1):g}",
+            "white_level": f"{found.split.white * max(1, 2**copy.bits - 1):.10g}",
             **shared,
         }
         taken = set(map(column_key, done))

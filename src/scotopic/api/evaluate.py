@@ -98,6 +98,7 @@ def evaluate(
                 "shape": split.shape,
                 "classes": split.classes,
                 "splits": {"test": len(split)},
+                "seen": saved.seen,
                 "resized_before_corruption": resized,
             },
             "notes": reading.notes,

@@ -36,6 +36,7 @@ from scotopic.runs.files import FORMAT
 _OF_THE_CAMERA = ("encoding", "black_level")
 INSPECT_OPTIONS = DATA_OPTIONS | {name: NOISE_OPTIONS[name] for name in _OF_THE_CAMERA}
 
+_UNLABELLED = "images without labels"
 _MOST_VALUES = 20
 
 
@@ -44,6 +45,7 @@ def inspect(
     *,
     pairs: str | os.PathLike[str] | None = None,
     figure: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """What `data` holds and what is wrong with it: what `scotopic inspect --json` prints.
@@ -54,7 +56,7 @@ def inspect(
     """
     given = all_checked(options, INSPECT_OPTIONS)
     if figure is not None:
-        check_figure_path(Path(figure).expanduser())
+        _check_figure(check_figure_path(Path(figure).expanduser()), [data, pairs], overwrite)
     reading = Reading(data_options(given), progress=True)
     source = _source(data, reading)
     listings = source.listings
@@ -69,7 +71,10 @@ def inspect(
         )
         for name, one in listings.items()
     }
-    note_classes(counts, reading)
+    if source.layout == _UNLABELLED:
+        reading.choices.append("To train on them, sort them into class folders or add a manifest.")
+    else:
+        note_classes(counts, reading)
     splits = _decoded(source)
     facts = _of_the_pixels(splits, reading) if splits else {}
     if splits:
@@ -98,6 +103,14 @@ def inspect(
     }
 
 
+def _check_figure(figure: Path, inputs: list[Any], overwrite: bool) -> None:
+    for path in filter(None, map(path_of, inputs)):
+        if is_image(str(figure)) and figure.resolve().is_relative_to(path.resolve()):
+            raise InputError(f"{figure} would lie among the images. Put --figure beside {path}.")
+    if figure.exists() and not overwrite:
+        raise InputError(f"{figure} exists. Add --overwrite, or choose another --figure.")
+
+
 def _source(data: Data, reading: Reading) -> Source:
     """Frames without labels are no data to train on, but their noise can be estimated."""
     try:
@@ -112,7 +125,7 @@ def _source(data: Data, reading: Reading) -> Source:
             raise
     labels = ["unlabelled"] * len(images)
     listing = listing_of_files(images, labels, str(path.resolve()), reading)
-    return Source("images without labels", {"train": listing}, reading)
+    return Source(_UNLABELLED, {"train": listing}, reading)
 
 
 def _noise(

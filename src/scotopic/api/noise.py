@@ -12,7 +12,7 @@ from scotopic.corruptions import sensor_fit
 from scotopic.corruptions.sensor_estimate import NoiseEstimate
 from scotopic.corruptions.sensor_frames import Frames
 from scotopic.errors import InputError
-from scotopic.options.noise import sensor_fields, sensor_flags
+from scotopic.options.noise import has_gain, sensor_fields, sensor_flags
 from scotopic.options.sensor import Encoding, Sensor
 from scotopic.reports.noise_figure import check_figure_path, save_noise_line
 
@@ -58,11 +58,11 @@ def settled_sensor(
     The options describe pixels as the model sees them, each worth `averaged` of the camera's.
     """
     fields, resized = sensor_fields(given), abs(averaged - 1) > 0.01
-    if given.get("gain") is not None:
+    if has_gain(given):
         if given["gain"] and resized:
             say(
-                f"--gain is taken as that of the resized pixels. Each averages {averaged:.3g} of "
-                "the camera's, so divide the camera's gain by that."
+                f"The gain, {given['gain']:.3g}, is that of resized pixels. Each averages "
+                f"{averaged:.3g} of the camera's, whose own gain is that many times higher."
             )
         return sensor_flags(Sensor(**fields))
     estimate = sensor_fit.estimate_noise(

@@ -19,7 +19,7 @@ from scotopic.data.reading import Reading
 from scotopic.data.sources import Source
 from scotopic.data.split import Split
 from scotopic.data.splitting import Splits, complete
-from scotopic.data.training_set import group_names
+from scotopic.data.training_set import group_names, seen_corruptions
 from scotopic.errors import InputError, some
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.selection import selection_notes
@@ -105,6 +105,8 @@ def _chosen(source: Source, shape: Shape, given: Mapping[str, Any]) -> dict[str,
     chosen: dict[str, Any] = {"image_size": f"{width}x{height}", "model": default_model(shape)}
     if given.get("corruption") != NONE:
         chosen["ladder"] = ladder_for(height, width)
+    if split_by := source.reading.options.split_by:
+        chosen["split_by"] = split_by
     chosen |= marked_noise(source.listings["train"], given, source.reading)
     if by := groups.group_columns(given.get("group"), source.listings["train"], source.reading):
         chosen["group"] = by
@@ -121,6 +123,7 @@ def _description(data: Data, splits: Splits, options: TrainOptions) -> dict[str,
         "classes": splits.train.classes,
         "class_counts": splits.train.counts(),
         "splits": {name: len(getattr(splits, name)) for name in ("train", "val", "test")},
+        "seen": seen_corruptions(splits.train, options),
         "training_groups": group_names(splits.train, options),
     }
     if options.groups:

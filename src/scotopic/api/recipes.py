@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from scotopic.api.suites import CORRUPTION_NAMES, check_noise, idle_under
+from scotopic.api.suites import CORRUPTION_NAMES, check_noise, check_resizing, idle_under
 from scotopic.errors import InputError, suggest
 from scotopic.methods.table import METHOD_OPTIONS, METHODS, defaults_of, takers_of
 from scotopic.models import backbones, factory_for
@@ -89,6 +89,7 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
 
 def overridden(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
     """A config file's options under `flags`, less those that the flags leave nothing to act on."""
+    check_resizing(config, flags)
     idle = idle_under(flags)
     if "method" in flags:
         idle += [option for option in METHOD_OPTIONS if flags["method"] not in takers_of(option)]

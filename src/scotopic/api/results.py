@@ -29,7 +29,7 @@ def write_results(folder: Path, model: nn.Module, exam: Exam, facts: Mapping[str
     test["classes"] = {group: by_class(one, classes) for group, one in scored.items()}
     if simulated := exam.simulated():
         test["simulated"] = summarise(simulated.score(model), simulated)["groups"]
-    if table := by_corruption(test, exam, facts.get("training") or facts["options"]):
+    if table := by_corruption(test, exam, facts["data"]["seen"]):
         test["corruptions"] = table
     as_given = pooled(scored) if exam.by else next(iter(scored.values()))
     alarms = collapse_notes(as_given, classes, facts["data"].get("class_counts"))

@@ -11,17 +11,27 @@ from scotopic.corruptions.table import CORRUPTIONS, SETS
 from scotopic.data.groups import CORRUPTION, find_column, severities
 from scotopic.data.layouts.listing import Listing
 from scotopic.data.own_frames import own_frames, pixels_averaged
+from scotopic.data.provenance import is_corrupted_copy, numbers_in, shared_cell
 from scotopic.data.reading import Reading
 from scotopic.data.split import Split
 from scotopic.errors import InputError, some, suggest
-from scotopic.options.checks import choices_of, flag
+from scotopic.options.checks import all_checked, flag
 from scotopic.options.data import NONE
-from scotopic.options.noise import NOISE_OPTIONS, SENSOR, SENSOR_FLAGS, named, sensor_fields
+from scotopic.options.noise import (
+    ESTIMATED,
+    NOISE_OPTIONS,
+    SENSOR,
+    SENSOR_FLAGS,
+    has_gain,
+    named,
+    sensor_fields,
+)
 from scotopic.options.sensor import Sensor
 
 CORRUPTION_NAMES = (*CORRUPTIONS, SENSOR, *SETS, NONE)
 
 _NEED_CORRUPTION = ("ladder", "mix", "degrade")
+_OF_THE_CAMERA = ("read_noise", "black_level", "encoding")
 _SEVERITIES_OF_SENSOR = ("photons", "stops")
 
 
@@ -40,7 +50,7 @@ def check_noise(given: Mapping[str, Any]) -> None:
         if option in given and SENSOR not in names:
             raise InputError(f"{flag(option)} describes a sensor. Add --corruption sensor.")
     # A gain that is yet to be estimated may be any, so the most lenient one stands in.
-    Sensor.from_dict(({} if "gain" in given else {"gain": 1e-8}) | sensor_fields(given))
+    Sensor.from_dict(({} if has_gain(given) else {"gain": 1e-8}) | sensor_fields(given))
 
 
 def check_shape(given: Mapping[str, Any], shape: Sequence[int]) -> None:
@@ -61,25 +71,41 @@ def idle_under(flags: Mapping[str, Any]) -> list[str]:
         idle += _SEVERITIES_OF_SENSOR
     elif flags.get("gain") == 0:
         idle.append("stops")
+    if flags.get("gain") == ESTIMATED:
+        idle += _OF_THE_CAMERA
     return idle
 
 
 def marked_noise(listing: Listing, given: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
-    """The corruptions and the ladder that the manifest of `scotopic corrupt` names."""
-    names, ladders = (find_column(listing.columns, name) for name in (CORRUPTION, "ladder"))
-    if names is None or ladders is None or given.get("corruption") == NONE:
+    """The noise that the manifest of `scotopic corrupt` names, where `given` leaves room."""
+    names = find_column(listing.columns, CORRUPTION)
+    if names is None or not is_corrupted_copy(listing):
         return {}
-    found: dict[str, Any] = {}
-    kinds, (ladder, *others) = tuple(np.unique(names).tolist()), np.unique(ladders).tolist()
-    kinds = tuple(name for name in kinds if name != NONE)
-    if "corruption" not in given and kinds and set(kinds) <= set(CORRUPTIONS):
-        found["corruption"] = kinds[0] if len(kinds) == 1 else kinds
-    if "ladder" not in given and not others and ladder in choices_of(NOISE_OPTIONS["ladder"]):
-        found["ladder"] = ladder
-    if found:
-        flags = " ".join(f"{flag(name)} {' '.join(named(one))}" for name, one in found.items())
-        reading.choices.append(f"The data's columns set {flags}.")
+    found: dict[str, Any] = {"ladder": shared_cell(listing, "ladder")}
+    if set(names.tolist()) <= {*CORRUPTIONS, SENSOR}:
+        found["corruption"] = np.unique(names).tolist()
+    for name in SENSOR_FLAGS if SENSOR in found.get("corruption", ()) else ():
+        if (cell := shared_cell(listing, name)) is None or name == "encoding":
+            found[name] = cell
+        elif name in _SEVERITIES_OF_SENSOR:
+            found[name] = numbers_in(cell, name)
+        else:
+            found[name] = (int if name == "sensor_bits" else float)(numbers_in(cell, name)[0])
+    found = {k: v for k, v in found.items() if k not in (*given, *idle_under(given))}
+    if found := all_checked(found, NOISE_OPTIONS):
+        reading.choices.append(f"The manifest's columns set {some(map(flag, found), 12)}.")
     return found
+
+
+def check_resizing(config: Mapping[str, Any], flags: Mapping[str, Any]) -> None:
+    """A stored gain is that of pixels at the stored size."""
+    before, after = config.get("image_size"), flags.get("image_size")
+    kept = has_gain(config) and config["gain"] and "gain" not in (*flags, *idle_under(flags))
+    if kept and before and after and before != after:
+        raise InputError(
+            f"The config's gain is that of images resized to {before}, not to {after}. "
+            "Add --gain auto to estimate it again, or give --gain."
+        )
 
 
 def sensor_of(split: Split, given: Mapping[str, Any], reading: Reading) -> dict[str, Any]:

@@ -17,6 +17,7 @@ FIELDS = {
     **{name: option(name) for name in DATA_OPTIONS if name != "skip_unreadable"},
     "pairs": optional(Path, "DIR", "Second exposures under the same names, for the noise's fit."),
     "figure": optional(Path, "FILE", "Draw the noise's fitted line: an .svg, .png or .pdf file."),
+    "overwrite": switch("Replace the figure."),
     "encoding": optional(str, "NAME", "srgb or linear. Default: whichever fits the noise better."),
     "black_level": optional(float, None, "The value of no light, as a share of white."),
 }
@@ -41,8 +42,9 @@ def run(arguments: Sequence[str]) -> None:
         print(f"{title:<12}{text}")
     for note in found["notes"]:
         print(note)
-    if values["figure"] and found.get("noise", {}).get("gain"):
-        print(f"Figure: {values['figure']}")
+    if values["figure"]:
+        drawn = found.get("noise", {}).get("gain")
+        print(f"Figure: {values['figure'] if drawn else 'none, as there is no estimate'}")
     _print_problems(found["problems"])
 
 

@@ -72,6 +72,8 @@ def option(name: str, text: str | None = None) -> Field:
         text += f" For {', '.join(takers)}. Default: {defaults_of(METHODS[takers[0]])[name]}."
     if name in SENSOR_FLAGS:
         text = f"For sensor. {text}"
+    if name == "gain":
+        return optional(str, "FLOAT|auto", text)
     if name == "corruption":
         return optional(tuple[str, ...], "NAME...", f"{text} Of: {', '.join(NAMES[name])}.")
     if choices := NAMES.get(name) or choices_of(annotation):

@@ -14,6 +14,8 @@ from scotopic.options.checks import checked
 from scotopic.options.noise import NOISE_OPTIONS, Ladder
 from scotopic.options.sensor import Sensor
 
+_ROUNDING = 1e-5  # Resizing overshoots black and white by a rounding error.
+
 
 def corrupt(
     batch: Tensor,
@@ -33,7 +35,7 @@ def corrupt(
         seed: The same seed gives the same pixels; each image of the batch gets its own noise.
             By default the seed is drawn from torch's global generator, so each call differs.
     """
-    _check_images(batch)
+    batch = _checked_images(batch)
     severities = _severities(severity, len(batch)).to(batch.device)
     # `checked` takes longer than corrupting a small image, so plainly good values go past it.
     if ladder not in (None, *get_args(Ladder)):
@@ -48,7 +50,7 @@ def corrupt(
     return corrupter(precise, severities, streams).to(batch.dtype)
 
 
-def _check_images(batch: Tensor) -> None:
+def _checked_images(batch: Tensor) -> Tensor:
     expected = "corrupt takes a floating-point tensor [N, C, H, W] with values in 0..1"
     if not isinstance(batch, Tensor):
         raise InputError(f"{expected}, not a {type(batch).__name__}. Use torch.as_tensor.")
@@ -62,11 +64,12 @@ def _check_images(batch: Tensor) -> None:
             "Pass batch.permute(0, 3, 1, 2)."
         )
     least, most = map(float, batch.detach().aminmax()) if len(batch) else (0, 0)
-    if not 0 <= least <= most <= 1:
+    if not -_ROUNDING <= least <= most <= 1 + _ROUNDING:
         raise InputError(
-            f"{expected}, but these run from {least:g} to {most:g}. "
+            f"{expected}, but these run from {least:.7g} to {most:.7g}. "
             "Corrupt before you normalise, and replace any NaN."
         )
+    return batch if 0 <= least <= most <= 1 else batch.clamp(0, 1)
 
 
 def _severities(severity: int | Sequence[int] | Tensor, count: int) -> Tensor:

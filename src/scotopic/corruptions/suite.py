@@ -82,6 +82,14 @@ def expanded(corruption: str | tuple[str, ...] | list[str]) -> tuple[str, ...]:
     return tuple(name for name in dict.fromkeys(names) if name != NONE)
 
 
+def takes(corruption: str | Sensor, shape: Sequence[int]) -> bool:
+    try:
+        corrupter_for(corruption, "cifar").check(shape)
+    except InputError:
+        return False
+    return True
+
+
 def suite_for(options: Mapping[str, Any], shape: Sequence[int]) -> Suite | None:
     """What resolved `options` name, for images of `shape` (C, H, W). None for `none`.
 
@@ -91,11 +99,7 @@ def suite_for(options: Mapping[str, Any], shape: Sequence[int]) -> Suite | None:
     for name in expanded(options["corruption"]):
         corruption = Sensor(**sensor_fields(options)) if name == SENSOR else name
         corrupter = corrupter_for(corruption, options["ladder"])
-        try:
+        if name in named(options["corruption"]) or takes(name, shape):
             corrupter.check(shape)
-        except InputError:
-            if name in named(options["corruption"]):
-                raise
-        else:
             corrupters[name] = corrupter
     return Suite(corrupters) if corrupters else None

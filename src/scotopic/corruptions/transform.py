@@ -13,7 +13,7 @@ from torchvision.transforms import v2
 from scotopic.corruptions.base import SEVERITIES
 from scotopic.corruptions.corrupt import corrupt
 from scotopic.corruptions.streams import key_of
-from scotopic.corruptions.suite import corrupter_for, expanded
+from scotopic.corruptions.suite import corrupter_for, expanded, takes
 from scotopic.errors import InputError
 from scotopic.options.checks import checked
 from scotopic.options.noise import NOISE_OPTIONS, Ladder
@@ -27,7 +27,7 @@ class RandomCorruption(v2.Transform):  # type: ignore[misc]
 
     It takes tensors [..., C, H, W] of floats in 0..1, uint8 or uint16, and grey or RGB PIL images,
     and gives the same type back. Labels, masks and boxes pass through unchanged. Each image of a
-    batch draws its own corruption, severity and noise.
+    batch or a video draws its own corruption, severity and noise.
 
     Args:
         corruption: A name or a `Sensor`; several to draw from; or `standard` or `all`.
@@ -38,7 +38,12 @@ class RandomCorruption(v2.Transform):  # type: ignore[misc]
             from torch's global generator.
     """
 
-    _transformed_types = (tv_tensors.Image, Image.Image, lambda one: type(one) is Tensor)
+    _transformed_types = (
+        tv_tensors.Image,
+        tv_tensors.Video,
+        Image.Image,
+        lambda one: type(one) is Tensor,
+    )
 
     def __init__(
         self,
@@ -48,9 +53,10 @@ class RandomCorruption(v2.Transform):  # type: ignore[misc]
         seed: int | None = None,
     ) -> None:
         super().__init__()
+        self._named = _several(corruption)
         self.corruption = [
             one
-            for part in _several(corruption)
+            for part in self._named
             for one in (expanded(part) if isinstance(part, str) else [part])
         ]
         self.severity = [checked("severity", int, one) for one in _several(severity)]
@@ -63,13 +69,19 @@ class RandomCorruption(v2.Transform):  # type: ignore[misc]
         if not self.severity or not set(self.severity) <= set(range(SEVERITIES)):
             raise InputError(f"severity must be whole numbers from 0 to 5, not {severity!r}.")
 
+    def check_inputs(self, flat_inputs: list[Any]) -> None:
+        if not any(self._needs_transform_list(flat_inputs)):
+            raise InputError("There is no tensor or PIL image to corrupt. Put v2.ToImage() first.")
+
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         if isinstance(inpt, Image.Image):
             if inpt.mode not in ("L", "RGB"):
                 raise InputError(f"This PIL image has the mode {inpt.mode}. Convert it to RGB.")
             return v2.functional.to_pil_image(self._corrupted(v2.functional.pil_to_tensor(inpt)))
         result = self._corrupted(inpt.as_subclass(Tensor))
-        return tv_tensors.wrap(result, like=inpt) if isinstance(inpt, tv_tensors.Image) else result
+        return (
+            tv_tensors.wrap(result, like=inpt) if isinstance(inpt, tv_tensors.TVTensor) else result
+        )
 
     def _corrupted(self, images: Tensor) -> Tensor:
         if images.ndim < 3:
@@ -85,7 +97,8 @@ class RandomCorruption(v2.Transform):  # type: ignore[misc]
         else:
             pixels = image.detach().float().cpu().contiguous().numpy()
             key = key_of(self.seed, hashlib.blake2b(pixels.tobytes()).hexdigest())
-        corruption = self.corruption[key_of(key, "corruption") % len(self.corruption)]
+        able = [one for one in self.corruption if one in self._named or takes(one, image.shape[1:])]
+        corruption = able[key_of(key, "corruption") % len(able)]
         severity = self.severity[key_of(key, "severity") % len(self.severity)]
         return corrupt(image, corruption, severity, self.ladder, key)
 

@@ -8,15 +8,17 @@ import numpy as np
 import tifffile
 from torch import Tensor
 
-from scotopic.data.pixels import Pixels, held_type
+from scotopic.data.pixels import Pixels
 from scotopic.errors import InputError
 
 LOSSLESS_SUFFIXES = (".png", ".tif", ".tiff", ".npy")
 
+_TYPES = {0: "f4", 7: "i1", 8: "u1", 15: "i2", 16: "u2", 31: "i4", 32: "u4"}
+
 
 def written_bits(bits: int) -> int:
-    """The depth that holds a file of `bits`: 8, 16, or 0 for float32."""
-    return 0 if bits == 0 or bits > 16 else 8 if bits <= 8 else 16
+    """The depth that holds a file of `bits`; 0 for float32."""
+    return bits if bits in _TYPES else 0 if bits > 16 else 8 if bits < 8 else 16
 
 
 def check_holds(path: Path, channels: int, bits: int) -> None:
@@ -24,8 +26,8 @@ def check_holds(path: Path, channels: int, bits: int) -> None:
         raise InputError(
             f"{path} is no format that keeps every pixel. Name a .png, .tif or .npy file."
         )
-    if path.suffix.lower() == ".png" and (channels not in (1, 3) or bits == 0):
-        kind = "floating-point values" if bits == 0 else f"{channels} channels"
+    if path.suffix.lower() == ".png" and (channels not in (1, 3) or bits not in (8, 16)):
+        kind = f"{channels} channels" if bits in (8, 16) else f"{np.dtype(_TYPES[bits])} values"
         raise InputError(f"{path} cannot hold {kind}. Name a .tif or .npy file.")
 
 
@@ -33,12 +35,12 @@ def quantised(image: Tensor, bits: int) -> Pixels:
     """The inverse of `to_unit`, for a depth of `written_bits`."""
     if bits == 0:
         return np.asarray(image.numpy())
-    return np.asarray((image * (2**bits - 1)).round_().numpy(), held_type(bits))
+    return np.asarray((image.double() * (2**bits - 1)).round_().numpy(), _TYPES[bits])
 
 
 def encoded(pixels: Pixels, suffix: str, *, channels_first: bool = False) -> bytes:
     """The file for `pixels` [C, H, W]. `channels_first` is the order of an `.npy` file's axes."""
-    plain = np.ascontiguousarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
+    plain = (pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0)).copy(order="C")
     if suffix.lower() == ".png":
         return bytes(imagecodecs.png_encode(plain))
     file = io.BytesIO()

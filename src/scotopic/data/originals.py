@@ -1,6 +1,5 @@
 """Image files that are to be copied one by one, each at its own size and depth."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,16 +9,20 @@ from torch import Tensor
 
 from scotopic.data import white
 from scotopic.data.decode import ImageFile, decode
+from scotopic.data.formats import npy
 from scotopic.data.images import FileImages
 from scotopic.data.layouts import list_data
+from scotopic.data.layouts.manifest import is_manifest
 from scotopic.data.manifests.columns import is_reserved
+from scotopic.data.manifests.files import TABLE_SUFFIXES, suffix_of
 from scotopic.data.pixels import to_unit
 from scotopic.data.reading import Reading
 from scotopic.data.sources import all_of
 from scotopic.data.split import Split
 from scotopic.data.store import FACTS, Store, facts_of, survey, usable_image
-from scotopic.data.walk import files_under, images_among
+from scotopic.data.walk import files_in, files_under, images_among, subfolders
 from scotopic.errors import InputError, some
+from scotopic.options.data import MANIFEST_OPTIONS
 
 
 @dataclass(frozen=True)
@@ -30,31 +33,49 @@ class Originals:
     names: list[Path]  # Relative to the folder that was given.
     columns: list[dict[str, str]]  # The label, the split and so on, where they are known.
     split: Split
+    axes: str | None
+
+    def has_channels_first(self, row: int) -> bool:
+        """Of an `.npy` file."""
+        with self.files[row].open("rb") as file:
+            is_npy = file.read(len(npy.SIGNATURE)) == npy.SIGNATURE
+        shape = np.load(self.files[row], "r").shape if is_npy else ()
+        return len(shape) == 3 and npy.channels_lead(shape, self.axes)
 
     def image(self, row: int) -> Tensor:
         """[C, H, W] in 0..1 of white."""
-        images = self.split.store.images
-        assert isinstance(images, FileImages)
-        pixels = decode(ImageFile(str(self.files[row])), images.axes)
+        pixels = decode(ImageFile(str(self.files[row])), self.axes)
         return to_unit(pixels).div_(self.split.white).clamp_(0, 1)
 
 
-def originals(path: Path, reading: Reading) -> Originals:
-    """The image at `path`, or those at any depth under it. Every one is decoded, as a check."""
+def originals(path: Path, reading: Reading, *, labelled: bool) -> Originals:
+    """The image at `path`, or those at any depth under it. Every one is decoded, as a check.
+
+    If they must be `labelled`, a manifest that cannot be read is an error.
+    """
     if not path.exists():
         raise InputError(f"{path} does not exist. Give an image file, or a folder of them.")
     found = images_among(list(files_under(path)), path, reading) if path.is_dir() else [str(path)]
     if not found:
         raise InputError(f"{path} holds no images. Give an image file, or a folder of them.")
+    root, known = (path, _columns(path, reading, labelled)) if path.is_dir() else (path.parent, {})
+    if known and is_manifest(path, reading):
+        listed = [file for file in found if Path(file).resolve() in known]
+        if not listed:
+            raise InputError(f"The manifest in {path} lists no image there. Give their folder.")
+        if others := sorted({*found} - {*listed}):
+            reading.choices.append(f"Left out what the manifest does not list: {some(others)}.")
+        found = listed
     store = _surveyed(FileImages(list(map(ImageFile, found)), None, reading.options.axes), reading)
     rows = np.flatnonzero(store.facts["usable"])
     split = Split(store, rows, torch.zeros(len(rows), dtype=torch.long), (), {})
     split = replace(split, white=white.white_level(split, reading) / white.declared_maximum(split))
     white.check_range(split, "given", reading)
     files = [Path(found[row]) for row in rows]
-    root, known = (path, _columns(path, reading)) if path.is_dir() else (path.parent, {})
     columns = [known.get(file.resolve(), {}) for file in files]
-    return Originals(files, [file.relative_to(root) for file in files], columns, split)
+    return Originals(
+        files, [file.relative_to(root) for file in files], columns, split, reading.options.axes
+    )
 
 
 def _surveyed(images: FileImages, reading: Reading) -> Store:
@@ -77,11 +98,18 @@ def _surveyed(images: FileImages, reading: Reading) -> Store:
     return Store(images, headers, np.zeros((0, 1, 1, 1)), facts)
 
 
-def _columns(folder: Path, reading: Reading) -> dict[Path, dict[str, str]]:
+def _columns(folder: Path, reading: Reading, labelled: bool) -> dict[Path, dict[str, str]]:
     """What a data set says of each file. Any other tree of images says nothing."""
     known = {}
-    with suppress(InputError):
+    try:
         _, listings = list_data(folder, Reading(reading.options))
+    except InputError as error:
+        named = any(getattr(reading.options, name) for name in MANIFEST_OPTIONS)
+        if named or (labelled and (is_manifest(folder, reading) or subfolders(folder))):
+            raise
+        if any(suffix_of(Path(name)) in TABLE_SUFFIXES for name in files_in(folder)):
+            reading.choices.append(f"No labels or splits are copied. {error}")
+    else:
         for name, listing in listings.items():
             files = listing.images.files if isinstance(listing.images, FileImages) else ()
             if any(file.box for file in files):

@@ -13,6 +13,7 @@ from scotopic.data.layouts import Data, list_data
 from scotopic.data.layouts.listing import Listing, Listings
 from scotopic.data.names import SPLITS, in_order
 from scotopic.data.pixels import Shape
+from scotopic.data.provenance import adopt_provenance
 from scotopic.data.reading import Reading
 from scotopic.data.split import Split
 from scotopic.data.store import Store, failures, stored, survey
@@ -34,6 +35,7 @@ class Source:
     def of(cls, data: Data, reading: Reading) -> "Source":
         layout, found = list_data(data, reading)
         listings = {name: with_severity(found[name], reading) for name in SPLITS if name in found}
+        adopt_provenance(listings.values(), reading)
         return cls(layout, listings, reading)
 
     def headers(self, name: str) -> NDArray[Any]:

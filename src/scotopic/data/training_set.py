@@ -81,6 +81,14 @@ def group_names(split: Split, options: TrainOptions) -> tuple[str, ...]:
     return tuple(suite.groups if suite else map(str, range(SEVERITIES)))
 
 
+def seen_corruptions(split: Split, options: TrainOptions) -> list[str]:
+    """Those that training applies, and those that its dark files are marked with."""
+    suite, names = suite_for(options.flat(), split.shape), find_column(split.columns, CORRUPTION)
+    applied = suite.corrupters if suite and (options.degrade or options.mix != "none") else ()
+    marked = [] if names is None else names[severities(split).numpy() > 0].tolist()
+    return sorted({*applied, *marked})
+
+
 def _own_kinds(split: Split, suite: Suite | None, options: TrainOptions) -> Tensor:
     """Which of the suite each image's own severity is of, [N]. Unless the data says, the first."""
     if suite and options.mix == "poisson":

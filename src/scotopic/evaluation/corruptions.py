@@ -1,35 +1,36 @@
 """Scores by corruption, and the mean errors that the literature quotes."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from statistics import fmean
 from typing import Any
 
-from scotopic.corruptions.suite import expanded
 from scotopic.corruptions.table import EXTRA, STANDARD
-from scotopic.data.groups import CORRUPTION, SEVERITY
+from scotopic.data.groups import CORRUPTION, SEVERITY, find_column, severities
 from scotopic.evaluation.scoring import Exam
 
 
 def by_corruption(
-    test: Mapping[str, Any], exam: Exam, training: Mapping[str, Any]
+    test: Mapping[str, Any], exam: Exam, seen: Container[str]
 ) -> dict[str, Any] | None:
-    """`test` is a summary, and `training` the options of the run that made the model.
+    """`test` is a summary, and `seen` the corruptions that the model's training met.
 
-    An error is 1 − accuracy, averaged over severities 1 to 5; it is not divided by AlexNet's.
+    An error is 1 − accuracy, averaged over the severities; it is not divided by AlexNet's.
     Where the files bring corruptions of their own, those are scored, and no simulated ones.
     """
+    marks = find_column(exam.split.columns, CORRUPTION)
+    real = marks is not None and exam.by in ((CORRUPTION, SEVERITY), (SEVERITY,))
+    if real and marks is not None:
+        groups, names = test["groups"], marks[severities(exam.split).numpy() > 0].tolist()
+    else:
+        groups = test.get("simulated", {}) if exam.by else test["groups"]
+        names = list(exam.suite.corrupters) if exam.suite else []
     rows: dict[str, dict[str, float]] = {}
-    real = exam.by == (CORRUPTION, SEVERITY)
-    groups = test["groups"] if real or not exam.by else test.get("simulated", {})
     for group, figures in groups.items():
         name, _, severity = group.rpartition("/")
-        if severity != "0" and (name or exam.suite):
-            name = name or next(iter(exam.suite.corrupters if exam.suite else ()))
-            rows.setdefault(name, {})[severity] = figures["value"]
+        if severity != "0" and names:
+            rows.setdefault(name or names[0], {})[severity] = figures["value"]
     if not rows:
         return None
-    applied = training["degrade"] or training["mix"] != "none"
-    seen = expanded(training["corruption"]) if applied else ()
     table = {
         name: {
             "accuracy": rows[name],

@@ -1,6 +1,7 @@
 """The options that say what severities mean. `train`, `evaluate` and `corrupt` share them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_type_hints
 
@@ -13,6 +14,7 @@ from scotopic.options.sensor import SENSOR_OPTIONS, Encoding, Sensor
 Ladder = Literal["cifar", "imagenet64", "imagenet"]
 
 SENSOR = "sensor"
+ESTIMATED = "auto"  # In place of a gain.
 
 
 def _as_corruptions(value: Any) -> Any:
@@ -31,6 +33,15 @@ def _as_five(value: Any) -> Any:
     if not isinstance(value, list | tuple) or len(value) != 5:
         raise ValueError("Give five numbers, one for each severity from 1 to 5")
     return tuple(value)
+
+
+def _as_gain(value: Any) -> Any:
+    if value == ESTIMATED:
+        return value
+    with suppress(TypeError, ValueError):
+        if 0 <= float(value) <= 1:
+            return float(value)
+    raise ValueError("Give a share of white from 0 to 1, or auto")
 
 
 _Five = Annotated[tuple[float, ...], BeforeValidator(_as_five)]
@@ -55,12 +66,10 @@ class NoiseOptions:
     photons: Annotated[_Five | None, _of_sensor("photons")] = None
     stops: Annotated[_Five | None, _of_sensor("stops")] = None
     gain: Annotated[
-        float | None,
+        Annotated[float | Literal["auto"], BeforeValidator(_as_gain)] | None,
         Field(
-            ge=0,
-            le=1,
             description="What one electron adds to the images as given, as a share of white; "
-            "0 if they are free of noise. Default: estimated from them.",
+            "0 if they are free of noise. Default: auto, estimated from them.",
         ),
     ] = None
     read_noise: Annotated[float | None, _of_sensor("read_noise")] = None
@@ -80,10 +89,15 @@ def named(corruption: str | tuple[str, ...] | list[str]) -> tuple[str, ...]:
     return (corruption,) if isinstance(corruption, str) else tuple(corruption)
 
 
+def has_gain(values: Mapping[str, Any]) -> bool:
+    """Whether there is nothing to estimate."""
+    return values.get("gain") not in (None, ESTIMATED)
+
+
 def sensor_fields(values: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of `Sensor` that the options `values` give."""
     fields = {field: values.get(option) for option, field in SENSOR_FLAGS.items()}
-    fields["gain"] = fields["gain"] or None
+    fields["gain"] = values["gain"] if has_gain(values) and values["gain"] else None
     return {name: value for name, value in fields.items() if value is not None}
 
 

@@ -63,7 +63,9 @@ def mean_errors(corruptions: Results) -> str:
         sentences.append(
             f"{percent(mean['error'])} over {share}the {mean['of']} {title} corruptions"
         )
-    return f"The mean error is {', and '.join(sentences)}." if sentences else ""
+    rows = [row["accuracy"] for row in corruptions["each"].values()]
+    partial = ", at only the severities that the files have" * any(len(row) < 5 for row in rows)
+    return f"The mean error is {', and '.join(sentences)}{partial}." if sentences else ""
 
 
 def training_plan(results: Results) -> str:

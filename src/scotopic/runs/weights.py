@@ -1,7 +1,7 @@
 """`model.safetensors`: a classifier's weights, with its blueprint and its training as metadata."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -31,12 +31,18 @@ _REMEDY = "Give the folder that scotopic train wrote."
 
 
 def write_model(
-    folder: Path, blueprint: Blueprint, weights: Mapping[str, Tensor], options: TrainOptions
+    folder: Path,
+    blueprint: Blueprint,
+    weights: Mapping[str, Tensor],
+    options: TrainOptions,
+    seen: Sequence[str],
 ) -> None:
+    """`seen` are the corruptions that training met."""
     document = {
         "task": "classify",
         "blueprint": asdict(blueprint),
         "training": {name: value for name, value in options.flat().items() if name in _TRAINING},
+        "seen": list(seen),
         "reading": {name: value for name, value in options.flat().items() if name in _READING},
     }
     write_tensors(folder / MODEL, weights, document)
@@ -49,6 +55,7 @@ class Saved:
     blueprint: Blueprint
     training: dict[str, Any]
     reading: dict[str, Any]
+    seen: list[str]
 
     def build(self, kind: type[Model]) -> Model:
         """On the CPU, and in evaluation mode."""
@@ -86,12 +93,13 @@ def read_model(run: str | os.PathLike[str], *, allow_code: bool) -> Saved:
         blueprint = TypeAdapter(Blueprint).validate_python(document["blueprint"])
         training = all_checked(document["training"], COMMON_OPTIONS)
         reading = all_checked(document["reading"], COMMON_OPTIONS)
+        seen = TypeAdapter(list[str]).validate_python(document["seen"])
     except (AttributeError, KeyError, TypeError, ValidationError):
         raise _no_model(path) from None
     if not {"method", "mix", "degrade", "corruption", "seed"} <= training.keys():
         raise _no_model(path)
     check_allowed(blueprint.model, path, allowed=allow_code)
-    return Saved(path, weights, blueprint, training, reading)
+    return Saved(path, weights, blueprint, training, reading, seen)
 
 
 def _no_model(path: Path) -> InputError:

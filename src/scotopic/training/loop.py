@@ -12,7 +12,7 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import key_of
 from scotopic.data.split import Split
-from scotopic.data.training_set import TrainingSet
+from scotopic.data.training_set import TrainingSet, seen_corruptions
 from scotopic.errors import TrainingError
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.selection import is_selecting, selected_epoch
@@ -49,6 +49,7 @@ class Trainer:
         """`classes` are those of `train`, in the order that the saved model is to give them."""
         self.options, self._validation = options, validation
         self._data = TrainingSet(train, options)
+        self._seen = seen_corruptions(train, options)
         blueprint = blueprint_for(options, train, self._data.images, classes)
         with seeded(key_of(options.seed, "weights"), "cpu"):
             # A checkpoint has the weights, so resuming needs no download.
@@ -109,7 +110,7 @@ class Trainer:
         return self._model.eval()
 
     def _publish(self, folder: Path) -> None:
-        write_model(folder, self._model.blueprint, self._selected, self.options)
+        write_model(folder, self._model.blueprint, self._selected, self.options, self._seen)
         write_history(folder, self.history)
 
     def _train_epoch(self, epoch: int, progress: Progress) -> dict[str, Any]:

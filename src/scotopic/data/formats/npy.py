@@ -45,7 +45,7 @@ def open_npy(file: IO[bytes], axes: str | None) -> Picture:
     bits, shape = bits_of(header.dtype), header.shape
     if len(shape) not in (2, 3):
         raise InputError(f"its shape {list(shape)} is not one image's. Save each image as a file.")
-    leads = len(shape) == 3 and _channels_lead(shape, axes)
+    leads = len(shape) == 3 and channels_lead(shape, axes)
     height, width, channels = (*shape[1:], shape[0]) if leads else (*shape, 1)[:3]
     check_size(channels, height, width)
 
@@ -57,7 +57,7 @@ def open_npy(file: IO[bytes], axes: str | None) -> Picture:
     return Picture((channels, height, width), bits, load)
 
 
-def _channels_lead(shape: tuple[int, ...], axes: str | None) -> bool:
+def channels_lead(shape: tuple[int, ...], axes: str | None) -> bool:
     """A short last axis is channels. A first axis may as well be time or depth."""
     first, middle, last = shape
     leads = first in (1, 3) and first < min(middle, last)

@@ -1,0 +1,50 @@
+"""What the manifest of `scotopic corrupt` says of the files that it lists."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from scotopic.data.groups import CORRUPTION, find_column
+from scotopic.data.layouts.listing import Listing
+from scotopic.data.reading import Reading
+from scotopic.errors import InputError
+
+SOURCE = "source"
+
+
+def is_corrupted_copy(listing: Listing) -> bool:
+    marks = (SOURCE, CORRUPTION, "ladder", "white_level")
+    return all(find_column(listing.columns, name) is not None for name in marks)
+
+
+def shared_cell(listing: Listing, name: str) -> str | None:
+    """The one value that the column `name` has, if so."""
+    cells = find_column(listing.columns, name)
+    values = [] if cells is None else np.unique(cells).tolist()
+    return values[0] if len(values) == 1 and values[0] else None
+
+
+def numbers_in(cell: str, name: str) -> list[float]:
+    try:
+        numbers = [float(word) for word in cell.split()]
+    except ValueError:
+        numbers = []
+    if not numbers or not all(0 <= number < np.inf for number in numbers):
+        raise InputError(f"The column {name} holds {cell!r}. Correct it to numbers, or remove it.")
+    return numbers
+
+
+def adopt_provenance(listings: Iterable[Listing], reading: Reading) -> None:
+    """Keep the copies' white level, and the copies of one image inside one split."""
+    first = next(iter(listings))
+    if not is_corrupted_copy(first):
+        return
+    if reading.options.white_level is None and (level := shared_cell(first, "white_level")):
+        white = numbers_in(level, "white_level")[0] or None
+        reading.options = replace(reading.options, white_level=white)
+    sources = find_column(first.columns, SOURCE)
+    assert sources is not None
+    if reading.options.split_by is None and len(np.unique(sources)) < len(sources):
+        reading.choices.append("Copies of one image stay in one split: --split-by source.")
+        reading.options = replace(reading.options, split_by=SOURCE)
