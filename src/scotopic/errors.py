@@ -8,6 +8,14 @@ class InputError(ValueError):
     """The data, an option or a path cannot be used. The message gives the cause and the remedy."""
 
 
+class MisfitError(InputError):
+    """`option`, as a flag, names something that this data lacks."""
+
+    def __init__(self, message: str, option: str = "") -> None:
+        super().__init__(message)
+        self.option = option
+
+
 class TrainingError(RuntimeError):
     """Training began and could not go on."""
 

@@ -204,4 +204,36 @@ def test_a_large_jpeg_decodes_at_reduced_scale_to_nearly_the_same_pixels(
     )
     difference = decode(file, None, (3, 30, 20)).astype(int) - expected
     assert sizes[0][1] <= 151
-    assert np.abs(difference).mean() < 2
+    assert np.abs(difference).mean() < 2 * 257
+
+
+@pytest.mark.parametrize(
+    ("shape", "stored", "given"),
+    [
+        ((4, 6, 7), "CYX", None),
+        ((4, 6, 7), None, "CYX"),
+        ((6, 7, 2), "YXC", None),
+        ((6, 7, 2), None, "YXC"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_an_array_saved_with_tifffiles_defaults_keeps_every_channel(tmp_path, shape, stored, given):
+    pixels = np.arange(np.prod(shape), dtype=np.uint16).reshape(shape)
+    tifffile.imwrite(tmp_path / "a.tif", pixels, metadata={"axes": stored} if stored else {})
+    expected = pixels if "CYX" in (stored, given) else pixels.transpose(2, 0, 1)
+    image = scotopic.read_image(tmp_path / "a.tif", given)
+    np.testing.assert_array_equal((image * 65535).round(), expected)
+
+
+@pytest.mark.parametrize(("planes", "axes"), [(3, "ZYX"), (4, "TYX")])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_short_stack_is_not_taken_for_colour(tmp_path, planes, axes):
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((planes, 6, 7), "u2"), metadata={"axes": axes})
+    with pytest.raises(scotopic.InputError, match="stack"):
+        scotopic.read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png"])
+def test_damaged_exif_does_not_make_a_picture_unreadable(tmp_path, name):
+    Image.new("RGB", (5, 4)).save(tmp_path / name, exif=b"Exif\0\0garbagegarbage", dpi=(72, 72))
+    assert scotopic.read_image(tmp_path / name).shape == (3, 4, 5)

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from scotopic.data.frames import choose_shape, fitted, stretched
 
+from helpers import everything, read_splits
+
 SIZES = st.tuples(st.integers(1, 60), st.integers(1, 60))
 
 
@@ -19,14 +21,23 @@ def test_files_and_the_loaded_model_are_resized_alike(own, wanted):
 def test_the_whole_frame_is_kept():
     image = np.zeros((1, 20, 200), np.uint8)
     image[:, :, :10], image[:, :, -10:] = 200, 100
-    assert fitted(image, (1, 20, 20))[0, :, [0, 10, -1]].mean(1) == pytest.approx(
+    assert fitted(image, (1, 20, 20))[0, :, [0, 10, -1]].mean(1) / 257 == pytest.approx(
         [171, 0, 86], abs=1
     )
 
 
 def test_resizing_keeps_the_depth():
     dim = np.arange(40, dtype=np.uint16).repeat(2)[None, None].repeat(4, 1)
-    assert fitted(dim, (1, 2, 40))[0, 0].tolist() == list(range(40))
+    assert fitted(dim, (1, 2, 40))[0, 0] * 65535 == pytest.approx(np.arange(40), abs=0.2)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_shrinking_keeps_the_light_of_frames_with_under_a_count_a_pixel(dtype):
+    frames = np.random.default_rng(0).poisson(0.2, (4, 64, 64)).astype(dtype)
+    split = read_splits((frames, [0, 0, 1, 1]), image_size=8)["train"]
+    counts = everything(split) * np.iinfo(dtype).max
+    whole = torch.from_numpy(frames.astype(np.float32))[:, None]
+    torch.testing.assert_close(counts, stretched(whole, (8, 8)), atol=0.003, rtol=0)
 
 
 @pytest.mark.parametrize(

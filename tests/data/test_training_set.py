@@ -115,7 +115,7 @@ def test_the_users_groups_outrank_the_severities():
     split = split_of(PIXELS, SPLIT.labels, ("a", "b"), site=site)
     options = TrainOptions(method="erm", ladder="cifar", degrade=True, group=("label", "site"))
     data = TrainingSet(split, options)
-    assert data.group_count == 6
+    assert len(data.group_names) == 6
     assert epoch_of(data)[1].tolist() == (SPLIT.labels.numpy() * 3 + site // 5).tolist()
 
 

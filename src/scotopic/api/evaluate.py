@@ -20,7 +20,7 @@ from scotopic.data.sources import Source
 from scotopic.data.split import Split
 from scotopic.data.splitting import matched, with_missing_splits
 from scotopic.data.white import for_model
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, MisfitError, some
 from scotopic.evaluation.scoring import Exam
 from scotopic.models.blueprint import Blueprint
 from scotopic.models.classifier import Classifier
@@ -117,17 +117,21 @@ def _noise_of(training: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str
 
 
 def _source(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, Any]) -> Source:
-    """Read the data as the run read its own, unless it is laid out otherwise."""
+    """Read the data as the run read its own, less the options that name what it lacks."""
     inherited = {
         k: v for k, v in of_the_run.items() if k not in ("image_size", "white_level", "group")
     }
-    try:
-        return Source.of(data, Reading(data_options(inherited | dict(given)), progress=True))
-    except InputError:
-        if not inherited.keys() - given.keys() - {"axes", "split_by"}:
-            raise
-    kept = {"axes": inherited.get("axes")} | dict(given)
-    return Source.of(data, Reading(data_options(kept), progress=True))
+    notes: list[str] = []
+    while True:
+        reading = Reading(data_options(inherited | dict(given)), progress=True, choices=notes[:])
+        try:
+            return Source.of(data, reading)
+        except MisfitError as error:
+            name = error.option.removeprefix("--").replace("-", "_")
+            if name in given or name not in inherited:
+                raise
+            del inherited[name]
+            notes.append(f"The run's {error.option} does not fit this data, and is left out.")
 
 
 def _test_images(source: Source, saved: Saved) -> Split:

@@ -22,7 +22,7 @@ from scotopic.data.problems import attempted, note_classes, note_repeats
 from scotopic.data.reading import Reading
 from scotopic.data.sources import Source, ordered
 from scotopic.data.split import Split
-from scotopic.data.splitting import TITLES
+from scotopic.data.splitting import TITLES, note_look_alikes
 from scotopic.data.store import stored
 from scotopic.data.walk import files_under, is_image, subfolders
 from scotopic.errors import InputError
@@ -61,6 +61,8 @@ def inspect(
     source = _source(data, reading)
     listings = source.listings
     by = groups.group_columns(reading.options.group, next(iter(listings.values())), reading)
+    if split_by := reading.options.split_by:
+        groups.check_column(next(iter(listings.values())), split_by, "--split-by")
     counts = {
         name: dict(
             zip(
@@ -86,6 +88,8 @@ def inspect(
         with attempted("groups", reading):
             if columns := groups.scoring_columns(split, by):
                 found_groups[name] = groups.grouping(split, columns).counts()
+    for title, tables in (("classes", counts), ("groups", found_groups)):
+        note_look_alikes((name for one in tables.values() for name in one), title, reading)
     return {
         "format": FORMAT,
         "path": source_of(data),
@@ -167,6 +171,7 @@ def _of_the_pixels(splits: dict[str, Split], reading: Reading) -> dict[str, Any]
     for name, split in splits.items():
         with attempted("range", reading):
             white.check_range(split, TITLES[name], reading)
+        white.check_depth(split, first, TITLES[name], reading)
         note_repeats(split, TITLES[name], reading)
     white.check_brightness(next(iter(splits.values())), reading)
     note_leaks(splits, reading)

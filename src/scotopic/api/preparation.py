@@ -18,7 +18,7 @@ from scotopic.data.pixels import Shape
 from scotopic.data.reading import Reading
 from scotopic.data.sources import Source
 from scotopic.data.split import Split
-from scotopic.data.splitting import Splits, complete
+from scotopic.data.splitting import Splits, complete, note_look_alikes
 from scotopic.data.training_set import group_names, seen_corruptions
 from scotopic.errors import InputError, some
 from scotopic.evaluation.scoring import Exam
@@ -73,6 +73,7 @@ def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared
     description = _description(data, splits, options)
     description["resized_before_corruption"] = resized
     if options.groups:
+        note_look_alikes(description["groups"], "groups", reading)
         _note_strangers(description["groups"], (val, test), reading)
     notes = reading.notes + selection_notes(val, options)
     prints = fingerprints(found) | _column_fingerprints(found, options)

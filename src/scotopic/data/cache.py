@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 VARIABLE = "SCOTOPIC_CACHE"
 FITS_IN_MEMORY = 2**28
 
-_VERSION = 1  # Raise it whenever the same file would decode to other values.
+_VERSION = 2  # Raise it whenever the same file would decode to other values.
 _WORTH_A_NOTE = 10**7
 
 Arrays = Sequence[NDArray[Any]]
@@ -131,6 +131,8 @@ def _write(entry: Path, count: int, blocks: Iterable[Arrays]) -> None:
 def _make_room(slot: Path, size: int) -> None:
     """Empty `slot`, and then the least recently used others until the cache is within its limit."""
     shutil.rmtree(slot, ignore_errors=True)
+    if size > CACHE.value:
+        raise OSError(f"{CACHE.variable} allows {in_units(CACHE.value)}, unless you raise it")
     others = []
     for other in filter(Path.is_dir, slot.parent.iterdir()):
         with suppress(OSError):  # Another process may be replacing it.

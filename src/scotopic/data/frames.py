@@ -4,6 +4,8 @@ Each is stretched to that size, so the whole frame is kept. Padding would keep t
 but simulated noise would then fall on borders that are clean in every real frame.
 """
 
+from typing import Any
+
 import numpy as np
 import torch.nn.functional as F
 from numpy.typing import NDArray
@@ -34,7 +36,10 @@ def choose_shape(shapes: NDArray[np.integer], size: tuple[int, int] | None) -> S
 def fitted(
     pixels: Pixels, shape: Shape, box: tuple[float, float, float, float] | None = None
 ) -> Pixels:
-    """`pixels` [C, H, W], or their `box`, in `shape` at their own depth. Grey may become colour."""
+    """`pixels` [C, H, W], or their `box`, in `shape`. Grey may become colour.
+
+    Resized pixels get a finer type: a dim frame's signal lies between its whole counts.
+    """
     channels, height, width = shape
     if (len(pixels), channels) == (3, 1) and (pixels == pixels[:1]).all():
         pixels = pixels[:1]
@@ -46,8 +51,14 @@ def fitted(
     if box or pixels.shape[1:] != (height, width):
         planes = (Image.fromarray(plane.astype(np.float32)) for plane in pixels)
         exact = np.stack([np.asarray(one.resize((width, height), _FILTER, box)) for one in planes])
-        pixels = exact if pixels.dtype.kind == "f" else exact.round().astype(pixels.dtype)
+        if pixels.dtype == np.uint8:
+            exact = (exact * 257).round().astype(np.uint16)
+        pixels = exact / np.float32(65535) if pixels.dtype == np.uint16 else exact
     return pixels if len(pixels) == channels else pixels.repeat(3, axis=0)
+
+
+def resized_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.uint16 if dtype == np.uint8 else np.float32)
 
 
 def stretched(images: Tensor, size: tuple[int, int]) -> Tensor:

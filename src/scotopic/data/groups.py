@@ -13,7 +13,7 @@ from scotopic.data.layouts.listing import Listing
 from scotopic.data.names import column_key, in_order
 from scotopic.data.reading import Reading
 from scotopic.data.split import Columns, Split
-from scotopic.errors import InputError, some, suggest
+from scotopic.errors import InputError, MisfitError, some, suggest
 from scotopic.options.data import NONE
 
 LABEL, GROUP, SEVERITY, CORRUPTION = "label", "group", "severity", "corruption"
@@ -48,7 +48,7 @@ def check_column(data: Listing | Split, name: str, option: str) -> None:
             if data.columns
             else "It has only label: others need a manifest, or arrays such as site_train."
         )
-        raise InputError(f"The data has no column {name!r} for {option}. {advice}")
+        raise MisfitError(f"The data has no column {name!r} for {option}. {advice}", option)
 
 
 def column(split: Split, name: str, option: str) -> NDArray[np.str_]:

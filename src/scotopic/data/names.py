@@ -20,6 +20,26 @@ def own_split_names(options: DataOptions) -> dict[str, str]:
     return {name.lower(): split for name, split in pairs if name != NONE}
 
 
+def words_of(name: str) -> list[str]:
+    return re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def split_in(name: str) -> str | None:
+    """The one split that a name such as `seg_train` mentions."""
+    splits = {SPLIT_NAMES[word] for word in words_of(name) if word in SPLIT_NAMES}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def look_alike(names: Iterable[str]) -> tuple[str, str] | None:
+    """`Cat` beside `cat` is more likely a slip than a class. Single letters may differ so."""
+    seen: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        other = seen.setdefault(" ".join(name.casefold().split()), name)
+        if other != name and len(name) > 1:
+            return other, name
+    return None
+
+
 def column_key(name: str) -> str:
     """`File Name`, `file-name` and `file_name` are one column."""
     return re.sub(r"[\W_]+", "", tidy(name).casefold())

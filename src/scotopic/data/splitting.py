@@ -1,15 +1,22 @@
 """From the splits as found to the three that a run needs, with one list of classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 
 from scotopic.data.cuts import cut_by_class, cut_by_unit
 from scotopic.data.leaks import note_leaks
+from scotopic.data.names import look_alike
 from scotopic.data.reading import Reading
 from scotopic.data.split import Split
-from scotopic.data.white import check_brightness, check_range, declared_maximum, white_level
+from scotopic.data.white import (
+    check_brightness,
+    check_depth,
+    check_range,
+    declared_maximum,
+    white_level,
+)
 from scotopic.errors import InputError, some
 
 TITLES = {"train": "training", "val": "validation", "test": "test"}
@@ -35,9 +42,17 @@ def complete(found: Mapping[str, Split], seed: int, reading: Reading) -> Splits:
         split = replace(split, white=level / maximum)
         splits[name] = matched(split, found["train"].classes, TITLES[name], reading)
         check_range(splits[name], TITLES[name], reading)
+        check_depth(splits[name], splits["train"], TITLES[name], reading)
     check_brightness(splits["train"], reading)
+    note_look_alikes(found["train"].classes, "classes", reading)
     note_leaks(splits, reading)
     return Splits(**splits, white_level=None if level == maximum else float(level))
+
+
+def note_look_alikes(names: Iterable[str], title: str, reading: Reading) -> None:
+    if pair := look_alike(names):
+        message = f"The {title} {pair[0]!r} and {pair[1]!r} differ only in case or spacing."
+        reading.note("spelling", message, "If they are one, spell them alike.")
 
 
 def with_missing_splits(found: Mapping[str, Split], seed: int, by: str | None) -> dict[str, Split]:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data import cache
+from scotopic.data.frames import resized_type
 from scotopic.data.images import FileImages, Images, Joined
 from scotopic.data.pixels import Pixels, Shape, held_type, widened
 from scotopic.data.reading import Reading
@@ -81,6 +82,9 @@ def survey(images: Images, reading: Reading) -> NDArray[Any]:
 def stored(images: Images, headers: NDArray[Any], shape: Shape, reading: Reading) -> Store:
     usable = headers[headers["usable"]]
     dtype = np.result_type(np.uint8, *map(held_type, np.unique(usable["bits"]).tolist()))
+    if (resized := (usable["shape"][:, 1:] != shape[1:]).any(1)).any():
+        finer = (resized_type(held_type(bits)) for bits in np.unique(usable["bits"][resized]))
+        dtype = np.result_type(dtype, *finer)
     own = None if isinstance(images, FileImages) else images.arrays
     if isinstance(own, list) or (
         own is not None and (own.shape[1:], own.dtype.kind) != (shape, dtype.kind)

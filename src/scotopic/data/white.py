@@ -101,6 +101,18 @@ def check_brightness(train: Split, reading: Reading) -> None:
         reading.note("dim", message, remedy, train.names(deep))
 
 
+def check_depth(held_out: Split, train: Split, title: str, reading: Reading) -> None:
+    """12-bit values in 16-bit files are black beside 8-bit training images."""
+    peak = held_out.facts["peak"].max() / held_out.white
+    if declared_maximum(held_out) > declared_maximum(train) and peak < _DIM:
+        message = (
+            f"The {title} images have more bits than training's, and reach {peak:.1%} of white."
+        )
+        reading.note(
+            "dim", message, "A data set has one white level: if theirs is lower, scale them up."
+        )
+
+
 def for_model(split: Split, white: float, reading: Reading) -> Split:
     """`split` under a trained model's `white`, unless the user gives these images' own level."""
     level = reading.options.white_level

@@ -87,7 +87,7 @@ class DataOptions:
     box_columns: Annotated[
         Names | None,
         Field(
-            description="Crop to a box: four columns, or one and then xyxy or xywh, or none. "
+            description="Crop to a box: four columns or one, and then xyxy or xywh; or none. "
             "Default: by their names."
         ),
     ] = None

@@ -207,7 +207,7 @@ def test_a_manifest_past_the_limit_is_refused(root, monkeypatch, name):
         ("bbox_x,bbox_y,bbox_width,bbox_height", "2.0,1,4,3", {}),
         ("x,y,w,h", "0.25,0.1667,0.5,0.4999", {}),
         ("bbox", '"[2, 1, 4, 3]"', {"box_columns": ["bbox", "xywh"]}),
-        ("a,b,c,d", "2,1,6,4", {"box_columns": ["a", "b", "c", "d"]}),
+        ("a,b,c,d", "2,1,6,4", {"box_columns": ["a", "b", "c", "d", "xyxy"]}),
     ],
 )
 def test_a_box_crops_the_upright_image(tmp_path, header, cells, options):

@@ -1,6 +1,7 @@
 """JPEG, WebP, BMP and GIF, which have 8 bits at most, through Pillow."""
 
 import math
+import struct
 from collections.abc import Callable
 from typing import IO
 
@@ -46,7 +47,11 @@ def open_with_pillow(file: IO[bytes], start: bytes) -> Picture:
 
 
 def orientation_of(image: Image.Image) -> int:
-    return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    """As viewers do, take a picture whose EXIF block cannot be read for upright."""
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, TypeError, ValueError, struct.error):
+        return 1
 
 
 def refuse_animation(frames: int) -> None:

@@ -27,11 +27,24 @@ def open_tiff(file: IO[bytes], axes: str | None) -> Picture:
             raise ValueError("its pixel data runs past the end of the file")
     # ImageJ writes a large stack as one page with the other frames' pixels behind it.
     planes = max(len(pages), tiff.series[0].size // page.size) * page.imagedepth
+    series = tiff.series[0]
+    declared = {axis for axis, size in zip(series.axes, series.shape, strict=True) if size > 1}
+    if (
+        planes > 1
+        and page.samplesperpixel == 1
+        and "YXC" in (series.axes, axes)
+        and _is_one_array(tiff)
+    ):
+        return _with_channels_last(tiff, page)
+    if planes == 1 and declared & {*_AXIS_NAMES}:  # tifffile stores three or four planes as RGB(A).
+        raise InputError(f"it is a stack with the axes {series.axes}. Save each frame as a file.")
     if planes > 1:
         _check_planes_are_channels(tiff, page, planes, axes)
     check_size(planes * page.samplesperpixel, page.imagelength, page.imagewidth)
     first_extra = page.samplesperpixel - len(page.extrasamples)
     alpha = [first_extra + index for index, kind in enumerate(page.extrasamples) if kind in _ALPHA]
+    if "C" in declared or axes == ("CYX" if page.axes == "SYX" else "YXC"):
+        alpha = []
     channels, bits = _colours_and_bits(page, planes * page.samplesperpixel - len(alpha), planes)
 
     def load(_: float) -> Pixels:
@@ -46,6 +59,19 @@ def open_tiff(file: IO[bytes], axes: str | None) -> Picture:
 
     shape = (channels, page.imagelength, page.imagewidth)
     return Picture(shape, bits, load, int(page.tags.valueof(_ORIENTATION, 1)))
+
+
+def _is_one_array(tiff: TiffFile) -> bool:
+    """Whether the file is a three-dimensional array of tifffile's that names no other axes."""
+    return tiff.is_shaped and len(tiff.series) == 1 and tiff.series[0].axes in ("YXC", "QYX")
+
+
+def _with_channels_last(tiff: TiffFile, page: TiffPage) -> Picture:
+    """tifffile gives each row of such an array a page."""
+    height, width, channels = tiff.series[0].shape
+    check_size(channels, height, width)
+    _, bits = _colours_and_bits(page, channels, height)
+    return Picture((channels, height, width), bits, lambda _: held(tiff.series[0].asarray(), bits))
 
 
 def _check_planes_are_channels(
@@ -63,6 +89,8 @@ def _check_planes_are_channels(
     kinds = " and ".join(f"{n} {_AXIS_NAMES[a]}" for a, n in sizes.items() if a in _AXIS_NAMES)
     problem = f"it is a stack of {planes} pages{f', at {kinds}' if kinds else ''}."
     remedy = " If they are the channels of one image, give --axes CYX." * possible
+    if possible and _is_one_array(tiff):
+        remedy += f" If the last axis of {list(series.shape)} is, give --axes YXC."
     raise InputError(f"{problem} Save each frame as a file.{remedy}")
 
 

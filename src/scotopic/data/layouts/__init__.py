@@ -18,7 +18,7 @@ from scotopic.data.layouts.named import SETS, downloaded
 from scotopic.data.layouts.npz import list_npz
 from scotopic.data.names import SPLIT_NAMES
 from scotopic.data.reading import Reading
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, MisfitError, some
 from scotopic.options.checks import flag
 from scotopic.options.data import MANIFEST_OPTIONS
 
@@ -94,9 +94,10 @@ def _check_options_apply(layout: str, reading: Reading) -> None:
     idle = () if layout == _MANIFEST else MANIFEST_OPTIONS + ("split_names",) * (layout != _FOLDERS)
     for option in idle:
         if getattr(reading.options, option) is not None:
-            raise InputError(
+            raise MisfitError(
                 f"{flag(option)} applies to a manifest, and the data is {layout}. "
-                "Drop it, or give the manifest's own path."
+                "Drop it, or give the manifest's own path.",
+                flag(option),
             )
 
 

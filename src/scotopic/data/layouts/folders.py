@@ -1,14 +1,13 @@
 """Class folders, with or without split folders above them."""
 
-import re
 from pathlib import Path
 
 from scotopic.data.decode import IMAGE_SUFFIXES, ImageFile
 from scotopic.data.layouts.listing import Listings, listing_of_files
-from scotopic.data.names import SPLIT_NAMES, own_split_names, tidy
+from scotopic.data.names import own_split_names, split_in, tidy, words_of
 from scotopic.data.reading import Reading
 from scotopic.data.walk import files_in, files_under, images_among, is_image, subfolders
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, MisfitError, some
 
 _EXPECTED = "Put each class's images in a folder of its own, such as DATA/cat/1.png"
 
@@ -29,9 +28,8 @@ def split_named(folder: Path, reading: Reading) -> str | None:
     """The split that `folder` is named for. `training_set` needs class folders to count as one."""
     if own := own_split_names(reading.options):
         return own.get(folder.name.lower())
-    words = re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", folder.name).lower())
-    names = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
-    return names.pop() if len(names) == 1 and (len(words) == 1 or subfolders(folder)) else None
+    split = split_in(folder.name)
+    return split if split and (len(words_of(folder.name)) == 1 or subfolders(folder)) else None
 
 
 def by_split(named: dict[Path, str]) -> dict[str, Path]:
@@ -48,9 +46,10 @@ def _split_folders(root: Path, reading: Reading) -> dict[str, Path]:
     folders = subfolders(root)
     named = {folder: name for folder in folders if (name := split_named(folder, reading))}
     if (own := own_split_names(reading.options)) and len(named) < len(own):
-        raise InputError(
+        raise MisfitError(
             f"--split-names gives {some(own)}, but the folders in {root} are "
-            f"{some(folder.name for folder in folders)}. Correct it; write none for an absent one."
+            f"{some(folder.name for folder in folders)}. Correct it; write none for an absent one.",
+            "--split-names",
         )
     nested = [folder for folder in named if subfolders(folder)]
     if not named or (not nested and list(named) != folders):

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,10 @@ from scotopic.data.manifests.boxes import box_columns, boxes
 from scotopic.data.manifests.files import OTHER_SUFFIXES, TABLE_SUFFIXES, read_table, suffix_of
 from scotopic.data.manifests.paths import finder_for
 from scotopic.data.manifests.table import Table
-from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, tidy
+from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, own_split_names, split_in, tidy
 from scotopic.data.reading import Reading
 from scotopic.data.walk import files_in, subfolders
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, MisfitError, some
 
 _USUAL_NAMES = ("metadata", "manifest")
 
@@ -46,6 +47,11 @@ def list_manifest(path: Path, reading: Reading) -> Listings:
     for whole_split, manifest in manifests.items():
         rows = _read(manifest, whole_split, reading)
         for split in (name for name in SPLITS if name in rows.splits):
+            if split in listings:
+                raise InputError(
+                    f"{manifest} lists {split} images, and so does another table in {path}. "
+                    "Keep each split in one table, or give --split-column none."
+                )
             kept = [row for row, name in enumerate(rows.splits) if name == split]
             listings[split] = listing_of_files(
                 [rows.files[row] for row in kept],
@@ -57,7 +63,18 @@ def list_manifest(path: Path, reading: Reading) -> Listings:
                     for name, cells in rows.columns.items()
                 },
             )
+    if path.is_dir() and None not in manifests:
+        _note_unlisted(path, listings, reading)
     return listings
+
+
+def _note_unlisted(root: Path, listings: Listings, reading: Reading) -> None:
+    folders = (
+        one for one in subfolders(root) if split_named(one, reading) not in (None, *listings)
+    )
+    if unused := [folder.name for folder in folders]:
+        message = f"Ignored the folders in {root} that no table lists: {some(unused)}."
+        reading.note("ignored", message, "Add a table for each, or remove the other tables.")
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -113,10 +130,11 @@ def _read(path: Path, split: str | None, reading: Reading) -> _Rows:
         _folder_labels(table, files, reading) if label is None else columns.labels(table, label)
     )
     _check_one_label_each(table, files, labels)
-    if split is not None:
-        splits = [split] * len(files)
-    elif split_column is not None:
+    divided = split_column is not None and len(set(table.column(split_column))) > 1
+    if split_column is not None and (split is None or divided):
         splits = columns.splits(table, split_column, options)
+    elif split is not None:
+        splits = [split] * len(files)
     else:
         splits = _folder_splits(table, reading)
     keys = [column_key(name) for name in table.names]
@@ -181,13 +199,24 @@ def _folder_labels(table: Table, files: Sequence[ImageFile], reading: Reading) -
 def _folder_splits(table: Table, reading: Reading) -> list[str]:
     """Without a split column, images under `test/` must still not be trained on."""
     paths = [name.replace("\\", "/").lower().split("/")[:-1] for name in _names(table, reading)]
-    found = [next((SPLIT_NAMES[p] for p in parts if p in SPLIT_NAMES), "") for parts in paths]
-    if reading.options.split_column is None and all(found) and len(set(found)) > 1:
-        reading.choices.append(
-            "Each image's folder gives its split; --split-column none stops that."
+    # The folders that all lie under tell no split from another.
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))))
+    own = own_split_names(reading.options)
+    named = cache(own.get if own else split_in)
+    found = [next(filter(None, map(named, parts[shared:])), "") for parts in paths]
+    if reading.options.split_column is not None or len(set(found) - {""}) < 2:
+        if own and reading.options.split_column is None:
+            message = f"{table.path} has no split column, nor paths under {some(own)}."
+            raise MisfitError(f"{message} Give --split-column.", "--split-names")
+        return ["train"] * len(paths)
+    if odd := [row for row, split in enumerate(found) if not split]:
+        raise table.error(
+            odd,
+            "the path lies in no split's folder, although the others do. Move the file, add a "
+            "split column, or give --split-column none.",
         )
-        return found
-    return ["train"] * len(paths)
+    reading.choices.append("Each image's folder gives its split; --split-column none stops that.")
+    return found
 
 
 def _check_one_label_each(table: Table, files: Sequence[ImageFile], labels: Sequence[str]) -> None:

@@ -12,6 +12,8 @@ from scotopic.options.data import NONE
 
 _COMMON = (
     "xmin ymin xmax ymax",
+    "xmin ymin width height",
+    "xmin ymin w h",
     "x1 y1 x2 y2",
     "x0 y0 x1 y1",
     "left top right bottom",
@@ -28,8 +30,8 @@ def box_columns(table: Table, reading: Reading) -> tuple[list[int], bool]:
     given = reading.options.box_columns
     if given == (NONE,):
         return [], False
-    if given and len(given) == 2 and given[1] in _FORMS:
-        return [table.named(given[0], "--box-columns")], given[1] == "xywh"
+    if given and len(given) in (2, 5) and given[-1] in _FORMS:
+        return [table.named(name, "--box-columns") for name in given[:-1]], given[-1] == "xywh"
     if given and len(given) != 4:
         raise InputError(
             f"--box-columns cannot be {some(given)}. Name the columns of left, top, right and "
@@ -43,7 +45,17 @@ def box_columns(table: Table, reading: Reading) -> tuple[list[int], bool]:
     if columns and not given:
         names = some(table.names[index] for index in columns)
         reading.choices.append(f"Images are cropped to {names}; --box-columns none keeps all.")
-    return columns, bool(columns) and column_key(table.names[columns[2]]).endswith(("w", "width"))
+    return columns, bool(columns) and _is_a_size(table.names[columns[2]])
+
+
+def _is_a_size(third: str) -> bool:
+    sized = bool(re.search(r"width|^(b?box)?w$", column_key(third)))
+    if sized == bool(re.search(r"max|right|x[12]$", column_key(third))):
+        raise InputError(
+            f"The box's column {third} may be its right edge or its width. "
+            "End --box-columns with xyxy for the first, or xywh for the second."
+        )
+    return sized
 
 
 def _common(table: Table) -> list[int]:

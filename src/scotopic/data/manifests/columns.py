@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from scotopic.data.manifests.table import Table
-from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, own_split_names, tidy
-from scotopic.errors import InputError, some
+from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, look_alike, own_split_names, tidy
+from scotopic.errors import InputError, MisfitError, some
 from scotopic.options.checks import flag
 from scotopic.options.data import NONE, DataOptions
 
@@ -86,23 +86,15 @@ def labels(table: Table, index: int) -> list[str]:
         raise table.error(empty, f"{table.names[index]} is empty. Fill it in, or delete the row.")
     if odd := [row for row, cell in enumerate(cells) if re.search(r"[\r\n]|^\[.*,.*\]$", cell)]:
         raise table.error(odd, f"the label {cells[odd[0]][:40]!r} is several. Give each image one.")
-    if odd := [row for row, cell in enumerate(cells) if re.search(r"[\0-\x1f\x7f]", cell)]:
+    if odd := [row for row, cell in enumerate(cells) if re.search(r"[\0-\x08\v-\x1f\x7f]", cell)]:
         raise table.error(odd, f"the label {cells[odd[0]]!r} has a control character. Remove it.")
-    check_spelling(table, cells)
+    if pair := look_alike(cells):
+        raise table.error(
+            list(map(cells.index, pair)),
+            f"{pair[0]!r} and {pair[1]!r} differ only in case or spacing. Spell them alike, or "
+            "further apart if they are not the same.",
+        )
     return cells
-
-
-def check_spelling(table: Table, cells: Sequence[str]) -> None:
-    """`Cat` beside `cat` is more likely a slip than a class. Single letters may differ so."""
-    seen: dict[str, str] = {}
-    for cell in dict.fromkeys(cells):
-        other = seen.setdefault(" ".join(cell.casefold().split()), cell)
-        if other != cell and len(cell) > 1:
-            raise table.error(
-                [cells.index(other), cells.index(cell)],
-                f"{other!r} and {cell!r} differ only in case or spacing. Spell them alike, or "
-                "further apart if they are not the same.",
-            )
 
 
 def splits(table: Table, index: int, options: DataOptions) -> list[str]:
@@ -113,9 +105,10 @@ def splits(table: Table, index: int, options: DataOptions) -> list[str]:
         names = dict(zip("012", SPLITS, strict=True))
     if odd := [row for row, cell in enumerate(cells) if cell not in names]:
         unknown = some(map(repr, dict.fromkeys(cells[row] for row in odd)))
-        raise table.error(
+        error = table.error(
             odd,
             f"{table.names[index]} is {unknown}, which names no split. Write train, val or test, "
             "give your three names as --split-names, or pass --split-column none.",
         )
+        raise MisfitError(str(error), "--split-names") if len(odd) == len(cells) else error
     return [names[cell] for cell in cells]

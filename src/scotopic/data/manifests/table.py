@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scotopic.data.names import column_key
-from scotopic.errors import InputError, some, suggest
+from scotopic.errors import InputError, MisfitError, some, suggest
 
 # How much a row looks like the header: 0 for not at all.
 HeaderScore = Callable[[Sequence[str]], int]
@@ -42,7 +42,7 @@ class Table:
         found = exact or self.matching([name])
         if not found:
             advice = suggest(name, filter(None, self.names))
-            raise InputError(f"{self.path} has no column {name!r} for {option}. {advice}")
+            raise MisfitError(f"{self.path} has no column {name!r} for {option}. {advice}", option)
         if len(found) > 1:
             raise InputError(f"{self.path} has {len(found)} columns named {name!r}. Rename them.")
         return found[0]
