@@ -22,7 +22,7 @@ from scotopic.data.problems import attempted, note_classes, note_repeats
 from scotopic.data.reading import Reading
 from scotopic.data.sources import Source, ordered
 from scotopic.data.split import Split
-from scotopic.data.splitting import TITLES
+from scotopic.data.splitting import TITLES, note_look_alikes
 from scotopic.data.store import stored
 from scotopic.data.walk import files_under, is_image, subfolders
 from scotopic.errors import InputError
@@ -36,6 +36,7 @@ from scotopic.runs.files import FORMAT
 _OF_THE_CAMERA = ("encoding", "black_level")
 INSPECT_OPTIONS = DATA_OPTIONS | {name: NOISE_OPTIONS[name] for name in _OF_THE_CAMERA}
 
+_UNLABELLED = "images without labels"
 _MOST_VALUES = 20
 
 
@@ -44,6 +45,7 @@ def inspect(
     *,
     pairs: str | os.PathLike[str] | None = None,
     figure: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """What `data` holds and what is wrong with it: what `scotopic inspect --json` prints.
@@ -54,11 +56,13 @@ def inspect(
     """
     given = all_checked(options, INSPECT_OPTIONS)
     if figure is not None:
-        check_figure_path(Path(figure).expanduser())
+        _check_figure(check_figure_path(Path(figure).expanduser()), [data, pairs], overwrite)
     reading = Reading(data_options(given), progress=True)
     source = _source(data, reading)
     listings = source.listings
     by = groups.group_columns(reading.options.group, next(iter(listings.values())), reading)
+    if split_by := reading.options.split_by:
+        groups.check_column(next(iter(listings.values())), split_by, "--split-by")
     counts = {
         name: dict(
             zip(
@@ -69,7 +73,10 @@ def inspect(
         )
         for name, one in listings.items()
     }
-    note_classes(counts, reading)
+    if source.layout == _UNLABELLED:
+        reading.choices.append("To train on them, sort them into class folders or add a manifest.")
+    else:
+        note_classes(counts, reading)
     splits = _decoded(source)
     facts = _of_the_pixels(splits, reading) if splits else {}
     if splits:
@@ -81,6 +88,8 @@ def inspect(
         with attempted("groups", reading):
             if columns := groups.scoring_columns(split, by):
                 found_groups[name] = groups.grouping(split, columns).counts()
+    for title, tables in (("classes", counts), ("groups", found_groups)):
+        note_look_alikes((name for one in tables.values() for name in one), title, reading)
     return {
         "format": FORMAT,
         "path": source_of(data),
@@ -98,6 +107,14 @@ def inspect(
     }
 
 
+def _check_figure(figure: Path, inputs: list[Any], overwrite: bool) -> None:
+    for path in filter(None, map(path_of, inputs)):
+        if is_image(str(figure)) and figure.resolve().is_relative_to(path.resolve()):
+            raise InputError(f"{figure} would lie among the images. Put --figure beside {path}.")
+    if figure.exists() and not overwrite:
+        raise InputError(f"{figure} exists. Add --overwrite, or choose another --figure.")
+
+
 def _source(data: Data, reading: Reading) -> Source:
     """Frames without labels are no data to train on, but their noise can be estimated."""
     try:
@@ -112,7 +129,7 @@ def _source(data: Data, reading: Reading) -> Source:
             raise
     labels = ["unlabelled"] * len(images)
     listing = listing_of_files(images, labels, str(path.resolve()), reading)
-    return Source("images without labels", {"train": listing}, reading)
+    return Source(_UNLABELLED, {"train": listing}, reading)
 
 
 def _noise(
@@ -154,6 +171,7 @@ def _of_the_pixels(splits: dict[str, Split], reading: Reading) -> dict[str, Any]
     for name, split in splits.items():
         with attempted("range", reading):
             white.check_range(split, TITLES[name], reading)
+        white.check_depth(split, first, TITLES[name], reading)
         note_repeats(split, TITLES[name], reading)
     white.check_brightness(next(iter(splits.values())), reading)
     note_leaks(splits, reading)

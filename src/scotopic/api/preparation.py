@@ -18,8 +18,8 @@ from scotopic.data.pixels import Shape
 from scotopic.data.reading import Reading
 from scotopic.data.sources import Source
 from scotopic.data.split import Split
-from scotopic.data.splitting import Splits, complete
-from scotopic.data.training_set import group_names
+from scotopic.data.splitting import Splits, complete, note_look_alikes
+from scotopic.data.training_set import group_names, seen_corruptions
 from scotopic.errors import InputError, some
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.selection import selection_notes
@@ -81,6 +81,7 @@ def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared
     description = _description(data, splits, options)
     description["resized_before_corruption"] = resized
     if options.groups:
+        note_look_alikes(description["groups"], "groups", reading)
         _note_strangers(description["groups"], (val, test), reading)
     notes = reading.notes + selection_notes(val, options)
     prints = fingerprints(found) | _column_fingerprints(found, options)
@@ -113,6 +114,8 @@ def _chosen(source: Source, shape: Shape, given: Mapping[str, Any]) -> dict[str,
     chosen: dict[str, Any] = {"image_size": f"{width}x{height}", "model": default_model(shape)}
     if given.get("corruption") != NONE:
         chosen["ladder"] = ladder_for(height, width)
+    if split_by := source.reading.options.split_by:
+        chosen["split_by"] = split_by
     chosen |= marked_noise(source.listings["train"], given, source.reading)
     if by := groups.group_columns(given.get("group"), source.listings["train"], source.reading):
         chosen["group"] = by
@@ -129,6 +132,7 @@ def _description(data: Data, splits: Splits, options: TrainOptions) -> dict[str,
         "classes": splits.train.classes,
         "class_counts": splits.train.counts(),
         "splits": {name: len(getattr(splits, name)) for name in ("train", "val", "test")},
+        "seen": seen_corruptions(splits.train, options),
         "training_groups": _training_groups(splits.train, options),
     }
     if options.groups:

@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
-from scotopic.api.suites import CORRUPTION_NAMES, check_noise, idle_under
+from scotopic.api.suites import CORRUPTION_NAMES, check_noise, check_resizing, idle_under
 from scotopic.errors import InputError
 from scotopic.methods.table import (
     AUTO,
@@ -129,6 +129,7 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
 
 def overridden(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
     """A config file's options under `flags`, less those that the flags leave nothing to act on."""
+    check_resizing(config, flags)
     idle = idle_under(flags)
     if "method" in flags:
         taken = (*COMMON_OPTIONS, *own_options(flags["method"]))

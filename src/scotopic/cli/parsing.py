@@ -92,6 +92,8 @@ def option(name: str, text: str | None = None) -> Field:
         text += f" Default: {', '.join(defaults)}."
     if name in SENSOR_FLAGS:
         text = f"For sensor. {text}"
+    if name == "gain":
+        return optional(str, "FLOAT|auto", text)
     if name == "corruption":
         return optional(tuple[str, ...], "NAME...", f"{text} Of: {', '.join(NAMES[name])}.")
     if choices := NAMES.get(name) or choices_of(annotation):

@@ -13,7 +13,7 @@ from torch import Tensor
 from scotopic.corruptions.streams import key_of
 from scotopic.data.batch import Batch
 from scotopic.data.split import Split
-from scotopic.data.training_set import TrainingSet
+from scotopic.data.training_set import TrainingSet, seen_corruptions
 from scotopic.errors import DivergenceError
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.selection import is_selecting, selected_epoch
@@ -52,6 +52,7 @@ class Trainer:
         self.options, self._validation = options, validation
         self._data = TrainingSet(train, options)
         self._blueprint = blueprint_for(options, train, self._data.images, classes)
+        self._seen = seen_corruptions(train, options)
         self._method = method_for(options, self._data)
         state = checkpoint or {}
         self._selected: dict[str, Tensor] = state.get("selected", {})
@@ -114,7 +115,7 @@ class Trainer:
         self._learner = Learner(self.options, self._blueprint, method)
 
     def _publish(self, folder: Path) -> None:
-        write_model(folder, self._blueprint, self._selected, self.options)
+        write_model(folder, self._blueprint, self._selected, self.options, self._seen)
         write_history(folder, self.history)
 
     def _train_epoch(self, epoch: int, epochs: int, progress: Progress) -> dict[str, Any]:
