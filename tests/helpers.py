@@ -16,6 +16,7 @@ from torch import nn
 import scotopic
 from scotopic.data.reading import Reading
 from scotopic.data.sources import Source
+from scotopic.methods.eiil import EIIL
 from scotopic.methods.table import build_method
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
@@ -34,8 +35,10 @@ def pictures(per_class=30, size=(9, 12), channels=3, seed=0):
     return images, labels
 
 
-def arrays(seed=0):
+def arrays(seed=0, *, mislabelled=False):
+    """Some `mislabelled` images leave a first stage errors to find."""
     x_train, y_train = pictures(seed=seed)
+    y_train[::7] = (y_train[::7] + mislabelled) % 3
     x_test, y_test = pictures(10, seed=seed + 100)
     names = {"x_train": x_train, "y_train": y_train, "x_test": x_test, "y_test": y_test}
     return names | {"classes": np.array(CLASSES)}
@@ -132,6 +135,13 @@ def sgd(model):
     return torch.optim.SGD(model.parameters(), 0.1, momentum=0.9, weight_decay=5e-4)
 
 
+class _TwoGroupStep(scotopic.Step):
+    """Stands in for EIIL's first stage, which gives two groups."""
+
+    def __call__(self, images, labels, groups):
+        return super().__call__(images, labels, groups.clamp(max=1))
+
+
 class Rig:
     """A model, an optimizer and a step, for a method or its name."""
 
@@ -139,8 +149,9 @@ class Rig:
         self.model = network() if model is None else model
         self.optimizer = sgd(self.model)
         if isinstance(method, str):
-            method = build_method(method, 4, options or {})
-        self.step = scotopic.Step(self.model, self.optimizer, method, **step_options)
+            method = build_method(method, options or {}, groups=4, sizes=[900, 90, 9, 0], steps=40)
+        step = _TwoGroupStep if isinstance(method, EIIL) else scotopic.Step
+        self.step = step(self.model, self.optimizer, method, **step_options)
 
     def state(self):
         parts = {"model": self.model.state_dict(), "method": self.step.method.state_dict()}

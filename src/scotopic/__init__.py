@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from scotopic.options.sensor import Sensor
     from scotopic.runs.folder import Run
     from scotopic.runs.weights import load
+    from scotopic.studies.compare.run import compare
     from scotopic.training.step import Step
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "Sensor",
     "Step",
     "TrainingError",
+    "compare",
     "corrupt",
     "estimate_noise",
     "evaluate",
@@ -51,6 +53,7 @@ _HOMES = {
     "Sensor": "options.sensor",
     "Step": "training.step",
     "TrainingError": "errors",
+    "compare": "studies.compare.run",
     "corrupt": "corruptions.corrupt",
     "estimate_noise": "api.noise",
     "evaluate": "api.evaluate",

@@ -20,7 +20,7 @@ def outcome(run):
 def assert_resumes_exactly(tmp_path, monkeypatch, options, file, writes):
     """Stop a run just before its `writes`-th write of `file`, and resume it."""
     options = QUICK | {"mix": "poisson", "degrade": True, "epochs": 4} | options
-    alone = outcome(scotopic.train(arrays(), tmp_path / "alone", **options))
+    alone = outcome(scotopic.train(arrays(mislabelled=True), tmp_path / "alone", **options))
     replace, written = Path.replace, []
 
     def stop(source, target):
@@ -32,8 +32,10 @@ def assert_resumes_exactly(tmp_path, monkeypatch, options, file, writes):
     with monkeypatch.context() as patch:
         patch.setattr(Path, "replace", stop)
         with pytest.raises(KeyboardInterrupt):
-            scotopic.train(arrays(), tmp_path / "stopped", **options)
-    resumed = outcome(scotopic.train(arrays(), tmp_path / "stopped", resume=True, **options))
+            scotopic.train(arrays(mislabelled=True), tmp_path / "stopped", **options)
+    resumed = outcome(
+        scotopic.train(arrays(mislabelled=True), tmp_path / "stopped", resume=True, **options)
+    )
     assert_identical(resumed[0], alone[0])
     assert resumed[1] == alone[1]
 
@@ -62,6 +64,13 @@ def test_two_epochs_and_two_more_equal_four(tmp_path, monkeypatch, options):
 )
 def test_a_stop_between_any_two_files_resumes(tmp_path, monkeypatch, file, writes):
     assert_resumes_exactly(tmp_path, monkeypatch, {"method": "erm"}, file, writes)
+
+
+@pytest.mark.parametrize("method", ["jtt", "eiil"])
+@pytest.mark.parametrize("writes", [2, 5])  # The third, above, is the first of the second stage.
+def test_either_stage_resumes(tmp_path, monkeypatch, method, writes):
+    options = {"method": method}
+    assert_resumes_exactly(tmp_path, monkeypatch, options, "checkpoint.safetensors", writes)
 
 
 @pytest.fixture

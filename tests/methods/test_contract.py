@@ -11,9 +11,11 @@ from helpers import Rig, assert_identical, batch, network
 
 pytestmark = pytest.mark.parametrize("method", METHODS)
 
+OF_A_FIRST_STAGE = ("first_epochs", "upweight")  # The trainer's tests cover these.
+
 
 def test_it_learns(method):
-    rig = Rig(method)
+    rig = Rig(method, options={"penalty": 1.0} if method == "irm" else None)  # 100 is slow.
     losses = [rig.step(*batch()) for _ in range(40)]
     assert losses[-1] < losses[0] / 2
 
@@ -81,14 +83,15 @@ def test_a_zero_gradient_is_no_fault(method):
 
 
 def test_each_option_changes_the_update_and_is_checked(method):
-    usual = Rig(method).after(batch())["model"]["0.weight"]
+    batches = [batch(seed=seed) for seed in range(10)]  # More than a warm-up.
+    usual = Rig(method).after(*batches)["model"]["0.weight"]
     assert not torch.equal(usual, network()[0].weight)
     for name, default in defaults_of(METHODS[method]).items():
-        other = Rig(method, options={name: 2 * default}).after(batch())["model"]["0.weight"]
-        assert not torch.equal(usual, other)
+        other = Rig(method, options={name: 2 * default or 1}).after(*batches)["model"]["0.weight"]
+        assert torch.equal(usual, other) == (name in OF_A_FIRST_STAGE)
         for bad in (-1, float("nan"), "0.1"):
-            with pytest.raises(scotopic.InputError, match=name):
-                build_method(method, 4, {name: bad})
+            with pytest.raises(scotopic.InputError, match=name.replace("_", "-")):
+                build_method(method, {name: bad}, groups=4)
 
 
 def test_groups_matter_exactly_if_it_needs_them(method):

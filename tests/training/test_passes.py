@@ -110,10 +110,10 @@ def test_a_critic_trains_in_turn_with_the_model_and_rolls_back_with_it(parts):
 def train_every_method(rank=None):
     """Three steps, of which the second has a NaN in the last rank's part alone."""
     states = {}
-    for name in [*METHODS, "rex", "critic"]:
+    for name in [*METHODS, "variance", "critic"]:
         model = network()
         rig = Rig(
-            {"rex": REx(), "critic": Critic()}.get(name, name),
+            {"variance": REx(), "critic": Critic()}.get(name, name),
             model if rank is None else DistributedDataParallel(model),
             accumulate=1 if rank is None else 1 + rank,
         )

@@ -13,6 +13,7 @@ from scotopic.api.suites import check_shape, marked_noise, note_own_darkness, no
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
+from scotopic.data.cuts import ranks_in_class
 from scotopic.data.layouts import Data, source_of
 from scotopic.data.pixels import Shape
 from scotopic.data.reading import Reading
@@ -62,6 +63,9 @@ def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared
     found = source.read(shape)
     resized = note_resizing(found, reading)
     splits = complete(found, options.benchmark_seed, reading)
+    if options.per_class:
+        ranks, _ = ranks_in_class(splits.train.labels, options.benchmark_seed, "per class")
+        splits = replace(splits, train=splits.train.subset(ranks < options.per_class))
     options = replace(options, white_level=options.white_level or splits.white_level)
     options = replace(options, **sensor_of(splits.train, options.flat(), reading))
     suite = suite_for(options.flat(), shape)

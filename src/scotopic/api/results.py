@@ -16,7 +16,8 @@ from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.summary import by_class, pooled, summarise
 from scotopic.reports.pages import write_report
 from scotopic.runs.files import FORMAT, write_atomically, write_json
-from scotopic.runs.folder import RESULTS, SAMPLES
+from scotopic.runs.folder import RESULTS, SAMPLES, SCORES
+from scotopic.runs.tensors import write_tensors
 from scotopic.tasks.classify import METRIC
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ def write_results(folder: Path, model: nn.Module, exam: Exam, facts: Mapping[str
     groups = test.get("simulated", test["groups"])
     sheet, shown = contact_sheet(simulated or exam, {k: v["value"] for k, v in groups.items()})
     write_atomically(folder / SAMPLES, sheet)
+    write_tensors(folder / SCORES, {name: one.scores.float() for name, one in scored.items()}, {})
     results = {"format": FORMAT, "metric": METRIC, **facts, "test": test, "samples": shown}
     write_json(folder / RESULTS, results | {"notes": [*alarms, *facts["notes"]]})
     write_report(folder)

@@ -19,7 +19,9 @@ COMMANDS = {
     "train": "Train a model that holds up in the dark, and report how well.",
     "evaluate": "Score a trained model in each group, and at each severity.",
     "predict": "Label image files with a trained model.",
+    "compare": "Train several methods with several seeds, and say which is ahead.",
     "corrupt": "Write corrupted copies of image files, or a sheet of all severities.",
+    "study": "Repeat a paper's experiments, beside its own figures.",
 }
 
 _HELP = "\n".join(
@@ -58,7 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (TrainingError, OSError) as error:
         return _fail(f"error: {error}", 1)
     except KeyboardInterrupt as stop:
-        advice = " To continue from the last finished epoch, add --resume." * (name == "train")
+        resumes = name in ("train", "compare", "study")
+        advice = " To continue from the last finished epoch, add --resume." * resumes
         number = signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT
         return _fail(f"Stopped.{advice}", 128 + number)
     return 0
@@ -74,8 +77,17 @@ def _as_a_command() -> Iterator[None]:
     def terminate(number: int, frame: FrameType | None) -> None:
         raise _Terminated
 
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        """The runs of a comparison all notice the same things."""
+        new = record.getMessage() not in said
+        said.add(record.getMessage())
+        return new
+
     notes = logging.StreamHandler()
     notes.setFormatter(logging.Formatter("note: %(message)s"))
+    notes.addFilter(is_new)
     logging.getLogger("scotopic").addHandler(notes)
     before = signal.signal(signal.SIGTERM, terminate)
     try:

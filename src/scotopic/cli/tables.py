@@ -54,6 +54,14 @@ def _print_corruptions(corruptions: Results) -> None:
     print(mean_errors(corruptions))
 
 
+def print_rows(rows: Sequence[Sequence[str]]) -> None:
+    """Whole, however narrow the terminal: a figure that is cut short misleads."""
+    table = _table(rows[0][0], rows[0][1:])
+    for row in rows[1:]:
+        table.add_row(*row)
+    Console(markup=False, highlight=False, emoji=False, width=1000).print(table)
+
+
 def print_counts(title: str, counts: Mapping[str, Mapping[str, int]], names: Sequence[str]) -> None:
     """A row for each of `names`, and a column for each split in `counts`."""
     table = _table(title, list(counts))

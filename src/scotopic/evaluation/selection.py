@@ -11,14 +11,16 @@ from scotopic.options.train import TrainOptions
 
 def selected_epoch(history: Sequence[Mapping[str, Any]], options: TrainOptions) -> int:
     """The epoch with the best validation score. Of equals the latest, which has trained most."""
-    return int(max(reversed(history), key=lambda entry: _score(entry["val"], options))["epoch"])
+    return int(
+        max(reversed(history), key=lambda entry: validation_score(entry["val"], options))["epoch"]
+    )
 
 
 def is_selecting(images: int, options: TrainOptions) -> bool:
     return options.select != "last" and images >= options.min_group_size
 
 
-def _score(summary: Mapping[str, Any], options: TrainOptions) -> float:
+def validation_score(summary: Mapping[str, Any], options: TrainOptions) -> float:
     if not is_selecting(summary["images"], options):
         return 0
     if options.select == "macro":

@@ -50,6 +50,10 @@ class TrainOptions(NoiseOptions, DataOptions):
             "and for a method that needs groups and has none."
         ),
     ] = False
+    per_class: Annotated[
+        int | None,
+        Field(ge=1, description="Train on at most this many images of each class. Default: all."),
+    ] = None
     flip: Annotated[
         bool,
         Field(description="Mirror training images at random (the default). Not for text."),

@@ -7,11 +7,13 @@ from typing import Any
 
 import matplotlib as mpl
 from markupsafe import Markup, escape
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from scotopic.reports.standings import arm_label
 from scotopic.reports.words import group_name
 
 History = Sequence[Mapping[str, Any]]
@@ -34,6 +36,28 @@ def score_by_severity(arms: Mapping[str, Mapping[str, Mapping[str, float]]]) -> 
     if len(arms) > 1:
         axes.legend(frameon=False)
     return as_svg(figure, "Test accuracy against severity")
+
+
+def score_by_time(results: Mapping[str, Any], test: str) -> Markup:
+    """A large mark for each arm's mean, and a small one for each seed."""
+    figure, (axes,) = new_figure(1)
+    rows, marks = results["tests"][test]["rows"], {}
+    figure.set_figheight(max(3, 0.26 * len(rows)))
+    for index, (name, row) in enumerate(rows.items()):
+        arm = results["arms"][name]
+        style: dict[str, Any] = {
+            "color": mpl.colormaps["tab10"](index % 10),
+            "marker": "osD^v"[(index + index // 10) % 5],
+        }
+        seconds = [run["train_seconds"] for run in arm["runs"]]
+        scores = [100 * value for value in row["worst"]["values"]]
+        axes.scatter(seconds, scores, 12, alpha=0.45, linewidths=0, **style)
+        mean = 100 * row["worst"]["mean"]
+        marks[arm_label(name, arm)] = axes.scatter(arm["train_seconds"], mean, 55, **style)
+    axes.set(xlabel="training time (s)", ylabel="worst-group accuracy (%)")
+    axes.set_xlim(0, axes.get_xlim()[1] * 1.04)
+    _legend(figure, marks)
+    return as_svg(figure, f"Worst-group accuracy on {test} against training time")
 
 
 def heat(accuracy: float) -> Markup:
@@ -100,14 +124,19 @@ def _by_group(
     named = [name for name in curves if name in chosen]
     for name in (name for name in curves if name not in chosen):
         axes.plot(epochs, curves[name], color="#dddddd")
-    lines = []
+    lines = {}
     for index, name in enumerate(named):
         colour = mpl.colormaps["tab10"](index)
         if all(one.startswith("severity") for one in named):  # Darker is worse.
             colour = mpl.colormaps["viridis"](0.88 * (1 - index / max(1, len(named) - 1)))
-        lines += axes.plot(epochs, curves[name], ".-", color=colour)
-    legend = figure.legend(lines, [" "] * len(named), loc="outside right upper", frameon=False)
-    for text, name in zip(legend.get_texts(), named, strict=True):  # $ and _ mean nothing here.
+        (lines[name],) = axes.plot(epochs, curves[name], ".-", color=colour)
+    _legend(figure, lines)
+
+
+def _legend(figure: Figure, marks: Mapping[str, Artist]) -> None:
+    blanks = [" "] * len(marks)
+    legend = figure.legend(marks.values(), blanks, loc="outside right upper", frameon=False)
+    for text, name in zip(legend.get_texts(), marks, strict=True):  # $ and _ mean nothing here.
         text.set(text=name[:_LONGEST_NAME] + "…" * (len(name) > _LONGEST_NAME), parse_math=False)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from scotopic.reports import figures, words
+from scotopic.reports import figures, standings, words
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import REPORT, SAMPLES, Run
 
@@ -16,21 +16,21 @@ def write_report(folder: Path) -> None:
     run = Run(folder)
     results = run.results
     history = run.history if "selected_epoch" in results else []
-    _write(folder, "run.html", results=results, history=history, samples=_samples(folder))
+    write_page(folder, "run.html", results=results, history=history, samples=_samples(folder))
 
 
-def write_comparison(folder: Path) -> None:
+def write_demo(folder: Path) -> None:
     """The report of two arms, whose run folders lie in `folder` under their names."""
     comparison = Run(folder).results
     samples = _samples(folder / next(iter(comparison["arms"])))
-    _write(folder, "comparison.html", comparison=comparison, samples=samples)
+    write_page(folder, "demo.html", comparison=comparison, samples=samples)
 
 
 def _samples(folder: Path) -> str:
     return base64.b64encode((folder / SAMPLES).read_bytes()).decode()
 
 
-def _write(folder: Path, template: str, **content: Any) -> None:
+def write_page(folder: Path, template: str, **content: Any) -> None:
     environment = Environment(
         loader=PackageLoader("scotopic.reports"),
         autoescape=True,
@@ -38,5 +38,5 @@ def _write(folder: Path, template: str, **content: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(words=words, figures=figures)
+    environment.globals.update(words=words, figures=figures, standings=standings)
     write_atomically(folder / REPORT, environment.get_template(template).render(content))

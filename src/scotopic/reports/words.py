@@ -15,6 +15,12 @@ def percent(value: float) -> str:
     return f"{100 * value:.1f}%"
 
 
+def duration(seconds: float) -> str:
+    if seconds < 600:
+        return f"{seconds:.{int(seconds < 10)}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
 def interval(figure: Mapping[str, float]) -> str:
     return f"{100 * figure['low']:.1f}–{100 * figure['high']:.1f}"
 

@@ -2,6 +2,7 @@
 
 import codecs
 import tomllib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -30,13 +31,21 @@ def write_config(path: Path, options: dict[str, Any], record: Record) -> None:
 
 def read_options(path: Path) -> dict[str, Any]:
     """The options in a run's config or in one that a person wrote, not yet checked."""
+    return read_document(path, tables=())
+
+
+def read_document(path: Path, tables: Sequence[str]) -> dict[str, Any]:
+    """The options at the top level, and any of the `tables`."""
     options: dict[str, Any] = {}
     for key, value in _read(path).items():
         name = key.replace("-", "_")
         if name in options:
             raise InputError(f"{path} sets {name} twice. Keep one line.")
-        if isinstance(value, dict) and name != "record":
-            raise InputError(f"{path} has a table [{key}]. Put the options at the top level.")
+        if isinstance(value, dict) and name not in ("record", *tables):
+            others = f", or in tables under {' and '.join(tables)}" * bool(tables)
+            raise InputError(
+                f"{path} has a table [{key}]. Put the options at the top level{others}."
+            )
         if name not in ("format", "record"):
             options[name] = value
     return options

@@ -15,9 +15,10 @@ MODEL = "model.safetensors"
 REPORT = "report.html"
 RESULTS = "results.json"
 SAMPLES = "samples.png"
+SCORES = "scores.safetensors"
 
 # In the order of deletion: a folder that was cleared half-way never looks finished.
-EVALUATION_FILES = (RESULTS, REPORT, SAMPLES)
+EVALUATION_FILES = (RESULTS, REPORT, SAMPLES, SCORES)
 RUN_FILES = (*EVALUATION_FILES, CHECKPOINT, MODEL, HISTORY, CONFIG)
 
 

@@ -4,15 +4,13 @@ import itertools
 from pathlib import Path
 from typing import Any
 
-from scotopic.api.preparation import prepare
 from scotopic.api.train import train
-from scotopic.evaluation.intervals import paired_difference
-from scotopic.models.classifier import Classifier
-from scotopic.reports.pages import write_comparison
+from scotopic.evaluation.intervals import difference_over_seeds
+from scotopic.reports.pages import write_demo
 from scotopic.runs.files import FORMAT, write_json
-from scotopic.runs.folder import REPORT, RESULTS, Run
+from scotopic.runs.folder import REPORT, RESULTS, SCORES, Run
 from scotopic.runs.output import Output
-from scotopic.runs.weights import read_model
+from scotopic.runs.tensors import read_tensors
 
 SAMPLE = Path(__file__).with_name("sample") / "fashion-mnist.npz"
 
@@ -44,11 +42,8 @@ def demo(out: Path | None = None, *, overwrite: bool = False) -> Run:
             for method in ("erm", "auto")
         }
         arms = {name: run.results for name, run in runs.items()}
-        exam, darkest = prepare(SAMPLE, OPTIONS, progress=False).test, {}
-        for name, run in runs.items():
-            model = read_model(run, allow_code=False).build(Classifier)
-            darkest[name] = exam.score(model.to(arms[name]["options"]["device"]))["5"].scores
-        difference = paired_difference(darkest["auto"], darkest["erm"])
+        auto, erm = (read_tensors(runs[name].folder / SCORES, "")[0] for name in ("auto", "erm"))
+        difference = difference_over_seeds(auto["5"][None], erm["5"][None], same_images=True)
         comparison = {
             "format": FORMAT,
             "description": _DESCRIPTION.format(**OPTIONS),
@@ -56,7 +51,7 @@ def demo(out: Path | None = None, *, overwrite: bool = False) -> Run:
             "arms": arms,
         }
         write_json(output.path / RESULTS, comparison)
-        write_comparison(output.path)
+        write_demo(output.path)
     return Run(output.path)
 
 

@@ -1,0 +1,64 @@
+"""`scotopic compare`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from scotopic.api.recipes import NAMES, TRAIN_OPTIONS
+from scotopic.cli.parsing import (
+    ALLOW_CODE,
+    DATA_HELP,
+    option,
+    optional,
+    own_methods_options,
+    parse,
+    positional,
+    required,
+    switch,
+)
+from scotopic.cli.tables import print_rows
+from scotopic.errors import TrainingError, some
+from scotopic.reports.standings import MOST_COLUMNS, score_rows, verdict
+from scotopic.reports.words import Results
+from scotopic.runs.folder import REPORT
+from scotopic.studies.compare.run import compare
+
+SEEDS = optional(tuple[int, ...], "S...", "Default: 0 1 2.")
+JOBS = optional(int, "N", "Runs at a time, which share the threads. Default: 1.")
+SEARCH = optional(int, "N", "Trials for each arm, judged on validation images. Default: none.")
+
+FIELDS = {
+    "data": positional(Path, "DATA", DATA_HELP),
+    "out": required(Path, "DIR", "The folder for the runs, the tables and the report."),
+    "methods": optional(
+        tuple[str, ...],
+        "M...",
+        f"The config's arms, package.module:Class, or any of: {', '.join(NAMES['method'])}.",
+    ),
+    "seeds": SEEDS,
+    "config": optional(Path, "FILE", "TOML options, with tables [arms.NAME] and [tests.NAME]."),
+    "budget": optional(float, "SECONDS", "Equal training time for each run, in place of --epochs."),
+    "search": SEARCH,
+    "jobs": JOBS,
+    "resume": switch("Continue the comparison in DIR. Arms and seeds may be added."),
+    "overwrite": switch("Replace the comparison in DIR."),
+    "allow_code": ALLOW_CODE,
+    **{name: option(name) for name in TRAIN_OPTIONS if name not in ("method", "seed")},
+    "data_seed": option("data_seed", "Fixes the splits, the mix and held-out noise. Default: 0."),
+}
+
+
+def run(arguments: Sequence[str]) -> None:
+    values = parse("compare", FIELDS | own_methods_options(arguments), arguments)
+    results = compare(**{name: value for name, value in values.items() if value is not None})
+    for test in results["tests"]:
+        header, *rows = score_rows(results, test, MOST_COLUMNS)
+        print_rows([[f"{test} accuracy, %", *header[1:]], *rows])
+        print(verdict(results, test))
+    print(f"Report: {values['out'] / REPORT}")
+    check_finished([results])
+
+
+def check_finished(comparisons: Sequence[Results]) -> None:
+    arms = (item for results in comparisons for item in results["arms"].items())
+    if lost := [f"{name} {arm['status']}" for name, arm in arms if arm["status"] != "finished"]:
+        raise TrainingError(f"{some(lost)}. The report gives the causes; --resume tries again.")

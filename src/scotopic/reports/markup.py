@@ -1,0 +1,40 @@
+"""Rows of text, the first of which is the header, as Markdown and as LaTeX."""
+
+import re
+from collections.abc import Sequence
+
+Rows = Sequence[Sequence[str]]
+
+_LATEX = {
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "±": r"$\pm$",
+}
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\|*_`<>\[\]])", r"\\\1", " ".join(text.split()))
+
+
+def markdown_table(rows: Rows) -> str:
+    head, *body = (f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
+    return "\n".join([head, "|---|" + "--:|" * (len(rows[0]) - 1), *body]) + "\n"
+
+
+def latex_text(text: str) -> str:
+    return " ".join(text.split()).translate(str.maketrans(_LATEX)).replace("--", "-{}-")
+
+
+def latex_table(rows: Rows, comment: str) -> str:
+    """It needs the package booktabs."""
+    head, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in rows)
+    begin = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"
+    lines = [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
+    return "\n".join([f"% {' '.join(comment.split())}", *lines]) + "\n"

@@ -1,0 +1,1 @@
+"""`scotopic compare`: arms by seeds, on one benchmark."""

@@ -1,0 +1,120 @@
+"""Run jobs one after another in this process, or side by side in processes of their own."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import traceback
+from collections.abc import Generator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from scotopic.api.evaluate import evaluate
+from scotopic.api.train import train
+from scotopic.data.layouts import Data, path_of
+from scotopic.errors import DivergenceError, InputError, TrainingError
+from scotopic.runs.folder import RESULTS
+
+FINISHED, DIVERGED, FAILED = "finished", "diverged", "failed"
+
+
+@dataclass(frozen=True)
+class Job:
+    title: str
+    folder: str
+    options: dict[str, Any]
+    tests: dict[str, dict[str, Any]]  # The options of `evaluate`, by the folder for its results.
+
+    @property
+    def trained(self) -> bool:
+        return Path(self.folder, RESULTS).exists()
+
+    @property
+    def done(self) -> bool:
+        return self.trained and all(Path(folder, RESULTS).exists() for folder in self.tests)
+
+    @property
+    def log(self) -> Path:
+        return Path(f"{self.folder}.log")
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: str
+    message: str = ""
+
+
+def attempt(job: Job, data: Data, *, progress: bool) -> Ending:
+    """The spec has been checked for code that the user did not allow."""
+    try:
+        if not job.trained:
+            train(data, job.folder, resume=True, progress=progress, **job.options)
+        for folder, test in job.tests.items():
+            if not Path(folder, RESULTS).exists():
+                given: dict[str, Any] = {"data": data, "device": job.options.get("device")} | test
+                evaluate(job.folder, out=folder, overwrite=True, allow_code=True, **given)
+    except DivergenceError as error:
+        return Ending(DIVERGED, str(error).partition(" Lower the")[0])
+    except (InputError, TrainingError, OSError) as error:
+        return Ending(FAILED, str(error))
+    except Exception as error:  # A user's method may raise anything.
+        job.log.parent.mkdir(parents=True, exist_ok=True)
+        job.log.write_text(traceback.format_exc(), encoding="utf-8")
+        return Ending(FAILED, f"{type(error).__name__}: {error}. The traceback is in {job.log}.")
+    return Ending(FINISHED)
+
+
+def threads_each(at_once: int) -> int:
+    return max(1, torch.get_num_threads() // at_once)
+
+
+def side_by_side(
+    jobs: Sequence[Job], data: Data, at_once: int
+) -> Generator[tuple[Job, Ending], None, None]:
+    """Each job as it ends. Leaving early stops the others, and they can be resumed."""
+    waiting, running = list(jobs), list[tuple[Job, subprocess.Popen[str]]]()
+    try:
+        while waiting or running:
+            while waiting and len(running) < at_once:
+                running.append((waiting[0], _started(waiting.pop(0), data, at_once)))
+            ended = [(job, process) for job, process in running if process.poll() is not None]
+            for job, process in ended:
+                running.remove((job, process))
+                yield job, _ending(job, process)
+            time.sleep(0 if ended else 0.1)
+    finally:
+        for _, process in running:
+            process.terminate()
+        for _, process in running:
+            process.communicate()
+
+
+def _started(job: Job, data: Data, at_once: int) -> subprocess.Popen[str]:
+    job.log.parent.mkdir(parents=True, exist_ok=True)
+    path = os.pathsep.join(filter(None, sys.path))  # Where a user's method was found.
+    environment = os.environ | {"OMP_NUM_THREADS": str(threads_each(at_once)), "PYTHONPATH": path}
+    with job.log.open("a", encoding="utf-8") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=environment,
+            text=True,
+        )
+    print(json.dumps([asdict(job), str(path_of(data))]), file=process.stdin, flush=True)
+    return process
+
+
+def _ending(job: Job, process: subprocess.Popen[str]) -> Ending:
+    answer, _ = process.communicate()
+    if process.returncode == 0 and answer:
+        return Ending(**json.loads(answer))
+    hint = " If memory ran out, lower --jobs." * (process.returncode < 0)
+    return Ending(
+        FAILED, f"Its process ended with status {process.returncode}: see {job.log}.{hint}"
+    )

@@ -1,0 +1,209 @@
+"""`scotopic.compare`."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+
+from scotopic.api.recipes import Everything
+from scotopic.data.layouts import Data, check_apart, path_of
+from scotopic.errors import InputError
+from scotopic.options.checks import checked
+from scotopic.reports.comparison import TABLES, write_comparison_files
+from scotopic.reports.words import duration
+from scotopic.runs.folder import REPORT, RESULTS, RUN_FILES, Run
+from scotopic.runs.output import Output
+from scotopic.studies.compare.jobs import FINISHED, Ending, Job, attempt, side_by_side, threads_each
+from scotopic.studies.compare.outcome import outcome
+from scotopic.studies.compare.plan import PLAN, Plan, planned, read_plan, stored_spec, write_plan
+from scotopic.studies.compare.search import trial_score, trials_of
+from scotopic.studies.compare.spec import Options, folder_name, spec_of
+
+log = logging.getLogger(__name__)
+
+_REMEDY = (
+    "Add --resume to continue a comparison there, --overwrite to replace it, or choose another."
+)
+
+
+def compare(
+    data: Data,
+    out: str | os.PathLike[str],
+    *,
+    methods: Sequence[str] | None = None,
+    seeds: Sequence[int] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    budget: float | None = None,
+    search: int | None = None,
+    jobs: int = 1,
+    resume: bool = False,
+    overwrite: bool = False,
+    allow_code: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train each method with each seed on the same splits and noise, and return the results.
+
+    A run that diverges or fails raises nothing: its arm's `status` says so.
+
+    Args:
+        data: As for `train`.
+        out: The folder for the runs, the tables and the report.
+        methods: Names of methods, or of the config's arms.
+        seeds: By default 0, 1 and 2.
+        config: A TOML file with options, tables `[arms.NAME]` and tables `[tests.NAME]`.
+        budget: Seconds of training for each run, in place of equal epochs.
+        search: Trials for each arm, judged on validation images. The first is the arm as it is.
+        jobs: Runs at a time, which share the threads. Above 1, `data` must be a path.
+        resume: Continue the comparison in `out`. Arms, seeds and test sets may be added.
+        overwrite: Replace the comparison in `out`.
+        allow_code: Let a file name a model or a method of the form `package.module:name`.
+        progress: Report on standard error.
+        **options: Those of `train`. A method's own go to the arms that take them.
+    """
+    if resume and overwrite:
+        raise InputError("--resume and --overwrite contradict each other. Choose one.")
+    jobs = checked("jobs", Annotated[int, Field(ge=1)], jobs)
+    if jobs > 1 and path_of(data) is None:
+        raise InputError("Jobs side by side read the data from a path. Save it, or drop jobs.")
+    flags = {"methods": methods, "budget": budget, "search": search, **options}
+    trusted = Everything() if allow_code else [*(methods or ()), options.get("model")]
+    check_apart(data, out)
+    with Output(out, reuse=resume or overwrite, remedy=_REMEDY) as output:
+        earlier = read_plan(output.path) if resume and output.found else None
+        if earlier and config is None and all(value is None for value in flags.values()):
+            wanted = seeds and spec_of({"methods": ["erm"], "seeds": seeds}, None, ()).seeds
+            spec = stored_spec(earlier, list(wanted or ()), trusted)
+        else:
+            file = None if config is None else Path(config).expanduser()
+            spec = spec_of(flags | {"seeds": seeds}, file, trusted)
+        with _threads(threads_each(jobs)):
+            plan = planned(data, spec, earlier)
+        for note in plan.notes:
+            log.warning(note)
+        old = _files_of_runs(output.path) if overwrite else []
+        output.create(replacing=(RESULTS, REPORT, *TABLES, *old, *[PLAN] * overwrite))
+        write_plan(output.path, plan)
+        results = _Comparison(data, output.path, plan, jobs, progress).run()
+        write_comparison_files(output.path, results)
+    return results
+
+
+def _files_of_runs(folder: Path) -> list[str]:
+    places = ("runs/*/*", "tests/*/*/*") if (folder / PLAN).exists() else ()
+    files = (file for at in places for name in RUN_FILES for file in folder.glob(f"{at}/{name}"))
+    return [str(file.relative_to(folder)) for file in files]
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+class _Comparison:
+    def __init__(self, data: Data, folder: Path, plan: Plan, at_once: int, progress: bool) -> None:
+        self._data, self._folder, self._plan = data, folder, plan
+        self._at_once, self._progress = at_once, progress
+        # A first stage may infer an empty group, and nobody should wait for others to learn that.
+        self._names = sorted(plan.spec.arms, key=lambda name: not plan.arms[name].staged)
+        self._trials = {name: trials_of(plan.arms[name], plan.spec.search) for name in self._names}
+        self._endings: dict[str, Ending] = {}
+
+    def run(self) -> dict[str, Any]:
+        plan, seeds = self._plan, self._plan.spec.seeds
+        searching = {
+            name: [self._job(name, index, plan.search_seed) for index in range(len(trials))]
+            for name, trials in self._trials.items()
+            if len(trials) > 1
+        }
+        self._say_estimate(searching)
+        self._run_all([job for jobs in searching.values() for job in jobs])
+        searches = {name: self._judged(name, jobs) for name, jobs in searching.items()}
+        chosen = {name: _best(searches.get(name, [])) for name in self._names}
+        final = {
+            name: [self._job(name, chosen[name], seed, tested=True) for seed in seeds]
+            for name in self._names
+        }
+        self._run_all([jobs[turn] for turn in range(len(seeds)) for jobs in final.values()])
+        runs = {name: [(job, self._ending(job)) for job in final[name]] for name in plan.spec.arms}
+        for name, trials in searches.items():
+            trials[chosen[name]]["chosen"] = True
+        return outcome(self._folder, plan, runs, searches)
+
+    def _job(self, name: str, index: int, seed: int, *, tested: bool = False) -> Job:
+        spec, trial = self._plan.spec, self._trials[name][index]
+        options: Options = spec.arms[name] | trial | {"seed": seed}
+        if spec.budget:
+            options["epochs"] = self._plan.arms[name].epochs(trial, spec.budget)
+        searched = len(self._trials[name]) > 1
+        run = Path(folder_name(name), f"trial-{index}-" * searched + f"seed-{seed}")
+        tests = {
+            str(self._folder / "tests" / folder_name(test) / run): values
+            for test, values in spec.tests.items()
+            if tested
+        }
+        title = f"{name}, " + f"trial {index}, " * searched + f"seed {seed}"
+        return Job(title, str(self._folder / "runs" / run), options, tests)
+
+    def _say_estimate(self, searching: Mapping[str, Sequence[Job]]) -> None:
+        plan, seconds = self._plan, []
+        for name in self._names:
+            jobs = [*searching.get(name, ()), *(self._job(name, 0, s) for s in plan.spec.seeds)]
+            left = {job.folder: job for job in jobs if not job.trained}.values()
+            seconds += [plan.arms[name].seconds(job.options, plan.spec.budget) for job in left]
+        if seconds:
+            total = duration(sum(seconds) / min(self._at_once, len(seconds)))
+            self._say(f"{len(seconds)} run{'s' * (len(seconds) > 1)} to train: about {total}.")
+
+    def _run_all(self, jobs: Sequence[Job]) -> None:
+        jobs = [job for job in jobs if not job.done and self._ending(job).status == FINISHED]
+        endings = (
+            side_by_side(jobs, self._data, self._at_once)
+            if self._at_once > 1
+            else ((job, attempt(job, self._data, progress=self._progress)) for job in jobs)
+        )
+        try:
+            for count, (job, ending) in enumerate(endings, start=1):
+                self._endings[job.folder] = ending
+                if ending.status == FINISHED:
+                    self._say(f"[{count}/{len(jobs)}] {job.title} finished.")
+                else:
+                    log.warning("%s %s. %s", job.title, ending.status, ending.message)
+        finally:
+            endings.close()
+
+    def _ending(self, job: Job) -> Ending:
+        return self._endings.get(job.folder, Ending(FINISHED))
+
+    def _judged(self, name: str, jobs: Sequence[Job]) -> list[dict[str, Any]]:
+        return [
+            {
+                "options": trial,
+                "val": trial_score(Run(Path(job.folder)).results) if job.trained else None,
+                **asdict(self._ending(job)),
+                "chosen": False,
+            }
+            for trial, job in zip(self._trials[name], jobs, strict=True)
+        ]
+
+    def _say(self, line: str) -> None:
+        if self._progress:
+            print(line, file=sys.stderr, flush=True)
+
+
+def _best(trials: Sequence[Mapping[str, Any]]) -> int:
+    """Of equals the first, which is the arm as it was given."""
+    scores = [-1 if trial["val"] is None else trial["val"] for trial in trials]
+    return scores.index(max(scores)) if scores else 0

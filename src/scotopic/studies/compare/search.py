@@ -1,0 +1,59 @@
+"""The options that a search tries, and the choice among them by validation scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from torch.quasirandom import SobolEngine
+
+from scotopic.evaluation.selection import validation_score
+from scotopic.methods.table import AUTO, method_class
+from scotopic.options.train import TrainOptions
+from scotopic.studies.compare.plan import Arm
+from scotopic.studies.compare.spec import Options
+
+_RATE_FACTORS = (1 / 4, 8)
+
+
+def trials_of(arm: Arm, count: int) -> list[Options]:
+    """First the arm as it is, and then points that cover its ranges evenly.
+
+    Every arm tries the same multiples of its learning rate. An option that was given is kept.
+    """
+    ranges: dict[str, Any] = {"lr": tuple(arm.resolved["lr"] * one for one in _RATE_FACTORS)}
+    if arm.given["method"] != AUTO:
+        ranges |= method_class(arm.resolved["method"]).search
+    points = SobolEngine(len(ranges)).draw(count)[1:].tolist()  # The first is a corner.
+    trials: list[Options] = [{}]
+    for point in points:
+        trial = {
+            name: _value(values, share, arm.resolved[name])
+            for (name, values), share in zip(ranges.items(), point, strict=True)
+            if name not in arm.given
+        }
+        trial = {name: value for name, value in trial.items() if value != arm.resolved[name]}
+        if trial not in trials:
+            trials.append(trial)
+    return trials
+
+
+def _value(values: Sequence[Any], share: float, default: Any) -> Any:
+    if isinstance(values, list):
+        return values[int(share * len(values))]
+    low, high = values
+    value = low * (high / low) ** share
+    return round(value) if type(default) is int else float(f"{value:.2g}")
+
+
+def trial_score(results: Mapping[str, Any]) -> float:
+    """The score that selects an epoch; under --select last, the worst group's."""
+    options = TrainOptions.from_flat(results["options"])
+    select = "worst" if options.select == "last" else options.select
+    return validation_score(
+        results["val"],
+        replace(
+            options,
+            select=select,
+            min_group_size=min(options.min_group_size, results["val"]["images"]),
+        ),
+    )

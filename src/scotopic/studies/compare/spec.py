@@ -1,0 +1,132 @@
+"""What a comparison is to run, from its flags and its config file."""
+
+import re
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from scotopic.api.evaluate import EVALUATE_OPTIONS
+from scotopic.api.recipes import check, options_for, own_options
+from scotopic.errors import InputError, some
+from scotopic.models.factories import check_allowed
+from scotopic.options.checks import all_checked, checked, flag
+from scotopic.options.data import DATA_OPTIONS
+from scotopic.options.noise import NOISE_OPTIONS, with_sensor_spelt_out
+from scotopic.options.train import COMMON_OPTIONS
+from scotopic.runs.config import read_document
+
+Options = dict[str, Any]
+
+# What decides the held-out images and their noise, and so must be the same for every arm.
+BENCHMARK = (*DATA_OPTIONS, *NOISE_OPTIONS, "data_seed")
+MAIN_TEST = "test"
+
+_OWN: Options = {
+    "methods": Annotated[list[str], Field(min_length=1)],
+    "seeds": Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], Field(min_length=1)],
+    "budget": Annotated[float, Field(gt=0)],
+    "search": Annotated[int, Field(ge=1, le=1000)],
+}
+
+
+@dataclass(frozen=True)
+class Spec:
+    arms: dict[str, Options]  # Each has its `method`.
+    seeds: list[int]
+    tests: dict[str, Options]  # The options of `evaluate`, and perhaps `data`.
+    budget: float | None  # Seconds of training for each run.
+    search: int  # Trials for each arm.
+
+
+def spec_of(flags: Mapping[str, Any], config: Path | None, trusted: Container[object]) -> Spec:
+    """`flags` override the config's top level, and an arm's own options override both."""
+    flags = {k: v for k, v in with_sensor_spelt_out(flags).items() if v is not None}
+    stored = read_document(config, tables=("arms", "tests")) if config else {}
+    named, tests = (_tables(stored.pop(key, {}), key, config) for key in ("arms", "tests"))
+    values = stored | flags
+    own: Options = {
+        name: checked(name, kind, list(value) if isinstance(value, tuple | range) else value)
+        for name, kind in _OWN.items()
+        if (value := values.pop(name, None)) is not None
+    }
+    for one, several in (("method", "methods"), ("seed", "seeds")):
+        if one in values:
+            raise InputError(f"A comparison takes {flag(several)}, not {flag(one)}.")
+    listed = own.get("methods", [])
+    # --methods may pick among the config's arms; the config's own list adds to them.
+    names = listed if "methods" in flags else [*listed, *(n for n in named if n not in listed)]
+    if not names:
+        raise InputError("There is nothing to compare. Give --methods, or a config with arms.")
+    arms = {name: {"method": name, **named.get(name, {})} for name in names}
+    _check_distinct(names, "arms")
+    _check_distinct([MAIN_TEST, *tests], "test sets")
+    if len(set(seeds := own.get("seeds", [0, 1, 2]))) < len(seeds):
+        raise InputError(f"--seeds repeats a seed: {some(seeds, 20)}. Give each once.")
+    for arm in arms.values():
+        check_code(values | arm, config, trusted)
+    values = all_checked(values, options_for(*(arm["method"] for arm in arms.values())))
+    arms = {name: _arm(name, arm, values) for name, arm in arms.items()}
+    if idle := [name for name in values if not any(name in arm for arm in arms.values())]:
+        raise InputError(f"{flag(idle[0])} applies to none of {some(arms)}. Drop it.")
+    if "budget" in own and any("epochs" in arm for arm in arms.values()):
+        raise InputError("--budget sets each arm's epochs. Give it or --epochs, not both.")
+    tests = {name: _test(name, test, config) for name, test in tests.items()}
+    return Spec(arms, seeds, tests, own.get("budget"), own.get("search", 1))
+
+
+def check_code(arm: Mapping[str, Any], source: object, trusted: Container[object]) -> None:
+    for name in (arm.get("method"), arm.get("model")):
+        check_allowed(name, source, allowed=name in trusted)
+
+
+def folder_name(name: str) -> str:
+    return re.sub(r"[^\w+=-]+", "-", name).strip("-")[:100]
+
+
+def _check_distinct(names: Sequence[str], title: str) -> None:
+    folders = [folder_name(name).casefold() for name in names]
+    if clashes := [
+        n for n, one in zip(names, folders, strict=True) if not one or folders.count(one) > 1
+    ]:
+        raise InputError(
+            f"The {title} {some(map(repr, clashes))} need distinct names. Rename them."
+        )
+
+
+def _tables(value: Any, key: str, config: Path | None) -> dict[str, Options]:
+    if not isinstance(value, dict) or not all(isinstance(one, dict) for one in value.values()):
+        raise InputError(f"In {config}, write each of the {key} as a table [{key}.NAME].")
+    return {
+        name: {option.replace("-", "_"): item for option, item in table.items()}
+        for name, table in value.items()
+    }
+
+
+def _arm(name: str, own: Options, shared: Options) -> Options:
+    try:
+        own = all_checked(own, options_for(own["method"]))
+        if fixed := [option for option in own if option in (*BENCHMARK, "seed")]:
+            raise InputError(
+                f"{fixed[0]} must be the same for every arm. Set it at the top level; "
+                "to score under other noise, add a table [tests.NAME]."
+            )
+        taken = (*COMMON_OPTIONS, *own_options(own["method"]))
+        options = {"data_seed": 0} | {k: v for k, v in shared.items() if k in taken} | own
+        check(options)
+    except InputError as error:
+        raise InputError(f"In the arm {name}: {error}") from None
+    return options
+
+
+def _test(name: str, options: Options, config: Path | None) -> Options:
+    try:
+        options = all_checked(options, EVALUATE_OPTIONS | {"data": str})
+    except InputError as error:
+        raise InputError(f"In the test set {name}: {error}") from None
+    if "data" in options and config:  # A set's name, such as mnist, stays as it is.
+        beside = config.parent / Path(options["data"]).expanduser()
+        options["data"] = str(beside.resolve()) if beside.exists() else options["data"]
+    return options

@@ -1,0 +1,31 @@
+"""One job in a process of its own: the job on standard input, and its ending on standard output."""
+
+import json
+import os
+import sys
+import threading
+from dataclasses import asdict
+
+from scotopic.studies.compare.jobs import Job, attempt
+
+_MOST_CHARACTERS = 300  # So that the answer fits a pipe that is read only after this process ends.
+
+
+def _end_with_the_parent() -> None:
+    while os.read(sys.stdin.fileno(), 1):  # The pipe closes however the parent ends.
+        pass
+    os._exit(1)
+
+
+def main() -> None:
+    job, data = json.loads(sys.stdin.readline())
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    with os.fdopen(os.dup(sys.stdout.fileno()), "w") as answer:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What a user's method prints is log.
+        ending = attempt(Job(**job), data, progress=True)
+        print(ending.message, file=sys.stderr)
+        json.dump(asdict(ending) | {"message": ending.message[:_MOST_CHARACTERS]}, answer)
+
+
+if __name__ == "__main__":
+    main()

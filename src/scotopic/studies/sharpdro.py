@@ -1,0 +1,96 @@
+"""Tables 1 and 2 of SharpDRO's supplement: a comparison for each data set and corruption.
+
+`sharpdro_paper.csv` holds the supplement's mean accuracies, in %, by severity.
+"""
+
+import csv
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from scotopic.data.layouts import Data, check_apart, list_data
+from scotopic.data.reading import Reading
+from scotopic.errors import InputError
+from scotopic.options.checks import checked
+from scotopic.reports.comparison import TABLES
+from scotopic.reports.study import write_study_files
+from scotopic.runs.files import FORMAT
+from scotopic.runs.folder import REPORT, RESULTS
+from scotopic.runs.output import Output
+from scotopic.studies.compare.run import compare
+
+Scale = Literal["small", "full", "paper"]
+Corruption = Literal["snow", "shot_noise", "gaussian_noise", "jpeg_compression"]
+
+# Those of Table 1 see the severities, and those of Table 2 do not.
+METHODS = ("erm", "irm", "rex", "groupdro", "sharpdro", "jtt", "eiil", "sharpdro-agnostic")
+
+_PER_CLASS = {
+    "small": {"cifar10": 990, "cifar100": 99, "imagenet30": 330},
+    "full": {},
+    "paper": {"cifar10": 4000, "cifar100": 400, "imagenet30": 1000},
+}
+_BRIEF = {"model": "small", "epochs": 15, "schedule": "cosine"}
+_RECIPES = {"small": _BRIEF, "full": _BRIEF, "paper": {"model": "wrn-28-2", "epochs": 200}}
+_SEEDS = {"small": (0, 1, 2), "full": (0,), "paper": (0, 1, 2)}
+
+
+def sharpdro_study(
+    sets: Mapping[str, Data],
+    out: Path,
+    *,
+    scale: str = "small",
+    corruptions: Sequence[str] = ("snow", "shot_noise"),
+    resume: bool = False,
+    overwrite: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """`sets` gives some of cifar10, cifar100 and imagenet30. `options` are those of `compare`."""
+    scale = checked("scale", Scale, scale)
+    corruptions = [checked("corruptions", Corruption, name) for name in dict.fromkeys(corruptions)]
+    for name, data in sets.items():
+        check_apart(data, out)
+        _check_is(name, data)
+    remedy = "Add --resume to continue a study there, --overwrite to replace it, or choose another."
+    parts = []
+    with Output(out, reuse=resume or overwrite, remedy=remedy) as output:
+        output.create(replacing=(RESULTS, REPORT, *TABLES) if overwrite else ())
+        for name, data in sets.items():
+            for corruption in corruptions:
+                folder, given = f"{name}-{corruption}", protocol(name, corruption, scale) | options
+                results = compare(
+                    data, output.path / folder, resume=resume, overwrite=overwrite, **given
+                )
+                paper = published(name, corruption)
+                parts.append({"folder": folder, "comparison": results, "paper": paper})
+        study = {"format": FORMAT, "study": "sharpdro", "scale": scale, "parts": parts}
+        write_study_files(output.path, study)
+    return study
+
+
+def protocol(name: str, corruption: str, scale: str) -> dict[str, Any]:
+    options: dict[str, Any] = {"methods": METHODS, "seeds": _SEEDS[scale], **_RECIPES[scale]}
+    options |= {"mix": "poisson", "corruption": corruption}
+    options["per_class"] = _PER_CLASS[scale].get(name)
+    options["image_size"] = 64 if name == "imagenet30" else 32
+    if scale == "small" and corruption != "snow":
+        # On the images' own ladder, short runs differ by less than their sampling error.
+        options["ladder"] = "imagenet"
+    return options
+
+
+def published(name: str, corruption: str) -> dict[str, list[float]]:
+    """By method. The supplement has none for Gaussian noise and JPEG."""
+    with Path(__file__).with_name("sharpdro_paper.csv").open(newline="", encoding="utf-8") as file:
+        rows = [row for row in csv.reader(file) if row[:2] == [name, corruption]]
+    return {row[2]: [float(cell) for cell in row[3:]] for row in rows}
+
+
+def _check_is(name: str, data: Data) -> None:
+    """Other data must not stand beside the paper's figures."""
+    wanted = {"cifar10": 10, "cifar100": 100, "imagenet30": 30}[name]
+    found = len(next(iter(list_data(data, Reading(progress=True))[1].values())).classes)
+    if found != wanted:
+        raise InputError(
+            f"--{name} has {found} classes, not {wanted}. For other data, use scotopic compare."
+        )

@@ -1,0 +1,67 @@
+"""Time a few steps of several runs, to say how long each would take."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from statistics import median
+
+import torch
+
+from scotopic.data.split import Split
+from scotopic.data.training_set import TrainingSet
+from scotopic.methods.erm import ERM
+from scotopic.methods.staged import Staged
+from scotopic.models.blueprint import blueprint_for
+from scotopic.options.train import TrainOptions
+from scotopic.training.learner import Learner
+from scotopic.training.loop import method_for
+
+_BATCHES = 3
+_LEAST_ROUNDS, _MOST_ROUNDS = 3, 40
+
+
+class Rehearsal:
+    """A throwaway model, and a few batches to step it on."""
+
+    def __init__(self, options: TrainOptions, train: Split, classes: Sequence[str]) -> None:
+        data = TrainingSet(train, options)
+        method = method_for(options, data)
+        blueprint = blueprint_for(options, train, data.images, classes)
+        calm = replace(options, lr=1e-9)  # Whether it diverges is for the real run to find.
+        self._learner = Learner(calm, blueprint, ERM() if isinstance(method, Staged) else method)
+        self._steps, self._device = data.steps_per_epoch, options.device
+        self._batches, making, started = [], [], time.perf_counter()
+        for batch in islice(data.batches(1), _BATCHES):
+            self._batches.append(batch)
+            making.append(time.perf_counter() - started)
+            started = time.perf_counter()
+        self._making = min(making)
+        self.seconds: list[float] = []
+        self._step()  # The first pays for allocation and for choosing kernels.
+
+    def time_a_step(self) -> None:
+        self.seconds.append(self._step())
+
+    def _step(self) -> float:
+        batch = self._batches[len(self.seconds) % len(self._batches)]
+        return float(self._learner.train_epoch([batch], 1, 1, 1)["train_seconds"])
+
+    def epoch_seconds(self) -> float:
+        return self._steps * (median(self.seconds) + self._making)
+
+    @torch.no_grad()
+    def scoring_seconds(self) -> float:
+        """For one image."""
+        images, started = self._batches[0].views[0], time.perf_counter()
+        self._learner.model.eval()(images.to(self._device)).cpu()
+        return (time.perf_counter() - started) / len(images)
+
+
+def rehearse(runs: Sequence[Rehearsal], seconds_each: float) -> None:
+    """They take turns, so that a drift in the machine's speed affects all alike."""
+    for turn in range(_MOST_ROUNDS):
+        if turn >= _LEAST_ROUNDS and sum(sum(r.seconds) for r in runs) > seconds_each * len(runs):
+            return
+        for run in runs:
+            run.time_a_step()

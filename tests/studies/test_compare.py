@@ -1,0 +1,228 @@
+import csv
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import scotopic
+from scotopic import InputError
+from scotopic.cli import main
+from scotopic.reports.markup import latex_table, markdown_table
+from scotopic.studies.compare import jobs
+
+from helpers import QUICK, arrays, assert_identical, weights_of
+
+OWN_METHODS = """
+import os
+import scotopic
+
+class Tilted(scotopic.methods.Method):
+    search = {"tilt": (0.1, 2.0)}
+
+    def __init__(self, tilt: float = 0.5):
+        super().__init__()
+        self.tilt = tilt
+
+    def gradient(self, passes):
+        print("chatter")
+        return passes.risk(lambda values: (self.tilt * values["loss"]).logsumexp(0)).gradient
+
+class Broken(scotopic.methods.Method):
+    def gradient(self, passes):
+        raise KeyError("oops")
+
+class Fatal(scotopic.methods.ERM):
+    def record(self):
+        return os._exit(9) if "worker" in __import__("sys").argv[0] else {}
+"""
+SMALL = ["--epochs", "1", "--batch-size", "32", "--seeds", "0"]
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("data.npz", **arrays(mislabelled=True))
+    Path("lab.py").write_text(OWN_METHODS)
+    yield
+    sys.modules.pop("lab", None)
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compared")
+    (folder / "arms.toml").write_text(
+        'methods = ["sam"]\nseeds = [3, 4]\nladder = "imagenet"\nrho = 0.02\n'
+        '[arms.idle]\nmethod = "erm"\nlr = 1e-9\n[arms."<fresh>"]\nmethod = "erm"\ndegrade = true\n'
+        '[arms.wild]\nmethod = "erm"\nlr = 1e30\n[tests.weather]\ncorruption = "fog"\n'
+    )
+    scotopic.compare(arrays(), folder / "out", config=folder / "arms.toml", **QUICK | {"epochs": 4})
+    return folder / "out"
+
+
+def results_of(folder):
+    return json.loads(Path(folder, "results.json").read_text())
+
+
+def test_a_run_is_the_one_that_train_makes_and_the_table_is_its_scores(compared, tmp_path):
+    options = QUICK | {"epochs": 4, "method": "sam", "rho": 0.02, "ladder": "imagenet"}
+    alone = scotopic.train(arrays(), tmp_path, seed=4, data_seed=0, **options)
+    assert_identical(weights_of(compared / "runs/sam/seed-4"), weights_of(alone))
+    scores = [
+        results_of(compared / f"runs/sam/seed-{n}")["test"]["groups"]["5"]["value"] for n in (3, 4)
+    ]
+    cell = results_of(compared)["tests"]["test"]["rows"]["sam"]["groups"]["5"]
+    assert (cell["mean"], cell["deviation"]) == pytest.approx(
+        (np.mean(scores), np.std(scores, ddof=1))
+    )
+
+
+def test_all_runs_share_their_test_images_and_noise(compared):
+    assert len({file.read_bytes() for file in compared.glob("runs/*/*/samples.png")}) == 1
+
+
+def test_a_diverged_arm_stands_in_every_table_without_a_mean(compared):
+    assert "wild" not in results_of(compared)["tests"]["test"]["rows"]
+    for name in ("table.md", "table.tex", "report.html"):
+        assert "diverged (2 of 2)" in (compared / name).read_text()
+    with (compared / "table.csv").open() as file:
+        wild = [
+            (row["status"], row["mean"]) for row in csv.DictReader(file) if row["arm"] == "wild"
+        ]
+    assert wild == [("diverged", "")] * 2
+
+
+def test_the_report_labels_degrading_and_has_the_further_test_set(compared):
+    page = (compared / "report.html").read_text()
+    assert "&lt;fresh&gt; (degrades)" in page
+    assert "<fresh>" not in page
+    assert results_of(compared)["tests"]["weather"]["options"]["corruption"] == "fog"
+    assert results_of(compared)["tests"]["test"]["ranking"][-1] == "idle"
+
+
+def test_resuming_trains_only_what_is_missing(compared, tmp_path, monkeypatch):
+    out = shutil.copytree(compared, tmp_path / "out")
+    shutil.rmtree(out / "runs/sam/seed-4")
+    trained, train = [], jobs.train
+    monkeypatch.setattr(jobs, "train", lambda d, f, **o: trained.append(f) or train(d, f, **o))
+    results = scotopic.compare(arrays(), out, resume=True)
+    assert [Path(one).parent.name for one in trained] == ["wild", "sam", "wild"]
+    assert results["tests"]["test"]["rows"] == results_of(compared)["tests"]["test"]["rows"]
+    with pytest.raises(InputError, match="data differs"):
+        scotopic.compare(arrays(seed=1), out, resume=True)
+    with pytest.raises(InputError, match="--ladder was"):
+        scotopic.compare(arrays(), out, resume=True, methods=["groupdro"], ladder="cifar")
+    with pytest.raises(InputError, match="Add --resume"):
+        scotopic.compare(arrays(), out, methods=["erm"])
+
+
+def test_equal_arms_have_no_winner(tmp_path):
+    results = scotopic.compare(
+        arrays(), tmp_path, methods=["erm", "sam"], rho=0, seeds=[0], **QUICK
+    )
+    assert results["tests"]["test"]["differences"][0]["value"] == 0
+    assert "The evidence shows no winner" in (tmp_path / "report.html").read_text()
+
+
+def test_the_search_is_of_one_size_and_blind_to_the_test_labels(tmp_path):
+    options = {"methods": ["erm", "sam"], "seeds": [0, 1], "search": 3, "min_group_size": 1}
+    options |= {"epochs": 1, "batch_size": 32, "progress": False}
+    shuffled = arrays() | {"y_test": np.random.default_rng(0).permutation(arrays()["y_test"])}
+    first = scotopic.compare(arrays(), tmp_path / "first", **options)["arms"]
+    second = scotopic.compare(shuffled, tmp_path / "second", **options)["arms"]
+    for name, arm in first.items():
+        assert (arm["trials"], arm["options"]) == (second[name]["trials"], second[name]["options"])
+        (chosen,) = (trial for trial in arm["trials"] if trial["chosen"])
+        assert chosen["val"] == max(trial["val"] for trial in arm["trials"])
+        used = results_of(tmp_path / "first" / arm["runs"][1]["folder"])["options"]
+        assert used["lr"] == chosen["options"].get("lr", 0.03)
+    rates = [[trial["options"].get("lr") for trial in arm["trials"]] for arm in first.values()]
+    assert rates[0] == rates[1]
+    assert len(set(rates[0])) == 3
+
+
+def test_a_budget_buys_epochs_at_each_arms_own_cost(tmp_path, monkeypatch):
+    costs = iter([1.0, 2.0, 1.0])
+    monkeypatch.setattr(
+        "scotopic.training.rehearsal.Rehearsal.epoch_seconds", lambda _: next(costs)
+    )
+    options = {"methods": ["erm", "sam", "jtt"], "seeds": [0], "budget": 4, "first_epochs": 1}
+    arms = scotopic.compare(arrays(), tmp_path, progress=False, **options)["arms"]
+    assert [arm["options"]["epochs"] for arm in arms.values()] == [4, 2, 3]
+
+
+@pytest.mark.usefixtures("here")
+def test_a_users_method_has_flags_and_a_search_and_one_that_fails_stops_no_other(capsys):
+    command = ["compare", "data.npz", "--out", "out", *SMALL, "--search", "2", "--methods"]
+    assert main([*command, "lab:Broken", "lab:Tilted"]) == 1
+    arms = results_of("out")["arms"]
+    assert "KeyError" in arms["lab:Broken"]["runs"][0]["message"]
+    assert arms["lab:Tilted"]["trials"][1]["options"]["tilt"] == 0.45
+    assert "failed (1 of 1)" in capsys.readouterr().out
+    train = ["train", "data.npz", "--epochs", "1", "--out"]
+    assert main([*train, "run", "--method", "lab:Tilted", "--tilt", "2"]) == 0
+    assert results_of("run")["options"]["tilt"] == 2
+    sys.modules.pop("lab")
+    assert main([*train, "again", "--config", "run/config.toml"]) == 2
+    assert main([*train, "run", "--resume"]) == 2
+    assert main(["compare", "data.npz", "--out", "out", "--resume"]) == 2
+    assert capsys.readouterr().err.count("--allow-code") == 3
+    assert main(["evaluate", "run", "data.npz", "--out", "scores"]) == 0
+    assert "lab" not in sys.modules
+    assert main([*train, "again", "--config", "run/config.toml", "--allow-code"]) == 0
+    assert_identical(weights_of("again"), weights_of("run"))
+
+
+@pytest.mark.usefixtures("here")
+def test_jobs_side_by_side_survive_a_process_that_dies():
+    methods = ["--methods", "lab:Fatal", "lab:Tilted"]
+    assert main(["compare", "data.npz", "--out", "out", "--jobs", "2", *SMALL, *methods]) == 1
+    arms = results_of("out")["arms"]
+    assert "status 9" in arms["lab:Fatal"]["runs"][0]["message"]
+    assert arms["lab:Tilted"]["status"] == "finished"
+
+
+def test_an_empty_inferred_group_is_named_before_the_others_train(tmp_path, monkeypatch, caplog):
+    order, train = [], jobs.train
+    monkeypatch.setattr(
+        jobs, "train", lambda d, f, **o: order.append(caplog.text) or train(d, f, **o)
+    )
+    options = QUICK | {"methods": ["erm", "eiil"], "seeds": [0], "first_epochs": 12}
+    assert scotopic.compare(arrays(), tmp_path, **options)["arms"]["erm"]["status"] == "finished"
+    assert "empty group" in order[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "config", "message"),
+    [
+        ({}, "", "nothing to compare"),
+        ({"methods": ["erm", "sharpdr"]}, "", "Did you mean sharpdro"),
+        ({"methods": ["erm", "erm"]}, "", "distinct names"),
+        ({"methods": ["erm"], "seeds": [1, 1]}, "", "repeats a seed"),
+        ({"methods": ["erm", "rex"], "corruption": "none"}, "", "arm rex.*needs groups"),
+        ({"methods": ["erm", "auto"], "rho": 0.1}, "", "--rho applies to none"),
+        ({"methods": ["erm"], "budget": 9, "epochs": 2}, "", "not both"),
+        ({"methods": ["erm"], "jobs": 2}, "", "from a path"),
+        ({"methods": ["json:JSONDecoder"]}, "", "is no method"),
+        ({}, '[arms.a]\nmethod = "erm"\nrho = 0.1', "arm a: --rho does not apply"),
+        ({}, '[arms.erm]\nladder = "cifar"', "same for every arm"),
+        ({}, '[arms.a]\nmethod = "this:Class"', "--allow-code"),
+        ({}, 'model = "this:factory"\n[arms.erm]', "--allow-code"),
+        ({}, "[arms.a]\nmethod = 3", "--method cannot be 3"),
+        ({}, 'arms = ["erm"]', r"table \[arms.NAME\]"),
+        ({}, '[arms.erm]\n[tests.far]\ndata = "absent"', "test set far.*does not exist"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(tmp_path, options, config, message):
+    (tmp_path / "arms.toml").write_text(config)
+    with pytest.raises(InputError, match=message):
+        scotopic.compare(arrays(), tmp_path / "out", config=tmp_path / "arms.toml", **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_names_stay_text_in_markdown_and_latex():
+    rows = [["arm", "x"], ["a_b|c & 5%", "1 ± 2"]]
+    assert r"| a\_b\|c & 5% | 1 ± 2 |" in markdown_table(rows)
+    assert r"a\_b\textbar{}c \& 5\% & 1 $\pm$ 2 \\" in latex_table(rows, "")

@@ -1,0 +1,42 @@
+import csv
+import itertools
+
+import numpy as np
+import pytest
+
+from scotopic.cli import main
+from scotopic.studies.sharpdro import METHODS, protocol, published
+
+
+@pytest.fixture
+def ten_classes(tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (40, 32, 32, 3), dtype=np.uint8)
+    np.savez(tmp_path / "data.npz", x=images, y=np.arange(40) % 10)
+    return str(tmp_path / "data.npz")
+
+
+def test_the_papers_rows_stand_beside_ours_where_it_has_them(ten_classes, tmp_path, capsys):
+    command = ["study", "sharpdro", "--out", str(tmp_path / "out"), "--cifar10", ten_classes]
+    command += ["--epochs", "1", "--seeds", "0", "--methods", "sharpdro"]
+    command += ["--corruptions", "shot_noise", "jpeg_compression"]
+    assert main(command) == 0
+    assert capsys.readouterr().out.count("sharpdro, in the paper") == 1
+    with (tmp_path / "out/table.csv").open() as file:
+        darkest = {row["test"]: row["paper"] for row in csv.DictReader(file) if row["group"] == "5"}
+    assert darkest == {"cifar10-shot_noise": "0.833", "cifar10-jpeg_compression": ""}
+    assert (main(command), main([*command, "--resume"])) == (2, 0)
+
+
+def test_other_data_may_not_pass_for_the_papers(ten_classes, tmp_path, capsys):
+    assert main(["study", "sharpdro", "--out", str(tmp_path / "o"), "--cifar100", ten_classes]) == 2
+    assert "has 10 classes, not 100" in capsys.readouterr().err
+
+
+def test_every_method_has_its_published_row():
+    for part in itertools.product(("cifar10", "cifar100", "imagenet30"), ("snow", "shot_noise")):
+        assert tuple(published(*part)) == METHODS
+
+
+def test_only_the_small_scale_leaves_the_images_own_ladder():
+    ladders = [protocol("cifar10", "shot_noise", s).get("ladder") for s in ("small", "paper")]
+    assert ladders == ["imagenet", None]
