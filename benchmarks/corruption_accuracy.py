@@ -17,6 +17,7 @@ import torch
 from corruption_peer import CONTROL, NAMES, as_batch, ours, parser, photographs, theirs
 
 MODEL, SEVERITY, BATCH = "resnet18.a1_in1k", 3, 10
+CUT = "gaussian_blur, truncated"
 
 Library = Callable[[np.ndarray, str, int, int], np.ndarray]
 
@@ -35,6 +36,11 @@ def hits(
     return "".join(str(int(hit)) for hit in guesses == labels)
 
 
+def truncated(pictures: np.ndarray, name: str, severity: int, seed: int) -> np.ndarray:
+    """Ours, cut to 8 bits as the peer's are."""
+    return np.floor(ours(pictures, name.partition(",")[0], severity, seed))
+
+
 def row(record: dict[str, str]) -> str:
     mine, peers = (np.array(list(record[key]), int) for key in ("ours", "peer"))
     margin = 1.96 * (mine - peers).std(ddof=1) / np.sqrt(len(mine))
@@ -47,6 +53,8 @@ def row(record: dict[str, str]) -> str:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--count", type=int, default=500, help="how many photographs")
+    names = (*NAMES, CONTROL, CUT)
+    options.add_argument("--only", nargs="+", choices=names, default=names, metavar="NAME")
     default = Path(__file__).parent / "results" / "corruption_accuracy.jsonl"
     options.add_argument("--results", type=Path, default=default)
     given = options.parse_args()
@@ -56,11 +64,11 @@ def main() -> None:
     model = timm.create_model(MODEL, pretrained=True).eval().to(memory_format=torch.channels_last)
     print("| Corruption | Ours, % | Peer, % | Difference | 95% paired sampling error |")
     print("|---|--:|--:|--:|--:|")
-    for name in (*NAMES, CONTROL):
+    for name in given.only:
         if name not in done:
             done[name] = {
                 "corruption": name,
-                "ours": hits(model, pictures, labels, name, ours),
+                "ours": hits(model, pictures, labels, name, truncated if name == CUT else ours),
                 "peer": hits(model, pictures, labels, name, theirs),
             }
             with given.results.open("a") as file:
