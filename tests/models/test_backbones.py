@@ -102,7 +102,7 @@ def test_fine_tuning_has_its_own_recipe():
         options = resolve({"model": f"timm:{NAME}"} | given)
         return options.optimizer, options.lr, options.epochs
 
-    assert recipe() == ("adamw", 5e-4, 10)
+    assert recipe() == ("adamw", 1e-3, 10)
     assert recipe(model="timm:test_vit") == ("adamw", 5e-5, 10)
     assert recipe(freeze=True) == ("adamw", 3e-3, 10)
     assert recipe(momentum=0.5) == ("sgd", 0.01, 10)

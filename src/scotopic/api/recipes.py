@@ -26,7 +26,7 @@ _AUTO = {"epochs": 30, "schedule": "cosine"}
 _ADAMW = {"lr": 1e-3, "weight_decay": 0.01, "momentum": None}
 _FINE_TUNING = {"epochs": 10, "batch_size": 32, "optimizer": "adamw"}
 # AdamW's rate for the head alone, for networks with BatchNorm, and for the touchier others.
-_FINE_TUNING_RATES = {"head": 3e-3, "batch_norm": 5e-4, "other": 5e-5}
+_FINE_TUNING_RATES = {"head": 3e-3, "batch_norm": 1e-3, "other": 5e-5}
 _SGD_OVER_ADAMW = 20
 
 _NEED_WEIGHTS = ("weights", "freeze")
