@@ -22,7 +22,7 @@ import scotopic
 class Tilted(scotopic.methods.Method):
     search = {"tilt": (0.1, 2.0)}
 
-    def __init__(self, tilt: float = 0.5):
+    def __init__(self, tilt: float = 1):
         super().__init__()
         self.tilt = tilt
 
@@ -33,6 +33,13 @@ class Tilted(scotopic.methods.Method):
 class Broken(scotopic.methods.Method):
     def gradient(self, passes):
         raise KeyError("oops")
+
+class Late(scotopic.methods.ERM):
+    calls = 0
+
+    def gradient(self, passes):
+        self.calls += 1
+        return super().gradient(passes) * (1 / (3 - self.calls))
 
 class Fatal(scotopic.methods.ERM):
     def record(self):
@@ -112,7 +119,7 @@ def test_resuming_trains_only_what_is_missing(compared, tmp_path, monkeypatch):
     assert results["tests"]["test"]["rows"] == results_of(compared)["tests"]["test"]["rows"]
     with pytest.raises(InputError, match="data differs"):
         scotopic.compare(arrays(seed=1), out, resume=True)
-    with pytest.raises(InputError, match="--ladder was"):
+    with pytest.raises(InputError, match="--ladder in sam was"):
         scotopic.compare(arrays(), out, resume=True, methods=["groupdro"], ladder="cifar")
     with pytest.raises(InputError, match="Add --resume"):
         scotopic.compare(arrays(), out, methods=["erm"])
@@ -212,6 +219,7 @@ def test_an_empty_inferred_group_is_named_before_the_others_train(tmp_path, monk
         ({}, 'model = "this:factory"\n[arms.erm]', "--allow-code"),
         ({}, "[arms.a]\nmethod = 3", "--method cannot be 3"),
         ({}, 'arms = ["erm"]', r"table \[arms.NAME\]"),
+        ({}, '[arms.erm]\n[tests.far]\ngroup = "camra"', "test set far.*no column"),
         ({}, '[arms.erm]\n[tests.far]\ndata = "absent"', "test set far.*does not exist"),
     ],
 )
@@ -220,6 +228,42 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, options, conf
     with pytest.raises(InputError, match=message):
         scotopic.compare(arrays(), tmp_path / "out", config=tmp_path / "arms.toml", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_resuming_adds_to_what_is_there_and_overwriting_reuses_nothing(tmp_path):
+    options = QUICK | {"epochs": 1, "corruption": "none"}
+    scotopic.compare(arrays(), tmp_path, methods=["erm"], seeds=[0], **options)
+    more = scotopic.compare(arrays(), tmp_path, methods=["sam"], seeds=[1], resume=True)
+    assert (list(more["arms"]), more["seeds"]) == (["erm", "sam"], [0, 1])
+    assert more["arms"]["sam"]["options"]["epochs"] == 1
+    (tmp_path / "arms.toml").write_text('[arms."SAM!"]\nmethod = "erm"')
+    with pytest.raises(InputError, match="distinct names"):
+        scotopic.compare(arrays(), tmp_path, config=tmp_path / "arms.toml", resume=True)
+    (tmp_path / "plan.json").unlink()
+    options |= {"methods": ["erm"], "seeds": [0], "lr": 0.02, "overwrite": True}
+    scotopic.compare(arrays(), tmp_path, **options)
+    assert results_of(tmp_path / "runs/erm/seed-0")["options"]["lr"] == 0.02
+
+
+@pytest.mark.usefixtures("here")
+def test_simulated_scores_stand_beside_the_users_groups_and_a_test_set_may_not_change():
+    data = arrays() | {"group_train": np.arange(90) % 2, "group_test": np.arange(30) % 2}
+    Path("c.toml").write_text('[tests.fog]\ncorruption = "fog"\n[tests.far]\ndata = "data.npz"')
+    options = QUICK | {"methods": ["erm"], "seeds": [0], "config": "c.toml", "epochs": 1}
+    tests = scotopic.compare(data, "out", **options)["tests"]
+    columns = {name: len(table["rows"]["erm"]["groups"]) for name, table in tests.items()}
+    assert columns == {"test": 2, "test, simulated": 6, "fog": 6, "far": 6}
+    np.savez("data.npz", **arrays(seed=1))
+    with pytest.raises(InputError, match="far has changed"):
+        scotopic.compare(data, "out", resume=True)
+
+
+@pytest.mark.usefixtures("here")
+def test_an_arm_that_cannot_be_timed_fails_alone_under_a_budget():
+    options = {"methods": ["lab:Late", "erm"], "seeds": [0], "budget": 0.01, "progress": False}
+    arms = scotopic.compare("data.npz", "out", **options)["arms"]
+    assert "could not be timed: ZeroDivisionError" in arms["lab:Late"]["runs"][0]["message"]
+    assert arms["erm"]["status"] == "finished"
 
 
 def test_names_stay_text_in_markdown_and_latex():

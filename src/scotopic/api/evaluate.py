@@ -31,7 +31,7 @@ from scotopic.options.train import COMMON_OPTIONS
 from scotopic.runs.config import read_record
 from scotopic.runs.folder import CONFIG, EVALUATION_FILES, HISTORY, MODEL, Run
 from scotopic.runs.output import Output
-from scotopic.runs.weights import Saved, read_model
+from scotopic.runs.weights import READING, Saved, read_model
 from scotopic.training.device import choose_device
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ def evaluate(
         if {CONFIG, HISTORY, MODEL} & set(output.found):
             raise InputError(f"{output.path} holds a run and its results. Choose another --out.")
         classifier = saved.build(Classifier).to(device)
-        source = _source(data, given, saved.reading)
+        source = source_like(data, given, saved.reading)
         split, reading = _test_images(source, saved), source.reading
         by = _group_columns(source, split, given.get("group"), saved.reading.get("group"))
         resized = note_resizing({"test": split}, reading)
@@ -121,10 +121,12 @@ def _seed(training: Mapping[str, Any]) -> int:
     return int(training.get("data_seed", training["seed"]))
 
 
-def _source(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, Any]) -> Source:
+def source_like(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, Any]) -> Source:
     """Read the data as the run read its own, less the options that name what it lacks."""
     inherited = {
-        k: v for k, v in of_the_run.items() if k not in ("image_size", "white_level", "group")
+        name: value
+        for name, value in of_the_run.items()
+        if name in READING and name not in ("image_size", "white_level", "group")
     }
     notes: list[str] = []
     while True:

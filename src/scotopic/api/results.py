@@ -28,8 +28,10 @@ def write_results(folder: Path, model: nn.Module, exam: Exam, facts: Mapping[str
     scored, classes = exam.score(model), exam.split.classes
     test = summarise(scored, exam)
     test["classes"] = {group: by_class(one, classes) for group, one in scored.items()}
+    stored = {"groups": scored}
     if simulated := exam.simulated():
-        test["simulated"] = summarise(simulated.score(model), simulated)["groups"]
+        stored["simulated"] = simulated.score(model)
+        test["simulated"] = summarise(stored["simulated"], simulated)["groups"]
     if table := by_corruption(test, exam, facts["data"]["seen"]):
         test["corruptions"] = table
     as_given = pooled(scored) if exam.by else next(iter(scored.values()))
@@ -39,7 +41,8 @@ def write_results(folder: Path, model: nn.Module, exam: Exam, facts: Mapping[str
     groups = test.get("simulated", test["groups"])
     sheet, shown = contact_sheet(simulated or exam, {k: v["value"] for k, v in groups.items()})
     write_atomically(folder / SAMPLES, sheet)
-    write_tensors(folder / SCORES, {name: one.scores.float() for name, one in scored.items()}, {})
+    scores = {f"{k}/{name}": one.scores.float() for k in stored for name, one in stored[k].items()}
+    write_tensors(folder / SCORES, scores, {})
     results = {"format": FORMAT, "metric": METRIC, **facts, "test": test, "samples": shown}
     write_json(folder / RESULTS, results | {"notes": [*alarms, *facts["notes"]]})
     write_report(folder)

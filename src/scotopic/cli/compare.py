@@ -17,7 +17,7 @@ from scotopic.cli.parsing import (
 )
 from scotopic.cli.tables import print_rows
 from scotopic.errors import TrainingError, some
-from scotopic.reports.standings import MOST_COLUMNS, score_rows, verdict
+from scotopic.reports.standings import MOST_COLUMNS, score_rows, unfinished, verdict
 from scotopic.reports.words import Results
 from scotopic.runs.folder import REPORT
 from scotopic.studies.compare.run import compare
@@ -59,6 +59,11 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def check_finished(comparisons: Sequence[Results]) -> None:
-    arms = (item for results in comparisons for item in results["arms"].items())
-    if lost := [f"{name} {arm['status']}" for name, arm in arms if arm["status"] != "finished"]:
+    lost = {
+        f"{name} {unfinished(arm)}": None
+        for results in comparisons
+        for name, arm in results["arms"].items()
+        if any(name not in table["rows"] for table in results["tests"].values())
+    }
+    if lost:
         raise TrainingError(f"{some(lost)}. The report gives the causes; --resume tries again.")

@@ -39,7 +39,7 @@ def difference_over_seeds(first: Tensor, second: Tensor, *, same_images: bool) -
     variance = max(sum(sizes) - counted_twice, sizes[0], sum(sizes[1:]))
     value, fewest = float(by_seed.mean()), min(part.shape[1] for part in parts)
     if not variance or fewest < 2:  # No spread was seen: the rule of three bounds what was missed.
-        reach = 3 / fewest
+        reach = (1 + abs(value)) * 3 / fewest
     else:
         freedom = variance**2 / sum(size**2 / degrees for size, degrees in terms if degrees)
         reach = float(stdtrit(max(1, freedom), 0.975)) * math.sqrt(variance)

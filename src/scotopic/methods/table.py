@@ -44,6 +44,10 @@ METHODS: dict[str, type[Method]] = {
 
 # The constructors' parameters that the trainer fills in. They are no options.
 _FROM_THE_RUN = ("groups", "sizes", "steps")
+_OF_THE_COMMANDS = (
+    *("data", "out", "config", "resume", "overwrite", "allow_code", "progress", "format", "record"),
+    *("methods", "seeds", "budget", "search", "jobs", "arms", "tests"),
+)
 _PLAIN = (bool, int, float, str)
 
 
@@ -65,8 +69,8 @@ def method_class(name: str) -> type[Method]:
 def _check_options(name: str, method: type[Method]) -> None:
     defaults = defaults_of(method)
     for option, default in defaults.items():
-        if option in COMMON_OPTIONS:
-            raise InputError(f"{name} has an option {option}, and so has every run. Rename it.")
+        if option in (*COMMON_OPTIONS, *_OF_THE_COMMANDS):
+            raise InputError(f"{name} has an option {option}, and so have the commands. Rename it.")
         if type(default) not in _PLAIN:
             raise InputError(f"{name} needs a default for {option}: a number, a bool or a string.")
     for option, values in method.search.items():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from scotopic.reports.markup import latex_table, markdown_table, markdown_text
 from scotopic.reports.pages import write_page
-from scotopic.reports.standings import score_rows, verdict
+from scotopic.reports.standings import score_rows, unfinished, verdict
 from scotopic.reports.words import Results
 from scotopic.runs.files import as_text, write_atomically, write_csv, write_json
 from scotopic.runs.folder import RESULTS
@@ -38,6 +38,9 @@ def csv_rows(results: Results) -> Iterator[list[object]]:
             options = arm["options"]
             start = [as_text(test), as_text(name), options["method"], options["degrade"]]
             groups = table["rows"][name]["groups"] if name in table["rows"] else {"": {}}
+            status = (
+                unfinished(arm) if "" in groups and arm["status"] == "finished" else arm["status"]
+            )
             for group, one in groups.items():
                 figures = [one.get("mean"), one.get("deviation"), len(results["seeds"])]
-                yield [*start, arm["status"], as_text(group), *figures, arm["train_seconds"]]
+                yield [*start, status, as_text(group), *figures, arm["train_seconds"]]

@@ -39,6 +39,8 @@ def score_rows(results: Results, test: str, most: int | None = None) -> list[lis
 
 
 def unfinished(arm: Results) -> str:
+    if arm["status"] == "finished":
+        return "not scored"
     count = sum(run["status"] == arm["status"] for run in arm["runs"])
     return f"{arm['status']} ({count} of {len(arm['runs'])})"
 

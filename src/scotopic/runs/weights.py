@@ -26,7 +26,7 @@ Model = TypeVar("Model", bound=Classifier)
 # What an evaluation needs to name the model, and to repeat its test noise, without the run folder.
 _TRAINING = ("method", "mix", "degrade", "seed", "data_seed", *NOISE_OPTIONS)
 # How its data was read. Paths of the machine that trained it stay out.
-_READING = tuple(name for name in DATA_OPTIONS if name not in ("image_root", "skip_unreadable"))
+READING = tuple(name for name in DATA_OPTIONS if name not in ("image_root", "skip_unreadable"))
 _REMEDY = "Give the folder that scotopic train wrote."
 
 
@@ -43,7 +43,7 @@ def write_model(
         "blueprint": asdict(blueprint),
         "training": {name: value for name, value in options.flat().items() if name in _TRAINING},
         "seen": list(seen),
-        "reading": {name: value for name, value in options.flat().items() if name in _READING},
+        "reading": {name: value for name, value in options.flat().items() if name in READING},
     }
     write_tensors(folder / MODEL, weights, document)
 

@@ -43,7 +43,9 @@ def demo(out: Path | None = None, *, overwrite: bool = False) -> Run:
         }
         arms = {name: run.results for name, run in runs.items()}
         auto, erm = (read_tensors(runs[name].folder / SCORES, "")[0] for name in ("auto", "erm"))
-        difference = difference_over_seeds(auto["5"][None], erm["5"][None], same_images=True)
+        difference = difference_over_seeds(
+            *(one["groups/5"][None] for one in (auto, erm)), same_images=True
+        )
         comparison = {
             "format": FORMAT,
             "description": _DESCRIPTION.format(**OPTIONS),

@@ -6,8 +6,9 @@
 import csv
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from scotopic.api.recipes import Everything
 from scotopic.data.layouts import Data, check_apart, list_data
 from scotopic.data.reading import Reading
 from scotopic.errors import InputError
@@ -17,7 +18,8 @@ from scotopic.reports.study import write_study_files
 from scotopic.runs.files import FORMAT
 from scotopic.runs.folder import REPORT, RESULTS
 from scotopic.runs.output import Output
-from scotopic.studies.compare.run import compare
+from scotopic.studies.compare.run import compare, files_of
+from scotopic.studies.compare.spec import spec_of
 
 Scale = Literal["small", "full", "paper"]
 Corruption = Literal["snow", "shot_noise", "gaussian_noise", "jpeg_compression"]
@@ -25,6 +27,7 @@ Corruption = Literal["snow", "shot_noise", "gaussian_noise", "jpeg_compression"]
 # Those of Table 1 see the severities, and those of Table 2 do not.
 METHODS = ("erm", "irm", "rex", "groupdro", "sharpdro", "jtt", "eiil", "sharpdro-agnostic")
 
+_CLASSES = {"cifar10": 10, "cifar100": 100, "imagenet30": 30}
 _PER_CLASS = {
     "small": {"cifar10": 990, "cifar100": 99, "imagenet30": 330},
     "full": {},
@@ -48,21 +51,25 @@ def sharpdro_study(
     """`sets` gives some of cifar10, cifar100 and imagenet30. `options` are those of `compare`."""
     scale = checked("scale", Scale, scale)
     corruptions = [checked("corruptions", Corruption, name) for name in dict.fromkeys(corruptions)]
+    if resume and overwrite:
+        raise InputError("--resume and --overwrite contradict each other. Choose one.")
     for name, data in sets.items():
         check_apart(data, out)
         _check_is(name, data)
     remedy = "Add --resume to continue a study there, --overwrite to replace it, or choose another."
+    wanted = {(n, c): protocol(n, c, scale) | options for n in sets for c in corruptions}
+    for given in wanted.values():
+        spec_of({k: v for k, v in given.items() if k != "jobs"}, None, Everything(), None)
     parts = []
     with Output(out, reuse=resume or overwrite, remedy=remedy) as output:
-        output.create(replacing=(RESULTS, REPORT, *TABLES) if overwrite else ())
-        for name, data in sets.items():
-            for corruption in corruptions:
-                folder, given = f"{name}-{corruption}", protocol(name, corruption, scale) | options
-                results = compare(
-                    data, output.path / folder, resume=resume, overwrite=overwrite, **given
-                )
-                paper = published(name, corruption)
-                parts.append({"folder": folder, "comparison": results, "paper": paper})
+        folders = [f"{name}-{one}" for name in _CLASSES for one in get_args(Corruption)]
+        old = [f"{part}/{file}" for part in folders for file in files_of(output.path / part)]
+        output.create(replacing=(RESULTS, REPORT, *TABLES, *old) if overwrite else ())
+        for (name, corruption), given in wanted.items():
+            folder = f"{name}-{corruption}"
+            results = compare(sets[name], output.path / folder, resume=True, **given)
+            paper = published(name, corruption)
+            parts.append({"folder": folder, "comparison": results, "paper": paper})
         study = {"format": FORMAT, "study": "sharpdro", "scale": scale, "parts": parts}
         write_study_files(output.path, study)
     return study
@@ -88,7 +95,7 @@ def published(name: str, corruption: str) -> dict[str, list[float]]:
 
 def _check_is(name: str, data: Data) -> None:
     """Other data must not stand beside the paper's figures."""
-    wanted = {"cifar10": 10, "cifar100": 100, "imagenet30": 30}[name]
+    wanted = _CLASSES[name]
     found = len(next(iter(list_data(data, Reading(progress=True))[1].values())).classes)
     if found != wanted:
         raise InputError(

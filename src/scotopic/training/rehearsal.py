@@ -1,7 +1,8 @@
 """Time a few steps of several runs, to say how long each would take."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 from statistics import median
@@ -10,6 +11,7 @@ import torch
 
 from scotopic.data.split import Split
 from scotopic.data.training_set import TrainingSet
+from scotopic.errors import DivergenceError, InputError
 from scotopic.methods.erm import ERM
 from scotopic.methods.staged import Staged
 from scotopic.models.blueprint import blueprint_for
@@ -25,11 +27,9 @@ class Rehearsal:
     """A throwaway model, and a few batches to step it on."""
 
     def __init__(self, options: TrainOptions, train: Split, classes: Sequence[str]) -> None:
+        self.seconds: list[float] = []
+        self.problem = ""
         data = TrainingSet(train, options)
-        method = method_for(options, data)
-        blueprint = blueprint_for(options, train, data.images, classes)
-        calm = replace(options, lr=1e-9)  # Whether it diverges is for the real run to find.
-        self._learner = Learner(calm, blueprint, ERM() if isinstance(method, Staged) else method)
         self._steps, self._device = data.steps_per_epoch, options.device
         self._batches, making, started = [], [], time.perf_counter()
         for batch in islice(data.batches(1), _BATCHES):
@@ -37,15 +37,31 @@ class Rehearsal:
             making.append(time.perf_counter() - started)
             started = time.perf_counter()
         self._making = min(making)
-        self.seconds: list[float] = []
-        self._step()  # The first pays for allocation and for choosing kernels.
+        blueprint = blueprint_for(options, train, data.images, classes)
+        calm = replace(options, lr=1e-9)  # Whether it diverges is for the real run to find.
+        with self._noting_problems():
+            method = method_for(options, data)
+            method = ERM() if isinstance(method, Staged) else method
+            self._learner = Learner(calm, blueprint, method)
+        self.time_a_step()
+        self.seconds.clear()  # The first pays for allocation and for choosing kernels.
 
     def time_a_step(self) -> None:
-        self.seconds.append(self._step())
+        if self.problem:
+            return
+        batch, started = self._batches[len(self.seconds) % len(self._batches)], time.perf_counter()
+        with self._noting_problems(), suppress(DivergenceError):  # A skipped step takes as long.
+            self._learner.train_epoch([batch], 1, 1, 1)
+        self.seconds.append(time.perf_counter() - started)
 
-    def _step(self) -> float:
-        batch = self._batches[len(self.seconds) % len(self._batches)]
-        return float(self._learner.train_epoch([batch], 1, 1, 1)["train_seconds"])
+    @contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:  # A user's method may raise anything.
+            self.problem = f"{type(error).__name__}: {error}"
 
     def epoch_seconds(self) -> float:
         return self._steps * (median(self.seconds) + self._making)

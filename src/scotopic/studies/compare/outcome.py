@@ -1,13 +1,13 @@
 """What a comparison's `results.json` holds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.runs.files import FORMAT
-from scotopic.runs.folder import Run
+from scotopic.runs.folder import RESULTS, Run
 from scotopic.studies.compare.jobs import DIVERGED, FAILED, FINISHED, Ending, Job
 from scotopic.studies.compare.plan import Plan
 from scotopic.studies.compare.spec import MAIN_TEST
@@ -23,16 +23,26 @@ def outcome(
     folder: Path, plan: Plan, runs: Mapping[str, Runs], searches: Mapping[str, Any]
 ) -> dict[str, Any]:
     """An arm with a seed that did not finish gets no mean: the rest would flatter it."""
-    arms = {name: _arm(folder, plan, name, runs[name]) for name in runs}
+    arms = {name: _arm(folder, runs[name]) for name in runs}
     for name, arm in arms.items():
         arm["trials"] = searches.get(name, [])
     whole = {
         name: [job for job, _ in runs[name]] for name in arms if arms[name]["status"] == FINISHED
     }
-    tests = {MAIN_TEST: standings({n: [Path(j.folder) for j in jobs] for n, jobs in whole.items()})}
+    folders = {MAIN_TEST: {n: [Path(job.folder) for job in jobs] for n, jobs in whole.items()}}
     for index, test in enumerate(plan.spec.tests):
-        folders = {n: [Path(list(j.tests)[index]) for j in jobs] for n, jobs in whole.items()}
-        tests[test] = standings(folders)
+        found = {n: [Path(list(job.tests)[index]) for job in jobs] for n, jobs in whole.items()}
+        folders[test] = {
+            n: at for n, at in found.items() if all((f / RESULTS).exists() for f in at)
+        }
+    tests = {}
+    for test, scored in folders.items():
+        tests[test] = standings(scored, simulated=False)
+        if (simulated := standings(scored, simulated=True))["rows"]:
+            # Other noise on the same images leaves their real groups' scores as they were.
+            options = plan.spec.tests.get(test, {})
+            only_noise = options and options.keys() <= {*NOISE_OPTIONS, "seed"}
+            tests[test if only_noise else f"{test}, simulated"] = simulated
     return {
         "format": FORMAT,
         "metric": METRIC,
@@ -46,22 +56,22 @@ def outcome(
     }
 
 
-def _arm(folder: Path, plan: Plan, name: str, runs: Runs) -> dict[str, Any]:
-    listed = [
+def _arm(folder: Path, runs: Runs) -> dict[str, Any]:
+    listed: list[dict[str, Any]] = [
         {
             "seed": job.options["seed"],
             "folder": Path(job.folder).relative_to(folder).as_posix(),
-            **asdict(ending),
+            "status": FINISHED if job.trained else ending.status,
+            "message": ending.message,  # Of a finished run, why a further test failed.
             "train_seconds": Run(Path(job.folder)).results["train_seconds"]
             if job.trained
             else None,
         }
         for job, ending in runs
     ]
-    statuses = {ending.status for _, ending in runs}
+    statuses = {run["status"] for run in listed}
     status = next(one for one in (DIVERGED, FAILED, FINISHED) if one in statuses)
-    resolved = plan.arms[name].resolved
-    options = resolved | runs[0][0].options | {"method": resolved["method"]}
+    options = runs[0][0].options
     return {
         "status": status,
         "options": {key: value for key, value in options.items() if key != "seed"},

@@ -1,26 +1,27 @@
 """Check every arm on the data and time it, before any trains. `plan.json` keeps the outcome."""
 
 import json
-from collections.abc import Container, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from scotopic.api.preparation import Prepared, prepare
-from scotopic.api.suites import check_noise
+from scotopic.api.evaluate import source_like
+from scotopic.api.preparation import Prepared, fingerprints, prepare
+from scotopic.api.suites import check_noise, check_shape, idle_under
+from scotopic.data.groups import group_columns
 from scotopic.data.layouts import Data
 from scotopic.data.reading import Reading
-from scotopic.data.sources import Source
 from scotopic.errors import InputError
 from scotopic.methods.staged import Staged
 from scotopic.methods.table import method_class
 from scotopic.options.checks import flag
-from scotopic.options.data import data_options
+from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.options.train import FREE_ON_RESUME
 from scotopic.runs.files import FORMAT, read_json, write_json
-from scotopic.studies.compare.spec import BENCHMARK, Options, Spec, check_code
+from scotopic.studies.compare.spec import Options, Spec
 from scotopic.training.rehearsal import Rehearsal, rehearse
 
 PLAN = "plan.json"
@@ -32,8 +33,14 @@ _SECONDS_TO_ESTIMATE, _SECONDS_TO_BUDGET = 0.3, 3.0
 class Arm:
     given: Options
     resolved: Options
-    epoch_seconds: float | None  # None if its steps fail, as its runs then will.
-    validation_seconds: float
+    epoch_seconds: float = 0
+    validation_seconds: float = 0
+    problem: str = ""  # Why its steps could not be timed.
+
+    def options(self, given: Options) -> Options:
+        """What its runs train with, on the device that is `given` now."""
+        kept = {name: value for name, value in self.resolved.items() if name != "device"}
+        return kept | {name: given[name] for name in FREE_ON_RESUME if name in given}
 
     @property
     def staged(self) -> bool:
@@ -41,12 +48,12 @@ class Arm:
 
     def epochs(self, trial: Mapping[str, Any], budget: float | None) -> int:
         """The budget pays for a first stage too."""
-        if budget is None or self.epoch_seconds is None:
+        if budget is None or self.problem:
             return int(self.resolved["epochs"])
         return max(1, round(budget / self.epoch_seconds) - self._first_epochs(trial))
 
     def seconds(self, trial: Mapping[str, Any], budget: float | None) -> float:
-        epochs, each = self.epochs(trial, budget), self.epoch_seconds or 0
+        epochs, each = self.epochs(trial, budget), self.epoch_seconds
         return epochs * (each + self.validation_seconds) + self._first_epochs(trial) * each
 
     def _first_epochs(self, trial: Mapping[str, Any]) -> int:
@@ -55,13 +62,10 @@ class Arm:
 
 @dataclass(frozen=True)
 class Plan:
-    """It has every arm and test set that the folder has held, and `spec` those wanted last."""
-
     spec: Spec
     arms: dict[str, Arm]
-    tests: dict[str, Options]
-    search_seed: int
     fingerprints: dict[str, str]
+    test_fingerprints: dict[str, dict[str, str]]
     data: dict[str, Any]
     notes: list[str]
 
@@ -80,85 +84,62 @@ def read_plan(folder: Path) -> Plan:
         ) from None
 
 
-def stored_spec(plan: Plan, seeds: list[int] | None, trusted: Container[object]) -> Spec:
-    for arm in plan.spec.arms.values():
-        check_code(arm, PLAN, trusted)
-    return replace(plan.spec, seeds=seeds or plan.spec.seeds)
-
-
 def planned(data: Data, spec: Spec, earlier: Plan | None) -> Plan:
+    """An arm that has begun keeps the defaults that it had then."""
     if earlier:
-        _check_continues(spec, earlier)
-    for name, test in spec.tests.items():
-        _check_test(name, test)
-    arms = dict(earlier.arms) if earlier else {}
+        _check_continues(spec, earlier.spec)
+    arms, notes = dict(earlier.arms) if earlier else {}, []
     rehearsals: dict[str, Rehearsal] = {}
-    scored, notes = {}, []
     for name, given in spec.arms.items():
         try:
-            prepared = prepare(data, given, progress=True)
-            if earlier and prepared.fingerprints != earlier.fingerprints:
-                raise InputError(
-                    "The data differs from the comparison's. Give that, or start anew."
-                )
-            if name not in arms and (rehearsal := _rehearsal(prepared)):
-                rehearsals[name] = rehearsal
+            options = arms[name].options(given) if name in arms else given
+            prepared = prepare(data, options, progress=True)
+            if name not in arms or arms[name].problem:
+                rehearsals[name] = Rehearsal(prepared.options, prepared.train, prepared.classes)
         except InputError as error:
             raise InputError(f"In the arm {name}: {error}") from None
-        arms.setdefault(name, Arm(given, prepared.options.flat(), None, 0))
-        exam = prepared.val
-        scored[name] = len(exam.split) * (
-            len(exam.suite.groups) if exam.suite and not exam.by else 1
-        )
+        if earlier and prepared.fingerprints != earlier.fingerprints:
+            raise InputError("The data differs from the comparison's. Give that, or start anew.")
+        arms.setdefault(name, Arm(given, prepared.options.flat()))
         notes += prepared.notes
+    prints = {name: _checked_test(name, test, prepared) for name, test in spec.tests.items()}
+    for name, before in (earlier.test_fingerprints if earlier else {}).items():
+        if prints[name] != before:
+            raise InputError(f"The test set {name} has changed. Put it back, or start anew.")
     rehearse(list(rehearsals.values()), _SECONDS_TO_BUDGET if spec.budget else _SECONDS_TO_ESTIMATE)
+    exam = prepared.val
+    scored = len(exam.split) * (len(exam.suite.groups) if exam.suite and not exam.by else 1)
     for name, one in rehearsals.items():
-        validation = one.scoring_seconds() * scored[name]
-        arms[name] = replace(
-            arms[name], epoch_seconds=one.epoch_seconds(), validation_seconds=validation
+        epoch, validation = (
+            (0, 0) if one.problem else (one.epoch_seconds(), one.scoring_seconds() * scored)
         )
-    return Plan(
-        spec,
-        arms,
-        (earlier.tests if earlier else {}) | spec.tests,
-        earlier.search_seed if earlier else spec.seeds[0],
-        prepared.fingerprints,
-        prepared.description,
-        list(dict.fromkeys(notes)),
-    )
+        arms[name] = Arm(arms[name].given, arms[name].resolved, epoch, validation, one.problem)
+    notes = list(dict.fromkeys(notes))
+    return Plan(spec, arms, prepared.fingerprints, prints, prepared.description, notes)
 
 
-def _rehearsal(prepared: Prepared) -> Rehearsal | None:
+def _checked_test(name: str, test: Options, prepared: Prepared) -> dict[str, str]:
+    """The fingerprints of a test set's own data, if it has any."""
     try:
-        return Rehearsal(prepared.options, prepared.train, prepared.classes)
-    except InputError:
-        raise
-    except Exception:  # A user's method may raise anything. Its runs will report it.
-        return None
-
-
-def _check_test(name: str, test: Options) -> None:
-    try:
-        if "corruption" in test:
-            check_noise(test)
+        stored = {k: v for k, v in prepared.options.flat().items() if k not in idle_under(test)}
+        check_noise({k: v for k, v in (stored | test).items() if k in NOISE_OPTIONS})
+        check_shape({"ladder": "cifar"} | stored | test, prepared.train.shape)
+        found = {"test": prepared.test.split}
         if "data" in test:
-            Source.of(test["data"], Reading(data_options(test)))
+            source = source_like(test["data"], test, prepared.options.flat())
+            found = source.read(prepared.train.shape)
+        group_columns(test.get("group"), list(found.values())[-1], Reading())
     except InputError as error:
         raise InputError(f"In the test set {name}: {error}") from None
+    return fingerprints(found) if "data" in test else {}
 
 
-def _check_continues(spec: Spec, earlier: Plan) -> None:
+def _check_continues(spec: Spec, earlier: Spec) -> None:
     """More arms, seeds and test sets may join. Nothing that has run may change its meaning."""
-    first, other = (next(iter(one.arms.values())) for one in (earlier.spec, spec))
     pairs: list[tuple[Any, ...]] = [
-        ("", *({"budget": one.budget, "search": one.search} for one in (earlier.spec, spec))),
-        ("", *({k: v for k, v in arm.items() if k in BENCHMARK} for arm in (first, other))),
-        *(
-            (f" in {n}", earlier.arms[n].given, spec.arms[n])
-            for n in spec.arms
-            if n in earlier.arms
-        ),
-        *((f" in {n}", earlier.tests[n], spec.tests[n]) for n in spec.tests if n in earlier.tests),
+        ("", *({"budget": one.budget, "search": one.search} for one in (earlier, spec))),
+        *((f" in {name}", arm, spec.arms[name]) for name, arm in earlier.arms.items()),
+        *((f" in {name}", test, spec.tests[name]) for name, test in earlier.tests.items()),
     ]
     for where, before, after in pairs:
         for name in sorted({*before, *after} - FREE_ON_RESUME):
@@ -167,5 +148,5 @@ def _check_continues(spec: Spec, earlier: Plan) -> None:
                 was, now = (one.replace("null", "not set") for one in (was, now))
                 raise InputError(
                     f"Cannot resume with other options: {flag(name)}{where} was {was}, and is now "
-                    f"{now}. Give --resume alone to keep them, or start anew in another folder."
+                    f"{now}. Leave that out, or start anew in another folder."
                 )

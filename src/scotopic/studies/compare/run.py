@@ -20,9 +20,17 @@ from scotopic.reports.comparison import TABLES, write_comparison_files
 from scotopic.reports.words import duration
 from scotopic.runs.folder import REPORT, RESULTS, RUN_FILES, Run
 from scotopic.runs.output import Output
-from scotopic.studies.compare.jobs import FINISHED, Ending, Job, attempt, side_by_side, threads_each
+from scotopic.studies.compare.jobs import (
+    FAILED,
+    FINISHED,
+    Ending,
+    Job,
+    attempt,
+    side_by_side,
+    threads_each,
+)
 from scotopic.studies.compare.outcome import outcome
-from scotopic.studies.compare.plan import PLAN, Plan, planned, read_plan, stored_spec, write_plan
+from scotopic.studies.compare.plan import PLAN, Plan, planned, read_plan, write_plan
 from scotopic.studies.compare.search import trial_score, trials_of
 from scotopic.studies.compare.spec import Options, folder_name, spec_of
 
@@ -73,33 +81,31 @@ def compare(
     jobs = checked("jobs", Annotated[int, Field(ge=1)], jobs)
     if jobs > 1 and path_of(data) is None:
         raise InputError("Jobs side by side read the data from a path. Save it, or drop jobs.")
-    flags = {"methods": methods, "budget": budget, "search": search, **options}
+    flags = {"methods": methods, "seeds": seeds, "budget": budget, "search": search, **options}
     trusted = Everything() if allow_code else [*(methods or ()), options.get("model")]
     check_apart(data, out)
     with Output(out, reuse=resume or overwrite, remedy=_REMEDY) as output:
-        earlier = read_plan(output.path) if resume and output.found else None
-        if earlier and config is None and all(value is None for value in flags.values()):
-            wanted = seeds and spec_of({"methods": ["erm"], "seeds": seeds}, None, ()).seeds
-            spec = stored_spec(earlier, list(wanted or ()), trusted)
-        else:
-            file = None if config is None else Path(config).expanduser()
-            spec = spec_of(flags | {"seeds": seeds}, file, trusted)
+        begun = resume and ({*output.found} - {"runs", "tests"} or files_of(output.path))
+        earlier = read_plan(output.path) if begun else None
+        file = None if config is None else Path(config).expanduser()
+        spec = spec_of(flags, file, trusted, earlier.spec if earlier else None)
         with _threads(threads_each(jobs)):
             plan = planned(data, spec, earlier)
         for note in plan.notes:
             log.warning(note)
-        old = _files_of_runs(output.path) if overwrite else []
-        output.create(replacing=(RESULTS, REPORT, *TABLES, *old, *[PLAN] * overwrite))
+        output.create(replacing=files_of(output.path) if overwrite else ())
         write_plan(output.path, plan)
         results = _Comparison(data, output.path, plan, jobs, progress).run()
         write_comparison_files(output.path, results)
     return results
 
 
-def _files_of_runs(folder: Path) -> list[str]:
-    places = ("runs/*/*", "tests/*/*/*") if (folder / PLAN).exists() else ()
-    files = (file for at in places for name in RUN_FILES for file in folder.glob(f"{at}/{name}"))
-    return [str(file.relative_to(folder)) for file in files]
+def files_of(folder: Path) -> list[str]:
+    """All that a comparison has written there, in the order in which to delete it."""
+    places = ("runs/*/*seed-*", "tests/*/*/*seed-*")
+    runs = (file for at in places for name in RUN_FILES for file in folder.glob(f"{at}/{name}"))
+    files = [*(folder / name for name in (RESULTS, REPORT, *TABLES, PLAN)), *runs]
+    return [str(file.relative_to(folder)) for file in files if file.exists()]
 
 
 @contextmanager
@@ -124,7 +130,7 @@ class _Comparison:
     def run(self) -> dict[str, Any]:
         plan, seeds = self._plan, self._plan.spec.seeds
         searching = {
-            name: [self._job(name, index, plan.search_seed) for index in range(len(trials))]
+            name: [self._job(name, index, seeds[0]) for index in range(len(trials))]
             for name, trials in self._trials.items()
             if len(trials) > 1
         }
@@ -144,7 +150,7 @@ class _Comparison:
 
     def _job(self, name: str, index: int, seed: int, *, tested: bool = False) -> Job:
         spec, trial = self._plan.spec, self._trials[name][index]
-        options: Options = spec.arms[name] | trial | {"seed": seed}
+        options: Options = self._plan.arms[name].options(spec.arms[name]) | trial | {"seed": seed}
         if spec.budget:
             options["epochs"] = self._plan.arms[name].epochs(trial, spec.budget)
         searched = len(self._trials[name]) > 1
@@ -155,7 +161,10 @@ class _Comparison:
             if tested
         }
         title = f"{name}, " + f"trial {index}, " * searched + f"seed {seed}"
-        return Job(title, str(self._folder / "runs" / run), options, tests)
+        job = Job(title, str(self._folder / "runs" / run), options, tests)
+        if spec.budget and (problem := self._plan.arms[name].problem):
+            self._endings[job.folder] = Ending(FAILED, f"Its steps could not be timed: {problem}.")
+        return job
 
     def _say_estimate(self, searching: Mapping[str, Sequence[Job]]) -> None:
         plan, seconds = self._plan, []

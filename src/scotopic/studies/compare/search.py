@@ -7,7 +7,8 @@ from typing import Any
 from torch.quasirandom import SobolEngine
 
 from scotopic.evaluation.selection import validation_score
-from scotopic.methods.table import AUTO, method_class
+from scotopic.methods.table import AUTO, method_class, options_of
+from scotopic.options.checks import bare_type
 from scotopic.options.train import TrainOptions
 from scotopic.studies.compare.plan import Arm
 from scotopic.studies.compare.spec import Options
@@ -21,13 +22,15 @@ def trials_of(arm: Arm, count: int) -> list[Options]:
     Every arm tries the same multiples of its learning rate. An option that was given is kept.
     """
     ranges: dict[str, Any] = {"lr": tuple(arm.resolved["lr"] * one for one in _RATE_FACTORS)}
+    method = method_class(arm.resolved["method"])
     if arm.given["method"] != AUTO:
-        ranges |= method_class(arm.resolved["method"]).search
+        ranges |= method.search
+    whole = [name for name, kind in options_of(method).items() if bare_type(kind) is int]
     points = SobolEngine(len(ranges)).draw(count)[1:].tolist()  # The first is a corner.
     trials: list[Options] = [{}]
     for point in points:
         trial = {
-            name: _value(values, share, arm.resolved[name])
+            name: _value(values, share, whole=name in whole)
             for (name, values), share in zip(ranges.items(), point, strict=True)
             if name not in arm.given
         }
@@ -37,12 +40,12 @@ def trials_of(arm: Arm, count: int) -> list[Options]:
     return trials
 
 
-def _value(values: Sequence[Any], share: float, default: Any) -> Any:
+def _value(values: Sequence[Any], share: float, *, whole: bool) -> Any:
     if isinstance(values, list):
         return values[int(share * len(values))]
     low, high = values
     value = low * (high / low) ** share
-    return round(value) if type(default) is int else float(f"{value:.2g}")
+    return round(value) if whole else float(f"{value:.2g}")
 
 
 def trial_score(results: Mapping[str, Any]) -> float:

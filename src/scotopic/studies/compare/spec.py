@@ -21,7 +21,7 @@ from scotopic.runs.config import read_document
 Options = dict[str, Any]
 
 # What decides the held-out images and their noise, and so must be the same for every arm.
-BENCHMARK = (*DATA_OPTIONS, *NOISE_OPTIONS, "data_seed")
+_BENCHMARK = (*DATA_OPTIONS, *NOISE_OPTIONS, "data_seed")
 MAIN_TEST = "test"
 
 _OWN: Options = {
@@ -39,14 +39,22 @@ class Spec:
     tests: dict[str, Options]  # The options of `evaluate`, and perhaps `data`.
     budget: float | None  # Seconds of training for each run.
     search: int  # Trials for each arm.
+    shared: Options  # The top level's options and each arm's own, of which `arms` is made.
+    own: dict[str, Options]
 
 
-def spec_of(flags: Mapping[str, Any], config: Path | None, trusted: Container[object]) -> Spec:
-    """`flags` override the config's top level, and an arm's own options override both."""
+def spec_of(
+    flags: Mapping[str, Any], config: Path | None, trusted: Container[object], earlier: Spec | None
+) -> Spec:
+    """`flags` override the config's top level, and an arm's own options override both.
+
+    All that is laid over an `earlier` spec, whose arms, seeds and test sets stay.
+    """
+    before = earlier or Spec({}, [], {}, None, 1, {}, {})
     flags = {k: v for k, v in with_sensor_spelt_out(flags).items() if v is not None}
     stored = read_document(config, tables=("arms", "tests")) if config else {}
     named, tests = (_tables(stored.pop(key, {}), key, config) for key in ("arms", "tests"))
-    values = stored | flags
+    values = before.shared | stored | flags
     own: Options = {
         name: checked(name, kind, list(value) if isinstance(value, tuple | range) else value)
         for name, kind in _OWN.items()
@@ -58,26 +66,29 @@ def spec_of(flags: Mapping[str, Any], config: Path | None, trusted: Container[ob
     listed = own.get("methods", [])
     # --methods may pick among the config's arms; the config's own list adds to them.
     names = listed if "methods" in flags else [*listed, *(n for n in named if n not in listed)]
-    if not names:
-        raise InputError("There is nothing to compare. Give --methods, or a config with arms.")
-    arms = {name: {"method": name, **named.get(name, {})} for name in names}
     _check_distinct(names, "arms")
+    arms = before.own | {n: {"method": n, **named.get(n, before.own.get(n, {}))} for n in names}
+    if not arms:
+        raise InputError("There is nothing to compare. Give --methods, or a config with arms.")
+    tests = before.tests | {name: _test(name, test, config) for name, test in tests.items()}
+    _check_distinct(list(arms), "arms")
     _check_distinct([MAIN_TEST, *tests], "test sets")
-    if len(set(seeds := own.get("seeds", [0, 1, 2]))) < len(seeds):
+    if len(set(seeds := own.get("seeds", before.seeds or [0, 1, 2]))) < len(seeds):
         raise InputError(f"--seeds repeats a seed: {some(seeds, 20)}. Give each once.")
-    for arm in arms.values():
-        check_code(values | arm, config, trusted)
+    for name, arm in arms.items():
+        _check_code(values | arm, "The comparison" if name in before.own else config, trusted)
     values = all_checked(values, options_for(*(arm["method"] for arm in arms.values())))
-    arms = {name: _arm(name, arm, values) for name, arm in arms.items()}
-    if idle := [name for name in values if not any(name in arm for arm in arms.values())]:
+    whole = {name: _arm(name, arm, values) for name, arm in arms.items()}
+    if idle := [name for name in values if not any(name in arm for arm in whole.values())]:
         raise InputError(f"{flag(idle[0])} applies to none of {some(arms)}. Drop it.")
-    if "budget" in own and any("epochs" in arm for arm in arms.values()):
+    budget, search = own.get("budget", before.budget), own.get("search", before.search)
+    if budget and any("epochs" in arm for arm in whole.values()):
         raise InputError("--budget sets each arm's epochs. Give it or --epochs, not both.")
-    tests = {name: _test(name, test, config) for name, test in tests.items()}
-    return Spec(arms, seeds, tests, own.get("budget"), own.get("search", 1))
+    seeds = list(dict.fromkeys([*before.seeds, *seeds]))
+    return Spec(whole, seeds, tests, budget, search, values, arms)
 
 
-def check_code(arm: Mapping[str, Any], source: object, trusted: Container[object]) -> None:
+def _check_code(arm: Mapping[str, Any], source: object, trusted: Container[object]) -> None:
     for name in (arm.get("method"), arm.get("model")):
         check_allowed(name, source, allowed=name in trusted)
 
@@ -108,7 +119,7 @@ def _tables(value: Any, key: str, config: Path | None) -> dict[str, Options]:
 def _arm(name: str, own: Options, shared: Options) -> Options:
     try:
         own = all_checked(own, options_for(own["method"]))
-        if fixed := [option for option in own if option in (*BENCHMARK, "seed")]:
+        if fixed := [option for option in own if option in (*_BENCHMARK, "seed")]:
             raise InputError(
                 f"{fixed[0]} must be the same for every arm. Set it at the top level; "
                 "to score under other noise, add a table [tests.NAME]."

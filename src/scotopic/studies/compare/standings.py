@@ -9,41 +9,42 @@ from typing import Any
 import torch
 
 from scotopic.evaluation.intervals import difference_over_seeds
+from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.runs.folder import SCORES, Run
 from scotopic.runs.tensors import read_tensors
 
 
-def standings(folders: Mapping[str, Sequence[Path]]) -> dict[str, Any]:
-    """`folders` holds each arm's results, seed by seed. An arm's worst group is so on average."""
+def standings(folders: Mapping[str, Sequence[Path]], *, simulated: bool) -> dict[str, Any]:
+    """`folders` holds each arm's results, seed by seed. An arm's worst group is so on average.
+
+    If `simulated`, the groups are those that stand beside the user's own, where there are any.
+    """
     rows, scores = {}, {}
-    first: dict[str, Any] = {}
+    about: dict[str, Any] = {"by": [], "options": None, "images": 0}
     for arm, runs in folders.items():
         results = [Run(folder).results for folder in runs]
-        first, tests = results[0], [one["test"] for one in results]
-        groups = {
-            name: _spread([test["groups"][name]["value"] for test in tests])
-            for name in tests[0]["groups"]
+        tests = [one["test"].get("simulated" if simulated else "groups") for one in results]
+        if not tests[0]:
+            continue
+        about = {
+            "by": [] if simulated else results[0]["test"]["by"],
+            "options": {k: v for k, v in results[0]["options"].items() if k in NOISE_OPTIONS},
+            "images": tests[0]["0"]["count"] if simulated else results[0]["test"]["images"],
         }
+        groups = {name: _spread([test[name]["value"] for test in tests]) for name in tests[0]}
         worst = min(reversed(groups), key=lambda name: groups[name]["mean"])
-        mean = _spread([test["mean"] for test in tests])
+        mean = _spread([fmean(one["value"] for one in test.values()) for test in tests])
         rows[arm] = {"groups": groups, "worst_group": worst, "worst": groups[worst], "mean": mean}
         stored = (read_tensors(one / SCORES, "Delete the run, and resume.")[0] for one in runs)
-        scores[arm] = torch.stack([one[worst] for one in stored])
-    by = first["test"]["by"] if first else []
+        key = f"{'simulated' if simulated else 'groups'}/{worst}"
+        scores[arm] = torch.stack([one[key] for one in stored])
     ranked = sorted(rows, key=lambda arm: -rows[arm]["worst"]["mean"])
     differences = []
     for ahead, behind in combinations(ranked, 2):
-        same = not by or rows[ahead]["worst_group"] == rows[behind]["worst_group"]
+        same = not about["by"] or rows[ahead]["worst_group"] == rows[behind]["worst_group"]
         difference = difference_over_seeds(scores[ahead], scores[behind], same_images=same)
         differences.append({"arms": [ahead, behind], **difference})
-    return {
-        "by": by,
-        "options": first.get("options"),
-        "images": first["test"]["images"] if first else 0,
-        "rows": rows,
-        "ranking": ranked,
-        "differences": differences,
-    }
+    return about | {"rows": rows, "ranking": ranked, "differences": differences}
 
 
 def _spread(values: Sequence[float]) -> dict[str, Any]:
