@@ -1,4 +1,4 @@
-"""The training images as a method sees them: mixed once, then degraded and flipped by the batch."""
+"""The training images as a method sees them: mixed once, then degraded and augmented by the batch."""
 
 import math
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from scotopic.data.batch import Batch
 from scotopic.data.cache import FITS_IN_MEMORY
 from scotopic.data.cuts import ranks_in_class
 from scotopic.data.groups import CORRUPTION, find_column, grouping, severities
+from scotopic.data.shifts import shifted
 from scotopic.data.split import Split
 from scotopic.options.train import TrainOptions
 
@@ -72,6 +73,8 @@ class TrainingSet:
                 images = self._suite(images, kinds[ids], reached[ids], noise[keys], own)
             rows = flipped[keys].nonzero()[:, 0]
             images.index_copy_(0, rows, images.index_select(0, rows).flip(3))
+            if self._options.shift:
+                images = shifted(images, self._options.shift, streams.fork("shift")[keys])
             yield Batch((images,), self.split.labels[ids], groups[ids], ids=ids)
 
     def _streams(self, epoch: int) -> Streams:

@@ -58,6 +58,15 @@ class TrainOptions(NoiseOptions, DataOptions):
         bool,
         Field(description="Mirror training images at random (the default). Not for text."),
     ] = True
+    shift: Annotated[
+        float,
+        Field(
+            ge=0,
+            le=0.5,
+            description="Move training images at random by up to this share of each side, such "
+            "as 0.0625. Default: 0.",
+        ),
+    ] = 0.0
     epochs: Annotated[
         int,
         Field(ge=1, description="Default: 10 if pretrained, 30 for auto, else the paper's 200."),
