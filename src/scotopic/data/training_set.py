@@ -1,4 +1,4 @@
-"""The training images as a method sees them: mixed once, then degraded and augmented by the batch."""
+"""The training images as a method sees them: mixed once, then degraded and moved by the batch."""
 
 import math
 from collections.abc import Iterator
