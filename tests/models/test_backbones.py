@@ -105,7 +105,7 @@ def test_fine_tuning_has_its_own_recipe():
     assert recipe() == ("adamw", 1e-3, 10)
     assert recipe(model="timm:test_vit") == ("adamw", 5e-5, 10)
     assert recipe(freeze=True) == ("adamw", 3e-3, 10)
-    assert recipe(momentum=0.5) == ("sgd", 0.01, 10)
+    assert recipe(momentum=0.5) == ("sgd", 0.02, 10)
     assert recipe(weights="none") == ("sgd", 0.03, 30)
 
 
