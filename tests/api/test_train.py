@@ -21,7 +21,7 @@ def config_of(run):
 def test_the_run_folder_holds_its_files_and_a_model_that_learnt(trained):
     assert {path.name for path in trained.folder.glob("[!.]*")} == {
         *("config.toml", "model.safetensors", "checkpoint.safetensors", "history.jsonl"),
-        *("results.json", "report.html", "samples.png"),
+        *("results.json", "report.html", "samples.png", "scores.safetensors"),
     }
     model, (images, labels) = scotopic.load(trained), pictures(10, seed=100)
     right = model(torch.tensor(images).permute(0, 3, 1, 2) / 255).argmax(1).numpy() == labels

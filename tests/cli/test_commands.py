@@ -98,7 +98,9 @@ def test_an_unknown_command_gets_the_nearest(capsys):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help(command, capsys):
     assert status_of(f"{command} --help") == 0
-    assert ("--json" if command == "inspect" else "--out") in capsys.readouterr().out
+    assert {"inspect": "--json", "corrupt": "OUTPUT"}.get(
+        command, "--out"
+    ) in capsys.readouterr().out
 
 
 def test_the_bare_help_imports_nothing_heavy():

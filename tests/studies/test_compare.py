@@ -48,6 +48,13 @@ class Fatal(scotopic.methods.ERM):
 SMALL = ["--epochs", "1", "--batch-size", "32", "--seeds", "0"]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _brief_rehearsals():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("scotopic.training.rehearsal._MOST_ROUNDS", 3)
+        yield
+
+
 @pytest.fixture
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
