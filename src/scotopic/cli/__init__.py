@@ -24,6 +24,8 @@ COMMANDS = {
     "study": "Repeat a paper's experiments, beside its own figures.",
 }
 
+RESUME = "To continue from the last finished epoch, add --resume."
+
 _HELP = "\n".join(
     [
         "usage: scotopic COMMAND [options]",
@@ -60,8 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (TrainingError, OSError) as error:
         return _fail(f"error: {error}", 1)
     except KeyboardInterrupt as stop:
-        resumes = name in ("train", "compare", "study")
-        advice = " To continue from the last finished epoch, add --resume." * resumes
+        resumes = name in ("train", "compare") or RESUME in getattr(stop, "__notes__", ())
+        advice = f" {RESUME}" * resumes
         number = signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT
         return _fail(f"Stopped.{advice}", 128 + number)
     return 0

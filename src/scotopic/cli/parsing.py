@@ -33,12 +33,14 @@ _METAVARS = {
 }
 
 
-def parse(command: str, fields: Mapping[str, Field], arguments: Sequence[str]) -> dict[str, Any]:
+def parse(
+    command: str, fields: Mapping[str, Field], arguments: Sequence[str], summary: str = ""
+) -> dict[str, Any]:
     """The values of `fields`. Exits with status 2 on bad usage."""
     specification: list[Any] = [(name, *field) for name, field in fields.items()]
-    schema = make_dataclass(command, specification, kw_only=True)
+    schema = make_dataclass("Flags", specification, kw_only=True)
     parsed: Any = tyro.cli(
-        schema, args=arguments, prog=f"scotopic {command}", description=COMMANDS[command]
+        schema, args=arguments, prog=f"scotopic {command}", description=summary or COMMANDS[command]
     )
     return dict(vars(parsed))
 

@@ -1,58 +1,48 @@
-"""`scotopic study`."""
+"""`scotopic study`: the table of studies.
+
+A study is a row here and a module of its name in `cli/studies`, with `_` for `-`. That module has
+`FIELDS`, its flags, and `run(values)`, which receives those that were given and the switches.
+"""
 
 from collections.abc import Sequence
-from pathlib import Path
+from importlib import import_module
 
-from scotopic.cli.compare import JOBS, SEARCH, check_finished
-from scotopic.cli.parsing import option, optional, parse, positional, required, switch
-from scotopic.cli.tables import print_rows
+from scotopic.cli import COMMANDS, RESUME
 from scotopic.errors import InputError, suggest
-from scotopic.reports.standings import verdict
-from scotopic.reports.study import beside_the_paper
-from scotopic.runs.folder import REPORT
-from scotopic.studies.sharpdro import sharpdro_study
 
-_STUDIES = ("sharpdro",)
-_SETS = ("cifar10", "cifar100", "imagenet30")
-
-FIELDS = {
-    "name": positional(str, "NAME", "sharpdro: Tables 1 and 2 of that paper's supplement."),
-    "out": required(Path, "DIR", "The folder for the comparisons, the tables and the report."),
-    "scale": optional(
-        str,
-        "NAME",
-        "small (the default): 10,000 images, for hours on two cores. full: all images, one seed. "
-        "paper: WRN-28-2 for 200 epochs, which needs a GPU.",
-    ),
-    "cifar10": optional(Path, "DATA", "CIFAR-10. With no set given, cifar10 is downloaded."),
-    "cifar100": optional(Path, "DATA", "CIFAR-100, or cifar100 to download it."),
-    "imagenet30": optional(Path, "DATA", "ImageNet-30's class folders, which are read at 64×64."),
-    "corruptions": optional(
-        tuple[str, ...],
-        "NAME...",
-        "Of snow and shot_noise (the default), gaussian_noise and jpeg_compression.",
-    ),
-    "methods": optional(tuple[str, ...], "M...", "Default: the eight of the paper's tables."),
-    "seeds": optional(tuple[int, ...], "S...", "Default: 0 1 2, or 0 at the full scale."),
-    "epochs": option("epochs", "Default: the scale's."),
-    "per_class": option("per_class", "The training images of each class. Default: the scale's."),
-    "search": SEARCH,
-    "jobs": JOBS,
-    "device": option("device"),
-    "resume": switch("Continue the study in DIR. Give the same options again."),
-    "overwrite": switch("Replace the study in DIR."),
+STUDIES = {
+    "sharpdro": "SharpDRO and its baselines, beside Tables 1 and 2 of its supplement.",
 }
+
+_HELP = "\n".join(
+    [
+        "usage: scotopic study NAME --out DIR [options]",
+        "",
+        COMMANDS["study"],
+        "",
+        *(f"  {name:<16}{summary}" for name, summary in STUDIES.items()),
+        "",
+        "For a study's options, run: scotopic study NAME --help",
+    ]
+)
 
 
 def run(arguments: Sequence[str]) -> None:
-    values = {k: v for k, v in parse("study", FIELDS, arguments).items() if v is not None}
-    if (name := values.pop("name")) not in _STUDIES:
-        raise InputError(f"There is no study {name!r}. {suggest(name, _STUDIES)}")
-    sets = {name: values.pop(name) for name in _SETS if name in values} or {"cifar10": "cifar10"}
-    parts = sharpdro_study(sets, **values)["parts"]
-    for part in parts:
-        header, *rows = beside_the_paper(part)
-        print_rows([[part["folder"], *header[1:]], *rows])
-        print(verdict(part["comparison"], "test"))
-    print(f"Report: {values['out'] / REPORT}")
-    check_finished([part["comparison"] for part in parts])
+    name = arguments[0] if arguments else ""
+    if name in ("-h", "--help"):
+        print(_HELP)
+        return
+    if not name or name.startswith("-"):
+        raise InputError(f"Name the study first, before its options: {', '.join(STUDIES)}.")
+    if name not in STUDIES:
+        raise InputError(f"There is no study {name!r}. {suggest(name, STUDIES)}")
+    from scotopic.cli.parsing import parse  # It imports torch, which the list above does not need.
+
+    study = import_module(f"scotopic.cli.studies.{name.replace('-', '_')}")
+    values = parse(f"study {name}", study.FIELDS, arguments[1:], STUDIES[name])
+    try:
+        study.run({flag: value for flag, value in values.items() if value is not None})
+    except KeyboardInterrupt as stop:
+        if "resume" in study.FIELDS:
+            stop.add_note(RESUME)
+        raise
