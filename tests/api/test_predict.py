@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import scotopic
+from scotopic.data import stream
+from scotopic.data.reading import Reading
 
 from helpers import CLASSES, pictures, write_folders
 
@@ -61,3 +63,42 @@ def test_bad_paths_are_refused(trained, files, tmp_path, path, out, message):
     with pytest.raises(scotopic.InputError, match=message):
         scotopic.predict(trained, tmp_path / path, tmp_path / out)
     assert (tmp_path / "mine.csv").read_text() == "mine"
+
+
+def test_every_class_gets_its_probability(trained, files, tmp_path):
+    scotopic.predict(trained, files, tmp_path / "p.csv", probabilities=True)
+    model = scotopic.load(trained)
+    for row in rows_of(tmp_path / "p.csv"):
+        wanted = model(scotopic.read_image(row["path"])[None])[0].softmax(0).tolist()
+        assert [float(row[f"p_{name}"]) for name in CLASSES] == pytest.approx(wanted, rel=1e-4)
+    with pytest.raises(scotopic.InputError, match="Give out"):
+        scotopic.predict(trained, files, probabilities=True)
+
+
+def test_files_are_read_as_the_rows_are_taken(trained, files, monkeypatch):
+    monkeypatch.setattr(stream, "_MOST_AT_ONCE", 4)
+    given = iter(sorted(map(str, files.rglob("*.png"))))
+    parts = stream.decoded(given, (3, 9, 12), 1, Reading(), stream.Failures())
+    assert len(next(parts)) == 4
+    parts.close()
+    assert len(list(given)) == 30 - 2 * 4
+
+
+def test_the_rows_do_not_depend_on_the_parts(trained, files, tmp_path, monkeypatch):
+    whole = scotopic.predict(trained, files)
+    monkeypatch.setattr(stream, "_MOST_AT_ONCE", 4)
+    for index in range(9):  # Whole parts of them, and some beside good files.
+        (files / f"middle/0{index}.png").write_bytes(b"")
+    np.save(files / "top/standardised.npy", np.full((9, 12, 3), -2, np.float32))
+    with pytest.raises(scotopic.InputError, match="(?s)08.png.*standardised.npy.*other 30"):
+        scotopic.predict(trained, files, tmp_path / "p.csv")
+    rows = [(row["path"], row["label"]) for row in rows_of(tmp_path / "p.csv")]
+    assert rows == [one[:2] for one in whole]
+
+
+def test_without_one_usable_file_an_earlier_table_stays(trained, tmp_path):
+    (tmp_path / "broken.png").write_bytes(b"")
+    (tmp_path / "p.csv").write_text("mine")
+    with pytest.raises(scotopic.InputError, match="broken.png"):
+        scotopic.predict(trained, tmp_path / "broken.png", tmp_path / "p.csv", overwrite=True)
+    assert (tmp_path / "p.csv").read_text() == "mine"

@@ -2,37 +2,34 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from scotopic.data.decode import ImageFile
-from scotopic.data.images import FileImages
 from scotopic.data.reading import Reading
-from scotopic.data.split import Split, chunk_size
-from scotopic.data.store import stored, survey
-from scotopic.data.walk import files_under, images_among
-from scotopic.data.white import for_model
+from scotopic.data.split import Split
+from scotopic.data.stream import Failures, Paths, checked_paths, decoded, image_files
 from scotopic.errors import InputError
 from scotopic.models.classifier import Classifier
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
-from scotopic.runs.predictions import Prediction, write_predictions
+from scotopic.runs.files import check_writable
+from scotopic.runs.predictions import Columns, Prediction, decimals, digits, table_at
 from scotopic.runs.weights import read_model
 from scotopic.training.device import choose_device
 
 log = logging.getLogger(__name__)
 
-_MOST_AT_ONCE = 256
-
 
 def predict(
     run: str | os.PathLike[str],
-    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    paths: Paths,
     out: str | os.PathLike[str] | None = None,
     *,
+    probabilities: bool = False,
     device: str | None = None,
     axes: str | None = None,
     white_level: float | None = None,
@@ -41,69 +38,70 @@ def predict(
 ) -> list[Prediction]:
     """Label image files, and the images at any depth in folders: (path, label, confidence).
 
-    `out` is a CSV file to write, or a folder for `predictions.csv`. Files that cannot be read are
-    named in an `InputError`, after the other files' rows have been written. `axes` and
-    `white_level` default to the run's.
+    `out` is a CSV file to write, or a folder for `predictions.csv`; `probabilities` adds a column
+    to it for each class. Files that cannot be read are named in an `InputError`, after the other
+    files' rows have been written. `axes` and `white_level` default to the run's.
     """
+    return list(predictions(**locals()))
+
+
+def predictions(
+    run: str | os.PathLike[str],
+    paths: Paths,
+    out: str | os.PathLike[str] | None,
+    *,
+    probabilities: bool,
+    device: str | None,
+    axes: str | None,
+    white_level: float | None,
+    overwrite: bool,
+    allow_code: bool,
+) -> Iterator[Prediction]:
+    """The rows of `predict` as they are written, with none of them held."""
     given = all_checked({"axes": axes, "white_level": white_level}, DATA_OPTIONS)
+    if probabilities and out is None:
+        raise InputError("The probabilities are columns of the table. Give out a .csv file.")
     device = choose_device(device or "auto")
     saved = read_model(run, allow_code=allow_code)
     reading = Reading(data_options({"axes": saved.reading.get("axes")} | given))
-    files = _files([paths] if isinstance(paths, str | os.PathLike) else paths, reading)
+    failures, count = Failures(), 0
+    files = image_files(checked_paths(paths), reading, failures)
     table = None if out is None else _table(Path(out).expanduser(), overwrite)
     model = saved.build(Classifier).to(device)
-    predictions: list[Prediction] = []
-    problems: list[str] = []
-    step = min(_MOST_AT_ONCE, 4 * chunk_size(model.blueprint.shape))
-    for start in range(0, len(files), step):
-        split = _decoded(files[start : start + step], model, reading)
-        problems += split.store.failures().values()
-        if len(split):
-            predictions += _labelled(
-                for_model(split, model.blueprint.white, reading), model, device
-            )
-    for note in {problem.kind: problem for problem in reversed(reading.problems)}.values():
-        log.warning(str(note))
-    if table and predictions:
-        table.parent.mkdir(parents=True, exist_ok=True)
-        write_predictions(table, predictions)
-    if problems:
-        kept = [f"The other {len(predictions):,} rows are in {table}."] if table else []
-        raise InputError("\n".join(problems + kept * bool(predictions)))
-    return predictions
+    channels, height, width = saved.blueprint.shape
+    parts = decoded(files, (channels, height, width), saved.blueprint.white, reading, failures)
+    with ExitStack() as stack:
+        bar = stack.enter_context(Reading(progress=True).bar())
+        task, append = bar.add_task("labelling", total=None), None
+        for split in parts:
+            rows, columns = _labelled(split, model, device, probabilities)
+            if table and not count:  # Without a single row, an earlier table is left alone.
+                table.parent.mkdir(parents=True, exist_ok=True)
+                append = stack.enter_context(table_at(table))
+            if append:
+                append(columns)
+            count += len(rows)
+            bar.update(task, description=f"labelled {count:,} images")
+            yield from rows
+    for note in reading.notes:
+        log.warning(note)
+    failures.check(*[f"The other {count:,} rows are in {table}."] * bool(append))
 
 
-def _decoded(files: list[str], model: Classifier, reading: Reading) -> Split:
-    """The usable ones among `files`, by the very steps that training took."""
-    channels, height, width = model.blueprint.shape
-    images = FileImages(list(map(ImageFile, files)), None, reading.options.axes)
-    store = stored(images, survey(images, reading), (channels, height, width), reading)
-    rows = np.flatnonzero(store.facts["usable"])
-    return Split(store, rows, torch.zeros(len(rows), dtype=torch.long), (), {})
-
-
-@torch.no_grad()
-def _labelled(split: Split, model: Classifier, device: str) -> Iterable[Prediction]:
+@torch.inference_mode()
+def _labelled(
+    split: Split, model: Classifier, device: str, probabilities: bool
+) -> tuple[list[Prediction], Columns]:
     logits = torch.cat([model(split.images(ids).to(device)) for ids in split.chunks()])
-    confidences, labels = logits.softmax(1).max(1)
-    classes = [model.classes[label] for label in labels.tolist()]
-    return map(Prediction, split.names(np.ones(len(split), bool)), classes, confidences.tolist())
-
-
-def _files(paths: Iterable[str | os.PathLike[str]], reading: Reading) -> list[str]:
-    files = []
-    for path in (Path(path).expanduser() for path in paths):
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Give image files, or folders of them.")
-        found = (
-            images_among(list(files_under(path)), path, reading) if path.is_dir() else [str(path)]
-        )
-        if not found:
-            raise InputError(f"{path} holds no images. Give image files, or folders of them.")
-        files += found
-    if not files:
-        raise InputError("There is nothing to label. Give image files, or folders of them.")
-    return files
+    shares = logits.cpu().double().softmax(1)
+    confidences, places = (one.tolist() for one in shares.max(1))
+    names, labels = split.names(np.ones(len(split), bool)), [model.classes[n] for n in places]
+    columns = {"path": names, "label": labels, "confidence": decimals(confidences)}
+    if probabilities:
+        each = dict(zip(model.classes, shares.T.tolist(), strict=True))
+        order = model.blueprint.given_classes or model.classes
+        columns |= {f"p_{name}": digits(each[name]) for name in order}
+    return list(map(Prediction, names, labels, confidences)), columns
 
 
 def _table(out: Path, overwrite: bool) -> Path:
@@ -111,9 +109,5 @@ def _table(out: Path, overwrite: bool) -> Path:
         out /= "predictions.csv"
     if out.suffix.lower() != ".csv":
         raise InputError(f"Predictions are CSV, and --out is {out}. Name a .csv file or a folder.")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists. Add --overwrite, or choose another --out.")
-    existing = next(folder for folder in out.absolute().parents if folder.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError(f"{existing} is not a folder that you may write to. Choose another --out.")
+    check_writable(out, overwrite=overwrite)
     return out

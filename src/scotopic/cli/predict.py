@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.api.predict import predict
+from scotopic.api.predict import predictions
 from scotopic.cli.parsing import ALLOW_CODE, option, parse, positional, required, switch
 from scotopic.errors import some
 
@@ -12,6 +12,7 @@ FIELDS = {
     "run": positional(Path, "RUN", "A run folder, or its model.safetensors."),
     "paths": positional(list[Path], "PATH...", "Image files, or folders to search for them."),
     "out": required(Path, "FILE.csv|DIR", "The table to write: path, label, confidence."),
+    "probabilities": switch("Add a column p_CLASS with each class's probability."),
     "overwrite": switch("Replace the table."),
     "allow_code": ALLOW_CODE,
     "white_level": option("white_level", "The value of white in these files. Default: the run's."),
@@ -22,6 +23,6 @@ FIELDS = {
 
 def run(arguments: Sequence[str]) -> None:
     values = parse("predict", FIELDS, arguments)
-    counts = Counter(prediction.label for prediction in predict(**values))
+    counts = Counter(prediction.label for prediction in predictions(**values))
     commonest = some(f"{label} ({count:,})" for label, count in counts.most_common())
     print(f"Labelled {counts.total():,} images: {commonest}.\nPredictions: {values['out']}")

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
 
@@ -15,12 +15,17 @@ _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__
 
 def visible(folder: str | Path) -> list[os.DirEntry[str]]:
     """What `folder` holds, sorted, without the files that systems and editors leave behind."""
+    return sorted(_entries(folder), key=attrgetter("name"))
+
+
+def _entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            found = sorted(entries, key=attrgetter("name"))
+            for entry in entries:
+                if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES:
+                    yield entry
     except OSError as error:
         raise InputError(f"Cannot list {folder}: {error.strerror}. Check the path.") from None
-    return [e for e in found if not e.name.startswith(".") and e.name.lower() not in _SYSTEM_NAMES]
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -32,16 +37,31 @@ def files_in(folder: Path) -> list[str]:
     return [entry.name for entry in visible(folder) if not entry.is_dir()]
 
 
-def files_under(folder: str | Path, above: frozenset[str] = frozenset()) -> Iterator[str]:
-    """The files at any depth, in a fixed order."""
+def files_under(
+    folder: str | Path,
+    unlisted: Callable[[str], None] | None = None,
+    above: frozenset[str] = frozenset(),
+) -> Iterator[str]:
+    """The files at any depth, in a fixed order. Only the open folders' names are held.
+
+    A folder that cannot be listed is an error, unless `unlisted` takes the message.
+    """
     real = os.path.realpath(folder)
     if real in above:  # A link back to a folder that holds this one.
         return
-    for entry in visible(folder):
-        if entry.is_dir():
-            yield from files_under(entry.path, above | {real})
+    try:  # A null marks a folder: no name holds one, and it leaves the order alone.
+        names = sorted(entry.name + "\0" * entry.is_dir() for entry in _entries(folder))
+    except InputError as error:
+        if unlisted is None:
+            raise
+        unlisted(str(error))
+        return
+    start = os.path.join(folder, "")  # noqa: PTH118
+    for name in names:
+        if name.endswith("\0"):
+            yield from files_under(start + name[:-1], unlisted, above | {real})
         else:
-            yield entry.path
+            yield start + name
 
 
 def is_image(path: str) -> bool:
@@ -51,8 +71,17 @@ def is_image(path: str) -> bool:
 def images_among(files: list[str], folder: Path, reading: Reading) -> list[str]:
     """The other files are counted."""
     if others := [path for path in files if not is_image(path)]:
-        kinds = Counter(Path(path).suffix.lower() or "no suffix" for path in others)
-        counts = some(f"{count} {suffix}" for suffix, count in kinds.most_common())
-        message = f"Ignored the files in {folder} that are not images: {counts}."
-        reading.note("ignored", message, "Convert any that are pictures to PNG or TIFF.", others)
+        note_others(Counter(map(kind_of, others)), folder, reading, others)
     return list(filter(is_image, files))
+
+
+def kind_of(path: str) -> str:
+    return Path(path).suffix.lower() or "no suffix"
+
+
+def note_others(
+    kinds: Counter[str], folder: Path, reading: Reading, files: Iterable[str] = ()
+) -> None:
+    counts = some(f"{count} {suffix}" for suffix, count in kinds.most_common())
+    message = f"Ignored the files in {folder} that are not images: {counts}."
+    reading.note("ignored", message, "Convert any that are pictures to PNG or TIFF.", files)

@@ -5,13 +5,17 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from scotopic.errors import InputError
 
 FORMAT = 1
+
+# A file name that is not UTF-8 comes as surrogates, which no encoding can hold.
+UNENCODABLE = "backslashreplace"
 
 
 def check_format(found: object, path: Path) -> None:
@@ -26,18 +30,16 @@ def partial_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
 
-def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) -> None:
-    """A reader, or a run that was killed, finds either the old file or the new one.
+@contextmanager
+def atomically(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file to write. A reader, or a run that was killed, finds either the old one or the new.
 
     If `durable`, that holds after a power cut too, at the cost of waiting for the disk.
     """
     partial = partial_of(path)
-    if isinstance(content, str):
-        # A file name that is not UTF-8 comes as surrogates, which no encoding can hold.
-        content = content.encode(errors="backslashreplace")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
@@ -48,6 +50,11 @@ def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) 
         partial.unlink(missing_ok=True)
 
 
+def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) -> None:
+    with atomically(path, durable=durable) as file:
+        file.write(content.encode(errors=UNENCODABLE) if isinstance(content, str) else content)
+
+
 def write_json(path: Path, content: Any) -> None:
     write_atomically(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
@@ -56,6 +63,17 @@ def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
     text = io.StringIO()
     csv.writer(text).writerows(rows)
     write_atomically(path, text.getvalue())
+
+
+def check_writable(out: Path, *, overwrite: bool) -> None:
+    """Of a single file that `--out` names."""
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give --out the name of a file.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Add --overwrite, or choose another --out.")
+    existing = next(folder for folder in out.absolute().parents if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"{existing} is not a folder that you may write to. Choose another --out.")
 
 
 def as_text(cell: str) -> str:
