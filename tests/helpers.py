@@ -149,7 +149,10 @@ class Rig:
         self.model = network() if model is None else model
         self.optimizer = sgd(self.model)
         if isinstance(method, str):
-            method = build_method(method, options or {}, groups=4, sizes=[900, 90, 9, 0], steps=40)
+            run = {"groups": 4, "sizes": [900, 90, 9, 0], "steps": 40, "outputs": (3,)}
+            with torch.random.fork_rng([]):
+                torch.manual_seed(2)
+                method = build_method(method, options or {}, **run)
         step = _TwoGroupStep if isinstance(method, EIIL) else scotopic.Step
         self.step = step(self.model, self.optimizer, method, **step_options)
 

@@ -45,6 +45,7 @@ def assert_resumes_exactly(tmp_path, monkeypatch, options, file, writes):
     [
         *({"method": method} for method in METHODS),
         {"optimizer": "adamw", "model": "wrn-10-1", "accumulate": 2, "corruption": "snow"},
+        {"method": "groupdro", "adversary": "probe", "schedule": "convex", "clip": 0.5},
     ],
     ids=str,
 )

@@ -12,6 +12,7 @@ from helpers import Rig, assert_identical, batch, network
 pytestmark = pytest.mark.parametrize("method", METHODS)
 
 OF_A_FIRST_STAGE = ("first_epochs", "upweight")  # The trainer's tests cover these.
+OTHER_CHOICES = {"adversary": "probe", "balance": False, "critic_optimizer": "rmsprop"}
 
 
 def test_it_learns(method):
@@ -87,11 +88,12 @@ def test_each_option_changes_the_update_and_is_checked(method):
     usual = Rig(method).after(*batches)["model"]["0.weight"]
     assert not torch.equal(usual, network()[0].weight)
     for name, default in defaults_of(METHODS[method]).items():
-        other = Rig(method, options={name: 2 * default or 1}).after(*batches)["model"]["0.weight"]
+        changed = OTHER_CHOICES[name] if name in OTHER_CHOICES else 2 * default or 1
+        other = Rig(method, options={name: changed}).after(*batches)["model"]["0.weight"]
         assert torch.equal(usual, other) == (name in OF_A_FIRST_STAGE)
         for bad in (-1, float("nan"), "0.1"):
             with pytest.raises(scotopic.InputError, match=name.replace("_", "-")):
-                build_method(method, {name: bad}, groups=4)
+                build_method(method, {name: bad}, groups=4, outputs=(3,))
 
 
 def test_groups_matter_exactly_if_it_needs_them(method):

@@ -29,6 +29,7 @@ from scotopic.methods.table import method_class
 from scotopic.models import default_model
 from scotopic.options.data import NONE, data_options
 from scotopic.options.train import TrainOptions
+from scotopic.training.classification import Classification
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,9 @@ class Prepared:
     fingerprints: dict[str, str]
     description: dict[str, Any]  # For `data` in the results.
     notes: list[str]
+
+    def subject(self) -> Classification:
+        return Classification(self.options, self.train, self.classes, self.val)
 
 
 def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared:

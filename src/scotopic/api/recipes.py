@@ -21,7 +21,7 @@ from scotopic.models import backbones, factory_for
 from scotopic.models.factories import check_allowed, names_code
 from scotopic.options.checks import all_checked, flag
 from scotopic.options.data import NONE
-from scotopic.options.train import COMMON_OPTIONS, TrainOptions
+from scotopic.options.train import COMMON_OPTIONS, CROSS_ENTROPY, TrainOptions
 from scotopic.runs.config import read_options
 from scotopic.training.device import choose_device
 
@@ -39,6 +39,11 @@ _FINE_TUNING = {"epochs": 10, "batch_size": 32, "optimizer": "adamw"}
 # AdamW's rate for the head alone, for networks with BatchNorm, and for the touchier others.
 _FINE_TUNING_RATES = {"head": 3e-3, "batch_norm": 1e-3, "other": 5e-5}
 _SGD_OVER_ADAMW = 20
+
+_THEOREMS = {
+    "convex": {"tail_index": 2.0, "momentum": 0.0, "average": True},
+    "nonconvex": {"tail_index": 2.0, "momentum": 0.0},
+}
 
 _NEED_WEIGHTS = ("weights", "freeze")
 
@@ -87,6 +92,8 @@ def check(given: Mapping[str, Any]) -> None:
             )
     if "momentum" in values and values.get("optimizer") == "adamw":
         raise InputError("--momentum does not apply to --optimizer adamw. Drop it, or use sgd.")
+    _check_schedule(values)
+    _check_loss(values)
     choose_device(values.get("device", "auto"))
     if "model" in values:
         factory_for(values["model"])
@@ -123,6 +130,9 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
         values["degrade"] = True
     if values.get("optimizer") == "adamw":
         values = _ADAMW | values
+    values = _THEOREMS.get(values.get("schedule", ""), {}) | values
+    if values["method"] == "critic":
+        values.setdefault("loss", "mse")
     values["device"] = choose_device(values.get("device", "auto"))
     return TrainOptions.from_flat(defaults_of(method) | values)
 
@@ -136,11 +146,26 @@ def overridden(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
         idle += [option for option in config if option not in taken]
     if flags.get("optimizer") == "adamw":
         idle.append("momentum")
+    if "schedule" in flags and flags["schedule"] not in _THEOREMS:
+        idle.append("tail_index")
     if "model" in flags and not _takes_weights(flags["model"]):
         idle += _NEED_WEIGHTS
     if dropped := [option for option in idle if option in config and option not in flags]:
         log.warning("Left out of the config, as the flags make them idle: %s.", ", ".join(dropped))
     return {name: value for name, value in config.items() if name not in idle} | dict(flags)
+
+
+def _check_schedule(values: Mapping[str, Any]) -> None:
+    if values.get("schedule") in _THEOREMS and "clip" not in values:
+        raise InputError(f"--schedule {values['schedule']} is one of clipped SGD. Add --clip.")
+    if values.get("schedule") not in _THEOREMS and "tail_index" in values:
+        raise InputError("--tail-index needs --schedule convex or nonconvex. Drop it, or add one.")
+
+
+def _check_loss(values: Mapping[str, Any]) -> None:
+    method, loss = values["method"], values.get("loss", CROSS_ENTROPY)
+    if method != AUTO and loss != CROSS_ENTROPY and (why := method_class(method).needs_logits):
+        raise InputError(f"--loss {loss} does not suit --method {method}: {why}. Drop it.")
 
 
 def _has_groups(values: Mapping[str, Any]) -> bool:

@@ -87,7 +87,7 @@ def train(
         for note in prepared.notes:
             log.warning(note)
         state = earlier.checkpoint if earlier else None
-        trainer = Trainer(resolved, prepared.train, prepared.classes, prepared.val, state)
+        trainer = Trainer(resolved, prepared.subject(), state)
         output.create(replacing=RUN_FILES if overwrite else ())
         if len(trainer.history) < resolved.epochs:  # A finished run keeps the options that made it.
             write_config(output.path / CONFIG, resolved.flat(), record)

@@ -13,6 +13,7 @@ from scotopic.data.batch import Batch
 from scotopic.data.cache import FITS_IN_MEMORY
 from scotopic.data.cuts import ranks_in_class
 from scotopic.data.groups import CORRUPTION, find_column, grouping, severities
+from scotopic.data.probes import PROBES, set_aside
 from scotopic.data.shifts import shifted
 from scotopic.data.split import Split
 from scotopic.options.train import TrainOptions
@@ -28,7 +29,6 @@ class TrainingSet:
         self._groups = grouping(split, options.groups) if options.groups else None
         self.group_names = group_names(split, options)
         self._kinds = _own_kinds(split, self._suite, options)
-        self.steps_per_epoch = math.ceil(len(split) / options.batch_size)
         self._mixed: Tensor | None = None
         if options.mix == "poisson":
             self.severities = poisson_severities(split.labels, options.benchmark_seed)
@@ -38,6 +38,11 @@ class TrainingSet:
                 for ids in split.chunks():
                     mixed[ids] = self.images(ids)
                 self._mixed = mixed
+        self._trained = torch.ones(len(split), dtype=torch.bool)
+        self._set_aside: Tensor | None = None
+        if options.probing and (self._groups or not self._suite or self.severities.all()):
+            self._set_aside, self._trained = set_aside(self._own_groups(), options.benchmark_seed)
+        self.steps_per_epoch = math.ceil(int(self._trained.sum()) / options.batch_size)
 
     def images(self, ids: Tensor) -> Tensor:
         """Before degrading. A mix that is too large to keep is drawn again, with the same noise."""
@@ -51,7 +56,26 @@ class TrainingSet:
 
     def group_sizes(self) -> list[int]:
         """How many images each group has in the first epoch."""
-        return self._fates(1)[2].bincount(minlength=len(self.group_names)).tolist()
+        return self._fates(1)[2][self._trained].bincount(minlength=len(self.group_names)).tolist()
+
+    def probes(self, epoch: int) -> Iterator[Batch]:
+        """Well-lit images under fresh noise of each severity; or else images never trained on."""
+        labels, size = self.split.labels, self._options.batch_size
+        if self._set_aside is not None:
+            for ids in self._set_aside.nonzero()[:, 0].split(size):
+                yield Batch((self.images(ids),), labels[ids], self._own_groups()[ids])
+            return
+        assert self._suite is not None
+        streams = self._streams(epoch).fork("probe")
+        order = streams.shuffled()
+        for ids in order[self.severities[order] == 0][:PROBES].split(size):
+            for group, (corrupter, severity) in enumerate(self._suite.groups.values()):
+                noise = streams.fork(group)[ids]
+                images = corrupter(self.images(ids), torch.full_like(ids, severity), noise)
+                yield Batch((images,), labels[ids], torch.full_like(ids, group))
+
+    def _own_groups(self) -> Tensor:
+        return self._groups.ids if self._groups else Suite.group_of(self._kinds, self.severities)
 
     def batches(self, epoch: int, *, balanced: bool = False) -> Iterator[Batch]:
         """Each image once; or if `balanced`, as many draws, from each group in turn.
@@ -61,7 +85,8 @@ class TrainingSet:
         upset BatchNorm's statistics just before validation.
         """
         streams, (kinds, reached, groups) = self._streams(epoch), self._fates(epoch)
-        order = draws = streams.shuffled()
+        order = streams.shuffled()
+        order = draws = order[self._trained[order]]
         if balanced:  # An image that is drawn again gets new noise, and a new flip.
             order, draws = _in_turn(order, groups), torch.arange(len(order))
         flipped = (streams.fork("flip").uniform() < 0.5) & self._options.flip

@@ -5,6 +5,7 @@
 
 from scotopic.methods.asam import ASAM
 from scotopic.methods.base import Method, Passes
+from scotopic.methods.critic import Critic
 from scotopic.methods.erm import ERM
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.groupdro import GroupDRO
@@ -21,6 +22,7 @@ __all__ = [
     "ERM",
     "IRM",
     "SAM",
+    "Critic",
     "Gradient",
     "GroupDRO",
     "MMREx",

@@ -56,6 +56,9 @@ class Passes(Protocol):
         Under accumulation this costs an extra forward pass, which the linear forms above do not.
         """
 
+    def mean_of(self, loss: Callable[[Tensor, Tensor], Tensor]) -> Pass:
+        """As `mean_loss`, for another function from outputs and targets to [N] values."""
+
     def outputs(self) -> tuple[Tensor, Batch]:
         """This rank's outputs without gradients, and its examples: a second network's data."""
 
@@ -70,13 +73,16 @@ class Method(nn.Module, ABC):
     State that is no buffer or submodule, such as an optimizer, goes in `get_extra_state`.
 
     The trainer fills in the constructor's `groups` (their number), `sizes` (their training
-    images) and `steps` (of the whole run). Its other parameters are the method's own options, and
-    need defaults. Their annotations give the command line its flags, checks and help.
+    images), `steps` (of the whole run) and `outputs` (the shape of one example's), and leaves
+    `network` alone. Its other parameters are the method's own options, and need defaults. Their
+    annotations give the command line its flags, checks and help.
     """
 
     needs_groups: ClassVar[bool] = False  # If so, `groups` is their number.
+    needs_logits: ClassVar[str] = ""  # Why it suits only classifiers, if so.
     balanced: ClassVar[bool] = False  # Whether the trainer draws the groups equally often.
     search: ClassVar[Search] = {}  # What `scotopic compare --search` tries.
+    remedy: ClassVar[str] = "Lower the learning rate"  # For when training diverges.
     groups: int = 1
 
     @abstractmethod
@@ -87,6 +93,6 @@ class Method(nn.Module, ABC):
         """Further per-example values, from each view's outputs for part of the batch."""
         return {}
 
-    def record(self) -> dict[str, list[float]]:
+    def record(self) -> dict[str, Any]:
         """What the history should keep of the method's state after each epoch."""
         return {}

@@ -19,6 +19,7 @@ class EIIL(Staged, GroupDRO):
     The penalty sums the squares of each group's total dᵢ, so the split is by the sign of dᵢ.
     """
 
+    needs_logits = "it splits the examples by the slope of cross-entropy"
     search: ClassVar[Search] = {"eta": (0.001, 0.1), "first_epochs": [1, 2, 3, 5]}
 
     def __init__(self, eta: Rate = 0.01, first_epochs: FirstEpochs = 2) -> None:

@@ -25,7 +25,10 @@ class Gradient:
     def norm(self) -> Tensor:
         return torch.nn.utils.get_total_norm(self.tensors)
 
-    def with_norm(self, length: float) -> "Gradient":
+    def dot(self, other: "Gradient") -> Tensor:
+        return torch.stack([product.sum() for product in (self * other).tensors]).sum()
+
+    def with_norm(self, length: Tensor | float) -> "Gradient":
         """length · g/‖g‖, and zero where g is zero."""
         norm = self.norm()
         return self * torch.where(norm > 0, length / norm, 0)

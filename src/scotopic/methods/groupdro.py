@@ -10,7 +10,7 @@ from torch import Tensor
 from scotopic.errors import InputError
 from scotopic.methods.base import Passes, Search
 from scotopic.methods.gradient import Gradient
-from scotopic.methods.groups import GroupAdversary, Rate, group_means
+from scotopic.methods.groups import Adversary, GroupAdversary, Rate, group_means
 from scotopic.options.checks import checked
 
 Adjustment = Annotated[
@@ -34,8 +34,9 @@ class GroupDRO(GroupAdversary):
         eta: Rate = 0.01,
         adjustment: Adjustment = 0.0,
         sizes: Sequence[int] | Tensor | None = None,
+        adversary: Adversary = "published",
     ) -> None:
-        super().__init__(groups, eta)
+        super().__init__(groups, eta, adversary)
         adjustment = checked("adjustment", Adjustment, adjustment)
         counts = torch.zeros(groups) if sizes is None else torch.as_tensor(sizes)
         if counts.shape != (groups,) or (adjustment and not counts.sum() > 0):
@@ -44,9 +45,8 @@ class GroupDRO(GroupAdversary):
         self.register_buffer("margins", margins, persistent=False)
 
     def risk(self, losses: Tensor, groups: Tensor) -> Tensor:
-        group_losses = group_means(losses, groups, self.groups)
-        self.ascend(group_losses + self.margins)
-        return (self.weights * group_losses).sum()
+        self.ascend(group_means(losses, groups, self.groups), self.margins)
+        return (self.example_weights(groups) * losses).sum()
 
     def gradient(self, passes: Passes) -> Gradient:
         return passes.risk(lambda values: self.risk(values["loss"], passes.groups)).gradient

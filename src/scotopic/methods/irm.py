@@ -22,6 +22,7 @@ class IRM(Penalised):
     During the warm-up, λ is at most 1.
     """
 
+    needs_logits = "its penalty is the slope of cross-entropy"
     search: ClassVar[Search] = {"penalty": (0.1, 100.0), "warm_up": (0.05, 0.8)}
 
     def __init__(

@@ -22,6 +22,7 @@ class JTT(Staged, ERM):
     The weights are scaled to mean 1, as they are in effect when the errors are repeated λ times.
     """
 
+    needs_logits = "it weights the examples that a first model mislabels"
     search: ClassVar[Search] = {"upweight": (2.0, 100.0), "first_epochs": [1, 2, 3, 5]}
 
     def __init__(self, upweight: Upweight = 20.0, first_epochs: FirstEpochs = 2) -> None:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from scotopic.methods.base import Passes, Radius, Search
 from scotopic.methods.gradient import Gradient
-from scotopic.methods.groups import GroupAdversary, Rate, group_means, shares
+from scotopic.methods.groups import Adversary, GroupAdversary, Rate, group_means
 from scotopic.options.checks import checked
 
 
@@ -20,8 +20,10 @@ class SharpDRO(GroupAdversary):
 
     search: ClassVar[Search] = {"rho": (0.01, 0.2), "eta": (0.001, 0.1)}
 
-    def __init__(self, groups: int, rho: Radius = 0.05, eta: Rate = 0.01) -> None:
-        super().__init__(groups, eta)
+    def __init__(
+        self, groups: int, rho: Radius = 0.05, eta: Rate = 0.01, adversary: Adversary = "published"
+    ) -> None:
+        super().__init__(groups, eta, adversary)
         self.rho = checked("rho", Radius, rho)
 
     def gradient(self, passes: Passes) -> Gradient:
@@ -33,7 +35,6 @@ class SharpDRO(GroupAdversary):
         self.ascend(group_means(first.values["loss"], passes.groups, self.groups))
 
         # g₂ = ∇ Σ ω_s·L_s(θ+ε), in which an example of group s counts ω_s/n_s
-        weights = self.weights[:, None] * shares(passes.groups, self.groups, self.weights)
-        second = passes.weighted_loss(weights.sum(0), shift=epsilon)
+        second = passes.weighted_loss(self.example_weights(passes.groups), shift=epsilon)
 
         return first.gradient + second.gradient

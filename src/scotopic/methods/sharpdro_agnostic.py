@@ -23,6 +23,7 @@ class SharpDROAgnostic(Method):
     is the objective, with constant weights ωᵢ made from the scores.
     """
 
+    needs_logits = "it scores each example by the confidence of its label"
     search: ClassVar[Search] = {"rho": (0.01, 0.2)}
 
     def __init__(self, rho: Radius = 0.05) -> None:

@@ -10,6 +10,7 @@ from pydantic import Field
 from scotopic.errors import InputError, suggest
 from scotopic.methods.asam import ASAM
 from scotopic.methods.base import Method
+from scotopic.methods.critic import Critic
 from scotopic.methods.eiil import EIIL
 from scotopic.methods.erm import ERM
 from scotopic.methods.group_balanced import GroupBalanced
@@ -40,10 +41,11 @@ METHODS: dict[str, type[Method]] = {
     "eiil": EIIL,
     "sharpdro": SharpDRO,
     "sharpdro-agnostic": SharpDROAgnostic,
+    "critic": Critic,
 }
 
 # The constructors' parameters that the trainer fills in. They are no options.
-_FROM_THE_RUN = ("groups", "sizes", "steps")
+_FROM_THE_RUN = ("groups", "sizes", "steps", "outputs", "network")
 _OF_THE_COMMANDS = (
     *("data", "out", "config", "resume", "overwrite", "allow_code", "progress", "format", "record"),
     *("methods", "seeds", "budget", "search", "jobs", "arms", "tests"),
@@ -113,7 +115,7 @@ def needs_the_datas_groups(method: type[Method]) -> bool:
 
 
 def build_method(name: str, options: Mapping[str, Any], **run: Any) -> Method:
-    """`run` has the number of `groups`, their `sizes` and the training's `steps`."""
+    """`run` has the number of `groups`, their `sizes`, all `steps`, and the `outputs`' shape."""
     method = method_class(name)
     return method(**{key: run[key] for key in run if key in _parameters(method)}, **options)
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Annotated, Any, Literal, Self, get_type_hints
+from typing import Annotated, Any, Final, Literal, Self, get_type_hints
 
 from pydantic import Field
 
 from scotopic.options.data import NONE, DataOptions, PathText
 from scotopic.options.noise import NoiseOptions
 
-Schedule = Literal["paper", "cosine"]
+Schedule = Literal["paper", "cosine", "constant", "convex", "nonconvex"]
 Selection = Literal["worst", "mean", "macro", "last"]
+
+CROSS_ENTROPY: Final = "cross-entropy"
+PROBE = "probe"  # A value of the methods' option `adversary`.
 
 _HUGE = 1e30  # Optimizers fail on factors near the end of float32's range.
 
@@ -67,6 +70,10 @@ class TrainOptions(NoiseOptions, DataOptions):
             "as 0.0625. Default: 0.",
         ),
     ] = 0.0
+    loss: Annotated[
+        Literal["cross-entropy", "mse", "l1"],
+        Field(description="Default: cross-entropy; mse for restoring, and for the critic."),
+    ] = CROSS_ENTROPY
     epochs: Annotated[
         int,
         Field(ge=1, description="Default: 10 if pretrained, 30 for auto, else the paper's 200."),
@@ -100,10 +107,26 @@ class TrainOptions(NoiseOptions, DataOptions):
     schedule: Annotated[
         Schedule,
         Field(
-            description="The paper's three steps, or a warm-up and a cosine. "
+            description="The paper's three steps, a warm-up and a cosine, no change, or the "
+            "rates and thresholds of Theorems 6 (convex) and 7 for clipped SGD. "
             "Default: cosine for auto, otherwise paper."
         ),
     ] = "paper"
+    clip: Annotated[
+        float | None,
+        Field(gt=0, le=_HUGE, description="Shorten longer gradients to this norm. Default: none."),
+    ] = None
+    tail_index: Annotated[
+        float | None,
+        Field(gt=1, le=2, description="α, for the convex and nonconvex schedules. Default: 2."),
+    ] = None
+    average: Annotated[
+        bool | None,
+        Field(
+            description="Keep the average of the weights, in which step k counts k times. "
+            "Default: only on the convex schedule."
+        ),
+    ] = None
     select: Annotated[
         Selection,
         Field(description="Which validation score picks the epoch. Default: the worst group's."),
@@ -133,6 +156,10 @@ class TrainOptions(NoiseOptions, DataOptions):
     def groups(self) -> tuple[str, ...]:
         """The columns that give the user's groups, if there are any."""
         return () if self.group is None or self.group == (NONE,) else self.group
+
+    @property
+    def probing(self) -> bool:
+        return self.method_options.get("adversary") == PROBE
 
     @property
     def benchmark_seed(self) -> int:

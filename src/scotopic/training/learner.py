@@ -12,40 +12,42 @@ from scotopic.corruptions.streams import key_of
 from scotopic.data.batch import Batch
 from scotopic.errors import DivergenceError
 from scotopic.methods.base import Method
-from scotopic.models.blueprint import Blueprint
-from scotopic.models.classifier import Classifier, starting_network
-from scotopic.options.data import NONE
 from scotopic.options.train import TrainOptions
+from scotopic.training.average import Average
 from scotopic.training.device import seeded
-from scotopic.training.optimizers import build_optimizer, rate_factor, restore_optimizer
+from scotopic.training.optimizers import build_optimizer, rate_and_clip, restore_optimizer
 from scotopic.training.step import Step
+from scotopic.training.subject import Subject
 
 
 class Learner:
     def __init__(
         self,
         options: TrainOptions,
-        blueprint: Blueprint,
+        subject: Subject,
         method: Method,
         state: dict[str, Any] | None = None,
     ) -> None:
         self._options = options
         with seeded(key_of(options.seed, "weights"), "cpu"):
-            # A checkpoint has the weights, so resuming needs no download.
-            network = starting_network(blueprint, NONE if state else options.weights)
-        self.model = Classifier(blueprint, network).to(options.device)
-        if options.freeze:
-            self.model.freeze()
-        self._optimizer = build_optimizer(self.model, options)
-        self._step = Step(self.model, self._optimizer, method, accumulate=options.accumulate)
+            self._trained = subject.new_model(resuming=bool(state)).to(options.device)
+        self._optimizer = build_optimizer(self._trained, options)
+        self._step = Step(
+            self._trained, self._optimizer, method, loss=subject.loss, accumulate=options.accumulate
+        )
+        self._average = Average(self._trained) if options.average else None
+        self.model = self._average.model if self._average else self._trained  # The one to keep.
         if state:
-            self.model.load_state_dict(state["model"])
+            self._trained.load_state_dict(state["model"])
+            if self._average:
+                self.model.load_state_dict(state["average"])
             restore_optimizer(self._optimizer, state["optimizer"])
             self._step.load_state_dict(state["step"])
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "model": self.model.state_dict(),
+            "model": self._trained.state_dict(),
+            "average": self._average and self.model.state_dict(),
             "optimizer": self._optimizer.state_dict(),
             "step": self._step.state_dict(),
         }
@@ -55,14 +57,16 @@ class Learner:
     ) -> dict[str, Any]:
         """`epoch`, from 1, of a schedule of `epochs` with `steps` each. Returns its history."""
         options = self._options
-        self.model.train()
+        self._trained.train()
         losses, batch_seconds, skipped = [], 0.0, self._step.skipped
         started = waiting_since = time.perf_counter()
         with seeded(key_of(options.seed, "dropout", epoch), options.device):
             for step, batch in enumerate(batches, start=(epoch - 1) * steps):
                 batch = batch.map(lambda tensor: tensor.to(options.device))
                 batch_seconds += time.perf_counter() - waiting_since
-                rate = options.lr * rate_factor(options.schedule, step, epochs * steps)
+                rate, self._step.clip = rate_and_clip(options, step, epochs * steps)
+                if self._average:
+                    self._average.before_step(step + 1)
                 for group in self._optimizer.param_groups:
                     group["lr"] = rate
                 losses.append(self._step._train(batch))
@@ -70,7 +74,7 @@ class Learner:
         finite = list(filter(math.isfinite, torch.stack(losses).tolist()))
         skipped = self._step.skipped - skipped
         if skipped == len(losses):
-            raise DivergenceError("Every step met infinity or NaN. Lower the learning rate.")
+            raise DivergenceError(f"Every step met infinity or NaN. {self._step.method.remedy}.")
         return {
             "epoch": epoch,
             "lr": rate,

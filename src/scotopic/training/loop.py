@@ -1,59 +1,45 @@
 """The loop of epochs: train, validate, select, save."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from scotopic.corruptions.streams import key_of
 from scotopic.data.batch import Batch
-from scotopic.data.split import Split
-from scotopic.data.training_set import TrainingSet, seen_corruptions
 from scotopic.errors import DivergenceError
-from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.selection import is_selecting, selected_epoch
-from scotopic.evaluation.summary import summarise
 from scotopic.methods.base import Method
 from scotopic.methods.erm import ERM
+from scotopic.methods.groups import GroupAdversary, group_means
 from scotopic.methods.staged import Inferred, Staged
 from scotopic.methods.table import build_method
-from scotopic.models.blueprint import blueprint_for
-from scotopic.models.classifier import Classifier
 from scotopic.options.train import TrainOptions
 from scotopic.runs.checkpoint import write_checkpoint
 from scotopic.runs.folder import CHECKPOINT, write_history
-from scotopic.runs.weights import write_model
 from scotopic.training.device import seeded
 from scotopic.training.learner import Learner
 from scotopic.training.progress import Progress
+from scotopic.training.subject import Subject
 
 
 class Trainer:
-    """It is never given the test split, so that split cannot steer it.
+    """The one trainer, for every task and method.
 
     An epoch's randomness and rates follow from the seed and its number, so the state after an
     epoch is all that a resumed run needs.
     """
 
     def __init__(
-        self,
-        options: TrainOptions,
-        train: Split,
-        classes: Sequence[str],
-        validation: Exam,
-        checkpoint: dict[str, Any] | None,
+        self, options: TrainOptions, subject: Subject, checkpoint: dict[str, Any] | None
     ) -> None:
-        """`classes` are those of `train`, in the order that the saved model is to give them."""
-        self.options, self._validation = options, validation
-        self._data = TrainingSet(train, options)
-        self._blueprint = blueprint_for(options, train, self._data.images, classes)
-        self._seen = seen_corruptions(train, options)
-        self._method = method_for(options, self._data)
+        self.options, self._subject = options, subject
+        self._method = method_for(options, subject)
         state = checkpoint or {}
         self._selected: dict[str, Tensor] = state.get("selected", {})
         self.history: list[dict[str, Any]] = state.get("history", [])
@@ -61,7 +47,7 @@ class Trainer:
         self.inferred = Inferred(**state["inferred"]) if state.get("inferred") else None
         inferring = isinstance(self._method, Staged) and not self.inferred
         method = ERM() if inferring else self._method
-        self._learner = Learner(options, self._blueprint, method, checkpoint)
+        self._learner = Learner(options, subject, method, checkpoint)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -88,10 +74,10 @@ class Trainer:
                 self._selected = {k: v.clone() for k, v in self._learner.model.state_dict().items()}
             write_checkpoint(folder / CHECKPOINT, self.state_dict())
             self._publish(folder)
-            selecting = is_selecting(len(self._validation.split), self.options)
+            selecting = is_selecting(entry["val"]["images"], self.options)
             progress.finish_epoch(entry, selected=selected and selecting)
 
-    def selected_model(self) -> Classifier:
+    def selected_model(self) -> nn.Module:
         """The model at the selected epoch. Training cannot go on after this."""
         self._learner.model.load_state_dict(self._selected)
         return self._learner.model.eval()
@@ -104,26 +90,39 @@ class Trainer:
                 self.first.append(self._train_epoch(epoch, epochs, progress))
             write_checkpoint(folder / CHECKPOINT, self.state_dict())
             progress.finish_first_epoch(self.first[-1], method.first_epochs)
-        started, model = time.perf_counter(), self._learner.model.eval()
-        with torch.no_grad(), _diverging_in("the first stage"):
-            images = (self._data.images(ids) for ids in self._data.split.chunks())
-            logits = torch.cat([model(part.to(self.options.device)).cpu() for part in images])
-            _check_finite([logits])
-        self.inferred = method.infer(logits, self._data.split.labels)
+        started = time.perf_counter()
+        with _diverging_in("the first stage"):
+            logits, labels, _ = self._outputs(self._subject.examples())
+        self.inferred = method.infer(logits, labels)
         self.first[-1]["train_seconds"] += time.perf_counter() - started
         progress.say(self.inferred.finding)
-        self._learner = Learner(self.options, self._blueprint, method)
+        self._learner = Learner(self.options, self._subject, method)
+
+    @torch.no_grad()
+    def _outputs(self, batches: Iterable[Batch]) -> tuple[Tensor, Tensor, Tensor]:
+        """The model's outputs in evaluation mode, with the examples' targets and groups."""
+        model, parts = self._learner.model.eval(), []
+        for batch in batches:
+            outputs = model(batch.views[0].to(self.options.device)).cpu()
+            groups = torch.zeros(len(batch)) if batch.groups is None else batch.groups
+            parts.append((outputs, batch.targets, groups))
+        outputs, targets, groups = map(torch.cat, zip(*parts, strict=True))
+        self._check_finite([outputs])
+        return outputs, targets, groups
 
     def _publish(self, folder: Path) -> None:
-        write_model(folder, self._blueprint, self._selected, self.options, self._seen)
+        self._subject.save(folder, self._selected)
         write_history(folder, self.history)
 
     def _train_epoch(self, epoch: int, epochs: int, progress: Progress) -> dict[str, Any]:
-        steps = self._data.steps_per_epoch
-        batches = map(self._as_inferred, self._data.batches(epoch, balanced=self._method.balanced))
-        return self._learner.train_epoch(
-            progress.track(batches, epoch, steps), epoch, epochs, steps
-        )
+        started, method, steps = time.perf_counter(), self._method, self._subject.steps_per_epoch
+        if isinstance(method, GroupAdversary) and method.probing:
+            outputs, targets, groups = self._outputs(self._subject.probes(epoch))
+            method.observe(group_means(self._subject.loss(outputs, targets), groups, method.groups))
+        batches = map(self._as_inferred, self._subject.batches(epoch, balanced=method.balanced))
+        shown = progress.track(batches, epoch, steps)
+        entry = self._learner.train_epoch(shown, epoch, epochs, steps)
+        return entry | {"train_seconds": time.perf_counter() - started}
 
     def _as_inferred(self, batch: Batch) -> Batch:
         if self.inferred is None:
@@ -134,25 +133,24 @@ class Trainer:
 
     def _validate(self) -> dict[str, Any]:
         started, model = time.perf_counter(), self._learner.model
-        scored = self._validation.score(model)
-        _check_finite([*model.state_dict().values(), *(one.losses for one in scored.values())])
-        summary = summarise(scored, self._validation)
+        self._check_finite(list(model.state_dict().values()))
+        summary = self._subject.validate(model)
+        self._check_finite([torch.tensor([group["loss"] for group in summary["groups"].values()])])
         return {"val": summary, "val_seconds": time.perf_counter() - started}
 
+    def _check_finite(self, tensors: Sequence[Tensor]) -> None:
+        if not all(tensor.isfinite().all() for tensor in tensors):
+            raise DivergenceError(f"The model became infinite or NaN. {self._method.remedy}.")
 
-def method_for(options: TrainOptions, data: TrainingSet) -> Method:
-    sizes, steps = data.group_sizes(), options.epochs * data.steps_per_epoch
-    run = {"groups": len(sizes), "sizes": sizes, "steps": steps}
+
+def method_for(options: TrainOptions, subject: Subject) -> Method:
+    sizes, steps = subject.group_sizes(), options.epochs * subject.steps_per_epoch
+    run = {"groups": len(sizes), "sizes": sizes, "steps": steps, "outputs": subject.output_shape}
     with seeded(key_of(options.seed, "method"), "cpu"):
         method = build_method(options.method, options.method_options, **run)
     if method.needs_groups and not isinstance(method, Staged):
         method.groups = len(sizes)  # A method of the user's need not keep the number itself.
     return method
-
-
-def _check_finite(tensors: Sequence[Tensor]) -> None:
-    if not all(tensor.isfinite().all() for tensor in tensors):
-        raise DivergenceError("The model became infinite or NaN. Lower the learning rate.")
 
 
 @contextmanager
@@ -163,5 +161,5 @@ def _diverging_in(where: str, kept: int = 0) -> Iterator[None]:
         remains = f" The checkpoint of epoch {kept} remains." if kept else ""
         raise DivergenceError(
             f"Training stopped in {where}. {error} "
-            f"Another --lr needs a new folder, or --overwrite.{remains}"
+            f"Other options need a new folder, or --overwrite.{remains}"
         ) from None

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from scotopic.options import clipping
 from scotopic.options.train import Schedule, TrainOptions
 
 
@@ -28,11 +29,29 @@ def restore_optimizer(optimizer: torch.optim.Optimizer, state: dict[str, Any]) -
                 moments[name] = torch.empty_like(parameter).copy_(moment)
 
 
+def rate_and_clip(options: TrainOptions, step: int, steps: int) -> tuple[float, float | None]:
+    """At `step`, counted from 0, of `steps`.
+
+    Under the theorems' schedules, `lr` and `clip` are the values of the first step (convex) or of
+    a run of one step (nonconvex). So the constants that nobody knows all cancel.
+    """
+    if options.tail_index is None or options.clip is None:
+        return options.lr * rate_factor(options.schedule, step, steps), options.clip
+    alpha = options.tail_index
+    if options.schedule == "convex":
+        factor = clipping.convex_rate(step + 1, 1) / clipping.convex_rate(1, 1)
+        return options.lr * factor, clipping.convex_threshold(step + 1, 1, alpha, options.clip)
+    factor = clipping.smooth_rate(steps, 1, 1, alpha, 1)
+    return options.lr * factor, clipping.smooth_threshold(factor, 1, alpha, options.clip)
+
+
 def rate_factor(schedule: Schedule, step: int, steps: int) -> float:
     """The share of the peak rate at `step`, counted from 0, of `steps`.
 
     `paper` is ×0.2 at 30, 60 and 80% of training. `cosine` warms up over the first 5%.
     """
+    if schedule == "constant":
+        return 1
     if schedule == "paper":
         return 0.2 ** sum(100 * step >= percent * steps for percent in (30, 60, 80))
     warm_up = math.ceil(steps / 20)

@@ -46,6 +46,8 @@ class BatchPasses:
         if batch.groups is not None:
             self.groups = ranks.join(batch.groups)
         self.done: list[Pass] = []
+        self._outputs: list[Tensor] = []  # Of each part, from the first pass at θ.
+        self._shifted = False
         self.reached = torch.zeros(len(parameters), dtype=torch.bool)  # By any pass's backward.
 
     @property
@@ -74,7 +76,16 @@ class BatchPasses:
             # Both branches exchange the same, as ranks with unequal batches may part ways here.
             return self._finish(joined)
 
+    def mean_of(self, loss: Loss) -> Pass:
+        usual, self._loss = self._loss, loss
+        try:
+            return self.mean_loss()
+        finally:
+            self._loss = usual
+
     def outputs(self) -> tuple[Tensor, Batch]:
+        if self._outputs:
+            return torch.cat(self._outputs), self._batch
         with self._rehearsal():
             parts = [self._forward(self._batch.map(itemgetter(rows)))[0] for rows in self._parts]
         return torch.cat(parts), self._batch
@@ -87,6 +98,7 @@ class BatchPasses:
         """Begin a pass, at θ + shift. Only a step's first pass may move BatchNorm's buffers."""
         for parameter in self._parameters:
             parameter.grad = None
+        self._shifted = shift is not None
         with ExitStack() as stack:
             if self.done:
                 stack.enter_context(preserved(self._model.buffers))
@@ -120,6 +132,12 @@ class BatchPasses:
     def _values(self, rows: slice) -> Values:
         part = self._batch.map(itemgetter(rows))
         outputs = self._forward(part)
+        if (
+            not self._shifted
+            and len(self._outputs) < len(self._parts)
+            and torch.is_tensor(outputs[0])
+        ):
+            self._outputs.append(outputs[0].detach())
         losses = self._loss(outputs[0], part.targets)
         if losses.shape[:1] != (len(part),):
             raise InputError(

@@ -9,15 +9,13 @@ from statistics import median
 
 import torch
 
-from scotopic.data.split import Split
-from scotopic.data.training_set import TrainingSet
 from scotopic.errors import DivergenceError, InputError
 from scotopic.methods.erm import ERM
 from scotopic.methods.staged import Staged
-from scotopic.models.blueprint import blueprint_for
 from scotopic.options.train import TrainOptions
 from scotopic.training.learner import Learner
 from scotopic.training.loop import method_for
+from scotopic.training.subject import Subject
 
 _BATCHES = 3
 _LEAST_ROUNDS, _MOST_ROUNDS = 3, 40
@@ -26,23 +24,21 @@ _LEAST_ROUNDS, _MOST_ROUNDS = 3, 40
 class Rehearsal:
     """A throwaway model, and a few batches to step it on."""
 
-    def __init__(self, options: TrainOptions, train: Split, classes: Sequence[str]) -> None:
+    def __init__(self, options: TrainOptions, subject: Subject) -> None:
         self.seconds: list[float] = []
         self.problem = ""
-        data = TrainingSet(train, options)
-        self._steps, self._device = data.steps_per_epoch, options.device
+        self._steps, self._device = subject.steps_per_epoch, options.device
         self._batches, making, started = [], [], time.perf_counter()
-        for batch in islice(data.batches(1), _BATCHES):
+        for batch in islice(subject.batches(1), _BATCHES):
             self._batches.append(batch)
             making.append(time.perf_counter() - started)
             started = time.perf_counter()
         self._making = min(making)
-        blueprint = blueprint_for(options, train, data.images, classes)
         calm = replace(options, lr=1e-9)  # Whether it diverges is for the real run to find.
         with self._noting_problems():
-            method = method_for(options, data)
+            method = method_for(options, subject)
             method = ERM() if isinstance(method, Staged) else method
-            self._learner = Learner(calm, blueprint, method)
+            self._learner = Learner(calm, subject, method)
         self.time_a_step()
         self.seconds.clear()  # The first pays for allocation and for choosing kernels.
 

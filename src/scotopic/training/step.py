@@ -40,6 +40,8 @@ class Step:
         loss: From outputs and targets to one loss for each example, [N] or [N, ...] to be
             averaged. Cross-entropy by default.
         accumulate: Run each batch in this many parts. Without BatchNorm the update is the same.
+        clip: Shorten the method's gradient to this norm if it is longer. It may be set again
+            between steps, as `step.clip`.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class Step:
         *,
         loss: Loss = classify.loss,
         accumulate: int = 1,
+        clip: float | None = None,
     ) -> None:
         if not isinstance(method, Method):
             raise InputError(
@@ -66,6 +69,7 @@ class Step:
             )
         self._model, self._optimizer, self._loss = model, optimizer, loss
         self._accumulate = checked("accumulate", COMMON_OPTIONS["accumulate"], accumulate)
+        self.clip = checked("clip", COMMON_OPTIONS["clip"], clip)
         first = self._trainable()[0]
         self.method = method.to(first.device, torch.promote_types(first.dtype, torch.float32))
         self.skipped = 0
@@ -103,6 +107,8 @@ class Step:
             self._count_skip()
         else:
             self._skipped_in_a_row = 0
+            if self.clip is not None:
+                gradient = gradient * (self.clip / gradient.norm()).clamp(max=1)
             reached = passes.reached.tolist()
             for parameter, tensor, used in zip(parameters, gradient.tensors, reached, strict=True):
                 # An unused parameter must not decay, just as in an ordinary loop.
@@ -132,7 +138,7 @@ class Step:
         if self._skipped_in_a_row >= _MOST_SKIPS_IN_A_ROW:
             raise DivergenceError(
                 f"The loss or its gradient was infinite or NaN in {self._skipped_in_a_row} steps "
-                "in a row. Lower the learning rate, and check the inputs for NaN."
+                f"in a row. {self.method.remedy}, and check the inputs for NaN."
             )
 
     def _trainable(self) -> list[Tensor]:

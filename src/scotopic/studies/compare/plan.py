@@ -95,7 +95,7 @@ def planned(data: Data, spec: Spec, earlier: Plan | None) -> Plan:
             options = arms[name].options(given) if name in arms else given
             prepared = prepare(data, options, progress=True)
             if name not in arms or arms[name].problem:
-                rehearsals[name] = Rehearsal(prepared.options, prepared.train, prepared.classes)
+                rehearsals[name] = Rehearsal(prepared.options, prepared.subject())
         except InputError as error:
             raise InputError(f"In the arm {name}: {error}") from None
         if earlier and prepared.fingerprints != earlier.fingerprints:

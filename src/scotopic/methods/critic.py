@@ -1,0 +1,131 @@
+"""Supervised learning with a WGAN-GP critic: adversarial regularization, equations 2 and 3."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from scotopic.corruptions.streams import Streams
+from scotopic.errors import InputError
+from scotopic.methods.base import Method, Passes, Search
+from scotopic.methods.critic_watch import Watch
+from scotopic.methods.gradient import Gradient
+from scotopic.methods.wasserstein import check_critic, critic_losses, scores
+from scotopic.models.critics import critic_for
+from scotopic.options.checks import checked
+
+Weight = Annotated[float, Field(ge=0, description="The critic's weight w. The paper's is 1.")]
+Balance = Annotated[
+    bool, Field(description="Hold the critic's gradient at w times the supervised one's norm.")
+]
+Steps = Annotated[int, Field(ge=1, description="The critic's steps for each of the model's.")]
+Width = Annotated[int, Field(ge=1, description="The critic's size: its first channels.")]
+Optimizer = Annotated[Literal["adam", "rmsprop", "sgd"], Field(description="The critic's.")]
+Rate = Annotated[float, Field(gt=0, le=1e30, description="The critic's learning rate.")]
+Penalty = Annotated[float, Field(ge=0, description="The weight λ of the gradient penalty.")]
+
+
+class Critic(Method):
+    """A critic g learns to tell the model's outputs f(x) from the targets y. In turn,
+
+        g descends  E g(f(x)) − E g(y) + λ·E(‖∇g(z)‖ − 1)², with z between y and f(x), and
+        f descends  E ℓ(f(x), y) − w·E g(f(x)).
+
+    `outputs` is the shape of one example's output, (classes,) or (C, H, W), for our own critics;
+    or give a `network`. Against class numbers, g sees the softmax of f(x) and the one-hot label.
+    """
+
+    search: ClassVar[Search] = {"critic_weight": (0.01, 1.0), "critic_lr": (1e-4, 3e-3)}
+    remedy = "Lower --critic-weight, --critic-lr or the learning rate"
+
+    def __init__(
+        self,
+        outputs: Sequence[int] | None = None,
+        network: nn.Module | None = None,
+        critic_weight: Weight = 0.1,
+        balance: Balance = True,
+        critic_steps: Steps = 1,
+        critic_width: Width = 16,
+        critic_optimizer: Optimizer = "adam",
+        critic_lr: Rate = 1e-3,
+        gradient_penalty: Penalty = 10.0,
+    ) -> None:
+        super().__init__()
+        self.weight = checked("critic_weight", Weight, critic_weight)
+        self.balance = checked("balance", Balance, balance)
+        self.steps = checked("critic_steps", Steps, critic_steps)
+        self.penalty = checked("gradient_penalty", Penalty, gradient_penalty)
+        width = checked("critic_width", Width, critic_width)
+        if network is None:
+            if not isinstance(outputs, Sequence) or len(outputs) not in (1, 3):
+                raise InputError("Critic needs outputs=(classes,) or (C, H, W), or a network.")
+            network = critic_for(outputs, width)
+        check_critic(network)
+        self.network, self.watch = network, Watch()
+        self._optimizer = _optimizer(
+            checked("critic_optimizer", Optimizer, critic_optimizer),
+            list(network.parameters()),
+            checked("critic_lr", Rate, critic_lr),
+        )
+
+    def gradient(self, passes: Passes) -> Gradient:
+        supervised = passes.mean_loss()
+        distance = self._train_critic(passes)
+
+        def flattery(outputs: Tensor, targets: Tensor) -> Tensor:
+            with torch.autocast(outputs.device.type, enabled=False):
+                return -scores(self.network, self._as_seen(outputs, targets)[0])
+
+        # ∇ −E g(f(x)), at the weight w or at w times the supervised gradient's norm
+        adversarial = passes.mean_of(flattery).gradient
+        if self.balance:
+            adversarial = adversarial.with_norm(self.weight * supervised.gradient.norm())
+        else:
+            adversarial = adversarial * self.weight
+        self.watch.note(supervised, adversarial, distance)
+        return supervised.gradient + adversarial
+
+    def _train_critic(self, passes: Passes) -> Tensor:
+        """Equation 2. Returns the distance E g(y) − E g(f(x)) that its last step found."""
+        outputs, batch = passes.outputs()
+        fake, real = self._as_seen(outputs, batch.targets)
+        ids = torch.arange(len(batch)) if batch.ids is None else batch.ids.cpu()
+        shares = Streams.of(ids, "critic", int(self.watch.steps)).uniform(self.steps).to(fake)
+        parameters, count = list(self.network.parameters()), len(passes.groups)
+        for step in range(self.steps):
+            with torch.autocast(fake.device.type, enabled=False):
+                losses, gaps = critic_losses(
+                    self.network, fake, real, shares[:, step], self.penalty
+                )
+            slopes = torch.autograd.grad(losses.sum() / count, parameters, materialize_grads=True)
+            distance = gaps.detach().sum() / count
+            passes.add_up([*slopes, distance])
+            for parameter, slope in zip(parameters, slopes, strict=True):
+                parameter.grad = slope
+            self._optimizer.step()
+        return distance
+
+    def _as_seen(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = outputs.to(self.watch.sums.dtype)
+        if targets.is_floating_point():
+            return outputs, targets.to(outputs)
+        return outputs.softmax(1), F.one_hot(targets.long(), outputs.shape[1]).to(outputs)
+
+    def record(self) -> dict[str, Any]:
+        return self.watch.means()
+
+    def get_extra_state(self) -> dict[int, Any]:
+        state: dict[int, Any] = self._optimizer.state_dict()["state"]
+        return state
+
+    def set_extra_state(self, state: dict[int, Any]) -> None:
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
+
+
+def _optimizer(name: str, parameters: list[nn.Parameter], rate: float) -> torch.optim.Optimizer:
+    if name == "adam":
+        return torch.optim.Adam(parameters, rate, betas=(0.5, 0.9), foreach=True)
+    return (torch.optim.RMSprop if name == "rmsprop" else torch.optim.SGD)(parameters, rate)

@@ -1,0 +1,49 @@
+"""What the history keeps of a critic, and the alarm for when it swamps the supervised loss."""
+
+import torch
+from torch import Tensor, nn
+
+from scotopic.errors import DivergenceError
+from scotopic.methods.base import Pass
+from scotopic.methods.gradient import Gradient
+
+_NAMES = ("supervised_gradient", "critic_gradient", "gradient_cosine", "critic_distance")
+_MEMORY = 100  # Steps. A critic's first steps are wild, and a model may recover from them.
+_WORSE = 2
+
+
+class Watch(nn.Module):
+    steps: Tensor
+    sums: Tensor
+    first_loss: Tensor
+    recent: Tensor  # The supervised loss, and the critic's share of the two gradients' norms.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("steps", torch.zeros((), dtype=torch.long))
+        self.register_buffer("sums", torch.zeros(1 + len(_NAMES)))
+        self.register_buffer("first_loss", torch.zeros(()))
+        self.register_buffer("recent", torch.zeros(2))
+
+    def note(self, supervised: Pass, adversarial: Gradient, distance: Tensor) -> None:
+        own, other = supervised.gradient.norm(), adversarial.norm()
+        cosine = (supervised.gradient.dot(adversarial) / (own * other)).nan_to_num(0, 0, 0)
+        self.sums += torch.stack([torch.ones_like(own), own, other, cosine, distance])
+        self.steps += 1
+        steps, loss = int(self.steps), supervised.values["loss"].mean()
+        if steps == 1:
+            self.first_loss.copy_(loss)
+        now = torch.stack([loss, (other / (own + other)).nan_to_num(0)]).to(self.recent)
+        self.recent.lerp_(now, 1 / min(steps, _MEMORY))
+        usual, share = self.recent.tolist()
+        if steps >= 3 * _MEMORY and share > 0.5 and _WORSE * self.first_loss < usual < torch.inf:
+            raise DivergenceError(
+                f"The critic swamps the supervised loss, which is {usual:.3g} and was "
+                f"{self.first_loss:.3g} before training. Lower --critic-weight, or use --balance."
+            )
+
+    def means(self) -> dict[str, float]:
+        """Over the steps since the last call."""
+        count, *sums = self.sums.tolist()
+        self.sums.zero_()
+        return {name: total / max(1, count) for name, total in zip(_NAMES, sums, strict=True)}

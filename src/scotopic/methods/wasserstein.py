@@ -1,0 +1,43 @@
+"""The critic's side of a Wasserstein GAN with gradient penalty (Gulrajani et al., 2017)."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from scotopic.errors import InputError
+
+Scorer = Callable[[Tensor], Tensor]
+
+
+def critic_losses(
+    critic: Scorer, fake: Tensor, real: Tensor, shares: Tensor, penalty: float
+) -> tuple[Tensor, Tensor]:
+    """g(fake) − g(real) + λ·(‖∇g(z)‖ − 1)², and the distance g(real) − g(fake); each [N].
+
+    z lies `shares` [N] of the way from `real` to `fake`.
+    """
+    of_fake, of_real = scores(critic, torch.cat([fake, real])).chunk(2)
+    between = real.lerp(fake, shares.view(-1, *[1] * (real.ndim - 1)))
+    return of_fake - of_real + penalty * gradient_penalty(critic, between), of_real - of_fake
+
+
+def gradient_penalty(critic: Scorer, points: Tensor) -> Tensor:
+    """(‖∇g(z)‖ − 1)² at each of `points`, [N]. The norm's slope at zero is zero, not NaN."""
+    points = points.detach().requires_grad_()
+    (slopes,) = torch.autograd.grad(scores(critic, points).sum(), points, create_graph=True)
+    norms: Tensor = torch.linalg.vector_norm(slopes.flatten(1), dim=1)
+    return (norms - 1).square()
+
+
+def scores(critic: Scorer, outputs: Tensor) -> Tensor:
+    """[N]. A critic that scores patches has them averaged."""
+    return critic(outputs).reshape(len(outputs), -1).mean(1)
+
+
+def check_critic(critic: nn.Module) -> None:
+    if any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in critic.modules()):
+        raise InputError(
+            "The critic has BatchNorm, which makes each score depend on the whole batch, and the "
+            "gradient penalty holds for one example at a time. Use GroupNorm, LayerNorm or none."
+        )

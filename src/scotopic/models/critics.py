@@ -1,0 +1,50 @@
+"""Critics: networks that give each of a model's outputs one score, [N].
+
+Neither has BatchNorm, which would make one example's score depend on the others.
+"""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+_LEAK = 0.2
+
+
+def critic_for(outputs: Sequence[int], width: int) -> nn.Module:
+    """`outputs` is the shape of one example's: (values,) or (C, H, W)."""
+    return vector_critic(outputs[0], width) if len(outputs) == 1 else PatchCritic(outputs[0], width)
+
+
+def vector_critic(values: int, width: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(values, 4 * width),
+        nn.LeakyReLU(_LEAK),
+        nn.Linear(4 * width, 4 * width),
+        nn.LeakyReLU(_LEAK),
+        nn.Linear(4 * width, 1, bias=False),
+        nn.Flatten(0),
+    )
+
+
+class PatchCritic(nn.Module):
+    """Scores each patch of 15×15 pixels, so it judges texture, in images of any size.
+
+    The scores' sum is divided by the root of their number. The gradient's norm, which the penalty
+    holds at 1, then does not change with the image's size.
+    """
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Conv2d(channels, width, 3, stride=2, padding=1),
+            nn.LeakyReLU(_LEAK),
+            nn.Conv2d(width, 2 * width, 3, stride=2, padding=1),
+            nn.LeakyReLU(_LEAK),
+            nn.Conv2d(2 * width, 2 * width, 3, stride=2, padding=1),
+            nn.LeakyReLU(_LEAK),
+            nn.Conv2d(2 * width, 1, 1, bias=False),
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        scores: Tensor = self.layers(images).flatten(1)
+        return scores.sum(1).div(scores.shape[1] ** 0.5)

@@ -1,0 +1,66 @@
+"""Labelled images, as the trainer's subject."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from scotopic.data.batch import Batch
+from scotopic.data.split import Split
+from scotopic.data.training_set import TrainingSet, seen_corruptions
+from scotopic.evaluation.scoring import Exam
+from scotopic.evaluation.summary import summarise
+from scotopic.models.blueprint import blueprint_for
+from scotopic.models.classifier import Classifier, starting_network
+from scotopic.options.data import NONE
+from scotopic.options.train import CROSS_ENTROPY, TrainOptions
+from scotopic.runs.weights import write_model
+from scotopic.tasks.losses import LOSSES
+
+
+class Classification:
+    def __init__(
+        self, options: TrainOptions, train: Split, classes: Sequence[str], validation: Exam
+    ) -> None:
+        """`classes` are those of `train`, in the order that the saved model is to give them."""
+        self._options, self._validation = options, validation
+        self._data = TrainingSet(train, options)
+        self._blueprint = blueprint_for(options, train, self._data.images, classes)
+        self._seen = seen_corruptions(train, options)
+        self.loss = LOSSES[options.loss]
+        self.steps_per_epoch = self._data.steps_per_epoch
+        self.output_shape = (len(classes),)
+
+    def group_sizes(self) -> list[int]:
+        return self._data.group_sizes()
+
+    def batches(self, epoch: int, *, balanced: bool = False) -> Iterator[Batch]:
+        return map(self._for_the_loss, self._data.batches(epoch, balanced=balanced))
+
+    def probes(self, epoch: int) -> Iterator[Batch]:
+        return map(self._for_the_loss, self._data.probes(epoch))
+
+    def examples(self) -> Iterator[Batch]:
+        split = self._data.split
+        return (Batch((self._data.images(ids),), split.labels[ids]) for ids in split.chunks())
+
+    def _for_the_loss(self, batch: Batch) -> Batch:
+        if self._options.loss == CROSS_ENTROPY:
+            return batch
+        return replace(batch, targets=F.one_hot(batch.targets, *self.output_shape).float())
+
+    def new_model(self, *, resuming: bool) -> nn.Module:
+        network = starting_network(self._blueprint, NONE if resuming else self._options.weights)
+        model = Classifier(self._blueprint, network)
+        if self._options.freeze:
+            model.freeze()
+        return model
+
+    def validate(self, model: nn.Module) -> dict[str, Any]:
+        return summarise(self._validation.score(model), self._validation)
+
+    def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
+        write_model(folder, self._blueprint, weights, self._options, self._seen)
