@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scotopic import methods
     from scotopic.api.evaluate import evaluate
+    from scotopic.api.export import export
     from scotopic.api.inspect import inspect
     from scotopic.api.noise import estimate_noise
     from scotopic.api.predict import predict
@@ -37,6 +38,7 @@ __all__ = [
     "corrupt",
     "estimate_noise",
     "evaluate",
+    "export",
     "inspect",
     "load",
     "methods",
@@ -57,6 +59,7 @@ _HOMES = {
     "corrupt": "corruptions.corrupt",
     "estimate_noise": "api.noise",
     "evaluate": "api.evaluate",
+    "export": "api.export",
     "inspect": "api.inspect",
     "load": "runs.weights",
     "predict": "api.predict",

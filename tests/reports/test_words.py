@@ -6,8 +6,8 @@ from scotopic.reports.words import answer, verdict
 def test_the_answer_gives_the_worst_group_its_score_and_its_interval():
     groups = {"0": {"value": 0.7}, "4": {"value": 0.5, "low": 0.482, "high": 0.518}}
     assert answer({"test": {"worst_group": "4", "by": [], "groups": groups}}) == (
-        "The worst group is severity 4, where accuracy is 50.0% (95% interval 48.2–51.8%), "
-        "against 70.0% on the images as given."
+        "The worst group is severity 4 (simulated), where accuracy is 50.0% "
+        "(95% interval 48.2–51.8%), against 70.0% on the images as given."
     )
 
 

@@ -3,45 +3,56 @@
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from scotopic.api.preparation import fingerprints
-from scotopic.api.results import note_resizing, write_results
+from scotopic.api.details import write_details
+from scotopic.api.foreign import check_foreign, foreign_subject, names_network
+from scotopic.api.held_out import held_out
+from scotopic.api.results import note_resizing, note_units, write_findings
+from scotopic.api.subjects import Subject, exported_subject, run_subject
 from scotopic.api.suites import check_noise, check_shape, idle_under, note_suite, sensor_of
+from scotopic.api.thresholds import check_target, target_of
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
 from scotopic.data.layouts import Data, check_apart, source_of
-from scotopic.data.names import in_order
 from scotopic.data.reading import Reading
 from scotopic.data.sources import Source
 from scotopic.data.split import Split
-from scotopic.data.splitting import matched, with_missing_splits
+from scotopic.data.splitting import matched
 from scotopic.data.white import for_model
 from scotopic.errors import InputError, MisfitError, some
+from scotopic.evaluation.chance import chance_notes
+from scotopic.evaluation.findings import Findings
 from scotopic.evaluation.scoring import Exam
-from scotopic.models.blueprint import Blueprint
-from scotopic.models.classifier import Classifier
-from scotopic.options.checks import all_checked
+from scotopic.evaluation.slices import Slicing, can_slice, slicings
+from scotopic.models.onnx_network import OnnxNetwork
+from scotopic.options.checks import all_checked, flag
 from scotopic.options.data import DATA_OPTIONS, NONE, data_options
-from scotopic.options.noise import NOISE_OPTIONS, with_sensor_spelt_out
+from scotopic.options.evaluate import FOREIGN_OPTIONS, THRESHOLD_OPTIONS
+from scotopic.options.noise import NOISE_OPTIONS, NoiseOptions, with_sensor_spelt_out
 from scotopic.options.train import COMMON_OPTIONS
-from scotopic.runs.config import read_record
 from scotopic.runs.folder import CONFIG, EVALUATION_FILES, HISTORY, MODEL, Run
+from scotopic.runs.onnx_files import read_document
 from scotopic.runs.output import Output
-from scotopic.runs.weights import READING, Saved, read_model
+from scotopic.runs.weights import READING
 from scotopic.training.device import choose_device
 
 log = logging.getLogger(__name__)
 
-# The model fixes the size, and the run's own split is cut as the run cut it.
+# Those that suit a model of our own, which fixes the size.
 EVALUATE_OPTIONS = {
     name: COMMON_OPTIONS[name]
-    for name in (*NOISE_OPTIONS, "seed", "device", *DATA_OPTIONS)
-    if name not in ("image_size", "split_by")
+    for name in (*NOISE_OPTIONS, "report_by", "seed", "device", *DATA_OPTIONS)
+    if name != "image_size"
 }
+
+_OWN_PREPROCESSING = "check --white-level, and that these images are of the kind that it saw."
+_FOREIGN_PREPROCESSING = (
+    "check --mean, --std, --scale, --channel-order and --image-size, and the order of --classes."
+)
 
 
 def evaluate(
@@ -53,72 +64,97 @@ def evaluate(
     allow_code: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """Score a run folder or its model file in each group, and write a report to `out`.
+    """Score a model in each group and slice, and write a report and its predictions to `out`.
 
-    The images are the test split of `data`. Without one, they are those that the run held out if
-    `data` is what it trained on; otherwise the validation split, or else all of `data`.
-    `options` are those of `scotopic evaluate --help`, and default to the run's.
+    `model` is a run folder or its model file, an ONNX file, `timm:NAME`, or
+    `package.module:factory`. The images are the test split of `data`. Without one, they are those
+    that the run held out if `data` is what it trained on; otherwise the validation split, or else
+    all of `data`. `options` are those of `scotopic evaluate --help`, and default to the run's.
     Returns the results.
     """
-    given = all_checked(with_sensor_spelt_out(options), EVALUATE_OPTIONS)
-    device = choose_device(given.pop("device", "auto"))
-    saved = read_model(model, allow_code=allow_code)
-    blueprint, training = saved.blueprint, saved.training
-    used = _noise_of(training, given) | given
+    known = EVALUATE_OPTIONS | FOREIGN_OPTIONS | THRESHOLD_OPTIONS
+    given, name = all_checked(with_sensor_spelt_out(options), known), os.fspath(model)
+    check_target(given)
+    subject, graph = _opened(name, given, allow_code=allow_code)
+    device = _device(given.pop("device", "auto"), graph)
+    used = _noise_of(subject, given) | given
     check_noise(used)
-    if used["corruption"] != NONE:
-        used.setdefault("ladder", ladder_for(*blueprint.shape[1:]))
-    check_shape(used, blueprint.shape)
     check_apart(data, out)
     with Output(out, reuse=overwrite, remedy="Add --overwrite, or choose another.") as output:
         if {CONFIG, HISTORY, MODEL} & set(output.found):
             raise InputError(f"{output.path} holds a run and its results. Choose another --out.")
-        classifier = saved.build(Classifier).to(device)
-        source = source_like(data, given, saved.reading)
-        split, reading = _test_images(source, saved), source.reading
-        by = _group_columns(source, split, given.get("group"), saved.reading.get("group"))
-        resized = note_resizing({"test": split}, reading)
-        split = matched(
-            for_model(split, blueprint.white, reading), blueprint.classes, "test", reading
-        )
-        used |= sensor_of(split, used, reading)
-        suite = suite_for(used, blueprint.shape)
-        note_suite(suite, used, reading)
-        exam = Exam(split, suite, used["seed"], "test", groups.scoring_columns(split, by))
-        if exam.groups:
-            groups.check_not_too_many(exam.groups, exam.by)
+        source = source_like(data, given, subject.reading if subject else {})
+        if subject is None:
+            subject, source = foreign_subject(name, graph, given, source)
+        check_target(given, subject.classes)
+        if used["corruption"] != NONE:
+            used.setdefault("ladder", ladder_for(*subject.shape[1:]))
+        check_shape(used, subject.shape)
+        classifier, reading = subject.build().to(device), source.reading
+        test, validation = held_out(source, subject, validation="target_class" in given)
+        resized = note_resizing({"test": test}, reading, subject.settings)
+        exam, used = _exam(test, source, subject, used)
+        slices, target = _slicings(exam.split, subject, given, reading), None
+        if "target_class" in given:
+            validation = validation and _fitted(validation, subject, "validation", reading)
+            target = target_of(given, exam, validation)
         for note in reading.notes:
             log.warning(note)
-        facts = {
-            "method": training["method"],
-            "training": training,
-            "options": {"model": os.fspath(model), **used},
-            "data": {
-                "path": source_of(data),
-                "shape": split.shape,
-                "classes": split.classes,
-                "splits": {"test": len(split)},
-                "seen": saved.seen,
-                "resized_before_corruption": resized,
-            },
-            "notes": reading.notes,
-        }
+        output.create()
+        found = Findings.of(classifier, exam, slices, target.label if target else 0)
+        remedy = _OWN_PREPROCESSING if subject.training else _FOREIGN_PREPROCESSING
+        alarms = chance_notes(found.as_given, exam.split.classes, remedy)
+        for alarm in alarms:
+            log.warning(alarm)
+        threshold = target.threshold(classifier) if target else None
         output.create(replacing=EVALUATION_FILES)
-        write_results(output.path, classifier, exam, facts)
+        facts = {
+            "method": subject.training.get("method"),
+            "training": subject.training,
+            "options": {"model": name, **used, **subject.settings},
+            "data": {"path": source_of(data), "resized_before_corruption": resized}
+            | _description(exam, subject, used),
+            "notes": alarms + reading.notes,
+        }
+        write_findings(output.path, found, facts | write_details(output.path, found, threshold))
         return Run(output.path).results
 
 
-def _noise_of(training: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _opened(
+    name: str, given: Mapping[str, Any], *, allow_code: bool
+) -> tuple[Subject | None, OnnxNetwork | None]:
+    """A model of our own, or None for one that must wait for the data; and an ONNX file's graph."""
+    path, subject, graph = Path(name).expanduser(), None, None
+    if path.suffix.lower() == ".onnx" and not path.is_dir():
+        graph = OnnxNetwork(path)
+        if document := read_document(graph, path):
+            subject = exported_subject(graph, path, document)
+    elif not names_network(name):
+        subject = run_subject(name, allow_code=allow_code)
+    if subject is None:
+        check_foreign(name, graph, given)
+    elif idle := [option for option in FOREIGN_OPTIONS if option in given]:
+        raise InputError(
+            f"{flag(idle[0])} is for a model from elsewhere, and {name} knows its own. Drop it."
+        )
+    return subject, graph
+
+
+def _device(name: str, graph: OnnxNetwork | None) -> str:
+    if graph and name not in ("auto", "cpu"):
+        raise InputError(f"An ONNX file is scored on the CPU. Drop --device {name}.")
+    return choose_device("cpu" if graph else name)
+
+
+def _noise_of(subject: Subject | None, given: Mapping[str, Any]) -> dict[str, Any]:
     """The run's options of noise, where the `given` ones leave room for them."""
+    if subject is None:
+        return {"corruption": NoiseOptions.corruption, "seed": 0}
+    training = subject.training
     kept = [name for name in NOISE_OPTIONS if name not in idle_under(given)]
     if "stops" in given and not training.get("gain"):  # They need one, so it is estimated.
         kept = [name for name in kept if name != "gain"]
-    return {name: training[name] for name in kept if name in training} | {"seed": _seed(training)}
-
-
-def _seed(training: Mapping[str, Any]) -> int:
-    """That of the run's splits and held-out noise."""
-    return int(training.get("data_seed", training["seed"]))
+    return {name: training[name] for name in kept if name in training} | {"seed": subject.seed}
 
 
 def source_like(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, Any]) -> Source:
@@ -141,48 +177,52 @@ def source_like(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, A
             notes.append(f"The run's {error.option} does not fit this data, and is left out.")
 
 
-def _test_images(source: Source, saved: Saved) -> Split:
-    channels, height, width = saved.blueprint.shape
-    shape, say = (channels, height, width), source.reading.choices.append
-    if "test" in source.listings:
-        split = source.read(shape, "test")["test"]
-        return (
-            _named(split, saved.blueprint, source.reading)
-            if source.listings["test"].unnamed
-            else split
-        )
-    found, trained_on = source.read(shape), _fingerprints_of(saved.path)
-    prints = fingerprints(found)
-    if prints == {name: value for name, value in trained_on.items() if name != "columns"}:
-        say("This is the run's own data, so only the images that it held out are scored.")
-        by = saved.reading.get("split_by")
-        return with_missing_splits(found, _seed(saved.training), by)["test"]
-    if "val" in found:
-        say("The data has no test split, so its validation split is scored.")
-        return found["val"]
-    caution = "If the model trained on some of them, these scores are too high."
-    if prints["train"] == trained_on.get("train"):
-        caution = "The model trained on these images, so these scores are too high."
-    say(f"The data has no test split, so all its images are scored. {caution}")
-    return found["train"]
+def _exam(
+    test: Split, source: Source, subject: Subject, used: Mapping[str, Any]
+) -> tuple[Exam, dict[str, Any]]:
+    """Also the options `used`, with the sensor's settled."""
+    reading = source.reading
+    by = _group_columns(source, test, used.get("group"), subject.reading.get("group"))
+    if "split_by" in used:
+        groups.check_column(test, used["split_by"], "--split-by")
+    test = _fitted(test, subject, "test", reading)
+    used = {**used, **sensor_of(test, used, reading)}
+    suite = suite_for(used, subject.shape)
+    note_suite(suite, used, reading)
+    by = groups.scoring_columns(test, by)
+    exam = Exam(test, suite, used["seed"], "test", by, reading.options.split_by)
+    if exam.groups:
+        groups.check_not_too_many(exam.groups, exam.by)
+    note_units(exam, reading)
+    return exam, used
 
 
-def _fingerprints_of(model: Path) -> dict[str, str]:
-    """Of the data that the model trained on; none if it has left its run folder."""
-    try:
-        return read_record(model.with_name(CONFIG)).fingerprints if model.name == MODEL else {}
-    except InputError:
-        return {}
+def _fitted(split: Split, subject: Subject, title: str, reading: Reading) -> Split:
+    return matched(for_model(split, subject.white, reading), subject.classes, title, reading)
 
 
-def _named(split: Split, blueprint: Blueprint, reading: Reading) -> Split:
-    """CIFAR numbers its classes alphabetically, and the corrupted sets give only the numbers."""
-    numbers = tuple(map(str, range(len(blueprint.classes))))
-    if split.classes != numbers or set(blueprint.classes) == set(numbers):
-        return split
-    names = in_order(blueprint.classes)
-    reading.choices.append(f"The labels from 0 are taken as the model's classes: {some(names)}.")
-    return replace(split, classes=names)
+def _slicings(
+    test: Split, subject: Subject, given: Mapping[str, Any], reading: Reading
+) -> dict[str, Slicing]:
+    if "report_by" in given:
+        return slicings(test, given["report_by"])
+    names = subject.record.report_by
+    if absent := [name for name in names if not can_slice(test, name)]:
+        reading.choices.append(f"The data has no column {some(absent)} to report by.")
+    return slicings(test, [name for name in names if name not in absent])
+
+
+def _description(exam: Exam, subject: Subject, used: Mapping[str, Any]) -> dict[str, Any]:
+    counts = subject.counts
+    if not counts.by and any(used.get(k) != subject.training.get(k) for k in NOISE_OPTIONS):
+        counts = replace(counts, groups={})  # Training's severities meant something else.
+    return {
+        "shape": exam.split.shape,
+        "classes": exam.split.classes,
+        "splits": {"test": len(exam.split)},
+        "seen": subject.seen,
+        "training_counts": asdict(counts),
+    }
 
 
 def _group_columns(

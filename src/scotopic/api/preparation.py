@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from scotopic.api.recipes import resolve
-from scotopic.api.results import note_resizing
+from scotopic.api.results import note_resizing, note_units
 from scotopic.api.suites import check_shape, marked_noise, note_own_darkness, note_suite, sensor_of
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
@@ -24,6 +24,7 @@ from scotopic.data.training_set import group_names, seen_corruptions
 from scotopic.errors import InputError, some
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.selection import selection_notes
+from scotopic.evaluation.shares import training_counts
 from scotopic.methods.staged import Staged
 from scotopic.methods.table import method_class
 from scotopic.models import default_model
@@ -83,9 +84,11 @@ def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared
             options.benchmark_seed,
             name,
             groups.scoring_columns(split, options.groups),
+            options.split_by,
         )
         for name, split in (("val", splits.val), ("test", splits.test))
     )
+    note_units(test, reading)
     description = _description(data, splits, options)
     description["resized_before_corruption"] = resized
     if options.groups:
@@ -141,6 +144,7 @@ def _description(data: Data, splits: Splits, options: TrainOptions) -> dict[str,
         "class_counts": splits.train.counts(),
         "splits": {name: len(getattr(splits, name)) for name in ("train", "val", "test")},
         "seen": seen_corruptions(splits.train, options),
+        "training_counts": training_counts(splits.train, options),
         "training_groups": _training_groups(splits.train, options),
     }
     if options.groups:

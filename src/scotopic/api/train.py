@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from scotopic.api.resume import earlier_run
 from scotopic.data.layouts import Data, check_apart, source_of
 from scotopic.errors import InputError
 from scotopic.evaluation.selection import selected_epoch
+from scotopic.evaluation.slices import Slicing, slicings
 from scotopic.models.factories import check_allowed
 from scotopic.options.checks import all_checked
 from scotopic.options.noise import with_sensor_spelt_out
@@ -84,6 +86,7 @@ def train(
                 log.warning("%s has finished, so there is nothing to resume.", output.path)
                 return Run(output.path)
             record = earlier.record
+        slices = slicings(prepared.test.split, resolved.report_by)
         for note in prepared.notes:
             log.warning(note)
         state = earlier.checkpoint if earlier else None
@@ -92,7 +95,7 @@ def train(
         if len(trainer.history) < resolved.epochs:  # A finished run keeps the options that made it.
             write_config(output.path / CONFIG, resolved.flat(), record)
         with Progress(resolved.epochs, shown=progress) as shown:
-            _run(output.path, trainer, prepared, record, shown)
+            _run(output.path, trainer, prepared, record, slices, shown)
     return Run(output.path)
 
 
@@ -112,7 +115,12 @@ def _remedy(out: Path) -> str:
 
 
 def _run(
-    folder: Path, trainer: Trainer, prepared: Prepared, record: Record, progress: Progress
+    folder: Path,
+    trainer: Trainer,
+    prepared: Prepared,
+    record: Record,
+    slices: Mapping[str, Slicing],
+    progress: Progress,
 ) -> None:
     options = prepared.options
     facts = {
@@ -134,4 +142,4 @@ def _run(
     }
     if trainer.inferred:
         outcome["first_stage"] = {"epochs": len(trainer.first), "finding": trainer.inferred.finding}
-    write_results(folder, trainer.selected_model(), prepared.test, facts | outcome)
+    write_results(folder, trainer.selected_model(), prepared.test, slices, facts | outcome)

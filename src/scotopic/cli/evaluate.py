@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scotopic.api.evaluate import EVALUATE_OPTIONS, evaluate
-from scotopic.cli.parsing import ALLOW_CODE, option, parse, positional, required, switch
+from scotopic.cli.parsing import ALLOW_CODE, described, option, parse, positional, required, switch
 from scotopic.cli.tables import print_scores
+from scotopic.options.evaluate import FOREIGN_OPTIONS, THRESHOLD_OPTIONS
 from scotopic.reports.words import answer
 
 FIELDS = {
-    "model": positional(Path, "MODEL", "A run folder, or its model.safetensors."),
+    "model": positional(
+        str,
+        "MODEL",
+        "A run folder or its model.safetensors, an .onnx file, timm:NAME, or "
+        "package.module:factory.",
+    ),
     "data": positional(Path, "DATA", "Labelled images. If they have a test split, it is scored."),
-    "out": required(Path, "DIR", "The folder for results.json and report.html."),
+    "out": required(Path, "DIR", "The folder for results.json, predictions.csv and report.html."),
     "overwrite": switch("Replace the results in DIR."),
     "allow_code": ALLOW_CODE,
     **{name: option(name) for name in EVALUATE_OPTIONS},
@@ -20,6 +26,8 @@ FIELDS = {
     "seed": option("seed", "Fixes the noise. Default: the run's."),
     "white_level": option("white_level", "The value of white in these files. Default: the run's."),
     "group": option("group", "Columns whose crossed values are the groups. Default: the run's."),
+    "split_by": option("split_by", "A column of related images, such as burst, for the intervals."),
+    **{name: described(name, one) for name, one in (THRESHOLD_OPTIONS | FOREIGN_OPTIONS).items()},
 }
 
 

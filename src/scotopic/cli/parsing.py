@@ -22,13 +22,15 @@ DATA_HELP = (
     "or cifar10, cifar100, mnist or fashion-mnist, to download."
 )
 _METAVARS = {
-    **dict.fromkeys(("group", "box_columns"), "COLUMN..."),
+    **dict.fromkeys(("group", "report_by", "box_columns"), "COLUMN..."),
     **dict.fromkeys(("split_by", "path_column", "label_column"), "COLUMN"),
     **dict.fromkeys(("split_column", "severity_column"), "COLUMN"),
     "split_names": "TRAIN VAL TEST",
     "image_size": "N|WxH",
     "image_root": "DIR",
     "weights": "FILE",
+    "classes": "NAME...|FILE",
+    "target_class": "NAME",
     **dict.fromkeys(("photons", "stops"), "S1 S2 S3 S4 S5"),
 }
 
@@ -55,8 +57,8 @@ def required(kind: Any, metavar: str, text: str) -> Field:
 
 def optional(kind: Any, metavar: str | None, text: str) -> Field:
     """None unless given: a config file, a resumed run or a recipe may then supply the value."""
-    described = arg(metavar=metavar, help=text, help_behavior_hint="")
-    return Annotated[kind | None, DisallowNone, described], None
+    shown = arg(metavar=metavar, help=text, help_behavior_hint="")
+    return Annotated[kind | None, DisallowNone, shown], None
 
 
 def switch(text: str) -> Field:
@@ -98,6 +100,12 @@ def option(name: str, text: str | None = None) -> Field:
         return optional(str, "FLOAT|auto", text)
     if name == "corruption":
         return optional(tuple[str, ...], "NAME...", f"{text} Of: {', '.join(NAMES[name])}.")
+    return described(name, annotation, text)
+
+
+def described(name: str, annotation: Any, text: str | None = None) -> Field:
+    """The flag of any option, from its annotation."""
+    text = text or _description(annotation)
     if choices := NAMES.get(name) or choices_of(annotation):
         return optional(str, "NAME", f"{text} One of: {', '.join(choices)}.")
     return optional(bare_type(annotation), _METAVARS.get(name), text)

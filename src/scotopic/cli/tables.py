@@ -13,9 +13,13 @@ from scotopic.reports.words import (
     group_name,
     has_several,
     interval,
+    is_simulated,
     mean_errors,
     method_name,
     percent,
+    slice_name,
+    threshold_rows,
+    threshold_rule,
 )
 from scotopic.runs.folder import REPORT
 
@@ -23,33 +27,52 @@ _MOST_ROWS = 30
 
 
 def print_scores(arms: Sequence[Results], conclusion: str, folder: Path) -> None:
-    """Test accuracy with a row for each group and a column for each arm; then what it means."""
+    """Test accuracy with a column for each arm, and the real rows first; then what it means."""
     table = _table("test accuracy (95% interval)", [method_name(arm) for arm in arms])
     first = arms[0]["test"]
     several = has_several(first)
     in_rows = first["corruptions"]["each"] if several else ()
-    for name in (one for one in first["groups"] if one.partition("/")[0] not in in_rows):
-        table.add_row(
-            group_name(name, first), *(_cell(arm["test"]["groups"][name]) for arm in arms)
-        )
-    for name in () if several else first.get("simulated", ()):
-        cells = (_cell(arm["test"]["simulated"][name]) for arm in arms)
-        table.add_row(f"simulated severity {name}", *cells)
+    groups = [one for one in first["groups"] if one.partition("/")[0] not in in_rows]
+    for name in (one for one in groups if not is_simulated(one, first)):
+        cells = (_cell(arm["test"]["groups"][name]) for arm in arms)
+        table.add_row(group_name(name, first), *cells)
+    for by, slices in first.get("slices", {}).items() if len(arms) == 1 else ():
+        worst = set(sorted(slices, key=lambda name: slices[name]["value"])[:_MOST_ROWS])
+        for name in (one for one in slices if one in worst):
+            table.add_row(slice_name(by, name), _cell(slices[name]))
+    key = "simulated" if first["by"] else "groups"
+    for name in () if several else first.get(key, ()):
+        if first["by"] or is_simulated(name, first):
+            cells = (_cell(arm["test"][key][name]) for arm in arms)
+            table.add_row(f"simulated severity {name}", *cells)
     if "train_seconds" in arms[0]:
         table.add_row("training time", *(f"{arm['train_seconds']:,.0f} s" for arm in arms))
     if table.row_count:
         _print(table)
     if several:
         _print_corruptions(first["corruptions"])
+    if "threshold" in arms[0]:
+        _print_threshold(arms[0])
+    if len(arms) == 1 and (whole := first.get("as_given")):
+        top = f", and top-5 accuracy {percent(whole['top5']['value'])}" if "top5" in whole else ""
+        print(f"On the images as given macro-F1 is {percent(whole['macro_f1'])}{top}.")
     print(conclusion)
     print(f"Report: {folder / REPORT}")
+
+
+def _print_threshold(results: Results) -> None:
+    print(threshold_rule(results["threshold"]))
+    table = _table("at that threshold", ["missed", "false alarms"])
+    for title, row in list(threshold_rows(results).items())[:_MOST_ROWS]:
+        table.add_row(title, *(_cell(row[k]) if row[k] else "" for k in ("missed", "false_alarms")))
+    _print(table)
 
 
 def _print_corruptions(corruptions: Results) -> None:
     table = _table("at severity", [*"12345", "error"])
     for name, row in corruptions["each"].items():
         cells = (percent(row["accuracy"][n]) if n in row["accuracy"] else "" for n in "12345")
-        table.add_row(name + " (unseen)" * (not row["seen"]), *cells, percent(row["error"]))
+        table.add_row(name + " (unseen)" * (row["seen"] is False), *cells, percent(row["error"]))
     _print(table)
     print(mean_errors(corruptions))
 
@@ -74,7 +97,8 @@ def print_counts(title: str, counts: Mapping[str, Mapping[str, int]], names: Seq
 
 
 def _cell(group: Mapping[str, Any]) -> str:
-    return f"{percent(group['value'])} ({interval(group)})"
+    small = f"too few to judge ({group['count']}): " if group.get("too_small") else ""
+    return f"{small}{percent(group['value'])} ({interval(group)})"
 
 
 def _table(title: str, columns: Sequence[str]) -> Table:

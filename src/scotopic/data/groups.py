@@ -65,6 +65,15 @@ def column(split: Split, name: str, option: str) -> NDArray[np.str_]:
     return values
 
 
+def units_of(split: Split, name: str | None) -> Tensor | None:
+    """A number [N] that the images with one value of the column share. A blank stands alone."""
+    values = None if name is None else find_column(split.columns, name)
+    if values is None:
+        return None
+    _, ids = np.unique(values, return_inverse=True)
+    return torch.from_numpy(np.where(values == "", -1 - np.arange(len(ids)), ids)).long()
+
+
 def with_severity(listing: Listing, reading: Reading) -> Listing:
     """`listing` with its severity column, if it has one, checked and set aside."""
     name = reading.options.severity_column

@@ -29,9 +29,13 @@ def sampled(split: Split) -> list[int]:
 
 
 def own_frames(split: Split) -> list[Tensor]:
-    """Each [C, H, W] in 0..1 of the split's white, and not resized."""
-    shapes, images = split.store.headers["shape"], split.store.images
-    return [_unit(images.image(row, tuple(shapes[row].tolist())), split) for row in sampled(split)]
+    return [own_frame(split, row) for row in sampled(split)]
+
+
+def own_frame(split: Split, row: int) -> Tensor:
+    """A row of the store, [C, H, W] in 0..1 of the split's white, and not resized."""
+    shape = tuple(split.store.headers["shape"][row].tolist())
+    return _unit(split.store.images.image(row, shape), split)
 
 
 def second_frames(split: Split, root: Path, others: Path) -> list[Tensor]:

@@ -18,7 +18,7 @@ def collapse_notes(
     lost = {
         name: one
         for name, one in by_class(scored, classes).items()
-        if one["value"] < whole / 2 and one["high"] < whole
+        if one["value"] < whole / 2 and one["high"] < whole and one["count"] > 1
     }
     if not lost:
         return []

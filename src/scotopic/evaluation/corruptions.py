@@ -10,9 +10,9 @@ from scotopic.evaluation.scoring import Exam
 
 
 def by_corruption(
-    test: Mapping[str, Any], exam: Exam, seen: Container[str]
+    test: Mapping[str, Any], exam: Exam, seen: Container[str] | None
 ) -> dict[str, Any] | None:
-    """`test` is a summary, and `seen` the corruptions that the model's training met.
+    """`test` is a summary, and `seen` the corruptions that the model's training met, if known.
 
     An error is 1 − accuracy, averaged over the severities; it is not divided by AlexNet's.
     Where the files bring corruptions of their own, those are scored, and no simulated ones.
@@ -36,7 +36,7 @@ def by_corruption(
             "accuracy": rows[name],
             "error": 1 - fmean(rows[name].values()),
             "set": "standard" if name in STANDARD else "extra" if name in EXTRA else "other",
-            "seen": name in seen,
+            "seen": None if seen is None else name in seen,
         }
         for name in dict.fromkeys((*STANDARD, *EXTRA, *rows))
         if name in rows

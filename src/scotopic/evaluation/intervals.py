@@ -8,16 +8,45 @@ from torch import Tensor
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def accuracy(correct: Tensor) -> dict[str, float]:
-    """The mean of `correct` [N] with Wilson's interval, which holds near 0 and 1 and for few."""
+def accuracy(correct: Tensor, units: Tensor | None = None) -> dict[str, float]:
+    """The mean of `correct` [N] with Wilson's interval, which holds near 0 and 1 and for few.
+
+    Images with the same number in `units` [N] are related, and count for fewer.
+    """
     count = len(correct)
-    value = float(correct.sum()) / count
-    shrink = 1 + _Z**2 / count
-    centre = (value + _Z**2 / (2 * count)) / shrink
-    reach = _Z * math.sqrt(value * (1 - value) / count + (_Z / (2 * count)) ** 2) / shrink
+    value, worth, counts = float(correct.sum()) / count, float(count), {"count": count}
+    if units is not None:
+        _, which, sizes = units.unique(return_inverse=True, return_counts=True)
+        worth = _independent_worth(which.bincount(correct.double()), sizes.double())
+        counts["units"] = len(sizes)
+    shrink = 1 + _Z**2 / worth
+    centre = (value + _Z**2 / (2 * worth)) / shrink
+    reach = _Z * math.sqrt(value * (1 - value) / worth + (_Z / (2 * worth)) ** 2) / shrink
     # At 0 and 1 an end equals the value, and rounding must not move it past.
     low, high = max(0.0, min(value, centre - reach)), min(1.0, max(value, centre + reach))
-    return {"value": value, "low": low, "high": high, "count": count}
+    return {"value": value, "low": low, "high": high, **counts}
+
+
+def _independent_worth(right: Tensor, sizes: Tensor) -> float:
+    """How many independent images would give as sure a mean as units [K] of these `sizes` do.
+
+    The jackknife resamples the units. It is too hopeful when the few mistakes happen to fall in
+    small units, so the correlation within units gives a second count, and the lower one is taken.
+    Student's t then allows for K. The least is what units of identical frames would be worth.
+    """
+    from scipy.special import stdtrit  # It takes a moment to import.
+
+    count, units = float(sizes.sum()), len(sizes)
+    value, least = float(right.sum()) / count, count**2 / float(sizes.square().sum())
+    spread = value * (1 - value)
+    if not spread or units in (1, count):
+        return least
+    without_each = (right.sum() - right) / (count - sizes)
+    variance = (units - 1) * float(without_each.var(correction=0))
+    within = float((right * (sizes - right) / sizes).sum()) / (count - units)
+    correlation = max(0.0, 1 - within / spread)
+    variance = max(variance, spread * (1 + correlation * (count / least - 1)) / count)
+    return max(least, spread / variance * (_Z / float(stdtrit(units - 1, 0.975))) ** 2)
 
 
 def difference_over_seeds(first: Tensor, second: Tensor, *, same_images: bool) -> dict[str, float]:

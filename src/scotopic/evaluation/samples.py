@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from PIL import Image
@@ -30,14 +30,19 @@ def contact_sheet(exam: Exam, scores: Mapping[str, float]) -> tuple[bytes, list[
         members = {exam.groups.names[n]: (exam.groups.ids == n).nonzero()[:, 0] for n in shown}
         rows = min(_ROWS, *map(len, members.values()))
         columns = {name: exam.split.images(_spread(ids, rows)) for name, ids in members.items()}
+    return as_png([list(images) for images in columns.values()]), list(columns)
+
+
+def as_png(columns: Sequence[Sequence[Tensor]]) -> bytes:
+    """Images [C, H, W] of one shape, in a grid."""
     # Skip pixels rather than average them, which would smooth the noise away.
-    stride = math.ceil(max(exam.split.shape[1:]) / _LONGEST_SIDE)
-    sheet = torch.cat([images[:, :, ::stride, ::stride] for images in columns.values()], 3)
-    sheet = torch.cat(sheet.unbind(), 1)
+    stride = math.ceil(max(columns[0][0].shape[1:]) / _LONGEST_SIDE)
+    strips = [torch.cat([one[:, ::stride, ::stride] for one in column], 1) for column in columns]
+    sheet = torch.cat(strips, 2)
     sheet = sheet.permute(1, 2, 0) if len(sheet) == 3 else sheet.mean(0)
     file = io.BytesIO()
     Image.fromarray((sheet * 255).round().byte().numpy()).save(file, "PNG")
-    return file.getvalue(), list(columns)
+    return file.getvalue()
 
 
 def _telling(groups: list[str], scores: Mapping[str, float]) -> list[str]:

@@ -3,17 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
-from scotopic.data.groups import Grouping, grouping, severities
+from scotopic.data.groups import Grouping, grouping, severities, units_of
 from scotopic.data.split import Split
+from scotopic.evaluation.intervals import accuracy
 from scotopic.tasks import classify
 
 ALL = "all"
+TOP = 5
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,27 @@ class Scored:
     scores: Tensor
     losses: Tensor
     labels: Tensor
+    units: Tensor | None = None  # Related images share a number.
+
+    def __getitem__(self, chosen: Tensor) -> Self:
+        parts: dict[str, Any] = {k: v[chosen] for k, v in vars(self).items() if v is not None}
+        return replace(self, **parts)
+
+    def share(self, hits: Tensor, among: Tensor) -> dict[str, float] | None:
+        """The mean of `hits` [N] over the examples `among` [N], if there are any."""
+        units = None if self.units is None else self.units[among]
+        return accuracy(hits[among], units) if among.any() else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answers(Scored):
+    """And what a classifier said of them."""
+
+    rows: Tensor  # In the split's store.
+    predicted: Tensor
+    confidences: Tensor
+    in_top: Tensor  # Whether the label is among the likeliest five.
+    watched: Tensor  # The probability of one chosen class.
 
 
 @dataclass(frozen=True)
@@ -37,10 +62,15 @@ class Exam:
     seed: int
     name: str
     by: tuple[str, ...] = ()
+    unit: str | None = None  # The column whose values mark related images.
 
     @cached_property
     def groups(self) -> Grouping | None:
         return grouping(self.split, self.by) if self.by else None
+
+    @cached_property
+    def units(self) -> Tensor | None:
+        return units_of(self.split, self.unit)
 
     def simulated(self) -> "Exam | None":
         """The severities beside the real groups, on the images that are not dark already."""
@@ -62,21 +92,49 @@ class Exam:
             streams = Streams.of(ids, self.seed, self.name, severity)
             yield name, corrupter(images, torch.full_like(ids, severity), streams)
 
+    def score(self, model: nn.Module) -> dict[str, Answers]:
+        """By group. Leaves `model` in evaluation mode."""
+        return self.in_groups(self.answers(model))
+
+    def in_groups(self, versions: dict[str, Answers]) -> dict[str, Answers]:
+        return versions if self.groups is None else divided(versions[ALL], self.groups)
+
     @torch.no_grad()
-    def score(self, model: nn.Module) -> dict[str, Scored]:
-        """Leaves `model` in evaluation mode."""
+    def answers(self, model: nn.Module, watching: int = 0) -> dict[str, Answers]:
+        """For each of the `versions`; the first is the images as given. `watching` is a class."""
         model.eval()
-        device, labels = next(model.parameters()).device, self.split.labels
+        device, labels = next(chain(model.parameters(), model.buffers())).device, self.split.labels
         parts: dict[str, list[Tensor]] = {}
         for ids in self.split.chunks():
             truth = labels[ids].to(device)
             for version, images in self.versions(ids):
-                logits = model(images.to(device))
-                both = torch.stack([classify.score(logits, truth), classify.loss(logits, truth)])
-                parts.setdefault(version, []).append(both)
-        whole = {name: torch.cat(both, 1).cpu().double() for name, both in parts.items()}
-        if self.groups is None:
-            return {name: Scored(one[0], one[1], labels) for name, one in whole.items()}
-        masks = {name: self.groups.ids == index for index, name in enumerate(self.groups.names)}
-        scores, losses = whole[ALL]
-        return {name: Scored(scores[one], losses[one], labels[one]) for name, one in masks.items()}
+                said = _said(model(images.to(device)), truth, watching)
+                parts.setdefault(version, []).append(said)
+        answers = {}
+        for version, some in parts.items():
+            scores, losses, predicted, confidences, in_top, watched = torch.cat(some, 1).cpu()
+            answers[version] = Answers(
+                scores,
+                losses,
+                labels,
+                self.units,
+                rows=torch.from_numpy(self.split.rows),
+                predicted=predicted.long(),
+                confidences=confidences,
+                in_top=in_top,
+                watched=watched,
+            )
+        return answers
+
+
+def divided(answers: Answers, groups: Grouping) -> dict[str, Answers]:
+    return {name: answers[groups.ids == index] for index, name in enumerate(groups.names)}
+
+
+def _said(logits: Tensor, truth: Tensor, watching: int) -> Tensor:
+    """[6, N]: all that is kept of the logits, which for many classes would outgrow memory."""
+    shares, likeliest = logits.double().softmax(1), logits.topk(min(TOP, logits.shape[1])).indices
+    scores, predicted = classify.score(logits, truth), logits.argmax(1)
+    in_top = (likeliest == truth[:, None]).any(1) | (scores == 1)
+    rows = (scores, classify.loss(logits, truth), predicted, shares.amax(1), in_top)
+    return torch.stack([one.double() for one in (*rows, shares[:, watching])])

@@ -13,7 +13,7 @@ from scotopic.evaluation.scoring import Exam, Scored
 def summarise(scored: Mapping[str, Scored], exam: Exam) -> dict[str, Any]:
     """`mean` is over the groups, and `macro` over the classes."""
     groups = {
-        name: {**accuracy(one.scores), "loss": float(one.losses.mean())}
+        name: {**accuracy(one.scores, one.units), "loss": float(one.losses.mean())}
         for name, one in scored.items()
     }
     # Of equally bad groups, the last is named: the most severe.
@@ -37,5 +37,6 @@ def pooled(scored: Mapping[str, Scored]) -> Scored:
 
 def by_class(scored: Scored, classes: Sequence[str]) -> dict[str, dict[str, float]]:
     """The accuracy within each class that has images."""
-    present = scored.labels.unique().tolist()
-    return {classes[label]: accuracy(scored.scores[scored.labels == label]) for label in present}
+    labels = scored.labels.unique().tolist()
+    shares = ((classes[n], scored.share(scored.scores, scored.labels == n)) for n in labels)
+    return {name: share for name, share in shares if share}

@@ -66,6 +66,15 @@ def pretrained(name: str, shape: Sequence[int], outputs: int, file: str | None) 
     """With the published weights, or with those in `file`. timm adapts the outer layers."""
     if file is not None:
         return _from_file(name, shape, outputs, file)
+    remedy = (
+        "give the file as --weights; or train from scratch with --weights none, "
+        "or with --model small"
+    )
+    return downloaded(name, shape, outputs, remedy)
+
+
+def downloaded(name: str, shape: Sequence[int], outputs: int, remedy: str) -> nn.Module:
+    """`remedy` ends the advice for a machine without a connection."""
     config = config_of(name)
     if not (config and config.has_weights):
         raise InputError(f"{name} has no published weights. Give --weights a file, or none.")
@@ -75,8 +84,7 @@ def pretrained(name: str, shape: Sequence[int], outputs: int, file: str | None) 
         source = f"huggingface.co/{config.hf_hub_id}" if config.hf_hub_id else config.url
         raise InputError(
             f"Cannot download the weights of {name} ({type(error).__name__}). Without a "
-            f"connection, get them from {source} elsewhere and give the file as --weights; or "
-            "train from scratch with --weights none, or with --model small."
+            f"connection, get them from {source} elsewhere and {remedy}."
         ) from None
 
 

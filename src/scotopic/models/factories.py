@@ -46,8 +46,10 @@ def imported(name: str, option: str) -> Any:
     return found
 
 
-def imported_factory(name: str) -> Callable[[Sequence[int], int], nn.Module]:
-    make = imported(name, "--model")
+def imported_factory(
+    name: str, option: str = "--model"
+) -> Callable[[Sequence[int], int], nn.Module]:
+    make = imported(name, option)
     parameters = inspect.signature(make).parameters
     first = next(iter(parameters.values()), None)
     by_place = first and first.kind <= first.POSITIONAL_OR_KEYWORD and first.name != "in_chans"
@@ -57,20 +59,19 @@ def imported_factory(name: str) -> Callable[[Sequence[int], int], nn.Module]:
     def factory(shape: Sequence[int], outputs: int) -> nn.Module:
         given: dict[str, Any] = {"in_chans": shape[0]} if "in_chans" in parameters else {}
         try:
-            network: nn.Module = (
-                make(num_classes=outputs, **given) if named else make(outputs, **given)
-            )
+            given |= {"num_classes": outputs} if named else {}
+            network: nn.Module = make(*[outputs] * bool(first and not named), **given)
             with torch.no_grad():
                 found = list(network.eval()(torch.zeros(2, *shape)).shape)
         except Exception as error:
             raise InputError(
-                f"--model {name} failed on images {list(shape)} ({type(error).__name__}: {error}). "
-                f"{_CONTRACT}, and must return an nn.Module."
+                f"{option} {name} failed on images {list(shape)} ({type(error).__name__}: "
+                f"{error}). {_CONTRACT}, and must return an nn.Module."
             ) from None
         if found != [2, outputs]:
             raise InputError(
-                f"--model {name} gives {found} for two images, not the logits [2, {outputs}]. "
-                f"{_CONTRACT}."
+                f"{option} {name} gives {found} for two images, not the logits [2, {outputs}]. "
+                f"{_CONTRACT}, and needs one output for each class."
             )
         return network.train()
 

@@ -36,6 +36,7 @@ def _as_axes(value: Any) -> str:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names), Field(min_length=1)]
+Size = Annotated[str, BeforeValidator(_as_size)]
 PathText = Annotated[str, BeforeValidator(_as_text)]
 
 
@@ -44,7 +45,7 @@ class DataOptions:
     """None means that the data decides."""
 
     image_size: Annotated[
-        Annotated[str, BeforeValidator(_as_size)] | None,
+        Size | None,
         Field(
             description="Stretch every image to this size, such as 224 or 320x240. "
             "Default: their own, if they share one of up to 256 pixels."

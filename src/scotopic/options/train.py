@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final, Literal, Self, get_type_hints
 
 from pydantic import Field
 
-from scotopic.options.data import NONE, DataOptions, PathText
+from scotopic.options.data import NONE, DataOptions, Names, PathText
 from scotopic.options.noise import NoiseOptions
 
 Schedule = Literal["paper", "cosine", "constant", "convex", "nonconvex"]
@@ -17,8 +17,8 @@ PROBE = "probe"  # A value of the methods' option `adversary`.
 
 _HUGE = 1e30  # Optimizers fail on factors near the end of float32's range.
 
-# The options that a resumed run may change, to fit the machine on which it goes on.
-FREE_ON_RESUME = frozenset({"device", "accumulate"})
+# The options that a resumed run may change: they fit it to a machine, or shape only its report.
+FREE_ON_RESUME = frozenset({"device", "accumulate", "report_by"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +135,13 @@ class TrainOptions(NoiseOptions, DataOptions):
         int,
         Field(ge=1, description="Smaller validation groups do not pick the epoch. Default: 20."),
     ] = 20
+    report_by: Annotated[
+        Names | None,
+        Field(
+            description="Slice the report by these columns, or by brightness, noise or monochrome, "
+            "which are measured; or none. It never changes the training."
+        ),
+    ] = None
     seed: Annotated[
         int,
         Field(ge=0, lt=2**63, description="Fixes splits, noise, order and weights. Default: 0."),

@@ -38,6 +38,24 @@ def score_by_severity(arms: Mapping[str, Mapping[str, Mapping[str, float]]]) -> 
     return as_svg(figure, "Test accuracy against severity")
 
 
+def score_by_slice(by: str, slices: Mapping[str, Mapping[str, Any]]) -> Markup:
+    """The line joins the slices that can be judged, and the others are hollow."""
+    figure, (axes,) = new_figure(1)
+    figure.set_figheight(2.4)
+    colour, rows = _ARM_COLOURS[0], list(enumerate(slices.values()))
+    for place, one in rows:
+        axes.vlines(place, 100 * one["low"], 100 * one["high"], colour, alpha=0.3, linewidth=4)
+        fill = "white" if one["too_small"] else colour
+        axes.plot(place, 100 * one["value"], "o", color=colour, markerfacecolor=fill)
+    judged = {place: 100 * one["value"] for place, one in rows if not one["too_small"]}
+    axes.plot(list(judged), list(judged.values()), color=colour)
+    crowded = sum(map(len, slices)) > 80
+    axes.set_xticks(range(len(rows)), list(slices), parse_math=False, rotation=45 * crowded)
+    axes.set_xlabel(by, parse_math=False)
+    axes.set_ylabel("test accuracy (%)")
+    return as_svg(figure, f"Test accuracy against {by}")
+
+
 def score_by_time(results: Mapping[str, Any], test: str) -> Markup:
     """A large mark for each arm's mean, and a small one for each seed."""
     figure, (axes,) = new_figure(1)

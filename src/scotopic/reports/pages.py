@@ -1,6 +1,7 @@
 """`report.html`: one file that needs no network and runs no script."""
 
 import base64
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from scotopic.reports import figures, standings, words
 from scotopic.runs.files import write_atomically
-from scotopic.runs.folder import REPORT, SAMPLES, Run
+from scotopic.runs.folder import MISTAKES, REPORT, SAMPLES, Run
 
 
 def write_report(folder: Path) -> None:
@@ -16,7 +17,9 @@ def write_report(folder: Path) -> None:
     run = Run(folder)
     results = run.results
     history = run.history if "selected_epoch" in results else []
-    write_page(folder, "run.html", results=results, history=history, samples=_samples(folder))
+    pictures = {"samples": _samples(folder)}
+    pictures["mistakes"] = _samples(folder, MISTAKES) if results.get("mistakes") else ""
+    write_page(folder, "run.html", results=results, history=history, **pictures)
 
 
 def write_demo(folder: Path) -> None:
@@ -26,11 +29,16 @@ def write_demo(folder: Path) -> None:
     write_page(folder, "demo.html", comparison=comparison, samples=samples)
 
 
-def _samples(folder: Path) -> str:
-    return base64.b64encode((folder / SAMPLES).read_bytes()).decode()
+def _samples(folder: Path, name: str = SAMPLES) -> str:
+    return base64.b64encode((folder / name).read_bytes()).decode()
 
 
 def write_page(folder: Path, template: str, **content: Any) -> None:
+    write_atomically(folder / REPORT, _environment().get_template(template).render(content))
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("scotopic.reports"),
         autoescape=True,
@@ -39,4 +47,4 @@ def write_page(folder: Path, template: str, **content: Any) -> None:
         lstrip_blocks=True,
     )
     environment.globals.update(words=words, figures=figures, standings=standings)
-    write_atomically(folder / REPORT, environment.get_template(template).render(content))
+    return environment

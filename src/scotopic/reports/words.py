@@ -35,8 +35,57 @@ def group_name(group: str, summary: Results | None = None) -> str:
     return f"{by[0]} {group}" if len(by) == 1 else group
 
 
+def slice_name(by: str, name: str) -> str:
+    return name if by == "monochrome" and name in ("colour", by) else f"{by} {name}"
+
+
+def is_simulated(group: str, test: Results) -> bool:
+    return not test["by"] and group not in ("0", "all")
+
+
+def focus_name(test: Results) -> str:
+    """Of the slice or the group that the report looks at closely."""
+    by, name = test["focus"]["by"], test["focus"]["name"]
+    if by:
+        return slice_name(by, name)
+    return group_name(name, test) + " (simulated)" * is_simulated(name, test)
+
+
+def mean_names(means: Mapping[str, float], kind: str) -> dict[str, float]:
+    """`means` over groups or classes, under their titles."""
+    titles = {"example": "example", kind: kind, "training_share": "training share"}
+    return {f"mean by {title}": means[key] for key, title in titles.items() if key in means}
+
+
+def threshold_rule(threshold: Results) -> str:
+    return (
+        f"To miss at most {100 * threshold['miss_rate']:g}% of {threshold['class']}, flag an image "
+        f"when its probability is at least {threshold['value']:.9g}. That was chosen on "
+        f"{threshold['chosen_on']}, {threshold['examples']:,} of which are of that class."
+    )
+
+
+def threshold_rows(results: Results) -> dict[str, Results]:
+    """What the threshold does in each place, by its title: the real places first."""
+    test, threshold = results["test"], results["threshold"]
+    real = threshold["groups"] if test["by"] else {}
+    simulated = threshold.get("simulated", {}) if test["by"] else threshold["groups"]
+    return {
+        "all images as given": threshold["as_given"],
+        **{group_name(name, test): one for name, one in real.items()},
+        **{
+            slice_name(by, name): one
+            for by, slices in threshold["slices"].items()
+            for name, one in slices.items()
+        },
+        **{f"simulated {group_name(name)}": one for name, one in list(simulated.items())[1:]},
+    }
+
+
 def method_name(results: Results) -> str:
     """The method, with what else decides the images that it trains on."""
+    if results["method"] is None:  # It was trained elsewhere.
+        return str(results["options"]["model"])
     options = results.get("training") or results["options"]  # An evaluation has its own options.
     name: str = results["method"] + " --mix poisson" * (options["mix"] == "poisson")
     name += " --degrade" * options["degrade"]
@@ -89,8 +138,15 @@ def training_plan(results: Results) -> str:
 
 
 def answer(results: Results) -> str:
-    """The worst group, its score and its interval."""
+    """The worst real slice that was asked for, or else the worst group: its score and interval."""
     test = results["test"]
+    if test.get("focus", {}).get("by"):
+        focus = test["focus"]
+        return (
+            f"The worst real slice is {focus_name(test)}, where accuracy is "
+            f"{percent(focus['value'])} (95% interval {interval(focus)}%) on {focus['count']:,} "
+            f"images, against {percent(test['as_given']['value'])} on all of them."
+        )
     name = test["worst_group"]
     worst = test["groups"][name]
     score = f"{percent(worst['value'])} (95% interval {interval(worst)}%)"
@@ -98,10 +154,11 @@ def answer(results: Results) -> str:
         return (
             f"The worst group is {group_name(name, test)}, where accuracy is {score} on "
             f"{worst['count']:,} images, against a mean of {percent(test['mean'])} over the groups."
-        )
+        ) + " That group is too small to judge." * bool(worst.get("too_small"))
     if name == "all":
         return f"Accuracy on the {worst['count']:,} test images is {score}."
-    sentence = f"The worst group is {group_name(name)}, where accuracy is {score}"
+    title = group_name(name) + " (simulated)" * is_simulated(name, test)
+    sentence = f"The worst group is {title}, where accuracy is {score}"
     if name == "0":
         return f"{sentence}: none scored below the images as given."
     return f"{sentence}, against {percent(test['groups']['0']['value'])} on the images as given."

@@ -11,15 +11,18 @@ from scotopic.runs.files import FORMAT, check_format, read_json, write_atomicall
 CHECKPOINT = "checkpoint.safetensors"
 CONFIG = "config.toml"
 HISTORY = "history.jsonl"
+MISTAKES = "mistakes.png"
 MODEL = "model.safetensors"
+PREDICTIONS = "predictions.csv"
 REPORT = "report.html"
 RESULTS = "results.json"
 SAMPLES = "samples.png"
 SCORES = "scores.safetensors"
 
 # In the order of deletion: a folder that was cleared half-way never looks finished.
-EVALUATION_FILES = (RESULTS, REPORT, SAMPLES, SCORES)
-RUN_FILES = (*EVALUATION_FILES, CHECKPOINT, MODEL, HISTORY, CONFIG)
+_FINDINGS = (RESULTS, REPORT, SAMPLES, SCORES)
+EVALUATION_FILES = (*_FINDINGS, PREDICTIONS, MISTAKES)
+RUN_FILES = (*_FINDINGS, CHECKPOINT, MODEL, HISTORY, CONFIG)
 
 
 @dataclass(frozen=True)

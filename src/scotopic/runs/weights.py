@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,16 +36,27 @@ def write_model(
     weights: Mapping[str, Tensor],
     options: TrainOptions,
     seen: Sequence[str],
+    counts: Mapping[str, Any],
 ) -> None:
-    """`seen` are the corruptions that training met."""
+    """`seen` are the corruptions that training met, and `counts` its images by class and group."""
     document = {
         "task": "classify",
         "blueprint": asdict(blueprint),
         "training": {name: value for name, value in options.flat().items() if name in _TRAINING},
         "seen": list(seen),
+        "counts": counts,
         "reading": {name: value for name, value in options.flat().items() if name in READING},
     }
     write_tensors(folder / MODEL, weights, document)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The training images of each class, and of each group that the columns `by` make."""
+
+    classes: dict[str, int] = field(default_factory=dict)
+    by: list[str] = field(default_factory=list)
+    groups: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,7 @@ class Saved:
     training: dict[str, Any]
     reading: dict[str, Any]
     seen: list[str]
+    counts: Counts
 
     def build(self, kind: type[Model]) -> Model:
         """On the CPU, and in evaluation mode."""
@@ -78,8 +90,7 @@ def load(run: str | os.PathLike[str], *, allow_code: bool = False) -> LoadedClas
     return read_model(run, allow_code=allow_code).build(LoadedClassifier)
 
 
-def read_model(run: str | os.PathLike[str], *, allow_code: bool) -> Saved:
-    remedy = _REMEDY
+def read_model(run: str | os.PathLike[str], *, allow_code: bool, remedy: str = _REMEDY) -> Saved:
     path = Path(run).expanduser()
     if path.is_dir() and not (path / MODEL).exists():
         if (path / CONFIG).exists():
@@ -88,18 +99,23 @@ def read_model(run: str | os.PathLike[str], *, allow_code: bool) -> Saved:
     if not path.exists():
         raise InputError(f"{path} does not exist. {remedy}")
     path = path / MODEL if path.is_dir() else path
-    weights, document = read_tensors(path, remedy)
+    saved = saved_from(path, *read_tensors(path, remedy))
+    check_allowed(saved.blueprint.model, path, allowed=allow_code)
+    return saved
+
+
+def saved_from(path: Path, weights: Mapping[str, Tensor], document: Mapping[str, Any]) -> Saved:
     try:
         blueprint = TypeAdapter(Blueprint).validate_python(document["blueprint"])
         training = all_checked(document["training"], COMMON_OPTIONS)
         reading = all_checked(document["reading"], COMMON_OPTIONS)
         seen = TypeAdapter(list[str]).validate_python(document["seen"])
+        counts = TypeAdapter(Counts).validate_python(document.get("counts", {}))
     except (AttributeError, KeyError, TypeError, ValidationError):
         raise _no_model(path) from None
     if not {"method", "mix", "degrade", "corruption", "seed"} <= training.keys():
         raise _no_model(path)
-    check_allowed(blueprint.model, path, allowed=allow_code)
-    return Saved(path, weights, blueprint, training, reading, seen)
+    return Saved(path, weights, blueprint, training, reading, seen, counts)
 
 
 def _no_model(path: Path) -> InputError:

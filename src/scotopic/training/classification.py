@@ -12,6 +12,7 @@ from scotopic.data.batch import Batch
 from scotopic.data.split import Split
 from scotopic.data.training_set import TrainingSet, seen_corruptions
 from scotopic.evaluation.scoring import Exam
+from scotopic.evaluation.shares import training_counts
 from scotopic.evaluation.summary import summarise
 from scotopic.models.blueprint import blueprint_for
 from scotopic.models.classifier import Classifier, starting_network
@@ -30,6 +31,7 @@ class Classification:
         self._data = TrainingSet(train, options)
         self._blueprint = blueprint_for(options, train, self._data.images, classes)
         self._seen = seen_corruptions(train, options)
+        self._counts = training_counts(train, options)
         self.loss = LOSSES[options.loss]
         self.steps_per_epoch = self._data.steps_per_epoch
         self.output_shape = (len(classes),)
@@ -63,4 +65,4 @@ class Classification:
         return summarise(self._validation.score(model), self._validation)
 
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
-        write_model(folder, self._blueprint, weights, self._options, self._seen)
+        write_model(folder, self._blueprint, weights, self._options, self._seen, self._counts)

@@ -1,0 +1,77 @@
+"""An ONNX file as a module, run by onnxruntime on the CPU."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from scotopic.errors import InputError
+
+_TYPES = {
+    "tensor(float)": torch.float32,
+    "tensor(float16)": torch.float16,
+    "tensor(double)": torch.float64,
+    "tensor(uint8)": torch.uint8,
+}
+_FATAL_ONLY = 4  # Its errors reach us as exceptions.
+
+
+def extra(name: str) -> Any:
+    """A module of the `onnx` extra."""
+    try:
+        return import_module(name)
+    except ImportError:
+        raise InputError(
+            f"ONNX needs the package {name}, which is not installed. "
+            "Run: pip install 'scotopic[onnx]'"
+        ) from None
+
+
+class OnnxNetwork(nn.Module):
+    """From images [N, C, H, W] to the graph's first output, whatever batch and layout it takes."""
+
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
+        """`content` stands for a file that is yet to be written."""
+        super().__init__()
+        runtime = extra("onnxruntime")
+        runtime.disable_telemetry_events()
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.log_severity_level = _FATAL_ONLY
+        if content is None and not path.is_file():
+            raise InputError(f"{path} does not exist. Give the path of an ONNX file.")
+        try:
+            self._session = runtime.InferenceSession(
+                content or str(path), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # Its errors share no base.
+            raise InputError(
+                f"onnxruntime cannot load {path} ({str(error).strip()}). "
+                "Export it again, or upgrade onnxruntime."
+            ) from None
+        inputs = self._session.get_inputs()
+        if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].type not in _TYPES:
+            found = ", ".join(f"{one.name} as {one.type} {one.shape}" for one in inputs)
+            raise InputError(
+                f"{path} takes {found or 'nothing'}. Export it with one input: images "
+                "[N, C, H, W] or [N, H, W, C], as floats or bytes."
+            )
+        self._name, self.dtype = inputs[0].name, _TYPES[inputs[0].type]
+        self._batch, *sides = (n if isinstance(n, int) and n > 0 else None for n in inputs[0].shape)
+        self._channels_last = sides[0] not in (1, 3) and sides[2] in (1, 2, 3, 4)
+        self.shape = (sides[2], *sides[:2]) if self._channels_last else tuple(sides)  # None: free.
+        self.outputs: list[str] = [one.name for one in self._session.get_outputs()]
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.dtype == torch.uint8:
+            images = images.round().clamp(0, 255)
+        images = (images.permute(0, 2, 3, 1) if self._channels_last else images).to(self.dtype)
+        parts = []
+        for part in images.split(self._batch or len(images)):
+            filled = part[torch.arange(self._batch or len(part)) % len(part)].contiguous()
+            (output,) = self._session.run(self.outputs[:1], {self._name: filled.numpy()})
+            parts.append(torch.from_numpy(output)[: len(part)].float())
+        return torch.cat(parts)

@@ -1,0 +1,135 @@
+"""Write any image model as ONNX, once onnxruntime has been seen to agree with it."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from scotopic.errors import InputError
+from scotopic.models.onnx_network import OnnxNetwork, extra
+from scotopic.runs.files import FORMAT, check_format, write_atomically
+
+_KEY = "scotopic"
+_OPSET = 18  # The first whose Resize can antialias.
+_TOLERANCE = 1e-3  # Of the largest output, or of 1.
+_FREE = {0: "batch", 2: "height", 3: "width"}
+
+
+def check_installed() -> None:
+    for name in ("onnx", "onnxscript", "onnxruntime"):
+        extra(name)
+
+
+def trial_images(shape: Sequence[int], white: float) -> list[Tensor]:
+    """Batches to trace with and to check on: larger, of the very `shape`, and smaller.
+
+    They hold shading as well as noise, and pass `white` here and there.
+    """
+    channels, height, width = shape
+    generator, batches = torch.Generator().manual_seed(0), []
+    sizes = (height + 13, 2 * width + 21), (height, width), (height * 3 // 4 + 2, width + 5)
+    for count, size in zip((2, 1, 3), sizes, strict=True):
+        shading = F.interpolate(torch.rand(count, channels, 4, 4, generator=generator), size)
+        batches.append(
+            white * (0.8 * shading + 0.3 * torch.rand(shading.shape, generator=generator))
+        )
+    return batches
+
+
+def write_onnx(
+    path: Path,
+    model: nn.Module,
+    trials: Sequence[Tensor],
+    output: str,
+    document: Mapping[str, Any],
+    metadata: Mapping[str, str],
+) -> float:
+    """The graph takes `images` [N, C, H, W] with N, H and W free, and gives `output`.
+
+    It is traced on the first of the `trials`, and checked on all. `document` is for
+    `read_document`, and `metadata` for other programs. Returns the largest difference seen.
+    """
+    graph = _traced(model, trials[0], output)
+    entries = {**metadata, _KEY: json.dumps({"format": FORMAT, **document})}
+    extra("onnx").helper.set_model_props(graph, entries)
+    content = graph.SerializeToString()
+    network = OnnxNetwork(path, content)
+    difference = max(_difference(network, model, images) for images in trials)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content)
+    return difference
+
+
+def read_document(network: OnnxNetwork, path: Path) -> dict[str, Any] | None:
+    """None if another program wrote the file."""
+    if _KEY not in network.metadata:
+        return None
+    try:
+        document = dict(json.loads(network.metadata[_KEY]))
+    except (TypeError, ValueError):
+        raise InputError(f"The metadata of {path} is damaged. Export it again.") from None
+    check_format(document.pop("format", None), path)
+    return document
+
+
+def _traced(model: nn.Module, images: Tensor, output: str) -> Any:
+    try:
+        with _quietly():
+            program = torch.onnx.export(
+                model,
+                (images,),
+                input_names=["images"],
+                output_names=[output],
+                dynamic_shapes=(_FREE,),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+        assert program is not None
+        extra("onnx_ir.passes.common").ClearMetadataAndDocStringPass()(program.model)
+        return program.model_proto  # Now without the stack traces, which name this machine's files.
+    except Exception as error:  # The model's own code may raise anything.
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise InputError(
+            f"PyTorch cannot turn this model into ONNX ({cause}). Its code must not branch on "
+            "pixel values or fix the batch size; or deploy it with scotopic.load."
+        ) from None
+
+
+@torch.no_grad()
+def _difference(network: OnnxNetwork, model: nn.Module, images: Tensor) -> float:
+    wanted = model(images)
+    try:
+        found = network(images)
+        difference = float((found - wanted).abs().max())
+        if found.shape == wanted.shape and difference <= _TOLERANCE * max(1, wanted.abs().max()):
+            return difference
+        fault = f"gives {list(found.shape)} that differ from PyTorch's by {difference:.3g}"
+    except Exception as error:  # onnxruntime's errors share no base.
+        fault = f"fails ({str(error).strip()})"
+    raise InputError(
+        f"On images {list(images.shape)} the exported model {fault}, so no file was written. "
+        "Upgrade torch and onnxruntime, or deploy the model with scotopic.load."
+    )
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of its own insides, which a user can do nothing about."""
+    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
