@@ -75,7 +75,7 @@ def test_the_manuals_example_gives_predicts_labels_without_torch(exported, tmp_p
     lines = subprocess.run(command, capture_output=True, check=True, text=True).stdout.splitlines()
     found = [line.split("\t") for line in lines]
     assert [one[1] for one in found] == [one.label for one in wanted]
-    assert len({one.label for one in wanted}) > 1
+    assert np.ptp([one.confidence for one in wanted]) > 0.01
     assert [float(one[2]) for one in found] == pytest.approx([w[2] for w in wanted], abs=1e-3)
 
 
