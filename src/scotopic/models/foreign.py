@@ -50,7 +50,7 @@ class Foreign(nn.Module):
             )
         sums = outputs.flatten(1).sum(1)
         self._gives_probabilities = bool((outputs >= 0).all() and ((sums - 1).abs() < 1e-2).all())
-        return self(images)[0].numel()
+        return self.forward(images).shape[1]
 
     def forward(self, images: Tensor) -> Tensor:
         outputs = self._outputs(images).flatten(1)
