@@ -12,6 +12,11 @@ from scotopic.errors import InputError, suggest
 
 STUDIES = {
     "sharpdro": "SharpDRO and its baselines, beside Tables 1 and 2 of its supplement.",
+    "convergence": "SharpDRO as analysed, against the bound of its Theorem 1.",
+    "gradient-bounds": "A critic's gradient near the optimum: Lemmas 1 and 2, Theorem 1.",
+    "iterations": "Steps to converge, with and without a critic: Theorems 2 and 3.",
+    "gradient-flow": "The gap under gradient flow: Theorems 4 and 5.",
+    "heavy-tails": "Clipped and unclipped SGD under heavy tails: Theorems 6 and 7.",
 }
 
 _HELP = "\n".join(
@@ -20,7 +25,7 @@ _HELP = "\n".join(
         "",
         COMMANDS["study"],
         "",
-        *(f"  {name:<16}{summary}" for name, summary in STUDIES.items()),
+        *(f"  {name:<17}{summary}" for name, summary in STUDIES.items()),
         "",
         "For a study's options, run: scotopic study NAME --help",
     ]

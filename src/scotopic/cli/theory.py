@@ -1,0 +1,49 @@
+"""The flags and the printed results that the studies of theorems share."""
+
+import inspect
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+from rich.console import Console
+
+from scotopic.cli.parsing import Field, optional, required, switch
+from scotopic.cli.tables import print_rows
+from scotopic.errors import TrainingError
+from scotopic.options.checks import bare_type
+from scotopic.reports.theory import check_rows, failed_claims, table_rows, verdict
+from scotopic.runs.folder import REPORT
+from scotopic.studies.theory.run import Study, run_study
+
+
+def fields_of(study: Study) -> dict[str, Field]:
+    parameters = inspect.signature(study).parameters
+    return {
+        "out": required(Path, "DIR", "The folder for results.json and report.html."),
+        **{name: _flag(parameter) for name, parameter in parameters.items()},
+        "overwrite": switch("Replace the study in DIR."),
+    }
+
+
+def _flag(parameter: inspect.Parameter) -> Field:
+    kind: Any = bare_type(parameter.annotation)
+    defaults, metavar = [parameter.default], "N"
+    if get_origin(kind) is tuple:
+        kind = tuple[bare_type(get_args(kind)[0]), ...]  # type: ignore[misc]
+        defaults, metavar = parameter.default, "N..."
+    text = parameter.annotation.__metadata__[-1].description
+    return optional(kind, metavar, f"{text} Default: {' '.join(f'{one:g}' for one in defaults)}.")
+
+
+def run_and_print(study: Study, values: dict[str, Any]) -> None:
+    with Console(stderr=True).status("Running the study"):
+        results = run_study(study, **values)
+    for section in results["sections"]:
+        header, *rows = check_rows(section)
+        print_rows([[section["title"], *header[1:]], *rows])
+        for table in section["tables"]:
+            print(table["caption"])
+            print_rows(table_rows(table))
+    print(verdict(results))
+    print(f"Report: {values['out'] / REPORT}")
+    if failed := failed_claims(results):
+        raise TrainingError(f"Claims failed. {'. '.join(failed)}.")

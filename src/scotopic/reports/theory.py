@@ -1,0 +1,131 @@
+"""The study of a theorem: its checks in words, its tables, its figures and its page."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+
+from scotopic.reports.figures import as_svg, new_figure
+from scotopic.reports.pages import write_page
+from scotopic.runs.files import read_json
+from scotopic.runs.folder import RESULTS
+
+Part = Mapping[str, Any]
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "measured": {"marker": "o", "markersize": 3},
+    "bound": {"linestyle": "--", "linewidth": 1},
+    "control": {"linestyle": ":"},
+}
+
+
+def write_theory_report(folder: Path) -> None:
+    helpers = {one.__name__: one for one in (verdict, check_rows, table_rows, draw)}
+    write_page(folder, "theory.html", results=read_json(folder / RESULTS), **helpers)
+
+
+def failed_claims(results: Part) -> list[str]:
+    return [
+        f"{section['title']}: {check['name']}"
+        for section in results["sections"]
+        for check in section["checks"]
+        if (check["role"], check["outcome"]) == ("claim", "fails")
+    ]
+
+
+def verdict(results: Part) -> str:
+    checks = [check for section in results["sections"] for check in section["checks"]]
+
+    def tally(role: str, outcome: str) -> str:
+        outcomes = [check["outcome"] for check in checks if check["role"] == role]
+        return f"{outcomes.count(outcome)} of {len(outcomes)} {role}s"
+
+    text = (
+        f"{tally('claim', 'holds')} hold. The check fails, as it should, on "
+        f"{tally('control', 'fails')} and {tally('counterexample', 'fails')}."
+    )
+    if any(check["outcome"] == "undecided" for check in checks):
+        text += " An undecided check needs more or longer runs."
+    if any(check["role"] != "claim" and check["outcome"] == "holds" for check in checks):
+        text += " Where one that should fail holds, these options are too mild to test the claim."
+    return text
+
+
+def check_rows(section: Part) -> list[list[str]]:
+    rows = [["check", "kind", "measure", "allowed", "worst case", "outcome"]]
+    for check in section["checks"]:
+        least, most = check["allowed"]
+        allowed = (
+            f"≤ {most}" if least is None else f"≥ {least}" if most is None else f"{least} to {most}"
+        )
+        outcome, cases = check["outcome"], check["cases"]
+        if cases > 1 and outcome != "undecided":
+            outcome += (
+                f" in {check['failed']:,} of {cases:,}" if check["failed"] else f" in all {cases:,}"
+            )
+        worst = cell(check["worst"])
+        rows.append([check["name"], check["role"], check["measure"], allowed, worst, outcome])
+    return rows
+
+
+def table_rows(table: Part) -> list[list[str]]:
+    return [table["header"], *([cell(one) for one in row] for row in table["rows"])]
+
+
+def cell(value: Part | str | float | None) -> str:
+    if value is None or isinstance(value, str):
+        return value or "–"
+    if not isinstance(value, Mapping):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+    centre, low, high = value["value"], value["low"], value["high"]
+    if high is None:
+        return f"over {centre:g}"
+    if not (reach := max(centre - low, high - centre)):
+        return cell(centre)
+    if reach > 3 * min(centre - low, high - centre):
+        return f"{centre:.3g} ({low:.3g} to {high:.3g})"
+    # Two digits of the error, but no more than four of the value. The error is rounded up.
+    decimals = min(1 - _exponent(reach), 3 - _exponent(max(abs(centre), reach)))
+    reach = math.ceil(reach * 10**decimals) / 10**decimals
+    return " ± ".join(f"{round(one, decimals):z,.{max(decimals, 0)}f}" for one in (centre, reach))
+
+
+def _exponent(number: float) -> int:
+    return math.floor(math.log10(number))
+
+
+def draw(content: Part) -> Markup:
+    figure, panels = new_figure(len(content["panels"]))
+    for axes, panel in zip(panels, content["panels"], strict=True):
+        _draw_panel(axes, panel)
+    named = [axes.get_legend_handles_labels() for axes in panels]
+    marks = {label: mark for pair in named for mark, label in zip(*pair, strict=True)}
+    if marks:
+        columns = len(marks) if sum(map(len, marks)) < 70 else 3
+        figure.legend(
+            marks.values(), marks, loc="outside lower center", ncols=columns, frameon=False
+        )
+    figure.set_figheight(3.3)
+    return as_svg(figure, content["reading"])
+
+
+def _draw_panel(axes: Axes, panel: Part) -> None:
+    axes.set(xscale="log", yscale="log", xlabel=panel["x"], ylabel=panel["y"])
+    axes.set_title(panel["title"], fontsize="medium")
+    axes.xaxis.set_minor_locator(NullLocator())
+    for line in panel["lines"]:
+        colour = mpl.colormaps["tab10"](line["colour"] % 10) if line["colour"] >= 0 else "#444444"
+        value, low, high = ([one[key] for one in line["y"]] for key in ("value", "low", "high"))
+        style = _STYLES[line["style"]]
+        axes.plot(line["x"], value, color=colour, label=line["label"] or None, **style)
+        # An interval that reaches 0 has no lower end on this axis.
+        low = [end if end > 0 else centre / 10 for end, centre in zip(low, value, strict=True)]
+        axes.fill_between(line["x"], low, high, color=colour, alpha=0.2, linewidth=0)
+    bottom, top = axes.get_ylim()
+    if top > 20 * bottom:  # Powers of ten suffice, and the ticks between them are slow to draw.
+        axes.yaxis.set_minor_locator(NullLocator())

@@ -1,0 +1,1 @@
+"""Both papers' theorems, checked on small problems whose constants are known."""

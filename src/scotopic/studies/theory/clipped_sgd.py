@@ -1,0 +1,57 @@
+"""SGD with global clipping, under heavy-tailed noise whose α-th moment is known."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.integrate import quad
+from scipy.special import beta
+
+from scotopic.studies.theory.estimates import Array
+
+DIMENSIONS = 4
+# Noise with the tail index α has no α-th moment, so the index is this much larger.
+MARGIN = 0.1
+
+
+@functools.cache
+def moment(alpha: float) -> float:
+    """E|P − E P|^α, for Pareto's P with the index a = α + MARGIN.
+
+    Above the mean m it is a·m^(α−a)·B(a − α, α + 1).
+    """
+    index = alpha + MARGIN
+    centre = index / (index - 1)
+    below = quad(lambda p: (centre - p) ** alpha * index * p ** (-index - 1), 1, centre)[0]
+    return float(below + index * centre**-MARGIN * beta(MARGIN, alpha + 1))
+
+
+def noise(alphas: Sequence[float], shape: tuple[int, int], random: np.random.Generator) -> Array:
+    """[draws, d, alphas, 1, repeats], with mean 0 and E‖ξ‖^α = 1. `shape` is (draws, repeats).
+
+    Its large values all point into one orthant. Clipping is then biased, which is the hard case.
+    """
+    draws, repeats = shape
+    index = np.reshape(alphas, (-1, 1, 1)) + MARGIN
+    unit = np.reshape([moment(alpha) ** (1 / alpha) for alpha in alphas], (-1, 1, 1))
+    pareto = np.exp(random.standard_exponential((draws, 1, 1, 1, repeats)) / index)
+    directions = np.abs(random.standard_normal((draws, DIMENSIONS, 1, 1, repeats)))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    return np.asarray((pareto - index / (index - 1)) / unit * directions)
+
+
+def noises(alphas: Sequence[float], repeats: int, random: np.random.Generator) -> Iterator[Array]:
+    """One draw for each step, without end."""
+    blocks = (noise(alphas, (64, repeats), random) for _ in itertools.count())
+    return itertools.chain.from_iterable(blocks)
+
+
+def dot(first: Array, second: Array) -> Array:
+    """Over the first axis."""
+    return np.asarray(np.einsum("d...,d...->...", first, second))
+
+
+def clipped(vectors: Array, threshold: Array | float) -> Array:
+    """min(1, τ/‖v‖)·v for `vectors` [d, ...]. That is also the projection onto a ball."""
+    return np.asarray(vectors / np.maximum(1, np.sqrt(dot(vectors, vectors)) / threshold))

@@ -1,0 +1,130 @@
+"""SharpDRO as its supplement analyses it (equation 1), on problems whose constants are known.
+
+Each problem is L(θ, ω) = L*(θ) − (μ/2)·(ω − c·θ)² in two scalars. So the maximum over ω is L*(θ),
+at ω = c·θ, and L is μ-PL in ω. The Hessian's largest norm is exactly l = 1, so μ = 1/κ. An example
+adds a random linear term, which gives each partial derivative the variance σ².
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scotopic.studies.theory.estimates import Array
+
+
+class Quadratic:
+    """L* = κ·θ²/2, the most curved that l and μ allow."""
+
+    name = "quadratic"
+
+    def __init__(self, kappa: Any) -> None:
+        self.kappa = kappa
+        self.coupling, self.curvature, self.start = np.sqrt(kappa**2 - 1), kappa, np.sqrt(2 / kappa)
+
+    def value(self, theta: Any) -> Any:
+        return self.curvature * theta**2 / 2
+
+    def slope(self, theta: Any) -> Any:
+        return self.curvature * theta
+
+
+class Cosine:
+    """L* = (1 − cos θ)/2, from a start at which it is concave."""
+
+    name = "cosine"
+
+    def __init__(self, kappa: Any) -> None:
+        self.kappa = kappa
+        self.coupling, self.curvature, self.start = np.sqrt((kappa - 1) / 2), 0.5, 2.0
+
+    def value(self, theta: Any) -> Any:
+        return (1 - np.cos(theta)) / 2
+
+    def slope(self, theta: Any) -> Any:
+        return np.sin(theta) / 2
+
+
+Problem = Quadratic | Cosine
+
+
+@dataclass(frozen=True)
+class Case:
+    """Theorem 1's choices for one run. The last three fields depart from them."""
+
+    family: type[Problem]
+    kappa: float
+    batch: int
+    steps: int
+    sigma: float = 1.0
+    slowed: float = 1.0
+    omega_error: float = 0.0
+    perturbed: bool = True
+
+    @property
+    def gap(self) -> float:
+        problem = self.family(self.kappa)
+        return float(problem.value(problem.start))
+
+    @property
+    def _branches(self) -> tuple[float, float]:
+        noisy = self.batch * self.gap / (132 * self.steps * self.kappa**4 * self.sigma**2)
+        return 1 / (128 * self.kappa**2), math.sqrt(noisy)
+
+    @property
+    def rate(self) -> float:
+        """η_θ."""
+        return min(self._branches) / self.slowed
+
+    @property
+    def on_second_branch(self) -> bool:
+        """About T ≥ 125·MΔl/σ²."""
+        return self._branches[1] <= self._branches[0]
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the time η_θ·T is twice the minimum's time constant, so that θ gets near it."""
+        return bool(min(self._branches) * self.steps * self.family(self.kappa).curvature >= 2)
+
+    @property
+    def bound(self) -> float:
+        inner = 3 * self.kappa**4 * self.gap * self.sigma**2 / (11 * self.batch * self.steps)
+        return 320 * math.sqrt(inner)
+
+
+def simulate(cases: Sequence[Case], repeats: int, seed: int) -> dict[Case, Array]:
+    """The mean of ‖∇L*(θ_t)‖² over t < T, in each repeat. Cases of one T share their noise."""
+    together: dict[tuple[type[Problem], int], list[Case]] = {}
+    for case in dict.fromkeys(cases):
+        together.setdefault((case.family, case.steps), []).append(case)
+    return {
+        case: row
+        for group in together.values()
+        for case, row in zip(group, _descend_and_ascend(group, repeats, seed), strict=True)
+    }
+
+
+def _descend_and_ascend(cases: Sequence[Case], repeats: int, seed: int) -> Array:
+    def column(name: str) -> Array:
+        return np.array([[getattr(case, name)] * repeats for case in cases], dtype=float)
+
+    kappa, rate, steps = column("kappa"), column("rate"), cases[0].steps
+    problem = cases[0].family(kappa)
+    omega_rate, rho = 64 * kappa**2 * rate, column("perturbed") * rate / 2
+    deviation = column("sigma") / np.sqrt(column("batch"))
+    random = np.random.default_rng([seed, steps])
+    theta = problem.start + np.zeros_like(kappa)
+    omega = problem.coupling * theta + column("omega_error")
+    total = np.zeros_like(theta)
+    for _ in range(steps):
+        # The proof takes the second gradient to be unbiased, so it gets a batch of its own.
+        noise = deviation * random.standard_normal((3, 1, repeats))
+        slope, pull = problem.slope(theta), (omega - problem.coupling * theta) / kappa
+        total += slope**2
+        shifted = theta + rho * (slope + problem.coupling * pull + noise[0])
+        shifted_pull = (omega - problem.coupling * shifted) / kappa
+        theta = theta - rate * (problem.slope(shifted) + problem.coupling * shifted_pull + noise[1])
+        omega = omega + omega_rate * (noise[2] - pull)
+    return total / steps
