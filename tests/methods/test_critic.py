@@ -104,8 +104,10 @@ def test_a_critic_that_swamps_the_loss_stops_the_run_and_names_the_option():
     method = Critic(network=critic, critic_weight=3.0, balance=False, critic_lr=1e-9)
     rig, (images, labels, _) = Rig(method, loss=LOSSES["mse"]), batch(4)
 
+    method.watch.patience = 30
+
     def train():
-        for _ in range(400):
+        for _ in range(40):
             rig.step(images, F.one_hot(labels, 3).double())
 
     with pytest.raises(scotopic.TrainingError, match="swamps.*--critic-weight"):

@@ -80,7 +80,11 @@ class Critic(Method):
                 return -scores(self.network, self._as_seen(outputs, targets)[0])
 
         # ∇ −E g(f(x)), at the weight w or at w times the supervised gradient's norm
-        adversarial = passes.mean_of(flattery).gradient
+        self.network.requires_grad_(False)
+        try:
+            adversarial = passes.mean_of(flattery).gradient
+        finally:
+            self.network.requires_grad_(True)
         if self.balance:
             adversarial = adversarial.with_norm(self.weight * supervised.gradient.norm())
         else:

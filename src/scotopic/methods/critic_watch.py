@@ -8,7 +8,7 @@ from scotopic.methods.base import Pass
 from scotopic.methods.gradient import Gradient
 
 _NAMES = ("supervised_gradient", "critic_gradient", "gradient_cosine", "critic_distance")
-_MEMORY = 100  # Steps. A critic's first steps are wild, and a model may recover from them.
+_MEMORY = 100  # Steps.
 _WORSE = 2
 
 
@@ -20,6 +20,7 @@ class Watch(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
+        self.patience: float = 1000  # Steps. A critic's first are wild, and a model may recover.
         self.register_buffer("steps", torch.zeros((), dtype=torch.long))
         self.register_buffer("sums", torch.zeros(1 + len(_NAMES)))
         self.register_buffer("first_loss", torch.zeros(()))
@@ -36,7 +37,7 @@ class Watch(nn.Module):
         now = torch.stack([loss, (other / (own + other)).nan_to_num(0)]).to(self.recent)
         self.recent.lerp_(now, 1 / min(steps, _MEMORY))
         usual, share = self.recent.tolist()
-        if steps >= 3 * _MEMORY and share > 0.5 and _WORSE * self.first_loss < usual < torch.inf:
+        if steps >= self.patience and share > 0.5 and _WORSE * self.first_loss < usual < torch.inf:
             raise DivergenceError(
                 f"The critic swamps the supervised loss, which is {usual:.3g} and was "
                 f"{self.first_loss:.3g} before training. Lower --critic-weight, or use --balance."
