@@ -4,7 +4,7 @@ from hypothesis import settings
 
 import scotopic
 
-from helpers import QUICK, arrays
+from helpers import QUICK, arrays, pairs, write_pairs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -37,3 +37,12 @@ def trained(tmp_path_factory):
     """A finished run on `arrays()`. Tests must not change it."""
     out = tmp_path_factory.mktemp("trained") / "run"
     return scotopic.train(arrays(), out, ladder="imagenet", **QUICK | {"epochs": 4})
+
+
+@pytest.fixture(scope="session")
+def restorer(tmp_path_factory):
+    """A run that has learnt to restore `pairs`, beside its data in `pairs`."""
+    root = tmp_path_factory.mktemp("restorer")
+    write_pairs(root / "pairs/train", *pairs(12))
+    write_pairs(root / "pairs/test", *pairs(4, seed=1))
+    return scotopic.train(root / "pairs", root / "run", epochs=12, patch_size=16, progress=False)

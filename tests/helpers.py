@@ -164,3 +164,21 @@ class Rig:
         for one in batches:
             self.step(*one)
         return self.state()
+
+
+def pairs(count=8, size=(20, 27), seed=0):
+    """uint8 [N, H, W] twice: dim noisy inputs, and the smooth targets that they were made from."""
+    rng = np.random.default_rng(seed)
+    rows, columns = np.indices(size)
+    waves = rng.uniform(0, 0.3, (2, count, 1, 1))
+    targets = 128 + 100 * np.sin(waves[0] * rows + waves[1] * columns + 20 * waves[0])
+    inputs = rng.normal(0.6 * targets + 20, 15).clip(0, 255)
+    return inputs.round().astype(np.uint8), targets.round().astype(np.uint8)
+
+
+def write_pairs(root, inputs, targets):
+    for side, images in (("input", inputs), ("target", targets)):
+        (root / side).mkdir(parents=True, exist_ok=True)
+        for index, image in enumerate(images):
+            imagecodecs.imwrite(root / side / f"{index}.png", image)
+    return root

@@ -1,6 +1,5 @@
 """Which corrupted copies `scotopic corrupt` is to make, and where each goes."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
-from scotopic.data.encode import LOSSLESS_SUFFIXES, check_holds, written_bits
+from scotopic.data.encode import check_holds, lossless_names, written_bits
 from scotopic.data.groups import SEVERITY
 from scotopic.data.names import column_key
 from scotopic.data.originals import Originals
@@ -40,7 +39,7 @@ def planned(
     """Without `severities`, each image gets its own from the paper's mix."""
     _check_clean(found)
     depths = [options.get("depth", 8) if bits == 8 else bits for bits in _depths(found)]
-    rows, names = range(len(depths)), _lossless(found.names)
+    rows, names = range(len(depths)), lossless_names(found.names)
     if severities is None:
         moves = _mixed(found, suite, options["seed"])
         copies = [Copy(row, *moves[row], out / names[row], depths[row]) for row in rows]
@@ -71,21 +70,6 @@ def _check_clean(found: Originals) -> None:
                 f"{file} has a severity already, and a second corruption would make its new one "
                 "untrue. Start from the originals."
             )
-
-
-def _lossless(names: Sequence[Path]) -> list[Path]:
-    """JPEG and the like become PNG. Where `a.jpg` would meet `a.png`, it becomes `a.jpg.png`."""
-    short = [n if n.suffix.lower() in LOSSLESS_SUFFIXES else n.with_suffix(".png") for n in names]
-    taken = Counter(str(name).casefold() for name in short)
-    result = []
-    for old, new in zip(names, short, strict=True):
-        if new != old and taken[str(new).casefold()] > 1:
-            new = old.with_name(f"{old.name}.png")
-            while taken[str(new).casefold()]:
-                new = new.with_name(f"{new.name}.png")
-            taken[str(new).casefold()] += 1
-        result.append(new)
-    return result
 
 
 def _mixed(found: Originals, suite: Suite, seed: int) -> list[tuple[str, int]]:

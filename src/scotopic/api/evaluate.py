@@ -10,34 +10,35 @@ from typing import Any
 from scotopic.api.details import write_details
 from scotopic.api.foreign import check_foreign, foreign_subject, names_network
 from scotopic.api.held_out import held_out
+from scotopic.api.restoration.evaluate import evaluate_restorer
 from scotopic.api.results import note_resizing, note_units, write_findings
 from scotopic.api.subjects import Subject, exported_subject, run_subject
-from scotopic.api.suites import check_noise, check_shape, idle_under, note_suite, sensor_of
+from scotopic.api.suites import check_noise, check_shape, kept_noise, note_suite, sensor_of
 from scotopic.api.thresholds import check_target, target_of
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
 from scotopic.data.layouts import Data, check_apart, source_of
-from scotopic.data.reading import Reading
+from scotopic.data.reading import Reading, inheriting
 from scotopic.data.sources import Source
 from scotopic.data.split import Split
 from scotopic.data.splitting import matched
 from scotopic.data.white import for_model
-from scotopic.errors import InputError, MisfitError, some
+from scotopic.errors import InputError, some
 from scotopic.evaluation.chance import chance_notes
 from scotopic.evaluation.findings import Findings
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.slices import Slicing, can_slice, slicings
 from scotopic.models.onnx_network import OnnxNetwork
 from scotopic.options.checks import all_checked, flag
-from scotopic.options.data import DATA_OPTIONS, NONE, data_options
+from scotopic.options.data import DATA_OPTIONS, NONE
 from scotopic.options.evaluate import FOREIGN_OPTIONS, THRESHOLD_OPTIONS
 from scotopic.options.noise import NOISE_OPTIONS, NoiseOptions, with_sensor_spelt_out
 from scotopic.options.train import COMMON_OPTIONS
-from scotopic.runs.folder import CONFIG, EVALUATION_FILES, HISTORY, MODEL, Run
+from scotopic.runs.folder import EVALUATION_FILES, Run
+from scotopic.runs.model_files import READING, restores
 from scotopic.runs.onnx_files import read_document
-from scotopic.runs.output import Output
-from scotopic.runs.weights import READING
+from scotopic.runs.output import evaluation_output
 from scotopic.training.device import choose_device
 
 log = logging.getLogger(__name__)
@@ -74,15 +75,17 @@ def evaluate(
     """
     known = EVALUATE_OPTIONS | FOREIGN_OPTIONS | THRESHOLD_OPTIONS
     given, name = all_checked(with_sensor_spelt_out(options), known), os.fspath(model)
+    if restores(name):
+        return evaluate_restorer(name, data, out, given, overwrite=overwrite, allow_code=allow_code)
+    if "target_column" in given:
+        raise InputError("--target-column is for a model that restores images. Drop it.")
     check_target(given)
     subject, graph = _opened(name, given, allow_code=allow_code)
     device = _device(given.pop("device", "auto"), graph)
     used = _noise_of(subject, given) | given
     check_noise(used)
     check_apart(data, out)
-    with Output(out, reuse=overwrite, remedy="Add --overwrite, or choose another.") as output:
-        if {CONFIG, HISTORY, MODEL} & set(output.found):
-            raise InputError(f"{output.path} holds a run and its results. Choose another --out.")
+    with evaluation_output(out, overwrite=overwrite) as output:
         source = source_like(data, given, subject.reading if subject else {})
         if subject is None:
             subject, source = foreign_subject(name, graph, given, source)
@@ -150,11 +153,7 @@ def _noise_of(subject: Subject | None, given: Mapping[str, Any]) -> dict[str, An
     """The run's options of noise, where the `given` ones leave room for them."""
     if subject is None:
         return {"corruption": NoiseOptions.corruption, "seed": 0}
-    training = subject.training
-    kept = [name for name in NOISE_OPTIONS if name not in idle_under(given)]
-    if "stops" in given and not training.get("gain"):  # They need one, so it is estimated.
-        kept = [name for name in kept if name != "gain"]
-    return {name: training[name] for name in kept if name in training} | {"seed": subject.seed}
+    return kept_noise(subject.training, given) | {"seed": subject.seed}
 
 
 def source_like(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, Any]) -> Source:
@@ -164,17 +163,7 @@ def source_like(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, A
         for name, value in of_the_run.items()
         if name in READING and name not in ("image_size", "white_level", "group")
     }
-    notes: list[str] = []
-    while True:
-        reading = Reading(data_options(inherited | dict(given)), progress=True, choices=notes[:])
-        try:
-            return Source.of(data, reading)
-        except MisfitError as error:
-            name = error.option.removeprefix("--").replace("-", "_")
-            if name in given or name not in inherited:
-                raise
-            del inherited[name]
-            notes.append(f"The run's {error.option} does not fit this data, and is left out.")
+    return inheriting(inherited, given, lambda reading: Source.of(data, reading))
 
 
 def _exam(

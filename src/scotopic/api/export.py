@@ -8,8 +8,12 @@ from pathlib import Path
 from scotopic.api.subjects import run_record
 from scotopic.errors import InputError
 from scotopic.models.classifier import LoadedClassifier
+from scotopic.models.restorer import LoadedRestorer
+from scotopic.options.train import RESTORE
 from scotopic.runs.files import check_writable
+from scotopic.runs.model_files import restores
 from scotopic.runs.onnx_files import check_installed, trial_images, write_onnx
+from scotopic.runs.restorers import SavedRestorer, read_restorer
 from scotopic.runs.weights import read_model
 
 
@@ -30,6 +34,8 @@ def export(
         raise InputError(f"The model is written as ONNX, and --out is {path}. Name an .onnx file.")
     check_writable(path, overwrite=overwrite)
     check_installed()
+    if restores(run):
+        return _export_restorer(read_restorer(run, allow_code=allow_code), path)
     saved = read_model(run, allow_code=allow_code)
     model, blueprint = saved.build(LoadedClassifier), saved.blueprint
     document = {
@@ -45,3 +51,10 @@ def export(
     return write_onnx(
         path, model, trials, "logits", document, {"classes": json.dumps(model.classes)}
     )
+
+
+def _export_restorer(saved: SavedRestorer, path: Path) -> float:
+    blueprint = saved.blueprint
+    document = {"task": RESTORE, "blueprint": asdict(blueprint), "training": saved.training}
+    trials = trial_images((blueprint.channels, 64, 64), blueprint.inputs.white)
+    return write_onnx(path, saved.build(LoadedRestorer), trials, "restored", document, {})

@@ -9,15 +9,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from scotopic.api.restoration.predict import Restored, restore_files
 from scotopic.data.reading import Reading
 from scotopic.data.split import Split
 from scotopic.data.stream import Failures, Paths, checked_paths, decoded, image_files
 from scotopic.errors import InputError
 from scotopic.models.classifier import Classifier
+from scotopic.models.restorer import Restorer
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
 from scotopic.runs.files import check_writable
+from scotopic.runs.model_files import restores
 from scotopic.runs.predictions import Columns, Prediction, decimals, digits, table_at
+from scotopic.runs.restorers import read_restorer
 from scotopic.runs.weights import read_model
 from scotopic.training.device import choose_device
 
@@ -30,17 +34,21 @@ def predict(
     out: str | os.PathLike[str] | None = None,
     *,
     probabilities: bool = False,
+    float32: bool = False,
     device: str | None = None,
     axes: str | None = None,
     white_level: float | None = None,
     overwrite: bool = False,
     allow_code: bool = False,
-) -> list[Prediction]:
+) -> list[Prediction | Restored]:
     """Label image files, and the images at any depth in folders: (path, label, confidence).
 
     `out` is a CSV file to write, or a folder for `predictions.csv`; `probabilities` adds a column
     to it for each class. Files that cannot be read are named in an `InputError`, after the other
     files' rows have been written. `axes` and `white_level` default to the run's.
+
+    A restorer writes each image into the folder `out` instead, and gives (path, output) for each.
+    `float32` keeps its values unrounded and unclipped, in TIFF files.
     """
     return list(predictions(**locals()))
 
@@ -51,14 +59,28 @@ def predictions(
     out: str | os.PathLike[str] | None,
     *,
     probabilities: bool,
+    float32: bool,
     device: str | None,
     axes: str | None,
     white_level: float | None,
     overwrite: bool,
     allow_code: bool,
-) -> Iterator[Prediction]:
+) -> Iterator[Prediction | Restored]:
     """The rows of `predict` as they are written, with none of them held."""
     given = all_checked({"axes": axes, "white_level": white_level}, DATA_OPTIONS)
+    if restores(run):
+        if probabilities or out is None:
+            raise InputError("This model restores images. Give --out a folder, and no columns.")
+        restorer = read_restorer(run, allow_code=allow_code)
+        reading = Reading(data_options({"axes": restorer.reading.get("axes")} | given))
+        network = restorer.build(Restorer).to(choose_device(device or "auto"))
+        folder = Path(out).expanduser()
+        yield from restore_files(
+            network, paths, folder, reading, float32=float32, overwrite=overwrite
+        )
+        return
+    if float32:
+        raise InputError("--float32 is for a model that restores images. Drop it.")
     if probabilities and out is None:
         raise InputError("The probabilities are columns of the table. Give out a .csv file.")
     device = choose_device(device or "auto")

@@ -1,14 +1,15 @@
 """Read a run's data, and settle the options that depend on it."""
 
-import hashlib
-import json
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from scotopic.api.recipes import resolve
-from scotopic.api.results import note_resizing, note_units
+from scotopic.api.results import note_resizing, note_units, write_results
 from scotopic.api.suites import check_shape, marked_noise, note_own_darkness, note_suite, sensor_of
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
@@ -25,6 +26,7 @@ from scotopic.errors import InputError, some
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.selection import selection_notes
 from scotopic.evaluation.shares import training_counts
+from scotopic.evaluation.slices import Slicing, slicings
 from scotopic.methods.staged import Staged
 from scotopic.methods.table import method_class
 from scotopic.models import default_model
@@ -45,8 +47,12 @@ class Prepared:
     fingerprints: dict[str, str]
     description: dict[str, Any]  # For `data` in the results.
     notes: list[str]
+    slices: Mapping[str, Slicing]
 
-    def subject(self) -> Classification:
+    def write_results(self, folder: Path, model: nn.Module, facts: Mapping[str, Any]) -> None:
+        write_results(folder, model, self.test, self.slices, facts)
+
+    def task(self) -> Classification:
         return Classification(self.options, self.train, self.classes, self.val)
 
 
@@ -95,28 +101,17 @@ def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared
         note_look_alikes(description["groups"], "groups", reading)
         _note_strangers(description["groups"], (val, test), reading)
     notes = reading.notes + selection_notes(val, options)
-    prints = fingerprints(found) | _column_fingerprints(found, options)
-    return Prepared(options, splits.train, val, test, listing.classes, prints, description, notes)
+    prints = fingerprints(found) | groups.column_fingerprints(
+        found, options.groups, options.split_by
+    )
+    slices = slicings(test.split, options.report_by)
+    return Prepared(
+        options, splits.train, val, test, listing.classes, prints, description, notes, slices
+    )
 
 
 def fingerprints(found: Mapping[str, Split]) -> dict[str, str]:
     return {name: split.fingerprint() for name, split in found.items()}
-
-
-def _column_fingerprints(found: Mapping[str, Split], options: TrainOptions) -> dict[str, str]:
-    """Of the columns that steer a run. The others may be edited between its parts."""
-    used = [
-        [groups.severities(split).tolist()] * groups.has_severities(split)
-        + [
-            groups.column(split, name, "--split-by").tolist()
-            for name in (*options.groups, options.split_by)
-            if name and (name in options.groups or split is found["train"])
-        ]
-        for split in found.values()
-    ]
-    if not any(used):
-        return {}
-    return {"columns": hashlib.sha256(json.dumps(used).encode()).hexdigest()[:32]}
 
 
 def _chosen(source: Source, shape: Shape, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
+from scotopic.api.restoration.recipe import ONLY_TO_RESTORE, check_restoring, with_defaults
 from scotopic.api.suites import CORRUPTION_NAMES, check_noise, check_resizing, idle_under
 from scotopic.errors import InputError
 from scotopic.methods.table import (
@@ -19,9 +20,10 @@ from scotopic.methods.table import (
 )
 from scotopic.models import backbones, factory_for
 from scotopic.models.factories import check_allowed, names_code
+from scotopic.models.restorer import UNET
 from scotopic.options.checks import all_checked, flag
 from scotopic.options.data import NONE
-from scotopic.options.train import COMMON_OPTIONS, CROSS_ENTROPY, TrainOptions
+from scotopic.options.train import COMMON_OPTIONS, CROSS_ENTROPY, RESTORE, TrainOptions
 from scotopic.runs.config import read_options
 from scotopic.training.device import choose_device
 
@@ -95,7 +97,13 @@ def check(given: Mapping[str, Any]) -> None:
     _check_schedule(values)
     _check_loss(values)
     choose_device(values.get("device", "auto"))
-    if "model" in values:
+    if values.get("task") == RESTORE:
+        check_restoring(values)
+    elif idle := [name for name in ONLY_TO_RESTORE if name in values]:
+        raise InputError(f"{flag(idle[0])} is for restoring images. Add --task restore.")
+    elif values.get("model") == UNET:
+        raise InputError("--model unet gives images, not labels. Add --task restore.")
+    elif "model" in values:
         factory_for(values["model"])
         _check_weights(values)
 
@@ -105,6 +113,8 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
 
     `dark` says that the training images come with severities of their own.
     """
+    if given.get("task") == RESTORE:
+        given = with_defaults(given)
     values = {"method": "auto", "model": "small", **given}
     if _is_fine_tuning(values):
         values = _FINE_TUNING | ({"optimizer": "sgd"} if "momentum" in values else {}) | values
@@ -164,6 +174,8 @@ def _check_schedule(values: Mapping[str, Any]) -> None:
 
 def _check_loss(values: Mapping[str, Any]) -> None:
     method, loss = values["method"], values.get("loss", CROSS_ENTROPY)
+    if values.get("task") == RESTORE:
+        return
     if method != AUTO and loss != CROSS_ENTROPY and (why := method_class(method).needs_logits):
         raise InputError(f"--loss {loss} does not suit --method {method}: {why}. Drop it.")
 

@@ -76,6 +76,14 @@ def idle_under(flags: Mapping[str, Any]) -> list[str]:
     return idle
 
 
+def kept_noise(training: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's options of noise, where the `given` ones leave room for them."""
+    kept = [name for name in NOISE_OPTIONS if name not in idle_under(given)]
+    if "stops" in given and not training.get("gain"):  # They need one, so it is estimated.
+        kept = [name for name in kept if name != "gain"]
+    return {name: training[name] for name in kept if name in training}
+
+
 def marked_noise(listing: Listing, given: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
     """The noise that the manifest of `scotopic corrupt` names, where `given` leaves room."""
     names = find_column(listing.columns, CORRUPTION)

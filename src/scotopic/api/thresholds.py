@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from scotopic.corruptions.streams import key_of
 from scotopic.data.cuts import ranks_in_class
-from scotopic.data.groups import find_column
+from scotopic.data.groups import ALL, find_column
 from scotopic.data.names import tidy
 from scotopic.data.split import Split
 from scotopic.errors import InputError, some, suggest
-from scotopic.evaluation.scoring import ALL, Exam
+from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.thresholds import Threshold, fewest_needed, threshold_for
 
 _MOST_OFFERED = 20

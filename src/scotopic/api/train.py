@@ -2,19 +2,18 @@
 
 import logging
 import os
-from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from scotopic.api.preparation import Prepared, prepare
+from scotopic.api.preparation import Prepared
 from scotopic.api.recipes import Everything, check, options_for, options_in, overridden
-from scotopic.api.results import write_results
+from scotopic.api.restoration.preparation import PreparedPairs
 from scotopic.api.resume import earlier_run
-from scotopic.data.layouts import Data, check_apart, source_of
+from scotopic.api.tasks import check_apart, prepare_task, with_task
+from scotopic.data.layouts import Data, source_of
 from scotopic.errors import InputError
 from scotopic.evaluation.selection import selected_epoch
-from scotopic.evaluation.slices import Slicing, slicings
 from scotopic.models.factories import check_allowed
 from scotopic.options.checks import all_checked
 from scotopic.options.noise import with_sensor_spelt_out
@@ -39,12 +38,13 @@ def train(
     progress: bool = True,
     **options: Any,
 ) -> Run:
-    """Train a classifier, test it in each group, and write the run folder `out`.
+    """Train a classifier or a restorer, test it in each group, and write the run folder `out`.
 
     Args:
         data: A path or a set's name, as for `scotopic train`; a tuple (images, labels) or
             (images, labels, groups); a `Dataset` of such items; or a dict of those under `train`,
-            `val` and `test`.
+            `val` and `test`. To restore, target images take the labels' place, or clean images
+            stand alone.
         out: The run folder. It must be new or empty, unless `resume` or `overwrite` is set.
         config: A TOML file of options, such as a run's `config.toml`. Keywords override it.
         resume: Continue the run in `out` with its own options, or begin if there is none.
@@ -68,14 +68,14 @@ def train(
     known = options_for(options.get("method") or stored.get("method"))
     flags = all_checked(with_sensor_spelt_out(options), known)
     given = overridden(stored, flags)
-    check_apart(data, out)
     with Output(out, reuse=resume or overwrite, remedy=_remedy(Path(out).expanduser())) as output:
         earlier = earlier_run(output.path, trusted) if resume and output.found else None
-        wanted = earlier.continued_with(given) if earlier else given
+        wanted = with_task(data, earlier.continued_with(given) if earlier else given)
+        check_apart(data, out, wanted)
         source = output.path / CONFIG if earlier else config
         check_allowed(wanted.get("model", ""), source, allowed=allow_code or "model" in flags)
         check(wanted)
-        prepared = prepare(data, wanted, progress=progress)
+        prepared = prepare_task(data, wanted, progress=progress)
         resolved, method = prepared.options, given.get("method", "auto")
         record = Record(
             version("scotopic"), method, source_of(data), prepared.fingerprints, prepared.notes
@@ -86,16 +86,15 @@ def train(
                 log.warning("%s has finished, so there is nothing to resume.", output.path)
                 return Run(output.path)
             record = earlier.record
-        slices = slicings(prepared.test.split, resolved.report_by)
         for note in prepared.notes:
             log.warning(note)
         state = earlier.checkpoint if earlier else None
-        trainer = Trainer(resolved, prepared.subject(), state)
+        trainer = Trainer(resolved, prepared.task(), state)
         output.create(replacing=RUN_FILES if overwrite else ())
         if len(trainer.history) < resolved.epochs:  # A finished run keeps the options that made it.
             write_config(output.path / CONFIG, resolved.flat(), record)
         with Progress(resolved.epochs, shown=progress) as shown:
-            _run(output.path, trainer, prepared, record, slices, shown)
+            _run(output.path, trainer, prepared, record, shown)
     return Run(output.path)
 
 
@@ -117,9 +116,8 @@ def _remedy(out: Path) -> str:
 def _run(
     folder: Path,
     trainer: Trainer,
-    prepared: Prepared,
+    prepared: Prepared | PreparedPairs,
     record: Record,
-    slices: Mapping[str, Slicing],
     progress: Progress,
 ) -> None:
     options = prepared.options
@@ -142,4 +140,4 @@ def _run(
     }
     if trainer.inferred:
         outcome["first_stage"] = {"epochs": len(trainer.first), "finding": trainer.inferred.finding}
-    write_results(folder, trainer.selected_model(), prepared.test, slices, facts | outcome)
+    prepared.write_results(folder, trainer.selected_model(), facts | outcome)

@@ -17,6 +17,7 @@ from scotopic.cli.parsing import (
 )
 from scotopic.cli.tables import print_rows
 from scotopic.errors import TrainingError, some
+from scotopic.reports.metrics import metric_of
 from scotopic.reports.standings import MOST_COLUMNS, score_rows, unfinished, verdict
 from scotopic.reports.words import Results
 from scotopic.runs.folder import REPORT
@@ -50,9 +51,10 @@ FIELDS = {
 def run(arguments: Sequence[str]) -> None:
     values = parse("compare", FIELDS | own_methods_options(arguments), arguments)
     results = compare(**{name: value for name, value in values.items() if value is not None})
+    metric = metric_of(results)
     for test in results["tests"]:
         header, *rows = score_rows(results, test, MOST_COLUMNS)
-        print_rows([[f"{test} accuracy, %", *header[1:]], *rows])
+        print_rows([[f"{test} {metric.name}, {metric.unit}", *header[1:]], *rows])
         print(verdict(results, test))
     print(f"Report: {values['out'] / REPORT}")
     check_finished([results])

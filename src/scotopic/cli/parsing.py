@@ -19,12 +19,13 @@ Field = tuple[Any, ...]
 
 DATA_HELP = (
     "Class folders, a manifest, an .npz file, IDX files or CIFAR's batches; "
-    "or cifar10, cifar100, mnist or fashion-mnist, to download."
+    "or cifar10, cifar100, mnist or fashion-mnist, to download. To restore: input/ and "
+    "target/ folders, a manifest of pairs, or clean images."
 )
 _METAVARS = {
     **dict.fromkeys(("group", "report_by", "box_columns"), "COLUMN..."),
     **dict.fromkeys(("split_by", "path_column", "label_column"), "COLUMN"),
-    **dict.fromkeys(("split_column", "severity_column"), "COLUMN"),
+    **dict.fromkeys(("split_column", "severity_column", "target_column"), "COLUMN"),
     "split_names": "TRAIN VAL TEST",
     "image_size": "N|WxH",
     "image_root": "DIR",

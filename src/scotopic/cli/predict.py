@@ -11,9 +11,10 @@ from scotopic.errors import some
 FIELDS = {
     "run": positional(Path, "RUN", "A run folder, or its model.safetensors."),
     "paths": positional(list[Path], "PATH...", "Image files, or folders to search for them."),
-    "out": required(Path, "FILE.csv|DIR", "The table to write: path, label, confidence."),
+    "out": required(Path, "FILE.csv|DIR", "The table of labels, or the folder of restored images."),
     "probabilities": switch("Add a column p_CLASS with each class's probability."),
-    "overwrite": switch("Replace the table."),
+    "float32": switch("Write restored images as TIFF files, neither rounded nor clipped."),
+    "overwrite": switch("Replace the table, or the restored images."),
     "allow_code": ALLOW_CODE,
     "white_level": option("white_level", "The value of white in these files. Default: the run's."),
     "axes": option("axes"),
@@ -23,6 +24,9 @@ FIELDS = {
 
 def run(arguments: Sequence[str]) -> None:
     values = parse("predict", FIELDS, arguments)
-    counts = Counter(prediction.label for prediction in predictions(**values))
+    counts = Counter(getattr(row, "label", None) for row in predictions(**values))
+    if None in counts:
+        print(f"Restored {counts.total():,} file{'s' * (counts.total() > 1)} into {values['out']}")
+        return
     commonest = some(f"{label} ({count:,})" for label, count in counts.most_common())
     print(f"Labelled {counts.total():,} images: {commonest}.\nPredictions: {values['out']}")

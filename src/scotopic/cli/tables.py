@@ -8,6 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from scotopic.reports.metrics import PSNR, metric_of
+from scotopic.reports.restoration import score_rows
 from scotopic.reports.words import (
     Results,
     group_name,
@@ -28,6 +30,10 @@ _MOST_ROWS = 30
 
 def print_scores(arms: Sequence[Results], conclusion: str, folder: Path) -> None:
     """Test accuracy with a column for each arm, and the real rows first; then what it means."""
+    if metric_of(arms[0]) is PSNR:
+        print_rows(score_rows(arms[0]["test"]))
+        print(f"{conclusion}\nReport: {folder / REPORT}")
+        return
     table = _table("test accuracy (95% interval)", [method_name(arm) for arm in arms])
     first = arms[0]["test"]
     several = has_several(first)

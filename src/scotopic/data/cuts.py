@@ -6,7 +6,7 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams, key_of
 from scotopic.data.groups import column
-from scotopic.data.split import Split
+from scotopic.data.split import Rows
 
 _HELD_OUT = 0.1
 
@@ -21,7 +21,7 @@ def ranks_in_class(labels: Tensor, seed: int, purpose: str) -> tuple[Tensor, Ten
     return ranks, counts[labels]
 
 
-def cut_by_class(train: Split, seed: int) -> dict[str, Tensor]:
+def cut_by_class(train: Rows, seed: int) -> dict[str, Tensor]:
     """A mask [N] for `val` and one for `test`: a tenth of each class each."""
     ranks, sizes = ranks_in_class(train.labels, seed, "split")
     # Even a rare class is judged on one image, as long as one is left to train on.
@@ -29,7 +29,7 @@ def cut_by_class(train: Split, seed: int) -> dict[str, Tensor]:
     return {"val": ranks < share, "test": ranks >= sizes - share}
 
 
-def cut_by_unit(train: Split, by: str, seed: int) -> dict[str, Tensor]:
+def cut_by_unit(train: Rows, by: str, seed: int) -> dict[str, Tensor]:
     """As `cut_by_class`, as nearly as whole units of the column `by` allow.
 
     In a shuffled order, a unit is taken if that brings the classes' shares nearer a tenth, or adds

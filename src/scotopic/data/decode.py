@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from torch import Tensor
 
@@ -92,6 +92,21 @@ def _reduced(span: range, whole: int, reduced: int, flipped: bool) -> tuple[floa
 
 @contextmanager
 def _opened(file: ImageFile, axes: str | None) -> Iterator[Picture]:
+    with opened_file(file) as stream:
+        start = stream.read(8)
+        stream.seek(0)
+        if start == png.SIGNATURE:
+            yield png.open_png(stream)
+        elif start.startswith(tiff.SIGNATURES):
+            yield tiff.open_tiff(stream, axes)
+        elif start.startswith(npy.SIGNATURE):
+            yield npy.open_npy(stream, axes)
+        else:
+            yield open_with_pillow(stream, start)
+
+
+@contextmanager
+def opened_file(file: ImageFile) -> Iterator[IO[bytes]]:
     """Whatever goes wrong in the block becomes an `InputError` that names the file."""
     try:
         stream = open(file.path, "rb")  # noqa: PTH123, SIM115 (a Path costs as much as a small PNG)
@@ -100,16 +115,7 @@ def _opened(file: ImageFile, axes: str | None) -> Iterator[Picture]:
         raise InputError(f"Cannot read {file}: {reason}. Check the path.") from None
     try:
         with stream:
-            start = stream.read(8)
-            stream.seek(0)
-            if start == png.SIGNATURE:
-                yield png.open_png(stream)
-            elif start.startswith(tiff.SIGNATURES):
-                yield tiff.open_tiff(stream, axes)
-            elif start.startswith(npy.SIGNATURE):
-                yield npy.open_npy(stream, axes)
-            else:
-                yield open_with_pillow(stream, start)
+            yield stream
     except InputError as error:
         raise InputError(f"Cannot read {file}: {error}") from None
     except MemoryError:

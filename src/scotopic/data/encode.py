@@ -1,6 +1,8 @@
 """Write an image losslessly, so that `decode` gives the same pixels back."""
 
 import io
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import imagecodecs
@@ -19,6 +21,26 @@ _TYPES = {0: "f4", 7: "i1", 8: "u1", 15: "i2", 16: "u2", 31: "i4", 32: "u4"}
 def written_bits(bits: int) -> int:
     """The depth that holds a file of `bits`; 0 for float32."""
     return bits if bits in _TYPES else 0 if bits > 16 else 8 if bits < 8 else 16
+
+
+def lossless_names(names: Sequence[Path], suffixes: Sequence[str] | None = None) -> list[Path]:
+    """With `suffixes`; by default, JPEG and the like become PNG.
+
+    Where `a.jpg` would meet `a.png`, it becomes `a.jpg.png`.
+    """
+    if suffixes is None:
+        suffixes = [n.suffix if n.suffix.lower() in LOSSLESS_SUFFIXES else ".png" for n in names]
+    short = [name.with_suffix(suffix) for name, suffix in zip(names, suffixes, strict=True)]
+    taken = Counter(str(name).casefold() for name in short)
+    result = []
+    for old, new, suffix in zip(names, short, suffixes, strict=True):
+        if new != old and taken[str(new).casefold()] > 1:
+            new = old.with_name(old.name + suffix)
+            while taken[str(new).casefold()]:
+                new = new.with_name(new.name + suffix)
+            taken[str(new).casefold()] += 1
+        result.append(new)
+    return result
 
 
 def check_holds(path: Path, channels: int, bits: int) -> None:

@@ -1,6 +1,8 @@
 """The user's own groups and severities, from the data's columns."""
 
-from collections.abc import Sequence
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,11 +14,13 @@ from scotopic.corruptions.base import SEVERITIES
 from scotopic.data.layouts.listing import Listing
 from scotopic.data.names import column_key, in_order
 from scotopic.data.reading import Reading
-from scotopic.data.split import Columns, Split
+from scotopic.data.split import Columns, Rows
 from scotopic.errors import InputError, MisfitError, some, suggest
 from scotopic.options.data import NONE
 
 LABEL, GROUP, SEVERITY, CORRUPTION = "label", "group", "severity", "corruption"
+
+ALL = "all"  # The name of the only group.
 
 _OWN_SEVERITY = ""  # The checked severities, under a name that no column of the user's can have.
 _FEW_GROUPS = 20
@@ -32,17 +36,21 @@ class Grouping:
 
 
 def find_column(columns: Columns, name: str) -> NDArray[np.str_] | None:
-    keys = {column_key(written): written for written in columns if written != _OWN_SEVERITY}
+    if name in columns and name != _OWN_SEVERITY:
+        return columns[name]
+    if not name[:1].strip():
+        return None
+    keys = {column_key(written): written for written in columns if written[:1].strip()}
     return columns[keys[column_key(name)]] if column_key(name) in keys else None
 
 
-def has_column(data: Listing | Split, name: str) -> bool:
+def has_column(data: Listing | Rows, name: str) -> bool:
     return column_key(name) == LABEL or find_column(data.columns, name) is not None
 
 
-def check_column(data: Listing | Split, name: str, option: str) -> None:
+def check_column(data: Listing | Rows, name: str, option: str) -> None:
     if not has_column(data, name):
-        known = list(dict.fromkeys([LABEL, *filter(None, data.columns)]))
+        known = list(dict.fromkeys([LABEL, *(one for one in data.columns if one[:1].strip())]))
         advice = (
             suggest(name, known)
             if data.columns
@@ -51,7 +59,7 @@ def check_column(data: Listing | Split, name: str, option: str) -> None:
         raise MisfitError(f"The data has no column {name!r} for {option}. {advice}", option)
 
 
-def column(split: Split, name: str, option: str) -> NDArray[np.str_]:
+def column(split: Rows, name: str, option: str) -> NDArray[np.str_]:
     """A value for every image. `label` is the class, whatever its column was called."""
     check_column(split, name, option)
     values = find_column(split.columns, name)
@@ -65,7 +73,7 @@ def column(split: Split, name: str, option: str) -> NDArray[np.str_]:
     return values
 
 
-def units_of(split: Split, name: str | None) -> Tensor | None:
+def units_of(split: Rows, name: str | None) -> Tensor | None:
     """A number [N] that the images with one value of the column share. A blank stands alone."""
     values = None if name is None else find_column(split.columns, name)
     if values is None:
@@ -98,11 +106,11 @@ def with_severity(listing: Listing, reading: Reading) -> Listing:
     return replace(listing, columns={**listing.columns, _OWN_SEVERITY: values})
 
 
-def has_severities(data: Listing | Split) -> bool:
+def has_severities(data: Listing | Rows) -> bool:
     return _OWN_SEVERITY in data.columns
 
 
-def severities(split: Split) -> Tensor:
+def severities(split: Rows) -> Tensor:
     """How dark each image is as given, [N]."""
     if not has_severities(split):
         return torch.zeros_like(split.labels)
@@ -110,7 +118,7 @@ def severities(split: Split) -> Tensor:
 
 
 def group_columns(
-    given: Sequence[str] | None, listing: Listing | Split, reading: Reading
+    given: Sequence[str] | None, listing: Listing | Rows, reading: Reading
 ) -> tuple[str, ...]:
     """The columns that `--group` names, or else the one called `group`."""
     if given is None and has_column(listing, GROUP):
@@ -122,7 +130,7 @@ def group_columns(
     return names
 
 
-def scoring_columns(split: Split, group: Sequence[str]) -> tuple[str, ...]:
+def scoring_columns(split: Rows, group: Sequence[str]) -> tuple[str, ...]:
     """What divides `split` into real groups: the user's columns, or else its own severities."""
     if group or not severities(split).any():
         return tuple(group)
@@ -131,7 +139,7 @@ def scoring_columns(split: Split, group: Sequence[str]) -> tuple[str, ...]:
     return (CORRUPTION, SEVERITY) if several else (SEVERITY,)
 
 
-def grouping(split: Split, by: Sequence[str]) -> Grouping:
+def grouping(split: Rows, by: Sequence[str]) -> Grouping:
     """Each combination of the columns `by` that occurs, in the order of their values."""
     cells = [
         severities(split).numpy().astype(str)
@@ -164,3 +172,21 @@ def check_not_too_many(groups: Grouping, by: Sequence[str]) -> None:
             "groups. Give --group a column with a few values, or none; to keep related images "
             "together, use --split-by."
         )
+
+
+def column_fingerprints(
+    found: Mapping[str, Rows], group: Sequence[str], split_by: str | None
+) -> dict[str, str]:
+    """Of the columns that steer a run. The others may be edited between its parts."""
+    used = [
+        [severities(split).tolist()] * has_severities(split)
+        + [
+            column(split, name, "--split-by").tolist()
+            for name in (*group, split_by)
+            if name and (name in group or split is found["train"])
+        ]
+        for split in found.values()
+    ]
+    if not any(used):
+        return {}
+    return {"columns": hashlib.sha256(json.dumps(used).encode()).hexdigest()[:32]}

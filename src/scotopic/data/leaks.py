@@ -7,11 +7,11 @@ import numpy as np
 
 from scotopic.data.groups import find_column
 from scotopic.data.reading import Reading
-from scotopic.data.split import Split
+from scotopic.data.split import Rows
 from scotopic.errors import some
 
 
-def note_leaks(splits: Mapping[str, Split], reading: Reading) -> None:
+def note_leaks(splits: Mapping[str, Rows], reading: Reading) -> None:
     """Images with the very same pixels, and units of `--split-by`, that are in two splits."""
     for (first, earlier), (second, later) in combinations(splits.items(), 2):
         copies = np.isin(later.facts["digest"], earlier.facts["digest"])

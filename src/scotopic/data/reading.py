@@ -1,12 +1,16 @@
 """One reading of a data set: its options, and what was noticed along the way."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import Progress
 
-from scotopic.options.data import DataOptions
+from scotopic.errors import MisfitError
+from scotopic.options.data import DataOptions, data_options
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -43,3 +47,19 @@ class Reading:
         return Progress(
             console=console if shown else Console(quiet=True), disable=not shown, transient=True
         )
+
+
+def inheriting(
+    of_the_run: Mapping[str, Any], given: Mapping[str, Any], read: Callable[[Reading], T]
+) -> T:
+    """`read` under a run's options and the `given` ones, less the run's that do not fit."""
+    inherited, notes = dict(of_the_run), list[str]()
+    while True:
+        try:
+            return read(Reading(data_options(inherited | dict(given)), True, choices=notes[:]))
+        except MisfitError as error:
+            name = error.option.removeprefix("--").replace("-", "_")
+            if name in given or name not in inherited:
+                raise
+            del inherited[name]
+            notes.append(f"The run's {error.option} does not fit this data, and is left out.")

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
@@ -18,6 +18,28 @@ from scotopic.data.store import Store
 Columns = Mapping[str, NDArray[np.str_]]  # What else is known of each image, as text.
 
 _CHUNK_VALUES = 2**19  # Larger chunks fall out of the processor's cache, and run slower.
+
+
+class Rows(Protocol):
+    """What splitting and grouping need of labelled images, or of pairs."""
+
+    @property
+    def labels(self) -> Tensor: ...
+
+    @property
+    def classes(self) -> tuple[str, ...]: ...
+
+    @property
+    def columns(self) -> Columns: ...
+
+    @property
+    def facts(self) -> NDArray[Any]: ...
+
+    def __len__(self) -> int: ...
+
+    def names(self, chosen: NDArray[np.bool_]) -> list[str]: ...
+
+    def subset(self, keep: Tensor) -> Self: ...
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import torch
 
@@ -9,7 +10,7 @@ from scotopic.data.cuts import cut_by_class, cut_by_unit
 from scotopic.data.leaks import note_leaks
 from scotopic.data.names import look_alike
 from scotopic.data.reading import Reading
-from scotopic.data.split import Split
+from scotopic.data.split import Rows, Split
 from scotopic.data.white import (
     check_brightness,
     check_depth,
@@ -18,6 +19,8 @@ from scotopic.data.white import (
     white_level,
 )
 from scotopic.errors import InputError, some
+
+R = TypeVar("R", bound=Rows)
 
 TITLES = {"train": "training", "val": "validation", "test": "test"}
 
@@ -55,7 +58,7 @@ def note_look_alikes(names: Iterable[str], title: str, reading: Reading) -> None
         reading.note("spelling", message, "If they are one, spell them alike.")
 
 
-def with_missing_splits(found: Mapping[str, Split], seed: int, by: str | None) -> dict[str, Split]:
+def with_missing_splits(found: Mapping[str, R], seed: int, by: str | None) -> dict[str, R]:
     train = found["train"]
     cuts = cut_by_unit(train, by, seed) if by else cut_by_class(train, seed)
     keep = torch.ones(len(train), dtype=torch.bool)

@@ -98,7 +98,7 @@ def stored(images: Images, headers: NDArray[Any], shape: Shape, reading: Reading
                 image = usable_image(images, row, shape)
             except InputError:
                 continue
-            facts[index] = (True, _digest(image), 0, 0, 0)
+            facts[index] = (True, digest_of(image), 0, 0, 0)
             pixels[index] = widened(image, dtype)
         facts["low"], facts["peak"], facts["mean"] = facts_of(pixels)
         return [facts, pixels] if own is None else [facts]
@@ -120,7 +120,7 @@ def facts_of(pixels: Pixels) -> tuple[Pixels, Pixels, Pixels]:
     return values.min(1) / white, values.max(1) / white, values.mean(1) / white
 
 
-def _digest(image: Pixels) -> int:
+def digest_of(image: Pixels) -> int:
     return int.from_bytes(hashlib.sha256(image.tobytes()).digest()[:8])
 
 

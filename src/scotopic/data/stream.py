@@ -63,7 +63,7 @@ def checked_paths(paths: Paths) -> list[Path]:
         if path.is_dir() and not any(map(is_image, files_under(path, unlisted.append))):
             raise InputError("\n".join(unlisted) or f"{path} holds no images. {_REMEDY}")
     if not found:
-        raise InputError(f"There is nothing to label. {_REMEDY}")
+        raise InputError(f"There is nothing to read. {_REMEDY}")
     return found
 
 

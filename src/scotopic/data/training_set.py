@@ -88,7 +88,7 @@ class TrainingSet:
         order = streams.shuffled()
         order = draws = order[self._trained[order]]
         if balanced:  # An image that is drawn again gets new noise, and a new flip.
-            order, draws = _in_turn(order, groups), torch.arange(len(order))
+            order, draws = in_turn(order, groups), torch.arange(len(order))
         flipped = (streams.fork("flip").uniform() < 0.5) & self._options.flip
         noise, steps = streams.fork("noise"), self.steps_per_epoch
         for ids, keys in zip(order.tensor_split(steps), draws.tensor_split(steps), strict=True):
@@ -116,7 +116,7 @@ class TrainingSet:
         return kinds, reached, self._groups.ids if self._groups else Suite.group_of(kinds, reached)
 
 
-def _in_turn(order: Tensor, groups: Tensor) -> Tensor:
+def in_turn(order: Tensor, groups: Tensor) -> Tensor:
     """As many ids as `order` has, from each group in turn. A group that runs out starts again."""
     members = [order[groups[order] == group] for group in groups.unique()]
     rounds = torch.arange(math.ceil(len(order) / len(members)))

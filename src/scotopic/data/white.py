@@ -14,7 +14,7 @@ from scotopic.data.split import Split
 from scotopic.errors import InputError, some
 
 _LEAST_BITS = 10  # Dark frames from a deep sensor must not pass for bright ones from a shallow one.
-_ROUNDING = 1.01  # Floats that were resized or filtered overshoot a little.
+ROUNDING = 1.01  # Floats that were resized or filtered overshoot a little.
 _DEEPEST_NOISE = 0.25  # Of white. Values further below zero are not noise around a black level.
 _DIM = 0.25
 
@@ -40,15 +40,15 @@ def white_level(train: Split, reading: Reading) -> float:
             )
         return given
     floats = maximum == 1 or (train.headers["bits"] == 0).any()
-    if floats and peak > maximum * _ROUNDING:
+    if floats and peak > maximum * ROUNDING:
         if maximum > 1 or not isinstance(train.store.images, FileImages):
             raise InputError(
                 f"The training images reach {peak / maximum:g}, but floating-point images must lie "
                 "in 0..1. Divide them by the value of white, or give that as --white-level."
             )
-        level = 255 if peak <= 255 * _ROUNDING else _even_depth(peak)
+        level = 255 if peak <= 255 * ROUNDING else even_depth(peak)
     else:
-        level = min(maximum, _even_depth(peak))
+        level = min(maximum, even_depth(peak))
     if level != maximum:
         reading.choices.append(
             f"The training images reach {peak:,.0f}, so white is taken as {level:,} "
@@ -57,7 +57,7 @@ def white_level(train: Split, reading: Reading) -> float:
     return level
 
 
-def _even_depth(peak: float) -> int:
+def even_depth(peak: float) -> int:
     bits = max(_LEAST_BITS, max(0, round(peak)).bit_length())
     return int(4 ** math.ceil(bits / 2)) - 1
 
@@ -72,7 +72,7 @@ def check_range(split: Split, title: str, reading: Reading) -> None:
             "Do not normalise them."
         )
     for clipped, where, remedy in (
-        (facts["peak"] > split.white * _ROUNDING, "above the white level", "See --white-level."),
+        (facts["peak"] > split.white * ROUNDING, "above the white level", "See --white-level."),
         (
             facts["low"] < -0.01 * split.white,
             "below zero",

@@ -3,6 +3,7 @@
 import math
 from statistics import NormalDist
 
+import torch
 from torch import Tensor
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -49,12 +50,34 @@ def _independent_worth(right: Tensor, sizes: Tensor) -> float:
     return max(least, spread / variance * (_Z / float(stdtrit(units - 1, 0.975))) ** 2)
 
 
-def difference_over_seeds(first: Tensor, second: Tensor, *, same_images: bool) -> dict[str, float]:
+def mean_with_interval(
+    values: Tensor, widest: float, units: Tensor | None = None
+) -> dict[str, float]:
+    """The mean of `values` [N] with Student's interval, from a jackknife over the `units` [N].
+
+    A single unit leaves all of 0..`widest` open.
+    """
+    from scipy.special import stdtrit
+
+    value, count = float(values.mean()), len(values)
+    which = torch.arange(count) if units is None else units.unique(return_inverse=True)[1]
+    sums, sizes = which.bincount(values.double()), which.bincount()
+    if len(sizes) < 2:
+        return {"value": value, "low": min(0, value), "high": widest, "count": count}
+    variance = (len(sizes) - 1) * float(((sums.sum() - sums) / (count - sizes)).var(correction=0))
+    reach = float(stdtrit(len(sizes) - 1, 0.975)) * math.sqrt(variance)
+    return {"value": value, "low": value - reach, "high": value + reach, "count": count}
+
+
+def difference_over_seeds(
+    first: Tensor, second: Tensor, *, same_images: bool, widest: float = 1
+) -> dict[str, float]:
     """The mean of `first` less that of `second`: scores [seeds, images], with the seeds paired.
 
     Seeds and images are crossed random effects. The variance over the seeds' means and that over
     the images' means each include their interaction's, so it is taken off once. The interval is
     Student's, with Satterthwaite's degrees of freedom. One seed leaves the images alone.
+    No two scores differ by more than `widest`.
     """
     from scipy.special import stdtrit  # It takes a moment to import.
 
@@ -68,11 +91,11 @@ def difference_over_seeds(first: Tensor, second: Tensor, *, same_images: bool) -
     variance = max(sum(sizes) - counted_twice, sizes[0], sum(sizes[1:]))
     value, fewest = float(by_seed.mean()), min(part.shape[1] for part in parts)
     if not variance or fewest < 2:  # No spread was seen: the rule of three bounds what was missed.
-        reach = (1 + abs(value)) * 3 / fewest
+        reach = (widest + abs(value)) * 3 / fewest
     else:
         freedom = variance**2 / sum(size**2 / degrees for size, degrees in terms if degrees)
         reach = float(stdtrit(max(1, freedom), 0.975)) * math.sqrt(variance)
-    return {"value": value, "low": max(-1, value - reach), "high": min(1, value + reach)}
+    return {"value": value, "low": max(-widest, value - reach), "high": min(widest, value + reach)}
 
 
 def _variance_of_mean(values: Tensor) -> float:

@@ -11,12 +11,11 @@ from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
-from scotopic.data.groups import Grouping, grouping, severities, units_of
+from scotopic.data.groups import ALL, Grouping, grouping, severities, units_of
 from scotopic.data.split import Split
 from scotopic.evaluation.intervals import accuracy
 from scotopic.tasks import classify
 
-ALL = "all"
 TOP = 5
 
 

@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from scotopic.errors import some
+from scotopic.evaluation.restoration import PairExam
 from scotopic.evaluation.scoring import Exam
 from scotopic.options.train import TrainOptions
 
@@ -32,7 +33,7 @@ def validation_score(summary: Mapping[str, Any], options: TrainOptions) -> float
     return float(min(large) if options.select == "worst" else fmean(large))
 
 
-def selection_notes(exam: Exam, options: TrainOptions) -> list[str]:
+def selection_notes(exam: Exam | PairExam, options: TrainOptions) -> list[str]:
     """What the minimum group size takes out of the choice."""
     least, images = options.min_group_size, len(exam.split)
     if options.select == "last":
@@ -49,7 +50,7 @@ def selection_notes(exam: Exam, options: TrainOptions) -> list[str]:
     if len(small) == len(counts):
         return [
             f"No group has {least} validation images (--min-group-size), so their overall "
-            "accuracy chooses the epoch."
+            "score chooses the epoch."
         ]
     return [
         f"These groups have under {least} validation images (--min-group-size), and do not "

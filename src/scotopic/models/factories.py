@@ -47,7 +47,7 @@ def imported(name: str, option: str) -> Any:
 
 
 def imported_factory(
-    name: str, option: str = "--model"
+    name: str, option: str = "--model", *, dense: bool = False
 ) -> Callable[[Sequence[int], int], nn.Module]:
     make = imported(name, option)
     parameters = inspect.signature(make).parameters
@@ -68,7 +68,12 @@ def imported_factory(
                 f"{option} {name} failed on images {list(shape)} ({type(error).__name__}: "
                 f"{error}). {_CONTRACT}, and must return an nn.Module."
             ) from None
-        if found != [2, outputs]:
+        if dense and found != [2, *shape]:
+            raise InputError(
+                f"{option} {name} gives {found} for images {[2, *shape]}, not images of that "
+                f"shape. {_CONTRACT}; num_classes is then the number of channels."
+            )
+        if not dense and found != [2, outputs]:
             raise InputError(
                 f"{option} {name} gives {found} for two images, not the logits [2, {outputs}]. "
                 f"{_CONTRACT}, and needs one output for each class."

@@ -78,6 +78,10 @@ class DataOptions:
     label_column: Annotated[
         str | None, Field(description="A manifest's classes. Default: by its name.")
     ] = None
+    target_column: Annotated[
+        str | None,
+        Field(description="To restore: a manifest's target files, or none. Default: by its name."),
+    ] = None
     split_column: Annotated[
         str | None, Field(description="A manifest's splits, or none. Default: by its name.")
     ] = None
@@ -111,7 +115,14 @@ class DataOptions:
 
 
 DATA_OPTIONS: dict[str, Any] = get_type_hints(DataOptions, include_extras=True)
-MANIFEST_OPTIONS = ("path_column", "label_column", "split_column", "box_columns", "image_root")
+MANIFEST_OPTIONS = (
+    "path_column",
+    "label_column",
+    "target_column",
+    "split_column",
+    "box_columns",
+    "image_root",
+)
 
 
 def data_options(values: Mapping[str, Any]) -> DataOptions:

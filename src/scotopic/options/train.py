@@ -12,6 +12,8 @@ from scotopic.options.noise import NoiseOptions
 Schedule = Literal["paper", "cosine", "constant", "convex", "nonconvex"]
 Selection = Literal["worst", "mean", "macro", "last"]
 
+CLASSIFY: Final = "classify"
+RESTORE: Final = "restore"
 CROSS_ENTROPY: Final = "cross-entropy"
 PROBE = "probe"  # A value of the methods' option `adversary`.
 
@@ -25,14 +27,22 @@ FREE_ON_RESUME = frozenset({"device", "accumulate", "report_by"})
 class TrainOptions(NoiseOptions, DataOptions):
     """Every option of a run, with its defaults resolved. None means that it does not apply."""
 
+    task: Annotated[
+        Literal["classify", "restore"],
+        Field(
+            description="Labels, or target images. Default: restore for input/ and target/ "
+            "folders, else classify."
+        ),
+    ] = CLASSIFY
     method: Annotated[
         str, Field(description="How to train: ours, or package.module:Class. Default: auto.")
     ]
     model: Annotated[
         str,
         Field(
-            description="small, a wide ResNet such as wrn-28-2, timm:NAME (pretrained), or "
-            "package.module:factory. Default: small up to 64 pixels, else timm:resnet18."
+            description="small, a wide ResNet such as wrn-28-2, timm:NAME (pretrained), unet, or "
+            "package.module:factory. Default: small up to 64 pixels, else timm:resnet18; unet to "
+            "restore."
         ),
     ] = "small"
     weights: Annotated[
@@ -70,9 +80,17 @@ class TrainOptions(NoiseOptions, DataOptions):
             "as 0.0625. Default: 0.",
         ),
     ] = 0.0
+    patch_size: Annotated[
+        int | None,
+        Field(ge=8, le=4096, description="To restore: the training patches' side. Default: 64."),
+    ] = None
+    noisy_targets: Annotated[
+        bool | None,
+        Field(description="To restore: each target is a second frame, as noisy as its input."),
+    ] = None
     loss: Annotated[
         Literal["cross-entropy", "mse", "l1"],
-        Field(description="Default: cross-entropy; mse for restoring, and for the critic."),
+        Field(description="Default: cross-entropy, or mse for the critic; l1 to restore."),
     ] = CROSS_ENTROPY
     epochs: Annotated[
         int,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from scotopic.reports.markup import latex_table, markdown_table, markdown_text
+from scotopic.reports.metrics import metric_of
 from scotopic.reports.pages import write_page
 from scotopic.reports.standings import score_rows, unfinished, verdict
 from scotopic.reports.words import Results
@@ -18,9 +19,12 @@ CSV_HEADER = (
 
 
 def write_comparison_files(folder: Path, results: Results) -> None:
-    markdown, latex = [], []
+    markdown, latex, metric = [], [], metric_of(results)
     for test in results["tests"]:
-        title = f"{test}: accuracy in %, mean ± deviation over seeds {results['seeds']}"
+        title = (
+            f"{test}: {metric.name} in {metric.unit}, "
+            f"mean ± deviation over seeds {results['seeds']}"
+        )
         rows, sentence = score_rows(results, test), markdown_text(verdict(results, test))
         markdown += [f"## {markdown_text(title)}\n", markdown_table(rows), f"{sentence}\n"]
         latex.append(latex_table(rows, f"{title}. Needs booktabs.".replace("±", "+-")))
@@ -32,7 +36,7 @@ def write_comparison_files(folder: Path, results: Results) -> None:
 
 
 def csv_rows(results: Results) -> Iterator[list[object]]:
-    """One for each test set, arm and group, with accuracy from 0 to 1."""
+    """One for each test set, arm and group, with accuracy from 0 to 1, or PSNR in dB."""
     for test, table in results["tests"].items():
         for name, arm in results["arms"].items():
             options = arm["options"]

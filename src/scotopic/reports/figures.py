@@ -13,6 +13,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from scotopic.reports.metrics import metric_of
 from scotopic.reports.standings import arm_label
 from scotopic.reports.words import group_name
 
@@ -59,7 +60,7 @@ def score_by_slice(by: str, slices: Mapping[str, Mapping[str, Any]]) -> Markup:
 def score_by_time(results: Mapping[str, Any], test: str) -> Markup:
     """A large mark for each arm's mean, and a small one for each seed."""
     figure, (axes,) = new_figure(1)
-    rows, marks = results["tests"][test]["rows"], {}
+    rows, marks, metric = results["tests"][test]["rows"], {}, metric_of(results)
     figure.set_figheight(max(3, 0.26 * len(rows)))
     for index, (name, row) in enumerate(rows.items()):
         arm = results["arms"][name]
@@ -68,14 +69,14 @@ def score_by_time(results: Mapping[str, Any], test: str) -> Markup:
             "marker": "osD^v"[(index + index // 10) % 5],
         }
         seconds = [run["train_seconds"] for run in arm["runs"]]
-        scores = [100 * value for value in row["worst"]["values"]]
+        scores = [metric.factor * value for value in row["worst"]["values"]]
         axes.scatter(seconds, scores, 12, alpha=0.45, linewidths=0, **style)
-        mean = 100 * row["worst"]["mean"]
+        mean = metric.factor * row["worst"]["mean"]
         marks[arm_label(name, arm)] = axes.scatter(arm["train_seconds"], mean, 55, **style)
-    axes.set(xlabel="training time (s)", ylabel="worst-group accuracy (%)")
+    axes.set(xlabel="training time (s)", ylabel=f"worst-group {metric.axis}")
     axes.set_xlim(0, axes.get_xlim()[1] * 1.04)
     _legend(figure, marks)
-    return as_svg(figure, f"Worst-group accuracy on {test} against training time")
+    return as_svg(figure, f"Worst-group {metric.name} on {test} against training time")
 
 
 def heat(accuracy: float) -> Markup:
@@ -91,16 +92,19 @@ def learning_curves(history: History, selected: int) -> Markup:
     loss.plot(epochs, [entry["train_loss"] for entry in history], ".-", color="#444444")
     loss.set(ylabel="training loss")
     val = history[0]["val"]
+    metric = metric_of(val)
     curves = {
-        group_name(name, val): [100 * entry["val"]["groups"][name]["value"] for entry in history]
+        group_name(name, val): [
+            metric.factor * entry["val"]["groups"][name]["value"] for entry in history
+        ]
         for name in val["groups"]
     }
     _by_group(figure, accuracy, epochs, curves, notable=lambda curve: -curve[-1])
-    accuracy.set(ylabel="validation accuracy (%)")
+    accuracy.set(ylabel=f"validation {metric.axis}")
     for axes in (loss, accuracy):
         axes.axvline(selected, color="#888888", linestyle=":")
         _over_epochs(axes)
-    return as_svg(figure, "Training loss and validation accuracy by epoch")
+    return as_svg(figure, f"Training loss and validation {metric.name} by epoch")
 
 
 def group_weights(history: History, data: Mapping[str, Any]) -> Markup:
@@ -118,6 +122,24 @@ def group_weights(history: History, data: Mapping[str, Any]) -> Markup:
     axes.set(ylabel="group weight", ylim=(0, 1.1 * max(map(max, curves.values()))))
     _over_epochs(axes)
     return as_svg(figure, "The weight of each group by epoch")
+
+
+def critic_curves(history: History) -> Markup:
+    figure, panels = new_figure(3)
+    shown = {
+        "gradient norm": ("supervised_gradient", "critic_gradient"),
+        "their cosine": ("gradient_cosine",),
+        "critic's distance": ("critic_distance",),
+    }
+    epochs = [entry["epoch"] for entry in history]
+    for axes, (title, keys) in zip(panels, shown.items(), strict=True):
+        for key, colour in zip(keys, _ARM_COLOURS, strict=False):
+            values = [entry[key] for entry in history]
+            axes.plot(epochs, values, ".-", color=colour, label=key.partition("_")[0])
+        axes.set_ylabel(title)
+        _over_epochs(axes)
+    panels[0].legend(frameon=False)
+    return as_svg(figure, "The two gradients and the critic's distance by epoch")
 
 
 def new_figure(columns: int) -> tuple[Figure, list[Axes]]:

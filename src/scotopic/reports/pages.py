@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from scotopic.reports import figures, standings, words
+from scotopic.reports import figures, metrics, restoration, standings, words
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import MISTAKES, REPORT, SAMPLES, Run
 
@@ -19,7 +19,8 @@ def write_report(folder: Path) -> None:
     history = run.history if "selected_epoch" in results else []
     pictures = {"samples": _samples(folder)}
     pictures["mistakes"] = _samples(folder, MISTAKES) if results.get("mistakes") else ""
-    write_page(folder, "run.html", results=results, history=history, **pictures)
+    page = "restore.html" if metrics.metric_of(results) is metrics.PSNR else "run.html"
+    write_page(folder, page, results=results, history=history, **pictures)
 
 
 def write_demo(folder: Path) -> None:
@@ -46,5 +47,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(words=words, figures=figures, standings=standings)
+    environment.globals.update(
+        words=words, figures=figures, metrics=metrics, restoration=restoration, standings=standings
+    )
     return environment

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from scotopic.errors import some
+from scotopic.reports.metrics import ACCURACY, Metric, metric_of
 from scotopic.reports.words import Results, duration, group_name
 
 MOST_COLUMNS = 8
@@ -13,9 +14,9 @@ def arm_label(name: str, arm: Results) -> str:
     return f"{name} (degrades)" if arm["options"]["degrade"] else name
 
 
-def spread(figure: Mapping[str, Any]) -> str:
-    deviation = "" if figure["deviation"] is None else f" ± {100 * figure['deviation']:.1f}"
-    return f"{100 * figure['mean']:.1f}{deviation}"
+def spread(figure: Mapping[str, Any], metric: Metric = ACCURACY) -> str:
+    deviation = "" if figure["deviation"] is None else f" ± {metric.number(figure['deviation'])}"
+    return metric.number(figure["mean"]) + deviation
 
 
 def groups_of(table: Results) -> list[str]:
@@ -31,7 +32,10 @@ def score_rows(results: Results, test: str, most: int | None = None) -> list[lis
     for name, arm in results["arms"].items():
         if row := table["rows"].get(name):
             figures = [*(row["groups"][group] for group in groups), row["worst"], row["mean"]]
-            cells = [*map(spread, figures), duration(arm["train_seconds"])]
+            cells = [
+                *(spread(one, metric_of(results)) for one in figures),
+                duration(arm["train_seconds"]),
+            ]
         else:
             cells = [unfinished(arm), *[""] * (len(groups) + 2)]
         rows.append([arm_label(name, arm), *cells])
@@ -45,9 +49,9 @@ def unfinished(arm: Results) -> str:
     return f"{arm['status']} ({count} of {len(arm['runs'])})"
 
 
-def lead(difference: Mapping[str, Any]) -> str:
-    value, low, high = (100 * difference[key] for key in ("value", "low", "high"))
-    return f"{value:.1f} points (95% interval {low:.1f} to {high:.1f})"
+def lead(difference: Mapping[str, Any], metric: Metric) -> str:
+    value, low, high = (metric.number(difference[key]) for key in ("value", "low", "high"))
+    return f"{value} {metric.gap_unit} (95% interval {low} to {high})"
 
 
 def verdict(results: Results, test: str) -> str:
@@ -56,7 +60,8 @@ def verdict(results: Results, test: str) -> str:
     if not table["ranking"]:
         return "No arm finished, so there is nothing to compare."
     first, *others = table["ranking"]
-    score = f"{spread(table['rows'][first]['worst'])}%"
+    metric = metric_of(results)
+    score = metric.with_unit(spread(table["rows"][first]["worst"], metric))
     if not others:
         return f"Only {first} has a result: {score} in its worst group."
     leads = [one for one in table["differences"] if one["arms"][0] == first]
@@ -65,12 +70,12 @@ def verdict(results: Results, test: str) -> str:
         sentence = (
             f"The evidence shows no winner. {first} scores highest in its worst group, {score}, "
             f"but cannot be told from {some(one['arms'][1] for one in close)}: it leads "
-            f"{close[0]['arms'][1]} by {lead(close[0])}."
+            f"{close[0]['arms'][1]} by {lead(close[0], metric)}."
         )
     else:
         sentence = (
             f"{first} is best in its worst group, at {score}: ahead of the next, {others[0]}, "
-            f"by {lead(leads[0])}."
+            f"by {lead(leads[0], metric)}."
         )
     alone = " With one seed, the interval leaves out the luck of training."
     return sentence + alone * (len(results["seeds"]) == 1)

@@ -5,6 +5,7 @@ from typing import Any
 
 from scotopic.errors import some
 from scotopic.options.noise import SENSOR, named
+from scotopic.reports.metrics import PSNR, metric_of
 
 Results = Mapping[str, Any]
 
@@ -126,12 +127,16 @@ def mean_errors(corruptions: Results) -> str:
 def training_plan(results: Results) -> str:
     options, data = results["options"], results["data"]
     counts, groups = data["splits"], ""
+    if "classes" in data:
+        kind = f"{len(data['classes'])} classes: {some(data['classes'])}"
+    else:
+        kind = "{epochs} epochs, on patches of {patch_size}×{patch_size} pixels".format(**options)
     if "groups" in data:
         sizes = (f"{name} ({count:,})" for name, count in data["groups"].items())
         groups = f"\n{len(data['groups'])} groups by {some(options['group'])}: {some(sizes)}."
     return (
         f"Training {options['model']} by {method_name(results)} on {options['device']}, with "
-        f"{noise_name(results)}.\n{len(data['classes'])} classes: {some(data['classes'])}.\n"
+        f"{noise_name(results)}.\n{kind}.\n"
         f"{counts['train']:,} images to train, {counts['val']:,} to validate and "
         f"{counts['test']:,} to test.{groups}"
     )
@@ -140,6 +145,8 @@ def training_plan(results: Results) -> str:
 def answer(results: Results) -> str:
     """The worst real slice that was asked for, or else the worst group: its score and interval."""
     test = results["test"]
+    if metric_of(results) is PSNR:
+        return _restored(test)
     if test.get("focus", {}).get("by"):
         focus = test["focus"]
         return (
@@ -162,6 +169,16 @@ def answer(results: Results) -> str:
     if name == "0":
         return f"{sentence}: none scored below the images as given."
     return f"{sentence}, against {percent(test['groups']['0']['value'])} on the images as given."
+
+
+def _restored(test: Results) -> str:
+    worst = test["groups"][test["worst_group"]]
+    sure = f" (95% interval {PSNR.interval(worst)})" * (worst["low"] > 0)
+    own = PSNR.text(worst["input"]["value"])
+    score = f"PSNR is {PSNR.text(worst['value'])}{sure}, against {own} for the inputs."
+    if len(test["groups"]) == 1:
+        return f"On the {worst['count']:,} test image{'s' * (worst['count'] > 1)} {score}"
+    return f"The worst group is {group_name(test['worst_group'], test)}, where {score}"
 
 
 def verdict(comparison: Results) -> str:

@@ -1,7 +1,8 @@
 """Claim a folder to write in: one writer at a time, and nothing overwritten unasked."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -9,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from scotopic.errors import InputError, some
 from scotopic.runs.files import partial_of
+from scotopic.runs.folder import CONFIG, HISTORY, MODEL
 
 _LOCK = ".lock"
 
@@ -73,3 +75,11 @@ class Output:
 
     def _unwritable(self, error: OSError) -> InputError:
         return InputError(f"Cannot write to {self.path}: {error.strerror}. Choose another --out.")
+
+
+@contextmanager
+def evaluation_output(out: str | os.PathLike[str], *, overwrite: bool) -> Iterator[Output]:
+    with Output(out, reuse=overwrite, remedy="Add --overwrite, or choose another.") as output:
+        if {CONFIG, HISTORY, MODEL} & set(output.found):
+            raise InputError(f"{output.path} holds a run and its results. Choose another --out.")
+        yield output

@@ -22,11 +22,13 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], document: Mapping[s
     write_atomically(path, save(plain, {_KEY: json.dumps({"format": FORMAT, **document})}))
 
 
-def read_tensors(path: Path, remedy: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def read_tensors(
+    path: Path, remedy: str, *, values: bool = True
+) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
             document = dict(json.loads((file.metadata() or {})[_KEY]))
-            names = file.keys()
+            names = file.keys() if values else []
             # Copies, because a tensor that maps the file would keep Windows from replacing it.
             tensors = {name: file.get_tensor(name).clone() for name in names}
     except KeyError:

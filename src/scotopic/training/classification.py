@@ -1,4 +1,4 @@
-"""Labelled images, as the trainer's subject."""
+"""Labelled images, as the trainer's task."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

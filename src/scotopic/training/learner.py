@@ -17,23 +17,23 @@ from scotopic.training.average import Average
 from scotopic.training.device import seeded
 from scotopic.training.optimizers import build_optimizer, rate_and_clip, restore_optimizer
 from scotopic.training.step import Step
-from scotopic.training.subject import Subject
+from scotopic.training.task import Task
 
 
 class Learner:
     def __init__(
         self,
         options: TrainOptions,
-        subject: Subject,
+        task: Task,
         method: Method,
         state: dict[str, Any] | None = None,
     ) -> None:
         self._options = options
         with seeded(key_of(options.seed, "weights"), "cpu"):
-            self._trained = subject.new_model(resuming=bool(state)).to(options.device)
+            self._trained = task.new_model(resuming=bool(state)).to(options.device)
         self._optimizer = build_optimizer(self._trained, options)
         self._step = Step(
-            self._trained, self._optimizer, method, loss=subject.loss, accumulate=options.accumulate
+            self._trained, self._optimizer, method, loss=task.loss, accumulate=options.accumulate
         )
         self._average = Average(self._trained) if options.average else None
         self.model = self._average.model if self._average else self._trained  # The one to keep.

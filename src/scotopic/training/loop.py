@@ -25,7 +25,7 @@ from scotopic.runs.folder import CHECKPOINT, write_history
 from scotopic.training.device import seeded
 from scotopic.training.learner import Learner
 from scotopic.training.progress import Progress
-from scotopic.training.subject import Subject
+from scotopic.training.task import Task
 
 
 class Trainer:
@@ -36,10 +36,10 @@ class Trainer:
     """
 
     def __init__(
-        self, options: TrainOptions, subject: Subject, checkpoint: dict[str, Any] | None
+        self, options: TrainOptions, task: Task, checkpoint: dict[str, Any] | None
     ) -> None:
-        self.options, self._subject = options, subject
-        self._method = method_for(options, subject)
+        self.options, self._task = options, task
+        self._method = method_for(options, task)
         state = checkpoint or {}
         self._selected: dict[str, Tensor] = state.get("selected", {})
         self.history: list[dict[str, Any]] = state.get("history", [])
@@ -47,7 +47,7 @@ class Trainer:
         self.inferred = Inferred(**state["inferred"]) if state.get("inferred") else None
         inferring = isinstance(self._method, Staged) and not self.inferred
         method = ERM() if inferring else self._method
-        self._learner = Learner(options, subject, method, checkpoint)
+        self._learner = Learner(options, task, method, checkpoint)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -92,11 +92,11 @@ class Trainer:
             progress.finish_first_epoch(self.first[-1], method.first_epochs)
         started = time.perf_counter()
         with _diverging_in("the first stage"):
-            logits, labels, _ = self._outputs(self._subject.examples())
+            logits, labels, _ = self._outputs(self._task.examples())
         self.inferred = method.infer(logits, labels)
         self.first[-1]["train_seconds"] += time.perf_counter() - started
         progress.say(self.inferred.finding)
-        self._learner = Learner(self.options, self._subject, method)
+        self._learner = Learner(self.options, self._task, method)
 
     @torch.no_grad()
     def _outputs(self, batches: Iterable[Batch]) -> tuple[Tensor, Tensor, Tensor]:
@@ -111,15 +111,15 @@ class Trainer:
         return outputs, targets, groups
 
     def _publish(self, folder: Path) -> None:
-        self._subject.save(folder, self._selected)
+        self._task.save(folder, self._selected)
         write_history(folder, self.history)
 
     def _train_epoch(self, epoch: int, epochs: int, progress: Progress) -> dict[str, Any]:
-        started, method, steps = time.perf_counter(), self._method, self._subject.steps_per_epoch
+        started, method, steps = time.perf_counter(), self._method, self._task.steps_per_epoch
         if isinstance(method, GroupAdversary) and method.probing:
-            outputs, targets, groups = self._outputs(self._subject.probes(epoch))
-            method.observe(group_means(self._subject.loss(outputs, targets), groups, method.groups))
-        batches = map(self._as_inferred, self._subject.batches(epoch, balanced=method.balanced))
+            outputs, targets, groups = self._outputs(self._task.probes(epoch))
+            method.observe(group_means(self._task.loss(outputs, targets), groups, method.groups))
+        batches = map(self._as_inferred, self._task.batches(epoch, balanced=method.balanced))
         shown = progress.track(batches, epoch, steps)
         entry = self._learner.train_epoch(shown, epoch, epochs, steps)
         return entry | {"train_seconds": time.perf_counter() - started}
@@ -134,7 +134,7 @@ class Trainer:
     def _validate(self) -> dict[str, Any]:
         started, model = time.perf_counter(), self._learner.model
         self._check_finite(list(model.state_dict().values()))
-        summary = self._subject.validate(model)
+        summary = self._task.validate(model)
         self._check_finite([torch.tensor([group["loss"] for group in summary["groups"].values()])])
         return {"val": summary, "val_seconds": time.perf_counter() - started}
 
@@ -143,9 +143,9 @@ class Trainer:
             raise DivergenceError(f"The model became infinite or NaN. {self._method.remedy}.")
 
 
-def method_for(options: TrainOptions, subject: Subject) -> Method:
-    sizes, steps = subject.group_sizes(), options.epochs * subject.steps_per_epoch
-    run = {"groups": len(sizes), "sizes": sizes, "steps": steps, "outputs": subject.output_shape}
+def method_for(options: TrainOptions, task: Task) -> Method:
+    sizes, steps = task.group_sizes(), options.epochs * task.steps_per_epoch
+    run = {"groups": len(sizes), "sizes": sizes, "steps": steps, "outputs": task.output_shape}
     with seeded(key_of(options.seed, "method"), "cpu"):
         method = build_method(options.method, options.method_options, **run)
     if method.needs_groups and not isinstance(method, Staged):

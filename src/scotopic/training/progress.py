@@ -6,7 +6,8 @@ from typing import Any, Self, TypeVar
 from rich.console import Console
 from rich.progress import Progress as Bar
 
-from scotopic.reports.words import group_name, percent
+from scotopic.reports.metrics import metric_of
+from scotopic.reports.words import group_name
 
 T = TypeVar("T")
 
@@ -43,12 +44,12 @@ class Progress:
         self.say(f"first stage {entry['epoch']}/{epochs}  loss {loss:.3f}  {seconds:.1f} s")
 
     def finish_epoch(self, entry: Mapping[str, Any], *, selected: bool) -> None:
-        val = entry["val"]
+        val, metric = entry["val"], metric_of(entry["val"])
         fields = [
             f"epoch {entry['epoch']:>{len(str(self._epochs))}}/{self._epochs}",
             f"loss {entry['train_loss']:.3f}",
-            f"val {percent(val['mean'])}",
-            f"worst {percent(val['worst'])} ({group_name(val['worst_group'], val)})",
+            f"val {metric.text(val['mean'])}",
+            f"worst {metric.text(val['worst'])} ({group_name(val['worst_group'], val)})",
             f"{entry['train_seconds']:.1f} s",
         ]
         if entry["skipped_steps"]:

@@ -15,7 +15,7 @@ from scotopic.methods.staged import Staged
 from scotopic.options.train import TrainOptions
 from scotopic.training.learner import Learner
 from scotopic.training.loop import method_for
-from scotopic.training.subject import Subject
+from scotopic.training.task import Task
 
 _BATCHES = 3
 _LEAST_ROUNDS, _MOST_ROUNDS = 3, 40
@@ -24,21 +24,21 @@ _LEAST_ROUNDS, _MOST_ROUNDS = 3, 40
 class Rehearsal:
     """A throwaway model, and a few batches to step it on."""
 
-    def __init__(self, options: TrainOptions, subject: Subject) -> None:
+    def __init__(self, options: TrainOptions, task: Task) -> None:
         self.seconds: list[float] = []
         self.problem = ""
-        self._steps, self._device = subject.steps_per_epoch, options.device
+        self._steps, self._device = task.steps_per_epoch, options.device
         self._batches, making, started = [], [], time.perf_counter()
-        for batch in islice(subject.batches(1), _BATCHES):
+        for batch in islice(task.batches(1), _BATCHES):
             self._batches.append(batch)
             making.append(time.perf_counter() - started)
             started = time.perf_counter()
         self._making = min(making)
         calm = replace(options, lr=1e-9)  # Whether it diverges is for the real run to find.
         with self._noting_problems():
-            method = method_for(options, subject)
+            method = method_for(options, task)
             method = ERM() if isinstance(method, Staged) else method
-            self._learner = Learner(calm, subject, method)
+            self._learner = Learner(calm, task, method)
         self.time_a_step()
         self.seconds.clear()  # The first pays for allocation and for choosing kernels.
 

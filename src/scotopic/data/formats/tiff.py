@@ -17,14 +17,29 @@ _ORIENTATION = 274
 _AXIS_NAMES = {"Z": "depths", "T": "time points"}
 
 
-def open_tiff(file: IO[bytes], axes: str | None) -> Picture:
-    tiff = TiffFile(file)  # It leaves a file that it did not open to its owner.
+def whole_pages(tiff: TiffFile) -> list[TiffPage]:
     pages = [page.aspage() for page in tiff.pages]
     pages = [page for page in pages if not page.is_reduced] or pages  # Thumbnails are no frames.
-    page = pages[0]
     for one in pages:  # tifffile would fill some such files in with zeros.
         if np.add(one.dataoffsets, one.databytecounts).max() > tiff.filehandle.size:
             raise ValueError("its pixel data runs past the end of the file")
+    return pages
+
+
+def alpha_of(page: TiffPage) -> list[int]:
+    """Which of a pixel's samples are transparency."""
+    first_extra = page.samplesperpixel - len(page.extrasamples)
+    return [first_extra + index for index, kind in enumerate(page.extrasamples) if kind in _ALPHA]
+
+
+def orientation_of(page: TiffPage) -> int:
+    return int(page.tags.valueof(_ORIENTATION, 1))
+
+
+def open_tiff(file: IO[bytes], axes: str | None) -> Picture:
+    tiff = TiffFile(file)  # It leaves a file that it did not open to its owner.
+    pages = whole_pages(tiff)
+    page = pages[0]
     # ImageJ writes a large stack as one page with the other frames' pixels behind it.
     planes = max(len(pages), tiff.series[0].size // page.size) * page.imagedepth
     series = tiff.series[0]
@@ -41,8 +56,7 @@ def open_tiff(file: IO[bytes], axes: str | None) -> Picture:
     if planes > 1:
         _check_planes_are_channels(tiff, page, planes, axes)
     check_size(planes * page.samplesperpixel, page.imagelength, page.imagewidth)
-    first_extra = page.samplesperpixel - len(page.extrasamples)
-    alpha = [first_extra + index for index, kind in enumerate(page.extrasamples) if kind in _ALPHA]
+    alpha = alpha_of(page)
     if "C" in declared or axes == ("CYX" if page.axes == "SYX" else "YXC"):
         alpha = []
     channels, bits = _colours_and_bits(page, planes * page.samplesperpixel - len(alpha), planes)
@@ -58,7 +72,7 @@ def open_tiff(file: IO[bytes], axes: str | None) -> Picture:
         return _colours(page, np.delete(samples, alpha, 2) if alpha else samples, bits, planes)
 
     shape = (channels, page.imagelength, page.imagewidth)
-    return Picture(shape, bits, load, int(page.tags.valueof(_ORIENTATION, 1)))
+    return Picture(shape, bits, load, orientation_of(page))
 
 
 def _is_one_array(tiff: TiffFile) -> bool:

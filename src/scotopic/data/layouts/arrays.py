@@ -63,9 +63,9 @@ def from_named_arrays(arrays: Mapping[str, Any], source: str, reading: Reading) 
         listing = from_tuple((arrays[images], arrays[labels]), classes, where, reading)
         columns = {}
         for role, name in roles.items():
-            values = _as_array(arrays[name], source)
+            values = as_array(arrays[name], source)
             if role in ("group", "severity") or values.shape == listing.labels.shape:
-                columns[role] = _column(values, len(listing.labels), f"{name} in {source}")
+                columns[role] = text_column(values, len(listing.labels), f"{name} in {source}")
             else:
                 ignored.append(name)
         listings[split] = replace(listing, columns=columns)
@@ -85,15 +85,15 @@ def from_tuple(parts: Any, classes: Any, source: str, reading: Reading) -> Listi
     images, labels, *groups = parts
     pixels: Pixels | list[Pixels]
     if isinstance(images, list | tuple) and images:
-        pixels = [
-            _one_image(one, f"image {n} of {source}", reading) for n, one in enumerate(images)
-        ]
+        pixels = [one_image(one, f"image {n} of {source}", reading) for n, one in enumerate(images)]
     else:
-        pixels = channels_first(_as_array(images, source), source, reading.options.axes)
-    listing = labelled(ArrayImages(pixels, source), _as_array(labels, source), classes, reading)
+        pixels = channels_first(as_array(images, source), source, reading.options.axes)
+    listing = labelled(ArrayImages(pixels, source), as_array(labels, source), classes, reading)
     if not groups:
         return listing
-    values = _column(_as_array(groups[0], source), len(pixels), f"The array of groups of {source}")
+    values = text_column(
+        as_array(groups[0], source), len(pixels), f"The array of groups of {source}"
+    )
     return replace(listing, columns={"group": values})
 
 
@@ -111,7 +111,7 @@ def from_dataset(dataset: Any, classes: Any, source: str, reading: Reading) -> L
                 f"{name} is not a pair. Make all items (image, label), or (image, label, group)."
             )
         rest = (one.tolist() if hasattr(one, "tolist") else one for one in item[1:])
-        rows.append((_as_array(item[0], name).copy(), *rest))
+        rows.append((as_array(item[0], name).copy(), *rest))
     if not rows:
         raise InputError(f"{source} is empty. Give it some (image, label) items.")
     while classes is None and dataset is not None:  # A Subset keeps its names one level down.
@@ -119,13 +119,13 @@ def from_dataset(dataset: Any, classes: Any, source: str, reading: Reading) -> L
     return from_tuple(list(zip(*rows, strict=True)), classes, source, reading)
 
 
-def _one_image(image: Any, name: str, reading: Reading) -> Pixels:
+def one_image(image: Any, name: str, reading: Reading) -> Pixels:
     axes = "YXC" if isinstance(image, Image.Image) else reading.options.axes
-    pixels: Pixels = channels_first(_as_array(image, name)[None], name, axes)[0]
+    pixels: Pixels = channels_first(as_array(image, name)[None], name, axes)[0]
     return pixels
 
 
-def _as_array(values: Any, source: str) -> NDArray[Any]:
+def as_array(values: Any, source: str) -> NDArray[Any]:
     if isinstance(values, torch.Tensor):
         values = values.detach().cpu()
         values = (values.float() if values.is_floating_point() else values).numpy()
@@ -141,7 +141,7 @@ def _as_array(values: Any, source: str) -> NDArray[Any]:
         raise InputError(f"The items of {source} differ in shape. Give them one shape.") from None
 
 
-def _column(values: NDArray[Any], count: int, name: str) -> NDArray[np.str_]:
+def text_column(values: NDArray[Any], count: int, name: str) -> NDArray[np.str_]:
     """Missing values become empty, as in a manifest."""
     if values.shape not in ((count,), (count, 1)):
         raise InputError(

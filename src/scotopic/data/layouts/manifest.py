@@ -115,8 +115,8 @@ def _manifests_in(root: Path, reading: Reading) -> dict[str | None, Path]:
 def _read(path: Path, split: str | None, reading: Reading) -> _Rows:
     options = reading.options
     score = partial(columns.header_score, options=options)
-    table = read_table(path, score, partial(_accented_files, reading=reading), reading)
-    files = _files(table, reading)
+    table = read_table(path, score, partial(accented_files, reading=reading), reading)
+    files = files_of(table, reading)
     label = columns.find(table, "label_column", options)
     split_column = columns.find(table, "split_column", options)
     box, sized = box_columns(table, reading)
@@ -136,7 +136,7 @@ def _read(path: Path, split: str | None, reading: Reading) -> _Rows:
     elif split is not None:
         splits = [split] * len(files)
     else:
-        splits = _folder_splits(table, reading)
+        splits = folder_splits(table, reading)
     keys = [column_key(name) for name in table.names]
     others = {
         table.names[index]: columns.values(table, index)
@@ -156,12 +156,12 @@ def _names(table: Table, reading: Reading) -> list[str]:
     return table.column(index)
 
 
-def _accented_files(table: Table, reading: Reading) -> int:
+def accented_files(table: Table, reading: Reading) -> int:
     names = [name for name in _names(table, reading) if not name.isascii()][:20]
     return sum(map(bool, map(finder_for(table.path, names, reading.options.image_root), names)))
 
 
-def _files(table: Table, reading: Reading) -> list[ImageFile]:
+def files_of(table: Table, reading: Reading) -> list[ImageFile]:
     """A file that is not found keeps its row, to be named with the other unreadable ones."""
     names = _names(table, reading)
     if not names:
@@ -196,7 +196,7 @@ def _folder_labels(table: Table, files: Sequence[ImageFile], reading: Reading) -
     return labels
 
 
-def _folder_splits(table: Table, reading: Reading) -> list[str]:
+def folder_splits(table: Table, reading: Reading) -> list[str]:
     """Without a split column, images under `test/` must still not be trained on."""
     paths = [name.replace("\\", "/").lower().split("/")[:-1] for name in _names(table, reading)]
     # The folders that all lie under tell no split from another.

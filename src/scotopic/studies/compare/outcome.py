@@ -12,7 +12,7 @@ from scotopic.studies.compare.jobs import DIVERGED, FAILED, FINISHED, Ending, Jo
 from scotopic.studies.compare.plan import Plan
 from scotopic.studies.compare.spec import MAIN_TEST
 from scotopic.studies.compare.standings import standings
-from scotopic.tasks.classify import METRIC
+from scotopic.tasks import classify, restore
 
 Runs = Sequence[tuple[Job, Ending]]
 
@@ -45,8 +45,8 @@ def outcome(
             tests[test if only_noise else f"{test}, simulated"] = simulated
     return {
         "format": FORMAT,
-        "metric": METRIC,
-        "data": {key: plan.data[key] for key in ("path", "shape", "classes", "splits")},
+        "metric": (classify if "classes" in plan.data else restore).METRIC,
+        "data": {k: v for k, v in plan.data.items() if k in ("path", "shape", "classes", "splits")},
         "seeds": plan.spec.seeds,
         "budget": plan.spec.budget,
         "search": plan.spec.search,

@@ -9,10 +9,15 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from scotopic.api.evaluate import source_like
-from scotopic.api.preparation import Prepared, fingerprints, prepare
+from scotopic.api.preparation import Prepared, fingerprints
+from scotopic.api.restoration import preparation as restoration
+from scotopic.api.restoration.evaluate import pairs_like
+from scotopic.api.restoration.recipe import check_applies
 from scotopic.api.suites import check_noise, check_shape, idle_under
+from scotopic.api.tasks import prepare_task
 from scotopic.data.groups import group_columns
 from scotopic.data.layouts import Data
+from scotopic.data.pairs.sources import read_pairs
 from scotopic.data.reading import Reading
 from scotopic.errors import InputError
 from scotopic.methods.staged import Staged
@@ -93,9 +98,9 @@ def planned(data: Data, spec: Spec, earlier: Plan | None) -> Plan:
     for name, given in spec.arms.items():
         try:
             options = arms[name].options(given) if name in arms else given
-            prepared = prepare(data, options, progress=True)
+            prepared = prepare_task(data, options, progress=True)
             if name not in arms or arms[name].problem:
-                rehearsals[name] = Rehearsal(prepared.options, prepared.subject())
+                rehearsals[name] = Rehearsal(prepared.options, prepared.task())
         except InputError as error:
             raise InputError(f"In the arm {name}: {error}") from None
         if earlier and prepared.fingerprints != earlier.fingerprints:
@@ -118,12 +123,20 @@ def planned(data: Data, spec: Spec, earlier: Plan | None) -> Plan:
     return Plan(spec, arms, prepared.fingerprints, prints, prepared.description, notes)
 
 
-def _checked_test(name: str, test: Options, prepared: Prepared) -> dict[str, str]:
+def _checked_test(
+    name: str, test: Options, prepared: Prepared | restoration.PreparedPairs
+) -> dict[str, str]:
     """The fingerprints of a test set's own data, if it has any."""
     try:
         stored = {k: v for k, v in prepared.options.flat().items() if k not in idle_under(test)}
         check_noise({k: v for k, v in (stored | test).items() if k in NOISE_OPTIONS})
         check_shape({"ladder": "cifar"} | stored | test, prepared.train.shape)
+        if not isinstance(prepared, Prepared):
+            check_applies(test)
+            if "data" not in test:
+                return {}
+            listed = pairs_like(test["data"], test, prepared.options.flat())
+            return restoration.fingerprints(read_pairs(*listed, prepared.train.shape[0]))
         found = {"test": prepared.test.split}
         if "data" in test:
             source = source_like(test["data"], test, prepared.options.flat())

@@ -13,7 +13,8 @@ import torch
 from pydantic import Field
 
 from scotopic.api.recipes import Everything
-from scotopic.data.layouts import Data, check_apart, path_of
+from scotopic.api.tasks import check_apart, with_task
+from scotopic.data.layouts import Data, path_of
 from scotopic.errors import InputError
 from scotopic.options.checks import checked
 from scotopic.reports.comparison import TABLES, write_comparison_files
@@ -83,12 +84,12 @@ def compare(
         raise InputError("Jobs side by side read the data from a path. Save it, or drop jobs.")
     flags = {"methods": methods, "seeds": seeds, "budget": budget, "search": search, **options}
     trusted = Everything() if allow_code else [*(methods or ()), options.get("model")]
-    check_apart(data, out)
     with Output(out, reuse=resume or overwrite, remedy=_REMEDY) as output:
         begun = resume and ({*output.found} - {"runs", "tests"} or files_of(output.path))
         earlier = read_plan(output.path) if begun else None
         file = None if config is None else Path(config).expanduser()
-        spec = spec_of(flags, file, trusted, earlier.spec if earlier else None)
+        spec = spec_of(with_task(data, flags), file, trusted, earlier.spec if earlier else None)
+        check_apart(data, out, spec.shared)
         with _threads(threads_each(jobs)):
             plan = planned(data, spec, earlier)
         for note in plan.notes:

@@ -12,6 +12,7 @@ from scotopic.evaluation.intervals import difference_over_seeds
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.runs.folder import SCORES, Run
 from scotopic.runs.tensors import read_tensors
+from scotopic.tasks import restore
 
 
 def standings(folders: Mapping[str, Sequence[Path]], *, simulated: bool) -> dict[str, Any]:
@@ -19,13 +20,14 @@ def standings(folders: Mapping[str, Sequence[Path]], *, simulated: bool) -> dict
 
     If `simulated`, the groups are those that stand beside the user's own, where there are any.
     """
-    rows, scores = {}, {}
+    rows, scores, widest = {}, {}, 1
     about: dict[str, Any] = {"by": [], "options": None, "images": 0}
     for arm, runs in folders.items():
         results = [Run(folder).results for folder in runs]
         tests = [one["test"].get("simulated" if simulated else "groups") for one in results]
         if not tests[0]:
             continue
+        widest = restore.HIGHEST_PSNR if results[0]["metric"] == restore.METRIC else 1
         about = {
             "by": [] if simulated else results[0]["test"]["by"],
             "options": {k: v for k, v in results[0]["options"].items() if k in NOISE_OPTIONS},
@@ -42,7 +44,9 @@ def standings(folders: Mapping[str, Sequence[Path]], *, simulated: bool) -> dict
     differences = []
     for ahead, behind in combinations(ranked, 2):
         same = not about["by"] or rows[ahead]["worst_group"] == rows[behind]["worst_group"]
-        difference = difference_over_seeds(scores[ahead], scores[behind], same_images=same)
+        difference = difference_over_seeds(
+            scores[ahead], scores[behind], same_images=same, widest=widest
+        )
         differences.append({"arms": [ahead, behind], **difference})
     return about | {"rows": rows, "ranking": ranked, "differences": differences}
 

@@ -10,7 +10,7 @@ from scotopic.data.batch import Batch
 from scotopic.training.passes import Loss
 
 
-class Subject(Protocol):
+class Task(Protocol):
     """It holds no test images, so those cannot steer training."""
 
     @property

@@ -1,0 +1,129 @@
+"""`evaluate` on a model that restores images."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from scotopic.api.restoration.preparation import checked_suite, fingerprints, sensor_for
+from scotopic.api.restoration.recipe import check_applies
+from scotopic.api.restoration.results import write_results
+from scotopic.api.subjects import run_record
+from scotopic.api.suites import check_noise, kept_noise
+from scotopic.corruptions.base import ladder_for
+from scotopic.data import groups
+from scotopic.data.layouts import Data, source_of
+from scotopic.data.pairs.listing import PairListings
+from scotopic.data.pairs.pairs import Pairs
+from scotopic.data.pairs.sources import check_apart, list_pairs, read_pairs
+from scotopic.data.pairs.splitting import cut, maximum_of, note_range
+from scotopic.data.reading import Reading, inheriting
+from scotopic.errors import InputError
+from scotopic.evaluation.restoration import PairExam
+from scotopic.models.restorer import Restorer
+from scotopic.options.data import NONE
+from scotopic.runs.folder import EVALUATION_FILES, Run
+from scotopic.runs.model_files import READING
+from scotopic.runs.output import evaluation_output
+from scotopic.runs.restorers import SavedRestorer, read_restorer
+from scotopic.training.device import choose_device
+
+log = logging.getLogger(__name__)
+
+
+def evaluate_restorer(
+    model: str,
+    data: Data,
+    out: str | os.PathLike[str],
+    given: Mapping[str, Any],
+    *,
+    overwrite: bool,
+    allow_code: bool,
+) -> dict[str, Any]:
+    check_applies(given)
+    saved, device = (
+        read_restorer(model, allow_code=allow_code),
+        choose_device(given.get("device", "auto")),
+    )
+    seed = saved.training.get("data_seed", saved.training["seed"])
+    used = kept_noise(saved.training, given) | {"seed": seed} | dict(given)
+    used.pop("device", None)
+    check_noise(used)
+    check_apart(data, out)
+    with evaluation_output(out, overwrite=overwrite) as output:
+        listings, reading = pairs_like(data, given, saved.reading)
+        test = _with_whites(_test_pairs(listings, saved, seed, reading), saved, reading)
+        if used["corruption"] != NONE:
+            used.setdefault("ladder", ladder_for(*test.shape[1:]))
+        elif not test.paired:
+            raise InputError("These images have no targets. Add them, or name a --corruption.")
+        by = saved.reading.get("group", ())
+        by = given.get("group") or (
+            by if by and all(groups.has_column(test, n) for n in by) else None
+        )
+        if "split_by" in given:
+            groups.check_column(test, given["split_by"], "--split-by")
+        used |= sensor_for(test, used, reading)
+        suite = checked_suite(used, [test], reading)
+        by = groups.group_columns(by, test, reading)
+        exam = PairExam(test, suite, used["seed"], "test", by, reading.options.split_by)
+        if exam.groups:
+            groups.check_not_too_many(exam.groups, by)
+        for note in reading.notes:
+            log.warning(note)
+        facts = {
+            "method": saved.training["method"],
+            "training": saved.training,
+            "options": {"model": model, **used},
+            "data": {"path": source_of(data), "paired": test.paired, "splits": {"test": len(test)}},
+            "notes": reading.notes,
+        }
+        restorer = saved.build(Restorer).to(device)
+        output.create(replacing=EVALUATION_FILES)
+        write_results(output.path, restorer, exam, facts)
+        return Run(output.path).results
+
+
+def pairs_like(
+    data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, Any]
+) -> tuple[PairListings, Reading]:
+    """List the data as the run listed its own, less the options that name what it lacks."""
+    inherited = {
+        k: v for k, v in of_the_run.items() if k in READING and k not in ("white_level", "group")
+    }
+    return inheriting(inherited, given, lambda reading: (list_pairs(data, reading)[1], reading))
+
+
+def _test_pairs(listings: PairListings, saved: SavedRestorer, seed: int, reading: Reading) -> Pairs:
+    say, channels = reading.choices.append, saved.blueprint.channels
+    if "test" in listings:
+        return read_pairs({"test": listings["test"]}, reading, channels)["test"]
+    found, trained_on = read_pairs(listings, reading, channels), run_record(saved.path).fingerprints
+    if fingerprints(found) == {name: one for name, one in trained_on.items() if name != "columns"}:
+        say("This is the run's own data, so only the images that it held out are scored.")
+        return cut(found, seed, saved.reading.get("split_by"), reading)["test"]
+    if "val" in found:
+        say("The data has no test split, so its validation split is scored.")
+        return found["val"]
+    say(
+        "The data has no test split, so all its images are scored. "
+        "If the model trained on some of them, these scores are too high."
+    )
+    return found["train"]
+
+
+def _with_whites(pairs: Pairs, saved: SavedRestorer, reading: Reading) -> Pairs:
+    """The model's, unless the user gives these files' own."""
+    level, whites = reading.options.white_level, []
+    scales = (
+        saved.blueprint.inputs,
+        saved.blueprint.targets if pairs.paired else saved.blueprint.inputs,
+    )
+    for side, scale in zip((pairs.inputs, pairs.targets), scales, strict=True):
+        maximum = maximum_of(side, pairs)
+        whites.append(level / maximum if level and not 1 < maximum < level else scale.white)
+        note_range(
+            "These images reach", float(side.facts["peak"][pairs.rows].max()) / whites[-1], reading
+        )
+    return replace(pairs, whites=(whites[0], whites[1]))

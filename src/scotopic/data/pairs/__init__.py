@@ -1,0 +1,1 @@
+"""Images with target images, or clean images alone: the data of `--task restore`."""

@@ -1,0 +1,83 @@
+"""Which input goes with which target, before any is decoded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from scotopic.data.decode import ImageFile
+from scotopic.data.layouts.arrays import as_array, one_image, text_column
+from scotopic.data.names import SPLIT_NAMES
+from scotopic.data.pixels import channels_first
+from scotopic.data.reading import Reading
+from scotopic.data.split import Columns
+from scotopic.data.stacks import Stack, array_stack
+from scotopic.errors import InputError, some
+
+Picture = ImageFile | Stack
+
+
+@dataclass(frozen=True)
+class PairListing:
+    inputs: Sequence[Picture]
+    targets: Sequence[Picture] | None  # None if the inputs are clean, and their own targets.
+    source: str
+    columns: Columns = field(default_factory=dict)
+
+
+PairListings = dict[str, PairListing]  # Some of `train`, `val` and `test`.
+
+
+def list_objects(data: Any, reading: Reading) -> PairListings:
+    """From Python: images, (inputs, targets[, groups]), a Dataset, or a dict of them by split."""
+    if not isinstance(data, Mapping):
+        return {"train": _part(data, "the data", reading)}
+    names = [SPLIT_NAMES.get(str(key).lower(), "") for key in data]
+    if not names or "" in names or len(set(names)) != len(names):
+        raise InputError(f"The data has the keys {some(data) or 'none'}. Use train, val and test.")
+    parts = zip(names, data.values(), strict=True)
+    return {name: _part(part, f"the {name} data", reading) for name, part in parts}
+
+
+def _part(part: Any, source: str, reading: Reading) -> PairListing:
+    if hasattr(part, "shape"):
+        part = (part,)
+    elif not isinstance(part, tuple):
+        part = _columns_of(part, source)
+    if not 1 <= len(part) <= 3:
+        raise InputError(f"{source} has {len(part)} parts. Give (inputs, targets), or add groups.")
+    inputs = _stacks(part[0], f"the inputs of {source}", reading)
+    targets = _stacks(part[1], f"the targets of {source}", reading) if part[1:] else None
+    if targets and len(targets) != len(inputs):
+        raise InputError(
+            f"There are {len(inputs):,} inputs and {len(targets):,} targets in {source}. "
+            "Give one target for each input."
+        )
+    columns = {}
+    if part[2:]:
+        groups = as_array(part[2], source)
+        columns["group"] = text_column(groups, len(inputs), f"The array of groups of {source}")
+    return PairListing(inputs, targets, source, columns)
+
+
+def _columns_of(items: Any, source: str) -> tuple[Any, ...]:
+    if isinstance(items, str) or not (hasattr(items, "__iter__") or hasattr(items, "__len__")):
+        raise InputError(
+            f"Cannot read {source}, of type {type(items).__name__}. Give one path that holds all "
+            "splits, a tuple (inputs, targets), or a Dataset of such items."
+        )
+    each = (items[n] for n in range(len(items))) if hasattr(items, "__len__") else items
+    rows = [
+        [as_array(one, source).copy() for one in (item if isinstance(item, tuple) else [item])]
+        for item in each
+    ]
+    if len({len(row) for row in rows}) != 1:
+        raise InputError(f"{source} is empty, or its items differ. Make each (input, target).")
+    return tuple(zip(*rows, strict=True))
+
+
+def _stacks(images: Any, source: str, reading: Reading) -> list[Stack]:
+    if isinstance(images, list | tuple) and images:
+        images = [one_image(one, f"image {n} of {source}", reading) for n, one in enumerate(images)]
+    else:
+        images = channels_first(as_array(images, source), source.capitalize(), reading.options.axes)
+    return [array_stack(image, f"image {n} of {source}") for n, image in enumerate(images)]

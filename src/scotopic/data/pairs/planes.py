@@ -1,0 +1,74 @@
+"""Decoded planes of any sizes, end to end in one array that may be mapped from the cache."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.data import cache
+from scotopic.data.images import stamp
+from scotopic.data.pixels import Pixels, held_type, widened
+from scotopic.data.reading import Reading
+from scotopic.data.stacks import Stack
+from scotopic.data.store import FACTS, digest_of, facts_of
+from scotopic.errors import InputError
+
+
+class UnreadableError(Exception):
+    def __init__(self, reasons: dict[int, str]) -> None:
+        self.reasons = reasons  # By the stack's place.
+
+
+@dataclass(frozen=True)
+class Planes:
+    values: Pixels
+    shapes: NDArray[Any]  # [N, 3]
+    starts: NDArray[Any]  # [N + 1]
+    bits: NDArray[Any]  # [N]
+    names: Sequence[str]
+
+    def __getitem__(self, row: int) -> Pixels:
+        return self.values[self.starts[row] : self.starts[row + 1]].reshape(self.shapes[row])
+
+    @cached_property
+    def facts(self) -> NDArray[Any]:
+        planes = (self[row] for row in range(len(self.names)))
+        rows = [(True, digest_of(one), *np.ravel(facts_of(one[None]))) for one in planes]
+        return np.array(rows, FACTS)
+
+
+def decoded(stacks: Sequence[Stack], slot: str, reading: Reading) -> Planes:
+    """`slot` names this list in the cache. Raises `UnreadableError` with all that fail."""
+    counts = list(map(len, stacks))
+    shapes = np.repeat([stack.plane_shape for stack in stacks], counts, 0)
+    starts = np.concatenate([[0], shapes.prod(1).cumsum()])
+    dtype = np.result_type(*{held_type(stack.bits) for stack in stacks})
+
+    def blocks() -> Iterator[cache.Arrays]:
+        reasons = {}
+        with reading.bar() as bar:
+            for place, stack in enumerate(bar.track(stacks, description="reading images")):
+                try:
+                    yield from ([widened(plane, dtype).ravel()] for plane in stack.planes())
+                except InputError as error:
+                    reasons[place] = str(error)
+        if reasons:
+            raise UnreadableError(reasons)
+
+    forms, stamps = [((int(starts[-1]),), dtype)], [stamp(stack.name) for stack in stacks]
+    if cache.size_of(forms) > cache.FITS_IN_MEMORY and all(stamps):
+        described = [(s.name, s.roles, one) for s, one in zip(stacks, stamps, strict=True)]
+        key = cache.Key(slot, hashlib.sha256(ascii(described).encode()).hexdigest())
+        (values,) = cache.kept(key, forms, blocks, f"{len(shapes):,} decoded images")
+    else:
+        (values,) = cache.gathered(forms, blocks())
+    names = [
+        stack.name + f", plane {plane}" * (len(stack) > 1)
+        for stack in stacks
+        for plane in range(len(stack))
+    ]
+    return Planes(values, shapes, starts, np.repeat([s.bits for s in stacks], counts), names)

@@ -1,0 +1,83 @@
+"""From the pairs as found to the three splits of a run, with their white levels."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from scotopic.data.leaks import note_leaks
+from scotopic.data.pairs.pairs import FILE, Pairs
+from scotopic.data.pairs.planes import Planes
+from scotopic.data.reading import Reading
+from scotopic.data.splitting import with_missing_splits
+from scotopic.data.white import ROUNDING, even_depth
+from scotopic.errors import InputError
+
+_FEWEST = 3
+_DIM, _BRIGHT = 0.1, 4  # Of white.
+
+
+def cut(
+    found: Mapping[str, Pairs], seed: int, by: str | None, reading: Reading
+) -> dict[str, Pairs]:
+    train = found["train"]
+    if by is None and FILE in train.columns and len(found) < 3:
+        if len(set(train.columns[FILE])) >= _FEWEST:
+            by = FILE  # Neighbouring planes are nearly the same picture.
+        else:
+            message = "There are too few stacks to hold one out, so single planes are."
+            reading.note("leak", message, "Their neighbours train, which makes the scores high.")
+    if len(train) < _FEWEST and len(found) < 3:
+        raise InputError(
+            f"{len(train)} training images are too few to set some aside for validation and "
+            "testing. Give at least three (a large one can be cut up), or val and test splits."
+        )
+    return with_missing_splits(found, seed, by)
+
+
+def complete(found: Mapping[str, Pairs], seed: int, reading: Reading) -> dict[str, Pairs]:
+    splits = cut(found, seed, reading.options.split_by, reading)
+    train = splits["train"]
+    sides = (
+        {"inputs": train.inputs, "targets": train.targets}
+        if train.paired
+        else {"images": train.inputs}
+    )
+    whites = [_white(side, train, title, reading) for title, side in sides.items()]
+    given = reading.options.white_level
+    if given and all(1 < maximum_of(side, train) < given for side in sides.values()):
+        raise InputError(f"--white-level is {given:g}, but these files hold less. Lower it.")
+    note_leaks(splits, reading)
+    return {name: replace(one, whites=(whites[0], whites[-1])) for name, one in splits.items()}
+
+
+def depth_of(side: Planes, pairs: Pairs) -> int:
+    """Of the deepest file; 0 if any holds floats."""
+    bits = side.bits[pairs.rows]
+    return int(bits.max()) if bits.all() else 0
+
+
+def maximum_of(side: Planes, pairs: Pairs) -> int:
+    return max(1, 2 ** depth_of(side, pairs) - 1)
+
+
+def note_range(subject: str, peak: float, reading: Reading) -> None:
+    """Once: 12-bit values in 16-bit files are black to a model that was trained on 8-bit ones."""
+    if not _DIM < peak < _BRIGHT and not any(one.kind == "range" for one in reading.problems):
+        message = f"{subject} {peak:.1%} of the white that the model was trained with."
+        reading.note("range", message, "If their own white is another, give --white-level.")
+
+
+def _white(side: Planes, train: Pairs, title: str, reading: Reading) -> float:
+    """In the units of `read_image`. It is PSNR's peak, and what corruptions are relative to."""
+    maximum, given = maximum_of(side, train), reading.options.white_level
+    if given is not None and not 1 < maximum < given:
+        return given / maximum
+    peak = float(np.abs(side.facts["peak"][train.rows]).max()) * maximum
+    level = min(maximum, even_depth(peak)) if maximum > 1 else peak if peak > ROUNDING else 1
+    if level != maximum:
+        reading.choices.append(
+            f"The training {title} reach {peak:,.6g}, so their white is taken as {level:,.6g}; "
+            "--white-level sets another."
+        )
+    return level / maximum

@@ -1,0 +1,152 @@
+"""Score a restorer on whole images: in their real groups, or at every simulated severity."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.suite import Suite
+from scotopic.data.groups import ALL, Grouping, grouping, units_of
+from scotopic.data.pairs.pairs import FILE, Pairs
+from scotopic.evaluation.intervals import mean_with_interval
+from scotopic.models.restorer import Restorer, in_tiles
+from scotopic.tasks import restore
+
+# By name, each with a row for each image. `id` is its place in the split.
+Measures = dict[str, Tensor]
+
+_MEASURES = {"psnr": restore.psnr, "fitted": restore.fitted_psnr, "ssim": restore.ssim}
+
+
+@dataclass(frozen=True)
+class PairExam:
+    """As `Exam`. Of an image with a side above `longest`, only the centre is scored."""
+
+    split: Pairs
+    suite: Suite | None
+    seed: int
+    name: str
+    by: tuple[str, ...] = ()
+    split_by: str | None = None
+    longest: int | None = None
+
+    @cached_property
+    def groups(self) -> Grouping | None:
+        return grouping(self.split, self.by) if self.by else None
+
+    def simulated(self) -> "PairExam | None":
+        return replace(self, by=()) if self.by and self.suite else None
+
+    def versions(self, ids: Tensor) -> Iterator[tuple[str, Tensor, Tensor]]:
+        """The inputs and targets `ids` in each simulated group, or only as they are.
+
+        Clean images have no noise of their own, so real groups get every severity.
+        """
+        inputs, targets = self.split.images(ids, self.longest)
+        if self.suite is None or (self.by and self.split.paired):
+            yield ALL, inputs, targets
+            return
+        for name, (corrupter, severity) in self.suite.groups.items():
+            streams = Streams.of(ids, self.seed, self.name, severity)
+            if severity:
+                noisy = corrupter(inputs.clamp(0, 1), torch.full_like(ids, severity), streams)
+                yield name, noisy, targets
+            elif not self.by:
+                yield name, inputs, targets
+
+    def score(self, model: Restorer, *, full: bool) -> dict[str, Measures]:
+        """Each group's PSNR; if `full`, the other measures too, and the inputs' own."""
+        model.eval()
+        parts: dict[str, list[Measures]] = {}
+        for ids in self.split.chunks():
+            for version, inputs, targets in self.versions(ids):
+                found = _measured(inputs, outputs_of(model, inputs), targets, full=full)
+                parts.setdefault(version, []).append({"id": ids, **found})
+        whole = {version: _joined(measures) for version, measures in parts.items()}
+        if self.groups is None:
+            return whole
+        means = {
+            key: _mean([one[key] for one in whole.values()]) for key in next(iter(whole.values()))
+        }
+        return {
+            name: {key: values[self.groups.ids == index] for key, values in means.items()}
+            for index, name in enumerate(self.groups.names)
+        }
+
+
+def outputs_of(model: Restorer, inputs: Tensor) -> Tensor:
+    """Clipped to what a file like the targets can hold."""
+    outputs, targets = in_tiles(model.restored, inputs, model.means.device), model.blueprint.targets
+    return outputs.clamp_(0, 1 / targets.white) if targets.bits else outputs
+
+
+def _measured(inputs: Tensor, outputs: Tensor, targets: Tensor, *, full: bool) -> Measures:
+    if not full:
+        return {"psnr": restore.psnr(outputs, targets)}
+    found = {"target spectrum": restore.spectrum(targets)}
+    for prefix, images in (("", outputs), ("input ", inputs)):
+        found |= {prefix + name: measure(images, targets) for name, measure in _MEASURES.items()}
+        found[f"{prefix}spectrum"] = restore.spectrum(images)
+    return found
+
+
+def _joined(parts: list[Measures]) -> Measures:
+    order = torch.cat([part["id"] for part in parts]).argsort()
+    return {key: torch.cat([part[key] for part in parts])[order] for key in parts[0]}
+
+
+def _mean(values: list[Tensor]) -> Tensor:
+    return torch.stack(values).mean(0) if values[0].is_floating_point() else values[0]
+
+
+def summarise(scored: Mapping[str, Measures], exam: PairExam) -> dict[str, Any]:
+    """`mean` is over the groups. A group's `loss` is its mean squared error, with white at 1."""
+    units = units_of(exam.split, exam.split_by or FILE)
+    groups = {name: _of_group(measures, units) for name, measures in scored.items()}
+    worst = min(reversed(groups), key=lambda name: groups[name]["value"])
+    return {
+        "metric": restore.METRIC,
+        "worst": groups[worst]["value"],
+        "worst_group": worst,
+        "mean": fmean(group["value"] for group in groups.values()),
+        "images": len(exam.split),
+        "by": list(exam.by),
+        "groups": groups,
+    }
+
+
+def _of_group(measures: Measures, units: Tensor | None) -> dict[str, Any]:
+    psnr, units = measures["psnr"], None if units is None else units[measures["id"]]
+    group: dict[str, Any] = {
+        **mean_with_interval(psnr, restore.HIGHEST_PSNR, units),
+        "loss": float((10 ** (-psnr / 10)).mean()),
+    }
+    if "ssim" in measures:
+        group |= _others(measures, "")
+        group["input"] = {
+            "value": float(measures["input psnr"].mean()),
+            **_others(measures, "input "),
+        }
+        group["target"] = {"spectrum": _bands(measures["target spectrum"])}
+    return group
+
+
+def _others(measures: Measures, prefix: str) -> dict[str, Any]:
+    spectrum = measures[f"{prefix}spectrum"]
+    return {
+        "fitted": float(measures[f"{prefix}fitted"].mean()),
+        "ssim": float(measures[f"{prefix}ssim"].mean()),
+        "spectrum_gap": float(
+            (spectrum - measures["target spectrum"]).abs().nanmean().nan_to_num()
+        ),
+        "spectrum": _bands(spectrum),
+    }
+
+
+def _bands(spectra: Tensor) -> list[float | None]:
+    return [None if value != value else round(value, 2) for value in spectra.nanmean(0).tolist()]

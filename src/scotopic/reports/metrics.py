@@ -1,0 +1,37 @@
+"""How each task's score is written."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Metric(NamedTuple):
+    name: str
+    unit: str
+    gap_unit: str  # Of a difference.
+    factor: int
+    digits: int
+
+    def number(self, value: float) -> str:
+        return f"{self.factor * value:.{self.digits}f}"
+
+    def with_unit(self, text: str) -> str:
+        return f"{text}{' ' * (self.unit != '%')}{self.unit}"
+
+    def text(self, value: float) -> str:
+        return self.with_unit(self.number(value))
+
+    def interval(self, figure: Mapping[str, float]) -> str:
+        return f"{self.number(figure['low'])}–{self.number(figure['high'])}"
+
+    @property
+    def axis(self) -> str:
+        return f"{self.name} ({self.unit})"
+
+
+ACCURACY = Metric("accuracy", "%", "points", 100, 1)
+PSNR = Metric("PSNR", "dB", "dB", 1, 2)
+
+
+def metric_of(results: Mapping[str, Any]) -> Metric:
+    """Of results, or of one split's summary."""
+    return PSNR if results.get("metric") == "psnr" else ACCURACY
