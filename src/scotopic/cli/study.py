@@ -17,6 +17,9 @@ STUDIES = {
     "iterations": "Steps to converge, with and without a critic: Theorems 2 and 3.",
     "gradient-flow": "The gap under gradient flow: Theorems 4 and 5.",
     "heavy-tails": "Clipped and unclipped SGD under heavy tails: Theorems 6 and 7.",
+    "widths": "The critic on two-layer networks of many widths: that paper's Figures 1 to 9.",
+    "networks": "The critic on six deep networks, beside that paper's Table 1.",
+    "generalization": "The critic's test gap, beside two measures of capacity.",
 }
 
 _HELP = "\n".join(

@@ -1,0 +1,159 @@
+"""The adversarial regularization studies: their tables, their verdicts and the paper's figures."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from scotopic.reports.figures import as_svg, new_figure
+from scotopic.reports.pages import write_page
+from scotopic.runs.files import read_json
+from scotopic.runs.folder import RESULTS
+
+Part = Mapping[str, Any]
+Values = Sequence[float | None]
+
+_COLOURS = {"supervised": "#444444", "critic": "#c8570a", "best rate": "#0b6aa2"}
+_TITLES = {
+    "risk": "training risk (MSE)",
+    "first": "first layer's gradient",
+    "last": "last layer's gradient",
+    "best_risk": "least risk",
+    "epochs_to_match": "epochs to match",
+    "epochs": "epochs run",
+    "first_gradient": "first layer's gradient",
+    "last_gradient": "last layer's gradient",
+    "gap": "test − training error",
+    "relative_gap": "gap × epochs",
+    "capacity": "capacity measure",
+    "rademacher": "Rademacher bound",
+}
+
+
+def write_study_report(folder: Path) -> None:
+    helpers = {one.__name__: one for one in (table, verdict, curves, against_width, title)}
+    write_page(folder, "regularization.html", results=read_json(folder / RESULTS), **helpers)
+
+
+def title(row: Part) -> str:
+    return row["network"] if row["paper_epochs"] else f"{row['set']}, width {row['width']:,}"
+
+
+def table(results: Part) -> list[list[str]]:
+    columns = {
+        "epochs_to_converge": ("epochs to converge", ".0f"),
+        "epochs_to_match": ("epochs to match", ".0f"),
+        "seconds_to_match": ("seconds to match", ".1f"),
+        "best_risk": ("least risk", ".4f"),
+        "first_gradient": ("first gradient", ".4f"),
+        "last_gradient": ("last gradient", ".4f"),
+        "test_error": ("test error", ".3f"),
+    }
+    if results["study"] == "generalization":
+        forms = {"gap": ".3f", "relative_gap": ".1f", "capacity": ".1f", "rademacher": ".1f"}
+        columns = {key: (_TITLES[key], form) for key, form in forms.items()}
+    paper = results["study"] == "networks"
+    lines = [
+        ["network", "arm", *["paper's epochs"] * paper, *(name for name, _ in columns.values())]
+    ]
+    for row in results["rows"]:
+        for place, (name, arm) in enumerate(row["arms"].items()):
+            cells = [_cell(_values(arm, key), form) for key, (_, form) in columns.items()]
+            if any(arm["diverged"]):
+                cells = [f"{sum(arm['diverged'])} diverged", *[""] * (len(cells) - 1)]
+            claimed = [str([*row["paper_epochs"], ""][place])] if paper else []
+            named = f"{name}, {arm['rate']:g}" if name == "best rate" else name
+            lines.append([title(row) * (place == 0), named, *claimed, *cells])
+    return lines
+
+
+def _values(arm: Part, key: str) -> Values:
+    if key == "relative_gap":
+        return [gap and gap * epochs for gap, epochs in zip(arm["gap"], arm["epochs"], strict=True)]
+    values: Values = arm[key]
+    return values
+
+
+def _cell(values: Values, form: str) -> str:
+    known = [value for value in values if value is not None]
+    if len(known) < len(values):
+        return f"{len(known)} of {len(values)} seeds" if known else "never"
+    return f"{fmean(known):{form}}" + (f" ± {stdev(known):{form}}" if known[1:] else "")
+
+
+def _mean(arm: Part, key: str, missing: float = math.inf) -> float:
+    """A seed that diverged, or never got there, is not averaged away."""
+    values = _values(arm, key)
+    return missing if any(arm["diverged"]) else fmean(missing if v is None else v for v in values)
+
+
+def verdict(results: Part) -> str:
+    arms = [row["arms"] for row in results["rows"]]
+
+    def below(key: str, first: str, second: str, missing: float = math.inf) -> str:
+        count = sum(
+            _mean(one[first], key, missing) < _mean(one[second], key, missing) for one in arms
+        )
+        return f"{count} of {len(arms)}"
+
+    def below_both(key: str) -> str:
+        usual, best = (below(key, "critic", arm) for arm in ("supervised", "best rate"))
+        return f"{usual} networks at the paper's rate, and {best} at its best rate"
+
+    if results["study"] == "generalization":
+        return (
+            f"With the critic the gap is smaller than supervision's in {below_both('gap')}. "
+            f"The gap × epochs is smaller in {below_both('relative_gap')}."
+        )
+    larger = below("first_gradient", "supervised", "critic", math.nan)
+    return (
+        f"The critic needs fewer epochs than supervision in {below_both('epochs_to_match')}. "
+        f"It needs fewer seconds in {below_both('seconds_to_match')}. "
+        f"The first layer's gradient ends larger with it in {larger}."
+    )
+
+
+def curves(row: Part) -> Markup:
+    figure, panels = new_figure(3)
+    for axes, key in zip(panels, ("risk", "first", "last"), strict=True):
+        for name, arm in row["arms"].items():
+            values = [value or math.nan for value in arm["curves"][key]]
+            axes.plot(
+                range(1, len(values) + 1), values, color=_COLOURS[name], linewidth=1, label=name
+            )
+            if key == "risk" and arm["epochs_to_converge"][0]:
+                axes.plot(len(values), values[-1], "*", color=_COLOURS[name], markersize=9)
+        _finish(axes, "epoch", key)
+    figure.set_figheight(2.4)
+    return _with_legend(figure, f"Risk and gradients by epoch: {title(row)}")
+
+
+def against_width(rows: Sequence[Part], keys: Sequence[str]) -> Markup:
+    figure, panels = new_figure(len(keys))
+    for axes, key in zip(panels, keys, strict=True):
+        for name, colour in _COLOURS.items():
+            means = [_mean(row["arms"][name], key, math.nan) for row in rows]
+            axes.plot(
+                [row["width"] for row in rows], means, "o-", color=colour, markersize=4, label=name
+            )
+        axes.set_xscale("log", base=2)
+        _finish(axes, "hidden units", key)
+    return _with_legend(figure, f"{', '.join(_TITLES[key] for key in keys)} on {rows[0]['set']}")
+
+
+def _finish(axes: Axes, across: str, key: str) -> None:
+    shown = [value for line in axes.lines for value in line.get_ydata() if value == value]  # type: ignore[union-attr]
+    spread = bool(shown) and min(shown) > 0 and max(shown) > 10 * min(shown)  # type: ignore[operator, type-var]
+    axes.set(xlabel=across, yscale="log" if spread else "linear")
+    axes.set_title(_TITLES[key], fontsize="medium")
+
+
+def _with_legend(figure: Figure, name: str) -> Markup:
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
+    return as_svg(figure, name)

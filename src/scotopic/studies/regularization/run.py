@@ -1,0 +1,182 @@
+"""Three arms for each network: supervised, with the critic, and supervised at its own best rate."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from scotopic.data.layouts import Data
+from scotopic.errors import InputError, some, suggest
+from scotopic.methods.critic import Critic
+from scotopic.methods.table import defaults_of, options_of
+from scotopic.options.checks import all_checked, checked
+from scotopic.options.train import COMMON_OPTIONS
+from scotopic.reports.regularization import write_study_report
+from scotopic.runs.files import FORMAT, read_json, write_json
+from scotopic.runs.folder import REPORT, RESULTS
+from scotopic.runs.output import Output
+from scotopic.studies.regularization.data import examples_of
+from scotopic.studies.regularization.networks import DEEP, TWO_LAYER
+from scotopic.studies.regularization.outcome import outcome_of
+from scotopic.studies.regularization.trial import PAPER_RATE, Examples, Trial, run_trial
+from scotopic.training.device import choose_device
+
+
+@dataclass(frozen=True)
+class Scale:
+    per_class: int | None
+    epochs: int
+    widths: tuple[int, ...]  # Of the two-layer networks.
+    channels: int  # Of the deep ones.
+
+
+SCALES = {
+    "small": Scale(100, 60, (8, 32, 128, 512), 16),
+    "paper": Scale(None, 1000, tuple(2**power for power in range(3, 16)), 64),
+}
+ENOUGH = {"mnist": 0.001, "cifar10": 0.02}
+
+# The paper leaves the critic open. This one did best in `benchmarks/critic_search.py`.
+CRITIC = defaults_of(Critic) | {
+    "critic_weight": 0.3,
+    "balance": False,
+    "critic_steps": 5,
+    "critic_width": 32,
+    "gradient_penalty": 1.0,
+}
+
+_RATES = (0.03, 0.1, 0.3, 1.0, 3.0)
+_PLAN = "plan.json"
+_REMEDY = "Add --resume to continue the study there, --overwrite to replace it, or choose another."
+_Counts = Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1)]
+_Seeds = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
+
+
+def regularization_study(
+    study: Literal["widths", "networks", "generalization"],
+    sets: Mapping[str, Data],
+    out: Path,
+    *,
+    scale: str = "small",
+    seeds: Sequence[int] = (0, 1, 2),
+    widths: Sequence[int] | None = None,
+    networks: Sequence[str] = tuple(DEEP),
+    epochs: int | None = None,
+    per_class: int | None = None,
+    device: str = "auto",
+    resume: bool = False,
+    overwrite: bool = False,
+    **critic: Any,
+) -> dict[str, Any]:
+    """`widths` and `generalization` have the same trials, so one may resume the other's folder."""
+    if resume and overwrite:
+        raise InputError("--resume and --overwrite contradict each other. Choose one.")
+    for option, given, known in (("--scale", [scale], SCALES), ("--networks", networks, DEEP)):
+        if odd := [name for name in given if name not in known]:
+            raise InputError(f"{option} cannot be {odd[0]!r}. {suggest(odd[0], known)}")
+    sized = replace(
+        SCALES[scale], **all_checked({"epochs": epochs, "per_class": per_class}, COMMON_OPTIONS)
+    )
+    seeds = list(dict.fromkeys(checked("seeds", _Seeds, list(seeds))))
+    widths = sorted(set(checked("widths", _Counts, list(widths or sized.widths))))
+    critic, device = CRITIC | all_checked(critic, options_of(Critic)), choose_device(device)
+    shapes = (
+        [(name, sized.channels) for name in networks]
+        if study == "networks"
+        else [(TWO_LAYER, one) for one in widths]
+    )
+    with Output(out, reuse=resume or overwrite, remedy=_REMEDY) as output:
+        read = {name: examples_of(data, sized.per_class, device) for name, data in sets.items()}
+        plan = {"epochs": sized.epochs, "critic": critic, "first seed": seeds[0]}
+        plan |= {f"{name} images": mark for name, (_, _, mark) in read.items()}
+        if resume and output.found:
+            plan = _continued(output.path, plan)
+        stale = [f"trials/{file.name}" for file in output.path.glob("trials/*")]
+        output.create(replacing=(RESULTS, REPORT, *stale) if overwrite else ())
+        (output.path / "trials").mkdir(exist_ok=True)
+        write_json(output.path / _PLAN, {"format": FORMAT, **plan})
+        rows = []
+        for name, (train, test, _) in read.items():
+            for network, width in shapes:
+                usual = Trial(
+                    network, width, PAPER_RATE, None, seeds[0], sized.epochs, ENOUGH[name]
+                )
+                arms = _Trials(output.path / "trials", name, train, test).arms(usual, critic, seeds)
+                rows.append({"set": name, "images": len(train[0]), **outcome_of(usual, arms)})
+        results = {"format": FORMAT, "study": study, "scale": scale, "seeds": seeds}
+        write_json(
+            output.path / RESULTS,
+            results | {"epochs": sized.epochs, "critic": critic, "rows": rows},
+        )
+        write_study_report(output.path)
+    return read_json(output.path / RESULTS)
+
+
+def _continued(folder: Path, plan: dict[str, Any]) -> dict[str, Any]:
+    """Sets, networks and seeds may join."""
+    try:
+        earlier = read_json(folder / _PLAN)
+    except (OSError, AttributeError, json.JSONDecodeError):
+        earlier = {}
+    if "critic" not in earlier:
+        raise InputError(f"{folder} holds no study of this kind to resume. Choose another --out.")
+    if changed := [name for name, value in plan.items() if earlier.get(name, value) != value]:
+        raise InputError(
+            f"Cannot resume {folder}: it was run with other {some(changed)} (see its {_PLAN}). "
+            "Give the same options again, or start anew."
+        )
+    return earlier | plan
+
+
+@dataclass(frozen=True)
+class _Trials:
+    folder: Path
+    data: str
+    train: Examples
+    test: Examples
+
+    def arms(
+        self, usual: Trial, critic: Mapping[str, Any], seeds: Sequence[int]
+    ) -> dict[str, list[dict[str, Any]]]:
+        """The best rate is the first seed's fastest; if none converges, that of least risk."""
+        best = self._ended(usual)
+        for rate in _RATES:
+            trial = self._ended(replace(usual, rate=rate))
+            if _rank(trial, usual) >= _rank(best, usual):
+                break
+            best = trial
+        arms = {
+            "supervised": usual,
+            "critic": replace(usual, critic=critic),
+            "best rate": replace(usual, rate=best["rate"]),
+        }
+        return {
+            arm: [self._ended(replace(one, seed=seed)) for seed in seeds]
+            for arm, one in arms.items()
+        }
+
+    def _ended(self, trial: Trial) -> dict[str, Any]:
+        arm = "critic" if trial.critic else f"rate-{trial.rate:g}"
+        file = (
+            self.folder / f"{self.data}-{trial.network}-{trial.width}-{arm}-seed-{trial.seed}.json"
+        )
+        if not file.exists():
+            checkpoint = file.with_suffix(".safetensors")
+            ending = run_trial(trial, self.train, self.test, checkpoint)
+            write_json(file, {"format": FORMAT, "rate": trial.rate, **ending})
+            checkpoint.unlink(missing_ok=True)
+            risks = ending["curves"]["risk"]
+            state = "diverged" if ending["diverged"] else f"risk {risks[-1]:.4f}"
+            print(f"{file.stem}: {state} after {len(risks)} epochs", file=sys.stderr, flush=True)
+        return read_json(file)
+
+
+def _rank(ending: Mapping[str, Any], trial: Trial) -> tuple[float, ...]:
+    risks = ending["curves"]["risk"]
+    if ending["diverged"]:
+        return (2,)
+    return (0, len(risks), risks[-1]) if risks[-1] <= trial.enough else (1, min(risks))
