@@ -7,6 +7,7 @@ import pytest
 from scotopic.cli import main
 from scotopic.reports.theory import cell, write_theory_report
 from scotopic.studies.theory import minimax
+from scotopic.studies.theory.convergence import convergence
 
 SHORT = ["--steps", "1024", "4096", "--batch-sizes", "2", "8", "32", "--kappas", "1", "2"]
 QUICK = {
@@ -96,3 +97,8 @@ def test_bad_options_are_named_and_leave_no_folder(arguments, message, tmp_path,
 )
 def test_an_estimate_is_shown_to_the_digits_that_its_error_allows(estimate, text):
     assert cell(dict(zip(("value", "low", "high"), estimate, strict=True))) == text
+
+
+def test_no_slope_is_fitted_between_close_values():
+    sections = convergence(steps=(4000, 4096), batch_sizes=(4,), kappas=(1, 1.01), repeats=8)
+    assert {check.cases for check in sections[0].checks if check.measure == "slope"} == {0}

@@ -65,22 +65,27 @@ def _share(case: Case, runs: Runs) -> Estimate:
     return mean(runs[case]).over(case.bound)
 
 
+def _spread(x: Sequence[float]) -> bool:
+    """Between close points, a slope shows the problem's details and not the rate."""
+    return bool(x) and max(x) >= 2 * min(x)
+
+
 def _by_size(cases: Sequence[Case], runs: Runs) -> Estimate | None:
     """The slope against MT, over the long runs."""
     long = [case for case in cases if case.is_long]
     sizes = [case.batch * case.steps for case in long]
-    return slope(sizes, [runs[case] for case in long]) if len(set(sizes)) > 1 else None
+    return slope(sizes, [runs[case] for case in long]) if _spread(sizes) else None
 
 
 def _by_kappa(grid: Sequence[Case], runs: Runs) -> list[Estimate]:
-    """The slope against κ, for each problem, M and T at which two or more runs are long."""
+    """The slope against κ, for each problem, M and T, over the runs that are long."""
     series: dict[Case, list[Case]] = {}
     for case in (one for one in grid if one.is_long):
         series.setdefault(replace(case, kappa=1), []).append(case)
     return [
         slope([case.kappa for case in cases], [runs[case] for case in cases])
         for cases in series.values()
-        if len(cases) > 1
+        if _spread([case.kappa for case in cases])
     ]
 
 
@@ -109,7 +114,8 @@ def _bound(grid: Sequence[Case], left_out: int, runs: Runs) -> Section:
     setting = (
         "Equation 1 with the theorem's steps and ρ = η_θ/(2l), from ω₀ optimal for θ₀. The "
         "problems are L*(θ) − μ(ω − cθ)²/2 with l = σ = 1, where L* is a quadratic or a cosine. A "
-        "run is long if η_θ·T is at least twice the minimum's time constant; a slope needs two. "
+        "run is long if η_θ·T is at least twice the minimum's time constant; a slope needs two, "
+        "at least a factor of 2 apart. "
         f"{left_out} cases are left out, because they have T < 125·MΔl/σ²."
     )
     header = ["problem", "κ", "cases", "long", "slope against MT", "least bound / measured"]
