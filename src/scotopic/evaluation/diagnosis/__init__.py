@@ -1,0 +1,1 @@
+"""Instruments that measure a trained model: one file for each."""
