@@ -3,10 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, TypeVar
-
-from torch import Tensor, nn
 
 from scotopic.evaluation.diagnosis.calibration import calibration
 from scotopic.evaluation.diagnosis.case import Case
@@ -16,6 +13,7 @@ from scotopic.evaluation.diagnosis.hessian import hessian
 from scotopic.evaluation.diagnosis.landscape import Inapplicable
 from scotopic.evaluation.diagnosis.norms import gradient_norms, layer_norms
 from scotopic.evaluation.diagnosis.ood import batch_scores, own_scores, separation
+from scotopic.evaluation.diagnosis.setting import Examinee
 from scotopic.evaluation.diagnosis.sharpness import sharpness
 from scotopic.evaluation.diagnosis.surface import surface
 from scotopic.evaluation.diagnosis.tail import gradient_tail
@@ -27,16 +25,8 @@ T = TypeVar("T")
 _SHOWN = ("paper", "label_free")
 
 
-@dataclass(frozen=True)
-class Subject:
-    name: str
-    model: nn.Module
-    initial: Callable[[], Mapping[str, Tensor]]  # Its state before training; or `Inapplicable`.
-    training_examples: int
-
-
 def examine(
-    subject: Subject,
+    examinee: Examinee,
     cases: Mapping[str, Case],
     reference: str,
     options: DiagnoseOptions,
@@ -46,7 +36,7 @@ def examine(
     landscape = cases[reference].landscape
     groups: dict[str, Any] = {name: {"loss": mean_of(case.losses)} for name, case in cases.items()}
     found: dict[str, Any] = {
-        "name": subject.name,
+        "name": examinee.name,
         "parameters": len(landscape.theta),
         "worst_group": max(groups, key=lambda name: groups[name]["loss"]["value"]),
         "groups": groups,
@@ -68,7 +58,7 @@ def examine(
         "calibration": lambda case: calibration(case.logits, case.sample.targets),
         "ood": lambda case: {"scores": own_scores(case)},
         "tail": gradient_tail,
-        "capacity": lambda case: two_layer(case, subject.initial, subject.training_examples),
+        "capacity": lambda case: two_layer(case, examinee.initial, examinee.training_examples),
     }
     for measure in options.measures:
         for name, case in cases.items():

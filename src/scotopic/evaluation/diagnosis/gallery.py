@@ -1,20 +1,18 @@
 """The images with the highest scores, as small pictures."""
 
 import base64
-import io
-import math
 from collections.abc import Mapping
 from heapq import nlargest
 from typing import Any
 
-from PIL import Image
 from torch import Tensor
 
 from scotopic.evaluation.diagnosis.case import Case, form
 from scotopic.evaluation.diagnosis.landscape import Inapplicable
 from scotopic.evaluation.diagnosis.ood import Scores
+from scotopic.evaluation.samples import as_png
 
-_COUNT, _LONGEST_SIDE = 8, 96
+_COUNT = 8
 
 
 def gallery(cases: Mapping[str, Case], scores: Scores, kind: str) -> list[dict[str, Any]]:
@@ -41,12 +39,7 @@ def gallery(cases: Mapping[str, Case], scores: Scores, kind: str) -> list[dict[s
 
 
 def _png(image: Tensor) -> str:
-    # Skip pixels rather than average them, which would smooth the noise away.
-    stride = math.ceil(max(image.shape[1:]) / _LONGEST_SIDE)
-    image = image[:, ::stride, ::stride].float()
+    image = image.float()
     if image.min() < 0 or image.max() > 1:  # A user's loader may have standardised it.
         image = (image - image.min()) / (image.max() - image.min()).clamp(min=1e-12)
-    pixels = image.permute(1, 2, 0) if len(image) == 3 else image.mean(0)
-    file = io.BytesIO()
-    Image.fromarray((pixels * 255).round().byte().numpy()).save(file, "PNG")
-    return base64.b64encode(file.getvalue()).decode()
+    return base64.b64encode(as_png([[image]])).decode()

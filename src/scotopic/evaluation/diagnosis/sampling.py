@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,18 +13,11 @@ from scotopic.data.names import in_order
 from scotopic.errors import InputError
 from scotopic.evaluation.diagnosis.case import form
 from scotopic.evaluation.diagnosis.landscape import Sample
+from scotopic.evaluation.diagnosis.setting import Group
 from scotopic.evaluation.scoring import ALL, Exam
 
 _MOST_IMAGES, _LEAST_IMAGES, _VALUES = 512, 64, 2**21
 _CONTRACT = "Each batch must be (inputs, targets) or (inputs, targets, groups), all of one length."
-
-
-@dataclass(frozen=True)
-class Group:
-    name: str
-    size: int  # Before sampling.
-    sample: Sample
-    examples: Sequence[str | int]  # The files, or the places in the loader's order.
 
 
 def default_count(shape: Sequence[int]) -> int:
@@ -78,7 +70,7 @@ def from_loader(loader: Iterable[Any], count: int | None, seed: int) -> list[Gro
     for name in in_order(kept):
         _, places, chosen, wanted = zip(*sorted(kept[name])[:count], strict=True)
         sample = Sample(torch.stack(chosen), torch.stack(wanted))
-        groups.append(Group(name, seen[name], sample, places))
+        groups.append(Group(name, seen[name], sample, list(places)))
     return groups
 
 

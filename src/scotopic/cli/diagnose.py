@@ -1,0 +1,50 @@
+"""`scotopic diagnose`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import DisallowNone, Positional, arg
+
+from scotopic.api.diagnose import diagnose, folder_for
+from scotopic.api.diagnosis_runs import RUN_OPTIONS
+from scotopic.cli.parsing import ALLOW_CODE, option, optional, parse, positional
+from scotopic.cli.tables import print_rows
+from scotopic.options.diagnose import MEASURES, DiagnoseOptions
+from scotopic.reports.diagnosis import answer, areas, cautions, overview, title
+from scotopic.runs.folder import DIAGNOSIS_PAGE
+
+_DATA = arg(
+    metavar="DATA",
+    help="Labelled images, as for evaluate. Default: the run's own test images.",
+    help_behavior_hint="",
+)
+_RADII = " ".join(map(str, DiagnoseOptions.radii))
+
+FIELDS = {
+    "model": positional(Path, "RUN", "A run folder, or its model.safetensors."),
+    "data": (Annotated[Path | None, DisallowNone, Positional, _DATA], None),
+    "against": optional(Path, "RUN", "A second run, to measure on the same images."),
+    "out": optional(Path, "DIR", "Where diagnosis.json and diagnosis.html go. Default: RUN."),
+    "measures": optional(tuple[str, ...], "NAME...", f"Default: all of {', '.join(MEASURES)}."),
+    "images": optional(int, None, "How many of each group. Default: 512, or fewer large ones."),
+    "radii": optional(tuple[float, ...], "RHO...", f"Those of sharpness. Default: {_RADII}."),
+    "allow_code": ALLOW_CODE,
+    **{name: option(name) for name in RUN_OPTIONS},
+    "corruption": option("corruption", "What severities mean: one or several. Default: the run's."),
+    "ladder": option("ladder", "Which published severity constants. Default: the run's."),
+    "seed": option("seed", "Fixes the noise and the sample. Default: the run's."),
+    "white_level": option("white_level", "The value of white in these files. Default: the run's."),
+    "group": option("group", "Columns whose crossed values are the groups. Default: the run's."),
+}
+
+
+def run(arguments: Sequence[str]) -> None:
+    values = parse("diagnose", FIELDS, arguments)
+    found = diagnose(**values)
+    print_rows(overview(found))
+    header, *rows = areas(found)
+    if rows:
+        print_rows([[f"AUROC against {title(found, found['reference'])}", *header[1:]], *rows])
+    print(*cautions(found), answer(found), sep="\n")
+    print(f"Report: {Path(folder_for(values['model'], values['out']) or '', DIAGNOSIS_PAGE)}")

@@ -1,0 +1,58 @@
+"""Find out at once, and say plainly, if a model, a loss and some examples do not fit together."""
+
+from torch import Tensor
+
+from scotopic.errors import InputError
+from scotopic.evaluation.diagnosis.case import Case, are_labels, are_logits, form
+from scotopic.tasks import classify
+
+_OWN_LOSS = "Give loss=, a function from outputs and targets to one value for each example."
+
+
+def check_fit(case: Case) -> None:
+    landscape, targets, batch = case.landscape, case.sample.targets, case.sample[:3]
+    theta = landscape.theta.detach().requires_grad_()
+    try:
+        outputs = landscape.outputs(batch.inputs, theta)
+    except Exception as error:  # The user's own code may raise anything.
+        raise InputError(
+            f"The model fails on inputs {batch.inputs.dtype} {form(batch.inputs)} "
+            f"({type(error).__name__}: {error}). Give an eager module, and batches as it trained on."
+        ) from error
+    if landscape.loss is classify.loss:
+        _check_classifies(outputs, targets)
+    try:
+        losses = landscape.loss(outputs, landscape.placed(batch.targets))
+    except Exception as error:
+        raise InputError(
+            f"The loss fails on outputs {form(outputs)} and targets {form(targets)} "
+            f"({type(error).__name__}: {error}). {_OWN_LOSS}"
+        ) from error
+    if not isinstance(losses, Tensor) or losses.shape != (len(batch),):
+        raise InputError(
+            f"The loss gives {form(losses)}, not one value for each example, [N]. "
+            'Use reduction="none", and average over any other axes.'
+        )
+    if not losses.requires_grad:
+        raise InputError(
+            "The loss has no gradient by the model's parameters. Remove any no_grad, detach or "
+            "argmax between them."
+        )
+    if not case.losses.isfinite().all():
+        raise InputError(
+            f"The loss is infinite or NaN for {int((~case.losses.isfinite()).sum()):,} of "
+            f"{len(case.sample):,} examples. Check the inputs, and that training did not diverge."
+        )
+
+
+def _check_classifies(outputs: Tensor, targets: Tensor) -> None:
+    if not are_logits(outputs) or not are_labels(targets):
+        raise InputError(
+            "Cross-entropy needs logits [N, classes] and class numbers [N], not "
+            f"{form(outputs)} and {targets.dtype} {form(targets)}. {_OWN_LOSS}"
+        )
+    if targets.min() < 0 or targets.max() >= outputs.shape[1]:
+        raise InputError(
+            f"The labels run from {int(targets.min())} to {int(targets.max())}, and the model has "
+            f"classes 0 to {outputs.shape[1] - 1}. Number them as in training."
+        )
