@@ -62,8 +62,9 @@ def of_runs(
         notes.append(f"Images of one {exam.unit} count as independent: the intervals are narrow.")
     examinees = []
     for name, run, subject in zip(_names(runs, subjects), runs, subjects, strict=True):
-        model, trained_on = subject.build().to(device), sum(subject.counts.classes.values())
-        examinees.append(Examinee(name, model, partial(_initial, run, model), trained_on))
+        model = subject.build().to(device)
+        size = sum(subject.counts.classes.values()) or len(exam.split)
+        examinees.append(Examinee(name, model, partial(_initial, run, model), size))
     paths = dict(zip(("run", "against"), map(os.fspath, runs), strict=False))
     return Setting(
         examinees,
@@ -90,18 +91,26 @@ def _own_data(run: RunPath) -> tuple[str, dict[str, Any]]:
     if Path(data).is_absolute() and not Path(data).exists():
         raise InputError(f"The run's data, {data}, is no longer there. Give DATA.")
     stored = read_options(config)
-    return data, {name: stored[name] for name in ("image_root", "skip_unreadable") if name in stored}
+    return data, {
+        name: stored[name] for name in ("image_root", "skip_unreadable") if name in stored
+    }
 
 
 def _check_alike(first: Subject, other: Subject) -> list[str]:
     """Returns a note if the second run may have trained on the first one's test images."""
-    for title, field in (("classes", "classes"), ("image shape", "shape"), ("white level", "white")):
+    for title, field in (
+        ("classes", "classes"),
+        ("image shape", "shape"),
+        ("white level", "white"),
+    ):
         if getattr(first, field) != getattr(other, field):
             raise InputError(
                 f"The two runs differ in their {title}, so they cannot be given the same images. "
                 "Diagnose each alone."
             )
-    cuts = [(one.record.fingerprints, one.seed, one.reading.get("split_by")) for one in (first, other)]
+    cuts = [
+        (one.record.fingerprints, one.seed, one.reading.get("split_by")) for one in (first, other)
+    ]
     caution = (
         "The runs held out different images, so the second may have trained on some of these. "
         "Give DATA that neither saw, or train both with one --data-seed."

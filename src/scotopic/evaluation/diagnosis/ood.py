@@ -9,7 +9,14 @@ from torch import Tensor, nn
 
 from scotopic.evaluation.diagnosis.case import Case
 from scotopic.evaluation.diagnosis.estimates import Estimate, around, reach_of, within
-from scotopic.evaluation.diagnosis.landscape import Inapplicable, Landscape, Sample, evaluating, slope, unit
+from scotopic.evaluation.diagnosis.landscape import (
+    Inapplicable,
+    Landscape,
+    Sample,
+    evaluating,
+    slope,
+    unit,
+)
 from scotopic.tasks import classify
 
 Scores = Mapping[str, Mapping[str, list[float]]]  # By group, and then by kind.

@@ -17,7 +17,9 @@ _PARTS = 8
 _OTHER = "It is for two-layer networks V·relu(U·x), and this model is not one."
 
 
-def two_layer(case: Case, initial: Callable[[], Mapping[str, Tensor]], count: int) -> dict[str, Any]:
+def two_layer(
+    case: Case, initial: Callable[[], Mapping[str, Tensor]], count: int
+) -> dict[str, Any]:
     """`initial` gives the untrained state. The bound is for `count` training examples like these.
 
     Its K is the steepest slope of the loss by the outputs that the sample shows.
