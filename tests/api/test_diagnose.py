@@ -31,6 +31,8 @@ class Awkward(nn.Module):
         super().__init__()
         self.body, self.idle = network(batch_norm=True, dropout=0.5), nn.Linear(2, 2).double()
         self.again = self.shared = nn.Linear(3, 3).double()
+        self.tied = nn.Linear(3, 3).double()
+        self.tied.weight = self.shared.weight
         self.body[0].requires_grad_(False)
         self.body[4].eval()
         self.register_buffer("calls", torch.tensor(0))
@@ -41,7 +43,7 @@ class Awkward(nn.Module):
         torch.rand(1)
         if self.calls > self.fails_after:
             raise KeyboardInterrupt
-        return self.again(self.shared(self.body(images.relu_())))
+        return self.tied(self.again(self.shared(self.body(images.relu_()))))
 
 
 @pytest.mark.parametrize("interrupted", [False, True])
@@ -64,6 +66,15 @@ def test_the_model_the_data_and_the_random_numbers_are_left_as_they_were(interru
     else:
         scotopic.diagnose(model, data)
     assert_identical(state(), before)
+
+
+def test_shared_weights_have_one_gradient_and_frozen_ones_none():
+    model, (images, labels, _) = Awkward().eval(), batch(4)
+    (found,) = scotopic.diagnose(model, (images, labels), measures=["norms"])["models"]
+    F.cross_entropy(model(images), labels).backward()
+    slopes = [one.grad for one in model.parameters() if one.grad is not None]
+    expected = nn.utils.get_total_norm(slopes).item()
+    assert found["groups"]["all"]["norms"]["gradient"]["value"] == pytest.approx(expected)
 
 
 def test_the_loss_is_that_of_evaluation_mode_whatever_the_callers_modes():
@@ -121,7 +132,10 @@ def test_a_denoiser_gets_every_measure_that_needs_no_logits(tmp_path):
 def test_a_loss_that_overflows_nearby_is_left_out_and_the_rest_is_kept(tmp_path):
     model = nn.Linear(2, 1, bias=False)
     model.weight.data = torch.tensor([[40.0, 40.0]])
-    options = {"loss": lambda outputs, _: outputs[:, 0].exp(), "radii": [50]}
+    options = {
+        "loss": lambda outputs, _: outputs.where(outputs < 81, torch.inf)[:, 0],
+        "radii": [50],
+    }
     (own,) = scotopic.diagnose(model, (torch.ones(2, 2), torch.ones(2)), tmp_path, **options)[
         "models"
     ]

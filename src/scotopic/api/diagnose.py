@@ -66,9 +66,12 @@ def diagnose(
     chosen = diagnose_options(measures=measures, images=images, radii=radii)
     if initial is not None and not (isinstance(model, nn.Module) and "capacity" in chosen.measures):
         raise InputError("initial is for the capacity of a module, which is not measured. Drop it.")
-    if against is not None and isinstance(against, nn.Module) != isinstance(model, nn.Module):
-        raise InputError("Give two runs or two modules. scotopic.load makes a module of a run.")
     models: list[Any] = [model] if against is None else [model, against]
+    for one in models:
+        if not isinstance(one, nn.Module | str | os.PathLike):
+            raise InputError(f"The model is a {type(one).__name__}. Give a run or an nn.Module.")
+    if len({isinstance(one, nn.Module) for one in models}) > 1:
+        raise InputError("Give two runs or two modules. scotopic.load makes a module of a run.")
     folder = folder_for(model, out)
     if folder:
         check_writable(folder / DIAGNOSIS, overwrite=True)
@@ -92,8 +95,6 @@ def folder_for(model: Model, out: str | os.PathLike[str] | None) -> Path | None:
         return Path(out).expanduser()
     if isinstance(model, nn.Module):
         return None
-    if not isinstance(model, str | os.PathLike):
-        raise InputError(f"The model is a {type(model).__name__}. Give a run or an nn.Module.")
     path = Path(model).expanduser()
     return path if path.is_dir() else path.parent
 

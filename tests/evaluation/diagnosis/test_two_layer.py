@@ -54,7 +54,8 @@ def test_a_runs_start_is_drawn_again_from_its_seed(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "shallow.py").write_text(
         "from torch.nn import *\n"
-        "def make(n): return Sequential(Flatten(), Linear(324, 5, False), ReLU(), Linear(5, n, False))"
+        "def make(n):\n"
+        "    return Sequential(Flatten(), Linear(324, 5, False), ReLU(), Linear(5, n, False))"
     )
     options = QUICK | {"lr": 1e-12, "epochs": 1, "method": "erm", "corruption": "none", "seed": 3}
     run = scotopic.train(arrays(), tmp_path / "run", model="shallow:make", **options)

@@ -1,5 +1,6 @@
 """A model's loss as a function of one vector θ, without touching the model."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,9 +62,20 @@ class Landscape:
         self._shapes = {name: one.shape for name, one in free.items()}
         theta = torch.cat([one.detach().flatten() for one in free.values()])
         self.theta = theta.to(torch.promote_types(theta.dtype, torch.float32))
-        state = (*model.named_parameters(), *model.named_buffers())
+        state = dict((*model.named_parameters(), *model.named_buffers()))
         self._fixed = {
-            name: self.placed(one.detach().clone()) for name, one in state if name not in free
+            name: self.placed(one.detach().clone())
+            for name, one in state.items()
+            if name not in free
+        }
+        # Each slot once. `functional_call` would tie weights itself, but it then fails to put
+        # back those of a layer that is registered under two names.
+        names = {id(one): name for name, one in state.items()}
+        self._slots = {
+            slot: names[id(one)]
+            for path, layer in model.named_modules()
+            for members in (layer.named_parameters, layer.named_buffers)
+            for slot, one in members(path, recurse=False, remove_duplicate=False)
         }
 
     def placed(self, tensor: Tensor) -> Tensor:
@@ -77,9 +89,10 @@ class Landscape:
         return {name: one.view(shape) for (name, shape), one in zip(shapes, pieces, strict=True)}
 
     def outputs(self, inputs: Tensor, theta: Tensor) -> Any:
-        state = self._fixed | self.layers(theta)
-        # A copy, since a first layer may work in place.
-        return torch.func.functional_call(self.model, state, (self.placed(inputs).clone(),))
+        tensors = self._fixed | self.layers(theta)
+        state = {slot: tensors[name] for slot, name in self._slots.items()}
+        copy = self.placed(inputs).clone()  # A first layer may work in place.
+        return torch.func.functional_call(self.model, state, (copy,), tie_weights=False)
 
     @torch.no_grad()
     def logits(self, sample: Sample, theta: Tensor) -> Tensor:
@@ -97,7 +110,7 @@ class Landscape:
         for batch in sample.batches():
             theta = self.theta.detach().requires_grad_()
             total += slope(self._losses(batch, theta).sum(), theta)
-        return total / len(sample)
+        return total.div_(len(sample))
 
     def hessian(self, sample: Sample) -> Callable[[Tensor], Tensor]:
         """From v to H·v, where H is the Hessian of the mean loss at θ."""
@@ -143,9 +156,9 @@ def _check_twice_differentiable(gradient: Tensor) -> None:
 
 
 def unit(vector: Tensor) -> Tensor:
-    """v/‖v‖, and zero where v is zero."""
-    norm = vector.norm()
-    return vector * torch.where(norm > 0, 1 / norm, 0)
+    """v/‖v‖; zero if v is zero, and NaN if its norm overflows, which zero would hide."""
+    norm = float(vector.norm())
+    return vector / (norm or 1) if math.isfinite(norm) else vector * math.nan
 
 
 @contextmanager

@@ -17,18 +17,20 @@ def check_fit(case: Case) -> None:
     except Exception as error:  # The user's own code may raise anything.
         raise InputError(
             f"The model fails on inputs {batch.inputs.dtype} {form(batch.inputs)} "
-            f"({type(error).__name__}: {error}). Give an eager module, and batches as it trained on."
+            f"({type(error).__name__}: {error}). Give an eager module, and inputs that it takes."
         ) from error
     if landscape.loss is classify.loss:
         _check_classifies(outputs, targets)
     try:
         losses = landscape.loss(outputs, landscape.placed(batch.targets))
+        each = isinstance(losses, Tensor) and losses.shape == (len(batch),)
+        unusable = int((~case.losses.isfinite()).sum()) if each else 0
     except Exception as error:
         raise InputError(
             f"The loss fails on outputs {form(outputs)} and targets {form(targets)} "
             f"({type(error).__name__}: {error}). {_OWN_LOSS}"
         ) from error
-    if not isinstance(losses, Tensor) or losses.shape != (len(batch),):
+    if not each:
         raise InputError(
             f"The loss gives {form(losses)}, not one value for each example, [N]. "
             'Use reduction="none", and average over any other axes.'
@@ -38,9 +40,9 @@ def check_fit(case: Case) -> None:
             "The loss has no gradient by the model's parameters. Remove any no_grad, detach or "
             "argmax between them."
         )
-    if not case.losses.isfinite().all():
+    if unusable:
         raise InputError(
-            f"The loss is infinite or NaN for {int((~case.losses.isfinite()).sum()):,} of "
+            f"The loss is infinite or NaN for {unusable:,} of "
             f"{len(case.sample):,} examples. Check the inputs, and that training did not diverge."
         )
 
