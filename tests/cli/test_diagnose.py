@@ -21,12 +21,12 @@ CHEAP = ["--measures", "sharpness", "--radii", "0.05", "--images", "4"]
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    """Two runs of a tiny network, on a file whose names would upset a careless page."""
+    """Two runs on a file whose names would upset a careless page."""
     root = tmp_path_factory.mktemp("runs")
     sites = {"site_train": np.resize(SITES, 90), "site_test": np.resize(SITES, 30)}
     np.savez(root / "data.npz", **arrays() | sites | {"classes": NAMES})
     for method in ("erm", "sam"):
-        options = QUICK | {"method": method, "model": "wrn-10-1", "epochs": 1}
+        options = QUICK | {"method": method, "epochs": 1}
         scotopic.train(root / "data.npz", root / method, **options)
     return root
 
@@ -58,18 +58,18 @@ def test_a_run_gains_two_files_and_its_losses_are_those_of_its_results(run, caps
 
 
 def test_two_runs_stand_side_by_side_on_a_page_made_from_the_json_alone(runs, run):
-    common = ["--group", "site", "--images", "3", "--out"]
+    common = ["--group", "site", "--images", "2", "--out"]
     assert main(["diagnose", "run", "--against", str(runs / "sam"), *common, "both"]) == 0
     found, page = read(Path("both"))
     assert not (run / "diagnosis.json").exists()
     assert [model["name"] for model in found["models"]] == ["erm", "sam"]
-    sections = "overview sharpness hessian surface norms calibration coverage ood gallery options"
-    assert re.findall('<section id="(.*)"', page) == sections.split()
+    sections = "overview sharpness hessian surface norms calibration coverage ood gallery omitted"
+    assert re.findall('<section id="(.*)"', page) == [*sections.split(), "options"]
     assert all(link.startswith(("#", "data:")) for link in re.findall('(?:src|href)="(.*?)"', page))
     assert not re.search("<(script|b|i)>", page)
     assert "The tail index is left out. It needs 32 examples" in page
     alone = scotopic.diagnose(
-        runs / "sam", None, "alone", group=["site"], images=3, measures=["ood"]
+        runs / "sam", None, "alone", group=["site"], images=2, measures=["ood"]
     )
     for name, group in alone["models"][0]["groups"].items():
         assert group["ood"] == found["models"][1]["groups"][name]["ood"]

@@ -11,7 +11,7 @@ from scotopic.api.diagnosis_runs import RUN_OPTIONS
 from scotopic.cli.parsing import ALLOW_CODE, option, optional, parse, positional
 from scotopic.cli.tables import print_rows
 from scotopic.options.diagnose import MEASURES, DiagnoseOptions
-from scotopic.reports.diagnosis import answer, areas, cautions, overview, title
+from scotopic.reports.diagnosis import answer, areas, cautions, omissions, overview, title
 from scotopic.runs.folder import DIAGNOSIS_PAGE
 
 _DATA = arg(
@@ -46,5 +46,5 @@ def run(arguments: Sequence[str]) -> None:
     header, *rows = areas(found)
     if rows:
         print_rows([[f"AUROC against {title(found, found['reference'])}", *header[1:]], *rows])
-    print(*cautions(found), answer(found), sep="\n")
+    print(*omissions(found), *cautions(found), answer(found), sep="\n")
     print(f"Report: {Path(folder_for(values['model'], values['out']) or '', DIAGNOSIS_PAGE)}")

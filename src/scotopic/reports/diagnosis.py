@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from itertools import product
 from typing import Any
 
 from scotopic.errors import some
@@ -57,9 +58,12 @@ def cell(estimate: Results | None) -> str:
         return ""
     value, low, high = (estimate[key] for key in ("value", "low", "high"))
     mark, reach = _UNSETTLED * (not estimate.get("converged", True)), (high - low) / 2
+    show: Callable[[float], str] = number
+    if 1e-6 < reach < 1e7:  # As many places as give the error two figures.
+        show = f"{{:z,.{max(0, 1 - math.floor(math.log10(reach)))}f}}".format
     if abs(value - low - reach) > 0.1 * reach:
-        return f"{number(value)}{mark} ({number(low)} to {number(high)})"
-    return f"{number(value)}{mark} ±{number(reach) if reach >= 10 else f'{reach:.2g}'}"
+        return f"{show(value)}{mark} ({show(low)} to {show(high)})"
+    return f"{show(value)}{mark} ±{show(reach)}"
 
 
 def table(diagnosis: Results, columns: Mapping[str, Pick]) -> Rows:
@@ -140,32 +144,41 @@ def answer(diagnosis: Results) -> str:
     return f"On {where}, {verdict}: sharpness at ρ = {rho:g} is {figures}."
 
 
-def cautions(diagnosis: Results) -> Iterator[str]:
-    """What was left out and why, and which estimates did not converge."""
+def omissions(diagnosis: Results) -> Iterator[str]:
+    """What was left out, and why."""
     models = diagnosis["models"]
     for model in models:
-        whose = f" of {model['name']}" * (len(models) > 1)
         for entry in model["left_out"]:
             shared = all(entry in other["left_out"] for other in models)
-            if shared and model is not models[0]:
-                continue
             partly = len(entry["groups"]) < len(diagnosis["groups"])
-            where = f" on {some(title(diagnosis, name) for name in entry['groups'])}" * partly
             which = f" for {model['name']}" * (not shared)
-            yield f"{_TITLES[entry['measure']]} is left out{which}{where}. {entry['reason']}"
-        estimates = {
-            "top eigenvalue": at("hessian", "eigenvalue"),
-            "trace": at("hessian", "trace"),
-            "tail index": at("tail"),
-        }
-        for name, pick in estimates.items():
-            unsettled = [
-                title(diagnosis, group)
-                for group, one in model["groups"].items()
-                if not (_picked(pick, one) or {}).get("converged", True)
-            ]
-            if unsettled:
-                yield (
-                    f"The {name}{whose} did not converge on {some(unsettled)} ({_UNSETTLED}): "
-                    "trust only its interval."
-                )
+            where = f" on {some(title(diagnosis, name) for name in entry['groups'])}" * partly
+            if model is models[0] or not shared:
+                yield f"{_TITLES[entry['measure']]} is left out{which}{where}. {entry['reason']}"
+
+
+def cautions(diagnosis: Results) -> Iterator[str]:
+    """Which estimates did not converge, and whether the groups can be compared."""
+    models, counts = diagnosis["models"], [one["count"] for one in diagnosis["groups"].values()]
+    if max(counts) > 1.5 * min(counts):
+        yield (
+            f"The groups have {min(counts):,} to {max(counts):,} examples, and a smaller sample "
+            f"looks sharper. To compare them evenly, give --images {min(counts)}."
+        )
+    estimates = {
+        "top eigenvalue": at("hessian", "eigenvalue"),
+        "trace": at("hessian", "trace"),
+        "tail index": at("tail"),
+    }
+    for model, (name, pick) in product(models, estimates.items()):
+        whose = f" of {model['name']}" * (len(models) > 1)
+        unsettled = [
+            title(diagnosis, group)
+            for group, one in model["groups"].items()
+            if not (_picked(pick, one) or {}).get("converged", True)
+        ]
+        if unsettled:
+            yield (
+                f"The {name}{whose} did not converge on {some(unsettled)} ({_UNSETTLED}), so take "
+                "it as rough. More --images may settle it."
+            )

@@ -87,3 +87,11 @@ def test_calibration_and_coverage_equal_the_values_worked_by_hand():
     kept = {one["coverage"]: (one["value"], one["threshold"]) for one in found["coverage"]}
     assert kept[0.5] == pytest.approx((0.7, 0.9))
     assert kept[1] == pytest.approx((27 / 40, 0.6))
+
+
+def test_a_calibrated_models_interval_reaches_zero_and_an_overconfident_ones_does_not():
+    logits = 2 * torch.randn(20, 500, 4).double()
+    labels = torch.distributions.Categorical(logits=logits).sample()
+    for scale, expected in ((1, 20), (3, 0)):
+        errors = [calibration(*one)["error"] for one in zip(scale * logits, labels, strict=True)]
+        assert sum(error["low"] == 0 for error in errors) == expected

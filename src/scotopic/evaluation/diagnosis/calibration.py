@@ -21,9 +21,13 @@ def calibration(logits: Tensor, labels: Tensor) -> dict[str, Any]:
     excess = confidences - correct
     # With each bin's sign held fixed, the error is a mean over the examples.
     signed = torch.cat([excess[rows] * excess[rows].sum().sign() for rows in bins])
+    error = mean_of(signed)
+    # Chance alone parts a bin's accuracy from its confidence, so the true error may be less.
+    deviations = sum(float((confidences * (1 - confidences))[rows].sum().sqrt()) for rows in bins)
+    error["low"] -= math.sqrt(2 / math.pi) * deviations / len(order)
     kept = {math.ceil(len(order) * step / _COVERAGES) for step in range(1, _COVERAGES + 1)}
     return {
-        "error": within(mean_of(signed), 0, 1),
+        "error": within(error, 0, 1),
         "overconfidence": mean_of(excess),
         "bins": [
             {"confidence": float(confidences[rows].mean()), **accuracy(correct[rows])}
