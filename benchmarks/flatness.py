@@ -12,6 +12,7 @@ seeds covers the sample too.
 
 import argparse
 import json
+import math
 import statistics
 import tempfile
 import time
@@ -33,10 +34,16 @@ def measure(run: Path, data: Path | None, seed: int) -> dict[str, Any]:
             return scotopic.diagnose(run, data, out, seed=seed, **options)["models"][0]["groups"]
 
     started = time.process_time()
-    shape = groups(measures=["sharpness"], radii=[RHO], images=SHARPNESS_IMAGES)
+    # Under BatchNorm, larger weights alone look flatter. A radius in step with them is the control.
+    matrices = [one.detach() for one in scotopic.load(run).parameters() if one.ndim > 1]
+    size = math.hypot(*(float(one.norm()) for one in matrices))
+    shape = groups(measures=["sharpness"], radii=[RHO, size / 400], images=SHARPNESS_IMAGES)
+    rises = {n: {p["rho"]: p["value"] for p in one["sharpness"]} for n, one in shape.items()}
     areas = groups(measures=["ood"], images=OOD_IMAGES)["5"]["ood"]["auroc"]
     figures = {
-        **{f"Sharpness, severity {n}": one["sharpness"][0]["value"] for n, one in shape.items()},
+        **{f"Sharpness, severity {n}": one[RHO] for n, one in rises.items()},
+        "Norm of the weight matrices, ‖W‖": size,
+        "Sharpness at ρ = ‖W‖/400, severity 5": rises["5"][size / 400],
         "Loss, severity 5": shape["5"]["loss"]["value"],
         **{f"AUROC, {title}": areas[kind]["value"] for kind, title in SCORES.items()},
     }
@@ -71,7 +78,7 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=default)
     arguments = parser.parse_args()
     path = arguments.results
-    rows = list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
+    rows = list(map(json.loads, path.read_text("utf-8").splitlines())) if path.exists() else []
     for arm in ARMS if arguments.comparison else ():
         for finished in sorted(arguments.comparison.glob(f"runs/{arm}/seed-*/results.json")):
             seed = int(finished.parent.name.removeprefix("seed-"))
@@ -79,8 +86,8 @@ def main() -> None:
                 rows.append(
                     {"arm": arm, "seed": seed} | measure(finished.parent, arguments.data, seed)
                 )
-                with path.open("a") as file:
-                    file.write(json.dumps(rows[-1]) + "\n")
+                with path.open("a", encoding="utf-8") as file:
+                    file.write(json.dumps(rows[-1], ensure_ascii=False) + "\n")
     print_table(rows)
 
 

@@ -61,7 +61,7 @@ def cell(estimate: Results | None) -> str:
     show: Callable[[float], str] = number
     if 1e-6 < reach < 1e7:  # As many places as give the error two figures.
         show = f"{{:z,.{max(0, 1 - math.floor(math.log10(reach)))}f}}".format
-    if abs(value - low - reach) > 0.1 * reach:
+    if abs(value - low - reach) > 0.01 * reach:
         return f"{show(value)}{mark} ({show(low)} to {show(high)})"
     return f"{show(value)}{mark} ±{show(reach)}"
 
