@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scotopic import methods
+    from scotopic.api.diagnose import diagnose
     from scotopic.api.evaluate import evaluate
     from scotopic.api.export import export
     from scotopic.api.inspect import inspect
@@ -36,6 +37,7 @@ __all__ = [
     "TrainingError",
     "compare",
     "corrupt",
+    "diagnose",
     "estimate_noise",
     "evaluate",
     "export",
@@ -57,6 +59,7 @@ _HOMES = {
     "TrainingError": "errors",
     "compare": "studies.compare.run",
     "corrupt": "corruptions.corrupt",
+    "diagnose": "api.diagnose",
     "estimate_noise": "api.noise",
     "evaluate": "api.evaluate",
     "export": "api.export",

@@ -106,6 +106,7 @@ def test_bad_input_is_named_and_an_earlier_diagnosis_is_kept(run, trained, capsy
         (["run", "--against", "arrays"], "differ in their classes"),
         (["run", "--against", "./run"], "the same run"),
         (["run", "--out", "data.npz"], "not a folder"),
+        (["moved", "--out", "run"], "Add --overwrite"),
         (["run", "--device", "tpu"], "--device cannot be"),
     ]:
         assert main(["diagnose", *arguments, *CHEAP]) == 2

@@ -43,6 +43,7 @@ def diagnose(
     measures: Sequence[str] | None = None,
     images: int | None = None,
     radii: Sequence[float] | None = None,
+    overwrite: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """Measure a model's sharpness, curvature, calibration and OOD scores in each group.
@@ -53,14 +54,15 @@ def diagnose(
         model: A run folder or its model file, or any module.
         data: For a run, what `evaluate` takes; by default, the run's own. For a module, a loader
             of batches (inputs, targets) or (inputs, targets, groups), which is read once.
-        out: The folder for `diagnosis.json` and `diagnosis.html`, which replace earlier ones.
-            By default, the run's; for a module, nothing is written.
+        out: The folder for `diagnosis.json` and `diagnosis.html`. By default, the run's,
+            whose earlier diagnosis is replaced; for a module, nothing is then written.
         against: A second run, or a second module, to measure on the same examples.
         loss: From outputs and targets to one loss for each example, [N]. Default: cross-entropy.
         initial: A two-layer module, or its state, before training: for its capacity.
         measures: Some of sharpness, hessian, surface, norms, calibration, ood, tail and capacity.
         images: How many of each group to measure. Default: 512, or fewer large ones.
         radii: The values of ρ for sharpness.
+        overwrite: Replace a diagnosis in `out`.
         **options: For a run, the others of `scotopic diagnose --help`; for a module, `seed`.
     """
     chosen = diagnose_options(measures=measures, images=images, radii=radii)
@@ -74,8 +76,8 @@ def diagnose(
         raise InputError("Give two runs or two modules. scotopic.load makes a module of a run.")
     folder = folder_for(model, out)
     if folder:
-        check_writable(folder / DIAGNOSIS, overwrite=True)
-        check_writable(folder / DIAGNOSIS_PAGE, overwrite=True)
+        for name in (DIAGNOSIS, DIAGNOSIS_PAGE):
+            check_writable(folder / name, overwrite=overwrite or out is None)
     # A loader that shuffles, or a layer that samples, must not move the caller's random numbers.
     with torch.random.fork_rng([]), torch.inference_mode(False):
         if isinstance(model, nn.Module):

@@ -82,7 +82,7 @@ def evaluate(
     check_target(given)
     subject, graph = _opened(name, given, allow_code=allow_code)
     device = _device(given.pop("device", "auto"), graph)
-    used = _noise_of(subject, given) | given
+    used = noise_of(subject, given) | given
     check_noise(used)
     check_apart(data, out)
     with evaluation_output(out, overwrite=overwrite) as output:
@@ -96,7 +96,7 @@ def evaluate(
         classifier, reading = subject.build().to(device), source.reading
         test, validation = held_out(source, subject, validation="target_class" in given)
         resized = note_resizing({"test": test}, reading, subject.settings)
-        exam, used = _exam(test, source, subject, used)
+        exam, used = exam_of(test, source, subject, used)
         slices, target = _slicings(exam.split, subject, given, reading), None
         if "target_class" in given:
             validation = validation and _fitted(validation, subject, "validation", reading)
@@ -149,7 +149,7 @@ def _device(name: str, graph: OnnxNetwork | None) -> str:
     return choose_device("cpu" if graph else name)
 
 
-def _noise_of(subject: Subject | None, given: Mapping[str, Any]) -> dict[str, Any]:
+def noise_of(subject: Subject | None, given: Mapping[str, Any]) -> dict[str, Any]:
     """The run's options of noise, where the `given` ones leave room for them."""
     if subject is None:
         return {"corruption": NoiseOptions.corruption, "seed": 0}
@@ -166,7 +166,7 @@ def source_like(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, A
     return inheriting(inherited, given, lambda reading: Source.of(data, reading))
 
 
-def _exam(
+def exam_of(
     test: Split, source: Source, subject: Subject, used: Mapping[str, Any]
 ) -> tuple[Exam, dict[str, Any]]:
     """Also the options `used`, with the sensor's settled."""

@@ -22,6 +22,7 @@ COMMANDS = {
     "export": "Write a trained model as an ONNX file, which runs without scotopic.",
     "compare": "Train several methods with several seeds, and say which is ahead.",
     "corrupt": "Write corrupted copies of image files, or a sheet of all severities.",
+    "diagnose": "Measure a model's sharpness, curvature, calibration and OOD scores.",
     "study": "Repeat a paper's experiments, beside its own figures.",
 }
 

@@ -8,7 +8,7 @@ from tyro.conf import DisallowNone, Positional, arg
 
 from scotopic.api.diagnose import diagnose, folder_for
 from scotopic.api.diagnosis_runs import RUN_OPTIONS
-from scotopic.cli.parsing import ALLOW_CODE, option, optional, parse, positional
+from scotopic.cli.parsing import ALLOW_CODE, option, optional, parse, positional, switch
 from scotopic.cli.tables import print_rows
 from scotopic.options.diagnose import MEASURES, DiagnoseOptions
 from scotopic.reports.diagnosis import answer, areas, cautions, omissions, overview, title
@@ -29,6 +29,7 @@ FIELDS = {
     "measures": optional(tuple[str, ...], "NAME...", f"Default: all of {', '.join(MEASURES)}."),
     "images": optional(int, None, "How many of each group. Default: 512, or fewer large ones."),
     "radii": optional(tuple[float, ...], "RHO...", f"Those of sharpness. Default: {_RADII}."),
+    "overwrite": switch("Replace a diagnosis in DIR. That in RUN is always replaced."),
     "allow_code": ALLOW_CODE,
     **{name: option(name) for name in RUN_OPTIONS},
     "corruption": option("corruption", "What severities mean: one or several. Default: the run's."),

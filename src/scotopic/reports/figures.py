@@ -19,7 +19,7 @@ from scotopic.reports.words import group_name
 
 History = Sequence[Mapping[str, Any]]
 
-_ARM_COLOURS = ("#0b6aa2", "#c8570a")
+ARM_COLOURS = ("#0b6aa2", "#c8570a")
 _MOST_NAMED = 10
 _LONGEST_NAME = 28
 
@@ -27,7 +27,7 @@ _LONGEST_NAME = 28
 def score_by_severity(arms: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Markup:
     """One line for each arm's groups, with its intervals."""
     figure, (axes,) = new_figure(1)
-    for (name, groups), colour in zip(arms.items(), _ARM_COLOURS, strict=False):
+    for (name, groups), colour in zip(arms.items(), ARM_COLOURS, strict=False):
         value, low, high = (
             [100 * group[key] for group in groups.values()] for key in ("value", "low", "high")
         )
@@ -43,7 +43,7 @@ def score_by_slice(by: str, slices: Mapping[str, Mapping[str, Any]]) -> Markup:
     """The line joins the slices that can be judged, and the others are hollow."""
     figure, (axes,) = new_figure(1)
     figure.set_figheight(2.4)
-    colour, rows = _ARM_COLOURS[0], list(enumerate(slices.values()))
+    colour, rows = ARM_COLOURS[0], list(enumerate(slices.values()))
     for place, one in rows:
         axes.vlines(place, 100 * one["low"], 100 * one["high"], colour, alpha=0.3, linewidth=4)
         fill = "white" if one["too_small"] else colour
@@ -75,7 +75,7 @@ def score_by_time(results: Mapping[str, Any], test: str) -> Markup:
         marks[arm_label(name, arm)] = axes.scatter(arm["train_seconds"], mean, 55, **style)
     axes.set(xlabel="training time (s)", ylabel=f"worst-group {metric.axis}")
     axes.set_xlim(0, axes.get_xlim()[1] * 1.04)
-    _legend(figure, marks)
+    add_legend(figure, marks)
     return as_svg(figure, f"Worst-group {metric.name} on {test} against training time")
 
 
@@ -133,7 +133,7 @@ def critic_curves(history: History) -> Markup:
     }
     epochs = [entry["epoch"] for entry in history]
     for axes, (title, keys) in zip(panels, shown.items(), strict=True):
-        for key, colour in zip(keys, _ARM_COLOURS, strict=False):
+        for key, colour in zip(keys, ARM_COLOURS, strict=False):
             values = [entry[key] for entry in history]
             axes.plot(epochs, values, ".-", color=colour, label=key.partition("_")[0])
         axes.set_ylabel(title)
@@ -170,10 +170,10 @@ def _by_group(
         if all(one.startswith("severity") for one in named):  # Darker is worse.
             colour = mpl.colormaps["viridis"](0.88 * (1 - index / max(1, len(named) - 1)))
         (lines[name],) = axes.plot(epochs, curves[name], ".-", color=colour)
-    _legend(figure, lines)
+    add_legend(figure, lines)
 
 
-def _legend(figure: Figure, marks: Mapping[str, Artist]) -> None:
+def add_legend(figure: Figure, marks: Mapping[str, Artist]) -> None:
     blanks = [" "] * len(marks)
     legend = figure.legend(marks.values(), blanks, loc="outside right upper", frameon=False)
     for text, name in zip(legend.get_texts(), marks, strict=True):  # $ and _ mean nothing here.

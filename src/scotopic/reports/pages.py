@@ -35,7 +35,11 @@ def _samples(folder: Path, name: str = SAMPLES) -> str:
 
 
 def write_page(folder: Path, template: str, **content: Any) -> None:
-    write_atomically(folder / REPORT, _environment().get_template(template).render(content))
+    write_atomically(folder / REPORT, render(template, **content))
+
+
+def render(template: str, **content: Any) -> str:
+    return _environment().get_template(template).render(content)
 
 
 @cache

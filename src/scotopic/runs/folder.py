@@ -10,6 +10,8 @@ from scotopic.runs.files import FORMAT, check_format, read_json, write_atomicall
 
 CHECKPOINT = "checkpoint.safetensors"
 CONFIG = "config.toml"
+DIAGNOSIS = "diagnosis.json"
+DIAGNOSIS_PAGE = "diagnosis.html"
 HISTORY = "history.jsonl"
 MISTAKES = "mistakes.png"
 MODEL = "model.safetensors"
@@ -22,7 +24,7 @@ SCORES = "scores.safetensors"
 # In the order of deletion: a folder that was cleared half-way never looks finished.
 _FINDINGS = (RESULTS, REPORT, SAMPLES, SCORES)
 EVALUATION_FILES = (*_FINDINGS, PREDICTIONS, MISTAKES)
-RUN_FILES = (*_FINDINGS, CHECKPOINT, MODEL, HISTORY, CONFIG)
+RUN_FILES = (*_FINDINGS, DIAGNOSIS, DIAGNOSIS_PAGE, CHECKPOINT, MODEL, HISTORY, CONFIG)
 
 
 @dataclass(frozen=True)
