@@ -6,6 +6,7 @@ import pytest
 import scotopic
 from scotopic.data import stream
 from scotopic.data.reading import Reading
+from scotopic.evaluation.diagnosis.ood import label_free_scores
 
 from helpers import CLASSES, pictures, write_folders
 
@@ -102,3 +103,14 @@ def test_without_one_usable_file_an_earlier_table_stays(trained, tmp_path):
     with pytest.raises(scotopic.InputError, match="broken.png"):
         scotopic.predict(trained, tmp_path / "broken.png", tmp_path / "p.csv", overwrite=True)
     assert (tmp_path / "p.csv").read_text() == "mine"
+
+
+def test_the_ood_score_is_each_files_own(trained, files, tmp_path):
+    scotopic.predict(trained, files / "top", tmp_path / "p.csv", ood_score=True)
+    model, rows = scotopic.load(trained), rows_of(tmp_path / "p.csv")
+    assert len({row["ood_score"] for row in rows}) > 5
+    for row in rows:
+        alone = label_free_scores(model, scotopic.read_image(row["path"])[None])
+        assert float(row["ood_score"]) == pytest.approx(alone.item(), abs=2e-6)
+    with pytest.raises(scotopic.InputError, match="column of the table"):
+        scotopic.predict(trained, files, ood_score=True)

@@ -14,6 +14,7 @@ from scotopic.data.reading import Reading
 from scotopic.data.split import Split
 from scotopic.data.stream import Failures, Paths, checked_paths, decoded, image_files
 from scotopic.errors import InputError
+from scotopic.evaluation.diagnosis.ood import label_free_scores
 from scotopic.models.classifier import Classifier
 from scotopic.models.restorer import Restorer
 from scotopic.options.checks import all_checked
@@ -35,6 +36,7 @@ def predict(
     *,
     probabilities: bool = False,
     float32: bool = False,
+    ood_score: bool = False,
     device: str | None = None,
     axes: str | None = None,
     white_level: float | None = None,
@@ -44,8 +46,9 @@ def predict(
     """Label image files, and the images at any depth in folders: (path, label, confidence).
 
     `out` is a CSV file to write, or a folder for `predictions.csv`; `probabilities` adds a column
-    to it for each class. Files that cannot be read are named in an `InputError`, after the other
-    files' rows have been written. `axes` and `white_level` default to the run's.
+    to it for each class, and `ood_score` one for the label-free OOD score. Files that cannot be
+    read are named in an `InputError`, after the other files' rows have been written. `axes` and
+    `white_level` default to the run's.
 
     A restorer writes each image into the folder `out` instead, and gives (path, output) for each.
     `float32` keeps its values unrounded and unclipped, in TIFF files.
@@ -60,6 +63,7 @@ def predictions(
     *,
     probabilities: bool,
     float32: bool,
+    ood_score: bool,
     device: str | None,
     axes: str | None,
     white_level: float | None,
@@ -69,7 +73,7 @@ def predictions(
     """The rows of `predict` as they are written, with none of them held."""
     given = all_checked({"axes": axes, "white_level": white_level}, DATA_OPTIONS)
     if restores(run):
-        if probabilities or out is None:
+        if probabilities or ood_score or out is None:
             raise InputError("This model restores images. Give --out a folder, and no columns.")
         restorer = read_restorer(run, allow_code=allow_code)
         reading = Reading(data_options({"axes": restorer.reading.get("axes")} | given))
@@ -83,6 +87,8 @@ def predictions(
         raise InputError("--float32 is for a model that restores images. Drop it.")
     if probabilities and out is None:
         raise InputError("The probabilities are columns of the table. Give out a .csv file.")
+    if ood_score and out is None:
+        raise InputError("The OOD score is a column of the table. Give out a .csv file.")
     device = choose_device(device or "auto")
     saved = read_model(run, allow_code=allow_code)
     reading = Reading(data_options({"axes": saved.reading.get("axes")} | given))
@@ -97,6 +103,9 @@ def predictions(
         task, append = bar.add_task("labelling", total=None), None
         for split in parts:
             rows, columns = _labelled(split, model, device, probabilities)
+            if ood_score:
+                scores = [label_free_scores(model, split.images(ids)) for ids in split.chunks()]
+                columns = {**columns, "ood_score": decimals(torch.cat(scores).tolist())}
             if table and not count:  # Without a single row, an earlier table is left alone.
                 table.parent.mkdir(parents=True, exist_ok=True)
                 append = stack.enter_context(table_at(table))

@@ -14,6 +14,7 @@ FIELDS = {
     "out": required(Path, "FILE.csv|DIR", "The table of labels, or the folder of restored images."),
     "probabilities": switch("Add a column p_CLASS with each class's probability."),
     "float32": switch("Write restored images as TIFF files, neither rounded nor clipped."),
+    "ood_score": switch("Add a column ood_score, high for odd images. It is far slower."),
     "overwrite": switch("Replace the table, or the restored images."),
     "allow_code": ALLOW_CODE,
     "white_level": option("white_level", "The value of white in these files. Default: the run's."),
