@@ -65,7 +65,7 @@ def of_runs(
         model = subject.build().to(device)
         size = sum(subject.counts.classes.values()) or len(exam.split)
         examinees.append(Examinee(name, model, partial(_initial, run, model), size))
-    paths = dict(zip(("run", "against"), map(os.fspath, runs), strict=False))
+    paths = {key: os.fspath(run) for key, run in zip(("run", "against"), runs, strict=False)}
     return Setting(
         examinees,
         from_exam(exam, count, used["seed"]),
