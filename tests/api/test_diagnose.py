@@ -40,7 +40,7 @@ class Awkward(nn.Module):
 
     def forward(self, images):
         self.calls += 1
-        torch.rand(1)
+        self.derived = self.shared.weight.detach() + torch.rand(1)
         if self.calls > self.fails_after:
             raise KeyboardInterrupt
         return self.tied(self.again(self.shared(self.body(images.relu_()))))
@@ -54,7 +54,7 @@ def test_the_model_the_data_and_the_random_numbers_are_left_as_they_were(interru
     def state():
         tensors = [*model.named_parameters(remove_duplicate=False), *model.named_buffers()]
         flags = [(id(one), one.requires_grad) for _, one in tensors]
-        values = [model.state_dict(), [one.grad for one in model.parameters()], data]
+        values = [model.state_dict(), model.derived, [one.grad for one in model.parameters()], data]
         modes = [one.training for one in model.modules()]
         return copy.deepcopy([flags, values, modes, torch.get_rng_state()])
 
@@ -169,7 +169,8 @@ IMAGES, LABELS, GROUPS = batch(6)
         ({"loss": F.cross_entropy}, "gives one number"),
         ({"loss": squared_error}, "The loss fails"),
         ({"loss": lambda outputs, labels: (outputs.argmax(1) != labels).float()}, "no gradient"),
-        ({"model": nn.Flatten()}, "no floating-point parameters"),
+        ({"model": nn.Flatten()}, "no weights"),
+        ({"model": nn.LazyLinear(3)}, "unset ones"),
         ({"model": len}, "a run or an nn.Module"),
         ({"against": "run"}, "two runs or two modules"),
         ({"measures": ["hesian"]}, "Did you mean hessian"),

@@ -43,7 +43,7 @@ def top_eigenvalue(case: Case) -> Estimate:
 def lanczos(times: Callable[[Tensor], Tensor], start: Tensor) -> tuple[float, Tensor, float]:
     """The largest Ritz value λ, its vector v, and ‖Hv − λv‖: an eigenvalue lies that near to λ.
 
-    SciPy's `eigsh` takes twice the products, and returns nothing when it does not converge.
+    SciPy's `eigsh` would leave the device, and gives no estimate when it does not converge.
     """
     basis = [start]
     projected = torch.zeros(MOST_STEPS, MOST_STEPS, dtype=torch.float64)

@@ -56,8 +56,8 @@ class Landscape:
     def __init__(self, model: nn.Module, loss: Loss) -> None:
         self.model, self.loss = model, loss
         named = {name: one for name, one in model.named_parameters() if one.is_floating_point()}
-        if not named:
-            raise InputError("The model has no floating-point parameters. Give a trained network.")
+        if not named or any(map(nn.parameter.is_lazy, named.values())):
+            raise InputError("The model has no weights, or unset ones. Give a trained network.")
         free = {name: one for name, one in named.items() if one.requires_grad} or named
         self._shapes = {name: one.shape for name, one in free.items()}
         theta = torch.cat([one.detach().flatten() for one in free.values()])
@@ -163,13 +163,17 @@ def unit(vector: Tensor) -> Tensor:
 
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
-    """Evaluation mode with gradients on, whatever the caller's modes are, which then return."""
-    modes = {module: module.training for module in model.modules()}
+    """Evaluation mode with gradients on, whatever the caller's modes are.
+
+    The modules' plain attributes are put back too: some keep there what they derive from θ.
+    """
+    before = {module: dict(vars(module)) for module in model.modules()}
     try:
-        for module in modes:
+        for module in before:
             module.training = False  # Not `eval()`, which a module may override to merge weights.
         with torch.inference_mode(False), torch.enable_grad():
             yield
     finally:
-        for module, mode in modes.items():
-            module.training = mode
+        for module, attributes in before.items():
+            vars(module).clear()
+            vars(module).update(attributes)
