@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
+from scotopic.data.groups import ALL
 from scotopic.errors import InputError, some
 from scotopic.evaluation.diagnosis.landscape import Inapplicable
 from scotopic.evaluation.diagnosis.sampling import from_loader
 from scotopic.evaluation.diagnosis.setting import Examinee, Setting
-from scotopic.evaluation.scoring import ALL
 from scotopic.options.checks import all_checked
 from scotopic.options.train import COMMON_OPTIONS
 

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from scotopic.corruptions.streams import key_of
+from scotopic.data.groups import ALL
 from scotopic.data.names import in_order
 from scotopic.errors import InputError
 from scotopic.evaluation.diagnosis.case import form
 from scotopic.evaluation.diagnosis.landscape import Sample
 from scotopic.evaluation.diagnosis.setting import Group
-from scotopic.evaluation.scoring import ALL, Exam
+from scotopic.evaluation.scoring import Exam
 
 _MOST_IMAGES, _LEAST_IMAGES, _VALUES = 512, 64, 2**21
 _CONTRACT = "Each batch must be (inputs, targets) or (inputs, targets, groups), all of one length."
