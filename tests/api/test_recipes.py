@@ -19,11 +19,11 @@ def test_a_published_method_gets_the_papers_recipe():
 @pytest.mark.parametrize(
     ("given", "method", "degrade", "announced"),
     [
-        ({}, "sharpdro", True, False),
-        ({"mix": "poisson"}, "sharpdro", True, False),
-        ({"mix": "poisson", "degrade": False}, "sharpdro", False, False),
-        ({"degrade": False}, "sharpdro-agnostic", False, False),
-        ({"corruption": "none"}, "sharpdro-agnostic", False, False),
+        ({}, "erm", True, False),
+        ({"mix": "poisson"}, "erm", True, False),
+        ({"degrade": False}, "erm", False, False),
+        ({"corruption": "none"}, "erm", False, False),
+        ({"group": ("site",)}, "groupdro", True, False),
         ({"method": "erm"}, "erm", False, False),
         ({"method": "sharpdro-agnostic"}, "sharpdro-agnostic", False, False),
         ({"method": "groupdro"}, "groupdro", True, True),
@@ -35,6 +35,21 @@ def test_who_degrades(given, method, degrade, announced, caplog):
     assert (options["method"], options["degrade"]) == (method, degrade)
     assert ("--degrade is on" in caplog.text) == announced
     assert resolved(**options) == options
+
+
+@pytest.mark.parametrize(
+    ("given", "parts"),
+    [
+        ({}, (0.1, 0.0625, 0.15, True)),
+        ({"degrade": False}, (0.1, 0.0625, 0, False)),
+        ({"tilt": 0.0, "denoise": False, "shift": 0.0, "lr": 0.2}, (0.2, 0, 0, False)),
+        ({"model": "torch.nn:Linear"}, (0.03, 0.0625, 0.15, False)),
+        ({"method": "erm", "degrade": True}, (0.03, 0, 0, False)),
+    ],
+)
+def test_the_parts_of_auto_go_only_where_they_apply(given, parts):
+    options = resolved(**given)
+    assert tuple(options[name] for name in ("lr", "shift", "tilt", "denoise")) == parts
 
 
 def test_adamw_has_its_own_defaults():
@@ -51,6 +66,7 @@ def test_numpy_scalars_become_plain_values():
     ("options", "message"),
     [
         ({"epoch": 3}, "Did you mean epochs"),
+        ({"method": "erm", "tilt": 0.5}, "--tilt.*Add --degrade"),
         ({"epochs": True}, "--epochs.*integer"),
         ({"lr": "0.1"}, "--lr.*number"),
         ({"degrade": "no"}, "--degrade.*boolean"),

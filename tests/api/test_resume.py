@@ -86,7 +86,7 @@ def test_resuming_needs_no_options_and_cuts_the_history_back(trained, copy):
     assert (run.history, run.results) == (trained.history, trained.results)
 
 
-@pytest.mark.parametrize("same", [{"method": "auto"}, {"method": "sharpdro"}, {"accumulate": 2}])
+@pytest.mark.parametrize("same", [{"method": "auto"}, {"method": "erm"}, {"accumulate": 2}])
 def test_resuming_a_finished_run_keeps_its_config(trained, copy, same):
     scotopic.train(arrays(), copy, resume=True, progress=False, **same)
     assert (copy / "config.toml").read_text() == (trained.folder / "config.toml").read_text()

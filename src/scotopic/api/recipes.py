@@ -23,7 +23,7 @@ from scotopic.models.factories import check_allowed, names_code
 from scotopic.models.restorer import UNET
 from scotopic.options.checks import all_checked, flag
 from scotopic.options.data import NONE
-from scotopic.options.train import COMMON_OPTIONS, CROSS_ENTROPY, RESTORE, TrainOptions
+from scotopic.options.train import COMMON_OPTIONS, CROSS_ENTROPY, PROBE, RESTORE, TrainOptions
 from scotopic.runs.config import read_options
 from scotopic.training.device import choose_device
 
@@ -35,7 +35,8 @@ TRAIN_OPTIONS = COMMON_OPTIONS | METHOD_OPTIONS
 NAMES = {"method": ("auto", *METHODS), "corruption": CORRUPTION_NAMES}
 
 # Where these differ from `TrainOptions`' own defaults, which are the paper's recipe.
-_AUTO = {"epochs": 30, "schedule": "cosine"}
+_AUTO = {"epochs": 30, "schedule": "cosine", "shift": 0.0625}
+_AUTO_RATE, _AUTO_TILT = 0.1, 0.15
 _ADAMW = {"lr": 1e-3, "weight_decay": 0.01, "momentum": None}
 _FINE_TUNING = {"epochs": 10, "batch_size": 32, "optimizer": "adamw"}
 # AdamW's rate for the head alone, for networks with BatchNorm, and for the touchier others.
@@ -127,8 +128,7 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
         )
     corrupted = values.get("corruption") != NONE
     if values["method"] == "auto":
-        values = {**_AUTO, "degrade": corrupted, **values}
-        values["method"] = "sharpdro" if dark or _has_groups(values) else "sharpdro-agnostic"
+        values = _as_auto(values)
     method = method_class(values["method"])
     if needs_the_datas_groups(method) and not dark and not _has_groups(values):
         if "degrade" in values or not corrupted:
@@ -138,6 +138,8 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
             )
         log.warning("%s needs groups and has none, so --degrade is on.", values["method"])
         values["degrade"] = True
+    if values.get("tilt") and not values.get("degrade"):
+        raise InputError("--tilt says how to degrade. Add --degrade, or drop it.")
     if values.get("optimizer") == "adamw":
         values = _ADAMW | values
     values = _THEOREMS.get(values.get("schedule", ""), {}) | values
@@ -145,6 +147,19 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
         values.setdefault("loss", "mse")
     values["device"] = choose_device(values.get("device", "auto"))
     return TrainOptions.from_flat(defaults_of(method) | values)
+
+
+def _as_auto(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The rate and the filter were measured on our own networks, so only those get them."""
+    values = {**_AUTO, "degrade": given.get("corruption") != NONE, **given, "method": "erm"}
+    ours = not _takes_weights(values["model"])
+    if values["degrade"]:
+        values = {"tilt": _AUTO_TILT, "denoise": ours} | values
+    if ours and values.get("optimizer") != "adamw":
+        values.setdefault("lr", _AUTO_RATE)
+    if values.get("group", (NONE,)) != (NONE,):
+        values |= {"method": "groupdro", "adversary": PROBE}
+    return values
 
 
 def overridden(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:

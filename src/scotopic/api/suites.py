@@ -30,7 +30,7 @@ from scotopic.options.sensor import Sensor
 
 CORRUPTION_NAMES = (*CORRUPTIONS, SENSOR, *SETS, NONE)
 
-_NEED_CORRUPTION = ("ladder", "mix", "degrade")
+_NEED_CORRUPTION = ("ladder", "mix", "degrade", "tilt")
 _OF_THE_CAMERA = ("read_noise", "black_level", "encoding")
 _SEVERITIES_OF_SENSOR = ("photons", "stops")
 
@@ -63,6 +63,8 @@ def check_shape(given: Mapping[str, Any], shape: Sequence[int]) -> None:
 def idle_under(flags: Mapping[str, Any]) -> list[str]:
     """The stored options of noise that `flags` replace, or leave nothing to act on."""
     idle: list[str] = []
+    if flags.get("degrade") is False:
+        idle.append("tilt")
     if flags.get("corruption") == NONE:
         idle += _NEED_CORRUPTION
     if "corruption" in flags and SENSOR not in named(flags["corruption"]):

@@ -110,10 +110,16 @@ class TrainingSet:
         kinds, reached = self._kinds, self.severities
         if self._suite and self._options.degrade:
             streams = self._streams(epoch)
-            wanted = (streams.fork("severity").uniform() * SEVERITIES).long()
+            wanted = drawn_severities(streams, self._options.tilt)
             kinds = kinds.where(reached > 0, self._suite.draw(streams.fork("corruption")))
             reached = self._suite.reachable(kinds, reached, wanted)
         return kinds, reached, self._groups.ids if self._groups else Suite.group_of(kinds, reached)
+
+
+def drawn_severities(streams: Streams, tilt: float) -> Tensor:
+    """[N]: the highest for a share `tilt`, and any with equal chance for the rest."""
+    even = (streams.fork("severity").uniform() * SEVERITIES).long()
+    return even.where(streams.fork("tilt").uniform() >= tilt, SEVERITIES - 1)
 
 
 def in_turn(order: Tensor, groups: Tensor) -> Tensor:

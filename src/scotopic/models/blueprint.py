@@ -1,5 +1,6 @@
 """All that defines a classifier besides its weights. The model file stores it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -30,6 +31,7 @@ class Blueprint:
     network_size: Sequence[int] | None = None
     white: float = 1  # In the units of `read_image`.
     given_classes: Sequence[str] | None = None  # The data's own order, if that is another.
+    denoise: bool = False
 
     @property
     def network_shape(self) -> tuple[int, ...]:
@@ -49,15 +51,20 @@ def blueprint_for(
     else:
         mean, std = _moments(train, images)
     given = None if tuple(classes) == train.classes else tuple(classes)
-    return Blueprint(model, train.classes, train.shape, mean, std, size, train.white, given)
+    return Blueprint(
+        model, train.classes, train.shape, mean, std, size, train.white, given, options.denoise
+    )
+
+
+def even_sample(ids: Tensor, shape: Sequence[int]) -> Tensor:
+    enough = max(_IMAGES_FOR_MOMENTS, _VALUES_FOR_MOMENTS // math.prod(shape))
+    return ids[:: max(1, len(ids) // enough)]
 
 
 def _moments(train: Split, images: Callable[[Tensor], Tensor]) -> tuple[list[float], list[float]]:
     """Each channel's mean and deviation, over an even sample of the images."""
-    channels, height, width = train.shape
-    enough = max(_IMAGES_FOR_MOMENTS, _VALUES_FOR_MOMENTS // (channels * height * width))
-    sample = torch.arange(0, len(train), max(1, len(train) // enough))
-    moments = torch.zeros(2, channels, dtype=torch.float64)
+    sample = even_sample(torch.arange(len(train)), train.shape)
+    moments = torch.zeros(2, train.shape[0], dtype=torch.float64)
     for ids in sample.split(chunk_size(train.shape)):
         part = images(ids).double()
         moments += torch.stack([part.mean((2, 3)), part.square().mean((2, 3))]).sum(1) / len(sample)

@@ -63,6 +63,22 @@ class TrainOptions(NoiseOptions, DataOptions):
             "and for a method that needs groups and has none."
         ),
     ] = False
+    tilt: Annotated[
+        float,
+        Field(
+            ge=0,
+            le=1,
+            description="The share of --degrade's draws that go straight to severity 5. The rest "
+            "fall evenly on 0 to 5. Default: 0, or 0.15 for auto.",
+        ),
+    ] = 0.0
+    denoise: Annotated[
+        bool,
+        Field(
+            description="Put a Wiener filter, set by each image's own noise, in front of the "
+            "classifier. Default: for auto, unless the model is pretrained."
+        ),
+    ] = False
     per_class: Annotated[
         int | None,
         Field(ge=1, description="Train on at most this many images of each class. Default: all."),
@@ -77,7 +93,7 @@ class TrainOptions(NoiseOptions, DataOptions):
             ge=0,
             le=0.5,
             description="Move training images at random by up to this share of each side, such "
-            "as 0.0625. Default: 0.",
+            "as 0.0625, which is auto's. Default: 0.",
         ),
     ] = 0.0
     patch_size: Annotated[
@@ -112,7 +128,7 @@ class TrainOptions(NoiseOptions, DataOptions):
         Field(
             gt=0,
             le=_HUGE,
-            description="The peak learning rate. Default: 0.03, or 0.001 with adamw; "
+            description="The peak learning rate. Default: 0.03, 0.1 for auto, or 0.001 with adamw; "
             "if pretrained, one that suits the model.",
         ),
     ] = 0.03

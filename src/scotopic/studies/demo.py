@@ -14,21 +14,22 @@ from scotopic.runs.tensors import read_tensors
 
 SAMPLE = Path(__file__).with_name("sample") / "fashion-mnist.npz"
 
-# Both arms get the same options, so that neither has the better schedule.
+# Both arms get the same options, so that neither has the better schedule or rate.
 OPTIONS: dict[str, Any] = {
     "model": "small",
     "corruption": "shot_noise",
     "ladder": "imagenet",
     "epochs": 4,
     "schedule": "cosine",
+    "lr": 0.1,
     "seed": 0,
 }
 
 _DESCRIPTION = (
     "Two models, each trained for {epochs} epochs with one seed on a sample of Fashion-MNIST "
     "(Xiao, Rasul and Vollgraf, Zalando; MIT licence). erm sees the images as given. auto darkens "
-    "them afresh at each step, and trains by SharpDRO, which takes about twice as long. "
-    "The fresh noise does most of the work, and any method can have it: add --degrade."
+    "them afresh at each step, shifts them, and filters each image's noise, in about the same "
+    "time. The fresh noise does most of the work, and any method can have it: add --degrade."
 )
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scotopic.corruptions.base import SEVERITIES
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite, suite_for
 from scotopic.data.batch import Batch
@@ -15,7 +14,7 @@ from scotopic.data.groups import ALL, grouping
 from scotopic.data.pairs.pairs import Pairs
 from scotopic.data.pixels import Pixels
 from scotopic.data.probes import PROBES, set_aside
-from scotopic.data.training_set import in_turn
+from scotopic.data.training_set import drawn_severities, in_turn
 from scotopic.options.train import TrainOptions
 
 
@@ -74,7 +73,7 @@ class Patches:
         kinds = severities = torch.zeros_like(images)
         if self._suite:
             kinds = self._suite.draw(streams.fork("corruption"))
-            severities = (streams.fork("severity").uniform() * SEVERITIES).long()
+            severities = drawn_severities(streams, self._options.tilt)
         groups = self._groups.ids[images] if self._groups else Suite.group_of(kinds, severities)
         return kinds, severities, groups
 

@@ -1,0 +1,68 @@
+"""The adversary that judges the groups on images that the model cannot have memorised."""
+
+import numpy as np
+import pytest
+import torch
+
+import scotopic
+from scotopic.corruptions.streams import Streams
+from scotopic.data.training_set import TrainingSet, drawn_severities
+from scotopic.methods import GroupDRO
+from scotopic.options.train import TrainOptions
+
+from helpers import QUICK, pictures, split_of
+
+PROBING = {"method": "groupdro", "method_options": {"adversary": "probe"}, "ladder": "cifar"}
+
+
+def test_the_weights_follow_the_probes_and_not_the_batch():
+    method = GroupDRO(3, eta=0.5, adversary="probe")
+    method.observe(torch.tensor([1.0, 2.0, 4.0]))
+    losses, groups = torch.tensor([9.0, 9.0, 2.0]), torch.tensor([0, 0, 1])
+    assert method.risk(losses, groups) == pytest.approx((9 + 9 + 2 * 2) / 4)
+    assert method.weights.tolist() == pytest.approx([1 / 7, 2 / 7, 4 / 7])
+    for _ in range(30):
+        method.risk(losses, groups)
+    assert method.weights.tolist() == pytest.approx([1 / 21, 4 / 21, 16 / 21])
+
+
+@pytest.mark.parametrize("losses", [[1.0], [1.0, -1.0], [1.0, float("nan")]])
+def test_observe_refuses_what_is_no_loss_for_each_group(losses):
+    with pytest.raises(scotopic.InputError, match="for each of 2 groups"):
+        GroupDRO(2, adversary="probe").observe(losses)
+
+
+def test_the_probes_of_the_users_groups_are_never_trained_on():
+    pixels = np.arange(125, dtype=np.uint8).reshape(-1, 1, 1, 1).repeat(2, 3)
+    site = np.repeat(["large", "small", "tiny"], [100, 20, 5])
+    split = split_of(pixels, np.arange(125) % 2, ["a", "b"], site=site)
+    data = TrainingSet(split, TrainOptions(group=("site",), **PROBING))
+    probed, trained = (
+        {value for batch in batches for value in (batch.views[0] * 255).round().unique().tolist()}
+        for batches in (data.probes(1), data.batches(2, balanced=False))
+    )
+    assert probed & trained == set(range(120, 125))
+    assert (len(probed), data.group_sizes()) == (17, [90, 18, 5])
+
+
+def test_the_probes_of_severities_are_well_lit_images_under_fresh_noise():
+    split = split_of(np.full((40, 1, 32, 32), 0.5, np.float32), np.arange(40) % 2, ["a", "b"])
+    data = TrainingSet(split, TrainOptions(mix="poisson", corruption="gaussian_noise", **PROBING))
+    spreads = [float(batch.views[0].std()) for batch in data.probes(1)]
+    assert spreads == pytest.approx([0, 0.04, 0.06, 0.08, 0.09, 0.1], rel=0.03)
+    assert not torch.equal(*(list(data.probes(epoch))[5].views[0] for epoch in (1, 2)))
+
+
+def test_it_finds_a_rare_group_that_cannot_be_learnt(tmp_path):
+    images, labels = pictures(60)
+    rare = np.arange(180) % 5 == 0
+    images[rare] = np.random.default_rng(0).integers(0, 255, images[rare].shape)
+    options = QUICK | {"epochs": 4, "corruption": "none", "method": "groupdro", "eta": 0.2}
+    run = scotopic.train((images, labels, rare), tmp_path, adversary="probe", **options)
+    common, worst = run.history[-1]["group_weights"]
+    assert worst > 2 * common
+
+
+def test_a_tilt_sends_its_share_of_the_draws_to_severity_five():
+    shares = drawn_severities(Streams.of(torch.arange(20000), 0), 0.4).bincount() / 20000
+    assert shares.tolist() == pytest.approx([0.1] * 5 + [0.5], abs=0.01)
