@@ -1,0 +1,65 @@
+"""Groups of the user's own: digits whose background gives their class away in 95% of the images.
+
+    python benchmarks/own_groups.py MNIST --out DIR
+
+The classes are the digits below 5 and the others. Each arm has auto's schedule, rate and shifts.
+"""
+
+import argparse
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+
+import scotopic
+from scotopic.reports.standings import score_rows
+from scotopic.studies.regularization.data import examples_of
+
+CONFIG = """
+corruption = "none"
+group = ["label", "background"]
+flip = false
+epochs = 10
+schedule = "cosine"
+lr = 0.1
+shift = 0.0625
+[arms.erm]
+[arms.group-balanced]
+[arms.groupdro]
+[arms.probe]
+method = "groupdro"
+adversary = "probe"
+"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("mnist")
+    parser.add_argument("--out", type=Path, required=True)
+    arguments, data, rng = parser.parse_args(), {}, np.random.default_rng(0)
+    (images, targets), *_ = examples_of(arguments.mnist, 400, "cpu")
+    images, labels = (
+        torch.nn.functional.avg_pool2d(images, 2).numpy(),
+        (targets.argmax(1) > 4).numpy(),
+    )
+    parts = np.split(rng.permutation(len(labels)), [2000, 2400])
+    for split, ids, agreeing in zip(("train", "val", "test"), parts, (0.95, 0.5, 0.5), strict=True):
+        background = labels[ids] ^ (rng.random(len(ids)) > agreeing)
+        data[f"x_{split}"] = 0.7 * images[ids] + np.float32(0.3) * background[:, None, None, None]
+        data[f"y_{split}"], data[f"background_{split}"] = labels[ids], background.astype(int)
+    config = arguments.out.with_name(f"{arguments.out.name}.toml")
+    config.write_text(CONFIG)
+    results = scotopic.compare(data, arguments.out, config=config, resume=True, progress=False)
+    for row, arm in zip(
+        score_rows(results, "test", 0), [None, *results["arms"].values()], strict=True
+    ):
+        runs = [scotopic.Run(arguments.out / run["folder"]) for run in (arm["runs"] if arm else ())]
+        validation = (
+            f"{100 * fmean(run.results['val']['worst'] for run in runs):.1f}" if runs else "val"
+        )
+        print(*row, validation, sep=" | ")
+
+
+if __name__ == "__main__":
+    main()
