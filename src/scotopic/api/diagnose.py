@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from scotopic.api.diagnosis_modules import of_modules
 from scotopic.api.diagnosis_runs import of_runs
+from scotopic.api.restoration.diagnose import of_restorers
 from scotopic.data.reading import Reading
 from scotopic.errors import InputError
 from scotopic.evaluation.diagnosis.case import Case
@@ -25,7 +26,9 @@ from scotopic.options.diagnose import DiagnoseOptions, diagnose_options
 from scotopic.reports.diagnosis_page import write_diagnosis_page
 from scotopic.runs.files import FORMAT, check_writable, write_json
 from scotopic.runs.folder import DIAGNOSIS, DIAGNOSIS_PAGE
+from scotopic.runs.model_files import restores
 from scotopic.tasks import classify
+from scotopic.tasks.losses import squared_error
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +60,8 @@ def diagnose(
         out: The folder for `diagnosis.json` and `diagnosis.html`. By default, the run's,
             whose earlier diagnosis is replaced; for a module, nothing is then written.
         against: A second run, or a second module, to measure on the same examples.
-        loss: From outputs and targets to one loss for each example, [N]. Default: cross-entropy.
+        loss: From outputs and targets to one loss for each example, [N]. Default: cross-entropy,
+            or for a run that restores, the mean squared error.
         initial: A two-layer module, or its state, before training: for its capacity.
         measures: Some of sharpness, hessian, surface, norms, calibration, ood, tail and capacity.
         images: How many of each group to measure. Default: 512, or fewer large ones.
@@ -82,6 +86,9 @@ def diagnose(
     with torch.random.fork_rng([]), torch.inference_mode(False):
         if isinstance(model, nn.Module):
             setting = of_modules(models, data, initial, chosen.images, options)
+        elif any(map(restores, models)):
+            setting = of_restorers(models, data, out, chosen.images, options)
+            loss = loss or squared_error
         else:
             setting = of_runs(models, data, out, chosen.images, options)
         found = _measured(setting, loss or classify.loss, chosen)

@@ -52,7 +52,7 @@ def of_runs(
     if isinstance(data, DataLoader):
         raise InputError("A loader goes with a module. Give scotopic.load(run), or the Dataset.")
     if data is None:
-        data, reading = _own_data(runs[0])
+        data, reading = own_data(runs[0])
         given = reading | given
     if out is not None:
         check_apart(data, out)
@@ -60,8 +60,8 @@ def of_runs(
     exam, used = exam_of(held_out(source, first, validation=False)[0], source, first, used)
     if exam.unit:
         notes.append(f"Images of one {exam.unit} count as independent: the intervals are narrow.")
-    examinees = []
-    for name, run, subject in zip(_names(runs, subjects), runs, subjects, strict=True):
+    examinees, names = [], distinct_names(runs, [one.training["method"] for one in subjects])
+    for name, run, subject in zip(names, runs, subjects, strict=True):
         model = subject.build().to(device)
         size = sum(subject.counts.classes.values()) or len(exam.split)
         examinees.append(Examinee(name, model, partial(_initial, run, model), size))
@@ -83,7 +83,7 @@ def _config_of(run: RunPath) -> Path | None:
     return config if (path.is_dir() or path.name == MODEL) and config.exists() else None
 
 
-def _own_data(run: RunPath) -> tuple[str, dict[str, Any]]:
+def own_data(run: RunPath) -> tuple[str, dict[str, Any]]:
     """Also the options of reading it that the model's file does not hold."""
     config = _config_of(run)
     if config is None or not (data := read_record(config).data):
@@ -118,10 +118,10 @@ def _check_alike(first: Subject, other: Subject) -> list[str]:
     return [caution] * (cuts[0] != cuts[1] and "test" not in first.record.fingerprints)
 
 
-def _names(runs: Sequence[RunPath], subjects: Sequence[Subject]) -> list[str]:
+def distinct_names(runs: Sequence[RunPath], methods: list[str]) -> list[str]:
     """The shortest that tell the runs apart."""
     for names in (
-        [subject.training["method"] for subject in subjects],
+        methods,
         [Path(run).expanduser().resolve().name for run in runs],
         [str(Path(run).expanduser().resolve().parent.name) for run in runs],
         [str(Path(run).expanduser().resolve()) for run in runs],

@@ -131,3 +131,9 @@ def test_the_exported_model_gives_the_same_images(restorer, tmp_path):
         None, {"images": images.numpy()}
     )
     np.testing.assert_allclose(found, scotopic.load(restorer)(images).detach(), atol=1e-5)
+
+
+def test_diagnosis_leaves_out_what_needs_classes(restorer, tmp_path):
+    found = scotopic.diagnose(restorer, out=tmp_path, measures=["sharpness", "calibration"])
+    assert found["groups"]["all"]["count"] == 4
+    assert "logits" in (tmp_path / "diagnosis.html").read_text()

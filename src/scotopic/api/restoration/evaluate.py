@@ -41,35 +41,12 @@ def evaluate_restorer(
     overwrite: bool,
     allow_code: bool,
 ) -> dict[str, Any]:
-    check_applies(given)
-    saved, device = (
-        read_restorer(model, allow_code=allow_code),
-        choose_device(given.get("device", "auto")),
-    )
-    seed = saved.training.get("data_seed", saved.training["seed"])
-    used = kept_noise(saved.training, given) | {"seed": seed} | dict(given)
-    used.pop("device", None)
-    check_noise(used)
+    saved = read_restorer(model, allow_code=allow_code)
+    device = choose_device(given.get("device", "auto"))
     check_apart(data, out)
     with evaluation_output(out, overwrite=overwrite) as output:
-        listings, reading = pairs_like(data, given, saved.reading)
-        test = _with_whites(_test_pairs(listings, saved, seed, reading), saved, reading)
-        if used["corruption"] != NONE:
-            used.setdefault("ladder", ladder_for(*test.shape[1:]))
-        elif not test.paired:
-            raise InputError("These images have no targets. Add them, or name a --corruption.")
-        by = saved.reading.get("group", ())
-        by = given.get("group") or (
-            by if by and all(groups.has_column(test, n) for n in by) else None
-        )
-        if "split_by" in given:
-            groups.check_column(test, given["split_by"], "--split-by")
-        used |= sensor_for(test, used, reading)
-        suite = checked_suite(used, [test], reading)
-        by = groups.group_columns(by, test, reading)
-        exam = PairExam(test, suite, used["seed"], "test", by, reading.options.split_by)
-        if exam.groups:
-            groups.check_not_too_many(exam.groups, by)
+        exam, used, reading = pair_exam(saved, data, given)
+        test = exam.split
         for note in reading.notes:
             log.warning(note)
         facts = {
@@ -83,6 +60,34 @@ def evaluate_restorer(
         output.create(replacing=EVALUATION_FILES)
         write_results(output.path, restorer, exam, facts)
         return Run(output.path).results
+
+
+def pair_exam(
+    saved: SavedRestorer, data: Data, given: Mapping[str, Any]
+) -> tuple[PairExam, dict[str, Any], Reading]:
+    """The test images with their noise, and the options that were used: the run's by default."""
+    check_applies(given)
+    seed = saved.training.get("data_seed", saved.training["seed"])
+    used = kept_noise(saved.training, given) | {"seed": seed} | dict(given)
+    used.pop("device", None)
+    check_noise(used)
+    listings, reading = pairs_like(data, given, saved.reading)
+    test = _with_whites(_test_pairs(listings, saved, seed, reading), saved, reading)
+    if used["corruption"] != NONE:
+        used.setdefault("ladder", ladder_for(*test.shape[1:]))
+    elif not test.paired:
+        raise InputError("These images have no targets. Add them, or name a --corruption.")
+    if "split_by" in given:
+        groups.check_column(test, given["split_by"], "--split-by")
+    used |= sensor_for(test, used, reading)
+    own = saved.reading.get("group", ())
+    usable = own and all(name == NONE or groups.has_column(test, name) for name in own)
+    by = groups.group_columns(given.get("group", own if usable else None), test, reading)
+    suite = checked_suite(used, [test], reading)
+    exam = PairExam(test, suite, used["seed"], "test", by, reading.options.split_by)
+    if exam.groups:
+        groups.check_not_too_many(exam.groups, by)
+    return exam, used, reading
 
 
 def pairs_like(
