@@ -49,7 +49,9 @@ def test_a_step_is_equations_2_and_3(balance):
     images, labels, _ = batch()
     targets = F.one_hot(labels, 3).double()
     options = {"critic_steps": 2, "critic_optimizer": "sgd", "critic_lr": 0.01, "balance": balance}
-    method = Critic(network=copy.deepcopy(critic), critic_weight=0.3, **options)
+    method = Critic(
+        network=copy.deepcopy(critic), critic_weight=0.3, gradient_penalty=10.0, **options
+    )
     rig = Rig(method, loss=LOSSES["mse"])
     rig.step(images, targets)
 
@@ -80,7 +82,7 @@ def test_the_critic_finds_the_distance_between_two_gaussians():
     torch.manual_seed(0)
     model, shift = nn.Linear(2, 2), torch.tensor([1.2, 1.6])
     model.load_state_dict({"weight": torch.eye(2), "bias": shift})
-    method = Critic((2,), critic_steps=5, critic_lr=3e-3, critic_width=4)
+    method = Critic((2,), critic_steps=5, critic_lr=3e-3, critic_width=4, gradient_penalty=10.0)
     step = scotopic.Step(model, torch.optim.SGD(model.parameters(), 0), method, loss=LOSSES["mse"])
     for _ in range(2):
         for _ in range(30):

@@ -23,7 +23,7 @@ from scotopic.models.factories import check_allowed, names_code
 from scotopic.models.restorer import UNET
 from scotopic.options.checks import all_checked, flag
 from scotopic.options.data import NONE
-from scotopic.options.train import COMMON_OPTIONS, CROSS_ENTROPY, PROBE, RESTORE, TrainOptions
+from scotopic.options.train import COMMON_OPTIONS, CROSS_ENTROPY, RESTORE, TrainOptions
 from scotopic.runs.config import read_options
 from scotopic.training.device import choose_device
 
@@ -158,7 +158,7 @@ def _as_auto(given: Mapping[str, Any]) -> dict[str, Any]:
     if ours and values.get("optimizer") != "adamw":
         values.setdefault("lr", _AUTO_RATE)
     if values.get("group", (NONE,)) != (NONE,):
-        values |= {"method": "groupdro", "adversary": PROBE}
+        values["method"] = "groupdro"
     return values
 
 

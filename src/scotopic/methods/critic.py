@@ -51,7 +51,7 @@ class Critic(Method):
         critic_width: Width = 16,
         critic_optimizer: Optimizer = "adam",
         critic_lr: Rate = 1e-3,
-        gradient_penalty: Penalty = 10.0,
+        gradient_penalty: Penalty = 1.0,
     ) -> None:
         super().__init__()
         self.weight = checked("critic_weight", Weight, critic_weight)

@@ -5,6 +5,7 @@ Neither has BatchNorm, which would make one example's score depend on the others
 
 from collections.abc import Sequence
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 _LEAK = 0.2
@@ -27,7 +28,7 @@ def vector_critic(values: int, width: int) -> nn.Module:
 
 
 class PatchCritic(nn.Module):
-    """Scores each patch of 15×15 pixels, so it judges texture, in images of any size.
+    """Scores each patch of 19×19 pixels, less its local means, so it judges texture alone.
 
     The scores' sum is divided by the root of their number. The gradient's norm, which the penalty
     holds at 1, then does not change with the image's size.
@@ -46,5 +47,6 @@ class PatchCritic(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        scores: Tensor = self.layers(images).flatten(1)
+        local_means = F.avg_pool2d(images, 5, 1, 2, count_include_pad=False)
+        scores: Tensor = self.layers(images - local_means).flatten(1)
         return scores.sum(1).div(scores.shape[1] ** 0.5)

@@ -46,7 +46,6 @@ CRITIC = defaults_of(Critic) | {
     "balance": False,
     "critic_steps": 5,
     "critic_width": 32,
-    "gradient_penalty": 1.0,
 }
 
 _RATES = (0.03, 0.1, 0.3, 1.0, 3.0)
