@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.nn.utils import prune
 from torch.utils.data import DataLoader, TensorDataset
 
 import scotopic
@@ -150,6 +151,47 @@ def test_a_loss_that_overflows_nearby_is_left_out_and_the_rest_is_kept(tmp_path)
 IMAGES, LABELS, GROUPS = batch(6)
 
 
+def ending_in(function):
+    model = network()
+    model.register_forward_hook(lambda _, inputs, outputs: function(outputs))
+    return model
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_scripted_layer_keeps_its_mode():
+    model = nn.Sequential(network(), torch.jit.script(nn.Dropout()))
+    scotopic.diagnose(model, (IMAGES, LABELS), **QUICK)
+    assert all(one.training for one in model.modules())
+
+
+def test_a_model_that_samples_in_evaluation_mode_gets_a_note():
+    assert not scotopic.diagnose(network(), (IMAGES, LABELS), **QUICK)["notes"]
+    (note,) = scotopic.diagnose(ending_in(F.dropout), (IMAGES, LABELS), **QUICK)["notes"]
+    assert "from pass to pass" in note
+
+
+def test_probabilities_are_not_calibrated_as_logits():
+    def loss(outputs, labels):
+        return F.nll_loss(outputs.log(), labels, reduction="none")
+
+    model = ending_in(nn.Softmax(1))
+    found = scotopic.diagnose(model, (IMAGES, LABELS), loss=loss, measures=["calibration"])
+    assert "gives probabilities" in found["models"][0]["left_out"][0]["reason"]
+
+
+def test_narrow_labels_give_the_same():
+    model = network()
+    expected = scotopic.diagnose(model, (IMAGES, LABELS), **QUICK)
+    assert scotopic.diagnose(model, (IMAGES, LABELS.int()), **QUICK) == expected
+
+
+def test_a_pruned_network_has_its_capacity_left_out():
+    model = nn.Sequential(nn.Flatten(), nn.Linear(32, 4), nn.ReLU(), nn.Linear(4, 3))
+    prune.l1_unstructured(model[1], "weight", 0.5)
+    found = scotopic.diagnose(model, (IMAGES, LABELS), measures=["capacity"])
+    assert "not one" in found["models"][0]["left_out"][0]["reason"]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -169,6 +211,10 @@ IMAGES, LABELS, GROUPS = batch(6)
         ({"loss": F.cross_entropy}, "gives one number"),
         ({"loss": squared_error}, "The loss fails"),
         ({"loss": lambda outputs, labels: (outputs.argmax(1) != labels).float()}, "no gradient"),
+        ({"model": ending_in(nn.Softmax(1))}, "gives probabilities"),
+        ({"model": ending_in(torch.squeeze)}, "a batch of one"),
+        ({"model": nn.Embedding(3, 3, sparse=True), "data": (LABELS, LABELS)}, "gradient fails"),
+        ({"out": None, "overwrite": True}, "applies to nothing"),
         ({"model": nn.Flatten()}, "no weights"),
         ({"model": nn.LazyLinear(3)}, "unset ones"),
         ({"model": len}, "a run or an nn.Module"),

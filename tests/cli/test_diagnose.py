@@ -84,6 +84,14 @@ def test_training_over_a_run_removes_its_diagnosis(runs, run):
     assert not list(run.glob("diagnosis*"))
 
 
+def test_a_model_file_does_not_replace_its_neighbours_diagnosis(runs, capsys):
+    shutil.copy(runs / "erm/model.safetensors", "erm.safetensors")
+    Path("diagnosis.json").write_text("another's")
+    assert main(["diagnose", "erm.safetensors", str(runs / "data.npz"), *CHEAP]) == 2
+    assert "--overwrite" in capsys.readouterr().err
+    assert Path("diagnosis.json").read_text() == "another's"
+
+
 def test_runs_that_held_out_different_images_are_flagged(tmp_path):
     data = arrays()["x_train"], arrays()["y_train"]
     options = QUICK | {"epochs": 1, "method": "erm", "corruption": "none"}
@@ -105,6 +113,9 @@ def test_bad_input_is_named_and_an_earlier_diagnosis_is_kept(run, trained, capsy
         (["run", "absent.npz"], "absent.npz"),
         (["run", "--against", "arrays"], "differ in their classes"),
         (["run", "--against", "./run"], "the same run"),
+        (["run", "--against", "run/model.safetensors"], "the same run"),
+        (["run", "--target-column", "clean"], "restores images"),
+        (["run", "--group", "site", "--corruption", "fog"], "add --group none"),
         (["run", "--out", "data.npz"], "not a folder"),
         (["moved", "--out", "run"], "Add --overwrite"),
         (["run", "--device", "tpu"], "--device cannot be"),

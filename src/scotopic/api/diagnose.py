@@ -21,11 +21,11 @@ from scotopic.evaluation.diagnosis.examination import examine
 from scotopic.evaluation.diagnosis.groups import chosen_groups
 from scotopic.evaluation.diagnosis.landscape import Landscape, Loss, evaluating
 from scotopic.evaluation.diagnosis.setting import Setting
-from scotopic.evaluation.diagnosis.trial import check_fit
+from scotopic.evaluation.diagnosis.trial import check_fit, is_steady
 from scotopic.options.diagnose import DiagnoseOptions, diagnose_options
 from scotopic.reports.diagnosis_page import write_diagnosis_page
 from scotopic.runs.files import FORMAT, check_writable, write_json
-from scotopic.runs.folder import DIAGNOSIS, DIAGNOSIS_PAGE
+from scotopic.runs.folder import DIAGNOSIS, DIAGNOSIS_PAGE, MODEL
 from scotopic.runs.model_files import restores
 from scotopic.tasks import classify
 from scotopic.tasks.losses import squared_error
@@ -33,6 +33,11 @@ from scotopic.tasks.losses import squared_error
 log = logging.getLogger(__name__)
 
 Model = nn.Module | str | os.PathLike[str]
+
+_UNSTEADY = (
+    "An example's loss under {} changes from pass to pass, or with its batch, so the figures are "
+    "unreliable. Look for dropout or batch statistics that stay on in evaluation mode."
+)
 
 
 def diagnose(
@@ -79,9 +84,12 @@ def diagnose(
     if len({isinstance(one, nn.Module) for one in models}) > 1:
         raise InputError("Give two runs or two modules. scotopic.load makes a module of a run.")
     folder = folder_for(model, out)
+    if overwrite and folder is None:
+        raise InputError("overwrite applies to nothing without out. Give out, or drop it.")
     if folder:
+        replace = overwrite or (out is None and not _is_loose(models[0]))
         for name in (DIAGNOSIS, DIAGNOSIS_PAGE):
-            check_writable(folder / name, overwrite=overwrite or out is None)
+            check_writable(folder / name, overwrite=replace)
     # A loader that shuffles, or a layer that samples, must not move the caller's random numbers.
     with torch.random.fork_rng([]), torch.inference_mode(False):
         if isinstance(model, nn.Module):
@@ -108,6 +116,12 @@ def folder_for(model: Model, out: str | os.PathLike[str] | None) -> Path | None:
     return path if path.is_dir() else path.parent
 
 
+def _is_loose(model: str | os.PathLike[str]) -> bool:
+    """Whether it is a model file that may share its folder, and so its diagnosis, with others."""
+    path = Path(model).expanduser()
+    return path.is_file() and path.name != MODEL
+
+
 def _measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> dict[str, Any]:
     with ExitStack() as stack:
         landscapes = []
@@ -119,9 +133,11 @@ def _measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> dict[st
             {group.name: Case(landscape, group.sample, setting.seed) for group in groups}
             for landscape in landscapes
         ]
-        for own in cases:
+        for examinee, own in zip(setting.examinees, cases, strict=True):
             for case in own.values():
                 check_fit(case)
+            if not is_steady(own[reference]):
+                notes.append(_UNSTEADY.format(examinee.name))
         for note in setting.notes + notes:
             log.warning(note)
         bar = stack.enter_context(Reading(progress=True).bar())

@@ -15,17 +15,19 @@ from scotopic.api.subjects import Subject, run_subject
 from scotopic.api.suites import check_noise, check_shape
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.streams import key_of
+from scotopic.data.groups import SEVERITY
 from scotopic.data.layouts import check_apart, source_of
 from scotopic.errors import InputError
 from scotopic.evaluation.diagnosis.landscape import Inapplicable
 from scotopic.evaluation.diagnosis.sampling import from_exam
 from scotopic.evaluation.diagnosis.setting import Examinee, Setting
 from scotopic.models.classifier import Classifier, starting_network
-from scotopic.options.checks import all_checked
+from scotopic.options.checks import all_checked, flag
 from scotopic.options.data import NONE
-from scotopic.options.noise import with_sensor_spelt_out
+from scotopic.options.noise import NOISE_OPTIONS, with_sensor_spelt_out
 from scotopic.runs.config import read_options, read_record
 from scotopic.runs.folder import CONFIG, MODEL
+from scotopic.runs.model_files import model_file
 from scotopic.training.device import choose_device, seeded
 
 RunPath = str | os.PathLike[str]
@@ -42,6 +44,8 @@ def of_runs(
 ) -> Setting:
     given = all_checked(with_sensor_spelt_out(options), RUN_OPTIONS | {"allow_code": bool})
     allow_code, device = given.pop("allow_code", False), choose_device(given.pop("device", "auto"))
+    if "target_column" in given:
+        raise InputError("--target-column is for a model that restores images. Drop it.")
     first, *others = subjects = [run_subject(run, allow_code=allow_code) for run in runs]
     notes = [note for other in others for note in _check_alike(first, other)]
     used = noise_of(first, given) | given
@@ -58,8 +62,9 @@ def of_runs(
         check_apart(data, out)
     source = source_like(data, given, first.reading)
     exam, used = exam_of(held_out(source, first, validation=False)[0], source, first, used)
-    if exam.unit:
-        notes.append(f"Images of one {exam.unit} count as independent: the intervals are narrow.")
+    if exam.by:
+        used = without_noise(used, given, exam.by)
+    notes += unit_notes(exam.unit)
     examinees, names = [], distinct_names(runs, [one.training["method"] for one in subjects])
     for name, run, subject in zip(names, runs, subjects, strict=True):
         model = subject.build().to(device)
@@ -75,6 +80,24 @@ def of_runs(
         exam.split.classes,
         source.reading.notes + notes,
     )
+
+
+def without_noise(
+    used: Mapping[str, Any], given: Mapping[str, Any], by: Sequence[str]
+) -> dict[str, Any]:
+    """The options `used`, where the groups `by` are measured on their images as they are."""
+    if idle := [name for name in NOISE_OPTIONS if given.get(name, NONE) != NONE]:
+        remedy = "" if by[-1] == SEVERITY else ", or add --group none for simulated severities"
+        raise InputError(
+            f"{flag(idle[0])} applies to nothing: the images of each {' and '.join(by)} are "
+            f"measured as they are. Drop it{remedy}."
+        )
+    return {name: value for name, value in used.items() if name not in NOISE_OPTIONS}
+
+
+def unit_notes(unit: str | None) -> list[str]:
+    note = f"Images of one {unit} count as independent, so the intervals are too narrow."
+    return [note] if unit else []
 
 
 def _config_of(run: RunPath) -> Path | None:
@@ -120,11 +143,13 @@ def _check_alike(first: Subject, other: Subject) -> list[str]:
 
 def distinct_names(runs: Sequence[RunPath], methods: list[str]) -> list[str]:
     """The shortest that tell the runs apart."""
+    files = [model_file(run).absolute() for run in runs]
+    paths = [(file.parent if file.name == MODEL else file).resolve() for file in files]
     for names in (
         methods,
-        [Path(run).expanduser().resolve().name for run in runs],
-        [str(Path(run).expanduser().resolve().parent.name) for run in runs],
-        [str(Path(run).expanduser().resolve()) for run in runs],
+        [path.name for path in paths],
+        [path.parent.name for path in paths],
+        [str(path) for path in paths],
     ):
         if len(set(names)) == len(runs):
             return names

@@ -105,6 +105,12 @@ def overview(diagnosis: Results) -> Rows:
     return table(diagnosis, columns)
 
 
+def most_examples(diagnosis: Results, pick: Pick) -> str:
+    """Of an estimate that uses only a part of each group's sample."""
+    found = (_picked(pick, one) for m in diagnosis["models"] for one in m["groups"].values())
+    return f"{max(one['count'] for one in found if one):,}"
+
+
 def areas(diagnosis: Results) -> Rows:
     return table(diagnosis, {name: at("ood", "auroc", kind) for kind, name in SCORES.items()})
 
@@ -178,7 +184,9 @@ def cautions(diagnosis: Results) -> Iterator[str]:
             if not (_picked(pick, one) or {}).get("converged", True)
         ]
         if unsettled:
+            # The eigenvalue's solver ran out of steps, which more images do not change.
+            remedy = " More --images may settle it." * (name != "top eigenvalue")
             yield (
                 f"The {name}{whose} did not converge on {some(unsettled)} ({_UNSETTLED}), so take "
-                "it as rough. More --images may settle it."
+                f"it as rough.{remedy}"
             )

@@ -82,6 +82,11 @@ def test_the_top_eigenvalue_is_the_largest_and_not_the_furthest_from_zero():
     assert (value, abs(vector[-1])) == pytest.approx((3, 1), rel=0.01)
 
 
+def test_a_start_near_a_lesser_eigenvector_does_not_hide_the_top_one():
+    spectrum, start = torch.tensor([2.0, 1, 0]), torch.tensor([0.001, 0.8, 0.6])
+    assert hessian.lanczos(spectrum.mul, start / start.norm())[0] == pytest.approx(2, rel=0.01)
+
+
 def test_estimates_that_did_not_converge_say_so(monkeypatch, tmp_path):
     model, data, _, _ = problem(0)
     monkeypatch.setattr(hessian, "MOST_STEPS", 2)

@@ -31,6 +31,12 @@ def test_a_model_whose_gradient_is_its_input_has_the_inputs_index():
     assert found["groups"]["all"]["tail"]["value"] == pytest.approx(1.2, abs=0.1)
 
 
+def test_bounded_noise_reads_low_if_a_few_draws_carry_it_as_the_manual_warns():
+    signs = torch.randn(800, 100).sign()
+    assert tail_index(signs)["high"] == 2
+    assert tail_index(signs * torch.where(torch.rand(800, 1) < 0.2, 1, 0.01))["high"] < 1.2
+
+
 def test_few_draws_do_not_converge_and_fewer_or_equal_ones_are_refused():
     assert not tail_index(stable(1.2, 32))["converged"]
     with pytest.raises(Inapplicable, match="32 examples"):

@@ -8,14 +8,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from scotopic.api.diagnosis_runs import RUN_OPTIONS, RunPath, distinct_names, own_data
+from scotopic.api.diagnosis_runs import (
+    RUN_OPTIONS,
+    RunPath,
+    distinct_names,
+    own_data,
+    unit_notes,
+    without_noise,
+)
 from scotopic.api.restoration.evaluate import pair_exam
 from scotopic.data.layouts import source_of
+from scotopic.data.pairs.pairs import FILE
 from scotopic.data.pairs.sources import check_apart
 from scotopic.errors import InputError
-from scotopic.evaluation.diagnosis.landscape import Inapplicable
-from scotopic.evaluation.diagnosis.sampling import from_loader
-from scotopic.evaluation.diagnosis.setting import Examinee, Setting
+from scotopic.evaluation.diagnosis.landscape import Inapplicable, Sample
+from scotopic.evaluation.diagnosis.sampling import random_order
+from scotopic.evaluation.diagnosis.setting import Examinee, Group, Setting
 from scotopic.evaluation.restoration import PairExam
 from scotopic.models.restorer import Restorer
 from scotopic.options.checks import all_checked
@@ -51,7 +59,10 @@ def of_restorers(
         check_apart(data, out)
     exam, used, reading = pair_exam(first, data, given)
     models = [one.build(Restorer) for one in saved]
-    groups = from_loader(_crops(exam, models[0]), count or _CROPS, used["seed"])
+    if exam.by and exam.split.paired:
+        used = without_noise(used, given, exam.by)
+    files = exam.split.columns.get(FILE, ())
+    unit = exam.split_by or ("stack" if len(set(files)) < len(files) else None)
     names = distinct_names(runs, [one.training["method"] for one in saved])
     paths = {key: os.fspath(run) for key, run in zip(("run", "against"), runs, strict=False)}
     note = "The loss is the mean squared error of standardised targets, on the images' centres."
@@ -60,25 +71,45 @@ def of_restorers(
             Examinee(name, model.to(device), _unknown, len(exam.split))
             for name, model in zip(names, models, strict=True)
         ],
-        groups,
+        _groups(exam, models[0], count or _CROPS, used["seed"]),
         used["seed"],
         {**paths, "data": source_of(data) or "given from Python", **used, "device": device},
         exam.by,
-        notes=[*reading.notes, note],
+        notes=[*reading.notes, *unit_notes(unit), note],
     )
 
 
-def _crops(exam: PairExam, model: Restorer) -> Iterator[tuple[Tensor, Tensor, list[str]]]:
+def _groups(exam: PairExam, model: Restorer, count: int, seed: int) -> Iterator[Group]:
+    """Simulated groups share their images, and differ in noise."""
+    order = random_order(len(exam.split), seed)
+
+    def group(name: str, size: int, ids: list[int], crops: list[Tensor]) -> Group:
+        inputs, targets = torch.stack(crops, dim=1)
+        sample = Sample(inputs, (targets - model.means[1].cpu()) / model.stds[1].cpu())
+        return Group(name, size, sample, [exam.split.name(index) for index in ids])
+
+    if exam.groups is None:
+        ids = order[:count].tolist()
+        versions = [_centres(exam, index) for index in ids]
+        for name in versions[0]:
+            yield group(name, len(order), ids, [one[name] for one in versions])
+        return
+    for number, name in enumerate(exam.groups.names):
+        own = order[exam.groups.ids[order] == number].tolist()
+        # Clean images take the severities in turn, so that none counts as several.
+        choices = ([*_centres(exam, index).values()] for index in own[:count])
+        crops = [one[place % len(one)] for place, one in enumerate(choices)]
+        yield group(name, len(own), own[:count], crops)
+
+
+def _centres(exam: PairExam, index: int) -> dict[str, Tensor]:
+    """The input and the target [2, C, H, W] of each version of one image."""
     height, width = (min(_SIDE, side) for side in exam.split.shapes[:, 1:].min(0).tolist())
-    for ids in exam.split.chunks():
-        for version, *both in exam.versions(ids):
-            top, left = (
-                (whole - part) // 2
-                for whole, part in zip(both[0].shape[2:], (height, width), strict=True)
-            )
-            inputs, targets = torch.stack(both)[..., top : top + height, left : left + width]
-            own = exam.groups and [exam.groups.names[n] for n in exam.groups.ids[ids]]
-            yield inputs, (targets - model.means[1]) / model.stds[1], own or [version] * len(ids)
+    top, left = ((exam.split.shapes[index, 1:] - (height, width)) // 2).tolist()
+    return {
+        version: torch.cat([one[..., top : top + height, left : left + width] for one in both])
+        for version, *both in exam.versions(torch.tensor([index]))
+    }
 
 
 def _unknown() -> Mapping[str, Tensor]:

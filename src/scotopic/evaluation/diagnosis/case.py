@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from scotopic.corruptions.streams import key_of
 from scotopic.evaluation.diagnosis.landscape import Inapplicable, Landscape, Sample
+from scotopic.models.classifier import Classifier
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Case:
             trial = landscape.outputs(self.sample.inputs[:2], landscape.theta)
         if not are_logits(trial):
             raise Inapplicable(f"It needs logits [N, classes], and the model gives {form(trial)}.")
+        if are_probabilities(trial, landscape.model):
+            raise Inapplicable("It needs logits, and the model gives probabilities.")
         if not are_labels(targets):
             raise Inapplicable(f"It needs class numbers [N], and the targets are {form(targets)}.")
         return landscape.logits(self.sample, landscape.theta)
@@ -43,6 +46,12 @@ class Case:
 
 def are_logits(outputs: object) -> bool:
     return isinstance(outputs, Tensor) and outputs.ndim == 2 and outputs.shape[1] > 1
+
+
+def are_probabilities(outputs: Tensor, model: nn.Module) -> bool:
+    """Of `outputs` [N, classes]. A run was trained on its outputs as logits, whatever they are."""
+    sum_to_one = (outputs >= 0).all() and ((outputs.sum(1) - 1).abs() < 1e-3).all()
+    return bool(sum_to_one) and not isinstance(model, Classifier)
 
 
 def are_labels(targets: Tensor) -> bool:

@@ -12,6 +12,8 @@ from scotopic.evaluation.diagnosis.landscape import Inapplicable, unit
 
 TOLERANCE = 0.01
 MOST_STEPS = 30
+# A start near a lesser eigenvector has a small residual at once. A few steps bring out the top one.
+_LEAST_STEPS, _ROUNDING = 5, 1e-6
 _EIGENVALUE_PARTS, _TRACE_PARTS = 8, 32
 _TRACE_TOLERANCE, _MOST_ROUNDS = 0.25, 4
 
@@ -29,7 +31,7 @@ def top_eigenvalue(case: Case) -> Estimate:
     """The interval adds the solver's `residual` to the spread of vᵀHv between the examples."""
     landscape, sample = case.landscape, case.sample.few()
     noise = torch.randn(len(landscape.theta), generator=case.generator("eigenvalue"))
-    # The gradient lies near the top eigenvectors, and the noise ensures that none is missed.
+    # The gradient lies near the top eigenvectors, and the noise gives each of them a share.
     start = unit(unit(case.gradient) + unit(landscape.placed(noise)) / 2)
     value, vector, residual = lanczos(landscape.hessian(sample), start)
     parts = [float(vector @ landscape.hessian(p)(vector)) for p in sample.parts(_EIGENVALUE_PARTS)]
@@ -58,7 +60,8 @@ def lanczos(times: Callable[[Tensor], Tensor], start: Tensor) -> tuple[float, Te
         values, vectors = torch.linalg.eigh(projected[: step + 1, : step + 1])
         value, weights = float(values[-1]), vectors[:, -1].tolist()
         residual = float(rest.norm()) * abs(weights[-1])
-        if residual <= TOLERANCE * abs(value):
+        exhausted = float(rest.norm()) <= _ROUNDING * float(values.abs().max())
+        if exhausted or (step + 1 >= _LEAST_STEPS and residual <= TOLERANCE * abs(value)):
             break
         basis.append(unit(rest))
     terms = (weight * one for weight, one in zip(weights, basis, strict=False))

@@ -167,13 +167,14 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 
     The modules' plain attributes are put back too: some keep there what they derive from θ.
     """
-    before = {module: dict(vars(module)) for module in model.modules()}
+    before = {module: (module.training, dict(vars(module))) for module in model.modules()}
     try:
         for module in before:
             module.training = False  # Not `eval()`, which a module may override to merge weights.
         with torch.inference_mode(False), torch.enable_grad():
             yield
     finally:
-        for module, attributes in before.items():
+        for module, (training, attributes) in before.items():
+            module.training = training  # A scripted module keeps it outside its attributes.
             vars(module).clear()
             vars(module).update(attributes)

@@ -25,10 +25,14 @@ def default_count(shape: Sequence[int]) -> int:
     return max(_LEAST_IMAGES, min(_MOST_IMAGES, _VALUES // math.prod(shape)))
 
 
+def random_order(count: int, seed: int) -> Tensor:
+    return torch.randperm(count, generator=_generator(seed))
+
+
 def from_exam(exam: Exam, count: int | None, seed: int) -> Iterator[Group]:
     """The very images that `exam` scores. Simulated groups share theirs, and differ in noise."""
     split, count = exam.split, count or default_count(exam.split.shape)
-    order = torch.randperm(len(split), generator=_generator(seed))
+    order = random_order(len(split), seed)
 
     def group(name: str, size: int, ids: Tensor, images: Tensor) -> Group:
         files = [split.store.images.name(row) for row in split.rows[ids.numpy()].tolist()]
@@ -92,6 +96,8 @@ def _unpacked(batch: Any) -> tuple[Tensor, Tensor, list[str]]:
     if not len(inputs) == len(targets) == len(names):
         lengths = ", ".join(str(len(one)) for one in batch)
         raise InputError(f"The loader gives a batch of lengths {lengths}. {_CONTRACT}")
+    if targets.dtype in (torch.int8, torch.int16, torch.int32):  # Cross-entropy refuses these.
+        targets = targets.long()
     return inputs.detach().cpu(), targets.detach().cpu(), [str(name) for name in names]
 
 

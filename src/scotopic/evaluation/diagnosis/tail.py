@@ -26,7 +26,8 @@ def tail_index(draws: Iterable[Tensor]) -> Estimate:
 
     The difference X of two draws is symmetric, and if it is α-stable, the sum of K of them is
     distributed as K^(1/α)·X. So 1/α = (E log‖sum‖ − E log‖X‖)/log K. Only whole vectors are
-    summed: pooling coordinates of different scales would make Gaussian noise look heavy.
+    summed: pooling coordinates of different scales would make Gaussian noise look heavy. Noise
+    that is not stable gets the index at which these short sums grow, even if it is bounded.
     """
     stream, growths = iter(draws), []
     differences = (first - second for first, second in zip(stream, stream, strict=False))

@@ -1,9 +1,11 @@
 """Find out at once, and say plainly, if a model, a loss and some examples do not fit together."""
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from scotopic.errors import InputError
-from scotopic.evaluation.diagnosis.case import Case, are_labels, are_logits, form
+from scotopic.evaluation.diagnosis.case import Case, are_labels, are_logits, are_probabilities, form
+from scotopic.evaluation.diagnosis.landscape import slope
 from scotopic.tasks import classify
 
 _OWN_LOSS = "Give loss=, a function from outputs and targets to one value for each example."
@@ -20,7 +22,7 @@ def check_fit(case: Case) -> None:
             f"({type(error).__name__}: {error}). Give an eager module, and inputs that it takes."
         ) from error
     if landscape.loss is classify.loss:
-        _check_classifies(outputs, targets)
+        _check_classifies(outputs, targets, landscape.model)
     try:
         losses = landscape.loss(outputs, landscape.placed(batch.targets))
         each = isinstance(losses, Tensor) and losses.shape == (len(batch),)
@@ -45,13 +47,41 @@ def check_fit(case: Case) -> None:
             f"The loss is infinite or NaN for {unusable:,} of "
             f"{len(case.sample):,} examples. Check the inputs, and that training did not diverge."
         )
+    try:
+        slope(losses.sum(), theta)
+    except Exception as error:
+        raise InputError(
+            f"The loss's gradient fails ({type(error).__name__}: {error}). Give a model whose "
+            "backward pass works, with dense gradients."
+        ) from error
 
 
-def _check_classifies(outputs: Tensor, targets: Tensor) -> None:
+def is_steady(case: Case) -> bool:
+    """Whether an example alone has the loss that it had in a batch. Several measures need that."""
+    landscape, trial = case.landscape, case.sample[:4]
+    try:
+        alone = torch.cat([landscape.losses(one, landscape.theta) for one in trial.batches(1)])
+        alone = alone.view(len(trial))
+    except Exception as error:
+        raise InputError(
+            f"The model or the loss fails on a batch of one example ({type(error).__name__}: "
+            f"{error}). Keep the batch's axis, with flatten(1) in place of squeeze(), and give "
+            "BatchNorm its running statistics."
+        ) from error
+    rounding = 1e-2 * float(case.losses.abs().mean()) + 1e-6  # Wide enough for TF32.
+    return torch.allclose(alone, case.losses[: len(trial)], rtol=1e-2, atol=rounding)
+
+
+def _check_classifies(outputs: Tensor, targets: Tensor, model: nn.Module) -> None:
     if not are_logits(outputs) or not are_labels(targets):
         raise InputError(
             "Cross-entropy needs logits [N, classes] and class numbers [N], not "
             f"{form(outputs)} and {targets.dtype} {form(targets)}. {_OWN_LOSS}"
+        )
+    if are_probabilities(outputs, model):
+        raise InputError(
+            "The model gives probabilities, and cross-entropy needs logits. Remove its last "
+            "softmax, or make that a log_softmax."
         )
     if targets.min() < 0 or targets.max() >= outputs.shape[1]:
         raise InputError(

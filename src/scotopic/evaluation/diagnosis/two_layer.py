@@ -29,7 +29,9 @@ def two_layer(
         for name, one in case.landscape.model.named_modules()
         if list(one.parameters(recurse=False))
     }
-    if len(layers) != 2 or not all(isinstance(one, nn.Linear) for one in layers.values()):
+    # A pruned or normalised layer derives its weight from other tensors.
+    plain = (isinstance(one, nn.Linear) and "weight" in one.state_dict() for one in layers.values())
+    if len(layers) != 2 or not all(plain):
         raise Inapplicable(_OTHER)
     (first, second), inputs, outputs = _trace(case, layers)
     state = case.landscape.model.state_dict()
