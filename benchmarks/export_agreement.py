@@ -38,7 +38,9 @@ def main() -> None:
 
     found = scotopic.evaluate(model, given.data, given.out / "scores", overwrite=True)["test"]
     for name, own in scotopic.Run(given.run).results["test"]["groups"].items():
-        print(f"{name}: {own['value']:.4f} in the run, {found['groups'][name]['value']:.4f} as ONNX")
+        print(
+            f"{name}: {own['value']:.4f} in the run, {found['groups'][name]['value']:.4f} as ONNX"
+        )
 
 
 if __name__ == "__main__":

@@ -33,7 +33,9 @@ def main() -> None:
     for bursts in (10, 30, 200):
         for correlation in (0, 0.3, 0.95):
             cells = (
-                ", ".join(f"{100 * coverage(bursts, correlation, t, as_units=u):.1f}" for t in TRUTHS)
+                ", ".join(
+                    f"{100 * coverage(bursts, correlation, t, as_units=u):.1f}" for t in TRUTHS
+                )
                 for u in (True, False)
             )
             print(f"| {bursts} | {correlation} | {' | '.join(cells)} |")

@@ -1,106 +1,124 @@
-"""The experiments on CIFAR behind docs/results.md, one run at a time.
+"""The experiments behind docs/results.md, one run at a time.
 
     python benchmarks/protocol.py EXPERIMENT DATA --out DIR [--arms A...] [--seeds S...]
     python benchmarks/protocol.py EXPERIMENT        # only print its table
 
 Each finished run adds a line to results/protocol.jsonl, and is then not run again, on this machine
-or another. Several of these commands may run side by side, on different arms or seeds.
+or another. Several of these commands may run side by side, on different arms or seeds. An arm with
+a search first runs its trials with seed 0, and keeps the best worst group on validation images.
 """
 
 import argparse
 import json
-from dataclasses import dataclass
+import time
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 import torch
+from protocol_arms import ARMS, EXPERIMENTS, SEARCHES, Experiment, Options
 
 import scotopic
-from scotopic.methods.table import METHODS
+from scotopic.api.preparation import prepare
 
 RESULTS = Path(__file__).with_name("results") / "protocol.jsonl"
 
-Options = dict[str, Any]
-
-SMALL = {"model": "small", "epochs": 15, "schedule": "cosine", "mix": "poisson", "data_seed": 0}
-SHOT = SMALL | {"corruption": "shot_noise", "ladder": "imagenet"}
-
-PUBLISHED = {name: {"method": name} for name in METHODS if name != "critic"}
-DEGRADING = {f"{name}+degrade": arm | {"degrade": True} for name, arm in PUBLISHED.items()}
-# As many epochs as fit in SharpDRO's fifteen.
-AUTO = {"method": "auto", "epochs": 25}
-STRONG = {"method": "erm", "degrade": True, "shift": 0.0625, "lr": 0.1, "epochs": 26}
-PROBE = {"method": "groupdro", "adversary": "probe"}
-ARMS: dict[str, Options] = {
-    **PUBLISHED,
-    **DEGRADING,
-    "auto": AUTO,
-    "strong-baseline": STRONG,
-    "auto-without-tilt": AUTO | {"tilt": 0.0},
-    "auto-without-filter": AUTO | {"denoise": False, "epochs": STRONG["epochs"]},
-    "groupdro-probe": PROBE,
-    "groupdro-probe+degrade": PROBE | {"degrade": True},
-}
+RHO, SHARPNESS_IMAGES = 0.05, 1000
 
 
-@dataclass(frozen=True)
-class Experiment:
-    setting: str  # Experiments with the same setting share their runs.
-    options: Options
-    arms: tuple[str, ...]
-    seeds: tuple[int, ...] = (0, 1, 2)
+def stored(setting: str, arm: str) -> list[Options]:
+    rows = map(json.loads, RESULTS.read_text().splitlines() if RESULTS.exists() else [])
+    return [row for row in rows if (row["setting"], row["arm"]) == (setting, arm)]
 
 
-_EVERY = (*PUBLISHED, "erm+degrade", "auto")
-_SHARP = tuple(f"{name}{way}" for way in ("", "+degrade") for name in ("erm", "sam", "sharpdro"))
-_ROWS = ("erm", "groupdro", "sharpdro", "sharpdro-agnostic", "auto")
-_FULL = SHOT | {"ladder": "cifar"}
-EXPERIMENTS = {
-    "shot": Experiment("shot", SHOT, _EVERY),
-    "snow": Experiment("snow", SMALL | {"corruption": "snow", "ladder": "cifar"}, _EVERY),
-    "recipe": Experiment(
-        "shot",
-        SHOT,
-        ("erm", "sharpdro", "strong-baseline", *(one for one in ARMS if one.startswith("auto"))),
-    ),
-    "adversary": Experiment("shot", SHOT, tuple(one for one in ARMS if one.startswith("groupdro"))),
-    "short": Experiment("shot", SHOT, _SHARP),
-    "long": Experiment("long", SHOT | {"epochs": 100}, _SHARP, (0,)),
-    "cifar10": Experiment("cifar10", _FULL, _ROWS, (0,)),
-    "cifar100": Experiment("cifar100", _FULL, _ROWS, (0,)),
-}
+def chosen(experiment: Experiment, arm: str) -> Options | None:
+    """The best trial, once all have run."""
+    trials = SEARCHES.get(arm)
+    if not trials:
+        return {}
+    rows = [row for row in stored(experiment.searched_on, arm) if row["seed"] == 0]
+    scores = {json.dumps(row["trial"]): min(row["val"]) for row in rows}
+    if any(json.dumps(trial) not in scores for trial in trials):
+        return None
+    return max(trials, key=lambda trial: scores[json.dumps(trial)])
 
 
-def stored(setting: str) -> list[Options]:
-    lines = RESULTS.read_text().splitlines() if RESULTS.exists() else []
-    return [row for row in map(json.loads, lines) if row["setting"] == setting]
+def sharpness(run: scotopic.Run, data: str) -> dict[str, float]:
+    """L(θ+ε) − L(θ) at severity 5."""
+    options = run.results["options"]
+    prepared, model = prepare(data, options, progress=False), scotopic.load(run, allow_code=True)
+    found = {}
+    for exam in (prepared.val, prepared.test):
+        order = torch.randperm(len(exam.split), generator=torch.Generator().manual_seed(0))
+        ids = order[:SHARPNESS_IMAGES]
+        names = [exam.split.classes[label] for label in exam.split.labels[ids]]
+        batch = dict(exam.versions(ids))["5"], torch.tensor([*map(model.classes.index, names)])
+        groups = scotopic.diagnose(
+            model, [batch], measures=["sharpness"], radii=[RHO], images=SHARPNESS_IMAGES
+        )["models"][0]["groups"]
+        found[exam.name] = round(next(iter(groups.values()))["sharpness"][0]["value"], 4)
+    return found
 
 
-def measured(run: scotopic.Run) -> Options:
-    results, last = run.results, run.history[-1]
-    return {
-        **{
-            split: [round(100 * one["value"], 2) for one in results[split]["groups"].values()]
-            for split in ("test", "val")
-        },
+def percents(part: Options) -> list[float]:
+    return [round(100 * one["value"], 2) for one in part["groups"].values()]
+
+
+def measured(experiment: Experiment, data: str, folder: Path, options: Options) -> Options:
+    started = time.process_time()
+    try:
+        run = scotopic.train(data, folder, resume=True, **options)
+    except scotopic.TrainingError as error:
+        return {"diverged": str(error), "val": [0]}
+    results, last, seconds = run.results, run.history[-1], time.process_time() - started
+    row: dict[str, Any] = {
+        **{split: percents(results[split]) for split in ("test", "val")},
         "last_val_loss": [round(one["loss"], 3) for one in last["val"]["groups"].values()],
+        "last_train_loss": round(last["train_loss"], 3),
         "group_weights": [round(one, 3) for one in last.get("group_weights", [])],
         "selected_epoch": results["selected_epoch"],
         "train_seconds": round(results["train_seconds"]),
-        "threads": torch.get_num_threads(),
+        "cpu_seconds": round(seconds),
+        **{name: results["ran_on"][name] for name in ("threads", "precision")},
     }
+    if experiment.setting == "shot":
+        row["sharpness"] = sharpness(run, data)
+    for name in experiment.unseen:
+        scores = scotopic.evaluate(run, data, folder / name, corruption=name, overwrite=True)
+        row[name] = percents(scores["test"])
+    return row
 
 
-def print_table(experiment: Experiment) -> None:
-    print("| Arm | Seeds | Severity 0 | 1 | 2 | 3 | 4 | 5 |\n|---" + "|--:" * 7 + "|")
+def run_once(
+    experiment: Experiment, arm: str, trial: Options, seed: int, data: str, out: Path
+) -> None:
+    key = {"setting": experiment.setting, "arm": arm, "trial": trial, "seed": seed}
+    if not any(key.items() <= row.items() for row in stored(experiment.setting, arm)):
+        name = "-".join([arm, *(f"{option}-{value}" for option, value in trial.items())])
+        folder = out / experiment.setting / "runs" / name / f"seed-{seed}"
+        options = experiment.options | ARMS[arm] | trial | {"seed": seed}
+        row = key | measured(experiment, data, folder, options)
+        with RESULTS.open("a") as file:
+            print(json.dumps(row), file=file)
+
+
+def spread(values: list[float], digits: int = 1) -> str:
+    deviation = f" ± {stdev(values):.{digits}f}" if values[1:] else ""
+    return f"{fmean(values):.{digits}f}{deviation}" if values else ""
+
+
+def print_table(experiment: Experiment, part: str) -> None:
+    print(f"{part}:\n| Arm | Seeds | Severity 0 | 1 | 2 | 3 | 4 | 5 | Sharpness |")
+    split = "val" if part == "val" else "test"
     for arm in experiment.arms:
-        runs = [row["test"] for row in stored(experiment.setting) if row["arm"] == arm]
-        cells = [
-            f"{fmean(values):.1f}" + (f" ± {stdev(values):.1f}" if values[1:] else "")
-            for values in zip(*runs, strict=True)
-        ]
-        print(f"| `{arm}` | {len(runs)} | {' | '.join(cells or [''] * 6)} |")
+        trial = chosen(experiment, arm)
+        rows = [row for row in stored(experiment.setting, arm) if row["trial"] == trial]
+        if any("diverged" in row for row in rows):
+            print(f"| `{arm}` | {len(rows)} | diverged |")
+        elif rows:
+            cells = [spread([row[part][n] for row in rows]) for n in range(6)]
+            sharp = spread([row["sharpness"][split] for row in rows if "sharpness" in row], 3)
+            print(f"| `{arm}` {trial or ''} | {len(rows)} | {' | '.join(cells)} | {sharp} |")
 
 
 def main() -> None:
@@ -110,19 +128,18 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/protocol"))
     parser.add_argument("--arms", nargs="+", choices=ARMS)
     parser.add_argument("--seeds", nargs="+", type=int)
+    parser.add_argument("--val", action="store_true", help="Print the validation scores.")
     given = parser.parse_args()
     experiment = EXPERIMENTS[given.experiment]
     for seed in (given.seeds or experiment.seeds) if given.data else ():
         for arm in given.arms or experiment.arms:
-            key = {"setting": experiment.setting, "arm": arm, "seed": seed}
-            if any(key.items() <= row.items() for row in stored(experiment.setting)):
-                continue
-            folder = given.out / experiment.setting / "runs" / arm / f"seed-{seed}"
-            options = experiment.options | ARMS[arm]
-            run = scotopic.train(given.data, folder, resume=True, seed=seed, **options)
-            with RESULTS.open("a") as file:
-                print(json.dumps(key | measured(run)), file=file)
-    print_table(experiment)
+            for trial in SEARCHES.get(arm, ()) if experiment.searches else ():
+                run_once(experiment, arm, trial, 0, given.data, given.out)
+            if (trial := chosen(experiment, arm)) is None:
+                raise SystemExit(f"First run {arm} in the experiment {experiment.searched_on}.")
+            run_once(experiment, arm, trial, seed, given.data, given.out)
+    for part in ["val"] if given.val else ["test", *experiment.unseen]:
+        print_table(experiment, part)
 
 
 if __name__ == "__main__":

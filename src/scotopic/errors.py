@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 
 class InputError(ValueError):
@@ -22,6 +23,16 @@ class TrainingError(RuntimeError):
 
 class DivergenceError(TrainingError):
     """The loss, the gradient or the model became infinite or NaN."""
+
+
+class LostRankError(TrainingError):
+    """An exchange between ranks broke off."""
+
+
+def needs(what: str, *packages: str) -> None:
+    """Refuse if any of these optional `packages` is not installed."""
+    if missing := [name for name in packages if find_spec(name) is None]:
+        raise InputError(f"{what} needs {some(missing)}. Run: pip install {' '.join(missing)}")
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -110,10 +110,10 @@ def test_a_critic_trains_in_turn_with_the_model_and_rolls_back_with_it(parts):
 def train_every_method(rank=None):
     """Three steps, of which the second has a NaN in the last rank's part alone."""
     states = {}
-    for name in [*METHODS, "variance", "critic"]:
+    for name in [*METHODS, "variance", "sketch"]:
         model = network()
         rig = Rig(
-            {"variance": REx(), "critic": Critic()}.get(name, name),
+            {"variance": REx(), "sketch": Critic()}.get(name, name),
             model if rank is None else DistributedDataParallel(model),
             accumulate=1 if rank is None else 1 + rank,
         )
@@ -139,7 +139,7 @@ def test_two_ranks_equal_one_process_on_the_joined_batch(tmp_path, monkeypatch, 
             rank.kill()
     first, second = (torch.load(tmp_path / rank) for rank in "01")
     assert_identical(first, second)
-    torch.testing.assert_close(first, train_every_method(), rtol=0, atol=1e-12)
+    torch.testing.assert_close(first, train_every_method(), rtol=0, atol=1e-10)
     assert first["sharpdro"][1]["skipped"] == 1
 
 

@@ -10,6 +10,7 @@ from torch import nn
 
 from scotopic.api.recipes import resolve
 from scotopic.api.results import note_resizing, note_units, write_results
+from scotopic.api.speed import with_fast_path
 from scotopic.api.suites import check_shape, marked_noise, note_own_darkness, note_suite, sensor_of
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
@@ -79,6 +80,7 @@ def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared
         splits = replace(splits, train=splits.train.subset(ranks < options.per_class))
     options = replace(options, white_level=options.white_level or splits.white_level)
     options = replace(options, **sensor_of(splits.train, options.flat(), reading))
+    options = with_fast_path(options, given, len(splits.train), shape[1] * shape[2])
     suite = suite_for(options.flat(), shape)
     note_suite(suite, options.flat(), reading)
     if suite and options.degrade:

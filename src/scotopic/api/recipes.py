@@ -25,6 +25,7 @@ from scotopic.options.checks import all_checked, flag
 from scotopic.options.data import NONE
 from scotopic.options.train import COMMON_OPTIONS, CROSS_ENTROPY, RESTORE, TrainOptions
 from scotopic.runs.config import read_options
+from scotopic.training.curves import check_tensorboard
 from scotopic.training.device import choose_device
 
 log = logging.getLogger(__name__)
@@ -98,6 +99,8 @@ def check(given: Mapping[str, Any]) -> None:
     _check_schedule(values)
     _check_loss(values)
     choose_device(values.get("device", "auto"))
+    if values.get("tensorboard"):
+        check_tensorboard()
     if values.get("task") == RESTORE:
         check_restoring(values)
     elif idle := [name for name in ONLY_TO_RESTORE if name in values]:

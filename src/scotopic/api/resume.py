@@ -1,7 +1,7 @@
 """What a resumed run must share with the run that it continues."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from scotopic.options.train import FREE_ON_RESUME
 from scotopic.runs.checkpoint import read_checkpoint
 from scotopic.runs.config import Record, read_record
 from scotopic.runs.folder import CHECKPOINT, CONFIG, MODEL, RESULTS
+from scotopic.training.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,7 @@ class Earlier:
     options: dict[str, Any]
     record: Record
     checkpoint: dict[str, Any] | None
-
-    @property
-    def finished(self) -> bool:
-        return all((self.folder / name).exists() for name in (MODEL, RESULTS))
+    finished: bool
 
     def continued_with(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The stored options, with the changes in `given` that leave the result alone."""
@@ -67,7 +65,22 @@ def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
                 f"{config} was edited after the checkpoint: {changes}. "
                 "Put that back, or pass the file as --config to a new run."
             )
-    return Earlier(folder, options, record, checkpoint)
+    finished = all((folder / name).exists() for name in (MODEL, RESULTS))
+    return Earlier(folder, options, record, checkpoint, finished)
+
+
+def shared(earlier: Earlier | None, cluster: Cluster, folder: Path) -> Earlier | None:
+    """The first rank's, so that the others need not see its disk."""
+    sent = earlier and (
+        earlier.options,
+        asdict(earlier.record),
+        earlier.checkpoint,
+        earlier.finished,
+    )
+    if not (parts := cluster.first(sent)):
+        return None
+    options, record, checkpoint, finished = parts
+    return Earlier(folder, options, Record(**record), checkpoint, finished)
 
 
 def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:

@@ -2,6 +2,8 @@
 
 import logging
 import os
+from contextlib import ExitStack
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 from scotopic.api.preparation import Prepared
 from scotopic.api.recipes import Everything, check, options_for, options_in, overridden
 from scotopic.api.restoration.preparation import PreparedPairs
-from scotopic.api.resume import earlier_run
+from scotopic.api.resume import earlier_run, shared
 from scotopic.api.tasks import check_apart, prepare_task, with_task
 from scotopic.data.layouts import Data, source_of
 from scotopic.errors import InputError
@@ -19,9 +21,11 @@ from scotopic.options.checks import all_checked
 from scotopic.options.noise import with_sensor_spelt_out
 from scotopic.reports.words import training_plan
 from scotopic.runs.config import Record, write_config
-from scotopic.runs.folder import CONFIG, RUN_FILES, Run
+from scotopic.runs.folder import CONFIG, CURVES, RUN_FILES, Run
 from scotopic.runs.output import Output
+from scotopic.training.cluster import Cluster, joined
 from scotopic.training.loop import Trainer
+from scotopic.training.memory import memory_kept, running_out_of_memory
 from scotopic.training.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -40,6 +44,8 @@ def train(
 ) -> Run:
     """Train a classifier or a restorer, test it in each group, and write the run folder `out`.
 
+    Under `torchrun`, every process makes the same call, and the first writes the folder.
+
     Args:
         data: A path or a set's name, as for `scotopic train`; a tuple (images, labels) or
             (images, labels, groups); a `Dataset` of such items; or a dict of those under `train`,
@@ -57,25 +63,32 @@ def train(
 
     Raises:
         InputError: The data, an option or the folder cannot be used. Nothing has been written.
-        TrainingError: Training diverged. The last good checkpoint remains.
+        TrainingError: Training diverged, memory ran out or a rank was lost. The last good
+            checkpoint remains.
     """
     if resume and overwrite:
         raise InputError("--resume and --overwrite contradict each other. Choose one.")
     if hasattr(options.get("group"), "shape"):
         data, options["group"] = _with_groups(data, options["group"]), "group"
-    trusted = Everything() if allow_code else [options.get("method")]
-    stored = {} if config is None else options_in(Path(config).expanduser(), trusted)
-    known = options_for(options.get("method") or stored.get("method"))
-    flags = all_checked(with_sensor_spelt_out(options), known)
-    given = overridden(stored, flags)
-    with Output(out, reuse=resume or overwrite, remedy=_remedy(Path(out).expanduser())) as output:
-        earlier = earlier_run(output.path, trusted) if resume and output.found else None
+    folder = Path(out).expanduser()
+    with joined() as cluster, ExitStack() as stack:
+        trusted = Everything() if allow_code else [options.get("method")]
+        stored = {} if config is None else options_in(Path(config).expanduser(), trusted)
+        known = options_for(options.get("method") or stored.get("method"))
+        flags = all_checked(with_sensor_spelt_out(options), known)
+        given, progress = overridden(stored, flags), progress and cluster.leads
+        cluster.check_alike("options", given, "Give all ranks the same command.")
+        output = Output(folder, reuse=resume or overwrite, remedy=_remedy(folder))
+        found = cluster.leads and stack.enter_context(output).found
+        earlier = shared(
+            earlier_run(folder, trusted) if resume and found else None, cluster, folder
+        )
         wanted = with_task(data, earlier.continued_with(given) if earlier else given)
         check_apart(data, out, wanted)
-        source = output.path / CONFIG if earlier else config
+        source = folder / CONFIG if earlier else config
         check_allowed(wanted.get("model", ""), source, allowed=allow_code or "model" in flags)
         check(wanted)
-        prepared = prepare_task(data, wanted, progress=progress)
+        prepared = _alike(prepare_task(data, wanted, progress=progress), cluster)
         resolved, method = prepared.options, given.get("method", "auto")
         record = Record(
             version("scotopic"), method, source_of(data), prepared.fingerprints, prepared.notes
@@ -83,19 +96,36 @@ def train(
         if earlier:
             earlier.check_data(prepared.fingerprints)
             if earlier.finished and not earlier.checkpoint:
-                log.warning("%s has finished, so there is nothing to resume.", output.path)
-                return Run(output.path)
+                log.warning("%s has finished, so there is nothing to resume.", folder)
+                return Run(folder)
             record = earlier.record
         for note in prepared.notes:
             log.warning(note)
+        stack.enter_context(running_out_of_memory(resolved))
         state = earlier.checkpoint if earlier else None
-        trainer = Trainer(resolved, prepared.task(), state)
-        output.create(replacing=RUN_FILES if overwrite else ())
-        if len(trainer.history) < resolved.epochs:  # A finished run keeps the options that made it.
-            write_config(output.path / CONFIG, resolved.flat(), record)
-        with Progress(resolved.epochs, shown=progress) as shown:
-            _run(output.path, trainer, prepared, record, shown)
-    return Run(output.path)
+        trainer = Trainer(resolved, prepared.task(), cluster, state)
+        if cluster.leads:
+            output.create(replacing=_files_of_a_run(folder) if overwrite else ())
+            if len(trainer.history) < resolved.epochs:  # A finished run keeps its options.
+                write_config(folder / CONFIG, resolved.flat(), record)
+        with Progress(resolved.epochs, shown=progress) as shown, memory_kept():
+            facts = _fitted(folder, trainer, prepared, record, shown)
+            if cluster.leads:
+                prepared.write_results(folder, trainer.selected_model(), facts)
+    return Run(folder)
+
+
+def _alike(prepared: Prepared | PreparedPairs, cluster: Cluster) -> Prepared | PreparedPairs:
+    """Machines of different kinds would choose different fast paths."""
+    cluster.check_alike("data", prepared.fingerprints, "Give every machine a full copy of it.")
+    options = prepared.options
+    cluster.check_alike("devices", {"--device": options.device}, "Name one that all have.")
+    precision, compiled = cluster.first((options.precision, options.compile))
+    return replace(prepared, options=replace(options, precision=precision, compile=compiled))
+
+
+def _files_of_a_run(folder: Path) -> list[str]:
+    return [*RUN_FILES, *(f"{CURVES}/{one.name}" for one in folder.glob(f"{CURVES}/events.out.*"))]
 
 
 def _with_groups(data: Data, groups: Any) -> Data:
@@ -113,13 +143,14 @@ def _remedy(out: Path) -> str:
     return "Choose another --out, or add --overwrite to write there, over files of the same name."
 
 
-def _run(
+def _fitted(
     folder: Path,
     trainer: Trainer,
     prepared: Prepared | PreparedPairs,
     record: Record,
     progress: Progress,
-) -> None:
+) -> dict[str, Any]:
+    """Train, and return all of the results that the test images do not decide."""
     options = prepared.options
     facts = {
         "method": options.method,
@@ -135,9 +166,10 @@ def _run(
     epoch = selected_epoch(trainer.history, options)
     outcome: dict[str, Any] = {
         "train_seconds": sum(one["train_seconds"] for one in trainer.first + trainer.history),
+        "ran_on": trainer.history[-1].get("ran_on"),
         "selected_epoch": epoch,
         "val": trainer.history[epoch - 1]["val"],
     }
     if trainer.inferred:
         outcome["first_stage"] = {"epochs": len(trainer.first), "finding": trainer.inferred.finding}
-    prepared.write_results(folder, trainer.selected_model(), facts | outcome)
+    return facts | outcome

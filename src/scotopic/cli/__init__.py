@@ -12,6 +12,7 @@ from importlib import import_module
 from types import FrameType
 
 from scotopic.errors import InputError, TrainingError, suggest
+from scotopic.options.launch import check_alone
 
 COMMANDS = {
     "demo": "Compare plain and robust training on bundled images, offline.",
@@ -57,6 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if name not in COMMANDS:
         return _fail(f"error: There is no command {name!r}. {suggest(name, COMMANDS)}", 2)
     try:
+        if name != "train":
+            check_alone(name)
         with _as_a_command():
             import_module(f"scotopic.cli.{name}").run(arguments[1:])
     except InputError as error:

@@ -17,6 +17,7 @@ from scotopic.cli.parsing import (
     switch,
 )
 from scotopic.cli.tables import print_scores
+from scotopic.options.launch import launched
 from scotopic.reports.words import answer
 
 FIELDS = {
@@ -32,4 +33,5 @@ FIELDS = {
 
 def run(arguments: Sequence[str]) -> None:
     finished = train(**parse("train", FIELDS | own_methods_options(arguments), arguments))
-    print_scores([finished.results], answer(finished.results), finished.folder)
+    if (launch := launched()) is None or launch.rank == 0:
+        print_scores([finished.results], answer(finished.results), finished.folder)

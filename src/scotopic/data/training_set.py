@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from torch import Tensor
 from scotopic.corruptions.base import SEVERITIES
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite, suite_for
-from scotopic.data.batch import Batch
+from scotopic.data.batch import ALONE, Batch, Shard, moved
 from scotopic.data.cache import FITS_IN_MEMORY
 from scotopic.data.cuts import ranks_in_class
 from scotopic.data.groups import CORRUPTION, find_column, grouping, severities
@@ -17,6 +18,10 @@ from scotopic.data.probes import PROBES, set_aside
 from scotopic.data.shifts import shifted
 from scotopic.data.split import Split
 from scotopic.options.train import TrainOptions
+
+# The values that are prepared at once, for several steps. Each severity costs some fixed time, and
+# on a GPU a wait for the device.
+_CPU_BLOCK, _GPU_BLOCK = 2**22, 2**26
 
 
 class TrainingSet:
@@ -29,15 +34,12 @@ class TrainingSet:
         self._groups = grouping(split, options.groups) if options.groups else None
         self.group_names = group_names(split, options)
         self._kinds = _own_kinds(split, self._suite, options)
+        self._fits = len(split) * math.prod(split.shape) <= FITS_IN_MEMORY
         self._mixed: Tensor | None = None
         if options.mix == "poisson":
             self.severities = poisson_severities(split.labels, options.benchmark_seed)
             # As float32: thinning needs the photon counts back, and 8 bits cannot hold 500.
-            if len(split) * math.prod(split.shape) <= FITS_IN_MEMORY:
-                mixed = torch.empty(len(split), *split.shape)
-                for ids in split.chunks():
-                    mixed[ids] = self.images(ids)
-                self._mixed = mixed
+            self._mixed = self._all_images("cpu") if self._fits else None
         self._trained = torch.ones(len(split), dtype=torch.bool)
         self._set_aside: Tensor | None = None
         if options.probing and (self._groups or not self._suite or self.severities.all()):
@@ -77,7 +79,9 @@ class TrainingSet:
     def _own_groups(self) -> Tensor:
         return self._groups.ids if self._groups else Suite.group_of(self._kinds, self.severities)
 
-    def batches(self, epoch: int, *, balanced: bool = False) -> Iterator[Batch]:
+    def batches(
+        self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
+    ) -> Iterator[Batch]:
         """Each image once; or if `balanced`, as many draws, from each group in turn.
 
         The groups are the user's, or else the corruptions and severities. Batch sizes differ by
@@ -89,18 +93,50 @@ class TrainingSet:
         order = draws = order[self._trained[order]]
         if balanced:  # An image that is drawn again gets new noise, and a new flip.
             order, draws = in_turn(order, groups), torch.arange(len(order))
-        flipped = (streams.fork("flip").uniform() < 0.5) & self._options.flip
-        noise, steps = streams.fork("noise"), self.steps_per_epoch
-        for ids, keys in zip(order.tensor_split(steps), draws.tensor_split(steps), strict=True):
-            images = self.images(ids)
-            if self._suite and self._options.degrade:
-                own = self.severities[ids]
-                images = self._suite(images, kinds[ids], reached[ids], noise[keys], own)
-            rows = flipped[keys].nonzero()[:, 0]
+        steps = torch.arange(len(order)).tensor_split(self.steps_per_epoch)
+        values = math.ceil(len(steps[0]) / shard.size) * math.prod(self.split.shape)
+        at_once = max(1, (_CPU_BLOCK if self._workplace == "cpu" else _GPU_BLOCK) // values)
+        for start in range(0, len(steps), at_once):
+            block = steps[start : start + at_once]
+            parts = list(map(shard.of, block))
+            rows = torch.cat(parts)
+            ids = order[rows]
+            made = self._varied(ids, kinds[ids], reached[ids], streams[draws[rows]])
+            for step, part, images in zip(
+                block, parts, made.split([*map(len, parts)]), strict=True
+            ):
+                ids, place = order[part], shard.place(len(step))
+                yield Batch((images,), self.split.labels[ids], groups[ids], ids=ids, place=place)
+
+    def _varied(self, ids: Tensor, kinds: Tensor, reached: Tensor, streams: Streams) -> Tensor:
+        """The images `ids`: degraded, mirrored and moved."""
+        device, options = self._workplace, self._options
+        held = self._on_the_gpu
+        images = moved(self.images(ids), device) if held is None else held[ids]
+        if self._suite and options.degrade:
+            noise = Streams(moved(streams.fork("noise").keys, device))
+            images = self._suite(images, kinds, reached, noise, self.severities[ids])
+        if options.flip:
+            rows = moved((streams.fork("flip").uniform() < 0.5).nonzero()[:, 0], device)
             images.index_copy_(0, rows, images.index_select(0, rows).flip(3))
-            if self._options.shift:
-                images = shifted(images, self._options.shift, streams.fork("shift")[keys])
-            yield Batch((images,), self.split.labels[ids], groups[ids], ids=ids)
+        return shifted(images, options.shift, streams.fork("shift")) if options.shift else images
+
+    @property
+    def _workplace(self) -> str:
+        """Where images are corrupted. MPS lacks the float64 that exact counts need."""
+        return self._options.device if self._options.device.startswith("cuda") else "cpu"
+
+    @cached_property
+    def _on_the_gpu(self) -> Tensor | None:
+        if self._workplace == "cpu" or not self._fits:
+            return None
+        return self._all_images(self._workplace)
+
+    def _all_images(self, device: str) -> Tensor:
+        images = torch.empty(len(self.split), *self.split.shape, device=device)
+        for ids in self.split.chunks():
+            images[ids] = self.images(ids).to(device)
+        return images
 
     def _streams(self, epoch: int) -> Streams:
         return Streams.of(torch.arange(len(self.split)), self._options.seed, "train", epoch)

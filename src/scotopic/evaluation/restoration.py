@@ -14,6 +14,7 @@ from scotopic.corruptions.suite import Suite
 from scotopic.data.groups import ALL, Grouping, grouping, units_of
 from scotopic.data.pairs.pairs import FILE, Pairs
 from scotopic.evaluation.intervals import mean_with_interval
+from scotopic.evaluation.spread import Spread
 from scotopic.models.restorer import Restorer, in_tiles
 from scotopic.tasks import restore
 
@@ -59,14 +60,20 @@ class PairExam:
             elif not self.by:
                 yield name, inputs, targets
 
-    def score(self, model: Restorer, *, full: bool) -> dict[str, Measures]:
+    def score(self, model: Restorer, *, full: bool, spread: Spread = map) -> dict[str, Measures]:
         """Each group's PSNR; if `full`, the other measures too, and the inputs' own."""
         model.eval()
+
+        def measured(ids: Tensor) -> dict[str, Measures]:
+            return {
+                name: {"id": ids} | _measured(inputs, outputs_of(model, inputs), targets, full=full)
+                for name, inputs, targets in self.versions(ids)
+            }
+
         parts: dict[str, list[Measures]] = {}
-        for ids in self.split.chunks():
-            for version, inputs, targets in self.versions(ids):
-                found = _measured(inputs, outputs_of(model, inputs), targets, full=full)
-                parts.setdefault(version, []).append({"id": ids, **found})
+        for chunk in spread(measured, self.split.chunks()):
+            for version, found in chunk.items():
+                parts.setdefault(version, []).append(found)
         whole = {version: _joined(measures) for version, measures in parts.items()}
         if self.groups is None:
             return whole

@@ -1,5 +1,6 @@
 """Run a model over a split: in its real groups, or at every simulated severity."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,12 +12,16 @@ from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
+from scotopic.data.batch import moved
 from scotopic.data.groups import ALL, Grouping, grouping, severities, units_of
 from scotopic.data.split import Split
 from scotopic.evaluation.intervals import accuracy
+from scotopic.evaluation.spread import Spread
 from scotopic.tasks import classify
 
 TOP = 5
+
+_WORTH_KEEPING = 2**27  # Values.
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,14 @@ class Exam:
     name: str
     by: tuple[str, ...] = ()
     unit: str | None = None  # The column whose values mark related images.
+    repeated: bool = False  # If so, its corrupted images are kept where they fit.
+
+    @cached_property
+    def _kept(self) -> dict[int, list[tuple[str, Tensor]]] | None:
+        """By the first id of each chunk."""
+        versions = len(self.suite.groups) if self.suite and not self.by else 0
+        values = versions * len(self.split) * math.prod(self.split.shape)
+        return {} if self.repeated and 0 < values <= _WORTH_KEEPING else None
 
     @cached_property
     def groups(self) -> Grouping | None:
@@ -91,27 +104,34 @@ class Exam:
             streams = Streams.of(ids, self.seed, self.name, severity)
             yield name, corrupter(images, torch.full_like(ids, severity), streams)
 
-    def score(self, model: nn.Module) -> dict[str, Answers]:
+    def score(self, model: nn.Module, spread: Spread = map) -> dict[str, Answers]:
         """By group. Leaves `model` in evaluation mode."""
-        return self.in_groups(self.answers(model))
+        return self.in_groups(self.answers(model, spread=spread))
 
     def in_groups(self, versions: dict[str, Answers]) -> dict[str, Answers]:
         return versions if self.groups is None else divided(versions[ALL], self.groups)
 
     @torch.no_grad()
-    def answers(self, model: nn.Module, watching: int = 0) -> dict[str, Answers]:
+    def answers(
+        self, model: nn.Module, watching: int = 0, spread: Spread = map
+    ) -> dict[str, Answers]:
         """For each of the `versions`; the first is the images as given. `watching` is a class."""
         model.eval()
         device, labels = next(chain(model.parameters(), model.buffers())).device, self.split.labels
-        parts: dict[str, list[Tensor]] = {}
-        for ids in self.split.chunks():
-            truth = labels[ids].to(device)
-            for version, images in self.versions(ids):
-                said = _said(model(images.to(device)), truth, watching)
-                parts.setdefault(version, []).append(said)
-        answers = {}
-        for version, some in parts.items():
-            scores, losses, predicted, confidences, in_top, watched = torch.cat(some, 1).cpu()
+
+        def answered(ids: Tensor) -> dict[str, Tensor]:
+            kept, first = self._kept, int(ids[0])
+            if kept is not None and first not in kept:
+                kept[first] = list(self.versions(ids))
+            return {
+                version: _said(model(moved(images, device)).cpu(), labels[ids], watching)
+                for version, images in (self.versions(ids) if kept is None else kept[first])
+            }
+
+        parts, answers = list(spread(answered, self.split.chunks())), {}
+        for version in parts[0]:
+            said = torch.cat([part[version] for part in parts], 1)
+            scores, losses, predicted, confidences, in_top, watched = said
             answers[version] = Answers(
                 scores,
                 losses,

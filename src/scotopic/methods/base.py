@@ -65,6 +65,9 @@ class Passes(Protocol):
     def add_up(self, tensors: Sequence[Tensor]) -> None:
         """Sum each tensor over the ranks, in place: a second network's gradients."""
 
+    def require(self, holds: Tensor, error: Callable[[], Exception]) -> None:
+        """Undo the step and raise `error()` unless `holds`, without waiting for the device now."""
+
 
 class Method(nn.Module, ABC):
     """A training method.

@@ -9,11 +9,13 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
+from scotopic.data.batch import moved
 from scotopic.errors import InputError
 from scotopic.methods.base import Method, Passes, Search
 from scotopic.methods.critic_watch import Watch
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.wasserstein import check_critic, critic_losses, scores
+from scotopic.models.autocast import without_autocast
 from scotopic.models.critics import critic_for
 from scotopic.options.checks import checked
 
@@ -76,7 +78,7 @@ class Critic(Method):
         distance = self._train_critic(passes)
 
         def flattery(outputs: Tensor, targets: Tensor) -> Tensor:
-            with torch.autocast(outputs.device.type, enabled=False):
+            with without_autocast(outputs):
                 return -scores(self.network, self._as_seen(outputs, targets)[0])
 
         # ∇ −E g(f(x)), at the weight w or at w times the supervised gradient's norm
@@ -89,18 +91,19 @@ class Critic(Method):
             adversarial = adversarial.with_norm(self.weight * supervised.gradient.norm())
         else:
             adversarial = adversarial * self.weight
-        self.watch.note(supervised, adversarial, distance)
+        self.watch.note(passes, supervised, adversarial, distance)
         return supervised.gradient + adversarial
 
     def _train_critic(self, passes: Passes) -> Tensor:
         """Equation 2. Returns the distance E g(y) − E g(f(x)) that its last step found."""
         outputs, batch = passes.outputs()
         fake, real = self._as_seen(outputs, batch.targets)
-        ids = torch.arange(len(batch)) if batch.ids is None else batch.ids.cpu()
-        shares = Streams.of(ids, "critic", int(self.watch.steps)).uniform(self.steps).to(fake)
+        assert batch.ids is not None
+        shares = Streams.of(batch.ids, "critic", self.watch.steps).uniform(self.steps)
+        shares = moved(shares.to(fake.dtype), fake.device)
         parameters, count = list(self.network.parameters()), len(passes.groups)
         for step in range(self.steps):
-            with torch.autocast(fake.device.type, enabled=False):
+            with without_autocast(fake):
                 losses, gaps = critic_losses(
                     self.network, fake, real, shares[:, step], self.penalty
                 )

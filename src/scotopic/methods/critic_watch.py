@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from scotopic.errors import DivergenceError
-from scotopic.methods.base import Pass
+from scotopic.methods.base import Pass, Passes
 from scotopic.methods.gradient import Gradient
 
 _NAMES = ("supervised_gradient", "critic_gradient", "gradient_cosine", "critic_distance")
@@ -13,7 +13,6 @@ _WORSE = 2
 
 
 class Watch(nn.Module):
-    steps: Tensor
     sums: Tensor
     first_loss: Tensor
     recent: Tensor  # The supervised loss, and the critic's share of the two gradients' norms.
@@ -21,27 +20,39 @@ class Watch(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.patience: float = 1000  # Steps. A critic's first are wild, and a model may recover.
-        self.register_buffer("steps", torch.zeros((), dtype=torch.long))
+        self.steps = 0
         self.register_buffer("sums", torch.zeros(1 + len(_NAMES)))
         self.register_buffer("first_loss", torch.zeros(()))
         self.register_buffer("recent", torch.zeros(2))
 
-    def note(self, supervised: Pass, adversarial: Gradient, distance: Tensor) -> None:
+    def note(
+        self, passes: Passes, supervised: Pass, adversarial: Gradient, distance: Tensor
+    ) -> None:
         own, other = supervised.gradient.norm(), adversarial.norm()
         cosine = (supervised.gradient.dot(adversarial) / (own * other)).nan_to_num(0, 0, 0)
         self.sums += torch.stack([torch.ones_like(own), own, other, cosine, distance])
         self.steps += 1
-        steps, loss = int(self.steps), supervised.values["loss"].mean()
+        steps, loss = self.steps, supervised.values["loss"].mean()
         if steps == 1:
             self.first_loss.copy_(loss)
         now = torch.stack([loss, (other / (own + other)).nan_to_num(0)]).to(self.recent)
         self.recent.lerp_(now, 1 / min(steps, _MEMORY))
-        usual, share = self.recent.tolist()
-        if steps >= self.patience and share > 0.5 and _WORSE * self.first_loss < usual < torch.inf:
-            raise DivergenceError(
-                f"The critic swamps the supervised loss, which is {usual:.3g} and was "
-                f"{self.first_loss:.3g} before training. Lower --critic-weight, or use --balance."
-            )
+        if steps >= self.patience:
+            usual, share = self.recent
+            swamped = (share > 0.5) & (_WORSE * self.first_loss < usual) & usual.isfinite()
+            passes.require(~swamped, self._swamping)
+
+    def _swamping(self) -> DivergenceError:
+        return DivergenceError(
+            f"The critic swamps the supervised loss, which is {self.recent[0]:.3g} and was "
+            f"{self.first_loss:.3g} before training. Lower --critic-weight, or use --balance."
+        )
+
+    def get_extra_state(self) -> int:
+        return self.steps
+
+    def set_extra_state(self, state: int) -> None:
+        self.steps = state
 
     def means(self) -> dict[str, float]:
         """Over the steps since the last call."""

@@ -31,9 +31,10 @@ def group_means(values: Tensor, groups: Tensor, count: int) -> Tensor:
     return (shares(groups, count, values) * values).sum(1)
 
 
-def present_means(values: Tensor, groups: Tensor, count: int) -> Tensor:
-    """The means of only those groups that the batch has."""
-    return group_means(values, groups, count)[groups.bincount(minlength=count) > 0]
+def presence(groups: Tensor, count: int, like: Tensor) -> Tensor:
+    """[count]: 1/m for each of the m groups that the batch has, and 0 for the others."""
+    present = (shares(groups, count, like) > 0).any(1).to(like.dtype)
+    return present / present.sum()
 
 
 class Grouped(Method):

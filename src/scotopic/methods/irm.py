@@ -10,7 +10,7 @@ from scotopic.data.batch import Batch
 from scotopic.errors import InputError
 from scotopic.methods.base import Passes, Search, Values
 from scotopic.methods.gradient import Gradient
-from scotopic.methods.groups import group_means, present_means
+from scotopic.methods.groups import group_means, presence
 from scotopic.methods.penalised import Penalised, Penalty, WarmUp
 from scotopic.options.checks import checked
 
@@ -43,8 +43,10 @@ class IRM(Penalised):
         paired = (members.sum(1) > 1).sum().clamp(min=1)
 
         def risk(values: Values) -> Tensor:
-            products = group_means(values["slope"], halves, 2 * self.groups).view(-1, 2).prod(1)
-            mean = present_means(values["loss"], groups, self.groups).mean()
+            means = group_means(values["slope"], halves, 2 * self.groups)
+            products = means[0::2] * means[1::2]
+            losses = group_means(values["loss"], groups, self.groups)
+            mean = (presence(groups, self.groups, losses) * losses).sum()
             return (mean + weight * products.sum() / paired) / max(1, weight)
 
         return passes.risk(risk).gradient

@@ -2,12 +2,13 @@
 
 from typing import Annotated, ClassVar
 
+import torch
 from pydantic import Field
 from torch import Tensor
 
 from scotopic.methods.base import Passes, Search, Values
 from scotopic.methods.gradient import Gradient
-from scotopic.methods.groups import present_means
+from scotopic.methods.groups import group_means, presence
 from scotopic.methods.penalised import Penalised, WarmUp
 from scotopic.options.checks import checked
 
@@ -38,7 +39,9 @@ class MMREx(Penalised):
         reach = self.reach if self.step_is_warm() else 0
 
         def risk(values: Values) -> Tensor:
-            losses = present_means(values["loss"], passes.groups, self.groups)
-            return losses.mean() + reach * (losses.max() - losses.mean())
+            losses = group_means(values["loss"], passes.groups, self.groups)
+            even = presence(passes.groups, self.groups, losses)
+            mean, worst = (even * losses).sum(), losses.where(even > 0, -torch.inf).amax()
+            return mean + reach * (worst - mean)
 
         return passes.risk(risk).gradient

@@ -2,9 +2,7 @@
 
 from typing import Annotated
 
-import torch
 from pydantic import Field
-from torch import Tensor
 
 from scotopic.methods.groups import Grouped
 from scotopic.options.checks import checked
@@ -19,15 +17,19 @@ WarmUp = Annotated[
 class Penalised(Grouped):
     """`steps` is the length of the whole training."""
 
-    taken: Tensor
-
     def __init__(self, groups: int, steps: int, warm_up: float) -> None:
         super().__init__(groups)
         self.steps = checked("steps", Annotated[int, Field(ge=1)], steps)
         self.warm_up = checked("warm_up", WarmUp, warm_up)
-        self.register_buffer("taken", torch.zeros((), dtype=torch.long))
+        self.taken = 0  # On the host, which would otherwise wait for the device to read it.
 
     def step_is_warm(self) -> bool:
         """Count a step, and say whether the warm-up is over."""
         self.taken += 1
-        return int(self.taken) > self.warm_up * self.steps
+        return self.taken > self.warm_up * self.steps
+
+    def get_extra_state(self) -> int:
+        return self.taken
+
+    def set_extra_state(self, state: int) -> None:
+        self.taken = state

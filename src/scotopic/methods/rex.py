@@ -6,7 +6,7 @@ from torch import Tensor
 
 from scotopic.methods.base import Passes, Search, Values
 from scotopic.methods.gradient import Gradient
-from scotopic.methods.groups import present_means
+from scotopic.methods.groups import group_means, presence
 from scotopic.methods.penalised import Penalised, Penalty, WarmUp
 from scotopic.options.checks import checked
 
@@ -29,7 +29,9 @@ class REx(Penalised):
         weight = self.penalty if self.step_is_warm() else min(1, self.penalty)
 
         def risk(values: Values) -> Tensor:
-            losses = present_means(values["loss"], passes.groups, self.groups)
-            return losses.mean() + weight * losses.var(correction=0)
+            losses = group_means(values["loss"], passes.groups, self.groups)
+            even = presence(passes.groups, self.groups, losses)
+            mean = (even * losses).sum()
+            return mean + weight * (even * (losses - mean).square()).sum()
 
         return passes.risk(risk).gradient

@@ -25,7 +25,7 @@ def extra(name: str) -> Any:
     except ImportError:
         raise InputError(
             f"ONNX needs the package {name}, which is not installed. "
-            "Run: pip install 'scotopic[onnx]'"
+            "Run: pip install onnx onnxruntime onnxscript"
         ) from None
 
 

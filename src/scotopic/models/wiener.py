@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from scotopic.models.autocast import without_autocast
+
 
 class WienerFilter(nn.Module):
     """Images [N, C, H, W] of one shape, to the same with less noise.
@@ -37,6 +39,10 @@ class WienerFilter(nn.Module):
         self.power.copy_(self._coefficients(images).square().mean(0).clamp(min=1e-12))
 
     def forward(self, images: Tensor) -> Tensor:
+        with without_autocast(images):  # Rounding would pass for noise.
+            return self._filtered(images)
+
+    def _filtered(self, images: Tensor) -> Tensor:
         coefficients, (_, height, width) = self._coefficients(images), self.power.shape
         beyond = coefficients[:, :1].square() - self.power[:1]
         noise = beyond[..., height // 2 :, width // 2 :].mean((2, 3), keepdim=True).clamp(min=0)

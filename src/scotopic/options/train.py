@@ -10,17 +10,21 @@ from scotopic.options.data import NONE, DataOptions, Names, PathText
 from scotopic.options.noise import NoiseOptions
 
 Schedule = Literal["paper", "cosine", "constant", "convex", "nonconvex"]
+Precision = Literal["float32", "bfloat16", "float16"]
 Selection = Literal["worst", "mean", "macro", "last"]
 
 CLASSIFY: Final = "classify"
 RESTORE: Final = "restore"
 CROSS_ENTROPY: Final = "cross-entropy"
+FLOAT32: Final = "float32"
 PROBE = "probe"  # A value of the methods' option `adversary`.
 
 _HUGE = 1e30  # Optimizers fail on factors near the end of float32's range.
 
 # The options that a resumed run may change: they fit it to a machine, or shape only its report.
-FREE_ON_RESUME = frozenset({"device", "accumulate", "report_by"})
+FREE_ON_RESUME = frozenset(
+    {"device", "accumulate", "precision", "compile", "report_by", "tensorboard"}
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,8 +193,22 @@ class TrainOptions(NoiseOptions, DataOptions):
         ),
     ] = None
     device: Annotated[
-        str, Field(description="cpu, cuda, cuda:N, or auto (the default): cuda if there is one.")
+        str,
+        Field(description="cpu, cuda, cuda:N, mps, or auto (the default): cuda if there is one."),
     ] = "auto"
+    precision: Annotated[
+        Precision,
+        Field(
+            description="Of the network's arithmetic in training. Weights and tests stay float32. "
+            "Default: the fastest that the device has."
+        ),
+    ] = FLOAT32
+    compile: Annotated[
+        bool, Field(description="Use torch.compile. Default: only for long runs on a GPU.")
+    ] = False
+    tensorboard: Annotated[
+        bool | None, Field(description="Also write each epoch's curves to RUN/tensorboard.")
+    ] = None
     method_options: Mapping[str, Any] = field(default_factory=dict)
 
     @property

@@ -135,8 +135,8 @@ def training_plan(results: Results) -> str:
         sizes = (f"{name} ({count:,})" for name, count in data["groups"].items())
         groups = f"\n{len(data['groups'])} groups by {some(options['group'])}: {some(sizes)}."
     return (
-        f"Training {options['model']} by {method_name(results)} on {options['device']}, with "
-        f"{noise_name(results)}.\n{kind}.\n"
+        f"Training {options['model']} by {method_name(results)} on {options['device']}, in "
+        f"{options['precision']}, with {noise_name(results)}.\n{kind}.\n"
         f"{counts['train']:,} images to train, {counts['val']:,} to validate and "
         f"{counts['test']:,} to test.{groups}"
     )

@@ -1,44 +1,61 @@
 """The checkpoint: nested state dicts, stored as tensors and a JSON outline that points at them."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
+from safetensors.torch import load, save
 from torch import Tensor
 
-from scotopic.runs.tensors import read_tensors, write_tensors
+from scotopic.runs.tensors import read_tensors, standalone, write_tensors
 
 
 def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
     tensors: dict[str, Tensor] = {}
-
-    def outline(value: Any) -> Any:
-        if isinstance(value, Tensor):
-            name = str(len(tensors))
-            tensors[name] = value
-            return {"tensor": name}
-        if isinstance(value, dict):  # As pairs, because an optimizer's keys are integers.
-            return {"dict": [[key, outline(item)] for key, item in value.items()]}
-        if isinstance(value, tuple):
-            return {"tuple": [outline(item) for item in value]}
-        return [outline(item) for item in value] if isinstance(value, list) else value
-
-    write_tensors(path, tensors, {"state": outline(state)})
+    outline = _outline(state, tensors)
+    write_tensors(path, tensors, {"state": outline})
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     tensors, document = read_tensors(path, "Restore it from a copy, or start again (--overwrite).")
-
-    def fill(value: Any) -> Any:
-        match value:
-            case {"tensor": name}:
-                return tensors[name]
-            case {"dict": pairs}:
-                return {key: fill(item) for key, item in pairs}
-            case {"tuple": items}:
-                return tuple(fill(item) for item in items)
-            case list():
-                return [fill(item) for item in value]
-        return value
-
-    state: dict[str, Any] = fill(document["state"])
+    state: dict[str, Any] = _filled(document["state"], tensors)
     return state
+
+
+def to_bytes(value: Any) -> bytes:
+    """Whatever a checkpoint can hold, to be sent to another process."""
+    tensors: dict[str, Tensor] = {}
+    outline = bytearray(json.dumps(_outline(value, tensors)).encode())
+    return save(standalone(tensors) | {"outline": torch.frombuffer(outline, dtype=torch.uint8)})
+
+
+def from_bytes(content: bytes) -> Any:
+    tensors = load(content)
+    return _filled(json.loads(tensors["outline"].numpy().tobytes()), tensors)
+
+
+def _outline(value: Any, tensors: dict[str, Tensor]) -> Any:
+    if isinstance(value, Tensor):
+        name = str(len(tensors))
+        tensors[name] = value
+        return {"tensor": name}
+    if isinstance(value, dict):  # As pairs, because an optimizer's keys are integers.
+        return {"dict": [[key, _outline(item, tensors)] for key, item in value.items()]}
+    if isinstance(value, tuple):
+        return {"tuple": [_outline(item, tensors) for item in value]}
+    return [_outline(item, tensors) for item in value] if isinstance(value, list) else value
+
+
+def _filled(value: Any, tensors: Mapping[str, Tensor]) -> Any:
+    match value:
+        case {"tensor": name}:
+            return tensors[name]
+        case {"dict": pairs}:
+            return {key: _filled(item, tensors) for key, item in pairs}
+        case {"tuple": items}:
+            return tuple(_filled(item, tensors) for item in items)
+        case list():
+            return [_filled(item, tensors) for item in value]
+    return value

@@ -10,6 +10,7 @@ from scotopic.runs.files import FORMAT, check_format, read_json, write_atomicall
 
 CHECKPOINT = "checkpoint.safetensors"
 CONFIG = "config.toml"
+CURVES = "tensorboard"
 DIAGNOSIS = "diagnosis.json"
 DIAGNOSIS_PAGE = "diagnosis.html"
 HISTORY = "history.jsonl"

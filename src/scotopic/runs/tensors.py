@@ -16,10 +16,14 @@ from scotopic.runs.files import FORMAT, check_format, write_atomically
 _KEY = "scotopic"
 
 
+def standalone(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Copies, because safetensors refuses tensors that share memory."""
+    return {name: one.detach().cpu().contiguous().clone() for name, one in tensors.items()}
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], document: Mapping[str, Any]) -> None:
-    # Copies, because safetensors refuses tensors that share memory.
-    plain = {name: one.detach().cpu().contiguous().clone() for name, one in tensors.items()}
-    write_atomically(path, save(plain, {_KEY: json.dumps({"format": FORMAT, **document})}))
+    metadata = {_KEY: json.dumps({"format": FORMAT, **document})}
+    write_atomically(path, save(standalone(tensors), metadata))
 
 
 def read_tensors(

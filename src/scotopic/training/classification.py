@@ -8,11 +8,12 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from scotopic.data.batch import Batch
+from scotopic.data.batch import ALONE, Batch, Shard
 from scotopic.data.split import Split
 from scotopic.data.training_set import TrainingSet, seen_corruptions
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.shares import training_counts
+from scotopic.evaluation.spread import Spread
 from scotopic.evaluation.summary import summarise
 from scotopic.models.blueprint import blueprint_for, even_sample
 from scotopic.models.classifier import Classifier, starting_network
@@ -20,6 +21,7 @@ from scotopic.options.data import NONE
 from scotopic.options.train import CROSS_ENTROPY, TrainOptions
 from scotopic.runs.weights import write_model
 from scotopic.tasks.losses import LOSSES
+from scotopic.training.precision import in_precision
 
 
 class Classification:
@@ -27,7 +29,7 @@ class Classification:
         self, options: TrainOptions, train: Split, classes: Sequence[str], validation: Exam
     ) -> None:
         """`classes` are those of `train`, in the order that the saved model is to give them."""
-        self._options, self._validation = options, validation
+        self._options, self._validation = options, replace(validation, repeated=True)
         self._data = TrainingSet(train, options)
         self._blueprint = blueprint_for(options, train, self._data.images, classes)
         self._seen = seen_corruptions(train, options)
@@ -39,8 +41,10 @@ class Classification:
     def group_sizes(self) -> list[int]:
         return self._data.group_sizes()
 
-    def batches(self, epoch: int, *, balanced: bool = False) -> Iterator[Batch]:
-        return map(self._for_the_loss, self._data.batches(epoch, balanced=balanced))
+    def batches(
+        self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
+    ) -> Iterator[Batch]:
+        return map(self._for_the_loss, self._data.batches(epoch, balanced=balanced, shard=shard))
 
     def probes(self, epoch: int) -> Iterator[Batch]:
         return map(self._for_the_loss, self._data.probes(epoch))
@@ -65,8 +69,9 @@ class Classification:
             model.freeze()
         return model
 
-    def validate(self, model: nn.Module) -> dict[str, Any]:
-        return summarise(self._validation.score(model), self._validation)
+    def validate(self, model: nn.Module, spread: Spread) -> dict[str, Any]:
+        scored = self._validation.score(in_precision(model, self._options.precision), spread)
+        return summarise(scored, self._validation)
 
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
         write_model(folder, self._blueprint, weights, self._options, self._seen, self._counts)

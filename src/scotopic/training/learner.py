@@ -14,6 +14,8 @@ from scotopic.errors import DivergenceError
 from scotopic.methods.base import Method
 from scotopic.options.train import TrainOptions
 from scotopic.training.average import Average
+from scotopic.training.cluster import Cluster
+from scotopic.training.compiling import Compiled
 from scotopic.training.device import seeded
 from scotopic.training.optimizers import build_optimizer, rate_and_clip, restore_optimizer
 from scotopic.training.step import Step
@@ -26,15 +28,24 @@ class Learner:
         options: TrainOptions,
         task: Task,
         method: Method,
+        cluster: Cluster,
         state: dict[str, Any] | None = None,
     ) -> None:
-        self._options = options
+        self._options, self._cluster = options, cluster
         with seeded(key_of(options.seed, "weights"), "cpu"):
             self._trained = task.new_model(resuming=bool(state)).to(options.device)
         self._optimizer = build_optimizer(self._trained, options)
+        cluster.follow(self._trained)
+        self._compiled = Compiled(self._trained) if options.compile else None
         self._step = Step(
-            self._trained, self._optimizer, method, loss=task.loss, accumulate=options.accumulate
+            self._compiled or self._trained,
+            self._optimizer,
+            method,
+            loss=task.loss,
+            accumulate=options.accumulate,
+            precision=options.precision,
         )
+        self._step._process_group = cluster.group
         self._average = Average(self._trained) if options.average else None
         self.model = self._average.model if self._average else self._trained  # The one to keep.
         if state:
@@ -59,10 +70,12 @@ class Learner:
         options = self._options
         self._trained.train()
         losses, batch_seconds, skipped = [], 0.0, self._step.skipped
+        rank, compiled = self._cluster.shard.rank, self._compiled
+        compiling = compiled.seconds if compiled else 0.0
         started = waiting_since = time.perf_counter()
-        with seeded(key_of(options.seed, "dropout", epoch), options.device):
+        with seeded(key_of(options.seed, "dropout", epoch) ^ rank, options.device):
             for step, batch in enumerate(batches, start=(epoch - 1) * steps):
-                batch = batch.map(lambda tensor: tensor.to(options.device))
+                batch = batch.to(options.device)
                 batch_seconds += time.perf_counter() - waiting_since
                 rate, self._step.clip = rate_and_clip(options, step, epochs * steps)
                 if self._average:
@@ -73,14 +86,27 @@ class Learner:
                 waiting_since = time.perf_counter()
         finite = list(filter(math.isfinite, torch.stack(losses).tolist()))
         skipped = self._step.skipped - skipped
-        if skipped == len(losses):
+        # A float16 run may spend a short epoch on finding its scale.
+        if skipped == len(losses) and (self._step._skipped_in_a_row or not finite):
             raise DivergenceError(f"Every step met infinity or NaN. {self._step.method.remedy}.")
+        self._cluster.follow(self._trained)
+        if self._average:
+            self._cluster.follow(self.model)
+        compiling = compiled.seconds - compiling if compiled else 0.0
         return {
             "epoch": epoch,
             "lr": rate,
             "train_loss": fmean(finite),
             "skipped_steps": skipped,
-            "train_seconds": time.perf_counter() - started,
+            "train_seconds": time.perf_counter() - started - compiling,
             "batch_seconds": batch_seconds,
+            "compile_seconds": compiling,
+            "ran_on": {
+                "device": options.device,
+                "ranks": self._cluster.shard.size,
+                "threads": torch.get_num_threads(),
+                "precision": options.precision,
+                "compiled": bool(compiled and compiled.works),
+            },
             **self._step.method.record(),
         }

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from scotopic.corruptions.streams import key_of
 from scotopic.data.batch import Batch
-from scotopic.errors import DivergenceError
+from scotopic.errors import DivergenceError, InputError
 from scotopic.evaluation.selection import is_selecting, selected_epoch
 from scotopic.methods.base import Method
 from scotopic.methods.erm import ERM
@@ -22,7 +22,9 @@ from scotopic.methods.table import build_method
 from scotopic.options.train import TrainOptions
 from scotopic.runs.checkpoint import write_checkpoint
 from scotopic.runs.folder import CHECKPOINT, write_history
-from scotopic.training.device import seeded
+from scotopic.training.cluster import Cluster
+from scotopic.training.curves import Curves
+from scotopic.training.device import check_device_for_ranks, seeded
 from scotopic.training.learner import Learner
 from scotopic.training.progress import Progress
 from scotopic.training.task import Task
@@ -36,9 +38,12 @@ class Trainer:
     """
 
     def __init__(
-        self, options: TrainOptions, task: Task, checkpoint: dict[str, Any] | None
+        self, options: TrainOptions, task: Task, cluster: Cluster, checkpoint: dict[str, Any] | None
     ) -> None:
-        self.options, self._task = options, task
+        self.options, self._task, self._cluster = options, task, cluster
+        check_device_for_ranks(options.device)
+        _check_batches(task, cluster.shard.size)
+        self._curves: Curves | None = None
         self._method = method_for(options, task)
         state = checkpoint or {}
         self._selected: dict[str, Tensor] = state.get("selected", {})
@@ -47,7 +52,7 @@ class Trainer:
         self.inferred = Inferred(**state["inferred"]) if state.get("inferred") else None
         inferring = isinstance(self._method, Staged) and not self.inferred
         method = ERM() if inferring else self._method
-        self._learner = Learner(options, task, method, checkpoint)
+        self._learner = Learner(options, task, method, cluster, checkpoint)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -61,6 +66,12 @@ class Trainer:
 
     def fit(self, folder: Path, progress: Progress) -> None:
         """Train the epochs that remain, and keep `folder` up to date after each."""
+        with ExitStack() as stack:
+            if self.options.tensorboard and self._cluster.leads:
+                self._curves = stack.enter_context(closing(Curves(folder)))
+            self._fit(folder, progress)
+
+    def _fit(self, folder: Path, progress: Progress) -> None:
         if isinstance(self._method, Staged) and not self.inferred:
             self._first_stage(self._method, folder, progress)
         if self.history:  # The last run may have been killed just after its checkpoint.
@@ -72,7 +83,7 @@ class Trainer:
             selected = selected_epoch(self.history, self.options) == epoch
             if selected:
                 self._selected = {k: v.clone() for k, v in self._learner.model.state_dict().items()}
-            write_checkpoint(folder / CHECKPOINT, self.state_dict())
+            self._save(folder)
             self._publish(folder)
             selecting = is_selecting(entry["val"]["images"], self.options)
             progress.finish_epoch(entry, selected=selected and selecting)
@@ -88,7 +99,7 @@ class Trainer:
         for epoch in range(len(self.first) + 1, method.first_epochs + 1):
             with _diverging_in(f"epoch {epoch} of the first stage"):
                 self.first.append(self._train_epoch(epoch, epochs, progress))
-            write_checkpoint(folder / CHECKPOINT, self.state_dict())
+            self._save(folder)
             progress.finish_first_epoch(self.first[-1], method.first_epochs)
         started = time.perf_counter()
         with _diverging_in("the first stage"):
@@ -96,33 +107,42 @@ class Trainer:
         self.inferred = method.infer(logits, labels)
         self.first[-1]["train_seconds"] += time.perf_counter() - started
         progress.say(self.inferred.finding)
-        self._learner = Learner(self.options, self._task, method)
+        self._learner = Learner(self.options, self._task, method, self._cluster)
 
     @torch.no_grad()
     def _outputs(self, batches: Iterable[Batch]) -> tuple[Tensor, Tensor, Tensor]:
         """The model's outputs in evaluation mode, with the examples' targets and groups."""
-        model, parts = self._learner.model.eval(), []
-        for batch in batches:
-            outputs = model(batch.views[0].to(self.options.device)).cpu()
+        model = self._learner.model.eval()
+
+        def run(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
             groups = torch.zeros(len(batch)) if batch.groups is None else batch.groups
-            parts.append((outputs, batch.targets, groups))
+            return model(batch.views[0].to(self.options.device)).cpu(), batch.targets, groups
+
+        parts = self._cluster.spread(run, batches)
         outputs, targets, groups = map(torch.cat, zip(*parts, strict=True))
         self._check_finite([outputs])
         return outputs, targets, groups
 
+    def _save(self, folder: Path) -> None:
+        if self._cluster.leads:
+            write_checkpoint(folder / CHECKPOINT, self.state_dict())
+
     def _publish(self, folder: Path) -> None:
-        self._task.save(folder, self._selected)
-        write_history(folder, self.history)
+        if self._cluster.leads:
+            self._task.save(folder, self._selected)
+            write_history(folder, self.history)
+        if self._curves:
+            self._curves.show(self.history)
 
     def _train_epoch(self, epoch: int, epochs: int, progress: Progress) -> dict[str, Any]:
         started, method, steps = time.perf_counter(), self._method, self._task.steps_per_epoch
         if isinstance(method, GroupAdversary) and method.probing:
             outputs, targets, groups = self._outputs(self._task.probes(epoch))
             method.observe(group_means(self._task.loss(outputs, targets), groups, method.groups))
-        batches = map(self._as_inferred, self._task.batches(epoch, balanced=method.balanced))
-        shown = progress.track(batches, epoch, steps)
+        batches = self._task.batches(epoch, balanced=method.balanced, shard=self._cluster.shard)
+        shown = progress.track(map(self._as_inferred, batches), epoch, steps)
         entry = self._learner.train_epoch(shown, epoch, epochs, steps)
-        return entry | {"train_seconds": time.perf_counter() - started}
+        return entry | {"train_seconds": time.perf_counter() - started - entry["compile_seconds"]}
 
     def _as_inferred(self, batch: Batch) -> Batch:
         if self.inferred is None:
@@ -134,7 +154,7 @@ class Trainer:
     def _validate(self) -> dict[str, Any]:
         started, model = time.perf_counter(), self._learner.model
         self._check_finite(list(model.state_dict().values()))
-        summary = self._task.validate(model)
+        summary = self._task.validate(model, self._cluster.spread)
         self._check_finite([torch.tensor([group["loss"] for group in summary["groups"].values()])])
         return {"val": summary, "val_seconds": time.perf_counter() - started}
 
@@ -151,6 +171,14 @@ def method_for(options: TrainOptions, task: Task) -> Method:
     if method.needs_groups and not isinstance(method, Staged):
         method.groups = len(sizes)  # A method of the user's need not keep the number itself.
     return method
+
+
+def _check_batches(task: Task, ranks: int) -> None:
+    if ranks > 1 and (smallest := sum(task.group_sizes()) // task.steps_per_epoch) < ranks:
+        raise InputError(
+            f"A batch of {smallest} cannot be shared by {ranks} ranks. --batch-size counts the "
+            "images of all ranks together: raise it, or start fewer."
+        )
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from scotopic.errors import InputError
 from scotopic.methods.base import Method, Pass, Values
 from scotopic.methods.gradient import Gradient
 from scotopic.training.ranks import Ranks
-from scotopic.training.snapshot import preserved
+from scotopic.training.snapshot import preserved, traceless
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 Risk = Callable[[Values], Tensor]
@@ -36,8 +36,10 @@ class BatchPasses:
         batch: Batch,
         accumulate: int,
         ranks: Ranks,
+        scale: float = 1,
     ) -> None:
-        self._model, self._parameters = model, list(parameters)
+        """Losses are multiplied by `scale` for the backward passes alone."""
+        self._model, self._parameters, self._scale = model, list(parameters), scale
         self._method, self._loss, self._batch, self._ranks = method, loss, batch, ranks
         count = min(accumulate, len(batch))
         edges = [len(batch) * part // count for part in range(count + 1)]
@@ -48,7 +50,8 @@ class BatchPasses:
         self.done: list[Pass] = []
         self._outputs: list[Tensor] = []  # Of each part, from the first pass at θ.
         self._shifted = False
-        self.reached = torch.zeros(len(parameters), dtype=torch.bool)  # By any pass's backward.
+        self.reached = [False] * len(parameters)  # By any backward pass of this rank.
+        self.required: list[tuple[Tensor, Callable[[], Exception]]] = []
 
     @property
     def parameters(self) -> Gradient:
@@ -93,6 +96,12 @@ class BatchPasses:
     def add_up(self, tensors: Sequence[Tensor]) -> None:
         self._ranks.add_up(tensors)
 
+    def require(self, holds: Tensor, error: Callable[[], Exception]) -> None:
+        if not holds.is_cpu:
+            self.required.append((holds, error))
+        elif not holds:
+            raise error()
+
     @contextmanager
     def _at(self, shift: Gradient | None) -> Iterator[None]:
         """Begin a pass, at θ + shift. Only a step's first pass may move BatchNorm's buffers."""
@@ -110,14 +119,7 @@ class BatchPasses:
 
     @contextmanager
     def _rehearsal(self) -> Iterator[None]:
-        """Forward passes that leave no trace, so that the real ones draw the same dropout."""
-        device = self._parameters[0].device
-        devices = [] if device.type == "cpu" else [device]
-        with (
-            torch.no_grad(),
-            preserved(self._model.buffers),
-            torch.random.fork_rng(devices, device_type=device.type),
-        ):
+        with torch.no_grad(), traceless(self._model, self._parameters[0].device):
             yield
 
     def _forward(self, part: Batch) -> Sequence[Tensor]:
@@ -169,18 +171,15 @@ class BatchPasses:
             for name, coefficient in coefficients.items()
             if values[name].requires_grad
         ]
-        torch.autograd.backward(terms)
+        torch.autograd.backward(terms if self._scale == 1 else [t * self._scale for t in terms])
 
     def _finish(self, values: Values) -> Pass:
         tensors = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
-        reached = torch.tensor([p.grad is not None for p in self._parameters])
-        self.reached |= self._ranks.any(reached)
-        if not self.reached.any():
-            raise InputError(
-                "The loss depends on none of the optimizer's parameters. Check that the optimizer "
-                "was made from this model, and that the loss is not detached."
-            )
+        for index, parameter in enumerate(self._parameters):
+            self.reached[index] |= parameter.grad is not None
         self._ranks.add_up(tensors)
+        if self._scale != 1:
+            torch._foreach_div_(tensors, self._scale)
         self.done.append(Pass(Gradient(tensors), values))
         return self.done[-1]
 

@@ -1,24 +1,28 @@
 """All that a step exchanges between processes. For a single process, nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from scotopic.data.batch import Batch, Place
+from scotopic.errors import LostRankError
+
 
 class Ranks:
     """The ranks' parts of one global batch, joined in the order of the ranks."""
 
-    def __init__(self, group: dist.ProcessGroup | None, count: int, device: torch.device) -> None:
-        """This rank holds `count` examples."""
-        self._group, self._device = group, device
-        self.start, self.total = 0, count
-        if group is not None:
+    def __init__(self, group: dist.ProcessGroup | None, batch: Batch, device: torch.device) -> None:
+        self._group, self.several = group, group is not None
+        self.start, self.total = (self.several and batch.place) or Place(0, len(batch))
+        if group is not None and batch.place is None:
             counts = torch.zeros(group.size(), dtype=torch.long, device=device)
-            counts[group.rank()] = count
+            counts[group.rank()] = len(batch)
             self.add_up([counts])
-            self.start, self.total = int(counts[: group.rank()].sum()), int(counts.sum())
+            each = counts.tolist()
+            self.start, self.total = sum(each[: group.rank()]), sum(each)
 
     def join(self, values: Tensor) -> Tensor:
         """Per-example `values` [count, ...] of every rank, detached: [total, ...]."""
@@ -29,19 +33,26 @@ class Ranks:
         self.add_up([joined])
         return joined
 
-    def any(self, flags: Tensor) -> Tensor:
-        """Where `flags`, which are on the CPU, are true on some rank."""
-        if self._group is None:
-            return flags
-        votes = flags.to(self._device, torch.int32)
-        self.add_up([votes])
-        return votes.cpu() > 0
-
     def add_up(self, tensors: Sequence[Tensor]) -> None:
         """Replace each tensor by its sum over the ranks, in one exchange."""
         if self._group is None:
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors])
-        dist.all_reduce(flat, group=self._group)
-        for tensor, total in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
-            tensor.copy_(total.view(tensor.shape))
+        with exchanging():
+            dist.all_reduce(flat, group=self._group)
+        totals = flat.split([tensor.numel() for tensor in tensors])
+        shaped = [total.view(tensor.shape) for tensor, total in zip(tensors, totals, strict=True)]
+        torch._foreach_copy_(list(tensors), shaped)
+
+
+@contextmanager
+def exchanging() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise LostRankError(
+            "Another rank has died or cannot be reached. Start all again, with --resume. "
+            f"torch says: {str(error).splitlines()[0].partition('. This is typically')[0]}"
+        ) from error

@@ -13,11 +13,13 @@ from scotopic.errors import DivergenceError, InputError
 from scotopic.methods.erm import ERM
 from scotopic.methods.staged import Staged
 from scotopic.options.train import TrainOptions
+from scotopic.training.cluster import Cluster
 from scotopic.training.learner import Learner
 from scotopic.training.loop import method_for
+from scotopic.training.memory import memory_kept
 from scotopic.training.task import Task
 
-_BATCHES = 3
+_BATCHES, _BATCHES_TO_TIME = 3, 39
 _LEAST_ROUNDS, _MOST_ROUNDS = 3, 40
 
 
@@ -28,17 +30,15 @@ class Rehearsal:
         self.seconds: list[float] = []
         self.problem = ""
         self._steps, self._device = task.steps_per_epoch, options.device
-        self._batches, making, started = [], [], time.perf_counter()
-        for batch in islice(task.batches(1), _BATCHES):
-            self._batches.append(batch)
-            making.append(time.perf_counter() - started)
-            started = time.perf_counter()
-        self._making = min(making)
+        self._batches = list(islice(task.batches(1), _BATCHES))
+        started = time.perf_counter()  # Batches are made several at a time.
+        made = sum(1 for _ in islice(task.batches(1), _BATCHES_TO_TIME))
+        self._making = (time.perf_counter() - started) / made
         calm = replace(options, lr=1e-9)  # Whether it diverges is for the real run to find.
         with self._noting_problems():
             method = method_for(options, task)
             method = ERM() if isinstance(method, Staged) else method
-            self._learner = Learner(calm, task, method)
+            self._learner = Learner(calm, task, method, Cluster())
         self.time_a_step()
         self.seconds.clear()  # The first pays for allocation and for choosing kernels.
 
@@ -72,8 +72,10 @@ class Rehearsal:
 
 def rehearse(runs: Sequence[Rehearsal], seconds_each: float) -> None:
     """They take turns, so that a drift in the machine's speed affects all alike."""
-    for turn in range(_MOST_ROUNDS):
-        if turn >= _LEAST_ROUNDS and sum(sum(r.seconds) for r in runs) > seconds_each * len(runs):
-            return
-        for run in runs:
-            run.time_a_step()
+    with memory_kept():
+        for turn in range(_MOST_ROUNDS):
+            spent = sum(sum(run.seconds) for run in runs)
+            if turn >= _LEAST_ROUNDS and spent > seconds_each * len(runs):
+                return
+            for run in runs:
+                run.time_a_step()

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.batch import Batch
+from scotopic.data.batch import ALONE, Batch, Shard
 from scotopic.data.pairs.pairs import Pairs
 from scotopic.data.pairs.patches import Patches
 from scotopic.data.pairs.splitting import depth_of
 from scotopic.evaluation.restoration import PairExam, summarise
+from scotopic.evaluation.spread import Spread
 from scotopic.models.restorer import Restorer, RestorerBlueprint, Scale
 from scotopic.options.train import TrainOptions
 from scotopic.runs.restorers import write_restorer
@@ -37,8 +38,10 @@ class Restoration:
     def group_sizes(self) -> list[int]:
         return self._patches.group_sizes()
 
-    def batches(self, epoch: int, *, balanced: bool = False) -> Iterator[Batch]:
-        return map(self._standardised, self._patches.batches(epoch, balanced=balanced))
+    def batches(
+        self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
+    ) -> Iterator[Batch]:
+        return map(self._standardised, self._patches.batches(epoch, balanced=balanced, shard=shard))
 
     def probes(self, epoch: int) -> Iterator[Batch]:
         return map(self._standardised, self._patches.probes(epoch))
@@ -52,9 +55,9 @@ class Restoration:
     def new_model(self, *, resuming: bool) -> nn.Module:
         return Restorer(self._blueprint)
 
-    def validate(self, model: nn.Module) -> dict[str, Any]:
+    def validate(self, model: nn.Module, spread: Spread) -> dict[str, Any]:
         assert isinstance(model, Restorer)
-        return summarise(self._validation.score(model, full=False), self._validation)
+        return summarise(self._validation.score(model, full=False, spread=spread), self._validation)
 
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
         write_restorer(folder, self._blueprint, weights, self._options)

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from scotopic.training.device import own_random_numbers
 
 
 class Snapshot:
@@ -12,7 +14,10 @@ class Snapshot:
 
     def __init__(self, tensors: Callable[[], Iterable[Tensor]]) -> None:
         self._tensors = tensors
-        self._copies = [tensor.detach().clone() for tensor in tensors()]
+        originals = [tensor.detach() for tensor in tensors()]
+        self._copies = list(map(torch.empty_like, originals))
+        if originals:
+            torch._foreach_copy_(self._copies, originals)
 
     @torch.no_grad()
     def restore(self) -> None:
@@ -28,3 +33,10 @@ def preserved(tensors: Callable[[], Iterable[Tensor]]) -> Iterator[None]:
         yield
     finally:
         snapshot.restore()
+
+
+@contextmanager
+def traceless(model: nn.Module, device: torch.device) -> Iterator[None]:
+    """For passes that move no buffers, and leave the next ones the same dropout to draw."""
+    with preserved(model.buffers), own_random_numbers(device):
+        yield

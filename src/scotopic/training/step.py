@@ -9,14 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from scotopic.data.batch import Batch
+from scotopic.data.batch import Batch, moved
 from scotopic.errors import DivergenceError, InputError
 from scotopic.methods.base import Method
 from scotopic.methods.gradient import Gradient
 from scotopic.options.checks import checked
-from scotopic.options.train import COMMON_OPTIONS
+from scotopic.options.train import COMMON_OPTIONS, FLOAT32, Precision
 from scotopic.tasks import classify
 from scotopic.training.passes import BatchPasses, Loss
+from scotopic.training.precision import LossScale, in_precision
 from scotopic.training.ranks import Ranks
 from scotopic.training.snapshot import Snapshot
 
@@ -42,6 +43,8 @@ class Step:
         accumulate: Run each batch in this many parts. Without BatchNorm the update is the same.
         clip: Shorten the method's gradient to this norm if it is longer. It may be set again
             between steps, as `step.clip`.
+        precision: Run the model under autocast, in `bfloat16` or `float16`. The latter scales the
+            loss, and skips a step whenever that scale has to come down.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class Step:
         loss: Loss = classify.loss,
         accumulate: int = 1,
         clip: float | None = None,
+        precision: Precision = FLOAT32,
     ) -> None:
         if not isinstance(method, Method):
             raise InputError(
@@ -67,7 +71,9 @@ class Step:
                 "DistributedDataParallel must be the outermost wrapper, or the ranks would not "
                 "share their groups' losses. Compile the model first, and wrap it then."
             )
-        self._model, self._optimizer, self._loss = model, optimizer, loss
+        precision = checked("precision", COMMON_OPTIONS["precision"], precision)
+        self._model, self._scale = in_precision(model, precision), LossScale(precision)
+        self._optimizer, self._loss = optimizer, loss
         self._accumulate = checked("accumulate", COMMON_OPTIONS["accumulate"], accumulate)
         self.clip = checked("clip", COMMON_OPTIONS["clip"], clip)
         first = self._trainable()[0]
@@ -88,53 +94,69 @@ class Step:
             "method": self.method.state_dict(),
             "skipped": self.skipped,
             "skipped_in_a_row": self._skipped_in_a_row,
+            "scale": self._scale.state_dict(),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.method.load_state_dict(state["method"])
         self.skipped, self._skipped_in_a_row = state["skipped"], state["skipped_in_a_row"]
+        self._scale.load_state_dict(state.get("scale", {}))
 
     def _train(self, batch: Batch) -> Tensor:
         """The step on a full `Batch`, which the package's own loop hands in."""
-        batch, parameters = self._checked(batch), self._trainable()
-        ranks = Ranks(self._process_group, len(batch), parameters[0].device)
-        passes = BatchPasses(
-            self._model, parameters, self.method, self._loss, batch, self._accumulate, ranks
-        )
-        gradient = self._gradient_or_roll_back(passes)
+        parameters = self._trainable()
+        batch, device = self._checked(batch), parameters[0].device
+        ranks = Ranks(self._process_group, batch, device)
+        if batch.ids is None:
+            batch = replace(batch, ids=torch.arange(len(batch)) + ranks.start)
+        mechanics = self._accumulate, ranks, self._scale.value
+        passes = BatchPasses(self._model, parameters, self.method, self._loss, batch, *mechanics)
+        self._require_known_groups(passes)
+        gradient = self._gradient_or_roll_back(passes, ranks)
         self._optimizer.zero_grad()
         if gradient is None:
             self._count_skip()
         else:
             self._skipped_in_a_row = 0
+            self._scale.after_a_sound_step()
             if self.clip is not None:
                 gradient = gradient * (self.clip / gradient.norm()).clamp(max=1)
-            reached = passes.reached.tolist()
-            for parameter, tensor, used in zip(parameters, gradient.tensors, reached, strict=True):
+            for one, tensor, used in zip(parameters, gradient.tensors, passes.reached, strict=True):
                 # An unused parameter must not decay, just as in an ordinary loop.
-                parameter.grad = tensor if used else None
+                one.grad = tensor if used else None
             self._optimizer.step()
         return passes.done[0].values["loss"].mean()
 
-    def _gradient_or_roll_back(self, passes: BatchPasses) -> Gradient | None:
+    def _gradient_or_roll_back(self, passes: BatchPasses, ranks: Ranks) -> Gradient | None:
         buffers = Snapshot(self._model.buffers)
         method_state = copy.deepcopy(self.method.state_dict())
         sound = False
         try:
             with torch.enable_grad():
                 gradient = self.method.gradient(passes)
-            # Every rank holds the same sums, so all of them decide alike.
-            totals = [one.gradient.norm() + one.values["loss"].sum() for one in passes.done]
-            sound = bool((gradient.norm() + sum(totals)).isfinite())
+            sound = _is_sound(gradient, passes, ranks)
         finally:
             if not sound:
                 buffers.restore()
                 self.method.load_state_dict(method_state)
         return gradient if sound else None
 
+    def _require_known_groups(self, passes: BatchPasses) -> None:
+        if not self.method.needs_groups:
+            return
+        name, count, groups = type(self.method).__name__, self.method.groups, passes.groups
+        passes.groups = groups.clamp(0, count - 1)  # A GPU would not survive a wrong index.
+        passes.require(
+            (passes.groups == groups).all(),
+            lambda: InputError(
+                f"The batch has groups from {groups.min()} to {groups.max()}, but {name} was made "
+                f"with groups={count}. Number the groups from 0 to {count - 1}, or raise that."
+            ),
+        )
+
     def _count_skip(self) -> None:
         self.skipped += 1
-        self._skipped_in_a_row += 1
+        self._skipped_in_a_row += not self._scale.back_off()
         if self._skipped_in_a_row >= _MOST_SKIPS_IN_A_ROW:
             raise DivergenceError(
                 f"The loss or its gradient was infinite or NaN in {self._skipped_in_a_row} steps "
@@ -159,7 +181,7 @@ class Step:
             )
         if not self.method.needs_groups:
             return replace(batch, groups=None)
-        name, count = type(self.method).__name__, self.method.groups
+        name = type(self.method).__name__
         if batch.groups is None:
             raise InputError(
                 f"{name} needs each example's group. Call step(images, labels, groups), "
@@ -171,9 +193,28 @@ class Step:
                 f"groups must be {len(batch)} integers, one for each image, "
                 f"not {groups.dtype} {list(groups.shape)}."
             )
-        if not 0 <= groups.min() <= groups.max() < count:
-            raise InputError(
-                f"The batch has groups from {groups.min()} to {groups.max()}, but {name} was made "
-                f"with groups={count}. Number the groups from 0 to {count - 1}, or raise that."
-            )
-        return replace(batch, groups=groups.to(batch.targets.device, torch.long))
+        return replace(batch, groups=moved(groups.long(), batch.targets.device))
+
+
+def _is_sound(gradient: Gradient, passes: BatchPasses, ranks: Ranks) -> bool:
+    """The one time in a step that the host waits for the device. All ranks decide alike."""
+    total = gradient.norm()
+    for one in passes.done:
+        total = total + one.values["loss"].sum()
+        if one.gradient is not gradient:
+            total = total + one.gradient.norm()
+    flags = torch.stack([~total.isfinite(), *(~holds for holds, _ in passes.required)]).int()
+    if ranks.several:
+        flags = torch.cat([flags, moved(torch.tensor(passes.reached).int(), flags.device)])
+        ranks.add_up([flags])
+    overflowed, *rest = map(bool, flags.tolist())
+    for failed, (_, error) in zip(rest, passes.required, strict=False):
+        if failed:
+            raise error()
+    passes.reached = rest[len(passes.required) :] or passes.reached
+    if not any(passes.reached):
+        raise InputError(
+            "The loss depends on none of the optimizer's parameters. Check that the optimizer "
+            "was made from this model, and that the loss is not detached."
+        )
+    return not overflowed

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 
 from torch import Tensor, nn
 
-from scotopic.data.batch import Batch
+from scotopic.data.batch import ALONE, Batch, Shard
+from scotopic.evaluation.spread import Spread
 from scotopic.training.passes import Loss
 
 
@@ -26,7 +27,9 @@ class Task(Protocol):
     def group_sizes(self) -> list[int]:
         """How many examples each group has in the first epoch."""
 
-    def batches(self, epoch: int, *, balanced: bool = False) -> Iterator[Batch]: ...
+    def batches(
+        self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
+    ) -> Iterator[Batch]: ...
 
     def probes(self, epoch: int) -> Iterator[Batch]:
         """Examples of each group that the model cannot have learnt by heart."""
@@ -37,7 +40,7 @@ class Task(Protocol):
     def new_model(self, *, resuming: bool) -> nn.Module:
         """A checkpoint has the weights, so resuming needs no download."""
 
-    def validate(self, model: nn.Module) -> dict[str, Any]:
+    def validate(self, model: nn.Module, spread: Spread) -> dict[str, Any]:
         """The summary that the history keeps. Each of its `groups` has a `value` and a `loss`."""
 
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None: ...

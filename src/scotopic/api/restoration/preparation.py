@@ -12,6 +12,7 @@ from torch import nn
 from scotopic.api.noise import settled_sensor
 from scotopic.api.recipes import resolve
 from scotopic.api.restoration.results import write_results
+from scotopic.api.speed import with_fast_path
 from scotopic.api.suites import check_shape, note_suite
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import Suite, suite_for
@@ -78,11 +79,11 @@ def prepare_pairs(data: Data, given: Mapping[str, Any], *, progress: bool) -> Pr
         white = max(splits["train"].whites)
         splits = {name: replace(one, whites=(white, white)) for name, one in splits.items()}
     train = splits["train"]
+    patches = int(patch_counts(train, given["patch_size"]).sum())
     if "epochs" not in given:
-        epochs = _STEPS / math.ceil(
-            patch_counts(train, given["patch_size"]).sum() / options.batch_size
-        )
+        epochs = _STEPS / math.ceil(patches / options.batch_size)
         options = replace(options, epochs=min(_EPOCHS[-1], max(_EPOCHS[0], round(epochs))))
+    options = with_fast_path(options, given, patches, given["patch_size"] ** 2)
     options = replace(options, **sensor_for(train, options.flat(), reading))
     suite = checked_suite(options.flat(), [*splits.values()], reading)
     val, test = (

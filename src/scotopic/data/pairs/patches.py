@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite, suite_for
-from scotopic.data.batch import Batch
+from scotopic.data.batch import ALONE, Batch, Shard
 from scotopic.data.groups import ALL, grouping
 from scotopic.data.pairs.pairs import Pairs
 from scotopic.data.pixels import Pixels
@@ -46,15 +47,18 @@ class Patches:
         groups = self._fates(self._images, self._streams(len(self._images), 1))[2]
         return groups.bincount(minlength=len(self.group_names)).tolist()
 
-    def batches(self, epoch: int, *, balanced: bool = False) -> Iterator[Batch]:
+    def batches(
+        self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
+    ) -> Iterator[Batch]:
         streams = self._streams(len(self._images), epoch)
         fates = self._fates(self._images, streams)
         order = draws = streams.shuffled()
         if balanced:
             order, draws = in_turn(order, fates[2]), torch.arange(len(order))
-        steps = self.steps_per_epoch
-        for ids, keys in zip(order.tensor_split(steps), draws.tensor_split(steps), strict=True):
-            yield self._batch(self._images[ids], streams[keys], [one[ids] for one in fates], keys)
+        for step in torch.arange(len(order)).tensor_split(self.steps_per_epoch):
+            ids, keys = order[shard.of(step)], draws[shard.of(step)]
+            batch = self._batch(self._images[ids], streams[keys], [one[ids] for one in fates], keys)
+            yield replace(batch, place=shard.place(len(step)))
 
     def probes(self, epoch: int) -> Iterator[Batch]:
         """Patches of the images that were set aside, or under fresh noise of each severity."""

@@ -60,13 +60,13 @@ def own_scores(case: Case) -> dict[str, list[float]]:
 def _lost_confidence(landscape: Landscape, images: Tensor) -> Iterator[float]:
     for image in images.split(1):
         theta = landscape.theta.detach().requires_grad_()
-        logits = landscape.outputs(image, theta)[0].double()
+        logits = landscape.outputs(image, theta)[0].cpu().double()
         label = int(logits.argmax())
         # The loss rises with these log odds, whose gradient does not underflow when p is near 1.
         against = torch.cat([logits[:label], logits[label + 1 :]]).logsumexp(0) - logits[label]
         epsilon = OWN_RHO * unit(slope(against, theta))
         with torch.no_grad():
-            after = landscape.outputs(image, theta + epsilon)[0].double()
+            after = landscape.outputs(image, theta + epsilon)[0].cpu().double()
             lost = logits.softmax(0)[label] - after.softmax(0)[label]
         yield float(lost)
 

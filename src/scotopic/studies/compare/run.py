@@ -17,6 +17,7 @@ from scotopic.api.tasks import check_apart, with_task
 from scotopic.data.layouts import Data, path_of
 from scotopic.errors import InputError
 from scotopic.options.checks import checked
+from scotopic.options.launch import check_alone
 from scotopic.reports.comparison import TABLES, write_comparison_files
 from scotopic.reports.words import duration
 from scotopic.runs.folder import REPORT, RESULTS, RUN_FILES, Run
@@ -79,6 +80,7 @@ def compare(
     """
     if resume and overwrite:
         raise InputError("--resume and --overwrite contradict each other. Choose one.")
+    check_alone("compare")
     jobs = checked("jobs", Annotated[int, Field(ge=1)], jobs)
     if jobs > 1 and path_of(data) is None:
         raise InputError("Jobs side by side read the data from a path. Save it, or drop jobs.")

@@ -1,0 +1,90 @@
+"""The arms, searches and experiments that `protocol.py` runs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scotopic.methods.table import METHODS
+
+Options = dict[str, Any]
+
+SMALL = {"model": "small", "epochs": 15, "schedule": "cosine", "mix": "poisson", "data_seed": 0}
+SHOT = SMALL | {"corruption": "shot_noise", "ladder": "imagenet"}
+
+PUBLISHED = {name: {"method": name} for name in METHODS if name != "critic"}
+DEGRADING = {f"{name}+degrade": arm | {"degrade": True} for name, arm in PUBLISHED.items()}
+# As many epochs as fit in SharpDRO's fifteen.
+AUTO = {"method": "auto", "epochs": 25}
+STRONG = {"method": "erm", "degrade": True, "shift": 0.0625, "lr": 0.1, "epochs": 26}
+PROBE = {"method": "groupdro", "adversary": "probe"}
+CHEAPER = {
+    f"{name.lower()}-{rho}": {"method": f"second_pass:{name}", "rho": rho}
+    for name, radii in {
+        "Never": [0.0],
+        "Sometimes": [0.05, 0.2],
+        "Late": [0.05, 0.2],
+        "Part": [0.05, 0.1],
+        "Trajectory": [0.3],
+    }.items()
+    for rho in radii
+}
+ARMS: dict[str, Options] = {
+    **PUBLISHED,
+    **DEGRADING,
+    **CHEAPER,
+    **{f"{name}-float32": {"method": name, "precision": "float32"} for name in ("erm", "sharpdro")},
+    "auto": AUTO,
+    "auto-15": {"method": "auto"},
+    "strong-baseline": STRONG,
+    "auto-without-tilt": AUTO | {"tilt": 0.0},
+    "auto-without-filter": AUTO | {"denoise": False, "epochs": STRONG["epochs"]},
+    "groupdro-probe": PROBE,
+    "groupdro-probe+degrade": PROBE | {"degrade": True},
+}
+
+# For the methods that learn badly at their published values, which are the first trial.
+SEARCHES: dict[str, list[Options]] = {
+    "irm": [{}, {"penalty": 1.0}, {"penalty": 0.1}, {"warm_up": 0.8}],
+    "rex": [{}, {"penalty": 1.0}, {"penalty": 0.1}, {"warm_up": 0.8}],
+    "mm-rex": [{}, {"reach": 0.2}, {"reach": 0.5}, {"warm_up": 0.8}],
+    "jtt": [{}, {"upweight": 2.0}, {"upweight": 5.0}, {"upweight": 2.0, "first_epochs": 5}],
+}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    setting: str  # Experiments with the same setting share their runs.
+    options: Options
+    arms: tuple[str, ...]
+    seeds: tuple[int, ...] = (0, 1, 2)
+    unseen: tuple[str, ...] = ()  # Corruptions that it is only tested on.
+    searched_on: str = "shot"
+
+    @property
+    def searches(self) -> bool:
+        return self.setting == self.searched_on
+
+
+def _named(start: str) -> tuple[str, ...]:
+    return tuple(arm for arm in ARMS if arm.startswith(start) and arm != "auto-15")
+
+
+_EVERY = (*PUBLISHED, "erm+degrade", "auto")
+_SHARP = tuple(f"{name}{way}" for way in ("", "+degrade") for name in ("erm", "sam", "sharpdro"))
+_ROWS = ("erm", "groupdro", "sharpdro", "sharpdro-agnostic", "auto-15")
+_FULL = SHOT | {"ladder": "cifar"}
+_UNSEEN = ("gaussian_noise", "defocus_blur", "contrast")
+EXPERIMENTS = {
+    "shot": Experiment("shot", SHOT, _EVERY),
+    "snow": Experiment("snow", SMALL | {"corruption": "snow", "ladder": "cifar"}, _EVERY),
+    "recipe": Experiment("shot", SHOT, ("erm", "sharpdro", "strong-baseline", *_named("auto"))),
+    "adversary": Experiment("shot", SHOT, _named("groupdro")),
+    "second-pass": Experiment("shot", SHOT, ("erm", "sharpdro", *CHEAPER)),
+    "precision": Experiment("shot", SHOT, ("erm", "erm-float32", "sharpdro", "sharpdro-float32")),
+    "short": Experiment("shot", SHOT, _SHARP),
+    "long": Experiment("long", SHOT | {"epochs": 100}, _SHARP, (0,)),
+    "cifar10": Experiment("cifar10", _FULL, _ROWS, (0,)),
+    "cifar100": Experiment("cifar100", _FULL, _ROWS, (0,)),
+    "fashion": Experiment(
+        "fashion", SHOT | {"per_class": 1000}, ("erm", "auto-15"), unseen=_UNSEEN
+    ),
+}

@@ -1,0 +1,92 @@
+"""Any method of `scotopic.methods` as a Lightning module."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from scotopic.errors import InputError, needs
+from scotopic.methods.base import Method
+from scotopic.options.train import FLOAT32, Precision
+from scotopic.tasks import classify
+from scotopic.training.passes import Loss
+from scotopic.training.step import Step
+
+needs("scotopic.lightning", "lightning")
+
+import lightning  # noqa: E402
+from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy  # noqa: E402
+
+__all__ = ["Module"]
+
+
+class Module(lightning.LightningModule):
+    """Trains `model` on batches of (images, labels) or (images, labels, groups).
+
+    Checkpoints hold the method's state. Subclass it to add a `validation_step`.
+
+    Args:
+        model, method, loss, accumulate, clip, precision: As for `scotopic.Step`.
+        optimizer: From the model's parameters to an optimizer.
+        scheduler: From that optimizer to a scheduler, which moves after each batch.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        method: Method,
+        optimizer: Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer],
+        *,
+        scheduler: Callable[[torch.optim.Optimizer], Any] | None = None,
+        loss: Loss = classify.loss,
+        accumulate: int = 1,
+        clip: float | None = None,
+        precision: Precision = FLOAT32,
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.model, self._optimizer, self._scheduler = model, optimizer, scheduler
+        # Not a submodule, or DistributedDataParallel would take a critic for part of the model.
+        self._options: dict[str, Any] = {"method": method, "loss": loss, "precision": precision}
+        self._options |= {"accumulate": accumulate, "clip": clip}
+        self._step: Step | None = None
+        self._stored: dict[str, Any] | None = None
+
+    def forward(self, images: Tensor) -> Any:
+        return self.model(images)
+
+    def configure_optimizers(self) -> Any:
+        optimizer = self._optimizer(self.model.parameters())
+        return [optimizer], [self._scheduler(optimizer)] if self._scheduler else []
+
+    def on_train_start(self) -> None:
+        trainer = self.trainer
+        if not isinstance(trainer.strategy, SingleDeviceStrategy | DDPStrategy):
+            raise InputError("The methods need whole parameters on each rank. Use strategy='ddp'.")
+        if trainer.precision == "16-mixed":
+            raise InputError(
+                "Lightning's scaler assumes one backward pass a step. Drop the Trainer's "
+                "precision, and give the Module precision='float16'."
+            )
+        stored = self._stored or (self._step and self._step.state_dict())
+        optimizer: Any = self.optimizers()  # Lightning's wrapper, which counts `global_step`.
+        self._step, self._stored = Step(self.model, optimizer, **self._options), None
+        if trainer.world_size > 1:
+            self._step._process_group = dist.group.WORLD
+        if stored:
+            self._step.load_state_dict(stored)
+
+    def training_step(self, batch: Sequence[Tensor], index: int) -> None:
+        assert self._step is not None
+        self.log("train_loss", self._step(*batch), prog_bar=True)
+        scheduler: Any = self.lr_schedulers()
+        if scheduler:
+            scheduler.step()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["scotopic_step"] = self._stored or (self._step and self._step.state_dict())
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._stored = checkpoint.get("scotopic_step")

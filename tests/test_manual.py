@@ -1,0 +1,25 @@
+"""The manual's programs, run as they stand."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def programs(page):
+    blocks = re.findall("```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+    return [pytest.param(block, id=f"{page}-{n}") for n, block in enumerate(blocks)]
+
+
+@pytest.mark.filterwarnings("ignore:::lightning", "ignore::UserWarning")
+@pytest.mark.parametrize("program", [*programs("python.md"), *programs("own-loop.md")])
+def test_it_runs_and_prints_no_nan(program, tmp_path, monkeypatch, capsys):
+    if "init_process_group" in program:
+        pytest.skip("tests/training/test_cluster.py starts its processes")
+    monkeypatch.chdir(tmp_path)
+    exec(program, {"__name__": "__main__"})
+    printed = capsys.readouterr().out
+    assert printed
+    assert "nan" not in printed
