@@ -20,6 +20,8 @@ from protocol_arms import ARMS, EXPERIMENTS, SEARCHES, Experiment, Options
 
 import scotopic
 from scotopic.api.preparation import prepare
+from scotopic.runs.checkpoint import read_checkpoint
+from scotopic.runs.folder import CHECKPOINT
 
 RESULTS = Path(__file__).with_name("results") / "protocol.jsonl"
 
@@ -44,9 +46,10 @@ def chosen(experiment: Experiment, arm: str) -> Options | None:
 
 
 def sharpness(run: scotopic.Run, data: str) -> dict[str, float]:
-    """L(θ+ε) − L(θ) at severity 5."""
+    """L(θ+ε) − L(θ) at severity 5, after the last epoch: the selected one varies too much."""
     options = run.results["options"]
     prepared, model = prepare(data, options, progress=False), scotopic.load(run, allow_code=True)
+    model.load_state_dict(read_checkpoint(run.folder / CHECKPOINT)["model"])
     found = {}
     for exam in (prepared.val, prepared.test):
         order = torch.randperm(len(exam.split), generator=torch.Generator().manual_seed(0))

@@ -1,6 +1,7 @@
 """Cheaper stand-ins for SharpDRO's second pass, which `protocol.py second-pass` compares."""
 
 import copy
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -11,6 +12,8 @@ from scotopic.training.ranks import Ranks
 
 
 class _Cheaper(SharpDRO):
+    search: ClassVar = {}
+
     def __init__(self, groups: int, steps: int, rho: float = 0.05) -> None:
         super().__init__(groups, rho)
         self.steps, self.taken = steps, 0
