@@ -17,15 +17,11 @@ AUTO = {"method": "auto", "epochs": 25}
 STRONG = {"method": "erm", "degrade": True, "shift": 0.0625, "lr": 0.1, "epochs": 26}
 PROBE = {"method": "groupdro", "adversary": "probe"}
 CHEAPER = {
-    f"{name.lower()}-{rho}": {"method": f"second_pass:{name}", "rho": rho}
-    for name, radii in {
-        "Never": [0.0],
-        "Sometimes": [0.05, 0.2],
-        "Late": [0.05, 0.2],
-        "Part": [0.05, 0.1],
-        "Trajectory": [0.3],
-    }.items()
-    for rho in radii
+    "part": {"method": "sharpdro", "ascent_share": 0.2},
+    "sometimes": {"method": "second_pass:Sometimes", "rho": 0.2},
+    "late": {"method": "second_pass:Late"},
+    "trajectory": {"method": "second_pass:Trajectory", "rho": 0.3},
+    "never": {"method": "second_pass:Never"},
 }
 ARMS: dict[str, Options] = {
     **PUBLISHED,
@@ -37,6 +33,8 @@ ARMS: dict[str, Options] = {
     "strong-baseline": STRONG,
     "auto-without-tilt": AUTO | {"tilt": 0.0},
     "auto-without-filter": AUTO | {"denoise": False, "epochs": STRONG["epochs"]},
+    "auto-with-sam": STRONG
+    | {"method": "sam", "ascent_share": 0.2, "tilt": 0.15, "denoise": True, "epochs": 21},
     "groupdro-probe": PROBE,
     "groupdro-probe+degrade": PROBE | {"degrade": True},
 }

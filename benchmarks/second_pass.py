@@ -1,14 +1,11 @@
-"""Cheaper stand-ins for SharpDRO's second pass, which `protocol.py second-pass` compares."""
+"""The rivals of `--ascent-share`, which `protocol.py second-pass` compares with it."""
 
-import copy
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from scotopic.methods import Gradient, Passes, SharpDRO, group_means
-from scotopic.training.passes import BatchPasses
-from scotopic.training.ranks import Ranks
 
 
 class _Cheaper(SharpDRO):
@@ -59,24 +56,13 @@ class Late(_Cheaper):
         return super().gradient(passes) if late else self.one_pass(passes)
 
 
-class Part(_Cheaper):
-    """ε comes from a fifth of the batch, and all of it descends at θ + ε."""
-
-    def gradient(self, passes: BatchPasses) -> Gradient:
-        few, rows = copy.copy(passes), slice(len(passes.groups) // 5)
-        few._batch = passes._batch.map(lambda tensor: tensor[rows])
-        few._ranks, few._parts = Ranks(None, few._batch, "cpu"), [rows]
-        few.groups, few.done = passes.groups[rows], [None]  # So that it moves no buffers.
-        return self.one_pass(passes, few.mean_loss().gradient.with_norm(self.rho))
-
-
 class Trajectory(_Cheaper):
     """ε follows the running mean of the earlier gradients, so no pass is spent on it."""
 
-    sign, mean = 1, None
+    mean = None
 
     def gradient(self, passes: Passes) -> Gradient:
-        shift = self.mean and self.mean.with_norm(self.sign * self.rho)
+        shift = self.mean and self.mean.with_norm(self.rho)
         gradient = self.one_pass(passes, shift)
         with torch.no_grad():
             self.mean = self.mean * 0.9 + gradient if self.mean else gradient * 1

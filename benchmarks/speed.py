@@ -37,7 +37,7 @@ def ratio(slower: list[float], faster: list[float]) -> str:
 
 def time_steps(model: str, device: str, compiling: bool) -> None:
     variants = dict.fromkeys((fast_precision(device), "compile" * compiling))
-    main = [PLAIN, PEER, LIMIT, "erm", "sharpdro"]
+    main = [PLAIN, PEER, LIMIT, "erm", "sharpdro", "sharpdro ascent_share=0.2"]
     main += [f"sharpdro {one}" for one in variants if one not in ("", "float32")]
     others = [
         name for name, one in METHODS.items() if not (issubclass(one, Staged) or one.balanced)

@@ -33,7 +33,7 @@ def our_step(arm: str, name: str, device: str) -> Step:
     """`arm` is a method, and then any of: a precision, `compile`, and `option=number`."""
     method, *words = arm.split()
     model = Classifier(Blueprint(name, list("0123456789"), SHAPE, [0.5] * 3, [0.25] * 3)).to(device)
-    options = {key: int(value) for key, value in (w.split("=") for w in words if "=" in w)}
+    options = {key: float(value) for key, value in (w.split("=") for w in words if "=" in w)}
     run = {"groups": GROUPS, "steps": 1, "outputs": (CLASSES,)}
     return scotopic.Step(
         Compiled(model) if "compile" in words else model,
@@ -118,7 +118,7 @@ def timer(arm: str, name: str, device: str) -> Callable[[], float]:
     numbers = (torch.randint(count, (BATCH,), device=device) for count in (CLASSES, GROUPS))
     batch = (torch.rand(BATCH, *SHAPE, device=device), *numbers)
     step(*batch)
-    times = 20 if device != "cpu" else 4 if name == "small" or "=" in arm else 1
+    times = 20 if device != "cpu" else 4 if name == "small" else 1
     return lambda: seconds_of(lambda: step(*batch), device, times)
 
 

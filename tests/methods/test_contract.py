@@ -12,7 +12,12 @@ from helpers import Rig, assert_identical, batch, network
 pytestmark = pytest.mark.parametrize("method", METHODS)
 
 OF_A_FIRST_STAGE = ("first_epochs", "upweight")  # The trainer's tests cover these.
-OTHER_CHOICES = {"adversary": "probe", "balance": False, "critic_optimizer": "rmsprop"}
+OTHER_CHOICES = {
+    "adversary": "probe",
+    "balance": False,
+    "ascent_share": 0.25,
+    "critic_optimizer": "rmsprop",
+}
 
 
 def test_it_learns(method):

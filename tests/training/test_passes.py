@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from scotopic import InputError
 from scotopic.data.batch import Batch
+from scotopic.methods import SharpDRO
 from scotopic.methods.base import Method
 from scotopic.methods.groups import group_means
 from scotopic.methods.table import METHODS
@@ -110,10 +111,12 @@ def test_a_critic_trains_in_turn_with_the_model_and_rolls_back_with_it(parts):
 def train_every_method(rank=None):
     """Three steps, of which the second has a NaN in the last rank's part alone."""
     states = {}
-    for name in [*METHODS, "variance", "sketch"]:
+    for name in [*METHODS, "variance", "sketch", "cheap"]:
         model = network()
         rig = Rig(
-            {"variance": REx(), "sketch": Critic()}.get(name, name),
+            {"variance": REx(), "sketch": Critic(), "cheap": SharpDRO(4, ascent_share=0.1)}.get(
+                name, name
+            ),
             model if rank is None else DistributedDataParallel(model),
             accumulate=1 if rank is None else 1 + rank,
         )

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from scotopic.methods.base import Method, Passes, Radius, Search
+from scotopic.methods.base import AscentShare, Method, Passes, Radius, Search
 from scotopic.methods.gradient import Gradient
 from scotopic.options.checks import checked
 
@@ -12,11 +12,12 @@ class ASAM(Method):
 
     search: ClassVar[Search] = {"rho": (0.1, 2.0)}
 
-    def __init__(self, rho: Radius = 0.5) -> None:
+    def __init__(self, rho: Radius = 0.5, ascent_share: AscentShare = 1.0) -> None:
         super().__init__()
         self.rho = checked("rho", Radius, rho)
+        self.ascent_share = checked("ascent_share", AscentShare, ascent_share)
 
     def gradient(self, passes: Passes) -> Gradient:
-        theta, g = passes.parameters, passes.mean_loss().gradient
+        theta, g = passes.parameters, passes.sampled_gradient(self.ascent_share)
         epsilon = theta * (theta * g).with_norm(self.rho)
         return passes.mean_loss(shift=epsilon).gradient

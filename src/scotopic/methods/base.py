@@ -23,6 +23,10 @@ Values = Mapping[str, Tensor]
 Search = Mapping[str, tuple[float, float] | list[Any]]
 
 Radius = Annotated[float, Field(ge=0, description="The radius ρ of the parameters' perturbation.")]
+AscentShare = Annotated[
+    float,
+    Field(gt=0, le=1, description="Take ε from this share of the batch: 0.2 saves most of a pass."),
+]
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,9 @@ class Passes(Protocol):
 
         Under accumulation this costs an extra forward pass, which the linear forms above do not.
         """
+
+    def sampled_gradient(self, share: float) -> Gradient:
+        """Of the mean loss of an even `share` of the examples. Under 1, it moves no buffers."""
 
     def mean_of(self, loss: Callable[[Tensor, Tensor], Tensor]) -> Pass:
         """As `mean_loss`, for another function from outputs and targets to [N] values."""

@@ -5,15 +5,17 @@ batch. By the chain rule that is the risk's own gradient, and being a sum, it ca
 part by part and rank by rank however nonlinear the risk is.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import pairwise
 from operator import itemgetter
 
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.batch import Batch
+from scotopic.data.batch import Batch, moved
 from scotopic.errors import InputError
 from scotopic.methods.base import Method, Pass, Values
 from scotopic.methods.gradient import Gradient
@@ -79,6 +81,22 @@ class BatchPasses:
             # Both branches exchange the same, as ranks with unequal batches may part ways here.
             return self._finish(joined)
 
+    def sampled_gradient(self, share: float) -> Gradient:
+        if share == 1:
+            return self.mean_loss().gradient
+        # Places in the global batch, so that the choice does not depend on ranks or accumulation.
+        total, device = self._ranks.total, self._batch.targets.device
+        count = min(total, max(2, round(share * total)))
+        places = torch.arange(count) * total // count - self._ranks.start
+        own = places[(places >= 0) & (places < len(self._batch))]
+        most = max(part.stop - part.start for part in self._parts)
+        with self._at(None), preserved(self._model.buffers):
+            for rows in own.tensor_split(math.ceil(len(own) / most)) if len(own) else ():
+                part = replace(self._batch, ids=None).map(itemgetter(moved(rows, device)))
+                losses = self._losses(self._forward(part)[0], part)
+                self._descend([losses.sum() / count] if losses.requires_grad else [])
+            return self._summed()
+
     def mean_of(self, loss: Loss) -> Pass:
         usual, self._loss = self._loss, loss
         try:
@@ -140,7 +158,10 @@ class BatchPasses:
             and torch.is_tensor(outputs[0])
         ):
             self._outputs.append(outputs[0].detach())
-        losses = self._loss(outputs[0], part.targets)
+        return {"loss": self._losses(outputs[0], part), **self._method.measure(outputs, part)}
+
+    def _losses(self, outputs: Tensor, part: Batch) -> Tensor:
+        losses = self._loss(outputs, part.targets)
         if losses.shape[:1] != (len(part),):
             raise InputError(
                 f"The loss must return one value for each example, [{len(part)}], not "
@@ -148,9 +169,7 @@ class BatchPasses:
             )
         losses = losses.to(torch.promote_types(losses.dtype, torch.float32))
         losses = losses.reshape(len(part), -1).mean(1)
-        if part.weights is not None:
-            losses = losses * part.weights
-        return {"loss": losses, **self._method.measure(outputs, part)}
+        return losses if part.weights is None else losses * part.weights
 
     def _join(self, parts: Sequence[Values]) -> Values:
         return {
@@ -171,17 +190,23 @@ class BatchPasses:
             for name, coefficient in coefficients.items()
             if values[name].requires_grad
         ]
+        self._descend(terms)
+
+    def _descend(self, terms: Sequence[Tensor]) -> None:
         torch.autograd.backward(terms if self._scale == 1 else [t * self._scale for t in terms])
 
     def _finish(self, values: Values) -> Pass:
+        self.done.append(Pass(self._summed(), values))
+        return self.done[-1]
+
+    def _summed(self) -> Gradient:
         tensors = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
         for index, parameter in enumerate(self._parameters):
             self.reached[index] |= parameter.grad is not None
         self._ranks.add_up(tensors)
         if self._scale != 1:
             torch._foreach_div_(tensors, self._scale)
-        self.done.append(Pass(Gradient(tensors), values))
-        return self.done[-1]
+        return Gradient(tensors)
 
 
 def _coefficients(risk: Risk, values: Values) -> Values:
