@@ -1,10 +1,11 @@
 import shutil
 
+import numpy as np
 import pytest
 
 import scotopic
 
-from helpers import QUICK, arrays, pictures, write_folders
+from helpers import QUICK, arrays, pictures, write_folders, write_manifest
 
 
 def test_it_repeats_the_runs_own_figures(trained, tmp_path):
@@ -55,4 +56,31 @@ def test_a_model_file_on_its_own_remembers_its_noise_and_its_method(trained, tmp
     model = shutil.copy(trained.folder / "model.safetensors", tmp_path)
     (tmp_path / "config.toml").write_text("epochs = 1")
     assert scotopic.evaluate(model, arrays(), tmp_path / "out")["test"] == trained.results["test"]
-    assert "Trained by sharpdro --degrade" in (tmp_path / "out/report.html").read_text()
+    assert f"Trained by {trained.results['method']}" in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize("group", [None, "site"])
+def test_training_images_never_pass_for_held_out_unremarked(tmp_path, group):
+    bursts, site = np.arange(90) // 3, ["north", "south"] * 45
+
+    def notes(**columns):
+        data = write_manifest(tmp_path / "data", *pictures(), site=site, **columns)
+        found = scotopic.evaluate(run, data, tmp_path / "out", corruption="none", overwrite=True)
+        return " ".join(found["notes"])
+
+    data = write_manifest(tmp_path / "data", *pictures(), burst=bursts, site=site)
+    options = QUICK | {"method": "erm", "epochs": 1, "split_by": "burst", "group": group}
+    run = scotopic.train(data, tmp_path / "run", **options)
+    assert "too high" not in notes(burst=bursts, lux=bursts)
+    assert "columns have changed" in notes(burst=bursts + 100)
+    assert "The model trained on these images" in notes()
+
+
+def test_a_corrupted_sets_numbers_follow_the_order_that_training_had(tmp_path):
+    data = arrays() | {"classes": np.array(["plane", "car", "bird"])}
+    run = scotopic.train(data, tmp_path / "run", method="erm", **QUICK | {"epochs": 5})
+    (tmp_path / "set-c").mkdir()
+    np.save(tmp_path / "set-c/fog.npy", np.tile(data["x_test"], (5, 1, 1, 1)))
+    np.save(tmp_path / "set-c/labels.npy", data["y_test"])
+    found = scotopic.evaluate(run, tmp_path / "set-c", tmp_path / "out")["test"]
+    assert found["worst"] == run.results["test"]["groups"]["0"]["value"] > 0.5

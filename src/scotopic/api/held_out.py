@@ -1,14 +1,19 @@
 """Which of the data's images a model is tested on, and which may choose its threshold."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from scotopic.api.preparation import fingerprints
 from scotopic.api.subjects import Subject
+from scotopic.data.groups import column_fingerprints, has_column
 from scotopic.data.names import in_order
 from scotopic.data.sources import Source
 from scotopic.data.split import Split
 from scotopic.data.splitting import with_missing_splits
-from scotopic.errors import some
+from scotopic.errors import InputError, some
+from scotopic.options.data import NONE
+from scotopic.options.evaluate import NUMBERS
 
 
 def held_out(source: Source, subject: Subject, *, validation: bool) -> tuple[Split, Split | None]:
@@ -24,14 +29,15 @@ def held_out(source: Source, subject: Subject, *, validation: bool) -> tuple[Spl
             return test, source.read(shape, "val")["val"]
         if validation and "train" in source.listings and trained_on and "val" not in trained_on:
             found = source.read(shape, "train") | {"test": test}
-            if found["train"].fingerprint() == trained_on.get("train"):
-                return test, _as_the_run_cut(found, subject)["val"]
+            own = found["train"].fingerprint() == trained_on.get("train")
+            if own and (splits := _as_the_run_cut(found, subject, say)):
+                return test, splits["val"]
         return test, None
     found = source.read(shape, *([] if trained_on else [list(source.listings)[-1]]))
     prints = fingerprints(found)
-    if prints == {name: value for name, value in trained_on.items() if name != "columns"}:
+    own = prints == {name: value for name, value in trained_on.items() if name != "columns"}
+    if own and (splits := _as_the_run_cut(found, subject, say)):
         say("This is the run's own data, so only the images that it held out are scored.")
-        splits = _as_the_run_cut(found, subject)
         return splits["test"], splits["val"]
     if "val" in found:
         say("The data has no test split, so its validation split is scored.")
@@ -43,8 +49,30 @@ def held_out(source: Source, subject: Subject, *, validation: bool) -> tuple[Spl
     return found["train"], None
 
 
-def _as_the_run_cut(found: dict[str, Split], subject: Subject) -> dict[str, Split]:
-    return with_missing_splits(found, subject.seed, subject.reading.get("split_by"))
+def _as_the_run_cut(
+    found: dict[str, Split], subject: Subject, say: Callable[[str], None]
+) -> dict[str, Split] | None:
+    """With --split-by the cut follows that column's very spelling, and not the images alone."""
+    by = subject.reading.get("split_by")
+    if by and not has_column(found["train"], by):
+        say(f"Without the column {by}, the images that the run held out cannot be found again.")
+        return None
+    if by and not _same_columns(found, subject):
+        say(
+            f"The run held images out by {by}, and its columns have changed since. If {by} has, "
+            "the model trained on some that now pass for held out, and the scores are too high."
+        )
+    return with_missing_splits(found, subject.seed, by)
+
+
+def _same_columns(found: dict[str, Split], subject: Subject) -> bool:
+    group = [name for name in subject.reading.get("group") or () if name != NONE]
+    known = subject.record.fingerprints
+    then = {name: split for name, split in found.items() if name in known}
+    with suppress(InputError):  # A column of the groups has gone.
+        prints = column_fingerprints(then, group, subject.reading["split_by"])
+        return prints.get("columns") == known.get("columns")
+    return False
 
 
 def _named(split: Split, source: Source, subject: Subject) -> Split:
@@ -53,7 +81,13 @@ def _named(split: Split, source: Source, subject: Subject) -> Split:
     unnamed = source.listings["test"].unnamed and split.classes == numbers
     if not unnamed or set(subject.classes) == set(numbers):
         return split
-    names = in_order(subject.classes)
+    names = tuple(subject.given_classes or subject.classes)
+    if not subject.training and names != in_order(names):
+        raise InputError(
+            "The labels are numbers, which may follow the order of --classes or the alphabet. "
+            f"If they are the outputs' places, give --classes {NUMBERS}; otherwise give it each "
+            "output's number among the labels, such as 2 0 1."
+        )
     say = source.reading.choices.append
     say(f"The labels from 0 are taken as the model's classes: {some(names)}.")
     return replace(split, classes=names)

@@ -45,6 +45,7 @@ class Subject:
     # The rest is known only of our own.
     training: Mapping[str, Any] = field(default_factory=dict)
     reading: Mapping[str, Any] = field(default_factory=dict)
+    given_classes: Sequence[str] | None = None  # As its data numbered them, if not as `classes`.
     seen: list[str] | None = None
     counts: Counts = field(default_factory=Counts)
     record: RunRecord = field(default_factory=RunRecord)
@@ -90,6 +91,7 @@ def _subject(saved: Saved, build: Callable[[], nn.Module], record: RunRecord) ->
         saved.blueprint.white,
         training=saved.training,
         reading=saved.reading,
+        given_classes=saved.blueprint.given_classes,
         seen=saved.seen,
         counts=saved.counts,
         record=record,
