@@ -1,5 +1,6 @@
 """Models that were trained elsewhere. Each is checked against its own pipeline, written out."""
 
+import argparse
 import csv
 import json
 import sys
@@ -81,7 +82,8 @@ def test_a_factory_gets_its_own_order_and_preprocessing():
 
 
 def test_a_checkpoint_and_a_factory_without_arguments_on_the_command_line(tmp_path, capsys):
-    torch.save({"state_dict": {"model.1.weight": WEIGHT.flatten(1)}}, "last.ckpt")
+    state = {"model._orig_mod.1.weight": WEIGHT.flatten(1)}
+    torch.save({"state_dict": state, "args": argparse.Namespace(lr=0.1)}, "last.ckpt")
     (tmp_path / "names.txt").write_text("\n".join(ORDER))
     assert (
         main(
@@ -134,6 +136,16 @@ def test_classes_are_matched_by_name_and_strangers_reported():
     results, _ = scored("bands.onnx", classes=["top", "middle", "floor"])
     assert (results["test"]["worst"], results["test"]["images"]) == (1, 20)
     assert any("bottom (10)" in note for note in results["notes"])
+
+
+def test_the_numbers_of_a_corrupted_set_are_not_given_names_by_guessing(tmp_path):
+    images, labels = pictures(2)
+    (tmp_path / "set-c").mkdir()
+    np.save("set-c/fog.npy", np.tile(images, (5, 1, 1, 1)))
+    np.save("set-c/labels.npy", labels)
+    with pytest.raises(scotopic.InputError, match="order of --classes or the alphabet"):
+        scored("bands.onnx", "set-c", classes=ORDER)
+    assert scored("bands.onnx", "set-c", classes=[2, 1, 0])[0]["test"]["worst"] == 1
 
 
 def test_a_timm_model_is_run_as_timm_runs_it(tmp_path, monkeypatch):
@@ -208,6 +220,11 @@ def test_numbered_classes_are_not_sorted_as_text_unasked():
         ("bands.onnx", "order of bands.onnx's classes is unknown"),
         ("bands.onnx --classes top middle", "has 3 outputs, and there are 2 classes"),
         ("one.onnx --classes top middle", "For a single logit"),
+        ("one.onnx --classes numbers", "For a single logit"),
+        ("bytes.onnx --classes alphabetical --mean 120", "takes bytes"),
+        ("bands.onnx --classes top Middle bottom", "has 'Middle', and the data 'middle'"),
+        ("timm:resnet18 --scale 255 --mean 120", "Give --mean and --std too"),
+        ("theirs:bands --weights broken.onnx --classes alphabetical", "not a file of weights"),
         ("bands.onnx --classes top top bottom", "names top twice"),
         ("bands.onnx --classes a b c", "matched by name"),
         ("bands.onnx --classes numbers", "needs labels from 0 to 2"),
@@ -233,6 +250,7 @@ def test_numbered_classes_are_not_sorted_as_text_unasked():
 )
 def test_a_model_is_refused_rather_than_scored_wrongly(tmp_path, capsys, line, message):
     write_graph("one.onnx", outputs=1)
+    write_graph("bytes.onnx", kind=TensorProto.UINT8)
     (tmp_path / "broken.onnx").write_text("not a graph")
     save_file({"0.weight": WEIGHT}, "other.safetensors")
     save_file({"1.weight": WEIGHT.flatten(1) / 0}, "nan.safetensors")
@@ -245,5 +263,5 @@ def test_a_model_is_refused_rather_than_scored_wrongly(tmp_path, capsys, line, m
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(scotopic.InputError, match=r"pip install 'scotopic\[onnx\]'"):
+    with pytest.raises(scotopic.InputError, match="pip install onnx onnxruntime"):
         scored("bands.onnx", classes=ORDER)

@@ -53,8 +53,13 @@ def check_foreign(name: str, graph: OnnxNetwork | None, given: Mapping[str, Any]
         )
     if not published and "classes" not in given:
         raise InputError(f"The order of {name}'s classes is unknown. {class_orders.REMEDY}")
-    if "scale" in given and not graph and backbones.is_backbone(name) and "mean" not in given:
+    rescaled = given.get("scale", 1) != 1 and not {"mean", "std"} <= given.keys()
+    if rescaled and not graph and backbones.is_backbone(name):
         raise InputError("timm's mean and deviation are for --scale 1. Give --mean and --std too.")
+    if graph and graph.dtype == torch.uint8 and (idle := sorted({"mean", "std"} & given.keys())):
+        raise InputError(
+            f"{name} takes bytes, which cannot hold normalised values. Drop {flag(idle[0])}."
+        )
 
 
 def foreign_subject(
@@ -70,7 +75,8 @@ def foreign_subject(
         network, classes = _network(name, graph, config, settings, shape, data)
     standard = {key: settings[key] for key in ("scale", "mean", "std")}
     model = Foreign(name, network, bgr=settings["channel_order"] == "bgr", **standard)
-    outputs = model.count_outputs(shape)
+    if (outputs := model.count_outputs(shape)) == 1:
+        raise wrong_count(name, outputs, max(2, len(data)))
     classes = classes or class_orders.given_classes(settings["classes"], data, outputs)
     if outputs != len(classes):
         raise wrong_count(name, outputs, len(classes))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from scotopic.data.names import in_order, tidy
+from scotopic.data.names import in_order, look_alike, tidy
 from scotopic.errors import InputError, some
 from scotopic.options.evaluate import ALPHABETICAL, NUMBERS
 
@@ -82,6 +82,11 @@ def _distinct(names: list[str], data: Sequence[str]) -> list[str]:
     counts = Counter(names)
     if twice := [name for name in data if counts[name] > 1]:
         raise InputError(f"--classes names {some(twice)} twice. Give each output its own name.")
+    # Else that class's images would be left out of the scores.
+    pair = look_alike(sorted(set(data) ^ set(names)))
+    if pair and (pair[0] in counts) != (pair[1] in counts):
+        theirs, ours = sorted(pair, key=lambda name: name not in counts)
+        raise InputError(f"--classes has {theirs!r}, and the data {ours!r}. Spell them alike.")
     return [f"{name} ({n})" if counts[name] > 1 else name for n, name in enumerate(names)]
 
 

@@ -68,8 +68,8 @@ class Foreign(nn.Module):
 def with_weights(network: nn.Module, name: str, file: str, classes: int) -> nn.Module:
     """Every tensor must fit: one that kept its random start would be scored as the model."""
     own, given = network.state_dict(), read_state_dict(file)
-    # torch.compile and Lightning modules save their network under a prefix.
-    for prefix in ("_orig_mod.", "model."):
+    # torch.compile and Lightning modules save their network under a prefix, in either order.
+    for prefix in ("_orig_mod.", "model.", "_orig_mod.", "module."):
         if not own.keys() & given.keys():
             given = {key.removeprefix(prefix): one for key, one in given.items()}
     for key in (key for key in own if key in given and own[key].shape != given[key].shape):

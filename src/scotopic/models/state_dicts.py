@@ -1,6 +1,7 @@
 """Read weights that someone else saved, without running any code in the file."""
 
 import pickle
+from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,11 +19,16 @@ def read_state_dict(file: str) -> dict[str, Tensor]:
     path, remedy = Path(file).expanduser(), "Give a safetensors file, or a saved state_dict()."
     try:
         with path.open("rb") as stream:
-            safe = stream.read(9)[8:] == b"{"
-        content = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
+            start = stream.read(9)
+        # timm's training script saves its options too, in a class that only holds values.
+        with torch.serialization.safe_globals([Namespace]):
+            safe = start[8:] == b"{"
+            content = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}. {remedy}") from None
     except pickle.UnpicklingError:
+        if not start.startswith((b"PK", pickle.PROTO)):  # An error page, or a Git LFS pointer.
+            raise InputError(f"{path} is not a file of weights. {remedy}") from None
         raise InputError(
             f"{path} holds more than tensors, which could run code, so it was not read. {remedy}"
         ) from None
