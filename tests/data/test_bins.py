@@ -32,6 +32,12 @@ def bins_of(cells, title="column"):
         "2024:01:31 23:59:59",
         "1/31/2024 10:15:00 pm",
         "31.01.2024, 22:15",
+        "10:15\u202fPM",
+        "10:15 p.m.",
+        "2024-01-31 22:15:09 EST",
+        "2024-01-31 22:15:09+01",
+        "31-Jan-24 22:15",
+        "Jan 31, 2024, 10:15 PM",
     ],
 )
 def test_times_go_by_the_clock(cell):
@@ -54,7 +60,13 @@ def test_numbers_are_ordered_by_value_with_the_gaps_apart():
 
 
 @pytest.mark.parametrize(
-    "cells", [("1/250", "1/30", "0.5", "2"), ("0,5", "2,25", "10"), ("0.5", "900", "1,200")]
+    "cells",
+    [
+        ("1/250", "1/30", "0.5", "2"),
+        ("0,5", "2,25", "10"),
+        ("0.5", "900", "1,200"),
+        ("200.0", "1600.0"),
+    ],
 )
 def test_other_spellings_of_numbers(cells):
     assert binned("exposure", np.array(cells[::-1]))[0].names == cells

@@ -16,10 +16,10 @@ BLANK = "(blank)"
 _BINS, _HOURS = 5, 3
 _FEW_VALUES, _FEW_WHOLE_NUMBERS = 8, 20
 _MOST_ODD = 3  # Words such as "unknown" among the numbers.
-_DATE = r"(?:\d{1,4}[-/:.]\d{1,2}[-/:.]\d{1,4})"
+_DATE = r"(?:\d{1,4}[-/:.]\d{1,2}[-/:.]\d{1,4}|\d\d?[- ][a-z]+[- ]\d{2,4}|[a-z]+ \d\d?,? \d{4})"
 _CLOCK = re.compile(
     rf"(?:{_DATE}[ T,]+)?(?P<hour>[01]?\d|2[0-3]):[0-5]\d(?::[0-6]\d(?:[.,]\d+)?)?"
-    r" ?(?P<half>[AP]M)? ?(?:Z|UTC|[-+]\d\d:?\d\d)?",
+    r"\s?(?:(?P<half>[AP])\.?M\.?)? ?(?:Z|UTC|(?-i:[A-Z]{2,3}T))?(?:[-+]\d\d(?::?\d\d)?)?",
     re.IGNORECASE,
 )
 
@@ -35,7 +35,9 @@ def binned(title: str, cells: NDArray[np.str_]) -> tuple[Grouping, bool]:
     attempts = (rule(title, tally) for rule in rules)
     bins = next((one for one in attempts if len(tally) - len(one) <= min(_MOST_ODD, len(one))), {})
     own = [bins.get(cell, cell) or BLANK for cell in values.tolist()]
-    order = dict.fromkeys([*bins.values(), *in_order(set(own) - {BLANK}), *own])
+    numbers = _values(tally)  # pandas writes whole numbers as 200.0 where a column has gaps.
+    rest = sorted(in_order(set(own) - {BLANK}), key=lambda name: numbers.get(name, math.inf))
+    order = dict.fromkeys([*bins.values(), *rest, *own])
     index = {name: place for place, name in enumerate(order)}
     ids = torch.tensor([index[name] for name in own])[torch.from_numpy(places.ravel())]
     return Grouping(tuple(order), ids), bool(bins)
@@ -47,7 +49,7 @@ def _times(title: str, tally: Mapping[str, int]) -> Bins:
     for cell in tally:
         if match := _CLOCK.fullmatch(cell):
             hour, half = int(match["hour"]), (match["half"] or "").upper()
-            hours[cell] = hour % 12 + 12 * (half == "PM") if half else hour
+            hours[cell] = hour % 12 + 12 * (half == "P") if half else hour
     if not hours and words_of(title) in (["hour"], ["hour", "of", "day"]):
         numbers = _values(tally)
         if all(0 <= number < 24 for number in numbers.values()):
