@@ -66,6 +66,12 @@ def test_bad_paths_are_refused(trained, files, tmp_path, path, out, message):
     assert (tmp_path / "mine.csv").read_text() == "mine"
 
 
+def test_an_onnx_file_is_not_called_damaged(files, tmp_path):
+    (tmp_path / "night.onnx").write_bytes(b"graph")
+    with pytest.raises(scotopic.InputError, match="predict does not run it"):
+        scotopic.predict(tmp_path / "night.onnx", files)
+
+
 def test_every_class_gets_its_probability(trained, files, tmp_path):
     scotopic.predict(trained, files, tmp_path / "p.csv", probabilities=True)
     model = scotopic.load(trained)
