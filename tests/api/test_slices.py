@@ -8,6 +8,7 @@ from sklearn import metrics
 
 import scotopic
 from scotopic.cli import main
+from scotopic.cli.tables import print_scores
 from scotopic.reports.words import answer
 
 from helpers import CLASSES, QUICK, arrays, assert_identical, pictures, weights_of, write_manifest
@@ -48,6 +49,16 @@ def test_the_report_leads_with_the_worst_real_slice(audited):
     assert sections[:4] == ["slices", "severity", "threshold", "mistakes"]
     assert "<b>" not in page
     assert "&lt;b&gt;x&lt;/b&gt;" in page
+
+
+def test_the_terminal_keeps_the_severities_together_and_unasked_slices_out(audited, capsys):
+    out, results = audited
+    print_scores([results], "", out)
+    text = capsys.readouterr().out
+    table = text.partition("To miss")[0]
+    rows = re.findall(r"^ (time|site|brightness|(?:simulated )?severity) ", table, re.MULTILINE)
+    assert rows == ["time"] * 2 + ["site"] * 2 + ["severity"] + ["simulated severity"] * 5
+    assert "The worst measured slice that can be judged is brightness 2–5%" in text
 
 
 def test_measured_slices_find_the_night_without_a_column(audited):

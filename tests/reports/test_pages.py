@@ -35,7 +35,8 @@ PROBE = """<script>onload = () => {
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return scotopic.train(arrays() | {"classes": NAMES}, tmp_path_factory.mktemp("run"), **QUICK)
+    data, out = arrays() | {"classes": NAMES}, tmp_path_factory.mktemp("run")
+    return scotopic.train(data, out, method="sharpdro", **QUICK)
 
 
 def page_of(folder):

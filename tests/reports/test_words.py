@@ -1,6 +1,6 @@
 import pytest
 
-from scotopic.reports.words import answer, verdict
+from scotopic.reports.words import answer, threshold_rule, verdict
 
 
 def test_the_answer_gives_the_worst_group_its_score_and_its_interval():
@@ -23,3 +23,20 @@ def test_the_answer_gives_the_worst_group_its_score_and_its_interval():
 def test_the_verdict_goes_whichever_way_the_interval_does(value, words):
     figures = {"value": value, "low": value - 0.02, "high": value + 0.02}
     assert words in verdict({"difference": {"arms": ["auto", "erm"], "group": "5", **figures}})
+
+
+def test_a_slice_is_not_called_the_worst_beside_a_lower_one_that_is_too_small():
+    day = {"value": 0.95, "low": 0.9, "high": 0.98, "count": 200}
+    test = {
+        "focus": {"by": "time", "name": "day", **day},
+        "slices": {"time": {"day": day, "night": {"value": 0.2}}},
+        "slicings": {"time": {"asked": True}},
+        "as_given": {"value": 0.9},
+    }
+    assert answer({"test": test}).startswith("The worst real slice that can be judged is time day")
+    assert answer({"test": test}).endswith("Lower, but too small to judge: time night.")
+
+
+def test_a_threshold_just_under_one_is_not_rounded_to_one():
+    facts = {"miss_rate": 0.5, "class": "a", "chosen_on": "some", "examples": 9}
+    assert "at least 0.999999999996." in threshold_rule(facts | {"value": 0.999999999996})

@@ -20,6 +20,7 @@ from scotopic.reports.words import (
     method_name,
     percent,
     slice_name,
+    slices_by_title,
     threshold_rows,
     threshold_rule,
 )
@@ -39,13 +40,11 @@ def print_scores(arms: Sequence[Results], conclusion: str, folder: Path) -> None
     several = has_several(first)
     in_rows = first["corruptions"]["each"] if several else ()
     groups = [one for one in first["groups"] if one.partition("/")[0] not in in_rows]
+    if len(arms) == 1:
+        _add_slices(table, first)
     for name in (one for one in groups if not is_simulated(one, first)):
         cells = (_cell(arm["test"]["groups"][name]) for arm in arms)
         table.add_row(group_name(name, first), *cells)
-    for by, slices in first.get("slices", {}).items() if len(arms) == 1 else ():
-        worst = set(sorted(slices, key=lambda name: slices[name]["value"])[:_MOST_ROWS])
-        for name in (one for one in slices if one in worst):
-            table.add_row(slice_name(by, name), _cell(slices[name]))
     key = "simulated" if first["by"] else "groups"
     for name in () if several else first.get(key, ()):
         if first["by"] or is_simulated(name, first):
@@ -62,15 +61,42 @@ def print_scores(arms: Sequence[Results], conclusion: str, folder: Path) -> None
     if len(arms) == 1 and (whole := first.get("as_given")):
         top = f", and top-5 accuracy {percent(whole['top5']['value'])}" if "top5" in whole else ""
         print(f"On the images as given macro-F1 is {percent(whole['macro_f1'])}{top}.")
+        _print_unasked(first)
     print(conclusion)
     print(f"Report: {folder / REPORT}")
+
+
+def _add_slices(table: Table, test: Results) -> None:
+    """Only those that were asked for: the others would bury the severities."""
+    for by in (by for by, kind in test.get("slicings", {}).items() if kind["asked"]):
+        slices = test["slices"][by]
+        ranked = sorted(slices, key=lambda name: (slices[name]["too_small"], slices[name]["value"]))
+        shown = set(ranked[:_MOST_ROWS])
+        for name in (one for one in slices if one in shown):
+            table.add_row(slice_name(by, name), _cell(slices[name]))
+        _add_rest(table, len(slices))
+        table.add_row()
+
+
+def _print_unasked(test: Results) -> None:
+    slices = slices_by_title(test, asked=False)
+    if judged := [title for title, one in slices.items() if not one["too_small"]]:
+        worst = min(judged, key=lambda title: slices[title]["value"])
+        print(f"The worst measured slice that can be judged is {worst}: {_cell(slices[worst])}.")
+
+
+def _add_rest(table: Table, count: int) -> None:
+    if count > _MOST_ROWS:
+        table.add_row(f"and {count - _MOST_ROWS:,} more")
 
 
 def _print_threshold(results: Results) -> None:
     print(threshold_rule(results["threshold"]))
     table = _table("at that threshold", ["missed", "false alarms"])
-    for title, row in list(threshold_rows(results).items())[:_MOST_ROWS]:
+    rows = threshold_rows(results)
+    for title, row in list(rows.items())[:_MOST_ROWS]:
         table.add_row(title, *(_cell(row[k]) if row[k] else "" for k in ("missed", "false_alarms")))
+    _add_rest(table, len(rows))
     _print(table)
 
 
@@ -96,8 +122,7 @@ def print_counts(title: str, counts: Mapping[str, Mapping[str, int]], names: Seq
     table = _table(title, list(counts))
     for name in names[:_MOST_ROWS]:
         table.add_row(name, *(f"{one.get(name, 0):,}" for one in counts.values()))
-    if len(names) > _MOST_ROWS:
-        table.add_row(f"and {len(names) - _MOST_ROWS:,} more")
+    _add_rest(table, len(names))
     table.add_row("all", *(f"{sum(one.values()):,}" for one in counts.values()))
     _print(table)
 

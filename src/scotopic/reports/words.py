@@ -6,6 +6,7 @@ from typing import Any
 from scotopic.errors import some
 from scotopic.options.noise import SENSOR, named
 from scotopic.reports.metrics import PSNR, metric_of
+from scotopic.runs.predictions import digits
 
 Results = Mapping[str, Any]
 
@@ -40,6 +41,16 @@ def slice_name(by: str, name: str) -> str:
     return name if by == "monochrome" and name in ("colour", by) else f"{by} {name}"
 
 
+def slices_by_title(test: Results, *, asked: bool) -> dict[str, Results]:
+    """Those that --report-by named, or those that were measured unasked."""
+    return {
+        slice_name(by, name): one
+        for by, slices in test.get("slices", {}).items()
+        if test["slicings"][by]["asked"] == asked
+        for name, one in slices.items()
+    }
+
+
 def is_simulated(group: str, test: Results) -> bool:
     return not test["by"] and group not in ("0", "all")
 
@@ -59,9 +70,10 @@ def mean_names(means: Mapping[str, float], kind: str) -> dict[str, float]:
 
 
 def threshold_rule(threshold: Results) -> str:
+    (value,) = digits([threshold["value"]])
     return (
         f"To miss at most {100 * threshold['miss_rate']:g}% of {threshold['class']}, flag an image "
-        f"when its probability is at least {threshold['value']:.9g}. That was chosen on "
+        f"when its probability is at least {value}. That was chosen on "
         f"{threshold['chosen_on']}, {threshold['examples']:,} of which are of that class."
     )
 
@@ -148,12 +160,7 @@ def answer(results: Results) -> str:
     if metric_of(results) is PSNR:
         return _restored(test)
     if test.get("focus", {}).get("by"):
-        focus = test["focus"]
-        return (
-            f"The worst real slice is {focus_name(test)}, where accuracy is "
-            f"{percent(focus['value'])} (95% interval {interval(focus)}%) on {focus['count']:,} "
-            f"images, against {percent(test['as_given']['value'])} on all of them."
-        )
+        return _worst_slice(test)
     name = test["worst_group"]
     worst = test["groups"][name]
     score = f"{percent(worst['value'])} (95% interval {interval(worst)}%)"
@@ -169,6 +176,17 @@ def answer(results: Results) -> str:
     if name == "0":
         return f"{sentence}: none scored below the images as given."
     return f"{sentence}, against {percent(test['groups']['0']['value'])} on the images as given."
+
+
+def _worst_slice(test: Results) -> str:
+    """The focus passes over the slices that are too small, which may well be the night's."""
+    focus, slices = test["focus"], slices_by_title(test, asked=True)
+    lower = [title for title, one in slices.items() if one["value"] < focus["value"]]
+    return (
+        f"The worst real slice {'that can be judged ' * bool(lower)}is {focus_name(test)}, where "
+        f"accuracy is {percent(focus['value'])} (95% interval {interval(focus)}%) on "
+        f"{focus['count']:,} images, against {percent(test['as_given']['value'])} on all of them."
+    ) + f" Lower, but too small to judge: {some(lower, 3)}." * bool(lower)
 
 
 def _restored(test: Results) -> str:

@@ -25,7 +25,7 @@ def decimals(values: Iterable[float]) -> list[str]:
 
 def digits(values: Iterable[float]) -> list[str]:
     """For probabilities that meet a threshold, which may lie very near 0 or 1."""
-    return [f"{value:.9g}" for value in values]
+    return [repr(value) if 0.999 < value < 1 else f"{value:.9g}" for value in values]
 
 
 @contextmanager
