@@ -29,8 +29,6 @@ def test_each_method_takes_the_steps_that_it_takes_on_the_cpu(device):
 
 
 def test_each_corruption_gives_the_pixels_that_it_gives_on_the_cpu(device):
-    if device == "mps":
-        pytest.skip("training corrupts on the CPU there")
     images, severities = torch.rand(6, 3, 16, 16), torch.arange(6)
     for name in (*CORRUPTIONS, "sensor"):
         there, here = (

@@ -53,6 +53,22 @@ def test_a_step_stays_on_its_device_and_reads_from_it_once(method, parts, monkey
     assert all(one.grad.is_meta for one in rig.model.parameters())
 
 
+class ByReciprocals(TorchDispatchMode):
+    """As CUDA divides by a plain number."""
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        if operation is torch.ops.aten.div.Tensor and not torch.is_tensor(arguments[1]):
+            return arguments[0] * (1 / arguments[1])
+        return operation(*arguments, **keywords or {})
+
+
+def test_a_gpus_division_leaves_the_shot_noise_of_8_bit_images_as_it_is():
+    images = torch.arange(256.0).view(1, 1, 16, 16) / 255
+    with ByReciprocals():
+        there = scotopic.corrupt(images, "shot_noise", 1, seed=0)
+    assert torch.equal(there, scotopic.corrupt(images, "shot_noise", 1, seed=0))
+
+
 def test_a_check_that_waited_for_the_read_still_raises(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "is_cpu", property(lambda _: False))
     rig, (images, labels, groups) = Rig("sharpdro", network(batch_norm=True)), batch()

@@ -36,7 +36,9 @@ def corrupt(
             By default the seed is drawn from torch's global generator, so each call differs.
     """
     batch = _checked_images(batch)
-    severities = _severities(severity, len(batch)).to(batch.device)
+    # MPS lacks the float64 that exact counts need.
+    workplace = torch.device("cpu") if batch.is_mps else batch.device
+    severities = _severities(severity, len(batch)).cpu()
     # `checked` takes longer than corrupting a small image, so plainly good values go past it.
     if ladder not in (None, *get_args(Ladder)):
         ladder = checked("ladder", NOISE_OPTIONS["ladder"], ladder)
@@ -45,9 +47,9 @@ def corrupt(
     corrupter = corrupter_for(corruption, ladder or ladder_for(*batch.shape[2:]))
     corrupter.check(batch.shape[1:])
     seed = int(torch.randint(2**62, ())) if seed is None else seed
-    streams = Streams.of(torch.arange(len(batch), device=batch.device), seed, "corrupt")
-    precise = batch.detach().to(torch.promote_types(batch.dtype, torch.float32))
-    return corrupter(precise, severities, streams).to(batch.dtype)
+    streams = Streams.of(torch.arange(len(batch), device=workplace), seed, "corrupt")
+    precise = batch.detach().to(workplace, torch.promote_types(batch.dtype, torch.float32))
+    return corrupter(precise, severities, streams).to(batch.device, batch.dtype)
 
 
 def _checked_images(batch: Tensor) -> Tensor:

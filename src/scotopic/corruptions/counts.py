@@ -75,7 +75,8 @@ def photon_counts(images: Tensor, white: int, streams: Streams) -> Tensor:
 
 
 def _rest(images: Tensor, levels: Tensor) -> Tensor:
-    return (levels / -_LEVELS).add_(images)
+    # CUDA divides by a plain number through its reciprocal, which misses half of the levels.
+    return (levels / levels.new_full((), -_LEVELS)).add_(images)
 
 
 def thinned_counts(counts: Tensor, white: int, dimmer: int, streams: Streams) -> Tensor:
