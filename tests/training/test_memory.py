@@ -25,6 +25,12 @@ def test_running_out_of_memory_names_the_options_and_the_run_resumes(tmp_path, m
     assert [one["ran_on"]["precision"] for one in run.history] == ["float32", "bfloat16"]
 
 
+def test_more_parts_than_images_are_not_advised(tmp_path, monkeypatch):
+    monkeypatch.setattr(Step, "_train", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(scotopic.TrainingError, match="--accumulate 16. A part is one image"):
+        scotopic.train(arrays(), tmp_path, accumulate=16, **QUICK)
+
+
 def test_other_errors_are_left_as_they_are(tmp_path, monkeypatch):
     monkeypatch.setattr(Step, "_train", lambda *_: torch.ones(2) @ torch.ones(3))
     with pytest.raises(RuntimeError, match="size"):

@@ -101,7 +101,7 @@ def train(
             record = earlier.record
         for note in prepared.notes:
             log.warning(note)
-        stack.enter_context(running_out_of_memory(resolved))
+        stack.enter_context(running_out_of_memory(resolved, cluster.shard.size))
         state = earlier.checkpoint if earlier else None
         trainer = Trainer(resolved, prepared.task(), cluster, state)
         if cluster.leads:

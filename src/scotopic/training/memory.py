@@ -38,16 +38,20 @@ def memory_kept() -> Iterator[None]:
 
 
 @contextmanager
-def running_out_of_memory(options: TrainOptions) -> Iterator[None]:
+def running_out_of_memory(options: TrainOptions, ranks: int) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
         plain = isinstance(error, MemoryError | torch.OutOfMemoryError)
         if isinstance(error, TrainingError) or not (plain or any(s in str(error) for s in _SIGNS)):
             raise
+        remedy = "A part is one image, so start anew with a smaller --model or smaller images."
+        if options.accumulate * ranks < options.batch_size:
+            remedy = (
+                f"Add --resume --accumulate {2 * options.accumulate} to go on with each batch in "
+                "more parts, or start anew with a smaller --batch-size or smaller images."
+            )
         raise TrainingError(
             f"Memory ran out on {options.device}, with --batch-size {options.batch_size} and "
-            f"--accumulate {options.accumulate}. Add --resume --accumulate "
-            f"{2 * options.accumulate} to go on with each batch in more parts, or start anew with "
-            "a smaller --batch-size or smaller images."
+            f"--accumulate {options.accumulate}. {remedy}"
         ) from error
