@@ -47,6 +47,13 @@ def test_three_batches_are_three_steps_and_the_checkpoint_resumes_as_a_plain_loo
     assert_identical(module.model.state_dict(), rig.model.state_dict())
 
 
+def test_a_batch_of_another_form_is_refused(tmp_path, monkeypatch):
+    images, labels, _ = batch()
+    monkeypatch.setitem(globals(), "BATCHES", [{"image": images, "label": labels}])
+    with pytest.raises(scotopic.InputError, match="collate_fn"):
+        fitted(tmp_path, 1)
+
+
 def test_lightnings_own_scaler_is_refused(tmp_path):
     plugin = lightning.pytorch.plugins.MixedPrecision("16-mixed", "cpu")
     with pytest.raises(scotopic.InputError, match="precision='float16'"):

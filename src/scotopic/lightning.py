@@ -74,12 +74,17 @@ class Module(lightning.LightningModule):
         optimizer: Any = self.optimizers()  # Lightning's wrapper, which counts `global_step`.
         self._step, self._stored = Step(self.model, optimizer, **self._options), None
         if trainer.world_size > 1:
-            self._step._process_group = dist.group.WORLD
+            self._step._share_with(dist.group.WORLD)
         if stored:
             self._step.load_state_dict(stored)
 
     def training_step(self, batch: Sequence[Tensor], index: int) -> None:
         assert self._step is not None
+        if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+            raise InputError(
+                "Each batch must be (images, labels) or (images, labels, groups). "
+                "Give the DataLoader a collate_fn that returns those."
+            )
         self.log("train_loss", self._step(*batch), prog_bar=True)
         scheduler: Any = self.lr_schedulers()
         if scheduler:

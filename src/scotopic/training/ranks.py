@@ -1,6 +1,6 @@
 """All that a step exchanges between processes. For a single process, nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -41,8 +41,20 @@ class Ranks:
         with exchanging():
             dist.all_reduce(flat, group=self._group)
         totals = flat.split([tensor.numel() for tensor in tensors])
-        shaped = [total.view(tensor.shape) for tensor, total in zip(tensors, totals, strict=True)]
+        # On CUDA, older torch copies a list of one type wrongly into a list of several.
+        pairs = zip(tensors, totals, strict=True)
+        shaped = [total.view(tensor.shape).to(tensor.dtype) for tensor, total in pairs]
         torch._foreach_copy_(list(tensors), shaped)
+
+
+@torch.no_grad()
+def follow_the_first(tensors: Iterable[Tensor], group: dist.ProcessGroup) -> None:
+    """Give each tensor the values that it has on the first rank of `group`."""
+    for tensor in tensors:
+        first = tensor.detach().contiguous()
+        with exchanging():
+            dist.broadcast(first, dist.get_global_rank(group, 0), group)
+        tensor.copy_(first)
 
 
 @contextmanager

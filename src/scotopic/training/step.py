@@ -18,7 +18,7 @@ from scotopic.options.train import COMMON_OPTIONS, FLOAT32, Precision
 from scotopic.tasks import classify
 from scotopic.training.passes import BatchPasses, Loss
 from scotopic.training.precision import LossScale, in_precision
-from scotopic.training.ranks import Ranks
+from scotopic.training.ranks import Ranks, follow_the_first
 from scotopic.training.snapshot import Snapshot
 
 _MOST_SKIPS_IN_A_ROW = 10
@@ -80,6 +80,8 @@ class Step:
         self.method = method.to(first.device, torch.promote_types(first.dtype, torch.float32))
         self.skipped = 0
         self._skipped_in_a_row = 0
+        if self._process_group is not None:
+            self._share_with(self._process_group)
 
     def __call__(self, images: Tensor, labels: Tensor, groups: Tensor | None = None) -> Tensor:
         """Train on `images` [N, ...], and return their mean loss before the update, detached.
@@ -101,6 +103,11 @@ class Step:
         self.method.load_state_dict(state["method"])
         self.skipped, self._skipped_in_a_row = state["skipped"], state["skipped_in_a_row"]
         self._scale.load_state_dict(state.get("scale", {}))
+
+    def _share_with(self, group: Any) -> None:
+        """Each rank has made a method of its own, and a critic starts from random weights."""
+        self._process_group = group
+        follow_the_first([*self.method.parameters(), *self.method.buffers()], group)
 
     def _train(self, batch: Batch) -> Tensor:
         """The step on a full `Batch`, which the package's own loop hands in."""
