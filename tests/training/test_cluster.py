@@ -7,16 +7,21 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 import torch
+import torch.distributed as dist
 
 import scotopic
 from scotopic.cli import main
 from scotopic.data.batch import Shard
 from scotopic.methods.table import METHODS
+from scotopic.training.meeting import new_store
 from scotopic.training.step import Step
+from scotopic.training.watchdog import allowed_silence
 
 from helpers import QUICK, arrays, assert_identical, pairs, weights_of
 
@@ -47,8 +52,9 @@ def launch(root, *arguments):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (root / "plain.py").write_text(NET)
+    paths = f"{Path(scotopic.__file__).parents[1]}:{TESTS}:{root}"
     shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
-    shared |= {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": f"{TESTS}:{root}", "OMP_NUM_THREADS": "1"}
+    shared |= {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": paths, "OMP_NUM_THREADS": "1"}
     ranks = []
     try:
         for rank in "01":
@@ -137,6 +143,35 @@ def test_the_manuals_own_loop_runs_on_two_ranks(tmp_path):
     assert_identical(*(torch.load(tmp_path / rank / "weights") for rank in "01"))
 
 
+def test_ranks_with_seeds_of_their_own_train_one_critic(tmp_path):
+    statuses, logs = launch(tmp_path, __file__, "critics")
+    assert statuses == (0, 0), logs
+    for loop in ("own", "lightning"):
+        assert_identical(*(torch.load(tmp_path / rank / loop) for rank in "01"))
+
+
+def test_a_restart_finds_nothing_that_earlier_ranks_left_in_the_store(monkeypatch):
+    launchers = dist.HashStore()
+    monkeypatch.setattr(dist, "rendezvous", lambda *_, **__: iter([(launchers, 0, 3)]))
+
+    def start(ranks, seconds=30):
+        with ThreadPoolExecutor(len(ranks)) as pool:
+            stores = pool.map(lambda rank: new_store(rank, 3, timedelta(seconds=seconds)), ranks)
+            return [store.add("address", 1) for store in stores]
+
+    assert start([0, 1, 2]) == [1, 2, 3]
+    with pytest.raises(RuntimeError, match="Timed out with [12] of 3 ranks"):
+        start([0, 1], seconds=0.2)
+    assert start([2, 1, 0]) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("seconds", ["2m", "0", "nan", "inf"])
+def test_a_timeout_that_is_no_usable_number_is_refused(seconds, monkeypatch):
+    monkeypatch.setenv("SCOTOPIC_RANK_TIMEOUT", seconds)
+    with pytest.raises(scotopic.InputError, match="SCOTOPIC_RANK_TIMEOUT cannot be"):
+        allowed_silence()
+
+
 @pytest.mark.parametrize(("total", "size"), [(7, 2), (100, 8), (3, 3)])
 def test_the_shards_make_the_batch(total, size):
     parts = [Shard(rank, size).of(torch.arange(total)) for rank in range(size)]
@@ -181,10 +216,33 @@ def everything(rank):
     signalled_in_the_second_epoch(signal.SIGKILL)
 
 
+def critics(rank):
+    import lightning
+
+    from scotopic.lightning import Module
+
+    dist.init_process_group("gloo")
+    torch.manual_seed(rank)
+    one, methods = (torch.rand(4, 8), torch.arange(4) % 2), {}
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 2))
+    methods["own"], methods["lightning"] = (scotopic.methods.Critic((2,)) for _ in range(2))
+    Step(model, torch.optim.SGD(model.parameters()), methods["own"])(*one)
+    trainer = lightning.Trainer(
+        max_epochs=1, accelerator="cpu", devices=2, strategy="ddp", barebones=True
+    )
+    trainer.fit(Module(torch.nn.Linear(8, 2), methods["lightning"], torch.optim.SGD), iter([one]))
+    for loop, method in methods.items():
+        torch.save(method.network.state_dict(), loop)
+    dist.destroy_process_group()
+
+
 if __name__ == "__main__":
     own = int(os.environ["RANK"])
     if sys.argv[1] == "everything":
         everything(own)
+    elif sys.argv[1] == "critics":
+        os.environ["LOCAL_RANK"] = str(own)  # Or Lightning would start ranks of its own.
+        critics(own)
     elif sys.argv[1] == "freeze":
         signalled_in_the_second_epoch(signal.SIGSTOP)
     else:

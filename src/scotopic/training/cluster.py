@@ -16,10 +16,11 @@ from torch import nn
 
 from scotopic.data.batch import Shard
 from scotopic.errors import InputError, LostRankError, TrainingError
-from scotopic.options.launch import launched
+from scotopic.options.launch import Launch, launched
 from scotopic.runs.checkpoint import from_bytes, to_bytes
+from scotopic.training.meeting import new_store
 from scotopic.training.ranks import exchanging
-from scotopic.training.watchdog import Watchdog
+from scotopic.training.watchdog import Watchdog, allowed_silence
 
 T = TypeVar("T")
 
@@ -90,10 +91,11 @@ def joined() -> Iterator[Cluster]:
     if launch is None:
         yield Cluster()
         return
+    silence = allowed_silence()
     if launch.local_rank < torch.cuda.device_count():
         torch.cuda.set_device(launch.local_rank)
-    cluster = Cluster(_new_group())
-    watchdog = Watchdog(launch.rank, launch.size, cluster.first(secrets.token_hex(8)))
+    cluster = Cluster(_new_group(launch))
+    watchdog = Watchdog(launch.rank, launch.size, cluster.first(secrets.token_hex(8)), silence)
     notes = logging.getLogger("scotopic")
     level = notes.level
     notes.setLevel(level if cluster.leads else logging.ERROR)
@@ -110,15 +112,21 @@ def joined() -> Iterator[Cluster]:
     finally:
         watchdog.close()
         notes.setLevel(level)
+    # Or each run of a program would leave its connections open, and NCCL's buffers on the GPU.
+    dist.destroy_process_group(cluster.group)
 
 
-def _new_group() -> dist.ProcessGroup:
+def _new_group(launch: Launch) -> dist.ProcessGroup:
     """One of our own, so that a failed run leaves the caller's in step."""
     nccl = torch.cuda.is_available() and dist.is_nccl_available()
     backend = "cpu:gloo,cuda:nccl" if nccl else "gloo"
     with exchanging():
         if not dist.is_initialized():
-            dist.init_process_group(backend, timeout=_TO_JOIN)
+            rank, size = launch.rank, launch.size
+            store = new_store(rank, size, _TO_JOIN)
+            dist.init_process_group(
+                backend, timeout=_TO_JOIN, store=store, rank=rank, world_size=size
+            )
             atexit.register(_leave)
         group = dist.new_group(timeout=_TO_WAIT, backend=backend)
     assert isinstance(group, dist.ProcessGroup)

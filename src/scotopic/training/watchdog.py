@@ -4,6 +4,7 @@ Every rank counts its heartbeats in the launcher's store, and watches its neighb
 fail, or to miss its neighbour, leaves the cause there for all.
 """
 
+import math
 import os
 import sys
 import time
@@ -13,18 +14,33 @@ from threading import Event, Thread
 
 import torch.distributed as dist
 
+from scotopic.errors import InputError
+
 SILENCE = "SCOTOPIC_RANK_TIMEOUT"  # Seconds.
 
 _BEAT, _GRACE, _USUAL_SILENCE = 0.25, 5.0, 60.0
+_LEAST_SILENCE, _MOST_SILENCE = 1, 10**6  # Several beats; and what a store's timeout can hold.
 _CAUSE = "cause"
 
 
+def allowed_silence() -> float:
+    given, seconds = os.environ.get(SILENCE) or _USUAL_SILENCE, math.nan
+    with suppress(ValueError):
+        seconds = float(given)
+    if not _LEAST_SILENCE <= seconds <= _MOST_SILENCE:
+        raise InputError(
+            f"The variable {SILENCE} cannot be {given!r}. Set it to a number of seconds from "
+            f"{_LEAST_SILENCE} to {_MOST_SILENCE:,}, or unset it."
+        )
+    return seconds
+
+
 class Watchdog:
-    def __init__(self, rank: int, size: int, token: str) -> None:
+    def __init__(self, rank: int, size: int, token: str, silence: float) -> None:
         """`token` is the same on all ranks, and new: a store outlives a restart."""
         self.cause = ""
         self._rank, self._neighbour = rank, (rank + 1) % size
-        self._silence = float(os.environ.get(SILENCE) or _USUAL_SILENCE)
+        self._silence = silence
         host, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
         store = dist.TCPStore(host, port, timeout=timedelta(seconds=self._silence))  # type: ignore[attr-defined]
         self._store = dist.PrefixStore(f"scotopic/{token}", store)  # type: ignore[attr-defined]
