@@ -4,7 +4,7 @@ import torch.nn.functional as F
 
 import scotopic
 from scotopic.cli import main
-from scotopic.reports.regularization import table, verdict
+from scotopic.reports.regularization import dead, halves, table, verdict
 from scotopic.studies.regularization import trial as trials
 from scotopic.studies.regularization.networks import DEEP, network_for
 from scotopic.studies.regularization.outcome import outcome_of
@@ -79,9 +79,9 @@ def test_the_row_and_the_verdict_by_hand():
     trial = Trial("CNN-ResNet", 4, 0.01, None, 0, 4, 0.02)
     results = {"study": "networks", "rows": [outcome_of(trial, arms)]}
     assert [line[2:6] for line in table(results)[1:]] == [
-        ["215", "never", "3", "3.0"],
-        ["41", "never", "2", "4.0"],
-        ["", "2", "1", "1.0"],
+        ["215", "never", "3", "3.00"],
+        ["41", "never", "2", "4.00"],
+        ["", "2", "1", "1.00"],
     ]
     assert "epochs than supervision in 1 of 1 networks at the paper's rate, and 0 of 1" in verdict(
         results
@@ -105,3 +105,18 @@ def test_the_studies_share_their_trials_and_resume(tmp_path, capsys):
     assert "Rademacher" in (out / "report.html").read_text()
     with pytest.raises(scotopic.InputError, match="other critic"):
         regularization_study("widths", {"mnist": data}, out, resume=True, critic_steps=9, **options)
+
+
+def test_a_network_that_learnt_nothing_does_not_pass_for_one_that_generalizes():
+    def ending(gradient, gap, error):
+        curves = {"risk": [0.1], "first": [gradient], "last": [gradient], "seconds": [1]}
+        return [{"rate": 1, "diverged": False, "curves": curves, "gap": gap, "test_error": error}]
+
+    arms = dict.fromkeys(("supervised", "best rate"), ending(1, 0.2, 0.3))
+    row = outcome_of(Trial("two-layer", 8, 1, None, 0, 1, 0), arms | {"critic": ending(0, 0, 0.9)})
+    results = {"study": "generalization", "rows": [row | {"set": "mnist"}]}
+    assert "test error is smaller in 0 of 1" in verdict(results)
+    assert table(results)[3][1:4] == ["critic", "0.900", "0.000"]
+    assert dead(results) == ["mnist, width 8 (critic)"]
+    speed, end = halves(results | {"study": "widths"})
+    assert (speed[0][-1], end[3][1:4]) == ("seconds to match", ["critic", "0.1000", "0.900"])

@@ -9,6 +9,7 @@ from typing import Any
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from scotopic.reports.figures import as_svg, new_figure
 from scotopic.reports.pages import write_page
@@ -28,6 +29,7 @@ _TITLES = {
     "epochs": "epochs run",
     "first_gradient": "first layer's gradient",
     "last_gradient": "last layer's gradient",
+    "test_error": "test error",
     "gap": "test − training error",
     "relative_gap": "gap × epochs",
     "capacity": "capacity measure",
@@ -36,7 +38,7 @@ _TITLES = {
 
 
 def write_study_report(folder: Path) -> None:
-    helpers = {one.__name__: one for one in (table, verdict, curves, against_width, title)}
+    helpers = {one.__name__: one for one in (halves, verdict, dead, curves, against_width, title)}
     write_page(folder, "regularization.html", results=read_json(folder / RESULTS), **helpers)
 
 
@@ -48,14 +50,15 @@ def table(results: Part) -> list[list[str]]:
     columns = {
         "epochs_to_converge": ("epochs to converge", ".0f"),
         "epochs_to_match": ("epochs to match", ".0f"),
-        "seconds_to_match": ("seconds to match", ".1f"),
+        "seconds_to_match": ("seconds to match", ".2f"),
         "best_risk": ("least risk", ".4f"),
+        "test_error": ("test error", ".3f"),
         "first_gradient": ("first gradient", ".4f"),
         "last_gradient": ("last gradient", ".4f"),
-        "test_error": ("test error", ".3f"),
     }
     if results["study"] == "generalization":
-        forms = {"gap": ".3f", "relative_gap": ".1f", "capacity": ".1f", "rademacher": ".1f"}
+        forms = {"test_error": ".3f", "gap": ".3f", "relative_gap": ".1f"}
+        forms |= {"capacity": ".1f", "rademacher": ".1f"}
         columns = {key: (_TITLES[key], form) for key, form in forms.items()}
     paper = results["study"] == "networks"
     lines = [
@@ -70,6 +73,25 @@ def table(results: Part) -> list[list[str]]:
             named = f"{name}, {arm['rate']:g}" if name == "best rate" else name
             lines.append([title(row) * (place == 0), named, *claimed, *cells])
     return lines
+
+
+def halves(results: Part) -> list[list[list[str]]]:
+    """The table in parts that fit a page: how fast each arm was, and how it ended."""
+    lines = table(results)
+    if "least risk" not in lines[0]:
+        return [lines]
+    cut = lines[0].index("least risk")
+    return [[line[:cut] for line in lines], [line[:2] + line[cut:] for line in lines]]
+
+
+def dead(results: Part) -> list[str]:
+    """The arms in which some seed's network ended with no gradient at all."""
+    return [
+        f"{title(row)} ({name})"
+        for row in results["rows"]
+        for name, arm in row["arms"].items()
+        if 0 in arm["first_gradient"]
+    ]
 
 
 def _values(arm: Part, key: str) -> Values:
@@ -108,7 +130,8 @@ def verdict(results: Part) -> str:
     if results["study"] == "generalization":
         return (
             f"With the critic the gap is smaller than supervision's in {below_both('gap')}. "
-            f"The gap × epochs is smaller in {below_both('relative_gap')}."
+            f"The gap × epochs is smaller in {below_both('relative_gap')}. "
+            f"The test error is smaller in {below_both('test_error')}."
         )
     larger = below("first_gradient", "supervised", "critic", math.nan)
     return (
@@ -150,7 +173,16 @@ def _finish(axes: Axes, across: str, key: str) -> None:
     shown = [value for line in axes.lines for value in line.get_ydata() if value == value]  # type: ignore[union-attr]
     spread = bool(shown) and min(shown) > 0 and max(shown) > 10 * min(shown)  # type: ignore[operator, type-var]
     axes.set(xlabel=across, yscale="log" if spread else "linear")
+    if spread:  # Over little more than a decade, the usual labels run together or number one.
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if _decades(axes) < 3 else (1,)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
     axes.set_title(_TITLES[key], fontsize="medium")
+
+
+def _decades(axes: Axes) -> float:
+    low, high = axes.get_ylim()
+    return math.log10(high / low)
 
 
 def _with_legend(figure: Figure, name: str) -> Markup:
