@@ -7,13 +7,14 @@ import numpy as np
 
 from scotopic.data.decode import ImageFile
 from scotopic.data.layouts.folders import by_split
-from scotopic.data.names import SPLIT_NAMES, own_split_names, tidy
+from scotopic.data.names import SPLIT_NAMES, column_key, own_split_names, tidy
 from scotopic.data.pairs.listing import PairListing, PairListings
 from scotopic.data.reading import Reading
 from scotopic.data.walk import files_under, images_among, is_image, subfolders
 from scotopic.errors import InputError, some
 
 _ROLES = {"input": "input", "inputs": "input", "target": "target", "targets": "target"}
+_CLEAN = ("clean", "gt", "groundtruth", "reference", "high", "long", "sharp")
 _MOST_NAMED = 100
 
 
@@ -39,8 +40,24 @@ def list_folders(root: Path, reading: Reading) -> PairListings:
             _note_others(folder, list(sides.values()), reading)
             listings[name] = _paired(sides["input"], sides["target"], reading)
         else:
-            listings[name] = _listing(_images(folder, reading), None, folder)
+            files = _images(folder, reading)
+            _check_unpaired(files, folder)
+            listings[name] = _listing(files, None, folder)
     return listings
+
+
+def _check_unpaired(files: list[Path], root: Path) -> None:
+    """Pairs in folders of other names would all pass for clean images, the noisy ones too."""
+    names: dict[Path, set[str]] = defaultdict(set)
+    for file in files:
+        names[file.parent].add(file.stem)
+    for clean in (one for one in names if one != root and column_key(one.name) in _CLEAN):
+        for other in (one for one in names if one != clean and one.parent == clean.parent):
+            if names[other] & names[clean]:
+                raise InputError(
+                    f"{other} and {clean} seem to hold pairs. Rename them input/ and target/; "
+                    "or for clean images alone, give only the folder that holds them."
+                )
 
 
 def _sides(folder: Path) -> dict[str, Path]:

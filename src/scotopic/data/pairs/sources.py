@@ -47,6 +47,12 @@ def list_pairs(data: Data, reading: Reading) -> tuple[str, PairListings]:
         raise InputError(f"{path} does not exist. Give a folder, or a manifest.")
     if path is not None and (table := _manifest_at(path)):
         layout, found = "a manifest", list_manifest(table, reading)
+        unpaired = any(listing.targets is None for listing in found.values())
+        if unpaired and not reading.options.target_column and holds_pairs(path, reading):
+            raise InputError(
+                f"{path} has input/ and target/, but its {table.name} lists no targets. "
+                "Add a column named target, or rename that file to have the folders read."
+            )
     else:
         layout = "arrays" if path is None else "folders"
         for option in (*_OF_A_MANIFEST, *["split_names"] * (path is None)):
