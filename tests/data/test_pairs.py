@@ -134,3 +134,32 @@ def test_each_side_has_its_own_white():
     deep, floats = INPUTS.astype(np.uint16) * 16, TARGETS.astype(np.float32) * 40
     train = prepare_pairs((deep, floats), {}, progress=False).train
     assert train.whites == pytest.approx((4095 / 65535, floats.max()), rel=0.01)
+
+
+def test_a_white_level_spares_the_side_that_is_in_other_units():
+    deep = INPUTS.astype(np.uint16) * 4
+    for targets in (TARGETS / np.float32(255), TARGETS.astype(np.uint16) * 257, TARGETS):
+        train = prepare_pairs((deep, targets), {"white_level": 1000}, progress=False).train
+        assert train.whites == (1000 / 65535, 1)
+    for level in (1, 300):
+        with pytest.raises(scotopic.InputError, match="does not suit.* and 228"):
+            prepare_pairs((INPUTS, TARGETS), {"white_level": level}, progress=False)
+
+
+def test_test_images_in_other_units_are_noted():
+    test = tuple(side.astype(np.uint16) * 16 for side in pairs(2, seed=1))
+    notes = prepare_pairs({"train": (INPUTS, TARGETS), "test": test}, {}, progress=False).notes
+    assert any("The test inputs reach" in note for note in notes)
+
+
+def test_pairs_never_pass_for_clean_images(tmp_path):
+    table = write_table(write_pairs(tmp_path, INPUTS, TARGETS), "file,iso", "input/{0}.png,100")
+    table = table.rename(tmp_path / "metadata.csv")
+    with pytest.raises(scotopic.InputError, match="metadata.csv lists no targets"):
+        read(tmp_path)
+    table.unlink()
+    (tmp_path / "input").rename(tmp_path / "noisy")
+    (tmp_path / "target").rename(tmp_path / "GT")
+    with pytest.raises(scotopic.InputError, match="seem to hold pairs"):
+        read(tmp_path)
+    assert len(read(tmp_path / "GT")["train"]) == 8

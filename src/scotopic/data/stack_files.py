@@ -16,7 +16,8 @@ from scotopic.data.formats import png, tiff
 from scotopic.data.pixels import Pixels
 from scotopic.data.stacks import Stack
 
-_OF_IMAGEJ = ("spacing", "unit", "yunit", "zunit", "finterval", "tunit", "fps", "mode", "Labels")
+_OF_IMAGEJ = ("spacing", "unit", "yunit", "zunit", "finterval", "tunit", "fps", "mode")
+_OF_THE_FILE = ("shape", "axes", "truncated")
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 _LARGEST_CLASSIC = 2**32 - 2**25
 _PNG_HEADER = 33  # The signature and IHDR.
@@ -70,16 +71,24 @@ def _structure(original: tifffile.TiffFile, values: Pixels) -> dict[str, Any]:
         options["planarconfig"] = "contig" if axes.endswith("S") else "separate"
     if original.is_imagej and not original.is_ome:
         known = original.imagej_metadata or {}
-        options["metadata"] |= {name: known[name] for name in _OF_IMAGEJ if name in known}
+        options["metadata"] |= {name: _escaped(known[name]) for name in _OF_IMAGEJ if name in known}
+        options["metadata"] |= {"Labels": known["Labels"]} if "Labels" in known else {}
         if values.dtype.name in _IMAGEJ_TYPES and ("S" not in axes or values.dtype == np.uint8):
             return options | {"imagej": True}
     elif original.is_ome:
         options["ome"] = True
         options["metadata"] |= _ome_sizes(original.ome_metadata or "")
     elif original.is_shaped and original.shaped_metadata:
-        own = {k: v for k, v in original.shaped_metadata[0].items() if k not in ("shape", "axes")}
+        own = {k: v for k, v in original.shaped_metadata[0].items() if k not in _OF_THE_FILE}
         options["metadata"] |= own
     return options | {"bigtiff": values.nbytes > _LARGEST_CLASSIC}
+
+
+def _escaped(value: Any) -> Any:
+    """A TIFF's description is ASCII, so ImageJ spells the µ of a unit by its number."""
+    if not isinstance(value, str):
+        return value
+    return "".join(one if one.isascii() else f"\\u{ord(one):04X}" for one in value)
 
 
 def _ome_sizes(description: str) -> dict[str, Any]:

@@ -52,6 +52,11 @@ class Stack:
             yield plane
 
 
+def lowest_of(bits: int) -> int:
+    """The least that a file holds, with its maximum at 1. A sign takes one bit of its type."""
+    return -1 if bits % 8 == 7 else 0
+
+
 def array_stack(image: Pixels, name: str) -> Stack:
     """`image` is [C, H, W]."""
     return Stack(name, image.shape, "CYX", bits_of(image.dtype), lambda: image)

@@ -13,6 +13,7 @@ from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
 from scotopic.data.groups import ALL, Grouping, grouping, units_of
 from scotopic.data.pairs.pairs import FILE, Pairs
+from scotopic.data.stacks import lowest_of
 from scotopic.evaluation.intervals import mean_with_interval
 from scotopic.evaluation.spread import Spread
 from scotopic.models.restorer import Restorer, in_tiles
@@ -89,7 +90,8 @@ class PairExam:
 def outputs_of(model: Restorer, inputs: Tensor) -> Tensor:
     """Clipped to what a file like the targets can hold."""
     outputs, targets = in_tiles(model.restored, inputs, model.means.device), model.blueprint.targets
-    return outputs.clamp_(0, 1 / targets.white) if targets.bits else outputs
+    top = 1 / targets.white
+    return outputs.clamp_(lowest_of(targets.bits) * top, top) if targets.bits else outputs
 
 
 def _measured(inputs: Tensor, outputs: Tensor, targets: Tensor, *, full: bool) -> Measures:

@@ -37,6 +37,11 @@ class RestorerBlueprint:
     def channels(self) -> int:
         return len(self.inputs.mean)
 
+    @property
+    def alike(self) -> bool:
+        """Whether inputs and targets are in the same units."""
+        return (self.inputs.bits, self.inputs.white) == (self.targets.bits, self.targets.white)
+
 
 def check_restores(model: str) -> None:
     if model != UNET and not names_code(model):

@@ -127,3 +127,44 @@ def test_nothing_is_lost(restorer, tmp_path):
     with pytest.raises(scotopic.InputError, match="--overwrite"):
         scotopic.predict(restorer, files, tmp_path / "out")
     assert (tmp_path / "a.png").read_bytes() == original
+
+
+def untrained(data, out):
+    return scotopic.train(data, out, task="restore", epochs=1, lr=1e-9, progress=False)
+
+
+def test_a_file_of_another_depth_still_gives_the_targets_units(tmp_path, caplog):
+    dark = pairs()[0] // 16
+    data = dark.astype(np.uint16) * 4, dark.astype(np.uint16) * 1000
+    run = untrained(data, tmp_path / "run")
+    tifffile.imwrite(tmp_path / "same.tif", data[0][0])
+    tifffile.imwrite(tmp_path / "floats.tif", data[0][0].astype(np.float32))
+    caplog.clear()
+    for name, options in (("same.tif", {}), ("floats.tif", {"white_level": 1023})):
+        found = tifffile.imread(restored(run, tmp_path / name, **options))
+        np.testing.assert_allclose(found, data[1][0], atol=1)
+    assert not caplog.text  # They are dark, but so were the training images.
+    scores = scotopic.evaluate(run, data, tmp_path / "scores", white_level=1023)["test"]
+    assert scores == run.results["test"]
+
+
+def test_signed_files_keep_their_negative_values(tmp_path):
+    images = pairs()[1].astype(np.int16) * 4 - 500
+    for side in ("input", "target"):
+        (tmp_path / "data" / side).mkdir(parents=True)
+        tifffile.imwrite(tmp_path / "data" / side / "s.tif", images)
+    run = untrained(tmp_path / "data", tmp_path / "run")
+    assert run.results["test"]["worst"] > 90
+    assert (tifffile.imread(restored(run, tmp_path / "data/input/s.tif")) == images).all()
+
+
+def test_metadata_that_cannot_be_copied_as_it_is(restorer, tmp_path):
+    file = tmp_path / "micron.tif"
+    tifffile.imwrite(file, PLANES, imagej=True, metadata={"unit": "Xm", "Labels": [*"αbcdef"]})
+    file.write_bytes(file.read_bytes().replace(b"unit=Xm", b"unit=\xb5m"))
+    with tifffile.TiffFile(restored(restorer, file)) as found:
+        assert found.imagej_metadata["unit"] == r"\u00B5m"
+        assert found.imagej_metadata["Labels"][0] == "α"
+    tifffile.imwrite(tmp_path / "one-page.tif", PLANES, truncate=True, metadata={"axes": "ZYX"})
+    with tifffile.TiffFile(restored(restorer, tmp_path / "one-page.tif")) as found:
+        assert found.series[0].axes == "ZYX"

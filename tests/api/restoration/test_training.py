@@ -53,6 +53,9 @@ def test_evaluate_finds_the_images_that_a_run_held_out(tmp_path):
     assert own[0] == 100
     assert own[1] > own[3] > own[5]
     assert len(run.history[-1]["group_weights"]) == 6
+    real = scotopic.evaluate(run, data.parent, tmp_path / "real")["test"]["groups"]
+    assert list(real) == ["all"]  # Real pairs get none of the noise that stood in for them.
+    assert real["all"]["input"]["value"] == pytest.approx(psnr(pairs()[0] / 255, pairs()[1]))
 
 
 def test_the_users_groups_stand_beside_the_severities(tmp_path):

@@ -17,12 +17,13 @@ from scotopic.data.layouts import Data, source_of
 from scotopic.data.pairs.listing import PairListings
 from scotopic.data.pairs.pairs import Pairs
 from scotopic.data.pairs.sources import check_apart, list_pairs, read_pairs
-from scotopic.data.pairs.splitting import cut, maximum_of, note_range
+from scotopic.data.pairs.splitting import cut, depth_of, given_whites, note_range, peak_of
 from scotopic.data.reading import Reading, inheriting
 from scotopic.errors import InputError
 from scotopic.evaluation.restoration import PairExam
 from scotopic.models.restorer import Restorer
 from scotopic.options.data import NONE
+from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.runs.folder import EVALUATION_FILES, Run
 from scotopic.runs.model_files import READING
 from scotopic.runs.output import evaluation_output
@@ -73,6 +74,11 @@ def pair_exam(
     check_noise(used)
     listings, reading = pairs_like(data, given, saved.reading)
     test = _with_whites(_test_pairs(listings, saved, seed, reading), saved, reading)
+    # Only clean images are their own targets. The noise that stood in for real inputs is then idle.
+    simulated = saved.blueprint.inputs == saved.blueprint.targets and used["corruption"] != NONE
+    if simulated and test.paired and not given.keys() & {*NOISE_OPTIONS}:
+        used = {k: v for k, v in used.items() if k not in NOISE_OPTIONS} | {"corruption": NONE}
+        reading.choices.append("These pairs are scored as they are; --corruption adds noise.")
     if used["corruption"] != NONE:
         used.setdefault("ladder", ladder_for(*test.shape[1:]))
     elif not test.paired:
@@ -120,15 +126,12 @@ def _test_pairs(listings: PairListings, saved: SavedRestorer, seed: int, reading
 
 def _with_whites(pairs: Pairs, saved: SavedRestorer, reading: Reading) -> Pairs:
     """The model's, unless the user gives these files' own."""
-    level, whites = reading.options.white_level, []
-    scales = (
-        saved.blueprint.inputs,
-        saved.blueprint.targets if pairs.paired else saved.blueprint.inputs,
-    )
-    for side, scale in zip((pairs.inputs, pairs.targets), scales, strict=True):
-        maximum = maximum_of(side, pairs)
-        whites.append(level / maximum if level and not 1 < maximum < level else scale.white)
-        note_range(
-            "These images reach", float(side.facts["peak"][pairs.rows].max()) / whites[-1], reading
-        )
+    blueprint, given = saved.blueprint, given_whites(pairs, reading)
+    scales = blueprint.inputs, blueprint.targets if pairs.paired else blueprint.inputs
+    if given[0] and scales[0].white != scales[1].white:
+        given[1] = None  # As in `predict`, the outputs stay in the units of training's targets.
+    whites = [own or scale.white for own, scale in zip(given, scales, strict=True)]
+    for side, scale, white in zip(pairs.sides, scales, whites, strict=True):
+        usual = min(scale.mean) if any(given) or depth_of(side, pairs) == scale.bits else None
+        note_range("These images reach", peak_of(side, pairs) / white, usual, reading)
     return replace(pairs, whites=(whites[0], whites[1]))

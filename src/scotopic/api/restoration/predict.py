@@ -17,7 +17,7 @@ from scotopic.data.pairs.splitting import note_range
 from scotopic.data.pixels import Pixels, to_unit
 from scotopic.data.reading import Reading
 from scotopic.data.stack_files import write_stack
-from scotopic.data.stacks import MAPPED_FROM, Stack, open_stack
+from scotopic.data.stacks import MAPPED_FROM, Stack, lowest_of, open_stack
 from scotopic.data.stream import Failures, Paths, checked_paths, image_files
 from scotopic.errors import InputError, some
 from scotopic.models.restorer import Restorer, in_tiles
@@ -118,8 +118,8 @@ def _bits(stack: Stack, model: Restorer, float32: bool) -> int:
 
 def _unit_bits(stack: Stack, model: Restorer) -> int:
     """The depth whose values the output has: the file's own, unless training's targets differed."""
-    inputs, targets = model.blueprint.inputs, model.blueprint.targets
-    return stack.bits if inputs.bits == targets.bits and stack.bits != 1 else targets.bits
+    blueprint = model.blueprint
+    return stack.bits if blueprint.alike and stack.bits != 1 else blueprint.targets.bits
 
 
 def _suffix(stack: Stack, bits: int) -> str:
@@ -138,17 +138,14 @@ def _restored(
     blueprint, level = model.blueprint, reading.options.white_level
     own_maximum, maximum = (max(1, 2**bits - 1) for bits in (stack.bits, _unit_bits(stack, model)))
     white = level / own_maximum if level else blueprint.inputs.white
-    alike = (blueprint.inputs.bits, blueprint.inputs.white) == (
-        blueprint.targets.bits,
-        blueprint.targets.white,
-    )
-    scale = (white if alike else blueprint.targets.white) * maximum
+    scale = (white if blueprint.alike else blueprint.targets.white) * maximum
+    lowest = lowest_of(_unit_bits(stack, model)) * maximum
 
     def stored(image: Tensor) -> Pixels:
         """From white at 1 to the file's numbers."""
         if not (bits := _bits(stack, model, float32)):
             return np.asarray(image.mul_(scale).numpy())
-        return quantised(image.mul_(scale).clamp_(0, maximum).div_(2**bits - 1), bits)
+        return quantised(image.mul_(scale).clamp_(lowest, maximum).div_(2**bits - 1), bits)
 
     values, peak = None, 0.0
     for index, plane in enumerate(stack.planes()):
@@ -161,7 +158,8 @@ def _restored(
             values = _empty(stack.shape, result.dtype, temporary)
             views = stack.views(values)
         next(views)[:] = result
-    note_range(f"The values of {stack.name} reach", peak, reading)
+    usual = min(blueprint.inputs.mean) if level or stack.bits == blueprint.inputs.bits else None
+    note_range(f"The values of {stack.name} reach", peak, usual, reading)
     assert values is not None
     return values
 

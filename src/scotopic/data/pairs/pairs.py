@@ -44,6 +44,10 @@ class Pairs:
         return self.targets is not self.inputs
 
     @property
+    def sides(self) -> tuple[Planes, Planes]:
+        return self.inputs, self.targets
+
+    @property
     def shapes(self) -> NDArray[Any]:
         """[N, 3]"""
         return self.inputs.shapes[self.rows]
@@ -92,7 +96,7 @@ class Pairs:
 
     def fingerprint(self) -> str:
         """Changes with any pixel."""
-        digests = [side.facts["digest"][self.rows] for side in (self.inputs, self.targets)]
+        digests = [side.facts["digest"][self.rows] for side in self.sides]
         content = np.column_stack([*digests, self.shapes.astype(np.uint64)]).astype("<u8")
         return hashlib.sha256(content.tobytes()).hexdigest()[:32]
 

@@ -43,10 +43,13 @@ def complete(found: Mapping[str, Pairs], seed: int, reading: Reading) -> dict[st
         if train.paired
         else {"images": train.inputs}
     )
-    whites = [_white(side, train, title, reading) for title, side in sides.items()]
-    given = reading.options.white_level
-    if given and all(1 < maximum_of(side, train) < given for side in sides.values()):
-        raise InputError(f"--white-level is {given:g}, but these files hold less. Lower it.")
+    levels = zip(sides.items(), given_whites(train, reading), strict=False)
+    whites = [given or _white(side, train, title, reading) for (title, side), given in levels]
+    for name in sorted(splits.keys() - {"train"}):
+        held = splits[name]
+        for (title, own), side, white in zip(sides.items(), held.sides, whites, strict=False):
+            peak, same = peak_of(side, held) / white, depth_of(side, held) == depth_of(own, train)
+            note_range(f"The {name} {title} reach", peak, 0 if same else None, reading)
     note_leaks(splits, reading)
     return {name: replace(one, whites=(whites[0], whites[-1])) for name, one in splits.items()}
 
@@ -61,19 +64,49 @@ def maximum_of(side: Planes, pairs: Pairs) -> int:
     return max(1, 2 ** depth_of(side, pairs) - 1)
 
 
-def note_range(subject: str, peak: float, reading: Reading) -> None:
-    """Once: 12-bit values in 16-bit files are black to a model that was trained on 8-bit ones."""
-    if not _DIM < peak < _BRIGHT and not any(one.kind == "range" for one in reading.problems):
+def peak_of(side: Planes, pairs: Pairs) -> float:
+    """In the units of `read_image`."""
+    return float(np.abs(side.facts["peak"][pairs.rows]).max())
+
+
+def given_whites(pairs: Pairs, reading: Reading) -> list[float | None]:
+    """`--white-level` for the inputs and the targets, in the units of `read_image`.
+
+    It is one number, so a side that is plainly in other units gets None.
+    """
+    level = reading.options.white_level
+    if level is None:
+        return [None, None]
+    whites: list[float | None] = []
+    for side in pairs.sides:
+        maximum = maximum_of(side, pairs)
+        too_low = np.median(side.facts["mean"][pairs.rows]) * maximum > level
+        unit_floats = pairs.paired and maximum == 1 and peak_of(side, pairs) < _BRIGHT < level
+        whites.append(None if too_low or unit_floats or 1 < maximum < level else level / maximum)
+    if not any(whites):
+        peaks = {f"{peak_of(one, pairs) * maximum_of(one, pairs):,.6g}": 0 for one in pairs.sides}
+        raise InputError(
+            f"--white-level {level:g} does not suit these files, whose values reach "
+            f"{' and '.join(peaks)}. Give the value of white in them, or leave it out."
+        )
+    return whites
+
+
+def note_range(subject: str, peak: float, usual: float | None, reading: Reading) -> None:
+    """Once: 12-bit values in 16-bit files are black to a model that was trained on 8-bit ones.
+
+    `usual` is the training images' mean, if the units are not in doubt: they may be as dark.
+    """
+    dim = _DIM if usual is None else min(_DIM, usual)
+    if not dim <= peak < _BRIGHT and not any(one.kind == "range" for one in reading.problems):
         message = f"{subject} {peak:.1%} of the white that the model was trained with."
         reading.note("range", message, "If their own white is another, give --white-level.")
 
 
 def _white(side: Planes, train: Pairs, title: str, reading: Reading) -> float:
     """In the units of `read_image`. It is PSNR's peak, and what corruptions are relative to."""
-    maximum, given = maximum_of(side, train), reading.options.white_level
-    if given is not None and not 1 < maximum < given:
-        return given / maximum
-    peak = float(np.abs(side.facts["peak"][train.rows]).max()) * maximum
+    maximum = maximum_of(side, train)
+    peak = peak_of(side, train) * maximum
     level = min(maximum, even_depth(peak)) if maximum > 1 else peak if peak > ROUNDING else 1
     if level != maximum:
         reading.choices.append(
