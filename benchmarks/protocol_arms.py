@@ -31,6 +31,8 @@ ARMS: dict[str, Options] = {
     "auto": AUTO,
     "auto-15": {"method": "auto"},
     "strong-baseline": STRONG,
+    "strong-baseline-faster": STRONG | {"lr": 0.2},
+    "auto-with-more-tilt": AUTO | {"tilt": 0.35},
     "auto-without-tilt": AUTO | {"tilt": 0.0},
     "auto-without-filter": AUTO | {"denoise": False, "epochs": STRONG["epochs"]},
     "auto-with-sam": STRONG
@@ -74,7 +76,7 @@ _UNSEEN = ("gaussian_noise", "defocus_blur", "contrast")
 EXPERIMENTS = {
     "shot": Experiment("shot", SHOT, _EVERY),
     "snow": Experiment("snow", SMALL | {"corruption": "snow", "ladder": "cifar"}, _EVERY),
-    "recipe": Experiment("shot", SHOT, ("erm", "sharpdro", "strong-baseline", *_named("auto"))),
+    "recipe": Experiment("shot", SHOT, ("erm", "sharpdro", *_named("strong"), *_named("auto"))),
     "adversary": Experiment("shot", SHOT, _named("groupdro")),
     "second-pass": Experiment("shot", SHOT, ("erm", "sharpdro", *CHEAPER)),
     "precision": Experiment("shot", SHOT, ("erm", "erm-float32", "sharpdro", "sharpdro-float32")),

@@ -88,7 +88,9 @@ def test_the_critic_finds_the_distance_between_two_gaussians():
         for _ in range(30):
             step(torch.randn(512, 2), torch.randn(512, 2))
         found = method.record()["critic_distance"]
-    assert 10 * (math.sqrt(1 + found / 5) - 1) == pytest.approx(2, rel=0.05)
+    distance = 10 * (math.sqrt(1 + found / 5) - 1)
+    print(f"{found:.3f} reported, {distance:.3f} without the bias, and 2 in truth")
+    assert distance == pytest.approx(2, rel=0.05)
 
 
 def test_the_patch_critics_slope_does_not_follow_the_images_size():

@@ -1,15 +1,16 @@
 """Which of the data's images a model is tested on, and which may choose its threshold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from scotopic.api.preparation import fingerprints
 from scotopic.api.subjects import Subject
 from scotopic.data.groups import column_fingerprints, has_column
 from scotopic.data.names import in_order
 from scotopic.data.sources import Source
-from scotopic.data.split import Split
+from scotopic.data.split import Rows, Split
 from scotopic.data.splitting import with_missing_splits
 from scotopic.errors import InputError, some
 from scotopic.options.data import NONE
@@ -52,25 +53,41 @@ def held_out(source: Source, subject: Subject, *, validation: bool) -> tuple[Spl
 def _as_the_run_cut(
     found: dict[str, Split], subject: Subject, say: Callable[[str], None]
 ) -> dict[str, Split] | None:
-    """With --split-by the cut follows that column's very spelling, and not the images alone."""
-    by = subject.reading.get("split_by")
+    known = subject.record.fingerprints
+    if not can_cut_again(found, subject.reading, known, say):
+        return None
+    return with_missing_splits(found, subject.seed, subject.reading.get("split_by"))
+
+
+def can_cut_again(
+    found: Mapping[str, Rows],
+    reading: Mapping[str, Any],
+    known: Mapping[str, str],
+    say: Callable[[str], None],
+) -> bool:
+    """With --split-by the cut follows that column's very spelling, and not the images alone.
+
+    `reading` has the run's options, and `known` its fingerprints.
+    """
+    by = reading.get("split_by")
     if by and not has_column(found["train"], by):
         say(f"Without the column {by}, the images that the run held out cannot be found again.")
-        return None
-    if by and not _same_columns(found, subject):
+        return False
+    if by and not _same_columns(found, reading, known):
         say(
             f"The run held images out by {by}, and its columns have changed since. If {by} has, "
             "the model trained on some that now pass for held out, and the scores are too high."
         )
-    return with_missing_splits(found, subject.seed, by)
+    return True
 
 
-def _same_columns(found: dict[str, Split], subject: Subject) -> bool:
-    group = [name for name in subject.reading.get("group") or () if name != NONE]
-    known = subject.record.fingerprints
+def _same_columns(
+    found: Mapping[str, Rows], reading: Mapping[str, Any], known: Mapping[str, str]
+) -> bool:
+    group = [name for name in reading.get("group") or () if name != NONE]
     then = {name: split for name, split in found.items() if name in known}
     with suppress(InputError):  # A column of the groups has gone.
-        prints = column_fingerprints(then, group, subject.reading["split_by"])
+        prints = column_fingerprints(then, group, reading["split_by"])
         return prints.get("columns") == known.get("columns")
     return False
 

@@ -20,7 +20,7 @@ from scotopic.models.restorer import Restorer
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
 from scotopic.runs.files import check_writable
-from scotopic.runs.model_files import REMEDY, restores
+from scotopic.runs.model_files import restores
 from scotopic.runs.predictions import Columns, Prediction, decimals, digits, table_at
 from scotopic.runs.restorers import read_restorer
 from scotopic.runs.weights import read_model
@@ -72,8 +72,6 @@ def predictions(
 ) -> Iterator[Prediction | Restored]:
     """The rows of `predict` as they are written, with none of them held."""
     given = all_checked({"axes": axes, "white_level": white_level}, DATA_OPTIONS)
-    if Path(run).suffix.lower() == ".onnx" and Path(run).expanduser().is_file():
-        raise InputError(f"{run} is for onnxruntime, and predict does not run it. {REMEDY}")
     if restores(run):
         if probabilities or ood_score or out is None:
             raise InputError("This model restores images. Give --out a folder, and no columns.")

@@ -45,7 +45,8 @@ class Watch(nn.Module):
     def _swamping(self) -> DivergenceError:
         return DivergenceError(
             f"The critic swamps the supervised loss, which is {self.recent[0]:.3g} and was "
-            f"{self.first_loss:.3g} before training. Lower --critic-weight, or use --balance."
+            f"{self.first_loss:.3g} before training. Lower --critic-weight: with --balance, "
+            "to under 1."
         )
 
     def get_extra_state(self) -> int:

@@ -29,6 +29,8 @@ def model_file(run: str | os.PathLike[str], remedy: str = REMEDY) -> Path:
         raise InputError(f"{path} holds no {MODEL}. {remedy}")
     if not path.exists():
         raise InputError(f"{path} does not exist. {remedy}")
+    if path.suffix.lower() == ".onnx" and path.is_file():
+        raise InputError(f"{path} is for onnxruntime, and only evaluate takes one. {remedy}")
     return path / MODEL if path.is_dir() else path
 
 

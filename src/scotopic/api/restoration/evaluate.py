@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from scotopic.api.held_out import can_cut_again
 from scotopic.api.restoration.preparation import checked_suite, fingerprints, sensor_for
 from scotopic.api.restoration.recipe import check_applies
 from scotopic.api.restoration.results import write_results
@@ -111,7 +112,10 @@ def _test_pairs(listings: PairListings, saved: SavedRestorer, seed: int, reading
     if "test" in listings:
         return read_pairs({"test": listings["test"]}, reading, channels)["test"]
     found, trained_on = read_pairs(listings, reading, channels), run_record(saved.path).fingerprints
-    if fingerprints(found) == {name: one for name, one in trained_on.items() if name != "columns"}:
+    own = fingerprints(found) == {
+        name: one for name, one in trained_on.items() if name != "columns"
+    }
+    if own and can_cut_again(found, saved.reading, trained_on, say):
         say("This is the run's own data, so only the images that it held out are scored.")
         return cut(found, seed, saved.reading.get("split_by"), reading)["test"]
     if "val" in found:

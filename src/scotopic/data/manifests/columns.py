@@ -62,10 +62,13 @@ def find(table: Table, option: str, options: DataOptions) -> int | None:
 
 
 def missing(table: Table, option: str) -> InputError:
+    paired = {"input", "target"} <= {name.strip().lower() for name in table.names}
     return InputError(
         f"{table.path} has no {option.removesuffix('_column')} column among its headers: "
         f"{some(map(repr, filter(None, table.names)), 12) or 'it is empty'}. Name it with "
         f"{flag(option)}, or add a first row such as path,label."
+        + " If it lists pairs of images, add --task restore."
+        * paired
     )
 
 

@@ -105,6 +105,10 @@ def planned(data: Data, spec: Spec, earlier: Plan | None) -> Plan:
             raise InputError(f"In the arm {name}: {error}") from None
         if earlier and prepared.fingerprints != earlier.fingerprints:
             raise InputError("The data differs from the comparison's. Give that, or start anew.")
+        if name in arms and prepared.options.precision != arms[name].resolved.get("precision"):
+            notes.append(
+                f"The precision of {name} changed on resuming, so its times may not compare."
+            )
         arms.setdefault(name, Arm(given, prepared.options.flat()))
         notes += prepared.notes
     prints = {name: _checked_test(name, test, prepared) for name, test in spec.tests.items()}
