@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from speed_steps import BATCH, CLASSES, LIMIT, PEER, PLAIN, SHAPE, serve
+from speed_steps import BATCH, CLASSES, LIMIT, PEER, PLAIN, SHAPE, ratio, serve
 
 import scotopic
 from scotopic.methods.staged import Staged
@@ -27,12 +27,6 @@ from scotopic.training.device import fast_precision
 
 ROUNDS, ROUNDS_FOR_OTHER_METHODS = 12, 3
 PROTOCOL = "--model small --schedule cosine --mix poisson --ladder imagenet --epochs 15"
-
-
-def ratio(slower: list[float], faster: list[float]) -> str:
-    rounds = min(len(slower), len(faster))
-    low, middle, high = np.percentile(np.divide(slower[:rounds], faster[:rounds]), (25, 50, 75))
-    return f"{middle:.2f} ({low:.2f}–{high:.2f})"
 
 
 def time_steps(model: str, device: str, compiling: bool) -> None:
@@ -63,17 +57,12 @@ def time_steps(model: str, device: str, compiling: bool) -> None:
         print(f"| {arm} | {1000 * np.median(own):.0f} | {ratios} |", flush=True)
 
 
-def trained(
-    data: Path, options: str, launcher: str = "", threads: int | None = None
-) -> tuple[list[dict], float, float]:
+def trained(data: Path, options: str) -> tuple[list[dict], float, float]:
     """The history, the seconds on the clock, and the peak memory in GB."""
-    environment = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile("w+") as log:
-        command = [sys.executable, *launcher.split(), "-m", "scotopic", "train", data, "--out", out]
+        command = [sys.executable, "-m", "scotopic", "train", data, "--out", out]
         started = time.perf_counter()
-        child = subprocess.Popen(
-            [*command, *options.split()], env=environment, stdout=log, stderr=log
-        )
+        child = subprocess.Popen([*command, *options.split()], stdout=log, stderr=log)
         _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - started
         if status:
@@ -96,27 +85,23 @@ def time_runs(data: Path, device: str) -> None:
         print(f"| sharpdro, {precision} | {whole:.0f} | {shares} | {memory:.1f} GB |", flush=True)
 
 
-def time_ranks(folder: Path, model: str, device: str) -> None:
-    data = random_images(folder / "few.npz", BATCH * (12 if model == "small" else 2), 20)
-    options = f"--model {model} --method sharpdro --epochs 4 --batch-size {BATCH} --mix poisson"
-    options += f" --precision float32 --no-compile --device {device}"
+def time_ranks(model: str, device: str) -> None:
     ranks = {"cpu": 2, "cuda": torch.cuda.device_count()}.get(device, 1)
     if ranks > 1:
-        launchers = "", f"-m torch.distributed.run --standalone --nproc-per-node {ranks}"
-        alone, together = (
-            [epoch["train_seconds"] for epoch in trained(data, options, launcher, 1)[0][1:]]
-            for launcher in launchers
+        launcher = f"-m torch.distributed.run --standalone --nproc-per-node {ranks}".split()
+        command = [sys.executable, *launcher, Path(__file__).with_name("speed_ranks.py")]
+        subprocess.run(
+            [*command, model, device], env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True
         )
-        print(f"{ranks} ranks of one thread have {ratio(alone, together)} times one's throughput.")
     parameters = list(factory_for(model)(SHAPE, CLASSES).parameters())
     size = 4 * sum(map(torch.numel, parameters))
     small = 8 * BATCH + 2 * 4 * BATCH + 4 * (len(parameters) + 1)
     print(f"A pass sums {size:,} bytes of gradients; a SharpDRO step {2 * size + small:,} in all.")
 
 
-def random_images(path: Path, train: int, test: int, val: int | None = None) -> Path:
+def random_images(path: Path) -> Path:
     rng, arrays = np.random.default_rng(0), {}
-    for split, count in {"train": train, "val": val or test, "test": test}.items():
+    for split, count in {"train": 9900, "val": 1100, "test": 3000}.items():
         arrays[f"x_{split}"] = rng.integers(0, 256, (count, *SHAPE[1:], SHAPE[0]), np.uint8)
         arrays[f"y_{split}"] = np.arange(count) % CLASSES
     np.savez(path, **arrays)
@@ -137,9 +122,9 @@ def main() -> None:
         if "steps" in given.parts:
             time_steps(given.model, device, given.compile or device == "cuda")
         if "runs" in given.parts:
-            time_runs(given.data or random_images(folder / "all.npz", 9900, 3000, 1100), device)
+            time_runs(given.data or random_images(folder / "all.npz"), device)
         if "ranks" in given.parts:
-            time_ranks(folder, given.model, device)
+            time_ranks(given.model, device)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from multiprocessing.connection import Connection
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -107,6 +108,17 @@ def seconds_of(work: Callable[[], object], device: str, times: int) -> float:
     return (time.perf_counter() - started) / times
 
 
+def ratio(slower: list[float], faster: list[float]) -> str:
+    rounds = min(len(slower), len(faster))
+    low, middle, high = np.percentile(np.divide(slower[:rounds], faster[:rounds]), (25, 50, 75))
+    return f"{middle:.2f} ({low:.2f}–{high:.2f})"
+
+
+def random_batch(size: int, device: str) -> tuple[Tensor, ...]:
+    numbers = (torch.randint(count, (size,), device=device) for count in (CLASSES, GROUPS))
+    return torch.rand(size, *SHAPE, device=device), *numbers
+
+
 def timer(arm: str, name: str, device: str) -> Callable[[], float]:
     if arm == LIMIT:
         return limit_timer(name, device)
@@ -115,8 +127,7 @@ def timer(arm: str, name: str, device: str) -> Callable[[], float]:
         step = plain_step(model, device) if arm == PLAIN else peer_step(model)
     else:
         step = our_step(arm, name, device)
-    numbers = (torch.randint(count, (BATCH,), device=device) for count in (CLASSES, GROUPS))
-    batch = (torch.rand(BATCH, *SHAPE, device=device), *numbers)
+    batch = random_batch(BATCH, device)
     step(*batch)
     times = 20 if device != "cpu" else 4 if name == "small" else 1
     return lambda: seconds_of(lambda: step(*batch), device, times)

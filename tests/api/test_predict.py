@@ -68,7 +68,7 @@ def test_bad_paths_are_refused(trained, files, tmp_path, path, out, message):
 
 def test_an_onnx_file_is_not_called_damaged(files, tmp_path):
     (tmp_path / "night.onnx").write_bytes(b"graph")
-    with pytest.raises(scotopic.InputError, match="predict does not run it"):
+    with pytest.raises(scotopic.InputError, match="only evaluate takes one"):
         scotopic.predict(tmp_path / "night.onnx", files)
 
 
