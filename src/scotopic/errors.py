@@ -17,6 +17,10 @@ class MisfitError(InputError):
         self.option = option
 
 
+class DamagedError(InputError):
+    """A file that we wrote has since been cut short or changed."""
+
+
 class TrainingError(RuntimeError):
     """Training began and could not go on."""
 

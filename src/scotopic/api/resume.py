@@ -9,9 +9,9 @@ from scotopic.api.recipes import options_in
 from scotopic.errors import InputError, some
 from scotopic.options.checks import flag
 from scotopic.options.train import FREE_ON_RESUME
-from scotopic.runs.checkpoint import read_checkpoint
+from scotopic.runs.checkpoints import read_newest
 from scotopic.runs.config import Record, read_record
-from scotopic.runs.folder import CHECKPOINT, CONFIG, MODEL, RESULTS
+from scotopic.runs.folder import CONFIG, MODEL, RESULTS
 from scotopic.training.cluster import Cluster
 
 
@@ -57,7 +57,7 @@ def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
         )
     record = read_record(config)
     options = options_in(config, trusted)
-    checkpoint = read_checkpoint(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
+    checkpoint = read_newest(folder)
     if checkpoint:
         saved = checkpoint["options"]
         if changes := _changes(saved, dict.fromkeys(saved) | options):

@@ -21,7 +21,7 @@ from scotopic.options.checks import all_checked
 from scotopic.options.noise import with_sensor_spelt_out
 from scotopic.reports.words import training_plan
 from scotopic.runs.config import Record, write_config
-from scotopic.runs.folder import CONFIG, CURVES, RUN_FILES, Run
+from scotopic.runs.folder import CHECKPOINT_BEFORE, CONFIG, CURVES, RUN_FILES, Run
 from scotopic.runs.output import Output
 from scotopic.training.cluster import Cluster, joined
 from scotopic.training.loop import Trainer
@@ -112,6 +112,7 @@ def train(
             facts = _fitted(folder, trainer, prepared, record, shown)
             if cluster.leads:
                 prepared.write_results(folder, trainer.selected_model(), facts)
+                (folder / CHECKPOINT_BEFORE).unlink(missing_ok=True)
     return Run(folder)
 
 

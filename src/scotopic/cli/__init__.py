@@ -3,7 +3,9 @@
 This file imports only the standard library, so that `scotopic --help` answers at once.
 """
 
+import errno
 import logging
+import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -29,6 +31,16 @@ COMMANDS = {
 
 RESUME = "To continue from the last finished epoch, add --resume."
 
+_RESUMING = ("train", "compare")
+_CLOSED_PIPE = 141  # As shells report SIGPIPE, which Windows lacks.
+_REMEDIES = {
+    errno.ENOSPC: "Make room on that disk.",
+    errno.EDQUOT: "Make room on that disk.",
+    errno.EROFS: "Make it writable, or move the folder to where you may write.",
+    errno.EACCES: "Check its permissions, and close any program that holds it.",
+    errno.ENOENT: "If it or its folder was moved meanwhile, put it back.",
+}
+
 _HELP = "\n".join(
     [
         "usage: scotopic COMMAND [options]",
@@ -38,6 +50,7 @@ _HELP = "\n".join(
         *(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()),
         "",
         "For a command's options, run: scotopic COMMAND --help",
+        "Also: scotopic --version, and scotopic --completion bash|zsh|fish",
     ]
 )
 
@@ -52,26 +65,47 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not arguments:
         return _fail(_HELP, 2)
     name = arguments[0]
-    if name in ("-h", "--help"):
-        print(_HELP)
-        return 0
-    if name not in COMMANDS:
-        return _fail(f"error: There is no command {name!r}. {suggest(name, COMMANDS)}", 2)
     try:
-        if name != "train":
-            check_alone(name)
-        with _as_a_command():
-            import_module(f"scotopic.cli.{name}").run(arguments[1:])
+        _run(name, arguments[1:])
+        sys.stdout.flush()
     except InputError as error:
         return _fail(f"error: {error}", 2)
-    except (TrainingError, OSError) as error:
+    except BrokenPipeError:  # The reader has had enough. Python would flush again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _CLOSED_PIPE
+    except TrainingError as error:
         return _fail(f"error: {error}", 1)
+    except OSError as error:
+        return _fail(f"error: {_explained(error, resumes=name in _RESUMING)}", 1)
     except KeyboardInterrupt as stop:
-        resumes = name in ("train", "compare") or RESUME in getattr(stop, "__notes__", ())
+        resumes = name in _RESUMING or RESUME in getattr(stop, "__notes__", ())
         advice = f" {RESUME}" * resumes
         number = signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT
         return _fail(f"Stopped.{advice}", 128 + number)
     return 0
+
+
+def _run(name: str, arguments: Sequence[str]) -> None:
+    if name in ("-h", "--help"):
+        print(_HELP)
+    elif name == "--version":
+        print(f"scotopic {import_module('importlib.metadata').version('scotopic')}")
+    elif name == "--completion":
+        print(import_module("scotopic.cli.completion").script(arguments))
+    elif name not in COMMANDS:
+        raise InputError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
+    else:
+        if name != "train":
+            check_alone(name)
+        with _as_a_command():
+            import_module(f"scotopic.cli.{name}").run(arguments)
+
+
+def _explained(error: OSError, *, resumes: bool) -> str:
+    if error.errno not in _REMEDIES:
+        return str(error)
+    place = f": {error.filename}" if error.filename else ""
+    return f"{error.strerror}{place}. {_REMEDIES[error.errno]}" + f" {RESUME}" * resumes
 
 
 def _fail(message: str, status: int) -> int:

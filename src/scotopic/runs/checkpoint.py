@@ -1,6 +1,7 @@
 """The checkpoint: nested state dicts, stored as tensors and a JSON outline that points at them."""
 
 import json
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,23 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
+from scotopic.errors import DamagedError
 from scotopic.runs.tensors import read_tensors, standalone, write_tensors
+
+_REMEDY = "Restore it from a copy, or start again (--overwrite)."
 
 
 def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
     tensors: dict[str, Tensor] = {}
     outline = _outline(state, tensors)
-    write_tensors(path, tensors, {"state": outline})
+    write_tensors(path, tensors, {"state": outline, "checksum": _checksum(outline, tensors)})
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    tensors, document = read_tensors(path, "Restore it from a copy, or start again (--overwrite).")
+    tensors, document = read_tensors(path, _REMEDY)
+    checksum = _checksum(document.get("state"), tensors)
+    if "state" not in document or document.get("checksum", checksum) != checksum:
+        raise DamagedError(f"{path} is damaged: its checksum is wrong. {_REMEDY}")
     state: dict[str, Any] = _filled(document["state"], tensors)
     return state
 
@@ -34,6 +41,15 @@ def to_bytes(value: Any) -> bytes:
 def from_bytes(content: bytes) -> Any:
     tensors = load(content)
     return _filled(json.loads(tensors["outline"].numpy().tobytes()), tensors)
+
+
+def _checksum(outline: Any, tensors: Mapping[str, Tensor]) -> int:
+    """safetensors has none, and would load changed values without a word."""
+    total = zlib.crc32(json.dumps(outline).encode())
+    for name in sorted(tensors):
+        values = tensors[name].detach().cpu().contiguous().view(-1)
+        total = zlib.crc32(values.view(torch.uint8).numpy().data, total)
+    return total
 
 
 def _outline(value: Any, tensors: dict[str, Tensor]) -> Any:

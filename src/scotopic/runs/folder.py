@@ -9,6 +9,7 @@ from typing import Any
 from scotopic.runs.files import FORMAT, check_format, read_json, write_atomically
 
 CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINT_BEFORE = "checkpoint-before.safetensors"
 CONFIG = "config.toml"
 CURVES = "tensorboard"
 DIAGNOSIS = "diagnosis.json"
@@ -25,7 +26,16 @@ SCORES = "scores.safetensors"
 # In the order of deletion: a folder that was cleared half-way never looks finished.
 _FINDINGS = (RESULTS, REPORT, SAMPLES, SCORES)
 EVALUATION_FILES = (*_FINDINGS, PREDICTIONS, MISTAKES)
-RUN_FILES = (*_FINDINGS, DIAGNOSIS, DIAGNOSIS_PAGE, CHECKPOINT, MODEL, HISTORY, CONFIG)
+RUN_FILES = (
+    *_FINDINGS,
+    DIAGNOSIS,
+    DIAGNOSIS_PAGE,
+    CHECKPOINT_BEFORE,
+    CHECKPOINT,
+    MODEL,
+    HISTORY,
+    CONFIG,
+)
 
 
 @dataclass(frozen=True)

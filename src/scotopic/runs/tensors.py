@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from scotopic.errors import InputError
+from scotopic.errors import DamagedError
 from scotopic.runs.files import FORMAT, check_format, write_atomically
 
 # One key, because safetensors writes several in a random order, and equal runs would then differ.
@@ -36,8 +36,10 @@ def read_tensors(
             # Copies, because a tensor that maps the file would keep Windows from replacing it.
             tensors = {name: file.get_tensor(name).clone() for name in names}
     except KeyError:
-        raise InputError(f"{path} was not written by scotopic. {remedy}") from None
+        raise DamagedError(f"{path} was not written by scotopic. {remedy}") from None
     except (SafetensorError, OSError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged, or no safetensors file ({error}). {remedy}") from None
+        raise DamagedError(
+            f"{path} is damaged, or no safetensors file ({error}). {remedy}"
+        ) from None
     check_format(document.pop("format", None), path)
     return tensors, document

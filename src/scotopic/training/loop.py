@@ -20,8 +20,8 @@ from scotopic.methods.groups import GroupAdversary, group_means
 from scotopic.methods.staged import Inferred, Staged
 from scotopic.methods.table import build_method
 from scotopic.options.train import TrainOptions
-from scotopic.runs.checkpoint import write_checkpoint
-from scotopic.runs.folder import CHECKPOINT, write_history
+from scotopic.runs.checkpoints import save_newest
+from scotopic.runs.folder import write_history
 from scotopic.training.cluster import Cluster
 from scotopic.training.curves import Curves
 from scotopic.training.device import check_device_for_ranks, seeded
@@ -44,6 +44,7 @@ class Trainer:
         check_device_for_ranks(options.device)
         _check_batches(task, cluster.shard.size)
         self._curves: Curves | None = None
+        self._saved = False
         self._method = method_for(options, task)
         state = checkpoint or {}
         self._selected: dict[str, Tensor] = state.get("selected", {})
@@ -125,7 +126,8 @@ class Trainer:
 
     def _save(self, folder: Path) -> None:
         if self._cluster.leads:
-            write_checkpoint(folder / CHECKPOINT, self.state_dict())
+            save_newest(folder, self.state_dict(), sound_before=self._saved)
+            self._saved = True
 
     def _publish(self, folder: Path) -> None:
         if self._cluster.leads:

@@ -1,0 +1,91 @@
+"""What befalls a run's files while it trains, and after."""
+
+import errno
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import scotopic
+from scotopic.cli import main
+from scotopic.training.progress import Progress
+
+from helpers import assert_identical, weights_of
+
+RUN = Path("nuit étoilée 夜")
+TRAIN = ["train", "data.npz", "--epochs=4", "--batch-size=32", "--device=cpu", f"--out={RUN}"]
+NEWEST, BEFORE = RUN / "checkpoint.safetensors", RUN / "checkpoint-before.safetensors"
+
+
+def after_the_second_epoch(patch, event):
+    patch.setattr(Progress, "finish_epoch", lambda _, entry, **__: entry["epoch"] == 2 and event())
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def assert_resumes_as_if_undisturbed():
+    assert main([*TRAIN, "--resume"]) == 0
+    assert main([*TRAIN[:-1], "--out=alone"]) == 0
+    assert_identical(weights_of(RUN), weights_of("alone"))
+    assert not BEFORE.exists()
+
+
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
+def test_a_full_or_read_only_disk_names_the_file_and_loses_nothing(number, capsys):
+    def refuse(_):
+        raise OSError(number, os.strerror(number))
+
+    with pytest.MonkeyPatch.context() as patch:
+        after_the_second_epoch(patch, lambda: patch.setattr(os, "fsync", refuse))
+        assert main(TRAIN) == 1
+    message = capsys.readouterr().err.splitlines()[-1]
+    assert message.startswith(f"error: {os.strerror(number)}: {NEWEST}. Make")
+    assert "--resume" in message
+    assert len(scotopic.Run(RUN).history) == 2
+    assert not list(RUN.glob("*.partial"))
+    assert_resumes_as_if_undisturbed()
+
+
+def test_a_folder_that_vanishes_is_named(capsys):
+    with pytest.MonkeyPatch.context() as patch:
+        after_the_second_epoch(patch, lambda: shutil.move(RUN, "elsewhere"))
+        assert main(TRAIN) == 1
+    assert f"{NEWEST}. If it or its folder was moved" in capsys.readouterr().err
+    shutil.move("elsewhere", RUN)
+    assert_resumes_as_if_undisturbed()
+
+
+DAMAGE = {
+    "cut": lambda content: content[: len(content) // 2],
+    "one value changed": lambda content: content[:-99] + bytes([content[-99] ^ 1]) + content[-98:],
+    "one option changed": lambda content: content.replace(b"0.0005", b"0.0006"),
+}
+
+
+@pytest.mark.parametrize(("damage", "links"), [*((one, True) for one in DAMAGE), ("cut", False)])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, links, capsys):
+    with pytest.MonkeyPatch.context() as patch:
+        after_the_second_epoch(patch, interrupt)
+        if not links:
+            patch.setattr(os, "link", lambda *_: Path("absent").read_bytes())
+        assert main(TRAIN) == 130
+    NEWEST.write_bytes(DAMAGE[damage](NEWEST.read_bytes()))
+    assert_resumes_as_if_undisturbed()
+    said = capsys.readouterr().err
+    assert "is damaged or missing, so the run goes on from the checkpoint before" in said
+    assert "Resuming after epoch 1." in said
+
+
+def test_with_both_checkpoints_damaged_nothing_is_touched(capsys):
+    with pytest.MonkeyPatch.context() as patch:
+        after_the_second_epoch(patch, interrupt)
+        main(TRAIN)
+    for file in (NEWEST, BEFORE):
+        file.write_bytes(b"")
+    model = (RUN / "model.safetensors").read_bytes()
+    assert main([*TRAIN, "--resume"]) == 2
+    assert f"{NEWEST} is damaged" in capsys.readouterr().err
+    assert (RUN / "model.safetensors").read_bytes() == model

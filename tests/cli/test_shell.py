@@ -1,0 +1,57 @@
+import re
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+
+import pytest
+
+from scotopic.cli import main
+from scotopic.cli.flags import arguments_by_command
+
+
+def test_the_version(capsys):
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == f"scotopic {version('scotopic')}\n"
+
+
+@pytest.mark.parametrize("command", ["train", "predict", "study widths"])
+def test_the_listed_flags_are_those_of_the_help(command, capsys):
+    with pytest.raises(SystemExit):
+        main([*command.split(), "--help"])
+    starts = re.findall(r"(?m)^\W (--[\w-]+)(?:, (--no-[\w-]+))?", capsys.readouterr().out)
+    listed = {name for name in arguments_by_command()[command] if name.startswith("-")}
+    assert listed == {name for pair in starts for name in pair if name}
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("tr", "train"),
+        ("train photos --no-deg", "--no-degrade"),
+        ("study heavy", "heavy-tails"),
+        ("study widths --wid", "--widths"),
+        ("predict --deg", ""),
+    ],
+)
+def test_bash_completes(typed, offered, capsys):
+    assert main(["--completion", "bash"]) == 0
+    ask = f"COMP_WORDS=(scotopic {typed}); COMP_CWORD={len(typed.split())}; _scotopic"
+    script = f"{capsys.readouterr().out}\n{ask}; echo ${{COMPREPLY[@]}}"
+    assert subprocess.check_output(["bash", "-c", script], text=True).strip() == offered
+
+
+def test_an_unknown_shell_is_refused(capsys):
+    assert main(["--completion", "csh"]) == 2
+    assert "bash, zsh or fish" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows reports a closed pipe otherwise")
+def test_a_closed_pipe_ends_it_quietly():
+    late = "import sys; from scotopic.cli import main; sys.stdin.read(); sys.exit(main(['--help']))"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", late], **pipes) as process:
+        process.stdout.close()
+        process.stdin.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
