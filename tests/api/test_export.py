@@ -105,7 +105,7 @@ def test_a_graph_that_differs_from_the_model_is_not_written(tmp_path, model):
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [("mine.onnx", "--overwrite"), ("m.pt", "Name an .onnx"), ("m.onnx", r"scotopic\[onnx\]")],
+    [("mine.onnx", "--overwrite"), ("m.pt", "Name an .onnx"), ("m.onnx", r"pip install onnx")],
 )
 def test_what_cannot_be_written_is_refused(trained, tmp_path, monkeypatch, out, message):
     monkeypatch.setitem(sys.modules, "onnxscript", None)

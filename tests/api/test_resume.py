@@ -109,8 +109,8 @@ def test_an_unfinished_run_may_change_its_accumulation(trained, copy):
     ("data", "options", "message"),
     [
         (arrays(), {"lr": 0.5, "epochs": 9}, "--lr was 0.01, and is now 0.5; --epochs was 4"),
-        (arrays(), {"method": "erm"}, "--method was sharpdro, and is now erm"),
-        (arrays(), {"rho": 0.1}, "--rho was 0.05"),
+        (arrays(), {"method": "sam"}, "--method was erm, and is now sam"),
+        (arrays(), {"clip": 0.1}, "--clip was not set"),
         (arrays() | {"y_train": arrays()["y_train"][::-1]}, {}, "other data.*differ .train"),
         (arrays() | {"x_test": arrays(1)["x_test"]}, {}, "differ .test"),
     ],

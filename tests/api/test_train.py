@@ -31,14 +31,14 @@ def test_the_run_folder_holds_its_files_and_a_model_that_learnt(trained):
 
 def test_results_and_history_have_their_documented_form(trained):
     results, history = trained.results, trained.history
-    assert (results["format"], results["method"], results["metric"]) == (1, "sharpdro", "accuracy")
+    assert (results["format"], results["method"], results["metric"]) == (1, "erm", "accuracy")
     assert results["data"]["splits"] == {"train": 81, "val": 9, "test": 30}
     assert results["train_seconds"] == sum(entry["train_seconds"] for entry in history) > 0
     groups = results["test"]["groups"]
     assert list(groups) == list(history[0]["val"]["groups"]) == list("012345")
     assert all(g["low"] <= g["value"] <= g["high"] and g["count"] == 30 for g in groups.values())
     assert [entry["epoch"] for entry in history] == [1, 2, 3, 4]
-    assert sum(history[-1]["group_weights"]) == pytest.approx(1)
+    assert results["ran_on"] == history[-1]["ran_on"]
 
 
 def test_its_config_repeats_a_run_and_keywords_override_it(trained, tmp_path):
@@ -51,14 +51,14 @@ def test_its_config_repeats_a_run_and_keywords_override_it(trained, tmp_path):
 
 def test_the_config_records_what_was_chosen_for_the_user(tmp_path):
     config = config_of(scotopic.train(pictures(4, (32, 32)), tmp_path, **QUICK))
-    chosen = {"method": "sharpdro", "degrade": True, "ladder": "cifar", "rho": 0.05, "format": 1}
+    chosen = {"method": "erm", "degrade": True, "ladder": "cifar", "tilt": 0.15, "format": 1}
     assert chosen.items() <= config.items()
     assert config["record"]["requested_method"] == "auto"
 
 
 def test_without_a_corruption_there_is_one_group(tmp_path):
     results = scotopic.train(arrays(), tmp_path, corruption="none", **QUICK).results
-    assert (results["method"], list(results["test"]["groups"])) == ("sharpdro-agnostic", ["all"])
+    assert (results["method"], list(results["test"]["groups"])) == ("erm", ["all"])
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +91,7 @@ def test_the_test_split_steers_nothing(usual_weights, tmp_path):
 def test_the_saved_weights_are_those_of_the_best_validation_epoch(tmp_path, monkeypatch):
     seen, score = [], Exam.score
 
-    def second_is_best(exam, model):
+    def second_is_best(exam, model, spread):
         seen.append({name: value.clone() for name, value in model.state_dict().items()})
         scored = score(exam, model)
         for group, one in scored.items():
@@ -152,14 +152,18 @@ def test_overwriting_needs_asking_and_good_input_and_spares_other_files(tmp_path
     [
         ({"method": "erm"}, "rho"),
         ({"optimizer": "adamw"}, "momentum"),
+        ({"method": "sam", "degrade": False}, "tilt"),
         ({"method": "sam", "corruption": "none"}, "ladder"),
     ],
 )
-def test_a_flag_sets_aside_the_config_options_that_it_makes_idle(
-    trained, tmp_path, caplog, flags, dropped
-):
-    config = trained.folder / "config.toml"
-    run = scotopic.train(arrays(), tmp_path, config=config, epochs=1, progress=False, **flags)
+def test_a_flag_sets_aside_the_config_options_that_it_makes_idle(tmp_path, caplog, flags, dropped):
+    config = tmp_path / "config.toml"
+    config.write_text(
+        'method = "sharpdro"\nrho = 0.1\nmomentum = 0.5\nladder = "cifar"\ntilt = 0.1\ndegrade = true'
+    )
+    run = scotopic.train(
+        arrays(), tmp_path / "run", config=config, epochs=1, progress=False, **flags
+    )
     assert dropped not in config_of(run)
     assert dropped in caplog.text
 

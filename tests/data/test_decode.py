@@ -203,8 +203,8 @@ def test_a_large_jpeg_decodes_at_reduced_scale_to_nearly_the_same_pixels(
         "scotopic.data.decode.fitted", lambda p, *rest: sizes.append(p.shape) or fitted(p, *rest)
     )
     difference = decode(file, None, (3, 30, 20)).astype(int) - expected
-    assert sizes[0][1] <= 151
-    assert np.abs(difference).mean() < 2 * 257
+    assert sizes[0][1] <= 301
+    assert np.abs(difference).mean() < 257
 
 
 @pytest.mark.parametrize(

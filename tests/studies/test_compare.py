@@ -20,15 +20,15 @@ import os
 import scotopic
 
 class Tilted(scotopic.methods.Method):
-    search = {"tilt": (0.1, 2.0)}
+    search = {"lean": (0.1, 2.0)}
 
-    def __init__(self, tilt: float = 1):
+    def __init__(self, lean: float = 1):
         super().__init__()
-        self.tilt = tilt
+        self.lean = lean
 
     def gradient(self, passes):
         print("chatter")
-        return passes.risk(lambda values: (self.tilt * values["loss"]).logsumexp(0)).gradient
+        return passes.risk(lambda values: (self.lean * values["loss"]).logsumexp(0)).gradient
 
 class Broken(scotopic.methods.Method):
     def gradient(self, passes):
@@ -173,11 +173,11 @@ def test_a_users_method_has_flags_and_a_search_and_one_that_fails_stops_no_other
     assert main([*command, "lab:Broken", "lab:Tilted"]) == 1
     arms = results_of("out")["arms"]
     assert "KeyError" in arms["lab:Broken"]["runs"][0]["message"]
-    assert arms["lab:Tilted"]["trials"][1]["options"]["tilt"] == 0.45
+    assert arms["lab:Tilted"]["trials"][1]["options"]["lean"] == 0.45
     assert "failed (1 of 1)" in capsys.readouterr().out
     train = ["train", "data.npz", "--epochs", "1", "--out"]
-    assert main([*train, "run", "--method", "lab:Tilted", "--tilt", "2"]) == 0
-    assert results_of("run")["options"]["tilt"] == 2
+    assert main([*train, "run", "--method", "lab:Tilted", "--lean", "2"]) == 0
+    assert results_of("run")["options"]["lean"] == 2
     sys.modules.pop("lab")
     assert main([*train, "again", "--config", "run/config.toml"]) == 2
     assert main([*train, "run", "--resume"]) == 2

@@ -98,6 +98,9 @@ def check(given: Mapping[str, Any]) -> None:
         raise InputError("--momentum does not apply to --optimizer adamw. Drop it, or use sgd.")
     _check_schedule(values)
     _check_loss(values)
+    may_degrade = values["method"] == AUTO or values.get("task") == RESTORE
+    may_degrade = may_degrade or needs_the_datas_groups(method_class(values["method"]))
+    _check_tilt(values, degrading=values.get("degrade", may_degrade))
     choose_device(values.get("device", "auto"))
     if values.get("tensorboard"):
         check_tensorboard()
@@ -141,8 +144,7 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
             )
         log.warning("%s needs groups and has none, so --degrade is on.", values["method"])
         values["degrade"] = True
-    if values.get("tilt") and not values.get("degrade"):
-        raise InputError("--tilt says how to degrade. Add --degrade, or drop it.")
+    _check_tilt(values, degrading=values.get("degrade", False))
     if values.get("optimizer") == "adamw":
         values = _ADAMW | values
     values = _THEOREMS.get(values.get("schedule", ""), {}) | values
@@ -172,6 +174,8 @@ def overridden(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
     if "method" in flags:
         taken = (*COMMON_OPTIONS, *own_options(flags["method"]))
         idle += [option for option in config if option not in taken]
+    if flags.get("degrade") is False or flags.get("corruption") == NONE:
+        idle.append("tilt")
     if flags.get("optimizer") == "adamw":
         idle.append("momentum")
     if "schedule" in flags and flags["schedule"] not in _THEOREMS:
@@ -188,6 +192,11 @@ def _check_schedule(values: Mapping[str, Any]) -> None:
         raise InputError(f"--schedule {values['schedule']} is one of clipped SGD. Add --clip.")
     if values.get("schedule") not in _THEOREMS and "tail_index" in values:
         raise InputError("--tail-index needs --schedule convex or nonconvex. Drop it, or add one.")
+
+
+def _check_tilt(values: Mapping[str, Any], *, degrading: bool) -> None:
+    if values.get("tilt") and not degrading:
+        raise InputError("--tilt says how to degrade. Add --degrade, or drop it.")
 
 
 def _check_loss(values: Mapping[str, Any]) -> None:

@@ -20,7 +20,8 @@ from scotopic.options.data import DATA_OPTIONS
 IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".npy", ".png", ".tif", ".tiff", ".webp")
 
 # A reduced JPEG keeps this many pixels for each one wanted, so that it resizes as the whole does.
-_OVERSAMPLING = 2
+# With two, one label in 200 differed from that of the whole image.
+_OVERSAMPLING = 6
 # The orientations that swap the axes, and then reverse the columns or the rows.
 _TURNED, _MIRRORED, _UPSIDE_DOWN = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
 

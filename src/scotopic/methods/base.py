@@ -92,7 +92,7 @@ class Method(nn.Module, ABC):
     needs_logits: ClassVar[str] = ""  # Why it suits only classifiers, if so.
     balanced: ClassVar[bool] = False  # Whether the trainer draws the groups equally often.
     search: ClassVar[Search] = {}  # What `scotopic compare --search` tries.
-    remedy: ClassVar[str] = "Lower the learning rate"  # For when training diverges.
+    remedy: ClassVar[str] = "Lower the learning rate (--lr)"  # For when training diverges.
     groups: int = 1
 
     @abstractmethod

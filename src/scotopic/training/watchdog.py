@@ -42,8 +42,8 @@ class Watchdog:
         self._rank, self._neighbour = rank, (rank + 1) % size
         self._silence = silence
         host, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-        store = dist.TCPStore(host, port, timeout=timedelta(seconds=self._silence))  # type: ignore[attr-defined]
-        self._store = dist.PrefixStore(f"scotopic/{token}", store)  # type: ignore[attr-defined]
+        store = dist.TCPStore(host, port, timeout=timedelta(seconds=self._silence))
+        self._store = dist.PrefixStore(f"scotopic/{token}", store)
         self._own_cause, self._told, self._ended = "", Event(), Event()
         self._answered = time.monotonic()
         # Two threads, as a call to a store that has vanished may block.

@@ -58,7 +58,7 @@ def attempt(job: Job, data: Data, *, progress: bool) -> Ending:
                 given: dict[str, Any] = {"data": data, "device": job.options.get("device")} | test
                 evaluate(job.folder, out=folder, overwrite=True, allow_code=True, **given)
     except DivergenceError as error:
-        return Ending(DIVERGED, str(error).partition(" Lower the")[0])
+        return Ending(DIVERGED, str(error).partition(" Lower ")[0])
     except (InputError, TrainingError, OSError) as error:
         return Ending(FAILED, str(error))
     except Exception as error:  # A user's method may raise anything.
