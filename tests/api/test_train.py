@@ -89,16 +89,20 @@ def test_the_test_split_steers_nothing(usual_weights, tmp_path):
 
 
 def test_the_saved_weights_are_those_of_the_best_validation_epoch(tmp_path, monkeypatch):
-    seen, score = [], Exam.score
+    seen, answers, score = [], Exam.answers, Exam.score
+
+    def watched(exam, model, *arguments, **keywords):
+        seen.append({name: value.clone() for name, value in model.state_dict().items()})
+        return answers(exam, model, *arguments, **keywords)
 
     def second_is_best(exam, model, spread):
-        seen.append({name: value.clone() for name, value in model.state_dict().items()})
         scored = score(exam, model)
         for group, one in scored.items():
             one.scores[:] = 1
             one.scores[: 1 if len(seen) == 2 else 2 * (group == "3")] = 0
         return scored
 
+    monkeypatch.setattr(Exam, "answers", watched)
     monkeypatch.setattr(Exam, "score", second_is_best)
     run = scotopic.train(arrays(), tmp_path, min_group_size=1, **QUICK | {"epochs": 3})
     assert run.results["selected_epoch"] == 2
@@ -152,15 +156,12 @@ def test_overwriting_needs_asking_and_good_input_and_spares_other_files(tmp_path
     [
         ({"method": "erm"}, "rho"),
         ({"optimizer": "adamw"}, "momentum"),
-        ({"method": "sam", "degrade": False}, "tilt"),
         ({"method": "sam", "corruption": "none"}, "ladder"),
     ],
 )
 def test_a_flag_sets_aside_the_config_options_that_it_makes_idle(tmp_path, caplog, flags, dropped):
     config = tmp_path / "config.toml"
-    config.write_text(
-        'method = "sharpdro"\nrho = 0.1\nmomentum = 0.5\nladder = "cifar"\ntilt = 0.1\ndegrade = true'
-    )
+    config.write_text('method = "sharpdro"\nrho = 0.1\nmomentum = 0.5\nladder = "cifar"')
     run = scotopic.train(
         arrays(), tmp_path / "run", config=config, epochs=1, progress=False, **flags
     )

@@ -174,8 +174,6 @@ def overridden(config: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str,
     if "method" in flags:
         taken = (*COMMON_OPTIONS, *own_options(flags["method"]))
         idle += [option for option in config if option not in taken]
-    if flags.get("degrade") is False or flags.get("corruption") == NONE:
-        idle.append("tilt")
     if flags.get("optimizer") == "adamw":
         idle.append("momentum")
     if "schedule" in flags and flags["schedule"] not in _THEOREMS:
