@@ -1,0 +1,14 @@
+site_name: scotopic
+theme: readthedocs
+strict: true
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - Data: [data.md, manifests.md, corruptions.md, sensor.md]
+  - Training: [commands.md, methods.md, restore.md, critic.md, speed.md, ranks.md]
+  - Using a model: [audit.md, diagnose.md, deploy.md]
+  - Research: [compare.md, results.md, theory.md, corruption-benchmarks.md]
+  - Python: [python.md, own-loop.md, reference.md]
+  - contributing.md
