@@ -11,7 +11,7 @@ import scotopic
 from scotopic.cli import main
 from scotopic.training.progress import Progress
 
-from helpers import assert_identical, weights_of
+from helpers import assert_identical, pairs, pictures, weights_of, write_folders, write_pairs
 
 RUN = Path("nuit étoilée 夜")
 TRAIN = ["train", "data.npz", "--epochs=4", "--batch-size=32", "--device=cpu", f"--out={RUN}"]
@@ -89,3 +89,24 @@ def test_with_both_checkpoints_damaged_nothing_is_touched(capsys):
     assert main([*TRAIN, "--resume"]) == 2
     assert f"{NEWEST} is damaged" in capsys.readouterr().err
     assert (RUN / "model.safetensors").read_bytes() == model
+
+
+@pytest.mark.parametrize("task", ["classify", "restore"])
+def test_files_that_change_during_a_run_leave_it_alone_and_stop_a_resume(task, capsys):
+    data = Path("données 暗")
+    write_pairs(data, *pairs()) if task == "restore" else write_folders(data, *pictures(10))
+    command = ["train", str(data), "--epochs=3", "--device=cpu"]
+    assert main([*command, "--out=alone"]) == 0
+
+    def replace_all():
+        first, *others = sorted(data.rglob("*.png"))
+        for file in others:
+            file.write_bytes(first.read_bytes())
+
+    with pytest.MonkeyPatch.context() as patch:
+        after_the_second_epoch(patch, replace_all)
+        assert main([*command, "--out=run"]) == 0
+    assert_identical(weights_of("run"), weights_of("alone"))
+    assert scotopic.Run(Path("run")).results["test"] == scotopic.Run(Path("alone")).results["test"]
+    assert main([*command, "--out=run", "--resume"]) == 2
+    assert "with other data" in capsys.readouterr().err
