@@ -19,7 +19,7 @@ OPTIONS: dict[str, Any] = {
     "model": "small",
     "corruption": "shot_noise",
     "ladder": "imagenet",
-    "epochs": 4,
+    "epochs": 6,
     "schedule": "cosine",
     "lr": 0.1,
     "seed": 0,
