@@ -13,7 +13,7 @@ SHOT = SMALL | {"corruption": "shot_noise", "ladder": "imagenet"}
 PUBLISHED = {name: {"method": name} for name in METHODS if name != "critic"}
 DEGRADING = {f"{name}+degrade": arm | {"degrade": True} for name, arm in PUBLISHED.items()}
 # As many epochs as fit in SharpDRO's fifteen.
-AUTO = {"method": "auto", "epochs": 25}
+AUTO = {"method": "auto", "epochs": 26}
 STRONG = {"method": "erm", "degrade": True, "shift": 0.0625, "lr": 0.1, "epochs": 26}
 PROBE = {"method": "groupdro", "adversary": "probe"}
 CHEAPER = {
@@ -33,10 +33,7 @@ ARMS: dict[str, Options] = {
     "strong-baseline": STRONG,
     "strong-baseline-faster": STRONG | {"lr": 0.2},
     "auto-with-more-tilt": AUTO | {"tilt": 0.35},
-    "auto-without-tilt": AUTO | {"tilt": 0.0},
-    "auto-without-filter": AUTO | {"denoise": False, "epochs": STRONG["epochs"]},
-    "auto-with-sam": STRONG
-    | {"method": "sam", "ascent_share": 0.2, "tilt": 0.15, "denoise": True, "epochs": 21},
+    "auto-with-sam": STRONG | {"method": "sam", "ascent_share": 0.2, "tilt": 0.15, "epochs": 22},
     "groupdro-probe": PROBE,
     "groupdro-probe+degrade": PROBE | {"degrade": True},
 }

@@ -40,16 +40,16 @@ def test_who_degrades(given, method, degrade, announced, caplog):
 @pytest.mark.parametrize(
     ("given", "parts"),
     [
-        ({}, (0.1, 0.0625, 0.15, True)),
-        ({"degrade": False}, (0.1, 0.0625, 0, False)),
-        ({"tilt": 0.0, "denoise": False, "shift": 0.0, "lr": 0.2}, (0.2, 0, 0, False)),
-        ({"model": "torch.nn:Linear"}, (0.03, 0.0625, 0.15, False)),
-        ({"method": "erm", "degrade": True}, (0.03, 0, 0, False)),
+        ({}, (0.1, 0.0625, 0.15)),
+        ({"degrade": False}, (0.1, 0.0625, 0)),
+        ({"tilt": 0.0, "shift": 0.0, "lr": 0.2}, (0.2, 0, 0)),
+        ({"model": "torch.nn:Linear"}, (0.03, 0.0625, 0.15)),
+        ({"method": "erm", "degrade": True}, (0.03, 0, 0)),
     ],
 )
 def test_the_parts_of_auto_go_only_where_they_apply(given, parts):
     options = resolved(**given)
-    assert tuple(options[name] for name in ("lr", "shift", "tilt", "denoise")) == parts
+    assert tuple(options[name] for name in ("lr", "shift", "tilt")) == parts
 
 
 def test_adamw_has_its_own_defaults():

@@ -1,16 +1,13 @@
 import pytest
 import torch
-from torch import nn
 
 import scotopic
 from scotopic.api import speed
 from scotopic.methods import SAM
 from scotopic.methods.table import METHODS
-from scotopic.models.wiener import WienerFilter
 from scotopic.options.train import TrainOptions
 from scotopic.tasks import classify
 from scotopic.training import precision
-from scotopic.training.precision import Mixed
 
 from helpers import QUICK, Rig, arrays, assert_identical, batch, network, weights_of
 
@@ -73,12 +70,6 @@ def test_the_scale_grows_again_and_is_saved(monkeypatch):
         rig.step.load_state_dict(first.step.state_dict())
     assert second.step.state_dict()["scale"] == {"value": 2.0**15, "calm": 1}
     assert wide.step._scale.value == 1
-
-
-def test_the_wiener_filter_keeps_its_precision():
-    images, wiener = torch.rand(8, 3, 8, 8), WienerFilter(3, 8, 8)
-    wiener.fit(images / 2)
-    assert_identical(Mixed(nn.Sequential(wiener), "bfloat16")(images), wiener(images))
 
 
 @pytest.mark.parametrize("narrow", ["bfloat16", "float16"])

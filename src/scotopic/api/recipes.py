@@ -155,11 +155,11 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
 
 
 def _as_auto(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The rate and the filter were measured on our own networks, so only those get them."""
+    """The rate was measured on our own networks, so only those get it."""
     values = {**_AUTO, "degrade": given.get("corruption") != NONE, **given, "method": "erm"}
     ours = not _takes_weights(values["model"])
     if values["degrade"]:
-        values = {"tilt": _AUTO_TILT, "denoise": ours} | values
+        values.setdefault("tilt", _AUTO_TILT)
     if ours and values.get("optimizer") != "adamw":
         values.setdefault("lr", _AUTO_RATE)
     if values.get("group", (NONE,)) != (NONE,):

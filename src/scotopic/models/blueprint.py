@@ -31,7 +31,6 @@ class Blueprint:
     network_size: Sequence[int] | None = None
     white: float = 1  # In the units of `read_image`.
     given_classes: Sequence[str] | None = None  # The data's own order, if that is another.
-    denoise: bool = False
 
     @property
     def network_shape(self) -> tuple[int, ...]:
@@ -51,19 +50,17 @@ def blueprint_for(
     else:
         mean, std = _moments(train, images)
     given = None if tuple(classes) == train.classes else tuple(classes)
-    return Blueprint(
-        model, train.classes, train.shape, mean, std, size, train.white, given, options.denoise
-    )
+    return Blueprint(model, train.classes, train.shape, mean, std, size, train.white, given)
 
 
-def even_sample(ids: Tensor, shape: Sequence[int]) -> Tensor:
+def _even_sample(ids: Tensor, shape: Sequence[int]) -> Tensor:
     enough = max(_IMAGES_FOR_MOMENTS, _VALUES_FOR_MOMENTS // math.prod(shape))
     return ids[:: max(1, len(ids) // enough)]
 
 
 def _moments(train: Split, images: Callable[[Tensor], Tensor]) -> tuple[list[float], list[float]]:
     """Each channel's mean and deviation, over an even sample of the images."""
-    sample = even_sample(torch.arange(len(train)), train.shape)
+    sample = _even_sample(torch.arange(len(train)), train.shape)
     moments = torch.zeros(2, train.shape[0], dtype=torch.float64)
     for ids in sample.split(chunk_size(train.shape)):
         part = images(ids).double()

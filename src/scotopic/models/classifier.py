@@ -11,7 +11,6 @@ from scotopic.models import backbones, factory_for
 from scotopic.models.blueprint import Blueprint
 from scotopic.models.factories import names_code
 from scotopic.models.state_dicts import read_state_dict
-from scotopic.models.wiener import WienerFilter
 from scotopic.options.data import NONE
 
 
@@ -56,7 +55,6 @@ class Classifier(nn.Module):
         self.network.to(memory_format=self._layout)
         for name, values in (("mean", blueprint.mean), ("std", blueprint.std)):
             self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
-        self.filter = WienerFilter(*blueprint.shape) if blueprint.denoise else None
         self._frozen = False
 
     def freeze(self) -> None:
@@ -71,7 +69,6 @@ class Classifier(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         _, height, width = self.blueprint.network_shape
-        images = images if self.filter is None else self.filter(images)
         standard = stretched((images - self.mean) / self.std, (height, width))
         # Unlike `contiguous`, `clone` gives a one-channel batch channels-last strides as well.
         logits: Tensor = self.network(standard.clone(memory_format=self._layout))

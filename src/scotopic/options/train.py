@@ -76,13 +76,6 @@ class TrainOptions(NoiseOptions, DataOptions):
             "fall evenly on 0 to 5. Default: 0, or 0.15 for auto.",
         ),
     ] = 0.0
-    denoise: Annotated[
-        bool,
-        Field(
-            description="Put a Wiener filter, set by each image's own noise, in front of the "
-            "classifier. Default: for auto, unless the model is pretrained."
-        ),
-    ] = False
     per_class: Annotated[
         int | None,
         Field(ge=1, description="Train on at most this many images of each class. Default: all."),

@@ -28,8 +28,8 @@ OPTIONS: dict[str, Any] = {
 _DESCRIPTION = (
     "Two models, each trained for {epochs} epochs with one seed on a sample of Fashion-MNIST "
     "(Xiao, Rasul and Vollgraf, Zalando; MIT licence). erm sees the images as given. auto darkens "
-    "them afresh at each step, shifts them, and filters each image's noise, in about the same "
-    "time. The fresh noise does most of the work, and any method can have it: add --degrade."
+    "them afresh at each step, and shifts them, in about the same time. The fresh noise does "
+    "most of the work, and any method can have it: add --degrade."
 )
 
 

@@ -15,7 +15,7 @@ from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.shares import training_counts
 from scotopic.evaluation.spread import Spread
 from scotopic.evaluation.summary import summarise
-from scotopic.models.blueprint import blueprint_for, even_sample
+from scotopic.models.blueprint import blueprint_for
 from scotopic.models.classifier import Classifier, starting_network
 from scotopic.options.data import NONE
 from scotopic.options.train import CROSS_ENTROPY, TrainOptions
@@ -61,10 +61,6 @@ class Classification:
     def new_model(self, *, resuming: bool) -> nn.Module:
         network = starting_network(self._blueprint, NONE if resuming else self._options.weights)
         model = Classifier(self._blueprint, network)
-        if model.filter and not resuming:
-            own = self._data.severities
-            brightest = even_sample((own == own.min()).nonzero()[:, 0], self._blueprint.shape)
-            model.filter.fit(self._data.images(brightest))
         if self._options.freeze:
             model.freeze()
         return model
