@@ -19,7 +19,8 @@ def test_the_weights_follow_the_probes_and_not_the_batch():
     method = GroupDRO(3, eta=0.5, adversary="probe")
     method.observe(torch.tensor([1.0, 2.0, 4.0]))
     losses, groups = torch.tensor([9.0, 9.0, 2.0]), torch.tensor([0, 0, 1])
-    assert method.risk(losses, groups) == pytest.approx((9 + 9 + 2 * 2) / 4)
+    each = 1 / 2**0.5  # Of the first group, against 2 for the one image of the second.
+    assert method.risk(losses, groups) == pytest.approx((18 * each + 2 * 2) / (2 * each + 2))
     assert method.weights.tolist() == pytest.approx([1 / 7, 2 / 7, 4 / 7])
     for _ in range(30):
         method.risk(losses, groups)

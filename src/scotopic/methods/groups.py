@@ -50,8 +50,8 @@ class GroupAdversary(Grouped):
 
     The published adversary reads the batch, in which a rare group is either absent or memorised.
     The probing one reads the losses that `observe` is given, and its ω_s tends to their square,
-    normalised. It is then the weight of each of the group's examples, so that a handful of them
-    cannot take over the batch.
+    normalised. Each of a group's n_s examples then counts ω_s/√n_s: at ω_s/n_s a handful of them
+    would take over the batch, and at ω_s a rare group would have next to no say.
     """
 
     log_weights: Tensor
@@ -92,10 +92,11 @@ class GroupAdversary(Grouped):
         self.log_weights.copy_(raised.log_softmax(0))
 
     def example_weights(self, groups: Tensor) -> Tensor:
-        """[N]: ω_s/n_s for an example of group s, which gives Σ ω_s·L_s; or if probing, ∝ ω_s."""
+        """[N]: ω_s/n_s for an example of group s, which gives Σ ω_s·L_s; probing, ∝ ω_s/√n_s."""
+        own = shares(groups, self.groups, self.weights)
         if self.probing:
-            return self.log_weights[groups].softmax(0)
-        return (self.weights[:, None] * shares(groups, self.groups, self.weights)).sum(0)
+            return (self.log_weights[groups] + own.sum(0).log() / 2).softmax(0)
+        return (self.weights[:, None] * own).sum(0)
 
     def record(self) -> dict[str, list[float]]:
         probed = {"probe_losses": self.observed.tolist()} if self.probing else {}
