@@ -35,6 +35,13 @@ RunPath = str | os.PathLike[str]
 RUN_OPTIONS = {name: kind for name, kind in EVALUATE_OPTIONS.items() if name != "report_by"}
 
 
+def run_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], bool, str]:
+    """Those of the data and its noise, checked; whether to allow code; and the device."""
+    given = all_checked(with_sensor_spelt_out(options), RUN_OPTIONS | {"allow_code": bool})
+    allow_code, device = given.pop("allow_code", False), choose_device(given.pop("device", "auto"))
+    return given, allow_code, device
+
+
 def of_runs(
     runs: Sequence[RunPath],
     data: Any,
@@ -42,8 +49,7 @@ def of_runs(
     count: int | None,
     options: Mapping[str, Any],
 ) -> Setting:
-    given = all_checked(with_sensor_spelt_out(options), RUN_OPTIONS | {"allow_code": bool})
-    allow_code, device = given.pop("allow_code", False), choose_device(given.pop("device", "auto"))
+    given, allow_code, device = run_options(options)
     if "target_column" in given:
         raise InputError("--target-column is for a model that restores images. Drop it.")
     first, *others = subjects = [run_subject(run, allow_code=allow_code) for run in runs]

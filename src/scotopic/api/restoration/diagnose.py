@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from scotopic.api.diagnosis_runs import (
-    RUN_OPTIONS,
     RunPath,
     distinct_names,
     own_data,
+    run_options,
     unit_notes,
     without_noise,
 )
@@ -26,11 +26,8 @@ from scotopic.evaluation.diagnosis.sampling import random_order
 from scotopic.evaluation.diagnosis.setting import Examinee, Group, Setting
 from scotopic.evaluation.restoration import PairExam
 from scotopic.models.restorer import Restorer
-from scotopic.options.checks import all_checked
-from scotopic.options.noise import with_sensor_spelt_out
 from scotopic.runs.model_files import restores
 from scotopic.runs.restorers import read_restorer
-from scotopic.training.device import choose_device
 
 _SIDE, _CROPS = 64, 64
 
@@ -42,8 +39,7 @@ def of_restorers(
     count: int | None,
     options: Mapping[str, Any],
 ) -> Setting:
-    given = all_checked(with_sensor_spelt_out(options), RUN_OPTIONS | {"allow_code": bool})
-    allow_code, device = given.pop("allow_code", False), choose_device(given.pop("device", "auto"))
+    given, allow_code, device = run_options(options)
     if not all(map(restores, runs)):
         raise InputError("Only one of the two runs restores images. Diagnose each alone.")
     first, *_ = saved = [read_restorer(run, allow_code=allow_code) for run in runs]
