@@ -4,6 +4,13 @@ import difflib
 from collections.abc import Iterable
 from importlib.util import find_spec
 
+EXTRAS = {
+    "lightning": ("lightning",),
+    "onnx": ("onnx", "onnxruntime", "onnxscript"),
+    "parquet": ("pyarrow",),
+    "tensorboard": ("tensorboard",),
+}
+
 
 class InputError(ValueError):
     """The data, an option or a path cannot be used. The message gives the cause and the remedy."""
@@ -36,7 +43,11 @@ class LostRankError(TrainingError):
 def needs(what: str, *packages: str) -> None:
     """Refuse if any of these optional `packages` is not installed."""
     if missing := [name for name in packages if find_spec(name) is None]:
-        raise InputError(f"{what} needs {some(missing)}. Run: pip install {' '.join(missing)}")
+        extra = next(name for name, held in EXTRAS.items() if missing[0] in held)
+        raise InputError(
+            f"{what} needs {some(missing)}, of the extra {extra}. "
+            f"Run: pip install {' '.join(missing)}"
+        )
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -263,5 +263,5 @@ def test_a_model_is_refused_rather_than_scored_wrongly(tmp_path, capsys, line, m
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(scotopic.InputError, match="pip install onnx onnxruntime"):
+    with pytest.raises(scotopic.InputError, match="extra onnx. Run: pip install onnxruntime"):
         scored("bands.onnx", classes=ORDER)

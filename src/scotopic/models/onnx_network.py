@@ -1,13 +1,12 @@
 """An ONNX file as a module, run by onnxruntime on the CPU."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from scotopic.errors import InputError
+from scotopic.errors import InputError, needs
 
 _TYPES = {
     "tensor(float)": torch.float32,
@@ -18,24 +17,15 @@ _TYPES = {
 _FATAL_ONLY = 4  # Its errors reach us as exceptions.
 
 
-def extra(name: str) -> Any:
-    """A module of the `onnx` extra."""
-    try:
-        return import_module(name)
-    except ImportError:
-        raise InputError(
-            f"ONNX needs the package {name}, which is not installed. "
-            "Run: pip install onnx onnxruntime onnxscript"
-        ) from None
-
-
 class OnnxNetwork(nn.Module):
     """From images [N, C, H, W] to the graph's first output, whatever batch and layout it takes."""
 
     def __init__(self, path: Path, content: bytes | None = None) -> None:
         """`content` stands for a file that is yet to be written."""
         super().__init__()
-        runtime = extra("onnxruntime")
+        needs("An ONNX model", "onnxruntime")
+        import onnxruntime as runtime
+
         runtime.disable_telemetry_events()
         options = runtime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()

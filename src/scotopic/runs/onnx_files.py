@@ -12,8 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from scotopic.errors import InputError
-from scotopic.models.onnx_network import OnnxNetwork, extra
+from scotopic.errors import EXTRAS, InputError, needs
+from scotopic.models.onnx_network import OnnxNetwork
 from scotopic.runs.files import FORMAT, check_format, write_atomically
 
 _KEY = "scotopic"
@@ -23,8 +23,7 @@ _FREE = {0: "batch", 2: "height", 3: "width"}
 
 
 def check_installed() -> None:
-    for name in ("onnx", "onnxscript", "onnxruntime"):
-        extra(name)
+    needs("Exporting", *EXTRAS["onnx"])
 
 
 def trial_images(shape: Sequence[int], white: float) -> list[Tensor]:
@@ -56,9 +55,11 @@ def write_onnx(
     It is traced on the first of the `trials`, and checked on all. `document` is for
     `read_document`, and `metadata` for other programs. Returns the largest difference seen.
     """
+    from onnx.helper import set_model_props
+
     graph = _traced(model, trials[0], output)
     entries = {**metadata, _KEY: json.dumps({"format": FORMAT, **document})}
-    extra("onnx").helper.set_model_props(graph, entries)
+    set_model_props(graph, entries)
     content = graph.SerializeToString()
     network = OnnxNetwork(path, content)
     difference = max(_difference(network, model, images) for images in trials)
@@ -80,6 +81,8 @@ def read_document(network: OnnxNetwork, path: Path) -> dict[str, Any] | None:
 
 
 def _traced(model: nn.Module, images: Tensor, output: str) -> Any:
+    from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+
     try:
         with _quietly():
             program = torch.onnx.export(
@@ -93,7 +96,7 @@ def _traced(model: nn.Module, images: Tensor, output: str) -> Any:
                 verbose=False,
             )
         assert program is not None
-        extra("onnx_ir.passes.common").ClearMetadataAndDocStringPass()(program.model)
+        ClearMetadataAndDocStringPass()(program.model)
         return program.model_proto  # Now without the stack traces, which name this machine's files.
     except Exception as error:  # The model's own code may raise anything.
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
