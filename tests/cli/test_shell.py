@@ -1,13 +1,17 @@
+import io
 import re
 import shutil
 import subprocess
 import sys
 from importlib.metadata import version
 
+import numpy as np
 import pytest
 
 from scotopic.cli import main
 from scotopic.cli.flags import arguments_by_command
+
+from helpers import arrays
 
 
 def test_the_version(capsys):
@@ -40,6 +44,13 @@ def test_bash_completes(typed, offered, capsys):
     ask = f"COMP_WORDS=(scotopic {typed}); COMP_CWORD={len(typed.split())}; _scotopic"
     script = f"{capsys.readouterr().out}\n{ask}; echo ${{COMPREPLY[@]}}"
     assert subprocess.check_output(["bash", "-c", script], text=True).strip() == offered
+
+
+def test_a_narrow_encoding_gets_escapes_in_place_of_a_crash(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(pipe := io.BytesIO(), "cp1252"))
+    np.savez("cats.npz", **arrays() | {"classes": np.array(["猫", "b", "c"])})
+    assert main(["inspect", "cats.npz"]) == 0
+    assert rb"\u732b" in pipe.getvalue()
 
 
 def test_an_unknown_shell_is_refused(capsys):

@@ -4,6 +4,7 @@ This file imports only the standard library, so that `scotopic --help` answers a
 """
 
 import errno
+import io
 import logging
 import os
 import signal
@@ -65,6 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not arguments:
         return _fail(_HELP, 2)
     name = arguments[0]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # On Windows, a pipe has a narrow encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _run(name, arguments[1:])
         sys.stdout.flush()

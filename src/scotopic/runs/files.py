@@ -5,8 +5,9 @@ import io
 import json
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,6 +17,8 @@ FORMAT = 1
 
 # A file name that is not UTF-8 comes as surrogates, which no encoding can hold.
 UNENCODABLE = "backslashreplace"
+
+_PAUSES = (0.01, 0.1, 0.5, 2.0)  # Seconds.
 
 
 def check_format(found: object, path: Path) -> None:
@@ -43,11 +46,21 @@ def atomically(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while another program, such as a virus scanner, has either file open."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(pause)
+    partial.replace(path)
 
 
 def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) -> None:

@@ -11,15 +11,18 @@ from scotopic.studies.compare.jobs import Job, attempt
 _MOST_CHARACTERS = 300  # So that the answer fits a pipe that is read only after this process ends.
 
 
-def _end_with_the_parent() -> None:
-    while os.read(sys.stdin.fileno(), 1):  # The pipe closes however the parent ends.
+def _end_with_the_parent(pipe: int) -> None:
+    while os.read(pipe, 1):  # The pipe closes however the parent ends.
         pass
     os._exit(1)
 
 
 def main() -> None:
     job, data = json.loads(sys.stdin.readline())
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    # On Windows, a library that looks at standard input as it loads would wait for that read.
+    pipe = os.dup(sys.stdin.fileno())
+    os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+    threading.Thread(target=_end_with_the_parent, args=[pipe], daemon=True).start()
     with os.fdopen(os.dup(sys.stdout.fileno()), "w") as answer:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What a user's method prints is log.
         ending = attempt(Job(**job), data, progress=True)
