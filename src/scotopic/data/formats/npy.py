@@ -1,5 +1,6 @@
 """NumPy's `.npy`: one image in a file, or the header of any array."""
 
+import io
 import math
 import os
 from typing import IO, Any, NamedTuple
@@ -14,6 +15,12 @@ from scotopic.errors import InputError
 SIGNATURE = b"\x93NUMPY"
 
 _MOST_CHANNELS_LAST = 16
+_MOST_HEADER_BYTES = 10_004  # NumPy's own limit, and the length before the header.
+_HEADER_READERS = {
+    (1, 0): npy.read_array_header_1_0,
+    (2, 0): npy.read_array_header_2_0,
+    (3, 0): npy.read_array_header_2_0,
+}
 
 
 class Header(NamedTuple):
@@ -28,15 +35,25 @@ class Header(NamedTuple):
 
 def read_header(file: IO[bytes], length: int) -> Header:
     """Leaves `file`, which is `length` bytes long, at the values."""
-    first = npy.read_magic(file) == (1, 0)
-    header = Header(*(npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file))
+    version, start = npy.read_magic(file), file.tell()
+    text = io.BytesIO(file.read(_MOST_HEADER_BYTES))  # A file would allocate any declared length.
+    try:
+        header = Header(*_HEADER_READERS[version](text))
+    except Exception:  # NumPy parses it as Python, which fails in many ways.
+        raise ValueError("an array's header cannot be read") from None
+    file.seek(start + text.tell())
     if header.dtype.hasobject:
         raise InputError(
             "it holds pickled Python objects, which could run code. "
             "Save plain arrays of numbers or strings."
         )
-    if min(header.shape, default=0) < 0 or file.tell() + header.size > length:
-        raise ValueError(f"it is too short for the shape {list(header.shape)}")
+    sound = all(type(side) is int and 0 <= side < 2**63 for side in header.shape)
+    # Spare bytes are a wrong shape or a second array. They would also keep a zip's checksum unread.
+    if not sound or not header.dtype.itemsize or file.tell() + header.size != length:
+        raise ValueError(
+            f"{length - file.tell():,} bytes are not one array of {header.dtype.name} "
+            f"in the shape {list(header.shape)}"
+        )
     return header
 
 

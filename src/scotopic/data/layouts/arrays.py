@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -148,7 +149,7 @@ def text_column(values: NDArray[Any], count: int, name: str) -> NDArray[np.str_]
             f"{name} has the shape {list(values.shape)}, but there are {count:,} images. "
             "Give one value for each."
         )
-    return np.array([_text(value) for value in values.ravel().tolist()])
+    return np.array(_texts(values.ravel(), name))
 
 
 def _text(value: Any) -> str:
@@ -173,21 +174,25 @@ def labelled(images: ArrayImages, labels: NDArray[Any], classes: Any, reading: R
     if labels.dtype.kind == "O" and all(isinstance(label, str) for label in labels):
         labels = labels.astype(str)
     whole = labels.dtype.kind in "biu" or (
-        labels.dtype.kind == "f" and np.isfinite(labels).all() and (labels == labels.round()).all()
+        labels.dtype.kind == "f"
+        and np.isfinite(labels).all()
+        and ((labels == labels.round()) & (abs(labels) < np.float64(2**63))).all()
     )
-    if not whole and (labels.dtype.kind not in "US" or not all(map(str.strip, _names(labels)))):
+    texts = _texts(labels, f"A label of {source}") if labels.dtype.kind in "US" else ("",)
+    if not whole and not all(map(str.strip, texts)):
         raise InputError(
             f"Some labels of {source} are missing, or are neither whole numbers nor names. "
             "Give each image its class."
         )
-    labels = labels.astype(np.int64) if whole else np.array(_names(labels))
+    if labels.dtype.kind != "u":  # The largest of those would wrap around.
+        labels = labels.astype(np.int64) if whole else np.array(texts)
     values, indices = np.unique(labels, return_inverse=True)
     if classes is None:
         if whole and values[0] < 0:
             message = f"The label {values[0]} of {source} counts as a class, not as unlabelled."
             reading.note("label", message, "Remove the images that have no class.")
-        return Listing(images, indices, _names(values))
-    names = _names(np.ravel(classes))
+        return Listing(images, indices, _texts(values, source))
+    names = _texts(np.ravel(classes), f"A class name of {source}")
     if len(set(names)) != len(names):
         raise InputError(f"The class names of {source} repeat. Give each class its own name.")
     known: dict[object, int] = {(i if whole else name): i for i, name in enumerate(names)}
@@ -199,5 +204,9 @@ def labelled(images: ArrayImages, labels: NDArray[Any], classes: Any, reading: R
     return Listing(images, np.array([known[key] for key in values.tolist()])[indices], names)
 
 
-def _names(values: NDArray[Any]) -> tuple[str, ...]:
+def _texts(values: NDArray[Any], name: str) -> tuple[str, ...]:
+    if values.dtype.kind == "U":  # NumPy takes any 32 bits for a character, and Python does not.
+        codes = np.frombuffer(values.tobytes(), f"{values.dtype.byteorder}u4")
+        if (codes > sys.maxunicode).any():
+            raise InputError(f"{name} holds damaged text. Save the array again.")
     return tuple(map(_text, values.tolist()))

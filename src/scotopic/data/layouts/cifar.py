@@ -3,11 +3,13 @@
 An archive is read in memory and never unpacked, so no path in it can reach the disk.
 """
 
+import math
+import operator
 import re
 import tarfile
-import zlib
+from io import BufferedIOBase
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +20,7 @@ from scotopic.data.layouts.plain_pickle import as_text, read_dict
 from scotopic.data.limits import ARCHIVE
 from scotopic.data.reading import Reading
 from scotopic.data.walk import files_in, subfolders
-from scotopic.errors import InputError
+from scotopic.errors import InputError, some
 
 _BATCH = re.compile(r"((?P<train>data_batch_[0-9]|train)|test_batch|test)(\.bin)?")
 _NAME_FILES = ("batches.meta", "meta", "batches.meta.txt", "fine_label_names.txt")
@@ -30,12 +32,18 @@ _REMEDY = "Download it again."
 def is_cifar(path: Path) -> bool:
     if path.is_dir():
         return bool(_folders_with_batches(path))
-    return path.name.lower().endswith(_ARCHIVES) or bool(_BATCH.fullmatch(path.name))
+    return path.name.lower().endswith(_ARCHIVES) or _is_batch(path.name)
 
 
 def list_cifar(path: Path, reading: Reading) -> Listings:
     """`path` is the archive, the batches' folder or the one above it, or one of the batches."""
     files = _in_archive(path) if path.name.lower().endswith(_ARCHIVES) else _in_folder(path)
+    forms = {(name.endswith(".bin"), "batch" in name): name for name in filter(_is_batch, files)}
+    if len(forms) > 1:
+        raise InputError(
+            f"{path} mixes sets or forms of batches: {some(sorted(forms.values()))}. "
+            "Keep each in a folder of its own."
+        )
     batches: dict[str, list[tuple[NDArray[Any], NDArray[Any]]]] = {}
     classes = None
     for name, content in sorted(files.items()):
@@ -62,13 +70,17 @@ def list_cifar(path: Path, reading: Reading) -> Listings:
     return listings
 
 
+def _is_batch(name: str) -> bool:
+    return bool(_BATCH.fullmatch(name))
+
+
 def _wanted(name: str) -> bool:
-    return name in _NAME_FILES or bool(_BATCH.fullmatch(name))
+    return name in _NAME_FILES or _is_batch(name)
 
 
 def _folders_with_batches(folder: Path) -> list[Path]:
     inner = [one for one in subfolders(folder) if one.name.startswith("cifar-")]
-    return [one for one in (folder, *inner) if any(map(_BATCH.fullmatch, files_in(one)))]
+    return [one for one in (folder, *inner) if any(map(_is_batch, files_in(one)))]
 
 
 def _in_folder(path: Path) -> dict[str, bytes]:
@@ -86,27 +98,46 @@ def _in_archive(path: Path) -> dict[str, bytes]:
     try:
         with tarfile.open(path) as archive:
             for member in archive:
+                if member.size < 0 or archive.offset <= member.offset:  # It would loop for ever.
+                    raise tarfile.ReadError
                 total += member.size + tarfile.BLOCKSIZE
                 ARCHIVE.check(total, f"{path} expands to at least")
                 name = PurePosixPath(member.name).name
                 if member.isfile() and _wanted(name) and (file := archive.extractfile(member)):
                     if name in files:
                         raise InputError(f"{path} holds {name} twice. Unpack it, and give one set.")
-                    files[name] = file.read()
-    except (OSError, EOFError, tarfile.TarError, zlib.error):
+                    files[name] = _rest(file, path)
+            # tarfile takes a damaged or missing header for the end, and stops short of gzip's
+            # checksum. A whole archive ends in zeros.
+            if files and set(_rest(archive.fileobj, path)) != {0}:
+                raise tarfile.ReadError
+    except InputError:
+        raise
+    except Exception:  # tarfile and each decompressor have errors of their own.
         raise InputError(f"{path} is damaged, or no tar archive. {_REMEDY}") from None
     return files
+
+
+def _rest(stream: object, path: Path) -> bytes:
+    """In pieces, since one read would allocate whatever size a header declares."""
+    return ARCHIVE.read(cast(BufferedIOBase, stream), path)
 
 
 def _batch(name: str, content: bytes) -> tuple[NDArray[Any], NDArray[Any]]:
     if name.endswith(".bin"):
         prefix = 1 if "batch" in name else 2  # CIFAR-100 has a coarse label before the fine one.
-        rows = np.frombuffer(content, np.uint8).reshape(-1, prefix + np.prod(_SHAPE))
+        rows = np.frombuffer(content, np.uint8).reshape(-1, prefix + math.prod(_SHAPE))
         images, labels = rows[:, prefix:].reshape(-1, *_SHAPE), rows[:, prefix - 1]
     else:
         batch = read_dict(content)
-        images = np.frombuffer(batch["data"], np.uint8).reshape(-1, *_SHAPE)
-        labels = np.fromiter(batch.get("fine_labels") or batch["labels"], np.int64)
+        if batch["data"].shape[1:] not in (_SHAPE, (math.prod(_SHAPE),)):
+            raise InputError(
+                f"its images have the shape {list(batch['data'].shape)}, not CIFAR's [N, 3072]. "
+                "Save them and their labels with numpy.savez."
+            )
+        images = batch["data"].reshape(-1, *_SHAPE)
+        numbers = batch["fine_labels" if "fine_labels" in batch else "labels"]
+        labels = np.fromiter(map(operator.index, numbers), np.int64)
     if len(images) != len(labels) or not len(images):
         raise ValueError(f"it has {len(images)} images and {len(labels)} labels")
     return images, labels
@@ -114,6 +145,9 @@ def _batch(name: str, content: bytes) -> tuple[NDArray[Any], NDArray[Any]]:
 
 def _class_names(name: str, content: bytes) -> list[str]:
     if name.endswith(".txt"):
-        return content.decode().split()
+        return list(filter(None, map(str.strip, content.decode("utf-8-sig").splitlines())))
     meta = read_dict(content)
-    return list(map(as_text, meta.get("fine_label_names") or meta["label_names"]))
+    names = meta.get("fine_label_names") or meta["label_names"]
+    if not isinstance(names, list | tuple) or not all(isinstance(n, str | bytes) for n in names):
+        raise ValueError("its classes are not a list of names")
+    return list(map(as_text, names))

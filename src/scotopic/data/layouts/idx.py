@@ -72,4 +72,6 @@ def read_idx(path: Path) -> NDArray[Any]:
             f"{path} declares the shape {shape}, but holds {len(content) - start:,} bytes of "
             f"{dtype.name}. {remedy}"
         )
+    if 0 in shape:
+        raise InputError(f"{path} declares the shape {shape}, which holds nothing. {remedy}")
     return np.frombuffer(content, dtype, offset=start).reshape(shape)

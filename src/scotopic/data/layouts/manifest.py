@@ -1,6 +1,6 @@
 """A manifest, or a folder with Hugging Face's `metadata.csv` at its top or in each split."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -12,6 +12,7 @@ import numpy as np
 from scotopic.data.decode import ImageFile
 from scotopic.data.layouts.folders import by_split, split_named
 from scotopic.data.layouts.listing import Listings, listing_of_files
+from scotopic.data.limits import MANIFEST
 from scotopic.data.manifests import columns
 from scotopic.data.manifests.boxes import box_columns, boxes
 from scotopic.data.manifests.files import OTHER_SUFFIXES, TABLE_SUFFIXES, read_table, suffix_of
@@ -137,16 +138,30 @@ def _read(path: Path, split: str | None, reading: Reading) -> _Rows:
         splits = [split] * len(files)
     else:
         splits = folder_splits(table, reading)
+    return _Rows(files, labels, splits, _named_columns(table, label, reading))
+
+
+def _named_columns(table: Table, label: int | None, reading: Reading) -> dict[str, list[str]]:
     keys = [column_key(name) for name in table.names]
-    others = {
-        table.names[index]: columns.values(table, index)
-        for index, key in enumerate(keys)
+    counts, kept = Counter(keys), {}
+    for index, (name, key) in enumerate(zip(table.names, keys, strict=True)):
+        special = key in ("severity", "group")
+        if special and counts[key] > 1:
+            raise InputError(
+                f"{table.path} has {counts[key]} columns named {key}. Rename all but one."
+            )
         # A column that is the label is not also the severity, whatever it is called.
-        if key and keys.count(key) == 1 and not (index == label and key in ("severity", "group"))
-    }
-    for key in {key for key in keys if keys.count(key) > 1} & {"group", "severity"}:
-        raise InputError(f"{path} has {keys.count(key)} columns named {key}. Rename all but one.")
-    return _Rows(files, labels, splits, others)
+        if not key or counts[key] > 1 or (special and index == label):
+            continue
+        cells = columns.values(table, index)
+        lengths = list(map(len, cells))
+        # An array pads every cell to the longest, at four bytes a character.
+        if 4 * (max(lengths) * len(cells) - sum(lengths)) > MANIFEST.value:
+            message = f"Ignored the column {name}, with a cell of {max(lengths):,} characters."
+            reading.note("ignored", message, f"To use it, shorten it or raise {MANIFEST.variable}.")
+        else:
+            kept[name] = cells
+    return kept
 
 
 def _names(table: Table, reading: Reading) -> list[str]:

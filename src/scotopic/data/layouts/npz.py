@@ -1,5 +1,6 @@
 """`.npz` archives. A large array goes through the cache, so that it need not fit in memory."""
 
+import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from scotopic.data.limits import ARCHIVE
 from scotopic.data.reading import Reading
 from scotopic.errors import InputError
 
-_DAMAGE = (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile)
 
 
 def list_npz(path: Path, reading: Reading) -> Listings:
@@ -32,7 +33,11 @@ def list_npz(path: Path, reading: Reading) -> Listings:
             arrays = {one.filename.removesuffix(".npy"): _array(archive, one) for one in members}
     except InputError as error:
         raise InputError(f"Cannot read {path}: {error}") from None
-    except _DAMAGE as error:
+    except MemoryError:  # A damaged LZMA stream may ask for a dictionary of gigabytes.
+        raise InputError(
+            f"Cannot read {path}: memory ran out. Free some, or save it again with numpy.savez."
+        ) from None
+    except (*_DAMAGE, zlib.error, lzma.LZMAError) as error:
         raise InputError(
             f"{path} is damaged, or no .npz archive ({error}). Save it again with numpy.savez."
         ) from None

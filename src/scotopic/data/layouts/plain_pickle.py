@@ -5,6 +5,9 @@ import pickle
 import pickletools
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from scotopic.errors import InputError
 
 
@@ -44,25 +47,25 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_dict(content: bytes) -> dict[str, Any]:
-    """The pickled dictionary, with each NumPy array of bytes in it as `bytes`."""
+    """The pickled dictionary, whose NumPy arrays must be of bytes."""
     # The unpickler allocates for lengths and indices before it checks them; `genops` does not.
     for code, argument, _ in pickletools.genops(content):
         if code.name.endswith("PUT") and not 0 <= (argument or 0) <= len(content):
             raise ValueError("an index is out of range")
     entries = _Unpickler(io.BytesIO(content), encoding="bytes").load().items()
-    return {as_text(key): _bytes_of(one) if isinstance(one, _Stub) else one for key, one in entries}
+    return {as_text(key): _array_of(one) if isinstance(one, _Stub) else one for key, one in entries}
 
 
 def as_text(value: str | bytes) -> str:
     return value.decode() if isinstance(value, bytes) else value
 
 
-def _bytes_of(array: _Stub) -> bytes:
+def _array_of(array: _Stub) -> NDArray[np.uint8]:
     if array.state is None:
-        content, dtype, _, order = array.arguments
+        content, dtype, shape, order = array.arguments
     else:
-        *_, dtype, fortran, content = array.state
+        *_, shape, dtype, fortran, content = array.state
         order = "F" if fortran else "C"
-    if as_text(dtype.arguments[0]) != "u1" or order != "C" or isinstance(content, int):
+    if as_text(dtype.arguments[0]) != "u1" or order != "C":
         raise ValueError("an array does not hold rows of bytes")
-    return bytes(content)
+    return np.frombuffer(content, np.uint8).reshape(shape)

@@ -76,7 +76,12 @@ def values(table: Table, index: int) -> list[str]:
     """A column's cells. pandas writes whole numbers as 1.0 once a column has had a gap."""
     cells = table.column(index)
     distinct = set(cells)
-    if all(re.fullmatch(r"(-?[0-9]+([.,]0+)?)?", cell) for cell in distinct):
+    whole = all(re.fullmatch(r"(-?[0-9]+([.,]0+)?)?", cell) for cell in distinct)
+    # Beside a bare 5, the zeros of 5,000 are thousands.
+    if whole and not (
+        any(map(str.isdigit, distinct))
+        and any(cell.endswith((",000", ".000")) for cell in distinct)
+    ):
         plain = {cell: re.sub(r"[.,]0+", "", cell) for cell in distinct}
     else:
         plain = {cell: tidy(cell) for cell in distinct}

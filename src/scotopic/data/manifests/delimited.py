@@ -8,14 +8,23 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from scotopic.data.manifests.table import HeaderScore, Table, cleaned
+from scotopic.data.manifests.table import HeaderScore, Table, check_cells, cleaned
 from scotopic.errors import InputError
 
 _DELIMITERS = ",\t;| "
 _MOST_TITLE_LINES = 50
+_LONGEST_CELL = 2**31 - 1  # An encoded mask can pass the csv module's own limit.
 
 
 def read_delimited(text: str, path: Path, score: HeaderScore) -> Table:
+    usual = csv.field_size_limit(_LONGEST_CELL)
+    try:
+        return _table(text, path, score)
+    finally:
+        csv.field_size_limit(usual)
+
+
+def _table(text: str, path: Path, score: HeaderScore) -> Table:
     lines = io.StringIO(text.rstrip("\x1a"), newline="").readlines()  # DOS ends a file with that.
     start, delimiter = _find_header(lines, score)
     try:
@@ -33,14 +42,17 @@ def read_delimited(text: str, path: Path, score: HeaderScore) -> Table:
                 f"{path}, row {number}: it has {len(cells)} cells, and the header has "
                 f"{len(names)}. Put quotes around a cell that holds {delimiter!r}."
             )
-        rows.append(cells[: len(names)] + [""] * (len(names) - len(cells)))
+        rows.append(cells[: len(names)])
         numbers.append(number)
+    check_cells(path, len(rows), len(names))
+    for cells in rows:
+        cells += [""] * (len(names) - len(cells))
     return Table(path, names, rows, numbers)
 
 
 def _find_header(lines: list[str], score: HeaderScore) -> tuple[int, str]:
     """The line and the delimiter that look most like a header; of equals, the first."""
-    declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\r?\n?', lines[0], re.I) if lines else None
+    declared = re.fullmatch(r'"?sep=([^"\r\n])"?[,;\t]*\r?\n?', lines[0], re.I) if lines else None
     candidates = [(-1, 0, 0, ",")]
     for number, line in islice(enumerate(lines), bool(declared), _MOST_TITLE_LINES):
         for delimiter in declared[1] if declared else _DELIMITERS:

@@ -39,7 +39,9 @@ def read_table(
 
     def parsed(encoding: str) -> Table:
         text = content.decode(encoding)
-        is_json = text.lstrip().startswith(("{", "[")) and suffix_of(path) not in (".csv", ".tsv")
+        is_json = suffix_of(path).endswith(("json", "jsonl")) or (
+            text.lstrip().startswith(("{", "[")) and suffix_of(path) not in (".csv", ".tsv")
+        )
         return read_json(text, path) if is_json else read_delimited(text, path, score)
 
     likeliest, *others = encodings_of(content, path)

@@ -23,6 +23,12 @@ class Finder:
         plain = os.path.join(self.root, name)  # noqa: PTH118 (a Path costs more than the look-up)
         if os.path.isfile(plain):  # noqa: PTH113
             return os.path.normpath(plain) if ".." not in plain else plain
+        try:
+            return self._loosely(name)
+        except (OSError, ValueError):  # No file can have this name.
+            return None
+
+    def _loosely(self, name: str) -> str | None:
         name = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
         found = self.root / Path(name).anchor
         for part in Path(name).parts[bool(Path(name).anchor) :]:

@@ -2,12 +2,12 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from scotopic.data.limits import MANIFEST
-from scotopic.data.manifests.table import Table, cleaned
+from scotopic.data.manifests.table import Table, check_cells, cleaned
 from scotopic.errors import InputError
 
 _EXPECTED = 'Write one object for each image, such as {"path": "1.png", "label": "cat"}'
@@ -26,6 +26,7 @@ def read_json(text: str, path: Path) -> Table:
     records = _parsed(text, path, 1)
     if isinstance(records, dict) and all(isinstance(one, dict) for one in records.values()):
         index = dict.fromkeys(key for column in records.values() for key in column)
+        check_cells(path, len(index), len(records))
         records = [{name: column.get(key) for name, column in records.items()} for key in index]
     records = records if isinstance(records, list) else [records]
     return _table(path, records, range(1, len(records) + 1))
@@ -58,8 +59,8 @@ def read_parquet(path: Path) -> Table:
         with pq.ParquetFile(path) as file:
             facts = file.metadata
             stored = sum(facts.row_group(n).total_byte_size for n in range(facts.num_row_groups))
-            # Repeated values take next to no room in the file, but each takes some in memory.
-            MANIFEST.check(max(stored, 8 * facts.num_rows * facts.num_columns), f"{path} holds")
+            MANIFEST.check(stored, f"{path} holds")
+            check_cells(path, facts.num_rows, facts.num_columns)
             if any(
                 "binary" in str(field.type) and pa.types.is_struct(field.type)
                 for field in file.schema_arrow
@@ -67,10 +68,20 @@ def read_parquet(path: Path) -> Table:
                 raise InputError(
                     f"{path} holds the images themselves. Save them as files, and list their paths."
                 )
-            records = file.read().to_pylist()
-    except (pa.ArrowException, OSError) as error:
+            table = file.read()
+            names, rows = table.column_names, list(zip(*map(_values, table.columns), strict=True))
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InputError(f"{path} is damaged, or not Parquet ({error}). Save it again.") from None
-    return _table(path, records, range(1, len(records) + 1))
+    return _as_text(path, names, rows, range(1, len(rows) + 1))
+
+
+def _values(column: Any) -> Any:
+    try:
+        return column.to_pylist()
+    except (ValueError, OverflowError):  # Python has no nanoseconds, and no year past 9999.
+        return column.cast("string").to_pylist()
 
 
 def _table(path: Path, records: list[Any], numbers: Sequence[int]) -> Table:
@@ -78,7 +89,17 @@ def _table(path: Path, records: list[Any], numbers: Sequence[int]) -> Table:
         if not isinstance(record, dict):
             raise InputError(f"{path}, row {number}: this is not an object. {_EXPECTED}.")
     names = list(dict.fromkeys(name for record in records for name in record))
-    rows = [[_text(record.get(name)) for name in names] for record in records]
+    check_cells(path, len(records), len(names))
+    return _as_text(path, names, (map(record.get, names) for record in records), numbers)
+
+
+def _as_text(
+    path: Path, names: Sequence[str], values: Iterable[Iterable[Any]], numbers: Sequence[int]
+) -> Table:
+    try:
+        rows = [list(map(_text, row)) for row in values]
+    except RecursionError:
+        raise InputError(f"{path} has a value that is nested too deeply. Remove it.") from None
     filled = [index for index, row in enumerate(rows) if any(row)]
     return Table(
         path, list(map(cleaned, names)), [rows[n] for n in filled], [numbers[n] for n in filled]

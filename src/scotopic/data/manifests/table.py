@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from scotopic.data.limits import MANIFEST
 from scotopic.data.names import column_key
 from scotopic.errors import InputError, MisfitError, some, suggest
 
@@ -19,6 +20,11 @@ def cleaned(cell: str) -> str:
     cell = (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
     match = _QUOTED_FORMULA.fullmatch(cell) if cell.startswith("=") else None
     return match[1] if match else cell
+
+
+def check_cells(path: Path, rows: int, columns: int) -> None:
+    """Absent and repeated cells take next to no room in a file, but each takes some in memory."""
+    MANIFEST.check(8 * rows * columns, f"{path} has {rows:,} rows of {columns:,} columns, or")
 
 
 @dataclass(frozen=True)
