@@ -1,0 +1,35 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scotopic.data.sources import Source
+from scotopic.data.splitting import with_missing_splits
+
+from helpers import reading
+
+# Each image's class and patient. The first six make sure that three splits are possible.
+ROWS = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 12)), max_size=60).map(
+    lambda rows: [(label, 20 + n) for n, label in enumerate("aaabbb")] + rows
+)
+
+
+def numbers_by_split(rows, order, seed, by):
+    """Each image holds its number in `rows`, and they are listed in `order`."""
+    labels, patients = zip(*(rows[number] for number in order), strict=True)
+    images = np.array(order, np.uint8)[:, None, None] * np.ones((2, 2), np.uint8)
+    found = Source.of({"x": images, "y": labels, "patient": patients}, reading()).read((1, 2, 2))
+    splits = with_missing_splits(found, seed, by)
+    return {name: one.store.pixels[one.rows, 0, 0, 0].tolist() for name, one in splits.items()}
+
+
+@settings(max_examples=40)
+@given(ROWS, st.integers(0, 2**63 - 1), st.sampled_from([None, "patient"]), st.data())
+def test_uneven_data_in_any_order_is_parted_alike_and_wholly(rows, seed, by, data):
+    numbers = list(range(len(rows)))
+    splits = numbers_by_split(rows, numbers, seed, by)
+    assert numbers_by_split(rows, data.draw(st.permutations(numbers)), seed, by) == splits
+    assert sorted(number for one in splits.values() for number in one) == numbers
+    assert {rows[number][0] for number in splits["train"]} == {label for label, _ in rows}
+    if by:
+        patients = [{rows[number][1] for number in one} for one in splits.values()]
+        assert sum(map(len, patients)) == len(set.union(*patients))
