@@ -68,7 +68,10 @@ def test_colour_modes_read_as_pillow_shows_them(tmp_path, suffix, mode):
     ],
 )
 def test_tiff_variants(tmp_path, stored, options, expected):
-    tifffile.imwrite(tmp_path / "a.tif", stored, **options)
+    try:
+        tifffile.imwrite(tmp_path / "a.tif", stored, **options)
+    except NotImplementedError:
+        pytest.skip("Older releases of imagecodecs read packed samples, but cannot write them.")
     assert_reads_as(tmp_path / "a.tif", expected)
 
 
@@ -237,3 +240,19 @@ def test_a_short_stack_is_not_taken_for_colour(tmp_path, planes, axes):
 def test_damaged_exif_does_not_make_a_picture_unreadable(tmp_path, name):
     Image.new("RGB", (5, 4)).save(tmp_path / name, exif=b"Exif\0\0garbagegarbage", dpi=(72, 72))
     assert scotopic.read_image(tmp_path / name).shape == (3, 4, 5)
+
+
+def test_a_12_bit_jpeg_is_not_called_damaged(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(imagecodecs.jpeg8_encode(PLANES[0] // 16, bitspersample=12))
+    with pytest.raises(scotopic.InputError, match="encoding is not supported.*12-bit"):
+        scotopic.read_image(tmp_path / "a.jpg")
+
+
+def test_an_orientation_in_xmp_alone_counts_under_any_pillow(tmp_path):
+    xmp = b'http://ns.adobe.com/xap/1.0/\0<rdf:Description tiff:Orientation="6"/>'
+    Image.fromarray(COLOUR).save(tmp_path / "a.webp", xmp=xmp)
+    plain = imagecodecs.jpeg8_encode(COLOUR)
+    segment = b"\xff\xe1" + (len(xmp) + 2).to_bytes(2) + xmp
+    (tmp_path / "a.jpg").write_bytes(plain[:2] + segment + plain[2:])
+    for name in ("a.jpg", "a.webp"):
+        assert scotopic.read_image(tmp_path / name).shape == (3, 30, 20)

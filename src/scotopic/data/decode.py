@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, NamedTuple
@@ -24,6 +25,8 @@ IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".npy", ".png", ".tif", ".tif
 _OVERSAMPLING = 6
 # The orientations that swap the axes, and then reverse the columns or the rows.
 _TURNED, _MIRRORED, _UPSIDE_DOWN = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
+# How tifffile and Pillow word a feature that they lack. The error's type is that of damage.
+_UNSUPPORTED = re.compile("not supported|unsupported|cannot handle|requires the", re.IGNORECASE)
 
 
 class Box(NamedTuple):
@@ -122,9 +125,14 @@ def opened_file(file: ImageFile) -> Iterator[IO[bytes]]:
     except MemoryError:
         raise InputError(f"Cannot read {file}: memory ran out. Shrink or remove it.") from None
     except Exception as error:  # Each decoder has errors of its own for a damaged file.
+        cause = ascii(str(error))[1:-1]
+        if isinstance(error, ImportError | NotImplementedError) or _UNSUPPORTED.search(cause):
+            raise InputError(
+                f"Cannot read {file}: its encoding is not supported ({cause}). "
+                "Save it as PNG or as an uncompressed TIFF, or remove it."
+            ) from None
         raise InputError(
-            f"Cannot read {file}: it is damaged or cut short ({ascii(str(error))[1:-1]}). "
-            "Replace or remove it."
+            f"Cannot read {file}: it is damaged or cut short ({cause}). Replace or remove it."
         ) from None
 
 

@@ -1,5 +1,6 @@
 """Write a stack like the file that it was made from: the same axes, and the same pixel size."""
 
+import re
 import struct
 import zlib
 from pathlib import Path
@@ -13,12 +14,15 @@ from PIL.PngImagePlugin import PngImageFile
 
 from scotopic.data.encode import encoded
 from scotopic.data.formats import png, tiff
+from scotopic.data.formats.pillow import orientation_of
+from scotopic.data.formats.tiff_pages import whole_image
 from scotopic.data.pixels import Pixels
 from scotopic.data.stacks import Stack
 
 _OF_IMAGEJ = ("spacing", "unit", "yunit", "zunit", "finterval", "tunit", "fps", "mode")
 _OF_THE_FILE = ("shape", "axes", "truncated")
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
+_IMAGEJ_AXES = re.compile("T?Z?C?YXS?")
 _LARGEST_CLASSIC = 2**32 - 2**25
 _PNG_HEADER = 33  # The signature and IHDR.
 _METRES_PER_INCH = 0.0254
@@ -37,12 +41,14 @@ def write_stack(file: IO[bytes], suffix: str, values: Pixels, like: Stack) -> No
         file.write(content[:_PNG_HEADER] + _density_chunk(source) + content[_PNG_HEADER:])
     elif start.startswith(tiff.SIGNATURES) and like.as_stored:
         with tifffile.TiffFile(source) as original:
-            options = _resolution(original.pages.first) | _structure(original, values)
+            (page, *_), series = whole_image(original)
+            options = _resolution(page) | _structure(page, series, values)
         tifffile.imwrite(file, values, **options)
     else:
         if start.startswith(tiff.SIGNATURES):
             with tifffile.TiffFile(source) as original:
-                options = _resolution(original.pages.first)
+                (page, *_), _ = whole_image(original)
+                options = _resolution(page)
         else:
             dots = _dots_per_inch(source) if start == png.SIGNATURE or not like.as_stored else None
             options = {"resolution": dots, "resolutionunit": "INCH"} if dots else {}
@@ -60,22 +66,27 @@ def _resolution(page: tifffile.TiffPage) -> dict[str, Any]:
     return {"resolution": resolution, "resolutionunit": page.resolutionunit}
 
 
-def _structure(original: tifffile.TiffFile, values: Pixels) -> dict[str, Any]:
+def _structure(
+    page: tifffile.TiffPage, series: tifffile.TiffPageSeries, values: Pixels
+) -> dict[str, Any]:
     """The options under which readers find the same axes, spacings and units again."""
-    page, letters = original.pages.first, original.series[0].axes
+    original, letters = page.parent, series.axes
     axes = "Q" * (values.ndim - len(letters)) + letters
     options: dict[str, Any] = {"photometric": "minisblack", "metadata": {"axes": axes}}
     if "S" in axes:
         colour = values.shape[axes.index("S")] == 3 and page.photometric == tifffile.PHOTOMETRIC.RGB
         options["photometric"] = "rgb" if colour else "minisblack"
         options["planarconfig"] = "contig" if axes.endswith("S") else "separate"
-    if original.is_imagej and not original.is_ome:
+    if original.is_imagej and series.kind != "ome":
         known = original.imagej_metadata or {}
         options["metadata"] |= {name: _escaped(known[name]) for name in _OF_IMAGEJ if name in known}
         options["metadata"] |= {"Labels": known["Labels"]} if "Labels" in known else {}
-        if values.dtype.name in _IMAGEJ_TYPES and ("S" not in axes or values.dtype == np.uint8):
-            return options | {"imagej": True}
-    elif original.is_ome:
+        named = re.sub("[IQ]", "Z", axes)  # As ImageJ opens planes of no known meaning.
+        rgb = options["photometric"] == "rgb" and values.dtype == np.uint8
+        held = rgb if "S" in axes else values.dtype.name in _IMAGEJ_TYPES
+        if held and _IMAGEJ_AXES.fullmatch(named):
+            return options | {"imagej": True, "metadata": options["metadata"] | {"axes": named}}
+    elif series.kind == "ome":
         options["ome"] = True
         options["metadata"] |= _ome_sizes(original.ome_metadata or "")
     elif original.is_shaped and original.shaped_metadata:
@@ -110,7 +121,7 @@ def _dots_per_inch(source: Path) -> tuple[float, float] | None:
             # Opened by its class, a PNG is spared Pillow's own limit on pixels.
             picture = PngImageFile(stream) if is_png else Image.open(stream)
             dots = picture.info.get("dpi")
-            turned = "exif" in picture.info and picture.getexif().get(274, 1) > 4
+            turned = ("exif" in picture.info or not is_png) and orientation_of(picture) > 4
     except (OSError, SyntaxError):
         return None
     if not dots or not all(0 < one < 1e8 for one in dots):

@@ -12,6 +12,7 @@ from tifffile import PHOTOMETRIC, TiffFile
 from scotopic.data.decode import ImageFile, decode, opened_file, probe
 from scotopic.data.formats import npy, tiff
 from scotopic.data.formats.picture import check_size
+from scotopic.data.formats.tiff_pages import whole_image
 from scotopic.data.limits import ARCHIVE
 from scotopic.data.pixels import Pixels, Shape, bits_of, channels_first, held
 from scotopic.errors import InputError
@@ -100,8 +101,8 @@ def _npy_stack(file: ImageFile, stream: IO[bytes], axes: str | None) -> Stack:
 def _tiff_stack(file: ImageFile, stream: IO[bytes], axes: str | None) -> Stack | None:
     """None for one picture whose stored samples are not its colours."""
     opened = TiffFile(stream)
-    pages = tiff.whole_pages(opened)
-    page, series = pages[0], opened.series[0]
+    pages, series = whole_image(opened)
+    page = pages[0]
     if series.is_multifile or any(one.hash != page.hash for one in pages):
         raise InputError("its pages differ in size or type, or lie in other files. Save one stack.")
     # Pages that were written one at a time are each a series of their own.
@@ -111,11 +112,12 @@ def _tiff_stack(file: ImageFile, stream: IO[bytes], axes: str | None) -> Stack |
     shape = (len(pages), *series.shape) if apart else series.shape
     letters = "Q" * apart + series.axes
     stacked = math.prod(shape) > page.size or bool({*letters} & {*"ZTQC"})
-    kinds = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, *[PHOTOMETRIC.PALETTE] * stacked)
+    tinted = stacked or not tiff.is_palette(page, 1)
+    kinds = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, *[PHOTOMETRIC.PALETTE] * tinted)
     plain = page.photometric in kinds and tiff.orientation_of(page) == 1 and page.dtype is not None
     if not plain and stacked:
         raise InputError("it is a stack that is turned, or neither grey nor RGB. Save it plainly.")
-    if not plain or (tiff.alpha_of(page) and letters == "YXS" and axes is None):
+    if not plain or (letters == "YXS" and axes is None and tiff.alpha_of(page)):
         return None
     ARCHIVE.check(math.prod(shape) * series.dtype.itemsize, "it holds")
     bits = bits_of(series.dtype) and page.bitspersample - (series.dtype.kind == "i")
@@ -127,7 +129,7 @@ def _tiff_stack(file: ImageFile, stream: IO[bytes], axes: str | None) -> Stack |
                 keys = [one.index for one in pages]
                 out = "memmap" if series.nbytes * len(pages) > MAPPED_FROM else None
                 return np.asarray(whole.asarray(keys, out=out)).reshape(shape)
-            return np.asarray(whole.series[0].asarray(out=out))
+            return np.asarray(whole_image(whole)[1].asarray(out=out))
 
     return _checked(Stack(file.path, shape, _roles(letters, axes), bits, load))
 

@@ -1,6 +1,7 @@
 """JPEG, WebP, BMP and GIF, which have 8 bits at most, through Pillow."""
 
 import math
+import re
 import struct
 from collections.abc import Callable
 from typing import IO
@@ -23,6 +24,7 @@ _OPENERS: dict[bytes, Callable[[IO[bytes]], Image.Image]] = {
     b"BM": BmpImageFile,
     b"GIF8": GifImageFile,
 }
+_XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([1-8])')
 
 
 def open_with_pillow(file: IO[bytes], start: bytes) -> Picture:
@@ -49,9 +51,17 @@ def open_with_pillow(file: IO[bytes], start: bytes) -> Picture:
 def orientation_of(image: Image.Image) -> int:
     """As viewers do, take a picture whose EXIF block cannot be read for upright."""
     try:
-        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return int(image.getexif().get(ExifTags.Base.Orientation) or _xmp_orientation(image))
     except (SyntaxError, TypeError, ValueError, struct.error):
         return 1
+
+
+def _xmp_orientation(image: Image.Image) -> int:
+    """Only newer releases of Pillow look there themselves, in a JPEG or a WebP."""
+    blocks = [content for marker, content in getattr(image, "applist", ()) if marker == "APP1"]
+    blocks = [one for one in blocks if not one.startswith(b"Exif")]
+    match = _XMP_ORIENTATION.search(image.info.get("xmp") or b"".join(blocks))
+    return int(match[1]) if match else 1
 
 
 def refuse_animation(frames: int) -> None:

@@ -4,9 +4,10 @@ import math
 from typing import IO
 
 import numpy as np
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
 from scotopic.data.formats.picture import Picture, check_size
+from scotopic.data.formats.tiff_pages import whole_image
 from scotopic.data.pixels import Pixels, bits_of, held
 from scotopic.errors import InputError
 
@@ -15,55 +16,65 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _ORIENTATION = 274
 _AXIS_NAMES = {"Z": "depths", "T": "time points"}
-
-
-def whole_pages(tiff: TiffFile) -> list[TiffPage]:
-    pages = [page.aspage() for page in tiff.pages]
-    pages = [page for page in pages if not page.is_reduced] or pages  # Thumbnails are no frames.
-    for one in pages:  # tifffile would fill some such files in with zeros.
-        if np.add(one.dataoffsets, one.databytecounts).max() > tiff.filehandle.size:
-            raise ValueError("its pixel data runs past the end of the file")
-    return pages
+_SMOOTH = 20 * 256  # ImageJ's own bound on the deviation of a display table's steps.
 
 
 def alpha_of(page: TiffPage) -> list[int]:
     """Which of a pixel's samples are transparency."""
+    if _is_fourth_channel(page):
+        return []
     first_extra = page.samplesperpixel - len(page.extrasamples)
     return [first_extra + index for index, kind in enumerate(page.extrasamples) if kind in _ALPHA]
 
 
+def _is_fourth_channel(page: TiffPage) -> bool:
+    """tifffile marks the last of any array's four channels as alpha. Believe it if it is opaque."""
+    marked = page.samplesperpixel == 4 and page.extrasamples == (EXTRASAMPLE.UNASSALPHA,)
+    if not (marked and page.is_shaped):
+        return False
+    check_size(4 * page.imagedepth, page.imagelength, page.imagewidth)
+    fourth = page.asarray().take(3, page.axes.index("S"))
+    return not 0 < fourth.min() == fourth.max()
+
+
+def is_palette(page: TiffPage, planes: int) -> bool:
+    """Among channels, or if it is ImageJ's and smooth, a colour table is only a viewer's tint."""
+    if page.photometric != PHOTOMETRIC.PALETTE or page.colormap is None or planes > 1:
+        return False
+    return not (page.is_imagej and np.diff(page.colormap.astype(int)).std() < _SMOOTH)
+
+
 def orientation_of(page: TiffPage) -> int:
-    return int(page.tags.valueof(_ORIENTATION, 1))
+    orientation = int(page.tags.valueof(_ORIENTATION, 1))
+    return orientation if 1 <= orientation <= 8 else 1
 
 
 def open_tiff(file: IO[bytes], axes: str | None) -> Picture:
     tiff = TiffFile(file)  # It leaves a file that it did not open to its owner.
-    pages = whole_pages(tiff)
+    pages, series = whole_image(tiff)
     page = pages[0]
     # ImageJ writes a large stack as one page with the other frames' pixels behind it.
-    planes = max(len(pages), tiff.series[0].size // page.size) * page.imagedepth
-    series = tiff.series[0]
+    planes = max(len(pages), series.size // page.size) * page.imagedepth
     declared = {axis for axis, size in zip(series.axes, series.shape, strict=True) if size > 1}
     if (
         planes > 1
         and page.samplesperpixel == 1
         and "YXC" in (series.axes, axes)
-        and _is_one_array(tiff)
+        and _is_one_array(pages, series)
     ):
-        return _with_channels_last(tiff, page)
+        return _with_channels_last(series, page)
     if planes == 1 and declared & {*_AXIS_NAMES}:  # tifffile stores three or four planes as RGB(A).
         raise InputError(f"it is a stack with the axes {series.axes}. Save each frame as a file.")
     if planes > 1:
-        _check_planes_are_channels(tiff, page, planes, axes)
+        _check_planes_are_channels(pages, series, planes, axes)
     check_size(planes * page.samplesperpixel, page.imagelength, page.imagewidth)
-    alpha = alpha_of(page)
-    if "C" in declared or axes == ("CYX" if page.axes == "SYX" else "YXC"):
-        alpha = []
+    all_kept = "C" in declared or axes == ("CYX" if page.axes == "SYX" else "YXC")
+    alpha = [] if all_kept else alpha_of(page)
     channels, bits = _colours_and_bits(page, planes * page.samplesperpixel - len(alpha), planes)
 
     def load(_: float) -> Pixels:
         if planes > 1:
-            stack = tiff.series[0].asarray() if tiff.series[0].size > page.size else None
+            stack = series.asarray() if series.size > page.size else None
             stack = np.stack([one.asarray() for one in pages]) if stack is None else stack
             samples = np.moveaxis(stack.reshape(planes, page.imagelength, page.imagewidth), 0, 2)
         else:
@@ -75,27 +86,27 @@ def open_tiff(file: IO[bytes], axes: str | None) -> Picture:
     return Picture(shape, bits, load, orientation_of(page))
 
 
-def _is_one_array(tiff: TiffFile) -> bool:
+def _is_one_array(pages: list[TiffPage], series: TiffPageSeries) -> bool:
     """Whether the file is a three-dimensional array of tifffile's that names no other axes."""
-    return tiff.is_shaped and len(tiff.series) == 1 and tiff.series[0].axes in ("YXC", "QYX")
+    return series.kind == "shaped" and len(series) >= len(pages) and series.axes in ("YXC", "QYX")
 
 
-def _with_channels_last(tiff: TiffFile, page: TiffPage) -> Picture:
+def _with_channels_last(series: TiffPageSeries, page: TiffPage) -> Picture:
     """tifffile gives each row of such an array a page."""
-    height, width, channels = tiff.series[0].shape
+    height, width, channels = series.shape
     check_size(channels, height, width)
     _, bits = _colours_and_bits(page, channels, height)
-    return Picture((channels, height, width), bits, lambda _: held(tiff.series[0].asarray(), bits))
+    return Picture((channels, height, width), bits, lambda _: held(series.asarray(), bits))
 
 
 def _check_planes_are_channels(
-    tiff: TiffFile, page: TiffPage, planes: int, axes: str | None
+    pages: list[TiffPage], series: TiffPageSeries, planes: int, axes: str | None
 ) -> None:
-    series = tiff.series[0]
+    page = pages[0]
     sizes = {
         a: n for a, n in zip(series.axes, series.shape, strict=True) if a not in "YX" and n > 1
     }
-    alike = all(one.aspage().hash == page.hash for one in tiff.pages if not one.aspage().is_reduced)
+    alike = all(one.hash == page.hash for one in pages)
     whole = math.prod(sizes.values()) in (1, planes) and not series.is_multifile
     possible = alike and whole and page.samplesperpixel == 1 and len(sizes) <= 1
     if possible and (axes == "CYX" or list(sizes) == ["C"]):
@@ -103,7 +114,7 @@ def _check_planes_are_channels(
     kinds = " and ".join(f"{n} {_AXIS_NAMES[a]}" for a, n in sizes.items() if a in _AXIS_NAMES)
     problem = f"it is a stack of {planes} pages{f', at {kinds}' if kinds else ''}."
     remedy = " If they are the channels of one image, give --axes CYX." * possible
-    if possible and _is_one_array(tiff):
+    if possible and _is_one_array(pages, series):
         remedy += f" If the last axis of {list(series.shape)} is, give --axes YXC."
     raise InputError(f"{problem} Save each frame as a file.{remedy}")
 
@@ -112,25 +123,22 @@ def _colours_and_bits(page: TiffPage, samples: int, planes: int) -> tuple[int, i
     kind = page.photometric
     if page.dtype is None:
         raise InputError("its type of samples is unknown. Save it with 8, 16 or 32 bits.")
-    if _is_palette(page, planes):
+    if is_palette(page, planes):
         return 3, 16
     bits = bits_of(page.dtype) and page.bitspersample - (page.dtype.kind == "i")
     if kind == PHOTOMETRIC.SEPARATED and samples == 4:
         return 3, 0
-    decoded_to_rgb = kind == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
+    # tifffile converts a JPEG's colours only if the three lie together, and alone.
+    together = page.axes.endswith("S") and not page.extrasamples
+    decoded_to_rgb = kind == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG and together
     plain = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
     if kind not in plain and not decoded_to_rgb:
         raise InputError(f"its colours are {getattr(kind, 'name', kind)}. Save it as grey or RGB.")
     return samples, bits
 
 
-def _is_palette(page: TiffPage, planes: int) -> bool:
-    """Among channels, a colour table is only how a viewer tints each."""
-    return page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None and planes == 1
-
-
 def _colours(page: TiffPage, samples: Pixels, bits: int, planes: int) -> Pixels:
-    if _is_palette(page, planes):
+    if is_palette(page, planes):
         assert page.colormap is not None
         palette = page.colormap.T
         scale = 257 if palette.max() < 256 else 1  # Some writers leave an 8-bit palette unscaled.
