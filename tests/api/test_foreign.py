@@ -19,7 +19,7 @@ import scotopic
 from scotopic.cli import main
 from scotopic.data.framing import Framing
 from scotopic.data.pixels import to_unit
-from scotopic.models import backbones
+from scotopic.models import pretrained
 from scotopic.models.class_orders import given_classes, imagenet_classes
 
 from helpers import Payload, pictures, write_folders
@@ -152,7 +152,7 @@ def test_a_timm_model_is_run_as_timm_runs_it(tmp_path, monkeypatch):
     name = "test_resnet.r160_in1k"
     network = timm.create_model(name).eval()
     torch.nn.init.normal_(network.fc.weight, std=3)
-    monkeypatch.setattr(backbones, "downloaded", lambda *_: network)
+    monkeypatch.setattr(pretrained, "downloaded", lambda *_: network)
     for label, size in (("n01440764", (301, 200)), ("goldfish", (90, 140))):
         (tmp_path / "photos" / label).mkdir(parents=True)
         picture = Image.fromarray(pictures(1)[0][0]).resize(size, Image.Resampling.BICUBIC)
@@ -169,10 +169,11 @@ def test_a_timm_model_is_run_as_timm_runs_it(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("size", [(50, 77), (61, 33), (13, 13)])
 @pytest.mark.parametrize("resize", ["crop", "stretch"])
-def test_framing_is_torchvisions(size, resize):
+@pytest.mark.parametrize(("crop", "side"), [(0.875, 27), (1.1, 21)])
+def test_framing_is_torchvisions(size, resize, crop, side):
     pixels = torch.rand(3, *size)
-    scaled = transforms.Resize(27 if resize == "crop" else (27, 27))(pixels)
-    ours = Framing(resize, 0.875)(pixels.numpy(), (3, 24, 24))
+    scaled = transforms.Resize(side if resize == "crop" else (side, side))(pixels)
+    ours = Framing(resize, crop)(pixels.numpy(), (3, 24, 24))
     torch.testing.assert_close(to_unit(ours), transforms.CenterCrop(24)(scaled), atol=1e-4, rtol=0)
 
 

@@ -5,7 +5,7 @@ from safetensors.torch import save_file
 
 import scotopic
 from scotopic.api.recipes import resolve
-from scotopic.models.backbones import input_size
+from scotopic.models import backbones
 
 from helpers import QUICK, Payload, assert_identical, pictures, weights_of
 
@@ -110,8 +110,46 @@ def test_fine_tuning_has_its_own_recipe():
 
 
 def test_a_network_of_fixed_size_gets_that_size():
-    assert input_size("timm:vit_tiny_patch16_224", (32, 48)) == (224, 224)
-    assert input_size("timm:resnet18", (168, 224)) == (168, 224)
+    assert backbones.input_size("timm:test_vit", 3, 32, 48) == (160, 160)
+    assert backbones.input_size(f"timm:{NAME}", 3, 168, 224) == (168, 224)
+
+
+@pytest.fixture
+def patches(monkeypatch):
+    """Make timm's networks take only multiples of a side."""
+
+    def of(side):
+        monkeypatch.setattr(backbones, "created", lambda *_: torch.nn.PixelUnshuffle(side))
+        backbones.input_size.cache_clear()
+
+    yield of
+    backbones.input_size.cache_clear()
+
+
+@pytest.mark.parametrize(("side", "size"), [(32, (128, 160)), (80, (160, 160))])
+def test_a_network_that_fails_at_a_size_gets_one_that_works(patches, caplog, side, size):
+    patches(side)
+    assert backbones.input_size(f"timm:{NAME}", 3, 100, 150) == size
+    assert "does not take 150×100 pixels" in caplog.text
+
+
+def test_a_network_that_fails_at_every_size_leaves_no_folder(patches, tmp_path):
+    patches(7)
+    with pytest.raises(scotopic.InputError, match="fails on 3-channel images.*another model"):
+        scotopic.train(pictures(4), tmp_path / "run", weights="none", **OPTIONS)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "current"),
+    [
+        ("xception", "legacy_xception.tf_in1k"),
+        ("xception.tf_in1k", "legacy_xception.tf_in1k"),
+        ("tf_efficientnet_b0_ns", "tf_efficientnet_b0.ns_jft_in1k"),
+    ],
+)
+def test_a_deprecated_name_is_the_current_model(name, current):
+    assert backbones.full_name(f"timm:{name}") == f"timm:{current}"
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from scotopic.data.names import in_order
 from scotopic.data.pixels import Shape
 from scotopic.data.sources import Source
 from scotopic.errors import InputError, some
-from scotopic.models import backbones, class_orders
+from scotopic.models import backbones, class_orders, pretrained
 from scotopic.models.factories import imported_factory
 from scotopic.models.foreign import Foreign, with_weights, wrong_count
 from scotopic.models.onnx_network import OnnxNetwork
@@ -97,7 +97,9 @@ def _defaults(graph: OnnxNetwork | None, config: Any, own: Mapping[str, Any]) ->
         found: dict[str, Any] = {"scale": 255.0} if graph and graph.dtype == torch.uint8 else {}
         return found | ({"resize": "crop"} if "crop" in own else {})
     if config.crop_mode == "border" and "resize" not in own:
-        raise InputError("timm pads this model's images, which we do not. Choose a --resize.")
+        raise InputError(
+            "timm pads this model's images to a square, which we do not. Choose a --resize."
+        )
     return {
         "resize": "stretch" if config.crop_mode == "squash" else "crop",
         "crop": 1.0 if own.get("resize") == "stretch" else float(config.crop_pct),
@@ -160,4 +162,4 @@ def _network(
                 f"such as n01440764; or fine-tune it with train. {class_orders.REMEDY}"
             )
     remedy = "give the file as --weights, with --classes"
-    return backbones.downloaded(name, shape, config.num_classes, remedy), published
+    return pretrained.downloaded(name, shape, config.num_classes, remedy), published

@@ -16,7 +16,10 @@ from scotopic.data.sources import Source
 
 @dataclass(frozen=True)
 class Framing:
-    """torchvision's `Resize` to the size over `crop`, and then its `CenterCrop`."""
+    """torchvision's `Resize` to the size over `crop`, and then its `CenterCrop`.
+
+    A few of timm's models have a `crop` above 1, which leaves a black border.
+    """
 
     resize: str = "stretch"
     crop: float = 1
@@ -33,16 +36,19 @@ class Framing:
                 max(tall, wide * own_height // own_width),
                 max(wide, tall * own_width // own_height),
             )
-        top, left = round((tall - height) / 2), round((wide - width) / 2)
+        rows, columns = min(tall, height), min(wide, width)
+        top, left = round((tall - rows) / 2), round((wide - columns) / 2)
         box = (
             left * own_width / wide,
             top * own_height / tall,
-            (left + width) * own_width / wide,
-            (top + height) * own_height / tall,
+            (left + columns) * own_width / wide,
+            (top + rows) * own_height / tall,
         )
         how = Image.Resampling[self.interpolation.upper()]
         planes = map(Image.fromarray, to_unit(pixels).numpy())
-        exact = np.stack([np.asarray(one.resize((width, height), how, box)) for one in planes])
+        exact = np.stack([np.asarray(one.resize((columns, rows), how, box)) for one in planes])
+        borders = [(gap // 2, gap - gap // 2) for gap in (0, height - rows, width - columns)]
+        exact = np.pad(exact, borders)
         if pixels.dtype.kind == "u":  # Bicubic weights overshoot.
             exact = exact.clip(0, 1)
         if resized_type(pixels.dtype) == np.uint16:

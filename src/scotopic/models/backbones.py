@@ -1,17 +1,22 @@
 """`timm:NAME`. timm takes seconds to import, so it is imported only when one is named."""
 
+import logging
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
 from torch import nn
 
-from scotopic.errors import InputError, some, suggest
-from scotopic.models.state_dicts import read_state_dict
+from scotopic.errors import InputError, suggest
+from scotopic.models.layout import arrange
+
+log = logging.getLogger(__name__)
 
 _PREFIX = "timm:"
-_LEAST_SIDE = 96  # These networks shrink an image 32 times, which leaves 3×3 of this.
+_STRIDE = 32  # These networks shrink an image so many times.
+_LEAST_SIDE = 3 * _STRIDE
 
 
 def is_backbone(name: str) -> bool:
@@ -24,27 +29,53 @@ def full_name(name: str) -> str:
     return f"{_PREFIX}{config.architecture}.{config.tag}" if config and config.tag else name
 
 
+def _timm_name(name: str) -> str:
+    """Without the prefix, and renamed if timm has deprecated it."""
+    import timm
+
+    architecture, _, tag = name.removeprefix(_PREFIX).partition(".")
+    current: str = timm.models.get_deprecated_models().get(architecture) or architecture
+    return f"{current.partition('.')[0]}.{tag}" if tag else current
+
+
 def config_of(name: str) -> Any:
     """timm's description of the weights. Only names in its registry are taken: no hub, no path."""
     import timm
 
-    architecture, _, tag = name.removeprefix(_PREFIX).partition(".")
-    known = timm.list_models(include_tags=bool(tag))
-    if timm.is_model(architecture) and (not tag or f"{architecture}.{tag}" in known):
-        return timm.models.get_pretrained_cfg(name.removeprefix(_PREFIX))
-    advice = suggest(name.removeprefix(_PREFIX), known)
+    current = _timm_name(name)
+    known = timm.list_models(include_tags="." in current)
+    if current in known:
+        return timm.models.get_pretrained_cfg(current)
+    advice = suggest(current, known)
     if not advice.startswith("Did"):
         advice = "timm.list_models(pretrained=True) gives the names."
     raise InputError(f"--model cannot be {name!r}: timm has no such model. {advice}")
 
 
-def input_size(name: str, size: Sequence[int]) -> tuple[int, int]:
-    """The (H, W) at which the network is to see images of `size`."""
+@cache
+def input_size(name: str, channels: int, height: int, width: int) -> tuple[int, int]:
+    """The (H, W) at which the network is to see such images: the nearest that it takes."""
     config = config_of(name)
-    if config and config.fixed_input_size:
-        return config.input_size[1], config.input_size[2]
-    factor = max(1, _LEAST_SIDE / math.sqrt(size[0] * size[1]))
-    return round(size[0] * factor), round(size[1] * factor)
+    factor = max(1, _LEAST_SIDE / math.sqrt(height * width))
+    height, width = round(height * factor), round(width * factor)
+    sizes = [(height, width), (height + -height % _STRIDE, width + -width % _STRIDE)]
+    if config:
+        published = (config.input_size[1], config.input_size[2])
+        sizes = [published] if config.fixed_input_size else [*sizes, published]
+    with torch.random.fork_rng([]), torch.no_grad():
+        network = backbone(name, (channels,), 2).eval()
+        arrange(network, torch.channels_last)
+        for size in dict.fromkeys(sizes):
+            try:
+                network(torch.zeros(1, channels, *size).clone(memory_format=torch.channels_last))
+            except Exception as error:  # Each architecture has checks of its own.
+                cause = f"{size[1]}×{size[0]} pixels ({type(error).__name__}: {error})"
+                continue
+            if size != sizes[0]:
+                message = "%s does not take %s×%s pixels, so it sees images stretched to %s×%s."
+                log.warning(message, name, width, height, size[1], size[0])
+            return size
+    raise InputError(f"{name} fails on {channels}-channel images of {cause}. Choose another model.")
 
 
 def has_batch_norm(name: str) -> bool:
@@ -53,65 +84,22 @@ def has_batch_norm(name: str) -> bool:
     return any(isinstance(module, nn.BatchNorm2d) for module in modules)
 
 
-def backbone(name: str, shape: Sequence[int], outputs: int, **keywords: Any) -> nn.Module:
-    import timm
-
-    network: nn.Module = timm.create_model(
-        name.removeprefix(_PREFIX), in_chans=shape[0], num_classes=outputs, **keywords
-    )
-    return network
-
-
-def pretrained(name: str, shape: Sequence[int], outputs: int, file: str | None) -> nn.Module:
-    """With the published weights, or with those in `file`. timm adapts the outer layers."""
-    if file is not None:
-        return _from_file(name, shape, outputs, file)
-    remedy = (
-        "give the file as --weights; or train from scratch with --weights none, "
-        "or with --model small"
-    )
-    return downloaded(name, shape, outputs, remedy)
-
-
-def downloaded(name: str, shape: Sequence[int], outputs: int, remedy: str) -> nn.Module:
-    """`remedy` ends the advice for a machine without a connection."""
-    config = config_of(name)
-    if not (config and config.has_weights):
-        raise InputError(f"{name} has no published weights. Give --weights a file, or none.")
+def backbone(name: str, shape: Sequence[int], outputs: int) -> nn.Module:
+    """Untrained."""
     try:
-        return backbone(name, shape, outputs, pretrained=True)
-    except Exception as error:  # The hub's client has many errors, which differ by version.
-        source = f"huggingface.co/{config.hf_hub_id}" if config.hf_hub_id else config.url
+        return created(name, shape, outputs)
+    except Exception as error:
         raise InputError(
-            f"Cannot download the weights of {name} ({type(error).__name__}). Without a "
-            f"connection, get them from {source} elsewhere and {remedy}."
+            f"timm cannot make {name} for {shape[0]}-channel images ({type(error).__name__}: "
+            f"{error}). Upgrade timm, or choose another model."
         ) from None
 
 
-def _from_file(name: str, shape: Sequence[int], outputs: int, file: str) -> nn.Module:
-    remedy = "Give the weights of that very model."
-    # Drop the head, so that timm need not know how many classes the file was trained on.
-    overlay = {"state_dict": read_state_dict(file), "num_classes": -1}
-    with torch.random.fork_rng([]):
-        untrained = backbone(name, shape, outputs).state_dict()
-    try:
-        network = backbone(name, shape, outputs, pretrained=True, pretrained_cfg_overlay=overlay)
-    except (RuntimeError, KeyError):
-        raise InputError(f"The tensors in {file} do not fit {name}. {remedy}") from None
-    # timm passes over whatever the file lacks, which then keeps its random start.
-    head = set(head_of(network).parameters())
-    if absent := [
-        key
-        for key, one in network.named_parameters()
-        if one not in head and one.ndim > 1 and one.any() and torch.equal(one, untrained[key])
-    ]:
-        raise InputError(f"{file} lacks {some(absent, 3)} of {name}. {remedy}")
+def created(name: str, shape: Sequence[int], outputs: int, **keywords: Any) -> nn.Module:
+    """`timm.create_model`, whose errors are the caller's to explain."""
+    import timm
+
+    network: nn.Module = timm.create_model(
+        _timm_name(name), in_chans=shape[0], num_classes=outputs, **keywords
+    )
     return network
-
-
-def head_of(network: nn.Module) -> nn.Module:
-    """The classifier that a timm model names, or else the last layer with parameters."""
-    if callable(named := getattr(network, "get_classifier", None)):
-        head = named()
-        return head if isinstance(head, nn.Module) else nn.ModuleList(head)
-    return [one for one in network.modules() if list(one.parameters(recurse=False))][-1]

@@ -43,12 +43,14 @@ def blueprint_for(
     """`images` gives those of `train` as training sees them. `classes` is the data's own order."""
     model, size, config = options.model, None, None
     if backbones.is_backbone(model):
-        model, size = backbones.full_name(model), backbones.input_size(model, train.shape[1:])
+        model = backbones.full_name(model)
         config = backbones.config_of(model) if options.weights != NONE else None
     if config and train.shape[0] in (1, len(config.mean)):
         mean, std = list(config.mean), list(config.std)
     else:
         mean, std = _moments(train, images)
+    if backbones.is_backbone(model):
+        size = backbones.input_size(model, len(mean), *train.shape[1:])
     given = None if tuple(classes) == train.classes else tuple(classes)
     return Blueprint(model, train.classes, train.shape, mean, std, size, train.white, given)
 

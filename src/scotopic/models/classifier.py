@@ -6,10 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from scotopic.data.frames import stretched
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError
 from scotopic.models import backbones, factory_for
 from scotopic.models.blueprint import Blueprint
 from scotopic.models.factories import names_code
+from scotopic.models.layout import LaidOut
+from scotopic.models.pretrained import head_of, pretrained, started_from
 from scotopic.models.state_dicts import read_state_dict
 from scotopic.options.data import NONE
 
@@ -18,26 +20,14 @@ def starting_network(blueprint: Blueprint, weights: str | None) -> nn.Module:
     """`weights` is a file, `none`, or None for the published ones if there are any."""
     name, shape, outputs = blueprint.model, blueprint.network_shape, len(blueprint.classes)
     if backbones.is_backbone(name) and weights != NONE:
-        return backbones.pretrained(name, shape, outputs, weights)
+        return pretrained(name, shape, outputs, weights)
     network = factory_for(name)(shape, outputs)
-    if weights is not None and weights != NONE:
-        own, given = network.state_dict(), read_state_dict(weights)
-        head = set(backbones.head_of(network).parameters())
-        fitting = {
-            key: one for key, one in given.items() if key in own and own[key].shape == one.shape
-        }
-        if absent := [
-            key for key, one in network.named_parameters() if key not in fitting and one not in head
-        ]:
-            raise InputError(
-                f"{weights} has no tensors that fit {some(absent, 3)} of {name}. "
-                "Give the weights of that very model."
-            )
-        network.load_state_dict(fitting, strict=False)
-    return network
+    if weights is None or weights == NONE:
+        return network
+    return started_from(network, read_state_dict(weights), name, weights)
 
 
-class Classifier(nn.Module):
+class Classifier(LaidOut):
     """Images [N, C, H, W] in the blueprint's shape, with white at 1, to logits."""
 
     mean: Tensor
@@ -48,11 +38,7 @@ class Classifier(nn.Module):
         self.blueprint = blueprint
         self.classes = list(blueprint.classes)
         self.network = starting_network(blueprint, NONE) if network is None else network
-        # The user's own code may call `view`, which that layout would break.
-        self._layout = (
-            torch.contiguous_format if names_code(blueprint.model) else torch.channels_last
-        )
-        self.network.to(memory_format=self._layout)
+        self._lay_out(own_code=names_code(blueprint.model))
         for name, values in (("mean", blueprint.mean), ("std", blueprint.std)):
             self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
         self._frozen = False
@@ -60,7 +46,7 @@ class Classifier(nn.Module):
     def freeze(self) -> None:
         """Train the last layer alone. The rest acts as in evaluation, BatchNorm too."""
         self.network.requires_grad_(False)
-        backbones.head_of(self.network).requires_grad_(True)
+        head_of(self.network).requires_grad_(True)
         self._frozen = True
 
     def train(self, mode: bool = True) -> Self:

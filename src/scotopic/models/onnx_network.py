@@ -1,7 +1,6 @@
 """An ONNX file as a module, run by onnxruntime on the CPU."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from scotopic.errors import InputError, suggest
 from scotopic.models.factories import imported_factory, names_code
+from scotopic.models.layout import LaidOut
 from scotopic.models.unet import STRIDE, UNet
 
 UNET = "unet"
@@ -49,7 +50,7 @@ def check_restores(model: str) -> None:
         raise InputError(f"--model {model} cannot restore images. {advice}")
 
 
-class Restorer(nn.Module):
+class Restorer(LaidOut):
     """Inputs [N, C, H, W] of any size, with white at 1, to standardised targets."""
 
     means: Tensor  # [2, C, 1, 1]: the inputs', and the targets'.
@@ -60,13 +61,12 @@ class Restorer(nn.Module):
         self.blueprint, channels = blueprint, blueprint.channels
         check_restores(blueprint.model)
         if blueprint.model == UNET:
-            self.network: nn.Module = UNet(channels)
-            self._stride, self._layout = STRIDE, torch.channels_last
+            self.network, self._stride = UNet(channels), STRIDE
         else:
             shape = (channels, 2 * _STRIDE_OF_OTHERS, 2 * _STRIDE_OF_OTHERS)
             self.network = imported_factory(blueprint.model, dense=True)(shape, channels)
-            self._stride, self._layout = _STRIDE_OF_OTHERS, torch.contiguous_format
-        self.network.to(memory_format=self._layout)
+            self._stride = _STRIDE_OF_OTHERS
+        self._lay_out(own_code=blueprint.model != UNET)
         sides = (blueprint.inputs, blueprint.targets)
         for name, values in (("means", [s.mean for s in sides]), ("stds", [s.std for s in sides])):
             self.register_buffer(name, torch.tensor(values)[..., None, None], persistent=False)

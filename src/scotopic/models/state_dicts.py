@@ -1,6 +1,7 @@
 """Read weights that someone else saved, without running any code in the file."""
 
 import pickle
+import zipfile
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,35 +12,51 @@ from torch import Tensor
 
 from scotopic.errors import InputError
 
-_WRAPPERS = ("state_dict", "model_state_dict", "model")
+# As timm does, prefer the moving average of the weights: it is the one that training scored.
+_WRAPPERS = ("state_dict_ema", "model_ema", "state_dict", "model_state_dict", "model")
+_COUNTER = "n_averaged"  # Of torch's AveragedModel.
+_REMEDY = "Give a safetensors file, or a saved state_dict()."
 
 
 def read_state_dict(file: str) -> dict[str, Tensor]:
     """From safetensors, or from `torch.save` of tensors alone."""
-    path, remedy = Path(file).expanduser(), "Give a safetensors file, or a saved state_dict()."
+    path = Path(file).expanduser()
     try:
         with path.open("rb") as stream:
             start = stream.read(9)
+        if start.startswith(b"PK"):
+            _check_archive(path)
         # timm's training script saves its options too, in a class that only holds values.
         with torch.serialization.safe_globals([Namespace]):
             safe = start[8:] == b"{"
             content = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
+    except InputError:
+        raise
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}. {remedy}") from None
+        raise InputError(f"Cannot read {path}: {error.strerror or error}. {_REMEDY}") from None
     except pickle.UnpicklingError:
         if not start.startswith((b"PK", pickle.PROTO)):  # An error page, or a Git LFS pointer.
-            raise InputError(f"{path} is not a file of weights. {remedy}") from None
+            raise InputError(f"{path} is not a file of weights. {_REMEDY}") from None
         raise InputError(
-            f"{path} holds more than tensors, which could run code, so it was not read. {remedy}"
+            f"{path} holds more than tensors, which could run code, so it was not read. {_REMEDY}"
         ) from None
     except Exception as error:  # Each reader has errors of its own for a damaged file.
-        raise InputError(f"{path} is damaged ({type(error).__name__}). {remedy}") from None
+        raise InputError(f"{path} is damaged ({type(error).__name__}). {_REMEDY}") from None
     if isinstance(content, Mapping):
-        content = next((content[key] for key in _WRAPPERS if key in content), content)
+        content = next((one for one in map(content.get, _WRAPPERS) if one is not None), content)
     if (
         not isinstance(content, Mapping)
         or not content
         or not all(map(torch.is_tensor, content.values()))
     ):
-        raise InputError(f"{path} does not hold named tensors. {remedy}")
-    return {str(name).removeprefix("module."): tensor for name, tensor in content.items()}
+        raise InputError(f"{path} does not hold named tensors. {_REMEDY}")
+    return {str(k).removeprefix("module."): one for k, one in content.items() if k != _COUNTER}
+
+
+def _check_archive(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        names = {name.partition("/")[2] for name in archive.namelist()}
+    if "constants.pkl" in names:
+        raise InputError(f"{path} is TorchScript, which holds code, so it was not read. {_REMEDY}")
+    if "data.pkl" not in names:
+        raise InputError(f"{path} is an archive, but not one that torch.save wrote. {_REMEDY}")

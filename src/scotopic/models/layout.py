@@ -1,0 +1,37 @@
+"""The order in memory of a network's weights and inputs."""
+
+from collections.abc import Callable
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+# There, channels-last BatchNorm has crashed or given wrong gradients in several releases.
+_CONTIGUOUS_ON = ("mps",)
+
+
+def arrange(network: nn.Module, layout: torch.memory_format) -> None:
+    """`network.to(memory_format=layout)` would fail on a weight with five axes."""
+    network._apply(lambda one: one.to(memory_format=layout) if one.ndim == 4 else one)
+
+
+class LaidOut(nn.Module):
+    """Keeps `network` in the layout that suits its device. Inputs are to be given `_layout`."""
+
+    network: nn.Module
+    _layout: torch.memory_format
+
+    def _lay_out(self, *, own_code: bool) -> None:
+        # The user's own code may call `view`, which channels-last would break.
+        self._layout = self._usual = torch.contiguous_format if own_code else torch.channels_last
+        arrange(self.network, self._layout)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Every move to another device passes through here."""
+        super()._apply(fn, recurse)
+        device = next(self.buffers()).device
+        layout = torch.contiguous_format if device.type in _CONTIGUOUS_ON else self._usual
+        if layout != self._layout:
+            self._layout = layout
+            arrange(self.network, layout)
+        return self
