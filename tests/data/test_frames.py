@@ -52,3 +52,18 @@ def test_shrinking_keeps_the_light_of_frames_with_under_a_count_a_pixel(dtype):
 )
 def test_the_training_images_choose_the_shape(shapes, size, chosen):
     assert choose_shape(np.array(shapes), size) == chosen
+
+
+@pytest.mark.parametrize(("size", "antialias"), [((20, 9), False), ((20, 4), True)])
+def test_on_mps_only_shrinking_is_antialiased_with_the_same_result(monkeypatch, size, antialias):
+    images, asked, usual = torch.rand(2, 1, 7, 9), [], torch.nn.functional.interpolate
+    expected = stretched(images, size)
+    monkeypatch.setattr(torch.Tensor, "is_mps", property(lambda _: True))
+    monkeypatch.setattr(
+        "torch.nn.functional.interpolate",
+        lambda *given, **options: asked.append(options["antialias"]) or usual(*given, **options),
+    )
+    found = stretched(images, size)
+    monkeypatch.undo()
+    assert asked == [antialias]
+    torch.testing.assert_close(found, expected)

@@ -65,5 +65,8 @@ def stretched(images: Tensor, size: tuple[int, int]) -> Tensor:
     """The resizing of `fitted`, for a batch [N, C, H, W] inside a model."""
     if images.shape[2:] == size:
         return images
-    resized: Tensor = F.interpolate(images, size, mode="bilinear", antialias=True)
-    return resized
+    # MPS lacks the antialiased kernel in some releases. Only shrinking needs it.
+    antialias = not images.is_mps or images.shape[2] > size[0] or images.shape[3] > size[1]
+    source = images.cpu() if images.is_mps and antialias else images
+    resized: Tensor = F.interpolate(source, size, mode="bilinear", antialias=antialias)
+    return resized.to(images.device) if images.is_mps else resized
