@@ -17,11 +17,11 @@ class Average:
     @torch.no_grad()
     def before_step(self, step: int) -> None:
         """`step` counts from 1."""
-        pairs = zip(
-            self.model.state_dict().values(), self._trained.state_dict().values(), strict=True
-        )
-        for mean, value in pairs:
+        values = self._trained.state_dict()
+        # By identity, because a tied weight has several names and must move only once.
+        means = {one: name for name, one in self.model.state_dict(keep_vars=True).items()}
+        for mean, name in means.items():
             if mean.is_floating_point():
-                mean.lerp_(value, convex_average_share(step))
+                mean.lerp_(values[name], convex_average_share(step))
             else:
-                mean.copy_(value)
+                mean.copy_(values[name])
