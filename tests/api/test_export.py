@@ -41,6 +41,8 @@ def test_the_graph_is_the_loaded_model(exported, shape):
     run, file = exported
     session, images = onnxruntime.InferenceSession(file), torch.rand(shape) / 14
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == NAMES
+    assert session.get_inputs()[0].shape == ["batch", 3, "height", "width"]
+    assert session.get_outputs()[0].shape == ["batch", 3]
     found = session.run(["logits"], {"images": images.numpy()})[0]
     np.testing.assert_allclose(found, scotopic.load(run)(images).detach(), atol=1e-4)
 
@@ -101,6 +103,12 @@ def test_a_graph_that_differs_from_the_model_is_not_written(tmp_path, model):
     with pytest.raises(scotopic.InputError, match="scotopic.load"):
         write_onnx(tmp_path / "m.onnx", model.eval(), trial_images((1, 4, 4), 1), "y", {}, {})
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_too_large_for_one_file_is_refused(tmp_path):
+    model = torch.nn.Conv2d(2**15, 2**14, 1, device="meta")
+    with pytest.raises(scotopic.InputError, match="2 GB.*scotopic.load"):
+        write_onnx(tmp_path / "m.onnx", model, trial_images((1, 4, 4), 1), "y", {}, {})
 
 
 @pytest.mark.parametrize(

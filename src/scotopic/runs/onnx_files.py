@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ _KEY = "scotopic"
 _OPSET = 18  # The first whose Resize can antialias.
 _TOLERANCE = 1e-3  # Of the largest output, or of 1.
 _FREE = {0: "batch", 2: "height", 3: "width"}
+_LARGEST = 2**31 - 1  # Bytes, of a protobuf message.
 
 
 def check_installed() -> None:
@@ -57,10 +59,15 @@ def write_onnx(
     """
     from onnx.helper import set_model_props
 
+    if sum(one.nbytes for one in (*model.parameters(), *model.buffers())) > _LARGEST:
+        raise _too_large()
     graph = _traced(model, trials[0], output)
     entries = {**metadata, _KEY: json.dumps({"format": FORMAT, **document})}
     set_model_props(graph, entries)
-    content = graph.SerializeToString()
+    try:
+        content = graph.SerializeToString()
+    except Exception:  # The graph adds to the weights. The error depends on protobuf's backend.
+        raise _too_large() from None
     network = OnnxNetwork(path, content)
     difference = max(_difference(network, model, images) for images in trials)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -80,6 +87,13 @@ def read_document(network: OnnxNetwork, path: Path) -> dict[str, Any] | None:
     return document
 
 
+def _too_large() -> InputError:
+    return InputError(
+        "The model is larger than the 2 GB that one ONNX file can hold. "
+        "Deploy it with scotopic.load, or train a smaller one."
+    )
+
+
 def _traced(model: nn.Module, images: Tensor, output: str) -> Any:
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
@@ -90,12 +104,13 @@ def _traced(model: nn.Module, images: Tensor, output: str) -> Any:
                 (images,),
                 input_names=["images"],
                 output_names=[output],
-                dynamic_shapes=(_FREE,),
+                dynamic_shapes=(dict.fromkeys(_FREE, torch.export.Dim.DYNAMIC),),
                 opset_version=_OPSET,
                 dynamo=True,
                 verbose=False,
             )
         assert program is not None
+        _name_axes(program.model.graph)
         ClearMetadataAndDocStringPass()(program.model)
         return program.model_proto  # Now without the stack traces, which name this machine's files.
     except Exception as error:  # The model's own code may raise anything.
@@ -104,6 +119,23 @@ def _traced(model: nn.Module, images: Tensor, output: str) -> Any:
             f"PyTorch cannot turn this model into ONNX ({cause}). Its code must not branch on "
             "pixel values or fix the batch size; or deploy it with scotopic.load."
         ) from None
+
+
+def _name_axes(graph: Any) -> None:
+    """Replace the exporter's symbols, such as s0, which not every release lets a caller choose."""
+    shape = graph.inputs[0].shape
+    if any(isinstance(shape[axis], int) for axis in _FREE):
+        raise ValueError(f"it takes only images {shape}")
+    names = {str(shape[axis]): name for axis, name in _FREE.items()}
+    for value in (*graph.inputs, *(one for node in graph for one in node.outputs)):
+        if value.shape is not None:
+            sides = [
+                side
+                if isinstance(side, int)
+                else side.value and re.sub(r"\w+", lambda m: names.get(m[0], m[0]), side.value)
+                for side in value.shape
+            ]
+            value.shape = type(value.shape)(sides)
 
 
 @torch.no_grad()
