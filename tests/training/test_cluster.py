@@ -32,6 +32,7 @@ PLAIN = QUICK | {"model": "plain:net", "mix": "poisson", "degrade": True, "shift
 RESTORING = {"task": "restore", "epochs": 2, "patch_size": 16, "progress": False, "device": "cpu"}
 RUNS = {
     **{method: PLAIN | {"method": method} for method in METHODS},
+    "sampling": PLAIN | {"method": "sharpdro", "ascent_share": 0.3},
     "probing": PLAIN | {"method": "sharpdro", "adversary": "probe", "average": True},
     "restoring": RESTORING | {"method": "groupdro", "corruption": "shot_noise", "optimizer": "sgd"},
     "batch-norm": QUICK | {"method": "sharpdro", "epochs": 3},

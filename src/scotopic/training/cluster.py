@@ -27,6 +27,10 @@ T = TypeVar("T")
 # Ranks may read their data at very different speeds. It is the watchdog that notices a dead one.
 _TO_JOIN, _TO_WAIT = timedelta(minutes=5), timedelta(hours=2)
 
+# Freeing a group in torch 2.6 holds the GIL, and waits for threads that need it to let go of their
+# last tensors. So the latest group is kept until those have long been idle.
+_ended: list["Cluster"] = []
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -114,6 +118,7 @@ def joined() -> Iterator[Cluster]:
         notes.setLevel(level)
     # Or each run of a program would leave its connections open, and NCCL's buffers on the GPU.
     dist.destroy_process_group(cluster.group)
+    _ended[:] = [cluster]
 
 
 def _new_group(launch: Launch) -> dist.ProcessGroup:
