@@ -78,6 +78,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _CLOSED_PIPE
     except TrainingError as error:
         return _fail(f"error: {error}", 1)
+    except MemoryError:
+        return _fail("error: Memory ran out. Close other programs, or give less data at once.", 1)
     except OSError as error:
         return _fail(f"error: {_explained(error, resumes=name in _RESUMING)}", 1)
     except KeyboardInterrupt as stop:

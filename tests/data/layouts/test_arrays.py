@@ -1,3 +1,6 @@
+import gzip
+import struct
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +8,8 @@ from PIL import Image
 from torch.utils.data import Dataset, Subset, TensorDataset
 
 from scotopic import InputError
+from scotopic.data.layouts.arrays import as_array
+from scotopic.data.layouts.idx import read_idx
 
 from helpers import (
     CLASSES,
@@ -202,3 +207,20 @@ def test_archives_that_expand_past_the_limit_are_refused(mnist, monkeypatch):
     for path in (mnist, mnist / "data.npz"):
         with pytest.raises(InputError, match="limit is 1,000.*SCOTOPIC_MAX_ARCHIVE_BYTES"):
             read_splits(path)
+
+
+@pytest.mark.parametrize(("mode", "order"), [("I;16", "<"), ("I;16L", "<"), ("I;16B", ">")])
+def test_a_deep_pil_image_keeps_its_values_in_either_byte_order(mode, order):
+    values = np.array([[0, 300], [4095, 65535]], f"{order}u2")
+    image = Image.frombytes(mode, (2, 2), values.tobytes())
+    assert as_array(image, "it").tolist() == values.tolist()
+
+
+@pytest.mark.parametrize(
+    ("count", "message"), [(2**31, "SCOTOPIC_MAX_ARCHIVE_BYTES"), (1, "more than 100 bytes")]
+)
+def test_a_gzipped_idx_file_is_judged_by_its_header_before_it_expands(tmp_path, count, message):
+    endless = gzip.compress(struct.pack(">4I", 0x803, count, 10, 10) + bytes(2**23))[:-20]
+    (tmp_path / "images").write_bytes(endless)
+    with pytest.raises(InputError, match=message):
+        read_idx(tmp_path / "images")

@@ -134,7 +134,9 @@ def as_array(values: Any, source: str) -> NDArray[Any]:
         value != value for value in values if isinstance(value, float)
     ):
         values = np.array(values, object)  # Among names, NumPy would make NaN the name "nan".
-    if isinstance(values, Image.Image) and values.mode not in ("1", "L", "I;16", "I", "F"):
+    if isinstance(values, Image.Image) and values.mode.startswith("I;16"):  # In any byte order.
+        return np.asarray(values).astype(np.uint16)
+    if isinstance(values, Image.Image) and values.mode not in ("1", "L", "I", "F"):
         values = values.convert("L" if values.mode == "LA" else "RGB")
     try:
         return np.asarray(values)

@@ -4,6 +4,7 @@ import gzip
 import math
 import re
 import zlib
+from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from scotopic.data.reading import Reading
 from scotopic.data.walk import files_in
 from scotopic.errors import InputError
 
+_REMEDY = "Download or write it again."
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _NAME = re.compile(
     r"(?P<set>.*?)(?P<role>((train|val|valid|test|t10k)[-_])?(images|labels))"
@@ -54,24 +56,31 @@ def list_idx(path: Path, reading: Reading) -> Listings:
 
 
 def read_idx(path: Path) -> NDArray[Any]:
-    remedy = "Download or write it again."
     try:
-        content = path.read_bytes()
-        if content.startswith(b"\x1f\x8b"):
-            with gzip.open(path) as file:
-                content = ARCHIVE.read(file, path)
+        with path.open("rb") as file:
+            gzipped = file.peek(2).startswith(b"\x1f\x8b")
+            return _array(gzip.GzipFile(fileobj=file) if gzipped else file, path)
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path} ({error}). {remedy}") from None
-    start = 4 + 4 * content[3] if len(content) >= 4 else 4
-    if len(content) < start or content[:2] != b"\0\0" or content[2] not in _TYPES:
-        raise InputError(f"{path} does not begin as an IDX file does. {remedy}")
-    shape = np.frombuffer(content[4:start], ">u4").tolist()
-    dtype = np.dtype(_TYPES[content[2]])
-    if len(content) - start != math.prod(shape) * dtype.itemsize or not 1 <= len(shape) <= 4:
+        raise InputError(f"Cannot read {path} ({error}). {_REMEDY}") from None
+
+
+def _array(file: BufferedIOBase, path: Path) -> NDArray[Any]:
+    """No more is read than the header declares, however far the file expands."""
+    start = file.read(4)
+    sound = len(start) == 4 and start[:2] == b"\0\0" and start[2] in _TYPES and 1 <= start[3] <= 4
+    if not sound or len(sides := file.read(4 * start[3])) < 4 * start[3]:
+        raise InputError(f"{path} does not begin as an IDX file does. {_REMEDY}")
+    shape, dtype = np.frombuffer(sides, ">u4").tolist(), np.dtype(_TYPES[start[2]])
+    size = math.prod(shape) * dtype.itemsize
+    ARCHIVE.check(size, f"{path} declares the shape {shape}, or")
+    content = bytearray()
+    while len(content) <= size and (piece := file.read(2**22)):
+        content += piece
+    if len(content) != size:
+        held = f"{len(content):,}" if len(content) < size else f"more than {size:,}"
         raise InputError(
-            f"{path} declares the shape {shape}, but holds {len(content) - start:,} bytes of "
-            f"{dtype.name}. {remedy}"
+            f"{path} declares the shape {shape}, but holds {held} bytes of {dtype.name}. {_REMEDY}"
         )
-    if 0 in shape:
-        raise InputError(f"{path} declares the shape {shape}, which holds nothing. {remedy}")
-    return np.frombuffer(content, dtype, offset=start).reshape(shape)
+    if not size:
+        raise InputError(f"{path} declares the shape {shape}, which holds nothing. {_REMEDY}")
+    return np.frombuffer(content, dtype).reshape(shape)
