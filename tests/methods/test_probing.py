@@ -54,6 +54,15 @@ def test_the_probes_of_severities_are_well_lit_images_under_fresh_noise():
     assert not torch.equal(*(list(data.probes(epoch))[5].views[0] for epoch in (1, 2)))
 
 
+def test_files_that_are_all_dark_are_probed_at_each_severity_that_degrading_reaches():
+    pixels = np.full((100, 1, 32, 32), 0.5, np.float32)
+    split = split_of(pixels, np.arange(100) % 2, ["a", "b"], severity=np.full(100, 2))
+    data = TrainingSet(split, TrainOptions(degrade=True, corruption="gaussian_noise", **PROBING))
+    added = {int(one.groups[0]): float(one.views[0].var()) for one in data.probes(1)}
+    sigmas = {2: 0.06, 3: 0.08, 4: 0.09, 5: 0.1}
+    assert added == pytest.approx({n: s**2 - 0.06**2 for n, s in sigmas.items()}, rel=0.05)
+
+
 def test_it_finds_a_rare_group_that_cannot_be_learnt(tmp_path):
     images, labels = pictures(60)
     rare = np.arange(180) % 5 == 0

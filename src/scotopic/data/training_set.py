@@ -65,7 +65,7 @@ class TrainingSet:
         labels, size = self.split.labels, self._options.batch_size
         if self._set_aside is not None:
             for ids in self._set_aside.nonzero()[:, 0].split(size):
-                yield Batch((self.images(ids),), labels[ids], self._own_groups()[ids])
+                yield from self._probes_of(ids, epoch)
             return
         assert self._suite is not None
         streams = self._streams(epoch).fork("probe")
@@ -75,6 +75,18 @@ class TrainingSet:
                 noise = streams.fork(group)[ids]
                 images = corrupter(self.images(ids), torch.full_like(ids, severity), noise)
                 yield Batch((images,), labels[ids], torch.full_like(ids, group))
+
+    def _probes_of(self, ids: Tensor, epoch: int) -> Iterator[Batch]:
+        """Images that were set aside. Where degrading makes the groups, once for each severity."""
+        images, labels, suite = self.images(ids), self.split.labels[ids], self._suite
+        if self._groups or not (suite and self._options.degrade):
+            yield Batch((images,), labels, self._own_groups()[ids])
+            return
+        kinds, own, streams = self._kinds[ids], self.severities[ids], self._streams(epoch)[ids]
+        for wanted in range(1, SEVERITIES):
+            reached = suite.reachable(kinds, own, torch.full_like(own, wanted))
+            darker = suite(images, kinds, reached, streams.fork("probe").fork(wanted), own)
+            yield Batch((darker,), labels, Suite.group_of(kinds, reached))
 
     def _own_groups(self) -> Tensor:
         return self._groups.ids if self._groups else Suite.group_of(self._kinds, self.severities)

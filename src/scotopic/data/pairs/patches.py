@@ -64,7 +64,8 @@ class Patches:
         """Patches of the images that were set aside, or under fresh noise of each severity."""
         count = max(len(self._probed) * bool(self._groups), PROBES // 4 * len(self.group_names))
         streams = self._streams(count, epoch).fork("probe")
-        images = self._probed[streams.shuffled() % len(self._probed)]
+        order = self._streams(len(self._probed), epoch).fork("probed").shuffled()
+        images = self._probed[order[torch.arange(count) % len(order)]]
         fates = self._fates(images, streams)
         for ids in torch.arange(count).split(self._options.batch_size):
             yield self._batch(images[ids], streams[ids], [one[ids] for one in fates], ids)
