@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import scotopic
-from scotopic.api.recipes import TRAIN_OPTIONS, resolve
+from scotopic.api.given import TRAIN_OPTIONS
+from scotopic.api.recipes import resolve
 from scotopic.options.checks import all_checked
 
 

@@ -31,6 +31,13 @@ def test_a_config_comes_back_exactly(tmp_path_factory, options, data):
     assert (read_options(path), read_record(path)) == (options, record)
 
 
+def test_names_that_are_not_utf_8_leave_a_config_that_can_be_read(tmp_path):
+    write_config(tmp_path / "c.toml", {}, Record("1", "auto", "caf\udce9", {}, ["\udce9.png"]))
+    assert read_record(tmp_path / "c.toml").notes == [r"\udce9.png"]
+    with pytest.raises(scotopic.InputError, match="--image-root is not UTF-8"):
+        scotopic.train("labels.csv", tmp_path / "run", image_root=tmp_path / "caf\udce9")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_config_as_people_type_and_save_it(tmp_path, encoding):
     (tmp_path / "c.toml").write_text("# é\r\nbatch-size = 8\r\n", encoding)

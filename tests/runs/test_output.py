@@ -5,7 +5,7 @@ from scotopic.runs.output import Output
 
 
 def output(path, reuse=False):
-    return Output(path, reuse=reuse, remedy="Remedy.")
+    return Output(path, overwrite=reuse, remedy="Remedy.")
 
 
 def test_two_writers_that_start_together_do_not_both_get_the_folder(tmp_path):

@@ -24,6 +24,7 @@ from scotopic.data.encode import encoded, quantised
 from scotopic.data.names import column_key
 from scotopic.data.originals import Originals, originals
 from scotopic.data.own_frames import own_frames
+from scotopic.data.provenance import COPIES_FORMAT
 from scotopic.data.reading import Reading
 from scotopic.errors import InputError
 from scotopic.options.checks import all_checked, checked
@@ -135,7 +136,7 @@ def _claimed(out: Path, files: Sequence[Path], *, overwrite: bool) -> Iterator[A
     if not files:
         if out.is_file():
             raise InputError(f"{out} is a file. Make OUTPUT a folder.")
-        with Output(out, reuse=overwrite, remedy=remedy) as output:
+        with Output(out, overwrite=overwrite, remedy=remedy) as output:
             yield output.create
         return
     for file in files:
@@ -202,7 +203,7 @@ def _rows(
         name: " ".join(map(str, value)) if isinstance(value, tuple) else value
         for name in ("ladder", "seed", *SENSOR_FLAGS)
         if (value := given.get(name)) is not None
-    } | {"format": FORMAT}
+    } | {COPIES_FORMAT: FORMAT}
     rows = []
     for copy in copies:
         done = {

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from scotopic.api.diagnosis_modules import of_modules
 from scotopic.api.diagnosis_runs import of_runs
 from scotopic.api.restoration.diagnose import of_restorers
-from scotopic.data.reading import Reading
+from scotopic.data.reading import progress_bar
 from scotopic.errors import InputError
 from scotopic.evaluation.diagnosis.case import Case
 from scotopic.evaluation.diagnosis.examination import examine
@@ -140,7 +140,7 @@ def _measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> dict[st
                 notes.append(_UNSTEADY.format(examinee.name))
         for note in setting.notes + notes:
             log.warning(note)
-        bar = stack.enter_context(Reading(progress=True).bar())
+        bar = stack.enter_context(progress_bar())
         task = bar.add_task("", total=len(cases) * len(groups) * len(options.measures))
 
         def announce(measure: str) -> None:

@@ -56,7 +56,7 @@ def inspect(
     """
     given = all_checked(options, INSPECT_OPTIONS)
     if figure is not None:
-        _check_figure(check_figure_path(Path(figure).expanduser()), [data, pairs], overwrite)
+        _check_figure(check_figure_path(Path(figure).expanduser(), overwrite), [data, pairs])
     reading = Reading(data_options(given), progress=True)
     source = _source(data, reading)
     listings = source.listings
@@ -107,12 +107,10 @@ def inspect(
     }
 
 
-def _check_figure(figure: Path, inputs: list[Any], overwrite: bool) -> None:
+def _check_figure(figure: Path, inputs: list[Any]) -> None:
     for path in filter(None, map(path_of, inputs)):
         if is_image(str(figure)) and figure.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{figure} would lie among the images. Put --figure beside {path}.")
-    if figure.exists() and not overwrite:
-        raise InputError(f"{figure} exists. Add --overwrite, or choose another --figure.")
 
 
 def _source(data: Data, reading: Reading) -> Source:
@@ -144,7 +142,7 @@ def _noise(
         root = root if root is None or root.is_dir() else root.parent
         second = second_frames(split, root or Path(), Path(pairs).expanduser())
     known = {name: given.get(name) for name in _OF_THE_CAMERA}
-    estimate = estimate_noise(own_frames(split), second, figure=figure, **known)
+    estimate = estimate_noise(own_frames(split), second, figure=figure, overwrite=True, **known)
     return estimate.to_dict() | {"summary": str(estimate)}
 
 

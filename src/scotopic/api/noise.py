@@ -25,6 +25,7 @@ def estimate_noise(
     encoding: Encoding | None = None,
     black_level: float | None = None,
     figure: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
 ) -> NoiseEstimate:
     """The gain and read noise of the camera that took `frames`, or a statement of why not.
 
@@ -37,8 +38,9 @@ def estimate_noise(
         black_level: The linear value of no light. Frames cannot tell it from read noise, so by
             default it is 0, or the least that the line allows.
         figure: An `.svg`, `.png` or `.pdf` file to draw the fitted line in, if there is one.
+        overwrite: Replace that file.
     """
-    path = None if figure is None else check_figure_path(Path(figure).expanduser())
+    path = None if figure is None else check_figure_path(Path(figure).expanduser(), overwrite)
     estimate = sensor_fit.estimate_noise(
         frames, second, clean=clean, encoding=encoding, black_level=black_level
     )

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from scotopic.api.restoration.predict import Restored, restore_files
-from scotopic.data.reading import Reading
+from scotopic.data.reading import Reading, progress_bar
 from scotopic.data.split import Split
 from scotopic.data.stream import Failures, Paths, checked_paths, decoded, image_files
 from scotopic.errors import InputError
@@ -99,7 +99,7 @@ def predictions(
     channels, height, width = saved.blueprint.shape
     parts = decoded(files, (channels, height, width), saved.blueprint.white, reading, failures)
     with ExitStack() as stack:
-        bar = stack.enter_context(Reading(progress=True).bar())
+        bar = stack.enter_context(progress_bar())
         task, append = bar.add_task("labelling", total=None), None
         for split in parts:
             rows, columns = _labelled(split, model, device, probabilities)

@@ -1,18 +1,23 @@
 """What a resumed run must share with the run that it continues."""
 
 from collections.abc import Container, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from scotopic.api.recipes import options_in
+from scotopic.api.given import options_in
 from scotopic.errors import InputError, some
 from scotopic.options.checks import flag
-from scotopic.options.train import FREE_ON_RESUME
+from scotopic.options.train import FREE_ON_RESUME, TrainOptions
 from scotopic.runs.checkpoints import read_newest
 from scotopic.runs.config import Record, read_record
 from scotopic.runs.folder import CONFIG, MODEL, RESULTS
 from scotopic.training.cluster import Cluster
+
+# What a run had if it does not name an option, as one from before that option does not.
+_UNSTATED = {
+    one.name: one.default for one in fields(TrainOptions) if one.default not in (None, MISSING)
+}
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
     checkpoint = read_newest(folder)
     if checkpoint:
         saved = checkpoint["options"]
-        if changes := _changes(saved, dict.fromkeys(saved) | options):
+        if changes := _changes(saved, dict.fromkeys(saved) | _UNSTATED | options):
             raise InputError(
                 f"{config} was edited after the checkpoint: {changes}. "
                 "Put that back, or pass the file as --config to a new run."
@@ -84,6 +89,7 @@ def shared(earlier: Earlier | None, cluster: Cluster, folder: Path) -> Earlier |
 
 
 def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
+    before = _UNSTATED | dict(before)
     return "; ".join(
         f"{flag(name)} was {before.get(name, 'not set')}, and is now {value}"
         for name, value in after.items()

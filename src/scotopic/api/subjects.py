@@ -73,13 +73,10 @@ def exported_subject(network: OnnxNetwork, path: Path, document: Mapping[str, An
 def run_record(model: Path) -> RunRecord:
     """Empty if the model has left its run folder."""
     config = model.with_name(CONFIG)
-    try:
-        if model.name == MODEL:
-            names = read_options(config).get("report_by", ())
-            return RunRecord(read_record(config).fingerprints, tuple(names))
-    except InputError:
-        pass
-    return RunRecord()
+    if model.name != MODEL or not config.is_file():
+        return RunRecord()
+    names = read_options(config).get("report_by", ())
+    return RunRecord(read_record(config).fingerprints, tuple(names))
 
 
 def _subject(saved: Saved, build: Callable[[], nn.Module], record: RunRecord) -> Subject:

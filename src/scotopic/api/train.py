@@ -8,8 +8,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from scotopic.api.conflicts import check
+from scotopic.api.given import Everything, options_for, options_in, overridden
 from scotopic.api.preparation import Prepared
-from scotopic.api.recipes import Everything, check, options_for, options_in, overridden
 from scotopic.api.restoration.preparation import PreparedPairs
 from scotopic.api.resume import earlier_run, shared
 from scotopic.api.tasks import check_apart, prepare_task, with_task
@@ -66,8 +67,6 @@ def train(
         TrainingError: Training diverged, memory ran out or a rank was lost. The last good
             checkpoint remains.
     """
-    if resume and overwrite:
-        raise InputError("--resume and --overwrite contradict each other. Choose one.")
     if hasattr(options.get("group"), "shape"):
         data, options["group"] = _with_groups(data, options["group"]), "group"
     folder = Path(out).expanduser()
@@ -78,7 +77,7 @@ def train(
         flags = all_checked(with_sensor_spelt_out(options), known)
         given, progress = overridden(stored, flags), progress and cluster.leads
         cluster.check_alike("options", given, "Give all ranks the same command.")
-        output = Output(folder, reuse=resume or overwrite, remedy=_remedy(folder))
+        output = Output(folder, overwrite=overwrite, resume=resume, remedy=_remedy(folder))
         found = cluster.leads and stack.enter_context(output).found
         earlier = shared(
             earlier_run(folder, trusted) if resume and found else None, cluster, folder
@@ -140,7 +139,7 @@ def _with_groups(data: Data, groups: Any) -> Data:
 
 def _remedy(out: Path) -> str:
     if os.access(out / CONFIG, os.R_OK):
-        return "Add --resume to continue a run there, --overwrite to replace it, or choose another."
+        return ""  # The usual one, which offers --resume.
     return "Choose another --out, or add --overwrite to write there, over files of the same name."
 
 
@@ -167,7 +166,7 @@ def _fitted(
     epoch = selected_epoch(trainer.history, options)
     outcome: dict[str, Any] = {
         "train_seconds": sum(one["train_seconds"] for one in trainer.first + trainer.history),
-        "ran_on": trainer.history[-1].get("ran_on"),
+        "ran_on": trainer.history[-1]["ran_on"],
         "selected_epoch": epoch,
         "val": trainer.history[epoch - 1]["val"],
     }

@@ -10,7 +10,7 @@ from scotopic.data.layouts.listing import Listing
 from scotopic.data.reading import Reading
 from scotopic.errors import InputError
 
-SOURCE = "source"
+SOURCE, COPIES_FORMAT = "source", "scotopic_format"
 
 
 def is_corrupted_copy(listing: Listing) -> bool:
@@ -38,6 +38,11 @@ def numbers_in(cell: str, name: str) -> list[float]:
 def adopt_provenance(listings: Iterable[Listing], reading: Reading) -> None:
     """Keep the copies' white level, and the copies of one image inside one split."""
     first = next(iter(listings))
+    if (number := shared_cell(first, COPIES_FORMAT)) and numbers_in(number, COPIES_FORMAT) != [1]:
+        raise InputError(
+            f"The manifest is in format {number}, and this scotopic reads format 1. "
+            "Upgrade scotopic."
+        )
     if not is_corrupted_copy(first):
         return
     if reading.options.white_level is None and (level := shared_cell(first, "white_level")):

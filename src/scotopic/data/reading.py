@@ -41,12 +41,16 @@ class Reading:
         return list(dict.fromkeys([*self.choices, *map(str, self.problems)]))
 
     def bar(self) -> Progress:
-        """A progress bar on standard error, if that is a terminal."""
-        console = Console(stderr=True)
-        shown = self.progress and (console.is_terminal or console.is_jupyter)
-        return Progress(
-            console=console if shown else Console(quiet=True), disable=not shown, transient=True
-        )
+        return progress_bar(wanted=self.progress)
+
+
+def progress_bar(*, wanted: bool = True) -> Progress:
+    """On standard error, if that is a terminal."""
+    console = Console(stderr=True)
+    shown = wanted and (console.is_terminal or console.is_jupyter)
+    return Progress(
+        console=console if shown else Console(quiet=True), disable=not shown, transient=True
+    )
 
 
 def inheriting(

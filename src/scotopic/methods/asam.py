@@ -12,7 +12,7 @@ class ASAM(Method):
 
     search: ClassVar[Search] = {"rho": (0.1, 2.0)}
 
-    def __init__(self, rho: Radius = 0.5, ascent_share: AscentShare = 1.0) -> None:
+    def __init__(self, rho: Radius = 0.5, *, ascent_share: AscentShare = 1.0) -> None:
         super().__init__()
         self.rho = checked("rho", Radius, rho)
         self.ascent_share = checked("ascent_share", AscentShare, ascent_share)

@@ -47,6 +47,7 @@ class Critic(Method):
         self,
         outputs: Sequence[int] | None = None,
         network: nn.Module | None = None,
+        *,
         critic_weight: Weight = 0.1,
         balance: Balance = True,
         critic_steps: Steps = 1,

@@ -8,9 +8,10 @@ from pydantic import Field
 from torch import Tensor
 
 from scotopic.errors import InputError
+from scotopic.methods.adversary import Adversary, GroupAdversary, Rate
 from scotopic.methods.base import Passes, Search
 from scotopic.methods.gradient import Gradient
-from scotopic.methods.groups import Adversary, GroupAdversary, Rate, group_means
+from scotopic.methods.groups import group_means
 from scotopic.options.checks import checked
 
 Adjustment = Annotated[
@@ -32,6 +33,7 @@ class GroupDRO(GroupAdversary):
         self,
         groups: int,
         eta: Rate = 0.01,
+        *,
         adjustment: Adjustment = 0.0,
         sizes: Sequence[int] | Tensor | None = None,
         adversary: Adversary = "published",

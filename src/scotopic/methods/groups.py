@@ -1,23 +1,13 @@
-"""Group means, and the adversary that weights them."""
+"""Means over the groups of a batch."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from scotopic.errors import InputError
 from scotopic.methods.base import Method
 from scotopic.options.checks import checked
-from scotopic.options.train import PROBE
-
-Rate = Annotated[float, Field(ge=0, description="The rate η at which the group weights move.")]
-Adversary = Annotated[
-    Literal["published", "probe"],
-    Field(description="probe judges the groups on images that the model cannot have memorised."),
-]
-
-_POWER = 2  # Of a group's loss, in the probing adversary's weights.
 
 
 def shares(groups: Tensor, count: int, like: Tensor) -> Tensor:
@@ -43,61 +33,3 @@ class Grouped(Method):
     def __init__(self, groups: int) -> None:
         super().__init__()
         self.groups = checked("groups", Annotated[int, Field(ge=1)], groups)
-
-
-class GroupAdversary(Grouped):
-    """A method that keeps a weight ω_s for each group, and raises it with the group's loss.
-
-    The published adversary reads the batch, in which a rare group is either absent or memorised.
-    The probing one reads the losses that `observe` is given, and its ω_s tends to their square,
-    normalised. Each of a group's n_s examples then counts ω_s/√n_s: at ω_s/n_s a handful of them
-    would take over the batch, and at ω_s a rare group would have next to no say.
-    """
-
-    log_weights: Tensor
-    observed: Tensor
-
-    def __init__(self, groups: int, eta: float, adversary: Adversary = "published") -> None:
-        super().__init__(groups)
-        self.eta = checked("eta", Rate, eta)
-        # Logarithms, because a product of exponentials underflows and never recovers.
-        self.register_buffer("log_weights", torch.zeros(self.groups))
-        self.probing = checked("adversary", Adversary, adversary) == PROBE
-        if self.probing:
-            self.register_buffer("observed", torch.ones(self.groups))
-
-    def observe(self, losses: Tensor) -> None:
-        """Each group's mean loss [groups] on examples that are not trained on; 0 if it has none."""
-        losses = torch.as_tensor(losses).detach()
-        if not self.probing or losses.shape != (self.groups,) or not (losses >= 0).all():
-            raise InputError(
-                f"observe needs adversary='probe', and a loss of 0 or more for each of "
-                f"{self.groups} groups."
-            )
-        self.observed.copy_(losses)
-
-    @property
-    def weights(self) -> Tensor:
-        """ω, [groups], which sums to 1."""
-        return self.log_weights.softmax(0)
-
-    def ascend(self, group_losses: Tensor, margins: Tensor | float = 0) -> None:
-        """ω_s ← ω_s·exp(η·L_s), normalised; or if probing, ω_s^(1−η)·L_s^(2η)."""
-        if self.probing:
-            losses = self.observed + margins
-            floor = (losses.max() / 1000).clamp(min=torch.finfo(losses.dtype).tiny)
-            raised = self.log_weights.lerp(_POWER * losses.maximum(floor).log(), min(1, self.eta))
-        else:
-            raised = self.log_weights + self.eta * (group_losses.detach() + margins)
-        self.log_weights.copy_(raised.log_softmax(0))
-
-    def example_weights(self, groups: Tensor) -> Tensor:
-        """[N]: ω_s/n_s for an example of group s, which gives Σ ω_s·L_s; probing, ∝ ω_s/√n_s."""
-        own = shares(groups, self.groups, self.weights)
-        if self.probing:
-            return (self.log_weights[groups] + own.sum(0).log() / 2).softmax(0)
-        return (self.weights[:, None] * own).sum(0)
-
-    def record(self) -> dict[str, list[float]]:
-        probed = {"probe_losses": self.observed.tolist()} if self.probing else {}
-        return {"group_weights": self.weights.tolist(), **probed}

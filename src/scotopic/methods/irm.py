@@ -26,7 +26,7 @@ class IRM(Penalised):
     search: ClassVar[Search] = {"penalty": (0.1, 100.0), "warm_up": (0.05, 0.8)}
 
     def __init__(
-        self, groups: int, steps: int = 5000, penalty: Penalty = 100.0, warm_up: WarmUp = 0.1
+        self, groups: int, *, steps: int = 5000, penalty: Penalty = 100.0, warm_up: WarmUp = 0.1
     ) -> None:
         super().__init__(groups, steps, warm_up)
         self.penalty = checked("penalty", Penalty, penalty)

@@ -30,7 +30,7 @@ class MMREx(Penalised):
     search: ClassVar[Search] = {"reach": (0.2, 2.0), "warm_up": (0.05, 0.8)}
 
     def __init__(
-        self, groups: int, steps: int = 5000, reach: Reach = 1.2, warm_up: WarmUp = 0.1
+        self, groups: int, *, steps: int = 5000, reach: Reach = 1.2, warm_up: WarmUp = 0.1
     ) -> None:
         super().__init__(groups, steps, warm_up)
         self.reach = checked("reach", Reach, reach)

@@ -20,7 +20,7 @@ class REx(Penalised):
     search: ClassVar[Search] = {"penalty": (0.1, 30.0), "warm_up": (0.05, 0.8)}
 
     def __init__(
-        self, groups: int, steps: int = 5000, penalty: Penalty = 10.0, warm_up: WarmUp = 0.1
+        self, groups: int, *, steps: int = 5000, penalty: Penalty = 10.0, warm_up: WarmUp = 0.1
     ) -> None:
         super().__init__(groups, steps, warm_up)
         self.penalty = checked("penalty", Penalty, penalty)

@@ -12,7 +12,7 @@ class SAM(Method):
 
     search: ClassVar[Search] = {"rho": (0.01, 0.2)}
 
-    def __init__(self, rho: Radius = 0.05, ascent_share: AscentShare = 1.0) -> None:
+    def __init__(self, rho: Radius = 0.05, *, ascent_share: AscentShare = 1.0) -> None:
         super().__init__()
         self.rho = checked("rho", Radius, rho)
         self.ascent_share = checked("ascent_share", AscentShare, ascent_share)

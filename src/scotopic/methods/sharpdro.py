@@ -2,9 +2,10 @@
 
 from typing import ClassVar
 
+from scotopic.methods.adversary import Adversary, GroupAdversary, Rate
 from scotopic.methods.base import AscentShare, Passes, Radius, Search
 from scotopic.methods.gradient import Gradient
-from scotopic.methods.groups import Adversary, GroupAdversary, Rate, group_means
+from scotopic.methods.groups import group_means
 from scotopic.options.checks import checked
 
 
@@ -25,6 +26,7 @@ class SharpDRO(GroupAdversary):
         groups: int,
         rho: Radius = 0.05,
         eta: Rate = 0.01,
+        *,
         adversary: Adversary = "published",
         ascent_share: AscentShare = 1.0,
     ) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import PurePath
 from types import UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -32,10 +33,21 @@ def choices_of(annotation: Any) -> tuple[str, ...]:
     return get_args(bare) if get_origin(bare) is Literal else ()
 
 
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    """For an option that takes one value or several."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
 def checked(name: str, annotation: Any, value: T) -> T:
     """`value` as a plain Python value, if `annotation` allows it."""
     if getattr(value, "shape", None) == ():  # A NumPy or torch scalar, as sweeps produce them.
         value = value.item()  # type: ignore[attr-defined]
+    if isinstance(value, str | PurePath) and re.search("[\ud800-\udfff]", str(value)):
+        raise InputError(
+            f"{flag(name)} is not UTF-8 text, so a run could not record it: {str(value)!r}. "
+            "Rename it, or make a link to it."
+        )
     try:
         valid: T = TypeAdapter(annotation, config=_STRICT).validate_python(value)
     except ValidationError as error:

@@ -6,17 +6,13 @@ from typing import Annotated, Any, get_type_hints
 from pydantic import BeforeValidator, Field
 
 from scotopic.errors import InputError, suggest
-from scotopic.options.checks import all_checked
+from scotopic.options.checks import all_checked, as_tuple
 
 MEASURES = ("sharpness", "hessian", "surface", "norms", "calibration", "ood", "tail", "capacity")
 
 
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    return tuple(value) if isinstance(value, list | tuple) else (value,)
-
-
 def _measures(value: Any) -> tuple[str, ...]:
-    names = _as_tuple(value)
+    names = as_tuple(value)
     for name in names:
         if name not in MEASURES:
             raise ValueError(suggest(str(name), MEASURES).removesuffix("."))
@@ -28,7 +24,7 @@ class DiagnoseOptions:
     measures: Annotated[tuple[str, ...], BeforeValidator(_measures), Field(min_length=1)] = MEASURES
     images: Annotated[int | None, Field(ge=2)] = None
     radii: Annotated[
-        tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(_as_tuple), Field(min_length=1)
+        tuple[Annotated[float, Field(gt=0)], ...], BeforeValidator(as_tuple), Field(min_length=1)
     ] = (0.001, 0.01, 0.05, 0.1, 0.2)
 
 

@@ -6,14 +6,10 @@ from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import BeforeValidator, Field
 
+from scotopic.options.checks import as_tuple
 from scotopic.options.data import PathText, Size
 
 ALPHABETICAL, NUMBERS = "alphabetical", "numbers"  # In place of a list of classes.
-
-
-def _as_tuple(value: Any) -> Any:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
 def _as_name(value: Any) -> Any:
@@ -22,7 +18,7 @@ def _as_name(value: Any) -> Any:
 
 
 _Name = Annotated[str, BeforeValidator(_as_name)]
-_Some = BeforeValidator(_as_tuple), Field(min_length=1)
+_Some = BeforeValidator(as_tuple), Field(min_length=1)
 
 
 @dataclass(frozen=True, kw_only=True)

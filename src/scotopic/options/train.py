@@ -17,6 +17,7 @@ CLASSIFY: Final = "classify"
 RESTORE: Final = "restore"
 CROSS_ENTROPY: Final = "cross-entropy"
 FLOAT32: Final = "float32"
+CLIPPED_SCHEDULES = ("convex", "nonconvex")
 PROBE = "probe"  # A value of the methods' option `adversary`.
 
 _HUGE = 1e30  # Optimizers fail on factors near the end of float32's range.

@@ -15,11 +15,13 @@ from scotopic.runs.files import write_atomically
 _POINTS, _LINE = "#0b6aa2", "#c8570a"
 
 
-def check_figure_path(path: Path) -> Path:
+def check_figure_path(path: Path, overwrite: bool) -> Path:
     if path.suffix.lower() not in (".svg", ".png", ".pdf"):
         raise InputError(f"The figure cannot be {path}. Name an .svg, .png or .pdf file.")
     if not path.parent.is_dir() or path.is_dir():
         raise InputError(f"Cannot write the figure to {path}. Name a file in a folder that exists.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Add --overwrite, or choose another --figure.")
     return path
 
 

@@ -24,8 +24,7 @@ def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     tensors, document = read_tensors(path, _REMEDY)
-    checksum = _checksum(document.get("state"), tensors)
-    if "state" not in document or document.get("checksum", checksum) != checksum:
+    if document.get("checksum") != _checksum(document.get("state"), tensors):
         raise DamagedError(f"{path} is damaged: its checksum is wrong. {_REMEDY}")
     state: dict[str, Any] = _filled(document["state"], tensors)
     return state

@@ -3,7 +3,7 @@
 import codecs
 import tomllib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import tomli_w
 from pydantic import TypeAdapter, ValidationError
 
 from scotopic.errors import InputError
-from scotopic.runs.files import FORMAT, check_format, write_atomically
+from scotopic.runs.files import FORMAT, UNENCODABLE, check_format, write_atomically
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,13 @@ class Record:
 
 
 def write_config(path: Path, options: dict[str, Any], record: Record) -> None:
+    record = replace(record, data=_storable(record.data), notes=[*map(_storable, record.notes)])
     write_atomically(path, tomli_w.dumps({"format": FORMAT, **options, "record": asdict(record)}))
+
+
+def _storable(text: str) -> str:
+    """Escaped before TOML quotes it, since TOML has no escape for a surrogate."""
+    return text.encode(errors=UNENCODABLE).decode()
 
 
 def read_options(path: Path) -> dict[str, Any]:

@@ -21,7 +21,7 @@ UNENCODABLE = "backslashreplace"
 _PAUSES = (0.01, 0.1, 0.5, 2.0)  # Seconds.
 
 
-def check_format(found: object, path: Path) -> None:
+def check_format(found: object, path: Path | str) -> None:
     if found != FORMAT:
         raise InputError(
             f"{path} is in format {found!r}, and this scotopic reads format {FORMAT}. "

@@ -48,10 +48,11 @@ def origin_of(options: TrainOptions) -> dict[str, dict[str, Any]]:
 
 
 def origin_from(document: Mapping[str, Any], path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options of training, and those of reading."""
+    """The options of training, and those of reading. A later release may have noted more."""
     try:
         training, reading = (
-            all_checked(document[k], COMMON_OPTIONS) for k in ("training", "reading")
+            all_checked({k: v for k, v in document[part].items() if k in known}, COMMON_OPTIONS)
+            for part, known in (("training", _TRAINING), ("reading", READING))
         )
     except (AttributeError, KeyError, TypeError):
         raise no_model(path) from None

@@ -26,6 +26,10 @@ _LARGEST = 2**31 - 1  # Bytes, of a protobuf message.
 
 def check_installed() -> None:
     needs("Exporting", *EXTRAS["onnx"])
+    if torch.__version__ < "2.7":  # Its exporter fails on BatchNorm, and fixes the sizes.
+        raise InputError(
+            "Exporting needs torch 2.7 or newer. Run: pip install -U torch torchvision"
+        )
 
 
 def trial_images(shape: Sequence[int], white: float) -> list[Tensor]:

@@ -13,6 +13,8 @@ from scotopic.runs.files import partial_of
 from scotopic.runs.folder import CONFIG, HISTORY, MODEL
 
 _LOCK = ".lock"
+_OVERWRITE = "Add --overwrite, or choose another."
+_RESUME = "Add --resume to continue there, --overwrite to start anew, or choose another."
 
 
 class Output:
@@ -21,9 +23,20 @@ class Output:
     The lock is the operating system's, and ends with its process however that ends.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, reuse: bool, remedy: str) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        overwrite: bool,
+        resume: bool | None = None,
+        remedy: str = "",
+    ) -> None:
+        """`resume` is None for a command that cannot."""
+        if resume and overwrite:
+            raise InputError("--resume and --overwrite contradict each other. Choose one.")
         self.path = Path(path).expanduser()
-        self._reuse, self._remedy = reuse, remedy
+        self._reuse = overwrite or resume
+        self._remedy = remedy or (_OVERWRITE if resume is None else _RESUME)
         self._lock = FileLock(self.path / _LOCK)
 
     def __enter__(self) -> Self:
@@ -79,7 +92,7 @@ class Output:
 
 @contextmanager
 def evaluation_output(out: str | os.PathLike[str], *, overwrite: bool) -> Iterator[Output]:
-    with Output(out, reuse=overwrite, remedy="Add --overwrite, or choose another.") as output:
+    with Output(out, overwrite=overwrite) as output:
         if {CONFIG, HISTORY, MODEL} & set(output.found):
             raise InputError(f"{output.path} holds a run and its results. Choose another --out.")
         yield output

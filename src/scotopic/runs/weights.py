@@ -104,7 +104,7 @@ def saved_from(path: Path, weights: Mapping[str, Tensor], document: Mapping[str,
     try:
         blueprint = TypeAdapter(Blueprint).validate_python(document["blueprint"])
         seen = TypeAdapter(list[str]).validate_python(document["seen"])
-        counts = TypeAdapter(Counts).validate_python(document.get("counts", {}))
+        counts = TypeAdapter(Counts).validate_python(document["counts"])
     except (AttributeError, KeyError, TypeError, ValidationError):
         raise no_model(path) from None
     return Saved(path, weights, blueprint, *origin_from(document, path), seen, counts)

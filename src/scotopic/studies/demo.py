@@ -36,7 +36,7 @@ _DESCRIPTION = (
 def demo(out: Path | None = None, *, overwrite: bool = False) -> Run:
     """Train both arms into `out`, and write the report that compares them."""
     out = out or _unused_folder(reuse=overwrite)
-    with Output(out, reuse=overwrite, remedy="Add --overwrite, or choose another.") as output:
+    with Output(out, overwrite=overwrite) as output:
         output.create(replacing=(RESULTS, REPORT))
         runs = {
             method: train(SAMPLE, output.path / method, method=method, overwrite=True, **OPTIONS)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from scotopic.api.recipes import Everything
+from scotopic.api.given import Everything
 from scotopic.data.layouts import Data, check_apart, list_data
 from scotopic.data.reading import Reading
 from scotopic.errors import InputError
@@ -51,17 +51,14 @@ def sharpdro_study(
     """`sets` gives some of cifar10, cifar100 and imagenet30. `options` are those of `compare`."""
     scale = checked("scale", Scale, scale)
     corruptions = [checked("corruptions", Corruption, name) for name in dict.fromkeys(corruptions)]
-    if resume and overwrite:
-        raise InputError("--resume and --overwrite contradict each other. Choose one.")
     for name, data in sets.items():
         check_apart(data, out)
         _check_is(name, data)
-    remedy = "Add --resume to continue a study there, --overwrite to replace it, or choose another."
     wanted = {(n, c): protocol(n, c, scale) | options for n in sets for c in corruptions}
     for given in wanted.values():
         spec_of({k: v for k, v in given.items() if k != "jobs"}, None, Everything(), None)
     parts = []
-    with Output(out, reuse=resume or overwrite, remedy=remedy) as output:
+    with Output(out, overwrite=overwrite, resume=resume) as output:
         folders = [f"{name}-{one}" for name in _CLASSES for one in get_args(Corruption)]
         old = [f"{part}/{file}" for part in folders for file in files_of(output.path / part)]
         output.create(replacing=(RESULTS, REPORT, *TABLES, *old) if overwrite else ())

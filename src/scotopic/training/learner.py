@@ -45,7 +45,8 @@ class Learner:
             accumulate=options.accumulate,
             precision=options.precision,
         )
-        self._step._process_group = cluster.group
+        if cluster.group is not None:
+            self._step._share_with(cluster.group)
         self._average = Average(self._trained) if options.average else None
         self.model = self._average.model if self._average else self._trained  # The one to keep.
         if state:

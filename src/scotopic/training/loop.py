@@ -14,9 +14,10 @@ from scotopic.corruptions.streams import key_of
 from scotopic.data.batch import Batch
 from scotopic.errors import DivergenceError, InputError
 from scotopic.evaluation.selection import is_selecting, selected_epoch
+from scotopic.methods.adversary import GroupAdversary
 from scotopic.methods.base import Method
 from scotopic.methods.erm import ERM
-from scotopic.methods.groups import GroupAdversary, group_means
+from scotopic.methods.groups import group_means
 from scotopic.methods.staged import Inferred, Staged
 from scotopic.methods.table import build_method
 from scotopic.options.train import TrainOptions
@@ -170,6 +171,11 @@ def method_for(options: TrainOptions, task: Task) -> Method:
     run = {"groups": len(sizes), "sizes": sizes, "steps": steps, "outputs": task.output_shape}
     with seeded(key_of(options.seed, "method"), "cpu"):
         method = build_method(options.method, options.method_options, **run)
+    if isinstance(method, GroupAdversary) and method.probing != options.probing:
+        raise InputError(
+            f"{options.method} chooses its adversary itself, so the run cannot prepare the probes. "
+            "Give its constructor the parameter adversary, and pass that on."
+        )
     if method.needs_groups and not isinstance(method, Staged):
         method.groups = len(sizes)  # A method of the user's need not keep the number itself.
     return method

@@ -15,6 +15,7 @@ from scotopic.methods.base import Method
 from scotopic.methods.gradient import Gradient
 from scotopic.options.checks import checked
 from scotopic.options.train import COMMON_OPTIONS, FLOAT32, Precision
+from scotopic.runs.files import FORMAT, check_format
 from scotopic.tasks import classify
 from scotopic.training.passes import BatchPasses, Loss
 from scotopic.training.precision import LossScale, in_precision
@@ -86,13 +87,15 @@ class Step:
     def __call__(self, images: Tensor, labels: Tensor, groups: Tensor | None = None) -> Tensor:
         """Train on `images` [N, ...], and return their mean loss before the update, detached.
 
-        `groups` [N] are whole numbers from 0. A method that needs none never sees them.
+        `groups` [N] are whole numbers from 0. A method that needs none never sees them. With an
+        `ascent_share` under 1, the only full pass, and so this loss, is at θ + ε.
         """
         return self._train(Batch((images,), labels, groups))
 
     def state_dict(self) -> dict[str, Any]:
         """The state that neither the model nor the optimizer holds, such as the group weights."""
         return {
+            "format": FORMAT,
             "method": self.method.state_dict(),
             "skipped": self.skipped,
             "skipped_in_a_row": self._skipped_in_a_row,
@@ -100,9 +103,10 @@ class Step:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        check_format(state.get("format"), "The step's state")
         self.method.load_state_dict(state["method"])
         self.skipped, self._skipped_in_a_row = state["skipped"], state["skipped_in_a_row"]
-        self._scale.load_state_dict(state.get("scale", {}))
+        self._scale.load_state_dict(state["scale"])
 
     def _share_with(self, group: Any) -> None:
         """Each rank has made a method of its own, and a critic starts from random weights."""

@@ -15,7 +15,7 @@ from scotopic.data.decode import ImageFile
 from scotopic.data.encode import lossless_names, quantised, written_bits
 from scotopic.data.pairs.splitting import note_range
 from scotopic.data.pixels import Pixels, to_unit
-from scotopic.data.reading import Reading
+from scotopic.data.reading import Reading, progress_bar
 from scotopic.data.stack_files import write_stack
 from scotopic.data.stacks import MAPPED_FROM, Stack, lowest_of, open_stack
 from scotopic.data.stream import Failures, Paths, checked_paths, image_files
@@ -39,7 +39,7 @@ def restore_files(
     plan = _planned(checked_paths(paths), out, reading, failures, model, float32)
     for _, output in plan:
         check_writable(output, overwrite=overwrite)
-    with Reading(progress=True).bar() as bar, ExitStack() as temporary:
+    with progress_bar() as bar, ExitStack() as temporary:
         for stack, output in bar.track(plan, description="restoring"):
             try:
                 values = _restored(model, stack, reading, temporary, float32)

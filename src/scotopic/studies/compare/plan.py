@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from scotopic.options.checks import flag
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.options.train import FREE_ON_RESUME
 from scotopic.runs.files import FORMAT, read_json, write_json
+from scotopic.studies.compare.search import trials_of
 from scotopic.studies.compare.spec import Options, Spec
 from scotopic.training.rehearsal import Rehearsal, rehearse
 
@@ -38,6 +39,7 @@ _SECONDS_TO_ESTIMATE, _SECONDS_TO_BUDGET = 0.3, 3.0
 class Arm:
     given: Options
     resolved: Options
+    trials: list[Options]  # Kept, since a method's ranges may change before a resume.
     epoch_seconds: float = 0
     validation_seconds: float = 0
     problem: str = ""  # Why its steps could not be timed.
@@ -109,7 +111,8 @@ def planned(data: Data, spec: Spec, earlier: Plan | None) -> Plan:
             notes.append(
                 f"The precision of {name} changed on resuming, so its times may not compare."
             )
-        arms.setdefault(name, Arm(given, prepared.options.flat()))
+        resolved = prepared.options.flat()
+        arms.setdefault(name, Arm(given, resolved, trials_of(given, resolved, spec.search)))
         notes += prepared.notes
     prints = {name: _checked_test(name, test, prepared) for name, test in spec.tests.items()}
     for name, before in (earlier.test_fingerprints if earlier else {}).items():
@@ -122,7 +125,9 @@ def planned(data: Data, spec: Spec, earlier: Plan | None) -> Plan:
         epoch, validation = (
             (0, 0) if one.problem else (one.epoch_seconds(), one.scoring_seconds() * scored)
         )
-        arms[name] = Arm(arms[name].given, arms[name].resolved, epoch, validation, one.problem)
+        arms[name] = replace(
+            arms[name], epoch_seconds=epoch, validation_seconds=validation, problem=one.problem
+        )
     notes = list(dict.fromkeys(notes))
     return Plan(spec, arms, prepared.fingerprints, prints, prepared.description, notes)
 

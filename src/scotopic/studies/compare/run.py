@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field
 
-from scotopic.api.recipes import Everything
+from scotopic.api.given import Everything
 from scotopic.api.tasks import check_apart, with_task
 from scotopic.data.layouts import Data, path_of
 from scotopic.errors import InputError
@@ -33,14 +33,10 @@ from scotopic.studies.compare.jobs import (
 )
 from scotopic.studies.compare.outcome import outcome
 from scotopic.studies.compare.plan import PLAN, Plan, planned, read_plan, write_plan
-from scotopic.studies.compare.search import trial_score, trials_of
+from scotopic.studies.compare.search import trial_score
 from scotopic.studies.compare.spec import Options, folder_name, spec_of
 
 log = logging.getLogger(__name__)
-
-_REMEDY = (
-    "Add --resume to continue a comparison there, --overwrite to replace it, or choose another."
-)
 
 
 def compare(
@@ -78,15 +74,13 @@ def compare(
         progress: Report on standard error.
         **options: Those of `train`. A method's own go to the arms that take them.
     """
-    if resume and overwrite:
-        raise InputError("--resume and --overwrite contradict each other. Choose one.")
     check_alone("compare")
     jobs = checked("jobs", Annotated[int, Field(ge=1)], jobs)
     if jobs > 1 and path_of(data) is None:
         raise InputError("Jobs side by side read the data from a path. Save it, or drop jobs.")
     flags = {"methods": methods, "seeds": seeds, "budget": budget, "search": search, **options}
     trusted = Everything() if allow_code else [*(methods or ()), options.get("model")]
-    with Output(out, reuse=resume or overwrite, remedy=_REMEDY) as output:
+    with Output(out, overwrite=overwrite, resume=resume) as output:
         begun = resume and ({*output.found} - {"runs", "tests"} or files_of(output.path))
         earlier = read_plan(output.path) if begun else None
         file = None if config is None else Path(config).expanduser()
@@ -127,7 +121,7 @@ class _Comparison:
         self._at_once, self._progress = at_once, progress
         # A first stage may infer an empty group, and nobody should wait for others to learn that.
         self._names = sorted(plan.spec.arms, key=lambda name: not plan.arms[name].staged)
-        self._trials = {name: trials_of(plan.arms[name], plan.spec.search) for name in self._names}
+        self._trials = {name: plan.arms[name].trials for name in self._names}
         self._endings: dict[str, Ending] = {}
 
     def run(self) -> dict[str, Any]:

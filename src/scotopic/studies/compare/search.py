@@ -10,20 +10,19 @@ from scotopic.evaluation.selection import validation_score
 from scotopic.methods.table import AUTO, method_class, options_of
 from scotopic.options.checks import bare_type
 from scotopic.options.train import TrainOptions
-from scotopic.studies.compare.plan import Arm
 from scotopic.studies.compare.spec import Options
 
 _RATE_FACTORS = (1 / 4, 8)
 
 
-def trials_of(arm: Arm, count: int) -> list[Options]:
+def trials_of(given: Options, resolved: Options, count: int) -> list[Options]:
     """First the arm as it is, and then points that cover its ranges evenly.
 
     Every arm tries the same multiples of its learning rate. An option that was given is kept.
     """
-    ranges: dict[str, Any] = {"lr": tuple(arm.resolved["lr"] * one for one in _RATE_FACTORS)}
-    method = method_class(arm.resolved["method"])
-    if arm.given["method"] != AUTO:
+    ranges: dict[str, Any] = {"lr": tuple(resolved["lr"] * one for one in _RATE_FACTORS)}
+    method = method_class(resolved["method"])
+    if given["method"] != AUTO:
         ranges |= method.search
     whole = [name for name, kind in options_of(method).items() if bare_type(kind) is int]
     points = SobolEngine(len(ranges)).draw(count)[1:].tolist()  # The first is a corner.
@@ -32,9 +31,9 @@ def trials_of(arm: Arm, count: int) -> list[Options]:
         trial = {
             name: _value(values, share, whole=name in whole)
             for (name, values), share in zip(ranges.items(), point, strict=True)
-            if name not in arm.given
+            if name not in given
         }
-        trial = {name: value for name, value in trial.items() if value != arm.resolved[name]}
+        trial = {name: value for name, value in trial.items() if value != resolved[name]}
         if trial not in trials:
             trials.append(trial)
     return trials

@@ -50,7 +50,6 @@ CRITIC = defaults_of(Critic) | {
 
 _RATES = (0.03, 0.1, 0.3, 1.0, 3.0)
 _PLAN = "plan.json"
-_REMEDY = "Add --resume to continue the study there, --overwrite to replace it, or choose another."
 _Counts = Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1)]
 _Seeds = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
 
@@ -72,8 +71,6 @@ def regularization_study(
     **critic: Any,
 ) -> dict[str, Any]:
     """`widths` and `generalization` have the same trials, so one may resume the other's folder."""
-    if resume and overwrite:
-        raise InputError("--resume and --overwrite contradict each other. Choose one.")
     for option, given, known in (("--scale", [scale], SCALES), ("--networks", networks, DEEP)):
         if odd := [name for name in given if name not in known]:
             raise InputError(f"{option} cannot be {odd[0]!r}. {suggest(odd[0], known)}")
@@ -88,7 +85,7 @@ def regularization_study(
         if study == "networks"
         else [(TWO_LAYER, one) for one in widths]
     )
-    with Output(out, reuse=resume or overwrite, remedy=_REMEDY) as output:
+    with Output(out, overwrite=overwrite, resume=resume) as output:
         read = {name: examples_of(data, sized.per_class, device) for name, data in sets.items()}
         plan = {"epochs": sized.epochs, "critic": critic, "first seed": seeds[0]}
         plan |= {f"{name} images": mark for name, (_, _, mark) in read.items()}

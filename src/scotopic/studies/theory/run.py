@@ -34,8 +34,7 @@ def run_study(study: Study, out: Path, *, overwrite: bool = False, **given: Any)
     parameters = inspect.signature(study).parameters
     options = {name: one.default for name, one in parameters.items()}
     options |= all_checked(given, {name: one.annotation for name, one in parameters.items()})
-    remedy = "Add --overwrite to replace a study there, or choose another folder."
-    with Output(out, reuse=overwrite, remedy=remedy) as output:
+    with Output(out, overwrite=overwrite) as output:
         _check_replaceable(output.path / RESULTS)
         if not os.access(next(filter(Path.exists, (output.path, *output.path.parents))), os.W_OK):
             output.create()  # It says why it cannot, now and not after the wait.
