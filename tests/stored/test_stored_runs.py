@@ -1,0 +1,155 @@
+"""What earlier releases stored still opens. If not, mend the code, and never the archive."""
+
+import json
+import re
+import shutil
+import tarfile
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import scotopic
+from scotopic.runs.checkpoint import read_checkpoint, write_checkpoint
+from scotopic.runs.files import FORMAT
+from scotopic.training.learner import Learner
+
+from helpers import weights_of
+
+each_run = pytest.mark.parametrize("name", ["classify", "classify-sharpdro", "restore"])
+
+
+@pytest.fixture(scope="module", params=range(1, FORMAT + 1))
+def unpacked(request, tmp_path_factory):
+    root = tmp_path_factory.mktemp("stored")
+    with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.xz")) as archive:
+        archive.extractall(root, filter="data")
+    return root
+
+
+@pytest.fixture
+def stored(unpacked, tmp_path):
+    """From a name in the archive to a copy that may be changed."""
+    return lambda name: shutil.copytree(unpacked / name, tmp_path / name)
+
+
+def data_of(root, name="classify"):
+    with np.load(root / "data.npz") as data:
+        return data["images"], data["clean" if name == "restore" else "labels"]
+
+
+def expected(root, name):
+    with np.load(root / "outputs.npz") as outputs:
+        return torch.from_numpy(outputs[name])
+
+
+def options_in(run):
+    options = tomllib.loads((run / "config.toml").read_text("utf-8"))
+    return {name: value for name, value in options.items() if name not in ("format", "record")}
+
+
+@each_run
+def test_the_model_gives_what_it_gave(unpacked, name):
+    images = torch.from_numpy(data_of(unpacked)[0][:4]).movedim(3, 1) / 255
+    found = scotopic.load(unpacked / name)(images)
+    torch.testing.assert_close(found, expected(unpacked, name), rtol=0, atol=1e-5)
+
+
+def test_predict_labels_and_restores_files_as_it_did(unpacked, tmp_path):
+    Image.fromarray(data_of(unpacked)[0][0, ..., 0]).save(file := tmp_path / "frame.png")
+    confidence, label = expected(unpacked, "classify")[0].softmax(0).max(0)
+    (row,) = scotopic.predict(unpacked / "classify", [file])
+    assert row[1:] == (str(int(label)), pytest.approx(float(confidence), abs=1e-5))
+    scotopic.predict(unpacked / "restore", [file], tmp_path / "out")
+    restored, wanted = (
+        scotopic.read_image(tmp_path / "out/frame.png"),
+        expected(unpacked, "restore"),
+    )
+    torch.testing.assert_close(restored, wanted[0].clamp(0, 1), rtol=0, atol=0.51 / 255)
+
+
+@each_run
+def test_a_stopped_run_resumes_to_the_finished_one(unpacked, stored, name):
+    run = scotopic.train(data_of(unpacked, name), stored(f"{name}-stopped"), resume=True)
+    assert options_in(unpacked / name).items() <= options_in(run.folder).items()
+    torch.testing.assert_close(weights_of(run), weights_of(unpacked / name), rtol=0, atol=2e-4)
+
+
+@pytest.mark.parametrize("name", ["classify", "classify.onnx", "restore"])
+def test_evaluate_finds_the_images_that_were_held_out(unpacked, tmp_path, name):
+    if name.endswith(".onnx"):
+        pytest.importorskip("onnxruntime")
+    before = scotopic.Run(unpacked / name.removesuffix(".onnx")).results["test"]["groups"]
+    now = scotopic.evaluate(unpacked / name, data_of(unpacked, name), tmp_path)["test"]["groups"]
+    for group, scores in before.items():
+        for key in ("count", "value", "loss"):
+            assert now[group][key] == pytest.approx(scores[key], rel=1e-3)
+
+
+def test_a_comparison_takes_another_seed_with_the_trials_that_it_had(unpacked, stored, monkeypatch):
+    folder = stored("comparison")
+    before = scotopic.Run(folder).results["arms"]["erm"]
+    monkeypatch.setattr("scotopic.studies.compare.search._RATE_FACTORS", (10, 20))
+    now = scotopic.compare(data_of(unpacked), folder, seeds=[1], resume=True)["arms"]["erm"]
+    assert now["trials"] == before["trials"]
+    assert (now["runs"][:1], len(now["runs"])) == (before["runs"], 2)
+
+
+def test_a_run_from_before_an_option_outlasts_a_second_stop(unpacked, stored, monkeypatch):
+    run = stored("classify-sharpdro-stopped")
+    config = run / "config.toml"
+    config.write_text(re.sub("(?m)^tilt = .*", "", config.read_text("utf-8")), "utf-8")
+    state = read_checkpoint(run / "checkpoint.safetensors")
+    del state["options"]["tilt"]
+    write_checkpoint(run / "checkpoint.safetensors", state)
+    with monkeypatch.context() as patch:
+        patch.delattr(Learner, "train_epoch")
+        with pytest.raises(AttributeError):
+            scotopic.train(data_of(unpacked), run, resume=True)
+    assert len(scotopic.train(data_of(unpacked), run, resume=True, tilt=0).history) == 2
+
+
+def make_newer(path):
+    if path.suffix == ".safetensors":
+        with safe_open(path, "pt") as file:
+            document = json.loads(file.metadata()["scotopic"]) | {"format": FORMAT + 1}
+        tensors = {name: one.clone() for name, one in load_file(path).items()}
+        save_file(tensors, path, {"scotopic": json.dumps(document)})
+    else:
+        text = re.sub(r'(format"?(:| =)) \d+', rf"\1 {FORMAT + 1}", path.read_text("utf-8"))
+        path.write_text(text, "utf-8")
+
+
+USES = {
+    "resume": lambda run, data: scotopic.train(data, run, resume=True),
+    "evaluate": lambda run, data: scotopic.evaluate(run, data, run.with_name("scores")),
+    "load": lambda run, _: scotopic.load(run),
+    "results": lambda run, _: scotopic.Run(run).results,
+    "history": lambda run, _: scotopic.Run(run).history,
+    "compare": lambda run, data: scotopic.compare(data, run, resume=True),
+}
+
+
+@pytest.mark.parametrize(
+    ("file", "use"),
+    [
+        ("classify/config.toml", "resume"),
+        ("classify/config.toml", "evaluate"),
+        ("classify/checkpoint.safetensors", "resume"),
+        ("classify/model.safetensors", "load"),
+        ("restore/model.safetensors", "load"),
+        ("classify/results.json", "results"),
+        ("classify/history.jsonl", "history"),
+        ("comparison/plan.json", "compare"),
+    ],
+)
+def test_a_newer_format_is_refused(unpacked, stored, file, use):
+    folder, name = file.split("/")
+    make_newer((run := stored(folder)) / name)
+    with pytest.raises(scotopic.InputError, match=f"{name} is in format {FORMAT + 1}.*Upgrade"):
+        USES[use](run, data_of(unpacked))
