@@ -2,7 +2,6 @@
 
 import inspect
 import textwrap
-from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,27 @@ MODULES = ("scotopic", "scotopic.methods", "scotopic.lightning")
 _INTRODUCTION = """# Reference
 
 All that is public, and so keeps working in later releases. `scotopic COMMAND --help` and Python's
-`help` explain each part. `scripts/write_reference.py` writes this page."""
+`help` explain each part. `scripts/write_reference.py` writes this page.
+
+So are the `SCOTOPIC_` variables, and the files and keys that this manual describes.
+Later releases may add keys, columns and options, and change what `auto` resolves to."""
+
+# A class's members are public only if they are listed here.
+_ADVERSARY = "weights observe"
+_MEMBERS = {
+    "NoiseEstimate": "problem gain read_noise black_level intercept encoding notes sensor",
+    "Run": "folder results history",
+    "Step": "__call__ state_dict load_state_dict method clip skipped",
+    "Gradient": "tensors norm dot with_norm",
+    "GroupDRO": _ADVERSARY,
+    "Method": "gradient measure record groups needs_groups needs_logits balanced search remedy",
+    "Passes": "groups parameters mean_loss weighted_loss risk sampled_gradient mean_of outputs "
+    "add_up require",
+    "SharpDRO": _ADVERSARY,
+}
+_NOT_MADE_BY_USERS = ("NoiseEstimate", "Passes")
+_RETURNED = """A pass has `.gradient` and `.values`, of which `"loss"` is one.
+A batch has `.views`, `.targets`, `.groups`, `.weights` and `.ids`."""
 
 
 def call(name: str, function: Any, *, skip: int = 0) -> str:
@@ -25,21 +44,17 @@ def call(name: str, function: Any, *, skip: int = 0) -> str:
     return f"{name}{inspect.Signature(shown)}".replace("Ellipsis", "...")
 
 
-def members(kind: type) -> Iterator[str]:
-    for name, value in vars(kind).items():
-        if not name.startswith("_") and not hasattr(kind.__mro__[1], name):
-            if inspect.isfunction(value):
-                yield call(f".{name}", value, skip=1)
-            elif isinstance(value, property):
-                yield f".{name}"
+def member(kind: type, name: str) -> str:
+    value = getattr(kind, name, None)
+    return call(f".{name}", value, skip=1) if inspect.isfunction(value) else f".{name}"
 
 
 def entry(name: str, value: Any) -> str:
     start = value.__init__ if inspect.isclass(value) else value
     ours = inspect.isfunction(start) and start.__module__.startswith("scotopic")
-    plain = not ours or getattr(value, "_is_protocol", False)
+    plain = not ours or name in _NOT_MADE_BY_USERS
     calls = [name if plain else call(name, value)]
-    calls += members(value) if inspect.isclass(value) else []
+    calls += [member(value, one) for one in _MEMBERS.get(name, "").split()]
     summary = " ".join((inspect.getdoc(value) or "").split("\n\n")[0].split())
     return f"- {', '.join(f'`{one}`' for one in calls)}  \n  {summary}"
 
@@ -49,6 +64,7 @@ def page() -> str:
     for module in map(import_module, MODULES):
         entries = (entry(name, getattr(module, name)) for name in module.__all__)
         parts += [f"## `{module.__name__}`", "\n".join(entries)]
+        parts += [_RETURNED] * (module.__name__ == "scotopic.methods")
     parts.append("## Commands")
     for command, arguments in arguments_by_command().items():
         usage = " ".join(["scotopic", command, *arguments])
