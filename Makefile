@@ -3,13 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test gpu lint docs install
+.PHONY: demo test oldest gpu lint docs install
 
 demo: $(INSTALLED)
 	$(BIN)/scotopic demo
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+# The tests, at the lower bounds of pyproject.toml. Old releases warn of each other's deprecations.
+oldest:
+	$(PYTHON) -m venv $(VENV)-oldest
+	grep -v setuptools pyproject.toml | grep -oE '[a-z-]+>=[0-9.]+' | sed 's/>=/==/' > $(VENV)-oldest/bounds.txt
+	$(VENV)-oldest/bin/python -m pip install --constraint $(VENV)-oldest/bounds.txt --editable ".[dev]"
+	OMP_NUM_THREADS=1 $(VENV)-oldest/bin/python -m pytest --numprocesses 2 --dist loadfile -W ignore::DeprecationWarning
 
 gpu: $(INSTALLED)
 	@$(BIN)/python -c 'import sys, torch; sys.exit(not torch.accelerator.is_available() and "PyTorch finds no GPU here.")'
@@ -28,7 +35,7 @@ docs: $(INSTALLED)
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "scotopic needs Python 3.11 or newer: name one with make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "The pinned versions need Python 3.11 to 3.14: name one with make PYTHON=python3.11. On a newer one, run: pip install .")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@

@@ -4,10 +4,12 @@ import copy
 import csv
 import gzip
 import struct
+from importlib.util import find_spec
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
@@ -23,6 +25,11 @@ from scotopic.options.data import DATA_OPTIONS, data_options
 
 CLASSES = ("bottom", "middle", "top")
 QUICK = {"epochs": 2, "batch_size": 16, "lr": 0.01, "progress": False, "device": "cpu"}
+
+# onnxruntime comes to each new Python later than torch does.
+RUNS_ONNX = find_spec("onnxruntime") is not None
+EXPORTS = RUNS_ONNX and torch.__version__ >= "2.7"
+exporting = pytest.mark.skipif(not EXPORTS, reason="needs onnxruntime and torch 2.7")
 
 
 def pictures(per_class=30, size=(9, 12), channels=3, seed=0):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from PIL import Image
@@ -16,7 +15,10 @@ from scotopic.cli import main
 from scotopic.models.onnx_network import OnnxNetwork
 from scotopic.runs.onnx_files import trial_images, write_onnx
 
-from helpers import QUICK, pictures
+from helpers import QUICK, exporting, pictures
+
+onnxruntime = pytest.importorskip("onnxruntime")
+pytestmark = exporting
 
 NAMES = ["zebra", "=1+1", "<b>x</b>"]  # Not in sorted order.
 NO_TORCH = "import sys; sys.modules['torch'] = sys.modules['scotopic'] = None\n"

@@ -24,6 +24,8 @@ from scotopic.models.class_orders import given_classes, imagenet_classes
 
 from helpers import Payload, pictures, write_folders
 
+pytest.importorskip("onnxruntime")
+
 ORDER = ("top", "middle", "bottom")  # Of the outputs, and not the data's.
 # Each output is the mean of one third of the rows, in the first channel alone.
 WEIGHT = torch.zeros(3, 3, 9, 12)

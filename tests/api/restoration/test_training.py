@@ -8,7 +8,7 @@ import scotopic
 from scotopic.cli import main
 from scotopic.runs.checkpoint import read_checkpoint
 
-from helpers import assert_identical, pairs, weights_of, write_pairs
+from helpers import assert_identical, exporting, pairs, weights_of, write_pairs
 
 QUICK = {"task": "restore", "epochs": 2, "patch_size": 16, "progress": False}
 
@@ -126,6 +126,7 @@ def test_clean_images_need_a_corruption(tmp_path):
         scotopic.train(pairs()[1], tmp_path, corruption="none", **QUICK)
 
 
+@exporting
 def test_the_exported_model_gives_the_same_images(restorer, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     scotopic.export(restorer, tmp_path / "model.onnx")
