@@ -17,8 +17,8 @@ ROOT = Path(__file__).parents[1]
 ERRORS = {
     "ε points downhill": ("methods/gradient.py", "length / norm", "-length / norm"),
     "SharpDRO drops g₁": ("methods/sharpdro.py", "first.gradient + second", "second"),
-    "ω falls with the loss": ("methods/groups.py", "weights + self.eta", "weights - self.eta"),
-    "ω is not detached": ("methods/groups.py", "group_losses.detach()", "group_losses"),
+    "ω falls with the loss": ("methods/adversary.py", "weights + self.eta", "weights - self.eta"),
+    "ω is not detached": ("methods/adversary.py", "group_losses.detach()", "group_losses"),
     "θ is not restored": (
         "training/passes.py",
         "stack.enter_context(preserved(lambda: self._parameters))",

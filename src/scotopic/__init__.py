@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from scotopic.corruptions.corrupt import corrupt
     from scotopic.corruptions.sensor_estimate import NoiseEstimate
     from scotopic.corruptions.transform import RandomCorruption
-    from scotopic.data.decode import read_image
+    from scotopic.data.formats.decode import read_image
     from scotopic.errors import InputError, TrainingError
     from scotopic.options.sensor import Sensor
+    from scotopic.runs.classifiers import load
     from scotopic.runs.folder import Run
-    from scotopic.runs.weights import load
     from scotopic.studies.compare.run import compare
     from scotopic.training.step import Step
 
@@ -64,9 +64,9 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "export": "api.export",
     "inspect": "api.inspect",
-    "load": "runs.weights",
+    "load": "runs.classifiers",
     "predict": "api.predict",
-    "read_image": "data.decode",
+    "read_image": "data.formats.decode",
     "train": "api.train",
 }
 

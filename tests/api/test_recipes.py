@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import scotopic
-from scotopic.api.given import TRAIN_OPTIONS
-from scotopic.api.recipes import resolve
+from scotopic.api.planning.given import TRAIN_OPTIONS
+from scotopic.api.planning.recipes import resolve
 from scotopic.options.checks import all_checked
 
 

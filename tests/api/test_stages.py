@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import scotopic
-from scotopic.data.training_set import TrainingSet
+from scotopic.data.feeding.training_set import TrainingSet
 from scotopic.options.train import TrainOptions
 
 from helpers import QUICK, arrays, assert_identical, split_of, weights_of

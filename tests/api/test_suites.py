@@ -9,7 +9,7 @@ import torch
 import scotopic
 from scotopic import InputError
 from scotopic.corruptions.table import EXTRA, STANDARD
-from scotopic.data.training_set import TrainingSet
+from scotopic.data.feeding.training_set import TrainingSet
 from scotopic.options.train import TrainOptions
 
 from helpers import QUICK, arrays, assert_identical, pictures, split_of, weights_of

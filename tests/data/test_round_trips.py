@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 
-from scotopic.data.decode import ImageFile, decode, probe
-from scotopic.data.encode import encoded
+from scotopic.data.formats.decode import ImageFile, decode, probe
+from scotopic.data.formats.encode import encoded
 from scotopic.data.names import tidy
 
 from helpers import labels_of, read_splits

@@ -6,7 +6,7 @@ import torch
 
 import scotopic
 from scotopic.corruptions.streams import Streams
-from scotopic.data.training_set import TrainingSet, drawn_severities
+from scotopic.data.feeding.training_set import TrainingSet, drawn_severities
 from scotopic.methods import GroupDRO
 from scotopic.options.train import TrainOptions
 

@@ -4,7 +4,7 @@ import torch
 from safetensors.torch import save_file
 
 import scotopic
-from scotopic.api.recipes import resolve
+from scotopic.api.planning.recipes import resolve
 from scotopic.models import backbones
 
 from helpers import QUICK, Payload, assert_identical, pictures, weights_of

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scotopic.api.given import TRAIN_OPTIONS, options_in, own_options
+from scotopic.api.planning.given import TRAIN_OPTIONS, options_in, own_options
 from scotopic.methods.table import METHODS
 from scotopic.options.checks import all_checked
 from scotopic.options.train import TrainOptions

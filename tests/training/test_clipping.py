@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 import scotopic
-from scotopic.api.recipes import resolve
+from scotopic.api.planning.recipes import resolve
 from scotopic.methods.table import METHODS
 from scotopic.runs.checkpoint import read_checkpoint
 from scotopic.training.average import Average

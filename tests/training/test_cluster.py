@@ -17,7 +17,7 @@ import torch.distributed as dist
 
 import scotopic
 from scotopic.cli import main
-from scotopic.data.batch import Shard
+from scotopic.data.feeding.batch import Shard
 from scotopic.methods.table import METHODS
 from scotopic.training.meeting import new_store
 from scotopic.training.step import Step

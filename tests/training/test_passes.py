@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from scotopic import InputError
-from scotopic.data.batch import Batch
+from scotopic.data.feeding.batch import Batch
 from scotopic.methods import SharpDRO
 from scotopic.methods.base import Method
 from scotopic.methods.groups import group_means

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import scotopic
-from scotopic.api import speed
+from scotopic.api.planning import speed
 from scotopic.methods import SAM
 from scotopic.methods.table import METHODS
 from scotopic.options.train import TrainOptions

@@ -15,12 +15,12 @@ from torch import Tensor
 
 from scotopic.api.copies import Copy, planned
 from scotopic.api.noise import settled_sensor
-from scotopic.api.suites import check_noise, check_shape, note_suite
+from scotopic.api.noise_options import check_noise, check_shape, note_suite
 from scotopic.corruptions.base import SEVERITIES, ladder_for
 from scotopic.corruptions.streams import Streams, key_of
 from scotopic.corruptions.suite import Suite, suite_for
-from scotopic.data.decode import IMAGE_SUFFIXES
-from scotopic.data.encode import encoded, quantised
+from scotopic.data.formats.decode import IMAGE_SUFFIXES
+from scotopic.data.formats.encode import encoded, quantised
 from scotopic.data.names import column_key
 from scotopic.data.originals import Originals, originals
 from scotopic.data.own_frames import own_frames

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from scotopic.api.diagnosis_modules import of_modules
-from scotopic.api.diagnosis_runs import of_runs
+from scotopic.api.diagnosis.modules import of_modules
+from scotopic.api.diagnosis.runs import of_runs
 from scotopic.api.restoration.diagnose import of_restorers
 from scotopic.data.reading import progress_bar
 from scotopic.errors import InputError

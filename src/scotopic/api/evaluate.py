@@ -7,14 +7,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from scotopic.api.details import write_details
-from scotopic.api.foreign import check_foreign, foreign_subject, names_network
-from scotopic.api.held_out import held_out
+from scotopic.api.audit.details import write_details
+from scotopic.api.audit.foreign import check_foreign, foreign_subject, names_network
+from scotopic.api.audit.held_out import held_out
+from scotopic.api.audit.subjects import Subject, exported_subject, run_subject
+from scotopic.api.audit.thresholds import check_target, target_of
+from scotopic.api.noise_options import check_noise, check_shape, kept_noise, note_suite, sensor_of
 from scotopic.api.restoration.evaluate import evaluate_restorer
 from scotopic.api.results import note_resizing, note_units, write_findings
-from scotopic.api.subjects import Subject, exported_subject, run_subject
-from scotopic.api.suites import check_noise, check_shape, kept_noise, note_suite, sensor_of
-from scotopic.api.thresholds import check_target, target_of
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups

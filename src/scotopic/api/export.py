@@ -5,16 +5,16 @@ import os
 from dataclasses import asdict
 from pathlib import Path
 
-from scotopic.api.subjects import run_record
+from scotopic.api.audit.subjects import run_record
 from scotopic.errors import InputError
 from scotopic.models.classifier import LoadedClassifier
 from scotopic.models.restorer import LoadedRestorer
 from scotopic.options.train import RESTORE
+from scotopic.runs.classifiers import read_model
 from scotopic.runs.files import check_writable
 from scotopic.runs.model_files import restores
 from scotopic.runs.onnx_files import check_installed, trial_images, write_onnx
 from scotopic.runs.restorers import SavedRestorer, read_restorer
-from scotopic.runs.weights import read_model
 
 
 def export(

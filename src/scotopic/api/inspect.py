@@ -11,7 +11,7 @@ import numpy as np
 
 from scotopic.api.noise import estimate_noise
 from scotopic.data import groups, white
-from scotopic.data.decode import ImageFile
+from scotopic.data.formats.decode import ImageFile
 from scotopic.data.layouts import Data, path_of, source_of
 from scotopic.data.layouts.listing import listing_of_files
 from scotopic.data.leaks import note_leaks

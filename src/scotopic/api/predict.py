@@ -19,11 +19,11 @@ from scotopic.models.classifier import Classifier
 from scotopic.models.restorer import Restorer
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
+from scotopic.runs.classifiers import read_model
 from scotopic.runs.files import check_writable
 from scotopic.runs.model_files import restores
 from scotopic.runs.predictions import Columns, Prediction, decimals, digits, table_at
 from scotopic.runs.restorers import read_restorer
-from scotopic.runs.weights import read_model
 from scotopic.training.device import choose_device
 
 log = logging.getLogger(__name__)

@@ -8,12 +8,12 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from scotopic.api.conflicts import check
-from scotopic.api.given import Everything, options_for, options_in, overridden
-from scotopic.api.preparation import Prepared
+from scotopic.api.planning.conflicts import check
+from scotopic.api.planning.given import Everything, options_for, options_in, overridden
+from scotopic.api.planning.preparation import Prepared
+from scotopic.api.planning.resume import earlier_run, shared
+from scotopic.api.planning.tasks import check_apart, prepare_task, with_task
 from scotopic.api.restoration.preparation import PreparedPairs
-from scotopic.api.resume import earlier_run, shared
-from scotopic.api.tasks import check_apart, prepare_task, with_task
 from scotopic.data.layouts import Data, source_of
 from scotopic.errors import InputError
 from scotopic.evaluation.selection import selected_epoch

@@ -7,7 +7,7 @@ from typing import Annotated
 from tyro.conf import DisallowNone, Positional, arg
 
 from scotopic.api.diagnose import diagnose, folder_for
-from scotopic.api.diagnosis_runs import RUN_OPTIONS
+from scotopic.api.diagnosis.runs import RUN_OPTIONS
 from scotopic.cli.parsing import ALLOW_CODE, option, optional, parse, positional, switch
 from scotopic.cli.tables import print_rows
 from scotopic.options.diagnose import MEASURES, DiagnoseOptions

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import tyro
 from tyro.conf import DisallowNone, FlagCreatePairsOff, Positional, arg
 
-from scotopic.api.given import NAMES, TRAIN_OPTIONS, options_for
+from scotopic.api.planning.given import NAMES, TRAIN_OPTIONS, options_for
 from scotopic.cli import COMMANDS
 from scotopic.methods.table import METHOD_OPTIONS, METHODS, defaults_of, takers_of
 from scotopic.options.checks import bare_type, choices_of

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.api.given import TRAIN_OPTIONS
+from scotopic.api.planning.given import TRAIN_OPTIONS
 from scotopic.api.train import train
 from scotopic.cli.parsing import (
     ALLOW_CODE,

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.cache import Key
-from scotopic.data.decode import ImageFile, decode, probe
+from scotopic.data.formats.decode import ImageFile, decode, probe
 from scotopic.data.frames import fitted
 from scotopic.data.limits import PIXELS
 from scotopic.data.pixels import Pixels, Shape, bits_of, held

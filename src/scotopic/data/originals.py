@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from scotopic.data import white
-from scotopic.data.decode import ImageFile, decode
 from scotopic.data.formats import npy
+from scotopic.data.formats.decode import ImageFile, decode
 from scotopic.data.images import FileImages
 from scotopic.data.layouts import list_data
 from scotopic.data.layouts.manifest import is_manifest

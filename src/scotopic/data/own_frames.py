@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from scotopic.data.decode import ImageFile, decode
+from scotopic.data.formats.decode import ImageFile, decode
 from scotopic.data.frames import fitted
 from scotopic.data.groups import severities
 from scotopic.data.images import FileImages

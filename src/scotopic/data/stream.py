@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from scotopic.data.decode import ImageFile
+from scotopic.data.formats.decode import ImageFile
 from scotopic.data.images import FileImages
 from scotopic.data.pixels import Shape
 from scotopic.data.reading import Reading

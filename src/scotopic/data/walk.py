@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
 
-from scotopic.data.decode import IMAGE_SUFFIXES
+from scotopic.data.formats.decode import IMAGE_SUFFIXES
 from scotopic.data.reading import Reading
 from scotopic.errors import InputError, some
 

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
+from scotopic.data.formats.stacks import lowest_of
 from scotopic.data.groups import ALL, Grouping, grouping, units_of
 from scotopic.data.pairs.pairs import FILE, Pairs
-from scotopic.data.stacks import lowest_of
 from scotopic.evaluation.intervals import mean_with_interval
 from scotopic.evaluation.spread import Spread
 from scotopic.models.restorer import Restorer, in_tiles

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
-from scotopic.data.batch import moved
+from scotopic.data.feeding.batch import moved
 from scotopic.data.groups import ALL, Grouping, grouping, severities, units_of
 from scotopic.data.split import Split
 from scotopic.evaluation.intervals import accuracy

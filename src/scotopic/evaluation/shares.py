@@ -3,9 +3,9 @@
 from typing import Any
 
 from scotopic.corruptions.suite import expanded
+from scotopic.data.feeding.training_set import poisson_severities
 from scotopic.data.groups import grouping, scoring_columns
 from scotopic.data.split import Split
-from scotopic.data.training_set import poisson_severities
 from scotopic.options.train import TrainOptions
 
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any, ClassVar, Protocol
 from pydantic import Field
 from torch import Tensor, nn
 
-from scotopic.data.batch import Batch
+from scotopic.data.feeding.batch import Batch
 from scotopic.methods.gradient import Gradient
 
 # Per-example values, each [N, ...]: "loss", and whatever the method's `measure` adds.

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
-from scotopic.data.batch import moved
+from scotopic.data.feeding.batch import moved
 from scotopic.errors import InputError
 from scotopic.methods.base import Method, Passes, Search
 from scotopic.methods.critic_watch import Watch

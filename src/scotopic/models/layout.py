@@ -10,6 +10,10 @@ from torch import Tensor, nn
 _CONTIGUOUS_ON = ("mps",)
 
 
+def fastest_layout(device: torch.device) -> torch.memory_format:
+    return torch.contiguous_format if device.type in _CONTIGUOUS_ON else torch.channels_last
+
+
 def arrange(network: nn.Module, layout: torch.memory_format) -> None:
     """`network.to(memory_format=layout)` would fail on a weight with five axes."""
     network._apply(lambda one: one.to(memory_format=layout) if one.ndim == 4 else one)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from scotopic.api.given import Everything
+from scotopic.api.planning.given import Everything
 from scotopic.data.layouts import Data, check_apart, list_data
 from scotopic.data.reading import Reading
 from scotopic.errors import InputError

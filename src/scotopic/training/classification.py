@@ -8,9 +8,9 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from scotopic.data.batch import ALONE, Batch, Shard
+from scotopic.data.feeding.batch import ALONE, Batch, Shard
+from scotopic.data.feeding.training_set import TrainingSet, seen_corruptions
 from scotopic.data.split import Split
-from scotopic.data.training_set import TrainingSet, seen_corruptions
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.shares import training_counts
 from scotopic.evaluation.spread import Spread
@@ -19,7 +19,7 @@ from scotopic.models.blueprint import blueprint_for
 from scotopic.models.classifier import Classifier, starting_network
 from scotopic.options.data import NONE
 from scotopic.options.train import CROSS_ENTROPY, TrainOptions
-from scotopic.runs.weights import write_model
+from scotopic.runs.classifiers import write_model
 from scotopic.tasks.losses import LOSSES
 from scotopic.training.precision import in_precision
 

@@ -14,7 +14,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from scotopic.data.batch import Shard
+from scotopic.data.feeding.batch import Shard
 from scotopic.errors import InputError, LostRankError, TrainingError
 from scotopic.options.launch import Launch, launched
 from scotopic.runs.checkpoint import from_bytes, to_bytes

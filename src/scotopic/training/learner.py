@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from scotopic.corruptions.streams import key_of
-from scotopic.data.batch import Batch
+from scotopic.data.feeding.batch import Batch
 from scotopic.errors import DivergenceError
 from scotopic.methods.base import Method
 from scotopic.options.train import TrainOptions

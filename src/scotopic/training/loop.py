@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from scotopic.corruptions.streams import key_of
-from scotopic.data.batch import Batch
+from scotopic.data.feeding.batch import Batch
 from scotopic.errors import DivergenceError, InputError
 from scotopic.evaluation.selection import is_selecting, selected_epoch
 from scotopic.methods.adversary import GroupAdversary

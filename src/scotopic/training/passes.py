@@ -15,7 +15,7 @@ from operator import itemgetter
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.batch import Batch, moved
+from scotopic.data.feeding.batch import Batch, moved
 from scotopic.errors import InputError
 from scotopic.methods.base import Method, Pass, Values
 from scotopic.methods.gradient import Gradient

@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from scotopic.data.batch import Batch, Place
+from scotopic.data.feeding.batch import Batch, Place
 from scotopic.errors import LostRankError
 
 

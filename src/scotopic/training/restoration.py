@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.batch import ALONE, Batch, Shard
+from scotopic.data.feeding.batch import ALONE, Batch, Shard
 from scotopic.data.pairs.pairs import Pairs
 from scotopic.data.pairs.patches import Patches
 from scotopic.data.pairs.splitting import depth_of

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from scotopic.data.batch import Batch, moved
+from scotopic.data.feeding.batch import Batch, moved
 from scotopic.errors import DivergenceError, InputError
 from scotopic.methods.base import Method
 from scotopic.methods.gradient import Gradient

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from torch import Tensor, nn
 
-from scotopic.data.batch import ALONE, Batch, Shard
+from scotopic.data.feeding.batch import ALONE, Batch, Shard
 from scotopic.evaluation.spread import Spread
 from scotopic.training.passes import Loss
 

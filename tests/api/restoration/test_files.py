@@ -9,7 +9,7 @@ from PIL import Image
 
 import scotopic
 from scotopic.api.restoration import predict
-from scotopic.data import stacks
+from scotopic.data.formats import stacks
 
 from helpers import pairs
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from scotopic.api.diagnosis_runs import (
+from scotopic.api.diagnosis.runs import (
     RunPath,
     distinct_names,
     own_data,

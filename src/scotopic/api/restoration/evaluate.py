@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from scotopic.api.held_out import can_cut_again
+from scotopic.api.audit.held_out import can_cut_again
+from scotopic.api.audit.subjects import run_record
+from scotopic.api.noise_options import check_noise, kept_noise
 from scotopic.api.restoration.preparation import checked_suite, fingerprints, sensor_for
 from scotopic.api.restoration.recipe import check_applies
 from scotopic.api.restoration.results import write_results
-from scotopic.api.subjects import run_record
-from scotopic.api.suites import check_noise, kept_noise
 from scotopic.corruptions.base import ladder_for
 from scotopic.data import groups
 from scotopic.data.layouts import Data, source_of

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from scotopic.data.decode import ImageFile
-from scotopic.data.encode import lossless_names, quantised, written_bits
+from scotopic.data.formats.decode import ImageFile
+from scotopic.data.formats.encode import lossless_names, quantised, written_bits
+from scotopic.data.formats.stack_files import write_stack
+from scotopic.data.formats.stacks import MAPPED_FROM, Stack, lowest_of, open_stack
 from scotopic.data.pairs.splitting import note_range
 from scotopic.data.pixels import Pixels, to_unit
 from scotopic.data.reading import Reading, progress_bar
-from scotopic.data.stack_files import write_stack
-from scotopic.data.stacks import MAPPED_FROM, Stack, lowest_of, open_stack
 from scotopic.data.stream import Failures, Paths, checked_paths, image_files
 from scotopic.errors import InputError, some
 from scotopic.models.restorer import Restorer, in_tiles

@@ -10,10 +10,10 @@ import torch
 from torch import nn
 
 from scotopic.api.noise import settled_sensor
-from scotopic.api.recipes import resolve
+from scotopic.api.noise_options import check_shape, note_suite
+from scotopic.api.planning.recipes import resolve
+from scotopic.api.planning.speed import with_fast_path
 from scotopic.api.restoration.results import write_results
-from scotopic.api.speed import with_fast_path
-from scotopic.api.suites import check_shape, note_suite
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import Suite, suite_for
 from scotopic.data import groups

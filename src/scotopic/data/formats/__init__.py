@@ -1,1 +1,1 @@
-"""One file for each family of image formats. Each opens a file as a `Picture`."""
+"""Image files to pixels and back. `decode` picks the file that opens each family of formats."""

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from scotopic.corruptions.table import EXTRA, STANDARD
-from scotopic.data.decode import ImageFile
+from scotopic.data.formats.decode import ImageFile
 from scotopic.data.formats.npy import read_header
 from scotopic.data.images import ArrayImages, Joined
 from scotopic.data.layouts.arrays import labelled

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from scotopic.data.decode import IMAGE_SUFFIXES, ImageFile
+from scotopic.data.formats.decode import IMAGE_SUFFIXES, ImageFile
 from scotopic.data.layouts.listing import Listings, listing_of_files
 from scotopic.data.names import own_split_names, split_in, tidy, words_of
 from scotopic.data.reading import Reading

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.data.decode import ImageFile
+from scotopic.data.formats.decode import ImageFile
 from scotopic.data.images import FileImages, Images
 from scotopic.data.names import in_order
 from scotopic.data.reading import Reading

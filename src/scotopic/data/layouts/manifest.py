@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scotopic.data.decode import ImageFile
+from scotopic.data.formats.decode import ImageFile
 from scotopic.data.layouts.folders import by_split, split_named
 from scotopic.data.layouts.listing import Listings, listing_of_files
 from scotopic.data.limits import MANIFEST

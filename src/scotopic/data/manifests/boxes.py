@@ -3,7 +3,7 @@
 import math
 import re
 
-from scotopic.data.decode import Box
+from scotopic.data.formats.decode import Box
 from scotopic.data.manifests.table import Table
 from scotopic.data.names import column_key
 from scotopic.data.reading import Reading

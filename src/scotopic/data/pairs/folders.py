@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scotopic.data.decode import ImageFile
+from scotopic.data.formats.decode import ImageFile
 from scotopic.data.layouts.folders import by_split
 from scotopic.data.names import SPLIT_NAMES, column_key, own_split_names, tidy
 from scotopic.data.pairs.listing import PairListing, PairListings

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from scotopic.data.decode import ImageFile
+from scotopic.data.formats.decode import ImageFile
+from scotopic.data.formats.stacks import Stack, array_stack
 from scotopic.data.layouts.arrays import as_array, one_image, text_column
 from scotopic.data.names import SPLIT_NAMES
 from scotopic.data.pixels import channels_first
 from scotopic.data.reading import Reading
 from scotopic.data.split import Columns
-from scotopic.data.stacks import Stack, array_stack
 from scotopic.errors import InputError, some
 
 Picture = ImageFile | Stack

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite, suite_for
-from scotopic.data.batch import ALONE, Batch, Shard
+from scotopic.data.feeding.batch import ALONE, Batch, Shard
+from scotopic.data.feeding.probes import PROBES, set_aside
+from scotopic.data.feeding.training_set import drawn_severities, in_turn
 from scotopic.data.groups import ALL, grouping
 from scotopic.data.pairs.pairs import Pairs
 from scotopic.data.pixels import Pixels
-from scotopic.data.probes import PROBES, set_aside
-from scotopic.data.training_set import drawn_severities, in_turn
 from scotopic.options.train import TrainOptions
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data import cache
+from scotopic.data.formats.stacks import Stack
 from scotopic.data.images import stamp
 from scotopic.data.pixels import Pixels, held_type, widened
 from scotopic.data.reading import Reading
-from scotopic.data.stacks import Stack
 from scotopic.data.store import FACTS, digest_of, facts_of
 from scotopic.errors import InputError
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from scotopic.data.decode import ImageFile
+from scotopic.data.formats.decode import ImageFile
+from scotopic.data.formats.stacks import Stack, open_stack
 from scotopic.data.layouts import Data, path_of
 from scotopic.data.manifests.files import OTHER_SUFFIXES, TABLE_SUFFIXES, suffix_of
 from scotopic.data.names import SPLITS
@@ -20,7 +21,6 @@ from scotopic.data.pairs.planes import UnreadableError, decoded
 from scotopic.data.pixels import describe_shape
 from scotopic.data.reading import Reading
 from scotopic.data.sources import all_of
-from scotopic.data.stacks import Stack, open_stack
 from scotopic.errors import InputError, MisfitError, some
 from scotopic.options.checks import flag
 

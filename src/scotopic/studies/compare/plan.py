@@ -9,12 +9,12 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from scotopic.api.evaluate import source_like
-from scotopic.api.preparation import Prepared, fingerprints
+from scotopic.api.noise_options import check_noise, check_shape, idle_under
+from scotopic.api.planning.preparation import Prepared, fingerprints
+from scotopic.api.planning.tasks import prepare_task
 from scotopic.api.restoration import preparation as restoration
 from scotopic.api.restoration.evaluate import pairs_like
 from scotopic.api.restoration.recipe import check_applies
-from scotopic.api.suites import check_noise, check_shape, idle_under
-from scotopic.api.tasks import prepare_task
 from scotopic.data.groups import group_columns
 from scotopic.data.layouts import Data
 from scotopic.data.pairs.sources import read_pairs

@@ -12,8 +12,8 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field
 
-from scotopic.api.given import Everything
-from scotopic.api.tasks import check_apart, with_task
+from scotopic.api.planning.given import Everything
+from scotopic.api.planning.tasks import check_apart, with_task
 from scotopic.data.layouts import Data, path_of
 from scotopic.errors import InputError
 from scotopic.options.checks import checked

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from scotopic.api.conflicts import check
 from scotopic.api.evaluate import EVALUATE_OPTIONS
-from scotopic.api.given import options_for, own_options
+from scotopic.api.planning.conflicts import check
+from scotopic.api.planning.given import options_for, own_options
 from scotopic.errors import InputError, some
 from scotopic.models.factories import check_allowed
 from scotopic.options.checks import all_checked, checked, flag

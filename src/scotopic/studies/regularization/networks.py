@@ -71,8 +71,7 @@ class _Deep(nn.Module):
 
 def network_for(name: str, shape: Sequence[int], width: int, outputs: int) -> nn.Module:
     if name != TWO_LAYER:
-        network: nn.Module = _Deep(DEEP[name], shape, width, outputs)
-        return network.to(memory_format=torch.channels_last)
+        return _Deep(DEEP[name], shape, width, outputs)
     hidden, top = (
         nn.Linear(math.prod(shape), width, bias=False),
         nn.Linear(width, outputs, bias=False),

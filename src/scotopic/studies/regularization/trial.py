@@ -16,6 +16,7 @@ from scotopic.errors import DivergenceError
 from scotopic.evaluation.capacity import capacity, rademacher_bound
 from scotopic.methods.critic import Critic
 from scotopic.methods.erm import ERM
+from scotopic.models.layout import arrange, fastest_layout
 from scotopic.runs.checkpoint import read_checkpoint, write_checkpoint
 from scotopic.studies.regularization.networks import DEEP, TWO_LAYER, network_for, outer_weights
 from scotopic.tasks.losses import squared_error
@@ -53,7 +54,7 @@ def run_trial(
         method = ERM() if trial.critic is None else Critic(targets.shape[1:], **trial.critic)
     if isinstance(method, Critic):  # The paper's method gets all its epochs to recover in.
         method.watch.patience = math.inf
-    network.to(images.device)
+    arrange(network.to(images.device), fastest_layout(images.device))
     initial = outer_weights(network)[0].detach().clone()
     optimizer = _optimizer(network, trial)
     step = Step(network, optimizer, method, loss=squared_error)

@@ -8,21 +8,27 @@ from typing import Any
 
 from torch import nn
 
-from scotopic.api.recipes import resolve
+from scotopic.api.noise_options import (
+    check_shape,
+    marked_noise,
+    note_own_darkness,
+    note_suite,
+    sensor_of,
+)
+from scotopic.api.planning.recipes import resolve
+from scotopic.api.planning.speed import with_fast_path
 from scotopic.api.results import note_resizing, note_units, write_results
-from scotopic.api.speed import with_fast_path
-from scotopic.api.suites import check_shape, marked_noise, note_own_darkness, note_suite, sensor_of
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
 from scotopic.data.cuts import ranks_in_class
+from scotopic.data.feeding.training_set import group_names, seen_corruptions
 from scotopic.data.layouts import Data, source_of
 from scotopic.data.pixels import Shape
 from scotopic.data.reading import Reading
 from scotopic.data.sources import Source
 from scotopic.data.split import Split
 from scotopic.data.splitting import Splits, complete, note_look_alikes
-from scotopic.data.training_set import group_names, seen_corruptions
 from scotopic.errors import InputError, some
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.selection import selection_notes

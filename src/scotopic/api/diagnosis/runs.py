@@ -9,10 +9,10 @@ from typing import Any
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from scotopic.api.audit.held_out import held_out
+from scotopic.api.audit.subjects import Subject, run_subject
 from scotopic.api.evaluate import EVALUATE_OPTIONS, exam_of, noise_of, source_like
-from scotopic.api.held_out import held_out
-from scotopic.api.subjects import Subject, run_subject
-from scotopic.api.suites import check_noise, check_shape
+from scotopic.api.noise_options import check_noise, check_shape
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.streams import key_of
 from scotopic.data.groups import SEVERITY

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from scotopic.api.subjects import Subject
+from scotopic.api.audit.subjects import Subject
 from scotopic.data.framing import Framing, framed
 from scotopic.data.names import in_order
 from scotopic.data.pixels import Shape

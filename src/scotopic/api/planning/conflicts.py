@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from scotopic.api.given import NEED_WEIGHTS, own_options, takes_weights
+from scotopic.api.noise_options import check_noise
+from scotopic.api.planning.given import NEED_WEIGHTS, own_options, takes_weights
 from scotopic.api.restoration.recipe import ONLY_TO_RESTORE, check_restoring
-from scotopic.api.suites import check_noise
 from scotopic.errors import InputError
 from scotopic.methods.table import (
     AUTO,

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from scotopic.corruptions.streams import Streams
-from scotopic.data.shifts import shifted
-from scotopic.data.training_set import TrainingSet
+from scotopic.data.feeding.shifts import shifted
+from scotopic.data.feeding.training_set import TrainingSet
 from scotopic.options.train import TrainOptions
 
 from helpers import split_of

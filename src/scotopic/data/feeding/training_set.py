@@ -10,12 +10,12 @@ from torch import Tensor
 from scotopic.corruptions.base import SEVERITIES
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite, suite_for
-from scotopic.data.batch import ALONE, Batch, Shard, moved
 from scotopic.data.cache import FITS_IN_MEMORY
 from scotopic.data.cuts import ranks_in_class
+from scotopic.data.feeding.batch import ALONE, Batch, Shard, moved
+from scotopic.data.feeding.probes import PROBES, set_aside
+from scotopic.data.feeding.shifts import shifted
 from scotopic.data.groups import CORRUPTION, find_column, grouping, severities
-from scotopic.data.probes import PROBES, set_aside
-from scotopic.data.shifts import shifted
 from scotopic.data.split import Split
 from scotopic.options.train import TrainOptions
 

@@ -12,12 +12,12 @@ import tifffile
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
-from scotopic.data.encode import encoded
 from scotopic.data.formats import png, tiff
+from scotopic.data.formats.encode import encoded
 from scotopic.data.formats.pillow import orientation_of
+from scotopic.data.formats.stacks import Stack
 from scotopic.data.formats.tiff_pages import whole_image
 from scotopic.data.pixels import Pixels
-from scotopic.data.stacks import Stack
 
 _OF_IMAGEJ = ("spacing", "unit", "yunit", "zunit", "finterval", "tunit", "fps", "mode")
 _OF_THE_FILE = ("shape", "axes", "truncated")

@@ -7,10 +7,10 @@ import pytest
 import tifffile
 
 import scotopic
-from scotopic.data.decode import ImageFile, probe
+from scotopic.data.formats.decode import ImageFile, probe
+from scotopic.data.formats.stack_files import write_stack
+from scotopic.data.formats.stacks import open_stack
 from scotopic.data.pixels import to_unit
-from scotopic.data.stack_files import write_stack
-from scotopic.data.stacks import open_stack
 
 PLANES = np.random.default_rng(0).integers(0, 256, (6, 16, 24), dtype=np.uint8)
 COLOUR = PLANES[:3].transpose(1, 2, 0)

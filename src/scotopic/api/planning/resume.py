@@ -5,7 +5,7 @@ from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from scotopic.api.given import options_in
+from scotopic.api.planning.given import options_in
 from scotopic.errors import InputError, some
 from scotopic.options.checks import flag
 from scotopic.options.train import FREE_ON_RESUME, TrainOptions

@@ -15,9 +15,9 @@ from scotopic.errors import InputError
 from scotopic.models.blueprint import Blueprint
 from scotopic.models.classifier import Classifier
 from scotopic.models.onnx_network import OnnxNetwork
+from scotopic.runs.classifiers import Counts, Saved, read_model, saved_from
 from scotopic.runs.config import read_options, read_record
 from scotopic.runs.folder import CONFIG, MODEL
-from scotopic.runs.weights import Counts, Saved, read_model, saved_from
 
 _OTHER_MODELS = (
     "Give a run folder, an .onnx file or timm:NAME; or for weights from elsewhere, "

@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
-from scotopic.api.suites import CORRUPTION_NAMES, check_resizing, idle_under
+from scotopic.api.noise_options import CORRUPTION_NAMES, check_resizing, idle_under
 from scotopic.errors import InputError
 from scotopic.methods.table import (
     AUTO,

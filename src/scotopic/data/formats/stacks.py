@@ -9,8 +9,8 @@ from typing import IO
 import numpy as np
 from tifffile import PHOTOMETRIC, TiffFile
 
-from scotopic.data.decode import ImageFile, decode, opened_file, probe
 from scotopic.data.formats import npy, tiff
+from scotopic.data.formats.decode import ImageFile, decode, opened_file, probe
 from scotopic.data.formats.picture import check_size
 from scotopic.data.formats.tiff_pages import whole_image
 from scotopic.data.limits import ARCHIVE

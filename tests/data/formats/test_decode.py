@@ -6,7 +6,7 @@ import torch
 from PIL import Image, ImageOps
 
 import scotopic
-from scotopic.data.decode import Box, ImageFile, decode, probe
+from scotopic.data.formats.decode import Box, ImageFile, decode, probe
 from scotopic.data.frames import fitted
 
 from helpers import Payload
@@ -203,7 +203,8 @@ def test_a_large_jpeg_decodes_at_reduced_scale_to_nearly_the_same_pixels(
     file, sizes = ImageFile(str(tmp_path / "a.jpg"), box), []
     expected = fitted(decode(file, None), (3, 30, 20))
     monkeypatch.setattr(
-        "scotopic.data.decode.fitted", lambda p, *rest: sizes.append(p.shape) or fitted(p, *rest)
+        "scotopic.data.formats.decode.fitted",
+        lambda p, *rest: sizes.append(p.shape) or fitted(p, *rest),
     )
     difference = decode(file, None, (3, 30, 20)).astype(int) - expected
     assert sizes[0][1] <= 301

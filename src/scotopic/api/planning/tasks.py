@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from scotopic.api.preparation import Prepared, prepare
+from scotopic.api.planning.preparation import Prepared, prepare
 from scotopic.api.restoration.preparation import PreparedPairs, prepare_pairs
 from scotopic.data import layouts
 from scotopic.data.pairs import sources

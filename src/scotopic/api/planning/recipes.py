@@ -4,8 +4,8 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from scotopic.api.conflicts import check, check_tilt
-from scotopic.api.given import NEED_WEIGHTS, takes_weights
+from scotopic.api.planning.conflicts import check, check_tilt
+from scotopic.api.planning.given import NEED_WEIGHTS, takes_weights
 from scotopic.api.restoration.recipe import with_defaults
 from scotopic.errors import InputError
 from scotopic.methods.table import (

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from scotopic.api.preparation import fingerprints
-from scotopic.api.subjects import Subject
+from scotopic.api.audit.subjects import Subject
+from scotopic.api.planning.preparation import fingerprints
 from scotopic.data.groups import column_fingerprints, has_column
 from scotopic.data.names import in_order
 from scotopic.data.sources import Source

@@ -1,0 +1,1 @@
+"""The two ways into `diagnose`: a run, or any module with a loader."""

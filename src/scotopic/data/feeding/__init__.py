@@ -1,0 +1,1 @@
+"""From a training split to the batches that a method sees."""
