@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import scotopic
 from scotopic.cli import main
 
-from helpers import CLASSES, pictures, write_folders, write_manifest
+from helpers import CLASSES, pairs, pictures, write_folders, write_manifest, write_pairs
 
 IMAGES, LABELS = pictures(10)
 
@@ -66,3 +67,16 @@ def test_data_with_no_readable_image_is_still_listed(tmp_path):
     (tmp_path / "a/1.png").touch()
     kinds = [problem["kind"] for problem in scotopic.inspect(tmp_path)["problems"]]
     assert kinds == ["one class", "rare class", "unreadable"]
+
+
+def test_pairs_are_not_taken_for_two_classes(tmp_path, capsys):
+    write_pairs(tmp_path, *pairs(6))
+    (tmp_path / "target/0.png").unlink()
+    (tmp_path / "target/1.png").write_bytes(b"cut")
+    found = scotopic.inspect(tmp_path)
+    assert (found["task"], found["classes"], found["splits"]) == ("restore", [], {"train": 4})
+    assert found["depths"] == {"8-bit inputs": 4, "8-bit targets": 4}
+    faults = {one["kind"]: Path(*one["files"]).name for one in found["problems"]}
+    assert faults == {"unpaired": "0.png", "unreadable": "1.png"}
+    assert main(["inspect", str(tmp_path)]) == 0
+    assert "4 pairs to restore" in capsys.readouterr().out

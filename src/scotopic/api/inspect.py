@@ -2,14 +2,17 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from scotopic.api.noise import estimate_noise
+from scotopic.api.restoration.inspect import inspect_pairs
+from scotopic.corruptions.sensor_frames import Frames
 from scotopic.data import groups, white
 from scotopic.data.formats.decode import ImageFile
 from scotopic.data.layouts import Data, path_of, source_of
@@ -18,6 +21,7 @@ from scotopic.data.leaks import note_leaks
 from scotopic.data.manifests.files import TABLE_SUFFIXES, suffix_of
 from scotopic.data.names import in_order
 from scotopic.data.own_frames import own_frames, second_frames
+from scotopic.data.pairs.sources import looks_paired
 from scotopic.data.problems import attempted, note_classes, note_repeats
 from scotopic.data.reading import Reading
 from scotopic.data.sources import Source, ordered
@@ -30,6 +34,7 @@ from scotopic.models import default_model
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
 from scotopic.options.noise import NOISE_OPTIONS
+from scotopic.options.train import CLASSIFY
 from scotopic.reports.noise_figure import check_figure_path
 from scotopic.runs.files import FORMAT
 
@@ -58,6 +63,30 @@ def inspect(
     if figure is not None:
         _check_figure(check_figure_path(Path(figure).expanduser(), overwrite), [data, pairs])
     reading = Reading(data_options(given), progress=True)
+    noise_of = partial(_noise, figure=figure, given=given)
+    if not (reading.options.target_column or looks_paired(data, reading)):
+        found = _of_labelled(data, reading, pairs, noise_of)
+    elif pairs is None:
+        found = inspect_pairs(data, reading, noise_of)
+    else:
+        raise InputError("--pairs names second exposures, and this data has targets. Drop it.")
+    return {
+        "format": FORMAT,
+        "path": source_of(data),
+        **found,
+        "notes": list(dict.fromkeys(reading.choices)),
+        "problems": [
+            asdict(one) | {"files": list(one.files)} for one in dict.fromkeys(reading.problems)
+        ],
+    }
+
+
+def _of_labelled(
+    data: Data,
+    reading: Reading,
+    pairs: str | os.PathLike[str] | None,
+    noise_of: Callable[..., dict[str, Any]],
+) -> dict[str, Any]:
     source = _source(data, reading)
     listings = source.listings
     by = groups.group_columns(reading.options.group, next(iter(listings.values())), reading)
@@ -82,7 +111,7 @@ def inspect(
     if splits:
         first = next(iter(splits.values()))
         first = replace(first, white=facts["white_level"] / white.declared_maximum(first))
-        facts["noise"] = _noise(first, path_of(data), pairs, figure, given)
+        facts["noise"] = noise_of(own_frames(first), _second(first, path_of(data), pairs))
     found_groups = {}
     for name, split in splits.items():
         with attempted("groups", reading):
@@ -91,8 +120,7 @@ def inspect(
     for title, tables in (("classes", counts), ("groups", found_groups)):
         note_look_alikes((name for one in tables.values() for name in one), title, reading)
     return {
-        "format": FORMAT,
-        "path": source_of(data),
+        "task": CLASSIFY,
         "layout": source.layout,
         "classes": list(in_order(name for one in counts.values() for name in one)),
         "splits": {name: len(listing.images) for name, listing in listings.items()},
@@ -100,10 +128,6 @@ def inspect(
         "columns": _columns(source),
         "groups": found_groups,
         **facts,
-        "notes": list(dict.fromkeys(reading.choices)),
-        "problems": [
-            asdict(one) | {"files": list(one.files)} for one in dict.fromkeys(reading.problems)
-        ],
     }
 
 
@@ -130,19 +154,22 @@ def _source(data: Data, reading: Reading) -> Source:
     return Source(_UNLABELLED, {"train": listing}, reading)
 
 
+def _second(split: Split, root: Path | None, pairs: str | os.PathLike[str] | None) -> Frames | None:
+    if pairs is None:
+        return None
+    root = root if root is None or root.is_dir() else root.parent
+    return second_frames(split, root or Path(), Path(pairs).expanduser())
+
+
 def _noise(
-    split: Split,
-    root: Path | None,
-    pairs: str | os.PathLike[str] | None,
+    frames: Frames,
+    second: Frames | None = None,
+    *,
     figure: str | os.PathLike[str] | None,
     given: Mapping[str, Any],
 ) -> dict[str, Any]:
-    second = None
-    if pairs is not None:
-        root = root if root is None or root.is_dir() else root.parent
-        second = second_frames(split, root or Path(), Path(pairs).expanduser())
     known = {name: given.get(name) for name in _OF_THE_CAMERA}
-    estimate = estimate_noise(own_frames(split), second, figure=figure, overwrite=True, **known)
+    estimate = estimate_noise(frames, second, figure=figure, overwrite=True, **known)
     return estimate.to_dict() | {"summary": str(estimate)}
 
 

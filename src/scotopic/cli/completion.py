@@ -24,6 +24,9 @@ _BASH = """_scotopic() {{
     COMPREPLY=($(compgen -W "$words" -- "$word"))
 }}
 complete -o default -F _scotopic scotopic"""
+_ZSH = """(( $+functions[compdef] )) || { autoload -U compinit && compinit; }
+autoload -U +X bashcompinit && bashcompinit
+"""
 
 
 def script(arguments: Sequence[str]) -> str:
@@ -41,7 +44,7 @@ def script(arguments: Sequence[str]) -> str:
     bash = _BASH.format(
         commands=" ".join(COMMANDS), studies=" ".join(STUDIES), cases="\n".join(cases)
     )
-    return "autoload -U +X bashcompinit && bashcompinit\n" * (arguments[0] == "zsh") + bash
+    return _ZSH * (arguments[0] == "zsh") + bash
 
 
 def _for_fish(flags: dict[str, list[str]]) -> str:

@@ -10,6 +10,7 @@ from scotopic.cli.parsing import DATA_HELP, option, optional, parse, positional,
 from scotopic.cli.tables import print_counts
 from scotopic.errors import some
 from scotopic.options.data import DATA_OPTIONS
+from scotopic.options.train import RESTORE
 
 FIELDS = {
     "data": positional(Path, "DATA", DATA_HELP),
@@ -33,9 +34,13 @@ def run(arguments: Sequence[str]) -> None:
         print(json.dumps(found, indent=2))
         return
     total = sum(found["splits"].values())
-    classes = f" in {len(found['classes']):,} classes" * (len(found["classes"]) > 1)
-    print(f"{total:,} image{'s' * (total > 1)}{classes}, read as {found['layout']}.")
-    print_counts("class", found["counts"], found["classes"])
+    if found["task"] == RESTORE:
+        print(f"{total:,} pair{'s' * (total > 1)} to restore, read as {found['layout']}.")
+        print_counts("pairs", {name: {"": count} for name, count in found["splits"].items()}, [])
+    else:
+        classes = f" in {len(found['classes']):,} classes" * (len(found["classes"]) > 1)
+        print(f"{total:,} image{'s' * (total > 1)}{classes}, read as {found['layout']}.")
+        print_counts("class", found["counts"], found["classes"])
     if groups := found["groups"]:
         print_counts("group", groups, list({name: 0 for one in groups.values() for name in one}))
     for title, text in _facts(found).items():
@@ -53,6 +58,7 @@ def _facts(found: Mapping[str, Any]) -> dict[str, str]:
     if "training" in found:
         for key in ("sizes", "channels", "depths"):
             facts[key] = some(f"{name} ({count:,})" for name, count in found[key].items())
+    if "brightness" in found:
         light, training = found["brightness"], found["training"]
         facts["white level"] = f"{found['white_level']:g}"
         facts["brightness"] = (
@@ -60,8 +66,9 @@ def _facts(found: Mapping[str, Any]) -> dict[str, str]:
             f"{light['p95']:.1%}; darkest {light['min']:.1%}"
         )
         facts["train uses"] = f"--image-size {training['image_size']} --model {training['model']}"
+    if "noise" in found:
         facts["noise"] = found["noise"]["summary"]
-    if found["columns"]:
+    if found.get("columns"):
         facts["columns"] = "; ".join(f"{k}: {some(v)}" for k, v in found["columns"].items())
     return facts
 

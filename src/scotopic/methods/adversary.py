@@ -14,7 +14,7 @@ from scotopic.options.train import PROBE
 Rate = Annotated[float, Field(ge=0, description="The rate η at which the group weights move.")]
 Adversary = Annotated[
     Literal["published", "probe"],
-    Field(description="probe judges the groups on images that the model cannot have memorised."),
+    Field(description="probe judges the groups on fresh noise, or on images that are set aside."),
 ]
 
 _POWER = 2  # Of a group's loss, in the probing adversary's weights.

@@ -141,13 +141,13 @@ def _of_the_kind(given: Mapping[str, Any], reading: Reading, *, paired: bool) ->
 def sensor_for(pairs: Pairs, options: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
     if SENSOR not in named(options["corruption"]):
         return {}
+    return settled_sensor(options, lambda: frames_for_noise(pairs), 1, reading.choices.append)
+
+
+def frames_for_noise(pairs: Pairs) -> list[torch.Tensor]:
+    """An even sample of the inputs."""
     sample = torch.arange(0, len(pairs), max(1, len(pairs) // _FRAMES_FOR_NOISE)).split(1)
-    return settled_sensor(
-        options,
-        lambda: [pairs.images(ids, _SIDE_FOR_NOISE)[0][0].clamp(0, 1) for ids in sample],
-        1,
-        reading.choices.append,
-    )
+    return [pairs.images(ids, _SIDE_FOR_NOISE)[0][0].clamp(0, 1) for ids in sample]
 
 
 def checked_suite(
