@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 import scotopic
-from scotopic.data.decode import ImageFile, probe
+from scotopic.data.formats.decode import ImageFile, probe
 from scotopic.data.walk import files_under, is_image
 
 MANUAL = Path(__file__).parents[1] / "docs/deploy.md"

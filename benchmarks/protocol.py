@@ -3,46 +3,30 @@
     python benchmarks/protocol.py EXPERIMENT DATA --out DIR [--arms A...] [--seeds S...]
     python benchmarks/protocol.py EXPERIMENT        # only print its table
 
-Each finished run adds a line to results/protocol.jsonl, and is then not run again, on this machine
-or another. Several of these commands may run side by side, on different arms or seeds. An arm with
-a search first runs its trials with seed 0, and keeps the best worst group on validation images.
+Each finished run adds a line to results/protocol.jsonl, and is then not run again. To repeat the
+runs, or after a change to a recipe, name another file with --results.
+
+Several of these commands may run side by side, on different arms or seeds. An arm with a search
+first runs its trials with seed 0, and keeps the best worst group on validation images.
 """
 
 import argparse
-import json
 import time
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Any
 
 import torch
 from protocol_arms import ARMS, EXPERIMENTS, SEARCHES, Experiment, Options
+from protocol_rows import STORED, Rows
+from protocol_tables import by_severity
 
 import scotopic
-from scotopic.api.preparation import prepare
+from scotopic.api.planning.preparation import prepare
+from scotopic.errors import DivergenceError
 from scotopic.runs.checkpoint import read_checkpoint
 from scotopic.runs.folder import CHECKPOINT
 
-RESULTS = Path(__file__).with_name("results") / "protocol.jsonl"
-
 RHO, SHARPNESS_IMAGES = 0.05, 1000
-
-
-def stored(setting: str, arm: str) -> list[Options]:
-    rows = map(json.loads, RESULTS.read_text().splitlines() if RESULTS.exists() else [])
-    return [row for row in rows if (row["setting"], row["arm"]) == (setting, arm)]
-
-
-def chosen(experiment: Experiment, arm: str) -> Options | None:
-    """The best trial, once all have run."""
-    trials = SEARCHES.get(arm)
-    if not trials:
-        return {}
-    rows = [row for row in stored(experiment.searched_on, arm) if row["seed"] == 0]
-    scores = {json.dumps(row["trial"]): min(row["val"]) for row in rows}
-    if any(json.dumps(trial) not in scores for trial in trials):
-        return None
-    return max(trials, key=lambda trial: scores[json.dumps(trial)])
 
 
 def sharpness(run: scotopic.Run, data: str) -> dict[str, float]:
@@ -71,7 +55,7 @@ def measured(experiment: Experiment, data: str, folder: Path, options: Options) 
     started = time.process_time()
     try:
         run = scotopic.train(data, folder, resume=True, **options)
-    except scotopic.TrainingError as error:
+    except DivergenceError as error:
         return {"diverged": str(error), "val": [0]}
     results, last, seconds = run.results, run.history[-1], time.process_time() - started
     row: dict[str, Any] = {
@@ -93,35 +77,14 @@ def measured(experiment: Experiment, data: str, folder: Path, options: Options) 
 
 
 def run_once(
-    experiment: Experiment, arm: str, trial: Options, seed: int, data: str, out: Path
+    rows: Rows, experiment: Experiment, arm: str, trial: Options, seed: int, data: str, out: Path
 ) -> None:
     key = {"setting": experiment.setting, "arm": arm, "trial": trial, "seed": seed}
-    if not any(key.items() <= row.items() for row in stored(experiment.setting, arm)):
+    if not any(key.items() <= row.items() for row in rows.of(experiment.setting, arm)):
         name = "-".join([arm, *(f"{option}-{value}" for option, value in trial.items())])
         folder = out / experiment.setting / "runs" / name / f"seed-{seed}"
         options = experiment.options | ARMS[arm] | trial | {"seed": seed}
-        row = key | measured(experiment, data, folder, options)
-        with RESULTS.open("a") as file:
-            print(json.dumps(row), file=file)
-
-
-def spread(values: list[float], digits: int = 1) -> str:
-    deviation = f" ± {stdev(values):.{digits}f}" if values[1:] else ""
-    return f"{fmean(values):.{digits}f}{deviation}" if values else ""
-
-
-def print_table(experiment: Experiment, part: str) -> None:
-    print(f"{part}:\n| Arm | Seeds | Severity 0 | 1 | 2 | 3 | 4 | 5 | Sharpness |")
-    split = "val" if part == "val" else "test"
-    for arm in experiment.arms:
-        trial = chosen(experiment, arm)
-        rows = [row for row in stored(experiment.setting, arm) if row["trial"] == trial]
-        if any("diverged" in row for row in rows):
-            print(f"| `{arm}` | {len(rows)} | diverged |")
-        elif rows:
-            cells = [spread([row[part][n] for row in rows]) for n in range(6)]
-            sharp = spread([row["sharpness"][split] for row in rows if "sharpness" in row], 3)
-            print(f"| `{arm}` {trial or ''} | {len(rows)} | {' | '.join(cells)} | {sharp} |")
+        rows.add(key | measured(experiment, data, folder, options))
 
 
 def main() -> None:
@@ -129,20 +92,21 @@ def main() -> None:
     parser.add_argument("experiment", choices=EXPERIMENTS)
     parser.add_argument("data", nargs="?")
     parser.add_argument("--out", type=Path, default=Path("runs/protocol"))
+    parser.add_argument("--results", type=Path, default=STORED)
     parser.add_argument("--arms", nargs="+", choices=ARMS)
     parser.add_argument("--seeds", nargs="+", type=int)
     parser.add_argument("--val", action="store_true", help="Print the validation scores.")
     given = parser.parse_args()
-    experiment = EXPERIMENTS[given.experiment]
+    experiment, rows = EXPERIMENTS[given.experiment], Rows(given.results)
     for seed in (given.seeds or experiment.seeds) if given.data else ():
         for arm in given.arms or experiment.arms:
             for trial in SEARCHES.get(arm, ()) if experiment.searches else ():
-                run_once(experiment, arm, trial, 0, given.data, given.out)
-            if (trial := chosen(experiment, arm)) is None:
+                run_once(rows, experiment, arm, trial, 0, given.data, given.out)
+            if (trial := rows.chosen(experiment, arm)) is None:
                 raise SystemExit(f"First run {arm} in the experiment {experiment.searched_on}.")
-            run_once(experiment, arm, trial, seed, given.data, given.out)
+            run_once(rows, experiment, arm, trial, seed, given.data, given.out)
     for part in ["val"] if given.val else ["test", *experiment.unseen]:
-        print_table(experiment, part)
+        print(f"{part}:", by_severity(rows, experiment, part), sep="\n")
 
 
 if __name__ == "__main__":

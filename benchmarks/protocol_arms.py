@@ -30,6 +30,7 @@ ARMS: dict[str, Options] = {
     **{f"{name}-float32": {"method": name, "precision": "float32"} for name in ("erm", "sharpdro")},
     "auto": AUTO,
     "auto-15": {"method": "auto"},
+    "auto-15-undegraded": {"method": "auto", "degrade": False},
     "strong-baseline": STRONG,
     "strong-baseline-faster": STRONG | {"lr": 0.2},
     "auto-with-more-tilt": AUTO | {"tilt": 0.35},
@@ -62,7 +63,7 @@ class Experiment:
 
 
 def _named(start: str) -> tuple[str, ...]:
-    return tuple(arm for arm in ARMS if arm.startswith(start) and arm != "auto-15")
+    return tuple(arm for arm in ARMS if arm.startswith(start) and "-15" not in arm)
 
 
 _EVERY = (*PUBLISHED, "erm+degrade", "auto")
@@ -73,7 +74,9 @@ _UNSEEN = ("gaussian_noise", "defocus_blur", "contrast")
 EXPERIMENTS = {
     "shot": Experiment("shot", SHOT, _EVERY),
     "snow": Experiment("snow", SMALL | {"corruption": "snow", "ladder": "cifar"}, _EVERY),
-    "recipe": Experiment("shot", SHOT, ("erm", "sharpdro", *_named("strong"), *_named("auto"))),
+    "recipe": Experiment(
+        "shot", SHOT, ("erm", "erm+degrade", "sharpdro", *_named("strong"), *_named("auto"))
+    ),
     "adversary": Experiment("shot", SHOT, _named("groupdro")),
     "second-pass": Experiment("shot", SHOT, ("erm", "sharpdro", *CHEAPER)),
     "precision": Experiment("shot", SHOT, ("erm", "erm-float32", "sharpdro", "sharpdro-float32")),
@@ -82,6 +85,9 @@ EXPERIMENTS = {
     "cifar10": Experiment("cifar10", _FULL, _ROWS, (0,)),
     "cifar100": Experiment("cifar100", _FULL, _ROWS, (0,)),
     "fashion": Experiment(
-        "fashion", SHOT | {"per_class": 1000}, ("erm", "auto-15"), unseen=_UNSEEN
+        "fashion",
+        SHOT | {"per_class": 1000},
+        ("erm", "auto-15-undegraded", "auto-15"),
+        unseen=_UNSEEN,
     ),
 }

@@ -1,5 +1,6 @@
 """The manual's programs, run as they stand."""
 
+import importlib
 import re
 from pathlib import Path
 
@@ -23,3 +24,11 @@ def test_it_runs_and_prints_no_nan(program, tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert printed
     assert "nan" not in printed
+
+
+def test_the_tables_of_results_are_those_of_the_stored_runs(monkeypatch):
+    monkeypatch.syspath_prepend(DOCS.parent / "benchmarks")
+    tables = importlib.import_module("protocol_tables")
+    page = tables.PAGE.read_text("utf-8")
+    assert "<!-- table: shot -->" in page
+    assert page == tables.page(), "Run benchmarks/protocol_tables.py"
