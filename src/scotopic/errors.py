@@ -28,6 +28,10 @@ class DamagedError(InputError):
     """A file that we wrote has since been cut short or changed."""
 
 
+class NewerFormatError(InputError):
+    """A file of ours is in a format that this release does not know."""
+
+
 class TrainingError(RuntimeError):
     """Training began and could not go on."""
 

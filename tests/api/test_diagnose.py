@@ -158,6 +158,7 @@ def ending_in(function):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 def test_a_scripted_layer_keeps_its_mode():
     model = nn.Sequential(network(), torch.jit.script(nn.Dropout()))
     scotopic.diagnose(model, (IMAGES, LABELS), **QUICK)

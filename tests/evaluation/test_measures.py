@@ -42,7 +42,9 @@ def test_every_measure_is_scikit_learns(seed):
     assert ours["macro_f1"] == pytest.approx(metrics.f1_score(labels, said, average="macro"))
     top = metrics.top_k_accuracy_score(labels, logits, k=5, labels=every)
     assert ours["top5"]["value"] == pytest.approx(top)
-    theirs = metrics.precision_recall_fscore_support(labels, said, zero_division=np.nan)
+    theirs = metrics.precision_recall_fscore_support(
+        labels, said, average=None, zero_division=np.nan
+    )
     for name, *wanted, _ in zip(ours["classes"], *theirs, strict=True):
         one = ours["classes"][name]
         shares = [one[key]["value"] if one[key] else np.nan for key in ("precision", "recall")]

@@ -88,6 +88,7 @@ def test_a_checkpoints_moving_average_is_preferred(tmp_path, average, value):
     assert read_state_dict(str(tmp_path / "w")) == {"w": value}
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 def test_other_archives_are_not_called_damaged(tmp_path):
     np.savez(tmp_path / "w.npz", w=np.ones(1))
     with warnings.catch_warnings(action="ignore"):

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from scotopic.errors import InputError
+from scotopic.errors import InputError, NewerFormatError
 
 FORMAT = 1
 
@@ -23,7 +23,7 @@ _PAUSES = (0.01, 0.1, 0.5, 2.0)  # Seconds.
 
 def check_format(found: object, path: Path | str) -> None:
     if found != FORMAT:
-        raise InputError(
+        raise NewerFormatError(
             f"{path} is in format {found!r}, and this scotopic reads format {FORMAT}. "
             "Upgrade scotopic."
         )

@@ -40,6 +40,7 @@ def test_the_median_of_a_hundred_lies_between_the_40th_and_the_61st():
     ],
 )
 def test_a_check_is_decided_by_whole_intervals(cases, outcome):
-    found = check("", [Estimate(*case) for case in cases], allowed=(0, 1))
+    estimates = [Estimate(*case) for case in cases]
+    found = check("", estimates, allowed=(0, 1))
     assert found.outcome == outcome
-    assert found.worst == (Estimate(*cases[-1]) if cases else None)
+    assert found.worst is (estimates[-1] if cases else None)

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from torch import Tensor, nn
 
 from scotopic.data.pixels import Shape
-from scotopic.errors import InputError
+from scotopic.errors import InputError, NewerFormatError
 from scotopic.models.blueprint import Blueprint
 from scotopic.models.classifier import Classifier
 from scotopic.models.onnx_network import OnnxNetwork
@@ -73,10 +73,15 @@ def exported_subject(network: OnnxNetwork, path: Path, document: Mapping[str, An
 def run_record(model: Path) -> RunRecord:
     """Empty if the model has left its run folder."""
     config = model.with_name(CONFIG)
-    if model.name != MODEL or not config.is_file():
-        return RunRecord()
-    names = read_options(config).get("report_by", ())
-    return RunRecord(read_record(config).fingerprints, tuple(names))
+    try:
+        if model.name == MODEL:
+            names = read_options(config).get("report_by", ())
+            return RunRecord(read_record(config).fingerprints, tuple(names))
+    except NewerFormatError:  # Going on would score the images that it trained on.
+        raise
+    except InputError:  # No config, or another program's.
+        pass
+    return RunRecord()
 
 
 def _subject(saved: Saved, build: Callable[[], nn.Module], record: RunRecord) -> Subject:
