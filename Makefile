@@ -14,7 +14,7 @@ test: $(INSTALLED)
 # The tests, at the lower bounds of pyproject.toml. Old releases warn of each other's deprecations.
 oldest:
 	$(PYTHON) -m venv $(VENV)-oldest
-	grep -v setuptools pyproject.toml | grep -oE '[a-z-]+>=[0-9.]+' | sed 's/>=/==/' > $(VENV)-oldest/bounds.txt
+	grep -v setuptools pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' > $(VENV)-oldest/bounds.txt
 	$(VENV)-oldest/bin/python -m pip install --constraint $(VENV)-oldest/bounds.txt --editable ".[dev]"
 	OMP_NUM_THREADS=1 $(VENV)-oldest/bin/python -m pytest --numprocesses 2 --dist loadfile -W ignore::DeprecationWarning
 
