@@ -95,7 +95,7 @@ def adversary(rows: Rows) -> str:
 
     columns: dict[str, Column] = {
         "Severity 5, validation": score(5, "val"),
-        "Its weight": lambda runs: f"{fmean(run['group_weights'][5] for run in runs):.2f}",
+        "Weight on severity 5": lambda runs: f"{fmean(r['group_weights'][5] for r in runs):.2f}",
         "The heaviest severity": heaviest,
     }
     return by_arm(rows, EXPERIMENTS["adversary"], ends() | columns)

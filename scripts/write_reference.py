@@ -16,13 +16,14 @@ _INTRODUCTION = """# Reference
 All that is public, and so keeps working in later releases. `scotopic COMMAND --help` and Python's
 `help` explain each part. `scripts/write_reference.py` writes this page.
 
-So are the `SCOTOPIC_` variables, and the files and keys that this manual describes.
+The `SCOTOPIC_` variables are public too, as are the files and keys in this manual.
 Later releases may add keys, columns and options, and change what `auto` resolves to."""
 
 # A class's members are public only if they are listed here.
 _ADVERSARY = "weights observe"
 _MEMBERS = {
-    "NoiseEstimate": "problem gain read_noise black_level intercept encoding notes sensor",
+    "NoiseEstimate": "problem gain read_noise black_level intercept encoding notes means "
+    "variances sensor",
     "Run": "folder results history",
     "Step": "__call__ state_dict load_state_dict method clip skipped",
     "Gradient": "tensors norm dot with_norm",
@@ -56,6 +57,8 @@ def entry(name: str, value: Any) -> str:
     calls = [name if plain else call(name, value)]
     calls += [member(value, one) for one in _MEMBERS.get(name, "").split()]
     summary = " ".join((inspect.getdoc(value) or "").split("\n\n")[0].split())
+    if summary.endswith((":", ",")):  # It leads into a formula.
+        summary = f"{summary[:-1]}…"
     return f"- {', '.join(f'`{one}`' for one in calls)}  \n  {summary}"
 
 

@@ -32,3 +32,10 @@ def test_the_tables_of_results_are_those_of_the_stored_runs(monkeypatch):
     page = tables.PAGE.read_text("utf-8")
     assert "<!-- table: shot -->" in page
     assert page == tables.page(), "Run benchmarks/protocol_tables.py"
+
+
+def test_the_readme_repeats_figures_of_the_results():
+    scores = r"\| (\d+\.\d ± \d\.\d \| \d+\.\d ± \d\.\d) \|"
+    repeated = re.findall(scores, (DOCS.parent / "README.md").read_text("utf-8"))
+    assert len(repeated) == 4
+    assert set(repeated) <= set(re.findall(scores, (DOCS / "results.md").read_text("utf-8")))

@@ -10,7 +10,7 @@ import scotopic
 from helpers import QUICK, arrays, everything, pictures, read_splits, reading, write_folders
 
 NAMES = ["=1+1", "=A1", "@x"]
-OPTIONS = QUICK | {"epochs": 3, "min_group_size": 1, "corruption": "none"}
+OPTIONS = QUICK | {"epochs": 8, "batch_size": 100, "min_group_size": 1, "corruption": "none"}
 
 
 def data_with(test_labels):

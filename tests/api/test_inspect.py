@@ -79,4 +79,13 @@ def test_pairs_are_not_taken_for_two_classes(tmp_path, capsys):
     faults = {one["kind"]: Path(*one["files"]).name for one in found["problems"]}
     assert faults == {"unpaired": "0.png", "unreadable": "1.png"}
     assert main(["inspect", str(tmp_path)]) == 0
-    assert "4 pairs to restore" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "4 pairs to restore" in printed
+    assert f"Cannot read {tmp_path / 'target/1.png'}" in printed
+
+
+def test_pairs_of_which_none_can_be_used_are_still_listed(tmp_path):
+    write_pairs(tmp_path, pairs(2)[0], pairs(2, size=(8, 8))[1])
+    found = scotopic.inspect(tmp_path)
+    assert found["splits"] == {"train": 0}
+    assert ["pixel for pixel" in one["message"] for one in found["problems"]] == [True, True]

@@ -75,12 +75,20 @@ def test_a_fault_in_making_the_network_is_not_blamed_on_the_connection(monkeypat
         pretrained("timm:test_resnet", (3, 96, 96), 1000, None)
 
 
+def test_a_head_of_several_layers_is_left_behind():
+    theirs, ours = (timm.create_model("test_resnet") for _ in range(2))
+    theirs.fc = nn.Sequential(nn.Dropout(), nn.Linear(theirs.num_features, 2))
+    started_from(ours, theirs.state_dict(), "ours", "theirs")
+    assert torch.equal(ours.conv1[0].weight, theirs.conv1[0].weight)
+
+
 @pytest.mark.parametrize(
     ("average", "value"),
     [
         ({"state_dict_ema": {"w": torch.ones(1)}}, 1),
         ({"model_ema": {"module.w": torch.ones(1), "n_averaged": torch.ones(())}}, 1),
         ({"model_ema": None}, 0),
+        ({"model_ema": {"decay": 0.9, "shadow_params": []}}, 0),
     ],
 )
 def test_a_checkpoints_moving_average_is_preferred(tmp_path, average, value):

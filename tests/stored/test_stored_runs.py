@@ -100,18 +100,19 @@ def test_a_comparison_takes_another_seed_with_the_trials_that_it_had(unpacked, s
     assert (now["runs"][:1], len(now["runs"])) == (before["runs"], 2)
 
 
-def test_a_run_from_before_an_option_outlasts_a_second_stop(unpacked, stored, monkeypatch):
-    run = stored("classify-sharpdro-stopped")
+def test_a_run_from_before_an_option_keeps_its_old_meaning(unpacked, stored, monkeypatch):
+    run, data = stored("restore-stopped"), data_of(unpacked, "restore")
     config = run / "config.toml"
-    config.write_text(re.sub("(?m)^tilt = .*", "", config.read_text("utf-8")), "utf-8")
+    config.write_text(re.sub("(?m)^schedule = .*", "", config.read_text("utf-8")), "utf-8")
     state = read_checkpoint(run / "checkpoint.safetensors")
-    del state["options"]["tilt"]
+    del state["options"]["schedule"]
     write_checkpoint(run / "checkpoint.safetensors", state)
-    with monkeypatch.context() as patch:
+    with monkeypatch.context() as patch:  # It stops again, with a new config and that checkpoint.
         patch.delattr(Learner, "train_epoch")
         with pytest.raises(AttributeError):
-            scotopic.train(data_of(unpacked), run, resume=True)
-    assert len(scotopic.train(data_of(unpacked), run, resume=True, tilt=0).history) == 2
+            scotopic.train(data, run, resume=True)
+    # And not the recipe's cosine.
+    assert scotopic.train(data, run, resume=True).results["options"]["schedule"] == "paper"
 
 
 def make_newer(path):

@@ -98,7 +98,7 @@ def started_from(
     known = {*own, *dict(network.named_buffers())}
 
     def needed(key: str) -> bool:
-        return key.rpartition(".")[0] not in heads and not _IDLE.search(key)
+        return not key.startswith(tuple(f"{head}." for head in heads)) and not _IDLE.search(key)
 
     absent = [key for key in own if id(own[key]) not in loaded and needed(key)]
     if key := next((key for key in absent if key in tensors), None):

@@ -1,5 +1,6 @@
 """Read weights that someone else saved, without running any code in the file."""
 
+import logging
 import pickle
 import zipfile
 from argparse import Namespace
@@ -11,6 +12,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from scotopic.errors import InputError
+
+log = logging.getLogger(__name__)
 
 # As timm does, prefer the moving average of the weights: it is the one that training scored.
 _WRAPPERS = ("state_dict_ema", "model_ema", "state_dict", "model_state_dict", "model")
@@ -42,15 +45,18 @@ def read_state_dict(file: str) -> dict[str, Tensor]:
         ) from None
     except Exception as error:  # Each reader has errors of its own for a damaged file.
         raise InputError(f"{path} is damaged ({type(error).__name__}). {_REMEDY}") from None
-    if isinstance(content, Mapping):
-        content = next((one for one in map(content.get, _WRAPPERS) if one is not None), content)
-    if (
-        not isinstance(content, Mapping)
-        or not content
-        or not all(map(torch.is_tensor, content.values()))
-    ):
+    wrappers = _WRAPPERS if isinstance(content, Mapping) else ()
+    if keys := [key for key in wrappers if _is_state_dict(content.get(key))]:
+        content = content[keys[0]]
+        if keys[1:]:
+            log.warning("Of the weights in %s, those under %s are used.", path, keys[0])
+    if not _is_state_dict(content):
         raise InputError(f"{path} does not hold named tensors. {_REMEDY}")
     return {str(k).removeprefix("module."): one for k, one in content.items() if k != _COUNTER}
+
+
+def _is_state_dict(value: object) -> bool:
+    return isinstance(value, Mapping) and bool(value) and all(map(torch.is_tensor, value.values()))
 
 
 def _check_archive(path: Path) -> None:

@@ -22,7 +22,9 @@ _PAUSES = (0.01, 0.1, 0.5, 2.0)  # Seconds.
 
 
 def check_format(found: object, path: Path | str) -> None:
-    if found != FORMAT:
+    if type(found) is not int or found < 1:
+        raise InputError(f"{path} has {found!r} as its format number. Give what scotopic wrote.")
+    if found > FORMAT:
         raise NewerFormatError(
             f"{path} is in format {found!r}, and this scotopic reads format {FORMAT}. "
             "Upgrade scotopic."

@@ -105,12 +105,14 @@ def test_planar_ycbcr_is_not_taken_for_rgb(path):
 @pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
 def test_an_arrays_fourth_channel_is_not_taken_for_alpha(path, order, fourth):
     array, planar = np.stack([*PLANES[:3], fourth]), "contig" if order[0] else "separate"
-    tifffile.imwrite(path, array.transpose(order), photometric="rgb", planarconfig=planar)
+    deep = array.transpose(order) * np.uint16(257)
+    tifffile.imwrite(path, deep, photometric="rgb", planarconfig=planar)
     assert_reads_as(path, array)
 
 
-def test_opaque_alpha_is_dropped(path):
-    tifffile.imwrite(path, np.dstack([COLOUR, np.full_like(PLANES[0], 255)]))
+@pytest.mark.parametrize("alpha", [PLANES[3], np.full_like(PLANES[0], 255)])
+def test_of_bytes_it_is_dropped_whatever_it_holds(path, alpha):
+    tifffile.imwrite(path, np.dstack([COLOUR, alpha]))
     assert_reads_as(path, PLANES[:3])
 
 
@@ -121,6 +123,9 @@ def test_imagejs_tint_is_ignored_and_its_indexed_colours_are_not(path):
     palette = PLANES.reshape(-1, 256)[:3]
     tifffile.imwrite(path, PLANES[0], imagej=True, colormap=palette * np.uint16(257))
     assert_reads_as(path, palette[:, PLANES[0]])
+    palette = np.eye(3, 256, dtype=np.uint8) * 200
+    tifffile.imwrite(path, PLANES[0] % 3, imagej=True, colormap=palette * np.uint16(257))
+    assert_reads_as(path, palette[:, PLANES[0] % 3])
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@
 from collections.abc import Container, Mapping
 from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from types import NoneType
+from typing import Any, get_args, get_type_hints
 
 from scotopic.api.planning.given import options_in
 from scotopic.errors import InputError, some
@@ -16,7 +17,10 @@ from scotopic.training.cluster import Cluster
 
 # What a run had if it does not name an option, as one from before that option does not.
 _UNSTATED = {
-    one.name: one.default for one in fields(TrainOptions) if one.default not in (None, MISSING)
+    one.name: one.default
+    for one in fields(TrainOptions)
+    if one.default is not MISSING
+    and NoneType not in get_args(get_type_hints(TrainOptions)[one.name])
 }
 
 
@@ -61,11 +65,11 @@ def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
             "Choose another --out."
         )
     record = read_record(config)
-    options = options_in(config, trusted)
+    options = _UNSTATED | options_in(config, trusted)
     checkpoint = read_newest(folder)
     if checkpoint:
-        saved = checkpoint["options"]
-        if changes := _changes(saved, dict.fromkeys(saved) | _UNSTATED | options):
+        saved = _UNSTATED | checkpoint["options"]
+        if changes := _changes(saved, dict.fromkeys(saved) | options):
             raise InputError(
                 f"{config} was edited after the checkpoint: {changes}. "
                 "Put that back, or pass the file as --config to a new run."
@@ -89,7 +93,6 @@ def shared(earlier: Earlier | None, cluster: Cluster, folder: Path) -> Earlier |
 
 
 def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
-    before = _UNSTATED | dict(before)
     return "; ".join(
         f"{flag(name)} was {before.get(name, 'not set')}, and is now {value}"
         for name, value in after.items()

@@ -10,27 +10,44 @@ from torch import Tensor
 from scotopic.api.restoration.preparation import frames_for_noise
 from scotopic.data import groups
 from scotopic.data.layouts import Data
-from scotopic.data.pairs.sources import list_pairs, read_pairs
+from scotopic.data.pairs.pairs import Pairs
+from scotopic.data.pairs.sources import list_pairs, usable_pairs
 from scotopic.data.pairs.splitting import complete
 from scotopic.data.problems import attempted
 from scotopic.data.reading import Reading
 from scotopic.models.restorer import UNET
 from scotopic.options.train import RESTORE
 
-_LEFT_OUT = ("unpaired", "unreadable")
-_REMEDY = "train stops at them and says why, unless you add --skip-unreadable."
+_Noise = Callable[[list[Tensor]], dict[str, Any]]
+
+_REMEDY = "Or train with --skip-unreadable."
 
 
-def inspect_pairs(
-    data: Data, reading: Reading, noise_of: Callable[[list[Tensor]], dict[str, Any]]
-) -> dict[str, Any]:
+def inspect_pairs(data: Data, reading: Reading, noise_of: _Noise) -> dict[str, Any]:
     """The splits count the pairs that can be used, and each plane of a stack."""
     reading.options = replace(reading.options, skip_unreadable=True)
     layout, listings = list_pairs(data, reading)
-    splits = read_pairs(listings, reading)
     reading.problems = [
-        replace(one, remedy=_REMEDY) if one.kind in _LEFT_OUT else one for one in reading.problems
+        replace(one, remedy=f"Give each pair one name. {_REMEDY}")
+        if one.kind == "unpaired"
+        else one
+        for one in reading.problems
     ]
+    splits, reasons = usable_pairs(listings, reading)
+    for name, reason in reasons.items():
+        reading.note("unreadable", reason, _REMEDY, [name])
+    return {
+        "task": RESTORE,
+        "layout": layout,
+        "splits": {name: len(splits.get(name, ())) for name in listings},
+        "classes": [],
+        "counts": {},
+        "groups": {},
+        **(_of_the_pixels(splits, reading, noise_of) if splits else {}),
+    }
+
+
+def _of_the_pixels(splits: dict[str, Pairs], reading: Reading, noise_of: _Noise) -> dict[str, Any]:
     first = next(iter(splits.values()))
     if "train" in splits:
         with attempted("splits", reading):
@@ -48,10 +65,6 @@ def inspect_pairs(
         for bits in side.bits[split.rows].tolist()
     ]
     return {
-        "task": RESTORE,
-        "layout": layout,
-        "classes": [],
-        "splits": {name: len(split) for name, split in splits.items()},
         "groups": found_groups,
         "sizes": dict(Counter(f"{width}x{height}" for _, height, width in shapes).most_common()),
         "channels": dict(Counter(str(channels) for channels, *_ in shapes)),

@@ -28,20 +28,18 @@ def alpha_of(page: TiffPage) -> list[int]:
 
 
 def _is_fourth_channel(page: TiffPage) -> bool:
-    """tifffile marks the last of any array's four channels as alpha. Believe it if it is opaque."""
+    """tifffile marks the last of any array's four channels as alpha. Believe it of bytes alone."""
     marked = page.samplesperpixel == 4 and page.extrasamples == (EXTRASAMPLE.UNASSALPHA,)
-    if not (marked and page.is_shaped):
-        return False
-    check_size(4 * page.imagedepth, page.imagelength, page.imagewidth)
-    fourth = page.asarray().take(3, page.axes.index("S"))
-    return not 0 < fourth.min() == fourth.max()
+    return marked and page.is_shaped and page.bitspersample != 8
 
 
 def is_palette(page: TiffPage, planes: int) -> bool:
     """Among channels, or if it is ImageJ's and smooth, a colour table is only a viewer's tint."""
     if page.photometric != PHOTOMETRIC.PALETTE or page.colormap is None or planes > 1:
         return False
-    return not (page.is_imagej and np.diff(page.colormap.astype(int)).std() < _SMOOTH)
+    table = page.colormap.astype(int)
+    used = table.any(0).mean() > 0.5  # A few indexed colours leave the rest black, which is smooth.
+    return not (page.is_imagej and used and np.diff(table).std() < _SMOOTH)
 
 
 def orientation_of(page: TiffPage) -> int:

@@ -67,7 +67,7 @@ def missing(table: Table, option: str) -> InputError:
         f"{table.path} has no {option.removesuffix('_column')} column among its headers: "
         f"{some(map(repr, filter(None, table.names)), 12) or 'it is empty'}. Name it with "
         f"{flag(option)}, or add a first row such as path,label."
-        + " If it lists pairs of images, add --task restore."
+        + " If it lists pairs of images, add --task restore; or for inspect, --target-column."
         * paired
     )
 

@@ -82,6 +82,21 @@ def read_pairs(
     listings: PairListings, reading: Reading, channels: int | None = None
 ) -> dict[str, Pairs]:
     """Every pair that cannot be used is named in one error. By default, most decide `channels`."""
+    splits, reasons = usable_pairs(listings, reading, channels)
+    if empty := [name for name in listings if name not in splits]:
+        raise InputError(f"No {empty[0]} image can be used.\n{all_of(reasons)}")
+    if reasons and not reading.options.skip_unreadable:
+        raise InputError(f"{all_of(reasons)}\nTo go on without these, add --skip-unreadable.")
+    if reasons:
+        message = f"Skipped {len(reasons):,} that cannot be used: {some(reasons)}."
+        reading.note("unreadable", message, "Drop --skip-unreadable to see why.", reasons)
+    return splits
+
+
+def usable_pairs(
+    listings: PairListings, reading: Reading, channels: int | None = None
+) -> tuple[dict[str, Pairs], dict[str, str]]:
+    """The splits that have any; and by its input's name, why each other pair cannot be used."""
     reasons: dict[str, str] = {}
     opened = {name: _opened(listing, reasons, reading) for name, listing in listings.items()}
     counts = Counter(pair[0].plane_shape[0] for one in opened.values() for pair in one.values())
@@ -99,14 +114,7 @@ def read_pairs(
             except UnreadableError as error:
                 rows = list(stacks)
                 reasons |= {stacks.pop(rows[n])[0].name: why for n, why in error.reasons.items()}
-    if empty := [name for name in listings if name not in splits]:
-        raise InputError(f"No {empty[0]} image can be used.\n{all_of(reasons)}")
-    if reasons and not reading.options.skip_unreadable:
-        raise InputError(f"{all_of(reasons)}\nTo go on without these, add --skip-unreadable.")
-    if reasons:
-        message = f"Skipped {len(reasons):,} that cannot be used: {some(reasons)}."
-        reading.note("unreadable", message, "Drop --skip-unreadable to see why.", reasons)
-    return splits
+    return splits, reasons
 
 
 def _opened(
