@@ -81,7 +81,7 @@ def test_a_csv_file_as_people_save_it_gives_the_clean_files_result(root, form):
         ("a.jsonl", "\n".join(map(json.dumps, RECORDS)) + "\n\n"),
         ("a.json", json.dumps(RECORDS, indent=1)),
         ("a.json", json.dumps({k: dict(enumerate(r[k] for r in RECORDS)) for k in RECORDS[0]})),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
         ("a.txt", CLEAN.replace(",", "\t").encode("utf-16")),
     ],
     ids=lambda value: value[:8],
