@@ -101,11 +101,11 @@ def adversary(rows: Rows) -> str:
     return by_arm(rows, EXPERIMENTS["adversary"], ends() | columns)
 
 
-def overfitting(rows: Rows, name: str) -> str:
+def overfitting(rows: Rows) -> str:
     def loss(runs: list[Options]) -> str:
         return f"{fmean(run['last_train_loss'] for run in runs):.2f}"
 
-    return by_arm(rows, EXPERIMENTS[name], ends() | {"Last training loss": loss})
+    return by_arm(rows, EXPERIMENTS["long"], ends() | {"Last training loss": loss})
 
 
 def unseen(rows: Rows) -> str:
@@ -132,9 +132,9 @@ def beside_the_paper(rows: Rows, name: str) -> str:
 def named(rows: Rows, name: str) -> str:
     if name in ("cifar10", "cifar100"):
         return beside_the_paper(rows, name)
-    if name in ("short", "long"):
-        return overfitting(rows, name)
-    own = {"recipe": recipe, "adversary": adversary, "fashion": unseen}
+    if name == "short":
+        return by_arm(rows, EXPERIMENTS[name], ends())
+    own = {"recipe": recipe, "adversary": adversary, "fashion": unseen, "long": overfitting}
     return own[name](rows) if name in own else by_severity(rows, EXPERIMENTS[name])
 
 
