@@ -15,12 +15,12 @@ from scotopic.runs.config import Record, read_record
 from scotopic.runs.folder import CONFIG, MODEL, RESULTS
 from scotopic.training.cluster import Cluster
 
+_TYPES = get_type_hints(TrainOptions)
 # What a run had if it does not name an option, as one from before that option does not.
 _UNSTATED = {
     one.name: one.default
     for one in fields(TrainOptions)
-    if one.default is not MISSING
-    and NoneType not in get_args(get_type_hints(TrainOptions)[one.name])
+    if one.default is not MISSING and NoneType not in get_args(_TYPES[one.name])
 }
 
 
