@@ -27,14 +27,15 @@ class LaidOut(nn.Module):
 
     def _lay_out(self, *, own_code: bool) -> None:
         # The user's own code may call `view`, which channels-last would break.
-        self._layout = self._usual = torch.contiguous_format if own_code else torch.channels_last
+        self._own_code = own_code
+        self._layout = torch.contiguous_format if own_code else torch.channels_last
         arrange(self.network, self._layout)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Every move to another device passes through here."""
         super()._apply(fn, recurse)
         device = next(self.buffers()).device
-        layout = torch.contiguous_format if device.type in _CONTIGUOUS_ON else self._usual
+        layout = torch.contiguous_format if self._own_code else fastest_layout(device)
         if layout != self._layout:
             self._layout = layout
             arrange(self.network, layout)
