@@ -29,6 +29,15 @@ def test_the_run_folder_holds_its_files_and_a_model_that_learnt(trained):
     assert trained.results["test"]["groups"]["0"]["value"] == right.mean() > 0.9
 
 
+def test_a_run_of_one_step_has_the_statistics_of_its_images(tmp_path):
+    images, labels = pictures(10)
+    data = {"train": (images, labels), "val": pictures(3, seed=1)}
+    options = {"method": "erm", "epochs": 1, "lr": 1e-9, "flip": False, "corruption": "none"}
+    model = scotopic.load(scotopic.train(data, tmp_path / "run", progress=False, **options))
+    batch = torch.tensor(images).permute(0, 3, 1, 2) / 255
+    torch.testing.assert_close(model(batch), model.train()(batch), atol=0.02, rtol=0)
+
+
 def test_results_and_history_have_their_documented_form(trained):
     results, history = trained.results, trained.history
     assert (results["format"], results["method"], results["metric"]) == (1, "erm", "accuracy")

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable
+from contextlib import nullcontext
 from statistics import fmean
 from typing import Any
 
@@ -12,12 +13,16 @@ from scotopic.corruptions.streams import key_of
 from scotopic.data.feeding.batch import Batch
 from scotopic.errors import DivergenceError
 from scotopic.methods.base import Method
+from scotopic.models.backbones import is_backbone
+from scotopic.models.factories import names_code
+from scotopic.options.data import NONE
 from scotopic.options.train import TrainOptions
 from scotopic.training.average import Average
 from scotopic.training.cluster import Cluster
 from scotopic.training.compiling import Compiled
 from scotopic.training.device import seeded
 from scotopic.training.optimizers import build_optimizer, rate_and_clip, restore_optimizer
+from scotopic.training.statistics import SETTLED, unbiased_statistics
 from scotopic.training.step import Step
 from scotopic.training.task import Task
 
@@ -83,7 +88,9 @@ class Learner:
                     self._average.before_step(step + 1)
                 for group in self._optimizer.param_groups:
                     group["lr"] = rate
-                losses.append(self._step._train(batch))
+                settling = step < SETTLED and _starts_untrained(options)
+                with unbiased_statistics(self._trained) if settling else nullcontext():
+                    losses.append(self._step._train(batch))
                 waiting_since = time.perf_counter()
         finite = list(filter(math.isfinite, torch.stack(losses).tolist()))
         skipped = self._step.skipped - skipped
@@ -111,3 +118,8 @@ class Learner:
             },
             **self._step.method.record(),
         }
+
+
+def _starts_untrained(options: TrainOptions) -> bool:
+    """A user's factory may load weights by itself, and old ones do not count their batches."""
+    return options.weights == NONE if is_backbone(options.model) else not names_code(options.model)
