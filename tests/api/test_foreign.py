@@ -45,13 +45,13 @@ def _workshop(tmp_path, monkeypatch):
     write_graph("bands.onnx")
 
 
-def write_graph(path, batch="n", *, last=False, softmax=False, kind=TensorProto.FLOAT, outputs=3):
+def write_graph(path, batch="n", *, last=False, end="Identity", kind=TensorProto.FLOAT, outputs=3):
     weight = (WEIGHT.permute(0, 2, 3, 1) if last else WEIGHT)[:outputs]
     nodes = [
         helper.make_node("Cast", ["x"], ["floats"], to=TensorProto.FLOAT),
         helper.make_node("Flatten", ["floats"], ["flat"]),
         helper.make_node("MatMul", ["flat", "w"], ["z"]),
-        helper.make_node("Softmax" if softmax else "Identity", ["z"], ["y"]),
+        helper.make_node(end, ["z"], ["y"]),
     ]
     graph = helper.make_graph(
         nodes,
@@ -112,7 +112,7 @@ def test_a_checkpoint_and_a_factory_without_arguments_on_the_command_line(tmp_pa
     ("form", "white"),
     [
         ({}, 1),
-        ({"batch": 4, "softmax": True}, 1),
+        ({"batch": 4, "end": "Softmax"}, 1),
         ({"batch": 1, "last": True, "kind": TensorProto.UINT8}, 255),
     ],
 )
@@ -121,6 +121,14 @@ def test_onnx_files_of_any_batch_layout_and_ending(form, white):
     results, rows = scored("model.onnx", classes=ORDER)
     assert results["test"]["worst"] == 1
     assert_confidences(rows, lambda image: white * image[0].reshape(3, -1).mean(1))
+
+
+@pytest.mark.parametrize("end", ["Identity", "Softmax", "LogSoftmax", "Sigmoid"])
+def test_only_a_sigmoid_at_the_end_draws_a_warning(end):
+    write_graph("model.onnx", end=end)
+    results = scored("model.onnx", classes=ORDER, scale=5)[0]
+    assert results["test"]["worst"] == 1
+    assert any("without its sigmoid" in note for note in results["notes"]) == (end == "Sigmoid")
 
 
 def test_a_wrong_order_and_wrong_preprocessing_draw_warnings():

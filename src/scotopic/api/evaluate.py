@@ -29,6 +29,7 @@ from scotopic.evaluation.chance import chance_notes
 from scotopic.evaluation.findings import Findings
 from scotopic.evaluation.scoring import Exam
 from scotopic.evaluation.slices import Slicing, can_slice, slicings
+from scotopic.models.foreign import Foreign
 from scotopic.models.onnx_network import OnnxNetwork
 from scotopic.options.checks import all_checked, flag
 from scotopic.options.data import DATA_OPTIONS, NONE
@@ -107,6 +108,7 @@ def evaluate(
         found = Findings.of(classifier, exam, slices, target.label if target else 0)
         remedy = _OWN_PREPROCESSING if subject.training else _FOREIGN_PREPROCESSING
         alarms = chance_notes(found.as_given, exam.split.classes, remedy)
+        alarms += classifier.output_notes() if isinstance(classifier, Foreign) else []
         for alarm in alarms:
             log.warning(alarm)
         threshold = target.threshold(classifier) if target else None

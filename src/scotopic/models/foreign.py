@@ -30,6 +30,7 @@ class Foreign(nn.Module):
         for key, values in (("mean", mean), ("std", std)):
             self.register_buffer(key, torch.tensor(values, dtype=torch.float32)[:, None, None])
         self._gives_probabilities = False
+        self._always_in_0_to_1 = True
         self.eval()
 
     @torch.no_grad()
@@ -56,8 +57,19 @@ class Foreign(nn.Module):
         outputs = self._outputs(images).flatten(1)
         if not outputs.isfinite().all():
             raise InputError(f"{self.name} gives NaN or infinity. Check its weights, and --std.")
+        self._always_in_0_to_1 &= bool(((outputs >= 0) & (outputs <= 1)).all())
         tiny = torch.finfo(outputs.dtype).tiny
         return outputs.clamp(min=tiny).log() if self._gives_probabilities else outputs
+
+    def output_notes(self) -> list[str]:
+        """About all the outputs so far. Small logits look the same, so this is no error."""
+        if self._gives_probabilities or not self._always_in_0_to_1:
+            return []
+        return [
+            f"Every output of {self.name} lay between 0 and 1, as a sigmoid's do, and was read as "
+            "a logit. Accuracy holds either way; for confidences and thresholds, give the model "
+            "without its sigmoid."
+        ]
 
     def _outputs(self, images: Tensor) -> Tensor:
         images = images.flip(1) if self._bgr else images
