@@ -1,8 +1,9 @@
 """Groups of the user's own: digits whose background gives their class away in 95% of the images.
 
-    python benchmarks/own_groups.py MNIST --out DIR
+    python benchmarks/own_groups.py MNIST --out DIR [--degrade]
 
-The classes are the digits below 5 and the others. Each arm has auto's schedule, rate and shifts.
+The classes are the digits below 5 and the others. Each arm has auto's schedule, rate and shifts,
+and with --degrade its fresh noise too.
 """
 
 import argparse
@@ -16,8 +17,9 @@ import scotopic
 from scotopic.reports.standings import score_rows
 from scotopic.studies.regularization.data import examples_of
 
+CLEAN = 'corruption = "none"'
+NOISY = 'corruption = "shot_noise"\nladder = "imagenet"\ndegrade = true\ntilt = 0.15'
 CONFIG = """
-corruption = "none"
 group = ["label", "background"]
 flip = false
 epochs = 10
@@ -37,6 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mnist")
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--degrade", action="store_true")
     arguments, data, rng = parser.parse_args(), {}, np.random.default_rng(0)
     (images, targets), *_ = examples_of(arguments.mnist, 400, "cpu")
     images, labels = (
@@ -49,7 +52,7 @@ def main() -> None:
         data[f"x_{split}"] = 0.7 * images[ids] + np.float32(0.3) * background[:, None, None, None]
         data[f"y_{split}"], data[f"background_{split}"] = labels[ids], background.astype(int)
     config = arguments.out.with_name(f"{arguments.out.name}.toml")
-    config.write_text(CONFIG)
+    config.write_text((NOISY if arguments.degrade else CLEAN) + CONFIG)
     results = scotopic.compare(data, arguments.out, config=config, resume=True, progress=False)
     for row, arm in zip(
         score_rows(results, "test", 0), [None, *results["arms"].values()], strict=True
@@ -59,6 +62,8 @@ def main() -> None:
             f"{100 * fmean(run.results['val']['worst'] for run in runs):.1f}" if runs else "val"
         )
         print(*row, validation, sep=" | ")
+    for row in score_rows(results, "test, simulated") if arguments.degrade else ():
+        print(*row, sep=" | ")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,8 @@ def manifest(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(manifest, tmp_path_factory):
     out = tmp_path_factory.mktemp("grouped")
-    return scotopic.train(manifest, out, group="camera", min_group_size=4, **QUICK | {"epochs": 6})
+    options = QUICK | {"method": "groupdro", "epochs": 6}
+    return scotopic.train(manifest, out, group="camera", min_group_size=4, **options)
 
 
 def test_the_users_groups_drive_the_method_the_selection_and_the_results(run):

@@ -83,7 +83,7 @@ def _as_auto(given: Mapping[str, Any]) -> dict[str, Any]:
     if ours and values.get("optimizer") != "adamw":
         values.setdefault("lr", _AUTO_RATE)
     if values.get("group", (NONE,)) != (NONE,):
-        values["method"] = "groupdro"
+        values["method"] = "group-balanced" if values["degrade"] else "groupdro"
     return values
 
 
