@@ -12,7 +12,7 @@ class Metric(NamedTuple):
     digits: int
 
     def number(self, value: float) -> str:
-        return f"{self.factor * value:.{self.digits}f}"
+        return f"{self.factor * value:z.{self.digits}f}"
 
     def with_unit(self, text: str) -> str:
         return f"{text}{' ' * (self.unit != '%')}{self.unit}"
