@@ -51,6 +51,16 @@ def test_balanced_batches_draw_the_groups_equally_and_a_repeat_gets_new_noise():
     assert len(torch.cat([one.views[0][one.groups == 2] for one in batches]).unique(dim=0)) > 20
 
 
+def test_balanced_batches_mix_the_classes_when_the_groups_outnumber_a_batch():
+    labels, patients = np.arange(400) // 200, [f"p{n // 2:03}" for n in range(400)]
+    split = split_of(np.full((400, 1, 4, 4), 0.5), labels, ["x", "y"], patient=np.array(patients))
+    options = {"group": ("patient",), "corruption": "none", "batch_size": 50}
+    data = TrainingSet(split, TrainOptions(method="group-balanced", **options))
+    batches = list(data.batches(1, balanced=True))
+    assert all(0.25 < one.targets.float().mean() < 0.75 for one in batches)
+    assert torch.cat([one.ids for one in batches]).sort().values.tolist() == list(range(400))
+
+
 def test_the_data_seed_fixes_the_benchmark_and_the_seed_the_training(tmp_path):
     options = QUICK | {"method": "erm", "mix": "poisson", "data_seed": 5, "per_class": 20}
     runs = [scotopic.train(arrays(), tmp_path / str(n), seed=n, **options) for n in (0, 1)]

@@ -104,7 +104,7 @@ class TrainingSet:
         order = streams.shuffled()
         order = draws = order[self._trained[order]]
         if balanced:  # An image that is drawn again gets new noise, and a new flip.
-            order, draws = in_turn(order, groups), torch.arange(len(order))
+            order, draws = in_turn(order, groups, streams), torch.arange(len(order))
         steps = torch.arange(len(order)).tensor_split(self.steps_per_epoch)
         values = math.ceil(len(steps[0]) / shard.size) * math.prod(self.split.shape)
         at_once = max(1, (_CPU_BLOCK if self._workplace == "cpu" else _GPU_BLOCK) // values)
@@ -170,11 +170,17 @@ def drawn_severities(streams: Streams, tilt: float) -> Tensor:
     return even.where(streams.fork("tilt").uniform() >= tilt, SEVERITIES - 1)
 
 
-def in_turn(order: Tensor, groups: Tensor) -> Tensor:
-    """As many ids as `order` has, from each group in turn. A group that runs out starts again."""
-    members = [order[groups[order] == group] for group in groups.unique()]
+def in_turn(order: Tensor, groups: Tensor, streams: Streams) -> Tensor:
+    """As many ids as `order` has, from each group in turn. A group that runs out starts again.
+
+    Each round has an order of its own: a batch may be shorter than a round, and groups with
+    neighbouring names often share a class.
+    """
+    members = [order[groups[order] == group] for group in groups[order].unique()]
     rounds = torch.arange(math.ceil(len(order) / len(members)))
-    return torch.stack([ids[rounds % len(ids)] for ids in members], 1).flatten()[: len(order)]
+    drawn = torch.stack([ids[rounds % len(ids)] for ids in members], 1)
+    turns = streams[:1].fork("turns").uniform(*drawn.shape)[0].argsort(dim=1, stable=True)
+    return drawn.gather(1, turns).flatten()[: len(order)]
 
 
 def group_names(split: Split, options: TrainOptions) -> tuple[str, ...]:

@@ -54,7 +54,7 @@ class Patches:
         fates = self._fates(self._images, streams)
         order = draws = streams.shuffled()
         if balanced:
-            order, draws = in_turn(order, fates[2]), torch.arange(len(order))
+            order, draws = in_turn(order, fates[2], streams), torch.arange(len(order))
         for step in torch.arange(len(order)).tensor_split(self.steps_per_epoch):
             ids, keys = order[shard.of(step)], draws[shard.of(step)]
             batch = self._batch(self._images[ids], streams[keys], [one[ids] for one in fates], keys)
