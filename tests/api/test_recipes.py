@@ -1,10 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import scotopic
+from scotopic import InputError
 from scotopic.api.planning.given import TRAIN_OPTIONS
+from scotopic.api.planning.preparation import prepare
 from scotopic.api.planning.recipes import resolve
 from scotopic.options.checks import all_checked
+
+from helpers import pictures
 
 
 def resolved(**given):
@@ -24,9 +30,7 @@ def test_a_published_method_gets_the_papers_recipe():
         ({"mix": "poisson"}, "erm", True, False),
         ({"degrade": False}, "erm", False, False),
         ({"corruption": "none"}, "erm", False, False),
-        ({"group": ("site",)}, "group-balanced", True, False),
-        ({"group": ("site",), "degrade": False}, "groupdro", False, False),
-        ({"group": ("site",), "corruption": "none"}, "groupdro", False, False),
+        ({"group": ("site",)}, "groupdro", True, False),
         ({"method": "erm"}, "erm", False, False),
         ({"method": "sharpdro-agnostic"}, "sharpdro-agnostic", False, False),
         ({"method": "groupdro"}, "groupdro", True, True),
@@ -80,3 +84,46 @@ def test_numpy_scalars_become_plain_values():
 def test_bad_keywords_are_refused_before_the_data_is_read(tmp_path, options, message):
     with pytest.raises(scotopic.InputError, match=message):
         scotopic.train("missing", tmp_path, **options)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "given", "method", "warned"),
+    [
+        ([190, 10], {}, "group-balanced", False),
+        ([190, 10], {"degrade": False}, "groupdro", False),
+        ([190, 10], {"method": "groupdro"}, "groupdro", False),
+        ([199, 1], {}, "groupdro", True),
+        ([199, 1], {"method": "erm"}, "erm", False),
+        ([5] * 8, {}, "groupdro", False),
+        ([500, 10], {}, "groupdro", False),
+        ([200] + [10] * 10, {}, "groupdro", False),
+    ],
+)
+def test_auto_resamples_only_groups_that_can_bear_it(sizes, given, method, warned):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    images, _ = pictures(200)
+    data = {"x_train": images[: len(groups)], "y_train": np.arange(len(groups)) % 3}
+    data |= {"group_train": groups}
+    for split, seed in (("val", 1), ("test", 2)):
+        data[f"x_{split}"], data[f"y_{split}"] = pictures(2, seed=seed)
+        data[f"group_{split}"] = np.arange(6) % 2
+    prepared = prepare(data, given, progress=False)
+    assert prepared.options.method == method
+    assert any("a group of a few images" in note for note in prepared.notes) == warned
+    assert prepare(data, prepared.options.flat(), progress=False).options == prepared.options
+
+
+def test_a_tilt_that_resampling_would_undo_is_refused():
+    with pytest.raises(InputError, match="draws the severities evenly"):
+        resolved(method="group-balanced", tilt=0.5)
+    assert resolved(method="group-balanced", tilt=0.5, degrade=True, group=("site",))["tilt"] == 0.5
+
+
+def test_the_sensor_does_not_depend_on_how_many_images_train():
+    rng = np.random.default_rng(0)
+    light = np.kron(rng.uniform(0.1, 0.8, (100, 2, 2)), np.ones((16, 16)))
+    data = rng.poisson(light * 200).astype(np.uint8), np.arange(100) % 2
+    given = {"corruption": "sensor", "stops": (1, 2, 3, 4, 5)}
+    whole, part = (prepare(data, given | more, progress=False) for more in ({}, {"per_class": 12}))
+    assert len(part.train) == 24
+    assert replace(part.options, per_class=None) == whole.options

@@ -15,7 +15,7 @@ from scotopic.api.noise_options import (
     note_suite,
     sensor_of,
 )
-from scotopic.api.planning.recipes import resolve
+from scotopic.api.planning.recipes import TINY_GROUP, for_the_groups, resolve
 from scotopic.api.planning.speed import with_fast_path
 from scotopic.api.results import note_resizing, note_units, write_results
 from scotopic.corruptions.base import ladder_for
@@ -35,7 +35,7 @@ from scotopic.evaluation.selection import selection_notes
 from scotopic.evaluation.shares import training_counts
 from scotopic.evaluation.slices import Slicing, slicings
 from scotopic.methods.staged import Staged
-from scotopic.methods.table import method_class
+from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
 from scotopic.models import default_model
 from scotopic.options.data import NONE, data_options
 from scotopic.options.train import TrainOptions
@@ -81,11 +81,14 @@ def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared
     found = source.read(shape)
     resized = note_resizing(found, reading)
     splits = complete(found, options.benchmark_seed, reading)
-    if options.per_class:
-        ranks, _ = ranks_in_class(splits.train.labels, options.benchmark_seed, "per class")
-        splits = replace(splits, train=splits.train.subset(ranks < options.per_class))
     options = replace(options, white_level=options.white_level or splits.white_level)
     options = replace(options, **sensor_of(splits.train, options.flat(), reading))
+    if options.per_class:  # After the sensor, so that the held-out noise does not depend on it.
+        ranks, _ = ranks_in_class(splits.train.labels, options.benchmark_seed, "per class")
+        splits = replace(splits, train=splits.train.subset(ranks < options.per_class))
+    if options.groups and given.get("method", AUTO) == AUTO:
+        sizes = groups.grouping(splits.train, options.groups).counts().values()
+        options = for_the_groups(options, sizes)
     options = with_fast_path(options, given, len(splits.train), shape[1] * shape[2])
     suite = suite_for(options.flat(), shape)
     note_suite(suite, options.flat(), reading)
@@ -107,6 +110,7 @@ def prepare(data: Data, given: Mapping[str, Any], *, progress: bool) -> Prepared
     description["resized_before_corruption"] = resized
     if options.groups:
         note_look_alikes(description["groups"], "groups", reading)
+        _note_tiny(description["groups"], options, reading)
         _note_strangers(description["groups"], (val, test), reading)
     notes = reading.notes + selection_notes(val, options)
     prints = fingerprints(found) | groups.column_fingerprints(
@@ -160,6 +164,18 @@ def _description(data: Data, splits: Splits, options: TrainOptions) -> dict[str,
 def _training_groups(train: Split, options: TrainOptions) -> tuple[str, ...]:
     """Those that the method's weights are of. A staged method has only its own."""
     return () if issubclass(method_class(options.method), Staged) else group_names(train, options)
+
+
+def _note_tiny(trained: Mapping[str, int], options: TrainOptions, reading: Reading) -> None:
+    """Where all groups are small, none takes over."""
+    least = min(TINY_GROUP, max(trained.values()) / TINY_GROUP)
+    tiny = [f"{name} ({count})" for name, count in trained.items() if count < least]
+    if tiny and needs_the_datas_groups(method_class(options.method)):
+        reading.note(
+            "tiny group",
+            f"{options.method} gives a group of a few images the say of a large one: {some(tiny)}.",
+            "That can cost accuracy everywhere. Merge such groups, or give --group none.",
+        )
 
 
 def _note_strangers(trained: Mapping[str, int], exams: tuple[Exam, Exam], reading: Reading) -> None:

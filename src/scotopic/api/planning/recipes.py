@@ -1,7 +1,8 @@
 """The defaults of a run: `auto`'s, the papers', and those for a pretrained model."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from scotopic.api.planning.conflicts import check, check_tilt
@@ -23,6 +24,9 @@ log = logging.getLogger(__name__)
 # Where these differ from `TrainOptions`' own defaults, which are the paper's recipe.
 _AUTO = {"epochs": 30, "schedule": "cosine", "shift": 0.0625}
 _AUTO_RATE, _AUTO_TILT = 0.1, 0.15
+TINY_GROUP = 10
+# Resampling is left to groups whose images it draws between these numbers of times an epoch.
+_DRAWS = (1 / 5, 20)
 _ADAMW = {"lr": 1e-3, "weight_decay": 0.01, "momentum": None}
 _FINE_TUNING = {"epochs": 10, "batch_size": 32, "optimizer": "adamw"}
 # AdamW's rate for the head alone, for networks with BatchNorm, and for the touchier others.
@@ -65,6 +69,11 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
         log.warning("%s needs groups and has none, so --degrade is on.", values["method"])
         values["degrade"] = True
     check_tilt(values, degrading=values.get("degrade", False))
+    if values.get("tilt") and method.balanced and values.get("group", (NONE,)) == (NONE,):
+        raise InputError(
+            f"--method {values['method']} draws the severities evenly, whatever --tilt says. "
+            "Give --tilt 0, or groups of your own."
+        )
     if values.get("optimizer") == "adamw":
         values = _ADAMW | values
     values = _THEOREMS.get(values.get("schedule", ""), {}) | values
@@ -72,6 +81,15 @@ def resolve(given: Mapping[str, Any], *, dark: bool = False) -> TrainOptions:
         values.setdefault("loss", "mse")
     values["device"] = choose_device(values.get("device", "auto"))
     return TrainOptions.from_flat(defaults_of(method) | values)
+
+
+def for_the_groups(auto: TrainOptions, sizes: Collection[int]) -> TrainOptions:
+    """`auto`'s method, once the `sizes` of the user's groups in training are known."""
+    each = sum(sizes) / len(sizes)
+    even = _DRAWS[0] <= each / max(sizes) and each / min(sizes) <= _DRAWS[1]
+    if auto.degrade and even and min(sizes) >= TINY_GROUP:
+        return replace(auto, method="group-balanced", method_options={})
+    return auto
 
 
 def _as_auto(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,7 +101,7 @@ def _as_auto(given: Mapping[str, Any]) -> dict[str, Any]:
     if ours and values.get("optimizer") != "adamw":
         values.setdefault("lr", _AUTO_RATE)
     if values.get("group", (NONE,)) != (NONE,):
-        values["method"] = "group-balanced" if values["degrade"] else "groupdro"
+        values["method"] = "groupdro"
     return values
 
 
