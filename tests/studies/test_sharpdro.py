@@ -25,6 +25,8 @@ def test_the_papers_rows_stand_beside_ours_where_it_has_them(ten_classes, tmp_pa
         darkest = {row["test"]: row["paper"] for row in csv.DictReader(file) if row["group"] == "5"}
     assert darkest == {"cifar10-shot_noise": "0.833", "cifar10-jpeg_compression": ""}
     assert (main(command), main([*command, "--resume"])) == (2, 0)
+    assert main([*command, "--resume", "--scale", "full"]) == 2
+    assert "was begun with --per-class 990" in capsys.readouterr().err
 
 
 def test_other_data_may_not_pass_for_the_papers(ten_classes, tmp_path, capsys):

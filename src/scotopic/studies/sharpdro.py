@@ -12,12 +12,13 @@ from scotopic.api.planning.given import Everything
 from scotopic.data.layouts import Data, check_apart, list_data
 from scotopic.data.reading import Reading
 from scotopic.errors import InputError
-from scotopic.options.checks import checked
+from scotopic.options.checks import checked, flag
 from scotopic.reports.comparison import TABLES
 from scotopic.reports.study import write_study_files
 from scotopic.runs.files import FORMAT
 from scotopic.runs.folder import REPORT, RESULTS
 from scotopic.runs.output import Output
+from scotopic.studies.compare.plan import PLAN, read_plan
 from scotopic.studies.compare.run import compare, files_of
 from scotopic.studies.compare.spec import spec_of
 
@@ -61,6 +62,8 @@ def sharpdro_study(
     with Output(out, overwrite=overwrite, resume=resume) as output:
         folders = [f"{name}-{one}" for name in _CLASSES for one in get_args(Corruption)]
         old = [f"{part}/{file}" for part in folders for file in files_of(output.path / part)]
+        for (name, corruption), given in wanted.items() if resume else ():
+            _check_scale(output.path / f"{name}-{corruption}", given)
         output.create(replacing=(RESULTS, REPORT, *TABLES, *old) if overwrite else ())
         for (name, corruption), given in wanted.items():
             folder = f"{name}-{corruption}"
@@ -88,6 +91,17 @@ def published(name: str, corruption: str) -> dict[str, list[float]]:
     with Path(__file__).with_name("sharpdro_paper.csv").open(newline="", encoding="utf-8") as file:
         rows = [row for row in csv.reader(file) if row[:2] == [name, corruption]]
     return {row[2]: [float(cell) for cell in row[3:]] for row in rows}
+
+
+def _check_scale(folder: Path, given: Mapping[str, Any]) -> None:
+    """A resumed comparison keeps what is left out, so a small study could pass for a full one."""
+    earlier = read_plan(folder).spec.shared if (folder / PLAN).exists() else {}
+    for name in ("per_class", "ladder"):
+        if name in earlier and given.get(name) is None:
+            raise InputError(
+                f"{folder} was begun with {flag(name)} {earlier[name]}. Resume with the --scale "
+                "and options that it had, or choose another --out."
+            )
 
 
 def _check_is(name: str, data: Data) -> None:
