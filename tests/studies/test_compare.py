@@ -157,6 +157,20 @@ def test_the_search_is_of_one_size_and_blind_to_the_test_labels(tmp_path):
     assert len(set(rates[0])) == 3
 
 
+def test_a_search_that_a_given_rate_leaves_unequal_says_so(tmp_path):
+    options = QUICK | {"methods": ["erm", "sam"], "seeds": [0], "search": 2, "epochs": 1}
+    notes = scotopic.compare(arrays(), tmp_path, **options | {"lr": 0.05})["notes"]
+    assert any("of 2 trials, erm had 1." in note for note in notes)
+
+
+@pytest.mark.usefixtures("here")
+def test_options_that_say_none_survive_a_resume():
+    Path("c.toml").write_text('[tests.far]\ndata = "data.npz"\ngroup = "none"')
+    options = QUICK | {"methods": ["erm"], "seeds": [0], "epochs": 1, "group": "none"}
+    first = scotopic.compare("data.npz", "out", config="c.toml", **options)
+    assert scotopic.compare("data.npz", "out", resume=True)["tests"] == first["tests"]
+
+
 def test_a_budget_buys_epochs_at_each_arms_own_cost(tmp_path, monkeypatch):
     costs = iter([1.0, 2.0, 1.0])
     monkeypatch.setattr(

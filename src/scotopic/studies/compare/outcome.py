@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from scotopic.errors import some
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.runs.files import FORMAT
 from scotopic.runs.folder import RESULTS, Run
@@ -52,7 +53,7 @@ def outcome(
         "search": plan.spec.search,
         "arms": arms,
         "tests": tests,
-        "notes": [*_fairness(arms, plan.spec.budget), *plan.notes],
+        "notes": [*_fairness(arms, plan.spec.budget), *_unequal_searches(plan), *plan.notes],
     }
 
 
@@ -90,4 +91,15 @@ def _fairness(arms: Mapping[str, Any], budget: float | None) -> list[str]:
         ]
     if not budget and len({arm["options"]["epochs"] for arm in arms.values()}) > 1:
         return ["The arms train for different numbers of epochs. --epochs or --budget levels them."]
+    return []
+
+
+def _unequal_searches(plan: Plan) -> list[str]:
+    trials = {name: len(arm.trials) for name, arm in plan.arms.items()}
+    most = max(trials.values())
+    if fewer := [f"{name} had {count}" for name, count in trials.items() if count < most]:
+        return [
+            f"The search was unequal: of {most} trials, {some(fewer)}. An option that you give, "
+            "such as --lr, is not searched; drop it to tune every arm alike."
+        ]
     return []

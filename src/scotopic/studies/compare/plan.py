@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from scotopic.api.evaluate import source_like
 from scotopic.api.noise_options import check_noise, check_shape, idle_under
+from scotopic.api.planning.given import options_for
 from scotopic.api.planning.preparation import Prepared, fingerprints
 from scotopic.api.planning.tasks import prepare_task
 from scotopic.api.restoration import preparation as restoration
@@ -22,7 +23,7 @@ from scotopic.data.reading import Reading
 from scotopic.errors import InputError
 from scotopic.methods.staged import Staged
 from scotopic.methods.table import method_class
-from scotopic.options.checks import flag
+from scotopic.options.checks import all_checked, flag
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.options.train import FREE_ON_RESUME
 from scotopic.runs.files import FORMAT, read_json, write_json
@@ -47,7 +48,8 @@ class Arm:
     def options(self, given: Options) -> Options:
         """What its runs train with, on the device that is `given` now."""
         kept = {name: value for name, value in self.resolved.items() if name != "device"}
-        return kept | {name: given[name] for name in FREE_ON_RESUME if name in given}
+        kept |= {name: given[name] for name in FREE_ON_RESUME if name in given}
+        return all_checked(kept, options_for(kept["method"]))  # JSON has made its tuples lists.
 
     @property
     def staged(self) -> bool:

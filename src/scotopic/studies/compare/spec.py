@@ -71,7 +71,8 @@ def spec_of(
     arms = before.own | {n: {"method": n, **named.get(n, before.own.get(n, {}))} for n in names}
     if not arms:
         raise InputError("There is nothing to compare. Give --methods, or a config with arms.")
-    tests = before.tests | {name: _test(name, test, config) for name, test in tests.items()}
+    kept = {name: _test(name, test, None) for name, test in before.tests.items()}
+    tests = kept | {name: _test(name, test, config) for name, test in tests.items()}
     _check_distinct(list(arms), "arms")
     _check_distinct([MAIN_TEST, *tests], "test sets")
     if len(set(seeds := own.get("seeds", before.seeds or [0, 1, 2]))) < len(seeds):
