@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,3 +34,14 @@ def test_uneven_data_in_any_order_is_parted_alike_and_wholly(rows, seed, by, dat
     if by:
         patients = [{rows[number][1] for number in one} for one in splits.values()]
         assert sum(map(len, patients)) == len(set.union(*patients))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "held"),
+    [([140, 44, 16], [16, 44]), ([180, 10, 10], [10, 10]), ([180] + [2] * 10, [10, 10])],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_site_with_most_of_the_images_stays_in_training(sizes, held, seed):
+    rows = [("ab"[n % 2], site) for n, site in enumerate(np.repeat(range(len(sizes)), sizes))]
+    splits = numbers_by_split(rows, list(range(200)), seed, "patient")
+    assert sorted(len(splits[name]) for name in ("val", "test")) == held

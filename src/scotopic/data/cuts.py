@@ -9,6 +9,7 @@ from scotopic.data.groups import column
 from scotopic.data.split import Rows
 
 _HELD_OUT = 0.1
+_LARGE_UNIT = 0.25  # Of a class.
 
 
 def ranks_in_class(labels: Tensor, seed: int, purpose: str) -> tuple[Tensor, Tensor]:
@@ -32,31 +33,42 @@ def cut_by_class(train: Rows, seed: int) -> dict[str, Tensor]:
 def cut_by_unit(train: Rows, by: str, seed: int) -> dict[str, Tensor]:
     """As `cut_by_class`, as nearly as whole units of the column `by` allow.
 
-    In a shuffled order, a unit is taken if that brings the classes' shares nearer a tenth, or adds
-    a class that the split lacks; never if it holds the last training images of a class.
+    In a shuffled order, each unit goes to the emptier split whose classes' shares it brings nearer
+    a tenth. Then a split takes units of the classes that it lacks, the large ones last. The last
+    training images of a class are never taken.
     """
     names, units = np.unique(column(train, by, "--split-by"), return_inverse=True)
     labels = train.labels.numpy()
     members = np.split(labels[units.argsort(kind="stable")], np.bincount(units).cumsum()[:-1])
+    contents = [np.unique(one, return_counts=True) for one in members]
     totals = np.bincount(labels, minlength=len(train.classes))
-    left = totals.copy()
-    free = sorted(range(len(names)), key=lambda unit: key_of(seed, "split", str(names[unit])))
-    masks = {}
-    for split in ("val", "test"):
-        held = np.zeros_like(totals)
-        taken: set[int] = set()
-        for filling_gaps in (False, True):
-            for unit in (unit for unit in free if unit not in taken):
-                classes, counts = np.unique(members[unit], return_counts=True)
-                before, step = held[classes] / totals[classes] - _HELD_OUT, counts / totals[classes]
-                helps = ((before + step) ** 2).sum() < (before**2).sum()
-                # A gap may not use up the units that the other split and training need.
-                spare = not taken or (left[classes] > 2 * counts).all()
-                wanted = (held[classes] == 0).any() and spare if filling_gaps else helps
-                if wanted and (left[classes] > counts).all():
-                    held[classes] += counts
-                    left[classes] -= counts
-                    taken.add(unit)
-        free = [unit for unit in free if unit not in taken]
-        masks[split] = torch.from_numpy(np.isin(units, list(taken)))
-    return masks
+    left, held = totals.copy(), {split: np.zeros_like(totals) for split in ("val", "test")}
+    homes: dict[int, str] = {}
+
+    def move(unit: int, split: str) -> None:
+        classes, counts = contents[unit]
+        if unit not in homes and (left[classes] > counts).all():
+            held[split][classes] += counts
+            left[classes] -= counts
+            homes[unit] = split
+
+    def bulk(unit: int) -> float:
+        classes, counts = contents[unit]
+        return max(_LARGE_UNIT, float((counts / totals[classes]).max()))
+
+    order = sorted(range(len(names)), key=lambda unit: key_of(seed, "split", str(names[unit])))
+    for unit in order:
+        classes, counts = contents[unit]
+        for _, split in sorted((one[classes].sum(), split) for split, one in held.items()):
+            before = held[split][classes] / totals[classes] - _HELD_OUT
+            if ((before + counts / totals[classes]) ** 2).sum() < (before**2).sum():
+                move(unit, split)
+    for split, one in held.items():
+        for unit in sorted(order, key=bulk):
+            classes, counts = contents[unit]
+            # A gap may not use up the units that the other split and training need.
+            spare = not one.any() or (left[classes] > 2 * counts).all()
+            if (one[classes] == 0).any() and spare:
+                move(unit, split)
+    taken = {split: [unit for unit, home in homes.items() if home == split] for split in held}
+    return {split: torch.from_numpy(np.isin(units, one)) for split, one in taken.items()}
