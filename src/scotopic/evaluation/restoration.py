@@ -13,7 +13,7 @@ from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
 from scotopic.data.formats.stacks import lowest_of
 from scotopic.data.groups import ALL, Grouping, grouping, units_of
-from scotopic.data.pairs.pairs import FILE, Pairs
+from scotopic.data.pairs.pairs import SCENE, Pairs
 from scotopic.evaluation.intervals import mean_with_interval
 from scotopic.evaluation.spread import Spread
 from scotopic.models.restorer import Restorer, in_tiles
@@ -115,7 +115,8 @@ def _mean(values: list[Tensor]) -> Tensor:
 
 def summarise(scored: Mapping[str, Measures], exam: PairExam) -> dict[str, Any]:
     """`mean` is over the groups. A group's `loss` is its mean squared error, with white at 1."""
-    units = units_of(exam.split, exam.split_by or FILE)
+    units = units_of(exam.split, exam.split_by)
+    units = units_of(exam.split, SCENE) if units is None else units
     groups = {name: _of_group(measures, units) for name, measures in scored.items()}
     worst = min(reversed(groups), key=lambda name: groups[name]["value"])
     return {

@@ -18,7 +18,7 @@ from scotopic.api.diagnosis.runs import (
 )
 from scotopic.api.restoration.evaluate import pair_exam
 from scotopic.data.layouts import source_of
-from scotopic.data.pairs.pairs import FILE
+from scotopic.data.pairs.pairs import SCENE
 from scotopic.data.pairs.sources import check_apart
 from scotopic.errors import InputError
 from scotopic.evaluation.diagnosis.landscape import Inapplicable, Sample
@@ -57,8 +57,8 @@ def of_restorers(
     models = [one.build(Restorer) for one in saved]
     if exam.by and exam.split.paired:
         used = without_noise(used, given, exam.by)
-    files = exam.split.columns.get(FILE, ())
-    unit = exam.split_by or ("stack" if len(set(files)) < len(files) else None)
+    scenes = exam.split.columns.get(SCENE, ())
+    unit = exam.split_by or ("scene" if len(set(scenes)) < len(scenes) else None)
     names = distinct_names(runs, [one.training["method"] for one in saved])
     paths = {key: os.fspath(run) for key, run in zip(("run", "against"), runs, strict=False)}
     note = "The loss is the mean squared error of standardised targets, on the images' centres."

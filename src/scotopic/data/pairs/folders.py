@@ -134,5 +134,5 @@ def _listing(inputs: list[Path], targets: list[Path] | None, root: Path) -> Pair
         [ImageFile(str(file)) for file in inputs],
         None if targets is None else [ImageFile(str(file)) for file in targets],
         str(root.resolve()),
-        {"folder": folders} if len(set(folders)) > 1 else {},
+        {"folder": folders} if (folders != ".").any() else {},
     )

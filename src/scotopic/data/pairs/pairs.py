@@ -14,7 +14,7 @@ from scotopic.data.pairs.planes import Planes
 from scotopic.data.pixels import Pixels, to_unit
 from scotopic.data.split import Columns, chunk_size
 
-FILE = " file"  # The column of each plane's file. No column of the user's starts with a space.
+SCENE = " scene"  # The column of `scenes_of`. No column of the user's starts with a space.
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,10 @@ class Pairs:
         """Of the targets."""
         return self.targets.facts[self.rows]
 
+    def digests(self) -> NDArray[np.uint64]:
+        """[N, 2]: of inputs and targets."""
+        return np.column_stack([side.facts["digest"][self.rows] for side in self.sides])
+
     def name(self, index: int) -> str:
         return self.inputs.names[int(self.rows[index])]
 
@@ -96,8 +100,7 @@ class Pairs:
 
     def fingerprint(self) -> str:
         """Changes with any pixel."""
-        digests = [side.facts["digest"][self.rows] for side in self.sides]
-        content = np.column_stack([*digests, self.shapes.astype(np.uint64)]).astype("<u8")
+        content = np.column_stack([self.digests(), self.shapes.astype(np.uint64)]).astype("<u8")
         return hashlib.sha256(content.tobytes()).hexdigest()[:32]
 
 

@@ -16,8 +16,9 @@ from scotopic.data.names import SPLITS
 from scotopic.data.pairs.folders import holds_pairs, list_folders
 from scotopic.data.pairs.listing import PairListing, PairListings, Picture, list_objects
 from scotopic.data.pairs.manifest import list_manifest
-from scotopic.data.pairs.pairs import FILE, Pairs
+from scotopic.data.pairs.pairs import SCENE, Pairs
 from scotopic.data.pairs.planes import UnreadableError, decoded
+from scotopic.data.pairs.scenes import scenes_of
 from scotopic.data.pixels import describe_shape
 from scotopic.data.reading import Reading
 from scotopic.data.sources import all_of
@@ -155,9 +156,8 @@ def _pairs(listing: PairListing, stacks: dict[int, list[Stack]], reading: Readin
     ]
     rows = np.repeat(list(stacks), [len(pair[0]) for pair in stacks.values()])
     columns = {name: values[rows] for name, values in listing.columns.items()}
-    if len(rows) > len(stacks):
-        firsts = np.searchsorted(rows, rows)
-        columns[FILE] = sides[0].facts["digest"][firsts].astype(str)
+    if (scenes := scenes_of(rows, [side.facts for side in sides])) is not None:
+        columns[SCENE] = scenes
     order = sides[0].facts["digest"].argsort(kind="stable")
     whole = Pairs(sides[0], sides[-1], order, {})
     return replace(whole, columns={name: values[order] for name, values in columns.items()})

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from scotopic.data.leaks import note_leaks
-from scotopic.data.pairs.pairs import FILE, Pairs
+from scotopic.data.pairs.pairs import SCENE, Pairs
 from scotopic.data.pairs.planes import Planes
+from scotopic.data.pairs.scenes import FEWEST
 from scotopic.data.reading import Reading
 from scotopic.data.splitting import with_missing_splits
 from scotopic.data.white import ROUNDING, even_depth
 from scotopic.errors import InputError
 
-_FEWEST = 3
 _DIM, _BRIGHT = 0.1, 4  # Of white.
 
 
@@ -21,13 +21,13 @@ def cut(
     found: Mapping[str, Pairs], seed: int, by: str | None, reading: Reading
 ) -> dict[str, Pairs]:
     train = found["train"]
-    if by is None and FILE in train.columns and len(found) < 3:
-        if len(set(train.columns[FILE])) >= _FEWEST:
-            by = FILE  # Neighbouring planes are nearly the same picture.
+    if by is None and SCENE in train.columns and len(found) < 3:
+        if len(set(train.columns[SCENE])) >= FEWEST:
+            by = SCENE  # Neighbouring planes are nearly the same picture.
         else:
             message = "There are too few stacks to hold one out, so single planes are."
             reading.note("leak", message, "Their neighbours train, which makes the scores high.")
-    if len(train) < _FEWEST and len(found) < 3:
+    if len(train) < FEWEST and len(found) < 3:
         raise InputError(
             f"{len(train)} training images are too few to set some aside for validation and "
             "testing. Give at least three (a large one can be cut up), or val and test splits."
@@ -50,7 +50,7 @@ def complete(found: Mapping[str, Pairs], seed: int, reading: Reading) -> dict[st
         for (title, own), side, white in zip(sides.items(), held.sides, whites, strict=False):
             peak, same = peak_of(side, held) / white, depth_of(side, held) == depth_of(own, train)
             note_range(f"The {name} {title} reach", peak, 0 if same else None, reading)
-    note_leaks(splits, reading)
+    note_leaks(splits, reading, Pairs.digests)
     return {name: replace(one, whites=(whites[0], whites[-1])) for name, one in splits.items()}
 
 

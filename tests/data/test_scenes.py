@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import tifffile
+
+import scotopic
+from scotopic.api.restoration.preparation import prepare_pairs
+
+from helpers import pairs, write_pairs
+
+FRAMES = pairs(40, (8, 8))[0]
+STARTS = np.arange(40).reshape(10, 4)[:, :3].ravel()
+
+
+def prepared(data, **options):
+    return prepare_pairs(data, options, progress=False)
+
+
+def write_stacks(root, stacks):
+    for side in ("input", "target"):
+        (root / side).mkdir(parents=True)
+        for number, stack in enumerate(stacks):
+            file = root / side / f"{number}.tif"
+            tifffile.imwrite(file, stack, imagej=True, metadata={"axes": "ZYX"})
+    return root
+
+
+@pytest.mark.parametrize(
+    "data",
+    [(FRAMES[STARTS], FRAMES[STARTS + 1]), (FRAMES[STARTS], FRAMES[STARTS // 4 * 4 + 3])],
+    ids=["frames in a row", "exposures of one target"],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_pairs_that_share_a_frame_stay_in_one_split(data, seed):
+    found = prepared(data, seed=seed)
+    splits = found.train, found.val.split, found.test.split
+    assert list(map(len, splits)) == [24, 3, 3]
+    assert sum(len(np.unique(one.digests())) for one in splits) == 40
+
+
+def test_one_chain_of_frames_is_cut_with_a_note():
+    notes = prepared((FRAMES[:-1], FRAMES[1:])).notes
+    assert any("duplicates" in note and "test scores too high" in note for note in notes)
+
+
+def test_stacks_that_begin_with_a_blank_plane_are_told_apart(tmp_path):
+    stacks = FRAMES.reshape(8, 5, 8, 8).copy()
+    stacks[:, 0] = 0
+    found = prepared(write_stacks(tmp_path, stacks))
+    assert (len(found.val.split), len(found.test.split)) == (5, 5)
+
+
+def test_a_split_may_hold_one_of_the_folders(tmp_path):
+    for split, folder, start in (("train", "a", 0), ("train", "b", 4), ("test", "a", 8)):
+        root = write_pairs(tmp_path / "new", FRAMES[start : start + 4], FRAMES[start + 20 :][:4])
+        for side in ("input", "target"):
+            (tmp_path / "data" / split / side).mkdir(parents=True, exist_ok=True)
+            (root / side).rename(tmp_path / "data" / split / side / folder)
+    assert prepared(tmp_path / "data", group=("folder",)).test.groups.names == ("a",)
+
+
+def test_planes_share_an_interval_where_the_column_to_split_by_is_absent(tmp_path):
+    data = {"train": (FRAMES[:9], FRAMES[9:18], np.arange(9) // 3)}
+    options = {"task": "restore", "epochs": 1, "progress": False}
+    run = scotopic.train(data, tmp_path / "run", split_by="group", group="none", **options)
+    stacks = write_stacks(tmp_path / "stacks", [FRAMES[20:30] // 2])
+    scores = scotopic.evaluate(run, stacks, tmp_path / "out")["test"]["groups"]["all"]
+    assert (scores["low"], scores["high"]) == (0, 100)  # One stack says nothing of the spread.
