@@ -119,3 +119,19 @@ def test_a_rare_class_that_is_never_found_is_flagged(tmp_path, trained):
     assert "mostly missed: rare (0 of 2). Add images of the rare" in run.results["notes"][0]
     assert "Class collapse" in (tmp_path / "report.html").read_text()
     assert "collapse" not in " ".join(trained.results["notes"])
+
+
+def test_a_run_with_many_groups_can_be_evaluated_on_its_own_data(tmp_path):
+    data = *pictures(100, size=(4, 4)), np.arange(300) % 100
+    options = QUICK | {"method": "erm", "epochs": 1, "corruption": "none"}
+    run = scotopic.train(data, tmp_path / "run", **options)
+    groups = scotopic.evaluate(run, data, tmp_path / "out")["test"]["groups"]
+    assert len(groups) > 20
+    assert groups == run.results["test"]["groups"]
+
+
+def test_a_column_called_severity_is_not_mistaken_for_the_darkness(tmp_path):
+    columns = {"severity": np.array(["mild", "grave"] * 60), "dark": np.arange(120) % 3}
+    data = {"x": IMAGES, "y": LABELS, **columns}
+    with pytest.raises(scotopic.InputError, match="or the darkness in dark"):
+        scotopic.train(data, tmp_path, group="severity", severity_column="dark")

@@ -5,6 +5,7 @@ import tifffile
 import torch
 
 import scotopic
+from scotopic.cli import main
 from scotopic.data.splitting import complete
 
 from helpers import (
@@ -103,3 +104,33 @@ def test_files_of_another_depth_than_the_models_are_pointed_out(trained, tmp_pat
     assert "give it as --white-level" in caplog.text
     (deep,) = scotopic.predict(trained, tmp_path / "a.png", white_level=255 * 16)
     assert deep[1:] == pytest.approx(scotopic.predict(trained, tmp_path / "b.png")[0][1:])
+
+
+@pytest.fixture(scope="module")
+def twelve_bits(tmp_path_factory):
+    data = IMAGES.astype(np.uint16) * 16, LABELS
+    return scotopic.train(data, tmp_path_factory.mktemp("deep"), **QUICK | {"epochs": 1})
+
+
+def test_dim_copies_are_scored_at_the_models_white(twelve_bits, tmp_path):
+    for number, (image, label) in enumerate(zip(IMAGES, LABELS, strict=True)):
+        (tmp_path / "dim" / str(label)).mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(tmp_path / f"dim/{label}/{number}.tif", image.astype(np.uint16) * 3)
+    copies = tmp_path / "copies"
+    assert main(["corrupt", str(tmp_path / "dim"), str(copies), "--severity", "1"]) == 0
+    found, wanted = (
+        scotopic.evaluate(twelve_bits, copies, tmp_path / name, **options)
+        for name, options in (("found", {}), ("wanted", {"white_level": 4095}))
+    )
+    assert found["test"]["groups"] == wanted["test"]["groups"]
+    assert any("corrupt with --white-level 4095" in note for note in found["notes"])
+
+
+def test_a_given_level_is_in_each_files_own_values(twelve_bits, tmp_path):
+    files = [tmp_path / "8.tif", tmp_path / "16.tif"]
+    for file, dtype in zip(files, (np.uint8, np.uint16), strict=True):
+        tifffile.imwrite(file, IMAGES[0].astype(dtype))
+    first, second = scotopic.predict(twelve_bits, files, white_level=255)
+    assert first.confidence == pytest.approx(second.confidence, abs=1e-6)
+    with pytest.raises(scotopic.InputError, match=r"hold 255 at most: \S*8\.tif"):
+        scotopic.predict(twelve_bits, files, white_level=4095)

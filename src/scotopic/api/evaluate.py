@@ -19,6 +19,7 @@ from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
 from scotopic.data.layouts import Data, check_apart, source_of
+from scotopic.data.provenance import settle_copies_white
 from scotopic.data.reading import Reading, inheriting
 from scotopic.data.sources import Source
 from scotopic.data.split import Split
@@ -165,7 +166,10 @@ def source_like(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, A
         for name, value in of_the_run.items()
         if name in READING and name not in ("image_size", "white_level", "group")
     }
-    return inheriting(inherited, given, lambda reading: Source.of(data, reading))
+    source = inheriting(inherited, given, lambda reading: Source.of(data, reading))
+    if "white_level" not in given:
+        settle_copies_white(of_the_run.get("white_level"), source.reading)
+    return source
 
 
 def exam_of(
@@ -182,7 +186,7 @@ def exam_of(
     note_suite(suite, used, reading)
     by = groups.scoring_columns(test, by)
     exam = Exam(test, suite, used["seed"], "test", by, reading.options.split_by)
-    if exam.groups:
+    if exam.groups and by != tuple(subject.reading.get("group") or ()):  # Those passed in training.
         groups.check_not_too_many(exam.groups, exam.by)
     note_units(exam, reading)
     return exam, used

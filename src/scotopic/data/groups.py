@@ -127,6 +127,12 @@ def group_columns(
     names = () if given is None or tuple(given) == (NONE,) else tuple(given)
     for name in names:
         check_column(listing, name, "--group")
+    darkness = reading.options.severity_column or SEVERITY
+    if SEVERITY in names and has_severities(listing) and column_key(darkness) != SEVERITY:
+        raise InputError(
+            f"--group severity could mean that column, or the darkness in {darkness}. "
+            f"Rename the column, or give --group {darkness}."
+        )
     return names
 
 
@@ -181,7 +187,7 @@ def column_fingerprints(
     used = [
         [severities(split).tolist()] * has_severities(split)
         + [
-            column(split, name, "--split-by").tolist()
+            column(split, name, "--group" if name in group else "--split-by").tolist()
             for name in (*group, split_by)
             if name and (name in group or split is found["train"])
         ]

@@ -92,7 +92,7 @@ def decoded(
     """
     step = min(_MOST_AT_ONCE, 4 * chunk_size(shape))
 
-    def part() -> Split | None:
+    def part() -> list[Split]:
         while names := list(islice(files, step)):
             images = FileImages(list(map(ImageFile, names)), None, reading.options.axes)
             store = stored(images, survey(images, reading), shape, reading)
@@ -100,15 +100,23 @@ def decoded(
                 failures.add(reason)
             if len(rows := np.flatnonzero(store.facts["usable"])):
                 split = Split(store, rows, torch.zeros(len(rows), dtype=torch.long), (), {})
-                if split := _under(white, split, reading, failures):
-                    return split
-        return None
+                parts = _by_depth(split) if reading.options.white_level else [split]
+                if fit := [*filter(None, (_under(white, one, reading, failures) for one in parts))]:
+                    return fit
+        return []
 
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(part)
-        while split := coming.result():
+        while splits := coming.result():
             coming = pool.submit(part)
-            yield split
+            yield from splits
+
+
+def _by_depth(split: Split) -> list[Split]:
+    """Runs of files of one depth. A given white level is in each file's own values."""
+    bits = split.headers["bits"]
+    runs = torch.from_numpy(np.cumsum(bits != np.roll(bits, 1)))
+    return [split.subset(runs == run) for run in runs.unique()]
 
 
 def _under(white: float, split: Split, reading: Reading, failures: Failures) -> Split:

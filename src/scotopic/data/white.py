@@ -29,10 +29,7 @@ def white_level(train: Split, reading: Reading) -> float:
     maximum, given = declared_maximum(train), reading.options.white_level
     peak = float(train.facts["peak"].max()) * maximum
     if given is not None:
-        if 1 < maximum < given:
-            raise InputError(
-                f"--white-level is {given:g}, but these files hold {maximum:,} at most. Lower it."
-            )
+        _check_holds(train, given)
         if np.median(train.facts["mean"]) * maximum > given:
             raise InputError(
                 f"--white-level {given:g} would turn most of the training images white: their "
@@ -55,6 +52,15 @@ def white_level(train: Split, reading: Reading) -> float:
             f"({level.bit_length()} bits); --white-level sets another."
         )
     return level
+
+
+def _check_holds(split: Split, level: float) -> None:
+    if 1 < (maximum := declared_maximum(split)) < level:
+        files = some(split.names(np.ones(len(split), bool)), 1)
+        raise InputError(
+            f"--white-level is {level:g}, but these files hold {maximum:,} at most: {files}. "
+            "Lower it."
+        )
 
 
 def even_depth(peak: float) -> int:
@@ -115,7 +121,8 @@ def check_depth(held_out: Split, train: Split, title: str, reading: Reading) -> 
 
 def for_model(split: Split, white: float, reading: Reading) -> Split:
     """`split` under a trained model's `white`, unless the user gives these images' own level."""
-    level = reading.options.white_level
+    if level := reading.options.white_level:
+        _check_holds(split, level)
     split = replace(split, white=level / declared_maximum(split) if level else white)
     check_range(split, "given", reading)
     # 12-bit files are black to a model that was trained on 8-bit ones, but so is a dark night.

@@ -92,7 +92,7 @@ def pair_exam(
     by = groups.group_columns(given.get("group", own if usable else None), test, reading)
     suite = checked_suite(used, [test], reading)
     exam = PairExam(test, suite, used["seed"], "test", by, reading.options.split_by)
-    if exam.groups:
+    if exam.groups and by != tuple(own):  # Those passed in training.
         groups.check_not_too_many(exam.groups, by)
     return exam, used, reading
 
