@@ -19,7 +19,7 @@ from scotopic.runs.files import FORMAT, check_format, write_atomically
 
 _KEY = "scotopic"
 _OPSET = 18  # The first whose Resize can antialias.
-_TOLERANCE = 1e-3  # Of the largest output, or of 1.
+_TOLERANCE = 1e-3  # Of the largest output, or for small logits of 1.
 _FREE = {0: "batch", 2: "height", 3: "width"}
 _LARGEST = 2**31 - 1  # Bytes, of a protobuf message.
 
@@ -148,7 +148,8 @@ def _difference(network: OnnxNetwork, model: nn.Module, images: Tensor) -> float
     try:
         found = network(images)
         difference = float((found - wanted).abs().max())
-        if found.shape == wanted.shape and difference <= _TOLERANCE * max(1, wanted.abs().max()):
+        scale = max(wanted.ndim == 2, wanted.abs().max())
+        if found.shape == wanted.shape and difference <= _TOLERANCE * scale:
             return difference
         fault = f"gives {list(found.shape)} that differ from PyTorch's by {difference:.3g}"
     except Exception as error:  # onnxruntime's errors share no base.
