@@ -121,6 +121,7 @@ def test_the_saved_weights_are_those_of_the_best_validation_epoch(tmp_path, monk
 @pytest.mark.parametrize("method", METHODS)
 def test_a_last_batch_of_one_tiny_image_trains(tmp_path, method):
     data = {"train": pictures(1, (4, 4)), "val": pictures(1, (4, 4)), "test": pictures(1, (4, 4))}
+    data["train"][0][1:] = data["train"][0][0]  # EIIL needs images that cannot all be fitted.
     run = scotopic.train(data, tmp_path, method=method, **QUICK | {"batch_size": 2})
     assert [entry["skipped_steps"] for entry in run.history] == [0, 0]
 
