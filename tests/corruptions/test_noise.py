@@ -146,3 +146,11 @@ def test_speckle_noise_grows_with_the_value(ladder, sigma, value):
     assert (
         stats.kstest(noisy.flatten().double(), stats.norm(value, value * sigma).cdf).pvalue > 1e-4
     )
+
+
+@pytest.mark.parametrize("value", [10 / 255, 30 / 255])
+def test_thinning_keeps_the_mean_of_values_between_whole_photons(value):
+    images, streams = flat(value), Streams.of(torch.arange(50), 0)
+    corrupter = corrupter_for("shot_noise", "imagenet")
+    darker = corrupter(images, torch.full((50,), 5), streams, torch.full((50,), 4))
+    assert darker.mean().item() == pytest.approx(value, rel=0.03)

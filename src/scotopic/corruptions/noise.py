@@ -8,6 +8,8 @@ from scotopic.corruptions.base import Corruption
 from scotopic.corruptions.counts import photon_counts, thinned_counts
 from scotopic.corruptions.streams import Streams
 
+_ROUNDING = 1e-3  # Of a photon: more than float32 loses.
+
 
 def _gaussian(images: Tensor, sigma: float, streams: Streams) -> Tensor:
     """clip(x + σ·N(0, 1), 0, 1)."""
@@ -26,7 +28,21 @@ def _shot(images: Tensor, photons: int, streams: Streams) -> Tensor:
 
 def _fewer_photons(images: Tensor, own: int, photons: int, streams: Streams) -> Tensor:
     """If k ~ Poisson(c·x), then Binomial(k, c′/c) ~ Poisson(c′·x): exact unless k was clipped."""
-    return thinned_counts(images.mul_(own).round_(), own, photons, streams).div_(photons)
+    counts = _whole(images.mul_(own), streams)
+    return thinned_counts(counts, own, photons, streams).div_(photons)
+
+
+def _whole(counts: Tensor, streams: Streams) -> Tensor:
+    """A camera's values lie between our counts, and rounding to the nearest makes dim ones black.
+
+    So they are rounded at random, which keeps their mean.
+    """
+    nearest = counts.round()
+    between = (counts - nearest).abs_() > _ROUNDING
+    if not between.any():
+        return nearest
+    drawn = streams.fork("round").uniform(*counts.shape[1:]) < counts.frac()
+    return counts.floor_().add_(drawn).where(between, nearest)
 
 
 def _impulse(images: Tensor, share: float, streams: Streams) -> Tensor:
