@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scotopic.data.cuts import cut_by_unit
 from scotopic.data.sources import Source
 from scotopic.data.splitting import with_missing_splits
 
-from helpers import reading
+from helpers import reading, split_of
 
 # Each image's class and patient. The first six make sure that three splits are possible.
 ROWS = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 12)), max_size=60).map(
@@ -45,3 +46,31 @@ def test_a_site_with_most_of_the_images_stays_in_training(sizes, held, seed):
     rows = [("ab"[n % 2], site) for n, site in enumerate(np.repeat(range(len(sizes)), sizes))]
     splits = numbers_by_split(rows, list(range(200)), seed, "patient")
     assert sorted(len(splits[name]) for name in ("val", "test")) == held
+
+
+@pytest.mark.parametrize(
+    ("units", "val", "test"),
+    [
+        ([[5, 5], [40, 40]], "ab", ""),
+        ([[5, 0, 2], [15, 17, 2], [13, 12, 1]], "ac|abc", "ac|abc"),
+        (np.repeat(4 * np.eye(3, dtype=int), 3, axis=0), "abc", "abc"),
+        ([[2, 0]] * 30 + [[0, 3], [0, 20], [0, 20]], "ab", "ab"),
+    ],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_few_units_serve_validation_first_and_then_test(units, val, test, seed):
+    counts = np.ravel(units)
+    patients, labels = np.divmod(np.repeat(range(len(counts)), counts), len(units[0]))
+    split = split_of(
+        np.zeros((len(labels), 1, 2, 2)), labels, [*"abc"], patient=patients.astype(str)
+    )
+    for mask, wanted in zip(cut_by_unit(split, "patient", seed).values(), (val, test), strict=True):
+        assert "".join("abc"[n] for n in split.labels[mask].unique()) in wanted.split("|")
+
+
+def test_rare_classes_do_not_draw_ever_more_cameras_out_of_training():
+    cameras = np.arange(4000) // 100
+    labels = np.where(np.arange(4000) % 100 < 3, 1 + cameras % 10, 0)
+    classes = list("abcdefghijk")
+    split = split_of(np.zeros((4000, 1, 2, 2)), labels, classes, camera=cameras.astype(str))
+    assert all(400 <= mask.sum() <= 600 for mask in cut_by_unit(split, "camera", 0).values())

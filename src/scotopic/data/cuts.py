@@ -9,7 +9,8 @@ from scotopic.data.groups import column
 from scotopic.data.split import Rows
 
 _HELD_OUT = 0.1
-_LARGE_UNIT = 0.25  # Of a class.
+_MOST_HELD = 0.15  # Beyond it, a split takes no more images of its classes to gain another.
+_LARGE_UNIT = 0.25  # Of its classes' images.
 
 
 def ranks_in_class(labels: Tensor, seed: int, purpose: str) -> tuple[Tensor, Tensor]:
@@ -34,8 +35,8 @@ def cut_by_unit(train: Rows, by: str, seed: int) -> dict[str, Tensor]:
     """As `cut_by_class`, as nearly as whole units of the column `by` allow.
 
     In a shuffled order, each unit goes to the emptier split whose classes' shares it brings nearer
-    a tenth. Then a split takes units of the classes that it lacks, the large ones last. The last
-    training images of a class are never taken.
+    a tenth. Then a split that is empty takes one unit, and each takes units of the classes that it
+    lacks, the large ones last. The last training images of a class are never taken.
     """
     names, units = np.unique(column(train, by, "--split-by"), return_inverse=True)
     labels = train.labels.numpy()
@@ -54,21 +55,29 @@ def cut_by_unit(train: Rows, by: str, seed: int) -> dict[str, Tensor]:
 
     def bulk(unit: int) -> float:
         classes, counts = contents[unit]
-        return max(_LARGE_UNIT, float((counts / totals[classes]).max()))
+        return max(_LARGE_UNIT, float(counts.sum() / totals[classes].sum()))
 
     order = sorted(range(len(names)), key=lambda unit: key_of(seed, "split", str(names[unit])))
     for unit in order:
         classes, counts = contents[unit]
-        for _, split in sorted((one[classes].sum(), split) for split, one in held.items()):
+        filled = {split: int(one[classes].sum()) for split, one in held.items()}
+        for split in sorted(held, key=filled.__getitem__):
             before = held[split][classes] / totals[classes] - _HELD_OUT
             if ((before + counts / totals[classes]) ** 2).sum() < (before**2).sum():
                 move(unit, split)
+    order.sort(key=bulk)
     for split, one in held.items():
-        for unit in sorted(order, key=bulk):
+        for unit in order:
+            if not one.any():
+                move(unit, split)
+    for split, one in held.items():
+        for unit in order:
             classes, counts = contents[unit]
-            # A gap may not use up the units that the other split and training need.
-            spare = not one.any() or (left[classes] > 2 * counts).all()
-            if (one[classes] == 0).any() and spare:
+            # Training keeps as much again, and val leaves some of what test still lacks.
+            owed = (held["test"][classes] == 0) & (split == "val")
+            spare = (left[classes] >= 2 * counts + owed).all()
+            lacked, room = one[classes] == 0, one.sum() + counts.sum() <= _MOST_HELD * len(labels)
+            if spare and (lacked.all() or (lacked.any() and room)):
                 move(unit, split)
     taken = {split: [unit for unit, home in homes.items() if home == split] for split in held}
     return {split: torch.from_numpy(np.isin(units, one)) for split, one in taken.items()}
