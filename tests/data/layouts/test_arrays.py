@@ -224,3 +224,9 @@ def test_a_gzipped_idx_file_is_judged_by_its_header_before_it_expands(tmp_path, 
     (tmp_path / "images").write_bytes(endless)
     with pytest.raises(InputError, match=message):
         read_idx(tmp_path / "images")
+
+
+def test_an_array_of_splits_is_not_silently_ignored():
+    data = {"x": np.zeros((2, 4, 4), np.uint8), "y": [0, 1], "split": ["train", "test"]}
+    with pytest.raises(InputError, match="arrays are split by their names"):
+        read_splits(data)

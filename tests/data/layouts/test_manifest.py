@@ -220,3 +220,37 @@ def test_a_box_crops_the_upright_image(tmp_path, header, cells, options):
         == upright[1:4, 2:6].tolist()
     )
     assert read_splits(path, box_columns="none")["train"].shape == (1, 6, 8)
+
+
+def test_a_box_in_shares_may_overshoot_the_edge(root):
+    path = saved(root, "path,label,x,y,width,height\n007,cat,0.5,0,0.51,0.5\n")
+    assert read_splits(path)["train"].shape == (1, 3, 4)
+
+
+@pytest.mark.parametrize(("photos", "unit"), [(10, "file"), (3, None)])
+def test_crops_of_one_photograph_stay_in_one_split(tmp_path, photos, unit):
+    rows, using = ["file,label,xmin,ymin,xmax,ymax"], reading()
+    for number in range(photos):
+        Image.new("L", (8, 6), number).save(tmp_path / f"{number}.png")
+        rows += [f"{number}.png,cat,{left},0,{left + 4},4" for left in (0, 2)]
+    read_splits(saved(tmp_path, "\n".join(rows)), using)
+    assert using.options.split_by == unit
+    assert any("Crops of one image" in note for note in using.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "cell", "note"),
+    [
+        ("labels.csv", "path,label", ",cat", "under a test folder are trained on"),
+        ("metadata.csv", "path,camera", ",a", "Ignored 2 images that metadata.csv"),
+    ],
+)
+def test_images_that_go_where_one_would_not_expect_are_named(tmp_path, name, header, cell, note):
+    folders, using = ("trainval", "test" if name == "labels.csv" else "dog"), reading()
+    for folder in folders:
+        (tmp_path / folder).mkdir()
+        for number in range(2):
+            Image.new("L", (8, 6), number).save(tmp_path / folder / f"{number}.png")
+    rows = [header, *(f"{folder}/0.png{cell}" for folder in folders)]
+    read_splits(saved(tmp_path, "\n".join(rows), name), using)
+    assert any(note in one for one in using.notes)

@@ -69,6 +69,11 @@ def from_named_arrays(arrays: Mapping[str, Any], source: str, reading: Reading) 
                 columns[role] = text_column(values, len(listing.labels), f"{name} in {source}")
             else:
                 ignored.append(name)
+        if len(np.unique(columns.get("split", ()))) > 1:
+            raise InputError(
+                f"{source} has the array {roles['split']}, but arrays are split by their names. "
+                "Save x_train, x_val and x_test with their labels; or rename it to ignore it."
+            )
         listings[split] = replace(listing, columns=columns)
     if not listings:
         raise InputError(

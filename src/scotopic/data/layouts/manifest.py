@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path
@@ -20,10 +20,11 @@ from scotopic.data.manifests.paths import finder_for
 from scotopic.data.manifests.table import Table
 from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, own_split_names, split_in, tidy
 from scotopic.data.reading import Reading
-from scotopic.data.walk import files_in, subfolders
+from scotopic.data.walk import files_in, files_under, is_image, subfolders
 from scotopic.errors import InputError, MisfitError, some
 
 _USUAL_NAMES = ("metadata", "manifest")
+_FEWEST_PHOTOS = 10
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,22 @@ def _read(path: Path, split: str | None, reading: Reading) -> _Rows:
         splits = [split] * len(files)
     else:
         splits = folder_splits(table, reading)
+    if box and "train" in splits:
+        _keep_crops_together(table, files, reading)
     return _Rows(files, labels, splits, _named_columns(table, label, reading))
+
+
+def _keep_crops_together(table: Table, files: Sequence[ImageFile], reading: Reading) -> None:
+    """A few large images, such as slides, cannot be spared whole."""
+    index, photos = columns.find(table, "path_column", reading.options), {f.path for f in files}
+    if index is None or reading.options.split_by or len(photos) == len(files):
+        return
+    name = table.names[index]
+    if len(photos) >= _FEWEST_PHOTOS and column_key(name):
+        reading.choices.append(f"Crops of one image stay in one split: --split-by {name}.")
+        reading.options = replace(reading.options, split_by=name)
+    else:
+        reading.choices.append("Crops of one image may lie in two splits, and flatter the scores.")
 
 
 def _named_columns(table: Table, label: int | None, reading: Reading) -> dict[str, list[str]]:
@@ -208,6 +224,10 @@ def _folder_labels(table: Table, files: Sequence[ImageFile], reading: Reading) -
         f"{table.path.name} has no label column, so each image's folder is its class; "
         "--label-column names one."
     )
+    present = sum(map(is_image, files_under(table.path.parent, lambda _: None)))
+    if (unlisted := present - len({file.path for file in files})) > 0:
+        message = f"Ignored {unlisted:,} images that {table.path.name} does not list."
+        reading.note("ignored", message, "Add their rows, or move it away to use them all.")
     return labels
 
 
@@ -223,6 +243,11 @@ def folder_splits(table: Table, reading: Reading) -> list[str]:
         if own and reading.options.split_column is None:
             message = f"{table.path} has no split column, nor paths under {some(own)}."
             raise MisfitError(f"{message} Give --split-column.", "--split-names")
+        if reading.options.split_column is None and (held := {*found} - {"", "train"}):
+            message = (
+                f"The paths under a {held.pop()} folder are trained on, as no other is a split's."
+            )
+            reading.note("leak", message, "To hold them out, add a split column.")
         return ["train"] * len(paths)
     if odd := [row for row, split in enumerate(found) if not split]:
         raise table.error(

@@ -71,7 +71,10 @@ def _common(table: Table) -> list[int]:
 def boxes(table: Table, columns: list[int], sized: bool) -> list[Box | None]:
     """A row without a box is the whole image. If no number exceeds 1, all are relative."""
     corners = [_corners(table, row, columns, sized) for row in range(len(table.rows))]
-    relative = all(max(one) <= 1 + 1e-3 for one in corners if one)
+    written = (
+        (*one[:2], one[2] - sized * one[0], one[3] - sized * one[1]) for one in corners if one
+    )
+    relative = all(max(one) <= 1 + 1e-3 for one in written)
     return [Box(*one, relative) if one else None for one in corners]
 
 
