@@ -112,10 +112,12 @@ def twelve_bits(tmp_path_factory):
     return scotopic.train(data, tmp_path_factory.mktemp("deep"), **QUICK | {"epochs": 1})
 
 
-def test_dim_copies_are_scored_at_the_models_white(twelve_bits, tmp_path):
+@pytest.mark.parametrize("gain", [np.uint16(3), np.float32(3), np.float32(1)], ids=repr)
+def test_dim_copies_are_scored_at_the_models_white(twelve_bits, tmp_path, gain):
     for number, (image, label) in enumerate(zip(IMAGES, LABELS, strict=True)):
         (tmp_path / "dim" / str(label)).mkdir(parents=True, exist_ok=True)
-        tifffile.imwrite(tmp_path / f"dim/{label}/{number}.tif", image.astype(np.uint16) * 3)
+        dim = image.astype(gain.dtype) * gain
+        tifffile.imwrite(tmp_path / f"dim/{label}/{number}.tif", dim, photometric="rgb")
     copies = tmp_path / "copies"
     assert main(["corrupt", str(tmp_path / "dim"), str(copies), "--severity", "1"]) == 0
     found, wanted = (

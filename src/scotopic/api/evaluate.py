@@ -168,7 +168,8 @@ def source_like(data: Data, given: Mapping[str, Any], of_the_run: Mapping[str, A
     }
     source = inheriting(inherited, given, lambda reading: Source.of(data, reading))
     if "white_level" not in given:
-        settle_copies_white(of_the_run.get("white_level"), source.reading)
+        first = next(iter(source.listings.values()))
+        settle_copies_white(of_the_run.get("white_level"), first, source.reading)
     return source
 
 

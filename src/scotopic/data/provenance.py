@@ -55,19 +55,22 @@ def adopt_provenance(listings: Iterable[Listing], reading: Reading) -> None:
         reading.options = replace(reading.options, split_by=SOURCE)
 
 
-def settle_copies_white(trained: float | None, reading: Reading) -> None:
+def settle_copies_white(trained: float | None, listing: Listing, reading: Reading) -> None:
     """`corrupt` detects white from its own images, and dim ones pass for a shallower sensor's.
 
     `trained` is a model's level, if its files did not declare it.
     """
     level = reading.options.white_level
-    if level is None or level in (trained, 1, 255, 65535):
+    if level is None or level in (trained, 1, 65535) or shared_cell(listing, "depth") == "8":
         return
-    if trained and 255 < level < trained:
-        reading.options = replace(reading.options, white_level=None)
+    if trained and level < trained:
+        reading.options = replace(reading.options, white_level=trained)
         reading.choices.append(
             f"These copies were corrupted with white at {level:,g}, and are scored at the model's "
             f"{trained:,g}. For the severities of training, corrupt with --white-level {trained:g}."
         )
     else:
-        reading.choices.append(f"White is the manifest's {level:,g}; --white-level sets another.")
+        reading.choices.append(
+            f"White is taken as {level:,g}, which corrupt found in these images. If they are dim "
+            "ones of a deeper camera, give its own as --white-level."
+        )
