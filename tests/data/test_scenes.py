@@ -34,7 +34,7 @@ def test_pairs_that_share_a_frame_stay_in_one_split(data, seed):
     found = prepared(data, seed=seed)
     splits = found.train, found.val.split, found.test.split
     assert list(map(len, splits)) == [24, 3, 3]
-    assert sum(len(np.unique(one.digests())) for one in splits) == 40
+    assert sum(len(np.unique(one.both_facts()["digest"])) for one in splits) == 40
 
 
 def test_one_chain_of_frames_is_cut_with_a_note():
@@ -42,11 +42,19 @@ def test_one_chain_of_frames_is_cut_with_a_note():
     assert any("duplicates" in note and "test scores too high" in note for note in notes)
 
 
+def test_a_long_chain_beside_two_strays_says_how_little_is_held_out():
+    starts = np.array([*range(35), 36, 38])
+    assert any(
+        "has only 1" in note for note in prepared((FRAMES[starts], FRAMES[starts + 1])).notes
+    )
+
+
 def test_stacks_that_begin_with_a_blank_plane_are_told_apart(tmp_path):
     stacks = FRAMES.reshape(8, 5, 8, 8).copy()
     stacks[:, 0] = 0
     found = prepared(write_stacks(tmp_path, stacks))
     assert (len(found.val.split), len(found.test.split)) == (5, 5)
+    assert not any("duplicates" in note for note in found.notes)
 
 
 def test_a_split_may_hold_one_of_the_folders(tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from itertools import combinations
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,17 +18,17 @@ R = TypeVar("R", bound=Rows)
 def note_leaks(
     splits: Mapping[str, R],
     reading: Reading,
-    digests: Callable[[R], NDArray[np.uint64]] = lambda split: split.facts["digest"][:, None],
+    facts: Callable[[R], NDArray[Any]] = lambda split: split.facts[:, None],
 ) -> None:
     """Images with the very same pixels, and units of `--split-by`, that are in two splits.
 
-    `digests` gives [N, k], for examples of k images.
+    `facts` gives [N, k], for examples of k images. Black images tell nothing, and do not count.
     """
     for (first, earlier), (second, later) in combinations(splits.items(), 2):
-        copies = np.any(np.isin(digests(later), digests(earlier)), axis=1)
+        copies = _among(facts(later), facts(earlier))
         if copies.any():
             names = later.names(copies)
-            originals = earlier.names(np.any(np.isin(digests(earlier), digests(later)), axis=1))
+            originals = earlier.names(_among(facts(earlier), facts(later)))
             message = (
                 f"The {first} split has duplicates of {len(names):,} of the {second} images: "
                 f"{some(names, 3)} (the same as {some(originals, 3)})."
@@ -45,3 +45,8 @@ def note_leaks(
             message = f"The {first} and {second} splits share values of {by}: {some(shared)}."
             remedy = "Move each into one split, or let scotopic cut them: --split-column none."
             reading.note("leak", message, remedy)
+
+
+def _among(facts: NDArray[Any], others: NDArray[Any]) -> NDArray[np.bool_]:
+    found = np.isin(facts["digest"], others["digest"]) & (facts["peak"] > 0)
+    return np.asarray(found.any(1))

@@ -63,9 +63,9 @@ class Pairs:
         """Of the targets."""
         return self.targets.facts[self.rows]
 
-    def digests(self) -> NDArray[np.uint64]:
+    def both_facts(self) -> NDArray[Any]:
         """[N, 2]: of inputs and targets."""
-        return np.column_stack([side.facts["digest"][self.rows] for side in self.sides])
+        return np.column_stack([side.facts[self.rows] for side in self.sides])
 
     def name(self, index: int) -> str:
         return self.inputs.names[int(self.rows[index])]
@@ -100,7 +100,9 @@ class Pairs:
 
     def fingerprint(self) -> str:
         """Changes with any pixel."""
-        content = np.column_stack([self.digests(), self.shapes.astype(np.uint64)]).astype("<u8")
+        content = np.column_stack(
+            [self.both_facts()["digest"], self.shapes.astype(np.uint64)]
+        ).astype("<u8")
         return hashlib.sha256(content.tobytes()).hexdigest()[:32]
 
 

@@ -14,6 +14,7 @@ from scotopic.data.splitting import with_missing_splits
 from scotopic.data.white import ROUNDING, even_depth
 from scotopic.errors import InputError
 
+_SLIVER = 0.03  # Of the pairs.
 _DIM, _BRIGHT = 0.1, 4  # Of white.
 
 
@@ -32,7 +33,15 @@ def cut(
             f"{len(train)} training images are too few to set some aside for validation and "
             "testing. Give at least three (a large one can be cut up), or val and test splits."
         )
-    return with_missing_splits(found, seed, by)
+    splits = with_missing_splits(found, seed, by)
+    fewest = min((len(one) for name, one in splits.items() if name not in found), default=None)
+    if by == SCENE and fewest and fewest < _SLIVER * len(train):
+        reading.note(
+            "leak",
+            f"Most pairs share a stack or a frame, so a held-out split has only {fewest}.",
+            "For scores that you can trust, give val and test splits of other scenes.",
+        )
+    return splits
 
 
 def complete(found: Mapping[str, Pairs], seed: int, reading: Reading) -> dict[str, Pairs]:
@@ -50,7 +59,7 @@ def complete(found: Mapping[str, Pairs], seed: int, reading: Reading) -> dict[st
         for (title, own), side, white in zip(sides.items(), held.sides, whites, strict=False):
             peak, same = peak_of(side, held) / white, depth_of(side, held) == depth_of(own, train)
             note_range(f"The {name} {title} reach", peak, 0 if same else None, reading)
-    note_leaks(splits, reading, Pairs.digests)
+    note_leaks(splits, reading, Pairs.both_facts)
     return {name: replace(one, whites=(whites[0], whites[-1])) for name, one in splits.items()}
 
 
