@@ -176,8 +176,15 @@ def _by_group(
 def add_legend(figure: Figure, marks: Mapping[str, Artist]) -> None:
     blanks = [" "] * len(marks)
     legend = figure.legend(marks.values(), blanks, loc="outside right upper", frameon=False)
-    for text, name in zip(legend.get_texts(), marks, strict=True):  # $ and _ mean nothing here.
-        text.set(text=name[:_LONGEST_NAME] + "…" * (len(name) > _LONGEST_NAME), parse_math=False)
+    for text, name in zip(legend.get_texts(), _shortened(list(marks)), strict=True):
+        text.set(text=name, parse_math=False)  # $ and _ mean nothing here.
+
+
+def _shortened(names: list[str]) -> list[str]:
+    """Without the middles of long `names`, unless those are what tells them apart."""
+    half = _LONGEST_NAME // 2
+    short = [f"{one[:half]}…{one[-half:]}" if len(one) > _LONGEST_NAME else one for one in names]
+    return short if len(set(short)) == len(names) else names
 
 
 def _over_epochs(axes: Axes) -> None:
