@@ -1,4 +1,5 @@
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -53,14 +54,47 @@ def test_a_narrow_encoding_gets_escapes_in_place_of_a_crash(monkeypatch):
     assert rb"\u732b" in pipe.getvalue()
 
 
+def test_a_narrow_terminal_folds_long_names_and_cuts_none(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "40")
+    np.savez("long.npz", **arrays() | {"classes": np.array(["x" * 60 + end for end in "JQZ"])})
+    assert main(["inspect", "long.npz"]) == 0
+    assert re.findall("x([JQZ])", capsys.readouterr().out) == list("JQZ")
+
+
+@pytest.mark.parametrize(
+    ("line", "flag"),
+    [
+        ("train data.npz --out o --group a --group b", "--group"),
+        ("train data.npz --out o --report_by=a --report-by b", "--report-by"),
+        ("train data.npz --out o --photons 5 4 3 2 1 --photons 9 4 3 2 1", "--photons"),
+        ("compare data.npz --out o --methods erm --methods sam", "--methods"),
+        ("corrupt data.npz o --severity 1 --severity 2", "--severity"),
+        ("study widths --out o --seeds 0 --seeds 1", "--seeds"),
+    ],
+)
+def test_a_repeated_list_is_refused_in_place_of_dropping_the_first(line, flag, capsys):
+    assert main(line.split()) == 2
+    assert f"{flag} is given more than once. Put all its values" in capsys.readouterr().err
+
+
+def test_of_a_repeated_value_the_last_counts_and_a_note_says_so(capsys):
+    line = "inspect data.npz --json --image-size 8 --image-size 12 --json"
+    assert main(line.split()) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out)["training"]["image_size"] == "12x12"
+    assert re.findall("note: (.*) is given more than once", err) == ["--image-size"]
+
+
 def test_an_unknown_shell_is_refused(capsys):
     assert main(["--completion", "csh"]) == 2
     assert "bash, zsh or fish" in capsys.readouterr().err
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows reports a closed pipe otherwise")
-def test_a_closed_pipe_ends_it_quietly():
-    late = "import sys; from scotopic.cli import main; sys.stdin.read(); sys.exit(main(['--help']))"
+@pytest.mark.parametrize("line", ["--help", "inspect data.npz"], ids=["text", "table"])
+def test_a_closed_pipe_ends_it_quietly(line, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    late = f"import sys, scotopic.cli as cli; sys.stdin.read(); sys.exit(cli.main({line.split()}))"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", late], **pipes) as process:
         process.stdout.close()

@@ -76,6 +76,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader has had enough. Python would flush again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CLOSED_PIPE
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # rich meets it first, and exits with 1.
+            return _CLOSED_PIPE
+        raise
     except TrainingError as error:
         return _fail(f"error: {error}", 1)
     except MemoryError:

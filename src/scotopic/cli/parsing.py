@@ -1,18 +1,24 @@
 """Turn the options' one definition into flags."""
 
+import logging
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import make_dataclass
-from typing import Annotated, Any
+from itertools import takewhile
+from typing import Annotated, Any, get_origin
 
 import tyro
 from tyro.conf import DisallowNone, FlagCreatePairsOff, Positional, arg
 
 from scotopic.api.planning.given import NAMES, TRAIN_OPTIONS, options_for
 from scotopic.cli import COMMANDS
+from scotopic.errors import InputError
 from scotopic.methods.table import METHOD_OPTIONS, METHODS, defaults_of, takers_of
-from scotopic.options.checks import bare_type, choices_of
+from scotopic.options.checks import bare_type, choices_of, flag
 from scotopic.options.noise import SENSOR_FLAGS
+
+log = logging.getLogger(__name__)
 
 # A dataclass field: its type, and its default if it has one.
 Field = tuple[Any, ...]
@@ -45,7 +51,21 @@ def parse(
     parsed: Any = tyro.cli(
         schema, args=arguments, prog=f"scotopic {command}", description=summary or COMMANDS[command]
     )
+    _check_repeats(fields, arguments)
     return dict(vars(parsed))
+
+
+def _check_repeats(fields: Mapping[str, Field], arguments: Sequence[str]) -> None:
+    """tyro keeps the last of a repeated flag, where other tools would join the lists."""
+    words = takewhile("--".__ne__, arguments)
+    names = (word[2:].partition("=")[0].replace("-", "_") for word in words if word[:2] == "--")
+    for name, count in Counter(names).items():
+        if count == 1 or name not in fields or (kind := bare_type(fields[name][0])) is bool:
+            continue
+        repeated = f"{flag(name)} is given more than once."
+        if get_origin(kind) in (tuple, list, Sequence):
+            raise InputError(f"{repeated} Put all its values after one {flag(name)}.")
+        log.warning(f"{repeated} It takes one value, so the last counts.")
 
 
 def positional(kind: Any, metavar: str, text: str) -> Field:

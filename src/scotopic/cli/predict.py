@@ -26,8 +26,9 @@ FIELDS = {
 def run(arguments: Sequence[str]) -> None:
     values = parse("predict", FIELDS, arguments)
     counts = Counter(getattr(row, "label", None) for row in predictions(**values))
+    total, plural = counts.total(), "s" * (counts.total() != 1)
     if None in counts:
-        print(f"Restored {counts.total():,} file{'s' * (counts.total() > 1)} into {values['out']}")
+        print(f"Restored {total:,} file{plural} into {values['out']}")
         return
     commonest = some(f"{label} ({count:,})" for label, count in counts.most_common())
-    print(f"Labelled {counts.total():,} images: {commonest}.\nPredictions: {values['out']}")
+    print(f"Labelled {total:,} image{plural}: {commonest}.\nPredictions: {values['out']}")
