@@ -33,7 +33,7 @@ LINES = [
     for line in re.findall(r"(?m)^(?:torchrun.* -m )?scotopic (.*)", block.replace("\\\n", ""))
 ]
 COMMANDS = [*map(list, dict.fromkeys(tuple(shlex.split(line, comments=True)) for line in LINES))]
-# The later of two flags counts. The demo and the studies have tests of their own.
+# Of two flags with one value, the later counts. The demo and the studies have tests of their own.
 SHORTER = {
     "train": "--epochs 1",
     "compare": "--epochs 1 --seeds 0 --search 1",
@@ -99,7 +99,8 @@ def test_a_command_has_its_flags(words):
 def test_a_command_runs(words, folder, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)
-    line = re.sub(r" --budget \d+", "", " ".join(words)).replace("rate 0.05", "rate 0.5")
+    line = re.sub(r" --(budget|seeds)( \d+)+", "", " ".join(words))
+    line = line.replace("rate 0.05", "rate 0.5")
     if ".onnx" in line and not EXPORTS:
         pytest.skip("needs onnxruntime and torch 2.7")
     words = [*line.split(), *SHORTER.get(words[0], "").split()]
