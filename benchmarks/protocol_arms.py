@@ -69,11 +69,12 @@ def _named(start: str) -> tuple[str, ...]:
 _EVERY = (*PUBLISHED, "erm+degrade", "auto")
 _SHARP = tuple(f"{name}{way}" for way in ("", "+degrade") for name in ("erm", "sam", "sharpdro"))
 _ROWS = ("erm", "groupdro", "sharpdro", "sharpdro-agnostic", "auto-15")
+_SNOW = SMALL | {"corruption": "snow", "ladder": "cifar"}
 _FULL = SHOT | {"ladder": "cifar"}
 _UNSEEN = ("gaussian_noise", "defocus_blur", "contrast")
 EXPERIMENTS = {
     "shot": Experiment("shot", SHOT, _EVERY),
-    "snow": Experiment("snow", SMALL | {"corruption": "snow", "ladder": "cifar"}, _EVERY),
+    "snow": Experiment("snow", _SNOW, (*_EVERY, "strong-baseline")),
     "recipe": Experiment(
         "shot", SHOT, ("erm", "erm+degrade", "sharpdro", *_named("strong"), *_named("auto"))
     ),

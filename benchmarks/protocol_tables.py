@@ -32,6 +32,7 @@ _TITLES = {
     "auto": "auto --epochs 26",
     "auto-15": "auto",
     "auto-15-undegraded": "auto --no-degrade",
+    "strong-baseline": "erm --degrade --shift 0.0625 --lr 0.1 --epochs 26",
 }
 
 
