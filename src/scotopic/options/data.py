@@ -29,12 +29,14 @@ def _as_size(value: Any) -> str:
 
 
 def _as_axes(value: Any) -> str:
-    if str(value).upper() not in ("CYX", "YXC"):
+    """S is a pixel's samples at the end, as in tifffile, and separate images elsewhere."""
+    axes = re.sub("S$", "C", str(value).upper()).replace("S", "P")
+    if not re.fullmatch("[TZCPQ]*YX[TZC]?", axes) or any(axes.count(one) > 1 for one in "TZC"):
         raise ValueError(
-            "Give CYX if the channels come first, or YXC if last. "
-            "The planes of a depth or time stack must be saved as files of their own"
+            "Give one letter for each axis, such as ZYX, TYX, CYX, YXC or TZCYX: T for time, "
+            "Z for depth, C for channels, P for positions, and YX for rows and columns"
         )
-    return str(value).upper()
+    return axes
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names), Field(min_length=1)]
@@ -70,7 +72,7 @@ class DataOptions:
     ] = None
     axes: Annotated[
         Annotated[str, BeforeValidator(_as_axes)] | None,
-        Field(description="CYX or YXC: where stacks and arrays have their channels."),
+        Field(description="The axes of files and arrays that name none, such as ZYX, TYX or YXC."),
     ] = None
     skip_unreadable: Annotated[
         bool | None, Field(description="Leave out the files that cannot be read, and count them.")

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 
 import scotopic
 from scotopic.data.formats.decode import Box, ImageFile, decode, probe
-from scotopic.data.formats.stack_files import write_stack
+from scotopic.data.formats.stack_files import NewStack, write_stacks
 from scotopic.data.formats.stacks import open_stack
 from scotopic.data.resizing import fitted
 
@@ -184,7 +184,7 @@ def test_a_dng_is_restored_as_its_picture_and_not_its_preview_or_mosaic(tmp_path
     write_dng(tmp_path / name, ramp())
     stack = open_stack(ImageFile(str(tmp_path / name)), None)
     with (tmp_path / "out.tif").open("wb") as file:
-        write_stack(file, ".tif", stack.load(), stack)
+        write_stacks(file, ".tif", [NewStack(stack, np.dtype("f4"), stack.planes())])
     np.testing.assert_allclose(read(tmp_path / "out.tif"), ramp(), atol=0.03)
 
 

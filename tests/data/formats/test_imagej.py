@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 from scotopic.data.formats.decode import ImageFile
-from scotopic.data.formats.stack_files import write_stack
+from scotopic.data.formats.stack_files import NewStack, write_stacks
 from scotopic.data.formats.stacks import open_stack
 
 VALUES = np.random.default_rng(0).integers(0, 4096, (4, 2, 6, 7), dtype=np.uint16)
@@ -19,10 +19,11 @@ def path(tmp_path):
     return tmp_path / "a.tif"
 
 
-def written_again(path, change=lambda values: values):
+def written_again(path, change=lambda values: values, same_units=True):
     stack, out = open_stack(ImageFile(str(path)), None), path.with_name("out.tif")
+    planes = list(map(change, stack.planes()))
     with out.open("wb") as file:
-        write_stack(file, ".tif", change(stack.load()), stack)
+        write_stacks(file, ".tif", [NewStack(stack, planes[0].dtype, planes, same_units)])
     return tifffile.TiffFile(out)
 
 
@@ -72,7 +73,7 @@ def test_one_channel_keeps_its_tint(path, dtype):
 
 def test_display_ranges_are_left_out_when_the_values_change_their_units(path):
     write_hyperstack(path)
-    with written_again(path, lambda values: (values // 16).astype("u1")) as file:
+    with written_again(path, lambda values: (values // 16).astype("u1"), same_units=False) as file:
         assert not {"min", "max", "Ranges"} & {*file.imagej_metadata}
         np.testing.assert_array_equal(file.imagej_metadata["LUTs"], [CYAN, MAGENTA])
 

@@ -8,7 +8,7 @@ import tifffile
 
 import scotopic
 from scotopic.data.formats.decode import ImageFile, probe
-from scotopic.data.formats.stack_files import write_stack
+from scotopic.data.formats.stack_files import NewStack, write_stacks
 from scotopic.data.formats.stacks import open_stack
 from scotopic.data.pixels import to_unit
 
@@ -24,8 +24,9 @@ def path(tmp_path):
 
 def restored_as_is(path):
     stack, out = open_stack(ImageFile(str(path)), None), path.with_name("out.tif")
+    planes = list(stack.planes())
     with out.open("wb") as file:
-        write_stack(file, ".tif", stack.load(), stack)
+        write_stacks(file, ".tif", [NewStack(stack, planes[0].dtype, planes)])
     return out
 
 

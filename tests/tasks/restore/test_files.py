@@ -8,8 +8,7 @@ import torch
 from PIL import Image
 
 import scotopic
-from scotopic.data.formats import stacks
-from scotopic.tasks.restore import predict
+from scotopic.data.formats import frames
 
 from helpers import pairs
 
@@ -48,7 +47,7 @@ def test_names_folders_depths_and_densities_are_kept(restorer, expected, tmp_pat
     assert_restored(imagecodecs.imread(rows[3].output), expected[1], 65535)
 
 
-@pytest.mark.parametrize("mapped", [False, True])
+@pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize(
     ("options", "kept"),
     [
@@ -64,10 +63,10 @@ def test_names_folders_depths_and_densities_are_kept(restorer, expected, tmp_pat
     ],
 )
 def test_a_stack_keeps_its_axes_and_pixel_size(
-    restorer, expected, tmp_path, monkeypatch, options, kept, mapped
+    restorer, expected, tmp_path, monkeypatch, options, kept, large
 ):
-    for module in (stacks, predict) if mapped else ():
-        monkeypatch.setattr(module, "MAPPED_FROM", 10)
+    if large:
+        monkeypatch.setattr(frames, "LARGEST_FRAME", 10)
     stack = PLANES.reshape(3, 2, 13, 18).astype(np.uint16) * 257
     tifffile.imwrite(
         tmp_path / "s.tif", stack, resolution=(9.5, 4), photometric="minisblack", **options

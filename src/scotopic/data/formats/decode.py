@@ -113,9 +113,15 @@ def opened_file(file: ImageFile) -> Iterator[IO[bytes]]:
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise InputError(f"Cannot read {file}: {reason}. Check the path.") from None
+    with naming_errors(file), stream:
+        yield stream
+
+
+@contextmanager
+def naming_errors(file: ImageFile | str) -> Iterator[None]:
+    """As `opened_file`, for a block that opens the file itself."""
     try:
-        with stream:
-            yield stream
+        yield
     except InputError as error:
         raise InputError(f"Cannot read {file}: {error}") from None
     except MemoryError:

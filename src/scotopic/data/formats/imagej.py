@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from tifffile import PHOTOMETRIC, TiffPage
 
-from scotopic.data.pixels import Pixels
-
 _TYPES = ("uint8", "uint16", "int16", "float32")
 _AXES = re.compile("T?Z?C?YXS?")
 _COLOUR_MAP = 320
@@ -17,28 +15,30 @@ _OF_THE_LAYOUT = ("ImageJ", "images", "channels", "slices", "frames", "order", "
 _OF_THE_VALUES = re.compile(r"min|max|Ranges|cf|c\d|vunit|zeroclip")  # Display and calibration.
 
 
-def as_imagej(page: TiffPage, axes: str, values: Pixels) -> tuple[Pixels, dict[str, Any]] | None:
-    """The array and the options for `tifffile.imwrite`, or None if the format cannot hold it."""
+def as_imagej(
+    page: TiffPage, axes: str, shape: tuple[int, ...], dtype: np.dtype[Any], *, same_units: bool
+) -> dict[str, Any] | None:
+    """tifffile's options, whose axes may be in another order; None if the format cannot hold it."""
     known = page.parent.imagej_metadata or {}
-    metadata = described(page, values) | _kept(page, values, _BINARY)
+    metadata = described(page, same_units=same_units) | _kept(page, _BINARY, same_units)
     axes = re.sub("[IQ]", "Z", axes)  # As ImageJ opens planes of no known meaning.
     colour = "S" in axes and page.photometric == PHOTOMETRIC.RGB
-    rgb = colour and axes.endswith("S") and values.shape[-1] == 3 and values.dtype == np.uint8
+    rgb = colour and axes.endswith("S") and shape[-1] == 3 and dtype == np.uint8
     if "S" in axes and not rgb:  # ImageJ's colour pixels are bytes. It opens others as channels.
-        values = np.moveaxis(values, axes.index("S"), -3)
+        samples = shape[axes.index("S")]
         axes = axes.replace("S", "").replace("YX", "CYX")
         if colour:
             metadata.setdefault("mode", "composite")
-        if colour and axes == "CYX" and len(values) == 3:
+        if colour and axes == "CYX" and samples == 3:
             metadata["Labels"] = ["Red", "Green", "Blue"]
-    if values.dtype.name not in _TYPES or not _AXES.fullmatch(axes):
+    if dtype.name not in _TYPES or not _AXES.fullmatch(axes):
         return None
     if "C" in axes:
         metadata.setdefault("mode", "color")  # ImageJ's default. That of tifffile is grey.
     else:
         metadata["hyperstack"] = known.get("hyperstack", False)
     tint = np.ravel(() if page.colormap is None else page.colormap)
-    return values, {
+    return {
         "imagej": True,
         "metadata": metadata | {"axes": axes},
         "photometric": "rgb" if rgb else "minisblack",
@@ -47,17 +47,16 @@ def as_imagej(page: TiffPage, axes: str, values: Pixels) -> tuple[Pixels, dict[s
     }
 
 
-def described(page: TiffPage, values: Pixels) -> dict[str, Any]:
+def described(page: TiffPage, *, same_units: bool) -> dict[str, Any]:
     """The units, spacings and display settings in the description of `page`'s file."""
     others = (*_BINARY, *_OF_THE_LAYOUT)
     names = tuple(name for name in page.parent.imagej_metadata or () if name not in others)
-    kept = _kept(page, values, names).items()
+    kept = _kept(page, names, same_units).items()
     return {name: _escaped(value) for name, value in kept if isinstance(value, str | int | float)}
 
 
-def _kept(page: TiffPage, values: Pixels, names: tuple[str, ...]) -> dict[str, Any]:
+def _kept(page: TiffPage, names: tuple[str, ...], same_units: bool) -> dict[str, Any]:
     """Display ranges are left out where the values are in other units than the source's."""
-    same_units = values.dtype == page.dtype or (values.dtype.kind == "f" and values.max() > 1)
     return {
         name: value
         for name, value in (page.parent.imagej_metadata or {}).items()

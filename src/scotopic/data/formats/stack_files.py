@@ -1,60 +1,115 @@
-"""Write a stack like the file that it was made from: the same axes, and the same pixel size."""
+"""Write stacks plane by plane, like the file that they were made from: the same axes and units."""
 
-import struct
-import zlib
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import tifffile
-from defusedxml import ElementTree
-from PIL import Image
-from PIL.PngImagePlugin import PngImageFile
+from numpy.lib import format as npy
 
-from scotopic.data.formats import dng, png, tiff
+from scotopic.data.formats import dng, ome, tiff
+from scotopic.data.formats.density import dots_per_inch, with_density
 from scotopic.data.formats.encode import encoded
+from scotopic.data.formats.frames import write_part
+from scotopic.data.formats.hyperstack import Stack, letters_of
 from scotopic.data.formats.imagej import as_imagej, described
-from scotopic.data.formats.pillow import orientation_of
-from scotopic.data.formats.stacks import Stack
 from scotopic.data.formats.tiff_pages import whole_image
 from scotopic.data.pixels import Pixels
 
 _OF_THE_FILE = ("shape", "axes", "truncated")
-_OF_A_CHANNEL = ("Name", "Color", "Fluor", "Emission", "Excitation", "Pinhole")
 _LARGEST_CLASSIC = 2**32 - 2**25
-_PNG_HEADER = 33  # The signature and IHDR.
-_METRES_PER_INCH = 0.0254
+_PAGE_HEADER = 512  # Bytes, at most.
 
 
-def write_stack(file: IO[bytes], suffix: str, values: Pixels, like: Stack) -> None:
-    """`values` have the shape of `like`, and `suffix` names a format that can hold them."""
-    source = Path(like.name)
-    with source.open("rb") as stream:
-        start = stream.read(8)
+class NewStack(NamedTuple):
+    """New values for each of a stack's planes [C, H, W], in order."""
+
+    like: Stack
+    dtype: np.dtype[Any]
+    planes: Iterable[Pixels]
+    same_units: bool = True  # Otherwise the source's display ranges do not apply.
+
+
+def write_stacks(file: IO[bytes], suffix: str, stacks: Sequence[NewStack]) -> None:
+    """`suffix` names a format that can hold them. Only OME-TIFF holds several."""
+    first = stacks[0]
     if suffix.lower() == ".npy":
-        np.save(file, values)
+        header = {"descr": first.dtype.str, "fortran_order": False, "shape": first.like.shape}
+        npy.write_array_header_1_0(file, header)
+        write_planes(file, file.tell(), first.like, first.planes)
     elif suffix.lower() == ".png":
-        (plane,) = like.views(values)
-        content = encoded(plane, suffix)
-        file.write(content[:_PNG_HEADER] + _density_chunk(source) + content[_PNG_HEADER:])
-    elif start.startswith(tiff.SIGNATURES) and like.as_stored:
-        with tifffile.TiffFile(source) as original:
-            (page, *_), series = whole_image(original)
-            values, options = _structure(page, series, values)
-            options |= _resolution(page)
-        tifffile.imwrite(file, values, **options)
+        (plane,) = first.planes
+        file.write(with_density(encoded(plane, suffix), Path(first.like.path)))
     else:
-        if start.startswith(tiff.SIGNATURES):
-            with tifffile.TiffFile(source) as original:
-                raw = dng.is_raw(original, like.name)
-                options = {} if raw else _resolution(whole_image(original)[0][0])
-        else:
-            dots = _dots_per_inch(source) if start == png.SIGNATURE or not like.as_stored else None
-            options = {"resolution": dots, "resolutionunit": "INCH"} if dots else {}
-        colour = like.roles == "CYX" and len(values) == 3
-        values = values[0] if like.roles == "CYX" and len(values) == 1 else values
-        plain = np.moveaxis(values, 0, 2) if colour else values
-        tifffile.imwrite(file, plain, photometric="rgb" if colour else "minisblack", **options)
+        _write_tiff(file, stacks)
+
+
+def write_planes(file: IO[bytes], offset: int, layout: Stack, planes: Iterable[Pixels]) -> None:
+    """Fill an uncompressed array with the shape and axes of `layout`."""
+    order = ["CYX".index(letter) for letter in layout.letters if letter in "CYX"]
+    order = order if len(order) == 3 else [0, *order]
+    for index, plane in zip(range(len(layout)), planes, strict=True):
+        write_part(file, offset, layout.shape, layout.key(index), plane.transpose(order))
+
+
+def _write_tiff(file: IO[bytes], stacks: Sequence[NewStack]) -> None:
+    """tifffile writes the headers around empty pixels, which are then filled in."""
+    formats = _tiff_formats(stacks)
+    size = sum(
+        math.prod(new.like.shape) * new.dtype.itemsize
+        + len(new.like) * new.like.plane_shape[0] * _PAGE_HEADER
+        for new in stacks
+    )
+    kind = {name: formats[0][1].get(name, False) for name in ("imagej", "ome")}
+    large, offsets = size > _LARGEST_CLASSIC, []
+    with tifffile.TiffWriter(file, bigtiff=large and not kind["imagej"], **kind) as writer:
+        for new, (layout, options) in zip(stacks, formats, strict=True):
+            own = {name: value for name, value in options.items() if name not in kind}
+            own["truncate"] = large and kind["imagej"]  # As ImageJ writes more than 4 GB.
+            written = writer.write(shape=layout.shape, dtype=new.dtype, returnoffset=True, **own)
+            assert written is not None
+            offsets.append(written[0])
+    for new, (layout, _), offset in zip(stacks, formats, offsets, strict=True):
+        write_planes(file, offset, layout, new.planes)
+
+
+def _tiff_formats(stacks: Sequence[NewStack]) -> list[tuple[Stack, dict[str, Any]]]:
+    """For each, the order of its axes in the file, and tifffile's options."""
+    like, source = stacks[0].like, Path(stacks[0].like.path)
+    with source.open("rb") as stream:
+        is_tiff = stream.read(8).startswith(tiff.SIGNATURES)
+    if not is_tiff:
+        dots = dots_per_inch(source)
+        return [_plain(like, {"resolution": dots, "resolutionunit": "INCH"} if dots else {})]
+    with tifffile.TiffFile(source) as original:
+        if dng.is_raw(original, like.path):
+            return [_plain(like, {})]
+        (page, *_), series = whole_image(original)
+        if not like.as_stored:
+            return [_plain(like, _resolution(page))]
+        if series.kind == "ome":
+            rgb = page.photometric == tifffile.PHOTOMETRIC.RGB
+            resolution = {} if stacks[1:] else _resolution(page)
+            return [(new.like, _as_ome(new.like, rgb=rgb) | resolution) for new in stacks]
+        layout, options = _like_source(page, stacks[0])
+        return [(layout, options | _resolution(page))]
+
+
+def _plain(like: Stack, options: dict[str, Any]) -> tuple[Stack, dict[str, Any]]:
+    """Of a picture [C, H, W]."""
+    letters = {1: "YX", 3: "YXC"}.get(like.plane_shape[0], "CYX")
+    photometric = "rgb" if letters == "YXC" else "minisblack"
+    return _reordered(like, letters), options | {"photometric": photometric}
+
+
+def _reordered(like: Stack, letters: str) -> Stack:
+    """The same planes. Only the channels' axis moves."""
+    leading, sizes = iter(like.leading), dict(zip("CYX", like.plane_shape, strict=True))
+    shape = tuple(sizes[letter] if letter in sizes else next(leading)[1] for letter in letters)
+    return replace(like, shape=shape, letters=letters)
 
 
 def _resolution(page: tifffile.TiffPage) -> dict[str, Any]:
@@ -65,64 +120,35 @@ def _resolution(page: tifffile.TiffPage) -> dict[str, Any]:
     return {"resolution": resolution, "resolutionunit": page.resolutionunit}
 
 
-def _structure(
-    page: tifffile.TiffPage, series: tifffile.TiffPageSeries, values: Pixels
-) -> tuple[Pixels, dict[str, Any]]:
-    """The array and the options under which readers find the same axes and units again."""
-    original, letters = page.parent, series.axes
-    axes = "Q" * (values.ndim - len(letters)) + letters
-    if original.is_imagej and series.kind != "ome" and (imagej := as_imagej(page, axes, values)):
-        return imagej
-    options: dict[str, Any] = {"photometric": "minisblack", "metadata": {"axes": axes}}
-    if "S" in axes:
-        colour = values.shape[axes.index("S")] == 3 and page.photometric == tifffile.PHOTOMETRIC.RGB
-        options["photometric"] = "rgb" if colour else "minisblack"
-        options["planarconfig"] = "contig" if axes.endswith("S") else "separate"
-    if series.kind == "ome":
-        options["ome"] = True
-        options["metadata"] |= _ome_metadata(original.ome_metadata or "")
-    elif original.is_imagej:
-        options["metadata"] |= described(page, values)
+def _like_source(page: tifffile.TiffPage, new: NewStack) -> tuple[Stack, dict[str, Any]]:
+    original, like = page.parent, new.like
+    # Where --axes named them, the output says so.
+    axes = like.axes if letters_of(like.axes) == like.letters else like.letters.replace("P", "R")
+    if like.axes.endswith("S") and axes.endswith("C"):
+        axes = axes[:-1] + "S"
+    if original.is_imagej and (
+        imagej := as_imagej(page, axes, like.shape, new.dtype, same_units=new.same_units)
+    ):
+        return _reordered(like, letters_of(imagej["metadata"]["axes"])), imagej
+    options = _samples(axes, like.shape, rgb=page.photometric == tifffile.PHOTOMETRIC.RGB)
+    options["metadata"] = {"axes": axes}
+    if original.is_imagej:
+        options["metadata"] |= described(page, same_units=new.same_units)
     elif original.is_shaped and original.shaped_metadata:
         own = {k: v for k, v in original.shaped_metadata[0].items() if k not in _OF_THE_FILE}
         options["metadata"] |= own
-    return values, options | {"bigtiff": values.nbytes > _LARGEST_CLASSIC}
+    return like, options
 
 
-def _ome_metadata(description: str) -> dict[str, Any]:
-    """The image's name and sizes, and each channel's name, colour and wavelengths."""
-    image = ElementTree.fromstring(description).find(".//{*}Image")
-    if image is None or (pixels := image.find("{*}Pixels")) is None:
-        return {}
-    found: dict[str, Any] = _attributes(image.attrib, ("Name",))
-    found |= _attributes(pixels.attrib, ("PhysicalSize", "TimeIncrement"))
-    channels = [_attributes(one.attrib, _OF_A_CHANNEL) for one in pixels.findall("{*}Channel")]
-    return found | ({"Channel": channels} if channels else {})
+def _as_ome(like: Stack, *, rgb: bool) -> dict[str, Any]:
+    metadata = {"axes": like.axes, **ome.spacing_fields(like.spacing), **like.ome}
+    return _samples(like.axes, like.shape, rgb=rgb) | {"ome": True, "metadata": metadata}
 
 
-def _attributes(attributes: dict[str, str], kept: tuple[str, ...]) -> dict[str, str]:
-    return {name: value for name, value in attributes.items() if name.startswith(kept)}
-
-
-def _dots_per_inch(source: Path) -> tuple[float, float] | None:
-    """Across and down the upright picture."""
-    try:
-        with source.open("rb") as stream:
-            is_png = stream.read(8) == png.SIGNATURE
-            stream.seek(0)
-            # Opened by its class, a PNG is spared Pillow's own limit on pixels.
-            picture = PngImageFile(stream) if is_png else Image.open(stream)
-            dots = picture.info.get("dpi")
-            turned = ("exif" in picture.info or not is_png) and orientation_of(picture) > 4
-    except (OSError, SyntaxError):
-        return None
-    if not dots or not all(0 < one < 1e8 for one in dots):
-        return None
-    return float(dots[turned]), float(dots[not turned])
-
-
-def _density_chunk(source: Path) -> bytes:
-    if not (dots := _dots_per_inch(source)):
-        return b""
-    body = b"pHYs" + struct.pack(">IIB", *(round(one / _METRES_PER_INCH) for one in dots), 1)
-    return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+def _samples(axes: str, shape: tuple[int, ...], *, rgb: bool) -> dict[str, Any]:
+    if "S" not in axes:
+        return {"photometric": "minisblack"}
+    return {
+        "photometric": "rgb" if rgb and shape[axes.index("S")] == 3 else "minisblack",
+        "planarconfig": "contig" if axes.endswith("S") else "separate",
+    }

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from scotopic.data import cache
 from scotopic.data.context import LoadContext
-from scotopic.data.formats.stacks import Stack
+from scotopic.data.formats.stacks import Layout, Stack
 from scotopic.data.images import stamp
 from scotopic.data.levels import stack_values
 from scotopic.data.pixels import Pixels, held_type, to_unit, widened
@@ -32,6 +32,8 @@ class Planes:
     bits: NDArray[Any]  # [N]
     names: Sequence[str]
     facts: NDArray[Any]  # FACTS [N]. A plane has the `values` of its whole stack.
+    stacks: Sequence[Layout]
+    owners: NDArray[np.intp]  # [N]: each plane's stack. A stack's planes lie together, in order.
     gains: NDArray[Any] | None = None  # [N], which bring files of other types to the usual units.
 
     def __getitem__(self, row: int) -> Pixels:
@@ -61,7 +63,7 @@ def decoded(stacks: Sequence[Stack], slot: str, context: LoadContext) -> Planes:
         if reasons:
             raise UnreadableError(reasons)
 
-    forms, stamps = [((int(starts[-1]),), dtype)], [stamp(stack.name) for stack in stacks]
+    forms, stamps = [((int(starts[-1]),), dtype)], [stamp(stack.path) for stack in stacks]
     if cache.size_of(forms) > cache.FITS_IN_MEMORY and all(stamps):
         described = [(s.name, s.roles, one) for s, one in zip(stacks, stamps, strict=True)]
         key = cache.Key(slot, hashlib.sha256(ascii(described).encode()).hexdigest())
@@ -83,4 +85,5 @@ def decoded(stacks: Sequence[Stack], slot: str, context: LoadContext) -> Planes:
                 (True, digest_of(plane), *np.ravel(facts_of(plane[None])), identity, whole)
             )
     bits = np.repeat([stack.bits for stack in stacks], counts)
-    return Planes(values, shapes, starts, bits, names, np.array(facts, FACTS))
+    layouts, owners = [stack.layout for stack in stacks], np.repeat(np.arange(len(stacks)), counts)
+    return Planes(values, shapes, starts, bits, names, np.array(facts, FACTS), layouts, owners)
