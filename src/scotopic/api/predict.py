@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from scotopic.data.context import LoadContext
-from scotopic.data.inputs import Paths
+from scotopic.data.inputs import Paths, holds_pixels
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
 from scotopic.runs.models import read_model
@@ -31,7 +31,7 @@ def predict(
     image_root: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     allow_code: bool = False,
-) -> list[Any]:
+) -> Any:
     """Label image files, and the images at any depth in folders: (path, label, confidence).
 
     `out` is a CSV file to write, or a folder for `predictions.csv`; `probabilities` adds a column
@@ -45,8 +45,12 @@ def predict(
 
     A restorer writes each image into the folder `out` instead, and gives (path, output) for each.
     `float32` keeps its values unrounded and unclipped, in TIFF files.
+
+    A restorer also takes one array or tensor, and returns one of the same shape with the values of
+    `float32`. Unless it is one picture, name its `axes`, such as "ZYX".
     """
-    return list(predictions(**locals()))
+    answers = list(predictions(**locals()))
+    return answers[0] if holds_pixels(paths) else answers
 
 
 def predictions(

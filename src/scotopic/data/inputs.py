@@ -8,6 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+from torch import Tensor
+
 from scotopic.data.annotations.cropping import Cropping
 from scotopic.data.annotations.exports import exports_in, read_labels
 from scotopic.data.context import LoadContext, inheriting
@@ -17,7 +20,7 @@ from scotopic.data.manifests.boxes import box_columns
 from scotopic.data.manifests.listed import cropped_files
 from scotopic.data.manifests.sizes import frames_of
 from scotopic.data.manifests.table import Table
-from scotopic.data.walk import files_under, is_image, kind_of, note_others
+from scotopic.data.walk import files_under, is_folder, is_image, kind_of, note_others
 from scotopic.errors import InputError, some
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
@@ -53,15 +56,23 @@ class Failures:
             raise InputError("\n".join([*self.kept, *rest, *filter(None, [self.remedy]), *outcome]))
 
 
+def holds_pixels(given: object) -> bool:
+    """Whether it is a tensor, or an array of numbers and not of paths."""
+    numeric = isinstance(given, np.ndarray) and given.dtype.kind in "biufc"
+    return numeric or isinstance(given, Tensor)
+
+
 def checked_paths(paths: Paths) -> list[Path]:
     """Each exists, and each folder holds an image."""
+    if holds_pixels(paths):
+        raise InputError(f"This takes no array. {_REMEDY}")
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     found = [Path(path).expanduser() for path in given]
     for path in found:
         if not path.exists():
             raise InputError(f"{path} does not exist. {_REMEDY}")
         unlisted: list[str] = []
-        if path.is_dir() and not any(map(is_image, files_under(path, unlisted.append))):
+        if is_folder(path) and not any(map(is_image, files_under(path, unlisted.append))):
             raise InputError("\n".join(unlisted) or f"{path} holds no images. {_REMEDY}")
     if not found:
         raise InputError(f"There is nothing to read. {_REMEDY}")
@@ -71,7 +82,7 @@ def checked_paths(paths: Paths) -> list[Path]:
 def image_files(paths: Iterable[Path], context: LoadContext, failures: Failures) -> Iterator[str]:
     """The files among `paths`, and the images at any depth in the folders."""
     for path in paths:
-        if not path.is_dir():
+        if not is_folder(path):
             yield str(path)
             continue
         others: Counter[str] = Counter()

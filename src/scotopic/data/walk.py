@@ -7,7 +7,14 @@ from operator import attrgetter
 from pathlib import Path
 
 from scotopic.data.context import LoadContext
-from scotopic.data.formats.suffixes import IMAGE_SUFFIXES, RAW_SUFFIX, UNREAD_SUFFIXES
+from scotopic.data.formats.suffixes import (
+    IMAGE_SUFFIXES,
+    MICROSCOPE_SUFFIXES,
+    RAW_SUFFIX,
+    SHARED_SUFFIXES,
+    UNREAD_SUFFIXES,
+    ZARR_SUFFIX,
+)
 from scotopic.errors import InputError, some
 
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"})
@@ -29,13 +36,18 @@ def _entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
         raise InputError(f"Cannot list {folder}: {error.strerror}. Check the path.") from None
 
 
+def is_folder(entry: os.DirEntry[str] | Path) -> bool:
+    """An OME-Zarr folder counts as a file."""
+    return entry.is_dir() and not entry.name.lower().endswith(ZARR_SUFFIX)
+
+
 def subfolders(folder: Path) -> list[Path]:
-    return [Path(entry) for entry in visible(folder) if entry.is_dir()]
+    return [Path(entry) for entry in visible(folder) if is_folder(entry)]
 
 
 def files_in(folder: Path) -> list[str]:
     """The names of the files directly in `folder`."""
-    return [entry.name for entry in visible(folder) if not entry.is_dir()]
+    return [entry.name for entry in visible(folder) if not is_folder(entry)]
 
 
 def files_under(
@@ -51,7 +63,7 @@ def files_under(
     if real in above:  # A link back to a folder that holds this one.
         return
     try:  # A null marks a folder: no name holds one, and it leaves the order alone.
-        names = sorted(entry.name + "\0" * entry.is_dir() for entry in _entries(folder))
+        names = sorted(entry.name + "\0" * is_folder(entry) for entry in _entries(folder))
     except InputError as error:
         if unlisted is None:
             raise
@@ -66,7 +78,7 @@ def files_under(
 
 
 def has_image_suffix(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
+    return name.lower().endswith(IMAGE_SUFFIXES + MICROSCOPE_SUFFIXES)
 
 
 def is_image(path: str) -> bool:
@@ -77,9 +89,19 @@ def is_image(path: str) -> bool:
     name = path.lower()
     if name.endswith(RAW_SUFFIX):
         return not _has_twin(path, _DEVELOPED_SUFFIXES)
+    if name.endswith(SHARED_SUFFIXES) and not _is_mrc(path):
+        return False
     if name.endswith(UNREAD_SUFFIXES):
         return os.path.lexists(path) and not _has_twin(path, IMAGE_SUFFIXES)
     return name.endswith(IMAGE_SUFFIXES)
+
+
+def _is_mrc(path: str) -> bool:
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(211)[208:] == b"MAP"
+    except OSError:
+        return False
 
 
 def _has_twin(path: str, suffixes: Iterable[str]) -> bool:

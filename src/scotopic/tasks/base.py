@@ -43,7 +43,7 @@ class EvaluationRequest:
 class PredictionRequest:
     """What `predict` was asked. `switches` are the names of those that are on."""
 
-    paths: Paths
+    paths: Paths  # Or one array of pixels, if the task takes that. It then gives one answer.
     out: Path | None
     context: LoadContext
     device: str

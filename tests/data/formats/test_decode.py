@@ -95,7 +95,7 @@ def test_several_frames_are_never_cut_to_the_first(tmp_path, suffix):
     first, *others = (Image.fromarray(COLOUR[..., channel]) for channel in range(3))
     first.save(tmp_path / f"a.{suffix}", save_all=True, append_images=others)
     with pytest.raises(scotopic.InputError, match="of 3 (pages|frames)"):
-        scotopic.read_image(tmp_path / f"a.{suffix}")
+        probe(ImageFile(str(tmp_path / f"a.{suffix}")), None)
 
 
 def test_an_imagej_stack_behind_one_page_is_noticed(tmp_path):
@@ -107,7 +107,7 @@ def test_an_imagej_stack_behind_one_page_is_noticed(tmp_path):
         metadata={"axes": "ZYX"},
     )
     with pytest.raises(scotopic.InputError, match="5 pages"):
-        scotopic.read_image(tmp_path / "a.tif")
+        probe(ImageFile(str(tmp_path / "a.tif")), None)
 
 
 PLANES = np.random.default_rng(1).integers(0, 65536, (5, 20, 30), dtype=np.uint16)
@@ -127,7 +127,7 @@ def test_three_planes_of_a_stack_are_not_taken_for_colour(tmp_path, writer, axes
     options = {"metadata": {"axes": axes}, "photometric": "minisblack", **writer}
     tifffile.imwrite(tmp_path / "a.tif", PLANES[:3], **options)
     with pytest.raises(scotopic.InputError, match=kind):
-        scotopic.read_image(tmp_path / "a.tif")
+        probe(ImageFile(str(tmp_path / "a.tif")), None)
 
 
 def test_pages_of_unknown_meaning_are_asked_about(tmp_path):
@@ -135,7 +135,7 @@ def test_pages_of_unknown_meaning_are_asked_about(tmp_path):
     np.save(tmp_path / "a.npy", PLANES)
     for path in (tmp_path / "a.tif", tmp_path / "a.npy"):
         with pytest.raises(scotopic.InputError, match="--axes CYX"):
-            scotopic.read_image(path)
+            probe(ImageFile(str(path)), None)
         np.testing.assert_allclose(scotopic.read_image(path, "CYX"), PLANES / 65535, atol=1e-7)
 
 
@@ -145,7 +145,7 @@ def test_channels_at_several_depths_are_never_one_image(tmp_path):
     with pytest.raises(
         scotopic.InputError, match="10 pages, at 2 depths. Save each frame as a file.$"
     ):
-        scotopic.read_image(tmp_path / "a.tif", "CYX")
+        probe(ImageFile(str(tmp_path / "a.tif")), "CYX")
 
 
 @pytest.mark.parametrize(
@@ -234,7 +234,8 @@ def test_an_array_saved_with_tifffiles_defaults_keeps_every_channel(tmp_path, sh
 def test_a_short_stack_is_not_taken_for_colour(tmp_path, planes, axes):
     tifffile.imwrite(tmp_path / "a.tif", np.zeros((planes, 6, 7), "u2"), metadata={"axes": axes})
     with pytest.raises(scotopic.InputError, match="stack"):
-        scotopic.read_image(tmp_path / "a.tif")
+        probe(ImageFile(str(tmp_path / "a.tif")), None)
+    assert scotopic.read_image(tmp_path / "a.tif").shape == (planes, 1, 6, 7)
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png"])

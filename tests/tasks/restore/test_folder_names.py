@@ -108,3 +108,13 @@ def test_pairs_whose_names_give_no_direction_never_pass_for_clean_images(tmp_pat
     write(tmp_path, "low_iso/{}.png", CLEAN)
     with pytest.raises(scotopic.InputError, match="seem to hold pairs"):
         listed(tmp_path)
+
+
+def test_sibling_folders_name_both_the_split_and_the_side(tmp_path):
+    for split, part in (("train", slice(5)), ("test", slice(5, None))):
+        write(tmp_path, f"{split}_low/{{}}.png", DARK[part])
+        write(tmp_path, f"{split}_high/{{}}.png", CLEAN[part])
+    assert task_of(tmp_path) == "restore"
+    found = list_pairs(tmp_path, load_context())[1]
+    assert {name: len(one.targets) for name, one in found.items()} == {"train": 5, "test": 3}
+    assert found["test"].targets[0].path == str(tmp_path / "test_high/0.png")

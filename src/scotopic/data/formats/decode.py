@@ -11,7 +11,7 @@ from tifffile import TiffFile
 from scotopic.data.formats import dng, heif, jpeg2000, npy, pillow, png, pnm, tiff
 from scotopic.data.formats.picture import Picture
 from scotopic.data.formats.suffixes import IMAGE_SUFFIXES as IMAGE_SUFFIXES
-from scotopic.data.formats.suffixes import why_unread
+from scotopic.data.formats.suffixes import ZARR_SUFFIX, why_unread
 from scotopic.data.pixels import Pixels, Shape
 from scotopic.data.resizing import fitted
 from scotopic.errors import InputError
@@ -82,6 +82,8 @@ def _reduced(span: range, whole: int, reduced: int, flipped: bool) -> tuple[floa
 
 @contextmanager
 def opened_picture(file: ImageFile, axes: str | None) -> Iterator[Picture]:
+    if file.path.lower().endswith(ZARR_SUFFIX):
+        raise InputError(f"Cannot read {file}: {why_unread(file.path)}")
     with opened_file(file) as stream:
         start = stream.read(_START)
         stream.seek(0)

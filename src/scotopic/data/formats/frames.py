@@ -56,7 +56,7 @@ def write_part(
         [place] if isinstance(place, int) else range(size)
         for place, size in zip(key[:outer], shape, strict=False)
     ]
-    numbers = np.ravel(np.ravel_multi_index(np.ix_(*places), shape[:outer])) if outer else [0]
+    numbers = np.ravel(np.ravel_multi_index(np.ix_(*places), shape[:outer]) if outer else 0)
     for number, run in zip(numbers, part.reshape(len(numbers), -1), strict=True):
         file.seek(offset + int(number) * run.nbytes)
         file.write(np.ascontiguousarray(run).data)

@@ -16,6 +16,7 @@ from scotopic.data.formats.encode import encoded
 from scotopic.data.formats.frames import write_part
 from scotopic.data.formats.hyperstack import Stack, letters_of
 from scotopic.data.formats.imagej import as_imagej, described
+from scotopic.data.formats.suffixes import MRC_SUFFIXES, is_microscope_file
 from scotopic.data.formats.tiff_pages import whole_image
 from scotopic.data.pixels import Pixels
 
@@ -39,15 +40,19 @@ def write_stacks(file: IO[bytes], suffix: str, stacks: Sequence[NewStack]) -> No
     if suffix.lower() == ".npy":
         header = {"descr": first.dtype.str, "fortran_order": False, "shape": first.like.shape}
         npy.write_array_header_1_0(file, header)
-        write_planes(file, file.tell(), first.like, first.planes)
+        _write_planes(file, file.tell(), first.like, first.planes)
     elif suffix.lower() == ".png":
         (plane,) = first.planes
         file.write(with_density(encoded(plane, suffix), Path(first.like.path)))
+    elif suffix.lower() in MRC_SUFFIXES:
+        from scotopic.data.formats.instruments.mrc import write_mrc  # Its library is optional.
+
+        write_mrc(file, first.like.path, first.dtype, first.planes)
     else:
         _write_tiff(file, stacks)
 
 
-def write_planes(file: IO[bytes], offset: int, layout: Stack, planes: Iterable[Pixels]) -> None:
+def _write_planes(file: IO[bytes], offset: int, layout: Stack, planes: Iterable[Pixels]) -> None:
     """Fill an uncompressed array with the shape and axes of `layout`."""
     order = ["CYX".index(letter) for letter in layout.letters if letter in "CYX"]
     order = order if len(order) == 3 else [0, *order]
@@ -73,12 +78,14 @@ def _write_tiff(file: IO[bytes], stacks: Sequence[NewStack]) -> None:
             assert written is not None
             offsets.append(written[0])
     for new, (layout, _), offset in zip(stacks, formats, offsets, strict=True):
-        write_planes(file, offset, layout, new.planes)
+        _write_planes(file, offset, layout, new.planes)
 
 
 def _tiff_formats(stacks: Sequence[NewStack]) -> list[tuple[Stack, dict[str, Any]]]:
     """For each, the order of its axes in the file, and tifffile's options."""
     like, source = stacks[0].like, Path(stacks[0].like.path)
+    if is_microscope_file(like.path):
+        return [(new.like, _as_ome(new.like, rgb=True)) for new in stacks]
     with source.open("rb") as stream:
         is_tiff = stream.read(8).startswith(tiff.SIGNATURES)
     if not is_tiff:

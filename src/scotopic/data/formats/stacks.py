@@ -15,7 +15,9 @@ from scotopic.data.formats.decode import ImageFile, decode, naming_errors, opene
 from scotopic.data.formats.frames import Fetch, from_bytes
 from scotopic.data.formats.hyperstack import Layout as Layout
 from scotopic.data.formats.hyperstack import Stack as Stack
+from scotopic.data.formats.instruments.table import instrument_stacks
 from scotopic.data.formats.picture import check_size
+from scotopic.data.formats.suffixes import is_microscope_file
 from scotopic.data.formats.tiff_stacks import tiff_stacks
 from scotopic.data.pixels import Pixels, bits_of
 from scotopic.errors import InputError
@@ -54,6 +56,9 @@ def open_stacks(file: ImageFile, axes: str | None) -> list[Stack]:
 
 def _stored(file: ImageFile, axes: str | None) -> list[Stack]:
     """Empty for a picture that needs `decode`."""
+    if is_microscope_file(file.path) and (path := Path(file.path)).exists():
+        with naming_errors(file):
+            return instrument_stacks(file.path, path.suffix, axes)
     with opened_file(file) as stream:
         start = stream.read(8)
         stream.seek(0)

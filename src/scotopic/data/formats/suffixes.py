@@ -1,5 +1,7 @@
 """Which names belong to pictures: those that are read, and those that must be converted first."""
 
+from pathlib import Path
+
 RAW_SUFFIX = ".dng"
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".jfi", ".pjpeg", ".pjp", ".mpo"),
@@ -7,6 +9,11 @@ IMAGE_SUFFIXES = (
     *(".heic", ".heif", ".hif", ".avif", ".jp2", ".j2k", ".j2c", ".jpf", ".jpx"),
     *(".ppm", ".pgm", ".pbm", ".pnm", RAW_SUFFIX),
 )
+
+ZARR_SUFFIX = ".zarr"  # Of a folder.
+SHARED_SUFFIXES = (".map", ".rec", ".st")  # MRC files have them, and so do files of other kinds.
+MRC_SUFFIXES = (".mrc", ".mrcs", *SHARED_SUFFIXES)
+MICROSCOPE_SUFFIXES = (".czi", ".lif", ".nd2", ZARR_SUFFIX, *MRC_SUFFIXES)  # Read as stacks only.
 
 MAKERS_RAW_SUFFIXES = (
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".erf", ".fff", ".gpr", ".iiq", ".kdc"),
@@ -18,8 +25,8 @@ _VIDEO_SUFFIXES = (
     *(".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"),
 )
 _INSTRUMENT_SUFFIXES = (
-    *(".czi", ".dcm", ".dm3", ".dm4", ".fit", ".fits", ".ims", ".lif", ".lsm", ".mrc", ".nd2"),
-    *(".ndpi", ".nii", ".nii.gz", ".oib", ".oir", ".stk", ".svs", ".vsi", ".zvi"),
+    *(".dcm", ".dm3", ".dm4", ".fit", ".fits", ".ims", ".lsm", ".ndpi", ".nii", ".nii.gz"),
+    *(".oib", ".oir", ".stk", ".svs", ".vsi", ".zvi"),
 )
 _OTHER_SUFFIXES = (
     *(".dds", ".dpx", ".exr", ".hdr", ".jxl", ".jxr", ".pam", ".pcx", ".pfm", ".psd", ".qoi"),
@@ -28,10 +35,15 @@ _OTHER_SUFFIXES = (
 _REMEDIES = {
     MAKERS_RAW_SUFFIXES: "it is a camera maker's own raw file. Convert it to DNG",
     _VIDEO_SUFFIXES: "it is a video. Save its frames as images",
+    MICROSCOPE_SUFFIXES: "a microscope's file can only be restored. Export it as TIFF",
     _INSTRUMENT_SUFFIXES: "it is in an instrument's own format. Export it as TIFF",
     _OTHER_SUFFIXES: "its format is not one that is read. Convert it to PNG or TIFF",
 }
 UNREAD_SUFFIXES = tuple(suffix for suffixes in _REMEDIES for suffix in suffixes)
+
+
+def is_microscope_file(path: str) -> bool:
+    return Path(path).suffix.lower() in MICROSCOPE_SUFFIXES
 
 
 def why_unread(path: str) -> str:

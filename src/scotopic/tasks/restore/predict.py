@@ -4,19 +4,22 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scotopic.data.context import LoadContext, progress_bar
 from scotopic.data.formats.decode import ImageFile
 from scotopic.data.formats.encode import lossless_names
 from scotopic.data.formats.stack_files import write_stacks
 from scotopic.data.formats.stacks import Stack, open_stacks
-from scotopic.data.inputs import Failures, checked_paths, image_files
+from scotopic.data.formats.suffixes import MRC_SUFFIXES, is_microscope_file
+from scotopic.data.inputs import Failures, checked_paths, holds_pixels, image_files
+from scotopic.data.walk import is_folder
 from scotopic.errors import InputError, some
 from scotopic.runs.files import atomically, check_writable
 from scotopic.runs.models import SavedModel
 from scotopic.runs.output import claimed
 from scotopic.tasks.base import PredictionRequest
+from scotopic.tasks.restore.arrays import restored_array
 from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
 from scotopic.tasks.restore.units import check_channels, output_bits, restored_stack
 
@@ -28,7 +31,16 @@ class Restored(NamedTuple):
     output: Path
 
 
-def predict(saved: SavedModel[RestorerBlueprint], request: PredictionRequest) -> Iterator[Restored]:
+def predict(saved: SavedModel[RestorerBlueprint], request: PredictionRequest) -> Iterator[Any]:
+    if not holds_pixels(request.paths):
+        return _files(saved, request)
+    if request.out is not None:
+        raise InputError("An array is returned, and no file is written. Give no out.")
+    model = saved.build(Restorer).to(request.device)
+    return iter([restored_array(model, request.paths, request.context)])
+
+
+def _files(saved: SavedModel[RestorerBlueprint], request: PredictionRequest) -> Iterator[Restored]:
     """A folder's files keep their places under it. Those that fail are named at the end."""
     out, context, float32 = request.out, request.context, "float32" in request.switches
     if out is None:
@@ -87,8 +99,8 @@ def _planned(
                 failures.add(str(error))
                 continue
             files.append(stacks)
-            name = Path(file).relative_to(path) if path.is_dir() else Path(path.name)
-            names.append(Path(path.resolve().name, name) if path.is_dir() and paths[1:] else name)
+            name = Path(file).relative_to(path) if is_folder(path) else Path(path.name)
+            names.append(Path(path.resolve().name, name) if is_folder(path) and paths[1:] else name)
     suffixes = [_suffix(first, output_bits(first, model, float32=float32)) for first, *_ in files]
     outputs = [out / name for name in lossless_names(names, suffixes)]
     _check_distinct([first.path for first, *_ in files], outputs)
@@ -111,8 +123,12 @@ def _check_distinct(paths: list[str], outputs: list[Path]) -> None:
 def _suffix(stack: Stack, bits: int) -> str:
     """Of a format that holds the result exactly."""
     own = Path(stack.path).suffix
-    if own.lower() in (".tif", ".tiff", ".npy"):
+    if own.lower() in (".tif", ".tiff", ".npy", *MRC_SUFFIXES):
         return own
+    if is_microscope_file(stack.path):
+        return ".tif" if Path(stack.path).stem.lower().endswith(".ome") else ".ome.tif"
+    if stack.as_stored and stack.ome:
+        return ".ome.tif"
     if len(stack) > 1 or stack.plane_shape[0] not in (1, 3) or bits not in (8, 16):
         return ".tif"
     return own if own.lower() == ".png" else ".png"

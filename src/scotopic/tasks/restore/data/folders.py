@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,19 @@ from scotopic.data.context import LoadContext
 from scotopic.data.formats.decode import ImageFile
 from scotopic.data.layouts.folders import by_split
 from scotopic.data.names import SPLIT_NAMES, own_split_names, tidy
-from scotopic.data.walk import files_under, images_among, is_image, subfolders
+from scotopic.data.walk import files_under, images_among, is_folder, is_image, subfolders
 from scotopic.errors import InputError, some
 from scotopic.tasks.restore.data.evidence import are_pairs, images_under, marked_pairs
 from scotopic.tasks.restore.data.listing import PairListing, PairListings
 from scotopic.tasks.restore.data.partners import Pair, names_under, partners
-from scotopic.tasks.restore.data.sides import TARGET, Sides, is_certain, named_sides, role_of
+from scotopic.tasks.restore.data.sides import (
+    TARGET,
+    Sides,
+    is_certain,
+    named_sides,
+    role_of,
+    sides_by_split,
+)
 
 _MOST_NAMED = 100
 
@@ -26,7 +34,7 @@ def why_paired(root: Path, context: LoadContext) -> str:
     sides: Sides | None = None
     verdict: bool | None = False
     with suppress(InputError):  # Reading it as labelled images will say what is wrong.
-        if root.is_dir() and not subfolders(root) and marked_pairs(root, images_under(root)):
+        if is_folder(root) and not subfolders(root) and marked_pairs(root, images_under(root)):
             return "The files are named as inputs and targets"
         sides = _first_sides(root, context)
         if sides and (all(role_of(one.name) for one in sides) or any(map(is_certain, sides))):
@@ -43,7 +51,9 @@ def _holds_only_pairs(sides: Sides) -> bool | None:
     """Beside a third folder, such as `medium/`, matching pictures may still be classes."""
     verdict = sides.certain or are_pairs(*sides)
     if verdict and not sides.certain:
-        others = (one for one in subfolders(sides.inputs.parent) if one not in sides)
+        root = sides.inputs.parent
+        used = {*sides}.union(*sides_by_split(root).values())
+        others = (one for one in subfolders(root) if one not in used)
         return None if any(map(images_under, others)) else True
     return verdict
 
@@ -55,8 +65,9 @@ def holds_pairs(root: Path, context: LoadContext) -> bool:
 
 
 def _first_sides(root: Path, context: LoadContext) -> Sides | None:
-    folders = [root, *_splits_in(root, context)] if root.is_dir() else []
-    return next((sides for folder in folders for sides in _sides_under(folder)), None)
+    folders = [root, *_splits_in(root, context)] if is_folder(root) else []
+    found = [*sides_by_split(root).values()] if folders else []
+    return next(chain(found, (sides for folder in folders for sides in _sides_under(folder))), None)
 
 
 def _sides_under(folder: Path) -> list[Sides]:
@@ -74,12 +85,18 @@ def _sides_under(folder: Path) -> list[Sides]:
 def _sides_to_restore(folder: Path) -> list[Sides]:
     """One telling name needs the files to agree, since clean images may lie in any folders."""
     found = _sides_under(folder)
-    named = found and (all(role_of(one.name) for one in found[0]) or are_pairs(*found[0]))
-    return found if named else []
+    return found if found and _are_sides(found[0]) else []
+
+
+def _are_sides(sides: Sides) -> bool:
+    return bool(all(role_of(one.name) for one in sides) or are_pairs(*sides))
 
 
 def list_folders(root: Path, context: LoadContext) -> PairListings:
     """The split folders may lie above those of the inputs and targets, or inside them."""
+    if (beside := sides_by_split(root)) and all(map(_are_sides, beside.values())):
+        _note_others(root, list(chain(*beside.values())), context)
+        return {name: _paired([sides], sides.inputs, context) for name, sides in beside.items()}
     if named_sides(root) and (both := _sides_to_restore(root)):
         inputs, targets = (_split_folders(folder, context) for folder in both[0])
         if inputs.keys() != targets.keys():

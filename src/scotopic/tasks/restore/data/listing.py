@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from scotopic.data.axes import channels_first
+from scotopic.data.axes import channels_first, names_planes
 from scotopic.data.context import LoadContext
 from scotopic.data.formats.decode import ImageFile
 from scotopic.data.formats.stacks import Stack, array_stack
 from scotopic.data.layouts import parts_by_split
 from scotopic.data.layouts.arrays import as_array, one_image, text_column
 from scotopic.data.split import Columns
-from scotopic.errors import InputError
+from scotopic.errors import InputError, some
 
 Picture = ImageFile | Stack
 
@@ -71,7 +71,23 @@ def _columns_of(items: Any, source: str) -> tuple[Any, ...]:
     return tuple(zip(*rows, strict=True))
 
 
+def _with_axes(images: Any, axes: str, source: str) -> list[Stack]:
+    """One stack; or several, in a list or along one more axis."""
+    if not isinstance(images, list | tuple):
+        images = as_array(images, source)
+        images = images if images.ndim == len(axes) + 1 else [images]
+    arrays = [as_array(one, source) for one in images]
+    if not arrays or any(one.ndim != len(axes) or not one.size for one in arrays):
+        shapes = some(dict.fromkeys(str(list(one.shape)) for one in arrays)) or "nothing"
+        raise InputError(
+            f"--axes {axes} does not suit {source}: {shapes}. Give one letter for each axis."
+        )
+    return [array_stack(one, f"stack {n} of {source}", axes) for n, one in enumerate(arrays)]
+
+
 def _stacks(images: Any, source: str, context: LoadContext) -> list[Stack]:
+    if (axes := context.options.axes) and names_planes(axes):
+        return _with_axes(images, axes, source)
     if isinstance(images, list | tuple) and images:
         images = [one_image(one, f"image {n} of {source}", context) for n, one in enumerate(images)]
     else:

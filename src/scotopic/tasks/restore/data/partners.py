@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from scotopic.data.formats.decode import ImageFile
-from scotopic.data.formats.stacks import open_stack
+from scotopic.data.formats.stacks import open_stacks
 from scotopic.data.names import tidy
 from scotopic.data.pixels import to_unit
 from scotopic.errors import InputError
@@ -95,6 +95,7 @@ def show_one_scene(pairs: Sequence[Pair]) -> bool | None:
 
 def _thumbnail(file: Path) -> Tensor:
     """Grey, less its mean and of length 1, so that no exposure changes it."""
-    grey = to_unit(next(open_stack(ImageFile(str(file)), None).planes())).mean(0, keepdim=True)
+    with open_stacks(ImageFile(str(file)), None)[0].reader() as read:
+        grey = to_unit(read(0)).mean(0, keepdim=True)
     small = F.adaptive_avg_pool2d(grey, _SIDE).flatten()
     return F.normalize(small - small.mean(), dim=0)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -45,6 +46,12 @@ class Planes:
         return self if np.allclose(whites, white, 1e-6, 0) else replace(self, gains=white / whites)
 
 
+def _stamp(path: str) -> tuple[Any, ...]:
+    """A folder's own stamp does not change with the files in it."""
+    inner = sorted(Path(path).rglob("*")) if path and Path(path).is_dir() else ()
+    return (*stamp(path), *map(stamp, inner))
+
+
 def decoded(stacks: Sequence[Stack], slot: str, context: LoadContext) -> Planes:
     """`slot` names this list in the cache. Raises `UnreadableError` with all that fail."""
     counts = list(map(len, stacks))
@@ -63,7 +70,7 @@ def decoded(stacks: Sequence[Stack], slot: str, context: LoadContext) -> Planes:
         if reasons:
             raise UnreadableError(reasons)
 
-    forms, stamps = [((int(starts[-1]),), dtype)], [stamp(stack.path) for stack in stacks]
+    forms, stamps = [((int(starts[-1]),), dtype)], [_stamp(stack.path) for stack in stacks]
     if cache.size_of(forms) > cache.FITS_IN_MEMORY and all(stamps):
         described = [(s.name, s.roles, one) for s, one in zip(stacks, stamps, strict=True)]
         key = cache.Key(slot, hashlib.sha256(ascii(described).encode()).hexdigest())

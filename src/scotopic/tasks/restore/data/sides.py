@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from scotopic.data.names import SPLIT_NAMES, column_key, words_of
+from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, split_in, words_of
 from scotopic.data.walk import subfolders
 
 INPUT, TARGET = "input", "target"
@@ -58,8 +58,24 @@ def is_certain(folder: Path) -> bool:
 
 
 def named_sides(folder: Path) -> Sides | None:
-    """One subfolder of each role. Of only two, one name may stand for both roles."""
-    inner, found = subfolders(folder), []
+    return _sides_among(subfolders(folder))
+
+
+def sides_by_split(folder: Path) -> dict[str, Sides]:
+    """Those that lie side by side, as `train_low/`, `train_high/`, `test_low/` and `test_high/`."""
+    inner = subfolders(folder)
+    if _sides_among(inner):
+        return {}
+    found = {
+        split: _sides_among([one for one in inner if split_in(one.name) == split])
+        for split in SPLITS
+    }
+    return {split: sides for split, sides in found.items() if sides}
+
+
+def _sides_among(inner: list[Path]) -> Sides | None:
+    """One folder of each role. Of only two, one name may stand for both roles."""
+    found = []
     for role in (INPUT, TARGET):
         named = [one for one in inner if role_of(one.name) == role]
         found.append([one for one in named if one.name.lower().rstrip("s") == role] or named)

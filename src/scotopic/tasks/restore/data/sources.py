@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext, inheriting
 from scotopic.data.formats.decode import ImageFile
-from scotopic.data.formats.stacks import Stack, open_stack
+from scotopic.data.formats.stacks import Stack, open_stacks
 from scotopic.data.layouts import Data, check_no_manifest_options, path_of
 from scotopic.data.manifests.files import OTHER_SUFFIXES, TABLE_SUFFIXES, suffix_of
 from scotopic.data.names import SPLITS
 from scotopic.data.pixels import describe_shape
 from scotopic.data.sources import all_of, skip_or_refuse
 from scotopic.data.split import SCENE
+from scotopic.data.walk import has_image_suffix, is_folder
 from scotopic.errors import InputError, some
 from scotopic.options.checks import Options
 from scotopic.runs.models import STORED_DATA_OPTIONS
@@ -29,6 +30,9 @@ from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.planes import UnreadableError, decoded
 
 FEWEST = 3  # Units, for three splits.
+
+# By a listing's row and the image's number in that file: the input, and the target if there is one.
+Opened = dict[tuple[int, int], list[Stack]]
 
 
 def looks_paired(data: Data, context: LoadContext) -> str:
@@ -56,14 +60,18 @@ def list_pairs(data: Data, context: LoadContext) -> tuple[str, PairListings]:
                 f"{path} has folders of pairs, but its {table.name} lists no targets. "
                 "Add a column named target, or rename that file to have the folders read."
             )
+    elif path is not None and not is_folder(path):
+        if not has_image_suffix(path.name):
+            raise InputError(
+                f"{path} is no data to restore. Give an image file, a folder of images, a folder "
+                "with input/ and target/, or a manifest."
+            )
+        layout = "one file"
+        check_no_manifest_options(layout, context, folders=False)
+        found = {"train": PairListing([ImageFile(str(path))], None, str(path.resolve()))}
     else:
         layout = "arrays" if path is None else "folders"
         check_no_manifest_options(layout, context, folders=path is not None)
-        if path is not None and not path.is_dir():
-            raise InputError(
-                f"{path} is no data to restore. Give a folder with input/ and target/, a folder "
-                "of clean images, or a manifest."
-            )
         found = list_objects(data, context) if path is None else list_folders(path, context)
     if len({listing.targets is None for listing in found.values()}) > 1:
         raise InputError("Some splits have targets, and others have none. Give them all targets.")
@@ -113,29 +121,30 @@ def usable_pairs(
     return splits, reasons
 
 
-def _opened(
-    listing: PairListing, reasons: dict[str, str], context: LoadContext
-) -> dict[int, list[Stack]]:
-    """By row, the input and the target if there is one."""
-
-    def stack_of(picture: Picture) -> Stack:
-        return picture if isinstance(picture, Stack) else open_stack(picture, context.options.axes)
+def _opened(listing: PairListing, reasons: dict[str, str], context: LoadContext) -> Opened:
+    def stacks_of(one: Picture) -> list[Stack]:
+        return [one] if isinstance(one, Stack) else open_stacks(one, context.options.axes)
 
     found = {}
     for row, pictures in enumerate(
         zip(*filter(None, (listing.inputs, listing.targets)), strict=True)
     ):
-        name = pictures[0].path if isinstance(pictures[0], ImageFile) else pictures[0].name
+        names = [one.path if isinstance(one, ImageFile) else one.name for one in pictures]
         try:
-            stacks = list(map(stack_of, pictures))
+            sides = list(map(stacks_of, pictures))
         except InputError as error:
-            reasons[name] = str(error)
+            reasons[names[0]] = str(error)
             continue
-        if len({(len(stack), stack.plane_shape) for stack in stacks}) > 1:
-            sizes = (f"{one.name} has {_size(one)}" for one in stacks)
-            reasons[name] = f"{', and '.join(sizes)}. A pair must match pixel for pixel."
-        else:
-            found[row] = stacks
+        if len(sides[0]) != len(sides[-1]):
+            counts = f"{len(sides[0])} and {len(sides[-1])}"
+            reasons[names[0]] = f"{' and '.join(names)} hold {counts} images. A pair must match."
+            continue
+        for number, stacks in enumerate(zip(*sides, strict=True)):
+            if len({(len(stack), stack.plane_shape) for stack in stacks}) > 1:
+                sizes = ", and ".join(f"{one.name} has {_size(one)}" for one in stacks)
+                reasons[stacks[0].name] = f"{sizes}. A pair must match pixel for pixel."
+            else:
+                found[row, number] = list(stacks)
     return found
 
 
@@ -143,15 +152,15 @@ def _size(stack: Stack) -> str:
     return f"{len(stack)} planes of " * (len(stack) > 1) + describe_shape(stack.plane_shape)
 
 
-def _pairs(listing: PairListing, stacks: dict[int, list[Stack]], context: LoadContext) -> Pairs:
+def _pairs(listing: PairListing, stacks: Opened, context: LoadContext) -> Pairs:
     """In the order of their pixels' digests, so that no name or layout changes a run."""
     sides = [
         decoded(side, f"{listing.source} side {index}", context)
         for index, side in enumerate(zip(*stacks.values(), strict=True))
     ]
-    rows = np.repeat(list(stacks), [len(pair[0]) for pair in stacks.values()])
+    rows = np.array([row for row, _ in stacks])[sides[0].owners]
     columns = {name: values[rows] for name, values in listing.columns.items()}
-    if (scenes := scenes_of(rows, [side.facts for side in sides])) is not None:
+    if (scenes := scenes_of(sides[0].owners, [side.facts for side in sides])) is not None:
         columns[SCENE] = scenes
     order = sides[0].facts["digest"].argsort(kind="stable")
     whole = Pairs(sides[0], sides[-1], order, {})
@@ -161,7 +170,7 @@ def _pairs(listing: PairListing, stacks: dict[int, list[Stack]], context: LoadCo
 def scenes_of(files: NDArray[np.intp], sides: Sequence[NDArray[Any]]) -> NDArray[np.str_] | None:
     """A name [N] for each pair's scene, made of its pixels alone; None if each has its own.
 
-    `files` [N] number the pairs' files, and `sides` are the facts [N] of inputs and targets. A
+    `files` [N] number the pairs' stacks, and `sides` are the facts [N] of inputs and targets. A
     scene is a stack, with all that shares a frame with it; or if too few would remain, the stack.
     """
     units = _joined(files, sides)
