@@ -24,6 +24,7 @@ _OVERSAMPLING = 6
 _TURNED, _MIRRORED, _UPSIDE_DOWN = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
 # How tifffile and Pillow word a feature that they lack. The error's type is that of damage.
 _UNSUPPORTED = re.compile("not supported|unsupported|cannot handle|requires the", re.IGNORECASE)
+_QUOTED_BYTES = re.compile(r" b['\"].{40,}")  # Some libraries quote what they could not parse.
 
 
 class Box(NamedTuple):
@@ -129,7 +130,7 @@ def naming_errors(file: ImageFile | str) -> Iterator[None]:
     except MemoryError:
         raise InputError(f"Cannot read {file}: memory ran out. Shrink or remove it.") from None
     except Exception as error:  # Each decoder has errors of its own for a damaged file.
-        cause = ascii(str(error))[1:-1]
+        cause = ascii(_QUOTED_BYTES.sub("", str(error)))[1:-1]
         if isinstance(error, ImportError | NotImplementedError) or _UNSUPPORTED.search(cause):
             raise InputError(
                 f"Cannot read {file}: its encoding is not supported ({cause}). "

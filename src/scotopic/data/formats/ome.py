@@ -5,7 +5,7 @@ from typing import Any
 
 from defusedxml import ElementTree
 
-from scotopic.data.formats.units import spacing_of
+from scotopic.data.formats.spacing import spacing_of
 
 _OF_A_CHANNEL = ("Name", "Color", "Fluor", "Emission", "Excitation", "Pinhole")
 _STEPS = {letter: (f"PhysicalSize{letter}", "µm") for letter in "ZYX"} | {

@@ -14,8 +14,8 @@ from scotopic.data.axes import names_planes, wrong_count
 from scotopic.data.formats import dng, ome, tiff
 from scotopic.data.formats.frames import Fetch, from_bytes, from_frames
 from scotopic.data.formats.hyperstack import Stack, letters_of
+from scotopic.data.formats.spacing import spacing_of
 from scotopic.data.formats.tiff_pages import whole_image
-from scotopic.data.formats.units import spacing_of
 from scotopic.data.limits import ARCHIVE
 from scotopic.errors import InputError
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from scotopic.data.formats.frames import Fetch, Key
 from scotopic.data.formats.hyperstack import Stack, letters_of
-from scotopic.data.formats.units import spacing_of
+from scotopic.data.formats.spacing import spacing_of
 from scotopic.data.limits import ARCHIVE
 from scotopic.data.pixels import Pixels, bits_of
 

@@ -13,7 +13,7 @@ from mrcfile import utils
 
 from scotopic.data.formats.frames import Fetch, from_bytes
 from scotopic.data.formats.hyperstack import Stack
-from scotopic.data.formats.units import spacing_of
+from scotopic.data.formats.spacing import spacing_of
 from scotopic.data.pixels import Pixels, bits_of
 
 _OF_IMAGES = (".mrcs", ".st")  # Particles, frames or tilts, whatever their header says.
