@@ -5,7 +5,9 @@ import torch
 
 import scotopic
 from scotopic.cli import main
+from scotopic.data.levels import Levels
 from scotopic.data.splitting import complete
+from scotopic.data.white import for_model
 
 from helpers import (
     CLASSES,
@@ -124,3 +126,15 @@ def test_a_given_level_is_in_each_files_own_values(twelve_bits, tmp_path):
         tifffile.imwrite(file, IMAGES[0].astype(dtype))
     first, second = scotopic.predict(twelve_bits, files, white_level=255)
     assert first.confidence == pytest.approx(second.confidence, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("scale", "given", "white"), [(16, None, None), (16, 4095, 4095), (200, None, 65535)]
+)
+def test_a_model_of_unknown_depth_refuses_deep_files_that_are_all_dim(scale, given, white):
+    images, labels = pictures(2)
+    split = read_splits((images.astype(np.uint16) * scale, labels))["train"]
+    fit, reasons = for_model(split, Levels(), load_context(white_level=given))
+    assert len(reasons) == 6 - len(fit) == (0 if white else 6)
+    if white:
+        assert fit.share("peak").max() == pytest.approx(int(images.max()) * scale / white)

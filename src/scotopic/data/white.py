@@ -1,5 +1,7 @@
 """Give labelled images their white, to which corruptions are relative."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,7 @@ from scotopic.data.context import LoadContext
 from scotopic.data.images import FileImages
 from scotopic.data.levels import (
     ROUNDING,
+    SPREAD,
     Levels,
     brightest,
     in_own_set,
@@ -21,6 +24,7 @@ from scotopic.errors import InputError, some
 
 _DEEPEST_NOISE = 0.25  # Of white. Values further below zero are not noise around a black level.
 _DIM = 0.25
+_OF_A_TYPE = 15  # Bits. Fewer are a depth that the file declares.
 _OVERSHOOT = 4  # Fractions up to it are no counts.
 
 
@@ -79,13 +83,31 @@ def for_model(split: Split, levels: Levels, context: LoadContext) -> tuple[Split
     unknown, low = np.isnan(whites), _is_standardised(split)
     reasons = [untold(split.name(n), values[n], levels) for n in np.flatnonzero(unknown).tolist()]
     reasons += [_standardised(split, np.arange(len(split)) == n) for n in np.flatnonzero(low)]
-    split = split.where(~unknown & ~low)
+    shallow = _may_be_shallow(split, levels, context) & ~unknown & ~low
+    reasons += [_depth_untold(split.name(n), values[n]) for n in np.flatnonzero(shallow).tolist()]
+    split = split.where(~unknown & ~low & ~shallow)
     check_range(split, "given", context)
-    deep = split.values["bits"] > 8
-    if levels.bits is None and deep.any() and (peak := split.share("peak")[deep].max()) < _DIM:
-        message = f"The brightest pixel of these images is at {peak:.1%} of the model's white."
-        context.note("dim", message, "If their own white is lower, give it as --white-level.")
     return split, reasons
+
+
+def _may_be_shallow(split: Split, levels: Levels, context: LoadContext) -> NDArray[np.bool_]:
+    """A mask of deep files that are all dim, for a model that does not know its own files' depth.
+
+    They may be dark frames, or bright ones from a sensor of fewer bits.
+    """
+    values = split.values
+    deep = (values["bits"] >= _OF_A_TYPE) & (values["step"] != SPREAD) & (values["high"] > 0)
+    told = levels.bits is not None or levels.white != 1 or context.options.white_level is not None
+    bright = values["high"][deep] >= _DIM * (2.0 ** values["bits"][deep] - 1)
+    return np.asarray(deep & (not (told or levels.forgiving or bright.any())))
+
+
+def _depth_untold(name: str, values: Any) -> str:
+    return (
+        f"The white of {name} cannot be told: its values reach only {values['high']:,.0f}, and the "
+        "model does not record its own depth. Give --white-level, such as 4095 for a 12-bit "
+        f"camera, or {largest_of(int(values['bits']))} for dark frames of the whole range."
+    )
 
 
 def _is_standardised(split: Split) -> NDArray[np.bool_]:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from scotopic.data.levels import Levels
 from scotopic.data.names import in_order
 from scotopic.data.pixels import Shape
 from scotopic.data.sources import Source
@@ -93,7 +94,9 @@ def evaluated_foreign(
             f"The model gets values from 0 to {settings['scale']:g}; see --mean, --std and --scale."
         )
     framing = Framing(settings["resize"], settings["crop"], settings["interpolation"])
-    return EvaluatedModel(lambda: model, classes, shape, settings=settings), framed(source, framing)
+    levels = Levels(forgiving="scale" in own)  # --scale says what the type's largest value becomes.
+    evaluated = EvaluatedModel(lambda: model, classes, shape, levels, settings=settings)
+    return evaluated, framed(source, framing)
 
 
 def _defaults(graph: OnnxNetwork | None, config: Any, own: Options) -> dict[str, Any]:
