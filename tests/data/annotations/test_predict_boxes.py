@@ -6,6 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.torch import save_file
 
 import scotopic
 from scotopic.cli import main
@@ -84,3 +85,19 @@ def test_a_table_without_boxes_lists_files_and_a_missing_one_is_named(trained, r
     options = {"path_column": "shot", "image_root": root / "crops"}
     with pytest.raises(scotopic.InputError, match=r"(?s)gone.png \(row 3 of list.csv.*other 1"):
         scotopic.predict(trained, root / "list.csv", root / "p.csv", **options)
+
+
+def test_a_model_of_format_1_learns_of_its_boxes_from_its_table(trained, root):
+    rows = (f"data/images/a.png,{n},{','.join(map(str, box))}\n" for n, box in enumerate(BOXES))
+    (root / "old.csv").write_text("".join(["file,label,x1,y1,x2,y2\n", *rows]))
+    run = shutil.copytree(trained.folder, root / "run")
+    config = (run / "config.toml").read_text("utf-8")
+    source = f'data = "{(root / "old.csv").as_posix()}"'
+    (run / "config.toml").write_text(config.replace('data = ""', source), "utf-8")
+    weights, document = read_tensors(trained.folder / "model.safetensors", "")
+    save_file(
+        weights, run / "model.safetensors", {"scotopic": json.dumps(document | {"format": 1})}
+    )
+    assert [row.label for row in scotopic.predict(run, root / "crops")] == list(CLASSES)
+    with pytest.raises(scotopic.InputError, match="a.png looks like a whole frame"):
+        scotopic.predict(run, root / "data/images/a.png")

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scotopic.data.formats.decode import ImageFile
 from scotopic.data.images import FileImages
 from scotopic.data.manifests.sizes import frames_of, in_pixels
 from scotopic.data.split import Split
@@ -35,19 +36,27 @@ def cropping_of(train: Split) -> Cropping | None:
     if not isinstance(images, FileImages):
         return None
     files = [images.files[row] for row in train.rows.tolist()]
+    return cropping_in(files, images.axes, train.headers["shape"][:, 1:].prod(1).tolist())
+
+
+def cropping_in(
+    files: Sequence[ImageFile], axes: str | None, areas: Sequence[float] = ()
+) -> Cropping | None:
+    """Without each file's `areas` as it is cropped, the largest crop is that of a sample."""
     boxed = [file for file in files if file.box]
     sample = boxed[:: max(1, len(boxed) // _SAMPLE)]
-    frames = frames_of((file.path for file in sample), images.axes)
+    frames = frames_of((file.path for file in sample), axes)
     pairs = [(file.box, frames[file.path]) for file in sample if file.box and file.path in frames]
     if not pairs:
         return None
-    crops = [in_pixels(box, frame) for box, frame in pairs]
-    crop = statistics.median((box.right - box.left) * (box.bottom - box.top) for box in crops)
+    boxes = (in_pixels(box, frame) for box, frame in pairs)
+    crops = [(box.right - box.left) * (box.bottom - box.top) for box in boxes]
+    crop = statistics.median(crops)
     whole = statistics.median(frame.width * frame.height for _, frame in pairs)
     if crop >= _NEARLY_WHOLE * whole:
         return None
     sizes = Counter(frame[:2] for frame in frames.values()).most_common(_MOST_SIZES)
-    areas = train.headers["shape"][:, 1:].prod(1)[[bool(file.box) for file in files]]
+    largest = max([area for area, file in zip(areas, files, strict=False) if file.box] or crops)
     return Cropping(
-        [size for size, _ in sizes], math.sqrt(crop * whole), float(areas.max()), boxed != files
+        [size for size, _ in sizes], math.sqrt(crop * whole), float(largest), boxed != files
     )

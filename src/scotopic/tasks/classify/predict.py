@@ -3,25 +3,27 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from scotopic.data.annotations.cropping import Cropping
+from scotopic.data.annotations.cropping import Cropping, cropping_in
 from scotopic.data.annotations.rows import CORNERS, Corners
-from scotopic.data.context import progress_bar
+from scotopic.data.context import LoadContext, progress_bar
 from scotopic.data.images import FileImages
 from scotopic.data.inputs import Failures, files_to_label
+from scotopic.data.layouts.manifest import is_manifest, list_manifest
 from scotopic.data.manifests.sizes import frames_of, in_pixels
 from scotopic.data.split import Split
 from scotopic.data.stream import decoded
 from scotopic.diagnosis.ood import label_free_scores
 from scotopic.errors import InputError, some
+from scotopic.options.data import data_options
 from scotopic.runs.files import check_writable
-from scotopic.runs.models import SavedModel
+from scotopic.runs.models import SavedModel, run_record
 from scotopic.runs.output import claimed
 from scotopic.runs.predictions import Columns, decimals, digits, table_at
 from scotopic.tasks.base import PredictionRequest
@@ -54,7 +56,7 @@ def predict(
     if ood_score and request.out is None:
         raise InputError("The OOD score is a column of the table. Give out a .csv file.")
     failures, count = Failures(), 0
-    cropping = saved.entry("cropping", Cropping) if saved.document.get("cropping") else None
+    cropping = _cropping(saved)
     files, boxed = files_to_label(request.paths, saved.data_options, cropping, context, failures)
     table = request.out and _table(request.out, request.overwrite)
     model = saved.build(Classifier).to(device)
@@ -91,6 +93,20 @@ def predict(
     for note in context.notes:
         log.warning(note)
     failures.check(*[f"The other {count:,} rows are in {table}."] * bool(append))
+
+
+def _cropping(saved: SavedModel[Blueprint]) -> Cropping | None:
+    """As recorded; or for a model of format 1, from the table that it trained on."""
+    if saved.document.get("cropping"):
+        return saved.entry("cropping", Cropping)
+    with suppress(InputError):
+        if saved.document.get("format") == 1 and (data := run_record(saved.path).data):
+            context = LoadContext(data_options(saved.data_options | {"skip_unreadable": True}))
+            if is_manifest(Path(data), context):
+                train = list_manifest(Path(data), context).get("train")
+                if train and isinstance(train.images, FileImages):
+                    return cropping_in(train.images.files, train.images.axes)
+    return None
 
 
 def print_predictions(rows: Iterable[Prediction], out: Path) -> None:
