@@ -148,7 +148,7 @@ def test_without_boxes_an_image_counts_once(scene):
             r"no.png \(a.json, annotation 2\)",
         ),
         (coco() | {"annotations": []}, "labels no image"),
-        ({"images": [{"file": "a.png", "detections": []}] * 999}, "None of the files"),
+        ({"images": [{"file": "a.png", "detections": []}] * 999}, "MegaDetector's output"),
     ],
     ids=range(9),
 )

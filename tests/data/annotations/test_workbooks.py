@@ -107,3 +107,22 @@ def test_a_table_that_contradicts_the_folders_beside_it_is_not_passed_over(scene
     assert scene.splits(label_column="none")["train"].classes == ("north", "south")
     workbook(scene, one=[HEADER, *zip(names, "0011", strict=True)])
     assert scene.splits()["train"].classes == ("north", "south")
+
+
+def test_an_opendocument_sheet_is_read_without_its_padding(scene):
+    def cell(value):
+        kind = "string" if isinstance(value, str) else f'float" office:value="{value}'
+        text = f"<text:p>{value}</text:p>"
+        return f'<table:table-cell office:value-type="{kind}">{text}</table:table-cell>'
+
+    scene.frames("a.png", "b.png")
+    padding = '<table:table-cell table:number-columns-repeated="1022"/>'
+    rows = (HEADER, ["a.png", "007"], ["b.png", 3])
+    sheet = "".join(
+        f"<table:table-row>{''.join(map(cell, row))}{padding}</table:table-row>" for row in rows
+    )
+    with zipfile.ZipFile(scene.root / "labels.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="one">{sheet}</table:table>')
+    assert labels(scene) == {"train": ["007", "3"]}

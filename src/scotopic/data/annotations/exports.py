@@ -1,12 +1,13 @@
 """Find the exports in a folder, and read any file of labels as a `Table`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from scotopic.data.annotations import coco, label_studio, roboflow, voc, yolo
+from scotopic.data.annotations import coco, label_studio, labelme, roboflow, voc, yolo
+from scotopic.data.annotations.unread import check_known_form
 from scotopic.data.annotations.yolo_config import YAML_SUFFIXES
 from scotopic.data.context import LoadContext
 from scotopic.data.manifests.columns import header_score
@@ -25,8 +26,12 @@ def read_labels(path: Path, context: LoadContext) -> Table:
     """`path` is a manifest, or one of the paths that `exports_in` gives."""
     suffix = suffix_of(path)
     if path.is_dir():
-        files = _voc_files(list(files_under(path)))
-        return voc.read_voc(path, files, context) if files else yolo.read_yolo(path, context)
+        files = list(files_under(path))
+        if own := _files_of_a_form(files, ".xml", voc.is_voc):
+            return voc.read_voc(path, own, context)
+        if not _has_yolo_files(files) and (own := _labelme_files(files)):
+            return labelme.read_labelme(path, own, context)
+        return yolo.read_yolo(path, context)
     if suffix in YAML_SUFFIXES:
         return yolo.read_yolo(path, context)
     if suffix == ".xml":
@@ -35,6 +40,10 @@ def read_labels(path: Path, context: LoadContext) -> Table:
         return coco.read_coco(path, context)
     if suffix == ".json" and label_studio.is_tasks(ends_of(path)):
         return label_studio.read_tasks(path, context)
+    if suffix == ".json" and labelme.is_labelme(ends_of(path)):
+        return labelme.read_labelme(path, [path], context)
+    if suffix == ".json":
+        check_known_form(path, ends_of(path))
     table = read_table(path, partial(header_score, options=context.options), context)
     table = roboflow.from_roboflow(table, context)
     return table if table.form else label_studio.from_label_studio(table, context)
@@ -43,7 +52,7 @@ def read_labels(path: Path, context: LoadContext) -> Table:
 def exports_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
     """Each export under the split of all its rows, or under None if they may differ.
 
-    YOLO and VOC have a file for each image, so their export is `root` itself.
+    YOLO, VOC and LabelMe have a file for each image, so their export is `root` itself.
     """
     files = list(files_under(root, lambda _: None))
     if all(map(is_image, files)):
@@ -52,7 +61,8 @@ def exports_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
     # COCO's own folder has captions and keypoints of the same images too.
     found = [path for path in found if path.name.startswith("instances_")] or found
     if not found:
-        return {None: root} if _voc_files(files) or _has_yolo_files(files) else {}
+        marked = _files_of_a_form(files, ".xml", voc.is_voc) or _labelme_files(files)
+        return {None: root} if marked or _has_yolo_files(files) else {}
     splits = {_split_of(path.relative_to(root), context): path for path in found}
     if len(splits) < len(found) or (len(found) > 1 and None in splits):
         names = some(path.relative_to(root) for path in found)
@@ -93,13 +103,17 @@ def _sample(files: Iterable[str]) -> Iterator[str]:
     return islice(filter(None, (ends_of(Path(file)) for file in files)), _SAMPLE)
 
 
-def _voc_files(files: list[str]) -> list[Path]:
-    """In a folder that has VOC files, a damaged one must not pass for some other XML."""
+def _labelme_files(files: list[str]) -> list[Path]:
+    return _files_of_a_form(files, ".json", labelme.is_labelme)
+
+
+def _files_of_a_form(files: list[str], suffix: str, fits: Callable[[str], bool]) -> list[Path]:
+    """In a folder that has such files, a damaged one must not pass for some other file."""
     folders = defaultdict(list)
     for file in files:
-        if file.lower().endswith(".xml"):
+        if file.lower().endswith(suffix):
             folders[Path(file).parent].append(file)
-    kept = (one for one in folders.values() if any(map(voc.is_voc, _sample(one))))
+    kept = (one for one in folders.values() if any(map(fits, _sample(one))))
     return [Path(file) for one in kept for file in one]
 
 

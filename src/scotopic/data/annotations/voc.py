@@ -20,7 +20,7 @@ from scotopic.errors import InputError
 
 FORM = "Pascal VOC"
 
-_XML_FOLDER = re.compile("ann.*|xmls?|labels?|voc", re.IGNORECASE)
+_XML_FOLDER = re.compile("ann.*|xmls?|jsons?|labels?|voc", re.IGNORECASE)
 _IMAGE_FOLDERS = ("JPEGImages", "images", "imgs", "img", "")
 
 
@@ -34,7 +34,7 @@ def read_voc(path: Path, files: Sequence[Path], context: LoadContext) -> Table:
     find, lists = Finder(root), cache(partial(_image_sets, context=context))
     for file in files:
         element, place = _parsed(file, context), os.path.relpath(file, root)
-        image = _image(file, element, find)
+        image = image_for(file, element.findtext("filename", ""), find)
         splits = lists(file.absolute().parent.parent / "ImageSets/Main")
         split = splits.get(file.stem, "" if "train" in splits.values() else "train")
         if not split:
@@ -66,9 +66,9 @@ def _parsed(file: Path, context: LoadContext) -> Element:
     return element
 
 
-def _image(file: Path, element: Element, find: Finder) -> str:
-    """The image of the file's own name comes first, since renaming leaves `filename` stale."""
-    stated = PureWindowsPath(element.findtext("filename", "").strip()).name
+def image_for(file: Path, written: str, find: Finder) -> str:
+    """The image of the file's own name comes first, since renaming leaves `written` stale."""
+    stated = PureWindowsPath(written.strip()).name
     own = stated if Path(stated).stem == file.stem and is_image(stated) else file.stem
     folders = list(_image_folders(file.absolute().parent))
     names = dict.fromkeys(filter(None, (own, file.stem, stated)))
