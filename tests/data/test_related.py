@@ -48,7 +48,7 @@ def test_files_of_one_burst_stay_in_one_split(tmp_path, name, sign):
     assert count == 0
     assert f"120 images are related, in 30 sets, by {sign}." in notes
     assert parted(tmp_path, BURSTS.__getitem__, keep_together=False)[0] > 5
-    assert "give --keep-together" in parted(tmp_path, BURSTS.__getitem__, ladder="cifar")[1]
+    assert parted(tmp_path, BURSTS.__getitem__, ladder="cifar")[0] == 0
 
 
 @pytest.mark.parametrize("name", ["{n}.png", "IMG_{n:04}.png", "camera{half}/{n}.png"])
@@ -57,11 +57,11 @@ def test_numbered_files_and_a_few_large_folders_are_no_bursts(tmp_path, name):
     assert RELATED not in with_related(read_splits(root)["train"], ()).columns
 
 
-def test_a_column_of_sequences_needs_no_option_and_one_of_few_values_is_reported(tmp_path):
+def test_a_column_of_sequences_needs_no_option_and_one_of_a_few_unlike_scenes_is_no_sign(tmp_path):
     manifest = write_manifest(tmp_path, IMAGES, LABELS, **{"Sequence ID": BURSTS})
     assert parted(manifest, BURSTS.__getitem__)[0] == 0
     manifest = write_manifest(tmp_path, IMAGES, LABELS, scene=BURSTS % 2)
-    assert "by the column scene, in sets too large" in parted(manifest, BURSTS.__getitem__)[1]
+    assert "related" not in parted(manifest, BURSTS.__getitem__)[1]
 
 
 def test_frames_that_look_the_same_in_another_light_stay_together():
@@ -72,12 +72,10 @@ def test_frames_that_look_the_same_in_another_light_stay_together():
     assert "in 30 sets, by looking the same" in notes
 
 
-@pytest.mark.parametrize(("bursts", "cut"), [(3, True), (2, False)])
-def test_a_few_long_bursts_are_kept_whole_or_reported(bursts, cut):
-    burst = np.arange(108) // (36 // bursts)
+def test_three_long_bursts_a_class_are_kept_whole():
+    burst = np.arange(108) // 12
     frames = IMAGES[burst] + np.random.default_rng(1).integers(0, 2, (108, 9, 12, 3), np.uint8)
-    count, notes = parted((frames, burst // bursts), burst.__getitem__)
-    assert (count == 0, "may be too high" not in notes) == (cut, cut)
+    assert parted((frames, burst // 3), burst.__getitem__)[0] == 0
 
 
 def test_flat_frames_are_not_related_and_no_group_is_held_out_whole():

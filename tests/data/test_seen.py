@@ -9,6 +9,7 @@ from PIL import Image
 
 import scotopic
 from scotopic.data.seen import Seen
+from scotopic.runs.tensors import read_tensors, write_tensors
 from scotopic.tasks.table import task_named
 
 from helpers import QUICK, UNTRIED, exporting, pairs, read_splits, write_folders, write_pairs
@@ -223,3 +224,53 @@ def test_a_lone_stack_holds_out_runs_of_planes(tmp_path):
     found = homes(tmp_path, task="restore")
     held = sorted(int(name.split()[-1]) for name, split in found.items() if split == "test")
     assert held == list(range(held[0], held[0] + 5))
+
+
+def test_new_frames_of_a_trained_sequence_are_not_scored(tmp_path):
+    (images, labels), (new, _) = blocks(60), blocks(20, seed=1)
+    ids = np.array([f"trap-{n // 3}" for n in range(60)])
+    run = scotopic.train({"x": images, "y": labels, "seq_id": ids}, tmp_path / "run", **OPTIONS)
+    model = shutil.copy(run.folder / "model.safetensors", tmp_path)
+    assert b"trap-" not in (tmp_path / "model.safetensors").read_bytes()
+    data = {"x": new, "y": labels[:20], "sequence_id": ids[::3]}
+    held = scotopic.evaluate(model, data, tmp_path / "a")["data"]["splits"]["test"]
+    assert held == run.results["data"]["splits"]["test"] // 3
+    with (run.folder / "splits.csv").open() as file:
+        trained = next(row["path"] for row in csv.DictReader(file) if row["split"] == "train")
+    data["sequence_id"] = ids[[int(trained.split()[1])] * 20]
+    with pytest.raises(scotopic.InputError, match="All 20 of these images are of sequences"):
+        scotopic.evaluate(model, data, tmp_path / "b")
+
+
+@pytest.mark.parametrize(("clips", "name"), [(20, "take{0}/{1}.png"), (6, "{0}x_{1}.png")])
+def test_new_frames_of_a_trained_clip_are_known_by_name_and_look(tmp_path, clips, name):
+    data = write_clips(tmp_path / "data", clips, range(5), name)
+    run = scotopic.train(data, tmp_path / "run", **OPTIONS)
+    later = write_clips(tmp_path / "later", clips, [7, 8], name)
+    found = scotopic.evaluate(run, later, tmp_path / "a")["data"]["splits"]["test"]
+    assert found == run.results["data"]["splits"]["test"] // 5 * 2
+    for file, image in zip(later.rglob("*.png"), blocks(40, seed=3)[0], strict=False):
+        Image.fromarray(image).save(file)
+    assert scotopic.evaluate(run, later, tmp_path / "b")["data"]["splits"]["test"] == 2 * clips
+
+
+def test_a_model_without_a_record_knows_its_training_data_in_another_place(tmp_path):
+    images, labels = blocks(60)
+    data = {"train": (images[:40], labels[:40]), "test": (images[40:], labels[40:])}
+    run = scotopic.train(data, tmp_path / "run", **OPTIONS)
+    weights, document = read_tensors(path := run.folder / "model.safetensors", "")
+    write_tensors(path, {k: v.clone() for k, v in weights.items()}, {**document, "images": None})
+    data["test"] = images[30:], labels[30:]
+    assert scotopic.evaluate(run, data, tmp_path / "scores")["data"]["splits"] == {"test": 20}
+
+
+def test_class_folders_are_matched_in_any_case_and_training_may_not_have_both(tmp_path):
+    images, labels = blocks(60)
+    write_folders(tmp_path / "train", images[:40], labels[:40], ("Cat", "red fox"))
+    write_folders(tmp_path / "test", images[40:], labels[40:], ("cat", "Red  Fox"))
+    plan = task_named(None).plan(tmp_path, UNTRIED)
+    assert plan.test.split.counts() == {"Cat": 10, "red fox": 10}
+    assert scotopic.inspect(tmp_path)["counts"]["test"] == {"Cat": 10, "red fox": 10}
+    write_folders(tmp_path / "train", *blocks(6, seed=1), ("Cat", "red  fox"))
+    with pytest.raises(scotopic.InputError, match="'red  fox' and 'red fox' differ only in case"):
+        homes(tmp_path, **UNTRIED)

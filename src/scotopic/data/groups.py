@@ -92,6 +92,12 @@ def series_columns(split: Rows) -> list[str]:
     return [name for name in column_names(split) if _SERIES.fullmatch(column_key(name))]
 
 
+def series_kind(name: str) -> str:
+    """One name for the columns `seq_id`, `Sequence` and `sequence_no`."""
+    series = _SERIES.fullmatch(key := column_key(name))
+    return series[1].replace("sequence", "seq") if series else key
+
+
 def units_of(split: Rows, name: str | None) -> Tensor | None:
     """A number [N] that the images with one value of the column share. A blank stands alone."""
     values = None if name is None else find_column(split.columns, name)
@@ -190,6 +196,12 @@ def grouping(split: Rows, by: Sequence[str]) -> Grouping:
         _name(by, [order[n] for order, n in zip(orders, one, strict=True)]) for one in combinations
     ]
     return Grouping(tuple(names), torch.from_numpy(ids.ravel()).long())
+
+
+def wholes_of(split: Rows, by: Sequence[str]) -> list[NDArray[np.int64]]:
+    """Each image's class [N]; and its group, if the split has the columns `by`."""
+    grouped = by and all(has_column(split, name) for name in by)
+    return [split.labels.numpy(), *([grouping(split, by).ids.numpy()] if grouped else [])]
 
 
 def _name(by: Sequence[str], values: Sequence[str]) -> str:

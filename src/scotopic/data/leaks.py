@@ -11,15 +11,26 @@ from numpy.typing import NDArray
 from scotopic.data.context import LoadContext
 from scotopic.data.groups import find_column, series_columns
 from scotopic.data.names import TITLES
-from scotopic.data.related import shared_series
+from scotopic.data.related import shared_series, with_sets_marked
 from scotopic.data.seen import Seen
-from scotopic.data.split import Rows
+from scotopic.data.split import LARGE, Rows, Split
 from scotopic.errors import InputError, some
 
 R = TypeVar("R", bound=Rows)
 
 _WORTH_SCORING = 0.1  # Of a held-out split.
 _MOST_SPARED = 0.25  # Of the training images.
+_WORTH_AVOIDING = 0.05  # Of the test images.
+
+
+def would_leak(found: Mapping[str, Split]) -> bool:
+    """Whether the paper's benchmark, which ignores related images, would test on many."""
+    train, test = found["train"], found.get("test")
+    if test is None:
+        sets = with_sets_marked(train).columns.get(LARGE)
+        return sets is not None and bool((sets != "").mean() > _WORTH_AVOIDING)
+    seen = Seen.of(train).with_units([train], None)
+    return bool((seen.among(test) | seen.in_units(test)).mean() > _WORTH_AVOIDING)
 
 
 def without_leaks(found: Mapping[str, R], context: LoadContext) -> dict[str, R]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from scotopic.options.data import NONE, DataOptions
 
@@ -31,12 +31,26 @@ def split_in(name: str) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 
+def class_key(name: str) -> str:
+    """`name` without regard to case and spacing. Single letters may differ by case alone."""
+    return " ".join(name.casefold().split()) if len(name) > 1 else name
+
+
+def places_among(names: Iterable[str], classes: Sequence[str]) -> list[int]:
+    """Each name's place in `classes`, or -1. `Cat` is `cat`, if no other class is spelt so."""
+    exact = {name: place for place, name in enumerate(classes)}
+    alike: dict[str, int] = {}
+    for name, place in exact.items():
+        alike[class_key(name)] = -1 if class_key(name) in alike else place
+    return [exact.get(name, alike.get(class_key(name), -1)) for name in names]
+
+
 def look_alike(names: Iterable[str]) -> tuple[str, str] | None:
-    """`Cat` beside `cat` is more likely a slip than a class. Single letters may differ so."""
+    """`Cat` beside `cat` is more likely a slip than a class."""
     seen: dict[str, str] = {}
     for name in dict.fromkeys(names):
-        other = seen.setdefault(" ".join(name.casefold().split()), name)
-        if other != name and len(name) > 1:
+        other = seen.setdefault(class_key(name), name)
+        if other != name:
             return other, name
     return None
 

@@ -18,6 +18,8 @@ _NEAR = 0.1  # The root mean square of a difference, in deviations.
 # Images are sorted so that near copies lie close, and each block meets only so many that follow.
 _BLOCK, _WINDOW = 512, 1536
 _SUMMED = 8
+_APART = 0.75  # A distance within a set, as a share of that to the nearest image outside.
+_ASKED_AND_COMPARED, _MOST_OTHERS = (16, 64), 2048
 
 
 def near_copies(small: Tensor, labels: Tensor) -> tuple[Ids, Ids]:
@@ -50,8 +52,27 @@ def thumbnails(pixels: Pixels, *, square: bool = False) -> Tensor:
 
 def most_like(asked: Tensor, known: Tensor) -> Ids:
     """For each of a few thumbnails, the place of the nearest `known` one."""
-    distances = torch.cat([torch.cdist(asked.float(), one.float()) for one in known.split(4096)], 1)
-    return np.asarray(distances.argmin(1).numpy())
+    return np.asarray(_distances(asked, known).argmin(1).numpy())
+
+
+def stands_apart(small: Tensor, inside: NDArray[np.bool_], *, linked_as_copies: bool) -> bool:
+    """Whether the images `inside` are much more like each other than like any of the others.
+
+    A clip's frames are. A breed's photographs are not, nor a camera's that other classes share.
+    """
+    if inside.all():
+        return linked_as_copies
+    members, others = np.flatnonzero(inside), np.flatnonzero(~inside)
+    asked, own = (small[members[:: -(-len(members) // most)]] for most in _ASKED_AND_COMPARED)
+    within = _distances(asked, own).quantile(0.25, dim=1, interpolation="higher")
+    if linked_as_copies:  # A slow pan links frames that are far apart.
+        within = within.clamp(max=_NEAR * _LEVELS * small.shape[1] ** 0.5)
+    outside = _distances(asked, small[others[:: -(-len(others) // _MOST_OTHERS)]]).amin(1)
+    return bool((within < _APART * outside).float().mean() > 0.5)
+
+
+def _distances(asked: Tensor, known: Tensor) -> Tensor:
+    return torch.cat([torch.cdist(asked.float(), one.float()) for one in known.split(4096)], 1)
 
 
 @cache

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
-from scotopic.data.groups import column_names, grouping, has_column, series_columns, units_of
-from scotopic.data.names import column_key
-from scotopic.data.near_copies import Ids, linked, most_like, near_copies
-from scotopic.data.split import RELATED, SCENE, UNCROPPED, Rows, Split
+from scotopic.data.groups import column_names, series_columns, units_of, wholes_of
+from scotopic.data.names import class_key, column_key
+from scotopic.data.near_copies import Ids, linked, most_like, near_copies, stands_apart
+from scotopic.data.split import LARGE, RELATED, SCENE, UNCROPPED, Rows, Split
 from scotopic.errors import InputError
 
 R = TypeVar("R", bound=Rows)
@@ -26,26 +26,23 @@ _CLIP_WORDS = re.compile(r"(?<![a-z])(sequence|seq|burst|clip|video|track|patien
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 # Shares of a class or of a group. A sign that marks larger sets than the first as a rule is of
 # something else, such as a camera. One set larger than the second cannot be held out.
-_USUAL_SET, _LARGEST_SET = 1 / 4, 1 / 2
+USUAL_SET, _LARGEST_SET = 1 / 4, 1 / 2
 _USUAL_COPIES = 0.4  # These are surely related, and three sets can fill three splits.
 _OF_THE_PATHS = ("their folders", "their names")
 _OF_THE_PIXELS = ("being copies", "looking the same")
-_WORTH_A_NOTE = 0.05
+_FEWEST_FRAMES = 4  # Of a large set.
 _MOST_ASKED, _MOSTLY = 100, 0.7
 
 
 def with_related(split: R, by: Sequence[str], context: LoadContext | None = None) -> R:
     """`split` with the column `RELATED`, if any of its images are. `by` gives the user's groups.
 
-    `context` hears what was found.
+    Sets that are too large to cut three splits by are in `LARGE`. `context` hears what was found.
     """
     if RELATED in split.columns:
         return split
-    wholes = [split.labels.numpy()]
-    if by and all(has_column(split, name) for name in by):
-        wholes.append(grouping(split, by).ids.numpy())
-    everyone = np.arange(len(split))
-    sets, signs, doubts = everyone, [], []
+    wholes, everyone = wholes_of(split, by), np.arange(len(split))
+    sets, signs, doubts = everyone, [], {}
     sure = [f"the column {name}" for name in series_columns(split)]
     if _CLIP_WORDS.search(_last_parts(split)):
         sure += _OF_THE_PATHS
@@ -53,49 +50,88 @@ def with_related(split: R, by: Sequence[str], context: LoadContext | None = None
         sets = linked(len(split), *_pairs(split.columns[name]))
     for sign, (first, second) in _signs(split, by):
         merged = linked(len(split), np.append(everyone, first), np.append(sets, second))
-        shares = np.max([_shares(merged, whole) for whole in wholes], axis=0)
-        usual = np.median(shares)
-        if usual <= (_USUAL_COPIES if sign in (*_OF_THE_PIXELS, *sure) else _USUAL_SET):
-            merged = np.where(np.isin(merged, merged[shares > _LARGEST_SET]), sets, merged)
-            signs += [sign] * bool((merged != sets).any())
-            sets = merged
-        elif (merged != sets).any() and (usual <= _LARGEST_SET or sign not in _OF_THE_PATHS):
-            doubts.append(sign)
-    doubts = [sign for sign in doubts if not signs or sign not in _OF_THE_PATHS]
-    if context and (few := [sign for sign in doubts if sign in sure]):
-        raise InputError(
-            f"By {few[0]} most classes have under three sets of related images, too few to hold "
-            "one out. Add more, or splits of your own; or to score on frames of the sets that "
-            "train, give --no-keep-together."
-        )
+        shares = np.max([shares_of(merged, whole) for whole in wholes], axis=0)
+        usual, large = np.median(shares), _large(split, sign, merged, sets)
+        certain = sign in (*_OF_THE_PIXELS, *sure) or large.mean() > 0.5
+        if usual <= (_USUAL_COPIES if certain else USUAL_SET):
+            cut_across = np.isin(merged, merged[shares > _LARGEST_SET])
+            large = cut_across & (large | (sign in sure and sign not in _OF_THE_PATHS))
+            kept = np.where(cut_across, sets, merged)
+            signs += [sign] * bool((kept != sets).any())
+            sets = kept
+        elif context and sign in sure and (merged != sets).any():
+            ignored = sign in _OF_THE_PATHS and (usual > _LARGEST_SET or signs)
+            if not ignored:
+                raise InputError(
+                    f"By {sign} most classes have under three sets of related images, too few to "
+                    "hold one out. Add more, or splits of your own; or to score on frames of the "
+                    "sets that train, give --no-keep-together."
+                )
+        if large.any():
+            doubts[sign] = np.where(large, merged.astype(str), "")
+    columns = dict(split.columns)
+    if doubts:
+        marks = [*doubts.values(), *(columns[name] for name in columns.keys() & {LARGE})]
+        columns[LARGE] = _joined(marks, sets)
+    if signs or SCENE in columns:
+        columns[RELATED] = sets.astype(str)
     if context and doubts:
-        message = f"Images may be related by {' and '.join(doubts)}, in sets too large to cut by."
-        remedy = "The held-out scores may be too high. Give splits of your own, or --split-by."
-        context.note("leak", message, remedy)
-    if not signs and SCENE not in split.columns:
-        return split
+        message = f"Images are related by {' and '.join(doubts)}, in sets too large to cut by."
+        context.note("leak", message, "Add more such sets, or give splits of your own.")
     if context and signs:
         sizes = np.bincount(sets)
         context.choices.append(
             f"{sizes[sizes > 1].sum():,} images are related, in {(sizes > 1).sum():,} sets, by "
             f"{' and '.join(signs)}. Each set stays in one split (--no-keep-together)."
         )
-    return replace(split, columns={**split.columns, RELATED: sets.astype(str)})  # type: ignore[type-var]
+    return replace(split, columns=columns)  # type: ignore[type-var]
 
 
-def note_if_related(train: Split, context: LoadContext) -> None:
-    """For the paper's benchmark, which cuts without regard to them."""
-    sets = with_related(train, ()).columns.get(RELATED, ())
-    if len(sets) - len(set(sets)) > _WORTH_A_NOTE * len(train):
-        message = "Many images are related, and the paper's benchmark cuts across them."
-        context.note("leak", message, "The held-out scores may be too high: give --keep-together.")
+def _large(split: Rows, sign: str, merged: Ids, sets: Ids) -> NDArray[np.bool_]:
+    """A mask of the large sets that `sign` has `merged`, where the pixels bear it out.
+
+    A name that a whole class has says nothing, however alike its images are.
+    """
+    shares, found = shares_of(merged, split.labels.numpy()), np.zeros(len(split), bool)
+    large = (shares > USUAL_SET) & ((shares < 1) | (sign in _OF_THE_PIXELS))
+    candidates = np.unique(merged[large & (merged != sets)])
+    candidates = candidates[np.bincount(merged)[candidates] >= _FEWEST_FRAMES]
+    if len(candidates):
+        small = split.thumbnails()
+        for inside in (merged == one for one in candidates):
+            found |= inside & stands_apart(small, inside, linked_as_copies=sign in _OF_THE_PIXELS)
+    return found
+
+
+def _joined(marks: Sequence[NDArray[np.str_]], sets: Ids) -> NDArray[np.str_]:
+    """One column from the `marks` of several, which takes in the `sets` that they touch."""
+    links = [(np.arange(len(sets)), sets)]
+    for values in marks:
+        first, second = _pairs(values)
+        links.append((first[values[first] != ""], second[values[first] != ""]))
+    roots = linked(len(sets), *map(np.concatenate, zip(*links, strict=True)))
+    marked = np.any([values != "" for values in marks], axis=0)
+    return np.where(np.isin(roots, roots[marked]), roots.astype(str), "")
+
+
+def with_sets_marked(train: Split) -> Split:
+    """For a cut that ignores related images: all their sets are in `LARGE`, to count the leaks."""
+    columns = with_related(train, ()).columns
+    marks = [columns[name] for name in (RELATED, LARGE) if name in columns]
+    marks += [train.columns[name] for name in series_columns(train)]
+    if not marks:
+        return train
+    sets = _joined(marks, np.arange(len(train)))
+    _, places, sizes = np.unique(sets, return_inverse=True, return_counts=True)
+    return replace(train, columns={**train.columns, LARGE: np.where(sizes[places] > 1, sets, "")})
 
 
 def related_fingerprint(split: Rows) -> dict[str, str]:
     """The cut follows these sets, and they follow names, which the pixels' fingerprint lacks."""
-    if RELATED not in split.columns:
+    marks = [split.columns[name] for name in (RELATED, LARGE) if name in split.columns]
+    if not marks:
         return {}
-    sets = " ".join(split.columns[RELATED].tolist())
+    sets = " ".join(np.concatenate(marks).tolist())
     return {"related": hashlib.sha256(sets.encode()).hexdigest()[:32]}
 
 
@@ -130,8 +166,8 @@ def shared_series(train: Rows, held: Rows) -> NDArray[np.bool_]:
     if len(paths) < len(train) + len(held):
         return shared
     folders, _, names = zip(*(path.rpartition(os.sep) for path in paths), strict=True)
-    inner = [folder.rpartition(os.sep)[2] for folder in folders]
-    labels = np.concatenate([np.take(one.classes, one.labels.numpy()) for one in (train, held)])
+    inner = [folder.rpartition(os.sep)[2].casefold() for folder in folders]
+    labels = np.concatenate([_class_keys(one) for one in (train, held)])
     classes = np.unique(labels, return_inverse=True)[1]
     for marks in (np.array(inner), _series(inner, names)):
         sets = np.unique(
@@ -139,12 +175,25 @@ def shared_series(train: Rows, held: Rows) -> NDArray[np.bool_]:
         )[1]
         own, others = sets[: len(train)], sets[len(train) :]
         asked = np.flatnonzero(np.isin(others, own))
-        if len(asked) and np.median(_shares(sets, classes)) <= _USUAL_SET:
+        if len(asked) and np.median(shares_of(sets, classes)) <= USUAL_SET:
             asked = asked[:: max(1, len(asked) // _MOST_ASKED)]
             nearest = most_like(held.thumbnails()[asked], train.thumbnails())
             if (own[nearest] == others[asked]).mean() > _MOSTLY:
                 shared |= np.isin(own, others)
     return shared
+
+
+def series_marks(split: Rows) -> Iterator[NDArray[np.str_]]:
+    """Each image's class with its folder, and with its name less the last number."""
+    if paths := split.paths():
+        folders, _, names = zip(*(path.rpartition(os.sep) for path in paths), strict=True)
+        classes = np.char.add(_class_keys(split), "/")
+        yield np.char.add(classes, [folder.rpartition(os.sep)[2] for folder in folders])
+        yield np.char.add(classes, _series([""] * len(names), names))
+
+
+def _class_keys(split: Rows) -> NDArray[np.str_]:
+    return np.take([class_key(name) for name in split.classes], split.labels.numpy())
 
 
 def _series(folders: Sequence[str], names: Sequence[str]) -> NDArray[np.str_]:
@@ -163,7 +212,7 @@ def _pairs(values: NDArray[Any]) -> tuple[Ids, Ids]:
     return later, firsts[places][later]
 
 
-def _shares(sets: Ids, wholes: Ids) -> NDArray[np.float64]:
+def shares_of(sets: Ids, wholes: Ids) -> NDArray[np.float64]:
     """For each image, how much of its class or group is in its set."""
     cells = sets * (wholes.max() + 1) + wholes
     _, places, counts = np.unique(cells, return_inverse=True, return_counts=True)

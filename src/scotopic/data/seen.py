@@ -6,8 +6,8 @@ its thumbnail, of which a copy in another format, size or light changes few.
 
 import base64
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Self
 
@@ -16,7 +16,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from scotopic.data.names import places_among
 from scotopic.data.split import Rows
+from scotopic.data.units import Hashes, related_series, series_hashes, unit_hashes
 
 LOOKS = "looks"
 
@@ -24,7 +26,13 @@ _BANDS = 8  # Of 32 bits. Looks that differ in fewer bits than this share a whol
 _ALIKE = 24  # Bits.
 _USUAL_LOOK = 0.25  # Of a class.
 _MOST_LOOKS = 10**6  # A safetensors header holds 100 MB.
+_MOST_ASKED, _MOSTLY = 100, 0.7
+_HALF = np.uint64(32)  # Bits of a hash.
 _LOOK = np.dtype([("bands", "<u4", _BANDS), ("label", "<u4")])
+
+
+def _nothing() -> Hashes:
+    return np.zeros(0, np.uint64)
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class Seen:
     validated: NDArray[np.uint64]  # Those that were cut from the training data to choose an epoch.
     looks: NDArray[Any]  # Of both.
     classes: tuple[str, ...]
+    units: Hashes = field(default_factory=_nothing)  # Sequences, patients and the like.
+    series: Hashes = field(default_factory=_nothing)  # Each joins a series' name and a look in it.
 
     @classmethod
     def of(cls, train: Rows, val: Rows | None = None) -> Self:
@@ -47,11 +57,24 @@ class Seen:
             return np.frombuffer(base64.b64decode(entry.get(name, "")), dtype)
 
         ids = array("trained", "<u8"), array("validated", "<u8")
-        return cls(*ids, array(LOOKS, _LOOK), tuple(entry["classes"]))
+        units = array("units", "<u8"), array("series", "<u8")
+        return cls(*ids, array(LOOKS, _LOOK), tuple(entry["classes"]), *units)
+
+    def with_units(self, parts: Sequence[Rows], split_by: str | None, *rest: Rows) -> Self:
+        """Also know the units of these `parts` of the training data. The `rest` was held out."""
+        units, series, related = [self.units], [self.series], related_series([*parts, *rest])
+        for split in parts:
+            units += unit_hashes(split, split_by)
+            for names in series_hashes(split):
+                if (kept := np.isin(names, related)).any():
+                    series.append((names ^ _keys(_looks(split)))[kept])
+        known, keys = (np.unique(np.concatenate(one))[:_MOST_LOOKS] for one in (units, series))
+        return replace(self, units=known[known != 0], series=keys)
 
     def entry(self) -> dict[str, Any]:
         """For a model's file."""
         arrays = {"trained": self.trained.astype("<u8"), "validated": self.validated.astype("<u8")}
+        arrays |= {"units": self.units.astype("<u8"), "series": self.series.astype("<u8")}
         arrays[LOOKS] = self.looks
         texts = {name: base64.b64encode(one.tobytes()).decode() for name, one in arrays.items()}
         return texts | {"classes": self.classes}
@@ -66,15 +89,34 @@ class Seen:
         """A mask [N] of the images that were seen, or that are near copies of some."""
         found, looks = self.is_known(split), _looks(split)
         sharing = [np.isin(looks["bands"][:, n], self.looks["bands"][:, n]) for n in range(_BANDS)]
-        index = {name: label for label, name in enumerate(self.classes)}
+        labels = places_among(split.classes, self.classes)
         for row in np.flatnonzero(np.any(sharing, 0) & ~found).tolist():
-            label = index.get(split.classes[looks["label"][row]], -1)
-            found[row] = self._is_copy(looks["bands"][row], label)
+            found[row] = self._is_copy(looks["bands"][row], labels[looks["label"][row]])
         return found
+
+    def in_units(self, split: Rows, split_by: str | None = None) -> NDArray[np.bool_]:
+        """A mask [N] of the images whose sequence, patient or unit of `split_by` was seen.
+
+        Folders and file names may agree by chance, so most of those must also look most like their
+        own series.
+        """
+        found = np.zeros(len(split), bool)
+        for hashes in unit_hashes(split, split_by):
+            found |= np.isin(hashes, self.units)
+        for names in series_hashes(split) if len(self.series) and len(self.looks) else ():
+            named = np.flatnonzero(np.isin(names >> _HALF, self.series >> _HALF))
+            if len(asked := named[:: max(1, len(named) // _MOST_ASKED)]):
+                nearest = [self._distances(one).argmin() for one in _looks(split)["bands"][asked]]
+                agree = np.isin(names[asked] ^ _keys(self.looks[nearest]), self.series)
+                found[named] |= agree.mean() > _MOSTLY
+        return found
+
+    def _distances(self, bands: NDArray[np.uint32]) -> NDArray[Any]:
+        return np.asarray(np.bitwise_count(self.looks["bands"] ^ bands).sum(1))
 
     def _is_copy(self, bands: NDArray[np.uint32], label: int) -> bool:
         """A look that other classes have, or much of this one, is a fixed camera's background."""
-        distances = np.bitwise_count(self.looks["bands"] ^ bands).sum(1)
+        distances = self._distances(bands)
         own, alike = self.looks["label"] == label, distances < _ALIKE
         usual = (alike & ~own).any() or alike.sum() > max(3, _USUAL_LOOK * own.sum())
         return bool((distances[own] < _BANDS).any() and not usual)
@@ -82,6 +124,11 @@ class Seen:
 
 def _among(split: Rows, ids: NDArray[np.uint64]) -> NDArray[np.bool_]:
     return np.asarray(np.isin(split.ids, ids[ids != 0]).any(1))
+
+
+def _keys(looks: NDArray[Any]) -> Hashes:
+    """32 bits that find a look again, and tell nothing of the picture."""
+    return np.asarray(np.bitwise_xor.reduce(looks["bands"], axis=1), np.uint64)
 
 
 def _looks(split: Rows) -> NDArray[Any]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 from scotopic.data.context import LoadContext
 from scotopic.data.cuts import cut_by_class, cut_by_unit, stable_cut
 from scotopic.data.groups import unit_of
 from scotopic.data.leaks import note_leaks
-from scotopic.data.names import TITLES, look_alike
+from scotopic.data.names import TITLES, look_alike, places_among
 from scotopic.data.split import Rows, Split
 from scotopic.data.white import check_brightness, check_range, levels_of, under
 from scotopic.errors import InputError, some
@@ -54,17 +55,22 @@ def note_look_alikes(names: Iterable[str], title: str, context: LoadContext) -> 
         context.note("spelling", message, "If they are one, spell them alike.")
 
 
-def with_missing_splits(
-    found: Mapping[str, R], seed: int, by: str | None, *, stable: bool = False
-) -> dict[str, R]:
-    train = found["train"]
+def cuts_of(train: Rows, seed: int, by: str | None, *, stable: bool) -> dict[str, Tensor]:
+    """A mask [N] for `val` and one for `test`."""
     unit = unit_of(train, by)
     cuts = stable_cut(train, unit, seed) if stable else {}
     if not cuts or not all(cut.any() for cut in cuts.values()):  # A few units must be dealt out.
         cuts = cut_by_unit(train, unit, seed) if unit else cut_by_class(train, seed)
+    return cuts
+
+
+def with_missing_splits(
+    found: Mapping[str, R], seed: int, by: str | None, *, stable: bool = False
+) -> dict[str, R]:
+    train = found["train"]
     keep = torch.ones(len(train), dtype=torch.bool)
     held = {}
-    for name, cut in cuts.items():
+    for name, cut in cuts_of(train, seed, by, stable=stable).items():
         if name in found:
             held[name] = found[name]
             continue
@@ -82,15 +88,15 @@ def with_missing_splits(
 
 def matched(split: Split, classes: Sequence[str], title: str, context: LoadContext) -> Split:
     """`split` with its labels matched to `classes` by name. What does not match is noted."""
-    index = {name: label for label, name in enumerate(classes)}
-    labels = torch.tensor([index.get(name, -1) for name in split.classes])[split.labels]
+    places = dict(zip(split.classes, places_among(split.classes, classes), strict=True))
+    labels = torch.tensor([places[name] for name in split.classes])[split.labels]
     if (labels < 0).all():
         raise InputError(
             f"None of the {title} classes ({some(split.classes)}) is among the training classes "
             f"({some(classes)}). Classes are matched by name, so name them alike."
         )
     counts = split.counts()
-    if unknown := [f"{name} ({n})" for name, n in counts.items() if n and name not in index]:
+    if unknown := [f"{name} ({n})" for name, n in counts.items() if n and places[name] < 0]:
         message = f"Left out the {title} images of classes never trained on: {some(unknown)}."
         context.note("unknown class", message, "Classes are matched by name.")
     known = replace(split, labels=labels, classes=tuple(classes)).subset(labels >= 0)

@@ -1,6 +1,6 @@
 """Which of the data's images a model is scored on: never those that it has seen."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,8 +68,20 @@ class Training(Generic[R]):
             if not splits and self.record.data:
                 splits = self.splits_in(found := self.read(self.record.data))
             if splits:
-                return Seen.of(splits["train"], None if "val" in found else splits["val"])
+                return self._seen_in([splits["train"], *[splits["val"]] * ("val" not in found)])
         return None
+
+    def seen_in_given(self) -> Seen | None:
+        """For a run whose data has gone: a split of the given data may be its training data."""
+        if known := self.record.fingerprints.get("train"):
+            with suppress(InputError):
+                for split in self.read(None).values():
+                    if split.fingerprint() == known:
+                        return self._seen_in([split])
+        return None
+
+    def _seen_in(self, parts: Sequence[R]) -> Seen:
+        return Seen.of(*parts).with_units(parts, self.data_options.get("split_by"))
 
     def before_going_on(self) -> Seen | None:
         """As `images_seen`, for a new run that starts from this model on the data given."""
@@ -92,7 +104,9 @@ def unseen(
         return splits["test"], splits["val"]
     name, known = list(found)[-1], training.record.fingerprints
     own_test = name == "test" and found[name].fingerprint() == known.get(name)
-    seen = training.images_seen(found)
+    seen, by = training.images_seen(found), training.data_options.get("split_by")
+    if seen is None and name != "train" and not own_test:
+        seen = training.seen_in_given()
     if name != "test":
         which = "its validation split is" if name == "val" else "all its images are"
         say(f"The data has no test split, so {which} scored.")
@@ -107,15 +121,22 @@ def unseen(
             say("It is not known which images the model trained on. Any here inflate the scores.")
         return test, val
     if val is not None:
-        val = _kept(val, ~seen.among(val) | seen.in_validation(val))
+        val = _kept(val, ~(seen.among(val) | seen.in_units(val, by)) | seen.in_validation(val))
     elif "train" in found:
         val = _kept(found["train"], seen.in_validation(found["train"]))
     copies = seen.among(test) & (training.together or not own_test)  # A benchmark's stays whole.
     if own_test and copies.mean() > 0.5 and (splits := training.splits_in(training.read(None))):
         return splits["test"], splits["val"]  # The run may have cut another in its place.
     if copies.any() and training.together and not own_test:
-        copies = _with_their_sets(copies, test, training.data_options.get("split_by"))
-    if (rest := _kept(test, ~copies)) is None:
+        copies = _with_their_sets(copies, test, by)
+    later = seen.in_units(test, by) & ~copies & (not own_test)
+    if (rest := _kept(test, ~copies & ~later)) is None and later.any():
+        raise InputError(
+            f"All {len(test):,} of these images are of sequences or other units that the model "
+            "trained on, so their score would be too high. Give other images; or if these units "
+            "only share their ids with those, rename them."
+        )
+    if rest is None:
         raise InputError(
             f"The model has seen all {len(test):,} of these images in training, or copies of them, "
             "so their score would say nothing. Give other images; predict takes any."
@@ -123,6 +144,9 @@ def unseen(
     if names := test.names(copies):
         count = f"{len(names):,} image{'s' * (len(names) > 1)}"
         say(f"Left out {count} that training saw, or saw a copy of: {some(names, 3)}.")
+    if names := test.names(later):
+        count = f"{len(names):,} new image{'s' * (len(names) > 1)}"
+        say(f"Left out {count} of sequences or other units that trained: {some(names, 3)}.")
     return rest, val
 
 

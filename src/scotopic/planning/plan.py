@@ -48,7 +48,10 @@ class Plan(ABC, Generic[R, E]):
         """Test `model`, and write the results and the report."""
 
     def images_seen(self) -> Seen:
-        return Seen.of(self.train, None if "val" in self.fingerprints else self.val.split)
+        parts = [self.train] if "val" in self.fingerprints else [self.train, self.val.split]
+        seen, by = Seen.of(*parts), self.options.split_by
+        rest = [] if "test" in self.fingerprints else [self.test.split]
+        return seen.with_units(parts, by, *rest) if self.options.keep_together or by else seen
 
     def scored_on(self, val: R, test: R) -> Self:
         return replace(self, val=replace(self.val, split=val), test=replace(self.test, split=test))

@@ -39,7 +39,9 @@ def seen_by_start(
 def without_seen(plan: P, seen: Seen) -> P:
     """`plan`, less the held-out images that would flatter its scores."""
     val, test = plan.val.split, plan.test.split
-    trained, known = seen.among(val) & ~seen.in_validation(val), seen.among(test)
+    by = plan.options.split_by
+    trained, known = (seen.among(one) | seen.in_units(one, by) for one in (val, test))
+    trained &= ~seen.in_validation(val)
     if not trained.any() and not known.any():
         return plan
     if trained.all() or known.all():
@@ -61,4 +63,6 @@ def together(own: Seen, earlier: Seen) -> Seen:
     looks["label"] = np.array([classes.index(name) for name in earlier.classes])[looks["label"]]
     trained = np.union1d(own.trained, earlier.trained)
     validated = np.union1d(own.validated, earlier.validated)
-    return Seen(trained, validated, np.unique(np.concatenate([own.looks, looks])), classes)
+    units, series = np.union1d(own.units, earlier.units), np.union1d(own.series, earlier.series)
+    looks = np.unique(np.concatenate([own.looks, looks]))
+    return Seen(trained, validated, looks, classes, units, series)

@@ -5,7 +5,7 @@ from typing import Any
 
 from scotopic.errors import some
 from scotopic.reports.metrics import ACCURACY, Metric, metric_of
-from scotopic.reports.words import Results, duration, group_name
+from scotopic.reports.words import Results, duration, group_name, leak_warning
 
 MOST_COLUMNS = 8
 
@@ -55,6 +55,10 @@ def lead(difference: Mapping[str, Any], metric: Metric) -> str:
 
 
 def verdict(results: Results, test: str) -> str:
+    return leak_warning(results) * (test == "test") + _winner(results, test)
+
+
+def _winner(results: Results, test: str) -> str:
     """An arm wins only if its lead over every other is beyond the interval."""
     table = results["tests"][test]
     if not table["ranking"]:

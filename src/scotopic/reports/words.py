@@ -123,6 +123,17 @@ def training_plan(results: Results, kind: str) -> str:
     )
 
 
+def leak_warning(results: Results) -> str:
+    """What goes before a headline whose test images are not all held out."""
+    data = results.get("data", {})
+    if "not_held_out" not in data:
+        return ""
+    return (
+        f"This is not a held-out score: {data['not_held_out']:,} of the {data['splits']['test']:,} "
+        "test images are from a clip, slide or set of near copies that also trained. "
+    )
+
+
 def verdict(comparison: Results) -> str:
     """Which of two arms leads in one group, if the paired interval shows that either does."""
     difference = comparison["difference"]

@@ -259,7 +259,7 @@ def test_crops_of_one_photograph_stay_in_one_split(tmp_path, photos, unit):
         rows += [f"{number}.png,cat,{left},0,{left + 4},4" for left in (0, 2)]
     split = read_splits(saved(tmp_path, "\n".join(rows)), using)["train"]
     assert unit_of(with_related(split, ()), None) == unit
-    assert any("Crops of one image" in note for note in using.notes)
+    assert any("Crops of one image" in note for note in using.notes) == bool(unit)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ import numpy as np
 
 from scotopic.data.context import LoadContext
 from scotopic.data.formats.decode import IMAGE_SUFFIXES, ImageFile
-from scotopic.data.layouts.listing import Listings, listing_of_files
-from scotopic.data.names import own_split_names, split_in, tidy, words_of
+from scotopic.data.images import FileImages
+from scotopic.data.layouts.listing import Listing, Listings, listing_of_files
+from scotopic.data.names import look_alike, own_split_names, split_in, tidy, words_of
 from scotopic.data.walk import files_in, files_under, images_among, is_image, subfolders
 from scotopic.errors import InputError, MisfitError, some
 from scotopic.options.data import FOLDER
@@ -37,6 +38,15 @@ def list_folders(root: Path, context: LoadContext) -> Listings:
             [label for classes in found.values() for label in classes],
         )
     return listings
+
+
+def check_spelling(listing: Listing) -> None:
+    """Training folders `Cat` and `cat` may be one class or two."""
+    if isinstance(listing.images, FileImages) and (pair := look_alike(listing.classes)):
+        raise InputError(
+            f"The class folders {pair[0]!r} and {pair[1]!r} differ only in case or spacing. If "
+            "they are one class, merge the folders; if not, name them further apart."
+        )
 
 
 def split_named(folder: Path, context: LoadContext) -> str | None:

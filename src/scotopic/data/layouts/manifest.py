@@ -11,6 +11,7 @@ import numpy as np
 
 from scotopic.data.annotations.exports import EXPORT_SUFFIXES, exports_in, read_labels
 from scotopic.data.annotations.rows import note_left_out
+from scotopic.data.annotations.unread import check_no_unread_labels
 from scotopic.data.context import LoadContext
 from scotopic.data.formats.decode import ImageFile
 from scotopic.data.layouts.folders import by_split, split_named
@@ -24,7 +25,7 @@ from scotopic.data.manifests.listed import paths_in, usable_rows, with_several_l
 from scotopic.data.manifests.table import Table, quoted
 from scotopic.data.manifests.workbooks import WORKBOOK_SUFFIXES
 from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, own_split_names, split_in, tidy
-from scotopic.data.split import SCENE, UNCROPPED
+from scotopic.data.split import LARGE, SCENE, UNCROPPED
 from scotopic.data.walk import files_in, files_under, is_image, subfolders
 from scotopic.errors import InputError, MisfitError, some
 from scotopic.options.data import NONE
@@ -136,9 +137,11 @@ def manifests_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
 
 
 def check_no_other_labels(root: Path, context: LoadContext) -> None:
-    """Refuse class folders beside a table that gives the images of one folder several labels."""
-    tables = _tables_in(root, TABLE_SUFFIXES + WORKBOOK_SUFFIXES)
-    for path in tables if context.options.label_column != NONE else ():
+    """Refuse class folders beside annotations that are not read, or a table of other labels."""
+    if context.options.label_column == NONE:
+        return
+    check_no_unread_labels(root)
+    for path in _tables_in(root, TABLE_SUFFIXES + WORKBOOK_SUFFIXES):
         try:
             table = read_labels(path, own := LoadContext())
             label, files = columns.find(table, "label_column", own.options), files_of(table, own)
@@ -197,14 +200,14 @@ def _read(table: Table, split: str | None, context: LoadContext) -> _Rows:
         named[path] = [f"{split}/{name}" for name in named[path]]
     photos = len({file.path for file in files})
     homes = Counter(name for name, _ in {*zip(labels, (file.path for file in files), strict=True)})
-    enough = photos >= _FEWEST_PHOTOS or min(homes.values()) >= len(SPLITS)
-    if box and photos < len(files) and (table.form or enough):
-        context.choices.append("Crops of one image stay in one split.")
-        order = {path: n for n, path in enumerate(sorted({file.path for file in files}))}
+    enough = min(homes.values()) >= len(SPLITS)
+    if box and photos < len(files):
         always = table.form or photos >= _FEWEST_PHOTOS  # Fewer only with --keep-together.
-        named[UNCROPPED if always else SCENE] = [str(order[file.path]) for file in files]
-    elif box and photos < len(files) and "train" in splits:  # A few slides cannot be spared whole.
-        context.choices.append("Crops of one image may lie in two splits, and flatter the scores.")
+        if always or enough:
+            context.choices.append("Crops of one image stay in one split.")
+        order = {path: n for n, path in enumerate(sorted({file.path for file in files}))}
+        unit = UNCROPPED if always else SCENE if enough else LARGE
+        named[unit] = [str(order[file.path]) for file in files]
     return _Rows(files, labels, splits, named)
 
 

@@ -18,6 +18,7 @@ from scotopic.tasks.table import task_named
 Runs = Sequence[tuple[Job, Ending]]
 
 _OFF_BUDGET = 1.2
+_OF_THE_DATA = ("path", "shape", "classes", "splits", "not_held_out")
 
 
 def outcome(
@@ -47,7 +48,7 @@ def outcome(
     return {
         "format": FORMAT,
         "metric": task_named(next(iter(plan.arms.values())).resolved["task"]).metric.key,
-        "data": {k: v for k, v in plan.data.items() if k in ("path", "shape", "classes", "splits")},
+        "data": {k: v for k, v in plan.data.items() if k in _OF_THE_DATA},
         "seeds": plan.spec.seeds,
         "budget": plan.spec.budget,
         "search": plan.spec.search,

@@ -8,14 +8,18 @@ from scotopic.reports.words import (
     group_name,
     interval,
     is_simulated,
+    leak_warning,
     percent,
     slices_by_title,
 )
 
 
 def answer(results: Results) -> str:
+    return leak_warning(results) + _finding(results["test"])
+
+
+def _finding(test: Results) -> str:
     """The user's own slices and groups go first, since they were asked for."""
-    test = results["test"]
     if test.get("focus", {}).get("by"):
         return _worst_slice(test)
     dark = test.get("light", {}).get("dark")

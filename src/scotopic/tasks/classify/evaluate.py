@@ -9,6 +9,7 @@ from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
 from scotopic.data.context import LoadContext, inheriting
+from scotopic.data.large_sets import leak_description
 from scotopic.data.layouts import Data, source_of
 from scotopic.data.provenance import settle_copies_white
 from scotopic.data.related import with_related
@@ -197,6 +198,7 @@ def _description(
         "splits": {"test": len(eval_set.split)},
         "seen": evaluated.seen,
         "training_counts": asdict(counts),
+        **leak_description(eval_set.split),
     }
 
 

@@ -1,6 +1,7 @@
 """What a set of labelled images holds, and what is wrong with it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,12 @@ from scotopic.data import groups, white
 from scotopic.data.context import LoadContext
 from scotopic.data.formats.decode import ImageFile
 from scotopic.data.layouts import Data, path_of
-from scotopic.data.layouts.listing import listing_of_files
+from scotopic.data.layouts.listing import Listing, listing_of_files
 from scotopic.data.layouts.manifest import is_manifest
 from scotopic.data.leaks import note_leaks
 from scotopic.data.levels import Levels
 from scotopic.data.manifests.files import TABLE_SUFFIXES, suffix_of
-from scotopic.data.names import TITLES, in_order
+from scotopic.data.names import TITLES, in_order, places_among
 from scotopic.data.own_frames import own_frames, second_frames
 from scotopic.data.problems import attempted, note_classes, note_repeats
 from scotopic.data.related import with_related
@@ -42,16 +43,8 @@ def inspect(
     by = groups.group_columns(context.options.group, next(iter(listings.values())), context)
     if split_by := context.options.split_by:
         groups.check_column(next(iter(listings.values())), split_by, "--split-by")
-    counts = {
-        name: dict(
-            zip(
-                one.classes,
-                np.bincount(one.labels, minlength=len(one.classes)).tolist(),
-                strict=True,
-            )
-        )
-        for name, one in listings.items()
-    }
+    first_classes = next(iter(listings.values())).classes
+    counts = {name: _class_counts(one, first_classes) for name, one in listings.items()}
     if source.layout == _UNLABELLED:
         context.choices.append("To train on them, sort them into class folders or add a manifest.")
     else:
@@ -82,6 +75,16 @@ def inspect(
         "groups": found_groups,
         **facts,
     }
+
+
+def _class_counts(listing: Listing, classes: Sequence[str]) -> dict[str, int]:
+    """Under the spellings that `classes` have."""
+    counts = Counter[str]()
+    sizes = np.bincount(listing.labels, minlength=len(listing.classes)).tolist()
+    places = places_among(listing.classes, classes)
+    for name, place, size in zip(listing.classes, places, sizes, strict=True):
+        counts[name if place < 0 else classes[place]] += size
+    return dict(counts)
 
 
 def print_contents(found: Results) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from torch import nn
 
 from scotopic.corruptions.base import ladder_for
@@ -13,10 +14,17 @@ from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
 from scotopic.data.context import LoadContext
 from scotopic.data.cuts import ranks_in_class
+from scotopic.data.large_sets import (
+    leak_description,
+    marked_as_leaked,
+    with_leaks_marked,
+    with_sets_tested,
+)
 from scotopic.data.layouts import Data
-from scotopic.data.leaks import without_leaks
+from scotopic.data.layouts.folders import check_spelling
+from scotopic.data.leaks import without_leaks, would_leak
 from scotopic.data.pixels import Shape
-from scotopic.data.related import note_if_related, related_fingerprint, with_related
+from scotopic.data.related import related_fingerprint, with_related, with_sets_marked
 from scotopic.data.sources import Source
 from scotopic.data.split import Split, fingerprints
 from scotopic.data.splitting import Splits, complete, note_look_alikes
@@ -87,6 +95,8 @@ def plan(
     check_has_train(source.layout, source.listings)
     listing, shape = source.listings["train"], source.own_shape()
     asked = marked_noise(listing, given, context) | dict(given)
+    if asked.get("keep_together") is not False:  # Stored runs resume with the classes they had.
+        check_spelling(listing)
     values = _suggested(source, shape, asked) | asked
     options = resolve(RECIPE, values, TrainingData(dark=groups.has_severities(listing)))
     if options.degrade and "degrade" not in asked and asked.get("method", AUTO) != AUTO:
@@ -97,13 +107,26 @@ def plan(
     found = source.keeping_proportions().read(shape)
     resized = note_resizing(found, context)
     prints = run_fingerprints(found, options)
+    benchmark = is_benchmark(asked) and not options.keep_together
+    if benchmark and "keep_together" not in asked and _must_keep_together(found, options):
+        context.choices.append("Many images are related, so the splits are not the benchmark's.")
+        values["keep_together"], options = True, replace(options, keep_together=True)
     if options.keep_together:
         found = without_leaks(found, context)
+    own_test = "test" in found
     if options.keep_together and not options.split_by:
         found = _with_related(found, options, context)
-    elif "keep_together" not in asked and not options.split_by and "test" not in found:
-        note_if_related(found["train"], context)
+        prints |= related_fingerprint(found["train"]) if _needs_a_cut(found) else {}
+        found = with_sets_tested(found, options.benchmark_seed, options.groups, context)
+    elif benchmark and not options.split_by and not own_test:
+        found["train"] = with_sets_marked(found["train"])
     splits = complete(found, options.benchmark_seed, context, stable=options.keep_together)
+    if not own_test:
+        splits = replace(splits, test=with_leaks_marked(splits.test, splits.train))
+    elif not options.keep_together:  # The split stays whole, with any copies of training images.
+        ids = splits.train.ids
+        copies = np.isin(splits.test.ids, ids[ids != 0]).any(1)
+        splits = replace(splits, test=marked_as_leaked(splits.test, np.asarray(copies)))
     values["white_level"] = options.white_level or splits.white_level
     values |= sensor_of(splits.train, options.flat(), context)
     if options.per_class:  # After the sensor, so that the held-out noise does not depend on it.
@@ -127,17 +150,23 @@ def plan(
     )
     note_units(test, context)
     description = _description(data, splits, options)
+    description |= leak_description(splits.test)
     description["resized_before_corruption"] = resized
     if options.groups:
         note_look_alikes(description["groups"], "groups", context)
         _note_tiny(description["groups"], options, context)
         _note_strangers(description["groups"], (val, test), context)
     notes = context.notes + selection_notes(val, options)
-    prints |= related_fingerprint(found["train"]) if _needs_a_cut(found) else {}
     slices = slicings(test.split, options.report_by)
     return ClassifierPlan(
         options, splits.train, val, test, prints, description, notes, listing.classes, slices
     )
+
+
+def _must_keep_together(found: Mapping[str, Split], options: TrainOptions) -> bool:
+    """A benchmark on arrays keeps its splits whatever they hold, so that its runs compare."""
+    cut_by_units = options.split_by and "test" not in found
+    return bool(found["train"].paths()) and not cut_by_units and would_leak(found)
 
 
 def _needs_a_cut(found: Mapping[str, Split]) -> bool:

@@ -23,6 +23,8 @@ from scotopic.tasks.classify.scores.scoring import LabelEvalSet
 def write_findings(folder: Path, found: Findings, facts: Facts, **details: Any) -> None:
     data = facts["data"]
     test = found.figures(data["seen"], data["training_counts"])
+    if "not_held_out" in data and facts.get("training", facts["options"]).get("keep_together"):
+        test = _widened(test, data["not_held_out"] / data["splits"]["test"])
     alarms = collapse_notes(found.as_given, found.eval_set.split.classes, data.get("class_counts"))
     groups = test.get("simulated", test["groups"])
     values = {name: group["value"] for name, group in groups.items()}
@@ -34,6 +36,16 @@ def write_findings(folder: Path, found: Findings, facts: Facts, **details: Any) 
         folder, ACCURACY, {**facts, **details, "test": test, "samples": shown}, scores, alarms
     )
     write_classifier_report(folder)
+
+
+def _widened(figures: Any, leaked: float) -> Any:
+    """Each interval reaches lower by the share of the images that may be right from memory."""
+    if not isinstance(figures, dict):
+        return figures
+    found = {name: _widened(one, leaked) for name, one in figures.items()}
+    if isinstance(found.get("low"), float):
+        found["low"] = max(0.0, found["low"] - leaked)
+    return found
 
 
 def write_classifier_report(folder: Path) -> None:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from scotopic.data.context import LoadContext, inheriting
+from scotopic.data.large_sets import marked_as_leaked, with_leaks_marked, with_sets_tested
 from scotopic.data.layouts import Data
 from scotopic.data.leaks import without_leaks
 from scotopic.data.names import in_order
-from scotopic.data.related import related_fingerprint, with_related
+from scotopic.data.related import related_fingerprint, with_related, with_sets_marked
 from scotopic.data.seen import Seen
 from scotopic.data.sources import Source
 from scotopic.data.split import Split
@@ -35,7 +36,10 @@ def held_out(
     if last == "test":
         found["test"] = _named(found["test"], source, evaluated)
 
-    return unseen(found, training_of(evaluated, source), source.context.choices.append)
+    test, val = unseen(found, training_of(evaluated, source), source.context.choices.append)
+    if last == "test" and evaluated.images_seen:  # A benchmark's own split keeps its copies.
+        test = marked_as_leaked(test, evaluated.images_seen.is_known(test))
+    return test, val
 
 
 def training_of(evaluated: EvaluatedModel, given: Source) -> Training[Split]:
@@ -63,13 +67,20 @@ def _as_the_run_cut(
     by, together = evaluated.data_options.get("split_by"), evaluated.training.get("keep_together")
     if together:
         found = without_leaks(found, LoadContext(data_options(evaluated.data_options)))
+    own_test = "test" in found
     if together and not by:
         group = [name for name in evaluated.data_options.get("group") or () if name != NONE]
         found = {**found, "train": with_related(found["train"], group)}
         then = evaluated.record.fingerprints.get("related")
         if related_fingerprint(found["train"]).get("related") != then:
             return None  # Names or columns have changed.
-    return with_missing_splits(found, evaluated.seed, by, stable=bool(together))
+        found = with_sets_tested(found, evaluated.seed, group, LoadContext())
+    elif not by and not own_test:
+        found = {**found, "train": with_sets_marked(found["train"])}
+    splits = with_missing_splits(found, evaluated.seed, by, stable=bool(together))
+    if not own_test:
+        splits["test"] = with_leaks_marked(splits["test"], splits["train"])
+    return splits
 
 
 def _named(split: Split, source: Source, evaluated: EvaluatedModel) -> Split:

@@ -7,7 +7,7 @@ from torch import Tensor
 from scotopic.data.groups import series_columns, units_of
 from scotopic.data.near_copies import linked, near_copies
 from scotopic.data.related import with_related
-from scotopic.data.split import RELATED, Split
+from scotopic.data.split import LARGE, RELATED, Split
 
 
 def related_sets(split: Split, unit: str | None) -> Tensor:
@@ -16,7 +16,7 @@ def related_sets(split: Split, unit: str | None) -> Tensor:
     Sets that are too large to cut splits by count here too: two long clips are two examples.
     """
     marked = split if unit and unit in split.columns else with_related(split, ())
-    signs = [units_of(marked, name) for name in (unit, RELATED, *series_columns(split))]
+    signs = [units_of(marked, name) for name in (unit, RELATED, LARGE, *series_columns(split))]
     everyone, pairs = np.arange(len(split)), [near_copies(split.thumbnails(), split.labels)]
     for values in (split.facts["digest"], *(one.numpy() for one in signs if one is not None)):
         _, firsts, places = np.unique(values, return_index=True, return_inverse=True)
