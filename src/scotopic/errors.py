@@ -6,9 +6,12 @@ from importlib.util import find_spec
 
 EXTRAS = {
     "lightning": ("lightning",),
+    "microscopy": ("czifile", "liffile", "mrcfile", "nd2", "zarr"),
     "onnx": ("onnx", "onnxruntime", "onnxscript"),
     "parquet": ("pyarrow",),
     "tensorboard": ("tensorboard",),
+    # Last, because `needs` names the first extra that holds a package.
+    "bioimageio": ("bioimageio.spec", "onnx", "onnxruntime", "onnxscript"),
 }
 
 
@@ -54,12 +57,19 @@ class LostRankError(TrainingError):
 
 def needs(what: str, *packages: str) -> None:
     """Refuse if any of these optional `packages` is not installed."""
-    if missing := [name for name in packages if find_spec(name) is None]:
+    if missing := [name for name in packages if not _installed(name)]:
         extra = next(name for name, held in EXTRAS.items() if missing[0] in held)
         raise InputError(
             f"{what} needs {some(missing)}, of the extra {extra}. "
             f"Run: pip install {' '.join(missing)}"
         )
+
+
+def _installed(package: str) -> bool:
+    try:
+        return find_spec(package) is not None
+    except ModuleNotFoundError:  # The parent of a dotted name is missing.
+        return False
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,10 @@ from scotopic.runs.files import FORMAT, check_format, write_atomically
 _KEY = "scotopic"
 _OPSET = 18  # The first whose Resize can antialias.
 _TOLERANCE = 1e-3  # Of the largest output, or for small logits of 1.
-_FREE = {0: "batch", 2: "height", 3: "width"}
+_FREE = {  # By the input's number of axes.
+    4: {0: "batch", 2: "height", 3: "width"},
+    5: {0: "batch", 2: "planes", 3: "height", 4: "width"},
+}
 _LARGEST = 2**31 - 1  # Bytes, of a protobuf message.
 
 
@@ -63,17 +66,12 @@ def write_onnx(
     """
     from onnx.helper import set_model_props
 
-    if sum(one.nbytes for one in (*model.parameters(), *model.buffers())) > _LARGEST:
-        raise _too_large()
-    graph = _traced(model, trials[0], output)
+    graph = traced(model, trials[0], output)
     entries = {**metadata, _KEY: json.dumps({"format": FORMAT, **document})}
     set_model_props(graph, entries)
-    try:
-        content = graph.SerializeToString()
-    except Exception:  # The graph adds to the weights. The error depends on protobuf's backend.
-        raise _too_large() from None
+    content = serialised(graph)
     network = OnnxNetwork(path, content)
-    difference = max(_difference(network, model, images) for images in trials)
+    difference = max(checked_difference(network, model, images) for images in trials)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content)
     return difference
@@ -91,6 +89,13 @@ def read_document(network: OnnxNetwork, path: Path) -> dict[str, Any] | None:
     return document
 
 
+def serialised(graph: Any) -> bytes:
+    try:
+        return bytes(graph.SerializeToString())
+    except Exception:  # The graph adds to the weights. The error depends on protobuf's backend.
+        raise _too_large() from None
+
+
 def _too_large() -> InputError:
     return InputError(
         "The model is larger than the 2 GB that one ONNX file can hold. "
@@ -98,9 +103,12 @@ def _too_large() -> InputError:
     )
 
 
-def _traced(model: nn.Module, images: Tensor, output: str) -> Any:
+def traced(model: nn.Module, images: Tensor, output: str) -> Any:
+    """The `ModelProto` for `images` [N, C, H, W] or [N, C, Z, H, W], with only C fixed."""
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
+    if sum(one.nbytes for one in (*model.parameters(), *model.buffers())) > _LARGEST:
+        raise _too_large()
     try:
         with _quietly():
             program = torch.onnx.export(
@@ -108,7 +116,7 @@ def _traced(model: nn.Module, images: Tensor, output: str) -> Any:
                 (images,),
                 input_names=["images"],
                 output_names=[output],
-                dynamic_shapes=(dict.fromkeys(_FREE, torch.export.Dim.DYNAMIC),),
+                dynamic_shapes=(dict.fromkeys(_FREE[images.ndim], torch.export.Dim.DYNAMIC),),
                 opset_version=_OPSET,
                 dynamo=True,
                 verbose=False,
@@ -128,9 +136,10 @@ def _traced(model: nn.Module, images: Tensor, output: str) -> Any:
 def _name_axes(graph: Any) -> None:
     """Replace the exporter's symbols, such as s0, which not every release lets a caller choose."""
     shape = graph.inputs[0].shape
-    if any(isinstance(shape[axis], int) for axis in _FREE):
+    free = _FREE[len(shape)]
+    if any(isinstance(shape[axis], int) for axis in free):
         raise ValueError(f"it takes only images {shape}")
-    names = {str(shape[axis]): name for axis, name in _FREE.items()}
+    names = {str(shape[axis]): name for axis, name in free.items()}
     for value in (*graph.inputs, *(one for node in graph for one in node.outputs)):
         if value.shape is not None:
             sides = [
@@ -143,7 +152,10 @@ def _name_axes(graph: Any) -> None:
 
 
 @torch.no_grad()
-def _difference(network: OnnxNetwork, model: nn.Module, images: Tensor) -> float:
+def checked_difference(
+    network: Callable[[Tensor], Tensor], model: nn.Module, images: Tensor
+) -> float:
+    """The largest difference between their outputs. Refuses one that is more than rounding."""
     wanted = model(images)
     try:
         found = network(images)

@@ -19,6 +19,7 @@ from scotopic.planning.plan import Plan
 from scotopic.planning.recipes import Recipe
 from scotopic.reports.metrics import Metric
 from scotopic.reports.words import Results
+from scotopic.runs.bioimageio_files import Packaged
 from scotopic.runs.models import SavedModel
 from scotopic.runs.output import Output
 from scotopic.training.cluster import Cluster
@@ -84,6 +85,7 @@ class Task(Generic[B]):
     # What a model of format 1 saw, found from its data or from the data given.
     images_seen: Callable[[SavedModel[B], Data], Seen | None] = lambda saved, data: None
     diagnose: Callable[[RunsToDiagnose[B]], Setting] | None = None
+    packaged: Callable[[SavedModel[B]], Packaged] | None = None  # If its outputs are images.
 
     @property
     def name(self) -> str:

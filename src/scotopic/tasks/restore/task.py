@@ -7,6 +7,7 @@ from scotopic.tasks.restore.diagnose import diagnose
 from scotopic.tasks.restore.evaluate import evaluate, images_seen
 from scotopic.tasks.restore.inspect import inspect, print_contents
 from scotopic.tasks.restore.model import LoadedRestorer, RestorerBlueprint
+from scotopic.tasks.restore.package import packaged
 from scotopic.tasks.restore.planning import plan
 from scotopic.tasks.restore.predict import predict, print_predictions
 from scotopic.tasks.restore.recipe import RECIPE
@@ -20,7 +21,10 @@ def _interface(blueprint: RestorerBlueprint) -> Interface:
 RESTORE = Task(
     recipe=RECIPE,
     metric=PSNR,
-    options=("patch_size", "noisy_targets", "target_column", "float32"),
+    options=(
+        *("patch_size", "epoch_patches", "noisy", "noisy_targets", "neighbours", "brightness"),
+        *("target_column", "float32"),
+    ),
     plan=plan,
     blueprint=RestorerBlueprint,
     loaded=LoadedRestorer,
@@ -35,4 +39,5 @@ RESTORE = Task(
     print_contents=print_contents,
     images_seen=images_seen,
     diagnose=diagnose,
+    packaged=packaged,
 )

@@ -1,11 +1,10 @@
 """Which library reads which instrument's files."""
 
 from importlib import import_module
-from importlib.util import find_spec
 
 from scotopic.data.formats.hyperstack import Stack
 from scotopic.data.formats.suffixes import MRC_SUFFIXES, ZARR_SUFFIX
-from scotopic.errors import InputError
+from scotopic.errors import InputError, needs
 
 # By suffix, the module here and the library that it imports.
 _READERS = {
@@ -19,8 +18,7 @@ _READERS = {
 
 def instrument_stacks(path: str, suffix: str, axes: str | None) -> list[Stack]:
     module, library = _READERS[suffix.lower()]
-    if find_spec(library) is None:
-        raise InputError(f"it needs {library}, of the extra microscopy. Run: pip install {library}")
+    needs("it", library)
     stacks: list[Stack] = import_module(f"{__package__}.{module}").stacks_in(path, axes)
     if not stacks:
         raise InputError("it holds no image. Check the path, or remove it.")

@@ -1,0 +1,100 @@
+"""A restorer as a bioimage.io package holds it: in the files' own numbers, with a README."""
+
+from torch import Tensor, nn
+
+from scotopic.runs.bioimageio_files import Packaged
+from scotopic.runs.models import SavedModel
+from scotopic.tasks.restore.model import LoadedRestorer, RestorerBlueprint, Scale
+
+_HALO = 64  # `unet` sees less than this to each side.
+_SOURCES = {
+    "pairs": "pairs of inputs and targets",
+    "clean": "clean images with simulated corruptions",
+    "noisy": "noisy images alone",
+}
+_README = """\
+# Scotopic restorer
+
+{description} It suits images like those that it was trained on.
+
+## Input and output
+
+Both are float32 with the axes `{axes}`, {channels}, and any size.
+
+- Give the file's own numbers, as Fiji shows them, and do not normalise them. Training's inputs
+  were {inputs}. Scale images in other units to that range.
+- The output is in the units of {outputs}, as `scotopic predict --float32` writes it. It is
+  neither rounded nor clipped.
+{planes}
+## Tiles
+
+The halo is {halo} pixels, so choose large tiles, such as 512 pixels or the whole image.
+{tiles} A program that pads the image also changes its edges slightly.
+
+## Validation
+
+The ONNX weights were checked against PyTorch when this package was written. The test tensors and
+the cover are synthetic, and say nothing of quality. Compare the output with your own raw images.
+
+## Before sharing
+
+This package names no author, licence or citation. Add `authors`, `license` and `cite` to
+`rdf.yaml`, and give it a `name` and a `description` of your own.
+"""
+
+
+class _InOwnNumbers(nn.Module):
+    """From the numbers that the input files store, to those that the targets store."""
+
+    def __init__(self, restorer: LoadedRestorer) -> None:
+        super().__init__()
+        self.restorer = restorer
+        sides = restorer.blueprint.inputs.levels, restorer.blueprint.targets.levels
+        self._input, self._output = (levels.level / levels.as_read for levels in sides)
+
+    def forward(self, images: Tensor) -> Tensor:
+        restored: Tensor = self.restorer(images / self._input)
+        return restored * self._output
+
+
+def packaged(saved: SavedModel[RestorerBlueprint]) -> Packaged:
+    blueprint = saved.blueprint
+    halos = {"y": _HALO, "x": _HALO}
+    if blueprint.depth > 1:
+        halos = {"t" if blueprint.axis == "T" else "z": blueprint.depth // 2, **halos}
+    description = f"Restores images. Trained by scotopic on {_SOURCES[blueprint.source]}."
+    return Packaged(
+        model=_InOwnNumbers(saved.build(LoadedRestorer)).eval(),
+        name="Scotopic restorer",
+        description=description,
+        readme=_readme(blueprint, description, "".join(halos)),
+        channels=blueprint.channels,
+        white=blueprint.inputs.levels.level,
+        halos=halos,
+    )
+
+
+def _readme(blueprint: RestorerBlueprint, description: str, axes: str) -> str:
+    planes = (
+        f"- Each plane is restored from {blueprint.depth} planes along `{axes[0]}`, which should "
+        "be spaced as in training.\n"
+    )
+    measured = (
+        "The model measures the grain, mean or tone of each plane over all that it is given, so\n"
+        "tiles differ slightly from whole images, and from each other in brightness."
+    )
+    local = blueprint.brightness == "fixed" and blueprint.source != "noisy"
+    return _README.format(
+        description=description,
+        axes=f"bc{axes}",
+        channels=f"{blueprint.channels} channel{'s' * (blueprint.channels > 1)}",
+        inputs=_units(blueprint.inputs),
+        outputs="the input" if blueprint.alike else f"the targets ({_units(blueprint.targets)})",
+        planes=planes * (blueprint.depth > 1),
+        halo=_HALO,
+        tiles="Tiles may differ slightly from whole images." if local else measured,
+    )
+
+
+def _units(scale: Scale) -> str:
+    return f"{'integers' if scale.bits else 'floats'} with white at {scale.levels.level:,.6g}"
