@@ -1,10 +1,10 @@
-"""Restoring real photon noise, on W2S micrographs in {train,test}/{input,target}.
+"""BM3D on real noise, and restoring a large stack.
 
 python benchmarks/restoration.py bm3d W2S      # needs the bm3d package, which is non-commercial
-python benchmarks/restoration.py large RUN     # tiles, and the memory for 4096×4096 pixels
+python benchmarks/restoration.py colour POLYU  # likewise
+python benchmarks/restoration.py large RUN     # the memory and the time for a stack of 2 GiB
 """
 
-import math
 import resource
 import subprocess
 import sys
@@ -19,9 +19,9 @@ from torch import Tensor
 
 import scotopic
 from scotopic.tasks.restore import measures as restore
-from scotopic.tasks.restore.model import in_tiles
 
 TUNING_IMAGES, STRENGTHS = 6, (1.0, 1.2, 1.5)
+SIGMAS = (10, 15, 25)
 
 
 def read(folder: Path) -> tuple[Tensor, Tensor]:
@@ -75,19 +75,44 @@ def run_bm3d(root: Path) -> None:
         print(f"{measure.__name__}: {measure(outputs, targets).mean():.3f}")
 
 
-@torch.no_grad()
+def run_colour(root: Path) -> None:
+    """Colour BM3D on PolyU. Its strength is chosen with the truth of every twentieth image."""
+    import bm3d
+
+    inputs, targets = (
+        torch.stack([scotopic.read_image(file) for file in sorted((root / side).iterdir())])
+        for side in ("noisy", "clean")
+    )
+
+    def score(chosen: slice, sigma: float) -> float:
+        outputs = [bm3d.bm3d_rgb(one.movedim(0, 2).numpy(), sigma / 255) for one in inputs[chosen]]
+        found = torch.tensor(np.array(outputs)).movedim(3, 1).clamp(0, 1)
+        return float(restore.psnr(found, targets[chosen]).mean())
+
+    scores = {sigma: score(slice(None, None, 20), sigma) for sigma in SIGMAS}
+    print(f"strengths {scores}", flush=True)
+    print(f"psnr: {score(slice(None), max(scores, key=scores.__getitem__)):.3f}")
+
+
 def run_large(run: Path) -> None:
-    model, image = scotopic.load(run), torch.rand(1, 1, 1237, 1111)
-    error = (in_tiles(model, image, "cpu") - model(image)).square().mean()
-    print(f"tiled against whole: {-10 * math.log10(error) if error else math.inf:.0f} dB")
+    plane = np.random.default_rng(0).poisson(2000, (2048, 2048)).astype(np.float32) / 2**13
     with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "large.tif")
-        tifffile.imwrite(file, np.random.default_rng(0).integers(0, 2**16, (4096, 4096), np.uint16))
+        file, planes = Path(folder, "large.tif"), (np.roll(plane, n) for n in range(128))
+        tifffile.imwrite(
+            file,
+            planes,
+            shape=(128, *plane.shape),
+            dtype="f4",
+            imagej=True,
+            metadata={"axes": "ZYX"},
+        )
         started, command = time.perf_counter(), [sys.executable, "-m", "scotopic", "predict"]
-        subprocess.run([*command, run, file, "--out", Path(folder, "out")], check=True)
+        subprocess.run(
+            [*command, run, file, "--out", Path(folder, "out"), "--white-level", "1"], check=True
+        )
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-    print(f"4096×4096: {peak / 1e9:.2f} GB, {time.perf_counter() - started:.0f} s")
+    print(f"128×2048×2048 floats: {peak / 1e9:.2f} GB, {time.perf_counter() - started:.0f} s")
 
 
 if __name__ == "__main__":
-    {"bm3d": run_bm3d, "large": run_large}[sys.argv[1]](Path(sys.argv[2]))
+    {"bm3d": run_bm3d, "colour": run_colour, "large": run_large}[sys.argv[1]](Path(sys.argv[2]))

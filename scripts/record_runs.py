@@ -32,6 +32,7 @@ RUNS: dict[str, tuple[str, dict[str, Any]]] = {
     "pairs": ("pairs", _PATCHES),
     "noisy targets": ("pairs", _PATCHES | {"noisy_targets": True, "momentum": 0.5}),
     "clean images": ("clean", _PATCHES | {"method": "groupdro"}),
+    "noisy images": ("noisy", _PATCHES | {"epoch_patches": 16, "axes": "TYX"}),
     "critic": ("pairs", _PATCHES | {"method": "critic"}),
 }
 _OF_THE_MACHINE = ("seconds", "ran_on", "version")
@@ -51,6 +52,7 @@ def sets() -> dict[str, Any]:
         "groups": (images, labels, np.arange(96) % 2),
         "pairs": (noisy, clean),
         "clean": clean,
+        "noisy": random.poisson(np.tile(clean[0], (12, 2, 2)) / 9).astype(np.uint8),
     }
 
 

@@ -13,6 +13,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
+from scipy import ndimage
 from torch import nn
 
 import scotopic
@@ -182,6 +183,22 @@ def pairs(count=8, size=(20, 27), seed=0):
     targets = 128 + 100 * np.sin(waves[0] * rows + waves[1] * columns + 20 * waves[0])
     inputs = rng.normal(0.6 * targets + 20, 15).clip(0, 255)
     return inputs.round().astype(np.uint8), targets.round().astype(np.uint8)
+
+
+def cells(count, side, seed=0):
+    """Scenes [N, side, side] in 0..1: soft discs on a dim ground."""
+    rng = np.random.default_rng(seed)
+    fields = ndimage.gaussian_filter(rng.normal(size=(count, side, side)), (0, 6, 6), mode="wrap")
+    return 0.1 + 0.8 / (1 + np.exp(-5 * (fields / fields.std() - 0.6)))
+
+
+class Unchanged(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.ones(()))
+
+    def forward(self, images):
+        return self.gain * images
 
 
 def write_pairs(root, inputs, targets):

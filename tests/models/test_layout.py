@@ -13,7 +13,10 @@ SCALE = Scale([0.0] * 3, [1.0] * 3, 1, 8)
 
 @pytest.mark.parametrize(
     "make",
-    [lambda: Classifier(BLUEPRINT), lambda: Restorer(RestorerBlueprint("unet", SCALE, SCALE))],
+    [
+        lambda: Classifier(BLUEPRINT),
+        lambda: Restorer(RestorerBlueprint("unet", SCALE, SCALE, "pairs")),
+    ],
 )
 def test_weights_and_inputs_are_contiguous_on_a_device_that_needs_it(monkeypatch, make):
     model, seen = make(), []

@@ -23,7 +23,7 @@ COMMANDS = {
     "train": "Train a model that holds up in the dark, and report how well.",
     "evaluate": "Score any model in real slices of the data, and at each severity.",
     "predict": "Label image files with a trained model.",
-    "export": "Write a trained model as an ONNX file, which runs without scotopic.",
+    "export": "Write a model that runs without scotopic: ONNX, or a bioimage.io package.",
     "compare": "Train several methods with several seeds, and say which is ahead.",
     "corrupt": "Write corrupted copies of image files, or a sheet of all severities.",
     "diagnose": "Measure a model's sharpness, curvature, calibration and OOD scores.",

@@ -68,7 +68,7 @@ def imported_factory(
                 f"{option} {name} failed on images {list(shape)} ({type(error).__name__}: "
                 f"{error}). {_CONTRACT}, and must return an nn.Module."
             ) from None
-        if dense and found != [2, *shape]:
+        if dense and found != [2, outputs, *shape[1:]]:
             raise InputError(
                 f"{option} {name} gives {found} for images {[2, *shape]}, not images of that "
                 f"shape. {_CONTRACT}; num_classes is then the number of channels."

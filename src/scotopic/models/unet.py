@@ -5,6 +5,7 @@ fit together exactly. Each 2×2 block of pixels starts as one position, which sp
 layers at full resolution.
 """
 
+import math
 from collections.abc import Sequence
 
 from torch import Tensor, nn
@@ -46,15 +47,34 @@ class _Level(nn.Module):
 
 
 class UNet(nn.Module):
-    """[N, C, H, W] to the same shape. It starts as the identity, and learns what to add."""
+    """[N, planes·C, H, W] to [N, C, H, W]. It learns what to add to the first of the planes.
 
-    def __init__(self, channels: int) -> None:
+    With a `gate`, it also learns what share of each pixel's own value to keep, starting from that
+    one. This spares it carrying strong noise through its layers only to subtract it.
+    """
+
+    def __init__(
+        self, channels: int, width: int = _WIDTHS[0], planes: int = 1, gate: float | None = None
+    ) -> None:
         super().__init__()
-        last = nn.Conv2d(_WIDTHS[0], 4 * channels, 3, padding=1)
+        last = nn.Conv2d(width, 4 * channels * (2 if gate else 1), 3, padding=1)
         for parameter in last.parameters():
             nn.init.zeros_(parameter)
-        first = nn.Conv2d(channels, _WIDTHS[0], 6, stride=2, padding=2)
-        self.layers = nn.Sequential(first, _Level(_WIDTHS), last, nn.PixelShuffle(2))
+        if gate and last.bias is not None:
+            nn.init.constant_(last.bias[4 * channels :], math.log(gate / (2 - gate)) / 2)
+        first = nn.Conv2d(planes * channels, width, 6, stride=2, padding=2)
+        body = _Level([max(width, one) for one in _WIDTHS])
+        self.layers = nn.Sequential(first, body, last, nn.PixelShuffle(2))
+        self._channels, self._gated = channels, bool(gate)
 
     def forward(self, images: Tensor) -> Tensor:
-        return images.add(self.layers(images))
+        own, found = images[:, : self._channels], self.layers(images)
+        if not self._gated:
+            return own.add(found)
+        added, gates = found.to(own.dtype).chunk(2, 1)
+        return own.mul(1 + gates.tanh()).add(added)
+
+
+def width_for(channels: int) -> int:
+    """Room for each 2×2 block of every channel, and as much again."""
+    return min(_WIDTHS[-1], max(_WIDTHS[0], -(-8 * channels // 16) * 16))

@@ -13,10 +13,12 @@ from scotopic.options.noise import NoiseOptions
 Schedule = Literal["paper", "cosine", "constant", "convex", "nonconvex"]
 Precision = Literal["float32", "bfloat16", "float16"]
 Exposure = Literal["none", "gain", "local"]
+Brightness = Literal["follow", "estimate", "fixed"]
 Selection = Literal["worst", "mean", "macro", "last"]
 
 CROSS_ENTROPY: Final = "cross-entropy"
 FLOAT32: Final = "float32"
+ADAPTIVE = ("adamw", "muon")  # The optimizers that take no --momentum.
 CLIPPED_SCHEDULES = ("convex", "nonconvex")
 PROBE = "probe"  # A value of the methods' option `adversary`.
 
@@ -117,6 +119,28 @@ class TrainOptions(NoiseOptions, DataOptions):
     patch_size: Annotated[
         int | None, Field(ge=8, le=4096, description="To restore: the training patches' side.")
     ] = None
+    epoch_patches: Annotated[
+        int | None,
+        Field(ge=0, description="To restore: the patches in an epoch, or 0 to cover each image."),
+    ] = None
+    noisy: Annotated[
+        bool | None,
+        Field(
+            description="To restore, without targets: the images are noisy. With --no-noisy they "
+            "are clean, and get a corruption."
+        ),
+    ] = None
+    neighbours: Annotated[
+        int | None,
+        Field(ge=0, le=4, description="To restore a stack: the planes used on each side of one."),
+    ] = None
+    brightness: Annotated[
+        Brightness | None,
+        Field(
+            description="To restore: the output's gain and offset follow the input's, are "
+            "estimated for each image, or are fixed in the network."
+        ),
+    ] = None
     noisy_targets: Annotated[
         bool | None,
         Field(description="To restore: each target is a second frame, as noisy as its input."),
@@ -129,9 +153,9 @@ class TrainOptions(NoiseOptions, DataOptions):
     accumulate: Annotated[
         int, Field(ge=1, description="Run each batch in this many parts, to save memory.")
     ] = 1
-    optimizer: Annotated[Literal["sgd", "adamw"], Field(description="What takes the steps.")] = (
-        "sgd"
-    )
+    optimizer: Annotated[
+        Literal["sgd", "adamw", "muon"], Field(description="What takes the steps.")
+    ] = "sgd"
     lr: Annotated[float, Field(gt=0, le=_HUGE, description="The peak learning rate.")] = 0.03
     momentum: Annotated[float | None, Field(ge=0, lt=1, description="For sgd only.")] = 0.9
     weight_decay: Annotated[

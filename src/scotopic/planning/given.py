@@ -17,7 +17,7 @@ from scotopic.methods.table import (
 from scotopic.models import is_published
 from scotopic.models.factories import check_allowed, names_code
 from scotopic.options.checks import Options, all_checked, flag
-from scotopic.options.train import CLIPPED_SCHEDULES, COMMON_OPTIONS
+from scotopic.options.train import ADAPTIVE, CLIPPED_SCHEDULES, COMMON_OPTIONS
 from scotopic.planning.noise import check_noise, check_resizing, superseded_by
 from scotopic.runs.config import read_options
 from scotopic.training.curves import check_tensorboard
@@ -71,7 +71,7 @@ def overridden(config: Options, flags: Options) -> dict[str, Any]:
     if "method" in flags:
         taken = (*COMMON_OPTIONS, *own_options(flags["method"]))
         idle += [option for option in config if option not in taken]
-    if flags.get("optimizer") == "adamw":
+    if flags.get("optimizer") in ADAPTIVE:
         idle.append("momentum")
     if "schedule" in flags and flags["schedule"] not in CLIPPED_SCHEDULES:
         idle.append("tail_index")
@@ -101,8 +101,10 @@ def check(given: Options) -> None:
                 f"{flag(option)} does not apply to --method {values['method']}. "
                 f"Drop it, or choose a method that takes it: {', '.join(takers_of(option))}."
             )
-    if "momentum" in values and values.get("optimizer") == "adamw":
-        raise InputError("--momentum does not apply to --optimizer adamw. Drop it, or use sgd.")
+    if "momentum" in values and values.get("optimizer") in ADAPTIVE:
+        raise InputError(
+            f"--momentum does not apply to --optimizer {values['optimizer']}. Drop it, or use sgd."
+        )
     _check_schedule(values)
     choose_device(values.get("device", "auto"))
     if values.get("tensorboard"):

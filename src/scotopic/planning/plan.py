@@ -36,6 +36,11 @@ class Plan(ABC, Generic[R, E]):
     description: dict[str, Any]  # `data` in the results.
     notes: list[str]
 
+    @property
+    def holds_out(self) -> bool:
+        """Whether the validation images stay out of training."""
+        return True
+
     @abstractmethod
     def headline(self) -> str:
         """What the task adds to the lines that announce the run."""

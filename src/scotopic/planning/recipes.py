@@ -16,7 +16,7 @@ from scotopic.methods.table import AUTO, defaults_of, method_class, needs_the_da
 from scotopic.models.factories import names_code
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
-from scotopic.options.train import CLIPPED_SCHEDULES, FLOAT32, TrainOptions
+from scotopic.options.train import ADAPTIVE, CLIPPED_SCHEDULES, FLOAT32, TrainOptions
 from scotopic.planning.given import check
 from scotopic.training.device import choose_device, fast_precision
 
@@ -114,8 +114,8 @@ SHARED = (
     ),
     Defaults("for critic", lambda draft: draft["method"] == "critic", {"loss": "mse"}),
     Defaults(
-        "with adamw",
-        lambda draft: draft["optimizer"] == "adamw",
+        "with adamw or muon",
+        lambda draft: draft["optimizer"] in ADAPTIVE,
         {"lr": 1e-3, "weight_decay": 0.01, "momentum": None},
     ),
     Defaults(

@@ -42,7 +42,7 @@ def without_seen(plan: P, seen: Seen) -> P:
     by = plan.options.split_by
     trained, known = (seen.among(one) | seen.in_units(one, by) for one in (val, test))
     trained &= ~seen.in_validation(val)
-    if not trained.any() and not known.any():
+    if not plan.holds_out or not (trained.any() or known.any()):
         return plan
     if trained.all() or known.all():
         raise InputError(

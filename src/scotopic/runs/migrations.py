@@ -12,6 +12,7 @@ from scotopic.runs.folder import CONFIG
 # By format: the options that it added, with the values that earlier runs had in effect.
 _ADDED = {2: {"exposure": "none", "keep_together": False, "robust_levels": False}}
 _ADDED_TO_CLASSIFIERS = {"keep_proportions": False}
+_ADDED_TO_RESTORERS = {"noisy": False, "neighbours": 0, "brightness": "fixed", "epoch_patches": 0}
 # Format 1 took any column named severity for darkness, and recorded that only in this note.
 _DARKNESS_NOTE = "The column severity says how dark each image is already"
 _DARKNESS = {"severity_column": "severity"}
@@ -27,6 +28,8 @@ def migrated_options(
         added |= _DARKNESS
     if stored_format == 1 and "image_size" in options:
         added |= _ADDED_TO_CLASSIFIERS
+    if stored_format == 1 and options.get("task") == "restore":
+        added |= _ADDED_TO_RESTORERS
     return added | dict(options)
 
 
@@ -50,7 +53,15 @@ def migrated_reading(options: Options, document: Mapping[str, Any], path: Path) 
 
 
 def migrated_model(document: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A classifier of format 1 does not name its files' depth, but a recorded white implies it."""
+    """A classifier of format 1 does not name its files' depth, but a recorded white implies it.
+
+    A restorer of format 1 does not name what it learned from. Clean images have one scale.
+    """
+    with suppress(KeyError, TypeError):
+        blueprint = document["blueprint"]
+        if document["format"] == 1:
+            source = "clean" if blueprint["inputs"] == blueprint["targets"] else "pairs"
+            return {**document, "blueprint": blueprint | {"source": source}}
     with suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
         blueprint, level = document["blueprint"], document["reading"]["white_level"]
         if document["format"] == 1:

@@ -9,12 +9,15 @@ from torch import nn
 from scotopic.models.factories import names_code
 from scotopic.options import clipping
 from scotopic.options.train import Schedule, TrainOptions
+from scotopic.training.muon import Muon
 
 
 def build_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Optimizer:
     """Fused SGD needs the same parameters in every step, which a user's model may not use."""
     parameters, decay = model.parameters(), options.weight_decay
     kernel: dict[str, Any] = {"foreach" if names_code(options.model) else "fused": True}
+    if options.optimizer == "muon":
+        return Muon(model, options.lr, decay, narrow=options.precision == "bfloat16")
     if options.optimizer == "adamw":
         return torch.optim.AdamW(parameters, options.lr, weight_decay=decay, **kernel)
     return torch.optim.SGD(

@@ -16,7 +16,6 @@ import zarr
 
 import scotopic
 from scotopic.data.formats.decode import ImageFile
-from scotopic.data.formats.instruments import table
 from scotopic.data.formats.stack_files import NewStack, write_stacks
 from scotopic.data.formats.stacks import open_stacks
 from scotopic.data.walk import files_under, is_image
@@ -217,7 +216,7 @@ def test_size_limits_apply(tmp_path, monkeypatch, limit):
 
 
 def test_a_missing_library_is_named_with_its_remedy(tmp_path, monkeypatch):
-    monkeypatch.setattr(table, "find_spec", lambda _: None)
+    monkeypatch.setattr("scotopic.errors.find_spec", lambda _: None)
     (tmp_path / "a.nd2").touch()
     with pytest.raises(scotopic.InputError, match="extra microscopy. Run: pip install nd2"):
         opened(tmp_path / "a.nd2")

@@ -9,7 +9,9 @@ from scotopic.tasks.restore.model import (
     in_tiles,
 )
 
-BLUEPRINT = RestorerBlueprint("unet", Scale([0.2], [0.1], 0.25, 16), Scale([0.5], [0.3], 1, 8))
+BLUEPRINT = RestorerBlueprint(
+    "unet", Scale([0.2], [0.1], 0.25, 16), Scale([0.5], [0.3], 1, 8), "pairs"
+)
 
 
 def test_an_untrained_model_maps_the_inputs_scale_to_the_targets():

@@ -127,7 +127,7 @@ def test_two_noisy_frames_change_places():
     frames = np.zeros((20, 16, 16), np.uint8), np.full((20, 16, 16), 255, np.uint8)
     (batch,) = patches(frames, noisy_targets=True, batch_size=64).batches(1)
     assert 0.2 < batch.targets.mean() < 0.8
-    assert (batch.views[0] + batch.targets == 1).all()
+    assert (batch.views[0][:, :1] + batch.targets == 1).all()
 
 
 def test_each_side_has_its_own_white():

@@ -45,7 +45,7 @@ def _fine_tuning_rate(values: Options) -> float:
         rate = _FINE_TUNING_RATES["batch_norm"]
     else:
         rate = _FINE_TUNING_RATES["other"]
-    return rate if values["optimizer"] == "adamw" else round(rate * _SGD_OVER_ADAMW, 6)
+    return rate if values["optimizer"] != "sgd" else round(rate * _SGD_OVER_ADAMW, 6)
 
 
 def _is_sized(draft: Draft) -> bool:

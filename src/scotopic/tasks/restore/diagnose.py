@@ -14,7 +14,9 @@ from scotopic.errors import InputError
 from scotopic.methods.losses import squared_error
 from scotopic.tasks.restore.evaluate import pair_eval_set
 from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
+from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
 from scotopic.tasks.restore.scoring import PairEvalSet
+from scotopic.tasks.restore.tone import levelled, levels_of
 
 _SIDE, _CROPS = 64, 64
 
@@ -27,6 +29,8 @@ def diagnose(runs: RunsToDiagnose[RestorerBlueprint]) -> Setting:
             "Diagnose each alone, or train both with one --data-seed."
         )
     eval_set, used, context = pair_eval_set(first, runs.data, given)
+    if isinstance(eval_set, NoisyEvalSet):
+        raise InputError("A diagnosis needs the true loss. Give pairs, or name a --corruption.")
     models = [one.build(Restorer) for one in saved]
     if eval_set.by and eval_set.split.paired:
         used = without_noise(used, given, eval_set.by)
@@ -58,26 +62,28 @@ def _groups(eval_set: PairEvalSet, model: Restorer, count: int, seed: int) -> It
 
     if eval_set.groups is None:
         ids = order[:count].tolist()
-        versions = [_centres(eval_set, index) for index in ids]
+        versions = [_centres(eval_set, index, model) for index in ids]
         for name in versions[0]:
             yield group(name, len(order), ids, [one[name] for one in versions])
         return
     for number, name in enumerate(eval_set.groups.names):
         own = order[eval_set.groups.ids[order] == number].tolist()
         # Clean images take the severities in turn, so that none counts as several.
-        choices = ([*_centres(eval_set, index).values()] for index in own[:count])
+        choices = ([*_centres(eval_set, index, model).values()] for index in own[:count])
         crops = [one[place % len(one)] for place, one in enumerate(choices)]
         yield group(name, len(own), own[:count], crops)
 
 
-def _centres(eval_set: PairEvalSet, index: int) -> dict[str, Tensor]:
+def _centres(eval_set: PairEvalSet, index: int, model: Restorer) -> dict[str, Tensor]:
     """The input and the target [2, C, H, W] of each version of one image."""
     height, width = (min(_SIDE, side) for side in eval_set.split.shapes[:, 1:].min(0).tolist())
     top, left = ((eval_set.split.shapes[index, 1:] - (height, width)) // 2).tolist()
-    return {
-        version: torch.cat([one[..., top : top + height, left : left + width] for one in both])
-        for version, *both in eval_set.versions(torch.tensor([index]))
-    }
+    found = {}
+    for version, inputs, targets in eval_set.versions(torch.tensor([index])):
+        if model.blueprint.tone:
+            inputs, targets = levelled(inputs, targets, levels_of(inputs, targets))
+        found[version] = torch.cat([inputs, targets])[..., top : top + height, left : left + width]
+    return found
 
 
 def _unknown() -> Mapping[str, Tensor]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from scotopic.corruptions.base import ladder_for
@@ -25,7 +26,14 @@ from scotopic.tasks.restore.data.sources import pairs_like, read_pairs
 from scotopic.tasks.restore.data.splitting import cut
 from scotopic.tasks.restore.data.white import for_model
 from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
-from scotopic.tasks.restore.planning import checked_suite, sensor_for
+from scotopic.tasks.restore.noisy.results import write_estimates
+from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
+from scotopic.tasks.restore.planning import (
+    ESTIMATED_SIDE,
+    checked_suite,
+    sensor_for,
+    with_measured_groups,
+)
 from scotopic.tasks.restore.results import write_results
 from scotopic.tasks.restore.scoring import PairEvalSet
 from scotopic.training.device import choose_device
@@ -49,7 +57,10 @@ def evaluate(request: EvaluationRequest) -> None:
     }
     restorer = saved.build(Restorer).to(device)
     request.output.create(replacing=EVALUATION_FILES)
-    write_results(request.output.path, restorer, eval_set, facts)
+    if isinstance(eval_set, NoisyEvalSet):
+        write_estimates(request.output.path, restorer, eval_set, facts)
+    else:
+        write_results(request.output.path, restorer, eval_set, facts)
 
 
 def pair_eval_set(
@@ -63,23 +74,28 @@ def pair_eval_set(
     inputs, targets = saved.blueprint.inputs, saved.blueprint.targets
     test = _test_pairs(listings, saved, context)
     test = for_model(test, (inputs.levels, targets.levels), inputs.black, context)
-    # Only clean images are their own targets. The noise that stood in for real inputs is then idle.
-    simulated = saved.blueprint.inputs == saved.blueprint.targets and used["corruption"] != NONE
+    test = replace(test, depth=saved.blueprint.depth, axis=saved.blueprint.axis)
+    # On real pairs, the noise that stood in for real inputs is idle.
+    simulated = saved.blueprint.source == "clean" and used["corruption"] != NONE
     if simulated and test.paired and not given.keys() & {*NOISE_OPTIONS}:
         used = {k: v for k, v in used.items() if k not in NOISE_OPTIONS} | {"corruption": NONE}
         context.choices.append("These pairs are scored as they are; --corruption adds noise.")
     if used["corruption"] != NONE:
         used.setdefault("ladder", ladder_for(*test.shape[1:]))
-    elif not test.paired:
+    elif not test.paired and saved.blueprint.source != "noisy":
         raise InputError("These images have no targets. Add them, or name a --corruption.")
     if "split_by" in given:
         groups.check_column(test, given["split_by"], "--split-by")
     used |= sensor_for(test, used, context)
     own = saved.data_options.get("group", ())
+    test = with_measured_groups(test, given.get("group", own))
     usable = own and all(name == NONE or groups.has_column(test, name) for name in own)
     by = groups.group_columns(given.get("group", own if usable else None), test, context)
     suite = checked_suite(used, [test], context)
-    eval_set = PairEvalSet(test, suite, used["seed"], "test", by, context.options.split_by)
+    scored = test, suite, used["seed"], "test", by, context.options.split_by
+    eval_set = (
+        PairEvalSet(*scored) if test.paired or suite else NoisyEvalSet(*scored, ESTIMATED_SIDE)
+    )
     if eval_set.groups and by != tuple(own):  # Those passed in training.
         groups.check_not_too_many(eval_set.groups, by)
     return eval_set, used, context
@@ -90,6 +106,11 @@ def _test_pairs(
 ) -> Pairs:
     wanted = {"test": listings["test"]} if "test" in listings else listings
     found = read_pairs(wanted, context, saved.blueprint.channels)
+    if saved.blueprint.source == "noisy" and (last := [*found.values()][-1]).paired:
+        context.choices.append(
+            "The model has seen no targets, so pairs whose inputs trained count too."
+        )
+        return last
     return unseen(found, _training(saved, listings, context), context.choices.append)[0]
 
 

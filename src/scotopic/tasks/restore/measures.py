@@ -1,5 +1,7 @@
 """Restoration: outputs against targets, both [N, C, H, W] with white at 1."""
 
+from collections.abc import Mapping
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -26,6 +28,31 @@ def fitted_psnr(outputs: Tensor, targets: Tensor) -> Tensor:
         (1, 2, 3), keepdim=True
     )
     return psnr(gain.nan_to_num(0, 0, 0) * ours, theirs)
+
+
+def light_sums(outputs: Tensor, references: Tensor, guide: Tensor) -> dict[str, Tensor]:
+    """The light [N, 2] of both, in all pixels and in the brightest hundredth of the `guide`."""
+    both = outputs, references
+    return {
+        "light": torch.stack([one.mean((1, 2, 3), dtype=torch.float64) for one in both], 1),
+        "bright": torch.stack([where_brightest(one, guide) for one in both], 1),
+    }
+
+
+def where_brightest(values: Tensor, guide: Tensor) -> Tensor:
+    """The mean [N] of `values` in the brightest hundredth of each channel of the `guide`."""
+    smooth = F.avg_pool2d(guide, 3, 1, 1, count_include_pad=False).flatten(2)
+    brightest = smooth.topk(max(1, smooth.shape[2] // 100), sorted=False).indices
+    return values.flatten(2).gather(2, brightest).mean((1, 2), dtype=torch.float64)
+
+
+def biases(sums: Mapping[str, Tensor]) -> dict[str, float]:
+    """By what share the outputs have more light than the references."""
+    found = {}
+    for name, key in (("bias", "light"), ("bright_bias", "bright")):
+        ours, theirs = sums[key].T
+        found[name] = float((ours - theirs).sum() / theirs.abs().sum().clamp(min=1e-30))
+    return found
 
 
 def ssim(outputs: Tensor, targets: Tensor) -> Tensor:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import Literal, Self
 
 import torch
 import torch.nn.functional as F
@@ -15,9 +16,17 @@ from scotopic.models.factories import imported_factory, names_code
 from scotopic.models.float32 import without_tf32
 from scotopic.models.layout import LaidOut
 from scotopic.models.unet import STRIDE, UNET, UNet
+from scotopic.options.train import Brightness
+from scotopic.tasks.restore.detail import grain, surroundings
+from scotopic.tasks.restore.tone import Tone, moments
+from scotopic.tasks.restore.windows import window
+
+Source = Literal["pairs", "clean", "noisy"]
+Apply = Callable[[Callable[[Tensor], Tensor], Tensor], Tensor]  # Runs a network on images.
 
 _STRIDE_OF_OTHERS = 32
-_TILE, _MARGIN = 512, 64  # `unet` sees less than the margin to each side.
+_DETAIL = 4  # Grains, which the network takes for 1.
+_TILE, _MARGIN = 512, 96  # `unet` sees less than the margin to each side.
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,13 @@ class RestorerBlueprint:
     model: str
     inputs: Scale
     targets: Scale
+    source: Source  # What it learned from.
+    brightness: Brightness = "fixed"
+    tone: Tone | None = None  # Where the brightness is estimated.
+    width: int = 32  # Of `unet`.
+    depth: int = 1  # The planes that it takes: one, and its neighbours.
+    axis: str = ""  # Along which they lay in training, such as Z.
+    spacing: float | None = None  # Between them: µm or seconds.
 
     @property
     def channels(self) -> int:
@@ -65,7 +81,11 @@ def check_restores(model: str) -> None:
 
 
 class Restorer(LaidOut):
-    """Inputs [N, C, H, W] of any size, with white at 1, to standardised targets."""
+    """Inputs [N, C, H, W] of any size, with white at 1, to standardised targets.
+
+    It also takes windows [N, depth·C, H, W]: a plane, and then its neighbours.
+    A patch may bring the `grain` of its whole image as one more channel.
+    """
 
     means: Tensor  # [2, C, 1, 1]: the inputs', and the targets'.
     stds: Tensor
@@ -73,11 +93,14 @@ class Restorer(LaidOut):
     def __init__(self, blueprint: RestorerBlueprint) -> None:
         super().__init__()
         self.blueprint, channels = blueprint, blueprint.channels
+        self._follows = blueprint.brightness == "follow"
         check_restores(blueprint.model)
         if blueprint.model == UNET:
-            self.network, self._stride = UNet(channels), STRIDE
+            gate = (0.5 if blueprint.source == "noisy" else 1) if self._follows else None
+            self.network = UNet(channels, blueprint.width, blueprint.depth, gate)
+            self._stride = STRIDE
         else:
-            shape = (channels, 2 * _STRIDE_OF_OTHERS, 2 * _STRIDE_OF_OTHERS)
+            shape = (blueprint.depth * channels, 2 * _STRIDE_OF_OTHERS, 2 * _STRIDE_OF_OTHERS)
             self.network = imported_factory(blueprint.model, dense=True)(shape, channels)
             self._stride = _STRIDE_OF_OTHERS
         self._lay_out(own_code=blueprint.model != UNET)
@@ -86,25 +109,65 @@ class Restorer(LaidOut):
             self.register_buffer(name, torch.tensor(values)[..., None, None], persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self._standard(images)
+        if images.shape[1] > self.blueprint.depth * self.blueprint.channels:
+            return self._standard(images[:, :-1], images[:, -1:, :1, :1])
+        return self._standard(images, self._grain(images))
 
-    def restored(self, images: Tensor) -> Tensor:
-        """With the targets' white at 1, and not clipped."""
-        return self._standard(images) * self.stds[1] + self.means[1]
+    def _grain(self, images: Tensor) -> Tensor | None:
+        return grain(images[:, : self.blueprint.channels]) if self._follows else None
 
-    def _standard(self, images: Tensor) -> Tensor:
-        height, width = images.shape[2:]
+    def restored(self, images: Tensor, apply: Apply = lambda run, images: run(images)) -> Tensor:
+        """Whole images, with the targets' white at 1, and not clipped."""
+        run = partial(self._unit, scale=self._grain(images))
+        if tone := self.blueprint.tone:
+            mean, std = moments(images)
+            return tone.applied(apply(run, (images - mean) / std) * std + mean, images)
+        outputs = apply(run, images)
+        if self.blueprint.source == "noisy":  # Noise has a mean of zero.
+            return outputs - (outputs - images[:, : outputs.shape[1]]).mean((2, 3), keepdim=True)
+        return outputs
+
+    def restored_stacks(self, stacks: Tensor) -> Tensor:
+        """As `restored`, for [N, C, Z, H, W]."""
+        count, _, length = stacks.shape[:3]
+        places = window(torch.arange(length), length, self.blueprint.depth)
+        windows = stacks.transpose(1, 2)[:, places].flatten(2, 3).flatten(0, 1)
+        return torch.unflatten(self.restored(windows), 0, (count, length)).transpose(1, 2)
+
+    def in_tiles(self, images: Tensor) -> Tensor:
+        """As `restored`, in bounded memory."""
+        return self.restored(images, lambda run, each: in_tiles(run, each, self.means.device))
+
+    def _unit(self, images: Tensor, scale: Tensor | None) -> Tensor:
+        return self._standard(images, scale) * self.stds[1] + self.means[1]
+
+    def _standard(self, images: Tensor, scale: Tensor | None) -> Tensor:
+        depth, (_, channels, height, width) = self.blueprint.depth, images.shape
+        if channels < depth * self.blueprint.channels:  # A plane without neighbours.
+            images = images.repeat(1, depth, 1, 1)
         right, below = (
             (side + self._stride - 1) // self._stride * self._stride - side
             for side in (width, height)
         )
-        padded = F.pad((images - self.means[0]) / self.stds[0], (0, right, 0, below), "replicate")
-        outputs: Tensor = self.network(padded.clone(memory_format=self._layout))
+        mean, std = (one[0].repeat(depth, 1, 1) for one in (self.means, self.stds))
+        padded = F.pad((images - mean) / std, (0, right, 0, below), "replicate")
+        if scale is None:
+            return self._run(padded)[:, :, :height, :width]
+        # The network sees only detail, in units of the grain. So it knows neither gain nor offset.
+        light, unit = surroundings(padded), _DETAIL * scale.to(std.device) / std.mean()
+        outputs = self._run((padded - light) / unit) * unit + light[:, : self.blueprint.channels]
         return outputs[:, :, :height, :width]
+
+    def _run(self, images: Tensor) -> Tensor:
+        outputs: Tensor = self.network(images.clone(memory_format=self._layout))
+        return outputs
 
 
 class LoadedRestorer(Restorer):
-    """Images [N, C, H, W] as `read_image` gives them, to what it would give for their targets."""
+    """Images [N, C, H, W] as `read_image` gives them, to what it would give for their targets.
+
+    It also takes stacks [N, C, Z, H, W], and then uses each plane's neighbours.
+    """
 
     @property
     def levels(self) -> Levels:
@@ -113,7 +176,7 @@ class LoadedRestorer(Restorer):
     def forward(self, images: Tensor) -> Tensor:
         blueprint = self.blueprint
         if (
-            images.ndim != 4
+            images.ndim not in (4, 5)
             or not images.is_floating_point()
             or images.shape[1] != blueprint.channels
         ):
@@ -123,7 +186,8 @@ class LoadedRestorer(Restorer):
                 "scotopic.read_image(path)[None]."
             )
         check_in_range(images, self.levels)
-        return self.restored(images / self.levels.as_read) * blueprint.targets.levels.as_read
+        restore = self.restored if images.ndim == 4 else self.restored_stacks
+        return restore(images / self.levels.as_read) * blueprint.targets.levels.as_read
 
 
 @torch.no_grad()
@@ -135,7 +199,7 @@ def in_tiles(
     tile: int = _TILE,
 ) -> Tensor:
     """`restore(images)`, in bounded memory. Each tile is given a margin, which is then cut off."""
-    result, (height, width) = torch.empty_like(images), images.shape[2:]
+    result, (height, width) = None, images.shape[2:]
     for top in range(0, height, tile):
         for left in range(0, width, tile):
             above, before = min(top, _MARGIN), min(left, _MARGIN)
@@ -143,5 +207,8 @@ def in_tiles(
                 ..., top - above : top + tile + _MARGIN, left - before : left + tile + _MARGIN
             ]
             inner = restore(part.to(device))[..., above : above + tile, before : before + tile]
+            if result is None:
+                result = images.new_empty(*inner.shape[:2], height, width)
             result[..., top : top + tile, left : left + tile] = inner
+    assert result is not None
     return result

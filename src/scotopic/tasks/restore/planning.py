@@ -1,5 +1,6 @@
 """Read a restoring run's data, and settle the options that depend on it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,41 +13,66 @@ from scotopic.data import groups
 from scotopic.data.context import LoadContext
 from scotopic.data.layouts import Data
 from scotopic.data.split import fingerprints
-from scotopic.errors import InputError
 from scotopic.evaluation.selection import selection_notes
+from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE, data_options
 from scotopic.options.noise import SENSOR, named
+from scotopic.options.train import TrainOptions
 from scotopic.planning.noise import check_shape, note_suite, settled_sensor
 from scotopic.planning.plan import Plan, check_has_train, described, run_fingerprints
 from scotopic.planning.recipes import TrainingData, resolve
 from scotopic.runs.results import Facts
+from scotopic.runs.splits import write_splits
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.patches import Patches, patch_counts
 from scotopic.tasks.restore.data.sources import list_pairs, pairs_like, read_pairs
 from scotopic.tasks.restore.data.splitting import complete
+from scotopic.tasks.restore.kinds import (
+    brightness_for,
+    source_options,
+    start_options,
+    with_neighbours,
+)
 from scotopic.tasks.restore.model import Restorer
+from scotopic.tasks.restore.noisy.book import LEVEL, with_levels
+from scotopic.tasks.restore.noisy.results import write_estimates
+from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
+from scotopic.tasks.restore.noisy.splitting import noisy_splits
 from scotopic.tasks.restore.recipe import LEAST_PATCH, PATCH, RECIPE
 from scotopic.tasks.restore.results import write_results
 from scotopic.tasks.restore.scoring import PairEvalSet
 from scotopic.tasks.restore.training import Restoration
 from scotopic.training.cluster import Cluster
 
-_VALIDATED_SIDE = 512
+_VALIDATED_SIDE, ESTIMATED_SIDE = 512, 1024
 _FRAMES_FOR_NOISE, _SIDE_FOR_NOISE = 64, 1024
 
 
 class RestorerPlan(Plan[Pairs, PairEvalSet]):
+    @property
+    def holds_out(self) -> bool:
+        return "tested_on" not in self.description or not self.options.noisy
+
     def headline(self) -> str:
         side = self.options.patch_size
         return f"{self.options.epochs} epochs, on patches of {side}×{side} pixels"
+
+    def write_splits(self, folder: Path) -> None:
+        if self.holds_out:
+            super().write_splits(folder)
+        else:
+            write_splits(folder, {"train": self.train})
 
     def workload(self) -> Restoration:
         return Restoration(self.options, self.train, self.val)
 
     def write_results(self, folder: Path, model: nn.Module, facts: Facts) -> None:
         assert isinstance(model, Restorer)
-        write_results(folder, model, self.test, facts)
+        if isinstance(self.test, NoisyEvalSet):
+            write_estimates(folder, model, self.test, facts)
+        else:
+            write_results(folder, model, self.test, facts)
 
     def check_test(self, test: Options) -> dict[str, str]:
         if "data" not in test:
@@ -61,8 +87,17 @@ def plan(
     context = LoadContext(data_options(given), progress)
     layout, listings = list_pairs(data, context)
     check_has_train(layout, listings)
-    given = _of_the_kind(given, context, paired=listings["train"].targets is not None) | dict(given)
     found = read_pairs(listings, context)
+    given = start_options(given) | source_options(found["train"], given, context) | dict(given)
+    found = with_neighbours(found, given, context)
+    given["neighbours"] = found["train"].depth // 2
+    if (
+        given["noisy"]
+        and _needs_groups(given)
+        and not groups.group_columns(given.get("group"), found["train"], context)
+    ):
+        given.setdefault("group", (LEVEL,))
+    found = {name: with_measured_groups(one, given.get("group")) for name, one in found.items()}
     if by := groups.group_columns(given.get("group"), found["train"], context):
         given["group"] = by
     _, height, width = found["train"].shape
@@ -70,20 +105,15 @@ def plan(
         given.setdefault("ladder", ladder_for(height, width))
     given.setdefault("patch_size", min(PATCH, max(LEAST_PATCH, height, width)))
     options = resolve(RECIPE, given)
-    splits = complete(
-        found,
-        options.benchmark_seed,
-        context,
-        together=options.keep_together,
-        shared_white=bool(options.noisy_targets),
-    )
+    splits, tested_on = _splits(found, options, context)
     train = splits["train"]
+    given["brightness"] = brightness_for(train, given, context)
     patches = int(patch_counts(train, given["patch_size"]).sum())
     given |= sensor_for(train, given, context)
     options = resolve(RECIPE, given, TrainingData(patches, given["patch_size"] ** 2))
     suite = checked_suite(options.flat(), [*splits.values()], context)
     val, test = (
-        PairEvalSet(
+        (NoisyEvalSet if options.noisy else PairEvalSet)(
             splits[name],
             suite,
             options.benchmark_seed,
@@ -92,10 +122,14 @@ def plan(
             options.split_by,
             longest,
         )
-        for name, longest in (("val", _VALIDATED_SIDE), ("test", None))
+        for name, longest in (
+            ("val", _VALIDATED_SIDE // (1 + bool(options.noisy))),
+            ("test", ESTIMATED_SIDE if options.noisy else None),
+        )
     )
     description = described(data, train.shape, splits, options) | {
         "paired": train.paired,
+        **({"tested_on": tested_on} if tested_on else {}),
         "seen": list(suite.corrupters) if suite and options.degrade else [],
         "training_groups": Patches(train, options).group_names,
     }
@@ -105,21 +139,31 @@ def plan(
     )
 
 
-def _of_the_kind(given: Options, context: LoadContext, *, paired: bool) -> dict[str, Any]:
-    """The defaults of pairs, or of clean images alone."""
-    if paired:
-        if given.get("noisy_targets"):
-            context.choices.append("The targets are noisy, so even a perfect output scores low.")
-        return {"corruption": NONE, "degrade": given.get("corruption", NONE) != NONE}
-    if given.get("noisy_targets"):
-        raise InputError("--noisy-targets needs pairs. Put the frames in input/ and target/.")
-    if given.get("corruption") == NONE or given.get("degrade") is False:
-        raise InputError(
-            "These images have no targets, so only a corruption gives the model something to undo. "
-            "Drop --corruption none and --no-degrade, or add input/ and target/ folders."
-        )
-    context.choices.append("The images have no targets, so they are taken as clean, and corrupted.")
-    return {"corruption": "shot_noise", "degrade": True}
+def _needs_groups(given: Options) -> bool:
+    method = given.get("method", AUTO)
+    return "group" not in given and method != AUTO and needs_the_datas_groups(method_class(method))
+
+
+def with_measured_groups(pairs: Pairs, by: Sequence[str] | None) -> Pairs:
+    """With the measured noise levels, if the groups need them and the data has no such column."""
+    return (
+        with_levels(pairs) if LEVEL in (by or ()) and not groups.has_column(pairs, LEVEL) else pairs
+    )
+
+
+def _splits(
+    found: dict[str, Pairs], options: TrainOptions, context: LoadContext
+) -> tuple[dict[str, Pairs], str]:
+    """And what the test images are, if they are no new scenes."""
+    seed, together = options.benchmark_seed, options.keep_together
+    if options.noisy:
+        splits, held_out = noisy_splits(found, seed, context, together=together)
+        return splits, "" if held_out else "training images"
+    splits = complete(
+        found, seed, context, together=together, shared_white=bool(options.noisy_targets)
+    )
+    train, test = (splits[name].inputs.owners[splits[name].rows] for name in ("train", "test"))
+    return splits, "training stacks" * ("test" not in found and bool({*train} & {*test}))
 
 
 def sensor_for(pairs: Pairs, options: Options, context: LoadContext) -> dict[str, Any]:

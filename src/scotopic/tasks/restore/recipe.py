@@ -1,21 +1,33 @@
 """A restorer's defaults, and the options that it refuses. Every method gets the same recipe."""
 
+import math
+
 from scotopic.errors import InputError
 from scotopic.methods.table import AUTO, method_class
+from scotopic.models.factories import names_code
 from scotopic.models.unet import UNET
 from scotopic.options.checks import Options, flag
-from scotopic.options.train import CROSS_ENTROPY
+from scotopic.options.train import ADAPTIVE, CROSS_ENTROPY
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
 from scotopic.tasks.restore.model import check_restores
 
-_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 3000, 3, 200
+_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 4000, 3, 200
+_MOST_NOISY_EPOCHS, _FEWEST_NOISY_PATCHES, _MOST_PATCHES = 30, 400, 2400
 PATCH, LEAST_PATCH = 64, 16
 
 _VALUES_TO_CLASSIFY = {"loss": CROSS_ENTROPY, "select": "macro", "mix": "poisson"}
 
 
 def _epochs(draft: Draft) -> int:
-    return min(_MOST_EPOCHS, max(_FEWEST_EPOCHS, round(_STEPS / max(1, draft.steps_per_epoch))))
+    steps = math.ceil((draft["epoch_patches"] or draft.data.examples) / draft["batch_size"])
+    most = _MOST_NOISY_EPOCHS if draft["noisy"] else _MOST_EPOCHS
+    return min(most, max(_FEWEST_EPOCHS, round(_STEPS / max(1, steps))))
+
+
+def _epoch_patches(draft: Draft) -> int:
+    if draft["noisy"] and draft.data.examples < _FEWEST_NOISY_PATCHES:
+        return _FEWEST_NOISY_PATCHES
+    return _MOST_PATCHES if draft.data.examples > _MOST_PATCHES else 0
 
 
 def _check(given: Options) -> None:
@@ -30,37 +42,56 @@ def _check(given: Options) -> None:
             f"--method {method} cannot restore images: {why}. "
             "Choose erm or critic; or for a worst group, groupdro, rex or sharpdro."
         )
-    if given.get("noisy_targets") and (method == "critic" or given.get("loss") == "l1"):
+    noisy = (
+        "--noisy-targets" if given.get("noisy_targets") else given.get("noisy") and "noisy images"
+    )
+    if noisy and (method == "critic" or given.get("loss") == "l1"):
         raise InputError(
-            "With --noisy-targets only the mean squared error finds the clean image: a critic "
+            f"With {noisy} only the mean squared error finds the clean image: a critic "
             "would ask for noise, and l1 for the median. Choose another --method or --loss."
         )
 
 
 _ROWS = (
     Defaults("with --noisy-targets", lambda draft: draft["noisy_targets"], {"loss": "mse"}),
+    Defaults(
+        "with --brightness fixed", lambda draft: draft["brightness"] == "fixed", {"loss": "l1"}
+    ),
     Defaults("if --momentum is given", lambda draft: "momentum" in draft, {"optimizer": "sgd"}),
+    Defaults(
+        "for your own model", lambda draft: names_code(draft["model"]), {"optimizer": "adamw"}
+    ),
     Defaults(
         "",
         always,
         {
             "model": UNET,
-            "loss": "l1",
-            "optimizer": "adamw",
+            "loss": "mse",
+            "optimizer": "muon",
             "schedule": "cosine",
             "clip": 1.0,
             "batch_size": 8,
             "min_group_size": 1,
             "keep_together": True,
+            "epoch_patches": Rule(
+                f"0, but at most {_MOST_PATCHES:,}, and for noisy images at least "
+                f"{_FEWEST_NOISY_PATCHES}",
+                _epoch_patches,
+            ),
             "epochs": Rule(
-                f"enough for {_STEPS:,} steps ({_FEWEST_EPOCHS} to {_MOST_EPOCHS})", _epochs
+                f"enough for {_STEPS:,} steps ({_FEWEST_EPOCHS} to {_MOST_EPOCHS}; for noisy "
+                f"images to {_MOST_NOISY_EPOCHS})",
+                _epochs,
             ),
             "patch_size": Rule(f"{PATCH}, or a smaller image's longer side, from {LEAST_PATCH}"),
-            "corruption": Rule("none for pairs, and shot_noise for clean images"),
+            "noisy": Rule("as measured, and off if a corruption is named"),
+            "neighbours": Rule("2 where a stack's planes are alike, else 0"),
+            "brightness": Rule("follow, unless the pairs or the corruption call for another"),
+            "corruption": Rule("shot_noise for clean images, else none"),
             "degrade": Rule("on if there is a corruption"),
         },
     ),
-    Defaults("with adamw", lambda draft: draft["optimizer"] == "adamw", {"lr": 2e-3}),
+    Defaults("with adamw or muon", lambda draft: draft["optimizer"] in ADAPTIVE, {"lr": 2e-3}),
 )
 
 RECIPE = Recipe("restore", _ROWS, _check)

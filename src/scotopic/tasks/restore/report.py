@@ -11,21 +11,42 @@ from scotopic.reports.terminal import print_rows
 from scotopic.reports.words import Results, group_name
 
 _STYLES = {"input": ("#c8570a", ":"), "output": ("#0b6aa2", "-"), "target": ("#1c2024", "--")}
+_BIASES = {"bias": "bias", "bright spots": "bright_bias"}
+_CAVEATS = {
+    "training images": " It learned from these images too, so new ones may score less.",
+    "training stacks": " Other planes of these stacks trained, so new stacks may score less.",
+}
+_NOTHING = 0.3  # dB
 
 
 def score_rows(test: Mapping[str, Any]) -> list[list[str]]:
     """The real groups and then the simulated ones, with the inputs' own scores in brackets."""
     groups = {group_name(name, test): one for name, one in test["groups"].items()}
     groups |= {f"simulated {group_name(k)}": one for k, one in test.get("simulated", {}).items()}
-    rows = [["output (input)", "PSNR, dB", "95% interval", "fitted PSNR, dB", "SSIM", "images"]]
+    if test.get("estimated"):
+        return _estimate_rows(groups)
+    rows = [["output (input)", "PSNR, dB", "95% interval", "fitted", "SSIM", *_BIASES, "images"]]
     for name, one in groups.items():
         psnr, fitted, ssim = (
             f"{one[key]:.{digits}f} ({one['input'][key]:.{digits}f})"
             for key, digits in (("value", 2), ("fitted", 2), ("ssim", 3))
         )
         sure = PSNR.interval(one) * (one["low"] > 0)
-        rows.append([name, psnr, sure, fitted, ssim, f"{one['count']:,}"])
+        rows.append([name, psnr, sure, fitted, ssim, *_biases(one), f"{one['count']:,}"])
     return rows
+
+
+def _estimate_rows(groups: Mapping[str, Any]) -> list[list[str]]:
+    rows = [["output (input)", "estimated PSNR, dB", "removed", "structure", *_BIASES, "images"]]
+    for name, one in groups.items():
+        psnr = f"{one['value']:.1f} ({one['input']['value']:.1f})"
+        shares = f"{one['removed']:.0%}", f"{one['structure']:.1%}"
+        rows.append([name, psnr, *shares, *_biases(one), f"{one['count']:,}"])
+    return rows
+
+
+def _biases(group: Mapping[str, Any]) -> list[str]:
+    return [f"{group[key]:+z.1%}" if key in group else "" for key in _BIASES.values()]
 
 
 def spectra(group: Mapping[str, Any]) -> Markup:
@@ -43,12 +64,20 @@ def spectra(group: Mapping[str, Any]) -> Markup:
 def answer(results: Results) -> str:
     test = results["test"]
     worst = test["groups"][test["worst_group"]]
-    sure = f" (95% interval {PSNR.interval(worst)})" * (worst["low"] > 0)
-    own = PSNR.text(worst["input"]["value"])
-    score = f"PSNR is {PSNR.text(worst['value'])}{sure}, against {own} for the inputs."
-    if len(test["groups"]) == 1:
-        return f"On the {worst['count']:,} test image{'s' * (worst['count'] > 1)} {score}"
-    return f"The worst group is {group_name(test['worst_group'], test)}, where {score}"
+    if test.get("estimated"):
+        score = f"PSNR is about {worst['value']:.0f} dB, against {worst['input']['value']:.0f} dB"
+        score += " for the inputs, as estimated without the truth."
+    else:
+        sure = f" (95% interval {PSNR.interval(worst)})" * (worst["low"] > 0)
+        own = PSNR.text(worst["input"]["value"])
+        score = f"PSNR is {PSNR.text(worst['value'])}{sure}, against {own} for the inputs."
+    if len(test["groups"]) > 1:
+        score = f"The worst group is {group_name(test['worst_group'], test)}, where {score}"
+    else:
+        score = f"On the {worst['count']:,} test image{'s' * (worst['count'] > 1)} {score}"
+    gains = [one["value"] - one["input"]["value"] for one in test["groups"].values()]
+    idle = "The model seems to do nothing for these images. " * (max(gains) < _NOTHING)
+    return f"{idle}{score}{_CAVEATS.get(results['data'].get('tested_on'), '')}"
 
 
 def print_results(results: Results) -> None:

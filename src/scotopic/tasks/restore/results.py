@@ -15,7 +15,7 @@ from scotopic.runs.folder import SAMPLES
 from scotopic.runs.results import Facts
 from scotopic.tasks.restore import report
 from scotopic.tasks.restore.model import Restorer
-from scotopic.tasks.restore.scoring import Measures, PairEvalSet, outputs_of, summarise
+from scotopic.tasks.restore.scoring import Measures, PairEvalSet, summarise
 
 _SIDE, _GAP = 96, 2
 
@@ -54,7 +54,7 @@ def crop_sheet(
         ids = measures["id"][place : place + 1]
         versions = {name: images for name, *images in eval_set.versions(ids)}
         inputs, targets = versions.get(group) or list(versions.values())[-1]
-        rows.append(_row(torch.cat([inputs, outputs_of(model, inputs), targets])))
+        rows.append(_row(torch.cat([inputs, eval_set.outputs(model, ids, inputs), targets])))
         scores = {key: float(measures[key][place]) for key in ("psnr", "input psnr")}
         shown.append({"case": cases[place], "name": eval_set.split.name(int(ids)), **scores})
     return png_of(torch.cat(rows, 1)), shown
@@ -62,14 +62,24 @@ def crop_sheet(
 
 def _row(triple: Tensor) -> Tensor:
     """Where the output errs most. Dim pictures are brightened, all three alike."""
-    height, width = (min(_SIDE, side) for side in triple.shape[2:])
-    errors = (triple[1] - triple[2]).square().mean(0, keepdim=True)
-    means = F.avg_pool2d(errors, (height, width), _SIDE // 3)[0]
-    top, left = (_SIDE // 3 * one for one in divmod(int(means.argmax()), means.shape[1]))
-    crops = triple[:, :, top : top + height, left : left + width]
+    rows, columns = window_of_most((triple[1] - triple[2]).square().mean(0), _SIDE)
+    crops = triple[:, :, rows, columns]
     peak = float(crops[2].max())
-    crops = (crops / (peak if 0 < peak < 0.5 else 1)).clamp(0, 1)
-    factor = _SIDE // max(height, width)
-    crops = crops.repeat_interleave(factor, 2).repeat_interleave(factor, 3)
-    padding = (0, _SIDE + _GAP - factor * width, 0, _SIDE + _GAP - factor * height)
+    return as_row(crops / (peak if 0 < peak < 0.5 else 1), _SIDE)
+
+
+def window_of_most(values: Tensor, side: int) -> tuple[slice, slice]:
+    """The rows and columns of the crop of `values` [H, W] with the largest mean."""
+    height, width = (min(side, one) for one in values.shape)
+    means = F.avg_pool2d(values[None], (height, width), side // 3)[0]
+    top, left = (side // 3 * one for one in divmod(int(means.argmax()), means.shape[1]))
+    return slice(top, top + height), slice(left, left + width)
+
+
+def as_row(crops: Tensor, side: int) -> Tensor:
+    """`crops` [N, C, H, W] beside each other, each enlarged and filled to a square."""
+    height, width = crops.shape[2:]
+    factor = side // max(height, width)
+    crops = crops.clamp(0, 1).repeat_interleave(factor, 2).repeat_interleave(factor, 3)
+    padding = (0, side + _GAP - factor * width, 0, side + _GAP - factor * height)
     return torch.cat(F.pad(crops, padding, value=1).unbind(), 2)

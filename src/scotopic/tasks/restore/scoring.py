@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from scotopic.reports.metrics import PSNR
 from scotopic.runs.results import Summary
 from scotopic.tasks.restore import measures as restore
 from scotopic.tasks.restore.data.pairs import Pairs
-from scotopic.tasks.restore.model import Restorer, in_tiles
+from scotopic.tasks.restore.model import Restorer
 
 # By name, each with a row for each image. `id` is its place in the split.
 Measures = dict[str, Tensor]
@@ -45,18 +46,38 @@ class PairEvalSet(EvalSet[Pairs]):
             if severity or not self.by:
                 yield name, noisy + rest if severity else inputs, targets
 
+    def outputs(self, model: Restorer, ids: Tensor, inputs: Tensor) -> Tensor:
+        """For a version's `inputs`, clipped to what a file like the targets can hold."""
+        with_neighbours = self.split.depth > 1 and self.suite is None
+        given = self.split.windows(ids, self.longest) if with_neighbours else inputs
+        outputs, targets = model.in_tiles(given), model.blueprint.targets
+        top = 1 / targets.white
+        return outputs.clamp_(lowest_of(targets.bits) * top, top) if targets.bits else outputs
+
+    def chunks(self, *, full: bool) -> Iterator[Tensor]:
+        return self.split.chunks()
+
+    def measured(self, model: Restorer, ids: Tensor, *, full: bool) -> dict[str, Measures]:
+        return {
+            name: {"id": ids}
+            | _measured(inputs, self.outputs(model, ids, inputs), targets, full=full)
+            for name, inputs, targets in self.versions(ids)
+        }
+
+    def details(self, measures: Measures) -> dict[str, Any]:
+        """Of a group that was scored in full."""
+        return {
+            **_others(measures, ""),
+            **restore.biases(measures),
+            "input": {"value": float(measures["input psnr"].mean()), **_others(measures, "input ")},
+            "target": {"spectrum": _bands(measures["target spectrum"])},
+        }
+
     def score(self, model: Restorer, *, full: bool, spread: Spread = map) -> dict[str, Measures]:
         """Each group's PSNR; if `full`, the other measures too, and the inputs' own."""
         model.eval()
-
-        def measured(ids: Tensor) -> dict[str, Measures]:
-            return {
-                name: {"id": ids} | _measured(inputs, outputs_of(model, inputs), targets, full=full)
-                for name, inputs, targets in self.versions(ids)
-            }
-
         parts: dict[str, list[Measures]] = {}
-        for chunk in spread(measured, self.split.chunks()):
+        for chunk in spread(partial(self.measured, model, full=full), self.chunks(full=full)):
             for version, found in chunk.items():
                 parts.setdefault(version, []).append(found)
         whole = {version: _joined(measures) for version, measures in parts.items()}
@@ -66,22 +87,18 @@ class PairEvalSet(EvalSet[Pairs]):
             key: _mean([one[key] for one in whole.values()]) for key in next(iter(whole.values()))
         }
         return {
-            name: {key: values[self.groups.ids == index] for key, values in means.items()}
+            name: {
+                key: values[self.groups.ids[means["id"]] == index] for key, values in means.items()
+            }
             for index, name in enumerate(self.groups.names)
         }
-
-
-def outputs_of(model: Restorer, inputs: Tensor) -> Tensor:
-    """Clipped to what a file like the targets can hold."""
-    outputs, targets = in_tiles(model.restored, inputs, model.means.device), model.blueprint.targets
-    top = 1 / targets.white
-    return outputs.clamp_(lowest_of(targets.bits) * top, top) if targets.bits else outputs
 
 
 def _measured(inputs: Tensor, outputs: Tensor, targets: Tensor, *, full: bool) -> Measures:
     if not full:
         return {"psnr": restore.psnr(outputs, targets)}
     found = {"target spectrum": restore.spectrum(targets)}
+    found |= restore.light_sums(outputs, targets, targets)
     for prefix, images in (("", outputs), ("input ", inputs)):
         found |= {prefix + name: measure(images, targets) for name, measure in _MEASURES.items()}
         found[f"{prefix}spectrum"] = restore.spectrum(images)
@@ -101,23 +118,15 @@ def summarise(scored: Mapping[str, Measures], eval_set: PairEvalSet) -> Summary:
     """A group's `loss` is its mean squared error, with white at 1."""
     units = units_of(eval_set.split, SCENE) if eval_set.units is None else eval_set.units
     groups = {name: _of_group(measures, units) for name, measures in scored.items()}
+    for name, measures in scored.items():
+        groups[name] |= eval_set.details(measures) if "input psnr" in measures else {}
     return eval_set.summary(groups) | {"metric": PSNR.key}
 
 
 def _of_group(measures: Measures, units: Tensor | None) -> dict[str, Any]:
     psnr, units = measures["psnr"], None if units is None else units[measures["id"]]
-    group: dict[str, Any] = {
-        **mean_with_interval(psnr, PSNR.widest, units),
-        "loss": float((10 ** (-psnr / 10)).mean()),
-    }
-    if "ssim" in measures:
-        group |= _others(measures, "")
-        group["input"] = {
-            "value": float(measures["input psnr"].mean()),
-            **_others(measures, "input "),
-        }
-        group["target"] = {"spectrum": _bands(measures["target spectrum"])}
-    return group
+    loss = float((10 ** (-psnr / 10)).mean())
+    return {**mean_with_interval(psnr, PSNR.widest, units), "loss": loss}
 
 
 def _others(measures: Measures, prefix: str) -> dict[str, Any]:

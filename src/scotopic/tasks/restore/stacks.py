@@ -1,22 +1,37 @@
 """Apply a restorer to the planes of a stack."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 
-from scotopic.data.formats.stacks import Stack
-from scotopic.tasks.restore.model import Restorer, in_tiles
+from scotopic.data.formats.stacks import Layout, Stack
+from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
+from scotopic.tasks.restore.windows import line_of, window
+
+_COARSEST = 4.5  # Training skips at most three planes.
 
 
 def restored_planes(
     model: Restorer, stack: Stack, read_unit: Callable[[int], Tensor]
 ) -> Iterator[Tensor]:
-    """Each plane [C, H, W] in order. `read_unit(index)` gives a new tensor with white at 1.
+    """Each plane [C, H, W] in order. `read_unit(index)` gives one with white at 1.
 
     A model of one channel takes each of a plane's channels in turn.
     """
+    blueprint, layout = model.blueprint, stack.layout
+    read, axis = lru_cache(blueprint.depth)(read_unit), _usable_axis(blueprint, layout)
     for index in range(len(stack)):
-        images = read_unit(index).split(model.blueprint.channels)
-        device = model.means.device
-        yield torch.cat([in_tiles(model.restored, image[None], device)[0] for image in images])
+        line, place = line_of(layout, index, axis)
+        places = window(torch.tensor(place), len(line), blueprint.depth)
+        planes = (read(line[one]).split(blueprint.channels) for one in places.tolist())
+        windows = (torch.cat(one)[None] for one in zip(*planes, strict=True))
+        yield torch.cat([model.in_tiles(one)[0] for one in windows])
+
+
+def _usable_axis(blueprint: RestorerBlueprint, layout: Layout) -> str:
+    """None, for planes that lie much further apart than any in training."""
+    own = layout.spacing.get(blueprint.axis)
+    apart = own and blueprint.spacing and own > _COARSEST * blueprint.spacing
+    return "" if apart else blueprint.axis

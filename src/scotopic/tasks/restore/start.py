@@ -7,12 +7,15 @@ from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
 
 
 def continued(own: RestorerBlueprint, weights: str) -> Restorer:
-    """The run's means and deviations, with the white levels of the new data's blueprint, `own`."""
+    """The run's network, in the new data's blueprint, `own`."""
     start = read_start(weights, RestorerBlueprint)
     before = start.blueprint
     check_same(weights, "the model", before.model, own.model, "Drop --model.")
     check_same(weights, "a channel count of", before.channels, own.channels, "Convert the images.")
-    inputs = replace(own.inputs, mean=before.inputs.mean, std=before.inputs.std)
-    targets = replace(own.targets, mean=before.targets.mean, std=before.targets.std)
-    adapted = replace(start, blueprint=replace(own, inputs=inputs, targets=targets))
-    return adapted.build(Restorer).train()
+    check_same(weights, "--brightness", before.brightness, own.brightness, "Drop that option.")
+    check_same(weights, "--neighbours", before.depth // 2, own.depth // 2, "Drop that option.")
+    if own.brightness == "fixed":  # Such a network has learned its data's means and deviations.
+        inputs = replace(own.inputs, mean=before.inputs.mean, std=before.inputs.std)
+        targets = replace(own.targets, mean=before.targets.mean, std=before.targets.std)
+        own = replace(own, inputs=inputs, targets=targets)
+    return replace(start, blueprint=own).build(Restorer).train()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from scotopic.data.feeding.batch import ALONE, Batch, Shard
@@ -15,14 +16,15 @@ from scotopic.options.data import NONE
 from scotopic.options.train import TrainOptions
 from scotopic.runs.models import write_model
 from scotopic.runs.results import Summary
+from scotopic.tasks.restore.blueprint import blueprint_for
 from scotopic.tasks.restore.data.pairs import Pairs
-from scotopic.tasks.restore.data.patches import Patches
-from scotopic.tasks.restore.model import Restorer, RestorerBlueprint, Scale
+from scotopic.tasks.restore.data.patches import LevelledPatches, Patches
+from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
+from scotopic.tasks.restore.noisy.patches import NoisyPatches
 from scotopic.tasks.restore.scoring import PairEvalSet, summarise
 from scotopic.tasks.restore.start import continued
+from scotopic.training.precision import in_precision
 from scotopic.training.workload import Workload
-
-_IMAGES_FOR_MOMENTS, _SIDE_FOR_MOMENTS = 256, 1024
 
 
 class Restoration(Workload):
@@ -30,8 +32,11 @@ class Restoration(Workload):
 
     def __init__(self, options: TrainOptions, train: Pairs, validation: PairEvalSet) -> None:
         self._options, self._validation = options, validation
-        self._patches = Patches(train, options)
-        self._blueprint = _blueprint_for(options, train)
+        self._blueprint, self._trained = blueprint_for(options, train), nn.Module()
+        if options.noisy:
+            self._patches: Patches = NoisyPatches(train, options, self._denoised)
+        else:
+            self._patches = (LevelledPatches if self._blueprint.tone else Patches)(train, options)
         self.loss = LOSSES[options.loss]
         self.steps_per_epoch = self._patches.steps_per_epoch
         self.output_shape = self._patches.shape
@@ -55,20 +60,24 @@ class Restoration(Workload):
         mean, std = torch.tensor([targets.mean, targets.std])[..., None, None]
         return replace(batch, targets=(batch.targets - mean) / std)
 
+    @torch.no_grad()
+    def _denoised(self, images: Tensor) -> Tensor:
+        model, options, was_training = self._trained, self._options, self._trained.training
+        outputs: Tensor = in_precision(model.eval(), options.precision)(images.to(options.device))
+        model.train(was_training)
+        return outputs.cpu().contiguous()
+
     def new_model(self, *, resuming: bool) -> nn.Module:
-        if resuming or (weights := self._options.weights or NONE) == NONE:
-            return Restorer(self._blueprint)
-        model = continued(self._blueprint, weights)
-        self._blueprint = model.blueprint
+        fresh = resuming or (weights := self._options.weights or NONE) == NONE
+        model = Restorer(self._blueprint) if fresh else continued(self._blueprint, weights)
+        self._trained, self._blueprint = model, model.blueprint
         return model
 
     def state_dict(self) -> dict[str, Any]:
-        names = () if self._options.weights in (None, NONE) else ("inputs", "targets")
-        return {name: asdict(getattr(self._blueprint, name)) for name in names}
+        return {} if self._options.weights in (None, NONE) else asdict(self._blueprint)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        scales = Scale(**state["inputs"]), Scale(**state["targets"])
-        self._blueprint = replace(self._blueprint, inputs=scales[0], targets=scales[1])
+        self._blueprint = TypeAdapter(RestorerBlueprint).validate_python(state)
 
     def validate(self, model: nn.Module, spread: Spread) -> Summary:
         assert isinstance(model, Restorer)
@@ -76,20 +85,3 @@ class Restoration(Workload):
 
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
         write_model(folder, self._options, self._blueprint, weights, self.images_seen)
-
-
-def _blueprint_for(options: TrainOptions, train: Pairs) -> RestorerBlueprint:
-    """Inputs and targets each get the mean and deviation of an even sample of their own."""
-    sample = torch.arange(0, len(train), max(1, len(train) // _IMAGES_FOR_MOMENTS))
-    moments = []
-    for ids in sample.split(1):
-        both = torch.cat(train.images(ids, _SIDE_FOR_MOMENTS)).double()
-        moments.append(torch.stack([both.mean((2, 3)), both.square().mean((2, 3))]))
-    means, squares = torch.stack(moments).mean(0)
-    stds = (squares - means**2).clamp(min=0).sqrt()
-    stds = stds.where(stds > 1e-9, 1)  # A constant channel has no scale.
-    inputs, targets = (
-        Scale.of(means[n].tolist(), stds[n].tolist(), train.levels[n], train.black)
-        for n in range(2)
-    )
-    return RestorerBlueprint(options.model, inputs, targets)

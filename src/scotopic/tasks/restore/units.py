@@ -1,5 +1,6 @@
 """From a stack's own numbers to a restorer's, in which white is 1, and back."""
 
+import math
 from collections.abc import Iterator
 
 import torch
@@ -15,6 +16,9 @@ from scotopic.errors import InputError
 from scotopic.tasks.restore.data.white import white_of_file
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.stacks import restored_planes
+
+_FAIR = 1e-3  # The share by which rounding may move a plane's mean.
+_HALVINGS = 16
 
 
 def check_channels(stack: Stack, model: Restorer) -> None:
@@ -39,7 +43,7 @@ def restored_stack(
     def planes() -> Iterator[Pixels]:
         with stack.reader() as read:
             for plane in restored_planes(model, stack, lambda n: to_unit(read(n)).div_(white)):
-                yield _rounded(plane * scale, 0 if float32 else bits)
+                yield _rounded(plane * scale, 0 if float32 else bits, blueprint.source == "noisy")
 
     dtype = _rounded(torch.zeros(1), 0 if float32 else bits).dtype
     same_units = bits == stack.bits or (dtype.kind == "f" and scale > 1)
@@ -58,9 +62,23 @@ def _unit_bits(stack: Stack, model: Restorer) -> int:
     return 16 if 8 < bits < 15 and not stack.as_stored else bits  # A PNG declares no such depth.
 
 
-def _rounded(plane: Tensor, bits: int) -> Pixels:
+def _rounded(plane: Tensor, bits: int, keep_means: bool = False) -> Pixels:
     """`plane` is in the output's numbers. It is clipped and rounded to `bits`, unless that is 0."""
     if written := written_bits(bits) if bits else 0:
         largest = largest_of(bits)
-        plane = plane.clamp(lowest_of(bits) * largest, largest).div_(2**written - 1)
+        limits = lowest_of(bits) * largest, largest
+        if keep_means:
+            plane = torch.stack([one + _fair_shift(one, limits) for one in plane])
+        plane = plane.clamp(*limits).div_(2**written - 1)
     return quantised(plane, written)
+
+
+def _fair_shift(values: Tensor, limits: tuple[float, float]) -> float:
+    """What to add before rounding, which alone would make a smooth 1.3 counts 1 everywhere."""
+    wanted, shift = float(values.mean(dtype=torch.float64)), 0.0
+    for halvings in range(_HALVINGS):
+        excess = float((values + shift).clamp_(*limits).round_().mean(dtype=torch.float64)) - wanted
+        if abs(excess) <= _FAIR * abs(wanted):
+            return shift
+        shift -= math.copysign(0.5**halvings, excess)
+    return shift

@@ -4,6 +4,8 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +19,7 @@ from scotopic.data.pixels import Pixels, to_unit
 from scotopic.data.split import Columns, chunk_size
 from scotopic.data.store import ids_of
 from scotopic.tasks.restore.data.planes import Planes
+from scotopic.tasks.restore.windows import line_of, window
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,9 @@ class Pairs:
     levels: tuple[Levels, Levels] = (Levels(), Levels())  # Of inputs and targets.
     black: float = 0  # Of the inputs, with white at 1.
     clipped: bool = False  # Corrupted inputs lose what lies outside black and white.
+    depth: int = 1  # Of a window of neighbouring planes.
+    axis: str = ""  # The stacks' axis along which it lies.
+    around: NDArray[np.intp] | None = None  # The rows that may be neighbours, if not `rows` alone.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -113,15 +119,54 @@ class Pairs:
         crops = [[one[:, rows, columns] for one in self.pixels(index)] for index in ids.tolist()]
         return self.in_unit(crops)
 
+    def line(self, index: int, reach: int, stride: int = 1) -> tuple[list[int], int]:
+        """The rows of a plane's neighbours in this split, at most `reach` a side; and its place."""
+        rows, place = self._whole_line(index)
+        before, after = (
+            list(islice(takewhile(self._members.__contains__, one), reach))
+            for one in (rows[place::-stride][1:], rows[place::stride][1:])
+        )
+        return [*reversed(before), rows[place], *after], len(before)
+
+    def first_in_line(self, index: int) -> int:
+        return self._whole_line(index)[0][0]
+
+    def _whole_line(self, index: int) -> tuple[range, int]:
+        row = int(self.rows[index])
+        owner = int(self.inputs.owners[row])
+        first = int(np.searchsorted(self.inputs.owners, owner))
+        planes, place = line_of(self.inputs.stacks[owner], row - first, self.axis)
+        return range(first + planes.start, first + planes.stop, planes.step), place
+
+    @cached_property
+    def _members(self) -> set[int]:
+        return set((self.rows if self.around is None else self.around).tolist())
+
+    def windows(self, ids: Tensor, longest: int | None = None) -> Tensor:
+        """As the inputs of `images`, with their neighbours: [n, depth·C, H, W]."""
+        rows, columns = (
+            _centre(side, longest or side) for side in self.shapes[ids[0]][1:].tolist()
+        )
+        found = []
+        for line, place in (self.line(index, self.depth // 2) for index in ids.tolist()):
+            places = window(torch.tensor(place), len(line), self.depth).tolist()
+            found.append(np.concatenate([self.inputs[line[n]][:, rows, columns] for n in places]))
+        return to_unit(np.stack(found)).div_(self.levels[0].white)
+
     def in_unit(self, crops: list[list[Pixels]]) -> tuple[Tensor, Tensor]:
         inputs, targets = (to_unit(np.stack(side)) for side in zip(*crops, strict=True))
         return inputs.div_(self.levels[0].white), targets.div_(self.levels[1].white)
+
+    def sample(self, most: int) -> Tensor:
+        """The ids of an even sample."""
+        count = min(most, len(self))
+        return torch.arange(count) * len(self) // count
 
     def chunks(self) -> Iterator[Tensor]:
         """All ids, a few of one shape at a time."""
         shapes, kinds = np.unique(self.shapes, axis=0, return_inverse=True)
         for kind, shape in enumerate(shapes.tolist()):
-            size = chunk_size(shape) if max(shape) <= 512 else 1
+            size = max(1, chunk_size(shape) // self.depth) if max(shape) <= 512 else 1
             yield from torch.from_numpy(np.flatnonzero(kinds.ravel() == kind)).split(size)
 
     def subset(self, keep: Tensor) -> Self:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,14 +15,39 @@ from scotopic.corruptions.suite import Suite, suite_for
 from scotopic.data.feeding.batch import ALONE, Batch, Shard
 from scotopic.data.feeding.draws import PROBES, draw_corruptions, epoch_order, set_aside
 from scotopic.data.groups import ALL, grouping
-from scotopic.data.pixels import Pixels
+from scotopic.data.pixels import Pixels, to_unit
 from scotopic.options.train import TrainOptions
 from scotopic.tasks.restore.data.pairs import Pairs
+from scotopic.tasks.restore.data.planes import Planes
+from scotopic.tasks.restore.detail import grain
+from scotopic.tasks.restore.tone import levelled, levels_of
+from scotopic.tasks.restore.windows import window, with_plane
+
+# Shares of the windows that lack neighbours, that skip planes, and that drift. They teach the
+# network to use a neighbour only as far as it shows the same.
+_SHORT, _SKIPPING, _DRIFTING = 0.1, 0.1, 0.1
+_FASTEST = 3  # Pixels a plane.
+
+
+class Cut(NamedTuple):
+    """Where a patch comes from."""
+
+    rows: list[int]  # Of each plane of its window.
+    corners: list[tuple[int, int]]
+    turn: tuple[bool, bool, bool]  # Whether it is flipped down, flipped across, and transposed.
+
+    def alone(self, row: int | None = None) -> "Cut":
+        """Without the neighbours, and perhaps from another `row`."""
+        return Cut([self.rows[0] if row is None else row], self.corners[:1], self.turn)
 
 
 def patch_counts(pairs: Pairs, side: int) -> Tensor:
     """[N]: an epoch takes as many patches of an image as would cover it."""
     return torch.from_numpy(-(-pairs.shapes[:, 1:].prod(1) // side**2))
+
+
+def with_grain(patches: Tensor, grains: Tensor) -> Tensor:
+    return torch.cat([patches, grains.expand(-1, 1, *patches.shape[2:])], 1)
 
 
 class Patches:
@@ -35,26 +62,33 @@ class Patches:
         simulated = tuple(self._suite.groups) if self._suite else (ALL,)
         self.group_names = self._groups.names if self._groups else simulated
         counts = patch_counts(pairs, self._side)
-        self._probed = torch.arange(len(pairs))
+        self._probed, self._known_grains = torch.arange(len(pairs)), dict[int, Tensor]()
         if options.probing and self._groups:
             probed, trained = set_aside(self._groups.ids, options.benchmark_seed)
             self._probed, counts = self._probed[probed], counts * trained
-        self._images = torch.arange(len(pairs)).repeat_interleave(counts)
-        self.steps_per_epoch = math.ceil(len(self._images) / options.batch_size)
+        self._covering = torch.arange(len(pairs)).repeat_interleave(counts)
+        self._count = options.epoch_patches or len(self._covering)
+        self.steps_per_epoch = math.ceil(self._count / options.batch_size)
 
     def group_sizes(self) -> list[int]:
-        groups = self._draws(self._images, self._streams(len(self._images), 1))[2]
+        groups = self._draws(self._images(1), self._streams(self._count, 1))[2]
         return groups.bincount(minlength=len(self.group_names)).tolist()
+
+    def _images(self, epoch: int) -> Tensor:
+        """Each patch's image. An epoch that cannot cover them all takes an even sample."""
+        total = len(self._covering)
+        start = int(self._streams(1, epoch).fork("start").uniform() * total)
+        return self._covering[(torch.arange(self._count) * total + start) // self._count % total]
 
     def batches(
         self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
     ) -> Iterator[Batch]:
-        streams = self._streams(len(self._images), epoch)
-        drawn = self._draws(self._images, streams)
+        images, streams = self._images(epoch), self._streams(self._count, epoch)
+        drawn = self._draws(images, streams)
         order, draws = epoch_order(streams.shuffled(), drawn[2], streams, balanced=balanced)
         for step in torch.arange(len(order)).tensor_split(self.steps_per_epoch):
             ids, keys = order[shard.of(step)], draws[shard.of(step)]
-            batch = self._batch(self._images[ids], streams[keys], [one[ids] for one in drawn], keys)
+            batch = self._batch(images[ids], streams[keys], [one[ids] for one in drawn], keys)
             yield replace(batch, place=shard.place(len(step)))
 
     def probes(self, epoch: int) -> Iterator[Batch]:
@@ -80,28 +114,78 @@ class Patches:
 
     def _batch(self, images: Tensor, streams: Streams, drawn: list[Tensor], ids: Tensor) -> Batch:
         kinds, severities, groups = drawn
-        draws = streams.fork("patch").uniform(5).tolist()
-        crops = [self._cut(*one) for one in zip(images.tolist(), draws, strict=True)]
-        inputs, targets = self.pairs.in_unit(crops)
+        draws = (streams.fork(name).uniform(5).tolist() for name in ("patch", "window"))
+        cuts = [self._cut(*one) for one in zip(images.tolist(), *draws, strict=True)]
+        inputs, targets = self._examples(images, cuts, streams)
         if self._options.noisy_targets:
             swapped = (streams.fork("swap").uniform() < 0.5)[:, None, None, None]
-            inputs, targets = targets.where(swapped, inputs), inputs.where(swapped, targets)
+            first = inputs[:, : targets.shape[1]]
+            inputs, targets = (
+                with_plane(inputs, targets.where(swapped, first)),
+                first.where(swapped, targets),
+            )
         if self._suite:
             light, rest = self.pairs.lit(inputs)
             noisy = self._suite(light, kinds, severities, streams.fork("noise")) + rest
             inputs = noisy.where((severities > 0)[:, None, None, None], inputs)
-        return Batch((inputs,), targets, groups, ids=ids)
+        return Batch((self._given(inputs, images, streams),), targets, groups, ids=ids)
 
-    def _cut(self, image: int, draws: list[float]) -> list[Pixels]:
+    def _given(self, inputs: Tensor, images: Tensor, streams: Streams) -> Tensor:
+        """A corrupted patch has a grain of its own, and the network measures that."""
+        if self._options.brightness != "follow" or self._suite:
+            return inputs
+        return with_grain(inputs, self._grains(images, streams))
+
+    def _grains(self, images: Tensor, streams: Streams | None = None) -> Tensor:
+        """[N, 1, 1, 1]: of the whole images. `streams` vary them, as other scenes would."""
+        for index in {*images.tolist()} - self._known_grains.keys():
+            whole = to_unit(self.pairs.pixels(index)[0])[None] / self.pairs.levels[0].white
+            self._known_grains[index] = grain(whole)
+        found = torch.cat([self._known_grains[index] for index in images.tolist()])
+        return found * 2 ** (streams.fork("grain").uniform(1, 1, 1) - 0.5) if streams else found
+
+    def _examples(self, images: Tensor, cuts: list[Cut], streams: Streams) -> tuple[Tensor, Tensor]:
+        inputs, targets = self.pairs.sides
+        return self.pairs.in_unit(
+            [[self._crop(inputs, cut), self._crop(targets, cut.alone())] for cut in cuts]
+        )
+
+    def _cut(self, image: int, draws: list[float], more: list[float]) -> Cut:
+        kind, amount, *speeds, backwards = more
+        depth, stride = self.pairs.depth, 2 + int(3 * amount) if kind > 1 - _SKIPPING else 1
+        line, place = self.pairs.line(image, depth // 2, stride)
+        if kind < _SHORT:
+            line, place = line[place : place + 1 + (amount > 0.7)], 0
+        if backwards < 0.5 and self._options.flip:
+            line, place = line[::-1], len(line) - 1 - place
+        places = window(torch.tensor(place), len(line), depth)
+        room = np.maximum(0, self.pairs.inputs.shapes[line[0], 1:] - self._side)
+        speed = _FASTEST * (2 * np.array(speeds) - 1) * (_SHORT <= kind < _SHORT + _DRIFTING)
+        drift = np.outer((places - place).numpy(), speed).round()
+        corners = np.clip((draws[:2] * (room + 1)).astype(int) + drift.astype(int), 0, room)
+        down, across, transposed = (self._options.flip and one < 0.5 for one in draws[2:])
+        rows = [line[place] for place in places.tolist()]
+        return Cut(rows, list(map(tuple, corners.tolist())), (down, across, transposed))
+
+    def _crop(self, planes: Planes, cut: Cut) -> Pixels:
         """An image that is smaller than the patch is mirrored to fill it."""
-        side, crops = self._side, []
-        for plane in self.pairs.pixels(image):
-            top, left = (int(draws[n] * (max(0, plane.shape[n + 1] - side) + 1)) for n in (0, 1))
-            crop = plane[:, top : top + side, left : left + side]
-            if crop.shape[1:] != (side, side):
-                crop = np.pad(crop, [(0, 0), *((0, side - n) for n in crop.shape[1:])], "symmetric")
-            if self._options.flip:
-                crop = crop[:, :: -1 if draws[2] < 0.5 else 1, :: -1 if draws[3] < 0.5 else 1]
-                crop = crop.swapaxes(1, 2) if draws[4] < 0.5 else crop
-            crops.append(crop)
-        return crops
+        side, corners = self._side, zip(cut.rows, cut.corners, strict=True)
+        crop = np.concatenate([planes.part(row, top, left, side) for row, (top, left) in corners])
+        if crop.shape[1:] != (side, side):
+            crop = np.pad(crop, [(0, 0), *((0, side - n) for n in crop.shape[1:])], "symmetric")
+        down, across, transposed = cut.turn
+        crop = crop[:, :: -1 if down else 1, :: -1 if across else 1]
+        return crop.swapaxes(1, 2) if transposed else crop
+
+
+class LevelledPatches(Patches):
+    """Each input has the mean 0 and the deviation 1 of its whole image, and its target matches."""
+
+    @cached_property
+    def _levels(self) -> Tensor:
+        """[N, 2, 2]: of inputs and targets, the shift and the scale."""
+        each = torch.arange(len(self.pairs)).split(1)
+        return torch.cat([levels_of(*self.pairs.images(ids)) for ids in each])
+
+    def _examples(self, images: Tensor, cuts: list[Cut], streams: Streams) -> tuple[Tensor, Tensor]:
+        return levelled(*super()._examples(images, cuts, streams), self._levels[images])

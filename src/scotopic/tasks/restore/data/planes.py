@@ -38,7 +38,11 @@ class Planes:
     gains: NDArray[Any] | None = None  # [N], which bring files of other types to the usual units.
 
     def __getitem__(self, row: int) -> Pixels:
+        return self.part(row, 0, 0, int(self.shapes[row].max()))
+
+    def part(self, row: int, top: int, left: int, side: int) -> Pixels:
         plane = self.values[self.starts[row] : self.starts[row + 1]].reshape(self.shapes[row])
+        plane = plane[:, top : top + side, left : left + side]
         return plane if self.gains is None else (to_unit(plane) * self.gains[row]).numpy()
 
     def in_units_of(self, white: float, whites: NDArray[Any]) -> Self:

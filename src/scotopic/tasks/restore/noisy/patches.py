@@ -1,0 +1,85 @@
+"""Training examples from noisy images alone.
+
+The network denoises a patch, and as much of what it removed as noise can explain is taken from the
+patch to make a target. The input is that target with fresh noise like the file's own. So the
+network teaches itself, yet cannot talk itself out of a structure that is stronger than the noise.
+Neighbouring planes are given as they are, since their noise is not the target's.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.streams import Streams
+from scotopic.options.train import TrainOptions
+from scotopic.tasks.restore.data.pairs import Pairs
+from scotopic.tasks.restore.data.patches import Cut, Patches, with_grain
+from scotopic.tasks.restore.noisy.book import NoiseBook
+from scotopic.tasks.restore.noisy.draws import coloured, shuffled, to_remove
+from scotopic.tasks.restore.noisy.repeats import REPEAT
+from scotopic.tasks.restore.windows import with_plane
+
+_OCTAVES = 0.3  # The fresh noise is up to this much weaker or stronger.
+_STRONGER = 0.6  # For each unit of correlation, since quiet blocks show less of smoothed noise.
+_REAL_SHARE, _MOST_AVERAGED = 0.5, 8  # Of repeated frames.
+
+
+class NoisyPatches(Patches):
+    """Examples are in units of their file's noise. `denoise` is the network as it now stands."""
+
+    def __init__(
+        self, pairs: Pairs, options: TrainOptions, denoise: Callable[[Tensor], Tensor]
+    ) -> None:
+        super().__init__(pairs, options)
+        self._denoise, self._book = denoise, NoiseBook(pairs)
+        self._sets = pairs.columns.get(REPEAT, np.full(len(pairs), ""))
+        self._repeats = defaultdict(list)
+        for index in np.flatnonzero(self._sets != ""):
+            self._repeats[self._sets[index]].append(int(pairs.rows[index]))
+
+    def _examples(self, images: Tensor, cuts: list[Cut], streams: Streams) -> tuple[Tensor, Tensor]:
+        noisy, _ = super()._examples(images, cuts, streams)
+        inputs, targets = self._self_taught(noisy, images, cuts, streams)
+        real_inputs = with_grain(noisy, self._grains(images, streams))
+        for n, (real, start) in enumerate(streams.fork("repeat").uniform(2).tolist()):
+            others = [
+                one for one in self._repeats[self._sets[images[n]]] if one not in cuts[n].rows
+            ]
+            if others and real < _REAL_SHARE:
+                others = np.roll(others, int(start * len(others)))[:_MOST_AVERAGED].tolist()
+                inputs[n], targets[n] = real_inputs[n], self._mean_of(others, cuts[n])
+        usual = self._book.usual_std
+        units = [max(self._book[index].std, usual / 4) for index in images.tolist()]
+        # Groups are compared by their losses, which then need one unit.
+        unit = usual if self._options.groups else torch.tensor(units)[:, None, None, None]
+        return inputs / unit, targets / unit
+
+    def _self_taught(
+        self, noisy: Tensor, images: Tensor, cuts: list[Cut], streams: Streams
+    ) -> tuple[Tensor, Tensor]:
+        noises = [self._book[index] for index in images.tolist()]
+        light = self._denoise(with_grain(noisy, self._grains(images)))
+        each = [noise.deviations(one.numpy()) for noise, one in zip(noises, light, strict=True)]
+        deviations, own = torch.from_numpy(np.stack(each)), noisy[:, : light.shape[1]]
+        gaussian = streams.fork("noise").normal(*self.shape)
+        shifts = streams.fork("shift").uniform(self.shape[0])
+        fresh = shuffled((own - light) / deviations, light, gaussian, shifts)
+        for one, noise, cut in zip(fresh, noises, cuts, strict=True):
+            one[:] = coloured(one.mT, noise).mT if cut.turn[2] else coloured(one, noise)
+        fresh *= deviations
+        targets = own - to_remove(own, light, fresh, deviations)
+        strength = 2 ** (_OCTAVES * (2 * streams.fork("strength").uniform() - 1))
+        strength *= torch.tensor([1 + _STRONGER * max(0, min(one.correlation)) for one in noises])
+        strength = strength[:, None, None, None]
+        grains = strength * self._grains(images, streams)
+        return with_grain(with_plane(noisy, targets + strength * fresh), grains), targets
+
+    def _given(self, inputs: Tensor, images: Tensor, streams: Streams) -> Tensor:
+        return inputs
+
+    def _mean_of(self, rows: list[int], cut: Cut) -> Tensor:
+        crops = [self._crop(self.pairs.inputs, cut.alone(row)) for row in rows]
+        return self.pairs.in_unit([[crop, crop] for crop in crops])[0].mean(0)

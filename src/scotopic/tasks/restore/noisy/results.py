@@ -1,0 +1,66 @@
+"""Write the estimated scores of a denoiser, with pictures of what it removed."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from scotopic.evaluation.results import png_of, write_scores
+from scotopic.reports.metrics import PSNR
+from scotopic.reports.pages import write_report
+from scotopic.runs.files import write_atomically
+from scotopic.runs.folder import SAMPLES
+from scotopic.runs.results import Facts
+from scotopic.tasks.restore import report
+from scotopic.tasks.restore.model import Restorer
+from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
+from scotopic.tasks.restore.results import as_row, window_of_most
+from scotopic.tasks.restore.scoring import Measures, summarise
+
+_MUCH_STRUCTURE = 0.05
+_SIDE = 128
+
+
+def write_estimates(folder: Path, model: Restorer, eval_set: NoisyEvalSet, facts: Facts) -> None:
+    scored = eval_set.score(model, full=True)
+    test: dict[str, Any] = {**summarise(scored, eval_set), "estimated": True}
+    sheet, shown = _sheet(eval_set, model, scored[test["worst_group"]])
+    write_atomically(folder / SAMPLES, sheet)
+    alarms = []
+    if (share := max(one["structure"] for one in test["groups"].values())) > _MUCH_STRUCTURE:
+        alarms.append(
+            f"{share:.0%} of what was removed is more than the measured noise explains. Look for "
+            "the scene in the report's third column; if it is there, train for more --epochs."
+        )
+    scores = {"groups": {name: one["psnr"] for name, one in scored.items()}}
+    write_scores(folder, PSNR, {**facts, "test": test, "samples": shown}, scores, alarms)
+    write_report(folder, "restore/noisy.html", restoration=report)
+
+
+def _sheet(
+    eval_set: NoisyEvalSet, model: Restorer, measures: Measures
+) -> tuple[bytes, list[dict[str, Any]]]:
+    order = measures["psnr"].argsort().tolist()
+    cases = {order[-1]: "best", order[len(order) // 2]: "median", order[0]: "worst"}
+    cases.setdefault(int(measures["structure"].argmax()), "most structure removed")
+    rows, shown = [], []
+    for place in sorted(cases, key=order.index):
+        ids = measures["id"][place : place + 1]
+        windows = eval_set.split.windows(ids, eval_set.longest)
+        rows.append(_row(windows[0, : model.blueprint.channels], model.in_tiles(windows)[0]))
+        scores = {key: float(measures[key][place]) for key in ("psnr", "input psnr")}
+        shown.append({"case": cases[place], "name": eval_set.split.name(int(ids)), **scores})
+    return png_of(torch.cat(rows, 1)), shown
+
+
+def _row(before: Tensor, after: Tensor) -> Tensor:
+    """Where the output has most detail. It sets the contrast of the first two."""
+    detail = (after - F.avg_pool2d(after, 7, 1, 3, count_include_pad=False)).square()
+    rows, columns = window_of_most(detail.mean(0), _SIDE)
+    before, after = before[:, rows, columns], after[:, rows, columns]
+    low, high = after.quantile(torch.tensor([0.001, 0.999]))
+    removed = (before - after) / (6 * (before - after).std()).clamp(min=1e-20) + 0.5
+    pair = (torch.stack([before, after]) - low) / (high - low).clamp(min=1e-20)
+    return as_row(torch.cat([pair, removed[None]]), _SIDE)

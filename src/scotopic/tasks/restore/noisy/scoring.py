@@ -1,0 +1,97 @@
+"""Score a denoiser without the truth, by Stein's unbiased estimate of its squared error.
+
+For an input y with noise n, the error of f is |y − f|² − |n|² + 2·n·f(y). The noise's power is
+measured, and the last term comes from how f answers a little more noise of the same kind.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.streams import Streams
+from scotopic.tasks.restore import measures as restore
+from scotopic.tasks.restore.model import Restorer
+from scotopic.tasks.restore.noisy.book import NoiseBook
+from scotopic.tasks.restore.noisy.draws import coloured, structure_in
+from scotopic.tasks.restore.scoring import Measures, PairEvalSet
+from scotopic.tasks.restore.windows import with_plane
+
+_NUDGE, _VALIDATED = 0.2, 12
+_RESOLVED = (
+    0.015  # Of the noise's power. A smaller error cannot be told from none, so it is bent up.
+)
+
+
+@dataclass(frozen=True)
+class NoisyEvalSet(PairEvalSet):
+    @cached_property
+    def book(self) -> NoiseBook:
+        return NoiseBook(self.split)
+
+    def chunks(self, *, full: bool) -> Iterator[Tensor]:
+        """An epoch is validated on an even sample, with some of each group."""
+        if full or len(self.split) <= _VALIDATED:
+            return self.split.chunks()
+        ids = torch.zeros(len(self.split)) if self.groups is None else self.groups.ids
+        members = [(ids == group).nonzero()[:, 0] for group in ids.unique()]
+        chosen = torch.cat([one[:: -(-len(one) * len(members) // _VALIDATED)] for one in members])
+        return iter(torch.split(chosen, 1))
+
+    def measured(self, model: Restorer, ids: Tensor, *, full: bool) -> dict[str, Measures]:
+        windows = self.split.windows(ids, self.longest)
+        inputs, outputs = windows[:, : model.blueprint.channels], model.in_tiles(windows)
+        sample, deviations = self._noise_like(outputs, ids)
+        answer = (model.in_tiles(with_plane(windows, inputs + _NUDGE * sample)) - outputs) / _NUDGE
+        removed = inputs - outputs
+        # Of white noise, the finest detail that was removed tells the power more exactly.
+        ours, drawn, whole = (
+            _power(one.diff(dim=2).diff(dim=3)) for one in (removed, sample - answer, sample)
+        )
+        factor = ((ours + whole / 20) / (drawn + whole / 20)).nan_to_num(1).clamp(0.7, 1.3)
+        factor[[self.book[index].correlated for index in ids.tolist()]] = 1
+        noise, kept = factor * _power(sample), factor * (sample * answer).double().mean((1, 2, 3))
+        error = _power(removed) - noise + 2 * kept
+        error = (error + error.hypot(2 * _RESOLVED * noise)) / 2
+        found = {"id": ids, "psnr": _decibels(error)}
+        if full:
+            structure = _power(structure_in(removed, sample, deviations))
+            found |= {
+                "input psnr": _decibels(noise),
+                "removed": _power(removed) / noise.clamp(min=1e-30),
+                "structure": structure / _power(removed).clamp(min=1e-30),
+                **restore.light_sums(outputs, inputs, outputs),
+            }
+            # Pixels that were chosen for being bright had lucky noise, as the nudge's do.
+            nudged, plain = (
+                restore.where_brightest(sample, one) for one in (outputs + _NUDGE * answer, outputs)
+            )
+            found["bright"][:, 1] -= (nudged - plain) / _NUDGE
+        return {"all": found}
+
+    def _noise_like(self, light: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """A sample, and its deviations."""
+        noises = [self.book[index] for index in ids.tolist()]
+        white = Streams.of(ids, self.seed, self.name).normal(*light.shape[1:])
+        each = [noise.deviations(one.numpy()) for noise, one in zip(noises, light, strict=True)]
+        deviations = torch.from_numpy(np.stack(each))
+        return torch.stack(list(map(coloured, white, noises))) * deviations, deviations
+
+    def details(self, measures: Measures) -> dict[str, Any]:
+        return {
+            "input": {"value": float(measures["input psnr"].mean())},
+            **{name: float(measures[name].mean()) for name in ("removed", "structure")},
+            **restore.biases(measures),
+        }
+
+
+def _power(images: Tensor) -> Tensor:
+    return images.double().square().mean((1, 2, 3))
+
+
+def _decibels(power: Tensor) -> Tensor:
+    return (-10 * power.clamp(min=0).log10()).clamp(max=restore.HIGHEST_PSNR)

@@ -1,0 +1,59 @@
+"""The splits of noisy images."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from scotopic.data import groups
+from scotopic.data.context import LoadContext
+from scotopic.data.split import SCENE
+from scotopic.tasks.restore.data.pairs import Pairs
+from scotopic.tasks.restore.data.splitting import cut
+from scotopic.tasks.restore.data.white import with_own_white
+from scotopic.tasks.restore.noisy.book import NoiseBook
+from scotopic.tasks.restore.noisy.repeats import REPEAT, with_repeats
+
+_FEWEST_SCENES = 10  # With fewer, none can be spared.
+_TESTED = 2**22  # Pixels, at most, of images that also train.
+
+
+def noisy_splits(
+    found: Mapping[str, Pairs], seed: int, context: LoadContext, *, together: bool
+) -> tuple[dict[str, Pairs], bool]:
+    """The three splits, and whether the test images are held out."""
+    NoiseBook(found["train"]).sample  # noqa: B018  It refuses images that are too small.
+    train, by = _with_repeated_scenes(found["train"], context), context.options.split_by
+    scenes = groups.find_column(train.columns, by or SCENE)
+    if by or len(found) == 3 or len(train if scenes is None else set(scenes)) >= _FEWEST_SCENES:
+        splits = cut({**found, "train": train}, seed, by, context, together=together)
+        return with_own_white(splits, context, shared=False), True
+    own = _spread(train)
+    splits = {"val": own, "test": own, **found, "train": train}
+    return with_own_white(splits, context, shared=False), "test" in found
+
+
+def _with_repeated_scenes(train: Pairs, context: LoadContext) -> Pairs:
+    train = with_repeats(train)
+    if (sets := train.columns.get(REPEAT)) is None:
+        return train
+    sizes = Counter(sets[sets != ""].tolist())
+    context.choices.append(
+        f"{sizes.total():,} frames repeat {len(sizes):,} scene{'s' * (len(sizes) > 1)}, so they "
+        "serve as each other's targets."
+    )
+    scenes = train.columns.get(SCENE, train.facts["digest"].astype(str))
+    single = np.bincount(train.inputs.owners)[train.inputs.owners[train.rows]] == 1
+    return replace(
+        train, columns={**train.columns, SCENE: np.where(single & (sets != ""), sets, scenes)}
+    )
+
+
+def _spread(pairs: Pairs) -> Pairs:
+    """Some planes from all over the stacks. They keep their neighbours."""
+    count = max(1, _TESTED // min(512**2, pairs.shape[1] * pairs.shape[2]))
+    keep = torch.zeros(len(pairs), dtype=torch.bool)
+    keep[pairs.sample(count)] = True
+    return replace(pairs.subset(keep), around=pairs.rows)

@@ -1,0 +1,64 @@
+"""Muon (Jordan et al., 2024) for a network's hidden layers, and AdamW for the rest.
+
+torch's own Muon takes only matrices, and leaves the other parameters to a second optimizer.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_MOMENTUM, _RATE_OVER_ADAMW = 0.9, 5
+_POLYNOMIAL, _ITERATIONS = (3.4445, -4.775, 2.0315), 4
+
+
+class Muon(torch.optim.AdamW):
+    """A hidden weight moves along its momentum, with all singular values set to about 1.
+
+    The first and last weights, and all vectors, are AdamW's. `narrow` works in bfloat16.
+    """
+
+    def __init__(self, model: nn.Module, lr: float, weight_decay: float, *, narrow: bool) -> None:
+        super().__init__(model.parameters(), lr, weight_decay=weight_decay, foreach=True)
+        self._hidden = [one for one in model.parameters() if one.ndim > 1][1:-1]
+        self._dtype = torch.bfloat16 if narrow else torch.float32
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        by_shape = defaultdict(list)
+        for weight in self._hidden:
+            if weight.grad is not None:
+                by_shape[weight.shape].append(weight)
+        for weights in by_shape.values():
+            self._move(weights)
+        super().step()  # It passes over the weights whose gradients are gone.
+
+    def _move(self, weights: Sequence[Tensor]) -> None:
+        (group,), directions = self.param_groups, []
+        for weight in weights:
+            gradient, state, weight.grad = weight.grad, self.state[weight], None
+            assert gradient is not None
+            if not state:  # AdamW expects a step in every state that it loads.
+                state |= {"step": torch.tensor(0.0), "momentum": torch.zeros_like(weight)}
+            ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
+            directions.append(ahead.movedim(1, -1))  # As channels-last holds it.
+        updates = orthogonalised(torch.stack(directions).flatten(2), self._dtype)
+        for weight, update in zip(weights, updates, strict=True):
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            update = update.view(directions[0].shape).movedim(-1, 1)
+            weight.sub_(update, alpha=_RATE_OVER_ADAMW * group["lr"])
+
+
+def orthogonalised(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+    """U·Vᵀ of each U·S·Vᵀ in [N, rows, columns], roughly, by Newton-Schulz iterations."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT, dtype).mT.contiguous()
+    linear, cubic, quintic = _POLYNOMIAL
+    result: Tensor = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-30)).to(dtype)
+    for _ in range(_ITERATIONS):
+        square = result @ result.mT
+        factor = torch.baddbmm(square, square, square, beta=cubic, alpha=quintic)
+        result = torch.baddbmm(result, factor, result, beta=linear)
+    return result

@@ -1,0 +1,177 @@
+"""Training on noisy images alone, as users do it."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import tifffile
+import torch
+from scipy import ndimage
+
+import scotopic
+from scotopic.cli import main
+from scotopic.tasks.restore.noisy.repeats import REPEAT
+from scotopic.tasks.restore.planning import plan
+from scotopic.training.progress import Progress
+
+from helpers import assert_identical, cells, weights_of
+
+CLEAN = 12 * cells(12, 80)
+NOISY = np.random.default_rng(0).poisson(CLEAN).astype(np.uint8)
+QUICK = {"task": "restore", "epochs": 2, "epoch_patches": 16, "patch_size": 32, "progress": False}
+
+
+def decibels(found, wanted):
+    return -10 * np.log10(np.square(found - wanted).mean())
+
+
+def photons(scenes, seed=0):
+    return np.random.default_rng(seed).poisson(scenes).astype(np.uint8)
+
+
+@pytest.fixture(scope="module")
+def denoiser(tmp_path_factory):
+    root = tmp_path_factory.mktemp("noisy")
+    (root / "data").mkdir()
+    for index, image in enumerate(NOISY):
+        tifffile.imwrite(root / f"data/{index:02}.tif", image)
+    return scotopic.train(root / "data", root / "run", **QUICK | {"epoch_patches": 600})
+
+
+def test_it_beats_a_blur_and_knows_by_how_much(denoiser, tmp_path):
+    outputs = scotopic.predict(denoiser, NOISY, axes="ZYX")
+    blurs = (ndimage.gaussian_filter(NOISY * 1.0, (0, s, s)) for s in (0.7, 1, 1.4, 2))
+    assert decibels(outputs, CLEAN) > max(decibels(one, CLEAN) for one in blurs)
+    clean = 12 * cells(1, 384, seed=1)
+    test = scotopic.evaluate(denoiser, new := photons(clean), tmp_path)["test"]["groups"]["all"]
+    true = [decibels(one / 255, clean / 255) for one in (new, scotopic.predict(denoiser, new))]
+    assert [test["input"]["value"], test["value"]] == pytest.approx(true, abs=1)
+    assert test["removed"] == pytest.approx(1, abs=0.15)
+    page = (denoiser.folder / "report.html").read_text()
+    assert "as estimated without the truth" in page
+    assert "do nothing" not in page
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(0.25, 0), (4, 0), (1, 50)])
+def test_the_output_follows_gain_and_offset(denoiser, gain, offset):
+    plain, changed = (
+        scotopic.predict(denoiser, one.astype(np.float32), white_level=255)
+        for one in (NOISY[0], gain * (1.0 * NOISY[0]) + offset)
+    )
+    np.testing.assert_allclose((changed - offset) / gain, plain, atol=2e-3)
+
+
+def test_a_written_file_keeps_its_mean_even_at_a_fraction_of_a_count(denoiser, tmp_path):
+    dim = photons(0.3 + CLEAN[0] / 40)
+    tifffile.imwrite(tmp_path / "a.tif", dim)
+    (row,) = scotopic.predict(denoiser, tmp_path / "a.tif", tmp_path / "out")
+    assert tifffile.imread(row.output).mean() == pytest.approx(dim.mean(), rel=0.002)
+    assert scotopic.predict(denoiser, dim).round().mean() != pytest.approx(dim.mean(), rel=0.02)
+
+
+def test_evaluate_estimates_on_noisy_images_and_measures_on_pairs(denoiser, tmp_path):
+    again = scotopic.evaluate(denoiser, denoiser.folder.parent / "data", tmp_path / "a")
+    assert again["test"] == denoiser.results["test"]
+    true = scotopic.evaluate(denoiser, (NOISY, CLEAN.astype(np.float32) / 255), tmp_path / "b")[
+        "test"
+    ]
+    assert true["images"] == 12
+    assert true["worst"] > true["groups"]["all"]["input"]["value"] + 6
+    assert abs(true["groups"]["all"]["bias"]) < 0.02
+
+
+def test_a_model_that_does_nothing_says_so_first(tmp_path):
+    run = scotopic.train(NOISY, tmp_path, model="helpers:Unchanged", lr=1e-9, **QUICK)
+    assert "<h1>The model seems to do nothing" in (run.folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("images", "given", "noisy"),
+    [
+        (NOISY, {}, True),
+        (CLEAN.astype(np.float32), {}, False),
+        ((20 * CLEAN).round().clip(0, 255).astype(np.uint8), {}, False),
+        (ndimage.gaussian_filter(NOISY - CLEAN, (0, 0.7, 0.7)) + CLEAN, {}, True),
+        (NOISY, {"noisy": False}, False),
+        (NOISY, {"corruption": "shot_noise"}, False),
+        (CLEAN.astype(np.float32), {"noisy": True}, True),
+    ],
+)
+def test_noisy_or_clean_is_measured_and_may_be_overruled(images, given, noisy):
+    options = plan(images, given).options
+    assert (options.noisy, options.degrade) == (noisy, not noisy)
+
+
+def test_one_file_trains_whole_and_its_score_says_so(tmp_path, capsys):
+    tifffile.imwrite(tmp_path / "a.tif", NOISY[0])
+    flags = ["--task", "restore", "--epochs", "1", "--epoch-patches", "8"]
+    assert main(["train", str(tmp_path / "a.tif"), "--out", str(tmp_path / "run"), *flags]) == 0
+    assert "It learned from these images too" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("images", "given", "message"),
+    [
+        (NOISY[:2, :20, :20], {}, "2 images of 20×20 pixels cannot show.*at least 64×64"),
+        (NOISY[:, :9, :9], {"noisy": True}, "cannot show"),
+        (0 * NOISY, {"noisy": True}, "blank"),
+        (NOISY, {"noisy": True, "corruption": "fog"}, "--corruption is for clean images"),
+        (NOISY, {"method": "critic"}, "critic would ask for noise"),
+        (NOISY, {"neighbours": 1}, "--neighbours needs stacks"),
+        ((NOISY, NOISY[::-1]), {"noisy": True}, "without targets"),
+    ],
+)
+def test_what_cannot_be_learned_from_is_named(images, given, message):
+    with pytest.raises(scotopic.InputError, match=message):
+        plan(images, given)
+
+
+def test_repeated_frames_are_found_in_a_folder_and_stay_together():
+    found = plan(photons(5 * CLEAN.repeat(3, 0)), {})
+    splits = found.train, found.val.split, found.test.split
+    sets = [np.unique(one.columns[REPEAT], return_counts=True) for one in splits]
+    assert [count for _, counts in sets for count in counts] == [3] * 12
+
+
+@pytest.mark.parametrize("speed", [0, 0.2])
+def test_only_a_stack_that_stands_still_is_taken_for_repeats(speed):
+    frames = photons(
+        [ndimage.shift(5 * CLEAN[0], (0, speed * n), mode="mirror").clip(0) for n in range(12)]
+    )
+    found = plan(frames, {"axes": "TYX"})
+    assert (REPEAT in found.train.columns) == (speed == 0)
+    assert found.options.neighbours == 2
+
+
+def test_a_repeats_target_is_the_mean_of_the_other_frames():
+    workload = plan(photons([CLEAN[0]] * 9), {"flip": False, "patch_size": 80}).workload()
+    workload.new_model(resuming=False)
+    batch = next(workload.batches(1))
+    targets = batch.targets[:, 0]
+    unit = targets.mean((1, 2), keepdim=True) / CLEAN[0].mean()
+    errors = (targets / unit - torch.tensor(CLEAN[0])).square().mean((1, 2)) / CLEAN[0].mean()
+    assert errors.min() == pytest.approx(1 / 8, rel=0.15)
+
+
+def test_group_methods_work_over_noise_levels(tmp_path):
+    frames = photons(CLEAN * np.tile([1, 16], 6)[:, None, None])
+    run = scotopic.train(frames, tmp_path, method="sharpdro", **QUICK)
+    assert len(run.history[-1]["group_weights"]) >= 2
+    assert run.results["test"]["by"] == ["noise"]
+
+
+def test_a_stopped_run_resumes_exactly_and_another_goes_on_from_it(tmp_path):
+    stack, options = (
+        photons(CLEAN[0] * np.linspace(1, 3, 6)[:, None, None]),
+        QUICK | {"axes": "ZYX"},
+    )
+    whole = scotopic.train(stack, tmp_path / "whole", select="last", **options)
+    with (
+        patch.object(Progress, "finish_epoch", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        scotopic.train(stack, tmp_path / "parts", select="last", **options)
+    resumed = scotopic.train(stack, tmp_path / "parts", resume=True, progress=False)
+    assert_identical(weights_of(resumed), weights_of(whole))
+    more = scotopic.train(NOISY[:2], tmp_path / "more", weights=whole.folder, lr=1e-9, **QUICK)
+    torch.testing.assert_close(weights_of(more), weights_of(whole))
