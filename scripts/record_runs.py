@@ -32,7 +32,7 @@ RUNS: dict[str, tuple[str, dict[str, Any]]] = {
     "pairs": ("pairs", _PATCHES),
     "noisy targets": ("pairs", _PATCHES | {"noisy_targets": True, "momentum": 0.5}),
     "clean images": ("clean", _PATCHES | {"method": "groupdro"}),
-    "noisy images": ("noisy", _PATCHES | {"epoch_patches": 16, "axes": "TYX"}),
+    "noisy images": ("noisy", _PATCHES | {"epoch_patches": 16, "axes": "PTYX"}),
     "critic": ("pairs", _PATCHES | {"method": "critic"}),
 }
 _OF_THE_MACHINE = ("seconds", "ran_on", "version")
@@ -47,12 +47,13 @@ def sets() -> dict[str, Any]:
     waves = random.uniform(0, 0.3, (2, 12, 1, 1))
     clean = 128 + 100 * np.sin(waves[0] * np.arange(20)[:, None] + waves[1] * np.arange(27))
     noisy, clean = random.normal(clean, 15).clip(0, 255).astype(np.uint8), clean.astype(np.uint8)
+    stacks = random.poisson(np.tile(clean[:, None], (1, 4, 3, 2)) / 9).astype(np.uint8)
     return {
         "labels": (images, labels),
         "groups": (images, labels, np.arange(96) % 2),
         "pairs": (noisy, clean),
         "clean": clean,
-        "noisy": random.poisson(np.tile(clean[0], (12, 2, 2)) / 9).astype(np.uint8),
+        "noisy": {"train": stacks[:3], "val": stacks[3:4], "test": stacks[4:6]},
     }
 
 

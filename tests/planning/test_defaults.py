@@ -114,6 +114,6 @@ def test_a_stated_rule_gives_a_classifiers_value(given, count, name, stated, val
 def test_the_stated_rules_give_a_restorers_values():
     data = {"train": pairs(40, (128, 128)), "val": pairs(2, seed=1), "test": pairs(2, seed=2)}
     run = got("restore", {}, data)
-    assert "restore: enough for 4,000 steps (3 to 200;" in help_of("epochs")
+    assert "restore: enough for 3,000 steps (3 to 200;" in help_of("epochs")
     assert "restore: 64," in help_of("patch_size")
-    assert (run.patch_size, run.epochs) == (64, 4000 // (40 * 4 // 8))
+    assert (run.patch_size, run.epochs) == (64, 3000 // (40 * 4 // 8))

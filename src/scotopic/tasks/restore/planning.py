@@ -45,7 +45,7 @@ from scotopic.tasks.restore.scoring import PairEvalSet
 from scotopic.tasks.restore.training import Restoration
 from scotopic.training.cluster import Cluster
 
-_VALIDATED_SIDE, ESTIMATED_SIDE = 512, 1024
+_VALIDATED_SIDE, ESTIMATED_SIDE = 512, 512
 _FRAMES_FOR_NOISE, _SIDE_FOR_NOISE = 64, 1024
 
 

@@ -11,7 +11,7 @@ from scotopic.options.train import ADAPTIVE, CROSS_ENTROPY
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
 from scotopic.tasks.restore.model import check_restores
 
-_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 4000, 3, 200
+_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 3000, 3, 200
 _MOST_NOISY_EPOCHS, _FEWEST_NOISY_PATCHES, _MOST_PATCHES = 30, 400, 2400
 PATCH, LEAST_PATCH = 64, 16
 

@@ -1,6 +1,6 @@
 """Draw fresh noise like a file's own, and tell what of a residual such noise can explain."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import torch
@@ -11,7 +11,7 @@ from scotopic.tasks.restore.noisy.noise import Noise, cosines
 
 _ALIKE = 256  # Pixels of like brightness, among which residuals change places.
 _BANDS = ((1, 3), (2, 4), (4, 8), (0, 16))  # σ of the blur that ends a band, and of its window.
-_CHANCE = 6  # Deviations of the noise's own power in a window, which it seldom passes.
+_CHANCE = 5  # Deviations of the noise's own power in a window, which it seldom passes.
 _REMOVED = 0.95  # At 1 the network never meets real noise, and learns its own artefacts.
 _RETURNED = 0.55
 
@@ -20,11 +20,20 @@ def coloured(white: Tensor, noise: Noise) -> Tensor:
     """`white` [..., C, H, W] with the correlations of `noise`, and still a variance of 1."""
     if not noise.correlated and white.shape[-3] == 1:
         return white
-    values, vectors = torch.linalg.eigh(torch.tensor(noise.spectrum))
-    roots = (vectors * values.clamp(min=0).sqrt()[..., None, :]) @ vectors.mT
-    gains = F.interpolate(roots.permute(2, 3, 0, 1), white.shape[-2:], mode="bilinear")
+    gains = F.interpolate(torch.from_numpy(noise.roots), white.shape[-2:], mode="bilinear")
     mixed = (gains * torch.from_numpy(cosines(white.numpy())).unsqueeze(-4)).sum(-3)
     return torch.from_numpy(cosines(mixed.numpy(), inverse=True))
+
+
+def gratings(size: Sequence[int], draws: Tensor) -> Tensor:
+    """Fine patterns [N, 1, H, W] with a deviation of about 1, each on one side of a straight edge.
+
+    `draws` [N, 6] are uniform.
+    """
+    places = torch.stack(torch.meshgrid([torch.arange(n) - n / 2 for n in size], indexing="ij"), 2)
+    first, second, edge = (places @ (2 * draws - 1).view(-1, 2).T).unflatten(2, (-1, 3)).unbind(3)
+    waves = (torch.pi * first).sin() + (torch.pi * second).sin()
+    return (waves * (edge > 0)).movedim(2, 0)[:, None]
 
 
 def shuffled(residuals: Tensor, light: Tensor, otherwise: Tensor, shifts: Tensor) -> Tensor:
@@ -50,7 +59,7 @@ def structure_in(residuals: Tensor, sample: Tensor, deviations: Tensor) -> Tenso
     """The part of `residuals` that noise like `sample` cannot explain. All are [N, C, H, W]."""
     found = residuals.clone()
     for (own, noise), window in _bands(residuals, sample):
-        found -= own * _explained(own, noise, deviations, window)
+        found -= own * _enlarged(_explained(*_local_powers([own, noise, deviations], window)), own)
     return found
 
 
@@ -66,9 +75,9 @@ def to_remove(noisy: Tensor, light: Tensor, sample: Tensor, deviations: Tensor) 
     returned = _RETURNED * (4 / kurtosis).nan_to_num(1).clamp(max=1)
     found = torch.zeros_like(noisy)
     for (own, noise, kept), window in _bands(noisy - light, sample, light - blurred(light, 8)):
-        after, before = blurred(torch.stack([kept, kept + own]).square(), window)
+        *powers, after, before = _local_powers([own, noise, deviations, kept, kept + own], window)
         gain = (after / before.clamp(min=1e-30)).clamp(max=1).sqrt()
-        found += own * _explained(own, noise, deviations, window) / (1 + returned * gain)
+        found += own * _enlarged(_explained(*powers) / (1 + returned * gain), own)
     return _REMOVED * found
 
 
@@ -81,9 +90,24 @@ def _bands(*images: Tensor) -> Iterator[tuple[Tensor, float]]:
         finer = coarser
 
 
-def _explained(own: Tensor, noise: Tensor, deviations: Tensor, window: float) -> Tensor:
-    """The share of a band's local power that the same band of the `noise` could reach."""
-    found, drawn, spread = blurred(torch.stack([own, noise, deviations]).square(), window)
+def _local_powers(images: list[Tensor], window: float) -> Tensor:
+    """They are smooth, so they are taken at a quarter of the resolution."""
+    squares = torch.stack(images).square_()
+    down, across = (_coarse(size, window) for size in squares.shape[-2:])
+    return down @ (squares @ across.T)
+
+
+@lru_cache(32)
+def _coarse(size: int, sigma: float) -> Tensor:
+    return _gaussian(size, sigma)[torch.linspace(0, size - 1, size // 4 + 1).round().long()]
+
+
+def _enlarged(shares: Tensor, like: Tensor) -> Tensor:
+    return F.interpolate(shares, like.shape[-2:], mode="bilinear", align_corners=True)
+
+
+def _explained(found: Tensor, drawn: Tensor, spread: Tensor) -> Tensor:
+    """The share of the `found` power that noise like that `drawn` could reach."""
     ratios = drawn / spread.clamp(min=1e-30)
     std, mean = torch.std_mean(ratios, (2, 3), correction=0, keepdim=True)
     return torch.clamp((mean + _CHANCE * std) * spread / found.clamp(min=1e-30), max=1)

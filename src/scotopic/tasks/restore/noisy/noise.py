@@ -7,6 +7,7 @@ estimate in `corruptions/sensor` works alike, but is only for white noise in lin
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,8 @@ Array = NDArray[np.float32]
 SIDE = 16
 FEWEST_BLOCKS = 48
 
+_SMOOTHED = 0.4  # A correlation along both axes that a camera's processing leaves.
+_EVEN, _MOST_HIDDEN = 1.4, 1.7
 _MOST_BLOCKS, _BINS = 2048, 8
 _WHITE = 0.04  # Neighbours' noise counts as independent up to this correlation, beyond chance.
 _MIDDLE, _HIGH = slice(4, 8), slice(6, None)  # Frequencies along one axis.
@@ -46,6 +49,13 @@ class Noise:
     slant: float  # The quiet blocks' low over their middle frequencies. A scene makes it high.
     std: float  # Over the whole picture.
     contrast: float  # The picture's own deviation, with its noise.
+
+    @cached_property
+    def roots(self) -> Array:
+        """[C, C, 16, 16]: what mixes white noise to give the `spectrum`."""
+        values, vectors = np.linalg.eigh(self.spectrum)
+        roots = (vectors * np.sqrt(values.clip(0))[..., None, :]) @ vectors.mT
+        return np.ascontiguousarray(roots.transpose(2, 3, 0, 1), np.float32)
 
     def deviations(self, light: Array) -> Array:
         """At each pixel of `light` [..., C, H, W]."""
@@ -99,6 +109,7 @@ def measure(blocks: Array) -> Noise:
     correlation = _correlation(found)
     slant = float(found[(_ORDER == 2) | (_ORDER == 3)].mean() / found[abs(_ORDER - 7) <= 1].mean())
     correlated = max(map(abs, correlation)) > _WHITE + 0.25 / len(plain) ** 0.5
+    smoothed = min(correlation) > _SMOOTHED
     if not correlated:
         spectrum = np.broadcast_to(spectrum[_FINE].mean(0), spectrum.shape)
         shares = spectrum[0, 0].diagonal() + 1e-12
@@ -110,21 +121,24 @@ def measure(blocks: Array) -> Noise:
         spectrum = _without_scene(spectrum, found, max(correlation))
         shares = spectrum.diagonal(0, 2, 3).mean((0, 1)) + 1e-12
         curves = [
-            _curve(own, band * share, _quietest(own, busy, _QUIET, to_the_top=True))
+            _curve(own, band * share, _quietest(own, busy, _QUIET, to_the_top=not smoothed))
             for own, band, share in zip(means, rest, shares, strict=True)
         ]
     levels, variances = np.stack(curves, 1)
     usual = np.array([np.interp(*one) for one in zip(means, levels, variances, strict=True)])
     least_detail, usual_detail = np.quantile((rest / usual).mean(0), [0.1, 0.6])
+    unevenness = float(usual_detail / least_detail) if least_detail > 1e-3 else np.inf
+    # A camera smooths quiet places most, so they show less than its noise elsewhere.
+    more = float(np.clip(unevenness / _EVEN, 1, _MOST_HIDDEN)) if smoothed else 1
     return Noise(
         levels,
-        variances,
+        variances * more,
         spectrum / np.sqrt(np.outer(shares, shares)),
         correlation,
         correlated,
-        float(usual_detail / least_detail) if least_detail > 1e-3 else np.inf,
+        unevenness,
         slant,
-        float(np.sqrt(usual.mean())),
+        float(np.sqrt(more * usual.mean())),
         contrast,
     )
 

@@ -18,12 +18,13 @@ from scotopic.options.train import TrainOptions
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.patches import Cut, Patches, with_grain
 from scotopic.tasks.restore.noisy.book import NoiseBook
-from scotopic.tasks.restore.noisy.draws import coloured, shuffled, to_remove
+from scotopic.tasks.restore.noisy.draws import coloured, gratings, shuffled, to_remove
 from scotopic.tasks.restore.noisy.repeats import REPEAT
 from scotopic.tasks.restore.windows import with_plane
 
 _OCTAVES = 0.3  # The fresh noise is up to this much weaker or stronger.
-_STRONGER = 0.6  # For each unit of correlation, since quiet blocks show less of smoothed noise.
+_STRONGER = 0.6  # For smoothed noise, whose coarse part cannot be measured beside the scene.
+_PATTERNED = 0.04  # The share of targets that get a strong, fine pattern.
 _REAL_SHARE, _MOST_AVERAGED = 0.5, 8  # Of repeated frames.
 
 
@@ -71,10 +72,15 @@ class NoisyPatches(Patches):
             one[:] = coloured(one.mT, noise).mT if cut.turn[2] else coloured(one, noise)
         fresh *= deviations
         targets = own - to_remove(own, light, fresh, deviations)
-        strength = 2 ** (_OCTAVES * (2 * streams.fork("strength").uniform() - 1))
-        strength *= torch.tensor([1 + _STRONGER * max(0, min(one.correlation)) for one in noises])
-        strength = strength[:, None, None, None]
+        # Without these, a fine texture that training lacks would be erased, however strong it is.
+        chance, height, spread = streams.fork("strength").uniform(3, 1, 1, 1).unbind(1)
+        patterns = gratings(self.shape[1:], streams.fork("grating").uniform(6))
+        level = deviations.mean((1, 2, 3), keepdim=True)
+        targets += patterns * level * (chance < _PATTERNED) * 3 * 4**height
+        strength = 2 ** (_OCTAVES * (2 * spread - 1))
         grains = strength * self._grains(images, streams)
+        smoothed = torch.tensor([max(0, min(one.correlation)) for one in noises])
+        fresh *= (1 + _STRONGER * smoothed**2)[:, None, None, None]
         return with_grain(with_plane(noisy, targets + strength * fresh), grains), targets
 
     def _given(self, inputs: Tensor, images: Tensor, streams: Streams) -> Tensor:

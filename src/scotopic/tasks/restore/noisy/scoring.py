@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
+from scotopic.data.groups import ALL
 from scotopic.tasks.restore import measures as restore
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.noisy.book import NoiseBook
@@ -56,7 +57,7 @@ class NoisyEvalSet(PairEvalSet):
         factor[[self.book[index].correlated for index in ids.tolist()]] = 1
         noise, kept = factor * _power(sample), factor * (sample * answer).double().mean((1, 2, 3))
         error = _power(removed) - noise + 2 * kept
-        error = (error + error.hypot(2 * _RESOLVED * noise)) / 2
+        error = (error + error.hypot(_RESOLVED * noise)) / 2 + _RESOLVED / 3 * noise
         found = {"id": ids, "psnr": _decibels(error)}
         if full:
             structure = _power(structure_in(removed, sample, deviations))
@@ -71,7 +72,7 @@ class NoisyEvalSet(PairEvalSet):
                 restore.where_brightest(sample, one) for one in (outputs + _NUDGE * answer, outputs)
             )
             found["bright"][:, 1] -= (nudged - plain) / _NUDGE
-        return {"all": found}
+        return {ALL: found}
 
     def _noise_like(self, light: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
         """A sample, and its deviations."""
