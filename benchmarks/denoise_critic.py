@@ -75,7 +75,8 @@ def main(root: Path) -> None:
         outputs *= targets[0].std((2, 3), keepdim=True) / outputs.std((2, 3), keepdim=True)
         gap = (spectrum(outputs) - spectrum(targets[0])).abs().mean()
         print(
-            f"weight {weight}: {fitted_psnr(outputs, targets[0]).mean():.2f} dB, spectrum gap {gap:.1f} dB"
+            f"weight {weight}: {fitted_psnr(outputs, targets[0]).mean():.2f} dB, "
+            f"spectrum gap {gap:.1f} dB"
         )
 
 

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from scotopic.data.layouts import Data
 from scotopic.errors import InputError, some
 from scotopic.methods.staged import Staged
-from scotopic.methods.table import AUTO, method_class
+from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
 from scotopic.options.checks import all_checked, flag
 from scotopic.options.noise import NOISE_OPTIONS, is_benchmark
 from scotopic.options.train import FREE_ON_RESUME
@@ -148,16 +148,21 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
     return Comparison(spec, arms, prepared.fingerprints, prints, prepared.description, notes)
 
 
-def _precedence(arm: Options) -> tuple[bool, bool]:
-    """The paper's benchmark leads; then `auto`, which looks hardest at whether `night` suits."""
-    return not is_benchmark(arm), arm.get("method") != AUTO
+def _precedence(arm: Options) -> tuple[bool, bool, bool]:
+    """An arm that may choose the groups leads; then the paper's benchmark; then `auto`, which
+    looks hardest at whether `night` suits.
+    """
+    method = arm.get("method", AUTO)
+    chooses = "group" in task_named(arm.get("task")).chosen_once and method != AUTO
+    chooses = chooses and needs_the_datas_groups(method_class(method))
+    return not chooses, not is_benchmark(arm), arm.get("method") != AUTO
 
 
 def _alike(arms: Mapping[str, Arm]) -> Options:
     """The defaults that decide the held-out images and their noise, as other arms have them."""
     first = next((arm.resolved for arm in arms.values()), {})
     names = task_named(first["task"]).chosen_once if first else ()
-    return all_checked({name: first[name] for name in names}, options_for())
+    return all_checked({name: first[name] for name in names if name in first}, options_for())
 
 
 def _checked_test(name: str, test: Options, prepared: Plan[Any, Any]) -> dict[str, str]:

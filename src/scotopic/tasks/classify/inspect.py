@@ -46,7 +46,10 @@ def inspect(
     first_classes = next(iter(listings.values())).classes
     counts = {name: _class_counts(one, first_classes) for name, one in listings.items()}
     if source.layout == _UNLABELLED:
-        context.choices.append("To train on them, sort them into class folders or add a manifest.")
+        context.choices.append(
+            "To classify them, sort them into class folders or add a manifest. To denoise them, "
+            "train with --task restore."
+        )
     else:
         note_classes(counts, context)
     splits = _decoded(source)

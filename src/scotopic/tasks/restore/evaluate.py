@@ -28,6 +28,7 @@ from scotopic.tasks.restore.data.white import for_model
 from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
 from scotopic.tasks.restore.noisy.results import write_estimates
 from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
+from scotopic.tasks.restore.noisy.splitting import noisy_splits, without_blanks
 from scotopic.tasks.restore.planning import (
     ESTIMATED_SIDE,
     checked_suite,
@@ -84,6 +85,8 @@ def pair_eval_set(
         used.setdefault("ladder", ladder_for(*test.shape[1:]))
     elif not test.paired and saved.blueprint.source != "noisy":
         raise InputError("These images have no targets. Add them, or name a --corruption.")
+    elif not test.paired:
+        test = without_blanks(test)
     if "split_by" in given:
         groups.check_column(test, given["split_by"], "--split-by")
     used |= sensor_for(test, used, context)
@@ -123,8 +126,11 @@ def _training(
 ) -> Training[Pairs]:
     options, together = saved.data_options, bool(saved.training.get("keep_together"))
 
-    def as_the_run_cut(found: Mapping[str, Pairs]) -> Mapping[str, Pairs]:
+    def as_the_run_cut(found: Mapping[str, Pairs]) -> Mapping[str, Pairs] | None:
         own = LoadContext(data_options(options))
+        if saved.blueprint.source == "noisy":
+            splits, held_out = noisy_splits(found, saved.seed, own, together=together)
+            return splits if held_out else None
         return cut(found, saved.seed, options.get("split_by"), own, together=together)
 
     def read(path: str | None) -> Mapping[str, Pairs]:

@@ -17,6 +17,8 @@ from scotopic.tasks.base import NoiseOf
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.sources import list_pairs, usable_pairs
 from scotopic.tasks.restore.data.splitting import complete
+from scotopic.tasks.restore.data.white import with_own_white
+from scotopic.tasks.restore.noisy.book import NoiseBook
 from scotopic.tasks.restore.planning import frames_for_noise
 
 _REMEDY = "Or train with --skip-unreadable."
@@ -50,9 +52,11 @@ def inspect(
 
 
 def print_contents(found: Results) -> None:
-    total = sum(found["splits"].values())
-    print(f"{total:,} pair{'s' * (total > 1)} to restore, read as {found['layout']}.")
-    print_counts("pairs", {name: {"": count} for name, count in found["splits"].items()}, [])
+    total, kind = sum(found["splits"].values()), "image" if "noisy" in found else "pair"
+    print(f"{total:,} {kind}{'s' * (total > 1)} to restore, read as {found['layout']}.")
+    print_counts(f"{kind}s", {name: {"": count} for name, count in found["splits"].items()}, [])
+    if "noisy" in found:
+        print(f"They look {'noisy' if found['noisy'] else 'clean'}, and have no targets.")
 
 
 def _of_the_pixels(
@@ -61,7 +65,10 @@ def _of_the_pixels(
     first = next(iter(splits.values()))
     if "train" in splits:
         with attempted("splits", context):
-            train = complete(splits, 0, context)["train"]
+            if first.paired:
+                train = complete(splits, 0, context)["train"]
+            else:  # One noisy image is enough to train on.
+                train = with_own_white(splits, context, shared=False)["train"]
             first = replace(train, rows=first.rows, columns=first.columns)
     by = groups.group_columns(context.options.group, first, context)
     found_groups = {}
@@ -75,7 +82,12 @@ def _of_the_pixels(
         for title, side in zip(("inputs", "targets"), split.sides, strict=True)
         for bits in side.bits[split.rows].tolist()
     ]
+    verdict = {}
+    if not first.paired:
+        with attempted("noise", context):
+            verdict["noisy"] = NoiseBook(first).looks_noisy()
     return {
+        **verdict,
         "groups": found_groups,
         "sizes": dict(Counter(f"{width}x{height}" for _, height, width in shapes).most_common()),
         "channels": dict(Counter(str(channels) for channels, *_ in shapes)),

@@ -28,6 +28,7 @@ from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.patches import Patches, patch_counts
 from scotopic.tasks.restore.data.sources import list_pairs, pairs_like, read_pairs
 from scotopic.tasks.restore.data.splitting import complete
+from scotopic.tasks.restore.data.white import with_own_white
 from scotopic.tasks.restore.kinds import (
     brightness_for,
     source_options,
@@ -158,6 +159,7 @@ def _splits(
     seed, together = options.benchmark_seed, options.keep_together
     if options.noisy:
         splits, held_out = noisy_splits(found, seed, context, together=together)
+        splits = with_own_white(splits, context, shared=False)
         return splits, "" if held_out else "training images"
     splits = complete(
         found, seed, context, together=together, shared_white=bool(options.noisy_targets)

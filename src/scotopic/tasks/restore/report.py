@@ -77,6 +77,7 @@ def answer(results: Results) -> str:
         score = f"On the {worst['count']:,} test image{'s' * (worst['count'] > 1)} {score}"
     gains = [one["value"] - one["input"]["value"] for one in test["groups"].values()]
     idle = "The model seems to do nothing for these images. " * (max(gains) < _NOTHING)
+    idle = "The model seems to make these images worse. " if max(gains) < -1 else idle
     return f"{idle}{score}{_CAVEATS.get(results['data'].get('tested_on'), '')}"
 
 

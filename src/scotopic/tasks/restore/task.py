@@ -34,6 +34,7 @@ RESTORE = Task(
     print_results=print_results,
     print_predictions=print_predictions,
     check_apart=check_apart,
+    chosen_once=("group",),
     recognise=looks_paired,
     inspect=inspect,
     print_contents=print_contents,

@@ -75,10 +75,10 @@ def _rounded(plane: Tensor, bits: int, keep_means: bool = False) -> Pixels:
 
 def _fair_shift(values: Tensor, limits: tuple[float, float]) -> float:
     """What to add before rounding, which alone would make a smooth 1.3 counts 1 everywhere."""
-    wanted, shift = float(values.mean(dtype=torch.float64)), 0.0
+    wanted, shift = float(values.mean(dtype=torch.float64).clamp(*limits)), 0.0
     for halvings in range(_HALVINGS):
         excess = float((values + shift).clamp_(*limits).round_().mean(dtype=torch.float64)) - wanted
-        if abs(excess) <= _FAIR * abs(wanted):
+        if abs(excess) <= max(_FAIR * abs(wanted), 0.5 / values.numel()):
             return shift
         shift -= math.copysign(0.5**halvings, excess)
     return shift

@@ -175,3 +175,27 @@ def test_a_stopped_run_resumes_exactly_and_another_goes_on_from_it(tmp_path):
     assert_identical(weights_of(resumed), weights_of(whole))
     more = scotopic.train(NOISY[:2], tmp_path / "more", weights=whole.folder, lr=1e-9, **QUICK)
     torch.testing.assert_close(weights_of(more), weights_of(whole))
+
+
+def test_blank_planes_stay_blank_and_are_not_scored(tmp_path):
+    stack = photons(CLEAN[0] * np.array([0, 0, 1, 2, 3])[:, None, None])
+    tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, metadata={"axes": "ZYX"})
+    run = scotopic.train(tmp_path / "a.tif", tmp_path / "run", **QUICK | {"task": None})
+    assert run.results["test"]["images"] == 3
+    (row,) = scotopic.predict(run, tmp_path / "a.tif", tmp_path / "out")
+    assert not tifffile.imread(row.output)[:2].any()
+    with pytest.raises(scotopic.InputError, match="has seen all"):
+        scotopic.evaluate(run, tmp_path / "a.tif", tmp_path / "scores")
+
+
+def test_inspect_says_whether_one_file_is_noisy(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", NOISY[0])
+    found = scotopic.inspect(tmp_path / "a.tif")
+    assert (found["task"], found["noisy"], found["problems"]) == ("restore", True, [])
+
+
+def test_all_arms_of_a_comparison_get_the_noise_levels(tmp_path):
+    frames = photons(CLEAN * np.tile([1, 16], 6)[:, None, None])
+    scotopic.compare(frames, tmp_path, methods=["erm", "groupdro"], seeds=[0], **QUICK)
+    runs = [scotopic.Run(file.parent) for file in tmp_path.rglob("model.safetensors")]
+    assert [run.results["test"]["by"] for run in runs] == [["noise"]] * 2

@@ -37,7 +37,11 @@ Opened = dict[tuple[int, int], list[Stack]]
 
 def looks_paired(data: Data, context: LoadContext) -> str:
     """The reason, which is empty for other data."""
-    return "" if (path := path_of(data)) is None else why_paired(path, context)
+    if (path := path_of(data)) is None:
+        return ""
+    if not is_folder(path) and has_image_suffix(path.name) and path.suffix.lower() != ".npy":
+        return "The data is one image file" * path.exists()
+    return why_paired(path, context)
 
 
 def check_apart(data: Data, out: str | os.PathLike[str]) -> None:

@@ -30,6 +30,7 @@ _SLANT, _FLOOR, _EVEN = 3.3, 0.2, 1.7  # Noise is flat in frequency, hardly corr
 # a faint grain, whereas a camera's smoothing leaves noise that is faint and yet plain to see.
 _OF_GRAIN, _OF_COUNTS, _OF_SMOOTHED = 0.09, 0.045, 0.02
 _PLAIN_TO_SEE = 4 / 255
+_FEWEST_POOLED = 16  # Blocks.
 _LEVEL_WIDTH = 6  # dB
 
 
@@ -66,7 +67,7 @@ class NoiseBook:
     @cached_property
     def _pooled(self) -> Noise:
         blocks = self._pooled_blocks
-        if blocks.shape[1] < FEWEST_BLOCKS:
+        if blocks.shape[1] < _FEWEST_POOLED:
             _, height, width = self._pairs.shape
             raise InputError(
                 f"{len(self._pairs):,} image{'s' * (len(self._pairs) > 1)} of {width}×{height} "
@@ -91,7 +92,7 @@ class NoiseBook:
 
     def looks_noisy(self) -> bool:
         """Images that are too small to measure are refused, unless they are plainly smooth."""
-        if min(self._pairs.shape[1:]) < _LARGE and self._pooled_blocks.shape[1] < FEWEST_BLOCKS:
+        if min(self._pairs.shape[1:]) < _LARGE and self._pooled_blocks.shape[1] < _FEWEST_POOLED:
             images = [self._plane(row)[None] for row in self._pairs.rows[:_SMALL_FILES]]
             if median(float(grain(one) / moments(one)[1]) for one in images) < _OF_COUNTS:
                 return False

@@ -95,4 +95,4 @@ def _power(images: Tensor) -> Tensor:
 
 
 def _decibels(power: Tensor) -> Tensor:
-    return (-10 * power.clamp(min=0).log10()).clamp(max=restore.HIGHEST_PSNR)
+    return -10 * power.clamp(min=1e-30).log10()

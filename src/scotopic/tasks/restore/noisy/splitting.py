@@ -12,7 +12,6 @@ from scotopic.data.context import LoadContext
 from scotopic.data.split import SCENE
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.splitting import cut
-from scotopic.tasks.restore.data.white import with_own_white
 from scotopic.tasks.restore.noisy.book import NoiseBook
 from scotopic.tasks.restore.noisy.repeats import REPEAT, with_repeats
 
@@ -29,10 +28,11 @@ def noisy_splits(
     scenes = groups.find_column(train.columns, by or SCENE)
     if by or len(found) == 3 or len(train if scenes is None else set(scenes)) >= _FEWEST_SCENES:
         splits = cut({**found, "train": train}, seed, by, context, together=together)
-        return with_own_white(splits, context, shared=False), True
-    own = _spread(train)
-    splits = {"val": own, "test": own, **found, "train": train}
-    return with_own_white(splits, context, shared=False), "test" in found
+        held_out = True
+    else:
+        own, held_out = _spread(train), "test" in found
+        splits = {"val": own, "test": own, **found, "train": train}
+    return splits | {name: without_blanks(splits[name]) for name in ("val", "test")}, held_out
 
 
 def _with_repeated_scenes(train: Pairs, context: LoadContext) -> Pairs:
@@ -51,9 +51,18 @@ def _with_repeated_scenes(train: Pairs, context: LoadContext) -> Pairs:
     )
 
 
-def _spread(pairs: Pairs) -> Pairs:
+def without_blanks(pairs: Pairs) -> Pairs:
+    """A plane of one value has no noise, and would score 100 dB. It stays a neighbour."""
+    shown = torch.from_numpy(pairs.facts["low"] < pairs.facts["peak"])
+    if shown.all() or not shown.any():
+        return pairs
+    return replace(pairs.subset(shown), around=pairs.rows)
+
+
+def _spread(whole: Pairs) -> Pairs:
     """Some planes from all over the stacks. They keep their neighbours."""
+    pairs = without_blanks(whole)
     count = max(1, _TESTED // min(512**2, pairs.shape[1] * pairs.shape[2]))
     keep = torch.zeros(len(pairs), dtype=torch.bool)
     keep[pairs.sample(count)] = True
-    return replace(pairs.subset(keep), around=pairs.rows)
+    return replace(pairs.subset(keep), around=whole.rows)
