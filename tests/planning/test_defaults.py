@@ -39,7 +39,7 @@ MEETING = {
         "with --noisy-targets": {"noisy_targets": True},
         "if --momentum is given": {"momentum": 0.5},
         "with adamw or muon": {},
-        "with --brightness fixed": {"brightness": "fixed"},
+        "with --brightness fixed or estimate": {"brightness": "fixed"},
         "for your own model": {"model": "torch.nn:Identity"},
     },
 }

@@ -26,7 +26,7 @@ Apply = Callable[[Callable[[Tensor], Tensor], Tensor], Tensor]  # Runs a network
 
 _STRIDE_OF_OTHERS = 32
 _DETAIL = 4  # Grains, which the network takes for 1.
-_TILE, _MARGIN = 512, 96  # `unet` sees less than the margin to each side.
+_TILE, _MARGIN = 1024, 96  # `unet` sees less than the margin to each side.
 
 
 @dataclass(frozen=True)
@@ -123,9 +123,12 @@ class Restorer(LaidOut):
             mean, std = moments(images)
             return tone.applied(apply(run, (images - mean) / std) * std + mean, images)
         outputs = apply(run, images)
-        if self.blueprint.source == "noisy":  # Noise has a mean of zero.
-            return outputs - (outputs - images[:, : outputs.shape[1]]).mean((2, 3), keepdim=True)
-        return outputs
+        if self.blueprint.source != "noisy":
+            return outputs
+        own = images[:, : outputs.shape[1]]
+        shown = own.amax((2, 3), keepdim=True) > own.amin((2, 3), keepdim=True)
+        removed = (own - outputs) * shown  # A blank plane takes nothing from its neighbours.
+        return own - removed + removed.mean((2, 3), keepdim=True)  # Noise has a mean of zero.
 
     def restored_stacks(self, stacks: Tensor) -> Tensor:
         """As `restored`, for [N, C, Z, H, W]."""

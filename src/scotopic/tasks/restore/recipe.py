@@ -55,7 +55,9 @@ def _check(given: Options) -> None:
 _ROWS = (
     Defaults("with --noisy-targets", lambda draft: draft["noisy_targets"], {"loss": "mse"}),
     Defaults(
-        "with --brightness fixed", lambda draft: draft["brightness"] == "fixed", {"loss": "l1"}
+        "with --brightness fixed or estimate",
+        lambda draft: draft["brightness"] in ("fixed", "estimate"),
+        {"loss": "l1"},
     ),
     Defaults("if --momentum is given", lambda draft: "momentum" in draft, {"optimizer": "sgd"}),
     Defaults(
