@@ -5,7 +5,7 @@ import tifffile
 import scotopic
 from scotopic.tasks.restore.planning import plan as plan_pairs
 
-from helpers import pairs, write_pairs
+from helpers import cells, pairs, write_pairs
 
 FRAMES = pairs(40, (8, 8))[0]
 STARTS = np.arange(40).reshape(10, 4)[:, :3].ravel()
@@ -73,3 +73,10 @@ def test_planes_share_an_interval_where_the_column_to_split_by_is_absent(tmp_pat
     stacks = write_stacks(tmp_path / "stacks", [FRAMES[20:30] // 2])
     scores = scotopic.evaluate(run, stacks, tmp_path / "out")["test"]["groups"]["all"]
     assert (scores["low"], scores["high"]) == (0, 100)  # One stack says nothing of the spread.
+
+
+@pytest.mark.parametrize(("scenes", "shared"), [(2, "training scenes"), (12, None)])
+def test_a_score_on_scenes_that_trained_says_so(scenes, shared):
+    targets = np.tile(cells(scenes, 32), (24 // scenes, 1, 1)).astype(np.float32)
+    inputs = np.random.default_rng(0).normal(targets, 0.1).astype(np.float32)
+    assert prepared((inputs, targets)).description.get("tested_on") == shared

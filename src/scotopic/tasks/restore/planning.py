@@ -27,7 +27,7 @@ from scotopic.runs.splits import write_splits
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.patches import Patches, patch_counts
 from scotopic.tasks.restore.data.sources import list_pairs, pairs_like, read_pairs
-from scotopic.tasks.restore.data.splitting import complete
+from scotopic.tasks.restore.data.splitting import complete, shared_with_training
 from scotopic.tasks.restore.data.white import with_own_white
 from scotopic.tasks.restore.kinds import (
     brightness_for,
@@ -53,7 +53,7 @@ _FRAMES_FOR_NOISE, _SIDE_FOR_NOISE = 64, 1024
 class RestorerPlan(Plan[Pairs, PairEvalSet]):
     @property
     def holds_out(self) -> bool:
-        return "tested_on" not in self.description or not self.options.noisy
+        return self.description.get("tested_on") != "training images"
 
     def headline(self) -> str:
         side = self.options.patch_size
@@ -160,12 +160,12 @@ def _splits(
     if options.noisy:
         splits, held_out = noisy_splits(found, seed, context, together=together)
         splits = with_own_white(splits, context, shared=False)
-        return splits, "" if held_out else "training images"
-    splits = complete(
-        found, seed, context, together=together, shared_white=bool(options.noisy_targets)
-    )
-    train, test = (splits[name].inputs.owners[splits[name].rows] for name in ("train", "test"))
-    return splits, "training stacks" * ("test" not in found and bool({*train} & {*test}))
+        if not held_out:
+            return splits, "training images"
+    else:
+        shared = bool(options.noisy_targets)
+        splits = complete(found, seed, context, together=together, shared_white=shared)
+    return splits, "" if "test" in found else shared_with_training(splits)
 
 
 def sensor_for(pairs: Pairs, options: Options, context: LoadContext) -> dict[str, Any]:

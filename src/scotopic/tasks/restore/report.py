@@ -14,6 +14,7 @@ _STYLES = {"input": ("#c8570a", ":"), "output": ("#0b6aa2", "-"), "target": ("#1
 _BIASES = {"bias": "bias", "bright spots": "bright_bias"}
 _CAVEATS = {
     "training images": " It learned from these images too, so new ones may score less.",
+    "training scenes": " Other frames of these scenes trained, so new scenes may score less.",
     "training stacks": " Other planes of these stacks trained, so new stacks may score less.",
 }
 _NOTHING = 0.3  # dB

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from scotopic.data.context import LoadContext
 from scotopic.data.leaks import note_leaks, without_leaks
 from scotopic.data.related import with_related
-from scotopic.data.split import RELATED, SCENE
+from scotopic.data.split import LARGE, RELATED, SCENE
 from scotopic.data.splitting import with_missing_splits
 from scotopic.errors import InputError
 from scotopic.tasks.restore.data.pairs import Pairs
@@ -63,6 +65,19 @@ def _with_related_scenes(train: Pairs, context: LoadContext) -> Pairs:
     if RELATED in columns:
         columns[SCENE] = columns.pop(RELATED)
     return replace(train, columns=columns)
+
+
+def shared_with_training(splits: Mapping[str, Pairs]) -> str:
+    """What a test split that was cut from too few scenes has in common with training, or ""."""
+    train, test = splits["train"], splits["test"]
+    if np.isin(test.inputs.owners[test.rows], train.inputs.owners[train.rows]).any():
+        return "training stacks"
+    shared = np.isin(test.facts["digest"], train.facts["digest"]) & (
+        test.facts["low"] < test.facts["peak"]
+    )
+    if LARGE in test.columns:
+        shared |= np.isin(test.columns[LARGE], train.columns[LARGE]) & (test.columns[LARGE] != "")
+    return "training scenes" * bool(shared.any())
 
 
 def complete(
