@@ -106,7 +106,9 @@ def w2s_noisy(bench: Bench) -> Row:
 
 def polyu(bench: Bench) -> Row:
     root = bench.data / "polyu"
-    return bench.train(root / "noisy") | bench.scores(read(root / "noisy"), read(root / "clean"))
+    row, inputs, targets = bench.train(root / "noisy"), read(root / "noisy"), read(root / "clean")
+    tenth = bench.scores(inputs[::10], targets[::10])["psnr"]  # Those that BM3D is run on.
+    return row | bench.scores(inputs, targets) | {"every_tenth": tenth}
 
 
 def pairs(name: str, sides: tuple[str, str], bench: Bench, *flags: str) -> Row:

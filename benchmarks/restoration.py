@@ -21,7 +21,7 @@ import scotopic
 from scotopic.tasks.restore import measures as restore
 
 TUNING_IMAGES, STRENGTHS = 6, (1.0, 1.2, 1.5)
-SIGMAS = (10, 15, 25)
+SIGMAS = (15, 25, 10)
 
 
 def read(folder: Path) -> tuple[Tensor, Tensor]:
@@ -76,7 +76,7 @@ def run_bm3d(root: Path) -> None:
 
 
 def run_colour(root: Path) -> None:
-    """Colour BM3D on PolyU. Its strength is chosen with the truth of every twentieth image."""
+    """Colour BM3D on every tenth image of PolyU, at each strength."""
     import bm3d
 
     inputs, targets = (
@@ -84,14 +84,12 @@ def run_colour(root: Path) -> None:
         for side in ("noisy", "clean")
     )
 
-    def score(chosen: slice, sigma: float) -> float:
-        outputs = [bm3d.bm3d_rgb(one.movedim(0, 2).numpy(), sigma / 255) for one in inputs[chosen]]
+    inputs, targets = inputs[::10], targets[::10]
+    print(f"inputs: {restore.psnr(inputs, targets).mean():.2f}")
+    for sigma in SIGMAS:
+        outputs = [bm3d.bm3d_rgb(one.movedim(0, 2).numpy(), sigma / 255) for one in inputs]
         found = torch.tensor(np.array(outputs)).movedim(3, 1).clamp(0, 1)
-        return float(restore.psnr(found, targets[chosen]).mean())
-
-    scores = {sigma: score(slice(None, None, 20), sigma) for sigma in SIGMAS}
-    print(f"strengths {scores}", flush=True)
-    print(f"psnr: {score(slice(None), max(scores, key=scores.__getitem__)):.3f}")
+        print(f"strength {sigma}: {restore.psnr(found, targets).mean():.2f}", flush=True)
 
 
 def run_large(run: Path) -> None:

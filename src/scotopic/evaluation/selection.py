@@ -11,7 +11,12 @@ from scotopic.runs.results import Epoch, Summary
 
 
 def selected_epoch(history: Sequence[Epoch], options: TrainOptions) -> int:
-    """The epoch with the best validation score. Of equals the latest, which has trained most."""
+    """The epoch with the best validation score. Of equals the latest, which has trained most.
+
+    An estimate can flatter an unsettled model, so it chooses only within the last third.
+    """
+    if history[-1]["val"].get("estimated"):
+        history = history[min(len(history) - 1, 2 * options.epochs // 3) :]
     return int(
         max(reversed(history), key=lambda entry: validation_score(entry["val"], options))["epoch"]
     )

@@ -32,6 +32,7 @@ class Summary(TypedDict):
     by: list[str]  # The columns that make the groups; none for simulated ones.
     groups: dict[str, GroupScore]
     macro: NotRequired[float]  # The mean over the classes.
+    estimated: NotRequired[bool]  # There was no truth to measure against.
     metric: NotRequired[str]  # Accuracy, if absent.
 
 

@@ -10,6 +10,7 @@ from scipy import ndimage
 
 import scotopic
 from scotopic.cli import main
+from scotopic.evaluation.selection import selected_epoch
 from scotopic.tasks.restore.noisy.repeats import REPEAT
 from scotopic.tasks.restore.planning import plan
 from scotopic.training.progress import Progress
@@ -199,3 +200,15 @@ def test_all_arms_of_a_comparison_get_the_noise_levels(tmp_path):
     scotopic.compare(frames, tmp_path, methods=["erm", "groupdro"], seeds=[0], **QUICK)
     runs = [scotopic.Run(file.parent) for file in tmp_path.rglob("model.safetensors")]
     assert [run.results["test"]["by"] for run in runs] == [["noise"]] * 2
+
+
+@pytest.mark.parametrize(("scores", "kept"), [([1, 9, 2], 3), ([1, 9, 2, 3, 5, 4], 5)])
+def test_an_estimate_chooses_only_among_the_late_epochs(scores, kept):
+    history = [
+        {
+            "epoch": n,
+            "val": {"estimated": True, "images": 9, "groups": {"all": {"value": one, "count": 9}}},
+        }
+        for n, one in enumerate(scores, 1)
+    ]
+    assert selected_epoch(history, plan(NOISY, {"epochs": 6}).options) == kept

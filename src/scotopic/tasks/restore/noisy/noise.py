@@ -50,6 +50,11 @@ class Noise:
     std: float  # Over the whole picture.
     contrast: float  # The picture's own deviation, with its noise.
 
+    @property
+    def processed(self) -> bool:
+        """Whether a camera has smoothed it, in some places more than in others."""
+        return min(self.correlation) > _SMOOTHED and self.unevenness > _EVEN * 1.2
+
     @cached_property
     def roots(self) -> Array:
         """[C, C, 16, 16]: what mixes white noise to give the `spectrum`."""

@@ -72,11 +72,13 @@ class NoisyPatches(Patches):
             one[:] = coloured(one.mT, noise).mT if cut.turn[2] else coloured(one, noise)
         fresh *= deviations
         targets = own - to_remove(own, light, fresh, deviations)
-        # Without these, a fine texture that training lacks would be erased, however strong it is.
+        # Without these, a photograph's fine texture that training lacks would be erased, however
+        # strong. Under raw noise they would teach the network to keep the noise as well.
         chance, height, spread = streams.fork("strength").uniform(3, 1, 1, 1).unbind(1)
+        shares = torch.tensor([_PATTERNED * one.processed for one in noises])
         patterns = gratings(self.shape[1:], streams.fork("grating").uniform(6))
         level = deviations.mean((1, 2, 3), keepdim=True)
-        targets += patterns * level * (chance < _PATTERNED) * 3 * 4**height
+        targets += patterns * level * (chance < shares[:, None, None, None]) * 3 * 4**height
         strength = 2 ** (_OCTAVES * (2 * spread - 1))
         grains = strength * self._grains(images, streams)
         smoothed = torch.tensor([max(0, min(one.correlation)) for one in noises])

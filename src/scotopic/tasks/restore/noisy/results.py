@@ -25,7 +25,7 @@ _SIDE = 128
 
 def write_estimates(folder: Path, model: Restorer, eval_set: NoisyEvalSet, facts: Facts) -> None:
     scored = eval_set.score(model, full=True)
-    test: dict[str, Any] = {**summarise(scored, eval_set), "estimated": True}
+    test: dict[str, Any] = dict(summarise(scored, eval_set))
     sheet, shown = _sheet(eval_set, model, scored[test["worst_group"]])
     write_atomically(folder / SAMPLES, sheet)
     alarms = []

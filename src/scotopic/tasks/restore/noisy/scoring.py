@@ -4,7 +4,7 @@ For an input y with noise n, the error of f is |y − f|² − |n|² + 2·n·f(y
 measured, and the last term comes from how f answers a little more noise of the same kind.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 from scotopic.data.groups import ALL
+from scotopic.runs.results import Summary
 from scotopic.tasks.restore import measures as restore
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.noisy.book import NoiseBook
@@ -81,6 +82,9 @@ class NoisyEvalSet(PairEvalSet):
         each = [noise.deviations(one.numpy()) for noise, one in zip(noises, light, strict=True)]
         deviations = torch.from_numpy(np.stack(each))
         return torch.stack(list(map(coloured, white, noises))) * deviations, deviations
+
+    def summary(self, scores: Mapping[str, Mapping[str, Any]]) -> Summary:
+        return super().summary(scores) | {"estimated": True}
 
     def details(self, measures: Measures) -> dict[str, Any]:
         return {
