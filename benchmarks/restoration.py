@@ -21,7 +21,7 @@ import scotopic
 from scotopic.tasks.restore import measures as restore
 
 TUNING_IMAGES, STRENGTHS = 6, (1.0, 1.2, 1.5)
-SIGMAS = (15, 25, 10)
+SIGMA = 15
 
 
 def read(folder: Path) -> tuple[Tensor, Tensor]:
@@ -76,7 +76,7 @@ def run_bm3d(root: Path) -> None:
 
 
 def run_colour(root: Path) -> None:
-    """Colour BM3D on every tenth image of PolyU, at each strength."""
+    """Colour BM3D on every tenth image of PolyU. Each takes half a minute."""
     import bm3d
 
     inputs, targets = (
@@ -86,10 +86,9 @@ def run_colour(root: Path) -> None:
 
     inputs, targets = inputs[::10], targets[::10]
     print(f"inputs: {restore.psnr(inputs, targets).mean():.2f}")
-    for sigma in SIGMAS:
-        outputs = [bm3d.bm3d_rgb(one.movedim(0, 2).numpy(), sigma / 255) for one in inputs]
-        found = torch.tensor(np.array(outputs)).movedim(3, 1).clamp(0, 1)
-        print(f"strength {sigma}: {restore.psnr(found, targets).mean():.2f}", flush=True)
+    outputs = [bm3d.bm3d_rgb(one.movedim(0, 2).numpy(), SIGMA / 255) for one in inputs]
+    found = torch.tensor(np.array(outputs)).movedim(3, 1).clamp(0, 1)
+    print(f"psnr: {restore.psnr(found, targets).mean():.2f}")
 
 
 def run_large(run: Path) -> None:

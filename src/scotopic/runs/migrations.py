@@ -28,7 +28,7 @@ def migrated_options(
         added |= _DARKNESS
     if stored_format == 1 and "image_size" in options:
         added |= _ADDED_TO_CLASSIFIERS
-    if stored_format == 1 and options.get("task") == "restore":
+    if stored_format == 1 and "patch_size" in options:
         added |= _ADDED_TO_RESTORERS
     return added | dict(options)
 
