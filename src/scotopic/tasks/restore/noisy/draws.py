@@ -33,7 +33,7 @@ def gratings(size: Sequence[int], draws: Tensor) -> Tensor:
     places = torch.stack(torch.meshgrid([torch.arange(n) - n / 2 for n in size], indexing="ij"), 2)
     first, second, edge = (places @ (2 * draws - 1).view(-1, 2).T).unflatten(2, (-1, 3)).unbind(3)
     waves = (torch.pi * first).sin() + (torch.pi * second).sin()
-    return (waves * (edge > 0)).movedim(2, 0)[:, None]
+    return torch.movedim(waves * (edge > 0), 2, 0)[:, None]
 
 
 def shuffled(residuals: Tensor, light: Tensor, otherwise: Tensor, shifts: Tensor) -> Tensor:
@@ -70,8 +70,8 @@ def to_remove(noisy: Tensor, light: Tensor, sample: Tensor, deviations: Tensor) 
     The more of a band it keeps, the more of that band's residual is therefore left in as well.
     Single photons are spared this, because they would then pass for detail.
     """
-    powers = (sample / deviations).square()
-    kurtosis = powers.square().mean((2, 3), keepdim=True) / powers.mean((2, 3), keepdim=True) ** 2
+    squares = (sample / deviations).square()
+    kurtosis = squares.square().mean((2, 3), keepdim=True) / squares.mean((2, 3), keepdim=True) ** 2
     returned = _RETURNED * (4 / kurtosis).nan_to_num(1).clamp(max=1)
     found = torch.zeros_like(noisy)
     for (own, noise, kept), window in _bands(noisy - light, sample, light - blurred(light, 8)):
