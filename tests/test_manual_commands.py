@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import tifffile
 
 import scotopic
 from scotopic.cli import main
@@ -71,6 +72,7 @@ def folder(tmp_path_factory):
     for name in ("pairs", "W2S"):
         write_pairs(root / name, *pairs())
     shutil.copytree(root / "pairs/input", root / "new-frames")
+    tifffile.imwrite(root / "stack.tif", pairs(5, (40, 40))[0])
     np.savez(root / "cifar10-small.npz", **arrays())
     shutil.copytree(ROOT / "benchmarks", root / "benchmarks")
     with pytest.MonkeyPatch.context() as patch:

@@ -62,8 +62,9 @@ def test_the_model_its_size_and_its_exposure_are_the_runs(tmp_path, tiny_dinov2,
 def test_a_restorer_goes_on_without_being_told_the_task(restorer, tmp_path):
     inputs, targets = pairs(6, seed=5)
     run = scotopic.train((inputs // 2, targets), tmp_path, weights=restorer, **STILL)
-    images = torch.tensor(inputs[:, None]) / 255
-    torch.testing.assert_close(scotopic.load(run)(images), scotopic.load(restorer)(images))
+    torch.testing.assert_close(weights_of(run), weights_of(restorer))
+    found = scotopic.load(run)(torch.tensor(inputs[:, None] // 2) / 255)  # In the new pairs' light.
+    assert found.mean().item() == pytest.approx(targets.mean() / 255, rel=0.05)
 
 
 @pytest.mark.parametrize("task", ["trained", "restorer"])

@@ -71,8 +71,8 @@ def _is_noisy(train: Pairs, given: Options, context: LoadContext) -> bool:
 
 
 def start_options(given: Options) -> dict[str, Any]:
-    """A run that goes on from another keeps its network."""
-    if given.get("weights") in (None, NONE):
+    """A run that goes on from another keeps its network. A resumed run knows it already."""
+    if given.get("weights") in (None, NONE) or {"brightness", "neighbours"} <= given.keys():
         return {}
     start = read_start(given["weights"], RestorerBlueprint).blueprint
     return {"brightness": start.brightness, "neighbours": start.depth // 2}
