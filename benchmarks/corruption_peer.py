@@ -20,7 +20,8 @@ import scotopic
 from scotopic.corruptions.base import Corrupter, Corruption
 from scotopic.corruptions.elastic import Elastic
 from scotopic.corruptions.streams import Streams
-from scotopic.corruptions.table import CORRUPTIONS, EXTRA, STANDARD
+from scotopic.corruptions.table import CORRUPTIONS
+from scotopic.options.corruptions import EXTRA, STANDARD
 
 NAMES = (*STANDARD, *EXTRA)
 

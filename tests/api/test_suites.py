@@ -8,7 +8,7 @@ import torch
 
 import scotopic
 from scotopic import InputError
-from scotopic.corruptions.table import EXTRA, STANDARD
+from scotopic.options.corruptions import EXTRA, STANDARD
 from scotopic.options.train import TrainOptions
 from scotopic.tasks.classify.batches import TrainingSet
 

@@ -4,7 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scotopic.data.resizing import choose_shape, fitted, stretched
+from scotopic.data.resizing import choose_shape, fitted
+from scotopic.data.tensors import stretched
 
 from helpers import everything, read_splits
 

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scotopic
-from scotopic.data.windows import proportions_of, windows
+from scotopic.data.tensors import windows
+from scotopic.data.windows import proportions_of
 
 from helpers import UNTRIED, write_folders
 

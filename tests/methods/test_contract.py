@@ -5,7 +5,9 @@ import torch
 
 import scotopic
 from scotopic.methods.losses import cross_entropy
-from scotopic.methods.table import METHODS, build_method, defaults_of
+from scotopic.methods.specs import SPECS
+from scotopic.methods.table import METHODS, build_method, defaults_of, options_of
+from scotopic.options.methods import METHOD_OPTIONS
 
 from helpers import Rig, assert_identical, batch, network
 
@@ -106,3 +108,11 @@ def test_groups_matter_exactly_if_it_needs_them(method):
     first = Rig(method).after((images, labels, groups))["model"]["0.weight"]
     second = Rig(method).after((images, labels, groups.flip(0)))["model"]["0.weight"]
     assert torch.equal(first, second) != METHODS[method].needs_groups
+
+
+def test_its_spec_is_that_of_its_constructor(method):
+    """By their text, so that the order and the types count too."""
+    assert repr(SPECS[method].defaults) == repr(defaults_of(METHODS[method]))
+    assert options_of(METHODS[method]) == {
+        name: METHOD_OPTIONS[name] for name in SPECS[method].defaults
+    }

@@ -1,10 +1,10 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scotopic.methods.table import METHODS
+from scotopic.methods.table import METHODS, own_options
 from scotopic.options.checks import all_checked
 from scotopic.options.train import TrainOptions
-from scotopic.planning.given import TRAIN_OPTIONS, options_in, own_options
+from scotopic.planning.given import TRAIN_OPTIONS, options_in
 from scotopic.runs.config import Record, write_config
 
 AWKWARD = ["", "007", "true", "C:\\users\\new", 'a "b" #c', "'''", "a\r\nb", "[record]", "\0\x7f猫"]

@@ -10,11 +10,11 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
-from pydantic import AfterValidator, Field
+from pydantic import Field
 from torch import Tensor
 
 from scotopic.api.copies import Copy, planned
-from scotopic.corruptions.base import SEVERITIES, ladder_for
+from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.streams import Streams, key_of
 from scotopic.corruptions.suite import Suite, suite_for
 from scotopic.data.context import LoadContext
@@ -26,10 +26,12 @@ from scotopic.data.own_frames import own_frames
 from scotopic.data.provenance import COPIES_FORMAT, COPIES_VERSION
 from scotopic.errors import InputError
 from scotopic.options.checks import Options, all_checked, checked
+from scotopic.options.corrupt import CORRUPT_OPTIONS
+from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.data import NONE, data_options
-from scotopic.options.noise import NOISE_OPTIONS, SENSOR, SENSOR_FLAGS, named
-from scotopic.options.train import COMMON_OPTIONS
-from scotopic.planning.noise import check_noise, check_shape, note_suite, settled_sensor
+from scotopic.options.noise import SENSOR, SENSOR_FLAGS, named
+from scotopic.options.noise_conflicts import check_noise
+from scotopic.planning.noise import check_shape, note_suite, settled_sensor
 from scotopic.reports.sheet import sheet_png
 from scotopic.runs.files import write_atomically, write_csv
 from scotopic.runs.output import Output
@@ -37,18 +39,7 @@ from scotopic.runs.output import Output
 log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.csv"
-_READING = ("axes", "skip_unreadable", "path_column", "label_column", "split_column", "split_names")
 
-
-def _only_deeper(depth: int) -> int:
-    if depth != 16:
-        raise ValueError("It can only deepen images to 16; leave it out to keep their own depth")
-    return depth
-
-
-CORRUPT_OPTIONS = {
-    name: COMMON_OPTIONS[name] for name in (*NOISE_OPTIONS, "mix", "seed", "white_level", *_READING)
-} | {"depth": Annotated[int, AfterValidator(_only_deeper)]}
 
 _SHEET_ROWS = 6
 _Severity = Annotated[int, Field(ge=0, lt=SEVERITIES)]

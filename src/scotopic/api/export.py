@@ -5,15 +5,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from scotopic.data.seen import LOOKS
-from scotopic.errors import EXTRAS, InputError, needs, suggest
+from scotopic.errors import EXTRAS, InputError, needs
+from scotopic.options.export import destination
 from scotopic.runs.bioimageio_files import write_package
 from scotopic.runs.files import FORMAT, check_writable
 from scotopic.runs.models import IMAGES_SEEN, read_model, run_record
 from scotopic.runs.onnx_files import check_installed, trial_images, write_onnx
 from scotopic.runs.output import claimed
 from scotopic.tasks.table import task_of
-
-FORMATS = {"onnx": ".onnx", "bioimageio": ".zip"}
 
 
 def export(
@@ -37,26 +36,6 @@ def export(
     check_writable(path, overwrite=overwrite)
     write = _export_onnx if format == "onnx" else _export_package
     return write(run, path, overwrite=overwrite, allow_code=allow_code)
-
-
-def destination(out: str | os.PathLike[str], format: str | None) -> tuple[Path, str]:
-    """The file that `export` writes, and its format."""
-    path = Path(out).expanduser()
-    named = next((name for name, end in FORMATS.items() if path.suffix.lower() == end), None)
-    if format is not None and format not in FORMATS:
-        raise InputError(f"There is no --format {format}. {suggest(str(format), FORMATS)}")
-    if named and format in (None, named):
-        return path, named
-    if format == "bioimageio" and not named:
-        return (path if path.is_dir() else path.with_name(f"{path.name}.zip")), format
-    if format:
-        raise InputError(
-            f"--format {format} does not suit --out {path}. End the name with {FORMATS[format]}."
-        )
-    raise InputError(
-        f"The format cannot be told from --out {path}. Name an .onnx file, or a .zip for a "
-        "bioimage.io package."
-    )
 
 
 def _export_package(

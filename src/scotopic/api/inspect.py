@@ -15,7 +15,6 @@ from scotopic.errors import InputError
 from scotopic.options.checks import Options, all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
 from scotopic.options.noise import NOISE_OPTIONS
-from scotopic.reports.noise_figure import check_figure_path
 from scotopic.runs.files import FORMAT
 from scotopic.tasks.table import task_to_inspect
 
@@ -39,6 +38,8 @@ def inspect(
     """
     given = all_checked(options, INSPECT_OPTIONS)
     if figure is not None:
+        from scotopic.reports.noise_figure import check_figure_path  # It imports matplotlib.
+
         _check_figure(check_figure_path(Path(figure).expanduser(), overwrite), [data, pairs])
     context = LoadContext(data_options(given), progress=True)
     noise_of = partial(_noise, figure=figure, given=given)

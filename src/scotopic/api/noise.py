@@ -7,7 +7,6 @@ from scotopic.corruptions.sensor import fit as sensor_fit
 from scotopic.corruptions.sensor.estimate import NoiseEstimate
 from scotopic.corruptions.sensor.frames import Frames
 from scotopic.options.sensor import Encoding
-from scotopic.reports.noise_figure import check_figure_path, save_noise_line
 
 
 def estimate_noise(
@@ -24,7 +23,8 @@ def estimate_noise(
 
     Args:
         frames: Floating-point [N, C, H, W] in 0..1, or a sequence of [C, H, W] of any sizes,
-            neither resized nor compressed. Of many or large frames, an even sample is used.
+            neither resized nor compressed: tensors or NumPy arrays. Of many or large frames, an
+            even sample is used.
         second: Another exposure of each frame's scene, at the same settings.
         clean: Instead, a picture of each frame's scene without noise, of any brightness.
         encoding: `srgb` or `linear`. By default, whichever gives the straighter line.
@@ -33,10 +33,14 @@ def estimate_noise(
         figure: An `.svg`, `.png` or `.pdf` file to draw the fitted line in, if there is one.
         overwrite: Replace that file.
     """
-    path = None if figure is None else check_figure_path(Path(figure).expanduser(), overwrite)
+    path = None
+    if figure is not None:
+        from scotopic.reports import noise_figure  # matplotlib takes a second to import.
+
+        path = noise_figure.check_figure_path(Path(figure).expanduser(), overwrite)
     estimate = sensor_fit.estimate_noise(
         frames, second, clean=clean, encoding=encoding, black_level=black_level
     )
     if path and not estimate.problem:
-        save_noise_line(estimate.to_dict(), path)
+        noise_figure.save_noise_line(estimate.to_dict(), path)
     return estimate

@@ -11,11 +11,9 @@ from typing import Any
 from scotopic.data.layouts import Data, source_of
 from scotopic.errors import InputError
 from scotopic.evaluation.selection import selected_epoch
-from scotopic.models.factories import check_allowed
 from scotopic.models.float32 import without_tf32
-from scotopic.options.checks import all_checked
-from scotopic.options.noise import with_sensor_spelt_out
-from scotopic.planning.given import Everything, options_for, options_in, overridden
+from scotopic.options.models import check_allowed
+from scotopic.planning.given import given_options
 from scotopic.planning.noise import without_converted
 from scotopic.planning.plan import Plan
 from scotopic.planning.recipes import warn_if_slow
@@ -77,11 +75,8 @@ def train(
         data, options["group"] = _with_groups(data, options["group"]), "group"
     folder = Path(out).expanduser()
     with joined() as cluster, ExitStack() as stack:
-        trusted = Everything() if allow_code else [options.get("method")]
-        stored = {} if config is None else options_in(Path(config).expanduser(), trusted)
-        known = options_for(options.get("method") or stored.get("method"))
-        flags = all_checked(with_sensor_spelt_out(options), known)
-        given, progress = overridden(stored, flags), progress and cluster.leads
+        given, trusted = given_options(config, options, allow_code=allow_code)
+        progress = progress and cluster.leads
         cluster.check_alike("options", given, "Give all ranks the same command.")
         output = Output(folder, overwrite=overwrite, resume=resume, remedy=_remedy(folder))
         found = cluster.leads and stack.enter_context(output).found
@@ -92,7 +87,8 @@ def train(
         wanted = earlier.continued_with(given) if earlier else with_task(data, given)
         named_by = config if "model" in given else given.get("weights")
         source = output.path / CONFIG if earlier else named_by
-        check_allowed(wanted.get("model", ""), source, allowed=allow_code or "model" in flags)
+        allowed = allow_code or options.get("model") is not None
+        check_allowed(wanted.get("model", ""), source, allowed=allowed)
         task = checked_task(wanted)
         task.check_apart(data, out)
         plan = _alike(task.plan(data, wanted, progress, cluster), cluster)

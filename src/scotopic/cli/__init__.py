@@ -1,6 +1,7 @@
 """The command line: arguments in, a library call, a table out.
 
-This file imports only the standard library, so that `scotopic --help` answers at once.
+This file imports only the standard library, so that `scotopic --help` answers at once. A
+command's file imports its verb, and with it torch, only after the arguments have been checked.
 """
 
 import errno

@@ -22,7 +22,6 @@ from scotopic.reports.standings import MOST_COLUMNS, score_rows, unfinished, ver
 from scotopic.reports.terminal import print_rows
 from scotopic.reports.words import Results
 from scotopic.runs.folder import REPORT
-from scotopic.studies.compare.run import compare
 
 SEEDS = optional(tuple[int, ...], "S...", "Default: 0 1 2.")
 JOBS = optional(int, "N", "Runs at a time, which share the threads. Default: 1.")
@@ -51,6 +50,8 @@ FIELDS = {
 
 def run(arguments: Sequence[str]) -> None:
     values = parse("compare", FIELDS | own_methods_options(arguments), arguments)
+    from scotopic.studies.compare.run import compare
+
     results = compare(**{name: value for name, value in values.items() if value is not None})
     metric = metric_of(results)
     for test in results["tests"]:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.api.corrupt_files import CORRUPT_OPTIONS, corrupt_files
 from scotopic.cli.parsing import option, optional, parse, positional, switch
+from scotopic.options.corrupt import CORRUPT_OPTIONS
 
 FIELDS = {
     "source": positional(Path, "INPUT", "An image file, or a folder of them at any depth."),
@@ -22,7 +22,10 @@ FIELDS = {
 
 
 def run(arguments: Sequence[str]) -> None:
-    count, path = corrupt_files(**parse("corrupt", FIELDS, arguments))
+    values = parse("corrupt", FIELDS, arguments)
+    from scotopic.api.corrupt_files import corrupt_files
+
+    count, path = corrupt_files(**values)
     print(
         f"Wrote {count:,} image{'s' * (count > 1)}. Manifest: {path}" if count else f"Sheet: {path}"
     )

@@ -6,8 +6,6 @@ from pathlib import Path
 from scotopic.cli.parsing import optional, parse, switch
 from scotopic.reports.words import verdict
 from scotopic.runs.folder import REPORT
-from scotopic.studies.demo import demo
-from scotopic.tasks.classify.tables import print_scores
 
 FIELDS = {
     "out": optional(Path, "DIR", "The folder to write. Default: a new one, scotopic-demo."),
@@ -16,7 +14,11 @@ FIELDS = {
 
 
 def run(arguments: Sequence[str]) -> None:
-    finished = demo(**parse("demo", FIELDS, arguments))
+    values = parse("demo", FIELDS, arguments)
+    from scotopic.studies.demo import demo
+    from scotopic.tasks.classify.tables import print_scores
+
+    finished = demo(**values)
     comparison = finished.results
     print_scores(list(comparison["arms"].values()), verdict(comparison))
     print(f"Report: {finished.folder / REPORT}")

@@ -6,11 +6,10 @@ from typing import Annotated
 
 from tyro.conf import DisallowNone, Positional, arg
 
-from scotopic.api.diagnose import diagnose, folder_for
 from scotopic.cli.parsing import ALLOW_CODE, option, optional, parse, positional, switch
 from scotopic.diagnosis.options import MEASURES, DiagnoseOptions
-from scotopic.diagnosis.runs import RUN_OPTIONS
 from scotopic.diagnosis.words import answer, areas, cautions, omissions, overview, title
+from scotopic.options.evaluate import RUN_OPTIONS
 from scotopic.reports.terminal import print_rows
 from scotopic.runs.folder import DIAGNOSIS_PAGE
 
@@ -42,6 +41,8 @@ FIELDS = {
 
 def run(arguments: Sequence[str]) -> None:
     values = parse("diagnose", FIELDS, arguments)
+    from scotopic.api.diagnose import diagnose, folder_for
+
     found = diagnose(**values)
     print_rows(overview(found))
     header, *rows = areas(found)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.api.evaluate import evaluate
 from scotopic.cli.parsing import ALLOW_CODE, described, option, parse, positional, required, switch
 from scotopic.options.evaluate import EVALUATE_OPTIONS, FOREIGN_OPTIONS, THRESHOLD_OPTIONS
 from scotopic.runs.folder import REPORT
@@ -33,6 +32,8 @@ FIELDS = {
 
 def run(arguments: Sequence[str]) -> None:
     values = parse("evaluate", FIELDS, arguments)
+    from scotopic.api.evaluate import evaluate
+
     results = evaluate(**values)
     task_of(values["model"]).print_results(results)
     print(f"Report: {values['out'] / REPORT}")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.api.export import FORMATS, destination, export
 from scotopic.cli.parsing import ALLOW_CODE, optional, parse, positional, required, switch
+from scotopic.options.export import FORMATS, destination
 
 FIELDS = {
     "run": positional(Path, "RUN", "A run folder, or its model.safetensors."),
@@ -21,8 +21,10 @@ FIELDS = {
 
 def run(arguments: Sequence[str]) -> None:
     values = parse("export", FIELDS, arguments)
-    difference = export(**values)
     path, format = destination(values["out"], values["format"])
+    from scotopic.api.export import export
+
+    difference = export(**values)
     print(f"onnxruntime agrees with PyTorch to within {difference:.1e}.\nModel: {path}")
     if format == "bioimageio":
         print("It names no author or licence. Add them to its rdf.yaml before you share it.")

@@ -10,7 +10,7 @@ from scotopic.cli.parsing import DATA_HELP, option, optional, parse, positional,
 from scotopic.errors import some
 from scotopic.options.data import DATA_OPTIONS
 from scotopic.reports.terminal import print_counts
-from scotopic.tasks.table import task_named
+from scotopic.tasks.table import outline_named
 
 FIELDS = {
     "data": positional(Path, "DATA", DATA_HELP),
@@ -33,7 +33,7 @@ def run(arguments: Sequence[str]) -> None:
     if as_json:
         print(json.dumps(found, indent=2))
         return
-    task_named(found["task"]).print_contents(found)
+    outline_named(found["task"]).print_contents(found)
     if groups := found["groups"]:
         print_counts("group", groups, list({name: 0 for one in groups.values() for name in one}))
     for title, text in _facts(found).items():

@@ -4,20 +4,21 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import make_dataclass
+from dataclasses import dataclass, make_dataclass
 from itertools import takewhile
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import tyro
 from tyro.conf import DisallowNone, FlagCreatePairsOff, Positional, arg
 
 from scotopic.cli import COMMANDS
 from scotopic.errors import InputError
-from scotopic.methods.table import AUTO, METHOD_OPTIONS, METHODS, defaults_of, takers_of
-from scotopic.options.checks import bare_type, choices_of, flag
+from scotopic.methods.table import AUTO, METHODS, own_options, takers_of
+from scotopic.options.checks import Options, bare_type, checked, choices_of, flag
+from scotopic.options.corruptions import CORRUPTION_NAMES
+from scotopic.options.methods import METHOD_OPTIONS
 from scotopic.options.noise import SENSOR_FLAGS
 from scotopic.planning.given import TRAIN_OPTIONS, options_for
-from scotopic.planning.noise import CORRUPTION_NAMES
 from scotopic.planning.recipes import OWN_DEFAULTS, defaults_text, spelt
 from scotopic.tasks.table import TASKS
 
@@ -46,6 +47,13 @@ _METAVARS = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class _CheckedAs:
+    """Marks a flag with its option's own annotation, which is stricter than the flag's type."""
+
+    annotation: Any
+
+
 def parse(
     command: str, fields: Mapping[str, Field], arguments: Sequence[str], summary: str = ""
 ) -> dict[str, Any]:
@@ -59,7 +67,21 @@ def parse(
         description=summary or COMMANDS[command],
     )
     _check_repeats(fields, arguments)
+    _check_values(fields, vars(parsed))
     return dict(vars(parsed))
+
+
+def _check_values(fields: Mapping[str, Field], values: Options) -> None:
+    """The library does so too, but only after it has imported torch."""
+    for name, (kind, *_) in fields.items():
+        for mark in get_args(kind):
+            if isinstance(mark, _CheckedAs) and values[name] is not None:
+                checked(name, mark.annotation, values[name])
+
+
+def _checked_as(annotation: Any, field: Field) -> Field:
+    kind, default = field
+    return Annotated[kind, _CheckedAs(annotation)], default
 
 
 def _check_repeats(fields: Mapping[str, Field], arguments: Sequence[str]) -> None:
@@ -116,21 +138,19 @@ def _description(annotation: Any) -> str:
 
 
 def option(name: str, text: str | None = None) -> Field:
-    """The flag of one of `train`'s options. The library checks its value, as it does Python's."""
+    """The flag of one of `train`'s options."""
     annotation = TRAIN_OPTIONS[name]
     if text is None:
         text = _description(annotation)
         if name in OWN_DEFAULTS and "Default" not in text:
             text = f"{text} {defaults_text(name, [task.recipe for task in TASKS.values()])}".strip()
     if name in METHOD_OPTIONS:
-        defaults = (
-            f"{spelt(defaults_of(METHODS[one])[name])} for {one}" for one in takers_of(name)
-        )
+        defaults = (f"{spelt(own_options(one)[name])} for {one}" for one in takers_of(name))
         text += f" Default: {', '.join(defaults)}."
     if name in SENSOR_FLAGS:
         text = f"For sensor. {text}"
     if name == "gain":
-        return optional(str, "FLOAT|auto", text)
+        return _checked_as(annotation, optional(str, "FLOAT|auto", text))
     if name == "corruption":
         return optional(tuple[str, ...], "NAME...", f"{text} Of: {', '.join(NAMES[name])}.")
     return described(name, annotation, text)
@@ -140,5 +160,7 @@ def described(name: str, annotation: Any, text: str | None = None) -> Field:
     """The flag of any option, from its annotation."""
     text = text or _description(annotation)
     if choices := NAMES.get(name) or choices_of(annotation):
-        return optional(str, "NAME", f"{text} One of: {', '.join(choices)}.")
-    return optional(bare_type(annotation), _METAVARS.get(name), text)
+        field = optional(str, "NAME", f"{text} One of: {', '.join(choices)}.")
+    else:
+        field = optional(bare_type(annotation), _METAVARS.get(name), text)
+    return _checked_as(annotation, field)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.api.predict import predictions
 from scotopic.cli.parsing import ALLOW_CODE, option, parse, positional, required, switch
 from scotopic.tasks.table import task_of
 
@@ -27,4 +26,6 @@ FIELDS = {
 
 def run(arguments: Sequence[str]) -> None:
     values = parse("predict", FIELDS, arguments)
+    from scotopic.api.predict import predictions
+
     task_of(values["run"]).print_predictions(predictions(**values), values["out"])

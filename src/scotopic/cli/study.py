@@ -51,7 +51,7 @@ def run(arguments: Sequence[str]) -> None:
         raise InputError(f"Name the study first, before its options: {', '.join(STUDIES)}.")
     if name not in STUDIES:
         raise InputError(f"There is no study {name!r}. {suggest(name, STUDIES)}")
-    from scotopic.cli.parsing import parse  # It imports torch, which the list above does not need.
+    from scotopic.cli.parsing import parse  # The list above does not wait for it.
 
     fields, run_study = commands()[name]
     values = parse(f"study {name}", fields, arguments[1:], STUDIES[name])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.api.train import train
+from scotopic.api.early import check_training
 from scotopic.cli.parsing import (
     ALLOW_CODE,
     DATA_HELP,
@@ -32,7 +32,11 @@ FIELDS = {
 
 
 def run(arguments: Sequence[str]) -> None:
-    finished = train(**parse("train", FIELDS | own_methods_options(arguments), arguments))
+    values = parse("train", FIELDS | own_methods_options(arguments), arguments)
+    check_training(**{name: values[name] for name in values if name not in ("out", "overwrite")})
+    from scotopic.api.train import train
+
+    finished = train(**values)
     if (launch := launched()) is None or launch.rank == 0:
         task_of(finished).print_results(finished.results)
         print(f"Report: {finished.folder / REPORT}")

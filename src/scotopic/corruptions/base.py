@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
+from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.noise import Ladder
-
-SEVERITIES = 6  # 0 is the image as given.
 
 # How many values are corrupted at once: what keeps the temporaries in a CPU's cache, and what
 # bounds their memory on an accelerator.

@@ -7,19 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from scotopic.corruptions.base import SEVERITIES, Corrupter
+from scotopic.corruptions.base import Corrupter
 from scotopic.corruptions.night import LESS_LIGHT
 from scotopic.corruptions.sensor.camera import sensor_corruption
 from scotopic.corruptions.streams import Streams
-from scotopic.corruptions.table import CORRUPTIONS, SETS
+from scotopic.corruptions.table import CORRUPTIONS
 from scotopic.errors import InputError, suggest
 from scotopic.options.checks import Options
+from scotopic.options.corruptions import SETS, SEVERITIES, SINGLE_NAMES
 from scotopic.options.data import NONE
 from scotopic.options.noise import NIGHT, SENSOR, Ladder, named, sensor_fields
 from scotopic.options.sensor import Sensor
 
 _FIXED = {NIGHT: LESS_LIGHT, **CORRUPTIONS}
-SINGLE_NAMES = (*_FIXED, SENSOR)
 
 
 def corrupter_for(corruption: str | Sensor, ladder: Ladder) -> Corrupter[Any]:

@@ -15,26 +15,6 @@ from scotopic.corruptions.pixelate import PIXELATE
 from scotopic.corruptions.snow import SNOW
 from scotopic.corruptions.spatter import SPATTER
 
-# The 15 that the mean corruption error averages, in the paper's order, and the four it holds out.
-STANDARD = (
-    "gaussian_noise",
-    "shot_noise",
-    "impulse_noise",
-    "defocus_blur",
-    "glass_blur",
-    "motion_blur",
-    "zoom_blur",
-    "snow",
-    "frost",
-    "fog",
-    "brightness",
-    "contrast",
-    "elastic_transform",
-    "pixelate",
-    "jpeg_compression",
-)
-EXTRA = ("speckle_noise", "gaussian_blur", "spatter", "saturate")
-
 CORRUPTIONS: dict[str, Corruption[Any]] = {
     "gaussian_noise": GAUSSIAN_NOISE,
     "shot_noise": SHOT_NOISE,
@@ -56,6 +36,3 @@ CORRUPTIONS: dict[str, Corruption[Any]] = {
     "spatter": SPATTER,
     "saturate": SATURATE,
 }
-
-# Names that stand for several.
-SETS = {"standard": STANDARD, "all": (*STANDARD, *EXTRA)}

@@ -10,12 +10,12 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from scotopic.corruptions.base import SEVERITIES
 from scotopic.corruptions.corrupt import corrupt
 from scotopic.corruptions.streams import key_of
 from scotopic.corruptions.suite import corrupter_for, expanded, takes
 from scotopic.errors import InputError
 from scotopic.options.checks import checked
+from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.noise import NOISE_OPTIONS, Ladder
 from scotopic.options.sensor import Sensor
 

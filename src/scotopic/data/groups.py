@@ -1,24 +1,30 @@
 """The user's own groups and severities, from the data's columns."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from scotopic.corruptions.base import SEVERITIES
 from scotopic.data.context import LoadContext
+from scotopic.data.deferred import torch
 from scotopic.data.layouts.corrupted import GRADED
 from scotopic.data.layouts.listing import Listing
 from scotopic.data.names import column_key, in_order
-from scotopic.data.split import RELATED, UNCROPPED, Columns, Rows
+from scotopic.data.split import RELATED, UNCROPPED, Columns, Rows, labels_of
 from scotopic.errors import InputError, MisfitError, some, suggest
+from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.data import FOLDER, NONE
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 LABEL, GROUP, SEVERITY, CORRUPTION = "label", "group", "severity", "corruption"
 
@@ -33,10 +39,15 @@ _SERIES = re.compile("(sequence|seq|burst|clip|video|track|patient)(id|name|no|n
 @dataclass(frozen=True)
 class Grouping:
     names: tuple[str, ...]
-    ids: Tensor  # int64 [N], which index `names`.
+    places: NDArray[np.int64] | Tensor  # [N], which index `names`.
+
+    @cached_property
+    def ids(self) -> Tensor:
+        """The `places`, as a tensor."""
+        return torch.as_tensor(self.places)
 
     def counts(self) -> dict[str, int]:
-        return dict(zip(self.names, self.ids.bincount().tolist(), strict=True))
+        return dict(zip(self.names, np.bincount(self.places).tolist(), strict=True))
 
 
 def find_column(columns: Columns, name: str) -> NDArray[np.str_] | None:
@@ -73,7 +84,7 @@ def column(split: Rows, name: str, option: str) -> NDArray[np.str_]:
     check_column(split, name, option)
     values = find_column(split.columns, name)
     if values is None or column_key(name) == LABEL:
-        return np.take(split.classes, split.labels.numpy())
+        return np.take(split.classes, labels_of(split))
     if (values == "").any():
         raise InputError(
             f"{option} needs {name} for every image, and it is empty for "
@@ -101,10 +112,12 @@ def series_kind(name: str) -> str:
 def units_of(split: Rows, name: str | None) -> Tensor | None:
     """A number [N] that the images with one value of the column share. A blank stands alone."""
     values = None if name is None else find_column(split.columns, name)
-    if values is None:
-        return None
+    return None if values is None else torch.from_numpy(unit_numbers(values))
+
+
+def unit_numbers(values: NDArray[np.str_]) -> NDArray[np.int64]:
     _, ids = np.unique(values, return_inverse=True)
-    return torch.from_numpy(np.where(values == "", -1 - np.arange(len(ids)), ids)).long()
+    return np.where(values == "", -1 - np.arange(len(ids)), ids).astype(np.int64)
 
 
 def severity_is_darkness(columns: Iterable[str]) -> bool:
@@ -144,10 +157,14 @@ def has_severities(data: Listing | Rows) -> bool:
 
 
 def severities(split: Rows) -> Tensor:
+    return torch.from_numpy(severity_array(split))
+
+
+def severity_array(split: Rows) -> NDArray[np.int64]:
     """How dark each image is as given, [N]."""
     if not has_severities(split):
-        return torch.zeros_like(split.labels)
-    return torch.from_numpy(split.columns[_OWN_SEVERITY].astype(np.int64))
+        return np.zeros(len(split), np.int64)
+    return split.columns[_OWN_SEVERITY].astype(np.int64)
 
 
 def group_columns(
@@ -171,17 +188,17 @@ def group_columns(
 
 def scoring_columns(split: Rows, group: Sequence[str]) -> tuple[str, ...]:
     """What divides `split` into real groups: the user's columns, its severities, or its folders."""
-    if group or not severities(split).any():
+    if group or not severity_array(split).any():
         return tuple(group) or (FOLDER,) * (FOLDER in split.columns)
     kinds = find_column(split.columns, CORRUPTION)
-    several = kinds is not None and len(set(kinds[severities(split).numpy() > 0])) > 1
+    several = kinds is not None and len(set(kinds[severity_array(split) > 0])) > 1
     return (CORRUPTION, SEVERITY) if several else (SEVERITY,)
 
 
 def grouping(split: Rows, by: Sequence[str]) -> Grouping:
     """Each combination of the columns `by` that occurs, in the order of their values."""
     cells = [
-        severities(split).numpy().astype(str)
+        severity_array(split).astype(str)
         if name == SEVERITY and has_severities(split)
         else column(split, name, "--group")
         for name in by
@@ -195,13 +212,13 @@ def grouping(split: Rows, by: Sequence[str]) -> Grouping:
     names = [
         _name(by, [order[n] for order, n in zip(orders, one, strict=True)]) for one in combinations
     ]
-    return Grouping(tuple(names), torch.from_numpy(ids.ravel()).long())
+    return Grouping(tuple(names), ids.ravel().astype(np.int64))
 
 
 def wholes_of(split: Rows, by: Sequence[str]) -> list[NDArray[np.int64]]:
     """Each image's class [N]; and its group, if the split has the columns `by`."""
     grouped = by and all(has_column(split, name) for name in by)
-    return [split.labels.numpy(), *([grouping(split, by).ids.numpy()] if grouped else [])]
+    return [labels_of(split), *([np.asarray(grouping(split, by).places)] if grouped else [])]
 
 
 def _name(by: Sequence[str], values: Sequence[str]) -> str:
@@ -211,9 +228,9 @@ def _name(by: Sequence[str], values: Sequence[str]) -> str:
 
 
 def check_not_too_many(groups: Grouping, by: Sequence[str]) -> None:
-    if len(groups.names) > max(_FEW_GROUPS, len(groups.ids) / 2):
+    if len(groups.names) > max(_FEW_GROUPS, len(groups.places) / 2):
         raise InputError(
-            f"Grouping by {some(by)} puts {len(groups.ids):,} images in {len(groups.names):,} "
+            f"Grouping by {some(by)} puts {len(groups.places):,} images in {len(groups.names):,} "
             "groups. Give --group a column with a few values, or none; to keep related images "
             "together, use --split-by."
         )

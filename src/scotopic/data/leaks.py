@@ -5,10 +5,10 @@ from itertools import combinations
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
+from scotopic.data.deferred import torch
 from scotopic.data.groups import find_column, series_columns
 from scotopic.data.names import TITLES
 from scotopic.data.related import shared_series, with_sets_marked

@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
-from scotopic.data.pixels import NO_COUNT, Pixels, has_values, largest_of, read_divisor
-from scotopic.errors import InputError
+from scotopic.data.pixels import NO_COUNT, Pixels, largest_of, read_divisor
 
 # Of an image as it is stored, in its own numbers. `top` is its largest value. `high` passes over
 # a few hot pixels, `bulk` over the brightest twentieth, and `floor` over a few dead ones. All
@@ -26,11 +24,10 @@ ROUNDING = 1.01  # Floats that were resized or filtered overshoot a little.
 SPREAD = 257  # Bytes that were converted to 16 bits are multiples of it.
 
 _LEAST_BITS = 10  # Dark frames from a deep sensor must not pass for bright ones from a shallow one.
-_BYTE, _WORD = 255, 65535
+BYTE, WORD = 255, 65535
 _HOT_PIXELS, _HOT_SHARE, _BRIGHT_SHARE = 3, 2e-5, 0.05
 _ODD_FILES = 0.02
 _BRIGHTER = 4  # One camera's frames may be so much brighter than those of training.
-_FAR_TOO_BRIGHT = 2  # A mean, in units of white.
 _GAP = 0.1
 _SAMPLE = 4096
 
@@ -95,7 +92,7 @@ def stack_values(images: Iterable[Pixels], bits: int) -> NDArray[Any]:
 def of_a_set(values: NDArray[Any], level: float, bits: int, peak: float, *, robust: bool) -> Levels:
     """The model takes the units of bytes, if that is what most of the files hold."""
     if robust and bits != 8 and (values["bits"] == 8).mean() > 0.5:
-        return Levels(1, 8, _BYTE, deep=level)
+        return Levels(1, 8, BYTE, deep=level)
     return Levels(level / largest_of(bits), bits, peak)
 
 
@@ -140,8 +137,8 @@ def darkest(values: NDArray[Any]) -> float:
 
 def white_of_counts(values: NDArray[Any], bits: int, peak: float) -> float:
     """In the files' own numbers. Counts that fit the bytes beside them are those bytes."""
-    beside_bytes = (values["bits"] == 8).any() and peak <= _BYTE
-    return _BYTE if beside_bytes else min(largest_of(bits) if bits else math.inf, even_depth(peak))
+    beside_bytes = (values["bits"] == 8).any() and peak <= BYTE
+    return BYTE if beside_bytes else min(largest_of(bits) if bits else math.inf, even_depth(peak))
 
 
 def whites_of(values: NDArray[Any], levels: Levels, given: float | None = None) -> NDArray[Any]:
@@ -159,7 +156,7 @@ def _given(bits: int, high: float, step: int, given: float) -> float:
     """A file that is plainly in other units keeps its own."""
     if bits:
         return min(given, largest_of(bits))
-    return 1 if not step and high <= ROUNDING and given >= _BYTE else given
+    return 1 if not step and high <= ROUNDING and given >= BYTE else given
 
 
 def _told(bits: int, high: float, bulk: float, step: int, levels: Levels) -> float:
@@ -183,7 +180,7 @@ def _told(bits: int, high: float, bulk: float, step: int, levels: Levels) -> flo
     ):
         return levels.deep
     if levels.counted:
-        if not bits and not step and 0 < high <= ROUNDING and level >= _BYTE:
+        if not bits and not step and 0 < high <= ROUNDING and level >= BYTE:
             return 1 if levels.bits or levels.forgiving else math.nan
         if high <= levels.ceiling * ROUNDING:
             return level
@@ -195,30 +192,11 @@ def _told(bits: int, high: float, bulk: float, step: int, levels: Levels) -> flo
             return math.nan
     elif spanning or (not bits and (high if step else min(bulk, high / _BRIGHTER)) <= ROUNDING):
         return levels.white * own
-    elif high <= _BYTE * ROUNDING and (levels.bits or not bits):
-        return levels.white * _BYTE
+    elif high <= BYTE * ROUNDING and (levels.bits or not bits):
+        return levels.white * BYTE
     if bits and (declared or high > own / 4):  # It declares a depth, or fills one.
         return own
-    return even_depth(high) if levels.forgiving or _WORD / 4 < high <= _WORD else math.nan
-
-
-def check_in_range(images: Tensor, levels: Levels) -> None:
-    """Refuse a loaded model's input if it is plainly in other units than the model's."""
-    if not has_values(images) or not images.numel():
-        return
-    images, white = images.detach(), levels.as_read
-    mean, low, top = (float(one) for one in (images.mean(), *images.aminmax()))
-    faint = low < top <= min(ROUNDING, white / _BYTE - 1e-9) and (
-        white >= _BYTE or not levels.counted
-    )
-    if faint and not levels.counted:  # 8-bit counts in a 16-bit file, and not a very dark frame.
-        faint = levels.bits == 8 and float((images * _WORD + 0.1).frac().max()) < 0.2
-    if faint or mean > _FAR_TOO_BRIGHT * white * levels.ceiling / levels.level:
-        raise InputError(
-            f"These images average {mean:.3g}, and the model takes values from 0 to {white:.4g}. "
-            "Read files with scotopic.read_image(path, like=model). Divide arrays of 8-bit values "
-            "by 255, and of 16-bit ones by 65535."
-        )
+    return even_depth(high) if levels.forgiving or WORD / 4 < high <= WORD else math.nan
 
 
 def untold(name: str, values: Any, levels: Levels) -> str:

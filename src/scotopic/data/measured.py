@@ -31,7 +31,7 @@ def by_brightness(split: Split) -> Grouping:
 
 def by_noise(split: Split) -> Grouping:
     """The files are read again at their own size, since shrinking averages noise away."""
-    sigmas = [noise_level(own_frame(split, row)) for row in split.rows.tolist()]
+    sigmas = [noise_level(torch.from_numpy(own_frame(split, row))) for row in split.rows.tolist()]
     return _between(_NOISE_EDGES, torch.tensor(sigmas))
 
 

@@ -1,16 +1,19 @@
 """Find the images of one class that are all but the same picture, as a burst's frames are."""
 
+from __future__ import annotations
+
+import math
 from functools import cache
+from typing import Any
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from numpy.typing import NDArray
-from torch import Tensor
+from numpy.typing import ArrayLike, NDArray
 
+from scotopic.data.deferred import torch
 from scotopic.data.pixels import Pixels
 
 Ids = NDArray[np.intp]
+Thumbnails = NDArray[np.int16]
 
 _SIDE = 16
 _LEVELS = 32  # For one deviation. Whole numbers give the same distances on every machine.
@@ -22,40 +25,45 @@ _APART = 0.75  # A distance within a set, as a share of that to the nearest imag
 _ASKED_AND_COMPARED, _MOST_OTHERS = (16, 64), 2048
 
 
-def near_copies(small: Tensor, labels: Tensor) -> tuple[Ids, Ids]:
+def near_copies(small: ArrayLike, labels: ArrayLike) -> tuple[Ids, Ids]:
     """Pairs of ids that link each set, from the images' `thumbnails`. Flat ones are left out."""
-    half = torch.from_numpy(small[:, : small.shape[1] // 2].numpy().sum(1))
-    order = half.argsort(stable=True)
-    order = order[torch.from_numpy(small.numpy().any(1))[order]]
+    small, labels = np.asarray(small), np.asarray(labels)
+    order = small[:, : small.shape[1] // 2].sum(1).argsort(kind="stable")
+    order = order[np.asarray(small.any(1))[order]]
     links = [np.zeros((2, 0), np.intp)]
-    for label in labels.unique():
+    for label in np.unique(labels):
         members = order[labels[order] == label]
         for start in range(0, len(members), _BLOCK):
             ids = members[start : start + _WINDOW]
-            links.append(ids.numpy()[_links(small[ids])])
+            links.append(ids[_links(small[ids])])
     first, second = np.concatenate(links, axis=1)
     return first, second
 
 
-def thumbnails(pixels: Pixels, *, square: bool = False) -> Tensor:
+def thumbnails(pixels: Pixels, *, square: bool = False) -> Thumbnails:
     """int16 [n, values], of [n, C, H, W]: small, and the same in any light."""
-    images = torch.from_numpy(pixels.astype(np.float64))
+    images = pixels.astype(np.float64)
     for axis in (2, 3):
         side = _SIDE if square else min(_SIDE, images.shape[axis])
         means = _pooling(images.shape[axis], side)
         images = means.T @ images if axis == 2 else images @ means
     small = images / (1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max)
-    small = small - small.mean((2, 3), keepdim=True)
-    spread = small.square().mean((1, 2, 3), keepdim=True).sqrt()
-    return (small / spread * _LEVELS).where(spread > 1e-9, 0).round().flatten(1).short()
+    small = small - small.mean((2, 3), keepdims=True)
+    spread = np.sqrt(np.square(small).mean((1, 2, 3), keepdims=True))
+    scaled = np.divide(small, spread, out=np.zeros_like(small), where=spread > 1e-9) * _LEVELS
+    return np.asarray(scaled.round().reshape(len(small), math.prod(small.shape[1:])), np.int16)
 
 
-def most_like(asked: Tensor, known: Tensor) -> Ids:
+def thumbnail_tensor(pixels: Pixels, *, square: bool = False) -> torch.Tensor:
+    return torch.from_numpy(thumbnails(pixels, square=square))
+
+
+def most_like(asked: Thumbnails, known: Thumbnails) -> Ids:
     """For each of a few thumbnails, the place of the nearest `known` one."""
-    return np.asarray(_distances(asked, known).argmin(1).numpy())
+    return np.asarray(_distances(asked, known).argmin(1))
 
 
-def stands_apart(small: Tensor, inside: NDArray[np.bool_], *, linked_as_copies: bool) -> bool:
+def stands_apart(small: Thumbnails, inside: NDArray[np.bool_], *, linked_as_copies: bool) -> bool:
     """Whether the images `inside` are much more like each other than like any of the others.
 
     A clip's frames are. A breed's photographs are not, nor a camera's that other classes share.
@@ -64,48 +72,55 @@ def stands_apart(small: Tensor, inside: NDArray[np.bool_], *, linked_as_copies: 
         return linked_as_copies
     members, others = np.flatnonzero(inside), np.flatnonzero(~inside)
     asked, own = (small[members[:: -(-len(members) // most)]] for most in _ASKED_AND_COMPARED)
-    within = _distances(asked, own).quantile(0.25, dim=1, interpolation="higher")
+    within = np.quantile(_distances(asked, own), 0.25, axis=1, method="higher")
     if linked_as_copies:  # A slow pan links frames that are far apart.
-        within = within.clamp(max=_NEAR * _LEVELS * small.shape[1] ** 0.5)
-    outside = _distances(asked, small[others[:: -(-len(others) // _MOST_OTHERS)]]).amin(1)
-    return bool((within < _APART * outside).float().mean() > 0.5)
+        within = within.clip(max=_NEAR * _LEVELS * small.shape[1] ** 0.5)
+    outside = _distances(asked, small[others[:: -(-len(others) // _MOST_OTHERS)]]).min(1)
+    return bool((within < _APART * outside).mean() > 0.5)
 
 
-def _distances(asked: Tensor, known: Tensor) -> Tensor:
-    return torch.cat([torch.cdist(asked.float(), one.float()) for one in known.split(4096)], 1)
+def _distances(asked: Thumbnails, known: Thumbnails) -> NDArray[np.float32]:
+    first, squares = asked.astype(np.float32), []
+    for start in range(0, len(known), 4096):
+        second = known[start : start + 4096].astype(np.float32)
+        own = np.square(first).sum(1, keepdims=True) + np.square(second).sum(1)
+        squares.append(own - 2 * first @ second.T)
+    return np.asarray(np.sqrt(np.concatenate(squares, 1).clip(min=0)))
 
 
 @cache
-def _pooling(length: int, side: int) -> Tensor:
+def _pooling(length: int, side: int) -> NDArray[np.float64]:
     """[length, side]: adaptive average pooling, which is faster as a matrix."""
-    weights = torch.zeros(length, side, dtype=torch.float64)
+    weights = np.zeros((length, side))
     for place in range(side):
         start, end = place * length // side, -(-(place + 1) * length // side)
         weights[start:end, place] = 1 / (end - start)
     return weights
 
 
-def _links(window: Tensor) -> Ids:
+def _links(window: Thumbnails) -> Ids:
     """[2, k]: places in `window`, where one of its first block is near another."""
     count, values = window.shape
     limit = values * (_NEAR * _LEVELS) ** 2
     # Sums of a few neighbours bound the distance from below, and rule most pairs out cheaply.
-    sums = F.pad(window, (0, -values % _SUMMED)).view(count, -1, _SUMMED).sum(2)
+    parts = np.pad(window, ((0, 0), (0, -values % _SUMMED))).reshape(count, -1, _SUMMED)
+    sums = parts.astype(np.float32) @ np.ones(_SUMMED, np.float32)
     near = _closer_than(_SUMMED * limit, sums)
     suspects = np.unique(near)
-    near = suspects[_closer_than(limit, window[suspects].float(), int((suspects < _BLOCK).sum()))]
+    near = suspects[_closer_than(limit, window[suspects], int((suspects < _BLOCK).sum()))]
     roots = linked(len(window), near[:, 0], near[:, 1])
     places = np.flatnonzero(roots != np.arange(len(window)))
     return np.stack([places, roots[places]])
 
 
-def _closer_than(limit: float, points: Tensor, first: int = _BLOCK) -> Ids:
+def _closer_than(limit: float, points: NDArray[Any], first: int = _BLOCK) -> Ids:
     """[k, 2]: one of the `first` points, and a later one within that squared distance."""
-    points = points.float()
-    squares = points.square().sum(1)
-    rest = torch.addmm(squares, points[:first], points.T, alpha=-2).numpy()
+    points = points.astype(np.float32, copy=False)
+    squares = np.square(points).sum(1)
+    rest = (-2 * points[:first]) @ points.T
+    rest += squares
     rows, columns = np.divmod(
-        np.flatnonzero(rest < limit - squares[:first, None].numpy()), max(1, len(points))
+        np.flatnonzero(rest < limit - squares[:first, None]), max(1, len(points))
     )
     return np.column_stack([rows, columns])[rows < columns]
 

@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from scotopic.data import white
@@ -82,7 +81,7 @@ def originals(path: Path, context: LoadContext, *, labelled: bool) -> Originals:
         found = listed
     store = _surveyed(FileImages(list(map(ImageFile, found)), None, context.options.axes), context)
     rows = np.flatnonzero(store.facts["usable"])
-    split = Split(store, rows, torch.zeros(len(rows), dtype=torch.long), (), {})
+    split = Split(store, rows, np.zeros(len(rows), np.int64), (), {})
     split = white.under(split, white.levels_of(split, context), context)
     white.check_range(split, "given", context, keeps_negatives=True)
     files = [Path(found[row]) for row in rows]

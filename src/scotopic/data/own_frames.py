@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor
 
 from scotopic.data.formats.decode import ImageFile, decode
-from scotopic.data.groups import severities
+from scotopic.data.groups import severity_array
 from scotopic.data.images import FileImages
-from scotopic.data.pixels import Pixels, to_unit
+from scotopic.data.pixels import Pixels, unit_array
 from scotopic.data.resizing import fitted
 from scotopic.data.split import Split
 from scotopic.errors import InputError
@@ -21,24 +20,24 @@ _PROBE_SIDE = 1024
 
 def sampled(split: Split) -> list[int]:
     """Rows of the store, evenly spread over the least dark images."""
-    own = severities(split).numpy()
+    own = severity_array(split)
     rows = split.rows[own == own.min()]
     values = int(np.median(split.store.headers["shape"][rows].prod(1)))
     count = min(len(rows), _MOST, max(_FEWEST, _ENOUGH_VALUES // values))
     return [int(rows[turn * len(rows) // count]) for turn in range(count)]
 
 
-def own_frames(split: Split) -> list[Tensor]:
+def own_frames(split: Split) -> list[Pixels]:
     return [own_frame(split, row) for row in sampled(split)]
 
 
-def own_frame(split: Split, row: int) -> Tensor:
+def own_frame(split: Split, row: int) -> Pixels:
     """A row of the store, [C, H, W] in 0..1 of the split's white, and not resized."""
     shape = tuple(split.store.headers["shape"][row].tolist())
     return _unit(split.store.images.image(row, shape), split, row)
 
 
-def second_frames(split: Split, root: Path, others: Path) -> list[Tensor]:
+def second_frames(split: Split, root: Path, others: Path) -> list[Pixels]:
     """For each of `own_frames`, the file that lies under `others` as it does under `root`."""
     images = split.store.images
     if not isinstance(images, FileImages):
@@ -77,8 +76,8 @@ def _averaged_along(own: int, wanted: int) -> float:
     return float(wanted / (np.square(weights).sum() * own / len(places)))
 
 
-def _unit(pixels: Pixels, split: Split, row: int) -> Tensor:
+def _unit(pixels: Pixels, split: Split, row: int) -> Pixels:
     # Multiples of 8 keep JPEG's grid where the estimate looks for it.
     top, left = (max(0, side - _LONGEST_SIDE) // 16 * 8 for side in pixels.shape[1:])
     centre = pixels[:, top : top + _LONGEST_SIDE, left : left + _LONGEST_SIDE]
-    return to_unit(centre).div_(float(split.white_of(row))).clamp_(0, 1)
+    return (unit_array(centre) / float(split.white_of(row))).clip(0, 1)

@@ -1,25 +1,37 @@
 """Images as they are held: arrays [..., C, H, W] of uint8, uint16 or floats."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
+from scotopic.data.deferred import torch
 from scotopic.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Pixels = NDArray[Any]
 Shape = tuple[int, int, int]  # One image's (C, H, W).
 
 NO_COUNT = 2**24  # Larger integers are shares of their type's range.
 
-_TINT, _TINTED_SHARE = 3.5 / 255, 0.01
+TINT, TINTED_SHARE = 3.5 / 255, 0.01
+
+
+def unit_array(pixels: Pixels) -> Pixels:
+    """A new float32 array, in which an integer type's maximum is 1."""
+    images = pixels.astype(np.float32, order="C")
+    if pixels.dtype.kind == "u":
+        images /= np.float32(np.iinfo(pixels.dtype).max)
+    return images
 
 
 def to_unit(pixels: Pixels) -> Tensor:
-    """A new float32 tensor, in which an integer type's maximum is 1."""
+    """As `unit_array`, on all of torch's threads."""
     images = torch.from_numpy(pixels.astype(np.float32, order="C"))
     return images.div_(np.iinfo(pixels.dtype).max) if pixels.dtype.kind == "u" else images
 
@@ -64,16 +76,11 @@ def widened(pixels: Pixels, dtype: np.dtype[Any]) -> Pixels:
     """The same brightness in a type that is at least as deep."""
     if pixels.dtype == dtype:
         return pixels
-    return to_unit(pixels).numpy() if dtype.kind == "f" else pixels.astype(dtype) * np.uint16(257)
+    return unit_array(pixels) if dtype.kind == "f" else pixels.astype(dtype) * np.uint16(257)
 
 
-def has_values(images: Tensor) -> bool:
-    """Not while a model is exported, compiled, traced or mapped over a batch."""
-    symbolic = torch.compiler.is_compiling() or torch._C._is_tracing() or images.is_meta
-    return not (symbolic or torch._C._functorch.is_functorch_wrapped_tensor(images))
-
-
-def is_grey(image: Tensor) -> bool:
+def holds_grey(pixels: Pixels) -> bool:
     """Of [3, H, W]. Codecs leave a grey picture a faint tint."""
-    tinted = image.amax(0) - image.amin(0) > (image.mean().abs() / 10).clamp(max=_TINT)
-    return bool(tinted.float().mean() <= _TINTED_SHARE)
+    image = unit_array(pixels)
+    tinted = np.ptp(image, axis=0) > np.minimum(np.abs(image.mean()) / 10, TINT)
+    return bool(tinted.mean(dtype=np.float32) <= TINTED_SHARE)

@@ -1,12 +1,12 @@
 """Faults of a data set that `inspect` lists. Some of them would stop `train`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
 
 from scotopic.data.context import LoadContext
-from scotopic.data.names import TITLES
+from scotopic.data.names import TITLES, look_alike
 from scotopic.data.split import Split
 from scotopic.errors import InputError, some
 
@@ -52,7 +52,7 @@ def note_classes(counts: Mapping[str, Mapping[str, int]], context: LoadContext) 
 
 def note_repeats(split: Split, title: str, context: LoadContext) -> None:
     """Images that one split holds more than once, above all under different labels."""
-    digests, labels = split.facts["digest"], split.labels.numpy()
+    digests, labels = split.facts["digest"], split.label_array
     _, which, copies = np.unique(digests, return_inverse=True, return_counts=True)
     one_label = np.zeros(len(copies), labels.dtype)
     one_label[which] = labels
@@ -66,3 +66,9 @@ def note_repeats(split: Split, title: str, context: LoadContext) -> None:
                 f"{len(names):,} {title} images have the same pixels as {fault}: {some(names, 3)}."
             )
             context.note(kind, message, remedy, names)
+
+
+def note_look_alikes(names: Iterable[str], title: str, context: LoadContext) -> None:
+    if pair := look_alike(names):
+        message = f"The {title} {pair[0]!r} and {pair[1]!r} differ only in case or spacing."
+        context.note("spelling", message, "If they are one, spell them alike.")

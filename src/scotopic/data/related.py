@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
-from scotopic.data.groups import column_names, series_columns, units_of, wholes_of
+from scotopic.data.groups import column_names, series_columns, unit_numbers, wholes_of
 from scotopic.data.names import class_key, column_key
 from scotopic.data.near_copies import Ids, linked, most_like, near_copies, stands_apart
-from scotopic.data.split import LARGE, RELATED, SCENE, UNCROPPED, Rows, Split
+from scotopic.data.split import LARGE, RELATED, SCENE, UNCROPPED, Rows, Split, labels_of
 from scotopic.errors import InputError
 
 R = TypeVar("R", bound=Rows)
@@ -92,12 +92,12 @@ def _large(split: Rows, sign: str, merged: Ids, sets: Ids) -> NDArray[np.bool_]:
 
     A name that a whole class has says nothing, however alike its images are.
     """
-    shares, found = shares_of(merged, split.labels.numpy()), np.zeros(len(split), bool)
+    shares, found = shares_of(merged, labels_of(split)), np.zeros(len(split), bool)
     large = (shares > USUAL_SET) & ((shares < 1) | (sign in _OF_THE_PIXELS))
     candidates = np.unique(merged[large & (merged != sets)])
     candidates = candidates[np.bincount(merged)[candidates] >= _FEWEST_FRAMES]
     if len(candidates):
-        small = split.thumbnails()
+        small = np.asarray(split.thumbnails())
         for inside in (merged == one for one in candidates):
             found |= inside & stands_apart(small, inside, linked_as_copies=sign in _OF_THE_PIXELS)
     return found
@@ -140,7 +140,7 @@ def _signs(split: Rows, by: Sequence[str]) -> Iterator[tuple[str, tuple[Ids, Ids
     for name in sorted(column_names(split)):
         key = column_key(name)
         if _OF_A_SERIES.fullmatch(key) and key not in map(column_key, by):
-            yield f"the column {name}", _pairs(np.asarray(units_of(split, name)))
+            yield f"the column {name}", _pairs(unit_numbers(split.columns[name]))
     if paths := split.paths():  # As text: a `Path` for each would take most of the time.
         folders, _, names = zip(*(path.rpartition(os.sep) for path in paths), strict=True)
         yield "their folders", _pairs(np.array(folders))
@@ -149,7 +149,7 @@ def _signs(split: Rows, by: Sequence[str]) -> Iterator[tuple[str, tuple[Ids, Ids
     first, second = _pairs(facts["digest"])
     varied = (facts["peak"] > facts["low"])[first]
     yield "being copies", (first[varied], second[varied])
-    yield "looking the same", near_copies(split.thumbnails(), split.labels)
+    yield "looking the same", near_copies(split.thumbnails(), labels_of(split))
 
 
 def _last_parts(split: Rows) -> str:
@@ -177,7 +177,9 @@ def shared_series(train: Rows, held: Rows) -> NDArray[np.bool_]:
         asked = np.flatnonzero(np.isin(others, own))
         if len(asked) and np.median(shares_of(sets, classes)) <= USUAL_SET:
             asked = asked[:: max(1, len(asked) // _MOST_ASKED)]
-            nearest = most_like(held.thumbnails()[asked], train.thumbnails())
+            nearest = most_like(
+                np.asarray(held.thumbnails())[asked], np.asarray(train.thumbnails())
+            )
             if (own[nearest] == others[asked]).mean() > _MOSTLY:
                 shared |= np.isin(own, others)
     return shared
@@ -193,7 +195,7 @@ def series_marks(split: Rows) -> Iterator[NDArray[np.str_]]:
 
 
 def _class_keys(split: Rows) -> NDArray[np.str_]:
-    return np.take([class_key(name) for name in split.classes], split.labels.numpy())
+    return np.take([class_key(name) for name in split.classes], labels_of(split))
 
 
 def _series(folders: Sequence[str], names: Sequence[str]) -> NDArray[np.str_]:

@@ -8,12 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
 
-from scotopic.data.pixels import Pixels, Shape, is_grey, to_unit
+from scotopic.data.pixels import Pixels, Shape, holds_grey
 from scotopic.errors import InputError
 
 _LARGEST_KEPT = 256
@@ -41,7 +39,7 @@ def fitted(
     Resized pixels get a finer type: a dim frame's signal lies between its whole counts.
     """
     channels, height, width = shape
-    if (len(pixels), channels) == (3, 1) and is_grey(to_unit(pixels)):
+    if (len(pixels), channels) == (3, 1) and holds_grey(pixels):
         pixels = pixels[1:2]
     if len(pixels) != channels and (len(pixels), channels) != (1, 3):
         raise InputError(
@@ -70,17 +68,6 @@ def resampled(
 
 def resized_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.uint16 if dtype == np.uint8 else np.float32)
-
-
-def stretched(images: Tensor, size: tuple[int, int]) -> Tensor:
-    """The resizing of `fitted`, for a batch [N, C, H, W] inside a model."""
-    if images.shape[2:] == size:
-        return images
-    # MPS lacks the antialiased kernel in some releases. Only shrinking needs it.
-    antialias = not images.is_mps or images.shape[2] > size[0] or images.shape[3] > size[1]
-    source = images.cpu() if images.is_mps and antialias else images
-    resized: Tensor = F.interpolate(source, size, mode="bilinear", antialias=antialias)
-    return resized.to(images.device) if images.is_mps else resized
 
 
 def shrunk_size(size: Sequence[int], longest: int | None) -> tuple[int, int]:

@@ -12,12 +12,10 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from scotopic.data.names import places_among
-from scotopic.data.split import Rows
+from scotopic.data.split import Rows, labels_of
 from scotopic.data.units import Hashes, related_series, series_hashes, unit_hashes
 
 LOOKS = "looks"
@@ -133,15 +131,16 @@ def _keys(looks: NDArray[Any]) -> Hashes:
 
 def _looks(split: Rows) -> NDArray[Any]:
     """A flat image's bands are zeros."""
-    small, looks = split.thumbnails(), np.zeros(len(split), _LOOK)
-    signs = torch.cat([one.float() @ _projections(small.shape[1]) > 0 for one in small.split(4096)])
-    looks["bands"] = np.packbits(signs.numpy(), 1).view("<u4")
-    looks["label"] = split.labels.numpy()
+    small, looks = np.asarray(split.thumbnails()), np.zeros(len(split), _LOOK)
+    parts = (one.astype(np.float32) for one in np.split(small, range(4096, len(small), 4096)))
+    signs = np.concatenate([one @ _projections(small.shape[1]) > 0 for one in parts])
+    looks["bands"] = np.packbits(signs, 1).view("<u4")
+    looks["label"] = labels_of(split)
     return looks
 
 
 @cache
-def _projections(values: int) -> Tensor:
+def _projections(values: int) -> NDArray[np.float32]:
     """[values, 256] of ±1. Stored looks depend on them, so no library's generator may draw them."""
     content = np.frombuffer(hashlib.shake_256(b"looks").digest(values * _BANDS * 4), np.uint8)
-    return torch.from_numpy(np.unpackbits(content).reshape(values, -1)).float() * 2 - 1
+    return np.unpackbits(content).reshape(values, -1).astype(np.float32) * 2 - 1

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
@@ -110,4 +109,4 @@ def ordered(listing: Listing, store: Store) -> Split:
     rows = np.lexsort((store.facts["digest"], labels))
     rows = rows[store.facts["usable"][rows]]
     columns = {name: values[rows] for name, values in listing.columns.items()}
-    return Split(store, rows, torch.from_numpy(labels[rows]).long(), classes, columns)
+    return Split(store, rows, labels[rows].astype(np.int64), classes, columns)

@@ -1,22 +1,27 @@
 """Labelled images, ready to be batched."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
+from numpy.typing import ArrayLike, NDArray
 
+from scotopic.data.deferred import torch
 from scotopic.data.images import FileImages
 from scotopic.data.levels import Levels
 from scotopic.data.pixels import Pixels, Shape, to_unit
 from scotopic.data.store import Store, ids_of
 from scotopic.data.windows import WINDOWS
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Columns = Mapping[str, NDArray[np.str_]]  # What else is known of each image, as text.
 # Columns that scotopic adds, since a manifest's never start with a space. A scene is the planes
@@ -54,7 +59,7 @@ class Rows(Protocol):
     def paths(self) -> list[str]:
         """Empty for arrays."""
 
-    def thumbnails(self) -> Tensor: ...
+    def thumbnails(self) -> ArrayLike: ...
 
     def names(self, chosen: NDArray[np.bool_]) -> list[str]: ...
 
@@ -65,18 +70,22 @@ class Rows(Protocol):
 
 @dataclass(frozen=True)
 class Split:
-    """N of a store's `rows`, with `labels` [N] that index `classes`. Subsets copy no pixels."""
+    """N of a store's `rows`, with labels [N] that index `classes`. Subsets copy no pixels."""
 
     store: Store
     rows: NDArray[np.intp]
-    labels: Tensor
+    label_array: NDArray[np.int64]
     classes: tuple[str, ...]
     columns: Columns
     levels: Levels = field(default_factory=Levels)
     whites: NDArray[np.float32] | None = None  # By the store's row: what `images` scales to 1.
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.label_array)
+
+    @cached_property
+    def labels(self) -> Tensor:
+        return torch.from_numpy(self.label_array)
 
     @property
     def shape(self) -> Shape:
@@ -143,7 +152,7 @@ class Split:
             images.div_(torch.from_numpy(self.whites[rows])[:, None, None, None])
         return images if self.whites is None and pixels.dtype.kind == "u" else images.clamp_(0, 1)
 
-    def thumbnails(self) -> Tensor:
+    def thumbnails(self) -> NDArray[np.int16]:
         return self.store.thumbnails[self.rows]
 
     def paths(self) -> list[str]:
@@ -156,24 +165,28 @@ class Split:
 
     def subset(self, keep: Tensor) -> Self:
         """The images that `keep` selects: a mask [N], or ids in any order."""
-        columns = {name: values[keep.numpy()] for name, values in self.columns.items()}
-        return replace(
-            self, rows=self.rows[keep.numpy()], labels=self.labels[keep], columns=columns
-        )
+        return self.where(keep.numpy())
 
-    def where(self, keep: NDArray[np.bool_]) -> Self:
-        return self.subset(torch.from_numpy(keep))
+    def where(self, keep: NDArray[Any]) -> Self:
+        columns = {name: values[keep] for name, values in self.columns.items()}
+        labels = self.label_array[keep]
+        return replace(self, rows=self.rows[keep], label_array=labels, columns=columns)
 
     def counts(self) -> dict[str, int]:
-        counts = self.labels.bincount(minlength=len(self.classes)).tolist()
+        counts = np.bincount(self.label_array, minlength=len(self.classes)).tolist()
         return dict(zip(self.classes, counts, strict=True))
 
     def fingerprint(self) -> str:
         """Changes with any pixel, label or class name."""
         digest = hashlib.sha256(json.dumps([self.classes, self.shape]).encode())
-        digest.update(self.labels.numpy().astype("<i8").tobytes())
+        digest.update(self.label_array.astype("<i8").tobytes())
         digest.update(self.facts["digest"].astype("<u8").tobytes())
         return digest.hexdigest()[:32]
+
+
+def labels_of(split: Rows) -> NDArray[np.int64]:
+    """`split.labels`, for which a `Split` then needs no torch."""
+    return split.label_array if isinstance(split, Split) else split.labels.numpy()
 
 
 def chunk_size(shape: Sequence[int]) -> int:

@@ -1,9 +1,10 @@
 """From the splits as found to the three that a run needs, with one list of classes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +12,8 @@ from scotopic.data.context import LoadContext
 from scotopic.data.cuts import cut_by_class, cut_by_unit, stable_cut
 from scotopic.data.groups import unit_of
 from scotopic.data.leaks import note_leaks
-from scotopic.data.names import TITLES, look_alike, places_among
+from scotopic.data.names import TITLES, places_among
+from scotopic.data.problems import note_look_alikes
 from scotopic.data.split import Rows, Split
 from scotopic.data.white import check_brightness, check_range, levels_of, under
 from scotopic.errors import InputError, some
@@ -49,12 +51,6 @@ def complete(
     return Splits(**splits, white_level=level)
 
 
-def note_look_alikes(names: Iterable[str], title: str, context: LoadContext) -> None:
-    if pair := look_alike(names):
-        message = f"The {title} {pair[0]!r} and {pair[1]!r} differ only in case or spacing."
-        context.note("spelling", message, "If they are one, spell them alike.")
-
-
 def cuts_of(train: Rows, seed: int, by: str | None, *, stable: bool) -> dict[str, Tensor]:
     """A mask [N] for `val` and one for `test`."""
     unit = unit_of(train, by)
@@ -89,7 +85,7 @@ def with_missing_splits(
 def matched(split: Split, classes: Sequence[str], title: str, context: LoadContext) -> Split:
     """`split` with its labels matched to `classes` by name. What does not match is noted."""
     places = dict(zip(split.classes, places_among(split.classes, classes), strict=True))
-    labels = torch.tensor([places[name] for name in split.classes])[split.labels]
+    labels = np.array([places[name] for name in split.classes], np.int64)[split.label_array]
     if (labels < 0).all():
         raise InputError(
             f"None of the {title} classes ({some(split.classes)}) is among the training classes "
@@ -99,7 +95,7 @@ def matched(split: Split, classes: Sequence[str], title: str, context: LoadConte
     if unknown := [f"{name} ({n})" for name, n in counts.items() if n and places[name] < 0]:
         message = f"Left out the {title} images of classes never trained on: {some(unknown)}."
         context.note("unknown class", message, "Classes are matched by name.")
-    known = replace(split, labels=labels, classes=tuple(classes)).subset(labels >= 0)
+    known = replace(split, label_array=labels, classes=tuple(classes)).where(labels >= 0)
     if absent := [name for name, count in known.counts().items() if not count]:
         message = f"These classes have no {title} images: {some(absent)}."
         context.note("absent class", message, "Add some to have them judged.")

@@ -10,15 +10,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from scotopic.data import cache
 from scotopic.data.context import LoadContext
 from scotopic.data.images import FileImages, Images, Joined
 from scotopic.data.levels import VALUES, values_of
-from scotopic.data.near_copies import thumbnails
+from scotopic.data.near_copies import Thumbnails, thumbnails
 from scotopic.data.pixels import Pixels, Shape, held_type, widened
 from scotopic.data.resizing import resized_type
 from scotopic.data.windows import MIDDLE, Proportions, window
@@ -48,10 +46,10 @@ class Store:
     proportions: Proportions | None = None  # Of a frame in others, `pixels` has the middle window.
 
     @cached_property
-    def thumbnails(self) -> Tensor:
+    def thumbnails(self) -> Thumbnails:
         step = max(1, _CHUNK_VALUES // math.prod(self.pixels.shape[1:]))
         rows = np.arange(len(self.pixels))
-        return torch.cat([thumbnails(self.pixels[rows[n : n + step]]) for n in rows[::step]])
+        return np.concatenate([thumbnails(self.pixels[rows[n : n + step]]) for n in rows[::step]])
 
     def window(self, row: int, place: int) -> Pixels | None:
         """Decoded anew, in the type of `pixels`. None if `pixels` has the whole frame."""

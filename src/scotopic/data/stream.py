@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import numpy as np
-import torch
 
 from scotopic.data.context import LoadContext
 from scotopic.data.formats.decode import ImageFile
@@ -40,7 +39,7 @@ def decoded(
             images = FileImages(some, None, context.options.axes)
             store = stored(images, survey(images, context), shape, context, proportions)
             rows, own = np.flatnonzero(store.facts["usable"]), LoadContext(context.options)
-            split = Split(store, rows, torch.zeros(len(rows), dtype=torch.long), (), {})
+            split = Split(store, rows, np.zeros(len(rows), np.int64), (), {})
             split, reasons = for_model(split, levels, own)
             for reason in (*store.failures().values(), *reasons):
                 failures.add(reason)

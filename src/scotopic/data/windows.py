@@ -8,10 +8,7 @@ at one end, in the middle and at the other. Training takes the middle one.
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
-from torch import Tensor
 
 from scotopic.data.pixels import Pixels, Shape
 
@@ -28,13 +25,13 @@ class Proportions(NamedTuple):
     narrowest: int
     widest: int
 
-    def cover(self, size: Any, wanted: Any) -> tuple[Any, Any]:
+    def cover(self, size: Any, wanted: Any, least: Any = min, most: Any = max) -> tuple[Any, Any]:
         """(H, W) to resize an image of `size` to. One of the `wanted` size has been prepared.
 
-        It has no branches, so that an exported graph can compute it from its input's size.
+        It has no branches, so that an exported graph can compute it from its input's size, with
+        torch's symbolic `least` and `most`.
         """
         (height, width), (tall, wide) = size, wanted
-        least, most = torch.sym_min, torch.sym_max
         gap = most(height - tall, tall - height) + most(width - wide, wide - width)
         down = (2 * tall * height * self.narrowest + _UNIT * width) // (2 * _UNIT * width)
         across = (2 * wide * width * _UNIT + self.widest * height) // (2 * self.widest * height)
@@ -59,20 +56,3 @@ def window(covering: Pixels, shape: Shape, place: int) -> Pixels:
     _, height, width = shape
     top, left = (place * (covering.shape[n] - shape[n]) // (WINDOWS - 1) for n in (1, 2))
     return covering[:, top : top + height, left : left + width]
-
-
-def windows(images: Tensor, size: tuple[int, int], proportions: Proportions) -> Tensor:
-    """[1 or 3, N, C, *size], of a batch [N, C, H, W] inside a model."""
-    height, width = proportions.cover(images.shape[2:], size)
-    source = images.cpu() if images.is_mps else images  # MPS lacks the antialiased kernel.
-    covering = F.interpolate(source, (height, width), mode="bilinear", antialias=True)
-    count = 1 + (WINDOWS - 1) * torch.sym_min(1, height - size[0] + width - size[1])
-    parts = []
-    for place in range(WINDOWS):
-        part = covering
-        for axis, whole, side in ((2, height, size[0]), (3, width, size[1])):
-            start = place * (whole - side) // (WINDOWS - 1)
-            part = part.index_select(axis, torch.arange(side, device=part.device) + start)
-        parts.append(part)
-    wanted = torch.arange(count, device=covering.device)
-    return torch.stack(parts).index_select(0, wanted).to(images.device)

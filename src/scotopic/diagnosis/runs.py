@@ -14,7 +14,7 @@ from scotopic.data.split import RELATED
 from scotopic.errors import InputError
 from scotopic.options.checks import Options, all_checked, flag
 from scotopic.options.data import FOLDER, NONE
-from scotopic.options.evaluate import EVALUATE_OPTIONS
+from scotopic.options.evaluate import RUN_OPTIONS
 from scotopic.options.noise import NOISE_OPTIONS, with_sensor_spelt_out
 from scotopic.runs.config import read_options, read_record
 from scotopic.runs.folder import CONFIG, MODEL
@@ -22,7 +22,6 @@ from scotopic.runs.models import SavedModel, model_file, read_model
 from scotopic.training.device import choose_device
 
 RunPath = str | os.PathLike[str]
-RUN_OPTIONS = {name: kind for name, kind in EVALUATE_OPTIONS.items() if name != "report_by"}
 
 
 B = TypeVar("B")

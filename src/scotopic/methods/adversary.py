@@ -1,21 +1,13 @@
 """The adversary that weights the groups."""
 
-from typing import Annotated, Literal
-
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from scotopic.errors import InputError
 from scotopic.methods.groups import Grouped, shares
 from scotopic.options.checks import checked
+from scotopic.options.methods import Adversary, Rate
 from scotopic.options.train import PROBE
-
-Rate = Annotated[float, Field(ge=0, description="The rate η at which the group weights move.")]
-Adversary = Annotated[
-    Literal["published", "probe"],
-    Field(description="probe judges the groups on fresh noise, or on images that are set aside."),
-]
 
 _POWER = 2  # Of a group's loss, in the probing adversary's weights.
 

@@ -2,9 +2,10 @@
 
 from typing import ClassVar
 
-from scotopic.methods.base import AscentShare, Method, Passes, Radius, Search
+from scotopic.methods.base import Method, Passes, Search
 from scotopic.methods.gradient import Gradient
 from scotopic.options.checks import checked
+from scotopic.options.methods import AscentShare, Radius
 
 
 class ASAM(Method):

@@ -8,9 +8,8 @@ or the number of ranks.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
-from pydantic import Field
 from torch import Tensor, nn
 
 from scotopic.data.feeding.batch import Batch
@@ -21,12 +20,6 @@ Values = Mapping[str, Tensor]
 
 # For some of a method's options: (low, high), to draw on a logarithmic scale, or a list of values.
 Search = Mapping[str, tuple[float, float] | list[Any]]
-
-Radius = Annotated[float, Field(ge=0, description="The radius ρ of the parameters' perturbation.")]
-AscentShare = Annotated[
-    float,
-    Field(gt=0, le=1, description="Take ε from this share of the batch: 0.2 saves most of a pass."),
-]
 
 
 @dataclass(frozen=True)

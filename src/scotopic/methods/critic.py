@@ -1,11 +1,10 @@
 """Supervised learning with a WGAN-GP critic: adversarial regularization, equations 2 and 3."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
@@ -18,16 +17,15 @@ from scotopic.methods.wasserstein import check_critic, critic_losses, scores
 from scotopic.models.critics import critic_for
 from scotopic.models.layout import without_autocast
 from scotopic.options.checks import checked
-
-Weight = Annotated[float, Field(ge=0, description="The critic's weight w. The paper's is 1.")]
-Balance = Annotated[
-    bool, Field(description="Hold the critic's gradient at w times the supervised one's norm.")
-]
-Steps = Annotated[int, Field(ge=1, description="The critic's steps for each of the model's.")]
-Width = Annotated[int, Field(ge=1, description="The critic's size: its first channels.")]
-Optimizer = Annotated[Literal["adam", "rmsprop", "sgd"], Field(description="The critic's.")]
-Rate = Annotated[float, Field(gt=0, le=1e30, description="The critic's learning rate.")]
-Penalty = Annotated[float, Field(ge=0, description="The weight λ of the gradient penalty.")]
+from scotopic.options.methods import (
+    Balance,
+    CriticOptimizer,
+    CriticRate,
+    CriticSteps,
+    CriticWeight,
+    CriticWidth,
+    GradientPenalty,
+)
 
 
 class Critic(Method):
@@ -48,20 +46,20 @@ class Critic(Method):
         outputs: Sequence[int] | None = None,
         network: nn.Module | None = None,
         *,
-        critic_weight: Weight = 0.1,
+        critic_weight: CriticWeight = 0.1,
         balance: Balance = True,
-        critic_steps: Steps = 1,
-        critic_width: Width = 16,
-        critic_optimizer: Optimizer = "adam",
-        critic_lr: Rate = 1e-3,
-        gradient_penalty: Penalty = 1.0,
+        critic_steps: CriticSteps = 1,
+        critic_width: CriticWidth = 16,
+        critic_optimizer: CriticOptimizer = "adam",
+        critic_lr: CriticRate = 1e-3,
+        gradient_penalty: GradientPenalty = 1.0,
     ) -> None:
         super().__init__()
-        self.weight = checked("critic_weight", Weight, critic_weight)
+        self.weight = checked("critic_weight", CriticWeight, critic_weight)
         self.balance = checked("balance", Balance, balance)
-        self.steps = checked("critic_steps", Steps, critic_steps)
-        self.penalty = checked("gradient_penalty", Penalty, gradient_penalty)
-        width = checked("critic_width", Width, critic_width)
+        self.steps = checked("critic_steps", CriticSteps, critic_steps)
+        self.penalty = checked("gradient_penalty", GradientPenalty, gradient_penalty)
+        width = checked("critic_width", CriticWidth, critic_width)
         if network is None:
             if not isinstance(outputs, Sequence) or len(outputs) not in (1, 3):
                 raise InputError("Critic needs outputs=(classes,) or (C, H, W), or a network.")
@@ -69,9 +67,9 @@ class Critic(Method):
         check_critic(network)
         self.network, self.watch = network, Watch()
         self._optimizer = _optimizer(
-            checked("critic_optimizer", Optimizer, critic_optimizer),
+            checked("critic_optimizer", CriticOptimizer, critic_optimizer),
             list(network.parameters()),
-            checked("critic_lr", Rate, critic_lr),
+            checked("critic_lr", CriticRate, critic_lr),
         )
 
     def gradient(self, passes: Passes) -> Gradient:

@@ -5,12 +5,12 @@ from typing import ClassVar
 from torch import Tensor
 
 from scotopic.errors import TrainingError
-from scotopic.methods.adversary import Rate
 from scotopic.methods.base import Search
 from scotopic.methods.groupdro import GroupDRO
 from scotopic.methods.irm import scale_slopes
-from scotopic.methods.staged import FirstEpochs, Inferred, Staged
+from scotopic.methods.staged import Inferred, Staged
 from scotopic.options.checks import checked
+from scotopic.options.methods import FirstEpochs, Rate
 
 
 class EIIL(Staged, GroupDRO):

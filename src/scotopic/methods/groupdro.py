@@ -1,22 +1,18 @@
 """Group distributionally robust optimization (Sagawa et al., 2020)."""
 
 from collections.abc import Sequence
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from scotopic.errors import InputError
-from scotopic.methods.adversary import Adversary, GroupAdversary, Rate
+from scotopic.methods.adversary import GroupAdversary
 from scotopic.methods.base import Passes, Search
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.groups import group_means
 from scotopic.options.checks import checked
-
-Adjustment = Annotated[
-    float, Field(ge=0, description="C: the weights see a group of n images as C/√n worse.")
-]
+from scotopic.options.methods import Adjustment, Adversary, Rate
 
 
 class GroupDRO(GroupAdversary):

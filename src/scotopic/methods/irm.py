@@ -11,8 +11,9 @@ from scotopic.errors import InputError
 from scotopic.methods.base import Passes, Search, Values
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.groups import group_means, presence
-from scotopic.methods.penalised import Penalised, Penalty, WarmUp
+from scotopic.methods.penalised import Penalised
 from scotopic.options.checks import checked
+from scotopic.options.methods import Penalty, WarmUp
 
 
 class IRM(Penalised):

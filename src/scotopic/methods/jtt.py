@@ -1,19 +1,15 @@
 """Just Train Twice (Liu et al., 2021)."""
 
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from scotopic.methods.base import Search
 from scotopic.methods.erm import ERM
-from scotopic.methods.staged import FirstEpochs, Inferred, Staged
+from scotopic.methods.staged import Inferred, Staged
 from scotopic.options.checks import checked
-
-Upweight = Annotated[
-    float, Field(gt=0, description="How many times each of the first stage's errors counts.")
-]
+from scotopic.options.methods import FirstEpochs, Upweight
 
 
 class JTT(Staged, ERM):

@@ -1,21 +1,16 @@
 """Risk extrapolation in its minimax form (Krueger et al., 2021)."""
 
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from scotopic.methods.base import Passes, Search, Values
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.groups import group_means, presence
-from scotopic.methods.penalised import Penalised, WarmUp
+from scotopic.methods.penalised import Penalised
 from scotopic.options.checks import checked
-
-Reach = Annotated[
-    float,
-    Field(ge=0, description="How far to go from the mean group (0) to the worst (1), or beyond."),
-]
+from scotopic.options.methods import Reach, WarmUp
 
 
 class MMREx(Penalised):

@@ -6,12 +6,7 @@ from pydantic import Field
 
 from scotopic.methods.groups import Grouped
 from scotopic.options.checks import checked
-
-Penalty = Annotated[float, Field(ge=0, description="The penalty's weight λ after the warm-up.")]
-WarmUp = Annotated[
-    float,
-    Field(ge=0, le=1, description="The share of the steps before the penalty has its weight."),
-]
+from scotopic.options.methods import WarmUp
 
 
 class Penalised(Grouped):

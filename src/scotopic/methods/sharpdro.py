@@ -2,11 +2,12 @@
 
 from typing import ClassVar
 
-from scotopic.methods.adversary import Adversary, GroupAdversary, Rate
-from scotopic.methods.base import AscentShare, Passes, Radius, Search
+from scotopic.methods.adversary import GroupAdversary
+from scotopic.methods.base import Passes, Search
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.groups import group_means
 from scotopic.options.checks import checked
+from scotopic.options.methods import Adversary, AscentShare, Radius, Rate
 
 
 class SharpDRO(GroupAdversary):

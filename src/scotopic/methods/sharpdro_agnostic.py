@@ -8,9 +8,10 @@ from torch import Tensor
 
 from scotopic.data.feeding.batch import Batch
 from scotopic.errors import InputError
-from scotopic.methods.base import Method, Passes, Radius, Search, Values
+from scotopic.methods.base import Method, Passes, Search, Values
 from scotopic.methods.gradient import Gradient
 from scotopic.options.checks import checked
+from scotopic.options.methods import Radius
 
 
 class SharpDROAgnostic(Method):

@@ -2,16 +2,10 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Annotated
 
-from pydantic import Field
 from torch import Tensor
 
 from scotopic.methods.base import Method
-
-FirstEpochs = Annotated[
-    int, Field(ge=1, description="The first stage's epochs, which come on top of --epochs.")
-]
 
 
 @dataclass(frozen=True)

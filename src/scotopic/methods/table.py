@@ -1,49 +1,26 @@
-"""The methods by name, and the options that each takes."""
+"""The methods by name, and the options that each takes. Only asking for a class imports torch."""
+
+from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Annotated, Any, get_origin, get_type_hints
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, get_origin, get_type_hints
 
 from pydantic import Field
 
 from scotopic.errors import InputError, suggest
-from scotopic.methods.asam import ASAM
-from scotopic.methods.base import Method
-from scotopic.methods.critic import Critic
-from scotopic.methods.eiil import EIIL
-from scotopic.methods.erm import ERM
-from scotopic.methods.group_balanced import GroupBalanced
-from scotopic.methods.groupdro import GroupDRO
-from scotopic.methods.irm import IRM
-from scotopic.methods.jtt import JTT
-from scotopic.methods.mm_rex import MMREx
-from scotopic.methods.rex import REx
-from scotopic.methods.sam import SAM
-from scotopic.methods.sharpdro import SharpDRO
-from scotopic.methods.sharpdro_agnostic import SharpDROAgnostic
-from scotopic.methods.staged import Staged
-from scotopic.models.factories import imported, names_code
+from scotopic.methods.specs import SPECS
 from scotopic.options.checks import Options
+from scotopic.options.models import names_code
 from scotopic.options.train import COMMON_OPTIONS
+
+if TYPE_CHECKING:
+    from scotopic.methods.base import Method
 
 AUTO = "auto"
 
-METHODS: dict[str, type[Method]] = {
-    "erm": ERM,
-    "group-balanced": GroupBalanced,
-    "sam": SAM,
-    "asam": ASAM,
-    "groupdro": GroupDRO,
-    "irm": IRM,
-    "rex": REx,
-    "mm-rex": MMREx,
-    "jtt": JTT,
-    "eiil": EIIL,
-    "sharpdro": SharpDRO,
-    "sharpdro-agnostic": SharpDROAgnostic,
-    "critic": Critic,
-}
 
 # The constructors' parameters that the trainer fills in. They are no options.
 _FROM_THE_RUN = ("groups", "sizes", "steps", "outputs", "network")
@@ -54,12 +31,30 @@ _OF_THE_COMMANDS = (
 _PLAIN = (bool, int, float, str)
 
 
+class _Classes(Mapping[str, "type[Method]"]):
+    def __getitem__(self, name: str) -> type[Method]:
+        method: type[Method] = resolve_name(f"scotopic.methods.{SPECS[name].place}")
+        return method
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(SPECS)
+
+    def __len__(self) -> int:
+        return len(SPECS)
+
+
+METHODS = _Classes()
+
+
 def method_class(name: str) -> type[Method]:
     """A name of the form `package.module:Class` is imported: the caller has seen to consent."""
-    if name in METHODS:
+    if name in SPECS:
         return METHODS[name]
     if not names_code(name):
-        raise InputError(f"--method cannot be {name!r}. {suggest(name, (AUTO, *METHODS))}")
+        raise InputError(f"--method cannot be {name!r}. {suggest(name, (AUTO, *SPECS))}")
+    from scotopic.methods.base import Method
+    from scotopic.models.factories import imported
+
     method = imported(name, "--method")
     if not isinstance(method, type) or not issubclass(method, Method) or inspect.isabstract(method):
         raise InputError(
@@ -67,6 +62,13 @@ def method_class(name: str) -> type[Method]:
         )
     _check_options(name, method)
     return method
+
+
+def own_options(name: str) -> dict[str, Any]:
+    """A method's options and their defaults. `auto` has none, so that it may change."""
+    if name == AUTO:
+        return {}
+    return dict(SPECS[name].defaults) if name in SPECS else defaults_of(method_class(name))
 
 
 def _check_options(name: str, method: type[Method]) -> None:
@@ -108,10 +110,12 @@ def options_of(method: type[Method]) -> dict[str, Any]:
 
 
 def takers_of(option: str) -> list[str]:
-    return [name for name, method in METHODS.items() if option in defaults_of(method)]
+    return [name for name, spec in SPECS.items() if option in spec.defaults]
 
 
 def needs_the_datas_groups(method: type[Method]) -> bool:
+    from scotopic.methods.staged import Staged
+
     return method.balanced or (method.needs_groups and not issubclass(method, Staged))
 
 
@@ -119,9 +123,3 @@ def build_method(name: str, options: Options, **run: Any) -> Method:
     """`run` has the number of `groups`, their `sizes`, all `steps`, and the `outputs`' shape."""
     method = method_class(name)
     return method(**{key: run[key] for key in run if key in _parameters(method)}, **options)
-
-
-# The annotation of each option that one of our methods takes.
-METHOD_OPTIONS: dict[str, Any] = {
-    name: annotation for one in METHODS.values() for name, annotation in options_of(one).items()
-}

@@ -11,29 +11,26 @@ from torch import nn
 
 from scotopic.errors import InputError, suggest
 from scotopic.models.layout import arrange
+from scotopic.options.models import TIMM
+from scotopic.options.models import is_backbone as is_backbone
 
 log = logging.getLogger(__name__)
 
-_PREFIX = "timm:"
 _STRIDE = 32  # These networks shrink an image so many times.
 _LEAST_SIDE = 3 * _STRIDE
-
-
-def is_backbone(name: str) -> bool:
-    return name.startswith(_PREFIX)
 
 
 def full_name(name: str) -> str:
     """With the tag of its weights, since timm's default tag changes between releases."""
     config = config_of(name)
-    return f"{_PREFIX}{config.architecture}.{config.tag}" if config and config.tag else name
+    return f"{TIMM}{config.architecture}.{config.tag}" if config and config.tag else name
 
 
 def _timm_name(name: str) -> str:
     """Without the prefix, and renamed if timm has deprecated it."""
     import timm
 
-    architecture, _, tag = name.removeprefix(_PREFIX).partition(".")
+    architecture, _, tag = name.removeprefix(TIMM).partition(".")
     current: str = timm.models.get_deprecated_models().get(architecture) or architecture
     return f"{current.partition('.')[0]}.{tag}" if tag else current
 

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from scotopic.models.backbones import created
 from scotopic.models.pretrained import pretrained
+from scotopic.options.models import DINOV2 as DINOV2
 
-DINOV2 = "dinov2"
 BODY = "timm:vit_small_patch14_dinov2.lvd142m"
 
 _PATCH = 14

@@ -11,22 +11,8 @@ import torch
 from torch import nn
 
 from scotopic.errors import InputError
-from scotopic.models.backbones import is_backbone
 
 _CONTRACT = "It is called as factory(num_classes), with in_chans too if it takes that"
-
-
-def names_code(name: str) -> bool:
-    return ":" in name and not is_backbone(name)
-
-
-def check_allowed(name: object, source: object, *, allowed: bool) -> None:
-    """A file may come from anyone, so a name in it imports nothing unless the user says so."""
-    if isinstance(name, str) and names_code(name) and not allowed:
-        raise InputError(
-            f"{source} names {name!r}, and using it would run that Python code. "
-            "If you trust it, add --allow-code (allow_code=True in Python)."
-        )
 
 
 def imported(name: str, option: str) -> Any:

@@ -95,3 +95,5 @@ EVALUATE_OPTIONS = {
     for name in (*NOISE_OPTIONS, "report_by", "seed", "device", *DATA_OPTIONS)
     if name != "image_size"
 }
+# Those of `diagnose`, which has no slices.
+RUN_OPTIONS = {name: kind for name, kind in EVALUATE_OPTIONS.items() if name != "report_by"}

@@ -1,14 +1,13 @@
 """What the frames say of their camera, where the options give only its gain."""
 
 import math
-from collections.abc import Sequence
 from typing import get_args
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from scotopic.corruptions.sensor import fit as sensor_fit
 from scotopic.corruptions.sensor.estimate import NoiseEstimate
+from scotopic.corruptions.sensor.frames import Frames
 from scotopic.options.checks import Options
 from scotopic.options.sensor import Encoding
 
@@ -16,7 +15,7 @@ _ALIKE = math.log(1.3)  # Two estimates of one gain differ by less.
 _VALUES_OF_EACH, _FRAMES = 2**14, 16
 
 
-def estimate_for(frames: Sequence[Tensor], fields: Options, averaged: float) -> NoiseEstimate:
+def estimate_for(frames: Frames, fields: Options, averaged: float) -> NoiseEstimate:
     """If a gain is among the sensor's `fields`, under the encoding that gives that gain."""
 
     def under(encoding: Encoding | None) -> NoiseEstimate:
@@ -43,9 +42,9 @@ def pixels_meant(gain: float, estimate: NoiseEstimate, averaged: float) -> float
     return nearest if is_same_gain(gain * nearest, estimate.gain) else None
 
 
-def usual_encoding(frames: Sequence[Tensor]) -> Encoding | None:
+def usual_encoding(frames: Frames) -> Encoding | None:
     """8-bit pictures are sRGB, and deeper ones that are not colour are counts. Else None."""
-    values = torch.cat([one.flatten()[:_VALUES_OF_EACH] for one in frames[:_FRAMES]]).unique()
-    if (values.diff() > 1 / 256).all():
+    some = [np.ravel(one)[:_VALUES_OF_EACH] for one in frames[:_FRAMES]]
+    if (np.diff(np.unique(np.concatenate(some))) > 1 / 256).all():
         return "srgb"
     return None if len(frames[0]) == 3 else "linear"

@@ -1,6 +1,7 @@
 """The options that a user gives to `train`, as flags and in a config file, and their conflicts."""
 
 import logging
+import os
 from collections.abc import Container
 from pathlib import Path
 from typing import Any
@@ -8,20 +9,19 @@ from typing import Any
 from scotopic.errors import InputError
 from scotopic.methods.table import (
     AUTO,
-    METHOD_OPTIONS,
-    defaults_of,
     method_class,
     options_of,
+    own_options,
     takers_of,
 )
-from scotopic.models import is_published
-from scotopic.models.factories import check_allowed, names_code
 from scotopic.options.checks import Options, all_checked, flag
+from scotopic.options.methods import METHOD_OPTIONS
+from scotopic.options.models import check_allowed, names_code, takes_weights
+from scotopic.options.noise import with_sensor_spelt_out
+from scotopic.options.noise_conflicts import check_noise, check_resizing, superseded_by
 from scotopic.options.train import ADAPTIVE, CLIPPED_SCHEDULES, COMMON_OPTIONS
-from scotopic.planning.noise import check_noise, check_resizing, superseded_by
 from scotopic.runs.config import read_options
 from scotopic.training.curves import check_tensorboard
-from scotopic.training.device import choose_device
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +57,14 @@ def options_in(config: Path, trusted: Container[object]) -> dict[str, Any]:
         raise InputError(f"In {config}: {error}") from None
 
 
-def own_options(method: str) -> dict[str, Any]:
-    """A method's options and their defaults. `auto` has none, so that it may change."""
-    return {} if method == AUTO else defaults_of(method_class(method))
+def given_options(
+    config: str | os.PathLike[str] | None, options: Options, *, allow_code: bool
+) -> tuple[dict[str, Any], Container[object]]:
+    """`options`, checked and laid over the config file's; and the methods that may be imported."""
+    trusted = Everything() if allow_code else [options.get("method")]
+    stored = {} if config is None else options_in(Path(config).expanduser(), trusted)
+    known = options_for(options.get("method") or stored.get("method"))
+    return overridden(stored, all_checked(with_sensor_spelt_out(options), known)), trusted
 
 
 def overridden(config: Options, flags: Options) -> dict[str, Any]:
@@ -86,10 +91,6 @@ def overridden(config: Options, flags: Options) -> dict[str, Any]:
     return {name: value for name, value in config.items() if name not in idle} | dict(flags)
 
 
-def takes_weights(model: str) -> bool:
-    return is_published(model) or names_code(model)
-
-
 def check(given: Options) -> None:
     """Refuse options that conflict whatever the task and the data, before the data is read."""
     check_noise(given)
@@ -106,7 +107,6 @@ def check(given: Options) -> None:
             f"--momentum does not apply to --optimizer {values['optimizer']}. Drop it, or use sgd."
         )
     _check_schedule(values)
-    choose_device(values.get("device", "auto"))
     if values.get("tensorboard"):
         check_tensorboard()
 

@@ -5,19 +5,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
-from scotopic.corruptions.suite import SINGLE_NAMES, Suite, corrupter_for, expanded
-from scotopic.corruptions.table import CORRUPTIONS, SETS
+from scotopic.corruptions.sensor.frames import Frames
+from scotopic.corruptions.suite import Suite, corrupter_for, expanded
+from scotopic.corruptions.table import CORRUPTIONS
 from scotopic.data.context import LoadContext
 from scotopic.data.groups import CORRUPTION, find_column, severities
 from scotopic.data.layouts.listing import Listing
 from scotopic.data.own_frames import own_frames, pixels_averaged
 from scotopic.data.provenance import is_corrupted_copy, numbers_in, shared_cell
 from scotopic.data.split import Split
-from scotopic.errors import InputError, some, suggest
+from scotopic.errors import InputError, some
 from scotopic.options.checks import Options, all_checked, flag
-from scotopic.options.data import NONE
+from scotopic.options.corruptions import SINGLE_NAMES
 from scotopic.options.noise import (
     NOISE_OPTIONS,
     SENSOR,
@@ -27,33 +27,11 @@ from scotopic.options.noise import (
     sensor_fields,
     sensor_flags,
 )
+from scotopic.options.noise_conflicts import OF_THE_CAMERA, SEVERITIES_OF_SENSOR, superseded_by
 from scotopic.options.sensor import Sensor
 from scotopic.planning.camera import estimate_for, is_same_gain, pixels_meant, usual_encoding
 
-CORRUPTION_NAMES = (*SINGLE_NAMES, *SETS, NONE)
-
-_NEED_CORRUPTION = ("ladder", "mix", "degrade", "tilt")
-_OF_THE_CAMERA = ("read_noise", "black_level", "encoding")
 _POOLED = ("gain", "read_noise")  # Resizing changes them.
-_SEVERITIES_OF_SENSOR = ("photons", "stops")
-
-
-def check_noise(given: Options) -> None:
-    """Refuse what is wrong whatever the data."""
-    names = named(given.get("corruption", ()))
-    for name in names:
-        if name not in CORRUPTION_NAMES:
-            raise InputError(f"--corruption cannot be {name!r}. {suggest(name, CORRUPTION_NAMES)}")
-    if NONE in names and len(names) > 1:
-        raise InputError("--corruption none stands alone. Severity 0 is scored in any case.")
-    for option in _NEED_CORRUPTION if NONE in names else ():
-        if given.get(option) not in (None, False, NONE):
-            raise InputError(f"{flag(option)} needs a corruption. Drop it, or name one.")
-    for option in SENSOR_FLAGS:
-        if option in given and SENSOR not in names:
-            raise InputError(f"{flag(option)} describes a sensor. Add --corruption sensor.")
-    # A gain that is yet to be estimated may be any, so the most lenient one stands in.
-    Sensor.from_dict(({} if has_gain(given) else {"gain": 1e-8}) | sensor_fields(given))
 
 
 def check_shape(given: Options, shape: Sequence[int]) -> None:
@@ -63,29 +41,11 @@ def check_shape(given: Options, shape: Sequence[int]) -> None:
             corrupter_for(name, given["ladder"]).check(shape)
 
 
-def superseded_by(flags: Options) -> list[str]:
-    """The stored options of noise that `flags` replace, or leave nothing to act on."""
-    idle: list[str] = []
-    if flags.get("degrade") is False:
-        idle.append("tilt")
-    if flags.get("corruption") == NONE:
-        idle += _NEED_CORRUPTION
-    if "corruption" in flags and SENSOR not in named(flags["corruption"]):
-        idle += SENSOR_FLAGS
-    elif any(name in flags for name in _SEVERITIES_OF_SENSOR):
-        idle += _SEVERITIES_OF_SENSOR
-    elif flags.get("gain") == 0:
-        idle.append("stops")
-    if flags.get("gain"):  # It may be another camera's.
-        idle += _OF_THE_CAMERA
-    return idle
-
-
 def kept_noise(training: Options, given: Options) -> dict[str, Any]:
     """A run's options of noise, where the `given` ones leave room for them."""
     kept = [name for name in NOISE_OPTIONS if name not in superseded_by(given)]
     if has_gain(given) and is_same_gain(given["gain"], training.get("gain")):
-        kept += _OF_THE_CAMERA
+        kept += OF_THE_CAMERA
     if "stops" in given and not training.get("gain"):  # They need one, so it is estimated.
         kept = [name for name in kept if name != "gain"]
     return {name: training[name] for name in kept if name in training}
@@ -102,7 +62,7 @@ def marked_noise(listing: Listing, given: Options, context: LoadContext) -> dict
     for name in SENSOR_FLAGS if SENSOR in found.get("corruption", ()) else ():
         if (cell := shared_cell(listing, name)) is None or name == "encoding":
             found[name] = cell
-        elif name in _SEVERITIES_OF_SENSOR:
+        elif name in SEVERITIES_OF_SENSOR:
             found[name] = numbers_in(cell, name)
         else:
             found[name] = (int if name == "sensor_bits" else float)(numbers_in(cell, name)[0])
@@ -110,17 +70,6 @@ def marked_noise(listing: Listing, given: Options, context: LoadContext) -> dict
     if found := all_checked(found, NOISE_OPTIONS):
         context.choices.append(f"The manifest's columns set {some(map(flag, found), 12)}.")
     return found
-
-
-def check_resizing(config: Options, flags: Options) -> None:
-    """A stored gain is that of pixels at the stored size."""
-    before, after = config.get("image_size"), flags.get("image_size")
-    kept = has_gain(config) and config["gain"] and "gain" not in (*flags, *superseded_by(flags))
-    if kept and before and after and before != after:
-        raise InputError(
-            f"The config's gain is that of images resized to {before}, not to {after}. "
-            "Add --gain auto to estimate it again, or give --gain."
-        )
 
 
 def sensor_of(split: Split, given: Options, context: LoadContext) -> dict[str, Any]:
@@ -154,7 +103,7 @@ def note_own_darkness(train: Split, suite: Suite, context: LoadContext) -> None:
 
 def settled_sensor(
     given: Options,
-    frames: Callable[[], Sequence[Tensor]],
+    frames: Callable[[], Frames],
     averaged: float,
     say: Callable[[str], None],
 ) -> dict[str, Any]:
@@ -163,7 +112,7 @@ def settled_sensor(
     The options describe pixels as the model sees them, each worth `averaged` of the camera's.
     """
     fields = sensor_fields(given)
-    if has_gain(given) and all(name in given for name in (*_OF_THE_CAMERA, "sensor_bits")):
+    if has_gain(given) and all(name in given for name in (*OF_THE_CAMERA, "sensor_bits")):
         return sensor_flags(Sensor(**fields))  # A run's own, or a `Sensor`.
     sample = frames()
     estimate = estimate_for(sample, fields, averaged)

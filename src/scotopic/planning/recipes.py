@@ -3,6 +3,7 @@
 A recipe is rows of defaults, each with its condition. An option that was not given takes its value
 from the first row that applies and has it: the task's rows, then `SHARED`, and last the field of
 `TrainOptions`, which is the SharpDRO paper's. `--help` and the manual are made from the same rows.
+They must not wait for torch, so only the functions that ask about the device import it.
 """
 
 import logging
@@ -12,13 +13,17 @@ from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
 from scotopic.errors import InputError
-from scotopic.methods.table import AUTO, defaults_of, method_class, needs_the_datas_groups
-from scotopic.models.factories import names_code
+from scotopic.methods.table import (
+    AUTO,
+    method_class,
+    needs_the_datas_groups,
+    own_options,
+)
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
+from scotopic.options.models import names_code
 from scotopic.options.train import ADAPTIVE, CLIPPED_SCHEDULES, FLOAT32, TrainOptions
 from scotopic.planning.given import check
-from scotopic.training.device import choose_device, fast_precision
 
 log = logging.getLogger(__name__)
 
@@ -96,6 +101,8 @@ def _lacks_groups(draft: Draft) -> bool:
 
 def _precision(draft: Draft) -> str:
     """A user's own model runs as it was written."""
+    from scotopic.training.device import fast_precision
+
     large = min(draft["batch_size"], draft.data.examples) * draft.data.pixels >= _PIXELS_FOR_NARROW
     return fast_precision(draft["device"]) if large and not names_code(draft["model"]) else FLOAT32
 
@@ -139,6 +146,8 @@ SHARED = (
 
 def resolve(recipe: Recipe, given: Options, data: TrainingData = UNREAD) -> TrainOptions:
     """The final options. `given` are the user's, with those that the task found in the images."""
+    from scotopic.training.device import choose_device
+
     check(given)
     recipe.check(given)
     draft = Draft({**given, "task": recipe.task}, data)
@@ -150,7 +159,7 @@ def resolve(recipe: Recipe, given: Options, data: TrainingData = UNREAD) -> Trai
             elif name not in draft and value.compute:
                 draft[name] = value.compute(draft)
     _check_settled(draft)
-    return TrainOptions.from_flat(defaults_of(method_class(draft["method"])) | draft)
+    return TrainOptions.from_flat(own_options(draft["method"]) | draft)
 
 
 def _check_settled(draft: Draft) -> None:
@@ -174,6 +183,8 @@ def _check_settled(draft: Draft) -> None:
 
 
 def warn_if_slow(options: TrainOptions) -> None:
+    from scotopic.training.device import fast_precision
+
     fastest = fast_precision(options.device)
     if options.device == "cpu" and options.precision not in (FLOAT32, fastest):
         message = "This processor has no instructions for %s, so --precision %s may be faster."

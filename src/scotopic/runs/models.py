@@ -1,21 +1,22 @@
 """`model.safetensors`: a model's weights, with its task, blueprint and training as metadata."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-import torch
 from pydantic import TypeAdapter, ValidationError
-from torch import Tensor, nn
 
+from scotopic.data.deferred import torch
 from scotopic.data.seen import Seen
 from scotopic.errors import InputError, NewerFormatError
-from scotopic.models.factories import check_allowed
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS
+from scotopic.options.models import check_allowed
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.options.train import COMMON_OPTIONS, TrainOptions
 from scotopic.runs.config import read_options, read_record
@@ -23,6 +24,9 @@ from scotopic.runs.folder import CHECKPOINT, CONFIG, MODEL, RESULTS
 from scotopic.runs.migrations import migrated_model, migrated_reading
 from scotopic.runs.replacement import whole
 from scotopic.runs.tensors import read_tensors, write_tensors
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
 
 # What an evaluation needs to name the model, and to repeat its test noise, without the run folder.
 _TRAINING = ("method", "mix", "degrade", "keep_together", "seed", "data_seed", *NOISE_OPTIONS)
@@ -35,7 +39,7 @@ REMEDY = "Give the folder that scotopic train wrote."
 
 
 B = TypeVar("B")
-M = TypeVar("M", bound=nn.Module)
+M = TypeVar("M", bound="nn.Module")
 T = TypeVar("T")
 
 

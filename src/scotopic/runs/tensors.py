@@ -1,16 +1,19 @@
 """A safetensors file with one JSON document as its metadata. Reading one runs no code."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor
 
 from scotopic.errors import DamagedError
 from scotopic.runs.files import FORMAT, check_format, write_atomically
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # One key, because safetensors writes several in a random order, and equal runs would then differ.
 _KEY = "scotopic"
@@ -22,6 +25,8 @@ def standalone(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], document: Mapping[str, Any]) -> None:
+    from safetensors.torch import save  # It imports torch.
+
     metadata = {_KEY: json.dumps({"format": FORMAT, **document})}
     write_atomically(path, save(standalone(tensors), metadata))
 

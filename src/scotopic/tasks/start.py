@@ -5,8 +5,8 @@ from typing import Any
 
 from scotopic.data.layouts import Data, source_of
 from scotopic.errors import InputError
-from scotopic.models import is_published
 from scotopic.options.checks import Options
+from scotopic.options.models import is_published
 from scotopic.options.train import Exposure
 from scotopic.runs.models import run_record
 from scotopic.runs.start import read_start

@@ -1,9 +1,12 @@
 """The tasks by name, and which of them a run or a data set calls for."""
 
+from __future__ import annotations
+
 import logging
 import os
 from contextlib import suppress
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, cast
 
 from scotopic.data.context import LoadContext
 from scotopic.data.layouts import Data
@@ -15,28 +18,37 @@ from scotopic.planning.recipes import OWN_DEFAULTS
 from scotopic.reports.metrics import METRICS
 from scotopic.runs.models import stored_task
 from scotopic.runs.start import names_plain_file, names_run
-from scotopic.tasks.base import Task
-from scotopic.tasks.classify.task import CLASSIFY
-from scotopic.tasks.restore.task import RESTORE
+from scotopic.tasks.classify import outline as classify
+from scotopic.tasks.outline import Outline
+from scotopic.tasks.restore import outline as restore
 from scotopic.tasks.start import with_start
+
+if TYPE_CHECKING:
+    from scotopic.tasks.base import Task
 
 log = logging.getLogger(__name__)
 
-TASKS: dict[str, Task[Any]] = {}
+TASKS: dict[str, Outline] = {}
 
 
-def register(task: Task[Any]) -> None:
+def register(task: Outline) -> None:
     TASKS[task.name], METRICS[task.metric.key] = task, task.metric
 
 
-register(CLASSIFY)
-register(RESTORE)
+register(classify.OUTLINE)
+register(restore.OUTLINE)
 
 
-def task_named(name: str | None) -> Task[Any]:
+def outline_named(name: str | None) -> Outline:
     if name is not None and (not isinstance(name, str) or name not in TASKS):
         raise InputError(f"--task cannot be {name!r}. {suggest(str(name), TASKS)}")
     return TASKS[name or OWN_DEFAULTS["task"]]
+
+
+def task_named(name: str | None) -> Task[Any]:
+    """This imports the task's networks, and so torch."""
+    outline = outline_named(name)
+    return cast("Task[Any]", resolve_name(outline.whole) if outline.whole else outline)
 
 
 def task_of(model: str | os.PathLike[str]) -> Task[Any]:
@@ -66,9 +78,9 @@ def _with_recognised(data: Data, given: Options) -> dict[str, Any]:
     return dict(given)
 
 
-def task_to_inspect(data: Data, given: Options) -> Task[Any]:
+def task_to_inspect(data: Data, given: Options) -> Outline:
     """`inspect` has no --task, so an option that only one task takes names it too."""
-    usual, context = task_named(None), LoadContext(data_options(given))
+    usual, context = outline_named(None), LoadContext(data_options(given))
     for task in TASKS.values():
         named = any(name in task.options and name not in usual.options for name in given)
         try:
@@ -79,7 +91,7 @@ def task_to_inspect(data: Data, given: Options) -> Task[Any]:
     return usual
 
 
-def check_own(task: Task[Any], given: Options, model: str | os.PathLike[str] | None = None) -> None:
+def check_own(task: Outline, given: Options, model: str | os.PathLike[str] | None = None) -> None:
     """Refuse the options of other tasks, unless they are turned off. `model` decided the task."""
     for name, value in given.items():
         takers = [other.name for other in TASKS.values() if name in other.options]
@@ -97,9 +109,17 @@ def check_own(task: Task[Any], given: Options, model: str | os.PathLike[str] | N
 
 def checked_task(given: Options) -> Task[Any]:
     """The task of `train`'s options, if nothing is wrong with them whatever the data."""
-    task = task_named(given.get("task"))
+    from scotopic.training.device import choose_device
+
+    check_options(given)
+    choose_device(given.get("device", "auto"))
+    return task_named(given.get("task"))
+
+
+def check_options(given: Options) -> None:
+    """As `checked_task`, less the device, which only torch knows."""
+    task = outline_named(given.get("task"))
     check(given)
     any_task = () if names_plain_file(given.get("weights")) else ("weights",)
     check_own(task, {name: value for name, value in given.items() if name not in any_task})
     task.recipe.check(given)
-    return task

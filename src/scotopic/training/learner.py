@@ -13,9 +13,8 @@ from scotopic.corruptions.streams import key_of
 from scotopic.data.feeding.batch import Batch
 from scotopic.errors import DivergenceError
 from scotopic.methods.base import Method
-from scotopic.models import is_published
-from scotopic.models.factories import names_code
 from scotopic.options.data import NONE
+from scotopic.options.models import is_published, names_code
 from scotopic.options.train import TrainOptions
 from scotopic.runs.results import Epoch
 from scotopic.training.average import Average

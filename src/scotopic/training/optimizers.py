@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from scotopic.models.factories import names_code
 from scotopic.options import clipping
+from scotopic.options.models import names_code
 from scotopic.options.train import Schedule, TrainOptions
 from scotopic.training.muon import Muon
 

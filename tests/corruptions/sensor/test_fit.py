@@ -136,7 +136,7 @@ def test_the_estimate_becomes_a_sensor_and_plain_values():
 def test_clipped_moments_agree_with_simulation(photons):
     levels = torch.tensor([0, 2 / photons, 0.5, 0.99], dtype=torch.float64)
     frames = exposed(levels[:, None].expand(-1, 200_000), photons)
-    mean, variance = clipped_moments(levels, 1 / photons, 0, 3 / photons, Range(0, 1, 0))
+    mean, variance = clipped_moments(levels.numpy(), 1 / photons, 0, 3 / photons, Range(0, 1, 0))
     assert mean.tolist() == pytest.approx(frames.mean(1).tolist(), rel=0.015)
     assert variance.tolist() == pytest.approx(frames.var(1).tolist(), rel=0.02)
 
@@ -186,6 +186,13 @@ def test_pairs_must_be_two_like_exposures():
     assert "clean=" in estimate_noise(frames, scenes().clamp(0, 1)).problem
 
 
+def test_arrays_and_tensors_of_any_precision_give_one_estimate():
+    frames = exposed(scenes())
+    alike = (frames.numpy(), frames.double(), frames.clone().requires_grad_())
+    assert {estimate_noise(one) for one in alike} == {estimate_noise(frames)}
+    assert estimate_noise(frames.bfloat16()) == estimate_noise(frames.bfloat16().float())
+
+
 GOOD = torch.rand(2, 1, 16, 16)
 
 
@@ -193,7 +200,7 @@ GOOD = torch.rand(2, 1, 16, 16)
     ("arguments", "message"),
     [
         ({"frames": GOOD[0]}, r"\[N, C, H, W\]"),
-        ({"frames": GOOD.numpy()}, "as_tensor"),
+        ({"frames": GOOD.tolist()}, "as_tensor"),
         ({"frames": "frames/"}, "not a str"),
         ({"frames": [GOOD[0, 0]]}, "grey frame"),
         ({"frames": GOOD.byte()}, "white level"),

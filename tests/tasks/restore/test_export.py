@@ -11,8 +11,8 @@ import yaml
 from torch import nn
 
 import scotopic
-from scotopic.api.export import destination
 from scotopic.cli import main
+from scotopic.options.export import destination
 from scotopic.options.train import TrainOptions
 from scotopic.runs.models import write_model
 from scotopic.runs.onnx_opset import lower_opset

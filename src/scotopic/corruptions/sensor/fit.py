@@ -3,11 +3,10 @@
 import math
 from dataclasses import replace
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from scotopic.corruptions.sensor.arrays import Array, from_linear, median, to_linear
 from scotopic.corruptions.sensor.blocks import SIDE, Points, measure
-from scotopic.corruptions.sensor.camera import from_linear, to_linear
 from scotopic.corruptions.sensor.estimate import NoiseEstimate
 from scotopic.corruptions.sensor.frames import Frames, Sample, sample_of
 from scotopic.corruptions.sensor.line import Line, Range, fit_line
@@ -49,6 +48,7 @@ class _Unfit(Exception):
     """Raised with a key of `_PROBLEMS`."""
 
 
+@np.errstate(all="ignore")  # Unfit frames give NaN on the way, and then fail a check.
 def estimate_noise(
     frames: Frames,
     second: Frames | None = None,
@@ -87,10 +87,12 @@ def estimate_noise(
 def _fit(sample: Sample, encoding: Encoding, black: float) -> tuple[Line, float]:
     if sample.size < _FEWEST_BLOCKS:
         raise _Unfit("small")
-    floor, ceiling = to_linear(torch.tensor([sample.floor, sample.ceiling]), encoding).tolist()
+    floor, ceiling = to_linear(
+        np.array([sample.floor, sample.ceiling], np.float32), encoding
+    ).tolist()
     points, spread = _points(sample, encoding, floor, ceiling)
     line = fit_line(points, Range(floor, ceiling, black))
-    narrow = points.mean.max() - points.mean.min() < points.variance.median().sqrt()
+    narrow = points.mean.max() - points.mean.min() < math.sqrt(median(points.variance))
     if narrow or not 0 < 10 * line.gain_error < line.gain <= 1:
         raise _Unfit("level")
     # An average over differing gains and black levels is rougher, and a note says what it is.
@@ -128,8 +130,8 @@ def _points(
     blocks = blocks[blocks.high > 0.1 * _rounding(blocks.mean, sample.step, encoding)]
     if len(blocks) < _FEWEST_BLOCKS / 2:
         raise _Unfit(silent)
-    darkest, brightest = blocks.mean.quantile(torch.tensor([0.01, 0.99]))
-    if brightest - darkest < 1.5 * blocks.high.median().sqrt():
+    darkest, brightest = np.quantile(blocks.mean, [0.01, 0.99])
+    if brightest - darkest < 1.5 * math.sqrt(median(blocks.high)):
         raise _Unfit("saturated" if sample.saturated > 0.25 else "flat")
     rounded = blocks.high < 3 * _rounding(blocks.mean, sample.step, encoding)
     points, spread = measure(blocks)
@@ -137,23 +139,22 @@ def _points(
     # Rounding adds step²/12, but only to noise that spans a step or so.
     audible = points.variance > 3 * rounding
     if audible.sum() < max(_FEWEST_POINTS, len(points) / 2):
-        raise _Unfit(silent if rounded.float().mean() > 0.5 else "correlated")
+        raise _Unfit(silent if rounded.mean() > 0.5 else "correlated")
     points = replace(points, variance=points.variance - rounding)[audible]
-    if not 0.7 < points.slant.median() < 1.4 or points.shared.median().abs() > 0.25:
+    if not 0.7 < median(points.slant) < 1.4 or abs(median(points.shared)) > 0.25:
         raise _Unfit("correlated")
-    sigma = points.variance.sqrt()
+    sigma = np.sqrt(points.variance)
     points = points[(points.mean + 2 * sigma < ceiling) & (points.mean - 0.5 * sigma > floor)]
     if len(points) < _FEWEST_POINTS:
         raise _Unfit("saturated" if sample.saturated > 0.1 else "level")
     return points, spread
 
 
-def _rounding(means: Tensor, step: float, encoding: Encoding) -> Tensor:
+def _rounding(means: Array, step: float, encoding: Encoding) -> Array:
     """The variance that rounding stored values to `step` adds, in linear light at `means`."""
-    stored = from_linear(means.double(), encoding)
-    return (
-        to_linear(stored + step / 2, encoding) - to_linear(stored - step / 2, encoding)
-    ) ** 2 / 12
+    stored = from_linear(means.astype(np.float64), encoding)
+    above, below = (to_linear(stored + half, encoding) for half in (step / 2, -step / 2))
+    return np.asarray((above - below) ** 2 / 12)
 
 
 def _estimate(line: Line, spread: float, encoding: Encoding, given: float | None) -> NoiseEstimate:

@@ -1,19 +1,23 @@
 """Check the frames that `estimate_noise` is given, and take a bounded sample of their blocks."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from scotopic.corruptions.sensor.arrays import Array, median, to_linear
 from scotopic.corruptions.sensor.blocks import SIDE, Blocks, cut, excess_zeros
-from scotopic.corruptions.sensor.camera import to_linear
 from scotopic.errors import InputError
 from scotopic.options.sensor import Encoding
 
-Frames = Tensor | Sequence[Tensor]
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Frames: TypeAlias = Union["Tensor", Array, Sequence[Union["Tensor", Array]]]
 
 _MOST_FRAMES, _MOST_LARGE_FRAMES = 1024, 32
 _MOST_BLOCKS = 160_000
@@ -24,9 +28,9 @@ _PATCHES, _PATCH_SIDE = 5, 160
 class Sample:
     """Each frame's blocks [C, B, 64] as stored, and those of its partner if it has one."""
 
-    frames: list[Tensor]
-    partners: list[Tensor]
-    patches: list[Tensor]  # The luma [H, W] of the first few frames' centres.
+    frames: list[Array]
+    partners: list[Array]
+    patches: list[Array]  # The luma [H, W] of the first few frames' centres.
     paired: bool  # The partners are second exposures, not clean pictures.
     size: int  # Blocks in all.
     floor: float
@@ -45,7 +49,7 @@ class Sample:
                 clipped |= self._clipped(self.partners[index])
             elif self.partners:
                 clean = to_linear(self.partners[index], encoding)
-                noise = values - _matched(clean, values, stored.amax(2) < self.ceiling)
+                noise = values - _matched(clean, values, stored.max(2) < self.ceiling)
             parts.append(Blocks.of(values, noise, clipped, planes))
             planes += len(stored)
         return Blocks.joined(parts)
@@ -54,7 +58,7 @@ class Sample:
         """Whether the frames bear JPEG's mark, on their own grid or on one that a crop moved."""
         if self.step < 1 / 255:
             return False
-        if self._marked(torch.cat([_luma(part) for part in self.frames])):
+        if self._marked(np.concatenate([_luma(part) for part in self.frames])):
             return True
         shifts = list(product(range(SIDE), repeat=2))
         marked = [
@@ -64,7 +68,7 @@ class Sample:
         ]
         return sum(marked) > len(marked) / 2
 
-    def _marked(self, luma: Tensor) -> bool:
+    def _marked(self, luma: Array) -> bool:
         return excess_zeros(luma[~self._clipped(luma)], self.step) > 0.1
 
     def imbalance(self) -> float:
@@ -72,15 +76,16 @@ class Sample:
         if not self.paired:
             return 1.0
         first, second = (
-            torch.cat([part[..., :SIDE].diff(n=2).square().mean(2).flatten() for part in parts])
+            np.concatenate(
+                [np.square(np.diff(part[..., :SIDE], 2)).mean(2).flatten() for part in parts]
+            )
             for parts in (self.frames, self.partners)
         )
-        return (
-            ((first + 1e-12) / (second + 1e-12))[first + second > 0].median().nan_to_num(1).item()
-        )
+        ratios = ((first + 1e-12) / (second + 1e-12))[first + second > 0]
+        return median(ratios) if len(ratios) else 1.0
 
-    def _clipped(self, stored: Tensor) -> Tensor:
-        return (stored.amin(-1) <= self.floor) | (stored.amax(-1) >= self.ceiling)
+    def _clipped(self, stored: Array) -> Array:
+        return np.asarray((stored.min(-1) <= self.floor) | (stored.max(-1) >= self.ceiling))
 
 
 def sample_of(frames: Frames, second: Frames | None, clean: Frames | None) -> Sample:
@@ -92,10 +97,10 @@ def sample_of(frames: Frames, second: Frames | None, clean: Frames | None) -> Sa
         raise InputError(
             f"There are {count} frames, but {name} has {len(others)}. Give one for each frame."
         )
-    fitting = _MOST_BLOCKS * SIDE**2 // _checked("frames[0]", frames[0]).numel() if count else 0
+    fitting = _MOST_BLOCKS * SIDE**2 // _checked("frames[0]", frames[0]).size if count else 0
     chosen = min(count, _MOST_FRAMES, max(fitting, _MOST_LARGE_FRAMES))
     own, partners = [], []
-    patches: list[Tensor] = []
+    patches: list[Array] = []
     for index in (turn * count // chosen for turn in range(chosen)):
         frame = _checked(f"frames[{index}]", frames[index])
         other = None if others is None else _checked(f"{name}[{index}]", others[index])
@@ -107,17 +112,17 @@ def sample_of(frames: Frames, second: Frames | None, clean: Frames | None) -> Sa
         if min(frame.shape[1:]) < SIDE:
             continue
         # Grey stored as colour has one channel's worth of noise.
-        if all(channel.equal(frame[0]) for channel in frame[1:]):
+        if all(np.array_equal(channel, frame[0]) for channel in frame[1:]):
             frame = frame[:1]
         most = max(1, _MOST_BLOCKS // (chosen * len(frame)))
         own.append(cut(frame, most))
         if len(patches) < _PATCHES:
             top, left = (max(0, side - _PATCH_SIDE) // 2 for side in frame.shape[1:])
-            centre = frame.detach()[:, top : top + _PATCH_SIDE, left : left + _PATCH_SIDE]
-            patches.append(_luma(centre.float().cpu()))
+            centre = frame[:, top : top + _PATCH_SIDE, left : left + _PATCH_SIDE]
+            patches.append(_luma(centre.astype(np.float32)))
         if other is not None:
             partners.append(cut(other[: len(frame)], most))
-    size = sum(part.numel() for part in own) // SIDE**2
+    size = sum(part.size for part in own) // SIDE**2
     ends = sum(int(((part == 0) | (part == 1)).sum()) for part in own)
     return Sample(
         own,
@@ -132,9 +137,9 @@ def sample_of(frames: Frames, second: Frames | None, clean: Frames | None) -> Sa
     )
 
 
-def _count(name: str, frames: Frames) -> int:
+def _count(name: str, frames: Any) -> int:
     expected = f"{name} must be a tensor [N, C, H, W] or a sequence of tensors [C, H, W]"
-    if isinstance(frames, Tensor):
+    if isinstance(frames, np.ndarray) or _is_tensor(frames):
         if frames.ndim != 4:
             raise InputError(f"{expected}, not {list(frames.shape)}. For one, pass [frame].")
     elif isinstance(frames, str) or not isinstance(frames, Sequence):
@@ -142,11 +147,14 @@ def _count(name: str, frames: Frames) -> int:
     return len(frames)
 
 
-def _checked(name: str, frame: Tensor) -> Tensor:
+def _checked(name: str, frame: Any) -> Array:
     expected = f"{name} must be a floating-point tensor [C, H, W] with values in 0..1"
-    if not isinstance(frame, Tensor):
+    if _is_tensor(frame):
+        narrow = frame.is_floating_point() and frame.element_size() < 4  # NumPy has no bfloat16.
+        frame = (frame.float() if narrow else frame).detach().cpu().numpy()
+    if not isinstance(frame, np.ndarray):
         raise InputError(f"{expected}, not a {type(frame).__name__}. Use torch.as_tensor.")
-    if not frame.is_floating_point():
+    if frame.dtype.kind != "f":
         raise InputError(f"{expected}, not {frame.dtype}. Divide by the white level, such as 255.")
     if frame.ndim != 3 or 0 in frame.shape:
         raise InputError(f"{expected}, not {list(frame.shape)}. A grey frame is [1, H, W].")
@@ -155,7 +163,7 @@ def _checked(name: str, frame: Tensor) -> Tensor:
             f"{expected}, but {list(frame.shape)} seems to have its channels last. "
             "Use permute to put them first."
         )
-    least, most = frame.detach().aminmax()
+    least, most = frame.min(), frame.max()
     if not 0 <= least <= most <= 1:
         raise InputError(
             f"{expected}, but its values run from {least:g} to {most:g}. "
@@ -164,30 +172,37 @@ def _checked(name: str, frame: Tensor) -> Tensor:
     return frame
 
 
-def _luma(values: Tensor) -> Tensor:
+def _is_tensor(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def _luma(values: Array) -> Array:
     """The plane of `values` [C, ...] that JPEG keeps at full size."""
-    return (
-        0.299 * values[0] + 0.587 * values[1] + 0.114 * values[2] if len(values) == 3 else values[0]
-    )
+    if len(values) != 3:
+        return np.asarray(values[0])
+    return np.asarray(0.299 * values[0] + 0.587 * values[1] + 0.114 * values[2])
 
 
-def _step(frames: list[Tensor]) -> float:
+def _step(frames: list[Array]) -> float:
     """The coarsest of the usual depths on whose levels the values lie."""
     if frames:
-        values = torch.cat([part[0, :: max(1, part.shape[1] // 8)].flatten() for part in frames])
+        values = np.concatenate(
+            [part[0, :: max(1, part.shape[1] // 8)].flatten() for part in frames]
+        )
         for bits in (8, 10, 12):
             codes = values * (2**bits - 1)
-            if (codes - codes.round()).abs().max() < 1e-2:
+            if np.abs(codes - codes.round()).max() < 1e-2:
                 return float(1 / (2**bits - 1))
     return 1 / 65535
 
 
-def _matched(clean: Tensor, values: Tensor, trusted: Tensor) -> Tensor:
+def _matched(clean: Array, values: Array, trusted: Array) -> Array:
     """`clean` scaled to the contrast of `values` in their `trusted` blocks [C, B], by channel.
 
     An offset would not reach the bands that are measured, so it is left alone.
     """
-    x, y = (part.mean(2).where(trusted, math.nan) for part in (clean, values))
-    x, y = (means - means.nanmean(1, keepdim=True) for means in (x, y))
-    slopes = (x * y).nansum(1) / x.square().nansum(1).clamp(min=1e-12)
-    return clean * slopes[:, None, None]
+    counts = trusted.sum(1, np.float32, keepdims=True).clip(min=1)
+    x, y = (part.mean(2) * trusted for part in (clean, values))
+    x, y = ((means - means.sum(1, keepdims=True) / counts) * trusted for means in (x, y))
+    slopes = (x * y).sum(1) / np.square(x).sum(1).clip(min=1e-12)
+    return np.asarray(clean * slopes[:, None, None])

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from scotopic.corruptions.base import SEVERITIES
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
 from scotopic.data.cuts import ranks_in_class
+from scotopic.options.corruptions import SEVERITIES
 
 PROBES = 128  # For each group. The adversary's weights average several epochs' draws.
 

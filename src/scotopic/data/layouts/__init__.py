@@ -1,13 +1,12 @@
 """Recognise what the user passed as data, and list the splits that it has."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
-
-from torch.utils.data import Dataset
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from scotopic.data.context import LoadContext
+from scotopic.data.deferred import is_torch
 from scotopic.data.layouts import corrupted
 from scotopic.data.layouts.arrays import from_dataset, from_named_arrays, from_tuple
 from scotopic.data.layouts.cifar import is_cifar, list_cifar
@@ -21,6 +20,11 @@ from scotopic.data.names import SPLIT_NAMES
 from scotopic.errors import InputError, MisfitError, some
 from scotopic.options.checks import flag
 from scotopic.options.data import MANIFEST_OPTIONS, NONE
+
+if TYPE_CHECKING:
+    from torch.utils.data import Dataset
+else:
+    Dataset = Sequence  # Only annotations name it, and they must not import torch.
 
 Data: TypeAlias = str | os.PathLike[str] | tuple[Any, ...] | Mapping[str, Any] | Dataset[Any]
 
@@ -56,6 +60,17 @@ def check_apart(data: Data, out: str | os.PathLike[str]) -> None:
         )
 
 
+def check_exists(data: Data) -> None:
+    """Refuse a path that is neither there nor the name of a set."""
+    path = path_of(data)
+    if path is not None and str(path).lower() not in SETS and not path.exists():
+        raise _absent(path)
+
+
+def _absent(path: Path) -> InputError:
+    return InputError(f"{path} does not exist. {_EXPECTED}.")
+
+
 def list_data(data: Data, context: LoadContext) -> tuple[str, Listings]:
     """The layout's name, and the splits as found. Data without splits is all `train`."""
     path = path_of(data)
@@ -76,7 +91,7 @@ def _recognise(
     path: Path, context: LoadContext
 ) -> tuple[str, Callable[[Path, LoadContext], Listings]]:
     if not path.exists():
-        raise InputError(f"{path} does not exist. {_EXPECTED}.")
+        raise _absent(path)
     if is_idx(path):
         return "IDX files", list_idx
     if is_cifar(path):
@@ -138,7 +153,7 @@ def _list_part(part: Any, classes: Any, source: str, context: LoadContext) -> Li
     if path_of(part) is not None:
         raise InputError(f"{source.capitalize()} is a path. Give one path that holds all splits.")
     indexable = hasattr(part, "__getitem__") and hasattr(part, "__len__")
-    if isinstance(part, Dataset) or (indexable and not hasattr(part, "shape")):
+    if is_torch(part, "utils.data.Dataset") or (indexable and not hasattr(part, "shape")):
         return from_dataset(part, classes, source, context)
     raise InputError(
         f"Cannot read {source}, of type {type(part).__name__}. Give a path, a pair "

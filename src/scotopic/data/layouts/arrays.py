@@ -8,13 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch.utils.data import IterableDataset
 
 from scotopic.data.axes import channels_first
 from scotopic.data.context import LoadContext
+from scotopic.data.deferred import is_torch
 from scotopic.data.formats.pillow import shown
 from scotopic.data.images import ArrayImages
 from scotopic.data.layouts.listing import Listing, Listings
@@ -108,7 +107,7 @@ def from_tuple(parts: Any, classes: Any, source: str, context: LoadContext) -> L
 def from_dataset(dataset: Any, classes: Any, source: str, context: LoadContext) -> Listing:
     """Read each item once. Random transforms in the dataset are drawn once too."""
     items = dataset
-    if not isinstance(dataset, IterableDataset):
+    if not is_torch(dataset, "utils.data.IterableDataset"):
         items = (dataset[index] for index in range(len(dataset)))
     rows: list[tuple[Any, ...]] = []
     for index, item in enumerate(items):
@@ -134,7 +133,7 @@ def one_image(image: Any, name: str, context: LoadContext) -> Pixels:
 
 
 def as_array(values: Any, source: str) -> NDArray[Any]:
-    if isinstance(values, torch.Tensor):
+    if is_torch(values, "Tensor"):
         values = values.detach().cpu()
         values = (values.float() if values.is_floating_point() else values).numpy()
     if isinstance(values, list | tuple) and any(

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from scotopic.corruptions.table import EXTRA, STANDARD
 from scotopic.data.axes import channels_first
 from scotopic.data.context import LoadContext
 from scotopic.data.formats.decode import ImageFile
@@ -21,6 +20,7 @@ from scotopic.data.layouts.listing import Listings, listing_of_files
 from scotopic.data.pixels import Pixels
 from scotopic.data.walk import files_in, subfolders
 from scotopic.errors import InputError
+from scotopic.options.corruptions import EXTRA, STANDARD
 
 _NAMES = (*STANDARD, *EXTRA)
 _FAMILIES = ("noise", "blur", "weather", "digital", "extra")  # ImageNet-C comes in five archives.

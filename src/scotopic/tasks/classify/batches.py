@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from scotopic.corruptions.base import SEVERITIES
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite, expanded, suite_for
 from scotopic.data.cache import FITS_IN_MEMORY
@@ -31,6 +30,7 @@ from scotopic.data.groups import (
     units_of,
 )
 from scotopic.data.split import Split
+from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.train import TrainOptions
 
 # The values that are prepared at once, for several steps. Each severity costs some fixed time, and

@@ -11,9 +11,10 @@ from scotopic.data.levels import Levels
 from scotopic.data.resizing import shrunk_size
 from scotopic.data.split import Split, chunk_size
 from scotopic.data.windows import Proportions
-from scotopic.models import backbones, dinov2, is_published
+from scotopic.models import backbones, dinov2
 from scotopic.models.exposure import exposure_for
 from scotopic.options.data import NONE
+from scotopic.options.models import is_published
 from scotopic.options.train import Exposure, TrainOptions
 
 _VALUES_FOR_MOMENTS = 2**23

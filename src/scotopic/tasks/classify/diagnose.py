@@ -13,7 +13,8 @@ from scotopic.diagnosis.runs import RunPath, RunsToDiagnose, config_of, unit_not
 from scotopic.diagnosis.setting import DiagnosedModel, Group, Setting, default_count, random_order
 from scotopic.errors import InputError
 from scotopic.options.data import NONE
-from scotopic.planning.noise import check_noise, check_shape
+from scotopic.options.noise_conflicts import check_noise
+from scotopic.planning.noise import check_shape
 from scotopic.runs.config import read_options
 from scotopic.tasks.classify.audit.evaluated import EvaluatedModel, evaluated_saved
 from scotopic.tasks.classify.audit.held_out import held_out

@@ -23,7 +23,8 @@ from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
 from scotopic.options.evaluate import FOREIGN_OPTIONS
 from scotopic.options.noise import NIGHT, NOISE_OPTIONS, default_corruption
-from scotopic.planning.noise import check_noise, check_shape, kept_noise, note_suite, sensor_of
+from scotopic.options.noise_conflicts import check_noise
+from scotopic.planning.noise import check_shape, kept_noise, note_suite, sensor_of
 from scotopic.runs.folder import EVALUATION_FILES
 from scotopic.runs.models import STORED_DATA_OPTIONS
 from scotopic.runs.onnx_files import read_document

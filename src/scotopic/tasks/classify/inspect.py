@@ -19,17 +19,16 @@ from scotopic.data.levels import Levels
 from scotopic.data.manifests.files import TABLE_SUFFIXES, suffix_of
 from scotopic.data.names import TITLES, in_order, places_among
 from scotopic.data.own_frames import own_frames, second_frames
-from scotopic.data.problems import attempted, note_classes, note_repeats
+from scotopic.data.problems import attempted, note_classes, note_look_alikes, note_repeats
 from scotopic.data.related import with_related
 from scotopic.data.sources import Source, ordered
 from scotopic.data.split import Split
-from scotopic.data.splitting import note_look_alikes
 from scotopic.data.store import stored
 from scotopic.data.walk import files_under, is_image, subfolders
 from scotopic.errors import InputError
 from scotopic.reports.terminal import print_counts
 from scotopic.reports.words import Results
-from scotopic.tasks.base import NoiseOf
+from scotopic.tasks.outline import NoiseOf
 
 _UNLABELLED = "images without labels"
 _MOST_VALUES = 20

@@ -5,18 +5,15 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.levels import check_in_range
-from scotopic.data.pixels import has_values, is_grey
-from scotopic.data.resizing import stretched
-from scotopic.data.windows import windows
+from scotopic.data.tensors import check_in_range, has_values, is_grey, stretched, windows
 from scotopic.errors import InputError
 from scotopic.models import backbones, dinov2, factory_for
 from scotopic.models.exposure import exposure_for
-from scotopic.models.factories import names_code
 from scotopic.models.layout import LaidOut
 from scotopic.models.pretrained import head_of, pretrained, started_from
 from scotopic.models.state_dicts import read_state_dict
 from scotopic.options.data import NONE
+from scotopic.options.models import names_code
 from scotopic.tasks.classify.blueprint import Blueprint
 
 

@@ -24,17 +24,18 @@ from scotopic.data.layouts import Data
 from scotopic.data.layouts.folders import check_spelling
 from scotopic.data.leaks import without_leaks, would_leak
 from scotopic.data.pixels import Shape
+from scotopic.data.problems import note_look_alikes
 from scotopic.data.related import related_fingerprint, with_related, with_sets_marked
 from scotopic.data.sources import Source
 from scotopic.data.split import Split, fingerprints
-from scotopic.data.splitting import Splits, complete, note_look_alikes
+from scotopic.data.splitting import Splits, complete
 from scotopic.errors import some
 from scotopic.evaluation.selection import selection_notes
 from scotopic.methods.staged import Staged
 from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
-from scotopic.models import default_model
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE, data_options
+from scotopic.options.models import default_model
 from scotopic.options.noise import default_corruption, is_benchmark
 from scotopic.options.train import TrainOptions
 from scotopic.planning.noise import (

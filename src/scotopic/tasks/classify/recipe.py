@@ -4,14 +4,21 @@ import math
 
 from scotopic.errors import InputError
 from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
-from scotopic.models import LARGEST_FOR_SMALL, backbones, factory_for, is_published
-from scotopic.models.dinov2 import DINOV2
-from scotopic.models.unet import UNET
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
+from scotopic.options.models import (
+    DINOV2,
+    LARGEST_FOR_SMALL,
+    UNET,
+    check_classifies,
+    is_backbone,
+    is_published,
+    names_code,
+    takes_weights,
+)
 from scotopic.options.noise import NIGHT
 from scotopic.options.train import CROSS_ENTROPY
-from scotopic.planning.given import NEED_WEIGHTS, takes_weights
+from scotopic.planning.given import NEED_WEIGHTS
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
 from scotopic.runs.start import names_plain_file
 
@@ -36,12 +43,12 @@ def _is_pretrained(values: Options) -> bool:
 
 
 def _fine_tuning_rate(values: Options) -> float:
+    from scotopic.models.backbones import has_batch_norm
+
     model = values["model"]
     if values.get("freeze"):
         rate = _FINE_TUNING_RATES["dinov2" if model == DINOV2 else "head"]
-    elif not takes_weights(model) or (
-        backbones.is_backbone(model) and backbones.has_batch_norm(model)
-    ):
+    elif not takes_weights(model) or (is_backbone(model) and has_batch_norm(model)):
         rate = _FINE_TUNING_RATES["batch_norm"]
     else:
         rate = _FINE_TUNING_RATES["other"]
@@ -84,14 +91,25 @@ def _check(given: Options) -> None:
     method, loss = given.get("method", AUTO), given.get("loss", CROSS_ENTROPY)
     if method != AUTO and loss != CROSS_ENTROPY and (why := method_class(method).needs_logits):
         raise InputError(f"--loss {loss} does not suit --method {method}: {why}. Drop it.")
-    may_degrade = method == AUTO or needs_the_datas_groups(method_class(method))
-    if given.get("tilt") and not given.get("degrade", may_degrade):
+    if given.get("tilt") and not (given["degrade"] if "degrade" in given else _may_degrade(method)):
         raise InputError("--tilt says how to degrade. Add --degrade, or drop it.")
     if given.get("model") == UNET:
         raise InputError("--model unet gives images, not labels. Add --task restore.")
     if "model" in given:
-        factory_for(given["model"])
+        _check_model(given["model"])
         _check_weights(given)
+
+
+def _may_degrade(method: str) -> bool:
+    return method == AUTO or needs_the_datas_groups(method_class(method))
+
+
+def _check_model(name: str) -> None:
+    check_classifies(name)
+    if is_backbone(name) or names_code(name):
+        from scotopic.models import factory_for
+
+        factory_for(name)
 
 
 def _check_weights(values: Options) -> None:

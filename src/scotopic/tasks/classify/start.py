@@ -6,8 +6,8 @@ from dataclasses import replace
 from torch import nn
 
 from scotopic.errors import InputError
-from scotopic.models.dinov2 import DINOV2
 from scotopic.models.pretrained import head_of
+from scotopic.options.models import DINOV2
 from scotopic.options.train import TrainOptions
 from scotopic.runs.start import check_same, read_start
 from scotopic.tasks.classify.blueprint import Blueprint

@@ -16,9 +16,8 @@ from scotopic.data.feeding.batch import ALONE, Batch, Shard, moved
 from scotopic.data.split import Split
 from scotopic.evaluation.eval_set import Spread
 from scotopic.methods.losses import LOSSES
-from scotopic.models.dinov2 import DINOV2
-from scotopic.models.factories import names_code
 from scotopic.options.data import NONE
+from scotopic.options.models import DINOV2, names_code
 from scotopic.options.train import CROSS_ENTROPY, FLOAT32, TrainOptions
 from scotopic.runs.models import write_model
 from scotopic.runs.results import Summary

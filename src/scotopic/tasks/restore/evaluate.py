@@ -15,7 +15,8 @@ from scotopic.evaluation.held_out import Training, unseen
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE, data_options
 from scotopic.options.noise import NOISE_OPTIONS
-from scotopic.planning.noise import check_noise, kept_noise
+from scotopic.options.noise_conflicts import check_noise
+from scotopic.planning.noise import kept_noise
 from scotopic.runs.folder import EVALUATION_FILES
 from scotopic.runs.models import SavedModel, read_model, run_record
 from scotopic.runs.results import Facts

@@ -10,16 +10,12 @@ from scotopic.data.context import LoadContext
 from scotopic.data.layouts import Data
 from scotopic.data.problems import attempted
 from scotopic.errors import InputError
-from scotopic.models.unet import UNET
+from scotopic.options.models import UNET
 from scotopic.reports.terminal import print_counts
 from scotopic.reports.words import Results
-from scotopic.tasks.base import NoiseOf
+from scotopic.tasks.outline import NoiseOf
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.sources import list_pairs, usable_pairs
-from scotopic.tasks.restore.data.splitting import complete
-from scotopic.tasks.restore.data.white import with_own_white
-from scotopic.tasks.restore.noisy.book import NoiseBook
-from scotopic.tasks.restore.planning import frames_for_noise
 
 _REMEDY = "Or train with --skip-unreadable."
 
@@ -62,6 +58,12 @@ def print_contents(found: Results) -> None:
 def _of_the_pixels(
     splits: dict[str, Pairs], context: LoadContext, noise_of: NoiseOf
 ) -> dict[str, Any]:
+    # These import torch, and every command imports this file.
+    from scotopic.tasks.restore.data.splitting import complete
+    from scotopic.tasks.restore.data.white import with_own_white
+    from scotopic.tasks.restore.noisy.book import NoiseBook
+    from scotopic.tasks.restore.planning import frames_for_noise
+
     first = next(iter(splits.values()))
     if "train" in splits:
         with attempted("splits", context):

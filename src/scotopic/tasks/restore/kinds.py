@@ -5,9 +5,9 @@ from typing import Any
 
 from scotopic.data.context import LoadContext
 from scotopic.errors import InputError
-from scotopic.models.factories import names_code
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
+from scotopic.options.models import names_code
 from scotopic.options.noise import NOISE_OPTIONS, named
 from scotopic.runs.start import read_start
 from scotopic.tasks.restore.brightness import Relation

@@ -4,12 +4,10 @@ import math
 
 from scotopic.errors import InputError
 from scotopic.methods.table import AUTO, method_class
-from scotopic.models.factories import names_code
-from scotopic.models.unet import UNET
 from scotopic.options.checks import Options, flag
+from scotopic.options.models import UNET, check_restores, names_code
 from scotopic.options.train import ADAPTIVE, CROSS_ENTROPY
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
-from scotopic.tasks.restore.model import check_restores
 
 _STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 3000, 3, 200
 _MOST_NOISY_EPOCHS, _FEWEST_NOISY_PATCHES, _MOST_PATCHES = 30, 400, 2400

@@ -8,12 +8,13 @@ from scotopic.corruptions.suite import expanded
 from scotopic.data.split import Split
 from scotopic.errors import DownloadError
 from scotopic.methods.table import AUTO
-from scotopic.models import LARGEST_FOR_SMALL, dinov2
+from scotopic.models import dinov2
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
+from scotopic.options.models import LARGEST_FOR_SMALL, takes_weights
 from scotopic.options.noise import NIGHT, SHOT_NOISE
 from scotopic.options.train import TrainOptions
-from scotopic.planning.given import NEED_WEIGHTS, takes_weights
+from scotopic.planning.given import NEED_WEIGHTS
 from scotopic.tasks.classify.choosing.labels import (
     apart_by_brightness,
     light_is_label,

@@ -9,9 +9,8 @@ from torch import Tensor
 
 from scotopic.data.split import Split
 from scotopic.errors import DownloadError
-from scotopic.models import LARGEST_FOR_SMALL
-from scotopic.models.dinov2 import DINOV2
 from scotopic.options.checks import Options
+from scotopic.options.models import DINOV2, LARGEST_FOR_SMALL
 from scotopic.options.train import TrainOptions
 from scotopic.tasks.classify.choosing.labels import is_worse
 from scotopic.tasks.classify.choosing.trials import (

@@ -14,8 +14,9 @@ from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import corrupter_for
 from scotopic.data.cuts import ranks_in_class
 from scotopic.data.feeding.batch import moved
-from scotopic.data.resizing import shrunk_size, stretched
+from scotopic.data.resizing import shrunk_size
 from scotopic.data.split import Split
+from scotopic.data.tensors import stretched
 from scotopic.methods.erm import ERM
 from scotopic.options.checks import Options
 from scotopic.options.noise import NIGHT

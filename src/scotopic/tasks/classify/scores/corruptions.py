@@ -4,8 +4,8 @@ from collections.abc import Container, Mapping
 from statistics import fmean
 from typing import Any
 
-from scotopic.corruptions.table import EXTRA, STANDARD
 from scotopic.data.groups import CORRUPTION, SEVERITY, find_column, severities
+from scotopic.options.corruptions import EXTRA, STANDARD
 from scotopic.tasks.classify.scores.scoring import LabelEvalSet
 
 

@@ -1,25 +1,29 @@
 """Inputs and their targets, ready to be cut into patches or scored whole."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, takewhile
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
+from scotopic.data.deferred import torch
 from scotopic.data.levels import Levels
-from scotopic.data.near_copies import thumbnails
+from scotopic.data.near_copies import thumbnail_tensor as thumbnails
 from scotopic.data.pixels import Pixels, to_unit
 from scotopic.data.split import Columns, chunk_size
 from scotopic.data.store import ids_of
 from scotopic.tasks.restore.data.planes import Planes
 from scotopic.tasks.restore.windows import line_of, window
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,23 @@
 """Which file is which one's target: by their names, and as their pictures confirm."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
-
+from scotopic.data.deferred import F, torch
 from scotopic.data.formats.decode import ImageFile
 from scotopic.data.formats.stacks import open_stacks
 from scotopic.data.names import tidy
 from scotopic.data.pixels import to_unit
 from scotopic.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Pair = tuple[Path, Path]
 Keys = Callable[[Sequence[str]], Sequence[str]]  # From one side's names to what partners share.

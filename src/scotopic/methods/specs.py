@@ -1,0 +1,40 @@
+"""Where each of our methods is, and its options, for checking them without importing torch."""
+
+from typing import Any, NamedTuple
+
+
+class Spec(NamedTuple):
+    place: str  # As file:Class, in this package.
+    defaults: dict[str, Any]  # Those of its constructor. The contract test compares the two.
+
+
+_CRITIC = {
+    "critic_weight": 0.1,
+    "balance": True,
+    "critic_steps": 1,
+    "critic_width": 16,
+    "critic_optimizer": "adam",
+    "critic_lr": 1e-3,
+    "gradient_penalty": 1.0,
+}
+
+SPECS = {
+    "erm": Spec("erm:ERM", {}),
+    "group-balanced": Spec("group_balanced:GroupBalanced", {}),
+    "sam": Spec("sam:SAM", {"rho": 0.05, "ascent_share": 1.0}),
+    "asam": Spec("asam:ASAM", {"rho": 0.5, "ascent_share": 1.0}),
+    "groupdro": Spec(
+        "groupdro:GroupDRO", {"eta": 0.01, "adjustment": 0.0, "adversary": "published"}
+    ),
+    "irm": Spec("irm:IRM", {"penalty": 100.0, "warm_up": 0.1}),
+    "rex": Spec("rex:REx", {"penalty": 10.0, "warm_up": 0.1}),
+    "mm-rex": Spec("mm_rex:MMREx", {"reach": 1.2, "warm_up": 0.1}),
+    "jtt": Spec("jtt:JTT", {"upweight": 20.0, "first_epochs": 2}),
+    "eiil": Spec("eiil:EIIL", {"eta": 0.01, "first_epochs": 2}),
+    "sharpdro": Spec(
+        "sharpdro:SharpDRO",
+        {"rho": 0.05, "eta": 0.01, "adversary": "published", "ascent_share": 1.0},
+    ),
+    "sharpdro-agnostic": Spec("sharpdro_agnostic:SharpDROAgnostic", {"rho": 0.05}),
+    "critic": Spec("critic:Critic", _CRITIC),
+}

@@ -1,0 +1,69 @@
+"""The names of networks, and what a name alone tells."""
+
+import re
+from collections.abc import Sequence
+
+from scotopic.errors import InputError, suggest
+
+SMALL, DINOV2, UNET = "small", "dinov2", "unet"
+TIMM = "timm:"
+
+LARGEST_FOR_SMALL = 64
+
+
+def default_model(shape: Sequence[int]) -> str:
+    """`small` sees about 40 pixels at a time, and has too few layers for more than twice that."""
+    return SMALL if max(shape[1:]) <= LARGEST_FOR_SMALL else "timm:resnet18"
+
+
+def is_backbone(name: str) -> bool:
+    return name.startswith(TIMM)
+
+
+def is_published(name: str) -> bool:
+    """Whether the model starts from weights that are downloaded."""
+    return name == DINOV2 or is_backbone(name)
+
+
+def names_code(name: str) -> bool:
+    return ":" in name and not is_backbone(name)
+
+
+def takes_weights(model: str) -> bool:
+    return is_published(model) or names_code(model)
+
+
+def check_allowed(name: object, source: object, *, allowed: bool) -> None:
+    """A file may come from anyone, so a name in it imports nothing unless the user says so."""
+    if isinstance(name, str) and names_code(name) and not allowed:
+        raise InputError(
+            f"{source} names {name!r}, and using it would run that Python code. "
+            "If you trust it, add --allow-code (allow_code=True in Python)."
+        )
+
+
+def check_classifies(model: str) -> None:
+    """Only timm knows its own names, and only importing tells whether the user's code exists."""
+    if model != SMALL and not takes_weights(model):
+        depth_and_width(model)
+
+
+def check_restores(model: str) -> None:
+    if model != UNET and not names_code(model):
+        advice = suggest(model, [UNET, "package.module:factory"])
+        raise InputError(f"--model {model} cannot restore images. {advice}")
+
+
+def depth_and_width(name: str) -> tuple[int, int]:
+    """Of `wrn-D-W`, which is what a classifier's name must be if it is no other."""
+    match = re.fullmatch(r"wrn-([0-9]{1,4})-([0-9]{1,2})", name)
+    if not match:
+        known = [SMALL, "wrn-28-2", DINOV2, "timm:resnet18", "package.module:factory"]
+        raise InputError(f"--model cannot be {name!r}. {suggest(name, known)}")
+    depth, width = map(int, match.groups())
+    if depth < 10 or depth % 6 != 4 or width < 1:
+        raise InputError(
+            f"--model cannot be {name!r}. In wrn-D-W the depth D is 10, 16, 22, 28 and so on, "
+            "and the width W is at least 1."
+        )
+    return depth, width

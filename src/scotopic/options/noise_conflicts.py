@@ -1,0 +1,59 @@
+"""The options of noise that contradict each other, or that replace stored ones."""
+
+from scotopic.errors import InputError, suggest
+from scotopic.options.checks import Options, flag
+from scotopic.options.corruptions import CORRUPTION_NAMES
+from scotopic.options.data import NONE
+from scotopic.options.noise import SENSOR, SENSOR_FLAGS, has_gain, named, sensor_fields
+from scotopic.options.sensor import Sensor
+
+OF_THE_CAMERA = ("read_noise", "black_level", "encoding")
+SEVERITIES_OF_SENSOR = ("photons", "stops")
+_NEED_CORRUPTION = ("ladder", "mix", "degrade", "tilt")
+
+
+def check_noise(given: Options) -> None:
+    """Refuse what is wrong whatever the data."""
+    names = named(given.get("corruption", ()))
+    for name in names:
+        if name not in CORRUPTION_NAMES:
+            raise InputError(f"--corruption cannot be {name!r}. {suggest(name, CORRUPTION_NAMES)}")
+    if NONE in names and len(names) > 1:
+        raise InputError("--corruption none stands alone. Severity 0 is scored in any case.")
+    for option in _NEED_CORRUPTION if NONE in names else ():
+        if given.get(option) not in (None, False, NONE):
+            raise InputError(f"{flag(option)} needs a corruption. Drop it, or name one.")
+    for option in SENSOR_FLAGS:
+        if option in given and SENSOR not in names:
+            raise InputError(f"{flag(option)} describes a sensor. Add --corruption sensor.")
+    # A gain that is yet to be estimated may be any, so the most lenient one stands in.
+    Sensor.from_dict(({} if has_gain(given) else {"gain": 1e-8}) | sensor_fields(given))
+
+
+def superseded_by(flags: Options) -> list[str]:
+    """The stored options of noise that `flags` replace, or leave nothing to act on."""
+    idle: list[str] = []
+    if flags.get("degrade") is False:
+        idle.append("tilt")
+    if flags.get("corruption") == NONE:
+        idle += _NEED_CORRUPTION
+    if "corruption" in flags and SENSOR not in named(flags["corruption"]):
+        idle += SENSOR_FLAGS
+    elif any(name in flags for name in SEVERITIES_OF_SENSOR):
+        idle += SEVERITIES_OF_SENSOR
+    elif flags.get("gain") == 0:
+        idle.append("stops")
+    if flags.get("gain"):  # It may be another camera's.
+        idle += OF_THE_CAMERA
+    return idle
+
+
+def check_resizing(config: Options, flags: Options) -> None:
+    """A stored gain is that of pixels at the stored size."""
+    before, after = config.get("image_size"), flags.get("image_size")
+    kept = has_gain(config) and config["gain"] and "gain" not in (*flags, *superseded_by(flags))
+    if kept and before and after and before != after:
+        raise InputError(
+            f"The config's gain is that of images resized to {before}, not to {after}. "
+            "Add --gain auto to estimate it again, or give --gain."
+        )

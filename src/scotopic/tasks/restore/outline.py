@@ -1,0 +1,31 @@
+"""Restoration, as far as it needs no torch."""
+
+from scotopic.data.context import LoadContext
+from scotopic.data.layouts import Data, path_of
+from scotopic.reports.metrics import PSNR
+from scotopic.tasks.outline import Outline
+from scotopic.tasks.restore.data.sources import check_apart, list_pairs, looks_paired
+from scotopic.tasks.restore.inspect import inspect, print_contents
+from scotopic.tasks.restore.recipe import RECIPE
+
+
+def _check_exists(data: Data) -> None:
+    if (path := path_of(data)) is not None and not path.exists():
+        list_pairs(data, LoadContext())  # It says what this task reads.
+
+
+OUTLINE = Outline(
+    recipe=RECIPE,
+    metric=PSNR,
+    options=(
+        *("patch_size", "epoch_patches", "noisy", "noisy_targets", "neighbours", "brightness"),
+        *("target_column", "float32"),
+    ),
+    whole="scotopic.tasks.restore.task:RESTORE",
+    check_exists=_check_exists,
+    check_apart=check_apart,
+    chosen_once=("group",),
+    recognise=looks_paired,
+    inspect=inspect,
+    print_contents=print_contents,
+)
