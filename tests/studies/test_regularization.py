@@ -6,11 +6,12 @@ import scotopic
 from scotopic.cli import main
 from scotopic.reports.regularization import dead, halves, table, verdict
 from scotopic.studies.regularization import trial as trials
-from scotopic.studies.regularization.networks import DEEP, network_for
+from scotopic.studies.regularization.networks import DEEP, TWO_LAYER, network_for
 from scotopic.studies.regularization.outcome import outcome_of
-from scotopic.studies.regularization.run import regularization_study
+from scotopic.studies.regularization.run import CRITIC, regularization_study
 from scotopic.studies.regularization.trial import Trial, run_trial, spectral_norm
 
+from fake_gpu import GPU, FakeGpu
 from helpers import arrays, write_folders
 
 
@@ -120,3 +121,16 @@ def test_a_network_that_learnt_nothing_does_not_pass_for_one_that_generalizes():
     assert dead(results) == ["mnist, width 8 (critic)"]
     speed, end = halves(results | {"study": "widths"})
     assert (speed[0][-1], end[3][1:4]) == ("seconds to match", ["critic", "0.1000", "0.900"])
+
+
+@pytest.mark.parametrize("network", [TWO_LAYER, "CNN-DenseNet-L1"])
+def test_a_trial_runs_on_a_device_without_float64(network, monkeypatch):
+    # torch refuses fused optimizers on the meta device.
+    sgd = torch.optim.SGD
+    monkeypatch.setattr(torch.optim, "SGD", lambda *given, fused, **named: sgd(*given, **named))
+    trial, sets = Trial(network, 4, 0.05, CRITIC, 0, 2, 0), (examples(), examples(1))
+    here = run_trial(trial, *sets)
+    with FakeGpu(float64=False):
+        there = run_trial(trial, *([one.to(GPU) for one in pair] for pair in sets))
+    assert there.pop("curves")["risk"] == pytest.approx(here.pop("curves")["risk"], rel=1e-3)
+    assert there == pytest.approx(here, abs=1e-3)

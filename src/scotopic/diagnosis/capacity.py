@@ -2,6 +2,7 @@
 
 They are those of section B.3 of the adversarial regularization paper. `hidden` is U [h, d],
 `initial` is U before training, and `top` is V [outputs, h]: the weights as `nn.Linear` holds them.
+They may lie on any device. The sums are taken on the CPU, since MPS has no float64.
 """
 
 import math
@@ -13,7 +14,7 @@ from torch import Tensor
 @torch.no_grad()
 def capacity(hidden: Tensor, initial: Tensor, top: Tensor) -> float:
     """‖U⁰‖₂‖V‖_F + ‖U−U⁰‖_F‖V‖_F + √h, to which the gap is said to be proportional."""
-    hidden, initial, top = hidden.double(), initial.double(), top.double()
+    hidden, initial, top = (one.cpu().double() for one in (hidden, initial, top))
     reach = torch.linalg.matrix_norm(initial, 2) + (hidden - initial).norm()
     return float(reach * top.norm()) + math.sqrt(len(hidden))
 
@@ -27,7 +28,7 @@ def rademacher_bound(
     It bounds the Rademacher complexity of a loss that is K-Lipschitz in the outputs, over the
     networks whose units are no larger, and no further from their start, than these.
     """
-    start = initial.double()
+    hidden, top, inputs, start = hidden.cpu(), top.cpu(), inputs.cpu(), initial.cpu().double()
     parts = (rows.double() for rows in inputs.split(4096))
     if len(start) > start.shape[1]:  # XᵀX is then smaller than the activations.
         gram = sum((rows.T @ rows for rows in parts), start.new_zeros(()))

@@ -143,7 +143,7 @@ def _risk_and_error(network: nn.Module, examples: Examples) -> tuple[float, floa
     images, targets = examples
     outputs = torch.cat([network(part) for part in images.split(512)])
     wrong = outputs.argmax(1) != targets.argmax(1)
-    return float(squared_error(outputs, targets).mean()), float(wrong.double().mean())
+    return float(squared_error(outputs, targets).mean()), int(wrong.sum()) / len(wrong)
 
 
 def _generalization(
