@@ -1,6 +1,7 @@
 """Held-out images in their groups, and the summary of a model's scores on them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -19,6 +20,14 @@ R = TypeVar("R", bound=Rows)
 
 # As `map`, which is one: from the work on a chunk, and all chunks, to the results in order.
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+_GPU_VALUES, _GPU_IMAGES = 2**24, 1024
+_KEPT_VALUES = 2**27
+
+
+def gpu_batch_size(shape: Sequence[int]) -> int:
+    """Enough images of `shape` to keep a GPU busy: 111 in colour at 224 pixels."""
+    return max(1, min(_GPU_IMAGES, _GPU_VALUES // math.prod(shape)))
 
 
 @dataclass(frozen=True)
@@ -48,13 +57,23 @@ class EvalSet(Generic[R]):
         """How many images scoring runs the model on."""
         return len(self.split) * (len(self.suite.groups) if self.suite and not self.by else 1)
 
+    def worth_keeping(self, shape: Sequence[int]) -> int:
+        """How many of the first images, of at most `shape`, stay corrupted between validations.
+
+        Corrupting costs far less than the network does, so a small share would not pay its memory.
+        """
+        fit = _KEPT_VALUES // (len(self.suite.groups) * math.prod(shape)) if self.suite else 0
+        return fit if 4 * fit >= len(self.split) else 0
+
     def corrupted(self, images: Tensor, ids: Tensor) -> Iterator[tuple[str, int, Tensor]]:
         """Each simulated group's name, its severity, and the `images` in it.
 
-        A corruption's noise is the same whichever others are scored beside it.
+        A corruption's noise is the same whichever others are scored beside it. The work is done
+        on the images' device.
         """
+        there = ids.to(images.device)
         for name, (corrupter, severity) in self.suite.groups.items() if self.suite else ():
-            streams = Streams.of(ids, self.seed, self.name, severity)
+            streams = Streams.of(there, self.seed, self.name, severity)
             yield name, severity, corrupter(images, torch.full_like(ids, severity), streams)
 
     def summary(self, scores: Mapping[str, Mapping[str, Any]]) -> Summary:

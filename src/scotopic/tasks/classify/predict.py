@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from scotopic.data.annotations.cropping import Cropping, cropping_in
 from scotopic.data.annotations.rows import CORNERS, Corners
@@ -21,6 +22,7 @@ from scotopic.data.split import Split
 from scotopic.data.stream import decoded
 from scotopic.diagnosis.ood import label_free_scores
 from scotopic.errors import InputError, some
+from scotopic.evaluation.eval_set import gpu_batch_size
 from scotopic.options.data import data_options
 from scotopic.runs.files import check_writable
 from scotopic.runs.models import SavedModel, run_record
@@ -29,6 +31,7 @@ from scotopic.runs.predictions import Columns, decimals, digits, table_at
 from scotopic.tasks.base import PredictionRequest
 from scotopic.tasks.classify.blueprint import Blueprint
 from scotopic.tasks.classify.model import Classifier
+from scotopic.training.memory import Halving
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +58,7 @@ def predict(
         raise InputError("The probabilities are columns of the table. Give out a .csv file.")
     if ood_score and request.out is None:
         raise InputError("The OOD score is a column of the table. Give out a .csv file.")
-    failures, count = Failures(), 0
+    failures, count, halving = Failures(), 0, Halving()
     cropping = _cropping(saved)
     files, boxed = files_to_label(request.paths, saved.data_options, cropping, context, failures)
     table = request.out and _table(request.out, request.overwrite)
@@ -73,7 +76,7 @@ def predict(
         bar = stack.enter_context(progress_bar())
         task, append = bar.add_task("labelling", total=None), None
         for split in parts:
-            rows, columns = _labelled(split, model, device, probabilities)
+            rows, columns = _labelled(split, model, device, halving, probabilities)
             boxes = _boxes(split) if boxed else []
             if boxed:
                 columns = {**columns, **_box_columns(boxes)}
@@ -118,11 +121,17 @@ def print_predictions(rows: Iterable[Prediction], out: Path) -> None:
 
 @torch.inference_mode()
 def _labelled(
-    split: Split, model: Classifier, device: str, probabilities: bool
+    split: Split, model: Classifier, device: str, halving: Halving, probabilities: bool
 ) -> tuple[list[Prediction], Columns]:
-    views = ([split.images(ids), *split.ends(ids)] for ids in split.chunks())
-    logits = torch.cat([torch.stack([model(x.to(device)) for x in one]).mean(0) for one in views])
-    shares = logits.cpu().double().softmax(1)
+    def logits_of(ids: Tensor) -> Tensor:
+        views = (split.images(ids), *split.ends(ids))
+        return torch.stack([model(view.to(device)) for view in views]).mean(0).cpu()
+
+    batches: Iterable[Tensor] = split.chunks()
+    if device != "cpu":
+        batches = torch.arange(len(split)).split(gpu_batch_size(split.shape))
+    logits = torch.cat([part for ids in batches for part in halving.map(logits_of, ids)])
+    shares = logits.double().softmax(1)
     confidences, places = (one.tolist() for one in shares.max(1))
     names, labels = split.names(np.ones(len(split), bool)), [model.classes[n] for n in places]
     columns = {"path": names, "label": labels, "confidence": decimals(confidences)}

@@ -1,23 +1,27 @@
 """Score a restorer on whole images: in their real groups, or at every simulated severity."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain, groupby
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from scotopic.data.feeding.batch import moved
 from scotopic.data.formats.stacks import lowest_of
 from scotopic.data.groups import ALL, units_of
-from scotopic.data.split import SCENE
-from scotopic.evaluation.eval_set import EvalSet, Spread
+from scotopic.data.split import SCENE, chunk_size
+from scotopic.evaluation.eval_set import EvalSet, Spread, gpu_batch_size
 from scotopic.evaluation.intervals import mean_with_interval
 from scotopic.reports.metrics import PSNR
 from scotopic.runs.results import Summary
 from scotopic.tasks.restore import measures as restore
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.model import Restorer
+from scotopic.training.device import corrupting_device
+from scotopic.training.memory import Halving
 
 # By name, each with a row for each image. `id` is its place in the split.
 Measures = dict[str, Tensor]
@@ -32,19 +36,41 @@ class PairEvalSet(EvalSet[Pairs]):
     def simulated(self) -> "PairEvalSet | None":
         return replace(self, by=()) if self.by and self.suite else None
 
-    def versions(self, ids: Tensor) -> Iterator[tuple[str, Tensor, Tensor]]:
+    @property
+    def _as_given(self) -> bool:
+        return self.suite is None or bool(self.by and self.split.paired)
+
+    @cached_property
+    def _kept(self) -> dict[tuple[int, int], list[tuple[str, Tensor, Tensor]]]:
+        """Validation's `versions`, by the first id and the length of each batch."""
+        return {}
+
+    @cached_property
+    def _most_kept(self) -> int:
+        channels, *sides = self.split.shapes.max(0).tolist()
+        shape = (channels, *(min(side, self.longest or side) for side in sides))
+        return 0 if self._as_given else self.worth_keeping(shape)
+
+    @cached_property
+    def _halving(self) -> Halving:
+        return Halving()
+
+    def versions(
+        self, ids: Tensor, device: torch.device | str = "cpu"
+    ) -> Iterator[tuple[str, Tensor, Tensor]]:
         """The inputs and targets `ids` in each simulated group, or only as they are.
 
-        Clean images have no noise of their own, so real groups get every severity.
+        Clean images have no noise of their own, so real groups get every severity. They are
+        corrupted on `device`, and come back to the CPU.
         """
         inputs, targets = self.split.images(ids, self.longest)
-        if self.suite is None or (self.by and self.split.paired):
+        if self._as_given:
             yield ALL, inputs, targets
             return
         light, rest = self.split.lit(inputs)
-        for name, severity, noisy in self.corrupted(light, ids):
+        for name, severity, noisy in self.corrupted(moved(light, device), ids):
             if severity or not self.by:
-                yield name, noisy + rest if severity else inputs, targets
+                yield name, noisy.cpu() + rest if severity else inputs, targets
 
     def outputs(self, model: Restorer, ids: Tensor, inputs: Tensor) -> Tensor:
         """For a version's `inputs`, clipped to what a file like the targets can hold."""
@@ -57,12 +83,33 @@ class PairEvalSet(EvalSet[Pairs]):
     def chunks(self, *, full: bool) -> Iterator[Tensor]:
         return self.split.chunks()
 
+    def _batches(self, device: torch.device, *, full: bool) -> Iterator[Tensor]:
+        """The chunks; or where a GPU corrupts them, many of one shape together."""
+        chunks, shapes = self.chunks(full=full), self.split.shapes.tolist()
+        if self._as_given or corrupting_device(device).type == "cpu":
+            yield from chunks
+            return
+        for shape, alike in groupby(chunks, lambda ids: shapes[ids[0]]):
+            yield from torch.cat([*alike]).split(gpu_batch_size(shape))
+
     def measured(self, model: Restorer, ids: Tensor, *, full: bool) -> dict[str, Measures]:
-        return {
-            name: {"id": ids}
-            | _measured(inputs, self.outputs(model, ids, inputs), targets, full=full)
-            for name, inputs, targets in self.versions(ids)
-        }
+        def of_a_chunk(ids: Tensor, inputs: Tensor, targets: Tensor) -> Measures:
+            outputs = self.outputs(model, ids, inputs)
+            return {"id": ids} | _measured(inputs, outputs, targets, full=full)
+
+        key, found = (int(ids[0]), len(ids)), {}
+        versions: Iterable[tuple[str, Tensor, Tensor]]
+        versions = self._kept.get(key) or self.versions(ids, corrupting_device(model.means.device))
+        if keeps := not full and ids[-1] < self._most_kept:
+            versions = list(versions)
+        for name, inputs, targets in versions:
+            # The network needs far more memory for an image than a corruption does.
+            size = max(1, chunk_size(inputs.shape[1:]) // self.split.depth)
+            chunks = (one.split(size) for one in (ids, inputs, targets))
+            found[name] = _joined(list(map(of_a_chunk, *chunks)))
+        if keeps:  # Only now is it known that a batch of this size fits.
+            self._kept[key] = list(versions)
+        return found
 
     def details(self, measures: Measures) -> dict[str, Any]:
         """Of a group that was scored in full."""
@@ -77,7 +124,9 @@ class PairEvalSet(EvalSet[Pairs]):
         """Each group's PSNR; if `full`, the other measures too, and the inputs' own."""
         model.eval()
         parts: dict[str, list[Measures]] = {}
-        for chunk in spread(partial(self.measured, model, full=full), self.chunks(full=full)):
+        work = partial(self._halving.map, partial(self.measured, model, full=full))
+        batches = self._batches(model.means.device, full=full)
+        for chunk in chain.from_iterable(spread(work, batches)):
             for version, found in chunk.items():
                 parts.setdefault(version, []).append(found)
         whole = {version: _joined(measures) for version, measures in parts.items()}

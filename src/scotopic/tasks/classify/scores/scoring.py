@@ -1,7 +1,6 @@
 """Run a model over a split: in its real groups, or at every simulated severity."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -15,15 +14,15 @@ from scotopic.data.darkness import dark_frames
 from scotopic.data.feeding.batch import moved
 from scotopic.data.groups import ALL, Grouping, severities
 from scotopic.data.split import Split
-from scotopic.evaluation.eval_set import EvalSet, Spread
+from scotopic.evaluation.eval_set import EvalSet, Spread, gpu_batch_size
 from scotopic.evaluation.intervals import accuracy
 from scotopic.methods.losses import cross_entropy
 from scotopic.options.data import FOLDER
 from scotopic.runs.results import Score, Summary
+from scotopic.training.device import corrupting_device
+from scotopic.training.memory import Halving
 
 TOP = 5
-
-_WORTH_KEEPING = 2**27  # Values.
 
 
 @dataclass(frozen=True)
@@ -62,11 +61,17 @@ class LabelEvalSet(EvalSet[Split]):
     encode: Callable[[Tensor], Tensor] | None = None  # From images to what is kept in their place.
 
     @cached_property
-    def _kept(self) -> dict[int, list[tuple[str, Tensor]]] | None:
-        """By the first id of each chunk."""
-        versions = len(self.suite.groups) if self.suite and not self.by else 0
-        values = versions * len(self.split) * math.prod(self.split.shape)
-        return {} if self.encode or (self.repeated and 0 < values <= _WORTH_KEEPING) else None
+    def _kept(self) -> dict[tuple[int, int], list[tuple[str, Tensor]]]:
+        """On the CPU, by the first id and the length of each batch."""
+        return {}
+
+    def _keeps(self, ids: Tensor) -> bool:
+        simulated = self.repeated and not self.by
+        return bool(self.encode or (simulated and ids[-1] < self.worth_keeping(self.split.shape)))
+
+    @cached_property
+    def _halving(self) -> Halving:
+        return Halving()
 
     def simulated(self) -> "LabelEvalSet | None":
         """The severities beside the real groups, on the images that are not dark already."""
@@ -101,21 +106,35 @@ class LabelEvalSet(EvalSet[Split]):
         device, labels = next(chain(model.parameters(), model.buffers())).device, self.split.labels
         shares_of = getattr(model, "probabilities", partial(torch.softmax, dim=1))
 
+        def versions(ids: Tensor, images: Tensor) -> Iterator[tuple[str, Tensor]]:
+            return self.versions(ids, moved(images, corrupting_device(device)))
+
         def answered(ids: Tensor) -> dict[str, Tensor]:
-            kept, first = self._kept, int(ids[0])
-            if kept is not None and first not in kept:
-                encode = self.encode or (lambda images: images)
-                kept[first] = [(name, encode(images)) for name, images in self.versions(ids)]
-            views = [self.versions(ids) if kept is None else kept[first]]
+            keeps, key = self._keeps(ids), (int(ids[0]), len(ids))
+            middle: Iterable[tuple[str, Tensor]]
+            if not keeps:
+                middle = versions(ids, self.split.images(ids))
+            elif key in self._kept:
+                middle = self._kept[key]
+            else:
+                encode, made = self.encode or Tensor.cpu, versions(ids, self.split.images(ids))
+                middle = [(name, encode(images)) for name, images in made]
+            views = [middle]
             if not self.repeated:  # Validation takes the middle windows, as training does.
-                views += [self.versions(ids, end) for end in self.split.ends(ids)]
+                views += [versions(ids, end) for end in self.split.ends(ids)]
             said = {}
             for alike in zip(*views, strict=True):
                 logits = torch.stack([model(moved(images, device)).cpu() for _, images in alike])
                 said[alike[0][0]] = _said(logits.mean(0), labels[ids], watching, shares_of)
+            if keeps:  # Only now is it known that a batch of this size fits.
+                self._kept[key] = list(middle)
             return said
 
-        parts, answers = list(spread(answered, self.split.chunks())), {}
+        batches: Iterable[Tensor] = self.split.chunks()
+        if device.type != "cpu":
+            batches = torch.arange(len(labels)).split(gpu_batch_size(self.split.shape))
+        done = spread(partial(self._halving.map, answered), batches)
+        parts, answers = list(chain.from_iterable(done)), {}
         for version in parts[0]:
             said = torch.cat([part[version] for part in parts], 1)
             scores, losses, predicted, confidences, in_top, watched = said

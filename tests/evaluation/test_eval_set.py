@@ -1,0 +1,109 @@
+import pytest
+import torch
+from torch import nn
+
+import scotopic
+from scotopic.corruptions.base import Corrupter
+from scotopic.corruptions.suite import SINGLE_NAMES, suite_for
+from scotopic.evaluation.eval_set import EvalSet
+from scotopic.runs.models import read_model
+from scotopic.tasks.classify.scores.scoring import LabelEvalSet
+from scotopic.tasks.restore.evaluate import pair_eval_set
+from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
+
+from fake_gpu import GPU, FakeGpu, out_of_memory_above
+from helpers import arrays, assert_identical, pairs, read_splits
+
+
+def suite(name="gaussian_noise"):
+    return suite_for({"corruption": name, "ladder": "cifar"}, (3, 9, 12))
+
+
+def classifier():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Conv2d(3, 3, (9, 12)), nn.Flatten())
+
+
+def losses(eval_set, model):
+    return {name: one.losses for name, one in eval_set.score(model).items()}
+
+
+@pytest.fixture
+def corrupted(monkeypatch):
+    """The device and size of each batch that is corrupted. The CPU takes four images at once."""
+    calls, usual = [], Corrupter.__call__
+
+    def watched(corrupter, images, *rest):
+        calls.append((images.device, len(images)))
+        return usual(corrupter, images, *rest)
+
+    monkeypatch.setattr(Corrupter, "__call__", watched)
+    monkeypatch.setattr("scotopic.data.split._CHUNK_VALUES", 1)
+    return calls
+
+
+@pytest.mark.parametrize("name", SINGLE_NAMES)
+def test_each_corruption_of_held_out_images_stays_on_their_device(name):
+    images, ids = torch.rand(3, 3, 9, 12), torch.tensor([4, 0, 7])
+    eval_set = EvalSet(None, suite(name), 0, "val")
+    here = [dark for *_, dark in eval_set.corrupted(images, ids)]
+    with FakeGpu():
+        there = [dark for *_, dark in eval_set.corrupted(images.to(GPU), ids)]
+        assert {dark.device for dark in there} == {GPU}
+        there = [dark.cpu() for dark in there]
+    torch.testing.assert_close(there, here)
+
+
+def test_a_classifiers_images_are_corrupted_on_its_gpu_together_and_once(corrupted):
+    split, model = read_splits(arrays())["test"], classifier()
+    here = losses(LabelEvalSet(split, suite(), 0, "val"), model)
+    assert max(size for _, size in corrupted) == 4
+    corrupted.clear()
+    validation = LabelEvalSet(split, suite(), 0, "val", repeated=True)
+    with FakeGpu():
+        first, second = (losses(validation, model.to(GPU)) for _ in range(2))
+    assert corrupted == [(GPU, 30)] * 6
+    torch.testing.assert_close(first, here)
+    assert_identical(second, first)
+
+
+@pytest.mark.parametrize(("room", "again"), [(30, 0), (13, 18), (7, 30)])
+def test_validation_corrupts_again_only_what_it_has_no_room_for(
+    room, again, corrupted, monkeypatch
+):
+    split, model = read_splits(arrays())["test"], classifier()
+    monkeypatch.setattr("scotopic.evaluation.eval_set._KEPT_VALUES", room * 6 * 3 * 9 * 12)
+    validation = LabelEvalSet(split, suite(), 0, "val", repeated=True)
+    first = losses(validation, model)
+    corrupted.clear()
+    assert_identical(losses(validation, model), first)
+    assert sum(size for _, size in corrupted) == 6 * again
+
+
+def test_validation_keeps_to_the_batch_that_fits_the_gpu(corrupted):
+    split, model = read_splits(arrays())["test"], classifier()
+    here = losses(LabelEvalSet(split, suite(), 0, "val"), model)
+    validation = LabelEvalSet(split, suite(), 0, "val", repeated=True)
+    with FakeGpu(refuse=out_of_memory_above(10)):
+        losses(validation, model.to(GPU))
+        corrupted.clear()
+        torch.testing.assert_close(losses(validation, model), here)
+    assert not corrupted
+    assert sum(size for _, size in validation._kept) == len(split)
+
+
+def test_a_restorers_images_are_corrupted_on_its_gpu_together_and_once(corrupted, tmp_path):
+    options = {"epochs": 1, "patch_size": 16, "device": "cpu", "progress": False}
+    run = scotopic.train(pairs(8), tmp_path, task="restore", **options)
+    saved = read_model(run, RestorerBlueprint, allow_code=False)
+    eval_set, *_ = pair_eval_set(saved, pairs(6, seed=1), {"corruption": ("gaussian_noise",)})
+    model = saved.build(Restorer)
+    here = eval_set.score(model, full=False)
+    assert max(size for _, size in corrupted) == 4
+    corrupted.clear()
+    assert_identical(eval_set.score(model, full=False), here)
+    assert not corrupted
+    with FakeGpu(refuse=out_of_memory_above(4)):  # The network still takes a few at a time.
+        there = eval_set.score(model.to(GPU), full=False)
+    assert corrupted == [(GPU, 6)] * 6
+    torch.testing.assert_close(there, here, atol=1e-3, rtol=0)
