@@ -29,8 +29,9 @@ class Case:
     def logits(self) -> Tensor:
         """[N, classes]. Raises `Inapplicable` unless the model is a classifier."""
         landscape, targets = self.landscape, self.sample.targets
+        few = self.sample.inputs[: min(2, landscape.batch_size or 2)]
         with torch.no_grad():
-            trial = landscape.outputs(self.sample.inputs[:2], landscape.theta)
+            trial = landscape.outputs(few, landscape.theta)
         if not are_logits(trial):
             raise Inapplicable(f"It needs logits [N, classes], and the model gives {form(trial)}.")
         if are_probabilities(trial, landscape.model):

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from scotopic.diagnosis.calibration import calibration
 from scotopic.diagnosis.case import Case
 from scotopic.diagnosis.estimates import mean_of
+from scotopic.diagnosis.fallback import Fallback
 from scotopic.diagnosis.hessian import hessian
 from scotopic.diagnosis.landscape import Inapplicable
 from scotopic.diagnosis.ood import batch_scores, gallery, own_scores, separation
@@ -58,24 +60,32 @@ def examine(
         "tail": gradient_tail,
         "capacity": lambda case: two_layer(case, diagnosed.initial, diagnosed.training_examples),
     }
+
+    def taken(measure: str, name: str, placed: Mapping[str, Case]) -> Any:
+        return _finite(of_a_group[measure](placed[name]))
+
+    fallback = Fallback(cases)
     for measure in options.measures:
-        for name, case in cases.items():
+        for name in cases:
             announce(measure)
             with attempt(measure, name):
-                groups[name][measure] = _finite(of_a_group[measure](case))
+                groups[name][measure] = fallback.take(measure, partial(taken, measure, name))
     if "norms" in options.measures:
         with attempt("norms"):
             found["layers"] = layer_norms(landscape, landscape.theta)
     if all("ood" in group for group in groups.values()):
         with attempt("ood"):
-            for name, values in batch_scores(cases).items():
+            for name, values in fallback.take("ood", batch_scores).items():
                 groups[name]["ood"]["scores"]["paper"] = _finite(values.tolist())
             scores = {name: group["ood"]["scores"] for name, group in groups.items()}
             with attempt("auroc"):
                 for name, areas in separation(scores, reference).items():
                     groups[name]["ood"]["auroc"] = areas
             with attempt("gallery"):
-                found["gallery"] = {kind: gallery(cases, scores, kind) for kind in _SHOWN}
+                found["gallery"] = {
+                    kind: fallback.take("ood", partial(gallery, scores=scores, kind=kind))
+                    for kind in _SHOWN
+                }
     found["left_out"] = [
         {"measure": measure, "reason": reason, "groups": names}
         for (measure, reason), names in left_out.items()

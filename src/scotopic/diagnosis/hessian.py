@@ -22,7 +22,8 @@ def hessian(case: Case) -> dict[str, Any]:
     try:
         return {"eigenvalue": top_eigenvalue(case), "trace": trace(case)}
     except RuntimeError as error:
-        if "not implemented" not in str(error):
+        # What a GPU lacks, the CPU may have: the caller tries there.
+        if not case.landscape.theta.is_cpu or "not implemented" not in str(error):
             raise
         raise Inapplicable(f"A layer of the model has no second derivative ({error}).") from None
 

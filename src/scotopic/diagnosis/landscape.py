@@ -1,5 +1,6 @@
 """A model's loss as a function of one vector θ, without touching the model."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -54,6 +55,7 @@ class Landscape:
 
     def __init__(self, model: nn.Module, loss: Loss) -> None:
         self.model, self.loss = model, loss
+        self.batch_size: int | None = None  # Set while the usual one does not fit in memory.
         named = {name: one for name, one in model.named_parameters() if one.is_floating_point()}
         if not named or any(map(nn.parameter.is_lazy, named.values())):
             raise InputError("The model has no weights, or unset ones. Give a trained network.")
@@ -77,6 +79,13 @@ class Landscape:
             for slot, one in members(path, recurse=False, remove_duplicate=False)
         }
 
+    def on_the_cpu(self) -> "Landscape":
+        """The model itself stays where it is: each pass lends it these tensors."""
+        moved = copy.copy(self)
+        moved.theta = self.theta.cpu()
+        moved._fixed = {name: one.cpu() for name, one in self._fixed.items()}
+        return moved
+
     def placed(self, tensor: Tensor) -> Tensor:
         """On θ's device, and at its precision."""
         return tensor.to(self.theta if tensor.is_floating_point() else self.theta.device)
@@ -90,23 +99,25 @@ class Landscape:
     def outputs(self, inputs: Tensor, theta: Tensor) -> Any:
         tensors = self._fixed | self.layers(theta)
         state = {slot: tensors[name] for slot, name in self._slots.items()}
-        copy = self.placed(inputs).clone()  # A first layer may work in place.
-        return torch.func.functional_call(self.model, state, (copy,), tie_weights=False)
+        own = self.placed(inputs).clone()  # A first layer may work in place.
+        return torch.func.functional_call(self.model, state, (own,), tie_weights=False)
 
     @torch.no_grad()
     def logits(self, sample: Sample, theta: Tensor) -> Tensor:
         """float64 [N, classes], on the CPU."""
-        return torch.cat([self.outputs(b.inputs, theta) for b in sample.batches()]).cpu().double()
+        batches = sample.batches(self.batch_size)
+        return torch.cat([self.outputs(batch.inputs, theta) for batch in batches]).cpu().double()
 
     @torch.no_grad()
     def losses(self, sample: Sample, theta: Tensor) -> Tensor:
         """float64 [N], on the CPU."""
-        return torch.cat([self._losses(batch, theta) for batch in sample.batches()]).cpu().double()
+        batches = sample.batches(self.batch_size)
+        return torch.cat([self._losses(batch, theta) for batch in batches]).cpu().double()
 
     def gradient(self, sample: Sample) -> Tensor:
         """Of the mean loss, at θ."""
         total = torch.zeros_like(self.theta)
-        for batch in sample.batches():
+        for batch in sample.batches(self.batch_size):
             theta = self.theta.detach().requires_grad_()
             total += slope(self._losses(batch, theta).sum(), theta)
         return total.div_(len(sample))
@@ -120,7 +131,7 @@ class Landscape:
                 return slope(self._losses(batch, theta).sum(), theta, create_graph=True)
 
         # One batch's graph is kept for all products. Several might not fit in memory.
-        first, *others = sample.batches()
+        first, *others = sample.batches(self.batch_size)
         kept = gradient_of(first)
         _check_twice_differentiable(kept)
 

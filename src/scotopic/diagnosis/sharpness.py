@@ -38,9 +38,10 @@ def layer_norms(landscape: Landscape, vector: Tensor) -> dict[str, dict[str, flo
     """Of each weight matrix. A convolution's kernel counts as one, with a row for each filter."""
     if not vector.isfinite().all():
         raise Inapplicable("The weights or their gradient are infinite or NaN.")
+    # The spectral norm is taken on the CPU, since MPS has no singular values.
     return {
         name: {
-            "spectral": float(torch.linalg.matrix_norm(layer.flatten(1), 2)),
+            "spectral": float(torch.linalg.matrix_norm(layer.flatten(1).cpu(), 2)),
             "frobenius": float(layer.norm()),
         }
         for name, layer in landscape.layers(vector).items()

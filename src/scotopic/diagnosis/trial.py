@@ -1,37 +1,53 @@
 """Find out at once, and say plainly, if a model, a loss and some examples do not fit together."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
 from scotopic.diagnosis.case import Case, are_labels, are_logits, are_probabilities, form
+from scotopic.diagnosis.fallback import in_batches_that_fit
 from scotopic.diagnosis.landscape import slope
 from scotopic.errors import InputError
 from scotopic.methods.losses import cross_entropy
+from scotopic.training.memory import is_out_of_memory
 
 _OWN_LOSS = "Give loss=, a function from outputs and targets to one value for each example."
 
 
 def check_fit(case: Case) -> None:
-    landscape, targets, batch = case.landscape, case.sample.targets, case.sample[:3]
-    theta = landscape.theta.detach().requires_grad_()
+    in_batches_that_fit(case, partial(_check_fit, case))
+
+
+@contextmanager
+def _blaming(problem: str, remedy: str) -> Iterator[None]:
     try:
-        outputs = landscape.outputs(batch.inputs, theta)
+        yield
     except Exception as error:  # The user's own code may raise anything.
-        raise InputError(
-            f"The model fails on inputs {batch.inputs.dtype} {form(batch.inputs)} "
-            f"({type(error).__name__}: {error}). Give an eager module, and inputs that it takes."
-        ) from error
+        if is_out_of_memory(error):
+            raise
+        raise InputError(f"{problem} ({type(error).__name__}: {error}). {remedy}") from error
+
+
+def _check_fit(case: Case) -> None:
+    landscape, targets = case.landscape, case.sample.targets
+    batch = case.sample[: min(3, landscape.batch_size or 3)]
+    theta = landscape.theta.detach().requires_grad_()
+    with _blaming(
+        f"The model fails on inputs {batch.inputs.dtype} {form(batch.inputs)}",
+        "Give an eager module, and inputs that it takes.",
+    ):
+        outputs = landscape.outputs(batch.inputs, theta)
     if landscape.loss is cross_entropy:
         _check_classifies(outputs, targets, landscape.model)
-    try:
+    with _blaming(
+        f"The loss fails on outputs {form(outputs)} and targets {form(targets)}", _OWN_LOSS
+    ):
         losses = landscape.loss(outputs, landscape.placed(batch.targets))
         each = isinstance(losses, Tensor) and losses.shape == (len(batch),)
         unusable = int((~case.losses.isfinite()).sum()) if each else 0
-    except Exception as error:
-        raise InputError(
-            f"The loss fails on outputs {form(outputs)} and targets {form(targets)} "
-            f"({type(error).__name__}: {error}). {_OWN_LOSS}"
-        ) from error
     if not each:
         raise InputError(
             f"The loss gives {form(losses)}, not one value for each example, [N]. "
@@ -47,27 +63,22 @@ def check_fit(case: Case) -> None:
             f"The loss is infinite or NaN for {unusable:,} of "
             f"{len(case.sample):,} examples. Check the inputs, and that training did not diverge."
         )
-    try:
+    with _blaming(
+        "The loss's gradient fails", "Give a model whose backward pass works, with dense gradients."
+    ):
         slope(losses.sum(), theta)
-    except Exception as error:
-        raise InputError(
-            f"The loss's gradient fails ({type(error).__name__}: {error}). Give a model whose "
-            "backward pass works, with dense gradients."
-        ) from error
 
 
 def is_steady(case: Case) -> bool:
     """Whether an example alone has the loss that it had in a batch. Several measures need that."""
     landscape, trial = case.landscape, case.sample[:4]
-    try:
+    with _blaming(
+        "The model or the loss fails on a batch of one example",
+        "Keep the batch's axis, with flatten(1) in place of squeeze(), and give BatchNorm its "
+        "running statistics.",
+    ):
         alone = torch.cat([landscape.losses(one, landscape.theta) for one in trial.batches(1)])
         alone = alone.view(len(trial))
-    except Exception as error:
-        raise InputError(
-            f"The model or the loss fails on a batch of one example ({type(error).__name__}: "
-            f"{error}). Keep the batch's axis, with flatten(1) in place of squeeze(), and give "
-            "BatchNorm its running statistics."
-        ) from error
     rounding = 1e-2 * float(case.losses.abs().mean()) + 1e-6  # Wide enough for TF32.
     return torch.allclose(alone, case.losses[: len(trial)], rtol=1e-2, atol=rounding)
 

@@ -1,0 +1,65 @@
+"""Take a measure in smaller batches if memory runs out, and on the CPU if the GPU cannot."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+from scotopic.diagnosis.case import Case
+from scotopic.diagnosis.landscape import Inapplicable
+from scotopic.training.memory import is_out_of_memory
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+def in_batches_that_fit(case: Case, work: Callable[[], T]) -> T:
+    """`work()`, which passes examples like those of `case` through its landscape."""
+    landscape, size = case.landscape, len(case.sample.batches()[0])
+    try:
+        while True:
+            try:
+                return work()
+            except RuntimeError as error:
+                if size == 1 or not is_out_of_memory(error):
+                    raise
+            landscape.batch_size = size = size // 2
+    finally:
+        landscape.batch_size = None  # The next measure may need far less.
+
+
+class Fallback:
+    """One model's cases, by group. A measure that has moved to the CPU stays there."""
+
+    def __init__(self, cases: Mapping[str, Case]) -> None:
+        self._cases = cases
+        self._first = next(iter(cases.values()))
+        self._moved: set[str] = set()
+
+    def take(self, measure: str, work: Callable[[Mapping[str, Case]], T]) -> T:
+        device = self._first.landscape.theta.device
+        if measure not in self._moved:
+            try:
+                return _fitted(self._cases, work)
+            except RuntimeError as error:  # Each backend has its own words for what it lacks.
+                if device.type == "cpu":
+                    raise
+                cause = " ".join(str(error).split()).partition(". ")[0]
+                log.warning("%s fails on %s, so it moves to the CPU (%s).", measure, device, cause)
+                self._moved.add(measure)
+        try:
+            return _fitted(self._on_the_cpu, work)
+        except RuntimeError as error:
+            raise Inapplicable(f"It fails on {device}, and on the CPU too ({error}).") from None
+
+    @cached_property
+    def _on_the_cpu(self) -> dict[str, Case]:
+        landscape = self._first.landscape.on_the_cpu()
+        return {name: replace(case, landscape=landscape) for name, case in self._cases.items()}
+
+
+def _fitted(cases: Mapping[str, Case], work: Callable[[Mapping[str, Case]], T]) -> T:
+    largest = max(cases.values(), key=lambda case: len(case.sample))
+    return in_batches_that_fit(largest, lambda: work(cases))
