@@ -1,13 +1,20 @@
 """`make gpu` runs these on each accelerator that it finds. Without one they run on the CPU."""
 
+import numpy as np
 import pytest
 import torch
+from torch import nn
 
 import scotopic
 from scotopic.corruptions.table import CORRUPTIONS
 from scotopic.methods.table import METHODS
+from scotopic.studies.regularization.networks import TWO_LAYER
+from scotopic.studies.regularization.run import CRITIC
+from scotopic.studies.regularization.trial import Trial, run_trial
+from scotopic.training.device import choose_device, gpus_like_the_first
+from scotopic.training.memory import Halving
 
-from helpers import QUICK, Rig, arrays, batch, network, pairs
+from helpers import QUICK, UNTRIED, Rig, arrays, batch, network, pairs
 
 FOUND = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
 ACCELERATORS = [name for name in FOUND if FOUND[name]]
@@ -54,3 +61,51 @@ def test_a_restorer_learns_with_a_critic(device, tmp_path):
     run = scotopic.train(pairs(16), tmp_path, task="restore", method="critic", **options)
     scores = run.results["test"]["groups"]["all"]
     assert scores["value"] > scores["input"]["value"] + 2
+
+
+def test_held_out_images_score_as_on_the_cpu(device, tmp_path):
+    classifier = scotopic.train(arrays(), tmp_path / "classifier", **QUICK | UNTRIED)
+    options = {"epochs": 1, "patch_size": 16, "device": device, "progress": False}
+    restorer = scotopic.train(pairs(16), tmp_path / "restorer", task="restore", **options)
+    for run, data in ((classifier, arrays()), (restorer, pairs(4, seed=1))):
+        losses = []
+        for place in (device, "cpu"):
+            given = {"corruption": "night", "device": place, "overwrite": True}
+            groups = scotopic.evaluate(run, data, tmp_path / "scores", **given)["test"]["groups"]
+            losses.append([group["loss"] for group in groups.values()])
+        assert losses[0] == pytest.approx(losses[1], rel=0.02, abs=1e-4)
+
+
+def test_a_network_with_max_pooling_has_the_curvature_that_it_has_on_the_cpu(device):
+    model = nn.Sequential(nn.Conv2d(2, 4, 3), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(4, 3))
+    (images, labels, _), values = batch(), []
+    for place in (device, "cpu"):
+        found = scotopic.diagnose(model.to(place), (images.float(), labels), measures=["hessian"])
+        values.append(found["models"][0]["groups"]["all"]["hessian"]["eigenvalue"]["value"])
+    assert values[0] == pytest.approx(values[1], rel=0.02)
+
+
+def test_a_trial_of_the_critics_studies_runs(device):
+    examples = torch.rand(12, 1, 8, 8).to(device), torch.eye(3).repeat(4, 1).to(device)
+    ending = run_trial(Trial(TWO_LAYER, 4, 0.05, CRITIC, 0, 2, 0), examples, examples)
+    assert ending["rademacher"] > 0 == ending["gap"]
+
+
+def test_a_real_lack_of_memory_halves_the_batch(device):
+    def work(ids):
+        return len(torch.empty(2**50 if len(ids) > 2 else len(ids), device=device))
+
+    assert Halving().map(work, torch.arange(5)) == [2, 2, 1]
+
+
+def test_jobs_side_by_side_run_on_the_gpus(device, tmp_path):
+    if device != "cuda":
+        pytest.skip("needs CUDA")
+    assert choose_device("auto").startswith("cuda")
+    assert gpus_like_the_first()
+    np.savez(tmp_path / "data.npz", **arrays())
+    options = {"methods": ["erm"], "seeds": [0, 1], "jobs": 2, "epochs": 1, "progress": False}
+    results = scotopic.compare(tmp_path / "data.npz", tmp_path / "out", **options)
+    assert results["arms"]["erm"]["status"] == "finished"
+    runs = [scotopic.Run(folder) for folder in tmp_path.glob("out/runs/erm/seed-?")]
+    assert [run.results["options"]["device"] for run in runs] == ["cuda"] * 2

@@ -24,6 +24,7 @@ from scotopic.runs.folder import DIAGNOSIS, DIAGNOSIS_PAGE, MODEL
 from scotopic.runs.models import stored_task
 from scotopic.runs.output import claimed
 from scotopic.tasks.table import check_own, task_of
+from scotopic.training.memory import explaining_memory
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ Model = nn.Module | str | os.PathLike[str]
 
 
 @without_tf32()
+@explaining_memory()
 def diagnose(
     model: Model,
     data: Any = None,

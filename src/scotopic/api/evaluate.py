@@ -12,9 +12,11 @@ from scotopic.runs.folder import Run
 from scotopic.runs.output import evaluation_output
 from scotopic.tasks.base import EvaluationRequest
 from scotopic.tasks.table import check_own, task_of
+from scotopic.training.memory import explaining_memory
 
 
 @without_tf32()
+@explaining_memory()
 def evaluate(
     model: str | os.PathLike[str],
     data: Data,

@@ -13,6 +13,7 @@ from scotopic.runs.models import read_model
 from scotopic.tasks.base import PredictionRequest
 from scotopic.tasks.table import check_own, task_of
 from scotopic.training.device import choose_device
+from scotopic.training.memory import explaining_memory
 
 
 def predict(
@@ -80,4 +81,10 @@ def predictions(
     check_own(task, switches | given, run)
     context = LoadContext(data_options({"axes": saved.data_options.get("axes")} | given))
     path, on = None if out is None else Path(out).expanduser(), [k for k in switches if switches[k]]
-    return task.predict(saved, PredictionRequest(paths, path, context, device, overwrite, on))
+    request = PredictionRequest(paths, path, context, device, overwrite, on)
+
+    def rows() -> Iterator[Any]:
+        with explaining_memory():
+            yield from task.predict(saved, request)
+
+    return rows()
