@@ -3,6 +3,7 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
@@ -10,9 +11,13 @@ import pytest
 import scotopic
 from scotopic import InputError
 from scotopic.cli import main
+from scotopic.planning.recipes import resolve
 from scotopic.reports.markup import latex_table, markdown_table
 from scotopic.studies.compare import jobs
+from scotopic.studies.compare.plan import planned
+from scotopic.studies.compare.spec import spec_of
 
+from fake_gpu import pretend_gpus
 from helpers import QUICK, arrays, assert_identical, weights_of
 
 OWN_METHODS = """
@@ -291,3 +296,68 @@ def test_names_stay_text_in_markdown_and_latex():
     rows = [["arm", "x"], ["a_b|c & 5%", "1 ± 2"]]
     assert r"| a\_b\|c & 5% | 1 ± 2 |" in markdown_table(rows)
     assert r"a\_b\textbar{}c \& 5\% & 1 $\pm$ 2 \\" in latex_table(rows, "")
+
+
+@pytest.mark.parametrize(
+    ("long", "flags", "expected"),
+    [
+        ("erm", {}, False),
+        ("sam", {}, False),
+        ("erm sam", {}, True),
+        ("erm", {"budget": 5}, False),
+        ("erm sam", {"budget": 5}, False),
+        ("erm", {"budget": 5, "compile": True}, True),
+    ],
+)
+def test_all_arms_are_timed_and_trained_compiled_or_none_is(long, flags, expected, monkeypatch):
+    timed = []
+
+    def as_on_a_gpu(recipe, given, *data):
+        return resolve(recipe, {"compile": given["method"] in long} | dict(given), *data)
+
+    def rehearsal(options, workload):
+        timed.append(options.compile)
+        return Mock(problem="untimed", features_seconds=0, seconds=[])
+
+    monkeypatch.setattr("scotopic.tasks.classify.planning.resolve", as_on_a_gpu)
+    monkeypatch.setattr("scotopic.studies.compare.plan.Rehearsal", rehearsal)
+    flags = {"methods": ["erm", "sam"], "seeds": None, "budget": None, "search": None} | flags
+    plan = planned(arrays(), spec_of(flags, None, [], None), None)
+    trained = [arm.options(arm.given)["compile"] for arm in plan.arms.values()]
+    assert timed == trained == [expected] * 2
+    joined = spec_of(flags | {"methods": ["asam"]}, None, [], plan.spec)
+    assert planned(arrays(), joined, plan).arms["asam"].resolved["compile"] == expected
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "visible", "device", "expected"),
+    [
+        ([(8, 0), (8, 6)], None, "auto", ["0", "1", "1"]),
+        ([(8, 0), (8, 6)], "5, GPU-ab", "cuda", ["5", "GPU-ab", "GPU-ab"]),
+        ([(6, 1), (8, 0), (7, 5), (9, 0)], None, "auto", ["1", "3", "3"]),
+        ([(8, 0), (8, 6)], None, "cuda:1", [None] * 3),
+        ([(8, 0), (8, 6)], None, "cpu", [None] * 3),
+    ],
+)
+def test_a_job_takes_the_gpu_that_is_least_busy(
+    capabilities, visible, device, expected, tmp_path, monkeypatch
+):
+    shown = []
+
+    def process(command, env, **_):
+        shown.append(env.get("CUDA_VISIBLE_DEVICES"))
+        first = len(shown) == 1  # It outlasts the others.
+        return Mock(
+            poll=lambda: None if first and len(shown) < 3 else 0,
+            communicate=lambda: ('{"status": "finished"}', ""),
+            returncode=0,
+        )
+
+    pretend_gpus(monkeypatch, capabilities)
+    monkeypatch.setattr(jobs, "subprocess", Mock(Popen=MagicMock(side_effect=process)))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    three = [jobs.Job(name, str(tmp_path / name), {"device": device}, {}) for name in "abc"]
+    assert len(list(jobs.side_by_side(three, tmp_path, 2))) == 3
+    assert shown == expected

@@ -18,6 +18,7 @@ from scotopic.api.train import train
 from scotopic.data.layouts import Data, path_of
 from scotopic.errors import DivergenceError, InputError, TrainingError
 from scotopic.runs.folder import RESULTS
+from scotopic.training.device import gpus_like_the_first
 
 FINISHED, DIVERGED, FAILED = "finished", "diverged", "failed"
 
@@ -36,6 +37,11 @@ class Job:
     @property
     def done(self) -> bool:
         return self.trained and all(Path(folder, RESULTS).exists() for folder in self.tests)
+
+    @property
+    def takes_any_gpu(self) -> bool:
+        named = (one.get("device") or "auto" for one in (self.options, *self.tests.values()))
+        return all(device in ("auto", "cuda") for device in named)
 
     @property
     def log(self) -> Path:
@@ -77,10 +83,16 @@ def side_by_side(
 ) -> Generator[tuple[Job, Ending], None, None]:
     """Each job as it ends. Leaving early stops the others, and they can be resumed."""
     waiting, running = list(jobs), list[tuple[Job, subprocess.Popen[str]]]()
+    gpus = gpus_like_the_first() if any(job.takes_any_gpu for job in jobs) else []
+    placed: dict[str, int | None] = {}  # By the job's folder.
+    torch.cuda.empty_cache()  # Of the steps that this process timed.
     try:
         while waiting or running:
             while waiting and len(running) < at_once:
-                running.append((waiting[0], _started(waiting.pop(0), data, at_once)))
+                job, busy = waiting.pop(0), [placed[one.folder] for one, _ in running]
+                gpu = min(gpus, key=busy.count) if gpus and job.takes_any_gpu else None
+                placed[job.folder] = gpu
+                running.append((job, _started(job, data, at_once, gpu)))
             ended = [(job, process) for job, process in running if process.poll() is not None]
             for job, process in ended:
                 running.remove((job, process))
@@ -93,10 +105,22 @@ def side_by_side(
             process.communicate()
 
 
-def _started(job: Job, data: Data, at_once: int) -> subprocess.Popen[str]:
+def _showing_only(gpu: int) -> dict[str, str]:
+    """Variables under which plain `cuda` is that GPU, so that a run's config names no number.
+
+    They count among the machine's GPUs, and this process may itself see only some.
+    """
+    by_hip = torch.version.hip and "HIP_VISIBLE_DEVICES" in os.environ
+    name = "HIP_VISIBLE_DEVICES" if by_hip else "CUDA_VISIBLE_DEVICES"
+    return {name: os.environ[name].split(",")[gpu].strip() if name in os.environ else str(gpu)}
+
+
+def _started(job: Job, data: Data, at_once: int, gpu: int | None) -> subprocess.Popen[str]:
     job.log.parent.mkdir(parents=True, exist_ok=True)
     path = os.pathsep.join(filter(None, sys.path))  # Where a user's method was found.
     environment = os.environ | {"OMP_NUM_THREADS": str(threads_each(at_once)), "PYTHONPATH": path}
+    if gpu is not None:
+        environment |= _showing_only(gpu)
     with job.log.open("a", encoding="utf-8") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.worker"],

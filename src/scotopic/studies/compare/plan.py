@@ -1,7 +1,8 @@
 """Check every arm on the data and time it, before any trains. `plan.json` keeps the outcome."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,10 @@ from scotopic.methods.staged import Staged
 from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
 from scotopic.options.checks import all_checked, flag
 from scotopic.options.noise import NOISE_OPTIONS, is_benchmark
+from scotopic.options.noise_conflicts import check_noise, superseded_by
 from scotopic.options.train import FREE_ON_RESUME
 from scotopic.planning.given import options_for
-from scotopic.planning.noise import check_noise, check_shape, superseded_by
+from scotopic.planning.noise import check_shape
 from scotopic.planning.plan import Plan
 from scotopic.runs.files import FORMAT, read_json, write_json
 from scotopic.runs.migrations import migrated_options
@@ -102,15 +104,13 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
     if earlier:
         _check_continues(spec, earlier.spec)
     arms, notes = dict(earlier.arms) if earlier else {}, []
-    rehearsals: dict[str, Rehearsal] = {}
+    untimed: dict[str, Plan[Any, Any]] = {}
     for name, given in sorted(spec.arms.items(), key=lambda arm: _precedence(arm[1])):
-        try:
+        with _naming_the_arm(name):
             options = arms[name].options(given) if name in arms else _alike(arms) | given
             prepared = task_named(options.get("task")).plan(data, options, True, Cluster())
-            if name not in arms or arms[name].problem:
-                rehearsals[name] = Rehearsal(prepared.options, prepared.workload())
-        except InputError as error:
-            raise InputError(f"In the arm {name}: {error}") from None
+        if name not in arms or arms[name].problem:
+            untimed[name] = prepared
         if earlier and prepared.fingerprints != earlier.fingerprints:
             raise InputError("The data differs from the comparison's. Give that, or start anew.")
         if name in arms and prepared.options.precision != arms[name].resolved.get("precision"):
@@ -124,6 +124,13 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
     for name, before in (earlier.test_fingerprints if earlier else {}).items():
         if prints[name] != before:
             raise InputError(f"The test set {name} has changed. Put it back, or start anew.")
+    compiled, rehearsals = _compiled(spec, arms, earlier), {}
+    for name, plan in untimed.items():
+        if "compile" not in spec.arms[name]:
+            arms[name] = replace(arms[name], resolved=arms[name].resolved | {"compile": compiled})
+            plan = replace(plan, options=replace(plan.options, compile=compiled))
+        with _naming_the_arm(name):
+            rehearsals[name] = Rehearsal(plan.options, plan.workload())
     rehearse(list(rehearsals.values()), _SECONDS_TO_BUDGET if spec.budget else _SECONDS_TO_ESTIMATE)
     for name, one in rehearsals.items():
         epoch, validation = (
@@ -146,6 +153,26 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
             "own. To compare the methods alone, give --model."
         )
     return Comparison(spec, arms, prepared.fingerprints, prints, prepared.description, notes)
+
+
+@contextmanager
+def _naming_the_arm(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In the arm {name}: {error}") from None
+
+
+def _compiled(spec: Spec, arms: Mapping[str, Arm], earlier: Comparison | None) -> bool:
+    """One setting for the arms that give none, since their times are compared.
+
+    Each one's default follows from its default epochs, which a budget replaces.
+    """
+    unset = [name for name, given in spec.arms.items() if "compile" not in given]
+    begun = [name for name in unset if earlier and name in earlier.arms]
+    if spec.budget and not begun:
+        return False
+    return all(arms[name].resolved["compile"] for name in begun or unset)
 
 
 def _precedence(arm: Options) -> tuple[bool, bool, bool]:

@@ -68,7 +68,7 @@ def compare(
         config: A TOML file with options, tables `[arms.NAME]` and tables `[tests.NAME]`.
         budget: Seconds of training for each run, in place of equal epochs.
         search: Trials for each arm, judged on validation images. The first is the arm as it is.
-        jobs: Runs at a time, which share the threads. Above 1, `data` must be a path.
+        jobs: Runs at a time, which share the threads and the GPUs. Above 1, `data` must be a path.
         resume: Continue the comparison in `out`. Arms, seeds and test sets may be added.
         overwrite: Replace the comparison in `out`.
         allow_code: Let a file name a model or a method of the form `package.module:name`.
