@@ -2,31 +2,34 @@
 
     OMP_NUM_THREADS=1 PYTHONPATH=PEER python benchmarks/corruption_speed.py PHOTOS
 
-Run it on an idle machine; it takes about three minutes. Both libraries take the same photographs in
-their own format, at the five severities of the `imagenet` ladder, through their public `corrupt`.
-They take turns, so that a drift in speed affects both, and each time is the median of its turns.
+It takes about three minutes; on a busy machine, give --cpu-time. Both libraries take the same
+photographs in their own format, at the five severities of the `imagenet` ladder, through their
+public `corrupt`. Ours takes them twice: contiguous, and channels-last as decoders give them. The
+three take turns, so that a drift in speed affects all, and each time is the median of its turns.
 """
 
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
 import imagecorruptions
 import numpy as np
+import torch
 from corruption_peer import NAMES, as_batch, parser, photographs
 
 import scotopic
 
 BATCHES = {32: 64, 224: 16}
+LAYOUTS = (torch.contiguous_format, torch.channels_last)
 SEVERITIES = range(1, 6)
 LEAST_TURNS, LEAST_SECONDS = 3, 2
 
 
 def microseconds(name: str, pictures: np.ndarray, clock: Callable[[], float]) -> list[float]:
-    """Ours and the peer's, for one image."""
-    batch = as_batch(pictures)
+    """Ours in each layout, and then the peer's, for one image."""
 
-    def ours(count: int) -> None:
+    def ours(batch: torch.Tensor, count: int) -> None:
         for severity in SEVERITIES:
             scotopic.corrupt(batch[:count], name, severity, "imagenet")
 
@@ -35,10 +38,12 @@ def microseconds(name: str, pictures: np.ndarray, clock: Callable[[], float]) ->
             for picture in pictures[:count]:
                 imagecorruptions.corrupt(picture, severity, name)
 
-    turns: dict[Callable[[int], None], list[float]] = {ours: [], theirs: []}
+    batches = [as_batch(pictures).contiguous(memory_format=layout) for layout in LAYOUTS]
+    libraries = [*(partial(ours, batch) for batch in batches), theirs]
+    turns: dict[Callable[[int], None], list[float]] = {library: [] for library in libraries}
     for library in turns:
         library(1)  # Our tables and the peer's compilation are paid for once.
-    while len(turns[ours]) < LEAST_TURNS or sum(map(sum, turns.values())) < LEAST_SECONDS:
+    while len(turns[theirs]) < LEAST_TURNS or sum(map(sum, turns.values())) < LEAST_SECONDS:
         for library, seconds in turns.items():
             start = clock()
             library(len(pictures))
@@ -58,18 +63,21 @@ def main() -> None:
         side: photographs(given.photos, given.batch or count, side)[0]
         for side, count in BATCHES.items()
     }
-    ratios: dict[int, list[float]] = {side: [] for side in BATCHES}
-    heads = [f"{side} px: ours, µs | Peer, µs | Speed-up" for side in BATCHES]
+    heads = [f"{side} px: peer, µs | Speed-up, contiguous | Channels-last" for side in BATCHES]
     print(f"| Corruption | {' | '.join(heads)} |\n|---|{'--:|' * 3 * len(BATCHES)}")
+    ratios: dict[int, list[list[float]]] = {side: [] for side in BATCHES}
     for name in given.only:
         cells = []
-        for side in BATCHES:
-            ours, theirs = microseconds(name, pictures[side], clock)
-            ratios[side].append(theirs / ours)
-            cells.append(f"{ours:,.0f} | {theirs:,.0f} | {theirs / ours:.1f}×")
+        for side, rows in ratios.items():
+            *ours, theirs = microseconds(name, pictures[side], clock)
+            rows.append([theirs / one for one in ours])
+            cells += [f"{theirs:,.0f}", *(f"{ratio:.1f}×" for ratio in rows[-1])]
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
-    means = [f"| | {statistics.geometric_mean(column):.1f}×" for column in ratios.values()]
-    print(f"| Geometric mean | {' | '.join(means)} |")
+    cells = []
+    for rows in ratios.values():
+        means = map(statistics.geometric_mean, zip(*rows, strict=True))
+        cells += ["", *(f"{mean:.1f}×" for mean in means)]
+    print(f"| Geometric mean | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ import scotopic
 from scotopic.corruptions import base
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import corrupter_for
-from scotopic.corruptions.table import CORRUPTIONS, EXTRA, STANDARD
+from scotopic.corruptions.table import CORRUPTIONS
+from scotopic.options.corruptions import EXTRA, STANDARD
 
 from helpers import assert_identical
 
@@ -113,6 +114,20 @@ def test_an_image_gets_the_same_pixels_in_any_batch_and_memory_layout(name):
     whole = corrupter(last, severities, Streams.of(ids, 7))
     alone = [corrupter(images[i], severities[i], Streams.of(i, 7)) for i in ids.split(1)]
     torch.testing.assert_close(torch.cat(alone), whole, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [*CORRUPTIONS, "night", "sensor"])
+def test_the_memory_layout_changes_no_bit_of_the_result(name):
+    for channels in (3,) if name == "saturate" else (1, 3):
+        decoded = torch.rand(6, 20, 36, channels).permute(0, 3, 1, 2)
+        planes = decoded.clone(memory_format=torch.contiguous_format)
+        for severity in (3, torch.arange(6)):
+            expected = scotopic.corrupt(planes, name, severity, seed=0)
+            for other in (decoded, planes.mT.contiguous().mT, planes.repeat(1, 1, 1, 2)[..., :36]):
+                result = scotopic.corrupt(other, name, severity, seed=0)
+                assert_identical(result, expected)
+                assert result.is_contiguous()
+        assert_identical(decoded, planes)
 
 
 @pytest.mark.parametrize("name", RANDOM)

@@ -6,11 +6,12 @@ from typing import get_args
 import torch
 from torch import Tensor
 
-from scotopic.corruptions.base import SEVERITIES, ladder_for
+from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import corrupter_for
 from scotopic.errors import InputError
 from scotopic.options.checks import checked
+from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.noise import NOISE_OPTIONS, Ladder
 from scotopic.options.sensor import Sensor
 
@@ -24,7 +25,7 @@ def corrupt(
     ladder: Ladder | None = None,
     seed: int | None = None,
 ) -> Tensor:
-    """A corrupted copy of `batch`, of the same shape, type and device.
+    """A corrupted copy of `batch`, of the same shape, type and device, and contiguous.
 
     Args:
         batch: Floating-point images [N, C, H, W] in 0..1.
@@ -65,6 +66,9 @@ def _checked_images(batch: Tensor) -> Tensor:
             f"{expected}, but {list(batch.shape)} seems to have its channels last. "
             "Pass batch.permute(0, 3, 1, 2)."
         )
+    # The corruptions work on planes. Channels-last pixels are sorted into those once, here, and
+    # even the check of their range is several times as fast afterwards.
+    batch = batch.contiguous()
     least, most = map(float, batch.detach().aminmax()) if len(batch) else (0, 0)
     if not -_ROUNDING <= least <= most <= 1 + _ROUNDING:
         raise InputError(

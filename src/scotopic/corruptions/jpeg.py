@@ -23,21 +23,21 @@ def _jpeg(images: Tensor, quality: int, _: Streams) -> Tensor:
     # Both conversions are the vectorised ones: to 8 bits through 16, and interleaving by numpy.
     pixels = images.mul_(255).round_().short().to("cpu", torch.uint8).numpy()
     if images.shape[1] == 3:
-        pictures = np.stack(tuple(pixels.swapaxes(0, 1)), 3)
+        pictures = np.ascontiguousarray(np.stack(tuple(pixels.swapaxes(0, 1)), 3))
         decoded = pictures.transpose(0, 3, 1, 2)
     else:
-        pictures = pixels.reshape(-1, *images.shape[2:])
+        pictures = np.ascontiguousarray(pixels).reshape(-1, *images.shape[2:])
         decoded = pictures.reshape(images.shape)
     for picture in pictures:
-        picture[:] = _round_trip(picture, quality)
+        _round_trip(picture, quality)
     return images.copy_(torch.from_numpy(decoded)).div_(255)
 
 
-def _round_trip(picture: NDArray[np.uint8], quality: int) -> NDArray[np.uint8]:
-    """The pixels that Pillow's defaults give, in half of its time."""
+def _round_trip(picture: NDArray[np.uint8], quality: int) -> None:
+    """Give `picture`, in place, the pixels that Pillow's defaults give, in half of its time."""
     subsampling = "420" if picture.ndim == 3 else None
     file = imagecodecs.jpeg8_encode(picture, quality, subsampling=subsampling)
-    return imagecodecs.jpeg8_decode(file)
+    imagecodecs.jpeg8_decode(file, out=picture)
 
 
 def _fits_a_file(shape: Sequence[int]) -> None:
