@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -15,6 +16,7 @@ _SAMPLE, _LONGEST, _FEWEST_FOR_TONE = 256, 2048, 10
 _LINEAR, _RELATED = 0.05, 0.4
 _WORTH_A_TONE = 0.8
 _SAME = 0.02
+_KNOWN: "WeakKeyDictionary[Pairs, Relation]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,14 @@ class Relation:
     brightness: Brightness  # What suits them.
 
     @classmethod
-    def of(cls, pairs: Pairs) -> Self:
+    def of(cls, pairs: Pairs) -> "Relation":
+        """Planning and the blueprint both ask, and measuring reads many whole images."""
+        if pairs not in _KNOWN:
+            _KNOWN[pairs] = cls._fitted(pairs)
+        return _KNOWN[pairs]
+
+    @classmethod
+    def _fitted(cls, pairs: Pairs) -> Self:
         rows = [_measured(*pairs.images(ids, _LONGEST)) for ids in pairs.sample(_SAMPLE).split(1)]
         sums, known, levels, unexplained, noise, variance = map(torch.cat, zip(*rows, strict=True))
         gain, offset = _line(sums.mean(0))
