@@ -8,13 +8,13 @@ layers at full resolution.
 import math
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 STRIDE = 8  # Sides must be multiples of this.
 
 _WIDTHS = (32, 64, 96)
-
-UNET = "unet"
+_FALLOFF = 0.7  # Of the first weights, with each plane of distance.
 
 
 class _Block(nn.Module):
@@ -63,6 +63,7 @@ class UNet(nn.Module):
         if gate and last.bias is not None:
             nn.init.constant_(last.bias[4 * channels :], math.log(gate / (2 - gate)) / 2)
         first = nn.Conv2d(planes * channels, width, 6, stride=2, padding=2)
+        _start_as_average(first.weight, planes)
         body = _Level([max(width, one) for one in _WIDTHS])
         self.layers = nn.Sequential(first, body, last, nn.PixelShuffle(2))
         self._channels, self._gated = channels, bool(gate)
@@ -73,6 +74,17 @@ class UNet(nn.Module):
             return own.add(found)
         added, gates = found.to(own.dtype).chunk(2, 1)
         return own.mul(1 + gates.tanh()).add(added)
+
+
+@torch.no_grad()
+def _start_as_average(weight: Tensor, planes: int) -> None:
+    """Give every plane the first one's kernels, since unrelated ones would add up only noise.
+
+    The planes lie at the distances 0, 1, 1, 2, 2, ...
+    """
+    shares = _FALLOFF ** (torch.arange(1, planes + 1) // 2)
+    shares /= shares.square().mean().sqrt()
+    weight.copy_(torch.cat([weight.chunk(planes, 1)[0] * share for share in shares], 1))
 
 
 def width_for(channels: int) -> int:

@@ -8,7 +8,7 @@ import torch
 import scotopic
 from scotopic.data.formats.stacks import Layout
 from scotopic.tasks.restore.planning import plan
-from scotopic.tasks.restore.windows import line_of, window
+from scotopic.tasks.restore.windows import line_of, seen_from, window
 
 from helpers import cells
 
@@ -37,6 +37,25 @@ def run(tmp_path_factory):
 )
 def test_a_missing_neighbour_comes_from_the_other_side(place, length, wanted):
     assert window(torch.tensor(place), length, 5).tolist() == wanted
+
+
+@pytest.mark.parametrize(
+    ("place", "wanted"), [(0, [0, 1, -1, 2, -2]), (1, [-1, 0, -2, 1, 1]), (2, [1, 2, 0, -1, -1])]
+)
+def test_a_window_is_seen_backwards_from_any_of_its_planes(place, wanted):
+    distances = torch.tensor([0, -1, 1, -2, 2]).view(1, 5, 1, 1)
+    assert seen_from(distances, 5, place).flatten().tolist() == wanted
+
+
+def test_the_nearest_planes_get_fresh_noise_and_lone_planes_stay_copies():
+    workload = plan(STACK, {"axes": "ZYX", "epoch_patches": 64}).workload()
+    workload.new_model(resuming=False)
+    windows = torch.cat([batch.views[0][:, :5] for batch in workload.batches(1)])
+    counts = torch.tensor([[len(one.unique()) < 100 for one in planes] for planes in windows])
+    lone = (windows == windows[:, :1]).flatten(1).all(1)
+    assert not counts[:, :3].any()
+    assert counts[:, 3:].any()
+    assert lone.any()
 
 
 @pytest.mark.parametrize(("axis", "wanted"), [("Z", np.s_[1, 2, :]), ("T", np.s_[:, 2, 3])])

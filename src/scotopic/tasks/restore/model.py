@@ -10,14 +10,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from scotopic.data.levels import Levels, check_in_range
-from scotopic.errors import InputError, suggest
-from scotopic.models.factories import imported_factory, names_code
+from scotopic.data.levels import Levels
+from scotopic.data.tensors import check_in_range
+from scotopic.errors import InputError
+from scotopic.models.factories import imported_factory
 from scotopic.models.float32 import without_tf32
 from scotopic.models.layout import LaidOut
-from scotopic.models.unet import STRIDE, UNET, UNet
+from scotopic.models.unet import STRIDE, UNet
+from scotopic.options.models import UNET, check_restores
 from scotopic.options.train import Brightness
 from scotopic.tasks.restore.detail import grain, surroundings
+from scotopic.tasks.restore.grid import without_grid
 from scotopic.tasks.restore.tone import Tone, moments
 from scotopic.tasks.restore.windows import window
 
@@ -74,12 +77,6 @@ class RestorerBlueprint:
         return (self.inputs.bits, self.inputs.white) == (self.targets.bits, self.targets.white)
 
 
-def check_restores(model: str) -> None:
-    if model != UNET and not names_code(model):
-        advice = suggest(model, [UNET, "package.module:factory"])
-        raise InputError(f"--model {model} cannot restore images. {advice}")
-
-
 class Restorer(LaidOut):
     """Inputs [N, C, H, W] of any size, with white at 1, to standardised targets.
 
@@ -121,7 +118,9 @@ class Restorer(LaidOut):
         run = partial(self._unit, scale=self._grain(images))
         if tone := self.blueprint.tone:
             mean, std = moments(images)
-            return tone.applied(apply(run, (images - mean) / std) * std + mean, images)
+            outputs = apply(run, (images - mean) / std)
+            outputs = without_grid(outputs) if self.blueprint.model == UNET else outputs
+            return tone.applied(outputs * std + mean, images)
         outputs = apply(run, images)
         if self.blueprint.source != "noisy":
             return outputs
@@ -158,7 +157,9 @@ class Restorer(LaidOut):
             return self._run(padded)[:, :, :height, :width]
         # The network sees only detail, in units of the grain. So it knows neither gain nor offset.
         light, unit = surroundings(padded), _DETAIL * scale.to(std.device) / std.mean()
-        outputs = self._run((padded - light) / unit) * unit + light[:, : self.blueprint.channels]
+        if depth > 1:  # With a light for each plane, coarse noise could not be averaged over them.
+            light = torch.stack(light.chunk(depth, 1)).mean(0)
+        outputs = self._run((padded - light.repeat(1, depth, 1, 1)) / unit) * unit + light
         return outputs[:, :, :height, :width]
 
     def _run(self, images: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
 
 _STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 3000, 3, 200
 _MOST_NOISY_EPOCHS, _FEWEST_NOISY_PATCHES, _MOST_PATCHES = 30, 400, 2400
+_STACK_STEPS = 2000  # A step on noisy planes with neighbours takes nearly twice as long.
 PATCH, LEAST_PATCH = 64, 16
 
 _VALUES_TO_CLASSIFY = {"loss": CROSS_ENTROPY, "select": "macro", "mix": "poisson"}
@@ -19,7 +20,8 @@ _VALUES_TO_CLASSIFY = {"loss": CROSS_ENTROPY, "select": "macro", "mix": "poisson
 def _epochs(draft: Draft) -> int:
     steps = math.ceil((draft["epoch_patches"] or draft.data.examples) / draft["batch_size"])
     most = _MOST_NOISY_EPOCHS if draft["noisy"] else _MOST_EPOCHS
-    return min(most, max(_FEWEST_EPOCHS, round(_STEPS / max(1, steps))))
+    wanted = _STACK_STEPS if draft["noisy"] and draft["neighbours"] else _STEPS
+    return min(most, max(_FEWEST_EPOCHS, round(wanted / max(1, steps))))
 
 
 def _epoch_patches(draft: Draft) -> int:
@@ -80,7 +82,7 @@ _ROWS = (
             ),
             "epochs": Rule(
                 f"enough for {_STEPS:,} steps ({_FEWEST_EPOCHS} to {_MOST_EPOCHS}; for noisy "
-                f"images to {_MOST_NOISY_EPOCHS})",
+                f"images to {_MOST_NOISY_EPOCHS}, and {_STACK_STEPS:,} steps with neighbours)",
                 _epochs,
             ),
             "patch_size": Rule(f"{PATCH}, or a smaller image's longer side, from {LEAST_PATCH}"),

@@ -1,11 +1,15 @@
 """Windows of neighbouring planes, from which a restorer restores the first."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
-
+from scotopic.data.deferred import torch
 from scotopic.data.formats.stacks import Layout
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 AXES = "ZTQ"  # Those along which planes may be neighbours.
 
@@ -22,10 +26,17 @@ def window(places: Tensor, length: int, depth: int) -> Tensor:
     return found
 
 
-def with_plane(windows: Tensor, planes: Tensor) -> Tensor:
-    """`windows` [N, depth·C, H, W] with `planes` in the place of their first, and of its copies."""
+def seen_from(windows: Tensor, depth: int, place: int) -> Tensor:
+    """The planes of `windows` [N, depth·C, H, W] as reversed windows of the one at `place`."""
+    backwards = depth - 1 - window(torch.tensor(depth // 2), depth, depth)
+    order = backwards.argsort()[window(backwards[place], depth, depth)]
+    return torch.unflatten(windows, 1, (depth, -1))[:, order].flatten(1, 2)
+
+
+def with_plane(windows: Tensor, planes: Tensor, place: int = 0) -> Tensor:
+    """`windows` [N, depth·C, H, W] with `planes` instead of the one at `place`, and its copies."""
     parts = torch.unflatten(windows, 1, (-1, planes.shape[1]))
-    copies = (parts == parts[:, :1]).flatten(2).all(2)[..., None, None, None]
+    copies = (parts == parts[:, place, None]).flatten(2).all(2)[..., None, None, None]
     return planes[:, None].where(copies, parts).flatten(1, 2)
 
 

@@ -3,7 +3,9 @@
 The network denoises a patch, and as much of what it removed as noise can explain is taken from the
 patch to make a target. The input is that target with fresh noise like the file's own. So the
 network teaches itself, yet cannot talk itself out of a structure that is stronger than the noise.
-Neighbouring planes are given as they are, since their noise is not the target's.
+
+A target also holds a little of its neighbours' noise, which the network would learn to copy from
+them. So the nearest two get fresh noise as well, and targets are made with the planes reversed.
 """
 
 from collections import defaultdict
@@ -20,11 +22,12 @@ from scotopic.tasks.restore.data.patches import Cut, Patches, with_grain
 from scotopic.tasks.restore.noisy.book import NoiseBook
 from scotopic.tasks.restore.noisy.draws import coloured, gratings, shuffled, to_remove
 from scotopic.tasks.restore.noisy.repeats import REPEAT
-from scotopic.tasks.restore.windows import with_plane
+from scotopic.tasks.restore.windows import seen_from, with_plane
 
 _OCTAVES = 0.3  # The fresh noise is up to this much weaker or stronger.
 _STRONGER = 0.6  # For smoothed noise, whose coarse part cannot be measured beside the scene.
 _PATTERNED = 0.04  # The share of targets that get a strong, fine pattern.
+_RENEWED = 2  # Neighbours that get fresh noise. Each costs a pass of the network.
 _REAL_SHARE, _MOST_AVERAGED = 0.5, 8  # Of repeated frames.
 
 
@@ -61,17 +64,8 @@ class NoisyPatches(Patches):
     def _self_taught(
         self, noisy: Tensor, images: Tensor, cuts: list[Cut], streams: Streams
     ) -> tuple[Tensor, Tensor]:
-        noises = [self._book[index] for index in images.tolist()]
-        light = self._denoise(with_grain(noisy, self._grains(images)))
-        each = [noise.deviations(one.numpy()) for noise, one in zip(noises, light, strict=True)]
-        deviations, own = torch.from_numpy(np.stack(each)), noisy[:, : light.shape[1]]
-        gaussian = streams.fork("noise").normal(*self.shape)
-        shifts = streams.fork("shift").uniform(self.shape[0])
-        fresh = shuffled((own - light) / deviations, light, gaussian, shifts)
-        for one, noise, cut in zip(fresh, noises, cuts, strict=True):
-            one[:] = coloured(one.mT, noise).mT if cut.turn[2] else coloured(one, noise)
-        fresh *= deviations
-        targets = own - to_remove(own, light, fresh, deviations)
+        noises, depth = [self._book[index] for index in images.tolist()], self.pairs.depth
+        targets, fresh, deviations = self._parted(seen_from(noisy, depth, 0), images, cuts, streams)
         # Without these, a photograph's fine texture that training lacks would be erased, however
         # strong. Under raw noise they would teach the network to keep the noise as well.
         chance, height, spread = streams.fork("strength").uniform(3, 1, 1, 1).unbind(1)
@@ -82,8 +76,30 @@ class NoisyPatches(Patches):
         strength = 2 ** (_OCTAVES * (2 * spread - 1))
         grains = strength * self._grains(images, streams)
         smoothed = torch.tensor([max(0, min(one.correlation)) for one in noises])
-        fresh *= (1 + _STRONGER * smoothed**2)[:, None, None, None]
-        return with_grain(with_plane(noisy, targets + strength * fresh), grains), targets
+        more = (1 + _STRONGER * smoothed**2)[:, None, None, None]
+        inputs = with_plane(noisy, targets + strength * (more * fresh))
+        for place in range(1, min(depth, 1 + _RENEWED)):
+            own = streams.fork(f"neighbour {place}")
+            light, fresh, _ = self._parted(seen_from(noisy, depth, place), images, cuts, own)
+            renewed = with_plane(noisy, light + strength * (more * fresh), place)
+            inputs = renewed.where(inputs == noisy, inputs)  # Copies of one plane must stay alike.
+        return with_grain(inputs, grains), targets
+
+    def _parted(
+        self, noisy: Tensor, images: Tensor, cuts: list[Cut], streams: Streams
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Of each window's first plane: its target, fresh noise, and that noise's deviations."""
+        noises = [self._book[index] for index in images.tolist()]
+        light = self._denoise(with_grain(noisy, self._grains(images)))
+        each = [noise.deviations(one.numpy()) for noise, one in zip(noises, light, strict=True)]
+        deviations, own = torch.from_numpy(np.stack(each)), noisy[:, : light.shape[1]]
+        gaussian = streams.fork("noise").normal(*self.shape)
+        shifts = streams.fork("shift").uniform(self.shape[0])
+        fresh = shuffled((own - light) / deviations, light, gaussian, shifts)
+        for one, noise, cut in zip(fresh, noises, cuts, strict=True):
+            one[:] = coloured(one.mT, noise).mT if cut.turn[2] else coloured(one, noise)
+        fresh *= deviations
+        return own - to_remove(own, light, fresh, deviations), fresh, deviations
 
     def _given(self, inputs: Tensor, images: Tensor, streams: Streams) -> Tensor:
         return inputs
