@@ -1,7 +1,7 @@
 """Check every arm on the data and time it, before any trains. `plan.json` keeps the outcome."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -111,6 +111,8 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
             prepared = task_named(options.get("task")).plan(data, options, True, Cluster())
         if name not in arms or arms[name].problem:
             untimed[name] = prepared
+        if earlier and name not in arms and prepared.fingerprints != earlier.fingerprints:
+            _check_same_groups(name, prepared.options.groups, earlier)
         if earlier and prepared.fingerprints != earlier.fingerprints:
             raise InputError("The data differs from the comparison's. Give that, or start anew.")
         if name in arms and prepared.options.precision != arms[name].resolved.get("precision"):
@@ -153,6 +155,14 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
             "own. To compare the methods alone, give --model."
         )
     return Comparison(spec, arms, prepared.fingerprints, prints, prepared.description, notes)
+
+
+def _check_same_groups(name: str, groups: Sequence[str] | None, earlier: Comparison) -> None:
+    if groups and not any(arm.resolved.get("group") for arm in earlier.arms.values()):
+        raise InputError(
+            f"The arm {name} needs the groups {','.join(groups)}, and the earlier arms were scored "
+            "without groups. Start anew in another folder, with all the arms."
+        )
 
 
 @contextmanager

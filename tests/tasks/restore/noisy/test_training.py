@@ -117,6 +117,8 @@ def test_one_file_trains_whole_and_its_score_says_so(tmp_path, capsys):
         (NOISY[:, :9, :9], {"noisy": True}, "cannot show"),
         (0 * NOISY, {"noisy": True}, "blank"),
         (NOISY, {"noisy": True, "corruption": "fog"}, "--corruption is for clean images"),
+        (NOISY * np.float32(1e20), {}, "values as large as .e.21.*divide the images"),
+        (NOISY * np.float32(1e-20), {}, "vary by less than.*Multiply them"),
         (NOISY, {"method": "critic"}, "critic would ask for noise"),
         (NOISY, {"neighbours": 1}, "--neighbours needs stacks"),
         ((NOISY, NOISY[::-1]), {"noisy": True}, "without targets"),
@@ -200,6 +202,24 @@ def test_all_arms_of_a_comparison_get_the_noise_levels(tmp_path):
     scotopic.compare(frames, tmp_path, methods=["erm", "groupdro"], seeds=[0], **QUICK)
     runs = [scotopic.Run(file.parent) for file in tmp_path.rglob("model.safetensors")]
     assert [run.results["test"]["by"] for run in runs] == [["noise"]] * 2
+
+
+def test_a_group_method_joins_only_a_comparison_that_has_groups(tmp_path):
+    frames = photons(CLEAN * np.tile([1, 16], 6)[:, None, None])
+    options = QUICK | {"seeds": [0], "epochs": 1}
+    scotopic.compare(frames, tmp_path / "a", methods=["erm"], **options)
+    with pytest.raises(scotopic.InputError, match="groupdro needs the groups noise.*Start anew"):
+        scotopic.compare(
+            frames, tmp_path / "a", methods=["erm", "groupdro"], resume=True, **options
+        )
+    scotopic.compare(frames, tmp_path / "b", methods=["erm"], group="noise", **options)
+    options |= {"methods": ["erm", "groupdro"], "group": "noise", "resume": True}
+    scotopic.compare(frames, tmp_path / "b", **options)
+    assert len(list((tmp_path / "b").rglob("model.safetensors"))) == 2
+
+
+def test_the_largest_floats_that_are_taken_are_measured_as_any_others():
+    assert plan(NOISY * np.float32(2e12), {}).options.noisy
 
 
 @pytest.mark.parametrize(("scores", "kept"), [([1, 9, 2], 3), ([1, 9, 2, 3, 5, 4], 5)])

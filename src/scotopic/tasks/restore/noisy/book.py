@@ -32,6 +32,7 @@ _OF_GRAIN, _OF_COUNTS, _OF_SMOOTHED = 0.09, 0.045, 0.02
 _PLAIN_TO_SEE = 4 / 255
 _FEWEST_POOLED = 16  # Blocks.
 _LEVEL_WIDTH = 6  # dB
+_FAINTEST, _LARGEST = 1e-11, 1e14  # Sums of their squares must fit in float32.
 
 
 class NoiseBook:
@@ -56,7 +57,14 @@ class NoiseBook:
         return blocks_of(list(map(self._plane, range(first, end, -(-(end - first) // most)))))
 
     def _plane(self, row: int) -> Tensor:
-        return to_unit(self._pairs.inputs[row]) / self._pairs.levels[0].white
+        plane = to_unit(self._pairs.inputs[row]) / self._pairs.levels[0].white
+        if (largest := float(plane.abs().max())) > _LARGEST:
+            raise InputError(
+                f"{self._pairs.inputs.names[row]} has values as large as {largest:.0e}, so its "
+                "noise cannot be measured. If they mark missing pixels, replace them; otherwise "
+                "divide the images by a constant."
+            )
+        return plane
 
     @cached_property
     def _pooled_blocks(self) -> Array:
@@ -83,6 +91,11 @@ class NoiseBook:
         if not (shown := [one for one in found if one.contrast > 0]):
             raise InputError(
                 "These images are blank: each has one value. Check how they were saved."
+            )
+        if max(one.contrast for one in shown) < _FAINTEST:
+            raise InputError(
+                f"These images vary by less than {_FAINTEST:.0e}, so their noise cannot be "
+                "measured. Multiply them by a constant."
             )
         return shown
 
