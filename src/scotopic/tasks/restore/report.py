@@ -62,12 +62,20 @@ def spectra(group: Mapping[str, Any]) -> Markup:
     return as_svg(figure, "The power spectra of the inputs, the outputs and the targets")
 
 
+def is_capped(group: Mapping[str, Any]) -> bool:
+    """Whether most of its estimates passed what is possible, and were cut to that."""
+    return bool(group.get("capped", 0) > 0.5)
+
+
 def answer(results: Results) -> str:
     test = results["test"]
     worst = test["groups"][test["worst_group"]]
     if test.get("estimated"):
-        score = f"PSNR is about {worst['value']:.0f} dB, against {worst['input']['value']:.0f} dB"
-        score += " for the inputs, as estimated without the truth."
+        score = (
+            f"PSNR is {'at most' if is_capped(worst) else 'about'} {worst['value']:.0f} dB, "
+            f"against {worst['input']['value']:.0f} dB for the inputs, "
+            "as estimated without the truth."
+        )
     else:
         sure = f" (95% interval {PSNR.interval(worst)})" * (worst["low"] > 0)
         own = PSNR.text(worst["input"]["value"])

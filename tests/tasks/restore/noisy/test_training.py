@@ -1,5 +1,6 @@
 """Training on noisy images alone, as users do it."""
 
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import ndimage
 import scotopic
 from scotopic.cli import main
 from scotopic.evaluation.selection import selected_epoch
+from scotopic.tasks.restore.noisy.noise import measure
 from scotopic.tasks.restore.noisy.repeats import REPEAT
 from scotopic.tasks.restore.planning import plan
 from scotopic.training.progress import Progress
@@ -51,6 +53,17 @@ def test_it_beats_a_blur_and_knows_by_how_much(denoiser, tmp_path):
     page = (denoiser.folder / "report.html").read_text()
     assert "as estimated without the truth" in page
     assert "do nothing" not in page
+
+
+def test_noise_that_is_measured_too_strong_gives_only_an_upper_bound(denoiser, tmp_path):
+    def too_strong(blocks):
+        noise = measure(blocks)
+        return replace(noise, variances=4 * noise.variances)
+
+    with patch("scotopic.tasks.restore.noisy.book.measure", too_strong):
+        test = scotopic.evaluate(denoiser, NOISY[::-1, ::-1].copy(), tmp_path)["test"]["groups"]
+    assert test["all"]["value"] - test["all"]["input"]["value"] < 8
+    assert "PSNR is at most" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(0.25, 0), (4, 0), (1, 50)])

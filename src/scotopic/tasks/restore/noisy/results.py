@@ -34,6 +34,12 @@ def write_estimates(folder: Path, model: Restorer, eval_set: NoisyEvalSet, facts
             f"{share:.0%} of what was removed is more than the measured noise explains. Look for "
             "the scene in the report's third column; if it is there, train for more --epochs."
         )
+    if any(map(report.is_capped, test["groups"].values())):
+        alarms.append(
+            "The model removes less than the measured noise predicts, so the noise is probably "
+            "weaker than measured. The PSNR is only an upper bound, and the validation scores are "
+            "too high. Judge by the report's pictures."
+        )
     scores = {"groups": {name: one["psnr"] for name, one in scored.items()}}
     write_scores(folder, PSNR, {**facts, "test": test, "samples": shown}, scores, alarms)
     write_report(folder, "restore/noisy.html", restoration=report)
@@ -44,6 +50,7 @@ def _sheet(
 ) -> tuple[bytes, list[dict[str, Any]]]:
     order = measures["psnr"].argsort().tolist()
     cases = {order[-1]: "best", order[len(order) // 2]: "median", order[0]: "worst"}
+    cases = cases if len(order) > 1 else {0: "the only image"}
     cases.setdefault(int(measures["structure"].argmax()), "most structure removed")
     rows, shown = [], []
     for place in sorted(cases, key=order.index):

@@ -24,6 +24,7 @@ from scotopic.tasks.restore.scoring import Measures, PairEvalSet
 from scotopic.tasks.restore.windows import with_plane
 
 _NUDGE, _VALIDATED = 0.2, 12
+_SHARES = ("removed", "structure", "capped")
 _RESOLVED = (
     0.015  # Of the noise's power. A smaller error cannot be told from none, so it is bent up.
 )
@@ -62,7 +63,10 @@ class NoisyEvalSet(PairEvalSet):
         found = {"id": ids, "psnr": _decibels(error)}
         if full:
             structure = _power(structure_in(removed, sample, deviations))
+            least = least_error(noise, _power(removed), kept)
             found |= {
+                "psnr": _decibels(error.maximum(least)),
+                "capped": (least > error).double(),
                 "input psnr": _decibels(noise),
                 "removed": _power(removed) / noise.clamp(min=1e-30),
                 "structure": structure / _power(removed).clamp(min=1e-30),
@@ -89,9 +93,18 @@ class NoisyEvalSet(PairEvalSet):
     def details(self, measures: Measures) -> dict[str, Any]:
         return {
             "input": {"value": float(measures["input psnr"].mean())},
-            **{name: float(measures[name].mean()) for name in ("removed", "structure")},
+            **{name: float(measures[name].mean()) for name in _SHARES},
             **restore.biases(measures),
         }
+
+
+def least_error(noise: Tensor, removed: Tensor, kept: Tensor) -> Tensor:
+    """What is left at best of the power `noise`, given the power `removed` and the term n·f(y).
+
+    Stein's estimate falls below this, even below zero, where the noise was measured too strong.
+    These bounds are the triangle inequality and Cauchy-Schwarz.
+    """
+    return (noise.sqrt() - removed.sqrt()).square().maximum(kept**2 / noise.clamp(min=1e-30))
 
 
 def _power(images: Tensor) -> Tensor:
