@@ -2,7 +2,7 @@
 
 python benchmarks/restoration.py bm3d W2S      # needs the bm3d package, which is non-commercial
 python benchmarks/restoration.py colour POLYU  # likewise
-python benchmarks/restoration.py large RUN     # the memory and the time for a stack of 2 GiB
+python benchmarks/restoration.py large RUN [PLANES]  # memory and time; 128 planes are 2 GiB
 """
 
 import resource
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -91,14 +92,14 @@ def run_colour(root: Path) -> None:
     print(f"psnr: {restore.psnr(found, targets).mean():.2f}")
 
 
-def run_large(run: Path) -> None:
+def run_large(run: Path, count: int = 128) -> None:
     plane = np.random.default_rng(0).poisson(2000, (2048, 2048)).astype(np.float32) / 2**13
     with tempfile.TemporaryDirectory() as folder:
-        file, planes = Path(folder, "large.tif"), (np.roll(plane, n) for n in range(128))
+        file, planes = Path(folder, "large.tif"), (np.roll(plane, n) for n in range(count))
         tifffile.imwrite(
             file,
             planes,
-            shape=(128, *plane.shape),
+            shape=(count, *plane.shape),
             dtype="f4",
             imagej=True,
             metadata={"axes": "ZYX"},
@@ -108,8 +109,14 @@ def run_large(run: Path) -> None:
             [*command, run, file, "--out", Path(folder, "out"), "--white-level", "1"], check=True
         )
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-    print(f"128×2048×2048 floats: {peak / 1e9:.2f} GB, {time.perf_counter() - started:.0f} s")
+    print(f"{count}×2048×2048 floats: {peak / 1e9:.2f} GB, {time.perf_counter() - started:.0f} s")
 
 
 if __name__ == "__main__":
-    {"bm3d": run_bm3d, "colour": run_colour, "large": run_large}[sys.argv[1]](Path(sys.argv[2]))
+    name, path, *counts = sys.argv[1:]
+    jobs: dict[str, Callable[..., None]] = {
+        "bm3d": run_bm3d,
+        "colour": run_colour,
+        "large": run_large,
+    }
+    jobs[name](Path(path), *map(int, counts))
