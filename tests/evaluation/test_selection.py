@@ -1,7 +1,12 @@
+from itertools import count
+
 import pytest
 
+import scotopic
 from scotopic.evaluation.selection import selected_epoch
 from scotopic.options.train import TrainOptions
+
+from helpers import QUICK, arrays
 
 
 def chosen(epochs, counts, select, macros=(0.9, 0.1, 0.1, 0.1), **options):
@@ -38,3 +43,12 @@ def test_groups_that_are_all_small_count_as_one():
 @pytest.mark.parametrize("rule", ["worst", "mean", "macro"])
 def test_a_tiny_validation_split_keeps_the_last_epoch(rule):
     assert chosen([(1.0,), (0.0,)], (3,), rule) == 2
+
+
+def test_no_epoch_is_selected_before_the_penalty_begins(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "scotopic.evaluation.selection.validation_score", lambda summary, _: next(calls)
+    )
+    calls = count()  # So that the earliest candidate always scores best.
+    options = QUICK | {"method": "mm-rex", "warm_up": 0.6, "epochs": 4, "mix": "poisson"}
+    assert scotopic.train(arrays(), tmp_path, **options).results["selected_epoch"] == 3

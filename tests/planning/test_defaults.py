@@ -13,6 +13,7 @@ from helpers import UNTRIED, arrays, pairs
 
 SIZED = "for auto outside the paper's benchmark"
 PAPER = {"method": "erm", "ladder": "cifar"}
+FAST = PAPER | {"model": "fast"}
 TUNED = PAPER | {"model": "timm:resnet18"}
 # For each condition that the help states, options that meet it and no earlier one.
 MEETING = {
@@ -23,9 +24,14 @@ MEETING = {
         "for auto with dinov2, without groups": UNTRIED | {"model": "dinov2"},
         "if pretrained and --momentum is given": TUNED | {"momentum": 0.5},
         "if pretrained": TUNED,
-        "for auto": {"ladder": "cifar"},
+        "for auto": {"ladder": "cifar", "model": "small"},
         f"with small or a wide ResNet, sgd and batches under 64, {SIZED}": UNTRIED,
-        "for auto with small or a wide ResNet, and sgd": {"ladder": "cifar"},
+        "for auto with a network of ours, and sgd": {"ladder": "cifar", "model": "small"},
+        "for fast": FAST,
+        "for fast, unless --momentum or a schedule of clipped SGD is given": FAST,
+        "for fast with muon": FAST,
+        "for fast with cross-entropy": FAST,
+        "for fast on the linear schedule, without groups": FAST,
         "for auto with a corruption": UNTRIED,
         "for auto with --degrade": UNTRIED,
         "for a method that needs groups and has none": PAPER | {"method": "groupdro"},

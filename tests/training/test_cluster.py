@@ -35,7 +35,7 @@ RUNS = {
     "sampling": PLAIN | {"method": "sharpdro", "ascent_share": 0.3},
     "probing": PLAIN | {"method": "sharpdro", "adversary": "probe", "average": True},
     "restoring": RESTORING | {"method": "groupdro", "corruption": "shot_noise", "optimizer": "sgd"},
-    "batch-norm": QUICK | {"method": "sharpdro", "epochs": 3},
+    "batch-norm": QUICK | {"method": "sharpdro", "epochs": 3, "model": "fast", "width": 8},
 }
 NET = """from torch import nn
 def net(num_classes):

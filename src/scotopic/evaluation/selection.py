@@ -13,10 +13,13 @@ from scotopic.runs.results import Epoch, Summary
 def selected_epoch(history: Sequence[Epoch], options: TrainOptions) -> int:
     """The epoch with the best validation score. Of equals the latest, which has trained most.
 
-    An estimate can flatter an unsettled model, so it chooses only within the last third.
+    An estimate can flatter an unsettled model, so it chooses only within the last third. Before
+    its penalty begins, a method's model is not that method's.
     """
+    history = [entry for entry in history if not entry.get("warming_up")] or history[-1:]
     if history[-1]["val"].get("estimated"):
-        history = history[min(len(history) - 1, 2 * options.epochs // 3) :]
+        late = [entry for entry in history if entry["epoch"] > 2 * options.epochs // 3]
+        history = late or history[-1:]
     return int(
         max(reversed(history), key=lambda entry: validation_score(entry["val"], options))["epoch"]
     )

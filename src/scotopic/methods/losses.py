@@ -10,8 +10,8 @@ from scotopic.options.train import CROSS_ENTROPY
 Loss = Callable[[Tensor, Tensor], Tensor]  # From outputs and targets to one value an example.
 
 
-def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    return F.cross_entropy(logits, labels, reduction="none")
+def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
+    return F.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
 
 
 def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:

@@ -23,6 +23,9 @@ class Penalised(Grouped):
         self.taken += 1
         return self.taken > self.warm_up * self.steps
 
+    def record(self) -> dict[str, bool]:
+        return {"warming_up": True} if self.taken <= self.warm_up * self.steps else {}
+
     def get_extra_state(self) -> int:
         return self.taken
 

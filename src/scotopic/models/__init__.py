@@ -7,9 +7,10 @@ from torch import nn
 
 from scotopic.models import backbones, dinov2
 from scotopic.models.factories import imported_factory
+from scotopic.models.fast import fast
 from scotopic.models.small import small
 from scotopic.models.wrn import wide_resnet
-from scotopic.options.models import DINOV2, SMALL, depth_and_width, is_backbone, names_code
+from scotopic.options.models import DINOV2, FAST, SMALL, depth_and_width, is_backbone, names_code
 
 # From one image's (C, H, W) and the number of outputs to a network.
 Factory = Callable[[Sequence[int], int], nn.Module]
@@ -19,6 +20,8 @@ def factory_for(name: str) -> Factory:
     """A factory of untrained networks. For `package.module:factory` this imports that module."""
     if name == SMALL:
         return small
+    if name == FAST:
+        return fast
     if name == DINOV2:
         return dinov2.untrained
     if is_backbone(name):

@@ -4,16 +4,26 @@ import re
 from collections.abc import Sequence
 
 from scotopic.errors import InputError, suggest
+from scotopic.options.checks import Options
 
-SMALL, DINOV2, UNET = "small", "dinov2", "unet"
+SMALL, FAST, DINOV2, UNET = "small", "fast", "dinov2", "unet"
 TIMM = "timm:"
 
 LARGEST_FOR_SMALL = 64
+USUAL_WIDTH = 32  # Of `fast`.
+
+_OF_AN_OPTIMIZER = {"lr", "optimizer", "momentum", "weight_decay", "clip"}
 
 
-def default_model(shape: Sequence[int]) -> str:
-    """`small` sees about 40 pixels at a time, and has too few layers for more than twice that."""
-    return SMALL if max(shape[1:]) <= LARGEST_FOR_SMALL else "timm:resnet18"
+def default_model(shape: Sequence[int], given: Options) -> str:
+    """Our own networks are made for about 32 pixels, and serve up to twice that."""
+    return own_model(given) if max(shape[1:]) <= LARGEST_FOR_SMALL else "timm:resnet18"
+
+
+def own_model(given: Options) -> str:
+    """`fast` needs its own optimizer, and the published methods keep theirs."""
+    free = given.get("method", "auto") == "auto" and not given.keys() & _OF_AN_OPTIMIZER
+    return FAST if free else SMALL
 
 
 def is_backbone(name: str) -> bool:
@@ -44,7 +54,7 @@ def check_allowed(name: object, source: object, *, allowed: bool) -> None:
 
 def check_classifies(model: str) -> None:
     """Only timm knows its own names, and only importing tells whether the user's code exists."""
-    if model != SMALL and not takes_weights(model):
+    if model not in (SMALL, FAST) and not takes_weights(model):
         depth_and_width(model)
 
 
@@ -58,7 +68,7 @@ def depth_and_width(name: str) -> tuple[int, int]:
     """Of `wrn-D-W`, which is what a classifier's name must be if it is no other."""
     match = re.fullmatch(r"wrn-([0-9]{1,4})-([0-9]{1,2})", name)
     if not match:
-        known = [SMALL, "wrn-28-2", DINOV2, "timm:resnet18", "package.module:factory"]
+        known = [FAST, SMALL, "wrn-28-2", DINOV2, "timm:resnet18", "package.module:factory"]
         raise InputError(f"--model cannot be {name!r}. {suggest(name, known)}")
     depth, width = map(int, match.groups())
     if depth < 10 or depth % 6 != 4 or width < 1:

@@ -10,7 +10,7 @@ from scotopic.options.checks import Options
 from scotopic.options.data import NONE, DataOptions, Names, PathText
 from scotopic.options.noise import NoiseOptions
 
-Schedule = Literal["paper", "cosine", "constant", "convex", "nonconvex"]
+Schedule = Literal["paper", "cosine", "linear", "constant", "convex", "nonconvex"]
 Precision = Literal["float32", "bfloat16", "float16"]
 Exposure = Literal["none", "gain", "local"]
 Brightness = Literal["follow", "estimate", "fixed"]
@@ -50,10 +50,19 @@ class TrainOptions(NoiseOptions, DataOptions):
     model: Annotated[
         str,
         Field(
-            description="small, a wide ResNet such as wrn-28-2, dinov2 or timm:NAME (pretrained),"
-            " unet, or package.module:factory."
+            description="fast, small, a wide ResNet such as wrn-28-2, dinov2 or timm:NAME "
+            "(pretrained), unet, or package.module:factory."
         ),
     ] = "small"
+    width: Annotated[
+        int | None,
+        Field(
+            ge=8,
+            le=512,
+            description="For --model fast: the channels of its first stage. Twice the width "
+            "takes about three times as long.",
+        ),
+    ] = None
     network_size: Annotated[
         int | None,
         Field(
@@ -148,6 +157,10 @@ class TrainOptions(NoiseOptions, DataOptions):
     loss: Annotated[
         Literal["cross-entropy", "mse", "l1"], Field(description="Of each example.")
     ] = CROSS_ENTROPY
+    label_smoothing: Annotated[
+        float | None,
+        Field(ge=0, lt=1, description="The share of each label that is spread over all classes."),
+    ] = None
     epochs: Annotated[int, Field(ge=1, description="Passes over the training images.")] = 200
     batch_size: Annotated[int, Field(ge=1, description="The most images in one step.")] = 100
     accumulate: Annotated[
@@ -164,8 +177,8 @@ class TrainOptions(NoiseOptions, DataOptions):
     schedule: Annotated[
         Schedule,
         Field(
-            description="The paper's three steps, a warm-up and a cosine, no change, or the rates"
-            " and thresholds of Theorems 6 (convex) and 7 for clipped SGD."
+            description="The paper's three steps, a warm-up and then a cosine or a line, no "
+            "change, or the rates and thresholds of Theorems 6 (convex) and 7 for clipped SGD."
         ),
     ] = "paper"
     clip: Annotated[

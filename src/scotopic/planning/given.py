@@ -19,7 +19,7 @@ from scotopic.options.methods import METHOD_OPTIONS
 from scotopic.options.models import check_allowed, names_code, takes_weights
 from scotopic.options.noise import with_sensor_spelt_out
 from scotopic.options.noise_conflicts import check_noise, check_resizing, superseded_by
-from scotopic.options.train import ADAPTIVE, CLIPPED_SCHEDULES, COMMON_OPTIONS
+from scotopic.options.train import ADAPTIVE, CLIPPED_SCHEDULES, COMMON_OPTIONS, CROSS_ENTROPY
 from scotopic.runs.config import read_options
 from scotopic.training.curves import check_tensorboard
 
@@ -78,6 +78,8 @@ def overridden(config: Options, flags: Options) -> dict[str, Any]:
         idle += [option for option in config if option not in taken]
     if flags.get("optimizer") in ADAPTIVE:
         idle.append("momentum")
+    if flags.get("loss", CROSS_ENTROPY) != CROSS_ENTROPY:
+        idle.append("label_smoothing")
     if "schedule" in flags and flags["schedule"] not in CLIPPED_SCHEDULES:
         idle.append("tail_index")
     model = flags.get("model")
@@ -85,7 +87,7 @@ def overridden(config: Options, flags: Options) -> dict[str, Any]:
         idle += NEED_WEIGHTS
     if "model" in config and flags.get("model", config["model"]) != config["model"]:
         log.warning("The config is of another model, and its rate, epochs and augmentation stay.")
-        idle += ["network_size"] + ["exposure"] * (config.get("exposure") != "none")
+        idle += ["network_size", "width"] + ["exposure"] * (config.get("exposure") != "none")
     if dropped := [option for option in idle if option in config and option not in flags]:
         log.warning("These options of the config no longer apply: %s.", ", ".join(dropped))
     return {name: value for name, value in config.items() if name not in idle} | dict(flags)

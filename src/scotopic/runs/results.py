@@ -62,6 +62,7 @@ class Epoch(TypedDict):
     ran_on: RanOn
     val: NotRequired[Summary]
     val_seconds: NotRequired[float]
+    warming_up: NotRequired[bool]  # The method's penalty has not begun.
 
 
 class Facts(TypedDict):

@@ -21,7 +21,7 @@ from scotopic.studies.compare.plan import PLAN, read_plan
 from scotopic.studies.compare.run import compare, files_of
 from scotopic.studies.compare.spec import spec_of
 
-Scale = Literal["small", "full", "paper"]
+Scale = Literal["small", "full", "fast", "paper"]
 Corruption = Literal["snow", "shot_noise", "gaussian_noise", "jpeg_compression"]
 
 # Those of Table 1 see the severities, and those of Table 2 do not.
@@ -31,11 +31,17 @@ _CLASSES = {"cifar10": 10, "cifar100": 100, "imagenet30": 30}
 _PER_CLASS = {
     "small": {"cifar10": 990, "cifar100": 99, "imagenet30": 330},
     "full": {},
+    "fast": {},
     "paper": {"cifar10": 4000, "cifar100": 400, "imagenet30": 1000},
 }
 _BRIEF = {"model": "small", "epochs": 15, "schedule": "cosine"}
-_RECIPES = {"small": _BRIEF, "full": _BRIEF, "paper": {"model": "wrn-28-2", "epochs": 200}}
-_SEEDS = {"small": (0, 1, 2), "full": (0,), "paper": (0, 1, 2)}
+_RECIPES: dict[str, dict[str, Any]] = {
+    "small": _BRIEF,
+    "full": _BRIEF,
+    "fast": {"model": "fast", "width": 24, "epochs": 4},
+    "paper": {"model": "wrn-28-2", "epochs": 200},
+}
+_SEEDS = {"small": (0, 1, 2), "full": (0,), "fast": (0,), "paper": (0, 1, 2)}
 
 
 def sharpdro_study(

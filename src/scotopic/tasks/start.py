@@ -6,7 +6,7 @@ from typing import Any
 from scotopic.data.layouts import Data, source_of
 from scotopic.errors import InputError
 from scotopic.options.checks import Options
-from scotopic.options.models import is_published
+from scotopic.options.models import FAST, is_published
 from scotopic.options.train import Exposure
 from scotopic.runs.models import run_record
 from scotopic.runs.start import read_start
@@ -20,6 +20,7 @@ class _Network:
     shape: tuple[int, int, int] | None = None
     network_size: tuple[int, int] | None = None
     exposure: Exposure | None = None
+    width: int | None = None
 
 
 def with_start(data: Data, given: Options) -> dict[str, Any]:
@@ -38,6 +39,8 @@ def with_start(data: Data, given: Options) -> dict[str, Any]:
     if network.shape:
         found["image_size"] = f"{network.shape[2]}x{network.shape[1]}"
         found["exposure"] = network.exposure or "none"
+    if network.model == FAST:
+        found["width"] = network.width
     if network.network_size and not is_published(network.model):
         found["network_size"] = max(network.network_size)
     return found | {name: value for name, value in given.items() if value is not None}

@@ -166,7 +166,9 @@ class Trainer:
     def _validate(self, entry: Epoch) -> None:
         started, model = time.perf_counter(), self._learner.model
         self._check_finite(list(model.state_dict().values()))
-        summary = self._workload.validate(model, self._cluster.spread)
+        passing = self.options.select == "last" and entry["epoch"] < self.options.epochs
+        score = self._workload.glance if passing else self._workload.validate
+        summary = score(model, self._cluster.spread)
         self._check_finite([torch.tensor([group["loss"] for group in summary["groups"].values()])])
         entry["val"], entry["val_seconds"] = summary, time.perf_counter() - started
 

@@ -18,11 +18,25 @@ class Muon(torch.optim.AdamW):
     """A hidden weight moves along its momentum, with all singular values set to about 1.
 
     The first and last weights, and all vectors, are AdamW's. `narrow` works in bfloat16.
+
+    In a `scale_free` network BatchNorm follows every weight but the last. Those all count as
+    hidden, and are held at one norm in place of decaying, so that a rate is always the same angle.
     """
 
-    def __init__(self, model: nn.Module, lr: float, weight_decay: float, *, narrow: bool) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        lr: float,
+        weight_decay: float,
+        *,
+        narrow: bool,
+        scale_free: bool = False,
+    ) -> None:
         super().__init__(model.parameters(), lr, weight_decay=weight_decay, foreach=True)
-        self._hidden = [one for one in model.parameters() if one.ndim > 1][1:-1]
+        self._hidden = [one for one in model.parameters() if one.ndim > 1][
+            0 if scale_free else 1 : -1
+        ]
+        self._scale_free = scale_free
         self._dtype = torch.bfloat16 if narrow else torch.float32
 
     @torch.no_grad()
@@ -46,7 +60,10 @@ class Muon(torch.optim.AdamW):
             directions.append(ahead.movedim(1, -1))  # As channels-last holds it.
         updates = orthogonalised(torch.stack(directions).flatten(2), self._dtype)
         for weight, update in zip(weights, updates, strict=True):
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            if self._scale_free:
+                weight.mul_(len(weight) ** 0.5 / weight.norm())
+            else:
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
             update = update.view(directions[0].shape).movedim(-1, 1)
             weight.sub_(update, alpha=_RATE_OVER_ADAMW * group["lr"])
 

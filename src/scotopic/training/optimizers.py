@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from scotopic.options import clipping
-from scotopic.options.models import names_code
+from scotopic.options.models import FAST, names_code
 from scotopic.options.train import Schedule, TrainOptions
 from scotopic.training.muon import Muon
 
@@ -17,7 +17,8 @@ def build_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Opti
     parameters, decay = model.parameters(), options.weight_decay
     kernel: dict[str, Any] = {"foreach" if names_code(options.model) else "fused": True}
     if options.optimizer == "muon":
-        return Muon(model, options.lr, decay, narrow=options.precision == "bfloat16")
+        narrow, scale_free = options.precision == "bfloat16", options.model == FAST
+        return Muon(model, options.lr, decay, narrow=narrow, scale_free=scale_free)
     if options.optimizer == "adamw":
         return torch.optim.AdamW(parameters, options.lr, weight_decay=decay, **kernel)
     return torch.optim.SGD(
@@ -56,7 +57,7 @@ def rate_and_clip(options: TrainOptions, step: int, steps: int) -> tuple[float, 
 def rate_factor(schedule: Schedule, step: int, steps: int) -> float:
     """The share of the peak rate at `step`, counted from 0, of `steps`.
 
-    `paper` is ×0.2 at 30, 60 and 80% of training. `cosine` warms up over the first 5%.
+    `paper` is ×0.2 at 30, 60 and 80% of training. `cosine` and `linear` warm up over the first 5%.
     """
     if schedule == "constant":
         return 1
@@ -65,4 +66,6 @@ def rate_factor(schedule: Schedule, step: int, steps: int) -> float:
     warm_up = math.ceil(steps / 20)
     if step < warm_up:
         return (step + 1) / warm_up
+    if schedule == "linear":
+        return (steps - step) / (steps - warm_up)
     return (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up))) / 2

@@ -48,4 +48,8 @@ class Workload(Protocol):
     def validate(self, model: nn.Module, spread: Spread) -> Summary:
         """The scores on the validation images, which the history keeps."""
 
+    def glance(self, model: nn.Module, spread: Spread) -> Summary:
+        """For an epoch that cannot be selected, where a sample of those images will do."""
+        return self.validate(model, spread)
+
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None: ...

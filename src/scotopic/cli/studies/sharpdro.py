@@ -19,6 +19,7 @@ FIELDS = {
         str,
         "NAME",
         "small (the default): 10,000 images, for hours on two cores. full: all images, one seed. "
+        "fast: the same with the network fast, which is more accurate and sooner done. "
         "paper: WRN-28-2 for 200 epochs, which needs a GPU.",
     ),
     "cifar10": optional(Path, "DATA", "CIFAR-10. With no set given, cifar10 is downloaded."),
@@ -30,7 +31,7 @@ FIELDS = {
         "Of snow and shot_noise (the default), gaussian_noise and jpeg_compression.",
     ),
     "methods": optional(tuple[str, ...], "M...", "Default: the eight of the paper's tables."),
-    "seeds": optional(tuple[int, ...], "S...", "Default: 0 1 2, or 0 at the full scale."),
+    "seeds": optional(tuple[int, ...], "S...", "Default: 0 1 2, or 0 at the scales full and fast."),
     "epochs": option("epochs", "Default: the scale's."),
     "per_class": option("per_class", "The training images of each class. Default: the scale's."),
     "search": SEARCH,

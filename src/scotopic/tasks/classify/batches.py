@@ -31,7 +31,9 @@ from scotopic.data.groups import (
 )
 from scotopic.data.split import Split
 from scotopic.options.corruptions import SEVERITIES
+from scotopic.options.models import FAST
 from scotopic.options.train import TrainOptions
+from scotopic.training.device import corrupting_device
 
 # The values that are prepared at once, for several steps. Each severity costs some fixed time, and
 # on a GPU a wait for the device.
@@ -136,7 +138,7 @@ class TrainingSet:
             rows = torch.cat(parts)
             ids = order[rows]
             if features is None:
-                made = self._varied(ids, kinds[ids], reached[ids], streams[draws[rows]])
+                made = self._varied(ids, kinds[ids], reached[ids], streams[draws[rows]], epoch)
             else:
                 made = features[ids]
             for step, part, images in zip(
@@ -145,7 +147,9 @@ class TrainingSet:
                 ids, place = order[part], shard.place(len(step))
                 yield Batch((images,), self.split.labels[ids], groups[ids], ids=ids, place=place)
 
-    def _varied(self, ids: Tensor, kinds: Tensor, reached: Tensor, streams: Streams) -> Tensor:
+    def _varied(
+        self, ids: Tensor, kinds: Tensor, reached: Tensor, streams: Streams, epoch: int
+    ) -> Tensor:
         """The images `ids`: degraded, mirrored and moved."""
         device, options = self._augment_device, self._options
         held = self._on_the_gpu
@@ -154,14 +158,19 @@ class TrainingSet:
             noise = Streams(moved(streams.fork("noise").keys, device))
             images = self._suite(images, kinds, reached, noise, self.severities[ids])
         if options.flip:
-            rows = moved((streams.fork("flip").uniform() < 0.5).nonzero()[:, 0], device)
+            rows = moved(self._mirrored(ids, streams, epoch).nonzero()[:, 0], device)
             images.index_copy_(0, rows, images.index_select(0, rows).flip(3))
         return shifted(images, options.shift, streams.fork("shift")) if options.shift else images
 
+    def _mirrored(self, ids: Tensor, streams: Streams, epoch: int) -> Tensor:
+        """A mask [N]. In the few epochs of `fast`, chance would show some images from one side."""
+        if self._options.model != FAST:
+            return streams.fork("flip").uniform() < 0.5
+        return (Streams.of(ids, self._options.seed, "flip").uniform() < 0.5) ^ bool(epoch % 2)
+
     @property
     def _augment_device(self) -> str:
-        """Where images are corrupted. MPS lacks the float64 that exact counts need."""
-        return self._options.device if self._options.device.startswith("cuda") else "cpu"
+        return str(corrupting_device(torch.device(self._options.device)))
 
     @cached_property
     def _on_the_gpu(self) -> Tensor | None:

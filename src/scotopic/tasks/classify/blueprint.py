@@ -14,7 +14,7 @@ from scotopic.data.windows import Proportions
 from scotopic.models import backbones, dinov2
 from scotopic.models.exposure import exposure_for
 from scotopic.options.data import NONE
-from scotopic.options.models import is_published
+from scotopic.options.models import FAST, is_published
 from scotopic.options.train import Exposure, TrainOptions
 
 _VALUES_FOR_MOMENTS = 2**23
@@ -41,6 +41,8 @@ class Blueprint:
     peak: float | None = None  # Their brightest value.
     proportions: Proportions | None = None  # None stretches every frame.
     deep: float | None = None  # As in `Levels`.
+    width: int | None = None  # Of `fast`.
+    mirror: bool = False  # Outside training, the logits are averaged with the mirror image's.
 
     @property
     def levels(self) -> Levels:
@@ -87,6 +89,8 @@ def blueprint_for(
         None if train.levels.bits is None else train.levels.peak,
         train.store.proportions,
         train.levels.deep,
+        options.width,
+        options.model == FAST and options.flip,
     )
 
 

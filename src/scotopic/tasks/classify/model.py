@@ -9,6 +9,7 @@ from scotopic.data.tensors import check_in_range, has_values, is_grey, stretched
 from scotopic.errors import InputError
 from scotopic.models import backbones, dinov2, factory_for
 from scotopic.models.exposure import exposure_for
+from scotopic.models.fast import Whitening, fast
 from scotopic.models.layout import LaidOut
 from scotopic.models.pretrained import head_of, pretrained, started_from
 from scotopic.models.state_dicts import read_state_dict
@@ -24,7 +25,8 @@ def starting_network(blueprint: Blueprint, weights: str | None) -> nn.Module:
         return dinov2.published(shape, outputs, weights)
     if backbones.is_backbone(name) and weights != NONE:
         return pretrained(name, shape, outputs, weights)
-    network = factory_for(name)(shape, outputs)
+    width = blueprint.width
+    network = fast(shape, outputs, width) if width else factory_for(name)(shape, outputs)
     if weights is None or weights == NONE:
         return network
     return started_from(network, read_state_dict(weights), name, weights)
@@ -53,6 +55,11 @@ class Classifier(LaidOut):
         head_of(self.network).requires_grad_(True)
         self._frozen = True
 
+    def whiten(self, images: Tensor) -> None:
+        """Fit the first layer of `fast` to `images`, as training will see them."""
+        assert isinstance(self.network.whitening, Whitening)
+        self.network.whitening.fit(self._standard(images))
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode and not self._frozen)
         return self
@@ -63,11 +70,11 @@ class Classifier(LaidOut):
         return self.network.features(self._standard(images))
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = (
-            head_of(self.network)(images)
-            if images.ndim == 2
-            else self.network(self._standard(images))
-        )
+        of_features = images.ndim == 2
+        inputs = images if of_features else self._standard(images)
+        logits: Tensor = (head_of(self.network) if of_features else self.network)(inputs)
+        if self.blueprint.mirror and not self.training:
+            logits = (logits + self.network(inputs.flip(3))) / 2
         return logits
 
     def _standard(self, images: Tensor) -> Tensor:

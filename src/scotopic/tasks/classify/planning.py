@@ -221,7 +221,10 @@ def _settled(
 def _suggested(source: Source, shape: Shape, given: Options) -> dict[str, Any]:
     """The options that the listing of the data suggests, before any image is decoded."""
     _, height, width = shape
-    chosen: dict[str, Any] = {"image_size": f"{width}x{height}", "model": default_model(shape)}
+    chosen: dict[str, Any] = {
+        "image_size": f"{width}x{height}",
+    }
+    chosen["model"] = default_model(shape, given)
     chosen |= {"corruption": default_corruption(given), "keep_together": not is_benchmark(given)}
     if given.get("corruption") != NONE:
         chosen["ladder"] = ladder_for(height, width)

@@ -8,8 +8,10 @@ from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
 from scotopic.options.models import (
     DINOV2,
+    FAST,
     LARGEST_FOR_SMALL,
     UNET,
+    USUAL_WIDTH,
     check_classifies,
     is_backbone,
     is_published,
@@ -17,7 +19,7 @@ from scotopic.options.models import (
     takes_weights,
 )
 from scotopic.options.noise import NIGHT
-from scotopic.options.train import CROSS_ENTROPY
+from scotopic.options.train import CLIPPED_SCHEDULES, CROSS_ENTROPY
 from scotopic.planning.given import NEED_WEIGHTS
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
 from scotopic.runs.start import names_plain_file
@@ -30,6 +32,7 @@ _DRAWS = (1 / 5, 20)
 _FINE_TUNING_RATES = {"dinov2": 1e-3, "head": 3e-3, "batch_norm": 1e-3, "other": 5e-5}
 _SGD_OVER_ADAMW = 20
 _SMALL_BATCH = 64  # Below it `small` may die at the full rate.
+_WIDTHS = ((30_000, 48),)  # Of `fast`, from so many images on.
 _SIZED = "for auto outside the paper's benchmark"
 
 
@@ -55,6 +58,14 @@ def _fine_tuning_rate(values: Options) -> float:
     return rate if values["optimizer"] != "sgd" else round(rate * _SGD_OVER_ADAMW, 6)
 
 
+def _is_fast(draft: Draft) -> bool:
+    return draft["model"] == FAST and not _is_pretrained(draft)
+
+
+def _width(draft: Draft) -> int:
+    return next((width for images, width in _WIDTHS if draft.data.examples >= images), USUAL_WIDTH)
+
+
 def _is_sized(draft: Draft) -> bool:
     """Whether the batch and the epochs follow the data, so that few images get enough steps."""
     return draft.auto and bool(draft.data.examples) and not draft.data.benchmark
@@ -67,7 +78,7 @@ def _is_ours_with_sgd(draft: Draft) -> bool:
 
 def _epochs_for(steps: int, fewest: int, most: int) -> Rule:
     def epochs(draft: Draft) -> int:
-        return max(fewest, min(most, math.ceil(steps / draft.steps_per_epoch)))
+        return max(fewest, min(most, math.ceil(steps / max(1, draft.steps_per_epoch))))
 
     return Rule(f"enough for {steps:,} steps ({fewest} to {most})", epochs)
 
@@ -93,6 +104,13 @@ def _check(given: Options) -> None:
         raise InputError(f"--loss {loss} does not suit --method {method}: {why}. Drop it.")
     if given.get("tilt") and not (given["degrade"] if "degrade" in given else _may_degrade(method)):
         raise InputError("--tilt says how to degrade. Add --degrade, or drop it.")
+    if (
+        given.get("label_smoothing")
+        and given.get("loss", "mse" if method == "critic" else loss) != CROSS_ENTROPY
+    ):
+        raise InputError("--label-smoothing needs --loss cross-entropy. Drop it, or give that.")
+    if "width" in given and given.get("model") != FAST:
+        raise InputError("--width is that of the network fast. Add --model fast, or drop it.")
     if given.get("model") == UNET:
         raise InputError("--model unet gives images, not labels. Add --task restore.")
     if "model" in given:
@@ -147,14 +165,17 @@ _ROWS = (
         always,
         {
             "model": Rule("the best in short trials, unless --lr, --weights or --freeze is given"),
-            "network_size": Rule("64 if small wins on larger images"),
+            "network_size": Rule("64 if fast wins on larger images"),
         },
     ),
     Defaults(
         "",
         always,
         {
-            "model": Rule(f"small up to {LARGEST_FOR_SMALL} pixels, and timm:resnet18 above"),
+            "model": Rule(
+                f"timm:resnet18 above {LARGEST_FOR_SMALL} pixels; up to that, fast for auto "
+                "without an option of the optimizer, and else small"
+            ),
             "corruption": Rule("night, or shot_noise with --ladder or --mix poisson"),
             "keep_together": Rule("on, except in the paper's benchmark"),
         },
@@ -197,6 +218,44 @@ _ROWS = (
     ),
     Defaults("if pretrained", _is_pretrained, {"epochs": 10}),
     Defaults(
+        "for fast",
+        _is_fast,
+        {
+            "width": Rule(f"{USUAL_WIDTH} (48 from 30,000 images)", _width),
+            "batch_size": _batch_for(50, 32, 128),
+            "epochs": _epochs_for(1200, 20, 100),
+            "schedule": "linear",
+            "shift": 0.0625,
+        },
+    ),
+    Defaults(
+        "for fast, unless --momentum or a schedule of clipped SGD is given",
+        lambda draft: (
+            _is_fast(draft)
+            and "momentum" not in draft
+            and draft["schedule"] not in CLIPPED_SCHEDULES
+        ),
+        {"optimizer": "muon"},
+    ),
+    Defaults(
+        "for fast with muon",
+        lambda draft: _is_fast(draft) and draft["optimizer"] == "muon",
+        {"lr": 0.025},
+    ),
+    Defaults(
+        "for fast with cross-entropy",
+        lambda draft: (
+            _is_fast(draft) and draft["loss"] == CROSS_ENTROPY and draft.get("method") != "critic"
+        ),
+        {"label_smoothing": 0.2},
+    ),
+    # It learns most as its rate falls to zero.
+    Defaults(
+        "for fast on the linear schedule, without groups",
+        lambda draft: _is_fast(draft) and draft["schedule"] == "linear" and not draft.grouped,
+        {"select": "last"},
+    ),
+    Defaults(
         f"with small or a wide ResNet, {_SIZED}",
         lambda draft: _is_sized(draft) and not takes_weights(draft["model"]),
         {"batch_size": _batch_for(50, 32, 100)},
@@ -212,7 +271,7 @@ _ROWS = (
         ),
         {"lr": 0.05},
     ),
-    Defaults("for auto with small or a wide ResNet, and sgd", _is_ours_with_sgd, {"lr": 0.1}),
+    Defaults("for auto with a network of ours, and sgd", _is_ours_with_sgd, {"lr": 0.1}),
     Defaults(
         "for auto with a corruption",
         lambda draft: draft.auto and draft["corruption"] != NONE,

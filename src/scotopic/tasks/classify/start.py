@@ -18,6 +18,7 @@ def continued(own: Blueprint, options: TrainOptions, weights: str) -> Classifier
     """`own` is the blueprint that the new data alone would give."""
     start = read_start(weights, Blueprint)
     check_same(weights, "the model", start.blueprint.model, own.model, "Drop --model.")
+    check_same(weights, "the width", start.blueprint.width, own.width, "Drop --width.")
     earlier = start.build(Classifier)
     model = Classifier(_standardised_alike(own, start.blueprint, options, weights))
     tensors, fresh = earlier.network.state_dict(), model.network.state_dict()

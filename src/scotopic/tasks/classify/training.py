@@ -1,9 +1,11 @@
 """Labelled images, as the trainer's task."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from scotopic.corruptions.streams import Streams
 from scotopic.data.annotations.cropping import cropping_of
 from scotopic.data.feeding.batch import ALONE, Batch, Shard, moved
-from scotopic.data.split import Split
-from scotopic.evaluation.eval_set import Spread
-from scotopic.methods.losses import LOSSES
+from scotopic.data.split import Split, chunk_size
+from scotopic.evaluation.eval_set import Spread, gpu_batch_size
+from scotopic.methods.losses import LOSSES, cross_entropy
 from scotopic.options.data import NONE
-from scotopic.options.models import DINOV2, names_code
+from scotopic.options.models import DINOV2, FAST, names_code
 from scotopic.options.train import CROSS_ENTROPY, FLOAT32, TrainOptions
 from scotopic.runs.models import write_model
 from scotopic.runs.results import Summary
@@ -32,6 +35,8 @@ from scotopic.training.workload import Workload
 
 log = logging.getLogger(__name__)
 _WORTH_A_WORD = 1000  # Images.
+_VALUES_TO_WHITEN = 2**21
+_IMAGES_FOR_A_GLANCE = 200
 
 
 class Classification(Workload):
@@ -51,6 +56,8 @@ class Classification(Workload):
         if self.precomputes:
             self._validation = replace(self._validation, encode=self._encoded)
         self.loss = LOSSES[options.loss]
+        if options.label_smoothing:
+            self.loss = partial(cross_entropy, smoothing=options.label_smoothing)
         self.steps_per_epoch = self._data.steps_per_epoch
         self.output_shape = (len(classes),)
 
@@ -95,10 +102,17 @@ class Classification(Workload):
             self._blueprint, self._adopted = model.blueprint, True
         else:
             model = Classifier(self._blueprint, starting_network(self._blueprint, weights))
+            if self._options.model == FAST and not resuming:
+                model.whiten(self._first_images())
         if self._options.freeze:
             model.freeze()
         self._model = model
         return model
+
+    def _first_images(self) -> Tensor:
+        values = self._options.batch_size * math.prod(self._data.split.shape)
+        first = islice(self._data.batches(1), math.ceil(_VALUES_TO_WHITEN / values))
+        return torch.cat([batch.views[0].cpu() for batch in first])
 
     def state_dict(self) -> dict[str, Any]:
         names = ("mean", "std", "network_size") if self._adopted else ()
@@ -108,8 +122,23 @@ class Classification(Workload):
         self._blueprint, self._adopted = replace(self._blueprint, **state), True
 
     def validate(self, model: nn.Module, spread: Spread) -> Summary:
-        scored = self._validation.score(in_precision(model, self._options.precision), spread)
-        return summarise(scored, self._validation)
+        return self._summary(self._validation, model, spread)
+
+    def glance(self, model: nn.Module, spread: Spread) -> Summary:
+        return self._summary(self._sample, model, spread)
+
+    @cached_property
+    def _sample(self) -> LabelEvalSet:
+        """Six severities and their mirror images would add half to each epoch of `fast`."""
+        whole = self._validation
+        if self._options.model != FAST or whole.passes == len(whole.split):
+            return whole
+        order = Streams.of(torch.arange(len(whole.split)), whole.seed, "glance").shuffled()
+        return replace(whole, split=whole.split.subset(order.argsort() < _IMAGES_FOR_A_GLANCE))
+
+    def _summary(self, eval_set: LabelEvalSet, model: nn.Module, spread: Spread) -> Summary:
+        scored = eval_set.score(in_precision(model, self._options.precision), spread)
+        return summarise(scored, eval_set)
 
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
         known: dict[str, object] = {"seen": self._seen, "counts": self._counts}
@@ -138,4 +167,6 @@ def all_features(
 ) -> Tensor:
     if len(split) >= _WORTH_A_WORD:
         log.warning("The first epoch computes the features of %s images, once.", f"{len(split):,}")
-    return torch.cat([features_of(model, options, images(ids)) for ids in split.chunks()])
+    size = (chunk_size if options.device == "cpu" else gpu_batch_size)(split.shape)
+    batches = torch.arange(len(split)).split(size)
+    return torch.cat([features_of(model, options, images(ids)) for ids in batches])
