@@ -29,7 +29,6 @@ MEETING = {
         "for auto with a network of ours, and sgd": {"ladder": "cifar", "model": "small"},
         "for fast": FAST,
         "for fast, unless --momentum or a schedule of clipped SGD is given": FAST,
-        "for fast with muon": FAST,
         "for fast with cross-entropy": FAST,
         "for fast on the linear schedule, without groups": FAST,
         "for auto with a corruption": UNTRIED,
@@ -100,6 +99,8 @@ def labelled(count):
     ("given", "count", "name", "stated", "value"),
     [
         (UNTRIED, 2500, "batch_size", "1/50 of the images (32 to 100)", 50),
+        (FAST | {"epochs": 40}, 800, "lr", "0.3 over the cube root of the steps", 0.03),
+        (FAST, 15_000, "width", "48 from 15,000 images", 48),
         (UNTRIED, 800, "epochs", "enough for 1,500 steps (30 to 200)", 1500 // 25),
         (
             UNTRIED | {"model": "dinov2"},

@@ -5,13 +5,21 @@ torch's own Muon takes only matrices, and leaves the other parameters to a secon
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-_MOMENTUM, _RATE_OVER_ADAMW = 0.9, 5
-_POLYNOMIAL, _ITERATIONS = (3.4445, -4.775, 2.0315), 4
+_POLYNOMIAL = (3.4445, -4.775, 2.0315)
+
+
+class _Tuning(NamedTuple):
+    momentum: float
+    rate_over_adamw: float
+    iterations: int
+
+
+_USUAL, _SCALE_FREE = _Tuning(0.9, 5, 4), _Tuning(0.7, 2, 3)
 
 
 class Muon(torch.optim.AdamW):
@@ -36,7 +44,7 @@ class Muon(torch.optim.AdamW):
         self._hidden = [one for one in model.parameters() if one.ndim > 1][
             0 if scale_free else 1 : -1
         ]
-        self._scale_free = scale_free
+        self._scale_free, self._tuning = scale_free, _SCALE_FREE if scale_free else _USUAL
         self._dtype = torch.bfloat16 if narrow else torch.float32
 
     @torch.no_grad()
@@ -51,30 +59,33 @@ class Muon(torch.optim.AdamW):
 
     def _move(self, weights: Sequence[Tensor]) -> None:
         (group,), directions = self.param_groups, []
+        momentum, factor, iterations = self._tuning
         for weight in weights:
             gradient, state, weight.grad = weight.grad, self.state[weight], None
             assert gradient is not None
             if not state:  # AdamW expects a step in every state that it loads.
                 state |= {"step": torch.tensor(0.0), "momentum": torch.zeros_like(weight)}
-            ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
+            ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - momentum), momentum)
             directions.append(ahead.movedim(1, -1))  # As channels-last holds it.
-        updates = orthogonalised(torch.stack(directions).flatten(2), self._dtype)
+        updates = orthogonalised(torch.stack(directions).flatten(2), self._dtype, iterations)
         for weight, update in zip(weights, updates, strict=True):
             if self._scale_free:
                 weight.mul_(len(weight) ** 0.5 / weight.norm())
             else:
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
             update = update.view(directions[0].shape).movedim(-1, 1)
-            weight.sub_(update, alpha=_RATE_OVER_ADAMW * group["lr"])
+            weight.sub_(update, alpha=factor * group["lr"])
 
 
-def orthogonalised(matrices: Tensor, dtype: torch.dtype) -> Tensor:
+def orthogonalised(
+    matrices: Tensor, dtype: torch.dtype, iterations: int = _USUAL.iterations
+) -> Tensor:
     """U·Vᵀ of each U·S·Vᵀ in [N, rows, columns], roughly, by Newton-Schulz iterations."""
     if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalised(matrices.mT, dtype).mT.contiguous()
+        return orthogonalised(matrices.mT, dtype, iterations).mT.contiguous()
     linear, cubic, quintic = _POLYNOMIAL
     result: Tensor = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-30)).to(dtype)
-    for _ in range(_ITERATIONS):
+    for _ in range(iterations):
         square = result @ result.mT
         factor = torch.baddbmm(square, square, square, beta=cubic, alpha=quintic)
         result = torch.baddbmm(result, factor, result, beta=linear)

@@ -32,7 +32,7 @@ _DRAWS = (1 / 5, 20)
 _FINE_TUNING_RATES = {"dinov2": 1e-3, "head": 3e-3, "batch_norm": 1e-3, "other": 5e-5}
 _SGD_OVER_ADAMW = 20
 _SMALL_BATCH = 64  # Below it `small` may die at the full rate.
-_WIDTHS = ((30_000, 48),)  # Of `fast`, from so many images on.
+_WIDTHS = ((30_000, 64), (15_000, 48))  # Of `fast`, from so many images on.
 _SIZED = "for auto outside the paper's benchmark"
 
 
@@ -64,6 +64,12 @@ def _is_fast(draft: Draft) -> bool:
 
 def _width(draft: Draft) -> int:
     return next((width for images, width in _WIDTHS if draft.data.examples >= images), USUAL_WIDTH)
+
+
+def _muon_rate(draft: Draft) -> float:
+    """Its kernels keep their norm, so nothing else slows a long run's steps."""
+    steps = max(1, draft["epochs"] * draft.steps_per_epoch)
+    return min(0.05, float(f"{0.3 / steps ** (1 / 3):.2g}"))
 
 
 def _is_sized(draft: Draft) -> bool:
@@ -221,7 +227,7 @@ _ROWS = (
         "for fast",
         _is_fast,
         {
-            "width": Rule(f"{USUAL_WIDTH} (48 from 30,000 images)", _width),
+            "width": Rule(f"{USUAL_WIDTH} (48 from 15,000 images, 64 from 30,000)", _width),
             "batch_size": _batch_for(50, 32, 128),
             "epochs": _epochs_for(1200, 20, 100),
             "schedule": "linear",
@@ -240,7 +246,7 @@ _ROWS = (
     Defaults(
         "for fast with muon",
         lambda draft: _is_fast(draft) and draft["optimizer"] == "muon",
-        {"lr": 0.025},
+        {"lr": Rule("0.3 over the cube root of the steps (at most 0.05)", _muon_rate)},
     ),
     Defaults(
         "for fast with cross-entropy",
