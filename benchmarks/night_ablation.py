@@ -36,6 +36,7 @@ ARMS: dict[str, dict[str, dict[str, Any]]] = {
         "neither": SMALL | {"degrade": False, "exposure": "none"},
         "gain": SMALL | {"exposure": "gain"},
         "shot_noise": SMALL | {"corruption": "shot_noise", "ladder": "cifar"},
+        "fast": {"model": "fast", "exposure": "local", "batch_size": 64},
         "mirrored": SMALL | {"flip": True},
         "dinov2": {"model": "dinov2", "exposure": "gain"},
         **{f"night without {part}": SMALL | {"night": {part: 0}} for part in PARTS},

@@ -6,6 +6,7 @@ Each table follows a comment `<!-- table: NAME -->` and an empty line.
 """
 
 import csv
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from importlib.resources import files
@@ -18,7 +19,9 @@ from protocol_rows import Rows
 
 from scotopic.options.checks import flag
 
-PAGES = [Path(__file__).parents[1] / f"docs/{name}.md" for name in ("results", "paper-benchmark")]
+PAGES = [
+    Path(__file__).parents[1] / f"docs/{name}.md" for name in ("results", "paper-benchmark", "fast")
+]
 
 Column = Callable[[list[Options]], str]
 
@@ -30,9 +33,9 @@ _RECIPE = {
     "sharpdro": "For comparison: `sharpdro`, 15 epochs",
 }
 _TITLES = {
-    "auto": "auto --epochs 26",
-    "auto-15": "auto",
-    "auto-15-undegraded": "auto --no-degrade",
+    "auto": "auto --model small --epochs 26",
+    "auto-15": "auto --model small",
+    "auto-15-undegraded": "auto --model small --no-degrade",
     "strong-baseline": "erm --degrade --shift 0.0625 --lr 0.1 --epochs 26",
 }
 
@@ -131,10 +134,26 @@ def beside_the_paper(rows: Rows, name: str) -> str:
     return "\n".join(lines)
 
 
+def minutes() -> str:
+    stored = Path(__file__).with_name("results") / "minutes.jsonl"
+    rows, lines = [*map(json.loads, stored.read_bytes().splitlines())], []
+    for name in dict.fromkeys(row["name"] for row in rows):
+        runs = [row for row in rows if row["name"] == name]
+        steps, whole, paper = (
+            fmean(run[key] for run in runs) for key in ("steps", "seconds", "paper_seconds")
+        )
+        cells = [column(runs) for column in ends().values()]
+        cells += [f"{whole:,.0f}", f"1/{paper / whole:,.0f}", f"{1 - steps / whole:.0%}"]
+        lines.append([f"{name}: `{runs[0]['model']}`, {runs[0]['epochs']} epochs", *cells])
+    return table(["", *ends(), "Seconds", "Of the paper's", "Outside the steps"], lines)
+
+
 def named(rows: Rows, name: str) -> str:
     if name.startswith("night_"):
         header, *lines = lines_of(name.removeprefix("night_"))
         return table(header, lines)
+    if name == "minutes":
+        return minutes()
     if name in ("cifar10", "cifar100"):
         return beside_the_paper(rows, name)
     if name == "short":

@@ -171,7 +171,7 @@ _ROWS = (
         always,
         {
             "model": Rule("the best in short trials, unless --lr, --weights or --freeze is given"),
-            "network_size": Rule("64 if fast wins on larger images"),
+            "network_size": Rule("64 if small wins on larger images"),
         },
     ),
     Defaults(
@@ -180,7 +180,7 @@ _ROWS = (
         {
             "model": Rule(
                 f"timm:resnet18 above {LARGEST_FOR_SMALL} pixels; up to that, fast for auto "
-                "without an option of the optimizer, and else small"
+                "in the paper's benchmark without an option of the optimizer, and else small"
             ),
             "corruption": Rule("night, or shot_noise with --ladder or --mix poisson"),
             "keep_together": Rule("on, except in the paper's benchmark"),
