@@ -7,7 +7,7 @@ import pytest
 
 from scotopic.cli.train import FIELDS
 from scotopic.planning.recipes import OWN_DEFAULTS, SHARED, Rule, spelt
-from scotopic.tasks.table import TASKS
+from scotopic.tasks.table import TASKS, task_named
 
 from helpers import UNTRIED, arrays, pairs
 
@@ -64,7 +64,7 @@ def help_of(name):
 
 def got(task, given, data=None):
     data = data or (pairs() if task == "restore" else arrays())
-    return TASKS[task].plan(data, given).options
+    return task_named(task).plan(data, given).options
 
 
 @pytest.mark.parametrize(("task", "when", "name", "value"), CONSTANTS)

@@ -145,7 +145,7 @@ def test_few_images_get_more_epochs_of_smaller_batches(images, recipe):
 def test_the_papers_benchmark_takes_none_of_this(given):
     options = plan(arrays(), given, progress=False).options
     assert (options.corruption, options.exposure, options.flip) == ("shot_noise", "none", True)
-    assert (options.keep_together, options.epochs, options.batch_size) == (False, 30, 100)
+    assert (options.keep_together, options.epochs, options.batch_size) == (False, 100, 32)
 
 
 def test_noise_that_hides_the_label_is_left_out(tmp_path):
