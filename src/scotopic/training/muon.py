@@ -41,9 +41,8 @@ class Muon(torch.optim.AdamW):
         scale_free: bool = False,
     ) -> None:
         super().__init__(model.parameters(), lr, weight_decay=weight_decay, foreach=True)
-        self._hidden = [one for one in model.parameters() if one.ndim > 1][
-            0 if scale_free else 1 : -1
-        ]
+        weights = [one for one in model.parameters() if one.ndim > 1]
+        self._hidden = weights[:-1] if scale_free else weights[1:-1]
         self._scale_free, self._tuning = scale_free, _SCALE_FREE if scale_free else _USUAL
         self._dtype = torch.bfloat16 if narrow else torch.float32
 
