@@ -20,7 +20,8 @@ MEETING = {
     "classify": {
         "": PAPER,
         "for dinov2 with its own weights, unless --no-freeze": PAPER | {"model": "dinov2"},
-        "for auto with dinov2 under night, without --tilt": UNTRIED | {"model": "dinov2"},
+        "for auto with dinov2 under night, without --tilt or --spare": UNTRIED
+        | {"model": "dinov2"},
         "for auto with dinov2, without groups": UNTRIED | {"model": "dinov2"},
         "if pretrained and --momentum is given": TUNED | {"momentum": 0.5},
         "if pretrained": TUNED,
@@ -33,6 +34,10 @@ MEETING = {
         "for fast on the linear schedule, without groups": FAST,
         "for auto with a corruption": UNTRIED,
         "for auto with --degrade": UNTRIED,
+        "for auto with fast, --mix poisson and --degrade, on the cifar ladder": {
+            "mix": "poisson",
+            "ladder": "cifar",
+        },
         "for a method that needs groups and has none": PAPER | {"method": "groupdro"},
         "for critic": PAPER | {"method": "critic"},
         "with adamw or muon": PAPER | {"optimizer": "adamw"},

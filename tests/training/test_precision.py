@@ -95,8 +95,8 @@ def test_a_run_records_its_precision_and_stores_float32(narrow, trained, tmp_pat
     ],
 )
 def test_the_fast_path_is_taken_where_it_pays(options, given, examples, chosen, monkeypatch):
-    monkeypatch.setattr(recipes, "fast_precision", lambda _: "bfloat16")
-    monkeypatch.setattr(recipes, "choose_device", lambda name: name)
+    monkeypatch.setattr("scotopic.training.device.fast_precision", lambda _: "bfloat16")
+    monkeypatch.setattr("scotopic.training.device.choose_device", lambda name: name)
     given = {"method": "erm", "device": "cpu"} | options | given
     monkeypatch.setattr(recipes, "check", lambda _: None)  # It looks for the device.
     found = recipes.resolve(recipes.Recipe("classify"), given, recipes.TrainingData(examples, 1024))

@@ -9,7 +9,8 @@ from scotopic.options.sensor import Sensor
 
 OF_THE_CAMERA = ("read_noise", "black_level", "encoding")
 SEVERITIES_OF_SENSOR = ("photons", "stops")
-_NEED_CORRUPTION = ("ladder", "mix", "degrade", "tilt")
+OF_DEGRADING = ("tilt", "spare")
+_NEED_CORRUPTION = ("ladder", "mix", "degrade", *OF_DEGRADING)
 
 
 def check_noise(given: Options) -> None:
@@ -30,11 +31,18 @@ def check_noise(given: Options) -> None:
     Sensor.from_dict(({} if has_gain(given) else {"gain": 1e-8}) | sensor_fields(given))
 
 
+def check_not_degrading(options: Options) -> None:
+    """Of a run without --degrade."""
+    for name in OF_DEGRADING:
+        if options.get(name):
+            raise InputError(f"{flag(name)} says how to degrade. Add --degrade, or drop it.")
+
+
 def superseded_by(flags: Options) -> list[str]:
     """The stored options of noise that `flags` replace, or leave nothing to act on."""
     idle: list[str] = []
     if flags.get("degrade") is False:
-        idle.append("tilt")
+        idle += OF_DEGRADING
     if flags.get("corruption") == NONE:
         idle += _NEED_CORRUPTION
     if "corruption" in flags and SENSOR not in named(flags["corruption"]):

@@ -104,6 +104,14 @@ class TrainOptions(NoiseOptions, DataOptions):
             "fall evenly on 0 to 5.",
         ),
     ] = 0.0
+    spare: Annotated[
+        float,
+        Field(
+            ge=0,
+            lt=1,
+            description="The share of images that --degrade leaves as they are, in each epoch.",
+        ),
+    ] = 0.0
     keep_together: Annotated[
         bool,
         Field(

@@ -22,6 +22,7 @@ from scotopic.methods.table import (
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
 from scotopic.options.models import names_code
+from scotopic.options.noise_conflicts import OF_DEGRADING, check_not_degrading
 from scotopic.options.train import ADAPTIVE, CLIPPED_SCHEDULES, FLOAT32, TrainOptions
 from scotopic.planning.given import check
 
@@ -173,13 +174,14 @@ def _check_settled(draft: Draft) -> None:
             f"--method {draft['method']} needs groups, and these options leave it none. Use "
             "--group, a corruption with --degrade or --mix poisson, or sharpdro-agnostic."
         )
-    if draft["tilt"] and not draft["degrade"]:
-        raise InputError("--tilt says how to degrade. Add --degrade, or drop it.")
-    if draft["tilt"] and method_class(draft["method"]).balanced and not draft.grouped:
-        raise InputError(
-            f"--method {draft['method']} draws the severities evenly, whatever --tilt says. "
-            "Give --tilt 0, or groups of your own."
-        )
+    if not draft["degrade"]:
+        check_not_degrading(draft)
+    for name in OF_DEGRADING if method_class(draft["method"]).balanced else ():
+        if draft[name] and not draft.grouped:
+            raise InputError(
+                f"--method {draft['method']} draws the severities evenly, whatever --{name} says. "
+                f"Give --{name} 0, or groups of your own."
+            )
 
 
 def warn_if_slow(options: TrainOptions) -> None:

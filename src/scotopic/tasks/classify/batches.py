@@ -33,7 +33,7 @@ from scotopic.data.split import Split
 from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.models import FAST
 from scotopic.options.train import TrainOptions
-from scotopic.training.device import corrupting_device
+from scotopic.training.device import choose_device, corrupting_device
 
 # The values that are prepared at once, for several steps. Each severity costs some fixed time, and
 # on a GPU a wait for the device.
@@ -168,9 +168,9 @@ class TrainingSet:
             return streams.fork("flip").uniform() < 0.5
         return (Streams.of(ids, self._options.seed, "flip").uniform() < 0.5) ^ bool(epoch % 2)
 
-    @property
+    @cached_property
     def _augment_device(self) -> str:
-        return str(corrupting_device(torch.device(self._options.device)))
+        return str(corrupting_device(torch.device(choose_device(self._options.device))))
 
     @cached_property
     def _on_the_gpu(self) -> Tensor | None:
@@ -191,7 +191,9 @@ class TrainingSet:
         """Each image's kind of corruption, severity and group in `epoch`, each [N]."""
         kinds, reached = self._kinds, self.severities
         if self._suite and self._options.degrade:
-            drawn, wanted = draw_corruptions(self._suite, self._streams(epoch), self._options.tilt)
+            streams = self._streams(epoch)
+            drawn, wanted = draw_corruptions(self._suite, streams, self._options.tilt)
+            wanted = wanted.where(streams.fork("spare").uniform() >= self._options.spare, 0)
             kinds = kinds.where(reached > 0, drawn)
             reached = self._suite.reachable(kinds, reached, wanted)
         return kinds, reached, self._groups.ids if self._groups else Suite.group_of(kinds, reached)

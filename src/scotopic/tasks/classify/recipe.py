@@ -19,6 +19,7 @@ from scotopic.options.models import (
     takes_weights,
 )
 from scotopic.options.noise import NIGHT
+from scotopic.options.noise_conflicts import OF_DEGRADING, check_not_degrading
 from scotopic.options.train import CLIPPED_SCHEDULES, CROSS_ENTROPY
 from scotopic.planning.given import NEED_WEIGHTS
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
@@ -108,8 +109,8 @@ def _check(given: Options) -> None:
     method, loss = given.get("method", AUTO), given.get("loss", CROSS_ENTROPY)
     if method != AUTO and loss != CROSS_ENTROPY and (why := method_class(method).needs_logits):
         raise InputError(f"--loss {loss} does not suit --method {method}: {why}. Drop it.")
-    if given.get("tilt") and not (given["degrade"] if "degrade" in given else _may_degrade(method)):
-        raise InputError("--tilt says how to degrade. Add --degrade, or drop it.")
+    if not (given["degrade"] if "degrade" in given else _may_degrade(method)):
+        check_not_degrading(given)
     if (
         given.get("label_smoothing")
         and given.get("loss", "mse" if method == "critic" else loss) != CROSS_ENTROPY
@@ -188,12 +189,12 @@ _ROWS = (
     ),
     # The gain does the work of `night`. Another corruption is there to be trained on.
     Defaults(
-        "for auto with dinov2 under night, without --tilt",
+        "for auto with dinov2 under night, without --tilt or --spare",
         lambda draft: (
             draft.auto
             and is_head_only(draft)
             and draft["corruption"] == NIGHT
-            and not draft["tilt"]
+            and not any(draft[name] for name in OF_DEGRADING)
         ),
         {"degrade": False},
     ),
@@ -229,7 +230,7 @@ _ROWS = (
         {
             "width": Rule(f"{USUAL_WIDTH} (48 from 15,000 images, 64 from 30,000)", _width),
             "batch_size": _batch_for(50, 32, 128),
-            "epochs": _epochs_for(1200, 20, 100),
+            "epochs": _epochs_for(1200, 25, 100),
             "schedule": "linear",
             "shift": 0.0625,
         },
@@ -285,6 +286,17 @@ _ROWS = (
     ),
     Defaults(
         "for auto with --degrade", lambda draft: draft.auto and draft["degrade"], {"tilt": 0.15}
+    ),
+    # Such mild noise is soon learnt, and with more of it the clean images fall behind.
+    Defaults(
+        "for auto with fast, --mix poisson and --degrade, on the cifar ladder",
+        lambda draft: (
+            draft.auto
+            and _is_fast(draft)
+            and draft["degrade"]
+            and (draft["mix"], draft["ladder"]) == ("poisson", "cifar")
+        ),
+        {"spare": 0.6},
     ),
     Defaults(
         "for auto with groups",

@@ -13,6 +13,7 @@ from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
 from scotopic.options.models import LARGEST_FOR_SMALL, takes_weights
 from scotopic.options.noise import NIGHT, SHOT_NOISE
+from scotopic.options.noise_conflicts import OF_DEGRADING
 from scotopic.options.train import TrainOptions
 from scotopic.planning.given import NEED_WEIGHTS
 from scotopic.tasks.classify.choosing.labels import (
@@ -41,7 +42,7 @@ def from_the_images(
     if not auto and not night:
         return {}
     trials = SmallTrials(train, val, run) if len(val) >= _FEWEST_FOR_TRIALS else None
-    free_to_degrade = auto and not {"degrade", "tilt"} & given.keys()
+    free_to_degrade = auto and not {"degrade", *OF_DEGRADING} & given.keys()
     treated = {"exposure": "local", "degrade": night and given.get("degrade", auto or run.degrade)}
     chosen: dict[str, Any] = {}
     open_question = "exposure" not in given
