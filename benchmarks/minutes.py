@@ -49,16 +49,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name")
     parser.add_argument("data")
-    parser.add_argument("options", nargs="*")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument(
         "--results", type=Path, default=Path(__file__).parent / "results/minutes.jsonl"
     )
-    given = parser.parse_args()
+    own, options = sys.argv[1 : sys.argv.index("--")], sys.argv[sys.argv.index("--") + 1 :]
+    given = parser.parse_args(own)
     before = paper_seconds()
     for seed in given.seeds:
-        row = {"name": given.name, "options": " ".join(given.options), "seed": seed}
-        row |= timed_run(given.data, [*given.options, "--seed", str(seed)])
+        row = {"name": given.name, "options": " ".join(options), "seed": seed}
+        row |= timed_run(given.data, [*options, "--seed", str(seed)])
         after = paper_seconds()
         row["paper_seconds"], before = round(fmean([before, after])), after
         with given.results.open("a", encoding="utf-8") as file:

@@ -25,18 +25,20 @@ from scotopic.tasks.classify.choosing.trials import tried
 from scotopic.tasks.classify.planning import plan
 
 SMALL = {"model": "small", "exposure": "local", "batch_size": 64, "lr": 0.1}
+FAST = {"model": "fast", "exposure": "local", "batch_size": 64}
 STEPS = 600
 SIZES = {"signs": {"image_size": "32x32"}, "objects": {}}
 PARTS = ("tone", "shade", "shadow", "tint", "haze", "noise", "grey", "smooth")
 ARMS: dict[str, dict[str, dict[str, Any]]] = {
     "signs": {
-        "default": SMALL,
+        "fast": FAST,
+        "fast, smoothed labels": FAST | {"label_smoothing": 0.2},
+        "small": SMALL,
         "no simulation": SMALL | {"degrade": False},
         "no exposure": SMALL | {"exposure": "none"},
         "neither": SMALL | {"degrade": False, "exposure": "none"},
         "gain": SMALL | {"exposure": "gain"},
         "shot_noise": SMALL | {"corruption": "shot_noise", "ladder": "cifar"},
-        "fast": {"model": "fast", "exposure": "local", "batch_size": 64},
         "mirrored": SMALL | {"flip": True},
         "dinov2": {"model": "dinov2", "exposure": "gain"},
         **{f"night without {part}": SMALL | {"night": {part: 0}} for part in PARTS},

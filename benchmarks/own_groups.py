@@ -1,6 +1,6 @@
 """Groups of the user's own: digits whose background gives their class away in 95% of the images.
 
-    python benchmarks/own_groups.py MNIST --out DIR [--degrade]
+    python benchmarks/own_groups.py MNIST --out DIR [--degrade] [--model fast]
 
 The classes are the digits below 5 and the others. Each arm has auto's schedule, rate and shifts,
 and with --degrade its fresh noise too.
@@ -20,12 +20,11 @@ from scotopic.studies.regularization.data import examples_of
 
 CLEAN = 'corruption = "none"'
 NOISY = 'corruption = "shot_noise"\nladder = "imagenet"\ndegrade = true\ntilt = 0.15'
+MODELS = {"small": 'model = "small"\nschedule = "cosine"\nlr = 0.1', "fast": 'model = "fast"'}
 CONFIG = """
 group = ["label", "background"]
 flip = false
 epochs = 10
-schedule = "cosine"
-lr = 0.1
 shift = 0.0625
 [arms.erm]
 [arms.group-balanced]
@@ -41,6 +40,7 @@ def main() -> None:
     parser.add_argument("mnist")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--degrade", action="store_true")
+    parser.add_argument("--model", choices=MODELS, default="small")
     arguments, data, rng = parser.parse_args(), {}, np.random.default_rng(0)
     (images, targets), *_ = examples_of(arguments.mnist, 400, "cpu")
     images, labels = (
@@ -53,7 +53,9 @@ def main() -> None:
         data[f"x_{split}"] = 0.7 * images[ids] + np.float32(0.3) * background[:, None, None, None]
         data[f"y_{split}"], data[f"background_{split}"] = labels[ids], background.astype(int)
     config = arguments.out.with_name(f"{arguments.out.name}.toml")
-    config.write_text((NOISY if arguments.degrade else CLEAN) + CONFIG)
+    config.write_text(
+        "\n".join([NOISY if arguments.degrade else CLEAN, MODELS[arguments.model], CONFIG])
+    )
     results = scotopic.compare(data, arguments.out, config=config, resume=True, progress=False)
     for row, arm in zip(
         score_rows(results, "test", 0), [None, *results["arms"].values()], strict=True

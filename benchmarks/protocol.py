@@ -82,7 +82,9 @@ def run_once(
 ) -> None:
     key = {"setting": experiment.setting, "arm": arm, "trial": trial, "seed": seed}
     if not any(key.items() <= row.items() for row in rows.of(experiment.setting, arm)):
-        name = "-".join([arm, *(f"{option}-{value}" for option, value in trial.items())])
+        name = "-".join(
+            [arm.replace(":", "-"), *(f"{option}-{value}" for option, value in trial.items())]
+        )
         folder = out / experiment.setting / "runs" / name / f"seed-{seed}"
         options = experiment.options | ARMS[arm] | trial | {"seed": seed}
         rows.add(key | measured(experiment, data, folder, options))

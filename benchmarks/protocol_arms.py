@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scotopic.methods.table import METHODS
+from scotopic.studies.sharpdro import protocol
 
 Options = dict[str, Any]
 
@@ -23,7 +24,19 @@ CHEAPER = {
     "trajectory": {"method": "second_pass:Trajectory", "rho": 0.3},
     "never": {"method": "second_pass:Never"},
 }
+# The paper's eight. Those that are not searched have the options that the small protocol chose.
+ON_FAST: dict[str, Options] = {
+    "fast:erm": {"method": "erm"},
+    "fast:irm": {"method": "irm", "penalty": 0.1},
+    "fast:rex": {"method": "rex", "penalty": 0.1},
+    "fast:groupdro": {"method": "groupdro"},
+    "fast:sharpdro": {"method": "sharpdro"},
+    "fast:jtt": {"method": "jtt", "upweight": 2.0, "first_epochs": 1},
+    "fast:eiil": {"method": "eiil", "first_epochs": 1},
+    "fast:sharpdro-agnostic": {"method": "sharpdro-agnostic"},
+}
 ARMS: dict[str, Options] = {
+    **ON_FAST,
     **PUBLISHED,
     **DEGRADING,
     **CHEAPER,
@@ -41,10 +54,11 @@ ARMS: dict[str, Options] = {
 
 # For the methods that learn badly at their published values, which are the first trial.
 SEARCHES: dict[str, list[Options]] = {
-    "irm": [{}, {"penalty": 1.0}, {"penalty": 0.1}, {"warm_up": 0.8}],
-    "rex": [{}, {"penalty": 1.0}, {"penalty": 0.1}, {"warm_up": 0.8}],
+    "irm": [{}, {"penalty": 1.0}, {"penalty": 0.1}, {"penalty": 0.01}, {"warm_up": 0.8}],
+    "rex": [{}, {"penalty": 1.0}, {"penalty": 0.1}, {"penalty": 0.01}, {"warm_up": 0.8}],
     "mm-rex": [{}, {"reach": 0.2}, {"reach": 0.5}, {"warm_up": 0.8}],
     "jtt": [{}, {"upweight": 2.0}, {"upweight": 5.0}, {"upweight": 2.0, "first_epochs": 5}],
+    **{f"fast:{name}": [{}, {"lr": 0.014}, {"lr": 0.054}] for name in ("erm", "sharpdro")},
 }
 
 
@@ -66,6 +80,13 @@ def _named(start: str) -> tuple[str, ...]:
     return tuple(arm for arm in ARMS if arm.startswith(start) and "-15" not in arm)
 
 
+def _on_fast(setting: str, corruption: str) -> Experiment:
+    """With the options of `study sharpdro --scale fast`."""
+    options = protocol("cifar10", corruption, "fast") | {"data_seed": 0}
+    del options["methods"], options["seeds"], options["per_class"]
+    return Experiment(setting, options, tuple(ON_FAST), searched_on="fast_shot_noise")
+
+
 _EVERY = (*PUBLISHED, "erm+degrade", "auto")
 _SHARP = tuple(f"{name}{way}" for way in ("", "+degrade") for name in ("erm", "sam", "sharpdro"))
 _ROWS = ("erm", "groupdro", "sharpdro", "sharpdro-agnostic", "auto-15")
@@ -85,6 +106,7 @@ EXPERIMENTS = {
     "long": Experiment("long", SHOT | {"epochs": 100}, _SHARP, (0,)),
     "cifar10": Experiment("cifar10", _FULL, _ROWS, (0,)),
     "cifar100": Experiment("cifar100", _FULL, _ROWS, (0,)),
+    **{f"fast_{one}": _on_fast(f"fast_{one}", one) for one in ("shot_noise", "snow")},
     "fashion": Experiment(
         "fashion",
         SHOT | {"per_class": 1000},

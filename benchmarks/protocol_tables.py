@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import fmean, median, stdev
 
 from night_tables import lines_of
-from protocol_arms import EXPERIMENTS, Experiment, Options
+from protocol_arms import EXPERIMENTS, ON_FAST, Experiment, Options
 from protocol_rows import Rows
 
 from scotopic.options.checks import flag
@@ -54,6 +54,9 @@ def seeds(runs: list[Options]) -> str:
 
 
 def title(arm: str, trial: Options) -> str:
+    if arm in ON_FAST:
+        trial = ON_FAST[arm] | trial
+        arm = trial.pop("method")
     name = _TITLES.get(arm, arm).replace("+", " --").replace("-probe", " --adversary probe")
     return f"`{' '.join([name, *(f'{flag(option)} {v:g}' for option, v in trial.items())])}`"
 
@@ -127,9 +130,12 @@ def unseen(rows: Rows) -> str:
 
 def beside_the_paper(rows: Rows, name: str) -> str:
     text = files("scotopic.studies").joinpath("sharpdro_paper.csv").read_text("utf-8")
-    lines = by_severity(rows, EXPERIMENTS[name]).splitlines()
+    experiment = EXPERIMENTS[name]
+    lines = by_severity(rows, experiment).splitlines()
+    wanted = "cifar100" if name == "cifar100" else "cifar10", experiment.options["corruption"]
+    methods = [arm.removeprefix("fast:") for arm in experiment.arms]
     for data, corruption, method, *scores in csv.reader(text.splitlines()):
-        if (data, corruption) == (name, "shot_noise") and method in EXPERIMENTS[name].arms:
+        if (data, corruption) == wanted and method in methods:
             lines.append(f"| The paper's `{method}` | | {' | '.join(scores)} |")
     return "\n".join(lines)
 
@@ -154,7 +160,7 @@ def named(rows: Rows, name: str) -> str:
         return table(header, lines)
     if name == "minutes":
         return minutes()
-    if name in ("cifar10", "cifar100"):
+    if name.startswith(("cifar", "fast_")):
         return beside_the_paper(rows, name)
     if name == "short":
         return by_arm(rows, EXPERIMENTS[name], ends())

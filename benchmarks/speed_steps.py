@@ -84,18 +84,22 @@ def peer_step(model: nn.Module) -> Step:
     return step
 
 
-def limit_timer(name: str, device: str) -> Callable[[], float]:
-    """Two passes' operations, at the best rate of one large matrix product.
+def best_seconds_per_operation(device: str, dtype: torch.dtype) -> Callable[[], float]:
+    """At the best rate of one large matrix product.
 
     It is taken both as a product and as a 1×1 convolution, since different libraries run them.
     """
-    with FlopCounterMode(display=False) as counter:
-        factory_for(name)(SHAPE, CLASSES)(torch.rand(2, *SHAPE)).sum().backward()
-    products = counter.get_total_flops() * BATCH / (2 * _SIDE**3)
-    matrix = torch.rand(_SIDE, _SIDE, device=device)
+    matrix = torch.rand(_SIDE, _SIDE, device=device).to(dtype)
     pixels = matrix.view(8, 16, 16, _SIDE).permute(0, 3, 1, 2)
     ways = (lambda: matrix @ matrix, lambda: F.conv2d(pixels, matrix[..., None, None]))
-    return lambda: products * min(seconds_of(way, device, 1) for way in ways * 3)
+    return lambda: min(seconds_of(way, device, 1) for way in ways * 3) / (2 * _SIDE**3)
+
+
+def limit_timer(name: str, device: str) -> Callable[[], float]:
+    with FlopCounterMode(display=False) as counter:  # Two images stand for two passes over one.
+        factory_for(name)(SHAPE, CLASSES)(torch.rand(2, *SHAPE)).sum().backward()
+    best = best_seconds_per_operation(device, torch.float32)
+    return lambda: counter.get_total_flops() * BATCH * best()
 
 
 def seconds_of(work: Callable[[], object], device: str, times: int) -> float:

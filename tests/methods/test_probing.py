@@ -76,6 +76,15 @@ def test_it_finds_a_rare_group_that_cannot_be_learnt(tmp_path):
     assert worst > 2 * common
 
 
+def test_a_spared_share_of_the_images_is_left_as_it_is():
+    images = np.tile(np.array([64, 192], np.uint8), (4000, 1, 4, 2))
+    given = {"corruption": "shot_noise", "ladder": "imagenet", "degrade": True, "flip": False}
+    split = split_of(images, np.arange(4000) % 2, ["a", "b"])
+    data = TrainingSet(split, TrainOptions(method="erm", spare=0.4, **given))
+    same = [(b.views[0] == split.images(b.ids)).flatten(1).all(1) for b in data.batches(1)]
+    assert torch.cat(same).float().mean() == pytest.approx(0.4 + 0.6 / 6, abs=0.03)
+
+
 def test_a_tilt_sends_its_share_of_the_draws_to_severity_five():
     suite = suite_for({"corruption": "night", "ladder": "cifar"}, (3, 8, 8))
     shares = draw_corruptions(suite, Streams.of(torch.arange(20000), 0), 0.4)[1].bincount() / 20000

@@ -30,7 +30,7 @@ MEETING = {
         "for auto with a network of ours, and sgd": {"ladder": "cifar", "model": "small"},
         "for fast": FAST,
         "for fast, unless --momentum or a schedule of clipped SGD is given": FAST,
-        "for fast with cross-entropy": FAST,
+        "for fast with cross-entropy, in the paper's benchmark": FAST,
         "for fast on the linear schedule, without groups": FAST,
         "for auto with a corruption": UNTRIED,
         "for auto with --degrade": UNTRIED,

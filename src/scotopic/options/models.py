@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from scotopic.errors import InputError, suggest
 from scotopic.options.checks import Options
-from scotopic.options.noise import is_benchmark
 
 SMALL, FAST, DINOV2, UNET = "small", "fast", "dinov2", "unet"
 TIMM = "timm:"
@@ -17,14 +16,14 @@ _OF_AN_OPTIMIZER = {"lr", "optimizer", "momentum", "weight_decay", "clip"}
 
 
 def default_model(shape: Sequence[int], given: Options) -> str:
-    """Our own networks are made for about 32 pixels, and serve up to twice that.
+    """Our own networks are made for about 32 pixels, and serve up to twice that."""
+    return own_model(given) if max(shape[1:]) <= LARGEST_FOR_SMALL else "timm:resnet18"
 
-    `fast` needs its own optimizer, and has been measured only on the paper's benchmark.
-    """
-    if max(shape[1:]) > LARGEST_FOR_SMALL:
-        return "timm:resnet18"
+
+def own_model(given: Options) -> str:
+    """`fast` needs its own optimizer, and the published methods keep theirs."""
     free = given.get("method", "auto") == "auto" and not given.keys() & _OF_AN_OPTIMIZER
-    return FAST if free and is_benchmark(given) else SMALL
+    return FAST if free else SMALL
 
 
 def is_backbone(name: str) -> bool:

@@ -76,7 +76,7 @@ def test_brightness_that_only_goes_with_the_label_is_still_evened_out():
 
 def test_classes_that_a_mirror_keeps_are_mirrored_and_an_easy_set_needs_no_download():
     options, notes = chosen(pictures(100))
-    assert (options.flip, options.model) == (True, "small")
+    assert (options.flip, options.model) == (True, "fast")
     assert "short trial" in notes
     assert "download" not in notes
 
@@ -93,7 +93,7 @@ def test_one_pair_that_is_lost_counts_among_many_that_are_not():
 
 def test_offline_it_says_so_and_goes_on():
     options, notes = chosen(backgrounds())
-    assert options.model == "small"
+    assert options.model == "fast"
     assert "Cannot download the weights of timm:vit_small_patch14_dinov2" in notes
 
 
@@ -115,7 +115,7 @@ def test_a_dearer_network_must_win_clearly(errors, wins):
     assert dear.beats(small) == wins
 
 
-@pytest.mark.parametrize(("online", "model"), [(True, "dinov2"), (False, "small")])
+@pytest.mark.parametrize(("online", "model"), [(True, "dinov2"), (False, "fast")])
 def test_a_set_too_small_for_trials_goes_by_its_size(online, model, request):
     if online:
         request.getfixturevalue("tiny_dinov2")

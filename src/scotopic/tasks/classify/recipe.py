@@ -172,7 +172,7 @@ _ROWS = (
         always,
         {
             "model": Rule("the best in short trials, unless --lr, --weights or --freeze is given"),
-            "network_size": Rule("64 if small wins on larger images"),
+            "network_size": Rule("64 if fast wins on larger images"),
         },
     ),
     Defaults(
@@ -181,7 +181,7 @@ _ROWS = (
         {
             "model": Rule(
                 f"timm:resnet18 above {LARGEST_FOR_SMALL} pixels; up to that, fast for auto "
-                "in the paper's benchmark without an option of the optimizer, and else small"
+                "without an option of the optimizer, and else small"
             ),
             "corruption": Rule("night, or shot_noise with --ladder or --mix poisson"),
             "keep_together": Rule("on, except in the paper's benchmark"),
@@ -249,10 +249,14 @@ _ROWS = (
         lambda draft: _is_fast(draft) and draft["optimizer"] == "muon",
         {"lr": Rule("0.3 over the cube root of the steps (at most 0.05)", _muon_rate)},
     ),
+    # It would cap the confidences of a model that is put to use.
     Defaults(
-        "for fast with cross-entropy",
+        "for fast with cross-entropy, in the paper's benchmark",
         lambda draft: (
-            _is_fast(draft) and draft["loss"] == CROSS_ENTROPY and draft.get("method") != "critic"
+            _is_fast(draft)
+            and draft.data.benchmark
+            and draft["loss"] == CROSS_ENTROPY
+            and draft.get("method") != "critic"
         ),
         {"label_smoothing": 0.2},
     ),

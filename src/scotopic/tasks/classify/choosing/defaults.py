@@ -11,7 +11,7 @@ from scotopic.methods.table import AUTO
 from scotopic.models import dinov2
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
-from scotopic.options.models import LARGEST_FOR_SMALL, takes_weights
+from scotopic.options.models import LARGEST_FOR_SMALL, own_model, takes_weights
 from scotopic.options.noise import NIGHT, SHOT_NOISE
 from scotopic.options.noise_conflicts import OF_DEGRADING
 from scotopic.options.train import TrainOptions
@@ -22,7 +22,7 @@ from scotopic.tasks.classify.choosing.labels import (
     mirror_is_safe,
     noise_hides_label,
 )
-from scotopic.tasks.classify.choosing.networks import FEATURES, SMALL, best_network
+from scotopic.tasks.classify.choosing.networks import FEATURES, best_network
 from scotopic.tasks.classify.choosing.trials import PLAIN, SmallTrials
 from scotopic.tasks.classify.recipe import is_head_only
 
@@ -54,11 +54,11 @@ def from_the_images(
     ):
         chosen = _keeping_the_light(trials, given, say, free_to_degrade=free_to_degrade)
         treated = PLAIN
-    if auto and "model" not in given and (own := [n for n in _OF_A_NETWORK if n in given]):
-        say(f"The model is {run.model}, by image size: {flag(own[0])} suits one network only.")
+    if auto and "model" not in given and (fixed := [n for n in _OF_A_NETWORK if n in given]):
+        say(f"The model is {run.model}, by image size: {flag(fixed[0])} suits one network only.")
     elif auto and "model" not in given:
-        chosen |= _network(trials, (train, val), run, treated, say)
-        if chosen["model"] == SMALL["model"] and max(train.shape[1:]) > LARGEST_FOR_SMALL:
+        chosen |= _network(trials, (train, val), run, treated, own_model(given), say)
+        if not takes_weights(chosen["model"]) and max(train.shape[1:]) > LARGEST_FOR_SMALL:
             chosen["network_size"] = LARGEST_FOR_SMALL
     values = {"model": run.model, **chosen, **given}
     pretrained = takes_weights(values["model"]) and values.get("weights") != NONE
@@ -94,11 +94,12 @@ def _network(
     splits: tuple[Split, Split],
     run: TrainOptions,
     treated: Options,
+    own: str,
     say: Say,
 ) -> Mapping[str, Any]:
     if trials:
-        return best_network(trials, splits, run, treated, say)
-    options, (_, height, width) = SMALL, splits[0].shape
+        return best_network(trials, splits, run, treated, own, say)
+    options, (_, height, width) = {"model": own}, splits[0].shape
     if max(height, width) > LARGEST_FOR_SMALL:
         try:
             dinov2.published((3, *dinov2.input_size(height, width)), 2, None)

@@ -1,4 +1,4 @@
-"""Which network suits the data: `small` from scratch, pretrained features, or fine-tuning."""
+"""Which network suits the data: one of ours from scratch, pretrained features, or fine-tuning."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from torch import Tensor
 from scotopic.data.split import Split
 from scotopic.errors import DownloadError
 from scotopic.options.checks import Options
-from scotopic.options.models import DINOV2, LARGEST_FOR_SMALL
+from scotopic.options.models import DINOV2, LARGEST_FOR_SMALL, SMALL
 from scotopic.options.train import TrainOptions
 from scotopic.tasks.classify.choosing.labels import is_worse
 from scotopic.tasks.classify.choosing.trials import (
@@ -24,14 +24,13 @@ from scotopic.tasks.classify.choosing.trials import (
     tried,
 )
 
-_GOOD_ENOUGH = 0.97  # For `small`, which is the quickest to train and to use.
+_GOOD_ENOUGH = 0.97  # For a network from scratch, which is the quickest to train and to use.
 # A dearer network must leave at most this share of the errors. With the second it is far ahead.
 _AHEAD, _FAR_AHEAD = 0.8, 0.5
-_WITHIN_REACH = 0.6  # Of the leader's accuracy. `small` learns slowly, so it gets a longer trial.
+_WITHIN_REACH = 0.6  # Of the leader's accuracy. From scratch, a short trial says too little.
 _TRAINED, _SCORED, _SIDE = 600, 150, 98  # Images and pixels, for the pretrained networks.
 _HEAD_STEPS, _TUNING_STEPS = 400, 100
 
-SMALL = {"model": "small"}
 FEATURES = {"model": DINOV2}
 
 
@@ -55,13 +54,19 @@ def best_network(
     splits: tuple[Split, Split],
     run: TrainOptions,
     treated: Options,
+    own: str,
     say: Callable[[str], None],
 ) -> Mapping[str, Any]:
-    """Its options. `splits` are for training and validation, and `treated` says how `small` is."""
+    """Its options. `splits` are for training and validation, and `treated` says how `own` is.
+
+    `own` names the network from scratch. In a short trial, `small` stands in for it.
+    """
     quick = float(trials.of(treated).hits(trials.val).mean())
     if quick >= _GOOD_ENOUGH:
-        say(f"The model is small, which gets {quick:.0%} of validation images in a short trial.")
-        return SMALL
+        say(
+            f"The model is {own}: a short trial from scratch gets {quick:.0%} of validation images."
+        )
+        return {"model": own}
     val = sample(splits[1], _SCORED, run.benchmark_seed)
     train = shrunk(sample(splits[0], _TRAINED, run.benchmark_seed), _SIDE)
     views: list[View] = [as_given, darkened(3)] if treated["degrade"] else [as_given]
@@ -69,9 +74,9 @@ def best_network(
     def hits(one: Tried, split: Split) -> Tensor:
         return torch.stack([one.hits(split, view) for view in views]).mean(0)
 
-    def small(*, long: bool) -> Candidate:
-        found = hits(trials.of(treated, long=long), trials.thumbnails(val))
-        return Candidate("small", SMALL, found)
+    def from_scratch(*, long: bool) -> Candidate:
+        one = trials.of(treated, long=long, model=own if long else SMALL)
+        return Candidate(own, {"model": own}, hits(one, trials.thumbnails(val)))
 
     def pretrained(title: str, options: Options, steps: int) -> Candidate:
         light = {"exposure": "none" if treated["exposure"] == "none" else "gain"}
@@ -79,12 +84,12 @@ def best_network(
         one = tried(train, run, steps, **options, **light, **plain)
         return Candidate(title, options, hits(one, shrunk(val, _SIDE)))
 
-    best = small(long=False)
+    best = from_scratch(long=False)
     field = [best]
     try:
         field.append(features := pretrained(DINOV2, FEATURES, _HEAD_STEPS))
         if features.beats(best) and best.accuracy >= _WITHIN_REACH * features.accuracy:
-            best = field[0] = small(long=True)
+            best = field[0] = from_scratch(long=True)
         clear = features.beats(best, _FAR_AHEAD)
         best = features if features.beats(best) else best
         for title, options in _worth_tuning(splits[0], run, clear=clear).items():

@@ -19,6 +19,7 @@ from scotopic.data.split import Split
 from scotopic.data.tensors import stretched
 from scotopic.methods.erm import ERM
 from scotopic.options.checks import Options
+from scotopic.options.models import SMALL
 from scotopic.options.noise import NIGHT
 from scotopic.options.train import TrainOptions
 from scotopic.planning.recipes import TrainingData, resolve
@@ -99,7 +100,7 @@ def shrunk(split: Split, side: int) -> Split:
 
 
 class SmallTrials:
-    """Of the network `small` on thumbnails. Each is run when it is first asked for."""
+    """Of our own networks, on thumbnails. Each is run when it is first asked for."""
 
     def __init__(self, train: Split, val: Split, run: TrainOptions) -> None:
         self._train, self._val, self._run = train, val, run
@@ -124,10 +125,11 @@ class SmallTrials:
     def thumbnails(split: Split) -> Split:
         return shrunk(split, _SIDE)
 
-    def of(self, given: Options, *, long: bool = False) -> Tried:
-        key, steps = repr((sorted(given.items()), long)), self._steps * (3 if long else 1)
+    def of(self, given: Options, *, long: bool = False, model: str = SMALL) -> Tried:
+        key, steps = repr((sorted(given.items()), long, model)), self._steps * (3 if long else 1)
         if key not in self._done:
-            recipe = {"model": "small", "batch_size": min(_BATCH, self._run.batch_size), "lr": 0.05}
+            recipe = {"model": model, "batch_size": min(_BATCH, self._run.batch_size)}
+            recipe |= {"lr": 0.05} if model == SMALL else {}
             self._done[key] = tried(self.train, self._run, steps, **recipe, **given)
         return self._done[key]
 
