@@ -6,10 +6,11 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - night.md
+  - Guides: [guide-night.md, guide-denoise.md, guide-compare.md]
+  - Dark frames: [night.md, unlabelled.md]
   - Data: [data.md, pictures.md, manifests.md, annotations.md, corruptions.md, sensor.md]
   - Training: [commands.md, defaults.md, methods.md, fast.md, denoise.md, restore.md, critic.md, speed.md, ranks.md]
-  - Using a model: [audit.md, diagnose.md, deploy.md]
+  - Using a model: [trust.md, review.md, deploy.md, audit.md, diagnose.md]
   - Research: [compare.md, results.md, paper-benchmark.md, theory.md, corruption-benchmarks.md]
   - Python: [python.md, own-loop.md, reference.md]
   - contributing.md

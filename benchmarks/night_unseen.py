@@ -12,8 +12,9 @@ from statistics import fmean
 from night_rows import RESULTS, add_row, rows_of
 
 from scotopic.corruptions.suite import suite_for
-from scotopic.tasks.classify.choosing.trials import sample, tried
+from scotopic.tasks.classify.choosing.trials import tried
 from scotopic.tasks.classify.planning import plan
+from scotopic.tasks.classify.sampling import sample
 from scotopic.tasks.classify.scores.scoring import LabelEvalSet
 
 STEPS, TESTED = 600, 400

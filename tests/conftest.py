@@ -7,7 +7,7 @@ from hypothesis import settings
 import scotopic
 from scotopic.models import backbones, dinov2
 
-from helpers import QUICK, arrays, pairs, write_pairs
+from helpers import QUICK, UNTRIED, arrays, pairs, pictures, write_folders, write_pairs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -43,6 +43,14 @@ def trained(tmp_path_factory):
     """A finished run on `arrays()`. Tests must not change it."""
     out = tmp_path_factory.mktemp("trained") / "run"
     return scotopic.train(arrays(), out, ladder="imagenet", **QUICK | {"epochs": 4})
+
+
+@pytest.fixture(scope="session")
+def calibrated(tmp_path_factory):
+    """A run under the simulated night, beside its data in `photos`. Tests must not change it."""
+    root = tmp_path_factory.mktemp("calibrated")
+    photos = write_folders(root / "photos", *pictures(80, (16, 16)))
+    return scotopic.train(photos, root / "run", **QUICK | UNTRIED | {"epochs": 5})
 
 
 @pytest.fixture(scope="session")

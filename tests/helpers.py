@@ -7,6 +7,7 @@ import struct
 from importlib.util import find_spec
 from pathlib import Path
 
+import av
 import imagecodecs
 import numpy as np
 import pytest
@@ -58,6 +59,23 @@ def write_folders(root, images, labels, classes=CLASSES):
         (root / classes[label]).mkdir(parents=True, exist_ok=True)
         Image.fromarray(image.squeeze()).save(root / classes[label] / f"{index:03}.png")
     return root
+
+
+def write_video(path, frames, codec="libx264", rate=10, rotation=0, options=None):
+    """Of uint8 `frames` [N, H, W, 3], with a key frame every twelve."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(path, "w", options=options or {}) as container:
+        stream = container.add_stream(
+            codec, rate, {"g": "12", "qmin": "1", "qmax": "2", "crf": "2"}
+        )
+        stream.height, stream.width = frames.shape[1:3]
+        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+    return path
 
 
 def write_manifest(root, images, labels, name="labels.csv", **columns):

@@ -29,7 +29,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = {one.name: one.read_text("utf-8") for one in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
 LINES = [
     line
-    for _, page in sorted(PAGES.items())
+    for name, page in sorted(PAGES.items())
+    if not name.startswith("guide")  # test_guides.py runs those.
     for block in re.findall("```sh\n(.*?)```", page, re.DOTALL)
     for line in re.findall(r"(?m)^(?:torchrun.* -m )?scotopic (.*)", block.replace("\\\n", ""))
 ]
@@ -54,6 +55,7 @@ def folder(tmp_path_factory):
     for name in ("photos", "new-photos"):
         write_folders(root / name, images, labels, classes)
     write_folders(root / "more-photos", *pictures(12, (16, 16), seed=1), classes)
+    write_folders(root / "night-frames", pictures(4, (16, 16), seed=2)[0] // 6, [0] * 12)
     light = np.linspace(5, 100, 36).reshape(-1, 1, 1) + np.zeros((32, 32))
     for seed, name in enumerate(("frames", "second-exposures")):
         counts = np.random.default_rng(seed).poisson(light).astype(np.uint16)

@@ -6,6 +6,7 @@ from .api.inspect import inspect as inspect
 from .api.load import load as load
 from .api.noise import estimate_noise as estimate_noise
 from .api.predict import predict as predict
+from .api.review import review as review
 from .api.train import train as train
 from .corruptions.corrupt import corrupt as corrupt
 from .corruptions.sensor.estimate import NoiseEstimate as NoiseEstimate

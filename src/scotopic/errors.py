@@ -10,6 +10,7 @@ EXTRAS = {
     "onnx": ("onnx", "onnxruntime", "onnxscript"),
     "parquet": ("pyarrow",),
     "tensorboard": ("tensorboard",),
+    "video": ("av",),
     # Last, because `needs` names the first extra that holds a package.
     "bioimageio": ("bioimageio.spec", "onnx", "onnxruntime", "onnxscript"),
 }

@@ -11,7 +11,7 @@ from helpers import QUICK, arrays, pictures, write_folders, write_manifest
 
 def test_it_repeats_the_runs_own_figures(trained, tmp_path):
     assert scotopic.evaluate(trained, arrays(), tmp_path)["test"] == trained.results["test"]
-    assert "The worst group is" in (tmp_path / "report.html").read_text()
+    assert "Accuracy is lowest" in (tmp_path / "report.html").read_text()
 
 
 def test_on_unsplit_training_data_only_the_held_out_images_count(tmp_path):

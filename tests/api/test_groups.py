@@ -45,7 +45,7 @@ def test_the_users_groups_drive_the_method_the_selection_and_the_results(run):
 
 def test_the_report_leads_with_them_and_keeps_their_names_as_text(run):
     page = (run.folder / "report.html").read_text()
-    assert "<h1>The worst group is camera &lt;b&gt;$old_$&lt;/b&gt;" in page
+    assert "<h1>Accuracy is lowest for camera &lt;b&gt;$old_$&lt;/b&gt;" in page
     assert page.index('id="groups"') < page.index('id="severity"')
     assert "<b>" not in page
 
@@ -120,8 +120,8 @@ def test_a_rare_class_that_is_never_found_is_flagged(tmp_path, trained):
     noise = np.zeros((400, 4, 4), np.uint8)
     run = scotopic.train((noise, ["common"] * 360 + ["rare"] * 40), tmp_path, **QUICK | UNTRIED)
     assert re.search(r"missed: rare \(0 of \d\). Add images of the rare", run.results["notes"][0])
-    assert "Class collapse" in (tmp_path / "report.html").read_text()
-    assert "collapse" not in " ".join(trained.results["notes"])
+    assert "few images of some classes" in (tmp_path / "report.html").read_text()
+    assert "few images of some" not in " ".join(trained.results["notes"])
 
 
 def test_a_run_with_many_groups_can_be_evaluated_on_its_own_data(tmp_path):

@@ -4,15 +4,16 @@ import os
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from scotopic.data.layouts import Data
 from scotopic.data.seen import LOOKS
 from scotopic.errors import EXTRAS, InputError, needs
 from scotopic.options.export import destination
 from scotopic.runs.bioimageio_files import write_package
 from scotopic.runs.files import FORMAT, check_writable
 from scotopic.runs.models import IMAGES_SEEN, read_model, run_record
-from scotopic.runs.onnx_files import check_installed, trial_images, write_onnx
+from scotopic.runs.onnx_files import check_installed, seconds_for_one, trial_images, write_onnx
 from scotopic.runs.output import claimed
-from scotopic.tasks.table import task_of
+from scotopic.tasks.table import check_own, task_of
 
 
 def export(
@@ -20,6 +21,8 @@ def export(
     out: str | os.PathLike[str],
     *,
     format: str | None = None,
+    int8: bool = False,
+    data: Data | None = None,
     overwrite: bool = False,
     allow_code: bool = False,
 ) -> float:
@@ -31,11 +34,29 @@ def export(
 
     Either is written only if onnxruntime agrees with PyTorch. Returns the largest difference
     between their outputs.
+
+    `int8` then stores a classifier's weights in 8 bits, and writes the file only if it keeps its
+    accuracy on held-out images of `data`, bright and dark. `data` defaults to the run's own.
     """
     path, format = destination(out, format)
     check_writable(path, overwrite=overwrite)
-    write = _export_onnx if format == "onnx" else _export_package
-    return write(run, path, overwrite=overwrite, allow_code=allow_code)
+    check_own(task_of(run), {"int8": int8}, run)
+    if data is not None and not int8:
+        raise InputError("--data is for checking --int8. Add that, or drop --data.")
+    if format == "onnx":
+        return _export_onnx(run, path, int8, data, overwrite=overwrite, allow_code=allow_code)
+    return _export_package(run, path, overwrite=overwrite, allow_code=allow_code)
+
+
+def cost_of(run: str | os.PathLike[str], path: Path) -> str:
+    """The size and the latency of the ONNX file `path`, which was exported from `run`."""
+    task = task_of(run)
+    shape, white, *_ = task.interface(read_model(run, task.blueprint, allow_code=True).blueprint)
+    return (
+        f"It has {path.stat().st_size / 1e6:.1f} MB, and takes "
+        f"{1000 * seconds_for_one(path, shape, white):,.1f} ms for an image of "
+        f"{shape[2]}×{shape[1]} pixels on one core of this machine."
+    )
 
 
 def _export_package(
@@ -56,16 +77,24 @@ def _export_package(
 
 
 def _export_onnx(
-    run: str | os.PathLike[str], path: Path, *, overwrite: bool, allow_code: bool
+    run: str | os.PathLike[str],
+    path: Path,
+    int8: bool,
+    data: Data | None,
+    *,
+    overwrite: bool,
+    allow_code: bool,
 ) -> float:
     check_installed()
     task = task_of(run)
     saved = read_model(run, task.blueprint, allow_code=allow_code)
-    shape, white, output, metadata = task.interface(saved.blueprint)
+    shape, white, outputs, metadata = task.interface(saved.blueprint)
     record = replace(run_record(saved.path), data="")
     document = {**saved.document, "format": FORMAT, "record": asdict(record)}
     if seen := document.get(IMAGES_SEEN):  # The file travels, and looks are traces of pictures.
         document[IMAGES_SEEN] = {name: one for name, one in seen.items() if name != LOOKS}
-    model = saved.build(task.loaded)
+    model = saved.build(task.exported or task.loaded)
+    convert = task.in_int8(saved, data) if int8 and task.in_int8 else None
     with claimed(path, overwrite=overwrite):
-        return write_onnx(path, model, trial_images(shape, white), output, document, metadata)
+        trials = trial_images(shape, white)
+        return write_onnx(path, model, trials, outputs, document, metadata, convert)

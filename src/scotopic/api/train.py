@@ -4,6 +4,7 @@ import logging
 import os
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import reduce
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,13 +19,14 @@ from scotopic.planning.noise import without_converted
 from scotopic.planning.plan import Plan
 from scotopic.planning.recipes import warn_if_slow
 from scotopic.planning.resume import earlier_run, shared
-from scotopic.planning.start import seen_by_start, together, without_seen
+from scotopic.planning.start import after_other_runs, together
 from scotopic.reports.words import training_plan
 from scotopic.runs.config import Record, write_config
 from scotopic.runs.folder import CHECKPOINT_BEFORE, CONFIG, CURVES, RUN_FILES, Run
 from scotopic.runs.models import read_model
 from scotopic.runs.output import Output
 from scotopic.runs.results import Facts
+from scotopic.runs.start import read_start
 from scotopic.tasks.table import checked_task, with_task
 from scotopic.training.cluster import Cluster, joined
 from scotopic.training.loop import Trainer
@@ -89,16 +91,21 @@ def train(
         source = output.path / CONFIG if earlier else named_by
         allowed = allow_code or options.get("model") is not None
         check_allowed(wanted.get("model", ""), source, allowed=allowed)
+        if wanted.get("teacher"):
+            check_allowed(
+                read_start(wanted["teacher"], dict).blueprint.get("model"),
+                wanted["teacher"],
+                allowed=allow_code,
+            )
         task = checked_task(wanted)
         task.check_apart(data, out)
         plan = _alike(task.plan(data, wanted, progress, cluster), cluster)
-        before = seen_by_start(
-            plan.options.weights,
+        plan, before = after_other_runs(
+            plan,
             output.path if earlier else None,
             cluster,
             lambda run: task.images_seen(read_model(run, task.blueprint, allow_code=True), data),
         )
-        plan = without_seen(plan, before) if before else plan
         warn_if_slow(plan.options)
         resolved, method = plan.options, given.get("method", "auto")
         record = Record(version("scotopic"), method, source_of(data), plan.fingerprints, plan.notes)
@@ -113,8 +120,7 @@ def train(
         stack.enter_context(running_out_of_memory(resolved, cluster.shard.size))
         state = earlier.checkpoint if earlier else None
         workload = plan.workload()
-        seen = plan.images_seen()
-        workload.images_seen = together(seen, before) if before else seen
+        workload.images_seen = reduce(together, before, plan.images_seen())
         trainer = Trainer(resolved, workload, cluster, state)
         if cluster.leads:
             output.create(replacing=_files_of_a_run(folder) if overwrite else ())
@@ -124,7 +130,11 @@ def train(
         with Progress(resolved.epochs, shown=progress) as shown:
             facts = _fitted(output.path, trainer, plan, record, shown)
             if cluster.leads:
-                plan.write_results(output.path, trainer.selected_model(), facts)
+                model = trainer.selected_model()
+                for note in workload.finish(output.path, model):
+                    log.warning(note)
+                    facts["notes"] = [*facts["notes"], note]
+                plan.write_results(output.path, model, facts)
                 (output.path / CHECKPOINT_BEFORE).unlink(missing_ok=True)
     return Run(folder)
 

@@ -3,15 +3,16 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, make_dataclass
 from itertools import takewhile
 from typing import Annotated, Any, get_args, get_origin
 
 import tyro
-from tyro.conf import DisallowNone, FlagCreatePairsOff, Positional, arg
+from tyro.conf import DisallowNone, FlagCreatePairsOff, OmitArgPrefixes, Positional, arg
 
 from scotopic.cli import COMMANDS
+from scotopic.cli.sections import sections_of
 from scotopic.errors import InputError
 from scotopic.methods.table import AUTO, METHODS, own_options, takers_of
 from scotopic.options.checks import Options, bare_type, checked, choices_of, flag
@@ -40,7 +41,10 @@ _METAVARS = {
     "split_names": "TRAIN VAL TEST",
     "image_size": "N|WxH",
     "image_root": "DIR",
-    "weights": "FILE",
+    "weights": "RUN|FILE",
+    "teacher": "RUN",
+    "unlabelled": "PATH...",
+    "night_camera": "LIGHT NOISE GREY",
     "classes": "NAME...|FILE",
     "target_class": "NAME",
     **dict.fromkeys(("photons", "stops"), "S1 S2 S3 S4 S5"),
@@ -55,20 +59,38 @@ class _CheckedAs:
 
 
 def parse(
-    command: str, fields: Mapping[str, Field], arguments: Sequence[str], summary: str = ""
+    command: str,
+    fields: Mapping[str, Field],
+    arguments: Sequence[str],
+    summary: str = "",
+    first: Collection[str] = (),
 ) -> dict[str, Any]:
-    """The values of `fields`. Exits with status 2 on bad usage."""
-    specification: list[Any] = [(name, *field) for name, field in fields.items()]
-    schema = make_dataclass("Flags", specification, kw_only=True)
+    """The values of `fields`, of which `--help` leads with `first`. Exits with 2 on bad usage."""
+    flags = (name for name, field in fields.items() if len(field) > 1)
+    sections = sections_of(flags, first)
+    inside = {name for names in sections.values() for name in names}
+    outer = {name: field for name, field in fields.items() if name not in inside}
+    for title, names in sections.items():
+        section = _schema({name: fields[name] for name in names})
+        outer[f"{title}_"] = (Annotated[section, arg(name=title.replace("_", " "))],)
     parsed: Any = tyro.cli(
-        schema,
+        _schema(outer),
+        config=(OmitArgPrefixes,),
         args=arguments,
         prog=f"scotopic {command}",
         description=summary or COMMANDS[command],
     )
+    values = dict(vars(parsed))
+    for title in sections:
+        values |= vars(values.pop(f"{title}_"))
     _check_repeats(fields, arguments)
-    _check_values(fields, vars(parsed))
-    return dict(vars(parsed))
+    _check_values(fields, values)
+    return {name: values[name] for name in fields}
+
+
+def _schema(fields: Mapping[str, Field]) -> type:
+    specification: list[Any] = [(name, *field) for name, field in fields.items()]
+    return make_dataclass("Flags", specification, kw_only=True, namespace={"__doc__": " "})
 
 
 def _check_values(fields: Mapping[str, Field], values: Options) -> None:

@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.cli.parsing import ALLOW_CODE, option, parse, positional, required, switch
+from scotopic.cli.parsing import ALLOW_CODE, described, option, parse, positional, required, switch
+from scotopic.options.using import PREDICT_OPTIONS
 from scotopic.tasks.table import task_of
 
 FIELDS = {
-    "run": positional(Path, "RUN", "A run folder, or its model.safetensors."),
-    "paths": positional(list[Path], "PATH...", "Image files, folders, manifests or exports."),
+    "run": positional(
+        Path, "RUN", "A run folder, its model.safetensors, or an exported .onnx file."
+    ),
+    "paths": positional(list[Path], "PATH...", "Images, videos, folders, manifests or exports."),
     "out": required(Path, "FILE.csv|DIR", "The table of labels, or the folder of restored images."),
+    **{name: described(name, kind) for name, kind in PREDICT_OPTIONS.items()},
     "probabilities": switch("Add a column p_CLASS with each class's probability."),
     "float32": switch("Write restored images as TIFF files, neither rounded nor clipped."),
-    "ood_score": switch("Add a column ood_score, high for odd images. It is far slower."),
+    "ood_score": switch("Add SharpDRO's OOD score, for research. To find odd images, see reason."),
     "overwrite": switch("Replace the table, or the restored images."),
     "allow_code": ALLOW_CODE,
     "white_level": option("white_level", "The value of white in these files. Default: the run's."),

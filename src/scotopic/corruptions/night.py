@@ -5,7 +5,8 @@ So this does not count photons as `sensor` does. Each image draws a light and a 
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import torch.nn.functional as F
@@ -48,6 +49,24 @@ SEVERITIES = (
     Night(0.12, 0.006),
     Night(0.06, 0.007),
 )
+
+FITTED = 3  # The severity that --night-camera describes.
+
+
+def severities_for(camera: Sequence[float] | None) -> tuple[Night, ...]:
+    """`camera` is the light, the noise and the share of grey frames at the severity `FITTED`."""
+    if camera is None:
+        return SEVERITIES
+    (light, noise, grey), usual = camera, SEVERITIES[FITTED - 1]
+    power = math.log(light) / math.log(usual.light)
+    return tuple(
+        replace(one, light=one.light**power, noise=one.noise * noise / usual.noise, grey=grey)
+        for one in SEVERITIES
+    )
+
+
+def less_light(camera: Sequence[float] | None = None) -> Corruption[Night]:
+    return Corruption(dict.fromkeys(get_args(Ladder), severities_for(camera)), _night)
 
 
 def _night(images: Tensor, night: Night, streams: Streams) -> Tensor:
@@ -110,4 +129,4 @@ def _mean(images: Tensor) -> Tensor:
     return images.mean(3).flatten(1).mean(1).view(-1, 1, 1, 1)
 
 
-LESS_LIGHT = Corruption(dict.fromkeys(get_args(Ladder), SEVERITIES), _night)
+LESS_LIGHT = less_light()

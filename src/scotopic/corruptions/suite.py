@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from scotopic.corruptions.base import Corrupter
-from scotopic.corruptions.night import LESS_LIGHT
+from scotopic.corruptions.night import LESS_LIGHT, less_light
 from scotopic.corruptions.sensor.camera import sensor_corruption
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.table import CORRUPTIONS
@@ -104,6 +104,8 @@ def suite_for(options: Options, shape: Sequence[int]) -> Suite | None:
     for name in expanded(options["corruption"]):
         corruption = Sensor(**sensor_fields(options)) if name == SENSOR else name
         corrupter = corrupter_for(corruption, options["ladder"])
+        if name == NIGHT and (camera := options.get("night_camera")):
+            corrupter = Corrupter(less_light(camera), options["ladder"])
         if name in named(options["corruption"]) or takes(name, shape):
             corrupter.check(shape)
             corrupters[name] = corrupter

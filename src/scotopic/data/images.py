@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -30,7 +30,7 @@ class FileImages:
         return len(self.files)
 
     def name(self, row: int) -> str:
-        return self.files[row].path
+        return self.files[row].name
 
     def header(self, row: int) -> tuple[Shape, int]:
         return probe(self.files[row], self.axes)
@@ -49,14 +49,16 @@ class FileImages:
 
     def content(self, row: int) -> bytes:
         """Tells one picture from another without decoding it."""
-        with opened_file(file := self.files[row]) as stream:
+        if (file := self.files[row]).time is not None:
+            return decode(file, self.axes).tobytes()
+        with opened_file(file) as stream:
             return stream.read() + repr(file.box).encode()
 
     @cached_property
     def key(self) -> Key:
         digest = hashlib.sha256(f"{self.axes} {PIXELS.value}".encode())
         for file in self.files:
-            digest.update(repr((file.path, file.box, stamp(file.path))).encode())
+            digest.update(repr((file.name, file.box, stamp(file.path))).encode())
         return Key(str(self.source), digest.hexdigest())
 
 
@@ -95,12 +97,13 @@ class ArrayImages:
 
     arrays: Pixels | Joined | list[Pixels]
     source: str
+    first: int = field(default=0, kw_only=True)  # The number of the first, among all of `source`.
 
     def __len__(self) -> int:
         return len(self.arrays)
 
     def name(self, row: int) -> str:
-        return f"image {row} of {self.source}"
+        return f"image {self.first + row} of {self.source}"
 
     def header(self, row: int) -> tuple[Shape, int]:
         channels, height, width = self.arrays[row].shape

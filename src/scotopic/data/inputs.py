@@ -8,13 +8,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from torch import Tensor
-
 from scotopic.data.annotations.cropping import Cropping
 from scotopic.data.annotations.exports import exports_in, read_labels
 from scotopic.data.context import LoadContext, inheriting
-from scotopic.data.formats.decode import ImageFile
+from scotopic.data.formats.decode import ImageFile, clip_frames
+from scotopic.data.given_pixels import is_pixels
 from scotopic.data.layouts.manifest import is_manifest, manifests_in
 from scotopic.data.manifests.boxes import box_columns
 from scotopic.data.manifests.listed import cropped_files
@@ -56,15 +54,9 @@ class Failures:
             raise InputError("\n".join([*self.kept, *rest, *filter(None, [self.remedy]), *outcome]))
 
 
-def holds_pixels(given: object) -> bool:
-    """Whether it is a tensor, or an array of numbers and not of paths."""
-    numeric = isinstance(given, np.ndarray) and given.dtype.kind in "biufc"
-    return numeric or isinstance(given, Tensor)
-
-
 def checked_paths(paths: Paths) -> list[Path]:
     """Each exists, and each folder holds an image."""
-    if holds_pixels(paths):
+    if is_pixels(paths):
         raise InputError(f"This takes no array. {_REMEDY}")
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     found = [Path(path).expanduser() for path in given]
@@ -101,10 +93,11 @@ def files_to_label(
     cropping: Cropping | None,
     context: LoadContext,
     failures: Failures,
+    every: float | None = None,
 ) -> tuple[Iterator[ImageFile], bool]:
-    """The images and crops that `paths` hold or list, and whether any has a box.
+    """The images, crops and clips' frames that `paths` hold or list, and whether any has a box.
 
-    `of_the_run` are the options with which the model's data was read.
+    `of_the_run` are the options with which the model's data was read. `every` is in seconds.
     """
     found = checked_paths(paths)
     cropping = None if context.options.box_columns == (NONE,) else cropping
@@ -127,7 +120,7 @@ def files_to_label(
             whole = map(ImageFile, image_files([path], context, failures))
             for file in whole if rows is None else rows:
                 if file.box or meant or not _is_refused(file, cropping, context, failures):
-                    yield file
+                    yield from clip_frames(file, every)
 
     return files(), any(file.box for rows in listed.values() for file in rows or ())
 

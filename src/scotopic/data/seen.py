@@ -92,6 +92,15 @@ class Seen:
             found[row] = self._is_copy(looks["bands"][row], labels[looks["label"][row]])
         return found
 
+    def among_unlabelled(self, split: Rows) -> NDArray[np.bool_]:
+        """As `among`, with each image taken to have the label of the nearest look."""
+        found, bands = self.is_known(split), _looks(split)["bands"]
+        sharing = [np.isin(bands[:, n], self.looks["bands"][:, n]) for n in range(_BANDS)]
+        for row in np.flatnonzero(np.any(sharing, 0) & ~found).tolist():
+            nearest = self._distances(bands[row]).argmin()
+            found[row] = self._is_copy(bands[row], self.looks["label"][nearest])
+        return found
+
     def in_units(self, split: Rows, split_by: str | None = None) -> NDArray[np.bool_]:
         """A mask [N] of the images whose sequence, patient or unit of `split_by` was seen.
 

@@ -27,7 +27,7 @@ Columns = Mapping[str, NDArray[np.str_]]  # What else is known of each image, as
 # Columns that scotopic adds, since a manifest's never start with a space. A scene is the planes
 # of a stack, with all that shares a frame with them.
 RELATED, SCENE = " related", " scene"
-UNCROPPED = " uncropped"  # The image that a crop is from.
+UNCROPPED = " uncropped"  # The file that a crop or a frame is from.
 LARGE = " large"  # A set of related images that a cut may part. Blank for the other images.
 
 _CHUNK_VALUES = 2**19  # Larger chunks fall out of the processor's cache, and run slower.

@@ -1,4 +1,4 @@
-"""Unlabelled image files, a few at a time, so that there may be any number of them."""
+"""Unlabelled images, a few at a time, so that there may be any number of them."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,7 @@ import numpy as np
 
 from scotopic.data.context import LoadContext
 from scotopic.data.formats.decode import ImageFile
-from scotopic.data.images import FileImages
+from scotopic.data.images import FileImages, Images
 from scotopic.data.inputs import Failures
 from scotopic.data.levels import Levels
 from scotopic.data.pixels import Shape
@@ -37,15 +37,7 @@ def decoded(
     def part() -> Split | None:
         while some := list(islice(files, step)):
             images = FileImages(some, None, context.options.axes)
-            store = stored(images, survey(images, context), shape, context, proportions)
-            rows, own = np.flatnonzero(store.facts["usable"]), LoadContext(context.options)
-            split = Split(store, rows, np.zeros(len(rows), np.int64), (), {})
-            split, reasons = for_model(split, levels, own)
-            for reason in (*store.failures().values(), *reasons):
-                failures.add(reason)
-            known = {problem.kind for problem in context.problems}  # One note of a kind is enough.
-            context.problems += [one for one in own.problems if one.kind not in known]
-            if len(split):
+            if len(split := usable(images, shape, levels, context, failures, proportions)):
                 return split
         return None
 
@@ -54,3 +46,23 @@ def decoded(
         while split := coming.result():
             coming = pool.submit(part)
             yield split
+
+
+def usable(
+    images: Images,
+    shape: Shape,
+    levels: Levels,
+    context: LoadContext,
+    failures: Failures,
+    proportions: Proportions | None = None,
+) -> Split:
+    """Those of `images` that a model with these `levels` can take, in order and without labels."""
+    store = stored(images, survey(images, context), shape, context, proportions)
+    rows, own = np.flatnonzero(store.facts["usable"]), LoadContext(context.options)
+    split = Split(store, rows, np.zeros(len(rows), np.int64), (), {})
+    split, reasons = for_model(split, levels, own)
+    for reason in dict.fromkeys([*store.failures().values(), *reasons]):
+        failures.add(reason)
+    known = {problem.kind for problem in context.problems}  # One note of a kind is enough.
+    context.problems += [one for one in own.problems if one.kind not in known]
+    return split

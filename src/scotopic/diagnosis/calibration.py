@@ -12,12 +12,23 @@ from scotopic.evaluation.intervals import accuracy
 _BINS, _LEAST_IN_A_BIN, _COVERAGES = 10, 20, 10
 
 
+def _bins(confidences: Tensor) -> tuple[Tensor, ...]:
+    order = confidences.argsort(descending=True, stable=True).flip(0)
+    return order.tensor_split(max(1, min(_BINS, len(order) // _LEAST_IN_A_BIN)))
+
+
+def calibration_error(confidences: Tensor, correct: Tensor) -> float:
+    """The `error` of `calibration`, without its interval."""
+    gaps = (abs(float((confidences - correct)[rows].sum())) for rows in _bins(confidences))
+    return sum(gaps) / len(correct)
+
+
 def calibration(logits: Tensor, labels: Tensor) -> dict[str, Any]:
     """`error` is the expected calibration error, over bins of equally many examples."""
     confidences, predicted = logits.softmax(1).max(1)
     correct = (predicted == labels).double()
     order = confidences.argsort(descending=True, stable=True)
-    bins = order.flip(0).tensor_split(max(1, min(_BINS, len(order) // _LEAST_IN_A_BIN)))
+    bins = _bins(confidences)
     excess = confidences - correct
     # With each bin's sign held fixed, the error is a mean over the examples.
     signed = torch.cat([excess[rows] * excess[rows].sum().sign() for rows in bins])

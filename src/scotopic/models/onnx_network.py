@@ -19,7 +19,7 @@ _FATAL_ONLY = 4  # Its errors reach us as exceptions.
 class OnnxNetwork(nn.Module):
     """From images [N, C, H, W] to the graph's first output, whatever batch and layout it takes."""
 
-    def __init__(self, path: Path, content: bytes | None = None) -> None:
+    def __init__(self, path: Path, content: bytes | None = None, threads: int = 0) -> None:
         """`content` stands for a file that is yet to be written."""
         super().__init__()
         self.path = path
@@ -28,7 +28,7 @@ class OnnxNetwork(nn.Module):
 
         runtime.disable_telemetry_events()
         options = runtime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
+        options.intra_op_num_threads = threads or torch.get_num_threads()
         options.log_severity_level = _FATAL_ONLY
         if content is None and not path.is_file():
             raise InputError(f"{path} does not exist. Give the path of an ONNX file.")
@@ -56,12 +56,18 @@ class OnnxNetwork(nn.Module):
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def forward(self, images: Tensor) -> Tensor:
+        return self._run(images, self.outputs[:1])[0]
+
+    def every_output(self, images: Tensor) -> list[Tensor]:
+        return self._run(images, self.outputs)
+
+    def _run(self, images: Tensor, names: list[str]) -> list[Tensor]:
         if self.dtype == torch.uint8:
             images = images.round().clamp(0, 255)
         images = (images.permute(0, 2, 3, 1) if self._channels_last else images).to(self.dtype)
         parts = []
         for part in images.split(self._batch or len(images)):
             filled = part[torch.arange(self._batch or len(part)) % len(part)].contiguous()
-            (output,) = self._session.run(self.outputs[:1], {self._name: filled.numpy()})
-            parts.append(torch.from_numpy(output)[: len(part)].float())
-        return torch.cat(parts)
+            outputs = self._session.run(names, {self._name: filled.numpy()})
+            parts.append([torch.from_numpy(one)[: len(part)].float() for one in outputs])
+        return [torch.cat(one) for one in zip(*parts, strict=True)]

@@ -17,5 +17,7 @@ def _only_deeper(depth: int) -> int:
 
 
 CORRUPT_OPTIONS = {
-    name: COMMON_OPTIONS[name] for name in (*NOISE_OPTIONS, "mix", "seed", "white_level", *_READING)
+    name: COMMON_OPTIONS[name]
+    for name in (*NOISE_OPTIONS, "mix", "seed", "white_level", *_READING)
+    if name != "night_camera"
 } | {"depth": Annotated[int, AfterValidator(_only_deeper)]}

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import BeforeValidator, Field
@@ -19,6 +20,14 @@ def _as_names(value: Any) -> Any:
 
 def _as_text(value: Any) -> Any:
     return fspath(value) if isinstance(value, PathLike) else value
+
+
+def _as_paths(value: Any) -> Any:
+    """Absolute, so that a run resumes from any folder."""
+    paths = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(one, str | PathLike) for one in paths):
+        raise ValueError("Give the paths of files or folders")
+    return tuple(str(Path(one).expanduser().absolute()) for one in paths)
 
 
 def _as_size(value: Any) -> str:
@@ -42,6 +51,7 @@ def _as_axes(value: Any) -> str:
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names), Field(min_length=1)]
 Size = Annotated[str, BeforeValidator(_as_size)]
 PathText = Annotated[str, BeforeValidator(_as_text)]
+PathTexts = Annotated[tuple[str, ...], BeforeValidator(_as_paths), Field(min_length=1)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from scotopic.options.checks import Options
 
 SMALL, FAST, DINOV2, UNET = "small", "fast", "dinov2", "unet"
 TIMM = "timm:"
+STUDENT = "timm:mobilenetv4_conv_small.e2400_r224_in1k"
 
 LARGEST_FOR_SMALL = 64
 USUAL_WIDTH = 32  # Of `fast`.
@@ -17,7 +18,8 @@ _OF_AN_OPTIMIZER = {"lr", "optimizer", "momentum", "weight_decay", "clip"}
 
 def default_model(shape: Sequence[int], given: Options) -> str:
     """Our own networks are made for about 32 pixels, and serve up to twice that."""
-    return own_model(given) if max(shape[1:]) <= LARGEST_FOR_SMALL else "timm:resnet18"
+    larger = STUDENT if given.get("teacher") else "timm:resnet18"
+    return own_model(given) if max(shape[1:]) <= LARGEST_FOR_SMALL else larger
 
 
 def own_model(given: Options) -> str:

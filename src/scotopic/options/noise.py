@@ -34,6 +34,13 @@ def _as_five(value: Any) -> Any:
     return tuple(value)
 
 
+def _as_camera(value: Any) -> Any:
+    numbers = tuple(map(float, value)) if isinstance(value, list | tuple) else ()
+    if len(numbers) != 3 or not all(0 <= one <= 1 for one in numbers) or not 0 < numbers[0] < 1:
+        raise ValueError("Give three shares from 0 to 1, such as 0.22 0.005 0.1")
+    return numbers
+
+
 def _as_gain(value: Any) -> Any:
     if value == ESTIMATED:
         return value
@@ -61,6 +68,13 @@ class NoiseOptions:
     ladder: Annotated[
         Ladder | None,
         Field(description="Which published severity constants. Default: by image size."),
+    ] = None
+    night_camera: Annotated[
+        Annotated[tuple[float, ...], BeforeValidator(_as_camera)] | None,
+        Field(
+            description="For night, at severity 3: the share of the light that is left, the noise "
+            "in black, and the share of grey frames. Default: fitted to --unlabelled."
+        ),
     ] = None
     photons: Annotated[_Five | None, _of_sensor("photons")] = None
     stops: Annotated[_Five | None, _of_sensor("stops")] = None

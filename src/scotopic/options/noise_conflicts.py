@@ -4,7 +4,15 @@ from scotopic.errors import InputError, suggest
 from scotopic.options.checks import Options, flag
 from scotopic.options.corruptions import CORRUPTION_NAMES
 from scotopic.options.data import NONE
-from scotopic.options.noise import SENSOR, SENSOR_FLAGS, has_gain, named, sensor_fields
+from scotopic.options.noise import (
+    NIGHT,
+    SENSOR,
+    SENSOR_FLAGS,
+    default_corruption,
+    has_gain,
+    named,
+    sensor_fields,
+)
 from scotopic.options.sensor import Sensor
 
 OF_THE_CAMERA = ("read_noise", "black_level", "encoding")
@@ -27,6 +35,8 @@ def check_noise(given: Options) -> None:
     for option in SENSOR_FLAGS:
         if option in given and SENSOR not in names:
             raise InputError(f"{flag(option)} describes a sensor. Add --corruption sensor.")
+    if "night_camera" in given and NIGHT not in (names or [default_corruption(given)]):
+        raise InputError("--night-camera describes night. Add --corruption night, or drop it.")
     # A gain that is yet to be estimated may be any, so the most lenient one stands in.
     Sensor.from_dict(({} if has_gain(given) else {"gain": 1e-8}) | sensor_fields(given))
 
@@ -51,6 +61,8 @@ def superseded_by(flags: Options) -> list[str]:
         idle += SEVERITIES_OF_SENSOR
     elif flags.get("gain") == 0:
         idle.append("stops")
+    if NIGHT not in named(flags.get("corruption", default_corruption(flags))):
+        idle.append("night_camera")
     if flags.get("gain"):  # It may be another camera's.
         idle += OF_THE_CAMERA
     return idle

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Final, Literal, Self, get_type_hints
 from pydantic import Field
 
 from scotopic.options.checks import Options
-from scotopic.options.data import NONE, DataOptions, Names, PathText
+from scotopic.options.data import NONE, DataOptions, Names, PathText, PathTexts
 from scotopic.options.noise import NoiseOptions
 
 Schedule = Literal["paper", "cosine", "linear", "constant", "convex", "nonconvex"]
@@ -87,6 +87,21 @@ class TrainOptions(NoiseOptions, DataOptions):
     ] = None
     freeze: Annotated[
         bool | None, Field(description="Train only the last layer of a pretrained model.")
+    ] = None
+    unlabelled: Annotated[
+        PathTexts | None,
+        Field(
+            description="Frames or videos without labels, from where the model will work. The "
+            "simulated night is fitted to them, and the model learns from them."
+        ),
+    ] = None
+    teacher: Annotated[
+        PathText | None,
+        Field(description="One of your runs, whose answers a small network is to learn."),
+    ] = None
+    calibrate: Annotated[
+        bool | None,
+        Field(description="Fit the confidence to validation images, and learn when to doubt."),
     ] = None
     mix: Annotated[
         Literal["none", "poisson"],

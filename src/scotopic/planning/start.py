@@ -1,4 +1,4 @@
-"""What the run that `--weights` names has seen counts as seen by the new run too."""
+"""What the run that `--weights` or `--teacher` names has seen counts as seen by the new run too."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,7 +20,19 @@ from scotopic.training.cluster import Cluster
 P = TypeVar("P", bound=Plan[Any, Any])
 
 
-def seen_by_start(
+def after_other_runs(
+    plan: P, resumed: Path | None, cluster: Cluster, find: Callable[[str], Seen | None]
+) -> tuple[P, list[Seen]]:
+    """`plan` without what those runs have seen in its held-out images, and all that they saw."""
+    found = []
+    for option in ("weights", "teacher"):
+        if seen := _seen_by(getattr(plan.options, option), resumed, cluster, find):
+            plan = _without_seen(plan, seen, option)
+            found.append(seen)
+    return plan, found
+
+
+def _seen_by(
     weights: str | None, resumed: Path | None, cluster: Cluster, find: Callable[[str], Seen | None]
 ) -> Seen | None:
     """If the start of a `resumed` run is gone, its own model lists them too.
@@ -36,7 +48,7 @@ def seen_by_start(
     return Seen.read(entry) if entry else None
 
 
-def without_seen(plan: P, seen: Seen) -> P:
+def _without_seen(plan: P, seen: Seen, option: str) -> P:
     """`plan`, less the held-out images that would flatter its scores."""
     val, test = plan.val.split, plan.test.split
     by = plan.options.split_by
@@ -46,12 +58,13 @@ def without_seen(plan: P, seen: Seen) -> P:
         return plan
     if trained.all() or known.all():
         raise InputError(
-            f"{plan.options.weights} has seen all the {'test' if known.all() else 'validation'} "
-            "images, so their score would say nothing. Give val and test splits of other images."
+            f"--{option} {getattr(plan.options, option)} has seen all the "
+            f"{'test' if known.all() else 'validation'} images, so their score would say nothing. "
+            "Give val and test splits of other images."
         )
     val, test = val.subset(torch.from_numpy(~trained)), test.subset(torch.from_numpy(~known))
     sizes = plan.description["splits"] | {"val": len(val), "test": len(test)}
-    note = f"Left out {trained.sum() + known.sum():,} held-out images that --weights has seen."
+    note = f"Left out {trained.sum() + known.sum():,} held-out images that --{option} has seen."
     plan = replace(plan, description=plan.description | {"splits": sizes})
     return replace(plan, notes=[*plan.notes, note]).scored_on(val, test)
 

@@ -11,7 +11,7 @@ from scotopic.runs.folder import CONFIG
 
 # By format: the options that it added, with the values that earlier runs had in effect.
 _ADDED = {2: {"exposure": "none", "keep_together": False, "robust_levels": False}}
-_ADDED_TO_CLASSIFIERS = {"keep_proportions": False}
+_ADDED_TO_CLASSIFIERS = {"keep_proportions": False, "calibrate": False}
 _ADDED_TO_RESTORERS = {"noisy": False, "neighbours": 0, "brightness": "fixed", "epoch_patches": 0}
 # Format 1 took any column named severity for darkness, and recorded that only in this note.
 _DARKNESS_NOTE = "The column severity says how dark each image is already"

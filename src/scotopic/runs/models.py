@@ -170,7 +170,9 @@ def model_file(run: str | os.PathLike[str], remedy: str = REMEDY) -> Path:
     if not path.exists():
         raise InputError(f"{path} does not exist. {remedy}")
     if path.suffix.lower() == ".onnx" and path.is_file():
-        raise InputError(f"{path} is for onnxruntime, and only evaluate takes one. {remedy}")
+        raise InputError(
+            f"{path} is for onnxruntime, and only predict and evaluate take one. {remedy}"
+        )
     return path / MODEL if path.is_dir() else path
 
 

@@ -3,10 +3,12 @@
 import json
 import logging
 import re
+import timeit
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
@@ -24,6 +26,7 @@ _FREE = {  # By the input's number of axes.
     4: {0: "batch", 2: "height", 3: "width"},
     5: {0: "batch", 2: "planes", 3: "height", 4: "width"},
 }
+_TIMED = 12
 _LARGEST = 2**31 - 1  # Bytes, of a protobuf message.
 
 
@@ -55,26 +58,48 @@ def write_onnx(
     path: Path,
     model: nn.Module,
     trials: Sequence[Tensor],
-    output: str,
+    outputs: Sequence[str],
     document: Mapping[str, Any],
     metadata: Mapping[str, str],
+    convert: Callable[[bytes], bytes] | None = None,
 ) -> float:
-    """The graph takes `images` [N, C, H, W] with N, H and W free, and gives `output`.
+    """The graph takes `images` [N, C, H, W] with N, H and W free, and gives the `outputs`.
 
     It is traced on the first of the `trials`, and checked on all. `document` is for
-    `read_document`, and `metadata` for other programs. Returns the largest difference seen.
+    `read_document`, and `metadata` for other programs. Returns the largest difference seen, which
+    is before any `convert`.
     """
     from onnx.helper import set_model_props
 
-    graph = traced(model, trials[0], output)
+    graph = traced(model, trials[0], *outputs)
     entries = {**metadata, _KEY: json.dumps({"format": FORMAT, **document})}
     set_model_props(graph, entries)
     content = serialised(graph)
     network = OnnxNetwork(path, content)
-    difference = max(checked_difference(network, model, images) for images in trials)
+    difference = max(checked_difference(network.every_output, model, one) for one in trials)
+    content = convert(content) if convert else content
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content)
     return difference
+
+
+def opened_export(path: Path, task: str) -> tuple[OnnxNetwork, dict[str, Any]]:
+    """A file that `export` wrote, of a model for `task`, and its document."""
+    network = OnnxNetwork(path)
+    if (document := read_document(network, path)) is None:
+        raise InputError(
+            f"{path} was not written by scotopic export, so its classes and inputs are unknown. "
+            "Give a run folder; scotopic evaluate takes a model from elsewhere."
+        )
+    if document.get("task") != task:
+        raise InputError(f"Only a classifier's ONNX file can be run here. Give the run of {path}.")
+    return network, document
+
+
+def seconds_for_one(path: Path, shape: Sequence[int], white: float) -> float:
+    """The median time for one image of `shape`, on one thread."""
+    network, image = OnnxNetwork(path, threads=1), trial_images(shape, white)[1]
+    return median(timeit.repeat(lambda: network(image), number=1, repeat=_TIMED)[1:])
 
 
 def read_document(network: OnnxNetwork, path: Path) -> dict[str, Any] | None:
@@ -103,19 +128,19 @@ def _too_large() -> InputError:
     )
 
 
-def traced(model: nn.Module, images: Tensor, output: str) -> Any:
+def traced(model: nn.Module, images: Tensor, *outputs: str) -> Any:
     """The `ModelProto` for `images` [N, C, H, W] or [N, C, Z, H, W], with only C fixed."""
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
     if sum(one.nbytes for one in (*model.parameters(), *model.buffers())) > _LARGEST:
         raise _too_large()
     try:
-        with _quietly():
+        with quietly():
             program = torch.onnx.export(
                 model,
                 (images,),
                 input_names=["images"],
-                output_names=[output],
+                output_names=list(outputs),
                 dynamic_shapes=(dict.fromkeys(_FREE[images.ndim], torch.export.Dim.DYNAMIC),),
                 opset_version=_OPSET,
                 dynamo=True,
@@ -152,15 +177,13 @@ def _name_axes(graph: Any) -> None:
 
 
 @torch.no_grad()
-def checked_difference(
-    network: Callable[[Tensor], Tensor], model: nn.Module, images: Tensor
-) -> float:
+def checked_difference(network: Callable[[Tensor], Any], model: nn.Module, images: Tensor) -> float:
     """The largest difference between their outputs. Refuses one that is more than rounding."""
-    wanted = model(images)
+    wanted = _side_by_side(model(images))
     try:
-        found = network(images)
+        found = _side_by_side(network(images))
         difference = float((found - wanted).abs().max())
-        scale = max(wanted.ndim == 2, wanted.abs().max())
+        scale = max(wanted.ndim == 2, float(wanted.abs().max()))
         if found.shape == wanted.shape and difference <= _TOLERANCE * scale:
             return difference
         fault = f"gives {list(found.shape)} that differ from PyTorch's by {difference:.3g}"
@@ -172,8 +195,12 @@ def checked_difference(
     )
 
 
+def _side_by_side(outputs: Tensor | Sequence[Tensor]) -> Tensor:
+    return outputs if isinstance(outputs, Tensor) else torch.cat(list(outputs), 1)
+
+
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """The exporter warns of its own insides, which a user can do nothing about."""
     loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
     levels = [logger.level for logger in loggers]

@@ -1,18 +1,18 @@
 """The record of all that the verbs need of a task."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from torch import nn
 
 from scotopic.data.context import LoadContext
-from scotopic.data.inputs import Paths
 from scotopic.data.layouts import Data
 from scotopic.data.seen import Seen
 from scotopic.diagnosis.runs import RunsToDiagnose
 from scotopic.diagnosis.setting import Setting
+from scotopic.models.onnx_network import OnnxNetwork
 from scotopic.options.checks import Options
 from scotopic.planning.plan import Plan
 from scotopic.reports.words import Results
@@ -40,12 +40,24 @@ class EvaluationRequest:
 class PredictionRequest:
     """What `predict` was asked. `switches` are the names of those that are on."""
 
-    paths: Paths  # Or one array of pixels, if the task takes that. It then gives one answer.
+    paths: Any  # Of files; or pixels, as far as the task takes them.
     out: Path | None
     context: LoadContext
     device: str
     overwrite: bool
     switches: Collection[str]
+    options: Options = field(default_factory=dict)  # Those of `PREDICT_OPTIONS` that were given.
+    graph: OnnxNetwork | None = None  # If the model is an exported file.
+
+
+@dataclass(frozen=True)
+class ReviewRequest:
+    """What `review` was asked. `output` is locked, and nothing is written there yet."""
+
+    data: Data
+    output: Output
+    given: dict[str, Any]
+    device: str
 
 
 class Interface(NamedTuple):
@@ -53,7 +65,7 @@ class Interface(NamedTuple):
 
     shape: Sequence[int]  # A usual input's (C, H, W).
     white: float
-    output: str  # The name in the graph.
+    outputs: Sequence[str]  # Their names in the graph.
     metadata: Mapping[str, str]  # For other programs.
 
 
@@ -73,3 +85,7 @@ class Task(Outline, Generic[B]):
     images_seen: Callable[[SavedModel[B], Data], Seen | None] = lambda saved, data: None
     diagnose: Callable[[RunsToDiagnose[B]], Setting] | None = None
     packaged: Callable[[SavedModel[B]], Packaged] | None = None  # If its outputs are images.
+    exported: Callable[[B], nn.Module] | None = None  # If it gives more than `loaded` does.
+    # Reads the data that is to check it, and gives the way from an exported graph to one in 8 bits.
+    in_int8: Callable[[SavedModel[B], Data | None], Callable[[bytes], bytes]] | None = None
+    review: Callable[[SavedModel[B], ReviewRequest], dict[str, Any]] | None = None

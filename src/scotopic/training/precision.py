@@ -27,6 +27,12 @@ def in_precision(model: nn.Module, precision: Precision) -> nn.Module:
     return model if precision == FLOAT32 else Mixed(model, precision)
 
 
+def autocast_in(precision: str, device: torch.device | str) -> torch.autocast:
+    narrow = precision != FLOAT32
+    dtype = getattr(torch, precision) if narrow else None
+    return torch.autocast(torch.device(device).type, dtype, narrow)
+
+
 class LossScale:
     """What every loss is multiplied by, so that float16 does not round small gradients to zero.
 

@@ -52,4 +52,8 @@ class Workload(Protocol):
         """For an epoch that cannot be selected, where a sample of those images will do."""
         return self.validate(model, spread)
 
+    def finish(self, folder: Path, model: nn.Module) -> list[str]:
+        """Fit what follows training into the selected `model`, and save it. Returns notes."""
+        return []
+
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None: ...

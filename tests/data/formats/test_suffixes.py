@@ -19,8 +19,8 @@ IMAGES, LABELS = pictures(6)
 PICTURE = Image.fromarray(np.full((9, 12, 3), 90, np.uint8))
 UNREAD = {
     "a.CR3": (b"\0\0\0\x18ftypcrx \0\0\0\1crx isom", "Convert it to DNG"),
-    "b.mp4": (b"\0\0\0\x14ftypisom\0\0\0\0mp41", "it is a video"),
-    "c.avi": (b"RIFF\0\0\0\0AVI LIST", "it is a video"),
+    "b.mp4": (b"\0\0\0\x14ftypisom\0\0\0\0mp41", "damaged"),
+    "c.avi": (b"RIFF\0\0\0\0AVI LIST", "damaged"),
     "d.czi": (b"ZISRAWFILE", "Export it as TIFF"),
     "e.jxl": (b"\xff\x0a", "Convert it to PNG"),
     "f.HEIC": (b"\0\0\0\x18ftypheic" + bytes(99), "damaged"),

@@ -8,7 +8,7 @@ from scotopic.tasks.classify.answers import answer
 def test_the_answer_gives_the_worst_group_its_score_and_its_interval():
     groups = {"0": {"value": 0.7}, "4": {"value": 0.5, "low": 0.482, "high": 0.518}}
     assert answer({"test": {"worst_group": "4", "by": [], "groups": groups}}) == (
-        "The worst group is severity 4 (simulated), where accuracy is 50.0% "
+        "Accuracy is lowest at severity 4 (simulated): 50.0% "
         "(95% interval 48.2–51.8%), against 70.0% on the images as given."
     )
 
@@ -35,7 +35,9 @@ def test_a_slice_is_not_called_the_worst_beside_a_lower_one_that_is_too_small():
         "slicings": {"time": {"asked": True}},
         "as_given": {"value": 0.9},
     }
-    assert answer({"test": test}).startswith("The worst real slice that can be judged is time day")
+    assert answer({"test": test}).startswith(
+        "Where it can be judged, accuracy is lowest for time day"
+    )
     assert answer({"test": test}).endswith("Lower, but too small to judge: time night.")
 
 

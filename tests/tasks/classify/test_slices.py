@@ -42,7 +42,7 @@ def audited(trained, field, tmp_path_factory):
 
 def test_the_report_leads_with_the_worst_real_slice(audited):
     out, results = audited
-    assert answer(results).startswith("The worst real slice is time 21:00–24:00")
+    assert answer(results).startswith("Accuracy is lowest for time 21:00–24:00")
     page = (out / "report.html").read_text("utf-8")
     sections = re.findall('<section id="(.*)"', page)
     assert sections[:4] == ["slices", "severity", "threshold", "mistakes"]
@@ -57,7 +57,7 @@ def test_the_terminal_keeps_the_severities_together_and_unasked_slices_out(audit
     table = text.partition("Flag an image")[0]
     rows = re.findall(r"^ (time|site|brightness|(?:simulated )?severity) ", table, re.MULTILINE)
     assert rows == ["time"] * 2 + ["site"] * 2 + ["severity"] + ["simulated severity"] * 5
-    assert "The worst measured slice that can be judged is brightness 2–5%" in text
+    assert "By light and colour, accuracy is lowest for brightness 2–5%" in text
 
 
 def test_measured_slices_find_the_night_without_a_column(audited):

@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 from tifffile import TiffFile
 
-from scotopic.data.formats import dng, heif, jpeg2000, npy, pillow, png, pnm, tiff
+from scotopic.data.formats import clips, dng, heif, jpeg2000, npy, pillow, png, pnm, tiff
 from scotopic.data.formats.picture import Picture
 from scotopic.data.formats.suffixes import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from scotopic.data.formats.suffixes import ZARR_SUFFIX, why_unread
@@ -41,9 +41,27 @@ class ImageFile(NamedTuple):
     path: str
     box: Box | None = None
     origin: str = ""  # Where it is listed, such as "row 7 of labels.csv".
+    time: float | None = None  # Of a clip's frame, in seconds.
+
+    @property
+    def name(self) -> str:
+        return clips.frame_name(self.path, self.time)
 
     def __str__(self) -> str:
         return f"{self.path} ({self.origin})" if self.origin else self.path
+
+
+def clip_frames(
+    file: ImageFile, every: float | None = None, most: int | None = None
+) -> list[ImageFile]:
+    """The frames that stand for a clip. Any other file stands for itself."""
+    if file.time is not None or not clips.is_clip(file.path):
+        return [file]
+    try:
+        times = clips.sampled_times(file.path, every, most)
+    except Exception:  # Reading this frame will name the cause, with the other files' faults.
+        times = [0.0]
+    return [file._replace(time=time) for time in times]
 
 
 def probe(file: ImageFile, axes: str | None) -> tuple[Shape, int]:
@@ -88,7 +106,9 @@ def opened_picture(file: ImageFile, axes: str | None) -> Iterator[Picture]:
     with opened_file(file) as stream:
         start = stream.read(_START)
         stream.seek(0)
-        if start.startswith(png.SIGNATURE):
+        if file.time is not None:
+            yield clips.open_frame(file.path, file.time)
+        elif start.startswith(png.SIGNATURE):
             yield png.open_png(stream)
         elif start.startswith(tiff.SIGNATURES):
             opened = TiffFile(stream)  # It leaves a file that it did not open to its owner.

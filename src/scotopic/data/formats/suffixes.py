@@ -20,7 +20,7 @@ MAKERS_RAW_SUFFIXES = (
     *(".mef", ".mos", ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2"),
     *(".srf", ".srw", ".x3f"),
 )
-_VIDEO_SUFFIXES = (
+VIDEO_SUFFIXES = (
     *(".3gp", ".avi", ".avifs", ".heics", ".m2ts", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov"),
     *(".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"),
 )
@@ -34,7 +34,7 @@ _OTHER_SUFFIXES = (
 )
 _REMEDIES = {
     MAKERS_RAW_SUFFIXES: "it is a camera maker's own raw file. Convert it to DNG",
-    _VIDEO_SUFFIXES: "it is a video. Save its frames as images",
+    VIDEO_SUFFIXES: "a video can only be classified. Save its frames as images",
     MICROSCOPE_SUFFIXES: "a microscope's file can only be restored. Export it as TIFF",
     _INSTRUMENT_SUFFIXES: "it is in an instrument's own format. Export it as TIFF",
     _OTHER_SUFFIXES: "its format is not one that is read. Convert it to PNG or TIFF",

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
-from scotopic.data.formats.decode import ImageFile
+from scotopic.data.formats.decode import ImageFile, clip_frames
 from scotopic.data.images import FileImages, Images
 from scotopic.data.names import in_order
-from scotopic.data.split import Columns
+from scotopic.data.split import UNCROPPED, Columns
+
+_MOST_FRAMES = 32  # Of a clip, so that a long one does not outweigh the others.
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Listing:
     classes: tuple[str, ...]  # In the layout's own order, if it has one.
     columns: Columns = field(default_factory=dict)
     unnamed: bool = False  # The classes are places in a list of names that the files lack.
+    unlabelled: Sequence[ImageFile] = ()  # A manifest's rows without a label.
 
 
 Listings = dict[str, Listing]  # Some of `train`, `val` and `test`.
@@ -36,5 +39,14 @@ def listing_of_files(
 ) -> Listing:
     classes = in_order([*labels, *empty_classes])
     index = {name: label for label, name in enumerate(classes)}
+    frames = [clip_frames(file, most=_MOST_FRAMES) for file in files]
+    rows = np.repeat(np.arange(len(files)), list(map(len, frames)))
+    files = [file for some in frames for file in some]
+    known = {name: values[rows] for name, values in (columns or {}).items()}
+    if any(file.time is not None for file in files):
+        context.choices.append("Frames are sampled from each clip, and stay in one split.")
+        known[UNCROPPED] = np.unique([file.path for file in files], return_inverse=True)[1].astype(
+            str
+        )
     images = FileImages(files, source, context.options.axes)
-    return Listing(images, np.array([index[name] for name in labels]), classes, columns or {})
+    return Listing(images, np.array([index[name] for name in labels])[rows], classes, known)

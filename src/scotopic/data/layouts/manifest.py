@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -52,7 +52,7 @@ def is_manifest(path: Path, context: LoadContext) -> bool:
 
 def list_manifest(path: Path, context: LoadContext) -> Listings:
     manifests = manifests_in(path, context)
-    listings = {}
+    listings, unlabelled = {}, list[ImageFile]()
     for whole_split, manifest in manifests.items():
         table = _labelled(read_labels(manifest, context), context)
         if table.form:
@@ -62,13 +62,17 @@ def list_manifest(path: Path, context: LoadContext) -> Listings:
                 raise InputError(f"{manifest} is {table.form}, but labels no image. Add labels.")
             continue
         rows = _read(table, whole_split, context)
-        for split in (name for name in SPLITS if name in rows.splits):
+        labelled = {split for split, label in zip(rows.splits, rows.labels, strict=True) if label}
+        unlabelled += _without_labels(rows, context)
+        for split in (name for name in SPLITS if name in labelled):
             if split in listings:
                 raise InputError(
                     f"{manifest} lists {split} images, and so does another table in {path}. "
                     "Keep each split in one table, or give --split-column none."
                 )
-            kept = [row for row, name in enumerate(rows.splits) if name == split]
+            kept = [
+                row for row, name in enumerate(rows.splits) if name == split and rows.labels[row]
+            ]
             listings[split] = listing_of_files(
                 [rows.files[row] for row in kept],
                 [rows.labels[row] for row in kept],
@@ -81,7 +85,23 @@ def list_manifest(path: Path, context: LoadContext) -> Listings:
             )
     if path.is_dir() and None not in manifests:
         _note_unlisted(path, listings, context)
+    if "train" in listings:
+        listings["train"] = replace(listings["train"], unlabelled=unlabelled)
     return listings
+
+
+def _without_labels(rows: _Rows, context: LoadContext) -> list[ImageFile]:
+    """Those that training may learn from: a held-out split's are not."""
+    bare = [row for row, label in enumerate(rows.labels) if not label]
+    kept = [rows.files[row] for row in bare if rows.splits[row] == "train"]
+    for files, outcome in (
+        (kept, "so they count as unlabelled frames"),
+        ([rows.files[row] for row in bare if rows.splits[row] != "train"], "and are not scored"),
+    ):
+        if files:
+            places = some((file.origin for file in files), 3)
+            context.choices.append(f"{len(files):,} rows have no label, {outcome}: {places}.")
+    return kept
 
 
 def _note_unlisted(root: Path, listings: Listings, context: LoadContext) -> None:
@@ -199,7 +219,8 @@ def _read(table: Table, split: str | None, context: LoadContext) -> _Rows:
     if box and split not in (None, "train") and path in named:  # Splits may reuse file names.
         named[path] = [f"{split}/{name}" for name in named[path]]
     photos = len({file.path for file in files})
-    homes = Counter(name for name, _ in {*zip(labels, (file.path for file in files), strict=True)})
+    pairs = {*zip(labels, (file.path for file in files), strict=True)}
+    homes = Counter(name for name, _ in pairs if name)
     enough = min(homes.values()) >= len(SPLITS)
     if box and photos < len(files):
         always = table.form or photos >= _FEWEST_PHOTOS  # Fewer only with --keep-together.

@@ -99,9 +99,11 @@ def _is_several(cell: str, labels: Set[str]) -> bool:
 
 
 def labels(table: Table, index: int) -> list[str]:
+    """Empty for a row without one."""
     cells = values(table, index)
-    if empty := [row for row, cell in enumerate(cells) if not cell]:
-        raise table.error(empty, f"{table.names[index]} is empty. Fill it in, or delete the row.")
+    if not any(cells):
+        problem = f"{table.names[index]} is empty. Fill it in, or give the files as --unlabelled."
+        raise table.error(range(len(cells)), problem)
     distinct = set(cells)
     if several := {cell for cell in distinct if _is_several(cell, distinct)}:
         odd = [row for row, cell in enumerate(cells) if cell in several]

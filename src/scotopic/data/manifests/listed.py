@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from scotopic.data.context import LoadContext
+from scotopic.data.formats.clips import path_and_time
 from scotopic.data.formats.decode import ImageFile
 from scotopic.data.manifests import columns
 from scotopic.data.manifests.boxes import box_columns, boxes
@@ -29,6 +30,7 @@ def files_of(table: Table, context: LoadContext) -> list[ImageFile]:
         raise InputError(f"{table.path} has a header but no rows. Add a row for each image.")
     if empty := [row for row, name in enumerate(names) if not name]:
         raise table.error(empty, "the path is empty. Fill it in, or delete the row.")
+    names, times = map(list, zip(*map(path_and_time, names), strict=True))
     finder = finder_for(table, names, context.options.image_root)
     found = list(map(finder, names))
     if not any(found):
@@ -48,8 +50,8 @@ def files_of(table: Table, context: LoadContext) -> list[ImageFile]:
             problem = f"two files share the name of {path}. Give --image-root a folder with both."
             raise table.error([first[path], row], problem)
     return [
-        ImageFile(path or str(finder.root / name), None, table.origin(number))
-        for path, name, number in zip(found, names, table.numbers, strict=True)
+        ImageFile(path or str(finder.root / name), None, table.origin(number), time)
+        for path, name, number, time in zip(found, names, table.numbers, times, strict=True)
     ]
 
 
@@ -89,9 +91,9 @@ def with_several_labels(files: Sequence[ImageFile], labels: Sequence[str]) -> di
     """By row, the problem of each image or crop that has more than one label."""
     rows, problems = defaultdict(list), dict[int, str]()
     for row, file in enumerate(files):
-        rows[file.path, file.box].append(row)
+        rows[file.name, file.box].append(row)
     for (path, _), same in rows.items():
-        if len(same) > 1 and len(names := dict.fromkeys(labels[row] for row in same)) > 1:
+        if len(same) > 1 and len(names := {labels[row]: 0 for row in same if labels[row]}) > 1:
             listed = some(name[:40] for name in names)
             problems |= dict.fromkeys(same, f"{path} has the labels {listed}. Give each image one.")
     return problems

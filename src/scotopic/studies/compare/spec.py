@@ -23,7 +23,15 @@ from scotopic.tasks.table import checked_task
 Options = dict[str, Any]
 
 # What decides the held-out images and their noise, and so must be the same for every arm.
-_BENCHMARK = (*DATA_OPTIONS, *NOISE_OPTIONS, "keep_together", "data_seed", "task", "noisy_targets")
+_BENCHMARK = (
+    *DATA_OPTIONS,
+    *NOISE_OPTIONS,
+    "keep_together",
+    "data_seed",
+    "task",
+    "noisy_targets",
+    "unlabelled",
+)
 MAIN_TEST = "test"
 
 _OWN: Options = {

@@ -1,5 +1,6 @@
 """A run's result in a sentence or two: real dark frames first, or else a forecast called one."""
 
+from scotopic.corruptions.night import FITTED
 from scotopic.errors import some
 from scotopic.options.data import FOLDER
 from scotopic.reports.words import (
@@ -15,10 +16,11 @@ from scotopic.reports.words import (
 
 
 def answer(results: Results) -> str:
-    return leak_warning(results) + _finding(results["test"])
+    fitted = {"unlabelled", "night_camera"} <= results.get("options", {}).keys()
+    return leak_warning(results) + _finding(results["test"], fitted=fitted)
 
 
-def _finding(test: Results) -> str:
+def _finding(test: Results, *, fitted: bool) -> str:
     """The user's own slices and groups go first, since they were asked for."""
     if test.get("focus", {}).get("by"):
         return _worst_slice(test)
@@ -29,18 +31,25 @@ def _finding(test: Results) -> str:
     worst = test["groups"][name]
     if test["by"]:
         return (
-            f"The worst group is {group_name(name, test)}, where accuracy is {_score(worst)} on "
+            f"Accuracy is lowest for {group_name(name, test)}: {_score(worst)} on "
             f"{worst['count']:,} images, against a mean of {percent(test['mean'])} over the groups."
         ) + " That group is too small to judge." * bool(worst.get("too_small"))
     if name == "all":
         return f"Accuracy on the {worst['count']:,} test images is {_score(worst)}."
+    if fitted and dark is None and str(FITTED) in test["groups"]:
+        lit, dim = (test["groups"][str(severity)] for severity in (0, FITTED))
+        return (
+            "This is a forecast: none of the test images are real dark frames. In simulated light "
+            f"like that of the unlabelled frames, accuracy is {_score(dim)}, "
+            f"against {percent(lit['value'])} on the images as given."
+        )
     title = group_name(name) + " (simulated)" * is_simulated(name, test)
     sentence = (
         f"This is a forecast: {'too few' if dark else 'none'} of the test images are real dark "
         "frames. " * ("light" in test)
-    ) + f"The worst group is {title}, where accuracy is {_score(worst)}"
+    ) + f"Accuracy is lowest at {title}: {_score(worst)}"
     if name == "0":
-        return f"{sentence}: none scored below the images as given."
+        return f"{sentence}. No severity scored below the images as given."
     return f"{sentence}, against {percent(test['groups']['0']['value'])} on the images as given."
 
 
@@ -80,7 +89,7 @@ def _worst_slice(test: Results) -> str:
     focus, slices = test["focus"], slices_by_title(test, asked=True)
     lower = [title for title, one in slices.items() if one["value"] < focus["value"]]
     return (
-        f"The worst real slice {'that can be judged ' * bool(lower)}is {focus_name(test)}, where "
-        f"accuracy is {percent(focus['value'])} (95% interval {interval(focus)}%) on "
+        f"{'Where it can be judged, accuracy' if lower else 'Accuracy'} is lowest for "
+        f"{focus_name(test)}: {_score(focus)} on "
         f"{focus['count']:,} images, against {percent(test['as_given']['value'])} on all of them."
     ) + f" Lower, but too small to judge: {some(lower, 3)}." * bool(lower)

@@ -16,6 +16,7 @@ from scotopic.models.exposure import exposure_for
 from scotopic.options.data import NONE
 from scotopic.options.models import FAST, is_published
 from scotopic.options.train import Exposure, TrainOptions
+from scotopic.tasks.classify.doubter import Trust
 
 _VALUES_FOR_MOMENTS = 2**23
 _IMAGES_FOR_MOMENTS = 256
@@ -43,6 +44,7 @@ class Blueprint:
     deep: float | None = None  # As in `Levels`.
     width: int | None = None  # Of `fast`.
     mirror: bool = False  # Outside training, the logits are averaged with the mirror image's.
+    trust: Trust | None = None
 
     @property
     def levels(self) -> Levels:

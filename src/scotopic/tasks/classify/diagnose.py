@@ -1,6 +1,7 @@
 """The models and the examples for the diagnosis of classifiers."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -39,7 +40,8 @@ def diagnose(runs: RunsToDiagnose[Blueprint]) -> Setting:
         used = without_noise(used, runs.given, eval_set.by)
     diagnosed_models = []
     for name, run, evaluated in zip(runs.names, runs.paths, models, strict=True):
-        model = evaluated.build().to(runs.device)
+        model: Any = evaluated.build().to(runs.device)
+        model.doubter = None  # A temperature would rescale every measure of the loss.
         size = sum(evaluated.counts.classes.values()) or len(eval_set.split)
         diagnosed_models.append(DiagnosedModel(name, model, partial(_initial, run, model), size))
     notes = source.context.notes + notes + unit_notes(eval_set.unit)
@@ -103,4 +105,5 @@ def _initial(run: RunPath, model: Any) -> Mapping[str, Tensor]:
     if "seed" not in options or options.get("weights", NONE) != NONE:
         raise Inapplicable("It needs the weights from before training, which are not known.")
     with seeded(key_of(options["seed"], "weights"), "cpu"):
-        return Classifier(model.blueprint, starting_network(model.blueprint, NONE)).state_dict()
+        blueprint = replace(model.blueprint, trust=None)
+        return Classifier(blueprint, starting_network(blueprint, NONE)).state_dict()

@@ -71,7 +71,7 @@ def evaluate(request: EvaluationRequest) -> None:
     eval_set, used = eval_set_of(test, source, evaluated, used)
     slices, target = _slicings(eval_set.split, evaluated, given, context), None
     if "target_class" in given:
-        validation = validation and _fitted(validation, evaluated, "validation", context)
+        validation = validation and fitted_to(validation, evaluated, "validation", context)
         target = target_of(given, eval_set, validation, slices)
     for note in context.notes:
         log.warning(note)
@@ -152,7 +152,7 @@ def eval_set_of(
     by = _group_columns(source, test, used.get("group"), evaluated.data_options.get("group"))
     if "split_by" in used:
         groups.check_column(test, used["split_by"], "--split-by")
-    test = _fitted(test, evaluated, "test", context)
+    test = fitted_to(test, evaluated, "test", context)
     used = {**used, **sensor_of(test, used, context)}
     suite = suite_for(used, evaluated.shape)
     note_suite(suite, used, context)
@@ -169,7 +169,7 @@ def eval_set_of(
     return eval_set, used
 
 
-def _fitted(split: Split, evaluated: EvaluatedModel, title: str, context: LoadContext) -> Split:
+def fitted_to(split: Split, evaluated: EvaluatedModel, title: str, context: LoadContext) -> Split:
     fit, reasons = for_model(split, evaluated.levels, context)
     if reasons:
         raise InputError(all_of(dict(zip(reasons, reasons, strict=True))))

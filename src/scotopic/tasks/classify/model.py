@@ -1,6 +1,8 @@
 """A network with its preprocessing and its class names: what is trained, saved and loaded."""
 
-from typing import Self
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -10,12 +12,14 @@ from scotopic.errors import InputError
 from scotopic.models import backbones, dinov2, factory_for
 from scotopic.models.exposure import exposure_for
 from scotopic.models.fast import Whitening, fast
+from scotopic.models.float32 import without_tf32
 from scotopic.models.layout import LaidOut
 from scotopic.models.pretrained import head_of, pretrained, started_from
 from scotopic.models.state_dicts import read_state_dict
 from scotopic.options.data import NONE
 from scotopic.options.models import names_code
 from scotopic.tasks.classify.blueprint import Blueprint
+from scotopic.tasks.classify.doubter import Doubter, light_of, structure_of
 
 
 def starting_network(blueprint: Blueprint, weights: str | None) -> nn.Module:
@@ -47,7 +51,12 @@ class Classifier(LaidOut):
         for name, values in (("mean", blueprint.mean), ("std", blueprint.std)):
             self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
         self.exposure = exposure_for(blueprint.exposure, blueprint.network_shape[1:])
+        self.doubter = Doubter(blueprint.trust) if blueprint.trust else None
         self._frozen = False
+
+    def adopt(self, doubter: Doubter) -> None:
+        self.doubter = doubter.to(self.mean.device)
+        self.blueprint = replace(self.blueprint, trust=doubter.trust)
 
     def freeze(self) -> None:
         """Train the last layer alone. The rest acts as in evaluation, BatchNorm too."""
@@ -70,6 +79,33 @@ class Classifier(LaidOut):
         return self.network.features(self._standard(images))
 
     def forward(self, images: Tensor) -> Tensor:
+        logits = self._logits(images)
+        return self.doubter.calibrated(logits, light_of(images)) if self.doubter else logits
+
+    def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and the doubts [N, 2]. Only a model with a `doubter` has those."""
+        assert self.doubter is not None
+        logits, features = self.with_features(images)
+        light = light_of(images)
+        doubts = self.doubter.doubts(features, light, structure_of(images))
+        return self.doubter.calibrated(logits, light), doubts
+
+    def with_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The network's own logits, and its last layer's input [N, F]; or else the logits again."""
+        taken: list[Tensor] = []
+        head = head_of(self.network)
+        with (
+            head.register_forward_pre_hook(lambda _, inputs: taken.extend(inputs[:1])),
+            nullcontext() if torch.compiler.is_compiling() else without_tf32(),
+        ):
+            logits = self._logits(images)
+        fits = taken and taken[0].ndim > 1 and taken[0].shape[0] == logits.shape[0]
+        features = taken[0] if fits else logits
+        if fits and self.blueprint.mirror:
+            features = (features + taken[len(taken) // 2]) / 2
+        return logits, features.flatten(2).mean(2) if features.ndim > 2 else features
+
+    def _logits(self, images: Tensor) -> Tensor:
         of_features = images.ndim == 2
         inputs = images if of_features else self._standard(images)
         logits: Tensor = (head_of(self.network) if of_features else self.network)(inputs)
@@ -95,6 +131,14 @@ class LoadedClassifier(Classifier):
         self._order = [places[name] for name in self.classes]
 
     def forward(self, images: Tensor) -> Tensor:
+        return _mean_of_views(super().forward(self._views(images)), images)[:, self._order]
+
+    def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        logits, doubts = super().assess(self._views(images))
+        return _mean_of_views(logits, images)[:, self._order], _mean_of_views(doubts, images)
+
+    def _views(self, images: Tensor) -> Tensor:
+        """[V·N, C, H, W] in the blueprint's shape, with white at 1."""
         channels, height, width = self.blueprint.shape
         taken = (1, 3) if channels == 3 else (channels,)
         as_colour = channels == 1 and images.is_floating_point() and images.shape[1:-2] == (3,)
@@ -111,5 +155,15 @@ class LoadedClassifier(Classifier):
             views = windows(images, (height, width), proportions)
         else:
             views = stretched(images, (height, width))[None]
-        logits = super().forward((views.flatten(0, 1) / self.levels.as_read).clamp(0, 1))
-        return logits.reshape(-1, images.shape[0], len(self.classes)).mean(0)[:, self._order]
+        return (views.flatten(0, 1) / self.levels.as_read).clamp(0, 1)
+
+
+class ExportedClassifier(LoadedClassifier):
+    """Also gives the doubts, if it has any."""
+
+    def forward(self, images: Tensor) -> Any:
+        return self.assess(images) if self.doubter else super().forward(images)
+
+
+def _mean_of_views(values: Tensor, images: Tensor) -> Tensor:
+    return values.reshape(-1, images.shape[0], values.shape[1]).mean(0)

@@ -12,7 +12,16 @@ OUTLINE = Outline(
     metric=ACCURACY,
     options=(
         *("image_size", "per_class", "shift", "freeze", "report_by", "network_size", "exposure"),
-        *("width", "label_smoothing", "spare"),
+        *(
+            "width",
+            "label_smoothing",
+            "spare",
+            "unlabelled",
+            "teacher",
+            "calibrate",
+            "night_camera",
+        ),
+        *("top", "min_precision", "every", "int8"),
         *("keep_proportions", "label_column", "severity_column", "box_columns"),
         *(*FOREIGN_OPTIONS, *THRESHOLD_OPTIONS, "probabilities", "ood_score"),
     ),

@@ -10,6 +10,7 @@ import numpy as np
 from torch import nn
 
 from scotopic.corruptions.base import ladder_for
+from scotopic.corruptions.night import FITTED
 from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
 from scotopic.data.context import LoadContext
@@ -26,9 +27,11 @@ from scotopic.data.leaks import without_leaks, would_leak
 from scotopic.data.pixels import Shape
 from scotopic.data.problems import note_look_alikes
 from scotopic.data.related import related_fingerprint, with_related, with_sets_marked
+from scotopic.data.seen import Seen
 from scotopic.data.sources import Source
 from scotopic.data.split import Split, fingerprints
 from scotopic.data.splitting import Splits, complete
+from scotopic.data.unlabelled import read_unlabelled, unlabelled_files, without_copies
 from scotopic.errors import some
 from scotopic.evaluation.selection import selection_notes
 from scotopic.methods.staged import Staged
@@ -36,7 +39,7 @@ from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE, data_options
 from scotopic.options.models import default_model
-from scotopic.options.noise import default_corruption, is_benchmark
+from scotopic.options.noise import NIGHT, default_corruption, is_benchmark, named
 from scotopic.options.train import TrainOptions
 from scotopic.planning.noise import (
     check_shape,
@@ -49,6 +52,7 @@ from scotopic.planning.plan import Plan, check_has_train, described, run_fingerp
 from scotopic.planning.recipes import TrainingData, resolve
 from scotopic.runs.results import Facts
 from scotopic.tasks.classify.batches import group_names, seen_corruptions, training_counts
+from scotopic.tasks.classify.choosing.camera import fitted_camera
 from scotopic.tasks.classify.choosing.defaults import from_the_images
 from scotopic.tasks.classify.evaluate import source_like
 from scotopic.tasks.classify.recipe import RECIPE, TINY_GROUP
@@ -56,6 +60,7 @@ from scotopic.tasks.classify.results import note_resizing, note_units, write_fin
 from scotopic.tasks.classify.scores.findings import Findings
 from scotopic.tasks.classify.scores.scoring import LabelEvalSet
 from scotopic.tasks.classify.scores.slices import Slicing, slicings
+from scotopic.tasks.classify.teaching import check_teacher, read_teacher
 from scotopic.tasks.classify.training import Classification, on_features
 from scotopic.training.cluster import Cluster
 
@@ -66,12 +71,17 @@ log = logging.getLogger(__name__)
 class ClassifierPlan(Plan[Split, LabelEvalSet]):
     classes: tuple[str, ...]  # In the data's own order.
     slices: Mapping[str, Slicing]
+    unlabelled: Split | None = None
 
     def headline(self) -> str:
         return f"{len(self.train.classes)} classes: {some(self.train.classes)}"
 
     def workload(self) -> Classification:
-        return Classification(self.options, self.train, self.classes, self.val)
+        return Classification(self.options, self.train, self.classes, self.val, self.unlabelled)
+
+    def images_seen(self) -> Seen:
+        seen, frames = super().images_seen(), self.unlabelled
+        return replace(seen, trained=np.union1d(seen.trained, frames.ids)) if frames else seen
 
     def write_results(self, folder: Path, model: nn.Module, facts: Facts) -> None:
         write_findings(folder, Findings.of(model, self.test, self.slices), facts)
@@ -98,6 +108,9 @@ def plan(
     asked = marked_noise(listing, given, context) | dict(given)
     if asked.get("keep_together") is not False:  # Stored runs resume with the classes they had.
         check_spelling(listing)
+    if teacher := asked.get("teacher"):
+        check_teacher(teacher, listing.classes, shape[0])
+    files = unlabelled_files(asked.get("unlabelled", ()), listing.unlabelled, context)
     values = _suggested(source, shape, asked) | asked
     options = resolve(RECIPE, values, TrainingData(dark=groups.has_severities(listing)))
     if options.degrade and "degrade" not in asked and asked.get("method", AUTO) != AUTO:
@@ -130,10 +143,17 @@ def plan(
         splits = replace(splits, test=marked_as_leaked(splits.test, np.asarray(copies)))
     values["white_level"] = options.white_level or splits.white_level
     values |= sensor_of(splits.train, options.flat(), context)
+    frames = None
+    if files:
+        frames = without_copies(
+            read_unlabelled(files, splits.train, context), _held(splits), context
+        )
+        prints |= fingerprints({"unlabelled": frames})
     if options.per_class:  # After the sensor, so that the held-out noise does not depend on it.
         ranks, _ = ranks_in_class(splits.train.labels, options.benchmark_seed, "per class")
         splits = replace(splits, train=splits.train.subset(ranks < options.per_class))
     options = _settled(values, asked, options.groups, splits, context, cluster or Cluster())
+    options = _with_camera(options, splits.train, frames, context) if frames else options
     suite = suite_for(options.flat(), shape)
     note_suite(suite, options.flat(), context)
     if suite and options.degrade:
@@ -160,8 +180,37 @@ def plan(
     notes = context.notes + selection_notes(val, options)
     slices = slicings(test.split, options.report_by)
     return ClassifierPlan(
-        options, splits.train, val, test, prints, description, notes, listing.classes, slices
+        options,
+        splits.train,
+        val,
+        test,
+        prints,
+        description,
+        notes,
+        listing.classes,
+        slices,
+        frames,
     )
+
+
+def _held(splits: Splits) -> dict[str, Split]:
+    return {"test": splits.test, "val": splits.val, "train": splits.train}
+
+
+def _with_camera(
+    options: TrainOptions, train: Split, frames: Split, context: LoadContext
+) -> TrainOptions:
+    if options.night_camera or NIGHT not in named(options.corruption):
+        return options
+    if not (found := fitted_camera(train, frames)):
+        context.choices.append("Too few unlabelled frames are dark to fit the simulated night.")
+        return options
+    (light, noise, grey), count = found
+    context.choices.append(
+        f"Simulated severity {FITTED} is fitted to {count:,} dark unlabelled frames: "
+        f"{light:.0%} of the light, noise of {noise:.2%}, and {grey:.0%} grey (--night-camera)."
+    )
+    return replace(options, night_camera=found[0])
 
 
 def _must_keep_together(found: Mapping[str, Split], options: TrainOptions) -> bool:
@@ -226,6 +275,9 @@ def _suggested(source: Source, shape: Shape, given: Options) -> dict[str, Any]:
     }
     chosen["model"] = default_model(shape, given)
     chosen |= {"corruption": default_corruption(given), "keep_together": not is_benchmark(given)}
+    chosen["calibrate"] = not is_benchmark(given)
+    if teacher := given.get("teacher"):  # So that what it trained on is not held out here.
+        chosen["data_seed"] = read_teacher(teacher).seed
     if given.get("corruption") != NONE:
         chosen["ladder"] = ladder_for(height, width)
     if split_by := source.context.options.split_by:

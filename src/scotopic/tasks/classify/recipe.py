@@ -10,6 +10,7 @@ from scotopic.options.models import (
     DINOV2,
     FAST,
     LARGEST_FOR_SMALL,
+    STUDENT,
     UNET,
     USUAL_WIDTH,
     check_classifies,
@@ -34,6 +35,7 @@ _FINE_TUNING_RATES = {"dinov2": 1e-3, "head": 3e-3, "batch_norm": 1e-3, "other":
 _SGD_OVER_ADAMW = 20
 _SMALL_BATCH = 64  # Below it `small` may die at the full rate.
 _WIDTHS = ((30_000, 64), (15_000, 48))  # Of `fast`, from so many images on.
+_TAUGHT = (AUTO, "erm", "group-balanced", "groupdro")  # They take shares in place of labels.
 _SIZED = "for auto outside the paper's benchmark"
 
 
@@ -116,6 +118,11 @@ def _check(given: Options) -> None:
         and given.get("loss", "mse" if method == "critic" else loss) != CROSS_ENTROPY
     ):
         raise InputError("--label-smoothing needs --loss cross-entropy. Drop it, or give that.")
+    if given.get("teacher") and (method not in _TAUGHT or loss != CROSS_ENTROPY):
+        raise InputError(
+            f"--teacher needs cross-entropy, and one of the methods {', '.join(_TAUGHT)}. "
+            "Drop it, or drop --method and --loss."
+        )
     if "width" in given and given.get("model") != FAST:
         raise InputError("--width is that of the network fast. Add --model fast, or drop it.")
     if given.get("model") == UNET:
@@ -152,6 +159,16 @@ def _check_weights(values: Options) -> None:
 
 
 _ROWS = (
+    Defaults(
+        "with --teacher",
+        lambda draft: draft["teacher"],
+        {"model": Rule(f"{STUDENT} above {LARGEST_FOR_SMALL} pixels")},
+    ),
+    Defaults(
+        "if pretrained, with --teacher",
+        lambda draft: draft["teacher"] and _is_pretrained(draft),
+        {"epochs": 30},
+    ),
     # Nothing varies, so that the features are computed once.
     Defaults(
         "for dinov2 with its own weights, unless --no-freeze",
@@ -185,6 +202,7 @@ _ROWS = (
             ),
             "corruption": Rule("night, or shot_noise with --ladder or --mix poisson"),
             "keep_together": Rule("on, except in the paper's benchmark"),
+            "calibrate": Rule("on, except in the paper's benchmark"),
         },
     ),
     # The gain does the work of `night`. Another corruption is there to be trained on.

@@ -76,7 +76,7 @@ def _print_unasked(test: Results) -> None:
     slices = slices_by_title(test, asked=False)
     if judged := [title for title, one in slices.items() if not one["too_small"]]:
         worst = min(judged, key=lambda title: slices[title]["value"])
-        print(f"The worst measured slice that can be judged is {worst}: {_cell(slices[worst])}.")
+        print(f"By light and colour, accuracy is lowest for {worst}: {_cell(slices[worst])}.")
 
 
 def _print_threshold(results: Results) -> None:

@@ -7,10 +7,12 @@ from scotopic.tasks.classify.audit.held_out import images_seen
 from scotopic.tasks.classify.blueprint import Blueprint
 from scotopic.tasks.classify.diagnose import diagnose
 from scotopic.tasks.classify.evaluate import evaluate
-from scotopic.tasks.classify.model import LoadedClassifier
+from scotopic.tasks.classify.int8 import in_int8
+from scotopic.tasks.classify.model import ExportedClassifier, LoadedClassifier
 from scotopic.tasks.classify.outline import OUTLINE
 from scotopic.tasks.classify.planning import plan
-from scotopic.tasks.classify.predict import predict, print_predictions
+from scotopic.tasks.classify.predict.run import predict, print_predictions
+from scotopic.tasks.classify.review.run import review
 from scotopic.tasks.classify.tables import print_results
 
 
@@ -19,7 +21,11 @@ def _interface(blueprint: Blueprint) -> Interface:
     metadata = {"classes": classes} | (
         {} if blueprint.bits is None else {"bits": str(blueprint.bits)}
     )
-    return Interface(blueprint.shape, blueprint.levels.as_read, "logits", metadata)
+    outputs = ["logits"]
+    if blueprint.trust:
+        outputs.append("doubts")
+        metadata["thresholds"] = json.dumps(dict(blueprint.trust.thresholds))
+    return Interface(blueprint.shape, blueprint.levels.as_read, outputs, metadata)
 
 
 CLASSIFY = Task(
@@ -34,4 +40,7 @@ CLASSIFY = Task(
     print_predictions=print_predictions,
     images_seen=images_seen,
     diagnose=diagnose,
+    exported=ExportedClassifier,
+    in_int8=in_int8,
+    review=review,
 )

@@ -21,16 +21,19 @@ from scotopic.evaluation.eval_set import Spread, gpu_batch_size
 from scotopic.methods.losses import LOSSES, cross_entropy
 from scotopic.options.data import NONE
 from scotopic.options.models import DINOV2, FAST, names_code
-from scotopic.options.train import CROSS_ENTROPY, FLOAT32, TrainOptions
+from scotopic.options.train import CROSS_ENTROPY, TrainOptions
 from scotopic.runs.models import write_model
 from scotopic.runs.results import Summary
 from scotopic.runs.start import names_run
 from scotopic.tasks.classify.batches import TrainingSet, seen_corruptions, training_counts
 from scotopic.tasks.classify.blueprint import blueprint_for
+from scotopic.tasks.classify.finishing.outputs import outputs_from
+from scotopic.tasks.classify.finishing.run import finish
 from scotopic.tasks.classify.model import Classifier, starting_network
 from scotopic.tasks.classify.scores.scoring import LabelEvalSet, summarise
 from scotopic.tasks.classify.start import continued
-from scotopic.training.precision import in_precision
+from scotopic.tasks.classify.teaching import lessons
+from scotopic.training.precision import autocast_in, in_precision
 from scotopic.training.workload import Workload
 
 log = logging.getLogger(__name__)
@@ -41,11 +44,18 @@ _IMAGES_FOR_A_GLANCE = 200
 
 class Classification(Workload):
     def __init__(
-        self, options: TrainOptions, train: Split, classes: Sequence[str], validation: LabelEvalSet
+        self,
+        options: TrainOptions,
+        train: Split,
+        classes: Sequence[str],
+        validation: LabelEvalSet,
+        unlabelled: Split | None = None,
     ) -> None:
         """`classes` are those of `train`, in the order that the saved model is to give them."""
         self._options, self._validation = options, replace(validation, repeated=True)
-        self._data = TrainingSet(train, options)
+        self._train, self._unlabelled = train, unlabelled
+        self._lessons = lessons(options, train, unlabelled) if options.teacher else None
+        self._data = TrainingSet(self._lessons.split if self._lessons else train, options)
         self._blueprint = blueprint_for(options, train, self._data.images, classes)
         self._seen = seen_corruptions(train, options)
         self._counts = training_counts(train, options)
@@ -91,6 +101,8 @@ class Classification(Workload):
         return features_of(self._model, self._options, images)
 
     def _for_the_loss(self, batch: Batch) -> Batch:
+        if self._lessons and batch.ids is not None:
+            return replace(batch, targets=self._lessons.targets[batch.ids])
         if self._options.loss == CROSS_ENTROPY:
             return batch
         return replace(batch, targets=F.one_hot(batch.targets, *self.output_shape).float())
@@ -140,6 +152,22 @@ class Classification(Workload):
         scored = eval_set.score(in_precision(model, self._options.precision), spread)
         return summarise(scored, eval_set)
 
+    def finish(self, folder: Path, model: nn.Module) -> list[str]:
+        assert isinstance(model, Classifier)
+        unlabelled, notes = self._unlabelled, []
+        if self._lessons and len(self._lessons.split) > len(self._train):
+            unlabelled, added = None, len(self._lessons.split) - len(self._train)
+            notes.append(f"The teacher labelled {added:,} of the unlabelled frames.")
+        if not (self._options.calibrate or unlabelled):
+            return notes
+        split, features = self._data.split, self._features
+        known = None if features is None else outputs_from(model, split, features)
+        splits = self._train, self._validation.split
+        notes += finish(model, self._options, splits, unlabelled, known)
+        self._blueprint = model.blueprint
+        self.save(folder, model.state_dict())
+        return notes
+
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
         known: dict[str, object] = {"seen": self._seen, "counts": self._counts}
         if self._cropping:
@@ -157,8 +185,7 @@ def on_features(options: TrainOptions) -> bool:
 @torch.no_grad()
 def features_of(model: Classifier, options: TrainOptions, images: Tensor) -> Tensor:
     """float32 [N, F] on the CPU, computed in the run's precision."""
-    kind, narrow = torch.device(options.device).type, options.precision != FLOAT32
-    with torch.autocast(kind, getattr(torch, options.precision) if narrow else None, narrow):
+    with autocast_in(options.precision, options.device):
         return model.features(moved(images, options.device)).float().cpu()
 
 

@@ -12,7 +12,8 @@ from scotopic.data.formats.encode import lossless_names
 from scotopic.data.formats.stack_files import write_stacks
 from scotopic.data.formats.stacks import Stack, open_stacks
 from scotopic.data.formats.suffixes import MRC_SUFFIXES, is_microscope_file
-from scotopic.data.inputs import Failures, checked_paths, holds_pixels, image_files
+from scotopic.data.given_pixels import is_pixels
+from scotopic.data.inputs import Failures, checked_paths, image_files
 from scotopic.data.walk import is_folder
 from scotopic.errors import InputError, some
 from scotopic.runs.files import atomically, check_writable
@@ -32,7 +33,7 @@ class Restored(NamedTuple):
 
 
 def predict(saved: SavedModel[RestorerBlueprint], request: PredictionRequest) -> Iterator[Any]:
-    if not holds_pixels(request.paths):
+    if not is_pixels(request.paths):
         return _files(saved, request)
     if request.out is not None:
         raise InputError("An array is returned, and no file is written. Give no out.")

@@ -12,7 +12,9 @@ from scotopic.tasks.restore.report import print_results
 
 
 def _interface(blueprint: RestorerBlueprint) -> Interface:
-    return Interface((blueprint.channels, 64, 64), blueprint.inputs.levels.as_read, "restored", {})
+    return Interface(
+        (blueprint.channels, 64, 64), blueprint.inputs.levels.as_read, ["restored"], {}
+    )
 
 
 RESTORE = Task(

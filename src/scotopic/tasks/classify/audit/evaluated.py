@@ -83,7 +83,7 @@ def evaluated_export(
         record = TypeAdapter(RunRecord).validate_python(document.get("record", {}))
     except ValidationError:
         raise InputError(f"The metadata of {path} is damaged. Export it again.") from None
-    return _evaluated(saved, lambda: _Exported(network, saved.blueprint), record)
+    return _evaluated(saved, lambda: OnnxClassifier(network, saved.blueprint), record)
 
 
 def _evaluated(
@@ -106,14 +106,14 @@ def _evaluated(
     )
 
 
-class _Exported(nn.Module):
+class OnnxClassifier(nn.Module):
     """The graph applies the white level itself, and keeps the data's own order of classes."""
 
     white: Tensor
 
     def __init__(self, network: OnnxNetwork, blueprint: Blueprint) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.blueprint = network, blueprint
         self.register_buffer("white", torch.tensor(float(blueprint.levels.as_read)))
         places = {name: n for n, name in enumerate(blueprint.given_classes or blueprint.classes)}
         self._order = [places[name] for name in blueprint.classes]
@@ -121,3 +121,7 @@ class _Exported(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.network(images * self.white)
         return logits[:, self._order]
+
+    def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        logits, doubts = self.network.every_output(images * self.white)
+        return logits[:, self._order], doubts

@@ -54,9 +54,10 @@ def from_the_images(
     ):
         chosen = _keeping_the_light(trials, given, say, free_to_degrade=free_to_degrade)
         treated = PLAIN
-    if auto and "model" not in given and (fixed := [n for n in _OF_A_NETWORK if n in given]):
+    open_model = auto and not {"model", "teacher"} & given.keys()
+    if open_model and (fixed := [n for n in _OF_A_NETWORK if n in given]):
         say(f"The model is {run.model}, by image size: {flag(fixed[0])} suits one network only.")
-    elif auto and "model" not in given:
+    elif open_model:
         chosen |= _network(trials, (train, val), run, treated, own_model(given), say)
         if not takes_weights(chosen["model"]) and max(train.shape[1:]) > LARGEST_FOR_SMALL:
             chosen["network_size"] = LARGEST_FOR_SMALL

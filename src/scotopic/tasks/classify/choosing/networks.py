@@ -19,10 +19,10 @@ from scotopic.tasks.classify.choosing.trials import (
     View,
     as_given,
     darkened,
-    sample,
     shrunk,
     tried,
 )
+from scotopic.tasks.classify.sampling import sample
 
 _GOOD_ENOUGH = 0.97  # For a network from scratch, which is the quickest to train and to use.
 # A dearer network must leave at most this share of the errors. With the second it is far ahead.

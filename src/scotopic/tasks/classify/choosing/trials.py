@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import corrupter_for
-from scotopic.data.cuts import ranks_in_class
 from scotopic.data.feeding.batch import moved
 from scotopic.data.resizing import shrunk_size
 from scotopic.data.split import Split
@@ -24,6 +23,7 @@ from scotopic.options.noise import NIGHT
 from scotopic.options.train import TrainOptions
 from scotopic.planning.recipes import TrainingData, resolve
 from scotopic.tasks.classify.recipe import RECIPE
+from scotopic.tasks.classify.sampling import sample
 from scotopic.tasks.classify.scores.scoring import LabelEvalSet
 from scotopic.tasks.classify.training import Classification
 from scotopic.training.cluster import Cluster
@@ -81,13 +81,6 @@ def tried(train: Split, run: TrainOptions, steps: int, **given: Any) -> Tried:
     for epoch in range(1, options.epochs + 1):
         learner.train_epoch(task.batches(epoch), epoch, options.epochs, each)
     return Tried(learner.model, options)
-
-
-def sample(split: Split, most: int, seed: int) -> Split:
-    """At most that many images, or five for each class. Rare classes keep all of theirs."""
-    ranks, _ = ranks_in_class(split.labels, seed, "trial")
-    enough = max(5, int((ranks.bincount().cumsum(0) <= most).sum()))
-    return replace(split.subset(ranks < enough), columns={})
 
 
 def shrunk(split: Split, side: int) -> Split:

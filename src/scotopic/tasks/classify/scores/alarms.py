@@ -65,12 +65,12 @@ def collapse_notes(
     if not lost:
         return []
     counts = (
-        f"{name} ({one['value'] * one['count']:.0f} of {one['count']:,})"
+        f"{one['value'] * one['count']:.0f} of {one['count']:,} for {name}"
         for name, one in lost.items()
     )
     rare = trained and any(3 * trained[name] < max(trained.values()) for name in lost)
     remedy = " Add images of the rare ones, or train with --group label." if rare else ""
     return [
-        f"Class collapse: accuracy is {whole:.1%} overall, but these classes are mostly missed: "
+        f"Accuracy is {whole:.1%} overall, but few images of some classes were recognised: "
         f"{some(counts)}.{remedy}"
     ]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from torch import nn
 
+from scotopic.tasks.classify.doubter import USUAL_PRECISION
 from scotopic.tasks.classify.scores.corruptions import by_corruption
 from scotopic.tasks.classify.scores.light import by_light
 from scotopic.tasks.classify.scores.measures import headline, means, measures
@@ -18,6 +19,7 @@ from scotopic.tasks.classify.scores.scoring import (
     summarise,
 )
 from scotopic.tasks.classify.scores.slices import Slicing
+from scotopic.tasks.classify.scores.trust import trust_figures
 
 
 class Focus(NamedTuple):
@@ -106,4 +108,7 @@ class Findings:
         }
         if table := by_corruption(test, eval_set, seen):
             test["corruptions"] = table
+        if self.as_given.reasons is not None:
+            test["trust"] = {"wanted": USUAL_PRECISION, "as_given": trust_figures(self.as_given)}
+            test["trust"] |= self.everywhere(trust_figures)
         return test

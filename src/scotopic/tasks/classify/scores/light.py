@@ -1,13 +1,13 @@
 """Accuracy on the real dark frames among the test images, beside what the simulation foretold."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from scotopic.corruptions.night import SEVERITIES
+from scotopic.corruptions.night import Night
 from scotopic.data.darkness import brightness, dark_frames
 from scotopic.data.groups import has_severities
 from scotopic.options.data import FOLDER
@@ -36,7 +36,9 @@ def by_light(
         return {"dark": figure(dark)}
     found = {"dark": figure(dark), "lit": figure(~dark)}
     if eval_set.suite and list(eval_set.suite.corrupters) == [NIGHT]:
-        severity = as_dark_as(found["dark"]["brightness"] / found["lit"]["brightness"])
+        night = eval_set.suite.corrupters[NIGHT]
+        share = found["dark"]["brightness"] / found["lit"]["brightness"]
+        severity = as_dark_as(share, night.corruption.ladders[night.ladder])
         simulated = (beside or versions)[str(severity)]
         if len(simulated.scores) == len(dark):
             simulated = simulated[~dark]
@@ -44,7 +46,7 @@ def by_light(
     return found
 
 
-def as_dark_as(share: float) -> int:
+def as_dark_as(share: float, severities: Sequence[Night]) -> int:
     """The severity of `night` that leaves the nearest share of the light."""
-    distances = [abs(math.log(max(share, 1e-9) / one.light)) for one in SEVERITIES]
+    distances = [abs(math.log(max(share, 1e-9) / one.light)) for one in severities]
     return 1 + distances.index(min(distances))

@@ -19,6 +19,7 @@ from scotopic.evaluation.intervals import accuracy
 from scotopic.methods.losses import cross_entropy
 from scotopic.options.data import FOLDER
 from scotopic.runs.results import Score, Summary
+from scotopic.tasks.classify.doubter import USUAL_PRECISION, assessed, trust_of
 from scotopic.training.device import corrupting_device
 from scotopic.training.memory import Halving
 
@@ -53,6 +54,7 @@ class Answers(Scored):
     confidences: Tensor
     in_top: Tensor  # Whether the label is among the likeliest five.
     watched: Tensor  # The probability of one chosen class.
+    reasons: Tensor | None = None  # Why a label is not trusted, as `Trust.reasons` gives it.
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,7 @@ class LabelEvalSet(EvalSet[Split]):
         model.eval()
         device, labels = next(chain(model.parameters(), model.buffers())).device, self.split.labels
         shares_of = getattr(model, "probabilities", partial(torch.softmax, dim=1))
+        trust = trust_of(model)
 
         def versions(ids: Tensor, images: Tensor) -> Iterator[tuple[str, Tensor]]:
             return self.versions(ids, moved(images, corrupting_device(device)))
@@ -124,8 +127,11 @@ class LabelEvalSet(EvalSet[Split]):
                 views += [versions(ids, end) for end in self.split.ends(ids)]
             said = {}
             for alike in zip(*views, strict=True):
-                logits = torch.stack([model(moved(images, device)).cpu() for _, images in alike])
-                said[alike[0][0]] = _said(logits.mean(0), labels[ids], watching, shares_of)
+                logits, doubts = assessed(model, [moved(images, device) for _, images in alike])
+                rows = _said(logits, labels[ids], watching, shares_of)
+                if trust and doubts is not None:
+                    rows = torch.vstack([rows, trust.reasons(rows[3], doubts, USUAL_PRECISION)])
+                said[alike[0][0]] = rows
             if keeps:  # Only now is it known that a batch of this size fits.
                 self._kept[key] = list(middle)
             return said
@@ -137,7 +143,7 @@ class LabelEvalSet(EvalSet[Split]):
         parts, answers = list(chain.from_iterable(done)), {}
         for version in parts[0]:
             said = torch.cat([part[version] for part in parts], 1)
-            scores, losses, predicted, confidences, in_top, watched = said
+            scores, losses, predicted, confidences, in_top, watched, *reasons = said
             answers[version] = Answers(
                 scores,
                 losses,
@@ -148,6 +154,7 @@ class LabelEvalSet(EvalSet[Split]):
                 confidences=confidences,
                 in_top=in_top,
                 watched=watched,
+                reasons=reasons[0].long() if reasons else None,
             )
         return answers
 

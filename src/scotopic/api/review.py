@@ -1,0 +1,42 @@
+"""`scotopic.review`."""
+
+import os
+from typing import Any
+
+from scotopic.data.layouts import Data
+from scotopic.errors import InputError
+from scotopic.options.checks import all_checked
+from scotopic.options.using import REVIEW_OPTIONS
+from scotopic.runs.models import read_model
+from scotopic.runs.output import evaluation_output
+from scotopic.tasks.base import ReviewRequest
+from scotopic.tasks.table import task_of
+from scotopic.training.device import choose_device
+from scotopic.training.memory import explaining_memory
+
+
+@explaining_memory()
+def review(
+    run: str | os.PathLike[str],
+    data: Data,
+    out: str | os.PathLike[str],
+    *,
+    device: str | None = None,
+    overwrite: bool = False,
+    allow_code: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Find labels that may be wrong, near copies, and the unlabelled frames to label next.
+
+    It writes `report.html` and `review.csv` to `out`. Once its labels are filled in, the table is
+    data for `train`. `options` are those of `scotopic review --help`. Returns the `summary`, and
+    `wrong_labels`, `near_copies`, `slices` and `to_label`.
+    """
+    given, task = all_checked(options, REVIEW_OPTIONS), task_of(run)
+    saved = read_model(run, task.blueprint, allow_code=allow_code)
+    if task.review is None:
+        raise InputError(f"{run} was trained to {task.name}, and has no labels to review.")
+    task.check_apart(data, out)
+    with evaluation_output(out, overwrite=overwrite) as output:
+        request = ReviewRequest(data, output, given, choose_device(device or "auto"))
+        return task.review(saved, request)

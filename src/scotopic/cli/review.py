@@ -1,0 +1,28 @@
+"""`scotopic review`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from scotopic.cli.parsing import ALLOW_CODE, described, option, parse, positional, required, switch
+from scotopic.options.using import REVIEW_OPTIONS
+from scotopic.runs.folder import REPORT, REVIEW
+
+FIELDS = {
+    "run": positional(Path, "RUN", "A classifier's run folder, or its model.safetensors."),
+    "data": positional(Path, "DATA", "Labelled images, such as those that it trained on."),
+    "out": required(Path, "DIR", f"The folder for {REPORT} and {REVIEW}."),
+    **{name: described(name, kind) for name, kind in REVIEW_OPTIONS.items()},
+    "unlabelled": option("unlabelled", "Frames or videos to choose the next labels from."),
+    "report_by": option("report_by", "Also count the mistakes by these columns."),
+    "overwrite": switch("Replace the review in DIR, with any labels that you wrote there."),
+    "allow_code": ALLOW_CODE,
+    "device": option("device"),
+}
+
+
+def run(arguments: Sequence[str]) -> None:
+    values = parse("review", FIELDS, arguments, first=("unlabelled", "count", "report_by"))
+    from scotopic.api.review import review
+
+    print(review(**values)["summary"])
+    print(f"Report: {values['out'] / REPORT}\nTable: {values['out'] / REVIEW}")

@@ -1,0 +1,42 @@
+"""The options of `predict` and `review`."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from scotopic.options.data import DATA_OPTIONS
+from scotopic.options.train import COMMON_OPTIONS
+
+PREDICT_OPTIONS: dict[str, Any] = {
+    "min_precision": Annotated[
+        float,
+        Field(
+            ge=0.5,
+            lt=1,
+            description="The share of the trusted labels that should be right. Default: 0.95.",
+        ),
+    ],
+    "top": Annotated[
+        int, Field(ge=1, description="Give this many of the likeliest labels. Default: 1.")
+    ],
+    "every": Annotated[
+        float,
+        Field(
+            gt=0,
+            description="The seconds between a clip's frames. Default: 1, or less in a short clip.",
+        ),
+    ],
+}
+
+REVIEW_OPTIONS: dict[str, Any] = {
+    "unlabelled": COMMON_OPTIONS["unlabelled"],
+    "count": Annotated[
+        int, Field(ge=1, description="How many unlabelled frames to offer. Default: 50.")
+    ],
+    "report_by": COMMON_OPTIONS["report_by"],
+    **{
+        name: kind
+        for name, kind in DATA_OPTIONS.items()
+        if name not in ("image_size", "group", "target_column", "keep_proportions", "robust_levels")
+    },
+}

@@ -1,0 +1,87 @@
+"""What a network makes of images, as the steps after training need it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.suite import Suite
+from scotopic.data.darkness import dark_frames
+from scotopic.data.feeding.batch import moved
+from scotopic.data.groups import severities
+from scotopic.data.split import Split
+from scotopic.options.corruptions import SEVERITIES
+from scotopic.tasks.classify.doubter import light_of, structure_of
+from scotopic.tasks.classify.model import Classifier
+from scotopic.training.precision import autocast_in
+
+View = Callable[[Tensor, Tensor], Tensor]  # From images and their ids.
+
+
+class Outputs(NamedTuple):
+    """Each [N, ...] on the CPU."""
+
+    logits: Tensor
+    features: Tensor
+    light: Tensor
+    structure: Tensor
+    labels: Tensor
+
+    def where(self, keep: Tensor) -> "Outputs":
+        return Outputs(*(one[keep] for one in self))
+
+    def class_means(self) -> Tensor:
+        """Of the features: [classes, F]."""
+        classes = self.logits.shape[1]
+        sums = self.features.new_zeros(classes, self.features.shape[1])
+        counts = self.labels.bincount(minlength=classes).clamp(min=1)
+        return sums.index_add_(0, self.labels, self.features) / counts[:, None]
+
+
+def together(*parts: Outputs) -> Outputs:
+    return Outputs(*map(torch.cat, zip(*parts, strict=True)))
+
+
+@torch.no_grad()
+def outputs_of(
+    model: Classifier, split: Split, precision: str = "float32", view: View | None = None
+) -> Outputs:
+    """The logits are the network's own, without calibration."""
+    device = model.mean.device
+
+    def part(ids: Tensor) -> Outputs:
+        images = view(split.images(ids), ids) if view else split.images(ids)
+        with autocast_in(precision, device):
+            found = model.with_features(moved(images, device))
+        logits, features = (one.float().cpu() for one in found)
+        return Outputs(logits, features, light_of(images), structure_of(images), split.labels[ids])
+
+    return together(*map(part, split.chunks()))
+
+
+@torch.no_grad()
+def outputs_from(model: Classifier, split: Split, features: Tensor) -> Outputs:
+    """From the `features` that a frozen `dinov2` has computed already."""
+    batches = map(split.images, split.chunks())
+    measured = ((light_of(images), structure_of(images)) for images in batches)
+    light, structure = map(torch.cat, zip(*measured, strict=True))
+    logits = model(features.to(model.mean.device)).cpu()
+    return Outputs(logits, features, light, structure, split.labels)
+
+
+def lit_images(split: Split) -> Split:
+    """Those that can be darkened: the others are dark already."""
+    return split.subset((severities(split) == 0) & ~dark_frames(split))
+
+
+def degrading(suite: Suite, seed: int, turn: int = 0) -> View:
+    """The severities from 1 in turn, under any of the `suite`."""
+
+    def view(images: Tensor, ids: Tensor) -> Tensor:
+        streams = Streams.of(ids, seed, "trust", turn)
+        wanted = 1 + (ids + turn) % (SEVERITIES - 1)
+        return suite(images, suite.draw(streams.fork("kind")), wanted, streams)
+
+    return view

@@ -1,0 +1,107 @@
+"""Fit a classifier's confidence and doubts to its validation images, as given and degraded."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.optimize import minimize
+from torch import Tensor
+
+from scotopic.tasks.classify.doubter import Doubter, Trust, lit_share
+from scotopic.tasks.classify.finishing.outputs import Outputs, together
+
+_PRECISIONS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 1.0)
+_DIRECTIONS, _MOST_ROWS = 128, 4000
+_USUAL = 0.99  # The share of validation images that a limit lets pass.
+_MARGIN = 0.5  # A limit on light or structure, as a share of the least that is usual.
+# However well validation went, a trusted label's own chance of being wrong is at most so many
+# times the share that may be. Real frames are harder than simulated ones.
+_RISKIEST = 4
+_SCALE_SPREAD, _SLOPE_SPREAD = 1.5, 0.5  # Priors on logarithms, for few validation images.
+
+
+def fitted_doubter(train: Outputs, given: Outputs, degraded: Outputs | None = None) -> Doubter:
+    """`train` is of training images. `given` and `degraded` are of validation images."""
+    parts = [given] if degraded is None else [given, degraded]
+    val, everything = together(*parts), together(train, *parts)
+    lights = float(val.light.quantile(0.05)), float(given.light.median())
+    scales = _scales(val, lights, len(given.labels))
+    answers = [_answers(part, lights, scales) for part in parts]
+    directions, classes = _directions(train), val.logits.shape[1]
+    trust = Trust(
+        lights,
+        scales,
+        _MARGIN * float(everything.light.quantile(1 - _USUAL)),
+        _MARGIN * float(everything.structure.quantile(1 - _USUAL)),
+        (1, 1),
+        (len(directions), directions.shape[1], classes),
+        [(one, max(threshold_for(one, *part) for part in answers)) for one in _PRECISIONS],
+    )
+    doubter = Doubter(trust)
+    doubter.centre, doubter.directions = train.features.mean(0), directions
+    doubter.classes = doubter.direction_of(train.class_means()).T.contiguous()
+    distances = doubter.distance_of(val.features)
+    lit = _farthest(distances[val.light >= lights[1] / 2])
+    doubter.trust = replace(trust, farthest=(max(lit, _farthest(distances)), lit))
+    return doubter
+
+
+def _directions(train: Outputs) -> Tensor:
+    """V [F, D], such that I − VVᵀ whitens the variation within the classes, up to a factor.
+
+    The mean variance is added to each, so the faint directions need no entry.
+    """
+    some = train.where(torch.arange(0, len(train.labels), 1 + len(train.labels) // _MOST_ROWS))
+    _, spreads, axes = torch.linalg.svd(some.features - train.class_means()[some.labels], False)
+    variances = spreads.square() + spreads.square().sum() / axes.shape[1] + 1e-12
+    count = min(_DIRECTIONS, len(spreads))
+    kept = (variances[count - 1] / variances[:count]).sqrt()
+    return (axes[:count].T * (1 - kept).clamp(min=0).sqrt()).contiguous()
+
+
+def _farthest(distances: Tensor) -> float:
+    """Few images understate the tail, and get more room."""
+    return max(1e-3, float(distances.quantile(_USUAL)) * (1 + 10 / len(distances)))
+
+
+def _scaled(outputs: Outputs, lights: tuple[float, float], logs: Tensor) -> Tensor:
+    share = lit_share(outputs.light, lights).double()
+    return outputs.logits.double() * torch.lerp(logs[0], logs[1], share).exp()[:, None]
+
+
+def _scales(val: Outputs, lights: tuple[float, float], images: int) -> tuple[float, float]:
+    """Temperature scaling, with Platt's softened labels: without a mistake it would never stop."""
+
+    def cost(values: np.ndarray) -> float:
+        logs = torch.from_numpy(values)
+        loss = F.cross_entropy(
+            _scaled(val, lights, logs), val.labels, label_smoothing=1 / (images + 2)
+        )
+        prior = (logs.mean() / _SCALE_SPREAD) ** 2 + (logs.diff()[0] / _SLOPE_SPREAD) ** 2
+        return float(loss + prior / (2 * images))
+
+    found = minimize(cost, np.zeros(2), method="L-BFGS-B", bounds=[(-5, 5)] * 2).x.round(3)
+    return math.exp(found[0]), math.exp(found[1])
+
+
+def _answers(
+    outputs: Outputs, lights: tuple[float, float], scales: tuple[float, float]
+) -> tuple[Tensor, Tensor]:
+    logs = torch.tensor(scales, dtype=torch.float64).log()
+    confidences, predicted = _scaled(outputs, lights, logs).softmax(1).max(1)
+    return confidences, predicted == outputs.labels
+
+
+def threshold_for(precision: float, confidences: Tensor, right: Tensor) -> float:
+    """The least confidence above which `right` has that precision, less one standard error.
+
+    Without such evidence it is `precision` itself, which calibration alone makes safe.
+    """
+    order = confidences.argsort(descending=True, stable=True)
+    counts = torch.arange(1, len(order) + 1)
+    shares = right[order].cumsum(0) / (counts + 1)
+    enough = shares - (shares * (1 - shares) / counts).sqrt() >= precision
+    shown = float(confidences[order][enough].min()) if enough.any() else precision
+    return min(precision, max(shown, 1 - _RISKIEST * (1 - precision)))

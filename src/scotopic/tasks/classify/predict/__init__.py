@@ -1,0 +1,1 @@
+"""Label images, clips and crops."""

@@ -1,0 +1,104 @@
+import csv
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from sklearn.linear_model import LogisticRegression
+
+import scotopic
+from scotopic.errors import InputError
+from scotopic.tasks.classify.linear import fitted_layer
+from scotopic.tasks.classify.review.ranking import worth_labelling
+
+from helpers import CLASSES, QUICK, UNTRIED, pictures, write_folders, write_manifest, write_video
+
+
+def rows_in(path):
+    return list(csv.DictReader(path.read_text("utf-8").splitlines()))
+
+
+def write_rows(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def test_the_layer_is_scikit_learns():
+    features, labels = torch.randn(200, 5) + 3, torch.randint(3, (200,))
+    features[:, 0] += labels
+    layer = fitted_layer(features, F.one_hot(labels).float(), 0.01)
+    scale = (features - features.mean(0)).norm(dim=1).mean()
+    peer = LogisticRegression(C=1 / (0.01 * 200), tol=1e-8).fit(features / scale, labels)
+    found = F.linear(features, *layer).softmax(1)
+    np.testing.assert_allclose(found, peer.predict_proba(features / scale), atol=5e-3)
+
+
+def test_the_frames_offered_are_unsure_and_of_every_kind():
+    kinds = torch.arange(400) % 4
+    features = 5 * torch.eye(4)[kinds] + 0.1 * torch.randn(400, 4)
+    lead = torch.where(torch.arange(400) < 12, 0.02 * kinds, 0.98)
+    chosen = worth_labelling(features, torch.stack([1 + lead, 1 - lead], 1) / 2, 4)
+    assert sorted(kinds[chosen].tolist()) == [0, 1, 2, 3]
+    assert chosen.max() < 12
+
+
+def test_the_loop_from_a_review_to_the_next_run(calibrated, tmp_path):
+    images, labels = pictures(20, (16, 16), seed=9)
+    given = labels.copy()
+    given[[3, 25]] = 2, 0
+    cameras = ["=1+1", "<b>"] * 30
+    data = write_manifest(tmp_path / "data", images, given, camera=cameras)
+    shutil.copy(tmp_path / "data/files/050.png", tmp_path / "data/files/051.png")
+    night, truth = pictures(8, (16, 16), seed=10)
+    write_folders(tmp_path / "night", night[:-4] // 8, truth[:-4])
+    write_folders(tmp_path / "night", 0 * night[:1], [0], ["black"])
+    write_video(tmp_path / "night/top/gate.mp4", night[-4:] // 4)
+    options = {"unlabelled": tmp_path / "night", "report_by": "camera"}
+    found = scotopic.review(calibrated, data, tmp_path / "out", count=99, **options)
+    wrong = {(row["path"][-7:], row["suggestion"]) for row in found["wrong_labels"]}
+    assert wrong == {("003.png", "bottom"), ("025.png", "middle")}
+    assert [sorted(one[-7:] for one in some) for some in found["near_copies"]] == [
+        ["050.png", "051.png"]
+    ]
+    assert found["slices"]["train, camera <b>"] == {"count": 30, "wrong": 2}
+    assert len(found["to_label"]) == 24  # All but the black one.
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    assert page.count("The same, brightened") >= 24
+    assert "camera &lt;b&gt;" in page
+    table = tmp_path / "out/review.csv"
+    rows = rows_in(table)
+    assert {row["camera"] for row in rows} == {"", "'=1+1", "<b>"}
+    for row in rows[:24]:
+        row["label"] = row["path"].split("/")[-2]
+    write_rows(table, rows)
+    run = scotopic.train(table, tmp_path / "run", weights=calibrated, **QUICK)
+    trained = [row["path"] for row in rows_in(run.folder / "splits.csv")]
+    assert (len(trained), sum("gate.mp4#t=" in path for path in trained)) == (84, 4)
+    assert run.results["data"]["classes"] == list(CLASSES)
+    with pytest.raises(InputError, match="is the data, and would be replaced"):
+        scotopic.review(run, table, tmp_path / "out", overwrite=True)
+    assert rows_in(table) == rows
+
+
+def test_the_table_keeps_splits_and_boxes(calibrated, tmp_path):
+    images, labels = pictures(12, (16, 24), seed=4)
+    box = {"x": [2] * 36, "y": [0] * 36, "width": [16] * 36, "height": [16] * 36}
+    data = write_manifest(tmp_path, images, labels, split=["train", "val", "test"] * 12, **box)
+    scotopic.review(calibrated, data, tmp_path / "out")
+    first, second = (
+        scotopic.train(one, tmp_path / name, **QUICK | UNTRIED | {"epochs": 1})
+        for name, one in (("a", data), ("b", tmp_path / "out/review.csv"))
+    )
+    assert first.results["test"] == second.results["test"]
+
+
+def test_only_images_that_did_not_train_count_as_mistakes(calibrated, restorer, tmp_path):
+    photos, sizes = calibrated.folder.with_name("photos"), calibrated.results["data"]["splits"]
+    found = scotopic.review(calibrated, photos, tmp_path / "out")
+    assert found["slices"]["train, all"]["count"] == sizes["val"] + sizes["test"]
+    assert not found["wrong_labels"]
+    with pytest.raises(InputError, match="has no labels to review"):
+        scotopic.review(restorer, photos, tmp_path / "other")

@@ -1,0 +1,83 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+
+import scotopic
+from scotopic.cli import main
+from scotopic.errors import InputError
+from scotopic.tasks.classify.planning import plan
+
+from helpers import CLASSES, QUICK, UNTRIED, exporting, pictures, write_folders
+
+IMAGES, LABELS = pictures(10, (16, 16), seed=5)
+
+
+@exporting
+def test_eight_bits_are_smaller_and_as_accurate(calibrated, tmp_path, capsys):
+    assert (
+        main(["export", str(calibrated.folder), "--out", str(tmp_path / "a.onnx"), "--int8"]) == 0
+    )
+    out, err = capsys.readouterr()
+    assert "calibrated on bright and dark images" in err
+    size = (tmp_path / "a.onnx").stat().st_size
+    assert re.search(rf"It has {size / 1e6:.1f} MB, and takes [\d.]+ ms", out)
+    assert size < 0.6 * (calibrated.folder / "model.safetensors").stat().st_size
+    rows = scotopic.predict(tmp_path / "a.onnx", [IMAGES, IMAGES // 8])
+    assert [row.label for row in rows] == [CLASSES[label] for label in LABELS] * 2
+
+
+@exporting
+def test_eight_bits_that_lose_accuracy_are_not_written(calibrated, tmp_path, monkeypatch):
+    import onnx
+
+    def ruined(content, *_, **__):
+        model = onnx.load_from_string(content)
+        for one in model.graph.initializer:
+            if len(one.dims) == 4:
+                one.raw_data = bytes(len(one.raw_data))
+        yield "badly", model.SerializeToString()
+
+    monkeypatch.setattr("scotopic.tasks.classify.int8.in_eight_bits", ruined)
+    with pytest.raises(InputError, match="loses over 2 points.*for 100.0% as given"):
+        scotopic.export(calibrated, tmp_path / "a.onnx", int8=True)
+    assert not list(tmp_path.iterdir())
+
+
+@exporting
+def test_eight_bits_need_a_classifier_and_data(trained, restorer, tmp_path):
+    with pytest.raises(InputError, match="Give --data"):
+        scotopic.export(trained, tmp_path / "a.onnx", int8=True)
+    with pytest.raises(InputError, match="--int8 is for a run that was trained to classify"):
+        scotopic.export(restorer, tmp_path / "a.onnx", int8=True)
+
+
+def test_a_student_gets_its_teachers_answers_on_unlabelled_frames_too(calibrated, tmp_path):
+    frames = np.concatenate([IMAGES, 0 * IMAGES[:1]])
+    write_folders(tmp_path / "frames", frames, [0] * len(frames))
+    photos = calibrated.folder.with_name("photos")
+    options = {"teacher": str(calibrated.folder), "unlabelled": (str(tmp_path / "frames"),)}
+    planned = plan(photos, options | UNTRIED | {"degrade": False, "shift": 0.0, "seed": 3})
+    batches = list(planned.workload().batches(1))
+    images, targets, ids = (
+        torch.cat(part)
+        for part in zip(*((b.views[0], b.targets, b.ids) for b in batches), strict=True)
+    )
+    with torch.no_grad():
+        wanted = scotopic.load(calibrated)(images).softmax(1)
+    own = ids < len(planned.train)
+    wanted[own] = (wanted[own] + torch.eye(3)[planned.train.labels[ids[own]]]) / 2
+    torch.testing.assert_close(targets, wanted, atol=1e-4, rtol=0)
+    assert 25 <= (~own).sum() <= len(IMAGES)
+    run = scotopic.train(photos, tmp_path / "run", seed=3, **options | QUICK | UNTRIED)
+    assert run.results["test"]["as_given"]["value"] > 0.9
+    splits = [(one.folder / "splits.csv").read_text() for one in (run, calibrated)]
+    assert splits[0] == splits[1]
+
+
+def test_a_teacher_must_know_the_classes(calibrated, restorer, tmp_path):
+    data = write_folders(tmp_path / "data", IMAGES, LABELS, ("bottom", "middle", "zebra"))
+    for teacher, message in ((calibrated, "does not know zebra"), (restorer, "is no classifier")):
+        with pytest.raises(InputError, match=message):
+            scotopic.train(data, tmp_path / "run", teacher=teacher, **QUICK)

@@ -1,0 +1,92 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import scotopic
+from scotopic.errors import InputError
+from scotopic.tasks.classify.doubter import structure_of
+from scotopic.tasks.classify.finishing.outputs import Outputs
+from scotopic.tasks.classify.finishing.trust import fitted_doubter, threshold_for
+
+from helpers import exporting, pictures
+
+IMAGES, LABELS = pictures(10, (16, 16), seed=5)
+NOISE = np.random.default_rng(0).integers(0, 256, (4, 16, 16, 3), np.uint8)
+BLANKS = np.stack([0 * NOISE[0], 0 * NOISE[0] + 255, 0 * NOISE[0] + 90, *NOISE, NOISE[0] // 16])
+
+
+def outputs(count, light, too_sure):
+    """Labels are drawn from the true logits, which the model exaggerates."""
+    true = 2 * torch.randn(count, 4)
+    labels = torch.multinomial(true.softmax(1), 1)[:, 0]
+    return Outputs(too_sure * true, true, torch.full([count], light), torch.ones(count), labels)
+
+
+def test_each_light_gets_the_temperature_that_undoes_its_overconfidence():
+    lit, dark = outputs(4000, 0.4, 1.5), outputs(4000, 0.02, 4)
+    doubter = fitted_doubter(lit, lit, dark)
+    assert doubter.trust.scales == pytest.approx((1 / 4, 1 / 1.5), rel=0.08)
+    for fresh in (outputs(8000, 0.4, 1.5), outputs(8000, 0.02, 4)):
+        confidences, said = doubter.calibrated(fresh.logits, fresh.light).softmax(1).max(1)
+        kept = confidences >= doubter.trust.threshold(0.85)
+        assert 0.84 < (said == fresh.labels)[kept].float().mean() < 0.89
+
+
+@given(st.integers(1, 300), st.floats(0, 1), st.floats(0.5, 0.99))
+def test_a_threshold_below_the_precision_is_borne_out(count, accuracy, precision):
+    confidences, right = torch.rand(count).double(), torch.rand(count) < accuracy
+    threshold = threshold_for(precision, confidences, right)
+    assert 1 - 4 * (1 - precision) <= threshold <= precision
+    if 1 - 4 * (1 - precision) < threshold < precision:
+        assert right[confidences >= threshold].float().mean() >= precision
+
+
+def test_noise_has_one_part_in_a_block_of_structure_and_a_ramp_nearly_all():
+    assert structure_of(torch.rand(64, 3, 32, 32)).mean() == pytest.approx(1 / 16, rel=0.1)
+    ramp = torch.linspace(0, 1, 32).expand(1, 1, 32, 32)
+    assert structure_of(ramp) == pytest.approx(1 - (4**2 - 1) / (32**2 - 1), abs=1e-3)
+
+
+def test_blank_frames_and_noise_are_never_trusted_and_usual_ones_are(calibrated):
+    rows = scotopic.predict(calibrated, BLANKS, min_precision=0.5)
+    assert [row.reason for row in rows] == ["too dark", *["unlike the training images"] * 7]
+    assert np.mean([row.trusted for row in scotopic.predict(calibrated, IMAGES)]) > 0.8
+    strict = scotopic.predict(calibrated, IMAGES, min_precision=0.99999)
+    assert "unsure" in {row.reason for row in strict}
+
+
+def test_another_kind_of_picture_is_unlike_the_training_images(calibrated):
+    rows = scotopic.predict(calibrated, IMAGES.swapaxes(1, 2))
+    assert not any(row.trusted for row in rows)
+    assert np.mean([row.reason == "unlike the training images" for row in rows]) > 0.5
+
+
+def test_the_results_say_how_trust_held(calibrated):
+    trust = calibrated.results["test"]["trust"]
+    assert trust["as_given"]["precision"]["value"] == 1
+    assert trust["groups"]["5"]["trusted"] <= trust["as_given"]["trusted"] > 0.8
+    assert "Which labels can be trusted" in (calibrated.folder / "report.html").read_text("utf-8")
+
+
+def test_a_model_without_calibration_says_nothing_of_trust(trained):
+    assert scotopic.predict(trained, IMAGES)[0].trusted is None
+    with pytest.raises(InputError, match="train again with --calibrate"):
+        scotopic.predict(trained, IMAGES, min_precision=0.9)
+
+
+@exporting
+def test_the_exported_file_has_the_same_confidence_and_doubts(calibrated, tmp_path):
+    from scotopic.models.onnx_network import OnnxNetwork
+
+    scotopic.export(calibrated, path := tmp_path / "a.onnx")
+    images = [IMAGES, IMAGES // 12, BLANKS, IMAGES[0, :, :9]]
+    ours, theirs = (scotopic.predict(one, images) for one in (calibrated, path))
+    assert [row.reason for row in theirs] == [row.reason for row in ours]
+    assert [row[2] for row in theirs] == pytest.approx([row[2] for row in ours], abs=1e-3)
+    network = OnnxNetwork(path)
+    assert network.outputs == ["logits", "doubts"]
+    assert 0.8 <= round(json.loads(network.metadata["thresholds"])["0.95"], 6) <= 0.95

@@ -1,0 +1,136 @@
+import re
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+import scotopic
+from scotopic.corruptions.base import Corrupter
+from scotopic.corruptions.night import less_light
+from scotopic.corruptions.streams import Streams
+from scotopic.errors import InputError
+from scotopic.tasks.classify.blueprint import Blueprint
+from scotopic.tasks.classify.choosing.camera import fitted_camera
+from scotopic.tasks.classify.finishing.outputs import Outputs
+from scotopic.tasks.classify.finishing.self_training import self_trained
+from scotopic.tasks.classify.finishing.trust import fitted_doubter
+from scotopic.tasks.classify.model import Classifier
+
+from helpers import (
+    CLASSES,
+    QUICK,
+    UNTRIED,
+    assert_identical,
+    cells,
+    pictures,
+    split_of,
+    weights_of,
+    write_folders,
+    write_manifest,
+)
+
+OPTIONS = QUICK | UNTRIED | {"epochs": 5}
+
+
+@pytest.mark.parametrize("camera", [(0.1, 0.002, 0.0), (0.3, 0.016, 1.0)])
+def test_the_fit_finds_the_camera_that_made_the_frames(camera):
+    scenes = torch.from_numpy(cells(3 * 200, 32)).float().view(200, 3, 32, 32)
+    ids = torch.arange(100)
+    dark = Corrupter(less_light(camera), "cifar")(scenes[100:], ids * 0 + 3, Streams.of(ids, 5))
+    day, night = (
+        split_of(one.numpy(), np.arange(len(one)) % 2, ["a", "b"])
+        for one in (scenes[:100], torch.cat([dark, 0 * dark, scenes[100:]]))
+    )
+    (light, noise, grey), count = fitted_camera(day, night)
+    assert (light, grey, count) == pytest.approx((camera[0], camera[2], 100), rel=0.15, abs=0.02)
+    assert noise == pytest.approx(camera[1], rel=0.45)
+    assert fitted_camera(day, day) is None
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_the_last_layer_follows_shifted_frames_and_keeps_the_day(bias):
+    head = nn.Linear(3, 2, bias).requires_grad_(False)
+    nn.init.zeros_(head.bias if bias else head.weight)
+    head.weight.copy_(torch.tensor([[-2, -2, 0], [2, 2, 0.0]]))  # It leans on the second feature.
+    model = Classifier(Blueprint("small", "ab", (1, 8, 8), [0], [1]), nn.Sequential(head))
+
+    def outputs(shift):
+        labels = torch.arange(600) % 2
+        features = torch.randn(600, 3) * torch.tensor([0.4, 0.3, 0.3])
+        features += torch.stack([2.0 * labels - 1, labels * 0 + shift, labels * 0], 1)
+        return Outputs(head(features), features, torch.ones(600), torch.ones(600), labels)
+
+    def accuracy(one):
+        return (head(one.features).argmax(1) == one.labels).float().mean()
+
+    train, val, frames, night = outputs(0), outputs(0), outputs(0.8), outputs(0.8)
+    before = accuracy(val), accuracy(night)
+    (after,), note = self_trained(model, fitted_doubter(train, val), train, [val], frames)
+    assert note.startswith("The last layer learnt from")
+    torch.testing.assert_close(after.logits, head(val.features))
+    assert accuracy(val) >= before[0] - 0.005
+    assert accuracy(night) > before[1] + 0.05
+
+
+def test_a_run_fits_its_night_leaves_out_test_images_and_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    test, labels = pictures(8, (16, 16), seed=1)
+    write_folders(tmp_path / "data/train", *pictures(50, (16, 16)))
+    write_folders(tmp_path / "data/test", test, labels)
+    night, truth = pictures(12, (16, 16), seed=2)
+    write_folders(tmp_path / "frames", night // 8, truth)
+    write_folders(tmp_path / "frames", [test[0], test[9] // 2], [0, 0], ["copies"])
+    run = scotopic.train("data", "run", unlabelled="frames", **OPTIONS)
+    notes = " ".join(run.results["notes"])
+    assert "Left out 2 unlabelled frames that are copies of test images" in notes
+    assert re.search(r"learnt from the surest \d+ of 36 unlabelled frames", notes)
+    assert run.results["options"]["night_camera"][0] == pytest.approx(1 / 8, abs=0.01)
+    assert "like that of the unlabelled frames" in (run.folder / "report.html").read_text("utf-8")
+    scores = scotopic.evaluate(run, "data", "scores")["test"]
+    assert scores["groups"] == run.results["test"]["groups"]
+    with pytest.raises(InputError, match="seen"):
+        scotopic.evaluate(run, write_folders(tmp_path / "again", night // 8, truth), "seen")
+    weights = weights_of(run)
+    (run.folder / "results.json").unlink()
+    assert_identical(
+        weights_of(scotopic.train("data", "run", resume=True, unlabelled="frames")), weights
+    )
+    Image.fromarray(night[0]).save("frames/new.png")
+    with pytest.raises(InputError, match="other data.*unlabelled"):
+        scotopic.train("data", "run", resume=True)
+
+
+def test_frames_of_nothing_or_of_other_things_leave_the_model_as_it_was(calibrated, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 255, (20, 16, 16, 3), np.uint8)
+    flat = [np.full((16, 16, 3), value, np.uint8) for value in range(0, 256, 15)]
+    frames = [*noise, *noise // 12, *flat, *pictures(8, (16, 16))[0].swapaxes(1, 2)]
+    write_folders(tmp_path / "frames", frames, [0] * len(frames))
+    photos = calibrated.folder.with_name("photos")
+    run = scotopic.train(photos, tmp_path / "run", unlabelled=tmp_path / "frames", **OPTIONS)
+    assert_identical(weights_of(run), weights_of(calibrated))
+
+
+def test_rows_without_a_label_are_unlabelled_frames_unless_they_are_held_out(tmp_path):
+    images, labels = pictures(30, (16, 16))
+    table = write_manifest(tmp_path, images, labels, split=["train", "train", "test"] * 30)
+    lines = table.read_text().splitlines()
+    lines[1:7] = (line.replace(CLASSES[0], "") for line in lines[1:7])
+    table.write_text("\n".join(lines))
+    results = scotopic.train(table, tmp_path / "run", **QUICK | UNTRIED).results
+    notes = " ".join(results["notes"])
+    assert "4 rows have no label, so they count as unlabelled frames: row 2 of labels.csv" in notes
+    assert "2 rows have no label, and are not scored" in notes
+    assert sum(results["data"]["splits"].values()) == 84
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("absent", "does not exist"), ("broken.png", "--skip-unreadable")]
+)
+def test_unlabelled_files_that_cannot_be_used_stop_the_run(name, message, calibrated, tmp_path):
+    (tmp_path / "broken.png").write_bytes(b"\x89PNG")
+    photos = calibrated.folder.with_name("photos")
+    with pytest.raises(InputError, match=message):
+        scotopic.train(photos, tmp_path / "run", unlabelled=tmp_path / name, **OPTIONS)
+    assert not (tmp_path / "run").exists()
