@@ -12,7 +12,8 @@ from scotopic.training.progress import Progress
 
 from helpers import CLASSES, QUICK, arrays, assert_identical, pairs, pictures, weights_of
 
-STILL = QUICK | {"epochs": 1, "lr": 1e-12, "flip": False}  # Its steps change nothing.
+# Its steps change nothing.
+STILL = QUICK | {"epochs": 1, "lr": 1e-12, "flip": False, "calibrate": False}
 IMAGES = torch.tensor(pictures(3, seed=9)[0]).permute(0, 3, 1, 2) / 255
 
 

@@ -119,7 +119,9 @@ def test_columns_that_cannot_serve_are_refused(manifest, tmp_path, options, mess
 def test_a_rare_class_that_is_never_found_is_flagged(tmp_path, trained):
     noise = np.zeros((400, 4, 4), np.uint8)
     run = scotopic.train((noise, ["common"] * 360 + ["rare"] * 40), tmp_path, **QUICK | UNTRIED)
-    assert re.search(r"missed: rare \(0 of \d\). Add images of the rare", run.results["notes"][0])
+    assert re.search(
+        r"recognised: 0 of \d for rare. Add images of the rare", run.results["notes"][0]
+    )
     assert "few images of some classes" in (tmp_path / "report.html").read_text()
     assert "few images of some" not in " ".join(trained.results["notes"])
 

@@ -49,8 +49,8 @@ def test_evaluate_keeps_the_runs_columns_unless_they_are_absent(tmp_path):
     fixed = [f"class {label}" for label in labels]
     data = write_manifest(tmp_path / "a", images, labels, fixed=fixed)
     run = scotopic.train(data, tmp_path / "run", label_column="fixed", **QUICK)
-    gap = write_manifest(tmp_path / "b", images, labels, fixed=["", *fixed[1:]])
-    with pytest.raises(InputError, match="row 2: fixed is empty"):
+    gap = write_manifest(tmp_path / "b", images, labels, fixed=[""] * len(fixed))
+    with pytest.raises(InputError, match="fixed is empty"):
         scotopic.evaluate(run, gap, tmp_path / "gap")
     folders = write_folders(tmp_path / "c", images, labels, sorted(set(fixed)))
     notes = scotopic.evaluate(run, folders, tmp_path / "folders")["notes"]

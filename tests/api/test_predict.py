@@ -68,10 +68,10 @@ def test_bad_paths_are_refused(trained, files, tmp_path, path, out, message):
     assert (tmp_path / "mine.csv").read_text() == "mine"
 
 
-def test_an_onnx_file_is_not_called_damaged(files, tmp_path):
+def test_an_onnx_file_is_not_called_damaged(tmp_path):
     (tmp_path / "night.onnx").write_bytes(b"graph")
-    with pytest.raises(scotopic.InputError, match="only evaluate takes one"):
-        scotopic.predict(tmp_path / "night.onnx", files)
+    with pytest.raises(scotopic.InputError, match="only predict and evaluate take one"):
+        scotopic.load(tmp_path / "night.onnx")
 
 
 def test_every_class_gets_its_probability(trained, files, tmp_path):

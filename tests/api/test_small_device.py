@@ -40,7 +40,7 @@ def test_eight_bits_that_lose_accuracy_are_not_written(calibrated, tmp_path, mon
         yield "badly", model.SerializeToString()
 
     monkeypatch.setattr("scotopic.tasks.classify.int8.in_eight_bits", ruined)
-    with pytest.raises(InputError, match="loses over 2 points.*for 100.0% as given"):
+    with pytest.raises(InputError, match="loses over 2 points.*as given .before: 100.0%"):
         scotopic.export(calibrated, tmp_path / "a.onnx", int8=True)
     assert not list(tmp_path.iterdir())
 

@@ -115,7 +115,8 @@ def test_the_saved_weights_are_those_of_the_best_validation_epoch(tmp_path, monk
     monkeypatch.setattr(LabelEvalSet, "score", second_is_best)
     run = scotopic.train(arrays(), tmp_path, min_group_size=1, **QUICK | {"epochs": 3})
     assert run.results["selected_epoch"] == 2
-    assert_identical([weights_of(run), seen[-1]], [seen[1]] * 2)
+    assert_identical(weights_of(run), seen[-1])
+    assert_identical({name: seen[-1][name] for name in seen[1]}, seen[1])
 
 
 @pytest.mark.parametrize("method", METHODS)

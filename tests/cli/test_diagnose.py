@@ -26,7 +26,7 @@ def runs(tmp_path_factory):
     sites = {"site_train": np.resize(SITES, 90), "site_test": np.resize(SITES, 30)}
     np.savez(root / "data.npz", **arrays() | sites | {"classes": NAMES})
     for method in ("erm", "sam"):
-        options = QUICK | {"method": method, "epochs": 1}
+        options = QUICK | {"method": method, "epochs": 1, "calibrate": False}
         scotopic.train(root / "data.npz", root / method, **options)
     return root
 

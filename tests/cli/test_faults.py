@@ -61,7 +61,7 @@ def test_a_folder_that_vanishes_is_named(capsys):
 DAMAGE = {
     "cut": lambda content: content[: len(content) // 2],
     "one value changed": lambda content: content[:-99] + bytes([content[-99] ^ 1]) + content[-98:],
-    "one option changed": lambda content: content.replace(b"0.0005", b"0.0006"),
+    "one option changed": lambda content: content.replace(b"0.0625", b"0.0626"),
 }
 
 

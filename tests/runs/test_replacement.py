@@ -133,7 +133,7 @@ def test_of_two_predictions_into_one_file_the_second_is_refused(trained, tmp_pat
     off = dict.fromkeys(("probabilities", "float32", "ood_score", "overwrite", "allow_code"), False)
     unset = dict.fromkeys(
         ("device", "axes", "white_level", "box_columns", "path_column", "image_root")
-    )
+    ) | dict.fromkeys(("min_precision", "top", "every"))
     first = predictions(trained, data / "top", out, **unset, **off)
     next(first)
     with pytest.raises(InputError, match="Another command is writing"):

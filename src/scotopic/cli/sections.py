@@ -23,7 +23,7 @@ _SECTIONS = {
     ),
     "method": ("method", *METHOD_OPTIONS),
     "threshold": THRESHOLD_OPTIONS,
-    "foreign_model": [name for name in FOREIGN_OPTIONS if name != "weights"],
+    "foreign_model": [name for name in FOREIGN_OPTIONS if name not in ("weights", "image_size")],
     "machine": ("device", "accumulate", "precision", "compile", "tensorboard", "allow_code"),
 }
 _FEWEST = 16  # Options. A shorter list needs no headings.

@@ -104,7 +104,7 @@ def test_features_are_chosen_where_they_win(tiny_dinov2, monkeypatch):
     monkeypatch.setattr(networks.Tried, "hits", hits)
     options, notes = chosen(backgrounds())
     assert (options.model, options.exposure, options.degrade) == ("dinov2", "gain", False)
-    assert re.search(r"small 4\d%, dinov2 9\d%", notes)
+    assert re.search(r"fast 4\d%, dinov2 9\d%", notes)
 
 
 @pytest.mark.parametrize(("errors", "wins"), [(40, False), (36, False), (20, True)])

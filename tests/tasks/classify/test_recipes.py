@@ -124,7 +124,7 @@ def test_the_sensor_does_not_depend_on_how_many_images_train():
     rng = np.random.default_rng(0)
     light = np.kron(rng.uniform(0.1, 0.8, (100, 2, 2)), np.ones((16, 16)))
     data = rng.poisson(light * 200).astype(np.uint8), np.arange(100) % 2
-    given = {"corruption": "sensor", "stops": (1, 2, 3, 4, 5), "precision": "float32"}
+    given = {"corruption": "sensor", "stops": (1, 2, 3, 4, 5), "precision": "float32", "lr": 0.1}
     whole, part = (plan(data, given | more, progress=False) for more in ({}, {"per_class": 12}))
     assert len(part.train) == 24
     assert replace(part.options, per_class=None) == whole.options

@@ -48,7 +48,9 @@ def in_int8(saved: SavedModel[Blueprint], data: Data | None) -> Callable[[bytes]
         inputs = [images * saved.blueprint.levels.as_read for images, _ in calibration]
         for way, graph in in_eight_bits(content, inputs, spared=("exposure.", "doubter.")):
             after = accuracies(graph)
-            change = ", and ".join(f"{after[k]:.1%} for {one:.1%} {k}" for k, one in before.items())
+            change = ", and ".join(
+                f"{after[k]:.1%} {k} (before: {one:.1%})" for k, one in before.items()
+            )
             if all(before[title] - one <= _MOST_LOST for title, one in after.items()):
                 log.warning("In 8 bits, %s, %s held-out images score %s.", way, len(val), change)
                 return graph

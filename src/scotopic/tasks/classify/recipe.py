@@ -111,7 +111,8 @@ def _check(given: Options) -> None:
     method, loss = given.get("method", AUTO), given.get("loss", CROSS_ENTROPY)
     if method != AUTO and loss != CROSS_ENTROPY and (why := method_class(method).needs_logits):
         raise InputError(f"--loss {loss} does not suit --method {method}: {why}. Drop it.")
-    if not (given["degrade"] if "degrade" in given else _may_degrade(method)):
+    asked = any(map(given.get, OF_DEGRADING))  # A method's class imports torch.
+    if asked and not (given["degrade"] if "degrade" in given else _may_degrade(method)):
         check_not_degrading(given)
     if (
         given.get("label_smoothing")
@@ -167,7 +168,7 @@ _ROWS = (
     Defaults(
         "if pretrained, with --teacher",
         lambda draft: draft["teacher"] and _is_pretrained(draft),
-        {"epochs": 30},
+        {"epochs": _epochs_for(2400, 30, 60)},
     ),
     # Nothing varies, so that the features are computed once.
     Defaults(

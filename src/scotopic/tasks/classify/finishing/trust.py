@@ -19,6 +19,7 @@ _MARGIN = 0.5  # A limit on light or structure, as a share of the least that is 
 # However well validation went, a trusted label's own chance of being wrong is at most so many
 # times the share that may be. Real frames are harder than simulated ones.
 _RISKIEST = 4
+_FEW_MISTAKES = 10
 _SCALE_SPREAD, _SLOPE_SPREAD = 1.5, 0.5  # Priors on logarithms, for few validation images.
 
 
@@ -72,13 +73,13 @@ def _scaled(outputs: Outputs, lights: tuple[float, float], logs: Tensor) -> Tens
 
 
 def _scales(val: Outputs, lights: tuple[float, float], images: int) -> tuple[float, float]:
-    """Temperature scaling, with Platt's softened labels: without a mistake it would never stop."""
+    """Temperature scaling. With hardly a mistake it would not stop, so labels are then softened."""
+    mistakes = int((val.logits.argmax(1) != val.labels).sum())
+    smoothing = 1 / (images + 2) if mistakes < _FEW_MISTAKES else 0
 
     def cost(values: np.ndarray) -> float:
         logs = torch.from_numpy(values)
-        loss = F.cross_entropy(
-            _scaled(val, lights, logs), val.labels, label_smoothing=1 / (images + 2)
-        )
+        loss = F.cross_entropy(_scaled(val, lights, logs), val.labels, label_smoothing=smoothing)
         prior = (logs.mean() / _SCALE_SPREAD) ** 2 + (logs.diff()[0] / _SLOPE_SPREAD) ** 2
         return float(loss + prior / (2 * images))
 
@@ -95,13 +96,11 @@ def _answers(
 
 
 def threshold_for(precision: float, confidences: Tensor, right: Tensor) -> float:
-    """The least confidence above which `right` has that precision, less one standard error.
+    """The least confidence above which `right` has that precision, even with one more mistake.
 
     Without such evidence it is `precision` itself, which calibration alone makes safe.
     """
     order = confidences.argsort(descending=True, stable=True)
-    counts = torch.arange(1, len(order) + 1)
-    shares = right[order].cumsum(0) / (counts + 1)
-    enough = shares - (shares * (1 - shares) / counts).sqrt() >= precision
+    enough = right[order].cumsum(0).double() / torch.arange(2, len(order) + 2) >= precision
     shown = float(confidences[order][enough].min()) if enough.any() else precision
     return min(precision, max(shown, 1 - _RISKIEST * (1 - precision)))
