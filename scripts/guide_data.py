@@ -12,11 +12,12 @@ import numpy as np
 import tifffile
 import torch
 from PIL import Image
+from scipy import ndimage
 
 import scotopic
 from scotopic.studies.demo import SAMPLE
 
-PLANES, TILES = 12, 6
+PLANES, TILES, ZOOM = 12, 2, 4
 
 
 def write(count: int) -> None:
@@ -29,6 +30,7 @@ def write(count: int) -> None:
         _save(day, Path("photos", str(name).replace("/", " or ")), "")
         _save((255 * dark[:, 0]).round().byte().numpy(), Path("night-frames"), "abcde"[label])
     scene = np.block([list(row) for row in images[-(TILES**2) :].reshape(TILES, TILES, 28, 28)])
+    scene = ndimage.zoom(scene.astype(float), ZOOM, order=1)  # A lens blurs over several pixels.
     drifting = np.stack([np.roll(scene, plane, 1) for plane in range(PLANES)])
     counts = (100 + 8 * rng.poisson(2 + drifting / 16)).astype(np.uint16)
     tifffile.imwrite("stack.tif", counts, imagej=True, metadata={"axes": "TYX"})

@@ -115,3 +115,13 @@ def test_clips_train_and_each_stays_in_one_split(tmp_path):
     homes = {(row["path"].partition("#")[0], row["split"]) for row in rows}
     assert (len(rows), len(homes)) == (90, 18)
     assert {split for _, split in homes} == {"train", "val", "test"}
+
+
+def test_a_table_of_frames_and_boxes_gets_its_own_rows_only(calibrated, tmp_path):
+    write_video(tmp_path / "a.mp4", IMAGES)
+    lines = ["path,xmin,ymin,xmax,ymax", "a.mp4#t=0,2,0,18,16", "a.mp4#t=0.5,2,0,18,16"]
+    (tmp_path / "frames.csv").write_text("\n".join(lines))
+    rows = scotopic.predict(calibrated, tmp_path / "frames.csv")
+    assert [(row.label, row.box) for row in rows] == [
+        (one, (2, 0, 18, 16)) for one in ("bottom", "top")
+    ]

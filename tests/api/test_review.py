@@ -102,3 +102,31 @@ def test_only_images_that_did_not_train_count_as_mistakes(calibrated, restorer, 
     assert not found["wrong_labels"]
     with pytest.raises(InputError, match="has no labels to review"):
         scotopic.review(restorer, photos, tmp_path / "other")
+
+
+def test_a_second_review_keeps_the_labels_the_rows_and_the_columns(tmp_path):
+    images, labels = pictures(12, (16, 16), seed=4)
+    animals = [CLASSES[label] if n % 4 else "" for n, label in enumerate(labels)]
+    columns = {"animal": animals, "patient": range(36), "width": [7] * 36}
+    data = write_manifest(
+        tmp_path, images, labels, split=["train", "train", "test"] * 12, **columns
+    )
+    run = scotopic.train(data, tmp_path / "run", label_column="animal", **QUICK | UNTRIED)
+    scotopic.review(run, data, tmp_path / "first")
+    rows = rows_in(tmp_path / "first/review.csv")
+    assert sorted(int(row["patient"]) for row in rows) == list(range(36))
+    assert {row["width"] for row in rows} == {"7"}
+    write_rows(tmp_path / "first/review.csv", [row | {"label": row["given label"]} for row in rows])
+    scotopic.review(run, tmp_path / "first/review.csv", tmp_path / "second")
+    again = rows_in(tmp_path / "second/review.csv")
+    assert [row["label"] for row in again] == [CLASSES[int(row["patient"]) // 12] for row in again]
+    assert len(again) == 36
+
+
+def test_frames_from_a_folder_named_test_are_trained_on_once_labelled(calibrated, tmp_path):
+    write_folders(tmp_path / "train", *pictures(5, (16, 16), seed=4))
+    write_folders(tmp_path / "test", *pictures(1, (16, 16), seed=5))
+    scotopic.review(calibrated, tmp_path / "train", tmp_path / "out", unlabelled=tmp_path / "test")
+    table = tmp_path / "out/review.csv"
+    write_rows(table, [row | {"label": row["label"] or "top"} for row in rows_in(table)])
+    assert scotopic.inspect(table)["splits"] == {"train": 18}

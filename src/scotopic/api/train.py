@@ -26,7 +26,6 @@ from scotopic.runs.folder import CHECKPOINT_BEFORE, CONFIG, CURVES, RUN_FILES, R
 from scotopic.runs.models import read_model
 from scotopic.runs.output import Output
 from scotopic.runs.results import Facts
-from scotopic.runs.start import read_start
 from scotopic.tasks.table import checked_task, with_task
 from scotopic.training.cluster import Cluster, joined
 from scotopic.training.loop import Trainer
@@ -34,6 +33,8 @@ from scotopic.training.memory import running_out_of_memory
 from scotopic.training.progress import Progress
 
 log = logging.getLogger(__name__)
+
+_TEACHER_REMEDY = "--teacher needs a finished run, also to resume."
 
 
 @without_tf32()
@@ -91,12 +92,9 @@ def train(
         source = output.path / CONFIG if earlier else named_by
         allowed = allow_code or options.get("model") is not None
         check_allowed(wanted.get("model", ""), source, allowed=allowed)
-        if wanted.get("teacher"):
-            check_allowed(
-                read_start(wanted["teacher"], dict).blueprint.get("model"),
-                wanted["teacher"],
-                allowed=allow_code,
-            )
+        if teacher := wanted.get("teacher"):
+            taught_by = read_model(teacher, dict, allow_code=True, remedy=_TEACHER_REMEDY)
+            check_allowed(taught_by.blueprint.get("model"), teacher, allowed=allow_code)
         task = checked_task(wanted)
         task.check_apart(data, out)
         plan = _alike(task.plan(data, wanted, progress, cluster), cluster)

@@ -14,7 +14,7 @@ from scotopic.data.groups import unit_of
 from scotopic.data.leaks import note_leaks
 from scotopic.data.names import TITLES, places_among
 from scotopic.data.problems import note_look_alikes
-from scotopic.data.split import Rows, Split
+from scotopic.data.split import UNCROPPED, Rows, Split
 from scotopic.data.white import check_brightness, check_range, levels_of, under
 from scotopic.errors import InputError, some
 
@@ -71,7 +71,13 @@ def with_missing_splits(
             held[name] = found[name]
             continue
         if not cut.any():
-            least = f"values of {by}" if by else "images"
+            least = (
+                f"values of {by}"
+                if by
+                else "clips or photographs"
+                if UNCROPPED in train.columns
+                else "images"
+            )
             raise InputError(
                 f"There are too few {least} to set a {TITLES[name]} split aside. "
                 f"Give at least three {least} for each class, or a {name} split of your own "

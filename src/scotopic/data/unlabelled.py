@@ -6,67 +6,97 @@ from dataclasses import replace
 
 import numpy as np
 
+from scotopic.data.annotations.cropping import Cropping
 from scotopic.data.context import LoadContext
-from scotopic.data.formats.decode import ImageFile, clip_frames
+from scotopic.data.formats.decode import clip_frames
+from scotopic.data.groups import find_column, series_columns
 from scotopic.data.images import FileImages, Joined
 from scotopic.data.inputs import Failures, files_to_label
-from scotopic.data.names import TITLES
+from scotopic.data.layouts.listing import Listings, Unlabelled
+from scotopic.data.names import SPLITS, TITLES
 from scotopic.data.pixels import unit_array
 from scotopic.data.seen import Seen
 from scotopic.data.sources import skip_or_refuse
 from scotopic.data.split import Split
 from scotopic.data.stream import usable
-from scotopic.errors import some
+from scotopic.errors import InputError, some
 from scotopic.options.data import MANIFEST_OPTIONS
 
 MOST_FRAMES = 4000
 
 
-def unlabelled_files(
-    paths: Sequence[str], rows: Sequence[ImageFile], context: LoadContext
-) -> list[ImageFile]:
-    """The frames of `paths`, and of a manifest's `rows` without a label."""
-    files, failures = [frame for row in rows for frame in clip_frames(row)], Failures()
+def unlabelled_rows(
+    paths: Sequence[str], listings: Listings, cropping: Cropping | None, context: LoadContext
+) -> list[Unlabelled]:
+    """The frames of `paths`, and of a manifest's rows without a label."""
+    rows = [row for listing in listings.values() for row in listing.unlabelled]
+    rows = [row._replace(file=frame) for row in rows for frame in clip_frames(row.file)]
+    failures = Failures()
     if paths:  # The labelled table's columns are not those of a table among these.
         own = replace(context, options=replace(context.options, **dict.fromkeys(MANIFEST_OPTIONS)))
-        files += files_to_label(paths, {}, None, own, failures)[0]
-    _settle(failures, context)
-    return list({(os.path.realpath(one.path), one.box, one.time): one for one in files}.values())
-
-
-def read_unlabelled(files: Sequence[ImageFile], like: Split, context: LoadContext) -> Split:
-    """In the shape and the units of `like`, without repeats, and ordered by their pixels."""
-    if len(files) > MOST_FRAMES:
-        context.choices.append(
-            f"Of the {len(files):,} unlabelled frames, {MOST_FRAMES:,} evenly spread ones are used."
+        rows += map(Unlabelled, files_to_label(paths, {}, cropping, own, failures)[0])
+    if failures.remedy:
+        raise InputError(
+            f"{failures.kept[0]} The labelled images are crops, so give --unlabelled a table or an "
+            "export with the boxes."
         )
-        files = [files[n] for n in np.linspace(0, len(files) - 1, MOST_FRAMES).round().astype(int)]
-    images, failures = FileImages(files, None, context.options.axes), Failures()
+    _settle(failures, context)
+    distinct: dict[object, Unlabelled] = {}
+    for row in rows:
+        distinct.setdefault((os.path.realpath(row.file.path), row.file.box, row.file.time), row)
+    return list(distinct.values())
+
+
+def read_unlabelled(
+    rows: Sequence[Unlabelled], splits: Mapping[str, Split], context: LoadContext
+) -> Split | None:
+    """The frames that may be learnt from, in the shape and the units of the labelled `splits`.
+
+    They are ordered by their pixels. Repeats are left out, and so is all that a held-out split has.
+    """
+    rows, like = [row for row in rows if row.split == "train"], next(iter(splits.values()))
+    if len(rows) > MOST_FRAMES:
+        context.choices.append(
+            f"Of the {len(rows):,} unlabelled frames, {MOST_FRAMES:,} evenly spread ones are used."
+        )
+        rows = [rows[n] for n in np.linspace(0, len(rows) - 1, MOST_FRAMES).round().astype(int)]
+    if not rows:
+        return None
+    images, failures = (
+        FileImages([row.file for row in rows], None, context.options.axes),
+        Failures(),
+    )
     frames = usable(images, like.shape, like.levels, context, failures, like.store.proportions)
     _settle(failures, context)
-    firsts = np.unique(frames.facts["digest"], return_index=True)[1]
-    return replace(frames.where(firsts), classes=like.classes)
+    names = dict.fromkeys(name for row in rows for name in row.cells)
+    columns = {k: np.array([row.cells.get(k, "") for row in rows])[frames.rows] for k in names}
+    frames = replace(frames, classes=like.classes, columns=columns)
+    frames = frames.where(np.unique(frames.facts["digest"], return_index=True)[1])
+    for name in (name for name in reversed(SPLITS) if name in splits):
+        frames = _apart_from(frames, splits[name], name, context) if frames else frames
+    return frames
 
 
 def _settle(failures: Failures, context: LoadContext) -> None:
     skip_or_refuse(dict(zip(failures.kept, failures.kept, strict=True)), failures.count, context)
 
 
-def without_copies(frames: Split, splits: Mapping[str, Split], context: LoadContext) -> Split:
-    """Less the copies of labelled images, and any other frame of their clips."""
-    for name, split in splits.items():
-        if not len(frames):
-            break
-        copies = Seen.of(split).among_unlabelled(frames)
-        if name != "train":
-            copies |= np.isin(_files(frames), _files(split))
-        if copies.any():
+def _apart_from(frames: Split, split: Split, name: str, context: LoadContext) -> Split:
+    copies = Seen.of(split).among_unlabelled(frames)
+    related = np.zeros(len(frames), bool)
+    if name != "train":
+        related = np.isin(_files(frames), _files(split))
+        for by in filter(None, [context.options.split_by, *series_columns(split)]):
+            own, held = (find_column(one.columns, by) for one in (frames, split))
+            if own is not None and held is not None:
+                related |= np.isin(own, held) & (own != "")
+    for left, kind in ((copies, "are copies of"), (related & ~copies, "belong with")):
+        if left.any():
             context.choices.append(
-                f"Left out {copies.sum():,} unlabelled frames that are copies of {TITLES[name]} "
-                f"images: {some(frames.names(copies), 3)}."
+                f"Left out {left.sum():,} unlabelled frames that {kind} {TITLES[name]} images: "
+                f"{some(frames.names(left), 3)}."
             )
-        frames = frames.where(~copies)
-    return frames
+    return frames.where(~(copies | related))
 
 
 def _files(split: Split) -> list[str]:

@@ -61,7 +61,10 @@ def superseded_by(flags: Options) -> list[str]:
         idle += SEVERITIES_OF_SENSOR
     elif flags.get("gain") == 0:
         idle.append("stops")
-    if NIGHT not in named(flags.get("corruption", default_corruption(flags))):
+    if (
+        NIGHT not in named(flags.get("corruption", default_corruption(flags)))
+        or "unlabelled" in flags
+    ):
         idle.append("night_camera")
     if flags.get("gain"):  # It may be another camera's.
         idle += OF_THE_CAMERA

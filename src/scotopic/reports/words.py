@@ -114,13 +114,14 @@ def training_plan(results: Results, kind: str) -> str:
     counts, groups = data["splits"], ""
     device = "the CPU" if options["device"] == "cpu" else options["device"]
     noise = "simulated low light" if options["corruption"] == NIGHT else noise_name(results)
-    applied = options["degrade"] or options["mix"] != "none" or options["corruption"] == "none"
-    noise = f"with {noise}" if applied or "patch_size" in options else f"to be tested under {noise}"
+    applied = options["degrade"] or options["mix"] != "none" or "patch_size" in options
+    noise = f", with {noise}" if applied else f", to be tested under {noise}"
+    noise *= options["corruption"] != "none"
     if "groups" in data:
         sizes = (f"{name} ({count:,})" for name, count in data["groups"].items())
         groups = f"\n{len(data['groups'])} groups by {some(options['group'])}: {some(sizes)}."
     return (
-        f"Training {options['model']} on {device}, {noise}.\n"
+        f"Training {options['model']} on {device}{noise}.\n"
         f"The method is {method_name(results)}, in {options['precision']}.\n{kind}.\n"
         f"{counts['train']:,} images to train, {counts['val']:,} to validate and "
         f"{counts['test']:,} to test.{groups}"

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 import scotopic
 from scotopic.errors import InputError
+from scotopic.tasks.classify.blueprint import Blueprint
 from scotopic.tasks.classify.doubter import structure_of
 from scotopic.tasks.classify.finishing.outputs import Outputs
 from scotopic.tasks.classify.finishing.trust import fitted_doubter, threshold_for
+from scotopic.tasks.classify.model import Classifier
 
 from helpers import exporting, pictures
 
@@ -45,10 +47,10 @@ def test_a_threshold_below_the_precision_is_borne_out(count, accuracy, precision
         assert right[confidences >= threshold].float().mean() >= precision
 
 
-def test_noise_has_one_part_in_a_block_of_structure_and_a_ramp_nearly_all():
-    assert structure_of(torch.rand(64, 3, 32, 32)).mean() == pytest.approx(1 / 16, rel=0.1)
+def test_noise_has_no_structure_and_a_ramp_nearly_all():
+    assert structure_of(torch.rand(64, 3, 16, 16)).mean() < 0.02
     ramp = torch.linspace(0, 1, 32).expand(1, 1, 32, 32)
-    assert structure_of(ramp) == pytest.approx(1 - (4**2 - 1) / (32**2 - 1), abs=1e-3)
+    assert structure_of(ramp) == pytest.approx(1 - (4**2 - 1) / (32**2 - 1) - 1 / 16, abs=1e-3)
 
 
 def test_blank_frames_and_noise_are_never_trusted_and_usual_ones_are(calibrated):
@@ -90,3 +92,12 @@ def test_the_exported_file_has_the_same_confidence_and_doubts(calibrated, tmp_pa
     network = OnnxNetwork(path)
     assert network.outputs == ["logits", "doubts"]
     assert 0.8 <= round(json.loads(network.metadata["thresholds"])["0.95"], 6) <= 0.95
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("make", [torch.jit.script, lambda network: network])
+def test_a_scripted_or_very_wide_last_layer_is_judged_by_its_logits(make):
+    network = make(torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(80 * 80, 2)))
+    model = Classifier(Blueprint("own:make", "ab", (1, 80, 80), [0], [1]), network)
+    logits, features = model.with_features(torch.rand(3, 1, 80, 80))
+    assert features is logits

@@ -11,12 +11,14 @@ from scotopic.corruptions.base import Corrupter
 from scotopic.corruptions.night import less_light
 from scotopic.corruptions.streams import Streams
 from scotopic.errors import InputError
+from scotopic.planning.given import overridden
 from scotopic.tasks.classify.blueprint import Blueprint
 from scotopic.tasks.classify.choosing.camera import fitted_camera
 from scotopic.tasks.classify.finishing.outputs import Outputs
 from scotopic.tasks.classify.finishing.self_training import self_trained
 from scotopic.tasks.classify.finishing.trust import fitted_doubter
 from scotopic.tasks.classify.model import Classifier
+from scotopic.tasks.classify.planning import plan
 
 from helpers import (
     CLASSES,
@@ -134,3 +136,28 @@ def test_unlabelled_files_that_cannot_be_used_stop_the_run(name, message, calibr
     with pytest.raises(InputError, match=message):
         scotopic.train(photos, tmp_path / "run", unlabelled=tmp_path / name, **OPTIONS)
     assert not (tmp_path / "run").exists()
+
+
+def test_unlabelled_frames_of_held_out_patients_are_left_out(tmp_path):
+    images, labels = pictures(40, (16, 16))
+    table = write_manifest(tmp_path, images, labels, patient=np.arange(120) // 4)
+    lines = table.read_text().splitlines()
+    lines[1::4] = (re.sub(",[a-z]+,", ",,", line) for line in lines[1::4])
+    table.write_text("\n".join(lines))
+    planned = plan(table, UNTRIED)
+    patients = [set(one.columns["patient"]) for one in (planned.unlabelled, planned.train)]
+    assert patients[0] == patients[1]
+    assert len(patients[0]) < 30
+
+
+def test_whole_frames_are_no_unlabelled_crops(tmp_path):
+    images, labels = pictures(12, (64, 64))
+    box = {"xmin": [0] * 36, "ymin": [0] * 36, "xmax": [16] * 36, "ymax": [16] * 36}
+    table = write_manifest(tmp_path, images, labels, **box)
+    with pytest.raises(InputError, match="looks like a whole frame.*give --unlabelled a table"):
+        scotopic.train(table, tmp_path / "run", unlabelled=tmp_path / "files", **OPTIONS)
+
+
+def test_other_frames_replace_the_camera_of_a_config():
+    stored = {"night_camera": (0.3, 0.01, 0), "unlabelled": ("old",)}
+    assert overridden(stored, {"unlabelled": ("new",)}) == {"unlabelled": ("new",)}

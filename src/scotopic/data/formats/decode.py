@@ -42,6 +42,7 @@ class ImageFile(NamedTuple):
     box: Box | None = None
     origin: str = ""  # Where it is listed, such as "row 7 of labels.csv".
     time: float | None = None  # Of a clip's frame, in seconds.
+    sampled: bool = False  # It is one of several that stand for a whole clip.
 
     @property
     def name(self) -> str:
@@ -61,7 +62,7 @@ def clip_frames(
         times = clips.sampled_times(file.path, every, most)
     except Exception:  # Reading this frame will name the cause, with the other files' faults.
         times = [0.0]
-    return [file._replace(time=time) for time in times]
+    return [file._replace(time=time, sampled=True) for time in times]
 
 
 def probe(file: ImageFile, axes: str | None) -> tuple[Shape, int]:

@@ -1,8 +1,8 @@
 """What a layout says of one split, before any image is decoded."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,14 @@ from scotopic.data.split import UNCROPPED, Columns
 _MOST_FRAMES = 32  # Of a clip, so that a long one does not outweigh the others.
 
 
+class Unlabelled(NamedTuple):
+    """An image without a label, and what a manifest's row says of it."""
+
+    file: ImageFile
+    split: str = "train"
+    cells: Mapping[str, str] = {}
+
+
 @dataclass(frozen=True)
 class Listing:
     images: Images
@@ -23,7 +31,7 @@ class Listing:
     classes: tuple[str, ...]  # In the layout's own order, if it has one.
     columns: Columns = field(default_factory=dict)
     unnamed: bool = False  # The classes are places in a list of names that the files lack.
-    unlabelled: Sequence[ImageFile] = ()  # A manifest's rows without a label.
+    unlabelled: Sequence[Unlabelled] = ()  # Those of all splits, in the first of them.
 
 
 Listings = dict[str, Listing]  # Some of `train`, `val` and `test`.

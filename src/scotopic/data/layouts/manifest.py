@@ -15,7 +15,7 @@ from scotopic.data.annotations.unread import check_no_unread_labels
 from scotopic.data.context import LoadContext
 from scotopic.data.formats.decode import ImageFile
 from scotopic.data.layouts.folders import by_split, split_named
-from scotopic.data.layouts.listing import Listings, listing_of_files
+from scotopic.data.layouts.listing import Listings, Unlabelled, listing_of_files
 from scotopic.data.limits import MANIFEST
 from scotopic.data.manifests import columns
 from scotopic.data.manifests.boxes import box_columns
@@ -52,7 +52,7 @@ def is_manifest(path: Path, context: LoadContext) -> bool:
 
 def list_manifest(path: Path, context: LoadContext) -> Listings:
     manifests = manifests_in(path, context)
-    listings, unlabelled = {}, list[ImageFile]()
+    listings, unlabelled = {}, list[Unlabelled]()
     for whole_split, manifest in manifests.items():
         table = _labelled(read_labels(manifest, context), context)
         if table.form:
@@ -85,23 +85,30 @@ def list_manifest(path: Path, context: LoadContext) -> Listings:
             )
     if path.is_dir() and None not in manifests:
         _note_unlisted(path, listings, context)
-    if "train" in listings:
-        listings["train"] = replace(listings["train"], unlabelled=unlabelled)
+    for first in list(listings)[:1]:
+        listings[first] = replace(listings[first], unlabelled=unlabelled)
     return listings
 
 
-def _without_labels(rows: _Rows, context: LoadContext) -> list[ImageFile]:
-    """Those that training may learn from: a held-out split's are not."""
-    bare = [row for row, label in enumerate(rows.labels) if not label]
-    kept = [rows.files[row] for row in bare if rows.splits[row] == "train"]
-    for files, outcome in (
-        (kept, "so they count as unlabelled frames"),
-        ([rows.files[row] for row in bare if rows.splits[row] != "train"], "and are not scored"),
+def _without_labels(rows: _Rows, context: LoadContext) -> list[Unlabelled]:
+    bare = [
+        Unlabelled(
+            rows.files[row],
+            rows.splits[row],
+            {name: cells[row] for name, cells in rows.columns.items() if name[0] != " "},
+        )
+        for row, label in enumerate(rows.labels)
+        if not label
+    ]
+    for trains, outcome in (
+        (True, "so they count as unlabelled frames"),
+        (False, "and are not scored"),
     ):
-        if files:
-            places = some((file.origin for file in files), 3)
-            context.choices.append(f"{len(files):,} rows have no label, {outcome}: {places}.")
-    return kept
+        if places := [one.file.origin for one in bare if (one.split == "train") == trains]:
+            context.choices.append(
+                f"{len(places):,} rows have no label, {outcome}: {some(places, 3)}."
+            )
+    return bare
 
 
 def _note_unlisted(root: Path, listings: Listings, context: LoadContext) -> None:
@@ -209,7 +216,12 @@ def _read(table: Table, split: str | None, context: LoadContext) -> _Rows:
         raise table.error([row for row in several if several[row] == first], first)
     divided = split_column is not None and len(set(table.column(split_column))) > 1
     if split_column is not None and (split is None or divided):
-        splits = columns.splits(table, split_column, options)
+        cells = table.column(split_column)
+        told = [row for row, cell in enumerate(cells) if cell or labels[row]]
+        named_splits = dict(
+            zip(told, columns.splits(table.only(told), split_column, options), strict=True)
+        )
+        splits = [named_splits.get(row, "train") for row in range(len(files))]
     elif split is not None:
         splits = [split] * len(files)
     else:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from scotopic.data.context import LoadContext
+from scotopic.data.formats.clips import is_clip
 from scotopic.data.formats.decode import Box, ImageFile, opened_picture
 from scotopic.data.manifests.table import Table
 from scotopic.errors import InputError
@@ -28,7 +29,9 @@ def frames_of(paths: Iterable[str], axes: str | None) -> dict[str, Frame]:
     frames = {}
     for path in dict.fromkeys(paths):
         try:
-            with opened_picture(ImageFile(path), axes) as picture:
+            with opened_picture(
+                ImageFile(path, time=0.0 if is_clip(path) else None), axes
+            ) as picture:
                 _, height, width = picture.shape
                 size = (height, width) if 5 <= picture.orientation <= 8 else (width, height)
                 frames[path] = Frame(*size, picture.orientation)

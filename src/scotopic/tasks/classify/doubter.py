@@ -46,11 +46,12 @@ def light_of(images: Tensor) -> Tensor:
 
 
 def structure_of(images: Tensor) -> Tensor:
-    """[N]: the share of the variance that lies between large blocks. Noise and blanks have none."""
+    """[N]: the share of the variance between large blocks, beyond what noise would have."""
     detail = images - images.mean((2, 3), keepdim=True)
     down, across = (min(side, max(2, side // _BLOCKS)) for side in images.shape[2:])
     blocks = F.avg_pool2d(detail, (down, across))
-    return blocks.square().mean((1, 2, 3)) / detail.square().mean((1, 2, 3)).clamp(min=_FLAT)
+    share = blocks.square().mean((1, 2, 3)) / detail.square().mean((1, 2, 3)).clamp(min=_FLAT)
+    return (share - 1 / (down * across)).clamp(min=0)
 
 
 def lit_share(light: Tensor, lights: Sequence[float]) -> Tensor:

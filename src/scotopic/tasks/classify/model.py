@@ -1,6 +1,6 @@
 """A network with its preprocessing and its class names: what is trained, saved and loaded."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, Self
 
@@ -20,6 +20,8 @@ from scotopic.options.data import NONE
 from scotopic.options.models import names_code
 from scotopic.tasks.classify.blueprint import Blueprint
 from scotopic.tasks.classify.doubter import Doubter, light_of, structure_of
+
+_MOST_FEATURES = 4096  # What is fitted to more would outgrow the network.
 
 
 def starting_network(blueprint: Blueprint, weights: str | None) -> nn.Module:
@@ -94,16 +96,19 @@ class Classifier(LaidOut):
         """The network's own logits, and its last layer's input [N, F]; or else the logits again."""
         taken: list[Tensor] = []
         head = head_of(self.network)
-        with (
-            head.register_forward_pre_hook(lambda _, inputs: taken.extend(inputs[:1])),
-            nullcontext() if torch.compiler.is_compiling() else without_tf32(),
-        ):
+        with ExitStack() as stack:
+            if not isinstance(head, torch.jit.ScriptModule):  # That takes no hooks.
+                stack.enter_context(
+                    head.register_forward_pre_hook(lambda _, x: taken.extend(x[:1]))
+                )
+            if not torch.compiler.is_compiling():
+                stack.enter_context(without_tf32())
             logits = self._logits(images)
-        fits = taken and taken[0].ndim > 1 and taken[0].shape[0] == logits.shape[0]
-        features = taken[0] if fits else logits
-        if fits and self.blueprint.mirror:
-            features = (features + taken[len(taken) // 2]) / 2
-        return logits, features.flatten(2).mean(2) if features.ndim > 2 else features
+        if not taken or taken[0].ndim < 2 or taken[0].shape[0] != logits.shape[0]:
+            return logits, logits
+        features = (taken[0] + taken[len(taken) // 2]) / 2 if self.blueprint.mirror else taken[0]
+        features = features.flatten(2).mean(2) if features.ndim > 2 else features
+        return logits, features if features.shape[1] <= _MOST_FEATURES else logits
 
     def _logits(self, images: Tensor) -> Tensor:
         of_features = images.ndim == 2

@@ -13,8 +13,10 @@ from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.night import FITTED
 from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
+from scotopic.data.annotations.cropping import Cropping, cropping_in
 from scotopic.data.context import LoadContext
 from scotopic.data.cuts import ranks_in_class
+from scotopic.data.images import FileImages
 from scotopic.data.large_sets import (
     leak_description,
     marked_as_leaked,
@@ -23,7 +25,9 @@ from scotopic.data.large_sets import (
 )
 from scotopic.data.layouts import Data
 from scotopic.data.layouts.folders import check_spelling
+from scotopic.data.layouts.listing import Listing
 from scotopic.data.leaks import without_leaks, would_leak
+from scotopic.data.names import SPLITS
 from scotopic.data.pixels import Shape
 from scotopic.data.problems import note_look_alikes
 from scotopic.data.related import related_fingerprint, with_related, with_sets_marked
@@ -31,7 +35,7 @@ from scotopic.data.seen import Seen
 from scotopic.data.sources import Source
 from scotopic.data.split import Split, fingerprints
 from scotopic.data.splitting import Splits, complete
-from scotopic.data.unlabelled import read_unlabelled, unlabelled_files, without_copies
+from scotopic.data.unlabelled import read_unlabelled, unlabelled_rows
 from scotopic.errors import some
 from scotopic.evaluation.selection import selection_notes
 from scotopic.methods.staged import Staged
@@ -60,7 +64,7 @@ from scotopic.tasks.classify.results import note_resizing, note_units, write_fin
 from scotopic.tasks.classify.scores.findings import Findings
 from scotopic.tasks.classify.scores.scoring import LabelEvalSet
 from scotopic.tasks.classify.scores.slices import Slicing, slicings
-from scotopic.tasks.classify.teaching import check_teacher, read_teacher
+from scotopic.tasks.classify.teaching import check_teacher, cut_of_teacher
 from scotopic.tasks.classify.training import Classification, on_features
 from scotopic.training.cluster import Cluster
 
@@ -101,6 +105,7 @@ class ClassifierPlan(Plan[Split, LabelEvalSet]):
 def plan(
     data: Data, given: Options, progress: bool = False, cluster: Cluster | None = None
 ) -> ClassifierPlan:
+    given = {**cut_of_teacher(given["teacher"], data), **given} if given.get("teacher") else given
     context = LoadContext(data_options(given), progress)
     source = Source.of(data, context)
     check_has_train(source.layout, source.listings)
@@ -110,7 +115,8 @@ def plan(
         check_spelling(listing)
     if teacher := asked.get("teacher"):
         check_teacher(teacher, listing.classes, shape[0])
-    files = unlabelled_files(asked.get("unlabelled", ()), listing.unlabelled, context)
+    paths = asked.get("unlabelled", ())
+    rows = unlabelled_rows(paths, source.listings, _cropping(listing) if paths else None, context)
     values = _suggested(source, shape, asked) | asked
     options = resolve(RECIPE, values, TrainingData(dark=groups.has_severities(listing)))
     if options.degrade and "degrade" not in asked and asked.get("method", AUTO) != AUTO:
@@ -143,12 +149,8 @@ def plan(
         splits = replace(splits, test=marked_as_leaked(splits.test, np.asarray(copies)))
     values["white_level"] = options.white_level or splits.white_level
     values |= sensor_of(splits.train, options.flat(), context)
-    frames = None
-    if files:
-        frames = without_copies(
-            read_unlabelled(files, splits.train, context), _held(splits), context
-        )
-        prints |= fingerprints({"unlabelled": frames})
+    frames = read_unlabelled(rows, {name: getattr(splits, name) for name in SPLITS}, context)
+    prints |= fingerprints({"unlabelled": frames}) if frames else {}
     if options.per_class:  # After the sensor, so that the held-out noise does not depend on it.
         ranks, _ = ranks_in_class(splits.train.labels, options.benchmark_seed, "per class")
         splits = replace(splits, train=splits.train.subset(ranks < options.per_class))
@@ -193,8 +195,9 @@ def plan(
     )
 
 
-def _held(splits: Splits) -> dict[str, Split]:
-    return {"test": splits.test, "val": splits.val, "train": splits.train}
+def _cropping(listing: Listing) -> Cropping | None:
+    images = listing.images
+    return cropping_in(images.files, images.axes) if isinstance(images, FileImages) else None
 
 
 def _with_camera(
@@ -276,8 +279,6 @@ def _suggested(source: Source, shape: Shape, given: Options) -> dict[str, Any]:
     chosen["model"] = default_model(shape, given)
     chosen |= {"corruption": default_corruption(given), "keep_together": not is_benchmark(given)}
     chosen["calibrate"] = not is_benchmark(given)
-    if teacher := given.get("teacher"):  # So that what it trained on is not held out here.
-        chosen["data_seed"] = read_teacher(teacher).seed
     if given.get("corruption") != NONE:
         chosen["ladder"] = ladder_for(height, width)
     if split_by := source.context.options.split_by:

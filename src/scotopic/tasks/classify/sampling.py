@@ -1,7 +1,5 @@
 """A sample of a split that keeps every class."""
 
-from dataclasses import replace
-
 from scotopic.data.cuts import ranks_in_class
 from scotopic.data.split import Split
 
@@ -10,4 +8,4 @@ def sample(split: Split, most: int, seed: int) -> Split:
     """At most that many images, or five for each class. Rare classes keep all of theirs."""
     ranks, _ = ranks_in_class(split.labels, seed, "trial")
     enough = max(5, int((ranks.bincount().cumsum(0) <= most).sum()))
-    return replace(split.subset(ranks < enough), columns={})
+    return split.subset(ranks < enough)

@@ -1,19 +1,20 @@
 """`--teacher RUN`: a small network learns a larger one's answers, on unlabelled frames too."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from scotopic.data.feeding.batch import moved
+from scotopic.data.layouts import Data, source_of
 from scotopic.data.split import Split
 from scotopic.data.tensors import stretched
 from scotopic.data.unlabelled import joined
 from scotopic.errors import InputError, some
 from scotopic.options.train import TrainOptions
-from scotopic.runs.models import SavedModel, stored_task
+from scotopic.runs.models import SavedModel, run_record, stored_task
 from scotopic.runs.start import read_start
 from scotopic.tasks.classify.blueprint import Blueprint
 from scotopic.tasks.classify.doubter import assessed
@@ -35,6 +36,16 @@ def read_teacher(run: str) -> SavedModel[Blueprint]:
             f"--teacher {run} is no classifier. Give a run that was trained on labels."
         )
     return read_start(run, Blueprint)
+
+
+def cut_of_teacher(run: str, data: Data) -> dict[str, Any]:
+    """The options that made its splits, so that what it trained on is not held out here."""
+    saved = read_teacher(run)
+    found: dict[str, Any] = {"data_seed": saved.seed}
+    if run_record(saved.path).data == source_of(data):
+        found["keep_together"] = saved.training.get("keep_together", False)
+        found |= {name: one for name, one in saved.data_options.items() if name == "split_by"}
+    return found
 
 
 def check_teacher(run: str, classes: tuple[str, ...], channels: int) -> None:

@@ -89,7 +89,7 @@ def shrunk(split: Split, side: int) -> Split:
     pixels = torch.cat([stretched(split.images(ids), size) for ids in split.chunks()]).numpy()
     store = replace(split.store, pixels=pixels, facts=split.facts, headers=split.headers)
     store = replace(store, proportions=None)
-    return replace(split, store=store, rows=np.arange(len(split)), whites=None)
+    return replace(split, store=store, rows=np.arange(len(split)), whites=None, columns={})
 
 
 class SmallTrials:

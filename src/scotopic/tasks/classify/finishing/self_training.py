@@ -28,7 +28,7 @@ def self_trained(
     if not isinstance(head, nn.Linear) or head.weight.shape != _wanted_shape(train):
         return list(
             val
-        ), "Learning from unlabelled frames needs a network with a linear last layer."
+        ), "Learning from unlabelled frames needs a last layer that is linear, and not huge."
     frames = frames.where(
         (doubter.doubts(frames.features, frames.light, frames.structure) <= 1).all(1)
     )

@@ -153,7 +153,7 @@ def _clips(split: Split) -> list[str | None]:
     if not isinstance(images := split.store.images, FileImages):
         return [None] * len(split)
     files = (images.files[row] for row in split.rows.tolist())
-    return [None if file.time is None else file.path for file in files]
+    return [file.path if file.sampled else None for file in files]
 
 
 def _boxes(split: Split) -> list[Corners | None]:

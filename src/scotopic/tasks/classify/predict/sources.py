@@ -2,24 +2,19 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain, groupby, islice
-from pathlib import Path
 from typing import Any
 
-from scotopic.data.annotations.cropping import Cropping, cropping_in
-from scotopic.data.context import LoadContext
 from scotopic.data.given_pixels import images_in, is_pixels
-from scotopic.data.images import ArrayImages, FileImages
+from scotopic.data.images import ArrayImages
 from scotopic.data.inputs import Failures, files_to_label
-from scotopic.data.layouts.manifest import is_manifest, list_manifest
 from scotopic.data.split import Split, chunk_size
 from scotopic.data.stream import decoded, usable
 from scotopic.errors import InputError
-from scotopic.options.data import data_options
-from scotopic.runs.models import SavedModel, run_record
+from scotopic.runs.models import SavedModel
 from scotopic.tasks.base import PredictionRequest
 from scotopic.tasks.classify.blueprint import Blueprint
+from scotopic.tasks.classify.stored_cropping import stored_cropping
 
 _REMEDY = "Give paths, PIL images, or arrays or tensors of numbers."
 
@@ -42,7 +37,7 @@ def parts_of(
         raise _unknown(odd[0])
     every = request.options.get("every")
     files, boxed = files_to_label(
-        paths, saved.data_options, _cropping(saved), context, failures, every
+        paths, saved.data_options, stored_cropping(saved), context, failures, every
     )
     return decoded(files, *how), boxed
 
@@ -68,17 +63,3 @@ def _pixels(items: Iterator[Any], channels: int, axes: str | None) -> Iterator[A
 def _in_parts(images: Iterator[Any], size: int) -> Iterator[ArrayImages]:
     for number, part in groupby(enumerate(images), lambda one: one[0] // size):
         yield ArrayImages([image for _, image in part], "the input", first=number * size)
-
-
-def _cropping(saved: SavedModel[Blueprint]) -> Cropping | None:
-    """As recorded; or for a model of format 1, from the table that it trained on."""
-    if saved.document.get("cropping"):
-        return saved.entry("cropping", Cropping)
-    with suppress(InputError):
-        if saved.document.get("format") == 1 and (data := run_record(saved.path).data):
-            context = LoadContext(data_options(saved.data_options | {"skip_unreadable": True}))
-            if is_manifest(Path(data), context):
-                train = list_manifest(Path(data), context).get("train")
-                if train and isinstance(train.images, FileImages):
-                    return cropping_in(train.images.files, train.images.axes)
-    return None

@@ -15,7 +15,7 @@ from scotopic.data.resizing import shrunk_size
 from scotopic.data.sources import all_of
 from scotopic.data.split import Split
 from scotopic.data.tensors import stretched
-from scotopic.data.unlabelled import read_unlabelled, unlabelled_files, without_copies
+from scotopic.data.unlabelled import read_unlabelled, unlabelled_rows
 from scotopic.data.white import for_model
 from scotopic.errors import InputError
 from scotopic.evaluation.results import png_of
@@ -29,6 +29,7 @@ from scotopic.tasks.classify.evaluate import source_like
 from scotopic.tasks.classify.model import Classifier
 from scotopic.tasks.classify.review.findings import Item, Review, reviewed
 from scotopic.tasks.classify.review.table import rows_of
+from scotopic.tasks.classify.stored_cropping import stored_cropping
 
 log = logging.getLogger(__name__)
 
@@ -43,20 +44,17 @@ def review(saved: SavedModel[Blueprint], request: ReviewRequest) -> dict[str, An
         raise InputError(f"{table} is the data, and would be replaced. Choose another --out.")
     source = source_like(request.data, given, saved.data_options)
     context, (channels, height, width) = source.context, blueprint.shape
-    rows = [row for listing in source.listings.values() for row in listing.unlabelled]
-    files = unlabelled_files(given.get("unlabelled", ()), rows, context)
+    paths = given.get("unlabelled", ())
+    rows = unlabelled_rows(paths, source.listings, stored_cropping(saved), context)
     found = replace(source, proportions=blueprint.proportions).read((channels, height, width))
     splits = {name: _for_the_model(split, blueprint, context) for name, split in found.items()}
-    frames = None
-    if files:
-        like = next(iter(splits.values()))
-        frames = without_copies(read_unlabelled(files, like, context), splits, context)
+    frames = read_unlabelled(rows, splits, context)
     for note in context.notes:
         log.warning(note)
     output.create()
     model = saved.build(Classifier).to(request.device)
     findings = reviewed(model, splits, frames, saved.images_seen, given)
-    lines = rows_of(findings, output.path)
+    lines = rows_of(findings, rows, output.path, context.options)
     write_csv(table, [list(lines[0]), *(line.values() for line in lines)])
     write_page(
         output.path,

@@ -2,44 +2,70 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from scotopic.data.annotations.rows import CORNERS
 from scotopic.data.formats.decode import ImageFile
 from scotopic.data.groups import column_names
 from scotopic.data.images import FileImages
+from scotopic.data.layouts.listing import Unlabelled
 from scotopic.data.manifests.columns import is_reserved
 from scotopic.data.manifests.sizes import frames_of, in_pixels
 from scotopic.data.names import column_key
-from scotopic.options.data import FOLDER
+from scotopic.options.data import FOLDER, DataOptions
 from scotopic.tasks.classify.review.findings import UNLABELLED, Item, Review
 
-# These would compete with the table's own columns, or rescale its boxes.
-_REPLACED = re.compile(
-    "issue|suggestion|(bbox|box|boundingbox|image|img|original)?"
-    "([xywh]|[xy](min|max|[012])|left|top|right|bottom|width|height)?"
+# Such columns would compete with the table's own boxes, or rescale them.
+_OF_BOXES = re.compile(
+    "bbox|box|boundingbox|(bbox|box|image|img|original)?"
+    "([xywh]|[xy](min|max|[012])|left|top|right|bottom|width|height)"
 )
 
 
-def rows_of(review: Review, folder: Path) -> list[dict[str, str]]:
-    """Paths start at `folder`. Data without splits of its own gets none, and is cut as before."""
-    items = list(_in_order(review))
-    parts = {item.part for item, _ in items} - {UNLABELLED}
-    boxed = any((file := _file(item)) and file.box for item, _ in items)
-    rows = []
-    for item, issue in items:
-        row = {"path": _path(item, folder), "label": item.label}
-        row |= {"suggestion": item.suggestion * bool(issue or not item.label), "issue": issue}
-        if parts != {"train"}:
-            row["split"] = "train" if item.part == UNLABELLED else item.part
-        for name in column_names(item.split):
-            if not is_reserved(name) and not _REPLACED.fullmatch(column_key(name)):
-                row["folder" if name == FOLDER else name] = item.split.columns[name][item.place]
-        rows.append(row | (_box(item) if boxed else {}))
-    names = dict.fromkeys(name for row in rows for name in row)
-    return [{name: str(row.get(name, "")) for name in names} for row in rows]
+class _Line(NamedTuple):
+    file: ImageFile | str  # Or a place in an array.
+    split: str
+    cells: Mapping[str, str]
+    label: str = ""
+    suggestion: str = ""
+    issue: str = ""
+
+
+def rows_of(
+    review: Review, unlabelled: Sequence[Unlabelled], folder: Path, options: DataOptions
+) -> list[dict[str, str]]:
+    """Paths start at `folder`. The data's own rows stay, even those that were not looked at."""
+    lines = [_line(item, issue) for item, issue in _in_order(review)]
+    listed = {line.file for line in lines}
+    lines += [_Line(*one) for one in unlabelled if one.cells and one.file not in listed]
+    boxed = any(isinstance(line.file, ImageFile) and line.file.box for line in lines)
+    names = dict.fromkeys(name for line in lines for name in line.cells)
+    kept = {name: new for name in names if (new := _kept_as(name, options, boxed=boxed))}
+    return [
+        {"path": _path(line.file, folder), "label": line.label, "suggestion": line.suggestion}
+        | {"issue": line.issue, "split": line.split}
+        | {new: str(line.cells.get(name, "")) for name, new in kept.items()}
+        | (_box(line.file, options.axes) if boxed else {})
+        for line in lines
+    ]
+
+
+def _kept_as(name: str, options: DataOptions, *, boxed: bool) -> str | None:
+    """None for a column that the table's own replace. One that would compete is renamed."""
+    key, competes = column_key(name), False
+    for option in ("path_column", "label_column", "split_column"):
+        given, reserved = getattr(options, option), is_reserved(name, option)
+        if (key == column_key(given)) if given else reserved:
+            return None
+        competes |= reserved
+    if key in ("issue", "suggestion") or key in map(column_key, CORNERS * boxed):
+        return None
+    named_box = key in map(column_key, options.box_columns or ())
+    competes |= bool(boxed or options.box_columns) and bool(named_box or _OF_BOXES.fullmatch(key))
+    return "folder" if name == FOLDER else f"given {name}" if competes else name
 
 
 def _in_order(review: Review) -> Iterator[tuple[Item, str]]:
@@ -52,26 +78,30 @@ def _in_order(review: Review) -> Iterator[tuple[Item, str]]:
     yield from ((one, "") for one in review.labelled + review.unlabelled if one.key not in issues)
 
 
-def _file(item: Item) -> ImageFile | None:
-    images = item.split.store.images
-    return images.files[item.split.rows[item.place]] if isinstance(images, FileImages) else None
+def _line(item: Item, issue: str) -> _Line:
+    split, images = item.split, item.split.store.images
+    return _Line(
+        images.files[split.rows[item.place]] if isinstance(images, FileImages) else item.name,
+        "train" if item.part == UNLABELLED else item.part,
+        {name: split.columns[name][item.place] for name in column_names(split)},
+        item.label,
+        item.suggestion * bool(issue or not item.label),
+        issue,
+    )
 
 
-def _path(item: Item, folder: Path) -> str:
-    if not (file := _file(item)):
-        return item.name
+def _path(file: ImageFile | str, folder: Path) -> str:
+    if isinstance(file, str):
+        return file
     path = Path(file.path).parent.resolve() / Path(file.path).name
     with suppress(ValueError):  # On Windows, it may be on another drive.
         path = Path(os.path.relpath(path, folder.resolve()))
     return file._replace(path=path.as_posix()).name
 
 
-def _box(item: Item) -> dict[str, str]:
-    if not (file := _file(item)) or not file.box:
-        return {}
-    images = item.split.store.images
-    assert isinstance(images, FileImages)
-    box = file.box
-    if box.relative:
-        box = in_pixels(box, frames_of([file.path], images.axes)[file.path])
+def _box(file: ImageFile | str, axes: str | None) -> dict[str, str]:
+    if isinstance(file, str) or not (box := file.box):
+        return dict.fromkeys(CORNERS, "")
+    if box.relative and (frame := frames_of([file.path], axes).get(file.path)):
+        box = in_pixels(box, frame)
     return {name: f"{side:.10g}" for name, side in zip(CORNERS, box[:4], strict=True)}
