@@ -114,7 +114,10 @@ def unknown(root: Path, runs: Path, seed: int) -> Rows:
     classes = sorted(one.name for one in (root / "train").iterdir())
     left = np.random.default_rng(0).permutation(classes)[3 * seed : 3 * seed + 3].tolist()
     data = runs / f"{root.name}-known-{seed}"
-    shutil.copytree(root / "train", data, ignore=lambda *_: left, dirs_exist_ok=True)
+    shutil.copytree(root / "train", data / "train", ignore=lambda *_: left, dirs_exist_ok=True)
+    for name in sorted({*classes} - {*left}):  # The run's own test is not needed, so it is tiny.
+        (data / "test" / name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(min((root / "test_day" / name).iterdir()), data / "test" / name)
     size = {"image_size": 159} if root.name == "objects" else {}  # As with all classes.
     run, taught = (
         trained(data, root, Path(f"{data}-{name}"), seed, **size, **options)
