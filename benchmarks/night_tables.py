@@ -10,8 +10,11 @@ Runs = Sequence[dict[str, Any]]
 Lines = list[list[str]]
 
 
+_NO_SHARES = ("megabytes", "milliseconds", "speed")
+
+
 def percents(runs: Runs, key: str) -> str:
-    values = [100 * run[key] for run in runs]
+    values = [run[key] * (1 if key in _NO_SHARES else 100) for run in runs]
     return f"{fmean(values):.1f}" + (f" ± {stdev(values):.1f}" if values[1:] else "")
 
 
@@ -26,7 +29,7 @@ def by_arm(study: str, by: Sequence[str], columns: dict[str, str]) -> Lines:
         [": ".join(key), str(len(runs)), *(percents(runs, name) for name in columns)]
         for key, runs in sorted(grouped(study, *by).items(), key=lambda one: one[0][:-1])
     ]
-    return [["", "Seeds", *columns.values()], *lines]
+    return [["", "Runs" if study == "labelling" else "Seeds", *columns.values()], *lines]
 
 
 def lines_of(name: str) -> Lines:
@@ -38,11 +41,25 @@ def lines_of(name: str) -> Lines:
         "contrast/1": "`contrast` 1",
         "mean": "Mean of the 19",
     }
+    trust = {
+        f"{light}_{key}": f"{light.capitalize()}: {title}"
+        for light in real
+        for key, title in (("trusted", "trusted"), ("right", "right"), ("calibration", "error"))
+    }
+    unknown = {f"{light}_auroc": f"{light.capitalize()}: AUROC" for light in real}
+    unknown |= {f"{light}_trusted": f"{light.capitalize()}: trusted" for light in real}
+    small = {"megabytes": "MB", "milliseconds": "ms", "speed": "Times as fast"}
     studies = {
         "defaults": (["set", "model"], real | {"forecast": "Forecast"}),
         "ablation": (["set", "arm"], {"val": "Validation", "tune_night": "`tune_night`"}),
         "fastai": (["arm"], {"val": "Validation", "tune_night": "`tune_night`"} | real),
         "rare": (["set", "arm"], real),
         "unseen": (["arm"], unseen),
+        "unlabelled": (["set", "arm"], {"own_test": "Own test"} | real | {"forecast": "Forecast"}),
+        "trust": (["set", "arm"], trust),
+        "unknown": (["set"], unknown),
+        "labelling": (["arm"], real),
+        "wrong": (["arm"], {"precision": "Average precision", "auroc": "AUROC"}),
+        "small": (["arm"], small | {"night": "At night"}),
     }
-    return by_arm(name, *studies[name])
+    return by_arm("unlabelled" if name == "trust" else name, *studies[name])

@@ -28,7 +28,7 @@ CHEAPER = {
 ON_FAST: dict[str, Options] = {
     "fast:erm": {"method": "erm"},
     "fast:irm": {"method": "irm", "penalty": 0.1},
-    "fast:rex": {"method": "rex", "penalty": 0.1},
+    "fast:rex": {"method": "rex", "penalty": 0.01},
     "fast:groupdro": {"method": "groupdro"},
     "fast:sharpdro": {"method": "sharpdro"},
     "fast:jtt": {"method": "jtt", "upweight": 2.0, "first_epochs": 1},
