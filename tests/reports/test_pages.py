@@ -14,7 +14,7 @@ from scotopic.tasks.classify.results import write_classifier_report
 from helpers import QUICK, arrays
 
 NAMES = ["<b>x</b>", "=1+1", "$\\frac$ </table><script>"]
-SECTIONS = ["severity", "samples", "curves", "weights", "classes", "confusion", "options"]
+SECTIONS = ["severity", "trust", "samples", "curves", "weights", "classes", "confusion", "options"]
 BROWSER = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), ""
 )
@@ -61,7 +61,7 @@ def test_a_report_needs_only_the_results_files(run, tmp_path):
 def test_sections_that_do_not_apply_are_left_out(tmp_path):
     scotopic.train(arrays(), tmp_path, method="erm", corruption="none", **QUICK | {"epochs": 1})
     sections = re.findall('<section id="(.*)"', page_of(tmp_path))
-    assert sections == ["samples", "curves", "classes", "confusion", "options"]
+    assert sections == ["trust", "samples", "curves", "classes", "confusion", "options"]
 
 
 @pytest.mark.skipif(not BROWSER, reason="needs Chromium or Chrome on PATH")

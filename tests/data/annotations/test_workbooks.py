@@ -4,6 +4,7 @@ import zipfile
 import openpyxl
 import pytest
 
+import scotopic
 from scotopic import InputError
 
 from helpers import labels_of
@@ -63,8 +64,8 @@ def test_a_merged_label_spans_its_rows_and_a_gap_is_named(scene):
     workbook(scene, lambda book: book["one"].merge_cells("B2:B3"), one=rows)
     assert labels(scene) == {"train": ["a", "a", "b"]}
     workbook(scene, one=[HEADER, ["007", "a"]], two=rows)
-    with pytest.raises(InputError, match="labels.xlsx, sheet two, row 3: label is empty"):
-        labels(scene)
+    notes = scotopic.inspect(scene / "labels.xlsx")["notes"]
+    assert any("as unlabelled frames: labels.xlsx, sheet two, row 3" in note for note in notes)
 
 
 def test_a_workbook_cut_short_is_named(scene):

@@ -177,7 +177,7 @@ def test_options_name_other_columns_splits_and_places(root):
         ("007,cat\n007,cat\n", "no path column among its headers: '007', 'cat'"),
         ("path,species\n007,cat\n", "no label column.*'species'.*--label-column"),
         ("path,label,class\n007,cat,3\n", "label, class, and any could be the label"),
-        (CLEAN.replace(",007,", ",,"), "row 3: label is empty"),
+        ("path,label\n007,\n", "row 2: label is empty"),
         ("Title\n\n" + CLEAN.replace("\n007", "\n"), "row 4: the path is empty"),
         (CLEAN.replace("Bär", "na"), "rows 2, 4: 'NA' and 'na' differ only in case"),
         (CLEAN.replace("Bär", "a,b"), "row 4: it has 4 cells"),
@@ -203,7 +203,7 @@ def test_what_is_ambiguous_or_wrong_is_named_with_its_row(root, content, message
     ("content", "message"),
     [
         ('{"path": "007", "label": "a"}\n{"path": "007", label}\n', "row 2: this is not valid"),
-        ('{"path": "007", "label": "a"}\n{"path": "007"}\n', "row 2: label is empty"),
+        ('{"path": "007", "label": null}\n', "row 1: label is empty"),
         ('{"path": "007", "label": ["a", "b"]}\n', "row 1: the label .* is several"),
         ('{"path": "007", "label": "a"\n{"path": "007"}\n', "row 1: this is not valid"),
         ("[1, 2]", "row 1: this is not an object"),

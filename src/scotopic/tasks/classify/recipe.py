@@ -21,7 +21,7 @@ from scotopic.options.models import (
 )
 from scotopic.options.noise import NIGHT
 from scotopic.options.noise_conflicts import OF_DEGRADING, check_not_degrading
-from scotopic.options.train import CLIPPED_SCHEDULES, CROSS_ENTROPY
+from scotopic.options.train import CLIPPED_SCHEDULES, CROSS_ENTROPY, FLOAT32
 from scotopic.planning.given import NEED_WEIGHTS
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
 from scotopic.runs.start import names_plain_file
@@ -165,10 +165,11 @@ _ROWS = (
         lambda draft: draft["teacher"],
         {"model": Rule(f"{STUDENT} above {LARGEST_FOR_SMALL} pixels")},
     ),
+    # A step takes half as long again in bfloat16.
     Defaults(
-        "if pretrained, with --teacher",
-        lambda draft: draft["teacher"] and _is_pretrained(draft),
-        {"epochs": _epochs_for(2400, 30, 60)},
+        "for the MobileNetV4 of --teacher, on a CPU",
+        lambda draft: draft["model"] == STUDENT and draft["device"] == "cpu",
+        {"precision": Rule(FLOAT32, lambda _: FLOAT32)},
     ),
     # Nothing varies, so that the features are computed once.
     Defaults(
@@ -236,6 +237,11 @@ _ROWS = (
             "optimizer": "adamw",
             "lr": Rule("one that suits the model", _fine_tuning_rate),
         },
+    ),
+    Defaults(
+        "if pretrained, with --teacher",
+        lambda draft: draft["teacher"] and _is_pretrained(draft),
+        {"epochs": _epochs_for(1000, 12, 60)},
     ),
     Defaults(
         f"if pretrained, {_SIZED}",
