@@ -81,3 +81,18 @@ def test_a_teacher_must_know_the_classes(calibrated, restorer, tmp_path):
     for teacher, message in ((calibrated, "does not know zebra"), (restorer, "is no classifier")):
         with pytest.raises(InputError, match=message):
             scotopic.train(data, tmp_path / "run", teacher=teacher, **QUICK)
+
+
+@exporting
+def test_weights_alone_are_the_last_way_and_keep_the_outputs(tmp_path):
+    from scotopic.models.onnx_network import OnnxNetwork
+    from scotopic.runs.onnx_files import serialised, traced
+    from scotopic.runs.onnx_int8 import in_eight_bits
+
+    model, images = torch.nn.Conv2d(16, 64, 3).eval(), torch.rand(2, 16, 8, 9)
+    content = serialised(traced(model, images, "y"))
+    *_, (way, graph) = in_eight_bits(content, [images], ())
+    assert (way, len(graph) < 0.3 * len(content)) == ("for the weights alone", True)
+    torch.testing.assert_close(
+        OnnxNetwork(tmp_path, graph)(images), model(images), atol=0.01, rtol=0
+    )

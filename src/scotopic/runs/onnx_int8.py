@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from scotopic.runs.onnx_files import quietly
@@ -65,4 +66,26 @@ def in_eight_bits(
         static = narrow | {"activation_type": tools.QuantType.QUInt8}
         fixed = made(tools.quantize_static, layers, _Batches(batches), **static)
         yield "with ranges calibrated on bright and dark images", fixed
-        yield "with ranges taken from each batch", made(tools.quantize_dynamic, layers, **narrow)
+    if layers:
+        yield "for the weights alone", _weights_alone(model, layers)
+
+
+def _weights_alone(model: Any, layers: Sequence[Any]) -> bytes:
+    """As small, and no faster: the graph turns them back into floats. This changes `model`."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    stored = {one.name: one for one in model.graph.initializer}
+    for name, axis in {one.input[1]: int(one.op_type == "MatMul") for one in layers}.items():
+        values = numpy_helper.to_array(stored[name])
+        others = tuple(n for n in range(values.ndim) if n != axis)
+        scale = np.abs(values).max(others, keepdims=True).clip(min=1e-12) / np.float32(127)
+        whole = np.rint(values / scale).astype(np.int8)
+        stored[name].CopyFrom(numpy_helper.from_array(whole, f"{name}.int8"))
+        model.graph.initializer.append(numpy_helper.from_array(scale, f"{name}.scale"))
+        as_floats = helper.make_node(
+            "Cast", [f"{name}.int8"], [f"{name}.whole"], to=TensorProto.FLOAT
+        )
+        scaled = helper.make_node("Mul", [f"{name}.whole", f"{name}.scale"], [name])
+        model.graph.node.insert(0, scaled)
+        model.graph.node.insert(0, as_floats)
+    return bytes(model.SerializeToString())
