@@ -63,7 +63,7 @@ def test_the_loop_from_a_review_to_the_next_run(calibrated, tmp_path):
     assert [sorted(one[-7:] for one in some) for some in found["near_copies"]] == [
         ["050.png", "051.png"]
     ]
-    assert found["slices"]["train, camera <b>"] == {"count": 30, "wrong": 2}
+    assert found["slices"]["held out, camera <b>"] == {"count": 30, "wrong": 2}
     assert len(found["to_label"]) == 24  # All but the black one.
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert page.count("The same, brightened") >= 24
@@ -98,7 +98,7 @@ def test_the_table_keeps_splits_and_boxes(calibrated, tmp_path):
 def test_only_images_that_did_not_train_count_as_mistakes(calibrated, restorer, tmp_path):
     photos, sizes = calibrated.folder.with_name("photos"), calibrated.results["data"]["splits"]
     found = scotopic.review(calibrated, photos, tmp_path / "out")
-    assert found["slices"]["train, all"]["count"] == sizes["val"] + sizes["test"]
+    assert found["slices"]["held out, all"]["count"] == sizes["val"] + sizes["test"]
     assert not found["wrong_labels"]
     with pytest.raises(InputError, match="has no labels to review"):
         scotopic.review(restorer, photos, tmp_path / "other")

@@ -12,6 +12,7 @@ from scotopic.data.near_copies import linked, near_copies
 from scotopic.data.seen import Seen
 from scotopic.data.split import Split
 from scotopic.options.data import FOLDER
+from scotopic.reports.words import slice_name
 from scotopic.tasks.classify.finishing.outputs import Outputs, outputs_of
 from scotopic.tasks.classify.model import Classifier
 from scotopic.tasks.classify.review.ranking import (
@@ -145,10 +146,11 @@ def _slices(
     ids = np.flatnonzero(counted)
     wrong = said[ids] != np.take(split.classes, split.label_array[ids])
     names = [*given.get("report_by", ()), *[FOLDER] * (FOLDER in split.columns)]
-    masks = {f"{part}, all": np.ones(len(ids), bool)}
+    held = "held out" if part == "train" else part
+    masks = {f"{held}, all": np.ones(len(ids), bool)}
     for by, slicing in slicings(split.where(ids), names).items():
         for place, name in enumerate(slicing.slices.names):
-            title = name if by == FOLDER else f"{part}, {by} {name}"
+            title = name if by == FOLDER else f"{held}, {slice_name(by, name)}"
             masks[title] = slicing.slices.ids.numpy() == place
 
     def mistake(n: int) -> Item:

@@ -87,13 +87,14 @@ def _row(item: Item) -> dict[str, str]:
 
 
 def _summary(found: Review) -> str:
-    sets, offered = len(found.copies), len(found.to_label)
-    return (
-        f"{found.suspects:,} of {len(found.labelled):,} labels may be wrong, and there "
-        f"{'is 1 set' if sets == 1 else f'are {sets:,} sets'} of near copies."
-    ) + f" Label {offered:,} of the {len(found.unlabelled):,} unlabelled frames next." * (
-        offered > 0
-    )
+    sentences = [f"{found.suspects:,} of {len(found.labelled):,} labels may be wrong."]
+    if copies := sum(map(len, found.copies)):
+        sentences.append(f"{copies:,} images are near copies of others.")
+    if offered := len(found.to_label):
+        sentences.append(
+            f"Label {offered:,} of the {len(found.unlabelled):,} unlabelled frames next."
+        )
+    return " ".join(sentences)
 
 
 def _pictures(item: Item) -> list[str]:
