@@ -59,7 +59,7 @@ def _directions(train: Outputs) -> Tensor:
     variances = spreads.square() + spreads.square().sum() / axes.shape[1] + 1e-12
     count = min(_DIRECTIONS, len(spreads))
     kept = (variances[count - 1] / variances[:count]).sqrt()
-    return (axes[:count].T * (1 - kept).clamp(min=0).sqrt()).contiguous()
+    return torch.mul(axes[:count].T, (1 - kept).clamp(min=0).sqrt()).contiguous()
 
 
 def _farthest(distances: Tensor) -> float:
