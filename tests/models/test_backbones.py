@@ -42,7 +42,7 @@ def test_a_frozen_backbone_stays_as_published_and_needs_no_hub_again(
     tmp_path, hub, published, channels
 ):
     data = pictures(4, channels=channels)
-    run = scotopic.train(data, tmp_path, freeze=True, **OPTIONS)
+    run = scotopic.train(data, tmp_path, freeze=True, calibrate=False, **OPTIONS)
     assert_identical(backbone_of(weights_of(run)), backbone_of(published))
     scotopic.train(data, tmp_path, resume=True, progress=False)
     model, config = scotopic.load(run), timm.models.get_pretrained_cfg(NAME)
@@ -80,7 +80,12 @@ def test_weights_may_come_from_a_file_with_any_head(tmp_path, save):
     theirs = dict(timm.create_model(NAME, num_classes=7).state_dict())
     save(theirs, tmp_path / "w")
     run = scotopic.train(
-        pictures(4), tmp_path / "run", weights=tmp_path / "w", freeze=True, **OPTIONS
+        pictures(4),
+        tmp_path / "run",
+        weights=tmp_path / "w",
+        freeze=True,
+        calibrate=False,
+        **OPTIONS,
     )
     assert_identical(backbone_of(weights_of(run)), backbone_of(theirs))
 

@@ -36,7 +36,7 @@ def test_each_image_passes_the_body_once_and_the_head_learns_the_same(
     monkeypatch.setattr(
         dinov2.FeatureNetwork, "features", lambda net, x: passed.append(len(x)) or features(net, x)
     )
-    options = HEAD | {"corruption": "none", "precision": "float32"}
+    options = HEAD | {"corruption": "none", "precision": "float32", "calibrate": False}
     cached = scotopic.train(arrays(), tmp_path / "cached", **options)
     assert sum(passed) == 90 + 30
     assert cached.results["options"]["exposure"] == "gain"

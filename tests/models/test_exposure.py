@@ -63,5 +63,5 @@ def test_the_loaded_and_the_exported_model_both_have_it(options, tmp_path):
     dark = torch.from_numpy(arrays()["x_test"]).movedim(3, 1) / 255 / 12
     logits = scotopic.load(run)(dark).detach()
     assert logits.argmax(1).tolist() == arrays()["y_test"].tolist()
-    (exported,) = session.run(None, {session.get_inputs()[0].name: dark.numpy()})
+    (exported,) = session.run(["logits"], {session.get_inputs()[0].name: dark.numpy()})
     np.testing.assert_allclose(exported, logits, atol=1e-3)

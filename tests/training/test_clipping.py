@@ -50,7 +50,7 @@ def test_step_k_counts_k_times_in_the_average():
 
 
 def test_a_run_keeps_the_average_and_trains_as_without_it(tmp_path):
-    options = QUICK | {"method": "erm", "select": "last"}
+    options = QUICK | {"method": "erm", "select": "last", "calibrate": False}
     plain = scotopic.train(arrays(), tmp_path / "plain", **options)
     averaged = scotopic.train(arrays(), tmp_path / "averaged", average=True, **options)
     state = read_checkpoint(averaged.folder / "checkpoint.safetensors")

@@ -68,7 +68,7 @@ def with_room_for(most, monkeypatch, error=FULL):
 
         return run
 
-    monkeypatch.setattr(Classifier, "forward", limited(Classifier.forward))
+    monkeypatch.setattr(Classifier, "_logits", limited(Classifier._logits))
     monkeypatch.setattr(Restorer, "_run", limited(Restorer._run))
     return refused
 

@@ -4,7 +4,6 @@ import zipfile
 import openpyxl
 import pytest
 
-import scotopic
 from scotopic import InputError
 
 from helpers import labels_of
@@ -64,7 +63,8 @@ def test_a_merged_label_spans_its_rows_and_a_gap_is_named(scene):
     workbook(scene, lambda book: book["one"].merge_cells("B2:B3"), one=rows)
     assert labels(scene) == {"train": ["a", "a", "b"]}
     workbook(scene, one=[HEADER, ["007", "a"]], two=rows)
-    notes = scotopic.inspect(scene / "labels.xlsx")["notes"]
+    assert labels(scene) == {"train": ["a", "a", "b"]}
+    notes = scene.context.notes
     assert any("as unlabelled frames: labels.xlsx, sheet two, row 3" in note for note in notes)
 
 
