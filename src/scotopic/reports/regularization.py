@@ -128,9 +128,12 @@ def verdict(results: Part) -> str:
         return f"{usual} networks at the paper's rate, and {best} at its best rate"
 
     if results["study"] == "generalization":
+        unfinished = sum(None in one["critic"]["epochs_to_converge"] for one in arms)
+        caution = f" In {unfinished} the critic did not converge, so that understates its product."
         return (
             f"With the critic the gap is smaller than supervision's in {below_both('gap')}. "
-            f"The gap × epochs is smaller in {below_both('relative_gap')}. "
+            f"The gap × epochs is smaller in {below_both('relative_gap')}."
+            f"{caution * bool(unfinished)} "
             f"The test error is smaller in {below_both('test_error')}."
         )
     larger = below("first_gradient", "supervised", "critic", math.nan)
