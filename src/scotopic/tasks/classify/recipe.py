@@ -23,7 +23,7 @@ from scotopic.options.noise import NIGHT
 from scotopic.options.noise_conflicts import OF_DEGRADING, check_not_degrading
 from scotopic.options.train import CLIPPED_SCHEDULES, CROSS_ENTROPY, FLOAT32
 from scotopic.planning.given import NEED_WEIGHTS
-from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
+from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, TrainingData, always
 from scotopic.runs.start import names_plain_file
 
 TINY_GROUP = 10
@@ -73,6 +73,16 @@ def _muon_rate(draft: Draft) -> float:
     """Its kernels keep their norm, so nothing else slows a long run's steps."""
     steps = max(1, draft["epochs"] * draft.steps_per_epoch)
     return min(0.05, float(f"{0.3 / steps ** (1 / 3):.2g}"))
+
+
+def _is_fast_with_muon(draft: Draft) -> bool:
+    return _is_fast(draft) and draft["optimizer"] == "muon"
+
+
+def of_the_length(values: Options, given: Options, examples: int) -> Options:
+    """The defaults that follow from the epochs in the resolved `values`."""
+    draft = Draft(values, TrainingData(examples))
+    return {"lr": _muon_rate(draft)} if _is_fast_with_muon(draft) and "lr" not in given else {}
 
 
 def _is_sized(draft: Draft) -> bool:
@@ -177,15 +187,13 @@ _ROWS = (
         is_head_only,
         {"freeze": True, "flip": False, "shift": 0.0, "schedule": "cosine"},
     ),
-    # `planning.py` and `choosing/` find the values of the next three rows in the images.
+    # `planning.py` and `choosing/` find the values of the next four rows in the images.
     Defaults(
         "for auto or under night, outside the paper's benchmark",
         always,
-        {
-            "exposure": Rule("local (gain if pretrained, none if light is the label)"),
-            "flip": Rule("as a trial finds"),
-        },
+        {"exposure": Rule("local (gain if pretrained, none if light is the label)")},
     ),
+    Defaults("outside the paper's benchmark", always, {"flip": Rule("as a trial finds")}),
     Defaults(
         _SIZED,
         always,
@@ -271,7 +279,7 @@ _ROWS = (
     ),
     Defaults(
         "for fast with muon",
-        lambda draft: _is_fast(draft) and draft["optimizer"] == "muon",
+        _is_fast_with_muon,
         {"lr": Rule("0.3 over the cube root of the steps (at most 0.05)", _muon_rate)},
     ),
     # It would cap the confidences of a model that is put to use.
