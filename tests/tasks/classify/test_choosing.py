@@ -42,6 +42,12 @@ def test_arrows_are_not_mirrored(tmp_path):
     assert "not mirrored" in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("corruption", ["shot_noise", "none"])
+def test_nor_are_they_by_a_named_method(corruption):
+    assert not chosen(arrows(), method="sam", corruption=corruption)[0].flip
+    assert chosen(pictures(100), method="sam", corruption=corruption)[0].flip
+
+
 def test_dim_and_bright_classes_keep_their_light(tmp_path):
     images, classes = backgrounds()
     images[classes == 1] *= 2

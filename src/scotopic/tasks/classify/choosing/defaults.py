@@ -39,9 +39,9 @@ def from_the_images(
 ) -> dict[str, Any]:
     """Options that are not `given`. `run` has those that would hold without these."""
     auto, night = given.get("method", AUTO) == AUTO, NIGHT in expanded(run.corruption)
-    if not auto and not night:
-        return {}
     trials = SmallTrials(train, val, run) if len(val) >= _FEWEST_FOR_TRIALS else None
+    if not auto and not night:
+        return _mirroring(trials, {"model": run.model, **given}, say)
     free_to_degrade = auto and not {"degrade", *OF_DEGRADING} & given.keys()
     treated = {"exposure": "local", "degrade": night and given.get("degrade", auto or run.degrade)}
     chosen: dict[str, Any] = {}
@@ -66,11 +66,16 @@ def from_the_images(
     chosen.setdefault("exposure", "gain" if pretrained else "local")
     if "corruption" in chosen and free_to_degrade and is_head_only(values):
         chosen["degrade"] = False
-    if "flip" not in given and not is_head_only(values):
-        chosen["flip"] = trials is not None and mirror_is_safe(trials)
-        if not chosen["flip"]:
-            say("Images are not mirrored, as no trial shows that they keep their class (--flip).")
+    chosen |= _mirroring(trials, values, say)
     return {name: value for name, value in chosen.items() if name not in given}
+
+
+def _mirroring(trials: SmallTrials | None, values: Options, say: Say) -> dict[str, Any]:
+    if "flip" in values or is_head_only(values):
+        return {}
+    if not (safe := trials is not None and mirror_is_safe(trials)):
+        say("Images are not mirrored, as no trial shows that they keep their class (--flip).")
+    return {"flip": safe}
 
 
 def _keeping_the_light(
