@@ -99,13 +99,16 @@ def test_the_kernels_keep_their_norm_and_the_whitening_is_the_datas(run):
     assert [float(one.square().sum() / len(one)) for one in kernels] == pytest.approx([1] * 6, 0.02)
 
 
-def test_only_the_kept_epoch_scores_all_validation_images(tmp_path, monkeypatch):
+def test_only_the_kept_epoch_scores_all_validation_images(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("scotopic.tasks.classify.training._IMAGES_FOR_A_GLANCE", 4)
     counts = [
         [epoch["val"]["images"] for epoch in train(tmp_path / rule, select=rule).history]
         for rule in ("last", "worst")
     ]
     assert counts == [[4, 9], [9, 9]]
+    assert caplog.text.count("Until the last epoch, 4 validation images") == 1
+    pages = [(tmp_path / rule / "report.html").read_text("utf-8") for rule in ("last", "worst")]
+    assert ["scored on 4 of the validation images" in page for page in pages] == [True, False]
 
 
 def test_a_run_goes_on_at_its_own_width(run, tmp_path):
@@ -115,6 +118,8 @@ def test_a_run_goes_on_at_its_own_width(run, tmp_path):
     assert torch.equal(weights_of(later)[name], weights_of(run)[name])
     with pytest.raises(scotopic.InputError, match="has the width 8, and this run 16"):
         scotopic.train(arrays(seed=1), tmp_path / "wider", width=16, **options)
+    with pytest.raises(scotopic.InputError, match="has the model fast"):
+        scotopic.train(arrays(seed=1), tmp_path / "other", model="small", **options)
 
 
 @exporting

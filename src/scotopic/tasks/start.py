@@ -39,7 +39,7 @@ def with_start(data: Data, given: Options) -> dict[str, Any]:
     if network.shape:
         found["image_size"] = f"{network.shape[2]}x{network.shape[1]}"
         found["exposure"] = network.exposure or "none"
-    if network.model == FAST:
+    if network.model == FAST and given.get("model") in (None, FAST):
         found["width"] = network.width
     if network.network_size and not is_published(network.model):
         found["network_size"] = max(network.network_size)

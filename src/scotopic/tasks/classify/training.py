@@ -143,8 +143,10 @@ class Classification(Workload):
     def _sample(self) -> LabelEvalSet:
         """Six severities and their mirror images would add half to each epoch of `fast`."""
         whole = self._validation
-        if self._options.model != FAST or whole.passes == len(whole.split):
+        simulated = whole.passes > len(whole.split)
+        if self._options.model != FAST or not simulated or len(whole.split) <= _IMAGES_FOR_A_GLANCE:
             return whole
+        log.warning("Until the last epoch, %s validation images are scored.", _IMAGES_FOR_A_GLANCE)
         order = Streams.of(torch.arange(len(whole.split)), whole.seed, "glance").shuffled()
         return replace(whole, split=whole.split.subset(order.argsort() < _IMAGES_FOR_A_GLANCE))
 
