@@ -1,10 +1,11 @@
 """The arms, searches and experiments that `protocol.py` runs."""
 
+import tomllib
 from dataclasses import dataclass
 from typing import Any
 
 from scotopic.methods.table import METHODS
-from scotopic.studies.sharpdro import protocol
+from scotopic.studies import sharpdro
 
 Options = dict[str, Any]
 
@@ -24,16 +25,9 @@ CHEAPER = {
     "trajectory": {"method": "second_pass:Trajectory", "rho": 0.3},
     "never": {"method": "second_pass:Never"},
 }
-# The paper's eight. Those that are not searched have the options that the small protocol chose.
+_PRESETS = tomllib.loads(sharpdro.FOR_FEW_EPOCHS.read_text("utf-8"))["arms"]
 ON_FAST: dict[str, Options] = {
-    "fast:erm": {"method": "erm"},
-    "fast:irm": {"method": "irm", "penalty": 0.1},
-    "fast:rex": {"method": "rex", "penalty": 0.01},
-    "fast:groupdro": {"method": "groupdro"},
-    "fast:sharpdro": {"method": "sharpdro"},
-    "fast:jtt": {"method": "jtt", "upweight": 2.0, "first_epochs": 1},
-    "fast:eiil": {"method": "eiil", "first_epochs": 1},
-    "fast:sharpdro-agnostic": {"method": "sharpdro-agnostic"},
+    f"fast:{name}": {"method": name, **_PRESETS.get(name, {})} for name in sharpdro.METHODS
 }
 ARMS: dict[str, Options] = {
     **ON_FAST,
@@ -59,6 +53,7 @@ SEARCHES: dict[str, list[Options]] = {
     "mm-rex": [{}, {"reach": 0.2}, {"reach": 0.5}, {"warm_up": 0.8}],
     "jtt": [{}, {"upweight": 2.0}, {"upweight": 5.0}, {"upweight": 2.0, "first_epochs": 5}],
     **{f"fast:{name}": [{}, {"lr": 0.014}, {"lr": 0.054}] for name in ("erm", "sharpdro")},
+    "fast:eiil": [{}, {"eta": 0.001}, {"eta": 0.0001}],
 }
 
 
@@ -82,8 +77,8 @@ def _named(start: str) -> tuple[str, ...]:
 
 def _on_fast(setting: str, corruption: str) -> Experiment:
     """With the options of `study sharpdro --scale fast`."""
-    options = protocol("cifar10", corruption, "fast") | {"data_seed": 0}
-    del options["methods"], options["seeds"], options["per_class"]
+    options = sharpdro.protocol("cifar10", corruption, "fast") | {"data_seed": 0}
+    del options["methods"], options["seeds"], options["per_class"], options["config"]
     return Experiment(setting, options, tuple(ON_FAST), searched_on="fast_shot_noise")
 
 

@@ -4,8 +4,9 @@ import itertools
 import numpy as np
 import pytest
 
+from scotopic import InputError
 from scotopic.cli import main
-from scotopic.studies.sharpdro import METHODS, protocol, published
+from scotopic.studies.sharpdro import METHODS, protocol, published, sharpdro_study
 
 
 @pytest.fixture
@@ -42,3 +43,14 @@ def test_every_method_has_its_published_row():
 def test_only_the_small_scale_leaves_the_images_own_ladder():
     ladders = [protocol("cifar10", "shot_noise", s).get("ladder") for s in ("small", "paper")]
     assert ladders == ["imagenet", None]
+
+
+def test_the_fast_scale_gives_the_baselines_values_that_suit_it(ten_classes, tmp_path):
+    sets, options = {"cifar10": ten_classes}, {"methods": ["irm", "rex"], "epochs": 1}
+    options["corruptions"] = ["shot_noise"]
+    (part,) = sharpdro_study(sets, tmp_path / "out", scale="fast", **options)["parts"]
+    assert [arm["options"]["penalty"] for arm in part["comparison"]["arms"].values()] == [0.1, 0.01]
+    with pytest.raises(InputError, match="Resume with the --scale"):
+        sharpdro_study(sets, tmp_path / "out", scale="full", resume=True, **options)
+    with pytest.raises(InputError, match="its own penalty for irm"):
+        sharpdro_study(sets, tmp_path / "other", scale="fast", penalty=5, **options)

@@ -27,6 +27,8 @@ Corruption = Literal["snow", "shot_noise", "gaussian_noise", "jpeg_compression"]
 # Those of Table 1 see the severities, and those of Table 2 do not.
 METHODS = ("erm", "irm", "rex", "groupdro", "sharpdro", "jtt", "eiil", "sharpdro-agnostic")
 
+FOR_FEW_EPOCHS = Path(__file__).with_name("sharpdro_fast.toml")
+
 _CLASSES = {"cifar10": 10, "cifar100": 100, "imagenet30": 30}
 _PER_CLASS = {
     "small": {"cifar10": 990, "cifar100": 99, "imagenet30": 330},
@@ -38,7 +40,7 @@ _BRIEF = {"model": "small", "epochs": 15, "schedule": "cosine"}
 _RECIPES: dict[str, dict[str, Any]] = {
     "small": _BRIEF,
     "full": _BRIEF,
-    "fast": {"model": "fast", "width": 24, "epochs": 4},
+    "fast": {"model": "fast", "width": 24, "epochs": 4, "config": FOR_FEW_EPOCHS},
     "paper": {"model": "wrn-28-2", "epochs": 200},
 }
 _SEEDS = {"small": (0, 1, 2), "full": (0,), "fast": (0,), "paper": (0, 1, 2)}
@@ -62,7 +64,7 @@ def sharpdro_study(
         _check_is(name, data)
     wanted = {(n, c): protocol(n, c, scale) | options for n in sets for c in corruptions}
     for given in wanted.values():
-        spec_of({k: v for k, v in given.items() if k != "jobs"}, None, Everything(), None)
+        _check_options(given)
     parts = []
     with Output(out, overwrite=overwrite, resume=resume) as output:
         folders = [f"{name}-{one}" for name in _CLASSES for one in get_args(Corruption)]
@@ -98,10 +100,22 @@ def published(name: str, corruption: str) -> dict[str, list[float]]:
     return {row[2]: [float(cell) for cell in row[3:]] for row in rows}
 
 
+def _check_options(given: Options) -> None:
+    flags = {name: value for name, value in given.items() if name not in ("jobs", "config")}
+    config = given.get("config") and Path(given["config"]).expanduser()
+    spec = spec_of(flags, config, Everything(), None)
+    for arm, own in spec.own.items() if config == FOR_FEW_EPOCHS else ():
+        if taken := sorted(own.keys() & flags.keys()):
+            raise InputError(
+                f"The scale fast has its own {taken[0]} for {arm}. Give yours in a config, or "
+                "give config=None for the published values."
+            )
+
+
 def _check_scale(folder: Path, given: Options) -> None:
     """A resumed comparison keeps what is left out, so a small study could pass for a full one."""
     earlier = read_plan(folder).spec.shared if (folder / PLAN).exists() else {}
-    for name in ("per_class", "ladder"):
+    for name in ("per_class", "ladder", "width"):
         if name in earlier and given.get(name) is None:
             raise InputError(
                 f"{folder} was begun with {flag(name)} {earlier[name]}. Resume with the --scale "
