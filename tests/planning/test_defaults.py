@@ -104,7 +104,7 @@ def labelled(count):
     ("given", "count", "name", "stated", "value"),
     [
         (UNTRIED, 2500, "batch_size", "1/50 of the images (32 to 100)", 50),
-        (FAST | {"epochs": 40}, 800, "lr", "0.3 over the cube root of the steps", 0.03),
+        (FAST | {"batch_size": 8}, 8000, "lr", "0.19 over the cube root of an epoch", 0.19 / 10),
         (FAST, 15_000, "width", "48 from 15,000 images", 48),
         (UNTRIED, 800, "epochs", "enough for 1,500 steps (30 to 200)", 1500 // 25),
         (

@@ -186,17 +186,6 @@ def test_a_budget_buys_epochs_at_each_arms_own_cost(tmp_path, monkeypatch):
     assert [arm["options"]["epochs"] for arm in arms.values()] == [4, 2, 3]
 
 
-def test_a_budget_sets_the_rate_of_fast_and_the_search_around_it(monkeypatch):
-    monkeypatch.setattr("scotopic.training.rehearsal.Rehearsal.epoch_seconds", lambda _: 1.0)
-    monkeypatch.setattr("scotopic.studies.compare.plan._SECONDS_TO_BUDGET", 0.01)
-    flags = {"methods": ["erm"], "model": "fast", "ladder": "cifar", "budget": 1000, "search": 2}
-    flags["batch_size"] = 1000  # A step an epoch, so the rate is 0.3 / 1000 ** (1 / 3).
-    arm = planned(arrays(), spec_of(flags, None, (), None), None).arms["erm"]
-    assert (arm.resolved["lr"], arm.trials) == (0.03, [{}, {"lr": 0.042}])
-    arm = planned(arrays(), spec_of(flags | {"lr": 0.02}, None, (), None), None).arms["erm"]
-    assert arm.resolved["lr"] == 0.02
-
-
 @pytest.mark.usefixtures("here")
 def test_a_users_method_has_flags_and_a_search_and_one_that_fails_stops_no_other(capsys):
     command = ["compare", "data.npz", "--out", "out", *SMALL, "--search", "2", "--methods"]

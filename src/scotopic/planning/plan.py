@@ -61,10 +61,6 @@ class Plan(ABC, Generic[R, E]):
     def scored_on(self, val: R, test: R) -> Self:
         return replace(self, val=replace(self.val, split=val), test=replace(self.test, split=test))
 
-    def lasting(self, epochs: int, given: Options) -> Options:
-        """The defaults that would differ in a run of so many `epochs`."""
-        return {}
-
     def write_splits(self, folder: Path) -> None:
         write_splits(folder, {"train": self.train, "val": self.val.split, "test": self.test.split})
 

@@ -60,11 +60,6 @@ class Arm:
         epochs = round((budget - self.features_seconds) / self.epoch_seconds)
         return max(1, epochs - self._first_epochs(trial))
 
-    def within(self, budget: float, plan: Plan[Any, Any], search: int) -> "Arm":
-        """With the defaults, and the trials around them, for the epochs that `budget` buys."""
-        resolved = {**self.resolved, **plan.lasting(self.epochs({}, budget), self.given)}
-        return replace(self, resolved=resolved, trials=trials_of(self.given, resolved, search))
-
     def seconds(self, trial: Mapping[str, Any], budget: float | None) -> float:
         epochs, each = self.epochs(trial, budget), self.epoch_seconds
         once = self.features_seconds + self._first_epochs(trial) * each
@@ -152,8 +147,6 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
             features_seconds=one.features_seconds,
             problem=one.problem,
         )
-        if spec.budget:
-            arms[name] = arms[name].within(spec.budget, untimed[name], spec.search)
     arms, notes = {name: arms[name] for name in spec.arms}, list(dict.fromkeys(notes))
     chosen = {arm.resolved["model"] for arm in arms.values() if "model" not in arm.given}
     if len(chosen) > 1:

@@ -59,7 +59,7 @@ from scotopic.tasks.classify.batches import group_names, seen_corruptions, train
 from scotopic.tasks.classify.choosing.camera import fitted_camera
 from scotopic.tasks.classify.choosing.defaults import from_the_images
 from scotopic.tasks.classify.evaluate import source_like
-from scotopic.tasks.classify.recipe import RECIPE, TINY_GROUP, of_the_length
+from scotopic.tasks.classify.recipe import RECIPE, TINY_GROUP
 from scotopic.tasks.classify.results import note_resizing, note_units, write_findings
 from scotopic.tasks.classify.scores.findings import Findings
 from scotopic.tasks.classify.scores.scoring import LabelEvalSet
@@ -93,9 +93,6 @@ class ClassifierPlan(Plan[Split, LabelEvalSet]):
     def scored_on(self, val: Split, test: Split) -> Self:
         slices = slicings(test, self.options.report_by)
         return replace(super().scored_on(val, test), slices=slices)
-
-    def lasting(self, epochs: int, given: Options) -> Options:
-        return of_the_length(self.options.flat() | {"epochs": epochs}, given, len(self.train))
 
     def check_test(self, test: Options) -> dict[str, str]:
         found = {"test": self.test.split}

@@ -23,7 +23,7 @@ from scotopic.options.noise import NIGHT
 from scotopic.options.noise_conflicts import OF_DEGRADING, check_not_degrading
 from scotopic.options.train import CLIPPED_SCHEDULES, CROSS_ENTROPY, FLOAT32
 from scotopic.planning.given import NEED_WEIGHTS
-from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, TrainingData, always
+from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
 from scotopic.runs.start import names_plain_file
 
 TINY_GROUP = 10
@@ -70,19 +70,8 @@ def _width(draft: Draft) -> int:
 
 
 def _muon_rate(draft: Draft) -> float:
-    """Its kernels keep their norm, so nothing else slows a long run's steps."""
-    steps = max(1, draft["epochs"] * draft.steps_per_epoch)
-    return min(0.05, float(f"{0.3 / steps ** (1 / 3):.2g}"))
-
-
-def _is_fast_with_muon(draft: Draft) -> bool:
-    return _is_fast(draft) and draft["optimizer"] == "muon"
-
-
-def of_the_length(values: Options, given: Options, examples: int) -> Options:
-    """The defaults that follow from the epochs in the resolved `values`."""
-    draft = Draft(values, TrainingData(examples))
-    return {"lr": _muon_rate(draft)} if _is_fast_with_muon(draft) and "lr" not in given else {}
+    """It must not depend on the epochs, which `compare --budget` sets afterwards."""
+    return min(0.028, float(f"{0.19 / max(1, draft.steps_per_epoch) ** (1 / 3):.2g}"))
 
 
 def _is_sized(draft: Draft) -> bool:
@@ -279,8 +268,8 @@ _ROWS = (
     ),
     Defaults(
         "for fast with muon",
-        _is_fast_with_muon,
-        {"lr": Rule("0.3 over the cube root of the steps (at most 0.05)", _muon_rate)},
+        lambda draft: _is_fast(draft) and draft["optimizer"] == "muon",
+        {"lr": Rule("0.19 over the cube root of an epoch's steps (at most 0.028)", _muon_rate)},
     ),
     # It would cap the confidences of a model that is put to use.
     Defaults(
