@@ -3,7 +3,8 @@
     python benchmarks/minutes.py NAME DATA [--seeds S...] -- OPTIONS...
 
 Run it on an idle machine. The paper's recipe is projected from the plain SharpDRO step, which is
-timed before and after the run. Each run adds a line under NAME to --results.
+timed before and after the run. The shorter time counts, since a busy moment would flatter ours.
+Each run adds a line under NAME to --results.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 
 from speed_steps import BATCH, PLAIN, timer
 
@@ -25,7 +26,7 @@ PAPER_STEPS = 200 * math.ceil(40_000 / BATCH)
 
 def paper_seconds() -> float:
     step = timer(PLAIN, "wrn-28-2", "cpu")
-    return PAPER_STEPS * median(step() for _ in range(3))
+    return PAPER_STEPS * median(step() for _ in range(7))
 
 
 def timed_run(data: str, options: list[str]) -> dict[str, object]:
@@ -60,7 +61,7 @@ def main() -> None:
         row = {"name": given.name, "options": " ".join(options), "seed": seed}
         row |= timed_run(given.data, [*options, "--seed", str(seed)])
         after = paper_seconds()
-        row["paper_seconds"], before = round(fmean([before, after])), after
+        row["paper_seconds"], before = round(min(before, after)), after
         with given.results.open("a", encoding="utf-8") as file:
             print(json.dumps(row), file=file)
         print(json.dumps(row), flush=True)
