@@ -53,7 +53,7 @@ SEARCHES: dict[str, list[Options]] = {
     "mm-rex": [{}, {"reach": 0.2}, {"reach": 0.5}, {"warm_up": 0.8}],
     "jtt": [{}, {"upweight": 2.0}, {"upweight": 5.0}, {"upweight": 2.0, "first_epochs": 5}],
     **{f"fast:{name}": [{}, {"lr": 0.014}, {"lr": 0.054}] for name in ("erm", "sharpdro")},
-    "fast:eiil": [{}, {"eta": 0.001}, {"eta": 0.0001}],
+    "fast:eiil": [{}, {"eta": 0.001}, {"eta": 0.01}],
 }
 
 
