@@ -26,6 +26,7 @@ from scotopic.runs.folder import CHECKPOINT_BEFORE, CONFIG, CURVES, RUN_FILES, R
 from scotopic.runs.models import read_model
 from scotopic.runs.output import Output
 from scotopic.runs.results import Facts
+from scotopic.status import Heartbeat, phase
 from scotopic.tasks.table import checked_task, with_task
 from scotopic.training.cluster import Cluster, joined
 from scotopic.training.loop import Trainer
@@ -64,7 +65,7 @@ def train(
         overwrite: Replace the run in `out`. A finished one stays until the new one has finished.
             Other files there are left alone.
         allow_code: Let a config file name a model or a method of the form `package.module:name`.
-        progress: Show a bar and a line for each epoch on standard error.
+        progress: Show each phase of the run, and a line for each epoch, on standard error.
         **options: Those of `scotopic train --help`, with underscores: `batch_size=64`. Beside
             (images, labels), `group` may be an array with each image's group.
             `corruption` may be a list, and a `Sensor` may stand for `sensor` and its options.
@@ -80,6 +81,7 @@ def train(
     with joined() as cluster, ExitStack() as stack:
         given, trusted = given_options(config, options, allow_code=allow_code)
         progress = progress and cluster.leads
+        stack.enter_context(Heartbeat(shown=progress))
         cluster.check_alike("options", given, "Give all ranks the same command.")
         output = Output(folder, overwrite=overwrite, resume=resume, remedy=_remedy(folder))
         found = cluster.leads and stack.enter_context(output).found
@@ -97,7 +99,8 @@ def train(
             check_allowed(taught_by.blueprint.get("model"), teacher, allowed=allow_code)
         task = checked_task(wanted)
         task.check_apart(data, out)
-        plan = _alike(task.plan(data, wanted, progress, cluster), cluster)
+        with phase("Checking the data"):
+            plan = _alike(task.plan(data, wanted, progress, cluster), cluster)
         plan, before = after_other_runs(
             plan,
             output.path if earlier else None,
@@ -119,7 +122,8 @@ def train(
         state = earlier.checkpoint if earlier else None
         workload = plan.workload()
         workload.images_seen = reduce(together, before, plan.images_seen())
-        trainer = Trainer(resolved, workload, cluster, state)
+        with phase("Building the network"):
+            trainer = Trainer(resolved, workload, cluster, state)
         if cluster.leads:
             output.create(replacing=_files_of_a_run(folder) if overwrite else ())
             if len(trainer.history) < resolved.epochs:  # A finished run keeps its options.
@@ -127,13 +131,15 @@ def train(
                 plan.write_splits(output.path)
         with Progress(resolved.epochs, shown=progress) as shown:
             facts = _fitted(output.path, trainer, plan, record, shown)
-            if cluster.leads:
-                model = trainer.selected_model()
+        if cluster.leads:
+            model = trainer.selected_model()
+            with phase("Calibrating"):
                 for note in workload.finish(output.path, model):
                     log.warning(note)
                     facts["notes"] = [*facts["notes"], note]
+            with phase("Testing, and writing the report"):
                 plan.write_results(output.path, model, facts)
-                (output.path / CHECKPOINT_BEFORE).unlink(missing_ok=True)
+            (output.path / CHECKPOINT_BEFORE).unlink(missing_ok=True)
     return Run(folder)
 
 

@@ -1,6 +1,7 @@
 """The options for loading a data set, and the notes that loading it collects."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from rich.progress import Progress
 from scotopic.errors import MisfitError
 from scotopic.options.checks import Options
 from scotopic.options.data import DataOptions, data_options
+from scotopic.status import phase
 
 T = TypeVar("T")
 
@@ -41,8 +43,13 @@ class LoadContext:
     def notes(self) -> list[str]:
         return list(dict.fromkeys([*self.choices, *map(str, self.problems)]))
 
-    def bar(self) -> Progress:
-        return progress_bar(wanted=self.progress)
+    @contextmanager
+    def bar(self) -> Iterator[Progress]:
+        with (
+            progress_bar(wanted=self.progress) as bar,
+            phase("Reading the images", animated=not bar.disable),
+        ):
+            yield bar
 
 
 def progress_bar(*, wanted: bool = True) -> Progress:

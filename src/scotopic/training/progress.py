@@ -1,6 +1,7 @@
 """What a person sees of training, on standard error: a bar, and a line for each epoch."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from typing import Self, TypeVar
 
 from rich.console import Console
@@ -9,6 +10,7 @@ from rich.progress import Progress as Bar
 from scotopic.reports.metrics import metric_of
 from scotopic.reports.words import group_name
 from scotopic.runs.results import Epoch
+from scotopic.status import note_output, phase
 
 T = TypeVar("T")
 
@@ -21,22 +23,27 @@ class Progress:
         animated = shown and (self._console.is_terminal or self._console.is_jupyter)
         self._bar = Bar(console=self._console, transient=True, disable=not animated)
         self._task = self._bar.add_task("", total=epochs)
+        self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         self._bar.start()
+        self._phase = self._stack.enter_context(phase("Training", animated=not self._bar.disable))
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._stack.close()
         if not self._bar.disable:
             self._bar.stop()
 
     def say(self, line: str) -> None:
+        note_output()
         self._console.print(line, soft_wrap=True, emoji=False)
 
     def track(self, batches: Iterable[T], epoch: int, steps: int) -> Iterator[T]:
         for step, batch in enumerate(batches):
             done = min(epoch, self._epochs) - 1 + step / steps
             self._bar.update(self._task, description=f"epoch {epoch}", completed=done)
+            self._phase.done = done / self._epochs
             yield batch
         self._bar.update(self._task, description="validating")
 
