@@ -43,7 +43,7 @@ FIELDS = {
     "resume": switch("Continue the comparison in DIR. Arms and seeds may be added."),
     "overwrite": switch("Replace the comparison in DIR."),
     "allow_code": ALLOW_CODE,
-    **{name: option(name) for name in TRAIN_OPTIONS if name not in ("method", "seed")},
+    **{name: option(name) for name in TRAIN_OPTIONS if name not in ("method", "seed", "budget")},
     "data_seed": option("data_seed", "Fixes the splits, the mix and held-out noise. Default: 0."),
 }
 

@@ -10,7 +10,10 @@ from scotopic.options.noise import NOISE_OPTIONS, SENSOR_FLAGS
 # An option goes under the last heading that has it.
 _SECTIONS = {
     "data": (*DATA_OPTIONS, "keep_together", "per_class", "data_seed", "report_by"),
-    "network": ("model", "width", "network_size", "exposure", "freeze", "teacher", "calibrate"),
+    "network": (
+        *("model", "width", "network_size", "exposure", "freeze", "probe", "teacher"),
+        "calibrate",
+    ),
     "noise": (*NOISE_OPTIONS, "mix", "degrade", "tilt", "spare", "flip", "shift"),
     "sensor": SENSOR_FLAGS,
     "restoring": (

@@ -16,6 +16,8 @@ def selected_epoch(history: Sequence[Epoch], options: TrainOptions) -> int:
     An estimate can flatter an unsettled model, so it chooses only within the last third. Before
     its penalty begins, a method's model is not that method's.
     """
+    if options.probe and options.select == "last":
+        return _probe_or_last(history, options)
     history = [entry for entry in history if not entry.get("warming_up")] or history[-1:]
     if history[-1]["val"].get("estimated"):
         late = [entry for entry in history if entry["epoch"] > 2 * options.epochs // 3]
@@ -23,6 +25,15 @@ def selected_epoch(history: Sequence[Epoch], options: TrainOptions) -> int:
     return int(
         max(reversed(history), key=lambda entry: validation_score(entry["val"], options))["epoch"]
     )
+
+
+def _probe_or_last(history: Sequence[Epoch], options: TrainOptions) -> int:
+    """Keep the probe of the first epoch, unless the finished training has beaten it."""
+    if len(history) < options.epochs:
+        return 1
+    if history[-1]["val"]["images"] < options.min_group_size:  # Too few to judge.
+        return options.epochs
+    return options.epochs if history[-1]["val"]["mean"] > history[0]["val"]["mean"] else 1
 
 
 def is_selecting(images: int, options: TrainOptions) -> bool:

@@ -10,7 +10,7 @@ from scotopic.models.factories import imported_factory
 from scotopic.models.fast import fast
 from scotopic.models.small import small
 from scotopic.models.wrn import wide_resnet
-from scotopic.options.models import DINOV2, FAST, SMALL, depth_and_width, is_backbone, names_code
+from scotopic.options.models import FAST, SMALL, depth_and_width, is_backbone, is_dinov2, names_code
 
 # From one image's (C, H, W) and the number of outputs to a network.
 Factory = Callable[[Sequence[int], int], nn.Module]
@@ -22,8 +22,8 @@ def factory_for(name: str) -> Factory:
         return small
     if name == FAST:
         return fast
-    if name == DINOV2:
-        return dinov2.untrained
+    if is_dinov2(name):
+        return partial(dinov2.untrained, name)
     if is_backbone(name):
         return partial(backbones.backbone, backbones.full_name(name))
     if names_code(name):

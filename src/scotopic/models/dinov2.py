@@ -1,20 +1,32 @@
-"""`dinov2`: one linear layer on the features of DINOv2's small vision transformer."""
+"""`dinov2` and `dinov2-base`: one linear layer on the features of a DINOv2 vision transformer."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from scotopic.models.backbones import created
 from scotopic.models.pretrained import pretrained
-from scotopic.options.models import DINOV2 as DINOV2
+from scotopic.options.models import DINOV2, DINOV2_BASE
 
-BODY = "timm:vit_small_patch14_dinov2.lvd142m"
 
-_PATCH = 14
-_SIDES = (7 * _PATCH, 16 * _PATCH)  # Of a square with the least pixels it sees, and the most.
+class Backbone(NamedTuple):
+    timm_name: str
+    width: int  # The number of values in a token.
+
+
+BACKBONES = {
+    DINOV2: Backbone("timm:vit_small_patch14_dinov2.lvd142m", 384),
+    DINOV2_BASE: Backbone("timm:vit_base_patch14_dinov2.lvd142m", 768),
+}
+
+PATCH = 14
+_BLOCKS = 12
+# By default an image is resized to the area of a square with between these numbers of patches
+# along each side.
+FEWEST_PATCHES, MOST_PATCHES = 7, 16
 
 
 class FeatureNetwork(nn.Module):
@@ -26,7 +38,7 @@ class FeatureNetwork(nn.Module):
         nn.init.zeros_(self.head.bias)
 
     def features(self, images: Tensor) -> Tensor:
-        """[N, F]: the class token, and the mean of the patches' tokens."""
+        """Return the class token followed by the mean of the patch tokens, as [N, F]."""
         tokens = self.body.forward_features(images)
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
 
@@ -38,19 +50,32 @@ class FeatureNetwork(nn.Module):
         return self.head
 
 
-def input_size(height: int, width: int) -> tuple[int, int]:
-    """The (H, W) at which it is to see such images: in whole patches."""
+def input_size(height: int, width: int, longest: int | None = None) -> tuple[int, int]:
+    """Return the (H, W), in whole patches, at which the network sees images of this size.
+
+    `longest` asks for that longer side, whether the images are smaller or larger.
+    """
+    if longest:
+        factor = longest / max(height, width)
+        height, width = max(1, round(height * factor)), max(1, round(width * factor))
     side = math.sqrt(height * width)
-    patches = min(max(side, _SIDES[0]), _SIDES[1]) / side / _PATCH
-    return max(1, round(height * patches)) * _PATCH, max(1, round(width * patches)) * _PATCH
+    patches = min(max(side / PATCH, FEWEST_PATCHES), MOST_PATCHES) / side
+    return max(1, round(height * patches)) * PATCH, max(1, round(width * patches)) * PATCH
 
 
-def untrained(shape: Sequence[int], outputs: int) -> nn.Module:
-    return FeatureNetwork(created(BODY, shape, 0, img_size=tuple(shape[1:])), outputs)
+def operations(model: str, size: Sequence[int]) -> float:
+    """Count the floating-point operations of one forward pass on an image of `size` (H, W)."""
+    width, tokens = BACKBONES[model].width, 1 + math.prod(size) / PATCH**2
+    return _BLOCKS * (24 * width**2 * tokens + 4 * width * tokens**2)
 
 
-def published(shape: Sequence[int], outputs: int, file: str | None) -> nn.Module:
-    """With the body's published weights, or with those in `file`."""
-    body: Any = pretrained(BODY, shape, 0, file)
+def untrained(model: str, shape: Sequence[int], outputs: int) -> nn.Module:
+    body = created(BACKBONES[model].timm_name, shape, 0, img_size=tuple(shape[1:]))
+    return FeatureNetwork(body, outputs)
+
+
+def published(model: str, shape: Sequence[int], outputs: int, file: str | None) -> nn.Module:
+    """Build the network with the backbone's published weights, or with those in `file`."""
+    body: Any = pretrained(BACKBONES[model].timm_name, shape, 0, file)
     body.set_input_size(img_size=tuple(shape[1:]))
     return FeatureNetwork(body, outputs)

@@ -17,6 +17,8 @@ _REACH = 0.06  # The deviation of a neighbourhood, as a share of the side.
 # Flat parts are divided by at least this share of the image's contrast, and flat images by at
 # least a quarter of an 8-bit step. Otherwise their noise would look like detail.
 _FLOOR, _LEAST_CONTRAST = 0.3, 1e-3
+# Added before the logarithm, so that the noise in black is not stretched without limit.
+_LOG_OFFSET, _LOG_OFFSET_OF_MEAN = 0.004, 0.02
 
 
 class Gain(nn.Module):
@@ -29,7 +31,7 @@ class Gain(nn.Module):
 
 
 class LocalContrast(nn.Module):
-    """Each pixel less the grey around it, over the contrast around it. That also lifts shadows."""
+    """Each pixel less the grey around it, over the contrast around it."""
 
     down: Tensor
     across: Tensor
@@ -55,6 +57,16 @@ class LocalContrast(nn.Module):
         return self.down @ images.mean(1, keepdim=True) @ self.across
 
 
+class LogContrast(LocalContrast):
+    """Take the local contrast of the logarithm, in which a shadow is only an offset."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        with without_autocast(images):
+            images = stretched(images, self._size)
+            offset = _LOG_OFFSET + _LOG_OFFSET_OF_MEAN * images.mean((1, 2, 3), keepdim=True)
+            return super().forward((images.clamp(min=0) + offset).log())
+
+
 def _weights(side: int) -> Tensor:
     """[side, side], whose rows sum to 1."""
     places = torch.arange(side, dtype=torch.float32)
@@ -66,4 +78,6 @@ def exposure_for(kind: Exposure, size: Sequence[int]) -> nn.Module:
     """For a network that sees images of `size` (H, W)."""
     if kind == "local":
         return LocalContrast(size)
+    if kind == "log":
+        return LogContrast(size)
     return Gain() if kind == "gain" else nn.Identity()

@@ -7,6 +7,7 @@ from scotopic.errors import InputError, suggest
 from scotopic.options.checks import Options
 
 SMALL, FAST, DINOV2, UNET = "small", "fast", "dinov2", "unet"
+DINOV2_BASE = "dinov2-base"
 TIMM = "timm:"
 STUDENT = "timm:mobilenetv4_conv_small.e2400_r224_in1k"
 
@@ -32,9 +33,13 @@ def is_backbone(name: str) -> bool:
     return name.startswith(TIMM)
 
 
+def is_dinov2(name: str) -> bool:
+    return name in (DINOV2, DINOV2_BASE)
+
+
 def is_published(name: str) -> bool:
     """Whether the model starts from weights that are downloaded."""
-    return name == DINOV2 or is_backbone(name)
+    return is_dinov2(name) or is_backbone(name)
 
 
 def names_code(name: str) -> bool:
@@ -70,7 +75,8 @@ def depth_and_width(name: str) -> tuple[int, int]:
     """Of `wrn-D-W`, which is what a classifier's name must be if it is no other."""
     match = re.fullmatch(r"wrn-([0-9]{1,4})-([0-9]{1,2})", name)
     if not match:
-        known = [FAST, SMALL, "wrn-28-2", DINOV2, "timm:resnet18", "package.module:factory"]
+        known = [FAST, SMALL, "wrn-28-2", DINOV2, DINOV2_BASE, "timm:resnet18"]
+        known.append("package.module:factory")
         raise InputError(f"--model cannot be {name!r}. {suggest(name, known)}")
     depth, width = map(int, match.groups())
     if depth < 10 or depth % 6 != 4 or width < 1:

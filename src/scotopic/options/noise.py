@@ -104,13 +104,12 @@ def named(corruption: str | tuple[str, ...] | list[str]) -> tuple[str, ...]:
 
 def is_benchmark(given: Options) -> bool:
     """Whether the options ask for the paper's benchmark, which no default of ours may alter."""
-    asked = given.get("ladder") or given.get("mix") == "poisson"
-    return bool(asked) and NIGHT not in named(given.get("corruption", ()))
+    return given.get("mix") == "poisson" and NIGHT not in named(given.get("corruption", ()))
 
 
 def default_corruption(given: Options) -> str:
-    """For a classifier."""
-    return SHOT_NOISE if is_benchmark(given) else NIGHT
+    """Return a classifier's default. `night` has no ladders, so naming one selects shot noise."""
+    return SHOT_NOISE if is_benchmark(given) or given.get("ladder") else NIGHT
 
 
 def has_gain(values: Options) -> bool:

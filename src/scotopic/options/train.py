@@ -12,7 +12,7 @@ from scotopic.options.noise import NoiseOptions
 
 Schedule = Literal["paper", "cosine", "linear", "constant", "convex", "nonconvex"]
 Precision = Literal["float32", "bfloat16", "float16"]
-Exposure = Literal["none", "gain", "local"]
+Exposure = Literal["none", "gain", "local", "log"]
 Brightness = Literal["follow", "estimate", "fixed"]
 Selection = Literal["worst", "mean", "macro", "last"]
 
@@ -50,8 +50,8 @@ class TrainOptions(NoiseOptions, DataOptions):
     model: Annotated[
         str,
         Field(
-            description="fast, small, a wide ResNet such as wrn-28-2, dinov2 or timm:NAME "
-            "(pretrained), unet, or package.module:factory."
+            description="fast, small, a wide ResNet such as wrn-28-2; the pretrained dinov2, "
+            "dinov2-base or timm:NAME; unet; or package.module:factory."
         ),
     ] = "small"
     width: Annotated[
@@ -68,14 +68,14 @@ class TrainOptions(NoiseOptions, DataOptions):
         Field(
             ge=8,
             description="Shrink larger images to this longer side inside the model, after any "
-            "corruption.",
+            "corruption. dinov2 and dinov2-base also enlarge smaller images.",
         ),
     ] = None
     exposure: Annotated[
         Exposure,
         Field(
             description="The model's own correction of the light. gain brightens a dark image, "
-            "and local evens out contrast within it."
+            "local evens out the contrast within it, and log also lifts deep shadows."
         ),
     ] = "none"
     weights: Annotated[
@@ -87,6 +87,23 @@ class TrainOptions(NoiseOptions, DataOptions):
     ] = None
     freeze: Annotated[
         bool | None, Field(description="Train only the last layer of a pretrained model.")
+    ] = None
+    probe: Annotated[
+        bool | None,
+        Field(
+            description="For dinov2 and dinov2-base: spend the first epoch on fitting the last "
+            "layer by cross-validated logistic regression. Later epochs replace that result only "
+            "if they beat it on the validation images."
+        ),
+    ] = None
+    budget: Annotated[
+        float | None,
+        Field(
+            gt=0,
+            le=_HUGE,
+            description="About how many seconds the run should take on two processor cores. It "
+            "guides the network that auto chooses, and never cuts a run short. Default: 300.",
+        ),
     ] = None
     unlabelled: Annotated[
         PathTexts | None,

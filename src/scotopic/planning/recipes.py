@@ -43,6 +43,7 @@ class TrainingData:
     group_sizes: Collection[int] = ()  # Of the user's groups.
     dark: bool = False  # The images come with severities of their own.
     benchmark: bool = False  # The paper's benchmark was asked for.
+    balance_groups: bool = False  # Balancing the user's groups is expected to help.
 
 
 UNREAD = TrainingData()

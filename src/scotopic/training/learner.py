@@ -80,11 +80,12 @@ class Learner:
         rank, compiled = self._cluster.shard.rank, self._compiled
         compiling = compiled.seconds if compiled else 0.0
         started = waiting_since = time.perf_counter()
+        before = 1 if options.probe and epoch > 1 else 0  # The probe's epoch takes no steps.
         with seeded(key_of(options.seed, "dropout", epoch) ^ rank, options.device):
-            for step, batch in enumerate(batches, start=(epoch - 1) * steps):
+            for step, batch in enumerate(batches, start=(epoch - 1 - before) * steps):
                 batch = batch.to(options.device)
                 batch_seconds += time.perf_counter() - waiting_since
-                rate, self._step.clip = rate_and_clip(options, step, epochs * steps)
+                rate, self._step.clip = rate_and_clip(options, step, (epochs - before) * steps)
                 if self._average:
                     self._average.before_step(step + 1)
                 for group in self._optimizer.param_groups:
@@ -98,18 +99,33 @@ class Learner:
         # A float16 run may spend a short epoch on finding its scale.
         if skipped == len(losses) and (self._step._skipped_in_a_row or not finite):
             raise DivergenceError(f"Every step met infinity or NaN. {self._step.method.remedy}.")
+        compiling = compiled.seconds - compiling if compiled else 0.0
+        entry = self._finish_epoch(epoch, rate, fmean(finite), started + compiling)
+        entry["skipped_steps"], entry["batch_seconds"] = skipped, batch_seconds
+        entry["compile_seconds"] = compiling
+        return entry
+
+    def fit_probe(self) -> Epoch:
+        """Fit the last layer alone, in place of the first epoch, and return its history."""
+        started = time.perf_counter()
+        loss = self._workload.fit_probe(self._trained.eval())
+        if self._average:
+            self.model.load_state_dict(self._trained.state_dict())
+        return self._finish_epoch(1, 0.0, loss, started)
+
+    def _finish_epoch(self, epoch: int, rate: float, loss: float, started: float) -> Epoch:
+        options, compiled = self._options, self._compiled
         self._cluster.follow(self._trained)
         if self._average:
             self._cluster.follow(self.model)
-        compiling = compiled.seconds - compiling if compiled else 0.0
         entry: Epoch = {
             "epoch": epoch,
             "lr": rate,
-            "train_loss": fmean(finite),
-            "skipped_steps": skipped,
-            "train_seconds": time.perf_counter() - started - compiling,
-            "batch_seconds": batch_seconds,
-            "compile_seconds": compiling,
+            "train_loss": loss,
+            "skipped_steps": 0,
+            "train_seconds": time.perf_counter() - started,
+            "batch_seconds": 0.0,
+            "compile_seconds": 0.0,
             "ran_on": {
                 "device": options.device,
                 "ranks": self._cluster.shard.size,

@@ -144,6 +144,8 @@ class Trainer:
             self._curves.show(self.history)
 
     def _train_epoch(self, epoch: int, epochs: int, progress: Progress) -> Epoch:
+        if self.options.probe and epoch == 1:
+            return self._learner.fit_probe()
         started, method, steps = time.perf_counter(), self._method, self._workload.steps_per_epoch
         if isinstance(method, GroupAdversary) and method.probing:
             outputs, targets, groups = self._outputs(self._workload.probes(epoch))
@@ -166,7 +168,9 @@ class Trainer:
     def _validate(self, entry: Epoch) -> None:
         started, model = time.perf_counter(), self._learner.model
         self._check_finite(list(model.state_dict().values()))
-        passing = self.options.select == "last" and entry["epoch"] < self.options.epochs
+        is_probe = self.options.probe and entry["epoch"] == 1
+        is_last = entry["epoch"] == self.options.epochs
+        passing = self.options.select == "last" and not (is_last or is_probe)
         score = self._workload.glance if passing else self._workload.validate
         summary = score(model, self._cluster.spread)
         self._check_finite([torch.tensor([group["loss"] for group in summary["groups"].values()])])

@@ -38,6 +38,10 @@ class Workload(Protocol):
     def new_model(self, *, resuming: bool) -> nn.Module:
         """A checkpoint has the weights, so resuming needs no download."""
 
+    def fit_probe(self, model: nn.Module) -> float:
+        """Fit the last layer in one go, as `--probe` asks, and return its training loss."""
+        raise NotImplementedError
+
     def state_dict(self) -> dict[str, Any]:
         """What `new_model` took from elsewhere, besides weights. A checkpoint keeps it."""
         return {}

@@ -14,7 +14,7 @@ from scotopic.data.windows import Proportions
 from scotopic.models import backbones, dinov2
 from scotopic.models.exposure import exposure_for
 from scotopic.options.data import NONE
-from scotopic.options.models import FAST, is_published
+from scotopic.options.models import FAST, is_dinov2, is_published
 from scotopic.options.train import Exposure, TrainOptions
 from scotopic.tasks.classify.doubter import Trust
 
@@ -64,15 +64,18 @@ def blueprint_for(
     if backbones.is_backbone(model):
         model = backbones.full_name(model)
     if is_published(model) and options.weights != NONE:
-        config = backbones.config_of(dinov2.BODY if model == dinov2.DINOV2 else model)
+        config = backbones.config_of(
+            dinov2.BACKBONES[model].timm_name if is_dinov2(model) else model
+        )
     size = shrunk_size(train.shape[1:], options.network_size)
-    if config and train.shape[0] in (1, len(config.mean)) and options.exposure != "local":
+    is_photograph = options.exposure not in ("local", "log")
+    if config and train.shape[0] in (1, len(config.mean)) and is_photograph:
         mean, std = list(config.mean), list(config.std)
     else:
         exposed = exposure_for(options.exposure, size)
         mean, std = _moments(train, lambda ids: exposed(images(ids)))
-    if model == dinov2.DINOV2:
-        size = dinov2.input_size(*size)
+    if is_dinov2(model):
+        size = dinov2.input_size(*train.shape[1:], options.network_size)
     elif backbones.is_backbone(model):
         size = backbones.input_size(model, len(mean), *size)
     given = None if tuple(classes) == train.classes else tuple(classes)

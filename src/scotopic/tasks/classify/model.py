@@ -17,7 +17,7 @@ from scotopic.models.layout import LaidOut
 from scotopic.models.pretrained import head_of, pretrained, started_from
 from scotopic.models.state_dicts import read_state_dict
 from scotopic.options.data import NONE
-from scotopic.options.models import names_code
+from scotopic.options.models import is_dinov2, names_code
 from scotopic.tasks.classify.blueprint import Blueprint
 from scotopic.tasks.classify.doubter import Doubter, light_of, structure_of
 
@@ -27,8 +27,8 @@ _MOST_FEATURES = 4096  # What is fitted to more would outgrow the network.
 def starting_network(blueprint: Blueprint, weights: str | None) -> nn.Module:
     """`weights` is a file, `none`, or None for the published ones if there are any."""
     name, shape, outputs = blueprint.model, blueprint.network_shape, len(blueprint.classes)
-    if name == dinov2.DINOV2 and weights != NONE:
-        return dinov2.published(shape, outputs, weights)
+    if is_dinov2(name) and weights != NONE:
+        return dinov2.published(name, shape, outputs, weights)
     if backbones.is_backbone(name) and weights != NONE:
         return pretrained(name, shape, outputs, weights)
     width = blueprint.width

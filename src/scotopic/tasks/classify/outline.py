@@ -14,6 +14,8 @@ OUTLINE = Outline(
         *("image_size", "per_class", "shift", "freeze", "report_by", "network_size", "exposure"),
         *(
             "width",
+            "probe",
+            "budget",
             "label_smoothing",
             "spare",
             "unlabelled",

@@ -58,7 +58,9 @@ from scotopic.runs.results import Facts
 from scotopic.tasks.classify.batches import group_names, seen_corruptions, training_counts
 from scotopic.tasks.classify.choosing.camera import fitted_camera
 from scotopic.tasks.classify.choosing.defaults import from_the_images
+from scotopic.tasks.classify.choosing.groups import balancing_helps
 from scotopic.tasks.classify.evaluate import source_like
+from scotopic.tasks.classify.probe.features import FeatureCache
 from scotopic.tasks.classify.recipe import RECIPE, TINY_GROUP
 from scotopic.tasks.classify.results import note_resizing, note_units, write_findings
 from scotopic.tasks.classify.scores.findings import Findings
@@ -76,12 +78,15 @@ class ClassifierPlan(Plan[Split, LabelEvalSet]):
     classes: tuple[str, ...]  # In the data's own order.
     slices: Mapping[str, Slicing]
     unlabelled: Split | None = None
+    cache: FeatureCache | None = None  # The features that choosing the network has computed.
 
     def headline(self) -> str:
         return f"{len(self.train.classes)} classes: {some(self.train.classes)}"
 
     def workload(self) -> Classification:
-        return Classification(self.options, self.train, self.classes, self.val, self.unlabelled)
+        return Classification(
+            self.options, self.train, self.classes, self.val, self.unlabelled, self.cache
+        )
 
     def images_seen(self) -> Seen:
         seen, frames = super().images_seen(), self.unlabelled
@@ -154,7 +159,8 @@ def plan(
     if options.per_class:  # After the sensor, so that the held-out noise does not depend on it.
         ranks, _ = ranks_in_class(splits.train.labels, options.benchmark_seed, "per class")
         splits = replace(splits, train=splits.train.subset(ranks < options.per_class))
-    options = _settled(values, asked, options.groups, splits, context, cluster or Cluster())
+    cache = FeatureCache()
+    options = _settled(values, asked, options.groups, splits, context, cluster or Cluster(), cache)
     options = _with_camera(options, splits.train, frames, context) if frames else options
     suite = suite_for(options.flat(), shape)
     note_suite(suite, options.flat(), context)
@@ -192,6 +198,7 @@ def plan(
         listing.classes,
         slices,
         frames,
+        cache,
     )
 
 
@@ -247,6 +254,7 @@ def _settled(
     splits: Splits,
     context: LoadContext,
     cluster: Cluster,
+    cache: FeatureCache,
 ) -> TrainOptions:
     """The run's options, once the images have had their say on those that were not `asked` for."""
     train, auto = splits.train, asked.get("method", AUTO) == AUTO
@@ -254,16 +262,21 @@ def _settled(
         groups.grouping(train, by).counts().values() if by else (),
         train.shape,
     )
-    known = TrainingData(
-        len(train), height * width, sizes, groups.has_severities(train), is_benchmark(asked)
-    )
+    dark, benchmark = groups.has_severities(train), is_benchmark(asked)
+    known = TrainingData(len(train), height * width, sizes, dark, benchmark, bool(by))
     options = resolve(RECIPE, values, known)
     if not known.benchmark:
         said: list[str] = []
-        chosen = from_the_images(train, splits.val, options, asked, said.append)
-        chosen, said = cluster.first((chosen, said))  # Machines round differently.
-        context.choices += said
+        # Machines round differently, so all take the first one's choices.
+        chosen = cluster.first(from_the_images(splits, options, asked, cache, said.append))
         options = resolve(RECIPE, {**values, **chosen}, known)
+        if (
+            auto
+            and by
+            and not cluster.first(balancing_helps(train, splits.val, options, cache, said.append))
+        ):
+            options = resolve(RECIPE, {**values, **chosen}, replace(known, balance_groups=False))
+        context.choices += cluster.first(said)
     if "model" not in asked and (is_benchmark(asked) or not auto):
         message = "The model is %s, chosen for images of %s×%s pixels; --model names another."
         log.warning(message, options.model, width, height)

@@ -7,7 +7,6 @@ from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
 from scotopic.options.models import (
-    DINOV2,
     FAST,
     LARGEST_FOR_SMALL,
     STUDENT,
@@ -15,6 +14,7 @@ from scotopic.options.models import (
     USUAL_WIDTH,
     check_classifies,
     is_backbone,
+    is_dinov2,
     is_published,
     names_code,
     takes_weights,
@@ -31,16 +31,39 @@ TINY_GROUP = 10
 # Resampling is left to groups whose images it draws between these numbers of times an epoch.
 _DRAWS = (1 / 5, 20)
 # AdamW's rate for a head alone, for networks with BatchNorm, and for the touchier others.
-_FINE_TUNING_RATES = {"dinov2": 1e-3, "head": 3e-3, "batch_norm": 1e-3, "other": 5e-5}
+_FINE_TUNING_RATES = {
+    "dinov2": 1e-3,
+    "head": 3e-3,
+    "batch_norm": 1e-3,
+    "other": 5e-5,
+    "after_probe": 3e-5,
+}
 _SGD_OVER_ADAMW = 20
 _SMALL_BATCH = 64  # Below it `small` may die at the full rate.
 _WIDTHS = ((30_000, 64), (15_000, 48))  # Of `fast`, from so many images on.
 _TAUGHT = (AUTO, "erm", "group-balanced", "groupdro")  # They take shares in place of labels.
+_OF_GRADIENT_STEPS = (
+    *("epochs", "batch_size", "optimizer", "lr", "momentum", "weight_decay", "clip"),
+    *("label_smoothing", "degrade", "flip", "shift", *OF_DEGRADING),
+)
 _SIZED = "for auto outside the paper's benchmark"
 
 
 def is_head_only(values: Options) -> bool:
-    return bool(values["model"] == DINOV2 and values.get("freeze", values.get("weights") != NONE))
+    """Tell whether the options give a frozen DINOv2 backbone, of which only the head trains."""
+    return bool(is_dinov2(values["model"]) and values.get("freeze", values.get("weights") != NONE))
+
+
+def _starts_with_probe(draft: Draft) -> bool:
+    """Tell whether `auto` fits a probe. It does not where the user says how to train the head."""
+    weights = draft["weights"]
+    if not (draft.auto and is_dinov2(draft["model"])) or draft["teacher"]:
+        return False
+    if draft["loss"] != CROSS_ENTROPY or (weights and not names_plain_file(weights)):
+        return False
+    if not is_head_only(draft):
+        return bool(draft["epochs"] > 1)
+    return not (draft.data.balance_groups or any(map(draft.get, _OF_GRADIENT_STEPS)))
 
 
 def _is_pretrained(values: Options) -> bool:
@@ -53,7 +76,9 @@ def _fine_tuning_rate(values: Options) -> float:
 
     model = values["model"]
     if values.get("freeze"):
-        rate = _FINE_TUNING_RATES["dinov2" if model == DINOV2 else "head"]
+        rate = _FINE_TUNING_RATES["dinov2" if is_dinov2(model) else "head"]
+    elif values.get("probe"):
+        rate = _FINE_TUNING_RATES["after_probe"]
     elif not takes_weights(model) or (is_backbone(model) and has_batch_norm(model)):
         rate = _FINE_TUNING_RATES["batch_norm"]
     else:
@@ -125,11 +150,27 @@ def _check(given: Options) -> None:
         )
     if "width" in given and given.get("model") != FAST:
         raise InputError("--width is that of the network fast. Add --model fast, or drop it.")
+    if given.get("probe"):
+        _check_probe(given)
     if given.get("model") == UNET:
         raise InputError("--model unet gives images, not labels. Add --task restore.")
     if "model" in given:
         _check_model(given["model"])
         _check_weights(given)
+
+
+def _check_probe(given: Options) -> None:
+    from scotopic.methods.staged import Staged  # It imports torch.
+
+    if not is_dinov2(given.get("model", "")):
+        raise InputError("--probe needs --model dinov2 or dinov2-base. Add one, or drop it.")
+    if given.get("weights", "") and not names_plain_file(given["weights"]):
+        raise InputError("--probe needs a pretrained backbone. Drop it, or drop --weights.")
+    method = given.get("method", AUTO)
+    if given.get("loss", "mse" if method == "critic" else CROSS_ENTROPY) != CROSS_ENTROPY:
+        raise InputError("--probe needs --loss cross-entropy. Drop it, or give that.")
+    if method != AUTO and issubclass(method_class(method), Staged):
+        raise InputError(f"--method {method} has a first stage of its own. Drop --probe.")
 
 
 def _may_degrade(method: str) -> bool:
@@ -170,6 +211,27 @@ _ROWS = (
         lambda draft: draft["model"] == STUDENT and draft["device"] == "cpu",
         {"precision": Rule(FLOAT32, lambda _: FLOAT32)},
     ),
+    Defaults(
+        "for auto with dinov2, unless an option says how to train its frozen head",
+        _starts_with_probe,
+        {"probe": True},
+    ),
+    Defaults("with --probe", lambda draft: draft["probe"], {"select": "last"}),
+    Defaults(
+        "for auto with --probe, unless --no-freeze",
+        lambda draft: draft.auto and draft["probe"] and is_head_only(draft),
+        {"epochs": 1, "degrade": False},
+    ),
+    Defaults(
+        "with --probe and --no-freeze",
+        lambda draft: draft["probe"] and not is_head_only(draft),
+        {"epochs": 5, "batch_size": 16, "schedule": "linear"},
+    ),
+    Defaults(
+        "for auto with --probe and --no-freeze",
+        lambda draft: draft.auto and draft["probe"] and not is_head_only(draft),
+        {"label_smoothing": 0.1, "clip": 1.0},
+    ),
     # Nothing varies, so that the features are computed once.
     Defaults(
         "for dinov2 with its own weights, unless --no-freeze",
@@ -180,15 +242,17 @@ _ROWS = (
     Defaults(
         "for auto or under night, outside the paper's benchmark",
         always,
-        {"exposure": Rule("local (gain if pretrained, none if light is the label)")},
+        {"exposure": Rule("log (gain if pretrained, none if light is the label)")},
     ),
     Defaults("outside the paper's benchmark", always, {"flip": Rule("as a trial finds")}),
     Defaults(
         _SIZED,
         always,
         {
-            "model": Rule("the best in short trials, unless --lr, --weights or --freeze is given"),
-            "network_size": Rule("64 if fast wins on larger images"),
+            "model": Rule(
+                "the best on held-out training images, unless --lr, --weights or --freeze is given"
+            ),
+            "network_size": Rule("what --budget allows a probe; 64 if fast wins on larger images"),
         },
     ),
     Defaults(
@@ -325,8 +389,8 @@ _ROWS = (
         {"spare": 0.6},
     ),
     Defaults(
-        "for auto with groups",
-        lambda draft: draft.auto and draft.grouped,
+        "for auto with groups, if that beats erm in a trial",
+        lambda draft: draft.auto and draft.grouped and draft.data.balance_groups,
         {
             "method": Rule(
                 "group-balanced if they can bear resampling, else groupdro", _method_for_groups

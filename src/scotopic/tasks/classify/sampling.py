@@ -1,4 +1,7 @@
-"""A sample of a split that keeps every class."""
+"""Samples of a split that keep every class."""
+
+import torch
+from torch import Tensor
 
 from scotopic.data.cuts import ranks_in_class
 from scotopic.data.split import Split
@@ -9,3 +12,15 @@ def sample(split: Split, most: int, seed: int) -> Split:
     ranks, _ = ranks_in_class(split.labels, seed, "trial")
     enough = max(5, int((ranks.bincount().cumsum(0) <= most).sum()))
     return split.subset(ranks < enough)
+
+
+def stable_order(split: Split) -> Tensor:
+    """Return all ids, in an order that takes the classes in turn and depends only on the pixels.
+
+    The first images are then much the same for every seed, and so is a choice that they decide.
+    """
+    order = torch.from_numpy(split.facts["digest"].argsort(kind="stable"))
+    order = order[split.labels[order].argsort(stable=True)]
+    counts = split.labels.bincount()
+    ranks = torch.arange(len(split)) - (counts.cumsum(0) - counts)[split.labels[order]]
+    return order[ranks.argsort(stable=True)]

@@ -7,7 +7,7 @@ from torch import nn
 
 from scotopic.errors import InputError
 from scotopic.models.pretrained import head_of
-from scotopic.options.models import DINOV2
+from scotopic.options.models import is_dinov2
 from scotopic.options.train import TrainOptions
 from scotopic.runs.start import check_same, read_start
 from scotopic.tasks.classify.blueprint import Blueprint
@@ -51,7 +51,7 @@ def _standardised_alike(
     if own.exposure != start.exposure:
         mean, std = ([*one] * channels for one in (own.mean, own.std))
     same = tuple(own.shape[1:]) == tuple(start.shape[1:]) and options.network_size is None
-    size = start.network_size if same or own.model == DINOV2 else own.network_size
+    size = start.network_size if same or is_dinov2(own.model) else own.network_size
     return replace(own, mean=mean[:channels], std=std[:channels], network_size=size)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -15,12 +15,12 @@ from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
 from scotopic.data.annotations.cropping import cropping_of
-from scotopic.data.feeding.batch import ALONE, Batch, Shard, moved
-from scotopic.data.split import Split, chunk_size
-from scotopic.evaluation.eval_set import Spread, gpu_batch_size
+from scotopic.data.feeding.batch import ALONE, Batch, Shard
+from scotopic.data.split import Split
+from scotopic.evaluation.eval_set import Spread
 from scotopic.methods.losses import LOSSES, cross_entropy
 from scotopic.options.data import NONE
-from scotopic.options.models import DINOV2, FAST, names_code
+from scotopic.options.models import FAST, is_dinov2, names_code
 from scotopic.options.train import CROSS_ENTROPY, TrainOptions
 from scotopic.runs.models import write_model
 from scotopic.runs.results import Summary
@@ -30,16 +30,17 @@ from scotopic.tasks.classify.blueprint import blueprint_for
 from scotopic.tasks.classify.finishing.outputs import outputs_from
 from scotopic.tasks.classify.finishing.run import finish
 from scotopic.tasks.classify.model import Classifier, starting_network
+from scotopic.tasks.classify.probe.features import FeatureCache, features_of, given_view
+from scotopic.tasks.classify.probe.probe import LinearProbe
 from scotopic.tasks.classify.scores.scoring import LabelEvalSet, summarise
 from scotopic.tasks.classify.start import continued
 from scotopic.tasks.classify.teaching import lessons
-from scotopic.training.precision import autocast_in, in_precision
+from scotopic.training.precision import in_precision
 from scotopic.training.workload import Workload
 
 log = logging.getLogger(__name__)
-_WORTH_A_WORD = 1000  # Images.
 _VALUES_TO_WHITEN = 2**21
-_IMAGES_FOR_A_GLANCE = 200
+_GLANCE_OF_FAST, _GLANCE_AFTER_PROBE = 200, 30  # Validation images.
 
 
 class Classification(Workload):
@@ -50,10 +51,12 @@ class Classification(Workload):
         classes: Sequence[str],
         validation: LabelEvalSet,
         unlabelled: Split | None = None,
+        cache: FeatureCache | None = None,
     ) -> None:
         """`classes` are those of `train`, in the order that the saved model is to give them."""
         self._options, self._validation = options, replace(validation, repeated=True)
         self._train, self._unlabelled = train, unlabelled
+        self._cache = cache or FeatureCache()
         self._lessons = lessons(options, train, unlabelled) if options.teacher else None
         self._data = TrainingSet(self._lessons.split if self._lessons else train, options)
         self._blueprint = blueprint_for(options, train, self._data.images, classes)
@@ -94,7 +97,21 @@ class Classification(Workload):
         if not self.precomputes:
             return None
         assert self._model is not None
-        return all_features(self._model, self._options, self._data.split, self._data.images)
+        split = self._data.split
+        view = given_view(split, self._data.images)
+        return self._cache.features(self._model, self._options, split, view)
+
+    @cached_property
+    def _probe(self) -> LinearProbe:
+        """Only while the backbone has its initial weights: in the first epoch, or if frozen."""
+        assert self._model is not None
+        split = self._data.split
+        view = given_view(split, self._data.images)
+        return LinearProbe.cross_validated(self._model, self._options, split, view, self._cache)
+
+    def fit_probe(self, model: nn.Module) -> float:
+        assert isinstance(model, Classifier)
+        return self._probe.fit(model)
 
     def _encoded(self, images: Tensor) -> Tensor:
         assert self._model is not None
@@ -141,14 +158,15 @@ class Classification(Workload):
 
     @cached_property
     def _sample(self) -> LabelEvalSet:
-        """Six severities and their mirror images would add half to each epoch of `fast`."""
-        whole = self._validation
-        simulated = whole.passes > len(whole.split)
-        if self._options.model != FAST or not simulated or len(whole.split) <= _IMAGES_FOR_A_GLANCE:
+        """Scoring every severity would add about half to an epoch of `fast` or of fine-tuning."""
+        whole, options = self._validation, self._options
+        count = _GLANCE_AFTER_PROBE if options.probe else _GLANCE_OF_FAST
+        is_costly = (options.probe or options.model == FAST) and whole.passes > len(whole.split)
+        if not is_costly or len(whole.split) <= count:
             return whole
-        log.warning("Until the last epoch, %s validation images are scored.", _IMAGES_FOR_A_GLANCE)
+        log.warning("Until the last epoch, %s validation images are scored.", count)
         order = Streams.of(torch.arange(len(whole.split)), whole.seed, "glance").shuffled()
-        return replace(whole, split=whole.split.subset(order.argsort() < _IMAGES_FOR_A_GLANCE))
+        return replace(whole, split=whole.split.subset(order.argsort() < count))
 
     def _summary(self, eval_set: LabelEvalSet, model: nn.Module, spread: Spread) -> Summary:
         scored = eval_set.score(in_precision(model, self._options.precision), spread)
@@ -181,21 +199,4 @@ def on_features(options: TrainOptions) -> bool:
     """A critic looks at the images themselves, and so may a method of the user's."""
     varied = options.degrade or options.flip or options.shift
     needs_images = options.method == "critic" or names_code(options.method)
-    return options.model == DINOV2 and bool(options.freeze) and not varied and not needs_images
-
-
-@torch.no_grad()
-def features_of(model: Classifier, options: TrainOptions, images: Tensor) -> Tensor:
-    """float32 [N, F] on the CPU, computed in the run's precision."""
-    with autocast_in(options.precision, options.device):
-        return model.features(moved(images, options.device)).float().cpu()
-
-
-def all_features(
-    model: Classifier, options: TrainOptions, split: Split, images: Callable[[Tensor], Tensor]
-) -> Tensor:
-    if len(split) >= _WORTH_A_WORD:
-        log.warning("The first epoch computes the features of %s images, once.", f"{len(split):,}")
-    size = (chunk_size if options.device == "cpu" else gpu_batch_size)(split.shape)
-    batches = torch.arange(len(split)).split(size)
-    return torch.cat([features_of(model, options, images(ids)) for ids in batches])
+    return is_dinov2(options.model) and bool(options.freeze) and not varied and not needs_images

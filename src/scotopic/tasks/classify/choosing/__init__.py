@@ -1,1 +1,1 @@
-"""Choose a classifier's network and augmentation by short trials on its validation images."""
+"""Choose a classifier's network, method and augmentation from its training images."""

@@ -1,73 +1,86 @@
-"""The defaults that depend on what the images show."""
+"""Choose the defaults that depend on what the images show."""
 
-import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from scotopic.corruptions.suite import expanded
-from scotopic.data.split import Split
-from scotopic.errors import DownloadError
+from scotopic.data.splitting import Splits
 from scotopic.methods.table import AUTO
-from scotopic.models import dinov2
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
-from scotopic.options.models import LARGEST_FOR_SMALL, own_model, takes_weights
+from scotopic.options.models import own_model, takes_weights
 from scotopic.options.noise import NIGHT, SHOT_NOISE
 from scotopic.options.noise_conflicts import OF_DEGRADING
 from scotopic.options.train import TrainOptions
 from scotopic.planning.given import NEED_WEIGHTS
+from scotopic.tasks.classify.choosing.budget import DEFAULT_SECONDS, OPERATIONS_PER_SECOND, Budget
 from scotopic.tasks.classify.choosing.labels import (
     apart_by_brightness,
     light_is_label,
     mirror_is_safe,
     noise_hides_label,
 )
-from scotopic.tasks.classify.choosing.networks import FEATURES, best_network
+from scotopic.tasks.classify.choosing.networks import NetworkSelection
 from scotopic.tasks.classify.choosing.trials import PLAIN, SmallTrials
+from scotopic.tasks.classify.probe.features import FeatureCache
 from scotopic.tasks.classify.recipe import is_head_only
-
-log = logging.getLogger(__name__)
 
 Say = Callable[[str], None]
 
 _FEWEST_FOR_TRIALS = 20  # Validation images.
-_OF_A_NETWORK = (*NEED_WEIGHTS, "lr")
+_OF_A_NETWORK = (*NEED_WEIGHTS, "lr", "probe")
 
 
 def from_the_images(
-    train: Split, val: Split, run: TrainOptions, given: Options, say: Say
+    splits: Splits, run: TrainOptions, given: Options, cache: FeatureCache, say: Say
 ) -> dict[str, Any]:
-    """Options that are not `given`. `run` has those that would hold without these."""
+    """Return values for options that are not `given`. `run` has those that would hold otherwise."""
+    train, val = splits.train, splits.val
     auto, night = given.get("method", AUTO) == AUTO, NIGHT in expanded(run.corruption)
     trials = SmallTrials(train, val, run) if len(val) >= _FEWEST_FOR_TRIALS else None
     if not auto and not night:
         return _mirroring(trials, {"model": run.model, **given}, say)
     free_to_degrade = auto and not {"degrade", *OF_DEGRADING} & given.keys()
-    treated = {"exposure": "local", "degrade": night and given.get("degrade", auto or run.degrade)}
+    treated = {"exposure": "log", "degrade": night and given.get("degrade", auto or run.degrade)}
     chosen: dict[str, Any] = {}
     open_question = "exposure" not in given
     if given.get("exposure") == "none":  # Then only a `night` that nobody named can erase it.
         treated["exposure"] = "none"
         open_question = bool(treated["degrade"]) and "corruption" not in given
-    if open_question and (
-        light_is_label(trials, train, treated) if trials else apart_by_brightness(train).any()
-    ):
+    if open_question and _light_must_stay(trials, splits, treated, given):
         chosen = _keeping_the_light(trials, given, say, free_to_degrade=free_to_degrade)
         treated = PLAIN
     open_model = auto and not {"model", "teacher"} & given.keys()
-    if open_model and (fixed := [n for n in _OF_A_NETWORK if n in given]):
+    if open_model and (fixed := [name for name in _OF_A_NETWORK if name in given]):
         say(f"The model is {run.model}, by image size: {flag(fixed[0])} suits one network only.")
     elif open_model:
-        chosen |= _network(trials, (train, val), run, treated, own_model(given), say)
-        if not takes_weights(chosen["model"]) and max(train.shape[1:]) > LARGEST_FOR_SMALL:
-            chosen["network_size"] = LARGEST_FOR_SMALL
+        operations = (run.budget or DEFAULT_SECONDS) * OPERATIONS_PER_SECOND
+        sizes = len(train), len(val), len(splits.test)
+        budget = Budget(operations, train.shape[1:], *sizes, given.get("network_size"))
+        trial_run = replace(run, **chosen)
+        chosen |= NetworkSelection(
+            train, trial_run, own_model(given), treated, budget, cache, say, given.get("precision")
+        ).choose()
     values = {"model": run.model, **chosen, **given}
     pretrained = takes_weights(values["model"]) and values.get("weights") != NONE
-    chosen.setdefault("exposure", "gain" if pretrained else "local")
+    chosen.setdefault("exposure", "gain" if pretrained else "log")
     if "corruption" in chosen and free_to_degrade and is_head_only(values):
         chosen["degrade"] = False
     chosen |= _mirroring(trials, values, say)
     return {name: value for name, value in chosen.items() if name not in given}
+
+
+def _light_must_stay(
+    trials: SmallTrials | None, splits: Splits, treated: Options, given: Options
+) -> bool:
+    """Test whether correcting the light, or simulating night, would erase what the labels mean."""
+    differ_in_brightness = bool(apart_by_brightness(splits.train).any())
+    # A frozen backbone only gets a gain, which changes nothing but the mean brightness.
+    only_gain = "model" in given and is_head_only(given) and not given.get("degrade")
+    if trials is None or (only_gain and not differ_in_brightness):
+        return differ_in_brightness
+    return light_is_label(trials, splits.train, treated)
 
 
 def _mirroring(trials: SmallTrials | None, values: Options, say: Say) -> dict[str, Any]:
@@ -84,7 +97,9 @@ def _keeping_the_light(
     chosen: dict[str, Any] = {"exposure": "none"}
     said = "The classes differ in their light, so the model leaves it as it is (--exposure)."
     if "corruption" in given:
-        say(said + " night may erase that difference." * (NIGHT in expanded(given["corruption"])))
+        if NIGHT in expanded(given["corruption"]):
+            said += " night may erase that difference."
+        say(said)
         return chosen
     chosen["corruption"] = SHOT_NOISE
     said += " The corruption is shot_noise, which takes no light away."
@@ -93,27 +108,3 @@ def _keeping_the_light(
         said += " Training goes without it, since it cost accuracy in a trial (--degrade)."
     say(said)
     return chosen
-
-
-def _network(
-    trials: SmallTrials | None,
-    splits: tuple[Split, Split],
-    run: TrainOptions,
-    treated: Options,
-    own: str,
-    say: Say,
-) -> Mapping[str, Any]:
-    if trials:
-        return best_network(trials, splits, run, treated, own, say)
-    options, (_, height, width) = {"model": own}, splits[0].shape
-    if max(height, width) > LARGEST_FOR_SMALL:
-        try:
-            dinov2.published((3, *dinov2.input_size(height, width)), 2, None)
-            options = FEATURES
-        except DownloadError as error:
-            say(f"{error.cause} The choice goes on without it.")
-    say(
-        f"The model is {options['model']}, for images of {width}×{height} pixels. A trial of "
-        f"others needs {_FEWEST_FOR_TRIALS} validation images."
-    )
-    return options

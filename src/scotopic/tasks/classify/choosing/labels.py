@@ -100,20 +100,27 @@ def _lost(plain: Tried, other: Tried, split: Split, views: Sequence[View], least
 
 
 def mirror_is_safe(trials: SmallTrials) -> bool:
-    """Whether a network that never saw a mirror image names them as well as the originals.
-
-    That shows nothing of classes that it cannot tell apart or that have few images, so those
-    forbid mirroring too.
-    """
+    """Test mirroring with a small network that is trained from scratch."""
     val = trials.val
     if min(val.counts().values()) < _FEWEST / 2:
         return False
     plain = trials.of(PLAIN)
-    if (_between_pairs(plain.logits(val), val.labels)[0] <= _UNLEARNT).fill_diagonal_(False).any():
+    return mirror_keeps_classes(val.labels, plain.logits(val), plain.logits(val, mirrored))
+
+
+def mirror_keeps_classes(labels: Tensor, logits: Tensor, mirrored_logits: Tensor) -> bool:
+    """Test whether a model that never saw a mirror image labels them as well as the originals.
+
+    That shows nothing about classes that it cannot tell apart or that have few images, so those
+    forbid mirroring too.
+    """
+    if labels.bincount(minlength=logits.shape[1]).min() < _FEWEST / 2:
         return False
-    hits, others = plain.hits(val), plain.hits(val, mirrored)
-    classes = (val.labels == label for label in val.labels.unique())
-    worse = (is_worse(others[one], hits[one], _LOSS, sure=2) for one in classes)
+    if (_between_pairs(logits, labels)[0] <= _UNLEARNT).fill_diagonal_(False).any():
+        return False
+    hits, others = ((scores.argmax(1) == labels).float() for scores in (logits, mirrored_logits))
+    classes = (labels == label for label in labels.unique())
+    worse = (is_worse(others[members], hits[members], _LOSS, sure=2) for members in classes)
     return not is_worse(others, hits, sure=2) and not any(worse)
 
 

@@ -1,111 +1,261 @@
-"""Which network suits the data: one of ours from scratch, pretrained features, or fine-tuning."""
+"""Choose the network for `auto`: a linear probe, fine-tuning, or a network trained from scratch.
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+All candidates are scored on the same held-out images, as given and degraded. The probe on the small
+backbone goes first, and any other must beat it. Fine-tuning is too costly to try here, so a run
+that is chosen for it keeps its probe unless the finished training beats that on validation images.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
 
 from scotopic.data.split import Split
 from scotopic.errors import DownloadError
 from scotopic.options.checks import Options
-from scotopic.options.models import DINOV2, LARGEST_FOR_SMALL, SMALL
-from scotopic.options.train import TrainOptions
-from scotopic.tasks.classify.choosing.labels import is_worse
-from scotopic.tasks.classify.choosing.trials import (
-    SmallTrials,
-    Tried,
-    View,
-    as_given,
-    darkened,
-    shrunk,
-    tried,
+from scotopic.options.models import DINOV2, DINOV2_BASE, LARGEST_FOR_SMALL
+from scotopic.options.train import Precision, TrainOptions
+from scotopic.reports.words import duration
+from scotopic.tasks.classify.blueprint import blueprint_for
+from scotopic.tasks.classify.choosing.budget import OPERATIONS_PER_SECOND, Budget
+from scotopic.tasks.classify.choosing.labels import mirror_keeps_classes
+from scotopic.tasks.classify.choosing.trials import SmallTrials, Tried
+from scotopic.tasks.classify.model import Classifier, starting_network
+from scotopic.tasks.classify.probe.features import (
+    FeatureCache,
+    ImageView,
+    degraded_view,
+    given_view,
+    related_units,
 )
-from scotopic.tasks.classify.sampling import sample
+from scotopic.tasks.classify.probe.fitting import (
+    CrossValidation,
+    Examples,
+    assign_folds,
+    cross_validate,
+    fit_probe,
+    mean_over_views,
+)
+from scotopic.tasks.classify.sampling import stable_order
+from scotopic.training.device import fast_precision, seeded
 
-_GOOD_ENOUGH = 0.97  # For a network from scratch, which is the quickest to train and to use.
-# A dearer network must leave at most this share of the errors. With the second it is far ahead.
-_AHEAD, _FAR_AHEAD = 0.8, 0.5
-_WITHIN_REACH = 0.6  # Of the leader's accuracy. From scratch, a short trial says too little.
-_TRAINED, _SCORED, _SIDE = 600, 150, 98  # Images and pixels, for the pretrained networks.
-_HEAD_STEPS, _TUNING_STEPS = 400, 100
-
-FEATURES = {"model": DINOV2}
+_SAMPLE, _FEWEST_PER_CLASS = 400, 5  # Images.
+_SHARE_FOR_PROBES = 0.15  # Of the budget, for comparing the two backbones.
+_SCORED_FOLDS = 2  # For a candidate that is trained once, and not once for each fold.
+# A short trial understates a network from scratch. With this share of the probe's accuracy it is
+# given a longer one.
+_WITHIN_REACH = 0.7
+_GOOD_WITHOUT_A_RIVAL = 0.9  # The accuracy as given that it needs if no backbone can be downloaded.
+# The larger backbone is preferred to fine-tuning if it leaves at most this share of the loss.
+_CLEARLY_BETTER = 0.85
+_FEWEST_TUNING_EPOCHS = 2
+_FEWEST_TO_JUDGE_TUNING = 100  # Validation images.
 
 
 @dataclass(frozen=True)
-class Candidate:
-    title: str
-    options: Options
-    hits: Tensor  # [N], the mean over the views.
+class Probed:
+    """A frozen backbone, and its cross-validation on the sample."""
 
-    @property
-    def accuracy(self) -> float:
-        return float(self.hits.mean())
-
-    def beats(self, other: "Candidate", share: float = _AHEAD) -> bool:
-        fewer = 1 - self.accuracy < share * (1 - other.accuracy)
-        return fewer and is_worse(other.hits, self.hits, sure=2)
+    model: Classifier
+    options: TrainOptions
+    examples: Examples
+    result: CrossValidation
 
 
-def best_network(
-    trials: SmallTrials,
-    splits: tuple[Split, Split],
-    run: TrainOptions,
-    treated: Options,
-    own: str,
-    say: Callable[[str], None],
-) -> Mapping[str, Any]:
-    """Its options. `splits` are for training and validation, and `treated` says how `own` is.
+@dataclass(frozen=True)
+class NetworkSelection:
+    train: Split
+    run: TrainOptions  # The options that would hold without this choice.
+    scratch_model: str
+    scratch_options: Options  # Its exposure, and whether it trains on degraded images.
+    budget: Budget
+    cache: FeatureCache
+    say: Callable[[str], None]
+    precision: Precision | None = None  # The user's, if any was given.
 
-    `own` names the network from scratch. In a short trial, `small` stands in for it.
-    """
-    quick = float(trials.of(treated).hits(trials.val).mean())
-    if quick >= _GOOD_ENOUGH:
-        say(
-            f"The model is {own}: a short trial from scratch gets {quick:.0%} of validation images."
+    def choose(self) -> dict[str, Any]:
+        """Return the options of the best candidate, and say why it was chosen."""
+        try:
+            small = self._probe(DINOV2)
+        except DownloadError as error:
+            return self._without_a_backbone(error)
+        rival = self._accuracy_on_scored_rows(small)
+        trial, scratch = self._from_scratch(long=False)
+        if _WITHIN_REACH * rival <= scratch <= rival and rival < 1:
+            trial, scratch = self._from_scratch(long=True)
+        if scratch > rival:
+            self._announce(self.scratch_model, {self.scratch_model: scratch, DINOV2: rival})
+            return self._scratch_choice(trial)
+        return self._pretrained_choice(small, scratch)
+
+    def _pretrained_choice(self, small: Probed, scratch: float) -> dict[str, Any]:
+        budget, scores = self._remaining, {DINOV2: small.result.accuracy}
+        epochs = budget.tuning_epochs()
+        can_tune = epochs >= _FEWEST_TUNING_EPOCHS and budget.val >= _FEWEST_TO_JUDGE_TUNING
+        model = DINOV2
+        if base := self._larger_probe():
+            scores[DINOV2_BASE] = base.accuracy
+            share = _CLEARLY_BETTER if can_tune else 1
+            if base.loss < share * small.result.loss and base.accuracy >= scores[DINOV2]:
+                model = DINOV2_BASE
+        scores[self.scratch_model] = scratch
+        if model == DINOV2 and can_tune:
+            self._announce(f"{DINOV2} with fine-tuning, if that beats its probe", scores)
+            flip = self._mirroring_is_safe(small)
+            return {"model": DINOV2, "freeze": False, "epochs": 1 + epochs, "flip": flip}
+        if not (side := budget.largest_side(model)):
+            side = budget.sides()[0]
+            seconds = budget.probe_cost(model, side) / OPERATIONS_PER_SECOND
+            self.say(
+                f"No candidate fits the budget (--budget), so the cheapest one runs. Expect about "
+                f"{duration(seconds)} on two cores."
+            )
+        self._announce(f"a linear probe on {model} at {side} pixels", scores)
+        return {"model": model, "network_size": side}
+
+    def _larger_probe(self) -> CrossValidation | None:
+        if not self._remaining.largest_side(DINOV2_BASE):
+            return None
+        try:
+            return self._probe(DINOV2_BASE).result
+        except DownloadError as error:
+            self.say(f"{error.cause} The choice goes on without it.")
+            return None
+
+    def _without_a_backbone(self, error: DownloadError) -> dict[str, Any]:
+        for long in (False, True):
+            trial, _ = self._from_scratch(long=long)
+            accuracy = float(self._hits(trial, self._views[0]).mean())
+            if accuracy >= _GOOD_WITHOUT_A_RIVAL:
+                self.say(
+                    f"{error.cause} Selected {self.scratch_model}, which is trained from scratch "
+                    f"and scored {accuracy:.0%} on held-out images in a short trial."
+                )
+                return self._scratch_choice(trial)
+        raise DownloadError(
+            f"{error.cause} A network trained from scratch scored only {accuracy:.0%} in a short "
+            f"trial, and pretrained features are often far better. Run once with a connection, or "
+            f"give --model {DINOV2} with its file as --weights. To train from scratch all the "
+            f"same, give --model {self.scratch_model}."
         )
-        return {"model": own}
-    val = sample(splits[1], _SCORED, run.benchmark_seed)
-    train = shrunk(sample(splits[0], _TRAINED, run.benchmark_seed), _SIDE)
-    views: list[View] = [as_given, darkened(3)] if treated["degrade"] else [as_given]
 
-    def hits(one: Tried, split: Split) -> Tensor:
-        return torch.stack([one.hits(split, view) for view in views]).mean(0)
+    def _scratch_choice(self, trial: Tried) -> dict[str, Any]:
+        chosen: dict[str, Any] = {"model": self.scratch_model}
+        side = min(max(self.train.shape[1:]), self.budget.fixed_side or LARGEST_FOR_SMALL)
+        if side < max(self.train.shape[1:]):
+            chosen["network_size"] = side
+        if self.run.budget:
+            assert isinstance(trial.model, Classifier)
+            shape = trial.model.blueprint.shape
+            with FlopCounterMode(display=False) as counter, torch.no_grad():
+                trial.model.eval()(torch.zeros(1, *shape, device=self.run.device))
+            affordable = self.budget.epochs_at(
+                counter.get_total_flops() * (side / max(shape[1:])) ** 2
+            )
+            if affordable < self.run.epochs:
+                chosen["epochs"] = max(_FEWEST_TUNING_EPOCHS, affordable)
+        return chosen
 
-    def from_scratch(*, long: bool) -> Candidate:
-        one = trials.of(treated, long=long, model=own if long else SMALL)
-        return Candidate(own, {"model": own}, hits(one, trials.thumbnails(val)))
+    def _announce(self, winner: str, scores: dict[str, float]) -> None:
+        views = ", as given and degraded," if len(self._views) > 1 else ""
+        listed = ", ".join(f"{name} {score:.0%}" for name, score in scores.items())
+        self.say(f"Selected {winner}. Accuracy on held-out training images{views} was: {listed}.")
 
-    def pretrained(title: str, options: Options, steps: int) -> Candidate:
-        light = {"exposure": "none" if treated["exposure"] == "none" else "gain"}
-        plain = {} if treated["degrade"] else {"degrade": False}
-        one = tried(train, run, steps, **options, **light, **plain)
-        return Candidate(title, options, hits(one, shrunk(val, _SIDE)))
+    @cached_property
+    def _sample_ids(self) -> Tensor:
+        return stable_order(self.train)[: max(_SAMPLE, _FEWEST_PER_CLASS * len(self.train.classes))]
 
-    best = from_scratch(long=False)
-    field = [best]
-    try:
-        field.append(features := pretrained(DINOV2, FEATURES, _HEAD_STEPS))
-        if features.beats(best) and best.accuracy >= _WITHIN_REACH * features.accuracy:
-            best = field[0] = from_scratch(long=True)
-        clear = features.beats(best, _FAR_AHEAD)
-        best = features if features.beats(best) else best
-        for title, options in _worth_tuning(splits[0], run, clear=clear).items():
-            field.append(tuned := pretrained(title, options, _TUNING_STEPS))
-            best = tuned if tuned.beats(best) else best
-    except DownloadError as error:
-        say(f"{error.cause} The choice goes on without it.")
-    scores = ", ".join(f"{one.title} {one.accuracy:.0%}" for one in field)
-    where = " as given and darkened" * treated["degrade"]
-    say(f"The model is {best.title}, by short trials on validation images{where}: {scores}.")
-    return best.options
+    @cached_property
+    def _sample(self) -> Split:
+        return self.train.subset(self._sample_ids)
 
+    @cached_property
+    def _views(self) -> list[ImageView]:
+        degraded = (
+            degraded_view(self._sample, self.run) if self.scratch_options["degrade"] else None
+        )
+        return [given_view(self._sample), *([degraded] if degraded else [])]
 
-def _worth_tuning(train: Split, run: TrainOptions, *, clear: bool) -> dict[str, dict[str, Any]]:
-    """On a CPU it takes many times as long as the others, so only where neither is `clear`."""
-    if run.device != "cpu":
-        return {"dinov2, fine-tuned": {"model": DINOV2, "freeze": False}}
-    large = max(train.shape[1:]) > LARGEST_FOR_SMALL
-    return {"timm:resnet18": {"model": "timm:resnet18"}} if large and not clear else {}
+    @cached_property
+    def _is_scored(self) -> Tensor:
+        """A mask of the sample's images on which the network from scratch meets the probe."""
+        units = related_units(self._sample, self.run)
+        folds = assign_folds(self._sample.labels, units).unique(return_inverse=True)[1]
+        return folds < min(_SCORED_FOLDS, int(folds.max()))
+
+    def _comparison_cost(self, side: int) -> float:
+        each = sum(self.budget.cost_per_image(model, side) for model in (DINOV2, DINOV2_BASE))
+        return each * sum(len(view.ids) for view in self._views)
+
+    @cached_property
+    def _comparison_side(self) -> int:
+        sides, most = self.budget.sides(), _SHARE_FOR_PROBES * self.budget.operations
+        return max((s for s in sides if self._comparison_cost(s) <= most), default=sides[0])
+
+    @cached_property
+    def _remaining(self) -> Budget:
+        spent = min(
+            self._comparison_cost(self._comparison_side), _SHARE_FOR_PROBES * self.budget.operations
+        )
+        return replace(self.budget, operations=self.budget.operations - spent)
+
+    def _probe(self, name: str) -> Probed:
+        exposure = "none" if self.scratch_options["exposure"] == "none" else "gain"
+        options = replace(
+            self.run,
+            model=name,
+            network_size=self._comparison_side,
+            exposure=exposure,  # type: ignore[arg-type]
+            width=None,
+            precision=self.precision or fast_precision(self.run.device),
+        )
+        sample = self._sample
+        blueprint = blueprint_for(options, sample, sample.images, sample.classes)
+        with seeded(0, "cpu"):
+            model = Classifier(blueprint, starting_network(blueprint, None))
+        model.to(options.device).eval()
+        examples = self.cache.examples(model, options, sample, self._views)
+        return Probed(model, options, examples, cross_validate(examples, len(sample.classes)))
+
+    def _accuracy_on_scored_rows(self, probed: Probed) -> float:
+        result = probed.result
+        scored = self._is_scored[torch.cat([view.ids for view in self._views])[result.rows]]
+        if not scored.any():
+            return result.accuracy
+        return mean_over_views(result.hits[scored], result.degraded[scored])
+
+    @cached_property
+    def _scratch_trials(self) -> SmallTrials:
+        """They train on all images that are unrelated to the scored ones, not only the sample."""
+        units = related_units(self.train, self.run)
+        held_out = torch.isin(units, units[self._sample_ids[self._is_scored]])
+        if held_out.all():
+            held_out = torch.isin(torch.arange(len(units)), self._sample_ids[self._is_scored])
+        return SmallTrials(self.train.subset(~held_out), self.train.subset(held_out), self.run)
+
+    def _from_scratch(self, *, long: bool) -> tuple[Tried, float]:
+        trial = self._scratch_trials.of(self.scratch_options, long=long, model=self.scratch_model)
+        hits = [self._hits(trial, view) for view in self._views]
+        return trial, float(torch.stack([part.mean() for part in hits]).nanmean())
+
+    def _hits(self, trial: Tried, view: ImageView) -> Tensor:
+        ids = view.ids[self._is_scored[view.ids]]
+        answers = [trial.predict(view.images(part)).argmax(1) for part in ids.split(32) if len(ids)]
+        return (torch.cat([ids[:0], *answers]) == self._sample.labels[ids]).float()
+
+    def _mirroring_is_safe(self, probed: Probed) -> bool:
+        """Test whether a probe that saw no mirror image labels them as well as the originals."""
+        sample, examples = self._sample, probed.examples.where(~probed.examples.degraded)
+        layer = fit_probe(
+            examples.where(~self._is_scored), len(sample.classes), probed.result.settings
+        )
+        ids = self._is_scored.nonzero()[:, 0]
+        view = ImageView("mirrored", ids, lambda ids: sample.images(ids).flip(3))
+        mirrored = self.cache.features(probed.model, probed.options, sample, view)
+        logits = (F.linear(features, *layer) for features in (examples.features[ids], mirrored))
+        return mirror_keeps_classes(sample.labels[ids], *logits)

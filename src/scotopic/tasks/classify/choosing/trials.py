@@ -1,7 +1,7 @@
 """Short runs on a sample of the data. They follow from the seed, as the run itself does."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,21 +13,25 @@ from torch import Tensor, nn
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import corrupter_for
 from scotopic.data.feeding.batch import moved
+from scotopic.data.groups import find_column
 from scotopic.data.resizing import shrunk_size
 from scotopic.data.split import Split
 from scotopic.data.tensors import stretched
-from scotopic.methods.erm import ERM
+from scotopic.methods.table import own_options
 from scotopic.options.checks import Options
 from scotopic.options.models import SMALL
 from scotopic.options.noise import NIGHT
 from scotopic.options.train import TrainOptions
 from scotopic.planning.recipes import TrainingData, resolve
+from scotopic.status import tracked
+from scotopic.tasks.classify.probe.features import FeatureCache
 from scotopic.tasks.classify.recipe import RECIPE
 from scotopic.tasks.classify.sampling import sample
 from scotopic.tasks.classify.scores.scoring import LabelEvalSet
 from scotopic.tasks.classify.training import Classification
 from scotopic.training.cluster import Cluster
 from scotopic.training.learner import Learner
+from scotopic.training.loop import method_for
 from scotopic.training.precision import in_precision
 
 View = Callable[[Tensor, Tensor], Tensor]  # From images and their ids to the images to score.
@@ -60,50 +64,69 @@ class Tried:
     options: TrainOptions
 
     @torch.no_grad()
+    def predict(self, images: Tensor) -> Tensor:
+        """Return the logits of a batch of any size of image, on the CPU."""
+        model = in_precision(self.model.eval(), self.options.precision)
+        logits: Tensor = model(moved(images, self.options.device))
+        return logits.cpu()
+
     def logits(self, split: Split, view: View = as_given) -> Tensor:
-        model, device = in_precision(self.model.eval(), self.options.precision), self.options.device
-        parts = (model(moved(view(split.images(ids), ids), device)) for ids in split.chunks())
-        return torch.cat([part.cpu() for part in parts])
+        return torch.cat([self.predict(view(split.images(ids), ids)) for ids in split.chunks()])
 
     def hits(self, split: Split, view: View = as_given) -> Tensor:
         return (self.logits(split, view).argmax(1) == split.labels).float()
 
 
-def tried(train: Split, run: TrainOptions, steps: int, **given: Any) -> Tried:
-    """By `auto`'s recipe with the options `given`, on the device and from the seed of `run`."""
+def tried(
+    train: Split,
+    run: TrainOptions,
+    steps: int,
+    method: str = "erm",
+    cache: FeatureCache | None = None,
+    **given: Any,
+) -> Tried:
+    """Train by `auto`'s recipe with the options `given`, on the device and seed of `run`."""
     alike = {"seed": run.benchmark_seed, "device": run.device, "ladder": run.ladder or "cifar"}
     given = {"corruption": NIGHT, "flip": False, "compile": False, **alike, **given}
     known = TrainingData(len(train), math.prod(train.shape[1:]))
     each = math.ceil(len(train) / resolve(RECIPE, given, known).batch_size)
     options = resolve(RECIPE, given | {"epochs": math.ceil(steps / each)}, known)
-    task = Classification(options, train, train.classes, LabelEvalSet(train, None, 0, "trial"))
-    learner = Learner(options, task, ERM(), Cluster())
-    for epoch in range(1, options.epochs + 1):
-        learner.train_epoch(task.batches(epoch), epoch, options.epochs, each)
+    options = replace(options, method=method, method_options=own_options(method))
+    unused = LabelEvalSet(train, None, 0, "trial")
+    task = Classification(options, train, train.classes, unused, cache=cache)
+    stepper = method_for(options, task)
+    learner = Learner(options, task, stepper, Cluster())
+    for epoch in tracked(range(1, options.epochs + 1), f"Trying {options.model} in a short run"):
+        batches = task.batches(epoch, balanced=stepper.balanced)
+        learner.train_epoch(batches, epoch, options.epochs, each)
     return Tried(learner.model, options)
 
 
-def shrunk(split: Split, side: int) -> Split:
-    """A copy in memory, with no side above `side`."""
+def shrunk(split: Split, side: int, columns: Sequence[str] = ()) -> Split:
+    """Copy `split` into memory with no side above `side`. It keeps only the named `columns`."""
     size = shrunk_size(split.shape[1:], side)
     pixels = torch.cat([stretched(split.images(ids), size) for ids in split.chunks()]).numpy()
     store = replace(split.store, pixels=pixels, facts=split.facts, headers=split.headers)
     store = replace(store, proportions=None)
-    return replace(split, store=store, rows=np.arange(len(split)), whites=None, columns={})
+    found = {name: find_column(split.columns, name) for name in columns}
+    kept = {name: values for name, values in found.items() if values is not None}
+    return replace(split, store=store, rows=np.arange(len(split)), whites=None, columns=kept)
 
 
 class SmallTrials:
-    """Of our own networks, on thumbnails. Each is run when it is first asked for."""
+    """Short runs of our own networks on thumbnails. Each is run when it is first asked for."""
 
-    def __init__(self, train: Split, val: Split, run: TrainOptions) -> None:
-        self._train, self._val, self._run = train, val, run
+    def __init__(
+        self, train: Split, val: Split, run: TrainOptions, columns: Sequence[str] = ()
+    ) -> None:
+        self._train, self._val, self._run, self._columns = train, val, run, columns
         self._done: dict[str, Tried] = {}
         whole = run.epochs * math.ceil(len(train) / run.batch_size)
-        self._steps = max(_FEWEST_STEPS, min(STEPS, whole))
+        self.steps = max(_FEWEST_STEPS, min(STEPS, whole))
 
     @cached_property
     def train(self) -> Split:
-        return shrunk(sample(self._train, _TRAINED, self._run.benchmark_seed), _SIDE)
+        return shrunk(sample(self._train, _TRAINED, self._run.benchmark_seed), _SIDE, self._columns)
 
     @cached_property
     def seen(self) -> Split:
@@ -112,14 +135,10 @@ class SmallTrials:
 
     @cached_property
     def val(self) -> Split:
-        return self.thumbnails(sample(self._val, _SCORED, self._run.benchmark_seed))
-
-    @staticmethod
-    def thumbnails(split: Split) -> Split:
-        return shrunk(split, _SIDE)
+        return shrunk(sample(self._val, _SCORED, self._run.benchmark_seed), _SIDE, self._columns)
 
     def of(self, given: Options, *, long: bool = False, model: str = SMALL) -> Tried:
-        key, steps = repr((sorted(given.items()), long, model)), self._steps * (3 if long else 1)
+        key, steps = repr((sorted(given.items()), long, model)), self.steps * (3 if long else 1)
         if key not in self._done:
             recipe = {"model": model, "batch_size": min(_BATCH, self._run.batch_size)}
             recipe |= {"lr": 0.05} if model == SMALL else {}

@@ -71,9 +71,13 @@ def outputs_from(model: Classifier, split: Split, features: Tensor) -> Outputs:
     return Outputs(logits, features, light, structure, split.labels)
 
 
+def is_lit(split: Split) -> Tensor:
+    """Return a mask of the images that can be darkened. The others are dark already."""
+    return (severities(split) == 0) & ~dark_frames(split)
+
+
 def lit_images(split: Split) -> Split:
-    """Those that can be darkened: the others are dark already."""
-    return split.subset((severities(split) == 0) & ~dark_frames(split))
+    return split.subset(is_lit(split))
 
 
 def degrading(suite: Suite, seed: int, turn: int = 0) -> View:

@@ -28,7 +28,9 @@ def likely_classes(features: Tensor, labels: Tensor, classes: int) -> Tensor:
         sound |= ~torch.isin(labels, labels[sound])  # No class may vanish.
         for fold in folds.unique():
             if (rest := sound & (folds != fold)).any():
-                layer = fitted_layer(features[rest], targets[rest], _DECAY / int(rest.sum()))
+                layer = fitted_layer(
+                    features[rest], labels[rest], classes, _DECAY / int(rest.sum())
+                )
                 shares[folds == fold] = F.linear(features[folds == fold], *layer).softmax(1)
     return shares.lerp(neighbours_votes(None, features, targets, _NEIGHBOURS), _OF_THE_NEIGHBOURS)
 

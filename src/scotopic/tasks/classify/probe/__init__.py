@@ -1,0 +1,1 @@
+"""The linear probe: logistic regression on frozen features, tuned by cross-validation."""

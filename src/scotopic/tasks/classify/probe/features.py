@@ -1,0 +1,114 @@
+"""Compute the features of a frozen backbone, once for each image and view."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.suite import suite_for
+from scotopic.data.feeding.batch import moved
+from scotopic.data.groups import unit_of, units_of
+from scotopic.data.split import Split, chunk_size
+from scotopic.errors import some
+from scotopic.evaluation.eval_set import gpu_batch_size
+from scotopic.options.corruptions import SEVERITIES
+from scotopic.options.noise import named
+from scotopic.options.train import TrainOptions
+from scotopic.status import tracked
+from scotopic.tasks.classify.finishing.outputs import is_lit
+from scotopic.tasks.classify.model import Classifier
+from scotopic.tasks.classify.probe.fitting import Examples
+from scotopic.tasks.classify.sampling import stable_order
+from scotopic.training.precision import autocast_in
+
+_FEWEST_DEGRADED, _MOST_DEGRADED = 400, 2000  # Images.
+
+
+class ImageView(NamedTuple):
+    """Some images of a split, and a way to show them."""
+
+    name: str  # Views of the same name must show an image in the same way.
+    ids: Tensor
+    images: Callable[[Tensor], Tensor]  # From ids.
+
+
+def given_view(split: Split, images: Callable[[Tensor], Tensor] | None = None) -> ImageView:
+    return ImageView("as given", torch.arange(len(split)), images or split.images)
+
+
+def degraded_count(images: int) -> int:
+    """Return how many of so many training images the probe also sees degraded."""
+    return min(images, _MOST_DEGRADED, max(_FEWEST_DEGRADED, images // 4))
+
+
+def degraded_view(split: Split, options: TrainOptions) -> ImageView | None:
+    """Show some well-lit images under the run's corruption, each at a severity of its own.
+
+    The noise follows from an image's pixels, so it is the same in every sample and for every seed.
+    """
+    suite, order = suite_for(options.flat(), split.shape), stable_order(split)
+    if suite is None or options.mix != "none" or not len(lit := order[is_lit(split)[order]]):
+        return None
+    keys = torch.from_numpy(split.facts["digest"].astype(np.int64))
+
+    def images(ids: Tensor) -> Tensor:
+        streams = Streams.of(keys[ids], 0, "linear probe")
+        severities = 1 + (streams.fork("severity").uniform() * (SEVERITIES - 1)).long()
+        return suite(split.images(ids), suite.draw(streams.fork("kind")), severities, streams)
+
+    name = f"under {'fitted ' if options.night_camera else ''}{some(named(options.corruption))}"
+    return ImageView(name, lit[: degraded_count(len(split))], images)
+
+
+@torch.no_grad()
+def features_of(model: Classifier, options: TrainOptions, images: Tensor) -> Tensor:
+    """Return float32 features [N, F] on the CPU, computed in the run's precision."""
+    with autocast_in(options.precision, options.device):
+        return model.features(moved(images, options.device)).float().cpu()
+
+
+class FeatureCache:
+    """Features by network, view and image. Model selection fills it, and training reuses it."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, dict[bytes, Tensor]] = defaultdict(dict)
+
+    def features(
+        self, model: Classifier, options: TrainOptions, split: Split, view: ImageView
+    ) -> Tensor:
+        """Return the features [N, F] of `view`. The backbone must have its initial weights."""
+        blueprint = model.blueprint
+        network = (blueprint.model, blueprint.network_shape, blueprint.exposure, blueprint.mean)
+        known = self._known[repr((*network, options.precision, view.name))]
+        # Under --mix poisson two copies of a picture get different noise.
+        identities = split.facts["digest"] if options.mix == "none" else np.arange(len(split))
+        keys = [identity.tobytes() for identity in identities]
+        missing = [index for index in view.ids.tolist() if keys[index] not in known]
+        batch_size = (chunk_size if options.device == "cpu" else gpu_batch_size)(
+            max(split.shape, blueprint.network_shape, key=np.prod)
+        )
+        batches = torch.tensor(missing).split(batch_size) if missing else ()
+        title = f"Computing the {blueprint.model} features of {len(missing):,} images {view.name}"
+        for ids in tracked(batches, title):
+            computed = features_of(model, options, view.images(ids))
+            known.update(zip((keys[index] for index in ids.tolist()), computed, strict=True))
+        return torch.stack([known[keys[index]] for index in view.ids.tolist()])
+
+    def examples(
+        self, model: Classifier, options: TrainOptions, split: Split, views: list[ImageView]
+    ) -> Examples:
+        """Return the rows for a probe. The first view is as given, and any other is degraded."""
+        ids = torch.cat([view.ids for view in views])
+        features = torch.cat([self.features(model, options, split, view) for view in views])
+        degraded = torch.arange(len(ids)) >= len(views[0].ids)
+        return Examples(features, split.labels[ids], related_units(split, options)[ids], degraded)
+
+
+def related_units(split: Split, options: TrainOptions) -> Tensor:
+    """Return a number [N] that related images share."""
+    units = units_of(split, unit_of(split, options.split_by))
+    return torch.arange(len(split)) if units is None else units
