@@ -81,7 +81,7 @@ def test_a_stopped_run_resumes_to_the_finished_one(unpacked, stored, name):
 def test_a_config_repeats_its_run_whatever_the_defaults_are_now(unpacked, tmp_path):
     config = unpacked / "classify/config.toml"
     run = scotopic.train(data_of(unpacked), tmp_path, config=config, progress=False)
-    unstated = {"exposure": "none", "keep_together": False}
+    unstated = {"exposure": "none", "keep_together": False, "robust_light": False}
     if "keep_together" not in options_in(config.parent):
         unstated |= {"keep_proportions": False, "robust_levels": False}
         unstated |= {"calibrate": False, "spare": 0}

@@ -11,7 +11,7 @@ from scotopic.options.noise import NOISE_OPTIONS, SENSOR_FLAGS
 _SECTIONS = {
     "data": (*DATA_OPTIONS, "keep_together", "per_class", "data_seed", "report_by"),
     "network": ("model", "width", "network_size", "exposure", "freeze", "teacher", "calibrate"),
-    "noise": (*NOISE_OPTIONS, "mix", "degrade", "tilt", "spare", "flip", "shift"),
+    "noise": (*NOISE_OPTIONS, "mix", "degrade", "tilt", "spare", "flip", "shift", "robust_light"),
     "sensor": SENSOR_FLAGS,
     "restoring": (
         *("patch_size", "epoch_patches", "noisy", "neighbours", "brightness", "noisy_targets"),

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from scotopic.corruptions.base import Corruption
+from scotopic.corruptions.overlays import overlay_mask, without_overlays
 from scotopic.corruptions.separable import gaussian
 from scotopic.corruptions.streams import Streams
 from scotopic.options.noise import Ladder
@@ -65,8 +66,20 @@ def severities_for(camera: Sequence[float] | None) -> tuple[Night, ...]:
     )
 
 
-def less_light(camera: Sequence[float] | None = None) -> Corruption[Night]:
-    return Corruption(dict.fromkeys(get_args(Ladder), severities_for(camera)), _night)
+def less_light(
+    camera: Sequence[float] | None = None, *, keep_overlays: bool = True
+) -> Corruption[Night]:
+    """Build the corruption. With `keep_overlays`, an information bar stays as bright as it was."""
+    darken = _night_behind_overlays if keep_overlays else _night
+    return Corruption(dict.fromkeys(get_args(Ladder), severities_for(camera)), darken)
+
+
+def _night_behind_overlays(images: Tensor, night: Night, streams: Streams) -> Tensor:
+    """Darken the scene alone, since a camera stamps its overlays on after the exposure."""
+    mask = overlay_mask(images)
+    if not mask.any():
+        return _night(images, night, streams)
+    return images.where(mask, _night(without_overlays(images, mask), night, streams))
 
 
 def _night(images: Tensor, night: Night, streams: Streams) -> Tensor:

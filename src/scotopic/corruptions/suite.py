@@ -104,8 +104,9 @@ def suite_for(options: Options, shape: Sequence[int]) -> Suite | None:
     for name in expanded(options["corruption"]):
         corruption = Sensor(**sensor_fields(options)) if name == SENSOR else name
         corrupter = corrupter_for(corruption, options["ladder"])
-        if name == NIGHT and (camera := options.get("night_camera")):
-            corrupter = Corrupter(less_light(camera), options["ladder"])
+        camera, robust = options.get("night_camera"), options.get("robust_light") is not False
+        if name == NIGHT and (camera or not robust):
+            corrupter = Corrupter(less_light(camera, keep_overlays=robust), options["ladder"])
         if name in named(options["corruption"]) or takes(name, shape):
             corrupter.check(shape)
             corrupters[name] = corrupter

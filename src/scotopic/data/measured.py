@@ -8,8 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from scotopic.corruptions.overlays import without_overlays
 from scotopic.data.groups import Grouping
 from scotopic.data.own_frames import own_frame
 from scotopic.data.split import Split
@@ -20,13 +22,25 @@ _BRIGHTNESS_EDGES = (1, 2, 5, 10, 20, 30, 40, 50, 70)  # Per cent of white.
 _NOISE_EDGES = (0.25, 0.5, 1, 2, 4, 8, 16)
 # A grey pixel's channels differ by under three 8-bit levels, or by less in a dim frame.
 _MOST_CHROMA, _MOST_RELATIVE_CHROMA = 2.5 / 255, 0.06
+_MOST_TINT = 0.2  # The spread of the channels' means, as a share of the brightness.
+_COLOUR_BLOCKS = 16  # Along the shorter side. Averaging over blocks removes chroma noise.
 _LEAST_GREY = 0.9  # Of the pixels: a camera may stamp a coloured logo on its infrared frames.
 _MEDIAN_OF_NORMAL = 0.6745  # The median of |z|.
 
 
+def brightness(split: Split) -> Tensor:
+    """Return each image's mean [N] as a share of white, ignoring bars and timestamps."""
+    means = [without_overlays(split.images(ids)).mean((1, 2, 3)) for ids in split.chunks()]
+    return torch.cat(means)
+
+
+def monochrome_frames(split: Split) -> Tensor:
+    """Return a mask [N] of the images without colour."""
+    return torch.cat([is_monochrome(split.images(ids)) for ids in split.chunks()])
+
+
 def by_brightness(split: Split) -> Grouping:
-    means = torch.cat([split.images(ids).mean((1, 2, 3)) for ids in split.chunks()])
-    return _between(_BRIGHTNESS_EDGES, means)
+    return _between(_BRIGHTNESS_EDGES, brightness(split))
 
 
 def by_noise(split: Split) -> Grouping:
@@ -36,18 +50,35 @@ def by_noise(split: Split) -> Grouping:
 
 
 def by_monochrome(split: Split) -> Grouping:
-    grey = torch.cat([is_monochrome(split.images(ids)) for ids in split.chunks()])
-    return _occupied(("colour", MONOCHROME), grey.long())
+    return _occupied(("colour", MONOCHROME), monochrome_frames(split).long())
 
 
 MEASURED = {BRIGHTNESS: by_brightness, NOISE: by_noise, MONOCHROME: by_monochrome}
 
 
 def is_monochrome(images: Tensor) -> Tensor:
-    """[N], of images [N, C, H, W]."""
-    limits = (images.mean((1, 2, 3)) * _MOST_RELATIVE_CHROMA).clamp(max=_MOST_CHROMA)
-    grey = images.amax(1) - images.amin(1) <= limits[:, None, None]
-    return grey.float().mean((1, 2)) >= _LEAST_GREY
+    """Return a mask [N] of the `images` [N, C, H, W] that are grey.
+
+    An infrared frame is seldom exactly grey, so a slight tint, chroma noise and a small coloured
+    logo are all allowed. The tint may be an offset or a gain on each channel.
+    """
+    size = max(2, min(images.shape[2:]) // _COLOUR_BLOCKS)
+    margin = images.shape[2] // 5  # Cameras put their logos and bars at the top or the bottom.
+    middle = images[:, :, margin : images.shape[2] - margin]
+    colours = F.avg_pool2d(middle, [min(size, side) for side in middle.shape[2:]]).flatten(2)
+    grey = colours.mean(1, keepdim=True)
+    chroma, level = colours - grey, grey.mean(2)
+    offset = chroma.median(2, keepdim=True).values
+    gain = (chroma / grey.clamp(min=1e-6)).median(2, keepdim=True).values
+    limit = (level * _MOST_RELATIVE_CHROMA).clamp(max=_MOST_CHROMA)
+    shares = [(_spread(chroma - tint) <= limit).float().mean(1) for tint in (offset, gain * grey)]
+    slight = (_spread(offset) <= _MOST_TINT * level)[:, 0]
+    return slight & (torch.maximum(*shares) >= _LEAST_GREY)
+
+
+def _spread(colours: Tensor) -> Tensor:
+    """Return the range [N, P] of the channels of `colours` [N, C, P]."""
+    return colours.amax(1) - colours.amin(1)
 
 
 def noise_level(image: Tensor) -> float:

@@ -103,6 +103,13 @@ class TrainOptions(NoiseOptions, DataOptions):
         bool | None,
         Field(description="Fit the confidence to validation images, and learn when to doubt."),
     ] = None
+    robust_light: Annotated[
+        bool | None,
+        Field(
+            description="Ignore a camera's information bar and timestamp, and count infrared "
+            "--unlabelled frames as night."
+        ),
+    ] = None
     mix: Annotated[
         Literal["none", "poisson"],
         Field(description="poisson freezes each training image at one severity, dark ones rare."),

@@ -30,6 +30,8 @@ def migrated_options(
         added |= _ADDED_TO_CLASSIFIERS
     if stored_format == 1 and "patch_size" in options:
         added |= _ADDED_TO_RESTORERS
+    if "image_size" in options:  # Every classifier records this, unless it predates the option.
+        added["robust_light"] = False
     return added | dict(options)
 
 

@@ -29,7 +29,10 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 # What an evaluation needs to name the model, and to repeat its test noise, without the run folder.
-_TRAINING = ("method", "mix", "degrade", "keep_together", "seed", "data_seed", *NOISE_OPTIONS)
+_TRAINING = (
+    *("method", "mix", "degrade", "keep_together", "robust_light", "seed", "data_seed"),
+    *NOISE_OPTIONS,
+)
 # How its data was read. Paths of the machine that trained it stay out.
 STORED_DATA_OPTIONS = tuple(
     name for name in DATA_OPTIONS if name not in ("image_root", "skip_unreadable")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from scotopic.data.darkness import grey_share
 from scotopic.data.levels import Levels
 from scotopic.data.resizing import shrunk_size
 from scotopic.data.split import Split, chunk_size
@@ -45,6 +46,8 @@ class Blueprint:
     width: int | None = None  # Of `fast`.
     mirror: bool = False  # Outside training, the logits are averaged with the mirror image's.
     trust: Trust | None = None
+    mask_overlays: bool = False  # Whether information bars and timestamps are removed first.
+    grey_share: float | None = None  # Of the training images. It tells whether grey means infrared.
 
     @property
     def levels(self) -> Levels:
@@ -93,6 +96,8 @@ def blueprint_for(
         train.levels.deep,
         options.width,
         options.model == FAST and options.flip,
+        mask_overlays=bool(options.robust_light),
+        grey_share=grey_share(train),
     )
 
 

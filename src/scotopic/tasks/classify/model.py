@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from scotopic.corruptions.overlays import without_overlays
 from scotopic.data.tensors import check_in_range, has_values, is_grey, stretched, windows
 from scotopic.errors import InputError
 from scotopic.models import backbones, dinov2, factory_for
@@ -82,14 +83,25 @@ class Classifier(LaidOut):
 
     def forward(self, images: Tensor) -> Tensor:
         logits = self._logits(images)
-        return self.doubter.calibrated(logits, light_of(images)) if self.doubter else logits
+        if self.doubter is None:
+            return logits
+        return self.doubter.calibrated(logits, light_of(self.scene(images)))
+
+    def scene(self, images: Tensor) -> Tensor:
+        """Remove information bars and timestamps, if this model was trained to ignore them."""
+        return without_overlays(images) if self.blueprint.mask_overlays else images
+
+    def light_and_structure(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Measure the scene in `images` for the `doubter`. Each result is [N]."""
+        scene = self.scene(images)
+        return light_of(scene), structure_of(scene)
 
     def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The logits, and the doubts [N, 2]. Only a model with a `doubter` has those."""
         assert self.doubter is not None
         logits, features = self.with_features(images)
-        light = light_of(images)
-        doubts = self.doubter.doubts(features, light, structure_of(images))
+        light, structure = self.light_and_structure(images)
+        doubts = self.doubter.doubts(features, light, structure)
         return self.doubter.calibrated(logits, light), doubts
 
     def with_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,6 +132,8 @@ class Classifier(LaidOut):
 
     def _standard(self, images: Tensor) -> Tensor:
         _, height, width = self.blueprint.network_shape
+        if self.blueprint.exposure != "none":
+            images = self.scene(images)
         standard = stretched((self.exposure(images) - self.mean) / self.std, (height, width))
         # Unlike `contiguous`, `clone` gives a one-channel batch channels-last strides as well.
         return standard.clone(memory_format=self._layout)

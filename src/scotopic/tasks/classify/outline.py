@@ -20,6 +20,7 @@ OUTLINE = Outline(
             "teacher",
             "calibrate",
             "night_camera",
+            "robust_light",
         ),
         *("top", "min_precision", "every", "int8"),
         *("keep_proportions", "label_column", "severity_column", "box_columns"),

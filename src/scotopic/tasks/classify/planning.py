@@ -10,7 +10,6 @@ import numpy as np
 from torch import nn
 
 from scotopic.corruptions.base import ladder_for
-from scotopic.corruptions.night import FITTED
 from scotopic.corruptions.suite import suite_for
 from scotopic.data import groups
 from scotopic.data.annotations.cropping import Cropping, cropping_in
@@ -56,7 +55,7 @@ from scotopic.planning.plan import Plan, check_has_train, described, run_fingerp
 from scotopic.planning.recipes import TrainingData, resolve
 from scotopic.runs.results import Facts
 from scotopic.tasks.classify.batches import group_names, seen_corruptions, training_counts
-from scotopic.tasks.classify.choosing.camera import fitted_camera
+from scotopic.tasks.classify.choosing.camera import describe_fit, fitted_camera
 from scotopic.tasks.classify.choosing.defaults import from_the_images
 from scotopic.tasks.classify.evaluate import source_like
 from scotopic.tasks.classify.recipe import RECIPE, TINY_GROUP
@@ -88,7 +87,7 @@ class ClassifierPlan(Plan[Split, LabelEvalSet]):
         return replace(seen, trained=np.union1d(seen.trained, frames.ids)) if frames else seen
 
     def write_results(self, folder: Path, model: nn.Module, facts: Facts) -> None:
-        write_findings(folder, Findings.of(model, self.test, self.slices), facts)
+        write_findings(folder, Findings.of_run(model, self.test, self.slices, self.options), facts)
 
     def scored_on(self, val: Split, test: Split) -> Self:
         slices = slicings(test, self.options.report_by)
@@ -205,14 +204,10 @@ def _with_camera(
 ) -> TrainOptions:
     if options.night_camera or NIGHT not in named(options.corruption):
         return options
-    if not (found := fitted_camera(train, frames)):
+    if not (found := fitted_camera(train, frames, robust=bool(options.robust_light))):
         context.choices.append("Too few unlabelled frames are dark to fit the simulated night.")
         return options
-    (light, noise, grey), count = found
-    context.choices.append(
-        f"Simulated severity {FITTED} is fitted to {count:,} dark unlabelled frames: "
-        f"{light:.0%} of the light, noise of {noise:.2%}, and {grey:.0%} grey (--night-camera)."
-    )
+    context.choices.append(describe_fit(train, *found))
     return replace(options, night_camera=found[0])
 
 

@@ -202,6 +202,9 @@ _ROWS = (
             "corruption": Rule("night, or shot_noise with --ladder or --mix poisson"),
             "keep_together": Rule("on, except in the paper's benchmark"),
             "calibrate": Rule("on, except in the paper's benchmark"),
+            "robust_light": Rule(
+                "on, except in the paper's benchmark", lambda draft: not draft.data.benchmark
+            ),
         },
     ),
     # The gain does the work of `night`. Another corruption is there to be trained on.

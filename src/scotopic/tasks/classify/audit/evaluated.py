@@ -55,6 +55,7 @@ class EvaluatedModel:
     counts: Counts = field(default_factory=Counts)
     record: RunRecord = field(default_factory=RunRecord)
     images_seen: Seen | None = None
+    grey_share: float | None = None  # Of the training images.
 
     @property
     def seed(self) -> int:
@@ -103,6 +104,7 @@ def _evaluated(
         counts=saved.entry("counts", Counts),
         record=record,
         images_seen=saved.images_seen,
+        grey_share=saved.blueprint.grey_share,
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from scotopic.data.darkness import brightness
+from scotopic.data.measured import brightness
 from scotopic.data.split import Split
 from scotopic.options.checks import Options
 from scotopic.options.noise import SHOT_NOISE

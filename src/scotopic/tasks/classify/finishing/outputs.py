@@ -13,7 +13,6 @@ from scotopic.data.feeding.batch import moved
 from scotopic.data.groups import severities
 from scotopic.data.split import Split
 from scotopic.options.corruptions import SEVERITIES
-from scotopic.tasks.classify.doubter import light_of, structure_of
 from scotopic.tasks.classify.model import Classifier
 from scotopic.training.precision import autocast_in
 
@@ -56,7 +55,7 @@ def outputs_of(
         with autocast_in(precision, device):
             found = model.with_features(moved(images, device))
         logits, features = (one.float().cpu() for one in found)
-        return Outputs(logits, features, light_of(images), structure_of(images), split.labels[ids])
+        return Outputs(logits, features, *model.light_and_structure(images), split.labels[ids])
 
     return together(*map(part, split.chunks()))
 
@@ -65,7 +64,7 @@ def outputs_of(
 def outputs_from(model: Classifier, split: Split, features: Tensor) -> Outputs:
     """From the `features` that a frozen `dinov2` has computed already."""
     batches = map(split.images, split.chunks())
-    measured = ((light_of(images), structure_of(images)) for images in batches)
+    measured = map(model.light_and_structure, batches)
     light, structure = map(torch.cat, zip(*measured, strict=True))
     logits = model(features.to(model.mean.device)).cpu()
     return Outputs(logits, features, light, structure, split.labels)
