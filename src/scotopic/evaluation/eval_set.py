@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -20,6 +21,10 @@ R = TypeVar("R", bound=Rows)
 
 # As `map`, which is one: from the work on a chunk, and all chunks, to the results in order.
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+# Set by a study that ranks runs against each other. Every run must then score the same images in
+# the same groups, and may not shorten its final test to save time.
+FULL_TEST = ContextVar("full_test", default=False)
 
 _GPU_VALUES, _GPU_IMAGES = 2**24, 1024
 _KEPT_VALUES = 2**27

@@ -1,5 +1,7 @@
 """The report tells real dark frames from simulated ones."""
 
+import csv
+import re
 import shutil
 
 import numpy as np
@@ -8,9 +10,10 @@ from PIL import Image
 
 import scotopic
 from scotopic.data.darkness import dark_frames
+from scotopic.evaluation.eval_set import FULL_TEST
 from scotopic.tasks.classify.answers import answer
 
-from helpers import CLASSES, QUICK, arrays, pictures, read_splits, split_of, write_folders
+from helpers import CLASSES, QUICK, UNTRIED, arrays, pictures, read_splits, split_of, write_folders
 
 
 @pytest.fixture(scope="module")
@@ -32,15 +35,11 @@ def test_two_test_folders_are_scored_by_name_and_the_dark_one_leads(day_and_nigh
         "test_night": 33,
     }
     assert test["light"]["dark"]["value"] == pytest.approx(30 / 33)
-    assert answer(run.results).startswith(
-        "On the 33 real dark frames of test_night accuracy is 90.9"
-    )
+    assert answer(run.results) == "Accuracy is 91% at night and 100% by day."
     forecast = test["light"]["forecast"]
     assert (forecast["severity"], forecast["count"]) == (4, 36)
     assert forecast["value"] == test["simulated"]["4"]["value"]
-    assert "Simulated severity 4 is about as dark" in (run.folder / "report.html").read_text(
-        "utf-8"
-    )
+    assert "Simulated severity 4 is the closest" in (run.folder / "report.html").read_text("utf-8")
     again = scotopic.evaluate(run.folder, day_and_night, tmp_path / "again")
     assert again["test"]["light"] == test["light"]
 
@@ -56,8 +55,70 @@ def test_dark_frames_within_one_test_split_lead_too(trained, tmp_path):
     images[::2] //= 8
     data = images, np.take(CLASSES, labels)
     results = scotopic.evaluate(trained.folder, data, tmp_path, corruption="night")
-    assert answer(results).startswith("On the 36 real dark frames accuracy is")
+    assert re.fullmatch(r"Accuracy is \d+% at night and \d+% by day.", answer(results))
+    test = results["test"]
+    assert {group["count"] for group in test["groups"].values()} == {36}
+    assert test["groups"]["0"]["value"] == test["light"]["lit"]["value"]
+    assert (test["light"]["dark"]["count"], test["as_given"]["count"]) == (36, 72)
+    with (tmp_path / "predictions.csv").open(newline="", encoding="utf-8") as file:
+        darkened = [bool(row["simulated_5"]) for row in csv.DictReader(file)]
+    assert darkened == [False, True] * 36
     assert results["test"]["light"]["forecast"]["count"] == 36
+
+
+def test_a_test_set_of_night_frames_alone_is_not_darkened(calibrated, tmp_path):
+    images, labels = pictures(10, (16, 16), seed=1)
+    results = scotopic.evaluate(calibrated, (images // 8, np.take(CLASSES, labels)), tmp_path)
+    assert list(results["test"]["groups"]) == ["all"]
+    assert answer(results).endswith("at night. The test images have no day frames.")
+    assert results["test"]["trust"]["light"] == {"dark": results["test"]["trust"]["as_given"]}
+    assert "<th>night frames</th>" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_infrared_frames_alone_are_night_for_a_model_that_trained_in_colour(calibrated, tmp_path):
+    images, labels = pictures(10, (16, 16), channels=1, seed=1)
+    data = images.repeat(3, 3), np.take(CLASSES, labels)
+    night = scotopic.evaluate(calibrated, data, tmp_path)["test"]["light"]["dark"]
+    assert (night["count"], night["infrared"]) == (30, 30)
+
+
+def day_and_night_arrays(day, night):
+    """Return data whose test split has that many day and night frames in each class."""
+    images, labels = pictures(day + night, seed=1)
+    images[np.arange(len(images)) % (day + night) < night] //= 8
+    return arrays() | {"x_test": images, "y_test": labels}
+
+
+PRETRAINED = QUICK | {"model": "dinov2", "exposure": "gain", "calibrate": False, "epochs": 1}
+
+
+@pytest.mark.usefixtures("tiny_dinov2")
+def test_a_pretrained_network_skips_the_simulation_if_it_has_real_night_frames(tmp_path):
+    data = day_and_night_arrays(10, 10)
+    run = scotopic.train(data, tmp_path / "run", **PRETRAINED)
+    assert list(run.results["test"]["groups"]) == ["all"]
+    assert "at night and" in answer(run.results)
+    evaluated = scotopic.evaluate(run, data, tmp_path / "scores")["test"]
+    assert list(evaluated["groups"]) == [*"012345"]
+    assert evaluated["light"]["dark"] == run.results["test"]["light"]["dark"]
+
+
+@pytest.mark.usefixtures("tiny_dinov2")
+@pytest.mark.parametrize(("in_a_study", "simulated"), [(False, 200), (True, 210)])
+def test_otherwise_it_simulates_on_a_sample_of_the_day_frames(tmp_path, in_a_study, simulated):
+    token = FULL_TEST.set(in_a_study)
+    try:
+        results = scotopic.train(day_and_night_arrays(70, 2), tmp_path, **PRETRAINED).results
+    finally:
+        FULL_TEST.reset(token)
+    assert [group["count"] for group in results["test"]["groups"].values()] == [simulated] * 6
+    assert results["test"]["as_given"]["count"] == 216
+    assert answer(results).startswith("This is a forecast: too few")
+
+
+def test_a_network_from_scratch_simulates_on_every_day_frame(tmp_path):
+    run = scotopic.train(day_and_night_arrays(10, 10), tmp_path, **QUICK | UNTRIED)
+    assert [group["count"] for group in run.results["test"]["groups"].values()] == [30] * 6
 
 
 def test_without_any_the_first_words_call_it_a_forecast(trained):

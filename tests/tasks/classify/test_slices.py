@@ -57,7 +57,7 @@ def test_the_terminal_keeps_the_severities_together_and_unasked_slices_out(audit
     table = text.partition("Flag an image")[0]
     rows = re.findall(r"^ (time|site|brightness|(?:simulated )?severity) ", table, re.MULTILINE)
     assert rows == ["time"] * 2 + ["site"] * 2 + ["severity"] + ["simulated severity"] * 5
-    assert "By light and colour, accuracy is lowest for brightness 2–5%" in text
+    assert "large enough to judge, accuracy is lowest for brightness 2–5%" in text
 
 
 def test_measured_slices_find_the_night_without_a_column(audited):

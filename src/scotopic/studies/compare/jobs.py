@@ -17,6 +17,7 @@ from scotopic.api.evaluate import evaluate
 from scotopic.api.train import train
 from scotopic.data.layouts import Data, path_of
 from scotopic.errors import DivergenceError, InputError, TrainingError
+from scotopic.evaluation.eval_set import FULL_TEST
 from scotopic.runs.folder import RESULTS
 from scotopic.training.device import gpus_like_the_first
 
@@ -56,6 +57,7 @@ class Ending:
 
 def attempt(job: Job, data: Data, *, progress: bool) -> Ending:
     """The spec has been checked for code that the user did not allow."""
+    token = FULL_TEST.set(True)
     try:
         if not job.trained:
             train(data, job.folder, resume=True, progress=progress, **job.options)
@@ -71,6 +73,8 @@ def attempt(job: Job, data: Data, *, progress: bool) -> Ending:
         job.log.parent.mkdir(parents=True, exist_ok=True)
         job.log.write_text(traceback.format_exc(), encoding="utf-8")
         return Ending(FAILED, f"{type(error).__name__}: {error}. The traceback is in {job.log}.")
+    finally:
+        FULL_TEST.reset(token)
     return Ending(FINISHED)
 
 

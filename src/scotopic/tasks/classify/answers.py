@@ -1,6 +1,7 @@
-"""A run's result in a sentence or two: real dark frames first, or else a forecast called one."""
+"""State a classifier's result in a sentence or two, for the terminal and the report."""
 
 from scotopic.corruptions.night import FITTED
+from scotopic.data.groups import ALL
 from scotopic.errors import some
 from scotopic.options.data import FOLDER
 from scotopic.reports.words import (
@@ -16,56 +17,124 @@ from scotopic.reports.words import (
 
 
 def answer(results: Results) -> str:
-    fitted = {"unlabelled", "night_camera"} <= results.get("options", {}).keys()
-    return leak_warning(results) + _finding(results["test"], fitted=fitted)
+    """Return the headline: accuracy at night and by day, or else a forecast for the night.
 
-
-def _finding(test: Results, *, fitted: bool) -> str:
-    """The user's own slices and groups go first, since they were asked for."""
+    The worst of the user's own slices or groups comes first, since the user asked for those.
+    """
+    test = results["test"]
+    night = test.get("light", {}).get("dark")
+    sentences = []
     if test.get("focus", {}).get("by"):
-        return _worst_slice(test)
-    dark = test.get("light", {}).get("dark")
-    if dark and (test["by"] == [FOLDER] or not (test["by"] or dark["too_small"])):
-        return _real_dark(test["light"])
+        sentences.append(_worst_slice(test))
+    elif test["by"] and not (night and test["by"] == [FOLDER]):
+        sentences.append(_worst_group(test))
+    if night and (not night["too_small"] or not (sentences or _has_severities(test))):
+        sentences.append(_night_and_day(test["light"]))
+    return leak_warning(results) + (" ".join(sentences) or _without_real_night(results))
+
+
+def details(test: Results) -> list[str]:
+    """Return the sentences that support the headline: counts, intervals and the forecast."""
+    light = test.get("light", {})
+    if "dark" not in light:
+        return []
+    night = light["dark"]
+    sentences = [f"At night: {_score_on_frames(night)}."]
+    if "lit" in light:
+        sentences.append(f"By day: {_score_on_frames(light['lit'])}.")
+    if infrared := night.get("infrared"):
+        sentences.append(f"Of the night frames, {infrared:,} are infrared.")
+    if (forecast := light.get("forecast")) and not night["too_small"]:
+        sentences.append(
+            f"Simulated severity {forecast['severity']} is the closest in brightness to the real "
+            f"night. It would have forecast {percent(forecast['value'])}."
+        )
+    return sentences
+
+
+def _without_real_night(results: Results) -> str:
+    """Return the headline for a test set with too few real night frames to judge."""
+    test = results["test"]
+    if not _has_severities(test):
+        whole = test["groups"][ALL]
+        return f"Accuracy on the {whole['count']:,} test images is {_score(whole)}."
+    light = test.get("light", {})
+    day = light.get("lit") or test.get("as_given") or test["groups"]["0"]
+    reason = "too few" if "dark" in light else "none"
+    caveat = f"This is a forecast: {reason} of the test images are real night frames. "
+    return (caveat if "light" in test else "") + _forecast(results, day)
+
+
+def _forecast(results: Results, day: Results) -> str:
+    """Forecast the accuracy at night from the simulated severities. `day` is the real score."""
+    test = results["test"]
+    groups, worst = test["groups"], test["worst_group"]
+    as_given = f"{percent(day['value'])} on the images as given"
+    fitted = {"unlabelled", "night_camera"} <= results.get("options", {}).keys()
+    if fitted and str(FITTED) in groups:
+        return (
+            "In simulated light like that of the unlabelled frames, accuracy is "
+            f"{_score(groups[str(FITTED)])}, against {as_given}."
+        )
+    if not is_simulated(worst, test):
+        return f"Accuracy is {_score(day)} on the images as given, and no severity lowers it."
+    return (
+        f"Accuracy is lowest at {group_name(worst)} (simulated): {_score(groups[worst])}, "
+        f"against {as_given}."
+    )
+
+
+def _night_and_day(light: Results) -> str:
+    night, day = light["dark"], light.get("lit")
+    if day:
+        sentence = f"Accuracy is {_rounded(night)} at night and {_rounded(day)} by day."
+    else:
+        sentence = f"Accuracy is {_rounded(night)} at night. The test images have no day frames."
+    for name, figure in (("night", night), ("day", day)):
+        if figure and figure["too_small"]:
+            sentence += f" There are too few {name} frames to rely on that figure."
+    return sentence
+
+
+def _worst_group(test: Results) -> str:
     name = test["worst_group"]
     worst = test["groups"][name]
-    if test["by"]:
-        return (
-            f"Accuracy is lowest for {group_name(name, test)}: {_score(worst)} on "
-            f"{worst['count']:,} images, against a mean of {percent(test['mean'])} over the groups."
-        ) + " That group is too small to judge." * bool(worst.get("too_small"))
-    if name == "all":
-        return f"Accuracy on the {worst['count']:,} test images is {_score(worst)}."
-    if fitted and dark is None and str(FITTED) in test["groups"]:
-        lit, dim = (test["groups"][str(severity)] for severity in (0, FITTED))
-        return (
-            "This is a forecast: none of the test images are real dark frames. In simulated light "
-            f"like that of the unlabelled frames, accuracy is {_score(dim)}, "
-            f"against {percent(lit['value'])} on the images as given."
-        )
-    title = group_name(name) + " (simulated)" * is_simulated(name, test)
     sentence = (
-        f"This is a forecast: {'too few' if dark else 'none'} of the test images are real dark "
-        "frames. " * ("light" in test)
-    ) + f"Accuracy is lowest at {title}: {_score(worst)}"
-    if name == "0":
-        return f"{sentence}. No severity scored below the images as given."
-    return f"{sentence}, against {percent(test['groups']['0']['value'])} on the images as given."
+        f"Accuracy is lowest for {group_name(name, test)}: {_score(worst)} on "
+        f"{worst['count']:,} images. The mean over the groups is {percent(test['mean'])}."
+    )
+    return f"{sentence} That group is too small to judge." if worst.get("too_small") else sentence
 
 
-def forecast_check(test: Results) -> str:
-    """How the simulation compares with the real dark frames, where both were scored."""
-    if not (forecast := test.get("light", {}).get("forecast")):
-        return ""
-    dark = test["light"]["dark"]
-    return (
-        ""
-        if dark["too_small"]
-        else (
-            f"Simulated severity {forecast['severity']} is about as dark as the real dark frames. "
-            f"From the lit ones it forecasts {percent(forecast['value'])}, and they score "
-            f"{percent(dark['value'])}."
+def _worst_slice(test: Results) -> str:
+    """Name the worst slice that is large enough to judge, and any smaller ones below it."""
+    focus, whole = test["focus"], test["as_given"]
+    slices = slices_by_title(test, asked=True)
+    if focus["value"] > whole["value"]:
+        sentence = f"Accuracy is {_score(whole)} on all {whole['count']:,} test images."
+    else:
+        sentence = (
+            f"Accuracy is lowest for {focus_name(test)}: {_score(focus)} on {focus['count']:,} "
+            f"images, against {percent(whole['value'])} on all of them."
         )
+    stated = min(focus["value"], whole["value"])
+    if lower := [title for title, figure in slices.items() if figure["value"] < stated]:
+        sentence += f" These slices score lower, but are too small to judge: {some(lower, 3)}."
+    return sentence
+
+
+def _has_severities(test: Results) -> bool:
+    """Tell whether the test's groups are simulated severities."""
+    return not test["by"] and ALL not in test["groups"]
+
+
+def _rounded(figure: Results) -> str:
+    """Round to a whole percentage, but never up to 100%."""
+    rounded = f"{figure['value']:.0%}"
+    return (
+        percent(min(figure["value"], 0.999))
+        if rounded == "100%" and figure["value"] < 1
+        else rounded
     )
 
 
@@ -73,23 +142,7 @@ def _score(figure: Results) -> str:
     return f"{percent(figure['value'])} (95% interval {interval(figure)}%)"
 
 
-def _real_dark(light: Results) -> str:
-    def of(figure: Results) -> str:
-        return f" of {some(figure['of'], 3)}" * bool(figure["of"])
-
-    dark, lit = light["dark"], light.get("lit")
-    sentence = f"On the {dark['count']:,} real dark frames{of(dark)} accuracy is {_score(dark)}"
-    if lit:
-        sentence += f", against {percent(lit['value'])} on the {lit['count']:,} lit ones{of(lit)}"
-    return f"{sentence}." + " They are too few to judge." * bool(dark["too_small"])
-
-
-def _worst_slice(test: Results) -> str:
-    """The focus passes over the slices that are too small, which may well be the night's."""
-    focus, slices = test["focus"], slices_by_title(test, asked=True)
-    lower = [title for title, one in slices.items() if one["value"] < focus["value"]]
-    return (
-        f"{'Where it can be judged, accuracy' if lower else 'Accuracy'} is lowest for "
-        f"{focus_name(test)}: {_score(focus)} on "
-        f"{focus['count']:,} images, against {percent(test['as_given']['value'])} on all of them."
-    ) + f" Lower, but too small to judge: {some(lower, 3)}." * bool(lower)
+def _score_on_frames(figure: Results) -> str:
+    frames = "frame" if figure["count"] == 1 else "frames"
+    folders = f" in {some(figure['of'], 3)}" if figure["of"] else ""
+    return f"{_score(figure)} on {figure['count']:,} {frames}{folders}"

@@ -154,13 +154,15 @@ def eval_set_of(
         groups.check_column(test, used["split_by"], "--split-by")
     test = fitted_to(test, evaluated, "test", context)
     used = {**used, **sensor_of(test, used, context)}
-    suite = suite_for(used, evaluated.shape)
+    robust = evaluated.training.get("robust_light", not evaluated.training)
+    suite = suite_for({**used, "robust_light": robust}, evaluated.shape)
     note_suite(suite, used, context)
     split_by = context.options.split_by
     if evaluated.training.get("keep_together", not evaluated.training) and not split_by:
         test = with_related(test, by)
     by = groups.scoring_columns(test, by)
     eval_set = LabelEvalSet(test, suite, used["seed"], "test", by, groups.unit_of(test, split_by))
+    eval_set = replace(eval_set, trained_grey=evaluated.grey_share)
     if eval_set.groups and by != tuple(
         evaluated.data_options.get("group") or ()
     ):  # Those passed in training.

@@ -28,10 +28,10 @@ def write_findings(folder: Path, found: Findings, facts: Facts, **details: Any) 
     alarms = collapse_notes(found.as_given, found.eval_set.split.classes, data.get("class_counts"))
     groups = test.get("simulated", test["groups"])
     values = {name: group["value"] for name, group in groups.items()}
-    sheet, shown = contact_sheet(found.eval_set.simulated() or found.eval_set, values)
+    sheet, shown = contact_sheet(found.simulated_set or found.eval_set, values)
     write_atomically(folder / SAMPLES, sheet)
     stored = {"groups": found.groups, "simulated": found.beside}
-    scores = {kind: {name: one.scores for name, one in stored[kind].items()} for kind in stored}
+    scores = {kind: {name: part.scores for name, part in stored[kind].items()} for kind in stored}
     write_scores(
         folder, ACCURACY, {**facts, **details, "test": test, "samples": shown}, scores, alarms
     )

@@ -1,10 +1,11 @@
-"""A classifier's results on standard output."""
+"""Print a classifier's results to standard output."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich.table import Table
 
+from scotopic.options.data import FOLDER
 from scotopic.reports import promises
 from scotopic.reports.terminal import MOST_ROWS, add_rest, new_table, print_table
 from scotopic.reports.words import (
@@ -19,7 +20,7 @@ from scotopic.reports.words import (
     slice_name,
     slices_by_title,
 )
-from scotopic.tasks.classify.answers import answer, forecast_check
+from scotopic.tasks.classify.answers import answer, details
 
 
 def print_results(results: Results) -> None:
@@ -27,17 +28,20 @@ def print_results(results: Results) -> None:
 
 
 def print_scores(arms: Sequence[Results], conclusion: str) -> None:
-    """Test accuracy with a column for each arm, and the real rows first; then what it means."""
+    """Print test accuracy with a column for each arm, real images first, and the `conclusion`."""
     table = new_table("test accuracy (95% interval)", [method_name(arm) for arm in arms])
     first = arms[0]["test"]
     several = has_several(first)
     in_rows = first["corruptions"]["each"] if several else ()
-    groups = [one for one in first["groups"] if one.partition("/")[0] not in in_rows]
+    groups = [name for name in first["groups"] if name.partition("/")[0] not in in_rows]
     if len(arms) == 1:
         _add_slices(table, first)
-    for name in (one for one in groups if not is_simulated(one, first)):
-        cells = (_cell(arm["test"]["groups"][name]) for arm in arms)
-        table.add_row(group_name(name, first), *cells)
+    if not _folders_are_day_and_night(first):
+        _add_day_and_night(table, arms)
+    for name in groups:
+        if not is_simulated(name, first):
+            cells = (_cell(arm["test"]["groups"][name]) for arm in arms)
+            table.add_row(group_name(name, first), *cells)
     key = "simulated" if first["by"] else "groups"
     for name in () if several else first.get(key, ()):
         if first["by"] or is_simulated(name, first):
@@ -53,30 +57,55 @@ def print_scores(arms: Sequence[Results], conclusion: str) -> None:
         _print_threshold(arms[0])
     if len(arms) == 1 and (whole := first.get("as_given")):
         top = f", and top-5 accuracy {percent(whole['top5']['value'])}" if "top5" in whole else ""
-        print(f"On the images as given macro-F1 is {percent(whole['macro_f1'])}{top}.")
-        _print_unasked(first)
-        if check := forecast_check(first):
-            print(check)
+        print(f"On the images as given, macro-F1 is {percent(whole['macro_f1'])}{top}.")
+        _print_worst_measured_slice(first)
+        for sentence in details(first):
+            print(sentence)
     print(conclusion)
 
 
+def _folders_are_day_and_night(test: Results) -> bool:
+    """Tell whether the rows of the test folders already give the day and the night."""
+    light = test.get("light", {})
+    folders = [light[key]["of"] for key in ("lit", "dark") if key in light]
+    each_alone = sorted([name] for name in test["groups"])
+    return bool(test["by"] == [FOLDER] and sorted(folders) == each_alone)
+
+
+def _add_day_and_night(table: Table, arms: Sequence[Results]) -> None:
+    for key, title in (("lit", "day frames"), ("dark", "night frames")):
+        figures = [arm["test"].get("light", {}).get(key) for arm in arms]
+        if all(figures):
+            table.add_row(title, *map(_cell, figures))
+
+
 def _add_slices(table: Table, test: Results) -> None:
-    """Only those that were asked for: the others would bury the severities."""
+    """Add the slices that --report-by named. The measured ones would crowd the table."""
     for by in (by for by, kind in test.get("slicings", {}).items() if kind["asked"]):
         slices = test["slices"][by]
         ranked = sorted(slices, key=lambda name: (slices[name]["too_small"], slices[name]["value"]))
         shown = set(ranked[:MOST_ROWS])
-        for name in (one for one in slices if one in shown):
-            table.add_row(slice_name(by, name), _cell(slices[name]))
+        for name, figure in slices.items():
+            if name in shown:
+                table.add_row(slice_name(by, name), _cell(figure))
         add_rest(table, len(slices))
         table.add_row()
 
 
-def _print_unasked(test: Results) -> None:
+def _print_worst_measured_slice(test: Results) -> None:
+    """Name the worst slice by brightness or colour that is large enough to judge.
+
+    Nothing is printed unless it is below the overall accuracy: the mistakes may all be in slices
+    that are too small.
+    """
     slices = slices_by_title(test, asked=False)
-    if judged := [title for title, one in slices.items() if not one["too_small"]]:
-        worst = min(judged, key=lambda title: slices[title]["value"])
-        print(f"By light and colour, accuracy is lowest for {worst}: {_cell(slices[worst])}.")
+    judged = {title: figure for title, figure in slices.items() if not figure["too_small"]}
+    worst = min(judged, key=lambda title: judged[title]["value"], default=None)
+    if worst and judged[worst]["value"] < test["as_given"]["value"]:
+        print(
+            "Among the slices by brightness and colour that are large enough to judge, accuracy "
+            f"is lowest for {worst}: {_cell(judged[worst])}."
+        )
 
 
 def _print_threshold(results: Results) -> None:
@@ -85,7 +114,9 @@ def _print_threshold(results: Results) -> None:
     rows = promises.rows(results)
     for title, row in list(rows.items())[:MOST_ROWS]:
         shares = (row["missed"], row["false_alarms"])
-        cells = (f"{percent(one['value'])} of {one['count']:,}" if one else "" for one in shares)
+        cells = (
+            f"{percent(part['value'])} of {part['count']:,}" if part else "" for part in shares
+        )
         table.add_row(title, promises.status(row), *cells)
     add_rest(table, len(rows))
     print_table(table)
@@ -95,7 +126,8 @@ def _print_corruptions(corruptions: Results) -> None:
     table = new_table("at severity", [*"12345", "error"])
     for name, row in corruptions["each"].items():
         cells = (percent(row["accuracy"][n]) if n in row["accuracy"] else "" for n in "12345")
-        table.add_row(name + " (unseen)" * (row["seen"] is False), *cells, percent(row["error"]))
+        title = f"{name} (unseen)" if row["seen"] is False else name
+        table.add_row(title, *cells, percent(row["error"]))
     print_table(table)
     print(mean_errors(corruptions))
 

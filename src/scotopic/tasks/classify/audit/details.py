@@ -1,5 +1,6 @@
 """What `evaluate` writes beyond a run's results: each image's row, the mistakes, the threshold."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from scotopic.data.groups import Grouping, find_column
+from scotopic.data.groups import ALL, Grouping, find_column
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import MISTAKES, PREDICTIONS
 from scotopic.runs.predictions import Columns, decimals, digits, table_at
@@ -20,8 +21,9 @@ def write_details(folder: Path, found: Findings, threshold: Threshold | None) ->
     """Returns the entries for `results.json`."""
     with table_at(folder / PREDICTIONS) as append:
         append(_each_image(found, threshold))
-    focus, eval_set = found.focus, found.eval_set
-    version = next(iter(found.versions)) if focus.by or eval_set.by else focus.name
+    focus, eval_set, version = found.focus, replace(found.eval_set, suite=None), ALL
+    if found.simulated_set and not (focus.by or eval_set.by):
+        eval_set, version = found.simulated_set, focus.name
     mistakes, picture = confident_mistakes(focus.answers, eval_set, version, eval_set.split.classes)
     if picture:
         write_atomically(folder / MISTAKES, picture)
@@ -56,7 +58,7 @@ def _each_image(found: Findings, threshold: Threshold | None) -> Columns:
     if eval_set.unit and (cells := find_column(split.columns, eval_set.unit)) is not None:
         columns["unit"] = np.take(cells, order.numpy()).tolist()
     columns |= {f"slice_{by}": names(one.slices) for by, one in found.slicings.items()}
-    for name, answers in list((found.beside or found.versions).items())[1:]:
+    for name, answers in list(found.simulated.items())[1:]:
         each = dict(zip(answers.rows.tolist(), answers.predicted.tolist(), strict=True))
         columns[f"simulated_{name}"] = [classes[each[row]] if row in each else "" for row in rows]
     return columns

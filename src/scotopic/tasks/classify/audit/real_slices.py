@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from scotopic.data import groups
-from scotopic.data.darkness import dark_frames
+from scotopic.data.darkness import night_frames
 from scotopic.data.groups import Grouping
 from scotopic.data.split import Split
 from scotopic.errors import InputError
@@ -29,7 +29,7 @@ def real_slices(
         masks = _masks(groups.grouping(split, [groups.SEVERITY]))
         found = {group_name(name): mask for name, mask in masks.items()}
     else:
-        dark = dark_frames(split)
+        dark = night_frames(split, eval_set.trained_grey)
         found = {DARK: dark, LIT: ~dark}
     with suppress(InputError):
         masks = _masks(groups.grouping(split, eval_set.by)) if eval_set.by else {}

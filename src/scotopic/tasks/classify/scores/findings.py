@@ -1,16 +1,25 @@
 """All that a classifier said of its test images, and the figures that follow from it."""
 
 from collections.abc import Callable, Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
+from scotopic.corruptions.streams import Streams
+from scotopic.data.groups import ALL
+from scotopic.evaluation.eval_set import FULL_TEST
+from scotopic.evaluation.intervals import accuracy
+from scotopic.options.data import NONE
+from scotopic.options.models import is_published
+from scotopic.options.noise import NIGHT, named
+from scotopic.options.train import TrainOptions
 from scotopic.tasks.classify.doubter import USUAL_PRECISION
 from scotopic.tasks.classify.scores.corruptions import by_corruption
 from scotopic.tasks.classify.scores.light import by_light
-from scotopic.tasks.classify.scores.measures import headline, means, measures
+from scotopic.tasks.classify.scores.measures import headline, is_too_small, means, measures
 from scotopic.tasks.classify.scores.scoring import (
     Answers,
     LabelEvalSet,
@@ -20,6 +29,8 @@ from scotopic.tasks.classify.scores.scoring import (
 )
 from scotopic.tasks.classify.scores.slices import Slicing
 from scotopic.tasks.classify.scores.trust import trust_figures
+
+_SIMULATED_SAMPLE = 200  # Images.
 
 
 class Focus(NamedTuple):
@@ -32,10 +43,11 @@ class Focus(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
-    eval_set: LabelEvalSet
+    eval_set: LabelEvalSet  # All test images, as given. It has a suite if any were corrupted.
     slicings: Mapping[str, Slicing]
-    versions: dict[str, Answers]  # Of the whole split.
-    beside: dict[str, Answers]  # The simulated groups beside real ones.
+    as_given: Answers
+    simulated_set: LabelEvalSet | None  # The images that were corrupted.
+    simulated: dict[str, Answers]  # Of those, by simulated group. "0" is them as given.
 
     @classmethod
     def of(
@@ -44,18 +56,55 @@ class Findings:
         eval_set: LabelEvalSet,
         slicings: Mapping[str, Slicing],
         watching: int = 0,
+        corrupted: Tensor | None = None,
     ) -> Self:
-        simulated = eval_set.simulated()
-        beside = simulated.answers(model, watching) if simulated else {}
-        return cls(eval_set, slicings, eval_set.answers(model, watching), beside)
+        """Score all images as given, and those of the mask `corrupted` at every severity.
+
+        By default, that is every image that can be corrupted.
+        """
+        corrupted = eval_set.can_be_corrupted() if corrupted is None else corrupted
+        plain = replace(eval_set, suite=None)
+        as_given = plain.answers(model, watching)[ALL]
+        if not corrupted.any():
+            return cls(plain, slicings, as_given, None, {})
+        subset = replace(eval_set, split=eval_set.split.subset(corrupted), by=())
+        severities = replace(subset, skips_severity_0=True).answers(model, watching)
+        return cls(eval_set, slicings, as_given, subset, {"0": as_given[corrupted], **severities})
+
+    @classmethod
+    def of_run(
+        cls,
+        model: nn.Module,
+        eval_set: LabelEvalSet,
+        slicings: Mapping[str, Slicing],
+        options: TrainOptions,
+    ) -> Self:
+        """Score a model at the end of its training, with less simulation if it is a slow one.
+
+        With a pretrained network, five more passes over the test images would cost more than the
+        rest of the run. So the default night is skipped if there are enough real night frames,
+        and is otherwise simulated on a sample. `evaluate` always simulates in full.
+        """
+        blueprint = getattr(model, "blueprint", None)
+        eval_set = replace(eval_set, trained_grey=getattr(blueprint, "grey_share", None))
+        corrupted = eval_set.can_be_corrupted()
+        pretrained = is_published(options.model) and options.weights != NONE
+        if pretrained and named(options.corruption) == (NIGHT,) and not FULL_TEST.get():
+            most = 0 if _has_enough_night_frames(eval_set) else _SIMULATED_SAMPLE
+            corrupted = _random_subset(corrupted, most, eval_set.seed)
+        return cls.of(model, eval_set, slicings, corrupted=corrupted)
 
     @property
-    def as_given(self) -> Answers:
-        return next(iter(self.versions.values()))
+    def beside(self) -> dict[str, Answers]:
+        """The simulated groups, where they stand beside real ones."""
+        return self.simulated if self.eval_set.by else {}
 
     @cached_property
     def groups(self) -> dict[str, Answers]:
-        return self.eval_set.in_groups(self.versions)
+        """The real groups; or without any, the simulated ones; or else all images as one group."""
+        if self.eval_set.groups:
+            return divided(self.as_given, self.eval_set.groups)
+        return self.simulated or {ALL: self.as_given}
 
     @cached_property
     def slices(self) -> dict[str, dict[str, Answers]]:
@@ -101,7 +150,7 @@ class Findings:
                 by: {"measured": one.measured, "ordered": one.ordered, "asked": one.asked}
                 for by, one in self.slicings.items()
             },
-            "light": by_light(eval_set, self.versions, self.beside),
+            "light": by_light(eval_set, self.as_given, self.simulated),
             "classes": {name: by_class(one, classes) for name, one in self.groups.items()},
             "as_given": detailed(self.as_given),
             "focus": {"by": self.focus.by, "name": self.focus.name} | detailed(self.focus.answers),
@@ -111,4 +160,26 @@ class Findings:
         if self.as_given.reasons is not None:
             test["trust"] = {"wanted": USUAL_PRECISION, "as_given": trust_figures(self.as_given)}
             test["trust"] |= self.everywhere(trust_figures)
+            masks = {"dark": eval_set.night, "lit": ~eval_set.night}
+            test["trust"]["light"] = {
+                key: trust_figures(self.as_given[mask])
+                for key, mask in masks.items()
+                if key in test["light"]
+            }
         return test
+
+
+def _has_enough_night_frames(eval_set: LabelEvalSet) -> bool:
+    night, units = eval_set.night, eval_set.units
+    if not night.any():
+        return False
+    scores = torch.ones(int(night.sum()))  # Only their number and their units matter.
+    return not is_too_small(accuracy(scores, None if units is None else units[night]))
+
+
+def _random_subset(mask: Tensor, most: int, seed: int) -> Tensor:
+    """Return `mask` [N] with at most `most` of its entries left true, drawn by `seed`."""
+    order = Streams.of(torch.arange(len(mask)), seed, "simulated sample").shuffled()
+    kept = torch.zeros_like(mask)
+    kept[order[mask[order]][:most]] = True
+    return kept

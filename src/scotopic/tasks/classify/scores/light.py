@@ -1,4 +1,4 @@
-"""Accuracy on the real dark frames among the test images, beside what the simulation foretold."""
+"""Accuracy by day and at night, beside what the simulation forecast for the night."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,8 @@ import numpy as np
 from torch import Tensor
 
 from scotopic.corruptions.night import Night
-from scotopic.data.darkness import brightness, dark_frames
-from scotopic.data.groups import has_severities
+from scotopic.data.darkness import infrared_frames
+from scotopic.data.measured import brightness
 from scotopic.options.data import FOLDER
 from scotopic.options.noise import NIGHT
 from scotopic.tasks.classify.scores.measures import headline
@@ -17,36 +17,38 @@ from scotopic.tasks.classify.scores.scoring import Answers, LabelEvalSet
 
 
 def by_light(
-    eval_set: LabelEvalSet, versions: Mapping[str, Answers], beside: Mapping[str, Answers]
+    eval_set: LabelEvalSet, as_given: Answers, simulated: Mapping[str, Answers]
 ) -> dict[str, Any]:
-    """`dark` and `lit` frames, and the `forecast` for the dark from the lit: those that there are.
+    """Score the night frames (`dark`) and the day frames (`lit`). Empty without night frames.
 
-    Files with a severity of their own may well be simulated, so they do not count as real.
+    If the night was `simulated` on day frames, the `forecast` is their score at the severity that
+    is closest in brightness to the real night.
     """
-    split, given = eval_set.split, next(iter(versions.values()))
-    if has_severities(split) or not (dark := dark_frames(split)).any():
+    split, night = eval_set.split, eval_set.night
+    if not night.any():
         return {}
+    levels = brightness(split)
 
     def figure(among: Tensor) -> dict[str, Any]:
         folders = split.columns[FOLDER][among.numpy()] if FOLDER in split.columns else []
-        about = {"brightness": float(brightness(split)[among].mean())}
-        return headline(given[among], split.classes) | about | {"of": np.unique(folders).tolist()}
+        about = {"brightness": float(levels[among].mean()), "of": np.unique(folders).tolist()}
+        return headline(as_given[among], split.classes) | about
 
-    if dark.all():
-        return {"dark": figure(dark)}
-    found = {"dark": figure(dark), "lit": figure(~dark)}
-    if eval_set.suite and list(eval_set.suite.corrupters) == [NIGHT]:
-        night = eval_set.suite.corrupters[NIGHT]
-        share = found["dark"]["brightness"] / found["lit"]["brightness"]
-        severity = as_dark_as(share, night.corruption.ladders[night.ladder])
-        simulated = (beside or versions)[str(severity)]
-        if len(simulated.scores) == len(dark):
-            simulated = simulated[~dark]
-        found["forecast"] = headline(simulated, split.classes) | {"severity": severity}
+    infrared = infrared_frames(split, eval_set.trained_grey) & night
+    found = {"dark": figure(night) | {"infrared": int(infrared.sum())}}
+    if night.all():
+        return found
+    found["lit"] = figure(~night)
+    if simulated and eval_set.suite and list(eval_set.suite.corrupters) == [NIGHT]:
+        corrupter = eval_set.suite.corrupters[NIGHT]
+        share = found["dark"]["brightness"] / max(found["lit"]["brightness"], 1e-9)
+        severity = as_dark_as(share, corrupter.corruption.ladders[corrupter.ladder])
+        forecast = headline(simulated[str(severity)], split.classes)
+        found["forecast"] = forecast | {"severity": severity}
     return found
 
 
 def as_dark_as(share: float, severities: Sequence[Night]) -> int:
-    """The severity of `night` that leaves the nearest share of the light."""
-    distances = [abs(math.log(max(share, 1e-9) / one.light)) for one in severities]
+    """Return the severity of `night` that leaves the nearest share of the light."""
+    distances = [abs(math.log(max(share, 1e-9) / night.light)) for night in severities]
     return 1 + distances.index(min(distances))

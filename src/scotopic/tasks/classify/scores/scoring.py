@@ -10,14 +10,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.darkness import dark_frames
+from scotopic.data.darkness import night_frames
 from scotopic.data.feeding.batch import moved
-from scotopic.data.groups import ALL, Grouping, severities
+from scotopic.data.groups import ALL, Grouping, has_severities, severities
 from scotopic.data.split import Split
 from scotopic.evaluation.eval_set import EvalSet, Spread, gpu_batch_size
 from scotopic.evaluation.intervals import accuracy
 from scotopic.methods.losses import cross_entropy
-from scotopic.options.data import FOLDER
+from scotopic.options.noise import NIGHT, SENSOR
 from scotopic.runs.results import Score, Summary
 from scotopic.tasks.classify.doubter import USUAL_PRECISION, assessed, trust_of
 from scotopic.training.device import corrupting_device
@@ -61,6 +61,8 @@ class Answers(Scored):
 class LabelEvalSet(EvalSet[Split]):
     repeated: bool = False  # If so, its corrupted images are kept where they fit.
     encode: Callable[[Tensor], Tensor] | None = None  # From images to what is kept in their place.
+    trained_grey: float | None = None  # The share of grey training images, if that is known.
+    skips_severity_0: bool = False  # For a caller that has scored the images as given already.
 
     @cached_property
     def _kept(self) -> dict[tuple[int, int], list[tuple[str, Tensor]]]:
@@ -75,22 +77,36 @@ class LabelEvalSet(EvalSet[Split]):
     def _halving(self) -> Halving:
         return Halving()
 
-    def simulated(self) -> "LabelEvalSet | None":
-        """The severities beside the real groups, on the images that are not dark already."""
-        if not self.by or self.suite is None:
-            return None
-        bright = severities(self.split) == 0
-        if FOLDER in self.split.columns:
-            bright &= ~dark_frames(self.split)
-        return replace(self, split=self.split.subset(bright), by=()) if bright.any() else None
+    @cached_property
+    def night(self) -> Tensor:
+        """Mask [N] of the real night frames. Files with a severity may be simulated ones."""
+        if has_severities(self.split):
+            return torch.zeros(len(self.split), dtype=torch.bool)
+        return night_frames(self.split, self.trained_grey)
+
+    def can_be_corrupted(self) -> Tensor:
+        """Return a mask [N] of the images to which the simulated severities apply.
+
+        Night frames are never darkened again. A benchmark's corruptions, such as snow, take no
+        light away and apply to all images, unless real groups are scored beside them. `sensor`
+        also takes data that is dark throughout, since it models the noise that is there already.
+        """
+        if self.suite is None:
+            return torch.zeros(len(self.split), dtype=torch.bool)
+        clean, names = severities(self.split) == 0, self.suite.corrupters
+        if NIGHT in names or ((self.by or SENSOR in names) and not self.night.all()):
+            return clean & ~self.night
+        return clean
 
     def versions(self, ids: Tensor, images: Tensor | None = None) -> Iterator[tuple[str, Tensor]]:
         """The images `ids` in each simulated group, under its name; or only as they are."""
         images = self.split.images(ids) if images is None else images
         if self.by or self.suite is None:
             yield ALL, images
-        else:
-            yield from ((name, dark) for name, _, dark in self.corrupted(images, ids))
+            return
+        for name, severity, corrupted in self.corrupted(images, ids):
+            if severity or not self.skips_severity_0:
+                yield name, corrupted
 
     def score(self, model: nn.Module, spread: Spread = map) -> dict[str, Answers]:
         """By group. Leaves `model` in evaluation mode."""
