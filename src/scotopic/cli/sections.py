@@ -14,7 +14,7 @@ _SECTIONS = {
         *("model", "width", "network_size", "exposure", "freeze", "probe", "teacher"),
         "calibrate",
     ),
-    "noise": (*NOISE_OPTIONS, "mix", "degrade", "tilt", "spare", "flip", "shift"),
+    "noise": (*NOISE_OPTIONS, "mix", "degrade", "tilt", "spare", "flip", "shift", "robust_light"),
     "sensor": SENSOR_FLAGS,
     "restoring": (
         *("patch_size", "epoch_patches", "noisy", "neighbours", "brightness", "noisy_targets"),

@@ -250,7 +250,7 @@ _ROWS = (
         always,
         {
             "model": Rule(
-                "the best on held-out training images, unless --lr, --weights or --freeze is given"
+                "the best on held-out images, unless --lr, --weights or --freeze is given"
             ),
             "network_size": Rule("what --budget allows a probe; 64 if fast wins on larger images"),
         },
@@ -266,6 +266,9 @@ _ROWS = (
             "corruption": Rule("night, or shot_noise with --ladder or --mix poisson"),
             "keep_together": Rule("on, except in the paper's benchmark"),
             "calibrate": Rule("on, except in the paper's benchmark"),
+            "robust_light": Rule(
+                "on, except in the paper's benchmark", lambda draft: not draft.data.benchmark
+            ),
         },
     ),
     # The gain does the work of `night`. Another corruption is there to be trained on.
