@@ -73,7 +73,9 @@ def tiny_dinov2(monkeypatch):
         body.load_state_dict(weights)
         return body
 
-    changes = {"BODY": name, "pretrained": pretrained, "_PATCH": 16, "_SIDES": (32, 48)}
+    tiny = {model: sizes._replace(timm_name=name) for model, sizes in dinov2.BACKBONES.items()}
+    changes = {"BACKBONES": tiny, "pretrained": pretrained, "PATCH": 16}
+    changes |= {"FEWEST_PATCHES": 2, "MOST_PATCHES": 3}
     for key, value in changes.items():
         monkeypatch.setattr(dinov2, key, value)
     return weights

@@ -87,6 +87,12 @@ def note_output() -> None:
         Heartbeat.active.last_output = time.perf_counter()
 
 
+def count_earlier_time(seconds: float) -> None:
+    """Add the time that a resumed run had spent before it was stopped."""
+    if Heartbeat.active:
+        Heartbeat.active.started -= seconds
+
+
 def elapsed_seconds() -> float | None:
     """Return the time since the active run began, or None outside a run."""
     return time.perf_counter() - Heartbeat.active.started if Heartbeat.active else None

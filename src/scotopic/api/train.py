@@ -11,7 +11,7 @@ from typing import Any
 
 from scotopic.data.layouts import Data, source_of
 from scotopic.errors import InputError
-from scotopic.evaluation.selection import selected_epoch
+from scotopic.evaluation.selection import probe_verdict, selected_epoch
 from scotopic.models.float32 import without_tf32
 from scotopic.options.models import check_allowed
 from scotopic.planning.given import given_options
@@ -26,7 +26,7 @@ from scotopic.runs.folder import CHECKPOINT_BEFORE, CONFIG, CURVES, RUN_FILES, R
 from scotopic.runs.models import read_model
 from scotopic.runs.output import Output
 from scotopic.runs.results import Facts
-from scotopic.status import Heartbeat, phase
+from scotopic.status import Heartbeat, count_earlier_time, phase
 from scotopic.tasks.table import checked_task, with_task
 from scotopic.training.cluster import Cluster, joined
 from scotopic.training.loop import Trainer
@@ -190,10 +190,14 @@ def _fitted(
     progress.say(training_plan(facts, plan.headline()))
     if trainer.history:
         progress.say(f"Resuming after epoch {len(trainer.history)}.")
+    count_earlier_time(sum(epoch["train_seconds"] for epoch in trainer.first + trainer.history))
     trainer.fit(folder, progress)
     epoch = selected_epoch(trainer.history, options)
     facts["train_seconds"] = sum(one["train_seconds"] for one in trainer.first + trainer.history)
     facts["ran_on"] = trainer.history[-1]["ran_on"]
+    if options.probe and options.epochs > 1:
+        facts["notes"] = [*facts["notes"], note := probe_verdict(trainer.history, epoch)]
+        log.warning(note)
     facts["selected_epoch"], facts["val"] = epoch, trainer.history[epoch - 1]["val"]
     if trainer.inferred:
         facts["first_stage"] = {"epochs": len(trainer.first), "finding": trainer.inferred.finding}

@@ -15,6 +15,7 @@ from scotopic.reports.words import Results
 from scotopic.runs.files import FORMAT, write_json
 from scotopic.runs.folder import RESULTS, SCORES
 from scotopic.runs.tensors import write_tensors
+from scotopic.status import elapsed_seconds
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +38,10 @@ def write_scores(
     flat = {f"{kind}/{name}": one.float() for kind in scores for name, one in scores[kind].items()}
     write_tensors(folder / SCORES, flat, {})
     notes = [*alarms, *results["notes"]]
-    write_json(
-        folder / RESULTS, {"format": FORMAT, "metric": metric.key, **results, "notes": notes}
-    )
+    document = {"format": FORMAT, "metric": metric.key, **results, "notes": notes}
+    if (seconds := elapsed_seconds()) is not None:
+        document["run_seconds"] = seconds
+    write_json(folder / RESULTS, document)
 
 
 def as_png(columns: Sequence[Sequence[Tensor]]) -> bytes:

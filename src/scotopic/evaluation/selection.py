@@ -36,6 +36,15 @@ def _probe_or_last(history: Sequence[Epoch], options: TrainOptions) -> int:
     return options.epochs if history[-1]["val"]["mean"] > history[0]["val"]["mean"] else 1
 
 
+def probe_verdict(history: Sequence[Epoch], selected: int) -> str:
+    """Say whether the epochs after a linear probe have replaced it."""
+    probe, last = (history[index]["val"]["mean"] for index in (0, -1))
+    return (
+        f"On the validation images the linear probe scored {probe:.1%}, and the last epoch "
+        f"{last:.1%}. The model is {'the probe' if selected == 1 else f'that of epoch {selected}'}."
+    )
+
+
 def is_selecting(images: int, options: TrainOptions) -> bool:
     return options.select != "last" and images >= options.min_group_size
 

@@ -1,10 +1,12 @@
 """`dinov2` and `dinov2-base`: one linear layer on the features of a DINOv2 vision transformer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from scotopic.models.backbones import created
@@ -24,6 +26,7 @@ BACKBONES = {
 
 PATCH = 14
 _BLOCKS = 12
+_CLOSE_CALL = 0.25  # Between two logits.
 # By default an image is resized to the area of a square with between these numbers of patches
 # along each side.
 FEWEST_PATCHES, MOST_PATCHES = 7, 16
@@ -36,9 +39,32 @@ class FeatureNetwork(nn.Module):
         self.head = nn.Linear(2 * body.num_features, outputs)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
+        self._test_dtype: torch.dtype | None = None
 
     def features(self, images: Tensor) -> Tensor:
         """Return the class token followed by the mean of the patch tokens, as [N, F]."""
+        if self._test_dtype is None:
+            return self._pooled_tokens(images)
+        with torch.autocast(images.device.type, self._test_dtype):
+            features = self._pooled_tokens(images).float()
+        best, second = F.linear(features, self.head.weight, self.head.bias).topk(2).values.T
+        if (close := best - second < _CLOSE_CALL).any():
+            features[close] = self._pooled_tokens(images[close])
+        return features
+
+    @contextmanager
+    def testing_in(self, precision: str) -> Iterator[None]:
+        """Run the backbone in `precision`, and again in float32 wherever two classes are close.
+
+        The labels are then those of float32, in little more than the time of the narrower type.
+        """
+        self._test_dtype = None if precision == "float32" else getattr(torch, precision)
+        try:
+            yield
+        finally:
+            self._test_dtype = None
+
+    def _pooled_tokens(self, images: Tensor) -> Tensor:
         tokens = self.body.forward_features(images)
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
 

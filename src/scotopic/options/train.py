@@ -268,7 +268,8 @@ class TrainOptions(NoiseOptions, DataOptions):
     precision: Annotated[
         Precision,
         Field(
-            description="Of the network's arithmetic in training. Weights and tests stay float32."
+            description="Of the network's arithmetic in training. Weights stay float32, "
+            "and tests give the labels of float32."
         ),
     ] = FLOAT32
     compile: Annotated[bool, Field(description="Use torch.compile.")] = False

@@ -21,6 +21,11 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
+def run_time(results: Results) -> str:
+    """Format the whole run's time. Results of older releases hold only the time of the epochs."""
+    return f"{results.get('run_seconds', results['train_seconds']):,.0f} s"
+
+
 def interval(figure: Mapping[str, float]) -> str:
     return f"{100 * figure['low']:.1f}–{100 * figure['high']:.1f}"
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from scotopic.data.feeding.batch import ALONE, Batch, Shard
 from scotopic.data.seen import Seen
+from scotopic.errors import InputError
 from scotopic.evaluation.eval_set import Spread
 from scotopic.methods.losses import Loss
 from scotopic.runs.results import Summary
@@ -40,7 +41,7 @@ class Workload(Protocol):
 
     def fit_probe(self, model: nn.Module) -> float:
         """Fit the last layer in one go, as `--probe` asks, and return its training loss."""
-        raise NotImplementedError
+        raise InputError("--probe does not apply to this task. Drop it.")
 
     def state_dict(self) -> dict[str, Any]:
         """What `new_model` took from elsewhere, besides weights. A checkpoint keeps it."""

@@ -10,7 +10,7 @@ import scotopic
 from scotopic.errors import InputError
 from scotopic.tasks.classify.blueprint import Blueprint
 from scotopic.tasks.classify.doubter import structure_of
-from scotopic.tasks.classify.finishing.outputs import Outputs
+from scotopic.tasks.classify.outputs import Outputs
 from scotopic.tasks.classify.finishing.trust import fitted_doubter, threshold_for
 from scotopic.tasks.classify.model import Classifier
 

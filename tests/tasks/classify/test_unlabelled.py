@@ -14,7 +14,7 @@ from scotopic.errors import InputError
 from scotopic.planning.given import overridden
 from scotopic.tasks.classify.blueprint import Blueprint
 from scotopic.tasks.classify.choosing.camera import fitted_camera
-from scotopic.tasks.classify.finishing.outputs import Outputs
+from scotopic.tasks.classify.outputs import Outputs
 from scotopic.tasks.classify.finishing.self_training import self_trained
 from scotopic.tasks.classify.finishing.trust import fitted_doubter
 from scotopic.tasks.classify.model import Classifier

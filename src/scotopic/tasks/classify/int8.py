@@ -18,7 +18,7 @@ from scotopic.tasks.classify.audit.evaluated import OnnxClassifier, evaluated_sa
 from scotopic.tasks.classify.audit.held_out import held_out
 from scotopic.tasks.classify.blueprint import Blueprint
 from scotopic.tasks.classify.evaluate import fitted_to, source_like
-from scotopic.tasks.classify.finishing.outputs import degrading, lit_images
+from scotopic.tasks.classify.outputs import degrading, lit_images
 from scotopic.tasks.classify.sampling import sample
 
 log = logging.getLogger(__name__)

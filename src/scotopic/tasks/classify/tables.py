@@ -17,6 +17,7 @@ from scotopic.reports.words import (
     mean_errors,
     method_name,
     percent,
+    run_time,
     slice_name,
     slices_by_title,
 )
@@ -48,7 +49,7 @@ def print_scores(arms: Sequence[Results], conclusion: str) -> None:
             cells = (_cell(arm["test"][key][name]) for arm in arms)
             table.add_row(f"simulated severity {name}", *cells)
     if "train_seconds" in arms[0]:
-        table.add_row("training time", *(f"{arm['train_seconds']:,.0f} s" for arm in arms))
+        table.add_row("time of the whole run", *map(run_time, arms))
     if table.row_count:
         print_table(table)
     if several:

@@ -27,10 +27,9 @@ from scotopic.runs.results import Summary
 from scotopic.runs.start import names_run
 from scotopic.tasks.classify.batches import TrainingSet, seen_corruptions, training_counts
 from scotopic.tasks.classify.blueprint import blueprint_for
-from scotopic.tasks.classify.finishing.outputs import outputs_from
-from scotopic.tasks.classify.finishing.run import finish
+from scotopic.tasks.classify.finishing.run import Finisher
 from scotopic.tasks.classify.model import Classifier, starting_network
-from scotopic.tasks.classify.probe.features import FeatureCache, features_of, given_view
+from scotopic.tasks.classify.probe.features import FeatureCache, ImageView, given_view
 from scotopic.tasks.classify.probe.probe import LinearProbe
 from scotopic.tasks.classify.scores.scoring import LabelEvalSet, summarise
 from scotopic.tasks.classify.start import continued
@@ -67,7 +66,7 @@ class Classification(Workload):
         self._adopted = False  # Whether the blueprint has values of the run that this goes on from.
         self.precomputes = on_features(options)
         if self.precomputes:
-            self._validation = replace(self._validation, encode=self._encoded)
+            self._validation = replace(self._validation, suite=None, encode=self._encoded)
         self.loss = LOSSES[options.loss]
         if options.label_smoothing:
             self.loss = partial(cross_entropy, smoothing=options.label_smoothing)
@@ -97,25 +96,29 @@ class Classification(Workload):
         if not self.precomputes:
             return None
         assert self._model is not None
-        split = self._data.split
-        view = given_view(split, self._data.images)
+        split, view = self._data.split, self._training_view()
         return self._cache.features(self._model, self._options, split, view)
 
     @cached_property
     def _probe(self) -> LinearProbe:
         """Only while the backbone has its initial weights: in the first epoch, or if frozen."""
         assert self._model is not None
-        split = self._data.split
-        view = given_view(split, self._data.images)
+        split, view = self._data.split, self._training_view()
         return LinearProbe.cross_validated(self._model, self._options, split, view, self._cache)
+
+    def _training_view(self) -> ImageView:
+        mixed = None if self._options.mix == "none" else self._data.images
+        return given_view(self._data.split, mixed)
 
     def fit_probe(self, model: nn.Module) -> float:
         assert isinstance(model, Classifier)
         return self._probe.fit(model)
 
-    def _encoded(self, images: Tensor) -> Tensor:
+    def _encoded(self, ids: Tensor) -> Tensor:
         assert self._model is not None
-        return features_of(self._model, self._options, images)
+        split = self._validation.split
+        view = given_view(split)._replace(ids=ids)
+        return self._cache.features(self._model, self._options, split, view)
 
     def _for_the_loss(self, batch: Batch) -> Batch:
         if self._lessons and batch.ids is not None:
@@ -178,12 +181,16 @@ class Classification(Workload):
         if self._lessons and len(self._lessons.split) > len(self._train):
             unlabelled, added = None, len(self._lessons.split) - len(self._train)
             notes.append(f"The teacher labelled {added:,} of the unlabelled frames.")
-        if not (self._options.calibrate or unlabelled):
+        options = self._options
+        only_probe = options.probe and self.precomputes and options.epochs == 1
+        probe = self._probe if only_probe else None
+        if probe:
+            notes.append(probe.describe())
+        if not (options.calibrate or unlabelled):
             return notes
-        split, features = self._data.split, self._features
-        known = None if features is None else outputs_from(model, split, features)
+        cache = self._cache if self.precomputes else None
         splits = self._train, self._validation.split
-        notes += finish(model, self._options, splits, unlabelled, known)
+        notes += Finisher(model, options, self._data, *splits, cache, probe).run(unlabelled)
         self._blueprint = model.blueprint
         self.save(folder, model.state_dict())
         return notes

@@ -185,7 +185,7 @@ class NetworkSelection:
     def _is_scored(self) -> Tensor:
         """A mask of the sample's images on which the network from scratch meets the probe."""
         units = related_units(self._sample, self.run)
-        folds = assign_folds(self._sample.labels, units).unique(return_inverse=True)[1]
+        folds: Tensor = assign_folds(self._sample.labels, units).unique(return_inverse=True)[1]
         return folds < min(_SCORED_FOLDS, int(folds.max()))
 
     def _comparison_cost(self, side: int) -> float:

@@ -1,50 +1,98 @@
-"""Run the trained network over its images once, and fit from that all that follows."""
+"""Finish a trained classifier: learn from unlabelled frames, and then calibrate it."""
 
 import math
+from dataclasses import dataclass
 
 from scotopic.corruptions.suite import suite_for
 from scotopic.data.split import Split
+from scotopic.options.models import is_published
 from scotopic.options.train import TrainOptions
-from scotopic.tasks.classify.finishing.outputs import (
+from scotopic.tasks.classify.batches import TrainingSet
+from scotopic.tasks.classify.doubter import Doubter
+from scotopic.tasks.classify.finishing.self_training import self_train, train_on_frames
+from scotopic.tasks.classify.finishing.trust import fitted_doubter
+from scotopic.tasks.classify.model import Classifier
+from scotopic.tasks.classify.outputs import (
     Outputs,
     degrading,
     lit_images,
+    outputs_from,
     outputs_of,
     together,
 )
-from scotopic.tasks.classify.finishing.self_training import self_trained
-from scotopic.tasks.classify.finishing.trust import fitted_doubter
-from scotopic.tasks.classify.model import Classifier
+from scotopic.tasks.classify.probe.features import FeatureCache, given_view
+from scotopic.tasks.classify.probe.probe import LinearProbe
 from scotopic.tasks.classify.sampling import sample
 
-_TRAINED, _DARK_TRAINED, _VALIDATED = 3000, 300, 1000  # Images, at most.
-_DEGRADED, _MOST_TURNS = 250, 5  # Few validation images are degraded several times.
+# The most images that are run. A pretrained network is slow, and gets fewer training images.
+_TRAINED, _TRAINED_IF_PRETRAINED, _DARK_TRAINED, _VALIDATED = 3000, 600, 300, 1000
+_DEGRADED, _MOST_TURNS = 400, 10  # Few validation images are degraded several times.
 
 
-def finish(
-    model: Classifier,
-    options: TrainOptions,
-    splits: tuple[Split, Split],
-    unlabelled: Split | None,
-    trained: Outputs | None,
-) -> list[str]:
-    """Changes `model`, and returns notes. `trained` is of the training split, if it is at hand."""
-    seed, precision = options.benchmark_seed, options.precision
-    train, val = sample(splits[0], _TRAINED, seed), sample(splits[1], _VALIDATED, seed)
-    suite = suite_for(options.flat(), train.shape)
-    trained = trained or outputs_of(model, train, precision)
-    parts = [outputs_of(model, val, precision)]
-    if suite and len(lit := lit_images(val)):
-        turns = range(min(_MOST_TURNS, math.ceil(_DEGRADED / len(lit))))
-        views = (degrading(suite, seed, turn) for turn in turns)
-        parts.append(together(*(outputs_of(model, lit, precision, view) for view in views)))
-    known, notes = trained, []
-    if suite and len(lit := lit_images(sample(train, _DARK_TRAINED, seed))):
-        known = together(trained, outputs_of(model, lit, precision, degrading(suite, seed)))
-    if unlabelled:
-        frames = outputs_of(model, unlabelled, precision)
-        parts, note = self_trained(model, fitted_doubter(known, *parts), trained, parts, frames)
-        notes.append(note)
-    if options.calibrate:
-        model.adopt(fitted_doubter(known, *parts))
-    return notes
+@dataclass(frozen=True)
+class Finisher:
+    model: Classifier
+    options: TrainOptions
+    data: TrainingSet
+    train: Split
+    val: Split
+    cache: FeatureCache | None  # If the model runs on the features of a frozen backbone.
+    probe: LinearProbe | None  # If its last layer is that probe.
+
+    def run(self, unlabelled: Split | None) -> list[str]:
+        """Change the model in place, and return notes for the user."""
+        doubter, notes = self._doubter(), []
+        if unlabelled:
+            changed, note = self_train(
+                self.model, doubter, unlabelled, self.val, self._outputs, self._learn
+            )
+            notes.append(note)
+            if changed and not self.probe:
+                doubter = self._doubter()
+        if self.options.calibrate:
+            self.model.adopt(doubter)
+        return notes
+
+    def _outputs(self, split: Split) -> Outputs:
+        if self.cache is None:
+            return outputs_of(self.model, split, self.options.precision)
+        features = self.cache.features(self.model, self.options, split, given_view(split))
+        return outputs_from(self.model, split, features)
+
+    def _learn(self, frames: Split) -> None:
+        if self.probe and self.cache:
+            views = [given_view(frames)]
+            self.probe.fit(self.model, self.cache.examples(self.model, self.options, frames, views))
+        else:
+            train_on_frames(self.model, self.options, self.data, frames)
+
+    def _doubter(self) -> Doubter:
+        if self.probe and len(self.probe.validation.folds.unique()) > 1:
+            return self._cross_validated_doubter(self.probe)
+        options, seed = self.options, self.options.benchmark_seed
+        is_slow = is_published(options.model) and self.cache is None
+        train = sample(self.train, _TRAINED_IF_PRETRAINED if is_slow else _TRAINED, seed)
+        val, suite = sample(self.val, _VALIDATED, seed), suite_for(options.flat(), train.shape)
+        known, degraded = self._outputs(train), None
+        if suite and len(lit := lit_images(val)):
+            turns = range(min(_MOST_TURNS, math.ceil(_DEGRADED / len(lit))))
+            views = (degrading(suite, seed, turn) for turn in turns)
+            degraded = together(*(outputs_of(self.model, lit, options.precision, v) for v in views))
+        if suite and len(lit := lit_images(sample(train, _DARK_TRAINED, seed))):
+            view = degrading(suite, seed)
+            known = together(known, outputs_of(self.model, lit, options.precision, view))
+        return fitted_doubter(known, self._outputs(val), degraded)
+
+    def _cross_validated_doubter(self, probe: LinearProbe) -> Doubter:
+        """Calibrate on every training image, since the probe has a held-out answer for each.
+
+        One fold is kept out of the classes' shapes, to show how far new images lie from them.
+        """
+        outputs, result = probe.held_out_outputs(self.model), probe.validation
+        kept_out = result.folds == result.folds[0]
+        return fitted_doubter(
+            outputs.where(~kept_out),
+            outputs.where(~result.degraded),
+            outputs.where(result.degraded) if result.degraded.any() else None,
+            unseen=together(outputs.where(kept_out), self._outputs(self.val)),
+        )

@@ -1,81 +1,138 @@
-"""The last layer learns from unlabelled frames, and keeps its answers on the training images."""
+"""Self-training: the model labels the unlabelled frames, and learns from its surest labels."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import count, islice
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from scotopic.models.pretrained import head_of
+from scotopic.corruptions.streams import key_of
+from scotopic.data.feeding.batch import Batch
+from scotopic.data.split import Split
+from scotopic.methods.erm import ERM
+from scotopic.methods.losses import cross_entropy
+from scotopic.options.data import NONE
+from scotopic.options.train import TrainOptions
+from scotopic.status import tracked
+from scotopic.tasks.classify.batches import TrainingSet
 from scotopic.tasks.classify.doubter import Doubter
-from scotopic.tasks.classify.finishing.outputs import Outputs
-from scotopic.tasks.classify.linear import fitted_layer, neighbours_votes
 from scotopic.tasks.classify.model import Classifier
+from scotopic.tasks.classify.outputs import Outputs
+from scotopic.training.device import seeded
+from scotopic.training.optimizers import build_optimizer, rate_factor
+from scotopic.training.step import Step
 
-_NEIGHBOURS = 15
-_SURE = 0.8  # Of the mean of the model's probability and the neighbours' vote.
-_FEWEST = 10  # Frames.
-_FRAME_WEIGHT = 4  # Beside a training image's 1; and all frames together weigh no more than those.
-_MOST_LOST = 0.005  # Of the validation images, or one of them.
-
-
-@torch.no_grad()
-def self_trained(
-    model: Classifier, doubter: Doubter, train: Outputs, val: Sequence[Outputs], frames: Outputs
-) -> tuple[list[Outputs], str]:
-    """`val` with its new logits, and a note. The first of `val` is of the images as given."""
-    head, count = head_of(model.network), len(frames.labels)
-    if not isinstance(head, nn.Linear) or head.weight.shape != _wanted_shape(train):
-        return list(
-            val
-        ), "Learning from unlabelled frames needs a last layer that is linear, and not huge."
-    frames = frames.where(
-        (doubter.doubts(frames.features, frames.light, frames.structure) <= 1).all(1)
-    )
-    labels = F.one_hot(train.labels, head.out_features).float()
-    votes = neighbours_votes(frames.features, train.features, labels, _NEIGHBOURS)
-    own = doubter.calibrated(frames.logits, frames.light).softmax(1)
-    sureness, guesses = ((own + votes) / 2).max(1)
-    frames = frames._replace(labels=guesses).where(sureness > _SURE)
-    if (used := len(frames.labels)) < _FEWEST:
-        return (
-            list(val),
-            f"The model is sure of only {used} of {count:,} unlabelled frames: too few.",
-        )
-    change = _change(head, train, frames)
-    after = [one._replace(logits=one.logits + F.linear(one.features, *change)) for one in val]
-    right = [int((one.logits.argmax(1) == one.labels).sum()) for one in (val[0], after[0])]
-    if right[0] - right[1] > max(1, _MOST_LOST * len(val[0].labels)):
-        return list(
-            val
-        ), "Learning from the unlabelled frames cost validation accuracy, and was undone."
-    for parameter, step in zip(head.parameters(), change, strict=False):
-        parameter.add_(step.to(parameter))
-    return (
-        after,
-        f"The last layer learnt from the surest {used:,} of {count:,} unlabelled frames.",
-    )
+# The share of each predicted class that is learnt from, in each round. Taking a share of each
+# class keeps the easiest class from taking over.
+_SHARES = (0.3, 0.5, 0.7)
+_LEAST_CONFIDENCE = 0.5  # A class that is absent at night has only doubtful frames.
+_FEWEST_FRAMES = 10
+_MOST_LOST = 0.02  # Of the validation images, or one of them.
+_ROUND_LENGTH, _RATE = 1 / 12, 0.3  # Shares of the run's own steps, and of its learning rate.
+_MOST_PASSES = 40  # Over the frames, in one round.
 
 
-def _wanted_shape(train: Outputs) -> tuple[int, int]:
-    return train.logits.shape[1], train.features.shape[1]
+def self_train(
+    model: Classifier,
+    doubter: Doubter,
+    frames: Split,
+    val: Split,
+    outputs_of: Callable[[Split], Outputs],
+    learn: Callable[[Split], None],
+) -> tuple[bool, str]:
+    """Adapt `model` to `frames`. Return whether it has changed, and a note for the user.
 
-
-def _change(head: nn.Linear, train: Outputs, frames: Outputs) -> tuple[Tensor, Tensor]:
-    """Self-training, with aligned features.
-
-    The frames are to get their guessed labels. Each training image is to keep its answer, also when
-    its features are moved as the frames' are from their classes.
+    `learn` updates the model from frames with guessed labels, together with the training images.
     """
-    classes, images, used = head.out_features, len(train.labels), len(frames.labels)
-    shift = (frames.features - train.class_means()[frames.labels]).mean(0)
-    kept = train.logits.softmax(1)
-    return fitted_layer(
-        torch.cat([train.features, train.features + shift, frames.features]),
-        torch.cat([kept, kept, F.one_hot(frames.labels, classes).float()]),
-        1 / images,
-        offsets=torch.cat([train.logits, train.logits + head.weight.cpu() @ shift, frames.logits]),
-        weights=torch.tensor([0.5] * 2 * images + [min(_FRAME_WEIGHT, images / used)] * used),
-        biased=head.bias is not None,
-        steps=30,
+    outputs = outputs_of(frames)
+    familiar = (doubter.doubts(outputs.features, outputs.light, outputs.structure) <= 1).all(1)
+
+    def surest(outputs: Outputs, share: float) -> Split:
+        confidences, guesses = doubter.calibrated(outputs.logits, outputs.light).softmax(1).max(1)
+        chosen = surest_of_each_class(confidences.where(familiar, 0), guesses, share)
+        return replace(frames, label_array=guesses.numpy()).subset(chosen)
+
+    if (usable := len(surest(outputs, _SHARES[-1]))) < _FEWEST_FRAMES:
+        return False, (
+            f"The model is sure of only {usable} of {len(frames):,} unlabelled frames, which is "
+            "too few to learn from."
+        )
+    weights = {name: value.clone() for name, value in model.state_dict().items()}
+    right_before, labelled = _count_right(outputs_of(val)), frames
+    for turn, share in enumerate(_SHARES):
+        if len(chosen := surest(outputs_of(frames) if turn else outputs, share)):
+            learn(labelled := chosen)
+    if right_before - _count_right(outputs_of(val)) > max(1, _MOST_LOST * len(val)):
+        model.load_state_dict(weights)
+        return (
+            False,
+            "Learning from the unlabelled frames cost validation accuracy, and was undone.",
+        )
+    return True, (
+        f"The model learnt from the surest {len(labelled):,} of {len(frames):,} unlabelled frames."
     )
+
+
+def surest_of_each_class(confidences: Tensor, guesses: Tensor, share: float) -> Tensor:
+    """Return a mask of the most confident `share` of the frames that each class is guessed for."""
+    chosen = torch.zeros_like(guesses, dtype=torch.bool)
+    for label in guesses.unique():
+        members = ((guesses == label) & (confidences > 0)).nonzero()[:, 0]
+        order = confidences[members].argsort(descending=True, stable=True)
+        chosen[members[order[: math.ceil(share * len(members))]]] = True
+    return chosen & (confidences >= _LEAST_CONFIDENCE)
+
+
+def train_on_frames(
+    model: Classifier, options: TrainOptions, train: TrainingSet, frames: Split
+) -> None:
+    """Take one round of gradient steps, each on a batch of training images and some frames.
+
+    The frames are mirrored and shifted as training images are, but they are not darkened again.
+    """
+    plain = replace(
+        options,
+        corruption=NONE,
+        degrade=False,
+        mix="none",
+        group=None,
+        method_options={},
+        batch_size=math.ceil(options.batch_size / 2),
+    )
+    guessed = TrainingSet(replace(frames, columns={}), plain)
+    steps = math.ceil(_ROUND_LENGTH * options.epochs * train.steps_per_epoch)
+    steps = min(steps, _MOST_PASSES * guessed.steps_per_epoch)
+    optimizer = build_optimizer(model.train(), options)
+    step = Step(
+        model,
+        optimizer,
+        ERM(),
+        loss=partial(cross_entropy, smoothing=options.label_smoothing or 0),
+        accumulate=options.accumulate,
+        precision=options.precision,
+    )
+    step.clip = options.clip
+    first_epoch = options.epochs + len(frames)  # Each round has other frames, so other batches.
+    pairs = zip(_endless(train, first_epoch), _endless(guessed, first_epoch), strict=True)
+    with seeded(key_of(options.seed, "self-training"), options.device):
+        rounds = tracked(islice(pairs, steps), "Learning from the unlabelled frames", steps)
+        for number, (known, new) in enumerate(rounds):
+            for group in optimizer.param_groups:
+                group["lr"] = _RATE * options.lr * rate_factor("linear", number, steps)
+            images = torch.cat([known.views[0], new.views[0]])
+            step._train(
+                Batch((images,), torch.cat([known.targets, new.targets])).to(options.device)
+            )
+    model.eval()
+
+
+def _endless(data: TrainingSet, first_epoch: int) -> Iterator[Batch]:
+    for epoch in count(first_epoch):
+        yield from data.batches(epoch)
+
+
+def _count_right(outputs: Outputs) -> int:
+    return int((outputs.logits.argmax(1) == outputs.labels).sum())

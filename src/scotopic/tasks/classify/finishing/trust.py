@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from scotopic.tasks.classify.doubter import Doubter, Trust, lit_share
-from scotopic.tasks.classify.finishing.outputs import Outputs, together
+from scotopic.tasks.classify.outputs import Outputs, together
 
 _PRECISIONS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 1.0)
 _DIRECTIONS, _MOST_ROWS = 128, 4000
@@ -23,8 +23,17 @@ _FEW_MISTAKES = 10
 _SCALE_SPREAD, _SLOPE_SPREAD = 1.5, 0.5  # Priors on logarithms, for few validation images.
 
 
-def fitted_doubter(train: Outputs, given: Outputs, degraded: Outputs | None = None) -> Doubter:
-    """`train` is of training images. `given` and `degraded` are of validation images."""
+def fitted_doubter(
+    train: Outputs, given: Outputs, degraded: Outputs | None = None, unseen: Outputs | None = None
+) -> Doubter:
+    """Fit the calibration, the thresholds and the limits of what counts as a familiar image.
+
+    Args:
+        train: Outputs for training images, whose features give each class its place.
+        given: Outputs for held-out images as they are.
+        degraded: Outputs for held-out images under the run's corruption.
+        unseen: Outputs for images that are not in `train`. By default, the held-out ones.
+    """
     parts = [given] if degraded is None else [given, degraded]
     val, everything = together(*parts), together(train, *parts)
     lights = float(val.light.quantile(0.05)), float(given.light.median())
@@ -43,8 +52,9 @@ def fitted_doubter(train: Outputs, given: Outputs, degraded: Outputs | None = No
     doubter = Doubter(trust)
     doubter.centre, doubter.directions = train.features.mean(0), directions
     doubter.classes = doubter.direction_of(train.class_means()).T.contiguous()
-    distances = doubter.distance_of(val.features)
-    lit = _farthest(distances[val.light >= lights[1] / 2])
+    unseen = unseen or val
+    distances = doubter.distance_of(unseen.features)
+    lit = _farthest(distances[unseen.light >= min(lights[1], float(unseen.light.median())) / 2])
     doubter.trust = replace(trust, farthest=(max(lit, _farthest(distances)), lit))
     return doubter
 

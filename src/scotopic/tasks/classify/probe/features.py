@@ -19,13 +19,14 @@ from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.noise import named
 from scotopic.options.train import TrainOptions
 from scotopic.status import tracked
-from scotopic.tasks.classify.finishing.outputs import is_lit
 from scotopic.tasks.classify.model import Classifier
+from scotopic.tasks.classify.outputs import is_lit
 from scotopic.tasks.classify.probe.fitting import Examples
 from scotopic.tasks.classify.sampling import stable_order
 from scotopic.training.precision import autocast_in
 
 _FEWEST_DEGRADED, _MOST_DEGRADED = 400, 2000  # Images.
+_MIXED = "as mixed"
 
 
 class ImageView(NamedTuple):
@@ -36,8 +37,10 @@ class ImageView(NamedTuple):
     images: Callable[[Tensor], Tensor]  # From ids.
 
 
-def given_view(split: Split, images: Callable[[Tensor], Tensor] | None = None) -> ImageView:
-    return ImageView("as given", torch.arange(len(split)), images or split.images)
+def given_view(split: Split, mixed: Callable[[Tensor], Tensor] | None = None) -> ImageView:
+    """Show all images as they are, or as `--mix` has `mixed` them."""
+    name = _MIXED if mixed else "as given"
+    return ImageView(name, torch.arange(len(split)), mixed or split.images)
 
 
 def degraded_count(images: int) -> int:
@@ -75,7 +78,7 @@ class FeatureCache:
     """Features by network, view and image. Model selection fills it, and training reuses it."""
 
     def __init__(self) -> None:
-        self._known: dict[str, dict[bytes, Tensor]] = defaultdict(dict)
+        self._known: dict[str, dict[int, Tensor]] = defaultdict(dict)
 
     def features(
         self, model: Classifier, options: TrainOptions, split: Split, view: ImageView
@@ -85,9 +88,9 @@ class FeatureCache:
         network = (blueprint.model, blueprint.network_shape, blueprint.exposure, blueprint.mean)
         known = self._known[repr((*network, options.precision, view.name))]
         # Under --mix poisson two copies of a picture get different noise.
-        identities = split.facts["digest"] if options.mix == "none" else np.arange(len(split))
-        keys = [identity.tobytes() for identity in identities]
-        missing = [index for index in view.ids.tolist() if keys[index] not in known]
+        identities = split.facts["digest"] if view.name != _MIXED else split.rows
+        keys = dict(zip(view.ids.tolist(), identities[view.ids.numpy()].tolist(), strict=True))
+        missing = [index for index, key in keys.items() if key not in known]
         batch_size = (chunk_size if options.device == "cpu" else gpu_batch_size)(
             max(split.shape, blueprint.network_shape, key=np.prod)
         )

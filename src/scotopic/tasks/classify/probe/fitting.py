@@ -92,7 +92,7 @@ def cross_validate(examples: Examples, classes: int) -> CrossValidation:
             best = weaker
         changes = ["patches", "degraded"] if examples.degraded.any() else ["patches"]
         for name in changes:
-            other = search.trial(best.settings._replace(**{name: False}))  # type: ignore[arg-type]
+            other = search.trial(best.settings._replace(**{name: False}))
             best = min(best, other, key=lambda trial: trial.loss)
     return best
 

@@ -10,8 +10,8 @@ from torch import nn
 from scotopic.data.split import Split, chunk_size
 from scotopic.models.pretrained import head_of
 from scotopic.options.train import TrainOptions
-from scotopic.tasks.classify.finishing.outputs import Outputs
 from scotopic.tasks.classify.model import Classifier
+from scotopic.tasks.classify.outputs import Outputs
 from scotopic.tasks.classify.probe.features import FeatureCache, ImageView, degraded_view
 from scotopic.tasks.classify.probe.fitting import (
     CrossValidation,

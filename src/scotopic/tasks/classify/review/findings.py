@@ -13,8 +13,8 @@ from scotopic.data.seen import Seen
 from scotopic.data.split import Split
 from scotopic.options.data import FOLDER
 from scotopic.reports.words import slice_name
-from scotopic.tasks.classify.finishing.outputs import Outputs, outputs_of
 from scotopic.tasks.classify.model import Classifier
+from scotopic.tasks.classify.outputs import Outputs, outputs_of
 from scotopic.tasks.classify.review.ranking import (
     is_suspect,
     likely_classes,

@@ -1,6 +1,7 @@
 """All that a classifier said of its test images, and the figures that follow from it."""
 
 from collections.abc import Callable, Container, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -12,6 +13,7 @@ from scotopic.corruptions.streams import Streams
 from scotopic.data.groups import ALL
 from scotopic.evaluation.eval_set import FULL_TEST
 from scotopic.evaluation.intervals import accuracy
+from scotopic.models.dinov2 import FeatureNetwork
 from scotopic.options.data import NONE
 from scotopic.options.models import is_published
 from scotopic.options.noise import NIGHT, named
@@ -92,7 +94,10 @@ class Findings:
         if pretrained and named(options.corruption) == (NIGHT,) and not FULL_TEST.get():
             most = 0 if _has_enough_night_frames(eval_set) else _SIMULATED_SAMPLE
             corrupted = _random_subset(corrupted, most, eval_set.seed)
-        return cls.of(model, eval_set, slicings, corrupted=corrupted)
+        with ExitStack() as stack:
+            if isinstance(network := getattr(model, "network", None), FeatureNetwork):
+                stack.enter_context(network.testing_in(options.precision))
+            return cls.of(model, eval_set, slicings, corrupted=corrupted)
 
     @property
     def beside(self) -> dict[str, Answers]:

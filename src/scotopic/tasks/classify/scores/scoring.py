@@ -19,6 +19,7 @@ from scotopic.evaluation.intervals import accuracy
 from scotopic.methods.losses import cross_entropy
 from scotopic.options.noise import NIGHT, SENSOR
 from scotopic.runs.results import Score, Summary
+from scotopic.status import tracked
 from scotopic.tasks.classify.doubter import USUAL_PRECISION, assessed, trust_of
 from scotopic.training.device import corrupting_device
 from scotopic.training.memory import Halving
@@ -60,7 +61,7 @@ class Answers(Scored):
 @dataclass(frozen=True)
 class LabelEvalSet(EvalSet[Split]):
     repeated: bool = False  # If so, its corrupted images are kept where they fit.
-    encode: Callable[[Tensor], Tensor] | None = None  # From images to what is kept in their place.
+    encode: Callable[[Tensor], Tensor] | None = None  # From ids to features, without a suite.
     trained_grey: float | None = None  # The share of grey training images, if that is known.
     skips_severity_0: bool = False  # For a caller that has scored the images as given already.
 
@@ -135,9 +136,11 @@ class LabelEvalSet(EvalSet[Split]):
                 middle = versions(ids, self.split.images(ids))
             elif key in self._kept:
                 middle = self._kept[key]
+            elif self.encode:
+                middle = [(ALL, self.encode(ids))]
             else:
-                encode, made = self.encode or Tensor.cpu, versions(ids, self.split.images(ids))
-                middle = [(name, encode(images)) for name, images in made]
+                made = versions(ids, self.split.images(ids))
+                middle = [(name, images.cpu()) for name, images in made]
             views = [middle]
             if not self.repeated:  # Validation takes the middle windows, as training does.
                 views += [versions(ids, end) for end in self.split.ends(ids)]
@@ -155,7 +158,9 @@ class LabelEvalSet(EvalSet[Split]):
         batches: Iterable[Tensor] = self.split.chunks()
         if device.type != "cpu":
             batches = torch.arange(len(labels)).split(gpu_batch_size(self.split.shape))
-        done = spread(partial(self._halving.map, answered), batches)
+        title = f"Scoring {len(labels):,} {self.name} images"
+        title += " at each severity" if self.suite and not self.by else ""
+        done = spread(partial(self._halving.map, answered), tracked(batches, title))
         parts, answers = list(chain.from_iterable(done)), {}
         for version in parts[0]:
             said = torch.cat([part[version] for part in parts], 1)

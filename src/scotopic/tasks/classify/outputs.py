@@ -12,7 +12,9 @@ from scotopic.data.darkness import dark_frames
 from scotopic.data.feeding.batch import moved
 from scotopic.data.groups import severities
 from scotopic.data.split import Split
+from scotopic.models.pretrained import head_of
 from scotopic.options.corruptions import SEVERITIES
+from scotopic.status import tracked
 from scotopic.tasks.classify.model import Classifier
 from scotopic.training.precision import autocast_in
 
@@ -57,7 +59,7 @@ def outputs_of(
         logits, features = (one.float().cpu() for one in found)
         return Outputs(logits, features, *model.light_and_structure(images), split.labels[ids])
 
-    return together(*map(part, split.chunks()))
+    return together(*map(part, tracked(split.chunks(), f"Running {len(split):,} images")))
 
 
 @torch.no_grad()
@@ -66,7 +68,7 @@ def outputs_from(model: Classifier, split: Split, features: Tensor) -> Outputs:
     batches = map(split.images, split.chunks())
     measured = map(model.light_and_structure, batches)
     light, structure = map(torch.cat, zip(*measured, strict=True))
-    logits = model(features.to(model.mean.device)).cpu()
+    logits = head_of(model.network)(features.to(model.mean.device)).cpu()
     return Outputs(logits, features, light, structure, split.labels)
 
 
