@@ -15,7 +15,7 @@ from scotopic.data.pixels import Pixels
 Ids = NDArray[np.intp]
 Thumbnails = NDArray[np.int16]
 
-_SIDE = 16
+_SIDE, _PREVIEW_SIDE = 16, 24
 _LEVELS = 32  # For one deviation. Whole numbers give the same distances on every machine.
 _NEAR = 0.1  # The root mean square of a difference, in deviations.
 # Images are sorted so that near copies lie close, and each block meets only so many that follow.
@@ -52,6 +52,13 @@ def thumbnails(pixels: Pixels, *, square: bool = False) -> Thumbnails:
     spread = np.sqrt(np.square(small).mean((1, 2, 3), keepdims=True))
     scaled = np.divide(small, spread, out=np.zeros_like(small), where=spread > 1e-9) * _LEVELS
     return np.asarray(scaled.round().reshape(len(small), math.prod(small.shape[1:])), np.int16)
+
+
+def previews(pixels: Pixels) -> NDArray[np.float32]:
+    """Average `pixels` [n, C, H, W] to small squares, with their type's largest value at 1."""
+    rows, columns = (_pooling(side, _PREVIEW_SIDE).astype(np.float32) for side in pixels.shape[2:])
+    white = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    return np.asarray(rows.T @ pixels.astype(np.float32) @ columns / np.float32(white))
 
 
 def thumbnail_tensor(pixels: Pixels, *, square: bool = False) -> torch.Tensor:

@@ -3,17 +3,21 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from scotopic.data.appearance import Appearance
 from scotopic.data.context import LoadContext
 from scotopic.data.groups import column_names, series_columns, unit_numbers, wholes_of
 from scotopic.data.names import class_key, column_key
 from scotopic.data.near_copies import Ids, linked, most_like, near_copies, stands_apart
+from scotopic.data.source_candidates import FOLDERS, NAMES, TIMES, Candidate, propose_groups
+from scotopic.data.source_evidence import confirmed_groups, strongest_first
 from scotopic.data.split import LARGE, RELATED, SCENE, UNCROPPED, Rows, Split, labels_of
 from scotopic.errors import InputError
 
@@ -22,84 +26,97 @@ R = TypeVar("R", bound=Rows)
 _OF_A_SERIES = re.compile(
     "(sequence|seq|burst|clip|video|track|scene|event|patient|subject)(id|name|no|number)?"
 )
-_CLIP_WORDS = re.compile(r"(?<![a-z])(sequence|seq|burst|clip|video|track|patient)[\W_]?\d", re.I)
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 # Shares of a class or of a group. A sign that marks larger sets than the first as a rule is of
 # something else, such as a camera. One set larger than the second cannot be held out.
 USUAL_SET, _LARGEST_SET = 1 / 4, 1 / 2
 _USUAL_COPIES = 0.4  # These are surely related, and three sets can fill three splits.
-_OF_THE_PATHS = ("their folders", "their names")
+_OF_THE_PATHS = (FOLDERS, NAMES, TIMES)
 _OF_THE_PIXELS = ("being copies", "looking the same")
 _FEWEST_FRAMES = 4  # Of a large set.
 _MOST_ASKED, _MOSTLY = 100, 0.7
 
 
-def with_related(split: R, by: Sequence[str], context: LoadContext | None = None) -> R:
-    """`split` with the column `RELATED`, if any of its images are. `by` gives the user's groups.
+@dataclass(frozen=True)
+class _Sign:
+    """One kind of evidence that images are related."""
 
-    Sets that are too large to cut three splits by are in `LARGE`. `context` hears what was found.
+    reason: str  # In words for the user.
+    links: Callable[[Ids], tuple[Ids, Ids]]  # Gives pairs of images, from the sets found so far.
+    explicit: bool = False  # A column or a name says that these are sequences or patients.
+
+
+def with_related(split: R, by: Sequence[str], context: LoadContext | None = None) -> R:
+    """Add the column `RELATED`, which numbers the sets of related images, if there are any.
+
+    Sets that are too large to fill three splits go into the column `LARGE` instead. `by` names the
+    columns of the user's groups. What was found is reported to `context`.
     """
     if RELATED in split.columns:
         return split
     wholes, everyone = wholes_of(split, by), np.arange(len(split))
-    sets, signs, doubts = everyone, [], {}
-    sure = [f"the column {name}" for name in series_columns(split)]
-    if _CLIP_WORDS.search(_last_parts(split)):
-        sure += _OF_THE_PATHS
+    sets = everyone
+    reasons: list[str] = []
+    large_sets: list[tuple[str, NDArray[np.str_]]] = []
     for name in split.columns.keys() & {SCENE, UNCROPPED}:
         sets = linked(len(split), *_pairs(split.columns[name]))
-    for sign, (first, second) in _signs(split, by):
+    for sign in _signs(split, by):
+        first, second = sign.links(sets)
+        if (sets[first] == sets[second]).all():
+            continue
+        of_paths, of_pixels = sign.reason in _OF_THE_PATHS, sign.reason in _OF_THE_PIXELS
         merged = linked(len(split), np.append(everyone, first), np.append(sets, second))
         shares = np.max([shares_of(merged, whole) for whole in wholes], axis=0)
-        usual, large = np.median(shares), _large(split, sign, merged, sets)
-        certain = sign in (*_OF_THE_PIXELS, *sure) or large.mean() > 0.5
+        usual, large = np.median(shares), _large(split, merged, sets, of_pixels=of_pixels)
+        certain = of_pixels or sign.explicit or large.mean() > 0.5
         if usual <= (_USUAL_COPIES if certain else USUAL_SET):
             cut_across = np.isin(merged, merged[shares > _LARGEST_SET])
-            large = cut_across & (large | (sign in sure and sign not in _OF_THE_PATHS))
+            large = cut_across & (large | (sign.explicit and not of_paths))
             kept = np.where(cut_across, sets, merged)
-            signs += [sign] * bool((kept != sets).any())
+            if (kept != sets).any():
+                reasons.append(sign.reason)
             sets = kept
-        elif context and sign in sure and (merged != sets).any():
-            ignored = sign in _OF_THE_PATHS and (usual > _LARGEST_SET or signs)
-            if not ignored:
-                raise InputError(
-                    f"By {sign} most classes have under three sets of related images, too few to "
-                    "hold one out. Add more, or splits of your own; or to score on frames of the "
-                    "sets that train, give --no-keep-together."
-                )
+        elif context and sign.explicit and not (of_paths and (usual > _LARGEST_SET or reasons)):
+            raise InputError(
+                f"By {sign.reason} most classes have under three sets of related images, too few "
+                "to hold one out. Add more, or splits of your own; or to score on frames of the "
+                "sets that train, give --no-keep-together."
+            )
         if large.any():
-            doubts[sign] = np.where(large, merged.astype(str), "")
+            large_sets.append((sign.reason, np.where(large, merged.astype(str), "")))
     columns = dict(split.columns)
-    if doubts:
-        marks = [*doubts.values(), *(columns[name] for name in columns.keys() & {LARGE})]
-        columns[LARGE] = _joined(marks, sets)
-    if signs or SCENE in columns:
+    if large_sets:
+        marks = [values for _, values in large_sets]
+        columns[LARGE] = _joined([*marks, columns[LARGE]] if LARGE in columns else marks, sets)
+    if reasons or SCENE in columns:
         columns[RELATED] = sets.astype(str)
-    if context and doubts:
-        message = f"Images are related by {' and '.join(doubts)}, in sets too large to cut by."
+    if context and large_sets:
+        listed = " and ".join(dict.fromkeys(reason for reason, _ in large_sets))
+        message = f"Images are related by {listed}, in sets too large to cut by."
         context.note("leak", message, "Add more such sets, or give splits of your own.")
-    if context and signs:
+    if context and reasons:
         sizes = np.bincount(sets)
         context.choices.append(
             f"{sizes[sizes > 1].sum():,} images are related, in {(sizes > 1).sum():,} sets, by "
-            f"{' and '.join(signs)}. Each set stays in one split (--no-keep-together)."
+            f"{' and '.join(dict.fromkeys(reasons))}. "
+            "Each set stays in one split (--no-keep-together)."
         )
     return replace(split, columns=columns)  # type: ignore[type-var]
 
 
-def _large(split: Rows, sign: str, merged: Ids, sets: Ids) -> NDArray[np.bool_]:
-    """A mask of the large sets that `sign` has `merged`, where the pixels bear it out.
+def _large(split: Rows, merged: Ids, sets: Ids, *, of_pixels: bool) -> NDArray[np.bool_]:
+    """Mark the large sets that are new in `merged`, where the pixels bear them out.
 
     A name that a whole class has says nothing, however alike its images are.
     """
     shares, found = shares_of(merged, labels_of(split)), np.zeros(len(split), bool)
-    large = (shares > USUAL_SET) & ((shares < 1) | (sign in _OF_THE_PIXELS))
+    large = (shares > USUAL_SET) & ((shares < 1) | of_pixels)
     candidates = np.unique(merged[large & (merged != sets)])
     candidates = candidates[np.bincount(merged)[candidates] >= _FEWEST_FRAMES]
     if len(candidates):
         small = np.asarray(split.thumbnails())
-        for inside in (merged == one for one in candidates):
-            found |= inside & stands_apart(small, inside, linked_as_copies=sign in _OF_THE_PIXELS)
+        for inside in (merged == candidate for candidate in candidates):
+            found |= inside & stands_apart(small, inside, linked_as_copies=of_pixels)
     return found
 
 
@@ -135,26 +152,36 @@ def related_fingerprint(split: Rows) -> dict[str, str]:
     return {"related": hashlib.sha256(sets.encode()).hexdigest()[:32]}
 
 
-def _signs(split: Rows, by: Sequence[str]) -> Iterator[tuple[str, tuple[Ids, Ids]]]:
-    """Each sign that images are related, the surest first, with pairs of ids that it links."""
+def _signs(split: Rows, by: Sequence[str]) -> Iterator[_Sign]:
+    """Yield each kind of evidence that images are related, the surest first."""
+
+    def fixed(first: Ids, second: Ids) -> Callable[[Ids], tuple[Ids, Ids]]:
+        return lambda sets: (first, second)
+
     for name in sorted(column_names(split)):
         key = column_key(name)
         if _OF_A_SERIES.fullmatch(key) and key not in map(column_key, by):
-            yield f"the column {name}", _pairs(unit_numbers(split.columns[name]))
-    if paths := split.paths():  # As text: a `Path` for each would take most of the time.
-        folders, _, names = zip(*(path.rpartition(os.sep) for path in paths), strict=True)
-        yield "their folders", _pairs(np.array(folders))
-        yield "their names", _pairs(_series(folders, names))
+            links = fixed(*_pairs(unit_numbers(split.columns[name])))
+            yield _Sign(f"the column {name}", links, explicit=name in series_columns(split))
+    if paths := split.paths():
+        yield from _file_signs(paths, Appearance([split], labels_of(split)))
     facts = split.facts
     first, second = _pairs(facts["digest"])
     varied = (facts["peak"] > facts["low"])[first]
-    yield "being copies", (first[varied], second[varied])
-    yield "looking the same", near_copies(split.thumbnails(), labels_of(split))
+    yield _Sign("being copies", fixed(first[varied], second[varied]))
+    yield _Sign("looking the same", fixed(*near_copies(split.thumbnails(), labels_of(split))))
 
 
-def _last_parts(split: Rows) -> str:
-    """The folder and the name of a typical file."""
-    return "/".join(split.name(len(split) // 2).split(os.sep)[-2:])  # noqa: PTH206
+def _file_signs(paths: Sequence[str], appearance: Appearance) -> Iterator[_Sign]:
+    """Yield the groupings by folder, name and capture time that the pixels support."""
+
+    def links(candidate: Candidate, sets: Ids) -> tuple[Ids, Ids]:
+        groups = confirmed_groups(candidate, sets, appearance)
+        first, second = _pairs(groups)
+        return first[groups[first] >= 0], second[groups[first] >= 0]
+
+    for candidate in strongest_first(list(propose_groups(paths, appearance.labels)), appearance):
+        yield _Sign(candidate.reason, partial(links, candidate), candidate.explicit)
 
 
 def shared_series(train: Rows, held: Rows) -> NDArray[np.bool_]:

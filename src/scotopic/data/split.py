@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from scotopic.data.deferred import torch
 from scotopic.data.images import FileImages
 from scotopic.data.levels import Levels
+from scotopic.data.near_copies import previews
 from scotopic.data.pixels import Pixels, Shape, to_unit
 from scotopic.data.store import Store, ids_of
 from scotopic.data.windows import WINDOWS
@@ -60,6 +61,9 @@ class Rows(Protocol):
         """Empty for arrays."""
 
     def thumbnails(self) -> ArrayLike: ...
+
+    def previews(self, ids: NDArray[np.intp]) -> NDArray[np.float32]:
+        """Return small square versions of some images, with their own brightness and colour."""
 
     def names(self, chosen: NDArray[np.bool_]) -> list[str]: ...
 
@@ -154,6 +158,11 @@ class Split:
 
     def thumbnails(self) -> NDArray[np.int16]:
         return self.store.thumbnails[self.rows]
+
+    def previews(self, ids: NDArray[np.intp]) -> NDArray[np.float32]:
+        rows, step = self.rows[ids], chunk_size(self.shape)
+        chunks = (rows[start : start + step] for start in range(0, len(rows), step))
+        return np.concatenate([previews(self.store.pixels[chunk]) for chunk in chunks])
 
     def paths(self) -> list[str]:
         files = isinstance(self.store.images, FileImages)

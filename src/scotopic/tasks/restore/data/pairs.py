@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from scotopic.data.deferred import torch
 from scotopic.data.levels import Levels
+from scotopic.data.near_copies import previews
 from scotopic.data.near_copies import thumbnail_tensor as thumbnails
 from scotopic.data.pixels import Pixels, to_unit
 from scotopic.data.split import Columns, chunk_size
@@ -89,6 +90,10 @@ class Pairs:
         """Of the targets."""
         planes = (self.targets[row][None] for row in self.rows)
         return torch.cat([thumbnails(plane, square=True) for plane in planes])
+
+    def previews(self, ids: NDArray[np.intp]) -> NDArray[np.float32]:
+        """Return small square versions of some of the targets."""
+        return np.concatenate([previews(self.targets[row][None]) for row in self.rows[ids]])
 
     def with_levels(self, levels: Sequence[Levels], whites: Sequence[NDArray[Any]]) -> Self:
         """Each is given for the inputs, and if there are targets for them too."""
