@@ -16,10 +16,11 @@ from helpers import CLASSES, QUICK, UNTRIED, pictures, read_splits, split_of, wr
 
 IMAGES, LABELS = pictures(40)
 BURSTS = np.arange(120) // 4
+FRAMES = IMAGES // 2 + IMAGES[BURSTS * 4] // 2  # Alike within a burst, but no near-duplicates.
 
 
-def written(root, name):
-    for n, image in enumerate(IMAGES):
+def written(root, name, images=FRAMES):
+    for n, image in enumerate(images):
         path = (
             root / CLASSES[LABELS[n]] / name.format(n=n, burst=BURSTS[n], frame=n % 4, half=n % 2)
         )
@@ -53,8 +54,14 @@ def test_files_of_one_burst_stay_in_one_split(tmp_path, name, sign):
 
 @pytest.mark.parametrize("name", ["{n}.png", "IMG_{n:04}.png", "camera{half}/{n}.png"])
 def test_numbered_files_and_a_few_large_folders_are_no_bursts(tmp_path, name):
-    root = written(tmp_path, name)
+    root = written(tmp_path, name, IMAGES)
     assert RELATED not in with_related(read_splits(root)["train"], ()).columns
+
+
+def test_a_name_that_says_clip_needs_no_likeness(tmp_path):
+    assert (
+        parted(written(tmp_path, "clip{burst:02}_{frame}.png", IMAGES), BURSTS.__getitem__)[0] == 0
+    )
 
 
 def test_a_column_of_sequences_needs_no_option_and_one_of_a_few_unlike_scenes_is_no_sign(tmp_path):

@@ -57,7 +57,9 @@ def test_pairs_keep_their_splits_as_more_arrive():
 
 
 def test_exposures_of_one_scene_under_like_names_stay_in_one_split(tmp_path):
-    write_pairs(tmp_path, *pairs(60))
+    scenes, own = blocks(15)[0].repeat(4, 0), blocks(60, seed=1)[0]
+    targets = scenes // 3 * 2 + own // 3
+    write_pairs(tmp_path, targets // 2, targets)
     for file in list(tmp_path.glob("*/*.png")):
         file.rename(file.with_stem("scene{}x_{}".format(*divmod(int(file.stem), 4))))
     found = homes(tmp_path, task="restore")

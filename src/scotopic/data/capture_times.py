@@ -5,7 +5,7 @@ import os
 import re
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import IO, Any
 
@@ -29,7 +29,11 @@ _YEAR_FIRST = re.compile(r"(?<!\d)((?:19|20)\d\d)\D?(0[1-9]|1[0-2])\D?([0-3]\d)"
 _OTHER_DATE = re.compile(r"(?<!\d)(\d\d\D?\d\d\D?(?:\d\d){1,2})(?=\D)" + _CLOCK)
 _UNIX_TIME = re.compile(r"(?<!\d)([12]\d{9})(?:\d{3}){0,3}(?!\d)")
 _EPOCH = datetime(1970, 1, 1)
-_OPENERS = {b"\xff\xd8\xff": JpegImageFile, b"\x89PNG": PngImageFile, b"RIFF": WebPImageFile}
+_OPENERS: dict[bytes, Callable[[IO[bytes]], Image.Image]] = {
+    b"\xff\xd8\xff": JpegImageFile,
+    b"\x89PNG": PngImageFile,
+    b"RIFF": WebPImageFile,
+}
 _PROBED = 128  # Files. If none of them has a capture time, the rest are not opened.
 _WORTH_CACHING = 500  # Files.
 

@@ -13,7 +13,8 @@ from scotopic.data.groups import find_column, series_columns
 from scotopic.data.names import TITLES
 from scotopic.data.related import shared_series, with_sets_marked
 from scotopic.data.seen import Seen
-from scotopic.data.split import LARGE, Rows, Split
+from scotopic.data.shared_sources import shared_sources
+from scotopic.data.split import LARGE, Rows, Split, labels_of
 from scotopic.errors import InputError, some
 
 R = TypeVar("R", bound=Rows)
@@ -69,21 +70,37 @@ def _without_units_of(held: R, train: R, name: str, context: LoadContext) -> R:
             train = _less(train, shared, f"The train and {name} splits share {what}.", context)
     shared = shared_series(train, held)
     what = f"bursts, by their names and looks: {some(train.names(shared), 3)}"
-    return _less(train, shared, f"The train and {name} splits share {what}.", context)
+    train = _less(train, shared, f"The train and {name} splits share {what}.", context)
+    shared, copies = shared_sources(train, held)
+    message = (
+        f"The train and {name} splits have files from the same sources, judging by their names or "
+        f"capture times and by their pixels: {some(train.names(shared), 3)}."
+    )
+    if shared.any() and not copies and not _can_spare(train, shared):
+        # These may be cameras or sites that the user means to have in both splits.
+        remedy = f"If new sources matter, the {name} scores are too high: move each into one split."
+        context.note("leak", message, remedy)
+        return train
+    return _less(train, shared, message, context)
+
+
+def _can_spare(train: Rows, shared: NDArray[np.bool_]) -> bool:
+    """Check that most of the training images, and some of every class, are not `shared`."""
+    labels = labels_of(train)
+    return bool(shared.mean() <= _MOST_SPARED and np.isin(labels, labels[~shared]).all())
 
 
 def _less(train: R, shared: NDArray[np.bool_], message: str, context: LoadContext) -> R:
     if not shared.any():
         return train
-    rest = train.subset(torch.from_numpy(~shared))
-    if shared.mean() > _MOST_SPARED or len(rest.labels.unique()) < len(train.labels.unique()):
+    if not _can_spare(train, shared):
         raise InputError(
             f"{message} That makes the scores too high. Move each into one split; or let scotopic "
             "cut them, from one set of class folders or with --split-column none. If they are "
             "unrelated, give --no-keep-together."
         )
     context.note("leak", message, f"Their {shared.sum():,} training images are left out.")
-    return rest
+    return train.subset(torch.from_numpy(~shared))
 
 
 def note_leaks(

@@ -16,10 +16,18 @@ from scotopic.data.context import LoadContext
 from scotopic.data.groups import column_names, series_columns, unit_numbers, wholes_of
 from scotopic.data.names import class_key, column_key
 from scotopic.data.near_copies import Ids, linked, most_like, near_copies, stands_apart
-from scotopic.data.source_candidates import FOLDERS, NAMES, TIMES, Candidate, propose_groups
+from scotopic.data.source_candidates import (
+    FOLDERS,
+    NAMES,
+    TIMES,
+    Candidate,
+    factorize,
+    propose_groups,
+)
 from scotopic.data.source_evidence import confirmed_groups, strongest_first
 from scotopic.data.split import LARGE, RELATED, SCENE, UNCROPPED, Rows, Split, labels_of
 from scotopic.errors import InputError
+from scotopic.options.data import FOLDER
 
 R = TypeVar("R", bound=Rows)
 
@@ -44,6 +52,7 @@ class _Sign:
     reason: str  # In words for the user.
     links: Callable[[Ids], tuple[Ids, Ids]]  # Gives pairs of images, from the sets found so far.
     explicit: bool = False  # A column or a name says that these are sequences or patients.
+    unique_ids: bool = False  # See `Candidate`.
 
 
 def with_related(split: R, by: Sequence[str], context: LoadContext | None = None) -> R:
@@ -67,7 +76,7 @@ def with_related(split: R, by: Sequence[str], context: LoadContext | None = None
         of_paths, of_pixels = sign.reason in _OF_THE_PATHS, sign.reason in _OF_THE_PIXELS
         merged = linked(len(split), np.append(everyone, first), np.append(sets, second))
         shares = np.max([shares_of(merged, whole) for whole in wholes], axis=0)
-        usual, large = np.median(shares), _large(split, merged, sets, of_pixels=of_pixels)
+        usual, large = np.median(shares), _large(split, sign, merged, sets)
         certain = of_pixels or sign.explicit or large.mean() > 0.5
         if usual <= (_USUAL_COPIES if certain else USUAL_SET):
             cut_across = np.isin(merged, merged[shares > _LARGEST_SET])
@@ -104,19 +113,24 @@ def with_related(split: R, by: Sequence[str], context: LoadContext | None = None
     return replace(split, columns=columns)  # type: ignore[type-var]
 
 
-def _large(split: Rows, merged: Ids, sets: Ids, *, of_pixels: bool) -> NDArray[np.bool_]:
+def _large(split: Rows, sign: _Sign, merged: Ids, sets: Ids) -> NDArray[np.bool_]:
     """Mark the large sets that are new in `merged`, where the pixels bear them out.
 
-    A name that a whole class has says nothing, however alike its images are.
+    A name that a whole class has says nothing, however alike its images are. A numbered name that
+    only one class has is a source, such as a slide. One that classes share may be a camera, so its
+    images must be much more like each other than like any others.
     """
-    shares, found = shares_of(merged, labels_of(split)), np.zeros(len(split), bool)
+    labels, of_pixels = labels_of(split), sign.reason in _OF_THE_PIXELS
+    shares, found = shares_of(merged, labels), np.zeros(len(split), bool)
     large = (shares > USUAL_SET) & ((shares < 1) | of_pixels)
     candidates = np.unique(merged[large & (merged != sets)])
     candidates = candidates[np.bincount(merged)[candidates] >= _FEWEST_FRAMES]
     if len(candidates):
         small = np.asarray(split.thumbnails())
         for inside in (merged == candidate for candidate in candidates):
-            found |= inside & stands_apart(small, inside, linked_as_copies=of_pixels)
+            is_source = sign.unique_ids and not sign.explicit and np.ptp(labels[inside]) == 0
+            if is_source or stands_apart(small, inside, linked_as_copies=of_pixels):
+                found |= inside
     return found
 
 
@@ -164,12 +178,21 @@ def _signs(split: Rows, by: Sequence[str]) -> Iterator[_Sign]:
             links = fixed(*_pairs(unit_numbers(split.columns[name])))
             yield _Sign(f"the column {name}", links, explicit=name in series_columns(split))
     if paths := split.paths():
-        yield from _file_signs(paths, Appearance([split], labels_of(split)))
+        yield from _file_signs(paths, Appearance([split], _strata(split, by)))
     facts = split.facts
     first, second = _pairs(facts["digest"])
     varied = (facts["peak"] > facts["low"])[first]
     yield _Sign("being copies", fixed(first[varied], second[varied]))
     yield _Sign("looking the same", fixed(*near_copies(split.thumbnails(), labels_of(split))))
+
+
+def _strata(split: Rows, by: Sequence[str]) -> Ids:
+    """Number the combinations of class, group and split folder.
+
+    Likeness is measured within these, or all night frames would seem to share a source.
+    """
+    known = [*wholes_of(split, by), *wholes_of(split, [FOLDER])[1:]]
+    return factorize(zip(*(values.tolist() for values in known), strict=True))
 
 
 def _file_signs(paths: Sequence[str], appearance: Appearance) -> Iterator[_Sign]:
@@ -181,7 +204,9 @@ def _file_signs(paths: Sequence[str], appearance: Appearance) -> Iterator[_Sign]
         return first[groups[first] >= 0], second[groups[first] >= 0]
 
     for candidate in strongest_first(list(propose_groups(paths, appearance.labels)), appearance):
-        yield _Sign(candidate.reason, partial(links, candidate), candidate.explicit)
+        yield _Sign(
+            candidate.reason, partial(links, candidate), candidate.explicit, candidate.unique_ids
+        )
 
 
 def shared_series(train: Rows, held: Rows) -> NDArray[np.bool_]:
@@ -194,7 +219,7 @@ def shared_series(train: Rows, held: Rows) -> NDArray[np.bool_]:
         return shared
     folders, _, names = zip(*(path.rpartition(os.sep) for path in paths), strict=True)
     inner = [folder.rpartition(os.sep)[2].casefold() for folder in folders]
-    labels = np.concatenate([_class_keys(one) for one in (train, held)])
+    labels = np.concatenate([class_keys(one) for one in (train, held)])
     classes = np.unique(labels, return_inverse=True)[1]
     for marks in (np.array(inner), _series(inner, names)):
         sets = np.unique(
@@ -216,12 +241,13 @@ def series_marks(split: Rows) -> Iterator[NDArray[np.str_]]:
     """Each image's class with its folder, and with its name less the last number."""
     if paths := split.paths():
         folders, _, names = zip(*(path.rpartition(os.sep) for path in paths), strict=True)
-        classes = np.char.add(_class_keys(split), "/")
+        classes = np.char.add(class_keys(split), "/")
         yield np.char.add(classes, [folder.rpartition(os.sep)[2] for folder in folders])
         yield np.char.add(classes, _series([""] * len(names), names))
 
 
-def _class_keys(split: Rows) -> NDArray[np.str_]:
+def class_keys(split: Rows) -> NDArray[np.str_]:
+    """Return each image's class name, in a form that is comparable between splits."""
     return np.take([class_key(name) for name in split.classes], labels_of(split))
 
 

@@ -38,6 +38,7 @@ class Candidate:
         groups: The group of each of the `members`.
         words_only: The groups are named by plain words, as counters such as `images (12)` are.
         explicit: The names say what the groups are, as `clip3` and `patient12` do.
+        unique_ids: Each group has a numbered name that no other folder repeats, as `slide3` may.
     """
 
     reason: str
@@ -45,6 +46,7 @@ class Candidate:
     groups: Ids
     words_only: bool = False
     explicit: bool = False
+    unique_ids: bool = False
 
 
 def propose_groups(paths: Sequence[str], labels: Ids) -> Iterator[Candidate]:
@@ -123,7 +125,8 @@ def _by_name(stems: Sequence[str], folders: Ids, labels: Ids) -> Iterator[Candid
             for (words_only, explicit, _), number in patterns.items():
                 members = np.flatnonzero(shared == number)
                 trusted = explicit and scope is folders
-                yield Candidate(NAMES, members, scoped[members], words_only, trusted)
+                unique = not words_only and not local[members].any()
+                yield Candidate(NAMES, members, scoped[members], words_only, trusted, unique)
 
     yield from candidates(names, slice(0))
     yield from candidates(_originals(names), slice(0))

@@ -21,6 +21,7 @@ _Z_TO_SELECT, _Z_TO_CONFIRM = 3.7, 2.5
 _WEAKEST_RANK = 0.44  # A mean rank nearer to chance is ignored, however significant it is.
 # A group with this many pairs is judged by its own rank too. Plain words are often counters.
 _OWN_TEST, _OWN_TEST_OF_WORDS = (_PAIRS_PER_GROUP, _WEAKEST_RANK), (5, 0.3)
+_FEWEST_FOR_T_TEST = 4  # Groups.
 _FEWEST_MATCHES = 3  # For a group to be accepted although its naming scheme is not.
 
 
@@ -29,7 +30,7 @@ class _Evidence:
     """Measurements of the groups that were tested, with a row for each group."""
 
     groups: Ids
-    pairs: Ids
+    pairs: Ids  # The number of independent ones.
     ranks: NDArray[np.float64]  # The mean in layout and in colour.
     matches: NDArray[np.float64]  # The fraction of pairs that pass the ratio test.
 
@@ -49,6 +50,19 @@ class _Evidence:
         z = np.sqrt(12 * observations) @ (0.5 - self.ranks) / np.sqrt(len(self.groups))
         significant = z.max() >= least_z and self.mean_rank() <= _WEAKEST_RANK
         return bool(significant or self.matches.mean() > 0.5)
+
+    def is_consistent(self) -> bool:
+        """Apply a t-test to the groups' mean ranks, which holds however their pairs are related.
+
+        It finds a few large groups, such as slides, whose rows of tiles are already joined.
+        """
+        if len(self.groups) < _FEWEST_FOR_T_TEST or self.mean_rank() > _WEAKEST_RANK:
+            return False
+        from scipy import special  # It is slow to import, and most datasets never get here.
+
+        errors = self.ranks.std(0, ddof=1).clip(min=1e-6) / np.sqrt(len(self.groups))
+        t = ((self.ranks.mean(0) - 0.5) / errors).min()
+        return bool(special.stdtr(len(self.groups) - 1, t) <= special.ndtr(-_Z_TO_CONFIRM))
 
     def self_evident(self) -> Ids:
         """Return the groups whose images are nearly the same picture."""
@@ -81,8 +95,9 @@ def confirmed_groups(candidate: Candidate, sets: Ids, appearance: Appearance) ->
     keep = np.ones(len(candidate.members), bool)
     if not candidate.explicit:
         fewest, weakest = _OWN_TEST_OF_WORDS if candidate.words_only else _OWN_TEST
-        evidence = _measure(candidate, sets, appearance, always_from=fewest)
-        if evidence.supports_scheme(_Z_TO_CONFIRM, words_only=candidate.words_only):
+        evidence = _measure(candidate, sets, appearance, seed=1, always_from=fewest)
+        supported = evidence.supports_scheme(_Z_TO_CONFIRM, words_only=candidate.words_only)
+        if supported or (not candidate.words_only and evidence.is_consistent()):
             unlike = (evidence.pairs >= fewest) & (evidence.ranks.min(1) > weakest)
             keep = ~np.isin(candidate.groups, evidence.groups[unlike])
             if candidate.reason != TIMES and evidence.matches.mean() <= 0.5:
@@ -92,6 +107,19 @@ def confirmed_groups(candidate: Candidate, sets: Ids, appearance: Appearance) ->
     groups = np.full(len(sets), -1)
     groups[candidate.members[keep]] = candidate.groups[keep]
     return groups
+
+
+def alike_across(
+    candidate: Candidate, sides: NDArray[np.bool_], appearance: Appearance
+) -> tuple[bool, bool]:
+    """Test the pairs that have one image on each of two `sides`, such as two splits.
+
+    Returns:
+        Whether they are more alike than chance, and whether most are nearly the same picture.
+    """
+    evidence = _measure(candidate, sides.astype(np.intp), appearance)
+    alike = evidence.supports_scheme(_Z_TO_SELECT, words_only=candidate.words_only)
+    return alike, alike and bool(evidence.matches.mean() > 0.5)
 
 
 def _cuts_across(candidate: Candidate, sets: Ids) -> NDArray[np.bool_]:
@@ -109,10 +137,17 @@ def _cuts_across(candidate: Candidate, sets: Ids) -> NDArray[np.bool_]:
 
 
 def _measure(
-    candidate: Candidate, sets: Ids, appearance: Appearance, always_from: float = np.inf
+    candidate: Candidate,
+    sets: Ids,
+    appearance: Appearance,
+    seed: int = 0,
+    always_from: float = np.inf,
 ) -> _Evidence:
-    """Measure a sample of the groups, and every group that has `always_from` pairs."""
-    first, second, groups = _draw_pairs(candidate, sets, always_from)
+    """Measure a sample of the groups, and every group that has `always_from` pairs.
+
+    Another `seed` draws other pairs, so that a lucky draw does not confirm itself.
+    """
+    first, second, groups = _draw_pairs(candidate, sets, seed, always_from)
     if not len(groups):
         return _Evidence(groups, groups, np.zeros((0, 2)), np.zeros(0))
     group_of = np.full(len(sets), -1)
@@ -122,25 +157,29 @@ def _measure(
     layout, colour, matched = (
         np.bincount(places, values[valid]) / pairs for values in (*ranks.T, matches)
     )
-    return _Evidence(tested, pairs, np.column_stack([layout, colour]), matched)
+    # Images of one set may be near-duplicates, so a group of k sets has k - 1 independent pairs.
+    cells = np.unique(candidate.groups * len(sets) + sets[candidate.members])
+    independent = np.minimum(pairs, np.bincount(cells // len(sets))[tested] - 1)
+    return _Evidence(tested, independent, np.column_stack([layout, colour]), matched)
 
 
-def _draw_pairs(candidate: Candidate, sets: Ids, always_from: float) -> tuple[Ids, Ids, Ids]:
-    """Chain one random image from each set in a group. Return the pairs and their groups."""
-    rng = np.random.default_rng(0)
-    shuffled = rng.permutation(len(candidate.members))
-    members, groups = candidate.members[shuffled], candidate.groups[shuffled]
-    chosen = np.sort(np.unique(groups * len(sets) + sets[members], return_index=True)[1])
-    chosen = chosen[groups[chosen].argsort(kind="stable")]
-    members, groups = members[chosen], groups[chosen]
+def _draw_pairs(
+    candidate: Candidate, sets: Ids, seed: int, always_from: float
+) -> tuple[Ids, Ids, Ids]:
+    """Draw pairs that share a group and no set. Return their two images and their groups."""
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(len(candidate.members))
+    order = order[candidate.groups[order].argsort(kind="stable")]
+    members, groups = candidate.members[order], candidate.groups[order]
+    firsts = np.flatnonzero((np.diff(groups) == 0) & (np.diff(sets[members]) != 0))
 
-    _, starts, places, sizes = np.unique(
-        groups, return_index=True, return_inverse=True, return_counts=True
+    _, starts, places, counts = np.unique(
+        groups[firsts], return_index=True, return_inverse=True, return_counts=True
     )
-    pairs = (sizes - 1).clip(max=_PAIRS_PER_GROUP)
-    order = rng.permutation(len(pairs))
-    sampled = pairs >= always_from
-    sampled[order[pairs[order].cumsum() <= _PAIRS_PER_CANDIDATE]] = True
-    positions = np.arange(len(members)) - starts[places]
-    firsts = np.flatnonzero(sampled[places] & (positions < pairs[places]))
+    counts = counts.clip(max=_PAIRS_PER_GROUP)
+    turns = rng.permutation(len(counts))
+    sampled = counts >= always_from
+    sampled[turns[counts[turns].cumsum() <= _PAIRS_PER_CANDIDATE]] = True
+    positions = np.arange(len(firsts)) - starts[places]
+    firsts = firsts[sampled[places] & (positions < _PAIRS_PER_GROUP)]
     return members[firsts], members[firsts + 1], groups[firsts]

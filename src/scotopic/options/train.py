@@ -131,8 +131,9 @@ class TrainOptions(NoiseOptions, DataOptions):
         bool,
         Field(
             description="Keep related images in one split, such as the frames of a burst. They "
-            "are found by columns, folders, names and looks. An image's split then depends on no "
-            "other image, and copies of training images are never scored."
+            "are found by columns, folders, names, capture times and pixels. Adding other "
+            "images then rarely moves an image to another split, and "
+            "copies of training images are never scored."
         ),
     ] = False
     per_class: Annotated[
