@@ -1,4 +1,4 @@
-"""`evaluate` and `--resume` find a stored run's held-out images by cutting its data again.
+"""`evaluate` and `--resume` find a format 1 run's held-out images by cutting its data again.
 
 So these cuts are part of format 1: another rule would score old runs on their training images.
 """

@@ -97,7 +97,11 @@ def train(
             check_allowed(taught_by.blueprint.get("model"), teacher, allowed=allow_code)
         task = checked_task(wanted)
         task.check_apart(data, out)
-        plan = _alike(task.plan(data, wanted, progress, cluster), cluster)
+        if earlier and task.plan_resumed:
+            plan = task.plan_resumed(data, wanted, progress, cluster, earlier.split)
+        else:
+            plan = task.plan(data, wanted, progress, cluster)
+        plan = _alike(plan, cluster)
         plan, before = after_other_runs(
             plan,
             output.path if earlier else None,

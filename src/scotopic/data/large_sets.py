@@ -37,10 +37,18 @@ def with_sets_tested(
             f"{whole.sum():,} images are tested as whole sets, such as {train.names(whole)[0]}. "
             "Validation takes frames of the sets that train."
         )
-    units = train.columns.get(RELATED, np.arange(len(train)).astype(str))
-    units = np.where(sets == "", units, np.char.add("large ", sets))
-    test = replace(train, columns={**train.columns, RELATED: units}).where(chosen)
+    test = with_large_sets_as_units(train).where(chosen)
     return {**found, "train": train.where(~chosen), "test": test}
+
+
+def with_large_sets_as_units(split: Split) -> Split:
+    """Make each large set one set of `RELATED`, so that confidence intervals count it once."""
+    if LARGE not in split.columns:
+        return split
+    sets = split.columns[LARGE]
+    units = split.columns.get(RELATED, np.arange(len(split)).astype(str))
+    units = np.where(sets == "", units, np.char.add("large ", sets))
+    return replace(split, columns={**split.columns, RELATED: units})
 
 
 def _spared(train: Split, by: Sequence[str]) -> NDArray[np.bool_]:

@@ -12,7 +12,7 @@ from scotopic.data.context import LoadContext
 from scotopic.data.cuts import cut_by_class, cut_by_unit, stable_cut
 from scotopic.data.groups import unit_of
 from scotopic.data.leaks import note_leaks
-from scotopic.data.names import TITLES, places_among
+from scotopic.data.names import SPLITS, TITLES, places_among
 from scotopic.data.problems import note_look_alikes
 from scotopic.data.split import UNCROPPED, Rows, Split
 from scotopic.data.white import check_brightness, check_range, levels_of, under
@@ -63,6 +63,8 @@ def cuts_of(train: Rows, seed: int, by: str | None, *, stable: bool) -> dict[str
 def with_missing_splits(
     found: Mapping[str, R], seed: int, by: str | None, *, stable: bool = False
 ) -> dict[str, R]:
+    if {"val", "test"} <= found.keys():
+        return {name: found[name] for name in SPLITS}
     train = found["train"]
     keep = torch.ones(len(train), dtype=torch.bool)
     held = {}

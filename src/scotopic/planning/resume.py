@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from scotopic.data.seen import Seen
 from scotopic.errors import InputError, some
 from scotopic.options.checks import Options, flag
 from scotopic.options.train import FREE_ON_RESUME
@@ -12,6 +13,8 @@ from scotopic.planning.given import options_in
 from scotopic.runs.checkpoint import read_newest
 from scotopic.runs.config import Record, read_record
 from scotopic.runs.folder import CONFIG, MODEL, RESULTS
+from scotopic.runs.models import read_model
+from scotopic.runs.splits import StoredSplit
 from scotopic.training.cluster import Cluster
 
 
@@ -24,6 +27,7 @@ class Earlier:
     record: Record
     checkpoint: dict[str, Any] | None
     finished: bool
+    split: StoredSplit
 
     def continued_with(self, given: Options) -> dict[str, Any]:
         """The stored options, with the changes in `given` that leave the result alone."""
@@ -66,7 +70,16 @@ def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
                 "Put that back, or pass the file as --config to a new run."
             )
     finished = all((folder / name).exists() for name in (MODEL, RESULTS))
-    return Earlier(folder, options, record, checkpoint, finished)
+    split = StoredSplit.read(folder, _images_seen(folder), record.fingerprints)
+    return Earlier(folder, options, record, checkpoint, finished, split)
+
+
+def _images_seen(folder: Path) -> Seen | None:
+    """Read the record of images in the run's model, if it has written one yet."""
+    try:
+        return read_model(folder / MODEL, dict, allow_code=True).images_seen
+    except InputError:
+        return None
 
 
 def shared(earlier: Earlier | None, cluster: Cluster, folder: Path) -> Earlier | None:
@@ -76,11 +89,14 @@ def shared(earlier: Earlier | None, cluster: Cluster, folder: Path) -> Earlier |
         asdict(earlier.record),
         earlier.checkpoint,
         earlier.finished,
+        earlier.split.paths,
+        earlier.split.seen and earlier.split.seen.entry(),
     )
     if not (parts := cluster.first(sent)):
         return None
-    options, record, checkpoint, finished = parts
-    return Earlier(folder, options, Record(**record), checkpoint, finished)
+    options, record, checkpoint, finished, paths, seen = parts
+    split = StoredSplit(paths, Seen.read(seen) if seen else None, record["fingerprints"])
+    return Earlier(folder, options, Record(**record), checkpoint, finished, split)
 
 
 def _changes(before: Options, after: Options) -> str:

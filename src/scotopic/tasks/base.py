@@ -19,6 +19,7 @@ from scotopic.reports.words import Results
 from scotopic.runs.bioimageio_files import Packaged
 from scotopic.runs.models import SavedModel
 from scotopic.runs.output import Output
+from scotopic.runs.splits import StoredSplit
 from scotopic.tasks.outline import Outline
 from scotopic.training.cluster import Cluster
 
@@ -74,6 +75,10 @@ class Task(Outline, Generic[B]):
     """`B` is the task's blueprint: the dataclass from which its model is built again."""
 
     plan: Callable[[Data, Options, bool, Cluster], Plan[Any, Any]]  # The flag shows progress.
+    # As `plan`, with the splits that a resumed run recorded. Without it, they are derived again.
+    plan_resumed: Callable[[Data, Options, bool, Cluster, StoredSplit], Plan[Any, Any]] | None = (
+        None
+    )
     blueprint: type[B]
     loaded: Callable[[B], nn.Module]  # The model as `load` and `export` give it.
     interface: Callable[[B], Interface]

@@ -17,24 +17,17 @@ from scotopic.data.annotations.cropping import Cropping, cropping_in
 from scotopic.data.context import LoadContext
 from scotopic.data.cuts import ranks_in_class
 from scotopic.data.images import FileImages
-from scotopic.data.large_sets import (
-    leak_description,
-    marked_as_leaked,
-    with_leaks_marked,
-    with_sets_tested,
-)
+from scotopic.data.large_sets import leak_description
 from scotopic.data.layouts import Data
 from scotopic.data.layouts.folders import check_spelling
 from scotopic.data.layouts.listing import Listing
-from scotopic.data.leaks import without_leaks, would_leak
 from scotopic.data.names import SPLITS
 from scotopic.data.pixels import Shape
 from scotopic.data.problems import note_look_alikes
-from scotopic.data.related import related_fingerprint, with_related, with_sets_marked
 from scotopic.data.seen import Seen
 from scotopic.data.sources import Source
 from scotopic.data.split import Split, fingerprints
-from scotopic.data.splitting import Splits, complete
+from scotopic.data.splitting import Splits
 from scotopic.data.unlabelled import read_unlabelled, unlabelled_rows
 from scotopic.errors import some
 from scotopic.evaluation.selection import selection_notes
@@ -55,9 +48,11 @@ from scotopic.planning.noise import (
 from scotopic.planning.plan import Plan, check_has_train, described, run_fingerprints
 from scotopic.planning.recipes import TrainingData, resolve
 from scotopic.runs.results import Facts
+from scotopic.runs.splits import StoredSplit
 from scotopic.tasks.classify.batches import group_names, seen_corruptions, training_counts
 from scotopic.tasks.classify.choosing.camera import fitted_camera
 from scotopic.tasks.classify.choosing.defaults import from_the_images
+from scotopic.tasks.classify.data_splits import make_splits, must_keep_together
 from scotopic.tasks.classify.evaluate import source_like
 from scotopic.tasks.classify.recipe import RECIPE, TINY_GROUP
 from scotopic.tasks.classify.results import note_resizing, note_units, write_findings
@@ -103,7 +98,11 @@ class ClassifierPlan(Plan[Split, LabelEvalSet]):
 
 
 def plan(
-    data: Data, given: Options, progress: bool = False, cluster: Cluster | None = None
+    data: Data,
+    given: Options,
+    progress: bool = False,
+    cluster: Cluster | None = None,
+    stored: StoredSplit | None = None,
 ) -> ClassifierPlan:
     given = {**cut_of_teacher(given["teacher"], data), **given} if given.get("teacher") else given
     context = LoadContext(data_options(given), progress)
@@ -128,25 +127,11 @@ def plan(
     resized = note_resizing(found, context)
     prints = run_fingerprints(found, options)
     benchmark = is_benchmark(asked) and not options.keep_together
-    if benchmark and "keep_together" not in asked and _must_keep_together(found, options):
+    if benchmark and "keep_together" not in asked and must_keep_together(found, options):
         context.choices.append("Many images are related, so the splits are not the benchmark's.")
         values["keep_together"], options = True, replace(options, keep_together=True)
-    if options.keep_together:
-        found = without_leaks(found, context)
-    own_test = "test" in found
-    if options.keep_together and not options.split_by:
-        found = _with_related(found, options, context)
-        prints |= related_fingerprint(found["train"]) if _needs_a_cut(found) else {}
-        found = with_sets_tested(found, options.benchmark_seed, options.groups, context)
-    elif benchmark and not options.split_by and not own_test:
-        found["train"] = with_sets_marked(found["train"])
-    splits = complete(found, options.benchmark_seed, context, stable=options.keep_together)
-    if not own_test:
-        splits = replace(splits, test=with_leaks_marked(splits.test, splits.train))
-    elif not options.keep_together:  # The split stays whole, with any copies of training images.
-        ids = splits.train.ids
-        copies = np.isin(splits.test.ids, ids[ids != 0]).any(1)
-        splits = replace(splits, test=marked_as_leaked(splits.test, np.asarray(copies)))
+    splits, related = make_splits(found, options, context, stored, benchmark=benchmark)
+    prints |= related
     values["white_level"] = options.white_level or splits.white_level
     values |= sensor_of(splits.train, options.flat(), context)
     frames = read_unlabelled(rows, {name: getattr(splits, name) for name in SPLITS}, context)
@@ -214,30 +199,6 @@ def _with_camera(
         f"{light:.0%} of the light, noise of {noise:.2%}, and {grey:.0%} grey (--night-camera)."
     )
     return replace(options, night_camera=found[0])
-
-
-def _must_keep_together(found: Mapping[str, Split], options: TrainOptions) -> bool:
-    """A benchmark on arrays keeps its splits whatever they hold, so that its runs compare."""
-    cut_by_units = options.split_by and "test" not in found
-    return bool(found["train"].paths()) and not cut_by_units and would_leak(found)
-
-
-def _needs_a_cut(found: Mapping[str, Split]) -> bool:
-    return not {"val", "test"} <= found.keys()
-
-
-def _with_related(
-    found: Mapping[str, Split], options: TrainOptions, context: LoadContext
-) -> dict[str, Split]:
-    """The training images' sets decide the cut, and those of a given test split its intervals."""
-    cut = _needs_a_cut(found)
-    wanted = {"train": cut or options.probing, "val": False, "test": True}
-    return {
-        name: with_related(split, options.groups, context if name == "train" and cut else None)
-        if wanted[name]
-        else split
-        for name, split in found.items()
-    }
 
 
 def _settled(

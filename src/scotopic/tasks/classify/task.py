@@ -31,6 +31,7 @@ def _interface(blueprint: Blueprint) -> Interface:
 CLASSIFY = Task(
     **vars(OUTLINE),
     plan=plan,
+    plan_resumed=plan,
     blueprint=Blueprint,
     loaded=LoadedClassifier,
     interface=_interface,

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from scotopic.planning.noise import kept_noise
 from scotopic.runs.folder import EVALUATION_FILES
 from scotopic.runs.models import SavedModel, read_model, run_record
 from scotopic.runs.results import Facts
+from scotopic.runs.splits import StoredSplit
 from scotopic.tasks.base import EvaluationRequest
 from scotopic.tasks.restore.data.listing import PairListings
 from scotopic.tasks.restore.data.pairs import Pairs
@@ -126,18 +128,20 @@ def _training(
     saved: SavedModel[RestorerBlueprint], listings: PairListings, context: LoadContext
 ) -> Training[Pairs]:
     options, together = saved.data_options, bool(saved.training.get("keep_together"))
+    record = run_record(saved.path)
 
     def as_the_run_cut(found: Mapping[str, Pairs]) -> Mapping[str, Pairs] | None:
-        own = LoadContext(data_options(options))
-        if saved.blueprint.source == "noisy":
-            splits, held_out = noisy_splits(found, saved.seed, own, together=together)
-            return splits if held_out else None
-        return cut(found, saved.seed, options.get("split_by"), own, together=together)
+        own, seed = LoadContext(data_options(options)), saved.seed
+        stored = StoredSplit.read(saved.path.parent, saved.images_seen, record.fingerprints)
+        with suppress(InputError):  # The record does not identify the images.
+            if saved.blueprint.source == "noisy":
+                splits, held_out = noisy_splits(found, seed, own, together=together, stored=stored)
+                return splits if held_out else None
+            return cut(found, seed, options.get("split_by"), own, together=together, stored=stored)
+        return None
 
     def read(path: str | None) -> Mapping[str, Pairs]:
         listed = (listings, context) if path is None else pairs_like(path, {}, options)
         return read_pairs(*listed, saved.blueprint.channels)
 
-    return Training(
-        saved.images_seen, run_record(saved.path), options, together, as_the_run_cut, read
-    )
+    return Training(saved.images_seen, record, options, together, as_the_run_cut, read)

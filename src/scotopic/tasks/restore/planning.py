@@ -23,7 +23,7 @@ from scotopic.planning.noise import check_shape, note_suite, settled_sensor
 from scotopic.planning.plan import Plan, check_has_train, described, run_fingerprints
 from scotopic.planning.recipes import TrainingData, resolve
 from scotopic.runs.results import Facts
-from scotopic.runs.splits import write_splits
+from scotopic.runs.splits import StoredSplit, write_splits
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.patches import Patches, patch_counts
 from scotopic.tasks.restore.data.sources import list_pairs, pairs_like, read_pairs
@@ -83,7 +83,11 @@ class RestorerPlan(Plan[Pairs, PairEvalSet]):
 
 
 def plan(
-    data: Data, given: Options, progress: bool = False, cluster: Cluster | None = None
+    data: Data,
+    given: Options,
+    progress: bool = False,
+    cluster: Cluster | None = None,
+    stored: StoredSplit | None = None,
 ) -> RestorerPlan:
     context = LoadContext(data_options(given), progress)
     layout, listings = list_pairs(data, context)
@@ -106,7 +110,7 @@ def plan(
         given.setdefault("ladder", ladder_for(height, width))
     given.setdefault("patch_size", min(PATCH, max(LEAST_PATCH, height, width)))
     options = resolve(RECIPE, given)
-    splits, tested_on = _splits(found, options, context)
+    splits, tested_on = _splits(found, options, context, stored)
     train = splits["train"]
     given["brightness"] = brightness_for(train, given, context)
     patches = int(patch_counts(train, given["patch_size"]).sum())
@@ -153,18 +157,20 @@ def with_measured_groups(pairs: Pairs, by: Sequence[str] | None) -> Pairs:
 
 
 def _splits(
-    found: dict[str, Pairs], options: TrainOptions, context: LoadContext
+    found: dict[str, Pairs], options: TrainOptions, context: LoadContext, stored: StoredSplit | None
 ) -> tuple[dict[str, Pairs], str]:
     """And what the test images are, if they are no new scenes."""
     seed, together = options.benchmark_seed, options.keep_together
     if options.noisy:
-        splits, held_out = noisy_splits(found, seed, context, together=together)
+        splits, held_out = noisy_splits(found, seed, context, together=together, stored=stored)
         splits = with_own_white(splits, context, shared=False)
         if not held_out:
             return splits, "training images"
     else:
         shared = bool(options.noisy_targets)
-        splits = complete(found, seed, context, together=together, shared_white=shared)
+        splits = complete(
+            found, seed, context, together=together, shared_white=shared, stored=stored
+        )
     return splits, "" if "test" in found else shared_with_training(splits)
 
 

@@ -20,6 +20,7 @@ def _interface(blueprint: RestorerBlueprint) -> Interface:
 RESTORE = Task(
     **vars(OUTLINE),
     plan=plan,
+    plan_resumed=plan,
     blueprint=RestorerBlueprint,
     loaded=LoadedRestorer,
     interface=_interface,

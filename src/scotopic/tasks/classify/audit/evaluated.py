@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,7 @@ class EvaluatedModel:
     seen: list[str] | None = None
     counts: Counts = field(default_factory=Counts)
     record: RunRecord = field(default_factory=RunRecord)
+    folder: Path | None = None  # The folder of the model's file, unless it is an export.
     images_seen: Seen | None = None
 
     @property
@@ -68,7 +69,8 @@ def evaluated_run(model: str | os.PathLike[str], *, allow_code: bool) -> Evaluat
 
 
 def evaluated_saved(saved: SavedModel[Blueprint]) -> EvaluatedModel:
-    return _evaluated(saved, lambda: saved.build(Classifier), run_record(saved.path))
+    evaluated = _evaluated(saved, lambda: saved.build(Classifier), run_record(saved.path))
+    return replace(evaluated, folder=saved.path.parent)
 
 
 def evaluated_export(

@@ -5,22 +5,21 @@ from dataclasses import replace
 from functools import partial
 
 from scotopic.data.context import LoadContext, inheriting
-from scotopic.data.large_sets import marked_as_leaked, with_leaks_marked, with_sets_tested
+from scotopic.data.large_sets import marked_as_leaked
 from scotopic.data.layouts import Data
-from scotopic.data.leaks import without_leaks
 from scotopic.data.names import in_order
-from scotopic.data.related import related_fingerprint, with_related, with_sets_marked
 from scotopic.data.seen import Seen
 from scotopic.data.sources import Source
 from scotopic.data.split import Split
-from scotopic.data.splitting import with_missing_splits
 from scotopic.errors import InputError, some
 from scotopic.evaluation.held_out import Training, unseen
 from scotopic.options.data import NONE, data_options
 from scotopic.options.evaluate import NUMBERS
 from scotopic.runs.models import SavedModel
+from scotopic.runs.splits import StoredSplit
 from scotopic.tasks.classify.audit.evaluated import EvaluatedModel, evaluated_saved
 from scotopic.tasks.classify.blueprint import Blueprint
+from scotopic.tasks.classify.data_splits import SplitRules, divide
 
 
 def held_out(
@@ -64,23 +63,17 @@ def images_seen(saved: SavedModel[Blueprint], data: Data) -> Seen | None:
 def _as_the_run_cut(
     found: Mapping[str, Split], evaluated: EvaluatedModel
 ) -> dict[str, Split] | None:
-    by, together = evaluated.data_options.get("split_by"), evaluated.training.get("keep_together")
-    if together:
-        found = without_leaks(found, LoadContext(data_options(evaluated.data_options)))
-    own_test = "test" in found
-    if together and not by:
-        group = [name for name in evaluated.data_options.get("group") or () if name != NONE]
-        found = {**found, "train": with_related(found["train"], group)}
-        then = evaluated.record.fingerprints.get("related")
-        if related_fingerprint(found["train"]).get("related") != then:
-            return None  # Names or columns have changed.
-        found = with_sets_tested(found, evaluated.seed, group, LoadContext())
-    elif not by and not own_test:
-        found = {**found, "train": with_sets_marked(found["train"])}
-    splits = with_missing_splits(found, evaluated.seed, by, stable=bool(together))
-    if not own_test:
-        splits["test"] = with_leaks_marked(splits["test"], splits["train"])
-    return splits
+    """Find the run's splits in its own data, or return None if they cannot be identified."""
+    options, prints = evaluated.data_options, evaluated.record.fingerprints
+    groups = [name for name in options.get("group") or () if name != NONE]
+    together = bool(evaluated.training.get("keep_together"))
+    rules = SplitRules(evaluated.seed, together, options.get("split_by"), groups, count_leaks=True)
+    stored = StoredSplit.read(evaluated.folder, evaluated.images_seen, prints)
+    try:
+        splits, related = divide(found, rules, LoadContext(data_options(options)), stored)
+    except InputError:
+        return None
+    return splits if related.get("related") == prints.get("related") else None
 
 
 def _named(split: Split, source: Source, evaluated: EvaluatedModel) -> Split:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from scotopic.data.related import with_related
 from scotopic.data.split import LARGE, RELATED, SCENE
 from scotopic.data.splitting import with_missing_splits
 from scotopic.errors import InputError
+from scotopic.runs.splits import StoredSplit
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.sources import FEWEST
 from scotopic.tasks.restore.data.white import with_own_white
@@ -20,9 +22,27 @@ _SLIVER = 0.03  # Of the pairs.
 
 
 def cut(
+    found: Mapping[str, Pairs],
+    seed: int,
+    by: str | None,
+    context: LoadContext,
+    *,
+    together: bool,
+    stored: StoredSplit | None = None,
+) -> dict[str, Pairs]:
+    """Divide the pairs into three splits, which are the `stored` ones for an existing run.
+
+    With `together`, related pairs join a scene, and the cut is stable.
+    """
+    derive = partial(_derive, found, seed, by, context, together=together)
+    if stored is None or not together:
+        return derive()
+    return stored.restore(found, derive, lambda pairs: _with_related_scenes(pairs, None))[0]
+
+
+def _derive(
     found: Mapping[str, Pairs], seed: int, by: str | None, context: LoadContext, *, together: bool
 ) -> dict[str, Pairs]:
-    """With `together`, related pairs join a scene, and the cut is stable."""
     if together:
         found = without_leaks(found, context)
     if together and by is None and len(found) < 3:
@@ -60,7 +80,7 @@ def _in_runs(train: Pairs, context: LoadContext) -> Pairs:
     return replace(train, columns={**train.columns, SCENE: runs.astype(str)})
 
 
-def _with_related_scenes(train: Pairs, context: LoadContext) -> Pairs:
+def _with_related_scenes(train: Pairs, context: LoadContext | None) -> Pairs:
     columns = dict(with_related(train, (), context).columns)
     if RELATED in columns:
         columns[SCENE] = columns.pop(RELATED)
@@ -87,7 +107,8 @@ def complete(
     *,
     together: bool = True,
     shared_white: bool = False,
+    stored: StoredSplit | None = None,
 ) -> dict[str, Pairs]:
-    splits = cut(found, seed, context.options.split_by, context, together=together)
+    splits = cut(found, seed, context.options.split_by, context, together=together, stored=stored)
     note_leaks(splits, context, Pairs.both_facts)
     return with_own_white(splits, context, shared=shared_white)

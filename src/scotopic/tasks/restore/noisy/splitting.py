@@ -10,6 +10,7 @@ import torch
 from scotopic.data import groups
 from scotopic.data.context import LoadContext
 from scotopic.data.split import SCENE
+from scotopic.runs.splits import StoredSplit
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.splitting import cut
 from scotopic.tasks.restore.noisy.book import NoiseBook
@@ -20,14 +21,19 @@ _TESTED = 2**22  # Pixels, at most, of images that also train.
 
 
 def noisy_splits(
-    found: Mapping[str, Pairs], seed: int, context: LoadContext, *, together: bool
+    found: Mapping[str, Pairs],
+    seed: int,
+    context: LoadContext,
+    *,
+    together: bool,
+    stored: StoredSplit | None = None,
 ) -> tuple[dict[str, Pairs], bool]:
     """The three splits, and whether the test images are held out."""
     NoiseBook(found["train"]).sample  # noqa: B018  It refuses images that are too small.
     train, by = _with_repeated_scenes(found["train"], context), context.options.split_by
     scenes = groups.find_column(train.columns, by or SCENE)
     if by or len(found) == 3 or len(train if scenes is None else set(scenes)) >= _FEWEST_SCENES:
-        splits = cut({**found, "train": train}, seed, by, context, together=together)
+        splits = cut({**found, "train": train}, seed, by, context, together=together, stored=stored)
         held_out = True
     else:
         own, held_out = _spread(train), "test" in found
