@@ -100,7 +100,11 @@ def train(
         task = checked_task(wanted)
         task.check_apart(data, out)
         with phase("Checking the data"):
-            plan = _alike(task.plan(data, wanted, progress, cluster), cluster)
+            if earlier and task.plan_resumed:
+                plan = task.plan_resumed(data, wanted, progress, cluster, earlier.split)
+            else:
+                plan = task.plan(data, wanted, progress, cluster)
+        plan = _alike(plan, cluster)
         plan, before = after_other_runs(
             plan,
             output.path if earlier else None,
