@@ -1,54 +1,138 @@
-"""The night protocol: train on SET/train with no option, and score SET's test_day and test_night.
+"""The night benchmark: train on SET/train, and score real frames by day and at night.
 
-    OMP_NUM_THREADS=1 python benchmarks/night.py signs NIGHT --runs RUNS    # or objects
+    python benchmarks/night.py NIGHT --runs RUNS                       # tune_night, to develop
+    python benchmarks/night.py NIGHT --runs RUNS --final               # test_day and test_night
+    python benchmarks/night.py NIGHT --runs RUNS --final --arms script --sets street --seeds 0
 
-Each seed adds a line to --results. With --features the seeds after the first share DINOv2's
-features with it, and are not timed.
+Each run adds a line to --results, and is skipped if it has one. All runs share DINOv2's features
+through a file in RUNS. The first seed computes its own, and only that one is timed.
 """
 
 import argparse
+import shutil
 import time
 from pathlib import Path
+from typing import Any
 
+import night_baselines
+import numpy as np
 from night_rows import RESULTS, add_row, rows_of
 from remembered import remember_features
 
 import scotopic
 from scotopic.options.process import memory_kept
 
+SETS = tuple(night_baselines.SIDES)
+OPTIONS = {"default": {}, "dinov2": {"model": "dinov2"}, "unlabelled": {}}
+ARMS = (*OPTIONS, "script", "fine-tuning")
+PRECISION = 0.95
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*/*"))
+
+
+def frames_of(root: Path, *, final: bool) -> tuple[dict[str, list[Path]], list[Path]]:
+    """Return the files to score, by light, and the night frames that may be given as unlabelled."""
+    tuning = files_in(root / "tune_night")
+    if not final:
+        return {"night": tuning}, tuning[::2]
+    scored = {light: files_in(root / f"test_{light}") for light in ("day", "night")}
+    return scored, tuning or scored["night"][::2]
+
+
+def accuracies(
+    labels: list[str], files: list[Path], light: str, unlabelled: list[Path]
+) -> dict[str, float]:
+    """Score all `files`. At night, also score those that no arm is given as unlabelled frames."""
+    right = np.array([label == file.parent.name for label, file in zip(labels, files, strict=True)])
+    found = {light: float(right.mean())}
+    if light == "night":
+        found["night_unseen"] = float(right[~np.isin(files, unlabelled)].mean())
+    return found
+
+
+def trust_figures(rows: list[Any], files: list[Path]) -> dict[str, float | None]:
+    """Compare the trusted rows with the most that any threshold on confidence could have passed."""
+    right = np.array([row.label == file.parent.name for row, file in zip(rows, files, strict=True)])
+    trusted = np.array([row.trusted for row in rows])
+    ranked = right[np.argsort([-row.confidence for row in rows], kind="stable")]
+    enough = np.flatnonzero(ranked.cumsum() / np.arange(1, len(rows) + 1) >= PRECISION)
+    return {
+        "trusted": float(trusted.mean()),
+        "trusted_right": float(right[trusted].mean()) if trusted.any() else None,
+        "trustable": (int(enough[-1]) + 1) / len(rows) if len(enough) else 0.0,
+    }
+
+
+def run_scotopic(root: Path, folder: Path, arm: str, seed: int, *, final: bool) -> dict[str, Any]:
+    scored, unlabelled = frames_of(root, final=final)
+    options: dict[str, Any] = dict(OPTIONS[arm])
+    if arm == "unlabelled":  # Without their folders, which are their labels.
+        (frames := folder.with_name(f"{folder.name}-frames")).mkdir(exist_ok=True)
+        for number, file in enumerate(unlabelled):
+            shutil.copyfile(file, frames / f"{number}{file.suffix}")
+        options["unlabelled"] = frames
+    started = time.process_time()
+    run = scotopic.train(root / "train", folder, seed=seed, resume=True, **options)
+    row = {"seconds": round(time.process_time() - started)}
+    names = ("model", "freeze", "network_size", "epochs", "flip")
+    row |= {name: run.results["options"].get(name) for name in names}
+    row["forecast"] = run.results["test"].get("night_forecast")
+    for light, files in scored.items():
+        rows = scotopic.predict(folder, files)
+        row |= accuracies([found.label for found in rows], files, light, unlabelled)
+    return row | trust_figures(rows, scored["night"])
+
+
+def run_baseline(
+    root: Path, arm: str, seed: int, ours: list[dict[str, Any]], *, final: bool
+) -> dict[str, Any]:
+    """`ours` are the default's rows, which give fine-tuning its backbone and its time."""
+    scored, unlabelled = frames_of(root, final=final)
+    train, side = files_in(root / "train"), night_baselines.SIDES[root.name]
+    started = time.process_time()
+    if arm == "script":
+        label = night_baselines.script(train, side)
+    else:
+        (timed,) = (row for row in ours if row["seconds"])
+        name = night_baselines.BASE if timed["model"] == "dinov2-base" else night_baselines.SMALL
+        label = night_baselines.fine_tuned(train, side, name, timed["seconds"], seed)
+    row: dict[str, Any] = {}
+    for light, files in scored.items():
+        row |= accuracies(label(files), files, light, unlabelled)
+    return row | {"seconds": round(time.process_time() - started)}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("set")
     parser.add_argument("night", type=Path)
     parser.add_argument("--runs", type=Path, required=True)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=["script", "default"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--features", type=Path, help="a file that keeps DINOv2's features")
+    parser.add_argument("--final", action="store_true", help="score the test folders")
     parser.add_argument("--results", type=Path, default=RESULTS)
     given = parser.parse_args()
-    for seed in given.seeds:
-        key = {"study": "defaults", "set": given.set, "seed": seed}
-        if rows_of(given.results, **key):
-            continue
-        folder, shared = given.runs / f"{given.set}-{seed}", bool(given.features and seed)
-        timed = not shared and not folder.exists()
-        if given.features:
-            remember_features(given.features, reuse=shared)
-        started = time.process_time()
-        run = scotopic.train(given.night / given.set / "train", folder, seed=seed, resume=True)
-        seconds = time.process_time() - started
-        if given.features:
-            remember_features(given.features)
-        scored = scotopic.evaluate(
-            folder, given.night / given.set, f"{folder}-test", seed=0, overwrite=True
-        )["test"]
-        row = {name: run.results["options"][name] for name in ("model", "exposure", "flip")}
-        row["own_test"] = run.results["test"]["as_given"]["value"]
-        row |= {name: scored["groups"][f"test_{name}"]["value"] for name in ("day", "night")}
-        forecast = scored["light"]["forecast"]
-        row |= {"forecast": forecast["value"], "severity": forecast["severity"]}
-        row["simulated"] = [round(one["value"], 4) for one in scored["simulated"].values()]
-        add_row(given.results, key | row | {"seconds": round(seconds) if timed else None})
+    given.runs.mkdir(parents=True, exist_ok=True)
+    study, features = "final" if given.final else "tuning", given.runs / "features.sqlite"
+    for name in given.sets:
+        root = given.night / name
+        for arm in given.arms if given.final or (root / "tune_night").exists() else ():
+            for seed in given.seeds[:1] if arm == "script" else given.seeds:
+                key = {"study": study, "set": name, "arm": arm, "seed": seed}
+                if rows_of(given.results, **key):
+                    continue
+                if arm in OPTIONS:
+                    folder = given.runs / f"{name}-{arm}-{seed}"
+                    timed = seed == 0 and arm != "unlabelled" and not folder.exists()
+                    remember_features(features, reuse=not timed)
+                    row = run_scotopic(root, folder, arm, seed, final=given.final)
+                    row["seconds"] = row["seconds"] if timed else None
+                else:
+                    ours = rows_of(given.results, study=study, set=name, arm="default")
+                    row = run_baseline(root, arm, seed, ours, final=given.final)
+                add_row(given.results, key | row)
 
 
 if __name__ == "__main__":

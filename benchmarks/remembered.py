@@ -1,4 +1,4 @@
-"""Keep DINOv2's features on disk, so that a study's runs share them."""
+"""Keep DINOv2's features on disk, so that the runs of a study share them."""
 
 import hashlib
 import sqlite3
@@ -13,23 +13,27 @@ _COMPUTED = FeatureNetwork.features
 
 
 def remember_features(path: Path, *, reuse: bool = True) -> None:
-    """From now on, in this process. Only for runs that leave the published weights frozen.
+    """Store every feature that this process computes outside training, by weights and image.
 
-    Without `reuse` every feature is computed, as a timed run needs.
+    Without `reuse`, stored features are computed again, as a timed run needs.
     """
     table = sqlite3.connect(path, timeout=600)
     table.execute("create table if not exists features (image blob primary key, value blob)")
 
     def features(network: FeatureNetwork, images: Tensor) -> Tensor:
-        keys = [hashlib.sha256(one.contiguous().numpy().tobytes()).digest() for one in images]
+        weights = network.body.norm.weight
+        if weights.requires_grad and torch.is_grad_enabled():
+            return _COMPUTED(network, images)
+        prefix = weights.detach().numpy().tobytes()
+        keys = [hashlib.sha256(prefix + image.numpy().tobytes()).digest() for image in images]
         query = "select value from features where image = ?"
         known = [reuse and table.execute(query, [key]).fetchone() for key in keys]
-        if new := [n for n, one in enumerate(known) if not one]:
-            values = _COMPUTED(network, images[new]).float()
-            rows = [(keys[n], one.numpy().tobytes()) for n, one in zip(new, values, strict=True)]
+        if new := [index for index, row in enumerate(known) if not row]:
+            values = _COMPUTED(network, images[new]).float().numpy()
+            rows = [(keys[n], row.tobytes()) for n, row in zip(new, values, strict=True)]
             with table:
-                table.executemany("insert or ignore into features values (?, ?)", rows)
+                table.executemany("insert or replace into features values (?, ?)", rows)
         found = [bytearray(table.execute(query, [key]).fetchone()[0]) for key in keys]
-        return torch.stack([torch.frombuffer(one, dtype=torch.float32) for one in found])
+        return torch.stack([torch.frombuffer(row, dtype=torch.float32) for row in found])
 
     FeatureNetwork.features = features  # type: ignore[method-assign]

@@ -20,11 +20,11 @@ def test_it_sees_whole_patches_in_the_images_proportions(size, seen):
 
 
 def test_the_real_body_takes_a_file_and_its_weights_fit_the_model_that_loads_them(tmp_path):
-    body = backbones.backbone(dinov2.BODY, (3,), 0)
+    body = backbones.backbone(dinov2.BACKBONES["dinov2"].timm_name, (3,), 0)
     save_file(body.state_dict(), tmp_path / "body.safetensors")
-    trained = dinov2.published((5, 28, 42), 4, str(tmp_path / "body.safetensors"))
+    trained = dinov2.published("dinov2", (5, 28, 42), 4, str(tmp_path / "body.safetensors"))
     assert_identical(trained.body.blocks.state_dict(), body.blocks.state_dict())
-    loaded, images = dinov2.untrained((5, 28, 42), 4), torch.rand(2, 5, 28, 42)
+    loaded, images = dinov2.untrained("dinov2", (5, 28, 42), 4), torch.rand(2, 5, 28, 42)
     loaded.load_state_dict(trained.state_dict())
     assert_identical(loaded.features(images), trained.features(images))
 

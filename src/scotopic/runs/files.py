@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from scotopic.errors import InputError, NewerFormatError
 
-FORMAT = 2
+FORMAT = 3
 
 # A file name that is not UTF-8 comes as surrogates, which no encoding can hold.
 UNENCODABLE = "backslashreplace"

@@ -1,6 +1,7 @@
 """Bring what an earlier format stored up to this one."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -30,9 +31,20 @@ def migrated_options(
         added |= _ADDED_TO_CLASSIFIERS
     if stored_format == 1 and "patch_size" in options:
         added |= _ADDED_TO_RESTORERS
-    if "image_size" in options:  # Every classifier records this, unless it predates the option.
+    if stored_format < 3 and "image_size" in options:
         added["robust_light"] = False
-    return added | dict(options)
+    migrated = added | dict(options)
+    if stored_format < 3 and _would_enlarge(options):
+        del migrated["network_size"]
+    return migrated
+
+
+def _would_enlarge(options: Options) -> bool:
+    """Before format 3, a `network_size` above the images' own had no effect on `dinov2`."""
+    sides = re.findall(r"\d+", str(options.get("image_size")))
+    if options.get("model") != "dinov2" or not sides:
+        return False
+    return bool(options.get("network_size", 0) >= max(map(int, sides)))
 
 
 def migrated_checkpoint(state: dict[str, Any], stored_format: int, path: Path) -> dict[str, Any]:

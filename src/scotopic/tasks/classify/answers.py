@@ -1,6 +1,5 @@
 """State a classifier's result in a sentence or two, for the terminal and the report."""
 
-from scotopic.corruptions.night import FITTED
 from scotopic.data.groups import ALL
 from scotopic.errors import some
 from scotopic.options.data import FOLDER
@@ -62,19 +61,17 @@ def _without_real_night(results: Results) -> str:
     day = light.get("lit") or test.get("as_given") or test["groups"]["0"]
     reason = "too few" if "dark" in light else "none"
     caveat = f"This is a forecast: {reason} of the test images are real night frames. "
-    return (caveat if "light" in test else "") + _forecast(results, day)
+    return (caveat if "light" in test else "") + _forecast(test, day)
 
 
-def _forecast(results: Results, day: Results) -> str:
-    """Forecast the accuracy at night from the simulated severities. `day` is the real score."""
-    test = results["test"]
+def _forecast(test: Results, day: Results) -> str:
+    """Give the range for `night`, or another corruption's worst severity, beside the `day`."""
     groups, worst = test["groups"], test["worst_group"]
     as_given = f"{percent(day['value'])} on the images as given"
-    fitted = {"unlabelled", "night_camera"} <= results.get("options", {}).keys()
-    if fitted and str(FITTED) in groups:
+    if expected := test.get("night_forecast"):
         return (
-            "In simulated light like that of the unlabelled frames, accuracy is "
-            f"{_score(groups[str(FITTED)])}, against {as_given}."
+            f"Accuracy is {_score(day)} by day. Expect {expected['low']:.0%} to "
+            f"{expected['high']:.0%} at night."
         )
     if not is_simulated(worst, test):
         return f"Accuracy is {_score(day)} on the images as given, and no severity lowers it."

@@ -13,10 +13,21 @@ from torch import Tensor, nn
 USUAL_PRECISION = 0.95
 TOO_DARK, UNLIKE, UNSURE = REASONS = ("too dark", "unlike the training images", "unsure")
 
+NEVER = 2.0  # A threshold that no confidence reaches.
+
 _BLOCKS = 8  # Along each side.
 _TINY = 1e-6
 _FLAT = 1e-9  # A variance. The exporter would drop a sum with so small a number.
 _MOST_DOUBT = 4
+
+
+@dataclass(frozen=True)
+class HeldOutAccuracy:
+    """The accuracy on the images that calibration used."""
+
+    given: float
+    degraded: float  # Over the severities from 1 to 5.
+    images: int
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class Trust:
     farthest: tuple[float, float]  # From the nearest class, at those lights.
     sizes: tuple[int, int, int]  # The numbers of features, of dampened directions and of classes.
     thresholds: Sequence[tuple[float, float]]  # A precision, and the confidence that it takes.
+    held_out: HeldOutAccuracy | None = None
 
     def threshold(self, precision: float) -> float:
         precisions, confidences = zip(*self.thresholds, strict=True)

@@ -10,6 +10,7 @@ from scotopic.models import dinov2
 from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.models import DINOV2
 from scotopic.tasks.classify.probe.features import degraded_count
+from scotopic.tasks.classify.scores.findings import SIMULATED_SAMPLE
 
 DEFAULT_SECONDS = 300
 OPERATIONS_PER_SECOND = 300e9  # Of two recent processor cores, in bfloat16.
@@ -17,7 +18,6 @@ OPERATIONS_PER_SECOND = 300e9  # Of two recent processor cores, in bfloat16.
 _PASSES_PER_STEP = 3  # A training step costs as much as three forward passes.
 _MOST_TUNING_EPOCHS = 10
 _MOST_ENLARGEMENT = 1.5
-_SIMULATED_TEST_IMAGES = 200
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Budget:
     image_size: tuple[int, int]
     train: int
     val: int
-    test: int  # With any unlabelled frames.
+    test: int
     fixed_side: int | None = None  # From --network-size.
 
     def cost_per_image(self, model: str, side: int) -> float:
@@ -49,7 +49,7 @@ class Budget:
 
     def probe_cost(self, model: str, side: int) -> float:
         """Count a whole run of a linear probe, including its test."""
-        simulated = (SEVERITIES - 1) * min(self.test, _SIMULATED_TEST_IMAGES)
+        simulated = (SEVERITIES - 1) * min(self.test, SIMULATED_SAMPLE)
         images = self.train + degraded_count(self.train) + self.val + self.test + simulated
         return images * self.cost_per_image(model, side)
 
@@ -63,7 +63,7 @@ class Budget:
         each = self.cost_per_image(DINOV2, self.natural_side)
         validation = 2 * SEVERITIES * self.val * each  # Of the probe, and of the last epoch.
         left = self.operations - self.probe_cost(DINOV2, self.natural_side) - validation
-        epoch = (_PASSES_PER_STEP * self.train + self.val) * each
+        epoch = _PASSES_PER_STEP * self.train * each
         return min(_MOST_TUNING_EPOCHS, math.floor(left / epoch))
 
     def epochs_at(self, cost_per_image: float) -> int:

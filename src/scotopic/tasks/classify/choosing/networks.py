@@ -51,8 +51,6 @@ _SCORED_FOLDS = 2  # For a candidate that is trained once, and not once for each
 # given a longer one.
 _WITHIN_REACH = 0.7
 _GOOD_WITHOUT_A_RIVAL = 0.9  # The accuracy as given that it needs if no backbone can be downloaded.
-# The larger backbone is preferred to fine-tuning if it leaves at most this share of the loss.
-_CLEARLY_BETTER = 0.85
 _FEWEST_TUNING_EPOCHS = 2
 _FEWEST_TO_JUDGE_TUNING = 100  # Validation images.
 
@@ -88,34 +86,40 @@ class NetworkSelection:
         trial, scratch = self._from_scratch(long=False)
         if _WITHIN_REACH * rival <= scratch <= rival and rival < 1:
             trial, scratch = self._from_scratch(long=True)
+        views = ", as given and degraded," if len(self._views) > 1 else ""
+        scores = (
+            f"On held-out training images{views} a probe on {DINOV2} scored {rival:.0%}, and a "
+            f"short trial of {self.scratch_model} {scratch:.0%}."
+        )
         if scratch > rival:
-            self._announce(self.scratch_model, {self.scratch_model: scratch, DINOV2: rival})
+            self.say(f"Selected {self.scratch_model}, to be trained from scratch. {scores}")
             return self._scratch_choice(trial)
-        return self._pretrained_choice(small, scratch)
+        return self._pretrained_choice(small, scores)
 
-    def _pretrained_choice(self, small: Probed, scratch: float) -> dict[str, Any]:
-        budget, scores = self._remaining, {DINOV2: small.result.accuracy}
+    def _pretrained_choice(self, small: Probed, scores: str) -> dict[str, Any]:
+        """Spend the budget on the larger backbone if it does better, and else on fine-tuning."""
+        budget, model = self._remaining, DINOV2
+        if base := self._larger_probe():
+            model = DINOV2_BASE if base.loss < small.result.loss else DINOV2
+            scores += (
+                f" The cross-validated loss was {base.loss:.3f} with {DINOV2_BASE}, and "
+                f"{small.result.loss:.3f} with {DINOV2}."
+            )
         epochs = budget.tuning_epochs()
         can_tune = epochs >= _FEWEST_TUNING_EPOCHS and budget.val >= _FEWEST_TO_JUDGE_TUNING
-        model = DINOV2
-        if base := self._larger_probe():
-            scores[DINOV2_BASE] = base.accuracy
-            share = _CLEARLY_BETTER if can_tune else 1
-            if base.loss < share * small.result.loss and base.accuracy >= scores[DINOV2]:
-                model = DINOV2_BASE
-        scores[self.scratch_model] = scratch
         if model == DINOV2 and can_tune:
-            self._announce(f"{DINOV2} with fine-tuning, if that beats its probe", scores)
+            self.say(f"Selected {DINOV2}, to be fine-tuned if that beats its probe. {scores}")
             flip = self._mirroring_is_safe(small)
             return {"model": DINOV2, "freeze": False, "epochs": 1 + epochs, "flip": flip}
-        if not (side := budget.largest_side(model)):
-            side = budget.sides()[0]
+        fitting = budget.largest_side(model)
+        side = fitting or budget.sides()[0]
+        self.say(f"Selected a linear probe on {model}, at {side} pixels. {scores}")
+        if not fitting:
             seconds = budget.probe_cost(model, side) / OPERATIONS_PER_SECOND
             self.say(
-                f"No candidate fits the budget (--budget), so the cheapest one runs. Expect about "
+                f"No candidate fits --budget, so this is the cheapest. Expect about "
                 f"{duration(seconds)} on two cores."
             )
-        self._announce(f"a linear probe on {model} at {side} pixels", scores)
         return {"model": model, "network_size": side}
 
     def _larger_probe(self) -> CrossValidation | None:
@@ -160,11 +164,6 @@ class NetworkSelection:
             if affordable < self.run.epochs:
                 chosen["epochs"] = max(_FEWEST_TUNING_EPOCHS, affordable)
         return chosen
-
-    def _announce(self, winner: str, scores: dict[str, float]) -> None:
-        views = ", as given and degraded," if len(self._views) > 1 else ""
-        listed = ", ".join(f"{name} {score:.0%}" for name, score in scores.items())
-        self.say(f"Selected {winner}. Accuracy on held-out training images{views} was: {listed}.")
 
     @cached_property
     def _sample_ids(self) -> Tensor:

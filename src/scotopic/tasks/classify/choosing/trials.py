@@ -140,7 +140,10 @@ class SmallTrials:
     def of(self, given: Options, *, long: bool = False, model: str = SMALL) -> Tried:
         key, steps = repr((sorted(given.items()), long, model)), self.steps * (3 if long else 1)
         if key not in self._done:
-            recipe: dict[str, Any] = {"model": model, "batch_size": min(_BATCH, self._run.batch_size)}
+            recipe: dict[str, Any] = {
+                "model": model,
+                "batch_size": min(_BATCH, self._run.batch_size),
+            }
             recipe |= {"lr": 0.05} if model == SMALL else {}
             self._done[key] = tried(self.train, self._run, steps, **recipe, **given)
         return self._done[key]

@@ -8,7 +8,7 @@ from scotopic.data.split import Split
 from scotopic.options.models import is_published
 from scotopic.options.train import TrainOptions
 from scotopic.tasks.classify.batches import TrainingSet
-from scotopic.tasks.classify.doubter import Doubter
+from scotopic.tasks.classify.doubter import USUAL_PRECISION, Doubter
 from scotopic.tasks.classify.finishing.self_training import self_train, train_on_frames
 from scotopic.tasks.classify.finishing.trust import fitted_doubter
 from scotopic.tasks.classify.model import Classifier
@@ -51,6 +51,12 @@ class Finisher:
                 doubter = self._doubter()
         if self.options.calibrate:
             self.model.adopt(doubter)
+            if doubter.trust.threshold(USUAL_PRECISION) > 1:
+                notes.append(
+                    f"No level of confidence was shown to be {USUAL_PRECISION:.0%} right on "
+                    "held-out images, so predict will trust no label. Add images, or ask predict "
+                    "for a lower --min-precision."
+                )
         return notes
 
     def _outputs(self, split: Split) -> Outputs:

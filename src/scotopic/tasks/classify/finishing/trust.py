@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from scipy.optimize import minimize
 from torch import Tensor
 
-from scotopic.tasks.classify.doubter import Doubter, Trust, lit_share
+from scotopic.tasks.classify.doubter import NEVER, Doubter, HeldOutAccuracy, Trust, lit_share
 from scotopic.tasks.classify.outputs import Outputs, together
 
 _PRECISIONS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 1.0)
@@ -20,6 +20,7 @@ _MARGIN = 0.5  # A limit on light or structure, as a share of the least that is 
 # times the share that may be. Real frames are harder than simulated ones.
 _RISKIEST = 4
 _FEW_MISTAKES = 10
+_ENOUGH_ALONE = 100  # Fewer images as given set a threshold only together with the degraded ones.
 _SCALE_SPREAD, _SLOPE_SPREAD = 1.5, 0.5  # Priors on logarithms, for few validation images.
 
 
@@ -39,6 +40,9 @@ def fitted_doubter(
     lights = float(val.light.quantile(0.05)), float(given.light.median())
     scales = _scales(val, lights, len(given.labels))
     answers = [_answers(part, lights, scales) for part in parts]
+    evidence = list(answers)
+    if len(given.labels) < _ENOUGH_ALONE:
+        evidence[0] = _answers(val, lights, scales)
     directions, classes = _directions(train), val.logits.shape[1]
     trust = Trust(
         lights,
@@ -47,7 +51,10 @@ def fitted_doubter(
         _MARGIN * float(everything.structure.quantile(1 - _USUAL)),
         (1, 1),
         (len(directions), directions.shape[1], classes),
-        [(one, max(threshold_for(one, *part) for part in answers)) for one in _PRECISIONS],
+        [(precision, _threshold(precision, evidence)) for precision in _PRECISIONS],
+        HeldOutAccuracy(*(float(right.double().mean()) for _, right in answers), len(given.labels))
+        if degraded
+        else None,
     )
     doubter = Doubter(trust)
     doubter.centre, doubter.directions = train.features.mean(0), directions
@@ -105,12 +112,21 @@ def _answers(
     return confidences, predicted == outputs.labels
 
 
-def threshold_for(precision: float, confidences: Tensor, right: Tensor) -> float:
-    """The least confidence above which `right` has that precision, even with one more mistake.
+def _threshold(precision: float, answers: list[tuple[Tensor, Tensor]]) -> float:
+    """Return a threshold that holds in each part of the `answers`."""
+    shown = max(threshold_for(precision, *part) for part in answers)
+    return max(shown, 1 - _RISKIEST * (1 - precision))
 
-    Without such evidence it is `precision` itself, which calibration alone makes safe.
+
+def threshold_for(precision: float, confidences: Tensor, right: Tensor) -> float:
+    """Return the least confidence from which the answers reach `precision`, or else `NEVER`.
+
+    They must reach it even with one more mistake. Equal confidences pass or fail together.
     """
-    order = confidences.argsort(descending=True, stable=True)
-    enough = right[order].cumsum(0).double() / torch.arange(2, len(order) + 2) >= precision
-    shown = float(confidences[order][enough].min()) if enough.any() else precision
-    return min(precision, max(shown, 1 - _RISKIEST * (1 - precision)))
+    levels, places = confidences.unique(return_inverse=True)
+    passed, passed_right = (
+        places.bincount(counted.double(), len(levels)).flip(0).cumsum(0).flip(0)
+        for counted in (torch.ones_like(right), right)
+    )
+    enough = passed_right / (passed + 1) >= precision
+    return float(levels[enough].min()) if enough.any() else NEVER

@@ -18,8 +18,9 @@ from scotopic.options.data import NONE
 from scotopic.options.models import is_published
 from scotopic.options.noise import NIGHT, named
 from scotopic.options.train import TrainOptions
-from scotopic.tasks.classify.doubter import USUAL_PRECISION
+from scotopic.tasks.classify.doubter import USUAL_PRECISION, HeldOutAccuracy, trust_of
 from scotopic.tasks.classify.scores.corruptions import by_corruption
+from scotopic.tasks.classify.scores.forecast import night_forecast
 from scotopic.tasks.classify.scores.light import by_light
 from scotopic.tasks.classify.scores.measures import headline, is_too_small, means, measures
 from scotopic.tasks.classify.scores.scoring import (
@@ -32,7 +33,7 @@ from scotopic.tasks.classify.scores.scoring import (
 from scotopic.tasks.classify.scores.slices import Slicing
 from scotopic.tasks.classify.scores.trust import trust_figures
 
-_SIMULATED_SAMPLE = 200  # Images.
+SIMULATED_SAMPLE = 100  # Images.
 
 
 class Focus(NamedTuple):
@@ -50,6 +51,7 @@ class Findings:
     as_given: Answers
     simulated_set: LabelEvalSet | None  # The images that were corrupted.
     simulated: dict[str, Answers]  # Of those, by simulated group. "0" is them as given.
+    held_out: HeldOutAccuracy | None = None  # Of the same data, in training.
 
     @classmethod
     def of(
@@ -92,12 +94,14 @@ class Findings:
         corrupted = eval_set.can_be_corrupted()
         pretrained = is_published(options.model) and options.weights != NONE
         if pretrained and named(options.corruption) == (NIGHT,) and not FULL_TEST.get():
-            most = 0 if _has_enough_night_frames(eval_set) else _SIMULATED_SAMPLE
+            most = 0 if _has_enough_night_frames(eval_set) else SIMULATED_SAMPLE
             corrupted = _random_subset(corrupted, most, eval_set.seed)
         with ExitStack() as stack:
             if isinstance(network := getattr(model, "network", None), FeatureNetwork):
                 stack.enter_context(network.testing_in(options.precision))
-            return cls.of(model, eval_set, slicings, corrupted=corrupted)
+            found = cls.of(model, eval_set, slicings, corrupted=corrupted)
+        trust = trust_of(model)
+        return replace(found, held_out=trust.held_out if trust else None)
 
     @property
     def beside(self) -> dict[str, Answers]:
@@ -160,6 +164,8 @@ class Findings:
             "as_given": detailed(self.as_given),
             "focus": {"by": self.focus.by, "name": self.focus.name} | detailed(self.focus.answers),
         }
+        if self.simulated and eval_set.suite and list(eval_set.suite.corrupters) == [NIGHT]:
+            test["night_forecast"] = night_forecast(self.simulated, self.held_out)
         if table := by_corruption(test, eval_set, seen):
             test["corruptions"] = table
         if self.as_given.reasons is not None:
