@@ -73,15 +73,23 @@ def run_scotopic(root: Path, folder: Path, arm: str, seed: int, *, final: bool) 
         for number, file in enumerate(unlabelled):
             shutil.copyfile(file, frames / f"{number}{file.suffix}")
         options["unlabelled"] = frames
+    timing = folder.with_suffix(".seconds")
+    timed = seed == 0 and arm != "unlabelled" and not folder.exists()
+    remember_features(folder.with_name("features.sqlite"), reuse=not timed)
     started = time.process_time()
     run = scotopic.train(root / "train", folder, seed=seed, resume=True, **options)
-    row = {"seconds": round(time.process_time() - started)}
+    if timed:
+        timing.write_text(f"{time.process_time() - started:.0f}")
+    row: dict[str, Any] = {"train_seconds": int(timing.read_text()) if timing.exists() else None}
+    started = time.process_time()
     names = ("model", "freeze", "network_size", "epochs", "flip")
     row |= {name: run.results["options"].get(name) for name in names}
     row["forecast"] = run.results["test"].get("night_forecast")
     for light, files in scored.items():
         rows = scotopic.predict(folder, files)
         row |= accuracies([found.label for found in rows], files, light, unlabelled)
+    scoring = round(time.process_time() - started)
+    row["seconds"] = row["train_seconds"] + scoring if timed else None
     return row | trust_figures(rows, scored["night"])
 
 
@@ -95,9 +103,9 @@ def run_baseline(
     if arm == "script":
         label = night_baselines.script(train, side)
     else:
-        (timed,) = (row for row in ours if row["seconds"])
+        (timed,) = (row for row in ours if row["train_seconds"])
         name = night_baselines.BASE if timed["model"] == "dinov2-base" else night_baselines.SMALL
-        label = night_baselines.fine_tuned(train, side, name, timed["seconds"], seed)
+        label = night_baselines.fine_tuned(train, side, name, timed["train_seconds"], seed)
     row: dict[str, Any] = {}
     for light, files in scored.items():
         row |= accuracies(label(files), files, light, unlabelled)
@@ -115,7 +123,7 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=RESULTS)
     given = parser.parse_args()
     given.runs.mkdir(parents=True, exist_ok=True)
-    study, features = "final" if given.final else "tuning", given.runs / "features.sqlite"
+    study = "final" if given.final else "tuning"
     for name in given.sets:
         root = given.night / name
         for arm in given.arms if given.final or (root / "tune_night").exists() else ():
@@ -125,10 +133,7 @@ def main() -> None:
                     continue
                 if arm in OPTIONS:
                     folder = given.runs / f"{name}-{arm}-{seed}"
-                    timed = seed == 0 and arm != "unlabelled" and not folder.exists()
-                    remember_features(features, reuse=not timed)
                     row = run_scotopic(root, folder, arm, seed, final=given.final)
-                    row["seconds"] = row["seconds"] if timed else None
                 else:
                     ours = rows_of(given.results, study=study, set=name, arm="default")
                     row = run_baseline(root, arm, seed, ours, final=given.final)

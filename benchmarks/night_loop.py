@@ -28,8 +28,8 @@ from scotopic.data.sources import Source
 from scotopic.options.process import memory_kept
 from scotopic.runs.models import read_model
 from scotopic.tasks.classify.blueprint import Blueprint
-from scotopic.tasks.classify.outputs import Outputs, outputs_of
 from scotopic.tasks.classify.model import Classifier
+from scotopic.tasks.classify.outputs import Outputs, outputs_of
 from scotopic.tasks.classify.review.ranking import likely_classes, own_shares
 
 Rows = Iterator[dict[str, Any]]

@@ -28,7 +28,7 @@ _DEFAULTS_INTRODUCTION = """# Defaults
 
 An option of `train` that you leave out takes the first value here that applies: the task's, and
 then those for every task, which end with the SharpDRO paper's. "The paper's benchmark" is a run
-with `--ladder` or `--mix poisson`. [Dark frames](night.md#the-trials) describes the trials, and a
+with `--mix poisson`. [Dark frames](night.md#how-auto-chooses) describes what `auto` measures, and a
 run's `config.toml` holds what it got. `scripts/write_reference.py` writes this page."""
 
 # A class's members are public only if they are listed here.

@@ -7,7 +7,7 @@ from hypothesis import settings
 import scotopic
 from scotopic.models import backbones, dinov2
 
-from helpers import QUICK, UNTRIED, arrays, pairs, pictures, write_folders, write_pairs
+from helpers import NOISY, QUICK, UNTRIED, arrays, pairs, pictures, write_folders, write_pairs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -42,7 +42,7 @@ def cache_folder(tmp_path_factory, monkeypatch):
 def trained(tmp_path_factory):
     """A finished run on `arrays()`. Tests must not change it."""
     out = tmp_path_factory.mktemp("trained") / "run"
-    return scotopic.train(arrays(), out, ladder="imagenet", **QUICK | {"epochs": 4})
+    return scotopic.train(arrays(), out, **QUICK | NOISY | {"epochs": 4})
 
 
 @pytest.fixture(scope="session")

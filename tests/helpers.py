@@ -28,6 +28,9 @@ from scotopic.options.data import DATA_OPTIONS, data_options
 CLASSES = ("bottom", "middle", "top")
 QUICK = {"epochs": 2, "batch_size": 16, "lr": 0.01, "progress": False, "device": "cpu"}
 UNTRIED = {"model": "small", "exposure": "local", "flip": False}  # No trial has these to choose.
+# Shot noise, with none of the defaults that are meant for real frames.
+NOISY = {"ladder": "imagenet", "exposure": "none", "flip": True, "keep_together": False}
+NOISY |= {"calibrate": False, "robust_light": False}
 
 # onnxruntime comes to each new Python later than torch does.
 RUNS_ONNX = find_spec("onnxruntime") is not None

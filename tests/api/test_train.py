@@ -59,7 +59,7 @@ def test_its_config_repeats_a_run_and_keywords_override_it(trained, tmp_path):
 
 def test_the_config_records_what_was_chosen_for_the_user(tmp_path):
     config = config_of(scotopic.train(pictures(4, (32, 32)), tmp_path, **QUICK))
-    chosen = {"method": "erm", "degrade": True, "ladder": "cifar", "tilt": 0.15, "format": 2}
+    chosen = {"method": "erm", "degrade": True, "ladder": "cifar", "tilt": 0.15, "format": 3}
     assert chosen.items() <= config.items()
     assert config["record"]["requested_method"] == "auto"
 

@@ -65,3 +65,13 @@ def test_the_loaded_and_the_exported_model_both_have_it(options, tmp_path):
     assert logits.argmax(1).tolist() == arrays()["y_test"].tolist()
     (exported,) = session.run(["logits"], {session.get_inputs()[0].name: dark.numpy()})
     np.testing.assert_allclose(exported, logits, atol=1e-3)
+
+
+def test_the_logarithm_lifts_a_deep_shadow_that_local_contrast_leaves_flat():
+    scene = 0.4 + 0.4 * torch.rand(1, 1, 48, 48)
+    shadowed = scene * torch.tensor([0.03] * 24 + [1.0] * 24)
+    kept = {}
+    for kind in ("local", "log"):
+        expose = exposure_for(kind, (48, 48))
+        kept[kind] = expose(shadowed)[..., :12].std() / expose(scene)[..., :12].std()
+    assert kept["local"] < 0.3 < 0.7 < kept["log"]

@@ -13,6 +13,8 @@ from helpers import UNTRIED, arrays, pairs
 
 SIZED = "for auto outside the paper's benchmark"
 PAPER = {"method": "erm", "ladder": "cifar"}
+BENCHMARK = {"mix": "poisson", "ladder": "cifar"}
+PROBED = UNTRIED | {"model": "dinov2"}
 FAST = PAPER | {"model": "fast"}
 TUNED = PAPER | {"model": "timm:resnet18"}
 # For each condition that the help states, options that meet it and no earlier one.
@@ -20,17 +22,21 @@ MEETING = {
     "classify": {
         "": PAPER,
         "for dinov2 with its own weights, unless --no-freeze": PAPER | {"model": "dinov2"},
-        "for auto with dinov2 under night, without --tilt or --spare": UNTRIED
-        | {"model": "dinov2"},
-        "for auto with dinov2, without groups": UNTRIED | {"model": "dinov2"},
+        "for auto with dinov2, unless an option says how to train its frozen head": PROBED,
+        "with --probe": PROBED,
+        "for auto with --probe, unless --no-freeze": PROBED,
+        "with --probe and --no-freeze": PROBED | {"freeze": False},
+        "for auto with --probe and --no-freeze": PROBED | {"freeze": False},
+        "for auto with dinov2 under night, without --tilt or --spare": PROBED | {"epochs": 2},
+        "for auto with dinov2, without groups": PROBED | {"epochs": 2},
         "if pretrained and --momentum is given": TUNED | {"momentum": 0.5},
         "if pretrained": TUNED,
-        "for auto": {"ladder": "cifar", "model": "small"},
+        "for auto": BENCHMARK | {"model": "small"},
         f"with small or a wide ResNet, sgd and batches under 64, {SIZED}": UNTRIED,
-        "for auto with a network of ours, and sgd": {"ladder": "cifar", "model": "small"},
+        "for auto with a network of ours, and sgd": BENCHMARK | {"model": "small"},
         "for fast": FAST,
         "for fast, unless --momentum or a schedule of clipped SGD is given": FAST,
-        "for fast with cross-entropy, in the paper's benchmark": FAST,
+        "for fast with cross-entropy, in the paper's benchmark": FAST | BENCHMARK,
         "for fast on the linear schedule, without groups": FAST,
         "for auto with a corruption": UNTRIED,
         "for auto with --degrade": UNTRIED,
@@ -80,7 +86,7 @@ def test_a_stated_value_is_the_runs(task, when, name, value):
 
 
 def test_the_last_stated_value_is_that_of_a_published_method():
-    run = got("classify", PAPER)
+    run = got("classify", PAPER | {"flip": True})
     lasts = {
         name: re.search(r"(?:Default:|In any other case:|else) (\S+)\.( One of|$)", help_of(name))
         for name in OWN_DEFAULTS
@@ -108,7 +114,7 @@ def labelled(count):
         (FAST, 15_000, "width", "48 from 15,000 images", 48),
         (UNTRIED, 800, "epochs", "enough for 1,500 steps (30 to 200)", 1500 // 25),
         (
-            UNTRIED | {"model": "dinov2"},
+            PROBED | {"probe": False},
             640,
             "epochs",
             "enough for 400 steps (10 to 30)",

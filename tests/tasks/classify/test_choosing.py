@@ -1,14 +1,19 @@
 """The defaults that follow from the images."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import scotopic
 from scotopic.tasks.classify.choosing import labels, networks
+from scotopic.tasks.classify.choosing.budget import OPERATIONS_PER_SECOND, Budget
 from scotopic.tasks.classify.planning import plan
+from scotopic.tasks.classify.sampling import stable_order
 
 from helpers import UNTRIED, arrays, pictures, split_of
 
@@ -35,7 +40,7 @@ def test_arrows_are_not_mirrored(tmp_path):
     options = run.results["options"]
     assert (options["flip"], options["exposure"], options["corruption"]) == (
         False,
-        "local",
+        "log",
         "night",
     )
     assert run.results["test"]["as_given"]["value"] >= 0.97
@@ -77,14 +82,13 @@ def test_brightness_that_only_goes_with_the_label_is_still_evened_out():
     images, classes = arrows()
     images[classes == 1] /= 2
     options, _ = chosen((images, classes))
-    assert (options.exposure, options.degrade, options.corruption) == ("local", True, "night")
+    assert (options.exposure, options.degrade, options.corruption) == ("log", True, "night")
 
 
-def test_classes_that_a_mirror_keeps_are_mirrored_and_an_easy_set_needs_no_download():
+def test_classes_that_a_mirror_keeps_are_mirrored_and_an_easy_set_trains_offline():
     options, notes = chosen(pictures(100))
     assert (options.flip, options.model) == (True, "fast")
-    assert "short trial" in notes
-    assert "download" not in notes
+    assert re.search(r"Cannot download.*Selected fast.*scored 100%", notes)
 
 
 def test_one_pair_that_is_lost_counts_among_many_that_are_not():
@@ -97,38 +101,98 @@ def test_one_pair_that_is_lost_counts_among_many_that_are_not():
     assert chosen((images.clip(0, 1), classes), model="small")[0].exposure == "none"
 
 
-def test_offline_it_says_so_and_goes_on():
-    options, notes = chosen(backgrounds())
-    assert options.model == "fast"
-    assert "Cannot download the weights of timm:vit_small_patch14_dinov2" in notes
+def test_offline_a_poor_network_from_scratch_stops_the_run():
+    with pytest.raises(scotopic.InputError, match=r"Cannot download.*only \d\d%.*--model fast"):
+        chosen(backgrounds())
 
 
-def test_features_are_chosen_where_they_win(tiny_dinov2, monkeypatch):
-    def hits(one, split, view=None):
-        return (torch.arange(len(split)) % 10 < (9 if one.options.model == "dinov2" else 4)).float()
+@pytest.fixture
+def scores(tiny_dinov2, monkeypatch):
+    """Set the accuracy of the small probe and of the trial from scratch, and the probes' losses."""
+    values = {"probe": 0.8, "scratch": 0.5, "dinov2": 0.5, "dinov2-base": 0.6}
+    probe = networks.NetworkSelection._probe
 
-    monkeypatch.setattr(networks.Tried, "hits", hits)
-    options, notes = chosen(backgrounds())
-    assert (options.model, options.exposure, options.degrade) == ("dinov2", "gain", False)
-    assert re.search(r"fast 4\d%, dinov2 9\d%", notes)
+    def probed(selection, name):
+        found = probe(selection, name)
+        hits = torch.full_like(found.result.hits, values["probe"])
+        return replace(found, result=replace(found.result, hits=hits, loss=values[name]))
 
-
-@pytest.mark.parametrize(("errors", "wins"), [(40, False), (36, False), (20, True)])
-def test_a_dearer_network_must_win_clearly(errors, wins):
-    small, dear = (
-        networks.Candidate("", {}, (torch.arange(200) >= n).float()) for n in (40, errors)
+    monkeypatch.setattr(networks.NetworkSelection, "_probe", probed)
+    monkeypatch.setattr(
+        networks.NetworkSelection, "_from_scratch", lambda *_, long: (None, values["scratch"])
     )
-    assert dear.beats(small) == wins
+    return values
 
 
-@pytest.mark.parametrize(("online", "model"), [(True, "dinov2"), (False, "fast")])
-def test_a_set_too_small_for_trials_goes_by_its_size(online, model, request):
-    if online:
-        request.getfixturevalue("tiny_dinov2")
-    options, notes = chosen(pictures(10, size=(60, 90)))
-    assert (options.model, options.flip) == (model, False)
-    assert options.network_size == (None if online else 64)
-    assert "needs 20 validation images" in notes
+@pytest.mark.parametrize(
+    ("images", "given", "changes", "expected"),
+    [
+        (60, {}, {}, ("dinov2", True)),
+        (60, {}, {"scratch": 0.79}, ("dinov2", True)),
+        (60, {}, {"scratch": 0.81}, ("fast", None)),
+        (60, {}, {"dinov2-base": 0.49}, ("dinov2-base", True)),
+        (60, {"budget": 0.3}, {"dinov2-base": 0.49}, ("dinov2", True)),
+        (1200, {}, {}, ("dinov2", False)),
+        (1200, {}, {"dinov2-base": 0.49}, ("dinov2-base", True)),
+        (1200, {"budget": 3}, {}, ("dinov2", True)),
+    ],
+)
+def test_the_better_candidate_wins_within_the_budget(images, given, changes, expected, scores):
+    scores.update(changes)
+    options = plan(backgrounds(images), {"exposure": "gain", "flip": False, **given}).options
+    assert (options.model, options.freeze) == expected
+    assert bool(options.probe) == (options.model != "fast")
+
+
+def test_a_budget_too_small_for_any_candidate_gives_the_cheapest(scores):
+    options, notes = chosen(pictures(20, (48, 48)), budget=1e-6, exposure="gain")
+    assert (options.model, options.network_size, options.epochs) == ("dinov2", 32, 5)
+    assert "No candidate fits --budget" in notes
+
+
+def test_a_budget_shortens_training_from_scratch_but_not_below_given_epochs():
+    given = {"budget": 0.01, "exposure": "log", "flip": False}
+    assert plan(pictures(20), given).options.epochs < 25
+    assert plan(pictures(20), given | {"epochs": 30}).options.epochs == 30
+
+
+@given(st.integers(20, 900), st.integers(20, 900), st.integers(10, 10**5), st.floats(1, 10**4))
+def test_what_a_budget_allows_fits_it(height, width, images, seconds):
+    budget = Budget(seconds * OPERATIONS_PER_SECOND, (height, width), images, images // 8, 50)
+    small, base = (budget.largest_side(model) or 0 for model in ("dinov2", "dinov2-base"))
+    assert base <= small
+    if base:
+        assert budget.probe_cost("dinov2-base", base) <= budget.operations
+    assert budget.tuning_epochs() <= 0 or small >= budget.natural_side
+
+
+def test_the_sample_that_decides_is_the_same_in_any_order():
+    images, classes = backgrounds(60)
+    shuffle = np.random.default_rng(1).permutation(60)
+    firsts = []
+    for order in (np.arange(60), shuffle):
+        split = split_of(images[order, None], classes[order], ["a", "b"])
+        firsts.append(order[stable_order(split)[:10]].tolist())
+    assert firsts[0] == firsts[1]
+    assert classes[firsts[0]].tolist() == [0, 1] * 5
+
+
+@pytest.mark.parametrize(("misleading", "method"), [(False, "erm"), (True, "group-balanced")])
+def test_a_group_method_must_beat_erm_on_the_worst_validation_group(misleading, method):
+    """In the rare group, a strong cue is the other way round and only a faint one is true."""
+    rng = np.random.default_rng(0)
+
+    def part(count, rare_share):
+        images, classes = rng.uniform(0.2, 0.4, (count, 10, 10)), np.arange(count) % 2
+        rare = rng.random(count) < rare_share
+        images[:, :2] += 0.5 * (classes ^ (rare & misleading))[:, None, None]
+        images[:, 7] += 0.03 * classes[:, None]
+        return images, classes, np.where(rare, "rare", "usual")
+
+    data = {"train": part(1500, 0.03), "val": part(200, 0.5), "test": part(20, 0.5)}
+    options, notes = chosen(data, **UNTRIED)
+    assert options.method == method
+    assert f"Selected {method} (--method)" in notes
 
 
 def test_brightness_separates_classes_as_their_ranks_say():
@@ -147,9 +211,14 @@ def test_few_images_get_more_epochs_of_smaller_batches(images, recipe):
     assert (options.batch_size, options.epochs, options.lr) == recipe
 
 
-@pytest.mark.parametrize("given", [{"ladder": "cifar"}, {"mix": "poisson"}])
-def test_the_papers_benchmark_takes_none_of_this(given):
-    options = plan(arrays(), given, progress=False).options
+def test_a_ladder_only_selects_the_constants_of_shot_noise():
+    options, _ = chosen(arrays(), ladder="imagenet", model="small")
+    assert (options.corruption, options.ladder) == ("shot_noise", "imagenet")
+    assert (options.exposure, options.calibrate, options.keep_together) == ("log", True, True)
+
+
+def test_the_papers_benchmark_takes_none_of_this():
+    options = plan(arrays(), {"mix": "poisson"}, progress=False).options
     assert (options.corruption, options.exposure, options.flip) == ("shot_noise", "none", True)
     assert (options.keep_together, options.epochs, options.batch_size) == (False, 100, 32)
 

@@ -31,7 +31,7 @@ def test_a_published_method_gets_the_papers_recipe():
         ({"mix": "poisson"}, "erm", True, False),
         ({"degrade": False}, "erm", False, False),
         ({"corruption": "none"}, "erm", False, False),
-        ({"group": ("label",)}, "group-balanced", True, False),
+        ({"group": ("label",), "mix": "poisson"}, "group-balanced", True, False),
         ({"method": "erm"}, "erm", False, False),
         ({"method": "sharpdro-agnostic"}, "sharpdro-agnostic", False, False),
         ({"method": "groupdro"}, "groupdro", True, True),

@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 import scotopic
 from scotopic.errors import InputError
 from scotopic.tasks.classify.blueprint import Blueprint
-from scotopic.tasks.classify.doubter import structure_of
-from scotopic.tasks.classify.outputs import Outputs
+from scotopic.tasks.classify.doubter import NEVER, structure_of
 from scotopic.tasks.classify.finishing.trust import fitted_doubter, threshold_for
 from scotopic.tasks.classify.model import Classifier
+from scotopic.tasks.classify.outputs import Outputs
+from scotopic.tasks.classify.scores.forecast import forecast_range
 
-from helpers import exporting, pictures
+from helpers import QUICK, UNTRIED, exporting, pictures
 
 IMAGES, LABELS = pictures(10, (16, 16), seed=5)
 NOISE = np.random.default_rng(0).integers(0, 256, (4, 16, 16, 3), np.uint8)
@@ -39,12 +40,34 @@ def test_each_light_gets_the_temperature_that_undoes_its_overconfidence():
 
 
 @given(st.integers(1, 300), st.floats(0, 1), st.floats(0.5, 0.99))
-def test_a_threshold_below_the_precision_is_borne_out(count, accuracy, precision):
-    confidences, right = torch.rand(count).double(), torch.rand(count) < accuracy
-    threshold = threshold_for(precision, confidences, right)
-    assert 1 - 4 * (1 - precision) <= threshold <= precision
-    if 1 - 4 * (1 - precision) < threshold < precision:
-        assert right[confidences >= threshold].float().mean() >= precision
+def test_a_threshold_is_the_lowest_that_the_answers_bear_out(count, accuracy, precision):
+    confidences, right = torch.rand(count).round(decimals=1).double(), torch.rand(count) < accuracy
+    sound = [
+        level
+        for level in confidences.tolist()
+        if int(right[confidences >= level].sum()) / (int((confidences >= level).sum()) + 1)
+        >= precision
+    ]
+    assert threshold_for(precision, confidences, right) == min(sound, default=NEVER)
+
+
+def test_confident_answers_that_are_often_wrong_are_not_trusted():
+    assert threshold_for(0.95, torch.full([400], 0.97), torch.arange(400) % 5 < 3) == NEVER
+
+
+def test_a_model_that_has_learnt_nothing_trusts_nothing_and_says_so(tmp_path):
+    images, labels = pictures(40)
+    shuffled = np.random.default_rng(0).permutation(labels)
+    run = scotopic.train((images, shuffled), tmp_path, **QUICK | UNTRIED)
+    assert not any(row.trusted for row in scotopic.predict(run, images))
+    assert "predict will trust no label" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@given(st.floats(0, 1), st.floats(0, 1))
+def test_a_forecast_is_narrow_and_falls_with_either_score(day, simulated):
+    low, high = forecast_range(day, simulated)
+    assert 0 <= low < high <= min(1, low + 0.15 + 1e-9)
+    assert max(forecast_range(day / 2, simulated)[1], forecast_range(day, simulated / 2)[1]) <= high
 
 
 def test_noise_has_no_structure_and_a_ramp_nearly_all():

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from torch import nn
 
 import scotopic
 from scotopic.corruptions.base import Corrupter
@@ -12,12 +11,8 @@ from scotopic.corruptions.night import less_light
 from scotopic.corruptions.streams import Streams
 from scotopic.errors import InputError
 from scotopic.planning.given import overridden
-from scotopic.tasks.classify.blueprint import Blueprint
 from scotopic.tasks.classify.choosing.camera import fitted_camera
-from scotopic.tasks.classify.outputs import Outputs
-from scotopic.tasks.classify.finishing.self_training import self_trained
-from scotopic.tasks.classify.finishing.trust import fitted_doubter
-from scotopic.tasks.classify.model import Classifier
+from scotopic.tasks.classify.finishing.self_training import surest_of_each_class
 from scotopic.tasks.classify.planning import plan
 
 from helpers import (
@@ -51,29 +46,24 @@ def test_the_fit_finds_the_camera_that_made_the_frames(camera):
     assert fitted_camera(day, day) is None
 
 
-@pytest.mark.parametrize("bias", [True, False])
-def test_the_last_layer_follows_shifted_frames_and_keeps_the_day(bias):
-    head = nn.Linear(3, 2, bias).requires_grad_(False)
-    nn.init.zeros_(head.bias if bias else head.weight)
-    head.weight.copy_(torch.tensor([[-2, -2, 0], [2, 2, 0.0]]))  # It leans on the second feature.
-    model = Classifier(Blueprint("small", "ab", (1, 8, 8), [0], [1]), nn.Sequential(head))
+def test_each_class_gives_its_surest_frames_unless_all_are_doubtful():
+    confidences = torch.tensor([0.99, 0.98, 0.97, 0.96, 0.7, 0.6, 0.4, 0.3, 0.0, 0.9])
+    guesses = torch.tensor([0, 0, 0, 0, 1, 1, 2, 2, 3, 3])
+    chosen = surest_of_each_class(confidences, guesses, 0.5)
+    assert chosen.nonzero()[:, 0].tolist() == [0, 1, 4, 9]
 
-    def outputs(shift):
-        labels = torch.arange(600) % 2
-        features = torch.randn(600, 3) * torch.tensor([0.4, 0.3, 0.3])
-        features += torch.stack([2.0 * labels - 1, labels * 0 + shift, labels * 0], 1)
-        return Outputs(head(features), features, torch.ones(600), torch.ones(600), labels)
 
-    def accuracy(one):
-        return (head(one.features).argmax(1) == one.labels).float().mean()
-
-    train, val, frames, night = outputs(0), outputs(0), outputs(0.8), outputs(0.8)
-    before = accuracy(val), accuracy(night)
-    (after,), note = self_trained(model, fitted_doubter(train, val), train, [val], frames)
-    assert note.startswith("The last layer learnt from")
-    torch.testing.assert_close(after.logits, head(val.features))
-    assert accuracy(val) >= before[0] - 0.005
-    assert accuracy(night) > before[1] + 0.05
+def test_a_probe_learns_from_the_frames_and_keeps_its_backbone(tiny_dinov2, tmp_path):
+    night, truth = pictures(12, seed=2)
+    frames = write_folders(tmp_path / "frames", night // 4, truth)
+    options = {"model": "dinov2", "night_camera": (0.25, 0.002, 0), "progress": False}
+    plain = weights_of(scotopic.train(pictures(), tmp_path / "plain", **options))
+    run = scotopic.train(pictures(), tmp_path / "run", unlabelled=frames, **options)
+    changed = {name for name, value in weights_of(run).items() if not value.equal(plain[name])}
+    assert changed == {"network.head.weight", "network.head.bias"}
+    assert (
+        np.mean([row.label for row in scotopic.predict(run, night // 4)] == truth.astype(str)) > 0.9
+    )
 
 
 def test_a_run_fits_its_night_leaves_out_test_images_and_resumes(tmp_path, monkeypatch):
@@ -89,7 +79,6 @@ def test_a_run_fits_its_night_leaves_out_test_images_and_resumes(tmp_path, monke
     assert "Left out 2 unlabelled frames that are copies of test images" in notes
     assert re.search(r"learnt from the surest \d+ of 36 unlabelled frames", notes)
     assert run.results["options"]["night_camera"][0] == pytest.approx(1 / 8, abs=0.01)
-    assert "like that of the unlabelled frames" in (run.folder / "report.html").read_text("utf-8")
     scores = scotopic.evaluate(run, "data", "scores")["test"]
     assert scores["groups"] == run.results["test"]["groups"]
     with pytest.raises(InputError, match="seen"):

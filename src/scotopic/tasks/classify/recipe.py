@@ -36,7 +36,7 @@ _FINE_TUNING_RATES = {
     "head": 3e-3,
     "batch_norm": 1e-3,
     "other": 5e-5,
-    "after_probe": 3e-5,
+    "after_probe": 1e-5,
 }
 _SGD_OVER_ADAMW = 20
 _SMALL_BATCH = 64  # Below it `small` may die at the full rate.

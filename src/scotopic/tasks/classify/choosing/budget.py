@@ -43,7 +43,9 @@ class Budget:
         """List the longer sides that a backbone can be given, the smallest first."""
         if self.fixed_side:
             return [self.fixed_side]
-        largest = self.natural_side * (_MOST_ENLARGEMENT if enlarged else 1)
+        largest = max(
+            self.natural_side, _MOST_ENLARGEMENT * max(self.image_size) if enlarged else 0
+        )
         asked = range(dinov2.PATCH, int(largest) + 1, dinov2.PATCH)
         return sorted({max(dinov2.input_size(*self.image_size, side)) for side in asked})
 

@@ -5,6 +5,7 @@ backbone goes first, and any other must beat it. Fine-tuning is too costly to tr
 that is chosen for it keeps its probe unless the finished training beats that on validation images.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -46,6 +47,7 @@ from scotopic.training.device import fast_precision, seeded
 
 _SAMPLE, _FEWEST_PER_CLASS = 400, 5  # Images.
 _SHARE_FOR_PROBES = 0.15  # Of the budget, for comparing the two backbones.
+_SOLVED = 0.995  # A probe with this accuracy leaves no other candidate anything to show.
 _SCORED_FOLDS = 2  # For a candidate that is trained once, and not once for each fold.
 # A short trial understates a network from scratch. With this share of the probe's accuracy it is
 # given a longer one.
@@ -82,9 +84,12 @@ class NetworkSelection:
             small = self._probe(DINOV2)
         except DownloadError as error:
             return self._without_a_backbone(error)
+        if small.result.accuracy >= _SOLVED:
+            scores = f"It scored {small.result.accuracy:.1%} in cross-validation."
+            return self._probe_choice(DINOV2, scores, self._comparison_side)
         rival = self._accuracy_on_scored_rows(small)
         trial, scratch = self._from_scratch(long=False)
-        if _WITHIN_REACH * rival <= scratch <= rival and rival < 1:
+        if _WITHIN_REACH * rival <= scratch <= rival:
             trial, scratch = self._from_scratch(long=True)
         views = ", as given and degraded," if len(self._views) > 1 else ""
         scores = (
@@ -111,8 +116,13 @@ class NetworkSelection:
             self.say(f"Selected {DINOV2}, to be fine-tuned if that beats its probe. {scores}")
             flip = self._mirroring_is_safe(small)
             return {"model": DINOV2, "freeze": False, "epochs": 1 + epochs, "flip": flip}
+        return self._probe_choice(model, scores)
+
+    def _probe_choice(self, model: str, scores: str, enough: float = math.inf) -> dict[str, Any]:
+        """Give the probe the highest resolution that fits the budget, up to `enough` pixels."""
+        budget = self._remaining
         fitting = budget.largest_side(model)
-        side = fitting or budget.sides()[0]
+        side = int(min(fitting or budget.sides()[0], enough))
         self.say(f"Selected a linear probe on {model}, at {side} pixels. {scores}")
         if not fitting:
             seconds = budget.probe_cost(model, side) / OPERATIONS_PER_SECOND

@@ -16,6 +16,8 @@ from scotopic.tasks.classify.linear import logistic_regression, unscaled
 
 _FOLDS = 5
 _DECAYS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)  # The strongest first.
+# A stronger penalty holds up better on unfamiliar frames, so a weaker one must gain this in loss.
+_WORTH_LESS_PENALTY = 0.003
 _TEMPERATURES = torch.logspace(-1.5, 0.5, 17)
 _LEAST_PROBABILITY = 1e-3  # So that a few wrong labels cannot decide a comparison.
 # Cross-validation costs in proportion to rows times classes. Beyond this it takes a sample of the
@@ -87,7 +89,7 @@ def cross_validate(examples: Examples, classes: int) -> CrossValidation:
     with phase("Cross-validating the linear probe"):
         best = search.trial(Settings(_DECAYS[0]))
         for decay in _DECAYS[1:]:
-            if (weaker := search.trial(Settings(decay))).loss >= best.loss:
+            if (weaker := search.trial(Settings(decay))).loss > best.loss - _WORTH_LESS_PENALTY:
                 break
             best = weaker
         changes = ["patches", "degraded"] if examples.degraded.any() else ["patches"]
