@@ -9,6 +9,7 @@ from scotopic.training.progress import Progress
 
 from helpers import arrays, assert_identical, weights_of
 
+HEAD_STEPS = {"model": "dinov2", "probe": False}
 HEAD = {"model": "dinov2", "epochs": 3, "progress": False, "device": "cpu"}
 
 
@@ -71,7 +72,7 @@ def test_the_body_changes_only_if_it_is_not_frozen(tiny_dinov2, tmp_path, option
 
 def test_a_corruption_that_was_named_is_trained_on(tiny_dinov2):
     night, snow = (
-        plan(arrays(), {"model": "dinov2", "corruption": name}, progress=False).options
+        plan(arrays(), HEAD_STEPS | {"corruption": name}, progress=False).options
         for name in ("night", "snow")
     )
     assert (night.degrade, snow.degrade) == (False, True)

@@ -27,7 +27,8 @@ MEETING = {
         "for auto with --probe, unless --no-freeze": PROBED,
         "with --probe and --no-freeze": PROBED | {"freeze": False},
         "for auto with --probe and --no-freeze": PROBED | {"freeze": False},
-        "for auto with dinov2 under night, without --tilt or --spare": PROBED | {"epochs": 2},
+        "for auto with dinov2 under night, without --probe, --tilt or --spare": PROBED
+        | {"epochs": 2},
         "for auto with dinov2, without groups": PROBED | {"epochs": 2},
         "if pretrained and --momentum is given": TUNED | {"momentum": 0.5},
         "if pretrained": TUNED,

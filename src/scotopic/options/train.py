@@ -289,6 +289,11 @@ class TrainOptions(NoiseOptions, DataOptions):
         return self.method_options.get("adversary") == PROBE
 
     @property
+    def is_probe_alone(self) -> bool:
+        """Whether the whole training is the fit of a linear probe."""
+        return bool(self.probe) and self.epochs == 1
+
+    @property
     def benchmark_seed(self) -> int:
         return self.seed if self.data_seed is None else self.data_seed
 

@@ -177,7 +177,7 @@ def test_the_sample_that_decides_is_the_same_in_any_order():
     assert classes[firsts[0]].tolist() == [0, 1] * 5
 
 
-@pytest.mark.parametrize(("misleading", "method"), [(False, "erm"), (True, "group-balanced")])
+@pytest.mark.parametrize(("misleading", "method"), [(False, "erm"), (True, "groupdro")])
 def test_a_group_method_must_beat_erm_on_the_worst_validation_group(misleading, method):
     """In the rare group, a strong cue is the other way round and only a faint one is true."""
     rng = np.random.default_rng(0)

@@ -16,7 +16,7 @@ from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
 from scotopic.options.checks import all_checked, flag
 from scotopic.options.noise import NOISE_OPTIONS, is_benchmark
 from scotopic.options.noise_conflicts import check_noise, superseded_by
-from scotopic.options.train import FREE_ON_RESUME
+from scotopic.options.train import FREE_ON_RESUME, TrainOptions
 from scotopic.planning.given import options_for
 from scotopic.planning.noise import check_shape
 from scotopic.planning.plan import Plan
@@ -54,8 +54,8 @@ class Arm:
         return issubclass(method_class(self.resolved["method"]), Staged)
 
     def epochs(self, trial: Mapping[str, Any], budget: float | None) -> int:
-        """The budget pays for a first stage too."""
-        if budget is None or self.problem:
+        """The budget pays for a first stage too. A linear probe has no use for more time."""
+        if budget is None or self.problem or TrainOptions.from_flat(self.resolved).is_probe_alone:
             return int(self.resolved["epochs"])
         epochs = round((budget - self.features_seconds) / self.epoch_seconds)
         return max(1, epochs - self._first_epochs(trial))

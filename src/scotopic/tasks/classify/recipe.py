@@ -220,7 +220,7 @@ _ROWS = (
     Defaults(
         "for auto with --probe, unless --no-freeze",
         lambda draft: draft.auto and draft["probe"] and is_head_only(draft),
-        {"epochs": 1, "degrade": False},
+        {"epochs": 1},
     ),
     Defaults(
         "with --probe and --no-freeze",
@@ -273,9 +273,10 @@ _ROWS = (
     ),
     # The gain does the work of `night`. Another corruption is there to be trained on.
     Defaults(
-        "for auto with dinov2 under night, without --tilt or --spare",
+        "for auto with dinov2 under night, without --probe, --tilt or --spare",
         lambda draft: (
             draft.auto
+            and not (draft["probe"] and draft["epochs"] == 1)
             and is_head_only(draft)
             and draft["corruption"] == NIGHT
             and not any(draft[name] for name in OF_DEGRADING)

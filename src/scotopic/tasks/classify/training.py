@@ -182,8 +182,7 @@ class Classification(Workload):
             unlabelled, added = None, len(self._lessons.split) - len(self._train)
             notes.append(f"The teacher labelled {added:,} of the unlabelled frames.")
         options = self._options
-        only_probe = options.probe and self.precomputes and options.epochs == 1
-        probe = self._probe if only_probe else None
+        probe = self._probe if options.is_probe_alone else None
         if probe:
             notes.append(probe.describe())
         if not (options.calibrate or unlabelled):
@@ -203,7 +202,12 @@ class Classification(Workload):
 
 
 def on_features(options: TrainOptions) -> bool:
-    """A critic looks at the images themselves, and so may a method of the user's."""
+    """Tell whether training can run on features that are computed once.
+
+    A critic looks at the images themselves, and so may a method of the user's.
+    """
+    if options.is_probe_alone:
+        return True
     varied = options.degrade or options.flip or options.shift
     needs_images = options.method == "critic" or names_code(options.method)
     return is_dinov2(options.model) and bool(options.freeze) and not varied and not needs_images

@@ -73,9 +73,9 @@ class Finisher:
             train_on_frames(self.model, self.options, self.data, frames)
 
     def _doubter(self) -> Doubter:
-        if self.probe and len(self.probe.validation.folds.unique()) > 1:
-            return self._cross_validated_doubter(self.probe)
         options, seed = self.options, self.options.benchmark_seed
+        if self.probe and options.degrade and len(self.probe.validation.folds.unique()) > 1:
+            return self._cross_validated_doubter(self.probe)
         is_slow = is_published(options.model) and self.cache is None
         train = sample(self.train, _TRAINED_IF_PRETRAINED if is_slow else _TRAINED, seed)
         val, suite = sample(self.val, _VALIDATED, seed), suite_for(options.flat(), train.shape)

@@ -61,7 +61,7 @@ def fitted_doubter(
     doubter.classes = doubter.direction_of(train.class_means()).T.contiguous()
     unseen = unseen or val
     distances = doubter.distance_of(unseen.features)
-    lit = _farthest(distances[unseen.light >= min(lights[1], float(unseen.light.median())) / 2])
+    lit = _farthest(distances[unseen.light >= min(lights[1] / 2, float(unseen.light.max()))])
     doubter.trust = replace(trust, farthest=(max(lit, _farthest(distances)), lit))
     return doubter
 

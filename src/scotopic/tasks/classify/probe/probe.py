@@ -36,7 +36,7 @@ class LinearProbe:
         given: ImageView,
         cache: FeatureCache,
     ) -> Self:
-        degraded = degraded_view(train, options)
+        degraded = degraded_view(train, options) if options.degrade else None
         views = [given, degraded] if degraded else [given]
         examples = cache.examples(model, options, train, views)
         return cls(views, examples, cross_validate(examples, len(train.classes)))
