@@ -121,6 +121,9 @@ def scores(tiny_dinov2, monkeypatch):
     monkeypatch.setattr(
         networks.NetworkSelection, "_from_scratch", lambda *_, long: (None, values["scratch"])
     )
+    monkeypatch.setattr(
+        networks.NetworkSelection, "_accuracy_with_more_images", lambda *_: values.get("rematch")
+    )
     return values
 
 
@@ -130,10 +133,11 @@ def scores(tiny_dinov2, monkeypatch):
         (60, {}, {}, ("dinov2", True)),
         (60, {}, {"scratch": 0.79}, ("dinov2", True)),
         (60, {}, {"scratch": 0.81}, ("fast", None)),
+        (60, {}, {"scratch": 0.81, "rematch": 0.82}, ("dinov2", True)),
         (60, {}, {"dinov2-base": 0.49}, ("dinov2-base", True)),
         (60, {"budget": 0.3}, {"dinov2-base": 0.49}, ("dinov2", True)),
         (1200, {}, {}, ("dinov2", False)),
-        (1200, {}, {"dinov2-base": 0.49}, ("dinov2-base", True)),
+        (1200, {}, {"dinov2-base": 0.45}, ("dinov2-base", True)),
         (1200, {"budget": 3}, {}, ("dinov2", True)),
     ],
 )

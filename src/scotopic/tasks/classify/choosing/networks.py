@@ -51,7 +51,14 @@ _SOLVED = 0.995  # A probe with this accuracy leaves no other candidate anything
 _SCORED_FOLDS = 2  # For a candidate that is trained once, and not once for each fold.
 # A short trial understates a network from scratch. With this share of the probe's accuracy it is
 # given a longer one.
-_WITHIN_REACH = 0.7
+_WITHIN_REACH = 0.8
+# The trial trains on more images than the probe has. Unless it leaves at most this share of the
+# probe's errors, the probe gets those images too.
+_FAR_AHEAD = 0.5
+_MOST_FOR_A_REMATCH = 3000  # Images.
+# Only the small backbone can be fine-tuned in the same time, so where that is possible the larger
+# one must reach this share of its loss.
+_WORTH_MORE_THAN_TUNING = 0.98
 _GOOD_WITHOUT_A_RIVAL = 0.9  # The accuracy as given that it needs if no backbone can be downloaded.
 _FEWEST_TUNING_EPOCHS = 2
 _FEWEST_TO_JUDGE_TUNING = 100  # Validation images.
@@ -89,6 +96,8 @@ class NetworkSelection:
             return self._probe_choice(DINOV2, scores, self._comparison_side)
         rival = self._accuracy_on_scored_rows(small)
         trial, scratch = self._from_scratch(long=False)
+        if scratch >= _WITHIN_REACH * rival and 1 - scratch > _FAR_AHEAD * (1 - rival):
+            rival = self._accuracy_with_more_images(small) or rival
         if _WITHIN_REACH * rival <= scratch <= rival:
             trial, scratch = self._from_scratch(long=True)
         views = ", as given and degraded," if len(self._views) > 1 else ""
@@ -104,14 +113,15 @@ class NetworkSelection:
     def _pretrained_choice(self, small: Probed, scores: str) -> dict[str, Any]:
         """Spend the budget on the larger backbone if it does better, and else on fine-tuning."""
         budget, model = self._remaining, DINOV2
+        epochs = budget.tuning_epochs()
+        can_tune = epochs >= _FEWEST_TUNING_EPOCHS and budget.val >= _FEWEST_TO_JUDGE_TUNING
         if base := self._larger_probe():
-            model = DINOV2_BASE if base.loss < small.result.loss else DINOV2
+            needed = small.result.loss * (_WORTH_MORE_THAN_TUNING if can_tune else 1)
+            model = DINOV2_BASE if base.loss < needed else DINOV2
             scores += (
                 f" The cross-validated loss was {base.loss:.3f} with {DINOV2_BASE}, and "
                 f"{small.result.loss:.3f} with {DINOV2}."
             )
-        epochs = budget.tuning_epochs()
-        can_tune = epochs >= _FEWEST_TUNING_EPOCHS and budget.val >= _FEWEST_TO_JUDGE_TUNING
         if model == DINOV2 and can_tune:
             self.say(f"Selected {DINOV2}, to be fine-tuned if that beats its probe. {scores}")
             flip = self._mirroring_is_safe(small)
@@ -238,13 +248,30 @@ class NetworkSelection:
             return result.accuracy
         return mean_over_views(result.hits[scored], result.degraded[scored])
 
+    def _accuracy_with_more_images(self, probed: Probed) -> float | None:
+        """Fit the probe to the trial's training images, and score it. None if there are no more."""
+        train = self.train.subset(~self._is_held_out)
+        train = train.subset(stable_order(train)[:_MOST_FOR_A_REMATCH])
+        if len(train) <= len(self._sample):
+            return None
+        degraded = degraded_view(train, self.run) if len(self._views) > 1 else None
+        views = [given_view(train), *([degraded] if degraded else [])]
+        examples = self.cache.examples(probed.model, probed.options, train, views)
+        layer = fit_probe(examples, len(train.classes), probed.result.settings)
+        scored = probed.examples.where(self._is_scored[torch.cat([v.ids for v in self._views])])
+        hits = F.linear(scored.features, *layer).argmax(1) == scored.labels
+        return mean_over_views(hits.float(), scored.degraded)
+
+    @cached_property
+    def _is_held_out(self) -> Tensor:
+        """A mask of all training images: the scored ones, and those that are related to them."""
+        units, scored = related_units(self.train, self.run), self._sample_ids[self._is_scored]
+        related = torch.isin(units, units[scored])
+        return torch.isin(torch.arange(len(units)), scored) if related.all() else related
+
     @cached_property
     def _scratch_trials(self) -> SmallTrials:
-        """They train on all images that are unrelated to the scored ones, not only the sample."""
-        units = related_units(self.train, self.run)
-        held_out = torch.isin(units, units[self._sample_ids[self._is_scored]])
-        if held_out.all():
-            held_out = torch.isin(torch.arange(len(units)), self._sample_ids[self._is_scored])
+        held_out = self._is_held_out
         return SmallTrials(self.train.subset(~held_out), self.train.subset(held_out), self.run)
 
     def _from_scratch(self, *, long: bool) -> tuple[Tried, float]:
