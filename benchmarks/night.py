@@ -84,7 +84,7 @@ def run_scotopic(root: Path, folder: Path, arm: str, seed: int, *, final: bool) 
     started = time.process_time()
     names = ("model", "freeze", "network_size", "epochs", "flip")
     row |= {name: run.results["options"].get(name) for name in names}
-    row["forecast"] = run.results["test"].get("night_forecast")
+    row["forecast"] = run.results.get("night_forecast")
     for light, files in scored.items():
         rows = scotopic.predict(folder, files)
         row |= accuracies([found.label for found in rows], files, light, unlabelled)

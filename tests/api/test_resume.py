@@ -83,7 +83,8 @@ def test_resuming_needs_no_options_and_cuts_the_history_back(trained, copy):
     with (copy / "history.jsonl").open("a") as file:
         file.write('{"epoch": 5, "tr')
     run = scotopic.train(arrays(), copy, resume=True, progress=False)
-    assert (run.history, run.results) == (trained.history, trained.results)
+    untimed = {"run_seconds": None}
+    assert (run.history, run.results | untimed) == (trained.history, trained.results | untimed)
 
 
 @pytest.mark.parametrize("same", [{"method": "auto"}, {"method": "erm"}, {"accumulate": 2}])

@@ -29,7 +29,7 @@ def write_rows(path, rows):
 def test_the_layer_is_scikit_learns():
     features, labels = torch.randn(200, 5) + 3, torch.randint(3, (200,))
     features[:, 0] += labels
-    layer = fitted_layer(features, F.one_hot(labels).float(), 0.01)
+    layer = fitted_layer(features, labels, 3, 0.01)
     scale = (features - features.mean(0)).norm(dim=1).mean()
     peer = LogisticRegression(C=1 / (0.01 * 200), tol=1e-8).fit(features / scale, labels)
     found = F.linear(features, *layer).softmax(1)

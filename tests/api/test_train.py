@@ -39,7 +39,7 @@ def test_a_run_of_one_step_has_the_statistics_of_its_images(tmp_path):
 
 def test_results_and_history_have_their_documented_form(trained):
     results, history = trained.results, trained.history
-    assert (results["format"], results["method"], results["metric"]) == (2, "erm", "accuracy")
+    assert (results["format"], results["method"], results["metric"]) == (3, "erm", "accuracy")
     assert results["data"]["splits"] == {"train": 81, "val": 9, "test": 30}
     assert results["train_seconds"] == sum(entry["train_seconds"] for entry in history) > 0
     groups = results["test"]["groups"]

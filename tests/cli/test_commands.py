@@ -29,7 +29,7 @@ def test_train_evaluate_and_predict(capsys):
     assert "epoch" not in out
     assert "sharpdro --degrade" in out
     assert scotopic.Run(Path("run")).results["options"]["rho"] == 0.1
-    answer = re.search("Accuracy is lowest at .*", out)[0]
+    answer = re.search(r"Accuracy is .* by day\. Expect \d+% to \d+% at night\.", out)[0]
     assert status_of("evaluate run photos --out scores") == 0
     assert answer in capsys.readouterr().out
     assert status_of("predict run photos/b photos/c/060.png --out labels.csv") == 0

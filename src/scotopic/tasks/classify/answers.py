@@ -61,18 +61,17 @@ def _without_real_night(results: Results) -> str:
     day = light.get("lit") or test.get("as_given") or test["groups"]["0"]
     reason = "too few" if "dark" in light else "none"
     caveat = f"This is a forecast: {reason} of the test images are real night frames. "
-    return (caveat if "light" in test else "") + _forecast(test, day)
-
-
-def _forecast(test: Results, day: Results) -> str:
-    """Give the range for `night`, or another corruption's worst severity, beside the `day`."""
-    groups, worst = test["groups"], test["worst_group"]
-    as_given = f"{percent(day['value'])} on the images as given"
-    if expected := test.get("night_forecast"):
+    if expected := results.get("night_forecast"):
         return (
             f"Accuracy is {_score(day)} by day. Expect {expected['low']:.0%} to "
-            f"{expected['high']:.0%} at night."
+            f"{expected['high']:.0%} at night. {caveat.strip()}"
         )
+    return (caveat if "light" in test else "") + _worst_severity(test, day)
+
+
+def _worst_severity(test: Results, day: Results) -> str:
+    groups, worst = test["groups"], test["worst_group"]
+    as_given = f"{percent(day['value'])} on the images as given"
     if not is_simulated(worst, test):
         return f"Accuracy is {_score(day)} on the images as given, and no severity lowers it."
     return (

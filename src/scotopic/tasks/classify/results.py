@@ -32,6 +32,8 @@ def write_findings(folder: Path, found: Findings, facts: Facts, **details: Any) 
     write_atomically(folder / SAMPLES, sheet)
     stored = {"groups": found.groups, "simulated": found.beside}
     scores = {kind: {name: part.scores for name, part in stored[kind].items()} for kind in stored}
+    if forecast := found.forecast():
+        details["night_forecast"] = forecast
     write_scores(
         folder, ACCURACY, {**facts, **details, "test": test, "samples": shown}, scores, alarms
     )

@@ -144,6 +144,13 @@ class Findings:
         found |= {"simulated": each(self.beside)} if self.beside else {}
         return found | {"slices": {by: each(slices) for by, slices in self.slices.items()}}
 
+    def forecast(self) -> dict[str, float] | None:
+        """Return the range for a real night, if `night` alone was simulated."""
+        suite = self.eval_set.suite
+        if self.simulated and suite and list(suite.corrupters) == [NIGHT]:
+            return night_forecast(self.simulated, self.held_out)
+        return None
+
     def figures(self, seen: Container[str] | None, trained: Mapping[str, Any]) -> dict[str, Any]:
         """`test` of the results. `seen` and `trained` are what is known of the training."""
         eval_set, classes = self.eval_set, self.eval_set.split.classes
@@ -164,8 +171,6 @@ class Findings:
             "as_given": detailed(self.as_given),
             "focus": {"by": self.focus.by, "name": self.focus.name} | detailed(self.focus.answers),
         }
-        if self.simulated and eval_set.suite and list(eval_set.suite.corrupters) == [NIGHT]:
-            test["night_forecast"] = night_forecast(self.simulated, self.held_out)
         if table := by_corruption(test, eval_set, seen):
             test["corruptions"] = table
         if self.as_given.reasons is not None:
