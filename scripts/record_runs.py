@@ -21,14 +21,15 @@ import scotopic
 RECORDED = Path(__file__).parents[1] / "tests/stored/recorded.json"
 
 _SHORT = {"epochs": 2, "batch_size": 16}
+_NOISY = _SHORT | {"ladder": "cifar", "model": "small", "exposure": "none", "flip": True}
 _PATCHES = {"task": "restore", "epochs": 2, "patch_size": 16}
 RUNS: dict[str, tuple[str, dict[str, Any]]] = {
-    "auto": ("labels", {"epochs": 2}),
+    "auto": ("labels", {"epochs": 2, "model": "fast"}),
     "auto with groups": ("groups", _SHORT | {"model": "small", "exposure": "local", "flip": True}),
     "benchmark": ("labels", _SHORT | {"mix": "poisson", "method": "sharpdro"}),
-    "degrading": ("labels", _SHORT | {"ladder": "cifar", "method": "rex", "optimizer": "adamw"}),
-    "staged": ("labels", _SHORT | {"ladder": "cifar", "method": "jtt", "first_epochs": 1}),
-    "averaged": ("labels", _SHORT | {"ladder": "cifar", "schedule": "convex", "clip": 1.0}),
+    "degrading": ("labels", _NOISY | {"method": "rex", "optimizer": "adamw"}),
+    "staged": ("labels", _NOISY | {"method": "jtt", "first_epochs": 1}),
+    "averaged": ("labels", _NOISY | {"schedule": "convex", "clip": 1.0}),
     "pairs": ("pairs", _PATCHES),
     "noisy targets": ("pairs", _PATCHES | {"noisy_targets": True, "momentum": 0.5}),
     "clean images": ("clean", _PATCHES | {"method": "groupdro"}),

@@ -77,7 +77,7 @@ def test_one_clip_a_class_gives_no_score_that_is_called_held_out(tmp_path):
 
 def test_the_benchmark_keeps_its_cut_of_arrays_and_counts_the_leak():
     frames, clip = clips([4] * 20)
-    run = plan((frames, clip % 2), UNTRIED | {"ladder": "cifar"})
+    run = plan((frames, clip % 2), UNTRIED | {"mix": "poisson"})
     assert not run.options.keep_together
     assert run.description["not_held_out"] == len(run.test.split) == 8
 
@@ -89,7 +89,7 @@ def test_the_benchmark_counts_the_copies_in_a_given_test_split(tmp_path):
         "val": pictures(2, seed=1),
         "test": (images[::3], labels[::3]),
     }
-    run = scotopic.train(data, tmp_path / "run", **QUICK | {"epochs": 1, "ladder": "cifar"})
+    run = scotopic.train(data, tmp_path / "run", **QUICK | {"epochs": 1, "mix": "poisson"})
     for results in (run.results, scotopic.evaluate(run, data, tmp_path / "scores")):
         assert results["data"]["not_held_out"] == 10
 

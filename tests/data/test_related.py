@@ -49,7 +49,7 @@ def test_files_of_one_burst_stay_in_one_split(tmp_path, name, sign):
     assert count == 0
     assert f"120 images are related, in 30 sets, by {sign}." in notes
     assert parted(tmp_path, BURSTS.__getitem__, keep_together=False)[0] > 5
-    assert parted(tmp_path, BURSTS.__getitem__, ladder="cifar")[0] == 0
+    assert parted(tmp_path, BURSTS.__getitem__, mix="poisson")[0] == 0
 
 
 @pytest.mark.parametrize("name", ["{n}.png", "IMG_{n:04}.png", "camera{half}/{n}.png"])

@@ -11,11 +11,12 @@ from scotopic.tasks.table import task_named
 NUMBERS = np.arange(60)
 IMAGES = (NUMBERS[:, None, None] + np.arange(64).reshape(8, 8)).astype(np.uint8)
 LABELLED = {"x": IMAGES, "y": NUMBERS % 3, "site": NUMBERS**2 // 200}
+SMALL = {"model": "small"}
 CASES = {
-    "by class": (LABELLED, {}, [[6, 9, 11, 16, 32, 34], [4, 27, 35, 52, 56, 57]]),
+    "by class": (LABELLED, SMALL, [[6, 9, 11, 16, 32, 34], [4, 27, 35, 52, 56, 57]]),
     "by unit": (
         LABELLED,
-        {"split_by": "site"},
+        SMALL | {"split_by": "site"},
         [[20, 21, 22, 23, 24, 32, 33, 34], [40, 41, 42, 47, 48]],
     ),
     "pairs": (

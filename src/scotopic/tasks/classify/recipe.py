@@ -44,7 +44,7 @@ _WIDTHS = ((30_000, 64), (15_000, 48))  # Of `fast`, from so many images on.
 _TAUGHT = (AUTO, "erm", "group-balanced", "groupdro")  # They take shares in place of labels.
 _OF_GRADIENT_STEPS = (
     *("epochs", "batch_size", "optimizer", "lr", "momentum", "weight_decay", "clip"),
-    *("label_smoothing", "degrade", "flip", "shift", *OF_DEGRADING),
+    *("schedule", "average", "label_smoothing", "degrade", "flip", "shift", *OF_DEGRADING),
 )
 _SIZED = "for auto outside the paper's benchmark"
 
