@@ -42,12 +42,11 @@ def test_each_light_gets_the_temperature_that_undoes_its_overconfidence():
 @given(st.integers(1, 300), st.floats(0, 1), st.floats(0.5, 0.99))
 def test_a_threshold_is_the_lowest_that_the_answers_bear_out(count, accuracy, precision):
     confidences, right = torch.rand(count).round(decimals=1).double(), torch.rand(count) < accuracy
-    sound = [
-        level
-        for level in confidences.tolist()
-        if int(right[confidences >= level].sum()) / (int((confidences >= level).sum()) + 1)
-        >= precision
-    ]
+    sound = []
+    for level in confidences.tolist():
+        passed = right[confidences >= level].double()
+        if passed.mean() - (precision * (1 - precision) / len(passed)) ** 0.5 >= precision:
+            sound.append(level)
     assert threshold_for(precision, confidences, right) == min(sound, default=NEVER)
 
 

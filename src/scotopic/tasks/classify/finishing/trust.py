@@ -121,12 +121,13 @@ def _threshold(precision: float, answers: list[tuple[Tensor, Tensor]]) -> float:
 def threshold_for(precision: float, confidences: Tensor, right: Tensor) -> float:
     """Return the least confidence from which the answers reach `precision`, or else `NEVER`.
 
-    They must reach it even with one more mistake. Equal confidences pass or fail together.
+    They must exceed it by one standard error. Equal confidences pass or fail together.
     """
     levels, places = confidences.unique(return_inverse=True)
     passed, passed_right = (
         places.bincount(counted.double(), len(levels)).flip(0).cumsum(0).flip(0)
         for counted in (torch.ones_like(right), right)
     )
-    enough = passed_right / (passed + 1) >= precision
+    error = (precision * (1 - precision) / passed).sqrt()
+    enough = passed_right / passed - error >= precision
     return float(levels[enough].min()) if enough.any() else NEVER
