@@ -26,6 +26,7 @@ from scotopic.tasks.classify.planning import plan
 
 SMALL = {"model": "small", "exposure": "local", "batch_size": 64, "lr": 0.1}
 FAST = {"model": "fast", "exposure": "local", "batch_size": 64}
+HEAD = {"model": "dinov2", "exposure": "gain", "probe": False}
 STEPS = 600
 SIZES = {"signs": {"image_size": "32x32"}, "objects": {}}
 PARTS = ("tone", "shade", "shadow", "tint", "haze", "noise", "grey", "smooth")
@@ -40,13 +41,13 @@ ARMS: dict[str, dict[str, dict[str, Any]]] = {
         "gain": SMALL | {"exposure": "gain"},
         "shot_noise": SMALL | {"corruption": "shot_noise", "ladder": "cifar"},
         "mirrored": SMALL | {"flip": True},
-        "dinov2": {"model": "dinov2", "exposure": "gain"},
+        "dinov2": HEAD,
         **{f"night without {part}": SMALL | {"night": {part: 0}} for part in PARTS},
     },
     "objects": {
-        "default": {"model": "dinov2", "exposure": "gain"},
-        "no exposure": {"model": "dinov2", "exposure": "none"},
-        "night once": {"model": "dinov2", "exposure": "gain", "mix": "poisson"},
+        "default": HEAD,
+        "no exposure": HEAD | {"exposure": "none"},
+        "night once": HEAD | {"mix": "poisson"},
         "small": SMALL | {"network_size": 64},
     },
 }

@@ -1,10 +1,9 @@
-"""The whole loop on real night frames: unlabelled frames, trust, and the review.
+"""Study the review, and unknown classes, on real night frames.
 
     python benchmarks/night_loop.py STUDY objects NIGHT --runs RUNS [--features FILE]
 
-`unlabelled` trains with and without tune_night as unlabelled frames, and scores both, with their
-trust. `labelling` goes on from there. `unknown` leaves three classes out, and `wrong` spoils a
-twentieth of the labels, beside cleanlab, which it needs.
+`labelling` adds labels for the frames that the review offers. `unknown` leaves three classes out,
+and `wrong` spoils a twentieth of the labels, beside cleanlab, which it needs.
 """
 
 import argparse
@@ -33,9 +32,9 @@ from scotopic.tasks.classify.outputs import Outputs, outputs_of
 from scotopic.tasks.classify.review.ranking import likely_classes, own_shares
 
 Rows = Iterator[dict[str, Any]]
-# What `auto` chooses on each set, so that its trials need not be repeated.
+# A quick recipe for each set, so that the studies need no search.
 CHOSEN = {
-    "objects": {"model": "dinov2", "exposure": "gain"},
+    "objects": {"model": "dinov2", "exposure": "gain", "probe": False},
     "signs": {"model": "fast", "exposure": "local", "flip": False},
 }
 OFFERED, DRAWS = 50, 3
@@ -49,37 +48,7 @@ def trained(data: Path, root: Path, folder: Path, seed: int, **options: Any) -> 
 def scored(run: scotopic.Run, root: Path, **options: Any) -> dict[str, Any]:
     out = f"{run.folder}-test"
     test = scotopic.evaluate(run, root, out, seed=0, overwrite=True, **options)["test"]
-    row = {"own_test": run.results["test"]["as_given"]["value"]}
-    for name in ("day", "night"):
-        trust = test["trust"]["groups"][f"test_{name}"]
-        row[name] = test["groups"][f"test_{name}"]["value"]
-        row |= {f"{name}_trusted": trust["trusted"], f"{name}_right": trust["precision"]["value"]}
-        row[f"{name}_calibration"] = trust["calibration_error"]
-    return row
-
-
-def blanks_trusted(run: scotopic.Run) -> int:
-    """Black, white, grey, and noise of several strengths and sizes, at the loosest precision."""
-    rng, frames = np.random.default_rng(0), []
-    for side in (32, 159, 640):
-        frames += [np.full((side, side, 3), value) for value in (0, 1, 128, 255)]
-        frames += [rng.integers(0, top, (side, side, n)) for top in (4, 32, 256) for n in (1, 3)]
-    rows = scotopic.predict(run, [one.astype(np.uint8) for one in frames], min_precision=0.5)
-    return sum(row.trusted for row in rows)
-
-
-def unlabelled(root: Path, runs: Path, seed: int) -> Rows:
-    for arm, options in (("without", {}), ("with", {"unlabelled": root / "tune_night"})):
-        run = trained(
-            root / "train",
-            root,
-            runs / f"{root.name}{'-with' * bool(options)}-{seed}",
-            seed,
-            **options,
-        )
-        forecast = run.results["test"]["groups"]["3"]["value"]
-        row = {"arm": arm, "forecast": forecast, "blanks_trusted": blanks_trusted(run)}
-        yield row | scored(run, root, corruption="none")
+    return {name: test["groups"][f"test_{name}"]["value"] for name in ("day", "night")}
 
 
 def labelling(root: Path, runs: Path, seed: int) -> Rows:
@@ -169,7 +138,7 @@ def wrong(root: Path, runs: Path, seed: int) -> Rows:
 
 
 def main() -> None:
-    studies = {one.__name__: one for one in (unlabelled, labelling, unknown, wrong)}
+    studies = {one.__name__: one for one in (labelling, unknown, wrong)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("set", choices=CHOSEN)

@@ -104,7 +104,7 @@ def test_a_pretrained_network_skips_the_simulation_if_it_has_real_night_frames(t
 
 
 @pytest.mark.usefixtures("tiny_dinov2")
-@pytest.mark.parametrize(("in_a_study", "simulated"), [(False, 200), (True, 210)])
+@pytest.mark.parametrize(("in_a_study", "simulated"), [(False, 100), (True, 210)])
 def test_otherwise_it_simulates_on_a_sample_of_the_day_frames(tmp_path, in_a_study, simulated):
     token = FULL_TEST.set(in_a_study)
     try:
@@ -125,7 +125,7 @@ def test_without_any_the_first_words_call_it_a_forecast(trained):
     assert "<h1>This is a forecast: none of" in (trained.folder / "report.html").read_text("utf-8")
 
 
-def test_a_ladder_asks_for_the_benchmark_of_a_night_run_too(tmp_path):
+def test_a_ladder_selects_shot_noise_for_a_night_run_too(tmp_path):
     run = scotopic.train(arrays(), tmp_path / "run", **QUICK | {"epochs": 1})
     results = scotopic.evaluate(run.folder, arrays(), tmp_path / "scores", ladder="imagenet")
     assert (run.results["options"]["corruption"], results["options"]["corruption"]) == (

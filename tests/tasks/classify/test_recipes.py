@@ -100,7 +100,8 @@ def test_bad_keywords_are_refused_before_the_data_is_read(tmp_path, options, mes
         ([200] + [10] * 10, {}, "groupdro", False),
     ],
 )
-def test_auto_resamples_only_groups_that_can_bear_it(sizes, given, method, warned):
+def test_auto_resamples_only_groups_that_can_bear_it(sizes, given, method, warned, monkeypatch):
+    monkeypatch.setattr("scotopic.tasks.classify.planning.balancing_helps", lambda *_: True)
     groups = np.repeat(np.arange(len(sizes)), sizes)
     images, _ = pictures(200)
     data = {"x_train": images[: len(groups)], "y_train": np.arange(len(groups)) % 3}
@@ -108,7 +109,7 @@ def test_auto_resamples_only_groups_that_can_bear_it(sizes, given, method, warne
     for split, seed in (("val", 1), ("test", 2)):
         data[f"x_{split}"], data[f"y_{split}"] = pictures(2, seed=seed)
         data[f"group_{split}"] = np.arange(6) % 2
-    prepared = plan(data, given, progress=False)
+    prepared = plan(data, UNTRIED | given, progress=False)
     assert prepared.options.method == method
     assert any("a group of a few images" in note for note in prepared.notes) == warned
     assert plan(data, prepared.options.flat(), progress=False).options == prepared.options

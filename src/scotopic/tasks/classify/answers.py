@@ -63,8 +63,8 @@ def _without_real_night(results: Results) -> str:
     caveat = f"This is a forecast: {reason} of the test images are real night frames. "
     if expected := results.get("night_forecast"):
         return (
-            f"Accuracy is {_score(day)} by day. Expect {expected['low']:.0%} to "
-            f"{expected['high']:.0%} at night. {caveat.strip()}"
+            f"{caveat}Accuracy is {_score(day)} by day. Expect {expected['low']:.0%} to "
+            f"{expected['high']:.0%} at night."
         )
     return (caveat if "light" in test else "") + _worst_severity(test, day)
 

@@ -125,7 +125,7 @@ def noise_of(evaluated: EvaluatedModel | None, given: Options) -> dict[str, Any]
     if evaluated is None:
         return {"corruption": default_corruption(given), "seed": 0}
     kept = kept_noise(evaluated.training, given)
-    if kept.get("corruption") == NIGHT:  # It has no ladders, so --ladder asks for the benchmark.
+    if kept.get("corruption") == NIGHT:  # It has no ladders, so --ladder selects shot noise.
         kept["corruption"] = default_corruption(given)
     return kept | {"seed": evaluated.seed}
 

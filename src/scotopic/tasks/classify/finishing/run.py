@@ -26,7 +26,7 @@ from scotopic.tasks.classify.sampling import sample
 
 # The most images that are run. A pretrained network is slow, and gets fewer training images.
 _TRAINED, _TRAINED_IF_PRETRAINED, _DARK_TRAINED, _VALIDATED = 3000, 600, 300, 1000
-_DEGRADED, _MOST_TURNS = 400, 10  # Few validation images are degraded several times.
+_DEGRADED, _MOST_TURNS = 400, 5  # Few validation images are degraded several times.
 
 
 @dataclass(frozen=True)
