@@ -169,3 +169,39 @@ def test_testing_in_bfloat16_gives_the_labels_of_float32(tiny_dinov2):
     assert not torch.equal(quick, exact)
     assert torch.equal(quick.argmax(1), exact.argmax(1))
     assert torch.equal(network(images), exact)
+
+
+@pytest.mark.parametrize("own_validation", [False, True])
+def test_the_last_fit_takes_in_validation_images_unless_the_user_set_them_aside(
+    own_validation, tiny_dinov2, tmp_path, monkeypatch
+):
+    from scotopic.tasks.classify.probe import probe
+
+    fitted = []
+    monkeypatch.setattr(
+        probe, "fit_probe", lambda rows, *rest: fitted.append(rows) or fit_probe(rows, *rest)
+    )
+    data = {"train": pictures(50), "val": pictures(10, seed=1)} if own_validation else pictures(50)
+    sizes = scotopic.train(data, tmp_path / "run", **PROBE).results["data"]["splits"]
+    as_given = int((~fitted[-1].degraded).sum())
+    assert as_given == sizes["train"] + (0 if own_validation else sizes["val"])
+    if not own_validation:  # They can no longer vouch for a threshold.
+        promise = {"target_class": 0, "miss_rate": 0.9}
+        results = scotopic.evaluate(tmp_path / "run", data, tmp_path / "scores", **promise)
+        assert results["threshold"]["chosen_on"] == "half of the test images"
+
+
+def test_half_of_the_night_views_are_infrared(tiny_dinov2, tmp_path, monkeypatch):
+    from scotopic.tasks.classify.probe import features
+
+    shown, features_of = [], features.features_of
+    monkeypatch.setattr(
+        features, "features_of", lambda *given: shown.append(given[2]) or features_of(*given)
+    )
+    colour, labels = pictures(50)
+    run = scotopic.train((colour, labels), tmp_path, **PROBE)
+    shown = torch.cat(shown)
+    is_grey = (shown.amax(1) == shown.amin(1)).flatten(1).all(1)
+    as_bright = shown.mean((1, 2, 3)) >= colour.mean((1, 2, 3)).min() / 255 - 1e-3
+    share = (is_grey & as_bright).sum() / run.results["data"]["splits"]["train"]
+    assert 0.35 < share < 0.65

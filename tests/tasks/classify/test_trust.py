@@ -113,7 +113,7 @@ def test_the_exported_file_has_the_same_confidence_and_doubts(calibrated, tmp_pa
     assert [row[2] for row in theirs] == pytest.approx([row[2] for row in ours], abs=1e-3)
     network = OnnxNetwork(path)
     assert network.outputs == ["logits", "doubts"]
-    assert 0.8 <= round(json.loads(network.metadata["thresholds"])["0.95"], 6) <= 0.95
+    assert 0.5 <= round(json.loads(network.metadata["thresholds"])["0.95"], 6) <= 0.95
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")

@@ -29,6 +29,7 @@ from scotopic.data.split import Split, fingerprints
 from scotopic.data.splitting import Splits
 from scotopic.data.unlabelled import read_unlabelled, unlabelled_rows
 from scotopic.errors import some
+from scotopic.evaluation.eval_set import FULL_TEST
 from scotopic.evaluation.selection import selection_notes
 from scotopic.methods.staged import Staged
 from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
@@ -78,8 +79,17 @@ class ClassifierPlan(Plan[Split, LabelEvalSet]):
         return f"{len(self.train.classes)} classes: {some(self.train.classes)}"
 
     def workload(self) -> Classification:
+        # The user's own validation split stays out, and so does one that a study relies on.
+        options = self.options
+        is_study = FULL_TEST.get() or options.per_class or not options.keep_together
         return Classification(
-            self.options, self.train, self.classes, self.val, self.unlabelled, self.cache
+            options,
+            self.train,
+            self.classes,
+            self.val,
+            self.unlabelled,
+            self.cache,
+            spare_validation="val" not in self.fingerprints and not is_study,
         )
 
     def images_seen(self) -> Seen:

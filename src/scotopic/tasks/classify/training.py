@@ -51,8 +51,15 @@ class Classification(Workload):
         validation: LabelEvalSet,
         unlabelled: Split | None = None,
         cache: FeatureCache | None = None,
+        *,
+        spare_validation: bool = False,
     ) -> None:
-        """`classes` are those of `train`, in the order that the saved model is to give them."""
+        """Prepare the batches and the model's configuration.
+
+        `classes` are those of `train`, in the order that the saved model is to give them. With
+        `spare_validation`, a linear probe ends by learning from the validation images too.
+        """
+        self._fits_validation = spare_validation and options.is_probe_alone
         self._options, self._validation = options, replace(validation, repeated=True)
         self._train, self._unlabelled = train, unlabelled
         self._cache = cache or FeatureCache()
@@ -185,17 +192,20 @@ class Classification(Workload):
         probe = self._probe if options.is_probe_alone else None
         if probe:
             notes.append(probe.describe())
-        if not (options.calibrate or unlabelled):
+        if not (options.calibrate or unlabelled or self._fits_validation):
             return notes
         cache = self._cache if self.precomputes else None
         splits = self._train, self._validation.split
-        notes += Finisher(model, options, self._data, *splits, cache, probe).run(unlabelled)
+        finisher = Finisher(model, options, self._data, *splits, cache, probe)
+        notes += finisher.run(unlabelled, fit_validation=self._fits_validation)
         self._blueprint = model.blueprint
         self.save(folder, model.state_dict())
         return notes
 
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
         known: dict[str, object] = {"seen": self._seen, "counts": self._counts}
+        if self._fits_validation:
+            known["fitted_validation"] = True
         if self._cropping:
             known["cropping"] = asdict(self._cropping)
         write_model(folder, self._options, self._blueprint, weights, self.images_seen, **known)

@@ -57,6 +57,7 @@ class EvaluatedModel:
     folder: Path | None = None  # The folder of the model's file, unless it is an export.
     images_seen: Seen | None = None
     grey_share: float | None = None  # Of the training images.
+    fitted_validation: bool = False  # Its last fit included its validation images.
 
     @property
     def seed(self) -> int:
@@ -107,6 +108,7 @@ def _evaluated(
         record=record,
         images_seen=saved.images_seen,
         grey_share=saved.blueprint.grey_share,
+        fitted_validation=bool(saved.document.get("fitted_validation")),
     )
 
 

@@ -38,6 +38,8 @@ def held_out(
     test, val = unseen(found, training_of(evaluated, source), source.context.choices.append)
     if last == "test" and evaluated.images_seen:  # A benchmark's own split keeps its copies.
         test = marked_as_leaked(test, evaluated.images_seen.is_known(test))
+    if val and evaluated.fitted_validation and evaluated.images_seen:
+        val = val.where(~evaluated.images_seen.is_known(val)) or None
     return test, val
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from scotopic.corruptions.suite import suite_for
 from scotopic.data.split import Split
@@ -39,16 +40,22 @@ class Finisher:
     cache: FeatureCache | None  # If the model runs on the features of a frozen backbone.
     probe: LinearProbe | None  # If its last layer is that probe.
 
-    def run(self, unlabelled: Split | None) -> list[str]:
-        """Change the model in place, and return notes for the user."""
-        doubter, notes = self._doubter(), []
+    def run(self, unlabelled: Split | None, *, fit_validation: bool) -> list[str]:
+        """Change the model in place, and return notes for the user.
+
+        With `fit_validation`, the probe is last fitted to the validation images too.
+        """
+        doubter, learnt, notes = self._doubter(), None, []
         if unlabelled:
-            changed, note = self_train(
+            learnt, note = self_train(
                 self.model, doubter, unlabelled, self.val, self._outputs, self._learn
             )
             notes.append(note)
-            if changed and not self.probe:
+            if learnt and not self.probe:
                 doubter = self._doubter()
+        if fit_validation:
+            self._refit_probe(self.val, *([learnt] if learnt else []))
+            notes.append(f"The {len(self.val):,} validation images joined the probe's last fit.")
         if self.options.calibrate:
             self.model.adopt(doubter)
             if doubter.trust.threshold(USUAL_PRECISION) > 1:
@@ -66,11 +73,16 @@ class Finisher:
         return outputs_from(self.model, split, features)
 
     def _learn(self, frames: Split) -> None:
-        if self.probe and self.cache:
-            views = [given_view(frames)]
-            self.probe.fit(self.model, self.cache.examples(self.model, self.options, frames, views))
+        if self.probe:
+            self._refit_probe(frames)
         else:
             train_on_frames(self.model, self.options, self.data, frames)
+
+    def _refit_probe(self, *more: Split) -> None:
+        assert self.probe is not None
+        assert self.cache is not None
+        examples = partial(self.cache.examples, self.model, self.options)
+        self.probe.fit(self.model, *(examples(split, [given_view(split)]) for split in more))
 
     def _doubter(self) -> Doubter:
         options, seed = self.options, self.options.benchmark_seed

@@ -42,10 +42,11 @@ def self_train(
     val: Split,
     outputs_of: Callable[[Split], Outputs],
     learn: Callable[[Split], None],
-) -> tuple[bool, str]:
-    """Adapt `model` to `frames`. Return whether it has changed, and a note for the user.
+) -> tuple[Split | None, str]:
+    """Adapt `model` to `frames`. Return the frames that it learnt from, and a note for the user.
 
     `learn` updates the model from frames with guessed labels, together with the training images.
+    If no frames are returned, the model is unchanged.
     """
     outputs = outputs_of(frames)
     familiar = (doubter.doubts(outputs.features, outputs.light, outputs.structure) <= 1).all(1)
@@ -56,7 +57,7 @@ def self_train(
         return replace(frames, label_array=guesses.numpy()).subset(chosen)
 
     if (usable := len(surest(outputs, _SHARES[-1]))) < _FEWEST_FRAMES:
-        return False, (
+        return None, (
             f"The model is sure of only {usable} of {len(frames):,} unlabelled frames, which is "
             "too few to learn from."
         )
@@ -67,11 +68,8 @@ def self_train(
             learn(labelled := chosen)
     if right_before - _count_right(outputs_of(val)) > max(1, _MOST_LOST * len(val)):
         model.load_state_dict(weights)
-        return (
-            False,
-            "Learning from the unlabelled frames cost validation accuracy, and was undone.",
-        )
-    return True, (
+        return None, "Learning from the unlabelled frames cost validation accuracy, and was undone."
+    return labelled, (
         f"The model learnt from the surest {len(labelled):,} of {len(frames):,} unlabelled frames."
     )
 

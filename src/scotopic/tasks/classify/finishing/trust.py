@@ -18,7 +18,7 @@ _USUAL = 0.99  # The share of validation images that a limit lets pass.
 _MARGIN = 0.5  # A limit on light or structure, as a share of the least that is usual.
 # However well validation went, a trusted label's own chance of being wrong is at most so many
 # times the share that may be. Real frames are harder than simulated ones.
-_RISKIEST = 4
+_RISKIEST = 10
 _FEW_MISTAKES = 10
 _ENOUGH_ALONE = 100  # Fewer images as given set a threshold only together with the degraded ones.
 _SCALE_SPREAD, _SLOPE_SPREAD = 1.5, 0.5  # Priors on logarithms, for few validation images.

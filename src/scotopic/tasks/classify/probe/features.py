@@ -16,7 +16,7 @@ from scotopic.data.split import Split, chunk_size
 from scotopic.errors import some
 from scotopic.evaluation.eval_set import gpu_batch_size
 from scotopic.options.corruptions import SEVERITIES
-from scotopic.options.noise import named
+from scotopic.options.noise import NIGHT, named
 from scotopic.options.train import TrainOptions
 from scotopic.status import tracked
 from scotopic.tasks.classify.model import Classifier
@@ -26,6 +26,7 @@ from scotopic.tasks.classify.sampling import stable_order
 from scotopic.training.precision import autocast_in
 
 _FEWEST_DEGRADED, _MOST_DEGRADED = 400, 2000  # Images.
+_INFRARED_SHARE = 0.5
 _MIXED = "as mixed"
 
 
@@ -51,17 +52,24 @@ def degraded_count(images: int) -> int:
 def degraded_view(split: Split, options: TrainOptions) -> ImageView | None:
     """Show some well-lit images under the run's corruption, each at a severity of its own.
 
-    The noise follows from an image's pixels, so it is the same in every sample and for every seed.
+    Under `night`, half of them are shown as an infrared camera would: grey, but not dark. The
+    noise follows from an image's pixels, so it is the same in every sample and for every seed.
     """
     suite, order = suite_for(options.flat(), split.shape), stable_order(split)
     if suite is None or options.mix != "none" or not len(lit := order[is_lit(split)[order]]):
         return None
     keys = torch.from_numpy(split.facts["digest"].astype(np.int64))
+    # A night that was fitted to real frames knows how many of them are grey.
+    has_infrared = list(suite.corrupters) == [NIGHT] and not options.night_camera
+    infrared_share = _INFRARED_SHARE if has_infrared and split.shape[0] == 3 else 0
 
     def images(ids: Tensor) -> Tensor:
         streams = Streams.of(keys[ids], 0, "linear probe")
         severities = 1 + (streams.fork("severity").uniform() * (SEVERITIES - 1)).long()
-        return suite(split.images(ids), suite.draw(streams.fork("kind")), severities, streams)
+        infrared = streams.fork("infrared").uniform(1, 1, 1) < infrared_share
+        grey = (given := split.images(ids)).mean(1, keepdim=True)
+        degraded = suite(given, suite.draw(streams.fork("kind")), severities, streams)
+        return torch.where(infrared, grey, degraded)
 
     name = f"under {'fitted ' if options.night_camera else ''}{some(named(options.corruption))}"
     return ImageView(name, lit[: degraded_count(len(split))], images)

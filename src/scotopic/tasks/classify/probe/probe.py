@@ -42,12 +42,11 @@ class LinearProbe:
         return cls(views, examples, cross_validate(examples, len(train.classes)))
 
     @torch.no_grad()
-    def fit(self, model: Classifier, extra: Examples | None = None) -> float:
+    def fit(self, model: Classifier, *extra: Examples) -> float:
         """Set the model's last layer, and return its mean loss. `extra` rows are trained on too."""
-        examples, head = self.examples, head_of(model.network)
+        head = head_of(model.network)
         assert isinstance(head, nn.Linear)
-        if extra:
-            examples = Examples(*map(torch.cat, zip(examples, extra, strict=True)))
+        examples = Examples(*map(torch.cat, zip(self.examples, *extra, strict=True)))
         weight, bias = fit_probe(examples, head.out_features, self.validation.settings)
         head.weight.copy_(weight)
         head.bias.copy_(bias)
