@@ -3,10 +3,12 @@
     python scripts/record_runs.py              # rewrites tests/stored/recorded.json
     python scripts/record_runs.py WHOLE.json   # everything, for a diff on one machine
 
-A change that is only meant to move code must leave WHOLE.json as it was. Processors round
-differently, so the test's copy holds only the configs and the curves.
+A change that is only meant to move code must leave WHOLE.json as it was, down to a checksum of the
+weights. Processors round differently, so the test's copy holds the configs, the splits, and a few
+numbers of each run that are compared within a tolerance.
 """
 
+import hashlib
 import json
 import sys
 import tempfile
@@ -15,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors.torch import load_file
 
 import scotopic
 
@@ -58,21 +61,36 @@ def sets() -> dict[str, Any]:
     }
 
 
-def whole(name: str, folder: Path) -> dict[str, Any]:
-    kind, options = RUNS[name]
+def whole(name: str, folder: Path, **changes: Any) -> dict[str, Any]:
+    """Train and evaluate the run `name`, with any `changes` to its options."""
+    kind, options = RUNS[name][0], RUNS[name][1] | changes
     data = sets()[kind]
     run = scotopic.train(
         data, folder / "run", progress=False, device="cpu", precision="float32", **options
     )
     evaluation = scotopic.evaluate(run, data, folder / "evaluation")
     found = {"results": run.results, "history": run.history, "evaluation": evaluation}
+    weights = [value.flatten() for value in load_file(run.folder / "model.safetensors").values()]
+    checksums = sorted(hashlib.sha256(value.numpy().tobytes()).hexdigest() for value in weights)
+    found |= {
+        "weights": hashlib.sha256("".join(checksums).encode()).hexdigest(),
+        "splits": hashlib.sha256((run.folder / "splits.csv").read_bytes()).hexdigest()[:16],
+    }
     return _portable(json.loads(json.dumps(found).replace(json.dumps(str(folder))[1:-1], "")))
 
 
 def brief(found: dict[str, Any]) -> dict[str, Any]:
+    """Reduce a run to what the test compares. Each number keeps six significant digits."""
+    history, groups = found["history"], found["results"]["test"]["groups"]
+    numbers = {"test_loss": [group["loss"] for group in groups.values()]}
+    for key in sorted(history[-1]):
+        if key == "train_loss" or key.startswith("critic_"):
+            numbers[key] = [epoch[key] for epoch in history]
+    numbers["group_weights"] = history[-1].get("group_weights", [])
     return {
         "options": found["results"]["options"],
-        "losses": [round(epoch["train_loss"], 5) for epoch in found["history"]],
+        "splits": found["splits"],
+        "numbers": {key: [float(f"{n:.6g}") for n in values] for key, values in numbers.items()},
     }
 
 

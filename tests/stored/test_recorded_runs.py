@@ -21,13 +21,41 @@ def runs(scripts):
     return scripts[0].everything()
 
 
-def test_configs_and_loss_curves_are_as_recorded(scripts, runs):
-    recorded = json.loads(scripts[0].RECORDED.read_text("utf-8"))
+@pytest.fixture(scope="module")
+def recorded(scripts):
+    return json.loads(scripts[0].RECORDED.read_text("utf-8"))
+
+
+def changed_numbers(now, before):
+    """AVX2 and AVX-512 differ by up to 1e-4 in the critic's distance, and by 4e-6 in the rest."""
+    return [
+        key
+        for key, values in before["numbers"].items()
+        if now["numbers"].get(key) != pytest.approx(values, rel=1e-3)
+    ]
+
+
+def test_configs_splits_and_curves_are_as_recorded(scripts, runs, recorded):
     assert list(recorded) == list(runs)
     for name, run in runs.items():
         now, remedy = scripts[0].brief(run), f"{name}: if that is meant, run scripts/record_runs.py"
         assert now["options"] == recorded[name]["options"], remedy
-        assert now["losses"] == pytest.approx(recorded[name]["losses"], rel=0.05, abs=0.01), remedy
+        assert now["splits"] == recorded[name]["splits"], remedy
+        assert changed_numbers(now, recorded[name]) == [], remedy
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("critic", {"critic_weight": 0.0}),
+        ("benchmark", {"rho": 0.0}),
+        ("benchmark", {"lr": 0.0306}),
+        ("noisy targets", {"momentum": 0.9}),
+    ],
+)
+def test_the_record_notices_a_small_change(scripts, recorded, name, change, tmp_path):
+    now = scripts[0].brief(scripts[0].whole(name, tmp_path, **change))
+    assert "train_loss" in changed_numbers(now, recorded[name])
 
 
 def test_no_name_flag_or_key_goes_without_an_upgrade_step(scripts, runs):

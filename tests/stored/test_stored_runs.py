@@ -1,5 +1,6 @@
 """What earlier releases stored still opens. If not, mend the code, and never the archive."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -20,6 +21,17 @@ from scotopic.runs.files import FORMAT
 from helpers import weights_of, write_pairs
 
 each_run = pytest.mark.parametrize("name", ["classify", "classify-sharpdro", "restore"])
+
+RELEASED = {
+    1: "99cb903da00dde53451ae08973961f3cbdc306cdb584ac4caafa69c23e7f633e",
+    2: "458d91e222041fbef76146dfb9f7baa4ae09141e94e8e7fc1e8c2bd9feeef112",
+}
+
+
+@pytest.mark.parametrize("number", RELEASED)
+def test_a_released_archive_is_never_written_again(number):
+    content = Path(__file__).with_name(f"format-{number}.tar.xz").read_bytes()
+    assert hashlib.sha256(content).hexdigest() == RELEASED[number]
 
 
 @pytest.fixture(scope="module", params=range(1, FORMAT + 1))
