@@ -19,8 +19,8 @@ from torch import Tensor
 import scotopic
 from scotopic.corruptions.base import Corrupter, Corruption
 from scotopic.corruptions.elastic import Elastic
+from scotopic.corruptions.registry import CORRUPTIONS
 from scotopic.corruptions.streams import Streams
-from scotopic.corruptions.table import CORRUPTIONS
 from scotopic.options.corruptions import EXTRA, STANDARD
 
 NAMES = (*STANDARD, *EXTRA)

@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 
 import scotopic
-from scotopic.data.formats.decode import ImageFile, probe
-from scotopic.data.walk import files_under, is_image
+from scotopic.data.io.formats.decode import ImageFile, probe
+from scotopic.data.io.walk import files_under, is_image
 
 MANUAL = Path(__file__).parents[1] / "docs/deploy.md"
 NO_TORCH = "import sys; sys.modules['torch'] = None\n"

@@ -16,10 +16,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import scotopic
 from scotopic.methods.erm import ERM
+from scotopic.models.config import ModelConfig
+from scotopic.models.image_model import ImageModel
 from scotopic.options.process import memory_kept
 from scotopic.options.train import TrainOptions
-from scotopic.tasks.classify.blueprint import Blueprint
-from scotopic.tasks.classify.model import Classifier
 from scotopic.training.optimizers import build_optimizer
 
 ROUNDS = 7
@@ -43,8 +43,8 @@ def parts_of(step: Callable[[], object]) -> str:
 
 
 def measure(precision: str, width: int) -> str:
-    model = Classifier(
-        Blueprint("fast", [*"0123456789"], SHAPE, [0.5] * 3, [0.25] * 3, width=width)
+    model = ImageModel(
+        ModelConfig("fast", [*"0123456789"], SHAPE, [0.5] * 3, [0.25] * 3, width=width)
     )
     images, labels, _ = random_batch(BATCH, "cpu")
     with FlopCounterMode(display=False) as counter:

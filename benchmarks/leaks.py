@@ -16,10 +16,10 @@ import numpy as np
 
 import scotopic
 from scotopic.data.context import LoadContext
-from scotopic.data.related import with_related
-from scotopic.data.sources import Source
-from scotopic.data.split import RELATED
-from scotopic.tasks.classify.planning import plan
+from scotopic.data.datasets.dataset import RELATED
+from scotopic.data.datasets.sources import Source
+from scotopic.data.splits.related import with_related
+from scotopic.tasks.registry import task_named
 
 UNTRIED = {"model": "small", "exposure": "local", "flip": False}
 DRAWS, BURSTS, FRAMES = 20, 80, 5
@@ -70,7 +70,7 @@ def timed(work: Path, images: np.ndarray, labels: np.ndarray) -> None:
         seconds = {}
         for cached, together in ((False, False), (True, False), (True, True)):
             started = time.process_time()
-            found = plan(data, UNTRIED | {"keep_together": together})
+            found = task_named("classify").plan(data, UNTRIED | {"keep_together": together})
             found.workload()
             if together:
                 found.images_seen()

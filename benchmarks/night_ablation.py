@@ -19,10 +19,10 @@ from remembered import remember_features
 
 from scotopic.corruptions import night, suite
 from scotopic.data.context import LoadContext
-from scotopic.data.sources import Source
-from scotopic.data.splitting import matched
-from scotopic.tasks.classify.choosing.trials import tried
-from scotopic.tasks.classify.planning import plan
+from scotopic.data.datasets.sources import Source
+from scotopic.data.splits.missing import matched
+from scotopic.pipeline.planning import plan
+from scotopic.tasks.classify.selection.trials import tried
 
 SMALL = {"model": "small", "exposure": "local", "batch_size": 64, "lr": 0.1}
 FAST = {"model": "fast", "exposure": "local", "batch_size": 64}

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
-from scotopic.training.device import fast_precision
+from scotopic.devices.device import fast_precision
 
 Labeller = Callable[[list[Path]], list[str]]
 

@@ -23,13 +23,13 @@ from sklearn.model_selection import cross_val_predict
 
 import scotopic
 from scotopic.data.context import LoadContext
-from scotopic.data.sources import Source
+from scotopic.data.datasets.sources import Source
+from scotopic.evaluation.outputs import Outputs, outputs_of
+from scotopic.models.config import ModelConfig
+from scotopic.models.image_model import ImageModel
 from scotopic.options.process import memory_kept
+from scotopic.reviewing.ranking import likely_classes, own_shares
 from scotopic.runs.models import read_model
-from scotopic.tasks.classify.blueprint import Blueprint
-from scotopic.tasks.classify.model import Classifier
-from scotopic.tasks.classify.outputs import Outputs, outputs_of
-from scotopic.tasks.classify.review.ranking import likely_classes, own_shares
 
 Rows = Iterator[dict[str, Any]]
 # A quick recipe for each set, so that the studies need no search.
@@ -72,9 +72,9 @@ def labelling(root: Path, runs: Path, seed: int) -> Rows:
         yield {"arm": arm, "day": found["day"], "night": found["night"]}
 
 
-def outputs(run: scotopic.Run, folder: Path) -> tuple[Classifier, Outputs, tuple[str, ...]]:
-    model = read_model(run, Blueprint, allow_code=False).build(Classifier)
-    split = Source.of(folder, LoadContext()).read(tuple(model.blueprint.shape))["train"]
+def outputs(run: scotopic.Run, folder: Path) -> tuple[ImageModel, Outputs, tuple[str, ...]]:
+    model = read_model(run, ModelConfig, allow_code=False).build(ImageModel)
+    split = Source.of(folder, LoadContext()).read(tuple(model.config.shape))["train"]
     return model, outputs_of(model, split), split.classes
 
 
@@ -96,7 +96,7 @@ def unknown(root: Path, runs: Path, seed: int) -> Rows:
     for name in ("day", "night"):
         model, found, names = outputs(run, root / f"test_{name}")
         strange = np.isin(np.take(names, found.labels), left)
-        doubts = model.doubter.doubts(found.features, found.light, found.structure)
+        doubts = model.calibrator.doubts(found.features, found.light, found.structure)
         row[f"{name}_auroc"] = roc_auc_score(strange, doubts[:, 1])
         trusted = [
             one.trusted

@@ -13,8 +13,8 @@ from statistics import median
 from night_rows import RESULTS, add_row
 
 import scotopic
+from scotopic.exporting.onnx_files import seconds_for_one
 from scotopic.options.process import memory_kept
-from scotopic.runs.onnx_files import seconds_for_one
 
 
 def accuracy(model: Path, folder: Path) -> float:
@@ -44,7 +44,7 @@ def main() -> None:
                     files[name + " --int8" * int8] = path
                 except scotopic.InputError as refusal:
                     print(refusal)
-        shape = scotopic.load(teacher).blueprint.shape
+        shape = scotopic.load(teacher).config.shape
         turns = [{k: seconds_for_one(one, shape, 1) for k, one in files.items()} for _ in range(5)]
         for arm, path in files.items():
             row = {"study": "small", "set": "objects", "seed": seed, "arm": arm}

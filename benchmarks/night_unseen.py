@@ -12,10 +12,10 @@ from statistics import fmean
 from night_rows import RESULTS, add_row, rows_of
 
 from scotopic.corruptions.suite import suite_for
-from scotopic.tasks.classify.choosing.trials import tried
-from scotopic.tasks.classify.planning import plan
-from scotopic.tasks.classify.sampling import sample
-from scotopic.tasks.classify.scores.scoring import LabelEvalSet
+from scotopic.data.splits.samples import sample
+from scotopic.evaluation.labels import LabelEvalSet
+from scotopic.pipeline.planning import plan
+from scotopic.tasks.classify.selection.trials import tried
 
 STEPS, TESTED = 600, 400
 BOTH = {"model": "small", "batch_size": 64, "lr": 0.1}

@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
 import scotopic
-from scotopic.data.walk import files_under, is_image
+from scotopic.data.io.walk import files_under, is_image
 
 
 def linked(images: Path, folder: Path, count: int) -> Path:
@@ -46,7 +46,7 @@ def peak_megabytes(run: Path, folder: Path, out: Path) -> float:
 @torch.inference_mode()
 def plain_loop(run: Path, folder: Path, out: Path, workers: int) -> None:
     model = scotopic.load(run)
-    steps = [transforms.Resize(tuple(model.blueprint.shape[1:])), transforms.ToTensor()]
+    steps = [transforms.Resize(tuple(model.config.shape[1:])), transforms.ToTensor()]
     images = datasets.ImageFolder(folder, transforms.Compose(steps))
     paths = (path for path, _ in images.samples)
     with out.open("w", newline="") as file:

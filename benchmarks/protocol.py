@@ -23,9 +23,9 @@ from protocol_tables import by_severity
 import scotopic
 from scotopic.errors import DivergenceError
 from scotopic.options.process import memory_kept
+from scotopic.pipeline.planning import plan
 from scotopic.runs.checkpoint import read_checkpoint
 from scotopic.runs.folder import CHECKPOINT
-from scotopic.tasks.classify.planning import plan
 
 RHO, SHARPNESS_IMAGES = 0.05, 1000
 

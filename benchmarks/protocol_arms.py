@@ -4,7 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from typing import Any
 
-from scotopic.methods.table import METHODS
+from scotopic.methods.registry import METHODS
 from scotopic.studies import sharpdro
 
 Options = dict[str, Any]

@@ -20,10 +20,10 @@ import torch
 from speed_steps import BATCH, CLASSES, LIMIT, PEER, PLAIN, SHAPE, ratio, serve
 
 import scotopic
+from scotopic.devices.device import fast_precision
+from scotopic.methods.registry import METHODS
 from scotopic.methods.staged import Staged
-from scotopic.methods.table import METHODS
 from scotopic.models import factory_for
-from scotopic.training.device import fast_precision
 
 ROUNDS, ROUNDS_FOR_OTHER_METHODS = 12, 3
 PROTOCOL = "--model small --schedule cosine --mix poisson --ladder imagenet --epochs 15"

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import scotopic
-from scotopic.methods.table import build_method
+from scotopic.methods.registry import build_method
 from scotopic.models import factory_for
+from scotopic.models.config import ModelConfig
+from scotopic.models.image_model import ImageModel
 from scotopic.options.process import memory_kept
 from scotopic.options.train import TrainOptions
-from scotopic.tasks.classify.blueprint import Blueprint
-from scotopic.tasks.classify.model import Classifier
 from scotopic.training.compiling import Compiled
 from scotopic.training.optimizers import build_optimizer
 
@@ -33,7 +33,9 @@ Step = Callable[[Tensor, Tensor, Tensor], object]
 def our_step(arm: str, name: str, device: str) -> Step:
     """`arm` is a method, and then any of: a precision, `compile`, and `option=number`."""
     method, *words = arm.split()
-    model = Classifier(Blueprint(name, list("0123456789"), SHAPE, [0.5] * 3, [0.25] * 3)).to(device)
+    model = ImageModel(ModelConfig(name, list("0123456789"), SHAPE, [0.5] * 3, [0.25] * 3)).to(
+        device
+    )
     options = {key: float(value) for key, value in (w.split("=") for w in words if "=" in w)}
     run = {"groups": GROUPS, "steps": 1, "outputs": (CLASSES,)}
     return scotopic.Step(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from scotopic.data.layouts.idx import read_idx
+from scotopic.data.datasets.layouts.idx import read_idx
 from scotopic.studies.demo import SAMPLE
 
 CLASSES = [

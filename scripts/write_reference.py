@@ -10,7 +10,7 @@ from typing import Any
 from scotopic.cli.completion import arguments_by_command
 from scotopic.options.checks import flag
 from scotopic.planning.recipes import OWN_DEFAULTS, SHARED, Defaults, always, spelt
-from scotopic.tasks.table import TASKS
+from scotopic.tasks.registry import TASKS
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 DEFAULTS_PAGE = PAGE.with_name("defaults.md")

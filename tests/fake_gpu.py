@@ -114,4 +114,4 @@ def pretend_gpus(monkeypatch, capabilities, built=("sm_75", "sm_80", "sm_90a", "
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: list(built))
     monkeypatch.setattr(torch.cuda, "get_device_capability", capability)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "Quadro")
-    monkeypatch.setattr("scotopic.training.device._runs_a_kernel", lambda index: False)
+    monkeypatch.setattr("scotopic.devices.device._runs_a_kernel", lambda index: False)

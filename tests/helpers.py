@@ -19,9 +19,9 @@ from torch import nn
 
 import scotopic
 from scotopic.data.context import LoadContext
-from scotopic.data.sources import Source
+from scotopic.data.datasets.sources import Source
 from scotopic.methods.eiil import EIIL
-from scotopic.methods.table import build_method
+from scotopic.methods.registry import build_method
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
 

@@ -109,6 +109,8 @@ def test_a_command_runs(words, folder, tmp_path, monkeypatch, capsys):
     if ".onnx" in line and not EXPORTS:
         pytest.skip("needs onnxruntime and torch 2.7")
     words = [*line.split(), *SHORTER.get(words[0], "").split()]
+    if words[:2] == ["train", "frames"]:  # Offline, so few images cannot vouch for a network.
+        words += ["--model", "fast"]
     if "--out" in words:
         place = words.index("--out") + 1
         words[place] = str(tmp_path / words[place])

@@ -7,7 +7,7 @@ from pathlib import Path
 import grimp
 
 import scotopic
-from scotopic.tasks.table import TASKS
+from scotopic.tasks.registry import TASKS
 
 SOURCE = Path(scotopic.__file__).parent
 
@@ -15,7 +15,7 @@ SOURCE = Path(scotopic.__file__).parent
 def kind_checks(code):
     """The lines that compare something with a task's name or metric, or ask for its type."""
     words = {word for task in TASKS.values() for word in (task.name, task.metric.key)}
-    names = {word.upper() for word in words} | {"Classifier", "Restorer", "Pairs"}
+    names = {word.upper() for word in words} | {"ClassifyTask", "Restorer", "Pairs"}
     for node in ast.walk(ast.parse(code)):
         asks = isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance"
         if asks or isinstance(node, ast.Compare | ast.MatchValue):

@@ -6,6 +6,7 @@ from .api.inspect import inspect as inspect
 from .api.load import load as load
 from .api.noise import estimate_noise as estimate_noise
 from .api.predict import predict as predict
+from .api.predictor import Predictor as Predictor
 from .api.review import review as review
 from .api.train import train as train
 from .corruptions.corrupt import corrupt as corrupt
@@ -14,6 +15,8 @@ from .corruptions.transform import RandomCorruption as RandomCorruption
 from .data.reading import read_image as read_image
 from .errors import InputError as InputError
 from .errors import TrainingError as TrainingError
+from .inference.results import Prediction as Prediction
+from .inference.results import Restored as Restored
 from .options.sensor import Sensor as Sensor
 from .runs.folder import Run as Run
 from .studies.compare.run import compare as compare

@@ -12,8 +12,8 @@ from PIL import Image
 
 import scotopic
 from scotopic.cli import main
+from scotopic.exporting.onnx_files import trial_images, write_onnx
 from scotopic.models.onnx_network import OnnxNetwork
-from scotopic.runs.onnx_files import trial_images, write_onnx
 
 from helpers import QUICK, exporting, pictures
 

@@ -29,7 +29,7 @@ def test_classes_keep_their_outputs_by_name(trained, tmp_path, inner):
     run = scotopic.train(other_data((18, 24)), tmp_path, **options)
     before, after = scotopic.load(trained), scotopic.load(run)
     assert after.classes == ["alien", "middle", "top"]
-    assert tuple(after.blueprint.shape) == (3, 9, 12)
+    assert tuple(after.config.shape) == (3, 9, 12)
     torch.testing.assert_close(after(IMAGES)[:, 1:], before(IMAGES)[:, 1:])
     assert not torch.allclose(after(IMAGES)[:, 0], before(IMAGES)[:, 0], atol=0.01)
 
@@ -55,7 +55,7 @@ def test_the_model_its_size_and_its_exposure_are_the_runs(tmp_path, tiny_dinov2,
         **STILL | {"lr": 0.01},
     )
     run = scotopic.train(arrays(), tmp_path / "b", weights=first, freeze=True, **STILL)
-    assert scotopic.load(run).blueprint == scotopic.load(first).blueprint
+    assert scotopic.load(run).config == scotopic.load(first).config
     assert run.results["options"]["data_seed"] == 4
     torch.testing.assert_close(scotopic.load(run)(IMAGES), scotopic.load(first)(IMAGES))
 
@@ -84,7 +84,7 @@ def test_it_resumes_after_its_start_is_gone(request, tmp_path, monkeypatch, task
     shutil.rmtree(start)
     resumed = scotopic.train(data, tmp_path / "stopped", resume=True, **options)
     assert_identical(weights_of(resumed), weights_of(whole))
-    assert scotopic.load(resumed).blueprint == scotopic.load(whole).blueprint
+    assert scotopic.load(resumed).config == scotopic.load(whole).config
 
 
 def test_what_the_start_trained_on_is_never_scored(trained, tmp_path):

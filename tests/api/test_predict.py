@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import scotopic
-from scotopic.data import stream
 from scotopic.data.context import LoadContext
-from scotopic.data.formats.decode import ImageFile
-from scotopic.data.levels import Levels
+from scotopic.data.inputs import stream
+from scotopic.data.io.formats.decode import ImageFile
+from scotopic.data.pixels.white_level import Levels
 from scotopic.diagnosis.ood import label_free_scores
 
 from helpers import CLASSES, pictures, write_folders

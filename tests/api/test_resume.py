@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import scotopic
-from scotopic.methods.table import METHODS
+from scotopic.methods.registry import METHODS
 from scotopic.runs.checkpoint import read_checkpoint
 
 from helpers import QUICK, arrays, assert_identical, weights_of

@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 import scotopic
 from scotopic.errors import InputError
-from scotopic.tasks.classify.linear import fitted_layer
-from scotopic.tasks.classify.review.ranking import worth_labelling
+from scotopic.reviewing.ranking import worth_labelling
+from scotopic.training.probe.logistic import fitted_layer
 
 from helpers import CLASSES, QUICK, UNTRIED, pictures, write_folders, write_manifest, write_video
 

@@ -7,7 +7,7 @@ import torch
 import scotopic
 from scotopic.cli import main
 from scotopic.errors import InputError
-from scotopic.tasks.classify.planning import plan
+from scotopic.pipeline.planning import plan
 
 from helpers import CLASSES, QUICK, UNTRIED, exporting, pictures, write_folders
 
@@ -85,9 +85,9 @@ def test_a_teacher_must_know_the_classes(calibrated, restorer, tmp_path):
 
 @exporting
 def test_weights_alone_are_the_last_way_and_keep_the_outputs(tmp_path):
+    from scotopic.exporting.int8 import in_eight_bits
+    from scotopic.exporting.onnx_files import serialised, traced
     from scotopic.models.onnx_network import OnnxNetwork
-    from scotopic.runs.onnx_files import serialised, traced
-    from scotopic.runs.onnx_int8 import in_eight_bits
 
     model, images = torch.nn.Conv2d(16, 64, 3).eval(), torch.rand(2, 16, 8, 9)
     content = serialised(traced(model, images, "y"))

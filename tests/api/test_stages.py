@@ -6,7 +6,7 @@ import torch
 
 import scotopic
 from scotopic.options.train import TrainOptions
-from scotopic.tasks.classify.batches import TrainingSet
+from scotopic.training.image_batches import TrainingSet
 
 from helpers import QUICK, arrays, assert_identical, split_of, weights_of
 

@@ -10,7 +10,7 @@ import scotopic
 from scotopic import InputError
 from scotopic.options.corruptions import EXTRA, STANDARD
 from scotopic.options.train import TrainOptions
-from scotopic.tasks.classify.batches import TrainingSet
+from scotopic.training.image_batches import TrainingSet
 
 from helpers import QUICK, arrays, assert_identical, pictures, split_of, weights_of
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import scotopic
-from scotopic.methods.table import METHODS
-from scotopic.tasks.classify.scores.scoring import LabelEvalSet
+from scotopic.evaluation.labels import LabelEvalSet
+from scotopic.methods.registry import METHODS
 
 from helpers import CLASSES, QUICK, arrays, assert_identical, pictures, weights_of, write_folders
 

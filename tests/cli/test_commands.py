@@ -24,7 +24,7 @@ def test_train_evaluate_and_predict(capsys):
     write_folders(Path("photos"), *pictures(), classes=("[bold]", "b", "c"))
     assert status_of("train photos --out run --epochs 2 --method sharpdro --rho 0.1") == 0
     out, err = capsys.readouterr()
-    assert "note: sharpdro needs groups and has none, so --degrade is on." in err
+    assert "sharpdro needs groups and has none, so --degrade is on." in err
     assert len(re.findall(r"epoch \d/2 .* worst [\d.]+% \(severity \d\)", err)) == 2
     assert "epoch" not in out
     assert "sharpdro --degrade" in out

@@ -82,7 +82,7 @@ def test_of_a_repeated_value_the_last_counts_and_a_note_says_so(capsys):
     assert main(line.split()) == 0
     out, err = capsys.readouterr()
     assert json.loads(out)["training"]["image_size"] == "12x12"
-    assert re.findall("note: (.*) is given more than once", err) == ["--image-size"]
+    assert re.findall("warning: (.*) is given more than once", err) == ["--image-size"]
 
 
 def test_an_unknown_shell_is_refused(capsys):

@@ -3,9 +3,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from scotopic.corruptions.registry import CORRUPTIONS
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import corrupter_for
-from scotopic.corruptions.table import CORRUPTIONS
 
 from helpers import assert_identical
 

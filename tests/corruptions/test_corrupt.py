@@ -9,9 +9,9 @@ from PIL import Image
 
 import scotopic
 from scotopic.corruptions import base
+from scotopic.corruptions.registry import CORRUPTIONS
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import corrupter_for
-from scotopic.corruptions.table import CORRUPTIONS
 from scotopic.options.corruptions import EXTRA, STANDARD
 
 from helpers import assert_identical

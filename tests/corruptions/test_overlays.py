@@ -10,10 +10,10 @@ import scotopic
 from scotopic.corruptions.overlays import overlay_mask, without_overlays
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import suite_for
-from scotopic.runs.migrations import migrated_options
-from scotopic.tasks.classify.blueprint import Blueprint
-from scotopic.tasks.classify.doubter import light_of, structure_of
-from scotopic.tasks.classify.model import Classifier
+from scotopic.models.calibrator import light_of, structure_of
+from scotopic.models.config import ModelConfig
+from scotopic.models.image_model import ImageModel
+from scotopic.runs.legacy.migrations import migrated_options
 
 from helpers import QUICK, UNTRIED, cells, exporting, pictures
 
@@ -76,8 +76,8 @@ def test_the_simulated_night_darkens_the_scene_and_not_the_bar(robust):
 @pytest.mark.parametrize("masks", [True, False])
 def test_a_bar_stops_the_gain_only_in_a_model_that_predates_the_masking(masks):
     fields = {"mask_overlays": True} if masks else {}
-    blueprint = Blueprint("small", "ab", (3, 96, 96), [0] * 3, [1] * 3, exposure="gain", **fields)
-    model, seen = Classifier(blueprint), []
+    config = ModelConfig("small", "ab", (3, 96, 96), [0] * 3, [1] * 3, exposure="gain", **fields)
+    model, seen = ImageModel(config), []
     model.network.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
     model(stamped(SCENES / 12, "bottom"))
     assert (abs(seen[0][:, :, :-13].mean() - 0.26) < 0.02) == masks

@@ -6,10 +6,10 @@ import scotopic
 from scotopic.corruptions.base import Corrupter
 from scotopic.corruptions.suite import SINGLE_NAMES, suite_for
 from scotopic.evaluation.eval_set import EvalSet
+from scotopic.evaluation.labels import LabelEvalSet
 from scotopic.runs.models import read_model
-from scotopic.tasks.classify.scores.scoring import LabelEvalSet
 from scotopic.tasks.restore.evaluate import pair_eval_set
-from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
+from scotopic.tasks.restore.model import Restorer, RestorerConfig
 
 from fake_gpu import GPU, FakeGpu, out_of_memory_above
 from helpers import arrays, assert_identical, pairs, read_splits
@@ -38,7 +38,7 @@ def corrupted(monkeypatch):
         return usual(corrupter, images, *rest)
 
     monkeypatch.setattr(Corrupter, "__call__", watched)
-    monkeypatch.setattr("scotopic.data.split._CHUNK_VALUES", 1)
+    monkeypatch.setattr("scotopic.data.datasets.dataset._CHUNK_VALUES", 1)
     return calls
 
 
@@ -95,7 +95,7 @@ def test_validation_keeps_to_the_batch_that_fits_the_gpu(corrupted):
 def test_a_restorers_images_are_corrupted_on_its_gpu_together_and_once(corrupted, tmp_path):
     options = {"epochs": 1, "patch_size": 16, "device": "cpu", "progress": False}
     run = scotopic.train(pairs(8), tmp_path, task="restore", **options)
-    saved = read_model(run, RestorerBlueprint, allow_code=False)
+    saved = read_model(run, RestorerConfig, allow_code=False)
     eval_set, *_ = pair_eval_set(saved, pairs(6, seed=1), {"corruption": ("gaussian_noise",)})
     model = saved.build(Restorer)
     here = eval_set.score(model, full=False)

@@ -5,8 +5,8 @@ import torch
 
 import scotopic
 from scotopic.methods.losses import cross_entropy
+from scotopic.methods.registry import METHODS, build_method, defaults_of, options_of
 from scotopic.methods.specs import SPECS
-from scotopic.methods.table import METHODS, build_method, defaults_of, options_of
 from scotopic.options.methods import METHOD_OPTIONS
 
 from helpers import Rig, assert_identical, batch, network

@@ -7,10 +7,10 @@ import torch
 import scotopic
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import suite_for
-from scotopic.data.feeding.draws import draw_corruptions
 from scotopic.methods import GroupDRO
 from scotopic.options.train import TrainOptions
-from scotopic.tasks.classify.batches import TrainingSet
+from scotopic.training.image_batches import TrainingSet
+from scotopic.training.sampler import draw_corruptions
 
 from helpers import QUICK, pictures, read_splits, split_of
 

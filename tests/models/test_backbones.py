@@ -6,7 +6,7 @@ from safetensors.torch import save_file
 import scotopic
 from scotopic.models import backbones
 from scotopic.planning.recipes import resolve
-from scotopic.tasks.classify.recipe import RECIPE
+from scotopic.tasks.classify.outline import RECIPE
 
 from helpers import QUICK, Payload, assert_identical, pictures, weights_of
 

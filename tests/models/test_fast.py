@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 
 import scotopic
-from scotopic.methods.table import METHODS
+from scotopic.methods.registry import METHODS
 from scotopic.models.fast import Whitening, fast
+from scotopic.pipeline.planning import plan
 from scotopic.runs.checkpoint import read_checkpoint
-from scotopic.tasks.classify.planning import plan
 from scotopic.training.loop import Trainer
 
 from helpers import NOISY, RUNS_ONNX, arrays, assert_identical, exporting, weights_of
@@ -100,7 +100,7 @@ def test_the_kernels_keep_their_norm_and_the_whitening_is_the_datas(run):
 
 
 def test_only_the_kept_epoch_scores_all_validation_images(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("scotopic.tasks.classify.training._GLANCE_OF_FAST", 4)
+    monkeypatch.setattr("scotopic.tasks.classify.workload._GLANCE_OF_FAST", 4)
     counts = [
         [epoch["val"]["images"] for epoch in train(tmp_path / rule, select=rule).history]
         for rule in ("last", "worst")

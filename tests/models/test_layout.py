@@ -3,19 +3,19 @@ import torch
 from torch import nn
 
 from scotopic.models import layout
-from scotopic.tasks.classify.blueprint import Blueprint
-from scotopic.tasks.classify.model import Classifier
-from scotopic.tasks.restore.model import Restorer, RestorerBlueprint, Scale
+from scotopic.models.config import ModelConfig
+from scotopic.models.image_model import ImageModel
+from scotopic.tasks.restore.model import Restorer, RestorerConfig, Scale
 
-BLUEPRINT = Blueprint("small", ["a", "b"], (3, 8, 8), [0.0] * 3, [1.0] * 3)
+BLUEPRINT = ModelConfig("small", ["a", "b"], (3, 8, 8), [0.0] * 3, [1.0] * 3)
 SCALE = Scale([0.0] * 3, [1.0] * 3, 1, 8)
 
 
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: Classifier(BLUEPRINT),
-        lambda: Restorer(RestorerBlueprint("unet", SCALE, SCALE, "pairs")),
+        lambda: ImageModel(BLUEPRINT),
+        lambda: Restorer(RestorerConfig("unet", SCALE, SCALE, "pairs")),
     ],
 )
 def test_weights_and_inputs_are_contiguous_on_a_device_that_needs_it(monkeypatch, make):
@@ -28,5 +28,5 @@ def test_weights_and_inputs_are_contiguous_on_a_device_that_needs_it(monkeypatch
 
 
 def test_weights_with_five_axes_are_left_as_they_are():
-    model = Classifier(BLUEPRINT, nn.Sequential(nn.Conv2d(3, 4, 3), nn.Conv3d(2, 2, 3)))
+    model = ImageModel(BLUEPRINT, nn.Sequential(nn.Conv2d(3, 4, 3), nn.Conv3d(2, 2, 3)))
     assert [layer.weight.is_contiguous() for layer in model.network] == [False, True]

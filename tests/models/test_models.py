@@ -4,23 +4,21 @@ import torch
 
 import scotopic
 from scotopic.models import factory_for
+from scotopic.models.config import config_for
+from scotopic.models.image_model import ImageModel
 from scotopic.options.train import TrainOptions
-from scotopic.tasks.classify.blueprint import blueprint_for
-from scotopic.tasks.classify.model import Classifier
 
 from helpers import split_of
 
 
-def blueprint(model, split):
-    return blueprint_for(
-        TrainOptions(method="erm", model=model), split, split.images, split.classes
-    )
+def config(model, split):
+    return config_for(TrainOptions(method="erm", model=model), split, split.images, split.classes)
 
 
 def classifier(model, shape):
     pixels = np.random.default_rng(0).integers(0, 200, (8, *shape), dtype=np.uint8)
     split = split_of(pixels, torch.arange(8) % 2, ("a", "b"))
-    return Classifier(blueprint(model, split)), split.images(torch.arange(8))
+    return ImageModel(config(model, split)), split.images(torch.arange(8))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +54,7 @@ def test_the_network_gets_standardised_images_and_works_channels_last(model, cha
 
 def test_a_constant_channel_does_not_divide_by_zero():
     split = split_of(np.full((2, 1, 4, 4), 77, np.uint8), torch.arange(2), ("a", "b"))
-    assert blueprint("small", split).std == [1]
+    assert config("small", split).std == [1]
 
 
 @pytest.mark.parametrize("images", [torch.zeros(1, 3, 8, 8).byte(), torch.zeros(1, 8, 8, 3)])

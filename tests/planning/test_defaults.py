@@ -7,7 +7,7 @@ import pytest
 
 from scotopic.cli.train import FIELDS
 from scotopic.planning.recipes import OWN_DEFAULTS, SHARED, Rule, spelt
-from scotopic.tasks.table import TASKS, task_named
+from scotopic.tasks.registry import TASKS, task_named
 
 from helpers import UNTRIED, arrays, pairs
 

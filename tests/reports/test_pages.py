@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 import scotopic
-from scotopic.tasks.classify.answers import answer
-from scotopic.tasks.classify.results import write_classifier_report
+from scotopic.reports.headline import answer
+from scotopic.tasks.classify.task import ClassifyTask
 
 from helpers import QUICK, arrays
 
@@ -54,7 +54,7 @@ def test_the_sections_come_in_order_and_nothing_is_fetched_or_run(run):
 def test_a_report_needs_only_the_results_files(run, tmp_path):
     for name in ("results.json", "history.jsonl", "samples.png"):
         shutil.copy(run.folder / name, tmp_path)
-    write_classifier_report(tmp_path)
+    ClassifyTask().write_report(tmp_path)
     assert page_of(tmp_path) == page_of(run.folder)
 
 

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scotopic.methods.table import METHODS, own_options
+from scotopic.methods.registry import METHODS, own_options
 from scotopic.options.checks import all_checked
 from scotopic.options.train import TrainOptions
 from scotopic.planning.given import TRAIN_OPTIONS, options_in

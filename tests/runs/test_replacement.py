@@ -11,7 +11,6 @@ import pytest
 
 import scotopic
 from scotopic import InputError, Run
-from scotopic.api.predict import predictions
 from scotopic.cli import main
 from scotopic.runs.files import FORMAT, write_atomically, write_json
 from scotopic.runs.models import model_file
@@ -130,11 +129,7 @@ def test_an_unfinished_run_is_used_only_by_naming_its_model(tmp_path):
 
 def test_of_two_predictions_into_one_file_the_second_is_refused(trained, tmp_path):
     data, out = write_folders(tmp_path / "data", *pictures(2)), tmp_path / "p.csv"
-    off = dict.fromkeys(("probabilities", "float32", "ood_score", "overwrite", "allow_code"), False)
-    unset = dict.fromkeys(
-        ("device", "axes", "white_level", "box_columns", "path_column", "image_root")
-    ) | dict.fromkeys(("min_precision", "top", "every"))
-    first = predictions(trained, data / "top", out, **unset, **off)
+    first = scotopic.Predictor(trained).predict(data / "top", out)
     next(first)
     with pytest.raises(InputError, match="Another command is writing"):
         scotopic.predict(trained, data, out, overwrite=True)

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import scotopic
-from scotopic.runs.splits import read_splits
-from scotopic.tasks.table import task_named
+from scotopic.runs.legacy.splits import read_splits
+from scotopic.tasks.registry import task_named
 from scotopic.training.progress import Progress
 
 from helpers import QUICK, UNTRIED, assert_identical, weights_of, write_pairs
@@ -42,8 +42,8 @@ def train_by_other_rules(data, root, **options):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("scotopic.data.related.propose_groups", lambda paths, labels: ())
-        patch.setattr("scotopic.data.cuts._HELD_OUT", 0.13)
+        patch.setattr("scotopic.data.splits.related.propose_groups", lambda paths, labels: ())
+        patch.setattr("scotopic.data.splits.holdout._HELD_OUT", 0.13)
         finished = scotopic.train(data, root / "finished", **options)
         patch.setattr(Progress, "finish_epoch", interrupt)
         with pytest.raises(KeyboardInterrupt):

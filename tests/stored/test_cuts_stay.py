@@ -6,7 +6,7 @@ So these cuts are part of format 1: another rule would score old runs on their t
 import numpy as np
 import pytest
 
-from scotopic.tasks.table import task_named
+from scotopic.tasks.registry import task_named
 
 NUMBERS = np.arange(60)
 IMAGES = (NUMBERS[:, None, None] + np.arange(64).reshape(8, 8)).astype(np.uint8)

@@ -6,13 +6,13 @@ import torch
 from torch import nn
 
 import scotopic
-from scotopic.corruptions.table import CORRUPTIONS
-from scotopic.methods.table import METHODS
+from scotopic.corruptions.registry import CORRUPTIONS
+from scotopic.devices.device import choose_device, gpus_like_the_first
+from scotopic.devices.memory import Halving
+from scotopic.methods.registry import METHODS
 from scotopic.studies.regularization.networks import TWO_LAYER
 from scotopic.studies.regularization.run import CRITIC
 from scotopic.studies.regularization.trial import Trial, run_trial
-from scotopic.training.device import choose_device, gpus_like_the_first
-from scotopic.training.memory import Halving
 
 from helpers import QUICK, UNTRIED, Rig, arrays, batch, network, pairs
 

@@ -3,10 +3,10 @@ import torch
 from torch import nn
 
 import scotopic
-from scotopic.methods.table import METHODS
+from scotopic.methods.registry import METHODS
 from scotopic.planning.recipes import resolve
 from scotopic.runs.checkpoint import read_checkpoint
-from scotopic.tasks.classify.recipe import RECIPE
+from scotopic.tasks.classify.outline import RECIPE
 from scotopic.training.average import Average
 from scotopic.training.optimizers import rate_and_clip
 

@@ -6,7 +6,7 @@ import torch
 import scotopic
 from scotopic.training.compiling import Compiled
 
-from helpers import QUICK, Rig, arrays, assert_identical, batch, network, weights_of
+from helpers import NOISY, QUICK, Rig, arrays, assert_identical, batch, network, weights_of
 
 
 def two_steps(wrap):
@@ -41,7 +41,7 @@ def test_without_a_compiler_the_run_is_the_eager_one_and_says_so(
         return {"forward": fail, "backward": run}.get(fails) or fail()
 
     monkeypatch.setattr(torch, "compile", broken)
-    options = QUICK | {"epochs": 4, "ladder": "imagenet"}
+    options = QUICK | NOISY | {"epochs": 4}
     run = scotopic.train(arrays(), tmp_path, compile=True, **options)
     assert caplog.text.count("cannot be compiled, so it runs as it is. RuntimeError: no comp") == 1
     assert not run.results["ran_on"]["compiled"]

@@ -10,9 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import scotopic
-from scotopic.data.feeding.batch import Batch
-from scotopic.methods.table import METHODS
-from scotopic.training.device import check_device_for_ranks, choose_device
+from scotopic.data.batch import Batch
+from scotopic.devices.device import check_device_for_ranks, choose_device
+from scotopic.methods.registry import METHODS
 
 from helpers import Rig, batch, network
 

@@ -14,11 +14,11 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from scotopic import InputError
-from scotopic.data.feeding.batch import Batch
+from scotopic.data.batch import Batch
 from scotopic.methods import SharpDRO
 from scotopic.methods.base import Method
 from scotopic.methods.groups import group_means
-from scotopic.methods.table import METHODS
+from scotopic.methods.registry import METHODS
 
 from helpers import Rig, assert_identical, batch, network, sgd
 

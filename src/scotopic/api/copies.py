@@ -9,13 +9,13 @@ import torch
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
-from scotopic.data.feeding.draws import poisson_severities
-from scotopic.data.formats.encode import check_holds, lossless_names, written_bits
-from scotopic.data.groups import SEVERITY, severity_is_darkness
+from scotopic.data.datasets.groups import SEVERITY, severity_is_darkness
+from scotopic.data.datasets.originals import Originals
+from scotopic.data.io.formats.encode import check_holds, lossless_names, written_bits
 from scotopic.data.names import column_key
-from scotopic.data.originals import Originals
 from scotopic.errors import InputError
 from scotopic.options.checks import Options
+from scotopic.training.sampler import poisson_severities
 
 
 @dataclass(frozen=True)

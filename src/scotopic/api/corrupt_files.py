@@ -17,14 +17,15 @@ from scotopic.api.copies import Copy, planned
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.streams import Streams, key_of
 from scotopic.corruptions.suite import Suite, suite_for
+from scotopic.data.conditions.own_frames import own_frames
 from scotopic.data.context import LoadContext
-from scotopic.data.formats.decode import IMAGE_SUFFIXES
-from scotopic.data.formats.encode import encoded, quantised
+from scotopic.data.datasets.originals import Originals, originals
+from scotopic.data.datasets.provenance import COPIES_FORMAT, COPIES_VERSION
+from scotopic.data.io.formats.decode import IMAGE_SUFFIXES
+from scotopic.data.io.formats.encode import encoded, quantised
 from scotopic.data.names import column_key
-from scotopic.data.originals import Originals, originals
-from scotopic.data.own_frames import own_frames
-from scotopic.data.provenance import COPIES_FORMAT, COPIES_VERSION
 from scotopic.errors import InputError
+from scotopic.messages import show
 from scotopic.options.checks import Options, all_checked, checked
 from scotopic.options.corrupt import CORRUPT_OPTIONS
 from scotopic.options.corruptions import SEVERITIES
@@ -75,7 +76,7 @@ def corrupt_files(
         _check_no_original(found, [*files, *(copy.path for copy in copies)])
         _note_lost_counts(copies, suite, context)
         for note in context.notes:
-            log.warning(note.replace("The training images", "The images"))
+            show([type(note)(note.replace("The training images", "The images"))])
         create()
         if sheet:
             write_atomically(out, _sheet(found, suite, given["seed"]))

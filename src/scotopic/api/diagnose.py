@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from scotopic.devices.memory import explaining_memory
 from scotopic.diagnosis.measuring import measured, write_diagnosis_page
 from scotopic.diagnosis.modules import of_modules
 from scotopic.diagnosis.options import diagnose_options
@@ -23,8 +24,7 @@ from scotopic.runs.files import check_writable, json_text, link_or_copy, write_j
 from scotopic.runs.folder import DIAGNOSIS, DIAGNOSIS_PAGE, MODEL
 from scotopic.runs.models import stored_task
 from scotopic.runs.output import claimed
-from scotopic.tasks.table import check_own, task_of
-from scotopic.training.memory import explaining_memory
+from scotopic.tasks.registry import check_own, task_of
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ def _keep_earlier(folder: Path, found: Mapping[str, Any]) -> None:
     stem = next(one for one in stems if not (folder / f"{one}.json").exists())
     for file in filter(Path.exists, (earlier, folder / DIAGNOSIS_PAGE)):
         link_or_copy(file, file.with_stem(stem))
-    log.warning("The earlier diagnosis is kept as %s.html; --overwrite drops it.", folder / stem)
+    log.info("The earlier diagnosis is kept as %s.html; --overwrite drops it.", folder / stem)
 
 
 def _of_runs(
@@ -120,7 +120,7 @@ def _of_runs(
     for path, other in zip(paths[1:], others, strict=True):
         if other is not task and stored_task(path) and stored_task(paths[0]):
             raise InputError("The two runs are of different tasks. Diagnose each alone.")
-    runs = runs_to_diagnose(paths, task.blueprint, data, count, options)
+    runs = runs_to_diagnose(paths, task.config, data, count, options)
     check_own(task, runs.given, paths[0])
     if out is not None:
         task.check_apart(runs.data, out)

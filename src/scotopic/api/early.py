@@ -3,12 +3,12 @@
 import os
 from typing import Any
 
-from scotopic.data.layouts import Data
+from scotopic.data.datasets.layouts import Data
 from scotopic.options.data import NONE
 from scotopic.options.models import check_allowed
 from scotopic.options.process import launched
 from scotopic.planning.given import check, given_options
-from scotopic.tasks.table import check_options, outline_named, with_task
+from scotopic.tasks.registry import check_options, outline_named, with_task
 
 
 def check_training(

@@ -3,16 +3,16 @@
 import os
 from typing import Any
 
-from scotopic.data.layouts import Data
+from scotopic.data.datasets.layouts import Data
+from scotopic.devices.memory import explaining_memory
 from scotopic.models.float32 import without_tf32
 from scotopic.options.checks import all_checked
 from scotopic.options.evaluate import EVALUATE_OPTIONS, FOREIGN_OPTIONS, THRESHOLD_OPTIONS
 from scotopic.options.noise import with_sensor_spelt_out
+from scotopic.pipeline.task import EvaluationRequest
 from scotopic.runs.folder import Run
 from scotopic.runs.output import evaluation_output
-from scotopic.tasks.base import EvaluationRequest
-from scotopic.tasks.table import check_own, task_of
-from scotopic.training.memory import explaining_memory
+from scotopic.tasks.registry import check_own, task_of
 
 
 @without_tf32()

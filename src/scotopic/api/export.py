@@ -4,16 +4,16 @@ import os
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from scotopic.data.layouts import Data
-from scotopic.data.seen import LOOKS
+from scotopic.data.datasets.layouts import Data
 from scotopic.errors import EXTRAS, InputError, needs
+from scotopic.exporting.bioimageio_files import write_package
+from scotopic.exporting.onnx_files import check_installed, seconds_for_one, trial_images, write_onnx
 from scotopic.options.export import destination
-from scotopic.runs.bioimageio_files import write_package
 from scotopic.runs.files import FORMAT, check_writable
-from scotopic.runs.models import IMAGES_SEEN, read_model, run_record
-from scotopic.runs.onnx_files import check_installed, seconds_for_one, trial_images, write_onnx
+from scotopic.runs.legacy.splits import without_embedded_record
+from scotopic.runs.models import read_model
 from scotopic.runs.output import claimed
-from scotopic.tasks.table import check_own, task_of
+from scotopic.tasks.registry import check_own, task_of
 
 
 def export(
@@ -51,7 +51,7 @@ def export(
 def cost_of(run: str | os.PathLike[str], path: Path) -> str:
     """The size and the latency of the ONNX file `path`, which was exported from `run`."""
     task = task_of(run)
-    shape, white, *_ = task.interface(read_model(run, task.blueprint, allow_code=True).blueprint)
+    shape, white, *_ = task.interface(read_model(run, task.config, allow_code=True).config)
     return (
         f"It has {path.stat().st_size / 1e6:.1f} MB, and takes "
         f"{1000 * seconds_for_one(path, shape, white):,.1f} ms for an image of "
@@ -63,7 +63,7 @@ def _export_package(
     run: str | os.PathLike[str], path: Path, *, overwrite: bool, allow_code: bool
 ) -> float:
     task = task_of(run)
-    saved = read_model(run, task.blueprint, allow_code=allow_code)
+    saved = read_model(run, task.config, allow_code=allow_code)
     if task.packaged is None:
         raise InputError(
             f"A bioimage.io package is for a model that gives images, and {run} was trained to "
@@ -87,12 +87,10 @@ def _export_onnx(
 ) -> float:
     check_installed()
     task = task_of(run)
-    saved = read_model(run, task.blueprint, allow_code=allow_code)
-    shape, white, outputs, metadata = task.interface(saved.blueprint)
-    record = replace(run_record(saved.path), data="")
-    document = {**saved.document, "format": FORMAT, "record": asdict(record)}
-    if seen := document.get(IMAGES_SEEN):  # The file travels, and looks are traces of pictures.
-        document[IMAGES_SEEN] = {name: one for name, one in seen.items() if name != LOOKS}
+    saved = read_model(run, task.config, allow_code=allow_code)
+    shape, white, outputs, metadata = task.interface(saved.config)
+    record = asdict(replace(saved.record, data=""))
+    document = without_embedded_record(saved.document) | {"format": FORMAT, "record": record}
     model = saved.build(task.exported or task.loaded)
     convert = task.in_int8(saved, data) if int8 and task.in_int8 else None
     with claimed(path, overwrite=overwrite):

@@ -9,14 +9,14 @@ from typing import Any
 from scotopic.api.noise import estimate_noise
 from scotopic.corruptions.sensor.frames import Frames
 from scotopic.data.context import LoadContext
-from scotopic.data.layouts import Data, path_of, source_of
-from scotopic.data.walk import is_image
+from scotopic.data.datasets.layouts import Data, path_of, source_of
+from scotopic.data.io.walk import is_image
 from scotopic.errors import InputError
 from scotopic.options.checks import Options, all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.runs.files import FORMAT
-from scotopic.tasks.table import task_to_inspect
+from scotopic.tasks.registry import task_to_inspect
 
 _OF_THE_CAMERA = ("encoding", "black_level")
 INSPECT_OPTIONS = DATA_OPTIONS | {name: NOISE_OPTIONS[name] for name in _OF_THE_CAMERA}
@@ -55,7 +55,8 @@ def inspect(
         **found,
         "notes": list(dict.fromkeys(context.choices)),
         "problems": [
-            asdict(one) | {"files": list(one.files)} for one in dict.fromkeys(context.problems)
+            asdict(problem) | {"files": list(problem.files)}
+            for problem in dict.fromkeys(context.problems)
         ],
     }
 

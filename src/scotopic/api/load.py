@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from scotopic.runs.models import read_model
-from scotopic.tasks.table import task_of
+from scotopic.tasks.registry import task_of
 
 
 def load(run: str | os.PathLike[str], *, allow_code: bool = False) -> Any:
@@ -17,4 +17,4 @@ def load(run: str | os.PathLike[str], *, allow_code: bool = False) -> Any:
     A restorer gives images of the same size, as `read_image` would give their targets.
     """
     task = task_of(run)
-    return read_model(run, task.blueprint, allow_code=allow_code).build(task.loaded)
+    return read_model(run, task.config, allow_code=allow_code).build(task.loaded)

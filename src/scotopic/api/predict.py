@@ -1,27 +1,22 @@
 """`scotopic.predict`."""
 
 import os
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import cast
 
-from scotopic.data.context import LoadContext
-from scotopic.data.given_pixels import is_pixels
-from scotopic.errors import InputError
-from scotopic.options.checks import all_checked
-from scotopic.options.data import DATA_OPTIONS, data_options
-from scotopic.options.using import PREDICT_OPTIONS
-from scotopic.runs.models import SavedModel, read_model
-from scotopic.runs.onnx_files import opened_export
-from scotopic.tasks.base import PredictionRequest
-from scotopic.tasks.table import check_own, task_of
-from scotopic.training.device import choose_device
-from scotopic.training.memory import explaining_memory
+from typing_extensions import TypeVar
+
+from scotopic.api.predictor import Input, Predictor
+from scotopic.data.inputs.in_memory import is_pixels
+from scotopic.inference.results import Prediction
+
+# It depends on the run's task, so a restorer's caller annotates the variable that takes it.
+Results = TypeVar("Results", default=list[Prediction])
 
 
-def predict(
+def predict(  # type: ignore[type-var]
     run: str | os.PathLike[str],
-    paths: Any,
+    paths: Input | Iterable[Input],
     out: str | os.PathLike[str] | None = None,
     *,
     min_precision: float | None = None,
@@ -38,8 +33,10 @@ def predict(
     image_root: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     allow_code: bool = False,
-) -> Any:
-    """Label images: a row (path, label, confidence) for each.
+) -> Results:
+    """Label images, and return a `Prediction` (path, label, confidence) for each.
+
+    This loads the model on every call. In a loop, use a `Predictor`.
 
     `run` is a run folder, or a classifier's exported ONNX file. `paths` are image files, videos,
     animations, folders of them at any depth, PIL images, arrays or tensors: one, or a list. An
@@ -64,51 +61,6 @@ def predict(
     A restorer also takes one array or tensor, and returns one of the same shape with the values of
     `float32`. Unless it is one picture, name its `axes`, such as "ZYX".
     """
-    answers = list(predictions(**locals()))
-    return answers[0] if answers and is_pixels(answers[0]) else answers
-
-
-def predictions(
-    run: str | os.PathLike[str],
-    paths: Any,
-    out: str | os.PathLike[str] | None,
-    *,
-    min_precision: float | None,
-    top: int | None,
-    every: float | None,
-    probabilities: bool,
-    float32: bool,
-    ood_score: bool,
-    device: str | None,
-    axes: str | None,
-    white_level: float | None,
-    box_columns: str | Sequence[str] | None,
-    path_column: str | None,
-    image_root: str | os.PathLike[str] | None,
-    overwrite: bool,
-    allow_code: bool,
-) -> Iterator[Any]:
-    """The rows of `predict` as they are written, with none of them held."""
-    of_tables = {"box_columns": box_columns, "path_column": path_column, "image_root": image_root}
-    given = all_checked({"axes": axes, "white_level": white_level, **of_tables}, DATA_OPTIONS)
-    own = all_checked({"min_precision": min_precision, "top": top, "every": every}, PREDICT_OPTIONS)
-    switches = {"probabilities": probabilities, "float32": float32, "ood_score": ood_score}
-    graph, task, file = None, task_of(run), Path(run).expanduser()
-    if file.suffix.lower() == ".onnx" and not file.is_dir():
-        if device not in (None, "auto", "cpu"):
-            raise InputError(f"An ONNX file runs on the CPU. Drop --device {device}.")
-        graph, document = opened_export(file, task.name)
-        saved, device = SavedModel.of(file, {}, document, task.blueprint), "cpu"
-    else:
-        device = choose_device(device or "auto")
-        saved = read_model(run, task.blueprint, allow_code=allow_code)
-    check_own(task, switches | given | own, run)
-    context = LoadContext(data_options({"axes": saved.data_options.get("axes")} | given))
-    path, on = None if out is None else Path(out).expanduser(), [k for k in switches if switches[k]]
-    request = PredictionRequest(paths, path, context, device, overwrite, on, own, graph)
-
-    def rows() -> Iterator[Any]:
-        with explaining_memory():
-            yield from task.predict(saved, request)
-
-    return rows()
+    settings = {k: v for k, v in locals().items() if k not in ("paths", "out", "overwrite")}
+    results = list(Predictor[object](**settings).predict(paths, out, overwrite=overwrite))
+    return cast(Results, results[0] if results and is_pixels(results[0]) else results)

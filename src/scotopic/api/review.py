@@ -3,16 +3,16 @@
 import os
 from typing import Any
 
-from scotopic.data.layouts import Data
+from scotopic.data.datasets.layouts import Data
+from scotopic.devices.device import choose_device
+from scotopic.devices.memory import explaining_memory
 from scotopic.errors import InputError
 from scotopic.options.checks import all_checked
 from scotopic.options.using import REVIEW_OPTIONS
+from scotopic.pipeline.task import ReviewRequest
 from scotopic.runs.models import read_model
 from scotopic.runs.output import evaluation_output
-from scotopic.tasks.base import ReviewRequest
-from scotopic.tasks.table import task_of
-from scotopic.training.device import choose_device
-from scotopic.training.memory import explaining_memory
+from scotopic.tasks.registry import task_of
 
 
 @explaining_memory()
@@ -33,7 +33,7 @@ def review(
     `wrong_labels`, `near_copies`, `slices` and `to_label`.
     """
     given, task = all_checked(options, REVIEW_OPTIONS), task_of(run)
-    saved = read_model(run, task.blueprint, allow_code=allow_code)
+    saved = read_model(run, task.config, allow_code=allow_code)
     if task.review is None:
         raise InputError(f"{run} was trained to {task.name}, and has no labels to review.")
     task.check_apart(data, out)

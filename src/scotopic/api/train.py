@@ -9,28 +9,30 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from scotopic.data.layouts import Data, source_of
+from scotopic.data.datasets.layouts import Data, source_of
+from scotopic.devices.memory import running_out_of_memory
 from scotopic.errors import InputError
-from scotopic.evaluation.selection import probe_verdict, selected_epoch
+from scotopic.messages import show, warnings_among, with_levels
 from scotopic.models.float32 import without_tf32
 from scotopic.options.models import check_allowed
+from scotopic.planning.earlier_runs import after_other_runs, together
 from scotopic.planning.given import given_options
 from scotopic.planning.noise import without_converted
 from scotopic.planning.plan import Plan
 from scotopic.planning.recipes import warn_if_slow
 from scotopic.planning.resume import earlier_run, shared
-from scotopic.planning.start import after_other_runs, together
 from scotopic.reports.words import training_plan
 from scotopic.runs.config import Record, write_config
 from scotopic.runs.folder import CHECKPOINT_BEFORE, CONFIG, CURVES, RUN_FILES, Run
-from scotopic.runs.models import read_model
+from scotopic.runs.models import DataHashes, read_model
 from scotopic.runs.output import Output
 from scotopic.runs.results import Facts
+from scotopic.runs.splits import NO_RECORD, ImageRecord
 from scotopic.status import Heartbeat, count_earlier_time, phase
-from scotopic.tasks.table import checked_task, with_task
-from scotopic.training.cluster import Cluster, joined
+from scotopic.tasks.registry import checked_task, with_task
+from scotopic.training.distributed.cluster import Cluster, joined
+from scotopic.training.epoch_selection import probe_verdict, selected_epoch
 from scotopic.training.loop import Trainer
-from scotopic.training.memory import running_out_of_memory
 from scotopic.training.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -96,36 +98,40 @@ def train(
         check_allowed(wanted.get("model", ""), source, allowed=allowed)
         if teacher := wanted.get("teacher"):
             taught_by = read_model(teacher, dict, allow_code=True, remedy=_TEACHER_REMEDY)
-            check_allowed(taught_by.blueprint.get("model"), teacher, allowed=allow_code)
+            check_allowed(taught_by.config.get("model"), teacher, allowed=allow_code)
         task = checked_task(wanted)
         task.check_apart(data, out)
         with phase("Checking the data"):
-            if earlier and task.plan_resumed:
-                plan = task.plan_resumed(data, wanted, progress, cluster, earlier.split)
-            else:
-                plan = task.plan(data, wanted, progress, cluster)
+            stored = earlier.images if earlier else NO_RECORD
+            plan = task.plan(data, wanted, progress, cluster, stored)
         plan = _alike(plan, cluster)
         plan, before = after_other_runs(
             plan,
             output.path if earlier else None,
             cluster,
-            lambda run: task.images_seen(read_model(run, task.blueprint, allow_code=True), data),
+            lambda run: task.images_seen(read_model(run, task.config, allow_code=True), data),
         )
         warn_if_slow(plan.options)
         resolved, method = plan.options, given.get("method", "auto")
-        record = Record(version("scotopic"), method, source_of(data), plan.fingerprints, plan.notes)
+        record = Record(
+            version("scotopic"),
+            method,
+            source_of(data),
+            plan.fingerprints,
+            plan.notes,
+            warnings_among(plan.notes),
+        )
         if earlier:
             earlier.check_data(plan.fingerprints)
             if earlier.finished and not earlier.checkpoint:
-                log.warning("%s has finished, so there is nothing to resume.", folder)
+                log.info("%s has finished, so there is nothing to resume.", folder)
                 return Run(folder)
             record = earlier.record
-        for note in plan.notes:
-            log.warning(note)
+        show(with_levels(record.notes, record.warnings))
         stack.enter_context(running_out_of_memory(resolved, cluster.shard.size))
         state = earlier.checkpoint if earlier else None
         workload = plan.workload()
-        workload.images_seen = reduce(together, before, plan.images_seen())
+        workload.data_hashes = DataHashes(record.fingerprints, plan.test.split.fingerprint())
         with phase("Building the network"):
             trainer = Trainer(resolved, workload, cluster, state)
         if cluster.leads:
@@ -133,14 +139,15 @@ def train(
             if len(trainer.history) < resolved.epochs:  # A finished run keeps its options.
                 write_config(output.path / CONFIG, resolved.flat(), record)
                 plan.write_splits(output.path)
+            seen = reduce(together, before, plan.images_seen())
+            ImageRecord(record.fingerprints, seen, plan.assignment).write(output.path)
         with Progress(resolved.epochs, shown=progress) as shown:
             facts = _fitted(output.path, trainer, plan, record, shown)
         if cluster.leads:
             model = trainer.selected_model()
             with phase("Calibrating"):
-                for note in workload.finish(output.path, model):
-                    log.warning(note)
-                    facts["notes"] = [*facts["notes"], note]
+                show(notes := workload.finish(output.path, model))
+                facts["notes"] += notes
             with phase("Testing, and writing the report"):
                 plan.write_results(output.path, model, facts)
             (output.path / CHECKPOINT_BEFORE).unlink(missing_ok=True)
@@ -189,7 +196,7 @@ def _fitted(
         "requested_method": record.requested_method,
         "options": options.flat(),
         "data": plan.description | {"path": record.data},
-        "notes": record.notes,
+        "notes": with_levels(record.notes, record.warnings),
     }
     progress.say(training_plan(facts, plan.headline()))
     if trainer.history:
@@ -201,7 +208,7 @@ def _fitted(
     facts["ran_on"] = trainer.history[-1]["ran_on"]
     if options.probe and options.epochs > 1:
         facts["notes"] = [*facts["notes"], note := probe_verdict(trainer.history, epoch)]
-        log.warning(note)
+        log.info(note)
     facts["selected_epoch"], facts["val"] = epoch, trainer.history[epoch - 1]["val"]
     if trainer.inferred:
         facts["first_stage"] = {"epochs": len(trainer.first), "finding": trainer.inferred.finding}

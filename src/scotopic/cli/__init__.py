@@ -14,8 +14,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from types import FrameType
+from typing import TextIO
 
 from scotopic.errors import InputError, TrainingError, suggest
+from scotopic.messages import as_line
 from scotopic.options.process import check_alone, memory_kept
 
 COMMANDS = {
@@ -36,6 +38,8 @@ RESUME = "To continue from the last finished epoch, add --resume."
 
 _RESUMING = ("train", "compare")
 _TRAINING = (*_RESUMING, "demo", "study")
+_BRIEF = ("corrupt", "export", "inspect")  # Their warnings cannot have scrolled away.
+_MOST_REPEATED = 20
 _CLOSED_PIPE = 141  # As shells report SIGPIPE, which Windows lacks.
 _REMEDIES = {
     errno.ENOSPC: "Make room on that disk.",
@@ -109,7 +113,7 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     else:
         if name != "train":
             check_alone(name)
-        with _as_a_command(), memory_kept() if name in _TRAINING else nullcontext():
+        with _as_a_command(name), memory_kept() if name in _TRAINING else nullcontext():
             import_module(f"scotopic.cli.{name}").run(arguments)
 
 
@@ -134,26 +138,41 @@ def _fail(message: str, status: int) -> int:
     return status
 
 
+class _Messages(logging.StreamHandler[TextIO]):
+    """Print each message once, since the runs of a comparison all notice the same things."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: dict[str, int] = {}  # With their levels.
+
+    def format(self, record: logging.LogRecord) -> str:
+        return as_line(record)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (line := as_line(record)) not in self.lines:
+            self.lines[line] = record.levelno
+            super().emit(record)
+
+    def repeat_warnings(self) -> None:
+        warnings = [line for line, level in self.lines.items() if level >= logging.WARNING]
+        sys.stdout.flush()
+        for line in warnings[:_MOST_REPEATED]:
+            print(line, file=sys.stderr)
+        if rest := len(warnings[_MOST_REPEATED:]):
+            print(f"warning: {rest:,} more warnings are above.", file=sys.stderr)
+
+
 @contextmanager
-def _as_a_command() -> Iterator[None]:
+def _as_a_command(name: str) -> Iterator[None]:
     def terminate(number: int, frame: FrameType | None) -> None:
         raise _Terminated
 
-    said: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        """The runs of a comparison all notice the same things."""
-        new = record.getMessage() not in said
-        said.add(record.getMessage())
-        return new
-
-    notes = logging.StreamHandler()
-    notes.setFormatter(logging.Formatter("note: %(message)s"))
-    notes.addFilter(is_new)
-    logging.getLogger("scotopic").addHandler(notes)
+    logging.getLogger("scotopic").addHandler(messages := _Messages())
     before = signal.signal(signal.SIGTERM, terminate)
     try:
         yield
+        if name not in _BRIEF:
+            messages.repeat_warnings()
     finally:
         signal.signal(signal.SIGTERM, before)
-        logging.getLogger("scotopic").removeHandler(notes)
+        logging.getLogger("scotopic").removeHandler(messages)

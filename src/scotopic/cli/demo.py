@@ -15,8 +15,8 @@ FIELDS = {
 
 def run(arguments: Sequence[str]) -> None:
     values = parse("demo", FIELDS, arguments)
+    from scotopic.reports.score_tables import print_scores
     from scotopic.studies.demo import demo
-    from scotopic.tasks.classify.tables import print_scores
 
     finished = demo(**values)
     comparison = finished.results

@@ -6,7 +6,7 @@ from pathlib import Path
 from scotopic.cli.parsing import ALLOW_CODE, described, option, parse, positional, required, switch
 from scotopic.options.evaluate import EVALUATE_OPTIONS, FOREIGN_OPTIONS, THRESHOLD_OPTIONS
 from scotopic.runs.folder import REPORT
-from scotopic.tasks.table import task_of
+from scotopic.tasks.registry import task_of
 
 FIELDS = {
     "model": positional(

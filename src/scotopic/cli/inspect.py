@@ -10,7 +10,7 @@ from scotopic.cli.parsing import DATA_HELP, option, optional, parse, positional,
 from scotopic.errors import some
 from scotopic.options.data import DATA_OPTIONS
 from scotopic.reports.terminal import print_counts
-from scotopic.tasks.table import outline_named
+from scotopic.tasks.registry import outline_named
 
 FIELDS = {
     "data": positional(Path, "DATA", DATA_HELP),

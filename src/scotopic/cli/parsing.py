@@ -14,14 +14,14 @@ from tyro.conf import DisallowNone, FlagCreatePairsOff, OmitArgPrefixes, Positio
 from scotopic.cli import COMMANDS
 from scotopic.cli.sections import sections_of
 from scotopic.errors import InputError
-from scotopic.methods.table import AUTO, METHODS, own_options, takers_of
+from scotopic.methods.registry import AUTO, METHODS, own_options, takers_of
 from scotopic.options.checks import Options, bare_type, checked, choices_of, flag
 from scotopic.options.corruptions import CORRUPTION_NAMES
 from scotopic.options.methods import METHOD_OPTIONS
 from scotopic.options.noise import SENSOR_FLAGS
 from scotopic.planning.given import TRAIN_OPTIONS, options_for
 from scotopic.planning.recipes import OWN_DEFAULTS, defaults_text, spelt
-from scotopic.tasks.table import TASKS
+from scotopic.tasks.registry import TASKS
 
 log = logging.getLogger(__name__)
 

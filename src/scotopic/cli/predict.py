@@ -5,7 +5,6 @@ from pathlib import Path
 
 from scotopic.cli.parsing import ALLOW_CODE, described, option, parse, positional, required, switch
 from scotopic.options.using import PREDICT_OPTIONS
-from scotopic.tasks.table import task_of
 
 FIELDS = {
     "run": positional(
@@ -30,6 +29,7 @@ FIELDS = {
 
 def run(arguments: Sequence[str]) -> None:
     values = parse("predict", FIELDS, arguments)
-    from scotopic.api.predict import predictions
+    from scotopic.api.predictor import Predictor, predict_and_print
 
-    task_of(values["run"]).print_predictions(predictions(**values), values["out"])
+    paths, out, overwrite = map(values.pop, ("paths", "out", "overwrite"))
+    predict_and_print(Predictor(**values), paths, out, overwrite=overwrite)

@@ -18,7 +18,7 @@ from scotopic.cli.parsing import (
 from scotopic.options.process import launched
 from scotopic.planning.given import TRAIN_OPTIONS
 from scotopic.runs.folder import REPORT
-from scotopic.tasks.table import task_of
+from scotopic.tasks.registry import task_of
 
 FIELDS = {
     "data": positional(Path, "DATA", DATA_HELP),

@@ -3,7 +3,7 @@
 An overlay is as bright at night as by day, so it says nothing about the light in the scene. The
 functions here run inside models: they treat each image on its own, and export to ONNX.
 
-Stored models depend on these rules. A change to them needs a new field in the model's blueprint.
+Stored models depend on these rules. A change to them needs a new field in the model's config.
 """
 
 import torch

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from scotopic.corruptions.base import Corrupter
 from scotopic.corruptions.night import LESS_LIGHT, less_light
+from scotopic.corruptions.registry import CORRUPTIONS
 from scotopic.corruptions.sensor.camera import sensor_corruption
 from scotopic.corruptions.streams import Streams
-from scotopic.corruptions.table import CORRUPTIONS
 from scotopic.errors import InputError, suggest
 from scotopic.options.checks import Options
 from scotopic.options.corruptions import SETS, SEVERITIES, SINGLE_NAMES

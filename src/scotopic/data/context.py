@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from scotopic.errors import MisfitError
+from scotopic.messages import Caution
 from scotopic.options.checks import Options
 from scotopic.options.data import DataOptions, data_options
 from scotopic.status import phase
@@ -24,6 +25,12 @@ class Problem:
     message: str
     remedy: str
     files: tuple[str, ...] = ()
+    harmless: bool = False  # It has been dealt with, or leaves every figure true.
+
+    @property
+    def note(self) -> str:
+        text = f"{self.message} {self.remedy}"
+        return text if self.harmless else Caution(text)
 
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}"
@@ -36,12 +43,20 @@ class LoadContext:
     problems: list[Problem] = field(default_factory=list)
     choices: list[str] = field(default_factory=list)  # What was decided for the user.
 
-    def note(self, kind: str, message: str, remedy: str, files: Iterable[str] = ()) -> None:
-        self.problems.append(Problem(kind, message, remedy, tuple(files)))
+    def note(
+        self,
+        kind: str,
+        message: str,
+        remedy: str,
+        files: Iterable[str] = (),
+        *,
+        harmless: bool = False,
+    ) -> None:
+        self.problems.append(Problem(kind, message, remedy, tuple(files), harmless))
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys([*self.choices, *map(str, self.problems)]))
+        return list(dict.fromkeys([*self.choices, *(problem.note for problem in self.problems)]))
 
     @contextmanager
     def bar(self) -> Iterator[Progress]:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from scotopic.data.formats.decode import ImageFile, decode, probe
-from scotopic.data.formats.stacks import open_stacks
-from scotopic.data.formats.suffixes import is_microscope_file
-from scotopic.data.levels import Levels, stack_values, untold, whites_of
-from scotopic.data.pixels import Pixels, largest_of, read_divisor, to_unit
+from scotopic.data.io.formats.decode import ImageFile, decode, probe
+from scotopic.data.io.formats.stacks import open_stacks
+from scotopic.data.io.formats.suffixes import is_microscope_file
+from scotopic.data.pixels.arrays import Pixels, largest_of, read_divisor, to_unit
+from scotopic.data.pixels.white_level import Levels, stack_values, untold, whites_of
 from scotopic.errors import InputError
 from scotopic.options.checks import checked
 from scotopic.options.data import DATA_OPTIONS

@@ -7,20 +7,10 @@ import torch
 from torch import Tensor
 
 from scotopic.diagnosis.estimates import mean_of, within
+from scotopic.evaluation.calibration_error import confidence_bins
 from scotopic.evaluation.intervals import accuracy
 
-_BINS, _LEAST_IN_A_BIN, _COVERAGES = 10, 20, 10
-
-
-def _bins(confidences: Tensor) -> tuple[Tensor, ...]:
-    order = confidences.argsort(descending=True, stable=True).flip(0)
-    return order.tensor_split(max(1, min(_BINS, len(order) // _LEAST_IN_A_BIN)))
-
-
-def calibration_error(confidences: Tensor, correct: Tensor) -> float:
-    """The `error` of `calibration`, without its interval."""
-    gaps = (abs(float((confidences - correct)[rows].sum())) for rows in _bins(confidences))
-    return sum(gaps) / len(correct)
+_COVERAGES = 10
 
 
 def calibration(logits: Tensor, labels: Tensor) -> dict[str, Any]:
@@ -28,7 +18,7 @@ def calibration(logits: Tensor, labels: Tensor) -> dict[str, Any]:
     confidences, predicted = logits.softmax(1).max(1)
     correct = (predicted == labels).double()
     order = confidences.argsort(descending=True, stable=True)
-    bins = _bins(confidences)
+    bins = confidence_bins(confidences)
     excess = confidences - correct
     # With each bin's sign held fixed, the error is a mean over the examples.
     signed = torch.cat([excess[rows] * excess[rows].sum().sign() for rows in bins])

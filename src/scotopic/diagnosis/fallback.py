@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
+from scotopic.devices.memory import is_out_of_memory
 from scotopic.diagnosis.case import Case
 from scotopic.diagnosis.landscape import Inapplicable
-from scotopic.training.memory import is_out_of_memory
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Fallback:
                 if device.type == "cpu":
                     raise
                 cause = " ".join(str(error).split()).partition(". ")[0]
-                log.warning("%s fails on %s, so it moves to the CPU (%s).", measure, device, cause)
+                log.info("%s fails on %s, so it moves to the CPU (%s).", measure, device, cause)
                 self._moved.add(measure)
         try:
             return _fitted(self._on_the_cpu, work)

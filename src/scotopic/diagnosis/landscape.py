@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from scotopic.data.split import chunk_size
+from scotopic.data.datasets.dataset import chunk_size
 from scotopic.errors import InputError
 from scotopic.methods.losses import Loss
 

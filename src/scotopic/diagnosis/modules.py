@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
-from scotopic.data.groups import ALL
 from scotopic.diagnosis.landscape import Inapplicable
 from scotopic.diagnosis.setting import DiagnosedModel, Setting, from_loader
 from scotopic.errors import InputError, some
 from scotopic.options.checks import Options, all_checked
+from scotopic.options.data import ALL
 from scotopic.options.train import COMMON_OPTIONS
 
 State = Mapping[str, Tensor]

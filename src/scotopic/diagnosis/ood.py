@@ -20,7 +20,7 @@ from scotopic.diagnosis.landscape import (
     slope,
     unit,
 )
-from scotopic.evaluation.results import as_png
+from scotopic.evaluation.writing import as_png
 from scotopic.methods.losses import cross_entropy
 
 Scores = Mapping[str, Mapping[str, list[float]]]  # By group, and then by kind.

@@ -8,9 +8,10 @@ from typing import Any, Generic, TypeVar
 
 from torch.utils.data import DataLoader
 
-from scotopic.data.groups import SEVERITY
-from scotopic.data.layouts import source_of
-from scotopic.data.split import RELATED
+from scotopic.data.datasets.dataset import RELATED
+from scotopic.data.datasets.groups import SEVERITY
+from scotopic.data.datasets.layouts import source_of
+from scotopic.devices.device import choose_device
 from scotopic.errors import InputError
 from scotopic.options.checks import Options, all_checked, flag
 from scotopic.options.data import FOLDER, NONE
@@ -19,7 +20,6 @@ from scotopic.options.noise import NOISE_OPTIONS, with_sensor_spelt_out
 from scotopic.runs.config import read_options, read_record
 from scotopic.runs.folder import CONFIG, MODEL
 from scotopic.runs.models import SavedModel, model_file, read_model
-from scotopic.training.device import choose_device
 
 RunPath = str | os.PathLike[str]
 
@@ -48,12 +48,12 @@ class RunsToDiagnose(Generic[B]):
 
 
 def runs_to_diagnose(
-    paths: Sequence[RunPath], blueprint: type[B], data: Any, count: int | None, options: Options
+    paths: Sequence[RunPath], config: type[B], data: Any, count: int | None, options: Options
 ) -> RunsToDiagnose[B]:
     """Without `data`, on that of the first run."""
     given = all_checked(with_sensor_spelt_out(options), RUN_OPTIONS | {"allow_code": bool})
     allow_code, device = given.pop("allow_code", False), choose_device(given.pop("device", "auto"))
-    saved = [read_model(run, blueprint, allow_code=allow_code) for run in paths]
+    saved = [read_model(run, config, allow_code=allow_code) for run in paths]
     if isinstance(data, DataLoader):
         raise InputError("A loader goes with a module. Give scotopic.load(run), or the Dataset.")
     if data is None:

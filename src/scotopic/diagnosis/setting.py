@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from scotopic.corruptions.streams import key_of
-from scotopic.data.groups import ALL
 from scotopic.data.names import in_order
 from scotopic.diagnosis.case import form
 from scotopic.diagnosis.landscape import Sample
 from scotopic.errors import InputError
 from scotopic.methods.losses import Loss, cross_entropy
+from scotopic.options.data import ALL
 
 _MOST_IMAGES, _LEAST_IMAGES, _VALUES = 512, 64, 2**21
 _CONTRACT = "Each batch must be (inputs, targets) or (inputs, targets, groups), all of one length."

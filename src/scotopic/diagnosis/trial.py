@@ -7,12 +7,12 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from scotopic.devices.memory import is_out_of_memory
 from scotopic.diagnosis.case import Case, are_labels, are_logits, are_probabilities, form
 from scotopic.diagnosis.fallback import in_batches_that_fit
 from scotopic.diagnosis.landscape import slope
 from scotopic.errors import InputError
 from scotopic.methods.losses import cross_entropy
-from scotopic.training.memory import is_out_of_memory
 
 _OWN_LOSS = "Give loss=, a function from outputs and targets to one value for each example."
 

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
-from scotopic.data.groups import Grouping, grouping, units_of
-from scotopic.data.split import Rows
+from scotopic.data.datasets.dataset import Dataset
+from scotopic.data.datasets.groups import Grouping, grouping, units_of
 from scotopic.runs.results import GroupScore, Summary
 
-R = TypeVar("R", bound=Rows)
+R = TypeVar("R", bound=Dataset)
 
 # As `map`, which is one: from the work on a chunk, and all chunks, to the results in order.
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
@@ -26,13 +26,7 @@ Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 # the same groups, and may not shorten its final test to save time.
 FULL_TEST = ContextVar("full_test", default=False)
 
-_GPU_VALUES, _GPU_IMAGES = 2**24, 1024
 _KEPT_VALUES = 2**27
-
-
-def gpu_batch_size(shape: Sequence[int]) -> int:
-    """Enough images of `shape` to keep a GPU busy: 111 in colour at 224 pixels."""
-    return max(1, min(_GPU_IMAGES, _GPU_VALUES // math.prod(shape)))
 
 
 @dataclass(frozen=True)

@@ -10,37 +10,54 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from scotopic.data.groups import column_fingerprints, has_column, units_of
+from scotopic.data.datasets.dataset import RELATED, Dataset, fingerprints
+from scotopic.data.datasets.groups import column_fingerprints, has_column, units_of
 from scotopic.data.names import SPLITS
-from scotopic.data.related import with_related
-from scotopic.data.seen import Seen
-from scotopic.data.split import RELATED, Rows, fingerprints
-from scotopic.errors import InputError, some
+from scotopic.data.splits.related import with_related
+from scotopic.data.splits.seen import SeenImages
+from scotopic.errors import DamagedError, InputError, some
+from scotopic.messages import Caution
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
-from scotopic.runs.models import RunRecord
+from scotopic.runs.models import DataHashes, RunRecord
+from scotopic.runs.splits import ImageRecord
 
-R = TypeVar("R", bound=Rows)
+R = TypeVar("R", bound=Dataset)
 
 
 @dataclass(frozen=True)
 class Training(Generic[R]):
     """What is known of a model's training, and how its task reads and cuts data."""
 
-    seen: Seen | None  # Models of format 1, and those from elsewhere, do not record it.
+    images: ImageRecord
     record: RunRecord
+    hashes: DataHashes | None
     data_options: Options
     together: bool  # The run kept related images in one split.
     cut: Callable[[Mapping[str, R]], Mapping[str, R] | None]  # As the run did; None if it cannot.
     read: Callable[[str | None], Mapping[str, R]]  # All of the data at a path, or of that given.
 
+    @property
+    def seen(self) -> SeenImages | None:
+        return self.images.seen
+
     def splits_in(self, found: Mapping[str, R]) -> Mapping[str, R] | None:
-        """The run's own, if `found` is the very data that it trained on."""
+        """Return the run's own splits, if `found` is the very data that it trained on."""
         known = self.record.fingerprints
         same = fingerprints(found) == {k: v for k, v in known.items() if k in SPLITS}
-        splits = self.cut(found) if same and self._same_units(found) else None
-        if splits and self.seen and self.seen.is_known(splits["test"]).any():
-            return None  # Names have changed, and related images with them.
+        if not same or not (self.images.assignment or self._same_units(found)):
+            return None
+        try:
+            splits = self.cut(found)
+        except DamagedError:
+            raise
+        except InputError:  # The record does not identify the images.
+            return None
+        if splits and self.seen:  # A run that went on from another has seen more than its own.
+            return None if self.seen.is_known(splits["test"]).any() else splits
+        # Without a record the splits were derived again, and other file names may change them.
+        if splits and self.hashes and splits["test"].fingerprint() != self.hashes.held_out:
+            return None
         return splits
 
     def _same_units(self, found: Mapping[str, R]) -> bool:
@@ -59,7 +76,7 @@ class Training(Generic[R]):
         inside = bool(home and paths) and Path(paths[0]).resolve().is_relative_to(home)
         return inside or split.fingerprint() == self.record.fingerprints.get("train")
 
-    def images_seen(self, found: Mapping[str, R]) -> Seen | None:
+    def images_seen(self, found: Mapping[str, R]) -> SeenImages | None:
         """As recorded; or else from the run's data, if it is `found` or still lies where it did."""
         if self.seen:
             return self.seen
@@ -71,7 +88,7 @@ class Training(Generic[R]):
                 return self._seen_in([splits["train"], *[splits["val"]] * ("val" not in found)])
         return None
 
-    def seen_in_given(self) -> Seen | None:
+    def seen_in_given(self) -> SeenImages | None:
         """For a run whose data has gone: a split of the given data may be its training data."""
         if known := self.record.fingerprints.get("train"):
             with suppress(InputError):
@@ -80,10 +97,10 @@ class Training(Generic[R]):
                         return self._seen_in([split])
         return None
 
-    def _seen_in(self, parts: Sequence[R]) -> Seen:
-        return Seen.of(*parts).with_units(parts, self.data_options.get("split_by"))
+    def _seen_in(self, parts: Sequence[R]) -> SeenImages:
+        return SeenImages.of(*parts).with_units(parts, self.data_options.get("split_by"))
 
-    def before_going_on(self) -> Seen | None:
+    def before_going_on(self) -> SeenImages | None:
         """As `images_seen`, for a new run that starts from this model on the data given."""
         found = self.read(None)
         seen = self.images_seen(found)
@@ -95,7 +112,7 @@ class Training(Generic[R]):
         return seen
 
 
-def unseen(
+def select_test_images(
     found: Mapping[str, R], training: Training[R], say: Callable[[str], None]
 ) -> tuple[R, R | None]:
     """The test images, and any others that may choose a threshold."""
@@ -118,7 +135,12 @@ def unseen(
                 "found again. Give the data as it was in training, or other images."
             )
         if name == "train" or (known and not own_test):
-            say("It is not known which images the model trained on. Any here inflate the scores.")
+            say(
+                Caution(
+                    "It is not known which images the model trained on. Any here inflate the "
+                    "scores. To leave them out, give the model's whole run folder."
+                )
+            )
         return test, val
     if val is not None:
         val = _kept(val, ~(seen.among(val) | seen.in_units(val, by)) | seen.in_validation(val))
@@ -150,7 +172,7 @@ def unseen(
     return rest, val
 
 
-def _with_their_sets(seen: NDArray[np.bool_], split: Rows, by: str | None) -> NDArray[np.bool_]:
+def _with_their_sets(seen: NDArray[np.bool_], split: Dataset, by: str | None) -> NDArray[np.bool_]:
     """New frames of a burst that trained count as seen."""
     marked = split if by and has_column(split, by) else with_related(split, ())
     units = units_of(marked, by if marked is split else RELATED)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Protocol
 
 from torch import Tensor, nn
 
-from scotopic.data.feeding.batch import Batch
+from scotopic.data.batch import Batch
 from scotopic.methods.gradient import Gradient
 
 # Per-example values, each [N, ...]: "loss", and whatever the method's `measure` adds.

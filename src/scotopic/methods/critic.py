@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
-from scotopic.data.feeding.batch import moved
+from scotopic.data.batch import moved
 from scotopic.errors import InputError
 from scotopic.methods.base import Method, Passes, Search
 from scotopic.methods.critic_watch import Watch

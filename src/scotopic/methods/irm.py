@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from scotopic.data.feeding.batch import Batch
+from scotopic.data.batch import Batch
 from scotopic.errors import InputError
 from scotopic.methods.base import Passes, Search, Values
 from scotopic.methods.gradient import Gradient

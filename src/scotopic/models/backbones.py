@@ -70,7 +70,7 @@ def input_size(name: str, channels: int, height: int, width: int) -> tuple[int, 
                 continue
             if size != sizes[0]:
                 message = "%s does not take %s×%s pixels, so it sees images stretched to %s×%s."
-                log.warning(message, name, width, height, size[1], size[0])
+                log.info(message, name, width, height, size[1], size[0])
             return size
     raise InputError(f"{name} fails on {channels}-channel images of {cause}. Choose another model.")
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.tensors import stretched
+from scotopic.data.pixels.tensors import stretched
 from scotopic.models.layout import without_autocast
 from scotopic.options.train import Exposure
 

@@ -49,7 +49,7 @@ def read_state_dict(file: str) -> dict[str, Tensor]:
     if keys := [key for key in wrappers if _is_state_dict(content.get(key))]:
         content = content[keys[0]]
         if keys[1:]:
-            log.warning("Of the weights in %s, those under %s are used.", path, keys[0])
+            log.info("Of the weights in %s, those under %s are used.", path, keys[0])
     if not _is_state_dict(content):
         raise InputError(f"{path} does not hold named tensors. {_REMEDY}")
     return {str(k).removeprefix("module."): one for k, one in content.items() if k != _COUNTER}

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 from scotopic.options.checks import Options
 
 NONE = "none"  # In place of a column's name: use none, although the data seems to have one.
+ALL = "all"  # The name of the only group.
 FOLDER = "split folder"  # The column that scotopic adds to a split that is made of several.
 
 

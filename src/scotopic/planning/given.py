@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scotopic.errors import InputError
-from scotopic.methods.table import (
+from scotopic.methods.registry import (
     AUTO,
     method_class,
     options_of,
@@ -89,7 +89,7 @@ def overridden(config: Options, flags: Options) -> dict[str, Any]:
         log.warning("The config is of another model, and its rate, epochs and augmentation stay.")
         idle += ["network_size", "width"] + ["exposure"] * (config.get("exposure") != "none")
     if dropped := [option for option in idle if option in config and option not in flags]:
-        log.warning("These options of the config no longer apply: %s.", ", ".join(dropped))
+        log.info("These options of the config no longer apply: %s.", ", ".join(dropped))
     return {name: value for name, value in config.items() if name not in idle} | dict(flags)
 
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from scotopic.corruptions.registry import CORRUPTIONS
 from scotopic.corruptions.sensor.frames import Frames
 from scotopic.corruptions.suite import Suite, corrupter_for, expanded
-from scotopic.corruptions.table import CORRUPTIONS
+from scotopic.data.conditions.own_frames import own_frames, pixels_averaged
 from scotopic.data.context import LoadContext
-from scotopic.data.groups import CORRUPTION, find_column, severities
-from scotopic.data.layouts.listing import Listing
-from scotopic.data.own_frames import own_frames, pixels_averaged
-from scotopic.data.provenance import is_corrupted_copy, numbers_in, shared_cell
-from scotopic.data.split import Split
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.groups import CORRUPTION, find_column, severities
+from scotopic.data.datasets.layouts.listing import Listing
+from scotopic.data.datasets.provenance import is_corrupted_copy, numbers_in, shared_cell
 from scotopic.errors import InputError, some
 from scotopic.options.checks import Options, all_checked, flag
 from scotopic.options.corruptions import SINGLE_NAMES
@@ -72,7 +72,7 @@ def marked_noise(listing: Listing, given: Options, context: LoadContext) -> dict
     return found
 
 
-def sensor_of(split: Split, given: Options, context: LoadContext) -> dict[str, Any]:
+def sensor_of(split: ImageDataset, given: Options, context: LoadContext) -> dict[str, Any]:
     """The sensor's options for the images of `split`; none unless `given` names the sensor."""
     if SENSOR not in named(given["corruption"]):
         return {}
@@ -85,7 +85,7 @@ def note_suite(suite: Suite | None, given: Options, context: LoadContext) -> Non
         context.choices.append(f"{some(out)} cannot take these images, and is left out.")
 
 
-def note_own_darkness(train: Split, suite: Suite, context: LoadContext) -> None:
+def note_own_darkness(train: ImageDataset, suite: Suite, context: LoadContext) -> None:
     """Degrading continues from an image's own severity, and must know of what that is."""
     dark, names = severities(train).numpy() > 0, find_column(train.columns, CORRUPTION)
     first = next(iter(suite.corrupters))

@@ -2,18 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 from torch import nn
 
-from scotopic.data import groups
-from scotopic.data.layouts import Data, source_of
+from scotopic.data.datasets import groups
+from scotopic.data.datasets.dataset import Dataset, fingerprints
+from scotopic.data.datasets.layouts import Data, source_of
 from scotopic.data.names import SPLITS
-from scotopic.data.pixels import Shape
-from scotopic.data.seen import Seen
-from scotopic.data.split import Rows, fingerprints
+from scotopic.data.pixels.arrays import Shape
+from scotopic.data.splits.assignment import SplitAssignment
+from scotopic.data.splits.seen import SeenImages
 from scotopic.errors import InputError, some
 from scotopic.evaluation.eval_set import EvalSet
 from scotopic.options.checks import Options
@@ -22,7 +23,7 @@ from scotopic.runs.results import Facts
 from scotopic.runs.splits import write_splits
 from scotopic.training.workload import Workload
 
-R = TypeVar("R", bound=Rows)
+R = TypeVar("R", bound=Dataset)
 E = TypeVar("E", bound=EvalSet[Any])
 
 
@@ -35,6 +36,7 @@ class Plan(ABC, Generic[R, E]):
     fingerprints: dict[str, str]  # Of the data as found, which a resumed run must match.
     description: dict[str, Any]  # `data` in the results.
     notes: list[str]
+    assignment: SplitAssignment | None = field(default=None, kw_only=True)
 
     @property
     def holds_out(self) -> bool:
@@ -52,9 +54,9 @@ class Plan(ABC, Generic[R, E]):
     def write_results(self, folder: Path, model: nn.Module, facts: Facts) -> None:
         """Test `model`, and write the results and the report."""
 
-    def images_seen(self) -> Seen:
+    def images_seen(self) -> SeenImages:
         parts = [self.train] if "val" in self.fingerprints else [self.train, self.val.split]
-        seen, by = Seen.of(*parts), self.options.split_by
+        seen, by = SeenImages.of(*parts), self.options.split_by
         rest = [] if "test" in self.fingerprints else [self.test.split]
         return seen.with_units(parts, by, *rest) if self.options.keep_together or by else seen
 
@@ -81,12 +83,12 @@ def check_has_train(layout: str, splits: Collection[str]) -> None:
         )
 
 
-def run_fingerprints(found: Mapping[str, Rows], options: TrainOptions) -> dict[str, str]:
+def run_fingerprints(found: Mapping[str, Dataset], options: TrainOptions) -> dict[str, str]:
     return fingerprints(found) | groups.column_fingerprints(found, options.groups, options.split_by)
 
 
 def described(
-    data: Data, shape: Shape, splits: Mapping[str, Rows], options: TrainOptions
+    data: Data, shape: Shape, splits: Mapping[str, Dataset], options: TrainOptions
 ) -> dict[str, Any]:
     """What every task says of its data."""
     sizes = {name: len(splits[name]) for name in SPLITS}

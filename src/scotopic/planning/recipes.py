@@ -13,7 +13,7 @@ from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
 from scotopic.errors import InputError
-from scotopic.methods.table import (
+from scotopic.methods.registry import (
     AUTO,
     method_class,
     needs_the_datas_groups,
@@ -103,7 +103,7 @@ def _lacks_groups(draft: Draft) -> bool:
 
 def _precision(draft: Draft) -> str:
     """A user's own model runs as it was written."""
-    from scotopic.training.device import fast_precision
+    from scotopic.devices.device import fast_precision
 
     large = min(draft["batch_size"], draft.data.examples) * draft.data.pixels >= _PIXELS_FOR_NARROW
     return fast_precision(draft["device"]) if large and not names_code(draft["model"]) else FLOAT32
@@ -148,7 +148,7 @@ SHARED = (
 
 def resolve(recipe: Recipe, given: Options, data: TrainingData = UNREAD) -> TrainOptions:
     """The final options. `given` are the user's, with those that the task found in the images."""
-    from scotopic.training.device import choose_device
+    from scotopic.devices.device import choose_device
 
     check(given)
     recipe.check(given)
@@ -186,12 +186,12 @@ def _check_settled(draft: Draft) -> None:
 
 
 def warn_if_slow(options: TrainOptions) -> None:
-    from scotopic.training.device import fast_precision
+    from scotopic.devices.device import fast_precision
 
     fastest = fast_precision(options.device)
     if options.device == "cpu" and options.precision not in (FLOAT32, fastest):
         message = "This processor has no instructions for %s, so --precision %s may be faster."
-        log.warning(message, options.precision, fastest)
+        log.info(message, options.precision, fastest)
 
 
 def defaults_text(name: str, recipes: Sequence[Recipe]) -> str:

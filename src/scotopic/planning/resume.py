@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from scotopic.data.seen import Seen
+from scotopic.data.splits.seen import SeenImages
 from scotopic.errors import InputError, some
 from scotopic.options.checks import Options, flag
 from scotopic.options.train import FREE_ON_RESUME
@@ -13,9 +13,10 @@ from scotopic.planning.given import options_in
 from scotopic.runs.checkpoint import read_newest
 from scotopic.runs.config import Record, read_record
 from scotopic.runs.folder import CONFIG, MODEL, RESULTS
-from scotopic.runs.models import read_model
-from scotopic.runs.splits import StoredSplit
-from scotopic.training.cluster import Cluster
+from scotopic.runs.legacy.splits import embedded_record
+from scotopic.runs.splits import ImageRecord
+from scotopic.runs.tensors import read_tensors
+from scotopic.training.distributed.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Earlier:
     record: Record
     checkpoint: dict[str, Any] | None
     finished: bool
-    split: StoredSplit
+    images: ImageRecord
 
     def continued_with(self, given: Options) -> dict[str, Any]:
         """The stored options, with the changes in `given` that leave the result alone."""
@@ -43,7 +44,7 @@ class Earlier:
 
     def check_data(self, fingerprints: Mapping[str, str]) -> None:
         stored = self.record.fingerprints
-        names = sorted({*stored, *fingerprints})
+        names = sorted({*stored, *fingerprints} - {"related"})  # The record has the related sets.
         if changed := [name for name in names if stored.get(name) != fingerprints.get(name)]:
             source = f" ({self.record.data})" if self.record.data else ""
             raise InputError(
@@ -70,33 +71,34 @@ def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
                 "Put that back, or pass the file as --config to a new run."
             )
     finished = all((folder / name).exists() for name in (MODEL, RESULTS))
-    split = StoredSplit.read(folder, _images_seen(folder), record.fingerprints)
-    return Earlier(folder, options, record, checkpoint, finished, split)
+    images = ImageRecord.read(folder, record.fingerprints, _embedded_record(folder))
+    return Earlier(folder, options, record, checkpoint, finished, images)
 
 
-def _images_seen(folder: Path) -> Seen | None:
-    """Read the record of images in the run's model, if it has written one yet."""
+def _embedded_record(folder: Path) -> SeenImages | None:
     try:
-        return read_model(folder / MODEL, dict, allow_code=True).images_seen
-    except InputError:
+        return embedded_record(read_tensors(folder / MODEL, "", values=False)[1])
+    except InputError:  # No epoch has finished yet.
         return None
 
 
 def shared(earlier: Earlier | None, cluster: Cluster, folder: Path) -> Earlier | None:
-    """The first rank's, so that the others need not see its disk."""
+    """Send the first rank's run to the others, so that they need not see its disk."""
+    if cluster.shard.size == 1:
+        return earlier
     sent = earlier and (
         earlier.options,
         asdict(earlier.record),
         earlier.checkpoint,
         earlier.finished,
-        earlier.split.paths,
-        earlier.split.seen and earlier.split.seen.entry(),
+        earlier.images.to_json(),
     )
     if not (parts := cluster.first(sent)):
         return None
-    options, record, checkpoint, finished, paths, seen = parts
-    split = StoredSplit(paths, Seen.read(seen) if seen else None, record["fingerprints"])
-    return Earlier(folder, options, Record(**record), checkpoint, finished, split)
+    options, record, checkpoint, finished, images = parts
+    return Earlier(
+        folder, options, Record(**record), checkpoint, finished, ImageRecord.from_json(images)
+    )
 
 
 def _changes(before: Options, after: Options) -> str:

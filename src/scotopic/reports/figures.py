@@ -13,7 +13,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from scotopic.reports.metrics import metric_of
+from scotopic.reports.metrics import ACCURACY, Metric, metric_of
 from scotopic.reports.standings import arm_label
 from scotopic.reports.words import group_name
 
@@ -24,37 +24,47 @@ _MOST_NAMED = 10
 _LONGEST_NAME = 28
 
 
-def score_by_severity(arms: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Markup:
-    """One line for each arm's groups, with its intervals."""
+def score_by_severity(
+    arms: Mapping[str, Mapping[str, Mapping[str, float]]], metric: Metric = ACCURACY
+) -> Markup:
+    """Draw one line for each arm's groups, with its intervals."""
     figure, (axes,) = new_figure(1)
     for (name, groups), colour in zip(arms.items(), ARM_COLOURS, strict=False):
         value, low, high = (
-            [100 * group[key] for group in groups.values()] for key in ("value", "low", "high")
+            [metric.factor * group[key] for group in groups.values()]
+            for key in ("value", "low", "high")
         )
         axes.fill_between(list(groups), low, high, color=colour, alpha=0.15, linewidth=0)
         axes.plot(list(groups), value, "o-", color=colour, label=name)
-    axes.set(xlabel="severity", ylabel="test accuracy (%)")
+    axes.set(xlabel="severity", ylabel=f"test {metric.axis}")
     if len(arms) > 1:
         axes.legend(frameon=False)
-    return as_svg(figure, "Test accuracy against severity")
+    return as_svg(figure, f"Test {metric.name} against severity")
 
 
-def score_by_slice(by: str, slices: Mapping[str, Mapping[str, Any]]) -> Markup:
-    """The line joins the slices that can be judged, and the others are hollow."""
+def score_by_slice(by: str, slices: Mapping[str, Mapping[str, float]], metric: Metric) -> Markup:
+    """Draw a line through the slices that can be judged. The others get hollow marks."""
     figure, (axes,) = new_figure(1)
     figure.set_figheight(2.4)
     colour, rows = ARM_COLOURS[0], list(enumerate(slices.values()))
-    for place, one in rows:
-        axes.vlines(place, 100 * one["low"], 100 * one["high"], colour, alpha=0.3, linewidth=4)
-        fill = "white" if one["too_small"] else colour
-        axes.plot(place, 100 * one["value"], "o", color=colour, markerfacecolor=fill)
-    judged = {place: 100 * one["value"] for place, one in rows if not one["too_small"]}
+    for place, row in rows:
+        axes.vlines(
+            place,
+            metric.factor * row["low"],
+            metric.factor * row["high"],
+            colour,
+            alpha=0.3,
+            linewidth=4,
+        )
+        fill = "white" if row["too_small"] else colour
+        axes.plot(place, metric.factor * row["value"], "o", color=colour, markerfacecolor=fill)
+    judged = {place: metric.factor * row["value"] for place, row in rows if not row["too_small"]}
     axes.plot(list(judged), list(judged.values()), color=colour)
     crowded = sum(map(len, slices)) > 80
     axes.set_xticks(range(len(rows)), list(slices), parse_math=False, rotation=45 * crowded)
     axes.set_xlabel(by, parse_math=False)
-    axes.set_ylabel("test accuracy (%)")
-    return as_svg(figure, f"Test accuracy against {by}")
+    axes.set_ylabel(f"test {metric.axis}")
+    return as_svg(figure, f"Test {metric.name} against {by}")
 
 
 def score_by_time(results: Mapping[str, Any], test: str) -> Markup:

@@ -17,13 +17,18 @@ class Metric(NamedTuple):
         return f"{self.factor * value:z.{self.digits}f}"
 
     def with_unit(self, text: str) -> str:
-        return f"{text}{' ' * (self.unit != '%')}{self.unit}"
+        return f"{text}%" if self.unit == "%" else f"{text} {self.unit}".rstrip()
 
     def text(self, value: float) -> str:
         return self.with_unit(self.number(value))
 
     def interval(self, figure: Mapping[str, float]) -> str:
         return f"{self.number(figure['low'])}–{self.number(figure['high'])}"
+
+    @property
+    def title(self) -> str:
+        """The name at the start of a sentence."""
+        return self.name[:1].upper() + self.name[1:]
 
     @property
     def axis(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from matplotlib import style
 
-from scotopic.reports import figures, metrics, standings, words
+from scotopic.reports import figures, headline, metrics, standings, words
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import REPORT, SAMPLES, Run
 
@@ -45,5 +45,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(words=words, figures=figures, metrics=metrics, standings=standings)
+    environment.globals.update(
+        words=words, figures=figures, metrics=metrics, headline=headline, standings=standings
+    )
     return environment

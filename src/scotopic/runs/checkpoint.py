@@ -14,7 +14,7 @@ from torch import Tensor
 from scotopic.errors import DamagedError
 from scotopic.runs.files import link_or_copy
 from scotopic.runs.folder import CHECKPOINT, CHECKPOINT_BEFORE
-from scotopic.runs.migrations import migrated_checkpoint
+from scotopic.runs.legacy.migrations import migrated_checkpoint
 from scotopic.runs.tensors import read_tensors, standalone, write_tensors
 
 _REMEDY = "Restore it from a copy, or start again (--overwrite)."
@@ -102,5 +102,5 @@ def read_newest(folder: Path) -> dict[str, Any] | None:
             state = read_checkpoint(before)
         except DamagedError:
             raise error from None
-    log.warning("%s is damaged or missing, so the run goes on from the checkpoint before.", newest)
+    log.info("%s is damaged or missing, so the run goes on from the checkpoint before.", newest)
     return state

@@ -2,17 +2,17 @@
 
 import tomllib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 from pydantic import TypeAdapter, ValidationError
 
-from scotopic.data.text import decoded_text
+from scotopic.data.io.text import decoded_text
 from scotopic.errors import InputError
 from scotopic.runs.files import FORMAT, UNENCODABLE, check_format, write_atomically
-from scotopic.runs.migrations import migrated_options
+from scotopic.runs.legacy.migrations import migrated_options
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,12 @@ class Record:
     data: str  # The absolute path; empty for data given from Python.
     fingerprints: dict[str, str]  # Of each split, as found.
     notes: list[str]  # What was noticed and chosen when the run began.
+    warnings: list[str] = field(default_factory=list)  # Those among the notes.
 
 
 def write_config(path: Path, options: dict[str, Any], record: Record) -> None:
-    record = replace(record, data=_storable(record.data), notes=[*map(_storable, record.notes)])
+    notes, warnings = ([*map(_storable, texts)] for texts in (record.notes, record.warnings))
+    record = replace(record, data=_storable(record.data), notes=notes, warnings=warnings)
     write_atomically(path, tomli_w.dumps({"format": FORMAT, **options, "record": asdict(record)}))
 
 

@@ -17,6 +17,7 @@ CURVES = "tensorboard"
 DIAGNOSIS = "diagnosis.json"
 DIAGNOSIS_PAGE = "diagnosis.html"
 HISTORY = "history.jsonl"
+IMAGES = "images.json"
 MISTAKES = "mistakes.png"
 MODEL = "model.safetensors"
 PREDICTIONS = "predictions.csv"
@@ -39,6 +40,7 @@ RUN_FILES = (
     MODEL,
     HISTORY,
     SPLITS_TABLE,
+    IMAGES,
     CONFIG,
 )
 

@@ -1,4 +1,4 @@
-"""`model.safetensors`: a model's weights, with its task, blueprint and training as metadata."""
+"""`model.safetensors`: a model's weights, with its task, config and training as metadata."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from scotopic.data.datasets.annotations.cropping import Cropping
 from scotopic.data.deferred import torch
-from scotopic.data.seen import Seen
 from scotopic.errors import InputError, NewerFormatError
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS
@@ -21,8 +22,11 @@ from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.options.train import COMMON_OPTIONS, TrainOptions
 from scotopic.runs.config import read_options, read_record
 from scotopic.runs.folder import CHECKPOINT, CONFIG, MODEL, RESULTS
-from scotopic.runs.migrations import migrated_model, migrated_reading
+from scotopic.runs.legacy.cropping import cropping_from_data
+from scotopic.runs.legacy.migrations import migrated_model, migrated_reading, migrated_weights
+from scotopic.runs.legacy.splits import embedded_record
 from scotopic.runs.replacement import whole
+from scotopic.runs.splits import ImageRecord
 from scotopic.runs.tensors import read_tensors, write_tensors
 
 if TYPE_CHECKING:
@@ -37,13 +41,20 @@ _TRAINING = (
 STORED_DATA_OPTIONS = tuple(
     name for name in DATA_OPTIONS if name not in ("image_root", "skip_unreadable")
 )
-IMAGES_SEEN = "images"
 REMEDY = "Give the folder that scotopic train wrote."
 
 
 B = TypeVar("B")
 M = TypeVar("M", bound="nn.Module")
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class DataHashes:
+    """Hashes of whole splits, by which a model knows its own data. They name no single image."""
+
+    fingerprints: dict[str, str]  # Of the data as it was found.
+    held_out: str  # The fingerprint of the test split.
 
 
 @dataclass(frozen=True)
@@ -72,12 +83,12 @@ def run_record(model: Path) -> RunRecord:
 
 @dataclass(frozen=True)
 class SavedModel(Generic[B]):
-    """The `blueprint` is a task's dataclass of all that defines a model besides its weights."""
+    """The `config` is a task's dataclass of all that defines a model besides its weights."""
 
     path: Path
     weights: Mapping[str, Tensor]
     document: Mapping[str, Any]
-    blueprint: B
+    config: B
     training: dict[str, Any]  # Options.
     data_options: dict[str, Any]
 
@@ -85,22 +96,48 @@ class SavedModel(Generic[B]):
     def of(
         cls, path: Path, weights: Mapping[str, Tensor], document: Mapping[str, Any], kind: type[B]
     ) -> Self:
-        blueprint = _entry(path, document, "blueprint", kind)
+        config = _entry(path, document, "blueprint", kind)
         training, reading = _options_in(document, path)
         reading = migrated_reading(reading, document, path)
-        return cls(path, weights, document, blueprint, training, reading)
+        return cls(path, weights, document, config, training, reading)
 
     @property
     def seed(self) -> int:
         """That of the run's splits and held-out noise."""
         return int(self.training.get("data_seed", self.training["seed"]))
 
-    @property
-    def images_seen(self) -> Seen | None:
+    @cached_property
+    def record(self) -> RunRecord:
+        """What its run folder says of it; or away from there, what its own file does."""
+        if "record" in self.document:  # An export.
+            return self.entry("record", RunRecord)
+        record = run_record(self.path)
+        if not self.hashes or record.fingerprints == self.hashes.fingerprints:
+            return record
+        return RunRecord(self.hashes.fingerprints)
+
+    @cached_property
+    def hashes(self) -> DataHashes | None:
+        return self.entry("data", DataHashes) if "data" in self.document else None
+
+    @cached_property
+    def images(self) -> ImageRecord:
+        """What is known of the images that it trained on. Little is, away from its run folder."""
         try:
-            return Seen.read(entry) if (entry := self.document.get(IMAGES_SEEN)) else None
+            embedded = embedded_record(self.document)
         except (AttributeError, KeyError, TypeError, ValueError):
             raise no_model(self.path) from None
+        prints = self.record.fingerprints
+        if not prints or run_record(self.path).fingerprints != prints:
+            return ImageRecord(prints, embedded)
+        return ImageRecord.read(self.path.parent, prints, embedded)
+
+    @cached_property
+    def cropping(self) -> Cropping | None:
+        """How its training images were cropped, if they were."""
+        if self.document.get("cropping"):
+            return self.entry("cropping", Cropping)
+        return cropping_from_data(self.document, self.record.data, self.data_options)
 
     def entry(self, name: str, kind: type[T]) -> T:
         return _entry(self.path, self.document, name, kind)
@@ -109,7 +146,7 @@ class SavedModel(Generic[B]):
         """On the CPU, and in evaluation mode."""
         try:
             with torch.random.fork_rng([]):  # Loading must not move the caller's random numbers.
-                model = make(self.blueprint)
+                model = make(self.config)
             model.load_state_dict(self.weights)
         except InputError:
             raise
@@ -121,14 +158,14 @@ class SavedModel(Generic[B]):
 def write_model(
     folder: Path,
     options: TrainOptions,
-    blueprint: Any,
+    config: Any,
     weights: Mapping[str, Tensor],
-    images: Seen | None = None,
+    hashes: DataHashes | None = None,
     **more: Any,
 ) -> None:
-    """`more` are the task's own entries."""
-    document = {"task": options.task, "blueprint": asdict(blueprint), **more}
-    document |= {IMAGES_SEEN: images.entry()} if images else {}
+    """Write the model's file. `more` are the task's own entries."""
+    document = {"task": options.task, "blueprint": asdict(config), **more}
+    document |= {"data": asdict(hashes)} if hashes else {}
     for part, names in (("training", _TRAINING), ("reading", STORED_DATA_OPTIONS)):
         document[part] = {k: v for k, v in options.flat().items() if k in names}
     write_tensors(folder / MODEL, weights, document)
@@ -137,11 +174,11 @@ def write_model(
 def read_model(
     run: str | os.PathLike[str], kind: type[B], *, allow_code: bool, remedy: str = REMEDY
 ) -> SavedModel[B]:
-    """`kind` is the type of the blueprint. Its `model` may name the user's code."""
+    """`kind` is the type of the config. Its `model` may name the user's code."""
     path = model_file(run, remedy)
     weights, document = read_tensors(path, remedy)
-    saved = SavedModel.of(path, weights, migrated_model(document), kind)
-    check_allowed(getattr(saved.blueprint, "model", None), path, allowed=allow_code)
+    saved = SavedModel.of(path, migrated_weights(weights), migrated_model(document), kind)
+    check_allowed(getattr(saved.config, "model", None), path, allowed=allow_code)
     return saved
 
 

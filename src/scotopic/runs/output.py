@@ -55,7 +55,7 @@ class Output:
                 self._acquire()
                 replacement.complete(self.path)
                 if self._resume and _contents(self.path / replacement.UNFINISHED):
-                    log.warning("Going on with the unfinished replacement of %s.", self.path)
+                    log.info("Going on with the unfinished replacement of %s.", self.path)
                     self.path /= replacement.UNFINISHED
             self.found = _contents(self.path)
         except OSError as error:

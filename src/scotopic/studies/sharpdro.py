@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from scotopic.data.context import LoadContext
-from scotopic.data.layouts import Data, check_apart, list_data
+from scotopic.data.datasets.layouts import Data, check_apart, list_data
 from scotopic.errors import InputError
 from scotopic.options.checks import Options, checked, flag
 from scotopic.planning.given import Everything

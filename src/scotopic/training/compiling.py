@@ -45,5 +45,5 @@ class Compiled(nn.Module):
                     torch.autograd.grad(outputs.sum(), trained, allow_unused=True)
         except Exception as error:  # Compilers and their absence show in many ways.
             reason = f"{type(error).__name__}: {error}".splitlines()[0]
-            log.warning("The model cannot be compiled, so it runs as it is. %s", reason)
+            log.info("The model cannot be compiled, so it runs as it is. %s", reason)
             self._run, self.works = self.model.__call__, False

@@ -10,7 +10,8 @@ from typing import Any, cast
 import torch
 
 from scotopic.corruptions.streams import key_of
-from scotopic.data.feeding.batch import Batch
+from scotopic.data.batch import Batch
+from scotopic.devices.device import seeded
 from scotopic.errors import DivergenceError
 from scotopic.methods.base import Method
 from scotopic.options.data import NONE
@@ -18,9 +19,8 @@ from scotopic.options.models import is_published, names_code
 from scotopic.options.train import TrainOptions
 from scotopic.runs.results import Epoch
 from scotopic.training.average import Average
-from scotopic.training.cluster import Cluster
 from scotopic.training.compiling import Compiled
-from scotopic.training.device import seeded
+from scotopic.training.distributed.cluster import Cluster
 from scotopic.training.optimizers import build_optimizer, rate_and_clip, restore_optimizer
 from scotopic.training.statistics import SETTLED, unbiased_statistics
 from scotopic.training.step import Step

@@ -11,22 +11,22 @@ import torch
 from torch import Tensor, nn
 
 from scotopic.corruptions.streams import key_of
-from scotopic.data.feeding.batch import Batch
+from scotopic.data.batch import Batch
+from scotopic.devices.device import check_device_for_ranks, seeded
 from scotopic.errors import DivergenceError, InputError
-from scotopic.evaluation.selection import is_selecting, selected_epoch
 from scotopic.methods.adversary import GroupAdversary
 from scotopic.methods.base import Method
 from scotopic.methods.erm import ERM
 from scotopic.methods.groups import group_means
+from scotopic.methods.registry import build_method
 from scotopic.methods.staged import Inferred, Staged
-from scotopic.methods.table import build_method
 from scotopic.options.train import TrainOptions
 from scotopic.runs.checkpoint import save_newest
 from scotopic.runs.folder import write_history
 from scotopic.runs.results import Epoch
-from scotopic.training.cluster import Cluster
 from scotopic.training.curves import Curves
-from scotopic.training.device import check_device_for_ranks, seeded
+from scotopic.training.distributed.cluster import Cluster
+from scotopic.training.epoch_selection import is_selecting, selected_epoch
 from scotopic.training.learner import Learner
 from scotopic.training.progress import Progress
 from scotopic.training.workload import Workload
@@ -171,7 +171,7 @@ class Trainer:
         is_probe = self.options.probe and entry["epoch"] == 1
         is_last = entry["epoch"] == self.options.epochs
         passing = self.options.select == "last" and not (is_last or is_probe)
-        score = self._workload.glance if passing else self._workload.validate
+        score = self._workload.quick_validate if passing else self._workload.validate
         summary = score(model, self._cluster.spread)
         self._check_finite([torch.tensor([group["loss"] for group in summary["groups"].values()])])
         entry["val"], entry["val_seconds"] = summary, time.perf_counter() - started

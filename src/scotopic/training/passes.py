@@ -15,12 +15,12 @@ from operator import itemgetter
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.feeding.batch import Batch, moved
+from scotopic.data.batch import Batch, moved
 from scotopic.errors import InputError
 from scotopic.methods.base import Method, Pass, Values
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.losses import Loss
-from scotopic.training.ranks import Ranks
+from scotopic.training.distributed.ranks import Ranks
 from scotopic.training.snapshot import preserved, traceless
 
 Risk = Callable[[Values], Tensor]

@@ -13,7 +13,7 @@ from scotopic.errors import DivergenceError, InputError
 from scotopic.methods.erm import ERM
 from scotopic.methods.staged import Staged
 from scotopic.options.train import TrainOptions
-from scotopic.training.cluster import Cluster
+from scotopic.training.distributed.cluster import Cluster
 from scotopic.training.learner import Learner
 from scotopic.training.loop import method_for
 from scotopic.training.workload import Workload

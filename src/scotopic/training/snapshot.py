@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from scotopic.training.device import own_random_numbers
+from scotopic.devices.device import own_random_numbers
 
 
 class Snapshot:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from scotopic.data.feeding.batch import Batch, moved
+from scotopic.data.batch import Batch, moved
+from scotopic.devices.precision import LossScale, in_precision
 from scotopic.errors import DivergenceError, InputError
 from scotopic.methods.base import Method
 from scotopic.methods.gradient import Gradient
@@ -17,9 +18,8 @@ from scotopic.methods.losses import Loss, cross_entropy
 from scotopic.options.checks import checked
 from scotopic.options.train import COMMON_OPTIONS, FLOAT32, Precision
 from scotopic.runs.files import FORMAT, check_format
+from scotopic.training.distributed.ranks import Ranks, follow_the_first
 from scotopic.training.passes import BatchPasses
-from scotopic.training.precision import LossScale, in_precision
-from scotopic.training.ranks import Ranks, follow_the_first
 from scotopic.training.snapshot import Snapshot
 
 _MOST_SKIPS_IN_A_ROW = 10

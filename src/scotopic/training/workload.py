@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 from torch import Tensor, nn
 
-from scotopic.data.feeding.batch import ALONE, Batch, Shard
-from scotopic.data.seen import Seen
+from scotopic.data.batch import ALONE, Batch, Shard
 from scotopic.errors import InputError
 from scotopic.evaluation.eval_set import Spread
 from scotopic.methods.losses import Loss
+from scotopic.runs.models import DataHashes
 from scotopic.runs.results import Summary
 
 
@@ -21,7 +21,7 @@ class Workload(Protocol):
     steps_per_epoch: int
     output_shape: tuple[int, ...]  # Of one example, such as (classes,) or (C, H, W).
     precomputes: bool = False  # The first batch waits for work that is done once.
-    images_seen: Seen | None = None  # For the model's file.
+    data_hashes: DataHashes | None = None  # For the model's file.
 
     def group_sizes(self) -> list[int]:
         """How many examples each group has in the first epoch."""
@@ -53,7 +53,7 @@ class Workload(Protocol):
     def validate(self, model: nn.Module, spread: Spread) -> Summary:
         """The scores on the validation images, which the history keeps."""
 
-    def glance(self, model: nn.Module, spread: Spread) -> Summary:
+    def quick_validate(self, model: nn.Module, spread: Spread) -> Summary:
         """For an epoch that cannot be selected, where a sample of those images will do."""
         return self.validate(model, spread)
 

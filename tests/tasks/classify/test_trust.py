@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 import scotopic
 from scotopic.errors import InputError
-from scotopic.tasks.classify.blueprint import Blueprint
-from scotopic.tasks.classify.doubter import NEVER, structure_of
-from scotopic.tasks.classify.finishing.trust import fitted_doubter, threshold_for
-from scotopic.tasks.classify.model import Classifier
-from scotopic.tasks.classify.outputs import Outputs
-from scotopic.tasks.classify.scores.forecast import forecast_range
+from scotopic.evaluation.calibration import fit_calibrator, threshold_for
+from scotopic.evaluation.forecast import forecast_range
+from scotopic.evaluation.outputs import Outputs
+from scotopic.models.calibrator import NEVER, structure_of
+from scotopic.models.config import ModelConfig
+from scotopic.models.image_model import ImageModel
 
 from helpers import QUICK, UNTRIED, exporting, pictures
 
@@ -31,11 +31,11 @@ def outputs(count, light, too_sure):
 
 def test_each_light_gets_the_temperature_that_undoes_its_overconfidence():
     lit, dark = outputs(4000, 0.4, 1.5), outputs(4000, 0.02, 4)
-    doubter = fitted_doubter(lit, lit, dark)
-    assert doubter.trust.scales == pytest.approx((1 / 4, 1 / 1.5), rel=0.08)
+    calibrator = fit_calibrator(lit, lit, dark)
+    assert calibrator.trust.scales == pytest.approx((1 / 4, 1 / 1.5), rel=0.08)
     for fresh in (outputs(8000, 0.4, 1.5), outputs(8000, 0.02, 4)):
-        confidences, said = doubter.calibrated(fresh.logits, fresh.light).softmax(1).max(1)
-        kept = confidences >= doubter.trust.threshold(0.85)
+        confidences, said = calibrator.calibrated(fresh.logits, fresh.light).softmax(1).max(1)
+        kept = confidences >= calibrator.trust.threshold(0.85)
         assert 0.83 < (said == fresh.labels)[kept].float().mean() < 0.89
 
 
@@ -120,6 +120,6 @@ def test_the_exported_file_has_the_same_confidence_and_doubts(calibrated, tmp_pa
 @pytest.mark.parametrize("make", [torch.jit.script, lambda network: network])
 def test_a_scripted_or_very_wide_last_layer_is_judged_by_its_logits(make):
     network = make(torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(80 * 80, 2)))
-    model = Classifier(Blueprint("own:make", "ab", (1, 80, 80), [0], [1]), network)
+    model = ImageModel(ModelConfig("own:make", "ab", (1, 80, 80), [0], [1]), network)
     logits, features = model.with_features(torch.rand(3, 1, 80, 80))
     assert features is logits

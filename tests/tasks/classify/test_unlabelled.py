@@ -10,10 +10,10 @@ from scotopic.corruptions.base import Corrupter
 from scotopic.corruptions.night import less_light
 from scotopic.corruptions.streams import Streams
 from scotopic.errors import InputError
+from scotopic.pipeline.night_camera import fitted_camera
+from scotopic.pipeline.planning import plan
 from scotopic.planning.given import overridden
-from scotopic.tasks.classify.choosing.camera import fitted_camera
-from scotopic.tasks.classify.finishing.self_training import surest_of_each_class
-from scotopic.tasks.classify.planning import plan
+from scotopic.tasks.classify.self_training import surest_of_each_class
 
 from helpers import (
     CLASSES,

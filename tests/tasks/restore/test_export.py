@@ -12,11 +12,11 @@ from torch import nn
 
 import scotopic
 from scotopic.cli import main
+from scotopic.exporting.opset import lower_opset
 from scotopic.options.export import destination
 from scotopic.options.train import TrainOptions
 from scotopic.runs.models import write_model
-from scotopic.runs.onnx_opset import lower_opset
-from scotopic.tasks.restore.model import Restorer, RestorerBlueprint, Scale
+from scotopic.tasks.restore.model import Restorer, RestorerConfig, Scale
 from scotopic.tasks.restore.tone import Tone
 
 from helpers import exporting
@@ -31,10 +31,10 @@ COLOUR_BYTES = Scale([0.5, 0.4, 0.6], [0.2, 0.3, 0.2], 1, 8, 255)
 TONE = Tone(np.linspace(-0.2, 0.3, 14).reshape(7, 2).tolist(), [-3] * 6, [1] * 6)
 TINY = "tiny_network:make"  # It is traced in a fraction of `unet`'s time.
 KINDS = {
-    "follow": RestorerBlueprint(TINY, COUNTS, COUNTS, "noisy", "follow"),
-    "planes": RestorerBlueprint("unet", COUNTS, COUNTS, "noisy", "follow", depth=5, axis="Z"),
-    "estimate": RestorerBlueprint(TINY, COLOUR_COUNTS, COLOUR_BYTES, "pairs", "estimate", TONE),
-    "fixed": RestorerBlueprint(TINY, COUNTS, COUNTS, "pairs"),
+    "follow": RestorerConfig(TINY, COUNTS, COUNTS, "noisy", "follow"),
+    "planes": RestorerConfig("unet", COUNTS, COUNTS, "noisy", "follow", depth=5, axis="Z"),
+    "estimate": RestorerConfig(TINY, COLOUR_COUNTS, COLOUR_BYTES, "pairs", "estimate", TONE),
+    "fixed": RestorerConfig(TINY, COUNTS, COUNTS, "pairs"),
 }
 
 
@@ -51,14 +51,14 @@ def no_trace_log(monkeypatch):
     monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
 
 
-def saved(folder, blueprint):
+def saved(folder, config):
     torch.manual_seed(0)
-    model = Restorer(blueprint)
+    model = Restorer(config)
     for parameter in model.parameters():
         nn.init.normal_(parameter, std=0.04)
     folder.mkdir()
     options = TrainOptions(task="restore", method="erm")
-    write_model(folder, options, blueprint, model.state_dict())
+    write_model(folder, options, config, model.state_dict())
     return folder
 
 

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 import scotopic
-from scotopic.data.formats import frames
+from scotopic.data.io.formats import frames
 
 from helpers import pairs
 

@@ -6,8 +6,8 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 import scotopic
+from scotopic.tasks.registry import with_task
 from scotopic.tasks.restore.data.sources import list_pairs
-from scotopic.tasks.table import with_task
 
 from helpers import load_context
 

@@ -4,12 +4,12 @@ import torch
 from scotopic.tasks.restore.model import (
     LoadedRestorer,
     Restorer,
-    RestorerBlueprint,
+    RestorerConfig,
     Scale,
     in_tiles,
 )
 
-BLUEPRINT = RestorerBlueprint(
+BLUEPRINT = RestorerConfig(
     "unet", Scale([0.2], [0.1], 0.25, 16), Scale([0.5], [0.3], 1, 8), "pairs"
 )
 

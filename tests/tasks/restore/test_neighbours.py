@@ -6,7 +6,7 @@ import tifffile
 import torch
 
 import scotopic
-from scotopic.data.formats.stacks import Layout
+from scotopic.data.io.formats.stacks import Layout
 from scotopic.tasks.restore.planning import plan
 from scotopic.tasks.restore.windows import line_of, seen_from, window
 

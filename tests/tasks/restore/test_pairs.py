@@ -5,7 +5,7 @@ import tifffile
 import torch
 
 import scotopic
-from scotopic.data import cache
+from scotopic.data.io import cache
 from scotopic.tasks.restore.data.patches import Patches
 from scotopic.tasks.restore.data.sources import list_pairs, read_pairs
 from scotopic.tasks.restore.planning import plan as plan_pairs

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from scotopic.cli.parsing import option, optional, required, switch
 from scotopic.methods.critic import Critic
-from scotopic.methods.table import options_of
+from scotopic.methods.registry import options_of
 from scotopic.options.checks import bare_type, choices_of
 from scotopic.reports.regularization import table, verdict
 from scotopic.reports.terminal import print_rows

@@ -15,11 +15,11 @@ import torch
 
 from scotopic.api.evaluate import evaluate
 from scotopic.api.train import train
-from scotopic.data.layouts import Data, path_of
+from scotopic.data.datasets.layouts import Data, path_of
+from scotopic.devices.device import gpus_like_the_first
 from scotopic.errors import DivergenceError, InputError, TrainingError
 from scotopic.evaluation.eval_set import FULL_TEST
 from scotopic.runs.folder import RESULTS
-from scotopic.training.device import gpus_like_the_first
 
 FINISHED, DIVERGED, FAILED = "finished", "diverged", "failed"
 

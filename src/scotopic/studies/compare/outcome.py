@@ -13,7 +13,7 @@ from scotopic.studies.compare.jobs import DIVERGED, FAILED, FINISHED, Ending, Jo
 from scotopic.studies.compare.plan import Comparison
 from scotopic.studies.compare.spec import MAIN_TEST
 from scotopic.studies.compare.standings import standings
-from scotopic.tasks.table import task_named
+from scotopic.tasks.registry import task_named
 
 Runs = Sequence[tuple[Job, Ending]]
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from scotopic.data.layouts import Data
+from scotopic.data.datasets.layouts import Data
 from scotopic.errors import InputError, some
+from scotopic.methods.registry import AUTO, method_class, needs_the_datas_groups
 from scotopic.methods.staged import Staged
-from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
 from scotopic.options.checks import all_checked, flag
 from scotopic.options.noise import NOISE_OPTIONS, is_benchmark
 from scotopic.options.noise_conflicts import check_noise, superseded_by
@@ -21,11 +21,12 @@ from scotopic.planning.given import options_for
 from scotopic.planning.noise import check_shape
 from scotopic.planning.plan import Plan
 from scotopic.runs.files import FORMAT, read_json, write_json
-from scotopic.runs.migrations import migrated_options
+from scotopic.runs.legacy.migrations import migrated_options
+from scotopic.runs.splits import NO_RECORD
 from scotopic.studies.compare.search import trials_of
 from scotopic.studies.compare.spec import Options, Spec
-from scotopic.tasks.table import check_own, task_named
-from scotopic.training.cluster import Cluster
+from scotopic.tasks.registry import check_own, task_named
+from scotopic.training.distributed.cluster import Cluster
 from scotopic.training.rehearsal import Rehearsal, rehearse
 
 PLAN = "plan.json"
@@ -108,7 +109,9 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
     for name, given in sorted(spec.arms.items(), key=lambda arm: _precedence(arm[1])):
         with _naming_the_arm(name):
             options = arms[name].options(given) if name in arms else _alike(arms) | given
-            prepared = task_named(options.get("task")).plan(data, options, True, Cluster())
+            prepared = task_named(options.get("task")).plan(
+                data, options, True, Cluster(), NO_RECORD
+            )
         if name not in arms or arms[name].problem:
             untimed[name] = prepared
         if earlier and name not in arms and prepared.fingerprints != earlier.fingerprints:

@@ -12,8 +12,9 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field
 
-from scotopic.data.layouts import Data, path_of
+from scotopic.data.datasets.layouts import Data, path_of
 from scotopic.errors import InputError
+from scotopic.messages import show
 from scotopic.options.checks import checked
 from scotopic.options.process import check_alone
 from scotopic.planning.given import Everything
@@ -35,7 +36,7 @@ from scotopic.studies.compare.outcome import outcome
 from scotopic.studies.compare.plan import PLAN, Comparison, planned, read_plan, write_plan
 from scotopic.studies.compare.search import trial_score
 from scotopic.studies.compare.spec import Options, folder_name, spec_of
-from scotopic.tasks.table import task_named, with_task
+from scotopic.tasks.registry import task_named, with_task
 
 log = logging.getLogger(__name__)
 
@@ -93,8 +94,7 @@ def compare(
         task_named(spec.shared.get("task")).check_apart(data, out)
         with _threads(threads_each(jobs)):
             plan = planned(data, spec, earlier)
-        for note in plan.notes:
-            log.warning(note)
+        show(plan.notes)
         output.create(replacing=files_of(output.path) if overwrite else ())
         write_plan(output.path, plan)
         results = _Runner(data, output.path, plan, jobs, progress).run()

@@ -6,11 +6,11 @@ from typing import Any
 
 from torch.quasirandom import SobolEngine
 
-from scotopic.evaluation.selection import validation_score
-from scotopic.methods.table import AUTO, method_class, options_of
+from scotopic.methods.registry import AUTO, method_class, options_of
 from scotopic.options.checks import bare_type
 from scotopic.options.train import TrainOptions
 from scotopic.studies.compare.spec import Options
+from scotopic.training.epoch_selection import validation_score
 
 _RATE_FACTORS = (1 / 4, 8)
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from scotopic.errors import InputError, some
-from scotopic.methods.table import own_options
+from scotopic.methods.registry import own_options
 from scotopic.options.checks import all_checked, checked, flag
 from scotopic.options.data import DATA_OPTIONS
 from scotopic.options.evaluate import EVALUATE_OPTIONS
@@ -18,7 +18,7 @@ from scotopic.options.noise import NOISE_OPTIONS, with_sensor_spelt_out
 from scotopic.options.train import COMMON_OPTIONS
 from scotopic.planning.given import options_for
 from scotopic.runs.config import read_document
-from scotopic.tasks.table import checked_task
+from scotopic.tasks.registry import checked_task
 
 Options = dict[str, Any]
 

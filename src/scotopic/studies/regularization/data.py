@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 
 from scotopic.data.context import LoadContext
-from scotopic.data.cuts import ranks_in_class
-from scotopic.data.layouts import Data
-from scotopic.data.sources import Source
-from scotopic.data.split import Split
-from scotopic.data.splitting import check_trainable, matched, with_missing_splits
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.layouts import Data
+from scotopic.data.datasets.sources import Source
+from scotopic.data.splits.holdout import ranks_in_class
+from scotopic.data.splits.missing import check_classes, matched, with_missing_splits
 from scotopic.studies.regularization.trial import Examples
 
 
@@ -16,7 +16,7 @@ def examples_of(data: Data, per_class: int | None, device: str) -> tuple[Example
     """The training and test examples, and a fingerprint of both."""
     source = Source.of(data, LoadContext(progress=True))
     found = source.read(source.own_shape())
-    check_trainable(found["train"])
+    check_classes(found["train"])
     if "test" not in found:
         found = with_missing_splits(found | {"val": found["train"]}, 0, None)
     train, test = (
@@ -28,6 +28,6 @@ def examples_of(data: Data, per_class: int | None, device: str) -> tuple[Example
     return _tensors(train, device), _tensors(test, device), train.fingerprint() + test.fingerprint()
 
 
-def _tensors(split: Split, device: str) -> Examples:
+def _tensors(split: ImageDataset, device: str) -> Examples:
     targets = F.one_hot(split.labels, len(split.classes)).float()
     return split.images(torch.arange(len(split))).to(device), targets.to(device)

@@ -9,10 +9,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from scotopic.data.layouts import Data
+from scotopic.data.datasets.layouts import Data
+from scotopic.devices.device import choose_device
 from scotopic.errors import InputError, some, suggest
 from scotopic.methods.critic import Critic
-from scotopic.methods.table import defaults_of, options_of
+from scotopic.methods.registry import defaults_of, options_of
 from scotopic.options.checks import all_checked, checked
 from scotopic.options.train import COMMON_OPTIONS
 from scotopic.reports.regularization import write_study_report
@@ -23,7 +24,6 @@ from scotopic.studies.regularization.data import examples_of
 from scotopic.studies.regularization.networks import DEEP, TWO_LAYER
 from scotopic.studies.regularization.outcome import outcome_of
 from scotopic.studies.regularization.trial import PAPER_RATE, Examples, Trial, run_trial
-from scotopic.training.device import choose_device
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams, key_of
+from scotopic.devices.device import seeded
 from scotopic.diagnosis.capacity import capacity, rademacher_bound
 from scotopic.errors import DivergenceError
 from scotopic.methods.critic import Critic
@@ -20,7 +21,6 @@ from scotopic.methods.losses import squared_error
 from scotopic.models.layout import arrange, fastest_layout
 from scotopic.runs.checkpoint import read_checkpoint, write_checkpoint
 from scotopic.studies.regularization.networks import DEEP, TWO_LAYER, network_for, outer_weights
-from scotopic.training.device import seeded
 from scotopic.training.optimizers import restore_optimizer
 from scotopic.training.step import Step
 

@@ -9,24 +9,25 @@ from torch import Tensor
 
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.streams import key_of
+from scotopic.devices.device import seeded
 from scotopic.diagnosis.landscape import Inapplicable, Sample
 from scotopic.diagnosis.runs import RunPath, RunsToDiagnose, config_of, unit_notes, without_noise
 from scotopic.diagnosis.setting import DiagnosedModel, Group, Setting, default_count, random_order
 from scotopic.errors import InputError
+from scotopic.evaluation.evaluated_model import EvaluatedModel, evaluated_saved
+from scotopic.evaluation.image_eval_set import ImageEvalSet
+from scotopic.evaluation.labels import LABELS, Answers
+from scotopic.models.config import ModelConfig
+from scotopic.models.image_model import ImageModel, starting_network
 from scotopic.options.data import NONE
 from scotopic.options.noise_conflicts import check_noise
+from scotopic.pipeline.evaluate import eval_set_of, noise_of, source_like
+from scotopic.pipeline.held_out import held_out
 from scotopic.planning.noise import check_shape
 from scotopic.runs.config import read_options
-from scotopic.tasks.classify.audit.evaluated import EvaluatedModel, evaluated_saved
-from scotopic.tasks.classify.audit.held_out import held_out
-from scotopic.tasks.classify.blueprint import Blueprint
-from scotopic.tasks.classify.evaluate import eval_set_of, noise_of, source_like
-from scotopic.tasks.classify.model import Classifier, starting_network
-from scotopic.tasks.classify.scores.scoring import LabelEvalSet
-from scotopic.training.device import seeded
 
 
-def diagnose(runs: RunsToDiagnose[Blueprint]) -> Setting:
+def diagnose(runs: RunsToDiagnose[ModelConfig]) -> Setting:
     first, *others = models = list(map(evaluated_saved, runs.saved))
     notes = [note for other in others for note in _check_alike(first, other)]
     used = noise_of(first, runs.given) | dict(runs.given)
@@ -35,13 +36,15 @@ def diagnose(runs: RunsToDiagnose[Blueprint]) -> Setting:
         used.setdefault("ladder", ladder_for(*first.shape[1:]))
     check_shape(used, first.shape)
     source = source_like(runs.data, runs.given, first.data_options)
-    eval_set, used = eval_set_of(held_out(source, first, validation=False)[0], source, first, used)
+    eval_set, used = eval_set_of(
+        held_out(source, first, validation=False)[0], source, first, used, LABELS
+    )
     if eval_set.by:
         used = without_noise(used, runs.given, eval_set.by)
     diagnosed_models = []
     for name, run, evaluated in zip(runs.names, runs.paths, models, strict=True):
         model: Any = evaluated.build().to(runs.device)
-        model.doubter = None  # A temperature would rescale every measure of the loss.
+        model.calibrator = None  # A temperature would rescale every measure of the loss.
         size = sum(evaluated.counts.classes.values()) or len(eval_set.split)
         diagnosed_models.append(DiagnosedModel(name, model, partial(_initial, run, model), size))
     notes = source.context.notes + notes + unit_notes(eval_set.unit)
@@ -57,7 +60,7 @@ def diagnose(runs: RunsToDiagnose[Blueprint]) -> Setting:
     )
 
 
-def _groups(eval_set: LabelEvalSet, count: int | None, seed: int) -> Iterator[Group]:
+def _groups(eval_set: ImageEvalSet[Answers], count: int | None, seed: int) -> Iterator[Group]:
     """The images that `eval_set` scores. Simulated groups share theirs, and differ in noise."""
     split, count = eval_set.split, count or default_count(eval_set.split.shape)
     order = random_order(len(split), seed)
@@ -101,9 +104,9 @@ def _check_alike(first: EvaluatedModel, other: EvaluatedModel) -> list[str]:
 
 def _initial(run: RunPath, model: Any) -> Mapping[str, Tensor]:
     """Drawn again from the run's seed."""
-    options = read_options(config) if (config := config_of(run)) else {}
+    options = read_options(file) if (file := config_of(run)) else {}
     if "seed" not in options or options.get("weights", NONE) != NONE:
         raise Inapplicable("It needs the weights from before training, which are not known.")
     with seeded(key_of(options["seed"], "weights"), "cpu"):
-        blueprint = replace(model.blueprint, trust=None)
-        return Classifier(blueprint, starting_network(blueprint, NONE)).state_dict()
+        config = replace(model.config, trust=None)
+        return ImageModel(config, starting_network(config, NONE)).state_dict()

@@ -8,18 +8,19 @@ import torch
 from torch import Tensor
 
 from scotopic.corruptions.suite import suite_for
-from scotopic.data.layouts import Data
-from scotopic.data.split import Split
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.layouts import Data
+from scotopic.data.splits.samples import sample
 from scotopic.errors import InputError
+from scotopic.evaluation.evaluated_model import evaluated_saved
+from scotopic.evaluation.outputs import degrading, lit_images
+from scotopic.exporting.int8 import in_eight_bits
+from scotopic.models.config import ModelConfig
+from scotopic.models.onnx_model import OnnxModel
 from scotopic.models.onnx_network import OnnxNetwork
+from scotopic.pipeline.evaluate import fitted_to, source_like
+from scotopic.pipeline.held_out import held_out
 from scotopic.runs.models import SavedModel
-from scotopic.runs.onnx_int8 import in_eight_bits
-from scotopic.tasks.classify.audit.evaluated import OnnxClassifier, evaluated_saved
-from scotopic.tasks.classify.audit.held_out import held_out
-from scotopic.tasks.classify.blueprint import Blueprint
-from scotopic.tasks.classify.evaluate import fitted_to, source_like
-from scotopic.tasks.classify.outputs import degrading, lit_images
-from scotopic.tasks.classify.sampling import sample
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ _CHECKED, _CALIBRATED = 500, 64  # Images.
 _MOST_LOST = 0.02
 
 
-def in_int8(saved: SavedModel[Blueprint], data: Data | None) -> Callable[[bytes], bytes]:
+def in_int8(saved: SavedModel[ModelConfig], data: Data | None) -> Callable[[bytes], bytes]:
     val = _validation(saved, data)
     sets = {"as given": _batches(val)}
     calibration = _batches(sample(val, _CALIBRATED, saved.seed))
@@ -39,20 +40,20 @@ def in_int8(saved: SavedModel[Blueprint], data: Data | None) -> Callable[[bytes]
         calibration += _batches(sample(lit, _CALIBRATED, saved.seed), view)
 
     def accuracies(content: bytes) -> dict[str, float]:
-        model = OnnxClassifier(OnnxNetwork(Path("model.onnx"), content), saved.blueprint)
+        model = OnnxModel(OnnxNetwork(Path("model.onnx"), content), saved.config)
         hits = {k: [model(x).argmax(1) == y for x, y in one] for k, one in sets.items()}
         return {title: float(torch.cat(one).double().mean()) for title, one in hits.items()}
 
     def convert(content: bytes) -> bytes:
         before, change = accuracies(content), ""
-        inputs = [images * saved.blueprint.levels.as_read for images, _ in calibration]
-        for way, graph in in_eight_bits(content, inputs, spared=("exposure.", "doubter.")):
+        inputs = [images * saved.config.levels.as_read for images, _ in calibration]
+        for way, graph in in_eight_bits(content, inputs, spared=("exposure.", "calibrator.")):
             after = accuracies(graph)
             change = ", and ".join(
                 f"{after[k]:.1%} {k} (before: {one:.1%})" for k, one in before.items()
             )
             if all(before[title] - one <= _MOST_LOST for title, one in after.items()):
-                log.warning("In 8 bits, %s, %s held-out images score %s.", way, len(val), change)
+                log.info("In 8 bits, %s, %s held-out images score %s.", way, len(val), change)
                 return graph
         if not change:
             raise InputError("This model has no layer large enough to gain by --int8. Drop it.")
@@ -64,7 +65,7 @@ def in_int8(saved: SavedModel[Blueprint], data: Data | None) -> Callable[[bytes]
     return convert
 
 
-def _validation(saved: SavedModel[Blueprint], data: Data | None) -> Split:
+def _validation(saved: SavedModel[ModelConfig], data: Data | None) -> ImageDataset:
     evaluated = evaluated_saved(saved)
     if data is None and not (data := evaluated.record.data):
         raise InputError(
@@ -78,6 +79,6 @@ def _validation(saved: SavedModel[Blueprint], data: Data | None) -> Split:
 
 
 def _batches(
-    split: Split, view: Callable[[Tensor, Tensor], Tensor] = lambda images, _: images
+    split: ImageDataset, view: Callable[[Tensor, Tensor], Tensor] = lambda images, _: images
 ) -> Batches:
     return [(view(split.images(ids), ids), split.labels[ids]) for ids in split.chunks()]

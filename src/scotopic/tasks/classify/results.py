@@ -1,82 +1,46 @@
-"""Score a model on its test images, and write the results and the report."""
+"""What a classifier adds to the shared results: classes, corruptions, trust and the forecast."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-from scotopic.data.context import LoadContext
-from scotopic.data.split import Split
-from scotopic.evaluation.results import write_scores
-from scotopic.reports import promises
-from scotopic.reports.metrics import ACCURACY
-from scotopic.reports.pages import picture_at, write_report
-from scotopic.runs.files import write_atomically
-from scotopic.runs.folder import MISTAKES, SAMPLES, Run
-from scotopic.runs.results import Facts
-from scotopic.tasks.classify import answers
-from scotopic.tasks.classify.scores.alarms import collapse_notes
-from scotopic.tasks.classify.scores.findings import Findings
-from scotopic.tasks.classify.scores.samples import contact_sheet
-from scotopic.tasks.classify.scores.scoring import LabelEvalSet
+from scotopic.evaluation.calibration_error import calibration_error
+from scotopic.evaluation.corruptions import by_corruption
+from scotopic.evaluation.findings import Findings
+from scotopic.evaluation.forecast import night_forecast
+from scotopic.evaluation.labels import Answers, by_class, measures
+from scotopic.models.calibrator import REASONS, USUAL_PRECISION
+from scotopic.options.noise import NIGHT
+from scotopic.reports.words import Results
 
 
-def write_findings(folder: Path, found: Findings, facts: Facts, **details: Any) -> None:
-    data = facts["data"]
-    test = found.figures(data["seen"], data["training_counts"])
-    if "not_held_out" in data and facts.get("training", facts["options"]).get("keep_together"):
-        test = _widened(test, data["not_held_out"] / data["splits"]["test"])
-    alarms = collapse_notes(found.as_given, found.eval_set.split.classes, data.get("class_counts"))
-    groups = test.get("simulated", test["groups"])
-    values = {name: group["value"] for name, group in groups.items()}
-    sheet, shown = contact_sheet(found.simulated_set or found.eval_set, values)
-    write_atomically(folder / SAMPLES, sheet)
-    stored = {"groups": found.groups, "simulated": found.beside}
-    scores = {kind: {name: part.scores for name, part in stored[kind].items()} for kind in stored}
-    if forecast := found.forecast():
-        details["night_forecast"] = forecast
-    write_scores(
-        folder, ACCURACY, {**facts, **details, "test": test, "samples": shown}, scores, alarms
-    )
-    write_classifier_report(folder)
+def label_results(found: Findings[Answers], results: Results) -> dict[str, object]:
+    """Return the entry `test` with these figures added, and any forecast for the night."""
+    eval_set, data, test = found.eval_set, results["data"], dict(results["test"])
+    classes = eval_set.split.classes
+    detailed = partial(measures, classes=classes, trained=data["training_counts"]["classes"])
+    test["classes"] = {name: by_class(group, classes) for name, group in found.groups.items()}
+    test["as_given"] = detailed(found.as_given)
+    test["focus"] |= detailed(found.focus.answers)
+    if table := by_corruption(test, eval_set, data["seen"]):
+        test["corruptions"] = table
+    if found.as_given.reasons is not None:
+        masks = {"dark": eval_set.night, "lit": ~eval_set.night}
+        test["trust"] = found.everywhere(_trust) | {
+            "wanted": USUAL_PRECISION,
+            "as_given": _trust(found.as_given),
+            "light": {k: _trust(found.as_given[masks[k]]) for k in masks if k in test["light"]},
+        }
+    if found.simulated and eval_set.suite and list(eval_set.suite.corrupters) == [NIGHT]:
+        return {"test": test, "night_forecast": night_forecast(found.simulated, found.held_out)}
+    return {"test": test}
 
 
-def _widened(figures: Any, leaked: float) -> Any:
-    """Each interval reaches lower by the share of the images that may be right from memory."""
-    if not isinstance(figures, dict):
-        return figures
-    found = {name: _widened(one, leaked) for name, one in figures.items()}
-    if isinstance(found.get("low"), float):
-        found["low"] = max(0.0, found["low"] - leaked)
-    return found
-
-
-def write_classifier_report(folder: Path) -> None:
-    mistakes = picture_at(folder / MISTAKES) if Run(folder).results.get("mistakes") else ""
-    write_report(
-        folder, "classify/report.html", answers=answers, promises=promises, mistakes=mistakes
-    )
-
-
-def note_units(eval_set: LabelEvalSet, context: LoadContext) -> None:
-    if eval_set.unit and eval_set.units is None:
-        context.choices.append(
-            f"The test images have no column {eval_set.unit}, so the intervals take them as "
-            "unrelated."
-        )
-
-
-def note_resizing(
-    splits: Mapping[str, Split], context: LoadContext, framing: Mapping[str, Any] | None = None
-) -> int:
-    """Say how many images were resized, if any, and return that. `framing` has options of it."""
-    _, height, width = next(iter(splits.values())).shape
-    sizes = [split.headers["shape"][:, 1:] for split in splits.values()]
-    count = sum(int((one != (height, width)).any(1).sum()) for one in sizes)
-    cropped = framing and (framing["resize"], framing["crop"]) != ("stretch", 1)
-    if count:
-        context.choices.append(
-            f"{count:,} images are {'resized and cropped' if cropped else 'resized'} to "
-            f"{width}×{height} pixels (--image-size). Shrinking averages real noise away; "
-            "simulated corruption is added afterwards."
-        )
-    return count
+def _trust(answers: Answers) -> dict[str, Any]:
+    assert answers.reasons is not None
+    trusted = answers.reasons < 0
+    return {
+        "calibration_error": calibration_error(answers.confidences, answers.scores),
+        "trusted": float(trusted.double().mean()),
+        "precision": answers.share(answers.scores, trusted),
+        "reasons": {one: int((answers.reasons == n).sum()) for n, one in enumerate(REASONS)},
+    }

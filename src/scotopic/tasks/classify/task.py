@@ -1,47 +1,124 @@
 """Classification: a label for each image."""
 
-import json
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
-from scotopic.tasks.base import Interface, Task
-from scotopic.tasks.classify.audit.held_out import images_seen
-from scotopic.tasks.classify.blueprint import Blueprint
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.layouts import Data
+from scotopic.data.datasets.layouts.folders import check_spelling
+from scotopic.data.datasets.layouts.listing import Listing
+from scotopic.data.pixels.arrays import Shape
+from scotopic.data.splits.missing import check_classes
+from scotopic.errors import some
+from scotopic.evaluation.eval_set import FULL_TEST
+from scotopic.evaluation.findings import Findings
+from scotopic.evaluation.labels import LABELS, Answers
+from scotopic.inference.backend import PredictSettings
+from scotopic.methods.registry import AUTO
+from scotopic.models.config import ModelConfig
+from scotopic.options.checks import Options
+from scotopic.options.train import TrainOptions
+from scotopic.pipeline.assembly import task_for
+from scotopic.pipeline.image_task import ImageTask, OpenOptions, TrainingInputs
+from scotopic.planning.recipes import resolve
+from scotopic.reports import promises
+from scotopic.reports.pages import picture_at, write_report
+from scotopic.reports.words import Results
+from scotopic.reviewing.page import review
+from scotopic.runs.folder import MISTAKES, Run
+from scotopic.runs.models import SavedModel
+from scotopic.tasks.classify.alarms import collapse_notes
 from scotopic.tasks.classify.diagnose import diagnose
+from scotopic.tasks.classify.distillation import check_teacher, split_options_of_teacher
 from scotopic.tasks.classify.evaluate import evaluate
 from scotopic.tasks.classify.int8 import in_int8
-from scotopic.tasks.classify.model import ExportedClassifier, LoadedClassifier
 from scotopic.tasks.classify.outline import OUTLINE
-from scotopic.tasks.classify.planning import plan
-from scotopic.tasks.classify.predict.run import predict, print_predictions
-from scotopic.tasks.classify.review.run import review
-from scotopic.tasks.classify.tables import print_results
+from scotopic.tasks.classify.predictions import LabelFormat
+from scotopic.tasks.classify.results import label_results
+from scotopic.tasks.classify.selection.defaults import select_options
+from scotopic.tasks.classify.selection.groups import balancing_helps
+from scotopic.tasks.classify.workload import Classification
+
+log = logging.getLogger(__name__)
 
 
-def _interface(blueprint: Blueprint) -> Interface:
-    classes = json.dumps(list(blueprint.given_classes or blueprint.classes))
-    metadata = {"classes": classes} | (
-        {} if blueprint.bits is None else {"bits": str(blueprint.bits)}
-    )
-    outputs = ["logits"]
-    if blueprint.trust:
-        outputs.append("doubts")
-        metadata["thresholds"] = json.dumps(dict(blueprint.trust.thresholds))
-    return Interface(blueprint.shape, blueprint.levels.as_read, outputs, metadata)
+class ClassifyTask(ImageTask[Answers]):
+    name, scorer = OUTLINE.name, LABELS
+
+    def with_targets(self, dataset: ImageDataset) -> ImageDataset:
+        return dataset
+
+    def result_format(
+        self, saved: SavedModel[ModelConfig], settings: PredictSettings
+    ) -> LabelFormat:
+        return LabelFormat(saved, settings)
+
+    def inherited_options(self, data: Data, given: Options) -> Options:
+        return split_options_of_teacher(given["teacher"], data) if given.get("teacher") else {}
+
+    def check_listing(self, listing: Listing, shape: Shape, asked: Options) -> None:
+        if asked.get("keep_together") is not False:  # That takes the data exactly as it is.
+            check_spelling(listing)
+        if teacher := asked.get("teacher"):
+            check_teacher(teacher, listing.classes, shape[0])
+
+    def check_training(self, train: ImageDataset) -> None:
+        check_classes(train)
+
+    def select_options(self, choice: OpenOptions) -> TrainOptions:
+        """Measure on the images which network, exposure, mirroring and method suit them."""
+        facts, splits, asked, first = (
+            choice.facts,
+            choice.splits,
+            choice.asked,
+            choice.cluster.first,
+        )
+        values = {"calibrate": not facts.benchmark, **choice.values}
+        options, auto = resolve(self.recipe, values, facts), asked.get("method", AUTO) == AUTO
+        if not facts.benchmark:  # Machines round differently, so all take the first one's choices.
+            said: list[str] = []
+            values |= first(select_options(splits, options, asked, choice.cache, said.append))
+            options = resolve(self.recipe, values, facts)
+            trial = partial(balancing_helps, splits.train, splits.val, options, choice.cache)
+            if auto and options.groups and not first(trial(said.append)):
+                options = resolve(self.recipe, values, replace(facts, balance_groups=False))
+            choice.context.choices += first(said)
+        if "model" not in asked and (facts.benchmark or not auto):
+            _, height, width = splits.train.shape
+            message = "The model is %s, chosen for images of %s×%s pixels; --model names another."
+            log.info(message, options.model, width, height)
+        return options
+
+    def describe(self, train: ImageDataset) -> str:
+        return f"{len(train.classes)} classes: {some(train.classes)}"
+
+    def workload(self, inputs: TrainingInputs[Answers]) -> Classification:
+        options = inputs.options
+        is_study = FULL_TEST.get() or options.per_class or not options.keep_together
+        data = inputs.train, inputs.classes, inputs.validation, inputs.unlabelled, inputs.cache
+        return Classification(
+            options, *data, spare_validation=not (inputs.own_validation or is_study)
+        )
+
+    def more_results(self, found: Findings[Answers], results: Results) -> Mapping[str, object]:
+        return label_results(found, results)
+
+    def alarms(self, found: Findings[Answers], results: Results) -> list[str]:
+        counts = results["data"].get("class_counts")
+        return collapse_notes(found.as_given, found.eval_set.split.classes, counts)
+
+    def write_report(self, folder: Path) -> None:
+        mistakes = picture_at(folder / MISTAKES) if Run(folder).results.get("mistakes") else ""
+        write_report(folder, "classify/report.html", promises=promises, mistakes=mistakes)
 
 
-CLASSIFY = Task(
-    **vars(OUTLINE),
-    plan=plan,
-    plan_resumed=plan,
-    blueprint=Blueprint,
-    loaded=LoadedClassifier,
-    interface=_interface,
-    evaluate=evaluate,
-    predict=predict,
-    print_results=print_results,
-    print_predictions=print_predictions,
-    images_seen=images_seen,
+CLASSIFY = replace(
+    task_for(ClassifyTask(), OUTLINE),
+    evaluate=partial(evaluate, ClassifyTask()),
     diagnose=diagnose,
-    exported=ExportedClassifier,
     in_int8=in_int8,
     review=review,
 )

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from scotopic.data.axes import letters_of_shape, untold_axes, wrong_count
 from scotopic.data.context import LoadContext
-from scotopic.data.formats.stacks import array_stack
-from scotopic.data.layouts.arrays import as_array
-from scotopic.data.pixels import Pixels
+from scotopic.data.datasets.layouts.arrays import as_array
+from scotopic.data.io.formats.stacks import array_stack
+from scotopic.data.pixels.arrays import Pixels
+from scotopic.data.pixels.axes import letters_of_shape, untold_axes, wrong_count
 from scotopic.errors import InputError
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.units import check_channels, restored_stack
@@ -19,7 +19,7 @@ def restored_array(model: Restorer, given: Any, context: LoadContext) -> Pixels 
     """The numbers that `--float32` would write, in the shape of `given`. A tensor gives one."""
     array = as_array(given, "the array")
     try:
-        letters = _letters(array.shape, context.options.axes, model.blueprint.channels)
+        letters = _letters(array.shape, context.options.axes, model.config.channels)
         stack = array_stack(array, "The array", letters)
     except InputError as error:
         raise InputError(f"Cannot restore the array: {error}") from None

@@ -30,7 +30,7 @@ class Relation:
 
     @classmethod
     def of(cls, pairs: Pairs) -> "Relation":
-        """Planning and the blueprint both ask, and measuring reads many whole images."""
+        """Planning and the config both ask, and measuring reads many whole images."""
         if pairs not in _KNOWN:
             _KNOWN[pairs] = cls._fitted(pairs)
         return _KNOWN[pairs]

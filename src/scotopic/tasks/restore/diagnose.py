@@ -6,14 +6,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from scotopic.data.split import SCENE
+from scotopic.data.datasets.dataset import SCENE
 from scotopic.diagnosis.landscape import Inapplicable, Sample
 from scotopic.diagnosis.runs import RunsToDiagnose, unit_notes, without_noise
 from scotopic.diagnosis.setting import DiagnosedModel, Group, Setting, random_order
 from scotopic.errors import InputError
 from scotopic.methods.losses import squared_error
 from scotopic.tasks.restore.evaluate import pair_eval_set
-from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
+from scotopic.tasks.restore.model import Restorer, RestorerConfig
 from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
 from scotopic.tasks.restore.scoring import PairEvalSet
 from scotopic.tasks.restore.tone import levelled, levels_of
@@ -21,9 +21,9 @@ from scotopic.tasks.restore.tone import levelled, levels_of
 _SIDE, _CROPS = 64, 64
 
 
-def diagnose(runs: RunsToDiagnose[RestorerBlueprint]) -> Setting:
+def diagnose(runs: RunsToDiagnose[RestorerConfig]) -> Setting:
     first, saved, given = runs.saved[0], runs.saved, runs.given
-    if any(replace(one.blueprint, model=first.blueprint.model) != first.blueprint for one in saved):
+    if any(replace(one.config, model=first.config.model) != first.config for one in saved):
         raise InputError(
             "The two runs trained on different images, so their losses have different scales. "
             "Diagnose each alone, or train both with one --data-seed."
@@ -80,7 +80,7 @@ def _centres(eval_set: PairEvalSet, index: int, model: Restorer) -> dict[str, Te
     top, left = ((eval_set.split.shapes[index, 1:] - (height, width)) // 2).tolist()
     found = {}
     for version, inputs, targets in eval_set.versions(torch.tensor([index])):
-        if model.blueprint.tone:
+        if model.config.tone:
             inputs, targets = levelled(inputs, targets, levels_of(inputs, targets))
         found[version] = torch.cat([inputs, targets])[..., top : top + height, left : left + width]
     return found

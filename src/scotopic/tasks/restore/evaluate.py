@@ -2,33 +2,34 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from scotopic.corruptions.base import ladder_for
-from scotopic.data import groups
 from scotopic.data.context import LoadContext
-from scotopic.data.layouts import Data, source_of
-from scotopic.data.seen import Seen
+from scotopic.data.datasets import groups
+from scotopic.data.datasets.layouts import Data, source_of
+from scotopic.data.splits.seen import SeenImages
+from scotopic.devices.device import choose_device
 from scotopic.errors import InputError
-from scotopic.evaluation.held_out import Training, unseen
+from scotopic.evaluation.held_out import Training, select_test_images
+from scotopic.evaluation.slices import asked_slicings, names_to_slice_by
+from scotopic.messages import show
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE, data_options
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.options.noise_conflicts import check_noise
+from scotopic.pipeline.task import EvaluationRequest
 from scotopic.planning.noise import kept_noise
 from scotopic.runs.folder import EVALUATION_FILES
-from scotopic.runs.models import SavedModel, read_model, run_record
+from scotopic.runs.models import SavedModel, read_model
 from scotopic.runs.results import Facts
-from scotopic.runs.splits import StoredSplit
-from scotopic.tasks.base import EvaluationRequest
 from scotopic.tasks.restore.data.listing import PairListings
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.sources import pairs_like, read_pairs
 from scotopic.tasks.restore.data.splitting import cut
 from scotopic.tasks.restore.data.white import for_model
-from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
+from scotopic.tasks.restore.model import Restorer, RestorerConfig
 from scotopic.tasks.restore.noisy.results import write_estimates
 from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
 from scotopic.tasks.restore.noisy.splitting import noisy_splits, without_blanks
@@ -40,17 +41,17 @@ from scotopic.tasks.restore.planning import (
 )
 from scotopic.tasks.restore.results import write_results
 from scotopic.tasks.restore.scoring import PairEvalSet
-from scotopic.training.device import choose_device
 
 log = logging.getLogger(__name__)
 
 
 def evaluate(request: EvaluationRequest) -> None:
-    saved = read_model(request.model, RestorerBlueprint, allow_code=request.allow_code)
+    saved = read_model(request.model, RestorerConfig, allow_code=request.allow_code)
     device = choose_device(request.given.get("device", "auto"))
     eval_set, used, context = pair_eval_set(saved, request.data, request.given)
-    for note in context.notes:
-        log.warning(note)
+    names = request.given.get("report_by"), saved.record.report_by
+    slices = asked_slicings(eval_set.split, names_to_slice_by(eval_set.split, *names, context))
+    show(context.notes)
     test = {"paired": eval_set.split.paired, "splits": {"test": len(eval_set.split)}}
     facts: Facts = {
         "method": saved.training["method"],
@@ -62,31 +63,31 @@ def evaluate(request: EvaluationRequest) -> None:
     restorer = saved.build(Restorer).to(device)
     request.output.create(replacing=EVALUATION_FILES)
     if isinstance(eval_set, NoisyEvalSet):
-        write_estimates(request.output.path, restorer, eval_set, facts)
+        write_estimates(request.output.path, restorer, eval_set, slices, facts)
     else:
-        write_results(request.output.path, restorer, eval_set, facts)
+        write_results(request.output.path, restorer, eval_set, slices, facts)
 
 
 def pair_eval_set(
-    saved: SavedModel[RestorerBlueprint], data: Data, given: Options
+    saved: SavedModel[RestorerConfig], data: Data, given: Options
 ) -> tuple[PairEvalSet, dict[str, Any], LoadContext]:
     """The test images with their noise, and the options that were used: the run's by default."""
     used = kept_noise(saved.training, given) | {"seed": saved.seed} | dict(given)
     used.pop("device", None)
     check_noise(used)
     listings, context = pairs_like(data, given, saved.data_options)
-    inputs, targets = saved.blueprint.inputs, saved.blueprint.targets
+    inputs, targets = saved.config.inputs, saved.config.targets
     test = _test_pairs(listings, saved, context)
     test = for_model(test, (inputs.levels, targets.levels), inputs.black, context)
-    test = replace(test, depth=saved.blueprint.depth, axis=saved.blueprint.axis)
+    test = replace(test, depth=saved.config.depth, axis=saved.config.axis)
     # On real pairs, the noise that stood in for real inputs is idle.
-    simulated = saved.blueprint.source == "clean" and used["corruption"] != NONE
+    simulated = saved.config.source == "clean" and used["corruption"] != NONE
     if simulated and test.paired and not given.keys() & {*NOISE_OPTIONS}:
         used = {k: v for k, v in used.items() if k not in NOISE_OPTIONS} | {"corruption": NONE}
         context.choices.append("These pairs are scored as they are; --corruption adds noise.")
     if used["corruption"] != NONE:
         used.setdefault("ladder", ladder_for(*test.shape[1:]))
-    elif not test.paired and saved.blueprint.source != "noisy":
+    elif not test.paired and saved.config.source != "noisy":
         raise InputError("These images have no targets. Add them, or name a --corruption.")
     elif not test.paired:
         test = without_blanks(test)
@@ -108,40 +109,37 @@ def pair_eval_set(
 
 
 def _test_pairs(
-    listings: PairListings, saved: SavedModel[RestorerBlueprint], context: LoadContext
+    listings: PairListings, saved: SavedModel[RestorerConfig], context: LoadContext
 ) -> Pairs:
     wanted = {"test": listings["test"]} if "test" in listings else listings
-    found = read_pairs(wanted, context, saved.blueprint.channels)
-    if saved.blueprint.source == "noisy" and (last := [*found.values()][-1]).paired:
+    found = read_pairs(wanted, context, saved.config.channels)
+    if saved.config.source == "noisy" and (last := [*found.values()][-1]).paired:
         context.choices.append(
             "The model has seen no targets, so pairs whose inputs trained count too."
         )
         return last
-    return unseen(found, _training(saved, listings, context), context.choices.append)[0]
+    return select_test_images(found, _training(saved, listings, context), context.choices.append)[0]
 
 
-def images_seen(saved: SavedModel[RestorerBlueprint], data: Data) -> Seen | None:
+def images_seen(saved: SavedModel[RestorerConfig], data: Data) -> SeenImages | None:
     return _training(saved, *pairs_like(data, {}, saved.data_options)).before_going_on()
 
 
 def _training(
-    saved: SavedModel[RestorerBlueprint], listings: PairListings, context: LoadContext
+    saved: SavedModel[RestorerConfig], listings: PairListings, context: LoadContext
 ) -> Training[Pairs]:
     options, together = saved.data_options, bool(saved.training.get("keep_together"))
-    record = run_record(saved.path)
+    stored = saved.images
 
     def as_the_run_cut(found: Mapping[str, Pairs]) -> Mapping[str, Pairs] | None:
         own, seed = LoadContext(data_options(options)), saved.seed
-        stored = StoredSplit.read(saved.path.parent, saved.images_seen, record.fingerprints)
-        with suppress(InputError):  # The record does not identify the images.
-            if saved.blueprint.source == "noisy":
-                splits, held_out = noisy_splits(found, seed, own, together=together, stored=stored)
-                return splits if held_out else None
+        if saved.config.source != "noisy":
             return cut(found, seed, options.get("split_by"), own, together=together, stored=stored)
-        return None
+        splits, held_out = noisy_splits(found, seed, own, together=together, stored=stored)
+        return splits | {"test": without_blanks(splits["test"])} if held_out else None
 
     def read(path: str | None) -> Mapping[str, Pairs]:
         listed = (listings, context) if path is None else pairs_like(path, {}, options)
-        return read_pairs(*listed, saved.blueprint.channels)
+        return read_pairs(*listed, saved.config.channels)
 
-    return Training(saved.images_seen, record, options, together, as_the_run_cut, read)
+    return Training(stored, saved.record, saved.hashes, options, together, as_the_run_cut, read)

@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from scotopic.data import groups
 from scotopic.data.context import LoadContext
-from scotopic.data.layouts import Data
-from scotopic.data.problems import attempted
+from scotopic.data.datasets import groups
+from scotopic.data.datasets.layouts import Data
+from scotopic.data.datasets.problems import attempted
 from scotopic.errors import InputError
 from scotopic.options.models import UNET
+from scotopic.pipeline.outline import NoiseOf
 from scotopic.reports.terminal import print_counts
 from scotopic.reports.words import Results
-from scotopic.tasks.outline import NoiseOf
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.sources import list_pairs, usable_pairs
 
@@ -59,16 +59,16 @@ def _of_the_pixels(
     splits: dict[str, Pairs], context: LoadContext, noise_of: NoiseOf
 ) -> dict[str, Any]:
     # These import torch, and every command imports this file.
-    from scotopic.tasks.restore.data.splitting import complete
+    from scotopic.tasks.restore.data.splitting import prepare_splits
     from scotopic.tasks.restore.data.white import with_own_white
-    from scotopic.tasks.restore.noisy.book import NoiseBook
+    from scotopic.tasks.restore.noisy.profiles import NoiseProfiles
     from scotopic.tasks.restore.planning import frames_for_noise
 
     first = next(iter(splits.values()))
     if "train" in splits:
         with attempted("splits", context):
             if first.paired:
-                train = complete(splits, 0, context)["train"]
+                train = prepare_splits(splits, 0, context)["train"]
             else:  # One noisy image is enough to train on.
                 train = with_own_white(splits, context, shared=False)["train"]
             first = replace(train, rows=first.rows, columns=first.columns)
@@ -87,7 +87,7 @@ def _of_the_pixels(
     verdict = {}
     if not first.paired:
         with attempted("noise", context):
-            verdict["noisy"] = NoiseBook(first).looks_noisy()
+            verdict["noisy"] = NoiseProfiles(first).looks_noisy()
     return {
         **verdict,
         "groups": found_groups,

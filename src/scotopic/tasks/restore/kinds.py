@@ -9,12 +9,12 @@ from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
 from scotopic.options.models import names_code
 from scotopic.options.noise import NOISE_OPTIONS, named
-from scotopic.runs.start import read_start
+from scotopic.runs.weights import read_start
 from scotopic.tasks.restore.brightness import Relation
 from scotopic.tasks.restore.data.neighbours import best_axis
 from scotopic.tasks.restore.data.pairs import Pairs
-from scotopic.tasks.restore.model import RestorerBlueprint
-from scotopic.tasks.restore.noisy.book import NoiseBook
+from scotopic.tasks.restore.model import RestorerConfig
+from scotopic.tasks.restore.noisy.profiles import NoiseProfiles
 
 _AXES = {"Z": "depth", "T": "time", "Q": "the stack"}
 _NEIGHBOURS = 2
@@ -52,7 +52,7 @@ def source_options(train: Pairs, given: Options, context: LoadContext) -> dict[s
 
 def _is_noisy(train: Pairs, given: Options, context: LoadContext) -> bool:
     """To ask for simulated noise is to say that the images are clean."""
-    book, say = NoiseBook(train), context.choices.append
+    book, say = NoiseProfiles(train), context.choices.append
     asked = [name for name in (*NOISE_OPTIONS, "degrade") if given.get(name, NONE) not in (NONE, 0)]
     if given.get("noisy") and asked:
         raise InputError(f"{flag(asked[0])} is for clean images, and --noisy is given. Drop one.")
@@ -74,7 +74,7 @@ def start_options(given: Options) -> dict[str, Any]:
     """A run that goes on from another keeps its network. A resumed run knows it already."""
     if given.get("weights") in (None, NONE) or {"brightness", "neighbours"} <= given.keys():
         return {}
-    start = read_start(given["weights"], RestorerBlueprint).blueprint
+    start = read_start(given["weights"], RestorerConfig).config
     return {"brightness": start.brightness, "neighbours": start.depth // 2}
 
 

@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from scotopic.data.levels import Levels
-from scotopic.data.tensors import check_in_range
+from scotopic.data.pixels.tensors import check_in_range
+from scotopic.data.pixels.white_level import Levels
 from scotopic.errors import InputError
 from scotopic.models.factories import imported_factory
 from scotopic.models.float32 import without_tf32
@@ -55,7 +55,7 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class RestorerBlueprint:
+class RestorerConfig:
     model: str
     inputs: Scale
     targets: Scale
@@ -87,42 +87,42 @@ class Restorer(LaidOut):
     means: Tensor  # [2, C, 1, 1]: the inputs', and the targets'.
     stds: Tensor
 
-    def __init__(self, blueprint: RestorerBlueprint) -> None:
+    def __init__(self, config: RestorerConfig) -> None:
         super().__init__()
-        self.blueprint, channels = blueprint, blueprint.channels
-        self._follows = blueprint.brightness == "follow"
-        check_restores(blueprint.model)
-        if blueprint.model == UNET:
-            gate = (0.5 if blueprint.source == "noisy" else 1) if self._follows else None
-            self.network = UNet(channels, blueprint.width, blueprint.depth, gate)
+        self.config, channels = config, config.channels
+        self._follows = config.brightness == "follow"
+        check_restores(config.model)
+        if config.model == UNET:
+            gate = (0.5 if config.source == "noisy" else 1) if self._follows else None
+            self.network = UNet(channels, config.width, config.depth, gate)
             self._stride = STRIDE
         else:
-            shape = (blueprint.depth * channels, 2 * _STRIDE_OF_OTHERS, 2 * _STRIDE_OF_OTHERS)
-            self.network = imported_factory(blueprint.model, dense=True)(shape, channels)
+            shape = (config.depth * channels, 2 * _STRIDE_OF_OTHERS, 2 * _STRIDE_OF_OTHERS)
+            self.network = imported_factory(config.model, dense=True)(shape, channels)
             self._stride = _STRIDE_OF_OTHERS
-        self._lay_out(own_code=blueprint.model != UNET)
-        sides = (blueprint.inputs, blueprint.targets)
+        self._lay_out(own_code=config.model != UNET)
+        sides = (config.inputs, config.targets)
         for name, values in (("means", [s.mean for s in sides]), ("stds", [s.std for s in sides])):
             self.register_buffer(name, torch.tensor(values)[..., None, None], persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.shape[1] > self.blueprint.depth * self.blueprint.channels:
+        if images.shape[1] > self.config.depth * self.config.channels:
             return self._standard(images[:, :-1], images[:, -1:, :1, :1])
         return self._standard(images, self._grain(images))
 
     def _grain(self, images: Tensor) -> Tensor | None:
-        return grain(images[:, : self.blueprint.channels]) if self._follows else None
+        return grain(images[:, : self.config.channels]) if self._follows else None
 
     def restored(self, images: Tensor, apply: Apply = lambda run, images: run(images)) -> Tensor:
         """Whole images, with the targets' white at 1, and not clipped."""
         run = partial(self._unit, scale=self._grain(images))
-        if tone := self.blueprint.tone:
+        if tone := self.config.tone:
             mean, std = moments(images)
             outputs = apply(run, (images - mean) / std)
-            outputs = without_grid(outputs) if self.blueprint.model == UNET else outputs
+            outputs = without_grid(outputs) if self.config.model == UNET else outputs
             return tone.applied(outputs * std + mean, images)
         outputs = apply(run, images)
-        if self.blueprint.source != "noisy":
+        if self.config.source != "noisy":
             return outputs
         own = images[:, : outputs.shape[1]]
         shown = own.amax((2, 3), keepdim=True) > own.amin((2, 3), keepdim=True)
@@ -132,7 +132,7 @@ class Restorer(LaidOut):
     def restored_stacks(self, stacks: Tensor) -> Tensor:
         """As `restored`, for [N, C, Z, H, W]."""
         count, _, length = stacks.shape[:3]
-        places = window(torch.arange(length), length, self.blueprint.depth)
+        places = window(torch.arange(length), length, self.config.depth)
         windows = stacks.transpose(1, 2)[:, places].flatten(2, 3).flatten(0, 1)
         return torch.unflatten(self.restored(windows), 0, (count, length)).transpose(1, 2)
 
@@ -144,8 +144,8 @@ class Restorer(LaidOut):
         return self._standard(images, scale) * self.stds[1] + self.means[1]
 
     def _standard(self, images: Tensor, scale: Tensor | None) -> Tensor:
-        depth, (_, channels, height, width) = self.blueprint.depth, images.shape
-        if channels < depth * self.blueprint.channels:  # A plane without neighbours.
+        depth, (_, channels, height, width) = self.config.depth, images.shape
+        if channels < depth * self.config.channels:  # A plane without neighbours.
             images = images.repeat(1, depth, 1, 1)
         right, below = (
             (side + self._stride - 1) // self._stride * self._stride - side
@@ -175,23 +175,23 @@ class LoadedRestorer(Restorer):
 
     @property
     def levels(self) -> Levels:
-        return self.blueprint.inputs.levels
+        return self.config.inputs.levels
 
     def forward(self, images: Tensor) -> Tensor:
-        blueprint = self.blueprint
+        config = self.config
         if (
             images.ndim not in (4, 5)
             or not images.is_floating_point()
-            or images.shape[1] != blueprint.channels
+            or images.shape[1] != config.channels
         ):
             raise InputError(
-                f"The model takes floating-point images [N, {blueprint.channels}, H, W], not "
+                f"The model takes floating-point images [N, {config.channels}, H, W], not "
                 f"{images.dtype} {list(images.shape)}. For one file, pass "
                 "scotopic.read_image(path)[None]."
             )
         check_in_range(images, self.levels)
         restore = self.restored if images.ndim == 4 else self.restored_stacks
-        return restore(images / self.levels.as_read) * blueprint.targets.levels.as_read
+        return restore(images / self.levels.as_read) * config.targets.levels.as_read
 
 
 @torch.no_grad()

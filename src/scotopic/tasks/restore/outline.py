@@ -1,9 +1,9 @@
 """Restoration, as far as it needs no torch."""
 
 from scotopic.data.context import LoadContext
-from scotopic.data.layouts import Data, path_of
+from scotopic.data.datasets.layouts import Data, path_of
+from scotopic.pipeline.outline import Outline
 from scotopic.reports.metrics import PSNR
-from scotopic.tasks.outline import Outline
 from scotopic.tasks.restore.data.sources import check_apart, list_pairs, looks_paired
 from scotopic.tasks.restore.inspect import inspect, print_contents
 from scotopic.tasks.restore.recipe import RECIPE

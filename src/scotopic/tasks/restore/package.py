@@ -2,9 +2,9 @@
 
 from torch import Tensor, nn
 
-from scotopic.runs.bioimageio_files import Packaged
+from scotopic.exporting.bioimageio_files import Packaged
 from scotopic.runs.models import SavedModel
-from scotopic.tasks.restore.model import LoadedRestorer, RestorerBlueprint, Scale
+from scotopic.tasks.restore.model import LoadedRestorer, RestorerConfig, Scale
 
 _HALO = 64  # `unet` sees less than this to each side.
 _SOURCES = {
@@ -49,7 +49,7 @@ class _InOwnNumbers(nn.Module):
     def __init__(self, restorer: LoadedRestorer) -> None:
         super().__init__()
         self.restorer = restorer
-        sides = restorer.blueprint.inputs.levels, restorer.blueprint.targets.levels
+        sides = restorer.config.inputs.levels, restorer.config.targets.levels
         self._input, self._output = (levels.level / levels.as_read for levels in sides)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -57,40 +57,40 @@ class _InOwnNumbers(nn.Module):
         return restored * self._output
 
 
-def packaged(saved: SavedModel[RestorerBlueprint]) -> Packaged:
-    blueprint = saved.blueprint
+def packaged(saved: SavedModel[RestorerConfig]) -> Packaged:
+    config = saved.config
     halos = {"y": _HALO, "x": _HALO}
-    if blueprint.depth > 1:
-        halos = {"t" if blueprint.axis == "T" else "z": blueprint.depth // 2, **halos}
-    description = f"Restores images. Trained by scotopic on {_SOURCES[blueprint.source]}."
+    if config.depth > 1:
+        halos = {"t" if config.axis == "T" else "z": config.depth // 2, **halos}
+    description = f"Restores images. Trained by scotopic on {_SOURCES[config.source]}."
     return Packaged(
         model=_InOwnNumbers(saved.build(LoadedRestorer)).eval(),
         name="Scotopic restorer",
         description=description,
-        readme=_readme(blueprint, description, "".join(halos)),
-        channels=blueprint.channels,
-        white=blueprint.inputs.levels.level,
+        readme=_readme(config, description, "".join(halos)),
+        channels=config.channels,
+        white=config.inputs.levels.level,
         halos=halos,
     )
 
 
-def _readme(blueprint: RestorerBlueprint, description: str, axes: str) -> str:
+def _readme(config: RestorerConfig, description: str, axes: str) -> str:
     planes = (
-        f"- Each plane is restored from {blueprint.depth} planes along `{axes[0]}`, which should "
+        f"- Each plane is restored from {config.depth} planes along `{axes[0]}`, which should "
         "be spaced as in training.\n"
     )
     measured = (
         "The model measures the grain, mean or tone of each plane over all that it is given, so\n"
         "tiles differ slightly from whole images, and from each other in brightness."
     )
-    local = blueprint.brightness == "fixed" and blueprint.source != "noisy"
+    local = config.brightness == "fixed" and config.source != "noisy"
     return _README.format(
         description=description,
         axes=f"bc{axes}",
-        channels=f"{blueprint.channels} channel{'s' * (blueprint.channels > 1)}",
-        inputs=_units(blueprint.inputs),
-        outputs="the input" if blueprint.alike else f"the targets ({_units(blueprint.targets)})",
-        planes=planes * (blueprint.depth > 1),
+        channels=f"{config.channels} channel{'s' * (config.channels > 1)}",
+        inputs=_units(config.inputs),
+        outputs="the input" if config.alike else f"the targets ({_units(config.targets)})",
+        planes=planes * (config.depth > 1),
         halo=_HALO,
         tiles="Tiles may differ slightly from whole images." if local else measured,
     )

@@ -9,12 +9,13 @@ from torch import nn
 
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import Suite, suite_for
-from scotopic.data import groups
 from scotopic.data.context import LoadContext
-from scotopic.data.layouts import Data
-from scotopic.data.split import fingerprints
-from scotopic.evaluation.selection import selection_notes
-from scotopic.methods.table import AUTO, method_class, needs_the_datas_groups
+from scotopic.data.datasets import groups
+from scotopic.data.datasets.dataset import fingerprints
+from scotopic.data.datasets.layouts import Data
+from scotopic.data.splits.assignment import SplitAssignment
+from scotopic.evaluation.slices import asked_slicings
+from scotopic.methods.registry import AUTO, method_class, needs_the_datas_groups
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE, data_options
 from scotopic.options.noise import SENSOR, named
@@ -23,11 +24,11 @@ from scotopic.planning.noise import check_shape, note_suite, settled_sensor
 from scotopic.planning.plan import Plan, check_has_train, described, run_fingerprints
 from scotopic.planning.recipes import TrainingData, resolve
 from scotopic.runs.results import Facts
-from scotopic.runs.splits import StoredSplit, write_splits
+from scotopic.runs.splits import NO_RECORD, ImageRecord, write_splits
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.patches import Patches, patch_counts
 from scotopic.tasks.restore.data.sources import list_pairs, pairs_like, read_pairs
-from scotopic.tasks.restore.data.splitting import complete, shared_with_training
+from scotopic.tasks.restore.data.splitting import prepare_splits, shared_with_training
 from scotopic.tasks.restore.data.white import with_own_white
 from scotopic.tasks.restore.kinds import (
     brightness_for,
@@ -36,15 +37,16 @@ from scotopic.tasks.restore.kinds import (
     with_neighbours,
 )
 from scotopic.tasks.restore.model import Restorer
-from scotopic.tasks.restore.noisy.book import LEVEL, with_levels
+from scotopic.tasks.restore.noisy.profiles import LEVEL, with_levels
 from scotopic.tasks.restore.noisy.results import write_estimates
 from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
-from scotopic.tasks.restore.noisy.splitting import noisy_splits
+from scotopic.tasks.restore.noisy.splitting import noisy_splits, without_blanks
 from scotopic.tasks.restore.recipe import LEAST_PATCH, PATCH, RECIPE
 from scotopic.tasks.restore.results import write_results
 from scotopic.tasks.restore.scoring import PairEvalSet
-from scotopic.tasks.restore.training import Restoration
-from scotopic.training.cluster import Cluster
+from scotopic.tasks.restore.workload import Restoration
+from scotopic.training.distributed.cluster import Cluster
+from scotopic.training.epoch_selection import selection_notes
 
 _VALIDATED_SIDE, ESTIMATED_SIDE = 512, 512
 _FRAMES_FOR_NOISE, _SIDE_FOR_NOISE = 64, 1024
@@ -70,10 +72,11 @@ class RestorerPlan(Plan[Pairs, PairEvalSet]):
 
     def write_results(self, folder: Path, model: nn.Module, facts: Facts) -> None:
         assert isinstance(model, Restorer)
+        slices = asked_slicings(self.test.split, self.options.report_by)
         if isinstance(self.test, NoisyEvalSet):
-            write_estimates(folder, model, self.test, facts)
+            write_estimates(folder, model, self.test, slices, facts)
         else:
-            write_results(folder, model, self.test, facts)
+            write_results(folder, model, self.test, slices, facts)
 
     def check_test(self, test: Options) -> dict[str, str]:
         if "data" not in test:
@@ -87,7 +90,7 @@ def plan(
     given: Options,
     progress: bool = False,
     cluster: Cluster | None = None,
-    stored: StoredSplit | None = None,
+    stored: ImageRecord = NO_RECORD,
 ) -> RestorerPlan:
     context = LoadContext(data_options(given), progress)
     layout, listings = list_pairs(data, context)
@@ -111,6 +114,9 @@ def plan(
     given.setdefault("patch_size", min(PATCH, max(LEAST_PATCH, height, width)))
     options = resolve(RECIPE, given)
     splits, tested_on = _splits(found, options, context, stored)
+    assignment = SplitAssignment.of(found, splits)
+    if options.noisy:
+        splits |= {name: without_blanks(splits[name]) for name in ("val", "test")}
     train = splits["train"]
     given["brightness"] = brightness_for(train, given, context)
     patches = int(patch_counts(train, given["patch_size"]).sum())
@@ -139,8 +145,10 @@ def plan(
         "training_groups": Patches(train, options).group_names,
     }
     notes = context.notes + selection_notes(val, options)
+    asked_slicings(test.split, options.report_by)  # A wrong name is refused before training.
+    prints = run_fingerprints(found, options)
     return RestorerPlan(
-        options, train, val, test, run_fingerprints(found, options), description, notes
+        options, train, val, test, prints, description, notes, assignment=assignment
     )
 
 
@@ -157,9 +165,9 @@ def with_measured_groups(pairs: Pairs, by: Sequence[str] | None) -> Pairs:
 
 
 def _splits(
-    found: dict[str, Pairs], options: TrainOptions, context: LoadContext, stored: StoredSplit | None
+    found: dict[str, Pairs], options: TrainOptions, context: LoadContext, stored: ImageRecord
 ) -> tuple[dict[str, Pairs], str]:
-    """And what the test images are, if they are no new scenes."""
+    """Make the splits, and say what the test images are if they are no new scenes."""
     seed, together = options.benchmark_seed, options.keep_together
     if options.noisy:
         splits, held_out = noisy_splits(found, seed, context, together=together, stored=stored)
@@ -168,7 +176,7 @@ def _splits(
             return splits, "training images"
     else:
         shared = bool(options.noisy_targets)
-        splits = complete(
+        splits = prepare_splits(
             found, seed, context, together=together, shared_white=shared, stored=stored
         )
     return splits, "" if "test" in found else shared_with_training(splits)

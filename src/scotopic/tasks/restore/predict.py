@@ -1,77 +1,86 @@
 """Restore image files: each at its own size, plane by plane, into a file of the same name."""
 
-import logging
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import cast
+
+from torch import Tensor
 
 from scotopic.data.context import LoadContext, progress_bar
-from scotopic.data.formats.decode import ImageFile
-from scotopic.data.formats.encode import lossless_names
-from scotopic.data.formats.stack_files import write_stacks
-from scotopic.data.formats.stacks import Stack, open_stacks
-from scotopic.data.formats.suffixes import MRC_SUFFIXES, is_microscope_file
-from scotopic.data.given_pixels import is_pixels
-from scotopic.data.inputs import Failures, checked_paths, image_files
-from scotopic.data.walk import is_folder
+from scotopic.data.inputs.files import Failures, Paths, checked_paths, image_files
+from scotopic.data.inputs.in_memory import is_pixels
+from scotopic.data.io.formats.decode import ImageFile
+from scotopic.data.io.formats.encode import lossless_names
+from scotopic.data.io.formats.stack_files import write_stacks
+from scotopic.data.io.formats.stacks import Stack, open_stacks
+from scotopic.data.io.formats.suffixes import MRC_SUFFIXES, is_microscope_file
+from scotopic.data.io.walk import is_folder
+from scotopic.data.pixels.arrays import Pixels
 from scotopic.errors import InputError, some
+from scotopic.inference.backend import Backend, PredictSettings
+from scotopic.inference.results import Restored
 from scotopic.runs.files import atomically, check_writable
 from scotopic.runs.models import SavedModel
 from scotopic.runs.output import claimed
-from scotopic.tasks.base import PredictionRequest
 from scotopic.tasks.restore.arrays import restored_array
-from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
+from scotopic.tasks.restore.model import Restorer, RestorerConfig
 from scotopic.tasks.restore.units import check_channels, output_bits, restored_stack
 
-log = logging.getLogger(__name__)
 
+class RestoringBackend(Backend[Restored | Pixels | Tensor]):
+    def __init__(self, saved: SavedModel[RestorerConfig], settings: PredictSettings) -> None:
+        super().__init__(settings)
+        self._model = saved.build(Restorer).to(settings.device)
 
-class Restored(NamedTuple):
-    path: str
-    output: Path
+    def run(
+        self, inputs: object, out: Path | None, *, overwrite: bool
+    ) -> Iterator[Restored | Pixels | Tensor]:
+        if is_pixels(inputs):
+            if out is not None:
+                raise InputError("An array is returned, and no file is written. Give no out.")
+            return self.frames(inputs)
+        if out is None:
+            raise InputError("This model restores images. Give out a folder to write them to.")
+        return self._files(checked_paths(cast(Paths, inputs)), out, overwrite=overwrite)
 
+    def frames(self, inputs: object) -> Iterator[Pixels | Tensor]:
+        context = LoadContext(self.settings.data)
+        is_several = isinstance(inputs, Iterable) and not is_pixels(inputs)
+        for array in cast(Iterable[object], inputs) if is_several else [inputs]:
+            if not is_pixels(array):
+                raise InputError("This model restores arrays. For files, call predict with out.")
+            yield restored_array(self._model, array, context)
 
-def predict(saved: SavedModel[RestorerBlueprint], request: PredictionRequest) -> Iterator[Any]:
-    if not is_pixels(request.paths):
-        return _files(saved, request)
-    if request.out is not None:
-        raise InputError("An array is returned, and no file is written. Give no out.")
-    model = saved.build(Restorer).to(request.device)
-    return iter([restored_array(model, request.paths, request.context)])
+    def print_results(self, results: Iterable[object], out: Path) -> None:
+        total = sum(1 for _ in results)
+        print(f"Restored {total:,} {'file' if total == 1 else 'files'} into {out}")
 
-
-def _files(saved: SavedModel[RestorerBlueprint], request: PredictionRequest) -> Iterator[Restored]:
-    """A folder's files keep their places under it. Those that fail are named at the end."""
-    out, context, float32 = request.out, request.context, "float32" in request.switches
-    if out is None:
-        raise InputError("This model restores images. Give out a folder to write them to.")
-    model, failures, done = saved.build(Restorer).to(request.device), Failures(), 0
-    plan = _planned(checked_paths(request.paths), out, context, failures, model, float32)
-    for _, output in plan:
-        check_writable(output, overwrite=request.overwrite)
-    with progress_bar() as bar:
-        for stacks, output in bar.track(plan, description="restoring"):
-            try:
-                restored = [restored_stack(model, one, context, float32=float32) for one in stacks]
-                with (
-                    claimed(output, overwrite=request.overwrite),
-                    atomically(output, durable=False) as file,
-                ):
-                    write_stacks(file, output.suffix, restored)
-            except InputError as error:
-                failures.add(str(error))
-                continue
-            done += 1
-            yield Restored(stacks[0].path, output)
-    for note in context.notes:
-        log.warning(note)
-    failures.check(*[f"The other {done:,} are in {out}."] * bool(done))
-
-
-def print_predictions(rows: Iterable[Restored], out: Path) -> None:
-    total = sum(1 for _ in rows)
-    print(f"Restored {total:,} file{'s' * (total != 1)} into {out}")
+    def _files(self, paths: list[Path], out: Path, *, overwrite: bool) -> Iterator[Restored]:
+        """Restore files into `out`, in their own folders. Those that fail are named at the end."""
+        model, float32 = self._model, "float32" in self.settings.switches
+        context, failures, done = LoadContext(self.settings.data), Failures(), 0
+        plan = _planned(paths, out, context, failures, model, float32)
+        for _, output in plan:
+            check_writable(output, overwrite=overwrite)
+        with progress_bar() as bar:
+            for stacks, output in bar.track(plan, description="restoring"):
+                try:
+                    restored = [
+                        restored_stack(model, stack, context, float32=float32) for stack in stacks
+                    ]
+                    with (
+                        claimed(output, overwrite=overwrite),
+                        atomically(output, durable=False) as file,
+                    ):
+                        write_stacks(file, output.suffix, restored)
+                except InputError as error:
+                    failures.add(str(error))
+                    continue
+                done += 1
+                yield Restored(stacks[0].path, output)
+        self.show_new(context)
+        failures.check(*([f"The other {done:,} are in {out}."] if done else []))
 
 
 def _planned(
@@ -82,7 +91,7 @@ def _planned(
     model: Restorer,
     float32: bool,
 ) -> list[tuple[list[Stack], Path]]:
-    """Each file's stacks, and where they go."""
+    """List each file's stacks, and where they go."""
     if out.suffix.lower() == ".csv" or out.is_file():
         raise InputError(f"This model writes images, and --out is {out}. Name a folder.")
     files, names = [], []

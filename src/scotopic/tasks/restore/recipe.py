@@ -3,7 +3,7 @@
 import math
 
 from scotopic.errors import InputError
-from scotopic.methods.table import AUTO, method_class
+from scotopic.methods.registry import AUTO, method_class
 from scotopic.options.checks import Options, flag
 from scotopic.options.models import UNET, check_restores, names_code
 from scotopic.options.train import ADAPTIVE, CROSS_ENTROPY

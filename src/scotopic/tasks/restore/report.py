@@ -6,7 +6,9 @@ from typing import Any
 from markupsafe import Markup
 
 from scotopic.reports.figures import as_svg, new_figure
+from scotopic.reports.headline import worst_slice
 from scotopic.reports.metrics import PSNR
+from scotopic.reports.score_tables import print_slices
 from scotopic.reports.terminal import print_rows
 from scotopic.reports.words import Results, group_name
 
@@ -87,9 +89,12 @@ def answer(results: Results) -> str:
     gains = [one["value"] - one["input"]["value"] for one in test["groups"].values()]
     idle = "The model seems to do nothing for these images. " * (max(gains) < _NOTHING)
     idle = "The model seems to make these images worse. " if max(gains) < -1 else idle
+    if "focus" in test and not test["focus"]["too_small"]:
+        score = f"{worst_slice(test)} {score}"
     return f"{idle}{score}{_CAVEATS.get(results['data'].get('tested_on'), '')}"
 
 
 def print_results(results: Results) -> None:
     print_rows(score_rows(results["test"]))
+    print_slices(results["test"])
     print(answer(results))

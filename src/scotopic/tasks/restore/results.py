@@ -1,5 +1,6 @@
 """Score a restorer on its test images, and write the results and the report."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from scotopic.evaluation.results import png_of, write_scores
+from scotopic.evaluation.slices import Slicing
+from scotopic.evaluation.writing import png_of, write_scores
 from scotopic.reports.metrics import PSNR
 from scotopic.reports.pages import write_report
 from scotopic.runs.files import write_atomically
@@ -15,14 +17,22 @@ from scotopic.runs.folder import SAMPLES
 from scotopic.runs.results import Facts
 from scotopic.tasks.restore import report
 from scotopic.tasks.restore.model import Restorer
-from scotopic.tasks.restore.scoring import Measures, PairEvalSet, summarise
+from scotopic.tasks.restore.scoring import Measures, PairEvalSet, sliced, summarise
 
 _SIDE, _GAP = 96, 2
 
 
-def write_results(folder: Path, model: Restorer, eval_set: PairEvalSet, facts: Facts) -> None:
+def write_results(
+    folder: Path,
+    model: Restorer,
+    eval_set: PairEvalSet,
+    slices: Mapping[str, Slicing],
+    facts: Facts,
+) -> None:
     stored = {"groups": eval_set.score(model, full=True)}
-    test: dict[str, Any] = dict(summarise(stored["groups"], eval_set))
+    test: dict[str, Any] = dict(summarise(stored["groups"], eval_set)) | sliced(
+        stored["groups"], eval_set, slices
+    )
     if simulated := eval_set.simulated():
         stored["simulated"] = simulated.score(model, full=True)
         test["simulated"] = summarise(stored["simulated"], simulated)["groups"]

@@ -9,19 +9,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from scotopic.data.feeding.batch import moved
-from scotopic.data.formats.stacks import lowest_of
-from scotopic.data.groups import ALL, units_of
-from scotopic.data.split import SCENE, chunk_size
-from scotopic.evaluation.eval_set import EvalSet, Spread, gpu_batch_size
+from scotopic.data.batch import moved
+from scotopic.data.datasets.dataset import SCENE, chunk_size
+from scotopic.data.datasets.groups import units_of
+from scotopic.data.io.formats.stacks import lowest_of
+from scotopic.devices.batch_size import gpu_batch_size
+from scotopic.devices.device import corrupting_device
+from scotopic.devices.memory import Halving
+from scotopic.evaluation.eval_set import EvalSet, Spread
 from scotopic.evaluation.intervals import mean_with_interval
+from scotopic.evaluation.scores import Scored, judged, mean_score
+from scotopic.evaluation.slices import Slicing, asked_slice_results
+from scotopic.options.data import ALL
 from scotopic.reports.metrics import PSNR
 from scotopic.runs.results import Summary
 from scotopic.tasks.restore import measures as restore
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.model import Restorer
-from scotopic.training.device import corrupting_device
-from scotopic.training.memory import Halving
 
 # By name, each with a row for each image. `id` is its place in the split.
 Measures = dict[str, Tensor]
@@ -76,7 +80,7 @@ class PairEvalSet(EvalSet[Pairs]):
         """For a version's `inputs`, clipped to what a file like the targets can hold."""
         with_neighbours = self.split.depth > 1 and self.suite is None
         given = self.split.windows(ids, self.longest) if with_neighbours else inputs
-        outputs, targets = model.in_tiles(given), model.blueprint.targets
+        outputs, targets = model.in_tiles(given), model.config.targets
         top = 1 / targets.white
         return outputs.clamp_(lowest_of(targets.bits) * top, top) if targets.bits else outputs
 
@@ -165,7 +169,7 @@ def _mean(values: list[Tensor]) -> Tensor:
 
 def summarise(scored: Mapping[str, Measures], eval_set: PairEvalSet) -> Summary:
     """A group's `loss` is its mean squared error, with white at 1."""
-    units = units_of(eval_set.split, SCENE) if eval_set.units is None else eval_set.units
+    units = _units(eval_set)
     groups = {name: _of_group(measures, units) for name, measures in scored.items()}
     for name, measures in scored.items():
         groups[name] |= eval_set.details(measures) if "input psnr" in measures else {}
@@ -192,3 +196,26 @@ def _others(measures: Measures, prefix: str) -> dict[str, Any]:
 
 def _bands(spectra: Tensor) -> list[float | None]:
     return [None if value != value else round(value, 2) for value in spectra.nanmean(0).tolist()]
+
+
+def sliced(
+    scored: Mapping[str, Measures], eval_set: PairEvalSet, slicings: Mapping[str, Slicing]
+) -> dict[str, object]:
+    """Return the entries of `test` that give the PSNR in each slice.
+
+    Clean images have no noise of their own, so each counts with its mean over the severities.
+    """
+    if not slicings:
+        return {}
+    if "0" in scored and eval_set.groups is None:
+        is_paired = eval_set.split.paired
+        scored = {name: group for name, group in scored.items() if (name == "0") == is_paired}
+    ids, psnr = (torch.cat([group[key] for group in scored.values()]) for key in ("id", "psnr"))
+    psnr = ids.bincount(psnr.double()) / ids.bincount()
+    images = Scored(psnr, 10 ** (-psnr / 10), eval_set.split.labels, _units(eval_set))
+
+    return asked_slice_results(slicings, images, lambda part: judged(mean_score(part, PSNR)))
+
+
+def _units(eval_set: PairEvalSet) -> Tensor | None:
+    return units_of(eval_set.split, SCENE) if eval_set.units is None else eval_set.units

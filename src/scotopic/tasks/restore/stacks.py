@@ -6,8 +6,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from scotopic.data.formats.stacks import Layout, Stack
-from scotopic.tasks.restore.model import Restorer, RestorerBlueprint
+from scotopic.data.io.formats.stacks import Layout, Stack
+from scotopic.tasks.restore.model import Restorer, RestorerConfig
 from scotopic.tasks.restore.windows import line_of, window
 
 _COARSEST = 4.5  # Training skips at most three planes.
@@ -20,18 +20,18 @@ def restored_planes(
 
     A model of one channel takes each of a plane's channels in turn.
     """
-    blueprint, layout = model.blueprint, stack.layout
-    read, axis = lru_cache(blueprint.depth)(read_unit), _usable_axis(blueprint, layout)
+    config, layout = model.config, stack.layout
+    read, axis = lru_cache(config.depth)(read_unit), _usable_axis(config, layout)
     for index in range(len(stack)):
         line, place = line_of(layout, index, axis)
-        places = window(torch.tensor(place), len(line), blueprint.depth)
-        planes = (read(line[one]).split(blueprint.channels) for one in places.tolist())
+        places = window(torch.tensor(place), len(line), config.depth)
+        planes = (read(line[one]).split(config.channels) for one in places.tolist())
         windows = (torch.cat(one)[None] for one in zip(*planes, strict=True))
         yield torch.cat([model.in_tiles(one)[0] for one in windows])
 
 
-def _usable_axis(blueprint: RestorerBlueprint, layout: Layout) -> str:
+def _usable_axis(config: RestorerConfig, layout: Layout) -> str:
     """None, for planes that lie much further apart than any in training."""
-    own = layout.spacing.get(blueprint.axis)
-    apart = own and blueprint.spacing and own > _COARSEST * blueprint.spacing
-    return "" if apart else blueprint.axis
+    own = layout.spacing.get(config.axis)
+    apart = own and config.spacing and own > _COARSEST * config.spacing
+    return "" if apart else config.axis

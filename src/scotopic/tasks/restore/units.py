@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from scotopic.data.context import LoadContext
-from scotopic.data.formats.encode import quantised, written_bits
-from scotopic.data.formats.stack_files import NewStack
-from scotopic.data.formats.stacks import Stack, lowest_of
-from scotopic.data.levels import stack_values
-from scotopic.data.pixels import Pixels, largest_of, to_unit
+from scotopic.data.io.formats.encode import quantised, written_bits
+from scotopic.data.io.formats.stack_files import NewStack
+from scotopic.data.io.formats.stacks import Stack, lowest_of
+from scotopic.data.pixels.arrays import Pixels, largest_of, to_unit
+from scotopic.data.pixels.white_level import stack_values
 from scotopic.errors import InputError
 from scotopic.tasks.restore.data.white import white_of_file
 from scotopic.tasks.restore.model import Restorer
@@ -23,7 +23,7 @@ _HALVINGS = 16
 
 def check_channels(stack: Stack, model: Restorer) -> None:
     """A model of one channel takes each of a file's channels in turn."""
-    found, wanted = stack.plane_shape[0], model.blueprint.channels
+    found, wanted = stack.plane_shape[0], model.config.channels
     if wanted not in (1, found):
         raise InputError(
             f"{stack.name} has {found} channel{'s' * (found > 1)}, and the model takes {wanted}. "
@@ -35,15 +35,15 @@ def restored_stack(
     model: Restorer, stack: Stack, context: LoadContext, *, float32: bool
 ) -> NewStack:
     """This reads the stack once for its white. Its planes are restored as they are asked for."""
-    blueprint, bits = model.blueprint, _unit_bits(stack, model)
+    config, bits = model.config, _unit_bits(stack, model)
     own = stack_values(stack.planes(), stack.bits)
-    white = white_of_file(stack.name, own, blueprint.inputs.levels, context)
-    scale = (white if blueprint.alike else blueprint.targets.white) * largest_of(bits)
+    white = white_of_file(stack.name, own, config.inputs.levels, context)
+    scale = (white if config.alike else config.targets.white) * largest_of(bits)
 
     def planes() -> Iterator[Pixels]:
         with stack.reader() as read:
             for plane in restored_planes(model, stack, lambda n: to_unit(read(n)).div_(white)):
-                yield _rounded(plane * scale, 0 if float32 else bits, blueprint.source == "noisy")
+                yield _rounded(plane * scale, 0 if float32 else bits, config.source == "noisy")
 
     dtype = _rounded(torch.zeros(1), 0 if float32 else bits).dtype
     same_units = bits == stack.bits or (dtype.kind == "f" and scale > 1)
@@ -57,8 +57,8 @@ def output_bits(stack: Stack, model: Restorer, *, float32: bool) -> int:
 
 def _unit_bits(stack: Stack, model: Restorer) -> int:
     """The depth whose values the output has: the file's own, unless training's targets differed."""
-    blueprint = model.blueprint
-    bits = stack.bits if blueprint.alike and stack.bits != 1 else blueprint.targets.bits
+    config = model.config
+    bits = stack.bits if config.alike and stack.bits != 1 else config.targets.bits
     return 16 if 8 < bits < 15 and not stack.as_stored else bits  # A PNG declares no such depth.
 
 

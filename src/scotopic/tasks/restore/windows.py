@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 from scotopic.data.deferred import torch
-from scotopic.data.formats.stacks import Layout
+from scotopic.data.io.formats.stacks import Layout
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -11,10 +11,10 @@ from scipy import ndimage
 
 import scotopic
 from scotopic.cli import main
-from scotopic.evaluation.selection import selected_epoch
 from scotopic.tasks.restore.noisy.noise import measure
 from scotopic.tasks.restore.noisy.repeats import REPEAT
 from scotopic.tasks.restore.planning import plan
+from scotopic.training.epoch_selection import selected_epoch
 from scotopic.training.progress import Progress
 
 from helpers import assert_identical, cells, weights_of
@@ -60,7 +60,7 @@ def test_noise_that_is_measured_too_strong_gives_only_an_upper_bound(denoiser, t
         noise = measure(blocks)
         return replace(noise, variances=4 * noise.variances)
 
-    with patch("scotopic.tasks.restore.noisy.book.measure", too_strong):
+    with patch("scotopic.tasks.restore.noisy.profiles.measure", too_strong):
         test = scotopic.evaluate(denoiser, NOISY[::-1, ::-1].copy(), tmp_path)["test"]["groups"]
     assert test["all"]["value"] - test["all"]["input"]["value"] < 8
     assert "PSNR is at most" in (tmp_path / "report.html").read_text()

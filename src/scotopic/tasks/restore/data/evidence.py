@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.data.walk import files_under, is_image
+from scotopic.data.io.walk import files_under, is_image
 from scotopic.tasks.restore.data.partners import Pair, names_under, partners, show_one_scene
 from scotopic.tasks.restore.data.sides import INPUT, TARGET, role_in
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from scotopic.data.context import LoadContext
-from scotopic.data.formats.decode import ImageFile
-from scotopic.data.layouts.folders import by_split
+from scotopic.data.datasets.layouts.folders import by_split
+from scotopic.data.io.formats.decode import ImageFile
+from scotopic.data.io.walk import files_under, images_among, is_folder, is_image, subfolders
 from scotopic.data.names import SPLIT_NAMES, own_split_names, tidy
-from scotopic.data.walk import files_under, images_among, is_folder, is_image, subfolders
 from scotopic.errors import InputError, some
 from scotopic.tasks.restore.data.evidence import are_pairs, images_under, marked_pairs
 from scotopic.tasks.restore.data.listing import PairListing, PairListings

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from scotopic.data.axes import channels_first, names_planes
 from scotopic.data.context import LoadContext
-from scotopic.data.formats.decode import ImageFile
-from scotopic.data.formats.stacks import Stack, array_stack
-from scotopic.data.layouts import parts_by_split
-from scotopic.data.layouts.arrays import as_array, one_image, text_column
-from scotopic.data.split import Columns
+from scotopic.data.datasets.dataset import Columns
+from scotopic.data.datasets.layouts import parts_by_split
+from scotopic.data.datasets.layouts.arrays import as_array, one_image, text_column
+from scotopic.data.io.formats.decode import ImageFile
+from scotopic.data.io.formats.stacks import Stack, array_stack
+from scotopic.data.pixels.axes import channels_first, names_planes
 from scotopic.errors import InputError, some
 
 Picture = ImageFile | Stack

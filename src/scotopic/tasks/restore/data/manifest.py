@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from scotopic.data.context import LoadContext
-from scotopic.data.layouts.manifest import files_of, folder_splits
-from scotopic.data.manifests import columns
-from scotopic.data.manifests.files import read_table
-from scotopic.data.manifests.table import Table
+from scotopic.data.datasets.layouts.manifest import files_of, folder_splits
+from scotopic.data.datasets.manifests import columns
+from scotopic.data.datasets.manifests.files import read_table
+from scotopic.data.datasets.manifests.table import Table
+from scotopic.data.io.walk import has_image_suffix
 from scotopic.data.names import SPLITS, column_key
-from scotopic.data.walk import has_image_suffix
 from scotopic.errors import InputError, some
 from scotopic.options.data import NONE
 from scotopic.tasks.restore.data.listing import PairListing, PairListings

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, takewhile
@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from scotopic.data.datasets.dataset import Columns, chunk_size
 from scotopic.data.deferred import torch
-from scotopic.data.levels import Levels
-from scotopic.data.near_copies import previews
-from scotopic.data.near_copies import thumbnail_tensor as thumbnails
-from scotopic.data.pixels import Pixels, to_unit
-from scotopic.data.split import Columns, chunk_size
-from scotopic.data.store import ids_of
+from scotopic.data.io.store import ids_of
+from scotopic.data.pixels.arrays import Pixels, to_unit
+from scotopic.data.pixels.thumbnails import previews
+from scotopic.data.pixels.thumbnails import thumbnail_tensor as thumbnails
+from scotopic.data.pixels.white_level import Levels
 from scotopic.tasks.restore.data.planes import Planes
 from scotopic.tasks.restore.windows import line_of, window
 
@@ -53,6 +53,10 @@ class Pairs:
     @property
     def labels(self) -> Tensor:
         return torch.zeros(len(self), dtype=torch.long)
+
+    @property
+    def origin(self) -> object:
+        return self.inputs.facts
 
     @property
     def paired(self) -> bool:
@@ -177,6 +181,14 @@ class Pairs:
         for kind, shape in enumerate(shapes.tolist()):
             size = max(1, chunk_size(shape) // self.depth) if max(shape) <= 512 else 1
             yield from torch.from_numpy(np.flatnonzero(kinds.ravel() == kind)).split(size)
+
+    def measure(self, function: Callable[[Tensor], Tensor]) -> Tensor:
+        chunks = list(self.chunks())
+        values = torch.cat([function(self.images(ids)[0]) for ids in chunks])
+        return values[torch.cat(chunks).argsort()]
+
+    def with_columns(self, columns: Columns) -> Self:
+        return replace(self, columns={**self.columns, **columns})
 
     def subset(self, keep: Tensor) -> Self:
         columns = {name: values[keep.numpy()] for name, values in self.columns.items()}

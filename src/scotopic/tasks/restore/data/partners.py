@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scotopic.data.deferred import F, torch
-from scotopic.data.formats.decode import ImageFile
-from scotopic.data.formats.stacks import open_stacks
+from scotopic.data.io.formats.decode import ImageFile
+from scotopic.data.io.formats.stacks import open_stacks
 from scotopic.data.names import tidy
-from scotopic.data.pixels import to_unit
+from scotopic.data.pixels.arrays import to_unit
 from scotopic.errors import InputError
 
 if TYPE_CHECKING:

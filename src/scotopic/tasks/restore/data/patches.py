@@ -12,16 +12,17 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite, suite_for
-from scotopic.data.feeding.batch import ALONE, Batch, Shard
-from scotopic.data.feeding.draws import PROBES, draw_corruptions, epoch_order, set_aside
-from scotopic.data.groups import ALL, grouping
-from scotopic.data.pixels import Pixels, to_unit
+from scotopic.data.batch import ALONE, Batch, Shard
+from scotopic.data.datasets.groups import grouping
+from scotopic.data.pixels.arrays import Pixels, to_unit
+from scotopic.options.data import ALL
 from scotopic.options.train import TrainOptions
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.planes import Planes
 from scotopic.tasks.restore.detail import grain
 from scotopic.tasks.restore.tone import levelled, levels_of
 from scotopic.tasks.restore.windows import window, with_plane
+from scotopic.training.sampler import PROBES, draw_corruptions, epoch_order, set_aside
 
 # Shares of the windows that lack neighbours, that skip planes, and that drift. They teach the
 # network to use a neighbour only as far as it shows the same.

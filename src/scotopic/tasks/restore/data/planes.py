@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.data import cache
 from scotopic.data.context import LoadContext
-from scotopic.data.formats.stacks import Layout, Stack
-from scotopic.data.images import stamp
-from scotopic.data.levels import stack_values
-from scotopic.data.pixels import Pixels, held_type, to_unit, widened
-from scotopic.data.store import FACTS, digest_of, facts_of
+from scotopic.data.io import cache
+from scotopic.data.io.formats.stacks import Layout, Stack
+from scotopic.data.io.images import stamp
+from scotopic.data.io.store import FACTS, digest_of, facts_of
+from scotopic.data.pixels.arrays import Pixels, held_type, to_unit, widened
+from scotopic.data.pixels.white_level import stack_values
 from scotopic.errors import InputError
 
 

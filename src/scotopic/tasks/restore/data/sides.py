@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from scotopic.data.io.walk import subfolders
 from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, split_in, words_of
-from scotopic.data.walk import subfolders
 
 INPUT, TARGET = "input", "target"
 

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext, inheriting
-from scotopic.data.formats.decode import ImageFile
-from scotopic.data.formats.stacks import Stack, open_stacks
-from scotopic.data.layouts import Data, check_no_manifest_options, path_of
-from scotopic.data.manifests.files import OTHER_SUFFIXES, TABLE_SUFFIXES, suffix_of
+from scotopic.data.datasets.dataset import SCENE
+from scotopic.data.datasets.layouts import Data, check_no_manifest_options, path_of
+from scotopic.data.datasets.manifests.files import OTHER_SUFFIXES, TABLE_SUFFIXES, suffix_of
+from scotopic.data.datasets.sources import all_of, skip_or_refuse
+from scotopic.data.io.formats.decode import ImageFile
+from scotopic.data.io.formats.stacks import Stack, open_stacks
+from scotopic.data.io.walk import has_image_suffix, is_folder
 from scotopic.data.names import SPLITS
-from scotopic.data.pixels import describe_shape
-from scotopic.data.sources import all_of, skip_or_refuse
-from scotopic.data.split import SCENE
-from scotopic.data.walk import has_image_suffix, is_folder
+from scotopic.data.pixels.arrays import describe_shape
 from scotopic.errors import InputError, some
 from scotopic.options.checks import Options
 from scotopic.runs.models import STORED_DATA_OPTIONS

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from scotopic.data.context import LoadContext
-from scotopic.data.leaks import note_leaks, without_leaks
-from scotopic.data.related import with_related
-from scotopic.data.split import LARGE, RELATED, SCENE
-from scotopic.data.splitting import with_missing_splits
+from scotopic.data.datasets.dataset import LARGE, RELATED, SCENE
+from scotopic.data.splits.leaks import note_leaks, without_leaks
+from scotopic.data.splits.missing import with_missing_splits
+from scotopic.data.splits.related import with_related
 from scotopic.errors import InputError
-from scotopic.runs.splits import StoredSplit
+from scotopic.runs.splits import NO_RECORD, ImageRecord
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.sources import FEWEST
 from scotopic.tasks.restore.data.white import with_own_white
@@ -28,16 +28,15 @@ def cut(
     context: LoadContext,
     *,
     together: bool,
-    stored: StoredSplit | None = None,
+    stored: ImageRecord = NO_RECORD,
 ) -> dict[str, Pairs]:
     """Divide the pairs into three splits, which are the `stored` ones for an existing run.
 
     With `together`, related pairs join a scene, and the cut is stable.
     """
     derive = partial(_derive, found, seed, by, context, together=together)
-    if stored is None or not together:
-        return derive()
-    return stored.restore(found, derive, lambda pairs: _with_related_scenes(pairs, None))[0]
+    annotate = partial(_with_related_scenes, context=None)
+    return stored.splits_of(found, derive, annotate if together else None)
 
 
 def _derive(
@@ -100,14 +99,14 @@ def shared_with_training(splits: Mapping[str, Pairs]) -> str:
     return "training scenes" * bool(shared.any())
 
 
-def complete(
+def prepare_splits(
     found: Mapping[str, Pairs],
     seed: int,
     context: LoadContext,
     *,
     together: bool = True,
     shared_white: bool = False,
-    stored: StoredSplit | None = None,
+    stored: ImageRecord = NO_RECORD,
 ) -> dict[str, Pairs]:
     splits = cut(found, seed, context.options.split_by, context, together=together, stored=stored)
     note_leaks(splits, context, Pairs.both_facts)

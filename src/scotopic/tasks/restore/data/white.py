@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
-from scotopic.data.levels import (
+from scotopic.data.datasets.sources import all_of
+from scotopic.data.pixels.arrays import largest_of
+from scotopic.data.pixels.white_level import (
     ROUNDING,
     Levels,
     brightest,
@@ -19,8 +21,6 @@ from scotopic.data.levels import (
     white_of_counts,
     whites_of,
 )
-from scotopic.data.pixels import largest_of
-from scotopic.data.sources import all_of
 from scotopic.errors import InputError
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.planes import Planes

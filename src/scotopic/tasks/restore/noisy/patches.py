@@ -19,8 +19,8 @@ from scotopic.corruptions.streams import Streams
 from scotopic.options.train import TrainOptions
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.patches import Cut, Patches, with_grain
-from scotopic.tasks.restore.noisy.book import NoiseBook
 from scotopic.tasks.restore.noisy.draws import coloured, gratings, shuffled, to_remove
+from scotopic.tasks.restore.noisy.profiles import NoiseProfiles
 from scotopic.tasks.restore.noisy.repeats import REPEAT
 from scotopic.tasks.restore.windows import seen_from, with_plane
 
@@ -38,7 +38,7 @@ class NoisyPatches(Patches):
         self, pairs: Pairs, options: TrainOptions, denoise: Callable[[Tensor], Tensor]
     ) -> None:
         super().__init__(pairs, options)
-        self._denoise, self._book = denoise, NoiseBook(pairs)
+        self._denoise, self._book = denoise, NoiseProfiles(pairs)
         self._sets = pairs.columns.get(REPEAT, np.full(len(pairs), ""))
         self._repeats = defaultdict(list)
         for index in np.flatnonzero(self._sets != ""):

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from scotopic.tasks.restore.data.pairs import Pairs
-from scotopic.tasks.restore.noisy.book import NoiseBook
 from scotopic.tasks.restore.noisy.draws import blurred, coloured
 from scotopic.tasks.restore.noisy.noise import Noise
+from scotopic.tasks.restore.noisy.profiles import NoiseProfiles
 
 REPEAT = " repeat"  # A column that names each frame's set, and is empty for a frame without one.
 
@@ -21,7 +21,7 @@ _CLOSE = 0.7  # The correlation of thumbnails that is worth a closer look.
 
 def with_repeats(pairs: Pairs) -> Pairs:
     """A line of a stack counts only if all of it stands still."""
-    book, names = NoiseBook(pairs), np.full(len(pairs), "", "U20")
+    book, names = NoiseProfiles(pairs), np.full(len(pairs), "", "U20")
     lines = defaultdict(list)
     for index in pairs.rows.argsort().tolist():
         lines[pairs.first_in_line(index)].append(index)
@@ -32,12 +32,12 @@ def with_repeats(pairs: Pairs) -> Pairs:
     return replace(pairs, columns={**pairs.columns, REPEAT: names}) if any(names) else pairs
 
 
-def _stands_still(pairs: Pairs, line: list[int], book: NoiseBook) -> bool:
+def _stands_still(pairs: Pairs, line: list[int], book: NoiseProfiles) -> bool:
     others = {line[round(share * (len(line) - 1))] for share in np.linspace(0, 1, 8)} | {line[1]}
     return all(_repeats(pairs, line[0], other, book) for other in others - {line[0]})
 
 
-def _among_files(pairs: Pairs, single: list[int], book: NoiseBook) -> list[list[int]]:
+def _among_files(pairs: Pairs, single: list[int], book: NoiseProfiles) -> list[list[int]]:
     """Each file is held against the first frames of the sets that look most like it."""
     sets: list[list[int]] = []
     firsts = torch.empty(len(single), 144)
@@ -57,7 +57,7 @@ def _image(pairs: Pairs, index: int) -> Tensor:
     return pairs.images(torch.tensor([index]), _SIDE)[0][0]
 
 
-def _repeats(pairs: Pairs, first: int, second: int, book: NoiseBook) -> bool:
+def _repeats(pairs: Pairs, first: int, second: int, book: NoiseProfiles) -> bool:
     shapes = pairs.inputs.shapes[pairs.rows[[first, second]]]
     alike = (shapes[0] == shapes[1]).all()
     return bool(alike) and differ_by_noise(_image(pairs, first), _image(pairs, second), book[first])

@@ -1,5 +1,6 @@
 """Write the estimated scores of a denoiser, with pictures of what it removed."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from scotopic.evaluation.results import png_of, write_scores
+from scotopic.evaluation.slices import Slicing
+from scotopic.evaluation.writing import png_of, write_scores
 from scotopic.reports.metrics import PSNR
 from scotopic.reports.pages import write_report
 from scotopic.runs.files import write_atomically
@@ -17,15 +19,21 @@ from scotopic.tasks.restore import report
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
 from scotopic.tasks.restore.results import as_row, window_of_most
-from scotopic.tasks.restore.scoring import Measures, summarise
+from scotopic.tasks.restore.scoring import Measures, sliced, summarise
 
 _MUCH_STRUCTURE = 0.05
 _SIDE = 128
 
 
-def write_estimates(folder: Path, model: Restorer, eval_set: NoisyEvalSet, facts: Facts) -> None:
+def write_estimates(
+    folder: Path,
+    model: Restorer,
+    eval_set: NoisyEvalSet,
+    slices: Mapping[str, Slicing],
+    facts: Facts,
+) -> None:
     scored = eval_set.score(model, full=True)
-    test: dict[str, Any] = dict(summarise(scored, eval_set))
+    test: dict[str, Any] = dict(summarise(scored, eval_set)) | sliced(scored, eval_set, slices)
     sheet, shown = _sheet(eval_set, model, scored[test["worst_group"]])
     write_atomically(folder / SAMPLES, sheet)
     alarms = []
@@ -56,7 +64,7 @@ def _sheet(
     for place in sorted(cases, key=order.index):
         ids = measures["id"][place : place + 1]
         windows = eval_set.split.windows(ids, eval_set.longest)
-        rows.append(_row(windows[0, : model.blueprint.channels], model.in_tiles(windows)[0]))
+        rows.append(_row(windows[0, : model.config.channels], model.in_tiles(windows)[0]))
         scores = {key: float(measures[key][place]) for key in ("psnr", "input psnr")}
         shown.append({"case": cases[place], "name": eval_set.split.name(int(ids)), **scores})
     return png_of(torch.cat(rows, 1)), shown

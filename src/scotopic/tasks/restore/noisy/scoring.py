@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
-from scotopic.data.groups import ALL
+from scotopic.options.data import ALL
 from scotopic.runs.results import Summary
 from scotopic.tasks.restore import measures as restore
 from scotopic.tasks.restore.model import Restorer
-from scotopic.tasks.restore.noisy.book import NoiseBook
 from scotopic.tasks.restore.noisy.draws import coloured, structure_in
+from scotopic.tasks.restore.noisy.profiles import NoiseProfiles
 from scotopic.tasks.restore.scoring import Measures, PairEvalSet
 from scotopic.tasks.restore.windows import with_plane
 
@@ -33,8 +33,8 @@ _RESOLVED = (
 @dataclass(frozen=True)
 class NoisyEvalSet(PairEvalSet):
     @cached_property
-    def book(self) -> NoiseBook:
-        return NoiseBook(self.split)
+    def book(self) -> NoiseProfiles:
+        return NoiseProfiles(self.split)
 
     def chunks(self, *, full: bool) -> Iterator[Tensor]:
         """An epoch is validated on an even sample, with some of each group."""
@@ -47,7 +47,7 @@ class NoisyEvalSet(PairEvalSet):
 
     def measured(self, model: Restorer, ids: Tensor, *, full: bool) -> dict[str, Measures]:
         windows = self.split.windows(ids, self.longest)
-        inputs, outputs = windows[:, : model.blueprint.channels], model.in_tiles(windows)
+        inputs, outputs = windows[:, : model.config.channels], model.in_tiles(windows)
         sample, deviations = self._noise_like(outputs, ids)
         answer = (model.in_tiles(with_plane(windows, inputs + _NUDGE * sample)) - outputs) / _NUDGE
         removed = inputs - outputs

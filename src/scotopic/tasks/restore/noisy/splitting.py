@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from scotopic.data import groups
 from scotopic.data.context import LoadContext
-from scotopic.data.split import SCENE
-from scotopic.runs.splits import StoredSplit
+from scotopic.data.datasets import groups
+from scotopic.data.datasets.dataset import SCENE
+from scotopic.runs.splits import NO_RECORD, ImageRecord
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.splitting import cut
-from scotopic.tasks.restore.noisy.book import NoiseBook
+from scotopic.tasks.restore.noisy.profiles import NoiseProfiles
 from scotopic.tasks.restore.noisy.repeats import REPEAT, with_repeats
 
 _FEWEST_SCENES = 10  # With fewer, none can be spared.
@@ -26,10 +26,10 @@ def noisy_splits(
     context: LoadContext,
     *,
     together: bool,
-    stored: StoredSplit | None = None,
+    stored: ImageRecord = NO_RECORD,
 ) -> tuple[dict[str, Pairs], bool]:
-    """The three splits, and whether the test images are held out."""
-    NoiseBook(found["train"]).sample  # noqa: B018  It refuses images that are too small.
+    """Return the three splits, and whether the test images are held out."""
+    NoiseProfiles(found["train"]).sample  # noqa: B018  It refuses images that are too small.
     train, by = _with_repeated_scenes(found["train"], context), context.options.split_by
     scenes = groups.find_column(train.columns, by or SCENE)
     if by or len(found) == 3 or len(train if scenes is None else set(scenes)) >= _FEWEST_SCENES:
@@ -38,7 +38,7 @@ def noisy_splits(
     else:
         own, held_out = _spread(train), "test" in found
         splits = {"val": own, "test": own, **found, "train": train}
-    return splits | {name: without_blanks(splits[name]) for name in ("val", "test")}, held_out
+    return splits, held_out
 
 
 def _with_repeated_scenes(train: Pairs, context: LoadContext) -> Pairs:

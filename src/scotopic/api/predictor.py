@@ -1,0 +1,132 @@
+"""`scotopic.Predictor`."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Generic
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL.Image import Image
+from torch import Tensor
+from typing_extensions import TypeVar
+
+from scotopic.devices.device import choose_device
+from scotopic.devices.memory import explaining_memory
+from scotopic.errors import InputError
+from scotopic.exporting.onnx_files import opened_export
+from scotopic.inference.backend import Backend, PredictSettings
+from scotopic.inference.results import Prediction
+from scotopic.options.checks import all_checked
+from scotopic.options.data import DATA_OPTIONS, data_options
+from scotopic.options.using import PREDICT_OPTIONS
+from scotopic.runs.models import SavedModel, read_model
+from scotopic.tasks.registry import check_own, task_of, task_stored_as
+
+Input = str | os.PathLike[str] | Image | NDArray[np.generic] | Tensor
+Result = TypeVar("Result", default=Prediction)
+
+
+class Predictor(Generic[Result]):
+    """Load a run or an exported file once, and then apply it to any number of images.
+
+    A classifier gives a `Prediction` for each image. A restorer gives an array or a tensor like
+    its input; for a type checker, say so as in `Predictor[torch.Tensor](run)`.
+
+    Args:
+        run: A run folder, its `model.safetensors`, or a classifier's exported ONNX file.
+        min_precision: The share of the trusted labels that should be right, by default 0.95.
+        top: How many of the likeliest labels to list.
+        every: The seconds between the frames that are taken from a clip.
+        probabilities: Add a column with each class's probability to the table of `predict`.
+        float32: Write restored files unrounded and unclipped, as TIFF.
+        ood_score: Add a column with SharpDRO's label-free OOD score to the table of `predict`.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default a GPU, if there is one.
+        axes: The axes of arrays and of files that name none, such as "YXC" or "ZYX".
+        white_level: The value of white in the images, if it is not the run's.
+        box_columns: The columns of a table that hold its boxes. "none" takes every file as a crop.
+        path_column: The column of a table that holds its files.
+        image_root: The folder where a table's paths start.
+        allow_code: Import the `package.module:factory` model that the run names.
+    """
+
+    def __init__(
+        self,
+        run: str | os.PathLike[str],
+        *,
+        min_precision: float | None = None,
+        top: int | None = None,
+        every: float | None = None,
+        probabilities: bool = False,
+        float32: bool = False,
+        ood_score: bool = False,
+        device: str | None = None,
+        axes: str | None = None,
+        white_level: float | None = None,
+        box_columns: str | Sequence[str] | None = None,
+        path_column: str | None = None,
+        image_root: str | os.PathLike[str] | None = None,
+        allow_code: bool = False,
+    ) -> None:
+        tables = {"box_columns": box_columns, "path_column": path_column, "image_root": image_root}
+        reading = all_checked({"axes": axes, "white_level": white_level, **tables}, DATA_OPTIONS)
+        own = all_checked(
+            {"min_precision": min_precision, "top": top, "every": every}, PREDICT_OPTIONS
+        )
+        switches = {"probabilities": probabilities, "float32": float32, "ood_score": ood_score}
+        graph, file = None, Path(run).expanduser()
+        if file.suffix.lower() == ".onnx" and not file.is_dir():
+            if device not in (None, "auto", "cpu"):
+                raise InputError(f"An ONNX file runs on the CPU. Drop --device {device}.")
+            graph, document = opened_export(file)
+            if not (task := task_stored_as(document.get("task"), file)).runs_onnx:
+                raise InputError(
+                    f"Only a classifier's ONNX file can be run here. Give the run of {file}."
+                )
+            saved, device = SavedModel.of(file, {}, document, task.config), "cpu"
+        else:
+            task, device = task_of(run), choose_device(device or "auto")
+            saved = read_model(run, task.config, allow_code=allow_code)
+        check_own(task, switches | reading | own, run)
+        data = data_options({"axes": saved.data_options.get("axes")} | reading)
+        settings = PredictSettings(data, device, [k for k in switches if switches[k]], own, graph)
+        with explaining_memory():
+            self._backend: Backend[Result] = task.backend(saved, settings)
+
+    def __call__(self, image: Input) -> Result:
+        """Return the result for one image: a path, a PIL image, an array or a tensor, in RGB."""
+        results = list(islice(self.stream([image]), 2))
+        if len(results) != 1:
+            raise InputError(
+                "A predictor is called on one image. For a batch, a clip or a folder, use its "
+                "method stream."
+            )
+        return results[0]
+
+    def stream(self, frames: Input | Iterable[Input]) -> Iterator[Result]:
+        """Yield one result for each frame of a video, a folder, a batch or any iterable of images.
+
+        An iterator, such as a camera's, gets each answer before it is asked for the next frame.
+        A frame that cannot be used raises an `InputError`.
+        """
+        with explaining_memory():
+            yield from self._backend.frames(frames)
+
+    def predict(
+        self,
+        paths: Input | Iterable[Input],
+        out: str | os.PathLike[str] | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> Iterator[Result]:
+        """Yield the results of `scotopic.predict` as they are written, without holding them."""
+        with explaining_memory():
+            path = None if out is None else Path(out).expanduser()
+            yield from self._backend.run(paths, path, overwrite=overwrite)
+
+
+def predict_and_print(
+    predictor: Predictor[Result], paths: Sequence[Path], out: Path, *, overwrite: bool
+) -> None:
+    predictor._backend.print_results(predictor.predict(paths, out, overwrite=overwrite), out)

@@ -1,0 +1,1 @@
+"""What an image shows of the conditions that it was taken in: light, colour and noise."""

@@ -1,0 +1,91 @@
+"""Find the real night frames among a split's images: dark ones, and infrared ones."""
+
+from pathlib import PurePath
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.overlays import highlights, without_overlays
+from scotopic.data.conditions.measured import monochrome_frames
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.io.images import FileImages
+from scotopic.data.names import split_in, words_of
+from scotopic.options.data import FOLDER
+
+# Shares of white. The second is of the lit parts, so that a bright cell on black is not dark.
+DARK_MEAN, DARK_HIGHLIGHTS = 0.15, 0.35
+
+_NIGHT_WORDS = {"night", "nights", "nighttime", "infrared"}
+_DAY_WORDS = {"day", "daytime", "daylight"}
+
+_GREY_SAMPLE = 500  # Images.
+_SUBSTANTIAL = 0.1  # A share of grey or of colour images that is more than a few strays.
+
+
+def night_frames(split: ImageDataset, trained_grey: float | None = None) -> Tensor:
+    """Return a mask [N] of the frames that were taken at night.
+
+    A folder that is named for day or night, such as `test_night`, is believed. Any other frame is
+    a night frame if it is dark or infrared.
+
+    Args:
+        split: The images to judge.
+        trained_grey: The `grey_share` of the training images, if that is known.
+    """
+    named_night, named_day = _named_frames(split)
+    if (named_night | named_day).all():
+        return named_night
+    return named_night | (~named_day & (dark_frames(split) | infrared_frames(split, trained_grey)))
+
+
+def dark_frames(split: ImageDataset) -> Tensor:
+    """Return a mask [N] of the underexposed frames, ignoring information bars and timestamps."""
+
+    def is_dark(ids: Tensor) -> Tensor:
+        scenes = without_overlays(split.images(ids))
+        return (scenes.mean((1, 2, 3)) < DARK_MEAN) & (highlights(scenes) <= DARK_HIGHLIGHTS)
+
+    return torch.cat([is_dark(ids) for ids in split.chunks()])
+
+
+def infrared_frames(split: ImageDataset, trained_grey: float | None = None) -> Tensor:
+    """Return a mask [N] of the grey frames of a camera that is in colour by day.
+
+    `trained_grey` is the `grey_share` of the training images. Without it, the split's own images
+    must show that there is colour. Data that is all grey has no infrared frames, and neither does
+    a collection with a few black-and-white photographs in every split.
+    """
+    none = torch.zeros(len(split), dtype=torch.bool)
+    if split.shape[0] != 3:
+        return none
+    grey = monochrome_frames(split)
+    share = float(grey.float().mean())
+    usual = share if trained_grey is None else trained_grey
+    in_colour = usual <= 1 - _SUBSTANTIAL
+    more_than_strays = share >= min(_SUBSTANTIAL, 3 * usual + 0.02)
+    return grey if in_colour and more_than_strays else none
+
+
+def grey_share(split: ImageDataset) -> float:
+    """Estimate the share of the images that have no colour, from an even sample."""
+    ids = torch.linspace(0, len(split) - 1, min(_GREY_SAMPLE, len(split))).long()
+    return round(float(monochrome_frames(split.subset(ids)).float().mean()), 4)
+
+
+def _named_frames(split: ImageDataset) -> tuple[Tensor, Tensor]:
+    """Return masks [N] of the frames in folders that are named for night, and for day."""
+    folders = split.columns.get(FOLDER)
+    if folders is None:
+        images = split.store.images
+        name = PurePath(images.source or "").name if isinstance(images, FileImages) else ""
+        # Only a split's folder counts: a whole data set may be called `night_survey`.
+        folders = np.full(len(split), name if split_in(name) else "")
+    words = {name: set(words_of(name)) for name in np.unique(folders).tolist()}
+    # A name such as `test_day_2` may only number the days of a survey.
+    numbered = {name for name in words if any(word.isdigit() for word in words[name])}
+    says_night = {name for name in words if words[name] & _NIGHT_WORDS}
+    says_day = {name for name in words if words[name] & _DAY_WORDS}
+    night = np.isin(folders, list(says_night - says_day))
+    day = np.isin(folders, list(says_day - says_night - numbered))
+    return torch.from_numpy(night), torch.from_numpy(day)

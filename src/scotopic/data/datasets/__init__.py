@@ -1,0 +1,1 @@
+"""Folders, arrays, manifests and annotations, each read as one dataset."""

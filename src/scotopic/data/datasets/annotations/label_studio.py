@@ -1,0 +1,225 @@
+"""Label Studio. JSON-MIN and CSV have a row for each annotation, and full JSON is reduced to that.
+
+Each field of the labelling form is a column. It holds a choice, or a list of regions in per cent.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.annotations.checked import Entry, read_checked, refusal
+from scotopic.data.datasets.annotations.rows import Corners, Row, around, clipped, table_of
+from scotopic.data.datasets.manifests.boxes import has_box_columns
+from scotopic.data.datasets.manifests.columns import is_reserved
+from scotopic.data.datasets.manifests.paths import is_address
+from scotopic.data.datasets.manifests.records import table_of_records
+from scotopic.data.datasets.manifests.table import Table
+from scotopic.data.io.walk import is_image
+from scotopic.errors import InputError, some
+from scotopic.options.data import NONE
+
+FORM = "Label Studio's export"
+
+_TASKS = re.compile(r'"(annotations|completions)"\s*:\s*\[.*"(result|data)"\s*:', re.DOTALL)
+_SHAPES = re.compile(r'"(rectangle|polygon|ellipse)labels"')
+_STRUCTURED = re.compile(r'\[\s*\{.*"(x|points|rle|choices|taxonomy)"|\{\s*"choices"', re.DOTALL)
+_BOOKKEEPING = (
+    *("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"),
+    *("agreement", "history"),
+)
+_LABELS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
+_OTHER_LABELS = ("brushlabels", "keypointlabels")
+
+
+class _Result(Entry):
+    from_name: str = "label"
+    value: dict[str, Any] = Field(default_factory=dict)
+    original_width: float | None = None
+    original_height: float | None = None
+
+
+class _Annotation(Entry):
+    result: list[_Result] = Field(default_factory=list)
+    was_cancelled: bool | None = None
+    ground_truth: bool | None = None
+
+
+class _Task(Entry):
+    id: str = ""
+    data: dict[str, Any]
+    annotations: list[_Annotation] = Field(
+        default_factory=list, validation_alias=AliasChoices("annotations", "completions")
+    )
+
+
+class _Region(Entry):
+    x: float | None = None
+    y: float | None = None
+    width: float | None = None
+    height: float | None = None
+    radiusX: float | None = None
+    radiusY: float | None = None
+    rotation: float | None = None
+    points: list[tuple[float, float]] = Field(default_factory=list, min_length=2)
+    original_width: float | None = None
+    original_height: float | None = None
+    labels: list[str] = Field(
+        default_factory=list, validation_alias=AliasChoices(*_LABELS, *_OTHER_LABELS)
+    )
+    choices: list[str] = Field(default_factory=list)
+    taxonomy: list[list[str]] = Field(default_factory=list)
+
+
+_REGIONS: TypeAdapter[list[_Region]] = TypeAdapter(list[_Region])
+
+
+def is_tasks(ends: str) -> bool:
+    """Whether this is the full JSON. `ends` are the file's first and last pages."""
+    return ends.startswith("[") and bool(_TASKS.search(ends))
+
+
+def is_label_studio(ends: str) -> bool:
+    short = "annotation_id" in ends and ("annotator" in ends or "lead_time" in ends)
+    return short or is_tasks(ends) or bool(_SHAPES.search(ends))
+
+
+def read_tasks(path: Path, context: LoadContext) -> Table:
+    records, places = [], []
+    for index, task in enumerate(read_checked(path, list[_Task], FORM, context)):
+        done = [one for one in task.annotations if not one.was_cancelled]
+        for annotation in [one for one in done if one.ground_truth] or done or [_Annotation()]:
+            fields = defaultdict(list)
+            for result in annotation.result:
+                size = result.model_dump(include={"original_width", "original_height"})
+                fields[result.from_name].append(result.value | size)
+            records.append(task.data | fields)
+            places.append(f"task {task.id:.40}" if task.id else f"tasks[{index}]")
+    return _expanded(table_of_records(path, records, places), context, full=True)
+
+
+def from_label_studio(table: Table, context: LoadContext) -> Table:
+    """`table` as it is, unless it is the JSON-MIN or the CSV export."""
+    short = table.matching(["annotation_id"]) and table.matching(["annotator", "lead_time"])
+    shapes = any(_SHAPES.search(cell) for row in table.rows[:100] for cell in row)
+    # A table with boxes in columns, or with a path and a label, has been made from the export.
+    flat = has_box_columns(table) or context.options.box_columns not in (None, (NONE,))
+    flat |= len(table.matching(["path", "label"])) == 2
+    return _expanded(table, context) if shapes or (short and not flat) else table
+
+
+def _expanded(table: Table, context: LoadContext, *, full: bool = False) -> Table:
+    """A row for each region, or else for each image."""
+    image = _image_column(table, context)
+    parsed = [dict(_regions(table, row)) for row in range(len(table.rows))]
+    field, rows = _label_field(table, image, parsed, full, context), []
+    for place, cells, regions in zip(table.numbers, table.rows, parsed, strict=True):
+        whole = {n: [cell] for n, cell in zip(table.names, cells, strict=True) if n not in regions}
+        shapes: dict[Corners | None, dict[str, list[str]]] = defaultdict(dict)
+        size = None
+        for name, region in ((key, one) for key in regions for one in regions[key]):
+            if region.original_width and region.original_height:
+                size = region.original_width, region.original_height
+            if region.labels and _box(region) is None:
+                problem = "masks and points have no box. Draw rectangles or polygons"
+                raise InputError(f"{table.place(place)}: {problem}, or export it as COCO.")
+            values = [*region.labels, *region.choices, *(one[-1] for one in region.taxonomy if one)]
+            shapes[_box(region)].setdefault(name, []).extend(values)
+        whole |= shapes.pop(None, {})
+        for box, fields in shapes.items() or [(None, {})]:
+            known = whole | fields
+            columns = {name: "|".join(values) for name, values in known.items()}
+            for label in known.get(field) or [""]:
+                rows.append(Row(place, cells[image], label, box, size, columns | {field: label}))
+    return table_of(FORM, table.path, rows, context)
+
+
+def _image_column(table: Table, context: LoadContext) -> int:
+    if (given := context.options.path_column) and (table.matching([given]) or given != "path"):
+        return table.named(given, "--path-column")
+    first = table.rows[0] if table.rows else []
+    found = [n for n, cell in enumerate(first) if is_image(cell.partition("?X-")[0])]
+    found = [n for n in found if is_address(first[n])] or found or table.matching(["image"])
+    if len(found) != 1:
+        names = some(table.names[index][:40] for index in found) or "none"
+        raise InputError(
+            f"{table.path} is {FORM}, and its fields of images are: {names}. "
+            "Name the one to read with --path-column."
+        )
+    return found[0]
+
+
+def _label_field(
+    table: Table,
+    image: int,
+    parsed: list[dict[str, list[_Region]]],
+    full: bool,
+    context: LoadContext,
+) -> str:
+    """The regions' labels, or else the only choice. Empty if no field holds labels."""
+    if (given := context.options.label_column) == NONE:
+        return ""
+    if given and (table.matching([given]) or given != "label"):
+        return table.names[table.named(given, "--label-column")]
+    regions = [(name, one) for fields in parsed for name in fields for one in fields[name]]
+    chosen = [(name, one) for name, one in regions if one.choices or one.taxonomy]
+    unlabelled = dict(regions).keys() - dict(chosen).keys()
+    # Only the `full` JSON tells a single choice from the task's own data.
+    plain = [
+        name
+        for index, name in enumerate(table.names)
+        if name and index != image and name not in _BOOKKEEPING and any(table.column(index))
+    ]
+    tiers = (
+        [name for name, one in regions if one.labels],
+        [name for name, one in chosen if full or _box(one)],
+        [name for name in plain if name == "choice" or is_reserved(name, "label_column")],
+        [name for name in plain if not is_reserved(name) and name not in unlabelled],
+    )
+    found = list(dict.fromkeys(next(filter(None, tiers), [])))
+    if len(found) > 1:
+        raise InputError(
+            f"{table.path} has the fields {some(name[:40] for name in found)}, and any could be "
+            "the label. Choose with --label-column."
+        )
+    return found[0] if found else ""
+
+
+def _regions(table: Table, row: int) -> Iterator[tuple[str, list[_Region]]]:
+    for name, cell in zip(table.names, table.rows[row], strict=True):
+        if name not in _BOOKKEEPING and (cell == "[]" or _STRUCTURED.match(cell)):
+            try:
+                yield name, _REGIONS.validate_json(cell if cell[0] == "[" else f"[{cell}]")
+            except ValidationError as error:
+                raise refusal(error, table.place(table.numbers[row]), FORM) from None
+
+
+def _box(region: _Region) -> Corners | None:
+    """In shares of the image's sides."""
+    points = region.points or _corners(region)
+    return clipped(around([value / 100 for point in points for value in point])) if points else None
+
+
+def _corners(region: _Region) -> list[tuple[float, float]]:
+    """A shape turns clockwise about (x, y): a rectangle's first corner, or an ellipse's centre."""
+    if region.x is None or region.y is None:
+        return []
+    if region.radiusX is not None and region.radiusY is not None:
+        across, down = (-region.radiusX, region.radiusX), (-region.radiusY, region.radiusY)
+    elif region.width is not None and region.height is not None:
+        across, down = (0, region.width), (0, region.height)
+    else:
+        return []
+    angle = math.radians(region.rotation or 0)
+    cos, sin = math.cos(angle), math.sin(angle)
+    aspect = (region.original_width or 1) / (region.original_height or 1)
+    return [
+        (region.x + u * cos - v * sin / aspect, region.y + u * sin * aspect + v * cos)
+        for u in across
+        for v in down
+    ]

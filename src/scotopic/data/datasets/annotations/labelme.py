@@ -1,0 +1,79 @@
+"""LabelMe: a JSON file for each image, beside it or in a folder of annotations."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pydantic import Field
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.annotations.checked import Entry, read_checked
+from scotopic.data.datasets.annotations.rows import Corners, Row, around, table_of
+from scotopic.data.datasets.annotations.voc import image_for
+from scotopic.data.datasets.manifests.paths import Finder
+from scotopic.data.datasets.manifests.table import Table
+from scotopic.errors import InputError
+
+FORM = "LabelMe's JSON"
+
+_IGNORED = "__ignore__"  # The label that LabelMe gives to what no model should learn.
+_SHAPES = re.compile(r'"shapes"\s*:\s*\[')
+_FIELDS = re.compile(r'"(imagePath|shape_type|flags)"\s*:')
+
+
+class _Shape(Entry):
+    label: str
+    points: list[tuple[float, float]]
+    shape_type: str | None = None
+
+
+class _Document(Entry):
+    shapes: list[_Shape]
+    flags: dict[str, bool] | None = None  # Labels of the whole image.
+    path: str = Field(alias="imagePath")
+    width: float | None = Field(None, alias="imageWidth")
+    height: float | None = Field(None, alias="imageHeight")
+
+
+def is_labelme(ends: str) -> bool:
+    return ends.startswith("{") and bool(_SHAPES.search(ends) and _FIELDS.search(ends))
+
+
+def read_labelme(path: Path, files: Sequence[Path], context: LoadContext) -> Table:
+    """`path` is a folder that holds the JSON `files`, or the only one."""
+    root = path if path.is_dir() else path.parent
+    find, rows = Finder(root), list[Row]()
+    documents = {file: read_checked(file, _Document, FORM, context) for file in files}
+    boxed = any(one.shapes for one in documents.values())
+    for file, document in documents.items():
+        place, image = os.path.relpath(file, root), image_for(file, document.path, find)
+        flags = [name for name, on in (document.flags or {}).items() if on and name != _IGNORED]
+        flags *= not boxed
+        own = [*_objects(document, file, place, image), *(Row(place, image, one) for one in flags)]
+        rows += own or [Row(place, image)]
+    return table_of(FORM, path, rows, context, [root])
+
+
+def _objects(document: _Document, file: Path, place: str, image: str) -> Iterator[Row]:
+    size = (document.width, document.height) if document.width and document.height else None
+    for number, shape in enumerate(document.shapes, 1):
+        if shape.label == _IGNORED:
+            continue
+        if (box := _box(shape)) is None:
+            raise InputError(
+                f"{file}, shape {number}: points and lines have no box. "
+                "Draw rectangles, polygons or circles."
+            )
+        yield Row(f"{place}, shape {number}", image, shape.label, box, size)
+
+
+def _box(shape: _Shape) -> Corners | None:
+    """A circle is its centre and a point on its rim."""
+    if len(shape.points) < 2 or shape.shape_type in ("points", "line", "linestrip"):
+        return None
+    if shape.shape_type == "circle":
+        (x, y), radius = shape.points[0], math.dist(*shape.points[:2])
+        return x - radius, y - radius, x + radius, y + radius
+    return around([value for point in shape.points for value in point])

@@ -1,0 +1,57 @@
+"""Roboflow's two CSV files. Its COCO, YOLO and VOC exports follow those formats."""
+
+from collections.abc import Iterator
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.annotations.rows import CORNERS, Row, around, table_of
+from scotopic.data.datasets.manifests.table import Table
+from scotopic.data.io.walk import is_image
+from scotopic.errors import InputError
+
+CLASSES, BOXES = "_classes.csv", "_annotations.csv"
+
+_FORM = "Roboflow's CSV"
+_TENSORFLOW = ("filename", "width", "height", "class", *CORNERS)
+_RETINANET = ("filename", *CORNERS, "class")  # This form has no header.
+
+
+def from_roboflow(table: Table, context: LoadContext) -> Table:
+    """`table` as it is, unless it has the name and the columns of one of the two."""
+    name, header = table.path.name.lower(), tuple(name.lower() for name in table.names)
+    if name == CLASSES and header[:2] == ("pixel value", "class"):
+        raise InputError(
+            f"{table.path} describes Roboflow's segmentation masks, which give no image a class. "
+            "Export the project as COCO, whose boxes become crops."
+        )
+    if name == CLASSES and "filename" in header and not table.matching(["label", "class"]):
+        return table_of(_FORM, table.path, _classes(table, header.index("filename")), context)
+    if name == BOXES and len(header) == len(_RETINANET) and is_image(header[0]):
+        table = Table(table.path, _RETINANET, [table.names, *table.rows], [1, *table.numbers])
+    elif name != BOXES or header != _TENSORFLOW:
+        return table
+    return table_of(_FORM, table.path, _boxes(table), context)
+
+
+def _classes(table: Table, path: int) -> Iterator[Row]:
+    """Each class has a column of 0 and 1."""
+    classes = {index: name for index, name in enumerate(table.names) if name and index != path}
+    for row, (number, cells) in enumerate(zip(table.numbers, table.rows, strict=True)):
+        marks = {name: cells[index].removesuffix(".0") for index, name in classes.items()}
+        if not {"0", "1"} >= set(marks.values()):
+            raise table.error([row], "each class needs a 0 or a 1. Export the file again.")
+        labels = [name for name, mark in marks.items() if mark == "1" and name != "Unlabeled"]
+        yield from (Row(number, cells[path], label) for label in labels or [""])
+
+
+def _boxes(table: Table) -> Iterator[Row]:
+    names = [name.lower() for name in table.names]
+    for row, (number, cells) in enumerate(zip(table.numbers, table.rows, strict=True)):
+        cell = dict(zip(names, cells, strict=True))
+        try:
+            corners = [cell[name].replace(",", ".") for name in CORNERS]
+            box = around(list(map(float, corners))) if any(corners) or cell["class"] else None
+            size = (float(cell["width"]), float(cell["height"])) if "width" in cell else None
+        except ValueError:
+            problem = "its box and size are not all numbers. Export the file again."
+            raise table.error([row], problem) from None
+        yield Row(number, cell["filename"], cell["class"], box, size)

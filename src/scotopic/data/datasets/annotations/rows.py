@@ -1,0 +1,82 @@
+"""Build a `Table` from an export's objects."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.manifests.table import Table, check_cells, cleaned
+from scotopic.data.names import column_key
+from scotopic.errors import InputError, some
+
+Corners = tuple[float, float, float, float]  # Left, top, right and bottom.
+
+CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_SIZE = ("image_width", "image_height")
+# Roboflow saves each augmented copy of a.jpg as a_jpg.rf.HASH.jpg.
+_ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]{20,32}\.\w+")
+
+
+class Row(NamedTuple):
+    """One object, one label of a whole image, or an image with neither."""
+
+    place: int | str  # A row's number, or words such as "annotation 7".
+    path: str
+    label: str = ""
+    box: Corners | None = None  # In pixels in all rows, or in shares of the sides in all.
+    size: tuple[float, float] | None = None  # The width and height that the export states.
+    columns: Mapping[str, str] = {}
+
+
+def around(points: Sequence[float]) -> Corners:
+    """The box around x, y, x, y and so on."""
+    if len(points) < 4 or len(points) % 2 or not all(map(math.isfinite, points)):
+        raise ValueError("these are not the coordinates of two or more points")
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+
+
+def clipped(shares: Corners) -> Corners:
+    left, top, right, bottom = (min(max(share, 0.0), 1.0) for share in shares)
+    return left, top, right, bottom
+
+
+def note_left_out(what: str, places: Sequence[object], path: Path, context: LoadContext) -> None:
+    if places:
+        context.choices.append(f"Left out {len(places):,} {what} in {path}: {some(places, 3)}.")
+
+
+def table_of(
+    form: str, path: Path, found: Iterable[Row], context: LoadContext, roots: Sequence[Path] = ()
+) -> Table:
+    """The first columns are the path and the label. Boxes without area are left out."""
+    rows, flat = [], []
+    for row in found:
+        if row.box and not (row.box[0] < row.box[2] and row.box[1] < row.box[3]):
+            flat.append(f"row {row.place}" if isinstance(row.place, int) else row.place)
+        elif copy := _ROBOFLOW_COPY.fullmatch(row.path):
+            folder = "" if path.is_dir() else f"{path.absolute().parent.name}/"
+            scene = copy[1] if Path(copy[1]).parent.name else folder + copy[1]
+            rows.append(row._replace(columns={"scene": scene, **row.columns}))
+        else:
+            rows.append(row)
+    note_left_out("boxes without area", flat, path, context)
+    if not rows:
+        raise InputError(f"{path} is {form}, but lists no images. Export it again.")
+    boxed = any(row.box for row in rows)
+    own = ["path", "label", *(CORNERS + _SIZE) * boxed]
+    taken = set(map(column_key, own))
+    others = dict.fromkeys(name for row in rows for name in row.columns)
+    kept = [name for name in others if name and column_key(name) not in taken]
+    check_cells(path, len(rows), len(own) + len(kept))
+    cells = [
+        [
+            cleaned(row.path),
+            cleaned(row.label),
+            *map(str, (*(row.box or [""] * 4), *(row.size or [""] * 2)) if boxed else ()),
+            *(row.columns.get(name, "") for name in kept),
+        ]
+        for row in rows
+    ]
+    return Table(path, own + kept, cells, [row.place for row in rows], form, roots)

@@ -1,0 +1,86 @@
+"""MNIST's IDX files: two zero bytes, a type code, the rank, the sizes, then big-endian values."""
+
+import gzip
+import math
+import re
+import zlib
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.layouts.arrays import from_named_arrays
+from scotopic.data.datasets.layouts.listing import Listings
+from scotopic.data.io.limits import ARCHIVE
+from scotopic.data.io.walk import files_in
+from scotopic.errors import InputError
+
+_REMEDY = "Download or write it again."
+_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_NAME = re.compile(
+    r"(?P<set>.*?)(?P<role>((train|val|valid|test|t10k)[-_])?(images|labels))"
+    r"[-_.]idx\d-ubyte(\.gz)?",
+    re.IGNORECASE,
+)
+
+
+def _idx_files(folder: Path) -> list[Path]:
+    return [folder / name for name in files_in(folder) if _NAME.fullmatch(name)]
+
+
+def is_idx(path: Path) -> bool:
+    return bool(_idx_files(path) if path.is_dir() else _NAME.fullmatch(path.name))
+
+
+def list_idx(path: Path, context: LoadContext) -> Listings:
+    """The IDX files in the folder `path`; or the set to which the file `path` belongs."""
+    sets: dict[str, dict[str, Path]] = {}
+    chosen = None
+    for file in _idx_files(path if path.is_dir() else path.parent):
+        match = _NAME.fullmatch(file.name)
+        assert match is not None
+        # Where a file lies beside its own .gz, as torchvision leaves them, the plain one is first.
+        sets.setdefault(match["set"], {}).setdefault(match["role"], file)
+        chosen = match["set"] if file.name == path.name else chosen
+    if chosen is None and len(sets) != 1:
+        raise InputError(
+            f"{path} holds {len(sets)} sets of IDX files ({', '.join(sets)}). "
+            "Name one file of the set that you mean."
+        )
+    files = next(iter(sets.values())) if chosen is None else sets[chosen]
+    arrays = {role: read_idx(file) for role, file in files.items()}
+    return from_named_arrays(arrays, str(path), context)
+
+
+def read_idx(path: Path) -> NDArray[Any]:
+    try:
+        with path.open("rb") as file:
+            gzipped = file.peek(2).startswith(b"\x1f\x8b")
+            return _array(gzip.GzipFile(fileobj=file) if gzipped else file, path)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot read {path} ({error}). {_REMEDY}") from None
+
+
+def _array(file: BufferedIOBase, path: Path) -> NDArray[Any]:
+    """No more is read than the header declares, however far the file expands."""
+    start = file.read(4)
+    sound = len(start) == 4 and start[:2] == b"\0\0" and start[2] in _TYPES and 1 <= start[3] <= 4
+    if not sound or len(sides := file.read(4 * start[3])) < 4 * start[3]:
+        raise InputError(f"{path} does not begin as an IDX file does. {_REMEDY}")
+    shape, dtype = np.frombuffer(sides, ">u4").tolist(), np.dtype(_TYPES[start[2]])
+    size = math.prod(shape) * dtype.itemsize
+    ARCHIVE.check(size, f"{path} declares the shape {shape}, or")
+    content = bytearray()
+    while len(content) <= size and (piece := file.read(2**22)):
+        content += piece
+    if len(content) != size:
+        held = f"{len(content):,}" if len(content) < size else f"more than {size:,}"
+        raise InputError(
+            f"{path} declares the shape {shape}, but holds {held} bytes of {dtype.name}. {_REMEDY}"
+        )
+    if not size:
+        raise InputError(f"{path} declares the shape {shape}, which holds nothing. {_REMEDY}")
+    return np.frombuffer(content, dtype).reshape(shape)

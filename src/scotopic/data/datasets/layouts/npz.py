@@ -1,0 +1,75 @@
+"""`.npz` archives. A large array goes through the cache, so that it need not fit in memory."""
+
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.layouts.arrays import from_named_arrays
+from scotopic.data.datasets.layouts.listing import Listings
+from scotopic.data.io import cache
+from scotopic.data.io.formats.npy import read_header
+from scotopic.data.io.images import stamp
+from scotopic.data.io.limits import ARCHIVE
+from scotopic.errors import InputError
+
+_DAMAGE = (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile)
+
+
+def list_npz(path: Path, context: LoadContext) -> Listings:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+            # What is stored as it is cannot be larger than the file that the user has.
+            expanded = sum(one.file_size for one in members)
+            if expanded > path.stat().st_size:
+                ARCHIVE.check(expanded, "it expands to")
+            arrays = {one.filename.removesuffix(".npy"): _array(archive, one) for one in members}
+    except InputError as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
+    except MemoryError:  # A damaged LZMA stream may ask for a dictionary of gigabytes.
+        raise InputError(
+            f"Cannot read {path}: memory ran out. Free some, or save it again with numpy.savez."
+        ) from None
+    except (*_DAMAGE, zlib.error, lzma.LZMAError) as error:
+        raise InputError(
+            f"{path} is damaged, or no .npz archive ({error}). Save it again with numpy.savez."
+        ) from None
+    return from_named_arrays(arrays, str(path), context)
+
+
+def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+    with archive.open(member) as file:
+        header = read_header(file, member.file_size)
+        start = file.tell()
+    forms = [((header.size,), np.dtype(np.uint8))]
+
+    def blocks() -> Iterator[cache.Arrays]:
+        with archive.open(member) as file:
+            file.read(start)
+            yield from _pieces(file, header.size)
+
+    if header.size <= cache.FITS_IN_MEMORY:
+        (content,) = cache.gathered(forms, blocks())
+    else:
+        path = Path(str(archive.filename)).resolve()
+        key = cache.Key(f"{path} {member.filename}", str(stamp(path)))
+        (content,) = cache.kept(key, forms, blocks, f"the array {member.filename}")
+    return content.view(header.dtype).reshape(
+        header.shape, order="F" if header.fortran_order else "C"
+    )
+
+
+def _pieces(file: IO[bytes], size: int) -> Iterator[cache.Arrays]:
+    while size:
+        piece = file.read(min(size, 2**24))
+        if not piece:
+            raise EOFError("an array ends early")
+        size -= len(piece)
+        yield [np.frombuffer(piece, np.uint8)]

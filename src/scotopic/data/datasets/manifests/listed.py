@@ -1,0 +1,99 @@
+"""The files and crops that a table's rows stand for."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.manifests import columns
+from scotopic.data.datasets.manifests.boxes import box_columns, boxes
+from scotopic.data.datasets.manifests.paths import finder_for, is_address
+from scotopic.data.datasets.manifests.sizes import fitted_boxes
+from scotopic.data.datasets.manifests.table import Table, quoted
+from scotopic.data.io.formats.clips import path_and_time
+from scotopic.data.io.formats.decode import ImageFile
+from scotopic.errors import InputError, some
+
+_LONGEST_PATH = 4096
+
+
+def paths_in(table: Table, context: LoadContext) -> list[str]:
+    index = columns.find(table, "path_column", context.options)
+    if index is None:
+        raise columns.missing(table, "path_column")
+    return table.column(index)
+
+
+def files_of(table: Table, context: LoadContext) -> list[ImageFile]:
+    """A file that is not found keeps its row, to be named with the other unreadable ones."""
+    names = paths_in(table, context)
+    if not names:
+        raise InputError(f"{table.path} has a header but no rows. Add a row for each image.")
+    if empty := [row for row, name in enumerate(names) if not name]:
+        raise table.error(empty, "the path is empty. Fill it in, or delete the row.")
+    names, times = map(list, zip(*map(path_and_time, names), strict=True))
+    finder = finder_for(table, names, context.options.image_root)
+    found = list(map(finder, names))
+    if not any(found):
+        raise InputError(
+            f"None of the files in {table.path} exists: {table.origin(table.numbers[0])} names "
+            f"{quoted(names[0])}, which is not in {finder.root.absolute()}. Give --image-root the "
+            "folder where the paths start, or --path-column the column that holds them."
+            + " If that name looks garbled, save the table as CSV UTF-8."
+            * (not names[0].isascii())
+        )
+    if long := [row for row, name in enumerate(names) if len(name) > _LONGEST_PATH]:
+        problem = f"{quoted(names[long[0]])} is no path. Give --path-column the column of paths."
+        raise table.error(long, problem)
+    first: dict[str, int] = {}
+    for row, path in enumerate(found):
+        if path and is_address(names[row]) and names[first.setdefault(path, row)] != names[row]:
+            problem = f"two files share the name of {path}. Give --image-root a folder with both."
+            raise table.error([first[path], row], problem)
+    return [
+        ImageFile(path or str(finder.root / name), None, table.origin(number), time)
+        for path, name, number, time in zip(found, names, table.numbers, times, strict=True)
+    ]
+
+
+def cropped_files(table: Table, context: LoadContext) -> tuple[list[ImageFile], dict[int, str]]:
+    """Each row's file with its box; and by row, why some of the boxes do not fit their files."""
+    files = files_of(table, context)
+    box, sized = box_columns(table, context)
+    if not box:
+        return files, {}
+    files = [one._replace(box=b) for one, b in zip(files, boxes(table, box, sized), strict=True)]
+    return fitted_boxes(table, files, box, context)
+
+
+def usable_rows(table: Table, context: LoadContext) -> tuple[Table, list[ImageFile]]:
+    """The rows that can be trained on. An export is hard to edit, so its faults can be skipped."""
+    files, faults = cropped_files(table, context)
+    kept: Sequence[int] = range(len(files))
+    if table.form:
+        label = columns.find(table, "label_column", context.options) or 1
+        keys = [(file[:2], cell) for file, cell in zip(files, table.column(label), strict=True)]
+        kept = sorted({key: row for row, key in reversed(list(enumerate(keys)))}.values())
+        faults |= with_several_labels(files, table.column(label))
+    if faults and not context.options.skip_unreadable:
+        remedy = "To go on without these, add --skip-unreadable."
+        raise table.error(list(faults), f"{next(iter(faults.values()))} {remedy}")
+    if skipped := list(dict.fromkeys(files[row].path for row in faults)):
+        message = f"Skipped {len(skipped):,} images with faulty labels or boxes: {some(skipped)}."
+        context.note(
+            "unreadable", message, "Without --skip-unreadable, the cause is given.", skipped
+        )
+    if not (kept := [row for row in kept if row not in faults]):
+        raise table.error(list(faults), next(iter(faults.values())))
+    return table.only(kept), [files[row] for row in kept]
+
+
+def with_several_labels(files: Sequence[ImageFile], labels: Sequence[str]) -> dict[int, str]:
+    """By row, the problem of each image or crop that has more than one label."""
+    rows, problems = defaultdict(list), dict[int, str]()
+    for row, file in enumerate(files):
+        rows[file.name, file.box].append(row)
+    for (path, _), same in rows.items():
+        if len(same) > 1 and len(names := {labels[row]: 0 for row in same if labels[row]}) > 1:
+            listed = some(name[:40] for name in names)
+            problems |= dict.fromkeys(same, f"{path} has the labels {listed}. Give each image one.")
+    return problems

@@ -1,0 +1,79 @@
+"""What the manifest of `scotopic corrupt` says of the files that it lists."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.groups import CORRUPTION, find_column
+from scotopic.data.datasets.layouts.listing import Listing
+from scotopic.errors import InputError
+
+SOURCE, COPIES_FORMAT = "source", "scotopic_format"
+COPIES_VERSION = 1  # Of the manifest that `corrupt` writes. Run folders have their own.
+
+
+def is_corrupted_copy(listing: Listing) -> bool:
+    marks = (SOURCE, CORRUPTION, "ladder", "white_level")
+    return all(find_column(listing.columns, name) is not None for name in marks)
+
+
+def shared_cell(listing: Listing, name: str) -> str | None:
+    """The one value that the column `name` has, if so."""
+    cells = find_column(listing.columns, name)
+    values = [] if cells is None else np.unique(cells).tolist()
+    return values[0] if len(values) == 1 and values[0] else None
+
+
+def numbers_in(cell: str, name: str) -> list[float]:
+    try:
+        numbers = [float(word) for word in cell.split()]
+    except ValueError:
+        numbers = []
+    if not numbers or not all(0 <= number < np.inf for number in numbers):
+        raise InputError(f"The column {name} holds {cell!r}. Correct it to numbers, or remove it.")
+    return numbers
+
+
+def adopt_provenance(listings: Iterable[Listing], context: LoadContext) -> None:
+    """Keep the copies' white level, and the copies of one image inside one split."""
+    first = next(iter(listings))
+    if (number := shared_cell(first, COPIES_FORMAT)) and numbers_in(number, COPIES_FORMAT) != [
+        COPIES_VERSION
+    ]:
+        raise InputError(
+            f"The manifest is in format {number}, and this scotopic reads format {COPIES_VERSION}. "
+            "Upgrade scotopic."
+        )
+    if not is_corrupted_copy(first):
+        return
+    if context.options.white_level is None and (level := shared_cell(first, "white_level")):
+        white = numbers_in(level, "white_level")[0] or None
+        context.options = replace(context.options, white_level=white)
+    sources = find_column(first.columns, SOURCE)
+    assert sources is not None
+    if context.options.split_by is None and len(np.unique(sources)) < len(sources):
+        context.choices.append("Copies of one image stay in one split: --split-by source.")
+        context.options = replace(context.options, split_by=SOURCE)
+
+
+def settle_copies_white(trained: float | None, listing: Listing, context: LoadContext) -> None:
+    """`corrupt` detects white from its own images, and dim ones pass for a shallower sensor's.
+
+    `trained` is a model's level, if its files did not declare it.
+    """
+    level = context.options.white_level
+    if level is None or level in (trained, 1, 65535) or shared_cell(listing, "depth") == "8":
+        return
+    if trained and level < trained:
+        context.options = replace(context.options, white_level=trained)
+        context.choices.append(
+            f"These copies were corrupted with white at {level:,g}, and are scored at the model's "
+            f"{trained:,g}. For the severities of training, corrupt with --white-level {trained:g}."
+        )
+    else:
+        context.choices.append(
+            f"White is taken as {level:,g}, which corrupt found in these images. If they are dim "
+            "ones of a deeper camera, give its own as --white-level."
+        )

@@ -1,0 +1,114 @@
+"""From what the user passed as data to its splits, decoded and in one order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.groups import with_severity
+from scotopic.data.datasets.layouts import Data, list_data
+from scotopic.data.datasets.layouts.listing import Listing, Listings
+from scotopic.data.datasets.provenance import adopt_provenance
+from scotopic.data.io.store import Store, failures, stored, survey
+from scotopic.data.names import SPLITS, in_order
+from scotopic.data.pixels.arrays import Shape
+from scotopic.data.pixels.resizing import choose_shape
+from scotopic.data.pixels.windows import Proportions, proportions_of
+from scotopic.errors import InputError, some
+
+_MOST_NAMED = 100
+
+
+@dataclass(frozen=True)
+class Source:
+    """Data that has been listed, which is quick. Decoding waits until the shape is known."""
+
+    layout: str
+    listings: Listings
+    context: LoadContext
+    proportions: Proportions | None = None  # Frames in others are seen through windows.
+    with_targets: Callable[[ImageDataset], ImageDataset] = lambda dataset: dataset  # The task's.
+    _headers: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: Data, context: LoadContext) -> "Source":
+        layout, found = list_data(data, context)
+        listings = {name: with_severity(found[name], context) for name in SPLITS if name in found}
+        adopt_provenance(listings.values(), context)
+        return cls(layout, listings, context)
+
+    def headers(self, name: str) -> NDArray[Any]:
+        if name not in self._headers:
+            self._headers[name] = survey(self.listings[name].images, self.context)
+        return self._headers[name]
+
+    def own_shape(self, name: str = "train") -> Shape:
+        """The shape that a split's images suggest, at the size that the user gave, if any."""
+        headers = self.headers(name)
+        if not headers["usable"].any():
+            reasons = failures(self.listings[name].images, np.arange(len(headers)), (3, 1, 1))
+            raise InputError(all_of(reasons))
+        return choose_shape(headers["shape"][headers["usable"]], self.context.options.size)
+
+    def keeping_proportions(self) -> "Source":
+        """Those of the training images, unless the user has turned that off."""
+        if self.context.options.keep_proportions is False:
+            return self
+        headers = self.headers("train")
+        return replace(self, proportions=proportions_of(headers["shape"][headers["usable"]]))
+
+    def read(self, shape: Shape, *names: str) -> dict[str, ImageDataset]:
+        """The splits `names`, or all. Every file that cannot be used is named in one error."""
+        stores = {
+            name: stored(
+                self.listings[name].images,
+                self.headers(name),
+                shape,
+                self.context,
+                self.proportions,
+            )
+            for name in names or self.listings
+        }
+        reasons = {file: why for store in stores.values() for file, why in store.failures().items()}
+        count = sum(int((~store.facts["usable"]).sum()) for store in stores.values())
+        skip_or_refuse(reasons, count, self.context)
+        splits = {name: ordered(self.listings[name], store) for name, store in stores.items()}
+        if empty := [name for name, split in splits.items() if not len(split)]:
+            raise InputError(f"No {empty[0]} image can be used.\n{all_of(reasons)}")
+        return {name: self.with_targets(split) for name, split in splits.items()}
+
+
+def skip_or_refuse(reasons: dict[str, str], count: int, context: LoadContext) -> None:
+    """`reasons` say, by file, why `count` images cannot be used."""
+    if reasons and not context.options.skip_unreadable:
+        raise InputError(f"{all_of(reasons)}\nTo go on without these, add --skip-unreadable.")
+    if reasons:
+        message = f"Skipped {count:,} unreadable image{'s' * (count > 1)}: {some(reasons)}."
+        context.note("unreadable", message, "scotopic inspect gives the causes.", reasons)
+
+
+def all_of(reasons: dict[str, str]) -> str:
+    lines = list(reasons.values())
+    if len(lines) > _MOST_NAMED:
+        rest = f"And {len(lines) - _MOST_NAMED:,} more: scotopic inspect --json lists them all."
+        lines = [*lines[:_MOST_NAMED], rest]
+    return "\n".join(lines)
+
+
+def ordered(listing: Listing, store: Store) -> ImageDataset:
+    """The usable images, by class name and then by a digest of their pixels.
+
+    Splits, batches and noise all follow from this order, so they are the same whichever layout
+    holds the images, and however its files are named or its rows sorted.
+    """
+    classes = in_order(listing.classes)
+    index = {name: label for label, name in enumerate(classes)}
+    labels = np.array([index[name] for name in listing.classes])[listing.labels]
+    rows = np.lexsort((store.facts["digest"], labels))
+    rows = rows[store.facts["usable"][rows]]
+    columns = {name: values[rows] for name, values in listing.columns.items()}
+    return ImageDataset(store, rows, labels[rows].astype(np.int64), classes, columns)

@@ -1,1 +1,0 @@
-"""From a training split to the batches that a method sees."""

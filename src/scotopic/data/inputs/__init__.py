@@ -1,0 +1,1 @@
+"""Images without labels, for prediction and for self-training."""

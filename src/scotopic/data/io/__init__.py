@@ -1,0 +1,1 @@
+"""Find, decode and cache image files, within limits on their size."""

@@ -1,0 +1,62 @@
+"""Index an array that is stored in frames, such as a TIFF's pages, without holding all of it."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import IO, Any
+
+import numpy as np
+
+from scotopic.data.pixels.arrays import Pixels
+
+Key = tuple[int | slice, ...]  # For each axis, one place or all.
+Fetch = Callable[[Key], Pixels]
+
+LARGEST_FRAME = 2**28  # Bytes.
+
+
+def from_frames(shape: tuple[int, ...], outer: int, frame: Callable[[int], Pixels]) -> Fetch:
+    """The first `outer` axes number the frames, and `frame(number)` holds the other axes."""
+    numbers = np.arange(math.prod(shape[:outer])).reshape(shape[:outer])
+    frame = lru_cache(1)(frame)
+
+    def fetch(key: Key) -> Pixels:
+        chosen = np.asarray(numbers[key[:outer]])
+        parts = [
+            frame(number).reshape(shape[outer:])[key[outer:]].copy()
+            for number in chosen.ravel().tolist()
+        ]
+        return np.stack(parts).reshape(*chosen.shape, *parts[0].shape)
+
+    return fetch
+
+
+def from_bytes(
+    file: IO[bytes], offset: int, shape: tuple[int, ...], letters: str, dtype: np.dtype[Any]
+) -> Fetch:
+    """Of an array that lies uncompressed at `offset`. Mapping it would keep its pages resident."""
+    outer = min(map(letters.index, "YX"))
+    while math.prod(shape[outer:]) * dtype.itemsize > LARGEST_FRAME and shape[outer + 1 :]:
+        outer += 1
+    length = math.prod(shape[outer:]) * dtype.itemsize
+
+    def frame(number: int) -> Pixels:
+        file.seek(offset + number * length)
+        return np.frombuffer(file.read(length), dtype)
+
+    return from_frames(shape, outer, frame)
+
+
+def write_part(
+    file: IO[bytes], offset: int, shape: tuple[int, ...], key: Key, part: Pixels
+) -> None:
+    """Do `array[key] = part`, for an array of `shape` that lies uncompressed at `offset`."""
+    outer = max((axis + 1 for axis, place in enumerate(key) if isinstance(place, int)), default=0)
+    places = [
+        [place] if isinstance(place, int) else range(size)
+        for place, size in zip(key[:outer], shape, strict=False)
+    ]
+    numbers = np.ravel(np.ravel_multi_index(np.ix_(*places), shape[:outer]) if outer else 0)
+    for number, run in zip(numbers, part.reshape(len(numbers), -1), strict=True):
+        file.seek(offset + int(number) * run.nbytes)
+        file.write(np.ascontiguousarray(run).data)

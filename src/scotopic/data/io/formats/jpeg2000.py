@@ -1,0 +1,30 @@
+"""JPEG 2000 through OpenJPEG. Pillow reads the header, but would cut deep colour to 8 bits."""
+
+from typing import IO
+
+import imagecodecs
+from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
+
+from scotopic.data.io.formats.picture import Picture, check_size, from_samples
+from scotopic.errors import InputError
+
+_CODESTREAM = b"\xff\x4f\xff\x51"
+SIGNATURES = (b"\0\0\0\x0cjP  \r\n\x87\n", _CODESTREAM)
+
+_CHANNELS = {"L": 1, "LA": 1, "I;16": 1, "RGB": 3, "RGBA": 3}
+_DEPTH_AT = 42  # In the codestream. That byte holds a sign bit, and the depth less one.
+
+
+def open_jpeg2000(file: IO[bytes]) -> Picture:
+    header = Jpeg2KImageFile(file)
+    if header.mode not in _CHANNELS:
+        raise InputError(f"its colours are {header.mode}. Save it as grey or RGB.")
+    shape = (_CHANNELS[header.mode], header.height, header.width)
+    check_size(*shape)
+    file.seek(0)
+    content = file.read()
+    signed, depth = divmod(content[content.index(_CODESTREAM) + _DEPTH_AT], 128)
+    bits = depth + 1 - signed
+    return Picture(
+        shape, bits, lambda _: from_samples(imagecodecs.jpeg2k_decode(content), shape, bits)
+    )

@@ -1,0 +1,161 @@
+"""Write stacks plane by plane, like the file that they were made from: the same axes and units."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import tifffile
+from numpy.lib import format as npy
+
+from scotopic.data.io.formats import dng, ome, tiff
+from scotopic.data.io.formats.density import dots_per_inch, with_density
+from scotopic.data.io.formats.encode import encoded
+from scotopic.data.io.formats.frames import write_part
+from scotopic.data.io.formats.hyperstack import Stack, letters_of
+from scotopic.data.io.formats.imagej import as_imagej, described
+from scotopic.data.io.formats.suffixes import MRC_SUFFIXES, is_microscope_file
+from scotopic.data.io.formats.tiff_pages import whole_image
+from scotopic.data.pixels.arrays import Pixels
+
+_OF_THE_FILE = ("shape", "axes", "truncated")
+_LARGEST_CLASSIC = 2**32 - 2**25
+_PAGE_HEADER = 512  # Bytes, at most.
+
+
+class NewStack(NamedTuple):
+    """New values for each of a stack's planes [C, H, W], in order."""
+
+    like: Stack
+    dtype: np.dtype[Any]
+    planes: Iterable[Pixels]
+    same_units: bool = True  # Otherwise the source's display ranges do not apply.
+
+
+def write_stacks(file: IO[bytes], suffix: str, stacks: Sequence[NewStack]) -> None:
+    """`suffix` names a format that can hold them. Only OME-TIFF holds several."""
+    first = stacks[0]
+    if suffix.lower() == ".npy":
+        header = {"descr": first.dtype.str, "fortran_order": False, "shape": first.like.shape}
+        npy.write_array_header_1_0(file, header)
+        _write_planes(file, file.tell(), first.like, first.planes)
+    elif suffix.lower() == ".png":
+        (plane,) = first.planes
+        file.write(with_density(encoded(plane, suffix), Path(first.like.path)))
+    elif suffix.lower() in MRC_SUFFIXES:
+        from scotopic.data.io.formats.instruments.mrc import write_mrc  # Its library is optional.
+
+        write_mrc(file, first.like.path, first.dtype, first.planes)
+    else:
+        _write_tiff(file, stacks)
+
+
+def _write_planes(file: IO[bytes], offset: int, layout: Stack, planes: Iterable[Pixels]) -> None:
+    """Fill an uncompressed array with the shape and axes of `layout`."""
+    order = ["CYX".index(letter) for letter in layout.letters if letter in "CYX"]
+    order = order if len(order) == 3 else [0, *order]
+    for index, plane in zip(range(len(layout)), planes, strict=True):
+        write_part(file, offset, layout.shape, layout.key(index), plane.transpose(order))
+
+
+def _write_tiff(file: IO[bytes], stacks: Sequence[NewStack]) -> None:
+    """tifffile writes the headers around empty pixels, which are then filled in."""
+    formats = _tiff_formats(stacks)
+    size = sum(
+        math.prod(new.like.shape) * new.dtype.itemsize
+        + len(new.like) * new.like.plane_shape[0] * _PAGE_HEADER
+        for new in stacks
+    )
+    kind = {name: formats[0][1].get(name, False) for name in ("imagej", "ome")}
+    large, offsets = size > _LARGEST_CLASSIC, []
+    with tifffile.TiffWriter(file, bigtiff=large and not kind["imagej"], **kind) as writer:
+        for new, (layout, options) in zip(stacks, formats, strict=True):
+            own = {name: value for name, value in options.items() if name not in kind}
+            own["truncate"] = large and kind["imagej"]  # As ImageJ writes more than 4 GB.
+            written = writer.write(shape=layout.shape, dtype=new.dtype, returnoffset=True, **own)
+            assert written is not None
+            offsets.append(written[0])
+    for new, (layout, _), offset in zip(stacks, formats, offsets, strict=True):
+        _write_planes(file, offset, layout, new.planes)
+
+
+def _tiff_formats(stacks: Sequence[NewStack]) -> list[tuple[Stack, dict[str, Any]]]:
+    """For each, the order of its axes in the file, and tifffile's options."""
+    like, source = stacks[0].like, Path(stacks[0].like.path)
+    if is_microscope_file(like.path):
+        return [(new.like, _as_ome(new.like, rgb=True)) for new in stacks]
+    with source.open("rb") as stream:
+        is_tiff = stream.read(8).startswith(tiff.SIGNATURES)
+    if not is_tiff:
+        dots = dots_per_inch(source)
+        return [_plain(like, {"resolution": dots, "resolutionunit": "INCH"} if dots else {})]
+    with tifffile.TiffFile(source) as original:
+        if dng.is_raw(original, like.path):
+            return [_plain(like, {})]
+        (page, *_), series = whole_image(original)
+        if not like.as_stored:
+            return [_plain(like, _resolution(page))]
+        if series.kind == "ome":
+            rgb = page.photometric == tifffile.PHOTOMETRIC.RGB
+            resolution = {} if stacks[1:] else _resolution(page)
+            return [(new.like, _as_ome(new.like, rgb=rgb) | resolution) for new in stacks]
+        layout, options = _like_source(page, stacks[0])
+        return [(layout, options | _resolution(page))]
+
+
+def _plain(like: Stack, options: dict[str, Any]) -> tuple[Stack, dict[str, Any]]:
+    """Of a picture [C, H, W]."""
+    letters = {1: "YX", 3: "YXC"}.get(like.plane_shape[0], "CYX")
+    photometric = "rgb" if letters == "YXC" else "minisblack"
+    return _reordered(like, letters), options | {"photometric": photometric}
+
+
+def _reordered(like: Stack, letters: str) -> Stack:
+    """The same planes. Only the channels' axis moves."""
+    leading, sizes = iter(like.leading), dict(zip("CYX", like.plane_shape, strict=True))
+    shape = tuple(sizes[letter] if letter in sizes else next(leading)[1] for letter in letters)
+    return replace(like, shape=shape, letters=letters)
+
+
+def _resolution(page: tifffile.TiffPage) -> dict[str, Any]:
+    across, down = (page.tags.valueof(name) for name in ("XResolution", "YResolution"))
+    if not across or not down or 0 in (*across, *down):
+        return {}
+    resolution = (down, across) if tiff.orientation_of(page) > 4 else (across, down)
+    return {"resolution": resolution, "resolutionunit": page.resolutionunit}
+
+
+def _like_source(page: tifffile.TiffPage, new: NewStack) -> tuple[Stack, dict[str, Any]]:
+    original, like = page.parent, new.like
+    # Where --axes named them, the output says so.
+    axes = like.axes if letters_of(like.axes) == like.letters else like.letters.replace("P", "R")
+    if like.axes.endswith("S") and axes.endswith("C"):
+        axes = axes[:-1] + "S"
+    if original.is_imagej and (
+        imagej := as_imagej(page, axes, like.shape, new.dtype, same_units=new.same_units)
+    ):
+        return _reordered(like, letters_of(imagej["metadata"]["axes"])), imagej
+    options = _samples(axes, like.shape, rgb=page.photometric == tifffile.PHOTOMETRIC.RGB)
+    options["metadata"] = {"axes": axes}
+    if original.is_imagej:
+        options["metadata"] |= described(page, same_units=new.same_units)
+    elif original.is_shaped and original.shaped_metadata:
+        own = {k: v for k, v in original.shaped_metadata[0].items() if k not in _OF_THE_FILE}
+        options["metadata"] |= own
+    return like, options
+
+
+def _as_ome(like: Stack, *, rgb: bool) -> dict[str, Any]:
+    metadata = {"axes": like.axes, **ome.spacing_fields(like.spacing), **like.ome}
+    return _samples(like.axes, like.shape, rgb=rgb) | {"ome": True, "metadata": metadata}
+
+
+def _samples(axes: str, shape: tuple[int, ...], *, rgb: bool) -> dict[str, Any]:
+    if "S" not in axes:
+        return {"photometric": "minisblack"}
+    return {
+        "photometric": "rgb" if rgb and shape[axes.index("S")] == 3 else "minisblack",
+        "planarconfig": "contig" if axes.endswith("S") else "separate",
+    }

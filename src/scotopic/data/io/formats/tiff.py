@@ -1,0 +1,169 @@
+"""TIFF files that hold one picture, perhaps with a page for each channel."""
+
+import math
+
+import numpy as np
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
+
+from scotopic.data.io.formats.alpha import flattened
+from scotopic.data.io.formats.picture import Picture, check_size
+from scotopic.data.io.formats.tiff_pages import whole_image
+from scotopic.data.pixels.arrays import Pixels, bits_of, held, widened
+from scotopic.errors import InputError
+
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+_ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_ORIENTATION = 274
+_AXIS_NAMES = {"Z": "depths", "T": "time points"}
+_SMOOTH = 20 * 256  # ImageJ's own bound on the deviation of a display table's steps.
+
+
+def alpha_of(page: TiffPage) -> list[int]:
+    """Which of a pixel's samples are transparency."""
+    if _is_array_of_four(page) and page.bitspersample != 8:
+        return []
+    first_extra = page.samplesperpixel - len(page.extrasamples)
+    return [first_extra + index for index, kind in enumerate(page.extrasamples) if kind in _ALPHA]
+
+
+def _is_array_of_four(page: TiffPage) -> bool:
+    """tifffile marks the last of any array's four channels as alpha, whatever it holds."""
+    marked = page.samplesperpixel == 4 and page.extrasamples == (EXTRASAMPLE.UNASSALPHA,)
+    return marked and page.is_shaped
+
+
+def _is_measurement(page: TiffPage, samples: Pixels) -> bool:
+    """Whether such a channel of bytes is a band like infrared. Alpha is mostly 0 or 255."""
+    if not _is_array_of_four(page) or (samples[..., :3] == samples[0, 0, :3]).all():
+        return False
+    return page.axes == "SYX" or bool(np.isin(samples[..., 3], (0, 255)).mean() < 0.5)
+
+
+def is_palette(page: TiffPage, planes: int) -> bool:
+    """Among channels, or if it is ImageJ's and smooth, a colour table is only a viewer's tint."""
+    if page.photometric != PHOTOMETRIC.PALETTE or page.colormap is None or planes > 1:
+        return False
+    table = page.colormap.astype(int)
+    used = table.any(0).mean() > 0.5  # A few indexed colours leave the rest black, which is smooth.
+    return not (page.is_imagej and used and np.diff(table).std() < _SMOOTH)
+
+
+def depth_of(page: TiffPage) -> int:
+    """The bits of a sample, without its sign; 0 for floats."""
+    assert page.dtype is not None
+    return bits_of(page.dtype) and page.bitspersample - (page.dtype.kind == "i")
+
+
+def orientation_of(page: TiffPage) -> int:
+    orientation = int(page.tags.valueof(_ORIENTATION, 1))
+    return orientation if 1 <= orientation <= 8 else 1
+
+
+def open_tiff(tiff: TiffFile, axes: str | None) -> Picture:
+    pages, series = whole_image(tiff)
+    page = pages[0]
+    # ImageJ writes a large stack as one page with the other frames' pixels behind it.
+    planes = max(len(pages), series.size // page.size) * page.imagedepth
+    declared = {axis for axis, size in zip(series.axes, series.shape, strict=True) if size > 1}
+    if (
+        planes > 1
+        and page.samplesperpixel == 1
+        and "YXC" in (series.axes, axes)
+        and _is_one_array(pages, series)
+    ):
+        return _with_channels_last(series, page)
+    if planes == 1 and declared & {*_AXIS_NAMES}:  # tifffile stores three or four planes as RGB(A).
+        raise InputError(f"it is a stack with the axes {series.axes}. Save each frame as a file.")
+    if planes > 1:
+        _check_planes_are_channels(pages, series, planes, axes)
+    check_size(planes * page.samplesperpixel, page.imagelength, page.imagewidth)
+    all_kept = "C" in declared or axes == ("CYX" if page.axes == "SYX" else "YXC")
+    alpha = [] if all_kept else alpha_of(page)
+    channels, bits = _colours_and_bits(page, planes * page.samplesperpixel - len(alpha), planes)
+
+    def load(_: float) -> Pixels:
+        if planes > 1:
+            stack = series.asarray() if series.size > page.size else None
+            stack = np.stack([one.asarray() for one in pages]) if stack is None else stack
+            samples = np.moveaxis(stack.reshape(planes, page.imagelength, page.imagewidth), 0, 2)
+        else:
+            samples = page.asarray()
+            samples = np.atleast_3d(np.moveaxis(samples, 0, -1) if page.axes == "SYX" else samples)
+        colours = _colours(page, np.delete(samples, alpha, 2) if alpha else samples, bits, planes)
+        if not alpha or _is_measurement(page, samples):
+            return colours
+        opacity = widened(held(samples[..., alpha[0]], depth_of(page)), colours.dtype)
+        premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
+        return flattened(np.dstack([colours, opacity]), premultiplied=premultiplied)
+
+    shape = (channels, page.imagelength, page.imagewidth)
+    return Picture(shape, bits, load, orientation_of(page))
+
+
+def _is_one_array(pages: list[TiffPage], series: TiffPageSeries) -> bool:
+    """Whether the file is a three-dimensional array of tifffile's that names no other axes."""
+    return series.kind == "shaped" and len(series) >= len(pages) and series.axes in ("YXC", "QYX")
+
+
+def _with_channels_last(series: TiffPageSeries, page: TiffPage) -> Picture:
+    """tifffile gives each row of such an array a page."""
+    height, width, channels = series.shape
+    check_size(channels, height, width)
+    _, bits = _colours_and_bits(page, channels, height)
+    return Picture((channels, height, width), bits, lambda _: held(series.asarray(), bits))
+
+
+def _check_planes_are_channels(
+    pages: list[TiffPage], series: TiffPageSeries, planes: int, axes: str | None
+) -> None:
+    page = pages[0]
+    sizes = {
+        a: n for a, n in zip(series.axes, series.shape, strict=True) if a not in "YX" and n > 1
+    }
+    alike = all(one.hash == page.hash for one in pages)
+    whole = math.prod(sizes.values()) in (1, planes) and not series.is_multifile
+    possible = alike and whole and page.samplesperpixel == 1 and len(sizes) <= 1
+    if possible and (axes == "CYX" or list(sizes) == ["C"]):
+        return
+    kinds = " and ".join(f"{n} {_AXIS_NAMES[a]}" for a, n in sizes.items() if a in _AXIS_NAMES)
+    problem = f"it is a stack of {planes} pages{f', at {kinds}' if kinds else ''}."
+    remedy = " If they are the channels of one image, give --axes CYX." * possible
+    if possible and _is_one_array(pages, series):
+        remedy += f" If the last axis of {list(series.shape)} is, give --axes YXC."
+    raise InputError(f"{problem} Save each frame as a file.{remedy}")
+
+
+def _colours_and_bits(page: TiffPage, samples: int, planes: int) -> tuple[int, int]:
+    kind = page.photometric
+    if page.dtype is None:
+        raise InputError("its type of samples is unknown. Save it with 8, 16 or 32 bits.")
+    if is_palette(page, planes):
+        return 3, 16
+    bits = depth_of(page)
+    if kind == PHOTOMETRIC.SEPARATED and samples == 4:
+        return 3, 0
+    # tifffile converts a JPEG's colours only if the three lie together, and alone.
+    together = page.axes.endswith("S") and not page.extrasamples
+    decoded_to_rgb = kind == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG and together
+    plain = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
+    if kind not in plain and not decoded_to_rgb:
+        raise InputError(f"its colours are {getattr(kind, 'name', kind)}. Save it as grey or RGB.")
+    return samples, bits
+
+
+def _colours(page: TiffPage, samples: Pixels, bits: int, planes: int) -> Pixels:
+    if is_palette(page, planes):
+        assert page.colormap is not None
+        palette = page.colormap.T
+        scale = 257 if palette.max() < 256 else 1  # Some writers leave an 8-bit palette unscaled.
+        colours: Pixels = (palette * np.uint16(scale))[samples[..., 0].astype(np.intp)]
+        return colours
+    if page.photometric == PHOTOMETRIC.SEPARATED:
+        full = 2**page.bitspersample - 1 if samples.dtype.kind == "u" else 1
+        light = 1 - samples.astype(np.float32) / full
+        return np.asarray(light[..., :3] * light[..., 3:])
+    samples = held(samples, bits)
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        return ~samples if samples.dtype.kind == "u" else 1 - samples
+    return samples

@@ -1,0 +1,1 @@
+"""Images as arrays and tensors: their types, axes, white level and size."""

@@ -1,0 +1,1 @@
+"""Find related images, and assign each image to training, validation or test."""

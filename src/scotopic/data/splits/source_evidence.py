@@ -1,0 +1,185 @@
+"""Test whether proposed groups of files are more alike than other images of their classes.
+
+Pairs are drawn from each group and ranked against random images of the same class. Unrelated pairs
+have a mean rank of 1/2 and a variance of 1/12, which gives a z-test for the naming scheme as a
+whole. So crops of one photograph are joined even if each pair is only slightly alike.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.data.splits.appearance import Appearance
+from scotopic.data.splits.near_copies import Ids
+from scotopic.data.splits.source_candidates import TIMES, Candidate
+
+_PAIRS_PER_GROUP, _PAIRS_PER_CANDIDATE = 32, 1000
+# The z-scores to pass among the many candidates, and then to confirm one that has passed.
+_Z_TO_SELECT, _Z_TO_CONFIRM = 3.7, 2.5
+_WEAKEST_RANK = 0.44  # A mean rank nearer to chance is ignored, however significant it is.
+# A group with this many pairs is judged by its own rank too. Plain words are often counters.
+_OWN_TEST, _OWN_TEST_OF_WORDS = (_PAIRS_PER_GROUP, _WEAKEST_RANK), (5, 0.3)
+_FEWEST_FOR_T_TEST = 4  # Groups.
+_FEWEST_MATCHES = 3  # For a group to be accepted although its naming scheme is not.
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """Measurements of the groups that were tested, with a row for each group."""
+
+    groups: Ids
+    pairs: Ids  # The number of independent ones.
+    ranks: NDArray[np.float64]  # The mean in layout and in colour.
+    matches: NDArray[np.float64]  # The fraction of pairs that pass the ratio test.
+
+    def mean_rank(self) -> float:
+        """Return the mean rank under the descriptor in which the groups are most alike."""
+        return float(np.average(self.ranks, 0, np.sqrt(self.pairs)).min())
+
+    def supports_scheme(self, least_z: float, *, words_only: bool) -> bool:
+        """Decide whether the groups are alike as a rule.
+
+        A counter may mark a camera or a website, whose pictures differ a little from the rest.
+        So a group that is named by a plain word counts as one observation, whatever its size.
+        """
+        if not len(self.groups):
+            return False
+        observations = np.ones(len(self.pairs)) if words_only else self.pairs
+        z = np.sqrt(12 * observations) @ (0.5 - self.ranks) / np.sqrt(len(self.groups))
+        significant = z.max() >= least_z and self.mean_rank() <= _WEAKEST_RANK
+        return bool(significant or self.matches.mean() > 0.5)
+
+    def is_consistent(self) -> bool:
+        """Apply a t-test to the groups' mean ranks, which holds however their pairs are related.
+
+        It finds a few large groups, such as slides, whose rows of tiles are already joined.
+        """
+        if len(self.groups) < _FEWEST_FOR_T_TEST or self.mean_rank() > _WEAKEST_RANK:
+            return False
+        from scipy import special  # It is slow to import, and most datasets never get here.
+
+        errors = self.ranks.std(0, ddof=1).clip(min=1e-6) / np.sqrt(len(self.groups))
+        t = ((self.ranks.mean(0) - 0.5) / errors).min()
+        return bool(special.stdtr(len(self.groups) - 1, t) <= special.ndtr(-_Z_TO_CONFIRM))
+
+    def self_evident(self) -> Ids:
+        """Return the groups whose images are nearly the same picture."""
+        return self.groups[(self.matches > 0.5) & (self.pairs >= _FEWEST_MATCHES)]
+
+
+def strongest_first(candidates: Sequence[Candidate], appearance: Appearance) -> list[Candidate]:
+    """Drop the candidates that the pixels do not support, and sort the rest by their evidence.
+
+    Capture times and explicit names come last, since they may overlap the groups before them.
+    """
+    unjoined, ranked = np.arange(len(appearance.labels)), []
+    for candidate in candidates:
+        if candidate.explicit:
+            ranked.append(((2, -float(len(np.unique(candidate.groups)))), candidate))
+            continue
+        evidence = _measure(candidate, unjoined, appearance)
+        supported = evidence.supports_scheme(_Z_TO_SELECT, words_only=candidate.words_only)
+        if supported or len(evidence.self_evident()):
+            ranked.append(((int(candidate.reason == TIMES), evidence.mean_rank()), candidate))
+    return [candidate for _, candidate in sorted(ranked, key=lambda entry: entry[0])]
+
+
+def confirmed_groups(candidate: Candidate, sets: Ids, appearance: Appearance) -> Ids:
+    """Return each image's group under `candidate`, or -1 where it has no confirmed group.
+
+    Only pairs that the `sets` found so far keep apart count as evidence. So the likeness of the
+    crops in `RIDE_FRAME_BOX` does not also vouch for whatever the first part of the name is.
+    """
+    keep = np.ones(len(candidate.members), bool)
+    if not candidate.explicit:
+        fewest, weakest = _OWN_TEST_OF_WORDS if candidate.words_only else _OWN_TEST
+        evidence = _measure(candidate, sets, appearance, seed=1, always_from=fewest)
+        supported = evidence.supports_scheme(_Z_TO_CONFIRM, words_only=candidate.words_only)
+        if supported or (not candidate.words_only and evidence.is_consistent()):
+            unlike = (evidence.pairs >= fewest) & (evidence.ranks.min(1) > weakest)
+            keep = ~np.isin(candidate.groups, evidence.groups[unlike])
+            if candidate.reason != TIMES and evidence.matches.mean() <= 0.5:
+                keep &= ~_cuts_across(candidate, sets)
+        else:
+            keep = np.isin(candidate.groups, evidence.self_evident())
+    groups = np.full(len(sets), -1)
+    groups[candidate.members[keep]] = candidate.groups[keep]
+    return groups
+
+
+def alike_across(
+    candidate: Candidate, sides: NDArray[np.bool_], appearance: Appearance
+) -> tuple[bool, bool]:
+    """Test the pairs that have one image on each of two `sides`, such as two splits.
+
+    Returns:
+        Whether they are more alike than chance, and whether most are nearly the same picture.
+    """
+    evidence = _measure(candidate, sides.astype(np.intp), appearance)
+    alike = evidence.supports_scheme(_Z_TO_SELECT, words_only=candidate.words_only)
+    return alike, alike and bool(evidence.matches.mean() > 0.5)
+
+
+def _cuts_across(candidate: Candidate, sets: Ids) -> NDArray[np.bool_]:
+    """Mark the members whose group holds only a part of an existing set.
+
+    Sources nest: a ride holds whole frames. A group that takes one file from each of many sources,
+    such as every `_dark` copy or every first crop, is a condition and not a source.
+    """
+    own = sets[candidate.members]
+    _, cells, sizes = np.unique(
+        candidate.groups * len(sets) + own, return_inverse=True, return_counts=True
+    )
+    partial = sizes[cells] < np.bincount(sets)[own]
+    return np.isin(candidate.groups, candidate.groups[partial])
+
+
+def _measure(
+    candidate: Candidate,
+    sets: Ids,
+    appearance: Appearance,
+    seed: int = 0,
+    always_from: float = np.inf,
+) -> _Evidence:
+    """Measure a sample of the groups, and every group that has `always_from` pairs.
+
+    Another `seed` draws other pairs, so that a lucky draw does not confirm itself.
+    """
+    first, second, groups = _draw_pairs(candidate, sets, seed, always_from)
+    if not len(groups):
+        return _Evidence(groups, groups, np.zeros((0, 2)), np.zeros(0))
+    group_of = np.full(len(sets), -1)
+    group_of[candidate.members] = candidate.groups
+    ranks, matches, valid = appearance.compare(first, second, group_of)
+    tested, places, pairs = np.unique(groups[valid], return_inverse=True, return_counts=True)
+    layout, colour, matched = (
+        np.bincount(places, values[valid]) / pairs for values in (*ranks.T, matches)
+    )
+    # Images of one set may be near-duplicates, so a group of k sets has k - 1 independent pairs.
+    cells = np.unique(candidate.groups * len(sets) + sets[candidate.members])
+    independent = np.minimum(pairs, np.bincount(cells // len(sets))[tested] - 1)
+    return _Evidence(tested, independent, np.column_stack([layout, colour]), matched)
+
+
+def _draw_pairs(
+    candidate: Candidate, sets: Ids, seed: int, always_from: float
+) -> tuple[Ids, Ids, Ids]:
+    """Draw pairs that share a group and no set. Return their two images and their groups."""
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(len(candidate.members))
+    order = order[candidate.groups[order].argsort(kind="stable")]
+    members, groups = candidate.members[order], candidate.groups[order]
+    firsts = np.flatnonzero((np.diff(groups) == 0) & (np.diff(sets[members]) != 0))
+
+    _, starts, places, counts = np.unique(
+        groups[firsts], return_index=True, return_inverse=True, return_counts=True
+    )
+    counts = counts.clip(max=_PAIRS_PER_GROUP)
+    turns = rng.permutation(len(counts))
+    sampled = counts >= always_from
+    sampled[turns[counts[turns].cumsum() <= _PAIRS_PER_CANDIDATE]] = True
+    positions = np.arange(len(firsts)) - starts[places]
+    firsts = firsts[sampled[places] & (positions < _PAIRS_PER_GROUP)]
+    return members[firsts], members[firsts + 1], groups[firsts]

@@ -1,0 +1,52 @@
+"""Hashes of the sequences, patients and other units that images belong to, for a model's file."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.data.datasets.dataset import LARGE, RELATED, Dataset
+from scotopic.data.datasets.groups import find_column, series_kind, source_columns
+from scotopic.data.splits.related import USUAL_SET, series_marks, shares_of
+
+Hashes = NDArray[np.uint64]
+
+
+def unit_hashes(split: Dataset, split_by: str | None) -> Iterator[Hashes]:
+    """[N] for each column of units. A blank cell gives 0."""
+    for name in dict.fromkeys(filter(None, [split_by, *source_columns(split)])):
+        if (values := find_column(split.columns, name)) is not None:
+            yield _hashed(series_kind(name), values) * (values != "")
+
+
+def series_hashes(split: Dataset) -> list[Hashes]:
+    """[N] for the folders and for the file names, in the high 32 bits. Empty for arrays."""
+    kinds = enumerate(series_marks(split))
+    return [_hashed(str(kind), marks) << np.uint64(32) for kind, marks in kinds]
+
+
+def related_series(splits: Sequence[Dataset]) -> Hashes:
+    """Those of the `series_hashes` that mark related images, and not a class or a camera."""
+    labels = np.concatenate([one.labels.numpy() for one in splits])
+    sets, found = np.concatenate([_sets(one) for one in splits]), [np.zeros(0, np.uint64)]
+    for kind in zip(*map(series_hashes, splits), strict=False):
+        hashes = np.concatenate(kind)
+        _, firsts, series = np.unique(hashes, return_index=True, return_inverse=True)
+        whole = ~np.isin(series, series[(sets != sets[firsts][series]) | (sets == "")])
+        shares = shares_of(series, labels)
+        related = np.where(whole, shares < 1, shares <= USUAL_SET)
+        found.append(hashes[related & (np.bincount(series)[series] > 1)])
+    return np.unique(np.concatenate(found))
+
+
+def _sets(split: Dataset) -> NDArray[np.str_]:
+    large, usual = (split.columns.get(name, np.full(len(split), "")) for name in (LARGE, RELATED))
+    return np.where(large == "", usual, np.char.add("large ", large))
+
+
+def _hashed(kind: str, values: NDArray[np.str_]) -> Hashes:
+    distinct, places = np.unique(values, return_inverse=True)
+    texts = (f"{kind}/{one}".encode(errors="replace") for one in distinct.tolist())
+    digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in texts)
+    return np.asarray(np.frombuffer(digests, "<u8")[places], np.uint64)

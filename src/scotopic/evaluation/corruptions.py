@@ -1,0 +1,49 @@
+"""Scores by corruption, and the mean errors that the literature quotes."""
+
+from collections.abc import Container, Mapping
+from statistics import fmean
+from typing import Any
+
+from scotopic.data.datasets.groups import CORRUPTION, SEVERITY, find_column, severities
+from scotopic.evaluation.image_eval_set import ImageEvalSet
+from scotopic.evaluation.scores import S
+from scotopic.options.corruptions import EXTRA, STANDARD
+
+
+def by_corruption(
+    test: Mapping[str, Any], eval_set: ImageEvalSet[S], seen: Container[str] | None
+) -> dict[str, Any] | None:
+    """`test` is a summary, and `seen` the corruptions that the model's training met, if known.
+
+    An error is 1 − accuracy, averaged over the severities; it is not divided by AlexNet's.
+    Where the files bring corruptions of their own, those are scored, and no simulated ones.
+    """
+    marks = find_column(eval_set.split.columns, CORRUPTION)
+    real = marks is not None and eval_set.by in ((CORRUPTION, SEVERITY), (SEVERITY,))
+    if real and marks is not None:
+        groups, names = test["groups"], marks[severities(eval_set.split).numpy() > 0].tolist()
+    else:
+        groups = test.get("simulated", {}) if eval_set.by else test["groups"]
+        names = list(eval_set.suite.corrupters) if eval_set.suite else []
+    rows: dict[str, dict[str, float]] = {}
+    for group, figures in groups.items():
+        name, _, severity = group.rpartition("/")
+        if severity != "0" and names:
+            rows.setdefault(name or names[0], {})[severity] = figures["value"]
+    if not rows:
+        return None
+    table = {
+        name: {
+            "accuracy": rows[name],
+            "error": 1 - fmean(rows[name].values()),
+            "set": "standard" if name in STANDARD else "extra" if name in EXTRA else "other",
+            "seen": None if seen is None else name in seen,
+        }
+        for name in dict.fromkeys((*STANDARD, *EXTRA, *rows))
+        if name in rows
+    }
+    means = {}
+    for title, members in (("standard", STANDARD), ("extra", EXTRA)):
+        if errors := [1 - fmean(rows[name].values()) for name in members if name in rows]:
+            means[title] = {"error": fmean(errors), "count": len(errors), "of": len(members)}
+    return {"each": table, "means": means, "simulated": not real}

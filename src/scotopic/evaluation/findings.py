@@ -1,0 +1,164 @@
+"""The evaluator: a model's scores as given, at each severity, and by group, slice and light."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from scotopic.corruptions.streams import Streams
+from scotopic.evaluation.eval_set import FULL_TEST
+from scotopic.evaluation.image_eval_set import ImageEvalSet
+from scotopic.evaluation.intervals import accuracy
+from scotopic.evaluation.light import by_light
+from scotopic.evaluation.scores import S, divided, is_too_small, means
+from scotopic.evaluation.slices import Slicing, slice_figures
+from scotopic.models.calibrator import HeldOutAccuracy, trust_of
+from scotopic.models.dinov2 import FeatureNetwork
+from scotopic.options.data import ALL, NONE
+from scotopic.options.models import is_published
+from scotopic.options.noise import NIGHT, named
+from scotopic.options.train import TrainOptions
+
+SIMULATED_SAMPLE = 100  # Images.
+
+
+class Focus(NamedTuple, Generic[S]):
+    """A slice of the slicing `by`; or without one, a group."""
+
+    by: str | None
+    name: str
+    answers: S
+
+
+@dataclass(frozen=True)
+class Findings(Generic[S]):
+    eval_set: ImageEvalSet[S]  # All test images, as given. It has a suite if any were corrupted.
+    slicings: Mapping[str, Slicing]
+    as_given: S
+    simulated_set: ImageEvalSet[S] | None  # The images that were corrupted.
+    simulated: dict[str, S]  # Of those, by simulated group. "0" is them as given.
+    held_out: HeldOutAccuracy | None = None  # Of the same data, in training.
+
+    @classmethod
+    def of(
+        cls,
+        model: nn.Module,
+        eval_set: ImageEvalSet[S],
+        slicings: Mapping[str, Slicing],
+        corrupted: Tensor | None = None,
+    ) -> Self:
+        """Score all images as given, and those of the mask `corrupted` at every severity.
+
+        By default, that is every image that can be corrupted.
+        """
+        corrupted = eval_set.can_be_corrupted() if corrupted is None else corrupted
+        plain = replace(eval_set, suite=None)
+        as_given = plain.answers(model)[ALL]
+        if not corrupted.any():
+            return cls(plain, slicings, as_given, None, {})
+        subset = replace(eval_set, split=eval_set.split.subset(corrupted), by=())
+        severities = replace(subset, skips_severity_0=True).answers(model)
+        return cls(eval_set, slicings, as_given, subset, {"0": as_given[corrupted], **severities})
+
+    @classmethod
+    def of_run(
+        cls,
+        model: nn.Module,
+        eval_set: ImageEvalSet[S],
+        slicings: Mapping[str, Slicing],
+        options: TrainOptions,
+    ) -> Self:
+        """Score a model at the end of its training, with less simulation if it is a slow one.
+
+        With a pretrained network, five more passes over the test images would cost more than the
+        rest of the run. So the default night is skipped if there are enough real night frames,
+        and is otherwise simulated on a sample. `evaluate` always simulates in full.
+        """
+        config = getattr(model, "config", None)
+        eval_set = replace(eval_set, trained_grey=getattr(config, "grey_share", None))
+        corrupted = eval_set.can_be_corrupted()
+        pretrained = is_published(options.model) and options.weights != NONE
+        if pretrained and named(options.corruption) == (NIGHT,) and not FULL_TEST.get():
+            most = 0 if _has_enough_night_frames(eval_set) else SIMULATED_SAMPLE
+            corrupted = _random_subset(corrupted, most, eval_set.seed)
+        with ExitStack() as stack:
+            if isinstance(network := getattr(model, "network", None), FeatureNetwork):
+                stack.enter_context(network.testing_in(options.precision))
+            found = cls.of(model, eval_set, slicings, corrupted)
+        trust = trust_of(model)
+        return replace(found, held_out=trust.held_out if trust else None)
+
+    @property
+    def beside(self) -> dict[str, S]:
+        """The simulated groups, where they stand beside real ones."""
+        return self.simulated if self.eval_set.by else {}
+
+    @cached_property
+    def groups(self) -> dict[str, S]:
+        """The real groups; or without any, the simulated ones; or else all images as one group."""
+        if self.eval_set.groups:
+            return divided(self.as_given, self.eval_set.groups)
+        return self.simulated or {ALL: self.as_given}
+
+    @cached_property
+    def slices(self) -> dict[str, dict[str, S]]:
+        return {by: divided(self.as_given, one.slices) for by, one in self.slicings.items()}
+
+    @cached_property
+    def focus(self) -> Focus[S]:
+        """The worst real slice that was asked for and can be judged, or else the worst group."""
+        groups = [Focus(None, *one) for one in reversed(self.groups.items())]
+        asked = [
+            Focus(by, *one)
+            for by, slices in self.slices.items()
+            for one in slices.items()
+            if self.slicings[by].asked
+        ]
+        real = (groups if self.eval_set.by else []) + asked if asked else []
+        judged = [focus for focus in real if not self.eval_set.figure(focus.answers)["too_small"]]
+        return min(judged or groups, key=lambda focus: float(focus.answers.scores.mean()))
+
+    def everywhere(self, measure: Callable[[S], Any]) -> dict[str, Any]:
+        """`measure` in each of the `groups`, the `simulated` ones beside them, and the `slices`."""
+
+        def each(parts: Mapping[str, S]) -> dict[str, Any]:
+            return {name: measure(answers) for name, answers in parts.items()}
+
+        found = {"groups": each(self.groups)}
+        found |= {"simulated": each(self.beside)} if self.beside else {}
+        return found | {"slices": slice_figures(self.slicings, self.as_given, measure)}
+
+    def figures(self, trained: Mapping[str, Any]) -> dict[str, Any]:
+        """Return `test` of the results. `trained` counts the training images, as far as known."""
+        eval_set, figure = self.eval_set, self.eval_set.figure
+        test: dict[str, Any] = dict(eval_set.summarise(self.groups))
+        test |= self.everywhere(lambda part: figure(part) | {"loss": float(part.losses.mean())})
+        same_groups = trained["by"] == list(eval_set.by)
+        return test | {
+            "unit": None if eval_set.units is None else eval_set.unit,
+            "means": means(test["groups"], trained["groups"] if same_groups else None, "group"),
+            "slicings": {by: slicing.description() for by, slicing in self.slicings.items()},
+            "light": by_light(eval_set, self.as_given, self.simulated),
+            "as_given": figure(self.as_given),
+            "focus": {"by": self.focus.by, "name": self.focus.name} | figure(self.focus.answers),
+        }
+
+
+def _has_enough_night_frames(eval_set: ImageEvalSet[S]) -> bool:
+    night, units = eval_set.night, eval_set.units
+    if not night.any():
+        return False
+    scores = torch.ones(int(night.sum()))  # Only their number and their units matter.
+    return not is_too_small(accuracy(scores, None if units is None else units[night]))
+
+
+def _random_subset(mask: Tensor, most: int, seed: int) -> Tensor:
+    """Return `mask` [N] with at most `most` of its entries left true, drawn by `seed`."""
+    order = Streams.of(torch.arange(len(mask)), seed, "simulated sample").shuffled()
+    kept = torch.zeros_like(mask)
+    kept[order[mask[order]][:most]] = True
+    return kept

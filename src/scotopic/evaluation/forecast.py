@@ -1,0 +1,34 @@
+"""Forecast a range for the accuracy on real night frames, from day frames alone.
+
+The simulation does not tell how hard a camera's real night is: some are kinder, and some harsher.
+So the range is anchored on the day's accuracy, and the simulation only lowers it for a model that
+is fragile. `benchmarks/night.py` checks it against real frames.
+"""
+
+from collections.abc import Mapping
+from statistics import fmean
+
+from scotopic.evaluation.scores import Scored
+from scotopic.models.calibrator import HeldOutAccuracy
+
+_WIDTH = 0.15
+_ABOVE_DAY, _ABOVE_SIMULATION = 0.02, 0.15  # The most that a real night is expected to score.
+
+
+def forecast_range(day: float, simulated: float) -> tuple[float, float]:
+    """Return the range, given the accuracy by day and its mean over the simulated severities."""
+    high = min(1.0, day + _ABOVE_DAY, simulated + _ABOVE_SIMULATION)
+    return max(0.0, high - _WIDTH), high
+
+
+def night_forecast(
+    simulated: Mapping[str, Scored], held_out: HeldOutAccuracy | None
+) -> dict[str, float]:
+    """Forecast from the test images by severity, and from those that calibration held out."""
+    day, *severities = (float(answers.scores.mean()) for answers in simulated.values())
+    night = fmean(severities)
+    if held_out:
+        counts = len(simulated["0"].scores), held_out.images
+        day, night = fmean((day, held_out.given), counts), fmean((night, held_out.degraded), counts)
+    low, high = forecast_range(day, night)
+    return {"low": low, "high": high, "day": day, "simulated": night}

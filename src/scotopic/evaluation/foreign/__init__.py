@@ -1,0 +1,1 @@
+"""Score classifiers that were trained elsewhere."""

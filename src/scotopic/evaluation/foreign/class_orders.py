@@ -1,0 +1,124 @@
+"""Which class each output of a model from elsewhere stands for. It is never guessed."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from scotopic.data.io.text import decoded_text
+from scotopic.data.names import in_order, look_alike, tidy
+from scotopic.errors import InputError, some
+from scotopic.options.evaluate import ALPHABETICAL, NUMBERS
+
+REMEDY = (
+    "Give --classes the names in the order of the outputs, or a .txt or .json file of them; "
+    f"or {ALPHABETICAL}, if it was trained on class folders like these; "
+    f"or {NUMBERS}, if the labels are the outputs' places."
+)
+_FORMS = 'Write one name on each line; or JSON such as ["cat", "dog"] or {"cat": 0, "dog": 1}.'
+_LARGEST_PLACE = 10**6
+
+
+def given_classes(given: Sequence[str], data: Sequence[str], outputs: int | None) -> list[str]:
+    """What --classes means beside the `data`'s classes. `outputs` is their count, if known yet."""
+    if len(given) > 1:
+        return _distinct([tidy(name) for name in given], data)
+    if given[0] == NUMBERS:
+        places = set(map(str, range(outputs or _LARGEST_PLACE)))
+        if odd := [name for name in data if name not in places]:
+            last = f" to {outputs - 1}" if outputs else ""
+            raise InputError(
+                f"--classes {NUMBERS} needs labels from 0{last}, and the data has {some(odd)}. "
+                "Give --classes the names in the order of the outputs."
+            )
+        return list(map(str, range(outputs or max(map(int, data)) + 1)))
+    if given[0] == ALPHABETICAL:
+        if tuple(sorted(data)) != in_order(data):
+            raise InputError(
+                f"As text the classes sort as {some(sorted(data))}, and by value as "
+                f"{some(in_order(data))}. Give --classes their names in order, or {NUMBERS}."
+            )
+        return sorted(data)
+    return _distinct(_read(Path(given[0]).expanduser()), data)
+
+
+def imagenet_classes(outputs: int, data: Sequence[str]) -> list[str] | None:
+    """Those of timm's published weights, under the names that the `data` has for them.
+
+    A class is recognised by its WordNet id (`n01440764`, `n01440764_tench`), or by a name of
+    ImageNet's that no other class has (`tench`).
+    """
+    from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
+
+    subset = infer_imagenet_subset({"num_classes": outputs})
+    if subset is None:
+        return None
+    info = ImageNetInfo(subset)
+    names: list[str] = list(info.label_names())
+    meanings: dict[str, set[int]] = {}
+    for place, synset in enumerate(names):
+        whole = info.label_name_to_description(synset)
+        for key in (synset, whole, *whole.split(",")):
+            meanings.setdefault(_key(key), set()).add(place)
+    taken: dict[int, str] = {}
+    for name in data:
+        synset_id = re.match(r"n\d{8}(?!\d)", name)
+        places = meanings.get(_key(synset_id[0] if synset_id else name), set())
+        if len(places) == 1 and taken.setdefault(place := min(places), name) != name:
+            raise InputError(
+                f"The classes {taken[place]} and {name} are both ImageNet's {names[place]}. "
+                "Give them one name."
+            )
+    return [taken.get(place, synset) for place, synset in enumerate(names)] if taken else None
+
+
+def _key(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def _distinct(names: list[str], data: Sequence[str]) -> list[str]:
+    """Published lists repeat a name or two, which matters only if the data has that class."""
+    counts = Counter(names)
+    if twice := [name for name in data if counts[name] > 1]:
+        raise InputError(f"--classes names {some(twice)} twice. Give each output its own name.")
+    # Else that class's images would be left out of the scores.
+    pair = look_alike(sorted(set(data) ^ set(names)))
+    if pair and (pair[0] in counts) != (pair[1] in counts):
+        theirs, ours = sorted(pair, key=lambda name: name not in counts)
+        raise InputError(f"--classes has {theirs!r}, and the data {ours!r}. Spell them alike.")
+    return [f"{name} ({n})" if counts[name] > 1 else name for n, name in enumerate(names)]
+
+
+def _read(path: Path) -> list[str]:
+    try:
+        text, _ = decoded_text(path.read_bytes(), path)
+    except OSError as error:
+        raise InputError(f"Cannot read --classes {path}: {error.strerror}. {REMEDY}") from None
+    if path.suffix.lower() == ".json":
+        names = _from_json(text, path)
+    else:  # A blank line inside would shift every class after it, so it is refused below.
+        names = re.split(r"\r\n|\r|\n", text.strip())
+    names = [tidy(name.strip()) for name in names]
+    if len(names) < 2 or not all(name and "\0" not in name for name in names):
+        raise InputError(f"{path} has a blank name, or fewer than two. {_FORMS}")
+    return names
+
+
+def _from_json(text: str, path: Path) -> list[str]:
+    """A list, names by place (Hugging Face's `id2label`), or places by name (`class_to_idx`)."""
+    try:
+        content: Any = json.loads(text)
+        if isinstance(content, dict):
+            content = content.get("id2label", content)
+            if all(type(place) is int for place in content.values()):
+                names = {str(place): name for name, place in content.items()}
+            else:
+                names = content
+            content = [names[str(place)] for place in range(len(content))]
+    except (AttributeError, KeyError, RecursionError, ValueError):
+        content = None
+    if not isinstance(content, list) or not all(type(name) in (str, int) for name in content):
+        raise InputError(f"{path} does not name each output from 0 once. {_FORMS}")
+    return list(map(str, content))

@@ -1,0 +1,132 @@
+"""Run a model over a split: in its real groups, or at every simulated severity."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, Generic
+
+import torch
+from torch import Tensor, nn
+
+from scotopic.data.batch import moved
+from scotopic.data.conditions.darkness import night_frames
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.groups import has_severities, severities
+from scotopic.devices.batch_size import gpu_batch_size
+from scotopic.devices.device import corrupting_device
+from scotopic.devices.memory import Halving
+from scotopic.evaluation.eval_set import EvalSet, Spread
+from scotopic.evaluation.scores import S, Scorer, divided
+from scotopic.options.data import ALL
+from scotopic.options.noise import NIGHT, SENSOR
+from scotopic.runs.results import Summary
+from scotopic.status import tracked
+
+
+@dataclass(frozen=True)
+class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
+    scorer: Scorer[S] = field(kw_only=True)
+    repeated: bool = False  # If so, its corrupted images are kept where they fit.
+    encode: Callable[[Tensor], Tensor] | None = None  # From ids to features, without a suite.
+    trained_grey: float | None = None  # The share of grey training images, if that is known.
+    skips_severity_0: bool = False  # For a caller that has scored the images as given already.
+
+    @cached_property
+    def _kept(self) -> dict[tuple[int, int], list[tuple[str, Tensor]]]:
+        """On the CPU, by the first id and the length of each batch."""
+        return {}
+
+    def _keeps(self, ids: Tensor) -> bool:
+        simulated = self.repeated and not self.by
+        return bool(self.encode or (simulated and ids[-1] < self.worth_keeping(self.split.shape)))
+
+    @cached_property
+    def _halving(self) -> Halving:
+        return Halving()
+
+    @cached_property
+    def night(self) -> Tensor:
+        """Mask [N] of the real night frames. Files with a severity may be simulated ones."""
+        if has_severities(self.split):
+            return torch.zeros(len(self.split), dtype=torch.bool)
+        return night_frames(self.split, self.trained_grey)
+
+    def can_be_corrupted(self) -> Tensor:
+        """Return a mask [N] of the images to which the simulated severities apply.
+
+        Night frames are never darkened again. A benchmark's corruptions, such as snow, take no
+        light away and apply to all images, unless real groups are scored beside them. `sensor`
+        also takes data that is dark throughout, since it models the noise that is there already.
+        """
+        if self.suite is None:
+            return torch.zeros(len(self.split), dtype=torch.bool)
+        clean, names = severities(self.split) == 0, self.suite.corrupters
+        if NIGHT in names or ((self.by or SENSOR in names) and not self.night.all()):
+            return clean & ~self.night
+        return clean
+
+    def versions(self, ids: Tensor, images: Tensor | None = None) -> Iterator[tuple[str, Tensor]]:
+        """The images `ids` in each simulated group, under its name; or only as they are."""
+        images = self.split.images(ids) if images is None else images
+        if self.by or self.suite is None:
+            yield ALL, images
+            return
+        for name, severity, corrupted in self.corrupted(images, ids):
+            if severity or not self.skips_severity_0:
+                yield name, corrupted
+
+    def score(self, model: nn.Module, spread: Spread = map) -> dict[str, S]:
+        """Score each group. This leaves `model` in evaluation mode."""
+        versions = self.answers(model, spread)
+        return versions if self.groups is None else divided(versions[ALL], self.groups)
+
+    def summarise(self, scored: Mapping[str, S]) -> Summary:
+        groups = {name: self.scorer.group_score(group) for name, group in scored.items()}
+        return self.scorer.completed(self.summary(groups), scored, self.split.classes)
+
+    def figure(self, scored: S) -> dict[str, Any]:
+        return self.scorer.figure(scored, self.split.classes)
+
+    @torch.no_grad()
+    def answers(self, model: nn.Module, spread: Spread = map) -> dict[str, S]:
+        """Score all images in each of the `versions`. The first is the images as given."""
+        model.eval()
+        device = next(chain(model.parameters(), model.buffers())).device
+        batches: Iterable[Tensor] = self.split.chunks()
+        if device.type != "cpu":
+            batches = torch.arange(len(self.split)).split(gpu_batch_size(self.split.shape))
+        title = f"Scoring {len(self.split):,} {self.name} images"
+        title += " at each severity" if self.suite and not self.by else ""
+        work = partial(self._halving.map, partial(self._measure, model, device))
+        parts = list(chain.from_iterable(spread(work, tracked(batches, title))))
+        tables = {version: torch.cat([part[version] for part in parts], 1) for version in parts[0]}
+        return {
+            version: self.scorer.collect(table, self.split, self.units)
+            for version, table in tables.items()
+        }
+
+    def _measure(self, model: nn.Module, device: torch.device, ids: Tensor) -> dict[str, Tensor]:
+        def versions(images: Tensor) -> Iterator[tuple[str, Tensor]]:
+            return self.versions(ids, moved(images, corrupting_device(device)))
+
+        keeps, key = self._keeps(ids), (int(ids[0]), len(ids))
+        middle: Iterable[tuple[str, Tensor]]
+        if not keeps:
+            middle = versions(self.split.images(ids))
+        elif key in self._kept:
+            middle = self._kept[key]
+        elif self.encode:
+            middle = [(ALL, self.encode(ids))]
+        else:
+            middle = [(name, images.cpu()) for name, images in versions(self.split.images(ids))]
+        windows = [middle]
+        if not self.repeated:  # Validation takes the middle windows, as training does.
+            windows += map(versions, self.split.ends(ids))
+        tables = {}
+        for alike in zip(*windows, strict=True):
+            views = [moved(images, device) for _, images in alike]
+            tables[alike[0][0]] = self.scorer.measure(model, views, self.split.targets[ids])
+        if keeps:  # Only now is it known that a batch of this size fits.
+            self._kept[key] = list(middle)
+        return tables

@@ -1,0 +1,148 @@
+"""Score a classifier: accuracy, and the measures that long-tailed data is judged by."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.evaluation.image_eval_set import ImageEvalSet
+from scotopic.evaluation.intervals import accuracy
+from scotopic.evaluation.scores import Scored, Scorer, means
+from scotopic.methods.losses import cross_entropy
+from scotopic.models.calibrator import USUAL_PRECISION, assessed, trust_of
+from scotopic.reports.metrics import ACCURACY
+from scotopic.runs.results import Score, Summary
+
+TOP = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answers(Scored):
+    """What a classifier said of each image. A score is 1 for a right label, and else 0."""
+
+    rows: Tensor  # In the split's store.
+    predicted: Tensor
+    confidences: Tensor
+    in_top: Tensor  # Whether the label is among the likeliest five.
+    watched: Tensor  # The probability of the scorer's `watched_class`.
+    reasons: Tensor | None = None  # Why a label is not trusted, as `Trust.reasons` gives it.
+
+    def share(self, hits: Tensor, among: Tensor) -> Score | None:
+        """Return the mean of `hits` [N] over the images `among` [N], if there are any."""
+        return _share(self, hits, among)
+
+
+@dataclass(frozen=True)
+class LabelScorer(Scorer[Answers]):
+    """It keeps a few values of each image's logits, which for many classes would outgrow memory."""
+
+    watched_class: int = 0
+
+    def measure(self, model: nn.Module, views: Sequence[Tensor], targets: Tensor) -> Tensor:
+        logits, doubts = assessed(model, views)
+        shares = getattr(model, "probabilities", partial(torch.softmax, dim=1))(logits.double())
+        scores, likeliest = self.score(logits, targets), logits.topk(min(TOP, logits.shape[1]))[1]
+        in_top = (likeliest == targets[:, None]).any(1) | (scores == 1)
+        rows = [scores, self.loss(logits, targets), logits.argmax(1), shares.amax(1), in_top]
+        rows.append(shares[:, self.watched_class])
+        if (trust := trust_of(model)) and doubts is not None:
+            rows.append(trust.reasons(shares.amax(1), doubts, USUAL_PRECISION))
+        return torch.stack([row.double() for row in rows])
+
+    def collect(self, table: Tensor, dataset: ImageDataset, units: Tensor | None) -> Answers:
+        scores, losses, predicted, confidences, in_top, watched, *reasons = table
+        return Answers(
+            scores,
+            losses,
+            dataset.labels,
+            units,
+            rows=torch.from_numpy(dataset.rows),
+            predicted=predicted.long(),
+            confidences=confidences,
+            in_top=in_top,
+            watched=watched,
+            reasons=reasons[0].long() if reasons else None,
+        )
+
+    def estimate(self, scored: Answers) -> Score:
+        return accuracy(scored.scores, scored.units)
+
+    def figure(self, scored: Answers, classes: Sequence[str]) -> dict[str, Any]:
+        figure = super().figure(scored, classes)
+        figure["macro_f1"] = float(_f1(scored, len(classes)).nanmean())
+        if len(classes) > TOP:
+            figure["top5"] = accuracy(scored.in_top, scored.units)
+        return figure
+
+    def completed(
+        self, summary: Summary, groups: Mapping[str, Answers], classes: Sequence[str]
+    ) -> Summary:
+        parts = [(group.scores, group.losses, group.labels) for group in groups.values()]
+        recalls = by_class(Scored(*map(torch.cat, zip(*parts, strict=True))), classes).values()
+        return summary | {"macro": fmean(recall["value"] for recall in recalls)}
+
+
+def _hits(logits: Tensor, labels: Tensor) -> Tensor:
+    return (logits.argmax(1) == labels).float()
+
+
+LABELS = LabelScorer(ACCURACY, _hits, cross_entropy)
+
+
+@dataclass(frozen=True)
+class LabelEvalSet(ImageEvalSet[Answers]):
+    scorer: Scorer[Answers] = field(default=LABELS, kw_only=True)
+
+
+def by_class(scored: Scored, classes: Sequence[str]) -> dict[str, Score]:
+    """Return the accuracy within each class that has images."""
+    labels = scored.labels.unique().tolist()
+    shares = ((classes[n], _share(scored, scored.scores, scored.labels == n)) for n in labels)
+    return {name: share for name, share in shares if share}
+
+
+def _share(scored: Scored, hits: Tensor, among: Tensor) -> Score | None:
+    units = None if scored.units is None else scored.units[among]
+    return accuracy(hits[among], units) if among.any() else None
+
+
+def measures(
+    answers: Answers, classes: Sequence[str], trained: Mapping[str, int] | None
+) -> dict[str, Any]:
+    """Measure each class's precision, recall and F1, and count what is taken for what.
+
+    `trained` counts each class's training images, where that is known.
+    A class that is never predicted has no precision, and one without images no recall.
+    """
+    f1 = _f1(answers, len(classes))
+    each = {
+        classes[label]: {
+            "precision": answers.share(answers.scores, answers.predicted == label),
+            "recall": answers.share(answers.scores, answers.labels == label),
+            "f1": float(f1[label]),
+        }
+        for label in f1.isfinite().nonzero()[:, 0].tolist()
+    }
+    recalls = {name: one["recall"] for name, one in each.items() if isinstance(one["recall"], dict)}
+    confusion: dict[str, dict[str, int]] = {}
+    pairs, counts = (answers.labels * len(classes) + answers.predicted).unique(return_counts=True)
+    for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+        label, predicted = divmod(pair, len(classes))
+        confusion.setdefault(classes[label], {})[classes[predicted]] = count
+    return LABELS.figure(answers, classes) | {
+        "class_means": means(recalls, trained, "class"),
+        "classes": each,
+        "confusion": confusion,
+    }
+
+
+def _f1(answers: Answers, classes: int) -> torch.Tensor:
+    """Return each class's F1, with NaN for those that neither occur nor are predicted."""
+    right = answers.labels.bincount(answers.scores, classes)
+    named = answers.labels.bincount(minlength=classes) + answers.predicted.bincount(None, classes)
+    return 2 * right / named

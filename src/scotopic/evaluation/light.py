@@ -1,0 +1,52 @@
+"""The score by day and at night, beside what the simulation forecast for the night."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from scotopic.corruptions.night import Night
+from scotopic.data.conditions.darkness import infrared_frames
+from scotopic.data.conditions.measured import brightness
+from scotopic.evaluation.image_eval_set import ImageEvalSet
+from scotopic.evaluation.scores import S
+from scotopic.options.data import FOLDER
+from scotopic.options.noise import NIGHT
+
+
+def by_light(eval_set: ImageEvalSet[S], as_given: S, simulated: Mapping[str, S]) -> dict[str, Any]:
+    """Score the night frames (`dark`) and the day frames (`lit`). Empty without night frames.
+
+    If the night was `simulated` on day frames, the `forecast` is their score at the severity that
+    is closest in brightness to the real night.
+    """
+    split, night = eval_set.split, eval_set.night
+    if not night.any():
+        return {}
+    levels = brightness(split)
+
+    def figure(among: Tensor) -> dict[str, Any]:
+        folders = split.columns[FOLDER][among.numpy()] if FOLDER in split.columns else []
+        about = {"brightness": float(levels[among].mean()), "of": np.unique(folders).tolist()}
+        return eval_set.figure(as_given[among]) | about
+
+    infrared = infrared_frames(split, eval_set.trained_grey) & night
+    found = {"dark": figure(night) | {"infrared": int(infrared.sum())}}
+    if night.all():
+        return found
+    found["lit"] = figure(~night)
+    if simulated and eval_set.suite and list(eval_set.suite.corrupters) == [NIGHT]:
+        corrupter = eval_set.suite.corrupters[NIGHT]
+        share = found["dark"]["brightness"] / max(found["lit"]["brightness"], 1e-9)
+        severity = as_dark_as(share, corrupter.corruption.ladders[corrupter.ladder])
+        forecast = eval_set.figure(simulated[str(severity)])
+        found["forecast"] = forecast | {"severity": severity}
+    return found
+
+
+def as_dark_as(share: float, severities: Sequence[Night]) -> int:
+    """Return the severity of `night` that leaves the nearest share of the light."""
+    distances = [abs(math.log(max(share, 1e-9) / night.light)) for night in severities]
+    return 1 + distances.index(min(distances))

@@ -1,0 +1,75 @@
+"""Pictures of what the model was tested on, and of its most confident mistakes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scotopic.evaluation.image_eval_set import ImageEvalSet
+from scotopic.evaluation.labels import Answers
+from scotopic.evaluation.scores import S
+from scotopic.evaluation.writing import as_png
+
+_ROWS, _MOST_COLUMNS = 4, 6
+
+_MOST = 12
+
+
+def contact_sheet(
+    eval_set: ImageEvalSet[S], scores: Mapping[str, float]
+) -> tuple[bytes, list[str]]:
+    """A PNG with a few images of each group in a column, and the columns' groups.
+
+    `scores` are those of the simulated groups, of which there may be too many to show.
+    """
+    if eval_set.groups is None:
+        labels = eval_set.split.labels
+        firsts = [(labels == label).nonzero()[0, 0] for label in _spread(labels.unique(), _ROWS)]
+        columns = dict(eval_set.versions(torch.stack(firsts)))
+        if len(columns) > _MOST_COLUMNS:
+            columns = {name: columns[name] for name in _telling(list(columns), scores)}
+    else:
+        shown = _spread(torch.arange(len(eval_set.groups.names)), _MOST_COLUMNS).tolist()
+        members = {
+            eval_set.groups.names[n]: (eval_set.groups.ids == n).nonzero()[:, 0] for n in shown
+        }
+        rows = min(_ROWS, *map(len, members.values()))
+        columns = {name: eval_set.split.images(_spread(ids, rows)) for name, ids in members.items()}
+    return as_png([list(images) for images in columns.values()]), list(columns)
+
+
+def _telling(groups: list[str], scores: Mapping[str, float]) -> list[str]:
+    """The images as given, and the worst severity of each of the worst corruptions."""
+    worst: dict[str, str] = {}
+    for name in sorted(groups[:0:-1], key=scores.__getitem__):  # Of equals, the harshest.
+        worst.setdefault(name.partition("/")[0], name)
+    return [groups[0], *worst.values()][:_MOST_COLUMNS]
+
+
+def _spread(values: Tensor, most: int) -> Tensor:
+    return values[torch.linspace(0, len(values) - 1, min(most, len(values))).long()]
+
+
+def confident_mistakes(
+    answers: Answers, eval_set: ImageEvalSet[S], version: str, classes: Sequence[str]
+) -> tuple[list[dict[str, Any]], bytes | None]:
+    """The list, and a PNG of its images side by side, as `eval_set` showed them in `version`."""
+    wrong = answers[answers.scores == 0]
+    worst = wrong[wrong.confidences.argsort(descending=True, stable=True)[:_MOST]]
+    if not len(worst.rows):
+        return [], None
+    places = {row: place for place, row in enumerate(eval_set.split.rows.tolist())}
+    ids = torch.tensor([places[row] for row in worst.rows.tolist()])
+    images = next(images for name, images in eval_set.versions(ids) if name == version)
+    columns = (worst.rows, worst.labels, worst.predicted, worst.confidences)
+    listed = [
+        {
+            "path": eval_set.split.store.images.name(row),
+            "label": classes[label],
+            "prediction": classes[predicted],
+            "confidence": confidence,
+        }
+        for row, label, predicted, confidence in zip(*(c.tolist() for c in columns), strict=True)
+    ]
+    return listed, as_png([[image] for image in images])

@@ -1,0 +1,1 @@
+"""A threshold on one class that keeps its miss rate under a bound."""

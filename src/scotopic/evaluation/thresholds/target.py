@@ -1,0 +1,149 @@
+"""Choose the threshold of --target-class, on images that are not judged by it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from scotopic.corruptions.streams import key_of
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.names import tidy
+from scotopic.errors import InputError, some, suggest
+from scotopic.evaluation.image_eval_set import ImageEvalSet
+from scotopic.evaluation.labels import LABELS, Answers, LabelEvalSet
+from scotopic.evaluation.slices import Slicing
+from scotopic.evaluation.thresholds.bounds import (
+    CONFIDENCE,
+    Threshold,
+    fewest_needed,
+    threshold_for,
+)
+from scotopic.evaluation.thresholds.real_slices import real_slices
+from scotopic.evaluation.thresholds.related_sets import related_sets
+from scotopic.options.checks import Options
+from scotopic.options.data import ALL
+
+_WHOLE = "all images"
+_MOST_OFFERED = 20
+
+
+def check_target(given: Options, classes: Sequence[str] | None = None) -> None:
+    if ("target_class" in given) != ("miss_rate" in given):
+        raise InputError("--target-class and --miss-rate go together. Give both, or neither.")
+    name = given.get("target_class")
+    if classes and name is not None and tidy(name) not in classes:
+        advice = suggest(name, classes)
+        if len(classes) > _MOST_OFFERED and not advice.startswith("Did"):
+            advice = f"It has {some(classes)}."
+        raise InputError(f"The model has no class {name!r} for --target-class. {advice}")
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The images of the class that choose a threshold, from one split."""
+
+    source: str
+    split: ImageDataset
+    unrelated: dict[str, Tensor]  # By slice: the ids in `split` of one image of each related set.
+
+    @classmethod
+    def of(
+        cls,
+        source: str,
+        split: ImageDataset,
+        chosen: Tensor,
+        sets: Tensor,
+        slices: Mapping[str, Tensor],
+    ) -> Self:
+        """A split is in the order of its pixels' digests, so a set's first is as if drawn."""
+        unrelated = {}
+        for title, inside in {_WHOLE: chosen, **slices}.items():
+            ids = inside[chosen].nonzero()[:, 0]
+            unrelated[title] = ids[np.unique(sets[chosen][ids].numpy(), return_index=True)[1]]
+        return cls(source, split.subset(chosen), unrelated)
+
+
+@dataclass(frozen=True)
+class Target:
+    label: int
+    miss_rate: float
+    examples: Sequence[Examples]
+    judged: Tensor  # Rows of the test split's store.
+    slices: Mapping[str, Tensor]  # Masks over the test split.
+
+    def threshold(self, model: nn.Module) -> Threshold:
+        """The lowest that any slice with enough images asks for, which then serves them all."""
+        found: dict[str, list[Tensor]] = {}
+        scorer = replace(LABELS, watched_class=self.label)
+        for part in (one for one in self.examples if len(one.split)):
+            answers = LabelEvalSet(part.split, None, 0, "val", scorer=scorer).answers(model)[ALL]
+            for title, ids in part.unrelated.items():
+                found.setdefault(title, []).append(answers.watched[ids])
+        support, needed = _support(self.examples), fewest_needed(self.miss_rate)
+        supported = [title for title in self.slices if support[title] >= needed] or [_WHOLE]
+        values = {one: threshold_for(torch.cat(found[one]), self.miss_rate) for one in supported}
+        hardest = min(values, key=values.__getitem__)
+        record = {
+            "class": self.examples[0].split.classes[self.label],
+            "miss_rate": self.miss_rate,
+            "confidence": CONFIDENCE,
+            "value": values[hardest],
+            "hardest": hardest,
+            "chosen_on": " and ".join(one.source for one in self.examples),
+            "examples": sum(len(one.split) for one in self.examples),
+            "needed": needed,
+        }
+        return Threshold(self.label, values[hardest], record, self.judged, self.slices, support)
+
+
+def target_of(
+    given: Options,
+    eval_set: ImageEvalSet[Answers],
+    validation: ImageDataset | None,
+    slicings: Mapping[str, Slicing],
+) -> Target:
+    """Half of the test images join the `validation` ones if that supports another slice.
+
+    Only the other half is then judged.
+    """
+    test, name, rate = eval_set.split, tidy(given["target_class"]), given["miss_rate"]
+    label, needed = test.classes.index(name), fewest_needed(rate)
+    asked = {by: one for by, one in slicings.items() if one.asked}
+    slices, examples = real_slices(test, eval_set, asked), []
+    if validation is not None:
+        sets = related_sets(validation, eval_set.unit)
+        own = real_slices(validation, eval_set, asked)
+        wanted = validation.labels == label
+        examples.append(Examples.of("the validation images", validation, wanted, sets, own))
+    sets, wanted = related_sets(test, eval_set.unit), test.labels == label
+    support = _support(examples)
+    slices = {title: one for title, one in slices.items() if (one & wanted).any() or support[title]}
+    half, judged = _half(test, sets, slices, eval_set.seed), torch.from_numpy(test.rows)
+    joined = [*examples, Examples.of("half of the test images", test, half & wanted, sets, slices)]
+    most = _support(joined)
+    if most[_WHOLE] < needed:
+        raise InputError(
+            f"A miss rate of {rate:g} needs {needed:,} unrelated images of {name} to choose the "
+            f"threshold on, and {' and '.join(one.source for one in joined)} have "
+            f"{most[_WHOLE]:,}. Add validation images of other scenes, or raise --miss-rate."
+        )
+    if any(support[title] < needed <= most[title] for title in (_WHOLE, *slices)):
+        examples, judged = joined, judged[~half]
+    return Target(label, rate, examples, judged, slices)
+
+
+def _support(examples: Sequence[Examples]) -> Counter[str]:
+    counts = (Counter({k: len(ids) for k, ids in one.unrelated.items()}) for one in examples)
+    return sum(counts, Counter())
+
+
+def _half(test: ImageDataset, sets: Tensor, slices: Mapping[str, Tensor], seed: int) -> Tensor:
+    """A mask [N] of every other related set, evenly over the classes and the slices."""
+    kinds = torch.stack([test.labels, *(one.long() for one in slices.values())], 1).tolist()
+    kind_of = dict(zip(sets.tolist(), kinds, strict=True))
+    order = sorted(kind_of, key=lambda one: (kind_of[one], key_of(seed, "threshold", one)))
+    return torch.isin(sets, torch.tensor(order[::2]))

@@ -1,0 +1,57 @@
+"""Write a model's scores on its test images, and pictures of them."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from scotopic.messages import Caution, show, warnings_among
+from scotopic.reports.metrics import Metric
+from scotopic.reports.words import Results
+from scotopic.runs.files import FORMAT, write_json
+from scotopic.runs.folder import RESULTS, SCORES
+from scotopic.runs.tensors import write_tensors
+from scotopic.status import elapsed_seconds
+
+_LONGEST_SIDE = 160
+
+
+def write_scores(
+    folder: Path,
+    metric: Metric,
+    results: Results,
+    scores: Mapping[str, Mapping[str, Tensor]],
+    alarms: Sequence[str] = (),
+) -> None:
+    """Write `results.json`, and each image's score for `compare`.
+
+    `scores` [N] are by group, under "groups" and perhaps "simulated". `alarms` are warnings.
+    """
+    show(alarms := [*map(Caution, alarms)])
+    flat = {f"{kind}/{name}": one.float() for kind in scores for name, one in scores[kind].items()}
+    write_tensors(folder / SCORES, flat, {})
+    notes = [*alarms, *results["notes"]]
+    document = {"format": FORMAT, "metric": metric.key, **results, "notes": notes}
+    document["warnings"] = warnings_among(notes)
+    if (seconds := elapsed_seconds()) is not None:
+        document["run_seconds"] = seconds
+    write_json(folder / RESULTS, document)
+
+
+def as_png(columns: Sequence[Sequence[Tensor]]) -> bytes:
+    """Images [C, H, W] of one shape, in a grid."""
+    # Skip pixels rather than average them, which would smooth the noise away.
+    stride = math.ceil(max(columns[0][0].shape[1:]) / _LONGEST_SIDE)
+    strips = [torch.cat([one[:, ::stride, ::stride] for one in column], 1) for column in columns]
+    return png_of(torch.cat(strips, 2))
+
+
+def png_of(image: Tensor) -> bytes:
+    """Of [C, H, W] in 0..1. Other than three channels are shown as their mean."""
+    values, file = image.permute(1, 2, 0) if len(image) == 3 else image.mean(0), io.BytesIO()
+    Image.fromarray((values * 255).round().byte().numpy()).save(file, "PNG")
+    return file.getvalue()

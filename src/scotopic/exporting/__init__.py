@@ -1,0 +1,1 @@
+"""Write models that run without scotopic."""

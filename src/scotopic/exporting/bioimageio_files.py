@@ -1,0 +1,159 @@
+"""Write an image-to-image model as a bioimage.io package, with ONNX weights."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
+import torch
+import yaml
+from PIL import Image
+from torch import Tensor, nn
+
+from scotopic.errors import InputError
+from scotopic.exporting.onnx_files import checked_difference, serialised, traced, trial_images
+from scotopic.exporting.opset import OPSET, lower_opset
+from scotopic.runs.files import write_atomically
+
+# bioimageio.spec saves only its newest format. That makes `documentation` a mapping, which
+# deepImageJ and older Python hosts cannot read. So the package is put together here.
+_FORMAT_VERSION = "0.5.7"
+_INPUT, _OUTPUT = "images", "restored"
+_WEIGHTS, _README, _COVER = "weights.onnx", "README.md", "cover.png"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Packaged:
+    """A model whose output has the shape of its input, and what its package says of it."""
+
+    model: nn.Module
+    name: str
+    description: str
+    readme: str
+    channels: int
+    white: float  # Of the inputs.
+    halos: dict[str, int]  # By axis after batch and channel: z or t if it has one, then y and x.
+
+
+def write_package(path: Path, packaged: Packaged) -> float:
+    """Returns the largest difference between onnxruntime and PyTorch, on synthetic images."""
+    trials = _trials(packaged)
+    graph = traced(packaged.model, trials[0], _OUTPUT)
+    lower_opset(graph)
+    weights = serialised(graph)
+    network = _network(weights)
+    difference = max(checked_difference(network, packaged.model, images) for images in trials)
+    example = {_INPUT: trials[1], _OUTPUT: network(trials[1])}
+    files = {
+        _WEIGHTS: weights,
+        _README: packaged.readme.encode(),
+        _COVER: _cover(*example.values()),
+        **{f"test_{name}.npy": _npy(values) for name, values in example.items()},
+    }
+    description = _description(packaged, files)
+    content = _zipped({"rdf.yaml": yaml.safe_dump(description, sort_keys=False).encode(), **files})
+    _validate(description, content)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content)
+    return difference
+
+
+def _trials(packaged: Packaged) -> list[Tensor]:
+    """As `trial_images`. The second, of one image, is large enough for the halos."""
+    *along, height, width = (2 * halo + 2 for halo in packaged.halos.values())
+    if not along:
+        return trial_images((packaged.channels, height, width), packaged.white)
+    return [
+        torch.unflatten(
+            trial_images((packaged.channels * length, height, width), packaged.white)[index],
+            1,
+            (packaged.channels, length),
+        )
+        for index, length in enumerate((along[0] + 1, along[0], 1))
+    ]
+
+
+def _network(weights: bytes) -> Callable[[Tensor], Tensor]:
+    import onnxruntime as runtime
+
+    runtime.disable_telemetry_events()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = runtime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+    return lambda images: torch.from_numpy(session.run(None, {_INPUT: images.numpy()})[0])
+
+
+def _description(packaged: Packaged, files: Mapping[str, bytes]) -> dict[str, Any]:
+    """The content of rdf.yaml. It has no `config`: deepImageJ fails on one that lacks an id."""
+    inputs: list[Any] = []
+    outputs: list[Any] = []
+    for letter, halo in packaged.halos.items():
+        axis = {"type": "time" if letter == "t" else "space", "id": letter}
+        # The size includes the halo that a host adds, so this leaves one pixel or more.
+        inputs.append(axis | {"size": {"min": 2 * halo + 1, "step": 1}})
+        outputs.append(axis | {"size": {"tensor_id": _INPUT, "axis_id": letter}, "halo": halo})
+
+    def file(name: str) -> dict[str, Any]:
+        return {"source": name, "sha256": sha256(files[name]).hexdigest()}
+
+    def tensor(name: str, axes: list[Any]) -> dict[str, Any]:
+        channels = [f"channel{n}" for n in range(packaged.channels)]
+        axes = [{"type": "batch"}, {"type": "channel", "channel_names": channels}, *axes]
+        test = file(f"test_{name}.npy")
+        return {"id": name, "axes": axes, "data": {"type": "float32"}, "test_tensor": test}
+
+    return {
+        "type": "model",
+        "format_version": _FORMAT_VERSION,
+        "name": packaged.name,
+        "description": packaged.description,
+        "documentation": _README,
+        "covers": [_COVER],
+        "inputs": [tensor(_INPUT, inputs)],
+        "outputs": [tensor(_OUTPUT, outputs)],
+        "weights": {"onnx": file(_WEIGHTS) | {"opset_version": OPSET}},
+    }
+
+
+def _validate(description: dict[str, Any], package: bytes) -> None:
+    """Check the description, the hashes and the test tensors. This uses no network."""
+    from bioimageio.spec import InvalidDescr, ValidationContext, build_description
+    from loguru import logger
+
+    # The spec logs under this name that it reads the axis t as time. deepImageJ needs one letter.
+    logger.disable("pydantic")
+    with ZipFile(BytesIO(package)) as archive:
+        context = ValidationContext(root=archive, perform_io_checks=True, log_warnings=False)
+        found = build_description(description, context=context)
+    if isinstance(found, InvalidDescr):
+        raise InputError(
+            f"bioimageio.spec refuses the package ({found.get_reason()}), so no file was written. "
+            "Run: pip install -U bioimageio.spec"
+        )
+
+
+def _zipped(files: Mapping[str, bytes]) -> bytes:
+    stream = BytesIO()
+    with ZipFile(stream, "w", ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
+
+
+def _npy(values: Tensor) -> bytes:
+    stream = BytesIO()
+    np.save(stream, values.contiguous().numpy())
+    return stream.getvalue()
+
+
+def _cover(*tensors: Tensor) -> bytes:
+    """A PNG of the first plane of each, side by side, and each stretched to its own range."""
+    planes = (one.flatten(0, -3)[0] for one in tensors)
+    shown = [(one - one.min()) / (one.max() - one.min()).clamp(min=1e-30) for one in planes]
+    stream = BytesIO()
+    Image.fromarray(torch.cat(shown, 1).mul(255).byte().numpy()).save(stream, "PNG")
+    return stream.getvalue()

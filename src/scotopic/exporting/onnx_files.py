@@ -1,0 +1,212 @@
+"""Write any image model as ONNX, once onnxruntime has been seen to agree with it."""
+
+import json
+import logging
+import re
+import timeit
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from scotopic.errors import EXTRAS, InputError, needs
+from scotopic.models.onnx_network import OnnxNetwork
+from scotopic.runs.files import FORMAT, check_format, write_atomically
+
+_KEY = "scotopic"
+_OPSET = 18  # The first whose Resize can antialias.
+_TOLERANCE = 1e-3  # Of the largest output, or for small logits of 1.
+_FREE = {  # By the input's number of axes.
+    4: {0: "batch", 2: "height", 3: "width"},
+    5: {0: "batch", 2: "planes", 3: "height", 4: "width"},
+}
+_TIMED = 12
+_LARGEST = 2**31 - 1  # Bytes, of a protobuf message.
+
+
+def check_installed() -> None:
+    needs("Exporting", *EXTRAS["onnx"])
+    if torch.__version__ < "2.7":  # Its exporter fails on BatchNorm, and fixes the sizes.
+        raise InputError(
+            "Exporting needs torch 2.7 or newer. Run: pip install -U torch torchvision"
+        )
+
+
+def trial_images(shape: Sequence[int], white: float) -> list[Tensor]:
+    """Batches to trace with and to check on: larger, of the very `shape`, and smaller.
+
+    They hold shading as well as noise, and pass `white` here and there.
+    """
+    channels, height, width = shape
+    generator, batches = torch.Generator().manual_seed(0), []
+    sizes = (height + 13, 2 * width + 21), (height, width), (height * 3 // 4 + 2, width + 5)
+    for count, size in zip((2, 1, 3), sizes, strict=True):
+        shading = F.interpolate(torch.rand(count, channels, 4, 4, generator=generator), size)
+        batches.append(
+            white * (0.8 * shading + 0.3 * torch.rand(shading.shape, generator=generator))
+        )
+    return batches
+
+
+def write_onnx(
+    path: Path,
+    model: nn.Module,
+    trials: Sequence[Tensor],
+    outputs: Sequence[str],
+    document: Mapping[str, Any],
+    metadata: Mapping[str, str],
+    convert: Callable[[bytes], bytes] | None = None,
+) -> float:
+    """The graph takes `images` [N, C, H, W] with N, H and W free, and gives the `outputs`.
+
+    It is traced on the first of the `trials`, and checked on all. `document` is for
+    `read_document`, and `metadata` for other programs. Returns the largest difference seen, which
+    is before any `convert`.
+    """
+    from onnx.helper import set_model_props
+
+    graph = traced(model, trials[0], *outputs)
+    entries = {**metadata, _KEY: json.dumps({"format": FORMAT, **document})}
+    set_model_props(graph, entries)
+    content = serialised(graph)
+    network = OnnxNetwork(path, content)
+    difference = max(checked_difference(network.every_output, model, one) for one in trials)
+    content = convert(content) if convert else content
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content)
+    return difference
+
+
+def opened_export(path: Path) -> tuple[OnnxNetwork, dict[str, Any]]:
+    """Open a file that `export` wrote, and read its document."""
+    network = OnnxNetwork(path)
+    if (document := read_document(network, path)) is None:
+        raise InputError(
+            f"{path} was not written by scotopic export, so its classes and inputs are unknown. "
+            "Give a run folder; scotopic evaluate takes a model from elsewhere."
+        )
+    return network, document
+
+
+def seconds_for_one(path: Path, shape: Sequence[int], white: float) -> float:
+    """The median time for one image of `shape`, on one thread."""
+    network, image = OnnxNetwork(path, threads=1), trial_images(shape, white)[1]
+    return median(timeit.repeat(lambda: network(image), number=1, repeat=_TIMED)[1:])
+
+
+def read_document(network: OnnxNetwork, path: Path) -> dict[str, Any] | None:
+    """None if another program wrote the file."""
+    if _KEY not in network.metadata:
+        return None
+    try:
+        document = dict(json.loads(network.metadata[_KEY]))
+    except (TypeError, ValueError):
+        raise InputError(f"The metadata of {path} is damaged. Export it again.") from None
+    check_format(document.pop("format", None), path)
+    return document
+
+
+def serialised(graph: Any) -> bytes:
+    try:
+        return bytes(graph.SerializeToString())
+    except Exception:  # The graph adds to the weights. The error depends on protobuf's backend.
+        raise _too_large() from None
+
+
+def _too_large() -> InputError:
+    return InputError(
+        "The model is larger than the 2 GB that one ONNX file can hold. "
+        "Deploy it with scotopic.load, or train a smaller one."
+    )
+
+
+def traced(model: nn.Module, images: Tensor, *outputs: str) -> Any:
+    """The `ModelProto` for `images` [N, C, H, W] or [N, C, Z, H, W], with only C fixed."""
+    from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+
+    if sum(one.nbytes for one in (*model.parameters(), *model.buffers())) > _LARGEST:
+        raise _too_large()
+    try:
+        with quietly():
+            program = torch.onnx.export(
+                model,
+                (images,),
+                input_names=["images"],
+                output_names=list(outputs),
+                dynamic_shapes=(dict.fromkeys(_FREE[images.ndim], torch.export.Dim.DYNAMIC),),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+        assert program is not None
+        _name_axes(program.model.graph)
+        ClearMetadataAndDocStringPass()(program.model)
+        return program.model_proto  # Now without the stack traces, which name this machine's files.
+    except Exception as error:  # The model's own code may raise anything.
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise InputError(
+            f"PyTorch cannot turn this model into ONNX ({cause}). Its code must not branch on "
+            "pixel values or fix the batch size; or deploy it with scotopic.load."
+        ) from None
+
+
+def _name_axes(graph: Any) -> None:
+    """Replace the exporter's symbols, such as s0, which not every release lets a caller choose."""
+    shape = graph.inputs[0].shape
+    free = _FREE[len(shape)]
+    if any(isinstance(shape[axis], int) for axis in free):
+        raise ValueError(f"it takes only images {shape}")
+    names = {str(shape[axis]): name for axis, name in free.items()}
+    for value in (*graph.inputs, *(one for node in graph for one in node.outputs)):
+        if value.shape is not None:
+            sides = [
+                side
+                if isinstance(side, int)
+                else side.value and re.sub(r"\w+", lambda m: names.get(m[0], m[0]), side.value)
+                for side in value.shape
+            ]
+            value.shape = type(value.shape)(sides)
+
+
+@torch.no_grad()
+def checked_difference(network: Callable[[Tensor], Any], model: nn.Module, images: Tensor) -> float:
+    """The largest difference between their outputs. Refuses one that is more than rounding."""
+    wanted = _side_by_side(model(images))
+    try:
+        found = _side_by_side(network(images))
+        difference = float((found - wanted).abs().max())
+        scale = max(wanted.ndim == 2, float(wanted.abs().max()))
+        if found.shape == wanted.shape and difference <= _TOLERANCE * scale:
+            return difference
+        fault = f"gives {list(found.shape)} that differ from PyTorch's by {difference:.3g}"
+    except Exception as error:  # onnxruntime's errors share no base.
+        fault = f"fails ({str(error).strip()})"
+    raise InputError(
+        f"On images {list(images.shape)} the exported model {fault}, so no file was written. "
+        "Upgrade torch and onnxruntime, or deploy the model with scotopic.load."
+    )
+
+
+def _side_by_side(outputs: Tensor | Sequence[Tensor]) -> Tensor:
+    return outputs if isinstance(outputs, Tensor) else torch.cat(list(outputs), 1)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The exporter warns of its own insides, which a user can do nothing about."""
+    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

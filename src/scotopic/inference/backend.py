@@ -1,0 +1,49 @@
+"""What a task supplies to `Predictor`: a loaded model that takes files or images."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from scotopic.data.context import LoadContext
+from scotopic.messages import show
+from scotopic.models.onnx_network import OnnxNetwork
+from scotopic.options.checks import Options
+from scotopic.options.data import DataOptions
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class PredictSettings:
+    data: DataOptions
+    device: str
+    switches: Collection[str] = ()  # The names of those that are on.
+    options: Options = field(default_factory=dict)  # Those of `PREDICT_OPTIONS` that were given.
+    graph: OnnxNetwork | None = None  # If the model is an exported file.
+
+
+class Backend(ABC, Generic[R]):
+    def __init__(self, settings: PredictSettings) -> None:
+        self.settings = settings
+        self._shown: set[str] = set()
+
+    @abstractmethod
+    def run(self, inputs: object, out: Path | None, *, overwrite: bool) -> Iterator[R]:
+        """Yield the results of `predict`, and write them to `out` as they come."""
+
+    @abstractmethod
+    def frames(self, inputs: object) -> Iterator[R]:
+        """Yield one result for each image or frame, and stop at one that cannot be used."""
+
+    @abstractmethod
+    def print_results(self, results: Iterable[R], out: Path) -> None:
+        """Consume the `results` of `run`, and print a summary."""
+
+    def show_new(self, context: LoadContext) -> None:
+        """Show what reading noticed. A frame loop is told of each kind of problem once."""
+        notes = {problem.kind: problem.note for problem in context.problems}
+        notes |= {choice: choice for choice in context.choices}
+        show(note for key, note in notes.items() if key not in self._shown)
+        self._shown.update(notes)

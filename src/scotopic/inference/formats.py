@@ -1,0 +1,72 @@
+"""From a model's outputs to the results that Python gets, and to the columns of a table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from scotopic.data.datasets.annotations.rows import CORNERS, Corners
+from scotopic.runs.predictions import Columns
+
+R = TypeVar("R")
+Row = TypeVar("Row", bound=NamedTuple)
+
+
+class Answer(NamedTuple):
+    """What the model said of one image, or of a whole clip."""
+
+    name: str
+    values: Tensor  # [K], as `ResultFormat.assess` gave them.
+    clip: str | None = None  # The file, if this is one of its frames.
+    box: Corners | None = None
+
+
+class ResultFormat(ABC, Generic[R]):
+    def check(self, out: Path | None) -> None:
+        """Refuse settings that need a table, if there is to be none."""
+
+    @torch.no_grad()
+    def assess(self, model: nn.Module, views: Sequence[Tensor]) -> Tensor:
+        """Return the values [N, K] of a batch, on the CPU. A wide frame has several `views`."""
+        return torch.stack([model(images).cpu() for images in views]).mean(0)
+
+    def combine(self, frames: Tensor) -> Tensor:
+        """Return the values [K] of a whole clip, from those of its frames [N, K]."""
+        return frames.mean(0)
+
+    @abstractmethod
+    def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[R]: ...
+
+    @abstractmethod
+    def columns(
+        self, answers: Sequence[Answer], results: Sequence[R], *, boxed: bool
+    ) -> Columns: ...
+
+    def print_results(self, results: Iterable[R], out: Path) -> None:
+        print(f"Wrote {sum(1 for _ in results):,} rows.\nPredictions: {out}")
+
+
+class TupleFormat(ResultFormat[Row]):
+    """Each result is a named tuple, and its fields are the table's columns."""
+
+    def __init__(self, result: Callable[[str, Tensor], Row]) -> None:
+        """`result` takes an image's name and the model's outputs [K] for it."""
+        self._result = result
+
+    def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[Row]:
+        return [self._result(answer.name, answer.values) for answer in answers]
+
+    def columns(self, answers: Sequence[Answer], results: Sequence[Row], *, boxed: bool) -> Columns:
+        cells = ([str(value) for value in column] for column in zip(*results, strict=True))
+        columns = dict(zip(results[0]._fields, cells, strict=True))
+        return columns | box_columns(answers) if boxed else columns
+
+
+def box_columns(answers: Sequence[Answer]) -> dict[str, list[str]]:
+    return {
+        name: [f"{round(answer.box[side], 2):.10g}" if answer.box else "" for answer in answers]
+        for side, name in enumerate(CORNERS)
+    }

@@ -1,0 +1,136 @@
+"""Run a model that gives one answer for each image, over files, clips and images in memory."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from scotopic.data.context import LoadContext, progress_bar
+from scotopic.data.datasets.annotations.rows import Corners
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
+from scotopic.data.inputs.files import Failures
+from scotopic.data.io.images import FileImages
+from scotopic.devices.batch_size import gpu_batch_size
+from scotopic.devices.memory import Halving
+from scotopic.errors import InputError
+from scotopic.inference.backend import Backend, PredictSettings, R
+from scotopic.inference.formats import Answer, ResultFormat
+from scotopic.inference.sources import parts_of
+from scotopic.models.config import ModelConfig
+from scotopic.models.image_model import ImageModel
+from scotopic.models.onnx_model import OnnxModel
+from scotopic.runs.files import check_writable
+from scotopic.runs.models import SavedModel
+from scotopic.runs.output import claimed
+from scotopic.runs.predictions import table_at
+
+
+class ImageBackend(Backend[R]):
+    def __init__(
+        self, saved: SavedModel[ModelConfig], settings: PredictSettings, form: ResultFormat[R]
+    ) -> None:
+        super().__init__(settings)
+        self._saved, self._form, self._halving = saved, form, Halving()
+        self._model: nn.Module
+        if settings.graph:
+            self._model = OnnxModel(settings.graph, saved.config)
+        else:
+            self._model = saved.build(ImageModel).to(settings.device)
+
+    def run(self, inputs: object, out: Path | None, *, overwrite: bool) -> Iterator[R]:
+        self._form.check(out)
+        context, failures, count = LoadContext(self.settings.data), Failures(), 0
+        every = self.settings.options.get("every")
+        parts, boxed = parts_of(self._saved, inputs, context, failures, every)
+        table = out and _table(out, overwrite)
+        with ExitStack() as stack:
+            bar = stack.enter_context(progress_bar())
+            task, append = bar.add_task("labelling", total=None), None
+            for answers in self._with_clips(self._answers(part, boxed) for part in parts):
+                results = self._form.results(answers, boxed=boxed)
+                if table and not count:  # Without a single row, an earlier table is left alone.
+                    stack.enter_context(claimed(table, overwrite=overwrite))
+                    append = stack.enter_context(table_at(table))
+                if append:
+                    append(self._form.columns(answers, results, boxed=boxed))
+                count += len(results)
+                bar.update(task, description=f"labelled {count:,} images")
+                yield from results
+        self.show_new(context)
+        failures.check(*([f"The other {count:,} rows are in {table}."] if append else []))
+
+    def frames(self, inputs: object) -> Iterator[R]:
+        context, failures = LoadContext(self.settings.data), Failures()
+        every = self.settings.options.get("every")
+        parts, boxed = parts_of(self._saved, inputs, context, failures, every, live=True)
+        for part in parts:
+            failures.check()
+            self.show_new(context)
+            yield from self._form.results(self._answers(part, boxed), boxed=boxed)
+        failures.check()
+
+    def print_results(self, results: Iterable[R], out: Path) -> None:
+        self._form.print_results(results, out)
+
+    def _answers(self, split: ImageDataset, boxed: bool) -> list[Answer]:
+        device = self.settings.device
+
+        def assess(ids: Tensor) -> Tensor:
+            views = (split.images(ids), *split.ends(ids))
+            return self._form.assess(self._model, [view.to(device) for view in views])
+
+        batches: Iterable[Tensor] = split.chunks()
+        if device != "cpu":
+            batches = torch.arange(len(split)).split(gpu_batch_size(split.shape))
+        values = torch.cat([part for ids in batches for part in self._halving.map(assess, ids)])
+        boxes = _boxes(split) if boxed else [None] * len(split)
+        rows = zip(values, _clips(split), boxes, strict=True)
+        return [Answer(split.name(index), *row) for index, row in enumerate(rows)]
+
+    def _with_clips(self, parts: Iterable[list[Answer]]) -> Iterator[list[Answer]]:
+        """Insert each clip's own answer after those of its frames."""
+        frames: list[Answer] = []
+
+        def whole_clip() -> Answer:
+            values = self._form.combine(torch.stack([frame.values for frame in frames]))
+            return Answer(str(frames[0].clip), values, box=frames[0].box)
+
+        for part in parts:
+            answers = []
+            for answer in part:
+                if frames and (answer.clip, answer.box) != (frames[0].clip, frames[0].box):
+                    answers.append(whole_clip())
+                    frames.clear()
+                answers.append(answer)
+                if answer.clip is not None:
+                    frames.append(answer)
+            yield answers
+        if frames:
+            yield [whole_clip()]
+
+
+def _clips(split: ImageDataset) -> list[str | None]:
+    if not isinstance(images := split.store.images, FileImages):
+        return [None] * len(split)
+    files = (images.files[row] for row in split.rows.tolist())
+    return [file.path if file.sampled else None for file in files]
+
+
+def _boxes(split: ImageDataset) -> list[Corners | None]:
+    images = split.store.images
+    assert isinstance(images, FileImages)
+    files = [images.files[row] for row in split.rows.tolist()]
+    frames = frames_of((file.path for file in files), images.axes)
+    return [file.box and in_pixels(file.box, frames[file.path])[:4] for file in files]
+
+
+def _table(out: Path, overwrite: bool) -> Path:
+    if out.is_dir() or not out.suffix:
+        out /= "predictions.csv"
+    if out.suffix.lower() != ".csv":
+        raise InputError(f"Predictions are CSV, and --out is {out}. Name a .csv file or a folder.")
+    check_writable(out, overwrite=overwrite)
+    return out

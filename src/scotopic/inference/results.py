@@ -1,0 +1,49 @@
+"""The results of `predict` and `Predictor`."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from scotopic.data.datasets.annotations.rows import Corners
+
+
+class _Judgement:
+    """These are attributes and not items, so that a row unpacks into three, or four with a box."""
+
+    trusted: bool | None
+    reason: str
+    top: list[tuple[str, float]]
+
+
+class _Row(NamedTuple):
+    path: str
+    label: str
+    confidence: float
+
+
+class _BoxRow(NamedTuple):
+    path: str
+    label: str
+    confidence: float
+    box: Corners | None  # In pixels of the upright image.
+
+
+class Prediction(_Row, _Judgement):
+    """A classifier's answer for one image, frame or clip. It unpacks as (path, label, confidence).
+
+    `trusted` says whether to rely on the label, and is None if the model was not calibrated.
+    `reason` says why not. `top` lists the likeliest labels as (label, confidence). If the input
+    lists boxes, `box` is the fourth item: (left, top, right, bottom) in pixels.
+    """
+
+    box: Corners | None = None
+
+
+class BoxPrediction(_BoxRow, _Judgement):
+    pass
+
+
+class Restored(NamedTuple):
+    """A file that a restorer read, and the file that it wrote."""
+
+    path: str
+    output: Path

@@ -1,0 +1,191 @@
+"""A network with its preprocessing and its outputs' names: what is trained, saved and loaded."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from scotopic.corruptions.overlays import without_overlays
+from scotopic.data.pixels.tensors import check_in_range, has_values, is_grey, stretched, windows
+from scotopic.errors import InputError
+from scotopic.models import backbones, dinov2, factory_for
+from scotopic.models.calibrator import Calibrator, light_of, structure_of
+from scotopic.models.config import ModelConfig
+from scotopic.models.exposure import exposure_for
+from scotopic.models.fast import Whitening, fast
+from scotopic.models.float32 import without_tf32
+from scotopic.models.layout import LaidOut
+from scotopic.models.pretrained import head_of, pretrained, started_from
+from scotopic.models.state_dicts import read_state_dict
+from scotopic.options.data import NONE
+from scotopic.options.models import is_dinov2, names_code
+
+_MOST_FEATURES = 4096  # What is fitted to more would outgrow the network.
+
+
+def starting_network(config: ModelConfig, weights: str | None) -> nn.Module:
+    """`weights` is a file, `none`, or None for the published ones if there are any."""
+    name, shape, outputs = config.model, config.network_shape, len(config.classes)
+    if is_dinov2(name) and weights != NONE:
+        return dinov2.published(name, shape, outputs, weights)
+    if backbones.is_backbone(name) and weights != NONE:
+        return pretrained(name, shape, outputs, weights)
+    width = config.width
+    network = fast(shape, outputs, width) if width else factory_for(name)(shape, outputs)
+    if weights is None or weights == NONE:
+        return network
+    return started_from(network, read_state_dict(weights), name, weights)
+
+
+class ImageModel(LaidOut):
+    """Map images [N, C, H, W] in the config's shape, with white at 1, to outputs [N, K].
+
+    A classifier's outputs are logits.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, config: ModelConfig, network: nn.Module | None = None) -> None:
+        super().__init__()
+        self.config = config
+        self.classes = list(config.classes)
+        self.network = starting_network(config, NONE) if network is None else network
+        self._lay_out(own_code=names_code(config.model))
+        for name, values in (("mean", config.mean), ("std", config.std)):
+            self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
+        self.exposure = exposure_for(config.exposure, config.network_shape[1:])
+        self.calibrator = Calibrator(config.trust) if config.trust else None
+        self._frozen = False
+
+    def adopt(self, calibrator: Calibrator) -> None:
+        self.calibrator = calibrator.to(self.mean.device)
+        self.config = replace(self.config, trust=calibrator.trust)
+
+    def freeze(self) -> None:
+        """Train the last layer alone. The rest acts as in evaluation, BatchNorm too."""
+        self.network.requires_grad_(False)
+        head_of(self.network).requires_grad_(True)
+        self._frozen = True
+
+    def whiten(self, images: Tensor) -> None:
+        """Fit the first layer of `fast` to `images`, as training will see them."""
+        assert isinstance(self.network.whitening, Whitening)
+        self.network.whitening.fit(self._standard(images))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode and not self._frozen)
+        return self
+
+    def features(self, images: Tensor) -> Tensor:
+        """[N, F], of `dinov2` alone. `forward` takes these in place of the images."""
+        assert isinstance(self.network, dinov2.FeatureNetwork)
+        return self.network.features(self._standard(images))
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits = self._logits(images)
+        if self.calibrator is None:
+            return logits
+        return self.calibrator.calibrated(logits, light_of(self.scene(images)))
+
+    def scene(self, images: Tensor) -> Tensor:
+        """Remove information bars and timestamps, if this model was trained to ignore them."""
+        return without_overlays(images) if self.config.mask_overlays else images
+
+    def light_and_structure(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Measure the scene in `images` for the `calibrator`. Each result is [N]."""
+        scene = self.scene(images)
+        return light_of(scene), structure_of(scene)
+
+    def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and the doubts [N, 2]. Only a model with a `calibrator` has those."""
+        assert self.calibrator is not None
+        logits, features = self.with_features(images)
+        light, structure = self.light_and_structure(images)
+        doubts = self.calibrator.doubts(features, light, structure)
+        return self.calibrator.calibrated(logits, light), doubts
+
+    def with_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The network's own logits, and its last layer's input [N, F]; or else the logits again."""
+        taken: list[Tensor] = []
+        head = head_of(self.network)
+        with ExitStack() as stack:
+            if not isinstance(head, torch.jit.ScriptModule):  # That takes no hooks.
+                stack.enter_context(
+                    head.register_forward_pre_hook(lambda _, x: taken.extend(x[:1]))
+                )
+            if not torch.compiler.is_compiling():
+                stack.enter_context(without_tf32())
+            logits = self._logits(images)
+        if not taken or taken[0].ndim < 2 or taken[0].shape[0] != logits.shape[0]:
+            return logits, logits
+        features = (taken[0] + taken[len(taken) // 2]) / 2 if self.config.mirror else taken[0]
+        features = features.flatten(2).mean(2) if features.ndim > 2 else features
+        return logits, features if features.shape[1] <= _MOST_FEATURES else logits
+
+    def _logits(self, images: Tensor) -> Tensor:
+        of_features = images.ndim == 2
+        inputs = images if of_features else self._standard(images)
+        logits: Tensor = (head_of(self.network) if of_features else self.network)(inputs)
+        if self.config.mirror and not self.training:
+            logits = (logits + self.network(inputs.flip(3))) / 2
+        return logits
+
+    def _standard(self, images: Tensor) -> Tensor:
+        _, height, width = self.config.network_shape
+        if self.config.exposure != "none":
+            images = self.scene(images)
+        standard = stretched((self.exposure(images) - self.mean) / self.std, (height, width))
+        # Unlike `contiguous`, `clone` gives a one-channel batch channels-last strides as well.
+        return standard.clone(memory_format=self._layout)
+
+
+class LoadedModel(ImageModel):
+    """Images [N, C, H, W] of any size, as `read_image` gives them, to the logits of `classes`."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.classes = list(config.given_classes or config.classes)
+        places = {name: place for place, name in enumerate(config.classes)}
+        self.levels = config.levels
+        self._order = [places[name] for name in self.classes]
+
+    def forward(self, images: Tensor) -> Tensor:
+        return _mean_of_views(super().forward(self._views(images)), images)[:, self._order]
+
+    def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        logits, doubts = super().assess(self._views(images))
+        return _mean_of_views(logits, images)[:, self._order], _mean_of_views(doubts, images)
+
+    def _views(self, images: Tensor) -> Tensor:
+        """[V·N, C, H, W] in the config's shape, with white at 1."""
+        channels, height, width = self.config.shape
+        taken = (1, 3) if channels == 3 else (channels,)
+        as_colour = channels == 1 and images.is_floating_point() and images.shape[1:-2] == (3,)
+        if as_colour and (not has_values(images) or all(map(is_grey, images))):
+            images = images[:, 1:2]
+        if images.ndim != 4 or not images.is_floating_point() or images.shape[1] not in taken:
+            raise InputError(
+                f"The model takes floating-point images [N, {channels}, H, W] in 0..1, not "
+                f"{images.dtype} {list(images.shape)}. For one file, pass "
+                "scotopic.read_image(path)[None]."
+            )
+        check_in_range(images, self.levels)
+        if proportions := self.config.proportions:
+            views = windows(images, (height, width), proportions)
+        else:
+            views = stretched(images, (height, width))[None]
+        return (views.flatten(0, 1) / self.levels.as_read).clamp(0, 1)
+
+
+class ExportedModel(LoadedModel):
+    """Also gives the doubts, if it has any."""
+
+    def forward(self, images: Tensor) -> Any:
+        return self.assess(images) if self.calibrator else super().forward(images)
+
+
+def _mean_of_views(values: Tensor, images: Tensor) -> Tensor:
+    return values.reshape(-1, images.shape[0], values.shape[1]).mean(0)

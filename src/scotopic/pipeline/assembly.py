@@ -1,0 +1,57 @@
+"""Give an `ImageTask` every command."""
+
+import json
+from functools import partial
+
+from scotopic.data.datasets.layouts import check_exists
+from scotopic.evaluation.scores import S
+from scotopic.inference.backend import PredictSettings
+from scotopic.inference.images import ImageBackend
+from scotopic.models.config import ModelConfig
+from scotopic.models.image_model import ExportedModel, LoadedModel
+from scotopic.pipeline.evaluate import evaluate
+from scotopic.pipeline.held_out import images_seen
+from scotopic.pipeline.image_task import ImageTask
+from scotopic.pipeline.outline import IMAGE_OPTIONS, Outline
+from scotopic.pipeline.planning import plan
+from scotopic.pipeline.task import Interface, Task
+from scotopic.reports.score_tables import print_results
+from scotopic.runs.models import SavedModel
+
+
+def task_for(task: ImageTask[S], outline: Outline | None = None) -> Task[ModelConfig]:
+    """Build the record to register. `outline` is for a task that was registered without torch."""
+
+    def backend(saved: SavedModel[ModelConfig], settings: PredictSettings) -> ImageBackend[object]:
+        return ImageBackend(saved, settings, task.result_format(saved, settings))
+
+    outline = outline or Outline(
+        recipe=task.recipe,
+        metric=task.scorer.metric,
+        options=IMAGE_OPTIONS,
+        check_exists=check_exists,
+        chosen_once=("corruption", "keep_together"),
+    )
+    return Task(
+        **vars(outline),
+        plan=partial(plan, task),
+        config=ModelConfig,
+        loaded=LoadedModel,
+        exported=ExportedModel,
+        interface=_interface,
+        evaluate=partial(evaluate, task),
+        backend=backend,
+        runs_onnx=True,
+        print_results=print_results,
+        images_seen=partial(images_seen, task),
+    )
+
+
+def _interface(config: ModelConfig) -> Interface:
+    classes = json.dumps(list(config.given_classes or config.classes))
+    metadata = {"classes": classes} | ({} if config.bits is None else {"bits": str(config.bits)})
+    outputs = ["logits"]
+    if config.trust:
+        outputs.append("doubts")
+        metadata["thresholds"] = json.dumps(dict(config.trust.thresholds))
+    return Interface(config.shape, config.levels.as_read, outputs, metadata)

@@ -1,0 +1,236 @@
+"""`evaluate`: open a model, find the images that it has not seen, and score it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Generic
+
+from torch import nn
+
+from scotopic.corruptions.base import ladder_for
+from scotopic.corruptions.suite import suite_for
+from scotopic.data.context import LoadContext, inheriting
+from scotopic.data.datasets import groups
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.layouts import Data, source_of
+from scotopic.data.datasets.provenance import settle_copies_white
+from scotopic.data.datasets.sources import Source, all_of
+from scotopic.data.datasets.white import for_model
+from scotopic.data.splits.large_sets import leak_description
+from scotopic.data.splits.missing import matched
+from scotopic.data.splits.related import with_related
+from scotopic.devices.device import choose_device
+from scotopic.errors import InputError, some
+from scotopic.evaluation.evaluated_model import EvaluatedModel, evaluated_export, evaluated_run
+from scotopic.evaluation.findings import Findings
+from scotopic.evaluation.foreign.settings import check_foreign, evaluated_foreign, names_network
+from scotopic.evaluation.image_eval_set import ImageEvalSet
+from scotopic.evaluation.scores import S, Scorer
+from scotopic.evaluation.slices import Slicing, names_to_slice_by, slicings
+from scotopic.evaluation.thresholds.target import check_target
+from scotopic.exporting.onnx_files import read_document
+from scotopic.messages import show
+from scotopic.models.calibrator import trust_of
+from scotopic.models.onnx_network import OnnxNetwork
+from scotopic.options.checks import Options, flag
+from scotopic.options.data import NONE
+from scotopic.options.evaluate import FOREIGN_OPTIONS
+from scotopic.options.noise import NIGHT, NOISE_OPTIONS, default_corruption
+from scotopic.options.noise_conflicts import check_noise
+from scotopic.pipeline.held_out import held_out
+from scotopic.pipeline.image_task import ImageTask
+from scotopic.pipeline.results import note_resizing, note_units, write_findings
+from scotopic.pipeline.task import EvaluationRequest
+from scotopic.planning.noise import check_shape, kept_noise, note_suite, sensor_of
+from scotopic.runs.folder import EVALUATION_FILES
+from scotopic.runs.models import STORED_DATA_OPTIONS
+from scotopic.runs.results import Facts
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation(Generic[S]):
+    """A model and its test images, ready to be scored."""
+
+    request: EvaluationRequest
+    evaluated: EvaluatedModel
+    model: nn.Module
+    eval_set: ImageEvalSet[S]
+    validation: ImageDataset | None  # Other held-out images, if a threshold needs them.
+    slices: dict[str, Slicing]
+    context: LoadContext
+    used: Options
+    resized: int
+
+    def findings(self, scorer: Scorer[S]) -> Findings[S]:
+        show(self.context.notes)
+        self.request.output.create()
+        found = Findings.of(self.model, replace(self.eval_set, scorer=scorer), self.slices)
+        hashes, trust = self.evaluated.hashes, trust_of(self.model)
+        if trust and hashes and hashes.held_out == self.eval_set.split.fingerprint():
+            return replace(found, held_out=trust.held_out)  # It is of the same data.
+        return found
+
+    def facts(self, alarms: Sequence[str] = ()) -> Facts:
+        evaluated = self.evaluated
+        data = {"path": source_of(self.request.data), "resized_before_corruption": self.resized}
+        return {
+            "method": evaluated.training.get("method"),
+            "training": evaluated.training,
+            "options": {"model": self.request.model, **self.used, **evaluated.settings},
+            "data": data | _description(self.eval_set, evaluated, self.used),
+            "notes": [*alarms, *self.context.notes],
+        }
+
+
+def evaluate(task: ImageTask[S], request: EvaluationRequest) -> None:
+    evaluation = prepare_evaluation(task, request)
+    found = evaluation.findings(task.scorer)
+    request.output.create(replacing=EVALUATION_FILES)
+    write_findings(task, request.output.path, found, evaluation.facts())
+
+
+def prepare_evaluation(task: ImageTask[S], request: EvaluationRequest) -> Evaluation[S]:
+    """Check the request, and read the model and the data. Nothing is written yet."""
+    name, given = request.model, dict(request.given)
+    check_target(given)
+    evaluated, graph = _opened(name, task.name, given, allow_code=request.allow_code)
+    device = _device(given.pop("device", "auto"), graph)
+    used = noise_of(evaluated, given) | given
+    check_noise(used)
+    source = source_like(request.data, given, evaluated.data_options if evaluated else {})
+    source = replace(source, with_targets=task.with_targets)
+    if evaluated is None:
+        evaluated, source = evaluated_foreign(name, graph, given, source)
+    check_target(given, evaluated.classes)
+    if used["corruption"] != NONE:
+        used.setdefault("ladder", ladder_for(*evaluated.shape[1:]))
+    check_shape(used, evaluated.shape)
+    model, context = evaluated.build().to(device), source.context
+    test, validation = held_out(source, evaluated, validation="target_class" in given)
+    resized = note_resizing({"test": test}, context, evaluated.settings)
+    eval_set, used = eval_set_of(test, source, evaluated, used, task.scorer)
+    test = eval_set.split
+    names = names_to_slice_by(test, given.get("report_by"), evaluated.record.report_by, context)
+    slices = slicings(test, names)
+    return Evaluation(
+        request, evaluated, model, eval_set, validation, slices, context, used, resized
+    )
+
+
+def _opened(
+    name: str, task: str, given: Options, *, allow_code: bool
+) -> tuple[EvaluatedModel | None, OnnxNetwork | None]:
+    """Open a model of our own, and any ONNX graph. A foreign model must wait for the data."""
+    path, evaluated, graph = Path(name).expanduser(), None, None
+    if path.suffix.lower() == ".onnx" and not path.is_dir():
+        graph = OnnxNetwork(path)
+        if document := read_document(graph, path):
+            evaluated = evaluated_export(graph, path, document, task)
+    elif not names_network(name):
+        evaluated = evaluated_run(name, allow_code=allow_code)
+    if evaluated is None:
+        check_foreign(name, graph, given)
+    elif idle := [option for option in FOREIGN_OPTIONS if option in given]:
+        raise InputError(
+            f"{flag(idle[0])} is for a model from elsewhere, and {name} knows its own. Drop it."
+        )
+    return evaluated, graph
+
+
+def _device(name: str, graph: OnnxNetwork | None) -> str:
+    if graph and name not in ("auto", "cpu"):
+        raise InputError(f"An ONNX file is scored on the CPU. Drop --device {name}.")
+    return choose_device("cpu" if graph else name)
+
+
+def noise_of(evaluated: EvaluatedModel | None, given: Options) -> dict[str, Any]:
+    """Return the run's options of noise, where the `given` ones leave room for them."""
+    if evaluated is None:
+        return {"corruption": default_corruption(given), "seed": 0}
+    kept = kept_noise(evaluated.training, given)
+    if kept.get("corruption") == NIGHT:  # It has no ladders, so --ladder selects shot noise.
+        kept["corruption"] = default_corruption(given)
+    return kept | {"seed": evaluated.seed}
+
+
+def source_like(data: Data, given: Options, of_the_run: Options) -> Source:
+    """Read the data as the run read its own, less the options that name what it lacks."""
+    inherited = {
+        name: value
+        for name, value in of_the_run.items()
+        if name in STORED_DATA_OPTIONS and name not in ("image_size", "white_level", "group")
+    }
+    source = inheriting(inherited, given, lambda context: Source.of(data, context))
+    if "white_level" not in given:
+        first = next(iter(source.listings.values()))
+        settle_copies_white(of_the_run.get("white_level"), first, source.context)
+    return source
+
+
+def eval_set_of(
+    test: ImageDataset, source: Source, evaluated: EvaluatedModel, used: Options, scorer: Scorer[S]
+) -> tuple[ImageEvalSet[S], dict[str, Any]]:
+    """Build the evaluation set. Return it with the options `used`, and the resolved sensor's."""
+    context = source.context
+    by = _group_columns(source, test, used.get("group"), evaluated.data_options.get("group"))
+    if "split_by" in used:
+        groups.check_column(test, used["split_by"], "--split-by")
+    test = fitted_to(test, evaluated, "test", context)
+    used = {**used, **sensor_of(test, used, context)}
+    robust = evaluated.training.get("robust_light", not evaluated.training)
+    suite = suite_for({**used, "robust_light": robust}, evaluated.shape)
+    note_suite(suite, used, context)
+    split_by = context.options.split_by
+    if evaluated.training.get("keep_together", not evaluated.training) and not split_by:
+        test = with_related(test, by)
+    by = groups.scoring_columns(test, by)
+    unit = groups.unit_of(test, split_by)
+    eval_set = ImageEvalSet(test, suite, used["seed"], "test", by, unit, scorer=scorer)
+    eval_set = replace(eval_set, trained_grey=evaluated.grey_share)
+    if eval_set.groups and by != tuple(
+        evaluated.data_options.get("group") or ()
+    ):  # Those passed in training.
+        groups.check_not_too_many(eval_set.groups, eval_set.by)
+    note_units(eval_set, context)
+    return eval_set, used
+
+
+def fitted_to(
+    split: ImageDataset, evaluated: EvaluatedModel, title: str, context: LoadContext
+) -> ImageDataset:
+    fit, reasons = for_model(split, evaluated.levels, context)
+    if reasons:
+        raise InputError(all_of(dict(zip(reasons, reasons, strict=True))))
+    return matched(fit, evaluated.classes, title, context)
+
+
+def _description(
+    eval_set: ImageEvalSet[S], evaluated: EvaluatedModel, used: Options
+) -> dict[str, Any]:
+    counts = evaluated.counts
+    if not counts.by and any(used.get(k) != evaluated.training.get(k) for k in NOISE_OPTIONS):
+        counts = replace(counts, groups={})  # Training's severities meant something else.
+    return {
+        "shape": eval_set.split.shape,
+        "classes": eval_set.split.classes,
+        "splits": {"test": len(eval_set.split)},
+        "seen": evaluated.seen,
+        "training_counts": asdict(counts),
+        **leak_description(eval_set.split),
+    }
+
+
+def _group_columns(
+    source: Source,
+    split: ImageDataset,
+    given: tuple[str, ...] | None,
+    of_the_run: tuple[str, ...] | None,
+) -> tuple[str, ...]:
+    absent = [name for name in of_the_run or () if not groups.has_column(split, name)]
+    if given is None and absent and absent != [NONE]:
+        source.context.choices.append(f"The data has no column {some(absent)} to group by.")
+        of_the_run = None
+    return groups.group_columns(given or of_the_run, split, source.context)

@@ -1,0 +1,191 @@
+"""What a set of labelled images holds, and what is wrong with it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scotopic.corruptions.sensor.frames import Frames
+from scotopic.data.conditions.own_frames import own_frames, second_frames
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets import groups, white
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.layouts import Data, path_of
+from scotopic.data.datasets.layouts.listing import Listing, listing_of_files
+from scotopic.data.datasets.layouts.manifest import is_manifest
+from scotopic.data.datasets.manifests.files import TABLE_SUFFIXES, suffix_of
+from scotopic.data.datasets.problems import attempted, note_classes, note_look_alikes, note_repeats
+from scotopic.data.datasets.sources import Source, ordered
+from scotopic.data.io.formats.decode import ImageFile
+from scotopic.data.io.store import stored
+from scotopic.data.io.walk import files_under, is_image, subfolders
+from scotopic.data.names import TITLES, in_order, places_among
+from scotopic.data.pixels.white_level import Levels
+from scotopic.data.splits.leaks import note_leaks
+from scotopic.data.splits.related import with_related
+from scotopic.errors import InputError
+from scotopic.pipeline.outline import NoiseOf
+from scotopic.reports.terminal import print_counts
+from scotopic.reports.words import Results
+
+_UNLABELLED = "images without labels"
+_MOST_VALUES = 20
+
+
+def inspect(
+    data: Data, context: LoadContext, pairs: Path | None, noise_of: NoiseOf
+) -> dict[str, Any]:
+    source = _source(data, context)
+    listings = source.listings
+    by = groups.group_columns(context.options.group, next(iter(listings.values())), context)
+    if split_by := context.options.split_by:
+        groups.check_column(next(iter(listings.values())), split_by, "--split-by")
+    first_classes = next(iter(listings.values())).classes
+    counts = {name: _class_counts(one, first_classes) for name, one in listings.items()}
+    if source.layout == _UNLABELLED:
+        context.choices.append(
+            "To classify them, sort them into class folders or add a manifest. To denoise them, "
+            "train with --task restore."
+        )
+    else:
+        note_classes(counts, context)
+    splits = _decoded(source)
+    facts = {}
+    if splits:
+        splits = _with_whites(splits, context)
+        facts = _of_the_pixels(splits, context)
+        first = next(iter(splits.values()))
+        facts["noise"] = noise_of(own_frames(first), _second(first, path_of(data), pairs))
+    if "train" in splits and not split_by and source.layout != _UNLABELLED:
+        with attempted("groups", context):
+            with_related(splits["train"], by, context)
+    found_groups = {}
+    for name, split in splits.items():
+        with attempted("groups", context):
+            if columns := groups.scoring_columns(split, by):
+                found_groups[name] = groups.grouping(split, columns).counts()
+    for title, tables in (("classes", counts), ("groups", found_groups)):
+        note_look_alikes((name for one in tables.values() for name in one), title, context)
+    return {
+        "layout": source.layout,
+        "classes": list(in_order(name for one in counts.values() for name in one)),
+        "splits": {name: len(listing.images) for name, listing in listings.items()},
+        "counts": counts,
+        "columns": _columns(source),
+        "groups": found_groups,
+        **facts,
+    }
+
+
+def _class_counts(listing: Listing, classes: Sequence[str]) -> dict[str, int]:
+    """Under the spellings that `classes` have."""
+    counts = Counter[str]()
+    sizes = np.bincount(listing.labels, minlength=len(listing.classes)).tolist()
+    places = places_among(listing.classes, classes)
+    for name, place, size in zip(listing.classes, places, sizes, strict=True):
+        counts[name if place < 0 else classes[place]] += size
+    return dict(counts)
+
+
+def print_contents(found: Results) -> None:
+    total, count = sum(found["splits"].values()), len(found["classes"])
+    classes = f" in {count:,} classes" * (count > 1)
+    print(f"{total:,} image{'s' * (total > 1)}{classes}, read as {found['layout']}.")
+    print_counts("class", found["counts"], found["classes"])
+
+
+def _source(data: Data, context: LoadContext) -> Source:
+    """Frames without labels are no data to train on, but their noise can be estimated."""
+    try:
+        return Source.of(data, context)
+    except InputError:
+        path = path_of(data)
+        if path is None or not path.exists() or (path.is_dir() and subfolders(path)):
+            raise
+        files = list(files_under(path)) if path.is_dir() else [str(path)]
+        images = [ImageFile(file) for file in files if is_image(file)]
+        if not images or is_manifest(path, context):
+            raise
+        if any(suffix_of(Path(file)) in TABLE_SUFFIXES for file in files):
+            raise
+    labels = ["unlabelled"] * len(images)
+    listing = listing_of_files(images, labels, str(path.resolve()), context)
+    return Source(_UNLABELLED, {"train": listing}, context)
+
+
+def _second(split: ImageDataset, root: Path | None, pairs: Path | None) -> Frames | None:
+    if pairs is None:
+        return None
+    root = root if root is None or root.is_dir() else root.parent
+    return second_frames(split, root or Path(), pairs)
+
+
+def _decoded(source: Source) -> dict[str, ImageDataset]:
+    """The splits that have usable images."""
+    readable = [name for name in source.listings if source.headers(name)["usable"].any()]
+    shape = source.own_shape(readable[0]) if readable else (1, 1, 1)
+    splits = {}
+    for name, listing in source.listings.items():
+        store = stored(listing.images, source.headers(name), shape, source.context)
+        for file, reason in store.failures().items():
+            source.context.note("unreadable", reason, "Or train with --skip-unreadable.", [file])
+        if len(split := ordered(listing, store)):
+            splits[name] = split
+    return splits
+
+
+def _with_whites(splits: dict[str, ImageDataset], context: LoadContext) -> dict[str, ImageDataset]:
+    first = next(iter(splits.values()))
+    levels = Levels(1, int(first.headers["bits"].max()))
+    with attempted("white level", context):
+        levels = white.levels_of(first, context)
+    return {name: white.apply_white_level(split, levels, context) for name, split in splits.items()}
+
+
+def _of_the_pixels(splits: dict[str, ImageDataset], context: LoadContext) -> dict[str, Any]:
+    first = next(iter(splits.values()))
+    for name, split in splits.items():
+        with attempted("range", context):
+            white.check_range(split, TITLES[name], context)
+        note_repeats(split, TITLES[name], context)
+    white.check_brightness(next(iter(splits.values())), context)
+    note_leaks(splits, context)
+    headers = np.concatenate([split.headers for split in splits.values()])
+    means = np.concatenate([split.share("mean") for split in splits.values()])
+    channels, height, width = first.shape
+    return {
+        "sizes": _counted(f"{w}x{h}" for _, h, w in headers["shape"].tolist()),
+        "channels": _counted(map(str, headers["shape"][:, 0].tolist())),
+        "depths": _counted(f"{n}-bit" if n else "float" for n in headers["bits"].tolist()),
+        "white_level": first.levels.deep or round(first.levels.level, 9),
+        "brightness": dict(
+            zip(
+                ("min", "p5", "median", "p95", "max"),
+                np.percentile(means, (0, 5, 50, 95, 100)).tolist(),
+                strict=True,
+            )
+        ),
+        "training": {
+            "image_size": f"{width}x{height}",
+            "channels": channels,
+        },
+    }
+
+
+def _counted(values: Any) -> dict[str, int]:
+    return dict(Counter(values).most_common())
+
+
+def _columns(source: Source) -> dict[str, list[str]]:
+    """The columns that have few enough values to be groups."""
+    values: dict[str, set[str]] = {}
+    for listing in source.listings.values():
+        for name, cells in listing.columns.items():
+            values.setdefault(name, set()).update(cells.tolist())
+    return {
+        name: list(in_order(one))
+        for name, one in values.items()
+        if name and len(one) <= _MOST_VALUES
+    }

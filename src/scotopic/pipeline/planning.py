@@ -1,0 +1,271 @@
+"""Read a run's data, and settle the options that depend on it."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from torch import nn
+
+from scotopic.corruptions.base import ladder_for
+from scotopic.corruptions.suite import suite_for
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets import groups
+from scotopic.data.datasets.annotations.cropping import Cropping, cropping_in
+from scotopic.data.datasets.dataset import ImageDataset, fingerprints
+from scotopic.data.datasets.layouts import Data
+from scotopic.data.datasets.layouts.listing import Listing
+from scotopic.data.datasets.problems import note_look_alikes
+from scotopic.data.datasets.sources import Source
+from scotopic.data.inputs.unlabelled import read_unlabelled, unlabelled_rows
+from scotopic.data.io.images import FileImages
+from scotopic.data.names import SPLITS
+from scotopic.data.pixels.arrays import Shape
+from scotopic.data.splits.holdout import ranks_in_class
+from scotopic.data.splits.large_sets import leak_description
+from scotopic.data.splits.missing import Splits
+from scotopic.data.splits.seen import SeenImages
+from scotopic.errors import some
+from scotopic.evaluation.findings import Findings
+from scotopic.evaluation.image_eval_set import ImageEvalSet
+from scotopic.evaluation.scores import S
+from scotopic.evaluation.slices import Slicing, slicings
+from scotopic.methods.registry import AUTO, method_class, needs_the_datas_groups
+from scotopic.methods.staged import Staged
+from scotopic.options.checks import Options
+from scotopic.options.data import NONE, data_options
+from scotopic.options.models import default_model
+from scotopic.options.noise import NIGHT, default_corruption, is_benchmark, named
+from scotopic.options.train import TrainOptions
+from scotopic.pipeline.dividing import make_splits, must_keep_together
+from scotopic.pipeline.evaluate import source_like
+from scotopic.pipeline.image_task import ImageTask, OpenOptions, TrainingInputs
+from scotopic.pipeline.night_camera import describe_fit, fitted_camera
+from scotopic.pipeline.recipe import TINY_GROUP
+from scotopic.pipeline.results import note_resizing, note_units, write_findings
+from scotopic.pipeline.workload import ImageWorkload, on_features
+from scotopic.planning.noise import (
+    check_shape,
+    marked_noise,
+    note_own_darkness,
+    note_suite,
+    sensor_of,
+)
+from scotopic.planning.plan import Plan, check_has_train, described, run_fingerprints
+from scotopic.planning.recipes import TrainingData, resolve
+from scotopic.runs.results import Facts
+from scotopic.runs.splits import NO_RECORD, ImageRecord
+from scotopic.training.distributed.cluster import Cluster
+from scotopic.training.epoch_selection import selection_notes
+from scotopic.training.image_batches import group_names, seen_corruptions, training_counts
+from scotopic.training.probe.features import FeatureCache
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ImagePlan(Plan[ImageDataset, ImageEvalSet[S]]):
+    task: ImageTask[S]
+    classes: tuple[str, ...]  # In the data's own order.
+    slices: Mapping[str, Slicing]
+    unlabelled: ImageDataset | None
+    cache: FeatureCache  # The features that choosing the network has computed.
+
+    def headline(self) -> str:
+        return self.task.describe(self.train)
+
+    def workload(self) -> ImageWorkload[S]:
+        data = self.train, self.classes, self.val, self.unlabelled, self.cache
+        return self.task.workload(TrainingInputs(self.options, *data, "val" in self.fingerprints))
+
+    def images_seen(self) -> SeenImages:
+        seen, frames = super().images_seen(), self.unlabelled
+        return replace(seen, trained=np.union1d(seen.trained, frames.ids)) if frames else seen
+
+    def write_results(self, folder: Path, model: nn.Module, facts: Facts) -> None:
+        found = Findings.of_run(model, self.test, self.slices, self.options)
+        write_findings(self.task, folder, found, facts)
+
+    def scored_on(self, val: ImageDataset, test: ImageDataset) -> Self:
+        slices = slicings(test, self.options.report_by)
+        return replace(super().scored_on(val, test), slices=slices)
+
+    def check_test(self, test: Options) -> dict[str, str]:
+        found = {"test": self.test.split}
+        if "data" in test:
+            source = source_like(test["data"], test, self.options.flat())
+            found = replace(source, with_targets=self.task.with_targets).read(self.train.shape)
+        groups.group_columns(test.get("group"), list(found.values())[-1], LoadContext())
+        return fingerprints(found) if "data" in test else {}
+
+
+def plan(
+    task: ImageTask[S],
+    data: Data,
+    given: Options,
+    progress: bool = False,
+    cluster: Cluster | None = None,
+    stored: ImageRecord = NO_RECORD,
+) -> ImagePlan[S]:
+    """Read and split the data, and settle the options."""
+    given = {**task.inherited_options(data, given), **given}
+    context = LoadContext(data_options(given), progress)
+    source = replace(Source.of(data, context), with_targets=task.with_targets)
+    check_has_train(source.layout, source.listings)
+    listing, shape = source.listings["train"], source.own_shape()
+    asked = marked_noise(listing, given, context) | dict(given)
+    task.check_listing(listing, shape, asked)
+    paths = asked.get("unlabelled", ())
+    rows = unlabelled_rows(paths, source.listings, _cropping(listing) if paths else None, context)
+    values = {**_suggested(source, shape, asked), **task.defaults, **asked}
+    options = resolve(task.recipe, values, TrainingData(dark=groups.has_severities(listing)))
+    if options.degrade and "degrade" not in asked and asked.get("method", AUTO) != AUTO:
+        log.info("%s needs groups and has none, so --degrade is on.", options.method)
+    if options.split_by:
+        groups.check_column(listing, options.split_by, "--split-by")
+    check_shape(options.flat(), shape)
+    found = source.keeping_proportions().read(shape)
+    resized = note_resizing(found, context)
+    prints = run_fingerprints(found, options)
+    benchmark = is_benchmark(asked) and not options.keep_together
+    if benchmark and "keep_together" not in asked and must_keep_together(found, options):
+        context.choices.append("Many images are related, so the splits are not the benchmark's.")
+        values["keep_together"], options = True, replace(options, keep_together=True)
+    task.check_training(found["train"])
+    splits, assignment, related = make_splits(found, options, context, stored, benchmark=benchmark)
+    prints |= related
+    values["white_level"] = options.white_level or splits.white_level
+    values |= sensor_of(splits.train, options.flat(), context)
+    frames = read_unlabelled(rows, {name: getattr(splits, name) for name in SPLITS}, context)
+    prints |= fingerprints({"unlabelled": frames}) if frames else {}
+    if options.per_class:  # After the sensor, so that the held-out noise does not depend on it.
+        ranks, _ = ranks_in_class(splits.train.labels, options.benchmark_seed, "per class")
+        splits = replace(splits, train=splits.train.subset(ranks < options.per_class))
+    cache = FeatureCache()
+    facts = _training_facts(splits.train, options.groups, asked)
+    options = task.select_options(
+        OpenOptions(asked, values, facts, splits, context, cluster or Cluster(), cache)
+    )
+    options = _with_camera(options, splits.train, frames, context) if frames else options
+    suite = suite_for(options.flat(), shape)
+    note_suite(suite, options.flat(), context)
+    if suite and options.degrade:
+        note_own_darkness(splits.train, suite, context)
+    val, test = (
+        ImageEvalSet(
+            split,
+            None if name == "val" and on_features(options) else suite,  # It would double the run.
+            options.benchmark_seed,
+            name,
+            groups.scoring_columns(split, options.groups),
+            groups.unit_of(split, options.split_by),
+            scorer=task.scorer,
+        )
+        for name, split in (("val", splits.val), ("test", splits.test))
+    )
+    note_units(test, context)
+    description = _description(data, splits, options)
+    description |= leak_description(splits.test)
+    description["resized_before_corruption"] = resized
+    if options.groups:
+        note_look_alikes(description["groups"], "groups", context)
+        _note_tiny(description["groups"], options, context)
+        _note_strangers(description["groups"], (val, test), context)
+    notes = context.notes + selection_notes(val, options)
+    slices = slicings(test.split, options.report_by)
+    return ImagePlan(
+        options,
+        splits.train,
+        val,
+        test,
+        prints,
+        description,
+        notes,
+        task,
+        listing.classes if splits.train.numbers is None else splits.train.classes,
+        slices,
+        frames,
+        cache,
+        assignment=assignment,
+    )
+
+
+def _cropping(listing: Listing) -> Cropping | None:
+    images = listing.images
+    return cropping_in(images.files, images.axes) if isinstance(images, FileImages) else None
+
+
+def _with_camera(
+    options: TrainOptions, train: ImageDataset, frames: ImageDataset, context: LoadContext
+) -> TrainOptions:
+    if options.night_camera or NIGHT not in named(options.corruption):
+        return options
+    if not (found := fitted_camera(train, frames, robust=bool(options.robust_light))):
+        context.choices.append("Too few unlabelled frames are dark to fit the simulated night.")
+        return options
+    context.choices.append(describe_fit(train, *found))
+    return replace(options, night_camera=found[0])
+
+
+def _training_facts(train: ImageDataset, by: Sequence[str], asked: Options) -> TrainingData:
+    sizes = groups.grouping(train, by).counts().values() if by else ()
+    dark, pixels = groups.has_severities(train), train.shape[1] * train.shape[2]
+    return TrainingData(len(train), pixels, sizes, dark, is_benchmark(asked), bool(by))
+
+
+def _suggested(source: Source, shape: Shape, given: Options) -> dict[str, Any]:
+    """Return the options that the listing of the data suggests, before any image is decoded."""
+    _, height, width = shape
+    chosen: dict[str, Any] = {
+        "image_size": f"{width}x{height}",
+    }
+    chosen["model"] = default_model(shape, given)
+    chosen |= {"corruption": default_corruption(given), "keep_together": not is_benchmark(given)}
+    if given.get("corruption") != NONE:
+        chosen["ladder"] = ladder_for(height, width)
+    if split_by := source.context.options.split_by:
+        chosen["split_by"] = split_by
+    if by := groups.group_columns(given.get("group"), source.listings["train"], source.context):
+        chosen["group"] = by
+    return chosen
+
+
+def _description(data: Data, splits: Splits, options: TrainOptions) -> dict[str, Any]:
+    return described(data, splits.train.shape, vars(splits), options) | {
+        "classes": splits.train.classes,
+        "class_counts": splits.train.counts(),
+        "seen": seen_corruptions(splits.train, options),
+        "training_counts": training_counts(splits.train, options),
+        "training_groups": _training_groups(splits.train, options),
+    }
+
+
+def _training_groups(train: ImageDataset, options: TrainOptions) -> tuple[str, ...]:
+    """Name the groups that the method's weights are of. A staged method has only its own."""
+    return () if issubclass(method_class(options.method), Staged) else group_names(train, options)
+
+
+def _note_tiny(trained: Mapping[str, int], options: TrainOptions, context: LoadContext) -> None:
+    """Warn about groups that are much smaller than the largest."""
+    least = min(TINY_GROUP, max(trained.values()) / TINY_GROUP)
+    tiny = [f"{name} ({count})" for name, count in trained.items() if count < least]
+    if tiny and needs_the_datas_groups(method_class(options.method)):
+        context.note(
+            "tiny group",
+            f"{options.method} gives a group of a few images the say of a large one: {some(tiny)}.",
+            "That can cost accuracy everywhere. Merge such groups, or give --group none.",
+        )
+
+
+def _note_strangers(
+    trained: Mapping[str, int], eval_sets: Sequence[ImageEvalSet[S]], context: LoadContext
+) -> None:
+    for eval_set, title in zip(eval_sets, ("validation", "test"), strict=True):
+        names = eval_set.groups.names if eval_set.groups else ()
+        if absent := [name for name in trained if name not in names]:
+            message = f"These groups have no {title} images: {some(absent)}."
+            context.note("absent group", message, "Add some to have them judged.", harmless=True)
+        if unseen := [name for name in names if name not in trained]:
+            context.choices.append(f"These {title} groups were never trained on: {some(unseen)}.")

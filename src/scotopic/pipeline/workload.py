@@ -1,0 +1,185 @@
+"""Give the trainer its batches, model and validation, for any task with a target per image."""
+
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, Generic
+
+import torch
+from torch import Tensor, nn
+
+from scotopic.corruptions.streams import Streams
+from scotopic.data.batch import ALONE, Batch, Shard
+from scotopic.data.datasets.annotations.cropping import cropping_of
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.devices.precision import in_precision
+from scotopic.evaluation.eval_set import Spread
+from scotopic.evaluation.image_eval_set import ImageEvalSet
+from scotopic.evaluation.scores import S
+from scotopic.methods.losses import LOSSES, cross_entropy
+from scotopic.models.config import config_for
+from scotopic.models.image_model import ImageModel, starting_network
+from scotopic.options.data import NONE
+from scotopic.options.models import FAST, is_dinov2, names_code
+from scotopic.options.train import TrainOptions
+from scotopic.pipeline.warm_start import continued
+from scotopic.runs.models import write_model
+from scotopic.runs.results import Summary
+from scotopic.runs.weights import names_run
+from scotopic.training.image_batches import TrainingSet, seen_corruptions, training_counts
+from scotopic.training.probe.features import FeatureCache, ImageView, given_view
+from scotopic.training.workload import Workload
+
+log = logging.getLogger(__name__)
+
+_VALUES_TO_WHITEN = 2**21
+_QUICK_FOR_FAST, _QUICK_AFTER_PROBE = 200, 30  # Validation images.
+
+
+class ImageWorkload(Workload, Generic[S]):
+    def __init__(
+        self,
+        options: TrainOptions,
+        train: ImageDataset,
+        classes: Sequence[str],
+        validation: ImageEvalSet[S],
+        cache: FeatureCache | None = None,
+        batched: ImageDataset | None = None,
+    ) -> None:
+        """Prepare the batches and the model's config.
+
+        Args:
+            options: The run's.
+            train: The training images, which decide the model's config.
+            classes: Those of `train`, in the order that the saved model is to give them.
+            validation: The images that are scored after each epoch.
+            cache: Features of a frozen backbone that have been computed already.
+            batched: The images to batch, if there are more than `train`.
+        """
+        self._options, self._validation = options, replace(validation, repeated=True)
+        self._cache = cache or FeatureCache()
+        self._data = TrainingSet(batched or train, options)
+        self._config = config_for(options, train, self._data.images, classes)
+        self._entries: dict[str, object] = {  # For the model's file.
+            "seen": seen_corruptions(train, options),
+            "counts": training_counts(train, options),
+        }
+        if cropping := cropping_of(train):
+            self._entries["cropping"] = asdict(cropping)
+        self._model: ImageModel | None = None
+        self._adopted = False  # Whether the config has values of the run that this goes on from.
+        self.precomputes = on_features(options)
+        if self.precomputes:
+            self._validation = replace(self._validation, suite=None, encode=self._encoded)
+        self.loss = LOSSES[options.loss]
+        if options.label_smoothing:
+            self.loss = partial(cross_entropy, smoothing=options.label_smoothing)
+        self.steps_per_epoch = self._data.steps_per_epoch
+        self.output_shape = (len(classes),)
+
+    def group_sizes(self) -> list[int]:
+        return self._data.group_sizes()
+
+    def batches(
+        self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
+    ) -> Iterator[Batch]:
+        batches = self._data.batches(epoch, balanced=balanced, shard=shard, features=self._features)
+        return map(self._for_the_loss, batches)
+
+    def probes(self, epoch: int) -> Iterator[Batch]:
+        return map(self._for_the_loss, self._data.probes(epoch))
+
+    def examples(self) -> Iterator[Batch]:
+        split = self._data.split
+        inputs = self._data.images if self._features is None else self._features.__getitem__
+        return (Batch((inputs(ids),), split.targets[ids]) for ids in split.chunks())
+
+    @cached_property
+    def _features(self) -> Tensor | None:
+        """Compute the features on first use, by when a resumed model has its weights."""
+        if not self.precomputes:
+            return None
+        assert self._model is not None
+        split, view = self._data.split, self._training_view()
+        return self._cache.features(self._model, self._options, split, view)
+
+    def _training_view(self) -> ImageView:
+        mixed = None if self._options.mix == "none" else self._data.images
+        return given_view(self._data.split, mixed)
+
+    def _encoded(self, ids: Tensor) -> Tensor:
+        assert self._model is not None
+        split = self._validation.split
+        view = given_view(split)._replace(ids=ids)
+        return self._cache.features(self._model, self._options, split, view)
+
+    def _for_the_loss(self, batch: Batch) -> Batch:
+        """Return `batch` with its targets in the form that the loss takes."""
+        return batch
+
+    def new_model(self, *, resuming: bool) -> nn.Module:
+        weights = NONE if resuming else self._options.weights
+        if weights and names_run(weights):
+            model = continued(self._config, self._options, weights)
+            self._config, self._adopted = model.config, True
+        else:
+            model = ImageModel(self._config, starting_network(self._config, weights))
+            if self._options.model == FAST and not resuming:
+                model.whiten(self._first_images())
+        if self._options.freeze:
+            model.freeze()
+        self._model = model
+        return model
+
+    def _first_images(self) -> Tensor:
+        values = self._options.batch_size * math.prod(self._data.split.shape)
+        first = islice(self._data.batches(1), math.ceil(_VALUES_TO_WHITEN / values))
+        return torch.cat([batch.views[0].cpu() for batch in first])
+
+    def state_dict(self) -> dict[str, Any]:
+        names = ("mean", "std", "network_size") if self._adopted else ()
+        return {name: getattr(self._config, name) for name in names}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._config, self._adopted = replace(self._config, **state), True
+
+    def validate(self, model: nn.Module, spread: Spread) -> Summary:
+        return self._summary(self._validation, model, spread)
+
+    def quick_validate(self, model: nn.Module, spread: Spread) -> Summary:
+        return self._summary(self._sample, model, spread)
+
+    @cached_property
+    def _sample(self) -> ImageEvalSet[S]:
+        """Sample the validation images, where scoring all would add about half to an epoch."""
+        whole, options = self._validation, self._options
+        count = _QUICK_AFTER_PROBE if options.probe else _QUICK_FOR_FAST
+        is_costly = (options.probe or options.model == FAST) and whole.passes > len(whole.split)
+        if not is_costly or len(whole.split) <= count:
+            return whole
+        log.info("Until the last epoch, %s validation images are scored.", count)
+        order = Streams.of(torch.arange(len(whole.split)), whole.seed, "glance").shuffled()
+        return replace(whole, split=whole.split.subset(order.argsort() < count))
+
+    def _summary(self, eval_set: ImageEvalSet[S], model: nn.Module, spread: Spread) -> Summary:
+        scored = eval_set.score(in_precision(model, self._options.precision), spread)
+        return eval_set.summarise(scored)
+
+    def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
+        write_model(folder, self._options, self._config, weights, self.data_hashes, **self._entries)
+
+
+def on_features(options: TrainOptions) -> bool:
+    """Tell whether training can run on features that are computed once.
+
+    A critic looks at the images themselves, and so may a method of the user's.
+    """
+    if options.is_probe_alone:
+        return True
+    varied = options.degrade or options.flip or options.shift
+    needs_images = options.method == "critic" or names_code(options.method)
+    return is_dinov2(options.model) and bool(options.freeze) and not varied and not needs_images

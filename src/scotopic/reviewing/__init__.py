@@ -1,0 +1,1 @@
+"""Find labels that may be wrong, and the frames to label next."""

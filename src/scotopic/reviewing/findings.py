@@ -1,0 +1,179 @@
+"""What a review finds in labelled images and unlabelled frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.splits.near_copies import linked, near_copies
+from scotopic.data.splits.seen import SeenImages
+from scotopic.evaluation.outputs import Outputs, outputs_of
+from scotopic.evaluation.slices import slicings
+from scotopic.models.image_model import ImageModel
+from scotopic.options.data import FOLDER
+from scotopic.reports.words import slice_name
+from scotopic.reviewing.ranking import (
+    is_suspect,
+    likely_classes,
+    own_shares,
+    worth_labelling,
+)
+
+_SHOWN_MISTAKES = 4  # Of each slice.
+
+
+class Item(NamedTuple):
+    """One image."""
+
+    part: str  # The name of its split, or `UNLABELLED`.
+    split: ImageDataset
+    place: int
+    label: str = ""
+    suggestion: str = ""
+    confidence: float = 0  # In the suggestion.
+
+    @property
+    def name(self) -> str:
+        return self.split.name(self.place)
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.part, self.place
+
+
+class Slice(NamedTuple):
+    title: str
+    images: int
+    wrong: int
+    examples: list[Item]
+
+
+@dataclass(frozen=True)
+class Review:
+    labelled: list[Item]  # The most doubtful label first, each with its likeliest other class.
+    suspects: int  # How many of the first are probably wrong.
+    copies: list[list[Item]]
+    slices: list[Slice]
+    to_label: list[Item]
+    unlabelled: list[Item]  # All of them.
+
+
+UNLABELLED = "unlabelled"
+
+
+def reviewed(
+    model: ImageModel,
+    splits: Mapping[str, ImageDataset],
+    frames: ImageDataset | None,
+    seen: SeenImages | None,
+    given: Mapping[str, Any],
+) -> Review:
+    outputs = {name: outputs_of(model, split) for name, split in splits.items()}
+    items = [
+        Item(name, split, place, split.classes[label])
+        for name, split in splits.items()
+        for place, label in enumerate(split.labels.tolist())
+    ]
+    ranked, suspects = _ranked(items, torch.cat([one.features for one in outputs.values()]))
+    slices = [
+        one
+        for name, split in splits.items()
+        for one in _slices(name, split, _said(model, outputs[name]), model, seen, given)
+    ]
+    slices.sort(key=lambda one: -one.wrong / one.images)
+    unlabelled, offered = _frames(model, frames, given.get("count", 50)) if frames else ([], [])
+    return Review(ranked, suspects, _copies(items, splits), slices, offered, unlabelled)
+
+
+def _said(model: ImageModel, outputs: Outputs) -> Tensor:
+    """The probabilities, as `predict` gives them."""
+    calibrator = model.calibrator
+    logits = calibrator.calibrated(outputs.logits, outputs.light) if calibrator else outputs.logits
+    return logits.softmax(1)
+
+
+def _ranked(items: Sequence[Item], features: Tensor) -> tuple[list[Item], int]:
+    classes, places = np.unique([item.label for item in items], return_inverse=True)
+    if len(classes) < 2:
+        return list(items), 0
+    labels = torch.from_numpy(places)
+    shares = likely_classes(features, labels, len(classes))
+    rivals = shares.scatter(1, labels[:, None], -1).argmax(1)
+    ranked = [
+        items[n]._replace(
+            suggestion=str(classes[rivals[n]]), confidence=float(shares[n, rivals[n]])
+        )
+        for n in own_shares(shares, labels).argsort(stable=True).tolist()
+    ]
+    return ranked, int(is_suspect(shares, labels).sum())
+
+
+def _copies(items: Sequence[Item], splits: Mapping[str, ImageDataset]) -> list[list[Item]]:
+    """Those that disagree in their label come first, and then those in several splits."""
+    small = np.concatenate([split.thumbnails() for split in splits.values()])
+    roots = linked(len(items), *near_copies(small, np.zeros(len(items), int)))
+    sets: dict[int, list[Item]] = {}
+    for place in np.flatnonzero(np.bincount(roots)[roots] > 1).tolist():
+        sets.setdefault(roots[place], []).append(items[place])
+    return sorted(
+        sets.values(),
+        key=lambda some: (
+            len({one.label for one in some}) == 1,
+            len({one.part for one in some}) == 1,
+        ),
+    )
+
+
+def _slices(
+    part: str,
+    split: ImageDataset,
+    shares: Tensor,
+    model: ImageModel,
+    seen: SeenImages | None,
+    given: Mapping[str, Any],
+) -> list[Slice]:
+    """The mistakes on images that did not train the model, of the classes that it knows."""
+    counted = np.isin(split.classes, model.classes)[split.label_array]
+    counted &= (~seen.among(split) | seen.in_validation(split)) if seen else part != "train"
+    if not counted.any():
+        return []
+    confidences, predicted = shares.max(1)
+    said = np.take(model.classes, predicted.numpy())
+    ids = np.flatnonzero(counted)
+    wrong = said[ids] != np.take(split.classes, split.label_array[ids])
+    names = [*given.get("report_by", ()), *[FOLDER] * (FOLDER in split.columns)]
+    held = "held out" if part == "train" else part
+    masks = {f"{held}, all": np.ones(len(ids), bool)}
+    for by, slicing in slicings(split.where(ids), names).items():
+        for place, name in enumerate(slicing.slices.names):
+            title = name if by == FOLDER else f"{held}, {slice_name(by, name)}"
+            masks[title] = slicing.slices.ids.numpy() == place
+
+    def mistake(n: int) -> Item:
+        label = split.classes[split.label_array[n]]
+        return Item(part, split, n, label, str(said[n]), float(confidences[n]))
+
+    found = []
+    for title, inside in masks.items():
+        worst = sorted(ids[inside & wrong].tolist(), key=lambda n: -confidences[n])
+        examples = list(map(mistake, worst[:_SHOWN_MISTAKES]))
+        found.append(Slice(title, int(inside.sum()), len(worst), examples))
+    return found
+
+
+def _frames(model: ImageModel, frames: ImageDataset, count: int) -> tuple[list[Item], list[Item]]:
+    """All of them, and those worth labelling. Blank frames are not."""
+    outputs, trust = outputs_of(model, frames), model.config.trust
+    shares = _said(model, outputs)
+    confidences, predicted = (one.tolist() for one in shares.max(1))
+    items = [
+        Item(UNLABELLED, frames, n, "", model.classes[predicted[n]], confidences[n])
+        for n in range(len(frames))
+    ]
+    ids = (outputs.structure > (trust.least_structure if trust else 0)).nonzero()[:, 0]
+    chosen = ids[worth_labelling(outputs.features[ids], shares[ids], count)] if len(ids) else ids
+    return items, [items[n] for n in chosen.tolist()]

@@ -1,0 +1,106 @@
+"""Read the data of a review, and write its page and its table."""
+
+import base64
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from scotopic.data.conditions.darkness import DARK_MEAN
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.layouts import path_of
+from scotopic.data.datasets.sources import all_of
+from scotopic.data.datasets.white import for_model
+from scotopic.data.inputs.unlabelled import read_unlabelled, unlabelled_rows
+from scotopic.data.pixels.resizing import shrunk_size
+from scotopic.data.pixels.tensors import stretched
+from scotopic.errors import InputError
+from scotopic.evaluation.writing import png_of
+from scotopic.messages import show
+from scotopic.models.config import ModelConfig
+from scotopic.models.image_model import ImageModel
+from scotopic.pipeline.evaluate import source_like
+from scotopic.pipeline.task import ReviewRequest
+from scotopic.reports.pages import write_page
+from scotopic.reviewing.findings import Item, Review, reviewed
+from scotopic.reviewing.sheet import rows_of
+from scotopic.runs.files import write_csv
+from scotopic.runs.folder import REVIEW
+from scotopic.runs.models import SavedModel
+
+log = logging.getLogger(__name__)
+
+_SIDE = 112  # Pixels, of a thumbnail.
+_BRIGHTENED_MEAN, _GAMMA = 0.4, 0.6
+
+
+def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> dict[str, Any]:
+    config, given, output = saved.config, request.given, request.output
+    table, data = output.path / REVIEW, path_of(request.data)
+    if data and table.exists() and table.resolve() in (data.resolve(), data.resolve() / REVIEW):
+        raise InputError(f"{table} is the data, and would be replaced. Choose another --out.")
+    source = source_like(request.data, given, saved.data_options)
+    context, (channels, height, width) = source.context, config.shape
+    paths = given.get("unlabelled", ())
+    rows = unlabelled_rows(paths, source.listings, saved.cropping, context)
+    found = replace(source, proportions=config.proportions).read((channels, height, width))
+    splits = {name: _for_the_model(split, config, context) for name, split in found.items()}
+    frames = read_unlabelled(rows, splits, context)
+    show(context.notes)
+    output.create()
+    model = saved.build(ImageModel).to(request.device)
+    findings = reviewed(model, splits, frames, saved.images.seen, given)
+    lines = rows_of(findings, rows, output.path, context.options)
+    write_csv(table, [list(lines[0]), *(line.values() for line in lines)])
+    write_page(
+        output.path,
+        "classify/review.html",
+        review=findings,
+        summary=(summary := _summary(findings)),
+        notes=context.notes,
+        pictures=_pictures,
+        short=lambda name: "/".join(Path(name).parts[-2:]),
+        of_files=bool(next(iter(splits.values())).paths()),
+    )
+    return {
+        "summary": summary,
+        "wrong_labels": [_row(one) for one in findings.labelled[: findings.suspects]],
+        "near_copies": [[one.name for one in some] for some in findings.copies],
+        "slices": {one.title: {"count": one.images, "wrong": one.wrong} for one in findings.slices},
+        "to_label": [_row(one) for one in findings.to_label],
+    }
+
+
+def _for_the_model(split: ImageDataset, config: ModelConfig, context: LoadContext) -> ImageDataset:
+    fit, reasons = for_model(split, config.levels, context)
+    if reasons:
+        raise InputError(all_of(dict(zip(reasons, reasons, strict=True))))
+    return fit
+
+
+def _row(item: Item) -> dict[str, str]:
+    return {"path": item.name, "label": item.label, "suggestion": item.suggestion}
+
+
+def _summary(found: Review) -> str:
+    sentences = [f"{found.suspects:,} of {len(found.labelled):,} labels may be wrong."]
+    if copies := sum(map(len, found.copies)):
+        sentences.append(f"{copies:,} images are near copies of others.")
+    if offered := len(found.to_label):
+        sentences.append(
+            f"Label {offered:,} of the {len(found.unlabelled):,} unlabelled frames next."
+        )
+    return " ".join(sentences)
+
+
+def _pictures(item: Item) -> list[str]:
+    """A thumbnail in base64; and of a dark image, a brightened one too."""
+    image = item.split.images(torch.tensor([item.place]))
+    shown = [stretched(image, shrunk_size(image.shape[2:], _SIDE))[0].clamp(0, 1)]
+    if shown[0].mean() < DARK_MEAN:
+        lifted = shown[0] ** _GAMMA
+        shown.append((lifted * _BRIGHTENED_MEAN / max(float(lifted.mean()), 1e-6)).clamp(0, 1))
+    return [base64.b64encode(png_of(one)).decode() for one in shown]

@@ -1,0 +1,107 @@
+"""`review.csv`: every image of a review as a manifest, with the rows to look at first."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from scotopic.data.datasets.annotations.rows import CORNERS
+from scotopic.data.datasets.groups import column_names
+from scotopic.data.datasets.layouts.listing import Unlabelled
+from scotopic.data.datasets.manifests.columns import is_reserved
+from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
+from scotopic.data.io.formats.decode import ImageFile
+from scotopic.data.io.images import FileImages
+from scotopic.data.names import column_key
+from scotopic.options.data import FOLDER, DataOptions
+from scotopic.reviewing.findings import UNLABELLED, Item, Review
+
+# Such columns would compete with the table's own boxes, or rescale them.
+_OF_BOXES = re.compile(
+    "bbox|box|boundingbox|(bbox|box|image|img|original)?"
+    "([xywh]|[xy](min|max|[012])|left|top|right|bottom|width|height)"
+)
+
+
+class _Line(NamedTuple):
+    file: ImageFile | str  # Or a place in an array.
+    split: str
+    cells: Mapping[str, str]
+    label: str = ""
+    suggestion: str = ""
+    issue: str = ""
+
+
+def rows_of(
+    review: Review, unlabelled: Sequence[Unlabelled], folder: Path, options: DataOptions
+) -> list[dict[str, str]]:
+    """Paths start at `folder`. The data's own rows stay, even those that were not looked at."""
+    lines = [_line(item, issue) for item, issue in _in_order(review)]
+    listed = {line.file for line in lines}
+    lines += [_Line(*one) for one in unlabelled if one.cells and one.file not in listed]
+    boxed = any(isinstance(line.file, ImageFile) and line.file.box for line in lines)
+    names = dict.fromkeys(name for line in lines for name in line.cells)
+    kept = {name: new for name in names if (new := _kept_as(name, options, boxed=boxed))}
+    return [
+        {"path": _path(line.file, folder), "label": line.label, "suggestion": line.suggestion}
+        | {"issue": line.issue, "split": line.split}
+        | {new: str(line.cells.get(name, "")) for name, new in kept.items()}
+        | (_box(line.file, options.axes) if boxed else {})
+        for line in lines
+    ]
+
+
+def _kept_as(name: str, options: DataOptions, *, boxed: bool) -> str | None:
+    """None for a column that the table's own replace. One that would compete is renamed."""
+    key, competes = column_key(name), False
+    for option in ("path_column", "label_column", "split_column"):
+        given, reserved = getattr(options, option), is_reserved(name, option)
+        if (key == column_key(given)) if given else reserved:
+            return None
+        competes |= reserved
+    if key in ("issue", "suggestion") or key in map(column_key, CORNERS * boxed):
+        return None
+    named_box = key in map(column_key, options.box_columns or ())
+    competes |= bool(boxed or options.box_columns) and bool(named_box or _OF_BOXES.fullmatch(key))
+    return "folder" if name == FOLDER else f"given {name}" if competes else name
+
+
+def _in_order(review: Review) -> Iterator[tuple[Item, str]]:
+    issues = {item.key: (item, "label this") for item in review.to_label}
+    issues |= {item.key: (item, "check the label") for item in review.labelled[: review.suspects]}
+    for number, copies in enumerate(review.copies, 1):
+        for item in copies:
+            issues.setdefault(item.key, (item, f"near copy, set {number}"))
+    yield from issues.values()
+    yield from ((one, "") for one in review.labelled + review.unlabelled if one.key not in issues)
+
+
+def _line(item: Item, issue: str) -> _Line:
+    split, images = item.split, item.split.store.images
+    return _Line(
+        images.files[split.rows[item.place]] if isinstance(images, FileImages) else item.name,
+        "train" if item.part == UNLABELLED else item.part,
+        {name: split.columns[name][item.place] for name in column_names(split)},
+        item.label,
+        item.suggestion * bool(issue or not item.label),
+        issue,
+    )
+
+
+def _path(file: ImageFile | str, folder: Path) -> str:
+    if isinstance(file, str):
+        return file
+    path = Path(file.path).parent.resolve() / Path(file.path).name
+    with suppress(ValueError):  # On Windows, it may be on another drive.
+        path = Path(os.path.relpath(path, folder.resolve()))
+    return file._replace(path=path.as_posix()).name
+
+
+def _box(file: ImageFile | str, axes: str | None) -> dict[str, str]:
+    if isinstance(file, str) or not (box := file.box):
+        return dict.fromkeys(CORNERS, "")
+    if box.relative and (frame := frames_of([file.path], axes).get(file.path)):
+        box = in_pixels(box, frame)
+    return {name: f"{side:.10g}" for name, side in zip(CORNERS, box[:4], strict=True)}

@@ -1,1 +1,0 @@
-"""The parts of `evaluate`: the model, its images, and what is written of them."""

@@ -1,0 +1,97 @@
+"""`--teacher RUN`: a small network learns a larger one's answers, on unlabelled frames too."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from scotopic.data.batch import moved
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.layouts import Data, source_of
+from scotopic.data.inputs.unlabelled import joined
+from scotopic.data.pixels.tensors import stretched
+from scotopic.devices.precision import autocast_in
+from scotopic.errors import InputError, some
+from scotopic.models.calibrator import assessed
+from scotopic.models.config import ModelConfig
+from scotopic.models.image_model import ImageModel
+from scotopic.options.train import TrainOptions
+from scotopic.runs.models import SavedModel, stored_task
+from scotopic.runs.weights import read_start
+from scotopic.tasks.classify.outline import RECIPE
+
+_OF_THE_TEACHER = 0.5  # Its share in a labelled image's target.
+
+
+class DistillationTargets(NamedTuple):
+    split: (
+        ImageDataset  # The training images, and then the unlabelled frames that the teacher knows.
+    )
+    targets: Tensor  # [N, classes]
+
+
+def read_teacher(run: str) -> SavedModel[ModelConfig]:
+    if stored_task(run) not in (None, RECIPE.task):
+        raise InputError(
+            f"--teacher {run} is no classifier. Give a run that was trained on labels."
+        )
+    return read_start(run, ModelConfig)
+
+
+def split_options_of_teacher(run: str, data: Data) -> dict[str, Any]:
+    """The options that made its splits, so that what it trained on is not held out here."""
+    saved = read_teacher(run)
+    found: dict[str, Any] = {"data_seed": saved.seed}
+    if saved.record.data == source_of(data):
+        found["keep_together"] = saved.training.get("keep_together", False)
+        found |= {name: one for name, one in saved.data_options.items() if name == "split_by"}
+    return found
+
+
+def check_teacher(run: str, classes: tuple[str, ...], channels: int) -> None:
+    config = read_teacher(run).config
+    if odd := sorted({*classes} - {*config.classes}):
+        raise InputError(f"--teacher {run} does not know {some(odd)}. Train it on these classes.")
+    if config.shape[0] != channels:
+        raise InputError(
+            f"--teacher {run} takes {config.shape[0]} channels, and these images have "
+            f"{channels}. Train it on the same kind of images."
+        )
+
+
+def distillation_targets(
+    options: TrainOptions, train: ImageDataset, unlabelled: ImageDataset | None
+) -> DistillationTargets:
+    """The teacher sees each image once, as it is. The student then sees it in many lights."""
+    assert options.teacher is not None
+    teacher = read_teacher(options.teacher).build(ImageModel).to(options.device)
+    shares, _ = _answers(teacher, train, options)
+    own = F.one_hot(train.labels, len(train.classes)).float()
+    targets = own.lerp(shares, _OF_THE_TEACHER)
+    if not unlabelled or options.groups:
+        return DistillationTargets(train, targets)  # Unlabelled frames are in no group.
+    shares, known = _answers(teacher, unlabelled, options)
+    frames = replace(unlabelled, label_array=shares.argmax(1).numpy()).subset(known)
+    if not len(frames):
+        return DistillationTargets(train, targets)
+    return DistillationTargets(joined(train, frames), torch.cat([targets, shares[known]]))
+
+
+@torch.no_grad()
+def _answers(
+    teacher: ImageModel, split: ImageDataset, options: TrainOptions
+) -> tuple[Tensor, Tensor]:
+    """Its probabilities [N, classes], and a mask [N] of the images that it has no doubt about."""
+    _, height, width = teacher.config.shape
+    order, shares, known = [*map(teacher.classes.index, split.classes)], [], []
+    for ids in split.chunks():
+        images = moved(stretched(split.images(ids), (height, width)), options.device)
+        with autocast_in(options.precision, options.device):
+            logits, doubts = assessed(teacher, [images])
+        shares.append(logits[:, order].float().softmax(1))
+        known.append(
+            torch.ones(len(ids), dtype=torch.bool) if doubts is None else (doubts <= 1).all(1)
+        )
+    return torch.cat(shares), torch.cat(known)

@@ -1,0 +1,117 @@
+"""Finish a trained classifier: learn from unlabelled frames, and then calibrate it."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+from scotopic.corruptions.suite import suite_for
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.splits.samples import sample
+from scotopic.evaluation.calibration import fit_calibrator
+from scotopic.evaluation.outputs import (
+    Outputs,
+    degrading,
+    lit_images,
+    outputs_from,
+    outputs_of,
+    together,
+)
+from scotopic.messages import Caution
+from scotopic.models.calibrator import USUAL_PRECISION, Calibrator
+from scotopic.models.image_model import ImageModel
+from scotopic.options.models import is_published
+from scotopic.options.train import TrainOptions
+from scotopic.tasks.classify.self_training import self_train, train_on_frames
+from scotopic.training.image_batches import TrainingSet
+from scotopic.training.probe.features import FeatureCache, given_view
+from scotopic.training.probe.linear_probe import LinearProbe
+
+# The most images that are run. A pretrained network is slow, and gets fewer training images.
+_TRAINED, _TRAINED_IF_PRETRAINED, _DARK_TRAINED, _VALIDATED = 3000, 600, 300, 1000
+_DEGRADED, _MOST_TURNS = 400, 5  # Few validation images are degraded several times.
+_NOTHING_TRUSTED = Caution(
+    f"No level of confidence was shown to be {USUAL_PRECISION:.0%} right on held-out images, so "
+    "predict will trust no label. Add images, or ask predict for a lower --min-precision."
+)
+
+
+@dataclass(frozen=True)
+class Finisher:
+    model: ImageModel
+    options: TrainOptions
+    data: TrainingSet
+    train: ImageDataset
+    val: ImageDataset
+    cache: FeatureCache | None  # If the model runs on the features of a frozen backbone.
+    probe: LinearProbe | None  # If its last layer is that probe.
+
+    def run(self, unlabelled: ImageDataset | None, *, fit_validation: bool) -> list[str]:
+        """Change the model in place, and return notes for the user.
+
+        With `fit_validation`, the probe is last fitted to the validation images too.
+        """
+        calibrator, learnt, notes = self._calibrator(), None, []
+        if unlabelled:
+            learnt, note = self_train(
+                self.model, calibrator, unlabelled, self.val, self._outputs, self._learn
+            )
+            notes.append(note)
+            if learnt and not self.probe:
+                calibrator = self._calibrator()
+        if fit_validation:
+            self._refit_probe(self.val, *([learnt] if learnt else []))
+            notes.append(f"The {len(self.val):,} validation images joined the probe's last fit.")
+        if self.options.calibrate:
+            self.model.adopt(calibrator)
+            if calibrator.trust.threshold(USUAL_PRECISION) > 1:
+                notes.append(_NOTHING_TRUSTED)
+        return notes
+
+    def _outputs(self, split: ImageDataset) -> Outputs:
+        if self.cache is None:
+            return outputs_of(self.model, split, self.options.precision)
+        features = self.cache.features(self.model, self.options, split, given_view(split))
+        return outputs_from(self.model, split, features)
+
+    def _learn(self, frames: ImageDataset) -> None:
+        if self.probe:
+            self._refit_probe(frames)
+        else:
+            train_on_frames(self.model, self.options, self.data, frames)
+
+    def _refit_probe(self, *more: ImageDataset) -> None:
+        assert self.probe is not None
+        assert self.cache is not None
+        examples = partial(self.cache.examples, self.model, self.options)
+        self.probe.fit(self.model, *(examples(split, [given_view(split)]) for split in more))
+
+    def _calibrator(self) -> Calibrator:
+        options, seed = self.options, self.options.benchmark_seed
+        if self.probe and options.degrade and len(self.probe.validation.folds.unique()) > 1:
+            return self._cross_validated_calibrator(self.probe)
+        is_slow = is_published(options.model) and self.cache is None
+        train = sample(self.train, _TRAINED_IF_PRETRAINED if is_slow else _TRAINED, seed)
+        val, suite = sample(self.val, _VALIDATED, seed), suite_for(options.flat(), train.shape)
+        known, degraded = self._outputs(train), None
+        if suite and len(lit := lit_images(val)):
+            turns = range(min(_MOST_TURNS, math.ceil(_DEGRADED / len(lit))))
+            views = (degrading(suite, seed, turn) for turn in turns)
+            degraded = together(*(outputs_of(self.model, lit, options.precision, v) for v in views))
+        if suite and len(lit := lit_images(sample(train, _DARK_TRAINED, seed))):
+            view = degrading(suite, seed)
+            known = together(known, outputs_of(self.model, lit, options.precision, view))
+        return fit_calibrator(known, self._outputs(val), degraded)
+
+    def _cross_validated_calibrator(self, probe: LinearProbe) -> Calibrator:
+        """Calibrate on every training image, since the probe has a held-out answer for each.
+
+        One fold is kept out of the classes' shapes, to show how far new images lie from them.
+        """
+        outputs, result = probe.held_out_outputs(self.model), probe.validation
+        kept_out = result.folds == result.folds[0]
+        return fit_calibrator(
+            outputs.where(~kept_out),
+            outputs.where(~result.degraded),
+            outputs.where(result.degraded) if result.degraded.any() else None,
+            unseen=together(outputs.where(kept_out), self._outputs(self.val)),
+        )

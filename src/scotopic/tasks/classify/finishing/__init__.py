@@ -1,1 +1,0 @@
-"""What follows the last epoch: learning from unlabelled frames, and calibration."""

@@ -1,1 +1,0 @@
-"""Label images, clips and crops."""

@@ -1,0 +1,126 @@
+"""A classifier's predictions: a label, its confidence, and whether to trust it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from scotopic.diagnosis.ood import label_free_scores
+from scotopic.errors import InputError, some
+from scotopic.inference.backend import PredictSettings
+from scotopic.inference.formats import Answer, ResultFormat, box_columns
+from scotopic.inference.results import BoxPrediction, Prediction
+from scotopic.models.calibrator import REASONS, USUAL_PRECISION, assessed
+from scotopic.models.config import ModelConfig
+from scotopic.runs.models import SavedModel
+from scotopic.runs.predictions import Columns, decimals, digits
+
+# An image's values are each class's probability, its two doubts, and its OOD score or NaN.
+_SHARES, _DOUBTS, _OOD = slice(-3), slice(-3, -1), -1
+
+
+class LabelFormat(ResultFormat[Prediction]):
+    def __init__(self, saved: SavedModel[ModelConfig], settings: PredictSettings) -> None:
+        self._config, self._switches = saved.config, settings.switches
+        self._precision = settings.options.get("min_precision", USUAL_PRECISION)
+        self._top = settings.options.get("top", 1)
+        if "ood_score" in settings.switches and settings.graph:
+            raise InputError(
+                "The OOD score needs gradients, which ONNX lacks. Give the run folder."
+            )
+        if "min_precision" in settings.options and not saved.config.trust:
+            raise InputError(
+                f"{saved.path} was not calibrated, so it cannot tell which labels to trust. "
+                "Drop --min-precision, or train again with --calibrate."
+            )
+
+    def check(self, out: Path | None) -> None:
+        if "probabilities" in self._switches and out is None:
+            raise InputError("The probabilities are columns of the table. Give out a .csv file.")
+        if "ood_score" in self._switches and out is None:
+            raise InputError("The OOD score is a column of the table. Give out a .csv file.")
+
+    def assess(self, model: nn.Module, views: Sequence[Tensor]) -> Tensor:
+        with torch.no_grad():
+            logits, doubts = assessed(model, views)
+        values = F.pad(logits.double().softmax(1), (0, 3))
+        if doubts is not None:
+            values[:, _DOUBTS] = doubts
+        scored = "ood_score" in self._switches
+        values[:, _OOD] = label_free_scores(model, views[0].cpu()) if scored else torch.nan
+        return values
+
+    def combine(self, frames: Tensor) -> Tensor:
+        """Average a clip's frames, without those that are too dark or strange, unless all are."""
+        clear = (frames[:, _DOUBTS] <= 1).all(1)
+        frames = frames[clear] if clear.any() else frames
+        values = frames.mean(0)
+        # Frames that fail for different reasons must not average to none.
+        is_main = values[_DOUBTS] == values[_DOUBTS].max()
+        values[_DOUBTS], values[_OOD] = frames[:, _DOUBTS].amax(0) * is_main, torch.nan
+        return values
+
+    def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[Prediction]:
+        classes, trust = self._config.classes, self._config.trust
+        values = torch.stack([answer.values for answer in answers])
+        shares, places = values[:, _SHARES].sort(stable=True, descending=True)
+        reasons = [-1] * len(answers)
+        if trust:
+            reasons = trust.reasons(shares[:, 0], values[:, _DOUBTS], self._precision).tolist()
+        best = places[:, : self._top].tolist(), shares[:, : self._top].tolist()
+        rows = []
+        for answer, reason, labels, confidences in zip(answers, reasons, *best, strict=True):
+            top = [(classes[n], share) for n, share in zip(labels, confidences, strict=True)]
+            row = Prediction(answer.name, *top[0])
+            if boxed:  # It has the same attributes.
+                row = cast(Prediction, BoxPrediction(*row, answer.box))
+            row.trusted = reason < 0 if trust else None
+            row.reason, row.top = "" if reason < 0 else REASONS[reason], top
+            rows.append(row)
+        return rows
+
+    def columns(
+        self, answers: Sequence[Answer], results: Sequence[Prediction], *, boxed: bool
+    ) -> Columns:
+        values, config = torch.stack([answer.values for answer in answers]), self._config
+        columns = {"path": [row.path for row in results]}
+        for place in range(len(results[0].top)):
+            suffix = f"_{place + 1}" if place else ""
+            columns[f"label{suffix}"] = [row.top[place][0] for row in results]
+            columns[f"confidence{suffix}"] = decimals(row.top[place][1] for row in results)
+        if "probabilities" in self._switches:
+            shares = dict(zip(config.classes, values[:, _SHARES].T.tolist(), strict=True))
+            order = config.given_classes or config.classes
+            columns |= {f"p_{name}": digits(shares[name]) for name in order}
+        if boxed:
+            columns |= box_columns(answers)
+        if "ood_score" in self._switches:
+            cells = decimals(values[:, _OOD].tolist())
+            columns["ood_score"] = ["" if cell == "nan" else cell for cell in cells]
+        if config.trust:
+            columns["trusted"] = ["yes" if row.trusted else "no" for row in results]
+            columns["reason"] = [row.reason for row in results]
+        return columns
+
+    def print_results(self, results: Iterable[Prediction], out: Path) -> None:
+        labels, reasons, clips, last = Counter[str](), Counter[str | None](), [], ""
+        for row in results:
+            if last.startswith(f"{row.path}#t="):
+                clips.append(f"{row.path} is {row.label}" + f" ({row.reason})" * bool(row.reason))
+            else:
+                labels[row.label] += 1
+                reasons[None if row.trusted is None else row.reason] += 1
+            last = row.path
+        commonest = some(f"{label} ({count:,})" for label, count in labels.most_common())
+        print(f"Labelled {labels.total():,} image{'s' * (labels.total() != 1)}: {commonest}.")
+        if None not in reasons:
+            trusted = reasons.pop("", 0)
+            others = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
+            print(f"Trusted: {trusted:,}." + f" Not trusted: {others}." * bool(others))
+        if clips:
+            print(f"Clips: {some(clips)}.")
+        print(f"Predictions: {out}")

@@ -1,1 +1,0 @@
-"""`scotopic review`: what is wrong with the labels, and what to label next."""

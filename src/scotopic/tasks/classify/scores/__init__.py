@@ -1,1 +1,0 @@
-"""Score a classifier: by group, slice, class and light."""

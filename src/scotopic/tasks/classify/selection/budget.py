@@ -1,0 +1,73 @@
+"""Estimate what a run costs, and find the largest networks that fit `--budget`.
+
+Costs are counted in floating-point operations, never timed, so that every machine chooses alike.
+"""
+
+import math
+from dataclasses import dataclass
+
+from scotopic.evaluation.findings import SIMULATED_SAMPLE
+from scotopic.models import dinov2
+from scotopic.options.corruptions import SEVERITIES
+from scotopic.options.models import DINOV2
+from scotopic.training.probe.features import degraded_count
+
+DEFAULT_SECONDS = 300
+OPERATIONS_PER_SECOND = 300e9  # Of two recent processor cores, in bfloat16.
+
+_PASSES_PER_STEP = 3  # A training step costs as much as three forward passes.
+_MOST_TUNING_EPOCHS = 10
+_MOST_ENLARGEMENT = 1.5
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The operations that are available, and the images that they must cover."""
+
+    operations: float
+    image_size: tuple[int, int]
+    train: int
+    val: int
+    test: int
+    fixed_side: int | None = None  # From --network-size.
+
+    def cost_per_image(self, model: str, side: int) -> float:
+        return dinov2.operations(model, dinov2.input_size(*self.image_size, side))
+
+    @property
+    def natural_side(self) -> int:
+        """The longer side at which a backbone sees these images unless told otherwise."""
+        return self.fixed_side or max(dinov2.input_size(*self.image_size))
+
+    def sides(self, *, enlarged: bool = False) -> list[int]:
+        """List the longer sides that a backbone can be given, the smallest first."""
+        if self.fixed_side:
+            return [self.fixed_side]
+        largest = max(
+            self.natural_side, _MOST_ENLARGEMENT * max(self.image_size) if enlarged else 0
+        )
+        asked = range(dinov2.PATCH, int(largest) + 1, dinov2.PATCH)
+        return sorted({max(dinov2.input_size(*self.image_size, side)) for side in asked})
+
+    def probe_cost(self, model: str, side: int) -> float:
+        """Count a whole run of a linear probe, including its test."""
+        simulated = (SEVERITIES - 1) * min(self.test, SIMULATED_SAMPLE)
+        images = self.train + degraded_count(self.train) + self.val + self.test + simulated
+        return images * self.cost_per_image(model, side)
+
+    def largest_side(self, model: str) -> int | None:
+        """Return the largest side at which a probe on `model` fits, or None if none does."""
+        sides = self.sides(enlarged=True)
+        return max((s for s in sides if self.probe_cost(model, s) <= self.operations), default=None)
+
+    def tuning_epochs(self) -> int:
+        """Return how many epochs of fine-tuning the small backbone fit, after its probe."""
+        each = self.cost_per_image(DINOV2, self.natural_side)
+        validation = 2 * SEVERITIES * self.val * each  # Of the probe, and of the last epoch.
+        left = self.operations - self.probe_cost(DINOV2, self.natural_side) - validation
+        epoch = _PASSES_PER_STEP * self.train * each
+        return min(_MOST_TUNING_EPOCHS, math.floor(left / epoch))
+
+    def epochs_at(self, cost_per_image: float) -> int:
+        """Return how many epochs fit for a network whose forward pass costs so much."""
+        return math.floor(self.operations / (_PASSES_PER_STEP * self.train * cost_per_image))

@@ -1,0 +1,155 @@
+"""Short runs on a sample of the data. They follow from the seed, as the run itself does."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.suite import corrupter_for
+from scotopic.data.batch import moved
+from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.groups import find_column
+from scotopic.data.pixels.resizing import shrunk_size
+from scotopic.data.pixels.tensors import stretched
+from scotopic.data.splits.samples import sample
+from scotopic.devices.precision import in_precision
+from scotopic.evaluation.labels import LabelEvalSet
+from scotopic.methods.registry import own_options
+from scotopic.options.checks import Options
+from scotopic.options.data import NONE
+from scotopic.options.models import SMALL
+from scotopic.options.noise import NIGHT
+from scotopic.options.train import TrainOptions
+from scotopic.planning.recipes import TrainingData, resolve
+from scotopic.status import tracked
+from scotopic.tasks.classify.outline import RECIPE
+from scotopic.tasks.classify.workload import Classification
+from scotopic.training.distributed.cluster import Cluster
+from scotopic.training.learner import Learner
+from scotopic.training.loop import method_for
+from scotopic.training.probe.features import FeatureCache
+
+View = Callable[[Tensor, Tensor], Tensor]  # From images and their ids to the images to score.
+
+STEPS, _FEWEST_STEPS = 200, 50
+_SIDE, _BATCH = 32, 64
+_TRAINED, _SCORED = 6400, 600  # The most images.
+
+
+def as_given(images: Tensor, ids: Tensor) -> Tensor:
+    return images
+
+
+def mirrored(images: Tensor, ids: Tensor) -> Tensor:
+    return images.flip(3)
+
+
+def darkened(severity: int) -> View:
+    night = corrupter_for(NIGHT, "cifar")
+    return lambda images, ids: night(
+        images, torch.full_like(ids, severity), Streams.of(ids, 0, "trial", severity)
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model after its trial."""
+
+    model: nn.Module
+    options: TrainOptions
+
+    @torch.no_grad()
+    def predict(self, images: Tensor) -> Tensor:
+        """Return the logits of a batch of any size of image, on the CPU."""
+        model = in_precision(self.model.eval(), self.options.precision)
+        logits: Tensor = model(moved(images, self.options.device))
+        return logits.cpu()
+
+    def logits(self, split: ImageDataset, view: View = as_given) -> Tensor:
+        return torch.cat([self.predict(view(split.images(ids), ids)) for ids in split.chunks()])
+
+    def hits(self, split: ImageDataset, view: View = as_given) -> Tensor:
+        return (self.logits(split, view).argmax(1) == split.labels).float()
+
+
+def run_trial(
+    train: ImageDataset,
+    run: TrainOptions,
+    steps: int,
+    method: str = "erm",
+    cache: FeatureCache | None = None,
+    **given: Any,
+) -> Trial:
+    """Train by `auto`'s recipe with the options `given`, on the device and seed of `run`."""
+    alike = {"seed": run.benchmark_seed, "device": run.device, "ladder": run.ladder or "cifar"}
+    given = {"corruption": NIGHT, "flip": False, "compile": False, **alike, **given}
+    if given["corruption"] == NONE:
+        del given["ladder"]
+    known = TrainingData(len(train), math.prod(train.shape[1:]))
+    each = math.ceil(len(train) / resolve(RECIPE, given, known).batch_size)
+    options = resolve(RECIPE, given | {"epochs": math.ceil(steps / each)}, known)
+    options = replace(options, method=method, method_options=own_options(method))
+    unused = LabelEvalSet(train, None, 0, "trial")
+    task = Classification(options, train, train.classes, unused, cache=cache)
+    stepper = method_for(options, task)
+    learner = Learner(options, task, stepper, Cluster())
+    for epoch in tracked(range(1, options.epochs + 1), f"Trying {options.model} in a short run"):
+        batches = task.batches(epoch, balanced=stepper.balanced)
+        learner.train_epoch(batches, epoch, options.epochs, each)
+    return Trial(learner.model, options)
+
+
+def shrunk(split: ImageDataset, side: int, columns: Sequence[str] = ()) -> ImageDataset:
+    """Copy `split` into memory with no side above `side`. It keeps only the named `columns`."""
+    size = shrunk_size(split.shape[1:], side)
+    pixels = torch.cat([stretched(split.images(ids), size) for ids in split.chunks()]).numpy()
+    store = replace(split.store, pixels=pixels, facts=split.facts, headers=split.headers)
+    store = replace(store, proportions=None)
+    found = {name: find_column(split.columns, name) for name in columns}
+    kept = {name: values for name, values in found.items() if values is not None}
+    return replace(split, store=store, rows=np.arange(len(split)), whites=None, columns=kept)
+
+
+class SmallTrials:
+    """Short runs of our own networks on thumbnails. Each is run when it is first asked for."""
+
+    def __init__(
+        self, train: ImageDataset, val: ImageDataset, run: TrainOptions, columns: Sequence[str] = ()
+    ) -> None:
+        self._train, self._val, self._run, self._columns = train, val, run, columns
+        self._done: dict[str, Trial] = {}
+        whole = run.epochs * math.ceil(len(train) / run.batch_size)
+        self.steps = max(_FEWEST_STEPS, min(STEPS, whole))
+
+    @cached_property
+    def train(self) -> ImageDataset:
+        return shrunk(sample(self._train, _TRAINED, self._run.benchmark_seed), _SIDE, self._columns)
+
+    @cached_property
+    def seen(self) -> ImageDataset:
+        """Some of the images that the trials train on."""
+        return sample(self.train, _SCORED, self._run.benchmark_seed)
+
+    @cached_property
+    def val(self) -> ImageDataset:
+        return shrunk(sample(self._val, _SCORED, self._run.benchmark_seed), _SIDE, self._columns)
+
+    def of(self, given: Options, *, long: bool = False, model: str = SMALL) -> Trial:
+        key, steps = repr((sorted(given.items()), long, model)), self.steps * (3 if long else 1)
+        if key not in self._done:
+            recipe: dict[str, Any] = {
+                "model": model,
+                "batch_size": min(_BATCH, self._run.batch_size),
+            }
+            recipe |= {"lr": 0.05} if model == SMALL else {}
+            self._done[key] = run_trial(self.train, self._run, steps, **recipe, **given)
+        return self._done[key]
+
+
+PLAIN = {"exposure": "none", "degrade": False}

@@ -1,0 +1,125 @@
+"""Compute the features of a frozen backbone, once for each image and view."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scotopic.corruptions.streams import Streams
+from scotopic.corruptions.suite import suite_for
+from scotopic.data.batch import moved
+from scotopic.data.datasets.dataset import ImageDataset, chunk_size
+from scotopic.data.datasets.groups import unit_of, units_of
+from scotopic.data.splits.samples import stable_order
+from scotopic.devices.batch_size import gpu_batch_size
+from scotopic.devices.precision import autocast_in
+from scotopic.errors import some
+from scotopic.evaluation.outputs import is_lit
+from scotopic.models.image_model import ImageModel
+from scotopic.options.corruptions import SEVERITIES
+from scotopic.options.noise import NIGHT, named
+from scotopic.options.train import TrainOptions
+from scotopic.status import tracked
+from scotopic.training.probe.fitting import Examples
+
+_FEWEST_DEGRADED, _MOST_DEGRADED = 400, 2000  # Images.
+_INFRARED_SHARE = 0.5
+_MIXED = "as mixed"
+
+
+class ImageView(NamedTuple):
+    """Some images of a split, and a way to show them."""
+
+    name: str  # Views of the same name must show an image in the same way.
+    ids: Tensor
+    images: Callable[[Tensor], Tensor]  # From ids.
+
+
+def given_view(split: ImageDataset, mixed: Callable[[Tensor], Tensor] | None = None) -> ImageView:
+    """Show all images as they are, or as `--mix` has `mixed` them."""
+    name = _MIXED if mixed else "as given"
+    return ImageView(name, torch.arange(len(split)), mixed or split.images)
+
+
+def degraded_count(images: int) -> int:
+    """Return how many of so many training images the probe also sees degraded."""
+    return min(images, _MOST_DEGRADED, max(_FEWEST_DEGRADED, images // 4))
+
+
+def degraded_view(split: ImageDataset, options: TrainOptions) -> ImageView | None:
+    """Show some well-lit images under the run's corruption, each at a severity of its own.
+
+    Under `night`, half of them are shown as an infrared camera would: grey, but not dark. The
+    noise follows from an image's pixels, so it is the same in every sample and for every seed.
+    """
+    suite, order = suite_for(options.flat(), split.shape), stable_order(split)
+    if suite is None or options.mix != "none" or not len(lit := order[is_lit(split)[order]]):
+        return None
+    keys = torch.from_numpy(split.facts["digest"].astype(np.int64))
+    # A night that was fitted to real frames knows how many of them are grey.
+    has_infrared = list(suite.corrupters) == [NIGHT] and not options.night_camera
+    infrared_share = _INFRARED_SHARE if has_infrared and split.shape[0] == 3 else 0
+
+    def images(ids: Tensor) -> Tensor:
+        streams = Streams.of(keys[ids], 0, "linear probe")
+        severities = 1 + (streams.fork("severity").uniform() * (SEVERITIES - 1)).long()
+        infrared = streams.fork("infrared").uniform(1, 1, 1) < infrared_share
+        grey = (given := split.images(ids)).mean(1, keepdim=True)
+        degraded = suite(given, suite.draw(streams.fork("kind")), severities, streams)
+        return torch.where(infrared, grey, degraded)
+
+    name = f"under {'fitted ' if options.night_camera else ''}{some(named(options.corruption))}"
+    return ImageView(name, lit[: degraded_count(len(split))], images)
+
+
+@torch.no_grad()
+def features_of(model: ImageModel, options: TrainOptions, images: Tensor) -> Tensor:
+    """Return float32 features [N, F] on the CPU, computed in the run's precision."""
+    with autocast_in(options.precision, options.device):
+        return model.features(moved(images, options.device)).float().cpu()
+
+
+class FeatureCache:
+    """Features by network, view and image. Model selection fills it, and training reuses it."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, dict[int, Tensor]] = defaultdict(dict)
+
+    def features(
+        self, model: ImageModel, options: TrainOptions, split: ImageDataset, view: ImageView
+    ) -> Tensor:
+        """Return the features [N, F] of `view`. The backbone must have its initial weights."""
+        config = model.config
+        network = (config.model, config.network_shape, config.exposure, config.mean)
+        known = self._known[repr((*network, options.precision, view.name))]
+        # Under --mix poisson two copies of a picture get different noise.
+        identities = split.facts["digest"] if view.name != _MIXED else split.rows
+        keys = dict(zip(view.ids.tolist(), identities[view.ids.numpy()].tolist(), strict=True))
+        missing = [index for index, key in keys.items() if key not in known]
+        batch_size = (chunk_size if options.device == "cpu" else gpu_batch_size)(
+            max(split.shape, config.network_shape, key=np.prod)
+        )
+        batches = torch.tensor(missing).split(batch_size) if missing else ()
+        title = f"Computing the {config.model} features of {len(missing):,} images {view.name}"
+        for ids in tracked(batches, title):
+            computed = features_of(model, options, view.images(ids))
+            known.update(zip((keys[index] for index in ids.tolist()), computed, strict=True))
+        return torch.stack([known[keys[index]] for index in view.ids.tolist()])
+
+    def examples(
+        self, model: ImageModel, options: TrainOptions, split: ImageDataset, views: list[ImageView]
+    ) -> Examples:
+        """Return the rows for a probe. The first view is as given, and any other is degraded."""
+        ids = torch.cat([view.ids for view in views])
+        features = torch.cat([self.features(model, options, split, view) for view in views])
+        degraded = torch.arange(len(ids)) >= len(views[0].ids)
+        return Examples(features, split.labels[ids], related_units(split, options)[ids], degraded)
+
+
+def related_units(split: ImageDataset, options: TrainOptions) -> Tensor:
+    """Return a number [N] that related images share."""
+    units = units_of(split, unit_of(split, options.split_by))
+    return torch.arange(len(split)) if units is None else units

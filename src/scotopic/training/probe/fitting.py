@@ -1,0 +1,180 @@
+"""Choose a linear probe's features and regularisation by cross-validation, and fit it."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from scotopic.data.splits.holdout import ranks_in_class
+from scotopic.status import phase
+from scotopic.training.probe.logistic import logistic_regression, unscaled
+
+_FOLDS = 5
+_DECAYS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)  # The strongest first.
+# A stronger penalty holds up better on unfamiliar frames, so a weaker one must gain this in loss.
+_WORTH_LESS_PENALTY = 0.003
+_TEMPERATURES = torch.logspace(-1.5, 0.5, 17)
+_LEAST_PROBABILITY = 1e-3  # So that a few wrong labels cannot decide a comparison.
+# Cross-validation costs in proportion to rows times classes. Beyond this it takes a sample of the
+# images, and holds out only one fold.
+_MOST_CELLS = 400_000
+_FEWEST_PER_CLASS = 5
+
+
+class Examples(NamedTuple):
+    """Rows of features. An image may have two rows: as given, and degraded."""
+
+    features: Tensor  # [R, F]: the class token, followed by the mean of the patch tokens.
+    labels: Tensor  # [R]
+    units: Tensor  # [R]. Related images share a number, and so do an image's rows.
+    degraded: Tensor  # [R], a mask.
+
+    def where(self, keep: Tensor) -> "Examples":
+        return Examples(*(column[keep] for column in self))
+
+
+class Settings(NamedTuple):
+    decay: float
+    patches: bool = True  # Whether the mean of the patch tokens is used beside the class token.
+    degraded: bool = True  # Whether the degraded rows are trained on.
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """The best settings, and their predictions for the rows that were held out."""
+
+    settings: Settings
+    rows: Tensor  # [H], indices into the examples.
+    folds: Tensor  # [H]
+    logits: Tensor  # [H, K], each from the model that did not train on its fold.
+    hits: Tensor  # [H], 1 for a right answer.
+    degraded: Tensor  # [H]
+    loss: float
+
+    @property
+    def accuracy(self) -> float:
+        return mean_over_views(self.hits, self.degraded)
+
+
+def mean_over_views(values: Tensor, degraded: Tensor) -> float:
+    """Average `values` so that the images as given and the degraded ones count equally."""
+    return float(np.mean([values[degraded == view].mean() for view in degraded.unique()]))
+
+
+def assign_folds(labels: Tensor, units: Tensor) -> Tensor:
+    """Return a fold for each row, so that a unit stays whole and the classes are spread evenly."""
+    from sklearn.model_selection import StratifiedGroupKFold  # It takes a second to import.
+
+    if len(units.unique()) < 2:
+        units = torch.arange(len(labels))
+    count = max(2, min(_FOLDS, len(units.unique()), int(labels.bincount().max())))
+    strata = labels if labels.bincount().max() >= count else torch.zeros_like(labels)
+    folds = torch.zeros_like(labels)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of rare classes.
+        splits = StratifiedGroupKFold(count).split(labels.numpy(), strata.numpy(), units.numpy())
+        for fold, (_, held_out) in enumerate(splits):
+            folds[held_out] = fold
+    return folds
+
+
+def cross_validate(examples: Examples, classes: int) -> CrossValidation:
+    """Search the settings one at a time, by the held-out loss as given and degraded."""
+    rows = _affordable_rows(examples, classes)
+    search = _Search(examples.where(rows), rows, classes)
+    with phase("Cross-validating the linear probe"):
+        best = search.trial(Settings(_DECAYS[0]))
+        for decay in _DECAYS[1:]:
+            if (weaker := search.trial(Settings(decay))).loss > best.loss - _WORTH_LESS_PENALTY:
+                break
+            best = weaker
+        changes = ["patches", "degraded"] if examples.degraded.any() else ["patches"]
+        for name in changes:
+            other = search.trial(best.settings._replace(**{name: False}))
+            best = min(best, other, key=lambda trial: trial.loss)
+    return best
+
+
+def fit_probe(examples: Examples, classes: int, settings: Settings) -> tuple[Tensor, Tensor]:
+    """Fit the probe to all examples, and return its weight [K, F] and bias [K]."""
+    inputs, centre, scale = _standardised(examples.features, settings)
+    weights = _row_weights(examples, settings)[None]
+    with phase("Fitting the linear probe"):
+        (solution,) = logistic_regression(inputs, examples.labels, classes, settings.decay, weights)
+    return unscaled(solution, centre, scale)
+
+
+def calibrated_loss(logits: Tensor, labels: Tensor, degraded: Tensor) -> float:
+    """Return the cross-entropy at the best temperature, since confidence is calibrated later."""
+    totals = []
+    for temperature in _TEMPERATURES:
+        probabilities = (-F.cross_entropy(logits / temperature, labels, reduction="none")).exp()
+        totals.append(mean_over_views(-(probabilities + _LEAST_PROBABILITY).log(), degraded))
+    return min(totals)
+
+
+class _Search:
+    """Fit one model for each held-out fold. Each trial starts from the last one's solutions."""
+
+    def __init__(self, examples: Examples, rows: Tensor, classes: int) -> None:
+        self._examples, self._rows, self._classes = examples, rows, classes
+        self._folds = assign_folds(examples.labels, examples.units)
+        folds = self._folds.unique()
+        self._held_out = folds[:1] if len(rows) * classes > _MOST_CELLS else folds
+        self._solutions: Tensor | None = None
+
+    def trial(self, settings: Settings) -> CrossValidation:
+        examples, outside = self._examples, self._folds != self._held_out[:, None]
+        inputs, _, _ = _standardised(examples.features, settings)
+        weights = outside * _row_weights(examples, settings) + 1e-12
+        self._solutions = logistic_regression(
+            inputs, examples.labels, self._classes, settings.decay, weights, self._solutions
+        )
+        members = [(~others).nonzero()[:, 0] for others in outside]
+        logits = torch.cat(
+            [
+                F.linear(inputs[rows], solution[:, :-1], solution[:, -1])
+                for rows, solution in zip(members, self._solutions, strict=True)
+            ]
+        )
+        scored = torch.cat(members)
+        labels, degraded = examples.labels[scored], examples.degraded[scored]
+        return CrossValidation(
+            settings,
+            self._rows[scored],
+            self._folds[scored],
+            logits,
+            (logits.argmax(1) == labels).float(),
+            degraded,
+            calibrated_loss(logits, labels, degraded),
+        )
+
+
+def _standardised(features: Tensor, settings: Settings) -> tuple[Tensor, Tensor, Tensor]:
+    """Give each feature the same variance, and each row a norm of about 1.
+
+    Returns the result, the centre and the scale. An unused feature has an infinite scale.
+    """
+    used = features.shape[1] if settings.patches else features.shape[1] // 2
+    deviations, centre = torch.std_mean(features, 0, correction=0)
+    scale = (deviations + 1e-3 * deviations.mean() + 1e-6) * math.sqrt(used)
+    scale[used:] = math.inf
+    return (features - centre).div_(scale), centre, scale
+
+
+def _row_weights(examples: Examples, settings: Settings) -> Tensor:
+    return (~examples.degraded | settings.degraded).float()
+
+
+def _affordable_rows(examples: Examples, classes: int) -> Tensor:
+    """Return the indices of all rows, or of an even sample of each class and view."""
+    count = len(examples.labels)
+    enough = max(_FEWEST_PER_CLASS, _MOST_CELLS // classes**2 // 2)
+    if count * classes <= _MOST_CELLS:
+        return torch.arange(count)
+    ranks, _ = ranks_in_class(2 * examples.labels + examples.degraded, 0, "cross-validation")
+    return (ranks < enough).nonzero()[:, 0]

@@ -1,0 +1,78 @@
+"""Fit a classifier's last layer as a linear probe, and keep what cross-validation found."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from scotopic.data.datasets.dataset import ImageDataset, chunk_size
+from scotopic.evaluation.outputs import Outputs
+from scotopic.models.image_model import ImageModel
+from scotopic.models.pretrained import head_of
+from scotopic.options.train import TrainOptions
+from scotopic.training.probe.features import FeatureCache, ImageView, degraded_view
+from scotopic.training.probe.fitting import (
+    CrossValidation,
+    Examples,
+    cross_validate,
+    fit_probe,
+)
+
+
+@dataclass(frozen=True)
+class LinearProbe:
+    views: list[ImageView]
+    examples: Examples  # The rows of the views, one view after the other.
+    validation: CrossValidation
+
+    @classmethod
+    def cross_validated(
+        cls,
+        model: ImageModel,
+        options: TrainOptions,
+        train: ImageDataset,
+        given: ImageView,
+        cache: FeatureCache,
+    ) -> Self:
+        degraded = degraded_view(train, options) if options.degrade else None
+        views = [given, degraded] if degraded else [given]
+        examples = cache.examples(model, options, train, views)
+        return cls(views, examples, cross_validate(examples, len(train.classes)))
+
+    @torch.no_grad()
+    def fit(self, model: ImageModel, *extra: Examples) -> float:
+        """Set the model's last layer, and return its mean loss. `extra` rows are trained on too."""
+        head = head_of(model.network)
+        assert isinstance(head, nn.Linear)
+        examples = Examples(*map(torch.cat, zip(self.examples, *extra, strict=True)))
+        weight, bias = fit_probe(examples, head.out_features, self.validation.settings)
+        head.weight.copy_(weight)
+        head.bias.copy_(bias)
+        some = examples.where(self.validation.rows)
+        return float(F.cross_entropy(F.linear(some.features, weight, bias), some.labels))
+
+    def held_out_outputs(self, model: ImageModel) -> Outputs:
+        """Return the rows of `validation`, each with logits from a probe that did not see it."""
+        rows, first, measured = self.validation.rows, 0, []
+        for view in self.views:
+            inside = rows[(rows >= first) & (rows < first + len(view.ids))].sort().values
+            batches = view.ids[inside - first].split(chunk_size(model.config.shape))
+            measured += [model.light_and_structure(view.images(ids)) for ids in batches if len(ids)]
+            first += len(view.ids)
+        places = rows.argsort().argsort()
+        light, structure = (torch.cat(column)[places] for column in zip(*measured, strict=True))
+        some = self.examples.where(rows)
+        return Outputs(self.validation.logits, some.features, light, structure, some.labels)
+
+    def describe(self) -> str:
+        result = self.validation
+        scores = f"{result.hits[~result.degraded].mean():.0%} as given"
+        if result.degraded.any():
+            scores += f" and {result.hits[result.degraded].mean():.0%} {self.views[1].name}"
+        tokens = "the class and patch tokens" if result.settings.patches else "the class token"
+        return (
+            f"In cross-validation the linear probe scored {scores}. It uses {tokens}, with an L2 "
+            f"penalty of {result.settings.decay:g}."
+        )

@@ -1,0 +1,149 @@
+"""The report tells real dark frames from simulated ones."""
+
+import csv
+import re
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import scotopic
+from scotopic.data.conditions.darkness import dark_frames
+from scotopic.evaluation.eval_set import FULL_TEST
+from scotopic.reports.headline import answer
+
+from helpers import CLASSES, QUICK, UNTRIED, arrays, pictures, read_splits, split_of, write_folders
+
+
+@pytest.fixture(scope="module")
+def day_and_night(tmp_path_factory):
+    root = tmp_path_factory.mktemp("sets")
+    write_folders(root / "train", *pictures())
+    write_folders(root / "test_day", *pictures(12, seed=1))
+    images, labels = pictures(11, seed=2)
+    labels[:3] = 1
+    write_folders(root / "test_night", images // 8, labels)
+    return root
+
+
+def test_two_test_folders_are_scored_by_name_and_the_dark_one_leads(day_and_night, tmp_path):
+    run = scotopic.train(day_and_night, tmp_path / "run", **QUICK | {"epochs": 8})
+    test = run.results["test"]
+    assert {name: one["count"] for name, one in test["groups"].items()} == {
+        "test_day": 36,
+        "test_night": 33,
+    }
+    assert test["light"]["dark"]["value"] == pytest.approx(30 / 33)
+    assert answer(run.results) == "Accuracy is 91% at night and 100% by day."
+    forecast = test["light"]["forecast"]
+    assert (forecast["severity"], forecast["count"]) == (4, 36)
+    assert forecast["value"] == test["simulated"]["4"]["value"]
+    assert "Simulated severity 4 is the closest" in (run.folder / "report.html").read_text("utf-8")
+    again = scotopic.evaluate(run.folder, day_and_night, tmp_path / "again")
+    assert again["test"]["light"] == test["light"]
+
+
+def test_the_training_folder_alone_points_to_those_beside_it(day_and_night):
+    found = scotopic.inspect(day_and_night / "train")
+    assert list(found["splits"]) == ["train"]
+    assert "To test on test_day, test_night beside" in " ".join(found["notes"])
+
+
+def test_dark_frames_within_one_test_split_lead_too(trained, tmp_path):
+    images, labels = pictures(24, seed=1)
+    images[::2] //= 8
+    data = images, np.take(CLASSES, labels)
+    results = scotopic.evaluate(trained.folder, data, tmp_path, corruption="night")
+    assert re.fullmatch(r"Accuracy is \d+% at night and \d+% by day.", answer(results))
+    test = results["test"]
+    assert {group["count"] for group in test["groups"].values()} == {36}
+    assert test["groups"]["0"]["value"] == test["light"]["lit"]["value"]
+    assert (test["light"]["dark"]["count"], test["as_given"]["count"]) == (36, 72)
+    with (tmp_path / "predictions.csv").open(newline="", encoding="utf-8") as file:
+        darkened = [bool(row["simulated_5"]) for row in csv.DictReader(file)]
+    assert darkened == [False, True] * 36
+    assert results["test"]["light"]["forecast"]["count"] == 36
+
+
+def test_a_test_set_of_night_frames_alone_is_not_darkened(calibrated, tmp_path):
+    images, labels = pictures(10, (16, 16), seed=1)
+    results = scotopic.evaluate(calibrated, (images // 8, np.take(CLASSES, labels)), tmp_path)
+    assert list(results["test"]["groups"]) == ["all"]
+    assert answer(results).endswith("at night. The test images have no day frames.")
+    assert results["test"]["trust"]["light"] == {"dark": results["test"]["trust"]["as_given"]}
+    assert "<th>night frames</th>" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_infrared_frames_alone_are_night_for_a_model_that_trained_in_colour(calibrated, tmp_path):
+    images, labels = pictures(10, (16, 16), channels=1, seed=1)
+    data = images.repeat(3, 3), np.take(CLASSES, labels)
+    night = scotopic.evaluate(calibrated, data, tmp_path)["test"]["light"]["dark"]
+    assert (night["count"], night["infrared"]) == (30, 30)
+
+
+def day_and_night_arrays(day, night):
+    """Return data whose test split has that many day and night frames in each class."""
+    images, labels = pictures(day + night, seed=1)
+    images[np.arange(len(images)) % (day + night) < night] //= 8
+    return arrays() | {"x_test": images, "y_test": labels}
+
+
+PRETRAINED = QUICK | {"model": "dinov2", "exposure": "gain", "calibrate": False, "epochs": 1}
+
+
+@pytest.mark.usefixtures("tiny_dinov2")
+def test_a_pretrained_network_skips_the_simulation_if_it_has_real_night_frames(tmp_path):
+    data = day_and_night_arrays(10, 10)
+    run = scotopic.train(data, tmp_path / "run", **PRETRAINED)
+    assert list(run.results["test"]["groups"]) == ["all"]
+    assert "at night and" in answer(run.results)
+    evaluated = scotopic.evaluate(run, data, tmp_path / "scores")["test"]
+    assert list(evaluated["groups"]) == [*"012345"]
+    assert evaluated["light"]["dark"] == run.results["test"]["light"]["dark"]
+
+
+@pytest.mark.usefixtures("tiny_dinov2")
+@pytest.mark.parametrize(("in_a_study", "simulated"), [(False, 100), (True, 210)])
+def test_otherwise_it_simulates_on_a_sample_of_the_day_frames(tmp_path, in_a_study, simulated):
+    token = FULL_TEST.set(in_a_study)
+    try:
+        results = scotopic.train(day_and_night_arrays(70, 2), tmp_path, **PRETRAINED).results
+    finally:
+        FULL_TEST.reset(token)
+    assert [group["count"] for group in results["test"]["groups"].values()] == [simulated] * 6
+    assert results["test"]["as_given"]["count"] == 216
+    assert answer(results).startswith("This is a forecast: too few")
+
+
+def test_a_network_from_scratch_simulates_on_every_day_frame(tmp_path):
+    run = scotopic.train(day_and_night_arrays(10, 10), tmp_path, **QUICK | UNTRIED)
+    assert [group["count"] for group in run.results["test"]["groups"].values()] == [30] * 6
+
+
+def test_without_any_the_first_words_call_it_a_forecast(trained):
+    assert "<h1>This is a forecast: none of" in (trained.folder / "report.html").read_text("utf-8")
+
+
+def test_a_ladder_selects_shot_noise_for_a_night_run_too(tmp_path):
+    run = scotopic.train(arrays(), tmp_path / "run", **QUICK | {"epochs": 1})
+    results = scotopic.evaluate(run.folder, arrays(), tmp_path / "scores", ladder="imagenet")
+    assert (run.results["options"]["corruption"], results["options"]["corruption"]) == (
+        "night",
+        "shot_noise",
+    )
+
+
+def test_a_bright_speck_on_black_is_no_dark_frame():
+    pixels = np.zeros((3, 1, 10, 10), np.uint8)
+    pixels[0, 0, 4:6, 4:6], pixels[1] = 250, 10
+    assert dark_frames(split_of(pixels, [0, 0, 0], ["a"])).tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("inner", ["test", "test/test", "test/unknown"])
+def test_an_unlabelled_test_folder_is_left_aside(day_and_night, tmp_path, inner):
+    shutil.copytree(day_and_night / "train", tmp_path / "train")
+    (tmp_path / inner).mkdir(parents=True)
+    Image.fromarray(pictures()[0][0]).save(tmp_path / inner / "1.png")
+    assert list(read_splits(tmp_path)) == ["train"]
+    assert "scotopic predict labels it" in " ".join(scotopic.inspect(tmp_path)["notes"])
