@@ -95,7 +95,7 @@ def test_a_config_repeats_its_run_whatever_the_defaults_are_now(unpacked, tmp_pa
     run = scotopic.train(data_of(unpacked), tmp_path, config=config, progress=False)
     unstated = {"exposure": "none", "keep_together": False, "robust_light": False}
     if "keep_together" not in options_in(config.parent):
-        unstated |= {"keep_proportions": False, "robust_levels": False}
+        unstated |= {"keep_proportions": False}
         unstated |= {"calibrate": False, "spare": 0}
     assert options_in(run.folder) == unstated | options_in(config.parent)
 

@@ -70,10 +70,6 @@ class DataOptions:
         float | None,
         Field(gt=0, description="The value of white, such as 4095. Default: detected."),
     ] = None
-    robust_levels: Annotated[
-        bool | None,
-        Field(description="Let neither hot pixels nor an offset move the white. Default: on."),
-    ] = None
     keep_proportions: Annotated[
         bool | None,
         Field(

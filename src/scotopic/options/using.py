@@ -37,6 +37,6 @@ REVIEW_OPTIONS: dict[str, Any] = {
     **{
         name: kind
         for name, kind in DATA_OPTIONS.items()
-        if name not in ("image_size", "group", "target_column", "keep_proportions", "robust_levels")
+        if name not in ("image_size", "group", "target_column", "keep_proportions")
     },
 }

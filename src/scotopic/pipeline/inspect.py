@@ -141,7 +141,7 @@ def _with_whites(splits: dict[str, ImageDataset], context: LoadContext) -> dict[
     levels = Levels(1, int(first.headers["bits"].max()))
     with attempted("white level", context):
         levels = white.levels_of(first, context)
-    return {name: white.apply_white_level(split, levels, context) for name, split in splits.items()}
+    return {name: white.apply_white_level(split, levels) for name, split in splits.items()}
 
 
 def _of_the_pixels(splits: dict[str, ImageDataset], context: LoadContext) -> dict[str, Any]:

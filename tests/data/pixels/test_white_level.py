@@ -154,7 +154,6 @@ def test_hot_pixels_do_not_move_the_white(where):
     images[where] = 65535
     found = read_splits((images, LABELS))
     assert prepare_splits(found, 0, load_context()).white_level == 4095
-    assert prepare_splits(found, 0, load_context(robust_levels=False)).white_level is None
 
 
 @pytest.mark.parametrize("size", [128, 32, 8])

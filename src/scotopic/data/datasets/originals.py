@@ -82,7 +82,7 @@ def originals(path: Path, context: LoadContext, *, labelled: bool) -> Originals:
     store = _surveyed(FileImages(list(map(ImageFile, found)), None, context.options.axes), context)
     rows = np.flatnonzero(store.facts["usable"])
     split = ImageDataset(store, rows, np.zeros(len(rows), np.int64), (), {})
-    split = white.apply_white_level(split, white.levels_of(split, context), context)
+    split = white.apply_white_level(split, white.levels_of(split, context))
     white.check_range(split, "given", context, keeps_negatives=True)
     files = [Path(found[row]) for row in rows]
     columns = [known.get(file.resolve(), [{}]) for file in files]

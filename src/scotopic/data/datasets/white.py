@@ -31,12 +31,11 @@ _OVERSHOOT = 4  # Fractions up to it are no counts.
 def levels_of(train: ImageDataset, context: LoadContext) -> Levels:
     """With the white that was given, or the one that the training images suggest."""
     values, given = train.values, context.options.white_level
-    robust = context.options.robust_levels is not False
-    bits, peak = brightest(values, robust=robust)
+    bits, peak = brightest(values)
     largest = largest_of(bits)
     if given is not None:
         _check_given(train, given, bits, peak)
-        return of_a_set(values, given, bits, min(peak, given), robust=robust)
+        return of_a_set(values, given, bits, min(peak, given))
     if bits or peak <= ROUNDING:
         level = white_of_counts(values, bits, peak) if bits else 1
     elif not isinstance(train.store.images, FileImages):
@@ -53,7 +52,7 @@ def levels_of(train: ImageDataset, context: LoadContext) -> Levels:
             f"The training images reach {peak:,.6g}, so white is taken as {level:,.10g}; "
             "--white-level sets another."
         )
-    return of_a_set(values, level, bits, min(peak, level), robust=robust)
+    return of_a_set(values, level, bits, min(peak, level))
 
 
 def _check_given(train: ImageDataset, given: float, bits: int, peak: float) -> None:
@@ -70,9 +69,8 @@ def _check_given(train: ImageDataset, given: float, bits: int, peak: float) -> N
         )
 
 
-def apply_white_level(split: ImageDataset, levels: Levels, context: LoadContext) -> ImageDataset:
-    robust = context.options.robust_levels is not False
-    return split.with_whites(in_own_set(split.values, levels, robust=robust), levels)
+def apply_white_level(split: ImageDataset, levels: Levels) -> ImageDataset:
+    return split.with_whites(in_own_set(split.values, levels), levels)
 
 
 def for_model(

@@ -89,17 +89,15 @@ def stack_values(images: Iterable[Pixels], bits: int) -> NDArray[Any]:
     return np.array([row], VALUES)
 
 
-def of_a_set(values: NDArray[Any], level: float, bits: int, peak: float, *, robust: bool) -> Levels:
+def of_a_set(values: NDArray[Any], level: float, bits: int, peak: float) -> Levels:
     """The model takes the units of bytes, if that is what most of the files hold."""
-    if robust and bits != 8 and (values["bits"] == 8).mean() > 0.5:
+    if bits != 8 and (values["bits"] == 8).mean() > 0.5:
         return Levels(1, 8, BYTE, deep=level)
     return Levels(level / largest_of(bits), bits, peak)
 
 
-def in_own_set(values: NDArray[Any], levels: Levels, *, robust: bool = True) -> NDArray[Any]:
+def in_own_set(values: NDArray[Any], levels: Levels) -> NDArray[Any]:
     """As `whites_of`, for the data that decided the `levels`. Files of one type share a white."""
-    if not robust:
-        return np.full(len(values), levels.white)
     whites, high = whites_of(values, replace(levels, forgiving=True)), values["high"]
     alike = values["bits"] == levels.bits
     spread = (values["step"] == SPREAD) & (high > levels.ceiling)
@@ -114,13 +112,9 @@ def even_depth(peak: float) -> int:
     return int(4 ** math.ceil(bits / 2)) - 1
 
 
-def brightest(values: NDArray[Any], *, robust: bool) -> tuple[int, float]:
+def brightest(values: NDArray[Any]) -> tuple[int, float]:
     """The depth of the files that hold counts, and their peak; if none do, of the deepest files."""
     bits, high = values["bits"], values["high"]
-    if not robust:
-        deepest = int(bits.max())
-        shares = values["top"] / np.maximum(1, 2.0**bits - 1)
-        return deepest, round(float(shares.max()) * largest_of(deepest), 9 * (not bits.all()))
     deep = (bits > 8) | ((bits == 0) & (high[bits == 0].max(initial=0) > ROUNDING))
     spanning = (values["step"] == SPREAD) | ((bits > 0) & (high >= NO_COUNT))
     chosen = next(one for one in (deep & ~spanning, deep, bits == bits.max()) if one.any())

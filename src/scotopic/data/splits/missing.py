@@ -40,7 +40,7 @@ def prepare_splits(
     levels = levels_of(splits["train"], context)
     for name, split in splits.items():
         splits[name] = matched(
-            apply_white_level(split, levels, context), found["train"].classes, TITLES[name], context
+            apply_white_level(split, levels), found["train"].classes, TITLES[name], context
         )
         check_range(splits[name], TITLES[name], context)
     check_brightness(splits["train"], context)

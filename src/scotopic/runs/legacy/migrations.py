@@ -13,7 +13,7 @@ from scotopic.runs.folder import CONFIG
 T = TypeVar("T")
 
 # By format: the options that it added, with the values that earlier runs had in effect.
-_ADDED = {2: {"exposure": "none", "keep_together": False, "robust_levels": False}}
+_ADDED = {2: {"exposure": "none", "keep_together": False}}
 _ADDED_TO_CLASSIFIERS = {"keep_proportions": False, "calibrate": False}
 _ADDED_TO_RESTORERS = {"noisy": False, "neighbours": 0, "brightness": "fixed", "epoch_patches": 0}
 # Format 1 took any column named severity for darkness, and recorded that only in this note.
@@ -36,6 +36,7 @@ def migrated_options(
     if stored_format < 3 and "image_size" in options:
         added["robust_light"] = False
     migrated = added | dict(options)
+    migrated.pop("robust_levels", None)  # Hot pixels are now always passed over.
     if stored_format < 3 and _would_enlarge(options):
         del migrated["network_size"]
     return migrated

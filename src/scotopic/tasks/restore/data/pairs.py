@@ -37,7 +37,6 @@ class Pairs:
     columns: Columns
     levels: tuple[Levels, Levels] = (Levels(), Levels())  # Of inputs and targets.
     black: float = 0  # Of the inputs, with white at 1.
-    clipped: bool = False  # Corrupted inputs lose what lies outside black and white.
     depth: int = 1  # Of a window of neighbouring planes.
     axis: str = ""  # The stacks' axis along which it lies.
     around: NDArray[np.intp] | None = None  # The rows that may be neighbours, if not `rows` alone.
@@ -110,7 +109,7 @@ class Pairs:
     def lit(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The part of `inputs` that corruptions take, in 0..1; and the rest, to add back."""
         light = (inputs - self.black).clamp(0, 1)
-        return light, (inputs - light) * (not self.clipped)
+        return light, inputs - light
 
     def both_facts(self) -> NDArray[Any]:
         """[N, 2]: of inputs and targets."""

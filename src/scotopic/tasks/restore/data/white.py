@@ -34,21 +34,20 @@ def with_own_white(
     """From the training pairs. Sides that change places have one white, which is `shared`."""
     train, given = splits["train"], _given(splits["train"], context)
     titles = ("inputs", "targets") if train.paired else ("images",)
-    black = _black(train, given[0], context)
+    black = _black(train, given[0])
     levels = [
         _levels(side, train, title, level, 0 if train.paired else black, context)
         for title, side, level in zip(titles, train.sides, given, strict=False)
     ]
     if shared:
         levels = [replace(one, white=max(one.white for one in levels)) for one in levels]
-    found, robust = {}, context.options.robust_levels is not False
+    found = {}
     for name, split in splits.items():
         sides = list(zip(split.sides, levels, strict=False))
-        whites = [in_own_set(side.facts["values"], one, robust=robust) for side, one in sides]
+        whites = [in_own_set(side.facts["values"], one) for side, one in sides]
         found[name] = replace(
             split.with_levels(levels, whites),
             black=black / (levels[0].deep or levels[0].level),
-            clipped=not robust,
         )
     return found
 
@@ -81,12 +80,10 @@ def white_of_file(name: str, values: NDArray[Any], levels: Levels, context: Load
     return white
 
 
-def _black(train: Pairs, given: float | None, context: LoadContext) -> float:
+def _black(train: Pairs, given: float | None) -> float:
     """In the inputs' own numbers. Clean floats that are no shares of white may have any offset."""
     facts = train.inputs.facts[train.rows]
-    if context.options.robust_levels is False:
-        return 0
-    bits, peak = brightest(facts["values"], robust=True)
+    bits, peak = brightest(facts["values"])
     lowest = darkest(facts["values"][facts["values"]["bits"] == bits])
     floating = not bits and not train.paired and peak > (given or 1) * ROUNDING
     return lowest if floating and peak > lowest else min(0, lowest)
@@ -100,7 +97,7 @@ def _given(pairs: Pairs, context: LoadContext) -> list[float | None]:
     found, peaks = list[float | None](), []
     for side in pairs.sides:
         facts = side.facts[pairs.rows]
-        bits, peak = brightest(facts["values"], robust=True)
+        bits, peak = brightest(facts["values"])
         facts, largest = facts[facts["values"]["bits"] == bits], largest_of(bits)
         offset = facts["low"].min() if not bits and not pairs.paired else 0
         too_low = (np.median(facts["mean"]) - offset) * largest > level
@@ -119,8 +116,7 @@ def _levels(
     side: Planes, train: Pairs, title: str, given: float | None, black: float, context: LoadContext
 ) -> Levels:
     values = side.facts["values"][train.rows]
-    robust = context.options.robust_levels is not False
-    bits, peak = brightest(values, robust=robust)
+    bits, peak = brightest(values)
     span = peak - black
     level = given or (
         white_of_counts(values, bits, span) if bits else span if span > ROUNDING else 1
@@ -130,4 +126,4 @@ def _levels(
             f"The training {title} reach {peak:,.6g}, so their white is taken as {level:,.6g}; "
             "--white-level sets another."
         )
-    return of_a_set(values, level, bits, peak, robust=robust)
+    return of_a_set(values, level, bits, peak)
