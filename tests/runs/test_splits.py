@@ -1,6 +1,7 @@
 """A run keeps the splits that it recorded, even if the rules for splitting have changed."""
 
 import csv
+import json
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from PIL import Image
 
 import scotopic
 from scotopic.runs.legacy.splits import read_splits
+from scotopic.runs.tensors import read_tensors, write_tensors
 from scotopic.tasks.registry import task_named
 from scotopic.training.progress import Progress
 
@@ -69,9 +71,21 @@ def earlier(tmp_path_factory):
     return root
 
 
-@pytest.fixture
-def moved(earlier, tmp_path):
-    return shutil.copytree(earlier, tmp_path / "elsewhere")
+def as_in_format_2(run):
+    """That had no `images.json`, and listed the images that it had seen in the model's file."""
+    weights, document = read_tensors(run / "model.safetensors", "")
+    del document["data"]
+    document["images"] = json.loads((run / "images.json").read_bytes())["seen"]
+    write_tensors(run / "model.safetensors", weights, document)
+    (run / "images.json").unlink()
+
+
+@pytest.fixture(params=["assignment", "format 2"])
+def moved(request, earlier, tmp_path):
+    root = shutil.copytree(earlier, tmp_path / "elsewhere")
+    for run in ("stopped", "finished") if request.param == "format 2" else ():
+        as_in_format_2(root / run)
+    return root
 
 
 @pytest.mark.parametrize("change", ["none", "renamed files", "no table", "no model"])
@@ -97,7 +111,41 @@ def test_evaluate_scores_the_recorded_test_images_and_counts_their_leaks(moved, 
         (moved / "finished/splits.csv").unlink()
     results = scotopic.evaluate(moved / "finished", moved / "data", moved / "scores")
     assert scored(moved / "scores") == held_out
-    assert results["data"]["not_held_out"] > 0
+    if not (moved / "finished/images.json").exists():  # Related images were then found again.
+        assert results["data"]["not_held_out"] > 0
+
+
+def test_a_stored_assignment_is_never_derived_again(earlier, tmp_path, monkeypatch):
+    monkeypatch.delattr("scotopic.pipeline.dividing._derive")
+    results = scotopic.evaluate(earlier / "finished", earlier / "data", tmp_path)
+    assert results["test"] == scotopic.Run(earlier / "finished").results["test"]
+
+
+def test_a_model_alone_refuses_its_data_if_it_would_now_be_split_otherwise(earlier, tmp_path):
+    model = shutil.copy(earlier / "finished/model.safetensors", tmp_path)
+    with pytest.raises(scotopic.InputError, match="held out cannot be found again"):
+        scotopic.evaluate(model, earlier / "data", tmp_path / "scores")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            '"positions": [',
+            '"positions": [9999, ',
+            "images.json lists images that its data does not",
+        ),
+        ('{"train": "', '{"train": "0', "images.json records the splits of other data"),
+        ('"assignment"', "", "images.json is damaged"),
+    ],
+)
+def test_a_record_that_does_not_match_is_refused_by_name(earlier, tmp_path, old, new, message):
+    run = shutil.copytree(earlier / "stopped", tmp_path / "run")
+    (run / "images.json").write_text((run / "images.json").read_text().replace(old, new))
+    with pytest.raises(scotopic.InputError, match=message):
+        scotopic.train(earlier / "data", run, resume=True)
+    with pytest.raises(scotopic.InputError, match=message):
+        scotopic.evaluate(run / "model.safetensors", earlier / "data", tmp_path / "scores")
 
 
 def test_changed_data_is_still_refused(moved):

@@ -21,6 +21,7 @@ from scotopic.data.splits.missing import (
     with_missing_splits,
 )
 from scotopic.data.splits.related import related_fingerprint, with_related, with_sets_marked
+from scotopic.data.splits.source_columns import warn_of_shared_sources
 from scotopic.options.train import TrainOptions
 from scotopic.runs.splits import NO_RECORD, ImageRecord
 
@@ -69,6 +70,9 @@ def make_splits(
         ids = splits.train.ids
         copies = np.isin(splits.test.ids, ids[ids != 0]).any(1)
         splits = replace(splits, test=marked_as_leaked(splits.test, np.asarray(copies)))
+    if rules.keep_together:
+        conditions = *options.groups, *(options.report_by or ())
+        warn_of_shared_sources(splits.train, splits.test, conditions, context)
     return Division(splits, SplitAssignment.of(found, divided), prints)
 
 

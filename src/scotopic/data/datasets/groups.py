@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,7 +30,6 @@ LABEL, GROUP, SEVERITY, CORRUPTION = "label", "group", "severity", "corruption"
 _OWN_SEVERITY = ""  # The checked severities, under a name that no column of the user's can have.
 _OF_OUR_MANIFESTS = {"source", CORRUPTION, "ladder", "whitelevel"}  # As `corrupt` writes them.
 _FEW_GROUPS = 20
-_SERIES = re.compile("(sequence|seq|burst|clip|video|track|patient)(id|name|no|number)?")
 
 
 @dataclass(frozen=True)
@@ -94,17 +92,6 @@ def column(split: Dataset, name: str, option: str) -> NDArray[np.str_]:
 def unit_of(split: Dataset, split_by: str | None) -> str | None:
     """The column that marks related images: the user's, or else ours if any were found."""
     return split_by or next((one for one in (RELATED, UNCROPPED) if one in split.columns), None)
-
-
-def source_columns(split: Dataset) -> list[str]:
-    """Those whose names can only mean that images are related."""
-    return [name for name in column_names(split) if _SERIES.fullmatch(column_key(name))]
-
-
-def series_kind(name: str) -> str:
-    """One name for the columns `seq_id`, `Sequence` and `sequence_no`."""
-    series = _SERIES.fullmatch(key := column_key(name))
-    return series[1].replace("sequence", "seq") if series else key
 
 
 def units_of(split: Dataset, name: str | None) -> Tensor | None:

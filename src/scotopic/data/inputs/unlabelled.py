@@ -9,7 +9,7 @@ import numpy as np
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.cropping import Cropping
 from scotopic.data.datasets.dataset import ImageDataset
-from scotopic.data.datasets.groups import find_column, source_columns
+from scotopic.data.datasets.groups import find_column
 from scotopic.data.datasets.layouts.listing import Listings, Unlabelled
 from scotopic.data.datasets.sources import skip_or_refuse
 from scotopic.data.inputs.files import Failures, files_to_label
@@ -19,6 +19,7 @@ from scotopic.data.io.images import FileImages, Joined
 from scotopic.data.names import SPLITS, TITLES
 from scotopic.data.pixels.arrays import unit_array
 from scotopic.data.splits.seen import SeenImages
+from scotopic.data.splits.source_columns import source_columns
 from scotopic.errors import InputError, some
 from scotopic.options.data import MANIFEST_OPTIONS
 

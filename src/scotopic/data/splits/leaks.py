@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import LARGE, Dataset, ImageDataset, labels_of
-from scotopic.data.datasets.groups import find_column, source_columns
+from scotopic.data.datasets.groups import find_column
 from scotopic.data.deferred import torch
 from scotopic.data.names import TITLES
 from scotopic.data.splits.related import shared_series, with_sets_marked
 from scotopic.data.splits.seen import SeenImages
 from scotopic.data.splits.shared_sources import shared_sources
+from scotopic.data.splits.source_columns import source_columns
 from scotopic.errors import InputError, some
 
 R = TypeVar("R", bound=Dataset)

@@ -21,7 +21,7 @@ from scotopic.data.datasets.dataset import (
     ImageDataset,
     labels_of,
 )
-from scotopic.data.datasets.groups import column_names, source_columns, unit_numbers, wholes_of
+from scotopic.data.datasets.groups import unit_numbers, wholes_of
 from scotopic.data.names import class_key, column_key
 from scotopic.data.splits.appearance import Appearance
 from scotopic.data.splits.near_copies import Ids, linked, most_like, near_copies, stands_apart
@@ -33,15 +33,13 @@ from scotopic.data.splits.source_candidates import (
     factorize,
     propose_groups,
 )
+from scotopic.data.splits.source_columns import columns_to_keep_together, source_columns
 from scotopic.data.splits.source_evidence import confirmed_groups, strongest_first
 from scotopic.errors import InputError
 from scotopic.options.data import FOLDER
 
 R = TypeVar("R", bound=Dataset)
 
-_OF_A_SERIES = re.compile(
-    "(sequence|seq|burst|clip|video|track|scene|event|patient|subject)(id|name|no|number)?"
-)
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 # Shares of a class or of a group. A sign that marks larger sets than the first as a rule is of
 # something else, such as a camera. One set larger than the second cannot be held out.
@@ -180,9 +178,8 @@ def _signs(split: Dataset, by: Sequence[str]) -> Iterator[_Sign]:
     def fixed(first: Ids, second: Ids) -> Callable[[Ids], tuple[Ids, Ids]]:
         return lambda sets: (first, second)
 
-    for name in sorted(column_names(split)):
-        key = column_key(name)
-        if _OF_A_SERIES.fullmatch(key) and key not in map(column_key, by):
+    for name in columns_to_keep_together(split):
+        if column_key(name) not in map(column_key, by):
             links = fixed(*_pairs(unit_numbers(split.columns[name])))
             yield _Sign(f"the column {name}", links, explicit=name in source_columns(split))
     if paths := split.paths():

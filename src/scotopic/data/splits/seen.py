@@ -1,7 +1,7 @@
 """The images that a model has seen, so that no score counts them or their copies.
 
-An image's id is a hash of it as it is stored. Its look is the signs of 256 random projections of
-its thumbnail, of which a copy in another format, size or light changes few.
+An image's id is a hash of it as it is stored. Its perceptual hash is the signs of 256 random
+projections of its thumbnail. A copy in another format, size or light changes few of them.
 """
 
 import base64
@@ -15,15 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.datasets.dataset import Dataset, labels_of
+from scotopic.data.datasets.groups import column_names
 from scotopic.data.names import places_among
+from scotopic.data.splits.source_columns import source_columns, source_kind
 from scotopic.data.splits.unit_hashes import Hashes, related_series, series_hashes, unit_hashes
 
-LOOKS = "looks"
+_HASHES_KEY = "looks"
 
 _BANDS = 8  # Of 32 bits. Looks that differ in fewer bits than this share a whole band.
 _ALIKE = 24  # Bits.
 _COMMON_HASH = 0.25  # Of a class.
-_MOST_HASHES = 10**6  # A safetensors header holds 100 MB.
+_MOST_HASHES = 10**6
 _MOST_ASKED, _MOSTLY = 100, 0.7
 _HALF = np.uint64(32)  # Bits of a hash.
 _PERCEPTUAL_HASH = np.dtype([("bands", "<u4", _BANDS), ("label", "<u4")])
@@ -63,13 +65,13 @@ class SeenImages:
 
         ids = array("trained", "<u8"), array("validated", "<u8")
         units = array("units", "<u8"), array("series", "<u8")
-        return cls(*ids, array(LOOKS, _PERCEPTUAL_HASH), tuple(entry["classes"]), *units)
+        return cls(*ids, array(_HASHES_KEY, _PERCEPTUAL_HASH), tuple(entry["classes"]), *units)
 
     def with_units(self, parts: Sequence[Dataset], split_by: str | None, *rest: Dataset) -> Self:
         """Also know the units of these `parts` of the training data. The `rest` was held out."""
         units, series, related = [self.units], [self.series], related_series([*parts, *rest])
         for split in parts:
-            units += unit_hashes(split, split_by)
+            units += unit_hashes(split, [split_by, *source_columns(parts[0])])
             for names in series_hashes(split):
                 if (kept := np.isin(names, related)).any():
                     series.append((names ^ _keys(perceptual_hashes_of(split)))[kept])
@@ -77,10 +79,10 @@ class SeenImages:
         return replace(self, units=known[known != 0], series=keys)
 
     def entry(self) -> dict[str, Any]:
-        """For a model's file."""
+        """Return the record as JSON values."""
         arrays = {"trained": self.trained.astype("<u8"), "validated": self.validated.astype("<u8")}
         arrays |= {"units": self.units.astype("<u8"), "series": self.series.astype("<u8")}
-        arrays[LOOKS] = self.perceptual_hashes
+        arrays[_HASHES_KEY] = self.perceptual_hashes
         texts = {name: base64.b64encode(one.tobytes()).decode() for name, one in arrays.items()}
         return texts | {"classes": self.classes}
 
@@ -122,7 +124,7 @@ class SeenImages:
         own series.
         """
         found = np.zeros(len(split), bool)
-        for hashes in unit_hashes(split, split_by):
+        for hashes in unit_hashes(split, [split_by, *filter(source_kind, column_names(split))]):
             found |= np.isin(hashes, self.units)
         for names in (
             series_hashes(split) if len(self.series) and len(self.perceptual_hashes) else ()
@@ -141,7 +143,7 @@ class SeenImages:
         return np.asarray(np.bitwise_count(self.perceptual_hashes["bands"] ^ bands).sum(1))
 
     def _is_copy(self, bands: NDArray[np.uint32], label: int) -> bool:
-        """A look that other classes have, or much of this one, is a fixed camera's background."""
+        """Match a perceptual hash, ignoring hashes that a static background makes common."""
         distances = self._distances(bands)
         own, alike = self.perceptual_hashes["label"] == label, distances < _ALIKE
         usual = (alike & ~own).any() or alike.sum() > max(3, _COMMON_HASH * own.sum())

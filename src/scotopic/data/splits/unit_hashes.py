@@ -1,23 +1,29 @@
-"""Hashes of the sequences, patients and other units that images belong to, for a model's file."""
+"""Hashes of the sequences, patients and other units that images belong to, for a run's record."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.datasets.dataset import LARGE, RELATED, Dataset
-from scotopic.data.datasets.groups import find_column, series_kind, source_columns
+from scotopic.data.datasets.groups import find_column
+from scotopic.data.names import column_key
 from scotopic.data.splits.related import USUAL_SET, series_marks, shares_of
+from scotopic.data.splits.source_columns import source_kind
 
 Hashes = NDArray[np.uint64]
 
 
-def unit_hashes(split: Dataset, split_by: str | None) -> Iterator[Hashes]:
-    """[N] for each column of units. A blank cell gives 0."""
-    for name in dict.fromkeys(filter(None, [split_by, *source_columns(split)])):
+def unit_hashes(split: Dataset, columns: Iterable[str | None]) -> Iterator[Hashes]:
+    """Yield hashes [N] of each of the `columns` that `split` has. A blank cell gives 0.
+
+    A column is hashed under its own name, and under the one that its other spellings share.
+    """
+    for name in dict.fromkeys(filter(None, columns)):
         if (values := find_column(split.columns, name)) is not None:
-            yield _hashed(series_kind(name), values) * (values != "")
+            for kind in {column_key(name), source_kind(name) or column_key(name)}:
+                yield _hashed(kind, values) * (values != "")
 
 
 def series_hashes(split: Dataset) -> list[Hashes]:

@@ -5,9 +5,10 @@ import torch
 from torch import Tensor
 
 from scotopic.data.datasets.dataset import LARGE, RELATED, ImageDataset
-from scotopic.data.datasets.groups import source_columns, units_of
+from scotopic.data.datasets.groups import units_of
 from scotopic.data.splits.near_copies import linked, near_copies
 from scotopic.data.splits.related import with_related
+from scotopic.data.splits.source_columns import source_columns
 
 
 def related_sets(split: ImageDataset, unit: str | None) -> Tensor:

@@ -14,6 +14,7 @@ from scotopic.data.datasets import groups
 from scotopic.data.datasets.dataset import fingerprints
 from scotopic.data.datasets.layouts import Data
 from scotopic.data.splits.assignment import SplitAssignment
+from scotopic.data.splits.source_columns import warn_of_shared_sources
 from scotopic.evaluation.slices import asked_slicings
 from scotopic.methods.registry import AUTO, method_class, needs_the_datas_groups
 from scotopic.options.checks import Options
@@ -118,6 +119,9 @@ def plan(
     if options.noisy:
         splits |= {name: without_blanks(splits[name]) for name in ("val", "test")}
     train = splits["train"]
+    if options.keep_together and tested_on != "training images":
+        conditions = *options.groups, *(options.report_by or ())
+        warn_of_shared_sources(train, splits["test"], conditions, context)
     given["brightness"] = brightness_for(train, given, context)
     patches = int(patch_counts(train, given["patch_size"]).sum())
     given |= sensor_for(train, given, context)
