@@ -1,6 +1,6 @@
 """Whether related images inflate a score, and what finding them costs.
 
-python benchmarks/leaks.py chance CIFAR.npz   # bursts of its images, with random labels
+python benchmarks/leaks.py chance CIFAR.npz   # related files of nine kinds, with random labels
 python benchmarks/leaks.py joined CIFAR.npz   # its own images, which are unrelated
 python benchmarks/leaks.py time CIFAR.npz     # 12,500 and 50,000 files that are made from them
 """
@@ -9,6 +9,8 @@ import logging
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import imagecodecs
@@ -22,7 +24,19 @@ from scotopic.data.splits.related import with_related
 from scotopic.tasks.registry import task_named
 
 UNTRIED = {"model": "small", "exposure": "local", "flip": False}
-DRAWS, BURSTS, FRAMES = 20, 80, 5
+DRAWS, SOURCES, FRAMES = 10, 80, 5
+COLUMNS = {"named column": "Biopsy Slide No", "unknown column": "herkunft", "own splits": "subject"}
+KINDS = (
+    "bursts",
+    "near copies",
+    "augmented copies",
+    "tiles",
+    "capture times",
+    "counters",
+    *COLUMNS,
+)
+
+Files = Iterator[tuple[str, np.ndarray]]
 
 
 def write(path: Path, image: np.ndarray) -> None:
@@ -30,27 +44,65 @@ def write(path: Path, image: np.ndarray) -> None:
     path.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(image), level=1))
 
 
+def related_files(kind: str, source: int, scene: np.ndarray, rng: np.random.Generator) -> Files:
+    """Yield the names and the pixels of one source's files."""
+    tag = rng.bytes(4).hex()
+    for frame in range(FRAMES):
+        moved, anonymous = np.roll(scene, 2 * frame, 1), rng.bytes(6).hex()
+        if kind == "bursts":
+            yield f"{source}_{frame}", np.roll(scene, frame, 1)
+        elif kind == "near copies":
+            noisy = rng.normal(scene * rng.uniform(0.7, 1), 2).clip(0, 255)
+            yield anonymous, noisy.round().astype(np.uint8)
+        elif kind == "augmented copies":
+            turned = np.rot90(scene, frame)[:, :: -1 if frame == 4 else 1]
+            yield f"{('orig', 'left', 'over', 'right', 'mirror')[frame]}~{tag}", turned
+        elif kind == "tiles":
+            large = scene.repeat(2, 0).repeat(2, 1)
+            top, left = 8 + 4 * frame, 24 - 4 * frame
+            yield f"{tag}[r={top},c={left}]", large[top : top + 32, left : left + 32]
+        elif kind == "capture times":
+            taken = datetime(2024, 3, 1) + timedelta(hours=7 * source, seconds=3 * frame)
+            yield f"trap {taken:%Y-%m-%d %H.%M.%S}", moved
+        else:  # Only a column tells that these are related.
+            yield anonymous, moved
+
+
+def write_set(kind: str, data: Path, images: np.ndarray, rng: np.random.Generator) -> Path:
+    """Write sources with random labels, and return what to train on."""
+    if kind == "counters":  # Unrelated, but for their names.
+        for number, image in enumerate(rng.choice(images, SOURCES * FRAMES, replace=False)):
+            write(data / str(number % 2) / f"download ({number}).png", image)
+        return data
+    rows = [f"path,label,{COLUMNS.get(kind)},{'split' if kind == 'own splits' else 'remark'}"]
+    for source, scene in enumerate(rng.choice(images, SOURCES, replace=False)):
+        for frame, (name, image) in enumerate(related_files(kind, source, scene, rng)):
+            write(data / (file := f"{source % 2}/{name}.png"), image)
+            # Every test source also has training frames.
+            split = "test" if source < SOURCES // 5 and frame > 1 else "train"
+            rows.append(f"{file},{source % 2},q{source},{split if kind == 'own splits' else ''}")
+    if kind not in COLUMNS:
+        return data
+    (data / "labels.csv").write_text("\n".join(rows), "utf-8")
+    return data / "labels.csv"
+
+
 def chance(work: Path, images: np.ndarray, _: np.ndarray) -> None:
-    """Bursts move, and have like names. Near copies differ in light and noise, and have any."""
-    for kind, together in (("bursts", True), ("near copies", True), ("near copies", False)):
-        scores = []
-        for draw in range(DRAWS if together else 3):
-            rng, data = np.random.default_rng(draw), Path(tempfile.mkdtemp(dir=work))
-            for burst, scene in enumerate(rng.choice(images, BURSTS, replace=False)):
-                for frame in range(FRAMES):
-                    if kind == "bursts":
-                        name, image = f"{burst}_{frame}", np.roll(scene, frame, 1)
-                    else:
-                        noisy = rng.normal(scene * rng.uniform(0.7, 1), 2).clip(0, 255)
-                        name, image = rng.bytes(6).hex(), noisy.round().astype(np.uint8)
-                    write(data / str(burst % 2) / f"{name}.png", image)
-            options = UNTRIED | {"epochs": 6, "corruption": "none", "keep_together": together}
-            run = scotopic.train(data, f"{data}-run", seed=draw, progress=False, **options)
-            scores.append(run.results["test"]["as_given"])
-        covered = sum(one["low"] <= 0.5 <= one["high"] for one in scores)
-        mean = np.mean([one["value"] for one in scores])
-        title = kind + " with --no-keep-together" * (not together)
-        print(f"{title}: {covered} of {len(scores)} intervals cover chance; accuracy {mean:.1%}")
+    for kind in KINDS:
+        for together, draws in ((True, DRAWS), (False, 1)):
+            scores = []
+            for draw in range(draws):
+                folder = Path(tempfile.mkdtemp(dir=work))
+                data = write_set(kind, folder, images, np.random.default_rng(draw))
+                options = UNTRIED | {"epochs": 6, "corruption": "none", "keep_together": together}
+                options |= {"calibrate": False, "seed": draw, "progress": False}
+                run = scotopic.train(data, f"{folder}-run", **options)
+                scores.append(run.results["test"]["as_given"])
+            covered = sum(score["low"] <= 0.5 <= score["high"] for score in scores)
+            mean = np.mean([score["value"] for score in scores])
+            width = np.mean([score["high"] - score["low"] for score in scores])
+            title = kind if together else "  with --no-keep-together"
+            print(f"{title}: {covered} of {draws} cover chance; mean {mean:.0%}, width {width:.0%}")
 
 
 def joined(_: Path, images: np.ndarray, labels: np.ndarray) -> None:

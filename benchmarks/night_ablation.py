@@ -21,8 +21,8 @@ from scotopic.corruptions import night, suite
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.sources import Source
 from scotopic.data.splits.missing import matched
-from scotopic.pipeline.planning import plan
-from scotopic.tasks.classify.selection.trials import tried
+from scotopic.tasks.classify.selection.trials import run_trial
+from scotopic.tasks.registry import task_named
 
 SMALL = {"model": "small", "exposure": "local", "batch_size": 64, "lr": 0.1}
 FAST = {"model": "fast", "exposure": "local", "batch_size": 64}
@@ -75,7 +75,7 @@ def main() -> None:
     root, arms = given.night / given.set, ARMS[given.set]
     for seed in given.seeds:
         untried = SMALL | SIZES[given.set] | {"flip": False, "seed": seed}
-        run = plan(root / "train", untried, progress=False)
+        run = task_named("classify").plan(root / "train", untried, progress=False)
         found = Source.of(root / "tune_night", LoadContext()).read(run.train.shape)["train"]
         dark = matched(found, run.train.classes, "tuning", LoadContext())
         for arm in given.arms or arms:
@@ -84,7 +84,7 @@ def main() -> None:
                 continue
             options = dict(arms[arm])
             with night_with(options.pop("night", {})):
-                one = tried(run.train, run.options, STEPS, **options)
+                one = run_trial(run.train, run.options, STEPS, **options)
             scores = {"val": one.hits(run.val.split), "tune_night": one.hits(dark)}
             add_row(given.results, key | {k: float(hits.mean()) for k, hits in scores.items()})
 

@@ -6,31 +6,33 @@ python benchmarks/night_figure.py
 from pathlib import Path
 
 import matplotlib
-import numpy as np
 from matplotlib.figure import Figure
-from night_rows import RESULTS, rows_of
+from night_tables import SETS, final_runs
 
 FIGURE = Path(__file__).parents[1] / "docs/night.svg"
-SETS = {"signs": "Traffic signs", "objects": "Objects in photographs"}
-REAL, SIMULATED = "#0b6aa2", "#777777"
+TITLES = ("Camera traps", "Street crops", "Objects", "Faces in shadow", "Traffic signs")
+ARMS = {
+    "script": ("Frozen DINOv2 with logistic regression", "#999999", "s"),
+    "fine-tuning": ("Plain fine-tuning, same time", "#c8570a", "^"),
+    "default": ("scotopic", "#0b6aa2", "o"),
+}
 
 
 def drawn() -> Figure:
-    figure = Figure((6.4, 2.8), layout="constrained")
-    for axes, (name, title) in zip(figure.subplots(1, 2, sharey=True), SETS.items(), strict=True):
-        runs = rows_of(RESULTS, study="defaults", set=name)
-        scores = 100 * np.array([run["simulated"] for run in runs])
-        axes.fill_between(range(6), scores.min(0), scores.max(0), color=SIMULATED, alpha=0.2, lw=0)
-        axes.plot(scores.mean(0), "--", color=SIMULATED)
-        axes.text(4.9, scores.min() - 1, "simulated", color=SIMULATED, ha="right", va="top")
-        for key, place in (("day", 0), ("night", runs[0]["severity"])):
-            real = [100 * run[key] for run in runs]
-            axes.plot([place] * len(real), real, "o", color=REAL, markersize=4)
-            axes.text(place + 0.12, max(real) + 1, f"real, {key}", color=REAL)
-        axes.set_xticks(range(6), list("012345"))
-        axes.set(title=title, xlabel="Severity of simulated night", ylim=(50, 104))
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].set_ylabel("Test accuracy, %")
+    figure = Figure((6.4, 3), layout="constrained")
+    axes = figure.subplots()
+    for arm, (label, colour, marker) in ARMS.items():
+        points = [
+            (100 * run["night"], place)
+            for place, name in enumerate(SETS)
+            for run in final_runs(name, arm)
+        ]
+        axes.plot(*zip(*points, strict=True), marker, color=colour, label=label, alpha=0.8)
+    axes.set_yticks(range(len(SETS)), TITLES)
+    axes.set(xlabel="Accuracy on real night frames, %", xlim=(None, 100), ylim=(4.5, -0.5))
+    axes.grid(axis="y", color="#e5e5e5")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=8)
     return figure
 
 

@@ -2,7 +2,7 @@
 
     python benchmarks/night_small.py NIGHT --runs RUNS [--seeds S...]
 
-Run `night_loop.py unlabelled objects` first, with the same --runs: its models are the teachers.
+The teacher is a head on frozen DINOv2-small.
 The latencies of a seed are taken in turns, so only their ratios need a quiet machine.
 """
 
@@ -32,6 +32,7 @@ def main() -> None:
     root = given.night / "objects"
     for seed in given.seeds:
         teacher, student = (given.runs / f"objects{one}-{seed}" for one in ("", "-student"))
+        scotopic.train(root / "train", teacher, resume=True, seed=seed, model="dinov2", probe=False)
         options = {"teacher": teacher, "unlabelled": root / "tune_night", "seed": seed}
         scotopic.train(root / "train", student, resume=True, **options)
         files = {}

@@ -32,8 +32,67 @@ def by_arm(study: str, by: Sequence[str], columns: dict[str, str]) -> Lines:
     return [["", "Runs" if study == "labelling" else "Seeds", *columns.values()], *lines]
 
 
+SETS = ("trailcam", "street", "objects", "shadows", "signs")
+ARMS = {
+    "default": "**scotopic**",
+    "script": "The script",
+    "fine-tuning": "Plain fine-tuning",
+    "dinov2": "`--model dinov2`",
+}
+
+
+def final_runs(name: str, arm: str) -> Runs:
+    return rows_of(RESULTS, study="final", set=name, arm=arm)
+
+
+def final() -> Lines:
+    lines = [["", "Seeds", "By day", "At night", "Seconds"]]
+    for name in SETS:
+        for arm, title in ARMS.items():
+            if runs := final_runs(name, arm):
+                seconds = next(run["seconds"] for run in runs if run["seconds"])
+                scores = percents(runs, "day"), percents(runs, "night")
+                lines.append([f"`{name}`: {title}", str(len(runs)), *scores, str(seconds)])
+    return lines
+
+
+def unlabelled() -> Lines:
+    """Compare runs of the same seeds, on the night frames that none of them was given."""
+    lines = [["", "Seeds", "Without", "With", "Gain", "By day, with"]]
+    for name in SETS:
+        if runs := final_runs(name, "unlabelled"):
+            seeds = {run["seed"] for run in runs}
+            plain = [run for run in final_runs(name, "default") if run["seed"] in seeds]
+            before, after = (fmean(run["night_unseen"] for run in arm) for arm in (plain, runs))
+            scores = percents(plain, "night_unseen"), percents(runs, "night_unseen")
+            gain = f"{100 * (after - before):+z.1f}"
+            lines.append([f"`{name}`", str(len(runs)), *scores, gain, percents(runs, "day")])
+    return lines
+
+
+def trust() -> Lines:
+    keys = ("trusted", "trusted_right", "trustable")
+    lines = [["", "Trusted", "Of those, right", "The most that could be trusted"]]
+    for name in SETS:
+        lines.append([f"`{name}`", *(percents(final_runs(name, "default"), key) for key in keys)])
+    return lines
+
+
+def forecast() -> Lines:
+    lines = [["", "Forecast", "Real night", "Seeds within their range"]]
+    for name in SETS:
+        runs = final_runs(name, "default")
+        low, high = (100 * fmean(run["forecast"][end] for run in runs) for end in ("low", "high"))
+        held = sum(r["forecast"]["low"] <= r["night"] <= r["forecast"]["high"] for r in runs)
+        expected, count = f"{low:.0f} to {high:.0f}", f"{held} of {len(runs)}"
+        lines.append([f"`{name}`", expected, percents(runs, "night"), count])
+    return lines
+
+
 def lines_of(name: str) -> Lines:
-    """The header, and then the rows."""
+    """Return the header, and then the rows."""
+    if table := {make.__name__: make for make in (final, unlabelled, trust, forecast)}.get(name):
+        return table()
     real = {"day": "By day", "night": "At night"}
     unseen = {
         "as_given": "As given",
@@ -41,25 +100,17 @@ def lines_of(name: str) -> Lines:
         "contrast/1": "`contrast` 1",
         "mean": "Mean of the 19",
     }
-    trust = {
-        f"{light}_{key}": f"{light.capitalize()}: {title}"
-        for light in real
-        for key, title in (("trusted", "trusted"), ("right", "right"), ("calibration", "error"))
-    }
     unknown = {f"{light}_auroc": f"{light.capitalize()}: AUROC" for light in real}
     unknown |= {f"{light}_trusted": f"{light.capitalize()}: trusted" for light in real}
     small = {"megabytes": "MB", "milliseconds": "ms", "speed": "Times as fast"}
     studies = {
-        "defaults": (["set", "model"], real | {"forecast": "Forecast"}),
         "ablation": (["set", "arm"], {"val": "Validation", "tune_night": "`tune_night`"}),
         "fastai": (["arm"], {"val": "Validation", "tune_night": "`tune_night`"} | real),
         "rare": (["set", "arm"], real),
         "unseen": (["arm"], unseen),
-        "unlabelled": (["set", "arm"], {"own_test": "Own test"} | real | {"forecast": "Forecast"}),
-        "trust": (["set", "arm"], trust),
         "unknown": (["set"], unknown),
         "labelling": (["arm"], real),
         "wrong": (["arm"], {"precision": "Average precision", "auroc": "AUROC"}),
         "small": (["arm"], small | {"night": "At night"}),
     }
-    return by_arm("unlabelled" if name == "trust" else name, *studies[name])
+    return by_arm(name, *studies[name])

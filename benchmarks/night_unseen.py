@@ -14,8 +14,8 @@ from night_rows import RESULTS, add_row, rows_of
 from scotopic.corruptions.suite import suite_for
 from scotopic.data.splits.samples import sample
 from scotopic.evaluation.labels import LabelEvalSet
-from scotopic.pipeline.planning import plan
-from scotopic.tasks.classify.selection.trials import tried
+from scotopic.tasks.classify.selection.trials import run_trial
+from scotopic.tasks.registry import task_named
 
 STEPS, TESTED = 600, 400
 BOTH = {"model": "small", "batch_size": 64, "lr": 0.1}
@@ -29,8 +29,9 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=RESULTS)
     given = parser.parse_args()
     for seed in given.seeds:
-        untried = {"ladder": "imagenet", "per_class": 1000, "seed": seed}
-        run = plan(given.data, untried, progress=False)
+        untried = {"ladder": "imagenet", "per_class": 1000, "seed": seed, "keep_together": False}
+        untried |= {"model": "small", "exposure": "none", "flip": False}
+        run = task_named("classify").plan(given.data, untried, progress=False)
         suite = suite_for({"corruption": "all", "ladder": "imagenet"}, run.train.shape)
         eval_set = LabelEvalSet(
             sample(run.test.split, TESTED, seed), suite, seed, "test", repeated=True
@@ -39,7 +40,9 @@ def main() -> None:
             key = {"study": "unseen", "arm": arm, "seed": seed}
             if rows_of(given.results, **key):
                 continue
-            scored = eval_set.score(tried(run.train, run.options, STEPS, **BOTH, **options).model)
+            scored = eval_set.score(
+                run_trial(run.train, run.options, STEPS, **BOTH, **options).model
+            )
             scores = {name: float(one.scores.mean()) for name, one in scored.items()}
             row = {"as_given": scores.pop("0"), "mean": fmean(scores.values())}
             row |= {name: scores[name] for name in ("gaussian_noise/5", "contrast/1")}

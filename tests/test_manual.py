@@ -18,7 +18,7 @@ def programs(page):
 @pytest.mark.parametrize("program", [*programs("python.md"), *programs("own-loop.md")])
 def test_it_runs_and_prints_no_nan(program, tmp_path, monkeypatch, capsys):
     if "init_process_group" in program:
-        pytest.skip("tests/training/test_cluster.py starts its processes")
+        pytest.skip("tests/training/distributed/test_cluster.py starts its processes")
     monkeypatch.chdir(tmp_path)
     exec(program, {"__name__": "__main__"})
     printed = capsys.readouterr().out

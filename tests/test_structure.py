@@ -38,3 +38,14 @@ def test_no_module_imports_itself_by_any_way_round():
     graph = grimp.build_graph("scotopic", cache_dir=None)
     imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
     assert len(list(TopologicalSorter(imports).static_order())) == len(imports) > 100
+
+
+def test_the_benchmarks_and_scripts_import_only_what_exists():
+    root, missing = Path(__file__).parents[1], []
+    for file in (*root.glob("benchmarks/*.py"), *root.glob("scripts/*.py")):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("scotopic"):
+                names = [alias.name for alias in node.names]
+                module = __import__(node.module, fromlist=names)
+                missing += [f"{file.name}: {name}" for name in names if not hasattr(module, name)]
+    assert missing == []
