@@ -18,8 +18,8 @@ MODULES = ("scotopic", "scotopic.methods", "scotopic.lightning")
 
 _INTRODUCTION = """# Reference
 
-All that is public, and so keeps working in later releases. `scotopic COMMAND --help` and Python's
-`help` explain each part. `scripts/write_reference.py` writes this page.
+All that is public, and so keeps working in later releases. `scotopic COMMAND --help-all` and
+Python's `help` explain each part. `scripts/write_reference.py` writes this page.
 
 The `SCOTOPIC_` variables are public too, as are the files and keys in this manual.
 Later releases may add keys, columns and options, and change what `auto` resolves to."""
@@ -36,6 +36,9 @@ _ADVERSARY = "weights observe"
 _MEMBERS = {
     "NoiseEstimate": "problem gain read_noise black_level intercept encoding notes means "
     "variances sensor",
+    "Prediction": "path label confidence trusted reason top box",
+    "Restored": "path output",
+    "Predictor": "__call__ stream predict",
     "Run": "folder results history",
     "Step": "__call__ state_dict load_state_dict method clip skipped",
     "Gradient": "tensors norm dot with_norm",
@@ -45,7 +48,7 @@ _MEMBERS = {
     "add_up require",
     "SharpDRO": _ADVERSARY,
 }
-_NOT_MADE_BY_USERS = ("NoiseEstimate", "Passes")
+_NOT_MADE_BY_USERS = ("NoiseEstimate", "Passes", "Prediction", "Restored")
 _RETURNED = """A pass has `.gradient` and `.values`, of which `"loss"` is one.
 A batch has `.views`, `.targets`, `.groups`, `.weights` and `.ids`."""
 

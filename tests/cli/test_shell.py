@@ -23,10 +23,23 @@ def test_the_version(capsys):
 @pytest.mark.parametrize("command", ["train", "predict", "study widths"])
 def test_the_listed_flags_are_those_of_the_help(command, capsys):
     with pytest.raises(SystemExit):
-        main([*command.split(), "--help"])
+        main([*command.split(), "--help-all"])
     starts = re.findall(r"(?m)^\W (--[\w-]+)(?:, (--no-[\w-]+))?", capsys.readouterr().out)
     listed = {name for name in arguments_by_command()[command] if name.startswith("-")}
     assert listed == {name for pair in starts for name in pair if name}
+
+
+@pytest.mark.parametrize("command", ["train", "evaluate", "compare", "diagnose"])
+def test_the_short_help_fits_a_screen_or_two_and_points_to_the_rest(command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    with pytest.raises(SystemExit) as stop:
+        main([command, "photos", "--read-noise", "2", "--help"])
+    text = capsys.readouterr().out
+    assert stop.value.code == 0
+    assert len(text.splitlines()) <= 70
+    assert "--help-all" in text
+    assert "--out" in text
+    assert "--read-noise" not in text
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")

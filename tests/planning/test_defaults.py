@@ -1,6 +1,7 @@
-"""Each default that `--help` states is the one that a run gets."""
+"""Each default that the manual or `--help-all` states is the one that a run gets."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,13 +12,14 @@ from scotopic.tasks.registry import TASKS, task_named
 
 from helpers import UNTRIED, arrays, pairs
 
+PAGE = (Path(__file__).parents[2] / "docs/defaults.md").read_text("utf-8")
 SIZED = "for auto outside the paper's benchmark"
 PAPER = {"method": "erm", "ladder": "cifar"}
 BENCHMARK = {"mix": "poisson", "ladder": "cifar"}
 PROBED = UNTRIED | {"model": "dinov2"}
 FAST = PAPER | {"model": "fast"}
 TUNED = PAPER | {"model": "timm:resnet18"}
-# For each condition that the help states, options that meet it and no earlier one.
+# For each condition that the manual states, options that meet it and no earlier one.
 MEETING = {
     "classify": {
         "": PAPER,
@@ -74,6 +76,12 @@ def help_of(name):
     return next(one.help for one in FIELDS[name][0].__metadata__ if hasattr(one, "help"))
 
 
+def table_of(name):
+    """Return the manual's rows for an option."""
+    flag = "--" + name.replace("_", "-")
+    return "".join(re.findall(rf"(?m)^\| `{flag}` .*\n(?:\|  \|.*\n)*", PAGE))
+
+
 def got(task, given, data=None):
     data = data or (pairs() if task == "restore" else arrays())
     return task_named(task).plan(data, given).options
@@ -83,19 +91,19 @@ def got(task, given, data=None):
 def test_a_stated_value_is_the_runs(task, when, name, value):
     found = getattr(got(task, MEETING[task][when]), name)
     assert found == value
-    assert re.search(re.escape(f" {spelt(found)} {when}".rstrip()) + "[;.]", help_of(name))
+    assert f"| {spelt(found)} | {when}" in table_of(name)
 
 
-def test_the_last_stated_value_is_that_of_a_published_method():
+def test_the_last_value_in_the_help_is_that_of_a_published_method():
     run = got("classify", PAPER | {"flip": True})
     lasts = {
-        name: re.search(r"(?:Default:|In any other case:|else) (\S+)\.( One of|$)", help_of(name))
+        name: re.search(r"(?:Default:|otherwise) (\S+)\.( One of|$)", help_of(name))
         for name in OWN_DEFAULTS
     }
     stated = {
         name: found[1] for name, found in lasts.items() if found and getattr(run, name) is not None
     }
-    assert len(stated) >= 20
+    assert len(stated) >= 10
     assert stated | {"device": "cpu"} == {name: spelt(getattr(run, name)) for name in stated} | {
         "device": "cpu"
     }
@@ -124,7 +132,7 @@ def labelled(count):
     ],
 )
 def test_a_stated_rule_gives_a_classifiers_value(given, count, name, stated, value):
-    assert stated in help_of(name)
+    assert stated in table_of(name)
     assert (
         getattr(got("classify", given | {"keep_together": False}, labelled(count)), name) == value
     )
@@ -133,6 +141,6 @@ def test_a_stated_rule_gives_a_classifiers_value(given, count, name, stated, val
 def test_the_stated_rules_give_a_restorers_values():
     data = {"train": pairs(40, (128, 128)), "val": pairs(2, seed=1), "test": pairs(2, seed=2)}
     run = got("restore", {}, data)
-    assert "restore: enough for 3,000 steps (3 to 200;" in help_of("epochs")
+    assert "enough for 3,000 steps (3 to 200;" in table_of("epochs")
     assert "restore: 64," in help_of("patch_size")
     assert (run.patch_size, run.epochs) == (64, 3000 // (40 * 4 // 8))

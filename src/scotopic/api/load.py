@@ -1,14 +1,23 @@
 """`scotopic.load`."""
 
 import os
-from typing import Any
+from typing import cast
 
+from torch import nn
+from typing_extensions import TypeVar
+
+from scotopic.models.image_model import LoadedModel
 from scotopic.runs.models import read_model
 from scotopic.tasks.registry import task_of
 
+# It depends on the run's task, and is a classifier unless the caller annotates another.
+Model = TypeVar("Model", bound=nn.Module, default=LoadedModel)
 
-def load(run: str | os.PathLike[str], *, allow_code: bool = False) -> Any:
-    """The selected model of a run, on the CPU and in evaluation mode.
+
+def load(  # type: ignore[type-var]
+    run: str | os.PathLike[str], *, allow_code: bool = False
+) -> Model:
+    """Load the selected model of a run, on the CPU and in evaluation mode.
 
     It is an `nn.Module` from images [N, C, H, W], as `read_image` gives them, to logits in the
     order of its `classes`. It resizes them and applies the white level itself. `run` is the run's
@@ -17,4 +26,4 @@ def load(run: str | os.PathLike[str], *, allow_code: bool = False) -> Any:
     A restorer gives images of the same size, as `read_image` would give their targets.
     """
     task = task_of(run)
-    return read_model(run, task.config, allow_code=allow_code).build(task.loaded)
+    return cast(Model, read_model(run, task.config, allow_code=allow_code).build(task.loaded))

@@ -19,7 +19,7 @@ def estimate_noise(
     figure: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> NoiseEstimate:
-    """The gain and read noise of the camera that took `frames`, or a statement of why not.
+    """Estimate the gain and read noise of the camera that took `frames`, or say why not.
 
     Args:
         frames: Floating-point [N, C, H, W] in 0..1, or a sequence of [C, H, W] of any sizes,

@@ -7,13 +7,14 @@ from dataclasses import replace
 from functools import reduce
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from scotopic.data.datasets.layouts import Data, source_of
 from scotopic.devices.memory import running_out_of_memory
 from scotopic.errors import InputError
 from scotopic.messages import show, warnings_among, with_levels
 from scotopic.models.float32 import without_tf32
+from scotopic.options.keywords import TrainKeywords
 from scotopic.options.models import check_allowed
 from scotopic.planning.earlier_runs import after_other_runs, together
 from scotopic.planning.given import given_options
@@ -50,7 +51,7 @@ def train(
     overwrite: bool = False,
     allow_code: bool = False,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[TrainKeywords],
 ) -> Run:
     """Train a classifier or a restorer, test it in each group, and write the run folder `out`.
 
@@ -68,7 +69,7 @@ def train(
             Other files there are left alone.
         allow_code: Let a config file name a model or a method of the form `package.module:name`.
         progress: Show each phase of the run, and a line for each epoch, on standard error.
-        **options: Those of `scotopic train --help`, with underscores: `batch_size=64`. Beside
+        **options: Those of `scotopic train --help-all`, with underscores: `batch_size=64`. Beside
             (images, labels), `group` may be an array with each image's group.
             `corruption` may be a list, and a `Sensor` may stand for `sensor` and its options.
 

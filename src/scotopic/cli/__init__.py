@@ -34,6 +34,7 @@ COMMANDS = {
     "study": "Repeat a paper's experiments, beside its own figures.",
 }
 
+HELP_ALL = "--help-all"
 RESUME = "To continue from the last finished epoch, add --resume."
 
 _RESUMING = ("train", "compare")
@@ -92,17 +93,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("error: Memory ran out. Close other programs, or give less data at once.", 1)
     except OSError as error:
-        return _fail(f"error: {_explained(error, _resuming(arguments) * (name in _RESUMING))}", 1)
+        advice = _resuming(arguments) if name in _RESUMING else ""
+        return _fail(f"error: {_explained(error, advice)}", 1)
     except KeyboardInterrupt as stop:
         resumes = name in _RESUMING or RESUME in getattr(stop, "__notes__", ())
-        advice = f" {_resuming(arguments)}" * resumes
+        advice = f" {_resuming(arguments)}" if resumes else ""
         number = signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT
         return _fail(f"Stopped.{advice}", 128 + number)
     return 0
 
 
 def _run(name: str, arguments: Sequence[str]) -> None:
-    if name in ("-h", "--help"):
+    if name in ("-h", "--help", HELP_ALL):
         print(_HELP)
     elif name == "--version":
         print(f"scotopic {import_module('importlib.metadata').version('scotopic')}")

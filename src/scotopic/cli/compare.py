@@ -7,6 +7,8 @@ from scotopic.cli.parsing import (
     ALLOW_CODE,
     DATA_HELP,
     NAMES,
+    SHORT_DATA_HELP,
+    everyday_options,
     option,
     optional,
     own_methods_options,
@@ -23,7 +25,7 @@ from scotopic.reports.terminal import print_rows
 from scotopic.reports.words import Results
 from scotopic.runs.folder import REPORT
 
-SEEDS = optional(tuple[int, ...], "S...", "Default: 0 1 2.")
+SEEDS = optional(tuple[int, ...], "S...", "The random seeds. Default: 0 1 2.")
 JOBS = optional(int, "N", "Runs at a time, which share the threads. Default: 1.")
 SEARCH = optional(int, "N", "Trials for each arm, judged on validation images. Default: none.")
 
@@ -46,10 +48,28 @@ FIELDS = {
     **{name: option(name) for name in TRAIN_OPTIONS if name not in ("method", "seed", "budget")},
     "data_seed": option("data_seed", "Fixes the splits, the mix and held-out noise. Default: 0."),
 }
+EVERYDAY = everyday_options(
+    FIELDS,
+    data=SHORT_DATA_HELP,
+    out=None,
+    methods=None,
+    seeds=None,
+    budget=None,
+    search=None,
+    epochs="The number of epochs of each run.",
+    model="The network that all runs share, such as dinov2, fast or wrn-28-2.",
+    corruption="The simulated corruptions, such as night or shot_noise, or none.",
+    group="Columns whose groups should all do well, such as camera or site.",
+    jobs=None,
+    device=None,
+    config=None,
+    resume=None,
+    overwrite=None,
+)
 
 
 def run(arguments: Sequence[str]) -> None:
-    values = parse("compare", FIELDS | own_methods_options(arguments), arguments)
+    values = parse("compare", FIELDS | own_methods_options(arguments), arguments, everyday=EVERYDAY)
     from scotopic.studies.compare.run import compare
 
     results = compare(**{name: value for name, value in values.items() if value is not None})

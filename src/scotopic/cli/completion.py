@@ -9,7 +9,7 @@ from typing import get_args
 
 from tyro.conf import FlagCreatePairsOff, Positional
 
-from scotopic.cli import COMMANDS
+from scotopic.cli import COMMANDS, HELP_ALL
 from scotopic.cli.parsing import Field
 from scotopic.cli.study import STUDIES, commands
 from scotopic.errors import InputError
@@ -39,7 +39,7 @@ def script(arguments: Sequence[str]) -> str:
     if list(arguments) not in (["bash"], ["zsh"], ["fish"]):
         raise InputError("--completion needs the name of a shell: bash, zsh or fish.")
     flags = {
-        command: [one for one in (*names, "--help") if one.startswith("-")]
+        command: [one for one in (*names, "--help", HELP_ALL) if one.startswith("-")]
         for command, names in arguments_by_command().items()
     }
     if arguments[0] == "fish":
@@ -48,7 +48,7 @@ def script(arguments: Sequence[str]) -> str:
     bash = _BASH.format(
         commands=" ".join(COMMANDS), studies=" ".join(STUDIES), cases="\n".join(cases)
     )
-    return _ZSH * (arguments[0] == "zsh") + bash
+    return _ZSH + bash if arguments[0] == "zsh" else bash
 
 
 def _for_fish(flags: dict[str, list[str]]) -> str:

@@ -6,7 +6,15 @@ from typing import Annotated
 
 from tyro.conf import DisallowNone, Positional, arg
 
-from scotopic.cli.parsing import ALLOW_CODE, option, optional, parse, positional, switch
+from scotopic.cli.parsing import (
+    ALLOW_CODE,
+    everyday_options,
+    option,
+    optional,
+    parse,
+    positional,
+    switch,
+)
 from scotopic.diagnosis.options import MEASURES, DiagnoseOptions
 from scotopic.diagnosis.words import answer, areas, cautions, omissions, overview, title
 from scotopic.options.evaluate import RUN_OPTIONS
@@ -37,10 +45,17 @@ FIELDS = {
     "white_level": option("white_level", "The value of white in these files. Default: the run's."),
     "group": option("group", "Columns whose crossed values are the groups. Default: the run's."),
 }
+EVERYDAY = everyday_options(
+    FIELDS,
+    **dict.fromkeys(("model", "data", "against", "out", "measures", "images", "radii", "group")),
+    corruption="The simulated corruptions to measure under, or none. Default: the run's.",
+    device=None,
+    overwrite=None,
+)
 
 
 def run(arguments: Sequence[str]) -> None:
-    values = parse("diagnose", FIELDS, arguments)
+    values = parse("diagnose", FIELDS, arguments, everyday=EVERYDAY)
     from scotopic.api.diagnose import diagnose, folder_for
 
     found = diagnose(**values)

@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.cli.parsing import ALLOW_CODE, described, option, parse, positional, required, switch
+from scotopic.cli.parsing import (
+    ALLOW_CODE,
+    described,
+    everyday_options,
+    option,
+    parse,
+    positional,
+    required,
+    switch,
+)
 from scotopic.options.evaluate import EVALUATE_OPTIONS, FOREIGN_OPTIONS, THRESHOLD_OPTIONS
 from scotopic.runs.folder import REPORT
 from scotopic.tasks.registry import task_of
@@ -26,12 +35,29 @@ FIELDS = {
     "white_level": option("white_level", "The value of white in these files. Default: the run's."),
     "group": option("group", "Columns whose crossed values are the groups. Default: the run's."),
     "split_by": option("split_by", "A column of related images, such as burst, for the intervals."),
-    **{name: described(name, one) for name, one in (THRESHOLD_OPTIONS | FOREIGN_OPTIONS).items()},
+    **{name: described(name, kind) for name, kind in (THRESHOLD_OPTIONS | FOREIGN_OPTIONS).items()},
 }
+EVERYDAY = everyday_options(
+    FIELDS,
+    model=None,
+    data=None,
+    out=None,
+    report_by=None,
+    group=None,
+    split_by=None,
+    corruption="The simulated corruptions to test under, or none. Default: the run's.",
+    target_class=None,
+    miss_rate=None,
+    classes="For a model from elsewhere: its classes in the order of its outputs.",
+    weights=None,
+    image_size=None,
+    device=None,
+    overwrite=None,
+)
 
 
 def run(arguments: Sequence[str]) -> None:
-    values = parse("evaluate", FIELDS, arguments)
+    values = parse("evaluate", FIELDS, arguments, everyday=EVERYDAY)
     from scotopic.api.evaluate import evaluate
 
     results = evaluate(**values)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, get_args, get_origin
 import tyro
 from tyro.conf import DisallowNone, FlagCreatePairsOff, OmitArgPrefixes, Positional, arg
 
-from scotopic.cli import COMMANDS
+from scotopic.cli import COMMANDS, HELP_ALL
 from scotopic.cli.sections import sections_of
 from scotopic.errors import InputError
 from scotopic.methods.registry import AUTO, METHODS, own_options, takers_of
@@ -20,7 +20,7 @@ from scotopic.options.corruptions import CORRUPTION_NAMES
 from scotopic.options.methods import METHOD_OPTIONS
 from scotopic.options.noise import SENSOR_FLAGS
 from scotopic.planning.given import TRAIN_OPTIONS, options_for
-from scotopic.planning.recipes import OWN_DEFAULTS, defaults_text, spelt
+from scotopic.planning.recipes import OWN_DEFAULTS, VARIES, defaults_text, spelt
 from scotopic.tasks.registry import TASKS
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,14 @@ DATA_HELP = (
     "or cifar10, cifar100, mnist or fashion-mnist, to download. To restore: input/ and "
     "target/ folders, a manifest of pairs, or clean images."
 )
+SHORT_DATA_HELP = (
+    "A folder with a subfolder for each class, or a CSV file of labels. To restore images: "
+    "noisy images, or input/ and target/ folders."
+)
+_DEFAULTS_HINT = (
+    f"A default that is {VARIES} depends on the task, the model and the data. The manual's page "
+    '"Defaults" has the rules, and a run\'s config.toml has the values that it got.'
+)
 NAMES = {"task": tuple(TASKS), "method": (AUTO, *METHODS), "corruption": CORRUPTION_NAMES}
 _METAVARS = {
     **dict.fromkeys(("group", "report_by", "box_columns"), "COLUMN..."),
@@ -43,6 +51,8 @@ _METAVARS = {
     "image_root": "DIR",
     "weights": "RUN|FILE",
     "teacher": "RUN",
+    "model": "NAME",
+    "budget": "SECONDS",
     "unlabelled": "PATH...",
     "night_camera": "LIGHT NOISE GREY",
     "classes": "NAME...|FILE",
@@ -64,8 +74,21 @@ def parse(
     arguments: Sequence[str],
     summary: str = "",
     first: Collection[str] = (),
+    everyday: Mapping[str, Field] | None = None,
 ) -> dict[str, Any]:
-    """The values of `fields`, of which `--help` leads with `first`. Exits with 2 on bad usage."""
+    """Parse `arguments`, and return the value of each field. Exit with 2 on bad usage.
+
+    `--help` shows the `everyday` fields, if there are any. `--help-all` shows all the fields under
+    headings, after those in `first`.
+    """
+    summary = summary or COMMANDS[command]
+    given = set(takewhile("--".__ne__, arguments))
+    if HELP_ALL in given:
+        arguments = ["--help"]
+        summary += f"\n\n{_DEFAULTS_HINT}" if "epochs" in fields and everyday else ""
+    elif everyday and given & {"-h", "--help"}:
+        summary += f"\n\nThese are the everyday options. {HELP_ALL} lists the others too."
+        fields, first, arguments = everyday, everyday, ["--help"]
     flags = (name for name, field in fields.items() if len(field) > 1)
     sections = sections_of(flags, first)
     inside = {name for names in sections.values() for name in names}
@@ -78,7 +101,7 @@ def parse(
         config=(OmitArgPrefixes,),
         args=arguments,
         prog=f"scotopic {command}",
-        description=summary or COMMANDS[command],
+        description=summary,
     )
     values = dict(vars(parsed))
     for title in sections:
@@ -94,7 +117,7 @@ def _schema(fields: Mapping[str, Field]) -> type:
 
 
 def _check_values(fields: Mapping[str, Field], values: Options) -> None:
-    """The library does so too, but only after it has imported torch."""
+    """Check the values now. The library does so too, but only after it has imported torch."""
     for name, (kind, *_) in fields.items():
         for mark in get_args(kind):
             if isinstance(mark, _CheckedAs) and values[name] is not None:
@@ -107,7 +130,7 @@ def _checked_as(annotation: Any, field: Field) -> Field:
 
 
 def _check_repeats(fields: Mapping[str, Field], arguments: Sequence[str]) -> None:
-    """tyro keeps the last of a repeated flag, where other tools would join the lists."""
+    """Refuse a repeated list, since tyro keeps the last one where other tools would join them."""
     words = takewhile("--".__ne__, arguments)
     names = (word[2:].partition("=")[0].replace("-", "_") for word in words if word[:2] == "--")
     for name, count in Counter(names).items():
@@ -128,7 +151,7 @@ def required(kind: Any, metavar: str, text: str) -> Field:
 
 
 def optional(kind: Any, metavar: str | None, text: str) -> Field:
-    """None unless given: a config file, a resumed run or a recipe may then supply the value."""
+    """Make a flag that is None unless given, so that a config, a run or a recipe can set it."""
     shown = arg(metavar=metavar, help=text, help_behavior_hint="")
     return Annotated[kind | None, DisallowNone, shown], None
 
@@ -143,11 +166,12 @@ ALLOW_CODE = switch(
 
 
 def own_methods_options(arguments: Sequence[str]) -> dict[str, Field]:
-    """The flags of the `package.module:Class` methods that `arguments` name."""
+    """Make the flags of the `package.module:Class` methods that `arguments` name."""
     names, naming = [], False
     for word in (part for argument in arguments for part in argument.split("=", 1)):
         naming = word in ("--method", "--methods") or (naming and not word.startswith("-"))
-        names += [word] * (naming and bool(re.fullmatch(r"[\w.]+:[\w.]+", word)))
+        if naming and re.fullmatch(r"[\w.]+:[\w.]+", word):
+            names.append(word)
     return {
         name: optional(bare_type(annotation), None, _description(annotation))
         for name, annotation in options_for(*names).items()
@@ -160,14 +184,16 @@ def _description(annotation: Any) -> str:
 
 
 def option(name: str, text: str | None = None) -> Field:
-    """The flag of one of `train`'s options."""
+    """Make the flag of one of `train`'s options."""
     annotation = TRAIN_OPTIONS[name]
     if text is None:
         text = _description(annotation)
         if name in OWN_DEFAULTS and "Default" not in text:
             text = f"{text} {defaults_text(name, [task.recipe for task in TASKS.values()])}".strip()
     if name in METHOD_OPTIONS:
-        defaults = (f"{spelt(own_options(one)[name])} for {one}" for one in takers_of(name))
+        defaults = (
+            f"{spelt(own_options(method)[name])} for {method}" for method in takers_of(name)
+        )
         text += f" Default: {', '.join(defaults)}."
     if name in SENSOR_FLAGS:
         text = f"For sensor. {text}"
@@ -179,10 +205,19 @@ def option(name: str, text: str | None = None) -> Field:
 
 
 def described(name: str, annotation: Any, text: str | None = None) -> Field:
-    """The flag of any option, from its annotation."""
+    """Make the flag of any option from its annotation."""
     text = text or _description(annotation)
     if choices := NAMES.get(name) or choices_of(annotation):
         field = optional(str, "NAME", f"{text} One of: {', '.join(choices)}.")
     else:
         field = optional(bare_type(annotation), _METAVARS.get(name), text)
     return _checked_as(annotation, field)
+
+
+def everyday_options(fields: Mapping[str, Field], **texts: str | None) -> dict[str, Field]:
+    """Select fields for the short `--help`, each with a shorter text, or with None for its own."""
+    selected = {}
+    for name, text in texts.items():
+        kind, *default = fields[name]
+        selected[name] = (Annotated[kind, arg(help=text)] if text else kind, *default)
+    return selected

@@ -1,4 +1,4 @@
-"""The headings of `--help`, by purpose. An option under none stands at the top."""
+"""The headings of `--help-all`, by purpose. An option under none stands at the top."""
 
 from collections.abc import Collection, Iterable
 
@@ -33,7 +33,7 @@ _FEWEST = 16  # Options. A shorter list needs no headings.
 
 
 def sections_of(names: Iterable[str], first: Collection[str]) -> dict[str, list[str]]:
-    """The `names` under each heading. Those in `first` stay at the top."""
+    """Return the `names` under each heading. Those in `first` stay at the top."""
     names = list(names)
     homes = {name: title for title, some in _SECTIONS.items() for name in some}
     found = {

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
-from scotopic.cli import COMMANDS, RESUME
+from scotopic.cli import COMMANDS, HELP_ALL, RESUME
 from scotopic.errors import InputError, suggest
 
 STUDIES = {
@@ -44,7 +44,7 @@ def commands() -> dict[str, tuple[dict[str, Any], Callable[[dict[str, Any]], Non
 
 def run(arguments: Sequence[str]) -> None:
     name = arguments[0] if arguments else ""
-    if name in ("-h", "--help"):
+    if name in ("-h", "--help", HELP_ALL):
         print(_HELP)
         return
     if not name or name.startswith("-"):

@@ -8,7 +8,7 @@ or the number of ranks.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 from torch import Tensor, nn
 
@@ -19,7 +19,10 @@ from scotopic.methods.gradient import Gradient
 Values = Mapping[str, Tensor]
 
 # For some of a method's options: (low, high), to draw on a logarithmic scale, or a list of values.
-Search = Mapping[str, tuple[float, float] | list[Any]]
+Search = Mapping[str, tuple[float, float] | list[bool | int | float | str]]
+
+# A value that a method adds to the history.
+Recorded = float | str | Sequence[float] | None
 
 
 @dataclass(frozen=True)
@@ -42,25 +45,25 @@ class Passes(Protocol):
         """θ, detached. Do not change it."""
 
     def mean_loss(self, shift: Gradient | None = None) -> Pass:
-        """The gradient of the mean of ℓᵢ."""
+        """Compute the gradient of the mean of ℓᵢ."""
 
     def weighted_loss(self, weights: Tensor, shift: Gradient | None = None) -> Pass:
-        """The gradient of Σ wᵢ·ℓᵢ, for constant `weights` [N]."""
+        """Compute the gradient of Σ wᵢ·ℓᵢ, for constant `weights` [N]."""
 
     def risk(self, risk: Callable[[Values], Tensor], shift: Gradient | None = None) -> Pass:
-        """The gradient of any scalar function of the values, which is called exactly once.
+        """Compute the gradient of any scalar function of the values, which is called once.
 
         Under accumulation this costs an extra forward pass, which the linear forms above do not.
         """
 
     def sampled_gradient(self, share: float) -> Gradient:
-        """Of the mean loss of an even `share` of the examples. Under 1, it moves no buffers."""
+        """Compute the mean loss's gradient on a `share` of the batch. Under 1, no buffer moves."""
 
     def mean_of(self, loss: Callable[[Tensor, Tensor], Tensor]) -> Pass:
-        """As `mean_loss`, for another function from outputs and targets to [N] values."""
+        """Do as `mean_loss` does, for another function from outputs and targets to [N] values."""
 
     def outputs(self) -> tuple[Tensor, Batch]:
-        """This rank's outputs without gradients, and its examples: a second network's data."""
+        """Return this rank's outputs, without gradients, and its batch, for a second network."""
 
     def add_up(self, tensors: Sequence[Tensor]) -> None:
         """Sum each tensor over the ranks, in place: a second network's gradients."""
@@ -90,12 +93,12 @@ class Method(nn.Module, ABC):
 
     @abstractmethod
     def gradient(self, passes: Passes) -> Gradient:
-        """What the optimizer should descend."""
+        """Return the gradient that the optimizer should descend."""
 
     def measure(self, outputs: Sequence[Tensor], batch: Batch) -> Values:
-        """Further per-example values, from each view's outputs for part of the batch."""
+        """Return further per-example values, from each view's outputs for part of the batch."""
         return {}
 
-    def record(self) -> dict[str, Any]:
-        """What the history should keep of the method's state after each epoch."""
+    def record(self) -> Mapping[str, Recorded]:
+        """Return what the history should keep of the method's state after each epoch."""
         return {}

@@ -120,7 +120,7 @@ class Critic(Method):
             return outputs, targets.to(outputs)
         return outputs.softmax(1), F.one_hot(targets.long(), outputs.shape[1]).to(outputs)
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, float]:
         return self.watch.means()
 
     def get_extra_state(self) -> dict[int, Any]:

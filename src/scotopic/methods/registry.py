@@ -12,7 +12,7 @@ from pydantic import Field
 
 from scotopic.errors import InputError, suggest
 from scotopic.methods.specs import SPECS
-from scotopic.options.checks import Options
+from scotopic.options.checks import Options, OptionTypes
 from scotopic.options.models import names_code
 from scotopic.options.train import COMMON_OPTIONS
 
@@ -65,10 +65,10 @@ def method_class(name: str) -> type[Method]:
 
 
 def own_options(name: str) -> dict[str, Any]:
-    """A method's options and their defaults. `auto` has none, so that it may change."""
+    """Return a method's options and their defaults. `auto` has none, so that it may change."""
     if name == AUTO:
         return {}
-    return dict(SPECS[name].defaults) if name in SPECS else defaults_of(method_class(name))
+    return dict(SPECS[name].defaults if name in SPECS else defaults_of(method_class(name)))
 
 
 def _check_options(name: str, method: type[Method]) -> None:
@@ -92,15 +92,15 @@ def _parameters(method: type[Method]) -> Mapping[str, inspect.Parameter]:
     return {one.name: one for one in found if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)}
 
 
-def defaults_of(method: type[Method]) -> dict[str, Any]:
-    """A method's own options, with their default values."""
+def defaults_of(method: type[Method]) -> Options:
+    """Return a method's own options, with their default values."""
     parameters = _parameters(method).items()
     return {name: one.default for name, one in parameters if name not in _FROM_THE_RUN}
 
 
 @cache
-def options_of(method: type[Method]) -> dict[str, Any]:
-    """The annotation of each of a method's own options. Without one, its default's type."""
+def options_of(method: type[Method]) -> OptionTypes:
+    """Return the annotation of each of a method's own options, or else its default's type."""
     hints, options = get_type_hints(method.__init__, include_extras=True), {}
     for name, default in defaults_of(method).items():
         hint = hints.get(name, type(default))

@@ -1,14 +1,16 @@
 """Where each of our methods is, and its options, for checking them without importing torch."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Spec(NamedTuple):
     place: str  # As file:Class, in this package.
-    defaults: dict[str, Any]  # Those of its constructor. The contract test compares the two.
+    defaults: dict[
+        str, bool | float | str
+    ]  # Those of its constructor. The contract test compares the two.
 
 
-_CRITIC = {
+_CRITIC: dict[str, bool | float | str] = {
     "critic_weight": 0.1,
     "balance": True,
     "critic_steps": 1,

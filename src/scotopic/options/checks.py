@@ -15,34 +15,35 @@ T = TypeVar("T")
 _STRICT = ConfigDict(strict=True, allow_inf_nan=False)
 
 Options = Mapping[str, Any]  # Flat, under the names of their flags.
+OptionTypes = dict[str, object]  # The annotated type of each option, by its name.
 
 
 def flag(name: str) -> str:
-    """An option as the command line spells it."""
+    """Spell an option as the command line does."""
     return "--" + name.replace("_", "-")
 
 
 def bare_type(annotation: Any) -> Any:
-    """`annotation` without its constraints, and without `| None`."""
+    """Return `annotation` without its constraints, and without `| None`."""
     if get_origin(annotation) in (Annotated, Union, UnionType):
         return bare_type(get_args(annotation)[0])
     return annotation
 
 
 def choices_of(annotation: Any) -> tuple[str, ...]:
-    """The values that a `Literal` option allows; none for any other type."""
+    """Return the values that a `Literal` option allows, or none for any other type."""
     bare = bare_type(annotation)
     return get_args(bare) if get_origin(bare) is Literal else ()
 
 
 def as_tuple(value: Any) -> tuple[Any, ...]:
-    """For an option that takes one value or several."""
+    """Return the value of an option that takes one value or several as a tuple."""
     value = value.tolist() if hasattr(value, "tolist") else value
     return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
 def checked(name: str, annotation: Any, value: T) -> T:
-    """`value` as a plain Python value, if `annotation` allows it."""
+    """Return `value` as a plain Python value, if `annotation` allows it."""
     if getattr(value, "shape", None) == ():  # A NumPy or torch scalar, as sweeps produce them.
         value = value.item()  # type: ignore[attr-defined]
     if isinstance(value, str | PurePath) and re.search("[\ud800-\udfff]", str(value)):
@@ -61,8 +62,8 @@ def checked(name: str, annotation: Any, value: T) -> T:
     return valid
 
 
-def all_checked(given: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
-    """The options in `given` that are not None, each checked against its annotation in `known`."""
+def all_checked(given: Options, known: OptionTypes) -> dict[str, Any]:
+    """Check each option in `given` against its type in `known`, and drop those that are None."""
     for name in given:
         if name not in known:
             raise InputError(f"There is no option {name!r}. {suggest(name, known)}")

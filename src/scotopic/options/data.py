@@ -73,8 +73,8 @@ class DataOptions:
     keep_proportions: Annotated[
         bool | None,
         Field(
-            description="See frames of other proportions than training's through windows, and do "
-            "not stretch them. Default: on."
+            description="If a frame's aspect ratio differs from the training images', classify "
+            "several windows of it and do not stretch it. Default: on."
         ),
     ] = None
     axes: Annotated[
@@ -87,25 +87,28 @@ class DataOptions:
     group: Annotated[
         Names | None,
         Field(
-            description="Columns whose crossed values are the groups. label is one too. "
-            "Default: a column named group; none turns that off."
+            description="Columns, which may include label. Each combination of their values is a "
+            "group. Default: a column named group; none turns that off."
         ),
     ] = None
     split_by: Annotated[
-        str | None, Field(description="A column, such as patient, that no split may cut across.")
+        str | None, Field(description="A column, such as patient, whose images stay in one split.")
     ] = None
     path_column: Annotated[
-        str | None, Field(description="A manifest's file names. Default: by its name.")
+        str | None, Field(description="A manifest's column of files. Default: found by its name.")
     ] = None
     label_column: Annotated[
-        str | None, Field(description="A manifest's classes. Default: by its name.")
+        str | None, Field(description="A manifest's column of classes. Default: found by its name.")
     ] = None
     target_column: Annotated[
         str | None,
-        Field(description="To restore: a manifest's target files, or none. Default: by its name."),
+        Field(
+            description="To restore: the column of targets, or none. Default: found by its name."
+        ),
     ] = None
     split_column: Annotated[
-        str | None, Field(description="A manifest's splits, or none. Default: by its name.")
+        str | None,
+        Field(description="A manifest's column of splits, or none. Default: found by its name."),
     ] = None
     severity_column: Annotated[
         str | None,
@@ -139,7 +142,7 @@ class DataOptions:
         return height, width
 
 
-DATA_OPTIONS: dict[str, Any] = get_type_hints(DataOptions, include_extras=True)
+DATA_OPTIONS = get_type_hints(DataOptions, include_extras=True)
 MANIFEST_OPTIONS = (
     "path_column",
     "label_column",
@@ -151,5 +154,5 @@ MANIFEST_OPTIONS = (
 
 
 def data_options(values: Options) -> DataOptions:
-    """The data's options among `values`, which have been checked."""
+    """Select the data's options from `values`, which have been checked."""
     return DataOptions(**{name: values[name] for name in DATA_OPTIONS if name in values})

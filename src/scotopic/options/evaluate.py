@@ -55,10 +55,11 @@ class ForeignOptions:
     ] = None
     interpolation: Annotated[
         Literal["bilinear", "bicubic", "lanczos", "nearest"] | None,
-        Field(description="Default: timm's, or else bilinear."),
+        Field(description="The filter for resizing. Default: timm's, or else bilinear."),
     ] = None
     channel_order: Annotated[
-        Literal["rgb", "bgr"] | None, Field(description="The model's. Default: rgb.")
+        Literal["rgb", "bgr"] | None,
+        Field(description="The order that the model expects. Default: rgb."),
     ] = None
     scale: Annotated[
         float | None,
@@ -85,8 +86,8 @@ class ThresholdOptions:
     ] = None
 
 
-FOREIGN_OPTIONS: dict[str, Any] = get_type_hints(ForeignOptions, include_extras=True)
-THRESHOLD_OPTIONS: dict[str, Any] = get_type_hints(ThresholdOptions, include_extras=True)
+FOREIGN_OPTIONS = get_type_hints(ForeignOptions, include_extras=True)
+THRESHOLD_OPTIONS = get_type_hints(ThresholdOptions, include_extras=True)
 
 
 # Those that suit a model of our own, which fixes the size.

@@ -1,8 +1,10 @@
 """The options that our methods take. `methods/specs.py` says which takes which."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
+
+from scotopic.options.checks import OptionTypes
 
 Radius = Annotated[float, Field(ge=0, description="The radius ρ of the parameters' perturbation.")]
 AscentShare = Annotated[
@@ -39,11 +41,13 @@ Balance = Annotated[
 ]
 CriticSteps = Annotated[int, Field(ge=1, description="The critic's steps for each of the model's.")]
 CriticWidth = Annotated[int, Field(ge=1, description="The critic's size: its first channels.")]
-CriticOptimizer = Annotated[Literal["adam", "rmsprop", "sgd"], Field(description="The critic's.")]
+CriticOptimizer = Annotated[
+    Literal["adam", "rmsprop", "sgd"], Field(description="The critic's optimizer.")
+]
 CriticRate = Annotated[float, Field(gt=0, le=1e30, description="The critic's learning rate.")]
 GradientPenalty = Annotated[float, Field(ge=0, description="The weight λ of the gradient penalty.")]
 
-METHOD_OPTIONS: dict[str, Any] = {
+METHOD_OPTIONS: OptionTypes = {
     "rho": Radius,
     "ascent_share": AscentShare,
     "eta": Rate,

@@ -63,11 +63,11 @@ class NoiseOptions:
 
     corruption: Annotated[
         Annotated[tuple[str, ...] | str, BeforeValidator(_as_corruptions)],
-        Field(description="What severities 1 to 5 mean: one or several."),
+        Field(description="One or more simulated corruptions, each with severities 1 to 5."),
     ] = "shot_noise"
     ladder: Annotated[
         Ladder | None,
-        Field(description="Which published severity constants. Default: by image size."),
+        Field(description="The published set of severity constants. Default: by image size."),
     ] = None
     night_camera: Annotated[
         Annotated[tuple[float, ...], BeforeValidator(_as_camera)] | None,
@@ -93,7 +93,7 @@ class NoiseOptions:
     encoding: Annotated[Encoding | None, _of_sensor("encoding")] = None
 
 
-NOISE_OPTIONS: dict[str, Any] = get_type_hints(NoiseOptions, include_extras=True)
+NOISE_OPTIONS = get_type_hints(NoiseOptions, include_extras=True)
 # Each option of the sensor, and the field of `Sensor` that it sets.
 SENSOR_FLAGS = {"sensor_bits" if name == "bits" else name: name for name in SENSOR_OPTIONS}
 
@@ -118,25 +118,25 @@ def has_gain(values: Options) -> bool:
 
 
 def sensor_fields(values: Options) -> dict[str, Any]:
-    """The fields of `Sensor` that the options `values` give."""
+    """Return the fields of `Sensor` that the options `values` give."""
     fields = {field: values.get(option) for option, field in SENSOR_FLAGS.items()}
     fields["gain"] = values["gain"] if has_gain(values) and values["gain"] else None
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def sensor_flags(sensor: Sensor) -> dict[str, Any]:
-    """The options that give `sensor` again, and leave nothing to estimate."""
+    """Return the options that give `sensor` again, and leave nothing to estimate."""
     values = {option: getattr(sensor, field) for option, field in SENSOR_FLAGS.items()}
     return {"gain": 0.0} | {name: value for name, value in values.items() if value is not None}
 
 
-def with_sensor_spelt_out(options: Options) -> dict[str, Any]:
-    """From Python, a `Sensor` may stand in place of the name `sensor` and its options."""
+def with_sensor_spelt_out(options: Options) -> Options:
+    """Replace a `Sensor` among the corruptions by the name `sensor` and its options."""
     given = options.get("corruption")
     parts = given if isinstance(given, list | tuple) else [given]
     sensors = [part for part in parts if isinstance(part, Sensor)]
     if not sensors:
-        return dict(options)
+        return options
     if len(sensors) > 1:
         raise InputError("A run has one sensor. Give one, and evaluate under the others in turn.")
     if twice := [name for name in SENSOR_FLAGS if options.get(name) is not None]:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_type_hints
 from pydantic import Field
 
 from scotopic.errors import InputError, suggest
-from scotopic.options.checks import Options, checked
+from scotopic.options.checks import Options, OptionTypes, checked
 
 Encoding = Literal["srgb", "linear"]
 
@@ -17,7 +17,7 @@ DEFAULT_STOPS = (1.0, 2.0, 3.0, 4.0, 5.0)
 
 # Far beyond any full well, and far within what float64 log-probabilities resolve.
 _MOST_ELECTRONS = 1e8
-_ONE_SEVERITY: dict[str, Any] = {
+_ONE_SEVERITY: OptionTypes = {
     "photons": Annotated[float, Field(ge=1e-3, le=_MOST_ELECTRONS)],
     "stops": Annotated[float, Field(gt=0, le=30)],
 }
@@ -150,8 +150,8 @@ class Sensor:
                 raise InputError(f"A sensor has no field {name!r}. {advice}")
         return cls(**values)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The fields that apply, as numbers, lists and strings that TOML and JSON can hold."""
+    def to_dict(self) -> dict[str, float | str | list[float]]:
+        """Return the fields that apply, as values that TOML and JSON can hold."""
         return {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in asdict(self).items()
@@ -159,7 +159,7 @@ class Sensor:
         }
 
 
-SENSOR_OPTIONS: dict[str, Any] = get_type_hints(Sensor, include_extras=True)
+SENSOR_OPTIONS = get_type_hints(Sensor, include_extras=True)
 
 
 def own_photons(sensor: Sensor) -> float | None:

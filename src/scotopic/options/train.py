@@ -1,6 +1,5 @@
 """The options of `train`: one definition for the command line, the config file and Python."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any, Final, Literal, Self, get_type_hints
 
@@ -40,18 +39,18 @@ class TrainOptions(NoiseOptions, DataOptions):
     task: Annotated[
         str,
         Field(
-            description="Labels, or target images. Default: restore for pairs, as in input/ "
-            "and target/ or low/ and high/, else classify."
+            description="Whether the model gives labels or cleaner images. Default: restore for "
+            "pairs, as in input/ and target/ or low/ and high/, and otherwise classify."
         ),
     ] = "classify"
     method: Annotated[
-        str, Field(description="How to train: ours, or package.module:Class. Default: auto.")
+        str, Field(description="The training method, or package.module:Class. Default: auto.")
     ]
     model: Annotated[
         str,
         Field(
-            description="fast, small, a wide ResNet such as wrn-28-2; the pretrained dinov2, "
-            "dinov2-base or timm:NAME; unet; or package.module:factory."
+            description="The network: fast, small or a wide ResNet such as wrn-28-2; the "
+            "pretrained dinov2, dinov2-base or timm:NAME; unet; or package.module:factory."
         ),
     ] = "small"
     width: Annotated[
@@ -81,8 +80,8 @@ class TrainOptions(NoiseOptions, DataOptions):
     weights: Annotated[
         PathText | None,
         Field(
-            description="One of your runs to go on from, a file of weights, or none. Default: "
-            "timm's own."
+            description="The weights to start from: one of your runs, a file, or none. Default: "
+            "the published ones of a pretrained model."
         ),
     ] = None
     freeze: Annotated[
@@ -114,11 +113,11 @@ class TrainOptions(NoiseOptions, DataOptions):
     ] = None
     teacher: Annotated[
         PathText | None,
-        Field(description="One of your runs, whose answers a small network is to learn."),
+        Field(description="One of your runs, to be distilled into a small network."),
     ] = None
     calibrate: Annotated[
         bool | None,
-        Field(description="Fit the confidence to validation images, and learn when to doubt."),
+        Field(description="Calibrate the confidence, so that predict can mark trusted labels."),
     ] = None
     robust_light: Annotated[
         bool | None,
@@ -129,7 +128,10 @@ class TrainOptions(NoiseOptions, DataOptions):
     ] = None
     mix: Annotated[
         Literal["none", "poisson"],
-        Field(description="poisson freezes each training image at one severity, dark ones rare."),
+        Field(
+            description="With poisson, each training image keeps one severity for the whole run, "
+            "and high severities are rare, as in the SharpDRO paper."
+        ),
     ] = "none"
     degrade: Annotated[
         bool, Field(description="Corrupt the training images afresh at each step.")
@@ -174,7 +176,7 @@ class TrainOptions(NoiseOptions, DataOptions):
         ),
     ] = 0.0
     patch_size: Annotated[
-        int | None, Field(ge=8, le=4096, description="To restore: the training patches' side.")
+        int | None, Field(ge=8, le=4096, description="To restore: the side of a training patch.")
     ] = None
     epoch_patches: Annotated[
         int | None,
@@ -203,37 +205,36 @@ class TrainOptions(NoiseOptions, DataOptions):
         Field(description="To restore: each target is a second frame, as noisy as its input."),
     ] = None
     loss: Annotated[
-        Literal["cross-entropy", "mse", "l1"], Field(description="Of each example.")
+        Literal["cross-entropy", "mse", "l1"], Field(description="The loss function.")
     ] = CROSS_ENTROPY
     label_smoothing: Annotated[
         float | None,
         Field(ge=0, lt=1, description="The share of each label that is spread over all classes."),
     ] = None
-    epochs: Annotated[int, Field(ge=1, description="Passes over the training images.")] = 200
-    batch_size: Annotated[int, Field(ge=1, description="The most images in one step.")] = 100
+    epochs: Annotated[int, Field(ge=1, description="The number of epochs.")] = 200
+    batch_size: Annotated[int, Field(ge=1, description="The number of images in a batch.")] = 100
     accumulate: Annotated[
         int, Field(ge=1, description="Run each batch in this many parts, to save memory.")
     ] = 1
-    optimizer: Annotated[
-        Literal["sgd", "adamw", "muon"], Field(description="What takes the steps.")
-    ] = "sgd"
+    optimizer: Annotated[Literal["sgd", "adamw", "muon"], Field(description="The optimizer.")] = (
+        "sgd"
+    )
     lr: Annotated[float, Field(gt=0, le=_HUGE, description="The peak learning rate.")] = 0.03
-    momentum: Annotated[float | None, Field(ge=0, lt=1, description="For sgd only.")] = 0.9
-    weight_decay: Annotated[
-        float, Field(ge=0, le=_HUGE, description="How strongly the weights are drawn to zero.")
-    ] = 5e-4
+    momentum: Annotated[float | None, Field(ge=0, lt=1, description="The momentum of sgd.")] = 0.9
+    weight_decay: Annotated[float, Field(ge=0, le=_HUGE, description="The weight decay.")] = 5e-4
     schedule: Annotated[
         Schedule,
         Field(
-            description="The paper's three steps, a warm-up and then a cosine or a line, no "
-            "change, or the rates and thresholds of Theorems 6 (convex) and 7 for clipped SGD."
+            description="The learning-rate schedule. paper has SharpDRO's three steps. cosine and "
+            "linear begin with a warm-up. convex and nonconvex are for clipped SGD."
         ),
     ] = "paper"
     clip: Annotated[
-        float | None, Field(gt=0, le=_HUGE, description="Shorten longer gradients to this norm.")
+        float | None, Field(gt=0, le=_HUGE, description="Clip the gradient to this norm.")
     ] = None
     tail_index: Annotated[
-        float | None, Field(gt=1, le=2, description="α, for the convex and nonconvex schedules.")
+        float | None,
+        Field(gt=1, le=2, description="The tail index α of the convex and nonconvex schedules."),
     ] = None
     average: Annotated[
         bool | None,
@@ -243,7 +244,7 @@ class TrainOptions(NoiseOptions, DataOptions):
         "worst"
     )
     min_group_size: Annotated[
-        int, Field(ge=1, description="Smaller validation groups do not pick the epoch.")
+        int, Field(ge=1, description="Ignore smaller validation groups in picking the epoch.")
     ] = 20
     report_by: Annotated[
         Names | None,
@@ -253,31 +254,31 @@ class TrainOptions(NoiseOptions, DataOptions):
         ),
     ] = None
     seed: Annotated[
-        int, Field(ge=0, lt=2**63, description="Fixes splits, noise, order and weights.")
+        int, Field(ge=0, lt=2**63, description="The random seed of splits, noise and training.")
     ] = 0
     data_seed: Annotated[
         int | None,
         Field(
             ge=0,
             lt=2**63,
-            description="Fixes the splits, the mix and the held-out noise alone. Default: --seed.",
+            description="The seed of the splits, --mix and the test noise. Default: --seed.",
         ),
     ] = None
     device: Annotated[
-        str, Field(description="cpu, cuda, cuda:N, mps, or auto: cuda if there is one.")
+        str, Field(description="cpu, cuda, cuda:N, mps, or auto for cuda if there is one.")
     ] = "auto"
     precision: Annotated[
         Precision,
         Field(
-            description="Of the network's arithmetic in training. Weights stay float32, "
-            "and tests give the labels of float32."
+            description="The floating-point type for training. The weights stay in float32, "
+            "and testing gives the labels that float32 would."
         ),
     ] = FLOAT32
     compile: Annotated[bool, Field(description="Use torch.compile.")] = False
     tensorboard: Annotated[
         bool | None, Field(description="Also write each epoch's curves to RUN/tensorboard.")
     ] = None
-    method_options: Mapping[str, Any] = field(default_factory=dict)
+    method_options: Options = field(default_factory=dict)
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -299,19 +300,19 @@ class TrainOptions(NoiseOptions, DataOptions):
 
     @classmethod
     def from_flat(cls, flat: Options) -> Self:
-        """The inverse of `flat`: whatever is not a common option is the method's own."""
+        """Invert `flat`. Whatever is not a common option is the method's own."""
         common = {name: value for name, value in flat.items() if name in COMMON_OPTIONS}
         own = {name: value for name, value in flat.items() if name not in COMMON_OPTIONS}
         return cls(**common, method_options=own)
 
     def flat(self) -> dict[str, Any]:
-        """The options that apply, the method's own among them, as a user would give them."""
+        """Return the options that apply, with the method's own, as a user would give them."""
         values = asdict(self)
         values |= values.pop("method_options")
         return {name: value for name, value in values.items() if value is not None}
 
 
-COMMON_OPTIONS: dict[str, Any] = {
+COMMON_OPTIONS = {
     name: annotation
     for name, annotation in get_type_hints(TrainOptions, include_extras=True).items()
     if name != "method_options"

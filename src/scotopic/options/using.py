@@ -1,13 +1,14 @@
 """The options of `predict` and `review`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
+from scotopic.options.checks import OptionTypes
 from scotopic.options.data import DATA_OPTIONS
 from scotopic.options.train import COMMON_OPTIONS
 
-PREDICT_OPTIONS: dict[str, Any] = {
+PREDICT_OPTIONS: OptionTypes = {
     "min_precision": Annotated[
         float,
         Field(
@@ -28,7 +29,7 @@ PREDICT_OPTIONS: dict[str, Any] = {
     ],
 }
 
-REVIEW_OPTIONS: dict[str, Any] = {
+REVIEW_OPTIONS: OptionTypes = {
     "unlabelled": COMMON_OPTIONS["unlabelled"],
     "count": Annotated[
         int, Field(ge=1, description="How many unlabelled frames to offer. Default: 50.")

@@ -14,7 +14,7 @@ from scotopic.methods.registry import (
     own_options,
     takers_of,
 )
-from scotopic.options.checks import Options, all_checked, flag
+from scotopic.options.checks import Options, OptionTypes, all_checked, flag
 from scotopic.options.methods import METHOD_OPTIONS
 from scotopic.options.models import check_allowed, names_code, takes_weights
 from scotopic.options.noise import with_sensor_spelt_out
@@ -31,8 +31,8 @@ TRAIN_OPTIONS = COMMON_OPTIONS | METHOD_OPTIONS
 NEED_WEIGHTS = ("weights", "freeze")
 
 
-def options_for(*methods: object) -> dict[str, Any]:
-    """`TRAIN_OPTIONS`, and those of the user's classes among `methods`, which are imported."""
+def options_for(*methods: object) -> OptionTypes:
+    """Return `TRAIN_OPTIONS` and those of the user's classes among `methods`, importing these."""
     known = dict(TRAIN_OPTIONS)
     for name in methods:
         if isinstance(name, str) and names_code(name):
@@ -47,8 +47,8 @@ class Everything:
         return True
 
 
-def options_in(config: Path, trusted: Container[object]) -> dict[str, Any]:
-    """A config file's options, checked. A method of the user's must be among the `trusted`."""
+def options_in(config: Path, trusted: Container[object]) -> Options:
+    """Read and check a config file. A method of the user's must be among the `trusted`."""
     options = read_options(config)
     check_allowed(options.get("method"), config, allowed=options.get("method") in trusted)
     try:
@@ -59,8 +59,8 @@ def options_in(config: Path, trusted: Container[object]) -> dict[str, Any]:
 
 def given_options(
     config: str | os.PathLike[str] | None, options: Options, *, allow_code: bool
-) -> tuple[dict[str, Any], Container[object]]:
-    """`options`, checked and laid over the config file's; and the methods that may be imported."""
+) -> tuple[Options, Container[object]]:
+    """Check `options` and lay them over the config file's. Also return the importable methods."""
     trusted = Everything() if allow_code else [options.get("method")]
     stored = {} if config is None else options_in(Path(config).expanduser(), trusted)
     known = options_for(options.get("method") or stored.get("method"))
@@ -68,7 +68,7 @@ def given_options(
 
 
 def overridden(config: Options, flags: Options) -> dict[str, Any]:
-    """A config file's options under `flags`, less those that the flags leave nothing to act on."""
+    """Lay `flags` over a config file's options, and drop those that no longer apply."""
     check_resizing(config, flags)
     idle = superseded_by(flags)
     if flags.get("method") == AUTO and config.get("method", AUTO) != AUTO:
@@ -87,7 +87,9 @@ def overridden(config: Options, flags: Options) -> dict[str, Any]:
         idle += NEED_WEIGHTS
     if "model" in config and flags.get("model", config["model"]) != config["model"]:
         log.warning("The config is of another model, and its rate, epochs and augmentation stay.")
-        idle += ["network_size", "width"] + ["exposure"] * (config.get("exposure") != "none")
+        idle += ["network_size", "width"]
+        if config.get("exposure") != "none":
+            idle.append("exposure")
     if dropped := [option for option in idle if option in config and option not in flags]:
         log.info("These options of the config no longer apply: %s.", ", ".join(dropped))
     return {name: value for name, value in config.items() if name not in idle} | dict(flags)

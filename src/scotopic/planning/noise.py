@@ -42,7 +42,7 @@ def check_shape(given: Options, shape: Sequence[int]) -> None:
 
 
 def kept_noise(training: Options, given: Options) -> dict[str, Any]:
-    """A run's options of noise, where the `given` ones leave room for them."""
+    """Return those of a run's noise options that the `given` ones do not replace."""
     kept = [name for name in NOISE_OPTIONS if name not in superseded_by(given)]
     if has_gain(given) and is_same_gain(given["gain"], training.get("gain")):
         kept += OF_THE_CAMERA
@@ -52,7 +52,7 @@ def kept_noise(training: Options, given: Options) -> dict[str, Any]:
 
 
 def marked_noise(listing: Listing, given: Options, context: LoadContext) -> dict[str, Any]:
-    """The noise that the manifest of `scotopic corrupt` names, where `given` leaves room."""
+    """Read the noise options from the manifest of `scotopic corrupt`, except the `given` ones."""
     names = find_column(listing.columns, CORRUPTION)
     if names is None or not is_corrupted_copy(listing):
         return {}
@@ -73,7 +73,7 @@ def marked_noise(listing: Listing, given: Options, context: LoadContext) -> dict
 
 
 def sensor_of(split: ImageDataset, given: Options, context: LoadContext) -> dict[str, Any]:
-    """The sensor's options for the images of `split`; none unless `given` names the sensor."""
+    """Return the sensor's options for the images of `split`, if `given` names the sensor."""
     if SENSOR not in named(given["corruption"]):
         return {}
     averaged = pixels_averaged(split)
@@ -107,7 +107,7 @@ def settled_sensor(
     averaged: float,
     say: Callable[[str], None],
 ) -> dict[str, Any]:
-    """Every option of the sensor. The `frames` are asked for what `given` leaves open.
+    """Return every option of the sensor, estimating from `frames` what `given` leaves open.
 
     The options describe pixels as the model sees them, each worth `averaged` of the camera's.
     """
@@ -143,8 +143,8 @@ def _conversion_note(given: Options) -> str:
     return f"Converted from the camera's pixels to resized ones: {' '.join(flags)}."
 
 
-def without_converted(given: Options, notes: Sequence[str]) -> dict[str, Any]:
-    """A run stores its converted gain, so the flags that began it would seem to change that."""
+def without_converted(given: Options, notes: Sequence[str]) -> Options:
+    """Drop the flags that a run stored in converted form, which would look like a change."""
     converted = _POOLED if _conversion_note(given) in notes else ()
     return {name: value for name, value in given.items() if name not in converted}
 

@@ -2,8 +2,8 @@
 
 A recipe is rows of defaults, each with its condition. An option that was not given takes its value
 from the first row that applies and has it: the task's rows, then `SHARED`, and last the field of
-`TrainOptions`, which is the SharpDRO paper's. `--help` and the manual are made from the same rows.
-They must not wait for torch, so only the functions that ask about the device import it.
+`TrainOptions`, which is the SharpDRO paper's. `--help-all` and the manual are made from the same
+rows. They must not wait for torch, so only the functions that ask about the device import it.
 """
 
 import logging
@@ -29,6 +29,8 @@ from scotopic.planning.given import check
 log = logging.getLogger(__name__)
 
 OWN_DEFAULTS = {one.name: one.default for one in fields(TrainOptions) if one.default is not MISSING}
+
+VARIES = "chosen for each run"
 
 _PIXELS_FOR_NARROW = 2**15  # In a batch. A smaller step is mostly overhead.
 _STEPS_TO_COMPILE = 20_000
@@ -147,7 +149,7 @@ SHARED = (
 
 
 def resolve(recipe: Recipe, given: Options, data: TrainingData = UNREAD) -> TrainOptions:
-    """The final options. `given` are the user's, with those that the task found in the images."""
+    """Return the final options. `given` are the user's, and those found from the images."""
     from scotopic.devices.device import choose_device
 
     check(given)
@@ -195,24 +197,20 @@ def warn_if_slow(options: TrainOptions) -> None:
 
 
 def defaults_text(name: str, recipes: Sequence[Recipe]) -> str:
-    """An option's defaults as sentences for `--help`. Empty if it has none."""
-
-    def listed(rows: Sequence[Defaults]) -> str:
-        cases = (
-            f"{spelt(row.values[name])} {row.when}".strip() for row in rows if name in row.values
-        )
-        return "; else ".join(cases)
-
-    def final(rows: Sequence[Defaults]) -> bool:
-        return any(name in row.values and not row.when for row in rows)
-
-    rest = [*SHARED]
-    if OWN_DEFAULTS[name] is not None and not final(SHARED):
-        rest.append(Defaults("", always, OWN_DEFAULTS))
-    parts = [f"Default to {one.task}: {text}." for one in recipes if (text := listed(one.rows))]
-    if (text := listed(rest)) and not all(final(one.rows) for one in recipes):
-        parts.append(f"{'In any other case' if parts else 'Default'}: {text}.")
-    return " ".join(parts)
+    """Describe an option's default for `--help-all`, unless that takes more than one condition."""
+    rows = [(f"to {recipe.task}", row) for recipe in recipes for row in recipe.rows]
+    rows += [("", row) for row in SHARED]
+    cases = [(task, row) for task, row in rows if name in row.values]
+    own = OWN_DEFAULTS[name]
+    if not cases:
+        return "" if own is None else f"Default: {spelt(own)}."
+    if len(cases) > 1:
+        return f"Default: {VARIES}."
+    ((task, row),) = cases
+    start = f"Default {task}".strip()
+    text = f"{start}: {spelt(row.values[name])} {row.when}".strip()
+    always_applies = not task and not row.when
+    return f"{text}." if own is None or always_applies else f"{text}; otherwise {spelt(own)}."
 
 
 def spelt(value: object) -> str:

@@ -24,14 +24,14 @@ class Earlier:
     """The run that a folder holds."""
 
     folder: Path
-    options: dict[str, Any]
+    options: Options
     record: Record
     checkpoint: dict[str, Any] | None
     finished: bool
     images: ImageRecord
 
-    def continued_with(self, given: Options) -> dict[str, Any]:
-        """The stored options, with the changes in `given` that leave the result alone."""
+    def continued_with(self, given: Options) -> Options:
+        """Return the stored options, with the changes in `given` that leave the result alone."""
         given = dict(given)
         if given.get("method") == self.record.requested_method:
             del given["method"]  # `auto` stays whatever it resolved to when the run began.
@@ -40,7 +40,7 @@ class Earlier:
                 f"Cannot resume {self.folder} with other options: {changes}. "
                 "Leave those out to keep the run's own, or start a new run in another folder."
             )
-        return self.options | given
+        return {**self.options, **given}
 
     def check_data(self, fingerprints: Mapping[str, str]) -> None:
         stored = self.record.fingerprints
@@ -65,7 +65,7 @@ def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
     checkpoint = read_newest(folder)
     if checkpoint:
         saved = checkpoint["options"]
-        if changes := _changes(saved, dict.fromkeys(saved) | options):
+        if changes := _changes(saved, {**dict.fromkeys(saved), **options}):
             raise InputError(
                 f"{config} was edited after the checkpoint: {changes}. "
                 "Put that back, or pass the file as --config to a new run."
