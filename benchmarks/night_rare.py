@@ -19,7 +19,7 @@ from remembered import remember_features
 import scotopic
 from scotopic.options.process import memory_kept
 
-METHODS = ["erm", "group-balanced", "groupdro", "sharpdro", "sharpdro-agnostic", "auto"]
+METHODS = ["erm", "group-balanced", "groupdro", "sharpdro", "sharpdro-agnostic"]
 RARE, SEEDS, SEARCH = 0.05, [0, 1, 2], 3
 SETTINGS: dict[str, dict[str, Any]] = {
     "objects": {"model": "dinov2", "exposure": "gain", "image_size": 159, "corruption": "none"},
