@@ -1,11 +1,13 @@
 """Any method of `scotopic.methods` as a Lightning module."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LRScheduler
 
 from scotopic.errors import InputError, needs
 from scotopic.methods.base import Method
@@ -17,6 +19,7 @@ needs("scotopic.lightning", "lightning")
 
 import lightning  # noqa: E402
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy  # noqa: E402
+from lightning.pytorch.utilities.types import OptimizerLRScheduler  # noqa: E402
 
 __all__ = ["Module"]
 
@@ -38,7 +41,7 @@ class Module(lightning.LightningModule):
         method: Method,
         optimizer: Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer],
         *,
-        scheduler: Callable[[torch.optim.Optimizer], Any] | None = None,
+        scheduler: Callable[[torch.optim.Optimizer], LRScheduler] | None = None,
         loss: Loss = cross_entropy,
         accumulate: int = 1,
         clip: float | None = None,
@@ -48,15 +51,17 @@ class Module(lightning.LightningModule):
         self.automatic_optimization = False
         self.model, self._optimizer, self._scheduler = model, optimizer, scheduler
         # Not a submodule, or DistributedDataParallel would take a critic for part of the model.
-        self._options: dict[str, Any] = {"method": method, "loss": loss, "precision": precision}
-        self._options |= {"accumulate": accumulate, "clip": clip}
+        self._make_step = partial(
+            Step, method=method, loss=loss, accumulate=accumulate, clip=clip, precision=precision
+        )
         self._step: Step | None = None
         self._stored: dict[str, Any] | None = None
 
-    def forward(self, images: Tensor) -> Any:
-        return self.model(images)
+    def forward(self, images: Tensor) -> Tensor:
+        outputs: Tensor = self.model(images)
+        return outputs
 
-    def configure_optimizers(self) -> Any:
+    def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = self._optimizer(self.model.parameters())
         return [optimizer], [self._scheduler(optimizer)] if self._scheduler else []
 
@@ -71,7 +76,7 @@ class Module(lightning.LightningModule):
             )
         stored = self._stored or (self._step and self._step.state_dict())
         optimizer: Any = self.optimizers()  # Lightning's wrapper, which counts `global_step`.
-        self._step, self._stored = Step(self.model, optimizer, **self._options), None
+        self._step, self._stored = self._make_step(self.model, optimizer), None
         if trainer.world_size > 1:
             self._step._share_with(dist.group.WORLD)
         if stored:
@@ -89,8 +94,9 @@ class Module(lightning.LightningModule):
         if scheduler:
             scheduler.step()
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    def on_save_checkpoint(self, checkpoint: dict[str, object]) -> None:
         checkpoint["scotopic_step"] = self._stored or (self._step and self._step.state_dict())
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self._stored = checkpoint.get("scotopic_step")
+    def on_load_checkpoint(self, checkpoint: dict[str, object]) -> None:
+        stored = checkpoint.get("scotopic_step")
+        self._stored = stored if isinstance(stored, dict) else None

@@ -55,9 +55,15 @@ def corrupt_files(
     overwrite: bool = False,
     **options: Any,
 ) -> tuple[int, Path]:
-    """Returns how many copies were made, and their manifest; or no copies, and the sheet."""
-    given: dict[str, Any] = {"corruption": "shot_noise", "seed": 0}
-    given |= all_checked(options, CORRUPT_OPTIONS)
+    """Write corrupted copies of the images in `source`, or a contact sheet of them.
+
+    Returns the number of copies and the path of their manifest; or 0 and the sheet's path.
+    """
+    given: Options = {
+        "corruption": "shot_noise",
+        "seed": 0,
+        **all_checked(options, CORRUPT_OPTIONS),
+    }
     severities = _severities(severity, given, sheet=sheet)
     source, out = source.expanduser(), out.expanduser()
     _check_apart(source, out)
@@ -134,18 +140,18 @@ def _claimed(out: Path, files: Sequence[Path], *, overwrite: bool) -> Iterator[A
     yield lambda: out.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _suite(
-    found: Originals, given: dict[str, Any], context: LoadContext
-) -> tuple[Suite, dict[str, Any]]:
+def _suite(found: Originals, given: Options, context: LoadContext) -> tuple[Suite, Options]:
+    """Build the corruptions that suit every image. Return them with the resolved options."""
     shapes = found.split.headers["shape"]
-    given = {"ladder": ladder_for(*np.median(shapes[:, 1:], axis=0).tolist())} | given
+    given = {"ladder": ladder_for(*np.median(shapes[:, 1:], axis=0).tolist()), **given}
     distinct = np.unique(shapes, axis=0).tolist()
     for shape in distinct:
         check_shape(given, shape)
     if SENSOR in named(given["corruption"]):
-        given |= settled_sensor(given, lambda: own_frames(found.split), 1, context.choices.append)
-    suites = [one for shape in distinct if (one := suite_for(given, shape))]
-    suite = min(suites, key=lambda one: len(one.corrupters))
+        sensor = settled_sensor(given, lambda: own_frames(found.split), 1, context.choices.append)
+        given = {**given, **sensor}
+    suites = [suite for shape in distinct if (suite := suite_for(given, shape))]
+    suite = min(suites, key=lambda suite: len(suite.corrupters))
     note_suite(suite, given, context)
     return suite, given
 

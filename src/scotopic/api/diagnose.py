@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from scotopic.data.datasets.layouts import Data, Indexable
 from scotopic.devices.memory import explaining_memory
 from scotopic.diagnosis.measuring import measured, write_diagnosis_page
 from scotopic.diagnosis.modules import of_modules
 from scotopic.diagnosis.options import diagnose_options
+from scotopic.diagnosis.results import Diagnosis
 from scotopic.diagnosis.runs import RunPath, runs_to_diagnose
 from scotopic.diagnosis.setting import Setting
 from scotopic.errors import InputError
@@ -29,13 +31,15 @@ from scotopic.tasks.registry import check_own, task_of
 log = logging.getLogger(__name__)
 
 Model = nn.Module | str | os.PathLike[str]
+# Batches (inputs, targets) or (inputs, targets, groups), as a DataLoader gives them.
+Batches = Iterable[Sequence[Indexable]]
 
 
 @without_tf32()
 @explaining_memory()
 def diagnose(
     model: Model,
-    data: Any = None,
+    data: Data | Batches | None = None,
     out: str | os.PathLike[str] | None = None,
     *,
     against: Model | None = None,
@@ -46,7 +50,7 @@ def diagnose(
     radii: Sequence[float] | None = None,
     overwrite: bool = False,
     **options: Any,
-) -> dict[str, Any]:
+) -> Diagnosis:
     """Measure a model's sharpness, curvature, calibration and OOD scores in each group.
 
     The model is left exactly as it was. Returns what `diagnosis.json` holds.
@@ -71,10 +75,10 @@ def diagnose(
     if initial is not None and not (isinstance(model, nn.Module) and "capacity" in chosen.measures):
         raise InputError("initial is for the capacity of a module, which is not measured. Drop it.")
     models: list[Any] = [model] if against is None else [model, against]
-    for one in models:
-        if not isinstance(one, nn.Module | str | os.PathLike):
-            raise InputError(f"The model is a {type(one).__name__}. Give a run or an nn.Module.")
-    if len({isinstance(one, nn.Module) for one in models}) > 1:
+    for given in models:
+        if not isinstance(given, nn.Module | str | os.PathLike):
+            raise InputError(f"The model is a {type(given).__name__}. Give a run or an nn.Module.")
+    if len({isinstance(given, nn.Module) for given in models}) > 1:
         raise InputError("Give two runs or two modules. scotopic.load makes a module of a run.")
     folder = folder_for(model, out)
     if overwrite and folder is None:
@@ -99,13 +103,13 @@ def diagnose(
     return found
 
 
-def _keep_earlier(folder: Path, found: Mapping[str, Any]) -> None:
-    """Under the first free number, unless it is the same."""
+def _keep_earlier(folder: Path, found: Diagnosis) -> None:
+    """Copy an earlier diagnosis to the first free numbered name, unless it equals `found`."""
     earlier = folder / DIAGNOSIS
     if not earlier.exists() or earlier.read_bytes() == json_text(found).encode():
         return
     stems = (f"diagnosis-earlier-{number}" for number in count(1))
-    stem = next(one for one in stems if not (folder / f"{one}.json").exists())
+    stem = next(stem for stem in stems if not (folder / f"{stem}.json").exists())
     for file in filter(Path.exists, (earlier, folder / DIAGNOSIS_PAGE)):
         link_or_copy(file, file.with_stem(stem))
     log.info("The earlier diagnosis is kept as %s.html; --overwrite drops it.", folder / stem)

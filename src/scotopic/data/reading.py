@@ -3,10 +3,9 @@
 import math
 import os
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from scotopic.data.io.formats.decode import ImageFile, decode, probe
 from scotopic.data.io.formats.stacks import open_stacks
@@ -22,10 +21,10 @@ def read_image(
     path: str | os.PathLike[str],
     axes: str | None = None,
     *,
-    like: Any = None,
+    like: nn.Module | None = None,
     image: int | None = None,
 ) -> Tensor:
-    """The picture at `path` as float32 [C, H, W], upright and as a viewer shows its alpha.
+    """Read the picture at `path` as float32 [C, H, W], upright and as a viewer shows its alpha.
 
     A stack comes as its planes [P, C, H, W], in the file's order. Of a file with several images,
     such as positions, `image` chooses one, counting from 0.

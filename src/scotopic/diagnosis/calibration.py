@@ -1,20 +1,20 @@
 """Whether confidence can be trusted: as a probability, and as a reason to set an image aside."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from scotopic.diagnosis.estimates import mean_of, within
+from scotopic.diagnosis.results import Calibration
 from scotopic.evaluation.calibration_error import confidence_bins
 from scotopic.evaluation.intervals import accuracy
 
 _COVERAGES = 10
 
 
-def calibration(logits: Tensor, labels: Tensor) -> dict[str, Any]:
-    """`error` is the expected calibration error, over bins of equally many examples."""
+def calibration(logits: Tensor, labels: Tensor) -> Calibration:
+    """Measure the expected calibration error over equal-sized bins, and accuracy by coverage."""
     confidences, predicted = logits.softmax(1).max(1)
     correct = (predicted == labels).double()
     order = confidences.argsort(descending=True, stable=True)

@@ -1,12 +1,11 @@
 """A figure from a sample is a `value`, with `low` and `high` for its 95% interval."""
 
 import math
-from typing import Any
 
 from scipy.special import stdtrit
 from torch import Tensor
 
-Estimate = dict[str, Any]
+from scotopic.runs.results import Estimate
 
 
 def around(value: float, reach: float) -> Estimate:
@@ -14,7 +13,7 @@ def around(value: float, reach: float) -> Estimate:
 
 
 def reach_of(values: Tensor) -> float:
-    """Half of Student's interval for the mean of independent `values` [N]."""
+    """Return half the width of Student's interval for the mean of independent `values` [N]."""
     count = len(values)
     return float(stdtrit(count - 1, 0.975)) * float(values.double().std()) / math.sqrt(count)
 
@@ -24,4 +23,6 @@ def mean_of(values: Tensor) -> Estimate:
 
 
 def within(estimate: Estimate, least: float, most: float = math.inf) -> Estimate:
-    return {key: min(most, max(least, value)) for key, value in estimate.items()}
+    """Clamp the value and both ends of its interval to the range `least` to `most`."""
+    value, low, high = (min(most, max(least, estimate[key])) for key in ("value", "low", "high"))
+    return {"value": value, "low": low, "high": high}

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from scotopic.diagnosis.calibration import calibration
 from scotopic.diagnosis.case import Case
@@ -14,6 +14,13 @@ from scotopic.diagnosis.hessian import hessian
 from scotopic.diagnosis.landscape import Inapplicable
 from scotopic.diagnosis.ood import batch_scores, gallery, own_scores, separation
 from scotopic.diagnosis.options import DiagnoseOptions
+from scotopic.diagnosis.results import (
+    GroupDiagnosis,
+    GroupMeasures,
+    ModelDiagnosis,
+    ModelMeasures,
+    ScoreKind,
+)
 from scotopic.diagnosis.setting import DiagnosedModel
 from scotopic.diagnosis.sharpness import gradient_norms, layer_norms, sharpness
 from scotopic.diagnosis.surface import surface
@@ -22,7 +29,7 @@ from scotopic.diagnosis.two_layer import two_layer
 
 T = TypeVar("T")
 
-_SHOWN = ("paper", "label_free")
+_SHOWN: tuple[ScoreKind, ...] = ("paper", "label_free")
 
 
 def examine(
@@ -31,16 +38,13 @@ def examine(
     reference: str,
     options: DiagnoseOptions,
     announce: Callable[[str], None],
-) -> dict[str, Any]:
-    """One entry of `models` in `diagnosis.json`. `announce` hears of each measure of each group."""
+) -> ModelDiagnosis:
+    """Measure one model on each group. `announce` is called before each measure of each group."""
     landscape = cases[reference].landscape
-    groups: dict[str, Any] = {name: {"loss": mean_of(case.losses)} for name, case in cases.items()}
-    found: dict[str, Any] = {
-        "name": diagnosed.name,
-        "parameters": len(landscape.theta),
-        "worst_group": max(groups, key=lambda name: groups[name]["loss"]["value"]),
-        "groups": groups,
+    groups: dict[str, GroupDiagnosis] = {
+        name: {"loss": mean_of(case.losses)} for name, case in cases.items()
     }
+    overall: ModelMeasures = {}
     left_out: dict[tuple[str, str], list[str]] = {}
 
     @contextmanager
@@ -50,18 +54,20 @@ def examine(
         except Inapplicable as reason:
             left_out.setdefault((measure, str(reason)), []).extend(names or cases)
 
-    of_a_group: dict[str, Callable[[Case], Any]] = {
-        "sharpness": lambda case: sharpness(case, options.radii),
-        "hessian": hessian,
-        "surface": surface,
-        "norms": gradient_norms,
-        "calibration": lambda case: calibration(case.logits, case.sample.targets),
-        "ood": lambda case: {"scores": own_scores(case)},
-        "tail": gradient_tail,
-        "capacity": lambda case: two_layer(case, diagnosed.initial, diagnosed.training_examples),
+    of_a_group: dict[str, Callable[[Case], GroupMeasures]] = {
+        "sharpness": lambda case: {"sharpness": sharpness(case, options.radii)},
+        "hessian": lambda case: {"hessian": hessian(case)},
+        "surface": lambda case: {"surface": surface(case)},
+        "norms": lambda case: {"norms": gradient_norms(case)},
+        "calibration": lambda case: {"calibration": calibration(case.logits, case.sample.targets)},
+        "ood": lambda case: {"ood": {"scores": own_scores(case)}},
+        "tail": lambda case: {"tail": gradient_tail(case)},
+        "capacity": lambda case: {
+            "capacity": two_layer(case, diagnosed.initial, diagnosed.training_examples)
+        },
     }
 
-    def taken(measure: str, name: str, placed: Mapping[str, Case]) -> Any:
+    def taken(measure: str, name: str, placed: Mapping[str, Case]) -> GroupMeasures:
         return _finite(of_a_group[measure](placed[name]))
 
     fallback = Fallback(cases)
@@ -69,10 +75,11 @@ def examine(
         for name in cases:
             announce(measure)
             with attempt(measure, name):
-                groups[name][measure] = fallback.take(measure, partial(taken, measure, name))
+                measured = fallback.take(measure, partial(taken, measure, name))
+                groups[name] = {**groups[name], **measured}
     if "norms" in options.measures:
         with attempt("norms"):
-            found["layers"] = layer_norms(landscape, landscape.theta)
+            overall["layers"] = layer_norms(landscape, landscape.theta)
     if all("ood" in group for group in groups.values()):
         with attempt("ood"):
             for name, values in fallback.take("ood", batch_scores).items():
@@ -82,15 +89,21 @@ def examine(
                 for name, areas in separation(scores, reference).items():
                     groups[name]["ood"]["auroc"] = areas
             with attempt("gallery"):
-                found["gallery"] = {
+                overall["gallery"] = {
                     kind: fallback.take("ood", partial(gallery, scores=scores, kind=kind))
                     for kind in _SHOWN
                 }
-    found["left_out"] = [
-        {"measure": measure, "reason": reason, "groups": names}
-        for (measure, reason), names in left_out.items()
-    ]
-    return found
+    return {
+        "name": diagnosed.name,
+        "parameters": len(landscape.theta),
+        "worst_group": max(groups, key=lambda name: groups[name]["loss"]["value"]),
+        "groups": groups,
+        **overall,
+        "left_out": [
+            {"measure": measure, "reason": reason, "groups": names}
+            for (measure, reason), names in left_out.items()
+        ],
+    }
 
 
 def _finite(figures: T) -> T:

@@ -10,23 +10,32 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from scotopic.diagnosis.results import Diagnosis, GroupDiagnosis
 from scotopic.diagnosis.words import SCORES, having, title
 from scotopic.reports.figures import ARM_COLOURS, add_legend, as_svg, new_figure
-from scotopic.reports.words import Results
+from scotopic.runs.results import Estimate
+
+Curve = Sequence[tuple[float, Estimate]]  # Points (x, y).
 
 _SURFACES_IN_A_ROW = 4
 
 
-def sharpness(diagnosis: Results) -> Markup:
-    figure, panels = _curves(diagnosis, "sharpness", lambda points: points, "rho", 1)
+def sharpness(diagnosis: Diagnosis) -> Markup:
+    def curve(group: GroupDiagnosis) -> Curve:
+        return [(point["rho"], point) for point in group["sharpness"]]
+
+    figure, panels = _curves(diagnosis, "sharpness", curve, 1)
     for axes in panels:
         axes.set(xlabel="ρ")
     panels[0].set(ylabel="L(θ+ε) − L(θ)")
     return as_svg(figure, "Sharpness against the radius")
 
 
-def reliability(diagnosis: Results) -> Markup:
-    figure, panels = _curves(diagnosis, "calibration", lambda one: one["bins"], "confidence", 100)
+def reliability(diagnosis: Diagnosis) -> Markup:
+    def curve(group: GroupDiagnosis) -> Curve:
+        return [(point["confidence"], point) for point in group["calibration"]["bins"]]
+
+    figure, panels = _curves(diagnosis, "calibration", curve, 100)
     for axes in panels:
         axes.plot([0, 100], [0, 100], ":", color="#888888")
         axes.set(xlabel="confidence (%)")
@@ -34,8 +43,11 @@ def reliability(diagnosis: Results) -> Markup:
     return as_svg(figure, "Accuracy against confidence")
 
 
-def coverage(diagnosis: Results) -> Markup:
-    figure, panels = _curves(diagnosis, "calibration", lambda one: one["coverage"], "coverage", 100)
+def coverage(diagnosis: Diagnosis) -> Markup:
+    def curve(group: GroupDiagnosis) -> Curve:
+        return [(point["coverage"], point) for point in group["calibration"]["coverage"]]
+
+    figure, panels = _curves(diagnosis, "calibration", curve, 100)
     for axes in panels:
         axes.set(xlabel="share kept, the most confident first (%)")
     panels[0].set(ylabel="accuracy on those kept (%)")
@@ -43,18 +55,19 @@ def coverage(diagnosis: Results) -> Markup:
 
 
 def _curves(
-    diagnosis: Results, measure: str, points: Callable[[Any], Sequence[Results]], x: str, scale: int
+    diagnosis: Diagnosis, measure: str, curve_of: Callable[[GroupDiagnosis], Curve], scale: int
 ) -> tuple[Figure, list[Axes]]:
-    """A panel for each model, with a line and its interval for each group."""
+    """Draw a panel for each model, with a line and its interval for each group."""
     models, lines = having(diagnosis, measure), {}
     figure, panels = new_figure(len(models))
     for axes, model in zip(panels, models, strict=True):
         for (name, group), colour in zip(model["groups"].items(), _colours(diagnosis), strict=True):
             if measure not in group:
                 continue
-            across, value, low, high = (
-                [scale * point[key] for point in points(group[measure])]
-                for key in (x, "value", "low", "high")
+            curve = curve_of(group)
+            across = [scale * x for x, _ in curve]
+            value, low, high = (
+                [scale * y[key] for _, y in curve] for key in ("value", "low", "high")
             )
             axes.fill_between(across, low, high, color=colour, alpha=0.1, linewidth=0)
             (lines[title(diagnosis, name)],) = axes.plot(across, value, ".-", color=colour)
@@ -67,15 +80,15 @@ def _curves(
     return figure, panels
 
 
-def _colours(diagnosis: Results) -> list[Any]:
+def _colours(diagnosis: Diagnosis) -> list[Any]:
     count = len(diagnosis["groups"])
     if all(title(diagnosis, name).startswith("severity") for name in diagnosis["groups"]):
         return list(mpl.colormaps["viridis"](np.linspace(0.88, 0, count)))  # Darker is worse.
     return [mpl.colormaps["tab10"](index) for index in range(count)]
 
 
-def surfaces(diagnosis: Results) -> Markup:
-    """A column for each group and a row for each model, with one colour scale."""
+def surfaces(diagnosis: Diagnosis) -> Markup:
+    """Draw a column for each group and a row for each model, with one colour scale."""
     models, names = having(diagnosis, "surface"), list(diagnosis["groups"])
     planes = {
         (row, column): model["groups"][name]["surface"]
@@ -83,7 +96,7 @@ def surfaces(diagnosis: Results) -> Markup:
         for column, name in enumerate(names)
         if "surface" in model["groups"][name]
     }
-    losses = {place: np.array(one["losses"], dtype=float) for place, one in planes.items()}
+    losses = {place: np.array(plane["losses"], dtype=float) for place, plane in planes.items()}
     everything = np.array(list(losses.values()))
     levels = MaxNLocator(14).tick_values(np.nanmin(everything), np.nanmax(everything))
     height = len(models) * 6.6 / max(_SURFACES_IN_A_ROW, len(names)) + 0.7
@@ -104,20 +117,20 @@ def surfaces(diagnosis: Results) -> Markup:
     return as_svg(figure, "The loss on a plane through the weights")
 
 
-def scores(diagnosis: Results) -> Markup:
-    """A panel for each kind of score, with a box for each group and model."""
+def scores(diagnosis: Diagnosis) -> Markup:
+    """Draw a panel for each kind of score, with a box for each group and model."""
     models, names = having(diagnosis, "ood"), list(diagnosis["groups"])
     figure, panels = new_figure(len(SCORES))
     figure.set_figheight(max(2.2, 1 + 0.22 * len(names) * len(models)))
     boxes, width = {}, 0.8 / len(models)
     for axes, (kind, label) in zip(panels, SCORES.items(), strict=True):
         for index, (model, colour) in enumerate(zip(models, ARM_COLOURS, strict=False)):
+            groups = (model["groups"][name] for name in names)
             values = [
-                model["groups"][name].get("ood", {"scores": {}})["scores"].get(kind, [])
-                for name in names
+                group["ood"]["scores"].get(kind, []) if "ood" in group else [] for group in groups
             ]
             places = np.arange(len(names)) + (index + 0.5) * width - 0.4
-            ends = [np.percentile(one or np.nan, (5, 25, 50, 75, 95)) for one in values]
+            ends = [np.percentile(sample or np.nan, (5, 25, 50, 75, 95)) for sample in values]
             least, lower, median, upper, most = np.transpose(ends)
             axes.hlines(places, least, most, colour, linewidth=1)
             boxes[model["name"]] = axes.hlines(places, lower, upper, colour, linewidth=6)

@@ -1,14 +1,14 @@
 """The Hessian's largest eigenvalue and its trace, from Hessian-vector products."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from scotopic.diagnosis.case import Case
-from scotopic.diagnosis.estimates import Estimate, around, reach_of
+from scotopic.diagnosis.estimates import around, reach_of
 from scotopic.diagnosis.landscape import Inapplicable, unit
+from scotopic.diagnosis.results import Eigenvalue, Hessian, HessianEstimate
 
 TOLERANCE = 0.01
 MOST_STEPS = 30
@@ -18,7 +18,8 @@ _EIGENVALUE_PARTS, _TRACE_PARTS = 8, 32
 _TRACE_TOLERANCE, _MOST_ROUNDS = 0.25, 4
 
 
-def hessian(case: Case) -> dict[str, Any]:
+def hessian(case: Case) -> Hessian:
+    """Estimate the largest eigenvalue and the trace of the mean loss's Hessian."""
     try:
         return {"eigenvalue": top_eigenvalue(case), "trace": trace(case)}
     except RuntimeError as error:
@@ -28,15 +29,19 @@ def hessian(case: Case) -> dict[str, Any]:
         raise Inapplicable(f"A layer of the model has no second derivative ({error}).") from None
 
 
-def top_eigenvalue(case: Case) -> Estimate:
-    """The interval adds the solver's `residual` to the spread of vᵀHv between the examples."""
+def top_eigenvalue(case: Case) -> Eigenvalue:
+    """Estimate the largest eigenvalue by the Lanczos method.
+
+    The interval adds the solver's `residual` to the spread of vᵀHv between the examples.
+    """
     landscape, sample = case.landscape, case.sample.few()
     noise = torch.randn(len(landscape.theta), generator=case.generator("eigenvalue"))
     # The gradient lies near the top eigenvectors, and the noise gives each of them a share.
     start = unit(unit(case.gradient) + unit(landscape.placed(noise)) / 2)
     value, vector, residual = lanczos(landscape.hessian(sample), start)
     parts = [float(vector @ landscape.hessian(p)(vector)) for p in sample.parts(_EIGENVALUE_PARTS)]
-    return around(value, residual + reach_of(torch.tensor(parts))) | {
+    return {
+        **around(value, residual + reach_of(torch.tensor(parts))),
         "residual": residual,
         "converged": residual <= TOLERANCE * abs(value),
         "count": len(sample),
@@ -69,8 +74,8 @@ def lanczos(times: Callable[[Tensor], Tensor], start: Tensor) -> tuple[float, Te
     return value, sum(terms, torch.zeros_like(start)), residual
 
 
-def trace(case: Case) -> Estimate:
-    """Hutchinson's mean of zᵀHz over random signs z.
+def trace(case: Case) -> HessianEstimate:
+    """Estimate the trace as Hutchinson's mean of zᵀHz over random signs z.
 
     Each part of the sample gets its own z. That costs what one shared z would, and the spread
     between the parts then covers both the signs and the examples.
@@ -87,4 +92,4 @@ def trace(case: Case) -> Estimate:
         value, reach = float((sums * sizes).sum()) / rounds / len(sample), reach_of(sums / rounds)
         if converged := reach <= _TRACE_TOLERANCE * abs(value):
             break
-    return around(value, reach) | {"converged": converged, "count": len(sample)}
+    return {**around(value, reach), "converged": converged, "count": len(sample)}

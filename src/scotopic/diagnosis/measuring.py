@@ -4,7 +4,6 @@ import logging
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from scotopic.data.context import progress_bar
 from scotopic.diagnosis import figures as diagnosis_figures
@@ -13,6 +12,7 @@ from scotopic.diagnosis.case import Case
 from scotopic.diagnosis.examination import examine
 from scotopic.diagnosis.landscape import Landscape, evaluating
 from scotopic.diagnosis.options import DiagnoseOptions
+from scotopic.diagnosis.results import Diagnosis
 from scotopic.diagnosis.setting import Group, Setting
 from scotopic.diagnosis.trial import check_fit, is_steady
 from scotopic.errors import InputError, some
@@ -30,7 +30,8 @@ _UNSTEADY = (
 MOST_GROUPS = 8
 
 
-def measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> dict[str, Any]:
+def measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> Diagnosis:
+    """Choose the groups, check that each model fits them, and take the measures."""
     with ExitStack() as stack:
         landscapes = []
         for diagnosed in setting.diagnosed_models:
@@ -63,7 +64,7 @@ def measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> dict[str
         "format": FORMAT,
         "options": {
             name: list(value) if isinstance(value, tuple) else value
-            for name, value in (setting.options | used).items()
+            for name, value in {**setting.options, **used}.items()
         },
         "notes": setting.notes + notes,
         "classes": list(setting.classes),
@@ -71,7 +72,11 @@ def measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> dict[str
         "reference": reference,
         "models": models,
         "groups": {
-            group.name: {"count": len(group.sample), "of": group.size, "examples": group.examples}
+            group.name: {
+                "count": len(group.sample),
+                "of": group.size,
+                "examples": list(group.examples),
+            }
             for group in groups
         },
     }

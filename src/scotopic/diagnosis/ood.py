@@ -5,13 +5,12 @@ import math
 from collections.abc import Iterator, Mapping
 from functools import partial
 from heapq import nlargest
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from scotopic.diagnosis.case import Case, form
-from scotopic.diagnosis.estimates import Estimate, around, reach_of, within
+from scotopic.diagnosis.estimates import around, reach_of, within
 from scotopic.diagnosis.landscape import (
     Inapplicable,
     Landscape,
@@ -20,10 +19,12 @@ from scotopic.diagnosis.landscape import (
     slope,
     unit,
 )
+from scotopic.diagnosis.results import GalleryImage, ScoreKind
 from scotopic.evaluation.writing import as_png
 from scotopic.methods.losses import cross_entropy
+from scotopic.runs.results import Estimate
 
-Scores = Mapping[str, Mapping[str, list[float]]]  # By group, and then by kind.
+Scores = Mapping[str, Mapping[ScoreKind, list[float]]]  # By group, and then by kind.
 
 BATCH, RHO = 100, 0.05  # As the paper trains.
 # An ε aimed at one image is far stronger than a batch's. At the paper's ρ it overturns nearly
@@ -56,8 +57,11 @@ def label_free_scores(model: nn.Module, images: Tensor) -> Tensor:
     return torch.tensor(scores, dtype=torch.float64)
 
 
-def own_scores(case: Case) -> dict[str, list[float]]:
-    """Those that need no other image. `confidence` is 1 − max p, so that high is odd in all."""
+def own_scores(case: Case) -> dict[ScoreKind, list[float]]:
+    """Compute the scores that depend on each image alone.
+
+    `confidence` is 1 − max p, so that a high score of any kind marks an unusual image.
+    """
     doubts = (1 - case.logits.softmax(1).amax(1)).tolist()
     lost = list(_lost_confidence(case.landscape, case.sample.inputs))
     return {"confidence": doubts, "label_free": lost}
@@ -77,8 +81,8 @@ def _lost_confidence(landscape: Landscape, images: Tensor) -> Iterator[float]:
         yield float(lost)
 
 
-def separation(scores: Scores, reference: str) -> dict[str, dict[str, Estimate]]:
-    """How well each kind of score tells each other group from the `reference`."""
+def separation(scores: Scores, reference: str) -> dict[str, dict[ScoreKind, Estimate]]:
+    """Measure how well each kind of score tells each other group from the `reference`."""
     if len(scores) < 2:
         raise Inapplicable("It needs two groups to tell apart, and there is one.")
     exact = partial(torch.tensor, dtype=torch.float64)
@@ -104,8 +108,8 @@ def _share_below(values: Tensor, among: Tensor) -> Tensor:
     return ranks.double() / (2 * len(among))
 
 
-def gallery(cases: Mapping[str, Case], scores: Scores, kind: str) -> list[dict[str, Any]]:
-    """`index` is an image's place in its group's sample, and `png` is in base 64."""
+def gallery(cases: Mapping[str, Case], scores: Scores, kind: ScoreKind) -> list[GalleryImage]:
+    """Collect the images with the highest scores of one `kind`, over all groups."""
     inputs = next(iter(cases.values())).sample.inputs
     if inputs.ndim != 4:
         raise Inapplicable(f"It needs images [N, C, H, W], and the inputs are {form(inputs)}.")

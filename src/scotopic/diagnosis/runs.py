@@ -40,9 +40,9 @@ class RunsToDiagnose(Generic[B]):
     def names(self) -> list[str]:
         return _distinct_names(self.paths, [one.training["method"] for one in self.saved])
 
-    def options(self, used: Options) -> dict[str, Any]:
-        """For the record."""
-        paths = dict(zip(("run", "against"), [os.fspath(one) for one in self.paths], strict=False))
+    def options(self, used: Options) -> Options:
+        """Return the options to record: the runs, the data, those `used`, and the device."""
+        paths = dict(zip(("run", "against"), [os.fspath(run) for run in self.paths], strict=False))
         data = source_of(self.data) or "given from Python"
         return {**paths, "data": data, **used, "device": self.device}
 
@@ -50,7 +50,7 @@ class RunsToDiagnose(Generic[B]):
 def runs_to_diagnose(
     paths: Sequence[RunPath], config: type[B], data: Any, count: int | None, options: Options
 ) -> RunsToDiagnose[B]:
-    """Without `data`, on that of the first run."""
+    """Check the options and read the runs' models. `data` defaults to the first run's."""
     given = all_checked(with_sensor_spelt_out(options), RUN_OPTIONS | {"allow_code": bool})
     allow_code, device = given.pop("allow_code", False), choose_device(given.pop("device", "auto"))
     saved = [read_model(run, config, allow_code=allow_code) for run in paths]
@@ -58,12 +58,15 @@ def runs_to_diagnose(
         raise InputError("A loader goes with a module. Give scotopic.load(run), or the Dataset.")
     if data is None:
         data, stored = _own_data(paths[0])
-        given = stored | given
+        given = {**stored, **given}
     return RunsToDiagnose(paths, saved, data, given, count, device)
 
 
-def without_noise(used: Options, given: Options, by: Sequence[str]) -> dict[str, Any]:
-    """The options `used`, where the groups `by` are measured on their images as they are."""
+def without_noise(used: Options, given: Options, by: Sequence[str]) -> Options:
+    """Drop the noise options from `used`, for groups `by` whose images are measured as they are.
+
+    Raises `InputError` if the user has `given` one, since it would have no effect.
+    """
     if idle := [name for name in NOISE_OPTIONS if given.get(name, NONE) != NONE]:
         remedy = (
             "" if by[-1] in (SEVERITY, FOLDER) else ", or add --group none for simulated severities"
@@ -86,8 +89,8 @@ def config_of(run: RunPath) -> Path | None:
     return config if (path.is_dir() or path.name == MODEL) and config.exists() else None
 
 
-def _own_data(run: RunPath) -> tuple[str, dict[str, Any]]:
-    """Also the options of reading it that the model's file does not hold."""
+def _own_data(run: RunPath) -> tuple[str, Options]:
+    """Return the run's data, and the options for reading it that the model's file lacks."""
     config = config_of(run)
     if config is None or not (data := read_record(config).data):
         raise InputError(f"{os.fspath(run)} does not record where its data is. Give DATA.")

@@ -15,6 +15,7 @@ from scotopic.diagnosis.case import form
 from scotopic.diagnosis.landscape import Sample
 from scotopic.errors import InputError
 from scotopic.methods.losses import Loss, cross_entropy
+from scotopic.options.checks import Options
 from scotopic.options.data import ALL
 
 _MOST_IMAGES, _LEAST_IMAGES, _VALUES = 512, 64, 2**21
@@ -42,7 +43,7 @@ class Setting:
     diagnosed_models: Sequence[DiagnosedModel]
     groups: Iterable[Group]  # Read once: there may be more than memory holds.
     seed: int
-    options: dict[str, Any]
+    options: Options
     by: Sequence[str]  # The columns that make the groups; none for simulated ones.
     classes: Sequence[str] = ()
     notes: list[str] = field(default_factory=list)

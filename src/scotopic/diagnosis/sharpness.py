@@ -4,38 +4,47 @@ Sharpness is L(θ+ε) − L(θ) at ε = ρ·g/‖g‖, the first-order worst poi
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from scotopic.diagnosis.case import Case
-from scotopic.diagnosis.estimates import Estimate, around, mean_of, reach_of, within
+from scotopic.diagnosis.estimates import around, mean_of, reach_of, within
 from scotopic.diagnosis.landscape import Inapplicable, Landscape, unit
+from scotopic.diagnosis.results import GradientNorms, MatrixNorms, Sharpness
 
 _NEAR = 0.001
 
 
-def sharpness(case: Case, radii: Sequence[float]) -> list[Estimate]:
-    """The interval holds ε fixed: near a maximum, its own error has no first-order effect."""
+def sharpness(case: Case, radii: Sequence[float]) -> list[Sharpness]:
+    """Measure the sharpness at each radius.
+
+    The interval holds ε fixed: near a maximum, its own error has no first-order effect.
+    """
     return [{"rho": rho, **mean_of(rises(case, rho))} for rho in radii]
 
 
 def rises(case: Case, rho: float) -> Tensor:
-    """Of each example's loss, [N]."""
+    """Return how much each example's loss rises at θ+ε, [N]."""
     shifted = case.landscape.theta + rho * unit(case.gradient)
     return case.landscape.losses(case.sample, shifted) - case.losses
 
 
-def gradient_norms(case: Case) -> dict[str, Any]:
-    """‖g‖ is the mean of the examples' slopes along g, whose spread gives its interval."""
+def gradient_norms(case: Case) -> GradientNorms:
+    """Measure the norm of the gradient g, as a whole and in each layer.
+
+    ‖g‖ is the mean of the examples' slopes along g, whose spread gives its interval.
+    """
     layers = layer_norms(case.landscape, case.gradient)
     norm = around(float(case.gradient.norm()), reach_of(rises(case, _NEAR) / _NEAR))
     return {"gradient": within(norm, 0), "layers": layers}
 
 
-def layer_norms(landscape: Landscape, vector: Tensor) -> dict[str, dict[str, float]]:
-    """Of each weight matrix. A convolution's kernel counts as one, with a row for each filter."""
+def layer_norms(landscape: Landscape, vector: Tensor) -> dict[str, MatrixNorms]:
+    """Return the norms of each weight matrix in `vector`, which is laid out like θ.
+
+    A convolution's kernel counts as a matrix with a row for each filter.
+    """
     if not vector.isfinite().all():
         raise Inapplicable("The weights or their gradient are infinite or NaN.")
     # The spectral norm is taken on the CPU, since MPS has no singular values.

@@ -1,7 +1,6 @@
 """The loss on a plane through θ, along filter-normalised directions (Li et al., 2018)."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,14 +8,15 @@ from torch import Tensor
 from scotopic.diagnosis.case import Case
 from scotopic.diagnosis.estimates import mean_of
 from scotopic.diagnosis.landscape import Inapplicable, Landscape
+from scotopic.diagnosis.results import Surface
 
 STEPS = (-0.3, -0.2, -0.1, 0.0, 0.1, 0.2, 0.3)
 
 
-def surface(case: Case) -> dict[str, Any]:
-    """`losses[row][column]` is at θ + steps[column]·first + steps[row]·second; None if infinite.
+def surface(case: Case) -> Surface:
+    """Evaluate the loss on a grid along two random directions.
 
-    `rim` is the mean rise from the centre to the edge.
+    `losses[row][column]` is at θ + steps[column]·first + steps[row]·second.
     """
     landscape, sample, generator = case.landscape, case.sample.few(), case.generator("surface")
     first, second = direction(landscape, generator), direction(landscape, generator)
@@ -26,7 +26,9 @@ def surface(case: Case) -> dict[str, Any]:
     losses = torch.stack([landscape.losses(sample, point) for point in points])
     grid = losses.unflatten(0, (len(STEPS), len(STEPS)))
     edge = torch.cat([grid[0], grid[-1], grid[1:-1, 0], grid[1:-1, -1]]).mean(0)
-    means = [[one if math.isfinite(one) else None for one in row] for row in grid.mean(2).tolist()]
+    means = [
+        [loss if math.isfinite(loss) else None for loss in row] for row in grid.mean(2).tolist()
+    ]
     rim = mean_of(edge - losses[len(losses) // 2]) if edge.isfinite().all() else None
     return {"steps": list(STEPS), "losses": means, "rim": rim, "count": len(sample)}
 

@@ -7,22 +7,24 @@ import torch
 from torch import Tensor
 
 from scotopic.diagnosis.case import Case
-from scotopic.diagnosis.estimates import Estimate, mean_of
+from scotopic.diagnosis.estimates import mean_of
 from scotopic.diagnosis.landscape import Inapplicable
+from scotopic.diagnosis.results import CheckedEstimate, TailIndex
 
 _BLOCK, _LEAST_BLOCKS = 4, 4
 _LARGEST_BATCH, _WANTED_GRADIENTS = 8, 128
 _WIDEST = 0.5
 
 
-def gradient_tail(case: Case) -> Estimate:
+def gradient_tail(case: Case) -> TailIndex:
+    """Estimate the tail index from the gradients of small, disjoint batches."""
     size = max(1, min(_LARGEST_BATCH, len(case.sample) // _WANTED_GRADIENTS))
     whole = case.sample[: len(case.sample) // size * size]
-    return tail_index(map(case.landscape.gradient, whole.batches(size))) | {"batch_size": size}
+    return {**tail_index(map(case.landscape.gradient, whole.batches(size))), "batch_size": size}
 
 
-def tail_index(draws: Iterable[Tensor]) -> Estimate:
-    """From independent draws of a vector, with any mean.
+def tail_index(draws: Iterable[Tensor]) -> CheckedEstimate:
+    """Estimate α from independent draws of a vector, with any mean.
 
     The difference X of two draws is symmetric, and if it is α-stable, the sum of K of them is
     distributed as K^(1/α)·X. So 1/α = (E log‖sum‖ − E log‖X‖)/log K. Only whole vectors are

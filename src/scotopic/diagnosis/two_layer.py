@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,25 +11,27 @@ from scotopic.diagnosis.capacity import capacity, rademacher_bound
 from scotopic.diagnosis.case import Case
 from scotopic.diagnosis.estimates import around, reach_of, within
 from scotopic.diagnosis.landscape import Inapplicable, slope
+from scotopic.diagnosis.results import Capacity
 
 _PARTS = 8
 _OTHER = "It is for two-layer networks V·relu(U·x), and this model is not one."
 
 
-def two_layer(
-    case: Case, initial: Callable[[], Mapping[str, Tensor]], count: int
-) -> dict[str, Any]:
-    """`initial` gives the untrained state. The bound is for `count` training examples like these.
+def two_layer(case: Case, initial: Callable[[], Mapping[str, Tensor]], count: int) -> Capacity:
+    """Compute the capacity measure and the Rademacher bound of a two-layer network.
 
-    Its K is the steepest slope of the loss by the outputs that the sample shows.
+    `initial` gives the untrained state. The bound is for `count` training examples like these,
+    and its K is the steepest slope of the loss by the outputs that the sample shows.
     """
     layers = {
-        name: one
-        for name, one in case.landscape.model.named_modules()
-        if list(one.parameters(recurse=False))
+        name: layer
+        for name, layer in case.landscape.model.named_modules()
+        if list(layer.parameters(recurse=False))
     }
     # A pruned or normalised layer derives its weight from other tensors.
-    plain = (isinstance(one, nn.Linear) and "weight" in one.state_dict() for one in layers.values())
+    plain = (
+        isinstance(layer, nn.Linear) and "weight" in layer.state_dict() for layer in layers.values()
+    )
     if len(layers) != 2 or not all(plain):
         raise Inapplicable(_OTHER)
     (first, second), inputs, outputs = _trace(case, layers)

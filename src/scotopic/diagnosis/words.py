@@ -3,16 +3,31 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
+from scotopic.diagnosis.results import (
+    Diagnosis,
+    GroupDiagnosis,
+    HessianEstimate,
+    ModelDiagnosis,
+    ScoreKind,
+    Surface,
+)
 from scotopic.errors import some
-from scotopic.reports.words import Results, group_name
+from scotopic.reports.words import group_name
+from scotopic.runs.results import Estimate
+
+T = TypeVar("T")
 
 Rows = list[list[str]]
 # What a group's entry holds for one column, if anything. It may raise `KeyError` for nothing.
-Pick = Callable[[Results], Results | None]
+Pick = Callable[[GroupDiagnosis], Estimate | None]
 
-SCORES = {"paper": "the paper's score", "label_free": "label-free", "confidence": "confidence"}
+SCORES: dict[ScoreKind, str] = {
+    "paper": "the paper's score",
+    "label_free": "label-free",
+    "confidence": "confidence",
+}
 _PAPERS_RHO = 0.05
 _UNSETTLED = "†"
 _TITLES = {
@@ -29,35 +44,43 @@ _TITLES = {
 }
 
 
-def title(diagnosis: Results, group: str) -> str:
+def title(diagnosis: Diagnosis, group: str) -> str:
     return group_name(group, diagnosis)
 
 
-def having(diagnosis: Results, measure: str) -> list[Results]:
-    """The models of which `measure` was taken in some group."""
-    return [m for m in diagnosis["models"] if any(measure in g for g in m["groups"].values())]
+def having(diagnosis: Diagnosis, measure: str) -> list[ModelDiagnosis]:
+    """Select the models for which `measure` was taken in some group."""
+    return [
+        model
+        for model in diagnosis["models"]
+        if any(measure in group for group in model["groups"].values())
+    ]
 
 
-def main_rho(diagnosis: Results) -> float:
-    """The radius nearest to that of training."""
+def main_rho(diagnosis: Diagnosis) -> float:
+    """Return the measured radius that is nearest to the one used in training."""
     radii: list[float] = diagnosis["options"]["radii"]
     return min(radii, key=lambda rho: abs(rho - _PAPERS_RHO))
 
 
 def sharpness_at(rho: float) -> Pick:
-    return lambda group: next(one for one in group["sharpness"] if one["rho"] == rho)
+    return lambda group: next(point for point in group["sharpness"] if point["rho"] == rho)
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value:#.3g}"
 
 
-def cell(estimate: Results | None) -> str:
-    """The value ± half its interval, or the interval itself where that is lopsided."""
+def _converged(estimate: Estimate | None) -> bool:
+    return estimate is None or bool(estimate.get("converged", True))
+
+
+def cell(estimate: Estimate | None) -> str:
+    """Format the value ± half its interval, or the interval itself where that is lopsided."""
     if estimate is None:
         return ""
     value, low, high = (estimate[key] for key in ("value", "low", "high"))
-    mark, reach = _UNSETTLED * (not estimate.get("converged", True)), (high - low) / 2
+    mark, reach = "" if _converged(estimate) else _UNSETTLED, (high - low) / 2
     show: Callable[[float], str] = number
     if 1e-6 < reach < 1e7:  # As many places as give the error two figures.
         show = f"{{:z,.{max(0, 1 - math.floor(math.log10(reach)))}f}}".format
@@ -66,8 +89,8 @@ def cell(estimate: Results | None) -> str:
     return f"{show(value)}{mark} ±{show(reach)}"
 
 
-def table(diagnosis: Results, columns: Mapping[str, Pick]) -> Rows:
-    """A row for each group of each model, less the rows and the columns that would be empty."""
+def table(diagnosis: Diagnosis, columns: Mapping[str, Pick]) -> Rows:
+    """Make a row for each group of each model, leaving out empty rows and columns."""
     models, rows = diagnosis["models"], [["group", *columns]]
     for name in diagnosis["groups"]:
         for model in models:
@@ -78,7 +101,7 @@ def table(diagnosis: Results, columns: Mapping[str, Pick]) -> Rows:
     return [[row[index] for index in used] for row in rows]
 
 
-def _picked(pick: Pick, group: Results) -> Results | None:
+def _picked(pick: Callable[[GroupDiagnosis], T], group: GroupDiagnosis) -> T | None:
     try:
         return pick(group)
     except KeyError:
@@ -86,6 +109,8 @@ def _picked(pick: Pick, group: Results) -> Results | None:
 
 
 def at(*path: str) -> Pick:
+    """Make a function that follows the keys `path` into a group's measures."""
+
     def pick(entry: Any) -> Any:
         for key in path:
             entry = entry[key]
@@ -94,7 +119,7 @@ def at(*path: str) -> Pick:
     return pick
 
 
-def overview(diagnosis: Results) -> Rows:
+def overview(diagnosis: Diagnosis) -> Rows:
     rho = main_rho(diagnosis)
     columns = {
         "loss": at("loss"),
@@ -105,28 +130,36 @@ def overview(diagnosis: Results) -> Rows:
     return table(diagnosis, columns)
 
 
-def most_examples(diagnosis: Results, pick: Pick) -> str:
-    """Of an estimate that uses only a part of each group's sample."""
-    found = (_picked(pick, one) for m in diagnosis["models"] for one in m["groups"].values())
-    return f"{max(one['count'] for one in found if one):,}"
+def most_examples(
+    diagnosis: Diagnosis, pick: Callable[[GroupDiagnosis], HessianEstimate | Surface]
+) -> str:
+    """Format the largest number of examples that a measure used in any group."""
+    groups = (group for model in diagnosis["models"] for group in model["groups"].values())
+    measures = (_picked(pick, group) for group in groups)
+    return f"{max(measure['count'] for measure in measures if measure):,}"
 
 
-def areas(diagnosis: Results) -> Rows:
+def areas(diagnosis: Diagnosis) -> Rows:
     return table(diagnosis, {name: at("ood", "auroc", kind) for kind, name in SCORES.items()})
 
 
-def layers(diagnosis: Results, model: Results) -> Rows:
-    """Spectral norms: of the weights, and of each group's gradient."""
-    groups = {name: one["norms"] for name, one in model["groups"].items() if "norms" in one}
-    rows = [["layer", "weights", *(title(diagnosis, name) for name in groups)]]
+def layers(diagnosis: Diagnosis, model: ModelDiagnosis) -> Rows:
+    """Tabulate each layer's spectral norms: of its weights, and of each group's gradient."""
+    gradients = {
+        name: group["norms"]["layers"]
+        for name, group in model["groups"].items()
+        if "norms" in group
+    }
+    rows = [["layer", "weights", *(title(diagnosis, name) for name in gradients)]]
     for layer, weights in model["layers"].items():
-        norms = [weights, *(one["layers"][layer] for one in groups.values())]
-        rows.append([layer.removesuffix(".weight"), *(number(one["spectral"]) for one in norms)])
+        matrices = [weights, *(gradient[layer] for gradient in gradients.values())]
+        cells = [number(norms["spectral"]) for norms in matrices]
+        rows.append([layer.removesuffix(".weight"), *cells])
     return rows
 
 
-def answer(diagnosis: Results) -> str:
-    """How sharp the first model's worst group is; of two models, which is flatter there."""
+def answer(diagnosis: Diagnosis) -> str:
+    """Say how sharp the first model's worst group is, or which of two models is flatter there."""
     first, *others = models = diagnosis["models"]
     worst, rho = first["worst_group"], main_rho(diagnosis)
     several, where = len(diagnosis["groups"]) > 1, title(diagnosis, worst)
@@ -138,7 +171,8 @@ def answer(diagnosis: Results) -> str:
         lead = f"The loss is highest on {where}, where" if several else f"On {where},"
         sentence = f"{lead} sharpness at ρ = {rho:g} is {cell(one)}"
         reference = diagnosis["reference"]
-        if usual := reference != worst and _picked(sharpness_at(rho), first["groups"][reference]):
+        usual = _picked(sharpness_at(rho), first["groups"][reference])
+        if usual and reference != worst:
             sentence += f", against {cell(usual)} on {title(diagnosis, reference)}"
         return f"{sentence}."
     second = others[0]
@@ -150,8 +184,8 @@ def answer(diagnosis: Results) -> str:
     return f"On {where}, {verdict}: sharpness at ρ = {rho:g} is {figures}."
 
 
-def omissions(diagnosis: Results) -> Iterator[str]:
-    """What was left out, and why."""
+def omissions(diagnosis: Diagnosis) -> Iterator[str]:
+    """Say which measures were left out, and why."""
     models = diagnosis["models"]
     for model in models:
         for entry in model["left_out"]:
@@ -163,9 +197,10 @@ def omissions(diagnosis: Results) -> Iterator[str]:
                 yield f"{_TITLES[entry['measure']]} is left out{which}{where}. {entry['reason']}"
 
 
-def cautions(diagnosis: Results) -> Iterator[str]:
-    """Which estimates did not converge, and whether the groups can be compared."""
-    models, counts = diagnosis["models"], [one["count"] for one in diagnosis["groups"].values()]
+def cautions(diagnosis: Diagnosis) -> Iterator[str]:
+    """Say which estimates did not converge, and whether the groups can be compared."""
+    models = diagnosis["models"]
+    counts = [group["count"] for group in diagnosis["groups"].values()]
     if max(counts) > 1.5 * min(counts):
         yield (
             f"The groups have {min(counts):,} to {max(counts):,} examples, and a smaller sample "
@@ -180,8 +215,8 @@ def cautions(diagnosis: Results) -> Iterator[str]:
         whose = f" of {model['name']}" * (len(models) > 1)
         unsettled = [
             title(diagnosis, group)
-            for group, one in model["groups"].items()
-            if not (_picked(pick, one) or {}).get("converged", True)
+            for group, measures in model["groups"].items()
+            if not _converged(_picked(pick, measures))
         ]
         if unsettled:
             # The eigenvalue's solver ran out of steps, which more images do not change.

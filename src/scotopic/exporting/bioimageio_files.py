@@ -88,7 +88,7 @@ def _network(weights: bytes) -> Callable[[Tensor], Tensor]:
 
 
 def _description(packaged: Packaged, files: Mapping[str, bytes]) -> dict[str, Any]:
-    """The content of rdf.yaml. It has no `config`: deepImageJ fails on one that lacks an id."""
+    """Build the content of rdf.yaml, without `config`: deepImageJ fails if that lacks an id."""
     inputs: list[Any] = []
     outputs: list[Any] = []
     for letter, halo in packaged.halos.items():
@@ -97,7 +97,7 @@ def _description(packaged: Packaged, files: Mapping[str, bytes]) -> dict[str, An
         inputs.append(axis | {"size": {"min": 2 * halo + 1, "step": 1}})
         outputs.append(axis | {"size": {"tensor_id": _INPUT, "axis_id": letter}, "halo": halo})
 
-    def file(name: str) -> dict[str, Any]:
+    def file(name: str) -> dict[str, str]:
         return {"source": name, "sha256": sha256(files[name]).hexdigest()}
 
     def tensor(name: str, axes: list[Any]) -> dict[str, Any]:

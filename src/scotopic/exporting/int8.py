@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from scotopic.exporting.onnx_files import quietly
@@ -17,12 +18,12 @@ _FEWEST_WEIGHTS = 4096  # Smaller layers, such as the first, save little and los
 
 
 class _Batches:
-    """As onnxruntime reads them."""
+    """Calibration batches, behind the interface through which onnxruntime reads them."""
 
     def __init__(self, batches: Sequence[Tensor]) -> None:
         self._left = iter(batches)
 
-    def get_next(self) -> dict[str, Any] | None:
+    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
         images = next(self._left, None)
         return None if images is None else {"images": images.numpy()}
 

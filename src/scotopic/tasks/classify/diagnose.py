@@ -40,7 +40,7 @@ def diagnose(runs: RunsToDiagnose[ModelConfig]) -> Setting:
         held_out(source, first, validation=False)[0], source, first, used, LABELS
     )
     if eval_set.by:
-        used = without_noise(used, runs.given, eval_set.by)
+        used = dict(without_noise(used, runs.given, eval_set.by))
     diagnosed_models = []
     for name, run, evaluated in zip(runs.names, runs.paths, models, strict=True):
         model: Any = evaluated.build().to(runs.device)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.layouts import corrupted
@@ -30,7 +30,21 @@ if TYPE_CHECKING:
 else:
     Dataset = Sequence  # Only annotations name it, and they must not import torch.
 
-Data: TypeAlias = str | os.PathLike[str] | tuple[Any, ...] | Mapping[str, Any] | Dataset[Any]
+T = TypeVar("T")
+
+
+class Indexable(Protocol):
+    """An array, a tensor, a list or a tuple, or any other collection that is read by position."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> object: ...
+
+
+# A tuple (images, labels) or (images, labels, groups), a dataset of such items, or one array.
+InMemory: TypeAlias = Indexable | Dataset[object]
+# A path or a set's name; objects in memory; or those by split, with the optional entry `classes`.
+Data: TypeAlias = str | os.PathLike[str] | InMemory | Mapping[str, InMemory]
 
 _FOLDERS, _MANIFEST = "class folders", "a manifest"
 _EXPECTED = (
@@ -126,8 +140,11 @@ def check_no_manifest_options(layout: str, context: LoadContext, *, folders: boo
             )
 
 
-def parts_by_split(data: Mapping[str, Any], others: str = "") -> dict[str, tuple[Any, str]]:
-    """Each split's part of a dict from Python, and its title. `others` are other keys allowed."""
+def parts_by_split(data: Mapping[str, T], others: str = "") -> dict[str, tuple[T, str]]:
+    """Map each split's standard name to its part of `data`, and to a title for messages.
+
+    `others` names any further keys that are allowed, for the error message.
+    """
     names = [SPLIT_NAMES.get(str(key).lower(), "") for key in data]
     if not names or "" in names or len(set(names)) != len(names):
         keys = some(data) or "none"

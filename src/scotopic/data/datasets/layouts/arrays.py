@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from scotopic.data.context import LoadContext
@@ -40,7 +40,10 @@ def _role_of(name: str) -> tuple[str, str]:
     return SPLIT_NAMES[splits[0]] if len(splits) == 1 else "train", _ROLES.get(role, role)
 
 
-def from_named_arrays(arrays: Mapping[str, Any], source: str, context: LoadContext) -> Listings:
+def from_named_arrays(
+    arrays: Mapping[str, ArrayLike], source: str, context: LoadContext
+) -> Listings:
+    """List the splits in arrays with names such as `x_train`, `y_train` and `site_train`."""
     names: dict[str, dict[str, str]] = {}
     for name in arrays:
         split, role = _role_of(str(name))

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from scotopic.data.io.formats.decode import naming_errors
 from scotopic.data.io.formats.frames import Fetch, Key
+from scotopic.data.io.formats.ome import ImageFields
 from scotopic.data.pixels.arrays import Pixels, Shape, held
 from scotopic.errors import InputError
 
@@ -40,7 +41,7 @@ class Stack:
     as_stored: bool = True  # Otherwise it is held as `decode` gives it.
     spacing: Mapping[str, float] = field(default_factory=dict)  # Z, Y and X in µm; T in seconds.
     axes: str = ""
-    ome: Mapping[str, Any] = field(default_factory=dict)  # OME's fields, such as Name and Channel.
+    ome: ImageFields = field(default_factory=dict)  # OME's fields, such as Name and Channel.
 
     @property
     def roles(self) -> str:

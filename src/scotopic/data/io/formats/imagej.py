@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from tifffile import PHOTOMETRIC, TiffPage
 
+from scotopic.data.io.formats.tiff_options import TiffOptions
+
 _TYPES = ("uint8", "uint16", "int16", "float32")
 _AXES = re.compile("T?Z?C?YXS?")
 _COLOUR_MAP = 320
@@ -17,8 +19,11 @@ _OF_THE_VALUES = re.compile(r"min|max|Ranges|cf|c\d|vunit|zeroclip")  # Display 
 
 def as_imagej(
     page: TiffPage, axes: str, shape: tuple[int, ...], dtype: np.dtype[Any], *, same_units: bool
-) -> dict[str, Any] | None:
-    """tifffile's options, whose axes may be in another order; None if the format cannot hold it."""
+) -> TiffOptions | None:
+    """Choose the options for writing a stack in ImageJ's format, or None if that cannot hold it.
+
+    The axes in the options' metadata may be in another order than `axes`.
+    """
     known = page.parent.imagej_metadata or {}
     metadata = described(page, same_units=same_units) | _kept(page, _BINARY, same_units)
     axes = re.sub("[IQ]", "Z", axes)  # As ImageJ opens planes of no known meaning.
@@ -39,7 +44,6 @@ def as_imagej(
         metadata["hyperstack"] = known.get("hyperstack", False)
     tint = np.ravel(() if page.colormap is None else page.colormap)
     return {
-        "imagej": True,
         "metadata": metadata | {"axes": axes},
         "photometric": "rgb" if rgb else "minisblack",
         "extratags": [(_COLOUR_MAP, "H", len(tint), tint, False)] if len(tint) else [],
@@ -47,8 +51,8 @@ def as_imagej(
     }
 
 
-def described(page: TiffPage, *, same_units: bool) -> dict[str, Any]:
-    """The units, spacings and display settings in the description of `page`'s file."""
+def described(page: TiffPage, *, same_units: bool) -> dict[str, str | float]:
+    """Read the units, spacings and display settings in the description of `page`'s file."""
     others = (*_BINARY, *_OF_THE_LAYOUT)
     names = tuple(name for name in page.parent.imagej_metadata or () if name not in others)
     kept = _kept(page, names, same_units).items()
@@ -56,7 +60,7 @@ def described(page: TiffPage, *, same_units: bool) -> dict[str, Any]:
 
 
 def _kept(page: TiffPage, names: tuple[str, ...], same_units: bool) -> dict[str, Any]:
-    """Display ranges are left out where the values are in other units than the source's."""
+    """Select ImageJ's metadata by name, without display ranges if the units have changed."""
     return {
         name: value
         for name, value in (page.parent.imagej_metadata or {}).items()

@@ -1,11 +1,14 @@
 """OME's description of an image: its name, its physical sizes and its channels."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from defusedxml import ElementTree
 
 from scotopic.data.io.formats.spacing import spacing_of
+
+Channel = Mapping[str, str | float]  # The attributes of a Channel element, such as Name and Color.
+# The attributes of an image and of its pixels, and its channels under "Channel".
+ImageFields = Mapping[str, str | Sequence[Channel]]
 
 _OF_A_CHANNEL = ("Name", "Color", "Fluor", "Emission", "Excitation", "Pinhole")
 _STEPS = {letter: (f"PhysicalSize{letter}", "µm") for letter in "ZYX"} | {
@@ -13,15 +16,17 @@ _STEPS = {letter: (f"PhysicalSize{letter}", "µm") for letter in "ZYX"} | {
 }
 
 
-def fields_in(description: str) -> list[dict[str, Any]]:
-    """For each image, as tifffile takes them to write it again."""
-    found = []
+def fields_in(description: str) -> list[ImageFields]:
+    """Read each image's fields from OME-XML, in the form that tifffile takes for writing."""
+    found: list[ImageFields] = []
     for image in ElementTree.fromstring(description).findall(".//{*}Image"):
-        fields: dict[str, Any] = _attributes(image.attrib, ("Name",))
+        fields: dict[str, str | Sequence[Channel]] = {**_attributes(image.attrib, ("Name",))}
         for pixels in image.findall("{*}Pixels"):
             fields |= _attributes(pixels.attrib, ("PhysicalSize", "TimeIncrement"))
             if channels := pixels.findall("{*}Channel"):
-                fields["Channel"] = [_attributes(one.attrib, _OF_A_CHANNEL) for one in channels]
+                fields["Channel"] = [
+                    _attributes(channel.attrib, _OF_A_CHANNEL) for channel in channels
+                ]
         found.append(fields)
     return found
 
@@ -30,7 +35,7 @@ def _attributes(attributes: dict[str, str], kept: tuple[str, ...]) -> dict[str, 
     return {name: value for name, value in attributes.items() if name.startswith(kept)}
 
 
-def spacing_in(fields: Mapping[str, Any], letters: str) -> dict[str, float]:
+def spacing_in(fields: ImageFields, letters: str) -> dict[str, float]:
     steps = {
         letter: (fields.get(name), fields.get(f"{name}Unit", unit))
         for letter, (name, unit) in _STEPS.items()
@@ -38,16 +43,19 @@ def spacing_in(fields: Mapping[str, Any], letters: str) -> dict[str, float]:
     return spacing_of(letters, steps)
 
 
-def spacing_fields(spacing: Mapping[str, float]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
+def spacing_fields(spacing: Mapping[str, float]) -> dict[str, str | float]:
+    fields: dict[str, str | float] = {}
     for letter, step in spacing.items():
         name, unit = _STEPS[letter]
         fields |= {name: step, f"{name}Unit": unit}
     return fields
 
 
-def channel_fields(name: str | None, rgb: Sequence[int] | None, **others: Any) -> dict[str, Any]:
-    """OME holds a colour as the signed integer of its bytes R, G, B and A."""
+def channel_fields(name: str | None, rgb: Sequence[int] | None, **others: float | None) -> Channel:
+    """Describe a channel, leaving out unknown values.
+
+    OME holds a colour as the signed integer of its bytes R, G, B and A.
+    """
     colour = int.from_bytes([*rgb, 255], signed=True) if rgb else None
     fields = {"Name": name, "Color": colour, **others}
     return {key: value for key, value in fields.items() if value}

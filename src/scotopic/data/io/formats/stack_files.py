@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 import tifffile
@@ -17,6 +17,7 @@ from scotopic.data.io.formats.frames import write_part
 from scotopic.data.io.formats.hyperstack import Stack, letters_of
 from scotopic.data.io.formats.imagej import as_imagej, described
 from scotopic.data.io.formats.suffixes import MRC_SUFFIXES, is_microscope_file
+from scotopic.data.io.formats.tiff_options import TiffOptions
 from scotopic.data.io.formats.tiff_pages import whole_image
 from scotopic.data.pixels.arrays import Pixels
 
@@ -32,6 +33,14 @@ class NewStack(NamedTuple):
     dtype: np.dtype[Any]
     planes: Iterable[Pixels]
     same_units: bool = True  # Otherwise the source's display ranges do not apply.
+
+
+class _TiffFormat(NamedTuple):
+    """How one stack is written to a TIFF file."""
+
+    layout: Stack  # The stack, with its axes in the file's order.
+    options: TiffOptions
+    kind: Literal["plain", "imagej", "ome"] = "plain"
 
 
 def write_stacks(file: IO[bytes], suffix: str, stacks: Sequence[NewStack]) -> None:
@@ -61,31 +70,37 @@ def _write_planes(file: IO[bytes], offset: int, layout: Stack, planes: Iterable[
 
 
 def _write_tiff(file: IO[bytes], stacks: Sequence[NewStack]) -> None:
-    """tifffile writes the headers around empty pixels, which are then filled in."""
+    """Let tifffile write the headers around empty pixels, and then fill those in."""
     formats = _tiff_formats(stacks)
     size = sum(
         math.prod(new.like.shape) * new.dtype.itemsize
         + len(new.like) * new.like.plane_shape[0] * _PAGE_HEADER
         for new in stacks
     )
-    kind = {name: formats[0][1].get(name, False) for name in ("imagej", "ome")}
+    is_imagej, is_ome = formats[0].kind == "imagej", formats[0].kind == "ome"
     large, offsets = size > _LARGEST_CLASSIC, []
-    with tifffile.TiffWriter(file, bigtiff=large and not kind["imagej"], **kind) as writer:
-        for new, (layout, options) in zip(stacks, formats, strict=True):
-            own = {name: value for name, value in options.items() if name not in kind}
-            own["truncate"] = large and kind["imagej"]  # As ImageJ writes more than 4 GB.
-            written = writer.write(shape=layout.shape, dtype=new.dtype, returnoffset=True, **own)
+    with tifffile.TiffWriter(
+        file, bigtiff=large and not is_imagej, imagej=is_imagej, ome=is_ome
+    ) as writer:
+        for new, (layout, options, _) in zip(stacks, formats, strict=True):
+            written = writer.write(
+                shape=layout.shape,
+                dtype=new.dtype,
+                returnoffset=True,
+                truncate=large and is_imagej,  # As ImageJ writes more than 4 GB.
+                **options,
+            )
             assert written is not None
             offsets.append(written[0])
-    for new, (layout, _), offset in zip(stacks, formats, offsets, strict=True):
+    for new, (layout, _, _), offset in zip(stacks, formats, offsets, strict=True):
         _write_planes(file, offset, layout, new.planes)
 
 
-def _tiff_formats(stacks: Sequence[NewStack]) -> list[tuple[Stack, dict[str, Any]]]:
-    """For each, the order of its axes in the file, and tifffile's options."""
+def _tiff_formats(stacks: Sequence[NewStack]) -> list[_TiffFormat]:
+    """Choose how to write each stack, so that the file resembles its source."""
     like, source = stacks[0].like, Path(stacks[0].like.path)
     if is_microscope_file(like.path):
-        return [(new.like, _as_ome(new.like, rgb=True)) for new in stacks]
+        return [_as_ome(new.like, {}, rgb=True) for new in stacks]
     with source.open("rb") as stream:
         is_tiff = stream.read(8).startswith(tiff.SIGNATURES)
     if not is_tiff:
@@ -99,17 +114,17 @@ def _tiff_formats(stacks: Sequence[NewStack]) -> list[tuple[Stack, dict[str, Any
             return [_plain(like, _resolution(page))]
         if series.kind == "ome":
             rgb = page.photometric == tifffile.PHOTOMETRIC.RGB
-            resolution = {} if stacks[1:] else _resolution(page)
-            return [(new.like, _as_ome(new.like, rgb=rgb) | resolution) for new in stacks]
-        layout, options = _like_source(page, stacks[0])
-        return [(layout, options | _resolution(page))]
+            resolution: TiffOptions = {} if stacks[1:] else _resolution(page)
+            return [_as_ome(new.like, resolution, rgb=rgb) for new in stacks]
+        layout, options, kind = _like_source(page, stacks[0])
+        return [_TiffFormat(layout, options | _resolution(page), kind)]
 
 
-def _plain(like: Stack, options: dict[str, Any]) -> tuple[Stack, dict[str, Any]]:
-    """Of a picture [C, H, W]."""
+def _plain(like: Stack, options: TiffOptions) -> _TiffFormat:
+    """Choose the format for a single picture [C, H, W]."""
     letters = {1: "YX", 3: "YXC"}.get(like.plane_shape[0], "CYX")
     photometric = "rgb" if letters == "YXC" else "minisblack"
-    return _reordered(like, letters), options | {"photometric": photometric}
+    return _TiffFormat(_reordered(like, letters), options | {"photometric": photometric})
 
 
 def _reordered(like: Stack, letters: str) -> Stack:
@@ -119,7 +134,7 @@ def _reordered(like: Stack, letters: str) -> Stack:
     return replace(like, shape=shape, letters=letters)
 
 
-def _resolution(page: tifffile.TiffPage) -> dict[str, Any]:
+def _resolution(page: tifffile.TiffPage) -> TiffOptions:
     across, down = (page.tags.valueof(name) for name in ("XResolution", "YResolution"))
     if not across or not down or 0 in (*across, *down):
         return {}
@@ -127,7 +142,7 @@ def _resolution(page: tifffile.TiffPage) -> dict[str, Any]:
     return {"resolution": resolution, "resolutionunit": page.resolutionunit}
 
 
-def _like_source(page: tifffile.TiffPage, new: NewStack) -> tuple[Stack, dict[str, Any]]:
+def _like_source(page: tifffile.TiffPage, new: NewStack) -> _TiffFormat:
     original, like = page.parent, new.like
     # Where --axes named them, the output says so.
     axes = like.axes if letters_of(like.axes) == like.letters else like.letters.replace("P", "R")
@@ -136,7 +151,9 @@ def _like_source(page: tifffile.TiffPage, new: NewStack) -> tuple[Stack, dict[st
     if original.is_imagej and (
         imagej := as_imagej(page, axes, like.shape, new.dtype, same_units=new.same_units)
     ):
-        return _reordered(like, letters_of(imagej["metadata"]["axes"])), imagej
+        return _TiffFormat(
+            _reordered(like, letters_of(imagej["metadata"]["axes"])), imagej, "imagej"
+        )
     options = _samples(axes, like.shape, rgb=page.photometric == tifffile.PHOTOMETRIC.RGB)
     options["metadata"] = {"axes": axes}
     if original.is_imagej:
@@ -144,15 +161,16 @@ def _like_source(page: tifffile.TiffPage, new: NewStack) -> tuple[Stack, dict[st
     elif original.is_shaped and original.shaped_metadata:
         own = {k: v for k, v in original.shaped_metadata[0].items() if k not in _OF_THE_FILE}
         options["metadata"] |= own
-    return like, options
+    return _TiffFormat(like, options)
 
 
-def _as_ome(like: Stack, *, rgb: bool) -> dict[str, Any]:
+def _as_ome(like: Stack, resolution: TiffOptions, *, rgb: bool) -> _TiffFormat:
     metadata = {"axes": like.axes, **ome.spacing_fields(like.spacing), **like.ome}
-    return _samples(like.axes, like.shape, rgb=rgb) | {"ome": True, "metadata": metadata}
+    options = _samples(like.axes, like.shape, rgb=rgb) | {"metadata": metadata}
+    return _TiffFormat(like, options | resolution, "ome")
 
 
-def _samples(axes: str, shape: tuple[int, ...], *, rgb: bool) -> dict[str, Any]:
+def _samples(axes: str, shape: tuple[int, ...], *, rgb: bool) -> TiffOptions:
     if "S" not in axes:
         return {"photometric": "minisblack"}
     return {

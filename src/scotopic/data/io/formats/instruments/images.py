@@ -11,6 +11,7 @@ import numpy as np
 
 from scotopic.data.io.formats.frames import Fetch, Key
 from scotopic.data.io.formats.hyperstack import Stack, letters_of
+from scotopic.data.io.formats.ome import Channel, ImageFields
 from scotopic.data.io.formats.spacing import spacing_of
 from scotopic.data.io.limits import ARCHIVE
 from scotopic.data.pixels.arrays import Pixels, bits_of
@@ -27,12 +28,12 @@ class Image:
     dtype: np.dtype[Any]
     open: Callable[[], AbstractContextManager[Fetch]]
     steps: Mapping[str, tuple[Any, Any]]  # By letter, each step and its unit.
-    channels: Sequence[Mapping[str, Any]] = field(default_factory=list)  # OME's fields.
+    channels: Sequence[Channel] = field(default_factory=list)
     title: str = ""
 
 
 def stacks_of(image: Image, path: str) -> list[Stack]:
-    """One for each position. Axes of length 1 are dropped."""
+    """Make a stack for each position in the image. Axes of length 1 are dropped."""
     ARCHIVE.check(math.prod(image.shape) * image.dtype.itemsize, "it holds")
     kept = _kept_axes(image)
     axes = "".join(image.axes[axis] for axis in kept)
@@ -41,7 +42,7 @@ def stacks_of(image: Image, path: str) -> list[Stack]:
     stacks = []
     for number, place in enumerate(np.ndindex(*others)):
         title = f"{image.title} {number + 1}".strip() if math.prod(others) > 1 else image.title
-        fields = {"Name": title, "Channel": _channels(image, axes, shape)}
+        fields: ImageFields = {"Name": title, "Channel": _channels(image, axes, shape)}
         stack = Stack(
             path,
             shape,
@@ -71,8 +72,8 @@ def _kept_axes(image: Image) -> list[int]:
     return [n for n, fit in zip(outer, fits, strict=True) if fit] + inner
 
 
-def _channels(image: Image, axes: str, shape: tuple[int, ...]) -> list[Mapping[str, Any]]:
-    """An axis that is folded into C repeats each channel."""
+def _channels(image: Image, axes: str, shape: tuple[int, ...]) -> list[Channel]:
+    """List the stack's channels. An axis that is folded into C repeats each of them."""
     sizes, after = dict(zip(axes, shape, strict=True)), axes.find("C") + 1
     if len(image.channels) != sizes.get("C", 1):
         return []

@@ -14,7 +14,7 @@ from defusedxml import ElementTree
 from scotopic.data.io.formats.frames import Fetch, from_frames
 from scotopic.data.io.formats.hyperstack import Stack
 from scotopic.data.io.formats.instruments.images import POSITION, Image, stacks_of
-from scotopic.data.io.formats.ome import channel_fields
+from scotopic.data.io.formats.ome import Channel, channel_fields
 from scotopic.data.pixels.arrays import Pixels
 from scotopic.errors import InputError
 
@@ -84,15 +84,15 @@ def _steps(root: Element) -> dict[str, tuple[Any, str]]:
     return steps | {"T": (interval, "s")}
 
 
-def _channels(root: Element) -> list[dict[str, Any]]:
-    """A colour is written as #AARRGGBB or #RRGGBB."""
-    shown = {one.get("Id"): one.findtext("Color") for one in root.findall(_SHOWN)}
+def _channels(root: Element) -> list[Channel]:
+    """Read each channel's name, wavelengths and colour, which is #AARRGGBB or #RRGGBB."""
+    shown = {channel.get("Id"): channel.findtext("Color") for channel in root.findall(_SHOWN)}
     return [
         channel_fields(
-            one.get("Name"),
-            bytes.fromhex((shown.get(one.get("Id")) or one.findtext("Color") or "")[-6:]),
-            EmissionWavelength=float(one.findtext("EmissionWavelength") or 0),
-            ExcitationWavelength=float(one.findtext("ExcitationWavelength") or 0),
+            channel.get("Name"),
+            bytes.fromhex((shown.get(channel.get("Id")) or channel.findtext("Color") or "")[-6:]),
+            EmissionWavelength=float(channel.findtext("EmissionWavelength") or 0),
+            ExcitationWavelength=float(channel.findtext("ExcitationWavelength") or 0),
         )
-        for one in root.findall(_CHANNELS) or root.findall(_SHOWN)
+        for channel in root.findall(_CHANNELS) or root.findall(_SHOWN)
     ]
