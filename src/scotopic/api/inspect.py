@@ -1,20 +1,20 @@
 """`scotopic.inspect`."""
 
 import os
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from scotopic.api.noise import estimate_noise
 from scotopic.corruptions.sensor.frames import Frames
-from scotopic.data.context import LoadContext
+from scotopic.data.context import LoadContext, Problem
 from scotopic.data.datasets.layouts import Data, path_of, source_of
 from scotopic.data.io.walk import is_image
 from scotopic.errors import InputError
 from scotopic.options.checks import Options, all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
 from scotopic.options.noise import NOISE_OPTIONS
+from scotopic.pipeline.inspect_results import DataProblem, Inspection, NoiseFit
 from scotopic.runs.files import FORMAT
 from scotopic.tasks.registry import task_to_inspect
 
@@ -29,8 +29,8 @@ def inspect(
     figure: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
     **options: Any,
-) -> dict[str, Any]:
-    """What `data` holds and what is wrong with it: what `scotopic inspect --json` prints.
+) -> Inspection:
+    """Report what `data` holds and what is wrong with it, as `scotopic inspect --json` does.
 
     `options` are those of `scotopic inspect --help`. Every image is decoded, into the cache that
     `train` will use. It raises `InputError` only if the data cannot be listed. For the estimate of
@@ -54,10 +54,17 @@ def inspect(
         "task": task.name,
         **found,
         "notes": list(dict.fromkeys(context.choices)),
-        "problems": [
-            asdict(problem) | {"files": list(problem.files)}
-            for problem in dict.fromkeys(context.problems)
-        ],
+        "problems": [_problem_entry(problem) for problem in dict.fromkeys(context.problems)],
+    }
+
+
+def _problem_entry(problem: Problem) -> DataProblem:
+    return {
+        "kind": problem.kind,
+        "message": problem.message,
+        "remedy": problem.remedy,
+        "files": list(problem.files),
+        "harmless": problem.harmless,
     }
 
 
@@ -73,7 +80,18 @@ def _noise(
     *,
     figure: str | os.PathLike[str] | None,
     given: Options,
-) -> dict[str, Any]:
+) -> NoiseFit:
     known = {name: given.get(name) for name in _OF_THE_CAMERA}
     estimate = estimate_noise(frames, second, figure=figure, overwrite=True, **known)
-    return estimate.to_dict() | {"summary": str(estimate)}
+    return {
+        "problem": estimate.problem,
+        "gain": estimate.gain,
+        "read_noise": estimate.read_noise,
+        "black_level": estimate.black_level,
+        "intercept": estimate.intercept,
+        "encoding": estimate.encoding,
+        "means": list(estimate.means),
+        "variances": list(estimate.variances),
+        "notes": list(estimate.notes),
+        "summary": str(estimate),
+    }

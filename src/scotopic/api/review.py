@@ -9,6 +9,7 @@ from scotopic.devices.memory import explaining_memory
 from scotopic.errors import InputError
 from scotopic.options.checks import all_checked
 from scotopic.options.using import REVIEW_OPTIONS
+from scotopic.pipeline.review_results import ReviewResults
 from scotopic.pipeline.task import ReviewRequest
 from scotopic.runs.models import read_model
 from scotopic.runs.output import evaluation_output
@@ -25,7 +26,7 @@ def review(
     overwrite: bool = False,
     allow_code: bool = False,
     **options: Any,
-) -> dict[str, Any]:
+) -> ReviewResults:
     """Find labels that may be wrong, near copies, and the unlabelled frames to label next.
 
     It writes `report.html` and `review.csv` to `out`. Once its labels are filled in, the table is

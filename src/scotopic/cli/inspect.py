@@ -1,14 +1,14 @@
 """`scotopic inspect`."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from scotopic.api.inspect import inspect
 from scotopic.cli.parsing import DATA_HELP, option, optional, parse, positional, switch
 from scotopic.errors import some
 from scotopic.options.data import DATA_OPTIONS
+from scotopic.pipeline.inspect_results import DataProblem, Inspection
 from scotopic.reports.terminal import print_counts
 from scotopic.tasks.registry import outline_named
 
@@ -35,19 +35,20 @@ def run(arguments: Sequence[str]) -> None:
         return
     outline_named(found["task"]).print_contents(found)
     if groups := found["groups"]:
-        print_counts("group", groups, list({name: 0 for one in groups.values() for name in one}))
+        names = dict.fromkeys(name for counts in groups.values() for name in counts)
+        print_counts("group", groups, list(names))
     for title, text in _facts(found).items():
         print(f"{title:<12}{text}")
     for note in found["notes"]:
         print(note)
     if values["figure"]:
-        drawn = found.get("noise", {}).get("gain")
+        drawn = "noise" in found and found["noise"]["gain"]
         print(f"Figure: {values['figure'] if drawn else 'none, as there is no estimate'}")
     _print_problems(found["problems"])
 
 
-def _facts(found: Mapping[str, Any]) -> dict[str, str]:
-    facts = {}
+def _facts(found: Inspection) -> dict[str, str]:
+    facts: dict[str, str] = {}
     if "training" in found:
         for key in ("sizes", "channels", "depths"):
             facts[key] = some(f"{name} ({count:,})" for name, count in found[key].items())
@@ -66,7 +67,7 @@ def _facts(found: Mapping[str, Any]) -> dict[str, str]:
     return facts
 
 
-def _print_problems(problems: Sequence[Mapping[str, Any]]) -> None:
+def _print_problems(problems: Sequence[DataProblem]) -> None:
     print(
         f"\n{len(problems):,} problem{'s' * (len(problems) > 1)}:" if problems else "\nNo problems."
     )

@@ -1,9 +1,8 @@
 """What a set of labelled images holds, and what is wrong with it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -26,24 +25,23 @@ from scotopic.data.pixels.white_level import Levels
 from scotopic.data.splits.leaks import note_leaks
 from scotopic.data.splits.related import with_related
 from scotopic.errors import InputError
+from scotopic.pipeline.inspect_results import Contents, PixelFacts
 from scotopic.pipeline.outline import NoiseOf
 from scotopic.reports.terminal import print_counts
-from scotopic.reports.words import Results
 
 _UNLABELLED = "images without labels"
 _MOST_VALUES = 20
 
 
-def inspect(
-    data: Data, context: LoadContext, pairs: Path | None, noise_of: NoiseOf
-) -> dict[str, Any]:
+def inspect(data: Data, context: LoadContext, pairs: Path | None, noise_of: NoiseOf) -> Contents:
+    """Count and decode labelled images. Problems with them are noted in `context`."""
     source = _source(data, context)
     listings = source.listings
     by = groups.group_columns(context.options.group, next(iter(listings.values())), context)
     if split_by := context.options.split_by:
         groups.check_column(next(iter(listings.values())), split_by, "--split-by")
     first_classes = next(iter(listings.values())).classes
-    counts = {name: _class_counts(one, first_classes) for name, one in listings.items()}
+    counts = {name: _class_counts(listing, first_classes) for name, listing in listings.items()}
     if source.layout == _UNLABELLED:
         context.choices.append(
             "To classify them, sort them into class folders or add a manifest. To denoise them, "
@@ -52,7 +50,7 @@ def inspect(
     else:
         note_classes(counts, context)
     splits = _decoded(source)
-    facts = {}
+    facts: PixelFacts = {}
     if splits:
         splits = _with_whites(splits, context)
         facts = _of_the_pixels(splits, context)
@@ -67,10 +65,10 @@ def inspect(
             if columns := groups.scoring_columns(split, by):
                 found_groups[name] = groups.grouping(split, columns).counts()
     for title, tables in (("classes", counts), ("groups", found_groups)):
-        note_look_alikes((name for one in tables.values() for name in one), title, context)
+        note_look_alikes((name for table in tables.values() for name in table), title, context)
     return {
         "layout": source.layout,
-        "classes": list(in_order(name for one in counts.values() for name in one)),
+        "classes": list(in_order(name for table in counts.values() for name in table)),
         "splits": {name: len(listing.images) for name, listing in listings.items()},
         "counts": counts,
         "columns": _columns(source),
@@ -89,7 +87,7 @@ def _class_counts(listing: Listing, classes: Sequence[str]) -> dict[str, int]:
     return dict(counts)
 
 
-def print_contents(found: Results) -> None:
+def print_contents(found: Contents) -> None:
     total, count = sum(found["splits"].values()), len(found["classes"])
     classes = f" in {count:,} classes" * (count > 1)
     print(f"{total:,} image{'s' * (total > 1)}{classes}, read as {found['layout']}.")
@@ -144,7 +142,7 @@ def _with_whites(splits: dict[str, ImageDataset], context: LoadContext) -> dict[
     return {name: white.apply_white_level(split, levels) for name, split in splits.items()}
 
 
-def _of_the_pixels(splits: dict[str, ImageDataset], context: LoadContext) -> dict[str, Any]:
+def _of_the_pixels(splits: dict[str, ImageDataset], context: LoadContext) -> PixelFacts:
     first = next(iter(splits.values()))
     for name, split in splits.items():
         with attempted("range", context):
@@ -154,19 +152,14 @@ def _of_the_pixels(splits: dict[str, ImageDataset], context: LoadContext) -> dic
     note_leaks(splits, context)
     headers = np.concatenate([split.headers for split in splits.values()])
     means = np.concatenate([split.share("mean") for split in splits.values()])
+    darkest, p5, median, p95, brightest = np.percentile(means, (0, 5, 50, 95, 100)).tolist()
     channels, height, width = first.shape
     return {
         "sizes": _counted(f"{w}x{h}" for _, h, w in headers["shape"].tolist()),
         "channels": _counted(map(str, headers["shape"][:, 0].tolist())),
         "depths": _counted(f"{n}-bit" if n else "float" for n in headers["bits"].tolist()),
         "white_level": first.levels.deep or round(first.levels.level, 9),
-        "brightness": dict(
-            zip(
-                ("min", "p5", "median", "p95", "max"),
-                np.percentile(means, (0, 5, 50, 95, 100)).tolist(),
-                strict=True,
-            )
-        ),
+        "brightness": {"min": darkest, "p5": p5, "median": median, "p95": p95, "max": brightest},
         "training": {
             "image_size": f"{width}x{height}",
             "channels": channels,
@@ -174,7 +167,7 @@ def _of_the_pixels(splits: dict[str, ImageDataset], context: LoadContext) -> dic
     }
 
 
-def _counted(values: Any) -> dict[str, int]:
+def _counted(values: Iterable[str]) -> dict[str, int]:
     return dict(Counter(values).most_common())
 
 

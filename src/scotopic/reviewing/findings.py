@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from scotopic.data.splits.seen import SeenImages
 from scotopic.evaluation.outputs import Outputs, outputs_of
 from scotopic.evaluation.slices import slicings
 from scotopic.models.image_model import ImageModel
+from scotopic.options.checks import Options
 from scotopic.options.data import FOLDER
 from scotopic.reports.words import slice_name
 from scotopic.reviewing.ranking import (
@@ -70,21 +71,22 @@ def reviewed(
     splits: Mapping[str, ImageDataset],
     frames: ImageDataset | None,
     seen: SeenImages | None,
-    given: Mapping[str, Any],
+    given: Options,
 ) -> Review:
+    """Find doubtful labels, near copies and mistakes in `splits`, and the `frames` to label."""
     outputs = {name: outputs_of(model, split) for name, split in splits.items()}
     items = [
         Item(name, split, place, split.classes[label])
         for name, split in splits.items()
         for place, label in enumerate(split.labels.tolist())
     ]
-    ranked, suspects = _ranked(items, torch.cat([one.features for one in outputs.values()]))
+    ranked, suspects = _ranked(items, torch.cat([output.features for output in outputs.values()]))
     slices = [
-        one
+        part
         for name, split in splits.items()
-        for one in _slices(name, split, _said(model, outputs[name]), model, seen, given)
+        for part in _slices(name, split, _said(model, outputs[name]), model, seen, given)
     ]
-    slices.sort(key=lambda one: -one.wrong / one.images)
+    slices.sort(key=lambda part: -part.wrong / part.images)
     unlabelled, offered = _frames(model, frames, given.get("count", 50)) if frames else ([], [])
     return Review(ranked, suspects, _copies(items, splits), slices, offered, unlabelled)
 
@@ -134,9 +136,9 @@ def _slices(
     shares: Tensor,
     model: ImageModel,
     seen: SeenImages | None,
-    given: Mapping[str, Any],
+    given: Options,
 ) -> list[Slice]:
-    """The mistakes on images that did not train the model, of the classes that it knows."""
+    """Count each slice's mistakes, on images of known classes that did not train the model."""
     counted = np.isin(split.classes, model.classes)[split.label_array]
     counted &= (~seen.among(split) | seen.in_validation(split)) if seen else part != "train"
     if not counted.any():

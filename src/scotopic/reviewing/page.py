@@ -4,7 +4,6 @@ import base64
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -23,6 +22,7 @@ from scotopic.messages import show
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
 from scotopic.pipeline.evaluate import source_like
+from scotopic.pipeline.review_results import ReviewedImage, ReviewResults
 from scotopic.pipeline.task import ReviewRequest
 from scotopic.reports.pages import write_page
 from scotopic.reviewing.findings import Item, Review, reviewed
@@ -37,7 +37,8 @@ _SIDE = 112  # Pixels, of a thumbnail.
 _BRIGHTENED_MEAN, _GAMMA = 0.4, 0.6
 
 
-def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> dict[str, Any]:
+def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResults:
+    """Review the data with a classifier, and write the page and the table."""
     config, given, output = saved.config, request.given, request.output
     table, data = output.path / REVIEW, path_of(request.data)
     if data and table.exists() and table.resolve() in (data.resolve(), data.resolve() / REVIEW):
@@ -67,10 +68,12 @@ def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> dict[str, 
     )
     return {
         "summary": summary,
-        "wrong_labels": [_row(one) for one in findings.labelled[: findings.suspects]],
-        "near_copies": [[one.name for one in some] for some in findings.copies],
-        "slices": {one.title: {"count": one.images, "wrong": one.wrong} for one in findings.slices},
-        "to_label": [_row(one) for one in findings.to_label],
+        "wrong_labels": [_row(item) for item in findings.labelled[: findings.suspects]],
+        "near_copies": [[item.name for item in copies] for copies in findings.copies],
+        "slices": {
+            part.title: {"count": part.images, "wrong": part.wrong} for part in findings.slices
+        },
+        "to_label": [_row(item) for item in findings.to_label],
     }
 
 
@@ -81,7 +84,7 @@ def _for_the_model(split: ImageDataset, config: ModelConfig, context: LoadContex
     return fit
 
 
-def _row(item: Item) -> dict[str, str]:
+def _row(item: Item) -> ReviewedImage:
     return {"path": item.name, "label": item.label, "suggestion": item.suggestion}
 
 

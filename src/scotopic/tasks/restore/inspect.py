@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets import groups
@@ -11,43 +10,46 @@ from scotopic.data.datasets.layouts import Data
 from scotopic.data.datasets.problems import attempted
 from scotopic.errors import InputError
 from scotopic.options.models import UNET
+from scotopic.pipeline.inspect_results import Contents
 from scotopic.pipeline.outline import NoiseOf
 from scotopic.reports.terminal import print_counts
-from scotopic.reports.words import Results
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.sources import list_pairs, usable_pairs
 
 _REMEDY = "Or train with --skip-unreadable."
 
 
-def inspect(
-    data: Data, context: LoadContext, pairs: Path | None, noise_of: NoiseOf
-) -> dict[str, Any]:
-    """The splits count the pairs that can be used, and each plane of a stack."""
+def inspect(data: Data, context: LoadContext, pairs: Path | None, noise_of: NoiseOf) -> Contents:
+    """Count and decode images to restore. Problems with them are noted in `context`.
+
+    The splits count only the pairs that can be used, and count each plane of a stack.
+    """
     if pairs is not None:
         raise InputError("--pairs names second exposures, and this data has targets. Drop it.")
     context.options = replace(context.options, skip_unreadable=True)
     layout, listings = list_pairs(data, context)
     context.problems = [
-        replace(one, remedy=f"Give each pair one name. {_REMEDY}")
-        if one.kind == "unpaired"
-        else one
-        for one in context.problems
+        replace(problem, remedy=f"Give each pair one name. {_REMEDY}")
+        if problem.kind == "unpaired"
+        else problem
+        for problem in context.problems
     ]
     splits, reasons = usable_pairs(listings, context)
     for name, reason in reasons.items():
         context.note("unreadable", reason, _REMEDY, [name])
-    return {
+    contents: Contents = {
         "layout": layout,
         "splits": {name: len(splits.get(name, ())) for name in listings},
         "classes": [],
         "counts": {},
         "groups": {},
-        **(_of_the_pixels(splits, context, noise_of) if splits else {}),
     }
+    if splits:
+        _add_pixel_facts(contents, splits, context, noise_of)
+    return contents
 
 
-def print_contents(found: Results) -> None:
+def print_contents(found: Contents) -> None:
     total, kind = sum(found["splits"].values()), "image" if "noisy" in found else "pair"
     print(f"{total:,} {kind}{'s' * (total > 1)} to restore, read as {found['layout']}.")
     print_counts(f"{kind}s", {name: {"": count} for name, count in found["splits"].items()}, [])
@@ -55,9 +57,10 @@ def print_contents(found: Results) -> None:
         print(f"They look {'noisy' if found['noisy'] else 'clean'}, and have no targets.")
 
 
-def _of_the_pixels(
-    splits: dict[str, Pairs], context: LoadContext, noise_of: NoiseOf
-) -> dict[str, Any]:
+def _add_pixel_facts(
+    contents: Contents, splits: dict[str, Pairs], context: LoadContext, noise_of: NoiseOf
+) -> None:
+    """Add the groups to `contents`, and the entries that need decoded images."""
     # These import torch, and every command imports this file.
     from scotopic.tasks.restore.data.splitting import prepare_splits
     from scotopic.tasks.restore.data.white import with_own_white
@@ -73,10 +76,9 @@ def _of_the_pixels(
                 train = with_own_white(splits, context, shared=False)["train"]
             first = replace(train, rows=first.rows, columns=first.columns)
     by = groups.group_columns(context.options.group, first, context)
-    found_groups = {}
     for name, split in splits.items() if by else ():
         with attempted("groups", context):
-            found_groups[name] = groups.grouping(split, by).counts()
+            contents["groups"][name] = groups.grouping(split, by).counts()
     shapes = [shape for split in splits.values() for shape in split.shapes.tolist()]
     depths = [
         f"{bits}-bit {title}" if bits else f"float {title}"
@@ -84,16 +86,12 @@ def _of_the_pixels(
         for title, side in zip(("inputs", "targets"), split.sides, strict=True)
         for bits in side.bits[split.rows].tolist()
     ]
-    verdict = {}
     if not first.paired:
         with attempted("noise", context):
-            verdict["noisy"] = NoiseProfiles(first).looks_noisy()
-    return {
-        **verdict,
-        "groups": found_groups,
-        "sizes": dict(Counter(f"{width}x{height}" for _, height, width in shapes).most_common()),
-        "channels": dict(Counter(str(channels) for channels, *_ in shapes)),
-        "depths": dict(Counter(depths)),
-        "training": {"model": UNET},
-        "noise": noise_of(frames_for_noise(first)),
-    }
+            contents["noisy"] = NoiseProfiles(first).looks_noisy()
+    sizes = Counter(f"{width}x{height}" for _, height, width in shapes)
+    contents["sizes"] = dict(sizes.most_common())
+    contents["channels"] = dict(Counter(str(channels) for channels, *_ in shapes))
+    contents["depths"] = dict(Counter(depths))
+    contents["training"] = {"model": UNET}
+    contents["noise"] = noise_of(frames_for_noise(first))
