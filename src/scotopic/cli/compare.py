@@ -17,10 +17,10 @@ from scotopic.cli.parsing import (
 )
 from scotopic.errors import TrainingError, some
 from scotopic.planning.given import TRAIN_OPTIONS
+from scotopic.reports.comparison_results import ComparisonResults
 from scotopic.reports.metrics import metric_of
 from scotopic.reports.standings import MOST_COLUMNS, score_rows, unfinished, verdict
 from scotopic.reports.terminal import print_rows
-from scotopic.reports.words import Results
 from scotopic.runs.folder import REPORT
 
 SEEDS = optional(tuple[int, ...], "S...", "Default: 0 1 2.")
@@ -62,7 +62,7 @@ def run(arguments: Sequence[str]) -> None:
     check_finished([results])
 
 
-def check_finished(comparisons: Sequence[Results]) -> None:
+def check_finished(comparisons: Sequence[ComparisonResults]) -> None:
     lost = {
         f"{name} {unfinished(arm)}": None
         for results in comparisons

@@ -4,12 +4,16 @@ A study is a row here, and an entry in the `COMMANDS` of a module in `cli/studie
 function that receives those that were given and the switches.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from scotopic.cli import COMMANDS, RESUME
 from scotopic.errors import InputError, suggest
+
+if TYPE_CHECKING:  # They are slow to import, and the list of studies needs neither.
+    from scotopic.cli.parsing import Field
+    from scotopic.options.checks import Options
 
 STUDIES = {
     "sharpdro": "SharpDRO and its baselines, beside Tables 1 and 2 of its supplement.",
@@ -36,7 +40,7 @@ _HELP = "\n".join(
 )
 
 
-def commands() -> dict[str, tuple[dict[str, Any], Callable[[dict[str, Any]], None]]]:
+def commands() -> "dict[str, tuple[Mapping[str, Field], Callable[[Options], None]]]":
     families = ("sharpdro", "theory", "regularization")
     modules = (import_module(f"scotopic.cli.studies.{name}") for name in families)
     return {name: entry for module in modules for name, entry in module.COMMANDS.items()}

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from scotopic.reports.comparison_results import ComparisonResults, ComparisonStudy, StudyPart
 from scotopic.reports.markup import latex_table, markdown_table, markdown_text
 from scotopic.reports.metrics import metric_of
 from scotopic.reports.pages import write_page
 from scotopic.reports.standings import score_rows, unfinished, verdict
-from scotopic.reports.words import Results
 from scotopic.runs.files import write_atomically, write_csv, write_json
 from scotopic.runs.folder import RESULTS
 
@@ -18,7 +18,7 @@ CSV_HEADER = (
 )
 
 
-def write_comparison_files(folder: Path, results: Results) -> None:
+def write_comparison_files(folder: Path, results: ComparisonResults) -> None:
     markdown, latex, metric = [], [], metric_of(results)
     for test in results["tests"]:
         title = (
@@ -35,33 +35,33 @@ def write_comparison_files(folder: Path, results: Results) -> None:
     write_json(folder / RESULTS, results)
 
 
-def csv_rows(results: Results) -> Iterator[list[object]]:
-    """One for each test set, arm and group, with accuracy from 0 to 1, or PSNR in dB."""
+def csv_rows(results: ComparisonResults) -> Iterator[list[object]]:
+    """Yield a row for each test set, arm and group, with accuracy from 0 to 1, or PSNR in dB."""
     for test, table in results["tests"].items():
         for name, arm in results["arms"].items():
             options = arm["options"]
             start = [test, name, options["method"], options["degrade"]]
-            groups = table["rows"][name]["groups"] if name in table["rows"] else {"": {}}
-            status = (
-                unfinished(arm) if "" in groups and arm["status"] == "finished" else arm["status"]
-            )
-            for group, one in groups.items():
-                figures = [one.get("mean"), one.get("deviation"), len(results["seeds"])]
-                yield [*start, status, group, *figures, arm["train_seconds"]]
+            ending = [len(results["seeds"]), arm["train_seconds"]]
+            if name not in table["rows"]:
+                status = unfinished(arm) if arm["status"] == "finished" else arm["status"]
+                yield [*start, status, "", None, None, *ending]
+                continue
+            for group, scores in table["rows"][name]["groups"].items():
+                yield [*start, arm["status"], group, scores["mean"], scores["deviation"], *ending]
 
 
-def beside_the_paper(part: Results) -> list[list[str]]:
+def beside_the_paper(part: StudyPart) -> list[list[str]]:
     header, *ours = score_rows(part["comparison"], "test")
     rows = [header]
     for name, row in zip(part["comparison"]["arms"], ours, strict=True):
         rows.append(row)
         if (scores := part["paper"].get(name)) and len(header) == len(scores) + 4:
             figures = (*scores, min(scores), sum(scores) / len(scores))
-            rows.append([f"{name}, in the paper", *(f"{one:.1f}" for one in figures), ""])
+            rows.append([f"{name}, in the paper", *(f"{figure:.1f}" for figure in figures), ""])
     return rows
 
 
-def write_study_files(folder: Path, study: Results) -> None:
+def write_study_files(folder: Path, study: ComparisonStudy) -> None:
     markdown, latex = [], []
     lines: list[list[object]] = [[*CSV_HEADER, "paper"]]
     for part in study["parts"]:
@@ -70,7 +70,7 @@ def write_study_files(folder: Path, study: Results) -> None:
         markdown += [f"## {title}\n", markdown_table(rows), f"{sentence}\n"]
         latex.append(latex_table(rows, f"{title}. Needs booktabs."))
         for _, *cells in csv_rows(part["comparison"]):
-            scores, group = part["paper"].get(cells[0]), str(cells[4])
+            scores, group = part["paper"].get(str(cells[0])), str(cells[4])
             paper = round(scores[int(group)] / 100, 3) if scores and group.isdigit() else None
             lines.append([part["folder"], *cells, paper])
     write_atomically(folder / MARKDOWN, "\n".join(markdown))

@@ -1,10 +1,10 @@
 """The adversarial regularization studies: their tables, their verdicts and the paper's figures."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
+from typing import Literal
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
@@ -13,11 +13,26 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from scotopic.reports.figures import as_svg, new_figure
 from scotopic.reports.pages import write_page
+from scotopic.reports.regularization_results import ArmOutcome, RegularizationResults, StudyRow
 from scotopic.runs.files import read_json
 from scotopic.runs.folder import RESULTS
 
-Part = Mapping[str, Any]
 Values = Sequence[float | None]
+# The figures that an arm has for each seed. `relative_gap` is derived from two others.
+Measure = Literal[
+    "epochs",
+    "epochs_to_converge",
+    "epochs_to_match",
+    "seconds_to_match",
+    "best_risk",
+    "test_error",
+    "first_gradient",
+    "last_gradient",
+    "gap",
+    "relative_gap",
+    "capacity",
+    "rademacher",
+]
 
 _COLOURS = {"supervised": "#444444", "critic": "#c8570a", "best rate": "#0b6aa2"}
 _TITLES = {
@@ -42,12 +57,12 @@ def write_study_report(folder: Path) -> None:
     write_page(folder, "regularization.html", results=read_json(folder / RESULTS), **helpers)
 
 
-def title(row: Part) -> str:
+def title(row: StudyRow) -> str:
     return row["network"] if row["paper_epochs"] else f"{row['set']}, width {row['width']:,}"
 
 
-def table(results: Part) -> list[list[str]]:
-    columns = {
+def table(results: RegularizationResults) -> list[list[str]]:
+    columns: dict[Measure, tuple[str, str]] = {
         "epochs_to_converge": ("epochs to converge", ".0f"),
         "epochs_to_match": ("epochs to match", ".0f"),
         "seconds_to_match": ("seconds to match", ".2f"),
@@ -57,7 +72,7 @@ def table(results: Part) -> list[list[str]]:
         "last_gradient": ("last gradient", ".4f"),
     }
     if results["study"] == "generalization":
-        forms = {"test_error": ".3f", "gap": ".3f", "relative_gap": ".1f"}
+        forms: dict[Measure, str] = {"test_error": ".3f", "gap": ".3f", "relative_gap": ".1f"}
         forms |= {"capacity": ".1f", "rademacher": ".1f"}
         columns = {key: (_TITLES[key], form) for key, form in forms.items()}
     paper = results["study"] == "networks"
@@ -69,14 +84,14 @@ def table(results: Part) -> list[list[str]]:
             cells = [_cell(_values(arm, key), form) for key, (_, form) in columns.items()]
             if any(arm["diverged"]):
                 cells = [f"{sum(arm['diverged'])} diverged", *[""] * (len(cells) - 1)]
-            claimed = [str([*row["paper_epochs"], ""][place])] if paper else []
+            claimed = [str([*(row["paper_epochs"] or ()), ""][place])] if paper else []
             named = f"{name}, {arm['rate']:g}" if name == "best rate" else name
             lines.append([title(row) * (place == 0), named, *claimed, *cells])
     return lines
 
 
-def halves(results: Part) -> list[list[list[str]]]:
-    """The table in parts that fit a page: how fast each arm was, and how it ended."""
+def halves(results: RegularizationResults) -> list[list[list[str]]]:
+    """Split the table into parts that fit a page: how fast each arm was, and how it ended."""
     lines = table(results)
     if "least risk" not in lines[0]:
         return [lines]
@@ -84,8 +99,8 @@ def halves(results: Part) -> list[list[list[str]]]:
     return [[line[:cut] for line in lines], [line[:2] + line[cut:] for line in lines]]
 
 
-def dead(results: Part) -> list[str]:
-    """The arms in which some seed's network ended with no gradient at all."""
+def dead(results: RegularizationResults) -> list[str]:
+    """List the arms in which some seed's network ended with no gradient at all."""
     return [
         f"{title(row)} ({name})"
         for row in results["rows"]
@@ -94,11 +109,10 @@ def dead(results: Part) -> list[str]:
     ]
 
 
-def _values(arm: Part, key: str) -> Values:
+def _values(arm: ArmOutcome, key: Measure) -> Values:
     if key == "relative_gap":
         return [gap and gap * epochs for gap, epochs in zip(arm["gap"], arm["epochs"], strict=True)]
-    values: Values = arm[key]
-    return values
+    return arm[key]
 
 
 def _cell(values: Values, form: str) -> str:
@@ -108,27 +122,27 @@ def _cell(values: Values, form: str) -> str:
     return f"{fmean(known):{form}}" + (f" ± {stdev(known):{form}}" if known[1:] else "")
 
 
-def _mean(arm: Part, key: str, missing: float = math.inf) -> float:
-    """A seed that diverged, or never got there, is not averaged away."""
+def _mean(arm: ArmOutcome, key: Measure, missing: float = math.inf) -> float:
+    """Average over the seeds, counting `missing` for any that diverged or never got there."""
     values = _values(arm, key)
     return missing if any(arm["diverged"]) else fmean(missing if v is None else v for v in values)
 
 
-def verdict(results: Part) -> str:
+def verdict(results: RegularizationResults) -> str:
     arms = [row["arms"] for row in results["rows"]]
 
-    def below(key: str, first: str, second: str, missing: float = math.inf) -> str:
+    def below(key: Measure, first: str, second: str, missing: float = math.inf) -> str:
         count = sum(
-            _mean(one[first], key, missing) < _mean(one[second], key, missing) for one in arms
+            _mean(row[first], key, missing) < _mean(row[second], key, missing) for row in arms
         )
         return f"{count} of {len(arms)}"
 
-    def below_both(key: str) -> str:
+    def below_both(key: Measure) -> str:
         usual, best = (below(key, "critic", arm) for arm in ("supervised", "best rate"))
         return f"{usual} networks at the paper's rate, and {best} at its best rate"
 
     if results["study"] == "generalization":
-        unfinished = sum(None in one["critic"]["epochs_to_converge"] for one in arms)
+        unfinished = sum(None in row["critic"]["epochs_to_converge"] for row in arms)
         caution = f" In {unfinished} the critic did not converge, so that understates its product."
         return (
             f"With the critic the gap is smaller than supervision's in {below_both('gap')}. "
@@ -144,9 +158,10 @@ def verdict(results: Part) -> str:
     )
 
 
-def curves(row: Part) -> Markup:
+def curves(row: StudyRow) -> Markup:
     figure, panels = new_figure(3)
-    for axes, key in zip(panels, ("risk", "first", "last"), strict=True):
+    keys: list[Literal["risk", "first", "last"]] = ["risk", "first", "last"]
+    for axes, key in zip(panels, keys, strict=True):
         for name, arm in row["arms"].items():
             values = [value or math.nan for value in arm["curves"][key]]
             axes.plot(
@@ -159,7 +174,7 @@ def curves(row: Part) -> Markup:
     return _with_legend(figure, f"Risk and gradients by epoch: {title(row)}")
 
 
-def against_width(rows: Sequence[Part], keys: Sequence[str]) -> Markup:
+def against_width(rows: Sequence[StudyRow], keys: Sequence[Measure]) -> Markup:
     figure, panels = new_figure(len(keys))
     for axes, key in zip(panels, keys, strict=True):
         for name, colour in _COLOURS.items():

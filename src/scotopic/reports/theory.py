@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import matplotlib as mpl
 from markupsafe import Markup
@@ -12,12 +12,26 @@ from matplotlib.ticker import NullLocator
 
 from scotopic.reports.figures import as_svg, new_figure
 from scotopic.reports.pages import write_page
+from scotopic.reports.theory_results import (
+    StoredEstimate,
+    StoredFigure,
+    StoredPanel,
+    StoredSection,
+    StoredTable,
+    TheoryResults,
+)
 from scotopic.runs.files import read_json
 from scotopic.runs.folder import RESULTS
 
-Part = Mapping[str, Any]
 
-_STYLES: dict[str, dict[str, Any]] = {
+class _LineStyle(TypedDict, total=False):
+    marker: str
+    markersize: float
+    linestyle: str
+    linewidth: float
+
+
+_STYLES: dict[str, _LineStyle] = {
     "measured": {"marker": "o", "markersize": 3},
     "bound": {"linestyle": "--", "linewidth": 1},
     "control": {"linestyle": ":"},
@@ -29,7 +43,7 @@ def write_theory_report(folder: Path) -> None:
     write_page(folder, "theory.html", results=read_json(folder / RESULTS), **helpers)
 
 
-def failed_claims(results: Part) -> list[str]:
+def failed_claims(results: TheoryResults) -> list[str]:
     return [
         f"{section['title']}: {check['name']}"
         for section in results["sections"]
@@ -38,11 +52,11 @@ def failed_claims(results: Part) -> list[str]:
     ]
 
 
-def verdict(results: Part) -> str:
+def verdict(results: TheoryResults) -> str:
     checks = [check for section in results["sections"] for check in section["checks"]]
 
     def tally(role: str, outcome: str) -> str:
-        outcomes = [check["outcome"] for check in checks if check["role"] == role]
+        outcomes: list[str] = [check["outcome"] for check in checks if check["role"] == role]
         return f"{outcomes.count(outcome)} of {len(outcomes)} {role}s"
 
     text = (
@@ -56,14 +70,15 @@ def verdict(results: Part) -> str:
     return text
 
 
-def check_rows(section: Part) -> list[list[str]]:
+def check_rows(section: StoredSection) -> list[list[str]]:
     rows = [["check", "kind", "measure", "allowed", "worst case", "outcome"]]
     for check in section["checks"]:
         least, most = check["allowed"]
         allowed = (
             f"≤ {most}" if least is None else f"≥ {least}" if most is None else f"{least} to {most}"
         )
-        outcome, cases = check["outcome"], check["cases"]
+        outcome: str = check["outcome"]
+        cases = check["cases"]
         if cases > 1 and outcome != "undecided":
             outcome += (
                 f" in {check['failed']:,} of {cases:,}" if check["failed"] else f" in all {cases:,}"
@@ -73,11 +88,11 @@ def check_rows(section: Part) -> list[list[str]]:
     return rows
 
 
-def table_rows(table: Part) -> list[list[str]]:
-    return [table["header"], *([cell(one) for one in row] for row in table["rows"])]
+def table_rows(table: StoredTable) -> list[list[str]]:
+    return [table["header"], *([cell(value) for value in row] for row in table["rows"])]
 
 
-def cell(value: Part | str | float | None) -> str:
+def cell(value: StoredEstimate | str | float | None) -> str:
     if value is None or isinstance(value, str):
         return value or "–"
     if not isinstance(value, Mapping):
@@ -92,14 +107,14 @@ def cell(value: Part | str | float | None) -> str:
     # Two digits of the error, but no more than four of the value. The error is rounded up.
     decimals = min(1 - _exponent(reach), 3 - _exponent(max(abs(centre), reach)))
     reach = math.ceil(reach * 10**decimals) / 10**decimals
-    return " ± ".join(f"{round(one, decimals):z,.{max(decimals, 0)}f}" for one in (centre, reach))
+    return " ± ".join(f"{round(part, decimals):z,.{max(decimals, 0)}f}" for part in (centre, reach))
 
 
 def _exponent(number: float) -> int:
     return math.floor(math.log10(number))
 
 
-def draw(content: Part) -> Markup:
+def draw(content: StoredFigure) -> Markup:
     figure, panels = new_figure(len(content["panels"]))
     for axes, panel in zip(panels, content["panels"], strict=True):
         _draw_panel(axes, panel)
@@ -114,13 +129,14 @@ def draw(content: Part) -> Markup:
     return as_svg(figure, content["reading"])
 
 
-def _draw_panel(axes: Axes, panel: Part) -> None:
+def _draw_panel(axes: Axes, panel: StoredPanel) -> None:
     axes.set(xscale="log", yscale="log", xlabel=panel["x"], ylabel=panel["y"])
     axes.set_title(panel["title"], fontsize="medium")
     axes.xaxis.set_minor_locator(NullLocator())
     for line in panel["lines"]:
         colour = mpl.colormaps["tab10"](line["colour"] % 10) if line["colour"] >= 0 else "#444444"
-        value, low, high = ([one[key] for one in line["y"]] for key in ("value", "low", "high"))
+        value, low = ([point[key] for point in line["y"]] for key in ("value", "low"))
+        high = [math.nan if point["high"] is None else point["high"] for point in line["y"]]
         style = _STYLES[line["style"]]
         axes.plot(line["x"], value, color=colour, label=line["label"] or None, **style)
         # An interval that reaches 0 has no lower end on this axis.

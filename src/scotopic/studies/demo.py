@@ -2,10 +2,10 @@
 
 import itertools
 from pathlib import Path
-from typing import Any
 
 from scotopic.api.train import train
 from scotopic.evaluation.intervals import difference_over_seeds
+from scotopic.options.checks import Options
 from scotopic.reports.pages import picture_at, write_page
 from scotopic.runs.files import FORMAT, write_json
 from scotopic.runs.folder import REPORT, RESULTS, SAMPLES, SCORES, Run
@@ -15,7 +15,7 @@ from scotopic.runs.tensors import read_tensors
 SAMPLE = Path(__file__).with_name("sample") / "fashion-mnist.npz"
 
 # Both arms get the same options, so that neither has the better schedule or rate.
-OPTIONS: dict[str, Any] = {
+OPTIONS: Options = {
     "model": "small",
     "flip": False,
     "epochs": 6,

@@ -14,6 +14,7 @@ from scotopic.errors import InputError
 from scotopic.options.checks import Options, checked, flag
 from scotopic.planning.given import Everything
 from scotopic.reports.comparison import TABLES, write_study_files
+from scotopic.reports.comparison_results import ComparisonStudy, StudyPart
 from scotopic.runs.files import FORMAT
 from scotopic.runs.folder import REPORT, RESULTS
 from scotopic.runs.output import Output
@@ -37,7 +38,7 @@ _PER_CLASS = {
     "paper": {"cifar10": 4000, "cifar100": 400, "imagenet30": 1000},
 }
 _BRIEF = {"model": "small", "epochs": 15, "schedule": "cosine"}
-_RECIPES: dict[str, dict[str, Any]] = {
+_RECIPES: dict[str, Options] = {
     "small": _BRIEF,
     "full": _BRIEF,
     "fast": {"model": "fast", "width": 24, "epochs": 4, "config": FOR_FEW_EPOCHS},
@@ -55,19 +56,22 @@ def sharpdro_study(
     resume: bool = False,
     overwrite: bool = False,
     **options: Any,
-) -> dict[str, Any]:
-    """`sets` gives some of cifar10, cifar100 and imagenet30. `options` are those of `compare`."""
+) -> ComparisonStudy:
+    """Run a comparison for each data set and corruption, and report it beside the paper's figures.
+
+    `sets` gives some of cifar10, cifar100 and imagenet30. `options` are those of `compare`.
+    """
     scale = checked("scale", Scale, scale)
     corruptions = [checked("corruptions", Corruption, name) for name in dict.fromkeys(corruptions)]
     for name, data in sets.items():
         check_apart(data, out)
         _check_is(name, data)
-    wanted = {(n, c): protocol(n, c, scale) | options for n in sets for c in corruptions}
+    wanted = {(n, c): {**protocol(n, c, scale), **options} for n in sets for c in corruptions}
     for given in wanted.values():
         _check_options(given)
-    parts = []
+    parts: list[StudyPart] = []
     with Output(out, overwrite=overwrite, resume=resume) as output:
-        folders = [f"{name}-{one}" for name in _CLASSES for one in get_args(Corruption)]
+        folders = [f"{name}-{kind}" for name in _CLASSES for kind in get_args(Corruption)]
         old = [f"{part}/{file}" for part in folders for file in files_of(output.path / part)]
         for (name, corruption), given in wanted.items() if resume else ():
             _check_scale(output.path / f"{name}-{corruption}", given)
@@ -77,13 +81,19 @@ def sharpdro_study(
             results = compare(sets[name], output.path / folder, resume=True, **given)
             paper = published(name, corruption)
             parts.append({"folder": folder, "comparison": results, "paper": paper})
-        study = {"format": FORMAT, "study": "sharpdro", "scale": scale, "parts": parts}
+        study: ComparisonStudy = {
+            "format": FORMAT,
+            "study": "sharpdro",
+            "scale": scale,
+            "parts": parts,
+        }
         write_study_files(output.path, study)
     return study
 
 
-def protocol(name: str, corruption: str, scale: str) -> dict[str, Any]:
-    options: dict[str, Any] = {"methods": METHODS, "seeds": _SEEDS[scale], **_RECIPES[scale]}
+def protocol(name: str, corruption: str, scale: str) -> Options:
+    """Return the options of `compare` for one data set and corruption, at a scale."""
+    options = {"methods": METHODS, "seeds": _SEEDS[scale], **_RECIPES[scale]}
     options |= {"mix": "poisson", "corruption": corruption}
     options["per_class"] = _PER_CLASS[scale].get(name)
     options["image_size"] = 64 if name == "imagenet30" else 32

@@ -2,12 +2,12 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from scotopic.cli.parsing import option, optional, required, switch
 from scotopic.methods.critic import Critic
 from scotopic.methods.registry import options_of
-from scotopic.options.checks import bare_type, choices_of
+from scotopic.options.checks import Options, bare_type, choices_of
 from scotopic.reports.regularization import table, verdict
 from scotopic.reports.terminal import print_rows
 from scotopic.runs.folder import REPORT
@@ -44,11 +44,10 @@ TWO_LAYERS = SHARED | {
 }
 
 
-def run_study(
-    name: Literal["widths", "networks", "generalization"], values: dict[str, Any]
-) -> None:
-    sets = {one: values.pop(one) for one in ENOUGH if one in values} or {"mnist": "mnist"}
-    results = regularization_study(name, sets, **values)
+def run_study(name: Literal["widths", "networks", "generalization"], values: Options) -> None:
+    sets = {key: values[key] for key in ENOUGH if key in values} or {"mnist": "mnist"}
+    options = {key: value for key, value in values.items() if key not in ENOUGH}
+    results = regularization_study(name, sets, **options)
     print_rows(table(results))
     print(f"{verdict(results)}\nReport: {values['out'] / REPORT}")
 

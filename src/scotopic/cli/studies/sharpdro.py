@@ -1,10 +1,10 @@
 """`scotopic study sharpdro`."""
 
 from pathlib import Path
-from typing import Any
 
 from scotopic.cli.compare import JOBS, SEARCH, check_finished
 from scotopic.cli.parsing import option, optional, required, switch
+from scotopic.options.checks import Options
 from scotopic.reports.comparison import beside_the_paper
 from scotopic.reports.standings import verdict
 from scotopic.reports.terminal import print_rows
@@ -42,9 +42,10 @@ FIELDS = {
 }
 
 
-def run(values: dict[str, Any]) -> None:
-    sets = {name: values.pop(name) for name in _SETS if name in values} or {"cifar10": "cifar10"}
-    parts = sharpdro_study(sets, **values)["parts"]
+def run(values: Options) -> None:
+    sets = {name: values[name] for name in _SETS if name in values} or {"cifar10": "cifar10"}
+    options = {name: value for name, value in values.items() if name not in _SETS}
+    parts = sharpdro_study(sets, **options)["parts"]
     for part in parts:
         header, *rows = beside_the_paper(part)
         print_rows([[part["folder"], *header[1:]], *rows])

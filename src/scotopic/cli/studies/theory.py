@@ -9,7 +9,7 @@ from rich.console import Console
 
 from scotopic.cli.parsing import Field, optional, required, switch
 from scotopic.errors import TrainingError
-from scotopic.options.checks import bare_type
+from scotopic.options.checks import Options, bare_type
 from scotopic.reports.terminal import print_rows
 from scotopic.reports.theory import check_rows, failed_claims, table_rows, verdict
 from scotopic.runs.folder import REPORT
@@ -40,7 +40,7 @@ def _flag(parameter: inspect.Parameter) -> Field:
     return optional(kind, metavar, f"{text} Default: {' '.join(f'{one:g}' for one in defaults)}.")
 
 
-def _run(study: Study, values: dict[str, Any]) -> None:
+def _run(study: Study, values: Options) -> None:
     with Console(stderr=True).status("Running the study"):
         results = run_study(study, **values)
     for section in results["sections"]:

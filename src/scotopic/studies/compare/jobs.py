@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Generator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Final
 
 import torch
 
@@ -19,17 +19,21 @@ from scotopic.data.datasets.layouts import Data, path_of
 from scotopic.devices.device import gpus_like_the_first
 from scotopic.errors import DivergenceError, InputError, TrainingError
 from scotopic.evaluation.eval_set import FULL_TEST
+from scotopic.options.checks import Options
+from scotopic.reports.comparison_results import Status
 from scotopic.runs.folder import RESULTS
 
-FINISHED, DIVERGED, FAILED = "finished", "diverged", "failed"
+FINISHED: Final = "finished"
+DIVERGED: Final = "diverged"
+FAILED: Final = "failed"
 
 
 @dataclass(frozen=True)
 class Job:
     title: str
     folder: str
-    options: dict[str, Any]
-    tests: dict[str, dict[str, Any]]  # The options of `evaluate`, by the folder for its results.
+    options: Options
+    tests: dict[str, Options]  # The options of `evaluate`, by the folder for its results.
 
     @property
     def trained(self) -> bool:
@@ -41,7 +45,7 @@ class Job:
 
     @property
     def takes_any_gpu(self) -> bool:
-        named = (one.get("device") or "auto" for one in (self.options, *self.tests.values()))
+        named = (given.get("device") or "auto" for given in (self.options, *self.tests.values()))
         return all(device in ("auto", "cuda") for device in named)
 
     @property
@@ -51,19 +55,22 @@ class Job:
 
 @dataclass(frozen=True)
 class Ending:
-    status: str
+    status: Status
     message: str = ""
 
 
 def attempt(job: Job, data: Data, *, progress: bool) -> Ending:
-    """The spec has been checked for code that the user did not allow."""
+    """Train and test whatever the job still lacks, and return how it ended.
+
+    Code is allowed here, since the spec has been checked for any that the user did not allow.
+    """
     token = FULL_TEST.set(True)
     try:
         if not job.trained:
             train(data, job.folder, resume=True, progress=progress, **job.options)
         for folder, test in job.tests.items():
             if not Path(folder, RESULTS).exists():
-                given: dict[str, Any] = {"data": data, "device": job.options.get("device")} | test
+                given = {"data": data, "device": job.options.get("device"), **test}
                 evaluate(job.folder, out=folder, overwrite=True, allow_code=True, **given)
     except DivergenceError as error:
         return Ending(DIVERGED, str(error).partition(" Lower ")[0])

@@ -3,10 +3,17 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from scotopic.errors import some
 from scotopic.options.noise import NOISE_OPTIONS
+from scotopic.reports.comparison_results import (
+    ArmResults,
+    ArmRun,
+    ComparedData,
+    ComparisonResults,
+    SearchTrial,
+    Status,
+)
 from scotopic.runs.files import FORMAT
 from scotopic.runs.folder import RESULTS, Run
 from scotopic.studies.compare.jobs import DIVERGED, FAILED, FINISHED, Ending, Job
@@ -18,16 +25,19 @@ from scotopic.tasks.registry import task_named
 Runs = Sequence[tuple[Job, Ending]]
 
 _OFF_BUDGET = 1.2
-_OF_THE_DATA = ("path", "shape", "classes", "splits", "not_held_out")
 
 
 def outcome(
-    folder: Path, plan: Comparison, runs: Mapping[str, Runs], searches: Mapping[str, Any]
-) -> dict[str, Any]:
-    """An arm with a seed that did not finish gets no mean: the rest would flatter it."""
-    arms = {name: _arm(folder, runs[name]) for name in runs}
-    for name, arm in arms.items():
-        arm["trials"] = searches.get(name, [])
+    folder: Path,
+    plan: Comparison,
+    runs: Mapping[str, Runs],
+    searches: Mapping[str, list[SearchTrial]],
+) -> ComparisonResults:
+    """Collect the results of all runs.
+
+    An arm with a seed that did not finish gets no mean, since the other seeds would flatter it.
+    """
+    arms = {name: _arm(folder, runs[name], searches.get(name, [])) for name in runs}
     whole = {
         name: [job for job, _ in runs[name]] for name in arms if arms[name]["status"] == FINISHED
     }
@@ -48,7 +58,7 @@ def outcome(
     return {
         "format": FORMAT,
         "metric": task_named(next(iter(plan.arms.values())).resolved["task"]).metric.key,
-        "data": {k: v for k, v in plan.data.items() if k in _OF_THE_DATA},
+        "data": _compared_data(plan),
         "seeds": plan.spec.seeds,
         "budget": plan.spec.budget,
         "search": plan.spec.search,
@@ -58,13 +68,28 @@ def outcome(
     }
 
 
-def _arm(folder: Path, runs: Runs) -> dict[str, Any]:
-    listed: list[dict[str, Any]] = [
+def _compared_data(plan: Comparison) -> ComparedData:
+    """Select the parts of the data's description that all arms share."""
+    described = plan.data
+    shared: ComparedData = {
+        "path": described["path"],
+        "shape": described["shape"],
+        "splits": described["splits"],
+    }
+    if "classes" in described:
+        shared["classes"] = described["classes"]
+    if "not_held_out" in described:
+        shared["not_held_out"] = described["not_held_out"]
+    return shared
+
+
+def _arm(folder: Path, runs: Runs, trials: list[SearchTrial]) -> ArmResults:
+    listed: list[ArmRun] = [
         {
             "seed": job.options["seed"],
             "folder": Path(job.folder).relative_to(folder).as_posix(),
             "status": FINISHED if job.trained else ending.status,
-            "message": ending.message,  # Of a finished run, why a further test failed.
+            "message": ending.message,
             "train_seconds": Run(Path(job.folder)).results["train_seconds"]
             if job.trained
             else None,
@@ -72,17 +97,21 @@ def _arm(folder: Path, runs: Runs) -> dict[str, Any]:
         for job, ending in runs
     ]
     statuses = {run["status"] for run in listed}
-    status = next(one for one in (DIVERGED, FAILED, FINISHED) if one in statuses)
+    status: Status = (
+        DIVERGED if DIVERGED in statuses else FAILED if FAILED in statuses else FINISHED
+    )
+    times = [run["train_seconds"] for run in listed if run["train_seconds"] is not None]
     options = runs[0][0].options
     return {
         "status": status,
         "options": {key: value for key, value in options.items() if key != "seed"},
-        "train_seconds": fmean(r["train_seconds"] for r in listed) if status == FINISHED else None,
+        "train_seconds": fmean(times) if status == FINISHED else None,
         "runs": listed,
+        "trials": trials,
     }
 
 
-def _fairness(arms: Mapping[str, Any], budget: float | None) -> list[str]:
+def _fairness(arms: Mapping[str, ArmResults], budget: float | None) -> list[str]:
     times = [arm["train_seconds"] for arm in arms.values() if arm["train_seconds"]]
     if budget and times and max(times) > _OFF_BUDGET * min(times):
         return [

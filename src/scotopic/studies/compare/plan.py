@@ -13,7 +13,7 @@ from scotopic.data.datasets.layouts import Data
 from scotopic.errors import InputError, some
 from scotopic.methods.registry import AUTO, method_class, needs_the_datas_groups
 from scotopic.methods.staged import Staged
-from scotopic.options.checks import all_checked, flag
+from scotopic.options.checks import Options, all_checked, flag
 from scotopic.options.noise import NOISE_OPTIONS, is_benchmark
 from scotopic.options.noise_conflicts import check_noise, superseded_by
 from scotopic.options.train import FREE_ON_RESUME, TrainOptions
@@ -24,7 +24,7 @@ from scotopic.runs.files import FORMAT, read_json, write_json
 from scotopic.runs.legacy.migrations import migrated_options
 from scotopic.runs.splits import NO_RECORD
 from scotopic.studies.compare.search import trials_of
-from scotopic.studies.compare.spec import Options, Spec
+from scotopic.studies.compare.spec import Spec
 from scotopic.tasks.registry import check_own, task_named
 from scotopic.training.distributed.cluster import Cluster
 from scotopic.training.rehearsal import Rehearsal, rehearse
@@ -54,19 +54,22 @@ class Arm:
     def staged(self) -> bool:
         return issubclass(method_class(self.resolved["method"]), Staged)
 
-    def epochs(self, trial: Mapping[str, Any], budget: float | None) -> int:
-        """The budget pays for a first stage too. A linear probe has no use for more time."""
+    def epochs(self, trial: Options, budget: float | None) -> int:
+        """Return the number of epochs to train, which follows from the `budget` if there is one.
+
+        The budget pays for a first stage too. A linear probe has no use for more time.
+        """
         if budget is None or self.problem or TrainOptions.from_flat(self.resolved).is_probe_alone:
             return int(self.resolved["epochs"])
         epochs = round((budget - self.features_seconds) / self.epoch_seconds)
         return max(1, epochs - self._first_epochs(trial))
 
-    def seconds(self, trial: Mapping[str, Any], budget: float | None) -> float:
+    def seconds(self, trial: Options, budget: float | None) -> float:
         epochs, each = self.epochs(trial, budget), self.epoch_seconds
         once = self.features_seconds + self._first_epochs(trial) * each
         return once + epochs * (each + self.validation_seconds)
 
-    def _first_epochs(self, trial: Mapping[str, Any]) -> int:
+    def _first_epochs(self, trial: Options) -> int:
         return int({**self.resolved, **trial}["first_epochs"]) if self.staged else 0
 
 
@@ -101,14 +104,17 @@ def read_plan(folder: Path) -> Comparison:
 
 
 def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
-    """An arm that has begun keeps the defaults that it had then."""
+    """Resolve each arm's options on the data, and time its steps.
+
+    An arm that began in the `earlier` comparison keeps the defaults that it had then.
+    """
     if earlier:
         _check_continues(spec, earlier.spec)
     arms, notes = dict(earlier.arms) if earlier else {}, []
     untimed: dict[str, Plan[Any, Any]] = {}
     for name, given in sorted(spec.arms.items(), key=lambda arm: _precedence(arm[1])):
         with _naming_the_arm(name):
-            options = arms[name].options(given) if name in arms else _alike(arms) | given
+            options = arms[name].options(given) if name in arms else {**_alike(arms), **given}
             prepared = task_named(options.get("task")).plan(
                 data, options, True, Cluster(), NO_RECORD
             )
@@ -132,23 +138,23 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
     compiled, rehearsals = _compiled(spec, arms, earlier), {}
     for name, plan in untimed.items():
         if "compile" not in spec.arms[name]:
-            arms[name] = replace(arms[name], resolved=arms[name].resolved | {"compile": compiled})
+            arms[name] = replace(arms[name], resolved={**arms[name].resolved, "compile": compiled})
             plan = replace(plan, options=replace(plan.options, compile=compiled))
         with _naming_the_arm(name):
             rehearsals[name] = Rehearsal(plan.options, plan.workload())
     rehearse(list(rehearsals.values()), _SECONDS_TO_BUDGET if spec.budget else _SECONDS_TO_ESTIMATE)
-    for name, one in rehearsals.items():
+    for name, rehearsal in rehearsals.items():
         epoch, validation = (
             (0, 0)
-            if one.problem
-            else (one.epoch_seconds(), one.scoring_seconds() * prepared.val.passes)
+            if rehearsal.problem
+            else (rehearsal.epoch_seconds(), rehearsal.scoring_seconds() * prepared.val.passes)
         )
         arms[name] = replace(
             arms[name],
             epoch_seconds=epoch,
             validation_seconds=validation,
-            features_seconds=one.features_seconds,
-            problem=one.problem,
+            features_seconds=rehearsal.features_seconds,
+            problem=rehearsal.problem,
         )
     arms, notes = {name: arms[name] for name in spec.arms}, list(dict.fromkeys(notes))
     chosen = {arm.resolved["model"] for arm in arms.values() if "model" not in arm.given}
@@ -209,8 +215,8 @@ def _checked_test(name: str, test: Options, prepared: Plan[Any, Any]) -> dict[st
     """The fingerprints of a test set's own data, if it has any."""
     try:
         stored = {k: v for k, v in prepared.options.flat().items() if k not in superseded_by(test)}
-        check_noise({k: v for k, v in (stored | test).items() if k in NOISE_OPTIONS})
-        check_shape({"ladder": "cifar"} | stored | test, prepared.description["shape"])
+        check_noise({k: v for k, v in {**stored, **test}.items() if k in NOISE_OPTIONS})
+        check_shape({"ladder": "cifar", **stored, **test}, prepared.description["shape"])
         check_own(task_named(prepared.options.task), test)
         return prepared.check_test(test)
     except InputError as error:

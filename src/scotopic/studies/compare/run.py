@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +18,7 @@ from scotopic.options.checks import checked
 from scotopic.options.process import check_alone
 from scotopic.planning.given import Everything
 from scotopic.reports.comparison import TABLES, write_comparison_files
+from scotopic.reports.comparison_results import ComparisonResults, SearchTrial
 from scotopic.reports.words import duration
 from scotopic.runs.config import read_document
 from scotopic.runs.folder import REPORT, RESULTS, RUN_FILES, Run
@@ -35,7 +35,7 @@ from scotopic.studies.compare.jobs import (
 from scotopic.studies.compare.outcome import outcome
 from scotopic.studies.compare.plan import PLAN, Comparison, planned, read_plan, write_plan
 from scotopic.studies.compare.search import trial_score
-from scotopic.studies.compare.spec import Options, folder_name, spec_of
+from scotopic.studies.compare.spec import folder_name, spec_of
 from scotopic.tasks.registry import task_named, with_task
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def compare(
     allow_code: bool = False,
     progress: bool = True,
     **options: Any,
-) -> dict[str, Any]:
+) -> ComparisonResults:
     """Train each method with each seed on the same splits and noise, and return the results.
 
     A run that diverges or fails raises nothing: its arm's `status` says so.
@@ -131,7 +131,7 @@ class _Runner:
         self._trials = {name: plan.arms[name].trials for name in self._names}
         self._endings: dict[str, Ending] = {}
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> ComparisonResults:
         plan, seeds = self._plan, self._plan.spec.seeds
         searching = {
             name: [self._job(name, index, seeds[0]) for index in range(len(trials))]
@@ -154,7 +154,7 @@ class _Runner:
 
     def _job(self, name: str, index: int, seed: int, *, tested: bool = False) -> Job:
         spec, trial = self._plan.spec, self._trials[name][index]
-        options: Options = self._plan.arms[name].options(spec.arms[name]) | trial | {"seed": seed}
+        options = {**self._plan.arms[name].options(spec.arms[name]), **trial, "seed": seed}
         if spec.budget:
             options["epochs"] = self._plan.arms[name].epochs(trial, spec.budget)
         searched = len(self._trials[name]) > 1
@@ -200,12 +200,13 @@ class _Runner:
     def _ending(self, job: Job) -> Ending:
         return self._endings.get(job.folder, Ending(FINISHED))
 
-    def _judged(self, name: str, jobs: Sequence[Job]) -> list[dict[str, Any]]:
+    def _judged(self, name: str, jobs: Sequence[Job]) -> list[SearchTrial]:
         return [
             {
                 "options": trial,
                 "val": trial_score(Run(Path(job.folder)).results) if job.trained else None,
-                **asdict(self._ending(job)),
+                "status": self._ending(job).status,
+                "message": self._ending(job).message,
                 "chosen": False,
             }
             for trial, job in zip(self._trials[name], jobs, strict=True)
@@ -216,7 +217,7 @@ class _Runner:
             print(line, file=sys.stderr, flush=True)
 
 
-def _best(trials: Sequence[Mapping[str, Any]]) -> int:
-    """Of equals the first, which is the arm as it was given."""
+def _best(trials: Sequence[SearchTrial]) -> int:
+    """Return the index of the best trial. A tie goes to the first, which is the arm as given."""
     scores = [-1 if trial["val"] is None else trial["val"] for trial in trials]
     return scores.index(max(scores)) if scores else 0

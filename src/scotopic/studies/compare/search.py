@@ -1,26 +1,27 @@
 """The options that a search tries, and the choice among them by validation scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from torch.quasirandom import SobolEngine
 
 from scotopic.methods.registry import AUTO, method_class, options_of
-from scotopic.options.checks import bare_type
+from scotopic.options.checks import Options, bare_type
 from scotopic.options.train import TrainOptions
-from scotopic.studies.compare.spec import Options
+from scotopic.reports.words import Results
 from scotopic.training.epoch_selection import validation_score
 
 _RATE_FACTORS = (1 / 4, 8)
 
 
 def trials_of(given: Options, resolved: Options, count: int) -> list[Options]:
-    """First the arm as it is, and then points that cover its ranges evenly.
+    """List the options to try: first the arm as it is, then points that cover its ranges evenly.
 
     Every arm tries the same multiples of its learning rate. An option that was given is kept.
     """
-    ranges: dict[str, Any] = {"lr": tuple(resolved["lr"] * one for one in _RATE_FACTORS)}
+    rates = tuple(resolved["lr"] * factor for factor in _RATE_FACTORS)
+    ranges: dict[str, Sequence[float | str]] = {"lr": rates}
     method = method_class(resolved["method"])
     if given["method"] != AUTO:
         ranges |= method.search
@@ -47,8 +48,8 @@ def _value(values: Sequence[Any], share: float, *, whole: bool) -> Any:
     return round(value) if whole else float(f"{value:.2g}")
 
 
-def trial_score(results: Mapping[str, Any]) -> float:
-    """The score that selects an epoch; under --select last, the worst group's."""
+def trial_score(results: Results) -> float:
+    """Return the score that selects an epoch; under --select last, the worst group's."""
     options = TrainOptions.from_flat(results["options"])
     select = "worst" if options.select == "last" else options.select
     return validation_score(

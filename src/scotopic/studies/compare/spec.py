@@ -1,7 +1,7 @@
 """What a comparison is to run, from its flags and its config file."""
 
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ from pydantic import Field
 
 from scotopic.errors import InputError, some
 from scotopic.methods.registry import own_options
-from scotopic.options.checks import all_checked, checked, flag
+from scotopic.options.checks import Options, all_checked, checked, flag
 from scotopic.options.data import DATA_OPTIONS
 from scotopic.options.evaluate import EVALUATE_OPTIONS
 from scotopic.options.models import check_allowed
@@ -19,8 +19,6 @@ from scotopic.options.train import COMMON_OPTIONS
 from scotopic.planning.given import options_for
 from scotopic.runs.config import read_document
 from scotopic.tasks.registry import checked_task
-
-Options = dict[str, Any]
 
 # What decides the held-out images and their noise, and so must be the same for every arm.
 _BENCHMARK = (
@@ -34,7 +32,7 @@ _BENCHMARK = (
 )
 MAIN_TEST = "test"
 
-_OWN: Options = {
+_OWN = {
     "methods": Annotated[list[str], Field(min_length=1)],
     "seeds": Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], Field(min_length=1)],
     "budget": Annotated[float, Field(gt=0)],
@@ -54,25 +52,26 @@ class Spec:
 
 
 def spec_of(
-    flags: Mapping[str, Any], config: Path | None, trusted: Container[object], earlier: Spec | None
+    flags: Options, config: Path | None, trusted: Container[object], earlier: Spec | None
 ) -> Spec:
-    """`flags` override the config's top level, and an arm's own options override both.
+    """Merge the flags and the config file into a checked spec.
 
-    All that is laid over an `earlier` spec, whose arms, seeds and test sets stay.
+    `flags` override the config's top level, and an arm's own options override both. When resuming,
+    the result is laid over the `earlier` spec, whose arms, seeds and test sets stay.
     """
     before = earlier or Spec({}, [], {}, None, 1, {}, {})
     flags = {k: v for k, v in with_sensor_spelt_out(flags).items() if v is not None}
     stored = read_document(config, tables=("arms", "tests")) if config else {}
     named, tests = (_tables(stored.pop(key, {}), key, config) for key in ("arms", "tests"))
-    values = before.shared | stored | flags
+    values = {**before.shared, **stored, **flags}
     own: Options = {
         name: checked(name, kind, list(value) if isinstance(value, tuple | range) else value)
         for name, kind in _OWN.items()
         if (value := values.pop(name, None)) is not None
     }
-    for one, several in (("method", "methods"), ("seed", "seeds")):
-        if one in values:
-            raise InputError(f"A comparison takes {flag(several)}, not {flag(one)}.")
+    for single, several in (("method", "methods"), ("seed", "seeds")):
+        if single in values:
+            raise InputError(f"A comparison takes {flag(several)}, not {flag(single)}.")
     listed = own.get("methods", [])
     # --methods may pick among the config's arms; the config's own list adds to them.
     names = listed if "methods" in flags else [*listed, *(n for n in named if n not in listed)]
@@ -87,7 +86,7 @@ def spec_of(
     if len(set(seeds := own.get("seeds", before.seeds or [0, 1, 2]))) < len(seeds):
         raise InputError(f"--seeds repeats a seed: {some(seeds, 20)}. Give each once.")
     for name, arm in arms.items():
-        _check_code(values | arm, "The comparison" if name in before.own else config, trusted)
+        _check_code({**values, **arm}, "The comparison" if name in before.own else config, trusted)
     values = all_checked(values, options_for(*(arm["method"] for arm in arms.values())))
     whole = {name: _arm(name, arm, values) for name, arm in arms.items()}
     if idle := [name for name in values if not any(name in arm for arm in whole.values())]:
@@ -99,7 +98,7 @@ def spec_of(
     return Spec(whole, seeds, tests, budget, search, values, arms)
 
 
-def _check_code(arm: Mapping[str, Any], source: object, trusted: Container[object]) -> None:
+def _check_code(arm: Options, source: object, trusted: Container[object]) -> None:
     for name in (arm.get("method"), arm.get("model")):
         check_allowed(name, source, allowed=name in trusted)
 
@@ -143,9 +142,9 @@ def _arm(name: str, own: Options, shared: Options) -> Options:
     return options
 
 
-def _test(name: str, options: Options, config: Path | None) -> Options:
+def _test(name: str, given: Options, config: Path | None) -> Options:
     try:
-        options = all_checked(options, EVALUATE_OPTIONS | {"data": str})
+        options = all_checked(given, EVALUATE_OPTIONS | {"data": str})
     except InputError as error:
         raise InputError(f"In the test set {name}: {error}") from None
     if "data" in options and config:  # A set's name, such as mnist, stays as it is.

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field
 
@@ -14,16 +14,23 @@ from scotopic.devices.device import choose_device
 from scotopic.errors import InputError, some, suggest
 from scotopic.methods.critic import Critic
 from scotopic.methods.registry import defaults_of, options_of
-from scotopic.options.checks import all_checked, checked
+from scotopic.options.checks import Options, all_checked, checked
 from scotopic.options.train import COMMON_OPTIONS
 from scotopic.reports.regularization import write_study_report
+from scotopic.reports.regularization_results import RegularizationResults, StudyRow
 from scotopic.runs.files import FORMAT, read_json, write_json
 from scotopic.runs.folder import REPORT, RESULTS
 from scotopic.runs.output import Output
 from scotopic.studies.regularization.data import examples_of
 from scotopic.studies.regularization.networks import DEEP, TWO_LAYER
 from scotopic.studies.regularization.outcome import outcome_of
-from scotopic.studies.regularization.trial import PAPER_RATE, Examples, Trial, run_trial
+from scotopic.studies.regularization.trial import (
+    PAPER_RATE,
+    Examples,
+    StoredTrial,
+    Trial,
+    run_trial,
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ CRITIC = defaults_of(Critic) | {
 
 _RATES = (0.03, 0.1, 0.3, 1.0, 3.0)
 _PLAN = "plan.json"
+_Plan = dict[str, int | str | Options]  # What a resumed study must share with the earlier one.
 _Counts = Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1)]
 _Seeds = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
 
@@ -69,8 +77,11 @@ def regularization_study(
     resume: bool = False,
     overwrite: bool = False,
     **critic: Any,
-) -> dict[str, Any]:
-    """`widths` and `generalization` have the same trials, so one may resume the other's folder."""
+) -> RegularizationResults:
+    """Train each network with and without the critic, and write the results and the report.
+
+    `widths` and `generalization` have the same trials, so one may resume the other's folder.
+    """
     for option, given, known in (("--scale", [scale], SCALES), ("--networks", networks, DEEP)):
         if odd := [name for name in given if name not in known]:
             raise InputError(f"{option} cannot be {odd[0]!r}. {suggest(odd[0], known)}")
@@ -83,11 +94,11 @@ def regularization_study(
     shapes = (
         [(name, sized.channels) for name in networks]
         if study == "networks"
-        else [(TWO_LAYER, one) for one in widths]
+        else [(TWO_LAYER, width) for width in widths]
     )
     with Output(out, overwrite=overwrite, resume=resume) as output:
         read = {name: examples_of(data, sized.per_class, device) for name, data in sets.items()}
-        plan = {"epochs": sized.epochs, "critic": critic, "first seed": seeds[0]}
+        plan: _Plan = {"epochs": sized.epochs, "critic": critic, "first seed": seeds[0]}
         plan |= {f"{name} images": mark for name, (_, _, mark) in read.items()}
         if resume and output.found:
             plan = _continued(output.path, plan)
@@ -95,7 +106,7 @@ def regularization_study(
         output.create(replacing=(RESULTS, REPORT, *stale) if overwrite else ())
         (output.path / "trials").mkdir(exist_ok=True)
         write_json(output.path / _PLAN, {"format": FORMAT, **plan})
-        rows = []
+        rows: list[StudyRow] = []
         for name, (train, test, _) in read.items():
             for network, width in shapes:
                 usual = Trial(
@@ -103,17 +114,22 @@ def regularization_study(
                 )
                 arms = _Trials(output.path / "trials", name, train, test).arms(usual, critic, seeds)
                 rows.append({"set": name, "images": len(train[0]), **outcome_of(usual, arms)})
-        results = {"format": FORMAT, "study": study, "scale": scale, "seeds": seeds}
-        write_json(
-            output.path / RESULTS,
-            results | {"epochs": sized.epochs, "critic": critic, "rows": rows},
-        )
+        results: RegularizationResults = {
+            "format": FORMAT,
+            "study": study,
+            "scale": scale,
+            "seeds": seeds,
+            "epochs": sized.epochs,
+            "critic": critic,
+            "rows": rows,
+        }
+        write_json(output.path / RESULTS, results)
         write_study_report(output.path)
-    return read_json(output.path / RESULTS)
+    return results
 
 
-def _continued(folder: Path, plan: dict[str, Any]) -> dict[str, Any]:
-    """Sets, networks and seeds may join."""
+def _continued(folder: Path, plan: _Plan) -> _Plan:
+    """Merge `plan` into the one stored in `folder`. Sets, networks and seeds may be added."""
     try:
         earlier = read_json(folder / _PLAN)
     except (OSError, AttributeError, json.JSONDecodeError):
@@ -136,9 +152,12 @@ class _Trials:
     test: Examples
 
     def arms(
-        self, usual: Trial, critic: Mapping[str, Any], seeds: Sequence[int]
-    ) -> dict[str, list[dict[str, Any]]]:
-        """The best rate is the first seed's fastest; if none converges, that of least risk."""
+        self, usual: Trial, critic: Options, seeds: Sequence[int]
+    ) -> dict[str, list[StoredTrial]]:
+        """Run the three arms with each seed.
+
+        The best rate is the first seed's fastest; if none converges, it is that of least risk.
+        """
         best = self._ended(usual)
         for rate in _RATES:
             trial = self._ended(replace(usual, rate=rate))
@@ -151,11 +170,11 @@ class _Trials:
             "best rate": replace(usual, rate=best["rate"]),
         }
         return {
-            arm: [self._ended(replace(one, seed=seed)) for seed in seeds]
-            for arm, one in arms.items()
+            arm: [self._ended(replace(setup, seed=seed)) for seed in seeds]
+            for arm, setup in arms.items()
         }
 
-    def _ended(self, trial: Trial) -> dict[str, Any]:
+    def _ended(self, trial: Trial) -> StoredTrial:
         arm = "critic" if trial.critic else f"rate-{trial.rate:g}"
         file = (
             self.folder / f"{self.data}-{trial.network}-{trial.width}-{arm}-seed-{trial.seed}.json"
@@ -168,10 +187,10 @@ class _Trials:
             risks = ending["curves"]["risk"]
             state = "diverged" if ending["diverged"] else f"risk {risks[-1]:.4f}"
             print(f"{file.stem}: {state} after {len(risks)} epochs", file=sys.stderr, flush=True)
-        return read_json(file)
+        return cast(StoredTrial, read_json(file))
 
 
-def _rank(ending: Mapping[str, Any], trial: Trial) -> tuple[float, ...]:
+def _rank(ending: StoredTrial, trial: Trial) -> tuple[float, ...]:
     risks = ending["curves"]["risk"]
     if ending["diverged"]:
         return (2,)

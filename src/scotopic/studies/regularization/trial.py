@@ -2,10 +2,9 @@
 
 import math
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import torch
 import torch.nn.functional as F
@@ -19,6 +18,8 @@ from scotopic.methods.critic import Critic
 from scotopic.methods.erm import ERM
 from scotopic.methods.losses import squared_error
 from scotopic.models.layout import arrange, fastest_layout
+from scotopic.options.checks import Options
+from scotopic.reports.regularization_results import Curves
 from scotopic.runs.checkpoint import read_checkpoint, write_checkpoint
 from scotopic.studies.regularization.networks import DEEP, TWO_LAYER, network_for, outer_weights
 from scotopic.training.optimizers import restore_optimizer
@@ -38,16 +39,42 @@ class Trial:
     network: str
     width: int
     rate: float
-    critic: Mapping[str, Any] | None  # Its options.
+    critic: Options | None  # Its options.
     seed: int
     epochs: int
     enough: float  # The risk that ends it.
 
 
+class TimedCurves(Curves):
+    seconds: list[float]  # The time of each epoch's steps alone.
+
+
+class Generalization(TypedDict, total=False):
+    """The figures at the end of training. A trial that diverged has none."""
+
+    risk_gap: float
+    gap: float
+    test_error: float
+    capacity: float  # This and the next are for two-layer networks.
+    rademacher: float
+
+
+class TrialResult(Generalization):
+    diverged: bool
+    curves: TimedCurves
+
+
+class StoredTrial(TrialResult):
+    """A trial's file in the study's folder."""
+
+    format: int
+    rate: float
+
+
 def run_trial(
     trial: Trial, train: Examples, test: Examples, checkpoint: Path | None = None
-) -> dict[str, Any]:
-    """Its `curves` have an entry for each epoch. `seconds` count the steps alone."""
+) -> TrialResult:
+    """Train the trial's network, continuing from `checkpoint` if that file exists."""
     images, targets = train
     with seeded(key_of(trial.seed, "weights"), "cpu"):
         network = network_for(trial.network, images.shape[1:], trial.width, targets.shape[1])
@@ -58,7 +85,7 @@ def run_trial(
     initial = outer_weights(network)[0].detach().clone()
     optimizer = _optimizer(network, trial)
     step = Step(network, optimizer, method, loss=squared_error)
-    curves: dict[str, list[float]] = {"risk": [], "first": [], "last": [], "seconds": []}
+    curves: TimedCurves = {"risk": [], "first": [], "last": [], "seconds": []}
     if checkpoint and checkpoint.exists():
         state = read_checkpoint(checkpoint)
         network.load_state_dict(state["model"])
@@ -70,20 +97,24 @@ def run_trial(
         len(curves["risk"]) < trial.epochs and min(curves["risk"], default=math.inf) > trial.enough
     ):
         try:
-            for name, value in _epoch(
-                step, network, train, trial.seed, len(curves["risk"])
-            ).items():
-                curves[name].append(value)
+            figures = _epoch(step, network, train, trial.seed, len(curves["risk"]))
         except DivergenceError:
             diverged = True
             break
+        for name in ("risk", "first", "last", "seconds"):
+            curves[name].append(figures[name])
         if checkpoint and time.monotonic() - saved > _SECONDS_BETWEEN_CHECKPOINTS:
-            parts: dict[str, Any] = {"model": network, "optimizer": optimizer, "step": step}
-            write_checkpoint(
-                checkpoint, {"curves": curves} | {k: v.state_dict() for k, v in parts.items()}
-            )
+            state = {
+                "curves": curves,
+                "model": network.state_dict(),
+                "optimizer": optimizer.state_dict(),
+                "step": step.state_dict(),
+            }
+            write_checkpoint(checkpoint, state)
             saved = time.monotonic()
-    ending = {} if diverged else _generalization(network, initial, trial, train, test)
+    ending: Generalization = (
+        {} if diverged else _generalization(network, initial, trial, train, test)
+    )
     return {"diverged": diverged, "curves": curves, **ending}
 
 
@@ -148,11 +179,15 @@ def _risk_and_error(network: nn.Module, examples: Examples) -> tuple[float, floa
 
 def _generalization(
     network: nn.Module, initial: Tensor, trial: Trial, train: Examples, test: Examples
-) -> dict[str, float]:
+) -> Generalization:
     (risk, error), (test_risk, test_error) = (
-        _risk_and_error(network, one) for one in (train, test)
+        _risk_and_error(network, examples) for examples in (train, test)
     )
-    found = {"risk_gap": test_risk - risk, "gap": test_error - error, "test_error": test_error}
+    found: Generalization = {
+        "risk_gap": test_risk - risk,
+        "gap": test_error - error,
+        "test_error": test_error,
+    }
     if trial.network != TWO_LAYER:
         return found
     hidden, top = outer_weights(network)

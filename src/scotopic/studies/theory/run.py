@@ -17,6 +17,7 @@ from pydantic import Field
 from scotopic.errors import InputError
 from scotopic.options.checks import all_checked
 from scotopic.reports.theory import write_theory_report
+from scotopic.reports.theory_results import TheoryResults
 from scotopic.runs.files import FORMAT, write_json
 from scotopic.runs.folder import REPORT, RESULTS
 from scotopic.runs.output import Output
@@ -29,16 +30,20 @@ Problems = Annotated[int, Field(ge=32, le=10_000, description="Random problems i
 Repeats = Annotated[int, Field(ge=8, le=10_000, description="Independent runs of each case.")]
 
 
-def run_study(study: Study, out: Path, *, overwrite: bool = False, **given: Any) -> dict[str, Any]:
-    """An earlier study in `out` stays whole until the new one has finished."""
+def run_study(study: Study, out: Path, *, overwrite: bool = False, **given: Any) -> TheoryResults:
+    """Run `study` with the `given` options, and write its results and its report to `out`.
+
+    An earlier study in `out` stays whole until the new one has finished.
+    """
     parameters = inspect.signature(study).parameters
-    options = {name: one.default for name, one in parameters.items()}
-    options |= all_checked(given, {name: one.annotation for name, one in parameters.items()})
+    options = {name: parameter.default for name, parameter in parameters.items()}
+    annotations = {name: parameter.annotation for name, parameter in parameters.items()}
+    options |= all_checked(given, annotations)
     with Output(out, overwrite=overwrite) as output:
         _check_replaceable(output.path / RESULTS)
         if not os.access(next(filter(Path.exists, (output.path, *output.path.parents))), os.W_OK):
             output.create()  # It says why it cannot, now and not after the wait.
-        results: dict[str, Any] = _plain(
+        results: TheoryResults = _plain(
             {
                 "format": FORMAT,
                 "study": study.__name__.replace("_", "-"),
