@@ -69,15 +69,18 @@ class RandomCorruption(v2.Transform):  # type: ignore[misc]
         if not self.severity or not set(self.severity) <= set(range(SEVERITIES)):
             raise InputError(f"severity must be whole numbers from 0 to 5, not {severity!r}.")
 
-    def check_inputs(self, flat_inputs: list[Any]) -> None:
+    def check_inputs(self, flat_inputs: list[object]) -> None:
         if not any(self._needs_transform_list(flat_inputs)):
             raise InputError("There is no tensor or PIL image to corrupt. Put v2.ToImage() first.")
 
-    def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
+    def transform(self, inpt: Tensor | Image.Image, params: object) -> Tensor | Image.Image:
+        """Corrupt one input. Each image draws for itself, so torchvision's `params` are unused."""
         if isinstance(inpt, Image.Image):
             if inpt.mode not in ("L", "RGB"):
                 raise InputError(f"This PIL image has the mode {inpt.mode}. Convert it to RGB.")
-            return v2.functional.to_pil_image(self._corrupted(v2.functional.pil_to_tensor(inpt)))
+            pixels = self._corrupted(v2.functional.pil_to_tensor(inpt))
+            picture: Image.Image = v2.functional.to_pil_image(pixels)
+            return picture
         result = self._corrupted(inpt.as_subclass(Tensor))
         return (
             tv_tensors.wrap(result, like=inpt) if isinstance(inpt, tv_tensors.TVTensor) else result

@@ -1,6 +1,6 @@
 """Mixed precision: narrow arithmetic inside the network, and float32 for all else."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +33,13 @@ def autocast_in(precision: str, device: torch.device | str) -> torch.autocast:
     return torch.autocast(torch.device(device).type, dtype, narrow)
 
 
+class LossScaleState(TypedDict, total=False):
+    """The state of a `LossScale`. It is empty unless the precision is float16."""
+
+    value: float
+    calm: int  # The number of steps since the scale last changed.
+
+
 class LossScale:
     """What every loss is multiplied by, so that float16 does not round small gradients to zero.
 
@@ -55,10 +62,10 @@ class LossScale:
         self.value, self._calm = max(1.0, self.value / 2), 0
         return blamed
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> LossScaleState:
         return {"value": self.value, "calm": self._calm} if self._moves else {}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Training may go on in another precision."""
+    def load_state_dict(self, state: LossScaleState) -> None:
+        """Restore the scale, unless training goes on in another precision."""
         if state and self._moves:
             self.value, self._calm = state["value"], state["calm"]

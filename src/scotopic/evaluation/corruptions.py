@@ -1,20 +1,21 @@
 """Scores by corruption, and the mean errors that the literature quotes."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from statistics import fmean
-from typing import Any
 
 from scotopic.data.datasets.groups import CORRUPTION, SEVERITY, find_column, severities
 from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.scores import S
 from scotopic.options.corruptions import EXTRA, STANDARD
+from scotopic.runs.results import Corruptions, CorruptionScores, FullSummary, MeanError
 
 
 def by_corruption(
-    test: Mapping[str, Any], eval_set: ImageEvalSet[S], seen: Container[str] | None
-) -> dict[str, Any] | None:
-    """`test` is a summary, and `seen` the corruptions that the model's training met, if known.
+    test: FullSummary, eval_set: ImageEvalSet[S], seen: Container[str] | None
+) -> Corruptions | None:
+    """Tabulate the scores of `test` by corruption, or return None if there was no corruption.
 
+    `seen` holds the corruptions that the model trained on, if they are known.
     An error is 1 − accuracy, averaged over the severities; it is not divided by AlexNet's.
     Where the files bring corruptions of their own, those are scored, and no simulated ones.
     """
@@ -32,7 +33,7 @@ def by_corruption(
             rows.setdefault(name or names[0], {})[severity] = figures["value"]
     if not rows:
         return None
-    table = {
+    table: dict[str, CorruptionScores] = {
         name: {
             "accuracy": rows[name],
             "error": 1 - fmean(rows[name].values()),
@@ -42,7 +43,7 @@ def by_corruption(
         for name in dict.fromkeys((*STANDARD, *EXTRA, *rows))
         if name in rows
     }
-    means = {}
+    means: dict[str, MeanError] = {}
     for title, members in (("standard", STANDARD), ("extra", EXTRA)):
         if errors := [1 - fmean(rows[name].values()) for name in members if name in rows]:
             means[title] = {"error": fmean(errors), "count": len(errors), "of": len(members)}

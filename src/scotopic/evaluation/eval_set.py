@@ -1,12 +1,12 @@
 """Held-out images in their groups, and the summary of a model's scores on them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -75,9 +75,8 @@ class EvalSet(Generic[R]):
             streams = Streams.of(there, self.seed, self.name, severity)
             yield name, severity, corrupter(images, torch.full_like(ids, severity), streams)
 
-    def summary(self, scores: Mapping[str, Mapping[str, Any]]) -> Summary:
-        """Of each group's `GroupScore`. Of equally bad groups, the last and harshest is named."""
-        groups = cast(dict[str, GroupScore], scores)
+    def summary(self, groups: dict[str, GroupScore]) -> Summary:
+        """Summarise the scores of `groups`. Of equally bad ones, name the last and harshest."""
         worst = min(reversed(groups), key=lambda name: groups[name]["value"])
         return {
             "worst": groups[worst]["value"],

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Self
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +22,9 @@ from scotopic.options.data import ALL, NONE
 from scotopic.options.models import is_published
 from scotopic.options.noise import NIGHT, named
 from scotopic.options.train import TrainOptions
+from scotopic.runs.results import Breakdown, FullSummary, GroupScore, SubsetScore, TrainingCounts
+
+T = TypeVar("T")
 
 SIMULATED_SAMPLE = 100  # Images.
 
@@ -122,29 +125,38 @@ class Findings(Generic[S]):
         judged = [focus for focus in real if not self.eval_set.figure(focus.answers)["too_small"]]
         return min(judged or groups, key=lambda focus: float(focus.answers.scores.mean()))
 
-    def everywhere(self, measure: Callable[[S], Any]) -> dict[str, Any]:
-        """`measure` in each of the `groups`, the `simulated` ones beside them, and the `slices`."""
+    def everywhere(self, measure: Callable[[S], T]) -> Breakdown[T]:
+        """Take `measure` in each group, each simulated group beside those, and each slice."""
+        groups = {name: measure(answers) for name, answers in self.groups.items()}
+        simulated = {name: measure(answers) for name, answers in self.beside.items()}
+        slices = slice_figures(self.slicings, self.as_given, measure)
+        if simulated:
+            return {"groups": groups, "simulated": simulated, "slices": slices}
+        return {"groups": groups, "slices": slices}
 
-        def each(parts: Mapping[str, S]) -> dict[str, Any]:
-            return {name: measure(answers) for name, answers in parts.items()}
-
-        found = {"groups": each(self.groups)}
-        found |= {"simulated": each(self.beside)} if self.beside else {}
-        return found | {"slices": slice_figures(self.slicings, self.as_given, measure)}
-
-    def figures(self, trained: Mapping[str, Any]) -> dict[str, Any]:
+    def figures(self, trained: TrainingCounts) -> FullSummary:
         """Return `test` of the results. `trained` counts the training images, as far as known."""
-        eval_set, figure = self.eval_set, self.eval_set.figure
-        test: dict[str, Any] = dict(eval_set.summarise(self.groups))
-        test |= self.everywhere(lambda part: figure(part) | {"loss": float(part.losses.mean())})
+        eval_set, figure, focus = self.eval_set, self.eval_set.figure, self.focus
+
+        def with_loss(part: S) -> SubsetScore:
+            return {**figure(part), "loss": float(part.losses.mean())}
+
+        def group_scores(groups: Mapping[str, S]) -> dict[str, GroupScore]:
+            return {name: {**with_loss(group)} for name, group in groups.items()}
+
+        test: FullSummary = {**eval_set.summarise(self.groups), "groups": group_scores(self.groups)}
+        if self.beside:
+            test["simulated"] = group_scores(self.beside)
         same_groups = trained["by"] == list(eval_set.by)
-        return test | {
+        return {
+            **test,
+            "slices": slice_figures(self.slicings, self.as_given, with_loss),
             "unit": None if eval_set.units is None else eval_set.unit,
             "means": means(test["groups"], trained["groups"] if same_groups else None, "group"),
             "slicings": {by: slicing.description() for by, slicing in self.slicings.items()},
             "light": by_light(eval_set, self.as_given, self.simulated),
-            "as_given": figure(self.as_given),
-            "focus": {"by": self.focus.by, "name": self.focus.name} | figure(self.focus.answers),
+            "as_given": {**figure(self.as_given)},
+            "focus": {"by": focus.by, "name": focus.name, **figure(focus.answers)},
         }
 
 

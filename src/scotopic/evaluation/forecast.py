@@ -10,6 +10,7 @@ from statistics import fmean
 
 from scotopic.evaluation.scores import Scored
 from scotopic.models.calibrator import HeldOutAccuracy
+from scotopic.runs.results import NightForecast
 
 _WIDTH = 0.15
 _ABOVE_DAY, _ABOVE_SIMULATION = 0.02, 0.15  # The most that a real night is expected to score.
@@ -23,7 +24,7 @@ def forecast_range(day: float, simulated: float) -> tuple[float, float]:
 
 def night_forecast(
     simulated: Mapping[str, Scored], held_out: HeldOutAccuracy | None
-) -> dict[str, float]:
+) -> NightForecast:
     """Forecast from the test images by severity, and from those that calibration held out."""
     day, *severities = (float(answers.scores.mean()) for answers in simulated.values())
     night = fmean(severities)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, Generic
+from typing import Generic
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +20,7 @@ from scotopic.evaluation.eval_set import EvalSet, Spread
 from scotopic.evaluation.scores import S, Scorer, divided
 from scotopic.options.data import ALL
 from scotopic.options.noise import NIGHT, SENSOR
-from scotopic.runs.results import Summary
+from scotopic.runs.results import SubsetScore, Summary
 from scotopic.status import tracked
 
 
@@ -85,7 +85,7 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
         groups = {name: self.scorer.group_score(group) for name, group in scored.items()}
         return self.scorer.completed(self.summary(groups), scored, self.split.classes)
 
-    def figure(self, scored: S) -> dict[str, Any]:
+    def figure(self, scored: S) -> SubsetScore:
         return self.scorer.figure(scored, self.split.classes)
 
     @torch.no_grad()

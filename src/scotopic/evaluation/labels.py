@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +15,7 @@ from scotopic.evaluation.scores import Scored, Scorer, means
 from scotopic.methods.losses import cross_entropy
 from scotopic.models.calibrator import USUAL_PRECISION, assessed, trust_of
 from scotopic.reports.metrics import ACCURACY
-from scotopic.runs.results import Score, Summary
+from scotopic.runs.results import ClassMeasures, DetailedScore, Score, SubsetScore, Summary
 
 TOP = 5
 
@@ -72,7 +71,7 @@ class LabelScorer(Scorer[Answers]):
     def estimate(self, scored: Answers) -> Score:
         return accuracy(scored.scores, scored.units)
 
-    def figure(self, scored: Answers, classes: Sequence[str]) -> dict[str, Any]:
+    def figure(self, scored: Answers, classes: Sequence[str]) -> SubsetScore:
         figure = super().figure(scored, classes)
         figure["macro_f1"] = float(_f1(scored, len(classes)).nanmean())
         if len(classes) > TOP:
@@ -113,14 +112,14 @@ def _share(scored: Scored, hits: Tensor, among: Tensor) -> Score | None:
 
 def measures(
     answers: Answers, classes: Sequence[str], trained: Mapping[str, int] | None
-) -> dict[str, Any]:
+) -> DetailedScore:
     """Measure each class's precision, recall and F1, and count what is taken for what.
 
     `trained` counts each class's training images, where that is known.
     A class that is never predicted has no precision, and one without images no recall.
     """
     f1 = _f1(answers, len(classes))
-    each = {
+    each: dict[str, ClassMeasures] = {
         classes[label]: {
             "precision": answers.share(answers.scores, answers.predicted == label),
             "recall": answers.share(answers.scores, answers.labels == label),
@@ -128,13 +127,14 @@ def measures(
         }
         for label in f1.isfinite().nonzero()[:, 0].tolist()
     }
-    recalls = {name: one["recall"] for name, one in each.items() if isinstance(one["recall"], dict)}
+    recalls = {name: row["recall"] for name, row in each.items() if row["recall"] is not None}
     confusion: dict[str, dict[str, int]] = {}
     pairs, counts = (answers.labels * len(classes) + answers.predicted).unique(return_counts=True)
     for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
         label, predicted = divmod(pair, len(classes))
         confusion.setdefault(classes[label], {})[classes[predicted]] = count
-    return LABELS.figure(answers, classes) | {
+    return {
+        **LABELS.figure(answers, classes),
         "class_means": means(recalls, trained, "class"),
         "classes": each,
         "confusion": confusion,

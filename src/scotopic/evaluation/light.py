@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -14,9 +13,10 @@ from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.scores import S
 from scotopic.options.data import FOLDER
 from scotopic.options.noise import NIGHT
+from scotopic.runs.results import Light, LightScore
 
 
-def by_light(eval_set: ImageEvalSet[S], as_given: S, simulated: Mapping[str, S]) -> dict[str, Any]:
+def by_light(eval_set: ImageEvalSet[S], as_given: S, simulated: Mapping[str, S]) -> Light:
     """Score the night frames (`dark`) and the day frames (`lit`). Empty without night frames.
 
     If the night was `simulated` on day frames, the `forecast` is their score at the severity that
@@ -27,13 +27,16 @@ def by_light(eval_set: ImageEvalSet[S], as_given: S, simulated: Mapping[str, S])
         return {}
     levels = brightness(split)
 
-    def figure(among: Tensor) -> dict[str, Any]:
+    def figure(among: Tensor) -> LightScore:
         folders = split.columns[FOLDER][among.numpy()] if FOLDER in split.columns else []
-        about = {"brightness": float(levels[among].mean()), "of": np.unique(folders).tolist()}
-        return eval_set.figure(as_given[among]) | about
+        return {
+            **eval_set.figure(as_given[among]),
+            "brightness": float(levels[among].mean()),
+            "of": np.unique(folders).tolist(),
+        }
 
     infrared = infrared_frames(split, eval_set.trained_grey) & night
-    found = {"dark": figure(night) | {"infrared": int(infrared.sum())}}
+    found: Light = {"dark": figure(night) | {"infrared": int(infrared.sum())}}
     if night.all():
         return found
     found["lit"] = figure(~night)
@@ -42,7 +45,7 @@ def by_light(eval_set: ImageEvalSet[S], as_given: S, simulated: Mapping[str, S])
         share = found["dark"]["brightness"] / max(found["lit"]["brightness"], 1e-9)
         severity = as_dark_as(share, corrupter.corruption.ladders[corrupter.ladder])
         forecast = eval_set.figure(simulated[str(severity)])
-        found["forecast"] = forecast | {"severity": severity}
+        found["forecast"] = {**forecast, "severity": severity}
     return found
 
 

@@ -1,7 +1,6 @@
 """Pictures of what the model was tested on, and of its most confident mistakes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.labels import Answers
 from scotopic.evaluation.scores import S
 from scotopic.evaluation.writing import as_png
+from scotopic.runs.results import Mistake
 
 _ROWS, _MOST_COLUMNS = 4, 6
 
@@ -53,8 +53,11 @@ def _spread(values: Tensor, most: int) -> Tensor:
 
 def confident_mistakes(
     answers: Answers, eval_set: ImageEvalSet[S], version: str, classes: Sequence[str]
-) -> tuple[list[dict[str, Any]], bytes | None]:
-    """The list, and a PNG of its images side by side, as `eval_set` showed them in `version`."""
+) -> tuple[list[Mistake], bytes | None]:
+    """List the most confident mistakes, and draw their images side by side in a PNG.
+
+    The images are drawn as `eval_set` showed them in `version`.
+    """
     wrong = answers[answers.scores == 0]
     worst = wrong[wrong.confidences.argsort(descending=True, stable=True)[:_MOST]]
     if not len(worst.rows):
@@ -63,7 +66,7 @@ def confident_mistakes(
     ids = torch.tensor([places[row] for row in worst.rows.tolist()])
     images = next(images for name, images in eval_set.versions(ids) if name == version)
     columns = (worst.rows, worst.labels, worst.predicted, worst.confidences)
-    listed = [
+    listed: list[Mistake] = [
         {
             "path": eval_set.split.store.images.name(row),
             "label": classes[label],

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any, Generic, Self, TypeVar
+from typing import Generic, Literal, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,7 @@ from scotopic.data.datasets.groups import Grouping
 from scotopic.evaluation.intervals import mean_with_interval
 from scotopic.methods.losses import Loss
 from scotopic.reports.metrics import Metric
-from scotopic.runs.results import GroupScore, Score, Summary
+from scotopic.runs.results import GroupScore, Means, Score, SubsetScore, Summary
 
 _LEAST_IMAGES, _LEAST_UNITS = 20, 5
 
@@ -62,7 +62,7 @@ class Scorer(Generic[S]):
         """Return the mean score with its 95% interval."""
         return mean_score(scored, self.metric)
 
-    def figure(self, scored: S, classes: Sequence[str]) -> dict[str, Any]:
+    def figure(self, scored: S, classes: Sequence[str]) -> SubsetScore:
         """Return what the results hold for each group and slice."""
         return judged(self.estimate(scored))
 
@@ -86,7 +86,7 @@ def is_too_small(figure: Score) -> bool:
     return figure["count"] < _LEAST_IMAGES or figure.get("units", _LEAST_UNITS) < _LEAST_UNITS
 
 
-def judged(figure: Score) -> dict[str, Any]:
+def judged(figure: Score) -> SubsetScore:
     """Add to `figure` whether it rests on too few images, or on too few unrelated sets."""
     return {**figure, "too_small": is_too_small(figure)}
 
@@ -96,14 +96,14 @@ def divided(scored: S, groups: Grouping) -> dict[str, S]:
 
 
 def means(
-    figures: Mapping[str, Mapping[str, Any]], trained: Mapping[str, int] | None, kind: str
-) -> dict[str, float]:
+    figures: Mapping[str, Score], trained: Mapping[str, int] | None, kind: Literal["group", "class"]
+) -> Means:
     """Average groups or classes: by their test images, alike, and by their training images.
 
     The last is left out unless all that was trained on has been tested.
     """
-    values = [one["value"] for one in figures.values()]
-    found = {"example": fmean(values, [one["count"] for one in figures.values()])}
+    values = [figure["value"] for figure in figures.values()]
+    found: Means = {"example": fmean(values, [figure["count"] for figure in figures.values()])}
     found[kind] = fmean(values)
     if trained and all(name in figures for name, count in trained.items() if count):
         found["training_share"] = fmean(values, [trained.get(name, 0) for name in figures])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from scotopic.data.conditions.bins import binned
 from scotopic.data.conditions.measured import BRIGHTNESS, MEASURED, MONOCHROME
@@ -14,6 +14,7 @@ from scotopic.data.names import column_key
 from scotopic.errors import InputError, MisfitError, some, suggest
 from scotopic.evaluation.scores import S, divided
 from scotopic.options.data import NONE
+from scotopic.runs.results import FocusScore, SliceResults, SlicingDescription, SubsetScore
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ class Slicing:
     ordered: bool
     asked: bool
 
-    def description(self) -> dict[str, bool]:
+    def description(self) -> SlicingDescription:
         return {"measured": self.measured, "ordered": self.ordered, "asked": self.asked}
 
 
@@ -74,15 +75,17 @@ def slice_figures(
 
 
 def asked_slice_results(
-    slicings: Mapping[str, Slicing], scored: S, figure: Callable[[S], dict[str, Any]]
-) -> dict[str, object]:
+    slicings: Mapping[str, Slicing], scored: S, figure: Callable[[S], SubsetScore]
+) -> SliceResults:
     """Return the entries of `test` on slices, for a task whose groups are not a `Findings`."""
     slices = slice_figures(slicings, scored, figure)
-    each = [{"by": by, "name": name} | part for by in slices for name, part in slices[by].items()]
+    each: list[FocusScore] = [
+        {"by": by, "name": name, **part} for by in slices for name, part in slices[by].items()
+    ]
     return {
         "slices": slices,
         "slicings": {by: slicing.description() for by, slicing in slicings.items()},
-        "as_given": figure(scored),
+        "as_given": {**figure(scored)},
         "focus": min(each, key=lambda part: (part["too_small"], part["value"])),
     }
 

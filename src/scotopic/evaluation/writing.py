@@ -11,9 +11,9 @@ from torch import Tensor
 
 from scotopic.messages import Caution, show, warnings_among
 from scotopic.reports.metrics import Metric
-from scotopic.reports.words import Results
 from scotopic.runs.files import FORMAT, write_json
 from scotopic.runs.folder import RESULTS, SCORES
+from scotopic.runs.results import Outcome, Results
 from scotopic.runs.tensors import write_tensors
 from scotopic.status import elapsed_seconds
 
@@ -23,7 +23,7 @@ _LONGEST_SIDE = 160
 def write_scores(
     folder: Path,
     metric: Metric,
-    results: Results,
+    results: Outcome,
     scores: Mapping[str, Mapping[str, Tensor]],
     alarms: Sequence[str] = (),
 ) -> None:
@@ -32,11 +32,18 @@ def write_scores(
     `scores` [N] are by group, under "groups" and perhaps "simulated". `alarms` are warnings.
     """
     show(alarms := [*map(Caution, alarms)])
-    flat = {f"{kind}/{name}": one.float() for kind in scores for name, one in scores[kind].items()}
+    flat = {
+        f"{kind}/{name}": values.float() for kind in scores for name, values in scores[kind].items()
+    }
     write_tensors(folder / SCORES, flat, {})
     notes = [*alarms, *results["notes"]]
-    document = {"format": FORMAT, "metric": metric.key, **results, "notes": notes}
-    document["warnings"] = warnings_among(notes)
+    document: Results = {
+        "format": FORMAT,
+        "metric": metric.key,
+        **results,
+        "notes": notes,
+        "warnings": warnings_among(notes),
+    }
     if (seconds := elapsed_seconds()) is not None:
         document["run_seconds"] = seconds
     write_json(folder / RESULTS, document)

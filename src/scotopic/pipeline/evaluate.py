@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic
+from typing import Generic
 
 from torch import nn
 
@@ -45,7 +45,7 @@ from scotopic.pipeline.task import EvaluationRequest
 from scotopic.planning.noise import check_shape, kept_noise, note_suite, sensor_of
 from scotopic.runs.folder import EVALUATION_FILES
 from scotopic.runs.models import STORED_DATA_OPTIONS
-from scotopic.runs.results import Facts
+from scotopic.runs.results import DataDescription, Facts
 
 log = logging.getLogger(__name__)
 
@@ -75,13 +75,31 @@ class Evaluation(Generic[S]):
 
     def facts(self, alarms: Sequence[str] = ()) -> Facts:
         evaluated = self.evaluated
-        data = {"path": source_of(self.request.data), "resized_before_corruption": self.resized}
         return {
             "method": evaluated.training.get("method"),
             "training": evaluated.training,
             "options": {"model": self.request.model, **self.used, **evaluated.settings},
-            "data": data | _description(self.eval_set, evaluated, self.used),
+            "data": self._description(),
             "notes": [*alarms, *self.context.notes],
+        }
+
+    def _description(self) -> DataDescription:
+        """Describe the test images, and what is known of the images that the model trained on."""
+        evaluated, split, counts = self.evaluated, self.eval_set.split, self.evaluated.counts
+        same_noise = all(
+            self.used.get(name) == evaluated.training.get(name) for name in NOISE_OPTIONS
+        )
+        # Under other noise, the severities of training meant something else.
+        trained = counts.groups if counts.by or same_noise else {}
+        return {
+            "path": source_of(self.request.data),
+            "resized_before_corruption": self.resized,
+            "shape": split.shape,
+            "classes": split.classes,
+            "splits": {"test": len(split)},
+            "seen": evaluated.seen,
+            "training_counts": {"classes": counts.classes, "by": counts.by, "groups": trained},
+            **leak_description(split),
         }
 
 
@@ -98,15 +116,15 @@ def prepare_evaluation(task: ImageTask[S], request: EvaluationRequest) -> Evalua
     check_target(given)
     evaluated, graph = _opened(name, task.name, given, allow_code=request.allow_code)
     device = _device(given.pop("device", "auto"), graph)
-    used = noise_of(evaluated, given) | given
+    used: Options = {**noise_of(evaluated, given), **given}
     check_noise(used)
     source = source_like(request.data, given, evaluated.data_options if evaluated else {})
     source = replace(source, with_targets=task.with_targets)
     if evaluated is None:
         evaluated, source = evaluated_foreign(name, graph, given, source)
     check_target(given, evaluated.classes)
-    if used["corruption"] != NONE:
-        used.setdefault("ladder", ladder_for(*evaluated.shape[1:]))
+    if used["corruption"] != NONE and "ladder" not in used:
+        used = {**used, "ladder": ladder_for(*evaluated.shape[1:])}
     check_shape(used, evaluated.shape)
     model, context = evaluated.build().to(device), source.context
     test, validation = held_out(source, evaluated, validation="target_class" in given)
@@ -146,7 +164,7 @@ def _device(name: str, graph: OnnxNetwork | None) -> str:
     return choose_device("cpu" if graph else name)
 
 
-def noise_of(evaluated: EvaluatedModel | None, given: Options) -> dict[str, Any]:
+def noise_of(evaluated: EvaluatedModel | None, given: Options) -> Options:
     """Return the run's options of noise, where the `given` ones leave room for them."""
     if evaluated is None:
         return {"corruption": default_corruption(given), "seed": 0}
@@ -172,7 +190,7 @@ def source_like(data: Data, given: Options, of_the_run: Options) -> Source:
 
 def eval_set_of(
     test: ImageDataset, source: Source, evaluated: EvaluatedModel, used: Options, scorer: Scorer[S]
-) -> tuple[ImageEvalSet[S], dict[str, Any]]:
+) -> tuple[ImageEvalSet[S], Options]:
     """Build the evaluation set. Return it with the options `used`, and the resolved sensor's."""
     context = source.context
     by = _group_columns(source, test, used.get("group"), evaluated.data_options.get("group"))
@@ -205,22 +223,6 @@ def fitted_to(
     if reasons:
         raise InputError(all_of(dict(zip(reasons, reasons, strict=True))))
     return matched(fit, evaluated.classes, title, context)
-
-
-def _description(
-    eval_set: ImageEvalSet[S], evaluated: EvaluatedModel, used: Options
-) -> dict[str, Any]:
-    counts = evaluated.counts
-    if not counts.by and any(used.get(k) != evaluated.training.get(k) for k in NOISE_OPTIONS):
-        counts = replace(counts, groups={})  # Training's severities meant something else.
-    return {
-        "shape": eval_set.split.shape,
-        "classes": eval_set.split.classes,
-        "splits": {"test": len(eval_set.split)},
-        "seen": evaluated.seen,
-        "training_counts": asdict(counts),
-        **leak_description(eval_set.split),
-    }
 
 
 def _group_columns(

@@ -1,7 +1,7 @@
 """What a task supplies if its model gives one answer for each image. The pipeline does the rest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -26,8 +26,8 @@ from scotopic.pipeline.recipe import recipe_for
 from scotopic.pipeline.workload import ImageWorkload
 from scotopic.planning.recipes import Recipe, TrainingData, resolve
 from scotopic.reports.pages import write_report
-from scotopic.reports.words import Results
 from scotopic.runs.models import SavedModel
+from scotopic.runs.results import Outcome
 from scotopic.training.distributed.cluster import Cluster
 from scotopic.training.probe.features import FeatureCache
 
@@ -104,11 +104,11 @@ class ImageTask(ABC, Generic[S]):
             inputs.options, inputs.train, inputs.classes, inputs.validation, inputs.cache
         )
 
-    def more_results(self, found: Findings[S], results: Results) -> Mapping[str, object]:
-        """Return entries to add to `results`, or to replace some with."""
-        return {}
+    def extended_results(self, found: Findings[S], results: Outcome) -> Outcome:
+        """Return `results` with the task's own entries added."""
+        return results
 
-    def alarms(self, found: Findings[S], results: Results) -> list[str]:
+    def alarms(self, found: Findings[S], results: Outcome) -> list[str]:
         """Return warnings about the scores."""
         return []
 

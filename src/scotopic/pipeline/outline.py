@@ -1,7 +1,7 @@
 """What is known of a task without importing torch: enough to check options and to inspect data."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,6 @@ from scotopic.data.context import LoadContext
 from scotopic.data.datasets.layouts import Data, check_apart
 from scotopic.planning.recipes import Recipe
 from scotopic.reports.metrics import Metric
-from scotopic.reports.words import Results
 
 NoiseOf = Callable[..., dict[str, Any]]  # From frames, and perhaps their second exposures.
 
@@ -27,7 +26,7 @@ class Outline:
     # From data to the reason why it is plainly this task's, or to "".
     recognise: Callable[[Data, LoadContext], str] = lambda data, context: ""
     inspect: Callable[[Data, LoadContext, Path | None, NoiseOf], dict[str, Any]] | None = None
-    print_contents: Callable[[Results], None] = print
+    print_contents: Callable[[Mapping[str, Any]], None] = print
 
     @property
     def name(self) -> str:

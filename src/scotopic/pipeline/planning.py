@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from torch import nn
@@ -55,7 +55,7 @@ from scotopic.planning.noise import (
 )
 from scotopic.planning.plan import Plan, check_has_train, described, run_fingerprints
 from scotopic.planning.recipes import TrainingData, resolve
-from scotopic.runs.results import Facts
+from scotopic.runs.results import DataDescription, Facts
 from scotopic.runs.splits import NO_RECORD, ImageRecord
 from scotopic.training.distributed.cluster import Cluster
 from scotopic.training.epoch_selection import selection_notes
@@ -166,9 +166,7 @@ def plan(
         for name, split in (("val", splits.val), ("test", splits.test))
     )
     note_units(test, context)
-    description = _description(data, splits, options)
-    description |= leak_description(splits.test)
-    description["resized_before_corruption"] = resized
+    description = _description(data, splits, options, resized)
     if options.groups:
         note_look_alikes(description["groups"], "groups", context)
         _note_tiny(description["groups"], options, context)
@@ -215,14 +213,15 @@ def _training_facts(train: ImageDataset, by: Sequence[str], asked: Options) -> T
     return TrainingData(len(train), pixels, sizes, dark, is_benchmark(asked), bool(by))
 
 
-def _suggested(source: Source, shape: Shape, given: Options) -> dict[str, Any]:
+def _suggested(source: Source, shape: Shape, given: Options) -> Options:
     """Return the options that the listing of the data suggests, before any image is decoded."""
     _, height, width = shape
-    chosen: dict[str, Any] = {
+    chosen: dict[str, str | bool | tuple[str, ...]] = {
         "image_size": f"{width}x{height}",
+        "model": default_model(shape, given),
+        "corruption": default_corruption(given),
+        "keep_together": not is_benchmark(given),
     }
-    chosen["model"] = default_model(shape, given)
-    chosen |= {"corruption": default_corruption(given), "keep_together": not is_benchmark(given)}
     if given.get("corruption") != NONE:
         chosen["ladder"] = ladder_for(height, width)
     if split_by := source.context.options.split_by:
@@ -232,13 +231,19 @@ def _suggested(source: Source, shape: Shape, given: Options) -> dict[str, Any]:
     return chosen
 
 
-def _description(data: Data, splits: Splits, options: TrainOptions) -> dict[str, Any]:
-    return described(data, splits.train.shape, vars(splits), options) | {
+def _description(
+    data: Data, splits: Splits, options: TrainOptions, resized: int
+) -> DataDescription:
+    """Return `data` of the results. `resized` is the number of images that were resized."""
+    return {
+        **described(data, splits.train.shape, vars(splits), options),
         "classes": splits.train.classes,
         "class_counts": splits.train.counts(),
         "seen": seen_corruptions(splits.train, options),
         "training_counts": training_counts(splits.train, options),
         "training_groups": _training_groups(splits.train, options),
+        **leak_description(splits.test),
+        "resized_before_corruption": resized,
     }
 
 

@@ -11,19 +11,20 @@ from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.samples import contact_sheet
 from scotopic.evaluation.scores import S
 from scotopic.evaluation.writing import write_scores
+from scotopic.options.checks import Options
 from scotopic.pipeline.image_task import ImageTask
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import SAMPLES
-from scotopic.runs.results import Facts
+from scotopic.runs.results import Audit, Facts, Outcome
 
 
 def write_findings(
-    task: ImageTask[S], folder: Path, found: Findings[S], facts: Facts, **details: object
+    task: ImageTask[S], folder: Path, found: Findings[S], facts: Facts, audit: Audit | None = None
 ) -> None:
     """Write the results, each image's score, a sheet of test images and the report."""
     data = facts["data"]
-    results: dict[str, Any] = {**facts, **details, "test": found.figures(data["training_counts"])}
-    results |= task.more_results(found, results)
+    audit, test = audit or {}, found.figures(data["training_counts"])
+    results: Outcome = task.extended_results(found, {**facts, **audit, "test": test})
     if "not_held_out" in data and facts.get("training", facts["options"]).get("keep_together"):
         leaked = data["not_held_out"] / data["splits"]["test"]
         results["test"] = _widened(results["test"], leaked * task.scorer.metric.widest)
@@ -41,7 +42,7 @@ def _widened(figures: Any, leaked: float) -> Any:
     """Lower each interval's end by the share of the images that may be right from memory."""
     if not isinstance(figures, dict):
         return figures
-    found = {name: _widened(one, leaked) for name, one in figures.items()}
+    found = {name: _widened(part, leaked) for name, part in figures.items()}
     if isinstance(found.get("low"), float):
         found["low"] = max(min(0.0, found["low"]), found["low"] - leaked)
     return found
@@ -58,12 +59,12 @@ def note_units(eval_set: ImageEvalSet[S], context: LoadContext) -> None:
 def note_resizing(
     splits: Mapping[str, ImageDataset],
     context: LoadContext,
-    framing: Mapping[str, Any] | None = None,
+    framing: Options | None = None,
 ) -> int:
     """Say how many images were resized, if any, and return that. `framing` has options of it."""
     _, height, width = next(iter(splits.values())).shape
     sizes = [split.headers["shape"][:, 1:] for split in splits.values()]
-    count = sum(int((one != (height, width)).any(1).sum()) for one in sizes)
+    count = sum(int((size != (height, width)).any(1).sum()) for size in sizes)
     cropped = framing and (framing["resize"], framing["crop"]) != ("stretch", 1)
     if count:
         context.choices.append(

@@ -15,9 +15,9 @@ from scotopic.inference.backend import Backend, PredictSettings
 from scotopic.options.checks import Options
 from scotopic.pipeline.outline import Outline
 from scotopic.planning.plan import Plan
-from scotopic.reports.words import Results
 from scotopic.runs.models import SavedModel
 from scotopic.runs.output import Output
+from scotopic.runs.results import Results
 from scotopic.runs.splits import ImageRecord
 from scotopic.training.distributed.cluster import Cluster
 
@@ -31,7 +31,7 @@ class EvaluationRequest:
     model: str
     data: Data
     output: Output
-    given: dict[str, Any]
+    given: Options
     allow_code: bool
 
 
@@ -41,7 +41,7 @@ class ReviewRequest:
 
     data: Data
     output: Output
-    given: dict[str, Any]
+    given: Options
     device: str
 
 

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib as mpl
 from markupsafe import Markup, escape
@@ -16,8 +16,10 @@ from matplotlib.ticker import MaxNLocator
 from scotopic.reports.metrics import ACCURACY, Metric, metric_of
 from scotopic.reports.standings import arm_label
 from scotopic.reports.words import group_name
+from scotopic.runs.results import DataDescription, Epoch, Estimate, SubsetScore
 
-History = Sequence[Mapping[str, Any]]
+History = Sequence[Epoch]
+_CriticKey = Literal["supervised_gradient", "critic_gradient", "gradient_cosine", "critic_distance"]
 
 ARM_COLOURS = ("#0b6aa2", "#c8570a")
 _MOST_NAMED = 10
@@ -25,7 +27,7 @@ _LONGEST_NAME = 28
 
 
 def score_by_severity(
-    arms: Mapping[str, Mapping[str, Mapping[str, float]]], metric: Metric = ACCURACY
+    arms: Mapping[str, Mapping[str, Estimate]], metric: Metric = ACCURACY
 ) -> Markup:
     """Draw one line for each arm's groups, with its intervals."""
     figure, (axes,) = new_figure(1)
@@ -42,7 +44,7 @@ def score_by_severity(
     return as_svg(figure, f"Test {metric.name} against severity")
 
 
-def score_by_slice(by: str, slices: Mapping[str, Mapping[str, float]], metric: Metric) -> Markup:
+def score_by_slice(by: str, slices: Mapping[str, SubsetScore], metric: Metric) -> Markup:
     """Draw a line through the slices that can be judged. The others get hollow marks."""
     figure, (axes,) = new_figure(1)
     figure.set_figheight(2.4)
@@ -68,21 +70,20 @@ def score_by_slice(by: str, slices: Mapping[str, Mapping[str, float]], metric: M
 
 
 def score_by_time(results: Mapping[str, Any], test: str) -> Markup:
-    """A large mark for each arm's mean, and a small one for each seed."""
+    """Plot the score against the training time: large marks for arms, small ones for seeds."""
     figure, (axes,) = new_figure(1)
     rows, marks, metric = results["tests"][test]["rows"], {}, metric_of(results)
     figure.set_figheight(max(3, 0.26 * len(rows)))
     for index, (name, row) in enumerate(rows.items()):
         arm = results["arms"][name]
-        style: dict[str, Any] = {
-            "color": mpl.colormaps["tab10"](index % 10),
-            "marker": "osD^v"[(index + index // 10) % 5],
-        }
+        colour, marker = mpl.colormaps["tab10"](index % 10), "osD^v"[(index + index // 10) % 5]
         seconds = [run["train_seconds"] for run in arm["runs"]]
         scores = [metric.factor * value for value in row["worst"]["values"]]
-        axes.scatter(seconds, scores, 12, alpha=0.45, linewidths=0, **style)
+        axes.scatter(seconds, scores, 12, alpha=0.45, linewidths=0, color=colour, marker=marker)
         mean = metric.factor * row["worst"]["mean"]
-        marks[arm_label(name, arm)] = axes.scatter(arm["train_seconds"], mean, 55, **style)
+        marks[arm_label(name, arm)] = axes.scatter(
+            arm["train_seconds"], mean, 55, color=colour, marker=marker
+        )
     axes.set(xlabel="training time (s)", ylabel=f"worst-group {metric.axis}")
     axes.set_xlim(0, axes.get_xlim()[1] * 1.04)
     add_legend(figure, marks)
@@ -117,8 +118,8 @@ def learning_curves(history: History, selected: int) -> Markup:
     return as_svg(figure, f"Training loss and validation {metric.name} by epoch")
 
 
-def group_weights(history: History, data: Mapping[str, Any]) -> Markup:
-    """The groups are the user's own, or without any the simulated ones."""
+def group_weights(history: History, data: DataDescription) -> Markup:
+    """Plot each group's weight by epoch: the user's own groups, or else the simulated ones."""
     figure, (axes,) = new_figure(1)
     groups = list(data.get("groups") or map(group_name, data["training_groups"]))
     if not data["training_groups"]:
@@ -136,7 +137,7 @@ def group_weights(history: History, data: Mapping[str, Any]) -> Markup:
 
 def critic_curves(history: History) -> Markup:
     figure, panels = new_figure(3)
-    shown = {
+    shown: dict[str, tuple[_CriticKey, ...]] = {
         "gradient norm": ("supervised_gradient", "critic_gradient"),
         "their cosine": ("gradient_cosine",),
         "critic's distance": ("critic_distance",),

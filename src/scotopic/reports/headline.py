@@ -4,7 +4,6 @@ from scotopic.errors import some
 from scotopic.options.data import ALL, FOLDER
 from scotopic.reports.metrics import metric_of
 from scotopic.reports.words import (
-    Results,
     focus_name,
     group_name,
     is_simulated,
@@ -12,6 +11,7 @@ from scotopic.reports.words import (
     percent,
     slices_by_title,
 )
+from scotopic.runs.results import Estimate, FullSummary, LightScore, Results
 
 
 def answer(results: Results) -> str:
@@ -31,7 +31,7 @@ def answer(results: Results) -> str:
     return leak_warning(results) + (" ".join(sentences) or _without_real_night(results))
 
 
-def details(test: Results) -> list[str]:
+def details(test: FullSummary) -> list[str]:
     """Return the sentences that support the headline: counts, intervals and the forecast."""
     light = test.get("light", {})
     if "dark" not in light:
@@ -68,7 +68,7 @@ def _without_real_night(results: Results) -> str:
     return (caveat if "light" in test else "") + _worst_severity(test, day)
 
 
-def _worst_severity(test: Results, day: Results) -> str:
+def _worst_severity(test: FullSummary, day: Estimate) -> str:
     groups, worst = test["groups"], test["worst_group"]
     as_given = f"{metric_of(test).text(day['value'])} on the images as given"
     if not is_simulated(worst, test):
@@ -80,7 +80,7 @@ def _worst_severity(test: Results, day: Results) -> str:
     )
 
 
-def _night_and_day(test: Results) -> str:
+def _night_and_day(test: FullSummary) -> str:
     night, day = test["light"]["dark"], test["light"].get("lit")
     sentence = f"{_name(test)} is {_rounded(night, test)} at night"
     if day:
@@ -93,7 +93,7 @@ def _night_and_day(test: Results) -> str:
     return sentence
 
 
-def _worst_group(test: Results) -> str:
+def _worst_group(test: FullSummary) -> str:
     name = test["worst_group"]
     worst = test["groups"][name]
     sentence = (
@@ -104,7 +104,7 @@ def _worst_group(test: Results) -> str:
     return f"{sentence} That group is too small to judge." if worst.get("too_small") else sentence
 
 
-def worst_slice(test: Results) -> str:
+def worst_slice(test: FullSummary) -> str:
     """Name the worst slice that is large enough to judge, and any smaller ones below it."""
     focus, whole = test["focus"], test["as_given"]
     slices = slices_by_title(test, asked=True)
@@ -122,16 +122,16 @@ def worst_slice(test: Results) -> str:
     return sentence
 
 
-def _has_severities(test: Results) -> bool:
+def _has_severities(test: FullSummary) -> bool:
     """Tell whether the test's groups are simulated severities."""
     return not test["by"] and ALL not in test["groups"]
 
 
-def _name(test: Results) -> str:
+def _name(test: FullSummary) -> str:
     return metric_of(test).title
 
 
-def _rounded(figure: Results, test: Results) -> str:
+def _rounded(figure: Estimate, test: FullSummary) -> str:
     """Round a percentage to a whole one, but never up to 100%."""
     if (metric := metric_of(test)).unit != "%":
         return metric.text(figure["value"])
@@ -143,14 +143,14 @@ def _rounded(figure: Results, test: Results) -> str:
     )
 
 
-def _score(figure: Results, test: Results) -> str:
+def _score(figure: Estimate, test: FullSummary) -> str:
     metric = metric_of(test)
     return (
         f"{metric.text(figure['value'])} (95% interval {metric.with_unit(metric.interval(figure))})"
     )
 
 
-def _score_on_frames(figure: Results, test: Results) -> str:
+def _score_on_frames(figure: LightScore, test: FullSummary) -> str:
     frames = "frame" if figure["count"] == 1 else "frames"
     folders = f" in {some(figure['of'], 3)}" if figure["of"] else ""
     return f"{_score(figure, test)} on {figure['count']:,} {frames}{folders}"

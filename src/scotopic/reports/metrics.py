@@ -1,7 +1,8 @@
 """How each task's score is written."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
+
+from scotopic.runs.results import Estimate, Summary
 
 
 class Metric(NamedTuple):
@@ -22,7 +23,7 @@ class Metric(NamedTuple):
     def text(self, value: float) -> str:
         return self.with_unit(self.number(value))
 
-    def interval(self, figure: Mapping[str, float]) -> str:
+    def interval(self, figure: Estimate) -> str:
         return f"{self.number(figure['low'])}–{self.number(figure['high'])}"
 
     @property
@@ -40,6 +41,12 @@ PSNR = Metric("psnr", "PSNR", "dB", "dB", 1, 2, 100)
 METRICS = {metric.key: metric for metric in (ACCURACY, PSNR)}
 
 
-def metric_of(results: Mapping[str, Any]) -> Metric:
-    """Of results, or of one split's summary."""
+class NamesMetric(TypedDict):
+    """The results of a run, of an evaluation or of a comparison."""
+
+    metric: str
+
+
+def metric_of(results: NamesMetric | Summary) -> Metric:
+    """Return the metric of some results, or of one split's summary."""
     return METRICS[results.get("metric", ACCURACY.key)]

@@ -1,14 +1,13 @@
 """The line of variance against mean from which gain and read noise are estimated."""
 
 import io
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from scotopic.corruptions.sensor.estimate import NoiseFields
 from scotopic.errors import InputError
 from scotopic.reports.figures import new_figure
 from scotopic.runs.files import write_atomically
@@ -26,16 +25,20 @@ def check_figure_path(path: Path, overwrite: bool) -> Path:
     return path
 
 
-def save_noise_line(estimate: Mapping[str, Any], path: Path) -> None:
+def save_noise_line(estimate: NoiseFields, path: Path) -> None:
     content = io.BytesIO()
     with style.context("default"):
         noise_line(estimate).savefig(content, format=path.suffix.lower()[1:], dpi=150)
     write_atomically(path, content.getvalue())
 
 
-def noise_line(estimate: Mapping[str, Any]) -> Figure:
-    """The figure for `NoiseEstimate.to_dict()`."""
+def noise_line(estimate: NoiseFields) -> Figure:
+    """Draw the measured points and the fitted line of an estimate that has no `problem`."""
     gain, black, read_noise = estimate["gain"], estimate["black_level"], estimate["read_noise"]
+    intercept = estimate["intercept"]
+    assert gain is not None
+    assert black is not None
+    assert intercept is not None
     means, variances = np.array(estimate["means"]), np.array(estimate["variances"])
     label = f"gain {gain:.3g}"
     if read_noise is not None:
@@ -44,7 +47,7 @@ def noise_line(estimate: Mapping[str, Any]) -> Figure:
     figure, (plain, logarithmic) = new_figure(2)
     ends = np.array([min(black, means.min()), means.max()])
     plain.plot(means, variances, "o", markersize=4, color=_POINTS, label="measured")
-    plain.plot(ends, gain * ends + estimate["intercept"], color=_LINE, label=label)
+    plain.plot(ends, gain * ends + intercept, color=_LINE, label=label)
     plain.set(xlabel="mean (linear, white = 1)", ylabel="variance", ylim=(0, None))
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
 
@@ -54,7 +57,7 @@ def noise_line(estimate: Mapping[str, Any]) -> Figure:
     logarithmic.loglog(electrons, variances[lit] / gain**2, "o", markersize=4, color=_POINTS)
     if lit.any():
         curve = np.geomspace(electrons.min(), electrons.max())
-        floor = (gain * black + estimate["intercept"]) / gain**2
+        floor = (gain * black + intercept) / gain**2
         logarithmic.plot(curve, curve + floor, color=_LINE)
         logarithmic.plot(curve, curve, ":", color="#888888", label="photon noise alone")
         logarithmic.legend(loc="lower right", frameon=False)

@@ -1,37 +1,38 @@
 """What a threshold promises, and where it does not: for the terminal and the report."""
 
 from scotopic.errors import some
-from scotopic.reports.words import Results, group_name, noise_name, percent, slice_name
+from scotopic.reports.words import group_name, noise_name, percent, slice_name
 from scotopic.runs.predictions import digits
+from scotopic.runs.results import Results, Score, ThresholdEffect, ThresholdResults
 
 DARK, LIT = "dark frames", "lit frames"
 
 _MOST_NAMED = 8
 
 
-def rule(threshold: Results) -> str:
+def rule(threshold: ThresholdResults) -> str:
     (value,) = digits([threshold["value"]])
     return f"Flag an image as {threshold['class']} when its probability is at least {value}."
 
 
 def sentences(results: Results) -> list[str]:
-    """The promise, and then each place for which there is none."""
+    """State the promise, and then name each slice for which there is none."""
     threshold = results["threshold"]
     slices, needed = threshold["promises"], threshold["needed"]
     said = [_promise(threshold)]
-    if few := [title for title, one in slices.items() if one["examples"] < needed]:
+    if few := [title for title, effect in slices.items() if effect["examples"] < needed]:
         counts = some((f"{title} ({slices[title]['examples']})" for title in few), _MOST_NAMED)
         said.append(
             f"It is not promised for {counts}: that takes {needed:,} unrelated images of "
             f"{threshold['class']} in each."
         )
-    unpromised = {title: one for title, one in slices.items() if not one["promised"]}
+    unpromised = {title: effect for title, effect in slices.items() if not effect["promised"]}
     if refuted := [title for title in unpromised if title not in few]:
         said.append(
             f"It is not promised for {some(refuted, _MOST_NAMED)}: the test images there differ "
             "from those that chose it, and more are missed."
         )
-    missed = {title: one["missed"] for title, one in unpromised.items() if one["missed"]}
+    missed = {title: effect["missed"] for title, effect in unpromised.items() if effect["missed"]}
     worst = max(missed, key=lambda title: missed[title]["low"], default=None)
     if worst and missed[worst]["value"] > threshold["miss_rate"]:
         said.append(f"In {worst} it misses {_count(missed[worst])} test images.")
@@ -45,9 +46,9 @@ def sentences(results: Results) -> list[str]:
     return said
 
 
-def _promise(threshold: Results) -> str:
+def _promise(threshold: ThresholdResults) -> str:
     slices, name = threshold["promises"], threshold["class"]
-    promised = [title for title, one in slices.items() if one["promised"]]
+    promised = [title for title, effect in slices.items() if effect["promised"]]
     rate = f"at most {100 * threshold['miss_rate']:g}% of {name}"
     if not promised:
         return f"It was chosen on {threshold['chosen_on']} to miss {rate}, and promises nothing."
@@ -66,7 +67,9 @@ def _promise(threshold: Results) -> str:
 
 
 def _forecast(results: Results) -> str:
-    missed = {name: one["missed"] for name, one in _simulated(results).items() if one["missed"]}
+    missed = {
+        name: effect["missed"] for name, effect in _simulated(results).items() if effect["missed"]
+    }
     if not missed:
         return "For a simulated figure, add --corruption night."
     worst = max(reversed(missed), key=lambda name: missed[name]["value"])
@@ -76,33 +79,33 @@ def _forecast(results: Results) -> str:
     )
 
 
-def _count(missed: Results) -> str:
+def _count(missed: Score) -> str:
     return f"{missed['value'] * missed['count']:,.0f} of {missed['count']:,}"
 
 
-def _simulated(results: Results) -> dict[str, Results]:
-    """Without the first, which is the images as given."""
+def _simulated(results: Results) -> dict[str, ThresholdEffect]:
+    """Return the threshold's effect in each simulated group, except the images as given."""
     threshold = results["threshold"]
     groups = threshold.get("simulated", {}) if results["test"]["by"] else threshold["groups"]
     return dict(list(groups.items())[1:])
 
 
-def rows(results: Results) -> dict[str, Results]:
-    """What the threshold does in each place, by its title: the real places first."""
+def rows(results: Results) -> dict[str, ThresholdEffect]:
+    """Return the threshold's effect in each slice and group by its title, the real ones first."""
     threshold = results["threshold"]
     measured = {
-        title: one
+        title: effect
         for by, slices in threshold["slices"].items()
-        for name, one in slices.items()
-        if (title := slice_name(by, name)) not in threshold["promises"] and one["missed"]
+        for name, effect in slices.items()
+        if (title := slice_name(by, name)) not in threshold["promises"] and effect["missed"]
     }
     return {
         "all images as given": threshold["as_given"],
         **threshold["promises"],
-        **{f"simulated {group_name(name)}": one for name, one in _simulated(results).items()},
+        **{f"simulated {group_name(name)}": effect for name, effect in _simulated(results).items()},
         **measured,
     }
 
 
-def status(row: Results) -> str:
+def status(row: ThresholdEffect) -> str:
     return {True: "yes", False: "no", None: ""}[row.get("promised")]

@@ -1,6 +1,7 @@
 """Print a run's results to standard output."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from rich.table import Table
 
@@ -10,7 +11,6 @@ from scotopic.reports.headline import answer, details
 from scotopic.reports.metrics import Metric, metric_of
 from scotopic.reports.terminal import MOST_ROWS, add_rest, new_table, print_table
 from scotopic.reports.words import (
-    Results,
     group_name,
     has_several,
     is_simulated,
@@ -21,6 +21,7 @@ from scotopic.reports.words import (
     slice_name,
     slices_by_title,
 )
+from scotopic.runs.results import Corruptions, FullSummary, Results, SubsetScore
 
 
 def print_results(results: Results) -> None:
@@ -43,7 +44,7 @@ def print_scores(arms: Sequence[Results], conclusion: str) -> None:
         if not is_simulated(name, first):
             cells = (_cell(arm["test"]["groups"][name], metric) for arm in arms)
             table.add_row(group_name(name, first), *cells)
-    key = "simulated" if first["by"] else "groups"
+    key: Literal["simulated", "groups"] = "simulated" if first["by"] else "groups"
     for name in () if several else first.get(key, ()):
         if first["by"] or is_simulated(name, first):
             cells = (_cell(arm["test"][key][name], metric) for arm in arms)
@@ -64,13 +65,13 @@ def print_scores(arms: Sequence[Results], conclusion: str) -> None:
     print(conclusion)
 
 
-def _print_label_measures(whole: Results) -> None:
+def _print_label_measures(whole: SubsetScore) -> None:
     if "macro_f1" in whole:
         top = f", and top-5 accuracy {percent(whole['top5']['value'])}" if "top5" in whole else ""
         print(f"On the images as given, macro-F1 is {percent(whole['macro_f1'])}{top}.")
 
 
-def print_slices(test: Results) -> None:
+def print_slices(test: FullSummary) -> None:
     """Print the slices that --report-by named, in a table of their own."""
     table = new_table("slice", [f"{metric_of(test).name} (95% interval)"])
     _add_slices(table, test)
@@ -78,22 +79,27 @@ def print_slices(test: Results) -> None:
         print_table(table)
 
 
-def _folders_are_day_and_night(test: Results) -> bool:
+def _folders_are_day_and_night(test: FullSummary) -> bool:
     """Tell whether the rows of the test folders already give the day and the night."""
     light = test.get("light", {})
     folders = [light[key]["of"] for key in ("lit", "dark") if key in light]
     each_alone = sorted([name] for name in test["groups"])
-    return bool(test["by"] == [FOLDER] and sorted(folders) == each_alone)
+    return test["by"] == [FOLDER] and sorted(folders) == each_alone
 
 
 def _add_day_and_night(table: Table, arms: Sequence[Results]) -> None:
-    for key, title in (("lit", "day frames"), ("dark", "night frames")):
-        figures = [arm["test"].get("light", {}).get(key) for arm in arms]
-        if all(figures):
+    """Add a row for the day frames and one for the night frames, where every arm has them."""
+    lights = [arm["test"].get("light", {}) for arm in arms]
+    rows = {
+        "day frames": [light["lit"] for light in lights if "lit" in light],
+        "night frames": [light["dark"] for light in lights if "dark" in light],
+    }
+    for title, figures in rows.items():
+        if len(figures) == len(arms):
             table.add_row(title, *(_cell(figure, metric_of(arms[0]["test"])) for figure in figures))
 
 
-def _add_slices(table: Table, test: Results) -> None:
+def _add_slices(table: Table, test: FullSummary) -> None:
     """Add the slices that --report-by named. The measured ones would crowd the table."""
     for by in (by for by, kind in test.get("slicings", {}).items() if kind["asked"]):
         slices = test["slices"][by]
@@ -106,7 +112,7 @@ def _add_slices(table: Table, test: Results) -> None:
         table.add_row()
 
 
-def _print_worst_measured_slice(test: Results) -> None:
+def _print_worst_measured_slice(test: FullSummary) -> None:
     """Name the worst slice by brightness or colour that is large enough to judge.
 
     Nothing is printed unless it is below the overall score: the mistakes may all be in slices
@@ -136,7 +142,7 @@ def _print_threshold(results: Results) -> None:
     print_table(table)
 
 
-def _print_corruptions(corruptions: Results) -> None:
+def _print_corruptions(corruptions: Corruptions) -> None:
     table = new_table("at severity", [*"12345", "error"])
     for name, row in corruptions["each"].items():
         cells = (percent(row["accuracy"][n]) if n in row["accuracy"] else "" for n in "12345")
@@ -146,6 +152,6 @@ def _print_corruptions(corruptions: Results) -> None:
     print(mean_errors(corruptions))
 
 
-def _cell(group: Results, metric: Metric) -> str:
+def _cell(group: SubsetScore, metric: Metric) -> str:
     small = f"too few to judge ({group['count']}): " if group.get("too_small") else ""
     return f"{small}{metric.text(group['value'])} ({metric.interval(group)})"

@@ -1,14 +1,46 @@
 """Figures as sentences, the same in the terminal and in the report."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Literal, TypedDict
 
 from scotopic.errors import some
 from scotopic.options.noise import NIGHT, SENSOR, named
-
-Results = Mapping[str, Any]
+from scotopic.runs.results import (
+    Corruptions,
+    DataDescription,
+    Estimate,
+    Facts,
+    FullSummary,
+    Means,
+    Results,
+    SubsetScore,
+)
 
 _SETS = {"standard": "the standard corruptions", "all": "all corruptions"}
+
+
+class Grouped(TypedDict):
+    """Any scores that are divided into groups."""
+
+    by: list[str]  # The columns that make the groups; none for simulated ones.
+
+
+class Described(TypedDict):
+    """Any results that describe their data."""
+
+    data: DataDescription
+
+
+class GroupDifference(Estimate):
+    """By how much the first of two arms is ahead of the second, in one simulated group."""
+
+    arms: list[str]
+    group: str
+
+
+class TwoArms(TypedDict):
+    """Any results that compare two arms."""
+
+    difference: GroupDifference
 
 
 def percent(value: float) -> str:
@@ -26,12 +58,12 @@ def run_time(results: Results) -> str:
     return f"{results.get('run_seconds', results['train_seconds']):,.0f} s"
 
 
-def interval(figure: Mapping[str, float]) -> str:
+def interval(figure: Estimate) -> str:
     return f"{100 * figure['low']:.1f}–{100 * figure['high']:.1f}"
 
 
-def group_name(group: str, summary: Results | None = None) -> str:
-    """`summary` is the test or validation summary that `group` is of; without one, a severity."""
+def group_name(group: str, summary: Grouped | None = None) -> str:
+    """Name a group of `summary` for the reader. Without a summary, the group is a severity."""
     by = summary["by"] if summary else []
     if "/" in group and by in ([], ["corruption", "severity"]):
         return " at severity ".join(group.rsplit("/", 1))
@@ -44,36 +76,40 @@ def slice_name(by: str, name: str) -> str:
     return name if by == "monochrome" and name in ("colour", by) else f"{by} {name}"
 
 
-def slices_by_title(test: Results, *, asked: bool) -> dict[str, Results]:
-    """Those that --report-by named, or those that were measured unasked."""
+def slices_by_title(test: FullSummary, *, asked: bool) -> dict[str, SubsetScore]:
+    """Return the slices that --report-by named if `asked`, and else the other, measured ones."""
     return {
-        slice_name(by, name): one
+        slice_name(by, name): score
         for by, slices in test.get("slices", {}).items()
         if test["slicings"][by]["asked"] == asked
-        for name, one in slices.items()
+        for name, score in slices.items()
     }
 
 
-def is_simulated(group: str, test: Results) -> bool:
+def is_simulated(group: str, test: FullSummary) -> bool:
     return not test["by"] and group not in ("0", "all")
 
 
-def focus_name(test: Results) -> str:
-    """Of the slice or the group that the report looks at closely."""
+def focus_name(test: FullSummary) -> str:
+    """Name the slice or the group that the report looks at closely."""
     by, name = test["focus"]["by"], test["focus"]["name"]
     if by:
         return slice_name(by, name)
     return group_name(name, test) + " (simulated)" * is_simulated(name, test)
 
 
-def mean_names(means: Mapping[str, float], kind: str) -> dict[str, float]:
-    """`means` over groups or classes, under their titles."""
-    titles = {"example": "example", kind: kind, "training_share": "training share"}
-    return {f"mean by {title}": means[key] for key, title in titles.items() if key in means}
+def mean_names(means: Means, kind: Literal["group", "class"]) -> dict[str, float]:
+    """Return the `means` over groups or over classes, under their titles."""
+    values = {
+        "example": means.get("example"),
+        kind: means.get(kind),
+        "training share": means.get("training_share"),
+    }
+    return {f"mean by {title}": value for title, value in values.items() if value is not None}
 
 
-def method_name(results: Results) -> str:
-    """The method, with what else decides the images that it trains on."""
+def method_name(results: Facts) -> str:
+    """Name the method, with the flags that change the images that it trains on."""
     if results["method"] is None:  # It was trained elsewhere.
         return str(results["options"]["model"])
     options = results.get("training") or results["options"]  # An evaluation has its own options.
@@ -82,7 +118,7 @@ def method_name(results: Results) -> str:
     return f"auto ({name})" if results.get("requested_method") == "auto" else name
 
 
-def noise_name(results: Results) -> str:
+def noise_name(results: Facts) -> str:
     options = results["options"]
     if options["corruption"] == "none":
         return "no corruption"
@@ -96,12 +132,12 @@ def noise_name(results: Results) -> str:
     return listed + f" on the {options['ladder']} ladder" * bool({*names} - {NIGHT, SENSOR})
 
 
-def has_several(test: Results) -> bool:
-    """Whether more than one corruption was scored."""
+def has_several(test: FullSummary) -> bool:
+    """Tell whether more than one corruption was scored."""
     return len(test.get("corruptions", {}).get("each", ())) > 1
 
 
-def mean_errors(corruptions: Results) -> str:
+def mean_errors(corruptions: Corruptions) -> str:
     sentences = []
     for title, mean in corruptions["means"].items():
         share = f"{mean['count']} of " * (mean["count"] < mean["of"])
@@ -113,8 +149,8 @@ def mean_errors(corruptions: Results) -> str:
     return f"The mean error is {', and '.join(sentences)}{partial}." if sentences else ""
 
 
-def training_plan(results: Results, kind: str) -> str:
-    """`kind` is the task's own line."""
+def training_plan(results: Facts, kind: str) -> str:
+    """Announce a run's model, method and data. `kind` is the task's own line."""
     options, data = results["options"], results["data"]
     counts, groups = data["splits"], ""
     device = "the CPU" if options["device"] == "cpu" else options["device"]
@@ -133,8 +169,8 @@ def training_plan(results: Results, kind: str) -> str:
     )
 
 
-def leak_warning(results: Results) -> str:
-    """What goes before a headline whose test images are not all held out."""
+def leak_warning(results: Described) -> str:
+    """Return a warning to put before the headline, if some test images are not held out."""
     data = results.get("data", {})
     if "not_held_out" not in data:
         return ""
@@ -144,8 +180,8 @@ def leak_warning(results: Results) -> str:
     )
 
 
-def verdict(comparison: Results) -> str:
-    """Which of two arms leads in one group, if the paired interval shows that either does."""
+def verdict(comparison: TwoArms) -> str:
+    """Say which of two arms leads in one group, if the paired interval shows that either does."""
     difference = comparison["difference"]
     first, second = difference["arms"]
     value, low, high = (100 * difference[key] for key in ("value", "low", "high"))

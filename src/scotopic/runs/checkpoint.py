@@ -20,9 +20,9 @@ from scotopic.runs.tensors import read_tensors, standalone, write_tensors
 _REMEDY = "Restore it from a copy, or start again (--overwrite)."
 
 
-def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
+def write_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
     tensors: dict[str, Tensor] = {}
-    outline = _outline(state, tensors)
+    outline = _outline(dict(state), tensors)
     write_tensors(path, tensors, {"state": outline, "checksum": _checksum(outline, tensors)})
 
 
@@ -30,8 +30,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     tensors, document = read_tensors(path, _REMEDY)
     if document.get("checksum") != _checksum(document.get("state"), tensors):
         raise DamagedError(f"{path} is damaged: its checksum is wrong. {_REMEDY}")
-    state: dict[str, Any] = _filled(document["state"], tensors)
-    return migrated_checkpoint(state, document["format"], path)
+    return migrated_checkpoint(_filled(document["state"], tensors), document["format"], path)
 
 
 def to_bytes(value: Any) -> bytes:
@@ -83,8 +82,8 @@ def _filled(value: Any, tensors: Mapping[str, Tensor]) -> Any:
 log = logging.getLogger(__name__)
 
 
-def save_newest(folder: Path, state: dict[str, Any], *, sound_before: bool) -> None:
-    """Unless the checkpoint in `folder` is known to be sound, it displaces no older one."""
+def save_newest(folder: Path, state: Mapping[str, Any], *, sound_before: bool) -> None:
+    """Write the checkpoint of `folder`. The previous one is kept if it is known to be sound."""
     newest, before = folder / CHECKPOINT, folder / CHECKPOINT_BEFORE
     if sound_before and newest.exists():
         link_or_copy(newest, before)

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from scotopic.data.io.text import decoded_text
 from scotopic.errors import InputError
+from scotopic.options.checks import Options
 from scotopic.runs.files import FORMAT, UNENCODABLE, check_format, write_atomically
 from scotopic.runs.legacy.migrations import migrated_options
 
@@ -27,7 +28,7 @@ class Record:
     warnings: list[str] = field(default_factory=list)  # Those among the notes.
 
 
-def write_config(path: Path, options: dict[str, Any], record: Record) -> None:
+def write_config(path: Path, options: Options, record: Record) -> None:
     notes, warnings = ([*map(_storable, texts)] for texts in (record.notes, record.warnings))
     record = replace(record, data=_storable(record.data), notes=notes, warnings=warnings)
     write_atomically(path, tomli_w.dumps({"format": FORMAT, **options, "record": asdict(record)}))
@@ -38,8 +39,8 @@ def _storable(text: str) -> str:
     return text.encode(errors=UNENCODABLE).decode()
 
 
-def read_options(path: Path) -> dict[str, Any]:
-    """The options in a run's config or in one that a person wrote, not yet checked."""
+def read_options(path: Path) -> Options:
+    """Read the options in a run's config, or in one that a person wrote, without checking them."""
     options, document = read_document(path, tables=()), _read(path)
     if "record" not in document:
         return options
@@ -47,8 +48,8 @@ def read_options(path: Path) -> dict[str, Any]:
 
 
 def read_document(path: Path, tables: Sequence[str]) -> dict[str, Any]:
-    """The options at the top level, and any of the `tables`."""
-    options: dict[str, Any] = {}
+    """Read the options at the top level of a TOML file, and any of its `tables`."""
+    options = {}
     for key, value in _read(path).items():
         name = key.replace("-", "_")
         if name in options:

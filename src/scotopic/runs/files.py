@@ -85,11 +85,11 @@ def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) 
         file.write(content.encode(errors=UNENCODABLE) if isinstance(content, str) else content)
 
 
-def json_text(content: Any) -> str:
+def json_text(content: object) -> str:
     return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_json(path: Path, content: object) -> None:
     write_atomically(path, json_text(content))
 
 

@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from scotopic.runs.files import FORMAT, check_format, read_json, write_atomically
 from scotopic.runs.replacement import whole
-from scotopic.runs.results import Epoch
+from scotopic.runs.results import Epoch, Results
 
 CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_BEFORE = "checkpoint-before.safetensors"
@@ -55,13 +55,13 @@ class Run:
         return str(self.folder)
 
     @property
-    def results(self) -> dict[str, Any]:
-        """What `results.json` holds."""
-        return read_json(whole(Path(self.folder)) / RESULTS)
+    def results(self) -> Results:
+        """Read `results.json`: the scores, the options and the notes."""
+        return cast(Results, read_json(whole(Path(self.folder)) / RESULTS))
 
     @property
-    def history(self) -> list[dict[str, Any]]:
-        """What `history.jsonl` holds: one entry for each epoch."""
+    def history(self) -> list[Epoch]:
+        """Read `history.jsonl`, which has one entry for each epoch."""
         path = whole(Path(self.folder)) / HISTORY
         epochs = [json.loads(line) for line in path.read_bytes().splitlines()]
         for epoch in epochs:

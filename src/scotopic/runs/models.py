@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from scotopic.data.datasets.annotations.cropping import Cropping
 from scotopic.data.deferred import torch
 from scotopic.errors import InputError, NewerFormatError
-from scotopic.options.checks import all_checked
+from scotopic.options.checks import Options, all_checked
 from scotopic.options.data import DATA_OPTIONS
 from scotopic.options.models import check_allowed
 from scotopic.options.noise import NOISE_OPTIONS
@@ -89,14 +89,14 @@ class SavedModel(Generic[B]):
     weights: Mapping[str, Tensor]
     document: Mapping[str, Any]
     config: B
-    training: dict[str, Any]  # Options.
-    data_options: dict[str, Any]
+    training: Options
+    data_options: Options
 
     @classmethod
     def of(
         cls, path: Path, weights: Mapping[str, Tensor], document: Mapping[str, Any], kind: type[B]
     ) -> Self:
-        config = _entry(path, document, "blueprint", kind)
+        config = _validated(path, document.get("blueprint"), kind)
         training, reading = _options_in(document, path)
         reading = migrated_reading(reading, document, path)
         return cls(path, weights, document, config, training, reading)
@@ -140,7 +140,7 @@ class SavedModel(Generic[B]):
         return cropping_from_data(self.document, self.record.data, self.data_options)
 
     def entry(self, name: str, kind: type[T]) -> T:
-        return _entry(self.path, self.document, name, kind)
+        return _validated(self.path, self.document.get(name), kind)
 
     def build(self, make: Callable[[B], M]) -> M:
         """On the CPU, and in evaluation mode."""
@@ -189,9 +189,10 @@ def stored_task(run: str | os.PathLike[str]) -> str | None:
     return None
 
 
-def _entry(path: Path, document: Mapping[str, Any], name: str, kind: type[T]) -> T:
+def _validated(path: Path, entry: object, kind: type[T]) -> T:
+    """Convert an `entry` of the model file at `path` to `kind`, or refuse the file."""
     try:
-        return TypeAdapter(kind).validate_python(document.get(name))
+        return TypeAdapter(kind).validate_python(entry)
     except ValidationError:
         raise no_model(path) from None
 
@@ -216,8 +217,8 @@ def model_file(run: str | os.PathLike[str], remedy: str = REMEDY) -> Path:
     return path / MODEL if path.is_dir() else path
 
 
-def _options_in(document: Mapping[str, Any], path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options of training, and those of reading. A later release may have noted more."""
+def _options_in(document: Mapping[str, Any], path: Path) -> tuple[Options, Options]:
+    """Return the stored options of training and of reading data, ignoring unknown ones."""
     try:
         training, of_the_data = (
             all_checked({k: v for k, v in document[part].items() if k in known}, COMMON_OPTIONS)

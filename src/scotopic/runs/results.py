@@ -1,25 +1,76 @@
-"""The types of what `results.json` and `history.jsonl` hold for every task."""
+"""The types of what `results.json` and `history.jsonl` hold, from single scores up to `Results`.
 
-from typing import Any, NotRequired, TypedDict
+The values are plain dictionaries. A key that is not required belongs to one task, to one command,
+or to some kinds of data.
+"""
+
+from collections.abc import Sequence
+from typing import Generic, Literal, NotRequired, TypedDict, TypeVar
 
 from scotopic.options.checks import Options
 
+T = TypeVar("T")
+
 
 class Estimate(TypedDict):
+    """A value with its 95% interval."""
+
     value: float
-    low: float  # The 95% interval.
+    low: float
     high: float
 
 
 class Score(Estimate):
-    count: int
-    units: NotRequired[int]  # How many unrelated sets the images make.
+    """The mean score of some images."""
+
+    count: int  # The number of images.
+    units: NotRequired[int]  # The number of unrelated sets that they make.
 
 
-class GroupScore(Score):
-    """A task may add measures of its own."""
+class SubsetScore(Score, total=False):
+    """The score of a group, a slice or another subset of a split."""
 
-    loss: float
+    too_small: bool  # There are too few images, or unrelated sets, to rely on the score.
+    loss: float  # Every group has it, and so does each slice of a classifier.
+    macro_f1: float
+    top5: Score  # Only with more than five classes.
+
+
+class ImageQuality(TypedDict, total=False):
+    """How close a restorer's outputs, or its inputs, are to the targets."""
+
+    fitted: float  # The PSNR after fitting the brightness to the target's.
+    ssim: float
+    spectrum_gap: float  # The mean distance from the targets' spectrum, in dB.
+    spectrum: list[float | None]  # The power in each frequency band, in dB.
+
+
+class InputQuality(ImageQuality):
+    """The scores of a restorer's inputs, before they are restored."""
+
+    value: float  # The PSNR.
+
+
+class Biases(TypedDict, total=False):
+    """The share by which a restorer's outputs have too much light."""
+
+    bias: float
+    bright_bias: float  # In the brightest spots.
+
+
+class RestorationMeasures(ImageQuality, Biases, total=False):
+    """What the test of a restorer measures in each group, besides the PSNR."""
+
+    input: InputQuality
+    target: ImageQuality  # Only its spectrum.
+    # Where the scores are estimated from noisy images alone:
+    removed: float  # The power that was removed, as a share of the noise's.
+    structure: float  # The share of what was removed that noise does not explain.
+    capped: float  # The share of the images whose PSNR is only an upper bound.
+
+
+class GroupScore(SubsetScore, RestorationMeasures):
+    """The score of one real or simulated group."""
 
 
 class Summary(TypedDict):
@@ -36,7 +87,239 @@ class Summary(TypedDict):
     metric: NotRequired[str]  # Accuracy, if absent.
 
 
+# Means over the groups or over the classes, with each weighted in three ways.
+Means = TypedDict(
+    "Means",
+    {
+        "example": float,  # By its test images.
+        "group": NotRequired[float],  # Equally.
+        "class": NotRequired[float],  # Equally.
+        "training_share": NotRequired[float],  # By its training images.
+    },
+)
+
+
+class ClassMeasures(TypedDict):
+    """How well a classifier finds one class."""
+
+    precision: Score | None  # None if the class is never predicted.
+    recall: Score | None  # None if it has no images.
+    f1: float
+
+
+class DetailedScore(SubsetScore, total=False):
+    """A score to which a classifier adds its measures by class."""
+
+    class_means: Means  # Of the recalls.
+    classes: dict[str, ClassMeasures]
+    confusion: dict[str, dict[str, int]]  # Counts by true label, and then by prediction.
+
+
+class FocusScore(DetailedScore):
+    """The score of the worst slice that `report_by` named, or else of the worst group."""
+
+    by: str | None  # The slicing, or None for a group.
+    name: str
+
+
+class SlicingDescription(TypedDict):
+    """How one way of slicing the test images came about."""
+
+    measured: bool  # From the pixels, and not from a column.
+    ordered: bool
+    asked: bool  # `report_by` named it.
+
+
+class SliceResults(TypedDict, total=False):
+    """The scores by slice. A restorer has them only with `report_by`."""
+
+    slices: dict[str, dict[str, SubsetScore]]  # By slicing, and then by slice.
+    slicings: dict[str, SlicingDescription]
+    as_given: DetailedScore  # All test images, without simulated corruption.
+    focus: FocusScore
+
+
+class LightScore(SubsetScore):
+    """The score of the real night frames, or of the day frames."""
+
+    brightness: float
+    of: list[str]  # The test folders that hold these frames.
+    infrared: NotRequired[int]  # The number of night frames that are infrared.
+
+
+class SimulatedScore(SubsetScore):
+    """The score at one simulated severity."""
+
+    severity: int
+
+
+class Light(TypedDict, total=False):
+    """The scores at night and by day. Empty without night frames."""
+
+    dark: LightScore
+    lit: LightScore
+    forecast: SimulatedScore  # At the severity that is closest in brightness to the real night.
+
+
+class CorruptionScores(TypedDict):
+    """A classifier's accuracy under one corruption."""
+
+    accuracy: dict[str, float]  # By severity.
+    error: float  # The mean over the severities.
+    set: Literal["standard", "extra", "other"]
+    seen: bool | None  # Whether training used it, if that is known.
+
+
+class MeanError(TypedDict):
+    """The mean error over one set of corruptions."""
+
+    error: float
+    count: int  # The number of corruptions that were scored.
+    of: int  # The number in the whole set.
+
+
+class Corruptions(TypedDict):
+    """A classifier's scores by corruption."""
+
+    each: dict[str, CorruptionScores]
+    means: dict[str, MeanError]  # Under "standard" and "extra".
+    simulated: bool  # False if the files were corrupted already.
+
+
+class Breakdown(TypedDict, Generic[T]):
+    """One measure, taken in each group and in each slice."""
+
+    groups: dict[str, T]
+    simulated: NotRequired[dict[str, T]]  # The simulated groups, if `groups` are real ones.
+    slices: dict[str, dict[str, T]]  # By slicing, and then by slice.
+
+
+class TrustScore(TypedDict):
+    """How far a calibrated classifier's labels can be trusted on some images."""
+
+    calibration_error: float
+    trusted: float  # The share of the labels that are trusted.
+    precision: Score | None  # The accuracy of those, if there are any.
+    reasons: dict[str, int]  # The number of the others, by the reason for doubt.
+
+
+class TrustResults(Breakdown[TrustScore]):
+    """How far a calibrated classifier's labels can be trusted, in each part of the test."""
+
+    wanted: float  # The precision that trusted labels should have.
+    as_given: TrustScore
+    light: dict[str, TrustScore]  # Under "dark" and "lit".
+
+
+class FullSummary(Summary, SliceResults, total=False):
+    """A model's scores on the test images."""
+
+    simulated: dict[str, GroupScore]  # The simulated groups, if `groups` are real ones.
+    # Not of a restorer:
+    unit: str | None  # The column whose values mark related images.
+    means: Means  # Over the groups.
+    light: Light
+    # Of a classifier:
+    classes: dict[str, dict[str, Score]]  # The accuracy by group, and then by class.
+    corruptions: Corruptions
+    trust: TrustResults
+
+
+class NightForecast(TypedDict):
+    """The range in which the accuracy on real night frames is expected."""
+
+    low: float
+    high: float
+    day: float  # The accuracy on day frames.
+    simulated: float  # The mean accuracy over the simulated severities.
+
+
+class Mistake(TypedDict):
+    """A test image that a classifier got wrong."""
+
+    path: str
+    label: str
+    prediction: str
+    confidence: float
+
+
+class ThresholdEffect(TypedDict):
+    """What a threshold does to some images. A share of no images is None."""
+
+    # Only under `promises`:
+    promised: NotRequired[bool]  # Whether the miss rate is promised in this slice.
+    examples: NotRequired[int]  # The number of its unrelated images that chose the threshold.
+    missed: SubsetScore | None  # The share of the target class that is not flagged.
+    false_alarms: SubsetScore | None  # The share of the other classes that is flagged.
+    precision: SubsetScore | None
+
+
+# A threshold on the probability of the target class, and how it was chosen.
+ThresholdChoice = TypedDict(
+    "ThresholdChoice",
+    {
+        "class": str,
+        "miss_rate": float,
+        "confidence": float,  # With which the miss rate is promised.
+        "value": float,
+        "hardest": str,  # The slice that needed the lowest threshold.
+        "chosen_on": str,  # The images that chose it, in words.
+        "examples": int,  # The number of those.
+        "needed": int,  # The number of unrelated images that a promise takes.
+    },
+)
+
+
+class ThresholdResults(ThresholdChoice, Breakdown[ThresholdEffect]):
+    """The threshold of `target_class`, and its effects on the test images."""
+
+    as_given: ThresholdEffect
+    promises: dict[str, ThresholdEffect]  # By the title of each real slice.
+
+
+# A row of a restorer's `samples.png`. Its `case` is "best", "median", "worst" or the like.
+SampleRow = TypedDict("SampleRow", {"case": str, "name": str, "psnr": float, "input psnr": float})
+
+
+class SplitSizes(TypedDict):
+    """The number of images in each split. An evaluation has only `test`."""
+
+    train: NotRequired[int]
+    val: NotRequired[int]
+    test: int
+
+
+class TrainingCounts(TypedDict):
+    """The number of training images in each class, and in each group that the columns `by` make."""
+
+    classes: dict[str, int]
+    by: list[str]
+    groups: dict[str, int]
+
+
+class DataDescription(TypedDict):
+    """The data of a run or of an evaluation."""
+
+    path: str  # Or a set's name; empty for data that was given from Python.
+    splits: SplitSizes
+    shape: NotRequired[Sequence[int]]  # (C, H, W).
+    seen: NotRequired[list[str] | None]  # The corruptions that training used, if that is known.
+    groups: NotRequired[dict[str, int]]  # The number of training images in each real group.
+    training_groups: NotRequired[Sequence[str]]  # In the order of an epoch's `group_weights`.
+    # Not of a restorer:
+    classes: NotRequired[Sequence[str]]
+    class_counts: NotRequired[dict[str, int]]  # Of the training images.
+    training_counts: NotRequired[TrainingCounts]
+    resized_before_corruption: NotRequired[int]  # The number of images.
+    not_held_out: NotRequired[int]  # The number of test images that are related to training ones.
+    # Of a restorer:
+    paired: NotRequired[bool]  # Whether the inputs have targets.
+    tested_on: NotRequired[str]  # Such as "training scenes", if the test has no new scenes.
+
+
 class RanOn(TypedDict):
+    """The hardware and the arithmetic of an epoch."""
+
     device: str
     ranks: int
     threads: int
@@ -45,39 +328,74 @@ class RanOn(TypedDict):
 
 
 class FirstStage(TypedDict):
+    """The first stage of JTT or EIIL, which infers weights or groups."""
+
     epochs: int
     finding: str
 
 
 class Epoch(TypedDict):
-    """A line of the history. The method adds what it records, and a first stage has no `val`."""
+    """One epoch of a run: a line of `history.jsonl`."""
 
-    epoch: int
-    lr: float
+    format: NotRequired[int]  # The version of the file's format.
+    epoch: int  # From 1.
+    lr: float  # At the epoch's last step.
     train_loss: float
-    skipped_steps: int
+    skipped_steps: int  # Those that met infinity or NaN.
     train_seconds: float
-    batch_seconds: float
+    batch_seconds: float  # The part of that time that was spent waiting for batches.
     compile_seconds: float
     ran_on: RanOn
-    val: NotRequired[Summary]
+    val: NotRequired[Summary]  # Only a first stage lacks it, and the history omits that stage.
     val_seconds: NotRequired[float]
+    # What the built-in methods record. A method of your own may add other keys.
     warming_up: NotRequired[bool]  # The method's penalty has not begun.
+    group_weights: NotRequired[list[float]]
+    probe_losses: NotRequired[list[float]]  # By group.
+    supervised_gradient: NotRequired[float]  # The mean norm.
+    critic_gradient: NotRequired[float]  # The mean norm.
+    gradient_cosine: NotRequired[float]  # Between those two gradients.
+    critic_distance: NotRequired[float]
 
 
 class Facts(TypedDict):
     """The entries of `results.json` that the test images do not decide."""
 
     method: str | None  # None for a model from elsewhere.
-    options: dict[str, Any]
-    data: dict[str, Any]
+    options: Options
+    data: DataDescription
     notes: list[str]
     # Of a run:
-    requested_method: NotRequired[str]
-    train_seconds: NotRequired[float]
-    ran_on: NotRequired[RanOn]
+    requested_method: NotRequired[str]  # "auto", or the method itself.
+    train_seconds: NotRequired[float]  # Without compiling, validation or saving.
+    ran_on: NotRequired[RanOn]  # Of the last epoch.
     selected_epoch: NotRequired[int]
-    val: NotRequired[Summary]
+    val: NotRequired[Summary]  # Of the selected epoch.
     first_stage: NotRequired[FirstStage]
     # Of an evaluation:
-    training: NotRequired[Options]
+    training: NotRequired[Options]  # The options that the model was trained with.
+
+
+class Audit(TypedDict, total=False):
+    """The entries of `results.json` that only the evaluation of a classifier has."""
+
+    mistakes: list[Mistake]  # The most confident ones among the images of `test["focus"]`.
+    threshold: ThresholdResults
+
+
+class Outcome(Facts, Audit):
+    """The results as a task assembles them, before they are written."""
+
+    test: FullSummary
+    night_forecast: NotRequired[NightForecast]
+    # What `samples.png` shows: the group of each column, or a restorer's rows.
+    samples: NotRequired[list[str] | list[SampleRow]]
+
+
+class Results(Outcome):
+    """The results of a run or of an evaluation: what `results.json` holds."""
+
+    format: int  # The version of the file's format.
+    metric: str  # "accuracy", from 0 to 1; or "psnr", in dB.
+    warnings: list[str]  # Those of the notes that can make a result wrong.
+    run_seconds: NotRequired[float]  # From reading the data to the test.

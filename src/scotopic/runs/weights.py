@@ -1,7 +1,7 @@
 """`--weights RUN`: one of our own runs, from which training goes on."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from scotopic.errors import InputError
 from scotopic.options.data import NONE
@@ -27,6 +27,6 @@ def read_start(weights: str, kind: type[B]) -> SavedModel[B]:
     return read_model(weights, kind, allow_code=True)
 
 
-def check_same(weights: str, what: str, theirs: Any, ours: Any, remedy: str) -> None:
+def check_same(weights: str, what: str, theirs: object, ours: object, remedy: str) -> None:
     if theirs != ours:
         raise InputError(f"{weights} has {what} {theirs}, and this run {ours}. {remedy}")

@@ -62,8 +62,8 @@ def task_stored_as(name: str | None, model: str | os.PathLike[str]) -> Task[Any]
     return task_named(name)
 
 
-def with_task(data: Data, given: Options) -> dict[str, Any]:
-    """`given`, with the defaults of the run that it starts from, if any, and of the data's task."""
+def with_task(data: Data, given: Options) -> Options:
+    """Add to `given` the data's task, and the defaults of any run that `--weights` names."""
     weights = given.get("weights")
     if not isinstance(weights, str | os.PathLike) or not names_run(weights := os.fspath(weights)):
         return _with_recognised(data, given)
@@ -72,8 +72,8 @@ def with_task(data: Data, given: Options) -> dict[str, Any]:
     return with_start(data, {**given, "weights": weights})
 
 
-def _with_recognised(data: Data, given: Options) -> dict[str, Any]:
-    """`given`, with the task that the data plainly calls for if it names none."""
+def _with_recognised(data: Data, given: Options) -> Options:
+    """Add to `given` the task that the data plainly calls for, unless it names one."""
     for task in () if given.get("task") else TASKS.values():
         if reason := task.recognise(data, LoadContext(data_options(given))):
             log.info("%s, so the task is to %s.", reason, task.name)

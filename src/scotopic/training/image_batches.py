@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -26,6 +25,7 @@ from scotopic.devices.device import choose_device, corrupting_device
 from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.models import FAST
 from scotopic.options.train import TrainOptions
+from scotopic.runs.results import TrainingCounts
 from scotopic.training.sampler import (
     PROBES,
     draw_corruptions,
@@ -227,8 +227,8 @@ def _own_kinds(split: ImageDataset, suite: Suite | None, options: TrainOptions) 
     return torch.tensor([kinds.get(name, 0) for name in names.tolist()])
 
 
-def training_counts(train: ImageDataset, options: TrainOptions) -> dict[str, Any]:
-    """The images of each of the `classes`; and of the `groups` that the columns `by` make.
+def training_counts(train: ImageDataset, options: TrainOptions) -> TrainingCounts:
+    """Count the training images in each class and in each group.
 
     Without columns the groups are the frozen severities of --mix poisson, if there are any.
     """

@@ -5,9 +5,11 @@ import time
 from collections.abc import Iterable
 from contextlib import nullcontext
 from statistics import fmean
-from typing import Any, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import torch
+from torch import Tensor
+from torch.optim.optimizer import StateDict
 
 from scotopic.corruptions.streams import key_of
 from scotopic.data.batch import Batch
@@ -23,8 +25,18 @@ from scotopic.training.compiling import Compiled
 from scotopic.training.distributed.cluster import Cluster
 from scotopic.training.optimizers import build_optimizer, rate_and_clip, restore_optimizer
 from scotopic.training.statistics import SETTLED, unbiased_statistics
-from scotopic.training.step import Step
+from scotopic.training.step import Step, StepState
 from scotopic.training.workload import Workload
+
+
+class LearnerState(TypedDict):
+    """A learner's part of a checkpoint."""
+
+    model: dict[str, Tensor]
+    average: dict[str, Tensor] | None  # The averaged weights, with --average.
+    optimizer: StateDict
+    step: StepState
+    workload: NotRequired[dict[str, Any]]  # The task's own state, if it has any.
 
 
 class Learner:
@@ -34,7 +46,7 @@ class Learner:
         workload: Workload,
         method: Method,
         cluster: Cluster,
-        state: dict[str, Any] | None = None,
+        state: LearnerState | None = None,
     ) -> None:
         self._options, self._workload, self._cluster = options, workload, cluster
         if state and "workload" in state:
@@ -59,18 +71,21 @@ class Learner:
         if state:
             self._trained.load_state_dict(state["model"])
             if self._average:
+                assert state["average"] is not None
                 self.model.load_state_dict(state["average"])
             restore_optimizer(self._optimizer, state["optimizer"])
             self._step.load_state_dict(state["step"])
 
-    def state_dict(self) -> dict[str, Any]:
-        return {
+    def state_dict(self) -> LearnerState:
+        state: LearnerState = {
             "model": self._trained.state_dict(),
-            "average": self._average and self.model.state_dict(),
+            "average": self.model.state_dict() if self._average else None,
             "optimizer": self._optimizer.state_dict(),
             "step": self._step.state_dict(),
-            **({"workload": own} if (own := self._workload.state_dict()) else {}),
         }
+        if workload := self._workload.state_dict():
+            state["workload"] = workload
+        return state
 
     def train_epoch(self, batches: Iterable[Batch], epoch: int, epochs: int, steps: int) -> Epoch:
         """`epoch`, from 1, of a schedule of `epochs` with `steps` each. Returns its history."""

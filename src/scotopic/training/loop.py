@@ -3,9 +3,9 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,7 @@ from scotopic.methods.erm import ERM
 from scotopic.methods.groups import group_means
 from scotopic.methods.registry import build_method
 from scotopic.methods.staged import Inferred, Staged
+from scotopic.options.checks import Options
 from scotopic.options.train import TrainOptions
 from scotopic.runs.checkpoint import save_newest
 from scotopic.runs.folder import write_history
@@ -27,9 +28,27 @@ from scotopic.runs.results import Epoch
 from scotopic.training.curves import Curves
 from scotopic.training.distributed.cluster import Cluster
 from scotopic.training.epoch_selection import is_selecting, selected_epoch
-from scotopic.training.learner import Learner
+from scotopic.training.learner import Learner, LearnerState
 from scotopic.training.progress import Progress
 from scotopic.training.workload import Workload
+
+
+class InferredState(TypedDict):
+    """The fields of `Inferred`."""
+
+    finding: str
+    weights: Tensor | None
+    groups: Tensor | None
+
+
+class TrainerState(LearnerState):
+    """What a run's checkpoint holds."""
+
+    options: Options
+    history: list[Epoch]
+    selected: dict[str, Tensor]  # The weights of the best epoch so far.
+    first: list[Epoch]  # A first stage's history.
+    inferred: InferredState | None  # What a first stage found, once it has finished.
 
 
 class Trainer:
@@ -44,7 +63,7 @@ class Trainer:
         options: TrainOptions,
         workload: Workload,
         cluster: Cluster,
-        checkpoint: dict[str, Any] | None,
+        checkpoint: TrainerState | None,
     ) -> None:
         self.options, self._workload, self._cluster = options, workload, cluster
         check_device_for_ranks(options.device)
@@ -52,22 +71,29 @@ class Trainer:
         self._curves: Curves | None = None
         self._saved = False
         self._method = method_for(options, workload)
-        state = checkpoint or {}
-        self._selected: dict[str, Tensor] = state.get("selected", {})
-        self.history: list[Epoch] = state.get("history", [])
-        self.first: list[Epoch] = state.get("first", [])  # A first stage's history.
-        self.inferred = Inferred(**state["inferred"]) if state.get("inferred") else None
+        self._selected: dict[str, Tensor] = {}
+        self.history: list[Epoch] = []
+        self.first: list[Epoch] = []  # A first stage's history.
+        self.inferred: Inferred | None = None
+        if checkpoint:
+            self._selected = checkpoint.get("selected", {})
+            self.history, self.first = checkpoint.get("history", []), checkpoint.get("first", [])
+            if inferred := checkpoint.get("inferred"):
+                self.inferred = Inferred(**inferred)
         inferring = isinstance(self._method, Staged) and not self.inferred
         method = ERM() if inferring else self._method
         self._learner = Learner(options, workload, method, cluster, checkpoint)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> TrainerState:
+        inferred: InferredState | None = None
+        if found := self.inferred:
+            inferred = {"finding": found.finding, "weights": found.weights, "groups": found.groups}
         return {
             "options": self.options.flat(),
             "history": self.history,
             "selected": self._selected,
             "first": self.first,
-            "inferred": self.inferred and asdict(self.inferred),
+            "inferred": inferred,
             **self._learner.state_dict(),
         }
 

@@ -1,10 +1,11 @@
 """The optimizer, and the course of its learning rate."""
 
 import math
-from typing import Any
+from typing import TypedDict
 
 import torch
 from torch import nn
+from torch.optim.optimizer import StateDict
 
 from scotopic.options import clipping
 from scotopic.options.models import FAST, names_code
@@ -12,10 +13,20 @@ from scotopic.options.train import Schedule, TrainOptions
 from scotopic.training.muon import Muon
 
 
+class _Kernel(TypedDict, total=False):
+    """The keyword that selects an implementation of a torch optimizer."""
+
+    foreach: bool
+    fused: bool
+
+
 def build_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Optimizer:
-    """Fused SGD needs the same parameters in every step, which a user's model may not use."""
+    """Build the optimizer, with a fused kernel unless the model is the user's own.
+
+    Fused SGD needs the same parameters in every step, which a user's model may not use.
+    """
     parameters, decay = model.parameters(), options.weight_decay
-    kernel: dict[str, Any] = {"foreach" if names_code(options.model) else "fused": True}
+    kernel: _Kernel = {"foreach": True} if names_code(options.model) else {"fused": True}
     if options.optimizer == "muon":
         narrow, scale_free = options.precision == "bfloat16", options.model == FAST
         return Muon(model, options.lr, decay, narrow=narrow, scale_free=scale_free)
@@ -26,7 +37,7 @@ def build_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Opti
     )
 
 
-def restore_optimizer(optimizer: torch.optim.Optimizer, state: dict[str, Any]) -> None:
+def restore_optimizer(optimizer: torch.optim.Optimizer, state: StateDict) -> None:
     """Load `state`, and give each moment its parameter's memory layout again.
 
     A checkpoint stores tensors contiguously, and fused optimizers do not check that layouts agree.

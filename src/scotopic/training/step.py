@@ -1,16 +1,15 @@
 """One training step of any method."""
 
 import copy
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from scotopic.data.batch import Batch, moved
-from scotopic.devices.precision import LossScale, in_precision
+from scotopic.devices.precision import LossScale, LossScaleState, in_precision
 from scotopic.errors import DivergenceError, InputError
 from scotopic.methods.base import Method
 from scotopic.methods.gradient import Gradient
@@ -23,6 +22,16 @@ from scotopic.training.passes import BatchPasses
 from scotopic.training.snapshot import Snapshot
 
 _MOST_SKIPS_IN_A_ROW = 10
+
+
+class StepState(TypedDict):
+    """What `Step.state_dict` returns."""
+
+    format: int
+    method: dict[str, Any]  # The method's own state dict.
+    skipped: int
+    skipped_in_a_row: int
+    scale: LossScaleState
 
 
 class Step:
@@ -92,8 +101,8 @@ class Step:
         """
         return self._train(Batch((images,), labels, groups))
 
-    def state_dict(self) -> dict[str, Any]:
-        """The state that neither the model nor the optimizer holds, such as the group weights."""
+    def state_dict(self) -> StepState:
+        """Return the state that the model and the optimizer lack, such as the group weights."""
         return {
             "format": FORMAT,
             "method": self.method.state_dict(),
@@ -102,7 +111,8 @@ class Step:
             "scale": self._scale.state_dict(),
         }
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: StepState) -> None:
+        """Restore the state that `state_dict` returned."""
         check_format(state.get("format"), "The step's state")
         self.method.load_state_dict(state["method"])
         self.skipped, self._skipped_in_a_row = state["skipped"], state["skipped_in_a_row"]

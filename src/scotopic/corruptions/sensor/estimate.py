@@ -1,11 +1,40 @@
 """What `estimate_noise` returns."""
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypedDict, Unpack
 
 from scotopic.errors import InputError
 from scotopic.options.sensor import Encoding, Sensor
+
+
+class SensorFields(TypedDict, total=False):
+    """The keyword arguments of `Sensor`."""
+
+    photons: Sequence[float] | None
+    stops: Sequence[float] | None
+    gain: float | None
+    read_noise: float
+    row_noise: float
+    dark_current: float
+    black_level: float
+    bits: int
+    encoding: Encoding
+
+
+class NoiseFields(TypedDict):
+    """The attributes of a `NoiseEstimate`, as values that JSON can hold."""
+
+    problem: str | None
+    gain: float | None
+    read_noise: float | None
+    black_level: float | None
+    intercept: float | None
+    encoding: Encoding | None
+    means: list[float]
+    variances: list[float]
+    notes: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +62,8 @@ class NoiseEstimate:
     variances: tuple[float, ...] = ()
     notes: tuple[str, ...] = ()
 
-    def sensor(self, **fields: Any) -> Sensor:
-        """The camera that took the frames. `fields` are those of `Sensor`, and take precedence.
+    def sensor(self, **fields: Unpack[SensorFields]) -> Sensor:
+        """Build the `Sensor` that took the frames. Any `fields` replace the measured ones.
 
         Read noise that the frames do not show is the default, or less if the line allows no more.
         """
@@ -52,13 +81,20 @@ class NoiseEstimate:
             "black_level": self.black_level,
             "encoding": self.encoding,
         }
-        return Sensor.from_dict(measured | fields)
+        return Sensor.from_dict({**measured, **fields})
 
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes, as values that JSON can hold."""
+    def to_dict(self) -> NoiseFields:
+        """Return the attributes as values that JSON can hold."""
         return {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in asdict(self).items()
+            "problem": self.problem,
+            "gain": self.gain,
+            "read_noise": self.read_noise,
+            "black_level": self.black_level,
+            "intercept": self.intercept,
+            "encoding": self.encoding,
+            "means": list(self.means),
+            "variances": list(self.variances),
+            "notes": list(self.notes),
         }
 
     def __str__(self) -> str:

@@ -6,21 +6,19 @@ projections of its thumbnail. A copy in another format, size or light changes fe
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Self
+from typing import Any, Literal, NotRequired, Self, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from scotopic.data.datasets.dataset import Dataset, labels_of
 from scotopic.data.datasets.groups import column_names
 from scotopic.data.names import places_among
 from scotopic.data.splits.source_columns import source_columns, source_kind
 from scotopic.data.splits.unit_hashes import Hashes, related_series, series_hashes, unit_hashes
-
-_HASHES_KEY = "looks"
 
 _BANDS = 8  # Of 32 bits. Looks that differ in fewer bits than this share a whole band.
 _ALIKE = 24  # Bits.
@@ -29,6 +27,20 @@ _MOST_HASHES = 10**6
 _MOST_ASKED, _MOSTLY = 100, 0.7
 _HALF = np.uint64(32)  # Bits of a hash.
 _PERCEPTUAL_HASH = np.dtype([("bands", "<u4", _BANDS), ("label", "<u4")])
+
+
+class SeenEntry(TypedDict):
+    """`SeenImages` as JSON values. Each array's bytes are in base64."""
+
+    trained: str
+    validated: str
+    units: NotRequired[str]
+    series: NotRequired[str]
+    looks: str  # The perceptual hashes.
+    classes: Sequence[str]
+
+
+_ArrayName = Literal["trained", "validated", "units", "series", "looks"]
 
 
 def _nothing() -> Hashes:
@@ -59,13 +71,13 @@ class SeenImages:
         )
 
     @classmethod
-    def read(cls, entry: Mapping[str, Any]) -> Self:
-        def array(name: str, dtype: Any) -> NDArray[Any]:
+    def read(cls, entry: SeenEntry) -> Self:
+        def array(name: _ArrayName, dtype: DTypeLike) -> NDArray[Any]:
             return np.frombuffer(base64.b64decode(entry.get(name, "")), dtype)
 
         ids = array("trained", "<u8"), array("validated", "<u8")
         units = array("units", "<u8"), array("series", "<u8")
-        return cls(*ids, array(_HASHES_KEY, _PERCEPTUAL_HASH), tuple(entry["classes"]), *units)
+        return cls(*ids, array("looks", _PERCEPTUAL_HASH), tuple(entry["classes"]), *units)
 
     def with_units(self, parts: Sequence[Dataset], split_by: str | None, *rest: Dataset) -> Self:
         """Also know the units of these `parts` of the training data. The `rest` was held out."""
@@ -78,13 +90,20 @@ class SeenImages:
         known, keys = (np.unique(np.concatenate(one))[:_MOST_HASHES] for one in (units, series))
         return replace(self, units=known[known != 0], series=keys)
 
-    def entry(self) -> dict[str, Any]:
+    def entry(self) -> SeenEntry:
         """Return the record as JSON values."""
-        arrays = {"trained": self.trained.astype("<u8"), "validated": self.validated.astype("<u8")}
-        arrays |= {"units": self.units.astype("<u8"), "series": self.series.astype("<u8")}
-        arrays[_HASHES_KEY] = self.perceptual_hashes
-        texts = {name: base64.b64encode(one.tobytes()).decode() for name, one in arrays.items()}
-        return texts | {"classes": self.classes}
+
+        def text(array: NDArray[np.generic]) -> str:
+            return base64.b64encode(array.tobytes()).decode()
+
+        return {
+            "trained": text(self.trained.astype("<u8")),
+            "validated": text(self.validated.astype("<u8")),
+            "units": text(self.units.astype("<u8")),
+            "series": text(self.series.astype("<u8")),
+            "looks": text(self.perceptual_hashes),
+            "classes": self.classes,
+        }
 
     def in_validation(self, split: Dataset) -> NDArray[np.bool_]:
         return _among(split, self.validated) & ~_among(split, self.trained)

@@ -25,7 +25,7 @@ from scotopic.models.onnx_network import OnnxNetwork
 from scotopic.options.checks import Options, flag
 from scotopic.options.evaluate import FOREIGN_OPTIONS
 
-_PLAIN: dict[str, Any] = {
+_PLAIN: Options = {
     "resize": "stretch",
     "crop": 1.0,
     "interpolation": "bilinear",
@@ -68,12 +68,15 @@ def check_foreign(name: str, graph: OnnxNetwork | None, given: Options) -> None:
 def evaluated_foreign(
     name: str, graph: OnnxNetwork | None, given: Options, source: Source
 ) -> tuple[EvaluatedModel, Source]:
-    """Also `source`, with its images framed as the model expects. `graph` is an ONNX file's."""
+    """Open a model from elsewhere. Return it with `source`, framed as the model expects.
+
+    `graph` is the network of an ONNX file, if `name` is one.
+    """
     own = {option: given[option] for option in FOREIGN_OPTIONS if option in given}
     config = backbones.config_of(name) if not graph and backbones.is_backbone(name) else None
-    settings = _PLAIN | _defaults(graph, config, own) | own
+    settings = {**_PLAIN, **_defaults(graph, config, own), **own}
     shape = _shape(name, graph, config, settings, source)
-    data = in_order(one for listing in source.listings.values() for one in listing.classes)
+    data = in_order(label for listing in source.listings.values() for label in listing.classes)
     with torch.random.fork_rng([]):
         network, classes = _network(name, graph, config, settings, shape, data)
     standard = {key: settings[key] for key in ("scale", "mean", "std")}
@@ -99,10 +102,11 @@ def evaluated_foreign(
     return evaluated, framed(source, framing)
 
 
-def _defaults(graph: OnnxNetwork | None, config: Any, own: Options) -> dict[str, Any]:
+def _defaults(graph: OnnxNetwork | None, config: Any, own: Options) -> Options:
+    """Return the preprocessing options that the ONNX `graph` or timm's `config` implies."""
     if config is None:
-        found: dict[str, Any] = {"scale": 255.0} if graph and graph.dtype == torch.uint8 else {}
-        return found | ({"resize": "crop"} if "crop" in own else {})
+        scale = {"scale": 255.0} if graph and graph.dtype == torch.uint8 else {}
+        return {**scale, "resize": "crop"} if "crop" in own else scale
     if config.crop_mode == "border" and "resize" not in own:
         raise InputError(
             "timm pads this model's images to a square, which we do not. Choose a --resize."

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from scotopic.evaluation.labels import Answers
-from scotopic.evaluation.scores import is_too_small
+from scotopic.evaluation.scores import judged
+from scotopic.runs.results import SubsetScore, ThresholdChoice, ThresholdEffect
 
 CONFIDENCE = 0.95
 
@@ -19,7 +19,7 @@ CONFIDENCE = 0.95
 class Threshold:
     label: int
     value: float
-    record: dict[str, Any]  # How it was chosen, for the results.
+    record: ThresholdChoice  # How it was chosen, for the results.
     judged: Tensor  # The rows of the test split's store that had no part in choosing it.
     slices: Mapping[str, Tensor]  # Masks over the test split, by title.
     support: Mapping[str, int]  # How many unrelated images of each slice chose it.
@@ -43,24 +43,29 @@ def threshold_for(probabilities: Tensor, miss_rate: float) -> float:
     return float(probabilities.kthvalue(max(1, rank)).values)
 
 
-def effect(answers: Answers, threshold: Threshold) -> dict[str, Any]:
-    """The shares of the class that are `missed`, and of the others that are `false_alarms`."""
+def effect(answers: Answers, threshold: Threshold) -> ThresholdEffect:
+    """Measure the misses, false alarms and precision on images that did not choose `threshold`."""
     flagged, wanted = answers.watched >= threshold.value, answers.labels == threshold.label
-    judged = torch.isin(answers.rows, threshold.judged)
-    shares = {
-        "missed": answers.share(~flagged, judged & wanted),
-        "false_alarms": answers.share(flagged, judged & ~wanted),
-        "precision": answers.share(wanted, judged & flagged),
+    held_out = torch.isin(answers.rows, threshold.judged)
+
+    def share(hits: Tensor, among: Tensor) -> SubsetScore | None:
+        score = answers.share(hits, held_out & among)
+        return None if score is None else judged(score)
+
+    return {
+        "missed": share(~flagged, wanted),
+        "false_alarms": share(flagged, ~wanted),
+        "precision": share(wanted, flagged),
     }
-    return {name: one and one | {"too_small": is_too_small(one)} for name, one in shares.items()}
 
 
-def promises(answers: Answers, threshold: Threshold) -> dict[str, dict[str, Any]]:
-    """By slice: the `effect`, and whether the rate is `promised` there.
+def promises(answers: Answers, threshold: Threshold) -> dict[str, ThresholdEffect]:
+    """Measure the effect of `threshold` in each slice, and tell whether its rate is promised there.
 
-    That takes enough `examples`, and test images that do not show a higher rate.
+    A promise takes enough examples, and test images that do not show a higher rate.
     """
-    rate, found = threshold.record["miss_rate"], {}
+    rate = threshold.record["miss_rate"]
+    found: dict[str, ThresholdEffect] = {}
     for title, inside in threshold.slices.items():
         measured, count = effect(answers[inside], threshold), threshold.support[title]
         refuted = measured["missed"] is not None and measured["missed"]["low"] > rate

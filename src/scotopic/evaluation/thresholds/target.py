@@ -26,6 +26,7 @@ from scotopic.evaluation.thresholds.real_slices import real_slices
 from scotopic.evaluation.thresholds.related_sets import related_sets
 from scotopic.options.checks import Options
 from scotopic.options.data import ALL
+from scotopic.runs.results import ThresholdChoice
 
 _WHOLE = "all images"
 _MOST_OFFERED = 20
@@ -76,25 +77,27 @@ class Target:
     slices: Mapping[str, Tensor]  # Masks over the test split.
 
     def threshold(self, model: nn.Module) -> Threshold:
-        """The lowest that any slice with enough images asks for, which then serves them all."""
+        """Choose the lowest threshold that any slice with enough images needs. It serves all."""
         found: dict[str, list[Tensor]] = {}
         scorer = replace(LABELS, watched_class=self.label)
-        for part in (one for one in self.examples if len(one.split)):
+        for part in (part for part in self.examples if len(part.split)):
             answers = LabelEvalSet(part.split, None, 0, "val", scorer=scorer).answers(model)[ALL]
             for title, ids in part.unrelated.items():
                 found.setdefault(title, []).append(answers.watched[ids])
         support, needed = _support(self.examples), fewest_needed(self.miss_rate)
         supported = [title for title in self.slices if support[title] >= needed] or [_WHOLE]
-        values = {one: threshold_for(torch.cat(found[one]), self.miss_rate) for one in supported}
+        values = {
+            title: threshold_for(torch.cat(found[title]), self.miss_rate) for title in supported
+        }
         hardest = min(values, key=values.__getitem__)
-        record = {
+        record: ThresholdChoice = {
             "class": self.examples[0].split.classes[self.label],
             "miss_rate": self.miss_rate,
             "confidence": CONFIDENCE,
             "value": values[hardest],
             "hardest": hardest,
-            "chosen_on": " and ".join(one.source for one in self.examples),
-            "examples": sum(len(one.split) for one in self.examples),
+            "chosen_on": " and ".join(part.source for part in self.examples),
+            "examples": sum(len(part.split) for part in self.examples),
             "needed": needed,
         }
         return Threshold(self.label, values[hardest], record, self.judged, self.slices, support)

@@ -21,10 +21,8 @@ _DARKNESS_NOTE = "The column severity says how dark each image is already"
 _DARKNESS = {"severity_column": "severity"}
 
 
-def migrated_options(
-    options: Options, stored_format: int, notes: Iterable[object] = ()
-) -> dict[str, Any]:
-    """The resolved options of a run, so that today's defaults do not fill what it lacked."""
+def migrated_options(options: Options, stored_format: int, notes: Iterable[object] = ()) -> Options:
+    """Complete an earlier run's options, so that today's defaults do not fill what it lacked."""
     later = (values for number, values in _ADDED.items() if number > stored_format)
     added = {name: value for values in later for name, value in values.items()}
     if stored_format == 1 and any(_DARKNESS_NOTE in str(note) for note in notes):
@@ -58,8 +56,11 @@ def migrated_checkpoint(state: dict[str, Any], stored_format: int, path: Path) -
     return state | {"options": migrated_options(state["options"], stored_format, notes)}
 
 
-def migrated_reading(options: Options, document: Mapping[str, Any], path: Path) -> dict[str, Any]:
-    """How the model at `path` read its data. Away from its run, only its groups tell."""
+def migrated_reading(options: Options, document: Mapping[str, Any], path: Path) -> Options:
+    """Complete the options by which the model at `path` read its data.
+
+    Away from its run folder, only its groups tell whether a column held severities.
+    """
     if document.get("format") != 1:
         return dict(options)
     counts = document.get("counts")

@@ -17,6 +17,7 @@ from scotopic.errors import InputError
 from scotopic.runs.files import UNENCODABLE
 from scotopic.runs.folder import SPLITS_TABLE
 
+T = TypeVar("T")
 D = TypeVar("D", bound=Dataset)
 Mask = NDArray[np.bool_]
 Table = Mapping[str, list[str]]  # The paths of each split.
@@ -39,7 +40,7 @@ def embedded_record(document: Mapping[str, Any]) -> SeenImages | None:
     return SeenImages.read(entry) if (entry := document.get("images")) else None
 
 
-def without_embedded_record(document: Mapping[str, Any]) -> dict[str, Any]:
+def without_embedded_record(document: Mapping[str, T]) -> dict[str, T]:
     return {name: value for name, value in document.items() if name != "images"}
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,12 +16,11 @@ from scotopic.options.data import ALL
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import MISTAKES, PREDICTIONS
 from scotopic.runs.predictions import Columns, decimals, digits, table_at
+from scotopic.runs.results import Audit, ThresholdResults
 
 
-def write_details(
-    folder: Path, found: Findings[Answers], threshold: Threshold | None
-) -> dict[str, Any]:
-    """Returns the entries for `results.json`."""
+def write_details(folder: Path, found: Findings[Answers], threshold: Threshold | None) -> Audit:
+    """Write `predictions.csv` and `mistakes.png`, and return the entries for `results.json`."""
     with table_at(folder / PREDICTIONS) as append:
         append(_each_image(found, threshold))
     focus, eval_set, version = found.focus, replace(found.eval_set, suite=None), ALL
@@ -34,9 +32,13 @@ def write_details(
     if threshold is None:
         return {"mistakes": mistakes}
     measure = partial(effect, threshold=threshold)
-    effects = {"as_given": measure(found.as_given), **found.everywhere(measure)}
-    effects["promises"] = promises(found.as_given, threshold)
-    return {"mistakes": mistakes, "threshold": threshold.record | effects}
+    effects: ThresholdResults = {
+        **threshold.record,
+        "as_given": measure(found.as_given),
+        **found.everywhere(measure),
+        "promises": promises(found.as_given, threshold),
+    }
+    return {"mistakes": mistakes, "threshold": effects}
 
 
 def _each_image(found: Findings[Answers], threshold: Threshold | None) -> Columns:

@@ -1,7 +1,7 @@
 """`--teacher RUN`: a small network learns a larger one's answers, on unlabelled frames too."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -17,6 +17,7 @@ from scotopic.errors import InputError, some
 from scotopic.models.calibrator import assessed
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
+from scotopic.options.checks import Options
 from scotopic.options.train import TrainOptions
 from scotopic.runs.models import SavedModel, stored_task
 from scotopic.runs.weights import read_start
@@ -40,13 +41,13 @@ def read_teacher(run: str) -> SavedModel[ModelConfig]:
     return read_start(run, ModelConfig)
 
 
-def split_options_of_teacher(run: str, data: Data) -> dict[str, Any]:
-    """The options that made its splits, so that what it trained on is not held out here."""
+def split_options_of_teacher(run: str, data: Data) -> Options:
+    """Return the teacher's split options, so that none of its training images is held out here."""
     saved = read_teacher(run)
-    found: dict[str, Any] = {"data_seed": saved.seed}
+    found: dict[str, int | str] = {"data_seed": saved.seed}
     if saved.record.data == source_of(data):
         found["keep_together"] = saved.training.get("keep_together", False)
-        found |= {name: one for name, one in saved.data_options.items() if name == "split_by"}
+        found |= {name: value for name, value in saved.data_options.items() if name == "split_by"}
     return found
 
 

@@ -30,5 +30,5 @@ def evaluate(task: ImageTask[Answers], request: EvaluationRequest) -> None:
     show(alarms := [*map(Caution, chance_notes(found.as_given, eval_set.split.classes, remedy))])
     threshold = target.threshold(evaluation.model) if target else None
     request.output.create(replacing=EVALUATION_FILES)
-    details = write_details(request.output.path, found, threshold)
-    write_findings(task, request.output.path, found, evaluation.facts(alarms), **details)
+    audit = write_details(request.output.path, found, threshold)
+    write_findings(task, request.output.path, found, evaluation.facts(alarms), audit)

@@ -1,7 +1,6 @@
 """What a classifier adds to the shared results: classes, corruptions, trust and the forecast."""
 
 from functools import partial
-from typing import Any
 
 from scotopic.evaluation.calibration_error import calibration_error
 from scotopic.evaluation.corruptions import by_corruption
@@ -10,37 +9,42 @@ from scotopic.evaluation.forecast import night_forecast
 from scotopic.evaluation.labels import Answers, by_class, measures
 from scotopic.models.calibrator import REASONS, USUAL_PRECISION
 from scotopic.options.noise import NIGHT
-from scotopic.reports.words import Results
+from scotopic.runs.results import Outcome, TrustScore
 
 
-def label_results(found: Findings[Answers], results: Results) -> dict[str, object]:
-    """Return the entry `test` with these figures added, and any forecast for the night."""
-    eval_set, data, test = found.eval_set, results["data"], dict(results["test"])
+def label_results(found: Findings[Answers], results: Outcome) -> Outcome:
+    """Return `results` with a classifier's own figures, and any forecast for the night."""
+    eval_set, data, test = found.eval_set, results["data"], results["test"].copy()
     classes = eval_set.split.classes
     detailed = partial(measures, classes=classes, trained=data["training_counts"]["classes"])
     test["classes"] = {name: by_class(group, classes) for name, group in found.groups.items()}
     test["as_given"] = detailed(found.as_given)
-    test["focus"] |= detailed(found.focus.answers)
+    test["focus"] = {**test["focus"], **detailed(found.focus.answers)}
     if table := by_corruption(test, eval_set, data["seen"]):
         test["corruptions"] = table
     if found.as_given.reasons is not None:
         masks = {"dark": eval_set.night, "lit": ~eval_set.night}
-        test["trust"] = found.everywhere(_trust) | {
+        test["trust"] = {
+            **found.everywhere(_trust),
             "wanted": USUAL_PRECISION,
             "as_given": _trust(found.as_given),
             "light": {k: _trust(found.as_given[masks[k]]) for k in masks if k in test["light"]},
         }
     if found.simulated and eval_set.suite and list(eval_set.suite.corrupters) == [NIGHT]:
-        return {"test": test, "night_forecast": night_forecast(found.simulated, found.held_out)}
-    return {"test": test}
+        return {
+            **results,
+            "test": test,
+            "night_forecast": night_forecast(found.simulated, found.held_out),
+        }
+    return {**results, "test": test}
 
 
-def _trust(answers: Answers) -> dict[str, Any]:
+def _trust(answers: Answers) -> TrustScore:
     assert answers.reasons is not None
     trusted = answers.reasons < 0
     return {
         "calibration_error": calibration_error(answers.confidences, answers.scores),
         "trusted": float(trusted.double().mean()),
         "precision": answers.share(answers.scores, trusted),
-        "reasons": {one: int((answers.reasons == n).sum()) for n, one in enumerate(REASONS)},
+        "reasons": {reason: int((answers.reasons == n).sum()) for n, reason in enumerate(REASONS)},
     }

@@ -1,7 +1,6 @@
 """Classification: a label for each image."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,10 +25,10 @@ from scotopic.pipeline.image_task import ImageTask, OpenOptions, TrainingInputs
 from scotopic.planning.recipes import resolve
 from scotopic.reports import promises
 from scotopic.reports.pages import picture_at, write_report
-from scotopic.reports.words import Results
 from scotopic.reviewing.page import review
 from scotopic.runs.folder import MISTAKES, Run
 from scotopic.runs.models import SavedModel
+from scotopic.runs.results import Outcome
 from scotopic.tasks.classify.alarms import collapse_notes
 from scotopic.tasks.classify.diagnose import diagnose
 from scotopic.tasks.classify.distillation import check_teacher, split_options_of_teacher
@@ -103,10 +102,10 @@ class ClassifyTask(ImageTask[Answers]):
             options, *data, spare_validation=not (inputs.own_validation or is_study)
         )
 
-    def more_results(self, found: Findings[Answers], results: Results) -> Mapping[str, object]:
+    def extended_results(self, found: Findings[Answers], results: Outcome) -> Outcome:
         return label_results(found, results)
 
-    def alarms(self, found: Findings[Answers], results: Results) -> list[str]:
+    def alarms(self, found: Findings[Answers], results: Outcome) -> list[str]:
         counts = results["data"].get("class_counts")
         return collapse_notes(found.as_given, found.eval_set.split.classes, counts)
 

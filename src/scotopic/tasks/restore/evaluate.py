@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from scotopic.corruptions.base import ladder_for
 from scotopic.data.context import LoadContext
@@ -52,12 +51,16 @@ def evaluate(request: EvaluationRequest) -> None:
     names = request.given.get("report_by"), saved.record.report_by
     slices = asked_slicings(eval_set.split, names_to_slice_by(eval_set.split, *names, context))
     show(context.notes)
-    test = {"paired": eval_set.split.paired, "splits": {"test": len(eval_set.split)}}
+    test = eval_set.split
     facts: Facts = {
         "method": saved.training["method"],
         "training": saved.training,
         "options": {"model": request.model, **used},
-        "data": {"path": source_of(request.data), **test},
+        "data": {
+            "path": source_of(request.data),
+            "paired": test.paired,
+            "splits": {"test": len(test)},
+        },
         "notes": context.notes,
     }
     restorer = saved.build(Restorer).to(device)
@@ -70,8 +73,8 @@ def evaluate(request: EvaluationRequest) -> None:
 
 def pair_eval_set(
     saved: SavedModel[RestorerConfig], data: Data, given: Options
-) -> tuple[PairEvalSet, dict[str, Any], LoadContext]:
-    """The test images with their noise, and the options that were used: the run's by default."""
+) -> tuple[PairEvalSet, Options, LoadContext]:
+    """Build the evaluation set. Return it with the options used, which default to the run's."""
     used = kept_noise(saved.training, given) | {"seed": saved.seed} | dict(given)
     used.pop("device", None)
     check_noise(used)

@@ -1,7 +1,6 @@
 """Decide from the training images what a restorer learns from, and what network suits them."""
 
 from dataclasses import replace
-from typing import Any
 
 from scotopic.data.context import LoadContext
 from scotopic.errors import InputError
@@ -24,8 +23,8 @@ _BRIGHTNESS = {
 }
 
 
-def source_options(train: Pairs, given: Options, context: LoadContext) -> dict[str, Any]:
-    """The defaults of pairs, of noisy images or of clean ones."""
+def source_options(train: Pairs, given: Options, context: LoadContext) -> Options:
+    """Return the default options for training on pairs, on noisy images or on clean ones."""
     if train.paired:
         if given.get("noisy"):
             raise InputError(
@@ -70,8 +69,11 @@ def _is_noisy(train: Pairs, given: Options, context: LoadContext) -> bool:
     return False
 
 
-def start_options(given: Options) -> dict[str, Any]:
-    """A run that goes on from another keeps its network. A resumed run knows it already."""
+def start_options(given: Options) -> Options:
+    """Return the options that keep the network of the run that `--weights` names.
+
+    A resumed run has them already.
+    """
     if given.get("weights") in (None, NONE) or {"brightness", "neighbours"} <= given.keys():
         return {}
     start = read_start(given["weights"], RestorerConfig).config

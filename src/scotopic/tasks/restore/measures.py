@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from scotopic.reports.metrics import PSNR
+from scotopic.runs.results import Biases
 
 HIGHEST_PSNR = PSNR.widest  # An exact copy would score infinity.
 BANDS = 16
@@ -46,13 +47,14 @@ def where_brightest(values: Tensor, guide: Tensor) -> Tensor:
     return values.flatten(2).gather(2, brightest).mean((1, 2), dtype=torch.float64)
 
 
-def biases(sums: Mapping[str, Tensor]) -> dict[str, float]:
-    """By what share the outputs have more light than the references."""
-    found = {}
-    for name, key in (("bias", "light"), ("bright_bias", "bright")):
-        ours, theirs = sums[key].T
-        found[name] = float((ours - theirs).sum() / theirs.abs().sum().clamp(min=1e-30))
-    return found
+def biases(sums: Mapping[str, Tensor]) -> Biases:
+    """Measure the share by which the outputs have more light than the references."""
+
+    def excess(pairs: Tensor) -> float:
+        ours, theirs = pairs.T
+        return float((ours - theirs).sum() / theirs.abs().sum().clamp(min=1e-30))
+
+    return {"bias": excess(sums["light"]), "bright_bias": excess(sums["bright"])}
 
 
 def ssim(outputs: Tensor, targets: Tensor) -> Tensor:

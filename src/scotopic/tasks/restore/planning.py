@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import nn
@@ -24,7 +23,7 @@ from scotopic.options.train import TrainOptions
 from scotopic.planning.noise import check_shape, note_suite, settled_sensor
 from scotopic.planning.plan import Plan, check_has_train, described, run_fingerprints
 from scotopic.planning.recipes import TrainingData, resolve
-from scotopic.runs.results import Facts
+from scotopic.runs.results import DataDescription, Facts
 from scotopic.runs.splits import NO_RECORD, ImageRecord, write_splits
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.patches import Patches, patch_counts
@@ -97,7 +96,7 @@ def plan(
     layout, listings = list_pairs(data, context)
     check_has_train(layout, listings)
     found = read_pairs(listings, context)
-    given = start_options(given) | source_options(found["train"], given, context) | dict(given)
+    given = {**start_options(given), **source_options(found["train"], given, context), **given}
     found = with_neighbours(found, given, context)
     given["neighbours"] = found["train"].depth // 2
     if (
@@ -106,7 +105,7 @@ def plan(
         and not groups.group_columns(given.get("group"), found["train"], context)
     ):
         given.setdefault("group", (LEVEL,))
-    found = {name: with_measured_groups(one, given.get("group")) for name, one in found.items()}
+    found = {name: with_measured_groups(pairs, given.get("group")) for name, pairs in found.items()}
     if by := groups.group_columns(given.get("group"), found["train"], context):
         given["group"] = by
     _, height, width = found["train"].shape
@@ -142,12 +141,12 @@ def plan(
             ("test", ESTIMATED_SIDE if options.noisy else None),
         )
     )
-    description = described(data, train.shape, splits, options) | {
-        "paired": train.paired,
-        **({"tested_on": tested_on} if tested_on else {}),
-        "seen": list(suite.corrupters) if suite and options.degrade else [],
-        "training_groups": Patches(train, options).group_names,
-    }
+    description: DataDescription = described(data, train.shape, splits, options)
+    description["paired"] = train.paired
+    if tested_on:
+        description["tested_on"] = tested_on
+    description["seen"] = list(suite.corrupters) if suite and options.degrade else []
+    description["training_groups"] = Patches(train, options).group_names
     notes = context.notes + selection_notes(val, options)
     asked_slicings(test.split, options.report_by)  # A wrong name is refused before training.
     prints = run_fingerprints(found, options)
@@ -186,7 +185,8 @@ def _splits(
     return splits, "" if "test" in found else shared_with_training(splits)
 
 
-def sensor_for(pairs: Pairs, options: Options, context: LoadContext) -> dict[str, Any]:
+def sensor_for(pairs: Pairs, options: Options, context: LoadContext) -> Options:
+    """Resolve the sensor's options for `pairs`. There are none unless the sensor is simulated."""
     if SENSOR not in named(options["corruption"]):
         return {}
     return settled_sensor(options, lambda: frames_for_noise(pairs), 1, context.choices.append)

@@ -1,7 +1,6 @@
 """A restorer's results as a table, a figure and a sentence."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from markupsafe import Markup
 
@@ -10,10 +9,11 @@ from scotopic.reports.headline import worst_slice
 from scotopic.reports.metrics import PSNR
 from scotopic.reports.score_tables import print_slices
 from scotopic.reports.terminal import print_rows
-from scotopic.reports.words import Results, group_name
+from scotopic.reports.words import group_name
+from scotopic.runs.results import FullSummary, GroupScore, ImageQuality, Results
 
 _STYLES = {"input": ("#c8570a", ":"), "output": ("#0b6aa2", "-"), "target": ("#1c2024", "--")}
-_BIASES = {"bias": "bias", "bright spots": "bright_bias"}
+_BIASES = ("bias", "bright spots")
 _CAVEATS = {
     "training images": " It learned from these images too, so new ones may score less.",
     "training scenes": " Other frames of these scenes trained, so new scenes may score less.",
@@ -22,51 +22,59 @@ _CAVEATS = {
 _NOTHING = 0.3  # dB
 
 
-def score_rows(test: Mapping[str, Any]) -> list[list[str]]:
-    """The real groups and then the simulated ones, with the inputs' own scores in brackets."""
-    groups = {group_name(name, test): one for name, one in test["groups"].items()}
-    groups |= {f"simulated {group_name(k)}": one for k, one in test.get("simulated", {}).items()}
+def score_rows(test: FullSummary) -> list[list[str]]:
+    """Tabulate the real groups and then the simulated ones, with the inputs' scores in brackets."""
+    groups = {group_name(name, test): group for name, group in test["groups"].items()}
+    for name, group in test.get("simulated", {}).items():
+        groups[f"simulated {group_name(name)}"] = group
     if test.get("estimated"):
         return _estimate_rows(groups)
     rows = [["output (input)", "PSNR, dB", "95% interval", "fitted", "SSIM", *_BIASES, "images"]]
-    for name, one in groups.items():
-        psnr, fitted, ssim = (
-            f"{one[key]:.{digits}f} ({one['input'][key]:.{digits}f})"
-            for key, digits in (("value", 2), ("fitted", 2), ("ssim", 3))
-        )
-        sure = PSNR.interval(one) * (one["low"] > 0)
-        rows.append([name, psnr, sure, fitted, ssim, *_biases(one), f"{one['count']:,}"])
+    for name, group in groups.items():
+        inputs = group["input"]
+        psnr = f"{group['value']:.2f} ({inputs['value']:.2f})"
+        fitted = f"{group['fitted']:.2f} ({inputs['fitted']:.2f})"
+        ssim = f"{group['ssim']:.3f} ({inputs['ssim']:.3f})"
+        interval = PSNR.interval(group) if group["low"] > 0 else ""
+        rows.append([name, psnr, interval, fitted, ssim, *_biases(group), f"{group['count']:,}"])
     return rows
 
 
-def _estimate_rows(groups: Mapping[str, Any]) -> list[list[str]]:
+def _estimate_rows(groups: Mapping[str, GroupScore]) -> list[list[str]]:
     rows = [["output (input)", "estimated PSNR, dB", "removed", "structure", *_BIASES, "images"]]
-    for name, one in groups.items():
-        psnr = f"{one['value']:.1f} ({one['input']['value']:.1f})"
-        shares = f"{one['removed']:.0%}", f"{one['structure']:.1%}"
-        rows.append([name, psnr, *shares, *_biases(one), f"{one['count']:,}"])
+    for name, group in groups.items():
+        psnr = f"{group['value']:.1f} ({group['input']['value']:.1f})"
+        shares = f"{group['removed']:.0%}", f"{group['structure']:.1%}"
+        rows.append([name, psnr, *shares, *_biases(group), f"{group['count']:,}"])
     return rows
 
 
-def _biases(group: Mapping[str, Any]) -> list[str]:
-    return [f"{group[key]:+z.1%}" if key in group else "" for key in _BIASES.values()]
+def _biases(group: GroupScore) -> list[str]:
+    biases = group.get("bias"), group.get("bright_bias")
+    return ["" if bias is None else f"{bias:+z.1%}" for bias in biases]
 
 
-def spectra(group: Mapping[str, Any]) -> Markup:
+def spectra(group: GroupScore) -> Markup:
     figure, (axes,) = new_figure(1)
-    curves = {"input": group["input"], "output": group, "target": group["target"]}
+    curves: dict[str, ImageQuality] = {
+        "input": group["input"],
+        "output": group,
+        "target": group["target"],
+    }
     for name, (colour, line) in _STYLES.items():
         bands = curves[name]["spectrum"]
-        known = {(n + 0.5) / len(bands) / 2: one for n, one in enumerate(bands) if one is not None}
+        known = {
+            (n + 0.5) / len(bands) / 2: power for n, power in enumerate(bands) if power is not None
+        }
         axes.plot(list(known), list(known.values()), line, color=colour, label=name)
     axes.set(xlabel="frequency (cycles a pixel)", ylabel="power (dB)")
     axes.legend(frameon=False)
     return as_svg(figure, "The power spectra of the inputs, the outputs and the targets")
 
 
-def is_capped(group: Mapping[str, Any]) -> bool:
-    """Whether most of its estimates passed what is possible, and were cut to that."""
-    return bool(group.get("capped", 0) > 0.5)
+def is_capped(group: GroupScore) -> bool:
+    """Tell whether most of a group's estimates were impossibly high, and were cut to the bound."""
+    return group.get("capped", 0) > 0.5
 
 
 def answer(results: Results) -> str:
@@ -86,12 +94,12 @@ def answer(results: Results) -> str:
         score = f"The worst group is {group_name(test['worst_group'], test)}, where {score}"
     else:
         score = f"On the {worst['count']:,} test image{'s' * (worst['count'] > 1)} {score}"
-    gains = [one["value"] - one["input"]["value"] for one in test["groups"].values()]
+    gains = [group["value"] - group["input"]["value"] for group in test["groups"].values()]
     idle = "The model seems to do nothing for these images. " * (max(gains) < _NOTHING)
     idle = "The model seems to make these images worse. " if max(gains) < -1 else idle
     if "focus" in test and not test["focus"]["too_small"]:
         score = f"{worst_slice(test)} {score}"
-    return f"{idle}{score}{_CAVEATS.get(results['data'].get('tested_on'), '')}"
+    return f"{idle}{score}{_CAVEATS.get(results['data'].get('tested_on', ''), '')}"
 
 
 def print_results(results: Results) -> None:

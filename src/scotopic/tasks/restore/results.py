@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +13,7 @@ from scotopic.reports.metrics import PSNR
 from scotopic.reports.pages import write_report
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import SAMPLES
-from scotopic.runs.results import Facts
+from scotopic.runs.results import Facts, FullSummary, SampleRow
 from scotopic.tasks.restore import report
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.scoring import Measures, PairEvalSet, sliced, summarise
@@ -30,9 +29,10 @@ def write_results(
     facts: Facts,
 ) -> None:
     stored = {"groups": eval_set.score(model, full=True)}
-    test: dict[str, Any] = dict(summarise(stored["groups"], eval_set)) | sliced(
-        stored["groups"], eval_set, slices
-    )
+    test: FullSummary = {
+        **summarise(stored["groups"], eval_set),
+        **sliced(stored["groups"], eval_set, slices),
+    }
     if simulated := eval_set.simulated():
         stored["simulated"] = simulated.score(model, full=True)
         test["simulated"] = summarise(stored["simulated"], simulated)["groups"]
@@ -45,15 +45,17 @@ def write_results(
             "In the worst group the outputs are no nearer the targets than the inputs are. "
             "Train for more --epochs, and check that each pair is aligned."
         )
-    scores = {kind: {name: one["psnr"] for name, one in stored[kind].items()} for kind in stored}
+    scores = {
+        kind: {name: measures["psnr"] for name, measures in stored[kind].items()} for kind in stored
+    }
     write_scores(folder, PSNR, {**facts, "test": test, "samples": shown}, scores, alarms)
     write_report(folder, "restore/report.html", restoration=report)
 
 
 def crop_sheet(
     eval_set: PairEvalSet, model: Restorer, group: str, measures: Measures
-) -> tuple[bytes, list[dict[str, Any]]]:
-    """A PNG with a row for each of a few images of `group`, and what each row shows."""
+) -> tuple[bytes, list[SampleRow]]:
+    """Draw a few images of `group` in a PNG, one in each row, and describe the rows."""
     order = measures["psnr"].argsort().tolist()
     cases = {order[-1]: "best", order[len(order) // 2]: "median"}
     cases |= dict(
@@ -65,9 +67,18 @@ def crop_sheet(
         versions = {name: images for name, *images in eval_set.versions(ids)}
         inputs, targets = versions.get(group) or list(versions.values())[-1]
         rows.append(_row(torch.cat([inputs, eval_set.outputs(model, ids, inputs), targets])))
-        scores = {key: float(measures[key][place]) for key in ("psnr", "input psnr")}
-        shown.append({"case": cases[place], "name": eval_set.split.name(int(ids)), **scores})
+        shown.append(sample_row(cases[place], eval_set, measures, place))
     return png_of(torch.cat(rows, 1)), shown
+
+
+def sample_row(case: str, eval_set: PairEvalSet, measures: Measures, place: int) -> SampleRow:
+    """Describe the image at `place` in a group's `measures`, which is shown as `case`."""
+    return {
+        "case": case,
+        "name": eval_set.split.name(int(measures["id"][place])),
+        "psnr": float(measures["psnr"][place]),
+        "input psnr": float(measures["input psnr"][place]),
+    }
 
 
 def _row(triple: Tensor) -> Tensor:

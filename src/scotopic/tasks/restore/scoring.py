@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, groupby
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +21,13 @@ from scotopic.evaluation.scores import Scored, judged, mean_score
 from scotopic.evaluation.slices import Slicing, asked_slice_results
 from scotopic.options.data import ALL
 from scotopic.reports.metrics import PSNR
-from scotopic.runs.results import Summary
+from scotopic.runs.results import (
+    GroupScore,
+    ImageQuality,
+    RestorationMeasures,
+    SliceResults,
+    Summary,
+)
 from scotopic.tasks.restore import measures as restore
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.model import Restorer
@@ -115,12 +120,15 @@ class PairEvalSet(EvalSet[Pairs]):
             self._kept[key] = list(versions)
         return found
 
-    def details(self, measures: Measures) -> dict[str, Any]:
-        """Of a group that was scored in full."""
+    def details(self, measures: Measures) -> RestorationMeasures:
+        """Return the measures other than the PSNR, for a group that was scored in full."""
         return {
-            **_others(measures, ""),
+            **_quality(measures, ""),
             **restore.biases(measures),
-            "input": {"value": float(measures["input psnr"].mean()), **_others(measures, "input ")},
+            "input": {
+                "value": float(measures["input psnr"].mean()),
+                **_quality(measures, "input "),
+            },
             "target": {"spectrum": _bands(measures["target spectrum"])},
         }
 
@@ -168,21 +176,22 @@ def _mean(values: list[Tensor]) -> Tensor:
 
 
 def summarise(scored: Mapping[str, Measures], eval_set: PairEvalSet) -> Summary:
-    """A group's `loss` is its mean squared error, with white at 1."""
+    """Summarise the groups' scores. A group's `loss` is its mean squared error, with white at 1."""
     units = _units(eval_set)
-    groups = {name: _of_group(measures, units) for name, measures in scored.items()}
+    groups = {name: _group_score(measures, units) for name, measures in scored.items()}
     for name, measures in scored.items():
-        groups[name] |= eval_set.details(measures) if "input psnr" in measures else {}
+        if "input psnr" in measures:
+            groups[name] = {**groups[name], **eval_set.details(measures)}
     return eval_set.summary(groups) | {"metric": PSNR.key}
 
 
-def _of_group(measures: Measures, units: Tensor | None) -> dict[str, Any]:
+def _group_score(measures: Measures, units: Tensor | None) -> GroupScore:
     psnr, units = measures["psnr"], None if units is None else units[measures["id"]]
     loss = float((10 ** (-psnr / 10)).mean())
     return {**mean_with_interval(psnr, PSNR.widest, units), "loss": loss}
 
 
-def _others(measures: Measures, prefix: str) -> dict[str, Any]:
+def _quality(measures: Measures, prefix: str) -> ImageQuality:
     spectrum = measures[f"{prefix}spectrum"]
     return {
         "fitted": float(measures[f"{prefix}fitted"].mean()),
@@ -200,7 +209,7 @@ def _bands(spectra: Tensor) -> list[float | None]:
 
 def sliced(
     scored: Mapping[str, Measures], eval_set: PairEvalSet, slicings: Mapping[str, Slicing]
-) -> dict[str, object]:
+) -> SliceResults:
     """Return the entries of `test` that give the PSNR in each slice.
 
     Clean images have no noise of their own, so each counts with its mean over the severities.

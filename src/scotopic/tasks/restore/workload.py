@@ -76,7 +76,8 @@ class Restoration(Workload):
     def state_dict(self) -> dict[str, Any]:
         return {} if self._options.weights in (None, NONE) else asdict(self._config)
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: object) -> None:
+        """Validate a checkpoint's `state` as a config, and adopt it."""
         self._config = TypeAdapter(RestorerConfig).validate_python(state)
 
     def validate(self, model: nn.Module, spread: Spread) -> Summary:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from scotopic.corruptions.suite import expanded
 from scotopic.data.splits.missing import Splits
@@ -16,6 +15,7 @@ from scotopic.options.train import TrainOptions
 from scotopic.pipeline.recipe import is_head_only
 from scotopic.planning.given import NEED_WEIGHTS
 from scotopic.tasks.classify.selection.budget import DEFAULT_SECONDS, OPERATIONS_PER_SECOND, Budget
+from scotopic.tasks.classify.selection.choice import Choice
 from scotopic.tasks.classify.selection.labels import (
     apart_by_brightness,
     light_is_label,
@@ -34,7 +34,7 @@ _OF_A_NETWORK = (*NEED_WEIGHTS, "lr", "probe")
 
 def select_options(
     splits: Splits, run: TrainOptions, given: Options, cache: FeatureCache, say: Say
-) -> dict[str, Any]:
+) -> Options:
     """Return values for options that are not `given`. `run` has those that would hold otherwise."""
     train, val = splits.train, splits.val
     auto, night = given.get("method", AUTO) == AUTO, NIGHT in expanded(run.corruption)
@@ -43,7 +43,7 @@ def select_options(
         return _mirroring(trials, {"model": run.model, **given}, say)
     free_to_degrade = auto and not {"degrade", *OF_DEGRADING} & given.keys()
     treated = {"exposure": "log", "degrade": night and given.get("degrade", auto or run.degrade)}
-    chosen: dict[str, Any] = {}
+    chosen: Choice = {}
     open_question = "exposure" not in given
     if given.get("exposure") == "none":  # Then only a `night` that nobody named can erase it.
         treated["exposure"] = "none"
@@ -62,7 +62,7 @@ def select_options(
         chosen |= NetworkSelection(
             train, trial_run, own_model(given), treated, budget, cache, say, given.get("precision")
         ).choose()
-    values = {"model": run.model, **chosen, **given}
+    values: Options = {"model": run.model, **chosen, **given}
     pretrained = takes_weights(values["model"]) and values.get("weights") != NONE
     chosen.setdefault("exposure", "gain" if pretrained else "log")
     if "corruption" in chosen and free_to_degrade and is_head_only(values):
@@ -83,7 +83,7 @@ def _light_must_stay(
     return light_is_label(trials, splits.train, treated)
 
 
-def _mirroring(trials: SmallTrials | None, values: Options, say: Say) -> dict[str, Any]:
+def _mirroring(trials: SmallTrials | None, values: Options, say: Say) -> Choice:
     if "flip" in values or is_head_only(values):
         return {}
     if not (safe := trials is not None and mirror_is_safe(trials)):
@@ -93,8 +93,8 @@ def _mirroring(trials: SmallTrials | None, values: Options, say: Say) -> dict[st
 
 def _keeping_the_light(
     trials: SmallTrials | None, given: Options, say: Say, *, free_to_degrade: bool
-) -> dict[str, Any]:
-    chosen: dict[str, Any] = {"exposure": "none"}
+) -> Choice:
+    chosen: Choice = {"exposure": "none"}
     said = "The classes differ in their light, so the model leaves it as it is (--exposure)."
     if "corruption" in given:
         if NIGHT in expanded(given["corruption"]):

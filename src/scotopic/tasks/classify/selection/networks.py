@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -27,6 +26,7 @@ from scotopic.options.models import DINOV2, DINOV2_BASE, LARGEST_FOR_SMALL
 from scotopic.options.train import Precision, TrainOptions
 from scotopic.reports.words import duration
 from scotopic.tasks.classify.selection.budget import OPERATIONS_PER_SECOND, Budget
+from scotopic.tasks.classify.selection.choice import Choice
 from scotopic.tasks.classify.selection.labels import mirror_keeps_classes
 from scotopic.tasks.classify.selection.trials import SmallTrials, Trial
 from scotopic.training.probe.features import (
@@ -85,7 +85,7 @@ class NetworkSelection:
     say: Callable[[str], None]
     precision: Precision | None = None  # The user's, if any was given.
 
-    def choose(self) -> dict[str, Any]:
+    def choose(self) -> Choice:
         """Return the options of the best candidate, and say why it was chosen."""
         try:
             small = self._probe(DINOV2)
@@ -110,7 +110,7 @@ class NetworkSelection:
             return self._scratch_choice(trial)
         return self._pretrained_choice(small, scores)
 
-    def _pretrained_choice(self, small: Probed, scores: str) -> dict[str, Any]:
+    def _pretrained_choice(self, small: Probed, scores: str) -> Choice:
         """Spend the budget on the larger backbone if it does better, and else on fine-tuning."""
         budget, model = self._remaining, DINOV2
         epochs = budget.tuning_epochs()
@@ -128,7 +128,7 @@ class NetworkSelection:
             return {"model": DINOV2, "freeze": False, "epochs": 1 + epochs, "flip": flip}
         return self._probe_choice(model, scores)
 
-    def _probe_choice(self, model: str, scores: str, enough: float = math.inf) -> dict[str, Any]:
+    def _probe_choice(self, model: str, scores: str, enough: float = math.inf) -> Choice:
         """Give the probe the highest resolution that fits the budget, up to `enough` pixels."""
         budget = self._remaining
         fitting = budget.largest_side(model)
@@ -151,7 +151,7 @@ class NetworkSelection:
             self.say(f"{error.cause} The choice goes on without it.")
             return None
 
-    def _without_a_backbone(self, error: DownloadError) -> dict[str, Any]:
+    def _without_a_backbone(self, error: DownloadError) -> Choice:
         for long in (False, True):
             trial, _ = self._from_scratch(long=long)
             accuracy = float(self._hits(trial, self._views[0]).mean())
@@ -168,8 +168,8 @@ class NetworkSelection:
             f"same, give --model {self.scratch_model}."
         )
 
-    def _scratch_choice(self, trial: Trial) -> dict[str, Any]:
-        chosen: dict[str, Any] = {"model": self.scratch_model}
+    def _scratch_choice(self, trial: Trial) -> Choice:
+        chosen: Choice = {"model": self.scratch_model}
         side = min(max(self.train.shape[1:]), self.budget.fixed_side or LARGEST_FOR_SMALL)
         if side < max(self.train.shape[1:]):
             chosen["network_size"] = side

@@ -143,11 +143,9 @@ class SmallTrials:
     def of(self, given: Options, *, long: bool = False, model: str = SMALL) -> Trial:
         key, steps = repr((sorted(given.items()), long, model)), self.steps * (3 if long else 1)
         if key not in self._done:
-            recipe: dict[str, Any] = {
-                "model": model,
-                "batch_size": min(_BATCH, self._run.batch_size),
-            }
-            recipe |= {"lr": 0.05} if model == SMALL else {}
+            recipe: Options = {"model": model, "batch_size": min(_BATCH, self._run.batch_size)}
+            if model == SMALL:
+                recipe = {**recipe, "lr": 0.05}
             self._done[key] = run_trial(self.train, self._run, steps, **recipe, **given)
         return self._done[key]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,11 +13,11 @@ from scotopic.reports.metrics import PSNR
 from scotopic.reports.pages import write_report
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import SAMPLES
-from scotopic.runs.results import Facts
+from scotopic.runs.results import Facts, FullSummary, SampleRow
 from scotopic.tasks.restore import report
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
-from scotopic.tasks.restore.results import as_row, window_of_most
+from scotopic.tasks.restore.results import as_row, sample_row, window_of_most
 from scotopic.tasks.restore.scoring import Measures, sliced, summarise
 
 _MUCH_STRUCTURE = 0.05
@@ -33,11 +32,11 @@ def write_estimates(
     facts: Facts,
 ) -> None:
     scored = eval_set.score(model, full=True)
-    test: dict[str, Any] = dict(summarise(scored, eval_set)) | sliced(scored, eval_set, slices)
+    test: FullSummary = {**summarise(scored, eval_set), **sliced(scored, eval_set, slices)}
     sheet, shown = _sheet(eval_set, model, scored[test["worst_group"]])
     write_atomically(folder / SAMPLES, sheet)
     alarms = []
-    if (share := max(one["structure"] for one in test["groups"].values())) > _MUCH_STRUCTURE:
+    if (share := max(group["structure"] for group in test["groups"].values())) > _MUCH_STRUCTURE:
         alarms.append(
             f"{share:.0%} of what was removed is more than the measured noise explains. Look for "
             "the scene in the report's third column; if it is there, train for more --epochs."
@@ -48,14 +47,14 @@ def write_estimates(
             "weaker than measured. The PSNR is only an upper bound, and the validation scores are "
             "too high. Judge by the report's pictures."
         )
-    scores = {"groups": {name: one["psnr"] for name, one in scored.items()}}
+    scores = {"groups": {name: group["psnr"] for name, group in scored.items()}}
     write_scores(folder, PSNR, {**facts, "test": test, "samples": shown}, scores, alarms)
     write_report(folder, "restore/noisy.html", restoration=report)
 
 
 def _sheet(
     eval_set: NoisyEvalSet, model: Restorer, measures: Measures
-) -> tuple[bytes, list[dict[str, Any]]]:
+) -> tuple[bytes, list[SampleRow]]:
     order = measures["psnr"].argsort().tolist()
     cases = {order[-1]: "best", order[len(order) // 2]: "median", order[0]: "worst"}
     cases = cases if len(order) > 1 else {0: "the only image"}
@@ -65,8 +64,7 @@ def _sheet(
         ids = measures["id"][place : place + 1]
         windows = eval_set.split.windows(ids, eval_set.longest)
         rows.append(_row(windows[0, : model.config.channels], model.in_tiles(windows)[0]))
-        scores = {key: float(measures[key][place]) for key in ("psnr", "input psnr")}
-        shown.append({"case": cases[place], "name": eval_set.split.name(int(ids)), **scores})
+        shown.append(sample_row(cases[place], eval_set, measures, place))
     return png_of(torch.cat(rows, 1)), shown
 
 

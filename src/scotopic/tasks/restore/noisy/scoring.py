@@ -4,10 +4,9 @@ For an input y with noise n, the error of f is |y − f|² − |n|² + 2·n·f(y
 measured, and the last term comes from how f answers a little more noise of the same kind.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 from scotopic.options.data import ALL
-from scotopic.runs.results import Summary
+from scotopic.runs.results import GroupScore, RestorationMeasures, Summary
 from scotopic.tasks.restore import measures as restore
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.noisy.draws import coloured, structure_in
@@ -24,7 +23,6 @@ from scotopic.tasks.restore.scoring import Measures, PairEvalSet
 from scotopic.tasks.restore.windows import with_plane
 
 _NUDGE, _VALIDATED = 0.2, 12
-_SHARES = ("removed", "structure", "capped")
 _RESOLVED = (
     0.015  # Of the noise's power. A smaller error cannot be told from none, so it is bent up.
 )
@@ -87,13 +85,15 @@ class NoisyEvalSet(PairEvalSet):
         deviations = torch.from_numpy(np.stack(each))
         return torch.stack(list(map(coloured, white, noises))) * deviations, deviations
 
-    def summary(self, scores: Mapping[str, Mapping[str, Any]]) -> Summary:
-        return super().summary(scores) | {"estimated": True}
+    def summary(self, groups: dict[str, GroupScore]) -> Summary:
+        return super().summary(groups) | {"estimated": True}
 
-    def details(self, measures: Measures) -> dict[str, Any]:
+    def details(self, measures: Measures) -> RestorationMeasures:
         return {
             "input": {"value": float(measures["input psnr"].mean())},
-            **{name: float(measures[name].mean()) for name in _SHARES},
+            "removed": float(measures["removed"].mean()),
+            "structure": float(measures["structure"].mean()),
+            "capped": float(measures["capped"].mean()),
             **restore.biases(measures),
         }
 
