@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from scotopic.cli import COMMANDS, RESUME
+from scotopic.cli import COMMANDS, HELP_ALL, RESUME
 from scotopic.errors import InputError, suggest
 
 if TYPE_CHECKING:  # They are slow to import, and the list of studies needs neither.
@@ -48,7 +48,7 @@ def commands() -> "dict[str, tuple[Mapping[str, Field], Callable[[Options], None
 
 def run(arguments: Sequence[str]) -> None:
     name = arguments[0] if arguments else ""
-    if name in ("-h", "--help"):
+    if name in ("-h", "--help", HELP_ALL):
         print(_HELP)
         return
     if not name or name.startswith("-"):
