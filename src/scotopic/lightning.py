@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.distributed as dist
@@ -13,7 +13,7 @@ from scotopic.errors import InputError, needs
 from scotopic.methods.base import Method
 from scotopic.methods.losses import Loss, cross_entropy
 from scotopic.options.train import FLOAT32, Precision
-from scotopic.training.step import Step
+from scotopic.training.step import Step, StepState
 
 needs("scotopic.lightning", "lightning")
 
@@ -55,7 +55,7 @@ class Module(lightning.LightningModule):
             Step, method=method, loss=loss, accumulate=accumulate, clip=clip, precision=precision
         )
         self._step: Step | None = None
-        self._stored: dict[str, Any] | None = None
+        self._stored: StepState | None = None
 
     def forward(self, images: Tensor) -> Tensor:
         outputs: Tensor = self.model(images)
@@ -98,5 +98,4 @@ class Module(lightning.LightningModule):
         checkpoint["scotopic_step"] = self._stored or (self._step and self._step.state_dict())
 
     def on_load_checkpoint(self, checkpoint: dict[str, object]) -> None:
-        stored = checkpoint.get("scotopic_step")
-        self._stored = stored if isinstance(stored, dict) else None
+        self._stored = cast(StepState | None, checkpoint.get("scotopic_step"))

@@ -83,15 +83,4 @@ def _noise(
 ) -> NoiseFit:
     known = {name: given.get(name) for name in _OF_THE_CAMERA}
     estimate = estimate_noise(frames, second, figure=figure, overwrite=True, **known)
-    return {
-        "problem": estimate.problem,
-        "gain": estimate.gain,
-        "read_noise": estimate.read_noise,
-        "black_level": estimate.black_level,
-        "intercept": estimate.intercept,
-        "encoding": estimate.encoding,
-        "means": list(estimate.means),
-        "variances": list(estimate.variances),
-        "notes": list(estimate.notes),
-        "summary": str(estimate),
-    }
+    return {**estimate.to_dict(), "summary": str(estimate)}

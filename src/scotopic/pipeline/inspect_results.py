@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from scotopic.options.sensor import Encoding
+from scotopic.corruptions.sensor.estimate import NoiseFields
 
 
 class Brightness(TypedDict):
@@ -23,18 +23,9 @@ class TrainingDefaults(TypedDict, total=False):
     model: str  # For a restorer.
 
 
-class NoiseFit(TypedDict):
-    """The attributes of a `scotopic.NoiseEstimate`, and a sentence about it."""
+class NoiseFit(NoiseFields):
+    """The attributes of a `scotopic.NoiseEstimate`, and a sentence that sums them up."""
 
-    problem: str | None  # Why there is no estimate.
-    gain: float | None  # The share of white that one electron adds.
-    read_noise: float | None  # In electrons.
-    black_level: float | None
-    intercept: float | None  # The fitted variance at a mean of 0.
-    encoding: Encoding | None
-    means: list[float]  # The measured points that the line is fitted to.
-    variances: list[float]
-    notes: list[str]
     summary: str
 
 

@@ -1,10 +1,9 @@
 """The types of what `scotopic.compare` returns, and a comparison's `results.json` holds."""
 
-from collections.abc import Sequence
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, TypedDict
 
 from scotopic.options.checks import Options
-from scotopic.runs.results import Estimate
+from scotopic.runs.results import DataDescription, Estimate
 
 Status = Literal["finished", "diverged", "failed"]
 
@@ -67,20 +66,12 @@ class Standings(TypedDict):
     differences: list[ArmDifference]  # One for each pair of arms.
 
 
-class ComparedData(TypedDict):
-    path: str  # Empty for data given as Python objects.
-    shape: Sequence[int]  # Channels, height and width.
-    splits: dict[str, int]  # The number of images in each.
-    classes: NotRequired[Sequence[str]]  # For classifiers.
-    not_held_out: NotRequired[int]  # The number of test images that are related to training ones.
-
-
 class ComparisonResults(TypedDict):
     """The result of `scotopic.compare`."""
 
     format: int
     metric: str  # "accuracy", from 0 to 1, or "psnr", in dB.
-    data: ComparedData
+    data: DataDescription  # Only `path`, `shape`, `splits`, `classes` and `not_held_out`.
     seeds: list[int]
     budget: float | None  # Seconds of training for each run.
     search: int  # The number of trials for each arm; 1 without a search.

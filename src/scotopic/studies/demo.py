@@ -2,14 +2,17 @@
 
 import itertools
 from pathlib import Path
+from typing import Literal
 
 from scotopic.api.train import train
 from scotopic.evaluation.intervals import difference_over_seeds
 from scotopic.options.checks import Options
 from scotopic.reports.pages import picture_at, write_page
+from scotopic.reports.words import TwoArms
 from scotopic.runs.files import FORMAT, write_json
 from scotopic.runs.folder import REPORT, RESULTS, SAMPLES, SCORES, Run
 from scotopic.runs.output import Output
+from scotopic.runs.results import Results
 from scotopic.runs.tensors import read_tensors
 
 SAMPLE = Path(__file__).with_name("sample") / "fashion-mnist.npz"
@@ -25,7 +28,7 @@ OPTIONS: Options = {
     "seed": 0,
 }
 # Stated, so that no trial takes up the demo's time. The first is a classifier as most are made.
-_EXPOSURES = {"erm": "none", "auto": "local"}
+_EXPOSURES: dict[str, Literal["none", "local"]] = {"erm": "none", "auto": "local"}
 
 _DESCRIPTION = (
     "This is a forecast: the night is simulated, since no real dark frames come with scotopic. "
@@ -34,6 +37,14 @@ _DESCRIPTION = (
     "them afresh at each step, shifts them, and evens out their light inside the model, in about "
     "the same time. Any method can have that: --degrade --exposure local."
 )
+
+
+class DemoResults(TwoArms):
+    """What the demo's `results.json` holds, in place of a single run's results."""
+
+    format: int
+    description: str
+    arms: dict[str, Results]
 
 
 def demo(out: Path | None = None, *, overwrite: bool = False) -> Run:
@@ -55,9 +66,9 @@ def demo(out: Path | None = None, *, overwrite: bool = False) -> Run:
         arms = {name: run.results for name, run in runs.items()}
         auto, erm = (read_tensors(runs[name].folder / SCORES, "")[0] for name in ("auto", "erm"))
         difference = difference_over_seeds(
-            *(one["groups/5"][None] for one in (auto, erm)), same_images=True
+            *(scores["groups/5"][None] for scores in (auto, erm)), same_images=True
         )
-        comparison = {
+        comparison: DemoResults = {
             "format": FORMAT,
             "description": _DESCRIPTION.format(**OPTIONS),
             "difference": {"arms": ["auto", "erm"], "group": "5", **difference},

@@ -9,13 +9,13 @@ from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.reports.comparison_results import (
     ArmResults,
     ArmRun,
-    ComparedData,
     ComparisonResults,
     SearchTrial,
     Status,
 )
 from scotopic.runs.files import FORMAT
 from scotopic.runs.folder import RESULTS, Run
+from scotopic.runs.results import DataDescription
 from scotopic.studies.compare.jobs import DIVERGED, FAILED, FINISHED, Ending, Job
 from scotopic.studies.compare.plan import Comparison
 from scotopic.studies.compare.spec import MAIN_TEST
@@ -68,10 +68,10 @@ def outcome(
     }
 
 
-def _compared_data(plan: Comparison) -> ComparedData:
+def _compared_data(plan: Comparison) -> DataDescription:
     """Select the parts of the data's description that all arms share."""
     described = plan.data
-    shared: ComparedData = {
+    shared: DataDescription = {
         "path": described["path"],
         "shape": described["shape"],
         "splits": described["splits"],

@@ -9,7 +9,7 @@ from torch.quasirandom import SobolEngine
 from scotopic.methods.registry import AUTO, method_class, options_of
 from scotopic.options.checks import Options, bare_type
 from scotopic.options.train import TrainOptions
-from scotopic.reports.words import Results
+from scotopic.runs.results import Results
 from scotopic.training.epoch_selection import validation_score
 
 _RATE_FACTORS = (1 / 4, 8)

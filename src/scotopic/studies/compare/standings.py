@@ -28,13 +28,14 @@ def standings(folders: Mapping[str, Sequence[Path]], *, simulated: bool) -> Stan
     noise: Options | None = None
     for arm, runs in folders.items():
         results = [Run(folder).results for folder in runs]
-        tests = [run["test"].get("simulated" if simulated else "groups", {}) for run in results]
+        summaries = [run["test"] for run in results]
+        tests = [test.get("simulated", {}) if simulated else test["groups"] for test in summaries]
         if not tests[0]:
             continue
         widest = metric_of(results[0]).widest
-        by = [] if simulated else results[0]["test"]["by"]
+        by = [] if simulated else summaries[0]["by"]
         noise = {k: v for k, v in results[0]["options"].items() if k in NOISE_OPTIONS}
-        images = tests[0]["0"]["count"] if simulated else results[0]["test"]["images"]
+        images = tests[0]["0"]["count"] if simulated else summaries[0]["images"]
         groups = {name: _spread([test[name]["value"] for test in tests]) for name in tests[0]}
         worst = min(reversed(groups), key=lambda name: groups[name]["mean"])
         mean = _spread([fmean(group["value"] for group in test.values()) for test in tests])

@@ -48,7 +48,8 @@ SCALES = {
 ENOUGH = {"mnist": 0.001, "cifar10": 0.02}
 
 # The paper leaves the critic open. This one did best in `benchmarks/critic_search.py`.
-CRITIC = defaults_of(Critic) | {
+CRITIC = {
+    **defaults_of(Critic),
     "critic_weight": 0.3,
     "balance": False,
     "critic_steps": 5,

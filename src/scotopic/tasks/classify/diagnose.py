@@ -19,6 +19,7 @@ from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.labels import LABELS, Answers
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel, starting_network
+from scotopic.options.checks import Options
 from scotopic.options.data import NONE
 from scotopic.options.noise_conflicts import check_noise
 from scotopic.pipeline.evaluate import eval_set_of, noise_of, source_like
@@ -30,17 +31,17 @@ from scotopic.runs.config import read_options
 def diagnose(runs: RunsToDiagnose[ModelConfig]) -> Setting:
     first, *others = models = list(map(evaluated_saved, runs.saved))
     notes = [note for other in others for note in _check_alike(first, other)]
-    used = noise_of(first, runs.given) | dict(runs.given)
+    used: Options = {**noise_of(first, runs.given), **runs.given}
     check_noise(used)
-    if used["corruption"] != NONE:
-        used.setdefault("ladder", ladder_for(*first.shape[1:]))
+    if used["corruption"] != NONE and "ladder" not in used:
+        used = {**used, "ladder": ladder_for(*first.shape[1:])}
     check_shape(used, first.shape)
     source = source_like(runs.data, runs.given, first.data_options)
     eval_set, used = eval_set_of(
         held_out(source, first, validation=False)[0], source, first, used, LABELS
     )
     if eval_set.by:
-        used = dict(without_noise(used, runs.given, eval_set.by))
+        used = without_noise(used, runs.given, eval_set.by)
     diagnosed_models = []
     for name, run, evaluated in zip(runs.names, runs.paths, models, strict=True):
         model: Any = evaluated.build().to(runs.device)

@@ -33,7 +33,7 @@ def diagnose(runs: RunsToDiagnose[RestorerConfig]) -> Setting:
         raise InputError("A diagnosis needs the true loss. Give pairs, or name a --corruption.")
     models = [one.build(Restorer) for one in saved]
     if eval_set.by and eval_set.split.paired:
-        used = dict(without_noise(used, given, eval_set.by))
+        used = without_noise(used, given, eval_set.by)
     scenes = eval_set.split.columns.get(SCENE, ())
     unit = eval_set.unit or ("scene" if len(set(scenes)) < len(scenes) else None)
     note = "The loss is the mean squared error of standardised targets, on the images' centres."
