@@ -41,10 +41,14 @@ class Indexable(Protocol):
     def __getitem__(self, index: int, /) -> object: ...
 
 
-# A tuple (images, labels) or (images, labels, groups), a dataset of such items, or one array.
-InMemory: TypeAlias = Indexable | Dataset[object]
-# A path or a set's name; objects in memory; or those by split, with the optional entry `classes`.
-Data: TypeAlias = str | os.PathLike[str] | InMemory | Mapping[str, InMemory]
+Data: TypeAlias = (
+    str  # A path, or a set's name.
+    | os.PathLike[str]
+    | Indexable  # (images, labels), (images, labels, groups), a list of such items, or one array.
+    | Dataset[object]
+    # Those by split, and perhaps `classes`. A checker infers `object` for values that differ so.
+    | Mapping[str, object]
+)
 
 _FOLDERS, _MANIFEST = "class folders", "a manifest"
 _EXPECTED = (
