@@ -22,6 +22,7 @@ from scotopic.options.data import ALL, NONE
 from scotopic.options.models import is_published
 from scotopic.options.noise import NIGHT, named
 from scotopic.options.train import TrainOptions
+from scotopic.runs.conversions import as_detailed_score, as_full_summary, as_group_score
 from scotopic.runs.results import Breakdown, FullSummary, GroupScore, SubsetScore, TrainingCounts
 
 T = TypeVar("T")
@@ -142,9 +143,10 @@ class Findings(Generic[S]):
             return {**figure(part), "loss": float(part.losses.mean())}
 
         def group_scores(groups: Mapping[str, S]) -> dict[str, GroupScore]:
-            return {name: {**with_loss(group)} for name, group in groups.items()}
+            return {name: as_group_score(with_loss(group)) for name, group in groups.items()}
 
-        test: FullSummary = {**eval_set.summarise(self.groups), "groups": group_scores(self.groups)}
+        test = as_full_summary(eval_set.summarise(self.groups))
+        test["groups"] = group_scores(self.groups)
         if self.beside:
             test["simulated"] = group_scores(self.beside)
         same_groups = trained["by"] == list(eval_set.by)
@@ -155,8 +157,12 @@ class Findings(Generic[S]):
             "means": means(test["groups"], trained["groups"] if same_groups else None, "group"),
             "slicings": {by: slicing.description() for by, slicing in self.slicings.items()},
             "light": by_light(eval_set, self.as_given, self.simulated),
-            "as_given": {**figure(self.as_given)},
-            "focus": {"by": focus.by, "name": focus.name, **figure(focus.answers)},
+            "as_given": as_detailed_score(figure(self.as_given)),
+            "focus": {
+                "by": focus.by,
+                "name": focus.name,
+                **as_detailed_score(figure(focus.answers)),
+            },
         }
 
 

@@ -36,7 +36,7 @@ def by_light(eval_set: ImageEvalSet[S], as_given: S, simulated: Mapping[str, S])
         }
 
     infrared = infrared_frames(split, eval_set.trained_grey) & night
-    found: Light = {"dark": figure(night) | {"infrared": int(infrared.sum())}}
+    found: Light = {"dark": {**figure(night), "infrared": int(infrared.sum())}}
     if night.all():
         return found
     found["lit"] = figure(~night)

@@ -13,6 +13,7 @@ from scotopic.data.datasets.groups import Grouping
 from scotopic.evaluation.intervals import mean_with_interval
 from scotopic.methods.losses import Loss
 from scotopic.reports.metrics import Metric
+from scotopic.runs.conversions import as_group_score, as_subset_score
 from scotopic.runs.results import GroupScore, Means, Score, SubsetScore, Summary
 
 _LEAST_IMAGES, _LEAST_UNITS = 20, 5
@@ -67,7 +68,7 @@ class Scorer(Generic[S]):
         return judged(self.estimate(scored))
 
     def group_score(self, scored: S) -> GroupScore:
-        return {**self.estimate(scored), "loss": float(scored.losses.mean())}
+        return as_group_score(self.estimate(scored)) | {"loss": float(scored.losses.mean())}
 
     def completed(
         self, summary: Summary, groups: Mapping[str, S], classes: Sequence[str]
@@ -88,7 +89,7 @@ def is_too_small(figure: Score) -> bool:
 
 def judged(figure: Score) -> SubsetScore:
     """Add to `figure` whether it rests on too few images, or on too few unrelated sets."""
-    return {**figure, "too_small": is_too_small(figure)}
+    return as_subset_score(figure) | {"too_small": is_too_small(figure)}
 
 
 def divided(scored: S, groups: Grouping) -> dict[str, S]:

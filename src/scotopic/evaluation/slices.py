@@ -14,6 +14,7 @@ from scotopic.data.names import column_key
 from scotopic.errors import InputError, MisfitError, some, suggest
 from scotopic.evaluation.scores import S, divided
 from scotopic.options.data import NONE
+from scotopic.runs.conversions import as_detailed_score
 from scotopic.runs.results import FocusScore, SliceResults, SlicingDescription, SubsetScore
 
 T = TypeVar("T")
@@ -80,12 +81,14 @@ def asked_slice_results(
     """Return the entries of `test` on slices, for a task whose groups are not a `Findings`."""
     slices = slice_figures(slicings, scored, figure)
     each: list[FocusScore] = [
-        {"by": by, "name": name, **part} for by in slices for name, part in slices[by].items()
+        {"by": by, "name": name, **as_detailed_score(part)}
+        for by in slices
+        for name, part in slices[by].items()
     ]
     return {
         "slices": slices,
         "slicings": {by: slicing.description() for by, slicing in slicings.items()},
-        "as_given": {**figure(scored)},
+        "as_given": as_detailed_score(figure(scored)),
         "focus": min(each, key=lambda part: (part["too_small"], part["value"])),
     }
 

@@ -13,7 +13,7 @@ from scotopic.messages import Caution, show, warnings_among
 from scotopic.reports.metrics import Metric
 from scotopic.runs.files import FORMAT, write_json
 from scotopic.runs.folder import RESULTS, SCORES
-from scotopic.runs.results import Outcome, Results
+from scotopic.runs.results import Outcome, Results, Timing
 from scotopic.runs.tensors import write_tensors
 from scotopic.status import elapsed_seconds
 
@@ -37,15 +37,16 @@ def write_scores(
     }
     write_tensors(folder / SCORES, flat, {})
     notes = [*alarms, *results["notes"]]
+    seconds = elapsed_seconds()
+    timing: Timing = {} if seconds is None else {"run_seconds": seconds}
     document: Results = {
         "format": FORMAT,
         "metric": metric.key,
         **results,
         "notes": notes,
         "warnings": warnings_among(notes),
+        **timing,
     }
-    if (seconds := elapsed_seconds()) is not None:
-        document["run_seconds"] = seconds
     write_json(folder / RESULTS, document)
 
 

@@ -17,7 +17,7 @@ from scotopic.data.datasets.layouts import Data, source_of
 from scotopic.data.datasets.provenance import settle_copies_white
 from scotopic.data.datasets.sources import Source, all_of
 from scotopic.data.datasets.white import for_model
-from scotopic.data.splits.large_sets import leak_description
+from scotopic.data.splits.large_sets import count_not_held_out
 from scotopic.data.splits.missing import matched
 from scotopic.data.splits.related import with_related
 from scotopic.devices.device import choose_device
@@ -91,7 +91,7 @@ class Evaluation(Generic[S]):
         )
         # Under other noise, the severities of training meant something else.
         trained = counts.groups if counts.by or same_noise else {}
-        return {
+        description: DataDescription = {
             "path": source_of(self.request.data),
             "resized_before_corruption": self.resized,
             "shape": split.shape,
@@ -99,8 +99,10 @@ class Evaluation(Generic[S]):
             "splits": {"test": len(split)},
             "seen": evaluated.seen,
             "training_counts": {"classes": counts.classes, "by": counts.by, "groups": trained},
-            **leak_description(split),
         }
+        if leaked := count_not_held_out(split):
+            description["not_held_out"] = leaked
+        return description
 
 
 def evaluate(task: ImageTask[S], request: EvaluationRequest) -> None:

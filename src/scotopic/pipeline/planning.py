@@ -24,7 +24,7 @@ from scotopic.data.io.images import FileImages
 from scotopic.data.names import SPLITS
 from scotopic.data.pixels.arrays import Shape
 from scotopic.data.splits.holdout import ranks_in_class
-from scotopic.data.splits.large_sets import leak_description
+from scotopic.data.splits.large_sets import count_not_held_out
 from scotopic.data.splits.missing import Splits
 from scotopic.data.splits.seen import SeenImages
 from scotopic.errors import some
@@ -235,16 +235,18 @@ def _description(
     data: Data, splits: Splits, options: TrainOptions, resized: int
 ) -> DataDescription:
     """Return `data` of the results. `resized` is the number of images that were resized."""
-    return {
+    description: DataDescription = {
         **described(data, splits.train.shape, vars(splits), options),
         "classes": splits.train.classes,
         "class_counts": splits.train.counts(),
         "seen": seen_corruptions(splits.train, options),
         "training_counts": training_counts(splits.train, options),
         "training_groups": _training_groups(splits.train, options),
-        **leak_description(splits.test),
-        "resized_before_corruption": resized,
     }
+    if leaked := count_not_held_out(splits.test):
+        description["not_held_out"] = leaked
+    description["resized_before_corruption"] = resized
+    return description
 
 
 def _training_groups(train: ImageDataset, options: TrainOptions) -> tuple[str, ...]:

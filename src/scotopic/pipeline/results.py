@@ -13,9 +13,10 @@ from scotopic.evaluation.scores import S
 from scotopic.evaluation.writing import write_scores
 from scotopic.options.checks import Options
 from scotopic.pipeline.image_task import ImageTask
+from scotopic.runs.conversions import as_outcome
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import SAMPLES
-from scotopic.runs.results import Audit, Facts, Outcome
+from scotopic.runs.results import Audit, Facts
 
 
 def write_findings(
@@ -23,8 +24,8 @@ def write_findings(
 ) -> None:
     """Write the results, each image's score, a sheet of test images and the report."""
     data = facts["data"]
-    audit, test = audit or {}, found.figures(data["training_counts"])
-    results: Outcome = task.extended_results(found, {**facts, **audit, "test": test})
+    test = found.figures(data["training_counts"])
+    results = task.extended_results(found, as_outcome(facts, test, audit))
     if "not_held_out" in data and facts.get("training", facts["options"]).get("keep_together"):
         leaked = data["not_held_out"] / data["splits"]["test"]
         results["test"] = _widened(results["test"], leaked * task.scorer.metric.widest)

@@ -13,7 +13,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from scotopic.reports.metrics import ACCURACY, Metric, metric_of
+from scotopic.reports.metrics import ACCURACY, METRICS, Metric, metric_of
 from scotopic.reports.standings import arm_label
 from scotopic.reports.words import group_name
 from scotopic.runs.results import DataDescription, Epoch, Estimate, SubsetScore
@@ -72,7 +72,8 @@ def score_by_slice(by: str, slices: Mapping[str, SubsetScore], metric: Metric) -
 def score_by_time(results: Mapping[str, Any], test: str) -> Markup:
     """Plot the score against the training time: large marks for arms, small ones for seeds."""
     figure, (axes,) = new_figure(1)
-    rows, marks, metric = results["tests"][test]["rows"], {}, metric_of(results)
+    rows, marks = results["tests"][test]["rows"], {}
+    metric = METRICS[results.get("metric", ACCURACY.key)]
     figure.set_figheight(max(3, 0.26 * len(rows)))
     for index, (name, row) in enumerate(rows.items()):
         arm = results["arms"][name]

@@ -41,7 +41,7 @@ def sentences(results: Results) -> list[str]:
             f"There are no real dark frames of {threshold['class']}, so it is not promised for "
             "the dark."
         )
-    if LIT in slices and not slices.get(DARK, {}).get("promised"):
+    if LIT in slices and not (DARK in slices and slices[DARK]["promised"]):
         said.append(_forecast(results))
     return said
 

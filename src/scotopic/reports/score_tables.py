@@ -90,7 +90,7 @@ def _folders_are_day_and_night(test: FullSummary) -> bool:
 def _add_day_and_night(table: Table, arms: Sequence[Results]) -> None:
     """Add a row for the day frames and one for the night frames, where every arm has them."""
     lights = [arm["test"].get("light", {}) for arm in arms]
-    rows = {
+    rows: dict[str, list[SubsetScore]] = {
         "day frames": [light["lit"] for light in lights if "lit" in light],
         "night frames": [light["dark"] for light in lights if "dark" in light],
     }

@@ -27,13 +27,17 @@ class Score(Estimate):
     units: NotRequired[int]  # The number of unrelated sets that they make.
 
 
-class SubsetScore(Score, total=False):
-    """The score of a group, a slice or another subset of a split."""
+class SubsetMeasures(TypedDict, total=False):
+    """What the results add to the score of a subset of the images."""
 
     too_small: bool  # There are too few images, or unrelated sets, to rely on the score.
     loss: float  # Every group has it, and so does each slice of a classifier.
     macro_f1: float
     top5: Score  # Only with more than five classes.
+
+
+class SubsetScore(Score, SubsetMeasures):
+    """The score of a group, a slice or another subset of a split."""
 
 
 class ImageQuality(TypedDict, total=False):
@@ -58,15 +62,24 @@ class Biases(TypedDict, total=False):
     bright_bias: float  # In the brightest spots.
 
 
-class RestorationMeasures(ImageQuality, Biases, total=False):
-    """What the test of a restorer measures in each group, besides the PSNR."""
+class PairedMeasures(ImageQuality, Biases, total=False):
+    """What is measured of a restorer besides its PSNR, where the images have targets."""
 
     input: InputQuality
     target: ImageQuality  # Only its spectrum.
-    # Where the scores are estimated from noisy images alone:
+
+
+class EstimatedMeasures(Biases, total=False):
+    """What is estimated of a restorer besides its PSNR, where there are only noisy images."""
+
+    input: InputQuality  # Only its PSNR.
     removed: float  # The power that was removed, as a share of the noise's.
     structure: float  # The share of what was removed that noise does not explain.
     capped: float  # The share of the images whose PSNR is only an upper bound.
+
+
+class RestorationMeasures(PairedMeasures, EstimatedMeasures):
+    """What the test of a restorer may add to the score of a group."""
 
 
 class GroupScore(SubsetScore, RestorationMeasures):
@@ -107,12 +120,16 @@ class ClassMeasures(TypedDict):
     f1: float
 
 
-class DetailedScore(SubsetScore, total=False):
-    """A score to which a classifier adds its measures by class."""
+class ClassDetails(TypedDict, total=False):
+    """A classifier's measures by class."""
 
     class_means: Means  # Of the recalls.
     classes: dict[str, ClassMeasures]
     confusion: dict[str, dict[str, int]]  # Counts by true label, and then by prediction.
+
+
+class DetailedScore(SubsetScore, ClassDetails):
+    """A score to which a classifier adds its measures by class."""
 
 
 class FocusScore(DetailedScore):
@@ -144,7 +161,12 @@ class LightScore(SubsetScore):
 
     brightness: float
     of: list[str]  # The test folders that hold these frames.
-    infrared: NotRequired[int]  # The number of night frames that are infrared.
+
+
+class NightScore(LightScore):
+    """The score of the real night frames."""
+
+    infrared: NotRequired[int]  # The number of them that are infrared.
 
 
 class SimulatedScore(SubsetScore):
@@ -156,7 +178,7 @@ class SimulatedScore(SubsetScore):
 class Light(TypedDict, total=False):
     """The scores at night and by day. Empty without night frames."""
 
-    dark: LightScore
+    dark: NightScore
     lit: LightScore
     forecast: SimulatedScore  # At the severity that is closest in brightness to the real night.
 
@@ -211,8 +233,8 @@ class TrustResults(Breakdown[TrustScore]):
     light: dict[str, TrustScore]  # Under "dark" and "lit".
 
 
-class FullSummary(Summary, SliceResults, total=False):
-    """A model's scores on the test images."""
+class FurtherScores(SliceResults, total=False):
+    """What the test measures beyond the summary that validation has too."""
 
     simulated: dict[str, GroupScore]  # The simulated groups, if `groups` are real ones.
     # Not of a restorer:
@@ -223,6 +245,10 @@ class FullSummary(Summary, SliceResults, total=False):
     classes: dict[str, dict[str, Score]]  # The accuracy by group, and then by class.
     corruptions: Corruptions
     trust: TrustResults
+
+
+class FullSummary(Summary, FurtherScores):
+    """A model's scores on the test images."""
 
 
 class NightForecast(TypedDict):
@@ -383,19 +409,29 @@ class Audit(TypedDict, total=False):
     threshold: ThresholdResults
 
 
-class Outcome(Facts, Audit):
+class Supplements(TypedDict, total=False):
+    """The entries of `results.json` that are derived from the scores of the test."""
+
+    night_forecast: NightForecast
+    # What `samples.png` shows: the group of each column, or a restorer's rows.
+    samples: list[str] | list[SampleRow]
+
+
+class Outcome(Facts, Audit, Supplements):
     """The results as a task assembles them, before they are written."""
 
     test: FullSummary
-    night_forecast: NotRequired[NightForecast]
-    # What `samples.png` shows: the group of each column, or a restorer's rows.
-    samples: NotRequired[list[str] | list[SampleRow]]
 
 
-class Results(Outcome):
+class Timing(TypedDict, total=False):
+    """The time of a whole run, where that is measured."""
+
+    run_seconds: float  # From reading the data to the test.
+
+
+class Results(Outcome, Timing):
     """The results of a run or of an evaluation: what `results.json` holds."""
 
     format: int  # The version of the file's format.
     metric: str  # "accuracy", from 0 to 1; or "psnr", in dB.
     warnings: list[str]  # Those of the notes that can make a result wrong.
-    run_seconds: NotRequired[float]  # From reading the data to the test.

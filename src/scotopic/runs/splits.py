@@ -8,14 +8,14 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import NotRequired, Self, TypedDict, TypeVar
 
 from pydantic import TypeAdapter
 
 from scotopic.data.datasets.dataset import Dataset, fingerprints
 from scotopic.data.names import SPLITS
 from scotopic.data.splits.assignment import SplitAssignment
-from scotopic.data.splits.seen import SeenImages
+from scotopic.data.splits.seen import SeenEntry, SeenImages
 from scotopic.errors import DamagedError, InputError
 from scotopic.runs.files import FORMAT, check_format, write_atomically
 from scotopic.runs.folder import IMAGES, SPLITS_TABLE
@@ -30,6 +30,15 @@ def write_splits(folder: Path, splits: Mapping[str, Dataset]) -> None:
         for name, split in splits.items():
             paths = sorted(map(split.name, range(len(split))))
             append({"path": paths, "split": [name] * len(paths)})
+
+
+class ImageDocument(TypedDict):
+    """An `ImageRecord` as JSON values."""
+
+    fingerprints: Mapping[str, str]
+    seen: SeenEntry | None
+    assignment: object  # The fields of a `SplitAssignment`, or None. Reading validates them.
+    table: NotRequired[Table]
 
 
 @dataclass(frozen=True)
@@ -76,21 +85,23 @@ class ImageRecord:
     def write(self, folder: Path) -> None:
         write_atomically(folder / IMAGES, json.dumps({"format": FORMAT, **self.to_json()}))
 
-    def to_json(self) -> dict[str, object]:
-        return {
+    def to_json(self) -> ImageDocument:
+        document: ImageDocument = {
             "fingerprints": self.fingerprints,
-            "seen": self.seen and self.seen.entry(),
-            "assignment": self.assignment and asdict(self.assignment),
-            **({"table": self.table} if self.table else {}),
+            "seen": self.seen.entry() if self.seen else None,
+            "assignment": asdict(self.assignment) if self.assignment else None,
         }
+        if self.table:
+            document["table"] = self.table
+        return document
 
     @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> Self:
+    def from_json(cls, document: ImageDocument) -> Self:
         seen, assignment = document["seen"], document["assignment"]
         return cls(
             dict(document["fingerprints"]),
-            seen and SeenImages.read(seen),
-            assignment and TypeAdapter(SplitAssignment).validate_python(assignment),
+            SeenImages.read(seen) if seen else None,
+            TypeAdapter(SplitAssignment).validate_python(assignment) if assignment else None,
             document.get("table", {}),
         )
 

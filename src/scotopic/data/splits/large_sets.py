@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,11 +79,7 @@ def marked_as_leaked(test: ImageDataset, leaked: NDArray[np.bool_]) -> ImageData
     return replace(test, columns={**test.columns, _LEAKED: np.where(leaked, "yes", "")})
 
 
-class LeakDescription(TypedDict, total=False):
-    not_held_out: int  # The number of test images that are related to training images.
-
-
-def leak_description(test: ImageDataset) -> LeakDescription:
-    """Count the leaked test images for `data` in the results, unless they are very few."""
+def count_not_held_out(test: ImageDataset) -> int:
+    """Count the test images that are marked as leaked, or return 0 if they are very few."""
     count = int((test.columns[_LEAKED] != "").sum()) if _LEAKED in test.columns else 0
-    return {"not_held_out": count} if count >= _WORTH_SAYING * len(test) else {}
+    return count if count >= _WORTH_SAYING * len(test) else 0

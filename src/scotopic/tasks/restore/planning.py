@@ -23,7 +23,7 @@ from scotopic.options.train import TrainOptions
 from scotopic.planning.noise import check_shape, note_suite, settled_sensor
 from scotopic.planning.plan import Plan, check_has_train, described, run_fingerprints
 from scotopic.planning.recipes import TrainingData, resolve
-from scotopic.runs.results import DataDescription, Facts
+from scotopic.runs.results import Facts
 from scotopic.runs.splits import NO_RECORD, ImageRecord, write_splits
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.patches import Patches, patch_counts
@@ -141,7 +141,7 @@ def plan(
             ("test", ESTIMATED_SIDE if options.noisy else None),
         )
     )
-    description: DataDescription = described(data, train.shape, splits, options)
+    description = described(data, train.shape, splits, options)
     description["paired"] = train.paired
     if tested_on:
         description["tested_on"] = tested_on

@@ -11,6 +11,7 @@ from scotopic.evaluation.slices import Slicing
 from scotopic.evaluation.writing import png_of, write_scores
 from scotopic.reports.metrics import PSNR
 from scotopic.reports.pages import write_report
+from scotopic.runs.conversions import as_full_summary, as_outcome
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import SAMPLES
 from scotopic.runs.results import Facts, FullSummary, SampleRow
@@ -30,7 +31,7 @@ def write_results(
 ) -> None:
     stored = {"groups": eval_set.score(model, full=True)}
     test: FullSummary = {
-        **summarise(stored["groups"], eval_set),
+        **as_full_summary(summarise(stored["groups"], eval_set)),
         **sliced(stored["groups"], eval_set, slices),
     }
     if simulated := eval_set.simulated():
@@ -48,7 +49,7 @@ def write_results(
     scores = {
         kind: {name: measures["psnr"] for name, measures in stored[kind].items()} for kind in stored
     }
-    write_scores(folder, PSNR, {**facts, "test": test, "samples": shown}, scores, alarms)
+    write_scores(folder, PSNR, as_outcome(facts, test) | {"samples": shown}, scores, alarms)
     write_report(folder, "restore/report.html", restoration=report)
 
 

@@ -21,10 +21,12 @@ from scotopic.evaluation.scores import Scored, judged, mean_score
 from scotopic.evaluation.slices import Slicing, asked_slice_results
 from scotopic.options.data import ALL
 from scotopic.reports.metrics import PSNR
+from scotopic.runs.conversions import as_group_score
 from scotopic.runs.results import (
+    EstimatedMeasures,
     GroupScore,
     ImageQuality,
-    RestorationMeasures,
+    PairedMeasures,
     SliceResults,
     Summary,
 )
@@ -120,9 +122,9 @@ class PairEvalSet(EvalSet[Pairs]):
             self._kept[key] = list(versions)
         return found
 
-    def details(self, measures: Measures) -> RestorationMeasures:
+    def details(self, measures: Measures) -> PairedMeasures | EstimatedMeasures:
         """Return the measures other than the PSNR, for a group that was scored in full."""
-        return {
+        details: PairedMeasures = {
             **_quality(measures, ""),
             **restore.biases(measures),
             "input": {
@@ -131,6 +133,7 @@ class PairEvalSet(EvalSet[Pairs]):
             },
             "target": {"spectrum": _bands(measures["target spectrum"])},
         }
+        return details
 
     def score(self, model: Restorer, *, full: bool, spread: Spread = map) -> dict[str, Measures]:
         """Each group's PSNR; if `full`, the other measures too, and the inputs' own."""
@@ -188,7 +191,7 @@ def summarise(scored: Mapping[str, Measures], eval_set: PairEvalSet) -> Summary:
 def _group_score(measures: Measures, units: Tensor | None) -> GroupScore:
     psnr, units = measures["psnr"], None if units is None else units[measures["id"]]
     loss = float((10 ** (-psnr / 10)).mean())
-    return {**mean_with_interval(psnr, PSNR.widest, units), "loss": loss}
+    return as_group_score(mean_with_interval(psnr, PSNR.widest, units)) | {"loss": loss}
 
 
 def _quality(measures: Measures, prefix: str) -> ImageQuality:

@@ -11,6 +11,7 @@ from scotopic.evaluation.slices import Slicing
 from scotopic.evaluation.writing import png_of, write_scores
 from scotopic.reports.metrics import PSNR
 from scotopic.reports.pages import write_report
+from scotopic.runs.conversions import as_full_summary, as_outcome
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import SAMPLES
 from scotopic.runs.results import Facts, FullSummary, SampleRow
@@ -32,7 +33,10 @@ def write_estimates(
     facts: Facts,
 ) -> None:
     scored = eval_set.score(model, full=True)
-    test: FullSummary = {**summarise(scored, eval_set), **sliced(scored, eval_set, slices)}
+    test: FullSummary = {
+        **as_full_summary(summarise(scored, eval_set)),
+        **sliced(scored, eval_set, slices),
+    }
     sheet, shown = _sheet(eval_set, model, scored[test["worst_group"]])
     write_atomically(folder / SAMPLES, sheet)
     alarms = []
@@ -48,7 +52,7 @@ def write_estimates(
             "too high. Judge by the report's pictures."
         )
     scores = {"groups": {name: group["psnr"] for name, group in scored.items()}}
-    write_scores(folder, PSNR, {**facts, "test": test, "samples": shown}, scores, alarms)
+    write_scores(folder, PSNR, as_outcome(facts, test) | {"samples": shown}, scores, alarms)
     write_report(folder, "restore/noisy.html", restoration=report)
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 from scotopic.options.data import ALL
-from scotopic.runs.results import GroupScore, RestorationMeasures, Summary
+from scotopic.runs.results import EstimatedMeasures, GroupScore, Summary
 from scotopic.tasks.restore import measures as restore
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.noisy.draws import coloured, structure_in
@@ -88,7 +88,7 @@ class NoisyEvalSet(PairEvalSet):
     def summary(self, groups: dict[str, GroupScore]) -> Summary:
         return super().summary(groups) | {"estimated": True}
 
-    def details(self, measures: Measures) -> RestorationMeasures:
+    def details(self, measures: Measures) -> EstimatedMeasures:
         return {
             "input": {"value": float(measures["input psnr"].mean())},
             "removed": float(measures["removed"].mean()),
