@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ from sklearn import metrics
 from torch import nn
 
 from scotopic.evaluation.intervals import accuracy
-from scotopic.evaluation.labels import LabelEvalSet, measures
+from scotopic.evaluation.labels import LABELS, LabelEvalSet, measures
 from scotopic.evaluation.scores import means
 from scotopic.evaluation.thresholds.bounds import (
     Threshold,
@@ -23,7 +25,8 @@ def answers_to(logits, labels, watching=0):
     model = nn.Flatten()
     model.register_buffer("anchor", torch.zeros(1))
     model.register_forward_hook(lambda *given: given[-1].logit())
-    return LabelEvalSet(split, None, 0, "test").answers(model, watching)["all"], classes
+    scorer = replace(LABELS, watched_class=watching)
+    return LabelEvalSet(split, None, 0, "test", scorer=scorer).answers(model)["all"], classes
 
 
 def long_tail(seed, count=300, classes=9):
