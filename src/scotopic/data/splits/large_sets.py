@@ -79,7 +79,7 @@ def marked_as_leaked(test: ImageDataset, leaked: NDArray[np.bool_]) -> ImageData
     return replace(test, columns={**test.columns, _LEAKED: np.where(leaked, "yes", "")})
 
 
-def leak_description(test: ImageDataset) -> dict[str, int]:
-    """For `data` in the results. Empty if the score is a held-out one."""
+def count_not_held_out(test: ImageDataset) -> int:
+    """Count the test images that are marked as leaked, or return 0 if they are very few."""
     count = int((test.columns[_LEAKED] != "").sum()) if _LEAKED in test.columns else 0
-    return {"not_held_out": count} if count >= _WORTH_SAYING * len(test) else {}
+    return count if count >= _WORTH_SAYING * len(test) else 0
