@@ -319,7 +319,7 @@ def test_all_arms_are_timed_and_trained_compiled_or_none_is(long, flags, expecte
         timed.append(options.compile)
         return Mock(problem="untimed", features_seconds=0, seconds=[])
 
-    monkeypatch.setattr("scotopic.pipeline.planning.resolve", as_on_a_gpu)
+    monkeypatch.setattr("scotopic.tasks.classify.task.resolve", as_on_a_gpu)
     monkeypatch.setattr("scotopic.studies.compare.plan.Rehearsal", rehearsal)
     flags = {"methods": ["erm", "sam"], "seeds": None, "budget": None, "search": None} | flags
     plan = planned(arrays(), spec_of(flags, None, [], None), None)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +22,7 @@ from scotopic.errors import InputError
 from scotopic.methods.losses import Loss
 from scotopic.models.float32 import without_tf32
 from scotopic.options.checks import Options
+from scotopic.options.keywords import DiagnoseKeywords
 from scotopic.runs.files import check_writable, json_text, link_or_copy, write_json
 from scotopic.runs.folder import DIAGNOSIS, DIAGNOSIS_PAGE, MODEL
 from scotopic.runs.models import stored_task
@@ -49,7 +50,7 @@ def diagnose(
     images: int | None = None,
     radii: Sequence[float] | None = None,
     overwrite: bool = False,
-    **options: Any,
+    **options: Unpack[DiagnoseKeywords],
 ) -> Diagnosis:
     """Measure a model's sharpness, curvature, calibration and OOD scores in each group.
 
@@ -69,7 +70,7 @@ def diagnose(
         images: How many of each group to measure. Default: 512, or fewer large ones.
         radii: The values of ρ for sharpness.
         overwrite: Replace a diagnosis in `out`.
-        **options: For a run, the others of `scotopic diagnose --help`; for a module, `seed`.
+        **options: For a run, the others of `scotopic diagnose --help-all`; for a module, `seed`.
     """
     chosen = diagnose_options(measures=measures, images=images, radii=radii)
     if initial is not None and not (isinstance(model, nn.Module) and "capacity" in chosen.measures):

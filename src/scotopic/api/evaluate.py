@@ -1,7 +1,7 @@
 """`scotopic.evaluate`."""
 
 import os
-from typing import Any, Unpack
+from typing import Unpack
 
 from scotopic.data.datasets.layouts import Data
 from scotopic.devices.memory import explaining_memory
@@ -13,6 +13,7 @@ from scotopic.options.noise import with_sensor_spelt_out
 from scotopic.pipeline.task import EvaluationRequest
 from scotopic.runs.folder import Run
 from scotopic.runs.output import evaluation_output
+from scotopic.runs.results import Results
 from scotopic.tasks.registry import check_own, task_of
 
 
@@ -26,7 +27,7 @@ def evaluate(
     overwrite: bool = False,
     allow_code: bool = False,
     **options: Unpack[EvaluateKeywords],
-) -> dict[str, Any]:
+) -> Results:
     """Score a model in each group and slice, and write a report and its predictions to `out`.
 
     `model` is a run folder or its model file, an ONNX file, `timm:NAME`, or

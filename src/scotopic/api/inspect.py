@@ -3,7 +3,7 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from scotopic.api.noise import estimate_noise
 from scotopic.corruptions.sensor.frames import Frames
@@ -13,6 +13,7 @@ from scotopic.data.io.walk import is_image
 from scotopic.errors import InputError
 from scotopic.options.checks import Options, all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
+from scotopic.options.keywords import InspectKeywords
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.pipeline.inspect_results import DataProblem, Inspection, NoiseFit
 from scotopic.runs.files import FORMAT
@@ -28,7 +29,7 @@ def inspect(
     pairs: str | os.PathLike[str] | None = None,
     figure: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
-    **options: Any,
+    **options: Unpack[InspectKeywords],
 ) -> Inspection:
     """Report what `data` holds and what is wrong with it, as `scotopic inspect --json` does.
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Generic
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL.Image import Image
 from torch import Tensor
 from typing_extensions import TypeVar
@@ -24,7 +23,8 @@ from scotopic.options.using import PREDICT_OPTIONS
 from scotopic.runs.models import SavedModel, read_model
 from scotopic.tasks.registry import check_own, task_of, task_stored_as
 
-Input = str | os.PathLike[str] | Image | NDArray[np.generic] | Tensor
+Array = np.ndarray[tuple[int, ...], np.dtype[np.generic]]
+Input = str | os.PathLike[str] | Image | Array | Tensor
 Result = TypeVar("Result", default=Prediction)
 
 

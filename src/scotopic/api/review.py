@@ -1,13 +1,14 @@
 """`scotopic.review`."""
 
 import os
-from typing import Any
+from typing import Unpack
 
 from scotopic.data.datasets.layouts import Data
 from scotopic.devices.device import choose_device
 from scotopic.devices.memory import explaining_memory
 from scotopic.errors import InputError
 from scotopic.options.checks import all_checked
+from scotopic.options.keywords import ReviewKeywords
 from scotopic.options.using import REVIEW_OPTIONS
 from scotopic.pipeline.review_results import ReviewResults
 from scotopic.pipeline.task import ReviewRequest
@@ -25,7 +26,7 @@ def review(
     device: str | None = None,
     overwrite: bool = False,
     allow_code: bool = False,
-    **options: Any,
+    **options: Unpack[ReviewKeywords],
 ) -> ReviewResults:
     """Find labels that may be wrong, near copies, and the unlabelled frames to label next.
 

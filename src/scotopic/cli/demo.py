@@ -18,7 +18,6 @@ def run(arguments: Sequence[str]) -> None:
     from scotopic.reports.score_tables import print_scores
     from scotopic.studies.demo import demo
 
-    finished = demo(**values)
-    comparison = finished.results
+    folder, comparison = demo(**values)
     print_scores(list(comparison["arms"].values()), verdict(comparison))
-    print(f"Report: {finished.folder / REPORT}")
+    print(f"Report: {folder / REPORT}")

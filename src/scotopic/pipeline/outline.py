@@ -1,17 +1,17 @@
 """What is known of a task without importing torch: enough to check options and to inspect data."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.layouts import Data, check_apart
+from scotopic.pipeline.inspect_results import Contents, NoiseFit
 from scotopic.planning.recipes import Recipe
 from scotopic.reports.metrics import Metric
 
-NoiseOf = Callable[..., dict[str, Any]]  # From frames, and perhaps their second exposures.
+NoiseOf = Callable[..., NoiseFit]  # From frames, and perhaps their second exposures.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +25,8 @@ class Outline:
     chosen_once: Sequence[str] = ()  # Defaults that shape the test, so that all arms share them.
     # From data to the reason why it is plainly this task's, or to "".
     recognise: Callable[[Data, LoadContext], str] = lambda data, context: ""
-    inspect: Callable[[Data, LoadContext, Path | None, NoiseOf], dict[str, Any]] | None = None
-    print_contents: Callable[[Mapping[str, Any]], None] = print
+    inspect: Callable[[Data, LoadContext, Path | None, NoiseOf], Contents] | None = None
+    print_contents: Callable[[Contents], None] = print
 
     @property
     def name(self) -> str:

@@ -14,6 +14,7 @@ from scotopic.exporting.bioimageio_files import Packaged
 from scotopic.inference.backend import Backend, PredictSettings
 from scotopic.options.checks import Options
 from scotopic.pipeline.outline import Outline
+from scotopic.pipeline.review_results import ReviewResults
 from scotopic.planning.plan import Plan
 from scotopic.runs.models import SavedModel
 from scotopic.runs.output import Output
@@ -74,4 +75,4 @@ class Task(Outline, Generic[B]):
     exported: Callable[[B], nn.Module] | None = None  # If it gives more than `loaded` does.
     # Reads the data that is to check it, and gives the way from an exported graph to one in 8 bits.
     in_int8: Callable[[SavedModel[B], Data | None], Callable[[bytes], bytes]] | None = None
-    review: Callable[[SavedModel[B], ReviewRequest], dict[str, Any]] | None = None
+    review: Callable[[SavedModel[B], ReviewRequest], ReviewResults] | None = None

@@ -135,7 +135,7 @@ def settled_sensor(
         if meant:
             say(_conversion_note(given))
             fields |= _pooled(fields, averaged)
-    return sensor_flags(estimate.sensor(**pooled | fields))
+    return sensor_flags(estimate.sensor(**{**pooled, **fields}))
 
 
 def _conversion_note(given: Options) -> str:

@@ -11,7 +11,6 @@ from torch import nn
 from scotopic.data.datasets import groups
 from scotopic.data.datasets.dataset import Dataset, fingerprints
 from scotopic.data.datasets.layouts import Data, source_of
-from scotopic.data.names import SPLITS
 from scotopic.data.pixels.arrays import Shape
 from scotopic.data.splits.assignment import SplitAssignment
 from scotopic.data.splits.seen import SeenImages
@@ -19,7 +18,7 @@ from scotopic.errors import InputError, some
 from scotopic.evaluation.eval_set import EvalSet
 from scotopic.options.checks import Options
 from scotopic.options.train import TrainOptions
-from scotopic.runs.results import Facts
+from scotopic.runs.results import DataDescription, Facts
 from scotopic.runs.splits import write_splits
 from scotopic.training.workload import Workload
 
@@ -34,7 +33,7 @@ class Plan(ABC, Generic[R, E]):
     val: E
     test: E
     fingerprints: dict[str, str]  # Of the data as found, which a resumed run must match.
-    description: dict[str, Any]  # `data` in the results.
+    description: DataDescription  # `data` in the results.
     notes: list[str]
     assignment: SplitAssignment | None = field(default=None, kw_only=True)
 
@@ -89,10 +88,14 @@ def run_fingerprints(found: Mapping[str, Dataset], options: TrainOptions) -> dic
 
 def described(
     data: Data, shape: Shape, splits: Mapping[str, Dataset], options: TrainOptions
-) -> dict[str, Any]:
+) -> DataDescription:
     """What every task says of its data."""
-    sizes = {name: len(splits[name]) for name in SPLITS}
-    description = {"path": source_of(data), "shape": shape, "splits": sizes}
+    train, val, test = (len(splits[name]) for name in ("train", "val", "test"))
+    description: DataDescription = {
+        "path": source_of(data),
+        "shape": shape,
+        "splits": {"train": train, "val": val, "test": test},
+    }
     if options.groups:
         grouping = groups.grouping(splits["train"], options.groups)
         groups.check_not_too_many(grouping, options.groups)

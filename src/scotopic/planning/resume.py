@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from scotopic.data.splits.seen import SeenImages
 from scotopic.errors import InputError, some
@@ -17,6 +17,7 @@ from scotopic.runs.legacy.splits import embedded_record
 from scotopic.runs.splits import ImageRecord
 from scotopic.runs.tensors import read_tensors
 from scotopic.training.distributed.cluster import Cluster
+from scotopic.training.loop import TrainerState
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Earlier:
     folder: Path
     options: Options
     record: Record
-    checkpoint: dict[str, Any] | None
+    checkpoint: TrainerState | None
     finished: bool
     images: ImageRecord
 
@@ -62,7 +63,7 @@ def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
         )
     record = read_record(config)
     options = options_in(config, trusted)
-    checkpoint = read_newest(folder)
+    checkpoint = cast(TrainerState | None, read_newest(folder))
     if checkpoint:
         saved = checkpoint["options"]
         if changes := _changes(saved, {**dict.fromkeys(saved), **options}):

@@ -3,7 +3,8 @@
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from statistics import fmean
+from typing import Literal
 
 import matplotlib as mpl
 from markupsafe import Markup, escape
@@ -13,6 +14,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from scotopic.reports.comparison_results import ComparisonResults
 from scotopic.reports.metrics import ACCURACY, METRICS, Metric, metric_of
 from scotopic.reports.standings import arm_label
 from scotopic.reports.words import group_name
@@ -69,7 +71,7 @@ def score_by_slice(by: str, slices: Mapping[str, SubsetScore], metric: Metric) -
     return as_svg(figure, f"Test {metric.name} against {by}")
 
 
-def score_by_time(results: Mapping[str, Any], test: str) -> Markup:
+def score_by_time(results: ComparisonResults, test: str) -> Markup:
     """Plot the score against the training time: large marks for arms, small ones for seeds."""
     figure, (axes,) = new_figure(1)
     rows, marks = results["tests"][test]["rows"], {}
@@ -78,12 +80,12 @@ def score_by_time(results: Mapping[str, Any], test: str) -> Markup:
     for index, (name, row) in enumerate(rows.items()):
         arm = results["arms"][name]
         colour, marker = mpl.colormaps["tab10"](index % 10), "osD^v"[(index + index // 10) % 5]
-        seconds = [run["train_seconds"] for run in arm["runs"]]
+        seconds = [run["train_seconds"] or 0.0 for run in arm["runs"]]  # All have finished.
         scores = [metric.factor * value for value in row["worst"]["values"]]
         axes.scatter(seconds, scores, 12, alpha=0.45, linewidths=0, color=colour, marker=marker)
         mean = metric.factor * row["worst"]["mean"]
         marks[arm_label(name, arm)] = axes.scatter(
-            arm["train_seconds"], mean, 55, color=colour, marker=marker
+            fmean(seconds), mean, 55, color=colour, marker=marker
         )
     axes.set(xlabel="training time (s)", ylabel=f"worst-group {metric.axis}")
     axes.set_xlim(0, axes.get_xlim()[1] * 1.04)

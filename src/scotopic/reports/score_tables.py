@@ -145,7 +145,8 @@ def _print_threshold(results: Results) -> None:
 def _print_corruptions(corruptions: Corruptions) -> None:
     table = new_table("at severity", [*"12345", "error"])
     for name, row in corruptions["each"].items():
-        cells = (percent(row["accuracy"][n]) if n in row["accuracy"] else "" for n in "12345")
+        scores = row["accuracy"]
+        cells = (percent(scores[severity]) if severity in scores else "" for severity in "12345")
         title = f"{name} (unseen)" if row["seen"] is False else name
         table.add_row(title, *cells, percent(row["error"]))
     print_table(table)

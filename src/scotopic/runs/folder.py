@@ -1,6 +1,7 @@
 """The files of a run folder."""
 
 import json
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,11 +46,14 @@ RUN_FILES = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Run:
     """A run folder. It serves wherever its path does, as in `scotopic.load(run)`."""
 
     folder: Path
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        object.__setattr__(self, "folder", Path(folder))
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -57,12 +61,12 @@ class Run:
     @property
     def results(self) -> Results:
         """Read `results.json`: the scores, the options and the notes."""
-        return cast(Results, read_json(whole(Path(self.folder)) / RESULTS))
+        return cast(Results, read_json(whole(self.folder) / RESULTS))
 
     @property
     def history(self) -> list[Epoch]:
         """Read `history.jsonl`, which has one entry for each epoch."""
-        path = whole(Path(self.folder)) / HISTORY
+        path = whole(self.folder) / HISTORY
         epochs = [json.loads(line) for line in path.read_bytes().splitlines()]
         for epoch in epochs:
             check_format(epoch.get("format"), path)

@@ -10,7 +10,7 @@ from scotopic.options.checks import Options
 from scotopic.reports.pages import picture_at, write_page
 from scotopic.reports.words import TwoArms
 from scotopic.runs.files import FORMAT, write_json
-from scotopic.runs.folder import REPORT, RESULTS, SAMPLES, SCORES, Run
+from scotopic.runs.folder import REPORT, RESULTS, SAMPLES, SCORES
 from scotopic.runs.output import Output
 from scotopic.runs.results import Results
 from scotopic.runs.tensors import read_tensors
@@ -47,8 +47,8 @@ class DemoResults(TwoArms):
     arms: dict[str, Results]
 
 
-def demo(out: Path | None = None, *, overwrite: bool = False) -> Run:
-    """Train both arms into `out`, and write the report that compares them."""
+def demo(out: Path | None = None, *, overwrite: bool = False) -> tuple[Path, DemoResults]:
+    """Train both arms and write the report that compares them. Return its folder and results."""
     out = out or _unused_folder(reuse=overwrite)
     with Output(out, overwrite=overwrite) as output:
         output.create(replacing=(RESULTS, REPORT))
@@ -76,8 +76,8 @@ def demo(out: Path | None = None, *, overwrite: bool = False) -> Run:
         }
         write_json(output.path / RESULTS, comparison)
         samples = picture_at(runs["erm"].folder / SAMPLES)
-        write_page(output.path, "demo.html", comparison=Run(output.path).results, samples=samples)
-    return Run(output.path)
+        write_page(output.path, "demo.html", comparison=comparison, samples=samples)
+    return output.path, comparison
 
 
 def _unused_folder(*, reuse: bool) -> Path:

@@ -17,7 +17,8 @@ from scotopic.options.sensor import Encoding
 if TYPE_CHECKING:
     from torch import Tensor
 
-Frames: TypeAlias = Union["Tensor", Array, Sequence[Union["Tensor", Array]]]
+Frame: TypeAlias = Union["Tensor", np.ndarray[tuple[int, ...], np.dtype[np.generic]]]
+Frames: TypeAlias = Frame | Sequence[Frame]
 
 _MOST_FRAMES, _MOST_LARGE_FRAMES = 1024, 32
 _MOST_BLOCKS = 160_000

@@ -163,7 +163,7 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
             f"The arms have different networks ({some(sorted(chosen))}), since auto chooses its "
             "own. To compare the methods alone, give --model."
         )
-    return Comparison(spec, arms, prepared.fingerprints, prints, prepared.description, notes)
+    return Comparison(spec, arms, prepared.fingerprints, prints, dict(prepared.description), notes)
 
 
 def _check_same_groups(name: str, groups: Sequence[str] | None, earlier: Comparison) -> None:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 import torch
 from pydantic import Field
@@ -15,6 +15,7 @@ from scotopic.data.datasets.layouts import Data, path_of
 from scotopic.errors import InputError
 from scotopic.messages import show
 from scotopic.options.checks import checked
+from scotopic.options.keywords import CompareKeywords
 from scotopic.options.process import check_alone
 from scotopic.planning.given import Everything
 from scotopic.reports.comparison import TABLES, write_comparison_files
@@ -55,7 +56,7 @@ def compare(
     overwrite: bool = False,
     allow_code: bool = False,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[CompareKeywords],
 ) -> ComparisonResults:
     """Train each method with each seed on the same splits and noise, and return the results.
 
