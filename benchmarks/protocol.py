@@ -23,9 +23,9 @@ from protocol_tables import by_severity
 import scotopic
 from scotopic.errors import DivergenceError
 from scotopic.options.process import memory_kept
-from scotopic.pipeline.planning import plan
 from scotopic.runs.checkpoint import read_checkpoint
 from scotopic.runs.folder import CHECKPOINT
+from scotopic.tasks.classify.task import CLASSIFY
 
 RHO, SHARPNESS_IMAGES = 0.05, 1000
 
@@ -33,7 +33,10 @@ RHO, SHARPNESS_IMAGES = 0.05, 1000
 def sharpness(run: scotopic.Run, data: str) -> dict[str, float]:
     """L(θ+ε) − L(θ) at severity 5, after the last epoch: the selected one varies too much."""
     options = run.results["options"]
-    prepared, model = plan(data, options, progress=False), scotopic.load(run, allow_code=True)
+    prepared, model = (
+        CLASSIFY.plan(data, options, progress=False),
+        scotopic.load(run, allow_code=True),
+    )
     model.load_state_dict(read_checkpoint(run.folder / CHECKPOINT)["model"])
     found = {}
     for eval_set in (prepared.val, prepared.test):

@@ -24,6 +24,9 @@ from scotopic.methods.eiil import EIIL
 from scotopic.methods.registry import build_method
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
+from scotopic.tasks.classify.task import CLASSIFY
+
+plan = CLASSIFY.plan
 
 CLASSES = ("bottom", "middle", "top")
 QUICK = {"epochs": 2, "batch_size": 16, "lr": 0.01, "progress": False, "device": "cpu"}

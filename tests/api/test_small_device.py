@@ -7,9 +7,8 @@ import torch
 import scotopic
 from scotopic.cli import main
 from scotopic.errors import InputError
-from scotopic.pipeline.planning import plan
 
-from helpers import CLASSES, QUICK, UNTRIED, exporting, pictures, write_folders
+from helpers import CLASSES, QUICK, UNTRIED, exporting, pictures, plan, write_folders
 
 IMAGES, LABELS = pictures(10, (16, 16), seed=5)
 

@@ -4,10 +4,9 @@ from safetensors.torch import save_file
 
 import scotopic
 from scotopic.models import backbones, dinov2
-from scotopic.pipeline.planning import plan
 from scotopic.training.progress import Progress
 
-from helpers import arrays, assert_identical, weights_of
+from helpers import arrays, assert_identical, plan, weights_of
 
 HEAD_STEPS = {"model": "dinov2", "probe": False}
 HEAD = {"model": "dinov2", "epochs": 3, "progress": False, "device": "cpu"}

@@ -6,11 +6,10 @@ import torch.nn.functional as F
 import scotopic
 from scotopic.methods.registry import METHODS
 from scotopic.models.fast import Whitening, fast
-from scotopic.pipeline.planning import plan
 from scotopic.runs.checkpoint import read_checkpoint
 from scotopic.training.loop import Trainer
 
-from helpers import NOISY, RUNS_ONNX, arrays, assert_identical, exporting, weights_of
+from helpers import NOISY, RUNS_ONNX, arrays, assert_identical, exporting, plan, weights_of
 
 if RUNS_ONNX:
     import onnxruntime

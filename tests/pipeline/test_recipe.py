@@ -6,12 +6,11 @@ import pytest
 import scotopic
 from scotopic import InputError
 from scotopic.options.checks import all_checked
-from scotopic.pipeline.planning import plan
 from scotopic.planning.given import TRAIN_OPTIONS
 from scotopic.planning.recipes import resolve
 from scotopic.tasks.classify.outline import RECIPE
 
-from helpers import UNTRIED, arrays, pictures
+from helpers import UNTRIED, arrays, pictures, plan
 
 
 def resolved(**given):

@@ -16,7 +16,7 @@ from scotopic.training.probe import fitting, logistic
 from scotopic.training.probe.fitting import Examples, assign_folds, cross_validate, fit_probe
 from scotopic.training.progress import Progress
 
-from helpers import arrays, assert_identical, pictures, weights_of
+from helpers import arrays, assert_identical, pictures, weights_of, write_manifest
 
 PROBE = {"model": "dinov2", "progress": False, "device": "cpu", "precision": "float32"}
 TUNED = PROBE | {"freeze": False, "epochs": 3, "flip": False, "exposure": "gain"}
@@ -45,9 +45,61 @@ def test_each_model_is_the_one_that_scikit_learn_fits(most_logits, monkeypatch):
 @given(st.integers(2, 6), st.integers(1, 30), st.integers(4, 80))
 def test_no_unit_is_in_two_folds(classes, unit_count, images):
     labels, units = torch.randint(classes, [images]), torch.randint(unit_count, [images])
+    # Every class also has two sources of its own, without which the units may be split up.
+    own = torch.arange(2 * classes).repeat_interleave(images)
+    labels, units = torch.cat([labels, own // 2]), torch.cat([units, unit_count + own])
     folds = assign_folds(labels, units)
-    if len(units.unique()) > 1:
-        assert all(len(folds[units == unit].unique()) == 1 for unit in units.unique())
+    assert all(len({*folds[units == unit].tolist()} - {-1}) <= 1 for unit in units.unique())
+
+
+@pytest.mark.parametrize(("single", "keeps_units"), [(1, True), (3, False)])
+def test_classes_from_a_single_source_do_not_spoil_cross_validation(single, keeps_units):
+    labels = torch.arange(120) % 3
+    units = torch.where(labels < single, labels, 3 + torch.arange(120))
+    result = cross_validate(
+        examples(5 * torch.eye(3, 8)[labels] + torch.randn(120, 8), labels, units), 3
+    )
+    assert result.accuracy > 0.95
+    assert result.keeps_units == keeps_units
+    assert not (result.keeps_units and result.is_complete)
+
+
+def test_three_clips_a_class_give_a_forecast_and_trust_that_match_the_test(tiny_dinov2, tmp_path):
+    images, labels = pictures(90)
+    clips = [f"{label}_{place % 3}" for place, label in enumerate(labels)]
+    data = write_manifest(tmp_path / "data", images, labels, clip=clips)
+    results = scotopic.train(data, tmp_path / "run", **PROBE).results
+    assert results["test"]["as_given"]["value"] == 1
+    assert results["night_forecast"]["day"] > 0.95
+    assert results["test"]["trust"]["as_given"]["calibration_error"] < 0.2
+
+
+def test_later_commands_do_not_take_fitted_validation_images_as_held_out(tiny_dinov2, tmp_path):
+    data = np.random.default_rng(0).integers(0, 256, (150, 16, 16, 3), np.uint8), np.arange(150) % 3
+    first = scotopic.train(data, tmp_path / "first", **PROBE)
+    still = {"epochs": 1, "lr": 1e-9, "progress": False, "precision": "float32"}
+    second = scotopic.train(data, tmp_path / "second", weights=first, **still)
+    assert second.results["val"]["mean"] == first.results["val"]["mean"]
+    slices = scotopic.review(first, data, tmp_path / "review")["slices"]
+    assert (
+        max(part["images"] for part in slices.values()) == first.results["data"]["splits"]["test"]
+    )
+
+
+def test_a_forecast_for_another_night_rests_on_that_night_alone(tiny_dinov2, tmp_path):
+    run = scotopic.train(pictures(90), tmp_path / "run", **PROBE)
+    results = scotopic.evaluate(run, pictures(90), tmp_path / "out", night_camera=(0.01, 0.2, 0))
+    scores = [results["test"]["groups"][severity]["value"] for severity in "12345"]
+    assert results["night_forecast"]["simulated"] == pytest.approx(np.mean(scores))
+
+
+@pytest.mark.parametrize("flags", [{"method": "sam"}, {"method": "jtt"}, {"probe": False}])
+def test_a_probes_config_gives_way_to_flags_that_ask_for_steps(flags, tiny_dinov2, tmp_path):
+    first = scotopic.train(arrays(mislabelled=True), tmp_path / "first", **PROBE)
+    config = first.folder / "config.toml"
+    run = scotopic.train(arrays(mislabelled=True), tmp_path / "run", config=config, **flags)
+    assert not run.results["options"].get("probe")
+    assert len(run.history) > 1
 
 
 def test_copies_with_random_labels_score_chance_only_if_their_units_are_known():
@@ -112,7 +164,7 @@ def test_fine_tuning_replaces_the_probe_only_if_its_last_epoch_is_better(
 ):
     summarise, scores = ImageEvalSet.summarise, iter(accuracies)
     monkeypatch.setattr(
-        ImageEvalSet, "summarise", lambda *a: summarise(*a) | {"mean": next(scores)}
+        ImageEvalSet, "summarise", lambda *a: summarise(*a) | {"mean": next(scores, 0)}
     )
     run = scotopic.train(arrays(), tmp_path, **TUNED)
     assert run.results["selected_epoch"] == selected
@@ -151,6 +203,7 @@ def test_every_method_trains_the_larger_backbone(method, freeze, tiny_dinov2, tm
         ({"model": "dinov2", "weights": "none"}, "needs a pretrained backbone"),
         ({"model": "dinov2", "method": "critic"}, "needs --loss cross-entropy"),
         ({"model": "dinov2", "method": "jtt"}, "first stage"),
+        ({"model": "dinov2", "method": "sam", "epochs": 1}, "would never run"),
     ],
 )
 def test_a_probe_is_refused_where_it_cannot_work(options, message, tmp_path):

@@ -36,7 +36,7 @@ def export(
     between their outputs.
 
     `int8` then stores a classifier's weights in 8 bits, and writes the file only if it keeps its
-    accuracy on held-out images of `data`, bright and dark. `data` defaults to the run's own.
+    accuracy on validation images of `data`, bright and dark. `data` defaults to the run's own.
     """
     path, format = destination(out, format)
     check_writable(path, overwrite=overwrite)

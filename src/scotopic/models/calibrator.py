@@ -26,7 +26,7 @@ class HeldOutAccuracy:
     """The accuracy on the images that calibration used."""
 
     given: float
-    degraded: float  # Over the severities from 1 to 5.
+    degraded: float  # Over the severities from 1 to 5, and a probe's infrared views.
     images: int
 
 

@@ -69,9 +69,15 @@ class Evaluation(Generic[S]):
         self.request.output.create()
         found = Findings.of(self.model, replace(self.eval_set, scorer=scorer), self.slices)
         hashes, trust = self.evaluated.hashes, trust_of(self.model)
-        if trust and hashes and hashes.held_out == self.eval_set.split.fingerprint():
-            return replace(found, held_out=trust.held_out)  # It is of the same data.
+        same_data = hashes and hashes.held_out == self.eval_set.split.fingerprint()
+        if trust and same_data and self._has_training_noise:
+            return replace(found, held_out=trust.held_out)
         return found
+
+    @property
+    def _has_training_noise(self) -> bool:
+        training = self.evaluated.training
+        return all(self.used.get(name) == training.get(name) for name in NOISE_OPTIONS)
 
     def facts(self, alarms: Sequence[str] = ()) -> Facts:
         evaluated = self.evaluated
@@ -86,11 +92,8 @@ class Evaluation(Generic[S]):
     def _description(self) -> DataDescription:
         """Describe the test images, and what is known of the images that the model trained on."""
         evaluated, split, counts = self.evaluated, self.eval_set.split, self.evaluated.counts
-        same_noise = all(
-            self.used.get(name) == evaluated.training.get(name) for name in NOISE_OPTIONS
-        )
         # Under other noise, the severities of training meant something else.
-        trained = counts.groups if counts.by or same_noise else {}
+        trained = counts.groups if counts.by or self._has_training_noise else {}
         description: DataDescription = {
             "path": source_of(self.request.data),
             "resized_before_corruption": self.resized,

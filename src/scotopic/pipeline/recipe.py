@@ -42,7 +42,7 @@ _SGD_OVER_ADAMW = 20
 _SMALL_BATCH = 64  # Below it `small` may die at the full rate.
 _WIDTHS = ((30_000, 64), (15_000, 48))  # Of `fast`, from so many images on.
 _TAUGHT = (AUTO, "erm", "group-balanced", "groupdro")  # They take shares in place of labels.
-_OF_GRADIENT_STEPS = (
+OF_GRADIENT_STEPS = (
     *("epochs", "batch_size", "optimizer", "lr", "momentum", "weight_decay", "clip"),
     *("schedule", "average", "label_smoothing", "degrade", "flip", "shift", *OF_DEGRADING),
 )
@@ -63,7 +63,7 @@ def _starts_with_probe(draft: Draft) -> bool:
         return False
     if not is_head_only(draft):
         return bool(draft["epochs"] > 1)
-    return not (draft.data.balance_groups or any(map(draft.get, _OF_GRADIENT_STEPS)))
+    return not (draft.data.balance_groups or any(map(draft.get, OF_GRADIENT_STEPS)))
 
 
 def _is_pretrained(values: Options) -> bool:
@@ -171,6 +171,11 @@ def _check_probe(given: Options) -> None:
         raise InputError("--probe needs --loss cross-entropy. Drop it, or give that.")
     if method != AUTO and issubclass(method_class(method), Staged):
         raise InputError(f"--method {method} has a first stage of its own. Drop --probe.")
+    if method not in (AUTO, "erm") and given.get("epochs") == 1:
+        raise InputError(
+            f"--probe takes the only epoch, so --method {method} would never run. "
+            "Drop --probe, or give more --epochs."
+        )
 
 
 def _may_degrade(method: str) -> bool:

@@ -15,11 +15,13 @@ from scotopic.runs.weights import check_same, read_start
 
 
 def continued(own: ModelConfig, options: TrainOptions, weights: str) -> ImageModel:
-    """`own` is the config that the new data alone would give."""
+    """Build the model from the run `weights`. `own` is the config that the new data would give."""
     start = read_start(weights, ModelConfig)
     check_same(weights, "the model", start.config.model, own.model, "Drop --model.")
     check_same(weights, "the width", start.config.width, own.width, "Drop --width.")
     earlier = start.build(ImageModel)
+    if start.earlier_head:  # The new run may validate on the same images.
+        head_of(earlier.network).load_state_dict(start.earlier_head)
     model = ImageModel(_standardised_alike(own, start.config, options, weights))
     tensors, fresh = earlier.network.state_dict(), model.network.state_dict()
     places = {name: place for place, name in enumerate(earlier.classes)}

@@ -16,7 +16,7 @@ from scotopic.methods.registry import (
 )
 from scotopic.options.checks import Options, OptionTypes, all_checked, flag
 from scotopic.options.methods import METHOD_OPTIONS
-from scotopic.options.models import check_allowed, names_code, takes_weights
+from scotopic.options.models import check_allowed, is_dinov2, names_code, takes_weights
 from scotopic.options.noise import with_sensor_spelt_out
 from scotopic.options.noise_conflicts import check_noise, check_resizing, superseded_by
 from scotopic.options.train import ADAPTIVE, CLIPPED_SCHEDULES, COMMON_OPTIONS, CROSS_ENTROPY
@@ -90,9 +90,23 @@ def overridden(config: Options, flags: Options) -> dict[str, Any]:
         idle += ["network_size", "width"]
         if config.get("exposure") != "none":
             idle.append("exposure")
+    if config.get("probe") and _rules_out_probe(config, flags):
+        idle += ["probe", "epochs"] if config.get("epochs") == 1 else ["probe"]
     if dropped := [option for option in idle if option in config and option not in flags]:
         log.info("These options of the config no longer apply: %s.", ", ".join(dropped))
     return {name: value for name, value in config.items() if name not in idle} | dict(flags)
+
+
+def _rules_out_probe(config: Options, flags: Options) -> bool:
+    """Tell whether `flags` ask for other training than the linear probe of `config`."""
+    changed = {name for name, value in flags.items() if value != config.get(name)}
+    method = flags.get("method", AUTO)
+    can_follow = method != "critic" and "first_epochs" not in own_options(method)
+    if method == AUTO or (can_follow and config.get("epochs") != 1):
+        changed.discard("method")
+    if is_dinov2(flags.get("model", "")):
+        changed.discard("model")
+    return bool(changed & {"method", "model", "weights", "teacher", "loss", "probe"})
 
 
 def check(given: Options) -> None:

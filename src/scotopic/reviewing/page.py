@@ -53,7 +53,10 @@ def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResu
     show(context.notes)
     output.create()
     model = saved.build(ImageModel).to(request.device)
-    findings = reviewed(model, splits, frames, saved.images.seen, given)
+    seen = saved.images.seen
+    if seen and saved.earlier_head:
+        seen = seen.all_trained()
+    findings = reviewed(model, splits, frames, seen, given)
     lines = rows_of(findings, rows, output.path, context.options)
     write_csv(table, [list(lines[0]), *(line.values() for line in lines)])
     write_page(

@@ -41,6 +41,8 @@ _TRAINING = (
 STORED_DATA_OPTIONS = tuple(
     name for name in DATA_OPTIONS if name not in ("image_root", "skip_unreadable")
 )
+# The prefix of the last layer's tensors as they were before it was fitted to validation images.
+EARLIER_HEAD = "head_before_validation."
 REMEDY = "Give the folder that scotopic train wrote."
 
 
@@ -106,6 +108,12 @@ class SavedModel(Generic[B]):
         """That of the run's splits and held-out noise."""
         return int(self.training.get("data_seed", self.training["seed"]))
 
+    @property
+    def earlier_head(self) -> dict[str, Tensor]:
+        """The last layer before it was fitted to the validation images. Empty if it never was."""
+        keys = (key for key in self.weights if key.startswith(EARLIER_HEAD))
+        return {key.removeprefix(EARLIER_HEAD): self.weights[key] for key in keys}
+
     @cached_property
     def record(self) -> RunRecord:
         """What its run folder says of it; or away from there, what its own file does."""
@@ -147,7 +155,13 @@ class SavedModel(Generic[B]):
         try:
             with torch.random.fork_rng([]):  # Loading must not move the caller's random numbers.
                 model = make(self.config)
-            model.load_state_dict(self.weights)
+            model.load_state_dict(
+                {
+                    key: value
+                    for key, value in self.weights.items()
+                    if not key.startswith(EARLIER_HEAD)
+                }
+            )
         except InputError:
             raise
         except (KeyError, RuntimeError, ValueError):

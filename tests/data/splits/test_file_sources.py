@@ -11,9 +11,8 @@ from scotopic.data.datasets.dataset import RELATED
 from scotopic.data.datasets.groups import unit_of, units_of
 from scotopic.data.splits.capture_times import exif_times, times_in_names
 from scotopic.data.splits.related import with_related
-from scotopic.pipeline.planning import plan
 
-from helpers import UNTRIED, read_splits
+from helpers import UNTRIED, plan, read_splits
 
 SOURCES, FILES = 30, 4
 START = datetime(2024, 2, 28, 23, 59, 55)

@@ -5,11 +5,10 @@ import pytest
 from PIL import Image
 
 import scotopic
-from scotopic.pipeline.planning import plan
 from scotopic.reports.headline import answer
 from scotopic.reports.standings import verdict
 
-from helpers import QUICK, UNTRIED, pictures
+from helpers import QUICK, UNTRIED, pictures, plan
 
 OPTIONS = QUICK | UNTRIED | {"epochs": 1, "corruption": "none"}
 WARNING = "This is not a held-out score: "

@@ -9,10 +9,9 @@ import scotopic
 from scotopic.data.datasets.dataset import RELATED
 from scotopic.data.splits.near_copies import linked
 from scotopic.data.splits.related import with_related
-from scotopic.pipeline.planning import plan
 from scotopic.training.sampler import set_aside
 
-from helpers import CLASSES, QUICK, UNTRIED, pictures, read_splits, split_of, write_manifest
+from helpers import CLASSES, QUICK, UNTRIED, pictures, plan, read_splits, split_of, write_manifest
 
 IMAGES, LABELS = pictures(40)
 BURSTS = np.arange(120) // 4

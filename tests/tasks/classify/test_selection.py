@@ -11,11 +11,10 @@ from hypothesis import strategies as st
 
 import scotopic
 from scotopic.data.splits.samples import stable_order
-from scotopic.pipeline.planning import plan
 from scotopic.tasks.classify.selection import labels, networks
 from scotopic.tasks.classify.selection.budget import OPERATIONS_PER_SECOND, Budget
 
-from helpers import UNTRIED, arrays, pictures, split_of
+from helpers import UNTRIED, arrays, pictures, plan, split_of
 
 
 def backgrounds(count=400):
@@ -152,6 +151,14 @@ def test_a_budget_too_small_for_any_candidate_gives_the_cheapest(scores):
     options, notes = chosen(pictures(20, (48, 48)), budget=1e-6, exposure="gain")
     assert (options.model, options.network_size, options.epochs) == ("dinov2", 32, 5)
     assert "No candidate fits --budget" in notes
+
+
+def test_mirroring_a_frozen_backbones_images_is_budgeted_for_each_epoch(scores):
+    given = {"budget": 0.5, "exposure": "gain", "epochs": 30}
+    once, _ = chosen(pictures(20, (48, 48)), **given)
+    mirrored, notes = chosen(pictures(20, (48, 48)), flip=True, **given)
+    assert mirrored.network_size < once.network_size
+    assert "linear probe on" not in notes
 
 
 def test_a_budget_shortens_training_from_scratch_but_not_below_given_epochs():

@@ -11,7 +11,6 @@ from scotopic.corruptions.night import less_light
 from scotopic.corruptions.streams import Streams
 from scotopic.errors import InputError
 from scotopic.pipeline.night_camera import fitted_camera
-from scotopic.pipeline.planning import plan
 from scotopic.planning.given import overridden
 from scotopic.tasks.classify.self_training import surest_of_each_class
 
@@ -22,6 +21,7 @@ from helpers import (
     assert_identical,
     cells,
     pictures,
+    plan,
     split_of,
     weights_of,
     write_folders,

@@ -105,6 +105,10 @@ class SeenImages:
             "classes": self.classes,
         }
 
+    def all_trained(self) -> Self:
+        """Count the validation images as training images, for a model that was fitted to them."""
+        return replace(self, trained=np.union1d(self.trained, self.validated))
+
     def in_validation(self, split: Dataset) -> NDArray[np.bool_]:
         return _among(split, self.validated) & ~_among(split, self.trained)
 

@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
+
+from torch import Tensor
 
 from scotopic.corruptions.suite import suite_for
 from scotopic.data.datasets.dataset import ImageDataset
@@ -19,6 +22,7 @@ from scotopic.evaluation.outputs import (
 from scotopic.messages import Caution
 from scotopic.models.calibrator import USUAL_PRECISION, Calibrator
 from scotopic.models.image_model import ImageModel
+from scotopic.models.pretrained import head_of
 from scotopic.options.models import is_published
 from scotopic.options.train import TrainOptions
 from scotopic.tasks.classify.self_training import self_train, train_on_frames
@@ -35,6 +39,13 @@ _NOTHING_TRUSTED = Caution(
 )
 
 
+class Finished(NamedTuple):
+    notes: list[str]
+    earlier_head: dict[
+        str, Tensor
+    ]  # The last layer before it saw the validation images, if it did.
+
+
 @dataclass(frozen=True)
 class Finisher:
     model: ImageModel
@@ -45,12 +56,13 @@ class Finisher:
     cache: FeatureCache | None  # If the model runs on the features of a frozen backbone.
     probe: LinearProbe | None  # If its last layer is that probe.
 
-    def run(self, unlabelled: ImageDataset | None, *, fit_validation: bool) -> list[str]:
-        """Change the model in place, and return notes for the user.
+    def run(self, unlabelled: ImageDataset | None, *, fit_validation: bool) -> Finished:
+        """Change the model in place.
 
         With `fit_validation`, the probe is last fitted to the validation images too.
         """
         calibrator, learnt, notes = self._calibrator(), None, []
+        earlier_head: dict[str, Tensor] = {}
         if unlabelled:
             learnt, note = self_train(
                 self.model, calibrator, unlabelled, self.val, self._outputs, self._learn
@@ -59,13 +71,15 @@ class Finisher:
             if learnt and not self.probe:
                 calibrator = self._calibrator()
         if fit_validation:
+            head = head_of(self.model.network).state_dict()
+            earlier_head = {name: tensor.clone() for name, tensor in head.items()}
             self._refit_probe(self.val, *([learnt] if learnt else []))
             notes.append(f"The {len(self.val):,} validation images joined the probe's last fit.")
         if self.options.calibrate:
             self.model.adopt(calibrator)
             if calibrator.trust.threshold(USUAL_PRECISION) > 1:
                 notes.append(_NOTHING_TRUSTED)
-        return notes
+        return Finished(notes, earlier_head)
 
     def _outputs(self, split: ImageDataset) -> Outputs:
         if self.cache is None:
@@ -87,7 +101,7 @@ class Finisher:
 
     def _calibrator(self) -> Calibrator:
         options, seed = self.options, self.options.benchmark_seed
-        if self.probe and options.degrade and len(self.probe.validation.folds.unique()) > 1:
+        if self.probe and options.degrade and self.probe.speaks_for_new_images:
             return self._cross_validated_calibrator(self.probe)
         is_slow = is_published(options.model) and self.cache is None
         train = sample(self.train, _TRAINED_IF_PRETRAINED if is_slow else _TRAINED, seed)

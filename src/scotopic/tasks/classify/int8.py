@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -53,12 +54,12 @@ def in_int8(saved: SavedModel[ModelConfig], data: Data | None) -> Callable[[byte
                 f"{after[k]:.1%} {k} (before: {one:.1%})" for k, one in before.items()
             )
             if all(before[title] - one <= _MOST_LOST for title, one in after.items()):
-                log.info("In 8 bits, %s, %s held-out images score %s.", way, len(val), change)
+                log.info("In 8 bits, %s, %s validation images score %s.", way, len(val), change)
                 return graph
         if not change:
             raise InputError("This model has no layer large enough to gain by --int8. Drop it.")
         raise InputError(
-            f"In 8 bits the model loses over {100 * _MOST_LOST:g} points: {len(val)} held-out "
+            f"In 8 bits the model loses over {100 * _MOST_LOST:g} points: {len(val)} validation "
             f"images score {change}. No file was written. Export it without --int8."
         )
 
@@ -72,7 +73,8 @@ def _validation(saved: SavedModel[ModelConfig], data: Data | None) -> ImageDatas
             "--int8 is checked on labelled images, and the run names none. Give --data."
         )
     source = source_like(data, {}, evaluated.data_options)
-    test, val = held_out(source, evaluated, validation=True)
+    # Even validation images that the last layer has seen are better to choose on than the test.
+    test, val = held_out(source, replace(evaluated, fitted_validation=False), validation=True)
     return sample(
         fitted_to(val or test, evaluated, "validation", source.context), _CHECKED, saved.seed
     )

@@ -15,6 +15,7 @@ from scotopic.evaluation.labels import Answers
 from scotopic.models.image_model import ImageModel
 from scotopic.options.train import CROSS_ENTROPY, TrainOptions
 from scotopic.pipeline.workload import ImageWorkload
+from scotopic.runs.models import EARLIER_HEAD
 from scotopic.tasks.classify.distillation import distillation_targets
 from scotopic.tasks.classify.finishing import Finisher
 from scotopic.training.probe.features import FeatureCache
@@ -75,7 +76,8 @@ class Classification(ImageWorkload[Answers]):
         cache = self._cache if self.precomputes else None
         splits = self._train, self._validation.split
         finisher = Finisher(model, options, self._data, *splits, cache, probe)
-        notes += finisher.run(unlabelled, fit_validation=self._fits_validation)
+        finished = finisher.run(unlabelled, fit_validation=self._fits_validation)
+        earlier = {EARLIER_HEAD + name: tensor for name, tensor in finished.earlier_head.items()}
         self._config = model.config
-        self.save(folder, model.state_dict())
-        return notes
+        self.save(folder, model.state_dict() | earlier)
+        return notes + finished.notes

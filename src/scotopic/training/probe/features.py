@@ -94,7 +94,7 @@ class FeatureCache:
         """Return the features [N, F] of `view`. The backbone must have its initial weights."""
         config = model.config
         network = (config.model, config.network_shape, config.exposure, config.mean)
-        known = self._known[repr((*network, options.precision, view.name))]
+        known = self._known[repr((*network, config.mask_overlays, options.precision, view.name))]
         # Under --mix poisson two copies of a picture get different noise.
         identities = split.facts["digest"] if view.name != _MIXED else split.rows
         keys = dict(zip(view.ids.tolist(), identities[view.ids.numpy()].tolist(), strict=True))

@@ -14,6 +14,8 @@ from scotopic.data.splits.holdout import ranks_in_class
 from scotopic.status import phase
 from scotopic.training.probe.logistic import logistic_regression, unscaled
 
+ALWAYS_TRAINED = -1  # In place of a fold.
+
 _FOLDS = 5
 _DECAYS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)  # The strongest first.
 # A stronger penalty holds up better on unfamiliar frames, so a weaker one must gain this in loss.
@@ -55,6 +57,8 @@ class CrossValidation:
     hits: Tensor  # [H], 1 for a right answer.
     degraded: Tensor  # [H]
     loss: float
+    keeps_units: bool  # Whether related images were in one fold. If not, the scores are too high.
+    is_complete: bool  # Whether every class was scored, in several folds.
 
     @property
     def accuracy(self) -> float:
@@ -67,11 +71,23 @@ def mean_over_views(values: Tensor, degraded: Tensor) -> float:
 
 
 def assign_folds(labels: Tensor, units: Tensor) -> Tensor:
-    """Return a fold for each row, so that a unit stays whole and the classes are spread evenly."""
+    """Return a fold for each row, so that a unit stays whole and the classes are spread evenly.
+
+    A class that lies in one fold cannot be learnt while it is held out, so its rows are
+    `ALWAYS_TRAINED`. If that leaves under half of the rows, the units are split up instead.
+    """
+    if len(units.unique()) > 1:
+        folds = _stratified_folds(labels, units)
+        classes_of_folds = torch.stack([labels, folds]).unique(dim=1)[0]
+        in_several = classes_of_folds.bincount()[labels] > 1
+        if in_several.float().mean() >= 0.5:
+            return folds.where(in_several, ALWAYS_TRAINED)
+    return _stratified_folds(labels, torch.arange(len(labels)))
+
+
+def _stratified_folds(labels: Tensor, units: Tensor) -> Tensor:
     from sklearn.model_selection import StratifiedGroupKFold  # It takes a second to import.
 
-    if len(units.unique()) < 2:
-        units = torch.arange(len(labels))
     count = max(2, min(_FOLDS, len(units.unique()), int(labels.bincount().max())))
     strata = labels if labels.bincount().max() >= count else torch.zeros_like(labels)
     folds = torch.zeros_like(labels)
@@ -123,8 +139,13 @@ class _Search:
     def __init__(self, examples: Examples, rows: Tensor, classes: int) -> None:
         self._examples, self._rows, self._classes = examples, rows, classes
         self._folds = assign_folds(examples.labels, examples.units)
-        folds = self._folds.unique()
-        self._held_out = folds[:1] if len(rows) * classes > _MOST_CELLS else folds
+        scored = self._folds != ALWAYS_TRAINED
+        folds, units = self._folds[scored], examples.units[scored]
+        self._held_out = folds.unique()[: 1 if len(rows) * classes > _MOST_CELLS else None]
+        self._keeps_units = torch.stack([units, folds]).unique(dim=1).shape[1] == len(
+            units.unique()
+        )
+        self._is_complete = bool(scored.all()) and len(self._held_out) > 1
         self._solutions: Tensor | None = None
 
     def trial(self, settings: Settings) -> CrossValidation:
@@ -151,6 +172,8 @@ class _Search:
             (logits.argmax(1) == labels).float(),
             degraded,
             calibrated_loss(logits, labels, degraded),
+            self._keeps_units,
+            self._is_complete,
         )
 
 

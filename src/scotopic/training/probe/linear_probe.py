@@ -53,6 +53,11 @@ class LinearProbe:
         some = examples.where(self.validation.rows)
         return float(F.cross_entropy(F.linear(some.features, weight, bias), some.labels))
 
+    @property
+    def speaks_for_new_images(self) -> bool:
+        """Whether cross-validation scored every class, on images unrelated to those it fitted."""
+        return self.validation.keeps_units and self.validation.is_complete
+
     def held_out_outputs(self, model: ImageModel) -> Outputs:
         """Return the rows of `validation`, each with logits from a probe that did not see it."""
         rows, first, measured = self.validation.rows, 0, []
@@ -71,6 +76,8 @@ class LinearProbe:
         scores = f"{result.hits[~result.degraded].mean():.0%} as given"
         if result.degraded.any():
             scores += f" and {result.hits[result.degraded].mean():.0%} {self.views[1].name}"
+        if not result.keeps_units:
+            scores += ", on images that are related to those it was fitted to"
         tokens = "the class and patch tokens" if result.settings.patches else "the class token"
         return (
             f"In cross-validation the linear probe scored {scores}. It uses {tokens}, with an L2 "

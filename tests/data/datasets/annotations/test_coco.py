@@ -5,9 +5,8 @@ import pytest
 
 import scotopic
 from scotopic import InputError
-from scotopic.pipeline.planning import plan
 
-from helpers import UNTRIED, labels_of
+from helpers import UNTRIED, labels_of, plan
 
 CATEGORIES = [{"id": 0, "name": "pets"}, {"id": 1, "name": "cat"}, {"id": 7, "name": "dog"}]
 CAT = {"id": 1, "image_id": 5, "category_id": 1, "bbox": [4, 2, 8, 8]}

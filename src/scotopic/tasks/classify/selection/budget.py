@@ -4,7 +4,7 @@ Costs are counted in floating-point operations, never timed, so that every machi
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from scotopic.evaluation.findings import SIMULATED_SAMPLE
 from scotopic.models import dinov2
@@ -30,6 +30,7 @@ class Budget:
     val: int
     test: int
     fixed_side: int | None = None  # From --network-size.
+    passes: int = 1  # Of a frozen backbone over the training images: one an epoch, if they vary.
 
     def cost_per_image(self, model: str, side: int) -> float:
         return dinov2.operations(model, dinov2.input_size(*self.image_size, side))
@@ -52,7 +53,8 @@ class Budget:
     def probe_cost(self, model: str, side: int) -> float:
         """Count a whole run of a linear probe, including its test."""
         simulated = (SEVERITIES - 1) * min(self.test, SIMULATED_SAMPLE)
-        images = self.train + degraded_count(self.train) + self.val + self.test + simulated
+        images = self.passes * (self.train + self.val) + degraded_count(self.train)
+        images += self.test + simulated
         return images * self.cost_per_image(model, side)
 
     def largest_side(self, model: str) -> int | None:
@@ -64,7 +66,8 @@ class Budget:
         """Return how many epochs of fine-tuning the small backbone fit, after its probe."""
         each = self.cost_per_image(DINOV2, self.natural_side)
         validation = 2 * SEVERITIES * self.val * each  # Of the probe, and of the last epoch.
-        left = self.operations - self.probe_cost(DINOV2, self.natural_side) - validation
+        probe = replace(self, passes=1).probe_cost(DINOV2, self.natural_side)
+        left = self.operations - probe - validation
         epoch = _PASSES_PER_STEP * self.train * each
         return min(_MOST_TUNING_EPOCHS, math.floor(left / epoch))
 

@@ -8,12 +8,15 @@ from scotopic.data.splits.missing import Splits
 from scotopic.methods.registry import AUTO
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
-from scotopic.options.models import own_model, takes_weights
+from scotopic.options.models import DINOV2, own_model, takes_weights
 from scotopic.options.noise import NIGHT, SHOT_NOISE
 from scotopic.options.noise_conflicts import OF_DEGRADING
 from scotopic.options.train import TrainOptions
-from scotopic.pipeline.recipe import is_head_only
+from scotopic.pipeline.recipe import OF_GRADIENT_STEPS, is_head_only
+from scotopic.pipeline.workload import on_features
 from scotopic.planning.given import NEED_WEIGHTS
+from scotopic.planning.recipes import TrainingData, resolve
+from scotopic.tasks.classify.outline import RECIPE
 from scotopic.tasks.classify.selection.budget import DEFAULT_SECONDS, OPERATIONS_PER_SECOND, Budget
 from scotopic.tasks.classify.selection.choice import Choice
 from scotopic.tasks.classify.selection.labels import (
@@ -57,10 +60,12 @@ def select_options(
     elif open_model:
         operations = (run.budget or DEFAULT_SECONDS) * OPERATIONS_PER_SECOND
         sizes = len(train), len(val), len(splits.test)
-        budget = Budget(operations, train.shape[1:], *sizes, given.get("network_size"))
-        trial_run = replace(run, **chosen)
+        frozen = _on_a_frozen_backbone(given, len(train))
+        passes = 1 if on_features(frozen) else frozen.epochs
+        budget = Budget(operations, train.shape[1:], *sizes, given.get("network_size"), passes)
+        candidates = train, replace(run, **chosen), own_model(given), treated
         chosen |= NetworkSelection(
-            train, trial_run, own_model(given), treated, budget, cache, say, given.get("precision")
+            *candidates, budget, cache, say, given.get("precision"), bool(frozen.probe)
         ).choose()
     values: Options = {"model": run.model, **chosen, **given}
     pretrained = takes_weights(values["model"]) and values.get("weights") != NONE
@@ -69,6 +74,13 @@ def select_options(
         chosen["degrade"] = False
     chosen |= _mirroring(trials, values, say)
     return {name: value for name, value in chosen.items() if name not in given}
+
+
+def _on_a_frozen_backbone(given: Options, images: int) -> TrainOptions:
+    """Return the recipe that the user's options would give a frozen DINOv2."""
+    steps = {name: given[name] for name in (*OF_GRADIENT_STEPS, "loss") if name in given}
+    fixed = {"model": DINOV2, "corruption": NIGHT, "device": "cpu"}
+    return resolve(RECIPE, steps | fixed, TrainingData(images))
 
 
 def _light_must_stay(

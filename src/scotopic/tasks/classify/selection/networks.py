@@ -37,6 +37,7 @@ from scotopic.training.probe.features import (
     related_units,
 )
 from scotopic.training.probe.fitting import (
+    ALWAYS_TRAINED,
     CrossValidation,
     Examples,
     assign_folds,
@@ -84,6 +85,7 @@ class NetworkSelection:
     cache: FeatureCache
     say: Callable[[str], None]
     precision: Precision | None = None  # The user's, if any was given.
+    fits_probe: bool = True  # If not, the user's options ask for gradient steps on a frozen head.
 
     def choose(self) -> Choice:
         """Return the options of the best candidate, and say why it was chosen."""
@@ -133,7 +135,8 @@ class NetworkSelection:
         budget = self._remaining
         fitting = budget.largest_side(model)
         side = int(min(fitting or budget.sides()[0], enough))
-        self.say(f"Selected a linear probe on {model}, at {side} pixels. {scores}")
+        head = "a linear probe" if self.fits_probe else "a last layer"
+        self.say(f"Selected {head} on {model}, at {side} pixels. {scores}")
         if not fitting:
             seconds = budget.probe_cost(model, side) / OPERATIONS_PER_SECOND
             self.say(
@@ -204,8 +207,9 @@ class NetworkSelection:
     def _is_scored(self) -> Tensor:
         """A mask of the sample's images on which the network from scratch meets the probe."""
         units = related_units(self._sample, self.run)
-        folds: Tensor = assign_folds(self._sample.labels, units).unique(return_inverse=True)[1]
-        return folds < min(_SCORED_FOLDS, int(folds.max()))
+        folds = assign_folds(self._sample.labels, units)
+        names = folds[folds != ALWAYS_TRAINED].unique()
+        return torch.isin(folds, names[: min(_SCORED_FOLDS, len(names) - 1)])
 
     def _comparison_cost(self, side: int) -> float:
         each = sum(self.budget.cost_per_image(model, side) for model in (DINOV2, DINOV2_BASE))

@@ -89,6 +89,8 @@ def run_trial(
     """Train by `auto`'s recipe with the options `given`, on the device and seed of `run`."""
     alike = {"seed": run.benchmark_seed, "device": run.device, "ladder": run.ladder or "cifar"}
     given = {"corruption": NIGHT, "flip": False, "compile": False, **alike, **given}
+    if run.robust_light is False:
+        given["robust_light"] = False
     if given["corruption"] == NONE:
         del given["ladder"]
     known = TrainingData(len(train), math.prod(train.shape[1:]))
