@@ -81,9 +81,7 @@ def test_later_commands_do_not_take_fitted_validation_images_as_held_out(tiny_di
     second = scotopic.train(data, tmp_path / "second", weights=first, **still)
     assert second.results["val"]["mean"] == first.results["val"]["mean"]
     slices = scotopic.review(first, data, tmp_path / "review")["slices"]
-    assert (
-        max(part["images"] for part in slices.values()) == first.results["data"]["splits"]["test"]
-    )
+    assert max(part["count"] for part in slices.values()) == first.results["data"]["splits"]["test"]
 
 
 def test_a_forecast_for_another_night_rests_on_that_night_alone(tiny_dinov2, tmp_path):
