@@ -29,7 +29,8 @@ def current(runs: Iterable[dict[str, Any]]) -> Names:
     names = dict(in_reference((ROOT / "docs/reference.md").read_text("utf-8")))
     for run in runs:
         for file, content in run.items():
-            names.setdefault(f"keys of {file}", set()).update(keys_of(content))
+            if keys := set(keys_of(content)):
+                names.setdefault(f"keys of {file}", set()).update(keys)
     return names
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import scotopic
-from scotopic.evaluation.labels import LabelEvalSet
+from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.methods.registry import METHODS
 
 from helpers import CLASSES, QUICK, arrays, assert_identical, pictures, weights_of, write_folders
@@ -21,6 +21,7 @@ def test_the_run_folder_holds_its_files_and_a_model_that_learnt(trained):
     assert {path.name for path in trained.folder.glob("[!.]*")} == {
         *("config.toml", "model.safetensors", "checkpoint.safetensors", "history.jsonl"),
         *("results.json", "report.html", "samples.png", "scores.safetensors", "splits.csv"),
+        "images.json",
     }
     model, (images, labels) = scotopic.load(trained), pictures(10, seed=100)
     right = model(torch.tensor(images).permute(0, 3, 1, 2) / 255).argmax(1).numpy() == labels
@@ -98,7 +99,7 @@ def test_the_test_split_steers_nothing(usual_weights, tmp_path):
 
 
 def test_the_saved_weights_are_those_of_the_best_validation_epoch(tmp_path, monkeypatch):
-    seen, answers, score = [], LabelEvalSet.answers, LabelEvalSet.score
+    seen, answers, score = [], ImageEvalSet.answers, ImageEvalSet.score
 
     def watched(eval_set, model, *arguments, **keywords):
         seen.append({name: value.clone() for name, value in model.state_dict().items()})
@@ -111,8 +112,8 @@ def test_the_saved_weights_are_those_of_the_best_validation_epoch(tmp_path, monk
             one.scores[: 1 if len(seen) == 2 else 2 * (group == "3")] = 0
         return scored
 
-    monkeypatch.setattr(LabelEvalSet, "answers", watched)
-    monkeypatch.setattr(LabelEvalSet, "score", second_is_best)
+    monkeypatch.setattr(ImageEvalSet, "answers", watched)
+    monkeypatch.setattr(ImageEvalSet, "score", second_is_best)
     run = scotopic.train(arrays(), tmp_path, min_group_size=1, **QUICK | {"epochs": 3})
     assert run.results["selected_epoch"] == 2
     assert_identical(weights_of(run), seen[-1])

@@ -99,7 +99,7 @@ def test_the_kernels_keep_their_norm_and_the_whitening_is_the_datas(run):
 
 
 def test_only_the_kept_epoch_scores_all_validation_images(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("scotopic.tasks.classify.workload._GLANCE_OF_FAST", 4)
+    monkeypatch.setattr("scotopic.pipeline.workload._QUICK_FOR_FAST", 4)
     counts = [
         [epoch["val"]["images"] for epoch in train(tmp_path / rule, select=rule).history]
         for rule in ("last", "worst")

@@ -100,7 +100,7 @@ def test_bad_keywords_are_refused_before_the_data_is_read(tmp_path, options, mes
     ],
 )
 def test_auto_resamples_only_groups_that_can_bear_it(sizes, given, method, warned, monkeypatch):
-    monkeypatch.setattr("scotopic.pipeline.planning.balancing_helps", lambda *_: True)
+    monkeypatch.setattr("scotopic.tasks.classify.task.balancing_helps", lambda *_: True)
     groups = np.repeat(np.arange(len(sizes)), sizes)
     images, _ = pictures(200)
     data = {"x_train": images[: len(groups)], "y_train": np.arange(len(groups)) % 3}

@@ -70,6 +70,7 @@ def test_regenerating_the_reference_does_not_excuse_a_lost_flag(scripts):
     before = dict(names.in_reference(page))
     now = dict(names.in_reference(page.replace("--float32", "").replace("float32=False, ", "")))
     assert names.unexplained(before, now, "### Upgrading\nGive `--float32`.") == [
+        "Predictor: float32",
         "predict: float32",
         "scotopic predict: --float32",
     ]

@@ -17,6 +17,7 @@ from safetensors.torch import load_file, save_file
 
 import scotopic
 from scotopic.runs.files import FORMAT
+from scotopic.runs.legacy.migrations import migrated_weights
 
 from helpers import weights_of, write_pairs
 
@@ -87,7 +88,8 @@ def test_predict_labels_and_restores_files_as_it_did(unpacked, tmp_path):
 def test_a_stopped_run_resumes_to_the_finished_one(unpacked, stored, name):
     run = scotopic.train(data_of(unpacked, name), stored(f"{name}-stopped"), resume=True)
     assert options_in(unpacked / name).items() <= options_in(run.folder).items()
-    torch.testing.assert_close(weights_of(run), weights_of(unpacked / name), rtol=0, atol=2e-4)
+    finished = migrated_weights(weights_of(unpacked / name))
+    torch.testing.assert_close(weights_of(run), finished, rtol=0, atol=2e-4)
 
 
 def test_a_config_repeats_its_run_whatever_the_defaults_are_now(unpacked, tmp_path):

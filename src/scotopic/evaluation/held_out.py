@@ -89,12 +89,13 @@ class Training(Generic[R]):
         return None
 
     def seen_in_given(self) -> SeenImages | None:
-        """For a run whose data has gone: a split of the given data may be its training data."""
+        """Look for the run's training data among the given splits, if there is no other record."""
         if known := self.record.fingerprints.get("train"):
             with suppress(InputError):
                 for split in self.read(None).values():
                     if split.fingerprint() == known:
-                        return self._seen_in([split])
+                        cut = self.splits_in({"train": split})
+                        return self._seen_in([cut["train"], cut["val"]] if cut else [split])
         return None
 
     def _seen_in(self, parts: Sequence[R]) -> SeenImages:

@@ -105,8 +105,6 @@ def test_given_splits_that_share_a_unit_are_reported():
 @pytest.mark.parametrize(
     ("found", "message"),
     [
-        ({"train": numbered([9, 0, 9])}, "no training images: b"),
-        ({"train": numbered([9])}, "one class only, a"),
         ({"train": numbered([2, 2])}, "too few images"),
         ({"train": numbered([9, 9]), "test": numbered([1, 1], "xy")}, "matched by name"),
     ],
@@ -114,3 +112,11 @@ def test_given_splits_that_share_a_unit_are_reported():
 def test_data_that_cannot_train_is_refused(found, message):
     with pytest.raises(InputError, match=message):
         prepare_splits(found, 0)
+
+
+@pytest.mark.parametrize(
+    ("counts", "message"), [([9, 0, 9], "no training images: b"), ([9], "one class only, a")]
+)
+def test_classes_that_cannot_be_learnt_are_refused(counts, message):
+    with pytest.raises(InputError, match=message):
+        missing.check_classes(numbered(counts))

@@ -9,6 +9,7 @@ from PIL import Image
 
 import scotopic
 from scotopic.data.splits.seen import SeenImages
+from scotopic.runs.folder import IMAGES, MODEL
 from scotopic.runs.tensors import read_tensors, write_tensors
 from scotopic.tasks.registry import task_named
 
@@ -232,8 +233,8 @@ def test_new_frames_of_a_trained_sequence_are_not_scored(tmp_path):
     (images, labels), (new, _) = blocks(60), blocks(20, seed=1)
     ids = np.array([f"trap-{n // 3}" for n in range(60)])
     run = scotopic.train({"x": images, "y": labels, "seq_id": ids}, tmp_path / "run", **OPTIONS)
-    model = shutil.copy(run.folder / "model.safetensors", tmp_path)
-    assert b"trap-" not in (tmp_path / "model.safetensors").read_bytes()
+    model = shutil.copytree(run.folder, tmp_path / "moved")
+    assert all(b"trap-" not in (model / name).read_bytes() for name in (MODEL, IMAGES))
     data = {"x": new, "y": labels[:20], "sequence_id": ids[::3]}
     held = scotopic.evaluate(model, data, tmp_path / "a")["data"]["splits"]["test"]
     assert held == run.results["data"]["splits"]["test"] // 3

@@ -101,7 +101,7 @@ def test_one_pair_that_is_lost_counts_among_many_that_are_not():
 
 
 def test_offline_a_poor_network_from_scratch_stops_the_run():
-    with pytest.raises(scotopic.InputError, match=r"Cannot download.*only \d\d%.*--model fast"):
+    with pytest.raises(scotopic.InputError, match=r"Cannot download.*only \d\d\.\d%.*--model fast"):
         chosen(backgrounds())
 
 

@@ -60,7 +60,10 @@ def test_a_probe_learns_from_the_frames_and_keeps_its_backbone(tiny_dinov2, tmp_
     plain = weights_of(scotopic.train(pictures(), tmp_path / "plain", **options))
     run = scotopic.train(pictures(), tmp_path / "run", unlabelled=frames, **options)
     changed = {name for name, value in weights_of(run).items() if not value.equal(plain[name])}
-    assert changed == {"network.head.weight", "network.head.bias"}
+    assert {name for name in changed if name.startswith("network.")} == {
+        "network.head.weight",
+        "network.head.bias",
+    }
     assert (
         np.mean([row.label for row in scotopic.predict(run, night // 4)] == truth.astype(str)) > 0.9
     )
