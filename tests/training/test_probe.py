@@ -11,6 +11,7 @@ import scotopic
 from scotopic.cli.parsing import NAMES
 from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.models import dinov2
+from scotopic.reports.headline import answer
 from scotopic.training.learner import Learner
 from scotopic.training.probe import fitting, logistic
 from scotopic.training.probe.fitting import Examples, assign_folds, cross_validate, fit_probe
@@ -256,3 +257,12 @@ def test_half_of_the_night_views_are_infrared(tiny_dinov2, tmp_path, monkeypatch
     as_bright = shown.mean((1, 2, 3)) >= colour.mean((1, 2, 3)).min() / 255 - 1e-3
     share = (is_grey & as_bright).sum() / run.results["data"]["splits"]["train"]
     assert 0.35 < share < 0.65
+
+
+def test_the_headline_says_when_the_forecast_rests_on_another_accuracy_by_day(
+    tiny_dinov2, tmp_path
+):
+    results = scotopic.train(pictures(90), tmp_path, **PROBE).results
+    assert "That rests on" not in answer(results)
+    results["night_forecast"]["day"] = 0.8
+    assert answer(results).endswith("That rests on all held-out images, which score 80% by day.")

@@ -13,6 +13,8 @@ from scotopic.reports.words import (
 )
 from scotopic.runs.results import Estimate, FullSummary, LightScore, Results
 
+_WORTH_EXPLAINING = 0.05  # Between the test's accuracy by day and that behind the forecast.
+
 
 def answer(results: Results) -> str:
     """Return the headline: the score at night and by day, or else a forecast for the night.
@@ -61,10 +63,15 @@ def _without_real_night(results: Results) -> str:
     reason = "too few" if "dark" in light else "none"
     caveat = f"This is a forecast: {reason} of the test images are real night frames. "
     if expected := results.get("night_forecast"):
-        return (
+        headline = (
             f"{caveat}{_name(test)} is {_score(day, test)} by day. Expect {expected['low']:.0%} to "
             f"{expected['high']:.0%} at night."
         )
+        if abs(expected["day"] - day["value"]) > _WORTH_EXPLAINING:
+            headline += (
+                f" That rests on all held-out images, which score {expected['day']:.0%} by day."
+            )
+        return headline
     return (caveat if "light" in test else "") + _worst_severity(test, day)
 
 
