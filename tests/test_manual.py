@@ -38,6 +38,6 @@ def test_the_tables_of_results_are_those_of_the_stored_runs(monkeypatch):
 def test_the_readme_repeats_figures_of_the_results():
     scores = r"\| (\d+\.\d ± \d\.\d \| \d+\.\d ± \d\.\d) \|"
     repeated = re.findall(scores, (DOCS.parent / "README.md").read_text("utf-8"))
-    assert len(repeated) == 3
+    assert len(repeated) == 5
     results = (DOCS / "results.md").read_text("utf-8")
     assert all(f"| {figures} |" in results for figures in repeated)
