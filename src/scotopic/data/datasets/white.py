@@ -16,8 +16,8 @@ from scotopic.data.pixels.white_level import (
     brightest,
     in_own_set,
     of_a_set,
+    training_white,
     untold,
-    white_of_counts,
     whites_of,
 )
 from scotopic.errors import InputError, some
@@ -25,7 +25,6 @@ from scotopic.errors import InputError, some
 _DEEPEST_NOISE = 0.25  # Of white. Values further below zero are not noise around a black level.
 _DIM = 0.25
 _OF_A_TYPE = 15  # Bits. Fewer are a depth that the file declares.
-_OVERSHOOT = 4  # Fractions up to it are no counts.
 
 
 def levels_of(train: ImageDataset, context: LoadContext) -> Levels:
@@ -36,17 +35,12 @@ def levels_of(train: ImageDataset, context: LoadContext) -> Levels:
     if given is not None:
         _check_given(train, given, bits, peak)
         return of_a_set(values, given, bits, min(peak, given))
-    if bits or peak <= ROUNDING:
-        level = white_of_counts(values, bits, peak) if bits else 1
-    elif not isinstance(train.store.images, FileImages):
+    if not bits and peak > ROUNDING and not isinstance(train.store.images, FileImages):
         raise InputError(
             f"The training images reach {peak:g}, but floating-point images must lie "
             "in 0..1. Divide them by the value of white, or give that as --white-level."
         )
-    elif peak <= _OVERSHOOT and not values["step"].all():
-        level = peak
-    else:
-        level = 255 if peak <= 255 * ROUNDING else white_of_counts(values, bits, peak)
+    level = training_white(values, bits, peak, any_range=False)
     if level != largest:
         context.choices.append(
             f"The training images reach {peak:,.6g}, so white is taken as {level:,.10g}; "

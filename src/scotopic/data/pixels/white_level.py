@@ -28,6 +28,7 @@ BYTE, WORD = 255, 65535
 _HOT_PIXELS, _HOT_SHARE, _BRIGHT_SHARE = 3, 2e-5, 0.05
 _ODD_FILES = 0.02
 _BRIGHTER = 4  # One camera's frames may be so much brighter than those of training.
+_OVERSHOOT = 4  # Fractions up to it are no counts.
 _GAP = 0.1
 _SAMPLE = 4096
 
@@ -129,10 +130,22 @@ def darkest(values: NDArray[Any]) -> float:
     return float(np.quantile(values["floor"], _ODD_FILES, method="lower"))
 
 
-def white_of_counts(values: NDArray[Any], bits: int, peak: float) -> float:
-    """In the files' own numbers. Counts that fit the bytes beside them are those bytes."""
-    beside_bytes = (values["bits"] == 8).any() and peak <= BYTE
-    return BYTE if beside_bytes else min(largest_of(bits) if bits else math.inf, even_depth(peak))
+def training_white(values: NDArray[Any], bits: int, peak: float, *, any_range: bool) -> float:
+    """Choose the white of a training set that reaches `peak`, in the files' own numbers.
+
+    With `any_range`, floats are measurements in units of their own, and their peak is white.
+    Otherwise, floats well above 1 are taken for bytes or counts that were saved as floats.
+    """
+    if not bits:
+        if peak <= ROUNDING:
+            return 1
+        if any_range or (peak <= _OVERSHOOT and not values["step"].all()):
+            return peak
+        if peak <= BYTE * ROUNDING:
+            return BYTE
+    if peak <= BYTE and (values["bits"] == 8).any():  # Counts that fit the bytes beside them.
+        return BYTE
+    return min(largest_of(bits) if bits else math.inf, even_depth(peak))
 
 
 def whites_of(values: NDArray[Any], levels: Levels, given: float | None = None) -> NDArray[Any]:

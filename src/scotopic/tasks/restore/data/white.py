@@ -17,8 +17,8 @@ from scotopic.data.pixels.white_level import (
     darkest,
     in_own_set,
     of_a_set,
+    training_white,
     untold,
-    white_of_counts,
     whites_of,
 )
 from scotopic.errors import InputError
@@ -117,10 +117,7 @@ def _levels(
 ) -> Levels:
     values = side.facts["values"][train.rows]
     bits, peak = brightest(values)
-    span = peak - black
-    level = given or (
-        white_of_counts(values, bits, span) if bits else span if span > ROUNDING else 1
-    )
+    level = given or training_white(values, bits, peak - black, any_range=True)
     if not given and level != largest_of(bits):
         context.choices.append(
             f"The training {title} reach {peak:,.6g}, so their white is taken as {level:,.6g}; "
