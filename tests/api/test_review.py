@@ -130,3 +130,42 @@ def test_frames_from_a_folder_named_test_are_trained_on_once_labelled(calibrated
     table = tmp_path / "out/review.csv"
     write_rows(table, [row | {"label": row["label"] or "top"} for row in rows_in(table)])
     assert scotopic.inspect(table)["splits"] == {"train": 18}
+
+
+@pytest.mark.parametrize("has_hidden_copy", [True, False])
+def test_typed_labels_outlive_later_reviews(has_hidden_copy, calibrated, tmp_path):
+    photos = write_folders(tmp_path / "photos", *pictures(5, (16, 16), seed=4))
+    night = write_folders(tmp_path / "night", *pictures(2, (16, 16), seed=5))
+    out, table = tmp_path / "out", tmp_path / "out/review.csv"
+    scotopic.review(calibrated, photos, out, unlabelled=night)
+    scotopic.review(calibrated, photos, out, unlabelled=night, overwrite=True)
+    assert not list(out.glob("*.bak"))
+    rows = [row | {"note": ""} for row in rows_in(table)]
+    rows[0] |= {"label": "Füchse", "note": "=two"}
+    rows[-1] |= {"label": "corrected"}
+    expected = {row["path"]: row["label"] for row in rows}
+    lines = [";".join(rows[0]), *(";".join(row.values()) for row in rows)]
+    table.write_bytes(typed := "\r\n".join(lines).encode("utf-8-sig"))  # As a German Excel saves.
+    if not has_hidden_copy:
+        (out / ".review.csv").unlink()
+    for unlabelled in (night, None, night):
+        scotopic.review(calibrated, photos, out, unlabelled=unlabelled, overwrite=True)
+        found = {row["path"]: row for row in rows_in(table)}
+        assert found[rows[0]["path"]]["note"] == "'=two"
+        assert {(path, row["label"]) for path, row in found.items() if row["label"]} == {
+            (path, label) for path, label in expected.items() if label
+        }
+    assert (out / "review.csv.1.bak").read_bytes() == typed
+
+
+def test_a_label_corrected_in_the_data_is_not_undone_by_the_earlier_table(calibrated, tmp_path):
+    images, labels = pictures(5, (16, 16), seed=4)
+    scotopic.review(calibrated, write_manifest(tmp_path, images, labels), tmp_path / "out")
+    labels[0] = 2
+    data, table = write_manifest(tmp_path, images, labels), tmp_path / "out/review.csv"
+    scotopic.review(calibrated, data, tmp_path / "out", overwrite=True)
+    assert {row["path"]: row["label"] for row in rows_in(table)}["../files/000.png"] == "top"
+    table.write_text(broken := 'path,label\n"a.png,fox\n')
+    with pytest.raises(InputError, match="cannot be carried over"):
+        scotopic.review(calibrated, data, tmp_path / "out", overwrite=True)
+    assert table.read_text() == broken

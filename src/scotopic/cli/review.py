@@ -14,7 +14,7 @@ FIELDS = {
     **{name: described(name, kind) for name, kind in REVIEW_OPTIONS.items()},
     "unlabelled": option("unlabelled", "Frames or videos to choose the next labels from."),
     "report_by": option("report_by", "Also count the mistakes by these columns."),
-    "overwrite": switch("Replace the review in DIR, with any labels that you wrote there."),
+    "overwrite": switch("Replace the review in DIR. Labels that you typed there are kept."),
     "allow_code": ALLOW_CODE,
     "device": option("device"),
 }

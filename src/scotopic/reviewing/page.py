@@ -25,9 +25,9 @@ from scotopic.pipeline.evaluate import source_like
 from scotopic.pipeline.review_results import ReviewedImage, ReviewResults
 from scotopic.pipeline.task import ReviewRequest
 from scotopic.reports.pages import write_page
+from scotopic.reviewing.edits import read_rows, write_keeping_edits
 from scotopic.reviewing.findings import Item, Review, reviewed
 from scotopic.reviewing.sheet import rows_of
-from scotopic.runs.files import write_csv
 from scotopic.runs.folder import REVIEW
 from scotopic.runs.models import SavedModel
 
@@ -43,6 +43,7 @@ def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResu
     table, data = output.path / REVIEW, path_of(request.data)
     if data and table.exists() and table.resolve() in (data.resolve(), data.resolve() / REVIEW):
         raise InputError(f"{table} is the data, and would be replaced. Choose another --out.")
+    read_rows(table)  # Refuse an unreadable table now, before the work is done.
     source = source_like(request.data, given, saved.data_options)
     context, (channels, height, width) = source.context, config.shape
     paths = given.get("unlabelled", ())
@@ -57,8 +58,7 @@ def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResu
     if seen and saved.earlier_head:
         seen = seen.all_trained()
     findings = reviewed(model, splits, frames, seen, given)
-    lines = rows_of(findings, rows, output.path, context.options)
-    write_csv(table, [list(lines[0]), *(line.values() for line in lines)])
+    write_keeping_edits(table, rows_of(findings, rows, output.path, context.options))
     write_page(
         output.path,
         "classify/review.html",

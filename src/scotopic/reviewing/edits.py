@@ -1,0 +1,85 @@
+"""Keep what a person typed into `review.csv` when the review is run again in the same folder."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.annotations.rows import CORNERS
+from scotopic.data.datasets.manifests.files import read_table
+from scotopic.errors import InputError
+from scotopic.runs.files import write_atomically, write_csv
+
+log = logging.getLogger(__name__)
+
+Row = Mapping[str, str]
+RowKey = tuple[str | float, ...]
+
+_OUR_COLUMNS = ("suggestion", "issue")  # Each review writes these anew.
+
+
+def read_rows(table: Path) -> dict[RowKey, Row]:
+    """Read a review's table as any spreadsheet may have saved it. A missing one has no rows."""
+    if not table.exists():
+        return {}
+    try:
+        found = read_table(table, lambda names: "path" in names, LoadContext())
+        if not {"path", "label"} <= {*found.names}:
+            raise InputError(f"{table} lacks the columns path and label.")
+    except InputError as error:
+        raise InputError(
+            f"{error} The labels in this table cannot be carried over, so it was left as it is. "
+            "Correct it, or choose another --out."
+        ) from None
+    rows = (dict(zip(found.names, cells, strict=True)) for cells in found.rows)
+    return {_key(row): {name: cell for name, cell in row.items() if name} for row in rows}
+
+
+def write_keeping_edits(table: Path, rows: Sequence[Row]) -> None:
+    """Write `rows` to `table`, with every cell that was edited in the table that lies there.
+
+    A hidden copy of the table as the review made it shows which cells were edited. Without that
+    copy, each cell that differs from the new table counts as edited.
+    """
+    original = table.with_name(f".{table.name}")
+    new = {_key(row): row for row in rows}
+    saved, baseline = read_rows(table), read_rows(original) or new
+    edits = {key: cells for key, row in saved.items() if (cells := _edits(row, baseline.get(key)))}
+    if saved and not (original.exists() and original.read_bytes() == table.read_bytes()):
+        backup = _back_up(table)
+        log.info("Kept your edits to %d rows. The earlier table is now %s.", len(edits), backup)
+    merged = [{**row, **edits.get(_key(row), {})} for row in rows]
+    merged += [{**saved[key], "issue": ""} for key in edits if key not in new]
+    _write(table, merged)
+    _write(original, rows)
+
+
+def _key(row: Row) -> RowKey:
+    """Identify a row by its path and box, however a spreadsheet has spelt the numbers."""
+    with suppress(KeyError, ValueError):
+        return row["path"], *(round(float(row[name].replace(",", ".")), 2) for name in CORNERS)
+    return (row["path"],)
+
+
+def _edits(row: Row, baseline: Row | None) -> Row:
+    """Return the cells of `row` that differ from those that the review wrote."""
+    ignored = ("path", *CORNERS, *_OUR_COLUMNS)
+    return {
+        name: cell
+        for name, cell in row.items()
+        if name not in ignored and cell != (baseline or {}).get(name, "")
+    }
+
+
+def _back_up(table: Path) -> Path:
+    names = (table.with_name(f"{table.name}.{number}.bak") for number in count(1))
+    backup = next(name for name in names if not name.exists())
+    write_atomically(backup, table.read_bytes())
+    return backup
+
+
+def _write(table: Path, rows: Sequence[Row]) -> None:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    write_csv(table, [names, *([row.get(name, "") for name in names] for row in rows)])
