@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from scotopic.data.datasets.layouts import Data, source_of
+from scotopic.data.io import cache
 from scotopic.devices.memory import running_out_of_memory
 from scotopic.errors import InputError
 from scotopic.messages import show, warnings_among, with_levels
@@ -26,6 +27,7 @@ from scotopic.reports.words import training_plan
 from scotopic.runs.config import Record, write_config
 from scotopic.runs.folder import CHECKPOINT_BEFORE, CONFIG, CURVES, RUN_FILES, Run
 from scotopic.runs.models import DataHashes, read_model
+from scotopic.runs.origin import Origin, model_hashes
 from scotopic.runs.output import Output
 from scotopic.runs.results import Facts
 from scotopic.runs.splits import NO_RECORD, ImageRecord
@@ -38,7 +40,7 @@ from scotopic.training.progress import Progress
 
 log = logging.getLogger(__name__)
 
-_TEACHER_REMEDY = "--teacher needs a finished run, also to resume."
+_TEACHER_REMEDY = "--teacher needs a finished run, also to resume. If it has moved, give its path."
 
 
 @without_tf32()
@@ -103,6 +105,7 @@ def train(
         task = checked_task(wanted)
         task.check_apart(data, out)
         with phase("Checking the data"):
+            cache.reclaim()
             stored = earlier.images if earlier else NO_RECORD
             plan = task.plan(data, wanted, progress, cluster, stored)
         plan = _alike(plan, cluster)
@@ -121,13 +124,16 @@ def train(
             plan.fingerprints,
             plan.notes,
             warnings_among(plan.notes),
+            model_hashes(wanted),
+            Origin.of(folder),
         )
         if earlier:
             earlier.check_data(plan.fingerprints)
             if earlier.finished and not earlier.checkpoint:
                 log.info("%s has finished, so there is nothing to resume.", folder)
                 return Run(folder)
-            record = earlier.record
+            data_path = record.data or earlier.record.data
+            record = replace(earlier.record, data=data_path, origin=record.origin)
         show(with_levels(record.notes, record.warnings))
         stack.enter_context(running_out_of_memory(resolved, cluster.shard.size))
         state = earlier.checkpoint if earlier else None

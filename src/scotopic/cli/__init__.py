@@ -32,6 +32,7 @@ COMMANDS = {
     "corrupt": "Write corrupted copies of image files, or a sheet of all severities.",
     "diagnose": "Measure a model's sharpness, curvature, calibration and OOD scores.",
     "study": "Repeat a paper's experiments, beside its own figures.",
+    "cache": "Show how much disk the decoded images take, or delete them.",
 }
 
 HELP_ALL = "--help-all"

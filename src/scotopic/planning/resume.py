@@ -5,15 +5,19 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import cast
 
+from pydantic import TypeAdapter
+
 from scotopic.data.splits.seen import SeenImages
 from scotopic.errors import InputError, some
 from scotopic.options.checks import Options, flag
+from scotopic.options.data import NONE
 from scotopic.options.train import FREE_ON_RESUME
 from scotopic.planning.given import options_in
 from scotopic.runs.checkpoint import read_newest
 from scotopic.runs.config import Record, read_record
 from scotopic.runs.folder import CONFIG, MODEL, RESULTS
 from scotopic.runs.legacy.splits import embedded_record
+from scotopic.runs.origin import PATH_OPTIONS, check_same_models, model_hashes
 from scotopic.runs.splits import ImageRecord
 from scotopic.runs.tensors import read_tensors
 from scotopic.training.distributed.cluster import Cluster
@@ -41,7 +45,11 @@ class Earlier:
                 f"Cannot resume {self.folder} with other options: {changes}. "
                 "Leave those out to keep the run's own, or start a new run in another folder."
             )
-        return {**self.options, **given}
+        options = {**self.options, **given}
+        if not self.finished:
+            recorded = self.record.models or model_hashes(self.options)
+            check_same_models(recorded, options, self.folder)
+        return options
 
     def check_data(self, fingerprints: Mapping[str, str]) -> None:
         stored = self.record.fingerprints
@@ -97,14 +105,22 @@ def shared(earlier: Earlier | None, cluster: Cluster, folder: Path) -> Earlier |
     if not (parts := cluster.first(sent)):
         return None
     options, record, checkpoint, finished, images = parts
-    return Earlier(
-        folder, options, Record(**record), checkpoint, finished, ImageRecord.from_json(images)
-    )
+    record = TypeAdapter(Record).validate_python(record)
+    return Earlier(folder, options, record, checkpoint, finished, ImageRecord.from_json(images))
 
 
 def _changes(before: Options, after: Options) -> str:
     return "; ".join(
         f"{flag(name)} was {before.get(name, 'not set')}, and is now {value}"
         for name, value in after.items()
-        if name not in FREE_ON_RESUME and before.get(name) != value
+        if name not in FREE_ON_RESUME and not _may_be_same(name, before.get(name), value)
     )
+
+
+def _may_be_same(name: str, before: object, after: object) -> bool:
+    """Tell whether two values of an option agree. Paths do, since their contents are checked."""
+    return before == after or (name in PATH_OPTIONS and _is_set(before) and _is_set(after))
+
+
+def _is_set(path: object) -> bool:
+    return path not in (None, NONE)

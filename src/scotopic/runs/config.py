@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ from pydantic import TypeAdapter, ValidationError
 from scotopic.data.io.text import decoded_text
 from scotopic.errors import InputError
 from scotopic.options.checks import Options
-from scotopic.runs.files import FORMAT, UNENCODABLE, check_format, write_atomically
+from scotopic.runs.files import FORMAT, check_format, storable, write_atomically
 from scotopic.runs.legacy.migrations import migrated_options
+from scotopic.runs.origin import Origin
 
 
 @dataclass(frozen=True)
@@ -26,24 +28,24 @@ class Record:
     fingerprints: dict[str, str]  # Of each split, as found.
     notes: list[str]  # What was noticed and chosen when the run began.
     warnings: list[str] = field(default_factory=list)  # Those among the notes.
+    models: dict[str, str] = field(default_factory=dict)  # Hashes of --teacher and --weights.
+    origin: Origin = field(default_factory=Origin)
 
 
 def write_config(path: Path, options: Options, record: Record) -> None:
-    notes, warnings = ([*map(_storable, texts)] for texts in (record.notes, record.warnings))
-    record = replace(record, data=_storable(record.data), notes=notes, warnings=warnings)
+    notes, warnings = ([*map(storable, texts)] for texts in (record.notes, record.warnings))
+    record = replace(record, data=storable(record.data), notes=notes, warnings=warnings)
     write_atomically(path, tomli_w.dumps({"format": FORMAT, **options, "record": asdict(record)}))
-
-
-def _storable(text: str) -> str:
-    """Escaped before TOML quotes it, since TOML has no escape for a surrogate."""
-    return text.encode(errors=UNENCODABLE).decode()
 
 
 def read_options(path: Path) -> Options:
     """Read the options in a run's config, or in one that a person wrote, without checking them."""
-    options, document = read_document(path, tables=()), _read(path)
+    options: Options = read_document(path, tables=())
+    document = _read(path)
     if "record" not in document:
         return options
+    with suppress(InputError):  # A new run can use the options of a config with a broken record.
+        options = read_record(path).origin.with_paths_found(options, path.parent)
     return migrated_options(options, document.get("format", FORMAT), [document["record"]])
 
 
@@ -65,13 +67,17 @@ def read_document(path: Path, tables: Sequence[str]) -> dict[str, Any]:
 
 
 def read_record(path: Path) -> Record:
+    """Read a run's record, with the present path of its data."""
     try:
-        return TypeAdapter(Record).validate_python(_read(path).get("record"))
+        record = TypeAdapter(Record).validate_python(_read(path).get("record"))
     except ValidationError:
         raise InputError(
             f"{path} has no whole [record] table, so it is not a run's own config. "
             "Give the folder that scotopic train wrote."
         ) from None
+    if not Path(record.data).is_absolute():  # The name of a public set, or nothing.
+        return record
+    return replace(record, data=record.origin.find(record.data, path.parent))
 
 
 def _read(path: Path) -> dict[str, Any]:

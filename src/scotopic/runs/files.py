@@ -85,6 +85,11 @@ def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) 
         file.write(content.encode(errors=UNENCODABLE) if isinstance(content, str) else content)
 
 
+def storable(text: str) -> str:
+    """Escape the surrogates of a file name that is not UTF-8, since TOML cannot hold them."""
+    return text.encode(errors=UNENCODABLE).decode()
+
+
 def json_text(content: object) -> str:
     return json.dumps(content, indent=2, allow_nan=False) + "\n"
 

@@ -1,11 +1,14 @@
 import os
+import shutil
 
 import imagecodecs
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 
 from scotopic import InputError
+from scotopic.cli import main
 from scotopic.data.io import cache, images, store
 
 from helpers import assert_identical, everything, pictures, read_splits, write_folders
@@ -84,7 +87,10 @@ def test_the_least_recently_used_entries_make_room(cache_folder, monkeypatch):
         for slot in cache_folder.glob("decoded/*/"):  # Let a second pass.
             os.utime(slot, (0, slot.stat().st_mtime - 1))
         cache.kept(
-            cache.Key(name, ""), forms, lambda n=name: made.append(n) or [[np.ones(100, "u1")]], ""
+            cache.Key(name, "", ()),
+            forms,
+            lambda n=name: made.append(n) or [[np.ones(100, "u1")]],
+            "",
         )
     assert (made, held(cache_folder)) == (list("abcb"), 200)
 
@@ -100,3 +106,21 @@ def test_without_a_place_small_data_stays_in_memory_and_large_is_refused(
     monkeypatch.setattr(cache, "FITS_IN_MEMORY", 100)
     with pytest.raises(InputError, match="SCOTOPIC_CACHE to a folder with room"):
         read_splits(data)
+
+
+def test_deleted_data_and_unfinished_entries_are_reclaimed(tmp_path, decoded, cache_folder, capsys):
+    read_splits(write_folders(tmp_path / "kept", IMAGES, LABELS))
+    size = held(cache_folder)
+    read_splits(write_folders(tmp_path / "deleted", IMAGES, LABELS))
+    shutil.rmtree(tmp_path / "deleted")
+    killed, running = (cache_folder / "decoded" / (digit * 24) for digit in "01")
+    for slot in (killed, running):
+        (slot / "entry.partial").mkdir(parents=True)
+        (slot / "entry.partial/0").write_bytes(bytes(1000))
+    with FileLock(running.with_suffix(".lock")):
+        assert cache.reclaim() == size + 1000
+    assert held(cache_folder) == size + 1000
+    (cache_folder / "decoded/notes").mkdir()
+    assert main(["cache", "--clear"]) == 0
+    assert "holds 0.0 MB" in capsys.readouterr().out
+    assert [folder.name for folder in cache_folder.glob("decoded/*/")] == ["notes"]

@@ -1,6 +1,7 @@
 """Arrays that are slow to make or too large for memory, kept on disk and mapped."""
 
 import hashlib
+import json
 import logging
 import math
 import os
@@ -24,8 +25,11 @@ log = logging.getLogger(__name__)
 VARIABLE = "SCOTOPIC_CACHE"
 FITS_IN_MEMORY = 2**28
 
-_VERSION = 6  # Raise it whenever the same file would decode to other values.
+_VERSION = 7  # Raise it whenever the same file would decode to other values.
 _WORTH_A_NOTE = 10**7
+_SOURCES = "sources.json"  # Written last, so a slot without it was never finished.
+_WATCHED_SOURCES = 16
+_DIGITS = 24  # Of the name of a slot or an entry.
 
 Arrays = Sequence[NDArray[Any]]
 Forms = Sequence[tuple[tuple[int, ...], np.dtype[Any]]]  # Each array's shape and type.
@@ -37,6 +41,7 @@ class Key:
 
     slot: str
     signature: str  # Changes whenever the source does.
+    sources: Sequence[str]  # The files that it is made from. It is deleted after them.
 
 
 def root() -> Path:
@@ -69,12 +74,14 @@ def kept(
     still_holds: Callable[[Arrays], bool] = lambda _: True,
 ) -> Arrays:
     """As `gathered`, but mapped from the cache. `blocks` is called only if they are not there."""
-    home = root() / "decoded"
+    home = _home()
     slot = home / _digest(key.slot)
     entry = slot / _digest(f"{_VERSION} {forms} {key.signature}")
     try:
-        slot.mkdir(parents=True, exist_ok=True)
+        home.mkdir(parents=True, exist_ok=True)
+        reclaim()
         with _lock(slot):
+            slot.mkdir(exist_ok=True)
             os.utime(slot)
             with suppress(OSError, ValueError):  # Absent, or cut short.
                 if still_holds(arrays := _mapped(entry, forms)):
@@ -83,6 +90,7 @@ def kept(
             if size_of(forms) >= _WORTH_A_NOTE:
                 log.info("Keeping %s, %s, in %s.", what, in_units(size_of(forms)), home)
             _write(entry, len(forms), blocks())
+            _write_sources(slot, key.sources)
             return _mapped(entry, forms)
     except OSError as error:
         problem = (
@@ -95,8 +103,57 @@ def kept(
         return gathered(forms, blocks())
 
 
+def reclaim(*, everything: bool = False) -> int:
+    """Delete what killed runs left, and entries whose data is gone. Return the bytes freed.
+
+    With `everything`, delete the other entries too. One that is being written is left alone.
+    """
+    freed = 0
+    for slot in _slots():
+        with suppress(OSError, Timeout), _lock(slot).acquire(blocking=False):
+            if everything or not _is_needed(slot):
+                size = _size(slot)
+                shutil.rmtree(slot)
+                freed += size
+    return freed
+
+
+def decoded_size() -> int:
+    """Return the bytes that all entries take."""
+    return sum(map(_size, _slots()))
+
+
+def _home() -> Path:
+    return root() / "decoded"
+
+
+def _slots() -> list[Path]:
+    """List the folders that `kept` has made, and no others that may lie beside them."""
+    return [slot for slot in _home().glob("[0-9a-f]" * _DIGITS) if slot.is_dir()]
+
+
+def _size(slot: Path) -> int:
+    with suppress(OSError):  # Another process may be replacing it.
+        return sum(file.stat().st_size for file in slot.glob("*/*"))
+    return 0
+
+
+def _write_sources(slot: Path, sources: Sequence[str]) -> None:
+    """Record a sample of the files. The loss of any one of them makes the entry useless."""
+    sample = map(Path, sources[:: max(1, len(sources) // _WATCHED_SOURCES)])
+    paths = [str(path.absolute()) for path in sample if path.exists()]
+    (slot / _SOURCES).write_text(json.dumps(paths), encoding="ascii")
+
+
+def _is_needed(slot: Path) -> bool:
+    try:
+        return all(Path(path).exists() for path in json.loads((slot / _SOURCES).read_bytes()))
+    except (OSError, ValueError):
+        return False
+
+
 def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:24]
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:_DIGITS]
 
 
 def _lock(slot: Path) -> FileLock:
@@ -134,10 +191,9 @@ def _make_room(slot: Path, size: int) -> None:
     if size > CACHE.value:
         raise OSError(f"{CACHE.variable} allows {in_units(CACHE.value)}, unless you raise it")
     others = []
-    for other in filter(Path.is_dir, slot.parent.iterdir()):
+    for other in _slots():
         with suppress(OSError):  # Another process may be replacing it.
-            held = sum(file.stat().st_size for file in other.glob("*/*"))
-            others.append((other.stat().st_mtime, held, other))
+            others.append((other.stat().st_mtime, _size(other), other))
     excess = size + sum(held for _, held, _ in others) - CACHE.value
     for _, held, other in sorted(others):
         if excess > 0:

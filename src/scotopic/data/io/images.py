@@ -59,7 +59,7 @@ class FileImages:
         digest = hashlib.sha256(f"{self.axes} {PIXELS.value}".encode())
         for file in self.files:
             digest.update(repr((file.name, file.box, stamp(file.path))).encode())
-        return Key(str(self.source), digest.hexdigest())
+        return Key(str(self.source), digest.hexdigest(), [file.path for file in self.files])
 
 
 def stamp(path: str | os.PathLike[str]) -> tuple[int, ...]:

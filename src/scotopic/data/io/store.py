@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -225,5 +225,5 @@ def _made(
     large = len(images) >= _WORTH_CACHING or cache.size_of(forms) > cache.FITS_IN_MEMORY
     if not large or not isinstance(images, FileImages) or images.source is None:
         return cache.gathered(forms, blocks())
-    key = cache.Key(f"{images.key.slot} {purpose}", images.key.signature)
+    key = replace(images.key, slot=f"{images.key.slot} {purpose}")
     return cache.kept(key, forms, blocks, f"{len(images):,} decoded images", still_fail)

@@ -85,7 +85,7 @@ class _FramedFiles(FileImages):
     @cached_property
     def key(self) -> Key:
         plain = FileImages(self.files, self.source, self.axes).key
-        return Key(f"{plain.slot} {self.framing}", plain.signature)
+        return Key(f"{plain.slot} {self.framing}", plain.signature, plain.sources)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from scotopic.planning.noise import check_shape
 from scotopic.planning.plan import Plan
 from scotopic.runs.files import FORMAT, read_json, write_json
 from scotopic.runs.legacy.migrations import migrated_options
+from scotopic.runs.origin import Origin, check_same_models, model_hashes
 from scotopic.runs.splits import NO_RECORD
 from scotopic.studies.compare.search import trials_of
 from scotopic.studies.compare.spec import Spec
@@ -43,6 +44,7 @@ class Arm:
     validation_seconds: float = 0
     features_seconds: float = 0  # Spent once, before the first step.
     problem: str = ""  # Why its steps could not be timed.
+    models: dict[str, str] = field(default_factory=dict)  # Hashes of --teacher and --weights.
 
     def options(self, given: Options) -> Options:
         """What its runs train with, on the device that is `given` now."""
@@ -81,10 +83,11 @@ class Comparison:
     test_fingerprints: dict[str, dict[str, str]]
     data: dict[str, Any]
     notes: list[str]
+    origin: Origin = field(default_factory=Origin)
 
 
 def write_plan(folder: Path, plan: Comparison) -> None:
-    write_json(folder / PLAN, {"format": FORMAT, **asdict(plan)})
+    write_json(folder / PLAN, {"format": FORMAT, **asdict(replace(plan, origin=Origin.of(folder)))})
 
 
 def read_plan(folder: Path) -> Comparison:
@@ -100,7 +103,30 @@ def read_plan(folder: Path) -> Comparison:
         name: replace(arm, resolved=migrated_options(arm.resolved, document["format"], plan.notes))
         for name, arm in plan.arms.items()
     }
-    return replace(plan, arms=arms)
+    return _with_paths_found(replace(plan, arms=arms), folder)
+
+
+def _with_paths_found(plan: Comparison, folder: Path) -> Comparison:
+    """Update the stored paths, if the project has moved since the plan was written."""
+
+    def found(options: Options) -> Options:
+        return plan.origin.with_paths_found(options, folder)
+
+    def each_found(tables: Mapping[str, Options]) -> dict[str, Options]:
+        return {name: found(options) for name, options in tables.items()}
+
+    spec = replace(
+        plan.spec,
+        arms=each_found(plan.spec.arms),
+        tests=each_found(plan.spec.tests),
+        shared=found(plan.spec.shared),
+        own=each_found(plan.spec.own),
+    )
+    arms = {
+        name: replace(arm, given=found(arm.given), resolved=found(arm.resolved))
+        for name, arm in plan.arms.items()
+    }
+    return replace(plan, spec=spec, arms=arms)
 
 
 def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
@@ -115,6 +141,7 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
     for name, given in sorted(spec.arms.items(), key=lambda arm: _precedence(arm[1])):
         with _naming_the_arm(name):
             options = arms[name].options(given) if name in arms else {**_alike(arms), **given}
+            check_same_models(arms[name].models if name in arms else {}, options, "the comparison")
             prepared = task_named(options.get("task")).plan(
                 data, options, True, Cluster(), NO_RECORD
             )
@@ -129,7 +156,8 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
                 f"The precision of {name} changed on resuming, so its times may not compare."
             )
         resolved = prepared.options.flat()
-        arms.setdefault(name, Arm(given, resolved, trials_of(given, resolved, spec.search)))
+        trials = trials_of(given, resolved, spec.search)
+        arms.setdefault(name, Arm(given, resolved, trials, models=model_hashes(resolved)))
         notes += prepared.notes
     prints = {name: _checked_test(name, test, prepared) for name, test in spec.tests.items()}
     for name, before in (earlier.test_fingerprints if earlier else {}).items():

@@ -59,7 +59,7 @@ def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
         (content,) = cache.gathered(forms, blocks())
     else:
         path = Path(str(archive.filename)).resolve()
-        key = cache.Key(f"{path} {member.filename}", str(stamp(path)))
+        key = cache.Key(f"{path} {member.filename}", str(stamp(path)), [str(path)])
         (content,) = cache.kept(key, forms, blocks, f"the array {member.filename}")
     return content.view(header.dtype).reshape(
         header.shape, order="F" if header.fortran_order else "C"

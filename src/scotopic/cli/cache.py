@@ -1,0 +1,16 @@
+"""`scotopic cache`."""
+
+from collections.abc import Sequence
+
+from scotopic.cli.parsing import parse, switch
+
+FIELDS = {"clear": switch("Delete all decoded images. They are decoded again when needed.")}
+
+
+def run(arguments: Sequence[str]) -> None:
+    values = parse("cache", FIELDS, arguments)
+    from scotopic.data.io import cache
+
+    if freed := cache.reclaim(everything=values["clear"]):
+        print(f"Freed {cache.in_units(freed)}.")
+    print(f"{cache.root()} holds {cache.in_units(cache.decoded_size())} of decoded images.")
