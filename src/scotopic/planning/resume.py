@@ -104,8 +104,8 @@ def shared(earlier: Earlier | None, cluster: Cluster, folder: Path) -> Earlier |
     )
     if not (parts := cluster.first(sent)):
         return None
-    options, record, checkpoint, finished, images = parts
-    record = TypeAdapter(Record).validate_python(record)
+    options, fields, checkpoint, finished, images = parts
+    record = TypeAdapter(Record).validate_python(fields)
     return Earlier(folder, options, record, checkpoint, finished, ImageRecord.from_json(images))
 
 

@@ -10,6 +10,7 @@ from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import ImageDataset, chunk_size
 from scotopic.data.datasets.white import for_model
 from scotopic.data.inputs.files import Failures
+from scotopic.data.io.formats.clips import ClipReader
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.images import FileImages, Images
 from scotopic.data.io.store import stored, survey
@@ -32,11 +33,11 @@ def decoded(
 
     The next part is decoded while the caller works on this one.
     """
-    step = min(_MOST_AT_ONCE, 4 * chunk_size(shape))
+    step, reader = min(_MOST_AT_ONCE, 4 * chunk_size(shape)), ClipReader()
 
     def part() -> ImageDataset | None:
         while some := list(islice(files, step)):
-            images = FileImages(some, None, context.options.axes)
+            images = FileImages(some, None, context.options.axes, reader=reader)
             if len(split := usable(images, shape, levels, context, failures, proportions)):
                 return split
         return None

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.io.cache import Key
+from scotopic.data.io.formats.clips import ClipReader
 from scotopic.data.io.formats.decode import ImageFile, decode, opened_file, probe
 from scotopic.data.io.limits import PIXELS
 from scotopic.data.pixels.arrays import Pixels, Shape, bits_of, held
@@ -25,6 +26,7 @@ class FileImages:
     files: Sequence[ImageFile]
     source: str | None  # Names this list among all that the cache may hold. None keeps it out.
     axes: str | None
+    reader: ClipReader = field(default_factory=ClipReader, kw_only=True, compare=False)
 
     def __len__(self) -> int:
         return len(self.files)
@@ -36,7 +38,7 @@ class FileImages:
         return probe(self.files[row], self.axes)
 
     def image(self, row: int, shape: Shape) -> Pixels:
-        return decode(self.files[row], self.axes, shape)
+        return decode(self.files[row], self.axes, shape, self.reader)
 
     def resized(self, row: int, original: Pixels, shape: Shape) -> Pixels:
         """As `image`, from the `original` where that gives the same."""
@@ -50,7 +52,7 @@ class FileImages:
     def content(self, row: int) -> bytes:
         """Tells one picture from another without decoding it."""
         if (file := self.files[row]).time is not None:
-            return decode(file, self.axes).tobytes()
+            return decode(file, self.axes, None, self.reader).tobytes()
         with opened_file(file) as stream:
             return stream.read() + repr(file.box).encode()
 

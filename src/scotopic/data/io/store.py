@@ -3,9 +3,9 @@
 import hashlib
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,7 @@ _CHUNK_VALUES = 2**19
 _WORTH_CACHING = 500  # Files.
 _BLOCK_BYTES = 2**23
 _WORTH_THREADS = 128 * 128  # Pixels. Below it Python's own work, which threads share, outweighs.
+_MOST_COVERS = 2**27  # Bytes.
 _IN_FLIGHT = 2**28  # Values of the files that are being decoded at one time.
 
 
@@ -44,6 +45,8 @@ class Store:
     pixels: Pixels | Joined  # [N, C, H, W]
     facts: NDArray[Any]  # FACTS [N]
     proportions: Proportions | None = None  # Of a frame in others, `pixels` has the middle window.
+    # By row, the frames of clips that have further windows. Decoding them again would be slow.
+    covers: Mapping[int, Pixels] = field(default_factory=dict)
 
     @cached_property
     def thumbnails(self) -> Thumbnails:
@@ -52,12 +55,13 @@ class Store:
         return np.concatenate([thumbnails(self.pixels[rows[n : n + step]]) for n in rows[::step]])
 
     def window(self, row: int, place: int) -> Pixels | None:
-        """Decoded anew, in the type of `pixels`. None if `pixels` has the whole frame."""
+        """Return a window in the type of `pixels`, or None if `pixels` has the whole frame."""
         _, channels, height, width = self.pixels.shape
         shape = channels, height, width
         if (cover := _cover(self.headers[row], shape, self.proportions)) == shape:
             return None
-        return widened(window(self.images.image(row, cover), shape, place), self.pixels.dtype)
+        image = self.covers[row] if row in self.covers else self.images.image(row, cover)
+        return widened(window(image, shape, place), self.pixels.dtype)
 
     def failures(self) -> dict[str, str]:
         """Why each image that cannot be used cannot, by its name."""
@@ -94,7 +98,7 @@ def _cover(header: Any, shape: Shape, proportions: Proportions | None) -> Shape:
 def _read(
     images: Images, row: int, header: Any, shape: Shape, proportions: Proportions | None
 ) -> tuple[Pixels, tuple[Any, ...]]:
-    """The fitted image, and its `FACTS` without those that `facts_of` gives."""
+    """Return the image fitted to cover `shape`, and its `FACTS` without those of `facts_of`."""
     if not header["usable"]:
         raise InputError("Its header cannot be read.")
     own, bits = tuple(header["shape"].tolist()), int(header["bits"])
@@ -106,8 +110,8 @@ def _read(
     else:
         original = usable_image(images, row, own)
         image, identity = images.resized(row, original, cover), digest_of(original)
-    image = window(_finite(image, images.name(row)), shape, MIDDLE)
-    return image, (True, digest_of(image), 0, 0, 0, identity, values_of(original, bits))
+    middle = window(_finite(image, images.name(row)), shape, MIDDLE)
+    return image, (True, digest_of(middle), 0, 0, 0, identity, values_of(original, bits))
 
 
 def survey(images: Images, context: LoadContext) -> NDArray[Any]:
@@ -145,6 +149,8 @@ def stored(
         own is not None and (own.shape[1:], own.dtype.kind) != (shape, dtype.kind)
     ):
         own = None
+    covers: dict[int, Pixels] = {}
+    has_clips = isinstance(images, FileImages) and any(f.time is not None for f in images.files)
 
     def block(rows: range) -> cache.Arrays:
         facts, pixels = np.zeros(len(rows), FACTS), np.zeros((len(rows), *shape), dtype)
@@ -153,20 +159,22 @@ def stored(
                 image, facts[index] = _read(images, row, headers[row], shape, proportions)
             except InputError:
                 continue
-            pixels[index] = widened(image, dtype)
+            pixels[index] = widened(window(image, shape, MIDDLE), dtype)
+            if has_clips and image.shape != shape and len(images) * image.nbytes < _MOST_COVERS:
+                covers[row] = image
         facts["low"], facts["peak"], facts["mean"] = facts_of(pixels)
         return [facts, pixels] if own is None else [facts]
 
     forms: cache.Forms = [((len(images),), FACTS), ((len(images), *shape), dtype)]
     step = max(1, min(256, _BLOCK_BYTES // (math.prod(shape) * dtype.itemsize)))
-    threads = _threads(usable["shape"])
+    threads = 1 if has_clips else _threads(usable["shape"])  # A video's decoder has its own.
     if own is not None:  # An array of the right shape is used where it lies.
         (facts,) = _made(images, "", forms[:1], block, step, 1, context)
         return Store(images, headers, own, facts, proportions)
     step = min(step, 8) if threads > 1 else step
     purpose = f"pixels {shape} {proportions}"
     facts, pixels = _made(images, purpose, forms, block, step, threads, context)
-    return Store(images, headers, pixels, facts, proportions)
+    return Store(images, headers, pixels, facts, proportions, covers)
 
 
 def facts_of(pixels: Pixels) -> tuple[Pixels, Pixels, Pixels]:

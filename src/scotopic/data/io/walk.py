@@ -91,9 +91,19 @@ def is_image(path: str) -> bool:
         return not _has_twin(path, _DEVELOPED_SUFFIXES)
     if name.endswith(SHARED_SUFFIXES) and not _is_mrc(path):
         return False
+    if name.endswith(".ts") and _is_text(path):  # TypeScript, and no transport stream.
+        return False
     if name.endswith(UNREAD_SUFFIXES):
         return os.path.lexists(path) and not _has_twin(path, IMAGE_SUFFIXES)
     return name.endswith(IMAGE_SUFFIXES)
+
+
+def _is_text(path: str) -> bool:
+    try:
+        with Path(path).open("rb") as file:
+            return b"\0" not in file.read(4096)
+    except OSError:
+        return False
 
 
 def _is_mrc(path: str) -> bool:

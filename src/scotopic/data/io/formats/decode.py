@@ -73,9 +73,14 @@ def probe(file: ImageFile, axes: str | None) -> tuple[Shape, int]:
         return (channels, len(rows), len(columns)), picture.bits
 
 
-def decode(file: ImageFile, axes: str | None, shape: Shape | None = None) -> Pixels:
-    """The image [C, H, W], cropped to its box and fitted to `shape`, at the file's own depth."""
-    with opened_picture(file, axes) as picture:
+def decode(
+    file: ImageFile,
+    axes: str | None,
+    shape: Shape | None = None,
+    reader: clips.ClipReader | None = None,
+) -> Pixels:
+    """Decode the image [C, H, W], cropped to its box and fitted to `shape`, at its own depth."""
+    with opened_picture(file, axes, reader) as picture:
         _, height, width = _upright_shape(picture)
         rows, columns = _window(file.box, height, width)
         spare = min(len(rows) / shape[1], len(columns) / shape[2]) if shape else 1
@@ -101,14 +106,16 @@ def _reduced(span: range, whole: int, reduced: int, flipped: bool) -> tuple[floa
 
 
 @contextmanager
-def opened_picture(file: ImageFile, axes: str | None) -> Iterator[Picture]:
+def opened_picture(
+    file: ImageFile, axes: str | None, reader: clips.ClipReader | None = None
+) -> Iterator[Picture]:
     if file.path.lower().endswith(ZARR_SUFFIX):
         raise InputError(f"Cannot read {file}: {why_unread(file.path)}")
     with opened_file(file) as stream:
         start = stream.read(_START)
         stream.seek(0)
         if file.time is not None:
-            yield clips.open_frame(file.path, file.time)
+            yield clips.open_frame(file.path, file.time, reader)
         elif start.startswith(png.SIGNATURE):
             yield png.open_png(stream)
         elif start.startswith(tiff.SIGNATURES):

@@ -22,7 +22,8 @@ MAKERS_RAW_SUFFIXES = (
 )
 VIDEO_SUFFIXES = (
     *(".3gp", ".avi", ".avifs", ".heics", ".m2ts", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov"),
-    *(".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv"),
+    *(".mp4", ".mpeg", ".mpg", ".mts", ".webm", ".wmv", ".3g2", ".asf", ".dv", ".f4v", ".flv"),
+    *(".264", ".265", ".h264", ".h265", ".hevc", ".m2t", ".m2v", ".mxf", ".ogv", ".ts", ".vob"),
 )
 _INSTRUMENT_SUFFIXES = (
     *(".dcm", ".dm3", ".dm4", ".fit", ".fits", ".ims", ".lsm", ".ndpi", ".nii", ".nii.gz"),

@@ -1,0 +1,196 @@
+"""List a video's frames and their times, and find how a player would show them."""
+
+import math
+import struct
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scotopic.data.io.formats.picture import check_size
+from scotopic.data.io.formats.timeline import Timeline
+from scotopic.errors import InputError, needs
+
+# FFmpeg goes by a file's content, and a playlist under a video's name would open other files.
+_DEMUXERS = (
+    "asf,avi,dv,flv,h264,hevc,jpeg_pipe,m4v,matroska,mjpeg,mov,mpeg,mpegts,mpegvideo,mxf,ogg"
+)
+# Broadcast streams state no length, and may be joined, so that their clock jumps.
+_BROADCAST_FORMATS = ("mpeg", "mpegts")
+_LONGEST_GAP = 10  # Seconds. As in FFmpeg, a longer step of such a clock is a joint.
+_MOST_MISSING = 0.5  # Seconds, of the length that a header states.
+_USUAL_RATE = 25
+_STREAMED = 2**30  # The frame count that FFmpeg gives an AVI file which it writes to a pipe.
+_PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive".
+_ASF_FILE_PROPERTIES = uuid.UUID("8CABDCA1-A947-11CF-8EE4-00C00C205365").bytes_le
+# By whether the axes are swapped, and then the columns and the rows reversed.
+_ORIENTATIONS = np.array([[[1, 4], [2, 3]], [[5, 8], [6, 7]]])
+
+
+class KeyFrame(NamedTuple):
+    frame_index: int
+    pts: int
+
+
+@dataclass(frozen=True, eq=False)
+class VideoTimeline(Timeline):
+    """A timeline with what is needed to seek.
+
+    Attributes:
+        key_frames: The frames at which decoding can start, in order.
+        stamps: Each frame's presentation time stamp, or None if frames must be counted.
+    """
+
+    key_frames: list[KeyFrame] = field(default_factory=list)
+    stamps: NDArray[np.int64] | None = None
+
+
+@contextmanager
+def opened_video(path: str) -> Iterator[tuple[Any, Any]]:
+    """Open a video, and yield its container and its main video stream."""
+    needs("a video", "av")
+    import av
+
+    options = {"format_whitelist": _DEMUXERS}
+    with (
+        Path(path).open("rb") as file,
+        av.open(file, "r", container_options=options, metadata_errors="replace") as container,
+    ):
+        if not container.streams.video:
+            raise InputError("it holds no pictures. Remove it.")
+        yield container, container.streams.best("video") or container.streams.video[0]
+
+
+def decoded_frames(packets: Iterable[Any]) -> Iterator[Any]:
+    """Decode packets in order, passing over those that need a key frame which was not recorded."""
+    import av
+
+    started = False
+    for packet in packets:
+        started |= packet.is_keyframe
+        try:
+            yield from packet.decode()
+        except av.FFmpegError:
+            if started:
+                raise
+
+
+def video_timeline(path: str) -> VideoTimeline:
+    """List the frames that one sequential pass decodes.
+
+    Where each packet holds one frame and states its time, only the first frame is decoded here.
+    """
+    with opened_video(path) as (container, stream):
+        check_size(3, stream.height, stream.width)
+        first = next(decoded_frames(container.demux(stream)), None)
+        if first is None:
+            raise ValueError("none of its frames can be decoded")
+        width = max(1, round(first.width * (stream.sample_aspect_ratio or 1)))
+        shape = (1 if first.format.name.startswith("gray") else 3, first.height, width)
+        check_size(*shape)
+        display = shape, 16 if first.format.components[0].bits > 8 else 8, _orientation(first)
+        time_base = float(stream.time_base)
+    if (found := _stamps_of_packets(path)) is None:
+        times, key_frames = _times_by_decoding(path)
+        return VideoTimeline(times, *display, key_frames)
+    stamps, keys = (values[values >= first.pts] for values in found)
+    key_frames = list(map(KeyFrame, np.searchsorted(stamps, keys).tolist(), keys.tolist()))
+    return VideoTimeline((stamps - stamps[0]) * time_base, *display, key_frames, stamps)
+
+
+def _orientation(frame: Any) -> int:
+    """Convert a frame's display matrix to the nearest of the eight EXIF orientations."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return 1
+    a, b, _, c, d = struct.unpack_from("5i", matrix)  # (x, y) is shown at (ax + cy, bx + dy).
+    swapped = abs(b) > abs(a)
+    across, down = (c, b) if swapped else (a, d)
+    return int(_ORIENTATIONS[int(swapped), int(across < 0), int(down < 0)])
+
+
+def _stamps_of_packets(path: str) -> tuple[NDArray[np.int64], NDArray[np.int64]] | None:
+    """Return the sorted stamps of all frames and of the key frames, if the packets can tell.
+
+    Also check that the file is whole.
+    """
+    stamps, keys, end = [], [], 0.0
+    with opened_video(path) as (container, stream):
+        kind = container.format.name
+        for packet in container.demux():
+            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
+            if packet.is_corrupt and kind not in _BROADCAST_FORMATS:
+                raise ValueError(f"at {end:.1f} s")
+            if packet.stream.index == stream.index and packet.size and not packet.is_discard:
+                stamps.append(packet.pts)
+                if packet.is_keyframe:
+                    keys.append(packet.pts)
+        _check_whole(path, container, stream, end)
+        codec = stream.codec_context
+        # FFmpeg guesses some stamps in these containers. An interlaced frame may be two packets.
+        guessed = kind == "mpeg" or (kind == "avi" and codec.has_b_frames)
+        if guessed or codec.field_order not in _PROGRESSIVE or None in stamps:
+            return None
+        ordered = np.unique(stamps)
+        steps = np.diff(ordered) * float(stream.time_base)
+        jumps = kind in _BROADCAST_FORMATS and (steps > _LONGEST_GAP).any()
+    if len(ordered) < len(stamps) or jumps or keys != sorted(keys):
+        return None
+    return ordered, np.array(keys, np.int64)
+
+
+def _check_whole(path: str, container: Any, stream: Any, end: float) -> None:
+    """Refuse a file whose packets `end`, in seconds, well before its header says."""
+    kind, stated = container.format.name, (container.duration or 0) / 1e6
+    if kind == "asf":
+        _check_asf_size(Path(path))
+    elif kind not in _BROADCAST_FORMATS:
+        if kind == "avi":  # Without its index, the duration is a guess.
+            stated = 0 if stream.frames == _STREAMED else float(stream.frames * stream.time_base)
+        # The last packet need not state its duration.
+        if end < stated - max(min(_MOST_MISSING, stated / 5), 1.5 * _frame_seconds(stream)):
+            raise ValueError(f"it ends after {end:.1f} of {stated:.1f} s")
+
+
+def _check_asf_size(path: Path) -> None:
+    """Compare a WMV file's size with its header's. FFmpeg's duration tells nothing about that."""
+    with path.open("rb") as file:
+        _, _, properties = file.read(2**16).partition(_ASF_FILE_PROPERTIES)
+    if len(properties) >= 76:
+        stated, flags = struct.unpack_from("<24xQ40xI", properties)
+        is_live = flags & 1  # The size of a live recording is not valid.
+        if not is_live and (size := path.stat().st_size) < stated:
+            raise ValueError(f"it has {size:,} of {stated:,} bytes")
+
+
+def _frame_seconds(stream: Any) -> float:
+    return float(1 / (stream.guessed_rate or stream.average_rate or _USUAL_RATE))
+
+
+def _times_by_decoding(path: str) -> tuple[NDArray[np.float64], list[KeyFrame]]:
+    """Decode every frame for its time. Where the clock jumps, time goes on from the last frame."""
+    times: list[float] = []
+    key_frames, offset, duration = [], 0.0, 0.0
+    with opened_video(path) as (container, stream):
+        kind, time_base = container.format.name, float(stream.time_base)
+        longest = _LONGEST_GAP if kind in _BROADCAST_FORMATS else math.inf
+        stream.thread_type = "AUTO"
+        for frame in decoded_frames(container.demux(stream)):
+            # AVI has only decoding times, and these are in the order of display.
+            stamp = frame.dts if kind == "avi" else frame.best_effort_timestamp
+            time = times[-1] + duration if times else 0.0
+            if stamp is not None:
+                if not times or not 0 < stamp * time_base + offset - times[-1] <= longest:
+                    offset = time - stamp * time_base
+                time = stamp * time_base + offset
+            if frame.key_frame and frame.pts is not None:
+                key_frames.append(KeyFrame(len(times), frame.pts))
+            times.append(time)
+            duration = frame.duration * time_base or _frame_seconds(stream)
+    seekable = (np.diff([key.pts for key in key_frames]) > 0).all()
+    return np.array(times), key_frames if seekable else []
