@@ -56,7 +56,7 @@ _METAVARS = {
     "unlabelled": "PATH...",
     "night_camera": "LIGHT NOISE GREY",
     "classes": "NAME...|FILE",
-    "target_class": "NAME",
+    **dict.fromkeys(("target_class", "empty_class"), "NAME"),
     **dict.fromkeys(("photons", "stops"), "S1 S2 S3 S4 S5"),
 }
 

@@ -124,6 +124,21 @@ class DataOptions:
             "Default: by their names."
         ),
     ] = None
+    empty_class: Annotated[
+        str | None,
+        Field(
+            pattern=r"^\S(.*\S)?$",
+            description="The class of an export's images that have no object, or none to leave "
+            "them out. Default: empty.",
+        ),
+    ] = None
+    legacy_annotations: Annotated[
+        bool | None,
+        Field(
+            description="Read an export as runs of format 2 did, without rotations, tracks or "
+            "empty images. Default: only for those runs."
+        ),
+    ] = None
     split_names: Annotated[
         Annotated[Names, Field(min_length=3, max_length=3)] | None,
         Field(description="Your names for train, val and test, in that order; none if absent."),

@@ -36,6 +36,8 @@ class _Reading(TypedDict, total=False):
     split_column: str | None
     severity_column: str | None
     box_columns: Columns | None
+    empty_class: str | None
+    legacy_annotations: bool | None
     split_names: Sequence[str] | None
     image_root: PathName | None
 

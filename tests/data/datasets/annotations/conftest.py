@@ -46,6 +46,10 @@ class Scene:
             ]
         return found
 
+    def boxes(self, name="", **options):
+        """List the training boxes as they were read, before they are rounded to pixels."""
+        return [file.box[:4] for file in self.splits(name, **options)["train"].store.images.files]
+
     def noted(self, words):
         return any(words in note for note in self.context.notes)
 

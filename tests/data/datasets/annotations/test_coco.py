@@ -54,12 +54,49 @@ def test_captions_and_keypoints_beside_the_instances_are_passed_over(scene):
 
 
 def test_a_polygon_gives_its_box_and_what_shows_no_object_is_counted(scene):
-    scene.frames("a.png", "b.png")
+    scene.frames("a.png")
     polygon = CAT | {"bbox": [], "segmentation": [[4, 2, 12, 5, 6, 10]]}
-    others = (DOG | {"iscrowd": 1}, DOG | {"bbox": [3, 3, 5, 0]})
-    scene.write("a.json", coco(polygon, *others, more=[{"id": 6, "file_name": "b.png"}]))
+    others = (DOG | {"iscrowd": 1}, DOG | {"bbox": [3, 3, 5, 0]}, DOG | {"ignore": 1})
+    scene.write("a.json", coco(polygon, *others))
     assert scene.crops() == {"train": [scene.CAT]}
-    assert all(map(scene.noted, ["1 crowds", "1 boxes without area", "1 images without a label"]))
+    assert all(map(scene.noted, ["1 crowds", "1 boxes without area", "1 objects marked ignore"]))
+
+
+DOG_MASK = {"size": [20, 40], "counts": [410, *[8, 12] * 7, 8, 242]}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"bbox": [], "segmentation": DOG_MASK},
+        {"bbox": [], "segmentation": DOG_MASK | {"counts": "j<8<0000000000000V7"}},
+        {"bbox": [], "keypoints": [20, 18, 2, 0, 0, 0, 28, 10, 1]},
+        {"iscrowd": 1, "segmentation": DOG_MASK, "attributes": {"occluded": False}},
+        {"segmentation": [[24, 10, 28, 14, 24, 18, 20, 14]], "attributes": {"rotation": 45.0}},
+        {"attributes": {"rotation": "sideways", "track_id": [1]}},
+        {"attributes": ["furry"]},
+    ],
+    ids=["mask", "compressed", "keypoints", "CVAT's mask", "rotated polygon", "words", "list"],
+)
+def test_every_shape_gives_its_box(scene, fields):
+    scene.frames("a.png")
+    crowd = CAT | {"iscrowd": 1, "segmentation": DOG_MASK}
+    outside = CAT | {"attributes": {"outside": True}}
+    scene.write("a.json", coco(DOG | fields, crowd, outside))
+    assert scene.crops() == {"train": [scene.DOG]}
+
+
+@pytest.mark.parametrize(
+    ("rotation", "box"),
+    [(90.0, (19, 4, 21, 16)), ("270", (19, 4, 21, 16)), (30, (14.304, 6.134, 25.696, 13.866))],
+)
+def test_cvats_rotation_turns_a_box_about_its_centre(scene, rotation, box):
+    scene.frames("images/default/a.png")
+    turned = CAT | {"bbox": [14, 9, 12, 2], "attributes": {"rotation": rotation}}
+    scene.write("annotations/instances_default.json", coco(turned))
+    assert scene.boxes() == [pytest.approx(box, abs=1e-3)]
+    assert scene.boxes(legacy_annotations=True) == [(14, 9, 26, 11)]
+    assert scene.noted("--no-legacy-annotations")
 
 
 def camera_traps(scene, count, *boxes):

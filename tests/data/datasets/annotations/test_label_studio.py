@@ -41,8 +41,46 @@ forms = pytest.mark.parametrize("form", ["json", "json-min", "csv"])
 @forms
 def test_regions_in_per_cent_become_crops(scene, form):
     scene.frames("north/my photo.png", "south/b.png")
-    path = export(scene, form, (UPLOAD, {"tag": [CAT, DOG]}), ("/data/upload/1/b.png", {}))
+    path = export(scene, form, (UPLOAD, {"tag": [CAT, DOG]}))
     assert scene.crops() == scene.crops(path) == {"train": [scene.CAT, scene.DOG]}
+
+
+@forms
+def test_an_annotation_without_regions_is_an_empty_image(scene, form):
+    scene.frames("my_photo.png", "b.png")
+    export(scene, form, (UPLOAD, {"tag": [CAT]}), ("/data/upload/1/b.png", {}))
+    assert labels_of(scene.splits()["train"]) == ["cat", "empty"]
+
+
+@pytest.mark.parametrize("annotations", [[], [{"was_cancelled": True}], [{"skipped": True}]])
+def test_a_task_that_nobody_has_annotated_is_not_empty(scene, annotations):
+    scene.frames("my_photo.png", "b.png")
+    tasks = json.loads(export(scene, "json", (UPLOAD, {"tag": [CAT]})).read_text())
+    waiting = {"id": 2, "data": {"image": "/data/upload/1/b.png"}, "annotations": annotations}
+    scene.write("project.json", [*tasks, waiting])
+    assert scene.crops() == {"train": [scene.CAT]}
+
+
+def brush(mask):
+    """Encode a mask as Label Studio does, with one run for each pixel."""
+    bits = f"{4 * mask.size:032b}00111" + "0010" * 4
+    bits += "".join(f"100011{255 * painted:08b}" for painted in mask.ravel().tolist())
+    return [int(bits[start : start + 8].ljust(8, "0"), 2) for start in range(0, len(bits), 8)]
+
+
+@forms
+def test_a_brush_gives_its_box_and_keypoints_are_passed_over(scene, form):
+    scene.frames("my_photo.png")
+    painted = {"format": "rle", "rle": brush(scene.pixels == 200), "brushlabels": ["dog"]}
+    eye = {"x": 60, "y": 60, "width": 0.3, "keypointlabels": ["eye"]}
+    export(scene, form, (UPLOAD, {"tag": [CAT, painted], "parts": [eye]}))
+    assert scene.crops() == {"train": [scene.CAT, scene.DOG]}
+    export(scene, form, (UPLOAD, {"parts": [eye]}))
+    with pytest.raises(InputError, match="keypoints.* give no box"):
+        scene.splits()
+    export(scene, form, (UPLOAD, {"tag": [painted | {"rle": painted["rle"][:99]}]}))
+    with pytest.raises(InputError, match="the mask is cut short"):
+        scene.splits()
 
 
 @forms
@@ -67,6 +105,7 @@ def test_two_fields_or_two_choices_are_not_guessed_between(scene, form):
 def test_a_turned_rectangle_and_an_ellipse_give_the_boxes_around_them(scene):
     scene.frames("my_photo.png")
     ellipse = {"x": 60, "y": 70, "radiusX": 10, "radiusY": 20, "ellipselabels": ["dog"]}
+    ellipse["rotation"] = 45  # In pixels it is a circle, so its box stays the same.
     export(scene, "json", (UPLOAD, {"tag": [CAT | {"x": 30, "rotation": 90}, ellipse]}))
     assert scene.crops() == {"train": [scene.CAT, scene.DOG]}
 

@@ -22,6 +22,13 @@ def test_shapes_become_crops_and_folders_are_no_classes(scene):
     assert scene.crops("north/a.json") == {"train": [scene.CAT, scene.DOG]}
 
 
+def test_a_line_gives_its_box_and_a_point_is_left_out(scene):
+    scene.frames("a.png")
+    point = {"label": "eye", "points": [[5, 5]], "shape_type": "point"}
+    scene.write("a.json", document("a.png", CAT | {"shape_type": "line"}, point))
+    assert scene.crops() == {"train": [scene.CAT]}
+
+
 def test_flags_label_whole_images(scene):
     scene.frames("images/a.png", "images/b.png")
     scene.write("labels/a.json", document("../images/a.png", cat=True, dog=False))
@@ -33,7 +40,7 @@ def test_flags_label_whole_images(scene):
     ("content", "message"),
     [
         (json.dumps(document("b.png", CAT))[:-30], "b.json is cut short"),
-        (document("b.png", CAT | {"shape_type": "line"}), "b.json, shape 1: points and lines"),
+        (document("b.png", CAT | {"points": []}), r"b.json, shapes\[0\].points"),
     ],
 )
 def test_a_bad_file_is_named(scene, content, message):

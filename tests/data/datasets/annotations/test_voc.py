@@ -44,6 +44,36 @@ def test_xml_beside_the_pictures_gives_the_classes(scene, folders, splits):
     assert scene.crops() == wanted
 
 
+def attributes(**values):
+    pairs = (f"<name>{name}</name><value>{value}</value>" for name, value in values.items())
+    return f"<attributes>{''.join(f'<attribute>{pair}</attribute>' for pair in pairs)}</attributes>"
+
+
+def test_cvat_rotates_boxes_counts_from_zero_and_names_its_subsets(scene):
+    turned = thing("cat", 14, 9, 26, 11, inner=attributes(rotation=90.0))
+    gone = thing("dog", 1, 1, 5, 5, inner=attributes(rotation=0.0, outside=True))
+    for name, subset in {"north/a": "Train", "south/a": "Validation"}.items():
+        scene.frames(f"JPEGImages/{name}.png")
+        scene.write(f"Annotations/{name}.xml", voc(turned + gone, f"{name}.png"))
+        scene.write(f"ImageSets/Main/{subset}.txt", name)
+    assert scene.boxes() == [(19, 4, 21, 16)]
+    assert list(scene.splits()) == ["train", "val"]
+    assert scene.boxes(legacy_annotations=True) == [(13, 8, 26, 11), (0, 0, 5, 5)] * 2
+
+
+def test_cvats_labelme_xml_has_polygons_and_rotations(scene):
+    corners = ((14, 9), (26, 9), (26, 11), (14, 11))
+    polygon = "".join(f"<pt><x>{x}</x><y>{y}</y></pt>" for x, y in corners)
+    scene.frames("a.png")
+    scene.write(
+        "a.xml",
+        "<annotation><source><sourceAnnotation>Datumaro</sourceAnnotation></source><object>"
+        f"<name>cat</name><deleted>0</deleted><type>bounding_box</type><polygon>{polygon}</polygon>"
+        "<attributes>age=old, rotation=90.0</attributes></object></annotation>",
+    )
+    assert scene.boxes() == [(19, 4, 21, 16)]
+
+
 def test_a_zero_shows_that_the_tool_counts_from_zero(scene):
     scene.frames("a.png")
     scene.write("notes.xml", voc(thing("cat", 4, 2, 12, 10) + thing("dog", 0, 0, 2, 2), "a.png"))
@@ -58,7 +88,7 @@ def test_a_zero_shows_that_the_tool_counts_from_zero(scene):
         ('<!DOCTYPE a [<!ENTITY e "cat">]>' + voc(CAT.replace("cat", "&e;")), "XML entities"),
         (voc(CAT + thing("dog", 1, 2, "", 4)), "b.xml, object 2: its bndbox"),
         (voc(CAT), r"old name.jpg \(.*b.xml, object 1\)"),
-        ("<annotations><image/></annotations>", "b.xml is not Pascal VOC"),
+        ("<dataset><image/></dataset>", "b.xml is not Pascal VOC"),
     ],
     ids=range(6),
 )

@@ -265,7 +265,7 @@ def test_crops_of_one_photograph_stay_in_one_split(tmp_path, photos, unit):
 @pytest.mark.parametrize(
     ("name", "header", "cell", "note"),
     [
-        ("labels.csv", "path,label", ",cat", "under a test folder are trained on"),
+        ("labels.csv", "path,label", ",cat", "under the split's folder are held out"),
         ("metadata.csv", "path,camera", ",a", "Ignored 2 images that metadata.csv"),
     ],
 )

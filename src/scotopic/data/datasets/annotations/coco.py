@@ -3,15 +3,24 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WrapValidator,
+    model_validator,
+)
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked
-from scotopic.data.datasets.annotations.rows import Corners, Row, around, note_left_out, table_of
+from scotopic.data.datasets.annotations.geometry import Corners, around, around_rotated
+from scotopic.data.datasets.annotations.masks import around_coco_mask
+from scotopic.data.datasets.annotations.rows import Row, is_set, note_left_out, table_of
 from scotopic.data.datasets.manifests.table import Table, quoted
 from scotopic.data.io.walk import subfolders
 from scotopic.data.names import SPLIT_NAMES, words_of
@@ -37,6 +46,24 @@ class _Image(Entry):
     height: _Side = None
 
 
+def _or_none(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """Pass over an attribute that has one of CVAT's names, but another tool's meaning."""
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+class _Attributes(Entry):
+    """What CVAT adds to an annotation."""
+
+    rotation: Annotated[float | None, WrapValidator(_or_none)] = (
+        0  # Clockwise about the centre of the bbox, in degrees.
+    )
+    track_id: Annotated[_Id | None, WrapValidator(_or_none)] = ""
+    outside: Any = None  # The tracked object is not in this frame.
+
+
 class _Annotation(Entry):
     id: _Id = ""
     image_id: _Id
@@ -44,24 +71,59 @@ class _Annotation(Entry):
     bbox: _Bbox = None  # Left, top, width and height.
     bbox_relative: _Bbox = None
     iscrowd: bool | None = None
+    ignore: Any = None
+    attributes: Annotated[_Attributes | None, WrapValidator(_or_none)] = None
+    shape: Annotated[type | None, BeforeValidator(lambda v: type(v) if v else None)] = Field(
+        None, alias="segmentation"
+    )  # A list for polygons, and a dict for a mask.
 
     @model_validator(mode="before")
     @classmethod
-    def _box_of_polygons(cls, fields: Any) -> Any:
-        if isinstance(fields, dict) and fields.get("segmentation") and not fields.get("bbox"):
-            try:
-                box = around([number for one in fields["segmentation"] for number in one])
-            except TypeError:
-                raise ValueError("it has no bbox, and its segmentation is no polygon") from None
+    def _with_bbox(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and not fields.get("bbox") and (box := _outline(fields)):
             return fields | {"bbox": (box[0], box[1], box[2] - box[0], box[3] - box[1])}
         return fields
+
+    @property
+    def is_crowd(self) -> bool:
+        """Tell whether this is a crowd. CVAT also sets `iscrowd` on every mask and ellipse."""
+        return bool(self.iscrowd) and not (self.attributes and self.shape is dict)
+
+    @property
+    def is_ignored(self) -> bool:
+        return is_set(self.ignore) or bool(self.attributes and is_set(self.attributes.outside))
+
+    @property
+    def track(self) -> str:
+        return (self.attributes.track_id or "") if self.attributes else ""
 
     @property
     def box(self) -> Corners | None:
         if not (bbox := self.bbox or self.bbox_relative):
             return None
         left, top, width, height = bbox
-        return around((left, top, left + width, top + height))
+        box = around((left, top, left + width, top + height))
+        # The bbox of a polygon or a mask encloses the rotated shape already.
+        rotation = self.attributes.rotation if self.attributes and not self.shape else 0
+        return around_rotated(box, rotation or 0)
+
+
+def _outline(fields: Mapping[str, Any]) -> Corners | None:
+    """Return the box around an annotation's mask, polygons or labelled keypoints, if it has any."""
+    shape, keypoints = fields.get("segmentation"), fields.get("keypoints")
+    try:
+        if shape and isinstance(shape, dict):
+            return around_coco_mask(shape["counts"], shape["size"][0])
+        if shape:
+            return around([number for polygon in shape for number in polygon])
+        if keypoints:
+            triples = zip(keypoints[::3], keypoints[1::3], keypoints[2::3], strict=True)
+            return around(
+                [number for *point, flag in triples if flag for number in point] or (0, 0)
+            )
+    except (TypeError, LookupError):
+        raise ValueError("it has no bbox, and no polygon, mask or keypoints to give one") from None
+    return None
 
 
 class _Category(Entry):
@@ -91,7 +153,8 @@ def _rows(document: _Document, path: Path, context: LoadContext) -> Iterator[Row
     ids = {image.id for image in document.images}
     if len(ids) < len(document.images) or len(names) < len(document.categories or ()):
         raise InputError(f"{path} gives two images or two categories one id. Export it again.")
-    by_image, crowds, corrupt = defaultdict(list), [], []
+    by_image, crowds, ignored, corrupt = defaultdict(list), [], [], []
+    annotated = {annotation.image_id for annotation in document.annotations or ()}
     for index, annotation in enumerate(document.annotations or ()):
         place = f"annotation {annotation.id:.40}" if annotation.id else f"annotations[{index}]"
         category = annotation.category_id
@@ -101,24 +164,28 @@ def _rows(document: _Document, path: Path, context: LoadContext) -> Iterator[Row
         if names and category is not None and category not in names:
             problem = f"no category has the id {quoted(category)}"
             raise InputError(f"{path}, {place}: {problem}. Correct it, or export it again.")
-        if annotation.iscrowd:
+        if context.options.legacy_annotations:
+            annotation.attributes = annotation.ignore = None
+        if annotation.is_crowd:
             crowds.append(place)
+        elif annotation.is_ignored:
+            ignored.append(place)
         else:
             label = names.get(category or "", category or "")
-            by_image[annotation.image_id].append((place, label, annotation.box))
+            row = Row(place, "", label, annotation.box, track=annotation.track)
+            by_image[annotation.image_id].append(row)
     for image in document.images:
         others = image.model_extra or {}
         if others.get("corrupt") is True:
             corrupt.append(quoted(image.file_name))
             continue
         size = (image.width, image.height) if image.width and image.height else None
-        objects, columns = (
-            by_image[image.id] or [(f"image {image.id:.40}", "", None)],
-            _text(others),
-        )
+        unmarked = Row(f"image {image.id:.40}", "", empty=image.id not in annotated)
+        objects, columns = by_image[image.id] or [unmarked], _text(others)
         # Camera Traps files may label an image as a whole, and its animals too.
-        for place, label, box in [one for one in objects if one[2]] or objects:
-            yield Row(place, image.file_name, label, box, size, columns)
+        for row in [row for row in objects if row.box] or objects:
+            yield row._replace(path=image.file_name, size=size, columns=columns)
+    note_left_out("objects marked ignore or outside", ignored, path, context)
     note_left_out("crowds", crowds, path, context)
     note_left_out("images marked corrupt", corrupt, path, context)
 

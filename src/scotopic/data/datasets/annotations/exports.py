@@ -7,7 +7,15 @@ from itertools import islice
 from pathlib import Path
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.annotations import coco, label_studio, labelme, roboflow, voc, yolo
+from scotopic.data.datasets.annotations import (
+    coco,
+    cvat,
+    label_studio,
+    labelme,
+    roboflow,
+    voc,
+    yolo,
+)
 from scotopic.data.datasets.annotations.unread import check_known_form
 from scotopic.data.datasets.annotations.yolo_config import YAML_SUFFIXES
 from scotopic.data.datasets.manifests.columns import header_score
@@ -34,6 +42,8 @@ def read_labels(path: Path, context: LoadContext) -> Table:
         return yolo.read_yolo(path, context)
     if suffix in YAML_SUFFIXES:
         return yolo.read_yolo(path, context)
+    if suffix == ".xml" and cvat.is_cvat(ends_of(path)):
+        return cvat.read_cvat(path, context)
     if suffix == ".xml":
         return voc.read_voc(path, [path], context)
     if suffix == ".json" and coco.is_coco(path.name, ends_of(path)):
@@ -60,9 +70,13 @@ def exports_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
     found = list(filter(_is_export, _lone_tables(files)))
     # COCO's own folder has captions and keypoints of the same images too.
     found = [path for path in found if path.name.startswith("instances_")] or found
-    if not found:
+    # CVAT's XML may be the original of another export beside it, which then comes first.
+    originals = [path for path in found if suffix_of(path) == ".xml"]
+    if not (found := [path for path in found if path not in originals]):
         marked = _files_of_a_form(files, ".xml", voc.is_voc) or _labelme_files(files)
-        return {None: root} if marked or _has_yolo_files(files) else {}
+        if marked or _has_yolo_files(files):
+            return {None: root}
+        found = originals
     splits = {_split_of(path.relative_to(root), context): path for path in found}
     if len(splits) < len(found) or (len(found) > 1 and None in splits):
         names = some(path.relative_to(root) for path in found)
@@ -76,16 +90,22 @@ def exports_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
 def _lone_tables(files: list[str]) -> Iterator[Path]:
     """Without those that come by the dozen, one beside each image."""
     tables = [Path(file) for file in files if not is_image(file) and not file.endswith(".txt")]
-    tables = [path for path in tables if suffix_of(path) in (".json", ".csv", ".tsv")]
-    counts = Counter(path.parent for path in tables)
+    tables = [path for path in tables if suffix_of(path) in (".json", ".csv", ".tsv", ".xml")]
+    counts = Counter(map(_kind, tables))
     named = (roboflow.CLASSES, roboflow.BOXES, "_annotations.coco.json")
-    return (path for path in tables if counts[path.parent] <= _SAMPLE or path.name in named)
+    return (path for path in tables if counts[_kind(path)] <= _SAMPLE or path.name in named)
+
+
+def _kind(path: Path) -> tuple[Path, bool]:
+    return path.parent, suffix_of(path) == ".xml"
 
 
 def _is_export(path: Path) -> bool:
     if path.name in (roboflow.CLASSES, roboflow.BOXES):
         return True
     ends = ends_of(path)
+    if suffix_of(path) == ".xml":
+        return cvat.is_cvat(ends)
     return coco.is_coco(path.name, ends) or label_studio.is_label_studio(ends)
 
 

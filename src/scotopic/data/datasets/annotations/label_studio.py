@@ -3,10 +3,9 @@
 Each field of the labelling form is a column. It holds a choice, or a list of regions in per cent.
 """
 
-import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,9 @@ from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked, refusal
-from scotopic.data.datasets.annotations.rows import Corners, Row, around, clipped, table_of
+from scotopic.data.datasets.annotations.geometry import Corners
+from scotopic.data.datasets.annotations.label_studio_regions import Region
+from scotopic.data.datasets.annotations.rows import Row, is_set, table_of
 from scotopic.data.datasets.manifests.boxes import has_box_columns
 from scotopic.data.datasets.manifests.columns import is_reserved
 from scotopic.data.datasets.manifests.paths import is_address
@@ -27,14 +28,14 @@ from scotopic.options.data import NONE
 FORM = "Label Studio's export"
 
 _TASKS = re.compile(r'"(annotations|completions)"\s*:\s*\[.*"(result|data)"\s*:', re.DOTALL)
-_SHAPES = re.compile(r'"(rectangle|polygon|ellipse)labels"')
-_STRUCTURED = re.compile(r'\[\s*\{.*"(x|points|rle|choices|taxonomy)"|\{\s*"choices"', re.DOTALL)
+_SHAPES = re.compile(r'"(rectangle|polygon|ellipse|brush)labels"')
+_STRUCTURED = re.compile(
+    r'\[\s*\{.*"(x|points|rle|imageDataURL|choices|taxonomy)"|\{\s*"choices"', re.DOTALL
+)
 _BOOKKEEPING = (
     *("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"),
     *("agreement", "history"),
 )
-_LABELS = ("rectanglelabels", "polygonlabels", "ellipselabels", "labels")
-_OTHER_LABELS = ("brushlabels", "keypointlabels")
 
 
 class _Result(Entry):
@@ -47,6 +48,7 @@ class _Result(Entry):
 class _Annotation(Entry):
     result: list[_Result] = Field(default_factory=list)
     was_cancelled: bool | None = None
+    skipped: bool | None = None  # The same, in older exports.
     ground_truth: bool | None = None
 
 
@@ -58,25 +60,7 @@ class _Task(Entry):
     )
 
 
-class _Region(Entry):
-    x: float | None = None
-    y: float | None = None
-    width: float | None = None
-    height: float | None = None
-    radiusX: float | None = None
-    radiusY: float | None = None
-    rotation: float | None = None
-    points: list[tuple[float, float]] = Field(default_factory=list, min_length=2)
-    original_width: float | None = None
-    original_height: float | None = None
-    labels: list[str] = Field(
-        default_factory=list, validation_alias=AliasChoices(*_LABELS, *_OTHER_LABELS)
-    )
-    choices: list[str] = Field(default_factory=list)
-    taxonomy: list[list[str]] = Field(default_factory=list)
-
-
-_REGIONS: TypeAdapter[list[_Region]] = TypeAdapter(list[_Region])
+_REGIONS: TypeAdapter[list[Region]] = TypeAdapter(list[Region])
 
 
 def is_tasks(ends: str) -> bool:
@@ -90,17 +74,23 @@ def is_label_studio(ends: str) -> bool:
 
 
 def read_tasks(path: Path, context: LoadContext) -> Table:
-    records, places = [], []
+    records, places, submitted, legacy = [], [], set[str](), context.options.legacy_annotations
     for index, task in enumerate(read_checked(path, list[_Task], FORM, context)):
-        done = [one for one in task.annotations if not one.was_cancelled]
+        place = f"task {task.id:.40}" if task.id else f"tasks[{index}]"
+        done = [
+            annotation
+            for annotation in task.annotations
+            if not annotation.was_cancelled and (legacy or not annotation.skipped)
+        ]
+        submitted.update([place] if done else [])
         for annotation in [one for one in done if one.ground_truth] or done or [_Annotation()]:
             fields = defaultdict(list)
             for result in annotation.result:
                 size = result.model_dump(include={"original_width", "original_height"})
                 fields[result.from_name].append(result.value | size)
             records.append(task.data | fields)
-            places.append(f"task {task.id:.40}" if task.id else f"tasks[{index}]")
-    return _expanded(table_of_records(path, records, places), context, full=True)
+            places.append(place)
+    return _expanded(table_of_records(path, records, places), submitted, context, full=True)
 
 
 def from_label_studio(table: Table, context: LoadContext) -> Table:
@@ -110,32 +100,51 @@ def from_label_studio(table: Table, context: LoadContext) -> Table:
     # A table with boxes in columns, or with a path and a label, has been made from the export.
     flat = has_box_columns(table) or context.options.box_columns not in (None, (NONE,))
     flat |= len(table.matching(["path", "label"])) == 2
-    return _expanded(table, context) if shapes or (short and not flat) else table
+    if not shapes and (flat or not short):
+        return table
+    ids, cancelled = table.matching(["annotation_id"]), table.matching(["was_cancelled"])
+    if cancelled and not context.options.legacy_annotations:
+        flags = table.column(cancelled[0])
+        table = table.only([row for row, flag in enumerate(flags) if not is_set(flag)])
+    rows = zip(table.numbers, table.rows, strict=True)
+    return _expanded(table, {place for place, cells in rows if ids and cells[ids[0]]}, context)
 
 
-def _expanded(table: Table, context: LoadContext, *, full: bool = False) -> Table:
-    """A row for each region, or else for each image."""
+def _expanded(
+    table: Table, submitted: Set[int | str], context: LoadContext, *, full: bool = False
+) -> Table:
+    """Make a row for each region, or else for each image.
+
+    `submitted` holds the places of the rows that have an annotation, even one without regions.
+    """
     image = _image_column(table, context)
     parsed = [dict(_regions(table, row)) for row in range(len(table.rows))]
     field, rows = _label_field(table, image, parsed, full, context), []
     for place, cells, regions in zip(table.numbers, table.rows, parsed, strict=True):
         whole = {n: [cell] for n, cell in zip(table.names, cells, strict=True) if n not in regions}
         shapes: dict[Corners | None, dict[str, list[str]]] = defaultdict(dict)
-        size = None
+        size, empty = None, place in submitted
         for name, region in ((key, one) for key in regions for one in regions[key]):
             if region.original_width and region.original_height:
                 size = region.original_width, region.original_height
-            if region.labels and _box(region) is None:
-                problem = "masks and points have no box. Draw rectangles or polygons"
-                raise InputError(f"{table.place(place)}: {problem}, or export it as COCO.")
-            values = [*region.labels, *region.choices, *(one[-1] for one in region.taxonomy if one)]
-            shapes[_box(region)].setdefault(name, []).extend(values)
+            try:
+                box = region.box(legacy=bool(context.options.legacy_annotations))
+            except ValueError as error:
+                raise InputError(f"{table.place(place)}: {error}. Export it again.") from None
+            empty &= box is None and not region.labels
+            if region.labels and box is None and name == field:
+                raise InputError(
+                    f"{table.place(place)}: keypoints, vectors and bitmasks give no box. Draw "
+                    "rectangles, polygons, ellipses or brush masks."
+                )
+            shapes[box].setdefault(name, []).extend(region.values)
         whole |= shapes.pop(None, {})
         for box, fields in shapes.items() or [(None, {})]:
             known = whole | fields
             columns = {name: "|".join(values) for name, values in known.items()}
             for label in known.get(field) or [""]:
-                rows.append(Row(place, cells[image], label, box, size, columns | {field: label}))
+                row = Row(place, cells[image], label, box, size, columns | {field: label})
+                rows.append(row._replace(empty=empty and not label))
     return table_of(FORM, table.path, rows, context)
 
 
@@ -157,7 +166,7 @@ def _image_column(table: Table, context: LoadContext) -> int:
 def _label_field(
     table: Table,
     image: int,
-    parsed: list[dict[str, list[_Region]]],
+    parsed: list[dict[str, list[Region]]],
     full: bool,
     context: LoadContext,
 ) -> str:
@@ -176,8 +185,9 @@ def _label_field(
         if name and index != image and name not in _BOOKKEEPING and any(table.column(index))
     ]
     tiers = (
+        [name for name, one in regions if one.labels and one.has_area],
         [name for name, one in regions if one.labels],
-        [name for name, one in chosen if full or _box(one)],
+        [name for name, one in chosen if full or one.has_area],
         [name for name in plain if name == "choice" or is_reserved(name, "label_column")],
         [name for name in plain if not is_reserved(name) and name not in unlabelled],
     )
@@ -190,36 +200,10 @@ def _label_field(
     return found[0] if found else ""
 
 
-def _regions(table: Table, row: int) -> Iterator[tuple[str, list[_Region]]]:
+def _regions(table: Table, row: int) -> Iterator[tuple[str, list[Region]]]:
     for name, cell in zip(table.names, table.rows[row], strict=True):
         if name not in _BOOKKEEPING and (cell == "[]" or _STRUCTURED.match(cell)):
             try:
                 yield name, _REGIONS.validate_json(cell if cell[0] == "[" else f"[{cell}]")
             except ValidationError as error:
                 raise refusal(error, table.place(table.numbers[row]), FORM) from None
-
-
-def _box(region: _Region) -> Corners | None:
-    """In shares of the image's sides."""
-    points = region.points or _corners(region)
-    return clipped(around([value / 100 for point in points for value in point])) if points else None
-
-
-def _corners(region: _Region) -> list[tuple[float, float]]:
-    """A shape turns clockwise about (x, y): a rectangle's first corner, or an ellipse's centre."""
-    if region.x is None or region.y is None:
-        return []
-    if region.radiusX is not None and region.radiusY is not None:
-        across, down = (-region.radiusX, region.radiusX), (-region.radiusY, region.radiusY)
-    elif region.width is not None and region.height is not None:
-        across, down = (0, region.width), (0, region.height)
-    else:
-        return []
-    angle = math.radians(region.rotation or 0)
-    cos, sin = math.cos(angle), math.sin(angle)
-    aspect = (region.original_width or 1) / (region.original_height or 1)
-    return [
-        (region.x + u * cos - v * sin / aspect, region.y + u * sin * aspect + v * cos)
-        for u in across
-        for v in down
-    ]

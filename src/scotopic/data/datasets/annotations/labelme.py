@@ -10,11 +10,11 @@ from pydantic import Field
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked
-from scotopic.data.datasets.annotations.rows import Corners, Row, around, table_of
+from scotopic.data.datasets.annotations.geometry import Corners, around, around_centre
+from scotopic.data.datasets.annotations.rows import Row, table_of
 from scotopic.data.datasets.annotations.voc import image_for
 from scotopic.data.datasets.manifests.paths import Finder
 from scotopic.data.datasets.manifests.table import Table
-from scotopic.errors import InputError
 
 FORM = "LabelMe's JSON"
 
@@ -25,7 +25,7 @@ _FIELDS = re.compile(r'"(imagePath|shape_type|flags)"\s*:')
 
 class _Shape(Entry):
     label: str
-    points: list[tuple[float, float]]
+    points: list[tuple[float, float]] = Field(min_length=1)
     shape_type: str | None = None
 
 
@@ -50,30 +50,22 @@ def read_labelme(path: Path, files: Sequence[Path], context: LoadContext) -> Tab
     for file, document in documents.items():
         place, image = os.path.relpath(file, root), image_for(file, document.path, find)
         flags = [name for name, on in (document.flags or {}).items() if on and name != _IGNORED]
-        flags *= not boxed
-        own = [*_objects(document, file, place, image), *(Row(place, image, one) for one in flags)]
-        rows += own or [Row(place, image)]
+        own = list(_objects(document, place, image))
+        own += [] if boxed else [Row(place, image, flag) for flag in flags]
+        rows += own or [Row(place, image, empty=not document.shapes and not flags)]
     return table_of(FORM, path, rows, context, [root])
 
 
-def _objects(document: _Document, file: Path, place: str, image: str) -> Iterator[Row]:
+def _objects(document: _Document, place: str, image: str) -> Iterator[Row]:
     size = (document.width, document.height) if document.width and document.height else None
     for number, shape in enumerate(document.shapes, 1):
-        if shape.label == _IGNORED:
-            continue
-        if (box := _box(shape)) is None:
-            raise InputError(
-                f"{file}, shape {number}: points and lines have no box. "
-                "Draw rectangles, polygons or circles."
-            )
-        yield Row(f"{place}, shape {number}", image, shape.label, box, size)
+        if shape.label != _IGNORED:
+            yield Row(f"{place}, shape {number}", image, shape.label, _box(shape), size)
 
 
-def _box(shape: _Shape) -> Corners | None:
-    """A circle is its centre and a point on its rim."""
-    if len(shape.points) < 2 or shape.shape_type in ("points", "line", "linestrip"):
-        return None
+def _box(shape: _Shape) -> Corners:
+    """Return the box around a shape. A circle is stored as its centre and a point on its rim."""
     if shape.shape_type == "circle":
-        (x, y), radius = shape.points[0], math.dist(*shape.points[:2])
-        return x - radius, y - radius, x + radius, y + radius
+        radius = math.dist(shape.points[0], shape.points[-1])
+        return around_centre(*shape.points[0], radius, radius)
     return around([value for point in shape.points for value in point])

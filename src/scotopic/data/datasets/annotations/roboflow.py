@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.annotations.rows import CORNERS, Row, around, table_of
+from scotopic.data.datasets.annotations.geometry import around
+from scotopic.data.datasets.annotations.rows import CORNERS, Row, is_roboflow_copy, table_of
 from scotopic.data.datasets.manifests.table import Table
-from scotopic.data.io.walk import is_image
+from scotopic.data.io.walk import files_in, is_image
 from scotopic.errors import InputError
 
 CLASSES, BOXES = "_classes.csv", "_annotations.csv"
@@ -54,4 +55,9 @@ def _boxes(table: Table) -> Iterator[Row]:
         except ValueError:
             problem = "its box and size are not all numbers. Export the file again."
             raise table.error([row], problem) from None
-        yield Row(number, cell["filename"], cell["class"], box, size)
+        yield Row(number, cell["filename"], cell["class"], box, size, empty=box is None)
+    # The table has a row for each box, so an exported image without a row has no object.
+    listed = set(table.column(names.index("filename")))
+    for name in sorted(files_in(table.path.parent)):
+        if name not in listed and is_roboflow_copy(name) and is_image(name):
+            yield Row(name, name, empty=True)

@@ -1,22 +1,21 @@
 """Build a `Table` from an export's objects."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from scotopic.data.context import LoadContext
+from scotopic.data.datasets.annotations.geometry import Corners
 from scotopic.data.datasets.manifests.table import Table, check_cells, cleaned
 from scotopic.data.names import column_key
 from scotopic.errors import InputError, some
-
-Corners = tuple[float, float, float, float]  # Left, top, right and bottom.
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SIZE = ("image_width", "image_height")
 # Roboflow saves each augmented copy of a.jpg as a_jpg.rf.HASH.jpg.
 _ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-zA-Z]{20,32}\.\w+")
+_FRAME_NUMBER = re.compile(r"\d+(\.\w+)?$")
 
 
 class Row(NamedTuple):
@@ -28,18 +27,17 @@ class Row(NamedTuple):
     box: Corners | None = None  # In pixels in all rows, or in shares of the sides in all.
     size: tuple[float, float] | None = None  # The width and height that the export states.
     columns: Mapping[str, str] = {}
+    track: str = ""  # The id that follows one object through a video's frames.
+    empty: bool = False  # The image has been annotated, and shows no object.
 
 
-def around(points: Sequence[float]) -> Corners:
-    """The box around x, y, x, y and so on."""
-    if len(points) < 4 or len(points) % 2 or not all(map(math.isfinite, points)):
-        raise ValueError("these are not the coordinates of two or more points")
-    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+def is_set(flag: object) -> bool:
+    """Read a flag that an export writes as a boolean, a number or a word."""
+    return str(flag).strip().lower() in ("1", "1.0", "true", "yes")
 
 
-def clipped(shares: Corners) -> Corners:
-    left, top, right, bottom = (min(max(share, 0.0), 1.0) for share in shares)
-    return left, top, right, bottom
+def is_roboflow_copy(name: str) -> bool:
+    return bool(_ROBOFLOW_COPY.fullmatch(name))
 
 
 def note_left_out(what: str, places: Sequence[object], path: Path, context: LoadContext) -> None:
@@ -51,8 +49,11 @@ def table_of(
     form: str, path: Path, found: Iterable[Row], context: LoadContext, roots: Sequence[Path] = ()
 ) -> Table:
     """The first columns are the path and the label. Boxes without area are left out."""
-    rows, flat = [], []
+    rows, flat, empty, marked = [], [], set[str](), set[str]()
     for row in found:
+        (empty if row.empty else marked).add(cleaned(row.path))
+        if row.track:
+            row = row._replace(columns={**row.columns, "track_id": _track_name(row, path)})
         if row.box and not (row.box[0] < row.box[2] and row.box[1] < row.box[3]):
             flat.append(f"row {row.place}" if isinstance(row.place, int) else row.place)
         elif copy := _ROBOFLOW_COPY.fullmatch(row.path):
@@ -79,4 +80,12 @@ def table_of(
         ]
         for row in rows
     ]
-    return Table(path, own + kept, cells, [row.place for row in rows], form, roots)
+    places = [row.place for row in rows]
+    return Table(path, own + kept, cells, places, form, roots, empty - marked if boxed else set())
+
+
+def _track_name(row: Row, export: Path) -> str:
+    """Name a track by its split and its video too, since each video counts its tracks anew."""
+    source = "" if export.is_dir() else f"{export.absolute().parent.name}/{export.stem}"
+    parts = (source, row.columns.get("split"), _FRAME_NUMBER.sub("", row.path), row.track)
+    return " ".join(filter(None, parts))

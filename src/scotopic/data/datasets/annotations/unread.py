@@ -23,6 +23,7 @@ _FORMS = {  # The keys that mark each, its cause and its remedy.
     ),
     ("shape_attributes", "filename"): ("is VIA's own JSON, which is not read", _EXPORT),
     ("annotations", "coordinates", "image"): ("is Create ML's JSON, which is not read", _EXPORT),
+    ("categories", "items", "label_id"): ("is Datumaro's JSON, which is not read", _EXPORT),
 }
 _SAMPLE = 20  # Files of a kind that are opened in each folder.
 

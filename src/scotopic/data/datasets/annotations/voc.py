@@ -2,20 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element
 
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import ParseError, fromstring
-
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.annotations.rows import CORNERS, Row, around, note_left_out, table_of
+from scotopic.data.datasets.annotations.cvat import is_cvat
+from scotopic.data.datasets.annotations.geometry import Corners, around, around_rotated
+from scotopic.data.datasets.annotations.rows import CORNERS, Row, is_set, note_left_out, table_of
+from scotopic.data.datasets.annotations.xml_files import number_in, read_xml
 from scotopic.data.datasets.manifests.files import read_text
 from scotopic.data.datasets.manifests.paths import Finder
 from scotopic.data.datasets.manifests.table import Table
-from scotopic.data.io.walk import is_image
+from scotopic.data.io.walk import files_in, is_image
+from scotopic.data.names import SPLIT_NAMES
 from scotopic.errors import InputError
 
 FORM = "Pascal VOC"
@@ -25,26 +26,30 @@ _IMAGE_FOLDERS = ("JPEGImages", "images", "imgs", "img", "")
 
 
 def is_voc(ends: str) -> bool:
-    return "<annotation" in ends
+    return "<annotation" in ends and not is_cvat(ends)
 
 
 def read_voc(path: Path, files: Sequence[Path], context: LoadContext) -> Table:
     """`path` is a folder that holds the XML `files`, or the only one."""
     root, rows, unlisted = path if path.is_dir() else path.parent, [], []
     find, lists = Finder(root), cache(partial(_image_sets, context=context))
+    legacy, from_zero = bool(context.options.legacy_annotations), False
     for file in files:
         element, place = _parsed(file, context), os.path.relpath(file, root)
         image = image_for(file, element.findtext("filename", ""), find)
-        splits = lists(file.absolute().parent.parent / "ImageSets/Main")
-        split = splits.get(file.stem, "" if "train" in splits.values() else "train")
+        folder = _annotations_folder(file.absolute(), legacy=legacy)
+        splits = lists(folder.parent / "ImageSets/Main")
+        name = file.absolute().relative_to(folder).with_suffix("").as_posix()
+        split = splits.get(name, "" if "train" in splits.values() else "train")
         if not split:
             unlisted.append(place)
             continue
-        for row in _objects(element, file, place, image):
+        from_zero |= not legacy and _counts_from_zero(element)
+        for row in _objects(element, file, place, image, legacy=legacy):
             rows.append(row._replace(columns={"split": split, **row.columns}) if splits else row)
     note_left_out("files that ImageSets/Main does not list", unlisted, path, context)
     # The format counts pixels from 1, with both edges inside. Some tools count from 0 instead.
-    if all(min(row.box) >= 1 for row in rows if row.box):
+    if not from_zero and all(min(row.box) >= 1 for row in rows if row.box):
         rows = [
             row._replace(box=(box[0] - 1, box[1] - 1, box[2], box[3])) if (box := row.box) else row
             for row in rows
@@ -52,18 +57,26 @@ def read_voc(path: Path, files: Sequence[Path], context: LoadContext) -> Table:
     return table_of(FORM, path, rows, context, [root])
 
 
+def _annotations_folder(file: Path, *, legacy: bool) -> Path:
+    """Find the folder from which the lists name `file`. CVAT keeps the images' subfolders."""
+    above = (folder for folder in file.parents if folder.name == "Annotations" and not legacy)
+    return next(above, file.parent)
+
+
 def _parsed(file: Path, context: LoadContext) -> Element:
-    try:
-        element = fromstring(read_text(file, context).lstrip())
-    except DefusedXmlException:
-        raise InputError(
-            f"{file} declares XML entities, which are not read. Remove them."
-        ) from None
-    except ParseError as error:
-        raise InputError(f"{file} is cut short or damaged ({error}). Export it again.") from None
+    element = read_xml(file, context)
     if element.tag != "annotation":
         raise InputError(f"{file} is not {FORM}. Export the labels as that, or as COCO or YOLO.")
     return element
+
+
+def _counts_from_zero(element: Element) -> bool:
+    """Recognise the files of CVAT and Label Studio, which write coordinates as they were drawn."""
+    return (
+        element.find("object/attributes/attribute") is not None
+        or element.findtext("source/sourceAnnotation") == "Datumaro"
+        or element.findtext("owner/name") == "Label Studio"
+    )
 
 
 def image_for(file: Path, written: str, find: Finder) -> str:
@@ -87,29 +100,58 @@ def _image_folders(folder: Path) -> Iterator[Path]:
             return
 
 
-def _objects(element: Element, file: Path, place: str, image: str) -> Iterator[Row]:
+def _objects(
+    element: Element, file: Path, place: str, image: str, *, legacy: bool
+) -> Iterator[Row]:
     objects = element.findall("object")
-    if not objects:
-        yield Row(place, image)
-    for number, one in enumerate(objects, 1):
+    if not objects:  # A segmented image has its objects in a mask.
+        yield Row(place, image, empty=not is_set(element.findtext("segmented")))
+    for number, entry in enumerate(objects, 1):
+        where, attributes = f"{place}, object {number}", {} if legacy else _attributes(entry)
+        if is_set(attributes.get("outside")) or is_set(attributes.get("deleted")):
+            yield Row(where, image)
+            continue
         try:
             width, height = (float(element.findtext(f"size/{n}") or 0) for n in ("width", "height"))
-            corners = [one.findtext(f"bndbox/{name}", "") for name in CORNERS]
-            box = around([float(corner.replace(",", ".")) for corner in corners])
+            box = _box(entry, attributes)
         except ValueError:
             raise InputError(
-                f"{file}, object {number}: its bndbox and the image's size are not all numbers. "
-                "Correct them, or export it again."
+                f"{file}, object {number}: its bndbox, its rotation and the image's size are not "
+                "all numbers. Correct them, or export it again."
             ) from None
-        flags = {name: one.findtext(name, "0").strip() for name in ("difficult", "truncated")}
-        label = one.findtext("name", "")
-        yield Row(f"{place}, object {number}", image, label, box, (width, height), flags)
+        flags = {name: entry.findtext(name, "0").strip() for name in ("difficult", "truncated")}
+        label, track = entry.findtext("name", ""), attributes.get("track_id", "")
+        yield Row(where, image, label, box, (width, height), flags, track)
+
+
+def _attributes(entry: Element) -> dict[str, str]:
+    """Read an object's attributes, as CVAT writes them in VOC's XML and in LabelMe's."""
+    attributes = dict(re.findall(r"(\w+)=([^,]*)", entry.findtext("attributes", "")))
+    for attribute in entry.iterfind("attributes/attribute"):
+        attributes[attribute.findtext("name", "").strip()] = attribute.findtext("value", "").strip()
+    return attributes | {"deleted": entry.findtext("deleted", "")}
+
+
+def _box(entry: Element, attributes: Mapping[str, str]) -> Corners:
+    """Return the upright box around an object. LabelMe's XML has a polygon or a mask's box."""
+    rotation = number_in(attributes.get("rotation") or "0")
+    if entry.find("bndbox") is not None:
+        numbers = [entry.findtext(f"bndbox/{name}", "") for name in CORNERS]
+    else:
+        points = entry.iterfind("polygon/pt")
+        numbers = [point.findtext(axis, "") for point in points for axis in "xy"]
+        numbers = numbers or [entry.findtext(f"segm/box/{name}", "") for name in CORNERS]
+        rotation = rotation if entry.findtext("type") == "bounding_box" else 0
+    return around_rotated(around(list(map(number_in, numbers))), rotation)
 
 
 def _image_sets(folder: Path, context: LoadContext) -> dict[str, str]:
-    """The split of each image that the lists name. Of two splits, the earlier counts."""
+    """Map each image that the lists name to its split. Of two splits, the earlier counts."""
     splits: dict[str, str] = {}
     lists = {"train": "train", "val": "val", "trainval": "train", "test": "test"}
+    if folder.is_dir() and not context.options.legacy_annotations:
+        stems = (name.removesuffix(".txt") for name in sorted(files_in(folder)))
+        lists |= {stem: SPLIT_NAMES[stem.lower()] for stem in stems if stem.lower() in SPLIT_NAMES}
     for name, split in lists.items():
         if (file := folder / f"{name}.txt").is_file():
             for line in filter(None, map(str.strip, read_text(file, context).splitlines())):

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.annotations.rows import Corners, Row, around, clipped, table_of
+from scotopic.data.datasets.annotations.geometry import around
+from scotopic.data.datasets.annotations.rows import Row, table_of
 from scotopic.data.datasets.annotations.yolo_config import Config, located, read_config
+from scotopic.data.datasets.annotations.yolo_lines import LineFormat
 from scotopic.data.datasets.manifests.files import read_text
 from scotopic.data.datasets.manifests.table import Table, quoted
 from scotopic.data.io.walk import files_under, is_image
@@ -17,26 +19,31 @@ FORM = "YOLO"
 
 _LINE = re.compile(r"\d+(\.0*)?([ \t]+-?[\d.]+(e-?\d+)?){4,}\s")
 _IMAGES = re.compile(r"(?i)(.*[/\\]|)(images|jpegimages)([/\\].*)")
-_OVERSHOOT = 0.5  # Of a side. A box may leave the image, but larger numbers are not shares.
+# Roboflow's oriented boxes for YOLOv5: four corners in pixels, the class's name and a difficulty.
+_ORIENTED_FOLDER = "labelTxt"
+_ORIENTED_LINE = re.compile(r"\s*((?:-?[\d.]+(?:e-?\d+)?\s+){8})(\S.*?)\s+\d\s*")
 
 
 def is_yolo(ends: str) -> bool:
-    return bool(_LINE.match(ends[:200] + "\n"))
+    return bool(_LINE.match(ends[:200] + "\n") or _ORIENTED_LINE.match(ends[:400]))
 
 
 def label_files(image: str) -> list[str]:
-    """Where the labels of `image` may be."""
+    """List where the labels of `image` may be, the likeliest first."""
     beside = image.rpartition(".")[0] + ".txt"
+    folder, name = os.path.split(beside)
+    below = os.path.join(folder, "labels", name)  # noqa: PTH118 (where Ultralytics saves results)
     if not (match := _IMAGES.fullmatch(beside)):
-        return [beside]
-    return [f"{match[1]}{'Labels' if match[2] == 'Images' else 'labels'}{match[3]}", beside]
+        return [beside, below]
+    labels = "Labels" if match[2] == "Images" else "labels"
+    return [match[1] + labels + match[3], beside, below, match[1] + _ORIENTED_FOLDER + match[3]]
 
 
 def read_yolo(path: Path, context: LoadContext) -> Table:
     """`path` is the data's folder, or its YAML file."""
     root = path if path.is_dir() else path.parent
-    found = (one for file in _images_in(root) for one in label_files(file) if Path(one).is_file())
-    config = read_config(path, Path(next(found, path)).parent if path.is_dir() else root, context)
+    found = filter(None, map(_label_file, _images_in(root)))
+    config = read_config(path, next(found, path).parent if path.is_dir() else root, context)
     splits: dict[str, str] = {}
     orphans = []
     for split, sources in (config.splits or {"": [root]}).items():
@@ -45,17 +52,32 @@ def read_yolo(path: Path, context: LoadContext) -> Table:
             for image in images:  # An image that is listed for training is never tested on.
                 splits.setdefault(image, split)
             orphans += [(file, split) for file in _label_files_of(source)]
-    rows, used = [], {file for image in splits for file in label_files(image)}
+    used = {file for image in splits for file in label_files(image)}
     missing = {_image_of(file): (file, split) for file, split in orphans if file not in used}
-    for image, split in (splits | {name: split for name, (_, split) in missing.items()}).items():
-        files = [missing[image][0]] if image in missing else label_files(image)
-        file = next((Path(one) for one in files if Path(one).is_file()), None)
-        name, columns = os.path.relpath(image, root), {"split": split} if split else {}
-        objects = list(_objects(file, root, config, context)) if file else []
+    files = {image: _label_file(image) for image in splits}
+    for image, (orphan, split) in missing.items():
+        files[image], splits[image] = Path(orphan), split
+    lines = {file: read_text(file, context).splitlines() for file in files.values() if file}
+    if context.options.legacy_annotations:
+        form = LineFormat(config.keypoints, legacy=True)
+    else:
+        numbers = (line.split()[1:] for file in lines for line in lines[file])
+        form = LineFormat.of(numbers, config.keypoints)
+    # An image without a file is a background if the YAML file lists it, or its neighbours have one.
+    rows, annotated = [], {Path(image).parent for image, file in files.items() if file}
+    for image, file in files.items():
+        name, split = os.path.relpath(image, root), splits[image]
+        columns = {"split": split} if split else {}
+        objects = list(_objects(file, lines[file], root, config, form)) if file else []
         if not objects and image not in missing:
-            rows.append(Row(name, name, columns=columns))
-        rows += [Row(place, name, label, box, None, columns) for place, label, box in objects]
+            empty = bool(split) or Path(image).parent in annotated
+            rows.append(Row(name, name, columns=columns, empty=empty))
+        rows += [row._replace(path=name, columns=columns) for row in objects]
     return table_of(FORM, path, rows, context, [root])
+
+
+def _label_file(image: str) -> Path | None:
+    return next(filter(Path.is_file, map(Path, label_files(image))), None)
 
 
 def _images_in(folder: Path) -> Iterator[str]:
@@ -86,37 +108,28 @@ def _image_of(file: str) -> str:
 
 
 def _objects(
-    file: Path, root: Path, config: Config, context: LoadContext
-) -> Iterator[tuple[str, str, Corners]]:
+    file: Path, lines: Iterable[str], root: Path, config: Config, form: LineFormat
+) -> Iterator[Row]:
+    """Yield a row for each line, without the image's path."""
     name = os.path.relpath(file, root)
-    for number, line in enumerate(read_text(file, context).splitlines(), 1):
+    for number, line in enumerate(lines, 1):
         if not (words := line.split()):
             continue
         try:
-            label, box = _label(words[0], config), _box(words[1:], config)
+            if _ORIENTED_FOLDER in file.parts and (match := _ORIENTED_LINE.fullmatch(line)):
+                label, box, track = match[2], around(list(map(float, match[1].split()))), ""
+            else:
+                label, (box, track) = _label(words[0], config), form.read(words[1:])
         except ValueError as error:
             raise InputError(f"{file}, line {number}: {quoted(line)} {error}") from None
-        yield f"{name}, line {number}", label, box
+        yield Row(f"{name}, line {number}", "", label, box, track=track)
 
 
 def _label(word: str, config: Config) -> str:
     if not (match := re.fullmatch(r"0*([0-9]+)(\.0*)?", word[:20])):
         raise ValueError("does not start with a YOLO class's number. Correct it.")
     if config.names and match[1] not in config.names:
-        raise ValueError(f"has the class {match[1]}, which has no name. Add it to the names.")
+        raise ValueError(
+            f"has the class {match[1]}, which has no name. Add it to the names, or raise nc."
+        )
     return config.names.get(match[1], match[1])
-
-
-def _box(words: list[str], config: Config) -> Corners:
-    """From a centre and a size, perhaps with a confidence or keypoints after; or a polygon."""
-    try:
-        numbers = list(map(float, words))
-        if len(numbers) in (4, 5) or config.keypoints:
-            x, y, width, height = numbers[:4]
-            numbers = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-        box = around(numbers)
-    except ValueError:
-        raise ValueError("is no YOLO box or polygon. Correct it, or export it again.") from None
-    if min(box) < -_OVERSHOOT or max(box) > 1 + _OVERSHOOT:
-        raise ValueError("is not in shares of the image, as YOLO's are. Divide by its size.")
-    return clipped(box)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import takewhile
@@ -11,6 +12,7 @@ import numpy as np
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.exports import EXPORT_SUFFIXES, exports_in, read_labels
+from scotopic.data.datasets.annotations.negatives import with_negatives
 from scotopic.data.datasets.annotations.rows import note_left_out
 from scotopic.data.datasets.annotations.unread import check_no_unread_labels
 from scotopic.data.datasets.dataset import LARGE, SCENE, UNCROPPED
@@ -53,8 +55,11 @@ def is_manifest(path: Path, context: LoadContext) -> bool:
 def list_manifest(path: Path, context: LoadContext) -> Listings:
     manifests = manifests_in(path, context)
     listings, unlabelled = {}, list[Unlabelled]()
-    for whole_split, manifest in manifests.items():
-        table = _labelled(read_labels(manifest, context), context)
+    tables = {split: read_labels(manifest, context) for split, manifest in manifests.items()}
+    for whole_split, listed in with_negatives(tables, context).items():
+        manifest, table = manifests[whole_split], _labelled(listed, context)
+        if table.form and context.options.legacy_annotations:
+            _note_outdated_reading(manifest, table, context)
         if table.form:
             context.choices.append(f"The labels are read as {table.form}.")
         if table.form and not table.rows:
@@ -88,6 +93,20 @@ def list_manifest(path: Path, context: LoadContext) -> Listings:
     for first in list(listings)[:1]:
         listings[first] = replace(listings[first], unlabelled=unlabelled)
     return listings
+
+
+def _note_outdated_reading(manifest: Path, table: Table, context: LoadContext) -> None:
+    """Warn if an earlier run's way of reading an export gives other boxes than today's."""
+    today = LoadContext(replace(context.options, legacy_annotations=False))
+    with suppress(InputError):
+        objects = _labelled(read_labels(manifest, today), today).rows
+        if [cells[:6] for cells in objects] != [cells[:6] for cells in table.rows]:
+            context.note(
+                "legacy",
+                f"The boxes in {manifest} are read as the run read them when it began, which "
+                "misplaces or omits some.",
+                "Train a new run; or to evaluate on other data, give --no-legacy-annotations.",
+            )
 
 
 def _without_labels(rows: _Rows, context: LoadContext) -> list[Unlabelled]:
@@ -225,7 +244,7 @@ def _read(table: Table, split: str | None, context: LoadContext) -> _Rows:
     elif split is not None:
         splits = [split] * len(files)
     else:
-        splits = folder_splits(table, context)
+        splits = folder_splits(table, context, labels)
     named = _named_columns(table, label, context)
     path = table.names[columns.find(table, "path_column", options) or 0]
     if box and split not in (None, "train") and path in named:  # Splits may reuse file names.
@@ -285,8 +304,8 @@ def _folder_labels(table: Table, files: Sequence[ImageFile], context: LoadContex
     return labels
 
 
-def folder_splits(table: Table, context: LoadContext) -> list[str]:
-    """Without a split column, images under `test/` must still not be trained on."""
+def folder_splits(table: Table, context: LoadContext, labels: Sequence[str] = ()) -> list[str]:
+    """Find each row's split from its folders, for a table that has no split column."""
     paths = [name.replace("\\", "/").lower().split("/")[:-1] for name in paths_in(table, context)]
     # The folders that all lie under tell no split from another.
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))))
@@ -297,11 +316,12 @@ def folder_splits(table: Table, context: LoadContext) -> list[str]:
         if own and context.options.split_column is None:
             message = f"{table.path} has no split column, nor paths under {some(own)}."
             raise MisfitError(f"{message} Give --split-column.", "--split-names")
-        if context.options.split_column is None and (held := {*found} - {"", "train"}):
-            message = (
-                f"The paths under a {held.pop()} folder are trained on, as no other is a split's."
+        if context.options.split_column is None and _is_held_out(found, labels):
+            context.choices.append(
+                "The images under the split's folder are held out, and the others are for "
+                "training; --split-column none stops that."
             )
-            context.note("leak", message, "To hold them out, add a split column.")
+            return [split or "train" for split in found]
         return ["train"] * len(paths)
     if odd := [row for row, split in enumerate(found) if not split]:
         raise table.error(
@@ -311,3 +331,15 @@ def folder_splits(table: Table, context: LoadContext) -> list[str]:
         )
     context.choices.append("Each image's folder gives its split; --split-column none stops that.")
     return found
+
+
+def _is_held_out(splits: Sequence[str], labels: Sequence[str]) -> bool:
+    """Tell whether the only folder with a split's name is a held-out split.
+
+    A folder such as `valid` beside `invalid` is a class, since no other folder has its label.
+    """
+    if not {*splits} - {"", "train"}:
+        return False
+    pairs = {(bool(split), label) for split, label in zip(splits, labels, strict=False) if label}
+    inside = {label for held, label in pairs if held}
+    return len(inside) != 1 or (False, inside.pop()) in pairs

@@ -1,7 +1,7 @@
 """A manifest's cells, all as text: `007` and `NA` are names, not a number and a gap."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -41,6 +41,7 @@ class Table:
     numbers: Sequence[int | str]  # Each row's, as an editor shows it; or its place in words.
     form: str = ""  # If an annotation tool wrote it, the format. Its columns start path, label.
     roots: Sequence[Path] = ()  # Where that format keeps its images.
+    empty: Set[str] = frozenset()  # The paths of the images in which the export marks no object.
 
     def only(self, rows: Sequence[int]) -> "Table":
         numbers = [self.numbers[row] for row in rows]

@@ -1,0 +1,56 @@
+"""Find the upright box around a shape.
+
+The y axis points down, so a positive angle turns a shape clockwise.
+"""
+
+import math
+from collections.abc import Sequence
+
+Corners = tuple[float, float, float, float]  # Left, top, right and bottom.
+
+_DECIMALS = 9  # Rounding removes the error of sin and cos, which could add a pixel to a crop.
+
+
+def around(points: Sequence[float]) -> Corners:
+    """Return the box around the points x, y, x, y and so on."""
+    if not points or len(points) % 2 or not all(map(math.isfinite, points)):
+        raise ValueError("these are not the coordinates of points")
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
+
+
+def around_centre(x: float, y: float, half_width: float, half_height: float) -> Corners:
+    """Return the box with this centre and these distances to its edges."""
+    return around((x - half_width, y - half_height, x + half_width, y + half_height))
+
+
+def around_rotated(box: Corners, degrees: float) -> Corners:
+    """Return the box around a rectangle that is rotated about its centre."""
+    if not degrees:
+        return box
+    left, top, right, bottom = box
+    across, down, (cos, sin) = (right - left) / 2, (bottom - top) / 2, _cos_and_sin(degrees)
+    reach = across * cos + down * sin, across * sin + down * cos
+    return _rounded(around_centre(left + across, top + down, *reach))
+
+
+def around_ellipse(x: float, y: float, across: float, down: float, degrees: float) -> Corners:
+    """Return the box around a rotated ellipse with the radii `across` and `down`."""
+    cos, sin = _cos_and_sin(degrees)
+    reach = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
+    return _rounded(around_centre(x, y, *reach))
+
+
+def clipped(shares: Corners) -> Corners:
+    """Cut a box, given in shares of the image's sides, at the edges of the image."""
+    left, top, right, bottom = (min(max(share, 0.0), 1.0) for share in shares)
+    return left, top, right, bottom
+
+
+def _cos_and_sin(degrees: float) -> tuple[float, float]:
+    angle = math.radians(degrees)
+    return abs(math.cos(angle)), abs(math.sin(angle))
+
+
+def _rounded(box: Corners) -> Corners:
+    left, top, right, bottom = (round(edge, _DECIMALS) for edge in box)
+    return left, top, right, bottom

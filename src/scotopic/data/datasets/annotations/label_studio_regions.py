@@ -1,0 +1,88 @@
+"""The regions of Label Studio's annotations, and the boxes around them."""
+
+import math
+
+from pydantic import AliasChoices, Field
+
+from scotopic.data.datasets.annotations.checked import Entry
+from scotopic.data.datasets.annotations.geometry import Corners, around, around_ellipse, clipped
+from scotopic.data.datasets.annotations.masks import around_brush
+
+_KINDS = ("rectangle", "polygon", "ellipse", "", "brush", "keypoint", "vector", "bitmask")
+
+Points = list[tuple[float, float]]
+
+
+class Region(Entry):
+    """A shape or a choice. Coordinates are in per cent of the image's sides."""
+
+    x: float | None = None
+    y: float | None = None
+    width: float | None = None
+    height: float | None = None
+    radiusX: float | None = None
+    radiusY: float | None = None
+    rotation: float | None = None  # Clockwise about (x, y), in degrees.
+    points: Points = Field(default_factory=list, min_length=2)
+    rle: list[int] | None = None
+    original_width: float | None = None
+    original_height: float | None = None
+    labels: list[str] = Field(
+        default_factory=list, validation_alias=AliasChoices(*(f"{kind}labels" for kind in _KINDS))
+    )
+    choices: list[str] = Field(default_factory=list)
+    taxonomy: list[list[str]] = Field(default_factory=list)
+
+    @property
+    def values(self) -> list[str]:
+        """List the region's labels and choices, and the last name of each path in a taxonomy."""
+        return [*self.labels, *self.choices, *(path[-1] for path in self.taxonomy if path)]
+
+    @property
+    def has_area(self) -> bool:
+        return bool(self.rle or self.points or self._corners())
+
+    def box(self, *, legacy: bool) -> Corners | None:
+        """Return the upright box in shares of the image's sides, or None for a point or a choice.
+
+        With `legacy`, a rotated ellipse gets the box of the rectangle that encloses it.
+        """
+        if self.rle and not (legacy and not self.labels):
+            sides = (self.original_width or 0, self.original_height or 1) * 2
+            pixels = around_brush(self.rle, int(sides[0]))
+            return clipped(around([edge / side for edge, side in zip(pixels, sides, strict=True)]))
+        points = self.points or (None if legacy else self._ellipse_corners()) or self._corners()
+        shares = [value / 100 for point in points for value in point]
+        return clipped(around(shares)) if shares else None
+
+    @property
+    def _aspect(self) -> float:
+        return (self.original_width or 1) / (self.original_height or 1)
+
+    def _ellipse_corners(self) -> Points:
+        """Return two corners of the box around an ellipse, whose centre is (x, y)."""
+        if self.x is None or self.y is None or not (self.radiusX and self.radiusY):
+            return []
+        aspect = self._aspect  # Angles hold only where both axes have the same unit.
+        left, top, right, bottom = around_ellipse(
+            self.x, self.y / aspect, self.radiusX, self.radiusY / aspect, self.rotation or 0
+        )
+        return [(left, top * aspect), (right, bottom * aspect)]
+
+    def _corners(self) -> Points:
+        """Return the corners of a rectangle that starts at (x, y), or that encloses an ellipse."""
+        if self.x is None or self.y is None:
+            return []
+        if self.radiusX is not None and self.radiusY is not None:
+            across, down = (-self.radiusX, self.radiusX), (-self.radiusY, self.radiusY)
+        elif self.width is not None and self.height is not None:
+            across, down = (0, self.width), (0, self.height)
+        else:
+            return []
+        angle, aspect = math.radians(self.rotation or 0), self._aspect
+        cos, sin = math.cos(angle), math.sin(angle)
+        return [
+            (self.x + u * cos - v * sin / aspect, self.y + u * sin * aspect + v * cos)
+            for u in across
+            for v in down
+        ]

@@ -1,0 +1,128 @@
+"""Interpret the numbers that follow the class on a line of a YOLO file.
+
+Ultralytics writes a shape, then the confidence if asked to, and then the id of a tracked object.
+The shape is a centre and a size, perhaps with keypoints after them, or else the corners of a
+polygon or an oriented box. Some lines can be read in two ways, and the other lines then decide.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+
+from scotopic.data.datasets.annotations.geometry import Corners, around, around_centre, clipped
+
+_BOX, _TRIANGLE = 4, 6  # The numbers in each.
+_OVERSHOOT = 0.5  # Of a side. A box may leave the image, but larger numbers are not shares.
+_MARGIN = 0.01  # Of a side, for rounding.
+_ZIGZAG = 1.5  # An object's outline is rarely this many times as long as that of its box.
+_MALFORMED = "is no YOLO box or polygon. Correct it, or export it again."
+
+
+@dataclass(frozen=True)
+class LineFormat:
+    """What the lines of one export have in common."""
+
+    keypoints: int | None = None  # The count of numbers that a line's keypoints take.
+    has_ids: bool = False  # Some line ends in a whole number above 1, which is no coordinate.
+    has_plain_polygons: bool = False  # Some polygon has nothing after it.
+    ending_in_one: int = 0  # The count of lines that may end in either a coordinate or an id.
+    legacy: bool = False  # Pairs of numbers are always corners, and there are no ids.
+
+    @classmethod
+    def of(cls, lines: Iterable[Sequence[str]], keypoints: int | None) -> "LineFormat":
+        """Infer the format from all lines, and from `keypoints` if the YAML file gives them."""
+        long = []
+        for words in lines:
+            with suppress(ValueError):  # Reading the line itself will name it.
+                long += [list(map(float, words))] if len(words) > _BOX else []
+        paired = [numbers[-1] for numbers in long if len(numbers) % 2 == 0]
+        return cls(
+            _inferred_keypoints(long) if keypoints is None else keypoints,
+            any(_is_id(numbers[-1]) and numbers[-1] > 1 for numbers in long),
+            any(not _is_id(last) for last in paired),
+            paired.count(1),
+        )
+
+    def read(self, words: Sequence[str]) -> tuple[Corners, str]:
+        """Return the line's box in shares of the image's sides, and its track's id, if any."""
+        try:
+            numbers = list(map(float, words))
+        except ValueError:
+            raise ValueError(_MALFORMED) from None
+        if len(numbers) < _BOX or not all(map(math.isfinite, numbers)):
+            raise ValueError(_MALFORMED)
+        count = self._shape_length(numbers, words[-1])
+        box = (
+            _box(numbers)
+            if count == _BOX or self.keypoints is not None
+            else around(numbers[:count])
+        )
+        if min(box) < -_OVERSHOOT or max(box) > 1 + _OVERSHOOT:
+            raise ValueError("is not in shares of the image, as YOLO's are. Divide by its size.")
+        extras = len(numbers) - count
+        tracked = _is_id(numbers[-1]) and (extras == 2 or (extras == 1 and self.has_ids))
+        return clipped(box), f"{numbers[-1]:.0f}" if tracked and not self.legacy else ""
+
+    def _shape_length(self, numbers: Sequence[float], last_word: str) -> int:
+        """Count the numbers that come before any confidence and id."""
+        if self.keypoints is not None:
+            return _BOX + self.keypoints
+        if len(numbers) % 2:
+            return len(numbers) - 1
+        if len(numbers) > _BOX and not self.legacy and self._ends_in_id(numbers, last_word):
+            return len(numbers) - 2
+        return len(numbers)
+
+    def _ends_in_id(self, numbers: Sequence[float], last_word: str) -> bool:
+        """Tell whether the last two numbers are a confidence and an id, and not a corner."""
+        if not (_is_id(numbers[-1]) and 0 < numbers[-2] <= 1):
+            return False
+        if self.has_ids:
+            return True
+        if self.has_plain_polygons or last_word != "1":
+            return False
+        if len(numbers) == _TRIANGLE:
+            return all(-_MARGIN <= edge <= 1 + _MARGIN for edge in _box(numbers))
+        if self.ending_in_one == 1 and around(numbers) != around(numbers[:-2]):
+            raise ValueError(
+                "ends either in a corner on the bottom edge, or in a confidence and the track id "
+                "1. For a corner, write the last number as 1.0; otherwise delete it."
+            )
+        return self.ending_in_one > 1
+
+
+def _is_id(number: float) -> bool:
+    return number >= 1 and number.is_integer()
+
+
+def _box(numbers: Sequence[float]) -> Corners:
+    x, y, width, height = numbers[:_BOX]
+    return around_centre(x, y, width / 2, height / 2)
+
+
+def _inferred_keypoints(lines: Sequence[Sequence[float]]) -> int | None:
+    """Count the keypoints' numbers in poses that have no YAML file, such as predicted ones."""
+    counts = {(len(numbers) - _BOX) // 3 * 3 for numbers in lines}
+    if len(counts) != 1 or not (count := counts.pop()):
+        return None
+    if not all(math.isfinite(number) for numbers in lines for number in numbers):
+        return None
+    flags = {flag for numbers in lines for flag in numbers[_BOX + 2 : _BOX + count : 3]}
+    # With one keypoint, the flag may be the id that follows a triangle, which is rarer.
+    has_flags = flags <= {0, 1, 2} and all(len(numbers) == _BOX + count for numbers in lines)
+    poses = sum(_looks_like_pose(numbers[: _BOX + count]) for numbers in lines)
+    return count if has_flags or poses > len(lines) / 2 else None
+
+
+def _looks_like_pose(numbers: Sequence[float]) -> bool:
+    """Tell whether the numbers fit keypoints in their box, and would make a tangled polygon."""
+    x, y, width, height = numbers[:_BOX]
+    points = zip(numbers[_BOX::3], numbers[_BOX + 1 :: 3], strict=True)
+    if any((u or v) and (abs(u - x) > width or abs(v - y) > height) for u, v in points):
+        return False
+    corners = list(zip(numbers[::2], numbers[1::2], strict=False))
+    left, top, right, bottom = around(numbers[: 2 * len(corners)])
+    outline = sum(math.dist(*edge) for edge in pairwise([*corners, corners[0]]))
+    return outline > _ZIGZAG * 2 * (right - left + bottom - top)
