@@ -73,10 +73,10 @@ DOG_MASK = {"size": [20, 40], "counts": [410, *[8, 12] * 7, 8, 242]}
         {"bbox": [], "keypoints": [20, 18, 2, 0, 0, 0, 28, 10, 1]},
         {"iscrowd": 1, "segmentation": DOG_MASK, "attributes": {"occluded": False}},
         {"segmentation": [[24, 10, 28, 14, 24, 18, 20, 14]], "attributes": {"rotation": 45.0}},
-        {"attributes": {"rotation": "sideways", "track_id": [1]}},
+        {"attributes": {"rotation": None, "track_id": [1]}},
         {"attributes": ["furry"]},
     ],
-    ids=["mask", "compressed", "keypoints", "CVAT's mask", "rotated polygon", "words", "list"],
+    ids=["mask", "compressed", "keypoints", "CVAT's mask", "rotated polygon", "odd", "list"],
 )
 def test_every_shape_gives_its_box(scene, fields):
     scene.frames("a.png")
@@ -185,8 +185,9 @@ def test_without_boxes_an_image_counts_once(scene):
         ),
         (coco() | {"annotations": []}, "labels no image"),
         ({"images": [{"file": "a.png", "detections": []}] * 999}, "MegaDetector's output"),
+        (coco(CAT | {"attributes": {"rotation": "n/a"}}), "annotation 1: its attribute rotation"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_fault_gets_a_short_message_with_its_place(scene, content, message):
     scene.frames("a.png")

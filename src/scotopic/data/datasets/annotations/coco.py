@@ -47,7 +47,7 @@ class _Image(Entry):
 
 
 def _or_none(value: Any, validate: Callable[[Any], Any]) -> Any:
-    """Pass over an attribute that has one of CVAT's names, but another tool's meaning."""
+    """Read an invalid attribute as None, since other tools use CVAT's names differently."""
     try:
         return validate(value)
     except ValidationError:
@@ -57,9 +57,10 @@ def _or_none(value: Any, validate: Callable[[Any], Any]) -> Any:
 class _Attributes(Entry):
     """What CVAT adds to an annotation."""
 
-    rotation: Annotated[float | None, WrapValidator(_or_none)] = (
-        0  # Clockwise about the centre of the bbox, in degrees.
-    )
+    # Clockwise about the centre of the bbox, in degrees. None if it is not a number.
+    rotation: Annotated[
+        float | None, BeforeValidator(lambda v: v or 0), WrapValidator(_or_none)
+    ] = 0
     track_id: Annotated[_Id | None, WrapValidator(_or_none)] = ""
     outside: Any = None  # The tracked object is not in this frame.
 
@@ -166,6 +167,9 @@ def _rows(document: _Document, path: Path, context: LoadContext) -> Iterator[Row
             raise InputError(f"{path}, {place}: {problem}. Correct it, or export it again.")
         if context.options.legacy_annotations:
             annotation.attributes = annotation.ignore = None
+        if annotation.attributes and annotation.attributes.rotation is None:
+            problem = "its attribute rotation is not a number of degrees"
+            raise InputError(f"{path}, {place}: {problem}. Correct it, or rename the attribute.")
         if annotation.is_crowd:
             crowds.append(place)
         elif annotation.is_ignored:
