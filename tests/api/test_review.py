@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
 import scotopic
 from scotopic.errors import InputError
-from scotopic.reviewing.ranking import worth_labelling
+from scotopic.reviewing.discriminant import discriminant_layer
+from scotopic.reviewing.ranking import is_suspect, likely_classes, worth_labelling
 from scotopic.training.probe.logistic import fitted_layer
 
 from helpers import CLASSES, QUICK, UNTRIED, pictures, write_folders, write_manifest, write_video
@@ -34,6 +36,24 @@ def test_the_layer_is_scikit_learns():
     peer = LogisticRegression(C=1 / (0.01 * 200), tol=1e-8).fit(features / scale, labels)
     found = F.linear(features, *layer).softmax(1)
     np.testing.assert_allclose(found, peer.predict_proba(features / scale), atol=5e-3)
+
+
+def test_the_discriminant_is_scikit_learns_shrunk_one():
+    labels = torch.arange(300) % 3
+    features = torch.randn(300, 5) @ torch.randn(5, 5) + 3 * labels[:, None]
+    peer = LinearDiscriminantAnalysis("lsqr", shrinkage=10 / 11).fit(features, labels)
+    found = F.linear(features, *discriminant_layer(features, labels, 3))
+    np.testing.assert_allclose((11 * found).softmax(1), peer.predict_proba(features), atol=1e-3)
+
+
+def test_wrong_labels_are_found_among_many_classes():
+    labels = torch.cat([torch.arange(200).repeat(10), torch.tensor([200])])  # One class is alone.
+    features = torch.randn(201, 32)[labels] + 0.4 * torch.randn(len(labels), 32)
+    given = labels.clone()
+    given[:20] += 50
+    shares = likely_classes(features, given, 201)
+    assert is_suspect(shares, given).nonzero()[:, 0].tolist() == [*range(20), 2000]
+    assert shares[:20].argmax(1).tolist() == labels[:20].tolist()
 
 
 def test_the_frames_offered_are_unsure_and_of_every_kind():

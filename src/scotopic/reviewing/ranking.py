@@ -4,10 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from scotopic.reviewing.discriminant import calibrated_probabilities, discriminant_layer
 from scotopic.training.probe.logistic import fitted_layer, neighbours_votes
 
 _FOLDS = 5
 _DECAY = 0.5  # Over the number of images.
+# Each of logistic regression's many iterations costs images × classes, so beyond this it is slow.
+_MOST_LOGISTIC_CLASSES = 100
 _NEIGHBOURS, _OF_THE_NEIGHBOURS = 10, 0.1
 _SUSPECT, _SUSPECT_OF_CHANCE = 0.2, 0.6  # A label whose probability is under both is suspect.
 _CANDIDATES = 3  # For each frame that is offered.
@@ -15,24 +18,32 @@ _ROUNDS = 10
 
 
 def likely_classes(features: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """Each image's probabilities [N, classes], from the other images' labels.
+    """Estimate each image's probabilities [N, classes] from the other images' labels.
 
     They are found twice, the second time without the labels that the first made suspect.
     """
-    targets = F.one_hot(labels, classes).float()
     order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
     folds = order[labels[order].argsort(stable=True)].argsort() % _FOLDS
-    shares = torch.full_like(targets, 1 / classes)
-    for _ in range(2):
-        sound = ~is_suspect(shares, labels)
-        sound |= ~torch.isin(labels, labels[sound])  # No class may vanish.
-        for fold in folds.unique():
-            if (rest := sound & (folds != fold)).any():
-                layer = fitted_layer(
-                    features[rest], labels[rest], classes, _DECAY / int(rest.sum())
-                )
-                shares[folds == fold] = F.linear(features[folds == fold], *layer).softmax(1)
-    return shares.lerp(neighbours_votes(None, features, targets, _NEIGHBOURS), _OF_THE_NEIGHBOURS)
+    shares = _cross_validated(features, labels, classes, folds, torch.ones(len(labels)).bool())
+    sound = ~is_suspect(shares, labels)
+    sound |= ~torch.isin(labels, labels[sound])  # No class may vanish.
+    shares = _cross_validated(features, labels, classes, folds, sound)
+    votes = neighbours_votes(None, features, F.one_hot(labels, classes).float(), _NEIGHBOURS)
+    return shares.lerp_(votes, _OF_THE_NEIGHBOURS)
+
+
+def _cross_validated(
+    features: Tensor, labels: Tensor, classes: int, folds: Tensor, usable: Tensor
+) -> Tensor:
+    """Classify each fold with a linear model of the `usable` images in the other folds."""
+    logits, many = torch.zeros(len(labels), classes), classes > _MOST_LOGISTIC_CLASSES
+    for fold in folds.unique():
+        if (rest := usable & (folds != fold)).any():
+            data = features[rest], labels[rest], classes
+            decay = _DECAY / int(rest.sum())
+            layer = discriminant_layer(*data) if many else fitted_layer(*data, decay)
+            logits[folds == fold] = F.linear(features[folds == fold], *layer)
+    return calibrated_probabilities(logits, labels) if many else logits.softmax(1)
 
 
 def own_shares(shares: Tensor, labels: Tensor) -> Tensor:
