@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from importlib.util import find_spec
 
 EXTRAS = {
+    "fits": ("astropy",),
+    "gatan": ("ncempy",),
+    "hdf5": ("h5py", "hdf5plugin"),
     "lightning": ("lightning",),
     "microscopy": ("czifile", "liffile", "mrcfile", "nd2", "zarr"),
     "onnx": ("onnx", "onnxruntime", "onnxscript"),

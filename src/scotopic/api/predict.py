@@ -27,6 +27,7 @@ def predict(  # type: ignore[type-var]
     ood_score: bool = False,
     device: str | None = None,
     axes: str | None = None,
+    hdf5_dataset: str | None = None,
     white_level: float | None = None,
     box_columns: str | Sequence[str] | None = None,
     path_column: str | None = None,
@@ -56,7 +57,8 @@ def predict(  # type: ignore[type-var]
     refuses whole frames, unless `box_columns` is "none".
 
     A restorer writes each image into the folder `out` instead, and gives (path, output) for each.
-    `float32` keeps its values unrounded and unclipped, in TIFF files.
+    `float32` keeps its values unrounded and unclipped, in TIFF files. `hdf5_dataset` names the
+    array to restore in HDF5 or NWB files that hold several.
 
     A restorer also takes one array or tensor, and returns one of the same shape with the values of
     `float32`. Unless it is one picture, name its `axes`, such as "ZYX".

@@ -43,7 +43,8 @@ class Predictor(Generic[Result]):
         float32: Write restored files unrounded and unclipped, as TIFF.
         ood_score: Add a column with SharpDRO's label-free OOD score to the table of `predict`.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default a GPU, if there is one.
-        axes: The axes of arrays and of files that name none, such as "YXC" or "ZYX".
+        axes: The axes of arrays and files, such as "YXC" or "ZYX". They replace a file's own.
+        hdf5_dataset: The array to restore in HDF5 or NWB files that hold several.
         white_level: The value of white in the images, if it is not the run's.
         box_columns: The columns of a table that hold its boxes. "none" takes every file as a crop.
         path_column: The column of a table that holds its files.
@@ -63,6 +64,7 @@ class Predictor(Generic[Result]):
         ood_score: bool = False,
         device: str | None = None,
         axes: str | None = None,
+        hdf5_dataset: str | None = None,
         white_level: float | None = None,
         box_columns: str | Sequence[str] | None = None,
         path_column: str | None = None,
@@ -70,7 +72,8 @@ class Predictor(Generic[Result]):
         allow_code: bool = False,
     ) -> None:
         tables = {"box_columns": box_columns, "path_column": path_column, "image_root": image_root}
-        reading = all_checked({"axes": axes, "white_level": white_level, **tables}, DATA_OPTIONS)
+        pixels = {"axes": axes, "hdf5_dataset": hdf5_dataset, "white_level": white_level}
+        reading = all_checked(pixels | tables, DATA_OPTIONS)
         own = all_checked(
             {"min_precision": min_precision, "top": top, "every": every}, PREDICT_OPTIONS
         )
@@ -90,7 +93,8 @@ class Predictor(Generic[Result]):
             saved = read_model(run, task.config, allow_code=allow_code)
         check_own(task, switches | reading | own, run)
         data = data_options({"axes": saved.data_options.get("axes")} | reading)
-        settings = PredictSettings(data, device, [k for k in switches if switches[k]], own, graph)
+        switched_on = [name for name in switches if switches[name]]
+        settings = PredictSettings(data, device, switched_on, own, graph, axes is not None)
         with explaining_memory():
             self._backend: Backend[Result] = task.backend(saved, settings)
 

@@ -23,6 +23,7 @@ FIELDS = {
     "path_column": option("path_column"),
     "image_root": option("image_root"),
     "axes": option("axes"),
+    "hdf5_dataset": option("hdf5_dataset"),
     "device": option("device"),
 }
 

@@ -22,6 +22,7 @@ class PredictSettings:
     switches: Collection[str] = ()  # The names of those that are on.
     options: Options = field(default_factory=dict)  # Those of `PREDICT_OPTIONS` that were given.
     graph: OnnxNetwork | None = None  # If the model is an exported file.
+    axes_given: bool = False  # Otherwise any axes are the run's, for files that name none.
 
 
 class Backend(ABC, Generic[R]):

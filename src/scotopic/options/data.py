@@ -79,7 +79,14 @@ class DataOptions:
     ] = None
     axes: Annotated[
         Annotated[str, BeforeValidator(_as_axes)] | None,
-        Field(description="The axes of files and arrays that name none, such as ZYX, TYX or YXC."),
+        Field(
+            description="The axes of files and arrays, such as ZYX, TYX or YXC. Default: those "
+            "that each file names."
+        ),
+    ] = None
+    hdf5_dataset: Annotated[
+        str | None,
+        Field(description="The array to read from each HDF5 or NWB file, if it holds several."),
     ] = None
     skip_unreadable: Annotated[
         bool | None, Field(description="Leave out the files that cannot be read, and count them.")
@@ -130,13 +137,6 @@ class DataOptions:
             pattern=r"^\S(.*\S)?$",
             description="The class of an export's images that have no object, or none to leave "
             "them out. Default: empty.",
-        ),
-    ] = None
-    legacy_annotations: Annotated[
-        bool | None,
-        Field(
-            description="Read an export as runs of format 2 did, without rotations, tracks or "
-            "empty images. Default: only for those runs."
         ),
     ] = None
     split_names: Annotated[

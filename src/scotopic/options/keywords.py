@@ -29,6 +29,7 @@ Numbers = Sequence[float] | Array
 class _Reading(TypedDict, total=False):
     white_level: float | None
     axes: str | None
+    hdf5_dataset: str | None
     skip_unreadable: bool | None
     split_by: str | None
     path_column: str | None
@@ -37,7 +38,6 @@ class _Reading(TypedDict, total=False):
     severity_column: str | None
     box_columns: Columns | None
     empty_class: str | None
-    legacy_annotations: bool | None
     split_names: Sequence[str] | None
     image_root: PathName | None
 

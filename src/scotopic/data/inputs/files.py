@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -54,7 +54,7 @@ class Failures:
             raise InputError("\n".join([*self.kept, *rest, *filter(None, [self.remedy]), *outcome]))
 
 
-def checked_paths(paths: Paths) -> list[Path]:
+def checked_paths(paths: Paths, wanted: Callable[[str], bool] = is_image) -> list[Path]:
     """Each exists, and each folder holds an image."""
     if is_pixels(paths):
         raise InputError(f"This takes no array. {_REMEDY}")
@@ -64,14 +64,19 @@ def checked_paths(paths: Paths) -> list[Path]:
         if not path.exists():
             raise InputError(f"{path} does not exist. {_REMEDY}")
         unlisted: list[str] = []
-        if is_folder(path) and not any(map(is_image, files_under(path, unlisted.append))):
+        if is_folder(path) and not any(map(wanted, files_under(path, unlisted.append))):
             raise InputError("\n".join(unlisted) or f"{path} holds no images. {_REMEDY}")
     if not found:
         raise InputError(f"There is nothing to read. {_REMEDY}")
     return found
 
 
-def image_files(paths: Iterable[Path], context: LoadContext, failures: Failures) -> Iterator[str]:
+def image_files(
+    paths: Iterable[Path],
+    context: LoadContext,
+    failures: Failures,
+    wanted: Callable[[str], bool] = is_image,
+) -> Iterator[str]:
     """The files among `paths`, and the images at any depth in the folders."""
     for path in paths:
         if not is_folder(path):
@@ -79,7 +84,7 @@ def image_files(paths: Iterable[Path], context: LoadContext, failures: Failures)
             continue
         others: Counter[str] = Counter()
         for file in files_under(path, failures.add):
-            if is_image(file):
+            if wanted(file):
                 yield file
             else:
                 others[kind_of(file)] += 1

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from scotopic.data.context import LoadContext
 from scotopic.data.io.formats.suffixes import (
+    HDF5_SUFFIXES,
     IMAGE_SUFFIXES,
     MICROSCOPE_SUFFIXES,
     RAW_SUFFIX,
@@ -89,6 +90,8 @@ def is_image(path: str) -> bool:
     name = path.lower()
     if name.endswith(RAW_SUFFIX):
         return not _has_twin(path, _DEVELOPED_SUFFIXES)
+    if name.endswith(HDF5_SUFFIXES):  # Among photographs, these hold weights or features.
+        return False
     if name.endswith(SHARED_SUFFIXES) and not _is_mrc(path):
         return False
     if name.endswith(".ts") and _is_text(path):  # TypeScript, and no transport stream.
@@ -106,6 +109,17 @@ def _is_text(path: str) -> bool:
         return False
 
 
+def is_restorable(path: str) -> bool:
+    """Tell whether a file in a folder counts as an image to restore.
+
+    An instrument's file always does, even beside a preview of the same name.
+    """
+    name = path.lower()
+    if name.endswith(SHARED_SUFFIXES):
+        return _is_mrc(path)
+    return name.endswith(MICROSCOPE_SUFFIXES) or is_image(path)
+
+
 def _is_mrc(path: str) -> bool:
     try:
         with Path(path).open("rb") as file:
@@ -120,12 +134,14 @@ def _has_twin(path: str, suffixes: Iterable[str]) -> bool:
     return any(map(os.path.exists, names))
 
 
-def images_among(files: list[str], folder: Path, context: LoadContext) -> list[str]:
-    """The other files are counted."""
+def images_among(
+    files: list[str], folder: Path, context: LoadContext, wanted: Callable[[str], bool] = is_image
+) -> list[str]:
+    """Select the `wanted` files, and note how many others there are."""
     images: list[str] = []
     others: list[str] = []
     for path in files:
-        (images if is_image(path) else others).append(path)
+        (images if wanted(path) else others).append(path)
     if others:
         note_others(Counter(map(kind_of, others)), folder, context, others)
     return images

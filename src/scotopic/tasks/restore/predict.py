@@ -14,8 +14,8 @@ from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.formats.encode import lossless_names
 from scotopic.data.io.formats.stack_files import write_stacks
 from scotopic.data.io.formats.stacks import Stack, open_stacks
-from scotopic.data.io.formats.suffixes import MRC_SUFFIXES, is_microscope_file
-from scotopic.data.io.walk import is_folder
+from scotopic.data.io.formats.suffixes import FITS_SUFFIXES, MRC_SUFFIXES, is_microscope_file
+from scotopic.data.io.walk import is_folder, is_restorable
 from scotopic.data.pixels.arrays import Pixels
 from scotopic.errors import InputError, some
 from scotopic.inference.backend import Backend, PredictSettings
@@ -42,7 +42,8 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
             return self.frames(inputs)
         if out is None:
             raise InputError("This model restores images. Give out a folder to write them to.")
-        return self._files(checked_paths(cast(Paths, inputs)), out, overwrite=overwrite)
+        paths = checked_paths(cast(Paths, inputs), is_restorable)
+        return self._files(paths, out, overwrite=overwrite)
 
     def frames(self, inputs: object) -> Iterator[Pixels | Tensor]:
         context = LoadContext(self.settings.data)
@@ -60,7 +61,7 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
         """Restore files into `out`, in their own folders. Those that fail are named at the end."""
         model, float32 = self._model, "float32" in self.settings.switches
         context, failures, done = LoadContext(self.settings.data), Failures(), 0
-        plan = _planned(paths, out, context, failures, model, float32)
+        plan = _planned(paths, out, context, failures, model, self.settings)
         for _, output in plan:
             check_writable(output, overwrite=overwrite)
         with progress_bar() as bar:
@@ -89,20 +90,26 @@ def _planned(
     context: LoadContext,
     failures: Failures,
     model: Restorer,
-    float32: bool,
+    settings: PredictSettings,
 ) -> list[tuple[list[Stack], Path]]:
     """List each file's stacks, and where they go."""
     if out.suffix.lower() == ".csv" or out.is_file():
         raise InputError(f"This model writes images, and --out is {out}. Name a folder.")
-    files, names = [], []
+    files, names, float32 = [], [], "float32" in settings.switches
     for path in paths:
         if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
             raise InputError(
                 f"{out} lies inside {path}, and would be restored too. Choose another."
             )
-        for file in image_files([path], context, failures):
+        for file in image_files([path], context, failures, is_restorable):
             try:
-                stacks = open_stacks(ImageFile(file), context.options.axes)
+                stacks = open_stacks(
+                    ImageFile(file),
+                    context.options.axes,
+                    override=settings.axes_given,
+                    dataset=context.options.hdf5_dataset,
+                    on_unread=failures.add,
+                )
                 for stack in stacks:
                     check_channels(stack, model)
             except InputError as error:
@@ -133,7 +140,7 @@ def _check_distinct(paths: list[str], outputs: list[Path]) -> None:
 def _suffix(stack: Stack, bits: int) -> str:
     """Of a format that holds the result exactly."""
     own = Path(stack.path).suffix
-    if own.lower() in (".tif", ".tiff", ".npy", *MRC_SUFFIXES):
+    if own.lower() in (".tif", ".tiff", ".npy", *MRC_SUFFIXES, *FITS_SUFFIXES):
         return own
     if is_microscope_file(stack.path):
         return ".tif" if Path(stack.path).stem.lower().endswith(".ome") else ".ome.tif"

@@ -53,5 +53,8 @@ def line_of(layout: Layout, plane: int, wanted: str) -> tuple[range, int]:
         return range(plane, plane + 1), 0
     length, *inner = (size for _, size in layout.leading[axis:])
     step = math.prod(inner)
-    place = plane // step % length
-    return range(plane - place * step, plane + (length - place) * step, step), place
+    recorded = layout.recorded or range(math.prod(size for _, size in layout.leading))
+    place = recorded[plane] // step % length
+    before = min(place, plane // step)
+    stop = min(plane + (length - place) * step, len(recorded))
+    return range(plane - before * step, stop, step), before

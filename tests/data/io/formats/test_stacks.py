@@ -84,11 +84,11 @@ def test_a_stack_is_not_taken_for_one_picture(tmp_path):
 
 
 @pytest.mark.parametrize("photometric", ["rgb", "minisblack"])
-def test_given_axes_name_only_what_a_tiff_does_not(tmp_path, photometric):
+def test_given_axes_name_a_tiffs_planes_and_are_written(tmp_path, photometric):
     planar = {"planarconfig": "separate"} if photometric == "rgb" else {}
     tifffile.imwrite(tmp_path / "a.tif", PLANES[0], photometric=photometric, **planar)
     assert opened(written_again(tmp_path / "a.tif", "TYX")).leading == (("T", 3),)
-    assert opened(tmp_path / "out.tif", "ZYX").letters == "TYX"
+    assert opened(tmp_path / "out.tif").letters == "TYX"
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "out.tif"), PLANES[0])
 
 

@@ -113,7 +113,8 @@ def test_an_arrays_fourth_channel_is_not_taken_for_alpha(path, order, fourth):
 
 def test_a_measured_fourth_channel_of_bytes_does_not_veil_the_other_three(path):
     tifffile.imwrite(path, np.dstack([COLOUR, PLANES[3]]))
-    assert_reads_as(path, PLANES[:3])
+    np.testing.assert_allclose(scotopic.read_image(path), PLANES[:3] / 255, atol=1e-6)
+    np.testing.assert_array_equal(tifffile.imread(restored_as_is(path)), tifffile.imread(path))
     sparse = np.stack([*PLANES[:3], PLANES[3] * (PLANES[4] > 200)])
     tifffile.imwrite(path, sparse, photometric="rgb", planarconfig="separate")
     np.testing.assert_allclose(scotopic.read_image(path), PLANES[:3] / 255, atol=1e-6)

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, NamedTuple
 
-from tifffile import TiffFile
-
 from scotopic.data.io.formats import clips, dng, heif, jpeg2000, npy, pillow, png, pnm, tiff
 from scotopic.data.io.formats.picture import Picture
 from scotopic.data.io.formats.suffixes import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from scotopic.data.io.formats.suffixes import ZARR_SUFFIX, why_unread
+from scotopic.data.io.formats.tiff_pages import read_tiff_header
 from scotopic.data.pixels.arrays import Pixels, Shape
 from scotopic.data.pixels.resizing import fitted
 from scotopic.errors import InputError
@@ -119,7 +118,7 @@ def opened_picture(
         elif start.startswith(png.SIGNATURE):
             yield png.open_png(stream)
         elif start.startswith(tiff.SIGNATURES):
-            opened = TiffFile(stream)  # It leaves a file that it did not open to its owner.
+            opened = read_tiff_header(stream)
             raw = dng.is_raw(opened, file.path)
             yield dng.open_dng(stream, opened, file.path) if raw else tiff.open_tiff(opened, axes)
         elif start.startswith(npy.SIGNATURE):

@@ -23,6 +23,13 @@ class Layout(NamedTuple):
     name: str
     leading: tuple[tuple[str, int], ...]
     spacing: Mapping[str, float]
+    recorded: range | None = None  # As in `Stack`.
+
+
+class UnreadImage(NamedTuple):
+    """An image that cannot be read, in a file whose other images may be."""
+
+    reason: str  # The cause and the remedy, to follow "Cannot read FILE:".
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,9 @@ class Stack:
     spacing: Mapping[str, float] = field(default_factory=dict)  # Z, Y and X in µm; T in seconds.
     axes: str = ""
     ome: ImageFields = field(default_factory=dict)  # OME's fields, such as Name and Channel.
+    # The numbers of the planes that exist, if the file begins or ends in the middle of a volume.
+    recorded: range | None = None
+    axes_inferred: bool = False  # They come from an acquisition's settings, and may be merged.
 
     @property
     def roles(self) -> str:
@@ -56,7 +66,7 @@ class Stack:
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.name, self.leading, self.spacing)
+        return Layout(self.name, self.leading, self.spacing, self.recorded)
 
     @property
     def plane_shape(self) -> Shape:
@@ -64,13 +74,14 @@ class Stack:
         return sizes.get("C", 1), sizes["Y"], sizes["X"]
 
     def __len__(self) -> int:
-        return math.prod(size for _, size in self.leading)
+        return len(self.recorded or ()) or math.prod(size for _, size in self.leading)
 
     def key(self, index: int) -> Key:
         """What selects a plane from an array of this shape."""
         if not 0 <= index < len(self):
             raise IndexError(f"{self.name} has no plane {index}")
-        place = iter(np.unravel_index(index, [size for _, size in self.leading]))
+        number = self.recorded[index] if self.recorded else index
+        place = iter(np.unravel_index(number, [size for _, size in self.leading]))
         return tuple(slice(None) if one in "CYX" else int(next(place)) for one in self.letters)
 
     def as_plane(self, selected: Pixels) -> Pixels:
@@ -109,6 +120,11 @@ class Stack:
         if plane.dtype.kind == "f" and not np.isfinite(plane).all():
             raise InputError(f"{self.name} holds NaN or infinity. Replace those values.")
         return plane
+
+
+def tiff_axes(letters: str) -> str:
+    """Translate a stack's letters to tifffile's, in which positions are R."""
+    return letters.replace("P", "R")
 
 
 def letters_of(axes: Sequence[str]) -> str:

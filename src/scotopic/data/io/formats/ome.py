@@ -1,9 +1,13 @@
 """OME's description of an image: its name, its physical sizes and its channels."""
 
+import re
 from collections.abc import Mapping, Sequence
+from typing import Any
+from xml.etree.ElementTree import Element
 
 from defusedxml import ElementTree
 
+from scotopic.data.io.formats.grids import stride_of
 from scotopic.data.io.formats.spacing import spacing_of
 
 Channel = Mapping[str, str | float]  # The attributes of a Channel element, such as Name and Color.
@@ -17,22 +21,47 @@ _STEPS = {letter: (f"PhysicalSize{letter}", "µm") for letter in "ZYX"} | {
 
 
 def fields_in(description: str) -> list[ImageFields]:
-    """Read each image's fields from OME-XML, in the form that tifffile takes for writing."""
-    found: list[ImageFields] = []
-    for image in ElementTree.fromstring(description).findall(".//{*}Image"):
-        fields: dict[str, str | Sequence[Channel]] = {**_attributes(image.attrib, ("Name",))}
-        for pixels in image.findall("{*}Pixels"):
-            fields |= _attributes(pixels.attrib, ("PhysicalSize", "TimeIncrement"))
-            if channels := pixels.findall("{*}Channel"):
-                fields["Channel"] = [
-                    _attributes(channel.attrib, _OF_A_CHANNEL) for channel in channels
-                ]
-        found.append(fields)
-    return found
+    """Read each image's fields from OME-XML."""
+    return list(map(fields_of, ElementTree.fromstring(description).findall(".//{*}Image")))
+
+
+def fields_of(image: Element) -> ImageFields:
+    """Read the fields of an Image element, in the form that tifffile takes for writing."""
+    fields: dict[str, str | Sequence[Channel]] = {**_attributes(image.attrib, ("Name",))}
+    for pixels in image.findall("{*}Pixels"):
+        fields |= _attributes(pixels.attrib, ("PhysicalSize", "TimeIncrement"))
+        if channels := pixels.findall("{*}Channel"):
+            fields["Channel"] = [_attributes(channel.attrib, _OF_A_CHANNEL) for channel in channels]
+    return fields
+
+
+def fields_of_part(fields: ImageFields, indices: Mapping[str, Sequence[int]]) -> ImageFields:
+    """Describe the part of an image that has only the given `indices` along T, Z and C."""
+    part: dict[str, Any] = dict(fields)
+    channels = part.pop("Channel", ())
+    if max(indices["C"]) < len(channels):
+        part["Channel"] = [channels[index] for index in indices["C"]]
+    for letter in "TZ":
+        name = _STEPS[letter][0]
+        if name in part and (stride := stride_of(indices[letter])) != 1:
+            step = float(part.pop(name))
+            part |= {name: str(step * stride)} if stride else {}
+    return part
 
 
 def _attributes(attributes: dict[str, str], kept: tuple[str, ...]) -> dict[str, str]:
     return {name: value for name, value in attributes.items() if name.startswith(kept)}
+
+
+def can_hold(axes: str) -> bool:
+    """Tell whether one OME image can have these axes, in tifffile's letters.
+
+    OME has only T, Z and C. It folds another axis into the one before it, or into an unused one.
+    """
+    has_unused = not {*"TZC"} <= {*axes}
+    first = "[APRHEQ]?" if has_unused else ""
+    fits = re.fullmatch(f"{first}([TZC][APRHEQ]?)*(YXS?|SYX)", axes)
+    return bool(fits) and len({*axes}) == len(axes)
 
 
 def spacing_in(fields: ImageFields, letters: str) -> dict[str, float]:

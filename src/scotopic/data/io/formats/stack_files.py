@@ -1,38 +1,31 @@
 """Write stacks plane by plane, like the file that they were made from: the same axes and units."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple
+from typing import IO, Literal, NamedTuple
 
-import numpy as np
 import tifffile
 from numpy.lib import format as npy
 
 from scotopic.data.io.formats import dng, ome, tiff
 from scotopic.data.io.formats.density import dots_per_inch, with_density
 from scotopic.data.io.formats.encode import encoded
-from scotopic.data.io.formats.frames import write_part
-from scotopic.data.io.formats.hyperstack import Stack, letters_of
+from scotopic.data.io.formats.given_axes import as_plane_sequence
+from scotopic.data.io.formats.hyperstack import Stack, letters_of, tiff_axes
 from scotopic.data.io.formats.imagej import as_imagej, described
-from scotopic.data.io.formats.suffixes import MRC_SUFFIXES, is_microscope_file
+from scotopic.data.io.formats.new_stack import NewStack as NewStack
+from scotopic.data.io.formats.new_stack import write_planes
+from scotopic.data.io.formats.suffixes import FITS_SUFFIXES, MRC_SUFFIXES, is_microscope_file
+from scotopic.data.io.formats.tiff_layouts import scanimage
 from scotopic.data.io.formats.tiff_options import TiffOptions
-from scotopic.data.io.formats.tiff_pages import whole_image
-from scotopic.data.pixels.arrays import Pixels
+from scotopic.data.io.formats.tiff_pages import read_tiff_header, whole_image
+from scotopic.errors import InputError
 
 _OF_THE_FILE = ("shape", "axes", "truncated")
 _LARGEST_CLASSIC = 2**32 - 2**25
 _PAGE_HEADER = 512  # Bytes, at most.
-
-
-class NewStack(NamedTuple):
-    """New values for each of a stack's planes [C, H, W], in order."""
-
-    like: Stack
-    dtype: np.dtype[Any]
-    planes: Iterable[Pixels]
-    same_units: bool = True  # Otherwise the source's display ranges do not apply.
 
 
 class _TiffFormat(NamedTuple):
@@ -44,29 +37,25 @@ class _TiffFormat(NamedTuple):
 
 
 def write_stacks(file: IO[bytes], suffix: str, stacks: Sequence[NewStack]) -> None:
-    """`suffix` names a format that can hold them. Only OME-TIFF holds several."""
+    """`suffix` names a format that can hold them. Only OME-TIFF and FITS hold several."""
     first = stacks[0]
     if suffix.lower() == ".npy":
         header = {"descr": first.dtype.str, "fortran_order": False, "shape": first.like.shape}
         npy.write_array_header_1_0(file, header)
-        _write_planes(file, file.tell(), first.like, first.planes)
+        write_planes(file, file.tell(), first.like, first.planes)
     elif suffix.lower() == ".png":
         (plane,) = first.planes
         file.write(with_density(encoded(plane, suffix), Path(first.like.path)))
     elif suffix.lower() in MRC_SUFFIXES:
         from scotopic.data.io.formats.instruments.mrc import write_mrc  # Its library is optional.
 
-        write_mrc(file, first.like.path, first.dtype, first.planes)
+        write_mrc(file, first.like, first.dtype, first.planes)
+    elif suffix.lower() in FITS_SUFFIXES:
+        from scotopic.data.io.formats.instruments.fits import write_fits
+
+        write_fits(file, stacks)
     else:
         _write_tiff(file, stacks)
-
-
-def _write_planes(file: IO[bytes], offset: int, layout: Stack, planes: Iterable[Pixels]) -> None:
-    """Fill an uncompressed array with the shape and axes of `layout`."""
-    order = ["CYX".index(letter) for letter in layout.letters if letter in "CYX"]
-    order = order if len(order) == 3 else [0, *order]
-    for index, plane in zip(range(len(layout)), planes, strict=True):
-        write_part(file, offset, layout.shape, layout.key(index), plane.transpose(order))
 
 
 def _write_tiff(file: IO[bytes], stacks: Sequence[NewStack]) -> None:
@@ -93,7 +82,7 @@ def _write_tiff(file: IO[bytes], stacks: Sequence[NewStack]) -> None:
             assert written is not None
             offsets.append(written[0])
     for new, (layout, _, _), offset in zip(stacks, formats, offsets, strict=True):
-        _write_planes(file, offset, layout, new.planes)
+        write_planes(file, offset, layout, new.planes)
 
 
 def _tiff_formats(stacks: Sequence[NewStack]) -> list[_TiffFormat]:
@@ -106,7 +95,8 @@ def _tiff_formats(stacks: Sequence[NewStack]) -> list[_TiffFormat]:
     if not is_tiff:
         dots = dots_per_inch(source)
         return [_plain(like, {"resolution": dots, "resolutionunit": "INCH"} if dots else {})]
-    with tifffile.TiffFile(source) as original:
+    with source.open("rb") as stream:
+        original = read_tiff_header(stream)
         if dng.is_raw(original, like.path):
             return [_plain(like, {})]
         (page, *_), series = whole_image(original)
@@ -143,9 +133,10 @@ def _resolution(page: tifffile.TiffPage) -> TiffOptions:
 
 
 def _like_source(page: tifffile.TiffPage, new: NewStack) -> _TiffFormat:
-    original, like = page.parent, new.like
+    original = page.parent
+    like = as_plane_sequence(new.like) if new.like.recorded else new.like
     # Where --axes named them, the output says so.
-    axes = like.axes if letters_of(like.axes) == like.letters else like.letters.replace("P", "R")
+    axes = like.axes if letters_of(like.axes) == like.letters else tiff_axes(like.letters)
     if like.axes.endswith("S") and axes.endswith("C"):
         axes = axes[:-1] + "S"
     if original.is_imagej and (
@@ -161,10 +152,17 @@ def _like_source(page: tifffile.TiffPage, new: NewStack) -> _TiffFormat:
     elif original.is_shaped and original.shaped_metadata:
         own = {k: v for k, v in original.shaped_metadata[0].items() if k not in _OF_THE_FILE}
         options["metadata"] |= own
+    elif page.is_scanimage:
+        options["metadata"]["ScanImage"] = scanimage.settings_text(page)
     return _TiffFormat(like, options)
 
 
 def _as_ome(like: Stack, resolution: TiffOptions, *, rgb: bool) -> _TiffFormat:
+    if not ome.can_hold(like.axes):
+        raise InputError(
+            f"Cannot restore {like.name}: OME-TIFF cannot hold the axes {like.letters}. "
+            "Give --axes with T, Z and C before YX."
+        )
     metadata = {"axes": like.axes, **ome.spacing_fields(like.spacing), **like.ome}
     options = _samples(like.axes, like.shape, rgb=rgb) | {"metadata": metadata}
     return _TiffFormat(like, options | resolution, "ome")

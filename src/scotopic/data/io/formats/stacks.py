@@ -1,22 +1,24 @@
 """A file as planes [P, C, H, W]: one picture, or stacks over depth, time or positions."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from tifffile import TiffFile
-
 from scotopic.data.io.formats import npy, tiff
 from scotopic.data.io.formats.decode import ImageFile, decode, naming_errors, opened_file, probe
 from scotopic.data.io.formats.frames import Fetch, from_bytes
+from scotopic.data.io.formats.given_axes import with_given_axes
 from scotopic.data.io.formats.hyperstack import Layout as Layout
 from scotopic.data.io.formats.hyperstack import Stack as Stack
+from scotopic.data.io.formats.hyperstack import UnreadImage
+from scotopic.data.io.formats.instruments.request import Request
 from scotopic.data.io.formats.instruments.table import instrument_stacks
 from scotopic.data.io.formats.picture import check_size
 from scotopic.data.io.formats.suffixes import is_microscope_file
+from scotopic.data.io.formats.tiff_pages import read_tiff_header
 from scotopic.data.io.formats.tiff_stacks import tiff_stacks
 from scotopic.data.pixels.arrays import Pixels, bits_of
 from scotopic.data.pixels.axes import letters_of_shape
@@ -41,31 +43,56 @@ def open_stack(file: ImageFile, axes: str | None) -> Stack:
     return first
 
 
-def open_stacks(file: ImageFile, axes: str | None) -> list[Stack]:
-    """Each image in the file, from its header alone. `axes` are for a file that names none."""
-    stacks = _stored(file, axes)
+def open_stacks(
+    file: ImageFile,
+    axes: str | None,
+    *,
+    override: bool = True,
+    dataset: str | None = None,
+    on_unread: Callable[[str], None] | None = None,
+) -> list[Stack]:
+    """List the images in a file, from its header alone.
+
+    `axes` replace those that the file names, unless `override` is false. `dataset` names an array
+    in an HDF5 file. An image that cannot be read is an error, unless the file has others and
+    `on_unread` takes the message.
+    """
+    found = _stored(file, axes, dataset, override=override)
+    stacks = [stack for stack in found if isinstance(stack, Stack)]
+    unread = [
+        f"Cannot read {file}: {image.reason}" for image in found if isinstance(image, UnreadImage)
+    ]
+    if unread and not (stacks and on_unread):
+        raise InputError("\n".join(unread))
     with naming_errors(file):
         for stack in stacks:
             if 0 in stack.shape or not {*"YX"} <= {*stack.letters}:
                 raise ValueError("it has no rows and columns of pixels")
+        if axes and override:
+            stacks = [with_given_axes(stack, axes) for stack in stacks]
+        for stack in stacks:
             check_size(*stack.plane_shape)
+    if unread and on_unread:
+        on_unread("\n".join(unread))
     if len(stacks) > 1:
-        return [replace(one, name=f"{file.path}, image {n}") for n, one in enumerate(stacks)]
+        return [replace(stack, name=f"{file.path}, image {n}") for n, stack in enumerate(stacks)]
     return stacks or [_picture_stack(file, axes)]
 
 
-def _stored(file: ImageFile, axes: str | None) -> list[Stack]:
-    """Empty for a picture that needs `decode`."""
-    if is_microscope_file(file.path) and (path := Path(file.path)).exists():
+def _stored(
+    file: ImageFile, axes: str | None, dataset: str | None, *, override: bool
+) -> Sequence[Stack | UnreadImage]:
+    """List the file's images. Return none for a picture that needs `decode`."""
+    if is_microscope_file(file.path) and Path(file.path).exists():
         with naming_errors(file):
-            return instrument_stacks(file.path, path.suffix, axes)
+            return instrument_stacks(file.path, Request(axes, override, dataset))
     with opened_file(file) as stream:
         start = stream.read(8)
         stream.seek(0)
         if start.startswith(npy.SIGNATURE):
             return [_npy_stack(file.path, stream, axes)]
         if start.startswith(tiff.SIGNATURES):
-            return tiff_stacks(TiffFile(stream), file.path, axes)
+            return tiff_stacks(read_tiff_header(stream), file.path, axes)
     return []
 
 

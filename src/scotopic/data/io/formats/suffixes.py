@@ -13,7 +13,13 @@ IMAGE_SUFFIXES = (
 ZARR_SUFFIX = ".zarr"  # Of a folder.
 SHARED_SUFFIXES = (".map", ".rec", ".st")  # MRC files have them, and so do files of other kinds.
 MRC_SUFFIXES = (".mrc", ".mrcs", *SHARED_SUFFIXES)
-MICROSCOPE_SUFFIXES = (".czi", ".lif", ".nd2", ZARR_SUFFIX, *MRC_SUFFIXES)  # Read as stacks only.
+FITS_SUFFIXES = (".fits", ".fit", ".fts", ".fz")
+GATAN_SUFFIXES = (".dm3", ".dm4")
+HDF5_SUFFIXES = (".h5", ".hdf5", ".nwb")
+MICROSCOPE_SUFFIXES = (  # Read as stacks only.
+    *(".czi", ".lif", ".nd2", ZARR_SUFFIX),
+    *(*MRC_SUFFIXES, *FITS_SUFFIXES, *GATAN_SUFFIXES, *HDF5_SUFFIXES),
+)
 
 MAKERS_RAW_SUFFIXES = (
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".erf", ".fff", ".gpr", ".iiq", ".kdc"),
@@ -26,7 +32,7 @@ VIDEO_SUFFIXES = (
     *(".264", ".265", ".h264", ".h265", ".hevc", ".m2t", ".m2v", ".mxf", ".ogv", ".ts", ".vob"),
 )
 _INSTRUMENT_SUFFIXES = (
-    *(".dcm", ".dm3", ".dm4", ".fit", ".fits", ".ims", ".lsm", ".ndpi", ".nii", ".nii.gz"),
+    *(".dcm", ".eer", ".emd", ".ims", ".lof", ".lsm", ".ndpi", ".nii", ".nii.gz"),
     *(".oib", ".oir", ".stk", ".svs", ".vsi", ".zvi"),
 )
 _OTHER_SUFFIXES = (
@@ -36,7 +42,8 @@ _OTHER_SUFFIXES = (
 _REMEDIES = {
     MAKERS_RAW_SUFFIXES: "it is a camera maker's own raw file. Convert it to DNG",
     VIDEO_SUFFIXES: "a video can only be classified. Save its frames as images",
-    MICROSCOPE_SUFFIXES: "a microscope's file can only be restored. Export it as TIFF",
+    MICROSCOPE_SUFFIXES: "an instrument's file can only be restored. Export it as TIFF",
+    (".fits.gz", ".fit.gz", ".mrc.gz", ".map.gz"): "it is compressed with gzip. Unpack it",
     _INSTRUMENT_SUFFIXES: "it is in an instrument's own format. Export it as TIFF",
     _OTHER_SUFFIXES: "its format is not one that is read. Convert it to PNG or TIFF",
 }

@@ -40,6 +40,14 @@ def _is_measurement(page: TiffPage, samples: Pixels) -> bool:
     return page.axes == "SYX" or bool(np.isin(samples[..., 3], (0, 255)).mean() < 0.5)
 
 
+def has_measured_fourth_channel(page: TiffPage) -> bool:
+    """Tell whether a channel that is marked as alpha holds data. This may decode the page."""
+    if not _is_array_of_four(page) or page.axes != "YXS":
+        return False
+    check_size(4, page.imagelength, page.imagewidth)
+    return _is_measurement(page, page.asarray())
+
+
 def is_palette(page: TiffPage, planes: int) -> bool:
     """Among channels, or if it is ImageJ's and smooth, a colour table is only a viewer's tint."""
     if page.photometric != PHOTOMETRIC.PALETTE or page.colormap is None or planes > 1:

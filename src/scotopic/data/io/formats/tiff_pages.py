@@ -3,22 +3,58 @@
 tifffile only logs such a loss. It then gives the first plane, or fills the others with zeros.
 """
 
+import struct
+from typing import IO
+
 import numpy as np
 from tifffile import TiffFile, TiffPage, TiffPageSeries
 
+from scotopic.data.io.formats import ome
+from scotopic.data.io.formats.tiff_layouts import micromanager, ome_files, scanimage
+from scotopic.data.io.formats.tiff_layouts.images import TiffImage
 from scotopic.errors import InputError
 
 
+def read_tiff_header(stream: IO[bytes]) -> TiffFile:
+    """Open a TIFF file. The stream stays its owner's to close.
+
+    tifffile would guess where an old ScanImage file's pages lie, and can miss the last one.
+    """
+    return TiffFile(stream, is_scanimage=False)
+
+
 def whole_image(tiff: TiffFile) -> tuple[list[TiffPage], TiffPageSeries]:
-    """The pages that are neither thumbnails nor masks, and the series that holds the first."""
+    """Return the pages that are neither thumbnails nor masks, and the first image's series."""
+    pages, images = find_images(tiff)
+    return pages, images[0].series
+
+
+def find_images(tiff: TiffFile) -> tuple[list[TiffPage], list[TiffImage]]:
+    """Return the pages that are neither thumbnails nor masks, and the images that they form."""
     listed = [page.aspage() for page in tiff.pages]
     _check_chain(tiff)
     pages = list(filter(_is_frame, listed)) or _behind_thumbnails(listed) or listed
+    for layout in (micromanager, ome_files, scanimage):
+        if images := layout.find_images(tiff, listed):
+            check_within_file(tiff, pages)
+            return pages, images
     series = _series_of(tiff, pages[0])
     # A truncated series is one page, with the other planes' pixels behind it.
     check_within_file(tiff, pages, series.nbytes if series.is_truncated else 0)
     _check_declared_planes(tiff, pages, series)
-    return pages, series
+    return pages, _ome_images(tiff) if series.kind == "ome" else [TiffImage(series)]
+
+
+def _ome_images(tiff: TiffFile) -> list[TiffImage]:
+    """List the images of an OME-TIFF that is complete in one file."""
+    described = ome.fields_in(tiff.ome_metadata or "")
+    if len(described) != len(tiff.series):  # tifffile leaves out images that have no pages.
+        by_name = {fields.get("Name"): fields for fields in described}
+        described = [by_name.get(series.name, {}) for series in tiff.series]
+    for series in tiff.series:
+        if any(page is None for page in series):
+            raise ValueError(f"planes of its image {series.name} are missing")
+    return list(map(TiffImage, tiff.series, described))
 
 
 def check_within_file(tiff: TiffFile, pages: list[TiffPage], length: int = 0) -> None:
@@ -34,10 +70,11 @@ def _is_frame(page: TiffPage) -> bool:
 
 def _check_chain(tiff: TiffFile) -> None:
     """Each page points to the next, and the last holds zero."""
-    if tiff.is_scanimage and not tiff.is_bigtiff:  # tifffile does not follow their chain.
-        return
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
-    if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
+    endings = [bytes(tiff.tiff.offsetsize)]
+    if tiff.pages.first.is_scanimage and not tiff.is_bigtiff:  # These may point to the file's end.
+        endings.append(struct.pack(tiff.tiff.offsetformat, tiff.filehandle.size % 2**32))
+    if tiff.filehandle.read(tiff.tiff.offsetsize) not in endings:
         raise ValueError(f"what follows page {len(tiff.pages)} is missing")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.data.io.walk import files_under, is_image
+from scotopic.data.io.walk import files_under, is_restorable
 from scotopic.tasks.restore.data.partners import Pair, names_under, partners, show_one_scene
 from scotopic.tasks.restore.data.sides import INPUT, TARGET, role_in
 
@@ -28,4 +28,4 @@ def marked_pairs(folder: Path, files: Sequence[Path]) -> list[Pair]:
 
 
 def images_under(folder: Path) -> list[Path]:
-    return [Path(file) for file in files_under(folder) if is_image(file)]
+    return [Path(file) for file in files_under(folder) if is_restorable(file)]

@@ -11,7 +11,7 @@ import numpy as np
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.layouts.folders import by_split
 from scotopic.data.io.formats.decode import ImageFile
-from scotopic.data.io.walk import files_under, images_among, is_folder, is_image, subfolders
+from scotopic.data.io.walk import files_under, images_among, is_folder, is_restorable, subfolders
 from scotopic.data.names import SPLIT_NAMES, own_split_names, tidy
 from scotopic.errors import InputError, some
 from scotopic.tasks.restore.data.evidence import are_pairs, images_under, marked_pairs
@@ -161,13 +161,13 @@ def _split_folders(root: Path, context: LoadContext) -> dict[str, Path]:
 
 def _note_others(root: Path, used: list[Path], context: LoadContext) -> None:
     others = [one for one in root.iterdir() if one not in used and not one.name.startswith(".")]
-    if ignored := sorted(one.name for one in others if one.is_dir() or is_image(one.name)):
+    if ignored := sorted(one.name for one in others if one.is_dir() or is_restorable(one.name)):
         message = f"Ignored in {root}: {some(ignored)}."
         context.note("ignored", message, f"Only {some(one.name for one in used)} are read.")
 
 
 def _images(folder: Path, context: LoadContext) -> list[Path]:
-    if not (files := images_among(list(files_under(folder)), folder, context)):
+    if not (files := images_among(list(files_under(folder)), folder, context, is_restorable)):
         raise InputError(f"{folder} holds no images. Add some, or check the path.")
     return list(map(Path, files))
 

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -127,7 +128,10 @@ def usable_pairs(
 
 def _opened(listing: PairListing, reasons: dict[str, str], context: LoadContext) -> Opened:
     def stacks_of(one: Picture) -> list[Stack]:
-        return [one] if isinstance(one, Stack) else open_stacks(one, context.options.axes)
+        if isinstance(one, Stack):
+            return [one]
+        options, on_unread = context.options, partial(reasons.__setitem__, f"part of {one.path}")
+        return open_stacks(one, options.axes, dataset=options.hdf5_dataset, on_unread=on_unread)
 
     found = {}
     for row, pictures in enumerate(

@@ -1,1 +1,1 @@
-"""The formats of microscopes, each read by a library of the extra `microscopy`."""
+"""The formats of microscopes and other instruments, each read by the library of an extra."""

@@ -1,17 +1,19 @@
-"""An instrument's image as stacks that an OME-TIFF can hold."""
+"""Turn an instrument's image into stacks that an OME-TIFF can hold."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from scotopic.data.io.formats import ome
 from scotopic.data.io.formats.frames import Fetch, Key
-from scotopic.data.io.formats.hyperstack import Stack, letters_of
-from scotopic.data.io.formats.ome import Channel, ImageFields
+from scotopic.data.io.formats.grids import Grid, Place, complete_grids, stride_of
+from scotopic.data.io.formats.hyperstack import Stack, UnreadImage, letters_of
 from scotopic.data.io.formats.spacing import spacing_of
 from scotopic.data.io.limits import ARCHIVE
 from scotopic.data.pixels.arrays import Pixels, bits_of
@@ -21,74 +23,140 @@ POSITION = "R"
 
 @dataclass(frozen=True)
 class Image:
-    """As its library reads it. `axes` are in tifffile's letters."""
+    """An image as its library reads it. `axes` are in tifffile's letters."""
 
     axes: str
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     open: Callable[[], AbstractContextManager[Fetch]]
     steps: Mapping[str, tuple[Any, Any]]  # By letter, each step and its unit.
-    channels: Sequence[Channel] = field(default_factory=list)
+    channels: Sequence[ome.Channel] = field(default_factory=list)
     title: str = ""
+    # The places of the frames that exist, along the first axes. None stands for all of them.
+    recorded: Collection[Place] | None = None
 
 
-def stacks_of(image: Image, path: str) -> list[Stack]:
+def stacks_of(image: Image, path: str) -> list[Stack | UnreadImage]:
     """Make a stack for each position in the image. Axes of length 1 are dropped."""
+    subject = f"its image {image.title}".strip()
+    if image.dtype.kind not in "buif":
+        return [UnreadImage(f"{subject} has values of type {image.dtype}. Save real numbers.")]
     ARCHIVE.check(math.prod(image.shape) * image.dtype.itemsize, "it holds")
-    kept = _kept_axes(image)
+    image = _with_rows_and_columns(image)
+    if not {*"YX"} <= {*image.axes} or 0 in image.shape:
+        return [
+            UnreadImage(f"{subject} has no rows and columns. Save the other images without it.")
+        ]
+    parts = [part for grid in _recorded_grids(image) for part in _ome_parts(image.axes, grid)]
+    titles = [f"{image.title} {number + 1}".strip() for number in range(len(parts))]
+    return [
+        _stack(image, part, title if len(parts) > 1 else image.title, path)
+        for part, title in zip(parts, titles, strict=True)
+    ]
+
+
+def _with_rows_and_columns(image: Image) -> Image:
+    """Let another axis stand in for Y or X where that was not scanned, as in an XZ or XT scan."""
+    for letter in "YX":
+        sizes = dict(zip(image.axes, image.shape, strict=True))
+        others = [other for other in "ZTEQ" if sizes.get(other, 1) > 1]
+        if sizes.get(letter, 1) == 1 and others:
+            before, _, after = image.axes.replace(letter, POSITION).rpartition(others[0])
+            steps = {**image.steps, letter: image.steps.get(others[0], (None, None))}
+            image = replace(image, axes=before + letter + after, steps=steps)
+    return image
+
+
+def _recorded_grids(image: Image) -> list[Grid]:
+    """Divide the image into grids whose frames all exist. No grid spans several positions."""
+    grids: list[Grid] = [()]
+    if image.recorded is not None:
+        by_position: dict[Place, list[Place]] = {}
+        for place in sorted(image.recorded):
+            named = zip(image.axes, place, strict=False)
+            position = tuple(index for letter, index in named if letter == POSITION)
+            by_position.setdefault(position, []).append(place)
+        is_usable = not {*"YXS"} & {*image.axes[: len(min(image.recorded))]}
+        if is_usable:  # Frames that are the rows of a line scan cannot be taken apart.
+            grids = [grid for places in by_position.values() for grid in complete_grids(places)]
+    return [(*grid, *map(range, image.shape[len(grid) :])) for grid in grids]
+
+
+def _kept_axes(axes: str, grid: Grid) -> list[int]:
+    """Choose the axes that one OME image keeps, in its order."""
+    longer = [n for n, indices in enumerate(grid) if len(indices) > 1 or axes[n] in "YX"]
+    inner = [n for letter in "YXS" for n in longer if axes[n] == letter]
+    kept = {*{axes[n]: n for n in longer if axes[n] in "TZC"}.values()}  # Of two Zs, the last.
+    for axis in reversed(longer):
+        tried = "".join(axes[n] for n in (*sorted({*kept, axis}), *inner))
+        if axes[axis] != POSITION and axis not in inner and ome.can_hold(tried):
+            kept.add(axis)
+    return [*sorted(kept), *inner]
+
+
+def _ome_parts(axes: str, grid: Grid) -> Iterator[Grid]:
+    """Split a grid at each step of the axes that an OME image has no place for."""
+    kept = _kept_axes(axes, grid)
+    choices = [
+        [indices] if axis in kept else [(index,) for index in indices]
+        for axis, indices in enumerate(grid)
+    ]
+    return itertools.product(*choices)
+
+
+def _stack(image: Image, grid: Grid, title: str, path: str) -> Stack:
+    kept = _kept_axes(image.axes, grid)
     axes = "".join(image.axes[axis] for axis in kept)
-    shape, letters = tuple(image.shape[axis] for axis in kept), letters_of(axes)
-    others = [1 if axis in kept else size for axis, size in enumerate(image.shape)]
-    stacks = []
-    for number, place in enumerate(np.ndindex(*others)):
-        title = f"{image.title} {number + 1}".strip() if math.prod(others) > 1 else image.title
-        fields: ImageFields = {"Name": title, "Channel": _channels(image, axes, shape)}
-        stack = Stack(
-            path,
-            shape,
-            letters,
-            bits_of(image.dtype),
-            partial(_fetching, image, kept, place),
-            path,
-            spacing=spacing_of(letters, image.steps),
-            axes=axes,
-            ome={name: value for name, value in fields.items() if value},
-        )
-        stacks.append(stack)
-    return stacks
-
-
-def _kept_axes(image: Image) -> list[int]:
-    """OME has only T, Z and C. Another axis is folded into the one before it, or an unused one."""
-    longer = [n for n, size in enumerate(image.shape) if size > 1 or image.axes[n] in "YX"]
-    inner = [n for letter in "YXS" for n in longer if image.axes[n] == letter]
-    outer = [n for n in longer if n not in inner and image.axes[n] != POSITION]
-    letters = "".join(image.axes[n] for n in outer)
-    spare = bool({*"TZC"} - {*letters})
-    fits = (
-        letter in "TZC" or (letters[place - 1] in "TZC" if place else spare)
-        for place, letter in enumerate(letters)
+    shape, letters = tuple(len(grid[axis]) for axis in kept), letters_of(axes)
+    indices = dict(zip(image.axes, grid, strict=True))
+    spacing = {
+        letter: step * stride
+        for letter, step in spacing_of(letters, image.steps).items()
+        if (stride := stride_of(indices[letter]))
+    }
+    channels = _channels(image, indices.get("C", [0]), axes, shape)
+    fields: ome.ImageFields = {"Name": title, "Channel": channels}
+    return Stack(
+        path,
+        shape,
+        letters,
+        bits_of(image.dtype),
+        partial(_fetching, image, kept, grid),
+        path,
+        spacing=spacing,
+        axes=axes,
+        ome={name: value for name, value in fields.items() if value},
     )
-    return [n for n, fit in zip(outer, fits, strict=True) if fit] + inner
 
 
-def _channels(image: Image, axes: str, shape: tuple[int, ...]) -> list[Channel]:
+def _channels(
+    image: Image, indices: Sequence[int], axes: str, shape: tuple[int, ...]
+) -> list[ome.Channel]:
     """List the stack's channels. An axis that is folded into C repeats each of them."""
-    sizes, after = dict(zip(axes, shape, strict=True)), axes.find("C") + 1
-    if len(image.channels) != sizes.get("C", 1):
+    if len(image.channels) != dict(zip(image.axes, image.shape, strict=True)).get("C", 1):
         return []
+    after = axes.find("C") + 1
     repeats = shape[after] if after and axes[after] not in "TZY" else 1
-    return [channel for channel in image.channels for _ in range(repeats)]
+    return [image.channels[index] for index in indices for _ in range(repeats)]
 
 
 @contextmanager
-def _fetching(image: Image, kept: list[int], place: tuple[int, ...]) -> Iterator[Fetch]:
+def _fetching(image: Image, kept: list[int], grid: Grid) -> Iterator[Fetch]:
     with image.open() as whole:
 
         def fetch(key: Key) -> Pixels:
             chosen = dict(zip(kept, key, strict=True))
-            left = [axis for axis in kept if isinstance(chosen[axis], slice)]
-            part = whole(tuple(chosen.get(axis, at) for axis, at in enumerate(place)))
-            return part.transpose([sorted(left).index(axis) for axis in left])
+            places = [chosen.get(axis, 0) for axis in range(len(grid))]
+            left = [axis for axis, place in enumerate(places) if isinstance(place, slice)]
+            part = whole(
+                tuple(
+                    place if isinstance(place, slice) else indices[place]
+                    for place, indices in zip(places, grid, strict=True)
+                )
+            )
+            for number, axis in enumerate(left):
+                if len(grid[axis]) < image.shape[axis]:
+                    part = part.take(grid[axis], number)
+            return part.transpose([left.index(axis) for axis in kept if axis in left])
 
         yield fetch

@@ -1,23 +1,24 @@
 """Leica's LIF files."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
 
 import liffile
 import numpy as np
 
-from scotopic.data.io.formats.frames import Fetch, from_frames
-from scotopic.data.io.formats.hyperstack import Stack
+from scotopic.data.io.formats.frames import Fetch, Key
+from scotopic.data.io.formats.hyperstack import Stack, UnreadImage
 from scotopic.data.io.formats.instruments.images import POSITION, Image, stacks_of
+from scotopic.data.io.formats.instruments.request import Request
 from scotopic.data.io.formats.ome import channel_fields
 from scotopic.data.pixels.arrays import Pixels
-from scotopic.errors import some
 
-log = logging.getLogger(__name__)
-
-_AXES = {"λ": "E", "Λ": "E", "M": POSITION} | {letter: letter for letter in "TZCYXSA"}
+_DESCRIPTION = "./Data/Image/ImageDescription"
+_AXES = {1: "X", 2: "Y", 3: "Z", 4: "T", 5: "E", 6: "A", 9: "E", 10: POSITION}  # By DimID.
+_RGB_TAGS = ["1", "2", "3"]  # The ChannelTag of a colour camera's red, green and blue.
 _COLOURS = {
     "red": (255, 0, 0),
     "green": (0, 255, 0),
@@ -29,44 +30,101 @@ _COLOURS = {
 }
 
 
-def stacks_in(path: str, _: str | None) -> list[Stack]:
-    stacks, others = [], []
+class _Axis(NamedTuple):
+    letter: str
+    size: int
+    stride: int  # In bytes.
+    step: float = 0
+
+
+def stacks_in(path: str, _: Request) -> list[Stack | UnreadImage]:
+    """List every series in the file, with those that cannot be read."""
+    found: list[Stack | UnreadImage] = []
     with liffile.LifFile(path) as file:
-        for number, image in enumerate(file.images):
-            if not isinstance(image, liffile.LifImage) or not {*"YX"} <= {*image.dims}:
-                others.append(image.name)
-                continue
-            if image.memory_block.size < image.nbytes:
-                raise ValueError(f"pixels of its image {image.name} are missing")
-            stacks += stacks_of(_image(image, path, number), path)
-    if others:
-        log.warning("Left out of %s, since they are no images in Y and X: %s.", path, some(others))
-    return stacks
+        # liffile lists only the last of the series that share a name.
+        titles = {image.xml_element: image.path for image in file.images}
+        for element in file.xml_element.iter("Element"):
+            title = titles.get(element, element.get("Name", ""))
+            if element.find("./Data/SingleMoleculeDetection[@IsImage='true']") is not None:
+                reason = f"its series {title} holds raw lifetime data. Export that as TIFF."
+                found.append(UnreadImage(reason))
+            elif element.find(_DESCRIPTION) is not None:
+                try:
+                    image = _image(liffile.LifImage(file, element, title), path)
+                except (ValueError, LookupError) as error:
+                    reason = f"its series {title} is damaged or cut short, or not supported"
+                    found.append(UnreadImage(f"{reason} ({error}). Export that as TIFF."))
+                else:
+                    found += stacks_of(image, path)
+    return found
 
 
-def _image(image: liffile.LifImage, path: str, number: int) -> Image:
-    steps = {
-        name: (places[1] - places[0], "s" if name == "T" else "m")
-        for name, places in image.coords.items()
-        if name in "TZYX" and len(places) > 1
+def _image(series: liffile.LifImage, path: str) -> Image:
+    """Lay the series out by the strides that it declares.
+
+    liffile's frames ignore the padding of rows, and channels that alternate row by row.
+    """
+    dtype, block = series.dtype, series.memory_block
+    channels = sorted(series.xml_element.findall(f"{_DESCRIPTION}/Channels/*"), key=_bytes_inc)
+    dimensions = series.xml_element.findall(f"{_DESCRIPTION}/Dimensions/*")
+    axes = [axis for axis in map(_axis, dimensions) if axis.size != 1]
+    axes += _channel_axes(channels)
+    axes.sort(key=lambda axis: -abs(axis.stride))
+    shape, strides = tuple(axis.size for axis in axes), [axis.stride for axis in axes]
+    is_bgr = any(axis.letter == "S" and axis.stride < 0 for axis in axes)
+    start = _bytes_inc(channels[2 if is_bgr else 0])
+    end = start + sum((axis.size - 1) * max(axis.stride, 0) for axis in axes) + dtype.itemsize
+    if end > block.size or block.offset + block.size > Path(path).stat().st_size:
+        raise ValueError("pixels are missing")
+
+    @contextmanager
+    def fetching() -> Iterator[Fetch]:
+        def fetch(key: Key) -> Pixels:  # Each plane is mapped anew, so that none stays resident.
+            stored = np.memmap(path, mode="r", offset=block.offset, shape=block.size)
+            return np.array(np.ndarray(shape, dtype, stored, start, strides)[key])
+
+        yield fetch
+
+    letters = "".join(axis.letter for axis in axes)
+    steps: dict[str, tuple[Any, str]] = {
+        axis.letter: (axis.step, "s" if axis.letter == "T" else "m")
+        for axis in axes
+        if axis.letter in "TZYX"
     }
-    described = image.xml_element.findall("./Data/Image/ImageDescription/Channels/*")
-    colours = (_COLOURS.get(one.get("LUTName", "").lower()) for one in described)
-    channels = [channel_fields(None, colour) for colour in colours]
-    axes = "".join(_AXES.get(name, "Q") for name in image.dims)
-    opener = partial(_fetching, path, number)
-    return Image(axes, image.shape, image.dtype, opener, steps, channels, image.path)
+    colours = (_COLOURS.get(channel.get("LUTName", "").lower()) for channel in channels)
+    fields = [channel_fields(None, colour) for colour in colours]
+    return Image(letters, shape, dtype, fetching, steps, fields, series.path)
 
 
-@contextmanager
-def _fetching(path: str, number: int) -> Iterator[Fetch]:
-    with liffile.LifFile(path) as file:
-        image = file.images[number]
-        assert isinstance(image, liffile.LifImage)
-        outer = image.ndim - len(image.frames.frame_sizes)
+def _bytes_inc(description: Element) -> int:
+    return int(description.attrib["BytesInc"])
 
-        def frame(index: int) -> Pixels:
-            place = map(int, np.unravel_index(index, image.shape[:outer]))
-            return image.frame(out=None, **dict(zip(image.dims, place, strict=False)))
 
-        yield from_frames(image.shape, outer, frame)
+def _axis(dimension: Element) -> _Axis:
+    size = int(dimension.attrib["NumberOfElements"])
+    step = float(dimension.get("Length", 0)) / max(1, size - 1)
+    return _Axis(_AXES.get(int(dimension.attrib["DimID"]), "Q"), size, _bytes_inc(dimension), step)
+
+
+def _channel_axes(channels: list[Element]) -> list[_Axis]:
+    """Describe the channels as an axis C, and a colour camera's samples as an axis S.
+
+    `channels` are in their stored order. S runs from red to blue, so its stride may be negative.
+    """
+    offsets = np.array([_bytes_inc(channel) for channel in channels])
+    tags = [channel.get("ChannelTag", "") for channel in channels[:3]]
+    axes = []
+    if tags in (_RGB_TAGS, _RGB_TAGS[::-1]) and len(channels) % 3 == 0:
+        direction = 1 if tags == _RGB_TAGS else -1
+        axes.append(_Axis("S", 3, direction * _even_stride(offsets.reshape(-1, 3))))
+        offsets = offsets[::3]
+    if len(offsets) > 1:
+        axes.append(_Axis("C", len(offsets), _even_stride(offsets)))
+    return axes
+
+
+def _even_stride(offsets: Pixels) -> int:
+    stride, *others = np.unique(np.diff(offsets)).tolist()
+    if others or not stride:
+        raise ValueError("its channels are not evenly spaced")
+    return int(stride)

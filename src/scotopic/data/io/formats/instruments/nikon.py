@@ -1,33 +1,46 @@
 """Nikon's ND2 files."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import nd2
+import numpy as np
 
 from scotopic.data.io.formats.frames import Fetch, from_frames
-from scotopic.data.io.formats.hyperstack import Stack
+from scotopic.data.io.formats.hyperstack import Stack, UnreadImage
 from scotopic.data.io.formats.instruments.images import POSITION, Image, stacks_of
+from scotopic.data.io.formats.instruments.request import Request
 from scotopic.data.io.formats.ome import channel_fields
 from scotopic.data.pixels.arrays import Pixels
+from scotopic.errors import InputError
 
-_AXES = {"P": POSITION} | {letter: letter for letter in "TZCYXS"}
+_LOOPS = {"P": POSITION, "T": "T", "Z": "Z"}
 
 
-def stacks_in(path: str, _: str | None) -> list[Stack]:
+def stacks_in(path: str, _: Request) -> list[Stack | UnreadImage]:
+    """List the file's positions, with only the frames that were acquired."""
     with nd2.ND2File(path) as file:
-        axes = "".join(_AXES.get(name, "Q") for name in file.sizes)
-        shape, dtype = file.shape, file.dtype
-        channels = [] if file.is_legacy else file.metadata.channels or []
-        steps = _time_step(file)
-        for channel in channels[:1]:
-            sizes = zip(channel.volume.axesCalibration, channel.volume.axesCalibrated, strict=True)
-            steps |= {
-                letter: (step, "µm")
-                for letter, (step, calibrated) in zip("XYZ", sizes, strict=True)
-                if calibrated
-            }
+        attributes, dtype, samples = file.attributes, file.dtype, file.components_per_channel
+        if attributes.compressionType == "lossy" and not file.is_legacy:
+            raise InputError("its lossy compression is not supported. Save it uncompressed.")
+        loops = {name: size for name, size in file.sizes.items() if name not in "CYXS"}
+        planned = math.prod(loops.values())
+        stored = list(range(planned)) if file.is_legacy else _stored_frames(file)
+        declared = 0 if file.is_legacy else max(attributes.sequenceCount, len(stored))
+        is_bgr = samples == 3 and not file.is_legacy
+        channels, steps = _channels(file), _time_step(file)
+    for channel in channels[:1]:
+        sizes = zip(channel.volume.axesCalibration, channel.volume.axesCalibrated, strict=True)
+        steps |= {
+            letter: (step, "µm")
+            for letter, (step, calibrated) in zip("XYZ", sizes, strict=True)
+            if calibrated
+        }
+    axes = "".join(_LOOPS.get(name, "Q") for name in loops) + "CYXS"
+    frame_shape = (attributes.channelCount or 1, attributes.heightPx, attributes.widthPx or 1)
+    shape = (*loops.values(), *frame_shape, samples)
 
     @contextmanager
     def fetching() -> Iterator[Fetch]:
@@ -35,29 +48,52 @@ def stacks_in(path: str, _: str | None) -> list[Stack]:
 
             def frame(number: int) -> Pixels:
                 with file:  # Closing it releases the pages that it has mapped.
-                    return file.read_frame(number).copy()
+                    pixels = file.read_frame(number).copy().reshape(*frame_shape, samples)
+                return pixels[..., ::-1] if is_bgr else pixels  # nd2 leaves blue first.
 
-            yield from_frames(shape, sum(letter not in "CYXS" for letter in axes), frame)
+            yield from_frames(shape, len(loops), frame)
 
     fields = [
         channel_fields(
-            one.name,
-            one.color[:3],
-            EmissionWavelength=one.emissionLambdaNm,
-            ExcitationWavelength=one.excitationLambdaNm,
+            meta.name,
+            meta.color[:3],
+            EmissionWavelength=meta.emissionLambdaNm,
+            ExcitationWavelength=meta.excitationLambdaNm,
         )
-        for one in (channel.channel for channel in channels)
+        for meta in (channel.channel for channel in channels)
     ]
-    return stacks_of(Image(axes, shape, dtype, fetching, steps, fields), path)
+    places = (np.unravel_index(n, shape[: len(loops)]) for n in stored if n < planned)
+    recorded = [tuple(map(int, place)) for place in places]
+    if not recorded:
+        raise ValueError("it has no frames")
+    found = stacks_of(Image(axes, shape, dtype, fetching, steps, fields, recorded=recorded), path)
+    if declared > len(recorded):
+        reason = f"{declared - len(recorded)} of its frames are missing or lie outside its loops"
+        found.append(UnreadImage(f"{reason}. Export it as OME-TIFF."))
+    return found
+
+
+def _stored_frames(file: nd2.ND2File) -> list[int]:
+    """List the numbers of the frames that the file holds. nd2 gives zeros for any other."""
+    names = file._rdr.chunkmap  # type: ignore[attr-defined]
+    prefix = b"ImageDataSeq|"
+    return sorted(int(name[len(prefix) : -1]) for name in names if name.startswith(prefix))
+
+
+def _channels(file: nd2.ND2File) -> list[nd2.structures.Channel]:
+    try:
+        return [] if file.is_legacy else file.metadata.channels or []
+    except UnboundLocalError:  # nd2 fails so on a channel that names no probe.
+        return []
 
 
 def _time_step(file: nd2.ND2File) -> dict[str, tuple[Any, str]]:
-    """A series that runs as fast as it can has no period, but a measured interval."""
+    """Find the time step. A series that runs as fast as it can has only a measured interval."""
     periods = []
     for loop in file.experiment:
         if loop.type == "TimeLoop":
             periods.append(loop.parameters)
         elif loop.type == "NETimeLoop":
             periods += loop.parameters.periods
-    steps = {one.periodMs or one.periodDiff.avg for one in periods}
+    steps = {period.periodMs or period.periodDiff.avg for period in periods}
     return {"T": (steps.pop(), "ms")} if len(steps) == 1 else {}

@@ -1,5 +1,7 @@
 """OME-Zarr folders, of versions 0.4 and 0.5: each image at its full resolution."""
 
+import math
+import re
 from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
@@ -7,40 +9,65 @@ from typing import Any
 import numpy as np
 import zarr
 
-from scotopic.data.io.formats.hyperstack import Stack
-from scotopic.data.io.formats.instruments.images import POSITION, Image, stacks_of
-from scotopic.data.io.formats.ome import channel_fields
-from scotopic.data.pixels.axes import letters_of_shape
+from scotopic.data.io.formats.hyperstack import Stack, UnreadImage
+from scotopic.data.io.formats.instruments.images import Image, stacks_of
+from scotopic.data.io.formats.instruments.request import Request
+from scotopic.data.io.formats.ome import Channel, channel_fields
+from scotopic.data.io.limits import ARCHIVE
 
 _KINDS = {"time": "T", "channel": "C"}
 
 
-def stacks_in(path: str, axes: str | None) -> list[Stack]:
+def stacks_in(path: str, request: Request) -> list[Stack | UnreadImage]:
+    """List the images in an OME-Zarr folder, or the one array of a plain Zarr folder."""
     root = zarr.open(path, mode="r")
     if isinstance(root, zarr.Array):
-        letters = letters_of_shape(root.shape, axes).replace("P", POSITION)
-        return stacks_of(_of_array(root, letters, {}, [], ""), path)
-    return [stack for image in _images(root) for stack in stacks_of(image, path)]
+        return stacks_of(_of_array(root, request.axes_of(root.shape, None), {}, [], ""), path)
+    found: list[Stack | UnreadImage] = []
+    for image in _images(root, request):
+        found += stacks_of(image, path) if isinstance(image, Image) else [image]
+    return found
 
 
-def _images(group: zarr.Group) -> Iterator[Image]:
-    """The group's own; or those under it, as in a plate. An image's labels are left out."""
-    attributes: Any = group.attrs.asdict()
+def _images(group: zarr.Group, request: Request) -> Iterator[Image | UnreadImage]:
+    """Yield the group's own images, or those under it, as in a plate. Labels are no images."""
+    attributes = _without_nulls(group.attrs.asdict())
     attributes = attributes.get("ome", attributes)
-    if "multiscales" in attributes:
-        yield _image(group, attributes)
-        return
-    for _, inner in sorted(group.groups(), key=lambda named: (len(named[0]), named[0])):
-        yield from _images(inner)
+    # Several pyramids may share their first level.
+    pyramids = {
+        pyramid["datasets"][0]["path"]: pyramid
+        for pyramid in reversed(attributes.get("multiscales", []))
+    }
+    wells = attributes.get("plate", {}).get("wells", [])
+    fields = attributes.get("well", {}).get("images", [])
+    for name in (*pyramids, *(entry["path"] for entry in (*wells, *fields))):
+        if name not in group:
+            reason = f"it lists {f'{group.path}/{name}'.lstrip('/')}, which is missing"
+            yield UnreadImage(f"{reason}. Copy the folder again.")
+    for name, pyramid in reversed(pyramids.items()):
+        if name in group:
+            yield _image(group, pyramid, attributes.get("omero", {}), request)
+    if not pyramids:
+        for _, inner in sorted(group.groups(), key=lambda named: (len(named[0]), named[0])):
+            yield from _images(inner, request)
 
 
-def _image(group: zarr.Group, attributes: dict[str, Any]) -> Image:
-    pyramid = attributes["multiscales"][0]
+def _without_nulls(value: Any) -> Any:
+    """Drop the entries that are null, which many writers put in place of an optional one."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(entry) for key, entry in value.items() if entry is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
+def _image(
+    group: zarr.Group, pyramid: dict[str, Any], omero: dict[str, Any], request: Request
+) -> Image:
     level = pyramid["datasets"][0]
     array = group[level["path"]]
     assert isinstance(array, zarr.Array)
     # Before version 0.4, axes were bare names, or always these five.
-    axes = [one if isinstance(one, dict) else {"name": one} for one in pyramid.get("axes", "tczyx")]
+    named = pyramid.get("axes", "tczyx"[-array.ndim :])
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in named]
     if len(axes) != array.ndim:
         raise ValueError(f"it names {len(axes)} axes, and has {array.ndim}")
     letters, scale = "".join(map(_letter, axes)), np.ones(array.ndim)
@@ -51,11 +78,10 @@ def _image(group: zarr.Group, attributes: dict[str, Any]) -> Image:
         letter: (step, axis.get("unit"))
         for letter, step, axis in zip(letters, scale, axes, strict=True)
     }
-    channels = [
-        channel_fields(one.get("label"), bytes.fromhex(one.get("color", "")[-6:]))
-        for one in attributes.get("omero", {}).get("channels", ())
-    ]
-    return _of_array(array, letters, steps, channels, group.path or pyramid.get("name") or "")
+    given = request.axes_of(array.shape, letters)
+    channels = [_channel(channel or {}) for channel in omero.get("channels", ())]
+    channels = channels if given.find("C") == letters.find("C") else []
+    return _of_array(array, given, steps, channels, group.path or pyramid.get("name", ""))
 
 
 def _letter(axis: dict[str, str]) -> str:
@@ -63,6 +89,13 @@ def _letter(axis: dict[str, str]) -> str:
     return _KINDS.get(axis.get("type", ""), name if name in {*"TCZYX"} else "Q")
 
 
+def _channel(described: dict[str, Any]) -> Channel:
+    colour = re.search("[0-9a-fA-F]{6}$", str(described.get("color", "")))
+    label = str(described.get("label", ""))
+    return channel_fields(label, bytes.fromhex(colour[0]) if colour else None)
+
+
 def _of_array(array: Any, letters: str, steps: Any, channels: Any, title: str) -> Image:
+    ARCHIVE.check(math.prod(array.chunks) * array.dtype.itemsize, "each of its chunks holds")
     opened = nullcontext(array.__getitem__)
     return Image(letters, array.shape, array.dtype, lambda: opened, steps, channels, title)

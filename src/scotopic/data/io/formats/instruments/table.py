@@ -1,25 +1,32 @@
 """Which library reads which instrument's files."""
 
 from importlib import import_module
+from pathlib import Path
 
-from scotopic.data.io.formats.hyperstack import Stack
-from scotopic.data.io.formats.suffixes import MRC_SUFFIXES, ZARR_SUFFIX
+from scotopic.data.io.formats import suffixes
+from scotopic.data.io.formats.hyperstack import Stack, UnreadImage
+from scotopic.data.io.formats.instruments.request import Request
 from scotopic.errors import InputError, needs
 
-# By suffix, the module here and the library that it imports.
-_READERS = {
+# By suffix, the module here and the libraries that it imports.
+_READERS: dict[str, tuple[str, ...]] = {
     ".nd2": ("nikon", "nd2"),
     ".czi": ("zeiss", "czifile"),
     ".lif": ("leica", "liffile"),
-    ZARR_SUFFIX: ("ome_zarr", "zarr"),
-    **dict.fromkeys(MRC_SUFFIXES, ("mrc", "mrcfile")),
+    suffixes.ZARR_SUFFIX: ("ome_zarr", "zarr"),
+    **dict.fromkeys(suffixes.MRC_SUFFIXES, ("mrc", "mrcfile")),
+    **dict.fromkeys(suffixes.FITS_SUFFIXES, ("fits", "astropy")),
+    **dict.fromkeys(suffixes.GATAN_SUFFIXES, ("gatan", "ncempy")),
+    **dict.fromkeys(suffixes.HDF5_SUFFIXES, ("hdf5", "h5py", "hdf5plugin")),
 }
 
 
-def instrument_stacks(path: str, suffix: str, axes: str | None) -> list[Stack]:
-    module, library = _READERS[suffix.lower()]
-    needs("it", library)
-    stacks: list[Stack] = import_module(f"{__package__}.{module}").stacks_in(path, axes)
-    if not stacks:
+def instrument_stacks(path: str, request: Request) -> list[Stack | UnreadImage]:
+    """List the images in an instrument's file, with the library that its suffix calls for."""
+    module, *libraries = _READERS[Path(path).suffix.lower()]
+    needs("it", *libraries)
+    reader = import_module(f"{__package__}.{module}")
+    found: list[Stack | UnreadImage] = reader.stacks_in(path, request)
+    if not found:
         raise InputError("it holds no image. Check the path, or remove it.")
-    return stacks
+    return found

@@ -1,0 +1,1 @@
+"""Writers of small files in instruments' formats, and checks that their readers' tests share."""
