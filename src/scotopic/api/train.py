@@ -15,6 +15,8 @@ from scotopic.devices.memory import running_out_of_memory
 from scotopic.errors import InputError
 from scotopic.messages import show, warnings_among, with_levels
 from scotopic.models.float32 import without_tf32
+from scotopic.options.checks import Options
+from scotopic.options.data import DATA_OPTIONS
 from scotopic.options.keywords import TrainKeywords
 from scotopic.options.models import check_allowed
 from scotopic.planning.earlier_runs import after_other_runs, together
@@ -26,7 +28,8 @@ from scotopic.planning.resume import earlier_run, shared
 from scotopic.reports.words import training_plan
 from scotopic.runs.config import Record, write_config
 from scotopic.runs.folder import CHECKPOINT_BEFORE, CONFIG, CURVES, RUN_FILES, Run
-from scotopic.runs.models import DataHashes, read_model
+from scotopic.runs.legacy.reading import format_in_use, reading_as
+from scotopic.runs.models import STORED_DATA_OPTIONS, DataHashes, SavedModel, read_model
 from scotopic.runs.origin import Origin, model_hashes
 from scotopic.runs.output import Output
 from scotopic.runs.results import Facts
@@ -93,6 +96,8 @@ def train(
         earlier = shared(
             earlier_run(output.path, trusted) if resume and found else None, cluster, folder
         )
+        first_format = earlier.record.first_format if earlier else format_in_use()
+        stack.enter_context(reading_as(first_format))
         given = without_converted(given, earlier.record.notes if earlier else ())
         wanted = earlier.continued_with(given) if earlier else with_task(data, given)
         named_by = config if "model" in given else given.get("weights")
@@ -113,7 +118,7 @@ def train(
             plan,
             output.path if earlier else None,
             cluster,
-            lambda run: task.images_seen(read_model(run, task.config, allow_code=True), data),
+            lambda run: task.images_seen(_for_this_data(run, task.config, wanted), data),
         )
         warn_if_slow(plan.options)
         resolved, method = plan.options, given.get("method", "auto")
@@ -126,6 +131,7 @@ def train(
             warnings_among(plan.notes),
             model_hashes(wanted),
             Origin.of(folder),
+            first_format,
         )
         if earlier:
             earlier.check_data(plan.fingerprints)
@@ -138,7 +144,8 @@ def train(
         stack.enter_context(running_out_of_memory(resolved, cluster.shard.size))
         state = earlier.checkpoint if earlier else None
         workload = plan.workload()
-        workload.data_hashes = DataHashes(record.fingerprints, plan.test.split.fingerprint())
+        held_out = plan.test.split.fingerprint()
+        workload.data_hashes = DataHashes(record.fingerprints, held_out, first_format)
         with phase("Building the network"):
             trainer = Trainer(resolved, workload, cluster, state)
         if cluster.leads:
@@ -159,6 +166,14 @@ def train(
                 plan.write_results(output.path, model, facts)
             (output.path / CHECKPOINT_BEFORE).unlink(missing_ok=True)
     return Run(folder)
+
+
+def _for_this_data(run: str, kind: type[Any], options: Options) -> SavedModel[Any]:
+    """Read another run's model, and add the options for reading data that no model stores."""
+    saved = read_model(run, kind, allow_code=True)
+    unstored = options.keys() & DATA_OPTIONS.keys() - set(STORED_DATA_OPTIONS)
+    added = {name: options[name] for name in unstored}
+    return replace(saved, data_options={**saved.data_options, **added})
 
 
 def _alike(plan: Plan[Any, Any], cluster: Cluster) -> Plan[Any, Any]:

@@ -1,8 +1,9 @@
 """`evaluate`: open a model, find the images that it has not seen, and score it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Generic
 
@@ -12,8 +13,9 @@ from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
 from scotopic.data.context import LoadContext, inheriting
 from scotopic.data.datasets import groups
+from scotopic.data.datasets.annotations.negatives import has_empty_class
 from scotopic.data.datasets.dataset import ImageDataset
-from scotopic.data.datasets.layouts import Data, source_of
+from scotopic.data.datasets.layouts import Data, path_of, source_of
 from scotopic.data.datasets.provenance import settle_copies_white
 from scotopic.data.datasets.sources import Source, all_of
 from scotopic.data.datasets.white import for_model
@@ -44,10 +46,13 @@ from scotopic.pipeline.results import note_resizing, note_units, write_findings
 from scotopic.pipeline.task import EvaluationRequest
 from scotopic.planning.noise import check_shape, kept_noise, note_suite, sensor_of
 from scotopic.runs.folder import EVALUATION_FILES
+from scotopic.runs.legacy.reading import own_source, with_present_crops
 from scotopic.runs.models import STORED_DATA_OPTIONS
 from scotopic.runs.results import DataDescription, Facts
 
 log = logging.getLogger(__name__)
+
+WithTargets = Callable[[ImageDataset], ImageDataset]
 
 
 @dataclass(frozen=True)
@@ -123,10 +128,11 @@ def prepare_evaluation(task: ImageTask[S], request: EvaluationRequest) -> Evalua
     device = _device(given.pop("device", "auto"), graph)
     used: Options = {**noise_of(evaluated, given), **given}
     check_noise(used)
-    source = source_like(request.data, given, evaluated.data_options if evaluated else {})
-    source = replace(source, with_targets=task.with_targets)
     if evaluated is None:
+        source = replace(source_like(request.data, given, {}), with_targets=task.with_targets)
         evaluated, source = evaluated_foreign(name, graph, given, source)
+    else:
+        source, evaluated = source_to_score(request.data, given, evaluated, task.with_targets)
     check_target(given, evaluated.classes)
     if used["corruption"] != NONE and "ladder" not in used:
         used = {**used, "ladder": ladder_for(*evaluated.shape[1:])}
@@ -191,6 +197,44 @@ def source_like(data: Data, given: Options, of_the_run: Options) -> Source:
         first = next(iter(source.listings.values()))
         settle_copies_white(of_the_run.get("white_level"), first, source.context)
     return source
+
+
+def source_for_model(
+    data: Data,
+    given: Options,
+    evaluated: EvaluatedModel,
+    with_targets: WithTargets = lambda dataset: dataset,
+) -> tuple[Source, EvaluatedModel]:
+    """List the data for a model. Also return the model, whose record then covers these crops."""
+    listed = partial(_listed_for, data, given, evaluated, with_targets)
+    source, seen = listed(), evaluated.images.seen
+    if seen and path_of(data):
+        seen = with_present_crops(seen, listed, evaluated.record.first_format, evaluated.shape)
+    return source, replace(evaluated, images=replace(evaluated.images, seen=seen))
+
+
+def source_to_score(
+    data: Data,
+    given: Options,
+    evaluated: EvaluatedModel,
+    with_targets: WithTargets = lambda dataset: dataset,
+) -> tuple[Source, EvaluatedModel]:
+    """List the data as `source_for_model` does, but a run's own data exactly as the run had it."""
+    listed, record = partial(_listed_for, data, given, evaluated, with_targets), evaluated.record
+    if path_of(data) and (
+        own := own_source(listed, record.first_format, evaluated.shape, record.fingerprints)
+    ):
+        return own, evaluated
+    return source_for_model(data, given, evaluated, with_targets)
+
+
+def _listed_for(
+    data: Data, given: Options, evaluated: EvaluatedModel, with_targets: WithTargets
+) -> Source:
+    """List the data, without an export's empty images if the model has no class for them."""
+    unknown = {} if has_empty_class(evaluated.classes) else {"empty_class": NONE}
+    source = source_like(data, given, {**unknown, **evaluated.data_options})
+    return replace(source, proportions=evaluated.proportions, with_targets=with_targets)
 
 
 def eval_set_of(

@@ -22,6 +22,7 @@ from scotopic.options.data import NONE, data_options
 from scotopic.options.evaluate import NUMBERS
 from scotopic.pipeline.dividing import SplitRules, divide
 from scotopic.pipeline.image_task import ImageTask
+from scotopic.runs.legacy.reading import reading_as, with_present_crops
 from scotopic.runs.models import SavedModel
 
 
@@ -53,7 +54,8 @@ def held_out(
 def training_of(evaluated: EvaluatedModel, given: Source) -> Training[ImageDataset]:
     def read(path: str | None) -> dict[str, ImageDataset]:
         context = LoadContext(data_options(evaluated.data_options))
-        source = given if path is None else Source.of(path, context)
+        with reading_as(evaluated.record.first_format):
+            source = given if path is None else Source.of(path, context)
         source = replace(source, proportions=evaluated.proportions, with_targets=given.with_targets)
         return source.read(evaluated.shape)
 
@@ -73,9 +75,15 @@ def training_of(evaluated: EvaluatedModel, given: Source) -> Training[ImageDatas
 def images_seen(
     task: ImageTask[S], saved: SavedModel[ModelConfig], data: Data
 ) -> SeenImages | None:
-    source = inheriting(saved.data_options, {}, lambda context: Source.of(data, context))
-    source = replace(source, with_targets=task.with_targets)
-    return training_of(evaluated_saved(saved), source).before_going_on()
+    """Find which images a model has seen, for a new run on `data` that starts from it."""
+    evaluated = evaluated_saved(saved)
+
+    def listed() -> Source:
+        source = inheriting(saved.data_options, {}, lambda context: Source.of(data, context))
+        return replace(source, proportions=evaluated.proportions, with_targets=task.with_targets)
+
+    seen = saved.images.seen or training_of(evaluated, listed()).before_going_on()
+    return seen and with_present_crops(seen, listed, saved.record.first_format, evaluated.shape)
 
 
 def _named(split: ImageDataset, source: Source, evaluated: EvaluatedModel) -> ImageDataset:

@@ -37,5 +37,5 @@ class Outline:
 IMAGE_OPTIONS = (
     *("image_size", "shift", "freeze", "network_size", "exposure", "width", "label_smoothing"),
     *("spare", "night_camera", "robust_light", "every", "keep_proportions", "label_column"),
-    *("severity_column", "box_columns", "empty_class", "legacy_annotations"),
+    *("severity_column", "box_columns", "empty_class"),
 )

@@ -13,6 +13,7 @@ from scotopic.errors import InputError
 from scotopic.options.data import NONE
 from scotopic.planning.plan import Plan
 from scotopic.runs.folder import MODEL
+from scotopic.runs.legacy.reading import has_earlier_rules
 from scotopic.runs.models import read_model
 from scotopic.runs.weights import names_run
 from scotopic.training.distributed.cluster import Cluster
@@ -40,13 +41,16 @@ def _seen_by(
 ) -> SeenImages | None:
     """If the start of a `resumed` run is gone, its own record lists them too.
 
-    `find` is for a run that does not record them.
+    `find` is for a run that does not record them, or that took other crops from the same files.
     """
     if weights and weights != NONE and resumed and not Path(weights).expanduser().exists():
         weights = str(resumed / MODEL)
     seen = None
     if cluster.leads and weights and names_run(weights):
-        seen = read_model(weights, dict, allow_code=True).images.seen or find(weights)
+        saved = read_model(weights, dict, allow_code=True)
+        seen = saved.images.seen
+        if not seen or has_earlier_rules(saved.record.first_format):
+            seen = find(weights) or seen
     entry = cluster.first(seen and seen.entry())
     return SeenImages.read(entry) if entry else None
 

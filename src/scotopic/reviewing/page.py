@@ -17,11 +17,12 @@ from scotopic.data.inputs.unlabelled import read_unlabelled, unlabelled_rows
 from scotopic.data.pixels.resizing import shrunk_size
 from scotopic.data.pixels.tensors import stretched
 from scotopic.errors import InputError
+from scotopic.evaluation.evaluated_model import evaluated_saved
 from scotopic.evaluation.writing import png_of
 from scotopic.messages import show
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
-from scotopic.pipeline.evaluate import source_like
+from scotopic.pipeline.evaluate import source_for_model
 from scotopic.pipeline.review_results import ReviewedImage, ReviewResults
 from scotopic.pipeline.task import ReviewRequest
 from scotopic.reports.pages import write_page
@@ -44,7 +45,7 @@ def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResu
     if data and table.exists() and table.resolve() in (data.resolve(), data.resolve() / REVIEW):
         raise InputError(f"{table} is the data, and would be replaced. Choose another --out.")
     read_rows(table)  # Refuse an unreadable table now, before the work is done.
-    source = source_like(request.data, given, saved.data_options)
+    source, evaluated = source_for_model(request.data, given, evaluated_saved(saved))
     context, (channels, height, width) = source.context, config.shape
     paths = given.get("unlabelled", ())
     rows = unlabelled_rows(paths, source.listings, saved.cropping, context)
@@ -54,7 +55,7 @@ def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResu
     show(context.notes)
     output.create()
     model = saved.build(ImageModel).to(request.device)
-    seen = saved.images.seen
+    seen = evaluated.images.seen
     if seen and saved.earlier_head:
         seen = seen.all_trained()
     findings = reviewed(model, splits, frames, seen, given)

@@ -30,6 +30,7 @@ class Record:
     warnings: list[str] = field(default_factory=list)  # Those among the notes.
     models: dict[str, str] = field(default_factory=dict)  # Hashes of --teacher and --weights.
     origin: Origin = field(default_factory=Origin)
+    first_format: int = FORMAT  # That in which the run began. Resuming keeps it.
 
 
 def write_config(path: Path, options: Options, record: Record) -> None:
@@ -68,9 +69,11 @@ def read_document(path: Path, tables: Sequence[str]) -> dict[str, Any]:
 
 def read_record(path: Path) -> Record:
     """Read a run's record, with the present path of its data."""
+    document = _read(path)
     try:
-        record = TypeAdapter(Record).validate_python(_read(path).get("record"))
-    except ValidationError:
+        fields = {"first_format": document.get("format", FORMAT), **document["record"]}
+        record = TypeAdapter(Record).validate_python(fields)
+    except (KeyError, TypeError, ValidationError):
         raise InputError(
             f"{path} has no whole [record] table, so it is not a run's own config. "
             "Give the folder that scotopic train wrote."

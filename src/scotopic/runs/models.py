@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
@@ -21,6 +21,7 @@ from scotopic.options.models import check_allowed
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.options.train import COMMON_OPTIONS, TrainOptions
 from scotopic.runs.config import read_options, read_record
+from scotopic.runs.files import FORMAT
 from scotopic.runs.folder import CHECKPOINT, CONFIG, MODEL, RESULTS
 from scotopic.runs.legacy.cropping import cropping_from_data
 from scotopic.runs.legacy.migrations import migrated_model, migrated_reading, migrated_weights
@@ -57,6 +58,7 @@ class DataHashes:
 
     fingerprints: dict[str, str]  # Of the data as it was found.
     held_out: str  # The fingerprint of the test split.
+    first_format: int = FORMAT  # That in which the run began.
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class RunRecord:
     fingerprints: dict[str, str] = field(default_factory=dict)
     report_by: tuple[str, ...] = ()
     data: str = ""  # Its path.
+    first_format: int = FORMAT  # That in which the run began.
 
 
 def run_record(model: Path) -> RunRecord:
@@ -75,7 +78,7 @@ def run_record(model: Path) -> RunRecord:
         if model.name == MODEL:
             names = read_options(config).get("report_by", ())
             record = read_record(config)
-            return RunRecord(record.fingerprints, tuple(names), record.data)
+            return RunRecord(record.fingerprints, tuple(names), record.data, record.first_format)
     except NewerFormatError:  # Going on would score the images that it trained on.
         raise
     except InputError:  # No config, or another program's.
@@ -118,11 +121,13 @@ class SavedModel(Generic[B]):
     def record(self) -> RunRecord:
         """What its run folder says of it; or away from there, what its own file does."""
         if "record" in self.document:  # An export.
-            return self.entry("record", RunRecord)
-        record = run_record(self.path)
-        if not self.hashes or record.fingerprints == self.hashes.fingerprints:
-            return record
-        return RunRecord(self.hashes.fingerprints)
+            record = self.entry("record", RunRecord)
+        else:
+            record = run_record(self.path)
+            if self.hashes and record.fingerprints != self.hashes.fingerprints:
+                record = RunRecord(self.hashes.fingerprints, first_format=self.hashes.first_format)
+        stored_format = self.document.get("format", FORMAT)
+        return replace(record, first_format=min(record.first_format, stored_format))
 
     @cached_property
     def hashes(self) -> DataHashes | None:

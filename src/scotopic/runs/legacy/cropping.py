@@ -11,6 +11,7 @@ from scotopic.data.io.images import FileImages
 from scotopic.errors import InputError
 from scotopic.options.checks import Options
 from scotopic.options.data import data_options
+from scotopic.runs.legacy.reading import reading_as
 
 
 def cropping_from_data(
@@ -19,7 +20,7 @@ def cropping_from_data(
     """Read the table at `data` that the model trained on, if it is still there."""
     if document.get("format") != 1 or not data:
         return None
-    with suppress(InputError):
+    with suppress(InputError), reading_as(1):
         context = LoadContext(data_options({**options, "skip_unreadable": True}))
         if is_manifest(Path(data), context):
             train = list_manifest(Path(data), context).get("train")

@@ -19,20 +19,13 @@ _ADDED_TO_RESTORERS = {"noisy": False, "neighbours": 0, "brightness": "fixed", "
 # Format 1 took any column named severity for darkness, and recorded that only in this note.
 _DARKNESS_NOTE = "The column severity says how dark each image is already"
 _DARKNESS = {"severity_column": "severity"}
-# These notes show that a run before format 3 read data which is read otherwise today.
-_READING_BY_NOTE: dict[str, dict[str, Any]] = {
-    "The labels are read as ": {"legacy_annotations": True},
-    " folder are trained on, as no other is a split": {"split_column": "none"},
-}
 
 
 def migrated_options(options: Options, stored_format: int, notes: Iterable[object] = ()) -> Options:
     """Complete an earlier run's options, so that today's defaults do not fill what it lacked."""
     later = (values for number, values in _ADDED.items() if number > stored_format)
     added = {name: value for values in later for name, value in values.items()}
-    noted = "\n".join(map(str, notes))
-    added |= _earlier_reading(noted) if stored_format < 3 else {}
-    if stored_format == 1 and _DARKNESS_NOTE in noted:
+    if stored_format == 1 and any(_DARKNESS_NOTE in str(note) for note in notes):
         added |= _DARKNESS
     if stored_format == 1 and "image_size" in options:
         added |= _ADDED_TO_CLASSIFIERS
@@ -47,12 +40,6 @@ def migrated_options(options: Options, stored_format: int, notes: Iterable[objec
     return migrated
 
 
-def _earlier_reading(notes: str) -> dict[str, Any]:
-    """Return the options that select the rows and splits which a run with these notes had."""
-    found = (options for note, options in _READING_BY_NOTE.items() if note in notes)
-    return {name: value for options in found for name, value in options.items()}
-
-
 def _would_enlarge(options: Options) -> bool:
     """Before format 3, a `network_size` above the images' own had no effect on `dinov2`."""
     sides = re.findall(r"\d+", str(options.get("image_size")))
@@ -65,7 +52,7 @@ def migrated_checkpoint(state: dict[str, Any], stored_format: int, path: Path) -
     """A study's checkpoint has no options."""
     if "options" not in state:
         return state
-    notes = _config_beside(path) if stored_format < 3 else []
+    notes = _config_beside(path) if stored_format == 1 else []
     return state | {"options": migrated_options(state["options"], stored_format, notes)}
 
 
@@ -74,8 +61,6 @@ def migrated_reading(options: Options, document: Mapping[str, Any], path: Path) 
 
     Away from its run folder, only its groups tell whether a column held severities.
     """
-    if document.get("format") in (1, 2):
-        options = _earlier_reading("\n".join(_config_beside(path))) | dict(options)
     if document.get("format") != 1:
         return dict(options)
     counts = document.get("counts")

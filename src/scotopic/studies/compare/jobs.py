@@ -7,7 +7,7 @@ import sys
 import time
 import traceback
 from collections.abc import Generator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Final
 
@@ -21,7 +21,9 @@ from scotopic.errors import DivergenceError, InputError, TrainingError
 from scotopic.evaluation.eval_set import FULL_TEST
 from scotopic.options.checks import Options
 from scotopic.reports.comparison_results import Status
+from scotopic.runs.files import FORMAT
 from scotopic.runs.folder import RESULTS
+from scotopic.runs.legacy.reading import reading_as
 
 FINISHED: Final = "finished"
 DIVERGED: Final = "diverged"
@@ -34,6 +36,7 @@ class Job:
     folder: str
     options: Options
     tests: dict[str, Options]  # The options of `evaluate`, by the folder for its results.
+    formats: dict[str, int] = field(default_factory=dict)  # `first_format`, by folder.
 
     @property
     def trained(self) -> bool:
@@ -67,11 +70,13 @@ def attempt(job: Job, data: Data, *, progress: bool) -> Ending:
     token = FULL_TEST.set(True)
     try:
         if not job.trained:
-            train(data, job.folder, resume=True, progress=progress, **job.options)
+            with reading_as(job.formats.get(job.folder, FORMAT)):
+                train(data, job.folder, resume=True, progress=progress, **job.options)
         for folder, test in job.tests.items():
             if not Path(folder, RESULTS).exists():
                 given = {"data": data, "device": job.options.get("device"), **test}
-                evaluate(job.folder, out=folder, overwrite=True, allow_code=True, **given)
+                with reading_as(job.formats.get(folder, FORMAT)):
+                    evaluate(job.folder, out=folder, overwrite=True, allow_code=True, **given)
     except DivergenceError as error:
         return Ending(DIVERGED, str(error).partition(" Lower ")[0])
     except (InputError, TrainingError, OSError) as error:

@@ -22,6 +22,7 @@ from scotopic.planning.noise import check_shape
 from scotopic.planning.plan import Plan
 from scotopic.runs.files import FORMAT, read_json, write_json
 from scotopic.runs.legacy.migrations import migrated_options
+from scotopic.runs.legacy.reading import reading_as
 from scotopic.runs.origin import Origin, check_same_models, model_hashes
 from scotopic.runs.splits import NO_RECORD
 from scotopic.studies.compare.search import trials_of
@@ -84,6 +85,8 @@ class Comparison:
     data: dict[str, Any]
     notes: list[str]
     origin: Origin = field(default_factory=Origin)
+    first_format: int = FORMAT  # That in which the comparison began.
+    test_formats: dict[str, int] = field(default_factory=dict)  # The same, for each test set.
 
 
 def write_plan(folder: Path, plan: Comparison) -> None:
@@ -103,7 +106,10 @@ def read_plan(folder: Path) -> Comparison:
         name: replace(arm, resolved=migrated_options(arm.resolved, document["format"], plan.notes))
         for name, arm in plan.arms.items()
     }
-    return _with_paths_found(replace(plan, arms=arms), folder)
+    first_format = min(plan.first_format, document["format"])
+    test_formats = dict.fromkeys(plan.spec.tests, document["format"]) | plan.test_formats
+    plan = replace(plan, arms=arms, first_format=first_format, test_formats=test_formats)
+    return _with_paths_found(plan, folder)
 
 
 def _with_paths_found(plan: Comparison, folder: Path) -> Comparison:
@@ -137,9 +143,11 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
     if earlier:
         _check_continues(spec, earlier.spec)
     arms, notes = dict(earlier.arms) if earlier else {}, []
+    first_format = earlier.first_format if earlier else FORMAT
+    test_formats = dict.fromkeys(spec.tests, FORMAT) | (earlier.test_formats if earlier else {})
     untimed: dict[str, Plan[Any, Any]] = {}
     for name, given in sorted(spec.arms.items(), key=lambda arm: _precedence(arm[1])):
-        with _naming_the_arm(name):
+        with _naming_the_arm(name), reading_as(first_format):
             options = arms[name].options(given) if name in arms else {**_alike(arms), **given}
             check_same_models(arms[name].models if name in arms else {}, options, "the comparison")
             prepared = task_named(options.get("task")).plan(
@@ -159,7 +167,10 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
         trials = trials_of(given, resolved, spec.search)
         arms.setdefault(name, Arm(given, resolved, trials, models=model_hashes(resolved)))
         notes += prepared.notes
-    prints = {name: _checked_test(name, test, prepared) for name, test in spec.tests.items()}
+    prints = {}
+    for name, test in spec.tests.items():
+        with reading_as(test_formats[name]):
+            prints[name] = _checked_test(name, test, prepared)
     for name, before in (earlier.test_fingerprints if earlier else {}).items():
         if prints[name] != before:
             raise InputError(f"The test set {name} has changed. Put it back, or start anew.")
@@ -191,7 +202,10 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
             f"The arms have different networks ({some(sorted(chosen))}), since auto chooses its "
             "own. To compare the methods alone, give --model."
         )
-    return Comparison(spec, arms, prepared.fingerprints, prints, dict(prepared.description), notes)
+    found = prepared.fingerprints, prints, dict(prepared.description)
+    return Comparison(
+        spec, arms, *found, notes, first_format=first_format, test_formats=test_formats
+    )
 
 
 def _check_same_groups(name: str, groups: Sequence[str] | None, earlier: Comparison) -> None:

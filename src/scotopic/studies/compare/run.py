@@ -160,13 +160,13 @@ class _Runner:
             options["epochs"] = self._plan.arms[name].epochs(trial, spec.budget)
         searched = len(self._trials[name]) > 1
         run = Path(folder_name(name), f"trial-{index}-" * searched + f"seed-{seed}")
-        tests = {
-            str(self._folder / "tests" / folder_name(test) / run): values
-            for test, values in spec.tests.items()
-            if tested
-        }
+        folder = str(self._folder / "runs" / run)
+        tests, formats = {}, {folder: self._plan.first_format}
+        for test in spec.tests if tested else ():
+            out = str(self._folder / "tests" / folder_name(test) / run)
+            tests[out], formats[out] = spec.tests[test], self._plan.test_formats[test]
         title = f"{name}, " + f"trial {index}, " * searched + f"seed {seed}"
-        job = Job(title, str(self._folder / "runs" / run), options, tests)
+        job = Job(title, folder, options, tests, formats)
         if spec.budget and (problem := self._plan.arms[name].problem):
             self._endings[job.folder] = Ending(FAILED, f"Its steps could not be timed: {problem}.")
         return job

@@ -22,7 +22,7 @@ from scotopic.models.image_model import ImageModel, starting_network
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
 from scotopic.options.noise_conflicts import check_noise
-from scotopic.pipeline.evaluate import eval_set_of, noise_of, source_like
+from scotopic.pipeline.evaluate import eval_set_of, noise_of, source_to_score
 from scotopic.pipeline.held_out import held_out
 from scotopic.planning.noise import check_shape
 from scotopic.runs.config import read_options
@@ -36,7 +36,7 @@ def diagnose(runs: RunsToDiagnose[ModelConfig]) -> Setting:
     if used["corruption"] != NONE and "ladder" not in used:
         used = {**used, "ladder": ladder_for(*first.shape[1:])}
     check_shape(used, first.shape)
-    source = source_like(runs.data, runs.given, first.data_options)
+    source, first = source_to_score(runs.data, runs.given, first)
     eval_set, used = eval_set_of(
         held_out(source, first, validation=False)[0], source, first, used, LABELS
     )

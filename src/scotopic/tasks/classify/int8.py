@@ -19,7 +19,7 @@ from scotopic.exporting.int8 import in_eight_bits
 from scotopic.models.config import ModelConfig
 from scotopic.models.onnx_model import OnnxModel
 from scotopic.models.onnx_network import OnnxNetwork
-from scotopic.pipeline.evaluate import fitted_to, source_like
+from scotopic.pipeline.evaluate import fitted_to, source_to_score
 from scotopic.pipeline.held_out import held_out
 from scotopic.runs.models import SavedModel
 
@@ -72,7 +72,7 @@ def _validation(saved: SavedModel[ModelConfig], data: Data | None) -> ImageDatas
         raise InputError(
             "--int8 is checked on labelled images, and the run names none. Give --data."
         )
-    source = source_like(data, {}, evaluated.data_options)
+    source, evaluated = source_to_score(data, {}, evaluated)
     # Even validation images that the last layer has seen are better to choose on than the test.
     test, val = held_out(source, replace(evaluated, fitted_validation=False), validation=True)
     return sample(

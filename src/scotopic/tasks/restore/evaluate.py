@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from scotopic.corruptions.base import ladder_for
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets import groups
+from scotopic.data.datasets.dataset import fingerprints
 from scotopic.data.datasets.layouts import Data, source_of
+from scotopic.data.names import SPLITS
 from scotopic.data.splits.seen import SeenImages
 from scotopic.devices.device import choose_device
 from scotopic.errors import InputError
@@ -21,6 +24,7 @@ from scotopic.options.noise_conflicts import check_noise
 from scotopic.pipeline.task import EvaluationRequest
 from scotopic.planning.noise import kept_noise
 from scotopic.runs.folder import EVALUATION_FILES
+from scotopic.runs.legacy.reading import has_earlier_rules, reading_as
 from scotopic.runs.models import SavedModel, read_model
 from scotopic.runs.results import Facts
 from scotopic.tasks.restore.data.listing import PairListings
@@ -78,7 +82,7 @@ def pair_eval_set(
     used = kept_noise(saved.training, given) | {"seed": saved.seed} | dict(given)
     used.pop("device", None)
     check_noise(used)
-    listings, context = pairs_like(data, given, saved.data_options)
+    listings, context = _listed(saved, data, given)
     inputs, targets = saved.config.inputs, saved.config.targets
     test = _test_pairs(listings, saved, context)
     test = for_model(test, (inputs.levels, targets.levels), inputs.black, context)
@@ -111,6 +115,22 @@ def pair_eval_set(
     return eval_set, used, context
 
 
+def _listed(
+    saved: SavedModel[RestorerConfig], data: Data, given: Options
+) -> tuple[PairListings, LoadContext]:
+    """List the data. If it is the run's own, it gets the splits that the run found in it."""
+    listings, context = pairs_like(data, given, saved.data_options)
+    known = {name: value for name, value in saved.record.fingerprints.items() if name in SPLITS}
+    if has_earlier_rules(saved.record.first_format) and listings.keys() > known.keys():
+        with reading_as(saved.record.first_format), suppress(InputError):
+            own, own_context = pairs_like(data, given, saved.data_options)
+            if own.keys() == known.keys():
+                found = read_pairs(own, LoadContext(own_context.options), saved.config.channels)
+                if fingerprints(found) == known:
+                    return own, own_context
+    return listings, context
+
+
 def _test_pairs(
     listings: PairListings, saved: SavedModel[RestorerConfig], context: LoadContext
 ) -> Pairs:
@@ -125,6 +145,8 @@ def _test_pairs(
 
 
 def images_seen(saved: SavedModel[RestorerConfig], data: Data) -> SeenImages | None:
+    if saved.images.seen:
+        return saved.images.seen
     return _training(saved, *pairs_like(data, {}, saved.data_options)).before_going_on()
 
 
@@ -142,7 +164,8 @@ def _training(
         return splits | {"test": without_blanks(splits["test"])} if held_out else None
 
     def read(path: str | None) -> Mapping[str, Pairs]:
-        listed = (listings, context) if path is None else pairs_like(path, {}, options)
+        with reading_as(saved.record.first_format):
+            listed = (listings, context) if path is None else pairs_like(path, {}, options)
         return read_pairs(*listed, saved.config.channels)
 
     return Training(stored, saved.record, saved.hashes, options, together, as_the_run_cut, read)

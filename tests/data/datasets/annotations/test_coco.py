@@ -5,6 +5,7 @@ import pytest
 
 import scotopic
 from scotopic import InputError
+from scotopic.runs.legacy.reading import reading_as
 
 from helpers import UNTRIED, labels_of, plan
 
@@ -95,8 +96,8 @@ def test_cvats_rotation_turns_a_box_about_its_centre(scene, rotation, box):
     turned = CAT | {"bbox": [14, 9, 12, 2], "attributes": {"rotation": rotation}}
     scene.write("annotations/instances_default.json", coco(turned))
     assert scene.boxes() == [pytest.approx(box, abs=1e-3)]
-    assert scene.boxes(legacy_annotations=True) == [(14, 9, 26, 11)]
-    assert scene.noted("--no-legacy-annotations")
+    with reading_as(2):
+        assert scene.boxes() == [(14, 9, 26, 11)]
 
 
 def camera_traps(scene, count, *boxes):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import scotopic
-from scotopic.runs.legacy.migrations import migrated_options
+from scotopic.runs.legacy.reading import reading_as
 
 from helpers import QUICK, UNTRIED, labels_of
 
@@ -53,7 +53,8 @@ def test_an_image_without_boxes_is_cropped_like_the_objects(scene, form):
     write(scene, EXPORTS[form], COPY if form == "Roboflow" else "b.png")
     assert scene.crops() == {"train": [scene.CAT, EMPTY]}
     assert scene.crops(empty_class="none") == {"train": [scene.CAT]}
-    assert scene.crops(legacy_annotations=True) == {"train": [scene.CAT]}
+    with reading_as(2):
+        assert scene.crops() == {"train": [scene.CAT]}
     whole = scene.crops(empty_class="blank", box_columns="none")
     assert whole["train"][1] == ("blank", (20, 40), {0})
 
@@ -104,18 +105,3 @@ def test_a_run_learns_the_empty_class(scene, backgrounds):
     run = scotopic.train(data, scene.root / "run", **QUICK | UNTRIED | {"epochs": 1})
     assert list(run.results["data"]["classes"]) == ["cat", "empty"]
     assert sum(run.results["data"]["splits"].values()) == 12 + backgrounds
-
-
-@pytest.mark.parametrize(
-    ("note", "added"),
-    [
-        ("The labels are read as YOLO.", {"legacy_annotations": True}),
-        (
-            "The paths under a test folder are trained on, as no other is a split's.",
-            {"split_column": "none"},
-        ),
-    ],
-)
-def test_a_run_of_format_2_keeps_the_rows_that_it_had(note, added):
-    assert migrated_options({}, 2, [{"notes": [note]}]) == added
-    assert migrated_options({}, 3, [{"notes": [note]}]) == migrated_options({}, 2) == {}

@@ -1,6 +1,7 @@
 import pytest
 
 from scotopic import InputError
+from scotopic.runs.legacy.reading import reading_as
 
 
 def thing(name, *box, inner=""):
@@ -58,7 +59,8 @@ def test_cvat_rotates_boxes_counts_from_zero_and_names_its_subsets(scene):
         scene.write(f"ImageSets/Main/{subset}.txt", name)
     assert scene.boxes() == [(19, 4, 21, 16)]
     assert list(scene.splits()) == ["train", "val"]
-    assert scene.boxes(legacy_annotations=True) == [(13, 8, 26, 11), (0, 0, 5, 5)] * 2
+    with reading_as(2):
+        assert scene.boxes() == [(13, 8, 26, 11), (0, 0, 5, 5)] * 2
 
 
 def test_cvats_labelme_xml_has_polygons_and_rotations(scene):

@@ -22,6 +22,7 @@ from scotopic.data.datasets.annotations.geometry import Corners, around, around_
 from scotopic.data.datasets.annotations.masks import around_coco_mask
 from scotopic.data.datasets.annotations.rows import Row, is_set, note_left_out, table_of
 from scotopic.data.datasets.manifests.table import Table, quoted
+from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.walk import subfolders
 from scotopic.data.names import SPLIT_NAMES, words_of
 from scotopic.errors import InputError
@@ -117,7 +118,7 @@ def _outline(fields: Mapping[str, Any]) -> Corners | None:
             return around_coco_mask(shape["counts"], shape["size"][0])
         if shape:
             return around([number for polygon in shape for number in polygon])
-        if keypoints:
+        if keypoints and not EARLIER_RULES.get():
             triples = zip(keypoints[::3], keypoints[1::3], keypoints[2::3], strict=True)
             return around(
                 [number for *point, flag in triples if flag for number in point] or (0, 0)
@@ -165,7 +166,7 @@ def _rows(document: _Document, path: Path, context: LoadContext) -> Iterator[Row
         if names and category is not None and category not in names:
             problem = f"no category has the id {quoted(category)}"
             raise InputError(f"{path}, {place}: {problem}. Correct it, or export it again.")
-        if context.options.legacy_annotations:
+        if EARLIER_RULES.get():
             annotation.attributes = annotation.ignore = None
         if annotation.attributes and annotation.attributes.rotation is None:
             problem = "its attribute rotation is not a number of degrees"

@@ -21,6 +21,7 @@ from scotopic.data.datasets.manifests.columns import is_reserved
 from scotopic.data.datasets.manifests.paths import is_address
 from scotopic.data.datasets.manifests.records import table_of_records
 from scotopic.data.datasets.manifests.table import Table
+from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.walk import is_image
 from scotopic.errors import InputError, some
 from scotopic.options.data import NONE
@@ -74,13 +75,13 @@ def is_label_studio(ends: str) -> bool:
 
 
 def read_tasks(path: Path, context: LoadContext) -> Table:
-    records, places, submitted, legacy = [], [], set[str](), context.options.legacy_annotations
+    records, places, submitted = [], [], set[str]()
     for index, task in enumerate(read_checked(path, list[_Task], FORM, context)):
         place = f"task {task.id:.40}" if task.id else f"tasks[{index}]"
         done = [
             annotation
             for annotation in task.annotations
-            if not annotation.was_cancelled and (legacy or not annotation.skipped)
+            if not annotation.was_cancelled and (not annotation.skipped or EARLIER_RULES.get())
         ]
         submitted.update([place] if done else [])
         for annotation in [one for one in done if one.ground_truth] or done or [_Annotation()]:
@@ -103,7 +104,7 @@ def from_label_studio(table: Table, context: LoadContext) -> Table:
     if not shapes and (flat or not short):
         return table
     ids, cancelled = table.matching(["annotation_id"]), table.matching(["was_cancelled"])
-    if cancelled and not context.options.legacy_annotations:
+    if cancelled and not EARLIER_RULES.get():
         flags = table.column(cancelled[0])
         table = table.only([row for row, flag in enumerate(flags) if not is_set(flag)])
     rows = zip(table.numbers, table.rows, strict=True)
@@ -128,7 +129,7 @@ def _expanded(
             if region.original_width and region.original_height:
                 size = region.original_width, region.original_height
             try:
-                box = region.box(legacy=bool(context.options.legacy_annotations))
+                box = region.box()
             except ValueError as error:
                 raise InputError(f"{table.place(place)}: {error}. Export it again.") from None
             empty &= box is None and not region.labels

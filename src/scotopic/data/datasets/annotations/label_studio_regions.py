@@ -7,6 +7,7 @@ from pydantic import AliasChoices, Field
 from scotopic.data.datasets.annotations.checked import Entry
 from scotopic.data.datasets.annotations.geometry import Corners, around, around_ellipse, clipped
 from scotopic.data.datasets.annotations.masks import around_brush
+from scotopic.data.earlier_rules import EARLIER_RULES
 
 _KINDS = ("rectangle", "polygon", "ellipse", "", "brush", "keypoint", "vector", "bitmask")
 
@@ -42,16 +43,14 @@ class Region(Entry):
     def has_area(self) -> bool:
         return bool(self.rle or self.points or self._corners())
 
-    def box(self, *, legacy: bool) -> Corners | None:
-        """Return the upright box in shares of the image's sides, or None for a point or a choice.
-
-        With `legacy`, a rotated ellipse gets the box of the rectangle that encloses it.
-        """
-        if self.rle and not (legacy and not self.labels):
+    def box(self) -> Corners | None:
+        """Return the upright box in shares of the sides, or None for a point or a choice."""
+        if self.rle and (self.labels or not EARLIER_RULES.get()):
             sides = (self.original_width or 0, self.original_height or 1) * 2
             pixels = around_brush(self.rle, int(sides[0]))
             return clipped(around([edge / side for edge, side in zip(pixels, sides, strict=True)]))
-        points = self.points or (None if legacy else self._ellipse_corners()) or self._corners()
+        ellipse = [] if EARLIER_RULES.get() else self._ellipse_corners()
+        points = self.points or ellipse or self._corners()
         shares = [value / 100 for point in points for value in point]
         return clipped(around(shares)) if shares else None
 

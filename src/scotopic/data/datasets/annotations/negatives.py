@@ -7,7 +7,7 @@ is therefore cropped to a box taken from an annotated one, much as a detector's 
 import math
 import zlib
 from bisect import bisect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from scotopic.data.datasets.manifests.files import ends_of
 from scotopic.data.datasets.manifests.listed import cropped_files
 from scotopic.data.datasets.manifests.sizes import Frame, frames_of, in_pixels
 from scotopic.data.datasets.manifests.table import Table
+from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.formats.decode import Box
 from scotopic.data.names import class_key, own_split_names, split_in
 from scotopic.options.data import NONE
@@ -49,6 +50,11 @@ def with_negatives(tables: Tables, context: LoadContext) -> Tables:
     }
 
 
+def has_empty_class(classes: Iterable[str]) -> bool:
+    """Tell whether one of `classes` has a name that empty images get by default."""
+    return any(class_key(name) in map(class_key, _NAMES) for name in classes)
+
+
 def _class_name(tables: Tables, context: LoadContext) -> str | None:
     """Choose the name of the class, or None if the empty images are to be left out."""
     options = context.options
@@ -57,7 +63,7 @@ def _class_name(tables: Tables, context: LoadContext) -> str | None:
     rows = [cells for table in tables.values() if table.form for cells in table.rows]
     # Where whole images get labels, as in COCO Camera Traps, one without any is not yet labelled.
     labels_images = any(cells[_LABEL] and not any(cells[_BOX]) for cells in rows)
-    if labels_images or options.legacy_annotations or options.label_column not in (None, "label"):
+    if labels_images or EARLIER_RULES.get() or options.label_column not in (None, "label"):
         return None
     taken = {class_key(cells[_LABEL]) for cells in rows}
     return next((name for name in _NAMES if name not in taken), None)

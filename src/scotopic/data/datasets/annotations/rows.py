@@ -8,6 +8,7 @@ from typing import NamedTuple
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.geometry import Corners
 from scotopic.data.datasets.manifests.table import Table, check_cells, cleaned
+from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.names import column_key
 from scotopic.errors import InputError, some
 
@@ -52,7 +53,7 @@ def table_of(
     rows, flat, empty, marked = [], [], set[str](), set[str]()
     for row in found:
         (empty if row.empty else marked).add(cleaned(row.path))
-        if row.track:
+        if row.track and not EARLIER_RULES.get():
             row = row._replace(columns={**row.columns, "track_id": _track_name(row, path)})
         if row.box and not (row.box[0] < row.box[2] and row.box[1] < row.box[3]):
             flat.append(f"row {row.place}" if isinstance(row.place, int) else row.place)

@@ -15,6 +15,7 @@ from scotopic.data.datasets.annotations.xml_files import number_in, read_xml
 from scotopic.data.datasets.manifests.files import read_text
 from scotopic.data.datasets.manifests.paths import Finder
 from scotopic.data.datasets.manifests.table import Table
+from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.walk import files_in, is_image
 from scotopic.data.names import SPLIT_NAMES
 from scotopic.errors import InputError
@@ -33,19 +34,19 @@ def read_voc(path: Path, files: Sequence[Path], context: LoadContext) -> Table:
     """`path` is a folder that holds the XML `files`, or the only one."""
     root, rows, unlisted = path if path.is_dir() else path.parent, [], []
     find, lists = Finder(root), cache(partial(_image_sets, context=context))
-    legacy, from_zero = bool(context.options.legacy_annotations), False
+    from_zero = False
     for file in files:
         element, place = _parsed(file, context), os.path.relpath(file, root)
         image = image_for(file, element.findtext("filename", ""), find)
-        folder = _annotations_folder(file.absolute(), legacy=legacy)
+        folder = _annotations_folder(file.absolute())
         splits = lists(folder.parent / "ImageSets/Main")
         name = file.absolute().relative_to(folder).with_suffix("").as_posix()
         split = splits.get(name, "" if "train" in splits.values() else "train")
         if not split:
             unlisted.append(place)
             continue
-        from_zero |= not legacy and _counts_from_zero(element)
-        for row in _objects(element, file, place, image, legacy=legacy):
+        from_zero |= _counts_from_zero(element) and not EARLIER_RULES.get()
+        for row in _objects(element, file, place, image):
             rows.append(row._replace(columns={"split": split, **row.columns}) if splits else row)
     note_left_out("files that ImageSets/Main does not list", unlisted, path, context)
     # The format counts pixels from 1, with both edges inside. Some tools count from 0 instead.
@@ -57,10 +58,10 @@ def read_voc(path: Path, files: Sequence[Path], context: LoadContext) -> Table:
     return table_of(FORM, path, rows, context, [root])
 
 
-def _annotations_folder(file: Path, *, legacy: bool) -> Path:
+def _annotations_folder(file: Path) -> Path:
     """Find the folder from which the lists name `file`. CVAT keeps the images' subfolders."""
-    above = (folder for folder in file.parents if folder.name == "Annotations" and not legacy)
-    return next(above, file.parent)
+    above = (folder for folder in file.parents if folder.name == "Annotations")
+    return file.parent if EARLIER_RULES.get() else next(above, file.parent)
 
 
 def _parsed(file: Path, context: LoadContext) -> Element:
@@ -100,14 +101,15 @@ def _image_folders(folder: Path) -> Iterator[Path]:
             return
 
 
-def _objects(
-    element: Element, file: Path, place: str, image: str, *, legacy: bool
-) -> Iterator[Row]:
+def _objects(element: Element, file: Path, place: str, image: str) -> Iterator[Row]:
     objects = element.findall("object")
     if not objects:  # A segmented image has its objects in a mask.
         yield Row(place, image, empty=not is_set(element.findtext("segmented")))
     for number, entry in enumerate(objects, 1):
-        where, attributes = f"{place}, object {number}", {} if legacy else _attributes(entry)
+        where, attributes = (
+            f"{place}, object {number}",
+            {} if EARLIER_RULES.get() else _attributes(entry),
+        )
         if is_set(attributes.get("outside")) or is_set(attributes.get("deleted")):
             yield Row(where, image)
             continue
@@ -149,7 +151,7 @@ def _image_sets(folder: Path, context: LoadContext) -> dict[str, str]:
     """Map each image that the lists name to its split. Of two splits, the earlier counts."""
     splits: dict[str, str] = {}
     lists = {"train": "train", "val": "val", "trainval": "train", "test": "test"}
-    if folder.is_dir() and not context.options.legacy_annotations:
+    if folder.is_dir() and not EARLIER_RULES.get():
         stems = (name.removesuffix(".txt") for name in sorted(files_in(folder)))
         lists |= {stem: SPLIT_NAMES[stem.lower()] for stem in stems if stem.lower() in SPLIT_NAMES}
     for name, split in lists.items():

@@ -58,11 +58,8 @@ def read_yolo(path: Path, context: LoadContext) -> Table:
     for image, (orphan, split) in missing.items():
         files[image], splits[image] = Path(orphan), split
     lines = {file: read_text(file, context).splitlines() for file in files.values() if file}
-    if context.options.legacy_annotations:
-        form = LineFormat(config.keypoints, legacy=True)
-    else:
-        numbers = (line.split()[1:] for file in lines for line in lines[file])
-        form = LineFormat.of(numbers, config.keypoints)
+    numbers = (line.split()[1:] for file in lines for line in lines[file])
+    form = LineFormat.of(numbers, config.keypoints)
     # An image without a file is a background if the YAML file lists it, or its neighbours have one.
     rows, annotated = [], {Path(image).parent for image, file in files.items() if file}
     for image, file in files.items():

@@ -12,6 +12,7 @@ import yaml
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.manifests.files import read_text
 from scotopic.data.datasets.manifests.table import quoted
+from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.names import SPLIT_NAMES, SPLITS
 from scotopic.errors import InputError, some
 
@@ -53,7 +54,7 @@ def _listed_names(folders: Iterable[Path], context: LoadContext) -> dict[str, st
 def _yaml_in(folder: Path, context: LoadContext) -> Path | None:
     files = [file for suffix in YAML_SUFFIXES for file in sorted(folder.glob(f"[!.]*{suffix}"))]
     found = [file for file in files if file.stem == "data"] or _with_keys(files, context, "names")
-    if not found and not context.options.legacy_annotations:
+    if not found and not EARLIER_RULES.get():
         found = _with_keys(files, context, "nc", "train")  # A model's file has nc too.
     if len(found) > 1:
         raise InputError(
@@ -122,7 +123,7 @@ def _splits(document: dict[Any, Any], file: Path, context: LoadContext) -> dict[
     base, splits = document.get("path"), dict[str, list[Path]]()
     for split in SPLITS:
         keys = [split, "valid"] if split == "val" else [split]
-        if not context.options.legacy_annotations:  # CVAT writes Train and Validation.
+        if not EARLIER_RULES.get():  # CVAT writes Train and Validation.
             keys += [key for key in document if SPLIT_NAMES.get(str(key).lower()) == split]
         given = next(filter(None, map(document.get, keys)), None)
         for entry in given if isinstance(given, list) else [given]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from scotopic.data.datasets.annotations.geometry import Corners, around, around_centre, clipped
+from scotopic.data.earlier_rules import EARLIER_RULES
 
 _BOX, _TRIANGLE = 4, 6  # The numbers in each.
 _OVERSHOOT = 0.5  # Of a side. A box may leave the image, but larger numbers are not shares.
@@ -28,11 +29,12 @@ class LineFormat:
     has_ids: bool = False  # Some line ends in a whole number above 1, which is no coordinate.
     has_plain_polygons: bool = False  # Some polygon has nothing after it.
     ending_in_one: int = 0  # The count of lines that may end in either a coordinate or an id.
-    legacy: bool = False  # Pairs of numbers are always corners, and there are no ids.
 
     @classmethod
     def of(cls, lines: Iterable[Sequence[str]], keypoints: int | None) -> "LineFormat":
         """Infer the format from all lines, and from `keypoints` if the YAML file gives them."""
+        if EARLIER_RULES.get():  # Pairs of numbers were always corners.
+            return cls(keypoints, has_plain_polygons=True)
         long = []
         for words in lines:
             with suppress(ValueError):  # Reading the line itself will name it.
@@ -63,7 +65,7 @@ class LineFormat:
             raise ValueError("is not in shares of the image, as YOLO's are. Divide by its size.")
         extras = len(numbers) - count
         tracked = _is_id(numbers[-1]) and (extras == 2 or (extras == 1 and self.has_ids))
-        return clipped(box), f"{numbers[-1]:.0f}" if tracked and not self.legacy else ""
+        return clipped(box), f"{numbers[-1]:.0f}" if tracked else ""
 
     def _shape_length(self, numbers: Sequence[float], last_word: str) -> int:
         """Count the numbers that come before any confidence and id."""
@@ -71,7 +73,7 @@ class LineFormat:
             return _BOX + self.keypoints
         if len(numbers) % 2:
             return len(numbers) - 1
-        if len(numbers) > _BOX and not self.legacy and self._ends_in_id(numbers, last_word):
+        if len(numbers) > _BOX and self._ends_in_id(numbers, last_word):
             return len(numbers) - 2
         return len(numbers)
 

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import takewhile
@@ -25,6 +24,7 @@ from scotopic.data.datasets.manifests.listed import files_of as files_of
 from scotopic.data.datasets.manifests.listed import paths_in, usable_rows, with_several_labels
 from scotopic.data.datasets.manifests.table import Table, quoted
 from scotopic.data.datasets.manifests.workbooks import WORKBOOK_SUFFIXES
+from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.limits import MANIFEST
 from scotopic.data.io.walk import files_in, files_under, is_image, subfolders
@@ -58,8 +58,6 @@ def list_manifest(path: Path, context: LoadContext) -> Listings:
     tables = {split: read_labels(manifest, context) for split, manifest in manifests.items()}
     for whole_split, listed in with_negatives(tables, context).items():
         manifest, table = manifests[whole_split], _labelled(listed, context)
-        if table.form and context.options.legacy_annotations:
-            _note_outdated_reading(manifest, table, context)
         if table.form:
             context.choices.append(f"The labels are read as {table.form}.")
         if table.form and not table.rows:
@@ -93,20 +91,6 @@ def list_manifest(path: Path, context: LoadContext) -> Listings:
     for first in list(listings)[:1]:
         listings[first] = replace(listings[first], unlabelled=unlabelled)
     return listings
-
-
-def _note_outdated_reading(manifest: Path, table: Table, context: LoadContext) -> None:
-    """Warn if an earlier run's way of reading an export gives other boxes than today's."""
-    today = LoadContext(replace(context.options, legacy_annotations=False))
-    with suppress(InputError):
-        objects = _labelled(read_labels(manifest, today), today).rows
-        if [cells[:6] for cells in objects] != [cells[:6] for cells in table.rows]:
-            context.note(
-                "legacy",
-                f"The boxes in {manifest} are read as the run read them when it began, which "
-                "misplaces or omits some.",
-                "Train a new run; or to evaluate on other data, give --no-legacy-annotations.",
-            )
 
 
 def _without_labels(rows: _Rows, context: LoadContext) -> list[Unlabelled]:
@@ -338,7 +322,7 @@ def _is_held_out(splits: Sequence[str], labels: Sequence[str]) -> bool:
 
     A folder such as `valid` beside `invalid` is a class, since no other folder has its label.
     """
-    if not {*splits} - {"", "train"}:
+    if not {*splits} - {"", "train"} or EARLIER_RULES.get():
         return False
     pairs = {(bool(split), label) for split, label in zip(splits, labels, strict=False) if label}
     inside = {label for held, label in pairs if held}
