@@ -116,6 +116,15 @@ def test_predict_and_review_take_the_turned_boxes_and_no_others(root, tmp_path, 
     assert boxes == [TURNED] * OBJECTS
 
 
+def test_a_review_of_a_table_with_rotations_is_not_turned_again(root, tmp_path):
+    rows = (f"{root}/new/{n}.png,{'ab'[n % 2]},8,12,24,20,90" for n in range(OBJECTS))
+    header = "path,label,xtl,ytl,xbr,ybr,rotation"
+    (table := tmp_path / "labels.csv").write_text("\n".join([header, *rows]))
+    scotopic.review(root / "run", table, tmp_path / "review")
+    rows = scotopic.predict(root / "run", [tmp_path / "review/review.csv"])
+    assert {tuple(row[3]) for row in rows} == {TURNED}
+
+
 def test_its_config_trains_by_the_present_rules(root, tmp_path):
     run = scotopic.train(root / "own", tmp_path, config=root / "run/config.toml", epochs=1)
     assert list(run.results["data"]["classes"]) == ["a", "b", "empty"]

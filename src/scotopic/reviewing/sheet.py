@@ -18,10 +18,10 @@ from scotopic.data.names import column_key
 from scotopic.options.data import FOLDER, DataOptions
 from scotopic.reviewing.findings import UNLABELLED, Item, Review
 
-# Such columns would compete with the table's own boxes, or rescale them.
+# Such columns would compete with the table's own boxes, or rescale or turn them.
 _OF_BOXES = re.compile(
-    "bbox|box|boundingbox|(bbox|box|image|img|original)?"
-    "([xywh]|[xy](min|max|[012])|left|top|right|bottom|width|height)"
+    "bbox|box|boundingbox|rotation|(bbox|box|image|img|original)?"
+    "([xywh]|[xy](min|max|tl|br|[012])|left|top|right|bottom|width|height)"
 )
 
 

@@ -100,6 +100,20 @@ def test_cvats_rotation_turns_a_box_about_its_centre(scene, rotation, box):
         assert scene.boxes() == [(14, 9, 26, 11)]
 
 
+def test_label_studios_keypoints_are_no_object(scene):
+    scene.frames("a.png")
+    points = DOG | {"keypoints": [20, 10, 2, 28, 18, 2], "num_keypoints": 2}
+    info = {"info": {"contributor": "Label Studio"}}
+    scene.write("result.json", coco(CAT, points) | info)
+    assert scene.crops() == {"train": [scene.CAT]}
+    assert scene.noted("Left out 1 sets of keypoints")
+    with reading_as(2):
+        assert scene.crops() == {"train": [scene.CAT, scene.DOG]}
+    scene.write("result.json", coco(points) | info)
+    with pytest.raises(InputError, match="only Label Studio's keypoints"):
+        scene.crops()
+
+
 def camera_traps(scene, count, *boxes):
     images = [
         {

@@ -1,12 +1,17 @@
 """Images in which an export marks no object form a class of their own."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import scotopic
+from scotopic.data.datasets.annotations.cropping import Cropping
+from scotopic.data.inputs.files import Failures, files_to_label
+from scotopic.data.inputs.unlabelled import unlabelled_rows
 from scotopic.runs.legacy.reading import reading_as
 
-from helpers import QUICK, UNTRIED, labels_of
+from helpers import QUICK, UNTRIED, labels_of, load_context
 
 CAT_LINE = "0 0.2 0.3 0.2 0.4"
 CAT = {"image_id": "a", "category_id": "cat", "bbox": [4, 2, 8, 8]}
@@ -57,6 +62,18 @@ def test_an_image_without_boxes_is_cropped_like_the_objects(scene, form):
         assert scene.crops() == {"train": [scene.CAT]}
     whole = scene.crops(empty_class="blank", box_columns="none")
     assert whole["train"][1] == ("blank", (20, 40), {0})
+
+
+@pytest.mark.parametrize("form", [*EXPORTS, "a detector's table"])
+def test_images_to_label_gain_no_box(scene, form):
+    table = {"found.csv": "path,xmin,ymin,xmax,ymax\na.png,4,2,12,10\nb.png,,,,"}
+    write(scene, EXPORTS.get(form, table), COPY if form == "Roboflow" else "b.png")
+    cropping = Cropping([(40, 20)], 200, 64, mixed=False)
+    files, _ = files_to_label([scene.root], {}, cropping, load_context(), Failures())
+    assert [Path(file.path).name for file in files] == ["a.png"]
+    if form in EXPORTS:
+        rows = unlabelled_rows([str(scene.root)], {}, cropping, load_context())
+        assert [Path(row.file.path).name for row in rows] == ["a.png"]
 
 
 @pytest.mark.parametrize("form", ["YOLO, no file", "COCO"])

@@ -74,6 +74,7 @@ class _Annotation(Entry):
     bbox_relative: _Bbox = None
     iscrowd: bool | None = None
     ignore: Any = None
+    has_keypoints: Annotated[bool, BeforeValidator(bool)] = Field(False, alias="keypoints")
     attributes: Annotated[_Attributes | None, WrapValidator(_or_none)] = None
     shape: Annotated[type | None, BeforeValidator(lambda v: type(v) if v else None)] = Field(
         None, alias="segmentation"
@@ -137,6 +138,11 @@ class _Document(Entry):
     images: list[_Image]
     annotations: list[_Annotation] | None = None
     categories: list[_Category] | None = None
+    info: Any = None
+
+    @property
+    def is_from_label_studio(self) -> bool:
+        return isinstance(self.info, dict) and self.info.get("contributor") == "Label Studio"
 
 
 def is_coco(name: str, ends: str) -> bool:
@@ -156,6 +162,8 @@ def _rows(document: _Document, path: Path, context: LoadContext) -> Iterator[Row
     if len(ids) < len(document.images) or len(names) < len(document.categories or ()):
         raise InputError(f"{path} gives two images or two categories one id. Export it again.")
     by_image, crowds, ignored, corrupt = defaultdict(list), [], [], []
+    # Label Studio pools all the keypoints of an image, under a category that is no object's class.
+    pools_keypoints, pooled = document.is_from_label_studio and not EARLIER_RULES.get(), []
     annotated = {annotation.image_id for annotation in document.annotations or ()}
     for index, annotation in enumerate(document.annotations or ()):
         place = f"annotation {annotation.id:.40}" if annotation.id else f"annotations[{index}]"
@@ -173,12 +181,19 @@ def _rows(document: _Document, path: Path, context: LoadContext) -> Iterator[Row
             raise InputError(f"{path}, {place}: {problem}. Correct it, or rename the attribute.")
         if annotation.is_crowd:
             crowds.append(place)
+        elif annotation.has_keypoints and pools_keypoints:
+            pooled.append(place)
         elif annotation.is_ignored:
             ignored.append(place)
         else:
             label = names.get(category or "", category or "")
             row = Row(place, "", label, annotation.box, track=annotation.track)
             by_image[annotation.image_id].append(row)
+    if pooled and not by_image:
+        raise InputError(
+            f"{path} has only Label Studio's keypoints, which name no object's class. Draw "
+            "rectangles, polygons or ellipses around the objects, and export it again."
+        )
     for image in document.images:
         others = image.model_extra or {}
         if others.get("corrupt") is True:
@@ -191,6 +206,7 @@ def _rows(document: _Document, path: Path, context: LoadContext) -> Iterator[Row
         for row in [row for row in objects if row.box] or objects:
             yield row._replace(path=image.file_name, size=size, columns=columns)
     note_left_out("objects marked ignore or outside", ignored, path, context)
+    note_left_out("sets of keypoints", pooled, path, context)
     note_left_out("crowds", crowds, path, context)
     note_left_out("images marked corrupt", corrupt, path, context)
 

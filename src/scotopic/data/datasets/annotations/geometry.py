@@ -33,6 +33,15 @@ def around_rotated(box: Corners, degrees: float) -> Corners:
     return _rounded(around_centre(left + across, top + down, *reach))
 
 
+def around_rotated_at_corner(box: Corners, degrees: float) -> Corners:
+    """Return the box around a rectangle that is rotated about its top left corner."""
+    left, top, right, bottom = box
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    offsets = ((u, v) for u in (0, right - left) for v in (0, bottom - top))
+    points = ((left + u * cos - v * sin, top + u * sin + v * cos) for u, v in offsets)
+    return _rounded(around([number for point in points for number in point]))
+
+
 def around_ellipse(x: float, y: float, across: float, down: float, degrees: float) -> Corners:
     """Return the box around a rotated ellipse with the radii `across` and `down`."""
     cos, sin = _cos_and_sin(degrees)

@@ -5,6 +5,7 @@ import re
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.manifests.table import Table, quoted
+from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.formats.decode import Box
 from scotopic.data.names import column_key
 from scotopic.errors import InputError, some
@@ -21,6 +22,7 @@ _COMMON = (
     "x y w h",
     "x y width height",
 )
+_CVAT = "xtl ytl xbr ybr"
 _PREFIXES = ("bbox", "box", "")
 _FORMS = ("xyxy", "xywh")
 
@@ -53,7 +55,7 @@ def box_columns(table: Table, context: LoadContext) -> tuple[list[int], bool]:
 
 def is_geometry(name: str) -> bool:
     """Whether a column of this name is part of a box, or the size of the box's image."""
-    sides = "|".join({side for names in _COMMON for side in names.split()})
+    sides = "|".join({side for names in (*_COMMON, _CVAT) for side in names.split()})
     return bool(re.fullmatch(f"(b?box|image|img|original)?({sides})", column_key(name)))
 
 
@@ -63,7 +65,7 @@ def has_box_columns(table: Table) -> bool:
 
 def _is_a_size(third: str) -> bool:
     sized = bool(re.search(r"width|^(b?box)?w$", column_key(third)))
-    if sized == bool(re.search(r"max|right|x[12]$", column_key(third))):
+    if sized == bool(re.search(r"max|right|x([12]|br)$", column_key(third))):
         raise InputError(
             f"The box's column {third} may be its right edge or its width. "
             "End --box-columns with xyxy for the first, or xywh for the second."
@@ -72,9 +74,8 @@ def _is_a_size(third: str) -> bool:
 
 
 def _common(table: Table) -> list[int]:
-    for names in (
-        [prefix + name for name in one.split()] for prefix in _PREFIXES for one in _COMMON
-    ):
+    known = _COMMON if EARLIER_RULES.get() else (*_COMMON, _CVAT)
+    for names in ([prefix + name for name in one.split()] for prefix in _PREFIXES for one in known):
         found = [table.matching([name]) for name in names]
         if all(len(one) == 1 for one in found):
             return [one[0] for one in found]

@@ -1,9 +1,10 @@
 """Fit boxes to their images, which may have been resized or turned since the boxes were drawn."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from scotopic.data.context import LoadContext
+from scotopic.data.datasets.manifests.rotations import rotated, rotations_in
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.io.formats.clips import is_clip
 from scotopic.data.io.formats.decode import Box, ImageFile, opened_picture
@@ -47,6 +48,7 @@ def fitted_boxes(
     stated = _stated_sizes(table, files, box_columns)
     if not context.options.box_columns and (not stated or not table.form):
         _check_pixels(table, files, context, sized=bool(stated))
+    files = _with_rotations(table, files, stated, context)
     frames = frames_of((files[row].path for row in stated), context.options.axes)
     known = {
         row: (box, size, frames[files[row].path])
@@ -84,6 +86,28 @@ def fitted_boxes(
             f"{table.path.name} were drawn, and the boxes follow them."
         )
     return fitted, faults
+
+
+def _with_rotations(
+    table: Table, files: Sequence[ImageFile], stated: Mapping[int, Size], context: LoadContext
+) -> list[ImageFile]:
+    """Replace each rotated box by the upright one around it."""
+    angles = {row: angle for row, angle in rotations_in(table).items() if files[row].box}
+    unsized = (files[row].path for row in angles if row not in stated)
+    frames, turned = frames_of(unsized, context.options.axes), list(files)
+    at_corner = bool(table.matching(["original_width"]))  # Only Label Studio writes that column.
+    for row, degrees in angles.items():
+        file = files[row]
+        if file.box and (size := stated.get(row) or frames.get(file.path)):
+            box = rotated(file.box, degrees, size[:2], at_corner=at_corner)
+            turned[row] = file._replace(box=box)
+    if angles:
+        pivot = "top left corners" if at_corner else "centres"
+        context.choices.append(
+            f"{len(angles):,} boxes in {table.path.name} are turned clockwise about their {pivot}, "
+            "by the degrees in the column rotation. If it means something else, rename it."
+        )
+    return turned
 
 
 def in_pixels(box: Box, frame: Frame) -> Box:
