@@ -32,6 +32,6 @@ def calibrated_probabilities(logits: Tensor, labels: Tensor) -> Tensor:
     """
     step = max(1, len(labels) // _MOST_CALIBRATED)
     sample, targets = logits[::step], F.one_hot(labels[::step], logits.shape[1]).float()
-    scales = (2 ** torch.arange(-6, 6.1, 0.5)).tolist()
+    scales: list[float] = torch.arange(-6, 6.1, 0.5).exp2().tolist()
     best = min(scales, key=lambda scale: float(F.mse_loss((sample * scale).softmax(1), targets)))
     return (logits * best).softmax(1)
