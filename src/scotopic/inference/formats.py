@@ -8,8 +8,8 @@ from typing import Generic, NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.datasets.annotations.geometry import Corners
 from scotopic.data.datasets.annotations.rows import CORNERS
+from scotopic.data.datasets.manifests.geometry import Corners
 from scotopic.runs.predictions import Columns
 
 R = TypeVar("R")

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from scotopic.data.context import LoadContext, progress_bar
-from scotopic.data.datasets.annotations.geometry import Corners
 from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.manifests.geometry import Corners
 from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
 from scotopic.data.inputs.files import Failures
 from scotopic.data.io.images import FileImages

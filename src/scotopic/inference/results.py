@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from scotopic.data.datasets.annotations.geometry import Corners
+from scotopic.data.datasets.manifests.geometry import Corners
 
 
 class _Judgement:

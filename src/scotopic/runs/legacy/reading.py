@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scotopic.data.datasets.dataset import ImageDataset, fingerprints
 from scotopic.data.datasets.sources import Source
@@ -73,11 +74,7 @@ def with_present_crops(
             crops = {_crop(file) for split in earlier for file in _files(split)}
             extended = {}
             for name, ids in (("trained", seen.trained), ("validated", seen.validated)):
-                paths = {
-                    file.path
-                    for split in earlier
-                    for file in _files(split.where(np.isin(split.ids, ids[ids != 0]).any(1)))
-                }
+                paths = {file.path for split in earlier for file in _files(_among(split, ids))}
                 for split in present:
                     moved = [
                         file.path in paths and _crop(file) not in crops for file in _files(split)
@@ -106,6 +103,10 @@ def _rows(source: Source) -> dict[str, object]:
         for name, listing in source.listings.items()
         if isinstance(listing.images, FileImages)
     }
+
+
+def _among(split: ImageDataset, ids: NDArray[np.uint64]) -> ImageDataset:
+    return split.where(np.asarray(np.isin(split.ids, ids[ids != 0]).any(1)))
 
 
 def _files(split: ImageDataset) -> list[ImageFile]:

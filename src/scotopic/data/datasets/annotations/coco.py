@@ -18,9 +18,9 @@ from pydantic import (
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked
-from scotopic.data.datasets.annotations.geometry import Corners, around, around_rotated
 from scotopic.data.datasets.annotations.masks import around_coco_mask
 from scotopic.data.datasets.annotations.rows import Row, is_set, note_left_out, table_of
+from scotopic.data.datasets.manifests.geometry import Corners, around, around_rotated
 from scotopic.data.datasets.manifests.table import Table, quoted
 from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.walk import subfolders

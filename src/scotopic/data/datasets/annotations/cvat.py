@@ -7,10 +7,10 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.annotations import geometry
-from scotopic.data.datasets.annotations.geometry import Corners
 from scotopic.data.datasets.annotations.rows import Row, is_set, table_of
 from scotopic.data.datasets.annotations.xml_files import number_in, read_xml
+from scotopic.data.datasets.manifests import geometry
+from scotopic.data.datasets.manifests.geometry import Corners
 from scotopic.data.datasets.manifests.paths import Finder
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.io.walk import subfolders

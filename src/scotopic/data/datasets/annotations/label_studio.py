@@ -13,11 +13,11 @@ from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked, refusal
-from scotopic.data.datasets.annotations.geometry import Corners
 from scotopic.data.datasets.annotations.label_studio_regions import Region
 from scotopic.data.datasets.annotations.rows import Row, is_set, table_of
 from scotopic.data.datasets.manifests.boxes import has_box_columns
 from scotopic.data.datasets.manifests.columns import is_reserved
+from scotopic.data.datasets.manifests.geometry import Corners
 from scotopic.data.datasets.manifests.paths import is_address
 from scotopic.data.datasets.manifests.records import table_of_records
 from scotopic.data.datasets.manifests.table import Table

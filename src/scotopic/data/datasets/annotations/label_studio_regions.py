@@ -5,8 +5,8 @@ import math
 from pydantic import AliasChoices, Field
 
 from scotopic.data.datasets.annotations.checked import Entry
-from scotopic.data.datasets.annotations.geometry import Corners, around, around_ellipse, clipped
 from scotopic.data.datasets.annotations.masks import around_brush
+from scotopic.data.datasets.manifests.geometry import Corners, around, around_ellipse, clipped
 from scotopic.data.earlier_rules import EARLIER_RULES
 
 _KINDS = ("rectangle", "polygon", "ellipse", "", "brush", "keypoint", "vector", "bitmask")

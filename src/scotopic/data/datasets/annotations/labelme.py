@@ -10,9 +10,9 @@ from pydantic import Field
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked
-from scotopic.data.datasets.annotations.geometry import Corners, around, around_centre
 from scotopic.data.datasets.annotations.rows import Row, table_of
 from scotopic.data.datasets.annotations.voc import image_for
+from scotopic.data.datasets.manifests.geometry import Corners, around, around_centre
 from scotopic.data.datasets.manifests.paths import Finder
 from scotopic.data.datasets.manifests.table import Table
 

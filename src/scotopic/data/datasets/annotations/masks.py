@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, islice, pairwise
 
-from scotopic.data.datasets.annotations.geometry import Corners
+from scotopic.data.datasets.manifests.geometry import Corners
 
 _RGBA = 4
 _LONGEST_NUMBER = 64  # Bits.

@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.annotations.geometry import clipped
 from scotopic.data.datasets.manifests import columns
 from scotopic.data.datasets.manifests.files import ends_of
+from scotopic.data.datasets.manifests.geometry import clipped
 from scotopic.data.datasets.manifests.listed import cropped_files
 from scotopic.data.datasets.manifests.sizes import Frame, frames_of, in_pixels
 from scotopic.data.datasets.manifests.table import Table

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.annotations.geometry import around
 from scotopic.data.datasets.annotations.rows import CORNERS, Row, is_roboflow_copy, table_of
+from scotopic.data.datasets.manifests.geometry import around
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.io.walk import files_in, is_image
 from scotopic.errors import InputError

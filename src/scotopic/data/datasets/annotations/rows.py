@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.annotations.geometry import Corners
+from scotopic.data.datasets.manifests.geometry import Corners
 from scotopic.data.datasets.manifests.table import Table, check_cells, cleaned
 from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.names import column_key

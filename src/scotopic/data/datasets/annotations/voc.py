@@ -9,10 +9,10 @@ from xml.etree.ElementTree import Element
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.cvat import is_cvat
-from scotopic.data.datasets.annotations.geometry import Corners, around, around_rotated
 from scotopic.data.datasets.annotations.rows import CORNERS, Row, is_set, note_left_out, table_of
 from scotopic.data.datasets.annotations.xml_files import number_in, read_xml
 from scotopic.data.datasets.manifests.files import read_text
+from scotopic.data.datasets.manifests.geometry import Corners, around, around_rotated
 from scotopic.data.datasets.manifests.paths import Finder
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.earlier_rules import EARLIER_RULES

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.annotations.geometry import around
 from scotopic.data.datasets.annotations.rows import Row, table_of
 from scotopic.data.datasets.annotations.yolo_config import Config, located, read_config
 from scotopic.data.datasets.annotations.yolo_lines import LineFormat
 from scotopic.data.datasets.manifests.files import read_text
+from scotopic.data.datasets.manifests.geometry import around
 from scotopic.data.datasets.manifests.table import Table, quoted
 from scotopic.data.io.walk import files_under, is_image
 from scotopic.errors import InputError

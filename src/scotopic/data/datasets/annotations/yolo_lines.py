@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
-from scotopic.data.datasets.annotations.geometry import Corners, around, around_centre, clipped
+from scotopic.data.datasets.manifests.geometry import Corners, around, around_centre, clipped
 from scotopic.data.earlier_rules import EARLIER_RULES
 
 _BOX, _TRIANGLE = 4, 6  # The numbers in each.

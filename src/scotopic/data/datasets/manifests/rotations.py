@@ -2,7 +2,7 @@
 
 import math
 
-from scotopic.data.datasets.annotations.geometry import (
+from scotopic.data.datasets.manifests.geometry import (
     around_rotated,
     around_rotated_at_corner,
     clipped,
