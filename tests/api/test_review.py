@@ -189,3 +189,17 @@ def test_a_label_corrected_in_the_data_is_not_undone_by_the_earlier_table(calibr
     with pytest.raises(InputError, match="cannot be carried over"):
         scotopic.review(calibrated, data, tmp_path / "out", overwrite=True)
     assert table.read_text() == broken
+
+
+def test_a_corrected_box_replaces_its_row_and_a_blank_repeat_erases_nothing(calibrated, tmp_path):
+    box = {"x": [2] * 15, "y": [0] * 15, "width": [16] * 15, "height": [16] * 15}
+    data = write_manifest(tmp_path, *pictures(5, (16, 24), seed=4), **box)
+    scotopic.review(calibrated, data, tmp_path / "out")
+    rows = rows_in(table := tmp_path / "out/review.csv")
+    rows[0] |= {"xmin": "4", "label": "fox"}
+    rows[1] |= {"label": "owl"}
+    write_rows(table, [*rows, rows[1] | {"label": ""}, rows[2] | {"path": "gone.png"}])
+    for _ in range(2):
+        scotopic.review(calibrated, data, tmp_path / "out", overwrite=True)
+        found = [(row["path"], row["xmin"], row["label"]) for row in rows_in(table)]
+        assert sorted(found) == sorted((row["path"], row["xmin"], row["label"]) for row in rows)

@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import Image
 
@@ -16,7 +17,7 @@ from scotopic.runs.config import read_record
 from scotopic.runs.legacy.reading import reading_as
 from scotopic.training.progress import Progress
 
-from helpers import QUICK, UNTRIED, read_splits, weights_of
+from helpers import QUICK, UNTRIED, pictures, read_splits, weights_of, write_video
 
 OPTIONS = QUICK | UNTRIED | {"epochs": 3, "image_size": 12, "corruption": "none", "select": "last"}
 OBJECTS, EMPTY = 40, 8
@@ -185,3 +186,38 @@ def test_a_restorer_finds_its_held_out_pairs_beside_a_lone_test_folder(tmp_path)
         run = scotopic.train(table, tmp_path / "run", **options)
     scores = scotopic.evaluate(run.folder, table, tmp_path / "scores")
     assert scores["data"]["splits"]["test"] == run.results["data"]["splits"]["test"]
+
+
+def test_a_restorer_keeps_its_files_and_their_own_axes(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    planes = np.random.default_rng(0).poisson(40, (2, 12, 32, 32)).astype(np.uint16)
+    tifffile.imwrite(data / "a.tif", planes[0].reshape(2, 6, 32, 32), metadata={"axes": "TZYX"})
+    np.save(data / "b.npy", planes[1])
+    (data / "notes.h5").touch()
+    options = {
+        "task": "restore",
+        "noisy": False,
+        "axes": "TYX",
+        "epoch_patches": 16,
+        "patch_size": 32,
+    }
+    with reading_as(2):
+        train_an_epoch(data, tmp_path / "run", epochs=2, progress=False, **options)
+    mark_as_format_2(tmp_path / "run")
+    run = scotopic.train(data, tmp_path / "run", resume=True, progress=False)
+    scores = scotopic.evaluate(run, data, tmp_path / "scores")
+    assert scores["data"]["splits"]["test"] == run.results["data"]["splits"]["test"]
+
+
+def test_clips_that_give_other_pixels_now_are_not_taken_for_new_ones(tmp_path):
+    def write_clips(seed):
+        for n, frames in enumerate(pictures(6, (16, 16), seed=seed)[0].reshape(9, 2, 16, 16, 3)):
+            write_video(tmp_path / f"data/{n // 3}/{n}.mp4", frames)
+
+    write_clips(0)
+    with reading_as(2):
+        scotopic.train(tmp_path / "data", tmp_path / "run", **OPTIONS | {"epochs": 1})
+    mark_as_format_2(tmp_path / "run")
+    write_clips(1)
+    with pytest.raises(scotopic.InputError, match="misread some videos"):
+        scotopic.evaluate(tmp_path / "run", tmp_path / "data", tmp_path / "scores")

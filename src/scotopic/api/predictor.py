@@ -92,7 +92,8 @@ class Predictor(Generic[Result]):
             task, device = task_of(run), choose_device(device or "auto")
             saved = read_model(run, task.config, allow_code=allow_code)
         check_own(task, switches | reading | own, run)
-        data = data_options({"axes": saved.data_options.get("axes")} | reading)
+        inherited = {name: saved.data_options.get(name) for name in ("axes", "hdf5_dataset")}
+        data = data_options(inherited | reading)
         switched_on = [name for name in switches if switches[name]]
         settings = PredictSettings(data, device, switched_on, own, graph, axes is not None)
         with explaining_memory():

@@ -8,6 +8,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import Progress
 
+from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.errors import MisfitError
 from scotopic.messages import Caution
 from scotopic.options.checks import Options
@@ -42,6 +43,8 @@ class LoadContext:
     progress: bool = False
     problems: list[Problem] = field(default_factory=list)
     choices: list[str] = field(default_factory=list)  # What was decided for the user.
+    # Whether --axes replaces the axes that a file names, or only stands in for missing ones.
+    overrides_axes: bool = field(default_factory=lambda: not EARLIER_RULES.get())
 
     def note(
         self,

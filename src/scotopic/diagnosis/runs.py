@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from torch.utils.data import DataLoader
 
-from scotopic.data.datasets.dataset import RELATED
+from scotopic.data.datasets.dataset import RELATED, UNCROPPED
 from scotopic.data.datasets.groups import SEVERITY
 from scotopic.data.datasets.layouts import source_of
 from scotopic.devices.device import choose_device
@@ -80,6 +80,8 @@ def without_noise(used: Options, given: Options, by: Sequence[str]) -> Options:
 
 def unit_notes(unit: str | None) -> list[str]:
     related = "Related images" if unit == RELATED else f"Images of one {unit}"
+    if unit == UNCROPPED:
+        related = "Crops or frames of one file"
     return [f"{related} count as independent, so the intervals are too narrow."] if unit else []
 
 

@@ -19,6 +19,7 @@ from scotopic.errors import DamagedError, InputError, some
 from scotopic.messages import Caution
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
+from scotopic.runs.legacy.reading import OTHER_PIXELS, may_have_other_pixels
 from scotopic.runs.models import DataHashes, RunRecord
 from scotopic.runs.splits import ImageRecord
 
@@ -143,6 +144,8 @@ def select_test_images(
                 )
             )
         return test, val
+    if name == "train" and training.is_its_data(test):
+        _check_recognisable(test, seen, training.record.first_format)
     if val is not None:
         val = _kept(val, ~(seen.among(val) | seen.in_units(val, by)) | seen.in_validation(val))
     elif "train" in found:
@@ -171,6 +174,15 @@ def select_test_images(
         count = f"{len(names):,} new image{'s' * (len(names) > 1)}"
         say(f"Left out {count} of sequences or other units that trained: {some(names, 3)}.")
     return rest, val
+
+
+def _check_recognisable(split: Dataset, seen: SeenImages, first_format: int) -> None:
+    """Refuse a run's own files if some may have trained it with other pixels than they have now."""
+    if may_have_other_pixels(first_format, split.names(~seen.among(split))):
+        raise InputError(
+            f"{OTHER_PIXELS} So the images that it trained on may not be recognised among these, "
+            "and the score could be too high. Give other images, in another folder, or train again."
+        )
 
 
 def _with_their_sets(seen: NDArray[np.bool_], split: Dataset, by: str | None) -> NDArray[np.bool_]:

@@ -127,7 +127,7 @@ def _decoded(source: Source) -> dict[str, ImageDataset]:
     splits = {}
     for name, listing in source.listings.items():
         store = stored(listing.images, source.headers(name), shape, source.context)
-        for file, reason in store.failures().items():
+        for reason, file in {why: name for name, why in store.failures().items()}.items():
             source.context.note("unreadable", reason, "Or train with --skip-unreadable.", [file])
         if len(split := ordered(listing, store)):
             splits[name] = split
@@ -180,5 +180,5 @@ def _columns(source: Source) -> dict[str, list[str]]:
     return {
         name: list(in_order(one))
         for name, one in values.items()
-        if name and len(one) <= _MOST_VALUES
+        if name[:1].strip() and len(one) <= _MOST_VALUES
     }

@@ -16,6 +16,7 @@ from scotopic.planning.given import options_in
 from scotopic.runs.checkpoint import read_newest
 from scotopic.runs.config import Record, read_record
 from scotopic.runs.folder import CONFIG, MODEL, RESULTS
+from scotopic.runs.legacy.reading import OTHER_PIXELS, has_earlier_rules
 from scotopic.runs.legacy.splits import embedded_record
 from scotopic.runs.origin import PATH_OPTIONS, check_same_models, model_hashes
 from scotopic.runs.splits import ImageRecord
@@ -56,9 +57,12 @@ class Earlier:
         names = sorted({*stored, *fingerprints} - {"related"})  # The record has the related sets.
         if changed := [name for name in names if stored.get(name) != fingerprints.get(name)]:
             source = f" ({self.record.data})" if self.record.data else ""
+            earlier = has_earlier_rules(self.record.first_format)
+            cause = f" {OTHER_PIXELS} If these are the same files, start anew." if earlier else ""
             raise InputError(
                 f"Cannot resume {self.folder} with other data: its images, labels or groups differ "
                 f"({some(changed)}). Give the data that it began with{source}, or start anew."
+                f"{cause}"
             )
 
 

@@ -1,6 +1,7 @@
 """Keep what a person typed into `review.csv` when the review is run again in the same folder."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
@@ -9,6 +10,7 @@ from pathlib import Path
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.rows import CORNERS
 from scotopic.data.datasets.manifests.files import read_table
+from scotopic.data.io.formats.clips import path_and_time
 from scotopic.errors import InputError
 from scotopic.runs.files import write_atomically, write_csv
 
@@ -33,8 +35,12 @@ def read_rows(table: Path) -> dict[RowKey, Row]:
             f"{error} The labels in this table cannot be carried over, so it was left as it is. "
             "Correct it, or choose another --out."
         ) from None
-    rows = (dict(zip(found.names, cells, strict=True)) for cells in found.rows)
-    return {_key(row): {name: cell for name, cell in row.items() if name} for row in rows}
+    rows: dict[RowKey, Row] = {}
+    for cells in found.rows:
+        row = {name: cell for name, cell in zip(found.names, cells, strict=True) if name}
+        earlier = rows.get(_key(row), {})  # In a repeated row, a blank cell erases nothing.
+        rows[_key(row)] = {name: cell or earlier.get(name, "") for name, cell in row.items()}
+    return rows
 
 
 def write_keeping_edits(table: Path, rows: Sequence[Row]) -> None:
@@ -50,8 +56,12 @@ def write_keeping_edits(table: Path, rows: Sequence[Row]) -> None:
     if saved and not (original.exists() and original.read_bytes() == table.read_bytes()):
         backup = _back_up(table)
         log.info("Kept your edits to %d rows. The earlier table is now %s.", len(edits), backup)
-    merged = [{**row, **edits.get(_key(row), {})} for row in rows]
-    merged += [{**saved[key], "issue": ""} for key in edits if key not in new]
+    added = [key for key in edits if key not in new and _file_exists(saved[key], table.parent)]
+    # A box that was corrected is an added row, which takes the place of the one that has gone.
+    redrawn = {saved[key]["path"] for key in added}
+    replaced = {key for key in baseline.keys() - saved.keys() if key[0] in redrawn}
+    merged = [{**row, **edits.get(_key(row), {})} for row in rows if _key(row) not in replaced]
+    merged += [{**saved[key], "issue": ""} for key in added]
     _write(table, merged)
     _write(original, rows)
 
@@ -71,6 +81,10 @@ def _edits(row: Row, baseline: Row | None) -> Row:
         for name, cell in row.items()
         if name not in ignored and cell != (baseline or {}).get(name, "")
     }
+
+
+def _file_exists(row: Row, folder: Path) -> bool:
+    return os.path.exists(folder / path_and_time(row["path"])[0])  # noqa: PTH110 (never raises)
 
 
 def _back_up(table: Path) -> Path:

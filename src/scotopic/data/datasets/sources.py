@@ -92,7 +92,7 @@ def skip_or_refuse(reasons: dict[str, str], count: int, context: LoadContext) ->
 
 
 def all_of(reasons: dict[str, str]) -> str:
-    lines = list(reasons.values())
+    lines = list(dict.fromkeys(reasons.values()))
     if len(lines) > _MOST_NAMED:
         rest = f"And {len(lines) - _MOST_NAMED:,} more: scotopic inspect --json lists them all."
         lines = [*lines[:_MOST_NAMED], rest]

@@ -7,6 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from scotopic.data.context import LoadContext
+from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.formats.suffixes import (
     HDF5_SUFFIXES,
     IMAGE_SUFFIXES,
@@ -14,11 +15,13 @@ from scotopic.data.io.formats.suffixes import (
     RAW_SUFFIX,
     SHARED_SUFFIXES,
     UNREAD_SUFFIXES,
+    VIDEO_SUFFIXES,
     ZARR_SUFFIX,
 )
 from scotopic.errors import InputError, some
 
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"})
+_LIVE_PHOTO_SUFFIXES = (".heic", ".jpg", ".jpeg")
 _DEVELOPED_SUFFIXES = tuple(suffix for suffix in IMAGE_SUFFIXES if suffix != RAW_SUFFIX)
 
 
@@ -85,7 +88,8 @@ def has_image_suffix(name: str) -> bool:
 def is_image(path: str) -> bool:
     """Whether a file in a folder counts as a picture. One that cannot be read does, to be named.
 
-    A raw file or a video beside an image of the same name is that image's sidecar, and does not.
+    A raw file beside an image of the same name is that image's sidecar, and does not. Nor does
+    the video of a Live Photo.
     """
     name = path.lower()
     if name.endswith(RAW_SUFFIX):
@@ -96,6 +100,9 @@ def is_image(path: str) -> bool:
         return False
     if name.endswith(".ts") and _is_text(path):  # TypeScript, and no transport stream.
         return False
+    if name.endswith(VIDEO_SUFFIXES) and not EARLIER_RULES.get():
+        is_live_photo = name.endswith(".mov") and _has_twin(path, _LIVE_PHOTO_SUFFIXES)
+        return os.path.lexists(path) and not is_live_photo
     if name.endswith(UNREAD_SUFFIXES):
         return os.path.lexists(path) and not _has_twin(path, IMAGE_SUFFIXES)
     return name.endswith(IMAGE_SUFFIXES)
@@ -115,6 +122,10 @@ def is_restorable(path: str) -> bool:
     An instrument's file always does, even beside a preview of the same name.
     """
     name = path.lower()
+    if EARLIER_RULES.get():
+        return is_image(path)
+    if name.endswith(VIDEO_SUFFIXES) and _has_twin(path, IMAGE_SUFFIXES):  # A stack's preview.
+        return False
     if name.endswith(SHARED_SUFFIXES):
         return _is_mrc(path)
     return name.endswith(MICROSCOPE_SUFFIXES) or is_image(path)

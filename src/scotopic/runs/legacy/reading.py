@@ -4,7 +4,8 @@ Those rules ignored rotations, tracks, empty images and some ways of naming spli
 to resume such a run and to recognise its images. All other data is read by the present rules.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from scotopic.data.datasets.dataset import ImageDataset, fingerprints
 from scotopic.data.datasets.sources import Source
 from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.formats.decode import ImageFile
+from scotopic.data.io.formats.suffixes import MICROSCOPE_SUFFIXES, VIDEO_SUFFIXES
 from scotopic.data.io.images import FileImages
 from scotopic.data.names import SPLITS
 from scotopic.data.pixels.arrays import Shape
@@ -23,6 +25,18 @@ from scotopic.errors import InputError
 from scotopic.runs.files import FORMAT
 
 _LAST_FORMAT = 2  # The last that had the earlier rules.
+OTHER_PIXELS = (
+    "The version that began this run misread some videos and microscopes' files, which give other "
+    "pixels now."
+)
+
+
+def may_have_other_pixels(first_format: int, names: Iterable[str]) -> bool:
+    """Tell whether any of these images is in a format that such a run may have misread."""
+    # An image's name may go on after its file's, with a time or a plane.
+    suffixes = "|".join(map(re.escape, VIDEO_SUFFIXES + MICROSCOPE_SUFFIXES))
+    pattern = re.compile(rf"({suffixes})\b", re.IGNORECASE)
+    return has_earlier_rules(first_format) and any(map(pattern.search, names))
 
 
 def has_earlier_rules(first_format: int) -> bool:

@@ -119,16 +119,15 @@ def _listed(
     saved: SavedModel[RestorerConfig], data: Data, given: Options
 ) -> tuple[PairListings, LoadContext]:
     """List the data. If it is the run's own, it gets the splits that the run found in it."""
-    listings, context = pairs_like(data, given, saved.data_options)
     known = {name: value for name, value in saved.record.fingerprints.items() if name in SPLITS}
-    if has_earlier_rules(saved.record.first_format) and listings.keys() > known.keys():
+    if has_earlier_rules(saved.record.first_format):
         with reading_as(saved.record.first_format), suppress(InputError):
             own, own_context = pairs_like(data, given, saved.data_options)
             if own.keys() == known.keys():
                 found = read_pairs(own, LoadContext(own_context.options), saved.config.channels)
                 if fingerprints(found) == known:
                     return own, own_context
-    return listings, context
+    return pairs_like(data, given, saved.data_options)
 
 
 def _test_pairs(

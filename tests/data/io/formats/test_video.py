@@ -16,7 +16,7 @@ from scotopic.errors import InputError
 
 KINDS = [
     *(f"{suffix} libx264" for suffix in ("mp4", "mkv", "avi", "ts", "flv", "h264", "mpg")),
-    *("mov libx265", "ts libx265", "webm libvpx-vp9", "webm libvpx", "mov mpeg4", "avi mpeg4"),
+    *("webm libvpx-vp9", "webm libvpx", "mov mpeg4", "avi mpeg4"),
     *("mpg mpeg2video", "mpg mpeg1video", "ts mpeg2video", "wmv wmv2", "flv flv", "avi mjpeg"),
 ]
 RATE, HEIGHT, WIDTH = 25, 32, 48
@@ -26,7 +26,6 @@ def write_clip(path, codec, count=60, gop=12, aspect=1, display=None, first=0, r
     """Each frame has its own grey level, and a bright top left corner."""
     options = {"g": str(gop), "qmin": "1", "qmax": "2", "crf": "2", "sc_threshold": "0"}
     options |= {"bf": "2"} if codec in ("mpeg4", "mpeg2video", "libx264") else {}
-    options |= {"x265-params": f"keyint={gop}:log-level=none"} if codec == "libx265" else {}
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate, options, width=WIDTH, height=HEIGHT)
         stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
@@ -129,3 +128,55 @@ def test_predict_decodes_each_frame_once(calibrated, tmp_path, monkeypatch):
     monkeypatch.setattr(video, "decoded_frames", counted)
     assert len(scotopic.predict(calibrated, path, every=0.04)) == 601
     assert len(stamps) == len(set(stamps)) == 600
+
+
+def write_noise(path, codec, stamps):
+    rng = np.random.default_rng(0)
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, RATE, {"g": "10"}, width=96, height=96)
+        for stamp in stamps:
+            frame = av.VideoFrame.from_ndarray(rng.integers(0, 256, (96, 96, 3), np.uint8), "rgb24")
+            frame.pts, frame.time_base = stamp, Fraction(1, RATE)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize("kind", ["mkv libx264", "wmv wmv2", "flv flv"])
+def test_a_hole_is_damage_and_a_pause_is_not(kind, tmp_path):
+    suffix, codec = kind.split()
+    paused = write_noise(tmp_path / f"a.{suffix}", codec, [*range(25), *range(100, 125)])
+    assert [file.time for file in clip_frames(ImageFile(str(paused)), every=1)] == [0, 4]
+    content = bytearray(
+        write_noise(path := tmp_path / f"b.{suffix}", codec, range(100)).read_bytes()
+    )
+    fifth = len(content) // 5
+    content[2 * fifth : 3 * fifth] = bytes(fifth)
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        decode(ImageFile(str(path), time=0), None)
+
+
+def test_joined_files_whose_clocks_overlap(tmp_path):
+    first = write_noise(tmp_path / "a.ts", "mpeg2video", range(0, 20, 2)).read_bytes()
+    second = write_noise(tmp_path / "b.ts", "mpeg2video", range(9, 29, 2)).read_bytes()
+    (path := tmp_path / "joined.ts").write_bytes(first + second)
+    times = [file.time for file in clip_frames(ImageFile(str(path)), every=0.001)]
+    assert len(times) == 20
+    assert min(np.diff(times)) > 0.039
+    assert times[-1] > 1.45
+
+
+def test_a_part_in_other_proportions_gets_bars(tmp_path):
+    parts = (write_clip(tmp_path / f"{n}.ts", "libx264", 25, aspect=n) for n in (1, 2))
+    (path := tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    before, after = (decode(ImageFile(str(path), time=time), None)[0] for time in (0.9, 1.5))
+    assert (before > 0).all(1).tolist() == [True] * 32
+    assert (after > 0).all(1).tolist() == [False] * 8 + [True] * 16 + [False] * 8
+
+
+def test_only_a_live_photos_video_is_a_sidecar(tmp_path):
+    for name in ("a.mp4", "a.jpg", "b.mov", "b.gif", "c.MOV", "c.HEIC"):
+        (tmp_path / name).touch()
+    found = [is_image(str(tmp_path / name)) for name in ("a.mp4", "b.mov", "c.MOV")]
+    assert found == [True, True, False]

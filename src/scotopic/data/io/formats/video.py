@@ -13,6 +13,7 @@ from scotopic.data.io.formats.video_timeline import (
     VideoTimeline,
     decoded_frames,
     opened_video,
+    stored_form,
 )
 from scotopic.data.pixels.arrays import Pixels
 
@@ -30,7 +31,7 @@ class VideoDecoder:
         self._rewind()
 
     def read(self, index: int) -> Pixels:
-        """Return a frame as [H, W] or [H, W, 3], with square pixels."""
+        """Return a frame as [H, W, C], with square pixels."""
         earlier = bisect_right(self._key_frames, index, key=lambda key: key.frame_index)
         key = self._key_frames[earlier - 1] if earlier else None
         start = key.frame_index if key else 0
@@ -40,11 +41,17 @@ class VideoDecoder:
         while self._index < index:
             self._advance()
         if self._damaged:
-            raise ValueError(f"at {self._timeline.times[index]:.1f} s")
+            raise ValueError("some of its frames cannot be decoded")
         channels, height, width = self._timeline.shape
         pixel_format = _PIXEL_FORMATS[channels, self._timeline.bits]
-        frame = self._reformatter.reformat(self._frame, width, height, pixel_format)
-        return np.asarray(frame.to_ndarray())
+        rows, columns = height, width
+        if self._form != self._timeline.first_form:  # As in a player's window, it gets black bars.
+            ratio = self._form[1] * self._form[2] / self._form[0]
+            rows, columns = min(height, round(width / ratio)), min(width, round(height * ratio))
+        frame = self._reformatter.reformat(self._frame, columns, rows, pixel_format)
+        bars = [(spare // 2, spare - spare // 2) for spare in (height - rows, width - columns)]
+        pixels: Pixels = np.atleast_3d(frame.to_ndarray())
+        return np.pad(pixels, [*bars, (0, 0)]) if np.any(bars) else pixels
 
     def close(self) -> None:
         self._files.close()
@@ -57,7 +64,7 @@ class VideoDecoder:
         self._stream.thread_type = "AUTO"
         self._frames: Iterator[Any] = decoded_frames(self._container.demux(self._stream))
         self._reformatter = VideoReformatter()
-        self._index, self._damaged = -1, False
+        self._index, self._damaged, self._form = -1, False, self._timeline.first_form
 
     def _seek(self, key: KeyFrame) -> bool:
         """Go on from a key frame. If the container misses it, never try again, and return False."""
@@ -82,6 +89,8 @@ class VideoDecoder:
         if (frame := next(self._frames, None)) is None:
             raise ValueError(f"it ends after {self._timeline.times[max(0, self._index)]:.1f} s")
         self._frame, stamps = frame, self._timeline.stamps
+        if frame.key_frame:  # Only here can it change, though the decoder learns of it earlier.
+            self._form = stored_form(frame, self._stream)
         if stamps is None or frame.pts is None:
             self._index += 1
         else:

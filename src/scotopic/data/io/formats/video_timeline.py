@@ -2,7 +2,6 @@
 
 import math
 import struct
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from scotopic.data.io.formats.picture import check_size
 from scotopic.data.io.formats.timeline import Timeline
+from scotopic.data.io.formats.video_damage import PacketLog
 from scotopic.errors import InputError, needs
 
 # FFmpeg goes by a file's content, and a playlist under a video's name would open other files.
@@ -23,11 +23,8 @@ _DEMUXERS = (
 # Broadcast streams state no length, and may be joined, so that their clock jumps.
 _BROADCAST_FORMATS = ("mpeg", "mpegts")
 _LONGEST_GAP = 10  # Seconds. As in FFmpeg, a longer step of such a clock is a joint.
-_MOST_MISSING = 0.5  # Seconds, of the length that a header states.
 _USUAL_RATE = 25
-_STREAMED = 2**30  # The frame count that FFmpeg gives an AVI file which it writes to a pipe.
 _PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive".
-_ASF_FILE_PROPERTIES = uuid.UUID("8CABDCA1-A947-11CF-8EE4-00C00C205365").bytes_le
 # By whether the axes are swapped, and then the columns and the rows reversed.
 _ORIENTATIONS = np.array([[[1, 4], [2, 3]], [[5, 8], [6, 7]]])
 
@@ -44,15 +41,22 @@ class VideoTimeline(Timeline):
     Attributes:
         key_frames: The frames at which decoding can start, in order.
         stamps: Each frame's presentation time stamp, or None if frames must be counted.
+        first_form: The `stored_form` of the first frame.
     """
 
     key_frames: list[KeyFrame] = field(default_factory=list)
     stamps: NDArray[np.int64] | None = None
+    first_form: tuple[int, int, float] = (0, 0, 1)
+
+
+def stored_form(frame: Any, stream: Any) -> tuple[int, int, float]:
+    """Return a frame's height and width, and the pixel aspect that its bitstream states."""
+    return frame.height, frame.width, float(stream.codec_context.sample_aspect_ratio or 1)
 
 
 @contextmanager
 def opened_video(path: str) -> Iterator[tuple[Any, Any]]:
-    """Open a video, and yield its container and its main video stream."""
+    """Open a video, and yield its container and its first video stream that is no cover picture."""
     needs("a video", "av")
     import av
 
@@ -61,9 +65,11 @@ def opened_video(path: str) -> Iterator[tuple[Any, Any]]:
         Path(path).open("rb") as file,
         av.open(file, "r", container_options=options, metadata_errors="replace") as container,
     ):
-        if not container.streams.video:
-            raise InputError("it holds no pictures. Remove it.")
-        yield container, container.streams.best("video") or container.streams.video[0]
+        cover = av.stream.Disposition.attached_pic
+        streams = [stream for stream in container.streams.video if not stream.disposition & cover]
+        if not streams:
+            raise InputError("it holds no video. Remove it.")
+        yield container, streams[0]
 
 
 def decoded_frames(packets: Iterable[Any]) -> Iterator[Any]:
@@ -94,13 +100,13 @@ def video_timeline(path: str) -> VideoTimeline:
         shape = (1 if first.format.name.startswith("gray") else 3, first.height, width)
         check_size(*shape)
         display = shape, 16 if first.format.components[0].bits > 8 else 8, _orientation(first)
-        time_base = float(stream.time_base)
+        time_base, form = float(stream.time_base), stored_form(first, stream)
     if (found := _stamps_of_packets(path)) is None:
         times, key_frames = _times_by_decoding(path)
-        return VideoTimeline(times, *display, key_frames)
+        return VideoTimeline(times, *display, key_frames, None, form)
     stamps, keys = (values[values >= first.pts] for values in found)
     key_frames = list(map(KeyFrame, np.searchsorted(stamps, keys).tolist(), keys.tolist()))
-    return VideoTimeline((stamps - stamps[0]) * time_base, *display, key_frames, stamps)
+    return VideoTimeline((stamps - stamps[0]) * time_base, *display, key_frames, stamps, form)
 
 
 def _orientation(frame: Any) -> int:
@@ -118,58 +124,30 @@ def _stamps_of_packets(path: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]
 
     Also check that the file is whole.
     """
-    stamps, keys, end = [], [], 0.0
+    stamps, keys, clock, log = [], [], [], PacketLog()
     with opened_video(path) as (container, stream):
         kind = container.format.name
         for packet in container.demux():
-            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
-            if packet.is_corrupt and kind not in _BROADCAST_FORMATS:
-                raise ValueError(f"at {end:.1f} s")
-            if packet.stream.index == stream.index and packet.size and not packet.is_discard:
+            is_frame = packet.stream.index == stream.index and packet.size > 0
+            log.add(packet, is_frame=is_frame)
+            if is_frame and not packet.is_discard:
                 stamps.append(packet.pts)
+                clock.append(packet.dts)
                 if packet.is_keyframe:
                     keys.append(packet.pts)
-        _check_whole(path, container, stream, end)
+        if kind not in _BROADCAST_FORMATS:
+            log.check(path, container, stream)
         codec = stream.codec_context
         # FFmpeg guesses some stamps in these containers. An interlaced frame may be two packets.
         guessed = kind == "mpeg" or (kind == "avi" and codec.has_b_frames)
         if guessed or codec.field_order not in _PROGRESSIVE or None in stamps:
             return None
         ordered = np.unique(stamps)
-        steps = np.diff(ordered) * float(stream.time_base)
-        jumps = kind in _BROADCAST_FORMATS and (steps > _LONGEST_GAP).any()
+        steps = np.diff(np.array(clock, float)) * float(stream.time_base)
+        jumps = kind in _BROADCAST_FORMATS and ((steps < 0) | (steps > _LONGEST_GAP)).any()
     if len(ordered) < len(stamps) or jumps or keys != sorted(keys):
         return None
     return ordered, np.array(keys, np.int64)
-
-
-def _check_whole(path: str, container: Any, stream: Any, end: float) -> None:
-    """Refuse a file whose packets `end`, in seconds, well before its header says."""
-    kind, stated = container.format.name, (container.duration or 0) / 1e6
-    if kind == "asf":
-        _check_asf_size(Path(path))
-    elif kind not in _BROADCAST_FORMATS:
-        if kind == "avi":  # Without its index, the duration is a guess.
-            stated = 0 if stream.frames == _STREAMED else float(stream.frames * stream.time_base)
-        # The last packet need not state its duration.
-        if end < stated - max(min(_MOST_MISSING, stated / 5), 1.5 * _frame_seconds(stream)):
-            raise ValueError(f"it ends after {end:.1f} of {stated:.1f} s")
-
-
-def _check_asf_size(path: Path) -> None:
-    """Compare a WMV file's size with its header's. FFmpeg's duration tells nothing about that."""
-    with path.open("rb") as file:
-        _, _, properties = file.read(2**16).partition(_ASF_FILE_PROPERTIES)
-    if len(properties) >= 76:
-        stated, flags = struct.unpack_from("<24xQ40xI", properties)
-        is_live = flags & 1  # The size of a live recording is not valid.
-        if not is_live and (size := path.stat().st_size) < stated:
-            raise ValueError(f"it has {size:,} of {stated:,} bytes")
-
-
-def _frame_seconds(stream: Any) -> float:
-    return float(1 / (stream.guessed_rate or stream.average_rate or _USUAL_RATE))
 
 
 def _times_by_decoding(path: str) -> tuple[NDArray[np.float64], list[KeyFrame]]:
@@ -191,6 +169,6 @@ def _times_by_decoding(path: str) -> tuple[NDArray[np.float64], list[KeyFrame]]:
             if frame.key_frame and frame.pts is not None:
                 key_frames.append(KeyFrame(len(times), frame.pts))
             times.append(time)
-            duration = frame.duration * time_base or _frame_seconds(stream)
+            duration = frame.duration * time_base or float(1 / (stream.guessed_rate or _USUAL_RATE))
     seekable = (np.diff([key.pts for key in key_frames]) > 0).all()
     return np.array(times), key_frames if seekable else []

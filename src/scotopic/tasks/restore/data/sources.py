@@ -131,7 +131,13 @@ def _opened(listing: PairListing, reasons: dict[str, str], context: LoadContext)
         if isinstance(one, Stack):
             return [one]
         options, on_unread = context.options, partial(reasons.__setitem__, f"part of {one.path}")
-        return open_stacks(one, options.axes, dataset=options.hdf5_dataset, on_unread=on_unread)
+        return open_stacks(
+            one,
+            options.axes,
+            override=context.overrides_axes,
+            dataset=options.hdf5_dataset,
+            on_unread=on_unread,
+        )
 
     found = {}
     for row, pictures in enumerate(

@@ -110,3 +110,9 @@ def test_pixels_in_a_missing_file_are_not_read_as_zeros(tmp_path):
         file.create_virtual_dataset("movie", layout)
     with pytest.raises(scotopic.InputError, match="lie in other files"):
         opened(tmp_path / "a.h5")
+
+
+def test_planes_that_were_never_written_are_left_out(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_dataset("movie", (20, 32, 40), "u1", chunks=(2, 16, 40))[:12] = MOVIE
+    assert_values(opened(path)[0], MOVIE)

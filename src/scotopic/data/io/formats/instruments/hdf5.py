@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,7 +36,25 @@ def stacks_in(path: str, request: Request) -> list[Stack | UnreadImage]:
         axes = request.axes_of(array.shape, _nwb_axes(array) or _labelled_axes(array))
         opener, steps = partial(_fetching, path, array.name), _steps(array, axes)
         image = Image(axes, array.shape, array.dtype, opener, steps, title=array.name.strip("/"))
-    return stacks_of(image, path)
+        return stacks_of(replace(image, recorded=_written_frames(array, axes)), path)
+
+
+def _written_frames(array: h5py.Dataset, axes: str) -> set[tuple[int, ...]] | None:
+    """List the places along the first axis that hold data, or return None if all of them do.
+
+    A recording that was stopped leaves its other chunks unallocated, and they read as zeros.
+    """
+    if not array.id.get_storage_size() and array.size:
+        raise InputError(f"nothing was written to {array.name}. Replace or remove it.")
+    if not array.chunks or axes[0] in "CYXS":
+        return None
+    starts: set[int] = set()
+    array.id.chunk_iter(lambda chunk: starts.add(chunk.chunk_offset[0]))
+    step = array.chunks[0]
+    written: set[tuple[int, ...]] = {
+        (index,) for index in range(len(array)) if index - index % step in starts
+    }
+    return written if len(written) < len(array) else None
 
 
 @contextmanager
