@@ -164,7 +164,7 @@ def test_typed_labels_outlive_later_reviews(has_hidden_copy, calibrated, tmp_pat
     rows[0] |= {"label": "Füchse", "note": "=two"}
     rows[-1] |= {"label": "corrected"}
     expected = {row["path"]: row["label"] for row in rows}
-    lines = [";".join(rows[0]), *(";".join(row.values()) for row in rows)]
+    lines = [";".join(rows[0]).replace("label", "Label"), *(";".join(row.values()) for row in rows)]
     table.write_bytes(typed := "\r\n".join(lines).encode("utf-8-sig"))  # As a German Excel saves.
     if not has_hidden_copy:
         (out / ".review.csv").unlink()

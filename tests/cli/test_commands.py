@@ -98,7 +98,7 @@ def test_an_unknown_command_gets_the_nearest(capsys):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help(command, capsys):
     assert status_of(f"{command} --help") == 0
-    assert {"inspect": "--json", "corrupt": "OUTPUT"}.get(
+    assert {"inspect": "--json", "corrupt": "OUTPUT", "cache": "--clear"}.get(
         command, "--out"
     ) in capsys.readouterr().out
 

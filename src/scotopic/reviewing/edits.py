@@ -27,8 +27,9 @@ def read_rows(table: Path) -> dict[RowKey, Row]:
     if not table.exists():
         return {}
     try:
-        found = read_table(table, lambda names: "path" in names, LoadContext())
-        if not {"path", "label"} <= {*found.names}:
+        found = read_table(table, lambda cells: "path" in map(_column, cells), LoadContext())
+        names = list(map(_column, found.names))
+        if not {"path", "label"} <= {*names}:
             raise InputError(f"{table} lacks the columns path and label.")
     except InputError as error:
         raise InputError(
@@ -37,7 +38,7 @@ def read_rows(table: Path) -> dict[RowKey, Row]:
         ) from None
     rows: dict[RowKey, Row] = {}
     for cells in found.rows:
-        row = {name: cell for name, cell in zip(found.names, cells, strict=True) if name}
+        row = {name: cell for name, cell in zip(names, cells, strict=True) if name}
         earlier = rows.get(_key(row), {})  # In a repeated row, a blank cell erases nothing.
         rows[_key(row)] = {name: cell or earlier.get(name, "") for name, cell in row.items()}
     return rows
@@ -66,6 +67,12 @@ def write_keeping_edits(table: Path, rows: Sequence[Row]) -> None:
     _write(original, rows)
 
 
+def _column(name: str) -> str:
+    """Restore the spelling of one of the table's own columns. Others keep theirs."""
+    own = ("path", "label", "split", *CORNERS, *_OUR_COLUMNS)
+    return name.lower() if name.lower() in own else name
+
+
 def _key(row: Row) -> RowKey:
     """Identify a row by its path and box, however a spreadsheet has spelt the numbers."""
     with suppress(KeyError, ValueError):
@@ -84,7 +91,7 @@ def _edits(row: Row, baseline: Row | None) -> Row:
 
 
 def _file_exists(row: Row, folder: Path) -> bool:
-    return os.path.exists(folder / path_and_time(row["path"])[0])  # noqa: PTH110 (never raises)
+    return os.path.isfile(folder / path_and_time(row["path"])[0])  # noqa: PTH113 (never raises)
 
 
 def _back_up(table: Path) -> Path:
