@@ -12,7 +12,7 @@ from scotopic.data.io.formats.spacing import spacing_of
 
 Channel = Mapping[str, str | float]  # The attributes of a Channel element, such as Name and Color.
 # The attributes of an image and of its pixels, and its channels under "Channel".
-ImageFields = Mapping[str, str | Sequence[Channel]]
+ImageFields = Mapping[str, str | float | Sequence[Channel]]
 
 _OF_A_CHANNEL = ("Name", "Color", "Fluor", "Emission", "Excitation", "Pinhole")
 _STEPS = {letter: (f"PhysicalSize{letter}", "µm") for letter in "ZYX"} | {

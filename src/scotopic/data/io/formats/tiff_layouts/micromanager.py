@@ -42,7 +42,7 @@ def find_images(tiff: TiffFile, pages: list[TiffPage]) -> list[TiffImage]:
     shared, described = _summary_fields(summary, names), _described_positions(tiff)
     images = []
     for position, placed in by_position.items():
-        own = described.get(position) or described.get(0, {}) | {"Name": f"Position {position}"}
+        own = described.get(position) or {**described.get(0, {}), "Name": f"Position {position}"}
         images += ome_images(placed, axes, _merged(shared, own))
     return images or [unnamed_image(pages)]
 
@@ -73,25 +73,25 @@ def _ndtiff_planes(tiff: TiffFile, pages: list[TiffPage]) -> tuple[list[_Plane],
     return planes, list(map(str, channels))
 
 
-def _summary_fields(summary: dict[str, Any], names: list[str] | None) -> dict[str, Any]:
+def _summary_fields(summary: dict[str, Any], names: list[str] | None) -> ome.ImageFields:
     """Describe an image from the acquisition's settings, for files that lack OME-XML."""
     steps = dict.fromkeys("YX", (summary.get("PixelSize_um"), "µm"))
     steps |= {"Z": (summary.get("z-step_um"), "µm"), "T": (summary.get("Interval_ms"), "ms")}
-    fields: dict[str, Any] = ome.spacing_fields(spacing_of("TZYX", steps))
-    if names:
-        fields["Channel"] = [ome.channel_fields(name, None) for name in names]
-    return fields
+    fields = ome.spacing_fields(spacing_of("TZYX", steps))
+    channels = [ome.channel_fields(name, None) for name in names or ()]
+    return {**fields, "Channel": channels} if channels else fields
 
 
-def _described_positions(tiff: TiffFile) -> dict[Hashable, dict[str, Any]]:
+def _described_positions(tiff: TiffFile) -> dict[Hashable, ome.ImageFields]:
     """Read the OME fields of each position, by its number."""
     with suppress(ElementTree.ParseError):
         root = full_description(tiff, ElementTree.fromstring(tiff.ome_metadata or ""))
         images = root.findall("{*}Image")
-        return {number: dict(ome.fields_of(image)) for number, image in enumerate(images)}
+        return {number: ome.fields_of(image) for number, image in enumerate(images)}
     return {}
 
 
-def _merged(shared: dict[str, Any], own: dict[str, Any]) -> ome.ImageFields:
+def _merged(shared: ome.ImageFields, own: ome.ImageFields) -> ome.ImageFields:
     """Lay a position's `own` fields over the `shared` ones. A step replaces its unit too."""
-    return {name: shared[name] for name in shared if name.removesuffix("Unit") not in own} | own
+    kept = {name: shared[name] for name in shared if name.removesuffix("Unit") not in own}
+    return {**kept, **own}
