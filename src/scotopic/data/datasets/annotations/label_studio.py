@@ -177,7 +177,7 @@ def _label_field(
     if given and (table.matching([given]) or given != "label"):
         return table.names[table.named(given, "--label-column")]
     regions = [(name, one) for fields in parsed for name in fields for one in fields[name]]
-    chosen = [(name, one) for name, one in regions if one.choices or one.taxonomy]
+    chosen = [(name, region) for name, region in regions if region.choices or region.taxonomy]
     unlabelled = dict(regions).keys() - dict(chosen).keys()
     # Only the `full` JSON tells a single choice from the task's own data.
     plain = [
@@ -186,9 +186,9 @@ def _label_field(
         if name and index != image and name not in _BOOKKEEPING and any(table.column(index))
     ]
     tiers = (
-        [name for name, one in regions if one.labels and one.has_area],
-        [name for name, one in regions if one.labels],
-        [name for name, one in chosen if full or one.has_area],
+        [name for name, region in regions if region.labels and region.has_area],
+        [name for name, region in regions if region.labels],
+        [name for name, region in chosen if full or region.has_area],
         [name for name in plain if name == "choice" or is_reserved(name, "label_column")],
         [name for name in plain if not is_reserved(name) and name not in unlabelled],
     )

@@ -75,7 +75,9 @@ def _is_a_size(third: str) -> bool:
 
 def _common(table: Table) -> list[int]:
     known = _COMMON if EARLIER_RULES.get() else (*_COMMON, _CVAT)
-    for names in ([prefix + name for name in one.split()] for prefix in _PREFIXES for one in known):
+    for names in (
+        [prefix + name for name in header.split()] for prefix in _PREFIXES for header in known
+    ):
         found = [table.matching([name]) for name in names]
         if all(len(one) == 1 for one in found):
             return [one[0] for one in found]

@@ -69,7 +69,7 @@ def _stack(
     page = pages[0]
     if series.is_multifile:
         raise InputError("its planes lie in several files. Save them as one stack.")
-    if any(one.hash != page.hash for one in pages):
+    if any(other.hash != page.hash for other in pages):
         raise InputError(_UNLIKE)
     # Pages that were written one at a time are each a series of their own.
     apart = len(pages) * page.size > series.size

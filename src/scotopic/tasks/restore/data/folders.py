@@ -160,8 +160,12 @@ def _split_folders(root: Path, context: LoadContext) -> dict[str, Path]:
 
 
 def _note_others(root: Path, used: list[Path], context: LoadContext) -> None:
-    others = [one for one in root.iterdir() if one not in used and not one.name.startswith(".")]
-    if ignored := sorted(one.name for one in others if one.is_dir() or is_restorable(one.name)):
+    others = [
+        entry for entry in root.iterdir() if entry not in used and not entry.name.startswith(".")
+    ]
+    if ignored := sorted(
+        entry.name for entry in others if entry.is_dir() or is_restorable(entry.name)
+    ):
         message = f"Ignored in {root}: {some(ignored)}."
         context.note("ignored", message, f"Only {some(one.name for one in used)} are read.")
 

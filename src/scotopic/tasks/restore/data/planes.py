@@ -77,7 +77,8 @@ def decoded(stacks: Sequence[Stack], slot: str, context: LoadContext) -> Planes:
     forms, stamps = [((int(starts[-1]),), dtype)], [_stamp(stack.path) for stack in stacks]
     if cache.size_of(forms) > cache.FITS_IN_MEMORY and all(stamps):
         described = [
-            (s.name, s.ome.get("Name"), s.roles, one) for s, one in zip(stacks, stamps, strict=True)
+            (stack.name, stack.ome.get("Name"), stack.roles, version)
+            for stack, version in zip(stacks, stamps, strict=True)
         ]
         signature = hashlib.sha256(ascii(described).encode()).hexdigest()
         key = cache.Key(slot, signature, [stack.path for stack in stacks])
