@@ -142,11 +142,15 @@ def write_noise(path, codec, stamps):
     return path
 
 
-@pytest.mark.parametrize("kind", ["mkv libx264", "wmv wmv2", "flv flv"])
+@pytest.mark.parametrize("kind", ["mkv libx264", "wmv wmv2", "flv flv", "ogv libvpx"])
 def test_a_hole_is_damage_and_a_pause_is_not(kind, tmp_path):
     suffix, codec = kind.split()
     paused = write_noise(tmp_path / f"a.{suffix}", codec, [*range(25), *range(100, 125)])
-    assert [file.time for file in clip_frames(ImageFile(str(paused)), every=1)] == [0, 4]
+    with av.open(paused) as container:
+        expected = [frame.time for frame in container.decode(video=0)]
+    assert (len(expected), max(np.diff(expected))) == (50, pytest.approx(3.04))
+    found = [file.time for file in clip_frames(ImageFile(str(paused)), every=0.001)]
+    assert found == pytest.approx(expected)
     content = bytearray(
         write_noise(path := tmp_path / f"b.{suffix}", codec, range(100)).read_bytes()
     )

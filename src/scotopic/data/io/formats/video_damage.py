@@ -55,6 +55,7 @@ class PacketLog:
         # A recording may pause, but then no bytes lie unused where its frames would have been.
         reached = np.maximum.accumulate(times)
         missing, skipped = np.diff(reached) / interval - 1, np.diff(np.maximum.accumulate(unused))
+        skipped[1:] += skipped[:-1].copy()  # A packet may begin before the hole and end after it.
         least = np.maximum(_MOST_OVERHEAD[kind], missing * np.median(sizes) / 2)
         if (holes := (missing >= _SHORTEST_HOLE) & (skipped > least)).any():
             raise ValueError(f"frames are missing after {reached[holes.argmax()] - times[0]:.1f} s")
