@@ -35,7 +35,7 @@ RUNS: dict[str, tuple[str, dict[str, Any]]] = {
     "averaged": ("labels", _NOISY | {"schedule": "convex", "clip": 1.0}),
     "pairs": ("pairs", _PATCHES),
     "noisy targets": ("pairs", _PATCHES | {"noisy_targets": True, "momentum": 0.5}),
-    "clean images": ("clean", _PATCHES | {"method": "groupdro"}),
+    "clean images": ("clean", _PATCHES | {"method": "groupdro", "noisy": False}),
     "noisy images": ("noisy", _PATCHES | {"epoch_patches": 16, "axes": "PTYX"}),
     "critic": ("pairs", _PATCHES | {"method": "critic"}),
 }

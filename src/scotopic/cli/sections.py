@@ -17,8 +17,8 @@ _SECTIONS = {
     "noise": (*NOISE_OPTIONS, "mix", "degrade", "tilt", "spare", "flip", "shift", "robust_light"),
     "sensor": SENSOR_FLAGS,
     "restoring": (
-        *("patch_size", "epoch_patches", "noisy", "neighbours", "brightness", "noisy_targets"),
-        "target_column",
+        *("patch_size", "epoch_patches", "noisy", "repeats", "neighbours", "brightness"),
+        *("noisy_targets", "target_column"),
     ),
     "training": (
         *("epochs", "loss", "label_smoothing", "batch_size", "optimizer", "lr", "momentum"),

@@ -119,6 +119,7 @@ class CompareKeywords(_Scoring, _Methods, total=False):
     patch_size: int | None
     epoch_patches: int | None
     noisy: bool | None
+    repeats: bool | None
     neighbours: int | None
     brightness: Brightness | None
     noisy_targets: bool | None

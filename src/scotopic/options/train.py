@@ -185,8 +185,15 @@ class TrainOptions(NoiseOptions, DataOptions):
     noisy: Annotated[
         bool | None,
         Field(
-            description="To restore, without targets: the images are noisy. With --no-noisy they "
-            "are clean, and get a corruption."
+            description="To restore, without targets: the images are noisy, which is the default. "
+            "With --no-noisy they are clean, and get a corruption."
+        ),
+    ] = None
+    repeats: Annotated[
+        bool | None,
+        Field(
+            description="To restore noisy images: the frames of each stack, or the files of each "
+            "folder, show one unchanging scene, and serve as each other's targets."
         ),
     ] = None
     neighbours: Annotated[

@@ -39,7 +39,7 @@ class PixelFacts(TypedDict, total=False):
     brightness: Brightness  # For a classifier.
     training: TrainingDefaults
     noise: NoiseFit
-    noisy: bool  # Whether images to restore look noisy. Only for those without targets.
+    paired: bool  # For a restorer: whether the images have targets.
 
 
 class Contents(PixelFacts):

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 # What an evaluation needs to name the model, and to repeat its test noise, without the run folder.
 _TRAINING = (
     *("method", "mix", "degrade", "keep_together", "robust_light", "seed", "data_seed"),
+    "repeats",
     *NOISE_OPTIONS,
 )
 # How its data was read. Paths of the machine that trained it stay out.

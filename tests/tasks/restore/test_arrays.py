@@ -44,7 +44,6 @@ def test_a_tensor_gives_a_tensor_in_its_own_units(restorer, tmp_path):
         (PLANES, {"axes": "ZZYX"}, "one letter for each axis"),
         (PLANES[0], {"out": "folder"}, "Give no out"),
         (PLANES[0, :0], {}, "no pixels"),
-        (PLANES[0] * np.nan, {}, "NaN"),
     ],
 )
 def test_bad_arrays_are_named(restorer, array, options, message):

@@ -36,6 +36,14 @@ def to_unit(pixels: Pixels) -> Tensor:
     return images.div_(np.iinfo(pixels.dtype).max) if pixels.dtype.kind == "u" else images
 
 
+def finite_values(pixels: Pixels) -> Pixels:
+    """Flatten `pixels`, without NaN and infinity. If nothing is left, return a single zero."""
+    flat = pixels.ravel()
+    if flat.dtype.kind != "f" or (finite := np.isfinite(flat)).all():
+        return flat
+    return flat[finite] if finite.any() else np.zeros(1, flat.dtype)
+
+
 def describe_shape(shape: Sequence[int]) -> str:
     channels, height, width = shape
     return f"{width}×{height} pixels with {channels} channel{'s' * (channels != 1)}"

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.data.pixels.arrays import NO_COUNT, Pixels, largest_of, read_divisor
+from scotopic.data.pixels.arrays import NO_COUNT, Pixels, finite_values, largest_of, read_divisor
 
 # Of an image as it is stored, in its own numbers. `top` is its largest value. `high` passes over
 # a few hot pixels, `bulk` over the brightest twentieth, and `floor` over a few dead ones. All
@@ -65,8 +65,11 @@ class Levels:
 
 
 def values_of(image: Pixels, bits: int) -> tuple[int, float, float, float, float, int]:
-    """A row of `VALUES`, for an image that is held as `decode` gives it."""
-    flat = image.ravel()
+    """A row of `VALUES`, for an image that is held as `decode` gives it.
+
+    NaN and infinity are left out.
+    """
+    flat = finite_values(image)
     scale = largest_of(bits) / (1 if flat.dtype.kind == "f" else np.iinfo(flat.dtype).max)
     if 0 < bits <= 8:
         top = float(flat.max()) * scale

@@ -28,6 +28,7 @@ _BENCHMARK = (
     "data_seed",
     "task",
     "noisy_targets",
+    "repeats",
     "unlabelled",
 )
 MAIN_TEST = "test"

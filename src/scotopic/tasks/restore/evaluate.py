@@ -28,6 +28,7 @@ from scotopic.runs.legacy.reading import has_earlier_rules, reading_as
 from scotopic.runs.models import SavedModel, read_model
 from scotopic.runs.results import Facts
 from scotopic.tasks.restore.data.listing import PairListings
+from scotopic.tasks.restore.data.masks import with_masks
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.sources import pairs_like, read_pairs
 from scotopic.tasks.restore.data.splitting import cut
@@ -97,7 +98,7 @@ def pair_eval_set(
     elif not test.paired and saved.config.source != "noisy":
         raise InputError("These images have no targets. Add them, or name a --corruption.")
     elif not test.paired:
-        test = without_blanks(test)
+        test = without_blanks(with_masks(test))
     if "split_by" in given:
         groups.check_column(test, given["split_by"], "--split-by")
     used |= sensor_for(test, used, context)
@@ -159,7 +160,10 @@ def _training(
         own, seed = LoadContext(data_options(options)), saved.seed
         if saved.config.source != "noisy":
             return cut(found, seed, options.get("split_by"), own, together=together, stored=stored)
-        splits, held_out = noisy_splits(found, seed, own, together=together, stored=stored)
+        repeats = bool(saved.training.get("repeats"))
+        splits, held_out = noisy_splits(
+            found, seed, own, together=together, repeats=repeats, stored=stored
+        )
         return splits | {"test": without_blanks(splits["test"])} if held_out else None
 
     def read(path: str | None) -> Mapping[str, Pairs]:

@@ -50,11 +50,11 @@ def inspect(data: Data, context: LoadContext, pairs: Path | None, noise_of: Nois
 
 
 def print_contents(found: Contents) -> None:
-    total, kind = sum(found["splits"].values()), "image" if "noisy" in found else "pair"
+    total, kind = sum(found["splits"].values()), "pair" if found.get("paired", True) else "image"
     print(f"{total:,} {kind}{'s' * (total > 1)} to restore, read as {found['layout']}.")
     print_counts(f"{kind}s", {name: {"": count} for name, count in found["splits"].items()}, [])
-    if "noisy" in found:
-        print(f"They look {'noisy' if found['noisy'] else 'clean'}, and have no targets.")
+    if not found.get("paired", True):
+        print("They have no targets, so train takes them as noisy unless --no-noisy is given.")
 
 
 def _add_pixel_facts(
@@ -64,7 +64,6 @@ def _add_pixel_facts(
     # These import torch, and every command imports this file.
     from scotopic.tasks.restore.data.splitting import prepare_splits
     from scotopic.tasks.restore.data.white import with_own_white
-    from scotopic.tasks.restore.noisy.profiles import NoiseProfiles
     from scotopic.tasks.restore.planning import frames_for_noise
 
     first = next(iter(splits.values()))
@@ -80,15 +79,14 @@ def _add_pixel_facts(
         with attempted("groups", context):
             contents["groups"][name] = groups.grouping(split, by).counts()
     shapes = [shape for split in splits.values() for shape in split.shapes.tolist()]
+    titles = ("inputs", "targets") if first.paired else ("images",)
     depths = [
         f"{bits}-bit {title}" if bits else f"float {title}"
         for split in splits.values()
-        for title, side in zip(("inputs", "targets"), split.sides, strict=True)
+        for title, side in zip(titles, split.sides, strict=False)
         for bits in side.bits[split.rows].tolist()
     ]
-    if not first.paired:
-        with attempted("noise", context):
-            contents["noisy"] = NoiseProfiles(first).looks_noisy()
+    contents["paired"] = first.paired
     sizes = Counter(f"{width}x{height}" for _, height, width in shapes)
     contents["sizes"] = dict(sizes.most_common())
     contents["channels"] = dict(Counter(str(channels) for channels, *_ in shapes))

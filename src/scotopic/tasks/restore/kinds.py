@@ -25,6 +25,11 @@ _BRIGHTNESS = {
 
 def source_options(train: Pairs, given: Options, context: LoadContext) -> Options:
     """Return the default options for training on pairs, on noisy images or on clean ones."""
+    if given.get("repeats") and (train.paired or not _is_noisy(given)):
+        raise InputError(
+            "--repeats is for noisy images without targets. Drop it; or for pairs of noisy "
+            "frames, give --noisy-targets."
+        )
     if train.paired:
         if given.get("noisy"):
             raise InputError(
@@ -39,34 +44,31 @@ def source_options(train: Pairs, given: Options, context: LoadContext) -> Option
         }
     if given.get("noisy_targets"):
         raise InputError("--noisy-targets needs pairs. Put the frames in input/ and target/.")
-    if _is_noisy(train, given, context):
+    if _is_noisy(given):
         return {"noisy": True, "corruption": NONE, "degrade": False}
     if given.get("corruption") == NONE or given.get("degrade") is False:
         raise InputError(
             "Clean images have no targets, so only a corruption gives the model something to undo. "
             "Drop --corruption none and --no-degrade, or add input/ and target/ folders."
         )
+    context.choices.append("The images are taken as clean, and corrupted.")
     return {"noisy": False, "corruption": "shot_noise", "degrade": True}
 
 
-def _is_noisy(train: Pairs, given: Options, context: LoadContext) -> bool:
-    """To ask for simulated noise is to say that the images are clean."""
-    book, say = NoiseProfiles(train), context.choices.append
+def _is_noisy(given: Options) -> bool:
+    """Tell whether images without targets are noisy. Naming a corruption says that they are not."""
     asked = [name for name in (*NOISE_OPTIONS, "degrade") if given.get(name, NONE) not in (NONE, 0)]
     if given.get("noisy") and asked:
         raise InputError(f"{flag(asked[0])} is for clean images, and --noisy is given. Drop one.")
-    if given.get("noisy") or (not asked and given.get("noisy") is None and book.looks_noisy()):
-        overrule = " If they are clean, give --no-noisy." * (not given.get("noisy"))
-        say(
-            "The images are noisy, so the model learns from them alone. "
-            f"{book.description()}{overrule}"
-        )
-        return True
-    if asked or given.get("noisy") is False:
-        say("The images have no targets, so they are taken as clean, and corrupted.")
-    else:
-        say("The images look clean, so they get simulated noise. If they are noisy, give --noisy.")
-    return False
+    return not asked and given.get("noisy") is not False
+
+
+def describe_noise(train: Pairs, context: LoadContext) -> None:
+    """Tell the user that the images are taken as noisy, and what their noise is like."""
+    context.choices.append(
+        "The images have no targets, so they are taken as noisy, and the model learns from them "
+        f"alone. {NoiseProfiles(train).description()} If they are clean, give --no-noisy."
+    )
 
 
 def start_options(given: Options) -> Options:

@@ -113,9 +113,18 @@ class Restorer(LaidOut):
     def _grain(self, images: Tensor) -> Tensor | None:
         return grain(images[:, : self.config.channels]) if self._follows else None
 
-    def restored(self, images: Tensor, apply: Apply = lambda run, images: run(images)) -> Tensor:
-        """Whole images, with the targets' white at 1, and not clipped."""
-        run = partial(self._unit, scale=self._grain(images))
+    def restored(
+        self,
+        images: Tensor,
+        apply: Apply = lambda run, images: run(images),
+        grains: Tensor | None = None,
+    ) -> Tensor:
+        """Restore whole images. The result has the targets' white at 1, and is not clipped.
+
+        `grains` replace those that would be measured on the images.
+        """
+        scale = grains if grains is not None and self._follows else self._grain(images)
+        run = partial(self._unit, scale=scale)
         if tone := self.config.tone:
             mean, std = moments(images)
             outputs = apply(run, (images - mean) / std)
@@ -136,9 +145,11 @@ class Restorer(LaidOut):
         windows = stacks.transpose(1, 2)[:, places].flatten(2, 3).flatten(0, 1)
         return torch.unflatten(self.restored(windows), 0, (count, length)).transpose(1, 2)
 
-    def in_tiles(self, images: Tensor) -> Tensor:
+    def in_tiles(self, images: Tensor, grains: Tensor | None = None) -> Tensor:
         """As `restored`, in bounded memory."""
-        return self.restored(images, lambda run, each: in_tiles(run, each, self.means.device))
+        return self.restored(
+            images, lambda run, each: in_tiles(run, each, self.means.device), grains
+        )
 
     def _unit(self, images: Tensor, scale: Tensor | None) -> Tensor:
         return self._standard(images, scale) * self.stds[1] + self.means[1]

@@ -25,6 +25,7 @@ from scotopic.planning.plan import Plan, check_has_train, described, run_fingerp
 from scotopic.planning.recipes import TrainingData, resolve
 from scotopic.runs.results import Facts
 from scotopic.runs.splits import NO_RECORD, ImageRecord, write_splits
+from scotopic.tasks.restore.data.masks import with_masks
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.patches import Patches, patch_counts
 from scotopic.tasks.restore.data.sources import list_pairs, pairs_like, read_pairs
@@ -32,6 +33,7 @@ from scotopic.tasks.restore.data.splitting import prepare_splits, shared_with_tr
 from scotopic.tasks.restore.data.white import with_own_white
 from scotopic.tasks.restore.kinds import (
     brightness_for,
+    describe_noise,
     source_options,
     start_options,
     with_neighbours,
@@ -97,6 +99,9 @@ def plan(
     check_has_train(layout, listings)
     found = read_pairs(listings, context)
     given = {**start_options(given), **source_options(found["train"], given, context), **given}
+    if given["noisy"]:
+        found = {name: with_masks(pairs) for name, pairs in found.items()}
+        describe_noise(found["train"], context)
     found = with_neighbours(found, given, context)
     given["neighbours"] = found["train"].depth // 2
     if (
@@ -173,7 +178,9 @@ def _splits(
     """Make the splits, and say what the test images are if they are no new scenes."""
     seed, together = options.benchmark_seed, options.keep_together
     if options.noisy:
-        splits, held_out = noisy_splits(found, seed, context, together=together, stored=stored)
+        splits, held_out = noisy_splits(
+            found, seed, context, together=together, repeats=bool(options.repeats), stored=stored
+        )
         splits = with_own_white(splits, context, shared=False)
         if not held_out:
             return splits, "training images"

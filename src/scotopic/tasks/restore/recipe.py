@@ -86,7 +86,7 @@ _ROWS = (
                 _epochs,
             ),
             "patch_size": Rule(f"{PATCH}, or a smaller image's longer side, from {LEAST_PATCH}"),
-            "noisy": Rule("as measured, and off if a corruption is named"),
+            "noisy": Rule("on for images without targets, unless a corruption is named"),
             "neighbours": Rule("2 where a stack's planes are alike, else 0"),
             "brightness": Rule("follow, unless the pairs or the corruption call for another"),
             "corruption": Rule("shot_noise for clean images, else none"),

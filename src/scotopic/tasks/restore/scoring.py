@@ -32,6 +32,7 @@ from scotopic.runs.results import (
 )
 from scotopic.tasks.restore import measures as restore
 from scotopic.tasks.restore.data.pairs import Pairs
+from scotopic.tasks.restore.masked import masked_for, restore_masked
 from scotopic.tasks.restore.model import Restorer
 
 # By name, each with a row for each image. `id` is its place in the split.
@@ -83,11 +84,18 @@ class PairEvalSet(EvalSet[Pairs]):
             if severity or not self.by:
                 yield name, noisy.cpu() + rest if severity else inputs, targets
 
-    def outputs(self, model: Restorer, ids: Tensor, inputs: Tensor) -> Tensor:
-        """For a version's `inputs`, clipped to what a file like the targets can hold."""
+    def outputs(self, model: Restorer, ids: Tensor, inputs: Tensor, *, full: bool = True) -> Tensor:
+        """Restore a version's `inputs` as `predict` does, clipped to the range of the targets.
+
+        Unless `full`, the search for masks and borders is skipped, to keep validation quick.
+        """
         with_neighbours = self.split.depth > 1 and self.suite is None
         given = self.split.windows(ids, self.longest) if with_neighbours else inputs
-        outputs, targets = model.in_tiles(given), model.config.targets
+        config = model.config
+        outputs = (
+            restore_masked(model, masked_for(config, given)) if full else model.in_tiles(given)
+        )
+        targets = config.targets
         top = 1 / targets.white
         return outputs.clamp_(lowest_of(targets.bits) * top, top) if targets.bits else outputs
 
@@ -105,7 +113,7 @@ class PairEvalSet(EvalSet[Pairs]):
 
     def measured(self, model: Restorer, ids: Tensor, *, full: bool) -> dict[str, Measures]:
         def of_a_chunk(ids: Tensor, inputs: Tensor, targets: Tensor) -> Measures:
-            outputs = self.outputs(model, ids, inputs)
+            outputs = self.outputs(model, ids, inputs, full=full)
             return {"id": ids} | _measured(inputs, outputs, targets, full=full)
 
         key, found = (int(ids[0]), len(ids)), {}

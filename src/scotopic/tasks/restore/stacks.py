@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from scotopic.data.io.formats.stacks import Layout, Stack
+from scotopic.tasks.restore.masked import Masked, masked_for, restore_masked
 from scotopic.tasks.restore.model import Restorer, RestorerConfig
 from scotopic.tasks.restore.windows import line_of, window
 
@@ -21,13 +22,25 @@ def restored_planes(
     A model of one channel takes each of a plane's channels in turn.
     """
     config, layout = model.config, stack.layout
-    read, axis = lru_cache(config.depth)(read_unit), _usable_axis(config, layout)
+    axis = _usable_axis(config, layout)
+
+    @lru_cache(config.depth)
+    def read(index: int) -> Masked:
+        return masked_for(config, read_unit(index)[None])
+
     for index in range(len(stack)):
         line, place = line_of(layout, index, axis)
         places = window(torch.tensor(place), len(line), config.depth)
-        planes = (read(line[one]).split(config.channels) for one in places.tolist())
-        windows = (torch.cat(one)[None] for one in zip(*planes, strict=True))
-        yield torch.cat([model.in_tiles(one)[0] for one in windows])
+        planes = [read(line[neighbour]) for neighbour in places.tolist()]
+        outputs = []
+        for first in range(0, stack.plane_shape[0], config.channels):
+            channels = slice(first, first + config.channels)
+            windows = (
+                torch.cat([plane[:, channels] for plane in parts], 1)
+                for parts in zip(*planes, strict=True)
+            )
+            outputs.append(restore_masked(model, Masked(*windows))[0])
+        yield torch.cat(outputs)
 
 
 def _usable_axis(config: RestorerConfig, layout: Layout) -> str:

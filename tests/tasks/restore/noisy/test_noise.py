@@ -7,7 +7,6 @@ from scipy import ndimage
 
 from scotopic.tasks.restore.noisy.draws import coloured, shuffled, structure_in
 from scotopic.tasks.restore.noisy.noise import blocks_of, measure
-from scotopic.tasks.restore.noisy.repeats import differ_by_noise
 
 from helpers import cells
 
@@ -81,21 +80,3 @@ def test_only_what_passes_the_noise_counts_as_structure():
     line[..., 40:43] = 12
     assert structure_in(residual, sample, ones).square().mean() < 0.001
     assert structure_in(residual + line, sample, ones)[..., 41].mean() == pytest.approx(12, rel=0.2)
-
-
-@pytest.mark.parametrize(
-    ("change", "repeated"),
-    [
-        (lambda scene: scene, True),
-        (lambda scene: np.roll(scene, 1, 1), False),
-        (lambda scene: 0.93 * scene, False),
-        (lambda scene: scene + np.pad(np.full((6, 6), 0.4), 125), False),
-    ],
-)
-def test_frames_repeat_only_if_nothing_but_the_noise_differs(change, repeated):
-    rng = np.random.default_rng(0)
-    first, second = (
-        torch.tensor(rng.poisson(60 * one)[None]).float() for one in (SCENE, change(SCENE))
-    )
-    assert differ_by_noise(first, second, measured(first.numpy())) == repeated
-    assert not differ_by_noise(first, first, measured(first.numpy()))

@@ -12,7 +12,6 @@ from scipy import ndimage
 import scotopic
 from scotopic.cli import main
 from scotopic.tasks.restore.noisy.noise import measure
-from scotopic.tasks.restore.noisy.repeats import REPEAT
 from scotopic.tasks.restore.planning import plan
 from scotopic.training.epoch_selection import selected_epoch
 from scotopic.training.progress import Progress
@@ -103,15 +102,15 @@ def test_a_model_that_does_nothing_says_so_first(tmp_path):
     ("images", "given", "noisy"),
     [
         (NOISY, {}, True),
-        (CLEAN.astype(np.float32), {}, False),
-        ((20 * CLEAN).round().clip(0, 255).astype(np.uint8), {}, False),
+        (CLEAN.astype(np.float32), {}, True),
+        ((NOISY + np.uint16(1000)) * (np.hypot(*(np.indices((80, 80)) - 40)) < 30), {}, True),
         (ndimage.gaussian_filter(NOISY - CLEAN, (0, 0.7, 0.7)) + CLEAN, {}, True),
         (NOISY, {"noisy": False}, False),
         (NOISY, {"corruption": "shot_noise"}, False),
         (CLEAN.astype(np.float32), {"noisy": True}, True),
     ],
 )
-def test_noisy_or_clean_is_measured_and_may_be_overruled(images, given, noisy):
+def test_images_without_targets_are_noisy_unless_the_user_says_otherwise(images, given, noisy):
     options = plan(images, given).options
     assert (options.noisy, options.degrade) == (noisy, not noisy)
 
@@ -140,33 +139,6 @@ def test_one_file_trains_whole_and_its_score_says_so(tmp_path, capsys):
 def test_what_cannot_be_learned_from_is_named(images, given, message):
     with pytest.raises(scotopic.InputError, match=message):
         plan(images, given)
-
-
-def test_repeated_frames_are_found_in_a_folder_and_stay_together():
-    found = plan(photons(5 * CLEAN.repeat(3, 0)), {})
-    splits = found.train, found.val.split, found.test.split
-    sets = [np.unique(one.columns[REPEAT], return_counts=True) for one in splits]
-    assert [count for _, counts in sets for count in counts] == [3] * 12
-
-
-@pytest.mark.parametrize("speed", [0, 0.2])
-def test_only_a_stack_that_stands_still_is_taken_for_repeats(speed):
-    frames = photons(
-        [ndimage.shift(5 * CLEAN[0], (0, speed * n), mode="mirror").clip(0) for n in range(12)]
-    )
-    found = plan(frames, {"axes": "TYX"})
-    assert (REPEAT in found.train.columns) == (speed == 0)
-    assert found.options.neighbours == 2
-
-
-def test_a_repeats_target_is_the_mean_of_the_other_frames():
-    workload = plan(photons([CLEAN[0]] * 9), {"flip": False, "patch_size": 80}).workload()
-    workload.new_model(resuming=False)
-    batch = next(workload.batches(1))
-    targets = batch.targets[:, 0]
-    unit = targets.mean((1, 2), keepdim=True) / CLEAN[0].mean()
-    errors = (targets / unit - torch.tensor(CLEAN[0])).square().mean((1, 2)) / CLEAN[0].mean()
-    assert errors.min() == pytest.approx(1 / 8, rel=0.15)
 
 
 def test_group_methods_work_over_noise_levels(tmp_path):
@@ -204,10 +176,11 @@ def test_blank_planes_stay_blank_and_are_not_scored(tmp_path):
         scotopic.evaluate(run, tmp_path / "a.tif", tmp_path / "scores")
 
 
-def test_inspect_says_whether_one_file_is_noisy(tmp_path):
+def test_inspect_says_that_one_file_has_no_targets(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", NOISY[0])
     found = scotopic.inspect(tmp_path / "a.tif")
-    assert (found["task"], found["noisy"], found["problems"]) == ("restore", True, [])
+    assert (found["task"], found["paired"], found["problems"]) == ("restore", False, [])
+    assert found["depths"] == {"8-bit images": 1}
 
 
 def test_all_arms_of_a_comparison_get_the_noise_levels(tmp_path):

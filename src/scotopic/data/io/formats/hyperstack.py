@@ -12,7 +12,6 @@ from scotopic.data.io.formats.decode import naming_errors
 from scotopic.data.io.formats.frames import Fetch, Key
 from scotopic.data.io.formats.ome import ImageFields
 from scotopic.data.pixels.arrays import Pixels, Shape, held
-from scotopic.errors import InputError
 
 Read = Callable[[int], Pixels]
 
@@ -97,7 +96,10 @@ class Stack:
 
     @contextmanager
     def reader(self) -> Iterator[Read]:
-        """Give `read(index)`, which reads any plane in bounded memory."""
+        """Give `read(index)`, which reads any plane in bounded memory.
+
+        NaN and infinity are passed on as the file stores them.
+        """
         with ExitStack() as files:
             with naming_errors(self.name):
                 fetch = files.enter_context(self.open())
@@ -105,21 +107,15 @@ class Stack:
             def read(index: int) -> Pixels:
                 key = self.key(index)
                 if not self.as_stored:  # `decode` names the file itself.
-                    return self._finite(fetch(key))
+                    return fetch(key)
                 with naming_errors(self.name):
-                    plane = held(self.as_plane(fetch(key)), self.bits)
-                return self._finite(plane)
+                    return held(self.as_plane(fetch(key)), self.bits)
 
             yield read
 
     def planes(self) -> Iterator[Pixels]:
         with self.reader() as read:
             yield from map(read, range(len(self)))
-
-    def _finite(self, plane: Pixels) -> Pixels:
-        if plane.dtype.kind == "f" and not np.isfinite(plane).all():
-            raise InputError(f"{self.name} holds NaN or infinity. Replace those values.")
-        return plane
 
 
 def tiff_axes(letters: str) -> str:

@@ -91,12 +91,14 @@ class Pairs:
 
     def thumbnails(self) -> Tensor:
         """Of the targets."""
-        planes = (self.targets[row][None] for row in self.rows)
+        unfilled = replace(self.targets, masks=None)
+        planes = (unfilled[row][None] for row in self.rows)
         return torch.cat([thumbnails(plane, square=True) for plane in planes])
 
     def previews(self, ids: NDArray[np.intp]) -> NDArray[np.float32]:
         """Return small square versions of some of the targets."""
-        return np.concatenate([previews(self.targets[row][None]) for row in self.rows[ids]])
+        unfilled = replace(self.targets, masks=None)
+        return np.concatenate([previews(unfilled[row][None]) for row in self.rows[ids]])
 
     def with_levels(self, levels: Sequence[Levels], whites: Sequence[NDArray[Any]]) -> Self:
         """Each is given for the inputs, and if there are targets for them too."""
@@ -155,15 +157,28 @@ class Pairs:
         return set((self.rows if self.around is None else self.around).tolist())
 
     def windows(self, ids: Tensor, longest: int | None = None) -> Tensor:
-        """As the inputs of `images`, with their neighbours: [n, depth·C, H, W]."""
-        rows, columns = (
-            _centre(side, longest or side) for side in self.shapes[ids[0]][1:].tolist()
-        )
+        """Return the inputs with their neighbours, [n, depth·C, H, W]: whole, or central crops.
+
+        If the centre of an image is masked, the crop is taken where it is not.
+        """
+        return to_unit(self._windows(self.inputs.part, ids, longest)).div_(self.levels[0].white)
+
+    def window_masks(self, ids: Tensor, longest: int | None = None) -> Tensor:
+        """Mark the pixels of `windows` that hold no measurement, and have been filled."""
+        return torch.from_numpy(self._windows(self.inputs.unmeasured, ids, longest))
+
+    def _windows(
+        self, crop: Callable[[int, int, int, int], Pixels], ids: Tensor, longest: int | None
+    ) -> Pixels:
+        sides = self.inputs.shapes[self.rows[int(ids[0])], 1:].tolist()
+        side = longest or max(sides)
+        centre = [_centre(length, side).start for length in sides]
         found = []
         for line, place in (self.line(index, self.depth // 2) for index in ids.tolist()):
+            top, left = self.inputs.measured_corner(line[place], side, centre)
             places = window(torch.tensor(place), len(line), self.depth).tolist()
-            found.append(np.concatenate([self.inputs[line[n]][:, rows, columns] for n in places]))
-        return to_unit(np.stack(found)).div_(self.levels[0].white)
+            found.append(np.concatenate([crop(line[n], top, left, side) for n in places]))
+        return np.stack(found)
 
     def in_unit(self, crops: list[list[Pixels]]) -> tuple[Tensor, Tensor]:
         inputs, targets = (to_unit(np.stack(side)) for side in zip(*crops, strict=True))

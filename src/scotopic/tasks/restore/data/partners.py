@@ -99,6 +99,6 @@ def show_one_scene(pairs: Sequence[Pair]) -> bool | None:
 def _thumbnail(file: Path) -> Tensor:
     """Grey, less its mean and of length 1, so that no exposure changes it."""
     with open_stacks(ImageFile(str(file)), None)[0].reader() as read:
-        grey = to_unit(read(0)).mean(0, keepdim=True)
+        grey = to_unit(read(0)).nan_to_num(0, 0, 0).mean(0, keepdim=True)
     small = F.adaptive_avg_pool2d(grey, _SIDE).flatten()
     return F.normalize(small - small.mean(), dim=0)

@@ -141,7 +141,8 @@ class Patches:
         """[N, 1, 1, 1]: of the whole images. `streams` vary them, as other scenes would."""
         for index in {*images.tolist()} - self._known_grains.keys():
             whole = to_unit(self.pairs.pixels(index)[0])[None] / self.pairs.levels[0].white
-            self._known_grains[index] = grain(whole)
+            unmeasured = self.pairs.inputs.unmeasured(int(self.pairs.rows[index]))
+            self._known_grains[index] = grain(whole, torch.from_numpy(unmeasured)[None])
         found = torch.cat([self._known_grains[index] for index in images.tolist()])
         return found * 2 ** (streams.fork("grain").uniform(1, 1, 1) - 0.5) if streams else found
 
@@ -163,7 +164,9 @@ class Patches:
         room = np.maximum(0, self.pairs.inputs.shapes[line[0], 1:] - self._side)
         speed = _FASTEST * (2 * np.array(speeds) - 1) * (_SHORT <= kind < _SHORT + _DRIFTING)
         drift = np.outer((places - place).numpy(), speed).round()
-        corners = np.clip((draws[:2] * (room + 1)).astype(int) + drift.astype(int), 0, room)
+        drawn = (draws[:2] * (room + 1)).astype(int).tolist()
+        corner = self.pairs.inputs.measured_corner(line[place], self._side, drawn)
+        corners = np.clip(corner + drift.astype(int), 0, room)
         down, across, transposed = (self._options.flip and one < 0.5 for one in draws[2:])
         rows = [line[place] for place in places.tolist()]
         return Cut(rows, list(map(tuple, corners.tolist())), (down, across, transposed))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,20 @@ from scotopic.data.io import cache
 from scotopic.data.io.formats.stacks import Layout, Stack
 from scotopic.data.io.images import stamp
 from scotopic.data.io.store import FACTS, digest_of, facts_of
-from scotopic.data.pixels.arrays import Pixels, held_type, to_unit, widened
+from scotopic.data.pixels.arrays import Pixels, finite_values, held_type, to_unit, widened
 from scotopic.data.pixels.white_level import stack_values
 from scotopic.errors import InputError
+
+_TOLERATED, _CORNERS_TRIED = 0.25, 32  # The unmeasured share of a crop, and the tries to get it.
+_EVEN_STEPS = np.array([0.7549, 0.5698])  # Their multiples cover the unit square evenly.
+
+
+class Masks(Protocol):
+    """Finds and fills unmeasured pixels. `masks.py` implements it, and needs torch for that."""
+
+    def crop(self, row: int, plane: Pixels, rows: slice, columns: slice) -> NDArray[np.bool_]: ...
+
+    def filled(self, crop: Pixels, mask: NDArray[np.bool_]) -> Pixels: ...
 
 
 class UnreadableError(Exception):
@@ -36,14 +47,51 @@ class Planes:
     stacks: Sequence[Layout]
     owners: NDArray[np.intp]  # [N]: each plane's stack. A stack's planes lie together, in order.
     gains: NDArray[Any] | None = None  # [N], which bring files of other types to the usual units.
+    finite: bool = True  # Whether `values` are free of NaN and infinity.
+    masks: Masks | None = None  # If set, the pixels without a measurement are filled.
 
     def __getitem__(self, row: int) -> Pixels:
         return self.part(row, 0, 0, int(self.shapes[row].max()))
 
     def part(self, row: int, top: int, left: int, side: int) -> Pixels:
-        plane = self.values[self.starts[row] : self.starts[row + 1]].reshape(self.shapes[row])
-        plane = plane[:, top : top + side, left : left + side]
+        """Return a crop [C, H, W] of at most `side` pixels each way. It holds no NaN."""
+        plane = self._stored(row)[:, top : top + side, left : left + side]
+        if self.masks is not None:
+            plane = self.masks.filled(plane, self.unmeasured(row, top, left, side))
+        elif not self.finite:
+            plane = np.nan_to_num(plane, nan=0, posinf=0, neginf=0)
         return plane if self.gains is None else (to_unit(plane) * self.gains[row]).numpy()
+
+    def unmeasured(
+        self, row: int, top: int = 0, left: int = 0, side: int | None = None
+    ) -> NDArray[np.bool_]:
+        """Mark the pixels that `part` fills in this crop, or by default in the whole plane."""
+        plane = self._stored(row)
+        side = side or max(plane.shape)
+        rows, columns = slice(top, top + side), slice(left, left + side)
+        if self.masks is None:
+            return np.zeros(plane[:, rows, columns].shape, bool)
+        return self.masks.crop(row, plane, rows, columns)
+
+    def measured_corner(self, row: int, side: int, corner: Sequence[int]) -> tuple[int, int]:
+        """Return `corner`, unless much of its crop is unmeasured. Then find a better one."""
+        room = np.maximum(0, self.shapes[row, 1:] - side)
+        top, left = corner
+        best = top, left
+        if self.masks is None or not room.any():
+            return best
+        least = np.inf
+        for _ in range(_CORNERS_TRIED):
+            if (share := self.unmeasured(row, top, left, side).mean()) < least:
+                best, least = (top, left), share
+            if least <= _TOLERATED:
+                break
+            moved = np.array([top, left]) + np.ceil(_EVEN_STEPS * room).astype(int)
+            top, left = (moved % (room + 1)).tolist()
+        return best
+
+    def _stored(self, row: int) -> Pixels:
+        return self.values[self.starts[row] : self.starts[row + 1]].reshape(self.shapes[row])
 
     def in_units_of(self, white: float, whites: NDArray[Any]) -> Self:
         """`whites` [N] are the planes' own."""
@@ -56,8 +104,11 @@ def _stamp(path: str) -> tuple[Any, ...]:
     return (*stamp(path), *map(stamp, inner))
 
 
-def decoded(stacks: Sequence[Stack], slot: str, context: LoadContext) -> Planes:
-    """`slot` names this list in the cache. Raises `UnreadableError` with all that fail."""
+def decoded(stacks: Sequence[Stack], slot: str, context: LoadContext, *, allow_nan: bool) -> Planes:
+    """Decode all planes of `stacks`, or raise an `UnreadableError` with all stacks that fail.
+
+    `slot` names this list in the cache. Without `allow_nan`, NaN and infinity are a failure.
+    """
     counts = list(map(len, stacks))
     shapes = np.repeat([stack.plane_shape for stack in stacks], counts, 0)
     starts = np.concatenate([[0], shapes.prod(1).cumsum()])
@@ -91,14 +142,23 @@ def decoded(stacks: Sequence[Stack], slot: str, context: LoadContext) -> Planes:
         for plane in range(len(stack))
     ]
     planes, facts = iter(np.split(values, starts[1:-1])), []
-    for stack in stacks:
+    not_finite = {}
+    for place, stack in enumerate(stacks):
         own = list(islice(planes, len(stack)))
         whole = stack_values(own, stack.bits)[0]
         for plane in own:
             identity = digest_of(to_unit(plane).numpy())  # The same beside files of any type.
+            finite = finite_values(plane)
+            if finite.size < plane.size or not np.isfinite(plane[0]):
+                not_finite[place] = f"{stack.name} holds NaN or infinity. Replace those values."
             facts.append(
-                (True, digest_of(plane), *np.ravel(facts_of(plane[None])), identity, whole)
+                (True, digest_of(plane), *np.ravel(facts_of(finite[None])), identity, whole)
             )
+    if not_finite and not allow_nan:
+        raise UnreadableError(not_finite)
     bits = np.repeat([stack.bits for stack in stacks], counts)
     layouts, owners = [stack.layout for stack in stacks], np.repeat(np.arange(len(stacks)), counts)
-    return Planes(values, shapes, starts, bits, names, np.array(facts, FACTS), layouts, owners)
+    table = np.array(facts, FACTS)
+    return Planes(
+        values, shapes, starts, bits, names, table, layouts, owners, finite=not not_finite
+    )

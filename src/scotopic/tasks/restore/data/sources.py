@@ -169,7 +169,7 @@ def _size(stack: Stack) -> str:
 def _pairs(listing: PairListing, stacks: Opened, context: LoadContext) -> Pairs:
     """In the order of their pixels' digests, so that no name or layout changes a run."""
     sides = [
-        decoded(side, f"{listing.source} side {index}", context)
+        decoded(side, f"{listing.source} side {index}", context, allow_nan=listing.targets is None)
         for index, side in enumerate(zip(*stacks.values(), strict=True))
     ]
     rows = np.array([row for row, _ in stacks])[sides[0].owners]

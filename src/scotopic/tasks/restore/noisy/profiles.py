@@ -1,17 +1,19 @@
 """The noise of each file of a split, and what it says of the data as a whole."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from statistics import median
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from scotopic.data.pixels.arrays import to_unit
 from scotopic.errors import InputError
 from scotopic.tasks.restore.data.pairs import Pairs
-from scotopic.tasks.restore.detail import grain
+from scotopic.tasks.restore.masked import wide_regions
 from scotopic.tasks.restore.noisy.noise import (
     FEWEST_BLOCKS,
     SIDE,
@@ -20,19 +22,14 @@ from scotopic.tasks.restore.noisy.noise import (
     blocks_of,
     measure,
 )
-from scotopic.tasks.restore.tone import moments
 
 LEVEL = "noise"  # The column of measured noise levels.
 
 _FILES, _PLANES, _SMALL_FILES, _LARGE = 48, 8, 256, 128
-_SLANT, _FLOOR, _EVEN = 3.3, 0.2, 1.7  # Noise is flat in frequency, hardly correlated, or even.
-# The least noise worth removing, as a share of the picture's deviation. Clean 8-bit pictures keep
-# a faint grain, whereas a camera's smoothing leaves noise that is faint and yet plain to see.
-_OF_GRAIN, _OF_COUNTS, _OF_SMOOTHED = 0.09, 0.045, 0.02
-_PLAIN_TO_SEE = 4 / 255
 _FEWEST_POOLED = 16  # Blocks.
 _LEVEL_WIDTH = 6  # dB
 _FAINTEST, _LARGEST = 1e-11, 1e14  # Sums of their squares must fit in float32.
+_BLANK = "These images are blank: each has one value. Check how they were saved."
 
 
 class NoiseProfiles:
@@ -54,7 +51,25 @@ class NoiseProfiles:
     def _blocks(self, owner: int) -> Array:
         first, end = np.searchsorted(self._pairs.inputs.owners, [owner, owner + 1])
         most = max(_PLANES, 2**19 // int(self._pairs.inputs.shapes[first, 1:].prod()))
-        return blocks_of(list(map(self._plane, range(first, end, -(-(end - first) // most)))))
+        return self._measured_blocks(range(first, end, -(-(end - first) // most)))
+
+    def _measured_blocks(self, rows: Sequence[int]) -> Array:
+        """Cut blocks from the planes in `rows`, and drop those that touch a mask or a border.
+
+        Hot pixels and dead lines may touch nearly every block, so they are filled instead.
+        """
+        planes = [self._plane(row) for row in rows]
+        masks = [torch.from_numpy(self._pairs.inputs.unmeasured(row))[None] for row in rows]
+        marked = []
+        for plane, mask in zip(planes, masks, strict=True):
+            # A blank channel must not take the blocks of the other channels with it.
+            in_use = ~mask[0].flatten(1).all(1)
+            if in_use.any():
+                marked.append(plane.masked_fill(wide_regions(mask)[0, in_use].any(0), torch.nan))
+        if not marked:
+            return np.empty((len(planes[0]), 0, SIDE, SIDE), np.float32)
+        blocks = blocks_of(marked)
+        return blocks[:, np.isfinite(blocks[:, :, 0, 0]).all(0)]
 
     def _plane(self, row: int) -> Tensor:
         plane = to_unit(self._pairs.inputs[row]) / self._pairs.levels[0].white
@@ -70,17 +85,21 @@ class NoiseProfiles:
     def _pooled_blocks(self) -> Array:
         small = max(self._pairs.shape[1:]) < _LARGE
         rows = self._pairs.rows[self._pairs.sample(_SMALL_FILES if small else _FILES).numpy()]
-        return blocks_of(list(map(self._plane, rows)))
+        return self._measured_blocks(rows.tolist())
 
     @cached_property
     def _pooled(self) -> Noise:
         blocks = self._pooled_blocks
         if blocks.shape[1] < _FEWEST_POOLED:
+            facts = self._pairs.facts
+            if (facts["low"] == facts["peak"]).all():
+                raise InputError(_BLANK)
             _, height, width = self._pairs.shape
             raise InputError(
                 f"{len(self._pairs):,} image{'s' * (len(self._pairs) > 1)} of {width}×{height} "
                 "pixels cannot show what their noise is like. Give one of at least 64×64, or more "
-                f"that have at least {SIDE}×{SIDE}. If they are clean, give --no-noisy."
+                f"that have at least {SIDE}×{SIDE}; masks and constant areas do not count. "
+                "If they are clean, give --no-noisy."
             )
         return measure(blocks)
 
@@ -89,9 +108,7 @@ class NoiseProfiles:
         """Of the files that show anything."""
         found = [self[index] for index in self._pairs.sample(_FILES).tolist()]
         if not (shown := [one for one in found if one.contrast > 0]):
-            raise InputError(
-                "These images are blank: each has one value. Check how they were saved."
-            )
+            raise InputError(_BLANK)
         if max(one.contrast for one in shown) < _FAINTEST:
             raise InputError(
                 f"These images vary by less than {_FAINTEST:.0e}, so their noise cannot be "
@@ -102,15 +119,6 @@ class NoiseProfiles:
     @cached_property
     def usual_std(self) -> float:
         return median(one.std for one in self.sample)
-
-    def looks_noisy(self) -> bool:
-        """Images that are too small to measure are refused, unless they are plainly smooth."""
-        if min(self._pairs.shape[1:]) < _LARGE and self._pooled_blocks.shape[1] < _FEWEST_POOLED:
-            images = [self._plane(row)[None] for row in self._pairs.rows[:_SMALL_FILES]]
-            if median(float(grain(one) / moments(one)[1]) for one in images) < _OF_COUNTS:
-                return False
-        bytes_ = bool((self._pairs.inputs.bits <= 8).all() and self._pairs.inputs.bits.all())
-        return 2 * sum(_is_noisy(one, bytes_) for one in self.sample) >= len(self.sample)
 
     def description(self) -> str:
         share = median(one.std / one.contrast for one in self.sample)
@@ -127,15 +135,6 @@ class NoiseProfiles:
         return (
             f"{text}. {where} correlates by {across:z.2f} along rows and {down:z.2f} along columns."
         )
-
-
-def _is_noisy(noise: Noise, bytes_: bool) -> bool:
-    correlation = max(noise.correlation)
-    least = _OF_GRAIN if bytes_ else _OF_COUNTS
-    if correlation > 0.5 and noise.slant < _SLANT:
-        least = _OF_SMOOTHED
-    strong = noise.std > least * noise.contrast or (bytes_ and noise.std > _PLAIN_TO_SEE)
-    return strong and (noise.slant < _SLANT or correlation < _FLOOR or noise.unevenness < _EVEN)
 
 
 def with_levels(pairs: Pairs) -> Pairs:

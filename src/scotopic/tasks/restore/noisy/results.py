@@ -16,6 +16,7 @@ from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import SAMPLES
 from scotopic.runs.results import Facts, FullSummary, SampleRow
 from scotopic.tasks.restore import report
+from scotopic.tasks.restore.masked import restore_filled
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
 from scotopic.tasks.restore.results import as_row, sample_row, window_of_most
@@ -67,7 +68,13 @@ def _sheet(
     for place in sorted(cases, key=order.index):
         ids = measures["id"][place : place + 1]
         windows = eval_set.split.windows(ids, eval_set.longest)
-        rows.append(_row(windows[0, : model.config.channels], model.in_tiles(windows)[0]))
+        masks = eval_set.split.window_masks(ids, eval_set.longest)
+        before, after = (
+            windows[0, : model.config.channels],
+            restore_filled(model, windows, masks)[0],
+        )
+        mask = masks[0, : model.config.channels]
+        rows.append(_row(*(image.masked_fill(mask, after.min()) for image in (before, after))))
         shown.append(sample_row(cases[place], eval_set, measures, place))
     return png_of(torch.cat(rows, 1)), shown
 

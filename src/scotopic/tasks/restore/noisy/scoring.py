@@ -16,6 +16,7 @@ from scotopic.corruptions.streams import Streams
 from scotopic.options.data import ALL
 from scotopic.runs.results import EstimatedMeasures, GroupScore, Summary
 from scotopic.tasks.restore import measures as restore
+from scotopic.tasks.restore.masked import restore_filled
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.noisy.draws import coloured, structure_in
 from scotopic.tasks.restore.noisy.profiles import NoiseProfiles
@@ -45,10 +46,16 @@ class NoisyEvalSet(PairEvalSet):
 
     def measured(self, model: Restorer, ids: Tensor, *, full: bool) -> dict[str, Measures]:
         windows = self.split.windows(ids, self.longest)
-        inputs, outputs = windows[:, : model.config.channels], model.in_tiles(windows)
+        masks = self.split.window_masks(ids, self.longest)
+        inputs, outputs = windows[:, : model.config.channels], restore_filled(model, windows, masks)
         sample, deviations = self._noise_like(outputs, ids)
-        answer = (model.in_tiles(with_plane(windows, inputs + _NUDGE * sample)) - outputs) / _NUDGE
-        removed = inputs - outputs
+        nudged = restore_filled(model, with_plane(windows, inputs + _NUDGE * sample), masks)
+        # With these weights, every power below is a mean over the measured pixels.
+        measured = ~masks[:, : model.config.channels]
+        shares = measured.float().mean((1, 2, 3), keepdim=True)
+        weights = measured / shares.clamp(min=1e-30).sqrt()
+        removed, answer = weights * (inputs - outputs), weights * (nudged - outputs) / _NUDGE
+        unweighted, sample = sample, weights * sample
         # Of white noise, the finest detail that was removed tells the power more exactly.
         ours, drawn, whole = (
             _power(one.diff(dim=2).diff(dim=3)) for one in (removed, sample - answer, sample)
@@ -60,7 +67,9 @@ class NoisyEvalSet(PairEvalSet):
         error = (error + error.hypot(_RESOLVED * noise)) / 2 + _RESOLVED / 3 * noise
         found = {"id": ids, "psnr": _decibels(error)}
         if full:
-            structure = _power(structure_in(removed, sample, deviations))
+            structure = _power(
+                weights * structure_in(measured * (inputs - outputs), unweighted, deviations)
+            )
             least = least_error(noise, _power(removed), kept)
             found |= {
                 "psnr": _decibels(error.maximum(least)),
@@ -71,10 +80,10 @@ class NoisyEvalSet(PairEvalSet):
                 **restore.light_sums(outputs, inputs, outputs),
             }
             # Pixels that were chosen for being bright had lucky noise, as the nudge's do.
-            nudged, plain = (
-                restore.where_brightest(sample, one) for one in (outputs + _NUDGE * answer, outputs)
+            lucky, plain = (
+                restore.where_brightest(unweighted, guide) for guide in (nudged, outputs)
             )
-            found["bright"][:, 1] -= (nudged - plain) / _NUDGE
+            found["bright"][:, 1] -= (lucky - plain) / _NUDGE
         return {ALL: found}
 
     def _noise_like(self, light: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:

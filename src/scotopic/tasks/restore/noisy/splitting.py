@@ -1,6 +1,5 @@
 """The splits of noisy images."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -14,7 +13,7 @@ from scotopic.runs.splits import NO_RECORD, ImageRecord
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.splitting import cut
 from scotopic.tasks.restore.noisy.profiles import NoiseProfiles
-from scotopic.tasks.restore.noisy.repeats import REPEAT, with_repeats
+from scotopic.tasks.restore.noisy.repeats import with_repeats
 
 _FEWEST_SCENES = 10  # With fewer, none can be spared.
 _TESTED = 2**22  # Pixels, at most, of images that also train.
@@ -26,13 +25,16 @@ def noisy_splits(
     context: LoadContext,
     *,
     together: bool,
+    repeats: bool,
     stored: ImageRecord = NO_RECORD,
 ) -> tuple[dict[str, Pairs], bool]:
     """Return the three splits, and whether the test images are held out."""
     NoiseProfiles(found["train"]).sample  # noqa: B018  It refuses images that are too small.
-    train, by = _with_repeated_scenes(found["train"], context), context.options.split_by
+    train = with_repeats(found["train"], context) if repeats else found["train"]
+    by = context.options.split_by
     scenes = groups.find_column(train.columns, by or SCENE)
-    if by or len(found) == 3 or len(train if scenes is None else set(scenes)) >= _FEWEST_SCENES:
+    has_enough = len(train if scenes is None else set(scenes)) >= _FEWEST_SCENES
+    if by or len(found) == 3 or (has_enough and not _trained_on_all(train, stored)):
         splits = cut({**found, "train": train}, seed, by, context, together=together, stored=stored)
         held_out = True
     else:
@@ -41,20 +43,10 @@ def noisy_splits(
     return splits, held_out
 
 
-def _with_repeated_scenes(train: Pairs, context: LoadContext) -> Pairs:
-    train = with_repeats(train)
-    if (sets := train.columns.get(REPEAT)) is None:
-        return train
-    sizes = Counter(sets[sets != ""].tolist())
-    context.choices.append(
-        f"{sizes.total():,} frames repeat {len(sizes):,} scene{'s' * (len(sizes) > 1)}, so they "
-        "serve as each other's targets."
-    )
-    scenes = train.columns.get(SCENE, train.facts["digest"].astype(str))
-    single = np.bincount(train.inputs.owners)[train.inputs.owners[train.rows]] == 1
-    return replace(
-        train, columns={**train.columns, SCENE: np.where(single & (sets != ""), sets, scenes)}
-    )
+def _trained_on_all(train: Pairs, stored: ImageRecord) -> bool:
+    """Tell whether the run with the record `stored` held none of these images out."""
+    ids = train.ids[train.ids != 0]
+    return stored.seen is not None and bool(np.isin(ids, stored.seen.trained).all())
 
 
 def without_blanks(pairs: Pairs) -> Pairs:

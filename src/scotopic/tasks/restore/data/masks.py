@@ -1,0 +1,42 @@
+"""Remember which pixels of a split's planes hold no measurement, and fill them in crops."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from scotopic.data.pixels.arrays import Pixels, to_unit
+from scotopic.tasks.restore.data.pairs import Pairs
+from scotopic.tasks.restore.unmeasured import Mask, fill_unmeasured, find_unmeasured
+
+
+def with_masks(images: Pairs) -> Pairs:
+    """Make images without targets give every crop with its unmeasured pixels filled."""
+    planes = replace(images.inputs, masks=PlaneMasks())
+    return replace(images, inputs=planes, targets=planes)
+
+
+class PlaneMasks:
+    """The masks of planes by their rows. Each is found on first use, and takes a bit a pixel."""
+
+    def __init__(self) -> None:
+        self._packed: dict[int, NDArray[np.uint8] | None] = {}
+
+    def crop(self, row: int, plane: Pixels, rows: slice, columns: slice) -> Mask:
+        """Return the mask of a crop of `plane` [C, H, W], which is the plane in `row`."""
+        if row not in self._packed:
+            mask = find_unmeasured(to_unit(plane)[None])[0].numpy()
+            self._packed[row] = np.packbits(mask, 2) if mask.any() else None
+        if (packed := self._packed[row]) is None:
+            return np.zeros(plane[:, rows, columns].shape, bool)
+        return np.unpackbits(packed[:, rows], 2, plane.shape[2])[:, :, columns].view(bool)
+
+    @staticmethod
+    def filled(crop: Pixels, mask: Mask) -> Pixels:
+        """Fill the pixels of `crop` [C, H, W] under `mask`, and keep its type."""
+        if not mask.any():
+            return crop
+        values = torch.from_numpy(crop.astype(np.float32))
+        filled = fill_unmeasured(values[None], torch.from_numpy(mask)[None])
+        return filled[0].numpy().astype(crop.dtype)
