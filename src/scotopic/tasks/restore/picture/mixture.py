@@ -1,0 +1,147 @@
+"""Denoise with a Gaussian mixture model of patches, which is fitted to the noisy picture itself.
+
+Each patch is whitened, so that its noise has the identity as its covariance. A component whose
+signal has the covariance S then explains a patch z with the likelihood N(z; 0, S + I), and
+estimates it as S (S + I)⁻¹ z. The result is the mean of those estimates under the posterior.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Generator, Tensor
+
+from scotopic.tasks.restore.picture.observation import (
+    Observation,
+    PatchAverage,
+    patches_of,
+    strips,
+    to_coefficients,
+)
+
+_ITERATIONS = 6
+_PATCHES_PER_COMPONENT = 2000
+_DIMENSIONS = 64  # The number of coefficients that the mixture models.
+_OUTLIER = 4  # Any other coefficient is kept only if it passes this many deviations of the noise.
+_PIXELS_PER_SAMPLE = 16  # Overlapping patches are worth one independent sample for so many pixels.
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A mixture of M Gaussians with a mean of zero, for D values under white noise."""
+
+    log_weights: Tensor  # [M]
+    axes: Tensor  # [M, D, D]: the eigenvectors of each signal covariance, in columns.
+    powers: Tensor  # [M, D]: their eigenvalues.
+
+    @classmethod
+    def fit(cls, samples: Tensor, components: int, worth: float, generator: Generator) -> Self:
+        """Fit noisy `samples` [N, D] by stochastic expectation maximisation.
+
+        Each sample counts as `worth` of an independent one. The components start as overlapping
+        classes of the samples' energy.
+        """
+        ranks = samples.square().sum(1).argsort().argsort() * components // len(samples)
+        jitter = torch.randint(-2, 3, ranks.shape, generator=generator)
+        mixture = cls._of_classes(samples, (ranks + jitter).clamp(0, components - 1), worth)
+        for _ in range(_ITERATIONS - 1):
+            cumulative = mixture.posterior(samples).cumsum(1)[:, :-1]
+            labels = (cumulative < torch.rand(len(samples), 1, generator=generator)).sum(1)
+            mixture = cls._of_classes(samples, labels, worth)
+        return mixture
+
+    @classmethod
+    def _of_classes(cls, samples: Tensor, labels: Tensor, worth: float) -> Self:
+        counts = labels.unique(return_counts=True)[1]
+        classes = samples[labels.argsort(stable=True)].double().split(counts.tolist())
+        covariances = torch.stack([members.T @ members / len(members) for members in classes])
+        eigenvalues, axes = torch.linalg.eigh(covariances)
+        powers = signal_powers(eigenvalues, samples.shape[1] / (worth * counts[:, None]))
+        # Directions in which no component has signal would only cost time.
+        rank = max(1, int((powers > 0).sum(1).max()))
+        return cls(counts.log(), axes[..., -rank:].float(), powers[:, -rank:].float())
+
+    def posterior(self, samples: Tensor) -> Tensor:
+        """Compute the probability [N, M] that each component produced each of `samples` [N, D]."""
+        scaled_axes = self.axes * self.gains.sqrt()[:, None]
+        explained = torch.stack([(samples @ axes).square_().sum(1) for axes in scaled_axes], 1)
+        scores = (explained - self.powers.log1p().sum(1)) / 2 + self.log_weights
+        # Tiny probabilities would be denormal numbers, which are slow.
+        return (scores - scores.amax(1, keepdim=True)).clamp(min=-30).softmax(1)
+
+    @property
+    def gains(self) -> Tensor:
+        return self.powers / (self.powers + 1)
+
+    def estimate(self, samples: Tensor) -> tuple[Tensor, Tensor]:
+        """Compute the posterior means [N, D], and how many degrees of freedom [N] each has."""
+        posterior, means = self.posterior(samples), torch.zeros_like(samples)
+        filters = (self.axes * self.gains[:, None]) @ self.axes.mT
+        for probability, wiener_filter in zip(posterior.T, filters, strict=True):
+            means.addcmul_(samples @ wiener_filter, probability[:, None])
+        return means, posterior @ self.gains.sum(1)
+
+
+def signal_powers(eigenvalues: Tensor, aspect: Tensor) -> Tensor:
+    """Estimate the signal's power along each eigenvector of a sample covariance with unit noise.
+
+    `aspect` is the number of dimensions over the number of samples. Noise alone gives eigenvalues
+    up to (1 + √aspect)². Above that, a signal of power p gives (1 + p)(1 + aspect / p), and the
+    eigenvector holds the share (1 − aspect / p²) / (1 + aspect / p) of it.
+    """
+    excess = eigenvalues - 1 - aspect
+    powers = (excess + (excess.square() - 4 * aspect).sqrt()) / 2
+    aligned = (1 - aspect / powers.square()) / (1 + aspect / powers)
+    return (powers * aligned).where(eigenvalues > (1 + aspect.sqrt()).square(), 0).clamp(min=0)
+
+
+def mixture_filter(
+    observation: Observation, side: int, stride: int, components: int, generator: Generator
+) -> Tensor:
+    """Fit a mixture to the patches of `observation`, and denoise them with it."""
+    frequency_deviations = observation.coefficient_variances(side).sqrt()
+    count = min(components * _PATCHES_PER_COMPONENT, 2 * observation.values[0].numel())
+    samples, symmetries = _draw_patches(observation, side, count, generator)
+    samples = to_coefficients(samples).div_(frequency_deviations)
+    samples[..., 0] = 0  # A patch keeps its mean, so that is not modelled.
+    samples = samples.flatten(1)
+    powers = torch.linalg.vector_norm(samples, dim=0)
+    modelled = powers.topk(min(_DIMENSIONS, len(powers) - len(frequency_deviations))).indices
+    independent = observation.values[0].numel() * symmetries / _PIXELS_PER_SAMPLE
+    worth = independent / (independent + count)
+    mixture = Mixture.fit(samples[:, modelled], components, worth, generator)
+
+    average = PatchAverage(observation.values, side)
+    patches = patches_of(observation.values, side, stride)
+    local_deviations = observation.patch_variances(side, stride).sqrt()
+    for rows in strips(*patches.shape[:2]):
+        deviations = local_deviations[rows, :, :, None] * frequency_deviations
+        noisy = to_coefficients(patches[rows]).div_(deviations)
+        kept = torch.nn.functional.hardshrink(noisy, _OUTLIER)
+        kept[..., 0] = noisy[..., 0]
+        means, freedom = mixture.estimate(noisy.flatten(0, 1).flatten(1)[:, modelled])
+        kept.view(len(means), -1)[:, modelled] = means
+        weights = 1 / (freedom + 1).view(*noisy.shape[:2], 1)
+        average.add(kept.mul_(deviations), weights, stride, rows.start * stride)
+    return average.result()
+
+
+def _draw_patches(
+    observation: Observation, side: int, count: int, generator: Generator
+) -> tuple[Tensor, int]:
+    """Draw mirrored and turned patches in units of their noise, and count the symmetries used."""
+    patches = patches_of(observation.values, side)
+    rows, columns = (
+        torch.randint(size, (count,), generator=generator) for size in patches.shape[:2]
+    )
+    deviations = observation.patch_variances(side)[rows, columns].sqrt()
+    drawn = patches[rows, columns].div_(deviations[..., None, None])
+    symmetries = 8 if observation.isotropic else 4
+    parts = [turned(part, symmetry) for symmetry, part in enumerate(drawn.chunk(symmetries))]
+    return torch.cat(parts), symmetries
+
+
+def turned(images: Tensor, symmetry: int) -> Tensor:
+    """Apply one of a square's eight symmetries. The first four keep rows as rows."""
+    mirrored = images.flip([axis for bit, axis in ((1, -1), (2, -2)) if symmetry & bit])
+    return mirrored.mT if symmetry & 4 else mirrored

@@ -1,0 +1,85 @@
+"""Denoise each patch together with the patches nearby that look most like it.
+
+A first estimate, the pilot, chooses each group and stands in for its clean patches.
+"""
+
+import torch
+from torch import Tensor
+
+from scotopic.tasks.restore.picture.observation import (
+    Observation,
+    PatchAverage,
+    patches_of,
+    to_coefficients,
+)
+
+_GROUP = 64  # Patches that are denoised together.
+_BLOCK = 32  # The reference patches of a square with this side share their candidates.
+_REACH = 12  # How far the candidates extend beyond that square.
+_ROUNDING = 1e-5  # Keeps a group invertible in float32 when its contrast dwarfs the noise.
+
+
+def non_local_filter(observation: Observation, pilot: Tensor, side: int, stride: int) -> Tensor:
+    """Denoise `observation`, with a group for every `stride`-th patch along each axis."""
+    frequency_deviations = observation.coefficient_variances(side).sqrt()
+    noisy_patches, pilot_patches = patches_of(observation.values, side), patches_of(pilot, side)
+    local_variances = observation.patch_variances(side)
+    average = PatchAverage(pilot, side)
+    for rows, down in _blocks(noisy_patches.shape[0], stride):
+        for columns, across in _blocks(noisy_patches.shape[1], stride):
+            noisy, guide = (
+                to_coefficients(patches[down, across]).flatten(0, 1)
+                for patches in (noisy_patches, pilot_patches)
+            )
+            grid = down.stop - down.start, across.stop - across.start
+            groups = _most_similar(guide.flatten(1), (rows[:, None] * grid[1] + columns).flatten())
+            variances = local_variances[down, across].flatten(0, 1)[groups].mean(1, keepdim=True)
+            deviations = variances.sqrt()[..., None] * frequency_deviations
+            members = groups.flatten()
+            noisy_groups, guide_groups = (
+                values.index_select(0, members).unflatten(0, groups.shape).div_(deviations)
+                for values in (noisy, guide)
+            )
+            estimates = ridge_estimates(noisy_groups.flatten(2), guide_groups.flatten(2))
+            estimates = estimates.view_as(noisy_groups).mul_(deviations).flatten(0, 1)
+            counts = members.bincount(minlength=len(noisy)).float()
+            sums = torch.zeros_like(noisy).index_add_(0, members, estimates)
+            means = sums.div_(counts.clamp(min=1)[:, None, None]).unflatten(0, grid)
+            average.add(means, counts.view(*grid, 1), 1, down.start, across.start)
+    return average.result()
+
+
+def ridge_estimates(noisy: Tensor, pilot: Tensor) -> Tensor:
+    """Estimate groups of patches [G, N, D] whose noise is white, with a variance of 1.
+
+    With the patches in the rows of Y and their clean values in those of X, the combination Θ Y
+    with the least expected error has Θ = X Xᵀ (X Xᵀ + D I)⁻¹ = I − D (X Xᵀ + D I)⁻¹. It is applied
+    to the differences from the group's mean.
+    """
+    size = noisy.shape[2]
+    centred = pilot - pilot.mean(1, keepdim=True)
+    gram = centred @ centred.mT
+    diagonal = gram.diagonal(0, 1, 2)
+    diagonal += size + _ROUNDING * diagonal.mean(1, keepdim=True)
+    return torch.baddbmm(noisy, gram.inverse(), noisy - noisy.mean(1, keepdim=True), alpha=-size)
+
+
+def _blocks(count: int, stride: int) -> list[tuple[Tensor, slice]]:
+    """Split `count` positions on an axis into references, each set with its range of candidates.
+
+    The references are counted from the start of that range.
+    """
+    references = torch.tensor(sorted({*range(0, count, stride), count - 1}))
+    blocks = []
+    for block in references.split(_BLOCK // stride):
+        start, stop = max(0, int(block[0]) - _REACH), min(count, int(block[-1]) + _REACH + 1)
+        blocks.append((block - start, slice(start, stop)))
+    return blocks
+
+
+def _most_similar(candidates: Tensor, references: Tensor) -> Tensor:
+    """Select the nearest of `candidates` [N, D] to each reference, which is always among them."""
+    centred = candidates - candidates.mean(0)
+    distances = torch.addmm(centred.square().sum(1), centred[references], centred.T, alpha=-2)
+    distances[torch.arange(len(references)), references] = -torch.inf
+    return distances.topk(min(_GROUP, len(candidates)), largest=False, sorted=False).indices

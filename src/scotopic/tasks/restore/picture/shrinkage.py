@@ -1,0 +1,64 @@
+"""Shrink the cosine coefficients of overlapping patches.
+
+This filter learns nothing from the picture, so it also keeps a feature that occurs only once.
+"""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from scotopic.tasks.restore.picture.observation import (
+    Observation,
+    PatchAverage,
+    patches_of,
+    strips,
+    to_coefficients,
+)
+
+_THRESHOLD = 2.7  # In deviations of the noise.
+
+
+def shrink(observation: Observation, side: int, stride: int, pilot: Tensor | None = None) -> Tensor:
+    """Denoise by a hard threshold, or by the Wiener filter that suits the estimate `pilot`."""
+    average = PatchAverage(observation.values, side)
+    patches = patches_of(observation.values, side, stride)
+    for rows, variances in _noise_by_strip(observation, side, stride):
+        coefficients = to_coefficients(patches[rows])
+        if pilot is None:
+            gains = (coefficients.square() > _THRESHOLD**2 * variances).float()
+            gains[..., 0] = 1
+        else:
+            gains = _wiener_gains(patches_of(pilot, side, stride)[rows], variances)
+        noise_left = (gains.square() * variances).sum(3)
+        average.add(gains * coefficients, 1 / noise_left, stride, rows.start * stride)
+    return average.result()
+
+
+def error_variances(observation: Observation, estimate: Tensor, side: int, stride: int) -> Tensor:
+    """Compute the posterior variance [K, H, W] of the Wiener filter that suits `estimate`."""
+    average = PatchAverage(observation.values, side)
+    patches = patches_of(estimate, side, stride)
+    for rows, variances in _noise_by_strip(observation, side, stride):
+        errors = (_wiener_gains(patches[rows], variances) * variances).mean(3)
+        flat_patches = torch.zeros_like(variances)
+        flat_patches[..., 0] = errors * side
+        average.add(flat_patches, torch.ones_like(errors), stride, rows.start * stride)
+    return average.result()
+
+
+def _noise_by_strip(
+    observation: Observation, side: int, stride: int
+) -> Iterator[tuple[slice, Tensor]]:
+    """Yield each strip of patches, with the noise's variance in each of their coefficients."""
+    local = observation.patch_variances(side, stride)
+    by_frequency = observation.coefficient_variances(side)
+    for rows in strips(*local.shape[:2]):
+        yield rows, local[rows, :, :, None] * by_frequency
+
+
+def _wiener_gains(patches: Tensor, variances: Tensor) -> Tensor:
+    powers = to_coefficients(patches).square_()
+    gains = powers / (powers + variances)
+    gains[..., 0] = 1  # A patch keeps its mean.
+    return gains
