@@ -199,7 +199,7 @@ def test_corrupt_keeps_each_files_own_units(tmp_path):
 @pytest.mark.parametrize("offset", [0, 20, 1000])
 def test_a_restorer_keeps_its_units_under_an_offset_and_beside_a_lamp(tmp_path, offset):
     clean = pairs(6)[1] / np.float32(255) + offset
-    run = scotopic.train(clean, tmp_path / "run", task="restore", **QUICK)
+    run = scotopic.train(clean, tmp_path / "run", task="restore", noisy=False, **QUICK)
     assert scotopic.evaluate(run, clean, tmp_path / "scores")["test"] == run.results["test"]
     lit = clean[0].copy()
     lit[:3, :3] += 6
@@ -235,9 +235,11 @@ def test_a_declared_depth_is_white_to_a_deeper_model():
 
 def test_a_dead_pixel_does_not_move_a_restorers_white():
     clean = pairs(6)[1] * np.float32(4)
-    before = plan_pairs(clean.copy(), {"keep_together": False}).train.levels[0].white
+    before = (
+        plan_pairs(clean.copy(), {"noisy": False, "keep_together": False}).train.levels[0].white
+    )
     clean[:, 0, 0] = -9999
-    after = plan_pairs(clean, {"keep_together": False}).train.levels[0].white
+    after = plan_pairs(clean, {"noisy": False, "keep_together": False}).train.levels[0].white
     assert after == pytest.approx(before, rel=0.02)
 
 

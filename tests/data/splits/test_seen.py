@@ -201,7 +201,7 @@ def test_three_clips_a_class_fill_the_three_splits(tmp_path):
 def test_black_frames_are_dealt_out_like_the_others(seed):
     images = blocks(200)[0]
     images[:40] = 0
-    found = homes(images, task="restore", seed=seed)
+    found = homes(images, task="restore", noisy=False, seed=seed)
     black = [split for name, split in found.items() if int(name.split()[1]) < 40]
     assert black.count("train") >= 24
 
@@ -224,7 +224,7 @@ def test_evaluate_repeats_a_run_that_trained_on_a_part_or_cut_a_new_test(tmp_pat
 
 def test_a_lone_stack_holds_out_runs_of_planes(tmp_path):
     np.save(tmp_path / "stack.npy", blocks(50)[0][..., 0])
-    found = homes(tmp_path, task="restore")
+    found = homes(tmp_path, task="restore", noisy=False)
     held = sorted(int(name.split()[-1]) for name, split in found.items() if split == "test")
     assert held == list(range(held[0], held[0] + 5))
 

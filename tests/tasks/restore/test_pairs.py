@@ -96,7 +96,7 @@ def test_one_side_alone_is_not_taken_for_clean_images(tmp_path):
 def test_the_planes_of_a_stack_stay_in_one_split(tmp_path):
     for index in range(4):
         tifffile.imwrite(tmp_path / f"{index}.tif", pairs(5, seed=index)[1])
-    prepared = plan_pairs(tmp_path, {}, progress=False)
+    prepared = plan_pairs(tmp_path, {"noisy": False}, progress=False)
     splits = prepared.train, prepared.val.split, prepared.test.split
     files = [{one.name(n).partition(",")[0] for n in range(len(one))} for one in splits]
     assert list(map(len, files)) == [2, 1, 1]

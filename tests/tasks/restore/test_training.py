@@ -46,7 +46,9 @@ def test_evaluate_gives_the_runs_figures(restorer, tmp_path, capsys):
 def test_evaluate_finds_the_images_that_a_run_held_out(tmp_path):
     data = write_pairs(tmp_path / "data", *pairs()) / "target"
     run = scotopic.train(
-        data, tmp_path / "run", **QUICK | {"method": "groupdro", "adversary": "probe"}
+        data,
+        tmp_path / "run",
+        **QUICK | {"noisy": False, "method": "groupdro", "adversary": "probe"},
     )
     assert scotopic.evaluate(run, data, tmp_path / "again")["test"] == run.results["test"]
     own = [group["input"]["value"] for group in run.results["test"]["groups"].values()]
@@ -123,7 +125,7 @@ def test_what_cannot_restore_says_why(tmp_path, options, message):
 
 def test_clean_images_need_a_corruption(tmp_path):
     with pytest.raises(scotopic.InputError, match="no targets"):
-        scotopic.train(pairs()[1], tmp_path, corruption="none", **QUICK)
+        scotopic.train(pairs()[1], tmp_path, noisy=False, corruption="none", **QUICK)
 
 
 @exporting

@@ -5,6 +5,7 @@ Those pixels are filled before the network sees them, and get their own values b
 
 from typing import NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -70,4 +71,5 @@ def restore_filled(model: Restorer, windows: Tensor, mask: Tensor) -> Tensor:
     if model.config.source != "noisy":
         return outputs
     removed = ((own - outputs) * ~own_mask).sum((2, 3), keepdim=True)
-    return outputs + removed / (~own_mask).sum((2, 3), keepdim=True).clamp(min=1)
+    counts = own_mask.logical_not().sum((2, 3), keepdim=True)
+    return torch.addcdiv(outputs, removed, counts.clamp(min=1))  # Noise has a mean of zero.

@@ -104,7 +104,9 @@ def _stamp(path: str) -> tuple[Any, ...]:
     return (*stamp(path), *map(stamp, inner))
 
 
-def decoded(stacks: Sequence[Stack], slot: str, context: LoadContext, *, allow_nan: bool) -> Planes:
+def decoded(
+    stacks: Sequence[Stack], slot: str, context: LoadContext, *, allow_nan: bool = False
+) -> Planes:
     """Decode all planes of `stacks`, or raise an `UnreadableError` with all stacks that fail.
 
     `slot` names this list in the cache. Without `allow_nan`, NaN and infinity are a failure.
