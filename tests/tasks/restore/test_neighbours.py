@@ -7,6 +7,7 @@ import torch
 
 import scotopic
 from scotopic.data.io.formats.stacks import Layout
+from scotopic.tasks.restore.bad_planes import with_sound_neighbours
 from scotopic.tasks.restore.planning import plan
 from scotopic.tasks.restore.windows import line_of, seen_from, window
 
@@ -73,6 +74,33 @@ def test_predict_and_the_loaded_model_use_the_same_neighbours(run):
     np.testing.assert_allclose(found, 255 * together, atol=1e-3)
     np.testing.assert_allclose(scotopic.predict(run, STACK[3]), 255 * alone[3], atol=1e-3)
     assert (together - alone).abs().max() > 0.02 / 255
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda plane: 0 * plane,
+        lambda plane: plane + 100,
+        lambda plane: 3 * plane,
+        lambda plane: plane + 50 * (np.arange(64) > 30),
+        lambda plane: np.where(np.arange(64) > 30, plane, np.nan),
+    ],
+    ids=["blank", "offset", "brighter", "half lit", "half missing"],
+)
+@pytest.mark.parametrize("place", [1, 6])
+def test_a_bad_plane_costs_its_neighbours_under_a_decibel(run, spoil, place):
+    spoiled, others = STACK.astype(np.float32), np.arange(12) != place
+    spoiled[place] = spoil(spoiled[place])
+    outputs = (scotopic.predict(run, stack, axes="ZYX") for stack in (spoiled, STACK))
+    error, usual = (np.square(output - SCENES).mean((1, 2))[others] for output in outputs)
+    assert 10 * np.log10(error / usual).max() < 1
+
+
+@pytest.mark.parametrize("depth", [3, 5, 9])
+def test_ordinary_neighbours_are_left_as_they_are(depth):
+    planes = np.random.default_rng(0).poisson([SCENES[5]] * depth)
+    windows = torch.tensor(planes).float()[None]
+    assert with_sound_neighbours(windows, depth).equal(windows)
 
 
 def test_only_near_planes_of_the_same_line_count(run, tmp_path):

@@ -19,6 +19,7 @@ from scotopic.models.layout import LaidOut
 from scotopic.models.unet import STRIDE, UNet
 from scotopic.options.models import UNET, check_restores
 from scotopic.options.train import Brightness
+from scotopic.tasks.restore.bad_planes import with_sound_neighbours
 from scotopic.tasks.restore.detail import grain, surroundings
 from scotopic.tasks.restore.grid import without_grid
 from scotopic.tasks.restore.tone import Tone, moments
@@ -123,6 +124,8 @@ class Restorer(LaidOut):
 
         `grains` replace those that would be measured on the images.
         """
+        if images.shape[1] > self.config.channels:
+            images = with_sound_neighbours(images, self.config.depth)
         scale = grains if grains is not None and self._follows else self._grain(images)
         run = partial(self._unit, scale=scale)
         if tone := self.config.tone:

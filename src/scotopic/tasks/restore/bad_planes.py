@@ -1,0 +1,88 @@
+"""Keep a blank, flashed or otherwise faulty plane from spoiling the planes beside it.
+
+A network averages a plane with its neighbours, so it passes their faults on. Each neighbour is
+therefore compared with the plane that is being restored, by the means of 8×8 blocks. The code has
+no branches on pixel values, so that it can be exported, and it leaves ordinary windows unchanged.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from scotopic.tasks.restore.tone import pooled
+
+# Each pair is a ramp: nothing is done below the first value, and all of it above the second.
+_WORTH_MATCHING = (1.25, 1.5)  # The squared difference before matching the exposure, over after.
+_TOO_FAINT, _TOO_STRONG = (2, 2.5), (8, 10)  # The ratio of the contrasts, either way round.
+_TOO_DIFFERENT = (3, 4)  # The squared difference, over what the other neighbours lead us to expect.
+_FURTHER = 0.6  # In a substitute, the weight of the further plane, whose noise is new.
+_TINY = 1e-24
+
+
+def with_sound_neighbours(windows: Tensor, depth: int) -> Tensor:
+    """Repair the neighbours in `windows` [N, depth·C, H, W], at distances 0, −1, 1, −2, 2, ...
+
+    A neighbour that differs from the first plane by its exposure gets that plane's mean and
+    contrast. One that is blank, or still differs far more than the others, is interpolated from
+    the planes on each side of it.
+    """
+    own, *neighbours = windows.chunk(depth, 1)
+    scene = pooled(own)
+    matched, faults = zip(*(_match_exposure(plane, scene) for plane in neighbours), strict=True)
+    unlike = _unlike_the_others(own, matched)
+    faults = tuple(map(torch.maximum, faults, unlike))
+    repaired = [own]
+    for index, (plane, fault) in enumerate(zip(matched, faults, strict=True)):
+        substitute = nearer = repaired[max(0, index - 1)]
+        if (further := index + 2) < len(matched):
+            substitute = nearer + _FURTHER * (1 - faults[further]) * (matched[further] - nearer)
+        repaired.append(plane * (1 - fault) + substitute * fault)
+    return torch.cat(repaired, 1)
+
+
+def _match_exposure(plane: Tensor, scene: Tensor) -> tuple[Tensor, Tensor]:
+    """Give `plane` the exposure of `scene`, which holds block means, if that makes them alike.
+
+    Also return [N, 1, 1, 1], from 0 to 1, whether it is too faint or too strong for that.
+    """
+    blocks = pooled(plane)
+    mean, wanted_mean = blocks.mean((2, 3), keepdim=True), scene.mean((2, 3), keepdim=True)
+    power, wanted_power = _power(blocks - mean), _power(scene - wanted_mean)
+    gain = (wanted_power.clamp(min=_TINY) / power.clamp(min=_TINY)).sqrt()
+    fault = torch.maximum(_ramp(gain, _TOO_FAINT), _ramp(1 / gain, _TOO_STRONG))
+    gain = gain.clamp(max=_TOO_FAINT[1])
+    remaining = _power(gain * (blocks - mean) + wanted_mean - scene)
+    share = _ramp(_power(blocks - scene) / remaining.clamp(min=_TINY), _WORTH_MATCHING)
+    return plane + share * (gain * (plane - mean) + wanted_mean - plane), fault
+
+
+def _unlike_the_others(own: Tensor, neighbours: tuple[Tensor, ...]) -> list[Tensor]:
+    """Rate each neighbour, from 0 to 1, by how much more it differs from `own` than it should.
+
+    In a smooth stack the difference between two planes grows at most in proportion to their
+    distance, so each pair of planes gives a bound for the others.
+    """
+    scene, blocks = pooled(own), [pooled(plane) for plane in neighbours]
+    differences = [(_power(plane - scene), index // 2 + 1) for index, plane in enumerate(blocks)]
+    # The two nearest neighbours agree with each other even if `own` is the faulty plane.
+    references = [*differences, *((_power(plane - blocks[0]), 2) for plane in blocks[1:2])]
+    padded = F.pad(own, (1, 0, 0, 0), "replicate")
+    noise = _power(padded[..., 1:] - padded[..., :-1]) / 64  # In the difference of two blocks.
+    ratings = []
+    for difference, distance in differences:
+        ratio = torch.zeros_like(difference)
+        for reference, apart in references:
+            expected = reference.maximum(noise) * max(1, distance / apart) ** 2
+            # A missing neighbour is a copy of another plane, and says nothing.
+            ratio = ratio.maximum(difference / expected.clamp(min=_TINY) * (reference > 0))
+        ratings.append(_ramp(ratio, _TOO_DIFFERENT))
+    return ratings
+
+
+def _power(images: Tensor) -> Tensor:
+    return images.square().mean((1, 2, 3), keepdim=True)
+
+
+def _ramp(values: Tensor, limits: tuple[float, float]) -> Tensor:
+    low, high = limits
+    return ((values - low) / (high - low)).clamp(0, 1)
