@@ -1,11 +1,14 @@
 """`scotopic.inspect`."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
 from scotopic.api.noise import estimate_noise
+from scotopic.corruptions.sensor.arrays import Array
+from scotopic.corruptions.sensor.fit import estimate_noise_over_time
 from scotopic.corruptions.sensor.frames import Frames
 from scotopic.data.context import LoadContext, Problem
 from scotopic.data.datasets.layouts import Data, path_of, source_of
@@ -79,9 +82,17 @@ def _noise(
     frames: Frames,
     second: Frames | None = None,
     *,
+    movies: Sequence[Array] = (),
     figure: str | os.PathLike[str] | None,
     given: Options,
 ) -> NoiseFit:
+    """Fit the noise: over time if the `movies` show a gain, and otherwise within the `frames`."""
     known = {name: given.get(name) for name in _OF_THE_CAMERA}
-    estimate = estimate_noise(frames, second, figure=figure, overwrite=True, **known)
+    estimate = estimate_noise_over_time(movies, **known)
+    if estimate is None:
+        estimate = estimate_noise(frames, second, figure=figure, overwrite=True, **known)
+    elif figure is not None:
+        from scotopic.reports.noise_figure import save_noise_line  # It imports matplotlib.
+
+        save_noise_line(estimate.to_dict(), Path(figure).expanduser())
     return {**estimate.to_dict(), "summary": str(estimate)}

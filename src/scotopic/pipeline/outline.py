@@ -11,7 +11,7 @@ from scotopic.pipeline.inspect_results import Contents, NoiseFit
 from scotopic.planning.recipes import Recipe
 from scotopic.reports.metrics import Metric
 
-NoiseOf = Callable[..., NoiseFit]  # From frames, and perhaps their second exposures.
+NoiseOf = Callable[..., NoiseFit]  # From frames, and perhaps second exposures or `movies`.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """Estimate a camera's gain and read noise from its frames, or say why that cannot be done."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from scotopic.corruptions.sensor.blocks import SIDE, Points, measure
 from scotopic.corruptions.sensor.estimate import NoiseEstimate
 from scotopic.corruptions.sensor.frames import Frames, Sample, sample_of
 from scotopic.corruptions.sensor.line import Line, Range, fit_line
+from scotopic.corruptions.sensor.over_time import fit_line_over_time
 from scotopic.options.checks import checked
 from scotopic.options.sensor import SENSOR_OPTIONS, Encoding
 
@@ -82,6 +84,22 @@ def estimate_noise(
         doubt = "Linear and sRGB values fit about equally well: give the encoding."
         return replace(best, notes=(*best.notes, doubt))
     return best
+
+
+def estimate_noise_over_time(
+    movies: Sequence[Array], *, encoding: Encoding | None = None, black_level: float | None = None
+) -> NoiseEstimate | None:
+    """Estimate the noise from consecutive frames, or return None if they do not show a gain.
+
+    `movies` are as `fit_line_over_time` takes them. By default their values are taken as linear.
+    """
+    encoding = encoding or "linear"
+    line = fit_line_over_time(movies, encoding)
+    if line is None or not 0 < 10 * line.gain_error < line.gain <= 1 or line.misfit > _WORST_MISFIT:
+        return None
+    estimate = _estimate(line, 1, encoding, black_level)
+    source = "The noise was measured between consecutive frames."
+    return replace(estimate, notes=(source, *estimate.notes))
 
 
 def _fit(sample: Sample, encoding: Encoding, black: float) -> tuple[Line, float]:

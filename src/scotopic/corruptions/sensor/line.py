@@ -39,7 +39,7 @@ def fit_line(points: Points, limits: Range) -> Line:
     """The line that fits best after clipping."""
     errors = np.sqrt(points.error**2 + _MODEL_ERROR**2)
     design = np.stack([points.mean, np.ones_like(points.mean)], 1)
-    plain, covariance = _solve(design, points.variance, 1 / (errors * points.variance))
+    plain, covariance = weighted_solution(design, points.variance, 1 / (errors * points.variance))
     starts = [plain]
     if (points.mean - 2 * np.sqrt(points.variance) < limits.floor).any():
         # Clipped read noise looks much like a higher gain with none, and a descent can end there.
@@ -70,7 +70,7 @@ def _descend(
         slopes = np.log(np.stack(nudged, 1) / predicted[:, None]) / nudges
         scale = max(1.5 * median(np.abs(residuals / errors)), 1)
         weights = 1 / np.sqrt(errors**2 * scale**2 + residuals**2 / 4)
-        step, covariance = _solve(slopes, residuals, weights)
+        step, covariance = weighted_solution(slopes, residuals, weights)
         if np.abs(slopes @ step).max() < 1e-3:
             break
         line = line + step / np.abs(slopes @ step).max().clip(min=1)
@@ -119,8 +119,8 @@ def _predict(line: Array, means: Array, limits: Range) -> tuple[Array, Array]:
     return levels, kept * (gain * levels + intercept).clip(min=0.01 * sigma**2)
 
 
-def _solve(design: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
-    """Weighted least squares: the solution and its covariance."""
+def weighted_solution(design: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
+    """Solve a weighted least-squares problem. Return the solution and its covariance."""
     weighted = design * weights[:, None]
     norms = np.linalg.norm(weighted, axis=0).clip(min=1e-30)
     inverse = np.linalg.pinv(weighted / norms, len(design) * np.finfo(float).eps) / norms[:, None]

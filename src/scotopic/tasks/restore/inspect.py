@@ -62,6 +62,7 @@ def _add_pixel_facts(
 ) -> None:
     """Add the groups to `contents`, and the entries that need decoded images."""
     # These import torch, and every command imports this file.
+    from scotopic.tasks.restore.data.consecutive import consecutive_frames
     from scotopic.tasks.restore.data.splitting import prepare_splits
     from scotopic.tasks.restore.data.white import with_own_white
     from scotopic.tasks.restore.planning import frames_for_noise
@@ -92,4 +93,8 @@ def _add_pixel_facts(
     contents["channels"] = dict(Counter(str(channels) for channels, *_ in shapes))
     contents["depths"] = dict(Counter(depths))
     contents["training"] = {"model": UNET}
-    contents["noise"] = noise_of(frames_for_noise(first))
+    noise = noise_of(frames_for_noise(first), movies=consecutive_frames(first))
+    if noise["gain"] is not None and noise["encoding"] == "linear":
+        counts = noise["gain"] * first.levels[0].level
+        noise["summary"] += f" In the files' own numbers, the gain is {counts:.3g} per electron."
+    contents["noise"] = noise
