@@ -29,8 +29,9 @@ def export(
     """Write a run's model to `out`, as an ONNX file or a bioimage.io package.
 
     `format` is "onnx" or "bioimageio"; by default, the first for an .onnx name and the second for
-    a .zip. The ONNX file does what `load(run)` does, for any batch size, height and width. A
-    package holds a restorer that takes a file's own numbers, and its name gets .zip if it lacks it.
+    a .zip. The ONNX file does what `load(run)` does, for any batch size, height and width; if
+    the model uses neighbouring planes, it takes stacks [N, C, Z, H, W]. A package holds a restorer
+    that takes a file's own numbers, and its name gets .zip if it lacks it.
 
     Either is written only if onnxruntime agrees with PyTorch. Returns the largest difference
     between their outputs.
@@ -52,10 +53,11 @@ def cost_of(run: str | os.PathLike[str], path: Path) -> str:
     """The size and the latency of the ONNX file `path`, which was exported from `run`."""
     task = task_of(run)
     shape, white, *_ = task.interface(read_model(run, task.config, allow_code=True).config)
+    what = f"a stack of {shape[1]} planes" if len(shape) == 4 else "an image"
     return (
         f"It has {path.stat().st_size / 1e6:.1f} MB, and takes "
-        f"{1000 * seconds_for_one(path, shape, white):,.1f} ms for an image of "
-        f"{shape[2]}×{shape[1]} pixels on one core of this machine."
+        f"{1000 * seconds_for_one(path, shape, white):,.1f} ms for {what} of "
+        f"{shape[-1]}×{shape[-2]} pixels on one core of this machine."
     )
 
 

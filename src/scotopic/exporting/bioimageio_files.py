@@ -64,17 +64,8 @@ def write_package(path: Path, packaged: Packaged) -> float:
 
 def _trials(packaged: Packaged) -> list[Tensor]:
     """As `trial_images`. The second, of one image, is large enough for the halos."""
-    *along, height, width = (2 * halo + 2 for halo in packaged.halos.values())
-    if not along:
-        return trial_images((packaged.channels, height, width), packaged.white)
-    return [
-        torch.unflatten(
-            trial_images((packaged.channels * length, height, width), packaged.white)[index],
-            1,
-            (packaged.channels, length),
-        )
-        for index, length in enumerate((along[0] + 1, along[0], 1))
-    ]
+    sides = (2 * halo + 2 for halo in packaged.halos.values())
+    return trial_images((packaged.channels, *sides), packaged.white)
 
 
 def _network(weights: bytes) -> Callable[[Tensor], Tensor]:

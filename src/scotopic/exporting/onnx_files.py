@@ -16,10 +16,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from scotopic.errors import EXTRAS, InputError, needs
-from scotopic.models.onnx_network import OnnxNetwork
+from scotopic.models.onnx_network import METADATA_KEY, OnnxNetwork
 from scotopic.runs.files import FORMAT, check_format, write_atomically
 
-_KEY = "scotopic"
 _OPSET = 18  # The first whose Resize can antialias.
 _TOLERANCE = 1e-3  # Of the largest output, or for small logits of 1.
 _FREE = {  # By the input's number of axes.
@@ -41,8 +40,17 @@ def check_installed() -> None:
 def trial_images(shape: Sequence[int], white: float) -> list[Tensor]:
     """Batches to trace with and to check on: larger, of the very `shape`, and smaller.
 
-    They hold shading as well as noise, and pass `white` here and there.
+    They hold shading as well as noise, and pass `white` here and there. For a `shape` of
+    (C, Z, H, W) they are stacks, of which the last has a single plane.
     """
+    if len(shape) == 4:
+        channels, planes, height, width = shape
+        return [
+            trial_images((channels * length, height, width), white)[index].unflatten(
+                1, (channels, length)
+            )
+            for index, length in enumerate((planes + 1, planes, 1))
+        ]
     channels, height, width = shape
     generator, batches = torch.Generator().manual_seed(0), []
     sizes = (height + 13, 2 * width + 21), (height, width), (height * 3 // 4 + 2, width + 5)
@@ -63,7 +71,7 @@ def write_onnx(
     metadata: Mapping[str, str],
     convert: Callable[[bytes], bytes] | None = None,
 ) -> float:
-    """The graph takes `images` [N, C, H, W] with N, H and W free, and gives the `outputs`.
+    """Write a graph that takes `images` like the `trials`, with only C fixed, and gives `outputs`.
 
     It is traced on the first of the `trials`, and checked on all. `document` is for
     `read_document`, and `metadata` for other programs. Returns the largest difference seen, which
@@ -72,7 +80,7 @@ def write_onnx(
     from onnx.helper import set_model_props
 
     graph = traced(model, trials[0], *outputs)
-    entries = {**metadata, _KEY: json.dumps({"format": FORMAT, **document})}
+    entries = {**metadata, METADATA_KEY: json.dumps({"format": FORMAT, **document})}
     set_model_props(graph, entries)
     content = serialised(graph)
     network = OnnxNetwork(path, content)
@@ -102,10 +110,10 @@ def seconds_for_one(path: Path, shape: Sequence[int], white: float) -> float:
 
 def read_document(network: OnnxNetwork, path: Path) -> dict[str, Any] | None:
     """None if another program wrote the file."""
-    if _KEY not in network.metadata:
+    if METADATA_KEY not in network.metadata:
         return None
     try:
-        document = dict(json.loads(network.metadata[_KEY]))
+        document = dict(json.loads(network.metadata[METADATA_KEY]))
     except (TypeError, ValueError):
         raise InputError(f"The metadata of {path} is damaged. Export it again.") from None
     check_format(document.pop("format", None), path)

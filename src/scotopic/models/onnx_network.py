@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from scotopic.errors import InputError, needs
 
+METADATA_KEY = "scotopic"  # Only the files that `export` wrote have this entry.
+
 _TYPES = {
     "tensor(float)": torch.float32,
     "tensor(float16)": torch.float16,
@@ -42,7 +44,9 @@ class OnnxNetwork(nn.Module):
                 "Export it again, or upgrade onnxruntime."
             ) from None
         inputs = self._session.get_inputs()
-        if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].type not in _TYPES:
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        ranks = (4, 5) if METADATA_KEY in self.metadata else (4,)  # A restorer may take stacks.
+        if len(inputs) != 1 or len(inputs[0].shape) not in ranks or inputs[0].type not in _TYPES:
             found = ", ".join(f"{one.name} as {one.type} {one.shape}" for one in inputs)
             raise InputError(
                 f"{path} takes {found or 'nothing'}. Export it with one input: images "
@@ -53,7 +57,6 @@ class OnnxNetwork(nn.Module):
         self._channels_last = sides[0] not in (1, 3) and sides[2] in (1, 2, 3, 4)
         self.shape = (sides[2], *sides[:2]) if self._channels_last else tuple(sides)  # None: free.
         self.outputs: list[str] = [one.name for one in self._session.get_outputs()]
-        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def forward(self, images: Tensor) -> Tensor:
         return self._run(images, self.outputs[:1])[0]

@@ -49,7 +49,7 @@ class ReviewRequest:
 class Interface(NamedTuple):
     """Of an exported model."""
 
-    shape: Sequence[int]  # A usual input's (C, H, W).
+    shape: Sequence[int]  # A usual input's (C, H, W), or (C, Z, H, W) if it takes stacks.
     white: float
     outputs: Sequence[str]  # Their names in the graph.
     metadata: Mapping[str, str]  # For other programs.

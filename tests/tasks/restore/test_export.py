@@ -77,7 +77,7 @@ def restored(weights, images):
     return session.run(["restored"], {"images": images.astype(np.float32)})[0]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["follow", "estimate", "fixed"])
 def test_onnx_agrees_with_pytorch_at_any_size(tmp_path, kind):
     run = saved(tmp_path / "run", KINDS[kind])
     scotopic.export(run, tmp_path / "model.onnx", allow_code=True)
@@ -87,6 +87,17 @@ def test_onnx_agrees_with_pytorch_at_any_size(tmp_path, kind):
         wanted = model(images).detach().numpy()
         found = restored(tmp_path / "model.onnx", images.numpy())
         np.testing.assert_allclose(found, wanted, atol=1e-4 * abs(wanted).max())
+
+
+def test_onnx_uses_neighbouring_planes_as_predict_does(tmp_path, capsys):
+    run = saved(tmp_path / "run", KINDS["planes"])
+    assert main(["export", str(run), "--out", str(tmp_path / "model.onnx")]) == 0
+    assert "for a stack of 5 planes of 64×64 pixels" in capsys.readouterr().out
+    spoiled = counts(9, 40, 48)
+    spoiled[2], spoiled[6] = 0, 3 * spoiled[6]
+    for stack in (counts(1, 9, 20), counts(2, 16, 8), counts(7, 33, 41), spoiled):
+        found = 65535 * restored(tmp_path / "model.onnx", stack[None, None] / 65535)
+        np.testing.assert_allclose(found[0, 0], scotopic.predict(run, stack, axes="ZYX"), atol=0.05)
 
 
 def test_a_package_restores_stacks_as_predict_does(tmp_path, monkeypatch):

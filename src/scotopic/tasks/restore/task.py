@@ -12,7 +12,10 @@ from scotopic.tasks.restore.report import print_results
 
 
 def _interface(config: RestorerConfig) -> Interface:
-    return Interface((config.channels, 64, 64), config.inputs.levels.as_read, ["restored"], {})
+    """Describe the ONNX file. A model that uses neighbouring planes takes whole stacks."""
+    planes = (config.depth,) if config.depth > 1 else ()
+    shape = (config.channels, *planes, 64, 64)
+    return Interface(shape, config.inputs.levels.as_read, ["restored"], {})
 
 
 RESTORE = Task(
