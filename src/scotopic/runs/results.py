@@ -76,6 +76,8 @@ class EstimatedMeasures(Biases, total=False):
     removed: float  # The power that was removed, as a share of the noise's.
     structure: float  # The share of what was removed that noise does not explain.
     capped: float  # The share of the images whose PSNR is only an upper bound.
+    gain: float | None  # In dB over the input. None if it cannot be told to within 1 dB.
+    least_gain: float | None  # A cautious lower bound. None if not even that can be told.
 
 
 class RestorationMeasures(PairedMeasures, EstimatedMeasures):

@@ -6,6 +6,7 @@ import torch
 
 import scotopic
 from scotopic.tasks.restore.planning import plan
+from scotopic.tasks.restore.report import answer
 
 from helpers import cells
 
@@ -38,6 +39,14 @@ def test_the_inputs_noise_does_not_flatten_the_gain(tmp_path):
     run = scotopic.train((SCENES / 5 + 0.1 + 20 * NOISE, SCENES), tmp_path, **UNTRAINED)
     found = scotopic.predict(run, SCENES[0] / 5 + 0.1)
     np.testing.assert_allclose(found, SCENES[0], atol=0.05)
+
+
+def test_the_headline_says_when_counts_cannot_be_compared(tmp_path, restorer):
+    warning, data = "counts cannot be compared between images", (SCENES * EXPOSURES, SCENES)
+    run = scotopic.train(data, tmp_path / "run", **UNTRAINED)
+    assert warning in answer(run.results)
+    assert warning in answer(scotopic.evaluate(run, data, tmp_path / "scores"))
+    assert warning not in answer(restorer.results)
 
 
 def test_an_estimated_gain_undoes_each_exposure(tmp_path):

@@ -59,7 +59,7 @@ def evaluate(request: EvaluationRequest) -> None:
     test = eval_set.split
     facts: Facts = {
         "method": saved.training["method"],
-        "training": saved.training,
+        "training": {**saved.training, "brightness": saved.config.brightness},
         "options": {"model": request.model, **used},
         "data": {
             "path": source_of(request.data),

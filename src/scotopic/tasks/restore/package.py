@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from scotopic.exporting.bioimageio_files import Packaged
 from scotopic.runs.models import SavedModel
 from scotopic.tasks.restore.model import LoadedRestorer, RestorerConfig, Scale
+from scotopic.tasks.restore.report import ESTIMATED_BRIGHTNESS
 
 _HALO = 64  # `unet` sees less than this to each side.
 _SOURCES = {
@@ -25,7 +26,8 @@ Both are float32 with the axes `{axes}`, {channels}, and any size.
   were {inputs}. Scale images in other units to that range.
 - The output is in the units of {outputs}, as `scotopic predict --float32` writes it. It is
   neither rounded nor clipped.
-{planes}
+- Unlike `scotopic predict`, it does not look for masks, borders or NaN. Crop them off first.
+{planes}{brightness}
 ## Tiles
 
 The halo is {halo} pixels, so choose large tiles, such as 512 pixels or the whole image.
@@ -91,6 +93,7 @@ def _readme(config: RestorerConfig, description: str, axes: str) -> str:
         inputs=_units(config.inputs),
         outputs="the input" if config.alike else f"the targets ({_units(config.targets)})",
         planes=planes * (config.depth > 1),
+        brightness=f"- {ESTIMATED_BRIGHTNESS}\n" if config.brightness == "estimate" else "",
         halo=_HALO,
         tiles="Tiles may differ slightly from whole images." if local else measured,
     )

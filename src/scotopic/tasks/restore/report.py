@@ -11,6 +11,7 @@ from scotopic.reports.score_tables import print_slices
 from scotopic.reports.terminal import print_rows
 from scotopic.reports.words import group_name
 from scotopic.runs.results import FullSummary, GroupScore, ImageQuality, Results
+from scotopic.tasks.restore.gain import Gain, gain_cell, gain_sentence
 
 _STYLES = {"input": ("#c8570a", ":"), "output": ("#0b6aa2", "-"), "target": ("#1c2024", "--")}
 _BIASES = ("bias", "bright spots")
@@ -20,6 +21,10 @@ _CAVEATS = {
     "training stacks": " Other planes of these stacks trained, so new stacks may score less.",
 }
 _NOTHING = 0.3  # dB
+ESTIMATED_BRIGHTNESS = (
+    "Each output's brightness is estimated on its own, so counts cannot be compared between "
+    "images; a model trained with --brightness follow keeps them comparable."
+)
 
 
 def score_rows(test: FullSummary) -> list[list[str]]:
@@ -41,12 +46,17 @@ def score_rows(test: FullSummary) -> list[list[str]]:
 
 
 def _estimate_rows(groups: Mapping[str, GroupScore]) -> list[list[str]]:
-    rows = [["output (input)", "estimated PSNR, dB", "removed", "structure", *_BIASES, "images"]]
+    rows = [["group", "estimated gain", "removed", "structure", *_BIASES, "images"]]
     for name, group in groups.items():
-        psnr = f"{group['value']:.1f} ({group['input']['value']:.1f})"
         shares = f"{group['removed']:.0%}", f"{group['structure']:.1%}"
-        rows.append([name, psnr, *shares, *_biases(group), f"{group['count']:,}"])
+        rows.append(
+            [name, gain_cell(_gain(group)), *shares, *_biases(group), f"{group['count']:,}"]
+        )
     return rows
+
+
+def _gain(group: GroupScore) -> Gain:
+    return Gain(group.get("gain"), group.get("least_gain"))
 
 
 def _biases(group: GroupScore) -> list[str]:
@@ -81,11 +91,7 @@ def answer(results: Results) -> str:
     test = results["test"]
     worst = test["groups"][test["worst_group"]]
     if test.get("estimated"):
-        score = (
-            f"PSNR is {'at most' if is_capped(worst) else 'about'} {worst['value']:.0f} dB, "
-            f"against {worst['input']['value']:.0f} dB for the inputs, "
-            "as estimated without the truth."
-        )
+        score = f"{gain_sentence(_gain(worst))}."
     else:
         sure = f" (95% interval {PSNR.interval(worst)})" * (worst["low"] > 0)
         own = PSNR.text(worst["input"]["value"])
@@ -97,9 +103,12 @@ def answer(results: Results) -> str:
     gains = [group["value"] - group["input"]["value"] for group in test["groups"].values()]
     idle = "The model seems to do nothing for these images. " * (max(gains) < _NOTHING)
     idle = "The model seems to make these images worse. " if max(gains) < -1 else idle
-    if "focus" in test and not test["focus"]["too_small"]:
+    if "focus" in test and not test["focus"]["too_small"] and not test.get("estimated"):
         score = f"{worst_slice(test)} {score}"
-    return f"{idle}{score}{_CAVEATS.get(results['data'].get('tested_on', ''), '')}"
+    score += _CAVEATS.get(results["data"].get("tested_on", ""), "")
+    if results.get("training", results["options"]).get("brightness") == "estimate":
+        score += f" {ESTIMATED_BRIGHTNESS}"
+    return f"{idle}{score}"
 
 
 def print_results(results: Results) -> None:

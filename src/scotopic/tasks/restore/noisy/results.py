@@ -49,8 +49,8 @@ def write_estimates(
     if any(map(report.is_capped, test["groups"].values())):
         alarms.append(
             "The model removes less than the measured noise predicts, so the noise is probably "
-            "weaker than measured. The PSNR is only an upper bound, and the validation scores are "
-            "too high. Judge by the report's pictures."
+            "weaker than measured. The gain cannot be told, and the validation scores are too "
+            "high. Judge by the report's pictures."
         )
     scores = {"groups": {name: group["psnr"] for name, group in scored.items()}}
     write_scores(folder, PSNR, as_outcome(facts, test) | {"samples": shown}, scores, alarms)

@@ -16,6 +16,7 @@ from scotopic.corruptions.streams import Streams
 from scotopic.options.data import ALL
 from scotopic.runs.results import EstimatedMeasures, GroupScore, Summary
 from scotopic.tasks.restore import measures as restore
+from scotopic.tasks.restore.gain import estimate_gain
 from scotopic.tasks.restore.masked import restore_filled
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.noisy.draws import coloured, structure_in
@@ -24,6 +25,7 @@ from scotopic.tasks.restore.scoring import Measures, PairEvalSet
 from scotopic.tasks.restore.windows import with_plane
 
 _NUDGE, _VALIDATED = 0.2, 12
+_MOST_DOUBTFUL = 0.2  # The share of images with correlated noise or an impossible estimate.
 _RESOLVED = (
     0.015  # Of the noise's power. A smaller error cannot be told from none, so it is bent up.
 )
@@ -61,7 +63,8 @@ class NoisyEvalSet(PairEvalSet):
             _power(one.diff(dim=2).diff(dim=3)) for one in (removed, sample - answer, sample)
         )
         factor = ((ours + whole / 20) / (drawn + whole / 20)).nan_to_num(1).clamp(0.7, 1.3)
-        factor[[self.book[index].correlated for index in ids.tolist()]] = 1
+        correlated = [self.book[index].correlated for index in ids.tolist()]
+        factor[correlated] = 1
         noise, kept = factor * _power(sample), factor * (sample * answer).double().mean((1, 2, 3))
         error = _power(removed) - noise + 2 * kept
         error = (error + error.hypot(_RESOLVED * noise)) / 2 + _RESOLVED / 3 * noise
@@ -70,11 +73,14 @@ class NoisyEvalSet(PairEvalSet):
             structure = _power(
                 weights * structure_in(measured * (inputs - outputs), unweighted, deviations)
             )
+            contrasts = torch.tensor([self.book[index].contrast for index in ids.tolist()])
             least = least_error(noise, _power(removed), kept)
             found |= {
                 "psnr": _decibels(error.maximum(least)),
                 "capped": (least > error).double(),
                 "input psnr": _decibels(noise),
+                "variance": contrasts.double().square(),
+                "correlated": torch.tensor(correlated).double(),
                 "removed": _power(removed) / noise.clamp(min=1e-30),
                 "structure": structure / _power(removed).clamp(min=1e-30),
                 **restore.light_sums(outputs, inputs, outputs),
@@ -98,7 +104,15 @@ class NoisyEvalSet(PairEvalSet):
         return super().summary(groups) | {"estimated": True}
 
     def details(self, measures: Measures) -> EstimatedMeasures:
+        error, noise = (10 ** (-measures[key] / 10) for key in ("psnr", "input psnr"))
+        doubtful = measures["capped"].maximum(measures["correlated"])
+        reliable = float(doubtful.mean()) <= _MOST_DOUBTFUL
+        gain = estimate_gain(
+            error.numpy(), noise.numpy(), measures["variance"].numpy(), reliable=reliable
+        )
         return {
+            "gain": gain.value,
+            "least_gain": gain.least,
             "input": {"value": float(measures["input psnr"].mean())},
             "removed": float(measures["removed"].mean()),
             "structure": float(measures["structure"].mean()),
