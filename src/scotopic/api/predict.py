@@ -24,6 +24,7 @@ def predict(  # type: ignore[type-var]
     every: float | None = None,
     probabilities: bool = False,
     float32: bool = False,
+    keep_dtype: bool = False,
     ood_score: bool = False,
     device: str | None = None,
     axes: str | None = None,
@@ -57,8 +58,9 @@ def predict(  # type: ignore[type-var]
     refuses whole frames, unless `box_columns` is "none".
 
     A restorer writes each image into the folder `out` instead, and gives (path, output) for each.
-    `float32` keeps its values unrounded and unclipped, in TIFF files. `hdf5_dataset` names the
-    array to restore in HDF5 or NWB files that hold several.
+    Files are written as float32, and 8-bit pictures as 16-bit PNG. `float32` writes those as floats
+    too, in TIFF files, and never clips. `keep_dtype` rounds to the input's integer type instead.
+    `hdf5_dataset` names the array to restore in HDF5 or NWB files that hold several.
 
     A restorer also takes one array or tensor, and returns one of the same shape with the values of
     `float32`. Unless it is one picture, name its `axes`, such as "ZYX".

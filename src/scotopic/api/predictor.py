@@ -40,7 +40,8 @@ class Predictor(Generic[Result]):
         top: How many of the likeliest labels to list.
         every: The seconds between the frames that are taken from a clip.
         probabilities: Add a column with each class's probability to the table of `predict`.
-        float32: Write restored files unrounded and unclipped, as TIFF.
+        float32: Write all restored files as floats, even 8-bit pictures, and never clip them.
+        keep_dtype: Round restored files to their own integer type, which loses precision.
         ood_score: Add a column with SharpDRO's label-free OOD score to the table of `predict`.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default a GPU, if there is one.
         axes: The axes of arrays and files, such as "YXC" or "ZYX". They replace a file's own.
@@ -61,6 +62,7 @@ class Predictor(Generic[Result]):
         every: float | None = None,
         probabilities: bool = False,
         float32: bool = False,
+        keep_dtype: bool = False,
         ood_score: bool = False,
         device: str | None = None,
         axes: str | None = None,
@@ -77,7 +79,8 @@ class Predictor(Generic[Result]):
         own = all_checked(
             {"min_precision": min_precision, "top": top, "every": every}, PREDICT_OPTIONS
         )
-        switches = {"probabilities": probabilities, "float32": float32, "ood_score": ood_score}
+        switches = {"probabilities": probabilities, "ood_score": ood_score}
+        switches |= {"float32": float32, "keep_dtype": keep_dtype}
         graph, file = None, Path(run).expanduser()
         if file.suffix.lower() == ".onnx" and not file.is_dir():
             if device not in (None, "auto", "cpu"):

@@ -37,7 +37,7 @@ def test_names_folders_depths_and_densities_are_kept(restorer, expected, tmp_pat
     Image.fromarray(PLANES[0]).save(tmp_path / "in/a.jpg")
     imagecodecs.imwrite(tmp_path / "in/deep/b.png", PLANES[1].astype(np.uint16) * 257)
     imagecodecs.imwrite(tmp_path / "in/colour.png", PLANES[:3].transpose(1, 2, 0).copy())
-    rows = scotopic.predict(restorer, tmp_path / "in", tmp_path / "out")
+    rows = scotopic.predict(restorer, tmp_path / "in", tmp_path / "out", keep_dtype=True)
     names = [row.output.relative_to(tmp_path / "out").as_posix() for row in rows]
     assert names == ["a.jpg.png", "a.png", "colour.png", "deep/b.png"]
     with Image.open(tmp_path / "out/a.png") as picture:
@@ -74,7 +74,7 @@ def test_a_stack_keeps_its_axes_and_pixel_size(
     with tifffile.TiffFile(restored(restorer, tmp_path / "s.tif")) as file:
         assert (file.series[0].axes, file.series[0].dtype) == (
             options["metadata"]["axes"],
-            "uint16",
+            "float32",
         )
         assert file.pages.first.resolution == (9.5, 4)
         assert kept in file.pages.first.description
@@ -89,6 +89,19 @@ def test_pages_written_one_by_one_and_arrays_are_stacks(restorer, expected, tmp_
     assert_restored(np.load(restored(restorer, tmp_path / "s.npy")), expected, 255)
 
 
+def test_an_eight_bit_picture_becomes_a_sixteen_bit_png(restorer, expected, tmp_path, caplog):
+    imagecodecs.imwrite(tmp_path / "a.png", PLANES[:3].transpose(1, 2, 0).copy())
+    with caplog.at_level("INFO"):
+        found = imagecodecs.imread(restored(restorer, tmp_path / "a.png"))
+    assert_restored(found, expected[:3].transpose(1, 2, 0), 65535)
+    assert "255 becomes 65535" in caplog.text
+
+
+def test_two_output_types_are_refused(restorer, tmp_path):
+    with pytest.raises(scotopic.InputError, match="--float32 and --keep-dtype"):
+        restored(restorer, tmp_path / "a.png", float32=True, keep_dtype=True)
+
+
 def test_float32_keeps_the_files_units_unrounded(restorer, expected, tmp_path):
     imagecodecs.imwrite(tmp_path / "a.png", PLANES[0])
     output = restored(restorer, tmp_path / "a.png", float32=True)
@@ -99,7 +112,7 @@ def test_float32_keeps_the_files_units_unrounded(restorer, expected, tmp_path):
 def test_twelve_bits_stay_twelve_bits_under_their_white_level(restorer, expected, tmp_path, caplog):
     imagecodecs.imwrite(tmp_path / "a.png", PLANES[0].astype(np.uint16) * 16)
     output = restored(restorer, tmp_path / "a.png", white_level=4080)
-    assert_restored(imagecodecs.imread(output), expected[0], 4080)
+    assert_restored(tifffile.imread(output), expected[0], 4080)
     assert not caplog.text
     with pytest.raises(scotopic.InputError, match=r"a\.png cannot be told.*--white-level"):
         restored(restorer, tmp_path / "a.png", overwrite=True)
@@ -154,7 +167,8 @@ def test_signed_files_keep_their_negative_values(tmp_path):
         tifffile.imwrite(tmp_path / "data" / side / "s.tif", images)
     run = untrained(tmp_path / "data", tmp_path / "run")
     assert run.results["test"]["worst"] > 90
-    assert (tifffile.imread(restored(run, tmp_path / "data/input/s.tif")) == images).all()
+    output = restored(run, tmp_path / "data/input/s.tif", keep_dtype=True)
+    np.testing.assert_array_equal(tifffile.imread(output), images, strict=True)
 
 
 def test_metadata_that_cannot_be_copied_as_it_is(restorer, tmp_path):

@@ -25,7 +25,7 @@ def restored_array(model: Restorer, given: Any, context: LoadContext) -> Pixels 
         raise InputError(f"Cannot restore the array: {error}") from None
     result = np.empty(array.shape, np.float32)
     check_channels(stack, model)
-    planes = restored_stack(model, stack, context, float32=True).planes
+    planes = restored_stack(model, stack, context, result.dtype, clip=False).planes
     for view, plane in zip(stack.views(result), planes, strict=True):
         view[:] = plane
     return torch.from_numpy(result).to(given.device) if torch.is_tensor(given) else result

@@ -12,9 +12,8 @@ from scotopic.data.inputs.files import Failures, Paths, checked_paths, image_fil
 from scotopic.data.inputs.in_memory import is_pixels
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.formats.encode import lossless_names
-from scotopic.data.io.formats.stack_files import write_stacks
+from scotopic.data.io.formats.stack_files import NewStack, write_stacks
 from scotopic.data.io.formats.stacks import Stack, open_stacks
-from scotopic.data.io.formats.suffixes import FITS_SUFFIXES, MRC_SUFFIXES, is_microscope_file
 from scotopic.data.io.walk import is_folder, is_restorable
 from scotopic.data.pixels.arrays import Pixels
 from scotopic.errors import InputError, some
@@ -25,12 +24,16 @@ from scotopic.runs.models import SavedModel
 from scotopic.runs.output import claimed
 from scotopic.tasks.restore.arrays import restored_array
 from scotopic.tasks.restore.model import Restorer, RestorerConfig
-from scotopic.tasks.restore.units import check_channels, output_bits, restored_stack
+from scotopic.tasks.restore.output_types import output_dtype, output_suffix
+from scotopic.tasks.restore.report import ESTIMATED_BRIGHTNESS
+from scotopic.tasks.restore.units import check_channels, restored_stack, unit_bits
 
 
 class RestoringBackend(Backend[Restored | Pixels | Tensor]):
     def __init__(self, saved: SavedModel[RestorerConfig], settings: PredictSettings) -> None:
         super().__init__(settings)
+        if {"float32", "keep_dtype"} <= {*settings.switches}:
+            raise InputError("--float32 and --keep-dtype ask for different types. Drop one.")
         self._model = saved.build(Restorer).to(settings.device)
 
     def run(
@@ -59,7 +62,7 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
 
     def _files(self, paths: list[Path], out: Path, *, overwrite: bool) -> Iterator[Restored]:
         """Restore files into `out`, in their own folders. Those that fail are named at the end."""
-        model, float32 = self._model, "float32" in self.settings.switches
+        model = self._model
         context, failures, done = LoadContext(self.settings.data), Failures(), 0
         plan = _planned(paths, out, context, failures, model, self.settings)
         for _, output in plan:
@@ -67,9 +70,7 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
         with progress_bar() as bar:
             for stacks, output in bar.track(plan, description="restoring"):
                 try:
-                    restored = [
-                        restored_stack(model, stack, context, float32=float32) for stack in stacks
-                    ]
+                    restored = [self._restored(stack, output, context) for stack in stacks]
                     with (
                         claimed(output, overwrite=overwrite),
                         atomically(output, durable=False) as file,
@@ -80,8 +81,20 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
                     continue
                 done += 1
                 yield Restored(stacks[0].path, output)
+        if model.config.brightness == "estimate":
+            context.choices.append(ESTIMATED_BRIGHTNESS)
         self.show_new(context)
         failures.check(*([f"The other {done:,} are in {out}."] if done else []))
+
+    def _restored(self, stack: Stack, output: Path, context: LoadContext) -> NewStack:
+        switches, bits = self.settings.switches, unit_bits(stack, self._model)
+        dtype = output_dtype(output.suffix, bits, keep_dtype="keep_dtype" in switches)
+        if output.suffix.lower() == ".png" and "keep_dtype" not in switches:
+            context.choices.append(
+                "8-bit pictures are written as 16-bit PNG, in which 255 becomes 65535. "
+                "--keep-dtype rounds them to 8 bits, and --float32 writes TIFF in their own units."
+            )
+        return restored_stack(self._model, stack, context, dtype, clip="float32" not in switches)
 
 
 def _planned(
@@ -95,7 +108,7 @@ def _planned(
     """List each file's stacks, and where they go."""
     if out.suffix.lower() == ".csv" or out.is_file():
         raise InputError(f"This model writes images, and --out is {out}. Name a folder.")
-    files, names, float32 = [], [], "float32" in settings.switches
+    files, names = [], []
     for path in paths:
         if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
             raise InputError(
@@ -118,7 +131,11 @@ def _planned(
             files.append(stacks)
             name = Path(file).relative_to(path) if is_folder(path) else Path(path.name)
             names.append(Path(path.resolve().name, name) if is_folder(path) and paths[1:] else name)
-    suffixes = [_suffix(first, output_bits(first, model, float32=float32)) for first, *_ in files]
+    float32, keep_dtype = "float32" in settings.switches, "keep_dtype" in settings.switches
+    suffixes = [
+        output_suffix(first, 0 if float32 else unit_bits(first, model), keep_dtype=keep_dtype)
+        for first, *_ in files
+    ]
     outputs = [out / name for name in lossless_names(names, suffixes)]
     _check_distinct([first.path for first, *_ in files], outputs)
     return list(zip(files, outputs, strict=True))
@@ -135,17 +152,3 @@ def _check_distinct(paths: list[str], outputs: list[Path]) -> None:
                 f"{paths[other]} and {paths[place]} would both become {output}. "
                 "Give the folder that holds them both, or restore them separately."
             )
-
-
-def _suffix(stack: Stack, bits: int) -> str:
-    """Of a format that holds the result exactly."""
-    own = Path(stack.path).suffix
-    if own.lower() in (".tif", ".tiff", ".npy", *MRC_SUFFIXES, *FITS_SUFFIXES):
-        return own
-    if is_microscope_file(stack.path):
-        return ".tif" if Path(stack.path).stem.lower().endswith(".ome") else ".ome.tif"
-    if stack.as_stored and stack.ome:
-        return ".ome.tif"
-    if len(stack) > 1 or stack.plane_shape[0] not in (1, 3) or bits not in (8, 16):
-        return ".tif"
-    return own if own.lower() == ".png" else ".png"

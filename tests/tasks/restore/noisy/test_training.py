@@ -3,6 +3,7 @@
 from dataclasses import replace
 from unittest.mock import patch
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -50,11 +51,13 @@ def test_it_beats_a_blur_and_knows_by_how_much(denoiser, tmp_path):
     assert [test["input"]["value"], test["value"]] == pytest.approx(true, abs=1)
     assert test["removed"] == pytest.approx(1, abs=0.15)
     page = (denoiser.folder / "report.html").read_text()
-    assert "as estimated without the truth" in page
+    assert 5 < test["least_gain"] < true[1] - true[0]
+    assert "without the truth" in page
+    assert "PSNR is" not in page
     assert "do nothing" not in page
 
 
-def test_noise_that_is_measured_too_strong_gives_only_an_upper_bound(denoiser, tmp_path):
+def test_noise_that_is_measured_too_strong_gives_no_gain(denoiser, tmp_path):
     def too_strong(blocks):
         noise = measure(blocks)
         return replace(noise, variances=4 * noise.variances)
@@ -62,7 +65,18 @@ def test_noise_that_is_measured_too_strong_gives_only_an_upper_bound(denoiser, t
     with patch("scotopic.tasks.restore.noisy.profiles.measure", too_strong):
         test = scotopic.evaluate(denoiser, NOISY[::-1, ::-1].copy(), tmp_path)["test"]["groups"]
     assert test["all"]["value"] - test["all"]["input"]["value"] < 8
-    assert "PSNR is at most" in (tmp_path / "report.html").read_text()
+    assert test["all"]["gain"] is test["all"]["least_gain"] is None
+    assert "the gain cannot be told" in (tmp_path / "report.html").read_text()
+
+
+def test_detail_as_fine_as_the_noise_does_not_inflate_the_gain(denoiser, tmp_path):
+    scene = 12 * cells(1, 256, seed=1)
+    scene = (scene + np.random.default_rng(1).normal(0, 0.5, scene.shape)).clip(0)
+    test = scotopic.evaluate(denoiser, new := photons(scene), tmp_path)["test"]["groups"]["all"]
+    true = decibels(scotopic.predict(denoiser, new), scene) - decibels(new, scene)
+    assert test["value"] - test["input"]["value"] > true + 1
+    assert test["gain"] is None
+    assert test["least_gain"] < true
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(0.25, 0), (4, 0), (1, 50)])
@@ -74,10 +88,23 @@ def test_the_output_follows_gain_and_offset(denoiser, gain, offset):
     np.testing.assert_allclose((changed - offset) / gain, plain, atol=2e-3)
 
 
-def test_a_written_file_keeps_its_mean_even_at_a_fraction_of_a_count(denoiser, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "dtype", "unit"),
+    [("a.tif", "u2", 1), ("a.tif", "u1", 1), ("a.png", "u2", 1), ("a.png", "u1", 257)],
+)
+def test_the_default_file_loses_no_precision(denoiser, tmp_path, name, dtype, unit):
+    truth = CLEAN[0] / 4
+    imagecodecs.imwrite(tmp_path / name, dim := photons(truth).astype(dtype))
+    (row,) = scotopic.predict(denoiser, tmp_path / name, tmp_path / "out")
+    written, exact = imagecodecs.imread(row.output) / unit, scotopic.predict(denoiser, dim)
+    assert decibels(written, truth) > decibels(exact, truth) - 0.01
+    assert decibels(exact.round(), truth) < decibels(exact, truth) - 1
+
+
+def test_a_rounded_file_keeps_its_mean_even_at_a_fraction_of_a_count(denoiser, tmp_path):
     dim = photons(0.3 + CLEAN[0] / 40)
     tifffile.imwrite(tmp_path / "a.tif", dim)
-    (row,) = scotopic.predict(denoiser, tmp_path / "a.tif", tmp_path / "out")
+    (row,) = scotopic.predict(denoiser, tmp_path / "a.tif", tmp_path / "out", keep_dtype=True)
     assert tifffile.imread(row.output).mean() == pytest.approx(dim.mean(), rel=0.002)
     assert scotopic.predict(denoiser, dim).round().mean() != pytest.approx(dim.mean(), rel=0.02)
 
