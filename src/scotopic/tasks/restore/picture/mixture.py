@@ -9,19 +9,25 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Generator, Tensor
 
 from scotopic.tasks.restore.picture.observation import (
     Observation,
     PatchAverage,
+    from_cosines,
     patches_of,
     strips,
     to_coefficients,
+    to_cosines,
 )
 
-_ITERATIONS = 6
+SIDE = 16  # Of a patch.
+
+_COMPONENTS, _ITERATIONS = 12, 6
+_CROSSOVER = 2 / 3  # The coarse scale counts up to this share of its highest frequency.
 _PATCHES_PER_COMPONENT = 2000
-_DIMENSIONS = 64  # The number of coefficients that the mixture models.
+_DIMENSIONS = 80  # The number of coefficients that the mixture models.
 _OUTLIER = 4  # Any other coefficient is kept only if it passes this many deviations of the noise.
 _PIXELS_PER_SAMPLE = 16  # Overlapping patches are worth one independent sample for so many pixels.
 
@@ -95,13 +101,28 @@ def signal_powers(eigenvalues: Tensor, aspect: Tensor) -> Tensor:
     return (powers * aligned).where(eigenvalues > (1 + aspect.sqrt()).square(), 0).clamp(min=0)
 
 
-def mixture_filter(
-    observation: Observation, side: int, stride: int, components: int, generator: Generator
+def mixture_filter(observation: Observation, stride: int, generator: Generator) -> Tensor:
+    """Denoise at full and at half resolution, and take the low frequencies from the latter.
+
+    The second scale removes the coarse noise that a single patch cannot tell from the scene.
+    """
+    fine = to_cosines(_filter_one_scale(observation, stride, _COMPONENTS, generator))
+    coarse = to_cosines(
+        _filter_one_scale(observation.halved(), stride, _COMPONENTS // 2, generator)
+    )
+    _, height, width = coarse.shape
+    frequencies = torch.hypot(torch.arange(height)[:, None] / height, torch.arange(width) / width)
+    fine[:, :height, :width].lerp_(coarse, (1 - frequencies / _CROSSOVER).clamp(min=0))
+    return from_cosines(fine)
+
+
+def _filter_one_scale(
+    observation: Observation, stride: int, components: int, generator: Generator
 ) -> Tensor:
     """Fit a mixture to the patches of `observation`, and denoise them with it."""
-    frequency_deviations = observation.coefficient_variances(side).sqrt()
+    frequency_deviations = observation.coefficient_variances(SIDE).sqrt()
     count = min(components * _PATCHES_PER_COMPONENT, 2 * observation.values[0].numel())
-    samples, symmetries = _draw_patches(observation, side, count, generator)
+    samples, symmetries = _draw_patches(observation, count, generator)
     samples = to_coefficients(samples).div_(frequency_deviations)
     samples[..., 0] = 0  # A patch keeps its mean, so that is not modelled.
     samples = samples.flatten(1)
@@ -111,13 +132,13 @@ def mixture_filter(
     worth = independent / (independent + count)
     mixture = Mixture.fit(samples[:, modelled], components, worth, generator)
 
-    average = PatchAverage(observation.values, side)
-    patches = patches_of(observation.values, side, stride)
-    local_deviations = observation.patch_variances(side, stride).sqrt()
+    average = PatchAverage(observation.values, SIDE)
+    patches = patches_of(observation.values, SIDE, stride)
+    local_deviations = observation.patch_variances(SIDE, stride).sqrt()
     for rows in strips(*patches.shape[:2]):
         deviations = local_deviations[rows, :, :, None] * frequency_deviations
         noisy = to_coefficients(patches[rows]).div_(deviations)
-        kept = torch.nn.functional.hardshrink(noisy, _OUTLIER)
+        kept = F.hardshrink(noisy, _OUTLIER)
         kept[..., 0] = noisy[..., 0]
         means, freedom = mixture.estimate(noisy.flatten(0, 1).flatten(1)[:, modelled])
         kept.view(len(means), -1)[:, modelled] = means
@@ -126,15 +147,13 @@ def mixture_filter(
     return average.result()
 
 
-def _draw_patches(
-    observation: Observation, side: int, count: int, generator: Generator
-) -> tuple[Tensor, int]:
+def _draw_patches(observation: Observation, count: int, generator: Generator) -> tuple[Tensor, int]:
     """Draw mirrored and turned patches in units of their noise, and count the symmetries used."""
-    patches = patches_of(observation.values, side)
+    patches = patches_of(observation.values, SIDE)
     rows, columns = (
         torch.randint(size, (count,), generator=generator) for size in patches.shape[:2]
     )
-    deviations = observation.patch_variances(side)[rows, columns].sqrt()
+    deviations = observation.patch_variances(SIDE)[rows, columns].sqrt()
     drawn = patches[rows, columns].div_(deviations[..., None, None])
     symmetries = 8 if observation.isotropic else 4
     parts = [turned(part, symmetry) for symmetry, part in enumerate(drawn.chunk(symmetries))]

@@ -5,16 +5,16 @@ coefficients, whose noise is nearly independent too, and has a known variance.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Generator, Tensor
 
 from scotopic.tasks.restore.noisy.draws import blurred
-from scotopic.tasks.restore.noisy.noise import Noise
+from scotopic.tasks.restore.noisy.noise import Noise, cosines
 
 # No variance is taken to be below this share of the usual one, so that whitening stays finite.
 _VARIANCE_FLOOR = 1e-3
@@ -69,6 +69,27 @@ class Observation:
         """Convert `values` [K, H, W] to the plane's own channels and units."""
         return torch.tensordot(self.unmixing, values, 1) + self.means
 
+    def draw_noise(self, generator: Generator) -> Tensor:
+        """Draw Gaussian noise [K, H, W] with the spectrum and the variances of the real noise."""
+        white = torch.randn(self.values.shape, generator=generator)
+        gains = _resized(self.spectrum, white.shape[1:]).sqrt()
+        return from_cosines(white * gains) * self.variances.sqrt()
+
+    def halved(self) -> Self:
+        """Keep the lower half of the frequencies along each axis, at half the resolution.
+
+        The transform is orthonormal, so white noise keeps its variance and the signal doubles.
+        """
+        (_, height, width), count = self.values.shape, self.spectrum.shape[-1]
+        spectrum = _resized(self.spectrum[:, : count // 2, : count // 2], (count, count))
+        power = spectrum.mean((1, 2), keepdim=True)
+        return replace(
+            self,
+            values=from_cosines(to_cosines(self.values)[:, : height // 2, : width // 2]),
+            variances=F.avg_pool2d(self.variances, 2) * power,
+            spectrum=spectrum / power,
+        )
+
     def coefficient_variances(self, side: int) -> Tensor:
         """Compute the variances [K, side²] of a patch's coefficients, for pixels of variance 1."""
         count = self.spectrum.shape[-1]
@@ -93,6 +114,20 @@ def _principal_axes(values: Tensor, noise_covariance: Tensor) -> Tensor:
     detail = whitening @ (blurred(values, 1) - blurred(values, 4)).flatten(1).double()
     mixing: Tensor = torch.linalg.eigh(detail @ detail.T).eigenvectors.T @ whitening
     return mixing.float()
+
+
+def _resized(spectrum: Tensor, size: Sequence[int]) -> Tensor:
+    return F.interpolate(spectrum[None], tuple(size), mode="bilinear")[0]
+
+
+def to_cosines(images: Tensor) -> Tensor:
+    """Apply the orthonormal DCT to whole `images` [..., H, W]."""
+    return torch.from_numpy(cosines(images.numpy()))
+
+
+def from_cosines(coefficients: Tensor) -> Tensor:
+    """Invert `to_cosines`."""
+    return torch.from_numpy(cosines(coefficients.numpy(), inverse=True))
 
 
 @cache

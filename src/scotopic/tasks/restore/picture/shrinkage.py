@@ -1,7 +1,4 @@
-"""Shrink the cosine coefficients of overlapping patches.
-
-This filter learns nothing from the picture, so it also keeps a feature that occurs only once.
-"""
+"""Apply a Wiener filter to the cosine coefficients of each patch, and estimate its error."""
 
 from collections.abc import Iterator
 
@@ -16,20 +13,13 @@ from scotopic.tasks.restore.picture.observation import (
     to_coefficients,
 )
 
-_THRESHOLD = 2.7  # In deviations of the noise.
 
-
-def shrink(observation: Observation, side: int, stride: int, pilot: Tensor | None = None) -> Tensor:
-    """Denoise by a hard threshold, or by the Wiener filter that suits the estimate `pilot`."""
+def shrink(observation: Observation, pilot: Tensor, side: int, stride: int) -> Tensor:
+    """Denoise with the Wiener filter that suits the first estimate `pilot` [K, H, W]."""
     average = PatchAverage(observation.values, side)
-    patches = patches_of(observation.values, side, stride)
+    noisy, guide = patches_of(observation.values, side, stride), patches_of(pilot, side, stride)
     for rows, variances in _noise_by_strip(observation, side, stride):
-        coefficients = to_coefficients(patches[rows])
-        if pilot is None:
-            gains = (coefficients.square() > _THRESHOLD**2 * variances).float()
-            gains[..., 0] = 1
-        else:
-            gains = _wiener_gains(patches_of(pilot, side, stride)[rows], variances)
+        coefficients, gains = to_coefficients(noisy[rows]), _wiener_gains(guide[rows], variances)
         noise_left = (gains.square() * variances).sum(3)
         average.add(gains * coefficients, 1 / noise_left, stride, rows.start * stride)
     return average.result()

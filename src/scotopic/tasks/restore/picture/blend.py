@@ -1,0 +1,86 @@
+"""Run the filters on one tile, and choose their weights by held-out noise."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+
+from scotopic.tasks.restore.picture.mixture import mixture_filter
+from scotopic.tasks.restore.picture.network import SelfTaughtNetwork
+from scotopic.tasks.restore.picture.non_local import non_local_filter
+from scotopic.tasks.restore.picture.observation import Observation
+from scotopic.tasks.restore.picture.shrinkage import shrink
+
+_SMALL_PATCH = 8
+_ADDED_NOISE = 0.5  # In deviations of the real noise.
+
+
+class Weights(NamedTuple):
+    """The small patches' share of the filters' output, and the network's share of the result."""
+
+    small_patches: float
+    network: float
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A mixture model of large patches, a filter of small ones, and perhaps a network.
+
+    If `thorough`, the small patches are filtered in groups. Otherwise each is filtered alone and
+    fewer patches overlap, which is several times faster.
+    """
+
+    thorough: bool
+    seed: int
+    network: SelfTaughtNetwork | None = None
+
+    def denoise(self, observation: Observation, weights: Weights) -> Tensor:
+        """Estimate the clean plane [C, H, W], in its own units."""
+        large, small = self._filtered(observation)
+        filtered = large.lerp(small, weights.small_patches)
+        if self.network is None or weights.network == 0:
+            return filtered
+        return filtered.lerp(self._learned(self.network, observation), weights.network)
+
+    def choose_weights(self, observation: Observation, most_network: float) -> Weights:
+        """Split the noise in two, denoise one copy, and fit the weights to predict the other.
+
+        For an observation y and a fresh draw n of its noise, the noise in y + a·n is uncorrelated
+        with that in y − n/a. So the weights that bring an estimate from the first copy nearest to
+        the second also bring it nearest to the truth, on average. The network may have trained on
+        y, which flatters it, so its weight is at most `most_network`.
+        """
+        fresh = observation.draw_noise(Generator().manual_seed(self.seed))
+        held_out = observation.to_plane(observation.values - fresh / _ADDED_NOISE)
+        noisier = replace(
+            observation,
+            values=observation.values + _ADDED_NOISE * fresh,
+            variances=observation.variances * (1 + _ADDED_NOISE**2),
+        )
+        large, small = self._filtered(noisier)
+        small_patches = best_weight(large, small, held_out)
+        if self.network is None:
+            return Weights(small_patches, 0)
+        learned = self._learned(self.network, noisier)
+        network = best_weight(large.lerp(small, small_patches), learned, held_out)
+        return Weights(small_patches, min(network, most_network))
+
+    def _filtered(self, observation: Observation) -> tuple[Tensor, Tensor]:
+        generator = Generator().manual_seed(self.seed)
+        large = mixture_filter(observation, 2 if self.thorough else 4, generator)
+        if self.thorough:
+            small = non_local_filter(observation, large, _SMALL_PATCH, _SMALL_PATCH // 2)
+        else:
+            small = shrink(observation, large, _SMALL_PATCH, _SMALL_PATCH // 2)
+        return observation.to_plane(large), observation.to_plane(small)
+
+    def _learned(self, network: SelfTaughtNetwork, observation: Observation) -> Tensor:
+        symmetries = None if self.thorough else [0]
+        return network.denoise(observation.to_plane(observation.values), symmetries)
+
+
+def best_weight(first: Tensor, second: Tensor, target: Tensor) -> float:
+    """Find the weight in 0..1 for which `first.lerp(second, weight)` is nearest to `target`."""
+    step, wanted = (second - first).double(), (target - first).double()
+    return float(torch.nan_to_num((step * wanted).sum() / step.square().sum()).clamp(0, 1))

@@ -1,0 +1,50 @@
+"""Describe the noise that is left after a camera has processed a photograph.
+
+A camera smooths and compresses flat areas most, and those are where noise is measured. Near edges
+and in textures, the fine noise is still there, and coarse colour noise hides among the scene's own
+colours. So the measured spectrum is too low at both ends. Its middle frequencies are reliable, and
+a nearly white spectrum at their level describes the picture as a whole much better.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scotopic.tasks.restore.noisy.noise import SIDE, Array, Noise
+
+_RADII = np.hypot(*np.indices((SIDE, SIDE)))
+_MIDDLE = (_RADII >= 3) & (_RADII < 7) & (np.indices((SIDE, SIDE)).min(0) > 0)
+_QUIET, _BLANK = 0.2, 0.01  # A quantile of the blocks' power, and a share of their median.
+_OVER_QUIET = 3.6  # The noise's power in the whole picture, over that in its quiet blocks.
+_COLOUR_OVER_BRIGHTNESS = 1.5
+_SLOPE = 0.4  # The power falls with this exponent of the frequency.
+
+
+def is_from_camera(noise: Noise) -> bool:
+    """Tell whether `noise` looks as if a camera had processed it."""
+    return noise.processed
+
+
+def with_hidden_noise(noise: Noise, blocks: Array) -> Noise:
+    """Add to `noise`, which was measured in `blocks`, what the quiet blocks do not show."""
+    channels = len(blocks)
+    usual = np.median(noise.variances, axis=1, keepdims=True)
+    usual = usual.clip(_BLANK * usual.max())
+    scales = np.sqrt(usual / usual.mean())
+    brightness = (blocks[:, :, _MIDDLE] / scales[..., None]).sum(0) / np.sqrt(channels)
+    powers = np.square(brightness).mean(1)
+    level = _OVER_QUIET * np.quantile(powers[powers >= _BLANK * np.median(powers)], _QUIET)
+
+    shared = np.full((channels, channels), 1 / channels)
+    covariance = shared + _COLOUR_OVER_BRIGHTNESS * (np.eye(channels) - shared)
+    falloff = (_RADII.clip(1) / _RADII[_MIDDLE].mean()) ** -_SLOPE
+    spectrum = falloff[:, :, None, None] * covariance
+    mean_power = spectrum[:, :, 0, 0].mean()
+    # The measured dependence on the light is as uneven as the smoothing, so it counts only half.
+    variances = level * mean_power * scales**2 * np.sqrt(noise.variances / usual)
+    return replace(
+        noise,
+        variances=variances.astype(np.float32),
+        spectrum=(spectrum / mean_power).astype(np.float32),
+        std=float(np.sqrt(level * mean_power)),
+    )
