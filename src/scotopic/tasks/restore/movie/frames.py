@@ -1,0 +1,88 @@
+"""Read a movie's frames with NaN in place of the pixels that hold no measurement."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scotopic.tasks.restore.movie.noise import MovieNoise
+from scotopic.tasks.restore.unmeasured import find_unmeasured
+
+Read = Callable[[int], Tensor]  # Gives the frame [H, W] of that number, as float32.
+
+_OUTLIER = 10  # Deviations of the noise, and as many photons.
+_PLATEAU = 32  # So many pixels at a frame's highest value may be a saturated region.
+_FEWEST_PHOTONS = 30  # A frame that should hold fewer photons than this may be empty by chance.
+
+
+def masked_frame(frame: Tensor, usual_spread: float) -> Tensor:
+    """Mark a frame's own faults: infinity, borders, saturation, or being blank.
+
+    `usual_spread` is the share of a typical frame's pixels that lie above its lowest value.
+    """
+    if not frame.sum().isfinite():
+        frame = frame.nan_to_num(torch.nan, torch.nan, torch.nan)
+    values = frame.numpy()
+    edges = (values[0], values[-1], values[:, 0], values[:, -1])
+    # These quick tests spare nearly all frames the full search.
+    has_border = any((edge == edge[0]).all() for edge in edges)
+    if not has_border and (values == values.max()).sum() < _PLATEAU:
+        return frame
+    if usual_spread * frame.numel() < _FEWEST_PHOTONS and not values.any():
+        return frame
+    return frame.masked_fill(find_unmeasured(frame[None, None], outliers=False)[0, 0], torch.nan)
+
+
+def spread_of(frames: Tensor) -> float:
+    """Return the share of the pixels in `frames` that lie above the lowest value."""
+    return float((frames > frames.nan_to_num(torch.inf).min()).float().mean())
+
+
+def fixed_faults(mean: Tensor) -> Tensor:
+    """Find the masks, hot pixels and dead pixels in the `mean` [H, W] of a movie's frames."""
+    faults = find_unmeasured(mean[None, None])[0, 0]
+    return mean.isnan() if faults.all() else faults
+
+
+def without_outliers(movie: Tensor, noise: MovieNoise) -> Tensor:
+    """Put NaN where a cosmic ray or the like has lifted a pixel far above those around it.
+
+    A real flash is blurred by the optics, so it lifts several of its neighbours too.
+    """
+    level = movie[:: len(movie) // 32 + 1].nanmedian(0).values
+    jump = _OUTLIER * (noise.variance(level).sqrt() + noise.gain)
+    places = torch.from_numpy(np.flatnonzero((movie > level + jump).numpy()))
+    frames, rows, columns = torch.unravel_index(places, movie.shape)
+    steps = torch.arange(-1, 2)
+    down = (rows[:, None, None] + steps[:, None]).clamp(0, movie.shape[1] - 1)
+    across = (columns[:, None, None] + steps).clamp(0, movie.shape[2] - 1)
+    rises = movie[frames[:, None, None], down, across] - level[down, across]
+    own, usual = rises[:, 1, 1], rises.flatten(1).nanmedian(1).values
+    lifted = (rises > own[:, None, None] / 4).sum((1, 2))
+    lone = (lifted <= 2) & (own > 10 * usual)
+    if not lone.any():
+        return movie
+    return movie.index_put((frames[lone], rows[lone], columns[lone]), torch.tensor(torch.nan))
+
+
+def crop(frame: Tensor, top: int, left: int, height: int, width: int) -> Tensor:
+    """Cut a window out of `frame` [..., H, W]. It is NaN where it reaches beyond the frame."""
+    inside = frame[..., max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
+    if inside.shape[-2:] == (height, width):
+        return inside
+    window = frame.new_full((*frame.shape[:-2], height, width), torch.nan)
+    rows, columns = inside.shape[-2:]
+    window[..., max(-top, 0) :, max(-left, 0) :][..., :rows, :columns] = inside
+    return window
+
+
+def brightest_window(image: Tensor, side: int) -> tuple[slice, slice]:
+    """Choose the square of at most `side` pixels with the most light in `image` [H, W]."""
+    light = (image - image.nanmedian()).nan_to_num(0, 0, 0).double()
+    height, width = (min(side, size) for size in image.shape)
+    totals = torch.nn.functional.pad(light.cumsum(0).cumsum(1), (1, 0, 1, 0))
+    totals = totals[height:] - totals[:-height]
+    totals = totals[:, width:] - totals[:, :-width]
+    top, left = divmod(int(totals.argmax()), totals.shape[1])
+    return slice(top, top + height), slice(left, left + width)

@@ -1,0 +1,126 @@
+"""Judge the denoiser on pixels that were hidden from it.
+
+Noise cannot be predicted from other pixels. So whichever result comes closer to the hidden values
+is also closer to the truth, whatever the noise's distribution.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from scotopic.tasks.restore.movie.block import (
+    Settings,
+    Standardized,
+    blend_terms,
+    denoise_block,
+    filter_pass,
+    run_passes,
+    standardize,
+)
+from scotopic.tasks.restore.movie.frames import without_outliers
+
+_HIDDEN = 0.06  # The share of the pixels.
+_PROBE = 0.05  # The strength of the extra noise whose effect is measured.
+_PRIOR = 0.3  # How far a weight is expected to lie from its usual value.
+
+
+@dataclass(frozen=True)
+class Trial:
+    weights: tuple[float, ...]  # Of the `blend_terms`, that predict the hidden pixels best.
+    misses: Tensor  # [T, H, W]: each hidden pixel's squared difference, and NaN for the others.
+
+
+@dataclass(frozen=True)
+class ErrorEstimate:
+    """The mean squared error of a result, over the noise's variance."""
+
+    measured: float
+    margin: float  # Its standard error.
+    expected: float  # By the network.
+
+    @property
+    def scale(self) -> float:
+        """The least change to the network's expectation that agrees with the measurement."""
+        low, high = self.measured - self.margin, max(self.measured, 0) + self.margin
+        return min(max(self.expected, low), high) / self.expected
+
+
+def choose_hidden(movie: Tensor, seed: int) -> Tensor:
+    """Choose measured pixels of `movie` [T, H, W] at random."""
+    chance = torch.rand(movie.shape, generator=torch.Generator().manual_seed(seed))
+    return (chance < _HIDDEN) & ~movie.isnan()
+
+
+def run_trial(movie: Tensor, hidden: Tensor, settings: Settings) -> Trial:
+    """Denoise `movie` without its `hidden` pixels, and fit the weights that predict them best.
+
+    The network's weight is 0 where it does not beat the filter. With the small network, which is
+    for long movies, the other terms are left out to save time.
+    """
+    movie = without_outliers(movie, settings.noise)
+    hidden = hidden & ~movie.isnan()
+    blind = standardize(movie.masked_fill(hidden, torch.nan), settings.noise)
+    known = settings.noise.whiten(((movie - blind.background) / blind.deviation).nan_to_num_(0))
+    blind = _without(replace(blind, changes=known), hidden)
+    estimate, correction, _ = run_passes(blind, replace(settings, passes=1))
+    terms = islice(
+        blend_terms(blind, estimate, correction), 1 if settings.network == "small" else None
+    )
+    inputs = torch.stack([term[hidden] for term in terms], 1).double()
+    missed = (known - estimate)[hidden].double()
+
+    # Ridge regression, towards the network's correction alone.
+    penalty = torch.eye(inputs.shape[1]).double() / _PRIOR**2
+    weights = torch.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ missed + penalty[0])
+    if weights[0] <= 0:
+        weights = torch.zeros(1).double()
+    missed -= inputs[:, : len(weights)] @ weights
+    misses = torch.full_like(movie, torch.nan)
+    misses[hidden] = (missed.float() * blind.deviation[hidden]).square()
+    return Trial(tuple(weights.tolist()), misses)
+
+
+def estimate_error(movie: Tensor, settings: Settings, seed: int) -> ErrorEstimate:
+    """Estimate the error of denoising `movie` by Stein's formula.
+
+    It is the power that was removed, less the noise's, plus twice the share of the noise that
+    passes. The noise's power is measured anew, in the finest detail of these very pixels, since an
+    error of 1% in it would be as large as the result.
+    """
+    settings, noise = replace(settings, passes=1), settings.noise
+    values, expected = denoise_block(movie, settings)
+    deviation = noise.variance(values.nanmean(0)).sqrt()
+    probe = torch.randn(movie.shape, generator=torch.Generator().manual_seed(seed))
+    probe = _PROBE * noise.correlate(probe)
+    response = denoise_block(movie + deviation * probe, settings).values - values
+    passing = float((probe * response / deviation).nanmean()) / _PROBE**2
+
+    removed = (movie - values) / deviation
+    finest = noise.whiten(((movie - values.nanmean(0)) / deviation).nan_to_num_(0)) + 0 * removed
+    finest = finest.diff(dim=0).diff(n=2, dim=1).diff(n=2, dim=2).square() / (2 * 6 * 6)
+    power = float(finest.nanmean())
+    measured = float(removed.square().nanmean()) - power + 2 * power * passing
+    # The differences keep a fifth of the independent values, and a correlation is never exact.
+    margin = (10 / max(1, int((~finest.isnan()).sum()))) ** 0.5 + 0.05 * noise.correlated
+    return ErrorEstimate(measured, margin, float(expected.mean()))
+
+
+def _without(movie: Standardized, hidden: Tensor) -> Standardized:
+    """Replace each hidden pixel with an estimate from the visible ones, and fresh noise.
+
+    The mean of its neighbours serves only to get that estimate. It would make the noise of
+    neighbours alike, which the denoiser takes for a signal.
+    """
+    visible = (~hidden).float()
+    sums, counts = torch.zeros_like(visible), torch.zeros_like(visible)
+    for axis, length in enumerate(visible.shape):
+        for source, target in ((0, 1), (1, 0)):
+            weights = visible.narrow(axis, source, length - 1)
+            values = movie.changes.narrow(axis, source, length - 1)
+            sums.narrow(axis, target, length - 1).addcmul_(values, weights)
+            counts.narrow(axis, target, length - 1).add_(weights)
+    rough = replace(movie, changes=movie.changes.where(~hidden, sums / counts.clamp_min(1)))
+    noise = torch.randn(hidden.shape, generator=torch.Generator().manual_seed(1))
+    return replace(movie, changes=movie.changes.where(~hidden, filter_pass(rough).estimate + noise))

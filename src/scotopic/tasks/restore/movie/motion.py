@@ -1,0 +1,76 @@
+"""Find how far the whole field has moved in each frame, to the nearest pixel.
+
+A dim frame says little about its own position. So each frame gives a likelihood for every shift,
+and the Viterbi algorithm picks the path that explains them all with the fewest jumps. Bright frames
+then follow a jitter, and dim ones still follow a slow drift.
+"""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scotopic.tasks.restore.movie.frames import crop
+from scotopic.tasks.restore.movie.noise import MovieNoise
+
+_JUMP = 8  # What a change of position costs, in the logarithm of the likelihood.
+_ROUNDS = 3
+_FINEST, _COARSEST = 0.7, 6  # The band of detail that is matched, as deviations of blurs.
+
+
+def find_shifts(movie: Tensor, noise: MovieNoise) -> Tensor:
+    """Return the rows and columns [T, 2] by which each frame of `movie` [T, H, W] is displaced.
+
+    Shifts of up to a quarter of the frame are found. NaN is left out.
+    """
+    length, height, width = movie.shape
+    level = movie.nanmean((1, 2), keepdim=True)
+    detail = ((movie - level) / noise.variance(level).sqrt()).nan_to_num_(0)
+    spectra = torch.fft.rfft2(detail.mul_(_taper(height)[:, None] * _taper(width)), norm="ortho")
+    down, across = torch.fft.fftfreq(height)[:, None], torch.fft.rfftfreq(width)
+    squared = 2 * math.pi**2 * (down.square() + across.square())
+    band = torch.exp(-squared * _FINEST**2) - torch.exp(-squared * _COARSEST**2)
+    rows, columns = (torch.arange(-(side // 4), side // 4 + 1) for side in (height, width))
+    candidates = torch.cartesian_prod(rows, columns)
+
+    shifts = torch.zeros(length, 2, dtype=torch.long)
+    # The first template takes only the middle frames, which a drift has not yet smeared.
+    used = (torch.arange(length) - length / 2).abs() <= max(length / 10, 2)
+    for _ in range(_ROUNDS):
+        turns = 2j * math.pi * shifts[:, :, None, None]
+        aligned = spectra * (turns[:, 0] * down).exp() * (turns[:, 1] * across).exp()
+        aligned *= used[:, None, None]
+        # A frame is left out of its own template, where its noise would match itself.
+        templates = (aligned.sum(0) - aligned) * (band / used.sum())
+        matches = torch.fft.irfft2(spectra * templates.conj(), (height, width), norm="forward")
+        found = candidates[_likeliest_path(matches[:, rows][:, :, columns].flatten(1).numpy())]
+        found -= found.median(0).values
+        if torch.equal(found, shifts):
+            break
+        shifts, used = found, torch.ones_like(used)
+    return shifts
+
+
+def registered(movie: Tensor, shifts: Tensor) -> Tensor:
+    """Move each frame of `movie` [T, H, W] back by its shift."""
+    pairs = zip(movie, shifts.tolist(), strict=True)
+    return torch.stack([crop(frame, *shift, *frame.shape) for frame, shift in pairs])
+
+
+def _taper(size: int) -> Tensor:
+    """Return a window that fades out over the eighth of the frame at each edge."""
+    distance = torch.minimum(torch.arange(size), torch.arange(size).flip(0)) + 0.5
+    return torch.sin((distance / (size / 8)).clamp_max(1) * math.pi / 2).square()
+
+
+def _likeliest_path(likelihoods: np.ndarray) -> list[int]:
+    """Choose a state for each row of `likelihoods` [T, states], at a fixed cost for each change."""
+    scores = likelihoods.astype(np.float64)
+    for previous, row in pairwise(scores):
+        row += np.maximum(previous - previous.max(), -_JUMP)
+    path = [int(scores[-1].argmax())]
+    for row in scores[-2::-1]:
+        path.append(path[-1] if row[path[-1]] >= row.max() - _JUMP else int(row.argmax()))
+    return path[::-1]

@@ -1,0 +1,117 @@
+"""Measure a movie's noise from the differences between consecutive frames."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from scipy import linalg
+from torch import Tensor
+from torch.nn import functional
+
+_BLOCK = 8
+_BINS = 16  # Of brightness.
+_LAGS = 6  # The furthest distance, in pixels, at which correlation is measured.
+_WHITE = 0.03  # Neighbours' noise counts as independent up to this correlation, beyond chance.
+_WEAKEST = 0.05  # Whitening treats no frequency as having less than this share of the mean power.
+
+
+@dataclass(frozen=True)
+class MovieNoise:
+    """Noise that is independent between frames, with a variance of `gain` × level + `intercept`."""
+
+    gain: float
+    intercept: float
+    least: float  # The variance is never taken to be lower, however dark a pixel seems.
+    down: tuple[float, ...] = (1.0,)  # The correlation with the pixels 0, 1, ... rows further.
+    across: tuple[float, ...] = (1.0,)
+
+    @property
+    def correlated(self) -> bool:
+        return len(self.down) > 1 or len(self.across) > 1
+
+    def variance(self, level: Tensor) -> Tensor:
+        return (level * self.gain).add_(self.intercept).clamp_min_(self.least)
+
+    def whiten(self, frames: Tensor) -> Tensor:
+        """Make the noise of neighbouring pixels in `frames` [..., H, W] independent."""
+        return self._mixed(frames, -0.5)
+
+    def correlate(self, frames: Tensor) -> Tensor:
+        """Give white noise the measured correlation. This undoes `whiten`."""
+        return self._mixed(frames, 0.5)
+
+    def _mixed(self, frames: Tensor, power: float) -> Tensor:
+        if len(self.down) > 1:
+            frames = _correlation_power(self.down, frames.shape[-2], power) @ frames
+        if len(self.across) > 1:
+            frames = frames @ _correlation_power(self.across, frames.shape[-1], power)
+        return frames
+
+
+def measure_noise(runs: Tensor) -> MovieNoise | None:
+    """Measure the noise in `runs` [N, 2 or 4, H, W] of consecutive frames. NaN is left out.
+
+    Moving things also differ between frames, so only the quieter blocks of each brightness are
+    used. With four frames to a run, one pair chooses the blocks and the other measures them, so
+    that the choice does not favour weak noise. Returns None if the frames do not differ.
+    """
+    side = min(_BLOCK, *runs.shape[2:])
+    blocks = runs.unfold(2, side, side).unfold(3, side, side).movedim(1, 3).flatten(0, 2)
+    blocks = blocks[blocks.isfinite().flatten(1).all(1)].double()
+    changes = (blocks[:, 1::2] - blocks[:, ::2]) / 2**0.5
+    if not changes.any():
+        return None
+    motion = functional.avg_pool2d(changes[:, -1:], 2).square().mean((1, 2, 3))
+    bins = blocks[:, -2:].mean((1, 2, 3)).argsort().tensor_split(min(_BINS, len(blocks) // 8 + 1))
+    quiet = [own[motion[own] <= motion[own].quantile(0.6)] for own in bins]
+    changes, levels = changes[:, 0], blocks[:, :2].mean(1)
+    chosen = changes[torch.cat(quiet)]
+    down, across = _correlation(chosen.mT), _correlation(chosen)
+
+    # The second difference along both axes removes nearly all that the optics can show.
+    finest = changes.diff(n=2, dim=1).diff(n=2, dim=2).square().mean((1, 2))
+    finest = finest / _second_difference_gain(down) / _second_difference_gain(across)
+    weights = torch.tensor([1.0, 4, 1], dtype=torch.float64) / 6
+    seen = (levels.unfold(1, 3, 1) @ weights).unfold(2, 3, 1) @ weights
+    points = torch.tensor([[seen[own].mean(), finest[own].mean()] for own in quiet])
+    if (usual := float(finest.mean())) == 0:
+        return None
+    gain, intercept = _fit_line(*points.numpy().T)
+    darkest = float(points[:, 1].min())
+    return MovieNoise(gain, intercept, max(darkest / 4, usual / 100), down, across)
+
+
+def _fit_line(levels: np.ndarray, variances: np.ndarray) -> tuple[float, float]:
+    """Fit a line that does not fall, giving equal relative errors equal weight."""
+    weights = 1 / (variances + 0.1 * variances.mean()) ** 2
+    level, variance = (float(np.average(part, weights=weights)) for part in (levels, variances))
+    # The second term keeps the slope near zero where all blocks are equally bright.
+    spread = np.average((levels - level) ** 2, weights=weights) + variance / 1e3
+    slope = np.average((levels - level) * variances, weights=weights) / spread
+    gain = max(0.0, float(slope))
+    return gain, variance - gain * level
+
+
+def _correlation(blocks: Tensor) -> tuple[float, ...]:
+    """Measure the correlation along the rows of `blocks`, in their fine detail across the rows."""
+    detail = blocks.diff(n=2, dim=1)
+    detail = detail / detail.square().mean().sqrt().clamp_min(1e-30)
+    lags = range(1, min(_LAGS + 1, detail.shape[2] - 1))
+    found = [float((detail[..., lag:] * detail[..., :-lag]).mean()) for lag in lags]
+    chance = 4 / detail.numel() ** 0.5
+    clear = [lag for lag, value in enumerate(found, 1) if abs(value) > _WHITE + chance]
+    return (1.0, *found[: max(clear, default=0)])
+
+
+def _second_difference_gain(correlation: tuple[float, ...]) -> float:
+    """Return the variance of the second difference of noise whose own variance is 1."""
+    _, first, second, *_ = (*correlation, 0, 0)
+    return max(6 - 8 * first + 2 * second, 6 * _WEAKEST)
+
+
+@lru_cache(16)
+def _correlation_power(correlation: tuple[float, ...], size: int, power: float) -> Tensor:
+    matrix = linalg.toeplitz(np.pad(correlation, (0, size))[:size])
+    values, vectors = np.linalg.eigh(matrix)
+    return torch.from_numpy((vectors * values.clip(_WEAKEST) ** power) @ vectors.T).float()

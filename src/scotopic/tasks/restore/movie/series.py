@@ -1,0 +1,110 @@
+"""Denoise a time series of any length, a stretch of frames at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+
+import torch
+from torch import Tensor
+
+from scotopic.tasks.restore.movie.block import denoise_block
+from scotopic.tasks.restore.movie.frames import Read
+from scotopic.tasks.restore.movie.held_out import estimate_error
+from scotopic.tasks.restore.movie.motion import registered
+from scotopic.tasks.restore.movie.network import Size
+from scotopic.tasks.restore.movie.survey import Survey, survey_frames
+from scotopic.tasks.restore.movie.tiles import TileStore
+
+SMALLEST_SIDE = 8
+IN_MEMORY = 2**27  # Bytes. Longer stretches are held in a temporary file.
+
+_LONGEST_STRETCH, _OVERLAP = 700, 10
+_NINETY_PERCENT = 1.645  # Deviations on each side.
+# The nominal time of a pass with the large network. It is no measurement of this machine, so that
+# the same movie always gets the same treatment.
+_SECONDS_PER_PIXEL = 3e-7
+_USUAL_SECONDS, _MOST_USUAL_SECONDS, _MOST_PASSES = 5, 30, 8
+
+
+@dataclass(frozen=True)
+class SeriesOptions:
+    network: Size
+    passes: int
+    seed: int = 0
+    uncertainty: bool = False
+    scratch: Path | None = None  # The folder for the temporary file.
+    in_memory: int = IN_MEMORY
+
+
+def choose_effort(pixels: int, budget: float | None) -> tuple[Size, int]:
+    """Choose the network and the number of passes for so many `pixels`, in `budget` seconds."""
+    seconds = pixels * _SECONDS_PER_PIXEL
+    if seconds > max(budget or 0, _MOST_USUAL_SECONDS):
+        return "small", 1
+    return "large", max(1, min(_MOST_PASSES, int((budget or _USUAL_SECONDS) / seconds)))
+
+
+def denoise_series(
+    read: Read,
+    length: int,
+    options: SeriesOptions,
+    on_sample: Callable[[Survey, Tensor], None] | None = None,
+    on_progress: Callable[[float], None] = lambda frames: None,
+) -> Iterator[Tensor]:
+    """Yield each denoised frame [1, H, W]. Pixels without a measurement keep their values.
+
+    With `options.uncertainty`, a second layer holds half the width of a 90% interval.
+    `on_sample` gets the survey of the first stretch that has noise, and the result for its sample.
+    `on_progress` gets the number of frames' worth of work that has just been done.
+    """
+    count = math.ceil(length / _LONGEST_STRETCH)
+    for index in range(count):
+        own = range(index * length // count, (index + 1) * length // count)
+        frames = range(max(0, own.start - _OVERLAP), min(length, own.stop + _OVERLAP))
+        survey = survey_frames(read, frames, options.network, options.passes, options.seed)
+        if survey is None:
+            on_progress(len(own))
+            yield from (_unchanged(read(number), options) for number in own)
+            continue
+        with SpooledTemporaryFile(options.in_memory, dir=options.scratch) as file:
+            height, width = survey.faults.shape
+            store = TileStore(file, (height, width), survey.shifts, 1 + options.uncertainty)
+            for place, number in enumerate(frames):
+                store.put_frame(place, survey.measured(read(number)))
+            scale = None
+            if options.uncertainty:
+                scale = estimate_error(survey.sample, survey.settings, options.seed).scale
+            for tile in store.tiles:
+                store.put_result(tile, _denoise_tile(store.read_tile(tile), survey, scale))
+                on_progress(len(own) / len(store.tiles))
+            if on_sample:
+                on_sample(survey, _sample_of(store, survey))
+                on_sample = None
+            del survey  # A stack with many series holds all their stretches at once.
+            for number in own:
+                result = store.take_frame(number - frames.start)
+                if result.sum().isnan():
+                    result = _unchanged(read(number), options).where(result[0].isnan(), result)
+                    result[1:] = result[1:].where(result[1:] > 0, torch.nan)
+                yield result
+
+
+def _denoise_tile(movie: Tensor, survey: Survey, error_scale: float | None) -> list[Tensor]:
+    """Return the values, and with an `error_scale` the half-widths of their intervals."""
+    values, error = denoise_block(movie, survey.settings)
+    if error_scale is None:
+        return [values]
+    error *= survey.settings.noise.variance(values).mul_(error_scale)
+    return [values, error.sqrt_().mul_(_NINETY_PERCENT)]
+
+
+def _sample_of(store: TileStore, survey: Survey) -> Tensor:
+    frames = range(len(survey.sample))
+    parts = [store.take_frame(number)[0][survey.window].clone() for number in frames]
+    return registered(torch.stack(parts), survey.shifts)
+
+
+def _unchanged(frame: Tensor, options: SeriesOptions) -> Tensor:
+    return torch.stack([frame, torch.zeros_like(frame)]) if options.uncertainty else frame[None]
