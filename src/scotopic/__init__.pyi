@@ -1,4 +1,5 @@
 from . import methods as methods
+from .api.denoise import denoise as denoise
 from .api.diagnose import diagnose as diagnose
 from .api.evaluate import evaluate as evaluate
 from .api.export import export as export

@@ -26,6 +26,7 @@ COMMANDS = {
     "train": "Train a model that holds up in the dark, and report how well.",
     "evaluate": "Score any model in real slices of the data, and at each severity.",
     "predict": "Label images and videos, or restore images, with a trained model.",
+    "denoise": "Denoise a picture, a stack or a movie in one step, and report what survives.",
     "review": "Find labels that may be wrong, and the frames to label next.",
     "export": "Write a model that runs without scotopic: ONNX, or a bioimage.io package.",
     "compare": "Train several methods with several seeds, and say which is ahead.",

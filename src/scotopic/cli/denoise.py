@@ -1,0 +1,24 @@
+"""`scotopic denoise`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from scotopic.cli.parsing import described, parse, positional, required, switch
+from scotopic.options.denoise import DENOISE_OPTIONS
+
+FIELDS = {
+    "data": positional(Path, "INPUT", "A noisy picture, stack or movie, or a folder of them."),
+    "out": required(Path, "FILE|DIR", "Where to write the result. The report goes beside it."),
+    "uncertainty": switch("Also write half the width of each pixel's 90% interval."),
+    "keep_dtype": switch("Round the result to the input's integer type, which loses precision."),
+    "overwrite": switch("Replace an earlier result."),
+    **{name: described(name, kind) for name, kind in DENOISE_OPTIONS.items()},
+}
+
+
+def run(arguments: Sequence[str]) -> None:
+    values = parse("denoise", FIELDS, arguments)
+    from scotopic.api.denoise import denoise
+    from scotopic.tasks.denoise.report import print_results
+
+    print_results(denoise(**values))

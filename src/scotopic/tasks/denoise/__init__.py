@@ -1,0 +1,1 @@
+"""Denoise files or arrays in one step, and report what survives it."""
