@@ -12,6 +12,7 @@ import numpy as np
 
 from scotopic.tasks.restore.noisy.noise import SIDE, Array, Noise
 
+_CORRELATED = 0.4  # Between neighbouring pixels, and between colours.
 _RADII = np.hypot(*np.indices((SIDE, SIDE)))
 _MIDDLE = (_RADII >= 3) & (_RADII < 7) & (np.indices((SIDE, SIDE)).min(0) > 0)
 _QUIET, _BLANK = 0.2, 0.01  # A quantile of the blocks' power, and a share of their median.
@@ -21,18 +22,16 @@ _SLOPE = 0.4  # The power falls with this exponent of the frequency.
 
 
 def is_from_camera(noise: Noise) -> bool:
-    """Tell whether `noise` looks as if a camera had processed it."""
-    return noise.processed
+    """Tell whether `noise` is smoothed and shared by three colours, as a camera leaves it."""
+    if len(noise.levels) != 3 or min(noise.correlation) < _CORRELATED:
+        return False
+    return bool(noise.spectrum.mean((0, 1)).min() > _CORRELATED)
 
 
 def with_hidden_noise(noise: Noise, blocks: Array) -> Noise:
     """Add to `noise`, which was measured in `blocks`, what the quiet blocks do not show."""
     channels = len(blocks)
-    usual = np.median(noise.variances, axis=1, keepdims=True)
-    usual = usual.clip(_BLANK * usual.max())
-    scales = np.sqrt(usual / usual.mean())
-    brightness = (blocks[:, :, _MIDDLE] / scales[..., None]).sum(0) / np.sqrt(channels)
-    powers = np.square(brightness).mean(1)
+    powers = np.square(blocks[:, :, _MIDDLE].sum(0)).mean(1) / channels  # Of the brightness.
     level = _OVER_QUIET * np.quantile(powers[powers >= _BLANK * np.median(powers)], _QUIET)
 
     shared = np.full((channels, channels), 1 / channels)
@@ -41,7 +40,8 @@ def with_hidden_noise(noise: Noise, blocks: Array) -> Noise:
     spectrum = falloff[:, :, None, None] * covariance
     mean_power = spectrum[:, :, 0, 0].mean()
     # The measured dependence on the light is as uneven as the smoothing, so it counts only half.
-    variances = level * mean_power * scales**2 * np.sqrt(noise.variances / usual)
+    usual = np.median(noise.variances, axis=1, keepdims=True)
+    variances = level * mean_power * np.sqrt(noise.variances / usual)
     return replace(
         noise,
         variances=variances.astype(np.float32),

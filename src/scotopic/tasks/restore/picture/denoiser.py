@@ -24,7 +24,9 @@ Progress = Callable[[float], None]
 _NOISE_FREE = 1e-4  # Noise below this share of the contrast is rounding error.
 _FAINTEST, _LARGEST = 1e-11, 1e14  # Sums of their squares must fit in float32.
 _NEIGHBOURS = 2  # More cost time and gain nothing.
-_INTERVAL = 1.645
+# In posterior deviations. A Gaussian would need 1.645, but the estimate that stands in for the
+# truth lacks the faintest detail, and so understates the error by about a fifth.
+_INTERVAL = 2.0
 
 # A budget is converted to work at these nominal rates, so that results do not depend on the clock.
 _STEPS_PER_SECOND, _THOROUGH_PIXELS_PER_SECOND = 25, 50_000
