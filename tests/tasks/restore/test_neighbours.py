@@ -96,6 +96,18 @@ def test_a_bad_plane_costs_its_neighbours_under_a_decibel(run, spoil, place):
     assert 10 * np.log10(error / usual).max() < 1
 
 
+def test_bad_planes_reach_neither_the_training_windows_nor_the_scores():
+    stack = STACK.copy()
+    stack[2], stack[5], stack[9] = 0, stack[5] + 100, 255 * (np.arange(64) > 8)
+    found = plan(stack, {"axes": "ZYX", "epoch_patches": 48})
+    workload = found.workload()
+    workload.new_model(resuming=False)
+    examples = torch.cat([batch.views[0] for batch in workload.batches(1)])
+    levels, grains = examples[:, :5].mean((2, 3)), examples[:, 5, 0, 0]
+    assert ((levels - levels[:, :1]).abs().amax(1) < 3 * grains).all()
+    assert len(found.test.split) == 10
+
+
 @pytest.mark.parametrize("depth", [3, 5, 9])
 def test_ordinary_neighbours_are_left_as_they_are(depth):
     planes = np.random.default_rng(0).poisson([SCENES[5]] * depth)

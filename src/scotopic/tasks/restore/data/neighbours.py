@@ -43,5 +43,14 @@ def _likeness(pairs: Pairs) -> tuple[float, float]:
 
 
 def _correlation(parts: list[Tensor]) -> float:
-    first, second = torch.cat([torch.zeros(2, 1), *parts], 1)
-    return float(F.cosine_similarity(first, second, 0, 1e-20))
+    """Correlate pairs of planes [2, pixels]: all together, or by their median if that is higher.
+
+    One bad plane can outweigh the rest in the first, and many empty planes do so in the second.
+    """
+    if not parts:
+        return 0
+    together, *each = (
+        float(F.cosine_similarity(pair[0], pair[1], 0, 1e-20))
+        for pair in (torch.cat(parts, 1), *parts)
+    )
+    return max(together, median(each))

@@ -17,6 +17,7 @@ from scotopic.data.datasets.groups import grouping
 from scotopic.data.pixels.arrays import Pixels, to_unit
 from scotopic.options.data import ALL
 from scotopic.options.train import TrainOptions
+from scotopic.tasks.restore.bad_planes import with_sound_neighbours
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.planes import Planes
 from scotopic.tasks.restore.detail import grain
@@ -43,8 +44,11 @@ class Cut(NamedTuple):
 
 
 def patch_counts(pairs: Pairs, side: int) -> Tensor:
-    """[N]: an epoch takes as many patches of an image as would cover it."""
-    return torch.from_numpy(-(-pairs.shapes[:, 1:].prod(1) // side**2))
+    """Count the patches [N] that would cover each image. A blank one among noisy ones gets none."""
+    counts = -(-pairs.shapes[:, 1:].prod(1) // side**2)
+    if pairs.inputs.masks is not None:
+        counts[pairs.facts["low"] == pairs.facts["peak"]] = 0
+    return torch.from_numpy(counts)
 
 
 def with_grain(patches: Tensor, grains: Tensor) -> Tensor:
@@ -148,9 +152,12 @@ class Patches:
 
     def _examples(self, images: Tensor, cuts: list[Cut], streams: Streams) -> tuple[Tensor, Tensor]:
         inputs, targets = self.pairs.sides
-        return self.pairs.in_unit(
+        windows, wanted = self.pairs.in_unit(
             [[self._crop(inputs, cut), self._crop(targets, cut.alone())] for cut in cuts]
         )
+        if self.pairs.depth > 1:
+            windows = with_sound_neighbours(windows, self.pairs.depth)
+        return windows, wanted
 
     def _cut(self, image: int, draws: list[float], more: list[float]) -> Cut:
         kind, amount, *speeds, backwards = more

@@ -101,6 +101,12 @@ class NoisyPatches(Patches):
         fresh *= deviations
         return own - to_remove(own, light, fresh, deviations), fresh, deviations
 
+    def _grains(self, images: Tensor, streams: Streams | None = None) -> Tensor:
+        """Return the grains of the images. A wholly masked one takes the noise of its file."""
+        grains = super()._grains(images, streams)
+        stds = torch.tensor([self._book[index].std for index in images.tolist()]).view_as(grains)
+        return grains.where(grains > 1e-3 * stds, stds)
+
     def _given(self, inputs: Tensor, images: Tensor, streams: Streams) -> Tensor:
         return inputs
 

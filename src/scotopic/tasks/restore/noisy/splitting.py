@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets import groups
@@ -50,16 +51,25 @@ def _trained_on_all(train: Pairs, stored: ImageRecord) -> bool:
 
 
 def without_blanks(pairs: Pairs) -> Pairs:
-    """A plane of one value has no noise, and would score 100 dB. It stays a neighbour."""
-    shown = torch.from_numpy(pairs.facts["low"] < pairs.facts["peak"])
+    """Drop the planes without any measurement, which would score 100 dB. They stay neighbours."""
+    measured = [not pairs.inputs.unmeasured(row).all() for row in pairs.rows.tolist()]
+    return _shown(pairs, torch.tensor(measured) & _varies(pairs))
+
+
+def _varies(pairs: Pairs) -> Tensor:
+    return torch.from_numpy(pairs.facts["low"] < pairs.facts["peak"])
+
+
+def _shown(pairs: Pairs, shown: Tensor) -> Pairs:
+    """Keep the planes marked `shown`, or all if none is. The others stay their neighbours."""
     if shown.all() or not shown.any():
         return pairs
-    return replace(pairs.subset(shown), around=pairs.rows)
+    return replace(pairs.subset(shown), around=pairs.rows if pairs.around is None else pairs.around)
 
 
 def _spread(whole: Pairs) -> Pairs:
     """Some planes from all over the stacks. They keep their neighbours."""
-    pairs = without_blanks(whole)
+    pairs = _shown(whole, _varies(whole))
     count = max(1, _TESTED // min(512**2, pairs.shape[1] * pairs.shape[2]))
     keep = torch.zeros(len(pairs), dtype=torch.bool)
     keep[pairs.sample(count)] = True
