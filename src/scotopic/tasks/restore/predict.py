@@ -1,22 +1,21 @@
 """Restore image files: each at its own size, plane by plane, into a file of the same name."""
 
-import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 from torch import Tensor
 
 from scotopic.data.context import LoadContext, progress_bar
-from scotopic.data.inputs.files import Failures, Paths, checked_paths, image_files
+from scotopic.data.inputs.files import Failures, Paths, checked_paths
 from scotopic.data.inputs.in_memory import is_pixels
-from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.formats.encode import lossless_names
 from scotopic.data.io.formats.stack_files import NewStack, write_stacks
-from scotopic.data.io.formats.stacks import Stack, open_stacks
-from scotopic.data.io.walk import is_folder, is_restorable
+from scotopic.data.io.formats.stacks import Stack
+from scotopic.data.io.walk import is_restorable
 from scotopic.data.pixels.arrays import Pixels
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError
 from scotopic.inference.backend import Backend, PredictSettings
 from scotopic.inference.results import Restored
 from scotopic.runs.files import atomically, check_writable
@@ -25,6 +24,7 @@ from scotopic.runs.output import claimed
 from scotopic.tasks.restore.arrays import restored_array
 from scotopic.tasks.restore.model import Restorer, RestorerConfig
 from scotopic.tasks.restore.output_types import output_dtype, output_suffix
+from scotopic.tasks.restore.outputs import check_distinct, list_stacks
 from scotopic.tasks.restore.report import ESTIMATED_BRIGHTNESS
 from scotopic.tasks.restore.units import check_channels, restored_stack, unit_bits
 
@@ -108,47 +108,14 @@ def _planned(
     """List each file's stacks, and where they go."""
     if out.suffix.lower() == ".csv" or out.is_file():
         raise InputError(f"This model writes images, and --out is {out}. Name a folder.")
-    files, names = [], []
-    for path in paths:
-        if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
-            raise InputError(
-                f"{out} lies inside {path}, and would be restored too. Choose another."
-            )
-        for file in image_files([path], context, failures, is_restorable):
-            try:
-                stacks = open_stacks(
-                    ImageFile(file),
-                    context.options.axes,
-                    override=settings.axes_given,
-                    dataset=context.options.hdf5_dataset,
-                    on_unread=failures.add,
-                )
-                for stack in stacks:
-                    check_channels(stack, model)
-            except InputError as error:
-                failures.add(str(error))
-                continue
-            files.append(stacks)
-            name = Path(file).relative_to(path) if is_folder(path) else Path(path.name)
-            names.append(Path(path.resolve().name, name) if is_folder(path) and paths[1:] else name)
+    check = partial(check_channels, model=model)
+    listed = [*list_stacks(paths, out, context, failures, check, override_axes=settings.axes_given)]
+    files, names = [stacks for stacks, _ in listed], [name for _, name in listed]
     float32, keep_dtype = "float32" in settings.switches, "keep_dtype" in settings.switches
     suffixes = [
         output_suffix(first, 0 if float32 else unit_bits(first, model), keep_dtype=keep_dtype)
         for first, *_ in files
     ]
     outputs = [out / name for name in lossless_names(names, suffixes)]
-    _check_distinct([first.path for first, *_ in files], outputs)
+    check_distinct([first.path for first, *_ in files], outputs)
     return list(zip(files, outputs, strict=True))
-
-
-def _check_distinct(paths: list[str], outputs: list[Path]) -> None:
-    sources = set(map(os.path.realpath, paths))
-    if own := [output for output in outputs if os.path.realpath(output) in sources]:
-        raise InputError(f"That would write over the input {some(own)}. Choose another --out.")
-    first: dict[str, int] = {}
-    for place, output in enumerate(outputs):
-        if (other := first.setdefault(str(output).casefold(), place)) != place:
-            raise InputError(
-                f"{paths[other]} and {paths[place]} would both become {output}. "
-                "Give the folder that holds them both, or restore them separately."
-            )
