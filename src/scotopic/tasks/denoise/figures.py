@@ -28,7 +28,8 @@ def pictures(sample: Sample) -> Markup:
         images = [part[0] for part in parts]
     figure = Figure(figsize=(8, 2.9), layout="constrained")
     for axes, title in zip(_show(figure.subplots(1, 3), images), _TITLES, strict=True):
-        axes.set_title(title).axes.set_axis_off()
+        axes.set_title(title)
+        axes.set_axis_off()
     return as_svg(figure, f"{sample.name}: the input, the output and what was removed")
 
 

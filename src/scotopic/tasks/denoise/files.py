@@ -111,7 +111,7 @@ def _beside(output: Path, kind: str, suffix: str) -> Path:
 
 def _denoise_file(item: _Planned, job: Job, *, keep_dtype: bool) -> WrittenFile:
     stacks, output, uncertainty = item
-    job.scratch = output.parent  # The system's temporary folder may lie in memory.
+    job.scratch = str(output.parent)  # The system's temporary folder may lie in memory.
     with ExitStack() as files:
         files.enter_context(claimed(output, overwrite=job.overwrite))
         widths = files.enter_context(TemporaryFile(dir=job.scratch))
@@ -128,7 +128,7 @@ def _denoise_file(item: _Planned, job: Job, *, keep_dtype: bool) -> WrittenFile:
     return {
         "input": stacks[0].path,
         "output": str(output),
-        "uncertainty": uncertainty and str(uncertainty),
+        "uncertainty": str(uncertainty) if uncertainty else None,
     }
 
 

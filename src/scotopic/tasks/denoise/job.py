@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from scotopic.data.context import LoadContext
 from scotopic.tasks.denoise.sample import Sample
@@ -20,7 +19,7 @@ class Job:
     seed: int = 0
     uncertainty: bool = False
     overwrite: bool = False
-    scratch: Path | None = None  # The folder for temporary files.
+    scratch: str | None = None  # The folder for temporary files.
     on_progress: Callable[[float], None] = lambda planes: None
     samples: list[Sample] = field(default_factory=list)
 

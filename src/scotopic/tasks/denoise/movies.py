@@ -11,7 +11,6 @@ from scotopic.data.io.formats.stacks import Stack
 from scotopic.tasks.denoise.job import Job
 from scotopic.tasks.denoise.sample import Sample
 from scotopic.tasks.restore.movie.block import denoise_block
-from scotopic.tasks.restore.movie.held_out import estimate_error
 from scotopic.tasks.restore.movie.series import SeriesOptions, choose_effort
 from scotopic.tasks.restore.movie.stacks import denoise_time_series
 from scotopic.tasks.restore.movie.survey import Survey
@@ -68,7 +67,7 @@ def _sample(name: str, survey: Survey, output: Tensor) -> Sample:
 
 
 def _facts(survey: Survey) -> Iterator[str]:
-    settings, error = survey.settings, estimate_error(survey.sample, survey.settings, 0)
+    settings, error = survey.settings, survey.error
     noise, (rows, columns) = settings.noise, survey.window
     yield (
         f"The checks use the first {len(survey.sample):,} frames, in rows {rows.start} to "

@@ -52,7 +52,7 @@ def denoise_scene(image: Tensor, variance: Tensor) -> Tensor:
     A first pass drops the weak coefficients. Its result sets the Wiener gains of a second.
     """
     margin, basis = _PATCH - 1, _cosine_basis()
-    size = [side + 2 * margin for side in image.shape]
+    size = (image.shape[0] + 2 * margin, image.shape[1] + 2 * margin)
 
     def patches(plane: Tensor) -> Tensor:
         padded = torch.from_numpy(np.pad(plane.numpy(), margin, "symmetric"))

@@ -27,6 +27,7 @@ from scotopic.tasks.restore.movie.network import (
 from scotopic.tasks.restore.movie.noise import MovieNoise
 
 _CHUNK, _CONTEXT = 128, 10  # Frames that the network takes at once, and more on each side.
+_SHORTFALL, _STANDS_OUT, _FAR_OUT = 0.4, 1.8, 4  # The last two are in deviations of the error.
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,13 @@ class Settings:
     network: Size = "large"
     weights: tuple[float, ...] = (1,)  # Of the first `blend_terms`.
     passes: int = 1  # Each uses other patches, and their results are averaged.
+    error_scale: float = 1  # Corrects the error that the network expects.
+    boost: float = 0  # The share of the `lost_amplitude` that is given back.
 
 
 class Denoised(NamedTuple):
     values: Tensor
-    error: Tensor  # The mean squared error that the network expects, over the noise's variance.
+    error: Tensor  # The squared error that is expected, over the noise's variance.
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,10 @@ def denoise_block(movie: Tensor, settings: Settings) -> Denoised:
     terms = blend_terms(standardized, changes, correction)
     for weight, term in zip(settings.weights, terms, strict=False):
         changes = changes.add(term, alpha=weight)
-    values = standardized.in_movie_units(_restore_amplitudes(changes, error))
+    error *= settings.error_scale
+    if settings.boost:
+        changes = changes.add_(lost_amplitude(changes, error), alpha=settings.boost)
+    values = standardized.in_movie_units(changes)
     return Denoised(values.add_(movie, alpha=0), error)  # 0 × NaN is NaN.
 
 
@@ -93,7 +99,7 @@ def run_passes(movie: Standardized, settings: Settings) -> list[Tensor]:
     for number in range(settings.passes):
         filtered = filter_pass(movie, number)
         parts = [filtered.estimate, *network_pass(movie, filtered, settings.network, number)]
-        totals = [sum(pair) for pair in zip(totals, parts, strict=True)] if totals else parts
+        totals = list(map(torch.add, totals, parts)) if totals else parts
     return [total.div_(settings.passes) for total in totals] if settings.passes > 1 else totals
 
 
@@ -114,18 +120,19 @@ def blend_terms(movie: Standardized, estimate: Tensor, correction: Tensor) -> It
     yield movie.noise.whiten((blur_frames(picture, 1) - picture).div_(movie.deviation))
 
 
-def _restore_amplitudes(changes: Tensor, error: Tensor) -> Tensor:
-    """Undo, in active pixels, the shrinkage that comes with the least squared error.
+def lost_amplitude(changes: Tensor, error: Tensor) -> Tensor:
+    """Estimate by how much the transients in `changes` fall short. Each pixel's mean is zero.
 
-    An estimate that explains the share ρ of a trace's variance has on average only ρ of its true
-    amplitude. The factor 1 + ρ(1 − ρ) nearly undoes that where ρ is high, and leaves pixels alone
-    whose traces are mostly error.
+    The estimate with the least squared error shrinks every change. A change that does not stand
+    out of its `error` may be noise, and one that stands far out has hardly been shrunk. So this
+    is about a quarter of those in between.
     """
-    mean = changes.mean(0)
-    variance = (changes - mean).square_().mean(0)
-    explained = variance / (variance + error.mean(0))
-    excess = explained * (1 - explained)
-    return changes.mul_(1 + excess).sub_(mean * excess)
+    excursion = changes - changes.mean(0)
+    ratio = excursion.square().div_(error.mean(0))
+    fading = ratio.div(_FAR_OUT**2).add_(1)
+    rising = ratio.square_().div_(ratio + _STANDS_OUT**4)
+    lost = excursion.mul_(rising).div_(fading).mul_(_SHORTFALL)
+    return lost.sub_(lost.mean(0))
 
 
 def filter_pass(movie: Standardized, number: int = 0) -> Filtered:

@@ -14,7 +14,6 @@ from scotopic.tasks.restore.movie.block import (
     Settings,
     Standardized,
     blend_terms,
-    denoise_block,
     filter_pass,
     run_passes,
     standardize,
@@ -22,7 +21,6 @@ from scotopic.tasks.restore.movie.block import (
 from scotopic.tasks.restore.movie.frames import without_outliers
 
 _HIDDEN = 0.06  # The share of the pixels.
-_PROBE = 0.05  # The strength of the extra noise whose effect is measured.
 _PRIOR = 0.3  # How far a weight is expected to lie from its usual value.
 
 
@@ -30,21 +28,6 @@ _PRIOR = 0.3  # How far a weight is expected to lie from its usual value.
 class Trial:
     weights: tuple[float, ...]  # Of the `blend_terms`, that predict the hidden pixels best.
     misses: Tensor  # [T, H, W]: each hidden pixel's squared difference, and NaN for the others.
-
-
-@dataclass(frozen=True)
-class ErrorEstimate:
-    """The mean squared error of a result, over the noise's variance."""
-
-    measured: float
-    margin: float  # Its standard error.
-    expected: float  # By the network.
-
-    @property
-    def scale(self) -> float:
-        """The least change to the network's expectation that agrees with the measurement."""
-        low, high = self.measured - self.margin, max(self.measured, 0) + self.margin
-        return min(max(self.expected, low), high) / self.expected
 
 
 def choose_hidden(movie: Tensor, seed: int) -> Tensor:
@@ -80,31 +63,6 @@ def run_trial(movie: Tensor, hidden: Tensor, settings: Settings) -> Trial:
     misses = torch.full_like(movie, torch.nan)
     misses[hidden] = (missed.float() * blind.deviation[hidden]).square()
     return Trial(tuple(weights.tolist()), misses)
-
-
-def estimate_error(movie: Tensor, settings: Settings, seed: int) -> ErrorEstimate:
-    """Estimate the error of denoising `movie` by Stein's formula.
-
-    It is the power that was removed, less the noise's, plus twice the share of the noise that
-    passes. The noise's power is measured anew, in the finest detail of these very pixels, since an
-    error of 1% in it would be as large as the result.
-    """
-    settings, noise = replace(settings, passes=1), settings.noise
-    values, expected = denoise_block(movie, settings)
-    deviation = noise.variance(values.nanmean(0)).sqrt()
-    probe = torch.randn(movie.shape, generator=torch.Generator().manual_seed(seed))
-    probe = _PROBE * noise.correlate(probe)
-    response = denoise_block(movie + deviation * probe, settings).values - values
-    passing = float((probe * response / deviation).nanmean()) / _PROBE**2
-
-    removed = (movie - values) / deviation
-    finest = noise.whiten(((movie - values.nanmean(0)) / deviation).nan_to_num_(0)) + 0 * removed
-    finest = finest.diff(dim=0).diff(n=2, dim=1).diff(n=2, dim=2).square() / (2 * 6 * 6)
-    power = float(finest.nanmean())
-    measured = float(removed.square().nanmean()) - power + 2 * power * passing
-    # The differences keep a fifth of the independent values, and a correlation is never exact.
-    margin = (10 / max(1, int((~finest.isnan()).sum()))) ** 0.5 + 0.05 * noise.correlated
-    return ErrorEstimate(measured, margin, float(expected.mean()))
 
 
 def _without(movie: Standardized, hidden: Tensor) -> Standardized:

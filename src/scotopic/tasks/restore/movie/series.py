@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
 import torch
@@ -11,7 +10,6 @@ from torch import Tensor
 
 from scotopic.tasks.restore.movie.block import denoise_block
 from scotopic.tasks.restore.movie.frames import Read
-from scotopic.tasks.restore.movie.held_out import estimate_error
 from scotopic.tasks.restore.movie.motion import registered
 from scotopic.tasks.restore.movie.network import Size
 from scotopic.tasks.restore.movie.survey import Survey, survey_frames
@@ -21,7 +19,8 @@ SMALLEST_SIDE = 8
 IN_MEMORY = 2**27  # Bytes. Longer stretches are held in a temporary file.
 
 _LONGEST_STRETCH, _OVERLAP = 700, 10
-_NINETY_PERCENT = 1.645  # Deviations on each side.
+# Deviations on each side. A Gaussian would need 1.645, but each pixel's deviation is only estimated.
+_NINETY_PERCENT = 1.9
 # The nominal time of a pass with the large network. It is no measurement of this machine, so that
 # the same movie always gets the same treatment.
 _SECONDS_PER_PIXEL = 3e-7
@@ -34,7 +33,7 @@ class SeriesOptions:
     passes: int
     seed: int = 0
     uncertainty: bool = False
-    scratch: Path | None = None  # The folder for the temporary file.
+    scratch: str | None = None  # The folder for the temporary file.
     in_memory: int = IN_MEMORY
 
 
@@ -73,11 +72,8 @@ def denoise_series(
             store = TileStore(file, (height, width), survey.shifts, 1 + options.uncertainty)
             for place, number in enumerate(frames):
                 store.put_frame(place, survey.measured(read(number)))
-            scale = None
-            if options.uncertainty:
-                scale = estimate_error(survey.sample, survey.settings, options.seed).scale
             for tile in store.tiles:
-                store.put_result(tile, _denoise_tile(store.read_tile(tile), survey, scale))
+                store.put_result(tile, _denoise_tile(store.read_tile(tile), survey, options))
                 on_progress(len(own) / len(store.tiles))
             if on_sample:
                 on_sample(survey, _sample_of(store, survey))
@@ -91,12 +87,12 @@ def denoise_series(
                 yield result
 
 
-def _denoise_tile(movie: Tensor, survey: Survey, error_scale: float | None) -> list[Tensor]:
-    """Return the values, and with an `error_scale` the half-widths of their intervals."""
+def _denoise_tile(movie: Tensor, survey: Survey, options: SeriesOptions) -> list[Tensor]:
+    """Return the values, and on request the half-widths of their intervals."""
     values, error = denoise_block(movie, survey.settings)
-    if error_scale is None:
+    if not options.uncertainty:
         return [values]
-    error *= survey.settings.noise.variance(values).mul_(error_scale)
+    error *= survey.settings.noise.variance(values)
     return [values, error.sqrt_().mul_(_NINETY_PERCENT)]
 
 

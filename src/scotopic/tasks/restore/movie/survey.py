@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from scotopic.tasks.restore.movie.block import Settings
+from scotopic.tasks.restore.movie.calibration import ErrorEstimate, calibrate
 from scotopic.tasks.restore.movie.frames import (
     Read,
     brightest_window,
@@ -35,6 +36,7 @@ class Survey:
     spread: float  # As `masked_frame` takes it.
     window: tuple[slice, slice]  # The part of the frames that the sample shows.
     sample: Tensor  # [T, h, w], registered, with NaN where nothing was measured.
+    error: ErrorEstimate  # Of denoising the sample.
 
     def measured(self, frame: Tensor) -> Tensor:
         """Return `frame` with NaN where it holds no measurement."""
@@ -72,8 +74,8 @@ def survey_frames(
     settings = Settings(noise, network, passes=passes)
     sample, shifts, trial = _try_registering(part[:, down, across].clone(), shifts, settings, seed)
     window = (_within(rows, down), _within(columns, across))
-    settings = replace(settings, weights=trial.weights)
-    return Survey(settings, shifts, faults, spread, window, sample)
+    settings, error = calibrate(sample, replace(settings, weights=trial.weights), seed)
+    return Survey(settings, shifts, faults, spread, window, sample, error)
 
 
 def _read_runs(read: Read, frames: range) -> Tensor:

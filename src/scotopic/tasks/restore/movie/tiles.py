@@ -60,8 +60,8 @@ class TileStore:
 
     def put_result(self, tile: Tile, layers: list[Tensor]) -> None:
         """Replace a tile with its result: `layers` [T, H, W] of the shape that was read."""
-        corner = (tile.rows[0] - tile.outer_rows[0], tile.columns[0] - tile.outer_columns[0])
-        inner = [crop(layer, *corner, len(tile.rows), len(tile.columns)) for layer in layers]
+        top, left = tile.rows[0] - tile.outer_rows[0], tile.columns[0] - tile.outer_columns[0]
+        inner = [crop(layer, top, left, len(tile.rows), len(tile.columns)) for layer in layers]
         self._write(tile.offset, torch.stack(inner, 1))
 
     def take_frame(self, number: int) -> Tensor:
@@ -70,7 +70,8 @@ class TileStore:
         for tile in self.tiles:
             part = crop(canvas, tile.rows[0], tile.columns[0], len(tile.rows), len(tile.columns))
             part[:] = self._read(tile.offset + number * part.numel() * _BYTES, tuple(part.shape))
-        return crop(canvas, *self._corners[number], *self._shape)
+        top, left = self._corners[number]
+        return crop(canvas, top, left, *self._shape)
 
     def _write(self, offset: int, values: Tensor) -> None:
         self._file.seek(offset)

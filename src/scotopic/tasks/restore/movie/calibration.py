@@ -1,0 +1,71 @@
+"""Measure the error of denoising a sample, and set the intervals and the amplitudes by it."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from scotopic.tasks.restore.movie.block import Settings, denoise_block, lost_amplitude
+from scotopic.tasks.restore.movie.noise import MovieNoise
+
+_PROBE = 0.05  # The strength of the extra noise whose effect is measured.
+_AMPLITUDE_COST = 0.05  # Restoring amplitudes may add this share to the squared error.
+_LIKE_COUNTS = 0.1  # Whole numbers are photon counts if their variance is this near their mean.
+
+
+@dataclass(frozen=True)
+class ErrorEstimate:
+    """The mean squared error of a result, over the noise's variance."""
+
+    measured: float
+    margin: float  # Its standard error.
+
+
+def calibrate(movie: Tensor, settings: Settings, seed: int) -> tuple[Settings, ErrorEstimate]:
+    """Estimate the error of denoising `movie` by Stein's formula, and adjust `settings` to it.
+
+    The error is the power that was removed, less the noise's, plus twice the share of the noise
+    that passes. The network's own expectation changes as little as that measurement allows.
+    """
+    plain, noise = replace(settings, passes=1, error_scale=1, boost=0), settings.noise
+    values, expected = denoise_block(movie, plain)
+    mean = values.nanmean(0)
+    usual, variance = noise.variance(mean), noise.variance(values)
+    probe = torch.randn(movie.shape, generator=torch.Generator().manual_seed(seed))
+    probe = _PROBE * noise.correlate(probe) * variance.sqrt()
+    response = denoise_block(movie + probe, plain).values - values
+    passing = _mean(probe * response / usual) / _PROBE**2
+    power, margin = _noise_power(movie + 0 * values, mean, noise)
+    measured = _mean((movie - values).square() / usual) - power + 2 * power * passing
+
+    predicted = _mean(expected * variance / usual)
+    error = min(max(predicted, measured - margin), max(measured, 0) + margin)
+    scale = error / predicted
+    changes = ((values - mean) / usual.sqrt()).nan_to_num_(0)
+    cost = _mean(lost_amplitude(changes, scale * expected).square())
+    boost = (_AMPLITUDE_COST * error / max(cost, _AMPLITUDE_COST * error)) ** 0.5
+    return replace(settings, error_scale=scale, boost=boost), ErrorEstimate(measured, margin)
+
+
+def _noise_power(movie: Tensor, mean: Tensor, noise: MovieNoise) -> tuple[float, float]:
+    """Return the noise's power over its fitted variance, and the standard error of the estimate.
+
+    It is measured anew, in the finest detail of these very pixels, since a mistake of 1% would be
+    as large as the error. That takes a signal as fine as the noise for noise. Photon counts are
+    free of this doubt, because their variance equals their mean.
+    """
+    variance = noise.variance(mean)
+    changes = (movie - mean) / variance.sqrt()
+    finest = noise.whiten(changes.nan_to_num(0)) + 0 * changes
+    finest = finest.diff(dim=0).diff(n=2, dim=1).diff(n=2, dim=2).square() / (2 * 6 * 6)
+    power, count = _mean(finest), max(1, int((~finest.isnan()).sum()))
+    as_counts = _mean(movie / variance)
+    whole = not movie.nan_to_num(0).frac().any()
+    if whole and not noise.correlated and abs(power - as_counts) < _LIKE_COUNTS * as_counts:
+        return as_counts, (2 / count) ** 0.5
+    # The differences keep a fifth of the independent values, and a correlation is never exact.
+    return power, (10 / count) ** 0.5 + 0.05 * noise.correlated
+
+
+def _mean(values: Tensor) -> float:
+    return float(values.nanmean())
