@@ -21,9 +21,9 @@ def denoise_movies(
     stack: Stack, read: Callable[[int], Tensor], axis: str, job: Job
 ) -> Iterator[Tensor]:
     """Yield each plane's result [layers, C, H, W]."""
-    network, passes = choose_effort(len(stack) * math.prod(stack.plane_shape), job.budget)
-    options = SeriesOptions(network, passes, job.seed, job.uncertainty, job.scratch)
     middle, _ = line_of(stack.layout, _middle_plane(stack), axis)
+    effort = choose_effort(len(stack) * math.prod(stack.plane_shape), len(middle), job.budget)
+    options = SeriesOptions(*effort, job.seed, job.uncertainty, job.scratch)
     has_noise = False
 
     def keep_sample(line: range, channel: int, survey: Survey, output: Tensor) -> None:

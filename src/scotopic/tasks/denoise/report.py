@@ -67,7 +67,9 @@ def headline(check: Check) -> str:
 def ghost_sentence(check: Check) -> str:
     if check["ghosts"] is None:
         return "Nothing stands out enough from the noise to check for ghosts."
-    return f"Structures that were removed leave ghosts of {check['ghosts']:z.1%} of their contrast."
+    if (share := check["ghosts"]) < 0:
+        return f"Structures that were removed leave dark marks of {-share:.1%} of their contrast."
+    return f"Structures that were removed leave ghosts of {share:.1%} of their contrast."
 
 
 def survival_rows(check: Check) -> list[list[str]]:

@@ -27,7 +27,8 @@ from scotopic.tasks.restore.movie.network import (
 from scotopic.tasks.restore.movie.noise import MovieNoise
 
 _CHUNK, _CONTEXT = 128, 10  # Frames that the network takes at once, and more on each side.
-_SHORTFALL, _STANDS_OUT, _FAR_OUT = 0.4, 1.8, 4  # The last two are in deviations of the error.
+_SHORTFALL, _STANDS_OUT, _FAR_OUT = 0.46, 1.8, 4  # The last two are in deviations of the error.
+_WIDE = 4  # Pixels.
 
 
 @dataclass(frozen=True)
@@ -125,13 +126,14 @@ def lost_amplitude(changes: Tensor, error: Tensor) -> Tensor:
 
     The estimate with the least squared error shrinks every change. A change that does not stand
     out of its `error` may be noise, and one that stands far out has hardly been shrunk. So this
-    is about a quarter of those in between.
+    is about a quarter of those in between, less for a wide change, which is seen in many pixels.
     """
     excursion = changes - changes.mean(0)
     ratio = excursion.square().div_(error.mean(0))
     fading = ratio.div(_FAR_OUT**2).add_(1)
     rising = ratio.square_().div_(ratio + _STANDS_OUT**4)
     lost = excursion.mul_(rising).div_(fading).mul_(_SHORTFALL)
+    lost -= blur_frames(lost, _WIDE)
     return lost.sub_(lost.mean(0))
 
 

@@ -10,6 +10,7 @@ from scotopic.tasks.restore.movie.noise import MovieNoise
 
 _PROBE = 0.05  # The strength of the extra noise whose effect is measured.
 _AMPLITUDE_COST = 0.05  # Restoring amplitudes may add this share to the squared error.
+_BASELINE_FRAMES = 100  # In a shorter movie, a pixel's mean says little about its baseline.
 _LIKE_COUNTS = 0.1  # Whole numbers are photon counts if their variance is this near their mean.
 
 
@@ -44,6 +45,7 @@ def calibrate(movie: Tensor, settings: Settings, seed: int) -> tuple[Settings, E
     changes = ((values - mean) / usual.sqrt()).nan_to_num_(0)
     cost = _mean(lost_amplitude(changes, scale * expected).square())
     boost = (_AMPLITUDE_COST * error / max(cost, _AMPLITUDE_COST * error)) ** 0.5
+    boost *= min(1, len(movie) / _BASELINE_FRAMES)
     return replace(settings, error_scale=scale, boost=boost), ErrorEstimate(measured, margin)
 
 

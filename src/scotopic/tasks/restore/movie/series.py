@@ -24,7 +24,8 @@ _NINETY_PERCENT = 1.9
 # The nominal time of a pass with the large network. It is no measurement of this machine, so that
 # the same movie always gets the same treatment.
 _SECONDS_PER_PIXEL = 3e-7
-_USUAL_SECONDS, _MOST_USUAL_SECONDS, _MOST_PASSES = 5, 30, 8
+_FIXED_FRAMES = 15  # Finding a patch's components takes as long as so many frames more.
+_USUAL_SECONDS, _MOST_USUAL_SECONDS, _MOST_PASSES = 6, 30, 8
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,12 @@ class SeriesOptions:
     in_memory: int = IN_MEMORY
 
 
-def choose_effort(pixels: int, budget: float | None) -> tuple[Size, int]:
-    """Choose the network and the number of passes for so many `pixels`, in `budget` seconds."""
-    seconds = pixels * _SECONDS_PER_PIXEL
+def choose_effort(pixels: int, length: int, budget: float | None) -> tuple[Size, int]:
+    """Choose the network and the passes that fit in `budget` seconds.
+
+    There are `pixels` in all, in time series of `length` frames.
+    """
+    seconds = pixels * _SECONDS_PER_PIXEL * (1 + _FIXED_FRAMES / length)
     if seconds > max(budget or 0, _MOST_USUAL_SECONDS):
         return "small", 1
     return "large", max(1, min(_MOST_PASSES, int((budget or _USUAL_SECONDS) / seconds)))
