@@ -1,19 +1,23 @@
-"""Score the denoiser for still pictures against the truth, beside the best Gaussian blur.
+"""Score `scotopic.denoise` on pictures and depth stacks, beside the best Gaussian blur.
 
-python benchmarks/denoise_picture.py PROTOCOL... --data DATA [--budget SECONDS] [--together]
+python benchmarks/denoise_picture.py PROTOCOL... --data DATA [--budget SECONDS] [--seed 0]
 
-DATA holds w2s-small/, polyu/ and stacks/. Each picture is fitted and denoised alone, unless
---together fits one denoiser to all of them. Seconds are the processor's, for each picture, and
-include the fitting. Each result is added to results/denoise_picture.jsonl.
+DATA holds w2s-small/, polyu/, stacks/ and movies/. Each picture or stack is denoised
+alone. Seconds are the processor's, for each of them, and include the uncertainty map. The protocol
+`command` times the whole command instead. Each result is added to results/denoise_picture.jsonl.
 """
 
 import argparse
 import json
 import resource
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -24,37 +28,41 @@ from torch import Tensor
 
 import scotopic
 from scotopic.tasks.restore import measures
-from scotopic.tasks.restore.picture.denoiser import fit_pictures
 
 RESULTS = Path(__file__).with_name("results") / "denoise_picture.jsonl"
-BLURS = (0.4, 0.5, 0.7, 1, 1.4, 2, 3, 4)
-PHOTONS = 4  # In the brightest pixel of a stack.
-PLANES = 6  # Of a stack, which are scored.
+BLURS = (0.4, 0.5, 0.6, 0.7, 0.85, 1, 1.2, 1.4, 1.7, 2, 2.4, 3, 4)
+DEPTH_BLURS = (0, 0.4, 0.5, 0.7, 1, 1.4, 2, 3, 5, 8, 12)
+Row = dict[str, float]
 
 
 @dataclass(frozen=True)
 class Case:
+    """A noisy picture [C, H, W] or depth stack [Z, H, W], and its truth. White is at 1."""
+
     noisy: Tensor
     clean: Tensor
-    neighbours: tuple[Tensor, ...] = ()
+    axes: str = "CYX"
     brightness_differs: bool = False  # If so, the score is the fitted PSNR.
 
     def score(self, output: Tensor) -> float:
+        if self.axes != "CYX":
+            return float(-10 * (output - self.clean).square().mean().log10())
         measure = measures.fitted_psnr if self.brightness_differs else measures.psnr
         return float(measure(output.clamp(0, 1)[None], self.clean[None]))
 
     def best_blur(self) -> float:
-        """Score the Gaussian blur whose width the truth chooses for this picture."""
-        blurs = (ndimage.gaussian_filter(self.noisy, (0, width, width)) for width in BLURS)
+        """Score the Gaussian blur whose widths the truth chooses for this picture or stack."""
+        widths = product(DEPTH_BLURS if self.axes == "ZYX" else [0], BLURS)
+        blurs = (ndimage.gaussian_filter(self.noisy, (depth, side, side)) for depth, side in widths)
         return max(self.score(torch.from_numpy(blur)) for blur in blurs)
 
     def coverage(self, output: Tensor, half_width: Tensor) -> float:
-        """Measure the share of pixels whose interval holds the truth, in the input's units."""
+        """Measure the share of intervals that hold the truth, in the input's units."""
         truth = self.clean
         if self.brightness_differs:
             gain, offset = np.polyfit(truth.flatten(), self.noisy.flatten(), 1)
             truth = gain * truth + offset
-        return float(((output - truth).abs() <= half_width).float().mean())
+        return float(((output - truth).abs() <= half_width)[half_width.isfinite()].float().mean())
 
 
 def read_pairs(noisy: Path, clean: Path, step: int = 1, *, differs: bool = False) -> list[Case]:
@@ -72,15 +80,12 @@ def polyu(data: Path) -> list[Case]:
     return read_pairs(data / "polyu/noisy", data / "polyu/clean", 10)
 
 
-def stack(name: str, data: Path, *, neighbours: bool) -> list[Case]:
-    """Add photon noise to a real stack, and select planes from all over it."""
-    clean = torch.from_numpy(tifffile.imread(data / "stacks" / name).astype(np.float32))[:, None]
+def stack(name: str, photons: int, data: Path, axes: str = "ZYX") -> list[Case]:
+    """Add noise to up to 48 planes of a real stack, with `photons` in the brightest pixel."""
+    clean = tifffile.imread(data / name)[:48].astype(np.float32)
     clean /= clean.max()
-    noisy = torch.poisson(clean * PHOTONS, torch.Generator().manual_seed(0)) / PHOTONS
-    places = torch.linspace(1, len(clean) - 2, PLANES).long().tolist()
-    return [
-        Case(noisy[z], clean[z], (noisy[z - 1], noisy[z + 1]) if neighbours else ()) for z in places
-    ]
+    noisy = np.random.default_rng(0).poisson(clean * photons).astype(np.float32) / photons
+    return [Case(torch.from_numpy(noisy), torch.from_numpy(clean), axes)]
 
 
 def large(data: Path) -> list[Case]:
@@ -91,54 +96,75 @@ def large(data: Path) -> list[Case]:
     return [Case(*(grid.reshape(3, 3072, 4096)[:, :3000, :4000] for grid in grids))]
 
 
-BEADS, CELLS = "Bead_Image1_crop.tif", "cancer_cell_migration_crop.tif"
+BEADS, CELLS = "stacks/Bead_Image1_crop.tif", "stacks/cancer_cell_migration_crop.tif"
 PROTOCOLS: dict[str, Callable[[Path], list[Case]]] = {
     "w2s": w2s,
     "w2s-few": partial(w2s, step=7),
     "polyu": polyu,
-    "beads": partial(stack, BEADS, neighbours=True),
-    "beads+planes": partial(stack, BEADS, neighbours=False),
-    "cells": partial(stack, CELLS, neighbours=True),
-    "cells+planes": partial(stack, CELLS, neighbours=False),
+    "beads": partial(stack, BEADS, 4),
+    "beads+planes": partial(stack, BEADS, 4, axes="PYX"),
+    "cells": partial(stack, CELLS, 4),
+    "cells+planes": partial(stack, CELLS, 4, axes="PYX"),
+    "mouse": partial(stack, "movies/mouse-recording.tif", 4),
+    "sima": partial(stack, "stacks/sima_example.tif", 4),
     "large": large,
 }
 
 
-def run(cases: list[Case], budget: float | None, seed: int, *, together: bool) -> dict[str, float]:
+def run(cases: list[Case], budget: float | None, seed: int) -> Row:
     """Denoise the `cases`, and average their scores."""
-    rows, seconds = [], 0.0
-    for group in [cases] if together else [[case] for case in cases]:
+    rows = []
+    for case in cases:
         started = time.process_time()
-        denoiser = fit_pictures([case.noisy for case in group], budget=budget, seed=seed)
-        outputs = [denoiser(case.noisy, case.neighbours) for case in group]
-        seconds += time.process_time() - started
-        for case, output in zip(group, outputs, strict=True):
-            coverage = case.coverage(output, denoiser.half_width(case.noisy, output))
-            rows.append((case.score(case.noisy), case.best_blur(), case.score(output), coverage))
-    means = dict(zip(("input", "blur", "psnr", "coverage"), np.mean(rows, 0), strict=True))
-    coverages = [row[3] for row in rows]
-    return means | {
-        "least_coverage": min(coverages),
-        "most_coverage": max(coverages),
-        "processor_seconds": seconds / len(cases),
+        output, half_width = scotopic.denoise(
+            case.noisy, axes=case.axes, budget=budget, seed=seed, uncertainty=True
+        )
+        rows.append(
+            {
+                "processor_seconds": time.process_time() - started,
+                "input": case.score(case.noisy),
+                "blur": case.best_blur(),
+                "psnr": case.score(output),
+                "coverage": case.coverage(output, half_width),
+            }
+        )
+    return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]} | {
+        "pictures": len(cases),
+        "least_lead": min(row["psnr"] - row["blur"] for row in rows),
+        "least_coverage": min(row["coverage"] for row in rows),
+        "most_coverage": max(row["coverage"] for row in rows),
         "peak_gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9,
     }
 
 
+def time_command(data: Path, budget: float | None, seed: int) -> Row:
+    """Time the whole command, with its report, on three W2S pictures. Return the longest times."""
+    flags = ["--seed", str(seed), *(["--budget", str(budget)] if budget else [])]
+    rows = []
+    for picture in sorted((data / "w2s-small/test/input").iterdir())[::10]:
+        with tempfile.TemporaryDirectory() as folder:
+            command = [sys.executable, "-m", "scotopic", "denoise", str(picture), *flags]
+            started, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
+            subprocess.run([*command, "--out", f"{folder}/out.tif"], check=True)
+            after = resource.getrusage(resource.RUSAGE_CHILDREN)
+            rows.append((time.perf_counter() - started, sum(after[:2]) - sum(before[:2])))
+    return dict(zip(("seconds", "processor_seconds"), np.max(rows, 0), strict=True))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("protocols", nargs="+", choices=PROTOCOLS)
+    parser.add_argument("protocols", nargs="+", choices=[*PROTOCOLS, "command"])
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--budget", type=float)
-    parser.add_argument("--together", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     for name in given.protocols:
-        cases = PROTOCOLS[name](given.data)
-        scores = run(cases, given.budget, given.seed, together=given.together)
-        settings = {key: getattr(given, key) for key in ("budget", "together", "seed")}
-        rounded = {key: round(float(value), 3) for key, value in scores.items()}
-        line = json.dumps({"protocol": name, "pictures": len(cases)} | settings | rounded)
+        if name == "command":
+            scores = time_command(given.data, given.budget, given.seed)
+        else:
+            scores = run(PROTOCOLS[name](given.data), given.budget, given.seed)
+        row = {"protocol": name, "budget": given.budget, "seed": given.seed}
+        line = json.dumps(row | {key: round(value, 3) for key, value in scores.items()})
         print(line, flush=True)
         with RESULTS.open("a") as file:
             print(line, file=file)

@@ -1,6 +1,9 @@
 """Denoise a stack's planes as pictures, and describe what was done for the report."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,77 +13,164 @@ from scotopic.data.io.formats.stacks import Stack
 from scotopic.errors import InputError
 from scotopic.tasks.denoise.job import Job
 from scotopic.tasks.denoise.sample import Sample
+from scotopic.tasks.restore.masked import wide_regions
 from scotopic.tasks.restore.movie.frames import brightest_window
+from scotopic.tasks.restore.noisy.draws import coloured
 from scotopic.tasks.restore.picture.denoiser import PictureDenoiser, fit_pictures
+from scotopic.tasks.restore.picture.depth import Guide, guide_for
+from scotopic.tasks.restore.picture.tiles import TILE, tallest
 from scotopic.tasks.restore.unmeasured import fill_unmeasured, find_unmeasured
+from scotopic.tasks.restore.windows import line_of
 
 _FITTED_PIXELS, _MOST_FITTED = 2**22, 16  # Limits on the planes that the denoiser is fitted to.
+_REACH, _NEIGHBOURS_VALUES = 16, 2**26  # Limits on the neighbours: on each side, and in memory.
 _SAMPLE_SIDE = 192
+
+
+class _Plane(NamedTuple):
+    """The channels [C, H, W] of a plane that are denoised together."""
+
+    original: Tensor
+    filled: Tensor
+    unmeasured: Tensor
 
 
 def denoise_pictures(stack: Stack, read: Callable[[int], Tensor], job: Job) -> Iterator[Tensor]:
     """Yield each plane's result [layers, C, H, W].
 
     Three channels are denoised together, as colours. Any other number is denoised one by one.
+    In a depth stack, each plane is guided by its neighbours.
     """
     channels, height, width = stack.plane_shape
-    size = channels if channels == 3 else 1
+    reach = min(_REACH, max(1, _NEIGHBOURS_VALUES // (2 * channels * height * width)))
+    together = max(1, tallest(TILE, width) // height)
+
+    @lru_cache(2 * reach + together)
+    def parts(index: int) -> list[_Plane]:
+        return [_prepared(part) for part in read(index).split(3 if channels == 3 else 1)]
+
+    denoisers = _fit(stack, parts, job)
+    for slab in _slabs(stack, together):
+        results = []
+        for number, denoiser in enumerate(denoisers):
+            planes, guides = [parts(index)[number] for index in slab], []
+            for index, plane in zip(slab, planes, strict=True):
+                others = [parts(other)[number].filled for other in _nearest(stack, index, reach)]
+                guides.append(guide_for(plane.filled, others))
+            results.append(_denoise(denoiser, planes, guides, uncertainty=job.uncertainty))
+            if len(stack) // 2 in slab:
+                name = f"{stack.name}, channel {number + 1}" if denoisers[1:] else stack.name
+                place = slab.index(len(stack) // 2)
+                _keep_sample(name, denoiser, planes[place], guides[place], results[-1][place], job)
+        job.on_progress(len(slab))
+        yield from (torch.cat(layers, 1) for layers in zip(*results, strict=True))
+
+
+def _prepared(plane: Tensor) -> _Plane:
+    mask = find_unmeasured(plane[None])
+    return _Plane(plane, fill_unmeasured(plane[None], mask)[0], mask[0])
+
+
+def _fit(stack: Stack, parts: Callable[[int], list[_Plane]], job: Job) -> list[PictureDenoiser]:
+    """Fit a denoiser for each set of channels, to planes from all over the stack."""
+    _, height, width = stack.plane_shape
     count = min(len(stack), _MOST_FITTED, max(1, _FITTED_PIXELS // (height * width)))
     chosen = ((np.arange(count) + 0.5) * len(stack) / count).astype(int).tolist()
-    groups = list(zip(*(_filled(read(index))[0].split(size) for index in chosen), strict=True))
-    budget = job.budget and job.budget / len(groups)
+    groups = list(zip(*map(parts, chosen), strict=True))
     try:
-        denoisers = [fit_pictures(group, budget=budget, seed=job.seed) for group in groups]
+        return [
+            fit_pictures(
+                [plane.filled for plane in group],
+                masks=[_wide_mask(plane.unmeasured) for plane in group],
+                budget=job.budget and job.budget / len(groups),
+                seed=job.seed,
+                pixels=len(stack) * height * width,
+            )
+            for group in groups
+        ]
     except InputError as error:
         raise InputError(f"Cannot denoise {stack.name}. {error}") from None
-    for index in range(len(stack)):
-        parts = []
-        for number, plane in enumerate(read(index).split(size)):
-            parts.append(_denoise(denoisers[number], plane, uncertainty=job.uncertainty))
-            if index == len(stack) // 2:
-                name = f"{stack.name}, channel {number + 1}" if groups[1:] else stack.name
-                _keep_sample(name, denoisers[number], plane, parts[-1][0], job)
-        job.on_progress(1)
-        yield torch.cat(parts, 1)
 
 
-def _filled(plane: Tensor) -> tuple[Tensor, Tensor]:
-    mask = find_unmeasured(plane[None])
-    return fill_unmeasured(plane[None], mask)[0], mask[0]
+def _wide_mask(unmeasured: Tensor) -> Tensor:
+    """Mark the masks and borders [H, W] of the channels that are not blank."""
+    return wide_regions(unmeasured[None])[0, ~unmeasured.flatten(1).all(1)].any(0)
 
 
-def _denoise(denoiser: PictureDenoiser, plane: Tensor, *, uncertainty: bool = False) -> Tensor:
-    """Return the layers for `plane`. Pixels without a measurement keep their values."""
-    filled, mask = _filled(plane)
-    output = denoiser(filled)
-    layers = [plane.where(mask, output)]
-    if uncertainty:
-        layers.append(denoiser.half_width(filled, output).masked_fill(mask, torch.nan))
-    return torch.stack(layers)
+def _slabs(stack: Stack, most: int) -> Iterator[range]:
+    """Split the planes into runs of at most `most` consecutive depths, of about equal length."""
+    start = 0
+    while start < len(stack):
+        line, place = line_of(stack.layout, start, "Z")
+        left = len(line) - place if line.step == 1 else 1
+        length = left // -(-left // most)
+        yield range(start, start + length)
+        start += length
+
+
+def _nearest(stack: Stack, index: int, reach: int) -> list[int]:
+    """List the planes within `reach` of the depth of plane `index`, nearest first."""
+    line, place = line_of(stack.layout, index, "Z")
+    around = line[max(0, place - reach) : place + reach + 1]
+    return sorted(around, key=lambda other: abs(other - index))[1:]
+
+
+def _denoise(
+    denoiser: PictureDenoiser,
+    planes: Sequence[_Plane],
+    guides: Sequence[Guide | None],
+    *,
+    uncertainty: bool = False,
+) -> list[Tensor]:
+    """Return the layers of each plane. Pixels without a measurement keep their values."""
+    results = []
+    for _, group in groupby(zip(planes, guides, strict=True), lambda pair: pair[1] is None):
+        run = list(group)
+        filled, found = [plane.filled for plane, _ in run], [guide for _, guide in run if guide]
+        results += denoiser.denoise(filled, found, uncertainty=uncertainty)
+    for plane, layers in zip(planes, results, strict=True):
+        layers[0] = plane.original.where(plane.unmeasured, layers[0])
+        layers[1:].masked_fill_(plane.unmeasured, torch.nan)
+    return results
 
 
 def _keep_sample(
-    name: str, denoiser: PictureDenoiser, plane: Tensor, output: Tensor, job: Job
+    name: str,
+    denoiser: PictureDenoiser,
+    plane: _Plane,
+    guide: Guide | None,
+    layers: Tensor,
+    job: Job,
 ) -> None:
-    if (plane == output).logical_or(plane.isnan()).all():
+    if not denoiser.found_noise:
         job.note(f"No noise was found in {name}, so it is unchanged.")
         return
-    rows, columns = brightest_window(output.mean(0), _SAMPLE_SIDE)
-    unmeasured = find_unmeasured(plane[None])[0]
-    noisy, shown = (part.masked_fill(unmeasured, torch.nan) for part in (plane, output))
+    if plane.unmeasured.all():
+        return
+    noisy, shown = (
+        part.masked_fill(plane.unmeasured, torch.nan) for part in (plane.original, layers[0])
+    )
+    rows, columns = brightest_window(shown.nanmean(0), _SAMPLE_SIDE)
     facts = [
         f"The checks use rows {rows.start} to {rows.stop - 1}, and columns {columns.start} to "
         f"{columns.stop - 1}.",
         f"The noise has a standard deviation of about {denoiser.noise.std:.3g}.",
         denoiser.description,
     ]
+    if guide:
+        guide = Guide(*(part[:, rows, columns].clone() for part in guide))
+        facts.append(
+            "Each plane is guided by its neighbours. The checks change only the middle plane, so "
+            "they describe structures that are one plane thick."
+        )
     sample = Sample(
         name,
         is_movie=False,
         noisy=noisy[:, rows, columns].clone(),
         output=shown[:, rows, columns].clone(),
-        denoise=lambda picture: _denoise(denoiser, picture)[0],
+        denoise=lambda picture: _denoise(denoiser, [_prepared(picture)], [guide])[0][0],
         variance=lambda level: torch.from_numpy(denoiser.noise.deviations(level.numpy())).square(),
         facts=lambda: facts,
+        correlate=lambda white: coloured(white, denoiser.noise),
     )
     job.add_sample(sample)

@@ -6,14 +6,17 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
-from scotopic.tasks.restore.picture.mixture import mixture_filter
+from scotopic.tasks.restore.picture.mixture import SIDE, mixture_filter
 from scotopic.tasks.restore.picture.network import SelfTaughtNetwork
 from scotopic.tasks.restore.picture.non_local import non_local_filter
 from scotopic.tasks.restore.picture.observation import Observation
-from scotopic.tasks.restore.picture.shrinkage import shrink
+from scotopic.tasks.restore.picture.shrinkage import error_variances, shrink
 
 _SMALL_PATCH = 8
 _ADDED_NOISE = 0.5  # In deviations of the real noise.
+# Half of a 90% interval, in posterior deviations. A Gaussian would need 1.645, but the estimate
+# that stands in for the truth lacks the faintest detail, and so understates the error by a fifth.
+_INTERVAL = 2.0
 
 
 class Weights(NamedTuple):
@@ -35,13 +38,23 @@ class Blend:
     seed: int
     network: SelfTaughtNetwork | None = None
 
-    def denoise(self, observation: Observation, weights: Weights) -> Tensor:
-        """Estimate the clean plane [C, H, W], in its own units."""
-        large, small = self._filtered(observation)
-        filtered = large.lerp(small, weights.small_patches)
-        if self.network is None or weights.network == 0:
-            return filtered
-        return filtered.lerp(self._learned(self.network, observation), weights.network)
+    def denoise(
+        self, observation: Observation, weights: Weights, *, uncertainty: bool = False
+    ) -> Tensor:
+        """Estimate the clean plane, in its own units, as the first of the layers [L, C, H, W].
+
+        With `uncertainty`, a second layer holds half the width of each pixel's 90% interval.
+        """
+        filtered = torch.lerp(*self._filtered(observation), weights.small_patches)
+        layers = [observation.to_plane(filtered)]
+        if self.network is not None and weights.network > 0:
+            layers[0].lerp_(self._learned(self.network, observation), weights.network)
+        if uncertainty:
+            variances = error_variances(observation, filtered, SIDE, SIDE // 4)
+            layers.append(
+                _INTERVAL * torch.tensordot(observation.unmixing.square(), variances, 1).sqrt()
+            )
+        return torch.stack(layers)
 
     def choose_weights(self, observation: Observation, most_network: float) -> Weights:
         """Split the noise in two, denoise one copy, and fit the weights to predict the other.
@@ -58,7 +71,7 @@ class Blend:
             values=observation.values + _ADDED_NOISE * fresh,
             variances=observation.variances * (1 + _ADDED_NOISE**2),
         )
-        large, small = self._filtered(noisier)
+        large, small = map(observation.to_plane, self._filtered(noisier))
         small_patches = best_weight(large, small, held_out)
         if self.network is None:
             return Weights(small_patches, 0)
@@ -73,7 +86,7 @@ class Blend:
             small = non_local_filter(observation, large, _SMALL_PATCH, _SMALL_PATCH // 2)
         else:
             small = shrink(observation, large, _SMALL_PATCH, _SMALL_PATCH // 2)
-        return observation.to_plane(large), observation.to_plane(small)
+        return large, small
 
     def _learned(self, network: SelfTaughtNetwork, observation: Observation) -> Tensor:
         symmetries = None if self.thorough else [0]

@@ -6,7 +6,9 @@ adapt to each plane as it is denoised, so a plane need not look like the sample.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
@@ -14,19 +16,15 @@ from scotopic.errors import InputError
 from scotopic.tasks.restore.noisy.noise import FEWEST_BLOCKS, SIDE, Noise, blocks_of, measure
 from scotopic.tasks.restore.picture.blend import Blend, Weights
 from scotopic.tasks.restore.picture.camera import is_from_camera, with_hidden_noise
+from scotopic.tasks.restore.picture.depth import Guide, joined, separated
 from scotopic.tasks.restore.picture.network import SelfTaughtNetwork, train_network
 from scotopic.tasks.restore.picture.observation import Observation
-from scotopic.tasks.restore.picture.shrinkage import error_variances
-from scotopic.tasks.restore.picture.tiles import crops_of, padded, tiles_of
+from scotopic.tasks.restore.picture.tiles import Region, crops_of, padded, tiles_of
 
 Progress = Callable[[float], None]
 
 _NOISE_FREE = 1e-4  # Noise below this share of the contrast is rounding error.
 _FAINTEST, _LARGEST = 1e-11, 1e14  # Sums of their squares must fit in float32.
-_NEIGHBOURS = 2  # More cost time and gain nothing.
-# In posterior deviations. A Gaussian would need 1.645, but the estimate that stands in for the
-# truth lacks the faintest detail, and so understates the error by about a fifth.
-_INTERVAL = 2.0
 
 # A budget is converted to work at these nominal rates, so that results do not depend on the clock.
 _STEPS_PER_SECOND, _THOROUGH_PIXELS_PER_SECOND = 25, 50_000
@@ -48,6 +46,11 @@ class PictureDenoiser:
     _steps: int = 0
 
     @property
+    def found_noise(self) -> bool:
+        """Tell whether the sample had noise to remove."""
+        return self._assumed is not None
+
+    @property
     def description(self) -> str:
         """Say in one sentence which method is used."""
         if self._assumed is None:
@@ -60,45 +63,46 @@ class PictureDenoiser:
             return f"The output averages {methods}, allowing for noise that a camera has smoothed."
         return f"The output blends {methods}, with weights chosen by held-out noise."
 
+    def __call__(self, plane: Tensor, guide: Guide | None = None) -> Tensor:
+        """Denoise `plane` [C, H, W], keeping its units and the mean of each channel."""
+        return self.denoise([plane], [guide] if guide else [])[0][0]
+
     @torch.no_grad()
-    def __call__(self, plane: Tensor, neighbours: Sequence[Tensor] = ()) -> Tensor:
-        """Denoise `plane` [C, H, W], keeping its units and the mean of each channel.
+    def denoise(
+        self, planes: Sequence[Tensor], guides: Sequence[Guide] = (), *, uncertainty: bool = False
+    ) -> list[Tensor]:
+        """Denoise consecutive `planes` [C, H, W] of a stack together, each with its guide if any.
 
-        `neighbours` are nearby planes of the same stack, in any order. Their noise must be
-        independent of the plane's.
+        Small planes gain from being given together, because their filters learn from all of them.
+        Each result is [L, C, H, W]. Its first layer holds the values, and with `uncertainty` a
+        second holds half the width of their 90% intervals.
         """
-        if self._assumed is None or _is_constant(plane):
-            return plane.clone()
-        noise, neighbours = self._assumed, _most_alike(plane, neighbours)
+        guide = Guide(*map(joined, zip(*guides, strict=True))) if guides else None
+        results = separated(self._layers(joined(planes), guide, uncertainty), len(planes))
+        for plane, result in zip(planes, results, strict=True):
+            result[0] += (plane - result[0]).mean((1, 2), keepdim=True)
+        return results
 
-        def observe(region: tuple[slice, ...]) -> Observation:
-            others = [padded(neighbour[region]) for neighbour in neighbours]
-            return Observation.of(padded(plane[region]), noise, others)
+    def _layers(self, plane: Tensor, guide: Guide | None, uncertainty: bool) -> Tensor:
+        layers, noise = plane.new_zeros(1 + uncertainty, *plane.shape), self._assumed
+        layers[0] = plane
+        if noise is None or is_constant(plane):
+            return layers
+
+        def observe(region: Region) -> Observation:
+            cut = Guide(*(padded(part[region]) for part in guide)) if guide else None
+            return Observation.of(padded(plane[region]), noise, cut)
 
         blend = Blend(self._thorough, self._seed, self._network)
         weights = Weights(0.5, _NETWORK_WEIGHT * self._steps / (self._steps + _HALF_WEIGHT_STEPS))
         if not is_from_camera(self.noise):  # A camera's noise is known too roughly to hold out.
             busiest = max(crops_of(plane), key=lambda crop: float(plane[crop].var((1, 2)).sum()))
             weights = blend.choose_weights(observe(busiest), weights.network)
-        output = torch.empty_like(plane)
         for inner, outer, kept in tiles_of(plane):
-            output[inner] = blend.denoise(observe(outer), weights)[kept]
-        return output.add_((plane - output).mean((1, 2), keepdim=True))
-
-    @torch.no_grad()
-    def half_width(self, plane: Tensor, output: Tensor) -> Tensor:
-        """Estimate half the width of a 90% interval around each pixel of `output`."""
-        widths = torch.zeros_like(plane)
-        if self._assumed is None or _is_constant(plane):
-            return widths
-        for inner, outer, kept in tiles_of(plane):
-            observation = Observation.of(padded(plane[outer]), self._assumed)
-            centred = padded(output[outer]) - observation.means
-            estimate = torch.tensordot(observation.unmixing.inverse(), centred, 1)
-            variances = error_variances(observation, estimate, SIDE, SIDE // 4)
-            variances = torch.tensordot(observation.unmixing.square(), variances, 1)
-            widths[inner] = _INTERVAL * variances.sqrt()[kept]
-        return widths
+            if not is_constant(plane[outer]):
+                tile = blend.denoise(observe(outer), weights, uncertainty=uncertainty)
+                layers[:, *inner] = tile[:, *kept]
+        return layers
 
 
 def fit_pictures(
@@ -108,6 +112,7 @@ def fit_pictures(
     seed: int = 0,
     on_progress: Progress | None = None,
     pixels: int | None = None,
+    masks: Sequence[Tensor] = (),
 ) -> PictureDenoiser:
     """Measure the noise of the planes [C, H, W] in `sample`, and fit a denoiser to it.
 
@@ -115,9 +120,10 @@ def fit_pictures(
     trained. `on_progress` is called with the share of the fitting that is done. `pixels` is the
     number of pixels in all the planes that will be denoised, by default in the sample's largest.
     Above about two million, faster and weaker filters are used, unless the budget covers the time.
+    `masks` [H, W] mark the regions of each plane that were filled in, and so do not show its noise.
     """
     report = on_progress or (lambda share: None)
-    noise, assumed = _measure_noise(sample)
+    noise, assumed = _measure_noise(sample, masks)
     pixels = pixels or max(plane[0].numel() for plane in sample)
     thorough = pixels / _THOROUGH_PIXELS_PER_SECOND <= max(_THOROUGH_SECONDS, budget or 0)
     steps = int((budget or 0) * _STEPS_PER_SECOND) if assumed else 0
@@ -126,17 +132,22 @@ def fit_pictures(
     return PictureDenoiser(noise, assumed, thorough, seed, network, max(0, steps))
 
 
-def _measure_noise(sample: Sequence[Tensor]) -> tuple[Noise, Noise | None]:
+def _measure_noise(sample: Sequence[Tensor], masks: Sequence[Tensor]) -> tuple[Noise, Noise | None]:
     """Return the measured noise, and the noise to remove if there is any."""
     _check_sample(sample)
-    varied = [plane for plane in sample if not _is_constant(plane)]
+    varied = [
+        plane.float() if mask is None else plane.float().masked_fill(mask, torch.nan)
+        for plane, mask in zip_longest(sample, masks)
+        if not is_constant(plane)
+    ]
     blocks = blocks_of([plane.detach().float() for plane in varied or sample])
+    blocks = blocks[:, np.isfinite(blocks[:, :, 0, 0]).all(0)]
     if blocks.shape[1] < FEWEST_BLOCKS:
         _, height, width = max(sample, key=torch.numel).shape
         raise InputError(
-            f"The noise cannot be measured, because there are too few pixels: the largest picture "
-            f"is {width}×{height}. Give one of at least 64×64 pixels, or many of at least "
-            f"{SIDE}×{SIDE}."
+            f"The noise cannot be measured in so few of its {width}×{height} pixels. Give at least "
+            f"64×64, or a stack with as many in planes of at least {SIDE}×{SIDE}. Masks, borders "
+            "and saturated regions do not count."
         )
     noise = measure(blocks)
     if not varied or noise.std <= _NOISE_FREE * noise.contrast:
@@ -167,22 +178,16 @@ def _train(
 ) -> SelfTaughtNetwork:
     """Train a network on as many crops of the sample as its steps can use."""
     crops = [plane[crop] for plane in sample for crop in crops_of(plane)]
-    crops = [crop for crop in crops if not _is_constant(crop)] or crops
+    crops = [crop for crop in crops if not is_constant(crop)] or crops
     order = torch.randperm(len(crops), generator=Generator().manual_seed(seed))
     crops = [padded(crops[index].detach()) for index in order[: 1 + steps // _STEPS_PER_CROP]]
     teacher = Blend(thorough=False, seed=seed)
-    estimates = [teacher.denoise(Observation.of(crop, noise), Weights(0.25, 0)) for crop in crops]
+    estimates = [
+        teacher.denoise(Observation.of(crop, noise), Weights(0.25, 0))[0] for crop in crops
+    ]
     return train_network(crops, estimates, noise, steps, seed, report)
 
 
-def _is_constant(plane: Tensor) -> bool:
+def is_constant(plane: Tensor) -> bool:
+    """Tell whether each channel of `plane` [C, H, W] has only one value."""
     return bool((plane.amin((1, 2)) == plane.amax((1, 2))).all())
-
-
-def _most_alike(plane: Tensor, neighbours: Sequence[Tensor]) -> list[Tensor]:
-    """Select the neighbours that differ least from `plane`, leaving out blank planes and copies."""
-    usable: list[Tensor] = []
-    for neighbour in sorted(neighbours, key=lambda other: float((other - plane).var())):
-        if not _is_constant(neighbour) and not any(map(neighbour.equal, [plane, *usable])):
-            usable.append(neighbour)
-    return usable[:_NEIGHBOURS]

@@ -27,7 +27,7 @@ SIDE = 16  # Of a patch.
 _COMPONENTS, _ITERATIONS = 12, 6
 _CROSSOVER = 2 / 3  # The coarse scale counts up to this share of its highest frequency.
 _PATCHES_PER_COMPONENT = 2000
-_DIMENSIONS = 80  # The number of coefficients that the mixture models.
+_DIMENSIONS, _DIMENSIONS_WITH_CHANNELS = 80, 140  # The coefficients that the mixture models.
 _OUTLIER = 4  # Any other coefficient is kept only if it passes this many deviations of the noise.
 _PIXELS_PER_SAMPLE = 16  # Overlapping patches are worth one independent sample for so many pixels.
 
@@ -127,7 +127,8 @@ def _filter_one_scale(
     samples[..., 0] = 0  # A patch keeps its mean, so that is not modelled.
     samples = samples.flatten(1)
     powers = torch.linalg.vector_norm(samples, dim=0)
-    modelled = powers.topk(min(_DIMENSIONS, len(powers) - len(frequency_deviations))).indices
+    dimensions = _DIMENSIONS if len(observation.values) == 1 else _DIMENSIONS_WITH_CHANNELS
+    modelled = powers.topk(dimensions).indices
     independent = observation.values[0].numel() * symmetries / _PIXELS_PER_SAMPLE
     worth = independent / (independent + count)
     mixture = Mixture.fit(samples[:, modelled], components, worth, generator)

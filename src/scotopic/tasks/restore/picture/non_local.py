@@ -27,21 +27,23 @@ def non_local_filter(observation: Observation, pilot: Tensor, side: int, stride:
     average = PatchAverage(pilot, side)
     for rows, down in _blocks(noisy_patches.shape[0], stride):
         for columns, across in _blocks(noisy_patches.shape[1], stride):
-            noisy, guide = (
+            noisy, first = (
                 to_coefficients(patches[down, across]).flatten(0, 1)
                 for patches in (noisy_patches, pilot_patches)
             )
             grid = down.stop - down.start, across.stop - across.start
-            groups = _most_similar(guide.flatten(1), (rows[:, None] * grid[1] + columns).flatten())
+            groups = _most_similar(first.flatten(1), (rows[:, None] * grid[1] + columns).flatten())
             variances = local_variances[down, across].flatten(0, 1)[groups].mean(1, keepdim=True)
             deviations = variances.sqrt()[..., None] * frequency_deviations
             members = groups.flatten()
-            noisy_groups, guide_groups = (
+            noisy_groups, pilot_groups = (
                 values.index_select(0, members).unflatten(0, groups.shape).div_(deviations)
-                for values in (noisy, guide)
+                for values in (noisy, first)
             )
-            estimates = ridge_estimates(noisy_groups.flatten(2), guide_groups.flatten(2))
-            estimates = estimates.view_as(noisy_groups).mul_(deviations).flatten(0, 1)
+            # The channels differ greatly in their signal, so each gets a filter of its own.
+            channels = zip(noisy_groups.unbind(2), pilot_groups.unbind(2), strict=True)
+            estimates = torch.stack([ridge_estimates(*channel) for channel in channels], 2)
+            estimates = estimates.mul_(deviations).flatten(0, 1)
             counts = members.bincount(minlength=len(noisy)).float()
             sums = torch.zeros_like(noisy).index_add_(0, members, estimates)
             means = sums.div_(counts.clamp(min=1)[:, None, None]).unflatten(0, grid)

@@ -15,6 +15,7 @@ from torch import Generator, Tensor
 
 from scotopic.tasks.restore.noisy.draws import blurred
 from scotopic.tasks.restore.noisy.noise import Noise, cosines
+from scotopic.tasks.restore.picture.depth import Guide
 
 # No variance is taken to be below this share of the usual one, so that whitening stays finite.
 _VARIANCE_FLOOR = 1e-3
@@ -34,13 +35,15 @@ class Observation:
     isotropic: bool  # Whether the noise is the same after swapping rows and columns.
 
     @classmethod
-    def of(cls, plane: Tensor, noise: Noise, neighbours: Sequence[Tensor] = ()) -> Self:
-        """Mix the channels of `plane` [C, H, W] and its `neighbours` along their principal axes."""
-        planes = torch.stack([plane, *neighbours])
+    def of(cls, plane: Tensor, noise: Noise, guide: Guide | None = None) -> Self:
+        """Mix the channels of `plane` [C, H, W] and of its `guide` along their principal axes."""
+        planes = plane[None] if guide is None else torch.stack([plane, guide.values])
         means = planes.mean((2, 3), keepdim=True)
         centred = (planes - means) / noise.std
         light = blurred(centred, _LIGHT_BLUR) * noise.std + means
         deviations = torch.from_numpy(noise.deviations(light.numpy())) / noise.std
+        if guide is not None:
+            deviations[1] *= guide.variance_share.sqrt()
         centred, deviations = centred.flatten(0, 1), deviations.flatten(0, 1)
 
         # The planes share one spectrum, and their noise is independent.

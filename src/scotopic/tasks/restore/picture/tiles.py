@@ -11,9 +11,10 @@ from scotopic.tasks.restore.picture.mixture import SIDE
 
 Region = tuple[slice, slice, slice]  # Of a plane [C, H, W].
 
-CROP = 256
+TILE = 512
 
-_TILE, _MARGIN = 512, 16
+_CROP, _MARGIN = 256, 16
+_TALLEST = 4  # A narrow tile or crop keeps the area of a square, up to this many times its height.
 _MULTIPLE = 8  # The filters' strides divide this, at both scales.
 
 
@@ -23,13 +24,19 @@ class Tile(NamedTuple):
     kept: Region  # Where `inner` lies within `outer`.
 
 
-def tiles_of(plane: Tensor, side: int = _TILE) -> list[Tile]:
-    """Cover `plane` with tiles of about equal size, whose inner sides are at most `side`."""
+def tiles_of(plane: Tensor) -> list[Tile]:
+    """Cover `plane` with tiles of about equal size, whose inner area is at most `TILE`²."""
     _, height, width = plane.shape
+    spans = _spans(height, tallest(TILE, width)), _spans(width, TILE)
     return [
         Tile(*((slice(None), rows, columns) for rows, columns in zip(down, across, strict=True)))
-        for down, across in product(_spans(height, side), _spans(width, side))
+        for down, across in product(*spans)
     ]
+
+
+def tallest(side: int, width: int) -> int:
+    """Return the height of a square with `side`, stretched to keep its area in a narrow plane."""
+    return min(max(side, side * side // width), _TALLEST * side)
 
 
 def _spans(size: int, longest: int) -> Iterator[tuple[slice, slice, slice]]:
@@ -41,11 +48,12 @@ def _spans(size: int, longest: int) -> Iterator[tuple[slice, slice, slice]]:
 
 
 def crops_of(plane: Tensor) -> list[Region]:
-    """Cover `plane` with squares of side `CROP`, which overlap where that does not divide it."""
+    """Cover `plane` with crops of equal size, which overlap where that does not divide it."""
+    _, height, width = plane.shape
     spans = []
-    for size in plane.shape[1:]:
-        starts = sorted({max(0, min(start, size - CROP)) for start in range(0, size, CROP)})
-        spans.append([slice(start, start + CROP) for start in starts])
+    for size, side in ((height, tallest(_CROP, width)), (width, _CROP)):
+        starts = sorted({max(0, min(start, size - side)) for start in range(0, size, side)})
+        spans.append([slice(start, start + side) for start in starts])
     return [(slice(None), rows, columns) for rows, columns in product(*spans)]
 
 
