@@ -3,15 +3,14 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Unpack
 
-import torch
 from pydantic import Field
 
 from scotopic.data.datasets.layouts import Data, path_of
+from scotopic.devices.threads import torch_threads
 from scotopic.errors import InputError
 from scotopic.messages import show
 from scotopic.options.checks import checked
@@ -93,7 +92,7 @@ def compare(
         )
         spec = spec_of(flags if named else with_task(data, flags), file, trusted, before)
         task_named(spec.shared.get("task")).check_apart(data, out)
-        with _threads(threads_each(jobs)):
+        with torch_threads(threads_each(jobs)):
             plan = planned(data, spec, earlier)
         show(plan.notes)
         output.create(replacing=files_of(output.path) if overwrite else ())
@@ -109,16 +108,6 @@ def files_of(folder: Path) -> list[str]:
     runs = (file for at in places for name in RUN_FILES for file in folder.glob(f"{at}/{name}"))
     files = [*(folder / name for name in (RESULTS, REPORT, *TABLES, PLAN)), *runs]
     return [str(file.relative_to(folder)) for file in files if file.exists()]
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 class _Runner:

@@ -1,6 +1,8 @@
 """Read a movie's frames with NaN in place of the pixels that hold no measurement."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -16,27 +18,37 @@ _PLATEAU = 32  # So many pixels at a frame's highest value may be a saturated re
 _FEWEST_PHOTONS = 30  # A frame that should hold fewer photons than this may be empty by chance.
 
 
-def masked_frame(frame: Tensor, usual_spread: float) -> Tensor:
-    """Mark a frame's own faults: infinity, borders, saturation, or being blank.
+@dataclass(frozen=True)
+class FrameFaults:
+    """Find the faults of single frames: infinity, borders, saturation, or being blank."""
 
-    `usual_spread` is the share of a typical frame's pixels that lie above its lowest value.
-    """
-    if not frame.sum().isfinite():
-        frame = frame.nan_to_num(torch.nan, torch.nan, torch.nan)
-    values = frame.numpy()
-    edges = (values[0], values[-1], values[:, 0], values[:, -1])
-    # These quick tests spare nearly all frames the full search.
-    has_border = any((edge == edge[0]).all() for edge in edges)
-    if not has_border and (values == values.max()).sum() < _PLATEAU:
-        return frame
-    if usual_spread * frame.numel() < _FEWEST_PHOTONS and not values.any():
-        return frame
-    return frame.masked_fill(find_unmeasured(frame[None, None], outliers=False)[0, 0], torch.nan)
+    spread: float  # The share of a typical frame's pixels that lie above the lowest value.
+    inner: tuple[slice, slice] = (slice(None), slice(None))  # Within the border of all frames.
 
+    @classmethod
+    def usual_in(cls, frames: Tensor) -> Self:
+        """Learn what is usual from some `frames` [N, H, W] of a movie."""
+        finder = cls(float((frames > frames.nan_to_num(torch.inf).min()).float().mean()))
+        seen = torch.stack([~finder.masked(frame).isnan() for frame in frames]).any(0)
+        if not seen.any():
+            return finder
+        rows, columns = (slice(int(at.min()), int(at.max()) + 1) for at in torch.where(seen))
+        return cls(finder.spread, (rows, columns))
 
-def spread_of(frames: Tensor) -> float:
-    """Return the share of the pixels in `frames` that lie above the lowest value."""
-    return float((frames > frames.nan_to_num(torch.inf).min()).float().mean())
+    def masked(self, frame: Tensor) -> Tensor:
+        """Return a copy of `frame` [H, W] with NaN in its faults."""
+        result = torch.full_like(frame, torch.nan)
+        result[self.inner] = frame[self.inner].nan_to_num(torch.nan, torch.nan, torch.nan)
+        values = result[self.inner].numpy()
+        edges = (values[0], values[-1], values[:, 0], values[:, -1])
+        # These quick tests spare nearly all frames the full search.
+        has_border = any((edge == edge[0]).all() for edge in edges)
+        if not has_border and (values == np.fmax.reduce(values, None)).sum() < _PLATEAU:
+            return result
+        if self.spread * frame.numel() < _FEWEST_PHOTONS and not values.any():
+            return result
+        faults = find_unmeasured(frame[None, None], outliers=False)[0, 0]
+        return result.masked_fill_(faults, torch.nan)
 
 
 def fixed_faults(mean: Tensor) -> Tensor:

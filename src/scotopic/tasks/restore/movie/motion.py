@@ -17,6 +17,7 @@ from scotopic.tasks.restore.movie.noise import MovieNoise
 
 _JUMP = 8  # What a change of position costs, in the logarithm of the likelihood.
 _ROUNDS = 3
+_CHUNK = 32  # Frames that are transformed at once.
 _FINEST, _COARSEST = 0.7, 6  # The band of detail that is matched, as deviations of blurs.
 
 
@@ -26,9 +27,7 @@ def find_shifts(movie: Tensor, noise: MovieNoise) -> Tensor:
     Shifts of up to a quarter of the frame are found. NaN is left out.
     """
     length, height, width = movie.shape
-    level = movie.nanmean((1, 2), keepdim=True)
-    detail = ((movie - level) / noise.variance(level).sqrt()).nan_to_num_(0)
-    spectra = torch.fft.rfft2(detail.mul_(_taper(height)[:, None] * _taper(width)), norm="ortho")
+    spectra = torch.cat([_spectra(frames, noise) for frames in movie.split(_CHUNK)])
     down, across = torch.fft.fftfreq(height)[:, None], torch.fft.rfftfreq(width)
     squared = 2 * math.pi**2 * (down.square() + across.square())
     band = torch.exp(-squared * _FINEST**2) - torch.exp(-squared * _COARSEST**2)
@@ -40,12 +39,18 @@ def find_shifts(movie: Tensor, noise: MovieNoise) -> Tensor:
     used = (torch.arange(length) - length / 2).abs() <= max(length / 10, 2)
     for _ in range(_ROUNDS):
         turns = 2j * math.pi * shifts[:, :, None, None]
-        aligned = spectra * (turns[:, 0] * down).exp() * (turns[:, 1] * across).exp()
-        aligned *= used[:, None, None]
-        # A frame is left out of its own template, where its noise would match itself.
-        templates = (aligned.sum(0) - aligned) * (band / used.sum())
-        matches = torch.fft.irfft2(spectra * templates.conj(), (height, width), norm="forward")
-        found = candidates[_likeliest_path(matches[:, rows][:, :, columns].flatten(1).numpy())]
+        by_row, by_column = (turns[:, 0] * down).exp(), (turns[:, 1] * across).exp()
+        by_row *= used[:, None, None]
+        chunks = [slice(start, start + _CHUNK) for start in range(0, length, _CHUNK)]
+        total = sum((spectra[part] * by_row[part] * by_column[part]).sum(0) for part in chunks)
+        likelihoods = torch.empty(length, len(candidates))
+        for part in chunks:
+            # A frame is left out of its own template, where its noise would match itself.
+            others = total - spectra[part] * by_row[part] * by_column[part]
+            products = spectra[part] * others.conj() * (band / used.sum())
+            matches = torch.fft.irfft2(products, (height, width), norm="forward")
+            likelihoods[part] = matches[:, rows][:, :, columns].flatten(1)
+        found = candidates[_likeliest_path(likelihoods.numpy())]
         found -= found.median(0).values
         if torch.equal(found, shifts):
             break
@@ -57,6 +62,15 @@ def registered(movie: Tensor, shifts: Tensor) -> Tensor:
     """Move each frame of `movie` [T, H, W] back by its shift."""
     pairs = zip(movie, shifts.tolist(), strict=True)
     return torch.stack([crop(frame, *shift, *frame.shape) for frame, shift in pairs])
+
+
+def _spectra(frames: Tensor, noise: MovieNoise) -> Tensor:
+    """Return the spectrum of each frame's detail, in units of its noise."""
+    level = frames.nanmean((1, 2), keepdim=True)
+    detail = ((frames - level) / noise.variance(level).sqrt()).nan_to_num_(0)
+    detail *= _taper(frames.shape[1])[:, None] * _taper(frames.shape[2])
+    spectra: Tensor = torch.fft.rfft2(detail, norm="ortho")
+    return spectra
 
 
 def _taper(size: int) -> Tensor:

@@ -2,24 +2,27 @@
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
 
 import torch
 from torch import Tensor
 
+from scotopic.devices.threads import torch_threads
 from scotopic.tasks.restore.movie.block import denoise_block
 from scotopic.tasks.restore.movie.frames import Read
 from scotopic.tasks.restore.movie.motion import registered
 from scotopic.tasks.restore.movie.network import Size
 from scotopic.tasks.restore.movie.survey import Survey, survey_frames
-from scotopic.tasks.restore.movie.tiles import TileStore
+from scotopic.tasks.restore.movie.tiles import Tile, TileStore
 
 SMALLEST_SIDE = 8
 IN_MEMORY = 2**27  # Bytes. Longer stretches are held in a temporary file.
 
+_MOST_WORKERS = 8  # Each needs about 400 MB.
 _LONGEST_STRETCH, _OVERLAP = 700, 10
-# Deviations on each side. A Gaussian would need 1.645, but each pixel's deviation is only estimated.
+# Deviations on each side. A Gaussian would need 1.645, but the deviations are only estimates.
 _NINETY_PERCENT = 1.9
 # The nominal time of a pass with the large network. It is no measurement of this machine, so that
 # the same movie always gets the same treatment.
@@ -76,8 +79,7 @@ def denoise_series(
             store = TileStore(file, (height, width), survey.shifts, 1 + options.uncertainty)
             for place, number in enumerate(frames):
                 store.put_frame(place, survey.measured(read(number)))
-            for tile in store.tiles:
-                store.put_result(tile, _denoise_tile(store.read_tile(tile), survey, options))
+            for _ in _denoise_tiles(store, survey, options):
                 on_progress(len(own) / len(store.tiles))
             if on_sample:
                 on_sample(survey, _sample_of(store, survey))
@@ -91,13 +93,27 @@ def denoise_series(
                 yield result
 
 
-def _denoise_tile(movie: Tensor, survey: Survey, options: SeriesOptions) -> list[Tensor]:
-    """Return the values, and on request the half-widths of their intervals."""
-    values, error = denoise_block(movie, survey.settings)
-    if not options.uncertainty:
-        return [values]
-    error *= survey.settings.noise.variance(values)
-    return [values, error.sqrt_().mul_(_NINETY_PERCENT)]
+def _denoise_tiles(store: TileStore, survey: Survey, options: SeriesOptions) -> Iterator[None]:
+    """Replace each tile with its values, and on request their intervals. Yield after each tile.
+
+    Most of the filter's operations are too small to share between cores, so each core takes a tile.
+    """
+
+    def denoise(tile: Tile) -> None:
+        values, error = denoise_block(store.read_tile(tile), survey.settings)
+        layers = [values]
+        if options.uncertainty:
+            error *= survey.settings.noise.variance(values)
+            layers.append(error.sqrt_().mul_(_NINETY_PERCENT))
+        store.put_result(tile, layers)
+
+    cores = torch.get_num_threads()
+    workers = min(cores, len(store.tiles), _MOST_WORKERS)
+    if workers == 1:
+        yield from map(denoise, store.tiles)
+        return
+    with torch_threads(cores // workers), ThreadPoolExecutor(workers) as pool:
+        yield from pool.map(denoise, store.tiles)
 
 
 def _sample_of(store: TileStore, survey: Survey) -> Tensor:

@@ -9,13 +9,7 @@ from torch import Tensor
 
 from scotopic.tasks.restore.movie.block import Settings
 from scotopic.tasks.restore.movie.calibration import ErrorEstimate, calibrate
-from scotopic.tasks.restore.movie.frames import (
-    Read,
-    brightest_window,
-    fixed_faults,
-    masked_frame,
-    spread_of,
-)
+from scotopic.tasks.restore.movie.frames import FrameFaults, Read, brightest_window, fixed_faults
 from scotopic.tasks.restore.movie.held_out import Trial, choose_hidden, run_trial
 from scotopic.tasks.restore.movie.motion import find_shifts, registered
 from scotopic.tasks.restore.movie.network import Size
@@ -33,14 +27,14 @@ class Survey:
     settings: Settings
     shifts: Tensor  # [T, 2]. They are zero unless registering helps.
     faults: Tensor  # [H, W]: masks, and hot and dead pixels.
-    spread: float  # As `masked_frame` takes it.
+    frame_faults: FrameFaults
     window: tuple[slice, slice]  # The part of the frames that the sample shows.
     sample: Tensor  # [T, h, w], registered, with NaN where nothing was measured.
     error: ErrorEstimate  # Of denoising the sample.
 
     def measured(self, frame: Tensor) -> Tensor:
         """Return `frame` with NaN where it holds no measurement."""
-        return masked_frame(frame, self.spread).masked_fill(self.faults, torch.nan)
+        return self.frame_faults.masked(frame).masked_fill_(self.faults, torch.nan)
 
 
 def survey_frames(
@@ -51,14 +45,14 @@ def survey_frames(
     Returns None if the frames do not differ by any noise.
     """
     runs = _read_runs(read, frames)
-    spread = spread_of(runs)
+    frame_faults = FrameFaults.usual_in(runs[:, 0])
     for frame in runs.flatten(0, 1):
-        frame[:] = masked_frame(frame, spread)
+        frame[:] = frame_faults.masked(frame)
     rows, columns = brightest_window(runs.nanmean((0, 1)), _MOTION_SIDE)
     part = torch.empty(len(frames), *runs[0, 0, rows, columns].shape)
     sums, absent = torch.zeros(runs.shape[2:], dtype=torch.float64), torch.zeros(runs.shape[2:])
     for place, number in enumerate(frames):
-        frame = masked_frame(read(number), spread)
+        frame = frame_faults.masked(read(number))
         part[place] = frame[rows, columns]
         if frame.sum().isnan():
             absent, frame = absent + frame.isnan(), frame.nan_to_num(0)
@@ -75,7 +69,7 @@ def survey_frames(
     sample, shifts, trial = _try_registering(part[:, down, across].clone(), shifts, settings, seed)
     window = (_within(rows, down), _within(columns, across))
     settings, error = calibrate(sample, replace(settings, weights=trial.weights), seed)
-    return Survey(settings, shifts, faults, spread, window, sample, error)
+    return Survey(settings, shifts, faults, frame_faults, window, sample, error)
 
 
 def _read_runs(read: Read, frames: range) -> Tensor:

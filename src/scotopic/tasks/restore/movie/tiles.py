@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise, product
+from threading import Lock
 from typing import IO
 
 import torch
@@ -10,8 +11,8 @@ from torch import Tensor
 
 from scotopic.tasks.restore.movie.frames import crop
 
-_TILE_PIXELS = 20_000_000  # Over all frames. Denoising a tile takes about 45 bytes for each.
-_LARGEST_SIDE, _MARGIN = 512, 8
+_TILE_PIXELS = 5_000_000  # Over all frames. Denoising a tile takes about 55 bytes for each.
+_LARGEST_SIDE, _MARGIN = 512, 6
 _BYTES = 4
 
 
@@ -39,6 +40,7 @@ class TileStore:
         self, file: IO[bytes], shape: tuple[int, int], shifts: Tensor, layers: int
     ) -> None:
         self._file, self._shape, self._layers, self._length = file, shape, layers, len(shifts)
+        self._lock = Lock()  # Several threads read and write tiles.
         self._corners: list[list[int]] = (shifts.amax(0) - shifts).tolist()  # On the canvas.
         height, width = (torch.tensor(shape) + shifts.amax(0) - shifts.amin(0)).tolist()
         self._canvas = (layers, height, width)
@@ -74,13 +76,15 @@ class TileStore:
         return crop(canvas, top, left, *self._shape)
 
     def _write(self, offset: int, values: Tensor) -> None:
-        self._file.seek(offset)
-        self._file.write(values.contiguous().numpy().data)
+        with self._lock:
+            self._file.seek(offset)
+            self._file.write(values.contiguous().numpy().data)
 
     def _read(self, offset: int, shape: tuple[int, ...]) -> Tensor:
         values = torch.empty(shape)
-        self._file.seek(offset)
-        self._file.readinto(values.numpy().data)  # type: ignore[attr-defined]
+        with self._lock:
+            self._file.seek(offset)
+            self._file.readinto(values.numpy().data)  # type: ignore[attr-defined]
         return values
 
 
