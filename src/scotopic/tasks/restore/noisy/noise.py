@@ -55,6 +55,12 @@ class Noise:
         """Whether a camera has smoothed it, in some places more than in others."""
         return min(self.correlation) > _SMOOTHED and self.unevenness > _EVEN * 1.2
 
+    @property
+    def gains(self) -> Array:
+        """Return each channel's rise in variance per unit of light, which is a photon's value."""
+        rises, spans = (np.diff(values[:, -2:])[:, 0] for values in (self.variances, self.levels))
+        return np.asarray(rises / spans.clip(1e-30), np.float32)
+
     @cached_property
     def roots(self) -> Array:
         """[C, C, 16, 16]: what mixes white noise to give the `spectrum`."""

@@ -15,8 +15,10 @@ from scotopic.tasks.restore.noisy.noise import SIDE, Array, Noise
 _CORRELATED = 0.4  # Between neighbouring pixels, and between colours.
 _RADII = np.hypot(*np.indices((SIDE, SIDE)))
 _MIDDLE = (_RADII >= 3) & (_RADII < 7) & (np.indices((SIDE, SIDE)).min(0) > 0)
-_QUIET, _BLANK = 0.2, 0.01  # A quantile of the blocks' power, and a share of their median.
-_OVER_QUIET = 3.6  # The noise's power in the whole picture, over that in its quiet blocks.
+_BLANK = 0.01  # Blocks with less than this share of the median power are clipped.
+_QUIET, _ORDINARY = 0.2, 0.4  # Quantiles of the blocks' power.
+_TEXTURED = 2.5  # Ordinary blocks with more than this times the quiet ones' power hold a scene.
+_OVER_ORDINARY = 1.9  # The power to remove, over that in the ordinary blocks.
 _COLOUR_OVER_BRIGHTNESS = 1.5
 _SLOPE = 0.4  # The power falls with this exponent of the frequency.
 
@@ -32,7 +34,8 @@ def with_hidden_noise(noise: Noise, blocks: Array) -> Noise:
     """Add to `noise`, which was measured in `blocks`, what the quiet blocks do not show."""
     channels = len(blocks)
     powers = np.square(blocks[:, :, _MIDDLE].sum(0)).mean(1) / channels  # Of the brightness.
-    level = _OVER_QUIET * np.quantile(powers[powers >= _BLANK * np.median(powers)], _QUIET)
+    quiet, ordinary = np.quantile(powers[powers >= _BLANK * np.median(powers)], [_QUIET, _ORDINARY])
+    level = _OVER_ORDINARY * min(ordinary, _TEXTURED * quiet)
 
     shared = np.full((channels, channels), 1 / channels)
     covariance = shared + _COLOUR_OVER_BRIGHTNESS * (np.eye(channels) - shared)

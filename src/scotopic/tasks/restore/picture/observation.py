@@ -19,7 +19,8 @@ from scotopic.tasks.restore.picture.depth import Guide
 
 # No variance is taken to be below this share of the usual one, so that whitening stays finite.
 _VARIANCE_FLOOR = 1e-3
-_LIGHT_BLUR = 1.5  # The blur, in pixels, that estimates the light on which the noise depends.
+_LIGHT_BLURS = (1.5, 3, 6, 12)  # In pixels. They estimate the light on which the noise depends.
+_ENOUGH_PHOTONS = 4  # Under a blur. A single photon counts as 2 at its centre.
 _WINDOW_SHAPE = 3.0  # Kaiser's β.
 
 
@@ -40,8 +41,7 @@ class Observation:
         planes = plane[None] if guide is None else torch.stack([plane, guide.values])
         means = planes.mean((2, 3), keepdim=True)
         centred = (planes - means) / noise.std
-        light = blurred(centred, _LIGHT_BLUR) * noise.std + means
-        deviations = torch.from_numpy(noise.deviations(light.numpy())) / noise.std
+        deviations = local_deviations(planes, noise) / noise.std
         if guide is not None:
             deviations[1] *= guide.variance_share.sqrt()
         centred, deviations = centred.flatten(0, 1), deviations.flatten(0, 1)
@@ -108,6 +108,26 @@ class Observation:
         """Average the noise's variance over each patch, to give [rows, columns, K]."""
         down = F.avg_pool2d(self.variances, (side, 1), (stride, 1))
         return F.avg_pool2d(down, (1, side), (1, stride)).permute(1, 2, 0)
+
+
+def local_deviations(planes: Tensor, noise: Noise) -> Tensor:
+    """Estimate the noise's deviation at each pixel of `planes` [N, C, H, W] from the light there.
+
+    Each pixel takes the narrowest blur that holds a few photons. With fewer, the estimate would
+    follow the single photons, and the filters would keep them as spots.
+    """
+    means = planes.mean((2, 3), keepdim=True)
+    gains = torch.from_numpy(noise.gains)[:, None, None]
+    variances, undecided = torch.zeros_like(planes), torch.ones_like(planes)
+    for width in _LIGHT_BLURS:
+        light = blurred(planes - means, width) + means
+        found = torch.from_numpy(noise.deviations(light.numpy())).square()
+        variances.lerp_(found, undecided)
+        photons = 4 * torch.pi * width**2 * (found / gains.square()).nan_to_num(torch.inf)
+        undecided *= (2 - 2 * photons / _ENOUGH_PHOTONS).clamp(0, 1)
+        if not undecided.any():
+            break
+    return variances.sqrt()
 
 
 def _principal_axes(values: Tensor, noise_covariance: Tensor) -> Tensor:
