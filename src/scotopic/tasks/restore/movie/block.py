@@ -26,7 +26,7 @@ from scotopic.tasks.restore.movie.network import (
 )
 from scotopic.tasks.restore.movie.noise import MovieNoise
 
-_CHUNK, _CONTEXT = 128, 10  # Frames that the network takes at once, and more on each side.
+_CHUNK, _CONTEXT = 176, 10  # Frames that the network takes at once, and more on each side.
 _SHORTFALL, _STANDS_OUT, _FAR_OUT = 0.46, 1.8, 4  # The last two are in deviations of the error.
 _WIDE = 4  # Pixels.
 
@@ -130,9 +130,8 @@ def lost_amplitude(changes: Tensor, error: Tensor) -> Tensor:
     """
     excursion = changes - changes.mean(0)
     ratio = excursion.square().div_(error.mean(0))
-    fading = ratio.div(_FAR_OUT**2).add_(1)
-    rising = ratio.square_().div_(ratio + _STANDS_OUT**4)
-    lost = excursion.mul_(rising).div_(fading).mul_(_SHORTFALL)
+    lost = excursion.div_(ratio + _FAR_OUT**2).mul_(_SHORTFALL * _FAR_OUT**2)
+    lost /= ratio.pow_(-2).mul_(_STANDS_OUT**4).add_(1)
     lost -= blur_frames(lost, _WIDE)
     return lost.sub_(lost.mean(0))
 

@@ -110,7 +110,8 @@ def _filter_patches(movie: Tensor, scale: Scale) -> Filtered:
             smooth = traces.index_put((kept,), wiener_filter(traces[kept]))
             both = torch.cat([smooth, traces - smooth], 2)
             target += ((components * window) @ both).view_as(target)
-    return Filtered(*result[inner].permute(2, 0, 1).contiguous().split(length))
+    frames = result.flatten(0, 1).T.contiguous().view(-1, *result.shape[:2])
+    return Filtered(*frames[:, *inner].split(length))
 
 
 def _components(blurred: Tensor, length: int, scale: Scale) -> tuple[Tensor, Tensor]:

@@ -51,7 +51,9 @@ class MovieNetwork(nn.Module):
         """
         count, _, length, height, width = features.shape
         cubes = features.view(count, FEATURES, length // 2, 2, height // 2, 2, width // 2, 2)
-        hidden: Tensor = self.stem(cubes.permute(0, 2, 4, 6, 1, 3, 5, 7).flatten(4))
+        # Copying whole rows and then transposing is several times faster than one permutation.
+        folded = cubes.permute(1, 3, 5, 7, 0, 2, 4, 6).flatten(0, 3)
+        hidden: Tensor = self.stem(folded.flatten(1).T).view(*folded.shape[1:], -1)
         hidden = hidden + self.summary_stem(summaries).movedim(1, 3)[:, None]
         # With the channels last, both kinds of convolution read the same memory without a copy.
         for spatial, temporal in zip(self.spatial, self.temporal, strict=True):
@@ -78,7 +80,9 @@ def make_features(changes: Tensor, filtered: Filtered, picture: Tensor, ratio: T
     torch.mul(filtered.smoothed_away, 3, out=features[2])
     torch.sub(picture, blur_frames(picture, 2), out=features[3]).mul_(2)
     torch.log(ratio, out=features[4]).mul_(2)
-    return _compressed(features)
+    for feature in features:  # One at a time stays in the processor's cache.
+        _compress(feature)
+    return features
 
 
 def make_summaries(changes: Tensor, filtered: Filtered) -> Tensor:
@@ -95,10 +99,10 @@ def make_summaries(changes: Tensor, filtered: Filtered) -> Tensor:
         30 * blur_frames(torch.cat([alike, alike[-1:]]), 6),
         torch.full(changes.shape[1:], 4 / len(changes) ** 0.5),
     ]
-    return _compressed(torch.stack(maps))
+    return _compress(torch.stack(maps))
 
 
-def _compressed(values: Tensor) -> Tensor:
+def _compress(values: Tensor) -> Tensor:
     """Let large values grow only as their square root, so bright movies resemble faint ones."""
     return values.mul_(values.abs().div_(4).add_(1).rsqrt_())
 
