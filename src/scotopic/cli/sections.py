@@ -18,7 +18,7 @@ _SECTIONS = {
     "sensor": SENSOR_FLAGS,
     "restoring": (
         *("patch_size", "epoch_patches", "noisy", "repeats", "neighbours", "brightness"),
-        *("noisy_targets", "target_column"),
+        *("movie_filter", "noisy_targets", "target_column"),
     ),
     "training": (
         *("epochs", "loss", "label_smoothing", "batch_size", "optimizer", "lr", "momentum"),

@@ -120,6 +120,7 @@ class CompareKeywords(_Scoring, _Methods, total=False):
     epoch_patches: int | None
     noisy: bool | None
     repeats: bool | None
+    movie_filter: bool | None
     neighbours: int | None
     brightness: Brightness | None
     noisy_targets: bool | None

@@ -196,6 +196,14 @@ class TrainOptions(NoiseOptions, DataOptions):
             "folder, show one unchanging scene, and serve as each other's targets."
         ),
     ] = None
+    movie_filter: Annotated[
+        bool | None,
+        Field(
+            description="To restore noisy images: denoise time series with the movie filter, which "
+            "keeps transients and memorises no scene. It is the default, unless --repeats is "
+            "given. With --no-movie-filter they get the trained network."
+        ),
+    ] = None
     neighbours: Annotated[
         int | None,
         Field(ge=0, le=4, description="To restore a stack: the planes used on each side of one."),

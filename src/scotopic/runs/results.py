@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Generic, Literal, NotRequired, TypedDict, TypeVar
 
 from scotopic.options.checks import Options
+from scotopic.runs.signal_checks import Check
 
 T = TypeVar("T")
 
@@ -415,6 +416,7 @@ class Supplements(TypedDict, total=False):
     """The entries of `results.json` that are derived from the scores of the test."""
 
     night_forecast: NightForecast
+    time_series: Check  # What survives the movie filter, in the data of a denoiser.
     # What `samples.png` shows: the group of each column, or a restorer's rows.
     samples: list[str] | list[SampleRow]
 

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from scotopic.reports.figures import as_svg
-from scotopic.tasks.denoise.sample import Sample
-from scotopic.tasks.denoise.survival import choose_sites
+from scotopic.tasks.restore.checks.sample import Sample
+from scotopic.tasks.restore.checks.survival import choose_sites
 from scotopic.tasks.restore.movie.lowrank import blur_frames, blur_matrix
 
 _TRACES, _RADIUS = 4, 1

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from scotopic.data.context import LoadContext
-from scotopic.tasks.denoise.sample import Sample
+from scotopic.tasks.restore.checks.sample import Sample
 
 log = logging.getLogger(__name__)
 

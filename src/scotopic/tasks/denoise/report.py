@@ -7,11 +7,9 @@ from scotopic.reports.terminal import print_rows
 from scotopic.runs.files import FORMAT, write_atomically, write_json
 from scotopic.tasks.denoise import figures
 from scotopic.tasks.denoise.job import Job
-from scotopic.tasks.denoise.results import Check, DenoiseResults, Survival, WrittenFile
-from scotopic.tasks.denoise.sample import Sample
-from scotopic.tasks.denoise.survival import measure_ghosts, measure_survival
-
-_FAITHFUL = 0.8  # Below this share, the headline advises against measuring amplitudes.
+from scotopic.tasks.denoise.results import DenoiseResults, WrittenFile
+from scotopic.tasks.restore.checks import wording
+from scotopic.tasks.restore.checks.survival import check_sample
 
 
 def write_report(path: Path, job: Job, files: list[WrittenFile]) -> DenoiseResults:
@@ -20,7 +18,7 @@ def write_report(path: Path, job: Job, files: list[WrittenFile]) -> DenoiseResul
         "format": FORMAT,
         "report": str(path),
         "files": files,
-        "checks": [_check(sample, job.seed) for sample in job.samples],
+        "checks": [check_sample(sample, job.seed) for sample in job.samples],
         "notes": job.context.notes,
     }
     page = render(
@@ -28,9 +26,7 @@ def write_report(path: Path, job: Job, files: list[WrittenFile]) -> DenoiseResul
         results=results,
         samples=job.samples,
         draw=figures,
-        headline_of=headline,
-        ghost_sentence=ghost_sentence,
-        survival_rows=survival_rows,
+        wording=wording,
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     write_json(path.with_suffix(".json"), results)
@@ -38,75 +34,14 @@ def write_report(path: Path, job: Job, files: list[WrittenFile]) -> DenoiseResul
     return results
 
 
-def _check(sample: Sample, seed: int) -> Check:
-    return {
-        "name": sample.name,
-        "kind": "movie" if sample.is_movie else "picture",
-        "survival": measure_survival(sample, seed),
-        "ghosts": measure_ghosts(sample, seed),
-        "facts": list(sample.facts()),
-    }
-
-
-def headline(check: Check) -> str:
-    """Say how much of a typical signal survives."""
-    if not check["survival"]:
-        return "Too few pixels were measured to tell how much of a signal survives."
-    row = check["survival"][0]
-    if check["kind"] == "movie":
-        signal = (
-            f"A transient of {row['strength']:.0%} ΔF/F, {row['size']} pixels wide and decaying "
-            f"in {_frames(row['decay'])},"
-        )
-    else:
-        signal = f"A spot of {row['size']} pixels, {row['strength']:g} times as high as the noise,"
-    advice = " Measure such amplitudes in the input." if row["kept"] < _FAITHFUL else ""
-    return f"{signal} keeps {row['kept']:z.0%} of its amplitude.{advice}"
-
-
-def ghost_sentence(check: Check) -> str:
-    if check["ghosts"] is None:
-        return "Nothing stands out enough from the noise to check for ghosts."
-    if (share := check["ghosts"]) < 0:
-        return f"Structures that were removed leave dark marks of {-share:.1%} of their contrast."
-    return f"Structures that were removed leave ghosts of {share:.1%} of their contrast."
-
-
-def survival_rows(check: Check) -> list[list[str]]:
-    """Tabulate the shares kept: a movie's by size, height and decay, and a picture's by the two."""
-    is_movie, cells = check["kind"] == "movie", dict[str, dict[str, str]]()
-    for row in sorted(
-        check["survival"], key=lambda row: (row["size"], row["strength"], row["decay"])
-    ):
-        if is_movie:
-            title = f"{row['size']} pixels, {row['strength']:.0%} ΔF/F"
-            column = _frames(row["decay"])
-        else:
-            title, column = f"{row['size']} pixels", f"{row['strength']:g} × the noise"
-        cells.setdefault(title, {})[column] = _share(row)
-    columns = {name for row in cells.values() for name in row}
-    ordered = sorted(columns, key=lambda name: float(name.split()[0]))
-    rows = [[title, *(row.get(name, "") for name in ordered)] for title, row in cells.items()]
-    return [["kept, by decay" if is_movie else "kept, by height", *ordered], *rows]
-
-
-def _share(row: Survival) -> str:
-    error = row["standard_error"]
-    return f"{row['kept']:z.0%}" if error is None else f"{row['kept']:z.0%} ±{100 * error:.0f}"
-
-
-def _frames(count: int) -> str:
-    return "1 frame" if count == 1 else f"{count} frames"
-
-
 def print_results(results: DenoiseResults) -> None:
     for check in results["checks"]:
         if len(results["checks"]) > 1:
             print(f"{check['name']}:")
         if check["survival"]:
-            print_rows(survival_rows(check))
-        print(headline(check))
-        print(ghost_sentence(check))
+            print_rows(wording.survival_rows(check))
+        print(wording.headline(check))
+        print(wording.ghost_sentence(check))
     first, *others = results["files"]
     if others:
         print(f"Denoised {len(others) + 1:,} files into {Path(results['report']).parent}")

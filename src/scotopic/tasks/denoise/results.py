@@ -1,28 +1,8 @@
 """The figures of a `denoise` report, as its JSON file holds them."""
 
-from typing import Literal, TypedDict
+from typing import TypedDict
 
-
-class Survival(TypedDict):
-    """How much of one kind of added signal the output has."""
-
-    size: int  # Its diameter in pixels, at half its height.
-    strength: float  # A transient's ΔF/F, or a spot's height in deviations of the noise.
-    decay: int  # The frames in which a transient falls to 1/e, or 0 for a spot.
-    over_noise: float  # Its height, in deviations of one pixel's noise.
-    kept: float  # The share of that height which the output has.
-    standard_error: float | None
-    count: int
-
-
-class Check(TypedDict):
-    """What was measured on a part of one movie or picture."""
-
-    name: str
-    kind: Literal["movie", "picture"]
-    survival: list[Survival]  # The first is the one that the headline gives.
-    ghosts: float | None  # The share of a removed structure's contrast that the output has.
-    facts: list[str]
+from scotopic.runs.signal_checks import Check
 
 
 class WrittenFile(TypedDict):

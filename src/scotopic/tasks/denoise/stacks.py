@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from scotopic.data.io.formats.stacks import Stack
@@ -12,7 +10,7 @@ from scotopic.tasks.denoise.job import Job
 from scotopic.tasks.denoise.movies import denoise_movies
 from scotopic.tasks.denoise.pictures import denoise_pictures
 from scotopic.tasks.restore.movie.series import SMALLEST_SIDE
-from scotopic.tasks.restore.movie.stacks import time_axis
+from scotopic.tasks.restore.movie.stacks import in_own_units, time_axis
 
 
 def check_stack(stack: Stack) -> None:
@@ -31,16 +29,13 @@ def denoise_stack(stack: Stack, job: Job) -> Iterator[Tensor]:
     90% intervals.
     """
     with stack.reader() as read_pixels:
-
-        def read(index: int) -> Tensor:
-            return torch.from_numpy(np.array(read_pixels(index), np.float32))
-
-        if (axis := time_axis(stack.layout)) is None:
+        read = in_own_units(read_pixels, stack.bits)
+        if (axis := time_axis(stack, read)) is None:
             yield from denoise_pictures(stack, read, job)
             return
         if axis != "T":
             job.note(
-                f"{stack.name} does not name its axes, so its planes were taken for a time series. "
-                "If they are depths, give --axes ZYX; if they are unrelated, --axes PYX."
+                f"{stack.name} does not name its axes, and its planes are alike, so they were "
+                "taken for a time series. If they are depths, give --axes ZYX."
             )
         yield from denoise_movies(stack, read, axis, job)

@@ -38,6 +38,7 @@ def config_for(options: TrainOptions, train: Pairs) -> RestorerConfig:
         train.depth,
         train.axis * (train.depth > 1),
         spacing_of(train),
+        bool(options.noisy) and not options.repeats and options.movie_filter is not False,
     )
 
 

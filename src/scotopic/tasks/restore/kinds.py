@@ -30,6 +30,8 @@ def source_options(train: Pairs, given: Options, context: LoadContext) -> Option
             "--repeats is for noisy images without targets. Drop it; or for pairs of noisy "
             "frames, give --noisy-targets."
         )
+    if given.get("movie_filter") and (train.paired or not _is_noisy(given) or given.get("repeats")):
+        raise InputError("--movie-filter is for noisy images without targets or repeats. Drop it.")
     if train.paired:
         if given.get("noisy"):
             raise InputError(
@@ -63,12 +65,18 @@ def _is_noisy(given: Options) -> bool:
     return not asked and given.get("noisy") is not False
 
 
-def describe_noise(train: Pairs, context: LoadContext) -> None:
+def describe_noise(train: Pairs, given: Options, context: LoadContext) -> None:
     """Tell the user that the images are taken as noisy, and what their noise is like."""
     context.choices.append(
         "The images have no targets, so they are taken as noisy, and the model learns from them "
         f"alone. {NoiseProfiles(train).description()} If they are clean, give --no-noisy."
     )
+    has_time = any(dict(layout.leading).get("T", 0) > 1 for layout in train.inputs.stacks)
+    if has_time and not given.get("repeats") and given.get("movie_filter") is not False:
+        context.choices.append(
+            "Time series will get the movie filter, which needs no training: `scotopic denoise` "
+            "applies it in seconds. The network that trains here serves other images."
+        )
 
 
 def start_options(given: Options) -> Options:

@@ -67,6 +67,7 @@ class RestorerConfig:
     depth: int = 1  # The planes that it takes: one, and its neighbours.
     axis: str = ""  # Along which they lay in training, such as Z.
     spacing: float | None = None  # Between them: µm or seconds.
+    movie_filter: bool = False  # Whether time series get it, in place of the network.
 
     @property
     def channels(self) -> int:

@@ -19,7 +19,7 @@ OUTLINE = Outline(
     metric=PSNR,
     options=(
         *("patch_size", "epoch_patches", "noisy", "noisy_targets", "neighbours", "brightness"),
-        *("repeats", "target_column", "float32", "keep_dtype"),
+        *("repeats", "movie_filter", "target_column", "float32", "keep_dtype"),
     ),
     whole="scotopic.tasks.restore.task:RESTORE",
     check_exists=_check_exists,

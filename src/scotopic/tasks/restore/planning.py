@@ -101,7 +101,7 @@ def plan(
     given = {**start_options(given), **source_options(found["train"], given, context), **given}
     if given["noisy"]:
         found = {name: with_masks(pairs) for name, pairs in found.items()}
-        describe_noise(found["train"], context)
+        describe_noise(found["train"], given, context)
     found = with_neighbours(found, given, context)
     given["neighbours"] = found["train"].depth // 2
     if (

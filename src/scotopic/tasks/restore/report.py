@@ -11,6 +11,7 @@ from scotopic.reports.score_tables import print_slices
 from scotopic.reports.terminal import print_rows
 from scotopic.reports.words import group_name
 from scotopic.runs.results import FullSummary, GroupScore, ImageQuality, Results
+from scotopic.tasks.restore.checks import wording
 from scotopic.tasks.restore.gain import Gain, gain_cell, gain_sentence
 
 _STYLES = {"input": ("#c8570a", ":"), "output": ("#0b6aa2", "-"), "target": ("#1c2024", "--")}
@@ -21,6 +22,9 @@ _CAVEATS = {
     "training stacks": " Other planes of these stacks trained, so new stacks may score less.",
 }
 _NOTHING = 0.3  # dB
+_FILTER_OR_NETWORK = (
+    "That is for the movie filter, which time series get. Other images get the trained network."
+)
 ESTIMATED_BRIGHTNESS = (
     "Each output's brightness is estimated on its own, so counts cannot be compared between "
     "images; a model trained with --brightness follow keeps them comparable."
@@ -108,6 +112,8 @@ def answer(results: Results) -> str:
     score += _CAVEATS.get(results["data"].get("tested_on", ""), "")
     if results.get("training", results["options"]).get("brightness") == "estimate":
         score += f" {ESTIMATED_BRIGHTNESS}"
+    if check := results.get("time_series"):
+        return f"{wording.headline(check)} {_FILTER_OR_NETWORK} {idle}{score}"
     return f"{idle}{score}"
 
 

@@ -12,8 +12,14 @@ from scotopic.data.pixels.white_level import stack_values
 from scotopic.errors import InputError
 from scotopic.tasks.restore.data.white import white_of_file
 from scotopic.tasks.restore.model import Restorer
+from scotopic.tasks.restore.movie.stacks import filtered, filtered_axis
 from scotopic.tasks.restore.output_types import in_dtype
 from scotopic.tasks.restore.stacks import restored_planes
+
+_FILTERED = (
+    "Time series are denoised with the movie filter, and not with the trained network. "
+    "`scotopic denoise` does the same without a model, and reports what survives."
+)
 
 
 def check_channels(stack: Stack, model: Restorer) -> None:
@@ -39,11 +45,19 @@ def restored_stack(
     white = white_of_file(stack.name, own, config.inputs.levels, context)
     largest, is_denoiser = largest_of(bits), config.source == "noisy"
     scale = (white if config.alike else config.targets.white) * largest
+    axis = filtered_axis(stack.layout, stack.plane_shape, config.axis)
 
     def planes() -> Iterator[Pixels]:
         with stack.reader() as read:
-            for plane in restored_planes(model, stack, lambda n: to_unit(read(n)).div_(white)):
-                values = plane * scale
+            if config.movie_filter and axis:
+                context.choices.append(_FILTERED)
+                results = filtered(stack, read, axis)
+                factor = scale / white / largest_of(stack.bits)
+            else:
+                results = restored_planes(model, stack, lambda n: to_unit(read(n)).div_(white))
+                factor = scale
+            for plane in results:
+                values = plane * factor
                 if clip and bits and not is_denoiser:
                     values.clamp_(lowest_of(bits) * largest, largest)
                 yield in_dtype(values, bits, dtype, keep_means=is_denoiser)

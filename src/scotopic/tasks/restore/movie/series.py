@@ -52,6 +52,14 @@ def choose_effort(pixels: int, length: int, budget: float | None) -> tuple[Size,
     return "large", max(1, min(_MOST_PASSES, int((budget or _USUAL_SECONDS) / seconds)))
 
 
+def stretches(length: int) -> Iterator[tuple[range, range]]:
+    """Cut a time series into equal stretches, and yield each without and with its overlap."""
+    count = math.ceil(length / _LONGEST_STRETCH)
+    for index in range(count):
+        own = range(index * length // count, (index + 1) * length // count)
+        yield own, range(max(0, own.start - _OVERLAP), min(length, own.stop + _OVERLAP))
+
+
 def denoise_series(
     read: Read,
     length: int,
@@ -65,10 +73,7 @@ def denoise_series(
     `on_sample` gets the survey of the first stretch that has noise, and the result for its sample.
     `on_progress` gets the number of frames' worth of work that has just been done.
     """
-    count = math.ceil(length / _LONGEST_STRETCH)
-    for index in range(count):
-        own = range(index * length // count, (index + 1) * length // count)
-        frames = range(max(0, own.start - _OVERLAP), min(length, own.stop + _OVERLAP))
+    for own, frames in stretches(length):
         survey = survey_frames(read, frames, options.network, options.passes, options.seed)
         if survey is None:
             on_progress(len(own))

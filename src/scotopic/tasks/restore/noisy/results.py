@@ -16,9 +16,11 @@ from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import SAMPLES
 from scotopic.runs.results import Facts, FullSummary, SampleRow
 from scotopic.tasks.restore import report
+from scotopic.tasks.restore.checks import wording
 from scotopic.tasks.restore.masked import restore_filled
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
+from scotopic.tasks.restore.noisy.time_series import check_time_series
 from scotopic.tasks.restore.results import as_row, sample_row, window_of_most
 from scotopic.tasks.restore.scoring import Measures, sliced, summarise
 
@@ -53,8 +55,12 @@ def write_estimates(
             "high. Judge by the report's pictures."
         )
     scores = {"groups": {name: group["psnr"] for name, group in scored.items()}}
-    write_scores(folder, PSNR, as_outcome(facts, test) | {"samples": shown}, scores, alarms)
-    write_report(folder, "restore/noisy.html", restoration=report)
+    outcome = as_outcome(facts, test)
+    outcome["samples"] = shown
+    if model.config.movie_filter and (check := check_time_series(eval_set.split)):
+        outcome["time_series"] = check
+    write_scores(folder, PSNR, outcome, scores, alarms)
+    write_report(folder, "restore/noisy.html", restoration=report, wording=wording)
 
 
 def _sheet(

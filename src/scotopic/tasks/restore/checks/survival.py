@@ -13,8 +13,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from scotopic.tasks.denoise.results import Survival
-from scotopic.tasks.denoise.sample import Sample
+from scotopic.runs.signal_checks import Check, Survival
+from scotopic.tasks.restore.checks.sample import Sample
 from scotopic.tasks.restore.movie.lowrank import blur_frames
 
 
@@ -38,6 +38,17 @@ _PICTURE_SIZES, _PICTURE_STRENGTHS = (4, 2, 8), (2.0, 1.0, 4.0)
 _SITES, _GAP = 16, 6
 _FRAMES_PER_TRANSIENT, _PEAK_FRAMES = 160, 3
 _REMOVED, _REMOVED_RADIUS = 8, 5
+
+
+def check_sample(sample: Sample, seed: int) -> Check:
+    """Measure what survives, and look for ghosts."""
+    return {
+        "name": sample.name,
+        "kind": "movie" if sample.is_movie else "picture",
+        "survival": measure_survival(sample, seed),
+        "ghosts": measure_ghosts(sample, seed),
+        "facts": list(sample.facts()),
+    }
 
 
 def measure_survival(sample: Sample, seed: int) -> list[Survival]:

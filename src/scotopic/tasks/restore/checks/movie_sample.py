@@ -1,0 +1,66 @@
+"""Make the sample of a time series, and describe how it was denoised."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from torch import Tensor
+
+from scotopic.tasks.restore.checks.sample import Sample
+from scotopic.tasks.restore.movie.block import denoise_block
+from scotopic.tasks.restore.movie.survey import Survey
+
+
+def movie_sample(name: str, survey: Survey, output: Tensor) -> Sample:
+    """Return the survey's sample. `output` is the result for it."""
+    noise = survey.settings.noise
+    settings = replace(survey.settings, passes=1)  # More passes lower the noise, but keep as much.
+    darkest = float(output.nanmean(0).nan_to_num(math.inf).min())
+    # An offset in the file moves the level at which the variance would be zero.
+    dark = max(0, -noise.intercept / noise.gain) if noise.gain else 0
+    return Sample(
+        name,
+        is_movie=True,
+        noisy=survey.sample,
+        output=output,
+        denoise=lambda movie: denoise_block(movie, settings).values,
+        variance=noise.variance,
+        facts=partial(_facts, survey),
+        correlate=noise.correlate,
+        dark=min(dark, darkest),
+    )
+
+
+def _facts(survey: Survey) -> Iterator[str]:
+    settings, error = survey.settings, survey.error
+    noise, (rows, columns) = settings.noise, survey.window
+    yield (
+        f"The checks use the first {len(survey.sample):,} frames, in rows {rows.start} to "
+        f"{rows.stop - 1} and columns {columns.start} to {columns.stop - 1}."
+    )
+    sign = "−" if noise.intercept < 0 else "+"
+    yield f"The noise's variance is {noise.gain:.3g} × the value {sign} {abs(noise.intercept):.3g}."
+    if noise.correlated:
+        across, down = ((*along, 0)[1] for along in (noise.across, noise.down))
+        yield f"Its correlation is {across:.2f} along a row, and {down:.2f} along a column."
+    if error.measured >= 5 * error.margin:
+        yield f"Denoising gains about {-10 * math.log10(error.measured):.0f} dB."
+    else:
+        least = max(0, -10 * math.log10(max(error.measured, 0) + 2 * error.margin))
+        yield f"Denoising gains at least {math.floor(least)} dB; how much more cannot be told."
+    if (weight := settings.weights[0]) > 0:
+        yield (
+            f"Held-out pixels were predicted best by the low-rank filter with {weight:.0%} of the "
+            f"{settings.network} network's correction. Passes: {settings.passes}."
+        )
+    else:
+        yield "The network did not beat the low-rank filter on held-out pixels, so it was not used."
+    if survey.shifts.any():
+        distance = int((survey.shifts.amax(0) - survey.shifts.amin(0)).max())
+        yield (
+            f"The field moves by up to {distance} pixels. The frames were registered for "
+            "denoising and then moved back, so the output moves as the input does."
+        )
+    if count := int(survey.faults.sum()):
+        yield f"{count:,} pixels are masked, hot or dead, and keep their values."

@@ -1,0 +1,56 @@
+"""Put the results of the checks into sentences and a table."""
+
+from scotopic.runs.signal_checks import Check, Survival
+
+_FAITHFUL = 0.8  # Below this share, the headline advises against measuring amplitudes.
+
+
+def headline(check: Check) -> str:
+    """Say how much of a typical signal survives."""
+    if not check["survival"]:
+        return "Too few pixels were measured to tell how much of a signal survives."
+    row = check["survival"][0]
+    if check["kind"] == "movie":
+        signal = (
+            f"A transient of {row['strength']:.0%} ΔF/F, {row['size']} pixels wide and decaying "
+            f"in {_frames(row['decay'])},"
+        )
+    else:
+        signal = f"A spot of {row['size']} pixels, {row['strength']:g} times as high as the noise,"
+    advice = " Measure such amplitudes in the input." if row["kept"] < _FAITHFUL else ""
+    return f"{signal} keeps {row['kept']:z.0%} of its amplitude.{advice}"
+
+
+def ghost_sentence(check: Check) -> str:
+    if check["ghosts"] is None:
+        return "Nothing stands out enough from the noise to check for ghosts."
+    if (share := check["ghosts"]) < 0:
+        return f"Structures that were removed leave dark marks of {-share:.1%} of their contrast."
+    return f"Structures that were removed leave ghosts of {share:.1%} of their contrast."
+
+
+def survival_rows(check: Check) -> list[list[str]]:
+    """Tabulate the shares kept: a movie's by size, height and decay, and a picture's by the two."""
+    is_movie, cells = check["kind"] == "movie", dict[str, dict[str, str]]()
+    for row in sorted(
+        check["survival"], key=lambda row: (row["size"], row["strength"], row["decay"])
+    ):
+        if is_movie:
+            title = f"{row['size']} pixels, {row['strength']:.0%} ΔF/F"
+            column = _frames(row["decay"])
+        else:
+            title, column = f"{row['size']} pixels", f"{row['strength']:g} × the noise"
+        cells.setdefault(title, {})[column] = _share(row)
+    columns = {name for row in cells.values() for name in row}
+    ordered = sorted(columns, key=lambda name: float(name.split()[0]))
+    rows = [[title, *(row.get(name, "") for name in ordered)] for title, row in cells.items()]
+    return [["kept, by decay" if is_movie else "kept, by height", *ordered], *rows]
+
+
+def _share(row: Survival) -> str:
+    error = row["standard_error"]
+    return f"{row['kept']:z.0%}" if error is None else f"{row['kept']:z.0%} ±{100 * error:.0f}"
+
+
+def _frames(count: int) -> str:
+    return "1 frame" if count == 1 else f"{count} frames"
