@@ -67,7 +67,8 @@ class Case:
 
 def read_pairs(noisy: Path, clean: Path, step: int = 1, *, differs: bool = False) -> list[Case]:
     files = list(zip(sorted(noisy.iterdir()), sorted(clean.iterdir()), strict=True))[::step]
-    return [Case(*map(scotopic.read_image, pair), brightness_differs=differs) for pair in files]
+    read = scotopic.read_image
+    return [Case(read(given), read(truth), brightness_differs=differs) for given, truth in files]
 
 
 def w2s(data: Path, step: int = 1) -> list[Case]:
@@ -88,6 +89,16 @@ def stack(name: str, photons: int, data: Path, axes: str = "ZYX") -> list[Case]:
     return [Case(torch.from_numpy(noisy), torch.from_numpy(clean), axes)]
 
 
+def sima(data: Path) -> list[Case]:
+    """Take the even frames of a recording that is mostly noise, and the odd ones' mean as truth.
+
+    A frame cannot be its own truth here, since the score would then reward keeping its noise.
+    """
+    frames = torch.from_numpy(tifffile.imread(data / "stacks/sima_example.tif").astype(np.float32))
+    frames /= frames.max()
+    return [Case(frames[::2], frames[1::2].mean(0).expand_as(frames[::2]), "ZYX")]
+
+
 def large(data: Path) -> list[Case]:
     """Put 48 pictures of PolyU side by side, to make one of 4000×3000 pixels."""
     cases = read_pairs(data / "polyu/noisy", data / "polyu/clean", 2)[:48]
@@ -106,7 +117,7 @@ PROTOCOLS: dict[str, Callable[[Path], list[Case]]] = {
     "cells": partial(stack, CELLS, 4),
     "cells+planes": partial(stack, CELLS, 4, axes="PYX"),
     "mouse": partial(stack, "movies/mouse-recording.tif", 4),
-    "sima": partial(stack, "stacks/sima_example.tif", 4),
+    "sima": sima,
     "large": large,
 }
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from scotopic.data.io.formats.stacks import Stack
 from scotopic.errors import InputError
 from scotopic.tasks.denoise.job import Job
-from scotopic.tasks.denoise.sample import Sample
+from scotopic.tasks.restore.checks.sample import Sample
 from scotopic.tasks.restore.masked import wide_regions
 from scotopic.tasks.restore.movie.frames import brightest_window
 from scotopic.tasks.restore.noisy.draws import coloured
@@ -89,7 +89,7 @@ def _fit(stack: Stack, parts: Callable[[int], list[_Plane]], job: Job) -> list[P
             for group in groups
         ]
     except InputError as error:
-        raise InputError(f"Cannot denoise {stack.name}. {error}") from None
+        raise InputError(f"{stack.name} cannot be denoised. {error}") from None
 
 
 def _wide_mask(unmeasured: Tensor) -> Tensor:
@@ -143,7 +143,7 @@ def _keep_sample(
     job: Job,
 ) -> None:
     if not denoiser.found_noise:
-        job.note(f"No noise was found in {name}, so it is unchanged.")
+        job.note(f"{name}: no noise was found, so it is unchanged.")
         return
     if plane.unmeasured.all():
         return

@@ -24,6 +24,8 @@ from scotopic.tasks.restore.picture.tiles import Region, crops_of, padded, tiles
 Progress = Callable[[float], None]
 
 _NOISE_FREE = 1e-4  # Noise below this share of the contrast is rounding error.
+# What correlates more than this with both neighbours is a smooth scene. Cameras stay below 0.75.
+_SMOOTH = 0.85
 _FAINTEST, _LARGEST = 1e-11, 1e14  # Sums of their squares must fit in float32.
 
 # A budget is converted to work at these nominal rates, so that results do not depend on the clock.
@@ -150,7 +152,7 @@ def _measure_noise(sample: Sequence[Tensor], masks: Sequence[Tensor]) -> tuple[N
             "and saturated regions do not count."
         )
     noise = measure(blocks)
-    if not varied or noise.std <= _NOISE_FREE * noise.contrast:
+    if not varied or noise.std <= _NOISE_FREE * noise.contrast or min(noise.correlation) > _SMOOTH:
         return noise, None
     if noise.contrast < _FAINTEST:
         raise InputError(

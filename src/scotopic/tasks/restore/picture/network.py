@@ -35,7 +35,7 @@ class SelfTaughtNetwork(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.unet = UNet(channels, width_for(channels), gate=0.5)
-        self.unet.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.unet.to(memory_format=torch.channels_last)
         self.noise, self.symmetries = noise, 4 if noise.correlated else 8
 
     def forward(self, planes: Tensor) -> Tensor:

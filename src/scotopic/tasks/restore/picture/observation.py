@@ -70,7 +70,7 @@ class Observation:
 
     def to_plane(self, values: Tensor) -> Tensor:
         """Convert `values` [K, H, W] to the plane's own channels and units."""
-        return torch.tensordot(self.unmixing, values, 1) + self.means
+        return torch.einsum("ck,kyx->cyx", self.unmixing, values) + self.means
 
     def draw_noise(self, generator: Generator) -> Tensor:
         """Draw Gaussian noise [K, H, W] with the spectrum and the variances of the real noise."""
