@@ -87,5 +87,6 @@ def _changes(sample: Sample) -> Tensor:
 
 
 def _active_sites(sample: Sample) -> list[tuple[int, int]]:
-    activity = blur_frames(_changes(sample).pow(3).mean(0), 0.7)  # Transients skew a trace.
+    changes = _changes(sample) / sample.variance(sample.output.nanmean()).sqrt()
+    activity = blur_frames(changes.pow(3).mean(0), 0.7)  # Transients skew a trace.
     return choose_sites(activity, 8, _TRACES, torch.ones_like(activity, dtype=torch.bool))

@@ -33,7 +33,7 @@ def denoise_movies(
 
     yield from denoise_time_series(stack, read, axis, options, keep_sample, job.on_progress)
     if not has_noise:
-        job.note(f"The frames of {stack.name} do not differ by any noise, so it is unchanged.")
+        job.note(f"{stack.name} is unchanged, because its frames do not differ by any noise.")
 
 
 def _middle_plane(stack: Stack) -> int:

@@ -44,7 +44,12 @@ def _facts(survey: Survey) -> Iterator[str]:
     if noise.correlated:
         across, down = ((*along, 0)[1] for along in (noise.across, noise.down))
         yield f"Its correlation is {across:.2f} along a row, and {down:.2f} along a column."
-    if error.measured >= 5 * error.margin:
+    if _shares_noise_between_frames(survey.sample):
+        yield (
+            "Consecutive frames share their noise, as after a running average. That noise passes "
+            "for signal, so denoise the frames as they were recorded."
+        )
+    elif error.measured >= 5 * error.margin:
         yield f"Denoising gains about {-10 * math.log10(error.measured):.0f} dB."
     else:
         least = max(0, -10 * math.log10(max(error.measured, 0) + 2 * error.margin))
@@ -64,3 +69,10 @@ def _facts(survey: Survey) -> Iterator[str]:
         )
     if count := int(survey.faults.sum()):
         yield f"{count:,} pixels are masked, hot or dead, and keep their values."
+
+
+def _shares_noise_between_frames(movie: Tensor) -> bool:
+    """Tell whether the finest detail differs much less between consecutive frames than others."""
+    finest = movie.diff(n=2, dim=1).diff(n=2, dim=2)
+    near, far = ((finest[lag:] - finest[:-lag]).square().nanmean() for lag in (1, 3))
+    return bool(near < 0.8 * far)

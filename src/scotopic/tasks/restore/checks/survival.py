@@ -195,7 +195,8 @@ def _level(sample: Sample) -> Tensor:
 
 def _usable(sample: Sample) -> Tensor:
     """Mark the pixels that are nearly always measured, and not at the very edge."""
-    measured = (~sample.noisy.isnan()).float().mean(0) > 0.9
+    counts = (~sample.noisy.isnan()).sum(0)
+    measured = counts > 0.9 * counts.max()
     return torch.nn.functional.pad(measured[2:-2, 2:-2], (2, 2, 2, 2))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from scotopic.tasks.restore.movie.block import Settings, denoise_block, lost_amplitude
+from scotopic.tasks.restore.movie.block import Denoised, Settings, denoise_block, lost_amplitude
 from scotopic.tasks.restore.movie.noise import MovieNoise
 
 _PROBE = 0.05  # The strength of the extra noise whose effect is measured.
@@ -41,12 +41,26 @@ def calibrate(movie: Tensor, settings: Settings, seed: int) -> tuple[Settings, E
 
     predicted = _mean(expected * variance / usual)
     error = min(max(predicted, measured - margin), max(measured, 0) + margin)
-    scale = error / predicted
-    changes = ((values - mean) / usual.sqrt()).nan_to_num_(0)
-    cost = _mean(lost_amplitude(changes, scale * expected).square())
-    boost = (_AMPLITUDE_COST * error / max(cost, _AMPLITUDE_COST * error)) ** 0.5
-    boost *= min(1, len(movie) / _BASELINE_FRAMES)
-    return replace(settings, error_scale=scale, boost=boost), ErrorEstimate(measured, margin)
+    plain = replace(plain, error_scale=error / predicted)
+    again = denoise_block(values + probe / _PROBE, plain)
+    boost = _choose_boost(values, again, usual.sqrt(), error)
+    calibrated = replace(settings, error_scale=plain.error_scale, boost=boost)
+    return calibrated, ErrorEstimate(measured, margin)
+
+
+def _choose_boost(values: Tensor, again: Denoised, deviation: Tensor, error: float) -> float:
+    """Choose the share of the `lost_amplitude` to give back, so that it does not overshoot.
+
+    `again` is the result of denoising `values` with fresh noise, so here the truth is known.
+    """
+    mean = values.nanmean(0)
+    truth, found = (((part - mean) / deviation).nan_to_num_(0) for part in (values, again.values))
+    lost = lost_amplitude(found, again.error)
+    if (effect := _mean(lost * truth)) <= 0:
+        return 0
+    needed = _mean((truth - found) * truth) / effect
+    affordable = (_AMPLITUDE_COST * error / _mean(lost.square())) ** 0.5
+    return max(0, min(1, needed, affordable)) * min(1, len(values) / _BASELINE_FRAMES)
 
 
 def _noise_power(movie: Tensor, mean: Tensor, noise: MovieNoise) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from scotopic.tasks.restore.movie.noise import MovieNoise
 from scotopic.tasks.restore.unmeasured import find_unmeasured
@@ -14,6 +15,7 @@ from scotopic.tasks.restore.unmeasured import find_unmeasured
 Read = Callable[[int], Tensor]  # Gives the frame [H, W] of that number, as float32.
 
 _OUTLIER = 10  # Deviations of the noise, and as many photons.
+_OVEREXPOSED = 4  # Times the variance of the noise in the frames around.
 _PLATEAU = 32  # So many pixels at a frame's highest value may be a saturated region.
 _FEWEST_PHOTONS = 30  # A frame that should hold fewer photons than this may be empty by chance.
 
@@ -51,17 +53,23 @@ class FrameFaults:
         return result.masked_fill_(faults, torch.nan)
 
 
-def fixed_faults(mean: Tensor) -> Tensor:
-    """Find the masks, hot pixels and dead pixels in the `mean` [H, W] of a movie's frames."""
-    faults = find_unmeasured(mean[None, None])[0, 0]
-    return mean.isnan() if faults.all() else faults
+def fixed_faults(means: Tensor) -> Tensor:
+    """Find the masks, hot pixels and dead pixels in the `means` [2, H, W] of alternate frames.
+
+    Only what both show is fixed. A cosmic ray is in one.
+    """
+    faults = find_unmeasured(means[:, None])[:, 0].all(0)
+    return means.isnan().all(0) if faults.all() else faults
 
 
 def without_outliers(movie: Tensor, noise: MovieNoise) -> Tensor:
     """Put NaN where a cosmic ray or the like has lifted a pixel far above those around it.
 
-    A real flash is blurred by the optics, so it lifts several of its neighbours too.
+    A real flash is blurred by the optics, so it lifts several of its neighbours too. A frame that
+    is overexposed as a whole also becomes NaN, because its noise would drown the others'.
     """
+    if (bright := _overexposed(movie, noise)).any():
+        movie = movie.masked_fill(bright[:, None, None], torch.nan)
     level = movie[:: len(movie) // 32 + 1].nanmedian(0).values
     jump = _OUTLIER * (noise.variance(level).sqrt() + noise.gain)
     places = torch.from_numpy(np.flatnonzero((movie > level + jump).numpy()))
@@ -76,6 +84,16 @@ def without_outliers(movie: Tensor, noise: MovieNoise) -> Tensor:
     if not lone.any():
         return movie
     return movie.index_put((frames[lone], rows[lone], columns[lone]), torch.tensor(torch.nan))
+
+
+def _overexposed(movie: Tensor, noise: MovieNoise) -> Tensor:
+    """Mark the frames whose light gives them several times the noise of the frames around them."""
+    levels = movie[:, ::3, ::3].nanmean((1, 2))
+    around = functional.pad(levels, (4, 4), value=torch.nan).unfold(0, 9, 1).nanmedian(1).values
+    usual = noise.variance(around)
+    # The second term is for a movie so dim that a few photons more are mere chance.
+    chance = _FEWEST_PHOTONS * noise.gain**2 / movie[0, ::3, ::3].numel()
+    return noise.variance(levels) > _OVEREXPOSED * usual + chance
 
 
 def crop(frame: Tensor, top: int, left: int, height: int, width: int) -> Tensor:
@@ -93,7 +111,7 @@ def brightest_window(image: Tensor, side: int) -> tuple[slice, slice]:
     """Choose the square of at most `side` pixels with the most light in `image` [H, W]."""
     light = (image - image.nanmedian()).nan_to_num(0, 0, 0).double()
     height, width = (min(side, size) for size in image.shape)
-    totals = torch.nn.functional.pad(light.cumsum(0).cumsum(1), (1, 0, 1, 0))
+    totals = functional.pad(light.cumsum(0).cumsum(1), (1, 0, 1, 0))
     totals = totals[height:] - totals[:-height]
     totals = totals[:, width:] - totals[:, :-width]
     top, left = divmod(int(totals.argmax()), totals.shape[1])

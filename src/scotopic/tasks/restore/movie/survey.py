@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from scotopic.errors import InputError
 from scotopic.tasks.restore.movie.block import Settings
 from scotopic.tasks.restore.movie.calibration import ErrorEstimate, calibrate
 from scotopic.tasks.restore.movie.frames import FrameFaults, Read, brightest_window, fixed_faults
@@ -16,6 +17,7 @@ from scotopic.tasks.restore.movie.network import Size
 from scotopic.tasks.restore.movie.noise import measure_noise
 
 _NOISE_PIXELS, _MOST_RUNS = 8_000_000, 256
+_FAINTEST, _STRONGEST = 1e-14, 1e14
 _MOTION_SIDE = 192
 _SAMPLE_PIXELS = 2_500_000
 
@@ -50,17 +52,20 @@ def survey_frames(
         frame[:] = frame_faults.masked(frame)
     rows, columns = brightest_window(runs.nanmean((0, 1)), _MOTION_SIDE)
     part = torch.empty(len(frames), *runs[0, 0, rows, columns].shape)
-    sums, absent = torch.zeros(runs.shape[2:], dtype=torch.float64), torch.zeros(runs.shape[2:])
+    sums, counts = torch.zeros(2, 2, *runs.shape[2:], dtype=torch.float64)
     for place, number in enumerate(frames):
         frame = frame_faults.masked(read(number))
         part[place] = frame[rows, columns]
-        if frame.sum().isnan():
-            absent, frame = absent + frame.isnan(), frame.nan_to_num(0)
-        sums += frame
-    mean = (sums / (len(frames) - absent)).float()
-    faults = fixed_faults(mean)
+        counts[place % 2] += ~frame.isnan()
+        sums[place % 2] += frame.nan_to_num_(0)
+    mean, faults = (sums.sum(0) / counts.sum(0)).float(), fixed_faults((sums / counts).float())
     if (noise := measure_noise(runs.masked_fill_(faults, torch.nan))) is None:
         return None
+    if not _FAINTEST**2 < noise.least < _STRONGEST**2:
+        raise InputError(
+            f"Noise of about {noise.least**0.5:.0e} is beyond the range that float32 can square. "
+            "Scale the movie first."
+        )
 
     shifts = find_shifts(part.masked_fill_(faults[rows, columns], torch.nan), noise)
     side = math.isqrt(_SAMPLE_PIXELS // len(frames))
