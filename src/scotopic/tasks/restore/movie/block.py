@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -26,10 +25,11 @@ from scotopic.tasks.restore.movie.network import (
     trained_network,
 )
 from scotopic.tasks.restore.movie.noise import MovieNoise
+from scotopic.tasks.restore.movie.safeguards import safeguarded
 
 _CHUNK, _CONTEXT = 176, 10  # Frames that the network takes at once, and more on each side.
 _SHORTFALL, _STANDS_OUT, _FAR_OUT = 0.46, 1.8, 4  # The last two are in deviations of the error.
-_WIDE, _REGION = 4, 8  # Deviations of blurs, in pixels.
+_WIDE = 4  # The deviation of a blur, in pixels.
 
 
 @dataclass(frozen=True)
@@ -92,20 +92,7 @@ def denoise_block(movie: Tensor, settings: Settings) -> Denoised:
     if settings.boost:
         changes = changes.add_(lost_amplitude(changes, error), alpha=settings.boost)
     values = standardized.in_movie_units(changes)
-    return Denoised(_with_light_of(movie, values), error)
-
-
-def _with_light_of(movie: Tensor, values: Tensor) -> Tensor:
-    """Give each region of `values` the mean light that it has in `movie`, and the movie's NaN.
-
-    No value stays below the movie's lowest, so photon counts do not become negative.
-    """
-    removed = movie - values
-    counts = len(movie) - removed.isnan().sum(0).float() if removed.sum().isnan() else None
-    sums = blur_frames(removed.nansum(0), _REGION)
-    shift = sums / (len(movie) if counts is None else blur_frames(counts, _REGION).clamp_min(1e-6))
-    lowest = float(np.fmin.reduce(movie.numpy(), None))
-    return values.add_(removed, alpha=0).add_(shift).clamp_min_(lowest)  # 0 × NaN is NaN.
+    return Denoised(safeguarded(movie, values, settings.noise), error)
 
 
 def run_passes(movie: Standardized, settings: Settings) -> list[Tensor]:

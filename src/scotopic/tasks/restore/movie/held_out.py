@@ -21,6 +21,7 @@ from scotopic.tasks.restore.movie.block import (
 from scotopic.tasks.restore.movie.frames import without_outliers
 
 _HIDDEN = 0.06  # The share of the pixels.
+_WEIGHT_RANGE = (-1, 2)
 _PRIOR = 0.3  # How far a weight is expected to lie from its usual value.
 
 
@@ -55,8 +56,9 @@ def run_trial(movie: Tensor, hidden: Tensor, settings: Settings) -> Trial:
     missed = (known - estimate)[hidden].double()
 
     # Ridge regression, towards the network's correction alone.
-    penalty = torch.eye(inputs.shape[1]).double() / _PRIOR**2
+    penalty = torch.eye(inputs.shape[1]).double() * missed.square().mean().clamp_min(1) / _PRIOR**2
     weights = torch.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ missed + penalty[0])
+    weights = weights.clamp(*_WEIGHT_RANGE)
     if weights[0] <= 0:
         weights = torch.zeros(1).double()
     missed -= inputs[:, : len(weights)] @ weights

@@ -13,6 +13,7 @@ _BLOCK = 8
 _BINS = 16  # Of brightness.
 _LAGS = 6  # The furthest distance, in pixels, at which correlation is measured.
 _WHITE = 0.03  # Neighbours' noise counts as independent up to this correlation, beyond chance.
+_SMOOTHEST = 0.75  # What is more correlated than this along both axes is motion, and not noise.
 _WEAKEST = 0.05  # Whitening treats no frequency as having less than this share of the mean power.
 
 
@@ -66,8 +67,12 @@ def measure_noise(runs: Tensor) -> MovieNoise | None:
     bins = blocks[:, -2:].mean((1, 2, 3)).argsort().tensor_split(min(_BINS, len(blocks) // 8 + 1))
     quiet = [own[motion[own] <= motion[own].quantile(0.6)] for own in bins]
     changes, levels = changes[:, 0], blocks[:, :2].mean(1)
-    chosen = changes[torch.cat(quiet)]
+    # Whatever moves adds to the correlation, so it is taken at the levels where it is least.
+    calmest = sorted(quiet, key=lambda own: _roughness(changes[own]), reverse=True)
+    chosen = changes[torch.cat(calmest[: len(calmest) // 4 + 1])]
     down, across = _correlation(chosen.mT), _correlation(chosen)
+    if min((*down, 0)[1], (*across, 0)[1]) > _SMOOTHEST:
+        down = across = (1.0,)
 
     # The second difference along both axes removes nearly all that the optics can show.
     finest = changes.diff(n=2, dim=1).diff(n=2, dim=2).square().mean((1, 2))
@@ -80,6 +85,12 @@ def measure_noise(runs: Tensor) -> MovieNoise | None:
     gain, intercept = _fit_line(*points.numpy().T)
     darkest = float(points[:, 1].min())
     return MovieNoise(gain, intercept, max(darkest / 4, usual / 100), down, across)
+
+
+def _roughness(blocks: Tensor) -> float:
+    """Return the share of the power of `blocks` that lies in their finest detail."""
+    finest = blocks.diff(n=2, dim=1).diff(n=2, dim=2)
+    return float(finest.square().mean() / blocks.square().mean().clamp_min(1e-300))
 
 
 def _fit_line(levels: np.ndarray, variances: np.ndarray) -> tuple[float, float]:
