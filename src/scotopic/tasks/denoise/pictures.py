@@ -35,6 +35,11 @@ class _Plane(NamedTuple):
     unmeasured: Tensor
 
 
+class _Result(NamedTuple):
+    layers: Tensor  # [L, C, H, W]
+    denoiser: PictureDenoiser  # With the weights that gave them.
+
+
 def denoise_pictures(stack: Stack, read: Callable[[int], Tensor], job: Job) -> Iterator[Tensor]:
     """Yield each plane's result [layers, C, H, W].
 
@@ -61,9 +66,10 @@ def denoise_pictures(stack: Stack, read: Callable[[int], Tensor], job: Job) -> I
             if len(stack) // 2 in slab:
                 name = f"{stack.name}, channel {number + 1}" if denoisers[1:] else stack.name
                 place = slab.index(len(stack) // 2)
-                _keep_sample(name, denoiser, planes[place], guides[place], results[-1][place], job)
+                _keep_sample(name, planes[place], guides[place], results[-1][place], job)
         job.on_progress(len(slab))
-        yield from (torch.cat(layers, 1) for layers in zip(*results, strict=True))
+        for by_channel in zip(*results, strict=True):
+            yield torch.cat([result.layers for result in by_channel], 1)
 
 
 def _prepared(plane: Tensor) -> _Plane:
@@ -121,27 +127,23 @@ def _denoise(
     guides: Sequence[Guide | None],
     *,
     uncertainty: bool = False,
-) -> list[Tensor]:
-    """Return the layers of each plane. Pixels without a measurement keep their values."""
+) -> list[_Result]:
+    """Denoise consecutive planes. Pixels without a measurement keep their values."""
     results = []
     for _, group in groupby(zip(planes, guides, strict=True), lambda pair: pair[1] is None):
         run = list(group)
         filled, found = [plane.filled for plane, _ in run], [guide for _, guide in run if guide]
-        results += denoiser.denoise(filled, found, uncertainty=uncertainty)
-    for plane, layers in zip(planes, results, strict=True):
+        tuned = denoiser.tuned_to(filled, found)
+        outputs = tuned.denoise(filled, found, uncertainty=uncertainty)
+        results += [_Result(layers, tuned) for layers in outputs]
+    for plane, (layers, _) in zip(planes, results, strict=True):
         layers[0] = plane.original.where(plane.unmeasured, layers[0])
         layers[1:].masked_fill_(plane.unmeasured, torch.nan)
     return results
 
 
-def _keep_sample(
-    name: str,
-    denoiser: PictureDenoiser,
-    plane: _Plane,
-    guide: Guide | None,
-    layers: Tensor,
-    job: Job,
-) -> None:
+def _keep_sample(name: str, plane: _Plane, guide: Guide | None, result: _Result, job: Job) -> None:
+    layers, denoiser = result
     if not denoiser.found_noise:
         job.note(f"{name}: no noise was found, so it is unchanged.")
         return
@@ -168,7 +170,7 @@ def _keep_sample(
         is_movie=False,
         noisy=noisy[:, rows, columns].clone(),
         output=shown[:, rows, columns].clone(),
-        denoise=lambda picture: _denoise(denoiser, [_prepared(picture)], [guide])[0][0],
+        denoise=lambda picture: _denoise(denoiser, [_prepared(picture)], [guide])[0].layers[0],
         variance=lambda level: torch.from_numpy(denoiser.noise.deviations(level.numpy())).square(),
         facts=lambda: facts,
         correlate=lambda white: coloured(white, denoiser.noise),

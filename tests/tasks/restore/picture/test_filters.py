@@ -73,8 +73,8 @@ def test_a_group_gets_the_wiener_filter_of_its_pilot():
 
 @pytest.mark.parametrize(("share", "expected"), [(0.3, 0.3), (-1, 0), (2, 1)])
 def test_best_weight(share, expected):
-    first, second = normal(2, 50)
-    assert best_weight(first, second, first.lerp(second, share)) == pytest.approx(expected)
+    first, second = normal(2, 1, 7, 7)
+    assert best_weight(first, second + 3, first.lerp(second, share)) == pytest.approx(expected)
 
 
 def test_an_observation_has_independent_channels_and_the_variances_that_it_states():

@@ -1,5 +1,6 @@
 """Run the filters on one tile, and choose their weights by held-out noise."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -61,8 +62,8 @@ class Blend:
 
         For an observation y and a fresh draw n of its noise, the noise in y + a·n is uncorrelated
         with that in y − n/a. So the weights that bring an estimate from the first copy nearest to
-        the second also bring it nearest to the truth, on average. The network may have trained on
-        y, which flatters it, so its weight is at most `most_network`.
+        the second also bring it nearest to the truth, on average. That holds only roughly for a
+        network that has trained on y, so its weight is at most `most_network`.
         """
         fresh = observation.draw_noise(Generator().manual_seed(self.seed))
         held_out = observation.to_plane(observation.values - fresh / _ADDED_NOISE)
@@ -75,7 +76,7 @@ class Blend:
         small_patches = best_weight(large, small, held_out)
         if self.network is None:
             return Weights(small_patches, 0)
-        learned = self._learned(self.network, noisier)
+        learned = self._learned(self.network, noisier, math.hypot(1, _ADDED_NOISE))
         network = best_weight(large.lerp(small, small_patches), learned, held_out)
         return Weights(small_patches, min(network, most_network))
 
@@ -88,12 +89,18 @@ class Blend:
             small = shrink(observation, large, _SMALL_PATCH, _SMALL_PATCH // 2)
         return large, small
 
-    def _learned(self, network: SelfTaughtNetwork, observation: Observation) -> Tensor:
+    def _learned(
+        self, network: SelfTaughtNetwork, observation: Observation, strength: float = 1
+    ) -> Tensor:
         symmetries = None if self.thorough else [0]
-        return network.denoise(observation.to_plane(observation.values), symmetries)
+        return network.denoise(observation.to_plane(observation.values), symmetries, strength)
 
 
 def best_weight(first: Tensor, second: Tensor, target: Tensor) -> float:
-    """Find the weight in 0..1 for which `first.lerp(second, weight)` is nearest to `target`."""
+    """Find the weight in 0..1 for which `first.lerp(second, weight)` is nearest to `target`.
+
+    All are [C, H, W]. Their means are ignored, since the output takes that of the input.
+    """
     step, wanted = (second - first).double(), (target - first).double()
+    step -= step.mean((1, 2), keepdim=True)
     return float(torch.nan_to_num((step * wanted).sum() / step.square().sum()).clamp(0, 1))

@@ -5,8 +5,9 @@ adapt to each plane as it is denoised, so a plane need not look like the sample.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
+from typing import Self
 
 import numpy as np
 import torch
@@ -33,7 +34,7 @@ _STEPS_PER_SECOND, _THOROUGH_PIXELS_PER_SECOND = 25, 50_000
 _STEPS_PER_CROP = 100
 _THOROUGH_SECONDS = 40  # The thorough filters are used if they need less than this, or the budget.
 # The network's weight approaches the first value, and reaches half of it after so many steps.
-_NETWORK_WEIGHT, _HALF_WEIGHT_STEPS = 0.85, 150
+_NETWORK_WEIGHT, _HALF_WEIGHT_STEPS = 0.8, 150
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class PictureDenoiser:
     _seed: int = 0
     _network: SelfTaughtNetwork | None = None
     _steps: int = 0
+    _weights: Weights | None = None  # If None, they are chosen anew for each plane.
 
     @property
     def found_noise(self) -> bool:
@@ -63,7 +65,7 @@ class PictureDenoiser:
             methods += f" and a network trained on the noisy pictures for {self._steps:,} steps"
         if is_from_camera(self.noise):
             return f"The output averages {methods}, allowing for noise that a camera has smoothed."
-        return f"The output blends {methods}, with weights chosen by held-out noise."
+        return f"The output blends {methods}."
 
     def __call__(self, plane: Tensor, guide: Guide | None = None) -> Tensor:
         """Denoise `plane` [C, H, W], keeping its units and the mean of each channel."""
@@ -79,32 +81,54 @@ class PictureDenoiser:
         Each result is [L, C, H, W]. Its first layer holds the values, and with `uncertainty` a
         second holds half the width of their 90% intervals.
         """
-        guide = Guide(*map(joined, zip(*guides, strict=True))) if guides else None
-        results = separated(self._layers(joined(planes), guide, uncertainty), len(planes))
+        layers = self.tuned_to(planes, guides)._layers(*_as_one(planes, guides), uncertainty)
+        results = separated(layers, len(planes))
         for plane, result in zip(planes, results, strict=True):
             result[0] += (plane - result[0]).mean((1, 2), keepdim=True)
         return results
 
-    def _layers(self, plane: Tensor, guide: Guide | None, uncertainty: bool) -> Tensor:
-        layers, noise = plane.new_zeros(1 + uncertainty, *plane.shape), self._assumed
-        layers[0] = plane
-        if noise is None or is_constant(plane):
-            return layers
-
-        def observe(region: Region) -> Observation:
-            cut = Guide(*(padded(part[region]) for part in guide)) if guide else None
-            return Observation.of(padded(plane[region]), noise, cut)
-
-        blend = Blend(self._thorough, self._seed, self._network)
+    @torch.no_grad()
+    def tuned_to(self, planes: Sequence[Tensor], guides: Sequence[Guide] = ()) -> Self:
+        """Return a denoiser that always uses the blending weights that suit these planes."""
+        if self._weights is not None or self._assumed is None:
+            return self
+        plane, guide = _as_one(planes, guides)
         weights = Weights(0.5, _NETWORK_WEIGHT * self._steps / (self._steps + _HALF_WEIGHT_STEPS))
-        if not is_from_camera(self.noise):  # A camera's noise is known too roughly to hold out.
+        # A camera's noise is known too roughly to hold out.
+        if not is_from_camera(self.noise) and not is_constant(plane):
             busiest = max(crops_of(plane), key=lambda crop: float(plane[crop].var((1, 2)).sum()))
-            weights = blend.choose_weights(observe(busiest), weights.network)
+            observation = _observe(plane, guide, busiest, self._assumed)
+            # Held-out noise underrates the network. So it judges it only against guided filters,
+            # which may be far better because the network sees no neighbours.
+            if guide:
+                weights = self._blend.choose_weights(observation, weights.network)
+            else:
+                chosen = Blend(self._thorough, self._seed).choose_weights(observation, 0)
+                weights = Weights(chosen.small_patches, weights.network)
+        return replace(self, _weights=weights)
+
+    @property
+    def _blend(self) -> Blend:
+        return Blend(self._thorough, self._seed, self._network)
+
+    def _layers(self, plane: Tensor, guide: Guide | None, uncertainty: bool) -> Tensor:
+        layers = plane.new_zeros(1 + uncertainty, *plane.shape)
+        layers[0] = plane
         for inner, outer, kept in tiles_of(plane):
-            if not is_constant(plane[outer]):
-                tile = blend.denoise(observe(outer), weights, uncertainty=uncertainty)
+            if self._assumed and self._weights and not is_constant(plane[outer]):
+                observation = _observe(plane, guide, outer, self._assumed)
+                tile = self._blend.denoise(observation, self._weights, uncertainty=uncertainty)
                 layers[:, *inner] = tile[:, *kept]
         return layers
+
+
+def _as_one(planes: Sequence[Tensor], guides: Sequence[Guide]) -> tuple[Tensor, Guide | None]:
+    return joined(planes), Guide(*map(joined, zip(*guides, strict=True))) if guides else None
+
+
+def _observe(plane: Tensor, guide: Guide | None, region: Region, noise: Noise) -> Observation:
+    cut = Guide(*(padded(part[region]) for part in guide)) if guide else None
+    return Observation.of(padded(plane[region]), noise, cut)
 
 
 def fit_pictures(

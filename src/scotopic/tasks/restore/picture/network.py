@@ -38,23 +38,26 @@ class SelfTaughtNetwork(nn.Module):
         self.unet.to(memory_format=torch.channels_last)
         self.noise, self.symmetries = noise, 4 if noise.correlated else 8
 
-    def forward(self, planes: Tensor) -> Tensor:
+    def forward(self, planes: Tensor, strength: float = 1) -> Tensor:
+        """Denoise `planes`, whose noise is `strength` times as large as that of training."""
         height, width = planes.shape[2:]
         padded = F.pad(planes, (0, -width % STRIDE, 0, -height % STRIDE), "replicate")
         light = blurred(padded, _LIGHT_BLUR)
         deviations = torch.from_numpy(self.noise.deviations(light.numpy()))
-        unit = _UNIT * deviations.clamp(min=self.noise.std / _UNIT)
+        unit = strength * _UNIT * deviations.clamp(min=self.noise.std / _UNIT)
         detail = ((padded - light) / unit).contiguous(memory_format=torch.channels_last)
         with autocast_in(fast_precision("cpu"), "cpu"):
             output: Tensor = self.unet(detail)
         return (output * unit + light)[:, :, :height, :width]
 
     @torch.no_grad()
-    def denoise(self, plane: Tensor, symmetries: Sequence[int] | None = None) -> Tensor:
+    def denoise(
+        self, plane: Tensor, symmetries: Sequence[int] | None = None, strength: float = 1
+    ) -> Tensor:
         """Average the outputs for mirrored and turned copies of `plane` [C, H, W]."""
         outputs = []
         for symmetry in symmetries or range(self.symmetries):
-            output = self(turned(plane, symmetry)[None])[0]
+            output = self(turned(plane, symmetry)[None], strength)[0]
             outputs.append(turned(output.mT if symmetry & 4 else output, symmetry & 3))
         return torch.stack(outputs).mean(0)
 
