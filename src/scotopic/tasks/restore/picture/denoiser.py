@@ -94,8 +94,9 @@ class PictureDenoiser:
             return self
         plane, guide = _as_one(planes, guides)
         weights = Weights(0.5, _NETWORK_WEIGHT * self._steps / (self._steps + _HALF_WEIGHT_STEPS))
-        # A camera's noise is known too roughly to hold out.
-        if not is_from_camera(self.noise) and not is_constant(plane):
+        if is_from_camera(self.noise):  # Known too roughly to hold out, or to train on well.
+            weights = Weights(weights.small_patches, weights.network / 2)
+        elif not is_constant(plane):
             busiest = max(crops_of(plane), key=lambda crop: float(plane[crop].var((1, 2)).sum()))
             observation = _observe(plane, guide, busiest, self._assumed)
             # Held-out noise underrates the network. So it judges it only against guided filters,
