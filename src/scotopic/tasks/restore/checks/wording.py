@@ -17,8 +17,16 @@ def headline(check: Check) -> str:
         )
     else:
         signal = f"A spot of {row['size']} pixels, {row['strength']:g} times as high as the noise,"
+    smallest = min(check["survival"], key=lambda other: (_unlike(other, row), other["size"]))
+    small = ""
+    if smallest["size"] < row["size"]:
+        small = f", and one of {smallest['size']} pixels keeps {smallest['kept']:z.0%}"
     advice = " Measure such amplitudes in the input." if row["kept"] < _FAITHFUL else ""
-    return f"{signal} keeps {row['kept']:z.0%} of its amplitude.{advice}"
+    return f"{signal} keeps {row['kept']:z.0%} of its amplitude{small}.{advice}"
+
+
+def _unlike(first: Survival, second: Survival) -> bool:
+    return (first["strength"], first["decay"]) != (second["strength"], second["decay"])
 
 
 def ghost_sentence(check: Check) -> str:

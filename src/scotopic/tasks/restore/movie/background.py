@@ -35,7 +35,10 @@ def fit_background(movie: Tensor, missing: Tensor | None, noise: MovieNoise) -> 
 
 
 def _mean_over_time(movie: Tensor, missing: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Return each pixel's mean and count. One that is never measured takes its surroundings'."""
+    """Return each pixel's mean and count. One that is never measured takes its surroundings' mean.
+
+    That has no noise of its own, so it gets the full count.
+    """
     if missing is None:
         return movie.mean(0), torch.full(movie.shape[1:], len(movie))
     sums, counts = movie.masked_fill(missing, 0).sum(0), len(movie) - missing.sum(0).float()
@@ -43,7 +46,7 @@ def _mean_over_time(movie: Tensor, missing: Tensor | None) -> tuple[Tensor, Tens
     for deviation in (8, 1):
         weights = blur_frames(counts, deviation)
         mean = (blur_frames(sums, deviation) / weights).where(weights > 0, mean)
-    return (sums / counts).where(counts > 0, mean), counts.clamp_min(1)
+    return (sums / counts).where(counts > 0, mean), counts.where(counts > 0, len(movie))
 
 
 def denoise_scene(image: Tensor, variance: Tensor) -> Tensor:

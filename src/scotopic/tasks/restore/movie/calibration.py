@@ -9,6 +9,7 @@ from scotopic.tasks.restore.movie.block import Denoised, Settings, denoise_block
 from scotopic.tasks.restore.movie.noise import MovieNoise
 
 _PROBE = 0.05  # The strength of the extra noise whose effect is measured.
+_LEAST_SCALE = 0.3  # A lower measurement than this means that the noise has been overestimated.
 _AMPLITUDE_COST = 0.05  # Restoring amplitudes may add this share to the squared error.
 _BASELINE_FRAMES = 100  # In a shorter movie, a pixel's mean says little about its baseline.
 _LIKE_COUNTS = 0.1  # Whole numbers are photon counts if their variance is this near their mean.
@@ -41,6 +42,7 @@ def calibrate(movie: Tensor, settings: Settings, seed: int) -> tuple[Settings, E
 
     predicted = _mean(expected * variance / usual)
     error = min(max(predicted, measured - margin), max(measured, 0) + margin)
+    error = max(error, _LEAST_SCALE * predicted)
     plain = replace(plain, error_scale=error / predicted)
     again = denoise_block(values + probe / _PROBE, plain)
     boost = _choose_boost(values, again, usual.sqrt(), error)

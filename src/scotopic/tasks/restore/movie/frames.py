@@ -63,13 +63,17 @@ def fixed_faults(means: Tensor) -> Tensor:
 
 
 def without_outliers(movie: Tensor, noise: MovieNoise) -> Tensor:
+    """Put NaN in lone bright pixels, and in overexposed frames, whose noise would drown others."""
+    movie = _without_rays(movie, noise)
+    bright = _overexposed(movie, noise)
+    return movie.masked_fill(bright[:, None, None], torch.nan) if bright.any() else movie
+
+
+def _without_rays(movie: Tensor, noise: MovieNoise) -> Tensor:
     """Put NaN where a cosmic ray or the like has lifted a pixel far above those around it.
 
-    A real flash is blurred by the optics, so it lifts several of its neighbours too. A frame that
-    is overexposed as a whole also becomes NaN, because its noise would drown the others'.
+    A real flash is blurred by the optics, so it lifts several of its neighbours too.
     """
-    if (bright := _overexposed(movie, noise)).any():
-        movie = movie.masked_fill(bright[:, None, None], torch.nan)
     level = movie[:: len(movie) // 32 + 1].nanmedian(0).values
     jump = _OUTLIER * (noise.variance(level).sqrt() + noise.gain)
     places = torch.from_numpy(np.flatnonzero((movie > level + jump).numpy()))

@@ -66,9 +66,9 @@ def measure_noise(runs: Tensor) -> MovieNoise | None:
     motion = functional.avg_pool2d(changes[:, -1:], 2).square().mean((1, 2, 3))
     bins = blocks[:, -2:].mean((1, 2, 3)).argsort().tensor_split(min(_BINS, len(blocks) // 8 + 1))
     quiet = [own[motion[own] <= motion[own].quantile(0.6)] for own in bins]
-    changes, levels = changes[:, 0], blocks[:, :2].mean(1)
     # Whatever moves adds to the correlation, so it is taken at the levels where it is least.
-    calmest = sorted(quiet, key=lambda own: _roughness(changes[own]), reverse=True)
+    calmest = sorted(quiet, key=lambda own: _roughness(changes[own, -1]), reverse=True)
+    changes, levels = changes[:, 0], blocks[:, :2].mean(1)
     chosen = changes[torch.cat(calmest[: len(calmest) // 4 + 1])]
     down, across = _correlation(chosen.mT), _correlation(chosen)
     if min((*down, 0)[1], (*across, 0)[1]) > _SMOOTHEST:
@@ -80,11 +80,23 @@ def measure_noise(runs: Tensor) -> MovieNoise | None:
     weights = torch.tensor([1.0, 4, 1], dtype=torch.float64) / 6
     seen = (levels.unfold(1, 3, 1) @ weights).unfold(2, 3, 1) @ weights
     points = torch.tensor([[seen[own].mean(), finest[own].mean()] for own in quiet])
+    if down == across == (1.0,):
+        for point, own in zip(points, quiet, strict=True):
+            point[1] = _without_bright_motion(point[1], changes[own])
     if (usual := float(finest.mean())) == 0:
         return None
     gain, intercept = _fit_line(*points.numpy().T)
     darkest = float(points[:, 1].min())
     return MovieNoise(gain, intercept, max(darkest / 4, usual / 100), down, across)
+
+
+def _without_bright_motion(variance: Tensor, blocks: Tensor) -> Tensor:
+    """Correct the `variance` of white noise in `blocks`, if their fourth difference has far less.
+
+    Sharp, bright spots that move get through the second difference.
+    """
+    finer = blocks.diff(n=4, dim=1).diff(n=4, dim=2).square().mean() / 70**2
+    return finer if finer * (1 + 4 / len(blocks) ** 0.5) < variance else variance
 
 
 def _roughness(blocks: Tensor) -> float:
