@@ -14,12 +14,12 @@ class MadeUpMovie:
     onsets: list[tuple[int, int]]  # Cell and frame.
     shifts: np.ndarray  # [T, 2]
 
-    def noisy(self, seed=0, read_noise=0.0):
+    def noisy(self, seed: int = 0, read_noise: float = 0) -> np.ndarray:
         rng = np.random.default_rng(seed)
         counts = rng.poisson(self.truth).astype(np.float32)
         return counts + read_noise * rng.standard_normal(counts.shape, np.float32)
 
-    def kept(self, result):
+    def kept(self, result: np.ndarray) -> float:
         """Return the median share of a transient's rise that `result` has in its first 3 frames."""
         traces = []
         for movie in (self.truth, result):
@@ -37,12 +37,22 @@ class MadeUpMovie:
         return float(np.median(shares))
 
 
-def _shifted(movie, shifts):
+def _shifted(movie: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     frames = zip(movie, shifts, strict=True)
     return np.stack([ndimage.shift(*pair, order=3, mode="nearest") for pair in frames])
 
 
-def calcium(photons, *, radius=3.0, decay=10.0, drift=0.0, jitter=0.0, frames=500, side=96, seed=0):
+def calcium(
+    photons: float,
+    *,
+    radius: float = 3,
+    decay: float = 10,
+    drift: float = 0,
+    jitter: float = 0,
+    frames: int = 500,
+    side: int = 96,
+    seed: int = 0,
+) -> MadeUpMovie:
     """Make round cells on a textured, slowly changing background. They rise within one frame."""
     rng = np.random.default_rng(seed)
     rows, columns = np.indices((side, side))
@@ -66,7 +76,7 @@ def calcium(photons, *, radius=3.0, decay=10.0, drift=0.0, jitter=0.0, frames=50
     return MadeUpMovie(truth, footprints, activity, onsets, shifts)
 
 
-def particles(photons, *, frames=200, side=96, seed=0):
+def particles(photons: float, *, frames: int = 200, side: int = 96, seed: int = 0) -> np.ndarray:
     """Make spots that diffuse by a pixel a frame over an even background."""
     rng = np.random.default_rng(seed)
     paths = rng.uniform(0, side, (25, 2)) + rng.standard_normal((frames, 25, 2)).cumsum(0)
@@ -75,16 +85,17 @@ def particles(photons, *, frames=200, side=96, seed=0):
     return (truth * photons / truth.mean()).astype(np.float32)
 
 
-def psnr(result, truth):
+def psnr(result: np.ndarray, truth: np.ndarray) -> float:
     return float(10 * np.log10(truth.max() ** 2 / np.mean(np.square(result - truth))))
 
 
-def best_blur(noisy, truth):
+def best_blur(noisy: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Return the Gaussian blur over time and space that the truth itself chooses."""
-    best = noisy
+    best, highest = noisy, -np.inf
     for space in (0.5, 0.7, 1, 1.4, 2, 3):
         blurred = ndimage.gaussian_filter(noisy, (0, space, space))
         for time in (0.1, 0.7, 1.4, 2, 3, 5, 8, 14):
             result = ndimage.gaussian_filter1d(blurred, time, 0)
-            best = result if psnr(result, truth) > psnr(best, truth) else best
+            if (score := psnr(result, truth)) > highest:
+                best, highest = result, score
     return best
