@@ -28,7 +28,7 @@ from scotopic.tasks.restore.movie.noise import MovieNoise
 from scotopic.tasks.restore.movie.safeguards import safeguarded
 
 _CHUNK, _CONTEXT = 176, 10  # Frames that the network takes at once, and more on each side.
-_SHORTFALL, _STANDS_OUT, _FAR_OUT = 0.46, 1.8, 4  # The last two are in deviations of the error.
+_SHORTFALL, _STANDS_OUT, _FAR_OUT = 0.5, 1.8, 4  # The last two are in deviations of the error.
 _WIDE = 4  # The deviation of a blur, in pixels.
 
 
@@ -127,13 +127,16 @@ def lost_amplitude(changes: Tensor, error: Tensor) -> Tensor:
 
     The estimate with the least squared error shrinks every change. A change that does not stand
     out of its `error` may be noise, and one that stands far out has hardly been shrunk. So this
-    is about a quarter of those in between, less for a wide change, which is seen in many pixels.
+    is about a quarter of those in between, less for a wide or a lasting change, which is seen in
+    many pixels or frames.
     """
     excursion = changes - changes.mean(0)
     ratio = excursion.square().div_(error.mean(0))
     lost = excursion.div_(ratio + _FAR_OUT**2).mul_(_SHORTFALL * _FAR_OUT**2)
     lost /= ratio.pow_(-2).mul_(_STANDS_OUT**4).add_(1)
     lost -= blur_frames(lost, _WIDE)
+    ramp = functional.normalize(torch.linspace(-1, 1, len(lost)), dim=0)
+    lost.flatten(1).addr_(ramp, ramp @ lost.flatten(1), alpha=-0.5)
     return lost.sub_(lost.mean(0))
 
 
