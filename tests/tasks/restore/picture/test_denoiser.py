@@ -64,7 +64,7 @@ def test_the_fast_filters_leave_no_seams_between_tiles(monkeypatch):
 
 def test_a_budget_trains_a_network():
     noisy, shares = torch.from_numpy(photons(LIGHT))[None], []
-    denoiser = fit_pictures([noisy], budget=0.4, on_progress=shares.append)
+    denoiser = fit_pictures([noisy], budget=0.25, on_progress=shares.append)
     assert "10 steps" in denoiser.description
     assert shares == sorted(shares)
     assert shares[-1] == 1

@@ -30,11 +30,11 @@ _SMOOTH = 0.85
 _FAINTEST, _LARGEST = 1e-11, 1e14  # Sums of their squares must fit in float32.
 
 # A budget is converted to work at these nominal rates, so that results do not depend on the clock.
-_STEPS_PER_SECOND, _THOROUGH_PIXELS_PER_SECOND = 25, 50_000
+_STEPS_PER_SECOND, _THOROUGH_PIXELS_PER_SECOND = 40, 50_000
 _STEPS_PER_CROP = 100
 _THOROUGH_SECONDS = 40  # The thorough filters are used if they need less than this, or the budget.
 # The network's weight approaches the first value, and reaches half of it after so many steps.
-_NETWORK_WEIGHT, _HALF_WEIGHT_STEPS = 0.8, 150
+_NETWORK_WEIGHT, _HALF_WEIGHT_STEPS = 0.8, 330
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,8 @@ class PictureDenoiser:
         if self._weights is not None or self._assumed is None:
             return self
         plane, guide = _as_one(planes, guides)
-        weights = Weights(0.5, _NETWORK_WEIGHT * self._steps / (self._steps + _HALF_WEIGHT_STEPS))
+        trained = self._steps**2 / (self._steps**2 + _HALF_WEIGHT_STEPS**2)
+        weights = Weights(0.5, _NETWORK_WEIGHT * trained)
         if is_from_camera(self.noise):  # Known too roughly to hold out, or to train on well.
             weights = Weights(weights.small_patches, weights.network / 2)
         elif not is_constant(plane):
