@@ -28,7 +28,11 @@ def run(tmp_path_factory):
     root = tmp_path_factory.mktemp("planes")
     options = {"epochs": 1, "epoch_patches": 64, "patch_size": 32, "progress": False}
     return scotopic.train(
-        write(root / "a.tif", STACK, "ZYX"), root / "run", task="restore", **options
+        write(root / "a.tif", STACK, "ZYX"),
+        root / "run",
+        task="restore",
+        movie_filter=False,
+        **options,
     )
 
 
