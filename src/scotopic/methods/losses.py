@@ -1,5 +1,6 @@
 """The losses by name. Each gives one value for each example, [N]."""
 
+import math
 from collections.abc import Callable
 
 import torch.nn.functional as F
@@ -18,6 +19,13 @@ def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
     return (outputs - targets).square().flatten(1).mean(1)
 
 
+def root_mean_squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
+    """Return the root of each example's mean squared error, so that hard ones do not dominate."""
+    errors = (outputs - targets).flatten(1)
+    lengths: Tensor = errors.norm(dim=1)  # Unlike a square root, it has a finite gradient at 0.
+    return lengths / math.sqrt(errors.shape[1])
+
+
 def absolute_error(outputs: Tensor, targets: Tensor) -> Tensor:
     return (outputs - targets).abs().flatten(1).mean(1)
 
@@ -25,5 +33,6 @@ def absolute_error(outputs: Tensor, targets: Tensor) -> Tensor:
 LOSSES: dict[str, Loss] = {
     CROSS_ENTROPY: cross_entropy,
     "mse": squared_error,
+    "rmse": root_mean_squared_error,
     "l1": absolute_error,
 }

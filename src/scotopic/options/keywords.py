@@ -125,7 +125,7 @@ class CompareKeywords(_Scoring, _Methods, total=False):
     brightness: Brightness | None
     noisy_targets: bool | None
     # Optimization.
-    loss: Literal["cross-entropy", "mse", "l1"] | None
+    loss: Literal["cross-entropy", "mse", "rmse", "l1"] | None
     label_smoothing: float | None
     epochs: int | None
     batch_size: int | None

@@ -220,7 +220,7 @@ class TrainOptions(NoiseOptions, DataOptions):
         Field(description="To restore: each target is a second frame, as noisy as its input."),
     ] = None
     loss: Annotated[
-        Literal["cross-entropy", "mse", "l1"], Field(description="The loss function.")
+        Literal["cross-entropy", "mse", "rmse", "l1"], Field(description="The loss function.")
     ] = CROSS_ENTROPY
     label_smoothing: Annotated[
         float | None,

@@ -1,12 +1,17 @@
 """How the brightness of the outputs is found from that of the pairs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 import scotopic
+from scotopic.methods.losses import LOSSES
+from scotopic.tasks.restore.config import config_for
 from scotopic.tasks.restore.planning import plan
 from scotopic.tasks.restore.report import answer
+from scotopic.tasks.restore.workload import Restoration
 
 from helpers import cells
 
@@ -55,3 +60,50 @@ def test_an_estimated_gain_undoes_each_exposure(tmp_path):
     with torch.no_grad():
         for exposure in (0.2, 0.7):
             assert (scotopic.load(run)(exposure * new) - new).abs().mean() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("inputs", "given", "wanted"),
+    [
+        (SCENES + NOISE, {}, ("rmse", "linear", "worst")),
+        (SCENES * EXPOSURES + NOISE, {}, ("rmse", "linear", "last")),
+        (SCENES + NOISE, {"noisy_targets": True}, ("mse", "cosine", "worst")),
+        (1 - SCENES, {}, ("l1", "linear", "worst")),
+    ],
+)
+def test_the_recipe_suits_the_kind_of_pairs(inputs, given, wanted):
+    options = plan((inputs, SCENES), given).options
+    assert (options.loss, options.schedule, options.select) == wanted
+
+
+def test_an_exact_patch_has_a_finite_gradient():
+    outputs = torch.tensor([[0.0, 0.0], [1.0, -7.0]], requires_grad=True)
+    losses = LOSSES["rmse"](outputs, torch.zeros(2, 2))
+    losses.sum().backward()
+    assert losses.tolist() == pytest.approx([0, 5])
+    assert outputs.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_a_run_keeps_its_network_when_resumed_or_continued(tmp_path, monkeypatch, gated):
+    """Earlier releases had no gate where the brightness is estimated."""
+    data, options = (SCENES * EXPOSURES, SCENES), UNTRAINED | {"epochs": 2}
+
+    def stop(workload, epoch, **keywords):
+        if epoch == 2:
+            raise RuntimeError("stopped")
+        return batches(workload, epoch, **keywords)
+
+    batches = Restoration.batches
+    with monkeypatch.context() as patch:
+        patch.setattr(Restoration, "batches", stop)
+        if not gated:
+            patch.setattr(
+                "scotopic.tasks.restore.workload.config_for",
+                lambda *given: replace(config_for(*given), gated=False),
+            )
+        with pytest.raises(RuntimeError, match="stopped"):
+            scotopic.train(data, tmp_path / "first", **options)
+    first = scotopic.train(data, tmp_path / "first", resume=True, progress=False)
+    second = scotopic.train(data, tmp_path / "second", weights=str(first.folder), **UNTRAINED)
+    assert [scotopic.load(run).config.gated for run in (first, second)] == [gated, gated]

@@ -39,6 +39,7 @@ def config_for(options: TrainOptions, train: Pairs) -> RestorerConfig:
         train.axis * (train.depth > 1),
         spacing_of(train),
         bool(options.noisy) and not options.repeats and options.movie_filter is not False,
+        gated=brightness == "estimate",
     )
 
 

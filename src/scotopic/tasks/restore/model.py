@@ -68,6 +68,7 @@ class RestorerConfig:
     axis: str = ""  # Along which they lay in training, such as Z.
     spacing: float | None = None  # Between them: µm or seconds.
     movie_filter: bool = False  # Whether time series get it, in place of the network.
+    gated: bool = False  # Whether `unet` has a gate. One that follows the brightness always has.
 
     @property
     def channels(self) -> int:
@@ -95,7 +96,8 @@ class Restorer(LaidOut):
         self._follows = config.brightness == "follow"
         check_restores(config.model)
         if config.model == UNET:
-            gate = (0.5 if config.source == "noisy" else 1) if self._follows else None
+            gated = self._follows or config.gated
+            gate = (0.5 if config.source == "noisy" else 1) if gated else None
             self.network = UNet(channels, config.width, config.depth, gate)
             self._stride = STRIDE
         else:

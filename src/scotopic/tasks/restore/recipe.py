@@ -5,6 +5,7 @@ import math
 from scotopic.errors import InputError
 from scotopic.methods.registry import AUTO, method_class
 from scotopic.options.checks import Options, flag
+from scotopic.options.data import NONE
 from scotopic.options.models import UNET, check_restores, names_code
 from scotopic.options.train import ADAPTIVE, CROSS_ENTROPY
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
@@ -28,6 +29,10 @@ def _epoch_patches(draft: Draft) -> int:
     if draft["noisy"] and draft.data.examples < _FEWEST_NOISY_PATCHES:
         return _FEWEST_NOISY_PATCHES
     return _MOST_PATCHES if draft.data.examples > _MOST_PATCHES else 0
+
+
+def _has_clean_targets(draft: Draft) -> bool:
+    return not draft["noisy"] and not draft["noisy_targets"] and draft["corruption"] == NONE
 
 
 def _check(given: Options) -> None:
@@ -55,9 +60,18 @@ def _check(given: Options) -> None:
 _ROWS = (
     Defaults("with --noisy-targets", lambda draft: draft["noisy_targets"], {"loss": "mse"}),
     Defaults(
-        "with --brightness fixed or estimate",
-        lambda draft: draft["brightness"] in ("fixed", "estimate"),
-        {"loss": "l1"},
+        "with --brightness fixed", lambda draft: draft["brightness"] == "fixed", {"loss": "l1"}
+    ),
+    Defaults(
+        "for pairs with clean targets and no corruption",
+        _has_clean_targets,
+        {"loss": "rmse", "schedule": "linear"},
+    ),
+    # The errors of a few estimated gains would outweigh what the network has learned.
+    Defaults(
+        "with --brightness estimate",
+        lambda draft: draft["brightness"] == "estimate",
+        {"select": "last"},
     ),
     Defaults("if --momentum is given", lambda draft: "momentum" in draft, {"optimizer": "sgd"}),
     Defaults(

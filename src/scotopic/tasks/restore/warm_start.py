@@ -18,4 +18,4 @@ def continued(own: RestorerConfig, weights: str) -> Restorer:
         inputs = replace(own.inputs, mean=before.inputs.mean, std=before.inputs.std)
         targets = replace(own.targets, mean=before.targets.mean, std=before.targets.std)
         own = replace(own, inputs=inputs, targets=targets)
-    return replace(start, config=own).build(Restorer).train()
+    return replace(start, config=replace(own, gated=before.gated)).build(Restorer).train()

@@ -33,6 +33,7 @@ class Restoration(Workload):
     def __init__(self, options: TrainOptions, train: Pairs, validation: PairEvalSet) -> None:
         self._options, self._validation = options, validation
         self._config, self._trained = config_for(options, train), nn.Module()
+        self._has_stored_config = False
         if options.noisy:
             self._patches: Patches = NoisyPatches(train, options, self._denoised)
         else:
@@ -68,17 +69,22 @@ class Restoration(Workload):
         return outputs.cpu().contiguous()
 
     def new_model(self, *, resuming: bool) -> nn.Module:
+        if resuming and not self._has_stored_config:  # A gated network's checkpoint stores one.
+            self._config = replace(self._config, gated=False)
         fresh = resuming or (weights := self._options.weights or NONE) == NONE
         model = Restorer(self._config) if fresh else continued(self._config, weights)
         self._trained, self._config = model, model.config
         return model
 
     def state_dict(self) -> dict[str, Any]:
-        return {} if self._options.weights in (None, NONE) else asdict(self._config)
+        """Return the config, unless the options and the data alone would give it again."""
+        is_continued = self._options.weights not in (None, NONE)
+        return asdict(self._config) if is_continued or self._config.gated else {}
 
     def load_state_dict(self, state: object) -> None:
         """Validate a checkpoint's `state` as a config, and adopt it."""
         self._config = TypeAdapter(RestorerConfig).validate_python(state)
+        self._has_stored_config = True
 
     def validate(self, model: nn.Module, spread: Spread) -> Summary:
         assert isinstance(model, Restorer)
