@@ -11,7 +11,7 @@ nav:
   - Data: [data.md, pictures.md, manifests.md, annotations.md, corruptions.md, sensor.md]
   - Training: [commands.md, defaults.md, methods.md, fast.md, critic.md, speed.md, ranks.md]
   - Denoising: [denoise-movies.md, denoise-pictures.md, denoise.md, restore.md]
-  - Using a model: [trust.md, review.md, deploy.md, audit.md, diagnose.md]
+  - Using a model: [trust.md, review.md, deploy.md, cameras.md, audit.md, diagnose.md]
   - Research: [compare.md, results.md, paper-benchmark.md, theory.md, corruption-benchmarks.md]
   - Python: [python.md, own-loop.md, reference.md]
   - contributing.md

@@ -16,6 +16,7 @@ from .corruptions.transform import RandomCorruption as RandomCorruption
 from .data.reading import read_image as read_image
 from .errors import InputError as InputError
 from .errors import TrainingError as TrainingError
+from .inference.results import Burst as Burst
 from .inference.results import Prediction as Prediction
 from .inference.results import Restored as Restored
 from .options.sensor import Sensor as Sensor

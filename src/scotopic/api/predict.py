@@ -22,6 +22,12 @@ def predict(  # type: ignore[type-var]
     min_precision: float | None = None,
     top: int | None = None,
     every: float | None = None,
+    min_detection: float | None = None,
+    detector_classes: Sequence[str] | None = None,
+    bursts: float | None = None,
+    burst_column: str | None = None,
+    sort: str | os.PathLike[str] | None = None,
+    link: bool = False,
     probabilities: bool = False,
     float32: bool = False,
     keep_dtype: bool = False,
@@ -56,6 +62,11 @@ def predict(  # type: ignore[type-var]
     A manifest or an annotation export lists files too, and needs no labels. If it has boxes, each
     is labelled, and the rows are (path, label, confidence, box). A model that was trained on boxes
     refuses whole frames, unless `box_columns` is "none".
+
+    A detector's JSON file, from MegaDetector or with COCO results, gives a row for each box and for
+    each empty frame. If `out` ends in .json, it is that file again, with the labels. `bursts` or
+    `burst_column` give each row a `burst`, with one verdict on all its frames. `sort` copies the
+    files into a folder for each label.
 
     A restorer writes each image into the folder `out` instead, and gives (path, output) for each.
     Files are written as float32, and 8-bit pictures as 16-bit PNG. `float32` writes those as floats

@@ -39,6 +39,12 @@ class Predictor(Generic[Result]):
         min_precision: The share of the trusted labels that should be right, by default 0.95.
         top: How many of the likeliest labels to list.
         every: The seconds between the frames that are taken from a clip.
+        min_detection: The least confidence of a detector's box that is labelled.
+        detector_classes: The detector's categories whose boxes the model labels.
+        bursts: Give one verdict to frames that were taken at most this many seconds apart.
+        burst_column: Give one verdict to the frames that share a value in this column.
+        sort: A new folder into which `predict` copies the files, under one for each label.
+        link: With `sort`, make symbolic links in place of copies.
         probabilities: Add a column with each class's probability to the table of `predict`.
         float32: Write all restored files as floats, even 8-bit pictures, and never clip them.
         keep_dtype: Round restored files to their own integer type, which loses precision.
@@ -60,6 +66,12 @@ class Predictor(Generic[Result]):
         min_precision: float | None = None,
         top: int | None = None,
         every: float | None = None,
+        min_detection: float | None = None,
+        detector_classes: Sequence[str] | None = None,
+        bursts: float | None = None,
+        burst_column: str | None = None,
+        sort: str | os.PathLike[str] | None = None,
+        link: bool = False,
         probabilities: bool = False,
         float32: bool = False,
         keep_dtype: bool = False,
@@ -76,10 +88,11 @@ class Predictor(Generic[Result]):
         tables = {"box_columns": box_columns, "path_column": path_column, "image_root": image_root}
         pixels = {"axes": axes, "hdf5_dataset": hdf5_dataset, "white_level": white_level}
         reading = all_checked(pixels | tables, DATA_OPTIONS)
-        own = all_checked(
-            {"min_precision": min_precision, "top": top, "every": every}, PREDICT_OPTIONS
-        )
-        switches = {"probabilities": probabilities, "ood_score": ood_score}
+        answers = {"min_precision": min_precision, "top": top, "every": every}
+        boxes = {"min_detection": min_detection, "detector_classes": detector_classes}
+        frames = {"bursts": bursts, "burst_column": burst_column, "sort": sort and os.fspath(sort)}
+        own = all_checked(answers | boxes | frames, PREDICT_OPTIONS)
+        switches = {"probabilities": probabilities, "ood_score": ood_score, "link": link}
         switches |= {"float32": float32, "keep_dtype": keep_dtype}
         graph, file = None, Path(run).expanduser()
         if file.suffix.lower() == ".onnx" and not file.is_dir():

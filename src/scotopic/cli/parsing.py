@@ -53,6 +53,8 @@ _METAVARS = {
     "teacher": "RUN",
     "model": "NAME",
     "budget": "SECONDS",
+    "bursts": "SECONDS",
+    "sort": "DIR",
     "unlabelled": "PATH...",
     "night_camera": "LIGHT NOISE GREY",
     "classes": "NAME...|FILE",

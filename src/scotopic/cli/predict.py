@@ -10,10 +10,17 @@ FIELDS = {
     "run": positional(
         Path, "RUN", "A run folder, its model.safetensors, or an exported .onnx file."
     ),
-    "paths": positional(list[Path], "PATH...", "Images, videos, folders, manifests or exports."),
-    "out": required(Path, "FILE.csv|DIR", "The table of labels, or the folder of restored images."),
+    "paths": positional(
+        list[Path], "PATH...", "Images, videos, folders, manifests, exports or detections."
+    ),
+    "out": required(
+        Path,
+        "FILE.csv|DIR",
+        "The table of labels, a .json file for a detector's boxes, or the restored images' folder.",
+    ),
     **{name: described(name, kind) for name, kind in PREDICT_OPTIONS.items()},
     "probabilities": switch("Add a column p_CLASS with each class's probability."),
+    "link": switch("With --sort, make symbolic links in place of copies."),
     "float32": switch("Write all restored images as floats, even 8-bit pictures, and never clip."),
     "keep_dtype": switch("Round restored images to their own integer type, which loses precision."),
     "ood_score": switch("Add SharpDRO's OOD score, for research. To find odd images, see reason."),

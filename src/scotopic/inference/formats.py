@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from scotopic.data.datasets.annotations.rows import CORNERS
 from scotopic.data.datasets.manifests.geometry import Corners
+from scotopic.data.inputs.detections.boxes import Detection
+from scotopic.data.io.formats.decode import ImageFile
 from scotopic.runs.predictions import Columns
 
 R = TypeVar("R")
@@ -23,6 +25,13 @@ class Answer(NamedTuple):
     values: Tensor  # [K], as `ResultFormat.assess` gave them.
     clip: str | None = None  # The file, if this is one of its frames.
     box: Corners | None = None
+    file: ImageFile | None = None  # Unless the image was in memory.
+    detection: Detection | None = None  # If a detector's file listed it.
+    decided: bool = False  # The detector's category is the label, and the model was not asked.
+
+    @property
+    def path(self) -> str:
+        return self.file.path if self.file else self.name
 
 
 class ResultFormat(ABC, Generic[R]):

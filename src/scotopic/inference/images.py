@@ -1,8 +1,11 @@
 """Run a model that gives one answer for each image, over files, clips and images in memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Generic
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +15,7 @@ from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.manifests.geometry import Corners
 from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
 from scotopic.data.inputs.files import Failures
+from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.images import FileImages
 from scotopic.devices.batch_size import gpu_batch_size
 from scotopic.devices.memory import Halving
@@ -25,7 +29,16 @@ from scotopic.models.onnx_model import OnnxModel
 from scotopic.runs.files import check_writable
 from scotopic.runs.models import SavedModel
 from scotopic.runs.output import claimed
-from scotopic.runs.predictions import table_at
+from scotopic.runs.predictions import Columns, table_at
+
+
+@dataclass(frozen=True)
+class Labelled(Generic[R]):
+    """Some rows, as the model's answers, as the results for Python, and as a table's columns."""
+
+    answers: list[Answer]
+    results: list[R]
+    columns: Callable[[], Columns]
 
 
 class ImageBackend(Backend[R]):
@@ -41,26 +54,66 @@ class ImageBackend(Backend[R]):
             self._model = saved.build(ImageModel).to(settings.device)
 
     def run(self, inputs: object, out: Path | None, *, overwrite: bool) -> Iterator[R]:
+        context, failures = LoadContext(self.settings.data), Failures()
+        table, batches = (
+            self._table(out, overwrite=overwrite),
+            self._label(inputs, context, failures),
+        )
+        for batch in self._written(batches, table, failures, overwrite=overwrite):
+            yield from batch.results
+        self.show_new(context)
+        failures.check()
+
+    def _table(self, out: Path | None, *, overwrite: bool) -> Path | None:
+        """Return the CSV file that `out` stands for, if it may be written."""
         self._form.check(out)
-        context, failures, count = LoadContext(self.settings.data), Failures(), 0
+        if out is None:
+            return None
+        if out.is_dir() or not out.suffix:
+            out /= "predictions.csv"
+        if out.suffix.lower() != ".csv":
+            raise InputError(
+                f"Predictions are CSV, and --out is {out}. Name a .csv file or a folder."
+            )
+        check_writable(out, overwrite=overwrite)
+        return out
+
+    def _label(
+        self, inputs: object, context: LoadContext, failures: Failures
+    ) -> Iterator[Labelled[R]]:
         every = self.settings.options.get("every")
         parts, boxed = parts_of(self._saved, inputs, context, failures, every)
-        table = out and _table(out, overwrite)
+        for answers in self._with_clips(self._answers(part, boxed) for part in parts):
+            yield self._batch(answers, boxed=boxed)
+
+    def _batch(self, answers: list[Answer], *, boxed: bool) -> Labelled[R]:
+        results = self._form.results(answers, boxed=boxed)
+        return Labelled(
+            answers, results, partial(self._form.columns, answers, results, boxed=boxed)
+        )
+
+    def _written(
+        self,
+        batches: Iterable[Labelled[R]],
+        table: Path | None,
+        failures: Failures,
+        *,
+        overwrite: bool,
+    ) -> Iterator[Labelled[R]]:
+        """Pass the `batches` on, as they are added to the `table` and to the progress bar."""
         with ExitStack() as stack:
             bar = stack.enter_context(progress_bar())
-            task, append = bar.add_task("labelling", total=None), None
-            for answers in self._with_clips(self._answers(part, boxed) for part in parts):
-                results = self._form.results(answers, boxed=boxed)
+            task, append, count = bar.add_task("labelling", total=None), None, 0
+            for batch in batches:
                 if table and not count:  # Without a single row, an earlier table is left alone.
                     stack.enter_context(claimed(table, overwrite=overwrite))
                     append = stack.enter_context(table_at(table))
+                count += len(batch.results)
                 if append:
-                    append(self._form.columns(answers, results, boxed=boxed))
-                count += len(results)
+                    append(batch.columns())
+                    failures.outcome = f"The other {count:,} rows are in {table}."
                 bar.update(task, description=f"labelled {count:,} images")
-                yield from results
-        self.show_new(context)
-        failures.check(*([f"The other {count:,} rows are in {table}."] if append else []))
+                yield batch
 
     def frames(self, inputs: object) -> Iterator[R]:
         context, failures = LoadContext(self.settings.data), Failures()
@@ -87,7 +140,9 @@ class ImageBackend(Backend[R]):
             batches = torch.arange(len(split)).split(gpu_batch_size(split.shape))
         values = torch.cat([part for ids in batches for part in self._halving.map(assess, ids)])
         boxes = _boxes(split) if boxed else [None] * len(split)
-        rows = zip(values, _clips(split), boxes, strict=True)
+        files = _files(split)
+        clips = [file.path if file and file.sampled else None for file in files]
+        rows = zip(values, clips, boxes, files, strict=True)
         return [Answer(split.name(index), *row) for index, row in enumerate(rows)]
 
     def _with_clips(self, parts: Iterable[list[Answer]]) -> Iterator[list[Answer]]:
@@ -96,7 +151,7 @@ class ImageBackend(Backend[R]):
 
         def whole_clip() -> Answer:
             values = self._form.combine(torch.stack([frame.values for frame in frames]))
-            return Answer(str(frames[0].clip), values, box=frames[0].box)
+            return Answer(str(frames[0].clip), values, box=frames[0].box, file=frames[0].file)
 
         for part in parts:
             answers = []
@@ -112,11 +167,10 @@ class ImageBackend(Backend[R]):
             yield [whole_clip()]
 
 
-def _clips(split: ImageDataset) -> list[str | None]:
+def _files(split: ImageDataset) -> Sequence[ImageFile | None]:
     if not isinstance(images := split.store.images, FileImages):
         return [None] * len(split)
-    files = (images.files[row] for row in split.rows.tolist())
-    return [file.path if file.sampled else None for file in files]
+    return [images.files[row] for row in split.rows.tolist()]
 
 
 def _boxes(split: ImageDataset) -> list[Corners | None]:
@@ -125,12 +179,3 @@ def _boxes(split: ImageDataset) -> list[Corners | None]:
     files = [images.files[row] for row in split.rows.tolist()]
     frames = frames_of((file.path for file in files), images.axes)
     return [file.box and in_pixels(file.box, frames[file.path])[:4] for file in files]
-
-
-def _table(out: Path, overwrite: bool) -> Path:
-    if out.is_dir() or not out.suffix:
-        out /= "predictions.csv"
-    if out.suffix.lower() != ".csv":
-        raise InputError(f"Predictions are CSV, and --out is {out}. Name a .csv file or a folder.")
-    check_writable(out, overwrite=overwrite)
-    return out

@@ -1,9 +1,24 @@
 """The results of `predict` and `Predictor`."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from scotopic.data.datasets.manifests.geometry import Corners
+
+
+class Burst(NamedTuple):
+    """The frames that a camera took in one go, and the verdict on all of them."""
+
+    number: int
+    camera: str  # The folder of its first file.
+    start: datetime | None  # From EXIF, by the camera's own clock.
+    frames: int
+    label: str
+    confidence: float
+    trusted: bool | None
+    reason: str
+    counts: dict[str, int]  # The most of each class that one frame shows.
 
 
 class _Judgement:
@@ -12,6 +27,8 @@ class _Judgement:
     trusted: bool | None
     reason: str
     top: list[tuple[str, float]]
+    burst: Burst | None = None
+    time: datetime | None = None
 
 
 class _Row(NamedTuple):
@@ -32,7 +49,8 @@ class Prediction(_Row, _Judgement):
 
     `trusted` says whether to rely on the label, and is None if the model was not calibrated.
     `reason` says why not. `top` lists the likeliest labels as (label, confidence). If the input
-    lists boxes, `box` is the fourth item: (left, top, right, bottom) in pixels.
+    lists boxes, `box` is the fourth item: (left, top, right, bottom) in pixels. If bursts were
+    asked for, `burst` has the verdict on its whole burst, and `time` is when it was taken.
     """
 
     box: Corners | None = None

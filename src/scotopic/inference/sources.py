@@ -10,8 +10,11 @@ from scotopic.data.datasets.dataset import ImageDataset, chunk_size
 from scotopic.data.inputs.files import Failures, files_to_label
 from scotopic.data.inputs.in_memory import images_in, is_pixels
 from scotopic.data.inputs.stream import decoded, usable
+from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.images import ArrayImages
-from scotopic.data.pixels.arrays import Pixels
+from scotopic.data.pixels.arrays import Pixels, Shape
+from scotopic.data.pixels.white_level import Levels
+from scotopic.data.pixels.windows import Proportions
 from scotopic.errors import InputError
 from scotopic.models.config import ModelConfig
 from scotopic.runs.models import SavedModel
@@ -34,8 +37,7 @@ def parts_of(
     If `live`, an iterator is never asked for an item before the last one has been answered.
     """
     config, items = saved.config, _items(inputs)
-    channels, height, width = config.shape
-    how = (channels, height, width), config.levels, context, failures, config.proportions
+    channels, how = config.shape[0], _reading(saved, context, failures)
     first, one_by_one = list(islice(items, 1)), live and isinstance(inputs, Iterator)
     if live and not first:
         return iter(()), False
@@ -55,6 +57,24 @@ def parts_of(
         paths, saved.data_options, saved.cropping, context, failures, every
     )
     return decoded(files, *how), boxed
+
+
+def decoded_for(
+    saved: SavedModel[ModelConfig],
+    files: Iterator[ImageFile],
+    context: LoadContext,
+    failures: Failures,
+) -> Iterator[ImageDataset]:
+    """Return the usable `files` in parts, in the model's shape."""
+    return decoded(files, *_reading(saved, context, failures))
+
+
+def _reading(
+    saved: SavedModel[ModelConfig], context: LoadContext, failures: Failures
+) -> tuple[Shape, Levels, LoadContext, Failures, Proportions | None]:
+    config = saved.config
+    channels, height, width = config.shape
+    return (channels, height, width), config.levels, context, failures, config.proportions
 
 
 def _items(given: object) -> Iterator[Any]:

@@ -27,6 +27,38 @@ PREDICT_OPTIONS: OptionTypes = {
             description="The seconds between a clip's frames. Default: 1, or less in a short clip.",
         ),
     ],
+    "min_detection": Annotated[
+        float,
+        Field(
+            ge=0,
+            le=1,
+            description="Pass over a detector's boxes with less confidence. Default: for "
+            "MegaDetector what its file recommends, or 0.2; for COCO results, 0.",
+        ),
+    ],
+    "detector_classes": Annotated[
+        list[str],
+        Field(
+            min_length=1,
+            description="The detector's categories whose boxes the model labels. Others keep their "
+            "category. Default: all; or if there is `animal`, that and the model's own classes.",
+        ),
+    ],
+    "bursts": Annotated[
+        float,
+        Field(
+            ge=0,
+            allow_inf_nan=False,
+            description="Give one verdict to the frames that a camera took at most this many "
+            "seconds apart, by their EXIF times.",
+        ),
+    ],
+    "burst_column": Annotated[
+        str, Field(description="Give one verdict to the frames that share a value in this column.")
+    ],
+    "sort": Annotated[
+        str, Field(description="Copy the files into this new folder, under one for each label.")
+    ],
 }
 
 REVIEW_OPTIONS: OptionTypes = {

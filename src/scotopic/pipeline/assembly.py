@@ -5,8 +5,6 @@ from functools import partial
 
 from scotopic.data.datasets.layouts import check_exists
 from scotopic.evaluation.scores import S
-from scotopic.inference.backend import PredictSettings
-from scotopic.inference.images import ImageBackend
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ExportedModel, LoadedModel
 from scotopic.pipeline.evaluate import evaluate
@@ -16,14 +14,10 @@ from scotopic.pipeline.outline import IMAGE_OPTIONS, Outline
 from scotopic.pipeline.planning import plan
 from scotopic.pipeline.task import Interface, Task
 from scotopic.reports.score_tables import print_results
-from scotopic.runs.models import SavedModel
 
 
 def task_for(task: ImageTask[S], outline: Outline | None = None) -> Task[ModelConfig]:
     """Build the record to register. `outline` is for a task that was registered without torch."""
-
-    def backend(saved: SavedModel[ModelConfig], settings: PredictSettings) -> ImageBackend[object]:
-        return ImageBackend(saved, settings, task.result_format(saved, settings))
 
     outline = outline or Outline(
         recipe=task.recipe,
@@ -40,7 +34,7 @@ def task_for(task: ImageTask[S], outline: Outline | None = None) -> Task[ModelCo
         exported=ExportedModel,
         interface=_interface,
         evaluate=partial(evaluate, task),
-        backend=backend,
+        backend=task.backend,
         runs_onnx=True,
         print_results=print_results,
         images_seen=partial(images_seen, task),

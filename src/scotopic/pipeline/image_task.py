@@ -19,6 +19,7 @@ from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.scores import S, Scorer
 from scotopic.inference.backend import PredictSettings
 from scotopic.inference.formats import ResultFormat
+from scotopic.inference.images import ImageBackend
 from scotopic.models.config import ModelConfig
 from scotopic.options.checks import Options
 from scotopic.options.train import TrainOptions
@@ -76,6 +77,12 @@ class ImageTask(ABC, Generic[S]):
         self, saved: SavedModel[ModelConfig], settings: PredictSettings
     ) -> ResultFormat[Any]:
         """Return what turns the model's outputs into the results of `predict`."""
+
+    def backend(
+        self, saved: SavedModel[ModelConfig], settings: PredictSettings
+    ) -> ImageBackend[Any]:
+        """Return the loaded model that `predict` runs."""
+        return ImageBackend(saved, settings, self.result_format(saved, settings))
 
     @property
     def recipe(self) -> Recipe:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,9 +13,10 @@ from scotopic.data.datasets.annotations.cropping import Cropping
 from scotopic.data.datasets.annotations.exports import exports_in, read_labels
 from scotopic.data.datasets.layouts.manifest import is_manifest, manifests_in
 from scotopic.data.datasets.manifests.boxes import box_columns
-from scotopic.data.datasets.manifests.listed import cropped_files
+from scotopic.data.datasets.manifests.listed import cropped_files, files_of
 from scotopic.data.datasets.manifests.sizes import frames_of
 from scotopic.data.datasets.manifests.table import Table
+from scotopic.data.inputs.detections.formats import read_detections
 from scotopic.data.inputs.in_memory import is_pixels
 from scotopic.data.io.formats.decode import ImageFile, clip_frames
 from scotopic.data.io.walk import files_under, is_folder, is_image, kind_of, note_others
@@ -39,6 +40,7 @@ class Failures:
     kept: list[str] = field(default_factory=list)
     count: int = 0
     remedy: str = ""  # For many of them at once.
+    outcome: str = ""  # What became of the other files.
 
     def add(self, reason: str) -> None:
         self.count += 1
@@ -51,7 +53,8 @@ class Failures:
         """Raise them, if there are any. `outcome` says what became of the other files."""
         rest = [f"And {self.count - _MOST_KEPT:,} more, named above."] * (self.count > _MOST_KEPT)
         if self.count:
-            raise InputError("\n".join([*self.kept, *rest, *filter(None, [self.remedy]), *outcome]))
+            last = filter(None, [self.remedy, self.outcome, *outcome])
+            raise InputError("\n".join([*self.kept, *rest, *last]))
 
 
 def checked_paths(paths: Paths, wanted: Callable[[str], bool] = is_image) -> list[Path]:
@@ -106,12 +109,15 @@ def files_to_label(
     """
     found = checked_paths(paths)
     cropping = None if context.options.box_columns == (NONE,) else cropping
-    given = {k: v for k in (*_OF_TABLES, "axes") if (v := getattr(context.options, k)) is not None}
-    inherited = {name: of_the_run[name] for name in _OF_TABLES if of_the_run.get(name)}
+    inherited, given = _table_options(of_the_run, context)
     cropped = bool(cropping) or given.get("box_columns", (NONE,)) != (NONE,)
-    listed = {}
+    listed: dict[Path, list[ImageFile] | None] = {}
     for path in found:
-        if cropped if path.is_dir() else is_manifest(path, context):
+        if detections := read_detections(path, context):
+            wanted = detections.categories_to_label((), ())
+            boxes = detections.detections(detections.usual_threshold, failures.add)
+            listed[path] = [box.file for box in boxes if box.file.box and box.category in wanted]
+        elif cropped if path.is_dir() else is_manifest(path, context):
             listed[path], reasons, notes = inheriting(inherited, given, partial(_listed, path))
             context.choices += notes
             for reason in reasons:
@@ -128,6 +134,40 @@ def files_to_label(
                     yield from clip_frames(file, every)
 
     return files(), any(file.box for rows in listed.values() for file in rows or ())
+
+
+def cells_by_file(
+    paths: Sequence[Path], column: str, of_the_run: Options, context: LoadContext
+) -> dict[str, str]:
+    """Return the cell that the tables at `paths` have in `column`, by the path of each image."""
+
+    def cells(path: Path, own: LoadContext) -> dict[str, str]:
+        if not is_manifest(path, own):
+            raise InputError(f"--burst-column needs a table, and {path} is none. Try --bursts 10.")
+        found: dict[str, str] = {}
+        for manifest in manifests_in(path, own).values():
+            table = read_labels(manifest, _without_labels(own))
+            rows = zip(
+                files_of(table, own),
+                table.column(table.named(column, "--burst-column")),
+                strict=True,
+            )
+            found |= {file.path: cell for file, cell in rows}
+        return found
+
+    options = _table_options(of_the_run, context)
+    tables = (inheriting(*options, partial(cells, path)) for path in paths)
+    return {file: cell for table in tables for file, cell in table.items()}
+
+
+def _table_options(of_the_run: Options, context: LoadContext) -> tuple[Options, Options]:
+    """Return the options for reading a table: those of the run, and those that were given."""
+    given = {k: v for k in (*_OF_TABLES, "axes") if (v := getattr(context.options, k)) is not None}
+    return {name: of_the_run[name] for name in _OF_TABLES if of_the_run.get(name)}, given
+
+
+def _without_labels(context: LoadContext) -> LoadContext:
+    return replace(context, options=replace(context.options, label_column=NONE))
 
 
 def _is_refused(
@@ -173,7 +213,7 @@ def _listed(
 
 
 def _tables(path: Path, context: LoadContext) -> list[Table]:
-    unlabelled = replace(context, options=replace(context.options, label_column=NONE))
+    unlabelled = _without_labels(context)
     try:
         tables = [read_labels(one, unlabelled) for one in manifests_in(path, context).values()]
     except InputError:

@@ -15,6 +15,7 @@ OUTLINE = Outline(
         *IMAGE_OPTIONS,
         *("per_class", "probe", "budget", "unlabelled", "teacher", "calibrate"),
         *("top", "min_precision", "int8", "probabilities", "ood_score"),
+        *("min_detection", "detector_classes", "bursts", "burst_column", "sort", "link"),
         *FOREIGN_OPTIONS,
         *THRESHOLD_OPTIONS,
     ),

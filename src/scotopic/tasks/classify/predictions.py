@@ -21,6 +21,7 @@ from scotopic.runs.predictions import Columns, decimals, digits
 
 # An image's values are each class's probability, its two doubts, and its OOD score or NaN.
 _SHARES, _DOUBTS, _OOD = slice(-3), slice(-3, -1), -1
+TRUSTED = {True: "yes", False: "no", None: ""}
 
 
 class LabelFormat(ResultFormat[Prediction]):
@@ -54,6 +55,10 @@ class LabelFormat(ResultFormat[Prediction]):
         values[:, _OOD] = label_free_scores(model, views[0].cpu()) if scored else torch.nan
         return values
 
+    def no_values(self) -> Tensor:
+        """Return the values of an image that the model was not asked about."""
+        return torch.full([len(self._config.classes) + 3], torch.nan, dtype=torch.float64)
+
     def combine(self, frames: Tensor) -> Tensor:
         """Average a clip's frames, without those that are too dark or strange, unless all are."""
         clear = (frames[:, _DOUBTS] <= 1).all(1)
@@ -75,10 +80,12 @@ class LabelFormat(ResultFormat[Prediction]):
         rows = []
         for answer, reason, labels, confidences in zip(answers, reasons, *best, strict=True):
             top = [(classes[n], share) for n, share in zip(labels, confidences, strict=True)]
+            if answer.decided and answer.detection:
+                top, reason = [answer.detection[1:]], -1
             row = Prediction(answer.name, *top[0])
             if boxed:  # It has the same attributes.
                 row = cast(Prediction, BoxPrediction(*row, answer.box))
-            row.trusted = reason < 0 if trust else None
+            row.trusted = reason < 0 if trust and not answer.decided else None
             row.reason, row.top = "" if reason < 0 else REASONS[reason], top
             rows.append(row)
         return rows
@@ -88,39 +95,53 @@ class LabelFormat(ResultFormat[Prediction]):
     ) -> Columns:
         values, config = torch.stack([answer.values for answer in answers]), self._config
         columns = {"path": [row.path for row in results]}
-        for place in range(len(results[0].top)):
+        for place in range(min(self._top, len(config.classes))):
             suffix = f"_{place + 1}" if place else ""
-            columns[f"label{suffix}"] = [row.top[place][0] for row in results]
-            columns[f"confidence{suffix}"] = decimals(row.top[place][1] for row in results)
+            tops = [row.top[place] if row.top[place:] else ("", torch.nan) for row in results]
+            columns[f"label{suffix}"] = [label for label, _ in tops]
+            columns[f"confidence{suffix}"] = _blank_nan(decimals(share for _, share in tops))
         if "probabilities" in self._switches:
             shares = dict(zip(config.classes, values[:, _SHARES].T.tolist(), strict=True))
             order = config.given_classes or config.classes
-            columns |= {f"p_{name}": digits(shares[name]) for name in order}
+            columns |= {f"p_{name}": _blank_nan(digits(shares[name])) for name in order}
         if boxed:
             columns |= box_columns(answers)
+        if detections := [answer.detection for answer in answers if answer.detection]:
+            columns["detected_as"] = [detection.category for detection in detections]
+            columns["detector_confidence"] = decimals(each.confidence for each in detections)
         if "ood_score" in self._switches:
-            cells = decimals(values[:, _OOD].tolist())
-            columns["ood_score"] = ["" if cell == "nan" else cell for cell in cells]
+            columns["ood_score"] = _blank_nan(decimals(values[:, _OOD].tolist()))
         if config.trust:
-            columns["trusted"] = ["yes" if row.trusted else "no" for row in results]
+            columns["trusted"] = [TRUSTED[row.trusted] for row in results]
             columns["reason"] = [row.reason for row in results]
         return columns
 
     def print_results(self, results: Iterable[Prediction], out: Path) -> None:
         labels, reasons, clips, last = Counter[str](), Counter[str | None](), [], ""
+        bursts = dict[int, str]()
         for row in results:
             if last.startswith(f"{row.path}#t="):
                 clips.append(f"{row.path} is {row.label}" + f" ({row.reason})" * bool(row.reason))
             else:
                 labels[row.label] += 1
                 reasons[None if row.trusted is None else row.reason] += 1
+            if row.burst:
+                bursts[row.burst.number] = row.burst.label
             last = row.path
         commonest = some(f"{label} ({count:,})" for label, count in labels.most_common())
         print(f"Labelled {labels.total():,} image{'s' * (labels.total() != 1)}: {commonest}.")
-        if None not in reasons:
+        reasons.pop(None, 0)
+        if reasons:
             trusted = reasons.pop("", 0)
             others = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
             print(f"Trusted: {trusted:,}." + f" Not trusted: {others}." * bool(others))
         if clips:
             print(f"Clips: {some(clips)}.")
+        if bursts:
+            verdicts = Counter(bursts.values()).most_common()
+            print(f"Bursts: {some(f'{label} ({count:,})' for label, count in verdicts)}.")
         print(f"Predictions: {out}")
+
+
+def _blank_nan(cells: Sequence[str]) -> list[str]:
+    return ["" if cell == "nan" else cell for cell in cells]

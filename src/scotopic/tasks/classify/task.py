@@ -30,6 +30,7 @@ from scotopic.runs.folder import MISTAKES, Run
 from scotopic.runs.models import SavedModel
 from scotopic.runs.results import Outcome
 from scotopic.tasks.classify.alarms import collapse_notes
+from scotopic.tasks.classify.backend import ClassifierBackend
 from scotopic.tasks.classify.diagnose import diagnose
 from scotopic.tasks.classify.distillation import check_teacher, split_options_of_teacher
 from scotopic.tasks.classify.evaluate import evaluate
@@ -54,6 +55,11 @@ class ClassifyTask(ImageTask[Answers]):
         self, saved: SavedModel[ModelConfig], settings: PredictSettings
     ) -> LabelFormat:
         return LabelFormat(saved, settings)
+
+    def backend(
+        self, saved: SavedModel[ModelConfig], settings: PredictSettings
+    ) -> ClassifierBackend:
+        return ClassifierBackend(saved, settings, self.result_format(saved, settings))
 
     def inherited_options(self, data: Data, given: Options) -> Options:
         return split_options_of_teacher(given["teacher"], data) if given.get("teacher") else {}

@@ -1,0 +1,108 @@
+"""COCO's format for results: a list of boxes, each with the id of its image and a score."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.annotations.checked import Entry, read_checked
+from scotopic.data.datasets.annotations.coco import FORM, is_coco
+from scotopic.data.datasets.manifests.files import ends_of
+from scotopic.data.inputs.detections.boxes import EMPTY, Detection, DetectionsFile, Top
+from scotopic.data.io.formats.decode import Box, ImageFile
+from scotopic.errors import InputError, some
+
+
+class _Result(Entry):
+    image_id: str
+    category_id: str
+    bbox: tuple[float, float, float, float]  # Left, top, width and height, in pixels.
+    score: float
+    file_name: str | None = None  # Ultralytics adds it.
+
+
+class _Image(Entry):
+    id: str
+    file_name: str
+
+
+class _Category(Entry):
+    id: int
+    name: str
+
+
+class _Index(Entry):
+    """The annotation file whose ids the results use."""
+
+    images: Sequence[_Image] = ()
+    categories: Sequence[_Category] = ()
+
+
+class CocoResultsFile(DetectionsFile):
+    def __init__(self, path: Path, context: LoadContext) -> None:
+        super().__init__(path, context)
+        self._results = read_checked(path, list[_Result], "a list of COCO results", context)
+        self._index = self._read_index()
+        names = {box.image_id: box.file_name or box.image_id for box in self._results}
+        names |= {image.id: image.file_name for image in self._index.images}
+        self._paths = dict(zip(names, self._located([*names.values()]), strict=True))
+        self._categories = {box.category_id: box.category_id for box in self._results}
+        self._categories |= {str(entry.id): entry.name for entry in self._index.categories}
+
+    def _read_index(self) -> _Index:
+        """Read the annotation file beside the results that lists all their images, if one does."""
+        wanted, indexes = {box.image_id for box in self._results}, {}
+        if all(box.file_name for box in self._results):
+            return _Index()
+        for file in sorted(self.path.parent.glob("*.json")):
+            if file != self.path and is_coco(file.name, ends_of(file)):
+                index = read_checked(file, _Index, FORM, self._context)
+                if wanted <= {image.id for image in index.images}:
+                    indexes[file.name] = index
+        if len(indexes) > 1:
+            raise InputError(
+                f"The ids in {self.path} fit several annotation files: {some(indexes)}. Put it in "
+                "a folder with the right one alone, and give --image-root."
+            )
+        name, index = indexes.popitem() if indexes else ("", _Index())
+        meaning = f"those of {name}" if name else "taken for the names of files"
+        self._context.choices.append(f"The image ids in {self.path.name} are {meaning}.")
+        return index
+
+    @property
+    def categories(self) -> Collection[str]:
+        return self._categories.values()
+
+    def detections(
+        self, threshold: float, on_failure: Callable[[str], None]
+    ) -> Iterator[Detection]:
+        by_image = {image: list[tuple[int, _Result]]() for image in self._paths}
+        for place, box in enumerate(self._results):
+            by_image[box.image_id].append((place, box))
+        for image, boxes in by_image.items():
+            if not Path(path := self._paths[image]).is_file():
+                on_failure(f"{path}, which {self.path.name} lists, does not exist.")
+                continue
+            if not (kept := [(place, box) for place, box in boxes if box.score >= threshold]):
+                best = max((box.score for _, box in boxes), default=0)
+                yield Detection(ImageFile(path), EMPTY, 1 - best)
+            for place, box in kept:
+                left, top, width, height = box.bbox
+                crop = Box(left, top, left + width, top + height)
+                file = ImageFile(path, crop, self._origin(place))
+                yield Detection(file, self._categories[box.category_id], box.score)
+
+    def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> object:
+        """Set each box's category, and keep the detector's. A box without a label gets -1."""
+        ids = {entry.name: entry.id for entry in self._index.categories}
+        for name in [*classes, *(top[0][0] for top in labels.values())]:
+            ids.setdefault(name, max(ids.values(), default=0) + 1)
+        results = self._document()
+        for place, box in enumerate(results):
+            box.setdefault("detector_category_id", box["category_id"])
+            name, share = labels.get(self._origin(place), [("", 0)])[0]
+            box["category_id"] = ids.get(name, -1)
+            box |= {"category_name": name, "category_score": round(share, 4)}
+        return results
+
+    def _origin(self, place: int) -> str:
+        return f"{self.path.name}, [{place}]"

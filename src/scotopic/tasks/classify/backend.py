@@ -1,0 +1,198 @@
+"""`predict` for a classifier, with what a camera's pipeline needs: detections, bursts, sorting."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import torch
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
+from scotopic.data.inputs.detections.boxes import EMPTY, Detection, DetectionsFile, Top
+from scotopic.data.inputs.detections.formats import read_detections
+from scotopic.data.inputs.files import Failures, cells_by_file, checked_paths
+from scotopic.errors import InputError
+from scotopic.inference.backend import PredictSettings
+from scotopic.inference.formats import Answer
+from scotopic.inference.images import ImageBackend, Labelled
+from scotopic.inference.results import Prediction
+from scotopic.inference.sources import decoded_for
+from scotopic.models.config import ModelConfig
+from scotopic.options.checks import flag
+from scotopic.runs.files import check_writable, write_atomically
+from scotopic.runs.models import SavedModel
+from scotopic.runs.output import claimed
+from scotopic.runs.predictions import Columns
+from scotopic.tasks.classify.bursts import burst_columns, captures_of, judge_bursts
+from scotopic.tasks.classify.predictions import LabelFormat
+from scotopic.tasks.classify.sorting import check_sorting_folder, sort_files
+
+_FOR_DETECTIONS = ("min_detection", "detector_classes")
+_FOR_FILES = ("bursts", "burst_column", "sort", *_FOR_DETECTIONS)
+
+
+class ClassifierBackend(ImageBackend[Prediction]):
+    def __init__(
+        self, saved: SavedModel[ModelConfig], settings: PredictSettings, labels: LabelFormat
+    ) -> None:
+        super().__init__(saved, settings, labels)
+        self._labels = labels
+        if "link" in settings.switches and "sort" not in settings.options:
+            raise InputError("--link is for sorting. Give --sort a folder too.")
+        if {"bursts", "burst_column"} <= settings.options.keys():
+            raise InputError("--bursts and --burst-column both say what a burst is. Drop one.")
+
+    def run(self, inputs: object, out: Path | None, *, overwrite: bool) -> Iterator[Prediction]:
+        options, context, failures = (
+            self.settings.options,
+            LoadContext(self.settings.data),
+            Failures(),
+        )
+        paths = _as_paths(inputs)
+        if not paths and (unusable := [name for name in _FOR_FILES if name in options]):
+            raise InputError(f"{flag(unusable[0])} needs a path or a list of paths. Drop it.")
+        detections = self._detections(paths, context)
+        document = out if detections and out and out.suffix.lower() == ".json" else None
+        if document:
+            self._check_document(document, paths[0], overwrite=overwrite)
+        table = self._table(None if document else out, overwrite=overwrite)
+        if folder := options.get("sort") and Path(options["sort"]).expanduser():
+            check_sorting_folder(folder, paths)
+        names = self._burst_names(paths, detections, context)
+
+        if detections:
+            batches = self._label_detections(detections, context, failures)
+        else:
+            batches = self._label(inputs, context, failures)
+        if names is not None or "bursts" in options:
+            batches = self._with_bursts(batches, names, context)
+        tops, sorted_under = dict[str, Top](), list[tuple[str, str | None]]()
+        for batch in self._written(batches, table, failures, overwrite=overwrite):
+            for answer, row in zip(batch.answers, batch.results, strict=True):
+                if document and answer.file and answer.file.box:
+                    tops[answer.file.origin] = row.top
+                if folder and answer.clip is None:
+                    verdict = row.burst or row
+                    sorted_under.append((answer.path, None if verdict.reason else verdict.label))
+            yield from batch.results
+        if document and detections:
+            content = detections.labelled(tops, self._saved.config.classes)
+            with claimed(document, overwrite=overwrite):
+                write_atomically(document, json.dumps(content, indent=1))
+            failures.outcome = f"The other boxes are labelled in {document}."
+        if folder:
+            sort_files(sorted_under, folder, failures.add, link="link" in self.settings.switches)
+        self.show_new(context)
+        failures.check()
+
+    def frames(self, inputs: object) -> Iterator[Prediction]:
+        if unusable := [name for name in _FOR_FILES if name in self.settings.options]:
+            raise InputError(f"{unusable[0]} is for the method predict, which takes whole files.")
+        return super().frames(inputs)
+
+    def _detections(self, paths: Sequence[Path], context: LoadContext) -> DetectionsFile | None:
+        found = next(filter(None, (read_detections(path, context) for path in paths)), None)
+        if found and paths[1:]:
+            raise InputError(
+                f"{found.path} holds a detector's boxes. Give it in a call of its own."
+            )
+        if not found and (
+            idle := [name for name in _FOR_DETECTIONS if name in self.settings.options]
+        ):
+            raise InputError(
+                f"{flag(idle[0])} is for a detector's JSON file. Give one, or drop it."
+            )
+        return found
+
+    def _check_document(self, document: Path, source: Path, *, overwrite: bool) -> None:
+        if document.exists() and document.samefile(source):
+            raise InputError(f"That would write over the input {source}. Choose another --out.")
+        check_writable(document, overwrite=overwrite)
+        if {"bursts", "burst_column"} & self.settings.options.keys() and (
+            "sort" not in self.settings.options
+        ):
+            raise InputError("Bursts are columns of the table. Give --out a .csv file.")
+
+    def _label_detections(
+        self, source: DetectionsFile, context: LoadContext, failures: Failures
+    ) -> Iterator[Labelled[Prediction]]:
+        """Label the boxes, and put the rows that the detector decides between theirs, in order."""
+        options, classes = self.settings.options, self._saved.config.classes
+        wanted = source.categories_to_label(options.get("detector_classes", ()), classes)
+        threshold = options.get("min_detection", source.usual_threshold)
+        found = list(source.detections(threshold, failures.add))
+        files = (each.file for each in found if each.file.box and each.category in wanted)
+        waiting = iter(found)
+
+        def up_to(answer: Answer | None) -> Iterator[Answer]:
+            for detection in waiting:
+                if answer and answer.file and answer.file.origin == detection.file.origin:
+                    yield answer._replace(detection=detection)
+                    return
+                if not detection.file.box or detection.category not in wanted:
+                    yield from self._decided(detection, failures)
+
+        for part in decoded_for(self._saved, files, context, failures):
+            answers = [each for answer in self._answers(part, True) for each in up_to(answer)]
+            yield self._batch(answers, boxed=True)
+        if rest := list(up_to(None)):
+            yield self._batch(rest, boxed=True)
+
+    def _decided(self, detection: Detection, failures: Failures) -> Iterator[Answer]:
+        """Yield the answer for an empty frame, or for a box that keeps the detector's category."""
+        file, box = detection.file, None
+        if file.box:
+            if not (frame := frames_of([file.path], self.settings.data.axes).get(file.path)):
+                failures.add(f"{file} cannot be read.")
+                return
+            box = in_pixels(file.box, frame)[:4]
+        yield Answer(file.name, self._labels.no_values(), None, box, file, detection, decided=True)
+
+    def _burst_names(
+        self, paths: Sequence[Path], detections: DetectionsFile | None, context: LoadContext
+    ) -> dict[str, str] | None:
+        if (column := self.settings.options.get("burst_column")) is None:
+            return None
+        if detections:
+            return detections.cells(column)
+        return cells_by_file(paths, column, self._saved.data_options, context)
+
+    def _with_bursts(
+        self,
+        batches: Iterable[Labelled[Prediction]],
+        names: dict[str, str] | None,
+        context: LoadContext,
+    ) -> Iterator[Labelled[Prediction]]:
+        """Hold all the rows, since any later file may belong to the first burst."""
+        held = list(batches)
+        rows = [row for batch in held for row in zip(batch.answers, batch.results, strict=True)]
+        paths = list(dict.fromkeys(answer.path for answer, _ in rows))
+        if not paths:
+            return
+        captures = captures_of(paths, self.settings.options.get("bursts"), names)
+        if names is None and (untimed := sum(not each.time for each in captures.values())):
+            context.choices.append(
+                f"{untimed:,} of {len(paths):,} files have no EXIF time, so each is a burst of its "
+                "own. --burst-column takes the bursts from a table."
+            )
+        judge_bursts(rows, captures, self._verdict)
+        labels = dict.fromkeys([*self._saved.config.classes, *(row.label for _, row in rows)])
+        labels.pop(EMPTY, None)
+        for batch in held:
+
+            def columns(batch: Labelled[Prediction] = batch) -> Columns:
+                return {**batch.columns(), **burst_columns(batch.results, [*labels])}
+
+            yield Labelled(batch.answers, batch.results, columns)
+
+    def _verdict(self, answers: Sequence[Answer]) -> Prediction:
+        values = self._labels.combine(torch.stack([answer.values for answer in answers]))
+        return self._labels.results([Answer("", values)], boxed=False)[0]
+
+
+def _as_paths(inputs: object) -> list[Path]:
+    """Return the paths, if `inputs` is one or a list of them."""
+    items = inputs if isinstance(inputs, list | tuple) else [inputs]
+    paths = [item for item in items if isinstance(item, str | os.PathLike)]
+    return checked_paths(paths) if paths and len(paths) == len(items) else []

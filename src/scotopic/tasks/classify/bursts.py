@@ -1,0 +1,113 @@
+"""Group frames into bursts, and give each burst one verdict."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from scotopic.data.inputs.detections.boxes import EMPTY
+from scotopic.data.splits.capture_times import exif_times
+from scotopic.inference.formats import Answer
+from scotopic.inference.results import Burst, Prediction
+from scotopic.runs.predictions import Columns, decimals
+from scotopic.tasks.classify.predictions import TRUSTED
+
+_EPOCH = datetime(1970, 1, 1)
+
+
+class Capture(NamedTuple):
+    burst: int
+    camera: str  # The file's folder.
+    time: datetime | None
+
+
+def captures_of(
+    paths: Sequence[str], gap: float | None, names: Mapping[str, str] | None
+) -> dict[str, Capture]:
+    """Number the bursts of the distinct `paths` from 1, in the order in which they first appear.
+
+    With `names`, files of one name are a burst. Otherwise a camera's burst ends at a pause of more
+    than `gap` seconds. A file without a name, or without a time, stands alone.
+    """
+    found, folders = exif_times(paths), [os.path.dirname(path) for path in paths]  # noqa: PTH120
+    seconds = found["seconds"].tolist()
+    keys: list[int | str] = list(range(len(paths)))
+    if names is not None:
+        keys = [names.get(path) or place for place, path in enumerate(paths)]
+    elif gap is not None:
+        latest: dict[tuple[str, int], int] = {}
+        for place in np.argsort(seconds, kind="stable").tolist():
+            camera = (folders[place], int(found["camera"][place]))
+            if camera in latest and seconds[place] - seconds[latest[camera]] <= gap:
+                keys[place] = keys[latest[camera]]
+            latest[camera] = place
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys), 1)}
+    times = (None if np.isnan(taken) else _EPOCH + timedelta(seconds=taken) for taken in seconds)
+    return dict(
+        zip(paths, map(Capture, map(numbers.__getitem__, keys), folders, times), strict=True)
+    )
+
+
+def judge_bursts(
+    rows: Sequence[tuple[Answer, Prediction]],
+    captures: Mapping[str, Capture],
+    verdict_of: Callable[[Sequence[Answer]], Prediction],
+) -> None:
+    """Set the `burst` and the `time` of each prediction. `verdict_of` pools the model's answers."""
+    members = defaultdict[int, list[tuple[Answer, Prediction]]](list)
+    for answer, row in rows:
+        members[captures[answer.path].burst].append((answer, row))
+    for number, own in members.items():
+        # A clip has a row for the whole, which stands for those of its frames.
+        evidence = [(answer, row) for answer, row in own if answer.clip is None]
+        if judged := [answer for answer, _ in evidence if not answer.decided]:
+            verdict = verdict_of(judged)
+        else:  # Whatever the detector saw outweighs the frames in which it saw nothing.
+            seen = [row for _, row in evidence if row.box]
+            decided = [row for _, row in evidence]
+            verdict = max(seen, key=_confidence) if seen else min(decided, key=_confidence)
+        files = [captures[path] for path in dict.fromkeys(answer.path for answer, _ in own)]
+        start = min((file.time for file in files if file.time), default=None)
+        judgement = (verdict.label, verdict.confidence, verdict.trusted, verdict.reason)
+        counts = _counts(evidence, verdict.label)
+        burst = Burst(number, files[0].camera, start, len(files), *judgement, counts)
+        for answer, row in own:
+            row.burst, row.time = burst, captures[answer.path].time
+
+
+def _confidence(row: Prediction) -> float:
+    return row.confidence
+
+
+def _counts(rows: Sequence[tuple[Answer, Prediction]], verdict: str) -> dict[str, int]:
+    """Count the most of each class that one frame shows.
+
+    A subject that is alone in its frame, or whose own label is not trusted, takes the verdict.
+    """
+    frames = defaultdict[str, list[tuple[Answer, Prediction]]](list)
+    for answer, row in rows:
+        frames[answer.name].append((answer, row))
+    most = Counter[str]()
+    for frame in frames.values():
+        judged = [row for answer, row in frame if not answer.decided]
+        labels = [row.label for answer, row in frame if answer.decided]
+        labels += [verdict if len(judged) == 1 or row.reason else row.label for row in judged]
+        most |= Counter(labels)
+    return {label: count for label, count in most.items() if label != EMPTY}
+
+
+def burst_columns(rows: Sequence[Prediction], labels: Sequence[str]) -> Columns:
+    """Return the columns that describe each row's burst, with a count for each of the `labels`."""
+    bursts = [row.burst for row in rows if row.burst]
+    return {
+        "time": [row.time.isoformat(" ") if row.time else "" for row in rows],
+        "camera": [burst.camera for burst in bursts],
+        "burst": [str(burst.number) for burst in bursts],
+        "burst_label": [burst.label for burst in bursts],
+        "burst_confidence": decimals(burst.confidence for burst in bursts),
+        "burst_trusted": [TRUSTED[burst.trusted] for burst in bursts],
+        **{f"count_{x}": [str(burst.counts.get(x, 0)) for burst in bursts] for x in labels},
+    }

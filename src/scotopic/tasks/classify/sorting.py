@@ -1,0 +1,72 @@
+"""Copy or link the labelled files into a folder for each label."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from pathlib import Path
+
+from scotopic.errors import InputError
+from scotopic.runs.files import check_writable
+
+UNTRUSTED = "untrusted"
+
+_LONGEST_NAME = 60  # Characters, of which each may take four bytes.
+_DEVICE = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d")  # Windows allows no such folder.
+
+
+def check_sorting_folder(folder: Path, inputs: Sequence[Path]) -> None:
+    """Refuse a folder in which the copies would be mixed with other files."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(
+            f"{folder} is not an empty folder, and sorting never replaces a file. Give --sort a "
+            "new one."
+        )
+    for path in inputs:
+        if path.is_dir() and folder.resolve().is_relative_to(path.resolve()):
+            raise InputError(f"{folder} lies inside {path}. Give --sort a folder outside it.")
+    check_writable(folder / UNTRUSTED, overwrite=False)
+
+
+def sort_files(
+    labelled: Iterable[tuple[str, str | None]],
+    folder: Path,
+    on_failure: Callable[[str], None],
+    *,
+    link: bool,
+) -> None:
+    """Put each file under the folder of its label, or under `UNTRUSTED` if that is None.
+
+    Files keep their own folders below that, since every camera has an IMG_0001.JPG.
+    """
+    pairs = dict.fromkeys((os.path.abspath(path), label) for path, label in labelled)  # noqa: PTH100
+    if not pairs:
+        return
+    root = os.path.commonpath([Path(path).parent for path, _ in pairs])
+    names = _folder_names(sorted({label for _, label in pairs if label is not None}))
+    for path, label in pairs:
+        target = (
+            folder / (UNTRUSTED if label is None else names[label]) / os.path.relpath(path, root)
+        )
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if link:
+                target.symlink_to(path)
+            else:
+                target.touch(exist_ok=False)
+                shutil.copy2(path, target)
+        except OSError as error:
+            on_failure(f"Cannot put {path} at {target}: {error.strerror}.")
+
+
+def _folder_names(labels: Sequence[str]) -> dict[str, str]:
+    """Give each label a distinct name that is one folder on every system."""
+    names, taken = {}, {UNTRUSTED}
+    for label in labels:
+        stem = re.sub(r"[^\w ()+,'-]", "_", label)[:_LONGEST_NAME].strip() or "_"
+        stem += "_" * bool(_DEVICE.fullmatch(stem))
+        candidates = (stem if number == 1 else f"{stem} ({number})" for number in count(1))
+        names[label] = next(name for name in candidates if name.casefold() not in taken)
+        taken.add(names[label].casefold())
+    return names
