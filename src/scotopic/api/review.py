@@ -30,9 +30,10 @@ def review(
 ) -> ReviewResults:
     """Find labels that may be wrong, near copies, and the unlabelled frames to label next.
 
-    It writes `report.html` and `review.csv` to `out`. Once its labels are filled in, the table is
-    data for `train`. `options` are those of `scotopic review --help`. Returns the `summary`, and
-    `wrong_labels`, `near_copies`, `slices` and `to_label`.
+    It writes `report.html` and `review.csv` to `out`. Once its labels are filled in, in the page
+    or in a spreadsheet, the table is data for `train`. `options` are those of
+    `scotopic review --help`. Returns the `summary`, and `wrong_labels`, `near_copies`, `slices`
+    and `to_label`.
     """
     given, task = all_checked(options, REVIEW_OPTIONS), task_of(run)
     saved = read_model(run, task.config, allow_code=allow_code)

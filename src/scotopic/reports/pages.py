@@ -1,4 +1,4 @@
-"""`report.html`: one file that needs no network and runs no script."""
+"""`report.html`: one file that needs no network. Only the review's page runs a script."""
 
 import base64
 from functools import cache

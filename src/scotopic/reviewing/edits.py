@@ -39,19 +39,19 @@ def read_rows(table: Path) -> dict[RowKey, Row]:
     rows: dict[RowKey, Row] = {}
     for cells in found.rows:
         row = {name: cell for name, cell in zip(names, cells, strict=True) if name}
-        earlier = rows.get(_key(row), {})  # In a repeated row, a blank cell erases nothing.
-        rows[_key(row)] = {name: cell or earlier.get(name, "") for name, cell in row.items()}
+        earlier = rows.get(row_key(row), {})  # In a repeated row, a blank cell erases nothing.
+        rows[row_key(row)] = {name: cell or earlier.get(name, "") for name, cell in row.items()}
     return rows
 
 
-def write_keeping_edits(table: Path, rows: Sequence[Row]) -> None:
+def write_keeping_edits(table: Path, rows: Sequence[Row]) -> Sequence[Row]:
     """Write `rows` to `table`, with every cell that was edited in the table that lies there.
 
     A hidden copy of the table as the review made it shows which cells were edited. Without that
-    copy, each cell that differs from the new table counts as edited.
+    copy, each cell that differs from the new table counts as edited. Return the rows as written.
     """
     original = table.with_name(f".{table.name}")
-    new = {_key(row): row for row in rows}
+    new = {row_key(row): row for row in rows}
     saved, baseline = read_rows(table), read_rows(original) or new
     edits = {key: cells for key, row in saved.items() if (cells := _edits(row, baseline.get(key)))}
     if saved and not (original.exists() and original.read_bytes() == table.read_bytes()):
@@ -61,10 +61,19 @@ def write_keeping_edits(table: Path, rows: Sequence[Row]) -> None:
     # A box that was corrected is an added row, which takes the place of the one that has gone.
     redrawn = {saved[key]["path"] for key in added}
     replaced = {key for key in baseline.keys() - saved.keys() if key[0] in redrawn}
-    merged = [{**row, **edits.get(_key(row), {})} for row in rows if _key(row) not in replaced]
+    merged = [
+        {**row, **edits.get(row_key(row), {})} for row in rows if row_key(row) not in replaced
+    ]
     merged += [{**saved[key], "issue": ""} for key in added]
-    _write(table, merged)
-    _write(original, rows)
+    write_csv(table, as_grid(merged))
+    write_csv(original, as_grid(rows))
+    return merged
+
+
+def as_grid(rows: Sequence[Row]) -> list[list[str]]:
+    """Return the header, followed by the cells of each row in the header's order."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    return [names, *([row.get(name, "") for name in names] for row in rows)]
 
 
 def _column(name: str) -> str:
@@ -73,7 +82,7 @@ def _column(name: str) -> str:
     return name.lower() if name.lower() in own else name
 
 
-def _key(row: Row) -> RowKey:
+def row_key(row: Row) -> RowKey:
     """Identify a row by its path and box, however a spreadsheet has spelt the numbers."""
     with suppress(KeyError, ValueError):
         return row["path"], *(round(float(row[name].replace(",", ".")), 2) for name in CORNERS)
@@ -99,8 +108,3 @@ def _back_up(table: Path) -> Path:
     backup = next(name for name in names if not name.exists())
     write_atomically(backup, table.read_bytes())
     return backup
-
-
-def _write(table: Path, rows: Sequence[Row]) -> None:
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    write_csv(table, [names, *([row.get(name, "") for name in names] for row in rows)])

@@ -1,24 +1,16 @@
 """Read the data of a review, and write its page and its table."""
 
-import base64
 import logging
 from dataclasses import replace
-from pathlib import Path
 
-import torch
-
-from scotopic.data.conditions.darkness import DARK_MEAN
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.layouts import path_of
 from scotopic.data.datasets.sources import all_of
 from scotopic.data.datasets.white import for_model
 from scotopic.data.inputs.unlabelled import read_unlabelled, unlabelled_rows
-from scotopic.data.pixels.resizing import shrunk_size
-from scotopic.data.pixels.tensors import stretched
 from scotopic.errors import InputError
 from scotopic.evaluation.evaluated_model import evaluated_saved
-from scotopic.evaluation.writing import png_of
 from scotopic.messages import show
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
@@ -28,14 +20,20 @@ from scotopic.pipeline.task import ReviewRequest
 from scotopic.reports.pages import write_page
 from scotopic.reviewing.edits import read_rows, write_keeping_edits
 from scotopic.reviewing.findings import Item, Review, reviewed
+from scotopic.reviewing.labeller import (
+    MAX_FRAMES,
+    MAX_SUSPECTS,
+    element_id,
+    labeller_data,
+    review_id,
+    short_name,
+)
+from scotopic.reviewing.pictures import thumbnails
 from scotopic.reviewing.sheet import rows_of
 from scotopic.runs.folder import REVIEW
 from scotopic.runs.models import SavedModel
 
 log = logging.getLogger(__name__)
-
-_SIDE = 112  # Pixels, of a thumbnail.
-_BRIGHTENED_MEAN, _GAMMA = 0.4, 0.6
 
 
 def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResults:
@@ -59,16 +57,24 @@ def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResu
     if seen and saved.earlier_head:
         seen = seen.all_trained()
     findings = reviewed(model, splits, frames, seen, given)
-    write_keeping_edits(table, rows_of(findings, rows, output.path, context.options))
+    identifier, table_rows = review_id(table), rows_of(findings, rows, output.path, context.options)
+    written = write_keeping_edits(table, table_rows)
+    of_files, labeller = bool(next(iter(splits.values())).paths()), None
+    if of_files:  # A table of places in arrays cannot be trained on, so the page does not save one.
+        labeller = labeller_data(findings, identifier, model.classes, table_rows, written)
     write_page(
         output.path,
         "classify/review.html",
         review=findings,
         summary=(summary := _summary(findings)),
         notes=context.notes,
-        pictures=_pictures,
-        short=lambda name: "/".join(Path(name).parts[-2:]),
-        of_files=bool(next(iter(splits.values())).paths()),
+        pictures=thumbnails,
+        short=short_name,
+        element_id=element_id,
+        max_frames=MAX_FRAMES,
+        max_suspects=MAX_SUSPECTS,
+        of_files=of_files,
+        labeller=labeller,
     )
     return {
         "summary": summary,
@@ -101,13 +107,3 @@ def _summary(found: Review) -> str:
             f"Label {offered:,} of the {len(found.unlabelled):,} unlabelled frames next."
         )
     return " ".join(sentences)
-
-
-def _pictures(item: Item) -> list[str]:
-    """A thumbnail in base64; and of a dark image, a brightened one too."""
-    image = item.split.images(torch.tensor([item.place]))
-    shown = [stretched(image, shrunk_size(image.shape[2:], _SIDE))[0].clamp(0, 1)]
-    if shown[0].mean() < DARK_MEAN:
-        lifted = shown[0] ** _GAMMA
-        shown.append((lifted * _BRIGHTENED_MEAN / max(float(lifted.mean()), 1e-6)).clamp(0, 1))
-    return [base64.b64encode(png_of(one)).decode() for one in shown]

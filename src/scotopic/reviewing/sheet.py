@@ -38,7 +38,7 @@ def rows_of(
     review: Review, unlabelled: Sequence[Unlabelled], folder: Path, options: DataOptions
 ) -> list[dict[str, str]]:
     """Paths start at `folder`. The data's own rows stay, even those that were not looked at."""
-    lines = [_line(item, issue) for item, issue in _in_order(review)]
+    lines = [_line(item, issue) for item, issue in items_in_order(review)]
     listed = {line.file for line in lines}
     lines += [_Line(*one) for one in unlabelled if one.cells and one.file not in listed]
     boxed = any(isinstance(line.file, ImageFile) and line.file.box for line in lines)
@@ -68,7 +68,8 @@ def _kept_as(name: str, options: DataOptions, *, boxed: bool) -> str | None:
     return "folder" if name == FOLDER else f"given {name}" if competes else name
 
 
-def _in_order(review: Review) -> Iterator[tuple[Item, str]]:
+def items_in_order(review: Review) -> Iterator[tuple[Item, str]]:
+    """Yield each image with its issue, in the order of the table's first rows."""
     issues = {item.key: (item, "label this") for item in review.to_label}
     issues |= {item.key: (item, "check the label") for item in review.labelled[: review.suspects]}
     for number, copies in enumerate(review.copies, 1):
