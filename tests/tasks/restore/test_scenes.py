@@ -80,3 +80,13 @@ def test_a_score_on_scenes_that_trained_says_so(scenes, shared):
     targets = np.tile(cells(scenes, 32), (24 // scenes, 1, 1)).astype(np.float32)
     inputs = np.random.default_rng(0).normal(targets, 0.1).astype(np.float32)
     assert prepared((inputs, targets)).description.get("tested_on") == shared
+
+
+def test_validation_does_not_take_a_whole_kind_of_picture_from_training():
+    rng = np.random.default_rng(0)
+    kinds = rng.uniform(40, 200, (4, 8, 8)).repeat(4, 1).repeat(4, 2)
+    targets = (kinds.repeat(20, 0) + rng.normal(0, 2, (80, 32, 32))).astype(np.uint8)
+    inputs = (targets + rng.normal(0, 2, targets.shape)).astype(np.uint8)
+    found = prepared({"train": (inputs[:60], targets[:60]), "test": (inputs[60:], targets[60:])})
+    assert len(found.train) > 45
+    assert any("no set is lost to training" in str(note) for note in found.notes)

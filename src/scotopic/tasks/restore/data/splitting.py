@@ -9,7 +9,7 @@ import numpy as np
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import LARGE, RELATED, SCENE
 from scotopic.data.splits.leaks import note_leaks, without_leaks
-from scotopic.data.splits.missing import with_missing_splits
+from scotopic.data.splits.missing import cuts_of, with_missing_splits
 from scotopic.data.splits.related import with_related
 from scotopic.errors import InputError
 from scotopic.runs.splits import NO_RECORD, ImageRecord
@@ -19,6 +19,7 @@ from scotopic.tasks.restore.data.white import with_own_white
 
 _RUNS = 10
 _SLIVER = 0.03  # Of the pairs.
+_MOST_VALIDATED = 0.25
 
 
 def cut(
@@ -45,7 +46,8 @@ def _derive(
     if together:
         found = without_leaks(found, context)
     if together and by is None and len(found) < 3:
-        found = {**found, "train": _with_related_scenes(_in_runs(found["train"], context), context)}
+        scenes = _in_runs(found["train"], context)
+        found = {**found, "train": _with_units(scenes, seed, context, has_test="test" in found)}
     train = found["train"]
     if by is None and SCENE in train.columns and len(found) < 3:
         if len(set(train.columns[SCENE])) >= FEWEST:
@@ -77,6 +79,26 @@ def _in_runs(train: Pairs, context: LoadContext) -> Pairs:
     context.note("leak", message, "The scores are for these stacks: give others as a test split.")
     runs = train.rows.argsort().argsort() * _RUNS // len(train)
     return replace(train, columns={**train.columns, SCENE: runs.astype(str)})
+
+
+def _with_units(train: Pairs, seed: int, context: LoadContext, *, has_test: bool) -> Pairs:
+    """Join related pairs into scenes, unless validation alone would then take too many of them.
+
+    A few large sets may be kinds of picture, such as stains, and training needs every kind.
+    """
+    earlier = len(context.choices)
+    related = _with_related_scenes(train, context)
+    if not has_test or len(context.choices) == earlier:
+        return related
+    if len(set(related.columns.get(SCENE, ()))) < FEWEST:
+        return related
+    if cuts_of(related, seed, SCENE, stable=True)["val"].sum() <= _MOST_VALIDATED * len(train):
+        return related
+    context.choices[earlier:] = [
+        "The training pairs form a few large sets of related images. Validation cuts across "
+        "them, so that no set is lost to training. To validate on other scenes, give a val split."
+    ]
+    return train
 
 
 def _with_related_scenes(train: Pairs, context: LoadContext | None) -> Pairs:
