@@ -75,6 +75,8 @@ def folder(tmp_path_factory):
         write_pairs(root / name, *pairs())
     shutil.copytree(root / "pairs/input", root / "new-frames")
     tifffile.imwrite(root / "stack.tif", pairs(5, (40, 40))[0])
+    tifffile.imwrite(root / "cell.tif", pairs(1, (64, 64))[0][0])
+    np.save(root / "volume.npy", pairs(5, (40, 40))[0])
     np.savez(root / "cifar10-small.npz", **arrays())
     shutil.copytree(ROOT / "benchmarks", root / "benchmarks")
     with pytest.MonkeyPatch.context() as patch:

@@ -10,10 +10,12 @@ from scipy import ndimage
 import scotopic
 from scotopic.data.io.formats.stacks import array_stack
 from scotopic.devices.threads import torch_threads
+from scotopic.tasks.restore.checks.movie_sample import movie_sample
 from scotopic.tasks.restore.checks.sample import Sample
 from scotopic.tasks.restore.checks.survival import measure_ghosts, measure_survival
 from scotopic.tasks.restore.movie import series, tiles
 from scotopic.tasks.restore.movie.stacks import time_axis
+from scotopic.tasks.restore.movie.survey import survey_frames
 
 from movies import CELLS, calcium, counted, decibels, kept
 
@@ -92,6 +94,8 @@ def test_stretches_and_tiles_on_two_threads_cost_little(usual, monkeypatch):
         result = denoised(NOISY)
         assert torch.get_num_threads() == 2
     assert decibels(usual, TRUTH) < decibels(result, TRUTH) < decibels(usual, TRUTH) + 2
+    steps = np.square(np.diff(result - TRUTH, axis=0)).mean((1, 2))
+    assert steps[59] < 3 * np.median(steps)  # Where the stretches meet.
 
 
 @pytest.mark.parametrize(
@@ -142,6 +146,53 @@ def test_a_fault_keeps_its_values_and_spares_the_other_pixels(usual, where, valu
     np.testing.assert_array_equal(result[where], movie[where])
     np.testing.assert_array_equal(np.isnan(width), ~sound)
     assert decibels(result[sound], TRUTH[sound]) < decibels(usual[sound], TRUTH[sound]) + 0.5
+
+
+@pytest.mark.parametrize(
+    "where",
+    [np.s_[:, np.random.default_rng(0).random((32, 32)) < 0.1], np.s_[..., ::8], np.s_[::2]],
+)
+def test_scattered_gaps_do_not_stop_the_denoising(where):
+    movie = NOISY.copy()
+    movie[where] = np.nan
+    sound = ~np.isnan(movie)
+    assert decibels(denoised(movie)[sound], TRUTH[sound]) < best_blur(NOISY, TRUTH) - 1
+
+
+def test_single_photons_are_not_taken_for_signals():
+    truth = np.tile(calcium(0.01), (1, 2, 2))
+    result = denoised(noisy := counted(truth))
+    assert result.max() < 0.5
+    assert decibels(result, truth) < best_blur(noisy, truth) - 1
+
+
+@pytest.mark.parametrize("shape", [(120, 32, 1), (120, 1, 32)])
+def test_banding_is_removed(shape):
+    banded = NOISY + np.random.default_rng(1).normal(0, 2, shape)
+    assert decibels(denoised(banded), TRUTH) < best_blur(banded, TRUTH) - 2
+
+
+@pytest.mark.parametrize(("offset", "read_noise"), [(0, 0), (-200, 0), (100, 6), (500, 12)])
+def test_read_noise_is_not_taken_for_light(offset, read_noise):
+    truth = np.tile(TRUTH, (1, 2, 2))
+    movie = (
+        offset + 2 * counted(truth) + np.random.default_rng(1).normal(0, read_noise, truth.shape)
+    )
+    survey = survey_frames(torch.tensor(movie).float().__getitem__, range(120), "small", 1, 0)
+    sample = movie_sample("", survey, torch.tensor(offset + 2 * truth))
+    assert sample.dark == pytest.approx(offset, abs=0.4 * 2 * float(truth.mean()))
+
+
+def test_a_bright_movie_is_also_checked_with_faint_transients(tmp_path):
+    denoised(counted(100 * TRUTH[:16]), report=tmp_path / "report.html")
+    (check,) = json.loads((tmp_path / "report.json").read_text("utf-8"))["checks"]
+    assert min(row["over_noise"] for row in check["survival"]) < 2
+
+
+def test_a_repeated_frame_gets_the_result_of_the_first():
+    result = denoised(NOISY[::2].repeat(2, 0))
+    np.testing.assert_array_equal(result[::2], result[1::2])
+    assert decibels(result[::2], TRUTH[::2]) < best_blur(NOISY[::2], TRUTH[::2]) - 1
 
 
 def test_bleaching_is_followed():

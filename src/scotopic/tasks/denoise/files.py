@@ -73,17 +73,22 @@ def _plan(
     firsts = [stacks[0] for stacks, _ in found]
     suffixes = [output_suffix(first, first.bits, keep_dtype=keep_dtype) for first in firsts]
     outputs = [out / name for name in lossless_names([name for _, name in found], suffixes)]
-    if found and not is_folder(path) and out.suffix and not out.is_dir():
+    is_file = out.is_file() or (is_restorable(str(out)) and not out.is_dir())
+    if found and not is_folder(path) and is_file:
         if out.exists():
             check_distinct([firsts[0].path], [out])
         _check_format(out, found[0][0], suffixes[0])
         outputs = [out]
-    plan = []
-    for (stacks, _), output in zip(found, outputs, strict=True):
-        suffix = ".tif" if output.suffix.lower() == ".png" else _suffix_of(output)
-        uncertainty = _beside(output, "uncertainty", suffix) if job.uncertainty else None
-        plan.append(_Planned(stacks, output, uncertainty))
-    return plan
+    pairs = zip(found, outputs, strict=True)
+    return [
+        _Planned(stacks, output, _uncertainty_of(output) if job.uncertainty else None)
+        for (stacks, _), output in pairs
+    ]
+
+
+def _uncertainty_of(output: Path) -> Path:
+    suffix = ".tif" if output.suffix.lower() == ".png" else _suffix_of(output)
+    return _beside(output, "uncertainty", suffix)
 
 
 def _check_format(out: Path, stacks: list[Stack], usual: str) -> None:
@@ -125,6 +130,8 @@ def _denoise_file(item: _Planned, job: Job, *, keep_dtype: bool) -> WrittenFile:
             ]
             with atomically(uncertainty, durable=False) as file:
                 write_stacks(file, uncertainty.suffix, maps)
+    if not uncertainty and (stale := _uncertainty_of(output)).exists():
+        job.note(f"{stale} is that of an earlier result. Add --uncertainty to replace it.")
     return {
         "input": stacks[0].path,
         "output": str(output),

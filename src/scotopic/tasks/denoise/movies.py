@@ -33,7 +33,7 @@ def denoise_movies(
 
     yield from denoise_time_series(stack, read, axis, options, keep_sample, job.on_progress)
     if not has_noise:
-        job.note(f"{stack.name} is unchanged, because its frames do not differ by any noise.")
+        job.note(f"{stack.name} is unchanged, because no noise can be measured between its frames.")
 
 
 def _middle_plane(stack: Stack) -> int:

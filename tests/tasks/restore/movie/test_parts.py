@@ -111,7 +111,7 @@ def test_tiles_give_back_every_frame(height, width, reach):
     frames = torch.rand(3, height, width)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tiles, "_LARGEST_SIDE", 24)
-        store = tiles.TileStore(io.BytesIO(), (height, width), shifts, 2)
+        store = tiles.TileStore(io.BytesIO(), (height, width), shifts, 2, 6)
     for number, frame in enumerate(frames):
         store.put_frame(number, frame)
     for tile in store.tiles:

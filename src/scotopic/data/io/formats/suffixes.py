@@ -41,7 +41,7 @@ _OTHER_SUFFIXES = (
 )
 _REMEDIES = {
     MAKERS_RAW_SUFFIXES: "it is a camera maker's own raw file. Convert it to DNG",
-    VIDEO_SUFFIXES: "a video can only be classified. Save its frames as images",
+    VIDEO_SUFFIXES: "a video can only be classified. Save its frames as a TIFF stack, or as images",
     MICROSCOPE_SUFFIXES: "an instrument's file can only be restored. Export it as TIFF",
     (".fits.gz", ".fit.gz", ".mrc.gz", ".map.gz"): "it is compressed with gzip. Unpack it",
     _INSTRUMENT_SUFFIXES: "it is in an instrument's own format. Export it as TIFF",

@@ -9,16 +9,16 @@ from torch import Tensor
 
 from scotopic.tasks.restore.checks.sample import Sample
 from scotopic.tasks.restore.movie.block import denoise_block
+from scotopic.tasks.restore.movie.noise import MovieNoise
 from scotopic.tasks.restore.movie.survey import Survey
+
+_NO_READ_NOISE = 0.75  # Denoising takes a little of the skew, so this share of it counts as all.
 
 
 def movie_sample(name: str, survey: Survey, output: Tensor) -> Sample:
     """Return the survey's sample. `output` is the result for it."""
     noise = survey.settings.noise
     settings = replace(survey.settings, passes=1)  # More passes lower the noise, but keep as much.
-    darkest = float(output.nanmean(0).nan_to_num(math.inf).min())
-    # An offset in the file moves the level at which the variance would be zero.
-    dark = max(0, -noise.intercept / noise.gain) if noise.gain else 0
     return Sample(
         name,
         is_movie=True,
@@ -28,8 +28,25 @@ def movie_sample(name: str, survey: Survey, output: Tensor) -> Sample:
         variance=noise.variance,
         facts=partial(_facts, survey),
         correlate=noise.correlate,
-        dark=min(dark, darkest),
+        dark=_dark_level(survey.sample, output, noise),
     )
+
+
+def _dark_level(noisy: Tensor, output: Tensor, noise: MovieNoise) -> float:
+    """Estimate the value of a pixel without light. In doubt, take a high one.
+
+    The variance alone cannot tell read noise from light. But only photons skew the noise: its third
+    moment is the gain squared, times the light. Too much light would flatter the report.
+    """
+    level, darkest = float(output.nanmean()), float(output.nanmean(0).nan_to_num(math.inf).min())
+    if not noise.gain:
+        return darkest
+    most = level + noise.intercept / noise.gain  # If there is no read noise at all.
+    cubes = ((noisy - output) / noise.gain).double().pow(3)
+    light = noise.gain * float(cubes.nanmean())
+    margin = noise.gain * float(cubes.square().nansum().sqrt() / (~cubes.isnan()).sum())
+    light = most if light - margin > _NO_READ_NOISE * most else light - margin
+    return min(level - light, darkest)
 
 
 def _facts(survey: Survey) -> Iterator[str]:
@@ -44,6 +61,10 @@ def _facts(survey: Survey) -> Iterator[str]:
     if noise.correlated:
         across, down = ((*along, 0)[1] for along in (noise.across, noise.down))
         yield f"Its correlation is {across:.2f} along a row, and {down:.2f} along a column."
+    for lines in survey.frames.banding:
+        yield f"Whole {lines} flicker from frame to frame. That banding was removed first."
+    if copies := len(survey.frames.copies):
+        yield f"{copies:,} frames are copies of the one before, and get its result."
     if _shares_noise_between_frames(survey.sample):
         yield (
             "Consecutive frames share their noise, as after a running average. That noise passes "
@@ -67,7 +88,7 @@ def _facts(survey: Survey) -> Iterator[str]:
             f"The field moves by up to {distance} pixels. The frames were registered for "
             "denoising and then moved back, so the output moves as the input does."
         )
-    if count := int(survey.faults.sum()):
+    if count := int(survey.frames.faults.sum()):
         yield f"{count:,} pixels are masked, hot or dead, and keep their values."
 
 

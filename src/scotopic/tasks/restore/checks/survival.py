@@ -34,6 +34,7 @@ class _Injection(NamedTuple):
 Site = tuple[int, int]
 
 _MOVIE_SIZES, _MOVIE_STRENGTHS, _DECAYS = (3, 6, 12), (1.0, 0.5), (1, 3, 10, 30)
+_FAINT_STRENGTHS, _FAINTEST_HEIGHT = (0.2, 0.1, 0.05, 0.02, 0.01), 0.8
 _PICTURE_SIZES, _PICTURE_STRENGTHS = (4, 2, 8), (2.0, 1.0, 4.0)
 _SITES, _GAP = 16, 6
 _FRAMES_PER_TRANSIENT, _PEAK_FRAMES = 160, 3
@@ -124,7 +125,10 @@ def _transients(sample: Sample, generator: torch.Generator) -> Iterator[list[_In
     length, scene = len(sample.noisy), _level(sample)[0]
     decays = [decay for decay in _DECAYS if decay <= max(1, length / 4)]
     typical = [Signal(6, 1.0, max(decay for decay in decays if decay <= 10))]
-    kinds = product(_MOVIE_STRENGTHS, _MOVIE_SIZES)
+    # In a bright movie, all those stand far out of the noise. So add one that is about as high.
+    light = float(((scene - sample.dark) / sample.variance(scene).sqrt()).quantile(0.9))
+    faint = [share for share in _FAINT_STRENGTHS if share * light >= _FAINTEST_HEIGHT][-1:]
+    kinds = product((*_MOVIE_STRENGTHS, *faint), _MOVIE_SIZES)
     grid = ([Signal(size, strength, decay) for decay in decays] for strength, size in kinds)
     count = max(1, length // _FRAMES_PER_TRANSIENT)
     for signals in (typical, *grid):

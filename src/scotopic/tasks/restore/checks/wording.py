@@ -12,8 +12,8 @@ def headline(check: Check) -> str:
     row = check["survival"][0]
     if check["kind"] == "movie":
         signal = (
-            f"A transient of {row['strength']:.0%} ΔF/F, {row['size']} pixels wide and decaying "
-            f"in {_frames(row['decay'])},"
+            f"A transient of {row['strength']:.0%} ΔF/F ({row['over_noise']:.1f} times the noise), "
+            f"{row['size']} pixels wide and decaying in {_frames(row['decay'])},"
         )
     else:
         signal = f"A spot of {row['size']} pixels, {row['strength']:g} times as high as the noise,"

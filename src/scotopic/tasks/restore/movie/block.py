@@ -125,10 +125,9 @@ def blend_terms(movie: Standardized, estimate: Tensor, correction: Tensor) -> It
 def lost_amplitude(changes: Tensor, error: Tensor) -> Tensor:
     """Estimate by how much the transients in `changes` fall short. Each pixel's mean is zero.
 
-    The estimate with the least squared error shrinks every change. A change that does not stand
-    out of its `error` may be noise, and one that stands far out has hardly been shrunk. So this
-    is about a quarter of those in between, less for a wide or a lasting change, which is seen in
-    many pixels or frames.
+    The estimate with the least squared error shrinks every change, so each gets up to a third more.
+    A change within its `error` gets nothing, since it may be noise. A very large, wide or lasting
+    change gets less, since it was measured well and has hardly been shrunk.
     """
     excursion = changes - changes.mean(0)
     ratio = excursion.square().div_(error.mean(0))

@@ -27,37 +27,39 @@ def calibrate(movie: Tensor, settings: Settings, seed: int) -> tuple[Settings, E
     """Estimate the error of denoising `movie` by Stein's formula, and adjust `settings` to it.
 
     The error is the power that was removed, less the noise's, plus twice the share of the noise
-    that passes. The network's own expectation changes as little as that measurement allows.
+    that passes. That is exact but noisy, so it only corrects a first guess, as little as it must.
     """
-    plain, noise = replace(settings, passes=1, error_scale=1, boost=0), settings.noise
-    values, expected = denoise_block(movie, plain)
+    neutral, noise = replace(settings, passes=1, error_scale=1, boost=0), settings.noise
+    values, expected = denoise_block(movie, neutral)
     mean = values.nanmean(0)
-    usual, variance = noise.variance(mean), noise.variance(values)
-    probe = torch.randn(movie.shape, generator=torch.Generator().manual_seed(seed))
-    probe = _PROBE * noise.correlate(probe) * variance.sqrt()
-    response = denoise_block(movie + probe, plain).values - values
-    passing = _mean(probe * response / usual) / _PROBE**2
-    power, margin = _noise_power(movie + 0 * values, mean, noise)
-    measured = _mean((movie - values).square() / usual) - power + 2 * power * passing
+    mean_variance, variance = noise.variance(mean), noise.variance(values)
+    fresh = torch.randn(movie.shape, generator=torch.Generator().manual_seed(seed))
+    fresh = noise.correlate(fresh) * variance.sqrt()
+    response = denoise_block(movie + _PROBE * fresh, neutral).values - values
+    passing = _mean(fresh * response / mean_variance) / _PROBE
+    power, margin = _noise_power(movie.masked_fill(values.isnan(), torch.nan), mean, noise)
+    measured = _mean((movie - values).square() / mean_variance) - power + 2 * power * passing
 
-    predicted = _mean(expected * variance / usual)
-    error = min(max(predicted, measured - margin), max(measured, 0) + margin)
-    error = max(error, _LEAST_SCALE * predicted)
-    plain = replace(plain, error_scale=error / predicted)
-    again = denoise_block(values + probe / _PROBE, plain)
-    boost = _choose_boost(values, again, usual.sqrt(), error)
-    calibrated = replace(settings, error_scale=plain.error_scale, boost=boost)
-    return calibrated, ErrorEstimate(measured, margin)
+    # The result with fresh noise is a movie whose truth is known, though an easier one. The
+    # network tends to expect too much error. So the first guess lies between the two.
+    replica = denoise_block(values + fresh, neutral)
+    predicted = _mean(expected * variance / mean_variance)
+    guess = (predicted * _mean((replica.values - values).square() / mean_variance)) ** 0.5
+    error = min(max(guess, measured - margin), max(measured, 0) + margin)
+    scale = max(error / predicted, _LEAST_SCALE)
+    replica = replica._replace(error=scale * replica.error)
+    boost = _choose_boost(values, replica, mean_variance.sqrt(), scale * predicted)
+    return replace(settings, error_scale=scale, boost=boost), ErrorEstimate(measured, margin)
 
 
-def _choose_boost(values: Tensor, again: Denoised, deviation: Tensor, error: float) -> float:
+def _choose_boost(values: Tensor, replica: Denoised, deviation: Tensor, error: float) -> float:
     """Choose the share of the `lost_amplitude` to give back, so that it does not overshoot.
 
-    `again` is the result of denoising `values` with fresh noise, so here the truth is known.
+    `replica` is the result of denoising `values` with fresh noise, so here the truth is known.
     """
     mean = values.nanmean(0)
-    truth, found = (((part - mean) / deviation).nan_to_num_(0) for part in (values, again.values))
-    lost = lost_amplitude(found, again.error)
+    truth, found = (((part - mean) / deviation).nan_to_num_(0) for part in (values, replica.values))
+    lost = lost_amplitude(found, replica.error)
     if (effect := _mean(lost * truth)) <= 0:
         return 0
     needed = _mean((truth - found) * truth) / effect
@@ -74,7 +76,7 @@ def _noise_power(movie: Tensor, mean: Tensor, noise: MovieNoise) -> tuple[float,
     """
     variance = noise.variance(mean)
     changes = (movie - mean) / variance.sqrt()
-    finest = noise.whiten(changes.nan_to_num(0)) + 0 * changes
+    finest = noise.whiten(changes.nan_to_num(0)).masked_fill(changes.isnan(), torch.nan)
     finest = finest.diff(dim=0).diff(n=2, dim=1).diff(n=2, dim=2).square() / (2 * 6 * 6)
     power, count = _mean(finest), max(1, int((~finest.isnan()).sum()))
     as_counts = _mean(movie / variance)

@@ -17,6 +17,7 @@ Read = Callable[[int], Tensor]  # Gives the frame [H, W] of that number, as floa
 _OUTLIER = 10  # Deviations of the noise, and as many photons.
 _OVEREXPOSED = 4  # Times the variance of the noise in the frames around.
 _PLATEAU = 32  # So many pixels at a frame's highest value may be a saturated region.
+_SPARSE = 0.1  # The share of the pixels that hold a photon, below which a movie is sparse.
 _FEWEST_PHOTONS = 30  # A frame that should hold fewer photons than this may be empty by chance.
 
 
@@ -47,8 +48,10 @@ class FrameFaults:
         has_border = any((edge == edge[0]).all() for edge in edges)
         if not has_border and (values == np.fmax.reduce(values, None)).sum() < _PLATEAU:
             return result
-        if self.spread * frame.numel() < _FEWEST_PHOTONS and not values.any():
-            return result
+        if self.spread < _SPARSE:  # Empty regions are then usual, and say nothing of a fault.
+            is_constant = values.min() == values.max()
+            expected = self.spread * frame.numel() >= _FEWEST_PHOTONS or values.any()
+            return result.fill_(torch.nan) if is_constant and expected else result
         faults = find_unmeasured(frame[None, None], outliers=False)[0, 0]
         return result.masked_fill_(faults, torch.nan)
 

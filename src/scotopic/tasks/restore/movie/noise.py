@@ -55,16 +55,19 @@ def measure_noise(runs: Tensor) -> MovieNoise | None:
 
     Moving things also differ between frames, so only the quieter blocks of each brightness are
     used. With four frames to a run, one pair chooses the blocks and the other measures them, so
-    that the choice does not favour weak noise. Returns None if the frames do not differ.
+    that the choice does not favour weak noise. Returns None if the frames do not differ,
+    or no 3×3 pixels are measured in two of them.
     """
     side = min(_BLOCK, *runs.shape[2:])
-    blocks = runs.unfold(2, side, side).unfold(3, side, side).movedim(1, 3).flatten(0, 2)
-    blocks = blocks[blocks.isfinite().flatten(1).all(1)].double()
+    blocks = runs.unfold(2, side, side).unfold(3, side, side).movedim(1, 3).flatten(0, 2).double()
     changes = (blocks[:, 1::2] - blocks[:, ::2]) / 2**0.5
-    if not changes.any():
+    usable = _power(_finest(changes)).isfinite().all(1)
+    blocks, changes = blocks[usable], changes[usable]
+    if not changes.nan_to_num(0).any():
         return None
-    motion = functional.avg_pool2d(changes[:, -1:], 2).square().mean((1, 2, 3))
-    bins = blocks[:, -2:].mean((1, 2, 3)).argsort().tensor_split(min(_BINS, len(blocks) // 8 + 1))
+    motion = _power(functional.avg_pool2d(changes[:, -1], 2))
+    order = blocks[:, -2:].nanmean((1, 2, 3)).argsort()
+    bins = order.tensor_split(min(_BINS, len(blocks) // 8 + 1))
     quiet = [own[motion[own] <= motion[own].quantile(0.6)] for own in bins]
     # Whatever moves adds to the correlation, so it is taken at the levels where it is least.
     calmest = sorted(quiet, key=lambda own: _roughness(changes[own, -1]), reverse=True)
@@ -74,20 +77,40 @@ def measure_noise(runs: Tensor) -> MovieNoise | None:
     if min((*down, 0)[1], (*across, 0)[1]) > _SMOOTHEST:
         down = across = (1.0,)
 
-    # The second difference along both axes removes nearly all that the optics can show.
-    finest = changes.diff(n=2, dim=1).diff(n=2, dim=2).square().mean((1, 2))
-    finest = finest / _second_difference_gain(down) / _second_difference_gain(across)
+    finest = _finest(changes).square() / _second_difference_gain(down)
+    finest /= _second_difference_gain(across)
     weights = torch.tensor([1.0, 4, 1], dtype=torch.float64) / 6
     seen = (levels.unfold(1, 3, 1) @ weights).unfold(2, 3, 1) @ weights
-    points = torch.tensor([[seen[own].mean(), finest[own].mean()] for own in quiet])
+    points = torch.tensor([[seen[own].nanmean(), finest[own].nanmean()] for own in quiet])
     if down == across == (1.0,):
         for point, own in zip(points, quiet, strict=True):
             point[1] = _without_bright_motion(point[1], changes[own])
-    if (usual := float(finest.mean())) == 0:
+    if (usual := float(finest.nanmean())) == 0:
         return None
-    gain, intercept = _fit_line(*points.numpy().T)
+    photon = float(torch.tensor([_photon_size(blocks[own]) for own in bins]).nanmedian())
+    gain, intercept = _fit_line(points[:, 0].numpy(), points[:, 1].numpy(), max(0, photon))
     darkest = float(points[:, 1].min())
     return MovieNoise(gain, intercept, max(darkest / 4, usual / 100), down, across)
+
+
+def _finest(blocks: Tensor, order: int = 2) -> Tensor:
+    """Take differences along both axes, which removes nearly all that the optics can show."""
+    return blocks.diff(n=order, dim=-2).diff(n=order, dim=-1)
+
+
+def _power(blocks: Tensor) -> Tensor:
+    return blocks.square().nanmean((-2, -1))
+
+
+def _photon_size(blocks: Tensor) -> float:
+    """Estimate the step that one photon makes in `blocks` [N, frames, h, w], from their skew.
+
+    For Poisson noise it is the third moment over the variance. Read noise makes it lower.
+    """
+    if blocks.shape[1] < 3:
+        return 0
+    noise = _finest(blocks[:, 1] - (blocks[:, 0] + blocks[:, 2]) / 2)
+    return float(2 * noise.pow(3).nanmean() / noise.square().nanmean().clamp_min(1e-300))
 
 
 def _without_bright_motion(variance: Tensor, blocks: Tensor) -> Tensor:
@@ -95,34 +118,38 @@ def _without_bright_motion(variance: Tensor, blocks: Tensor) -> Tensor:
 
     Sharp, bright spots that move get through the second difference.
     """
-    finer = blocks.diff(n=4, dim=1).diff(n=4, dim=2).square().mean() / 70**2
+    finer = _finest(blocks, 4).square().nanmean() / 70**2
     return finer if finer * (1 + 4 / len(blocks) ** 0.5) < variance else variance
 
 
 def _roughness(blocks: Tensor) -> float:
     """Return the share of the power of `blocks` that lies in their finest detail."""
-    finest = blocks.diff(n=2, dim=1).diff(n=2, dim=2)
-    return float(finest.square().mean() / blocks.square().mean().clamp_min(1e-300))
+    return float(_power(_finest(blocks)).mean() / _power(blocks).mean().clamp_min(1e-300))
 
 
-def _fit_line(levels: np.ndarray, variances: np.ndarray) -> tuple[float, float]:
-    """Fit a line that does not fall, giving equal relative errors equal weight."""
+def _fit_line(levels: np.ndarray, variances: np.ndarray, photon: float) -> tuple[float, float]:
+    """Fit a line, giving equal relative errors equal weight.
+
+    Where all blocks are about equally bright, as in a very dim movie, the slope cannot be fitted,
+    and stays near the size of a `photon`.
+    """
     weights = 1 / (variances + 0.1 * variances.mean()) ** 2
     level, variance = (float(np.average(part, weights=weights)) for part in (levels, variances))
-    # The second term keeps the slope near zero where all blocks are equally bright.
-    spread = np.average((levels - level) ** 2, weights=weights) + variance / 1e3
-    slope = np.average((levels - level) * variances, weights=weights) / spread
-    gain = max(0.0, float(slope))
+    spread, doubt = np.average((levels - level) ** 2, weights=weights), variance / 1e3
+    covariance = np.average((levels - level) * variances, weights=weights)
+    gain = max(float((covariance + doubt * photon) / (spread + doubt)), photon / 2)
     return gain, variance - gain * level
 
 
 def _correlation(blocks: Tensor) -> tuple[float, ...]:
     """Measure the correlation along the rows of `blocks`, in their fine detail across the rows."""
     detail = blocks.diff(n=2, dim=1)
-    detail = detail / detail.square().mean().sqrt().clamp_min(1e-30)
+    detail = detail / detail.square().nanmean().sqrt().clamp_min(1e-30)
     lags = range(1, min(_LAGS + 1, detail.shape[2] - 1))
-    found = [float((detail[..., lag:] * detail[..., :-lag]).mean()) for lag in lags]
-    chance = 4 / detail.numel() ** 0.5
+    products = ((detail[..., lag:] * detail[..., :-lag]).nanmean() for lag in lags)
+    found = [float(product.nan_to_num(0)) for product in products]
+    # Sparse photons have heavy tails, which make a chance correlation likelier.
+    chance = 4 * (float(detail.pow(4).nanmean()) / 3 / int((~detail.isnan()).sum())) ** 0.5
     clear = [lag for lag, value in enumerate(found, 1) if abs(value) > _WHITE + chance]
     return (1.0, *found[: max(clear, default=0)])
 

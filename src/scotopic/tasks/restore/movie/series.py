@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from tempfile import SpooledTemporaryFile
 
 import torch
@@ -21,6 +22,7 @@ SMALLEST_SIDE = 8
 IN_MEMORY = 2**27  # Bytes. Longer stretches are held in a temporary file.
 
 _MOST_WORKERS = 8  # Each needs about 400 MB.
+_TILE_MARGINS = {"small": 6, "large": 14}  # Pixels. The small network is chosen for speed.
 _LONGEST_STRETCH, _OVERLAP = 700, 10
 # Deviations on each side. A Gaussian would need 1.645, but the deviations are only estimates.
 _NINETY_PERCENT = 1.9
@@ -73,29 +75,59 @@ def denoise_series(
     `on_sample` gets the survey of the first stretch that has noise, and the result for its sample.
     `on_progress` gets the number of frames' worth of work that has just been done.
     """
+    held: list[Tensor] = []  # The last frames of one stretch, which fade into the next.
+    results: Iterator[Tensor]
     for own, frames in stretches(length):
         survey = survey_frames(read, frames, options.network, options.passes, options.seed)
         if survey is None:
             on_progress(len(own))
-            yield from (_unchanged(read(number), options) for number in own)
-            continue
-        with SpooledTemporaryFile(options.in_memory, dir=options.scratch) as file:
-            height, width = survey.faults.shape
-            store = TileStore(file, (height, width), survey.shifts, 1 + options.uncertainty)
-            for place, number in enumerate(frames):
-                store.put_frame(place, survey.measured(read(number)))
-            for _ in _denoise_tiles(store, survey, options):
-                on_progress(len(own) / len(store.tiles))
-            if on_sample:
-                on_sample(survey, _sample_of(store, survey))
-                on_sample = None
-            del survey  # A stack with many series holds all their stretches at once.
-            for number in own:
-                result = store.take_frame(number - frames.start)
+            results = (_unchanged(read(number), options) for number in frames)
+        else:
+            advance = partial(_advance, on_progress, len(own))
+            results = _denoise_stretch(read, frames, survey, options, on_sample, advance)
+            on_sample = survey = None
+        earlier, held = held, []
+        for place, result in enumerate(results):
+            if place < len(earlier):
+                faded = result.lerp(earlier[place], 1 - (place + 0.5) / len(earlier))
+                result = faded.where(faded.isfinite(), result)
+            if own.stop < length and frames[place] >= own.stop - _OVERLAP:
+                held.append(result)
+            else:
+                yield result
+
+
+def _advance(on_progress: Callable[[float], None], frames: int, share: float) -> None:
+    on_progress(frames * share)
+
+
+def _denoise_stretch(
+    read: Read,
+    frames: range,
+    survey: Survey,
+    options: SeriesOptions,
+    on_sample: Callable[[Survey, Tensor], None] | None,
+    on_progress: Callable[[float], None],
+) -> Iterator[Tensor]:
+    """Yield the result for each of `frames`. `on_progress` gets each share of the work."""
+    with SpooledTemporaryFile(options.in_memory, dir=options.scratch) as file:
+        height, width = survey.frames.mean.shape
+        layers, margin = 1 + options.uncertainty, _TILE_MARGINS[options.network]
+        store = TileStore(file, (height, width), survey.shifts, layers, margin)
+        for place, number in enumerate(frames):
+            store.put_frame(place, survey.frames(number))
+        for _ in _denoise_tiles(store, survey, options):
+            on_progress(1 / len(store.tiles))
+        if on_sample:
+            on_sample(survey, _sample_of(store, survey))
+        copies = survey.frames.copies
+        del survey  # A stack with many series holds all their stretches at once.
+        for place, number in enumerate(frames):
+            if number not in copies:
+                result = store.take_frame(place)
                 if result.sum().isnan():
                     result = _unchanged(read(number), options).where(result[0].isnan(), result)
-                    result[1:] = result[1:].where(result[1:] > 0, torch.nan)
-                yield result
+            yield result.clone()
 
 
 def _denoise_tiles(store: TileStore, survey: Survey, options: SeriesOptions) -> Iterator[None]:
@@ -128,4 +160,4 @@ def _sample_of(store: TileStore, survey: Survey) -> Tensor:
 
 
 def _unchanged(frame: Tensor, options: SeriesOptions) -> Tensor:
-    return torch.stack([frame, torch.zeros_like(frame)]) if options.uncertainty else frame[None]
+    return torch.stack([frame, *[torch.full_like(frame, torch.nan)] * options.uncertainty])

@@ -41,7 +41,7 @@ def time_axis(stack: Stack, read: Callable[[int], Tensor]) -> str | None:
     line, _ = line_of(stack.layout, len(stack) // 2, "Q")
     pairs = list(pairwise(line))[:: len(line) // _COMPARED_PAIRS or 1]
     details = [[_coarse_detail(read(index)) for index in pair] for pair in pairs]
-    likeness = [torch.cosine_similarity(*pair, dim=0) for pair in details]
+    likeness = [torch.cosine_similarity(first, second, dim=0) for first, second in details]
     return "Q" if likeness and torch.stack(likeness).median() > _ALIKE else None
 
 

@@ -3,21 +3,17 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from scotopic.errors import InputError
 from scotopic.tasks.restore.movie.block import Settings
 from scotopic.tasks.restore.movie.calibration import ErrorEstimate, calibrate
-from scotopic.tasks.restore.movie.frames import FrameFaults, Read, brightest_window, fixed_faults
+from scotopic.tasks.restore.movie.cleaning import CleanFrames, clean_frames
+from scotopic.tasks.restore.movie.frames import Read, brightest_window
 from scotopic.tasks.restore.movie.held_out import Trial, choose_hidden, run_trial
 from scotopic.tasks.restore.movie.motion import find_shifts, registered
 from scotopic.tasks.restore.movie.network import Size
-from scotopic.tasks.restore.movie.noise import measure_noise
 
-_NOISE_PIXELS, _MOST_RUNS = 8_000_000, 256
-_FAINTEST, _STRONGEST = 1e-14, 1e14
 _MOTION_SIDE = 192
 _SAMPLE_PIXELS = 2_500_000
 
@@ -28,15 +24,10 @@ class Survey:
 
     settings: Settings
     shifts: Tensor  # [T, 2]. They are zero unless registering helps.
-    faults: Tensor  # [H, W]: masks, and hot and dead pixels.
-    frame_faults: FrameFaults
+    frames: CleanFrames
     window: tuple[slice, slice]  # The part of the frames that the sample shows.
     sample: Tensor  # [T, h, w], registered, with NaN where nothing was measured.
     error: ErrorEstimate  # Of denoising the sample.
-
-    def measured(self, frame: Tensor) -> Tensor:
-        """Return `frame` with NaN where it holds no measurement."""
-        return self.frame_faults.masked(frame).masked_fill_(self.faults, torch.nan)
 
 
 def survey_frames(
@@ -44,47 +35,23 @@ def survey_frames(
 ) -> Survey | None:
     """Measure the noise and motion of `frames`, and try the network on hidden pixels.
 
-    Returns None if the frames do not differ by any noise.
+    Returns None if no noise can be measured between the frames.
     """
-    runs = _read_runs(read, frames)
-    frame_faults = FrameFaults.usual_in(runs[:, 0])
-    for frame in runs.flatten(0, 1):
-        frame[:] = frame_faults.masked(frame)
-    rows, columns = brightest_window(runs.nanmean((0, 1)), _MOTION_SIDE)
-    part = torch.empty(len(frames), *runs[0, 0, rows, columns].shape)
-    sums, counts = torch.zeros(2, 2, *runs.shape[2:], dtype=torch.float64)
-    for place, number in enumerate(frames):
-        frame = frame_faults.masked(read(number))
-        part[place] = frame[rows, columns]
-        counts[place % 2] += ~frame.isnan()
-        sums[place % 2] += frame.nan_to_num_(0)
-    mean, faults = (sums.sum(0) / counts.sum(0)).float(), fixed_faults((sums / counts).float())
-    if (noise := measure_noise(runs.masked_fill_(faults, torch.nan))) is None:
+    if (found := clean_frames(read, frames)) is None:
         return None
-    if not _FAINTEST**2 < noise.least < _STRONGEST**2:
-        raise InputError(
-            f"Noise of about {noise.least**0.5:.0e} is beyond the range that float32 can square. "
-            "Scale the movie first."
-        )
-
-    shifts = find_shifts(part.masked_fill_(faults[rows, columns], torch.nan), noise)
+    cleaned, noise = found
+    rows, columns = brightest_window(cleaned.mean, _MOTION_SIDE)
+    part = torch.empty(len(frames), *cleaned.mean[rows, columns].shape)
+    for place, number in enumerate(frames):
+        part[place] = cleaned(number)[rows, columns]
+    shifts = find_shifts(part, noise)
     side = math.isqrt(_SAMPLE_PIXELS // len(frames))
-    down, across = brightest_window(mean.masked_fill(faults, torch.nan)[rows, columns], side)
+    down, across = brightest_window(cleaned.mean[rows, columns], side)
     settings = Settings(noise, network, passes=passes)
     sample, shifts, trial = _try_registering(part[:, down, across].clone(), shifts, settings, seed)
     window = (_within(rows, down), _within(columns, across))
     settings, error = calibrate(sample, replace(settings, weights=trial.weights), seed)
-    return Survey(settings, shifts, faults, frame_faults, window, sample, error)
-
-
-def _read_runs(read: Read, frames: range) -> Tensor:
-    """Read runs of consecutive frames [N, 2 or 4, H, W] from all over the stretch."""
-    size = 4 if len(frames) >= 4 else 2
-    wanted = max(2, _NOISE_PIXELS // (size * read(frames[0]).numel()))
-    count = min(wanted, _MOST_RUNS, len(frames) - size + 1)
-    starts = np.linspace(0, len(frames) - size, count).astype(int)
-    runs = [read(number) for start in starts for number in frames[start : start + size]]
-    return torch.unflatten(torch.stack(runs), 0, (count, size))
+    return Survey(settings, shifts, cleaned, window, sample, error)
 
 
 def _try_registering(

@@ -12,7 +12,7 @@ from torch import Tensor
 from scotopic.tasks.restore.movie.frames import crop
 
 _TILE_PIXELS = 5_000_000  # Over all frames. Denoising a tile takes about 55 bytes for each.
-_LARGEST_SIDE, _MARGIN = 512, 6
+_LARGEST_SIDE = 512
 _BYTES = 4
 
 
@@ -33,11 +33,11 @@ class TileStore:
     """Frames are put in, each tile is read and replaced by its result, and frames are taken out.
 
     The frames are registered on a canvas that is large enough for all their `shifts` [T, 2].
-    A result has `layers` values for each pixel.
+    A result has `layers` values for each pixel. Tiles get a `margin` of so many pixels.
     """
 
     def __init__(
-        self, file: IO[bytes], shape: tuple[int, int], shifts: Tensor, layers: int
+        self, file: IO[bytes], shape: tuple[int, int], shifts: Tensor, layers: int, margin: int
     ) -> None:
         self._file, self._shape, self._layers, self._length = file, shape, layers, len(shifts)
         self._lock = Lock()  # Several threads read and write tiles.
@@ -46,7 +46,7 @@ class TileStore:
         self._canvas = (layers, height, width)
         side = min(_LARGEST_SIDE, math.isqrt(_TILE_PIXELS // self._length))
         self.tiles, offset = list[Tile](), 0
-        for down, across in product(_spans(height, side), _spans(width, side)):
+        for down, across in product(_spans(height, side, margin), _spans(width, side, margin)):
             self.tiles.append(tile := Tile(down[0], across[0], down[1], across[1], offset))
             offset += math.prod(tile.outer_shape) * self._length * layers * _BYTES
 
@@ -88,11 +88,11 @@ class TileStore:
         return values
 
 
-def _spans(size: int, side: int) -> list[tuple[range, range]]:
+def _spans(size: int, side: int, margin: int) -> list[tuple[range, range]]:
     """Cut an axis into equal parts, and return each without and with its margins."""
-    count = 1 if size <= side else math.ceil(size / (side - _MARGIN))
+    count = 1 if size <= side else math.ceil(size / (side - margin))
     edges = [index * size // count for index in range(count + 1)]
     return [
-        (range(start, stop), range(max(0, start - _MARGIN), min(size, stop + _MARGIN)))
+        (range(start, stop), range(max(0, start - margin), min(size, stop + margin)))
         for start, stop in pairwise(edges)
     ]

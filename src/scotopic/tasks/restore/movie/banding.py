@@ -1,0 +1,54 @@
+"""Find the offsets that a sensor adds to whole rows or columns, anew in each frame."""
+
+from collections.abc import Iterable
+
+import torch
+from scipy import fft
+from torch import Tensor
+
+from scotopic.tasks.restore.movie.lowrank import wiener_filter
+
+_SHARED = 0.3  # The least correlation between the offsets in the two halves of a line.
+_MEDIAN_TO_DEVIATION = 1.4826  # Of the absolute values of Gaussian noise.
+
+
+def find_banding(runs: Tensor, changes: Iterable[Tensor]) -> dict[str, Tensor]:
+    """Return the offsets of the "rows" [T, H, 1] and of the "columns" [T, 1, W], if they have any.
+
+    `runs` [N, frames, H, W] of consecutive frames tell whether they do. Only then are the `changes`
+    read: each frame [H, W] less the scene. NaN is left out.
+    """
+    differences = runs[:, 1] - runs[:, 0]
+    shares = {"rows": _share_of_rows(differences), "columns": _share_of_rows(differences.mT)}
+    if not any(shares.values()):
+        return {}
+    means = zip(*((change.nanmean(1), change.nanmean(0)) for change in changes), strict=True)
+    rows, columns = (_noise_in(torch.stack(part)) for part in means)
+    offsets = {"rows": rows[:, :, None], "columns": columns[:, None]}
+    return {lines: share * offsets[lines] for lines, share in shares.items() if share}
+
+
+def _noise_in(means: Tensor) -> Tensor:
+    """Return the part of the lines' `means` [T, lines] that is white over both time and lines."""
+    finest = means.diff(dim=0).diff(n=2, dim=1) / 12**0.5
+    deviation = (_MEDIAN_TO_DEVIATION * finest.abs().nanmedian()).nan_to_num(0).clamp_min(1e-30)
+    cosines = torch.from_numpy(fft.dct((means / deviation).nan_to_num(0).numpy(), norm="ortho"))
+    noise = cosines - wiener_filter(cosines.T).T
+    return deviation * torch.from_numpy(fft.idct(noise.numpy(), norm="ortho"))
+
+
+def _share_of_rows(differences: Tensor) -> float:
+    """Measure how much of the noise in a row's mean is an offset, by how far its halves agree.
+
+    The second difference across the rows removes the signal, which the optics have blurred. A
+    moving edge also gets through it, but makes neighbouring rows alike, as banding does not.
+    """
+    halves = torch.stack([half.nanmean(2).double() for half in differences.chunk(2, 2)])
+    halves /= halves.diff(n=2).square().nanmean((0, 2), keepdim=True).sqrt()  # Frames count alike.
+    fine, coarse = halves.diff(n=2).prod(0), (halves[..., 2:] - halves[..., :-2]).prod(0)
+    correlation = float(fine.nanmean())
+    chance = 6 / max(1, int((~fine.isnan()).sum())) ** 0.5
+    is_white = correlation / 6 > 0.6 * float(coarse.nanmean()) / 2
+    if not (correlation > max(_SHARED, chance) and is_white):
+        return 0
+    return 2 * correlation / (1 + correlation)  # The whole row has half the noise of a half.
