@@ -36,7 +36,8 @@ _ADVERSARY = "weights observe"
 _MEMBERS = {
     "NoiseEstimate": "problem gain read_noise black_level intercept encoding notes means "
     "variances sensor",
-    "Prediction": "path label confidence trusted reason top box",
+    "Prediction": "path label confidence trusted reason top box burst time",
+    "Burst": "number camera start frames label confidence trusted reason counts",
     "Restored": "path output",
     "Predictor": "__call__ stream predict",
     "Run": "folder results history",
@@ -48,7 +49,7 @@ _MEMBERS = {
     "add_up require",
     "SharpDRO": _ADVERSARY,
 }
-_NOT_MADE_BY_USERS = ("NoiseEstimate", "Passes", "Prediction", "Restored")
+_NOT_MADE_BY_USERS = ("Burst", "NoiseEstimate", "Passes", "Prediction", "Restored")
 _RETURNED = """A pass has `.gradient` and `.values`, of which `"loss"` is one.
 A batch has `.views`, `.targets`, `.groups`, `.weights` and `.ids`."""
 
