@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from scotopic.data.datasets.annotations.rows import CORNERS
+from scotopic.data.datasets.detections.boxes import Detection
 from scotopic.data.datasets.manifests.geometry import Corners
-from scotopic.data.inputs.detections.boxes import Detection
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.runs.predictions import Columns
 

@@ -10,9 +10,11 @@ from PIL import ExifTags, Image
 
 import scotopic
 from scotopic.cli import main
+from scotopic.data.datasets.dataset import UNCROPPED
+from scotopic.data.datasets.layouts import list_data
 from scotopic.tasks.classify.sorting import sort_files
 
-from helpers import CLASSES, pictures, write_video
+from helpers import CLASSES, load_context, pictures, write_video
 
 IMAGES, LABELS = pictures(4, seed=5)
 CROPS = [IMAGES[np.asarray(LABELS) == label][0] for label in range(3)]  # Each is 12×9.
@@ -153,6 +155,33 @@ def test_coco_results_make_the_round_trip(trained, tmp_path, indexed):
         "category_score": round(rows[0].confidence, 4),
     }
     assert second["category_id"] == -1
+
+
+@pytest.mark.parametrize("table", [False, True])
+def test_training_gives_each_box_the_label_of_its_image(tmp_path, table):
+    animal, person = box(LEFT), box(RIGHT, category="2")
+    boxes = {
+        "deer/a.png": [animal, box(RIGHT), box(RIGHT, 0.1)],
+        "deer/b.png": [animal, person],
+        "deer/c.png": [],
+        "Person/d.png": [animal, person],
+    }
+    for name in boxes:
+        write_frame(tmp_path / name, 0, 1)
+    if table:
+        lines = (f"{name},{name.partition('/')[0].replace('deer', 'elk')}\n" for name in boxes)
+        (tmp_path / "labels.csv").write_text("path,label\n" + "".join(lines))
+    file = write_detections(tmp_path, [{"file": k, "detections": v} for k, v in boxes.items()])
+    listing = list_data(file, context := load_context())[1]["train"]
+    rows = zip(listing.images.files, listing.labels, listing.columns[UNCROPPED], strict=True)
+    found = sorted(
+        (f.path[-5], f.box.left, listing.classes[label], image) for f, label, image in rows
+    )
+    deer = "elk" if table else "deer"
+    expected = [("a", 0, deer), ("a", 0.5, deer), ("b", 0, deer), ("d", 0.5, "Person")]
+    assert [row[:3] for row in found] == expected
+    assert found[0][3] == found[1][3] != found[2][3]
+    assert any("Left out 1 images" in note for note in context.notes)
 
 
 def test_a_burst_gets_the_mean_of_its_frames(trained, alone, tmp_path):

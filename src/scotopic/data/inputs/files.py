@@ -11,12 +11,12 @@ from pathlib import Path
 from scotopic.data.context import LoadContext, inheriting
 from scotopic.data.datasets.annotations.cropping import Cropping
 from scotopic.data.datasets.annotations.exports import exports_in, read_labels
+from scotopic.data.datasets.detections.formats import read_detections
 from scotopic.data.datasets.layouts.manifest import is_manifest, manifests_in
 from scotopic.data.datasets.manifests.boxes import box_columns
 from scotopic.data.datasets.manifests.listed import cropped_files, files_of
 from scotopic.data.datasets.manifests.sizes import frames_of
 from scotopic.data.datasets.manifests.table import Table
-from scotopic.data.inputs.detections.formats import read_detections
 from scotopic.data.inputs.in_memory import is_pixels
 from scotopic.data.io.formats.decode import ImageFile, clip_frames
 from scotopic.data.io.walk import files_under, is_folder, is_image, kind_of, note_others

@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 
 from scotopic.data.context import LoadContext
+from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, Top
+from scotopic.data.datasets.detections.formats import read_detections
 from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
-from scotopic.data.inputs.detections.boxes import EMPTY, Detection, DetectionsFile, Top
-from scotopic.data.inputs.detections.formats import read_detections
 from scotopic.data.inputs.files import Failures, cells_by_file, checked_paths
 from scotopic.errors import InputError
 from scotopic.inference.backend import PredictSettings

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scotopic.data.inputs.detections.boxes import EMPTY
+from scotopic.data.datasets.detections.boxes import EMPTY
 from scotopic.data.splits.capture_times import exif_times
 from scotopic.inference.formats import Answer
 from scotopic.inference.results import Burst, Prediction

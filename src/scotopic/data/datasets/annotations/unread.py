@@ -19,7 +19,7 @@ _EXPORT = "Export the labels as COCO"
 _FORMS = {  # The keys that mark each, its cause and its remedy.
     ("detections", "file", "images"): (
         "is MegaDetector's output, whose detections are no labels",
-        "Give a table of labelled boxes",
+        "To train on its boxes, with the labels of their images, give that file itself",
     ),
     ("shape_attributes", "filename"): ("is VIA's own JSON, which is not read", _EXPORT),
     ("annotations", "coordinates", "image"): ("is Create ML's JSON, which is not read", _EXPORT),

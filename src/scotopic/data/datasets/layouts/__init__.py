@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from scotopic.data.context import LoadContext
+from scotopic.data.datasets.detections.formats import format_of
 from scotopic.data.datasets.layouts import corrupted
 from scotopic.data.datasets.layouts.arrays import from_dataset, from_named_arrays, from_tuple
 from scotopic.data.datasets.layouts.cifar import is_cifar, list_cifar
+from scotopic.data.datasets.layouts.detected import list_detected
 from scotopic.data.datasets.layouts.folders import list_folders
 from scotopic.data.datasets.layouts.idx import is_idx, list_idx
 from scotopic.data.datasets.layouts.listing import Listing, Listings
@@ -120,6 +122,8 @@ def _recognise(
         return "CIFAR batches", list_cifar
     if corrupted.is_corrupted_arrays(path):
         return "CIFAR-C arrays", corrupted.list_corrupted_arrays
+    if format_of(path):
+        return _MANIFEST, list_detected
     if is_manifest(path, context):
         return _MANIFEST, list_manifest
     if corrupted.is_corrupted_tree(path):

@@ -123,6 +123,17 @@ def _note_unlisted(root: Path, listings: Listings, context: LoadContext) -> None
         context.note("ignored", message, "Add a table for each, or remove the other tables.")
 
 
+def table_beside(file: Path) -> Path | None:
+    """Return the manifest in the folder of `file`: one of a usual name, or else the only table."""
+    tables = [path for path in _tables_in(file.parent) if suffix_of(path) != ".json"]
+    if not (usual := _usual(file.parent)) and len(tables) > 1:
+        raise InputError(
+            f"Several tables lie beside {file}: {some(tables)}. Name the one with the labels "
+            "manifest.csv, or add --label-column none to take the folders for the classes."
+        )
+    return usual or next(iter(tables), None)
+
+
 def _tables_in(folder: Path, suffixes: Sequence[str] = TABLE_SUFFIXES) -> list[Path]:
     paths = (folder / name for name in files_in(folder) if not name.startswith("~$"))
     return [path for path in paths if suffix_of(path) in suffixes]

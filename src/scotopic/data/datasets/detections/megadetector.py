@@ -9,9 +9,9 @@ from pydantic import ConfigDict, Field
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked
+from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, Top
 from scotopic.data.datasets.manifests.geometry import clipped
 from scotopic.data.datasets.manifests.table import quoted
-from scotopic.data.inputs.detections.boxes import EMPTY, Detection, DetectionsFile, Top
 from scotopic.data.io.formats.decode import Box, ImageFile
 from scotopic.errors import InputError
 

@@ -34,6 +34,7 @@ class DetectionsFile(ABC):
 
     def __init__(self, path: Path, context: LoadContext) -> None:
         self.path, self._context = path, context
+        self.root = path.parent  # Where the images' paths start.
 
     @property
     @abstractmethod
@@ -75,6 +76,7 @@ class DetectionsFile(ABC):
     def _located(self, names: Sequence[str]) -> list[str]:
         """Find the files that `names` stand for. A missing one keeps its path, to be named."""
         finder = finder_for(Table(self.path, (), (), ()), names, self._context.options.image_root)
+        self.root = finder.root
         found = {name: finder(name) for name in dict.fromkeys(names)}
         if names and not any(found.values()):
             raise InputError(

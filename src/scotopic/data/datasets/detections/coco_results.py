@@ -6,8 +6,8 @@ from pathlib import Path
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked
 from scotopic.data.datasets.annotations.coco import FORM, is_coco
+from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, Top
 from scotopic.data.datasets.manifests.files import ends_of
-from scotopic.data.inputs.detections.boxes import EMPTY, Detection, DetectionsFile, Top
 from scotopic.data.io.formats.decode import Box, ImageFile
 from scotopic.errors import InputError, some
 

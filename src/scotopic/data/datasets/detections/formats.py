@@ -1,0 +1,26 @@
+"""Tell a detector's file from other files."""
+
+import re
+from pathlib import Path
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.detections.boxes import DetectionsFile
+from scotopic.data.datasets.detections.coco_results import CocoResultsFile
+from scotopic.data.datasets.detections.megadetector import MegaDetectorFile
+from scotopic.data.datasets.manifests.files import ends_of, suffix_of
+
+
+def format_of(path: Path) -> type[DetectionsFile] | None:
+    """Return the reader for `path`, if it is a detector's file."""
+    ends = ends_of(path) if suffix_of(path) == ".json" else ""
+    keys = set(re.findall(r'"(\w+)"\s*:', ends))
+    if ends.startswith("["):
+        return CocoResultsFile if {"image_id", "bbox", "score"} <= keys else None
+    is_batch = "detection_categories" in keys or {"images", "file", "detections"} <= keys
+    return MegaDetectorFile if is_batch else None
+
+
+def read_detections(path: Path, context: LoadContext) -> DetectionsFile | None:
+    """Read `path` if it is a detector's file."""
+    reader = format_of(path)
+    return reader(path, context) if reader else None
