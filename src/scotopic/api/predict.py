@@ -63,10 +63,10 @@ def predict(  # type: ignore[type-var]
     is labelled, and the rows are (path, label, confidence, box). A model that was trained on boxes
     refuses whole frames, unless `box_columns` is "none".
 
-    A detector's JSON file, from MegaDetector or with COCO results, gives a row for each box and for
-    each empty frame. If `out` ends in .json, it is that file again, with the labels. `bursts` or
-    `burst_column` give each row a `burst`, with one verdict on all its frames. `sort` copies the
-    files into a folder for each label.
+    A detector's output, from MegaDetector, as COCO results or from YOLO, gives a row for each box
+    and each empty frame. If `out` is a .json file, or for YOLO a folder, it is that output again,
+    with the labels. `bursts` or `burst_column` give each row a `burst`, with one verdict on all its
+    frames. `sort` copies the files into a folder for each label.
 
     A restorer writes each image into the folder `out` instead, and gives (path, output) for each.
     Files are written as float32, and 8-bit pictures as 16-bit PNG. `float32` writes those as floats

@@ -33,7 +33,7 @@ PREDICT_OPTIONS: OptionTypes = {
             ge=0,
             le=1,
             description="Pass over a detector's boxes with less confidence. Default: for "
-            "MegaDetector what its file recommends, or 0.2; for COCO results, 0.",
+            "MegaDetector what its file recommends, or 0.2; for others, 0.",
         ),
     ],
     "detector_classes": Annotated[

@@ -157,6 +157,24 @@ def test_coco_results_make_the_round_trip(trained, tmp_path, indexed):
     assert second["category_id"] == -1
 
 
+def test_yolo_predictions_make_the_round_trip(trained, tmp_path):
+    for name in "ab":
+        write_frame(tmp_path / f"card/{name}.png", 2, 1)
+    (folder := tmp_path / "predict/labels").mkdir(parents=True)
+    lines = ["7 0.25 0.5 0.5 1 0.91 3", "7 0.75 0.5 0.5 1 0.8 4", "0 0.5 0.5 0.2 0.2 0.1 5"]
+    (folder / "a.txt").write_text("\n".join(lines))
+    with pytest.raises(scotopic.InputError, match="Give --image-root"):
+        scotopic.predict(trained, folder)
+    options = {"image_root": tmp_path / "card", "min_detection": 0.5}
+    rows = scotopic.predict(trained, folder, tmp_path / "out", **options)
+    assert [row.label for row in rows] == [CLASSES[2], CLASSES[1], "empty"]
+    written = (tmp_path / "out/a.txt").read_text().splitlines()
+    assert written == [new + line[1:] for new, line in zip("213", lines, strict=True)]
+    assert (tmp_path / "out/classes.txt").read_text().splitlines() == [*CLASSES, "unlabelled 0"]
+    with pytest.raises(scotopic.InputError, match="write over the input"):
+        scotopic.predict(trained, folder, folder, overwrite=True, **options)
+
+
 @pytest.mark.parametrize("table", [False, True])
 def test_training_gives_each_box_the_label_of_its_image(tmp_path, table):
     animal, person = box(LEFT), box(RIGHT, category="2")
@@ -256,7 +274,7 @@ def test_a_label_cannot_lead_out_of_the_folder_or_share_one(tmp_path):
     [
         ("card", {"sort": "card/sorted"}, "lies inside"),
         ("card", {"link": True}, "--link is for sorting"),
-        ("card", {"min_detection": 0.5}, "for a detector's JSON"),
+        ("card", {"min_detection": 0.5}, "for a detector's output"),
         ("card/site", {"burst_column": "visit"}, "needs a table"),
         ("card/md.json", {"burst_column": "visit"}, "has the field"),
         ("card/md.json", {"detector_classes": ["animl"]}, "animal"),

@@ -12,6 +12,7 @@ from scotopic.data.context import LoadContext, inheriting
 from scotopic.data.datasets.annotations.cropping import Cropping
 from scotopic.data.datasets.annotations.exports import exports_in, read_labels
 from scotopic.data.datasets.detections.formats import read_detections
+from scotopic.data.datasets.detections.yolo_predictions import is_folder_of_lines
 from scotopic.data.datasets.layouts.manifest import is_manifest, manifests_in
 from scotopic.data.datasets.manifests.boxes import box_columns
 from scotopic.data.datasets.manifests.listed import cropped_files, files_of
@@ -66,6 +67,8 @@ def checked_paths(paths: Paths, wanted: Callable[[str], bool] = is_image) -> lis
     for path in found:
         if not path.exists():
             raise InputError(f"{path} does not exist. {_REMEDY}")
+        if wanted is is_image and is_folder_of_lines(path):  # Its images lie elsewhere.
+            continue
         unlisted: list[str] = []
         if is_folder(path) and not any(map(wanted, files_under(path, unlisted.append))):
             raise InputError("\n".join(unlisted) or f"{path} holds no images. {_REMEDY}")

@@ -1,6 +1,5 @@
 """`predict` for a classifier, with what a camera's pipeline needs: detections, bursts, sorting."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -53,7 +52,7 @@ class ClassifierBackend(ImageBackend[Prediction]):
         if not paths and (unusable := [name for name in _FOR_FILES if name in options]):
             raise InputError(f"{flag(unusable[0])} needs a path or a list of paths. Drop it.")
         detections = self._detections(paths, context)
-        document = out if detections and out and out.suffix.lower() == ".json" else None
+        document = out if detections and out and out.suffix.lower() == detections.suffix else None
         if document:
             self._check_document(document, paths[0], overwrite=overwrite)
         table = self._table(None if document else out, overwrite=overwrite)
@@ -73,13 +72,13 @@ class ClassifierBackend(ImageBackend[Prediction]):
                 if document and answer.file and answer.file.box:
                     tops[answer.file.origin] = row.top
                 if folder and answer.clip is None:
-                    verdict = row.burst or row
+                    verdict = row if answer.decided and row.box else row.burst or row
                     sorted_under.append((answer.path, None if verdict.reason else verdict.label))
             yield from batch.results
         if document and detections:
-            content = detections.labelled(tops, self._saved.config.classes)
-            with claimed(document, overwrite=overwrite):
-                write_atomically(document, json.dumps(content, indent=1))
+            for name, text in detections.labelled(tops, self._saved.config.classes).items():
+                with claimed(document / name, overwrite=overwrite):
+                    write_atomically(document / name, text)
             failures.outcome = f"The other boxes are labelled in {document}."
         if folder:
             sort_files(sorted_under, folder, failures.add, link="link" in self.settings.switches)
@@ -100,15 +99,15 @@ class ClassifierBackend(ImageBackend[Prediction]):
         if not found and (
             idle := [name for name in _FOR_DETECTIONS if name in self.settings.options]
         ):
-            raise InputError(
-                f"{flag(idle[0])} is for a detector's JSON file. Give one, or drop it."
-            )
+            raise InputError(f"{flag(idle[0])} is for a detector's output. Give one, or drop it.")
         return found
 
     def _check_document(self, document: Path, source: Path, *, overwrite: bool) -> None:
         if document.exists() and document.samefile(source):
             raise InputError(f"That would write over the input {source}. Choose another --out.")
-        check_writable(document, overwrite=overwrite)
+        if source.is_dir() and document.is_dir() and any(document.iterdir()):
+            raise InputError(f"{document} is not empty. Give --out a new folder, or a .csv file.")
+        check_writable(document / "any" if source.is_dir() else document, overwrite=overwrite)
         if {"bursts", "burst_column"} & self.settings.options.keys() and (
             "sort" not in self.settings.options
         ):

@@ -67,6 +67,12 @@ class LineFormat:
         tracked = _is_id(numbers[-1]) and (extras == 2 or (extras == 1 and self.has_ids))
         return clipped(box), f"{numbers[-1]:.0f}" if tracked else ""
 
+    def confidence(self, words: Sequence[str]) -> float:
+        """Return the confidence on a line that can be read, or 1 if it has none."""
+        numbers = list(map(float, words))
+        extras = numbers[self._shape_length(numbers, words[-1]) :]
+        return min(extras[0], 1) if extras else 1
+
     def _shape_length(self, numbers: Sequence[float], last_word: str) -> int:
         """Count the numbers that come before any confidence and id."""
         if self.keypoints is not None:

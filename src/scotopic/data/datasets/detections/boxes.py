@@ -28,8 +28,9 @@ class Detection(NamedTuple):
 
 
 class DetectionsFile(ABC):
-    """A JSON document of boxes."""
+    """A detector's output."""
 
+    suffix = ".json"  # It is empty for a folder.
     usual_threshold: float = 0  # Boxes with less confidence are passed over.
 
     def __init__(self, path: Path, context: LoadContext) -> None:
@@ -47,8 +48,11 @@ class DetectionsFile(ABC):
         """Yield each box that reaches the `threshold`, and each frame that has no such box."""
 
     @abstractmethod
-    def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> object:
-        """Return the document with the `labels`, which are by the `origin` of each detection."""
+    def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
+        """Return the output with the `labels`, which are by the `origin` of each detection.
+
+        It is the text of each file in a folder by its name, or of a single file under "".
+        """
 
     def cells(self, field: str) -> dict[str, str]:
         """Return the value that each image has in `field`, by its path."""

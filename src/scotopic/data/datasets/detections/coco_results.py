@@ -1,5 +1,6 @@
 """COCO's format for results: a list of boxes, each with the id of its image and a score."""
 
+import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -91,7 +92,7 @@ class CocoResultsFile(DetectionsFile):
                 file = ImageFile(path, crop, self._origin(place))
                 yield Detection(file, self._categories[box.category_id], box.score)
 
-    def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> object:
+    def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
         """Set each box's category, and keep the detector's. A box without a label gets -1."""
         ids = {entry.name: entry.id for entry in self._index.categories}
         for name in [*classes, *(top[0][0] for top in labels.values())]:
@@ -102,7 +103,7 @@ class CocoResultsFile(DetectionsFile):
             name, share = labels.get(self._origin(place), [("", 0)])[0]
             box["category_id"] = ids.get(name, -1)
             box |= {"category_name": name, "category_score": round(share, 4)}
-        return results
+        return {"": json.dumps(results)}
 
     def _origin(self, place: int) -> str:
         return f"{self.path.name}, [{place}]"

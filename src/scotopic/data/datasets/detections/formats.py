@@ -7,11 +7,14 @@ from scotopic.data.context import LoadContext
 from scotopic.data.datasets.detections.boxes import DetectionsFile
 from scotopic.data.datasets.detections.coco_results import CocoResultsFile
 from scotopic.data.datasets.detections.megadetector import MegaDetectorFile
+from scotopic.data.datasets.detections.yolo_predictions import YoloPredictions, is_folder_of_lines
 from scotopic.data.datasets.manifests.files import ends_of, suffix_of
 
 
 def format_of(path: Path) -> type[DetectionsFile] | None:
     """Return the reader for `path`, if it is a detector's file."""
+    if is_folder_of_lines(path):
+        return YoloPredictions
     ends = ends_of(path) if suffix_of(path) == ".json" else ""
     keys = set(re.findall(r'"(\w+)"\s*:', ends))
     if ends.startswith("["):

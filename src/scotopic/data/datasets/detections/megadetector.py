@@ -1,5 +1,6 @@
 """MegaDetector's batch output, which Timelapse, AddaxAI and SpeciesNet also use."""
 
+import json
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import count
@@ -87,7 +88,7 @@ class MegaDetectorFile(DetectionsFile):
                 else:
                     yield Detection(file, names[box.category], box.conf)
 
-    def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> object:
+    def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
         """Give each labelled box its `classifications`. Earlier categories keep their ids."""
         document, names = self._document(), dict(self._checked.classification_categories)
         free = (number for number in map(str, count()) if number not in names)
@@ -103,7 +104,7 @@ class MegaDetectorFile(DetectionsFile):
         if _DESCRIPTIONS in document:  # The format wants the same ids in both.
             document[_DESCRIPTIONS] = names | document[_DESCRIPTIONS]
         document.setdefault("info", {})["classifier"] = "scotopic"
-        return document
+        return {"": json.dumps(document, indent=1)}
 
     def cells(self, field: str) -> dict[str, str]:
         values = [(image.model_extra or {}).get(field) for image in self._checked.images]

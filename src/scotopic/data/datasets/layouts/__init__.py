@@ -122,7 +122,7 @@ def _recognise(
         return "CIFAR batches", list_cifar
     if corrupted.is_corrupted_arrays(path):
         return "CIFAR-C arrays", corrupted.list_corrupted_arrays
-    if format_of(path):
+    if path.is_file() and format_of(path):
         return _MANIFEST, list_detected
     if is_manifest(path, context):
         return _MANIFEST, list_manifest
