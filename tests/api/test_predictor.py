@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import scotopic
 from scotopic.runs.models import SavedModel
@@ -28,6 +28,25 @@ def test_every_kind_of_input_gives_the_row_of_predict(predictor, calibrated, tmp
         found = predictor(image)
         assert (found.label, found.trusted, found.reason, found.box) == (NAMES[0], True, "", None)
         assert (found.confidence, found.top) == (row.confidence, row.top)
+
+
+@pytest.mark.parametrize("size", [(600, 600), (1100, 400)])
+def test_a_large_frame_gets_one_answer_in_every_form(predictor, tmp_path, size):
+    image = Image.fromarray(IMAGES[0] // 8).resize(size)
+    image.save(file := tmp_path / "frame.png")
+    expected = predictor(file)
+    for given in (image, np.asarray(image), np.asarray(image) / 255):
+        found = predictor(given)
+        assert (found.label, found.reason) == (expected.label, expected.reason)
+        assert found.confidence == pytest.approx(expected.confidence, abs=1e-4)
+
+
+def test_predict_labels_each_frame_of_an_animation_that_pillow_refills(calibrated, tmp_path):
+    first, *rest = map(Image.fromarray, IMAGES)
+    first.save(tmp_path / "a.png", save_all=True, append_images=rest)
+    with Image.open(tmp_path / "a.png") as animation:
+        rows = scotopic.predict(calibrated, ImageSequence.Iterator(animation))
+    assert [row.label for row in rows] == NAMES
 
 
 def one_buffer(asked):

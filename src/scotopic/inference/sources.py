@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from itertools import chain, islice
 from typing import Any
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import ImageDataset, chunk_size
 from scotopic.data.inputs.files import Failures, files_to_label
-from scotopic.data.inputs.in_memory import images_in, is_pixels
+from scotopic.data.inputs.in_memory import Frame, FrameImages, images_in, is_pixels
 from scotopic.data.inputs.stream import decoded, usable
 from scotopic.data.io.formats.decode import ImageFile
-from scotopic.data.io.images import ArrayImages
-from scotopic.data.pixels.arrays import Pixels, Shape
+from scotopic.data.pixels.arrays import Shape
 from scotopic.data.pixels.white_level import Levels
 from scotopic.data.pixels.windows import Proportions
 from scotopic.errors import InputError
@@ -43,8 +43,9 @@ def parts_of(
         return iter(()), False
     if first and is_pixels(first[0]):
         pixels = _pixels(chain(first, items), channels, context.options.axes)
-        groups = _in_parts(pixels, 1 if one_by_one else chunk_size(how[0]))
-        return filter(len, (usable(images, *how) for images in groups)), False
+        may_refill = not (isinstance(inputs, list | tuple) or is_pixels(inputs))
+        groups = _in_parts(pixels, 1 if one_by_one else chunk_size(how[0]), copy=may_refill)
+        return filter(len, (usable(images, *how, transient=True) for images in groups)), False
     if one_by_one:
         each = (
             parts_of(saved, [path], context, failures, every)[0] for path in chain(first, items)
@@ -88,22 +89,23 @@ def _unknown(item: object) -> InputError:
     return InputError(f"Cannot label a {type(item).__name__}. {_REMEDY}")
 
 
-def _pixels(items: Iterator[object], channels: int, axes: str | None) -> Iterator[Pixels]:
+def _pixels(items: Iterator[object], channels: int, axes: str | None) -> Iterator[Frame]:
     for place, item in enumerate(items):
         if not is_pixels(item):
             raise _unknown(item)
         yield from images_in(item, f"input {place}" if place else "the input", channels, axes)
 
 
-def _in_parts(images: Iterator[Pixels], size: int) -> Iterator[ArrayImages]:
-    """Group the images. Each is copied as it comes, since a camera may refill one buffer."""
-    part: list[Pixels] = []
+def _in_parts(images: Iterator[Frame], size: int, *, copy: bool) -> Iterator[FrameImages]:
+    """Group the images. If a camera may refill one buffer, `copy` those that wait for others."""
+    part: list[Frame] = []
     first = held = 0
     for image in images:
-        part.append(image.copy(order="K"))
         held += image.nbytes
-        if len(part) == size or held >= _MOST_HELD:
-            yield ArrayImages(part, "the input", first=first)
+        is_last = len(part) + 1 == size or held >= _MOST_HELD
+        part.append(deepcopy(image) if copy and not is_last else image)
+        if is_last:
+            yield FrameImages(part, "the input", first=first)
             part, first, held = [], first + len(part), 0
     if part:
-        yield ArrayImages(part, "the input", first=first)
+        yield FrameImages(part, "the input", first=first)

@@ -38,7 +38,8 @@ def decoded(
     def part() -> ImageDataset | None:
         while some := list(islice(files, step)):
             images = FileImages(some, None, context.options.axes, reader=reader)
-            if len(split := usable(images, shape, levels, context, failures, proportions)):
+            split = usable(images, shape, levels, context, failures, proportions, transient=True)
+            if len(split):
                 return split
         return None
 
@@ -56,9 +57,15 @@ def usable(
     context: LoadContext,
     failures: Failures,
     proportions: Proportions | None = None,
+    *,
+    transient: bool = False,
 ) -> ImageDataset:
-    """Those of `images` that a model with these `levels` can take, in order and without labels."""
-    store = stored(images, survey(images, context), shape, context, proportions)
+    """Return those `images` that a model with these `levels` can take, in order and unlabelled.
+
+    Images that are only to be labelled are `transient`, and get no hashes.
+    """
+    headers = survey(images, context)
+    store = stored(images, headers, shape, context, proportions, transient=transient)
     rows, own = np.flatnonzero(store.facts["usable"]), LoadContext(context.options)
     split = ImageDataset(store, rows, np.zeros(len(rows), np.int64), (), {})
     split, reasons = for_model(split, levels, own)

@@ -112,8 +112,11 @@ class ArrayImages:
         return (channels, height, width), bits_of(self.arrays[row].dtype)
 
     def image(self, row: int, shape: Shape) -> Pixels:
+        return self._fitted(row, self.arrays[row], shape)
+
+    def _fitted(self, row: int, pixels: Pixels, shape: Shape) -> Pixels:
         try:
-            return fitted(held(self.arrays[row], bits_of(self.arrays[row].dtype)), shape)
+            return fitted(held(pixels, bits_of(pixels.dtype)), shape)
         except InputError as error:
             raise InputError(f"Cannot use {self.name(row)}: {error}") from None
 

@@ -45,7 +45,7 @@ class Store:
     pixels: Pixels | Joined  # [N, C, H, W]
     facts: NDArray[Any]  # FACTS [N]
     proportions: Proportions | None = None  # Of a frame in others, `pixels` has the middle window.
-    # By row, the frames of clips that have further windows. Decoding them again would be slow.
+    # By row, frames that have further windows, where decoding them again would be slow.
     covers: Mapping[int, Pixels] = field(default_factory=dict)
 
     @cached_property
@@ -96,7 +96,12 @@ def _cover(header: Any, shape: Shape, proportions: Proportions | None) -> Shape:
 
 
 def _read(
-    images: Images, row: int, header: Any, shape: Shape, proportions: Proportions | None
+    images: Images,
+    row: int,
+    header: Any,
+    shape: Shape,
+    proportions: Proportions | None,
+    hashed: bool,
 ) -> tuple[Pixels, tuple[Any, ...]]:
     """Return the image fitted to cover `shape`, and its `FACTS` without those of `facts_of`."""
     if not header["usable"]:
@@ -106,12 +111,16 @@ def _read(
     large = own[1] * own[2] > _KNOWN_BY_BYTES
     if bits == 8 and isinstance(images, FileImages) and (large or images.files[row].box):
         original = image = images.image(row, cover)
-        identity = _digest(images.content(row))
+        identity = _digest(images.content(row)) if hashed else 0
+    elif bits == 8 and large and not hashed:  # As for a file, only the resized pixels are measured.
+        original, identity = (image := images.image(row, cover)), 0
     else:
         original = usable_image(images, row, own)
-        image, identity = images.resized(row, original, cover), digest_of(original)
-    middle = window(_finite(image, images.name(row)), shape, MIDDLE)
-    return image, (True, digest_of(middle), 0, 0, 0, identity, values_of(original, bits))
+        image = images.resized(row, original, cover)
+        identity = digest_of(original) if hashed else 0
+    _finite(image, images.name(row))
+    digest = digest_of(window(image, shape, MIDDLE)) if hashed else 0
+    return image, (True, digest, 0, 0, 0, identity, values_of(original, bits))
 
 
 def survey(images: Images, context: LoadContext) -> NDArray[Any]:
@@ -138,12 +147,15 @@ def stored(
     shape: Shape,
     context: LoadContext,
     proportions: Proportions | None = None,
+    *,
+    transient: bool = False,
 ) -> Store:
-    usable = headers[headers["usable"]]
-    dtype = np.result_type(np.uint8, *map(held_type, np.unique(usable["bits"]).tolist()))
-    if (resized := (usable["shape"][:, 1:] != shape[1:]).any(1)).any():
-        finer = (resized_type(held_type(bits)) for bits in np.unique(usable["bits"][resized]))
-        dtype = np.result_type(dtype, *finer)
+    """Decode the images in `shape`.
+
+    A `transient` store is labelled once and then dropped. It has no hashes, which only serve to
+    find duplicates, and it keeps the outer windows of wide frames, which are needed next.
+    """
+    dtype = _common_type(headers, shape)
     own = None if isinstance(images, FileImages) else images.arrays
     if isinstance(own, list) or (
         own is not None and (own.shape[1:], own.dtype.kind) != (shape, dtype.kind)
@@ -151,23 +163,26 @@ def stored(
         own = None
     covers: dict[int, Pixels] = {}
     has_clips = isinstance(images, FileImages) and any(f.time is not None for f in images.files)
+    keeps_covers = has_clips or transient
 
     def block(rows: range) -> cache.Arrays:
         facts, pixels = np.zeros(len(rows), FACTS), np.zeros((len(rows), *shape), dtype)
         for index, row in enumerate(rows):
             try:
-                image, facts[index] = _read(images, row, headers[row], shape, proportions)
+                image, facts[index] = _read(
+                    images, row, headers[row], shape, proportions, not transient
+                )
             except InputError:
                 continue
             pixels[index] = widened(window(image, shape, MIDDLE), dtype)
-            if has_clips and image.shape != shape and len(images) * image.nbytes < _MOST_COVERS:
+            if keeps_covers and image.shape != shape and len(images) * image.nbytes < _MOST_COVERS:
                 covers[row] = image
         facts["low"], facts["peak"], facts["mean"] = facts_of(pixels)
         return [facts, pixels] if own is None else [facts]
 
     forms: cache.Forms = [((len(images),), FACTS), ((len(images), *shape), dtype)]
     step = max(1, min(256, _BLOCK_BYTES // (math.prod(shape) * dtype.itemsize)))
-    threads = 1 if has_clips else _threads(usable["shape"])  # A video's decoder has its own.
+    threads = 1 if has_clips else _threads(headers)  # A video's decoder has its own.
     if own is not None:  # An array of the right shape is used where it lies.
         (facts,) = _made(images, "", forms[:1], block, step, 1, context)
         return Store(images, headers, own, facts, proportions)
@@ -175,6 +190,16 @@ def stored(
     purpose = f"pixels {shape} {proportions}"
     facts, pixels = _made(images, purpose, forms, block, step, threads, context)
     return Store(images, headers, pixels, facts, proportions, covers)
+
+
+def _common_type(headers: NDArray[Any], shape: Shape) -> np.dtype[Any]:
+    """Return the narrowest type that holds every usable image once it is in `shape`."""
+    types = {np.dtype(np.uint8)}
+    kinds = {(bits, *own.tolist()[1:]) for usable, own, bits in headers.tolist() if usable}
+    for bits, height, width in kinds:
+        dtype = held_type(bits)
+        types.add(dtype if (height, width) == shape[1:] else resized_type(dtype))
+    return np.result_type(*types)
 
 
 def facts_of(pixels: Pixels) -> tuple[Pixels, Pixels, Pixels]:
@@ -197,8 +222,9 @@ def _digest(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
 
-def _threads(shapes: NDArray[Any]) -> int:
-    if not len(shapes) or shapes[:, 1:].prod(1).mean() < _WORTH_THREADS:
+def _threads(headers: NDArray[Any]) -> int:
+    shapes = headers["shape"][headers["usable"]]
+    if len(shapes) < 2 or shapes[:, 1:].prod(1).mean() < _WORTH_THREADS:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min(cores or 1, 16, _IN_FLIGHT // int(shapes.prod(1).max())))
@@ -214,6 +240,8 @@ def _made(
     context: LoadContext,
 ) -> cache.Arrays:
     """All rows of the arrays that `block` makes: through the cache, if that pays."""
+    if len(images) == 1:  # A thread and a progress bar would cost more than a small frame does.
+        return block(range(1))
 
     def blocks() -> Iterator[cache.Arrays]:
         rows = range(len(images))

@@ -47,10 +47,7 @@ def fitted(
             f"have {channels}. Convert or remove it."
         )
     if box or pixels.shape[1:] != (height, width):
-        exact = resampled(pixels, (height, width), box)
-        if pixels.dtype == np.uint8:
-            exact = (exact * 257).round().astype(np.uint16)
-        pixels = exact / np.float32(65535) if pixels.dtype == np.uint16 else exact
+        pixels = in_resized_type(resampled(pixels, (height, width), box), pixels.dtype)
     return pixels if len(pixels) == channels else pixels.repeat(3, axis=0)
 
 
@@ -68,6 +65,13 @@ def resampled(
 
 def resized_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.uint16 if dtype == np.uint8 else np.float32)
+
+
+def in_resized_type(exact: Pixels, dtype: np.dtype[Any]) -> Pixels:
+    """Convert float32 values that were resampled from pixels of `dtype` to its `resized_type`."""
+    if dtype == np.uint8:
+        return (exact * 257).round().astype(np.uint16)
+    return exact / np.float32(65535) if dtype == np.uint16 else exact
 
 
 def shrunk_size(size: Sequence[int], longest: int | None) -> tuple[int, int]:

@@ -20,7 +20,7 @@ _START = 64  # Bytes that tell the format.
 # With two, one label in 200 differed from that of the whole image.
 _OVERSAMPLING = 6
 # The orientations that swap the axes, and then reverse the columns or the rows.
-_TURNED, _MIRRORED, _UPSIDE_DOWN = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
+TURNED, _MIRRORED, _UPSIDE_DOWN = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
 # How tifffile and Pillow word a feature that they lack. The error's type is that of damage.
 _UNSUPPORTED = re.compile("not supported|unsupported|cannot handle|requires the", re.IGNORECASE)
 _QUOTED_BYTES = re.compile(r" b['\"].{40,}")  # Some libraries quote what they could not parse.
@@ -83,7 +83,7 @@ def decode(
         _, height, width = _upright_shape(picture)
         rows, columns = _window(file.box, height, width)
         spare = min(len(rows) / shape[1], len(columns) / shape[2]) if shape else 1
-        pixels = _upright(picture.load(spare / _OVERSAMPLING), picture.orientation)
+        pixels = upright(picture.load(spare / _OVERSAMPLING), picture.orientation)
         pixels = pixels.transpose(2, 0, 1)
         if shape and pixels.shape[1:] != (height, width):
             top, bottom = _reduced(
@@ -183,12 +183,12 @@ def _window(box: Box | None, height: int, width: int) -> tuple[range, range]:
 
 def _upright_shape(picture: Picture) -> Shape:
     channels, height, width = picture.shape
-    return (channels, width, height) if picture.orientation in _TURNED else picture.shape
+    return (channels, width, height) if picture.orientation in TURNED else picture.shape
 
 
-def _upright(pixels: Pixels, orientation: int) -> Pixels:
+def upright(pixels: Pixels, orientation: int) -> Pixels:
     """Apply an EXIF or TIFF orientation, 1 to 8, to `pixels` [H, W, C]."""
-    if orientation in _TURNED:
+    if orientation in TURNED:
         pixels = pixels.swapaxes(0, 1)
     if orientation in _MIRRORED:
         pixels = pixels[:, ::-1]
