@@ -3,7 +3,8 @@
     python benchmarks/denoise_movie.py mouse made-up ghosts cells stem large --data DATA --work DIR
 
 Each result is printed, and appended to `results/denoise_movie.jsonl`. `bm4d` is one more protocol;
-it needs the package of that name, whose licence is not commercial. `large` writes 7 GB into DIR.
+it needs the package of that name, whose licence is not commercial. `large` writes 8 GB into DIR.
+Run that one alone, on an idle machine.
 """
 
 import argparse
@@ -48,7 +49,7 @@ def run_command(source: Path, output: Path, *flags: str) -> Row:
     if status:
         raise RuntimeError(f"Denoising {source} failed.")
     cost = {"seconds": time.perf_counter() - start, "cpu_seconds": usage.ru_utime + usage.ru_stime}
-    cost["peak_gb"] = usage.ru_maxrss * 1024 / 1e9  # It is at least what this process holds now.
+    cost["peak_gb"] = usage.ru_maxrss * 1024 / 1e9  # It is at least this process's own.
     return cost | reported(output)
 
 
