@@ -50,7 +50,8 @@ class LabelScorer(Scorer[Answers]):
         rows = [scores, self.loss(logits, targets), logits.argmax(1), shares.amax(1), in_top]
         rows.append(shares[:, self.watched_class])
         if (trust := trust_of(model)) and doubts is not None:
-            rows.append(trust.reasons(shares.amax(1), doubts, USUAL_PRECISION))
+            reasons = trust.reasons(shares.amax(1), doubts, USUAL_PRECISION)
+            rows.append(torch.from_numpy(reasons))
         return torch.stack([row.double() for row in rows])
 
     def collect(self, table: Tensor, dataset: ImageDataset, units: Tensor | None) -> Answers:

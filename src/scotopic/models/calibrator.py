@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 USUAL_PRECISION = 0.95
@@ -47,10 +48,13 @@ class Trust:
         precisions, confidences = zip(*self.thresholds, strict=True)
         return float(np.interp(precision, precisions, confidences))
 
-    def reasons(self, confidences: Tensor, doubts: Tensor, precision: float) -> Tensor:
+    def reasons(
+        self, confidences: ArrayLike, doubts: ArrayLike, precision: float
+    ) -> NDArray[np.intp]:
         """[N]: a place in `REASONS`, or -1 for a label that is trusted."""
-        against = torch.column_stack([doubts > 1, confidences < self.threshold(precision)])
-        return against.byte().argmax(1).where(against.any(1), -1)
+        dark, unlike = np.asarray(doubts).T > 1
+        unsure = np.asarray(confidences) < self.threshold(precision)
+        return np.where(dark, 0, np.where(unlike, 1, np.where(unsure, 2, -1)))
 
 
 def light_of(images: Tensor) -> Tensor:
@@ -119,7 +123,11 @@ def trust_of(model: nn.Module) -> Trust | None:
 def assessed(model: Any, views: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
     """The logits, and the doubts if it has any: on the CPU, as means over `views` of one batch."""
     if not trust_of(model):
-        return torch.stack([model(images).cpu() for images in views]).mean(0), None
+        return _mean([model(images) for images in views]), None
     both = zip(*map(model.assess, views), strict=True)
-    logits, doubts = (torch.stack(parts).mean(0).cpu() for parts in both)
+    logits, doubts = map(_mean, both)
     return logits, doubts
+
+
+def _mean(parts: list[Tensor] | tuple[Tensor, ...]) -> Tensor:
+    return (parts[0] if len(parts) == 1 else torch.stack(parts).mean(0)).cpu()

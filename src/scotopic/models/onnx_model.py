@@ -17,12 +17,12 @@ class OnnxModel(nn.Module):
         self.network, self.config = network, config
         self.register_buffer("white", torch.tensor(float(config.levels.as_read)))
         places = {name: n for n, name in enumerate(config.given_classes or config.classes)}
-        self._order = [places[name] for name in config.classes]
+        self._order = torch.tensor([places[name] for name in config.classes])
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.network(images * self.white)
-        return logits[:, self._order]
+        return logits.index_select(1, self._order)
 
     def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:
         logits, doubts = self.network.every_output(images * self.white)
-        return logits[:, self._order], doubts
+        return logits.index_select(1, self._order), doubts

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -68,9 +69,12 @@ class OnnxNetwork(nn.Module):
         if self.dtype == torch.uint8:
             images = images.round().clamp(0, 255)
         images = (images.permute(0, 2, 3, 1) if self._channels_last else images).to(self.dtype)
-        parts = []
-        for part in images.split(self._batch or len(images)):
-            filled = part[torch.arange(self._batch or len(part)) % len(part)].contiguous()
-            outputs = self._session.run(names, {self._name: filled.numpy()})
-            parts.append([torch.from_numpy(one)[: len(part)].float() for one in outputs])
-        return [torch.cat(one) for one in zip(*parts, strict=True)]
+        inputs, parts = images.numpy(), []
+        size = self._batch or len(inputs)
+        for start in range(0, len(inputs), size):
+            part = inputs[start : start + size]
+            filled = part if len(part) == size else part[np.arange(size) % len(part)]
+            outputs = self._session.run(names, {self._name: np.ascontiguousarray(filled)})
+            parts.append([output[: len(part)] for output in outputs])
+        joined = (np.concatenate(output, dtype=np.float32) for output in zip(*parts, strict=True))
+        return [torch.from_numpy(output) for output in joined]

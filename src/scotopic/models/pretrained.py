@@ -117,7 +117,8 @@ def head_of(network: nn.Module) -> nn.Module:
     if callable(named := getattr(network, "get_classifier", None)):
         head = named()
         return head if isinstance(head, nn.Module) else nn.ModuleList(head)
-    return [one for one in network.modules() if list(one.parameters(recurse=False))][-1]
+    layers = reversed(list(network.modules()))
+    return next(layer for layer in layers if list(layer.parameters(recurse=False)))
 
 
 def _fits(key: str, tensors: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> bool:

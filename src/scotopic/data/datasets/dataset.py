@@ -150,7 +150,7 @@ class ImageDataset:
 
     @property
     def values(self) -> NDArray[Any]:
-        return self.facts["values"]
+        return self.store.facts["values"][self.rows]
 
     @property
     def headers(self) -> NDArray[Any]:
@@ -169,7 +169,8 @@ class ImageDataset:
 
     def share(self, fact: str) -> NDArray[np.float32]:
         """Each image's `low`, `peak` or `mean` [N], as a share of its white."""
-        return np.asarray(self.facts[fact] / self.white_of(self.rows))
+        values = self.store.facts[fact][self.rows]
+        return np.asarray(values if self.whites is None else values / self.whites[self.rows])
 
     def with_whites(self, whites: NDArray[Any], levels: Levels) -> Self:
         """`whites` are [N]."""
@@ -213,7 +214,9 @@ class ImageDataset:
 
     def chunks(self) -> Iterator[Tensor]:
         """All ids in order, as many at a time as a forward pass takes comfortably."""
-        yield from torch.arange(len(self)).split(chunk_size(self.shape))
+        count, step = len(self), chunk_size(self.shape)
+        for start in range(0, max(1, count), step):
+            yield torch.arange(start, min(count, start + step))
 
     def measure(self, function: Callable[[Tensor], Tensor]) -> Tensor:
         return torch.cat([function(self.images(ids)) for ids in self.chunks()])

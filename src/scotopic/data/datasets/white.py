@@ -75,13 +75,19 @@ def for_model(
     whites = whites_of(values, levels, context.options.white_level)
     split = split.with_whites(whites, levels)
     unknown, low = np.isnan(whites), _is_standardised(split)
-    reasons = [untold(split.name(n), values[n], levels) for n in np.flatnonzero(unknown).tolist()]
-    reasons += [_standardised(split, np.arange(len(split)) == n) for n in np.flatnonzero(low)]
-    shallow = _may_be_shallow(split, levels, context) & ~unknown & ~low
-    reasons += [_depth_untold(split.name(n), values[n]) for n in np.flatnonzero(shallow).tolist()]
-    split = split.where(~unknown & ~low & ~shallow)
+    shallow, reasons = _may_be_shallow(split, levels, context), list[str]()
+    if (refused := unknown | low | shallow).any():
+        reasons += [untold(split.name(n), values[n], levels) for n in _places(unknown)]
+        reasons += [_standardised(split, np.arange(len(split)) == n) for n in _places(low)]
+        shallow &= ~unknown & ~low
+        reasons += [_depth_untold(split.name(n), values[n]) for n in _places(shallow)]
+        split = split.where(~refused)
     check_range(split, "given", context)
     return split, reasons
+
+
+def _places(mask: NDArray[np.bool_]) -> list[int]:
+    return [int(place) for place in np.flatnonzero(mask)]
 
 
 def _may_be_shallow(split: ImageDataset, levels: Levels, context: LoadContext) -> NDArray[np.bool_]:
@@ -89,11 +95,13 @@ def _may_be_shallow(split: ImageDataset, levels: Levels, context: LoadContext) -
 
     They may be dark frames, or bright ones from a sensor of fewer bits.
     """
+    told = levels.bits is not None or levels.white != 1 or context.options.white_level is not None
+    if told or levels.forgiving:
+        return np.zeros(len(split), bool)
     values = split.values
     deep = (values["bits"] >= _OF_A_TYPE) & (values["step"] != SPREAD) & (values["high"] > 0)
-    told = levels.bits is not None or levels.white != 1 or context.options.white_level is not None
     bright = values["high"][deep] >= _DIM * (2.0 ** values["bits"][deep] - 1)
-    return np.asarray(deep & (not (told or levels.forgiving or bright.any())))
+    return np.asarray(deep & (not bright.any()))
 
 
 def _depth_untold(name: str, values: Any) -> str:

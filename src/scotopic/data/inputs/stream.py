@@ -66,7 +66,7 @@ def usable(
     """
     headers = survey(images, context)
     store = stored(images, headers, shape, context, proportions, transient=transient)
-    rows, own = np.flatnonzero(store.facts["usable"]), LoadContext(context.options)
+    rows, own = store.facts["usable"].nonzero()[0], LoadContext(context.options)
     split = ImageDataset(store, rows, np.zeros(len(rows), np.int64), (), {})
     split, reasons = for_model(split, levels, own)
     for reason in dict.fromkeys([*store.failures().values(), *reasons]):

@@ -66,7 +66,7 @@ class Store:
     def failures(self) -> dict[str, str]:
         """Why each image that cannot be used cannot, by its name."""
         _, channels, height, width = self.pixels.shape
-        rows = np.flatnonzero(~self.facts["usable"])
+        (rows,) = (~self.facts["usable"]).nonzero()
         return failures(self.images, rows, (channels, height, width))
 
 

@@ -153,17 +153,17 @@ def training_white(values: NDArray[Any], bits: int, peak: float, *, any_range: b
 
 def whites_of(values: NDArray[Any], levels: Levels, given: float | None = None) -> NDArray[Any]:
     """Each file's white [N], as a share of its type's largest value. NaN if it cannot be told."""
-    kinds, places = np.unique(values, return_inverse=True)
-    whites = [
-        (
+    rows = values.tolist()
+    whites = {
+        (bits, top, high, bulk, floor, step): (
             _given_white_level(bits, high, step, given)
             if given
             else infer_white_level(bits, high, bulk, step, levels)
         )
         / largest_of(bits)
-        for bits, _, high, bulk, _, step in kinds.tolist()
-    ]
-    return np.array(whites)[places]
+        for bits, top, high, bulk, floor, step in set(rows)
+    }
+    return np.array([whites[row] for row in rows])
 
 
 def _given_white_level(bits: int, high: float, step: int, given: float) -> float:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from scotopic.diagnosis.ood import label_free_scores
@@ -48,12 +48,13 @@ class LabelFormat(ResultFormat[Prediction]):
     def assess(self, model: nn.Module, views: Sequence[Tensor]) -> Tensor:
         with torch.no_grad():
             logits, doubts = assessed(model, views)
-        values = F.pad(logits.double().softmax(1), (0, 3))
-        if doubts is not None:
-            values[:, _DOUBTS] = doubts
-        scored = "ood_score" in self._switches
-        values[:, _OOD] = label_free_scores(model, views[0].cpu()) if scored else torch.nan
-        return values
+        shares = logits.softmax(1, dtype=torch.float64).numpy()
+        values = np.full((len(shares), shares.shape[1] + 3), np.nan)
+        values[:, _SHARES] = shares
+        values[:, _DOUBTS] = 0 if doubts is None else doubts.numpy()
+        if "ood_score" in self._switches:
+            values[:, _OOD] = label_free_scores(model, views[0].cpu()).tolist()
+        return torch.from_numpy(values)
 
     def no_values(self) -> Tensor:
         """Return the values of an image that the model was not asked about."""
@@ -71,12 +72,13 @@ class LabelFormat(ResultFormat[Prediction]):
 
     def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[Prediction]:
         classes, trust = self._config.classes, self._config.trust
-        values = torch.stack([answer.values for answer in answers])
-        shares, places = values[:, _SHARES].sort(stable=True, descending=True)
+        values = np.array([answer.values.numpy() for answer in answers])
+        places = (-values[:, _SHARES]).argsort(kind="stable")[:, : self._top]
+        shares = values[np.arange(len(values))[:, None], places]
         reasons = [-1] * len(answers)
         if trust:
             reasons = trust.reasons(shares[:, 0], values[:, _DOUBTS], self._precision).tolist()
-        best = places[:, : self._top].tolist(), shares[:, : self._top].tolist()
+        best = places.tolist(), shares.tolist()
         rows = []
         for answer, reason, labels, confidences in zip(answers, reasons, *best, strict=True):
             top = [(classes[n], share) for n, share in zip(labels, confidences, strict=True)]
