@@ -68,7 +68,7 @@ class DetectionsFile(ABC):
             if name not in self.categories:
                 advice = suggest(name, list(self.categories))
                 raise InputError(f"{self.path} has no category {quoted(name)}. {advice}")
-        if asked or _ANIMAL not in self.categories:
+        if asked or _ANIMAL not in map(str.casefold, self.categories):
             return {*(asked or self.categories)}
         known = {name.casefold() for name in (_ANIMAL, *classes)}
         return {name for name in self.categories if name.casefold() in known}
