@@ -124,8 +124,11 @@ def start_case(exported: Path, side: int, out: Path) -> Case:
     Image.fromarray(scene((side, side))).save(picture := out / "frame.png")
     command = ["-m", "scotopic", "predict", exported, picture, "--out", out, "--overwrite"]
     script = "import sys, PIL.Image, onnxruntime; onnxruntime.InferenceSession(sys.argv[1])"
+    # As in an installed package, the first run leaves bytecode for the others.
+    variables = {"PYTHONPYCACHEPREFIX": str(out / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+    run = partial(subprocess.run, check=True, capture_output=True, env=os.environ | variables)
     ours, bare = (
-        partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
+        partial(run, [sys.executable, *arguments])
         for arguments in (command, ["-c", script, exported])
     )
     return "start of the command", ours, bare

@@ -23,7 +23,7 @@ import scotopic
 from scotopic.devices.device import fast_precision
 from scotopic.methods.registry import METHODS
 from scotopic.methods.staged import Staged
-from scotopic.models import factory_for
+from scotopic.models.registry import factory_for
 
 ROUNDS, ROUNDS_FOR_OTHER_METHODS = 12, 3
 PROTOCOL = "--model small --schedule cosine --mix poisson --ladder imagenet --epochs 15"

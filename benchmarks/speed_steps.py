@@ -13,9 +13,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import scotopic
 from scotopic.methods.registry import build_method
-from scotopic.models import factory_for
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
+from scotopic.models.registry import factory_for
 from scotopic.options.process import memory_kept
 from scotopic.options.train import TrainOptions
 from scotopic.training.compiling import Compiled

@@ -1,3 +1,6 @@
+import csv
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -105,6 +108,31 @@ def test_an_exported_file_gives_the_same(predictor, calibrated, tmp_path):
     found, own = scotopic.Predictor(tmp_path / "m.onnx")(IMAGES[5]), predictor(IMAGES[5])
     assert (found.label, found.trusted) == (own.label, own.trusted)
     assert found.confidence == pytest.approx(own.confidence, abs=1e-4)
+
+
+WITHOUT_TORCH = """
+import sys
+import numpy as np
+import scotopic
+from scotopic.cli import main
+
+assert main(["predict", "m.onnx", "in", "--out", "onnx.csv", "--bursts", "5", "--top", "2"]) == 0
+assert scotopic.Predictor("m.onnx")(np.zeros((90, 200, 3), np.uint8)).reason == "too dark"
+assert not {"torch", "matplotlib", "scipy"} & sys.modules.keys()
+"""
+
+
+@exporting
+def test_an_exported_file_runs_without_torch(calibrated, tmp_path):
+    scotopic.export(calibrated, tmp_path / "m.onnx")
+    folder = write_folders(tmp_path / "in", IMAGES, LABELS)
+    write_video(folder / "clip.mp4", IMAGES)
+    subprocess.run([sys.executable, "-c", WITHOUT_TORCH], cwd=tmp_path, check=True)
+    found = list(csv.DictReader((tmp_path / "onnx.csv").read_text("utf-8").splitlines()))
+    expected = scotopic.predict(calibrated, folder)
+    assert [row["label"] for row in found] == [row.label for row in expected]
+    confidences = [float(row["confidence"]) for row in found]
+    assert confidences == pytest.approx([row.confidence for row in expected], abs=1e-4)
 
 
 def test_a_restorer_gives_arrays(restorer):

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 import scotopic
-from scotopic.models import factory_for
-from scotopic.models.config import config_for
 from scotopic.models.image_model import ImageModel
+from scotopic.models.new_config import config_for
+from scotopic.models.registry import factory_for
 from scotopic.options.train import TrainOptions
 
 from helpers import split_of

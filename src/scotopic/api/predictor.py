@@ -4,27 +4,28 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Generic
+from typing import TYPE_CHECKING, Generic, TypeAlias, Union
 
 import numpy as np
 from PIL.Image import Image
-from torch import Tensor
 from typing_extensions import TypeVar
 
-from scotopic.devices.device import choose_device
 from scotopic.devices.memory import explaining_memory
 from scotopic.errors import InputError
-from scotopic.exporting.onnx_files import opened_export
-from scotopic.inference.backend import Backend, PredictSettings
+from scotopic.exporting.onnx_metadata import opened_export
+from scotopic.inference.backend import Backend, PredictSettings, Serving
 from scotopic.inference.results import Prediction
 from scotopic.options.checks import all_checked
 from scotopic.options.data import DATA_OPTIONS, data_options
 from scotopic.options.using import PREDICT_OPTIONS
 from scotopic.runs.models import SavedModel, read_model
-from scotopic.tasks.registry import check_own, task_of, task_stored_as
+from scotopic.tasks.registry import check_own, serving_of_export, task_of
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Array = np.ndarray[tuple[int, ...], np.dtype[np.generic]]
-Input = str | os.PathLike[str] | Image | Array | Tensor
+Input: TypeAlias = Union[str, os.PathLike[str], Image, Array, "Tensor"]
 Result = TypeVar("Result", default=Prediction)
 
 
@@ -99,21 +100,21 @@ class Predictor(Generic[Result]):
             if device not in (None, "auto", "cpu"):
                 raise InputError(f"An ONNX file runs on the CPU. Drop --device {device}.")
             graph, document = opened_export(file)
-            if not (task := task_stored_as(document.get("task"), file)).runs_onnx:
-                raise InputError(
-                    f"Only a classifier's ONNX file can be run here. Give the run of {file}."
-                )
-            saved, device = SavedModel.of(file, {}, document, task.config), "cpu"
+            task, serving = serving_of_export(document.get("task"), file)
+            saved, device = SavedModel.of(file, {}, document, serving.config), "cpu"
         else:
-            task, device = task_of(run), choose_device(device or "auto")
-            saved = read_model(run, task.config, allow_code=allow_code)
+            from scotopic.devices.device import choose_device  # It imports torch.
+
+            task = whole = task_of(run)
+            serving, device = Serving(whole.config, whole.backend), choose_device(device or "auto")
+            saved = read_model(run, serving.config, allow_code=allow_code)
         check_own(task, switches | reading | own, run)
         inherited = {name: saved.data_options.get(name) for name in ("axes", "hdf5_dataset")}
         data = data_options(inherited | reading)
         switched_on = [name for name in switches if switches[name]]
         settings = PredictSettings(data, device, switched_on, own, graph, axes is not None)
         with explaining_memory():
-            self._backend: Backend[Result] = task.backend(saved, settings)
+            self._backend: Backend[Result] = serving.backend(saved, settings)
 
     def __call__(self, image: Input) -> Result:
         """Return the result for one image: a path, a PIL image, an array or a tensor, in RGB."""

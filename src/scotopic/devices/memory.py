@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import torch
-from torch import Tensor
-
+from scotopic.data.deferred import is_torch
+from scotopic.data.pixels.arrays import Pixels
 from scotopic.errors import TrainingError
 from scotopic.options.train import TrainOptions
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 T = TypeVar("T")
+Batch = TypeVar("Batch", "Tensor", Pixels)
 
 # Only CUDA's allocator raises an error of its own type. cuBLAS, cuDNN and MPS have their own words.
 _GPU_SIGNS = ("out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED", "Invalid buffer size")
@@ -18,7 +21,7 @@ _CPU_SIGNS = ("can't allocate memory", "not enough memory", "std::bad_alloc")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+    if isinstance(error, MemoryError) or is_torch(error, "OutOfMemoryError"):
         return True
     foreign = isinstance(error, RuntimeError) and not isinstance(error, TrainingError)
     return foreign and any(sign in str(error) for sign in (*_GPU_SIGNS, *_CPU_SIGNS))
@@ -30,7 +33,7 @@ class Halving:
     def __init__(self) -> None:
         self._most: int | None = None
 
-    def map(self, work: Callable[[Tensor], T], batch: Tensor) -> list[T]:
+    def map(self, work: Callable[[Batch], T], batch: Batch) -> list[T]:
         """`work` on each part of `batch` [N, ...], in order."""
         results = []
         while len(batch):

@@ -10,7 +10,8 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from scotopic.evaluation.outputs import Outputs, together
-from scotopic.models.calibrator import NEVER, Calibrator, HeldOutAccuracy, Trust, lit_share
+from scotopic.models.calibrator import Calibrator, lit_share
+from scotopic.models.trust import NEVER, HeldOutAccuracy, Trust
 
 _PRECISIONS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 1.0)
 _DIRECTIONS, _MOST_ROWS = 128, 4000

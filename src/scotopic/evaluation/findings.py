@@ -16,8 +16,9 @@ from scotopic.evaluation.intervals import accuracy
 from scotopic.evaluation.light import by_light
 from scotopic.evaluation.scores import S, divided, is_too_small, means
 from scotopic.evaluation.slices import Slicing, slice_figures
-from scotopic.models.calibrator import HeldOutAccuracy, trust_of
+from scotopic.models.calibrator import trust_of
 from scotopic.models.dinov2 import FeatureNetwork
+from scotopic.models.trust import HeldOutAccuracy
 from scotopic.options.data import ALL, NONE
 from scotopic.options.models import is_published
 from scotopic.options.noise import NIGHT, named

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from statistics import fmean
 
 from scotopic.evaluation.scores import Scored
-from scotopic.models.calibrator import HeldOutAccuracy
+from scotopic.models.trust import HeldOutAccuracy
 from scotopic.runs.results import NightForecast
 
 _WIDTH = 0.15

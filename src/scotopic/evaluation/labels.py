@@ -13,7 +13,8 @@ from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.intervals import accuracy
 from scotopic.evaluation.scores import Scored, Scorer, means
 from scotopic.methods.losses import cross_entropy
-from scotopic.models.calibrator import USUAL_PRECISION, assessed, trust_of
+from scotopic.models.calibrator import assessed, trust_of
+from scotopic.models.trust import USUAL_PRECISION
 from scotopic.reports.metrics import ACCURACY
 from scotopic.runs.results import ClassMeasures, DetailedScore, Score, SubsetScore, Summary
 

@@ -16,8 +16,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from scotopic.errors import EXTRAS, InputError, needs
-from scotopic.models.onnx_network import METADATA_KEY, OnnxNetwork
-from scotopic.runs.files import FORMAT, check_format, write_atomically
+from scotopic.models.onnx_network import OnnxNetwork
+from scotopic.models.onnx_session import METADATA_KEY
+from scotopic.runs.files import FORMAT, write_atomically
 
 _OPSET = 18  # The first whose Resize can antialias.
 _TOLERANCE = 1e-3  # Of the largest output, or for small logits of 1.
@@ -91,33 +92,10 @@ def write_onnx(
     return difference
 
 
-def opened_export(path: Path) -> tuple[OnnxNetwork, dict[str, Any]]:
-    """Open a file that `export` wrote, and read its document."""
-    network = OnnxNetwork(path)
-    if (document := read_document(network, path)) is None:
-        raise InputError(
-            f"{path} was not written by scotopic export, so its classes and inputs are unknown. "
-            "Give a run folder; scotopic evaluate takes a model from elsewhere."
-        )
-    return network, document
-
-
 def seconds_for_one(path: Path, shape: Sequence[int], white: float) -> float:
     """The median time for one image of `shape`, on one thread."""
     network, image = OnnxNetwork(path, threads=1), trial_images(shape, white)[1]
     return median(timeit.repeat(lambda: network(image), number=1, repeat=_TIMED)[1:])
-
-
-def read_document(network: OnnxNetwork, path: Path) -> dict[str, Any] | None:
-    """None if another program wrote the file."""
-    if METADATA_KEY not in network.metadata:
-        return None
-    try:
-        document = dict(json.loads(network.metadata[METADATA_KEY]))
-    except (TypeError, ValueError):
-        raise InputError(f"The metadata of {path} is damaged. Export it again.") from None
-    check_format(document.pop("format", None), path)
-    return document
 
 
 def serialised(graph: Any) -> bytes:

@@ -1,16 +1,17 @@
 """What a task supplies to `Predictor`: a loaded model that takes files or images."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from scotopic.data.context import LoadContext
 from scotopic.messages import show
-from scotopic.models.onnx_network import OnnxNetwork
+from scotopic.models.onnx_session import OnnxSession
 from scotopic.options.checks import Options
 from scotopic.options.data import DataOptions
+from scotopic.runs.models import SavedModel
 
 R = TypeVar("R")
 
@@ -21,7 +22,7 @@ class PredictSettings:
     device: str
     switches: Collection[str] = ()  # The names of those that are on.
     options: Options = field(default_factory=dict)  # Those of `PREDICT_OPTIONS` that were given.
-    graph: OnnxNetwork | None = None  # If the model is an exported file.
+    graph: OnnxSession | None = None  # If the model is an exported file.
     axes_given: bool = False  # Otherwise any axes are the run's, for files that name none.
 
 
@@ -48,3 +49,11 @@ class Backend(ABC, Generic[R]):
         notes |= {choice: choice for choice in context.choices}
         show(note for key, note in notes.items() if key not in self._shown)
         self._shown.update(notes)
+
+
+@dataclass(frozen=True)
+class Serving:
+    """The part of a task that runs its exported files."""
+
+    config: type[Any]
+    backend: Callable[[SavedModel[Any], PredictSettings], Backend[Any]]

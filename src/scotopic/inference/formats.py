@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
 from scotopic.data.datasets.annotations.rows import CORNERS
 from scotopic.data.datasets.detections.boxes import Detection
 from scotopic.data.datasets.manifests.geometry import Corners
 from scotopic.data.io.formats.decode import ImageFile
+from scotopic.data.pixels.arrays import Pixels
+from scotopic.inference.runners import Runner
 from scotopic.runs.predictions import Columns
 
 R = TypeVar("R")
@@ -22,7 +23,7 @@ class Answer(NamedTuple):
     """What the model said of one image, or of a whole clip."""
 
     name: str
-    values: Tensor  # [K], as `ResultFormat.assess` gave them.
+    values: Pixels  # [K], as `ResultFormat.assess` gave them.
     clip: str | None = None  # The file, if this is one of its frames.
     box: Corners | None = None
     file: ImageFile | None = None  # Unless the image was in memory.
@@ -38,14 +39,13 @@ class ResultFormat(ABC, Generic[R]):
     def check(self, out: Path | None) -> None:
         """Refuse settings that need a table, if there is to be none."""
 
-    @torch.no_grad()
-    def assess(self, model: nn.Module, views: Sequence[Tensor]) -> Tensor:
-        """Return the values [N, K] of a batch, on the CPU. A wide frame has several `views`."""
-        return torch.stack([model(images).cpu() for images in views]).mean(0)
+    def assess(self, model: Runner, views: Sequence[Pixels]) -> Pixels:
+        """Return the values [N, K] of a batch. A wide frame has several `views`."""
+        return model(views).values
 
-    def combine(self, frames: Tensor) -> Tensor:
+    def combine(self, frames: Pixels) -> Pixels:
         """Return the values [K] of a whole clip, from those of its frames [N, K]."""
-        return frames.mean(0)
+        return np.asarray(frames.mean(0))
 
     @abstractmethod
     def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[R]: ...
@@ -62,7 +62,7 @@ class ResultFormat(ABC, Generic[R]):
 class TupleFormat(ResultFormat[Row]):
     """Each result is a named tuple, and its fields are the table's columns."""
 
-    def __init__(self, result: Callable[[str, Tensor], Row]) -> None:
+    def __init__(self, result: Callable[[str, Pixels], Row]) -> None:
         """`result` takes an image's name and the model's outputs [K] for it."""
         self._result = result
 

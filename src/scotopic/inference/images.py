@@ -7,25 +7,25 @@ from functools import partial
 from pathlib import Path
 from typing import Generic
 
-import torch
-from torch import Tensor, nn
+import numpy as np
 
 from scotopic.data.context import LoadContext, progress_bar
-from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.dataset import ImageDataset, chunk_size
 from scotopic.data.datasets.manifests.geometry import Corners
 from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
 from scotopic.data.inputs.files import Failures
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.images import FileImages
+from scotopic.data.pixels.arrays import Pixels
 from scotopic.devices.batch_size import gpu_batch_size
 from scotopic.devices.memory import Halving
 from scotopic.errors import InputError
 from scotopic.inference.backend import Backend, PredictSettings, R
 from scotopic.inference.formats import Answer, ResultFormat
+from scotopic.inference.runners import OnnxRunner, Runner
 from scotopic.inference.sources import parts_of
 from scotopic.models.config import ModelConfig
-from scotopic.models.image_model import ImageModel
-from scotopic.models.onnx_model import OnnxModel
+from scotopic.models.onnx_graph import ExportedGraph
 from scotopic.runs.files import check_writable
 from scotopic.runs.models import SavedModel
 from scotopic.runs.output import claimed
@@ -47,11 +47,7 @@ class ImageBackend(Backend[R]):
     ) -> None:
         super().__init__(settings)
         self._saved, self._form, self._halving = saved, form, Halving()
-        self._model: nn.Module
-        if settings.graph:
-            self._model = OnnxModel(settings.graph, saved.config)
-        else:
-            self._model = saved.build(ImageModel).to(settings.device)
+        self._model = _runner(saved, settings)
 
     def run(self, inputs: object, out: Path | None, *, overwrite: bool) -> Iterator[R]:
         context, failures = LoadContext(self.settings.data), Failures()
@@ -129,16 +125,15 @@ class ImageBackend(Backend[R]):
         self._form.print_results(results, out)
 
     def _answers(self, split: ImageDataset, boxed: bool) -> list[Answer]:
-        device = self.settings.device
+        def assess(ids: Pixels) -> Pixels:
+            return self._form.assess(self._model, [split.image_array(ids), *split.end_arrays(ids)])
 
-        def assess(ids: Tensor) -> Tensor:
-            views = (split.images(ids), *split.ends(ids))
-            return self._form.assess(self._model, [view.to(device) for view in views])
-
-        batches: Iterable[Tensor] = split.chunks()
-        if device != "cpu":
-            batches = torch.arange(len(split)).split(gpu_batch_size(split.shape))
-        values = torch.cat([part for ids in batches for part in self._halving.map(assess, ids)])
+        size = (chunk_size if self.settings.device == "cpu" else gpu_batch_size)(split.shape)
+        ids = np.arange(len(split))
+        batches = (ids[start : start + size] for start in range(0, len(ids), size))
+        values = [
+            row for batch in batches for part in self._halving.map(assess, batch) for row in part
+        ]
         boxes = _boxes(split) if boxed else [None] * len(split)
         files = _files(split)
         clips = [file.path if file and file.sampled else None for file in files]
@@ -150,7 +145,7 @@ class ImageBackend(Backend[R]):
         frames: list[Answer] = []
 
         def whole_clip() -> Answer:
-            values = self._form.combine(torch.stack([frame.values for frame in frames]))
+            values = self._form.combine(np.stack([frame.values for frame in frames]))
             return Answer(str(frames[0].clip), values, box=frames[0].box, file=frames[0].file)
 
         for part in parts:
@@ -165,6 +160,14 @@ class ImageBackend(Backend[R]):
             yield answers
         if frames:
             yield [whole_clip()]
+
+
+def _runner(saved: SavedModel[ModelConfig], settings: PredictSettings) -> Runner:
+    if settings.graph:
+        return OnnxRunner(ExportedGraph(settings.graph, saved.config))
+    from scotopic.inference.module_runner import ModuleRunner  # It imports torch.
+
+    return ModuleRunner(saved, settings.device)
 
 
 def _files(split: ImageDataset) -> Sequence[ImageFile | None]:

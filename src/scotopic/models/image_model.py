@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from scotopic.corruptions.overlays import without_overlays
 from scotopic.data.pixels.tensors import check_in_range, has_values, is_grey, stretched, windows
 from scotopic.errors import InputError
-from scotopic.models import backbones, dinov2, factory_for
+from scotopic.models import backbones, dinov2
 from scotopic.models.calibrator import Calibrator, light_of, structure_of
 from scotopic.models.config import ModelConfig
 from scotopic.models.exposure import exposure_for
@@ -18,6 +18,7 @@ from scotopic.models.fast import Whitening, fast
 from scotopic.models.float32 import without_tf32
 from scotopic.models.layout import LaidOut
 from scotopic.models.pretrained import head_of, pretrained, started_from
+from scotopic.models.registry import factory_for
 from scotopic.models.state_dicts import read_state_dict
 from scotopic.options.data import NONE
 from scotopic.options.models import is_dinov2, names_code

@@ -76,7 +76,7 @@ def _may_degrade(method: str) -> bool:
 def _check_model(name: str) -> None:
     check_classifies(name)
     if is_backbone(name) or names_code(name):
-        from scotopic.models import factory_for
+        from scotopic.models.registry import factory_for
 
         factory_for(name)
 

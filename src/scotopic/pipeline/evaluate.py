@@ -31,7 +31,7 @@ from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.scores import S, Scorer
 from scotopic.evaluation.slices import Slicing, names_to_slice_by, slicings
 from scotopic.evaluation.thresholds.target import check_target
-from scotopic.exporting.onnx_files import read_document
+from scotopic.exporting.onnx_metadata import read_document
 from scotopic.messages import show
 from scotopic.models.calibrator import trust_of
 from scotopic.models.onnx_network import OnnxNetwork

@@ -20,6 +20,7 @@ class Outline:
     metric: Metric
     options: Collection[str]  # Those of any verb that it takes, and some other task does not.
     whole: str = ""  # Its `Task`, as module:NAME, unless this is one.
+    serving: str = ""  # Its `Serving`, as module:NAME, if its exported files run without torch.
     check_exists: Callable[[Data], None] = lambda data: None
     check_apart: Callable[[Data, str | os.PathLike[str]], None] = check_apart  # Output from data.
     chosen_once: Sequence[str] = ()  # Defaults that shape the test, so that all arms share them.

@@ -21,8 +21,8 @@ from scotopic.evaluation.eval_set import Spread
 from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.scores import S
 from scotopic.methods.losses import LOSSES, cross_entropy
-from scotopic.models.config import config_for
 from scotopic.models.image_model import ImageModel, starting_network
+from scotopic.models.new_config import config_for
 from scotopic.options.data import NONE
 from scotopic.options.models import FAST, is_dinov2, names_code
 from scotopic.options.train import TrainOptions

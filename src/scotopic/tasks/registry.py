@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.layouts import Data
 from scotopic.errors import InputError, suggest
+from scotopic.inference.backend import Serving
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE, data_options
 from scotopic.pipeline.outline import Outline
@@ -57,9 +58,24 @@ def task_of(model: str | os.PathLike[str]) -> Task[Any]:
 
 
 def task_stored_as(name: str | None, model: str | os.PathLike[str]) -> Task[Any]:
+    return task_named(_outline_stored_as(name, model).name)
+
+
+def serving_of_export(name: str | None, file: str | os.PathLike[str]) -> tuple[Outline, Serving]:
+    """Return the task of an exported file, and what runs it, if possible without torch."""
+    if (outline := _outline_stored_as(name, file)).serving:
+        return outline, resolve_name(outline.serving)
+    if not (task := task_named(name)).runs_onnx:
+        raise InputError(
+            f"Only a classifier's ONNX file can be run here. Give the run of {os.fspath(file)}."
+        )
+    return task, Serving(task.config, task.backend)
+
+
+def _outline_stored_as(name: str | None, model: str | os.PathLike[str]) -> Outline:
     if name is not None and str(name) not in TASKS:
         raise InputError(f"{os.fspath(model)} is of an unknown task, {name!r}. Upgrade scotopic.")
-    return task_named(name)
+    return outline_named(name)
 
 
 def with_task(data: Data, given: Options) -> Options:

@@ -11,9 +11,10 @@ from scotopic.errors import InputError
 from scotopic.evaluation.calibration import fit_calibrator, threshold_for
 from scotopic.evaluation.forecast import forecast_range
 from scotopic.evaluation.outputs import Outputs
-from scotopic.models.calibrator import NEVER, structure_of
+from scotopic.models.calibrator import structure_of
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
+from scotopic.models.trust import NEVER
 
 from helpers import QUICK, UNTRIED, exporting, pictures
 

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from scotopic.data.deferred import torch
 from scotopic.data.io.images import FileImages
 from scotopic.data.io.store import Store, ids_of
-from scotopic.data.pixels.arrays import Pixels, Shape, to_unit
+from scotopic.data.pixels.arrays import Pixels, Shape, unit_array
 from scotopic.data.pixels.thumbnails import previews
 from scotopic.data.pixels.white_level import Levels
 from scotopic.data.pixels.windows import WINDOWS
@@ -179,13 +179,21 @@ class ImageDataset:
         return replace(self, levels=levels, whites=None if (by_row == 1).all() else by_row)
 
     def images(self, ids: Tensor) -> Tensor:
-        """float32 [n, C, H, W] in 0..1."""
-        rows = self.rows[ids.numpy()]
-        return self._in_unit(self.store.pixels[rows], rows)
+        """Return some images as float32 [n, C, H, W] in 0..1."""
+        return torch.from_numpy(self.image_array(ids.numpy()))
 
     def ends(self, ids: Tensor) -> list[Tensor]:
-        """As `images`, through the two outer windows. Empty if none of these frames has any."""
-        rows, ends = self.rows[ids.numpy()], []
+        """Return the `end_arrays` as tensors."""
+        return [torch.from_numpy(end) for end in self.end_arrays(ids.numpy())]
+
+    def image_array(self, ids: NDArray[np.intp]) -> Pixels:
+        """Return the `images` as an array, which needs no torch."""
+        rows = self.rows[ids]
+        return self._in_unit(self.store.pixels[rows], rows)
+
+    def end_arrays(self, ids: NDArray[np.intp]) -> list[Pixels]:
+        """Return the images through the two outer windows, or nothing if no frame has any."""
+        rows, ends = self.rows[ids], []
         for place in (0, WINDOWS - 1) if self.store.proportions else ():
             found = [self.store.window(row, place) for row in rows.tolist()]
             if all(one is None for one in found):
@@ -194,11 +202,13 @@ class ImageDataset:
             ends.append(self._in_unit(np.stack([b if a is None else a for a, b in pairs]), rows))
         return ends
 
-    def _in_unit(self, pixels: Pixels, rows: NDArray[np.intp]) -> Tensor:
-        images = to_unit(pixels)
+    def _in_unit(self, pixels: Pixels, rows: NDArray[np.intp]) -> Pixels:
+        images = unit_array(pixels)
         if self.whites is not None:
-            images.div_(torch.from_numpy(self.whites[rows])[:, None, None, None])
-        return images if self.whites is None and pixels.dtype.kind == "u" else images.clamp_(0, 1)
+            images /= self.whites[rows][:, None, None, None]
+        if self.whites is not None or pixels.dtype.kind != "u":
+            images.clip(0, 1, out=images)
+        return images
 
     def thumbnails(self) -> NDArray[np.int16]:
         return self.store.thumbnails[self.rows]

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -59,7 +60,7 @@ def check_foreign(name: str, graph: OnnxNetwork | None, given: Options) -> None:
     rescaled = given.get("scale", 1) != 1 and not {"mean", "std"} <= given.keys()
     if rescaled and not graph and backbones.is_backbone(name):
         raise InputError("timm's mean and deviation are for --scale 1. Give --mean and --std too.")
-    if graph and graph.dtype == torch.uint8 and (idle := sorted({"mean", "std"} & given.keys())):
+    if graph and graph.dtype == np.uint8 and (idle := sorted({"mean", "std"} & given.keys())):
         raise InputError(
             f"{name} takes bytes, which cannot hold normalised values. Drop {flag(idle[0])}."
         )
@@ -105,7 +106,7 @@ def evaluated_foreign(
 def _defaults(graph: OnnxNetwork | None, config: Any, own: Options) -> Options:
     """Return the preprocessing options that the ONNX `graph` or timm's `config` implies."""
     if config is None:
-        scale = {"scale": 255.0} if graph and graph.dtype == torch.uint8 else {}
+        scale = {"scale": 255.0} if graph and graph.dtype == np.uint8 else {}
         return {**scale, "resize": "crop"} if "crop" in own else scale
     if config.crop_mode == "border" and "resize" not in own:
         raise InputError(

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import torch
+import numpy as np
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, Top
@@ -12,7 +12,7 @@ from scotopic.data.datasets.detections.formats import read_detections
 from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
 from scotopic.data.inputs.files import Failures, cells_by_file, checked_paths
 from scotopic.errors import InputError
-from scotopic.inference.backend import PredictSettings
+from scotopic.inference.backend import PredictSettings, Serving
 from scotopic.inference.formats import Answer
 from scotopic.inference.images import ImageBackend, Labelled
 from scotopic.inference.results import Prediction
@@ -32,11 +32,9 @@ _FOR_FILES = ("bursts", "burst_column", "sort", *_FOR_DETECTIONS)
 
 
 class ClassifierBackend(ImageBackend[Prediction]):
-    def __init__(
-        self, saved: SavedModel[ModelConfig], settings: PredictSettings, labels: LabelFormat
-    ) -> None:
-        super().__init__(saved, settings, labels)
-        self._labels = labels
+    def __init__(self, saved: SavedModel[ModelConfig], settings: PredictSettings) -> None:
+        self._labels = LabelFormat(saved, settings)
+        super().__init__(saved, settings, self._labels)
         if "link" in settings.switches and "sort" not in settings.options:
             raise InputError("--link is for sorting. Give --sort a folder too.")
         if {"bursts", "burst_column"} <= settings.options.keys():
@@ -186,8 +184,11 @@ class ClassifierBackend(ImageBackend[Prediction]):
             yield Labelled(batch.answers, batch.results, columns)
 
     def _verdict(self, answers: Sequence[Answer]) -> Prediction:
-        values = self._labels.combine(torch.stack([answer.values for answer in answers]))
+        values = self._labels.combine(np.stack([answer.values for answer in answers]))
         return self._labels.results([Answer("", values)], boxed=False)[0]
+
+
+SERVING = Serving(ModelConfig, ClassifierBackend)
 
 
 def _as_paths(inputs: object) -> list[Path]:

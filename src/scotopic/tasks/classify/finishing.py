@@ -20,9 +20,10 @@ from scotopic.evaluation.outputs import (
     together,
 )
 from scotopic.messages import Caution
-from scotopic.models.calibrator import USUAL_PRECISION, Calibrator
+from scotopic.models.calibrator import Calibrator
 from scotopic.models.image_model import ImageModel
 from scotopic.models.pretrained import head_of
+from scotopic.models.trust import USUAL_PRECISION
 from scotopic.options.models import is_published
 from scotopic.options.train import TrainOptions
 from scotopic.tasks.classify.self_training import self_train, train_on_frames

@@ -20,6 +20,7 @@ OUTLINE = Outline(
         *THRESHOLD_OPTIONS,
     ),
     whole="scotopic.tasks.classify.task:CLASSIFY",
+    serving="scotopic.tasks.classify.backend:SERVING",
     check_exists=check_exists,
     chosen_once=("corruption", "keep_together"),
     inspect=inspect,

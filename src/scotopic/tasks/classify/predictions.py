@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from scotopic.diagnosis.ood import label_free_scores
+from scotopic.data.pixels.arrays import Pixels
 from scotopic.errors import InputError, some
 from scotopic.inference.backend import PredictSettings
 from scotopic.inference.formats import Answer, ResultFormat, box_columns
 from scotopic.inference.results import BoxPrediction, Prediction
-from scotopic.models.calibrator import REASONS, USUAL_PRECISION, assessed
+from scotopic.inference.runners import Runner
 from scotopic.models.config import ModelConfig
+from scotopic.models.trust import REASONS, USUAL_PRECISION
 from scotopic.runs.models import SavedModel
 from scotopic.runs.predictions import Columns, decimals, digits
 
@@ -45,34 +44,33 @@ class LabelFormat(ResultFormat[Prediction]):
         if "ood_score" in self._switches and out is None:
             raise InputError("The OOD score is a column of the table. Give out a .csv file.")
 
-    def assess(self, model: nn.Module, views: Sequence[Tensor]) -> Tensor:
-        with torch.no_grad():
-            logits, doubts = assessed(model, views)
-        shares = logits.softmax(1, dtype=torch.float64).numpy()
+    def assess(self, model: Runner, views: Sequence[Pixels]) -> Pixels:
+        logits, doubts = model(views)
+        shares = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
         values = np.full((len(shares), shares.shape[1] + 3), np.nan)
-        values[:, _SHARES] = shares
-        values[:, _DOUBTS] = 0 if doubts is None else doubts.numpy()
+        values[:, _SHARES] = shares / shares.sum(1, keepdims=True)
+        values[:, _DOUBTS] = 0 if doubts is None else doubts
         if "ood_score" in self._switches:
-            values[:, _OOD] = label_free_scores(model, views[0].cpu()).tolist()
-        return torch.from_numpy(values)
+            values[:, _OOD] = model.ood_scores(views[0])
+        return values
 
-    def no_values(self) -> Tensor:
+    def no_values(self) -> Pixels:
         """Return the values of an image that the model was not asked about."""
-        return torch.full([len(self._config.classes) + 3], torch.nan, dtype=torch.float64)
+        return np.full(len(self._config.classes) + 3, np.nan)
 
-    def combine(self, frames: Tensor) -> Tensor:
+    def combine(self, frames: Pixels) -> Pixels:
         """Average a clip's frames, without those that are too dark or strange, unless all are."""
         clear = (frames[:, _DOUBTS] <= 1).all(1)
         frames = frames[clear] if clear.any() else frames
-        values = frames.mean(0)
+        values: Pixels = frames.mean(0)
         # Frames that fail for different reasons must not average to none.
         is_main = values[_DOUBTS] == values[_DOUBTS].max()
-        values[_DOUBTS], values[_OOD] = frames[:, _DOUBTS].amax(0) * is_main, torch.nan
+        values[_DOUBTS], values[_OOD] = frames[:, _DOUBTS].max(0) * is_main, np.nan
         return values
 
     def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[Prediction]:
         classes, trust = self._config.classes, self._config.trust
-        values = np.array([answer.values.numpy() for answer in answers])
+        values = np.array([answer.values for answer in answers])
         places = (-values[:, _SHARES]).argsort(kind="stable")[:, : self._top]
         shares = values[np.arange(len(values))[:, None], places]
         reasons = [-1] * len(answers)
@@ -95,11 +93,11 @@ class LabelFormat(ResultFormat[Prediction]):
     def columns(
         self, answers: Sequence[Answer], results: Sequence[Prediction], *, boxed: bool
     ) -> Columns:
-        values, config = torch.stack([answer.values for answer in answers]), self._config
+        values, config = np.array([answer.values for answer in answers]), self._config
         columns = {"path": [row.path for row in results]}
         for place in range(min(self._top, len(config.classes))):
             suffix = f"_{place + 1}" if place else ""
-            tops = [row.top[place] if row.top[place:] else ("", torch.nan) for row in results]
+            tops = [row.top[place] if row.top[place:] else ("", np.nan) for row in results]
             columns[f"label{suffix}"] = [label for label, _ in tops]
             columns[f"confidence{suffix}"] = _blank_nan(decimals(share for _, share in tops))
         if "probabilities" in self._switches:

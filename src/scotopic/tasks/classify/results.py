@@ -7,7 +7,7 @@ from scotopic.evaluation.corruptions import by_corruption
 from scotopic.evaluation.findings import Findings
 from scotopic.evaluation.forecast import night_forecast
 from scotopic.evaluation.labels import Answers, by_class, measures
-from scotopic.models.calibrator import REASONS, USUAL_PRECISION
+from scotopic.models.trust import REASONS, USUAL_PRECISION
 from scotopic.options.noise import NIGHT
 from scotopic.runs.results import Outcome, TrustScore
 

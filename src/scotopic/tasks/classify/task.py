@@ -59,7 +59,7 @@ class ClassifyTask(ImageTask[Answers]):
     def backend(
         self, saved: SavedModel[ModelConfig], settings: PredictSettings
     ) -> ClassifierBackend:
-        return ClassifierBackend(saved, settings, self.result_format(saved, settings))
+        return ClassifierBackend(saved, settings)
 
     def inherited_options(self, data: Data, given: Options) -> Options:
         return split_options_of_teacher(given["teacher"], data) if given.get("teacher") else {}

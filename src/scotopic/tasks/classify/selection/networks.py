@@ -19,8 +19,8 @@ from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.splits.samples import stable_order
 from scotopic.devices.device import fast_precision, seeded
 from scotopic.errors import DownloadError
-from scotopic.models.config import config_for
 from scotopic.models.image_model import ImageModel, starting_network
+from scotopic.models.new_config import config_for
 from scotopic.options.checks import Options
 from scotopic.options.models import DINOV2, DINOV2_BASE, LARGEST_FOR_SMALL
 from scotopic.options.train import Precision, TrainOptions
