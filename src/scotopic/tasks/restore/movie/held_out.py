@@ -5,7 +5,6 @@ is also closer to the truth, whatever the noise's distribution.
 """
 
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import torch
 from torch import Tensor
@@ -21,6 +20,7 @@ from scotopic.tasks.restore.movie.block import (
 from scotopic.tasks.restore.movie.frames import without_outliers
 
 _HIDDEN = 0.06  # The share of the pixels.
+_WORTH_THE_TIME = 1.5e-3  # Of the noise's variance.
 _WEIGHT_RANGE = (-1, 2)
 _PRIOR = 0.3  # How far a weight is expected to lie from its usual value.
 
@@ -41,7 +41,7 @@ def run_trial(movie: Tensor, hidden: Tensor, settings: Settings) -> Trial:
     """Denoise `movie` without its `hidden` pixels, and fit the weights that predict them best.
 
     The network's weight is 0 where it does not beat the filter. With the small network, which is
-    for long movies, the other terms are left out to save time.
+    for long movies, the other terms are left out to save time unless they clearly help.
     """
     movie = without_outliers(movie, settings.noise)
     hidden = hidden & ~movie.isnan()
@@ -49,22 +49,28 @@ def run_trial(movie: Tensor, hidden: Tensor, settings: Settings) -> Trial:
     known = settings.noise.whiten(((movie - blind.background) / blind.deviation).nan_to_num_(0))
     blind = _without(replace(blind, changes=known), hidden)
     estimate, correction, _ = run_passes(blind, replace(settings, passes=1))
-    terms = islice(
-        blend_terms(blind, estimate, correction), 1 if settings.network == "small" else None
-    )
+    terms = blend_terms(blind, estimate, correction)
     inputs = torch.stack([term[hidden] for term in terms], 1).double()
-    missed = (known - estimate)[hidden].double()
-
-    # Ridge regression, towards the network's correction alone.
-    penalty = torch.eye(inputs.shape[1]).double() * missed.square().mean().clamp_min(1) / _PRIOR**2
-    weights = torch.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ missed + penalty[0])
-    weights = weights.clamp(*_WEIGHT_RANGE)
-    if weights[0] <= 0:
-        weights = torch.zeros(1).double()
-    missed -= inputs[:, : len(weights)] @ weights
+    wanted = (known - estimate)[hidden].double()
+    weights, missed = _fit_weights(inputs, wanted)
+    if settings.network == "small":
+        fewer, missed_by_fewer = _fit_weights(inputs[:, :1], wanted)
+        if (missed_by_fewer.square() - missed.square()).mean() < _WORTH_THE_TIME:
+            weights, missed = fewer, missed_by_fewer
     misses = torch.full_like(movie, torch.nan)
     misses[hidden] = (missed.float() * blind.deviation[hidden]).square()
     return Trial(tuple(weights.tolist()), misses)
+
+
+def _fit_weights(inputs: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the weights of the terms `inputs` [N, terms], and what they miss of `wanted` [N].
+
+    It is a ridge regression towards the network's correction alone, which is the first term.
+    """
+    penalty = torch.eye(inputs.shape[1]).double() * wanted.square().mean().clamp_min(1) / _PRIOR**2
+    weights = torch.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ wanted + penalty[0])
+    weights = weights.clamp(*_WEIGHT_RANGE) if weights[0] > 0 else torch.zeros(1).double()
+    return weights, wanted - inputs[:, : len(weights)] @ weights
 
 
 def _without(movie: Standardized, hidden: Tensor) -> Standardized:
