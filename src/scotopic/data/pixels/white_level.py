@@ -75,14 +75,25 @@ def values_of(image: Pixels, bits: int) -> tuple[int, float, float, float, float
         top = float(flat.max()) * scale
         return bits, top, top, top, 0, 1
     hot = min(len(flat) // 32, max(_HOT_PIXELS, int(_HOT_SHARE * len(flat))))
-    places = [-1, -1 - hot, -1 - max(hot, int(_BRIGHT_SHARE * len(flat))), hot]
-    top, high, bulk, floor = (float(one) * scale for one in np.partition(flat, places)[places])
-    some = flat[flat != 0]
+    bright = max(hot, int(_BRIGHT_SHARE * len(flat)))
+    top, high, bulk, floor = (float(value) * scale for value in _extremes(flat, hot, bright))
+    some = flat if floor > 0 and flat.min() > 0 else flat[flat != 0]
     some = some[:: max(1, len(some) // _SAMPLE)]
     if bits:
         spread = bits == 16 and not ((some * scale).round() % SPREAD).any()
         return bits, top, high, bulk, floor, SPREAD if spread else 1
     return bits, top, high, bulk, floor, int((some == some.round()).all())
+
+
+def _extremes(flat: Pixels, hot: int, bright: int) -> tuple[Any, Any, Any, Any]:
+    """Return the largest value, those `hot` and `bright` ranks below it, and rank `hot` from below.
+
+    NumPy partitions several times as fast at one place as at a list of them.
+    """
+    ordered = np.partition(flat, -1 - bright)
+    upper = np.sort(ordered[-1 - bright :])
+    ordered.partition(hot)
+    return upper[-1], upper[-1 - hot], upper[0], ordered[hot]
 
 
 def stack_values(images: Iterable[Pixels], bits: int) -> NDArray[Any]:
