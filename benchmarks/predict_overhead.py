@@ -79,7 +79,8 @@ def bare_model(path: Path) -> Callable[[Pixels], object]:
     """Return the least code that runs a run's module or an ONNX file on a frame [H, W, 3]."""
 
     def as_input(frame: Pixels) -> Pixels:
-        return frame.transpose(2, 0, 1)[None].astype(np.float32, order="C") / np.float32(255)
+        images = frame.transpose(2, 0, 1)[None].astype(np.float32, order="C")
+        return images / np.float32(255) if frame.dtype == np.uint8 else images
 
     if path.is_dir():
         module = torch.no_grad()(scotopic.load(path))
@@ -96,6 +97,8 @@ def model_cases(path: Path, side: int, out: Path) -> Iterator[Case]:
     for frame in (own, scene(FULL_HD)):
         title = f"frame of {frame.shape[1]}×{frame.shape[0]}"
         yield title, partial(predictor, frame), partial(bare, frame)
+    floats = scene(FULL_HD) / np.float32(255)
+    yield "float frame of 1920×1080", partial(predictor, floats), partial(bare, floats)
 
     photograph = Image.fromarray(scene(PHOTOGRAPH))
 
