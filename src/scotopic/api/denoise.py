@@ -2,7 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypeVar, overload
+
+import numpy as np
+from torch import Tensor
 
 from scotopic.data.context import LoadContext
 from scotopic.data.inputs.in_memory import is_pixels
@@ -13,21 +16,61 @@ from scotopic.options.denoise import DENOISE_OPTIONS
 from scotopic.tasks.denoise.arrays import denoise_array
 from scotopic.tasks.denoise.files import denoise_files
 from scotopic.tasks.denoise.job import Job
+from scotopic.tasks.denoise.results import DenoiseResults
+
+AnyPath = str | os.PathLike[str]
+Array = np.ndarray[tuple[int, ...], np.dtype[np.generic]]
+Image = TypeVar("Image", Array, Tensor)
 
 
+@overload
 def denoise(
-    data: Any,
-    out: str | os.PathLike[str] | None = None,
+    data: Image,
+    *,
+    uncertainty: Literal[False] = False,
+    report: AnyPath | None = None,
+    axes: str | None = None,
+    budget: float | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Image: ...
+@overload
+def denoise(
+    data: Image,
+    *,
+    uncertainty: Literal[True],
+    report: AnyPath | None = None,
+    axes: str | None = None,
+    budget: float | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> tuple[Image, Image]: ...
+@overload
+def denoise(
+    data: AnyPath,
+    out: AnyPath,
+    *,
+    uncertainty: bool = False,
+    keep_dtype: bool = False,
+    hdf5_dataset: str | None = None,
+    axes: str | None = None,
+    budget: float | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> DenoiseResults: ...
+def denoise(
+    data: AnyPath | Array | Tensor,
+    out: AnyPath | None = None,
     *,
     axes: str | None = None,
     budget: float | None = None,
     uncertainty: bool = False,
-    report: str | os.PathLike[str] | None = None,
+    report: AnyPath | None = None,
     keep_dtype: bool = False,
     hdf5_dataset: str | None = None,
     seed: int = 0,
     overwrite: bool = False,
-) -> Any:
+) -> object:
     """Denoise a picture, a stack or a movie. It needs no clean images and no trained model.
 
     An array or a tensor gives one of the same shape, as float32 in the same units. Unless it is one

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from scotopic.cli.parsing import described, parse, positional, required, switch
 from scotopic.options.denoise import DENOISE_OPTIONS
+from scotopic.options.process import memory_kept
 
 FIELDS = {
     "data": positional(Path, "INPUT", "A noisy picture, stack or movie, or a folder of them."),
@@ -21,4 +22,5 @@ def run(arguments: Sequence[str]) -> None:
     from scotopic.api.denoise import denoise
     from scotopic.tasks.denoise.report import print_results
 
-    print_results(denoise(**values))
+    with memory_kept(one_heap=True):
+        print_results(denoise(**values))

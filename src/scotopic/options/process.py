@@ -11,17 +11,18 @@ from scotopic.errors import InputError
 
 # mallopt's parameters. Afterwards they get the values that glibc itself moves to once large blocks
 # have been freed, since setting any of them ends that adjustment.
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
 _KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: 2**31 - 1}
 _FOR_WORKERS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 _USUAL = {_MMAP_MAX: 65536, _TRIM_THRESHOLD: 2**26, _MMAP_THRESHOLD: 2**25}
 
 
 @contextmanager
-def memory_kept() -> Iterator[None]:
+def memory_kept(*, one_heap: bool = False) -> Iterator[None]:
     """glibc hands large blocks back to the system, which must zero them again for every step.
 
     This retunes the whole process, so it is for our commands alone and never for a library call.
+    With `one_heap`, threads share what is kept, and do not each keep their own.
     """
     if platform.libc_ver()[0] != "glibc":
         yield
@@ -30,6 +31,8 @@ def memory_kept() -> Iterator[None]:
     os.environ.update({name: _FOR_WORKERS[name] for name in inherited})
     for setting in _KEEPING.items():
         libc.mallopt(*setting)
+    if one_heap:
+        libc.mallopt(_ARENA_MAX, 1)
     try:
         yield
     finally:

@@ -12,7 +12,7 @@ from scotopic.tasks.restore.movie.banding import find_banding
 from scotopic.tasks.restore.movie.frames import FrameFaults, Read, fixed_faults
 from scotopic.tasks.restore.movie.noise import MovieNoise, measure_noise
 
-_NOISE_PIXELS, _MOST_RUNS = 8_000_000, 256
+_NOISE_PIXELS, _MOST_RUNS = 4_200_000, 256
 _FAINTEST, _STRONGEST = 1e-14, 1e14
 
 
@@ -39,7 +39,7 @@ def clean_frames(read: Read, frames: range) -> tuple[CleanFrames, MovieNoise] | 
     """Find the faults and the noise of `frames`. Return None if no noise can be measured."""
     some = torch.stack([read(frames[n]) for n in _spread(len(frames), read(frames[0]).numel())])
     frame_faults = FrameFaults.usual_in(some)
-    sums, counts = torch.zeros(2, 2, *some.shape[1:], dtype=torch.float64)
+    sums, counts = torch.zeros(2, 2, *some.shape[1:])
     usable, copies, previous = list[int](), set[int](), torch.empty(0)
     for number in frames:
         frame = frame_faults.masked(read(number))
@@ -53,8 +53,8 @@ def clean_frames(read: Read, frames: range) -> tuple[CleanFrames, MovieNoise] | 
         previous = frame
     if len(usable) < 2:
         return None
-    faults = fixed_faults((sums / counts).float())
-    mean = (sums.sum(0) / counts.sum(0)).float().masked_fill_(faults, torch.nan)
+    faults = fixed_faults(sums / counts)
+    mean = (sums.sum(0) / counts.sum(0)).masked_fill_(faults, torch.nan)
     cleaned = CleanFrames(read, frames.start, frame_faults, faults, mean, copies)
     runs = _read_runs(cleaned, usable)
     if banding := find_banding(runs, (cleaned(number) - mean for number in frames)):

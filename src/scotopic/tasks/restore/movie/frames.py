@@ -41,7 +41,7 @@ class FrameFaults:
     def masked(self, frame: Tensor) -> Tensor:
         """Return a copy of `frame` [H, W] with NaN in its faults."""
         result = torch.full_like(frame, torch.nan)
-        result[self.inner] = frame[self.inner].nan_to_num(torch.nan, torch.nan, torch.nan)
+        torch.nan_to_num(frame[self.inner], *[torch.nan] * 3, out=result[self.inner])
         values = result[self.inner].numpy()
         edges = (values[0], values[-1], values[:, 0], values[:, -1])
         # These quick tests spare nearly all frames the full search.
