@@ -12,6 +12,9 @@ import scotopic
 from scotopic.cli import main
 from scotopic.data.datasets.dataset import UNCROPPED
 from scotopic.data.datasets.layouts import list_data
+from scotopic.data.splits.capture_times import exif_times
+from scotopic.inference.formats import Answer
+from scotopic.tasks.classify.bursts import Capture, judge_bursts
 from scotopic.tasks.classify.sorting import sort_files
 
 from helpers import CLASSES, load_context, pictures, write_video
@@ -110,10 +113,11 @@ def test_faults_are_named_and_the_rest_is_labelled(trained, tmp_path, out):
         {"file": "failed.png", "failure": "Failure image access"},
         {"file": "cut.png", "detections": [box(LEFT)]},
         {"file": "a.png", "detections": [box([12, 0, 12, 9]), box(RIGHT)]},
+        {"file": "a.png", "detections": []},
     ]
     with pytest.raises(scotopic.InputError) as raised:
         scotopic.predict(trained, write_detections(tmp_path, images), tmp_path / out)
-    for words in ("gone.png", "Failure image access", "cut.png", "outside the frame", "The other"):
+    for words in ("gone.png", "Failure image access", "cut.png", "outside the frame", "again"):
         assert words in str(raised.value)
     if out == "out.csv":
         assert [row["label"] for row in read_rows(tmp_path / out)] == [CLASSES[1]]
@@ -136,17 +140,20 @@ def test_coco_results_make_the_round_trip(trained, tmp_path, indexed):
     write_frame(tmp_path / "007.png", 0, 1)
     write_frame(tmp_path / "other.png", 2, 2)
     results = [
-        {"image_id": 7, "category_id": 5, "bbox": [12, 0, 12, 9], "score": 0.1, "area": 108},
+        {"image_id": 7, "category_id": 5, "bbox": [12, 0, 20, 9], "score": 0.1, "area": 108},
         {"image_id": 7, "category_id": 5, "bbox": [0, 0, 12, 9], "score": 0.01},
     ]
     (tmp_path / "found.json").write_text(json.dumps(results))
     if indexed:
+        results[0]["file_name"] = results[1]["file_name"] = "other.png"
+        (tmp_path / "found.json").write_text(json.dumps(results))
         images = [{"id": 7, "file_name": "other.png"}, {"id": 8, "file_name": "007.png"}]
         index = {"images": images, "categories": [{"id": 40, "name": CLASSES[2]}]}
         (tmp_path / "instances.json").write_text(json.dumps(index))
     out = tmp_path / "out/labelled.json"
     rows = scotopic.predict(trained, tmp_path / "found.json", out, min_detection=0.05)
     assert [row.label for row in rows] == ([CLASSES[2], "empty"] if indexed else [CLASSES[1]])
+    assert rows[0].box == (12, 0, 24, 9)
     first, second = json.loads(out.read_bytes())
     assert first == results[0] | {
         "category_id": 40 if indexed else 2,
@@ -189,6 +196,7 @@ def test_training_gives_each_box_the_label_of_its_image(tmp_path, table):
     if table:
         lines = (f"{name},{name.partition('/')[0].replace('deer', 'elk')}\n" for name in boxes)
         (tmp_path / "labels.csv").write_text("path,label\n" + "".join(lines))
+    (tmp_path / "predicted.csv").write_text("path,label,detector_confidence\ndeer/a.png,fox,1\n")
     file = write_detections(tmp_path, [{"file": k, "detections": v} for k, v in boxes.items()])
     listing = list_data(file, context := load_context())[1]["train"]
     rows = zip(listing.images.files, listing.labels, listing.columns[UNCROPPED], strict=True)
@@ -225,9 +233,9 @@ def test_a_burst_gets_the_mean_of_its_frames(trained, alone, tmp_path):
     assert [line[f"count_{name}"] for name in CLASSES] == ["1", "0", "0"]
 
     table = tmp_path / "card/list.csv"
-    table.write_text("path,visit\nx/0.png,a\nx/1.png,\nx/2.png,\ny/0.png,a\n")
+    table.write_text("path,visit\nx/0.png,a\nx/1.png,\nx/2.png,\nx/3.png,a\ny/0.png,a\n")
     rows = scotopic.predict(trained, table, burst_column="visit")
-    assert [row.burst.number for row in rows] == [1, 2, 3, 1]
+    assert [row.burst.number for row in rows] == [1, 2, 3, 1, 4]
 
 
 def test_a_burst_counts_the_most_that_one_frame_shows(trained, tmp_path):
@@ -244,6 +252,25 @@ def test_a_burst_counts_the_most_that_one_frame_shows(trained, tmp_path):
     }
 
 
+def test_frames_that_the_model_calls_empty_do_not_outvote_an_animal():
+    labels = ["empty", "fox", "empty"]
+    rows = [
+        (Answer(f"{n}", np.zeros(1)), scotopic.Prediction(f"{n}", x, 1))
+        for n, x in enumerate(labels)
+    ]
+    for _, row in rows:
+        row.trusted, row.reason = None, ""
+    captures = {answer.name: Capture(1, "", None) for answer, _ in rows}
+    judge_bursts(rows, captures, lambda answers: rows[int(answers[0].name)][1])
+    assert (rows[0][1].burst.label, rows[0][1].burst.counts) == ("fox", {"fox": 1})
+
+
+def test_times_are_found_where_videos_and_pictures_alternate(tmp_path):
+    write_frame(tmp_path / "a.png", 0, second=1)
+    times = exif_times([str(tmp_path / "a.mp4"), str(tmp_path / "a.png")] * 130)
+    assert np.isfinite(times["seconds"]).sum() == 130
+
+
 @pytest.mark.parametrize("link", [[], ["--link"]])
 def test_files_are_sorted_by_their_labels(trained, card, tmp_path, link):
     command = ["predict", str(trained.folder), str(card), "--sort", str(tmp_path / "sorted"), *link]
@@ -252,7 +279,7 @@ def test_files_are_sorted_by_their_labels(trained, card, tmp_path, link):
         f"{'untrusted' if row.get('reason') else row['label']}/{row['path'][-5:]}"
         for row in read_rows(tmp_path / "out.csv")
     }
-    files = {f"{file.parent.name}/{file.name}": file for file in tmp_path.glob("sorted/*/*")}
+    files = {f"{file.parts[-3]}/{file.name}": file for file in tmp_path.glob("sorted/*/site/*")}
     assert files.keys() == expected >= {"empty/b.png", "person/c.png"}
     assert files["empty/b.png"].read_bytes() == (card.parent / "site/b.png").read_bytes()
     assert files["empty/b.png"].is_symlink() == bool(link)
@@ -264,7 +291,7 @@ def test_a_label_cannot_lead_out_of_the_folder_or_share_one(tmp_path):
     for folder in "xy":
         write_frame(tmp_path / "card" / folder / "1.png", 0)
     pairs = [(str(file), label) for file in tmp_path.glob("card/*/*") for label in labels]
-    sort_files(pairs, tmp_path / "sorted", pytest.fail, link=False)
+    sort_files(pairs, tmp_path / "sorted", tmp_path / "card", pytest.fail, link=False)
     assert len({folder.name.casefold() for folder in tmp_path.glob("sorted/*")}) == len(labels)
     assert len([*tmp_path.glob("sorted/*/[xy]/1.png")]) == len([*tmp_path.rglob("1.png")]) - 2 == 22
 

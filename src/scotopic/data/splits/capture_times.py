@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import random
 import re
 import warnings
 import zlib
@@ -45,10 +46,10 @@ def times_in_names(stems: Sequence[str]) -> NDArray[Any]:
 
 def exif_times(paths: Sequence[str]) -> NDArray[Any]:
     """Read the EXIF capture time and camera of each file."""
-    probed = _read_times(paths[:: max(1, len(paths) // _PROBED)])
-    if len(probed) == len(paths):
-        return probed
-    if np.isnan(probed["seconds"]).all():
+    if len(paths) <= _PROBED:
+        return _read_times(paths)
+    # An even sample could meet only the videos of a camera that alternates them with pictures.
+    if np.isnan(_read_times(random.Random(0).sample(paths, _PROBED))["seconds"]).all():
         return np.full(len(paths), np.array(_UNKNOWN, CAPTURE))
     if len(paths) < _WORTH_CACHING:
         return _read_times(paths)

@@ -55,7 +55,9 @@ class ClassifierBackend(ImageBackend[Prediction]):
             self._check_document(document, paths[0], overwrite=overwrite)
         table = self._table(None if document else out, overwrite=overwrite)
         if folder := options.get("sort") and Path(options["sort"]).expanduser():
-            check_sorting_folder(folder, paths)
+            # YOLO's images are found by their names, which the copies would share.
+            searched = [detections.root] if detections and not detections.suffix else []
+            check_sorting_folder(folder, [*paths, *searched])
         names = self._burst_names(paths, detections, context)
 
         if detections:
@@ -77,9 +79,12 @@ class ClassifierBackend(ImageBackend[Prediction]):
             for name, text in detections.labelled(tops, self._saved.config.classes).items():
                 with claimed(document / name, overwrite=overwrite):
                     write_atomically(document / name, text)
-            failures.outcome = f"The other boxes are labelled in {document}."
+            failures.outcome = f"{len(tops):,} boxes are labelled in {document}."
         if folder:
-            sort_files(sorted_under, folder, failures.add, link="link" in self.settings.switches)
+            start = detections.root if detections else paths[0]
+            sort_files(
+                sorted_under, folder, start, failures.add, link="link" in self.settings.switches
+            )
         self.show_new(context)
         failures.check()
 

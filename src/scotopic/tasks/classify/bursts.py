@@ -29,14 +29,15 @@ def captures_of(
 ) -> dict[str, Capture]:
     """Number the bursts of the distinct `paths` from 1, in the order in which they first appear.
 
-    With `names`, files of one name are a burst. Otherwise a camera's burst ends at a pause of more
-    than `gap` seconds. A file without a name, or without a time, stands alone.
+    With `names`, a folder's files of one name are a burst.
+    Otherwise a camera's burst ends at a pause of more than `gap` seconds.
+    A file without a name, or without a time, stands alone.
     """
     found, folders = exif_times(paths), [os.path.dirname(path) for path in paths]  # noqa: PTH120
     seconds = found["seconds"].tolist()
-    keys: list[int | str] = list(range(len(paths)))
+    keys: list[object] = list(range(len(paths)))
     if names is not None:
-        keys = [names.get(path) or place for place, path in enumerate(paths)]
+        keys = [(folders[n], names[path]) if names.get(path) else n for n, path in enumerate(paths)]
     elif gap is not None:
         latest: dict[tuple[str, int], int] = {}
         for place in np.argsort(seconds, kind="stable").tolist():
@@ -63,8 +64,10 @@ def judge_bursts(
     for number, own in members.items():
         # A clip has a row for the whole, which stands for those of its frames.
         evidence = [(answer, row) for answer, row in own if answer.clip is None]
-        if judged := [answer for answer, _ in evidence if not answer.decided]:
-            verdict = verdict_of(judged)
+        judged = [(answer, row) for answer, row in evidence if not answer.decided]
+        # Frames in which the subject is not in view say nothing against one in which it is.
+        if judged := [pair for pair in judged if pair[1].label != EMPTY] or judged:
+            verdict = verdict_of([answer for answer, _ in judged])
         else:  # Whatever the detector saw outweighs the frames in which it saw nothing.
             seen = [row for _, row in evidence if row.box]
             decided = [row for _, row in evidence]
@@ -92,7 +95,7 @@ def _counts(rows: Sequence[tuple[Answer, Prediction]], verdict: str) -> dict[str
         frames[answer.name].append((answer, row))
     most = Counter[str]()
     for frame in frames.values():
-        judged = [row for answer, row in frame if not answer.decided]
+        judged = [row for answer, row in frame if not answer.decided and row.label != EMPTY]
         labels = [row.label for answer, row in frame if answer.decided]
         labels += [verdict if len(judged) == 1 or row.reason else row.label for row in judged]
         most |= Counter(labels)

@@ -32,18 +32,22 @@ def check_sorting_folder(folder: Path, inputs: Sequence[Path]) -> None:
 def sort_files(
     labelled: Iterable[tuple[str, str | None]],
     folder: Path,
+    start: Path,
     on_failure: Callable[[str], None],
     *,
     link: bool,
 ) -> None:
     """Put each file under the folder of its label, or under `UNTRUSTED` if that is None.
 
-    Files keep their own folders below that, since every camera has an IMG_0001.JPG.
+    Below that, files keep their own folders from `start` on, since every camera has an
+    IMG_0001.JPG. If some lie outside `start`, the folders count from the one that holds them all.
     """
     pairs = dict.fromkeys((os.path.abspath(path), label) for path, label in labelled)  # noqa: PTH100
     if not pairs:
         return
     root = os.path.commonpath([Path(path).parent for path, _ in pairs])
+    if Path(root).is_relative_to(whole := os.path.abspath(start)):  # noqa: PTH100
+        root = whole
     names = _folder_names(sorted({label for _, label in pairs if label is not None}))
     for path, label in pairs:
         target = (

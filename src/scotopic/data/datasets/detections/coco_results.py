@@ -9,6 +9,7 @@ from scotopic.data.datasets.annotations.checked import Entry, read_checked
 from scotopic.data.datasets.annotations.coco import FORM, is_coco
 from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, Top
 from scotopic.data.datasets.manifests.files import ends_of
+from scotopic.data.datasets.manifests.sizes import Frame, frames_of
 from scotopic.data.io.formats.decode import Box, ImageFile
 from scotopic.errors import InputError, some
 
@@ -51,13 +52,12 @@ class CocoResultsFile(DetectionsFile):
 
     def _read_index(self) -> _Index:
         """Read the annotation file beside the results that lists all their images, if one does."""
-        wanted, indexes = {box.image_id for box in self._results}, {}
-        if all(box.file_name for box in self._results):
-            return _Index()
+        wanted, indexes = {box.image_id: box.file_name for box in self._results}, {}
         for file in sorted(self.path.parent.glob("*.json")):
             if file != self.path and is_coco(file.name, ends_of(file)):
                 index = read_checked(file, _Index, FORM, self._context)
-                if wanted <= {image.id for image in index.images}:
+                listed = {image.id: image.file_name for image in index.images}
+                if all(_fits(name, listed.get(image)) for image, name in wanted.items()):
                     indexes[file.name] = index
         if len(indexes) > 1:
             raise InputError(
@@ -65,8 +65,9 @@ class CocoResultsFile(DetectionsFile):
                 "a folder with the right one alone, and give --image-root."
             )
         name, index = indexes.popitem() if indexes else ("", _Index())
-        meaning = f"those of {name}" if name else "taken for the names of files"
-        self._context.choices.append(f"The image ids in {self.path.name} are {meaning}.")
+        if name or not all(wanted.values()):
+            meaning = f"those of {name}" if name else "taken for the names of files"
+            self._context.choices.append(f"The image ids in {self.path.name} are {meaning}.")
         return index
 
     @property
@@ -86,11 +87,13 @@ class CocoResultsFile(DetectionsFile):
             if not (kept := [(place, box) for place, box in boxes if box.score >= threshold]):
                 best = max((box.score for _, box in boxes), default=0)
                 yield Detection(ImageFile(path), EMPTY, 1 - best)
+            frame = frames_of([path], self._context.options.axes).get(path) if kept else None
             for place, box in kept:
-                left, top, width, height = box.bbox
-                crop = Box(left, top, left + width, top + height)
-                file = ImageFile(path, crop, self._origin(place))
-                yield Detection(file, self._categories[box.category_id], box.score)
+                file = ImageFile(path, _inside(box, frame), self._origin(place))
+                if file.box:
+                    yield Detection(file, self._categories[box.category_id], box.score)
+                else:
+                    on_failure(f"{file} has a box outside the frame, or without area.")
 
     def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
         """Set each box's category, and keep the detector's. A box without a label gets -1."""
@@ -107,3 +110,18 @@ class CocoResultsFile(DetectionsFile):
 
     def _origin(self, place: int) -> str:
         return f"{self.path.name}, [{place}]"
+
+
+def _fits(given: str | None, listed: str | None) -> bool:
+    """Tell whether an annotation file lists an image, under the name that the results give it."""
+    return listed is not None and (not given or Path(given).name == Path(listed).name)
+
+
+def _inside(result: _Result, frame: Frame | None) -> Box | None:
+    """Return the part of a box that lies in its frame, if there is any."""
+    left, top, width, height = result.bbox
+    right, bottom = left + width, top + height
+    if frame:  # Otherwise the file cannot be read, and decoding will say why.
+        right, bottom = min(right, frame.width), min(bottom, frame.height)
+    box = Box(max(left, 0), max(top, 0), right, bottom)
+    return box if box.left < box.right and box.top < box.bottom else None

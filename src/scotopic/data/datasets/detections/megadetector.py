@@ -65,7 +65,7 @@ class MegaDetectorFile(DetectionsFile):
     def detections(
         self, threshold: float, on_failure: Callable[[str], None]
     ) -> Iterator[Detection]:
-        names = self._checked.detection_categories
+        names, seen = self._checked.detection_categories, set()
         for number, (image, path) in enumerate(zip(self._checked.images, self._paths, strict=True)):
             if image.failure is not None or image.detections is None:
                 cause = quoted(image.failure or "no list of detections")
@@ -74,6 +74,10 @@ class MegaDetectorFile(DetectionsFile):
             if not os.path.isfile(path):  # noqa: PTH113 (a Path costs more than the look-up)
                 on_failure(f"{path}, which {self.path.name} lists, does not exist.")
                 continue
+            if path in seen:
+                on_failure(f"{self.path.name} lists {path} again. Only its first entry counts.")
+                continue
+            seen.add(path)
             # The format says that a category without a name is no detection.
             boxes = {n: box for n, box in enumerate(image.detections) if box.category in names}
             if not any(box.conf >= threshold for box in boxes.values()):
@@ -98,7 +102,10 @@ class MegaDetectorFile(DetectionsFile):
         ids = {name: number for number, name in names.items()}
         for number, image in enumerate(document["images"]):
             for place, box in enumerate(image.get("detections") or ()):
-                if top := labels.get(self._origin(number, place)):
+                top = labels.get(self._origin(number, place))
+                own = self._checked.detection_categories.get(str(box["category"]))
+                # The detector's own category adds nothing to what another classifier has said.
+                if top and not (top[0][0] == own and box.get("classifications")):
                     box["classifications"] = [[ids[name], round(share, 4)] for name, share in top]
         document[_NAMES] = names
         if _DESCRIPTIONS in document:  # The format wants the same ids in both.
@@ -124,6 +131,8 @@ def _crop(path: str, origin: str, box: _Box, image: _Image) -> ImageFile | str:
     file = ImageFile(path, shares, origin)
     if shares.left >= shares.right or shares.top >= shares.bottom:
         return f"{file} has a box outside the frame. Its numbers must be shares of the sides."
+    if box.frame_number is None and image.frame_rate:
+        return f"{file} is a video, and its box has no frame_number."
     if box.frame_number is None:
         return file
     if not image.frame_rate or image.frame_rate < 0:

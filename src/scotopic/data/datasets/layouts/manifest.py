@@ -19,7 +19,12 @@ from scotopic.data.datasets.layouts.folders import by_split, split_named
 from scotopic.data.datasets.layouts.listing import Listings, Unlabelled, listing_of_files
 from scotopic.data.datasets.manifests import columns
 from scotopic.data.datasets.manifests.boxes import box_columns
-from scotopic.data.datasets.manifests.files import OTHER_SUFFIXES, TABLE_SUFFIXES, suffix_of
+from scotopic.data.datasets.manifests.files import (
+    OTHER_SUFFIXES,
+    TABLE_SUFFIXES,
+    ends_of,
+    suffix_of,
+)
 from scotopic.data.datasets.manifests.listed import files_of as files_of
 from scotopic.data.datasets.manifests.listed import paths_in, usable_rows, with_several_labels
 from scotopic.data.datasets.manifests.table import Table, quoted
@@ -124,8 +129,15 @@ def _note_unlisted(root: Path, listings: Listings, context: LoadContext) -> None
 
 
 def table_beside(file: Path) -> Path | None:
-    """Return the manifest in the folder of `file`: one of a usual name, or else the only table."""
-    tables = [path for path in _tables_in(file.parent) if suffix_of(path) != ".json"]
+    """Return the manifest in the folder of `file`: one of a usual name, or else the only table.
+
+    A table of predictions is none, since a model would be scored against its own answers.
+    """
+    tables = [
+        path
+        for path in _tables_in(file.parent)
+        if suffix_of(path) != ".json" and "detector_confidence" not in ends_of(path)
+    ]
     if not (usual := _usual(file.parent)) and len(tables) > 1:
         raise InputError(
             f"Several tables lie beside {file}: {some(tables)}. Name the one with the labels "
