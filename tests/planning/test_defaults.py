@@ -54,11 +54,13 @@ MEETING = {
         "with the convex or nonconvex schedule": PAPER | {"schedule": "nonconvex", "clip": 1.0},
     },
     "restore": {
-        "": {},
+        "": {"corruption": "shot_noise", "brightness": "follow"},
+        "for pairs with clean targets and no corruption": {"brightness": "follow"},
         "with --noisy-targets": {"noisy_targets": True},
         "if --momentum is given": {"momentum": 0.5},
         "with adamw or muon": {},
-        "with --brightness fixed or estimate": {"brightness": "fixed"},
+        "with --brightness fixed": {"brightness": "fixed"},
+        "with --brightness estimate": {"brightness": "estimate"},
         "for your own model": {"model": "torch.nn:Identity"},
     },
 }
