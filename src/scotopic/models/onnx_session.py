@@ -50,7 +50,7 @@ class OnnxSession:
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         ranks = (4, 5) if METADATA_KEY in self.metadata else (4,)  # A restorer may take stacks.
         if len(inputs) != 1 or len(inputs[0].shape) not in ranks or inputs[0].type not in _TYPES:
-            found = ", ".join(f"{one.name} as {one.type} {one.shape}" for one in inputs)
+            found = ", ".join(f"{node.name} as {node.type} {node.shape}" for node in inputs)
             raise InputError(
                 f"{path} takes {found or 'nothing'}. Export it with one input: images "
                 "[N, C, H, W] or [N, H, W, C], as floats or bytes."
@@ -59,7 +59,7 @@ class OnnxSession:
         self._batch, *sides = (n if isinstance(n, int) and n > 0 else None for n in inputs[0].shape)
         self._channels_last = sides[0] not in (1, 3) and sides[2] in (1, 2, 3, 4)
         self.shape = (sides[2], *sides[:2]) if self._channels_last else tuple(sides)  # None: free.
-        self.outputs: list[str] = [one.name for one in self._session.get_outputs()]
+        self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
 
     def run(self, images: Pixels, names: Sequence[str]) -> list[Pixels]:
         """Return the outputs with these `names`, as float32."""

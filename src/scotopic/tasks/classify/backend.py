@@ -41,14 +41,12 @@ class ClassifierBackend(ImageBackend[Prediction]):
             raise InputError("--bursts and --burst-column both say what a burst is. Drop one.")
 
     def run(self, inputs: object, out: Path | None, *, overwrite: bool) -> Iterator[Prediction]:
-        options, context, failures = (
-            self.settings.options,
-            LoadContext(self.settings.data),
-            Failures(),
-        )
-        paths = _as_paths(inputs)
-        if not paths and (unusable := [name for name in _FOR_FILES if name in options]):
-            raise InputError(f"{flag(unusable[0])} needs a path or a list of paths. Drop it.")
+        options = self.settings.options
+        context, failures, paths = LoadContext(self.settings.data), Failures(), _as_paths(inputs)
+        if for_files := [name for name in _FOR_FILES if name in options]:
+            if not paths:
+                raise InputError(f"{flag(for_files[0])} needs a path or a list of paths. Drop it.")
+            checked_paths(paths)  # A missing path is named before what these options need of it.
         detections = self._detections(paths, context)
         document = out if detections and out and out.suffix.lower() == detections.suffix else None
         if document:
@@ -199,5 +197,5 @@ SERVING = Serving(ModelConfig, ClassifierBackend)
 def _as_paths(inputs: object) -> list[Path]:
     """Return the paths, if `inputs` is one or a list of them."""
     items = inputs if isinstance(inputs, list | tuple) else [inputs]
-    paths = [item for item in items if isinstance(item, str | os.PathLike)]
-    return checked_paths(paths) if paths and len(paths) == len(items) else []
+    paths = [Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)]
+    return paths if len(paths) == len(items) else []
