@@ -13,7 +13,7 @@ from scotopic.data.datasets import groups, white
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.layouts import Data, path_of
 from scotopic.data.datasets.layouts.listing import Listing, listing_of_files
-from scotopic.data.datasets.layouts.manifest import is_manifest
+from scotopic.data.datasets.layouts.manifest_search import is_manifest
 from scotopic.data.datasets.manifests.files import TABLE_SUFFIXES, suffix_of
 from scotopic.data.datasets.problems import attempted, note_classes, note_look_alikes, note_repeats
 from scotopic.data.datasets.sources import Source, ordered

@@ -196,7 +196,7 @@ def test_training_gives_each_box_the_label_of_its_image(tmp_path, table):
     if table:
         lines = (f"{name},{name.partition('/')[0].replace('deer', 'elk')}\n" for name in boxes)
         (tmp_path / "labels.csv").write_text("path,label\n" + "".join(lines))
-    (tmp_path / "predicted.csv").write_text("path,label,detector_confidence\ndeer/a.png,fox,1\n")
+    (tmp_path / "predicted.csv").write_text("path,label,confidence\ndeer/a.png,fox,1\n")
     file = write_detections(tmp_path, [{"file": k, "detections": v} for k, v in boxes.items()])
     listing = list_data(file, context := load_context())[1]["train"]
     rows = zip(listing.images.files, listing.labels, listing.columns[UNCROPPED], strict=True)

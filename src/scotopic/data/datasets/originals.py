@@ -12,7 +12,7 @@ from scotopic.data.datasets import white
 from scotopic.data.datasets.annotations.rows import CORNERS
 from scotopic.data.datasets.dataset import UNCROPPED, ImageDataset
 from scotopic.data.datasets.layouts import list_data
-from scotopic.data.datasets.layouts.manifest import is_manifest
+from scotopic.data.datasets.layouts.manifest_search import is_manifest
 from scotopic.data.datasets.manifests.boxes import is_geometry
 from scotopic.data.datasets.manifests.columns import is_reserved
 from scotopic.data.datasets.manifests.files import TABLE_SUFFIXES, suffix_of

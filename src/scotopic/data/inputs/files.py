@@ -13,7 +13,7 @@ from scotopic.data.datasets.annotations.cropping import Cropping
 from scotopic.data.datasets.annotations.exports import exports_in, read_labels
 from scotopic.data.datasets.detections.formats import read_detections
 from scotopic.data.datasets.detections.yolo_predictions import is_folder_of_lines
-from scotopic.data.datasets.layouts.manifest import is_manifest, manifests_in
+from scotopic.data.datasets.layouts.manifest_search import is_manifest, manifests_in
 from scotopic.data.datasets.manifests.boxes import box_columns
 from scotopic.data.datasets.manifests.listed import cropped_files, files_of
 from scotopic.data.datasets.manifests.sizes import frames_of

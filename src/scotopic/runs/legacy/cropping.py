@@ -6,7 +6,8 @@ from pathlib import Path
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.cropping import Cropping, cropping_in
-from scotopic.data.datasets.layouts.manifest import is_manifest, list_manifest
+from scotopic.data.datasets.layouts.manifest import list_manifest
+from scotopic.data.datasets.layouts.manifest_search import is_manifest
 from scotopic.data.io.images import FileImages
 from scotopic.errors import InputError
 from scotopic.options.checks import Options

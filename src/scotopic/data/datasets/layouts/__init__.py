@@ -14,11 +14,8 @@ from scotopic.data.datasets.layouts.detected import list_detected
 from scotopic.data.datasets.layouts.folders import list_folders
 from scotopic.data.datasets.layouts.idx import is_idx, list_idx
 from scotopic.data.datasets.layouts.listing import Listing, Listings
-from scotopic.data.datasets.layouts.manifest import (
-    check_no_other_labels,
-    is_manifest,
-    list_manifest,
-)
+from scotopic.data.datasets.layouts.manifest import list_manifest
+from scotopic.data.datasets.layouts.manifest_search import check_no_other_labels, is_manifest
 from scotopic.data.datasets.layouts.named import SETS, downloaded
 from scotopic.data.datasets.layouts.npz import list_npz
 from scotopic.data.deferred import is_torch

@@ -14,7 +14,8 @@ from scotopic.data.datasets.detections.boxes import Detection, DetectionsFile
 from scotopic.data.datasets.detections.formats import read_detections
 from scotopic.data.datasets.layouts.folders import list_folders
 from scotopic.data.datasets.layouts.listing import Listing, Listings, listing_of_files
-from scotopic.data.datasets.layouts.manifest import list_manifest, table_beside
+from scotopic.data.datasets.layouts.manifest import list_manifest
+from scotopic.data.datasets.layouts.manifest_search import table_beside
 from scotopic.data.io.images import FileImages
 from scotopic.data.io.walk import subfolders
 from scotopic.errors import InputError, some

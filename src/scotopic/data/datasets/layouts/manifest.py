@@ -1,6 +1,6 @@
-"""A manifest, an annotation tool's export, or a folder that holds either."""
+"""List the images of a manifest or an annotation tool's export, with their labels and splits."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -10,34 +10,24 @@ from pathlib import Path
 import numpy as np
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.annotations.exports import EXPORT_SUFFIXES, exports_in, read_labels
+from scotopic.data.datasets.annotations.exports import read_labels
 from scotopic.data.datasets.annotations.negatives import with_negatives
 from scotopic.data.datasets.annotations.rows import note_left_out
-from scotopic.data.datasets.annotations.unread import check_no_unread_labels
 from scotopic.data.datasets.dataset import LARGE, SCENE, UNCROPPED
-from scotopic.data.datasets.layouts.folders import by_split, split_named
+from scotopic.data.datasets.layouts.folders import split_named
 from scotopic.data.datasets.layouts.listing import Listings, Unlabelled, listing_of_files
+from scotopic.data.datasets.layouts.manifest_search import has_usual_name, manifests_in
 from scotopic.data.datasets.manifests import columns
 from scotopic.data.datasets.manifests.boxes import box_columns
-from scotopic.data.datasets.manifests.files import (
-    OTHER_SUFFIXES,
-    TABLE_SUFFIXES,
-    ends_of,
-    suffix_of,
-)
-from scotopic.data.datasets.manifests.listed import files_of as files_of
 from scotopic.data.datasets.manifests.listed import paths_in, usable_rows, with_several_labels
 from scotopic.data.datasets.manifests.table import Table, quoted
-from scotopic.data.datasets.manifests.workbooks import WORKBOOK_SUFFIXES
 from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.limits import MANIFEST
-from scotopic.data.io.walk import files_in, files_under, is_image, subfolders
+from scotopic.data.io.walk import files_under, is_image, subfolders
 from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, own_split_names, split_in, tidy
 from scotopic.errors import InputError, MisfitError, some
-from scotopic.options.data import NONE
 
-_USUAL_NAMES = ("metadata", "manifest")
 _FEWEST_PHOTOS = 10
 
 
@@ -49,12 +39,6 @@ class _Rows:
     labels: Sequence[str]
     splits: Sequence[str]
     columns: dict[str, list[str]]
-
-
-def is_manifest(path: Path, context: LoadContext) -> bool:
-    if path.is_dir():
-        return bool(manifests_in(path, context))
-    return suffix_of(path) in TABLE_SUFFIXES + OTHER_SUFFIXES + EXPORT_SUFFIXES
 
 
 def list_manifest(path: Path, context: LoadContext) -> Listings:
@@ -126,90 +110,6 @@ def _note_unlisted(root: Path, listings: Listings, context: LoadContext) -> None
     if unused := [folder.name for folder in folders]:
         message = f"Ignored the folders in {root} that no table lists: {some(unused)}."
         context.note("ignored", message, "Add a table for each, or remove the other tables.")
-
-
-def table_beside(file: Path) -> Path | None:
-    """Return the manifest in the folder of `file`: one of a usual name, or else the only table.
-
-    A table of predictions is none, since a model would be scored against its own answers.
-    """
-    tables = [
-        path
-        for path in _tables_in(file.parent)
-        if suffix_of(path) != ".json" and "detector_confidence" not in ends_of(path)
-    ]
-    if not (usual := _usual(file.parent)) and len(tables) > 1:
-        raise InputError(
-            f"Several tables lie beside {file}: {some(tables)}. Name the one with the labels "
-            "manifest.csv, or add --label-column none to take the folders for the classes."
-        )
-    return usual or next(iter(tables), None)
-
-
-def _tables_in(folder: Path, suffixes: Sequence[str] = TABLE_SUFFIXES) -> list[Path]:
-    paths = (folder / name for name in files_in(folder) if not name.startswith("~$"))
-    return [path for path in paths if suffix_of(path) in suffixes]
-
-
-def _stem(path: Path) -> str:
-    return path.name.partition(".")[0].lower()
-
-
-def _usual(folder: Path) -> Path | None:
-    found = [path for path in _tables_in(folder) if _stem(path) in _USUAL_NAMES]
-    if len(found) > 1:
-        raise InputError(f"{folder} holds several manifests: {some(found)}. Give the one you mean.")
-    return found[0] if found else None
-
-
-def manifests_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
-    """Each manifest under the split of all its rows, or under None if they may differ."""
-    if not root.is_dir():
-        return {None: root}
-    if usual := _usual(root):
-        return {None: usual}
-    folders, tables = subfolders(root), _tables_in(root)
-    splits = {folder: name for folder in folders if (name := split_named(folder, context))}
-    inner = {usual: name for folder, name in splits.items() if (usual := _usual(folder))}
-    if inner and len(inner) < len(splits):
-        bare = some(folder for folder in splits if not _usual(folder))
-        raise InputError(f"{some(inner)} lists its split, but {bare} has no such file. Add one.")
-    named = inner or {
-        path: SPLIT_NAMES[_stem(path)] for path in tables if _stem(path) in SPLIT_NAMES
-    }
-    if "train" in named.values() or inner:
-        return dict(by_split(named).items())
-    # Beside class folders, a table of another name may be anything.
-    alone = len(folders) < 2 and not splits
-    if alone and len(tables) == 1:
-        return {None: tables[0]}
-    if context.options.label_column == NONE:
-        return {}
-    books = _tables_in(root, WORKBOOK_SUFFIXES) if alone and not tables else []
-    return exports_in(root, context) or ({None: books[0]} if len(books) == 1 else {})
-
-
-def check_no_other_labels(root: Path, context: LoadContext) -> None:
-    """Refuse class folders beside annotations that are not read, or a table of other labels."""
-    if context.options.label_column == NONE:
-        return
-    check_no_unread_labels(root)
-    for path in _tables_in(root, TABLE_SUFFIXES + WORKBOOK_SUFFIXES):
-        try:
-            table = read_labels(path, own := LoadContext())
-            label, files = columns.find(table, "label_column", own.options), files_of(table, own)
-        except InputError:
-            continue
-        if label is None or table.matching(["confidence"]):  # Predictions are not labels.
-            continue
-        counts: dict[Path, Counter[str]] = defaultdict(Counter)
-        for file, cell in zip(files, table.column(label), strict=True):
-            counts[Path(file.path).parent][cell] += 1
-        if sum(max(one.values()) for one in counts.values()) < 0.9 * len(files):
-            raise InputError(
-                f"{path} gives the images other labels than their folders do. Give that file as "
-                "the data; or to take the folders for the classes, add --label-column none."
-            )
 
 
 def _labelled(table: Table, context: LoadContext) -> Table:
@@ -298,7 +198,7 @@ def _folder_labels(table: Table, files: Sequence[ImageFile], context: LoadContex
     folders = [Path(file.path).parent for file in files]
     labels = [tidy(folder.name) for folder in folders]
     unfit = table.path.parent in folders or {name.lower() for name in labels} & {*SPLIT_NAMES}
-    if _stem(table.path) not in _USUAL_NAMES or len(set(labels)) < 2 or unfit:
+    if not has_usual_name(table.path) or len(set(labels)) < 2 or unfit:
         raise columns.missing(table, "label_column")
     context.choices.append(
         f"{table.path.name} has no label column, so each image's folder is its class; "

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.layouts.manifest import files_of, folder_splits
+from scotopic.data.datasets.layouts.manifest import folder_splits
 from scotopic.data.datasets.manifests import columns
 from scotopic.data.datasets.manifests.files import read_table
+from scotopic.data.datasets.manifests.listed import files_of
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.io.walk import has_image_suffix
 from scotopic.data.names import SPLITS, column_key

@@ -1,0 +1,122 @@
+"""Find the manifests and exports in a folder."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from scotopic.data.context import LoadContext
+from scotopic.data.datasets.annotations.exports import EXPORT_SUFFIXES, exports_in, read_labels
+from scotopic.data.datasets.annotations.unread import check_no_unread_labels
+from scotopic.data.datasets.layouts.folders import by_split, split_named
+from scotopic.data.datasets.manifests import columns
+from scotopic.data.datasets.manifests.files import (
+    OTHER_SUFFIXES,
+    TABLE_SUFFIXES,
+    suffix_of,
+)
+from scotopic.data.datasets.manifests.listed import (
+    files_of,
+)
+from scotopic.data.datasets.manifests.table import Table
+from scotopic.data.datasets.manifests.workbooks import WORKBOOK_SUFFIXES
+from scotopic.data.io.walk import files_in, subfolders
+from scotopic.data.names import SPLIT_NAMES
+from scotopic.errors import InputError, some
+from scotopic.options.data import NONE
+
+_USUAL_NAMES = ("metadata", "manifest")
+
+
+def is_manifest(path: Path, context: LoadContext) -> bool:
+    if path.is_dir():
+        return bool(manifests_in(path, context))
+    return suffix_of(path) in TABLE_SUFFIXES + OTHER_SUFFIXES + EXPORT_SUFFIXES
+
+
+def table_beside(file: Path) -> Path | None:
+    """Return the manifest in the folder of `file`: one of a usual name, or else the only table.
+
+    A table of predictions is none, since a model would be scored against its own answers.
+    """
+    tables = [path for path in _tables_in(file.parent) if suffix_of(path) != ".json"]
+    tables = [path for path in tables if not _holds_predictions(read_labels(path, LoadContext()))]
+    if not (usual := _usual(file.parent)) and len(tables) > 1:
+        raise InputError(
+            f"Several tables lie beside {file}: {some(tables)}. Name the one with the labels "
+            "manifest.csv, or add --label-column none to take the folders for the classes."
+        )
+    return usual or next(iter(tables), None)
+
+
+def _holds_predictions(table: Table) -> bool:
+    return bool(table.matching(["confidence"]))
+
+
+def _tables_in(folder: Path, suffixes: Sequence[str] = TABLE_SUFFIXES) -> list[Path]:
+    paths = (folder / name for name in files_in(folder) if not name.startswith("~$"))
+    return [path for path in paths if suffix_of(path) in suffixes]
+
+
+def _stem(path: Path) -> str:
+    return path.name.partition(".")[0].lower()
+
+
+def has_usual_name(path: Path) -> bool:
+    return _stem(path) in _USUAL_NAMES
+
+
+def _usual(folder: Path) -> Path | None:
+    found = [path for path in _tables_in(folder) if has_usual_name(path)]
+    if len(found) > 1:
+        raise InputError(f"{folder} holds several manifests: {some(found)}. Give the one you mean.")
+    return found[0] if found else None
+
+
+def manifests_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
+    """Each manifest under the split of all its rows, or under None if they may differ."""
+    if not root.is_dir():
+        return {None: root}
+    if usual := _usual(root):
+        return {None: usual}
+    folders, tables = subfolders(root), _tables_in(root)
+    splits = {folder: name for folder in folders if (name := split_named(folder, context))}
+    inner = {usual: name for folder, name in splits.items() if (usual := _usual(folder))}
+    if inner and len(inner) < len(splits):
+        bare = some(folder for folder in splits if not _usual(folder))
+        raise InputError(f"{some(inner)} lists its split, but {bare} has no such file. Add one.")
+    named = inner or {
+        path: SPLIT_NAMES[_stem(path)] for path in tables if _stem(path) in SPLIT_NAMES
+    }
+    if "train" in named.values() or inner:
+        return dict(by_split(named).items())
+    # Beside class folders, a table of another name may be anything.
+    alone = len(folders) < 2 and not splits
+    if alone and len(tables) == 1:
+        return {None: tables[0]}
+    if context.options.label_column == NONE:
+        return {}
+    books = _tables_in(root, WORKBOOK_SUFFIXES) if alone and not tables else []
+    return exports_in(root, context) or ({None: books[0]} if len(books) == 1 else {})
+
+
+def check_no_other_labels(root: Path, context: LoadContext) -> None:
+    """Refuse class folders beside annotations that are not read, or a table of other labels."""
+    if context.options.label_column == NONE:
+        return
+    check_no_unread_labels(root)
+    for path in _tables_in(root, TABLE_SUFFIXES + WORKBOOK_SUFFIXES):
+        try:
+            table = read_labels(path, own := LoadContext())
+            label, files = columns.find(table, "label_column", own.options), files_of(table, own)
+        except InputError:
+            continue
+        if label is None or _holds_predictions(table):
+            continue
+        counts: dict[Path, Counter[str]] = defaultdict(Counter)
+        for file, cell in zip(files, table.column(label), strict=True):
+            counts[Path(file.path).parent][cell] += 1
+        if sum(max(one.values()) for one in counts.values()) < 0.9 * len(files):
+            raise InputError(
+                f"{path} gives the images other labels than their folders do. Give that file as "
+                "the data; or to take the folders for the classes, add --label-column none."
+            )
