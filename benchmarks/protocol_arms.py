@@ -35,6 +35,7 @@ ARMS: dict[str, Options] = {
     **DEGRADING,
     **CHEAPER,
     **{f"{name}-float32": {"method": name, "precision": "float32"} for name in ("erm", "sharpdro")},
+    "erm-twice-the-rate": {"method": "erm", "lr": 0.06},
     "auto": AUTO,
     "auto-15": {"method": "auto"},
     "auto-15-undegraded": {"method": "auto", "degrade": False},
@@ -75,10 +76,16 @@ def _named(start: str) -> tuple[str, ...]:
     return tuple(arm for arm in ARMS if arm.startswith(start) and "-15" not in arm)
 
 
-def _on_fast(setting: str, corruption: str) -> Experiment:
-    """With the options of `study sharpdro --scale fast`."""
-    options = sharpdro.protocol("cifar10", corruption, "fast") | {"data_seed": 0}
-    del options["methods"], options["seeds"], options["per_class"], options["config"]
+def _study_options(data: str, corruption: str, scale: str) -> Options:
+    """Return the options that `study sharpdro` gives to each of its runs."""
+    options = sharpdro.protocol(data, corruption, scale)
+    study_only = ("methods", "seeds", "config")
+    kept = {name: value for name, value in options.items() if value and name not in study_only}
+    return kept | {"data_seed": 0}
+
+
+def _on_fast(setting: str, corruption: str, data: str = "cifar10") -> Experiment:
+    options = _study_options(data, corruption, "fast")
     return Experiment(setting, options, tuple(ON_FAST), searched_on="fast_shot_noise")
 
 
@@ -102,6 +109,14 @@ EXPERIMENTS = {
     "cifar10": Experiment("cifar10", _FULL, _ROWS, (0,)),
     "cifar100": Experiment("cifar100", _FULL, _ROWS, (0,)),
     **{f"fast_{one}": _on_fast(f"fast_{one}", one) for one in ("shot_noise", "snow")},
+    "fast_cifar100": _on_fast("fast_cifar100", "shot_noise", "cifar100"),
+    "fast_tiny_imagenet": _on_fast("fast_tiny_imagenet", "shot_noise", "imagenet30"),
+    "tenth": Experiment(
+        "tenth",
+        _study_options("cifar10", "shot_noise", "tenth"),
+        ("erm", "erm-twice-the-rate", "sam", "groupdro", "sharpdro", "sharpdro-agnostic"),
+        seeds=(0, 1),
+    ),
     "fashion": Experiment(
         "fashion",
         SHOT | {"per_class": 1000},

@@ -22,7 +22,7 @@ from scotopic.studies.compare.plan import PLAN, read_plan
 from scotopic.studies.compare.run import compare, files_of
 from scotopic.studies.compare.spec import spec_of
 
-Scale = Literal["small", "full", "fast", "paper"]
+Scale = Literal["small", "full", "fast", "tenth", "paper"]
 Corruption = Literal["snow", "shot_noise", "gaussian_noise", "jpeg_compression"]
 
 # Those of Table 1 see the severities, and those of Table 2 do not.
@@ -35,6 +35,7 @@ _PER_CLASS = {
     "small": {"cifar10": 990, "cifar100": 99, "imagenet30": 330},
     "full": {},
     "fast": {},
+    "tenth": {"cifar10": 400, "cifar100": 40, "imagenet30": 100},
     "paper": {"cifar10": 4000, "cifar100": 400, "imagenet30": 1000},
 }
 _BRIEF = {"model": "small", "epochs": 15, "schedule": "cosine"}
@@ -42,9 +43,11 @@ _RECIPES: dict[str, Options] = {
     "small": _BRIEF,
     "full": _BRIEF,
     "fast": {"model": "fast", "width": 24, "epochs": 4, "config": FOR_FEW_EPOCHS},
+    # Scoring all validation images after each epoch would take longer than the training.
+    "tenth": {"model": "wrn-28-2", "epochs": 120, "select": "last"},
     "paper": {"model": "wrn-28-2", "epochs": 200},
 }
-_SEEDS = {"small": (0, 1, 2), "full": (0,), "fast": (0,), "paper": (0, 1, 2)}
+_SEEDS = {"small": (0, 1, 2), "full": (0,), "fast": (0,), "tenth": (0, 1), "paper": (0, 1, 2)}
 
 
 def sharpdro_study(

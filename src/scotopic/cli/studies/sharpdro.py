@@ -20,6 +20,7 @@ FIELDS = {
         "NAME",
         "small (the default): 10,000 images, for hours on two cores. full: all images, one seed. "
         "fast: the same with the network fast, which is more accurate and sooner done. "
+        "tenth: WRN-28-2 for 120 epochs on a tenth of the images, about an hour a run. "
         "paper: WRN-28-2 for 200 epochs, which needs a GPU.",
     ),
     "cifar10": optional(Path, "DATA", "CIFAR-10. With no set given, cifar10 is downloaded."),
