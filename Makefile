@@ -21,7 +21,7 @@ oldest:
 gpu: $(INSTALLED)
 	@$(BIN)/python -c 'import sys, torch; sys.exit(not torch.accelerator.is_available() and "PyTorch finds no GPU here.")'
 	$(BIN)/python -m pytest tests/training/test_accelerators.py
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/speed/training.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

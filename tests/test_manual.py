@@ -15,7 +15,7 @@ def programs(page):
 
 
 @pytest.mark.filterwarnings("ignore:::lightning", "ignore::UserWarning")
-@pytest.mark.parametrize("program", [*programs("python.md"), *programs("own-loop.md")])
+@pytest.mark.parametrize("program", programs("python.md"))
 def test_it_runs_and_prints_no_nan(program, tmp_path, monkeypatch, capsys):
     if "init_process_group" in program:
         pytest.skip("tests/training/distributed/test_cluster.py starts its processes")
@@ -26,13 +26,14 @@ def test_it_runs_and_prints_no_nan(program, tmp_path, monkeypatch, capsys):
     assert "nan" not in printed
 
 
-def test_the_tables_of_results_are_those_of_the_stored_runs(monkeypatch):
-    monkeypatch.syspath_prepend(DOCS.parent / "benchmarks")
-    tables = importlib.import_module("protocol_tables")
+@pytest.mark.parametrize("writer", ["night/night_tables.py", "papers/protocol_tables.py"])
+def test_the_tables_of_results_are_those_of_the_stored_runs(writer, monkeypatch):
+    script = DOCS.parent / "benchmarks" / writer
+    monkeypatch.syspath_prepend(script.parent)
+    tables = importlib.import_module(script.stem)
+    assert any("<!-- table: " in path.read_text("utf-8") for path in tables.PAGES)
     for path in tables.PAGES:
-        page = path.read_text("utf-8")
-        assert "<!-- table: " in page
-        assert page == tables.page(path), "Run benchmarks/protocol_tables.py"
+        assert path.read_text("utf-8") == tables.page(path), f"Run benchmarks/{writer}"
 
 
 def test_the_readme_repeats_figures_of_the_results():

@@ -42,7 +42,7 @@ def test_no_module_imports_itself_by_any_way_round():
 
 def test_the_benchmarks_and_scripts_import_only_what_exists():
     root, missing = Path(__file__).parents[1], []
-    for file in (*root.glob("benchmarks/*.py"), *root.glob("scripts/*.py")):
+    for file in (*root.glob("benchmarks/*/*.py"), *root.glob("scripts/*.py")):
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("scotopic"):
                 names = [alias.name for alias in node.names]

@@ -1,0 +1,40 @@
+"""The file in which `protocol.py` keeps a line for each run."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from protocol_arms import SEARCHES, Experiment, Options
+
+STORED = Path(__file__).parents[1] / "results" / "protocol.jsonl"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Read afresh each time, since other processes add to it."""
+
+    path: Path = STORED
+
+    def add(self, row: Options) -> None:
+        with self.path.open("a", encoding="utf-8") as file:
+            print(json.dumps(row), file=file)
+
+    def of(self, setting: str, arm: str) -> list[Options]:
+        rows = map(json.loads, self.path.read_bytes().splitlines() if self.path.exists() else [])
+        return [row for row in rows if (row["setting"], row["arm"]) == (setting, arm)]
+
+    def chosen(self, experiment: Experiment, arm: str) -> Options | None:
+        """The best trial, once all have run."""
+        trials = SEARCHES.get(arm)
+        if not trials:
+            return {}
+        rows = [row for row in self.of(experiment.searched_on, arm) if row["seed"] == 0]
+        scores = {json.dumps(row["trial"]): min(row["val"]) for row in rows}
+        if any(json.dumps(trial) not in scores for trial in trials):
+            return None
+        return max(trials, key=lambda trial: scores[json.dumps(trial)])
+
+    def final(self, experiment: Experiment, arm: str) -> list[Options]:
+        """A row for each seed of the chosen trial."""
+        trial = self.chosen(experiment, arm)
+        return [row for row in self.of(experiment.setting, arm) if row["trial"] == trial]
