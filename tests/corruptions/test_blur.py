@@ -6,7 +6,7 @@ import torch
 from scipy import ndimage
 
 import scotopic
-from scotopic.corruptions.blur import streak
+from scotopic.corruptions.blur import directional_blur
 from scotopic.corruptions.separable import gaussian, transposed
 
 SIZES = [(17, 45), (2, 5)]
@@ -71,7 +71,9 @@ def test_defocus_convolves_with_a_soft_disc(size, ladder, severity, radius, soft
 def test_a_streak_sums_shifted_copies_of_every_channel(size):
     images, angles = pictures(size), torch.tensor([0.6, -0.3])
     tail = np.exp(-(np.arange(9) ** 2) / 18)
-    for image, angle, result in zip(images, angles, streak(images, angles, 4, 3.0), strict=True):
+    for image, angle, result in zip(
+        images, angles, directional_blur(images, angles, 4, 3.0), strict=True
+    ):
         shifts = np.outer(range(9), [0, math.sin(angle), math.cos(angle)]).round()
         copies = [ndimage.shift(image, -shift, order=0, mode="nearest") for shift in shifts]
         np.testing.assert_allclose(result, np.average(copies, 0, tail), rtol=1e-6)

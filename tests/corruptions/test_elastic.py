@@ -4,7 +4,7 @@ import torch
 from scipy import ndimage
 
 import scotopic
-from scotopic.corruptions.elastic import displaced, smoothed, tilted
+from scotopic.corruptions.elastic import affine_warp, displaced, smoothed
 
 
 @pytest.mark.parametrize("sigma", [0.1, 2.4, 14, 60])
@@ -24,14 +24,14 @@ def test_displacing_is_scipys_linear_interpolation():
 
 def test_tilting_takes_each_corner_along_its_move():
     image, moves = torch.rand(18, 45, dtype=torch.float64), [[1, -2], [3, 0], [-1, 2]]
-    result = tilted(image[None, None], torch.tensor([moves]).double())[0, 0]
+    result = affine_warp(image[None, None], torch.tensor([moves]).double())[0, 0]
     for (x, y), (right, down) in zip([(28, 15), (28, 3), (16, 3)], moves, strict=True):
         assert result[y + down, x + right] == pytest.approx(image[y, x])
 
 
 def test_tilting_mirrors_the_picture_at_its_edge():
     image = torch.rand(18, 45, dtype=torch.float64)
-    result = tilted(image[None, None], torch.tensor([[[3.0, 0]] * 3]).double())[0, 0]
+    result = affine_warp(image[None, None], torch.tensor([[[3.0, 0]] * 3]).double())[0, 0]
     np.testing.assert_allclose(result, np.pad(image, [(0, 0), (3, 0)], "reflect")[:, :45])
 
 

@@ -4,7 +4,7 @@ import torch
 from scipy import stats
 
 import scotopic
-from scotopic.corruptions.counts import Table
+from scotopic.corruptions.counts import SamplingTable
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import corrupter_for
 
@@ -87,7 +87,7 @@ def test_degrading_from_2_to_5_cannot_be_told_from_going_there_directly(ladder):
 def test_a_table_settles_outcomes_far_narrower_than_its_bins():
     law = torch.tensor([[0.5, 2**-30, 0, 0.5 - 2**-30], [0, 0, 1, 0]], dtype=torch.float64)
     words = torch.tensor([0, 2**31 - 1, -(2**31), -(2**31) + 3, -(2**31) + 4, -1]).int()
-    table = Table(law, torch.device("cpu"))
+    table = SamplingTable(law, torch.device("cpu"))
     assert table.draw(torch.zeros(6), words).tolist() == [0, 0, 1, 1, 3, 3]
     assert table.draw(torch.ones(6), words).tolist() == [2] * 6
 

@@ -29,7 +29,7 @@ def test_a_gpu_is_chosen_only_if_torch_has_its_kernels(capability, built, expect
 
 def test_the_reason_for_the_cpu_is_given_once_and_a_named_gpu_is_refused(monkeypatch, caplog):
     pretend_gpus(monkeypatch, [(6, 1)])
-    device._warn_once.cache_clear()
+    device._log_once.cache_clear()
     assert choose_device("auto") == choose_device("auto") == "cpu"
     (message,) = caplog.messages
     assert all(part in message for part in ("the CPU", "Quadro", "sm_61", "sm_75"))

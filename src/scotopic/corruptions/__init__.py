@@ -1,1 +1,1 @@
-"""Tensors in, tensors out: the corruptions, and the sensor model."""
+"""Image corruptions (noise, blur, weather, low light) and a camera noise model, on tensors."""

@@ -1,4 +1,9 @@
-"""What a corruption is: a function, and its constants at five severities on three ladders."""
+"""The classes that describe a corruption and apply it to a batch.
+
+A corruption is a function with a constant for each severity from 1 to 5. Such a list of five
+constants is called a ladder. Hendrycks and Dietterich (2019) published three ladders for each
+corruption, for images of about 32, 64 and 224 pixels.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -12,32 +17,38 @@ from scotopic.corruptions.streams import Streams
 from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.noise import Ladder
 
-# How many values are corrupted at once: what keeps the temporaries in a CPU's cache, and what
-# bounds their memory on an accelerator.
+# The number of values that are corrupted at a time. On a CPU the limit keeps temporary tensors in
+# the cache, and on an accelerator it bounds their memory.
 _CPU_VALUES, _DEVICE_VALUES = 2**19, 2**26
 
 Constant = TypeVar("Constant")
 
 
 def ladder_for(height: int, width: int) -> Ladder:
-    """The ladder whose constants were published for images of this size."""
+    """Return the name of the severity constants that were published for images of this size."""
     side = max(height, width)
     return "cifar" if side <= 32 else "imagenet64" if side <= 128 else "imagenet"
 
 
-def at_once(shape: Sequence[int], device: torch.device) -> int:
-    """How many arrays of `shape` to work on together."""
+def arrays_per_chunk(shape: Sequence[int], device: torch.device) -> int:
+    """Return how many arrays of `shape` to process at a time on `device`, at least one."""
     budget = _CPU_VALUES if device.type == "cpu" else _DEVICE_VALUES
     return max(budget // math.prod(shape), 1)
 
 
 @dataclass(frozen=True)
 class Corruption(Generic[Constant]):
-    """`apply` takes clean images [N, C, H, W] in 0..1 to a constant, and may change its input.
+    """A corruption function, together with its constants for the severities 1 to 5.
 
-    `deepen` takes images from one constant to a harsher one, where there is a rule for that.
-    `check` raises InputError for a shape (C, H, W) that `apply` cannot take, where there is one.
-    A `light` one leaves its input alone and needs little memory, so it takes a batch whole.
+    Attributes:
+        ladders: The five constants for each image size.
+        apply: Corrupts clean images [N, C, H, W] in 0..1 with one of the constants. It may
+            modify its input.
+        deepen: Takes images that were corrupted with one constant to a harsher one. It is None
+            if there is no rule for that.
+        check: If set, raises InputError for a shape (C, H, W) that `apply` cannot handle.
+        light: Whether `apply` leaves its input unchanged and needs little memory, so that it
+            can process a whole batch without a copy.
     """
 
     ladders: Mapping[Ladder, Sequence[Constant]]
@@ -49,52 +60,61 @@ class Corruption(Generic[Constant]):
 
 @dataclass(frozen=True)
 class Corrupter(Generic[Constant]):
-    """A corruption on one of its ladders."""
+    """A callable that applies one corruption, with the constants of one chosen ladder."""
 
     corruption: Corruption[Constant]
     ladder: Ladder
 
     def check(self, shape: Sequence[int]) -> None:
-        """Raise InputError if images of `shape` (C, H, W) cannot take this corruption."""
+        """Raise InputError if this corruption cannot be applied to images of `shape` (C, H, W)."""
         if self.corruption.check is not None:
             self.corruption.check(shape)
 
-    def reachable(self, own: Tensor, wanted: Tensor) -> Tensor:
-        """Where images at severities `own` [N] end up when they are degraded towards `wanted`."""
+    def reachable(self, current: Tensor, wanted: Tensor) -> Tensor:
+        """Return the severities [N] that images at `current` reach when degraded to `wanted`.
+
+        A severity never decreases. If the corruption has no `deepen` function, only clean images
+        change.
+        """
         if self.corruption.deepen is None:
-            return torch.where(own == 0, wanted, own)
-        return torch.maximum(own, wanted)
+            return torch.where(current == 0, wanted, current)
+        return torch.maximum(current, wanted)
 
     def __call__(
-        self, images: Tensor, severities: Tensor, streams: Streams, own: Tensor | None = None
+        self, images: Tensor, severities: Tensor, streams: Streams, current: Tensor | None = None
     ) -> Tensor:
-        """A copy of `images` [N, C, H, W] at `severities` [N].
+        """Return a copy of `images` [N, C, H, W], corrupted to `severities` [N].
 
-        The images are clean, or stand at the severities `own`, from which theirs are `reachable`.
+        `current` [N] gives the severities that the images already have; by default they are clean.
+        `severities` must be attainable from there (see `reachable`).
         """
-        own = torch.zeros_like(severities) if own is None else own
-        moves = (own * SEVERITIES + severities).where(severities > own, 0).cpu()
-        distinct = moves.unique().tolist()
-        plain = images.is_contiguous()
-        if self.corruption.light and plain and len(distinct) == 1 and distinct[0]:
-            return self._move(images, distinct[0], streams)
+        current = torch.zeros_like(severities) if current is None else current
+        transitions = (current * SEVERITIES + severities).where(severities > current, 0).cpu()
+        distinct = transitions.unique().tolist()
+        contiguous = images.is_contiguous()
+        if self.corruption.light and contiguous and len(distinct) == 1 and distinct[0]:
+            return self._apply_transition(images, distinct[0], streams)
         result = torch.empty_like(images)
-        step = at_once(images.shape[1:], images.device)
-        for move in distinct:
-            for rows in (moves == move).nonzero()[:, 0].split(step):
+        step = arrays_per_chunk(images.shape[1:], images.device)
+        for transition in distinct:
+            for rows in (transitions == transition).nonzero()[:, 0].split(step):
                 span = slice(int(rows[0]), int(rows[-1]) + 1)
-                if plain and span.stop - span.start == len(rows):
-                    # Neighbours are corrupted where they will stay, which often spares a copy.
+                if contiguous and span.stop - span.start == len(rows):
+                    # Consecutive images are corrupted in the result itself, which often saves a
+                    # copy.
                     part = result[span].copy_(images[span])
-                    part.copy_(self._move(part, move, streams[span]))
+                    part.copy_(self._apply_transition(part, transition, streams[span]))
                 else:
                     rows = rows.to(images.device)
                     part = images.index_select(0, rows)
-                    result.index_copy_(0, rows, self._move(part, move, streams[rows]))
+                    result.index_copy_(
+                        0, rows, self._apply_transition(part, transition, streams[rows])
+                    )
         return result
 
-    def _move(self, images: Tensor, move: int, streams: Streams) -> Tensor:
-        start, end = divmod(move, SEVERITIES)
+    def _apply_transition(self, images: Tensor, transition: int, streams: Streams) -> Tensor:
+        """Take `images` from one severity to another. `transition` is start·SEVERITIES + end."""
+        start, end = divmod(transition, SEVERITIES)
         constants = self.corruption.ladders[self.ladder]
         if end == 0:
             return images

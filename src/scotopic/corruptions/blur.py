@@ -14,17 +14,21 @@ from scotopic.corruptions.streams import Streams
 
 
 class Disc(NamedTuple):
+    """The kernel of defocus blur: a disc's radius, and the σ of the Gaussian that softens it."""
+
     radius: float
     softening: float
 
 
 class Motion(NamedTuple):
+    """The kernel of motion blur: half a Gaussian of width `sigma`, 2·radius + 1 pixels long."""
+
     radius: int
     sigma: float
 
 
 class Zooms(NamedTuple):
-    """The factors 1, 1 + step, ..., 1 + steps·step."""
+    """The magnifications that zoom blur averages: 1, 1 + step, ..., 1 + steps·step."""
 
     step: float
     steps: int
@@ -35,22 +39,26 @@ def _gaussian(images: Tensor, sigma: float, _: Streams) -> Tensor:
 
 
 def _defocus(images: Tensor, disc: Disc, _: Streams) -> Tensor:
-    """Convolve with a disc. It has up to 441 taps and does not separate, hence the FFT."""
+    """Blur `images` by convolving them with a disc.
+
+    The kernel has up to 441 weights and is not separable, so the convolution uses the FFT.
+    """
     height, width = images.shape[2:]
-    reach = len(_disc_kernel(disc)) // 2
+    border = len(_disc_kernel(disc)) // 2
     # Multiples of 16 transform fastest. What wraps around falls in the border, which is cut off.
-    size = tuple(16 * math.ceil((side + 2 * reach) / 16) for side in (height, width))
-    spectrum = torch.fft.rfft2(mirrored(images, reach), size)
+    size = tuple(16 * math.ceil((side + 2 * border) / 16) for side in (height, width))
+    spectrum = torch.fft.rfft2(mirrored(images, border), size)
     spectrum *= _disc_spectrum(disc, size, images.dtype, images.device)
-    blurred: Tensor = torch.fft.irfft2(spectrum, size)[:, :, 2 * reach :, 2 * reach :]
+    blurred: Tensor = torch.fft.irfft2(spectrum, size)[:, :, 2 * border :, 2 * border :]
     return blurred[:, :, :height, :width].clamp(0, 1)
 
 
 @lru_cache
 def _disc_kernel(disc: Disc) -> Tensor:
-    """A disc, softened within a grid of at least 17×17.
+    """Return a disc-shaped kernel, softened by a Gaussian on a grid of at least 17×17.
 
-    The two largest touch their grid's mirrored edge, and so sum to 1.01, as in the benchmark.
+    The two largest discs touch the mirrored edge of their grid, so their weights sum to 1.01, as
+    they do in the benchmark.
     """
     half, softening_radius = (8, 1) if disc.radius <= 8 else (int(disc.radius), 2)
     squares = torch.arange(-half, half + 1) ** 2
@@ -64,18 +72,19 @@ def _disc_kernel(disc: Disc) -> Tensor:
 def _disc_spectrum(
     disc: Disc, size: tuple[int, int], dtype: torch.dtype, device: torch.device
 ) -> Tensor:
+    """Return the Fourier transform of the disc kernel, padded with zeros to `size`."""
     spectrum: Tensor = torch.fft.rfft2(_disc_kernel(disc).to(device, dtype), size)
     return spectrum
 
 
 def _motion(images: Tensor, motion: Motion, streams: Streams) -> Tensor:
-    """A streak within 45° of the horizontal."""
+    """Blur each image along a random direction within 45° of the horizontal."""
     angles = torch.deg2rad(-45 + 90 * streams.uniform())
-    return streak(images, angles, *motion).clamp_(0, 1)
+    return directional_blur(images, angles, *motion).clamp_(0, 1)
 
 
-def streak(images: Tensor, angles: Tensor, radius: int, sigma: float) -> Tensor:
-    """Blur `images` [N, C, H, W] to one side, each along its own angle [N], in radians.
+def directional_blur(images: Tensor, angles: Tensor, radius: int, sigma: float) -> Tensor:
+    """Blur each of `images` [N, C, H, W] in one direction, given by `angles` [N] in radians.
 
     The kernel is half a Gaussian, 2·radius + 1 pixels long. Edge pixels repeat outside the frame.
     """
@@ -87,7 +96,8 @@ def streak(images: Tensor, angles: Tensor, radius: int, sigma: float) -> Tensor:
     padded = F.pad(images, [reach] * 4, mode="replicate").contiguous()
     per_image, _, per_row, _ = padded.stride()
     starts = torch.arange(len(images), device=images.device) * per_image + down * per_row + across
-    # One window for every place in memory, so that a tap copies blocks instead of indexing pixels.
+    # There is a window for every memory offset, so that each kernel weight needs only a block copy
+    # instead of indexing single pixels.
     places = (len(images) - 1) * per_image + 2 * reach * (per_row + 1) + 1
     windows = padded.as_strided((places, *images.shape[1:]), (1, *padded.stride()[1:]))
     blurred, shifted = images.new_zeros(images.shape), images.new_empty(images.shape)
@@ -97,13 +107,13 @@ def streak(images: Tensor, angles: Tensor, radius: int, sigma: float) -> Tensor:
 
 
 def _zoom(images: Tensor, zooms: Zooms, _: Streams) -> Tensor:
-    """The mean of the image and its centre at each magnification, the first of which is 1."""
+    """Average each image with copies of its centre at each magnification, starting from 1."""
     total = transposed(images).mul_(2)
-    # The step is rounded as numpy.arange rounds it, which settles sizes that fall on a tie.
+    # The step is rounded as numpy.arange rounds it, which decides sizes that fall on a tie.
     step = (1 + zooms.step) - 1
     for index in range(1, zooms.steps + 1):
         vertical, horizontal = (
-            _magnifier(size, 1 + index * step, images.dtype, images.device)
+            _zoom_taps(size, 1 + index * step, images.dtype, images.device)
             for size in images.shape[2:]
         )
         total += horizontal(transposed(vertical(images)))
@@ -111,8 +121,12 @@ def _zoom(images: Tensor, zooms: Zooms, _: Streams) -> Tensor:
 
 
 @lru_cache(maxsize=256)
-def _magnifier(size: int, zoom: float, dtype: torch.dtype, device: torch.device) -> Taps:
-    """Stretch the middle size/zoom pixels linearly, end to end, and keep the middle `size`."""
+def _zoom_taps(size: int, zoom: float, dtype: torch.dtype, device: torch.device) -> Taps:
+    """Return the interpolation weights that magnify one image axis of length `size` by `zoom`.
+
+    The middle size/zoom pixels are stretched linearly, with their end points aligned, and the
+    middle `size` pixels of the result are kept.
+    """
     crop = math.ceil(size / zoom)
     stretched = round(crop * zoom)
     kept = torch.arange(size).double()[:, None] + (stretched - size) // 2
@@ -148,7 +162,7 @@ MOTION_BLUR = Corruption(
     _motion,
 )
 
-# Rounding lets two of the benchmark's half-open ranges reach their ends, 1.06 and 1.11.
+# Because of rounding, two of the benchmark's half-open ranges include their ends, 1.06 and 1.11.
 _SMALL_ZOOMS = [Zooms(0.01, steps) for steps in (6, 11, 15, 20, 25)]
 
 ZOOM_BLUR = Corruption(

@@ -18,25 +18,33 @@ _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601
 
 
 class Saturation(NamedTuple):
+    """A change of the HSV saturation S to factor·S + offset."""
+
     factor: float
     offset: float = 0
 
 
 def grey(images: Tensor) -> Tensor:
-    """The luma of RGB `images` [N, C, H, W], or the mean of other channels: [N, 1, H, W]."""
+    """Convert `images` [N, C, H, W] to grey [N, 1, H, W]: the luma of RGB, or else the mean."""
     if images.shape[1] != 3:
         return images.mean(1, keepdim=True)
     return (images * images.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
 
 
-def paint(colours: Sequence[Sequence[int]], images: Tensor) -> Tensor:
-    """K 8-bit RGB `colours` to lay over `images`: [K, 3, 1, 1], or their luma, [K, 1, 1, 1]."""
+def colours_like(colours: Sequence[Sequence[int]], images: Tensor) -> Tensor:
+    """Convert K 8-bit RGB `colours` to a tensor in 0..1 that broadcasts against `images`.
+
+    The result is [K, 3, 1, 1] for RGB images. For other images it is the luma, [K, 1, 1, 1].
+    """
     rgb = images.new_tensor(colours)[:, :, None, None] / 255
     return rgb if images.shape[1] == 3 else grey(rgb)
 
 
 def _brightness(images: Tensor, lift: float, _: Streams) -> Tensor:
-    """V ← min(V + lift, 1). Without RGB, each channel is a grey picture of its own."""
+    """Add `lift` to the HSV value V of each pixel, up to 1.
+
+    Unless the images are RGB, each channel is treated as a separate grey image.
+    """
     if images.shape[1] != 3:
         return images.add_(lift).clamp_(max=1)
     value = images.amax(1, keepdim=True)
@@ -47,22 +55,25 @@ def _brightness(images: Tensor, lift: float, _: Streams) -> Tensor:
 
 
 def _contrast(images: Tensor, factor: float, _: Streams) -> Tensor:
-    """Draw each channel towards its own mean."""
+    """Scale each channel's deviations from its own mean by `factor`."""
     means = images.mean((2, 3), keepdim=True)
     return images.mul_(factor).add_(means, alpha=1 - factor).clamp_(max=1)
 
 
 def _saturate(images: Tensor, change: Saturation, _: Streams) -> Tensor:
-    """S ← min(factor·S + offset, 1), where S·V is the spread of the pixel's channels."""
+    """Change the HSV saturation S of each pixel to min(factor·S + offset, 1).
+
+    S·V is the difference between the pixel's largest and smallest channels.
+    """
     value = images.amax(1, keepdim=True)
     spread = value - images.amin(1, keepdim=True)
-    wanted = torch.minimum((spread * change.factor).add_(value, alpha=change.offset), value)
-    places = images.sub_(value).div_(spread.clamp(min=torch.finfo(images.dtype).tiny))
-    places[:, 1:] += spread.sign_().sub_(1)  # HSV gives grey the hue 0, so an offset reddens it.
-    return places.mul_(wanted).add_(value)
+    new_spread = torch.minimum((spread * change.factor).add_(value, alpha=change.offset), value)
+    positions = images.sub_(value).div_(spread.clamp(min=torch.finfo(images.dtype).tiny))
+    positions[:, 1:] += spread.sign_().sub_(1)  # HSV gives grey the hue 0, so an offset reddens it.
+    return positions.mul_(new_spread).add_(value)
 
 
-def _needs_colour(shape: Sequence[int]) -> None:
+def _check_rgb(shape: Sequence[int]) -> None:
     if shape[0] != 3:
         raise InputError(
             f"saturate needs colour images, with three channels (RGB), but these have {shape[0]}. "
@@ -97,5 +108,5 @@ SATURATE = Corruption(
         "imagenet": (*_PALER, Saturation(2), Saturation(5, 0.1), Saturation(20, 0.2)),
     },
     _saturate,
-    check=_needs_colour,
+    check=_check_rgb,
 )

@@ -5,21 +5,27 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from scotopic.corruptions.base import Corruption, at_once
+from scotopic.corruptions.base import Corruption, arrays_per_chunk
 from scotopic.corruptions.streams import Streams
 
 
 class Fog(NamedTuple):
+    """The constants of one severity: the cloud's strength, and how fast its fine detail fades."""
+
     density: float
     decay: float
 
 
 def _fog(images: Tensor, fog: Fog, streams: Streams) -> Tensor:
-    """(x + density·cloud)·m / (m + density), where m is the image's largest value."""
+    """Add a random fractal cloud to each image.
+
+    The result is (x + density·cloud)·m / (m + density), where m is the image's largest value.
+    """
     height, width = images.shape[2:]
     side = 2 ** max((max(height, width) - 1).bit_length(), 1)
     peak = images.amax((1, 2, 3), keepdim=True)
-    step = at_once((side, side), images.device)  # A long strip's cloud is far larger than it is.
+    # The cloud is square, so for a long, narrow image it is far larger than the image.
+    step = arrays_per_chunk((side, side), images.device)
     for rows in (slice(start, start + step) for start in range(0, len(images), step)):
         cloud = plasma(streams[rows].uniform(side * side).sub_(0.5), side, fog.decay)
         images[rows].add_(cloud[:, None, :height, :width], alpha=fog.density)
@@ -27,10 +33,11 @@ def _fog(images: Tensor, fog: Fog, streams: Streams) -> Tensor:
 
 
 def plasma(noise: Tensor, side: int, decay: float) -> Tensor:
-    """A diamond-square fractal that wraps around, scaled to 0..1: [N, side, side].
+    """Build tileable diamond-square fractals [N, side, side], scaled to 0..1.
 
     `side` is a power of two. Each level doubles the grid: a new point is the mean of its four
-    neighbours, plus its own value of `noise` [N, side²], which weakens by decay² a level.
+    neighbours, plus a value from `noise` [N, side²]. The noise is divided by decay² from one level
+    to the next.
     """
     corners = noise.new_zeros(len(noise), 1, 1)
     strength = 1.0

@@ -1,7 +1,7 @@
-"""Frost, with the constants of Hendrycks and Dietterich (2019), over a texture of our own.
+"""Frost, with the constants of Hendrycks and Dietterich (2019) and a generated ice texture.
 
-The benchmark lays crops of photographs over the image. Here a sheet of feathery crystals is drawn
-instead, and takes the mean colour and the contrast of one of those six photographs.
+The benchmark overlays crops of six photographs on the image. Here a texture of feathery crystals is
+drawn instead, and is given the mean colour and the contrast of one of those photographs.
 """
 
 import math
@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from scotopic.corruptions.base import Corruption
-from scotopic.corruptions.colour import paint
+from scotopic.corruptions.colour import colours_like
 from scotopic.corruptions.fog import plasma
 from scotopic.corruptions.streams import Streams
 
@@ -31,44 +31,52 @@ _CONTRASTS = (17, 22, 22, 29, 43, 42)
 
 
 class Frost(NamedTuple):
+    """The constants of one severity: the weights of the image and the ice, and the ice's scale."""
+
     picture: float
     ice: float
     scale: float
 
 
 def _frost(images: Tensor, frost: Frost, streams: Streams) -> Tensor:
-    """picture·x + ice·(a random crop of the sheet, in a random tint)."""
-    sheet = _sheet(frost.scale, images.dtype, images.device)
-    top, left, pane = streams.words(3).long().unbind(1)
+    """Blend each image with a random crop of the ice texture, in a random tint."""
+    texture = _ice_texture(frost.scale, images.dtype, images.device)
+    top, left, tint = streams.words(3).long().unbind(1)
     rows, columns = (
-        (start[:, None] + torch.arange(size, device=images.device)) % len(sheet)
+        (start[:, None] + torch.arange(size, device=images.device)) % len(texture)
         for start, size in zip((top, left), images.shape[2:], strict=True)
     )
-    crops = sheet[rows].gather(2, columns[:, None].expand(-1, images.shape[2], -1))[:, None]
-    pane %= len(_TINTS)
-    contrasts = images.new_tensor(_CONTRASTS)[pane, None, None, None] / 255
-    ice = (crops.mul_(contrasts) + paint(_TINTS, images)[pane]).clamp_(0, 1)
+    crops = texture[rows].gather(2, columns[:, None].expand(-1, images.shape[2], -1))[:, None]
+    tint %= len(_TINTS)
+    contrasts = images.new_tensor(_CONTRASTS)[tint, None, None, None] / 255
+    ice = (crops.mul_(contrasts) + colours_like(_TINTS, images)[tint]).clamp_(0, 1)
     return images.mul_(frost.picture).add_(ice, alpha=frost.ice).clamp_(max=1)
 
 
 @lru_cache(maxsize=8)
-def _sheet(scale: float, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """A square of ice that wraps around, of mean 0 and deviation 1 before it is scaled down."""
+def _ice_texture(scale: float, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Draw a square, tileable ice texture, and resize it by `scale`.
+
+    Before it is resized, its mean is 0 and its standard deviation is 1.
+    """
     streams = Streams.of(torch.arange(1), "frost")
     haze = plasma(streams.uniform(_SIDE**2) - 0.5, _SIDE, 1.4)[0]
     grain = streams.fork("grain").normal(_SIDE, _SIDE)[0]
-    # These shares spread the contrast over fine and coarse detail about as the photographs do.
-    sheet = _standard(_standard(_crystals()) + 1.1 * _standard(haze) + 0.3 * grain)
-    scaled = F.interpolate(sheet[None, None], round(_SIDE * scale), mode="bilinear")
+    # These weights divide the contrast between fine and coarse detail as the photographs do.
+    texture = _standardise(_standardise(_crystals()) + 1.1 * _standardise(haze) + 0.3 * grain)
+    scaled = F.interpolate(texture[None, None], round(_SIDE * scale), mode="bilinear")
     return scaled[0, 0].to(device, dtype)
 
 
-def _standard(values: Tensor) -> Tensor:
+def _standardise(values: Tensor) -> Tensor:
     return (values - values.mean()) / values.std()
 
 
 def _crystals() -> Tensor:
-    """Needles, each with barbs at 60° that shorten towards its tip. Points are complex numbers."""
+    """Draw a tileable image of ice needles, each with barbs at 60° that shorten towards its tip.
+
+    Points in the plane are represented as complex numbers.
+    """
     draws = Streams.of(torch.arange(_CRYSTALS), "crystals").uniform(5).double()
     x, y, turn, length, glint = draws[:, :, None].unbind(1)
     roots = torch.complex(x, y) * _SIDE

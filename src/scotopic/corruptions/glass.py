@@ -16,6 +16,8 @@ from scotopic.corruptions.streams import Streams
 
 
 class Glass(NamedTuple):
+    """The constants of one severity: the blur's σ, and how far and how often pixels are moved."""
+
     sigma: float
     reach: int
     sweeps: int
@@ -26,7 +28,9 @@ def _glass(images: Tensor, glass: Glass, streams: Streams) -> Tensor:
     count, channels, height, width = images.shape
     origins = None
     for sweep in range(glass.sweeps):
-        latest = swept(neighbours(height, width, glass.reach, streams.fork(sweep)).flatten())
+        latest = resolve_copies(
+            random_neighbours(height, width, glass.reach, streams.fork(sweep)).flatten()
+        )
         origins = latest if origins is None else origins.index_select(0, latest)
     assert origins is not None
     origins = origins.view(count, 1, -1).long()
@@ -35,10 +39,11 @@ def _glass(images: Tensor, glass: Glass, streams: Streams) -> Tensor:
     return gaussian(scattered.view(images.shape), glass.sigma).clamp_(0, 1)
 
 
-def neighbours(height: int, width: int, reach: int, streams: Streams) -> Tensor:
-    """The pixel that each copies, as an index into the flattened batch: int32 [N, H, W].
+def random_neighbours(height: int, width: int, reach: int, streams: Streams) -> Tensor:
+    """Choose a random neighbour for each pixel to copy, and return its index as int32 [N, H, W].
 
-    It lies −reach to reach − 1 away on each axis. The pixels of the border copy themselves.
+    The indices refer to the flattened batch. A neighbour lies from −reach to reach − 1 pixels away
+    on each axis. The pixels of the border copy themselves.
     """
     count, device = len(streams.keys), streams.keys.device
     chosen = torch.arange(count * height * width, dtype=torch.int32, device=device)
@@ -46,14 +51,14 @@ def neighbours(height: int, width: int, reach: int, streams: Streams) -> Tensor:
     visited = chosen[:, reach + 1 : height - reach + 1, reach + 1 : width - reach + 1]
     steps = torch.arange(-reach, reach, dtype=torch.int32, device=device)
     offsets = (steps[:, None] * width + steps).flatten()
-    # The top 24 bits of a word, scaled in whole numbers so that none rounds up to the end.
+    # The top 24 bits of each word are scaled in integers, so that none rounds up out of range.
     picks = (streams.words(*visited.shape[1:]) >> 8).add_(2**23).mul_(len(offsets)) >> 24
     visited += offsets.index_select(0, picks.flatten()).view(visited.shape)
     return chosen
 
 
-def swept(chosen: Tensor) -> Tensor:
-    """Where each value came from, after `x[i] = x[chosen[i]]` has run from the last i to the first.
+def resolve_copies(chosen: Tensor) -> Tensor:
+    """Return each value's origin after running `x[i] = x[chosen[i]]` from the last i to the first.
 
     A pixel that copies a later one gets what that one has already copied. Such chains end at a
     pixel that copies an untouched value, and pointer doubling finds every end in a few passes.

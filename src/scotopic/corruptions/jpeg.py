@@ -16,11 +16,12 @@ _LONGEST_SIDE = 65_500
 
 
 def _jpeg(images: Tensor, quality: int, _: Streams) -> Tensor:
-    """Encode and decode with libjpeg, as the benchmark did: so on the CPU, and through 8 bits.
+    """Compress and decompress `images` with libjpeg, as the benchmark did.
 
-    Three channels are taken for RGB. Any other number is compressed channel by channel.
+    This runs on the CPU, and rounds the images to 8 bits. Three channels are treated as RGB. Any
+    other number of channels is compressed one channel at a time.
     """
-    # Both conversions are the vectorised ones: to 8 bits through 16, and interleaving by numpy.
+    # Converting to 8 bits through 16, and interleaving the channels in NumPy, are both vectorised.
     pixels = images.mul_(255).round_().short().to("cpu", torch.uint8).numpy()
     if images.shape[1] == 3:
         pictures = np.ascontiguousarray(np.stack(tuple(pixels.swapaxes(0, 1)), 3))
@@ -34,13 +35,16 @@ def _jpeg(images: Tensor, quality: int, _: Streams) -> Tensor:
 
 
 def _round_trip(picture: NDArray[np.uint8], quality: int) -> None:
-    """Give `picture`, in place, the pixels that Pillow's defaults give, in half of its time."""
+    """Encode `picture` as JPEG and decode it again, in place.
+
+    The pixels are the same as with Pillow's default settings, and take half the time.
+    """
     subsampling = "420" if picture.ndim == 3 else None
     file = imagecodecs.jpeg8_encode(picture, quality, subsampling=subsampling)
     imagecodecs.jpeg8_decode(file, out=picture)
 
 
-def _fits_a_file(shape: Sequence[int]) -> None:
+def _check_size(shape: Sequence[int]) -> None:
     if max(shape[1:]) > _LONGEST_SIDE:
         raise InputError(
             f"jpeg_compression takes at most {_LONGEST_SIDE:,} pixels a side, but these images are "
@@ -55,5 +59,5 @@ JPEG_COMPRESSION = Corruption(
         "imagenet": (25, 18, 15, 10, 7),
     },
     _jpeg,
-    check=_fits_a_file,
+    check=_check_size,
 )

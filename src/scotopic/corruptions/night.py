@@ -1,7 +1,8 @@
-"""`night`: what a camera gives in less light.
+"""The `night` corruption, which simulates a camera's finished images in low light.
 
-The frames that users have are developed ones, after the camera's gain, tone curve and denoiser.
-So this does not count photons as `sensor` does. Each image draws a light and a camera of its own.
+Most users' frames have already been through the camera's gain, tone curve and denoiser, so this
+corruption does not count photons as `sensor` does. The lighting and the camera's properties are
+drawn at random for each image.
 """
 
 import math
@@ -20,27 +21,33 @@ from scotopic.options.noise import Ladder
 
 _TINY = 1e-6
 _STEPS = 255
-# An image whose lit parts are dimmer than this counts as one with a lower white. Its noise and
-# its steps shrink with it, so that a dim 16-bit frame is not simply erased.
+# An image whose lit parts are dimmer than this is treated as having a lower white level. Its noise
+# and its quantisation steps shrink with it, so that a dim 16-bit frame is not erased.
 _DIM = 0.25
-_SHOT_OVER_READ = 10  # The variance that white adds to the noise, over that of black.
+_SHOT_OVER_READ = 10  # The extra noise variance at white, as a multiple of the variance at black.
 _SHARPEST_SHADOW = 15
 
 
 @dataclass(frozen=True)
 class Night:
-    """One severity. `uneven` scales the four that follow it, which are each a draw's upper end."""
+    """The constants of one severity of `night`.
 
-    light: float  # The share of the image's mean that is left.
-    noise: float  # Its deviation in black, as a share of white.
+    `tone`, `shade`, `shadow` and `tint` are the upper limits of random draws, and `uneven`
+    multiplies all four.
+    """
+
+    light: float  # The fraction of the image's mean brightness that remains.
+    noise: float  # The standard deviation of the noise at black, as a fraction of white.
     uneven: float = 1
-    tone: float = 0.7  # The logarithm of a gamma.
-    shade: float = 1  # The deviation of the logarithm of a smooth field of light.
-    shadow: float = 3  # The depth of a shadow with an edge, as a logarithm. Half have one.
-    tint: float = 0.3  # The deviation of the logarithm of each channel's gain.
-    haze: float = 0.5  # The share of the light that lifts black. As much may be cut from it.
-    grey: float = 0.1  # The chance of an infrared camera, for colour images.
-    smooth: float = 0.4  # The chance of a denoiser, or of a soft focus.
+    tone: float = 0.7  # The logarithm of the tone curve's gamma.
+    shade: float = 1  # The standard deviation of the logarithm of a smooth lighting field.
+    # The depth of a sharp-edged shadow, as a logarithm. Half of the images get one.
+    shadow: float = 3
+    tint: float = 0.3  # The standard deviation of the logarithm of each channel's gain.
+    # The black level rises by up to this fraction of the light, or falls by up to half of it.
+    haze: float = 0.5
+    grey: float = 0.1  # The probability that a colour image turns grey, as with an infrared camera.
+    smooth: float = 0.4  # The probability of a blur, as from a denoiser or a soft focus.
 
 
 SEVERITIES = (
@@ -55,27 +62,36 @@ FITTED = 3  # The severity that --night-camera describes.
 
 
 def severities_for(camera: Sequence[float] | None) -> tuple[Night, ...]:
-    """`camera` is the light, the noise and the share of grey frames at the severity `FITTED`."""
+    """Return the constants for the severities 1 to 5, adapted to `camera` if it is given.
+
+    `camera` is the value of --night-camera: the remaining light, the noise and the fraction of grey
+    frames at the severity `FITTED`.
+    """
     if camera is None:
         return SEVERITIES
-    (light, noise, grey), usual = camera, SEVERITIES[FITTED - 1]
-    power = math.log(light) / math.log(usual.light)
+    (light, noise, grey), default = camera, SEVERITIES[FITTED - 1]
+    power = math.log(light) / math.log(default.light)
     return tuple(
-        replace(one, light=one.light**power, noise=one.noise * noise / usual.noise, grey=grey)
-        for one in SEVERITIES
+        replace(
+            night, light=night.light**power, noise=night.noise * noise / default.noise, grey=grey
+        )
+        for night in SEVERITIES
     )
 
 
 def less_light(
     camera: Sequence[float] | None = None, *, keep_overlays: bool = True
 ) -> Corruption[Night]:
-    """Build the corruption. With `keep_overlays`, an information bar stays as bright as it was."""
+    """Build the `night` corruption, for `camera` as in `severities_for`.
+
+    With `keep_overlays`, an information bar or a timestamp stays as bright as it was.
+    """
     darken = _night_behind_overlays if keep_overlays else _night
     return Corruption(dict.fromkeys(get_args(Ladder), severities_for(camera)), darken)
 
 
 def _night_behind_overlays(images: Tensor, night: Night, streams: Streams) -> Tensor:
-    """Darken the scene alone, since a camera stamps its overlays on after the exposure."""
+    """Darken only the scene, since a camera stamps its overlays on after the exposure."""
     mask = overlay_mask(images)
     if not mask.any():
         return _night(images, night, streams)
@@ -83,24 +99,27 @@ def _night_behind_overlays(images: Tensor, night: Night, streams: Streams) -> Te
 
 
 def _night(images: Tensor, night: Night, streams: Streams) -> Tensor:
-    light, haze, noise = _draws(streams, "camera", 3)
+    """Relight and darken `images`, add noise, and process them as a camera would."""
+    light, haze, noise = _uniform_draws(streams, "camera", 3)
     mean = _mean(images).clamp(min=_TINY)
     white = (_mean(images.square()) / mean / _DIM).clamp(_TINY, 1)
-    left = mean / white * night.light * _between(light, -0.25, 0.25).exp()
+    target_mean = mean / white * night.light * _between(light, -0.25, 0.25).exp()
     black = _between(haze, -0.5, 1) * night.haze
-    frames = _relit(images / white, night, streams)
-    frames.mul_(left * (1 - black.clamp(min=0)) / _mean(frames).clamp(min=_TINY))
+    frames = _relight(images / white, night, streams)
+    frames.mul_(target_mean * (1 - black.clamp(min=0)) / _mean(frames).clamp(min=_TINY))
     deviation = night.noise * _between(noise, -1.5, 0.7).exp()
-    spread = frames.mul(_SHOT_OVER_READ).add_(1).sqrt_().mul_(deviation)
-    frames.add_(spread.mul_(streams.fork("noise").normal(*images.shape[1:]))).add_(left * black)
-    return _developed(frames, night, streams).mul_(white)
+    noise_std = frames.mul(_SHOT_OVER_READ).add_(1).sqrt_().mul_(deviation)
+    frames.add_(noise_std.mul_(streams.fork("noise").normal(*images.shape[1:]))).add_(
+        target_mean * black
+    )
+    return _develop(frames, night, streams).mul_(white)
 
 
-def _relit(images: Tensor, night: Night, streams: Streams) -> Tensor:
-    """Under another tone curve, and a light that varies across the frame and the channels."""
-    tone, shade, shadow, edge, tint = _draws(streams, "light", 5)
+def _relight(images: Tensor, night: Night, streams: Streams) -> Tensor:
+    """Apply a random tone curve, uneven lighting, a shadow and a colour tint, in place."""
+    tone, shade, shadow, edge, tint = _uniform_draws(streams, "light", 5)
     _, channels, height, width = images.shape
-    smooth, edged = _fields(streams, (height, width)).split(1, dim=1)
+    smooth, edged = _smooth_fields(streams, (height, width)).split(1, dim=1)
     field = smooth * (shade * night.shade * night.uneven)
     depth = _between(shadow, -1, 1).clamp(min=0) * night.shadow * night.uneven
     field -= (edged * _between(edge, 0.2, 1) * _SHARPEST_SHADOW).tanh_().mul_(depth / 2)
@@ -109,15 +128,15 @@ def _relit(images: Tensor, night: Night, streams: Streams) -> Tensor:
     return images.clamp_(min=_TINY).log_().mul_(gamma).add_(field).add_(gains).exp_()
 
 
-def _fields(streams: Streams, size: tuple[int, int]) -> Tensor:
-    """Two smooth random fields for each image, [N, 2, H, W], of about unit deviation."""
+def _smooth_fields(streams: Streams, size: tuple[int, int]) -> Tensor:
+    """Draw two smooth random fields [N, 2, H, W] with a standard deviation of about 1."""
     knots = streams.fork("fields").normal(2, 3, 3)
     fields: Tensor = F.interpolate(knots, size, mode="bilinear", align_corners=True)
     return fields
 
 
-def _developed(frames: Tensor, night: Night, streams: Streams) -> Tensor:
-    """Perhaps grey or smoothed, and rounded to eight bits."""
+def _develop(frames: Tensor, night: Night, streams: Streams) -> Tensor:
+    """Turn a random subset of `frames` grey, blur another, and round all of them to 8 bits."""
     grey, smooth = streams.fork("develop").uniform(2).unbind(1)
     if frames.shape[1] == 3 and len(rows := (grey < night.grey).nonzero()[:, 0]):
         red, green, blue = frames[rows].split(1, dim=1)
@@ -128,17 +147,21 @@ def _developed(frames: Tensor, night: Night, streams: Streams) -> Tensor:
     return frames.clamp_(0, 1).mul_(_STEPS).round_().div_(_STEPS)
 
 
-def _draws(streams: Streams, purpose: str, count: int) -> tuple[Tensor, ...]:
-    """Uniform numbers, each [N, 1, 1, 1]."""
+def _uniform_draws(streams: Streams, purpose: str, count: int) -> tuple[Tensor, ...]:
+    """Draw `count` uniform numbers for each image, as `count` tensors [N, 1, 1, 1]."""
     return streams.fork(purpose).uniform(count, 1, 1, 1).unbind(1)
 
 
 def _between(uniform: Tensor, low: float, high: float) -> Tensor:
+    """Map numbers that are uniform on 0..1 to the range from `low` to `high`."""
     return uniform * (high - low) + low
 
 
 def _mean(images: Tensor) -> Tensor:
-    """[N, 1, 1, 1]. Row by row, so that it is rounded the same way in every batch."""
+    """Return each image's mean [N, 1, 1, 1].
+
+    The mean is taken row by row, so that it is rounded in the same way in every batch.
+    """
     return images.mean(3).flatten(1).mean(1).view(-1, 1, 1, 1)
 
 

@@ -8,34 +8,42 @@ from scotopic.corruptions.base import Corruption
 from scotopic.corruptions.counts import photon_counts, thinned_counts
 from scotopic.corruptions.streams import Streams
 
-_ROUNDING = 1e-3  # Of a photon: more than float32 loses.
+_ROUNDING = 1e-3  # A tolerance in photons. It is larger than the rounding error of float32.
 
 
 def _gaussian(images: Tensor, sigma: float, streams: Streams) -> Tensor:
-    """clip(x + σ·N(0, 1), 0, 1)."""
+    """Add Gaussian noise in place: clip(x + σ·N(0, 1), 0, 1)."""
     return images.add_(streams.normal(*images.shape[1:]), alpha=sigma).clamp_(0, 1)
 
 
-def _more_gaussian(images: Tensor, own: float, sigma: float, streams: Streams) -> Tensor:
-    """Add the missing variance. This is exact except where the first noise was clipped."""
-    return _gaussian(images, math.sqrt(sigma**2 - own**2), streams)
+def _more_gaussian(images: Tensor, current_sigma: float, sigma: float, streams: Streams) -> Tensor:
+    """Raise Gaussian noise from `current_sigma` to `sigma` by adding the missing variance.
+
+    This is exact, except where the first noise was clipped.
+    """
+    return _gaussian(images, math.sqrt(sigma**2 - current_sigma**2), streams)
 
 
 def _shot(images: Tensor, photons: int, streams: Streams) -> Tensor:
-    """clip(Poisson(c·x)/c, 0, 1), with c photons at white."""
+    """Apply shot noise: clip(Poisson(c·x)/c, 0, 1), where c is the number of `photons` at white."""
     return photon_counts(images, photons, streams).div_(photons)
 
 
-def _fewer_photons(images: Tensor, own: int, photons: int, streams: Streams) -> Tensor:
-    """If k ~ Poisson(c·x), then Binomial(k, c′/c) ~ Poisson(c′·x): exact unless k was clipped."""
-    counts = _whole(images.mul_(own), streams)
-    return thinned_counts(counts, own, photons, streams).div_(photons)
+def _fewer_photons(images: Tensor, current_photons: int, photons: int, streams: Streams) -> Tensor:
+    """Strengthen shot noise, from `current_photons` at white to the smaller number `photons`.
+
+    If k ~ Poisson(c·x), then Binomial(k, c′/c) ~ Poisson(c′·x). So this is exact unless k was
+    clipped.
+    """
+    counts = _round_stochastically(images.mul_(current_photons), streams)
+    return thinned_counts(counts, current_photons, photons, streams).div_(photons)
 
 
-def _whole(counts: Tensor, streams: Streams) -> Tensor:
-    """A camera's values lie between our counts, and rounding to the nearest makes dim ones black.
+def _round_stochastically(counts: Tensor, streams: Streams) -> Tensor:
+    """Round `counts` up or down at random, so that their expected values are unchanged.
 
-    So they are rounded at random, which keeps their mean.
+    A real camera's values lie between whole counts, and rounding them to the nearest would make dim
+    pixels black. Counts that are already whole stay as they are.
     """
     nearest = counts.round()
     between = (counts - nearest).abs_() > _ROUNDING
@@ -46,20 +54,23 @@ def _whole(counts: Tensor, streams: Streams) -> Tensor:
 
 
 def _impulse(images: Tensor, share: float, streams: Streams) -> Tensor:
-    """Each value turns black or white, equally often, with probability `share`."""
+    """Set each value to black or white, equally often, with the probability `share`."""
     words = streams.words(*images.shape[1:])
     limit = round((1 - share) * 2**31)
     # Words beyond ±limit push their value out of 0..1, and the rest add nothing.
     return images.add_(words.sub_(words.clamp(-limit, limit - 1))).clamp_(0, 1)
 
 
-def _more_impulse(images: Tensor, own: float, share: float, streams: Streams) -> Tensor:
-    """Exact: a value that is struck twice is still black or white equally often."""
-    return _impulse(images, (share - own) / (1 - own), streams)
+def _more_impulse(images: Tensor, current_share: float, share: float, streams: Streams) -> Tensor:
+    """Raise the fraction of values hit by impulse noise from `current_share` to `share`.
+
+    This is exact, because a value that is hit twice is still black or white equally often.
+    """
+    return _impulse(images, (share - current_share) / (1 - current_share), streams)
 
 
 def _speckle(images: Tensor, sigma: float, streams: Streams) -> Tensor:
-    """clip(x + x·σ·N(0, 1), 0, 1)."""
+    """Add noise in proportion to each value, in place: clip(x + x·σ·N(0, 1), 0, 1)."""
     return images.addcmul_(images, streams.normal(*images.shape[1:]), value=sigma).clamp_(0, 1)
 
 

@@ -6,36 +6,43 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from scotopic.corruptions.base import Corruption, at_once
+from scotopic.corruptions.base import Corruption, arrays_per_chunk
 from scotopic.corruptions.separable import Taps, transposed
 from scotopic.corruptions.streams import Streams
 
 
 def _pixelate(images: Tensor, scale: float, _: Streams) -> Tensor:
-    """Shrink with a box filter, and enlarge again."""
+    """Shrink `images` by `scale` with a box filter, and enlarge them to their size again."""
     (shorten, heighten), (narrow, widen) = (
-        _there_and_back(size, scale, images.dtype, images.device) for size in images.shape[2:]
+        _shrink_and_enlarge_taps(size, scale, images.dtype, images.device)
+        for size in images.shape[2:]
     )
     result = images.new_empty(images.shape)
-    step = 2 * at_once(images.shape[1:], images.device)  # The temporaries are about half as large.
+    step = 2 * arrays_per_chunk(
+        images.shape[1:], images.device
+    )  # The temporaries are about half as large.
     for piece, place in zip(images.split(step), result.split(step), strict=True):
         # The columns need two transpositions, so they are done while there are few rows.
         short = transposed(widen(narrow(transposed(shorten(piece))).clamp_(max=1)))
-        copied = heighten.among_all_rows(short)[:, 0]  # Enlarging has a single tap.
+        copied = heighten.flat_sources(short)[:, 0]  # Each enlarged row copies one source row.
         torch.index_select(short.flatten(0, 2), 0, copied, out=place.flatten(0, 2))
     return result
 
 
 @lru_cache(maxsize=64)
-def _there_and_back(
+def _shrink_and_enlarge_taps(
     size: int, scale: float, dtype: torch.dtype, device: torch.device
 ) -> tuple[Taps, Taps]:
+    """Return the box filters that shrink an axis of length `size` by `scale` and restore it."""
     small = max(int(size * scale), 1)
-    return _box(size, small).to(dtype, device), _box(small, size).to(dtype, device)
+    return _box_taps(size, small).to(dtype, device), _box_taps(small, size).to(dtype, device)
 
 
-def _box(before: int, after: int) -> Taps:
-    """Pillow's box filter: the plain mean of the pixels whose centres lie in each box."""
+def _box_taps(before: int, after: int) -> Taps:
+    """Return the weights that resize an axis from the length `before` to the length `after`.
+
+    This is Pillow's box filter: the plain mean of the pixels whose centres lie in each box.
+    """
     stride = before / after
     box = max(stride, 1)
     centres = (torch.arange(after).double()[:, None] + 0.5) * stride

@@ -1,4 +1,4 @@
-"""Hendrycks and Dietterich's corruptions, by name."""
+"""The corruptions of Hendrycks and Dietterich (2019), indexed by name."""
 
 from typing import Any
 

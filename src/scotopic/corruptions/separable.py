@@ -12,12 +12,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# What lies left of a b c: "nearest" a a, "reflect" b a, "mirror" c b. The names are scipy's.
+# How an image is extended past its edge, with SciPy's names. To the left of the pixels a b c,
+# "nearest" puts a a, "reflect" puts b a, and "mirror" puts c b.
 Edge = Literal["nearest", "reflect", "mirror"]
 
 
 class Taps(NamedTuple):
-    """For each of T new rows, the K old rows that it sums and their weights: both [T, K]."""
+    """A linear filter that computes each output row as a weighted sum of K input rows.
+
+    For T output rows, `sources` [T, K] holds the indices of the input rows, and `weights` [T, K]
+    holds their weights.
+    """
 
     sources: Tensor
     weights: Tensor
@@ -26,19 +31,19 @@ class Taps(NamedTuple):
         return Taps(self.sources.to(device, torch.int32), self.weights.to(device, dtype))
 
     def __call__(self, images: Tensor) -> Tensor:
-        """From `images` [N, C, H, W] to [N, C, T, W]."""
+        """Filter the rows of `images` [N, C, H, W], and return [N, C, T, W]."""
         count, channels, _, width = images.shape
         weights = self.weights.expand(count * channels, -1, -1).flatten(0, 1)
         summed = F.embedding_bag(
-            self.among_all_rows(images),
+            self.flat_sources(images),
             images.flatten(0, 2),
             mode="sum",
             per_sample_weights=weights,
         )
         return summed.view(count, channels, -1, width)
 
-    def among_all_rows(self, images: Tensor) -> Tensor:
-        """The sources as indices into the N·C·H rows of `images`: [N·C·T, K]."""
+    def flat_sources(self, images: Tensor) -> Tensor:
+        """Return `sources` as indices [N·C·T, K] into all N·C·H rows of `images`."""
         count, channels, height, _ = images.shape
         tops = torch.arange(
             0, count * channels * height, height, dtype=torch.int32, device=images.device
@@ -47,18 +52,18 @@ class Taps(NamedTuple):
 
 
 def transposed(images: Tensor) -> Tensor:
-    """A contiguous copy of `images` [N, C, H, W] as [N, C, W, H]."""
+    """Return a contiguous copy of `images` [N, C, H, W] with the shape [N, C, W, H]."""
     count, channels, height, width = images.shape
     if not images.is_cpu:
         return images.mT.contiguous()
-    # Shuffling channels that lie last in memory is torch's one vectorised transpose: 3× as fast.
+    # A channels-last shuffle is torch's only vectorised transpose, and is three times as fast.
     lines = images.reshape(1, count * channels, 1, height * width).permute(0, 3, 1, 2)
     shuffled = F.channel_shuffle(lines, height).permute(0, 2, 3, 1)
     return shuffled.reshape(count, channels, width, height).contiguous()
 
 
-def inside(positions: Tensor, size: int, edge: Edge) -> Tensor:
-    """The pixel of 0..size−1 that stands for each of `positions`, however far outside it lies."""
+def fold_positions(positions: Tensor, size: int, edge: Edge) -> Tensor:
+    """Map `positions`, however far outside, to pixels in 0..size−1 by the boundary rule `edge`."""
     if edge == "nearest" or size == 1:
         return positions.clamp(0, size - 1)
     if edge == "reflect":
@@ -68,26 +73,26 @@ def inside(positions: Tensor, size: int, edge: Edge) -> Tensor:
     return torch.minimum(folded, 2 * size - 2 - folded)
 
 
-def mirrored(images: Tensor, reach: int) -> Tensor:
-    """`images` [..., H, W] with a mirrored border, which may be wider than they are."""
-    if reach < min(images.shape[-2:]):
-        return F.pad(images, [reach] * 4, mode="reflect")
+def mirrored(images: Tensor, border: int) -> Tensor:
+    """Pad `images` [..., H, W] with a mirrored `border`, which may be wider than they are."""
+    if border < min(images.shape[-2:]):
+        return F.pad(images, [border] * 4, mode="reflect")
     for axis in (-1, -2):
         size = images.shape[axis]
-        positions = torch.arange(-reach, size + reach, device=images.device)
-        images = images.index_select(axis, inside(positions, size, "mirror"))
+        positions = torch.arange(-border, size + border, device=images.device)
+        images = images.index_select(axis, fold_positions(positions, size, "mirror"))
     return images
 
 
-def bell(sigma: float, radius: int) -> Tensor:
-    """A Gaussian's weights at −radius..radius, which sum to 1."""
+def gaussian_weights(sigma: float, radius: int) -> Tensor:
+    """Return the weights of a Gaussian at −radius..radius, normalised to sum to 1."""
     return torch.softmax(-(torch.arange(-radius, radius + 1).double() ** 2) / (2 * sigma**2), 0)
 
 
 def gaussian(
     images: Tensor, sigma: float, edge: Edge = "nearest", radius: int | None = None
 ) -> Tensor:
-    """Blur `images` [N, C, H, W] with a Gaussian that ends at `radius`: by default, 4σ."""
+    """Blur `images` [N, C, H, W] with a Gaussian that is cut off at `radius`, by default 4σ."""
     radius = int(4 * sigma + 0.5) if radius is None else radius
     if radius == 0:
         return images
@@ -101,5 +106,7 @@ def gaussian(
 def _gaussian_taps(
     size: int, sigma: float, radius: int, edge: Edge, dtype: torch.dtype, device: torch.device
 ) -> Taps:
-    sources = inside(torch.arange(size)[:, None] + torch.arange(-radius, radius + 1), size, edge)
-    return Taps(sources, bell(sigma, radius).repeat(size, 1)).to(dtype, device)
+    sources = fold_positions(
+        torch.arange(size)[:, None] + torch.arange(-radius, radius + 1), size, edge
+    )
+    return Taps(sources, gaussian_weights(sigma, radius).repeat(size, 1)).to(dtype, device)

@@ -8,12 +8,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from scotopic.corruptions.base import Corruption
-from scotopic.corruptions.blur import streak
+from scotopic.corruptions.blur import directional_blur
 from scotopic.corruptions.colour import grey
 from scotopic.corruptions.streams import Streams
 
 
 class Snowfall(NamedTuple):
+    """The constants of one severity of snow.
+
+    Flakes lie where Gaussian noise (`mean`, `std`), magnified by `zoom`, reaches `threshold`.
+    `radius` and `sigma` set their motion blur. `blend` is the weight of the image against a
+    whitened copy of it.
+    """
+
     mean: float
     std: float
     zoom: float
@@ -24,29 +31,31 @@ class Snowfall(NamedTuple):
 
 
 def _snow(images: Tensor, fall: Snowfall, streams: Streams) -> Tensor:
-    """Whiten the picture, then add a field of streaked flakes and its half-turn."""
+    """Whiten the images, then add a layer of motion-blurred flakes and its rotation by 180°."""
     height, width = images.shape[2:]
     field = fall.mean + fall.std * streams.normal(1, height, width).to(images.dtype)
     field = magnify_centre(field, fall.zoom)
     flakes = field.where(field >= fall.threshold, 0).clamp(max=1)
     angles = torch.deg2rad(-135 + 90 * streams.fork("angle").uniform())
-    flakes = streak(flakes, angles, fall.radius, fall.sigma)
+    flakes = directional_blur(flakes, angles, fall.radius, fall.sigma)
     whitened = torch.maximum(images, 1.5 * grey(images) + 0.5)
     picture = images.mul_(fall.blend).add_(whitened.mul_(1 - fall.blend))
     return picture.add_(flakes).add_(flakes.flip(2, 3)).clamp_(0, 1)
 
 
-def _centre(images: Tensor, height: int, width: int) -> Tensor:
+def _centre_crop(images: Tensor, height: int, width: int) -> Tensor:
     top, left = (images.shape[2] - height) // 2, (images.shape[3] - width) // 2
     return images[:, :, top : top + height, left : left + width]
 
 
 def magnify_centre(images: Tensor, zoom: float) -> Tensor:
-    """The centre of `images` [N, C, H, W], enlarged bilinearly by `zoom` to fill the frame."""
+    """Enlarge the centre of `images` [N, C, H, W] bilinearly by `zoom`, keeping their size."""
     height, width = images.shape[2:]
-    crop = _centre(images, math.ceil(height / zoom), math.ceil(width / zoom))
+    crop = _centre_crop(images, math.ceil(height / zoom), math.ceil(width / zoom))
     size = [round(side * zoom) for side in crop.shape[2:]]
-    return _centre(F.interpolate(crop, size, mode="bilinear", align_corners=True), height, width)
+    return _centre_crop(
+        F.interpolate(crop, size, mode="bilinear", align_corners=True), height, width
+    )
 
 
 _CIFAR = (

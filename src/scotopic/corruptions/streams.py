@@ -1,4 +1,4 @@
-"""Random numbers that belong to an example, not to a batch, a worker or a rank.
+"""Per-example random numbers that do not depend on the batch, the worker or the rank.
 
 Each example has a 64-bit key, and its numbers are the SplitMix64 sequence that starts there. That
 generator is a hash of a counter, so a whole batch is drawn in a few tensor operations, and an
@@ -22,15 +22,15 @@ _ROUNDS = ((30, _FIRST), (27, _SECOND), (31, None))
 
 
 def key_of(*path: int | str) -> int:
-    """A non-negative 63-bit key for a path such as (seed, "degrade", epoch)."""
+    """Hash a path such as (seed, "degrade", epoch) to a non-negative 63-bit integer."""
     digest = hashlib.blake2b("/".join(map(str, path)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little") >> 1
 
 
 def _scramble(state: Tensor) -> Tensor:
-    """SplitMix64's output function, in place."""
+    """Apply SplitMix64's output function to the int64 tensor `state` in place, and return it."""
     if state.is_cpu:
-        # The same bits, three times as fast: numpy vectorises 64-bit shifts, and torch does not.
+        # NumPy gives the same bits three times as fast, because it vectorises 64-bit shifts.
         bits = state.numpy().view(np.uint64)
         for shift, factor in _ROUNDS:
             bits ^= bits >> np.uint64(shift)
@@ -41,7 +41,10 @@ def _scramble(state: Tensor) -> Tensor:
 
 
 def _scramble_on_any_device(state: Tensor) -> Tensor:
-    """The masks make torch's shifts logical ones."""
+    """Apply SplitMix64's output function in place, using only torch operations.
+
+    torch's right shifts keep the sign, so masks turn them into logical shifts.
+    """
     for shift, factor in _ROUNDS:
         state ^= (state >> shift).bitwise_and_(2 ** (64 - shift) - 1)
         if factor is not None:
@@ -51,44 +54,50 @@ def _scramble_on_any_device(state: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Streams:
-    """One stream of random numbers for each of N examples.
+    """A reproducible stream of random numbers for each of N examples.
 
-    Drawing does not advance a stream: for a second, independent draw, `fork` it.
+    Drawing does not advance a stream, so the same call returns the same numbers. Use `fork` for a
+    second, independent draw.
     """
 
     keys: Tensor  # int64 [N]
 
     @classmethod
     def of(cls, ids: Tensor, *path: int | str) -> Self:
-        """The streams of the examples `ids` [N], for the purpose that `path` names."""
+        """Create a stream for each example in `ids` [N].
+
+        `path` names the purpose, such as (seed, "train", epoch). Different paths give independent
+        streams.
+        """
         return cls(_scramble(ids.long() * _GOLDEN + key_of(*path)))
 
     def fork(self, purpose: int | str) -> "Streams":
+        """Return new, independent streams for the same examples, determined by `purpose`."""
         return Streams(_scramble(self.keys ^ key_of(purpose)))
 
     def __getitem__(self, rows: Tensor | slice) -> "Streams":
         return Streams(self.keys[rows])
 
     def words(self, *shape: int) -> Tensor:
-        """32 random bits each: int32 [N, *shape]."""
+        """Draw random 32-bit integers for each example, as int32 [N, *shape]."""
         count = math.prod(shape)
         steps = torch.arange(1, (count + 1) // 2 + 1, device=self.keys.device).mul_(_GOLDEN)
         pairs = _scramble(self.keys[:, None] + steps)
         return pairs.view(torch.int32)[:, :count].reshape(len(self.keys), *shape)
 
     def uniform(self, *shape: int) -> Tensor:
-        """Uniform on [0, 1): float32 [N, *shape]."""
+        """Draw numbers that are uniform on [0, 1) for each example, as float32 [N, *shape]."""
         return self._top_bits(*shape).mul_(2**-24).add_(0.5)
 
     def normal(self, *shape: int) -> Tensor:
-        """Standard normal, by inverting its distribution function: float32 [N, *shape]."""
+        """Draw standard normal numbers as float32 [N, *shape], by inverse transform sampling."""
         inside = self._top_bits(*shape).add_(0.5).mul_(2**-23)  # Never -1 or 1.
         return inside.erfinv_().mul_(math.sqrt(2))
 
     def _top_bits(self, *shape: int) -> Tensor:
-        """The 24 bits of each word that a float32 holds exactly, as −2²³..2²³−1."""
+        """Draw integers in −2²³..2²³−1 as float32, which holds these 24 bits exactly."""
         return self.words(*shape).bitwise_right_shift_(8).float()
 
     def shuffled(self) -> Tensor:
-        """A random order of the N examples: int64 [N]."""
+        """Return a random permutation of the N examples, as int64 [N]."""
         return self.keys.argsort(stable=True)

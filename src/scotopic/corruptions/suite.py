@@ -1,4 +1,4 @@
-"""The corruptions of one run, and the groups that they make."""
+"""The set of corruptions that a run uses, and its groups by corruption and severity."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ _FIXED = {NIGHT: LESS_LIGHT, **CORRUPTIONS}
 
 
 def corrupter_for(corruption: str | Sensor, ladder: Ladder) -> Corrupter[Any]:
+    """Return the `Corrupter` for a corruption's name or a `Sensor`, with the given `ladder`."""
     if isinstance(corruption, Sensor):
         return Corrupter(sensor_corruption(corruption), ladder)
     if not isinstance(corruption, str) or corruption not in SINGLE_NAMES:
@@ -35,31 +36,44 @@ def corrupter_for(corruption: str | Sensor, ladder: Ladder) -> Corrupter[Any]:
 
 @dataclass(frozen=True)
 class Suite:
-    """An image's kind is the place of its corruption among these."""
+    """The corruptions that one run uses, by name.
+
+    In the methods below, an image's "kind" is the index of its corruption in `corrupters`.
+    """
 
     corrupters: Mapping[str, Corrupter[Any]]
 
     @property
     def groups(self) -> dict[str, tuple[Corrupter[Any], int]]:
-        """By name: `0`, then `1` to `5`; or of several corruptions, `snow/1` and so on."""
+        """Return the corrupter and the severity of each group, by the group's name.
+
+        The clean group is `0`. With one corruption the others are `1` to `5`. With several, they
+        are named like `snow/1`.
+        """
         groups = {"0": (next(iter(self.corrupters.values())), 0)}
         for name, corrupter in self.corrupters.items():
-            prefix = f"{name}/" * (len(self.corrupters) > 1)
+            prefix = f"{name}/" if len(self.corrupters) > 1 else ""
             groups |= {f"{prefix}{n}": (corrupter, n) for n in range(1, SEVERITIES)}
         return groups
 
     @staticmethod
     def group_of(kinds: Tensor, severities: Tensor) -> Tensor:
-        """Each image's place [N] in `groups`."""
+        """Return each image's index [N] in `groups`, from its corruption's index and severity."""
         return (kinds * (SEVERITIES - 1) + severities).where(severities > 0, 0)
 
     def draw(self, streams: Streams) -> Tensor:
-        """A kind for each stream, [N], all equally likely."""
+        """Draw the index of a corruption for each stream, [N], with equal probabilities."""
         return (streams.uniform().double() * len(self.corrupters)).long()
 
-    def reachable(self, kinds: Tensor, own: Tensor, wanted: Tensor) -> Tensor:
-        ends = torch.stack([one.reachable(own, wanted) for one in self.corrupters.values()])
-        return ends.gather(0, kinds[None])[0]
+    def reachable(self, kinds: Tensor, current: Tensor, wanted: Tensor) -> Tensor:
+        """Return the severities [N] that images at `current` reach when degraded to `wanted`.
+
+        `kinds` [N] gives the index of each image's corruption.
+        """
+        reached = torch.stack(
+            [corrupter.reachable(current, wanted) for corrupter in self.corrupters.values()]
+        )
+        return reached.gather(0, kinds[None])[0]
 
     def __call__(
         self,
@@ -67,27 +81,35 @@ class Suite:
         kinds: Tensor,
         severities: Tensor,
         streams: Streams,
-        own: Tensor | None = None,
+        current: Tensor | None = None,
     ) -> Tensor:
-        """As a `Corrupter`, with each image under the corruption of its kind."""
+        """Return a copy of `images` corrupted to `severities`, each by the corruption in `kinds`.
+
+        `kinds` [N] holds indices into `corrupters`. `current` [N] gives the severities that the
+        images already have; by default they are clean.
+        """
         corrupters = list(self.corrupters.values())
         if len(corrupters) == 1:
-            return corrupters[0](images, severities, streams, own)
+            return corrupters[0](images, severities, streams, current)
         result = torch.empty_like(images)
         for kind in kinds.unique().tolist():
             rows = (kinds == kind).nonzero()[:, 0]
-            start = None if own is None else own[rows]
+            start = None if current is None else current[rows]
             result[rows] = corrupters[kind](images[rows], severities[rows], streams[rows], start)
         return result
 
 
 def expanded(corruption: str | tuple[str, ...] | list[str]) -> tuple[str, ...]:
-    """The single names that the option `corruption` stands for."""
-    names = (one for name in named(corruption) for one in SETS.get(name, (name,)))
+    """Expand the option `corruption` into the names of single corruptions, without duplicates.
+
+    A set such as `all` is replaced by its members, and `none` is dropped.
+    """
+    names = (member for name in named(corruption) for member in SETS.get(name, (name,)))
     return tuple(name for name in dict.fromkeys(names) if name != NONE)
 
 
-def takes(corruption: str | Sensor, shape: Sequence[int]) -> bool:
+def supports_shape(corruption: str | Sensor, shape: Sequence[int]) -> bool:
+    """Return whether `corruption` can be applied to images of `shape` (C, H, W)."""
     try:
         corrupter_for(corruption, "cifar").check(shape)
     except InputError:
@@ -96,9 +118,10 @@ def takes(corruption: str | Sensor, shape: Sequence[int]) -> bool:
 
 
 def suite_for(options: Options, shape: Sequence[int]) -> Suite | None:
-    """What resolved `options` name, for images of `shape` (C, H, W). None for `none`.
+    """Build the corruptions that the resolved `options` name, for images of `shape` (C, H, W).
 
-    A corruption that cannot take the shape is an error, unless only a set's name brought it in.
+    Returns None if there are none. A corruption that cannot handle the shape raises InputError if
+    it was named directly, and is skipped if it is only a member of a set such as `all`.
     """
     corrupters = {}
     for name in expanded(options["corruption"]):
@@ -107,7 +130,7 @@ def suite_for(options: Options, shape: Sequence[int]) -> Suite | None:
         camera, robust = options.get("night_camera"), options.get("robust_light") is not False
         if name == NIGHT and (camera or not robust):
             corrupter = Corrupter(less_light(camera, keep_overlays=robust), options["ladder"])
-        if name in named(options["corruption"]) or takes(name, shape):
+        if name in named(options["corruption"]) or supports_shape(name, shape):
             corrupter.check(shape)
             corrupters[name] = corrupter
     return Suite(corrupters) if corrupters else None

@@ -12,7 +12,7 @@ from torchvision.transforms import v2
 
 from scotopic.corruptions.corrupt import corrupt
 from scotopic.corruptions.streams import key_of
-from scotopic.corruptions.suite import corrupter_for, expanded, takes
+from scotopic.corruptions.suite import corrupter_for, expanded, supports_shape
 from scotopic.errors import InputError
 from scotopic.options.checks import checked
 from scotopic.options.corruptions import SEVERITIES
@@ -30,19 +30,21 @@ class RandomCorruption(v2.Transform):  # type: ignore[misc]
     batch or a video draws its own corruption, severity and noise.
 
     Args:
-        corruption: A name or a `Sensor`; several to draw from; or `standard` or `all`.
-        severity: One from 0 to 5, or several to draw from. By default all six.
-        ladder: Which published constants. By default, those for each image's size.
-        seed: Makes the draws follow from the image's own pixels, so that it looks the same in
-            every epoch, worker and order: for test sets. By default they are fresh each time,
-            from torch's global generator.
+        corruption: A corruption's name or a `Sensor`, a list of these to draw from, or one of
+            the sets `standard` and `all`.
+        severity: A severity from 0 to 5, or a list to draw from. By default, all six.
+        ladder: The set of published severity constants: `cifar`, `imagenet64` or `imagenet`.
+            By default it is chosen from each image's size.
+        seed: If given, the random draws depend only on the seed and the image's pixels, so an
+            image is corrupted identically in every epoch, worker and order. Use it for test
+            sets. By default each call draws anew from torch's global generator.
     """
 
     _transformed_types = (
         tv_tensors.Image,
         tv_tensors.Video,
         Image.Image,
-        lambda one: type(one) is Tensor,
+        lambda value: type(value) is Tensor,
     )
 
     def __init__(
@@ -53,28 +55,32 @@ class RandomCorruption(v2.Transform):  # type: ignore[misc]
         seed: int | None = None,
     ) -> None:
         super().__init__()
-        self._named = _several(corruption)
+        self._named = _as_list(corruption)
         self.corruption = [
-            one
+            choice
             for part in self._named
-            for one in (expanded(part) if isinstance(part, str) else [part])
+            for choice in (expanded(part) if isinstance(part, str) else [part])
         ]
-        self.severity = [checked("severity", int, one) for one in _several(severity)]
+        self.severity = [checked("severity", int, level) for level in _as_list(severity)]
         self.ladder = checked("ladder", NOISE_OPTIONS["ladder"], ladder)
         self.seed = checked("seed", int | None, seed)
         if not self.corruption:
             raise InputError("There is no corruption to draw from. Name at least one.")
-        for one in self.corruption:
-            corrupter_for(one, "cifar")
+        for choice in self.corruption:
+            corrupter_for(choice, "cifar")
         if not self.severity or not set(self.severity) <= set(range(SEVERITIES)):
             raise InputError(f"severity must be whole numbers from 0 to 5, not {severity!r}.")
 
     def check_inputs(self, flat_inputs: list[object]) -> None:
+        """Raise InputError if none of the inputs is an image that can be corrupted."""
         if not any(self._needs_transform_list(flat_inputs)):
             raise InputError("There is no tensor or PIL image to corrupt. Put v2.ToImage() first.")
 
     def transform(self, inpt: Tensor | Image.Image, params: object) -> Tensor | Image.Image:
-        """Corrupt one input. Each image draws for itself, so torchvision's `params` are unused."""
+        """Corrupt one input.
+
+        Each image makes its own random draws, so torchvision's `params` are unused.
+        """
         if isinstance(inpt, Image.Image):
             if inpt.mode not in ("L", "RGB"):
                 raise InputError(f"This PIL image has the mode {inpt.mode}. Convert it to RGB.")
@@ -87,25 +93,34 @@ class RandomCorruption(v2.Transform):  # type: ignore[misc]
         )
 
     def _corrupted(self, images: Tensor) -> Tensor:
+        """Corrupt each of `images` [..., C, H, W] separately, keeping their shape and type."""
         if images.ndim < 3:
             raise InputError(f"Images must be [..., C, H, W], not {list(images.shape)}.")
         white = _WHITES.get(images.dtype)
         batch = (images.float() / white if white else images).reshape(-1, *images.shape[-3:])
-        result = torch.cat([self._one(image) for image in batch.split(1)]).reshape(images.shape)
+        result = torch.cat([self._corrupt_one(image) for image in batch.split(1)]).reshape(
+            images.shape
+        )
         return result.mul_(white).round_().to(images.dtype) if white else result
 
-    def _one(self, image: Tensor) -> Tensor:
+    def _corrupt_one(self, image: Tensor) -> Tensor:
+        """Draw a corruption and a severity for one image [1, C, H, W], and apply them."""
         if self.seed is None:
             key = int(torch.randint(2**62, ()))
         else:
             pixels = image.detach().float().cpu().contiguous().numpy()
             key = key_of(self.seed, hashlib.blake2b(pixels.tobytes()).hexdigest())
-        able = [one for one in self.corruption if one in self._named or takes(one, image.shape[1:])]
-        corruption = able[key_of(key, "corruption") % len(able)]
+        usable = [
+            choice
+            for choice in self.corruption
+            if choice in self._named or supports_shape(choice, image.shape[1:])
+        ]
+        corruption = usable[key_of(key, "corruption") % len(usable)]
         severity = self.severity[key_of(key, "severity") % len(self.severity)]
         return corrupt(image, corruption, severity, self.ladder, key)
 
 
-def _several(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
+    """Return a sequence or an array as a list, and any other value as a list of one item."""
     value = value.tolist() if hasattr(value, "tolist") else value
     return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]

@@ -1,1 +1,1 @@
-"""The processor or GPU that a model runs on: its precision and its memory."""
+"""Choose the CPU or GPU that a model runs on, and manage its precision and memory."""

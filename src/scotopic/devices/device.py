@@ -1,4 +1,4 @@
-"""Choose the device, know what it is fast at, and seed it."""
+"""Choose a device, find its fastest precision, and seed its random number generators."""
 
 import logging
 import re
@@ -18,10 +18,13 @@ _NAMES = ("auto", "cpu", "cuda", "mps")
 
 
 def choose_device(name: str) -> str:
-    """`name` if this machine has that device; for `auto`, a CUDA GPU if it has one that works."""
+    """Resolve the option --device to the name of a usable device, or raise InputError.
+
+    `auto` gives a working CUDA GPU if there is one, and otherwise the CPU.
+    """
     count = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
     if name in ("auto", "cpu"):
-        return _first_that_works(count) if count else "cpu"
+        return _first_usable_device(count) if count else "cpu"
     if name == "mps":
         if not torch.backends.mps.is_available():
             raise InputError(
@@ -36,38 +39,46 @@ def choose_device(name: str) -> str:
         raise InputError(f"--device {name} needs a GPU, and this PyTorch {why}. Use --device cpu.")
     if int(match[1] or 0) >= count:
         raise InputError(f"--device {name} does not exist. The last GPU is cuda:{count - 1}.")
-    if reason := _why_unusable(int(match[1] or _own_gpu(count))):
+    if reason := _why_unusable(int(match[1] or _default_gpu_index(count))):
         raise InputError(f"--device {name} cannot be used. {reason} Or use --device cpu.")
     return name
 
 
-def _own_gpu(count: int) -> int:
-    """The one that plain `cuda` stands for. `check_device_for_ranks` refuses too many ranks."""
+def _default_gpu_index(count: int) -> int:
+    """Return the index of the GPU that plain `cuda` means: this process's local rank, or 0.
+
+    The index is capped at the last of the `count` GPUs. `check_device_for_ranks` reports the error
+    if there are more processes than GPUs.
+    """
     return min(launch.local_rank, count - 1) if (launch := launched()) else 0
 
 
-def _first_that_works(count: int) -> str:
-    if not (reason := _why_unusable(_own_gpu(count))):
+def _first_usable_device(count: int) -> str:
+    """Return the default GPU if it works. Otherwise log why, and return another GPU or the CPU."""
+    if not (reason := _why_unusable(_default_gpu_index(count))):
         return "cuda"
     others = () if launched() else range(1, count)
     device = next((f"cuda:{index}" for index in others if not _why_unusable(index)), "cpu")
-    _warn_once(f"Running on {'the CPU' if device == 'cpu' else device}. {reason}")
+    _log_once(f"Running on {'the CPU' if device == 'cpu' else device}. {reason}")
     return device
 
 
 @cache
-def _warn_once(message: str) -> None:
+def _log_once(message: str) -> None:
     log.info(message)
 
 
 def _why_unusable(index: int) -> str:
-    """Empty if this PyTorch has kernels for the GPU. ROCm names its own in another way."""
+    """Explain why PyTorch has no kernels for the GPU `index`, or return "" if it has them.
+
+    ROCm builds name their architectures differently, and are not checked.
+    """
     built = torch.cuda.get_arch_list() if torch.version.cuda else []
     if not built:
         return ""
     major, minor = torch.cuda.get_device_capability(index)
-    # A trial kernel takes memory on the GPU for good, so it only confirms what the list suggests.
-    if any(_covers(code, major, minor) for code in built) or _runs_a_kernel(index):
+    # A trial kernel permanently takes GPU memory, so it runs only if the list has no match.
+    if any(_architecture_supports(code, major, minor) for code in built) or _runs_a_kernel(index):
         return ""
     return (
         f"The GPU cuda:{index} ({torch.cuda.get_device_name(index)}) is sm_{major}{minor}, and "
@@ -76,18 +87,25 @@ def _why_unusable(index: int) -> str:
     )
 
 
-def _covers(code: str, major: int, minor: int) -> bool:
-    """`sm_80` runs on 8.0 to 8.9; `compute_80` on 8.0 and all later; `sm_90a` on 9.0 alone."""
+def _architecture_supports(code: str, major: int, minor: int) -> bool:
+    """Return whether kernels built for `code` run on a GPU of compute capability major.minor.
+
+    `sm_80` runs on 8.0 to 8.9, `compute_80` on 8.0 and all later versions, and `sm_90a` only on
+    9.0.
+    """
     match = re.fullmatch(r"(sm|compute)_(\d+)(\d)([a-z]?)", code)
     if not match:
         return False
-    own = int(match[2]), int(match[3])
+    built_for = int(match[2]), int(match[3])
     if match[4] == "a":
-        return own == (major, minor)
-    return own <= (major, minor) and (own[0] == major or (match[1] == "compute" and not match[4]))
+        return built_for == (major, minor)
+    return built_for <= (major, minor) and (
+        built_for[0] == major or (match[1] == "compute" and not match[4])
+    )
 
 
 def _runs_a_kernel(index: int) -> bool:
+    """Try a tiny computation on the GPU `index`, and return whether it succeeded."""
     try:
         return bool(torch.ones(1, device=f"cuda:{index}").add_(1).item())
     except RuntimeError:
@@ -95,19 +113,26 @@ def _runs_a_kernel(index: int) -> bool:
 
 
 def gpus_like_the_first() -> list[int]:
-    """The CUDA GPUs that work, and are fast at the same precision as the first of them."""
+    """List the usable CUDA GPUs, by index, whose fastest precision matches the first one's."""
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     usable = {n: fast_precision(f"cuda:{n}") for n in range(count) if not _why_unusable(n)}
     return [index for index, precision in usable.items() if precision == usable[min(usable)]]
 
 
 def corrupting_device(device: torch.device) -> torch.device:
-    """Where images for a model on `device` are corrupted. MPS lacks the float64 of exact counts."""
+    """Return the device on which to corrupt images for a model on `device`.
+
+    It is the same device, except that MPS falls back to the CPU: exact photon counts need float64,
+    which MPS lacks.
+    """
     return torch.device("cpu") if device.type == "mps" else device
 
 
 def check_device_for_ranks(name: str) -> None:
-    """With several ranks, `cuda` is the GPU that has the rank's number on its machine."""
+    """Raise InputError if the processes of a distributed run cannot each have their own GPU.
+
+    With `cuda`, each process uses the GPU whose index is its local rank. `cpu` is always allowed.
+    """
     if name == "cpu" or (launch := launched()) is None:
         return
     if name != "cuda":
@@ -117,7 +142,7 @@ def check_device_for_ranks(name: str) -> None:
 
 
 def fast_precision(device: str) -> Precision:
-    """The narrowest that `device` has instructions for. Where it must be emulated, it is slower."""
+    """Return the lowest precision that `device` supports in hardware. Emulated ones are slower."""
     if device.startswith("cuda"):
         generation, _ = torch.cuda.get_device_capability(device)
         return "bfloat16" if generation >= 8 else "float16" if generation == 7 else FLOAT32
@@ -126,19 +151,19 @@ def fast_precision(device: str) -> Precision:
 
 
 @contextmanager
-def own_random_numbers(device: torch.device) -> Iterator[None]:
-    """Give torch's generators their state back after the block."""
+def preserve_random_state(device: torch.device) -> Iterator[None]:
+    """Restore the state of torch's generators for the CPU and `device` when the block ends."""
     accelerated = device.type in ("cuda", "mps")
     with torch.random.fork_rng(
-        [device] * accelerated, device_type=device.type if accelerated else "cuda"
+        [device] if accelerated else [], device_type=device.type if accelerated else "cuda"
     ):
         yield
 
 
 @contextmanager
 def seeded(seed: int, device: str) -> Iterator[None]:
-    """Seed torch's own generators for a block, and then give the caller's state back."""
-    with own_random_numbers(torch.device(device)):
+    """Seed torch's global generators inside the block, and restore their state afterwards."""
+    with preserve_random_state(torch.device(device)):
         torch.default_generator.manual_seed(seed)
         if device == "mps":
             torch.mps.manual_seed(seed)

@@ -1,4 +1,4 @@
-"""Recognise running out of memory, go on in smaller batches, or explain it."""
+"""Recognise out-of-memory errors, retry in smaller batches, or explain them to the user."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Batch = TypeVar("Batch", "Tensor", Pixels)
 
-# Only CUDA's allocator raises an error of its own type. cuBLAS, cuDNN and MPS have their own words.
+# Only CUDA's allocator raises a dedicated error type. Errors from cuBLAS, cuDNN and MPS have to be
+# recognised by their text.
 _GPU_SIGNS = ("out of memory", "_ALLOC_FAILED", "_ALLOCATION_FAILED", "Invalid buffer size")
 _CPU_SIGNS = ("can't allocate memory", "not enough memory", "std::bad_alloc")
 
@@ -28,29 +29,35 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 class Halving:
-    """Works on a batch whole, or in parts if memory runs out. It remembers the size that fits."""
+    """A helper that halves the batch size when memory runs out, and keeps the size that fits."""
 
     def __init__(self) -> None:
-        self._most: int | None = None
+        self._max_size: int | None = None
 
     def map(self, work: Callable[[Batch], T], batch: Batch) -> list[T]:
-        """`work` on each part of `batch` [N, ...], in order."""
+        """Call `work` on consecutive parts of `batch` [N, ...], and return the results in order.
+
+        The batch is a single part unless memory has run out.
+        """
         results = []
         while len(batch):
-            part = batch[: self._most]
+            part = batch[: self._max_size]
             try:
                 results.append(work(part))
                 batch = batch[len(part) :]
             except (MemoryError, RuntimeError) as error:
                 if len(part) == 1 or not is_out_of_memory(error):
                     raise
-                self._most = len(part) // 2
+                self._max_size = len(part) // 2
         return results
 
 
 @contextmanager
 def explaining_memory() -> Iterator[None]:
-    """For work without training, where there is no batch size to lower."""
+    """Turn torch's out-of-memory errors in the block into a TrainingError with advice.
+
+    This is for work other than training, where the user has no batch size to lower.
+    """
     try:
         yield
     except RuntimeError as error:
@@ -67,6 +74,10 @@ def explaining_memory() -> Iterator[None]:
 
 @contextmanager
 def running_out_of_memory(options: TrainOptions, ranks: int) -> Iterator[None]:
+    """Turn out-of-memory errors during training into a TrainingError that says what to change.
+
+    `ranks` is the number of processes that share each batch.
+    """
     try:
         yield
     except (MemoryError, RuntimeError) as error:

@@ -1,4 +1,4 @@
-"""Mixed precision: narrow arithmetic inside the network, and float32 for all else."""
+"""Mixed precision: 16-bit arithmetic inside the network, and float32 everywhere else."""
 
 from typing import Any, TypedDict
 
@@ -10,8 +10,8 @@ from scotopic.options.train import FLOAT32, Precision
 _FIRST_SCALE, _STEPS_TO_DOUBLE = 2.0**14, 2000
 
 
-class Mixed(nn.Module):
-    """`model` under autocast. Its outputs come back as float32, for the loss."""
+class AutocastModel(nn.Module):
+    """A wrapper that runs `model` under autocast, and returns float32 outputs for the loss."""
 
     def __init__(self, model: nn.Module, precision: Precision) -> None:
         super().__init__()
@@ -24,10 +24,12 @@ class Mixed(nn.Module):
 
 
 def in_precision(model: nn.Module, precision: Precision) -> nn.Module:
-    return model if precision == FLOAT32 else Mixed(model, precision)
+    """Wrap `model` so that it runs in `precision`. For float32, return the model itself."""
+    return model if precision == FLOAT32 else AutocastModel(model, precision)
 
 
 def autocast_in(precision: str, device: torch.device | str) -> torch.autocast:
+    """Return an autocast context for `precision` on `device`. It is disabled for float32."""
     narrow = precision != FLOAT32
     dtype = getattr(torch, precision) if narrow else None
     return torch.autocast(torch.device(device).type, dtype, narrow)
@@ -41,31 +43,33 @@ class LossScaleState(TypedDict, total=False):
 
 
 class LossScale:
-    """What every loss is multiplied by, so that float16 does not round small gradients to zero.
+    """A dynamic loss scale, which keeps float16 from rounding small gradients to zero.
 
-    torch's `GradScaler` unscales an optimizer's gradients once a step. Here each pass is unscaled
-    as it ends, so a method sees true gradients, and the scale moves once for all passes.
+    torch's `GradScaler` unscales an optimizer's gradients once per step. Here each backward pass is
+    unscaled when it ends, so a method sees true gradients, and the scale is updated once for all
+    passes of a step. In other precisions the scale stays at 1.
     """
 
     def __init__(self, precision: Precision) -> None:
-        self._moves = precision == "float16"
-        self.value, self._calm = _FIRST_SCALE if self._moves else 1.0, 0
+        self._is_dynamic = precision == "float16"
+        self.value, self._steps_since_change = _FIRST_SCALE if self._is_dynamic else 1.0, 0
 
-    def after_a_sound_step(self) -> None:
-        self._calm += self._moves
-        if self._calm == _STEPS_TO_DOUBLE:
-            self.value, self._calm = 2 * self.value, 0
+    def after_finite_step(self) -> None:
+        """Count a step without overflow, and double the scale after enough of them in a row."""
+        self._steps_since_change += self._is_dynamic
+        if self._steps_since_change == _STEPS_TO_DOUBLE:
+            self.value, self._steps_since_change = 2 * self.value, 0
 
     def back_off(self) -> bool:
-        """After an overflow. Returns whether the scale may have been to blame."""
+        """Halve the scale after an overflow, and return whether the scale may have caused it."""
         blamed = self.value > 1
-        self.value, self._calm = max(1.0, self.value / 2), 0
+        self.value, self._steps_since_change = max(1.0, self.value / 2), 0
         return blamed
 
     def state_dict(self) -> LossScaleState:
-        return {"value": self.value, "calm": self._calm} if self._moves else {}
+        return {"value": self.value, "calm": self._steps_since_change} if self._is_dynamic else {}
 
     def load_state_dict(self, state: LossScaleState) -> None:
         """Restore the scale, unless training goes on in another precision."""
-        if state and self._moves:
-            self.value, self._calm = state["value"], state["calm"]
+        if state and self._is_dynamic:
+            self.value, self._steps_since_change = state["value"], state["calm"]

@@ -1,4 +1,4 @@
-"""Share the processor's cores between pieces of work."""
+"""Temporarily limit the number of CPU threads that PyTorch uses."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,10 @@ import torch
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    """Let each of PyTorch's operations use `count` threads, also in threads that start inside."""
+    """Let each PyTorch operation use `count` threads inside the block.
+
+    The setting also applies in Python threads that start inside the block.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from scotopic.devices.device import own_random_numbers
+from scotopic.devices.device import preserve_random_state
 
 
 class Snapshot:
@@ -38,5 +38,5 @@ def preserved(tensors: Callable[[], Iterable[Tensor]]) -> Iterator[None]:
 @contextmanager
 def traceless(model: nn.Module, device: torch.device) -> Iterator[None]:
     """For passes that move no buffers, and leave the next ones the same dropout to draw."""
-    with preserved(model.buffers), own_random_numbers(device):
+    with preserved(model.buffers), preserve_random_state(device):
         yield

@@ -139,7 +139,7 @@ class Step:
             self._count_skip()
         else:
             self._skipped_in_a_row = 0
-            self._scale.after_a_sound_step()
+            self._scale.after_finite_step()
             if self.clip is not None:
                 gradient = gradient * (self.clip / gradient.norm()).clamp(max=1)
             for one, tensor, used in zip(parameters, gradient.tensors, passes.reached, strict=True):

@@ -1,4 +1,4 @@
-"""The arithmetic that the estimate of noise shares. It runs on arrays, so as to need no torch."""
+"""NumPy helpers for noise estimation, which must work without importing torch."""
 
 import math
 from typing import Any
@@ -12,7 +12,7 @@ Array = NDArray[Any]
 
 
 def to_linear(values: Array, encoding: Encoding) -> Array:
-    """As `camera.to_linear`."""
+    """Convert `values` from `encoding` to linear light, like `camera.to_linear` for tensors."""
     if encoding == "linear":
         return values
     curved = np.exp(2.4 * np.log((values + 0.055) / 1.055))  # Faster than a power.
@@ -20,22 +20,22 @@ def to_linear(values: Array, encoding: Encoding) -> Array:
 
 
 def from_linear(values: Array, encoding: Encoding) -> Array:
-    """As `camera.from_linear`."""
+    """Convert `values` from linear light to `encoding`, like `camera.from_linear` for tensors."""
     if encoding == "linear":
         return values
     return np.where(values <= 0.0031308, values * 12.92, 1.055 * values ** (1 / 2.4) - 0.055)
 
 
 def mean(values: Array) -> float:
-    """NaN of no values, without NumPy's warning."""
+    """Return the mean of `values`, or NaN if there are none, without NumPy's warning."""
     return float(values.mean()) if values.size else math.nan
 
 
 def quantile(values: Array, share: float) -> float:
-    """NaN of no values."""
+    """Return the quantile of `values` at `share` (from 0 to 1), or NaN if there are none."""
     return float(np.quantile(values, share)) if values.size else math.nan
 
 
 def median(values: Array) -> float:
-    """The lower of two middle values, or NaN of none."""
+    """Return the median (the lower of two middle values), or NaN if there are no values."""
     return float(np.quantile(values, 0.5, method="lower")) if values.size else math.nan

@@ -15,12 +15,16 @@ from scotopic.options.sensor import Encoding, Sensor, own_photons, photon_ladder
 
 
 def sensor_corruption(sensor: Sensor) -> Corruption[float]:
-    """`sensor` as a corruption. Its constants are the photons at white, on every ladder alike."""
+    """Build the corruption that simulates `sensor`.
+
+    Its constants are the numbers of photons at white, which are the same for every ladder.
+    """
     ladders = dict.fromkeys(get_args(Ladder), photon_ladder(sensor))
     return Corruption(ladders, partial(_expose, sensor), partial(_dim, sensor))
 
 
 def to_linear(values: Tensor, encoding: Encoding) -> Tensor:
+    """Convert `values` in 0..1 from `encoding` (linear or sRGB) to linear light."""
     if encoding == "linear":
         return values
     curved = (values + 0.055).div_(1.055).log_().mul_(2.4).exp_()  # Faster than pow.
@@ -28,15 +32,16 @@ def to_linear(values: Tensor, encoding: Encoding) -> Tensor:
 
 
 def from_linear(values: Tensor, encoding: Encoding) -> Tensor:
+    """Convert `values` in 0..1 from linear light to `encoding` (linear or sRGB)."""
     if encoding == "linear":
         return values
     return torch.where(values <= 0.0031308, values * 12.92, 1.055 * values ** (1 / 2.4) - 0.055)
 
 
 def _expose(sensor: Sensor, images: Tensor, photons: float, streams: Streams) -> Tensor:
-    """The images as given [N, C, H, W], taken again with `photons` at white."""
-    if (own := own_photons(sensor)) is not None:
-        return _dim(sensor, images, own, photons, streams)
+    """Simulate capturing `images` [N, C, H, W] again, with `photons` photons in a white pixel."""
+    if (current_photons := own_photons(sensor)) is not None:
+        return _dim(sensor, images, current_photons, photons, streams)
     rates = _electrons(sensor, images, photons).clamp_(min=0).add_(sensor.dark_current)
     electrons = poisson(rates, streams.fork("photons"))
     electrons.add_(streams.fork("read").normal(*images.shape[1:]), alpha=sensor.read_noise)
@@ -44,17 +49,20 @@ def _expose(sensor: Sensor, images: Tensor, photons: float, streams: Streams) ->
     return _read_out(sensor, electrons, photons, images.dtype)
 
 
-def _dim(sensor: Sensor, images: Tensor, own: float, photons: float, streams: Streams) -> Tensor:
-    """Frames that were taken with `own` photons at white, as if taken with fewer.
+def _dim(
+    sensor: Sensor, images: Tensor, current_photons: float, photons: float, streams: Streams
+) -> Tensor:
+    """Simulate a darker exposure of noisy frames, from `current_photons` at white to `photons`.
 
-    Keeping each electron with probability p turns Poisson(λ) into Poisson(p·λ). Read and row noise
-    shrink by p on the way and dark current is thinned too, so the rest of each is added afresh.
+    Keeping each electron with probability p turns Poisson(λ) into Poisson(p·λ). This also scales
+    read and row noise by p, and thins the dark current, so the missing part of each is added again.
     """
-    kept = photons / own
+    kept = photons / current_photons
     lacking = 1 - kept**2
-    measured = _electrons(sensor, images, own).add_(sensor.dark_current)
-    # Read noise hides the true count. So the nearest possible one is thinned and the rest scaled,
-    # which keeps the mean; the variance that this misplaces is settled with the new read noise.
+    measured = _electrons(sensor, images, current_photons).add_(sensor.dark_current)
+    # Read noise hides the true count. So the nearest possible count is thinned and the remainder is
+    # scaled, which keeps the mean. The resulting error in the variance is corrected when the new
+    # read noise is added.
     counted = measured.round().clamp_(min=0)
     rest = measured.sub_(counted)
     electrons = binomial(counted, kept, streams.fork("photons")).add_(rest, alpha=kept)
@@ -69,7 +77,7 @@ def _dim(sensor: Sensor, images: Tensor, own: float, photons: float, streams: St
 
 
 def _electrons(sensor: Sensor, images: Tensor, photons: float) -> Tensor:
-    """The electrons above black that the values stand for, with `photons` at white: float64."""
+    """Convert pixel values to float64 electron counts above black, with `photons` at white."""
     light = to_linear(images.double(), sensor.encoding) - sensor.black_level
     return light.mul_(photons / (1 - sensor.black_level))
 
@@ -80,7 +88,7 @@ def _add_row_noise(electrons: Tensor, sigma: float, streams: Streams) -> None:
 
 
 def _read_out(sensor: Sensor, electrons: Tensor, photons: float, dtype: torch.dtype) -> Tensor:
-    """Gain, black level, saturation, quantisation and encoding."""
+    """Convert electrons to pixel values: apply gain and black level, clip, quantise and encode."""
     # Cameras take the dark current's mean off with their black level. Its shot noise stays.
     gain = (1 - sensor.black_level) / photons
     values = electrons.sub_(sensor.dark_current).mul_(gain).add_(sensor.black_level).clamp_(0, 1)
@@ -90,6 +98,7 @@ def _read_out(sensor: Sensor, electrons: Tensor, photons: float, dtype: torch.dt
 
 @lru_cache(maxsize=8)
 def _stored_values(bits: int, encoding: Encoding) -> Tensor:
+    """Return a table of the encoded pixel value for each of the 2^bits linear sensor codes."""
     values = from_linear(torch.linspace(0, 1, 2**bits, dtype=torch.float64), encoding)
     values[-1] = 1  # The curve's constants miss white by one rounding error.
     return values

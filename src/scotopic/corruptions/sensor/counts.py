@@ -1,8 +1,8 @@
-"""Exact Poisson and binomial counts at any rate, from per-example streams.
+"""Draw exact Poisson and binomial counts at any rate, from per-example random streams.
 
-A full well holds too many outcomes for a table. Means under 10 are drawn by inverting the
+A sensor's counts are too large for lookup tables. Means under 10 are drawn by inverting the
 distribution function, and the others by Hörmann's transformed rejection (PTRS and BTRS). Neither
-approximates the law; the only limit is the 32 bits of each uniform number.
+method approximates the distribution. The only limit is the 32 bits of each uniform number.
 """
 
 import math
@@ -15,18 +15,21 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 
-_AT_ONCE = 2**16  # This many at a time stay within a processor's cache.
+_CHUNK_SIZE = 2**16  # This many at a time stay within a processor's cache.
 
-_LARGE = 10  # The least mean for which the hats below cover their laws.
+_LARGE = 10  # The smallest mean for which the hat functions below are valid upper bounds.
 _LAST_OUTCOME = 64  # A mean under 10 exceeds this with a probability under 10⁻³⁰.
 
-_Sampler = Callable[[Tensor, Tensor], Tensor]  # From parameters and 64 random bits for each.
+# A sampler maps distribution parameters, and 64 random bits for each, to counts.
+_Sampler = Callable[[Tensor, Tensor], Tensor]
 
 
 class Hat(NamedTuple):
-    """A proposal ⌊(2a/s + b)·u + centre⌋, for u uniform on ±½ and s = ½ − |u|.
+    """The hat function (the envelope) for transformed rejection sampling.
 
-    Its density is 1/(a/s² + b), which times exp(`log_scale`) lies above the law everywhere.
+    A proposal is ⌊(2a/s + b)·u + centre⌋, where u is uniform on ±½ and s = ½ − |u|. Its density is
+    1/(a/s² + b). Multiplied by exp(`log_scale`), that lies above the target distribution
+    everywhere.
     """
 
     a: Tensor
@@ -36,35 +39,48 @@ class Hat(NamedTuple):
 
 
 def poisson(rates: Tensor, streams: Streams) -> Tensor:
-    """Poisson(λ) for each λ ≥ 0 of `rates` [N, ...], as float64."""
+    """Draw from Poisson(λ) for each λ ≥ 0 in `rates` [N, ...], and return float64 counts."""
 
-    def few(rates: Tensor, keys: Tensor) -> Tensor:
-        return _invert(rates.neg().exp_(), lambda k, rate: rate / k, rates, keys)
+    def sample_small(rates: Tensor, keys: Tensor) -> Tensor:
+        return _sample_by_inversion(rates.neg().exp_(), lambda k, rate: rate / k, rates, keys)
 
-    return _draw(few, partial(_reject, poisson_hat, poisson_log_mass), rates, _LARGE, streams)
+    return _draw(
+        sample_small,
+        partial(_sample_by_rejection, poisson_hat, poisson_log_mass),
+        rates,
+        _LARGE,
+        streams,
+    )
 
 
 def binomial(trials: Tensor, chance: float, streams: Streams) -> Tensor:
-    """Binomial(n, chance) for each whole n ≥ 0 of `trials` [N, ...], as float64; 0 < chance < 1."""
+    """Draw from Binomial(n, chance) for each whole n ≥ 0 in `trials` [N, ...], as float64.
+
+    `chance` must lie strictly between 0 and 1.
+    """
     if chance > 0.5:
         return trials.double() - binomial(trials, 1 - chance, streams)
 
-    def few(trials: Tensor, keys: Tensor) -> Tensor:
+    def sample_small(trials: Tensor, keys: Tensor) -> Tensor:
         none, odds = (trials * math.log1p(-chance)).exp_(), chance / (1 - chance)
-        return _invert(none, lambda k, n: (n - (k - 1)).mul_(odds / k), trials, keys)
+        return _sample_by_inversion(none, lambda k, n: (n - (k - 1)).mul_(odds / k), trials, keys)
 
     hat, log_mass = partial(binomial_hat, chance=chance), partial(binomial_log_mass, chance=chance)
-    return _draw(few, partial(_reject, hat, log_mass), trials, _LARGE / chance, streams)
+    return _draw(
+        sample_small, partial(_sample_by_rejection, hat, log_mass), trials, _LARGE / chance, streams
+    )
 
 
 def poisson_hat(rates: Tensor) -> Hat:
+    """Return the rejection sampling envelope for Poisson `rates` of 10 or more (PTRS)."""
     b = 0.931 + 2.53 * rates.sqrt()
-    # Without the extra 1%, the hat dips up to 0.6% below the law at some rates.
+    # Without the extra 1%, the hat dips up to 0.6% below the distribution at some rates.
     log_scale = (1.1239 + 1.1328 / (b - 3.4)).log_() + 0.01
     return Hat(0.02483 * b - 0.059, b, rates + 0.43, log_scale)
 
 
 def binomial_hat(trials: Tensor, chance: float) -> Hat:
+    """Return the rejection sampling envelope for binomials with a mean of 10 or more (BTRS)."""
     spread = (trials * (chance * (1 - chance))).sqrt_()
     b = 1.15 + 2.53 * spread
     peak = binomial_log_mass(((trials + 1) * chance).floor_(), trials, chance)
@@ -83,14 +99,19 @@ def binomial_log_mass(counts: Tensor, trials: Tensor, chance: float) -> Tensor:
     return ways + counts * math.log(chance) + misses * math.log1p(-chance)
 
 
-def _draw(few: _Sampler, many: _Sampler, values: Tensor, bound: float, streams: Streams) -> Tensor:
-    """A count for each of `values`: from `few` below `bound`, and from `many` otherwise."""
-    # Each value gets a key of its own, so that a retry costs, and depends on, that value alone.
+def _draw(
+    sample_small: _Sampler, sample_large: _Sampler, values: Tensor, bound: float, streams: Streams
+) -> Tensor:
+    """Draw a count for each parameter in `values` [N, ...].
+
+    Parameters below `bound` go to `sample_small`, and the others to `sample_large`.
+    """
+    # Each value gets its own key, so that a rejected draw can be repeated for that value alone.
     keys = streams.words(2 * math.prod(values.shape[1:])).flatten().view(torch.int64)
     flat = values.double().flatten()
     counts, small = torch.empty_like(flat), flat < bound
-    for sampler, chosen in ((few, small), (many, ~small)):
-        for rows in chosen.nonzero()[:, 0].split(_AT_ONCE if flat.is_cpu else len(flat)):
+    for sampler, chosen in ((sample_small, small), (sample_large, ~small)):
+        for rows in chosen.nonzero()[:, 0].split(_CHUNK_SIZE if flat.is_cpu else len(flat)):
             if len(rows):
                 counts.index_copy_(0, rows, sampler(*_select(rows, flat, keys)))
     return counts.view(values.shape)
@@ -101,14 +122,17 @@ def _select(rows: Tensor, *tensors: Tensor) -> list[Tensor]:
 
 
 def _centred(words: Tensor) -> Tensor:
-    """Uniform strictly between −½ and ½."""
+    """Map random 32-bit integers to numbers that are uniform strictly between −½ and ½."""
     return words.double().add_(0.5).mul_(2**-32)
 
 
-def _invert(
+def _sample_by_inversion(
     mass: Tensor, ratio: Callable[[int, Tensor], Tensor], parameter: Tensor, keys: Tensor
 ) -> Tensor:
-    """Walk up the distribution function from P(0) = `mass`, by `ratio` = P(k)/P(k − 1)."""
+    """Draw counts by adding up probabilities until they exceed a uniform random number.
+
+    `mass` is P(0), and `ratio(k, parameter)` is P(k)/P(k − 1). `keys` holds the random bits.
+    """
     remaining = _centred(keys >> 32).add_(0.5)
     counts, rows = torch.zeros_like(mass), torch.arange(len(mass), device=mass.device)
     for first in range(1, _LAST_OUTCOME, 8):
@@ -124,13 +148,17 @@ def _invert(
     return counts
 
 
-def _reject(
+def _sample_by_rejection(
     hat_of: Callable[[Tensor], Hat],
     log_mass: Callable[[Tensor, Tensor], Tensor],
     parameter: Tensor,
     keys: Tensor,
 ) -> Tensor:
-    """Propose from the hat until every count is accepted. A round settles about four in five."""
+    """Draw counts by rejection sampling, with the envelope `hat_of(parameter)`.
+
+    `log_mass` gives the target distribution, and `keys` holds the random bits. Each round accepts
+    about four proposals in five, and the others are drawn again.
+    """
     counts = torch.empty_like(parameter)
     rows = torch.arange(len(parameter), device=parameter.device)
     while True:

@@ -1,4 +1,4 @@
-"""What `estimate_noise` returns."""
+"""The result type of `estimate_noise`."""
 
 import math
 from collections.abc import Sequence
@@ -39,17 +39,19 @@ class NoiseFields(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class NoiseEstimate:
-    """The line variance = gain·mean + intercept, in linear values of 0..1; or why there is none.
+    """A camera's estimated noise, or the reason why it could not be estimated.
+
+    The noise model is the line variance = gain·mean + intercept, for linear pixel values in 0..1.
 
     Attributes:
         problem: Why nothing could be estimated. If it is set, there are no numbers.
-        gain: What one electron adds to a value.
-        read_noise: In electrons; None where the frames do not show it, and `notes` says why.
-        black_level: The value of no light that `read_noise` assumes.
+        gain: The increase in pixel value for one electron.
+        read_noise: In electrons. It is None if it cannot be measured, and `notes` says why.
+        black_level: The pixel value without any light, which `read_noise` assumes.
         intercept: The line's variance at a mean of 0.
-        encoding: How the values were taken to linear light.
+        encoding: Whether the pixel values were treated as linear or as sRGB.
         means, variances: The measured points, with the effect of clipping undone.
-        notes: What to know before relying on the numbers.
+        notes: Assumptions and caveats to read before relying on the numbers.
     """
 
     problem: str | None = None
@@ -65,7 +67,8 @@ class NoiseEstimate:
     def sensor(self, **fields: Unpack[SensorFields]) -> Sensor:
         """Build the `Sensor` that took the frames. Any `fields` replace the measured ones.
 
-        Read noise that the frames do not show is the default, or less if the line allows no more.
+        If the read noise could not be measured, the default is used, or the largest value that the
+        fitted line allows if that is smaller.
         """
         if self.gain is None or self.intercept is None or self.black_level is None:
             raise InputError(
@@ -101,8 +104,8 @@ class NoiseEstimate:
         if self.gain is None or self.black_level is None:
             return str(self.problem)
         photons = float(f"{(1 - self.black_level) / self.gain:.3g}")
-        found = f"Gain {self.gain:.3g} of white per electron ({photons:,g} photons at white)"
+        summary = f"Gain {self.gain:.3g} of white per electron ({photons:,g} photons at white)"
         if self.read_noise is not None:
-            found += f", read noise {self.read_noise:.3g} electrons"
+            summary += f", read noise {self.read_noise:.3g} electrons"
         values = "sRGB" if self.encoding == "srgb" else "linear"
-        return " ".join([f"{found}, taking the values as {values}.", *self.notes])
+        return " ".join([f"{summary}, taking the values as {values}.", *self.notes])

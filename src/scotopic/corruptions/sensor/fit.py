@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from scotopic.corruptions.sensor.arrays import Array, from_linear, median, to_linear
-from scotopic.corruptions.sensor.blocks import SIDE, Points, measure
+from scotopic.corruptions.sensor.blocks import SIDE, Points, measure_noise
 from scotopic.corruptions.sensor.estimate import NoiseEstimate
 from scotopic.corruptions.sensor.frames import Frames, Sample, sample_of
 from scotopic.corruptions.sensor.line import Line, Range, fit_line
@@ -46,11 +46,11 @@ _PROBLEMS = {
 }
 
 
-class _Unfit(Exception):
-    """Raised with a key of `_PROBLEMS`."""
+class _UnsuitableFrames(Exception):
+    """Raised when the frames allow no estimate. Its argument is a key of `_PROBLEMS`."""
 
 
-@np.errstate(all="ignore")  # Unfit frames give NaN on the way, and then fail a check.
+@np.errstate(all="ignore")  # Unsuitable frames give NaN along the way, and then fail a check.
 def estimate_noise(
     frames: Frames,
     second: Frames | None = None,
@@ -59,7 +59,7 @@ def estimate_noise(
     encoding: Encoding | None = None,
     black_level: float | None = None,
 ) -> NoiseEstimate:
-    """The fit behind `scotopic.estimate_noise`, which describes the arguments."""
+    """Estimate gain and read noise from frames. See `scotopic.estimate_noise` for the arguments."""
     encoding = checked("encoding", Encoding | None, encoding)
     if black_level is not None:
         black_level = checked("black_level", SENSOR_OPTIONS["black_level"], black_level)
@@ -70,11 +70,11 @@ def estimate_noise(
         try:
             line, spread = _fit(sample, candidate, black_level or 0.0)
             if encoding is None and candidate == "srgb":
-                _check_guess(line, black_level or 0.0)
-        except _Unfit as unfit:
+                _check_srgb_guess(line, black_level or 0.0)
+        except _UnsuitableFrames as unfit:
             problems.append(unfit.args[0])
         else:
-            fits.append((line.misfit, _estimate(line, spread, candidate, black_level)))
+            fits.append((line.misfit, _estimate_from_line(line, spread, candidate, black_level)))
     if not fits:
         problem = "encoding" if "encoding" in problems else problems[0]
         return NoiseEstimate(problem=f"No noise can be estimated: {_PROBLEMS[problem]}.")
@@ -97,108 +97,129 @@ def estimate_noise_over_time(
     line = fit_line_over_time(movies, encoding)
     if line is None or not 0 < 10 * line.gain_error < line.gain <= 1 or line.misfit > _WORST_MISFIT:
         return None
-    estimate = _estimate(line, 1, encoding, black_level)
+    estimate = _estimate_from_line(line, 1, encoding, black_level)
     source = "The noise was measured between consecutive frames."
     return replace(estimate, notes=(source, *estimate.notes))
 
 
 def _fit(sample: Sample, encoding: Encoding, black: float) -> tuple[Line, float]:
+    """Fit variance against brightness for one `encoding`, or raise `_UnsuitableFrames`.
+
+    `black` is the black level. Returns the line, and the factor by which the noise differs between
+    frames or channels.
+    """
     if sample.size < _FEWEST_BLOCKS:
-        raise _Unfit("small")
+        raise _UnsuitableFrames("small")
     floor, ceiling = to_linear(
         np.array([sample.floor, sample.ceiling], np.float32), encoding
     ).tolist()
-    points, spread = _points(sample, encoding, floor, ceiling)
+    points, spread = _usable_points(sample, encoding, floor, ceiling)
     line = fit_line(points, Range(floor, ceiling, black))
     narrow = points.mean.max() - points.mean.min() < math.sqrt(median(points.variance))
     if narrow or not 0 < 10 * line.gain_error < line.gain <= 1:
-        raise _Unfit("level")
-    # An average over differing gains and black levels is rougher, and a note says what it is.
+        raise _UnsuitableFrames("level")
+    # An average over differing gains and black levels fits less well, so the limit is relaxed. The
+    # estimate then carries a note about it.
     if not line.misfit < _WORST_MISFIT * min(spread, 2):
-        raise _Unfit("bent")
+        raise _UnsuitableFrames("bent")
     return line, spread
 
 
-def _check_guess(line: Line, black: float) -> None:
-    """Undoing sRGB makes even constant noise grow with brightness, nearly along a line.
+def _check_srgb_guess(line: Line, black: float) -> None:
+    """Raise `_UnsuitableFrames` unless the fit clearly supports the guess that values are sRGB.
 
-    That line meets zero above black, which a real one does not. So sRGB is believed only where
-    the fit is sharp enough to tell.
+    Decoding sRGB makes even constant noise grow with brightness, nearly along a line. That line
+    reaches zero above the black level, which a real sensor's line does not. So sRGB is accepted
+    only if the fit is precise enough to tell the two apart.
     """
     in_the_dark = line.gain * black + line.intercept
     if in_the_dark < -2 * line.intercept_error or line.gain_error > 0.03 * line.gain:
-        raise _Unfit("encoding")
+        raise _UnsuitableFrames("encoding")
 
 
-def _points(
+def _usable_points(
     sample: Sample, encoding: Encoding, floor: float, ceiling: float
 ) -> tuple[Points, float]:
-    """The points that show a sensor's noise. Each step that leaves too few names a problem."""
+    """Measure noise against brightness, and keep the points that reflect the sensor's noise.
+
+    `floor` and `ceiling` are the linear values at which the frames clip. Returns the points, and
+    the factor by which the noise differs between frames or channels. Raises `_UnsuitableFrames`
+    with the cause if a check fails or too few points remain.
+    """
     if sample.saturated > 0.9:
-        raise _Unfit("saturated")
+        raise _UnsuitableFrames("saturated")
     if sample.floor == sample.ceiling:
-        raise _Unfit("flat")
+        raise _UnsuitableFrames("flat")
     if sample.compressed():
-        raise _Unfit("compressed")
+        raise _UnsuitableFrames("compressed")
     if not 0.5 < sample.imbalance() < 2:
-        raise _Unfit("unequal")
+        raise _UnsuitableFrames("unequal")
     blocks = sample.blocks(encoding)
     silent = "same" if sample.paired else "silent"
     # Borders, masks and overlays are constant, and would pass for the quietest blocks of all.
-    blocks = blocks[blocks.high > 0.1 * _rounding(blocks.mean, sample.step, encoding)]
+    blocks = blocks[blocks.high > 0.1 * _quantisation_variance(blocks.mean, sample.step, encoding)]
     if len(blocks) < _FEWEST_BLOCKS / 2:
-        raise _Unfit(silent)
+        raise _UnsuitableFrames(silent)
     darkest, brightest = np.quantile(blocks.mean, [0.01, 0.99])
     if brightest - darkest < 1.5 * math.sqrt(median(blocks.high)):
-        raise _Unfit("saturated" if sample.saturated > 0.25 else "flat")
-    rounded = blocks.high < 3 * _rounding(blocks.mean, sample.step, encoding)
-    points, spread = measure(blocks)
-    rounding = _rounding(points.mean, sample.step, encoding)
+        raise _UnsuitableFrames("saturated" if sample.saturated > 0.25 else "flat")
+    rounded = blocks.high < 3 * _quantisation_variance(blocks.mean, sample.step, encoding)
+    points, spread = measure_noise(blocks)
+    rounding = _quantisation_variance(points.mean, sample.step, encoding)
     # Rounding adds step²/12, but only to noise that spans a step or so.
-    audible = points.variance > 3 * rounding
-    if audible.sum() < max(_FEWEST_POINTS, len(points) / 2):
-        raise _Unfit(silent if rounded.mean() > 0.5 else "correlated")
-    points = replace(points, variance=points.variance - rounding)[audible]
+    measurable = points.variance > 3 * rounding
+    if measurable.sum() < max(_FEWEST_POINTS, len(points) / 2):
+        raise _UnsuitableFrames(silent if rounded.mean() > 0.5 else "correlated")
+    points = replace(points, variance=points.variance - rounding)[measurable]
     if not 0.7 < median(points.slant) < 1.4 or abs(median(points.shared)) > 0.25:
-        raise _Unfit("correlated")
+        raise _UnsuitableFrames("correlated")
     sigma = np.sqrt(points.variance)
     points = points[(points.mean + 2 * sigma < ceiling) & (points.mean - 0.5 * sigma > floor)]
     if len(points) < _FEWEST_POINTS:
-        raise _Unfit("saturated" if sample.saturated > 0.1 else "level")
+        raise _UnsuitableFrames("saturated" if sample.saturated > 0.1 else "level")
     return points, spread
 
 
-def _rounding(means: Array, step: float, encoding: Encoding) -> Array:
-    """The variance that rounding stored values to `step` adds, in linear light at `means`."""
+def _quantisation_variance(means: Array, step: float, encoding: Encoding) -> Array:
+    """Return the variance that rounding to `step` adds, in linear light at brightness `means`."""
     stored = from_linear(means.astype(np.float64), encoding)
     above, below = (to_linear(stored + half, encoding) for half in (step / 2, -step / 2))
     return np.asarray((above - below) ** 2 / 12)
 
 
-def _estimate(line: Line, spread: float, encoding: Encoding, given: float | None) -> NoiseEstimate:
-    """Split the intercept, (gain·read noise)² − gain·black, into its two parts."""
-    black, read_noise, notes = given or 0.0, None, []
+def _estimate_from_line(
+    line: Line, spread: float, encoding: Encoding, given_black: float | None
+) -> NoiseEstimate:
+    """Convert a fitted line to a `NoiseEstimate`, with notes on its assumptions.
+
+    The intercept is (gain·read noise)² − gain·black level, and is split into these two parts.
+    `given_black` is the user's black level, if any. `spread` is the factor by which the noise
+    differs between frames or channels.
+    """
+    black, read_noise, notes = given_black or 0.0, None, []
     in_the_dark, error = line.gain * black + line.intercept, line.intercept_error
     if in_the_dark < -3 * error:
         black = -line.intercept / line.gain
         notes.append(
             f"The black level is at least {black:.3g}, where the line reaches zero. "
-            "Read noise cannot be told from it: give the true black level."
+            "Read noise cannot be separated from it: give the true black level."
         )
     elif in_the_dark < 5 * error:
-        most = math.sqrt(max(in_the_dark, 0) + 2 * error) / line.gain
+        upper_bound = math.sqrt(max(in_the_dark, 0) + 2 * error) / line.gain
         notes.append(
-            f"Read noise is too small to measure in these frames: under about {most:.2g} "
+            f"Read noise is too small to measure in these frames: under about {upper_bound:.2g} "
             f"electrons, if the black level is {black:.3g}. Darker or more frames would show it."
         )
-        if given is None:  # A sensor made from the estimate must still follow the line.
+        if given_black is None:  # A sensor made from the estimate must still follow the line.
             black = max(0.0, -line.intercept / line.gain)
     else:
         read_noise = math.sqrt(in_the_dark) / line.gain
-        if given is None:
+        if given_black is None:
             notes.append("This assumes a black level of 0; a higher one means more read noise.")
-    if (doubt := 2 * line.gain_error / line.gain) > 0.05:
-        notes.append(f"The gain is uncertain by about {doubt:.0%}. More frames, or pairs, help.")
+    if (uncertainty := 2 * line.gain_error / line.gain) > 0.05:
+        notes.append(
+            f"The gain is uncertain by about {uncertainty:.0%}. More frames, or pairs, help."
+        )
     if spread > 1:
         notes.append(
             "The frames or channels do not share one gain: their variances differ by "

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Union
 import numpy as np
 
 from scotopic.corruptions.sensor.arrays import Array, median, to_linear
-from scotopic.corruptions.sensor.blocks import SIDE, Blocks, cut, excess_zeros
+from scotopic.corruptions.sensor.blocks import SIDE, Blocks, excess_zeros, sample_blocks
 from scotopic.errors import InputError
 from scotopic.options.sensor import Encoding
 
@@ -27,19 +27,24 @@ _PATCHES, _PATCH_SIDE = 5, 160
 
 @dataclass(frozen=True)
 class Sample:
-    """Each frame's blocks [C, B, 64] as stored, and those of its partner if it has one."""
+    """A bounded sample of 8×8 blocks from the frames whose noise is to be estimated.
+
+    `frames` holds each frame's blocks [C, B, 64] as they are stored. `partners` holds the matching
+    blocks of each frame's second exposure or clean image, if there are any.
+    """
 
     frames: list[Array]
     partners: list[Array]
     patches: list[Array]  # The luma [H, W] of the first few frames' centres.
     paired: bool  # The partners are second exposures, not clean pictures.
-    size: int  # Blocks in all.
+    size: int  # The total number of blocks.
     floor: float
     ceiling: float
-    step: float  # Between neighbouring stored values.
+    step: float  # The spacing of neighbouring stored values, such as 1/255.
     saturated: float  # The share of values at 0 or 1.
 
     def blocks(self, encoding: Encoding) -> Blocks:
+        """Compute the blocks' statistics in linear light, using partners to remove the scene."""
         parts, planes = [], 0
         for index, stored in enumerate(self.frames):
             values = noise = to_linear(stored, encoding)
@@ -50,30 +55,37 @@ class Sample:
                 clipped |= self._clipped(self.partners[index])
             elif self.partners:
                 clean = to_linear(self.partners[index], encoding)
-                noise = values - _matched(clean, values, stored.max(2) < self.ceiling)
+                noise = values - _match_contrast(clean, values, stored.max(2) < self.ceiling)
             parts.append(Blocks.of(values, noise, clipped, planes))
             planes += len(stored)
         return Blocks.joined(parts)
 
     def compressed(self) -> bool:
-        """Whether the frames bear JPEG's mark, on their own grid or on one that a crop moved."""
+        """Return whether the frames show JPEG artefacts, even if a crop has moved the 8×8 grid."""
         if self.step < 1 / 255:
             return False
-        if self._marked(np.concatenate([_luma(part) for part in self.frames])):
+        if self._has_jpeg_artefacts(np.concatenate([_luma(part) for part in self.frames])):
             return True
         shifts = list(product(range(SIDE), repeat=2))
         marked = [
-            any(self._marked(cut(patch[None, y:, x:], _MOST_BLOCKS)[0]) for y, x in shifts)
+            any(
+                self._has_jpeg_artefacts(sample_blocks(patch[None, y:, x:], _MOST_BLOCKS)[0])
+                for y, x in shifts
+            )
             for patch in self.patches
             if min(patch.shape) >= 2 * SIDE
         ]
         return sum(marked) > len(marked) / 2
 
-    def _marked(self, luma: Array) -> bool:
+    def _has_jpeg_artefacts(self, luma: Array) -> bool:
+        """Return whether the blocks `luma` [B, 64] have JPEG's excess of zero coefficients."""
         return excess_zeros(luma[~self._clipped(luma)], self.step) > 0.1
 
     def imbalance(self) -> float:
-        """How much rougher the frames typically are than their second exposures."""
+        """Return the median ratio of the frames' roughness to that of their second exposures.
+
+        Roughness is the mean squared second difference of pixels. Without pairs the result is 1.
+        """
         if not self.paired:
             return 1.0
         first, second = (
@@ -86,10 +98,16 @@ class Sample:
         return median(ratios) if len(ratios) else 1.0
 
     def _clipped(self, stored: Array) -> Array:
+        """Return a mask of the blocks that contain the sample's lowest or highest value."""
         return np.asarray((stored.min(-1) <= self.floor) | (stored.max(-1) >= self.ceiling))
 
 
 def sample_of(frames: Frames, second: Frames | None, clean: Frames | None) -> Sample:
+    """Validate the frames, and sample a bounded number of 8×8 blocks from them.
+
+    `second` holds a second exposure of each frame's scene, and `clean` a noise-free image of it. At
+    most one of the two may be given.
+    """
     if second is not None and clean is not None:
         raise InputError("second and clean both show the frames' scenes again. Give one of them.")
     name, others = ("clean", clean) if second is None else ("second", second)
@@ -100,7 +118,7 @@ def sample_of(frames: Frames, second: Frames | None, clean: Frames | None) -> Sa
         )
     fitting = _MOST_BLOCKS * SIDE**2 // _checked("frames[0]", frames[0]).size if count else 0
     chosen = min(count, _MOST_FRAMES, max(fitting, _MOST_LARGE_FRAMES))
-    own, partners = [], []
+    blocks, partners = [], []
     patches: list[Array] = []
     for index in (turn * count // chosen for turn in range(chosen)):
         frame = _checked(f"frames[{index}]", frames[index])
@@ -115,30 +133,31 @@ def sample_of(frames: Frames, second: Frames | None, clean: Frames | None) -> Sa
         # Grey stored as colour has one channel's worth of noise.
         if all(np.array_equal(channel, frame[0]) for channel in frame[1:]):
             frame = frame[:1]
-        most = max(1, _MOST_BLOCKS // (chosen * len(frame)))
-        own.append(cut(frame, most))
+        max_blocks = max(1, _MOST_BLOCKS // (chosen * len(frame)))
+        blocks.append(sample_blocks(frame, max_blocks))
         if len(patches) < _PATCHES:
             top, left = (max(0, side - _PATCH_SIDE) // 2 for side in frame.shape[1:])
             centre = frame[:, top : top + _PATCH_SIDE, left : left + _PATCH_SIDE]
             patches.append(_luma(centre.astype(np.float32)))
         if other is not None:
-            partners.append(cut(other[: len(frame)], most))
-    size = sum(part.size for part in own) // SIDE**2
-    ends = sum(int(((part == 0) | (part == 1)).sum()) for part in own)
+            partners.append(sample_blocks(other[: len(frame)], max_blocks))
+    size = sum(part.size for part in blocks) // SIDE**2
+    saturated_values = sum(int(((part == 0) | (part == 1)).sum()) for part in blocks)
     return Sample(
-        own,
+        blocks,
         partners,
         patches,
         paired=second is not None,
         size=size,
-        floor=min((part.min().item() for part in own), default=0),
-        ceiling=max((part.max().item() for part in own), default=1),
-        step=_step(own),
-        saturated=ends / max(1, size * SIDE**2),
+        floor=min((part.min().item() for part in blocks), default=0),
+        ceiling=max((part.max().item() for part in blocks), default=1),
+        step=_quantisation_step(blocks),
+        saturated=saturated_values / max(1, size * SIDE**2),
     )
 
 
 def _count(name: str, frames: Any) -> int:
+    """Check that the argument `name` is a batch or a sequence of frames, and return its length."""
     expected = f"{name} must be a tensor [N, C, H, W] or a sequence of tensors [C, H, W]"
     if isinstance(frames, np.ndarray) or _is_tensor(frames):
         if frames.ndim != 4:
@@ -149,6 +168,7 @@ def _count(name: str, frames: Any) -> int:
 
 
 def _checked(name: str, frame: Any) -> Array:
+    """Check that `frame` is a float image [C, H, W] in 0..1, and return it as a NumPy array."""
     expected = f"{name} must be a floating-point tensor [C, H, W] with values in 0..1"
     if _is_tensor(frame):
         narrow = frame.is_floating_point() and frame.element_size() < 4  # NumPy has no bfloat16.
@@ -178,14 +198,17 @@ def _is_tensor(value: object) -> bool:
 
 
 def _luma(values: Array) -> Array:
-    """The plane of `values` [C, ...] that JPEG keeps at full size."""
+    """Return the luma of RGB `values` [C, ...], or else their first channel.
+
+    This is the plane that JPEG stores at full resolution.
+    """
     if len(values) != 3:
         return np.asarray(values[0])
     return np.asarray(0.299 * values[0] + 0.587 * values[1] + 0.114 * values[2])
 
 
-def _step(frames: list[Array]) -> float:
-    """The coarsest of the usual depths on whose levels the values lie."""
+def _quantisation_step(frames: list[Array]) -> float:
+    """Infer the spacing of the stored values, from the lowest of 8, 10, 12 or 16 bits that fits."""
     if frames:
         values = np.concatenate(
             [part[0, :: max(1, part.shape[1] // 8)].flatten() for part in frames]
@@ -197,10 +220,11 @@ def _step(frames: list[Array]) -> float:
     return 1 / 65535
 
 
-def _matched(clean: Array, values: Array, trusted: Array) -> Array:
-    """`clean` scaled to the contrast of `values` in their `trusted` blocks [C, B], by channel.
+def _match_contrast(clean: Array, values: Array, trusted: Array) -> Array:
+    """Scale each channel of `clean` to the contrast of `values`, and return it.
 
-    An offset would not reach the bands that are measured, so it is left alone.
+    The scale is fitted to the means of the blocks that the mask `trusted` [C, B] selects. An offset
+    would not affect the measured frequency bands, so none is fitted.
     """
     counts = trusted.sum(1, np.float32, keepdims=True).clip(min=1)
     x, y = (part.mean(2) * trusted for part in (clean, values))

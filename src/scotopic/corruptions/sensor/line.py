@@ -1,7 +1,8 @@
-"""Fit variance = gain·mean + intercept to points that clipping has bent.
+"""Fit the line variance = gain·mean + intercept to noise measurements that clipping has distorted.
 
-Read noise shows only near black, which is just where most files clip it. Leaving those points out
-would lose it, so the fit predicts what clipping makes of each line and compares that.
+Read noise shows only near black, which is exactly where most files clip it. Dropping those points
+would lose it. So the fit predicts how clipping would distort each candidate line, and compares that
+prediction with the points.
 """
 
 import math
@@ -12,11 +13,14 @@ import numpy as np
 from scotopic.corruptions.sensor.arrays import Array, median
 from scotopic.corruptions.sensor.blocks import Points
 
-_MODEL_ERROR = 0.015  # What faint texture leaves in a point, however many blocks it has.
+# The relative error that faint texture causes in a point, however many blocks it has.
+_MODEL_ERROR = 0.015
 
 
 @dataclass(frozen=True)
 class Line:
+    """A fitted line variance = gain·mean + intercept, with its uncertainty and its points."""
+
     gain: float
     intercept: float
     gain_error: float  # Standard errors.
@@ -28,7 +32,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Range:
-    """Where the values clip, and the value of no light."""
+    """The values at which pixels clip (`floor` and `ceiling`), and the black level."""
 
     floor: float
     ceiling: float
@@ -36,7 +40,7 @@ class Range:
 
 
 def fit_line(points: Points, limits: Range) -> Line:
-    """The line that fits best after clipping."""
+    """Fit variance against mean to `points`, allowing for clipping at `limits`."""
     errors = np.sqrt(points.error**2 + _MODEL_ERROR**2)
     design = np.stack([points.mean, np.ones_like(points.mean)], 1)
     plain, covariance = weighted_solution(design, points.variance, 1 / (errors * points.variance))
@@ -44,17 +48,20 @@ def fit_line(points: Points, limits: Range) -> Line:
     if (points.mean - 2 * np.sqrt(points.variance) < limits.floor).any():
         # Clipped read noise looks much like a higher gain with none, and a descent can end there.
         starts.append(np.array([plain[0] / 3, median(points.variance)]))
-    fits = [_descend(start, covariance, points, errors, limits) for start in starts]
+    fits = [_gauss_newton(start, covariance, points, errors, limits) for start in starts]
     least, best = min(fits, key=lambda fit: fit[0])
-    # Where another line fits about as well, the gain is no surer than the two are close.
+    # If another line fits about as well, the gain's error is at least half the gap between them.
     apart = max(abs(line.gain - best.gain) for loss, line in fits if not loss > least + 2)
     return replace(best, gain_error=max(best.gain_error, apart / 2))
 
 
-def _descend(
+def _gauss_newton(
     line: Array, covariance: Array, points: Points, errors: Array, limits: Range
 ) -> tuple[float, Line]:
-    """Robust Gauss–Newton on the logarithms of the variances: the loss, and the line."""
+    """Refine `line` (gain, intercept) by robust Gauss–Newton steps on the log variances.
+
+    `errors` holds the points' relative errors. Returns the final loss and the fitted line.
+    """
     means, variances, residuals = points.mean, points.variance, np.zeros_like(errors)
     least = points.variance.min()
     for _ in range(12):
@@ -84,11 +91,14 @@ def _descend(
 def clipped_moments(
     levels: Array, gain: float, black: float, sigma: float, limits: Range
 ) -> tuple[Array, Array]:
-    """The mean and variance of clip(black + gain·Poisson + σ·N(0, 1)) whose mean was `levels`."""
+    """Return the mean and the variance of simulated pixel values after clipping to `limits`.
+
+    A value is black + gain·Poisson + σ·N(0, 1), and `levels` are its means before clipping.
+    """
     from scipy.special import gammaln, ndtr, softmax  # It takes a moment to import.
 
     rates = ((levels - black) / gain).clip(min=1e-9)[:, None]
-    # A wide law is smooth, so a comb of its outcomes stands for them all.
+    # A wide distribution is smooth, so evenly spaced outcomes can represent all of them.
     stride = np.ceil(np.sqrt(rates) / 6)
     counts = rates.round() + stride * np.arange(-40, 41)
     chances = softmax(counts * np.log(rates) - rates - gammaln(counts + 1), axis=1)
@@ -105,7 +115,10 @@ def clipped_moments(
 
 
 def _predict(line: Array, means: Array, limits: Range) -> tuple[Array, Array]:
-    """For clipped `means`: the means before clipping, and the variances after it."""
+    """Predict the effect of clipping under `line` (gain, intercept), at the measured `means`.
+
+    Returns the means before clipping, and the variances after it.
+    """
     gain, intercept = line.tolist()
     black = max(limits.black, -intercept / gain)
     sigma = math.sqrt(max(gain * black + intercept, 1e-6 * gain**2))

@@ -14,8 +14,9 @@ from scotopic.corruptions.sensor.line import Line, weighted_solution
 from scotopic.options.sensor import Encoding
 
 _MOST_POINTS, _FEWEST_POINTS = 16, 4
-_FEWEST_SAMPLES = 500  # For each point.
-_MODEL_ERROR = 0.01  # What changes in the scene leave in a point, however many samples it has.
+_FEWEST_SAMPLES = 500  # The minimum number of samples for each point.
+# The relative error that changes in the scene cause in a point, however many samples it has.
+_MODEL_ERROR = 0.01
 
 
 def fit_line_over_time(movies: Sequence[Array], encoding: Encoding) -> Line | None:
@@ -48,10 +49,10 @@ def fit_line_over_time(movies: Sequence[Array], encoding: Encoding) -> Line | No
 
 
 def _samples(movie: Array) -> Array:
-    """Return [3, N]: for each 2×2 block of each pair, a key to sort by, a mean and a variance.
+    """Return a sort key, a mean and a noise variance for each 2×2 block of each pair, as [3, N].
 
-    The key is the brightness of the block in the other pairs. Its own would sort the blocks by
-    their noise too, which flattens the line.
+    The key is the block's brightness in the other pairs. Using its own brightness would also sort
+    the blocks by their noise, which flattens the fitted line.
     """
     height, width = (side // 2 * 2 for side in movie.shape[-2:])
     corners = [movie[..., row:height:2, column:width:2] for row in (0, 1) for column in (0, 1)]
