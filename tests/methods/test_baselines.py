@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch.func import functional_call
 
-from scotopic import InputError, TrainingError
+from scotopic import InputError
 from scotopic.methods import ASAM, IRM, GroupDRO, MMREx, REx
 from scotopic.methods.eiil import EIIL
 from scotopic.methods.jtt import JTT
@@ -99,5 +99,10 @@ def test_eiil_finds_the_split_with_the_greatest_penalty():
 
     best = max(map(penalty, itertools.product((0, 1), repeat=9)))
     assert penalty(EIIL().infer(logits, labels).groups) == best
-    with pytest.raises(TrainingError, match="empty group"):
-        EIIL().infer(logits, logits.argmax(1))
+
+
+def test_eiil_splits_at_the_median_loss_if_the_first_stage_fits_everything():
+    logits = torch.tensor([[9.0, 0], [0, 2], [0, 7], [3, 0]])
+    inferred = EIIL().infer(logits, logits.argmax(1))
+    assert inferred.groups.tolist() == [0, 1, 0, 1]
+    assert "fits all" in inferred.finding

@@ -18,6 +18,7 @@ OTHER_CHOICES = {
     "adversary": "probe",
     "balance": False,
     "ascent_share": 0.25,
+    "ascent_start": 0.1,
     "critic_optimizer": "rmsprop",
 }
 

@@ -34,7 +34,10 @@ class GroupAdversary(Grouped):
             self.register_buffer("observed", torch.ones(self.groups))
 
     def observe(self, losses: Tensor) -> None:
-        """Each group's mean loss [groups] on examples that are not trained on; 0 if it has none."""
+        """Tell the probing adversary each group's mean loss on examples that are not trained on.
+
+        `losses` has one value for each group, which is 0 if the group has no such examples.
+        """
         losses = torch.as_tensor(losses).detach()
         if not self.probing or losses.shape != (self.groups,) or not (losses >= 0).all():
             raise InputError(
@@ -45,11 +48,15 @@ class GroupAdversary(Grouped):
 
     @property
     def weights(self) -> Tensor:
-        """ω, [groups], which sums to 1."""
+        """Return the group weights ω, which sum to 1."""
         return self.log_weights.softmax(0)
 
     def ascend(self, group_losses: Tensor, margins: Tensor | float = 0) -> None:
-        """ω_s ← ω_s·exp(η·L_s), normalised; or if probing, ω_s^(1−η)·L_s^(2η)."""
+        """Move the group weights towards the groups with a high loss.
+
+        The update is ω_s ← ω_s·exp(η·L_s), or ω_s^(1−η)·L_s^(2η) when probing, and is then
+        normalised. `margins` are added to the losses first.
+        """
         if self.probing:
             losses = self.observed + margins
             floor = (losses.max() / 1000).clamp(min=torch.finfo(losses.dtype).tiny)
@@ -59,11 +66,15 @@ class GroupAdversary(Grouped):
         self.log_weights.copy_(raised.log_softmax(0))
 
     def example_weights(self, groups: Tensor) -> Tensor:
-        """[N]: ω_s/n_s for an example of group s, which gives Σ ω_s·L_s; probing, ∝ ω_s/√n_s."""
-        own = shares(groups, self.groups, self.weights)
+        """Return a weight for each example of a batch, given their `groups` [N].
+
+        An example of group s gets ω_s/n_s, so that the weighted loss is Σ ω_s·L_s. When probing,
+        its weight is proportional to ω_s/√n_s.
+        """
+        membership = shares(groups, self.groups, self.weights)
         if self.probing:
-            return (self.log_weights[groups] + own.sum(0).log() / 2).softmax(0)
-        return (self.weights[:, None] * own).sum(0)
+            return (self.log_weights[groups] + membership.sum(0).log() / 2).softmax(0)
+        return (self.weights[:, None] * membership).sum(0)
 
     def record(self) -> dict[str, list[float]]:
         probed = {"probe_losses": self.observed.tolist()} if self.probing else {}

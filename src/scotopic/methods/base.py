@@ -27,22 +27,25 @@ Recorded = float | str | Sequence[float] | None
 
 @dataclass(frozen=True)
 class Pass:
-    """What one forward and backward pass found. The values are detached."""
+    """The gradient and the detached per-example values from one forward and backward pass."""
 
     gradient: Gradient
     values: Values
 
 
 class Passes(Protocol):
-    """The passes over one batch. With a `shift` ε, a pass runs at θ + ε and then restores θ."""
+    """The forward and backward passes that a method can request on the current batch.
+
+    With a `shift` ε, a pass runs at θ + ε and then restores θ.
+    """
 
     @property
     def groups(self) -> Tensor:
-        """int64 [N]. All zero unless the method `needs_groups`."""
+        """Return each example's group, as int64 [N]. All are 0 unless the method `needs_groups`."""
 
     @property
     def parameters(self) -> Gradient:
-        """θ, detached. Do not change it."""
+        """Return the model's parameters θ, detached. Do not change them."""
 
     def mean_loss(self, shift: Gradient | None = None) -> Pass:
         """Compute the gradient of the mean of ℓᵢ."""
@@ -57,16 +60,19 @@ class Passes(Protocol):
         """
 
     def sampled_gradient(self, share: float) -> Gradient:
-        """Compute the mean loss's gradient on a `share` of the batch. Under 1, no buffer moves."""
+        """Compute the gradient of the mean loss on a `share` of the batch.
+
+        With a share below 1, BatchNorm's running statistics are not updated.
+        """
 
     def mean_of(self, loss: Callable[[Tensor, Tensor], Tensor]) -> Pass:
-        """Do as `mean_loss` does, for another function from outputs and targets to [N] values."""
+        """Compute the gradient of the mean of another per-example `loss(outputs, targets)`."""
 
     def outputs(self) -> tuple[Tensor, Batch]:
         """Return this rank's outputs, without gradients, and its batch, for a second network."""
 
     def add_up(self, tensors: Sequence[Tensor]) -> None:
-        """Sum each tensor over the ranks, in place: a second network's gradients."""
+        """Sum each tensor over all processes, in place, as a second network's gradients need."""
 
     def require(self, holds: Tensor, error: Callable[[], Exception]) -> None:
         """Undo the step and raise `error()` unless `holds`, without waiting for the device now."""

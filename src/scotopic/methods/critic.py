@@ -11,7 +11,7 @@ from scotopic.corruptions.streams import Streams
 from scotopic.data.batch import moved
 from scotopic.errors import InputError
 from scotopic.methods.base import Method, Passes, Search
-from scotopic.methods.critic_watch import Watch
+from scotopic.methods.critic_watch import CriticMonitor
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.wasserstein import check_critic, critic_losses, scores
 from scotopic.models.critics import critic_for
@@ -65,7 +65,7 @@ class Critic(Method):
                 raise InputError("Critic needs outputs=(classes,) or (C, H, W), or a network.")
             network = critic_for(outputs, width)
         check_critic(network)
-        self.network, self.watch = network, Watch()
+        self.network, self.watch = network, CriticMonitor()
         self._optimizer = _optimizer(
             checked("critic_optimizer", CriticOptimizer, critic_optimizer),
             list(network.parameters()),
@@ -76,14 +76,14 @@ class Critic(Method):
         supervised = passes.mean_loss()
         distance = self._train_critic(passes)
 
-        def flattery(outputs: Tensor, targets: Tensor) -> Tensor:
+        def adversarial_loss(outputs: Tensor, targets: Tensor) -> Tensor:
             with without_autocast(outputs):
                 return -scores(self.network, self._as_seen(outputs, targets)[0])
 
         # ∇ −E g(f(x)), at the weight w or at w times the supervised gradient's norm
         self.network.requires_grad_(False)
         try:
-            adversarial = passes.mean_of(flattery).gradient
+            adversarial = passes.mean_of(adversarial_loss).gradient
         finally:
             self.network.requires_grad_(True)
         if self.balance:
@@ -94,7 +94,7 @@ class Critic(Method):
         return supervised.gradient + adversarial
 
     def _train_critic(self, passes: Passes) -> Tensor:
-        """Equation 2. Returns the distance E g(y) − E g(f(x)) that its last step found."""
+        """Train the critic by equation 2, and return its last estimate of E g(y) − E g(f(x))."""
         outputs, batch = passes.outputs()
         fake, real = self._as_seen(outputs, batch.targets)
         assert batch.ids is not None
@@ -115,6 +115,7 @@ class Critic(Method):
         return distance
 
     def _as_seen(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Return outputs and targets as the critic sees them: for labels, as probabilities."""
         outputs = outputs.to(self.watch.sums.dtype)
         if targets.is_floating_point():
             return outputs, targets.to(outputs)

@@ -12,7 +12,9 @@ _MEMORY = 100  # Steps.
 _WORSE = 2
 
 
-class Watch(nn.Module):
+class CriticMonitor(nn.Module):
+    """Running statistics of the critic's gradient, which stop a run that it has overwhelmed."""
+
     sums: Tensor
     first_loss: Tensor
     recent: Tensor  # The supervised loss, and the critic's share of the two gradients' norms.
@@ -28,6 +30,7 @@ class Watch(nn.Module):
     def note(
         self, passes: Passes, supervised: Pass, adversarial: Gradient, distance: Tensor
     ) -> None:
+        """Record one step, and raise if the critic has overwhelmed the supervised loss."""
         own, other = supervised.gradient.norm(), adversarial.norm()
         cosine = (supervised.gradient.dot(adversarial) / (own * other)).nan_to_num(0, 0, 0)
         self.sums += torch.stack([torch.ones_like(own), own, other, cosine, distance])
@@ -56,7 +59,7 @@ class Watch(nn.Module):
         self.steps = state
 
     def means(self) -> dict[str, float]:
-        """Over the steps since the last call."""
+        """Return the mean of each statistic over the steps since the last call, and reset it."""
         count, *sums = self.sums.tolist()
         self.sums.zero_()
         return {name: total / max(1, count) for name, total in zip(_NAMES, sums, strict=True)}

@@ -2,9 +2,9 @@
 
 from typing import ClassVar
 
+import torch.nn.functional as F
 from torch import Tensor
 
-from scotopic.errors import TrainingError
 from scotopic.methods.base import Search
 from scotopic.methods.groupdro import GroupDRO
 from scotopic.methods.irm import scale_slopes
@@ -17,6 +17,7 @@ class EIIL(Staged, GroupDRO):
     """Split the examples so that IRM's penalty is greatest, and run GroupDRO on the two groups.
 
     The penalty sums the squares of each group's total dᵢ, so the split is by the sign of dᵢ.
+    If all dᵢ have the same sign, that leaves a group empty. We then split at the median loss.
     """
 
     needs_logits = "it splits the examples by the slope of cross-entropy"
@@ -29,10 +30,14 @@ class EIIL(Staged, GroupDRO):
     def infer(self, logits: Tensor, labels: Tensor) -> Inferred:
         groups = (scale_slopes(logits, labels) > 0).long()
         easy, hard = groups.bincount(minlength=2).tolist()
-        if not easy or not hard:
-            remedy = "Lower --first-epochs or --lr" if easy else "Raise --first-epochs"
-            raise TrainingError(
-                f"EIIL inferred an empty group: the first stage fits {'all' if easy else 'none'} "
-                f"of the training images. {remedy}, or choose another method."
+        if easy and hard:
+            return Inferred(
+                f"The inferred groups have {easy:,} and {hard:,} images.", groups=groups
             )
-        return Inferred(f"The inferred groups have {easy:,} and {hard:,} images.", groups=groups)
+        ranks = F.cross_entropy(logits, labels, reduction="none").argsort(stable=True).argsort()
+        return Inferred(
+            f"The first stage fits {'all' if easy else 'none'} of the training images, so EIIL's "
+            "own split would leave a group empty. The groups are instead the halves with the "
+            "lower and the higher loss.",
+            groups=(ranks >= len(ranks) // 2).long(),
+        )

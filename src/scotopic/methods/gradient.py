@@ -17,7 +17,7 @@ class Gradient:
         return Gradient(torch._foreach_add(list(self.tensors), list(other.tensors)))
 
     def __mul__(self, factor: "Tensor | float | Gradient") -> "Gradient":
-        """By a number, or elementwise by another."""
+        """Multiply by a number, or elementwise by another `Gradient`."""
         if isinstance(factor, Gradient):
             return Gradient(torch._foreach_mul(list(self.tensors), list(factor.tensors)))
         return Gradient(torch._foreach_mul(list(self.tensors), factor))
@@ -29,6 +29,6 @@ class Gradient:
         return torch.stack([product.sum() for product in (self * other).tensors]).sum()
 
     def with_norm(self, length: Tensor | float) -> "Gradient":
-        """length · g/‖g‖, and zero where g is zero."""
+        """Rescale the whole vector to the norm `length`. A zero vector stays zero."""
         norm = self.norm()
         return self * torch.where(norm > 0, length / norm, 0)

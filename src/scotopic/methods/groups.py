@@ -11,23 +11,29 @@ from scotopic.options.checks import checked
 
 
 def shares(groups: Tensor, count: int, like: Tensor) -> Tensor:
-    """[count, N]: row s holds 1/n_s for the examples of group s, and zeros if it has none."""
+    """Return a matrix [count, N] that averages per-example values within each group.
+
+    Row s holds 1/n_s for the n_s examples of group s, and zeros elsewhere. It has the dtype of
+    `like`.
+    """
     members = (groups == torch.arange(count, device=groups.device)[:, None]).to(like.dtype)
     return members / members.sum(1, keepdim=True).clamp(min=1)
 
 
 def group_means(values: Tensor, groups: Tensor, count: int) -> Tensor:
-    """The mean of `values` [N] in each group, [count]. A group absent from the batch has 0."""
+    """Return the mean of `values` [N] in each of `count` groups, or 0 for an absent group."""
     return (shares(groups, count, values) * values).sum(1)
 
 
 def presence(groups: Tensor, count: int, like: Tensor) -> Tensor:
-    """[count]: 1/m for each of the m groups that the batch has, and 0 for the others."""
+    """Return weights [count] that average over the groups that are present in the batch."""
     present = (shares(groups, count, like) > 0).any(1).to(like.dtype)
     return present / present.sum()
 
 
 class Grouped(Method):
+    """The base class of methods that need each example's group. `groups` is their number."""
+
     needs_groups = True
 
     def __init__(self, groups: int) -> None:

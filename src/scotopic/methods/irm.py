@@ -38,7 +38,7 @@ class IRM(Penalised):
     def gradient(self, passes: Passes) -> Gradient:
         weight = self.penalty if self.step_is_warm() else min(1, self.penalty)
         groups = passes.groups
-        # A group's members go to its two halves in turn. One alone has no partner, and no say.
+        # A group's members go to its two halves in turn. A group of one adds no penalty.
         members = groups == torch.arange(self.groups, device=groups.device)[:, None]
         halves = 2 * groups + (members.cumsum(1) * members).sum(0) % 2
         paired = (members.sum(1) > 1).sum().clamp(min=1)
@@ -54,7 +54,10 @@ class IRM(Penalised):
 
 
 def scale_slopes(logits: Tensor, labels: Tensor) -> Tensor:
-    """dᵢ = softmax(zᵢ)·zᵢ − zᵢ[yᵢ], [N]: cross-entropy's derivative by a scale on the logits z."""
+    """Return the derivative of each example's cross-entropy by a scale on its logits z.
+
+    That is dᵢ = softmax(zᵢ)·zᵢ − zᵢ[yᵢ], with shape [N].
+    """
     if logits.ndim != 2 or labels.ndim != 1 or labels.is_floating_point():
         raise InputError(
             "IRM's penalty is that of cross-entropy, so it needs logits [N, classes] and class "

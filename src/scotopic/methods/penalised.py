@@ -10,7 +10,7 @@ from scotopic.options.methods import WarmUp
 
 
 class Penalised(Grouped):
-    """`steps` is the length of the whole training."""
+    """The base class of methods whose penalty begins after the share `warm_up` of all `steps`."""
 
     def __init__(self, groups: int, steps: int, warm_up: float) -> None:
         super().__init__(groups)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 AUTO = "auto"
 
 
-# The constructors' parameters that the trainer fills in. They are no options.
+# The constructors' parameters that the trainer fills in. They are not options.
 _FROM_THE_RUN = ("groups", "sizes", "steps", "outputs", "network")
 _OF_THE_COMMANDS = (
     *("data", "out", "config", "resume", "overwrite", "allow_code", "progress", "format", "record"),
@@ -47,7 +47,11 @@ METHODS = _Classes()
 
 
 def method_class(name: str) -> type[Method]:
-    """A name of the form `package.module:Class` is imported: the caller has seen to consent."""
+    """Return the class of the method `name`.
+
+    A name of the form `package.module:Class` is imported, so the caller must first have checked
+    that the user allows code to run.
+    """
     if name in SPECS:
         return METHODS[name]
     if not names_code(name):
@@ -58,7 +62,8 @@ def method_class(name: str) -> type[Method]:
     method = imported(name, "--method")
     if not isinstance(method, type) or not issubclass(method, Method) or inspect.isabstract(method):
         raise InputError(
-            f"{name} is no method. Subclass scotopic.methods.Method, and define gradient(passes)."
+            f"{name} is not a training method. Subclass scotopic.methods.Method, "
+            "and define gradient(passes)."
         )
     _check_options(name, method)
     return method
@@ -88,14 +93,15 @@ def _check_options(name: str, method: type[Method]) -> None:
 
 
 def _parameters(method: type[Method]) -> Mapping[str, inspect.Parameter]:
-    _, *found = inspect.signature(method.__init__).parameters.values()
-    return {one.name: one for one in found if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)}
+    _, *parameters = inspect.signature(method.__init__).parameters.values()
+    variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    return {parameter.name: parameter for parameter in parameters if parameter.kind not in variadic}
 
 
 def defaults_of(method: type[Method]) -> Options:
     """Return a method's own options, with their default values."""
     parameters = _parameters(method).items()
-    return {name: one.default for name, one in parameters if name not in _FROM_THE_RUN}
+    return {name: parameter.default for name, parameter in parameters if name not in _FROM_THE_RUN}
 
 
 @cache
@@ -110,6 +116,7 @@ def options_of(method: type[Method]) -> OptionTypes:
 
 
 def takers_of(option: str) -> list[str]:
+    """Return the names of the built-in methods that take this option."""
     return [name for name, spec in SPECS.items() if option in spec.defaults]
 
 
@@ -120,6 +127,9 @@ def needs_the_datas_groups(method: type[Method]) -> bool:
 
 
 def build_method(name: str, options: Options, **run: Any) -> Method:
-    """`run` has the number of `groups`, their `sizes`, all `steps`, and the `outputs`' shape."""
+    """Construct the method `name` with its `options` and whatever it takes of `run`.
+
+    `run` has the number of `groups`, their `sizes`, the total `steps`, and the `outputs`' shape.
+    """
     method = method_class(name)
     return method(**{key: run[key] for key in run if key in _parameters(method)}, **options)

@@ -3,11 +3,12 @@
 from typing import ClassVar
 
 from scotopic.methods.adversary import GroupAdversary
+from scotopic.methods.ascent_start import ascent_delay
 from scotopic.methods.base import Passes, Search
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.groups import group_means
 from scotopic.options.checks import checked
-from scotopic.options.methods import Adversary, AscentShare, Radius, Rate
+from scotopic.options.methods import Adversary, AscentShare, AscentStart, Radius, Rate
 
 
 class SharpDRO(GroupAdversary):
@@ -18,6 +19,7 @@ class SharpDRO(GroupAdversary):
         mean ℓ(θ) + Σ ω_s·L_s(θ+ε).
 
     The gradient is the sum of two, so a step is about twice ERM's at the same learning rate.
+    `ascent_share`, `ascent_start` and `steps` make training cheaper, as they do for `SAM`.
     """
 
     search: ClassVar[Search] = {"rho": (0.01, 0.2), "eta": (0.001, 0.1)}
@@ -30,14 +32,20 @@ class SharpDRO(GroupAdversary):
         *,
         adversary: Adversary = "published",
         ascent_share: AscentShare = 1.0,
+        ascent_start: AscentStart = 0.0,
+        steps: int | None = None,
     ) -> None:
         super().__init__(groups, eta, adversary)
         self.rho = checked("rho", Radius, rho)
         self.ascent_share = checked("ascent_share", AscentShare, ascent_share)
+        self.delay = ascent_delay(ascent_start, steps)
 
     def gradient(self, passes: Passes) -> Gradient:
+        if self.delay and self.delay.skips_step():
+            return self._both_terms_at(passes, None)
         if self.ascent_share < 1:
-            return self._in_one_full_pass(passes)
+            sampled = passes.sampled_gradient(self.ascent_share)
+            return self._both_terms_at(passes, sampled.with_norm(self.rho))
 
         # g₁ = ∇ mean ℓ(θ), and ε = ρ·g₁/‖g₁‖
         first = passes.mean_loss()
@@ -51,9 +59,11 @@ class SharpDRO(GroupAdversary):
 
         return first.gradient + second.gradient
 
-    def _in_one_full_pass(self, passes: Passes) -> Gradient:
-        """Ours: ε comes from part of the batch, both terms are taken at θ+ε, and then ω moves."""
-        epsilon = passes.sampled_gradient(self.ascent_share).with_norm(self.rho)
+    def _both_terms_at(self, passes: Passes, epsilon: Gradient | None) -> Gradient:
+        """Take both terms at θ+ε in a single pass, and then move ω.
+
+        This cheaper step is ours, not the paper's. Without an `epsilon` the pass is at θ.
+        """
         weights = 1 / len(passes.groups) + self.example_weights(passes.groups)
         both = passes.weighted_loss(weights, shift=epsilon)
         self.ascend(group_means(both.values["loss"], passes.groups, self.groups))

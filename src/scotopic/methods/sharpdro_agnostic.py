@@ -8,28 +8,33 @@ from torch import Tensor
 
 from scotopic.data.batch import Batch
 from scotopic.errors import InputError
+from scotopic.methods.ascent_start import ascent_delay
 from scotopic.methods.base import Method, Passes, Search, Values
 from scotopic.methods.gradient import Gradient
 from scotopic.options.checks import checked
-from scotopic.options.methods import Radius
+from scotopic.options.methods import AscentStart, Radius
 
 
 class SharpDROAgnostic(Method):
-    """SharpDRO that finds the worst examples itself: those whose confidence ε takes away.
+    """SharpDRO without groups, which stresses the examples that lose most confidence under ε.
 
     With p and p̂ the predictions at θ and at θ+ε, an example's OOD score is max p − max p̂, and
 
         mean ℓ(θ) + mean ωᵢ·ℓᵢ(θ+ε)
 
     is the objective, with constant weights ωᵢ made from the scores.
+    `ascent_start` and `steps` delay the perturbation, as they do for `SAM`.
     """
 
     needs_logits = "it scores each example by the confidence of its label"
     search: ClassVar[Search] = {"rho": (0.01, 0.2)}
 
-    def __init__(self, rho: Radius = 0.05) -> None:
+    def __init__(
+        self, rho: Radius = 0.05, *, ascent_start: AscentStart = 0.0, steps: int | None = None
+    ) -> None:
         super().__init__()
         self.rho = checked("rho", Radius, rho)
+        self.delay = ascent_delay(ascent_start, steps)
 
     def measure(self, outputs: Sequence[Tensor], batch: Batch) -> Values:
         logits = outputs[0].detach()
@@ -42,6 +47,10 @@ class SharpDROAgnostic(Method):
         return {"confidence": logits.softmax(1, dtype=precise).amax(1)}
 
     def gradient(self, passes: Passes) -> Gradient:
+        if self.delay and self.delay.skips_step():
+            # With ε = 0 every score is zero, so all weights are 1 and the two terms are equal.
+            return passes.mean_loss().gradient * 2
+
         # g₁ = ∇ mean ℓ(θ), and ε = ρ·g₁/‖g₁‖
         first = passes.mean_loss()
         epsilon = first.gradient.with_norm(self.rho)
@@ -55,7 +64,7 @@ class SharpDROAgnostic(Method):
 
 
 def example_weights(scores: Tensor) -> Tensor:
-    """Weights [N] with mean 1, from scores that may be negative or all equal."""
+    """Turn OOD scores [N], which may be negative or all equal, into weights with a mean of 1."""
     raised = scores - scores.min()
     mean = raised.mean()
     return torch.where(mean > 0, raised / mean, 1)

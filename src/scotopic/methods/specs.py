@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 
 class Spec(NamedTuple):
+    """The location of a method's class, and a copy of its constructor's defaults."""
+
     place: str  # As file:Class, in this package.
-    defaults: dict[
-        str, bool | float | str
-    ]  # Those of its constructor. The contract test compares the two.
+    defaults: dict[str, bool | float | str]  # A test compares these with the constructor.
 
 
 _CRITIC: dict[str, bool | float | str] = {
@@ -19,12 +19,13 @@ _CRITIC: dict[str, bool | float | str] = {
     "critic_lr": 1e-3,
     "gradient_penalty": 1.0,
 }
+_ASCENT = {"ascent_share": 1.0, "ascent_start": 0.0}
 
 SPECS = {
     "erm": Spec("erm:ERM", {}),
     "group-balanced": Spec("group_balanced:GroupBalanced", {}),
-    "sam": Spec("sam:SAM", {"rho": 0.05, "ascent_share": 1.0}),
-    "asam": Spec("asam:ASAM", {"rho": 0.5, "ascent_share": 1.0}),
+    "sam": Spec("sam:SAM", {"rho": 0.05, **_ASCENT}),
+    "asam": Spec("asam:ASAM", {"rho": 0.5, **_ASCENT}),
     "groupdro": Spec(
         "groupdro:GroupDRO", {"eta": 0.01, "adjustment": 0.0, "adversary": "published"}
     ),
@@ -35,8 +36,10 @@ SPECS = {
     "eiil": Spec("eiil:EIIL", {"eta": 0.01, "first_epochs": 2}),
     "sharpdro": Spec(
         "sharpdro:SharpDRO",
-        {"rho": 0.05, "eta": 0.01, "adversary": "published", "ascent_share": 1.0},
+        {"rho": 0.05, "eta": 0.01, "adversary": "published", **_ASCENT},
     ),
-    "sharpdro-agnostic": Spec("sharpdro_agnostic:SharpDROAgnostic", {"rho": 0.05}),
+    "sharpdro-agnostic": Spec(
+        "sharpdro_agnostic:SharpDROAgnostic", {"rho": 0.05, "ascent_start": 0.0}
+    ),
     "critic": Spec("critic:Critic", _CRITIC),
 }

@@ -10,7 +10,10 @@ from scotopic.methods.base import Method
 
 @dataclass(frozen=True)
 class Inferred:
-    """For each training example, [N]; and a sentence on what was found."""
+    """The result of a first stage: a weight or a group for each training example.
+
+    `finding` describes the result to the user in a sentence.
+    """
 
     finding: str
     weights: Tensor | None = None
@@ -18,13 +21,14 @@ class Inferred:
 
 
 class Staged(Method):
-    """The trainer runs the first stage, calls `infer`, and then trains a fresh model.
+    """The base class of methods that train twice, such as JTT and EIIL.
 
-    Such a method never sees the data's groups. If it `needs_groups`, they are those it inferred.
+    The trainer runs a short first stage with ERM, calls `infer`, and then trains a fresh model.
+    Such a method never sees the data's groups. If it `needs_groups`, it gets those it inferred.
     """
 
     first_epochs: int
 
     @abstractmethod
     def infer(self, logits: Tensor, labels: Tensor) -> Inferred:
-        """From the first model's `logits` [N, classes] for the training examples."""
+        """Infer weights or groups from the first model's `logits` for the training examples."""

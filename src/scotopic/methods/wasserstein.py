@@ -13,8 +13,9 @@ Scorer = Callable[[Tensor], Tensor]
 def critic_losses(
     critic: Scorer, fake: Tensor, real: Tensor, shares: Tensor, penalty: float
 ) -> tuple[Tensor, Tensor]:
-    """g(fake) − g(real) + λ·(‖∇g(z)‖ − 1)², and the distance g(real) − g(fake); each [N].
+    """Return the critic's loss and its estimate of the distance, each for every example.
 
+    The loss is g(fake) − g(real) + λ·(‖∇g(z)‖ − 1)², and the distance g(real) − g(fake).
     z lies `shares` [N] of the way from `real` to `fake`.
     """
     of_fake, of_real = scores(critic, torch.cat([fake, real])).chunk(2)
@@ -23,7 +24,7 @@ def critic_losses(
 
 
 def gradient_penalty(critic: Scorer, points: Tensor) -> Tensor:
-    """(‖∇g(z)‖ − 1)² at each of `points`, [N]. The norm's slope at zero is zero, not NaN."""
+    """Return (‖∇g(z)‖ − 1)² at each of `points`. Its gradient stays finite where ∇g is zero."""
     points = points.detach().requires_grad_()
     (slopes,) = torch.autograd.grad(scores(critic, points).sum(), points, create_graph=True)
     norms: Tensor = torch.linalg.vector_norm(slopes.flatten(1), dim=1)
@@ -31,7 +32,7 @@ def gradient_penalty(critic: Scorer, points: Tensor) -> Tensor:
 
 
 def scores(critic: Scorer, outputs: Tensor) -> Tensor:
-    """[N]. A critic that scores patches has them averaged."""
+    """Return the critic's score for each example, averaged over patches if it scores those."""
     return critic(outputs).reshape(len(outputs), -1).mean(1)
 
 

@@ -9,7 +9,20 @@ from scotopic.options.checks import OptionTypes
 Radius = Annotated[float, Field(ge=0, description="The radius ρ of the parameters' perturbation.")]
 AscentShare = Annotated[
     float,
-    Field(gt=0, le=1, description="Take ε from this share of the batch: 0.2 saves most of a pass."),
+    Field(
+        gt=0,
+        le=1,
+        description="Compute the perturbation from this share of the batch. 0.2 saves most of a pass.",
+    ),
+]
+AscentStart = Annotated[
+    float,
+    Field(
+        ge=0,
+        lt=1,
+        description="Begin to perturb the parameters after this share of the steps. Earlier steps "
+        "take one pass instead of two.",
+    ),
 ]
 Rate = Annotated[float, Field(ge=0, description="The rate η at which the group weights move.")]
 Adversary = Annotated[
@@ -50,6 +63,7 @@ GradientPenalty = Annotated[float, Field(ge=0, description="The weight λ of the
 METHOD_OPTIONS: OptionTypes = {
     "rho": Radius,
     "ascent_share": AscentShare,
+    "ascent_start": AscentStart,
     "eta": Rate,
     "adjustment": Adjustment,
     "adversary": Adversary,
