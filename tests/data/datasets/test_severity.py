@@ -1,4 +1,4 @@
-"""Which column says how dark an image is."""
+"""Tests of which column is taken to say how dark an image already is."""
 
 import json
 import re
@@ -49,7 +49,7 @@ def test_corrupt_keeps_a_grade_beside_its_own_severity_and_darkens_only_once(tmp
 
 
 def as_format_1(run):
-    """That format stored no option for a column named severity."""
+    """Rewrite a run folder in format 1, which stored no `severity_column` option."""
     text = re.sub("severity_column = .*\n", "", (run / "config.toml").read_text("utf-8"))
     (run / "config.toml").write_text(re.sub(r"format = \d+", "format = 1", text), "utf-8")
     state = read_checkpoint(run / "checkpoint.safetensors")
@@ -59,7 +59,7 @@ def as_format_1(run):
         with safe_open(path, "pt") as file:
             document = json.loads(file.metadata()["scotopic"]) | {"format": 1}
         document.get("reading", {}).pop("severity_column", None)
-        tensors = {name: one.clone() for name, one in load_file(path).items()}
+        tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
         save_file(tensors, path, {"scotopic": json.dumps(document)})
 
 

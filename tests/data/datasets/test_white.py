@@ -23,34 +23,35 @@ from helpers import (
 IMAGES, LABELS = pictures(10)
 
 
-def completed(peak, dtype=np.uint16, low=0, **options):
+def prepared_splits(peak, dtype=np.uint16, low=0, **options):
+    """Split images with values from `low` to `peak`, and return the splits and the notes."""
     pixels = np.linspace(low, peak, 80).reshape(20, 1, 2, 2).astype(dtype)
     pixels[:, 0, 0, 0] = peak
-    split, noticed = split_of(pixels, np.arange(20) % 2, ("a", "b")), load_context(**options)
-    return prepare_splits({"train": split}, 0, noticed), " ".join(noticed.notes)
+    split, context = split_of(pixels, np.arange(20) % 2, ("a", "b")), load_context(**options)
+    return prepare_splits({"train": split}, 0, context), " ".join(context.notes)
 
 
 @pytest.mark.parametrize(
     ("peak", "level"), [(40, 1023), (1023, 1023), (1024, 4095), (4095, 4095), (9000, 16383)]
 )
 def test_the_level_is_detected_announced_and_never_under_ten_bits(peak, level):
-    splits, notes = completed(peak)
+    splits, notes = prepared_splits(peak)
     assert splits.white_level == level
     assert everything(splits.test).max() == pytest.approx(peak / level)
     assert f"white is taken as {level:,}" in notes
 
 
 def test_full_range_and_8_bit_images_keep_their_own_white():
-    assert completed(16384)[0].white_level is None
-    splits, notes = completed(40, np.uint8)
+    assert prepared_splits(16384)[0].white_level is None
+    splits, notes = prepared_splits(40, np.uint8)
     assert (splits.white_level, "15.7% of white" in notes) == (None, True)
 
 
 def test_a_given_level_wins_and_what_it_clips_is_reported():
-    assert everything(completed(4095, white_level=65535)[0].train).max() == pytest.approx(
+    assert everything(prepared_splits(4095, white_level=65535)[0].train).max() == pytest.approx(
         1 / 16, 0.01
     )
-    splits, notes = completed(4095, white_level=3500)
+    splits, notes = prepared_splits(4095, white_level=3500)
     assert (everything(splits.train).max(), "clipped" in notes) == (1, True)
 
 
@@ -73,7 +74,7 @@ def test_the_test_images_do_not_choose_the_level():
 )
 def test_values_that_would_be_misread_are_refused(arguments, message):
     with pytest.raises(scotopic.InputError, match=message):
-        completed(**arguments)
+        prepared_splits(**arguments)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int16])

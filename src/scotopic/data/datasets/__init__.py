@@ -1,1 +1,1 @@
-"""Folders, arrays, manifests and annotations, each read as one dataset."""
+"""Read class folders, arrays, manifests and annotation exports into one dataset type."""

@@ -1,4 +1,4 @@
-"""The dataset: a row for each image, with its target, its metadata and its related images."""
+"""The dataset types, which hold a row for each image with its target and its metadata."""
 
 from __future__ import annotations
 
@@ -25,53 +25,69 @@ from scotopic.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
-Columns = Mapping[str, NDArray[np.str_]]  # What else is known of each image, as text.
-# Columns that scotopic adds, since a manifest's never start with a space. A scene is the planes
-# of a stack, with all that shares a frame with them.
-RELATED, SCENE = " related", " scene"
-UNCROPPED = " uncropped"  # The file that a crop or a frame is from.
-LARGE = " large"  # A set of related images that a cut may part. Blank for the other images.
+# Metadata by column name, with one text value for each image.
+Columns = Mapping[str, NDArray[np.str_]]
 
-_CHUNK_VALUES = 2**19  # Larger chunks fall out of the processor's cache, and run slower.
+# Internal columns. Their names start with a space, which those of a manifest never do. RELATED
+# identifies sets of images that must stay in one split. SCENE identifies the planes of one stack,
+# together with all images that share a frame with them.
+RELATED, SCENE = " related", " scene"
+UNCROPPED = " uncropped"  # Identifies the file that a crop or a video frame comes from.
+# Identifies a set of related images that may be divided between splits. It is blank for the other
+# images.
+LARGE = " large"
+
+_CHUNK_VALUES = 2**19  # Larger chunks do not fit the CPU's cache, and are slower.
 
 
 class Dataset(Protocol):
-    """What splitting, grouping and slicing need of any task's examples.
+    """The interface that splitting, grouping and subsetting require of any task's dataset.
 
-    `labels` index `classes`. Splits are stratified by them, so a task without classes has one.
+    `labels` are indices into `classes`. Splits are stratified by label, so a task without classes
+    puts all of its examples in a single class.
     """
 
     @property
     def origin(self) -> object:
-        """The decoded data that `rows` index. Subsets of one dataset share it."""
+        """Return the decoded data that `rows` index, which all subsets of a dataset share."""
 
     @property
-    def rows(self) -> NDArray[np.intp]: ...
+    def rows(self) -> NDArray[np.intp]:
+        """Return each example's index in `origin`."""
 
     @property
-    def labels(self) -> Tensor: ...
+    def labels(self) -> Tensor:
+        """Return each example's index in `classes`."""
 
     @property
-    def classes(self) -> tuple[str, ...]: ...
+    def classes(self) -> tuple[str, ...]:
+        """Return the class names."""
 
     @property
-    def columns(self) -> Columns: ...
+    def columns(self) -> Columns:
+        """Return the metadata columns, each with one text value for each example."""
 
     @property
-    def facts(self) -> NDArray[Any]: ...
+    def facts(self) -> NDArray[Any]:
+        """Return a structured array with each image's pixel statistics and hashes."""
 
     @property
     def ids(self) -> NDArray[np.uint64]:
-        """[N, k]: hashes of each example's images. No option changes the first."""
+        """Return hashes [N, k] that identify each example's images.
+
+        The first of the k hashes does not depend on any loading option.
+        """
 
     def __len__(self) -> int: ...
 
-    def name(self, index: int) -> str: ...
+    def name(self, index: int) -> str:
+        """Return the name by which messages refer to the example at `index`."""
 
     def paths(self) -> list[str]:
-        """Empty for arrays."""
+        """Return each example's file path, or an empty list if the data came from arrays."""
 
-    def thumbnails(self) -> ArrayLike: ...
+    def thumbnails(self) -> ArrayLike:
+        """Return a thumbnail of each image, for finding near-duplicates."""
 
     def previews(self, ids: NDArray[np.intp]) -> NDArray[np.float32]:
         """Return small square versions of some images, with their own brightness and colour."""
@@ -79,22 +95,25 @@ class Dataset(Protocol):
     def measure(self, function: Callable[[Tensor], Tensor]) -> Tensor:
         """Apply `function` to batches of the input images, and return its values [N] in order."""
 
-    def names(self, chosen: NDArray[np.bool_]) -> list[str]: ...
+    def names(self, chosen: NDArray[np.bool_]) -> list[str]:
+        """Return the names of the examples that the boolean mask `chosen` selects."""
 
     def with_columns(self, columns: Columns) -> Self:
         """Return the dataset with these columns added or replaced."""
 
-    def subset(self, keep: Tensor) -> Self: ...
+    def subset(self, keep: Tensor) -> Self:
+        """Return the examples that `keep` selects, given as a boolean mask or as indices."""
 
-    def fingerprint(self) -> str: ...
+    def fingerprint(self) -> str:
+        """Return a hash of the contents, which shows whether the data has changed."""
 
 
 @dataclass(frozen=True)
 class ImageDataset:
-    """Images of one shape, each with a class or a number as its target.
+    """A dataset of images of one shape, each with a class or a number as its target.
 
-    It is a view of N `rows` of a store, so a subset copies no pixels. A row may be a whole file, a
-    crop or a video's frame.
+    The dataset is a view of N `rows` of a `Store` of decoded images, so taking a subset copies no
+    pixels. A row may be a whole file, a crop or a video frame.
     """
 
     store: Store
@@ -103,8 +122,11 @@ class ImageDataset:
     classes: tuple[str, ...]
     columns: Columns
     levels: Levels = field(default_factory=Levels)
-    whites: NDArray[np.float32] | None = None  # By the store's row: what `images` scales to 1.
-    numbers: NDArray[np.float32] | None = None  # [N, K], if the targets are not the labels.
+    # The white level of each row of the store, which `images` scales to 1. None means that all are
+    # 1.
+    whites: NDArray[np.float32] | None = None
+    # Regression targets [N, K]. None for classification.
+    numbers: NDArray[np.float32] | None = None
 
     def __len__(self) -> int:
         return len(self.label_array)
@@ -115,11 +137,14 @@ class ImageDataset:
 
     @property
     def targets(self) -> Tensor:
-        """What a model learns to give: the `labels` [N], or else the `numbers` [N, K]."""
+        """Return the training targets: the `numbers` [N, K] if any, or else the `labels` [N]."""
         return self.labels if self.numbers is None else torch.from_numpy(self.numbers)
 
     def with_numeric_targets(self, name: str) -> Self:
-        """Read each image's label as a number. The model's one output is called `name`."""
+        """Return the dataset with each label parsed as a number, for regression.
+
+        `name` becomes the name of the model's single output.
+        """
         values = np.array([_number(text) for text in self.classes], np.float32)[self.label_array]
         if not (valid := np.isfinite(values)).all():
             text = self.classes[self.label_array[~valid][0]]
@@ -136,73 +161,105 @@ class ImageDataset:
 
     @property
     def shape(self) -> Shape:
+        """Return the (channels, height, width) that all images share."""
         _, channels, height, width = self.store.pixels.shape
         return channels, height, width
 
     @property
     def facts(self) -> NDArray[Any]:
+        """Return a structured array with each image's pixel statistics and hashes."""
         return self.store.facts[self.rows]
 
     @property
     def ids(self) -> NDArray[np.uint64]:
-        """The second is of the fitted pixels, which a file that was saved again still has."""
+        """Return two hashes [N, 2] that identify each image.
+
+        The first does not depend on any loading option. The second is a hash of the resized pixels,
+        so it still matches after a file has been saved again.
+        """
         return np.column_stack([ids_of(self.facts), ids_of(self.facts, "digest")])
 
     @property
     def values(self) -> NDArray[Any]:
+        """Return each image's bit depth and value range as stored (see `white_level.VALUES`)."""
         return self.store.facts["values"][self.rows]
 
     @property
     def headers(self) -> NDArray[Any]:
+        """Return a structured array with each image's header, such as its original shape."""
         return self.store.headers[self.rows]
 
     def names(self, chosen: NDArray[np.bool_]) -> list[str]:
-        """The files, or the places in their array, of the images that are `chosen` [N]."""
+        """Return the names of the images that the boolean mask `chosen` [N] selects.
+
+        A name is a file's path, or an image's position in its array. The names are in the order of
+        the store.
+        """
         return [self.store.images.name(row) for row in np.sort(self.rows[chosen]).tolist()]
 
     def name(self, index: int) -> str:
+        """Return the file path, or the position in its array, of the image at `index`."""
         return self.store.images.name(int(self.rows[index]))
 
     def white_of(self, rows: Any) -> NDArray[np.float32]:
-        """Of rows of the store, as shares of their types' largest values."""
+        """Return the white level of the given `rows` of the store.
+
+        Each level is a fraction of the largest value that the image's data type can hold.
+        """
         return np.ones_like(rows, np.float32) if self.whites is None else self.whites[rows]
 
     def share(self, fact: str) -> NDArray[np.float32]:
-        """Each image's `low`, `peak` or `mean` [N], as a share of its white."""
+        """Return a pixel statistic of each image [N], as a fraction of its white level.
+
+        `fact` names the statistic: "low", "peak" or "mean".
+        """
         values = self.store.facts[fact][self.rows]
         return np.asarray(values if self.whites is None else values / self.whites[self.rows])
 
     def with_whites(self, whites: NDArray[Any], levels: Levels) -> Self:
-        """`whites` are [N]."""
+        """Return the dataset with a white level for each image, given as `whites` [N].
+
+        `levels` records the white level and bit depth of the training files.
+        """
         by_row = np.ones(len(self.store.facts), np.float32)
         by_row[self.rows] = whites
         return replace(self, levels=levels, whites=None if (by_row == 1).all() else by_row)
 
     def images(self, ids: Tensor) -> Tensor:
-        """Return some images as float32 [n, C, H, W] in 0..1."""
+        """Return the images at the indices `ids`, as float32 [n, C, H, W] in 0..1."""
         return torch.from_numpy(self.image_array(ids.numpy()))
 
     def ends(self, ids: Tensor) -> list[Tensor]:
-        """Return the `end_arrays` as tensors."""
+        """Return the first and last window of the images at `ids` as tensors. See `end_arrays`."""
         return [torch.from_numpy(end) for end in self.end_arrays(ids.numpy())]
 
     def image_array(self, ids: NDArray[np.intp]) -> Pixels:
-        """Return the `images` as an array, which needs no torch."""
+        """Return the images at `ids` as a NumPy array in 0..1, without importing torch."""
         rows = self.rows[ids]
-        return self._in_unit(self.store.pixels[rows], rows)
+        return self._to_unit_range(self.store.pixels[rows], rows)
 
     def end_arrays(self, ids: NDArray[np.intp]) -> list[Pixels]:
-        """Return the images through the two outer windows, or nothing if no frame has any."""
+        """Return the first and the last window of the images at `ids`, as two arrays.
+
+        An image whose aspect ratio differs from that of the training images is covered by several
+        crops, called windows, of which the store holds the middle one. An image without windows is
+        returned whole. The list is empty if none of the images has windows.
+        """
         rows, ends = self.rows[ids], []
-        for place in (0, WINDOWS - 1) if self.store.proportions else ():
-            found = [self.store.window(row, place) for row in rows.tolist()]
-            if all(one is None for one in found):
+        for position in (0, WINDOWS - 1) if self.store.proportions else ():
+            windows = [self.store.window(row, position) for row in rows.tolist()]
+            if all(window is None for window in windows):
                 break
-            pairs = zip(found, self.store.pixels[rows], strict=True)
-            ends.append(self._in_unit(np.stack([b if a is None else a for a, b in pairs]), rows))
+            pairs = zip(windows, self.store.pixels[rows], strict=True)
+            ends.append(
+                self._to_unit_range(
+                    np.stack([whole if window is None else window for window, whole in pairs]), rows
+                )
+            )
         return ends
 
-    def _in_unit(self, pixels: Pixels, rows: NDArray[np.intp]) -> Pixels:
+    def _to_unit_range(self, pixels: Pixels, rows: NDArray[np.intp]) -> Pixels:
+        """Scale the `pixels` of the store's `rows` to 0..1, with each white level at 1."""
         images = unit_array(pixels)
         if self.whites is not None:
             images /= self.whites[rows][:, None, None, None]
@@ -211,40 +268,47 @@ class ImageDataset:
         return images
 
     def thumbnails(self) -> NDArray[np.int16]:
+        """Return a thumbnail of each image, for finding near-duplicates."""
         return self.store.thumbnails[self.rows]
 
     def previews(self, ids: NDArray[np.intp]) -> NDArray[np.float32]:
+        """Return small square versions of the images at `ids`, keeping brightness and colour."""
         rows, step = self.rows[ids], chunk_size(self.shape)
         chunks = (rows[start : start + step] for start in range(0, len(rows), step))
         return np.concatenate([previews(self.store.pixels[chunk]) for chunk in chunks])
 
     def paths(self) -> list[str]:
-        files = isinstance(self.store.images, FileImages)
-        return list(map(self.store.images.name, self.rows.tolist())) if files else []
+        """Return each image's file path, or an empty list if the data came from arrays."""
+        from_files = isinstance(self.store.images, FileImages)
+        return list(map(self.store.images.name, self.rows.tolist())) if from_files else []
 
     def chunks(self) -> Iterator[Tensor]:
-        """All ids in order, as many at a time as a forward pass takes comfortably."""
+        """Yield the indices of all images in order, in batches sized for one forward pass."""
         count, step = len(self), chunk_size(self.shape)
         for start in range(0, max(1, count), step):
             yield torch.arange(start, min(count, start + step))
 
     def measure(self, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """Apply `function` to batches of the images, and return its values [N] in order."""
         return torch.cat([function(self.images(ids)) for ids in self.chunks()])
 
     def with_columns(self, columns: Columns) -> Self:
+        """Return the dataset with these metadata columns added or replaced."""
         return replace(self, columns={**self.columns, **columns})
 
     def subset(self, keep: Tensor) -> Self:
-        """The images that `keep` selects: a mask [N], or ids in any order."""
+        """Return the images that `keep` selects: a boolean mask [N], or indices in any order."""
         return self.where(keep.numpy())
 
     def where(self, keep: NDArray[Any]) -> Self:
+        """Return the images that a NumPy mask or index array selects, without importing torch."""
         columns = {name: values[keep] for name, values in self.columns.items()}
         rows, labels = self.rows[keep], self.label_array[keep]
         numbers = None if self.numbers is None else self.numbers[keep]
         return replace(self, rows=rows, label_array=labels, columns=columns, numbers=numbers)
 
     def counts(self) -> dict[str, int]:
+        """Return the number of images in each class, by class name."""
         counts = np.bincount(self.label_array, minlength=len(self.classes)).tolist()
         return dict(zip(self.classes, counts, strict=True))
 
@@ -259,6 +323,7 @@ class ImageDataset:
 
 
 def _number(text: str) -> float:
+    """Parse `text` as a float, or return NaN if it is not a number."""
     try:
         return float(text)
     except ValueError:
@@ -266,13 +331,15 @@ def _number(text: str) -> float:
 
 
 def labels_of(split: Dataset) -> NDArray[np.int64]:
-    """`split.labels`, for which a `ImageDataset` then needs no torch."""
+    """Return the labels of `split` as a NumPy array, without torch for an `ImageDataset`."""
     return split.label_array if isinstance(split, ImageDataset) else split.labels.numpy()
 
 
 def chunk_size(shape: Sequence[int]) -> int:
+    """Return how many images of this `shape` to process in one batch."""
     return max(4, _CHUNK_VALUES // math.prod(shape))
 
 
-def fingerprints(found: Mapping[str, Dataset]) -> dict[str, str]:
-    return {name: split.fingerprint() for name, split in found.items()}
+def fingerprints(splits: Mapping[str, Dataset]) -> dict[str, str]:
+    """Return the content hash of each split, by the split's name."""
+    return {name: split.fingerprint() for name, split in splits.items()}

@@ -1,4 +1,4 @@
-"""The user's own groups and severities, from the data's columns."""
+"""Read groups and darkness severities from a dataset's metadata columns."""
 
 from __future__ import annotations
 
@@ -27,27 +27,37 @@ if TYPE_CHECKING:
 
 LABEL, GROUP, SEVERITY, CORRUPTION = "label", "group", "severity", "corruption"
 
-_OWN_SEVERITY = ""  # The checked severities, under a name that no column of the user's can have.
-_OF_OUR_MANIFESTS = {"source", CORRUPTION, "ladder", "whitelevel"}  # As `corrupt` writes them.
-_FEW_GROUPS = 20
+# The key of the validated severities. No column of the user's can have an empty name.
+_VALIDATED_SEVERITY = ""
+# The columns that identify a manifest written by `scotopic corrupt`.
+_CORRUPT_MANIFEST_COLUMNS = {"source", CORRUPTION, "ladder", "whitelevel"}
+_FEW_GROUPS = 20  # This many groups are accepted however small the dataset is.
 
 
 @dataclass(frozen=True)
 class Grouping:
+    """An assignment of each example of a dataset to one named group."""
+
     names: tuple[str, ...]
-    places: NDArray[np.int64] | Tensor  # [N], which index `names`.
+    places: NDArray[np.int64] | Tensor  # Each example's group [N], as an index into `names`.
 
     @cached_property
     def ids(self) -> Tensor:
-        """The `places`, as a tensor."""
+        """Return each example's group index as a tensor."""
         return torch.as_tensor(self.places)
 
     def counts(self) -> dict[str, int]:
+        """Return the number of examples in each group, by group name."""
         return dict(zip(self.names, np.bincount(self.places).tolist(), strict=True))
 
 
 def find_column(columns: Columns, name: str) -> NDArray[np.str_] | None:
-    if name in columns and name != _OWN_SEVERITY:
+    """Return the values of the column `name`, or None if there is no such column.
+
+    An exact match is preferred. Otherwise case and punctuation are ignored, except for scotopic's
+    internal columns.
+    """
+    if name in columns and name != _VALIDATED_SEVERITY:
         return columns[name]
     if not name[:1].strip():
         return None
@@ -56,27 +66,34 @@ def find_column(columns: Columns, name: str) -> NDArray[np.str_] | None:
 
 
 def column_names(data: Listing | Dataset) -> list[str]:
-    """Without those that scotopic keeps for itself."""
+    """Return the names of the metadata columns, without scotopic's internal ones."""
     return [name for name in data.columns if name[:1].strip()]
 
 
 def has_column(data: Listing | Dataset, name: str) -> bool:
+    """Return whether the data has the column `name`. The column `label` always exists."""
     return column_key(name) == LABEL or find_column(data.columns, name) is not None
 
 
 def check_column(data: Listing | Dataset, name: str, option: str) -> None:
+    """Raise an error if the data lacks the column `name`, which the flag `option` refers to."""
     if not has_column(data, name):
         known = list(dict.fromkeys([LABEL, *column_names(data)]))
         advice = (
             suggest(name, known)
             if data.columns
-            else "It has only label: others need a manifest, or arrays such as site_train."
+            else "Its only column is label. To add others, use a manifest, or arrays named like "
+            "site_train."
         )
         raise MisfitError(f"The data has no column {name!r} for {option}. {advice}", option)
 
 
 def column(split: Dataset, name: str, option: str) -> NDArray[np.str_]:
-    """A value for every image. `label` is the class, whatever its column was called."""
+    """Return the values of the column `name`, and raise an error if any image lacks one.
+
+    The name `label` gives each image's class, whatever the data calls that column. `option` is the
+    flag that asked for the column, for error messages.
+    """
     check_column(split, name, option)
     values = find_column(split.columns, name)
     if values is None or column_key(name) == LABEL:
@@ -84,35 +101,53 @@ def column(split: Dataset, name: str, option: str) -> NDArray[np.str_]:
     if (values == "").any():
         raise InputError(
             f"{option} needs {name} for every image, and it is empty for "
-            f"{some(split.names(values == ''))}. Fill it in, if need be with unknown."
+            f"{some(split.names(values == ''))}. Fill in those cells; write unknown where the "
+            "value is not known."
         )
     return values
 
 
 def unit_of(split: Dataset, split_by: str | None) -> str | None:
-    """The column that marks related images: the user's, or else ours if any were found."""
-    return split_by or next((one for one in (RELATED, UNCROPPED) if one in split.columns), None)
+    """Return the name of the column that says which images must stay in the same split.
+
+    This is `split_by` if the user gave it, or else the internal column of related images or of
+    source files. The result is None if there is no such column.
+    """
+    return split_by or next((name for name in (RELATED, UNCROPPED) if name in split.columns), None)
 
 
 def units_of(split: Dataset, name: str | None) -> Tensor | None:
-    """A number [N] that the images with one value of the column share. A blank stands alone."""
+    """Return an id [N] for each image, shared by images with equal values in the column `name`.
+
+    An image with a blank value gets an id of its own. The result is None if there is no such
+    column.
+    """
     values = None if name is None else find_column(split.columns, name)
     return None if values is None else torch.from_numpy(unit_numbers(values))
 
 
 def unit_numbers(values: NDArray[np.str_]) -> NDArray[np.int64]:
+    """Encode text values as integer ids. Each blank value gets a negative id of its own."""
     _, ids = np.unique(values, return_inverse=True)
     return np.where(values == "", -1 - np.arange(len(ids)), ids).astype(np.int64)
 
 
 def severity_is_darkness(columns: Iterable[str]) -> bool:
-    """Only in our own manifests and layouts. Elsewhere it may be the grade of a disease."""
+    """Return whether a column named severity means darkness in data with these `columns`.
+
+    That holds only for manifests written by `scotopic corrupt` and for the CIFAR-C and ImageNet-C
+    layouts. In other data, severity may be something else, such as the grade of a disease.
+    """
     names = set(columns)
-    return GRADED in names or {*map(column_key, names)} >= _OF_OUR_MANIFESTS
+    return GRADED in names or {*map(column_key, names)} >= _CORRUPT_MANIFEST_COLUMNS
 
 
 def with_severity(listing: Listing, context: LoadContext) -> Listing:
-    """`listing` with its column of darkness, if it has one, checked and set aside."""
+    """Validate the column that says how dark each image already is, if `listing` has one.
+
+    Return the listing with these severities copied to an internal column. The listing is returned
+    unchanged if it has no such column or if all severities are 0.
+    """
     name = context.options.severity_column
     if name is None and not severity_is_darkness(listing.columns):
         return listing
@@ -121,12 +156,12 @@ def with_severity(listing: Listing, context: LoadContext) -> Listing:
     values = None if name == NONE else find_column(listing.columns, name or SEVERITY)
     if values is None:
         return listing
-    odd = np.flatnonzero(~np.isin(values, list(map(str, range(SEVERITIES)))))
-    if len(odd):
+    invalid = np.flatnonzero(~np.isin(values, list(map(str, range(SEVERITIES)))))
+    if len(invalid):
         raise InputError(
-            f"The {name or SEVERITY} of {some(map(listing.images.name, odd.tolist()))} is "
-            f"{str(values[odd[0]])!r}, not a whole number from 0 (well lit) to 5. Correct it; or "
-            "if the column is not about darkness, give --severity-column none."
+            f"The {name or SEVERITY} of {some(map(listing.images.name, invalid.tolist()))} is "
+            f"{str(values[invalid[0]])!r}, not a whole number from 0 (well lit) to 5. Correct it; "
+            "or if the column is not about darkness, give --severity-column none."
         )
     if (values == "0").all():
         return listing
@@ -134,54 +169,71 @@ def with_severity(listing: Listing, context: LoadContext) -> Listing:
         f"The column {name or SEVERITY} says how dark each image is already; "
         "--severity-column none ignores it."
     )
-    return replace(listing, columns={**listing.columns, _OWN_SEVERITY: values})
+    return replace(listing, columns={**listing.columns, _VALIDATED_SEVERITY: values})
 
 
 def has_severities(data: Listing | Dataset) -> bool:
-    return _OWN_SEVERITY in data.columns
+    """Return whether the data has a validated column of darkness severities."""
+    return _VALIDATED_SEVERITY in data.columns
 
 
 def severities(split: Dataset) -> Tensor:
+    """Return how dark each image already is, from 0 (well lit) to 5, as a tensor [N]."""
     return torch.from_numpy(severity_array(split))
 
 
 def severity_array(split: Dataset) -> NDArray[np.int64]:
-    """How dark each image is as given, [N]."""
+    """Return how dark each image already is, from 0 (well lit) to 5, as an array [N].
+
+    All severities are 0 if the data has no severity column.
+    """
     if not has_severities(split):
         return np.zeros(len(split), np.int64)
-    return split.columns[_OWN_SEVERITY].astype(np.int64)
+    return split.columns[_VALIDATED_SEVERITY].astype(np.int64)
 
 
 def group_columns(
-    given: Sequence[str] | None, listing: Listing | Dataset, context: LoadContext
+    requested: Sequence[str] | None, listing: Listing | Dataset, context: LoadContext
 ) -> tuple[str, ...]:
-    """The columns that `--group` names, or else the one called `group`."""
-    if given is None and has_column(listing, GROUP):
+    """Return the names of the columns that define groups, after checking that they exist.
+
+    `requested` is the value of `--group`. If it is None, a column called `group` is used if there
+    is one.
+    """
+    if requested is None and has_column(listing, GROUP):
         context.choices.append("The column group gives the groups; --group none ignores it.")
         return (GROUP,)
-    names = () if given is None or tuple(given) == (NONE,) else tuple(given)
+    names = () if requested is None or tuple(requested) == (NONE,) else tuple(requested)
     for name in names:
         check_column(listing, name, "--group")
     darkness = context.options.severity_column or SEVERITY
     if SEVERITY in names and has_severities(listing) and column_key(darkness) != SEVERITY:
         raise InputError(
-            f"--group severity could mean that column, or the darkness in {darkness}. "
-            f"Rename the column, or give --group {darkness}."
+            f"--group severity could mean that column, or the darkness in {darkness}. Rename the "
+            f"column called severity, or give --group {darkness}."
         )
     return names
 
 
 def scoring_columns(split: Dataset, group: Sequence[str]) -> tuple[str, ...]:
-    """What divides `split` into real groups: the user's columns, its severities, or its folders."""
+    """Return the columns by which to break down the evaluation scores of `split`.
+
+    These are the user's `group` columns if there are any. Otherwise they are the severity (with the
+    corruption, if there are several) for images that are already dark, or else the split folder
+    that each image came from. The result is empty if none of these applies.
+    """
     if group or not severity_array(split).any():
-        return tuple(group) or (FOLDER,) * (FOLDER in split.columns)
+        return tuple(group) or ((FOLDER,) if FOLDER in split.columns else ())
     kinds = find_column(split.columns, CORRUPTION)
     several = kinds is not None and len(set(kinds[severity_array(split) > 0])) > 1
     return (CORRUPTION, SEVERITY) if several else (SEVERITY,)
 
 
 def grouping(split: Dataset, by: Sequence[str]) -> Grouping:
-    """Each combination of the columns `by` that occurs, in the order of their values."""
+    """Group the examples by each combination of values that occurs in the columns `by`.
+
+    The groups are sorted by those values.
+    """
     cells = [
         severity_array(split).astype(str)
         if name == SEVERITY and has_severities(split)
@@ -189,50 +241,63 @@ def grouping(split: Dataset, by: Sequence[str]) -> Grouping:
         for name in by
     ]
     orders = [in_order(np.unique(values).tolist()) for values in cells]
-    places = [{value: place for place, value in enumerate(order)} for order in orders]
+    ranks_by_column = [
+        {value: position for position, value in enumerate(order)} for order in orders
+    ]
     codes = [
-        [place[v] for v in values.tolist()] for place, values in zip(places, cells, strict=True)
+        [ranks[value] for value in values.tolist()]
+        for ranks, values in zip(ranks_by_column, cells, strict=True)
     ]
     combinations, ids = np.unique(np.transpose(codes), axis=0, return_inverse=True)
     names = [
-        _name(by, [order[n] for order, n in zip(orders, one, strict=True)]) for one in combinations
+        _group_name(by, [order[rank] for order, rank in zip(orders, combination, strict=True)])
+        for combination in combinations
     ]
     return Grouping(tuple(names), ids.ravel().astype(np.int64))
 
 
 def wholes_of(split: Dataset, by: Sequence[str]) -> list[NDArray[np.int64]]:
-    """Each image's class [N]; and its group, if the split has the columns `by`."""
+    """Return the partitions of `split` as index arrays [N]: by class, and then by group.
+
+    The groups are included only if `by` is not empty and the split has all of those columns.
+    """
     grouped = by and all(has_column(split, name) for name in by)
     return [labels_of(split), *([np.asarray(grouping(split, by).places)] if grouped else [])]
 
 
-def _name(by: Sequence[str], values: Sequence[str]) -> str:
+def _group_name(by: Sequence[str], values: Sequence[str]) -> str:
+    """Build a group's display name from its `values` in the columns `by`."""
     if len(by) == 1 or tuple(by) == (CORRUPTION, SEVERITY):
         return "/".join(values)
     return ", ".join(f"{name}={value}" for name, value in zip(by, values, strict=True))
 
 
 def check_not_too_many(groups: Grouping, by: Sequence[str]) -> None:
+    """Raise an error if there are so many groups that they average fewer than two images."""
     if len(groups.names) > max(_FEW_GROUPS, len(groups.places) / 2):
         raise InputError(
             f"Grouping by {some(by)} puts {len(groups.places):,} images in {len(groups.names):,} "
-            "groups. Give --group a column with a few values, or none; to keep related images "
-            "together, use --split-by."
+            "groups, which is too many. Give --group a column with only a few distinct values, "
+            "or give --group none. To keep related images in the same split, use --split-by."
         )
 
 
 def column_fingerprints(
-    found: Mapping[str, Dataset], group: Sequence[str], split_by: str | None
+    splits: Mapping[str, Dataset], group: Sequence[str], split_by: str | None
 ) -> dict[str, str]:
-    """Of the columns that steer a run. The others may be edited between its parts."""
+    """Hash the columns that affect a run: the severities, the groups and `split_by`.
+
+    Return the hash under the key "columns", or an empty dict if no such column is used. Other
+    columns may be edited before a run is resumed.
+    """
     used = [
-        [severities(split).tolist()] * has_severities(split)
+        ([severities(split).tolist()] if has_severities(split) else [])
         + [
             column(split, name, "--group" if name in group else "--split-by").tolist()
             for name in (*group, split_by)
-            if name and (name in group or split is found["train"])
+            if name and (name in group or split is splits["train"])
         ]
-        for split in found.values()
+        for split in splits.values()
     ]
     if not any(used):
         return {}

@@ -1,4 +1,4 @@
-"""Image files that are to be copied one by one, each at its own size and depth."""
+"""List the image files that `scotopic corrupt` copies, each at its own size and bit depth."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,66 +32,85 @@ from scotopic.options.data import MANIFEST_OPTIONS
 
 @dataclass(frozen=True)
 class Originals:
-    """`split` has their headers, their facts and their white level, but none of their pixels."""
+    """The source image files from which corrupted copies are made, with their metadata.
+
+    `split` holds the files' headers, pixel statistics and white levels, but no pixels: `image`
+    decodes one file at a time.
+    """
 
     files: list[Path]
-    names: list[Path]  # Relative to the folder that was given.
-    rows: list[list[dict[str, str]]]  # The label, the split and so on, of the file or each box.
+    names: list[Path]  # Each file's path, relative to the folder that the user gave.
+    # Each file's manifest rows (label, split and other columns): one row, or one for each of its
+    # boxes.
+    rows: list[list[dict[str, str]]]
     split: ImageDataset
     axes: str | None
 
     @cached_property
     def columns(self) -> list[dict[str, str]]:
+        """Return the first manifest row of each file."""
         return [rows[0] for rows in self.rows]
 
     def has_channels_first(self, row: int) -> bool:
-        """Of an `.npy` file."""
+        """Return whether the file at `row` is an `.npy` array that is stored as [C, H, W]."""
         with self.files[row].open("rb") as file:
             is_npy = file.read(len(npy.SIGNATURE)) == npy.SIGNATURE
         shape = np.load(self.files[row], "r").shape if is_npy else ()
         return len(shape) == 3 and channels_lead(shape, self.axes)
 
     def white(self, row: int) -> float:
-        """As a share of the largest value of the file's type."""
+        """Return the white level of the file at `row`, as a fraction of its type's maximum."""
         return float(self.split.white_of(self.split.rows[row]))
 
     def image(self, row: int) -> Tensor:
-        """[C, H, W] with white at 1. Floats and signed counts may go below zero."""
+        """Decode the file at `row` into a tensor [C, H, W], scaled so that white is 1.
+
+        Values are clipped at 1. Those of float and signed integer files may be negative.
+        """
         pixels = decode(ImageFile(str(self.files[row])), self.axes)
         return to_unit(pixels).div_(self.white(row)).clamp_(max=1)
 
 
 def originals(path: Path, context: LoadContext, *, labelled: bool) -> Originals:
-    """The image at `path`, or those at any depth under it. Every one is decoded, as a check.
+    """List the image at `path`, or all images at any depth under it, with their metadata.
 
-    If they must be `labelled`, a manifest that cannot be read is an error.
+    Every file is decoded once, to check that it is usable. If `labelled` is true, labels that
+    cannot be read are an error. Otherwise the files are listed without labels.
     """
     if not path.exists():
         raise InputError(f"{path} does not exist. Give an image file, or a folder of them.")
-    found = images_among(list(files_under(path)), path, context) if path.is_dir() else [str(path)]
-    if not found:
+    paths = images_among(list(files_under(path)), path, context) if path.is_dir() else [str(path)]
+    if not paths:
         raise InputError(f"{path} holds no images. Give an image file, or a folder of them.")
-    root, known = (path, _columns(path, context, labelled)) if path.is_dir() else (path.parent, {})
-    if known and is_manifest(path, context):
-        listed = [file for file in found if Path(file).resolve() in known]
+    root, rows_by_file = (
+        (path, _manifest_rows(path, context, labelled)) if path.is_dir() else (path.parent, {})
+    )
+    if rows_by_file and is_manifest(path, context):
+        listed = [file for file in paths if Path(file).resolve() in rows_by_file]
         if not listed:
-            raise InputError(f"The manifest in {path} lists no image there. Give their folder.")
-        if others := sorted({*found} - {*listed}):
-            context.choices.append(f"Left out what the manifest does not list: {some(others)}.")
-        found = listed
-    store = _surveyed(FileImages(list(map(ImageFile, found)), None, context.options.axes), context)
+            raise InputError(
+                f"The manifest in {path} lists no image there. Give the folder that contains the "
+                "images that it lists."
+            )
+        if unlisted := sorted({*paths} - {*listed}):
+            context.choices.append(f"Left out what the manifest does not list: {some(unlisted)}.")
+        paths = listed
+    store = _check_and_measure(
+        FileImages(list(map(ImageFile, paths)), None, context.options.axes), context
+    )
     rows = np.flatnonzero(store.facts["usable"])
     split = ImageDataset(store, rows, np.zeros(len(rows), np.int64), (), {})
     split = white.apply_white_level(split, white.levels_of(split, context))
     white.check_range(split, "given", context, keeps_negatives=True)
-    files = [Path(found[row]) for row in rows]
-    columns = [known.get(file.resolve(), [{}]) for file in files]
+    files = [Path(paths[row]) for row in rows]
+    columns = [rows_by_file.get(file.resolve(), [{}]) for file in files]
     return Originals(
         files, [file.relative_to(root) for file in files], columns, split, context.options.axes
     )
 
 
-def _surveyed(images: FileImages, context: LoadContext) -> Store:
+def _check_and_measure(images: FileImages, context: LoadContext) -> Store:
+    """Decode each file to check it, and return a store with its statistics but no pixels."""
     headers, facts, reasons = survey(images, context), np.zeros(len(images), FACTS), {}
     with context.bar() as bar:
         for row in bar.track(range(len(images)), description="checking images"):
@@ -101,27 +120,38 @@ def _surveyed(images: FileImages, context: LoadContext) -> Store:
                 reasons[images.name(row)] = str(error)
             else:
                 values = values_of(pixels, int(headers["bits"][row]))
-                facts[row] = (True, 0, *(one[0] for one in facts_of(pixels[None])), 0, values)
+                facts[row] = (
+                    True,
+                    0,
+                    *(statistic[0] for statistic in facts_of(pixels[None])),
+                    0,
+                    values,
+                )
     if len(reasons) == len(images):
         raise InputError(all_of(reasons))
     if reasons and not context.options.skip_unreadable:
         raise InputError(f"{all_of(reasons)}\nTo go on without these, add --skip-unreadable.")
     if reasons:
-        message = f"Skipped {len(reasons):,} unreadable: {some(reasons)}."
-        context.note("unreadable", message, "scotopic inspect gives the causes.")
+        message = f"Skipped {len(reasons):,} unreadable files: {some(reasons)}."
+        context.note("unreadable", message, "Run scotopic inspect on the data to see why.")
     return Store(images, headers, np.zeros((0, 1, 1, 1)), facts)
 
 
-def _columns(
+def _manifest_rows(
     folder: Path, context: LoadContext, labelled: bool
 ) -> dict[Path, list[dict[str, str]]]:
-    """What a data set says of each file. Any other tree of images says nothing."""
-    known: dict[Path, list[dict[str, str]]] = {}
+    """Return the manifest rows (label, split, box and other columns) of each file in `folder`.
+
+    The result is empty if the folder holds images that do not form a labelled dataset.
+    """
+    rows_by_file: dict[Path, list[dict[str, str]]] = {}
     try:
         _, listings = list_data(folder, LoadContext(context.options))
     except InputError as error:
-        named = any(getattr(context.options, name) for name in MANIFEST_OPTIONS)
-        if named or (labelled and (is_manifest(folder, context) or subfolders(folder))):
+        has_manifest_options = any(getattr(context.options, name) for name in MANIFEST_OPTIONS)
+        if has_manifest_options or (
+            labelled and (is_manifest(folder, context) or subfolders(folder))
+        ):
             raise
         if _has_labels(folder, context):
             context.choices.append(f"No labels or splits are copied. {error}")
@@ -129,26 +159,30 @@ def _columns(
         for name, listing in listings.items():
             files = listing.images.files if isinstance(listing.images, FileImages) else ()
             frames = frames_of((file.path for file in files if file.box), context.options.axes)
-            others = {key: one for key, one in listing.columns.items() if not is_reserved(key)}
+            others = {
+                key: values for key, values in listing.columns.items() if not is_reserved(key)
+            }
             others.pop(UNCROPPED, None)
-            if frames:  # The copies are upright, and their boxes are written anew.
-                others = {key: one for key, one in others.items() if not is_geometry(key)}
+            if frames:  # The copies are saved upright, so their boxes are written afresh.
+                others = {key: values for key, values in others.items() if not is_geometry(key)}
             for row, file in enumerate(files):
                 box = file.box and file.path in frames and in_pixels(file.box, frames[file.path])
                 cells = {
                     "label": listing.classes[listing.labels[row]],
                     **({} if list(listings) == ["train"] else {"split": name}),
-                    **dict(zip(CORNERS, (f"{n:.10g}" for n in box or ()), strict=False)),
+                    **dict(zip(CORNERS, (f"{edge:.10g}" for edge in box or ()), strict=False)),
                     **{key: str(values[row]) for key, values in others.items()},
                 }
-                rows = known.setdefault(Path(file.path).resolve(), [])
-                rows += [cells] * (cells not in rows and (bool(frames) or not rows))
-    return known
+                rows = rows_by_file.setdefault(Path(file.path).resolve(), [])
+                if cells not in rows and (frames or not rows):
+                    rows.append(cells)
+    return rows_by_file
 
 
 def _has_labels(folder: Path, context: LoadContext) -> bool:
+    """Return whether `folder` contains a table or an annotation export."""
     try:
         tables = any(suffix_of(Path(name)) in TABLE_SUFFIXES for name in files_in(folder))
         return tables or is_manifest(folder, context)
-    except InputError:  # There are several.
+    except InputError:  # The folder holds several manifests.
         return True

@@ -1,4 +1,4 @@
-"""Faults of a data set that `inspect` lists. Some of them would stop `train`."""
+"""Find the problems in a dataset that `inspect` reports. Some of them would stop `train`."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,12 +10,13 @@ from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.names import TITLES, look_alike
 from scotopic.errors import InputError, some
 
+# A class is rare if it has fewer images than this count, or than this share of the largest class.
 _RARE_COUNT, _RARE_SHARE = 10, 0.1
 
 
 @contextmanager
 def attempted(kind: str, context: LoadContext) -> Iterator[None]:
-    """Note an error of the block as a problem, and go on."""
+    """Catch an `InputError` in the `with` block, and record it as a problem of this `kind`."""
     try:
         yield
     except InputError as error:
@@ -24,42 +25,55 @@ def attempted(kind: str, context: LoadContext) -> Iterator[None]:
 
 
 def note_classes(counts: Mapping[str, Mapping[str, int]], context: LoadContext) -> None:
-    """`counts` has each split's images by class."""
+    """Record a problem for classes that are empty, rare, or missing from a split.
+
+    `counts` maps each split's name to its number of images in each class.
+    """
     train = counts.get("train")
     if train is None:
         return
     if empty := [name for name, count in train.items() if not count]:
         message = f"These classes have no training images: {some(empty)}."
-        context.note("empty class", message, "Add images, or remove them.")
+        context.note("empty class", message, "Add images to these classes, or remove the classes.")
     if len(train) - len(empty) < 2:
-        remedy = "Give at least two; with class folders, pass the folder that holds them."
+        remedy = (
+            "Give at least two classes. With class folders, pass the folder that contains them."
+        )
         context.note("one class", "The training images have one class only.", remedy)
-    least = max(_RARE_COUNT, _RARE_SHARE * max(train.values()))
-    if rare := [f"{name} ({count})" for name, count in train.items() if 0 < count < least]:
+    rare_below = max(_RARE_COUNT, _RARE_SHARE * max(train.values()))
+    if rare := [f"{name} ({count})" for name, count in train.items() if 0 < count < rare_below]:
         remedy = "Add images, or train with --group label so that they count as much as the others."
         context.note("rare class", f"These classes are rare in training: {some(rare)}.", remedy)
     for split in (name for name in counts if name != "train"):
-        held, title = counts[split], TITLES[split]
-        if unknown := [f"{name} ({n})" for name, n in held.items() if n and not train.get(name)]:
+        held_out, title = counts[split], TITLES[split]
+        if unknown := [
+            f"{name} ({n})" for name, n in held_out.items() if n and not train.get(name)
+        ]:
             message = f"These {title} classes have no training images: {some(unknown)}."
             context.note(
                 "unknown class", message, "Classes are matched by name: check its spelling."
             )
-        if absent := [name for name, count in train.items() if count and not held.get(name)]:
+        if absent := [name for name, count in train.items() if count and not held_out.get(name)]:
             message = f"These classes have no {title} images: {some(absent)}."
-            context.note("absent class", message, "Add some to have them judged.")
+            context.note(
+                "absent class", message, "Add some, so that these classes can be evaluated."
+            )
 
 
 def note_repeats(split: ImageDataset, title: str, context: LoadContext) -> None:
-    """Images that one split holds more than once, above all under different labels."""
+    """Record a problem for images that occur more than once in `split`.
+
+    Duplicates with different labels are reported separately. `title` names the split in the
+    message, as in "training".
+    """
     digests, labels = split.facts["digest"], split.label_array
-    _, which, copies = np.unique(digests, return_inverse=True, return_counts=True)
-    one_label = np.zeros(len(copies), labels.dtype)
-    one_label[which] = labels
-    disputed = np.isin(which, which[labels != one_label[which]])
+    _, duplicate_set, copies = np.unique(digests, return_inverse=True, return_counts=True)
+    set_label = np.zeros(len(copies), labels.dtype)
+    set_label[duplicate_set] = labels
+    disputed = np.isin(duplicate_set, duplicate_set[labels != set_label[duplicate_set]])
     for kind, chosen, fault, remedy in (
         ("conflict", disputed, "another of another class", "Correct their labels."),
-        ("repeats", (copies[which] > 1) & ~disputed, "another", "Keep one copy of each."),
+        ("repeats", (copies[duplicate_set] > 1) & ~disputed, "another", "Keep one copy of each."),
     ):
         if names := split.names(chosen):
             message = (
@@ -69,6 +83,10 @@ def note_repeats(split: ImageDataset, title: str, context: LoadContext) -> None:
 
 
 def note_look_alikes(names: Iterable[str], title: str, context: LoadContext) -> None:
+    """Record a problem if two of `names` differ only in case or spacing.
+
+    `title` says what the names are, as in "classes".
+    """
     if pair := look_alike(names):
         message = f"The {title} {pair[0]!r} and {pair[1]!r} differ only in case or spacing."
-        context.note("spelling", message, "If they are one, spell them alike.")
+        context.note("spelling", message, "If they mean the same thing, spell them identically.")

@@ -1,4 +1,4 @@
-"""What the manifest of `scotopic corrupt` says of the files that it lists."""
+"""Read the settings that `scotopic corrupt` records in the manifest of its corrupted copies."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,22 +11,28 @@ from scotopic.data.datasets.layouts.listing import Listing
 from scotopic.errors import InputError
 
 SOURCE, COPIES_FORMAT = "source", "scotopic_format"
-COPIES_VERSION = 1  # Of the manifest that `corrupt` writes. Run folders have their own.
+# The format version of the manifest that `corrupt` writes. Run folders are versioned separately.
+COPIES_VERSION = 1
 
 
 def is_corrupted_copy(listing: Listing) -> bool:
+    """Return whether `listing` has the columns of a manifest written by `scotopic corrupt`."""
     marks = (SOURCE, CORRUPTION, "ladder", "white_level")
     return all(find_column(listing.columns, name) is not None for name in marks)
 
 
 def shared_cell(listing: Listing, name: str) -> str | None:
-    """The one value that the column `name` has, if so."""
+    """Return the value that all rows share in the column `name`.
+
+    The result is None if the column is missing or blank, or if its values differ.
+    """
     cells = find_column(listing.columns, name)
     values = [] if cells is None else np.unique(cells).tolist()
     return values[0] if len(values) == 1 and values[0] else None
 
 
 def numbers_in(cell: str, name: str) -> list[float]:
+    """Parse a `cell` of the column `name` as non-negative numbers separated by spaces."""
     try:
         numbers = [float(word) for word in cell.split()]
     except ValueError:
@@ -37,7 +43,11 @@ def numbers_in(cell: str, name: str) -> list[float]:
 
 
 def adopt_provenance(listings: Iterable[Listing], context: LoadContext) -> None:
-    """Keep the copies' white level, and the copies of one image inside one split."""
+    """Update `context.options` from the manifest, if `scotopic corrupt` wrote the data.
+
+    Unless the user chose otherwise, the recorded white level is used, and all copies of one image
+    stay in the same split. A manifest in an unknown format is an error.
+    """
     first = next(iter(listings))
     if (number := shared_cell(first, COPIES_FORMAT)) and numbers_in(number, COPIES_FORMAT) != [
         COPIES_VERSION
@@ -59,9 +69,13 @@ def adopt_provenance(listings: Iterable[Listing], context: LoadContext) -> None:
 
 
 def settle_copies_white(trained: float | None, listing: Listing, context: LoadContext) -> None:
-    """`corrupt` detects white from its own images, and dim ones pass for a shallower sensor's.
+    """Decide whether to evaluate corrupted copies at their own white level or at the model's.
 
-    `trained` is a model's level, if its files did not declare it.
+    `corrupt` infers the white level from the images that it is given, so it can mistake dim images
+    for those of a sensor with fewer bits. The model's level is therefore used if it is higher. The
+    decision is recorded in `context`.
+
+    `trained` is the model's white level, or None if its training files declared their own.
     """
     level = context.options.white_level
     if level is None or level in (trained, 1, 65535) or shared_cell(listing, "depth") == "8":
@@ -70,10 +84,12 @@ def settle_copies_white(trained: float | None, listing: Listing, context: LoadCo
         context.options = replace(context.options, white_level=trained)
         context.choices.append(
             f"These copies were corrupted with white at {level:,g}, and are scored at the model's "
-            f"{trained:,g}. For the severities of training, corrupt with --white-level {trained:g}."
+            f"{trained:,g}. To get the same severities as in training, run scotopic corrupt with "
+            f"--white-level {trained:g}."
         )
     else:
         context.choices.append(
             f"White is taken as {level:,g}, which corrupt found in these images. If they are dim "
-            "ones of a deeper camera, give its own as --white-level."
+            "images from a camera with a higher bit depth, give that camera's maximum value as "
+            "--white-level."
         )

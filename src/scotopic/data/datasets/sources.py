@@ -1,4 +1,4 @@
-"""From what the user passed as data to its splits, decoded and in one order."""
+"""Turn the data that the user passed into decoded splits with a reproducible order."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -20,34 +20,42 @@ from scotopic.data.pixels.resizing import choose_shape
 from scotopic.data.pixels.windows import Proportions, proportions_of
 from scotopic.errors import InputError, some
 
-_MOST_NAMED = 100
+_MOST_NAMED = 100  # An error message lists at most this many unusable files.
 
 
 @dataclass(frozen=True)
 class Source:
-    """Data that has been listed, which is quick. Decoding waits until the shape is known."""
+    """A data source whose images have been listed but not yet decoded.
+
+    Listing is quick. Decoding waits until `read` is called with the shape to resize the images to.
+    """
 
     layout: str
     listings: Listings
     context: LoadContext
-    proportions: Proportions | None = None  # Frames in others are seen through windows.
-    with_targets: Callable[[ImageDataset], ImageDataset] = lambda dataset: dataset  # The task's.
+    # The training images' aspect ratios. An image with another aspect ratio is covered by several
+    # crops (windows).
+    proportions: Proportions | None = None
+    # Converts a decoded split's labels to the targets that the task needs.
+    with_targets: Callable[[ImageDataset], ImageDataset] = lambda dataset: dataset
     _headers: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Data, context: LoadContext) -> "Source":
-        layout, found = list_data(data, context)
-        listings = {name: with_severity(found[name], context) for name in SPLITS if name in found}
+        """Detect the layout of `data` and list the images of its splits."""
+        layout, listed = list_data(data, context)
+        listings = {name: with_severity(listed[name], context) for name in SPLITS if name in listed}
         adopt_provenance(listings.values(), context)
         return cls(layout, listings, context)
 
     def headers(self, name: str) -> NDArray[Any]:
+        """Return the image headers of the split `name`, which are read once and then cached."""
         if name not in self._headers:
             self._headers[name] = survey(self.listings[name].images, self.context)
         return self._headers[name]
 
     def own_shape(self, name: str = "train") -> Shape:
-        """The shape that a split's images suggest, at the size that the user gave, if any."""
+        """Choose a shape (C, H, W) that suits the images of the split `name`, or `--size`."""
         headers = self.headers(name)
         if not headers["usable"].any():
             reasons = failures(self.listings[name].images, np.arange(len(headers)), (3, 1, 1))
@@ -55,14 +63,20 @@ class Source:
         return choose_shape(headers["shape"][headers["usable"]], self.context.options.size)
 
     def keeping_proportions(self) -> "Source":
-        """Those of the training images, unless the user has turned that off."""
+        """Return a source that keeps the aspect ratio of the training images when it resizes.
+
+        The source is returned unchanged if the user has turned `keep_proportions` off.
+        """
         if self.context.options.keep_proportions is False:
             return self
         headers = self.headers("train")
         return replace(self, proportions=proportions_of(headers["shape"][headers["usable"]]))
 
     def read(self, shape: Shape, *names: str) -> dict[str, ImageDataset]:
-        """The splits `names`, or all. Every file that cannot be used is named in one error."""
+        """Decode the splits `names`, or all splits, at `shape`, and return them by name.
+
+        All files that cannot be used are reported together in one error.
+        """
         stores = {
             name: stored(
                 self.listings[name].images,
@@ -83,15 +97,20 @@ class Source:
 
 
 def skip_or_refuse(reasons: dict[str, str], count: int, context: LoadContext) -> None:
-    """`reasons` say, by file, why `count` images cannot be used."""
+    """Raise an error about unusable images, or only warn if `--skip-unreadable` was given.
+
+    `reasons` maps each file to why it cannot be used, and `count` is the number of images affected.
+    """
     if reasons and not context.options.skip_unreadable:
         raise InputError(f"{all_of(reasons)}\nTo go on without these, add --skip-unreadable.")
     if reasons:
-        message = f"Skipped {count:,} unreadable image{'s' * (count > 1)}: {some(reasons)}."
-        context.note("unreadable", message, "scotopic inspect gives the causes.", reasons)
+        noun = "images" if count > 1 else "image"
+        message = f"Skipped {count:,} unreadable {noun}: {some(reasons)}."
+        context.note("unreadable", message, "Run scotopic inspect on the data to see why.", reasons)
 
 
 def all_of(reasons: dict[str, str]) -> str:
+    """Join the distinct messages in `reasons` into one text, shortened if there are many."""
     lines = list(dict.fromkeys(reasons.values()))
     if len(lines) > _MOST_NAMED:
         rest = f"And {len(lines) - _MOST_NAMED:,} more: scotopic inspect --json lists them all."
@@ -100,7 +119,7 @@ def all_of(reasons: dict[str, str]) -> str:
 
 
 def ordered(listing: Listing, store: Store) -> ImageDataset:
-    """The usable images, by class name and then by a digest of their pixels.
+    """Build a dataset of the usable images, sorted by class name and then by pixel hash.
 
     Splits, batches and noise all follow from this order, so they are the same whichever layout
     holds the images, and however its files are named or its rows sorted.

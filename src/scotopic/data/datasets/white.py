@@ -1,4 +1,8 @@
-"""Give labelled images their white, to which corruptions are relative."""
+"""Choose, apply and check the white level of a dataset.
+
+The white level is the stored pixel value that counts as full brightness. Images are scaled so that
+it becomes 1, and the strength of every corruption is relative to it.
+"""
 
 from typing import Any
 
@@ -22,19 +26,26 @@ from scotopic.data.pixels.white_level import (
 )
 from scotopic.errors import InputError, some
 
-_DEEPEST_NOISE = 0.25  # Of white. Values further below zero are not noise around a black level.
-_DIM = 0.25
-_OF_A_TYPE = 15  # Bits. Fewer are a depth that the file declares.
+# A fraction of white. Values further below zero than this cannot be noise around a black level.
+_DEEPEST_NOISE = 0.25
+_DIM = 0.25  # An image is dim if its brightest pixels are below this fraction of white.
+# From this many bits on, the depth is only that of the data type. A smaller depth is one that the
+# file declares.
+_FULL_TYPE_BITS = 15
 
 
 def levels_of(train: ImageDataset, context: LoadContext) -> Levels:
-    """With the white that was given, or the one that the training images suggest."""
-    values, given = train.values, context.options.white_level
+    """Return the white level and bit depth of the training images.
+
+    The white level is that of `--white-level` if given, and is otherwise inferred from the pixel
+    values.
+    """
+    values, requested = train.values, context.options.white_level
     bits, peak = brightest(values)
     largest = largest_of(bits)
-    if given is not None:
-        _check_given(train, given, bits, peak)
-        return of_a_set(values, given, bits, min(peak, given))
+    if requested is not None:
+        _check_requested_level(train, requested, bits, peak)
+        return of_a_set(values, requested, bits, min(peak, requested))
     if not bits and peak > ROUNDING and not isinstance(train.store.images, FileImages):
         raise InputError(
             f"The training images reach {peak:g}, but floating-point images must lie "
@@ -49,74 +60,100 @@ def levels_of(train: ImageDataset, context: LoadContext) -> Levels:
     return of_a_set(values, level, bits, min(peak, level))
 
 
-def _check_given(train: ImageDataset, given: float, bits: int, peak: float) -> None:
-    if 1 < (largest := largest_of(bits)) < given:
+def _check_requested_level(train: ImageDataset, white_level: float, bits: int, peak: float) -> None:
+    """Raise an error if `--white-level` exceeds the files' range or would saturate most images.
+
+    `bits` is the files' bit depth, and `peak` is their brightest value.
+    """
+    if 1 < (largest := largest_of(bits)) < white_level:
         files = some(train.names(np.ones(len(train), bool)), 1)
         raise InputError(
-            f"--white-level is {given:g}, but these files hold {largest:,} at most: {files}. "
-            "Lower it."
+            f"--white-level is {white_level:g}, but these files hold {largest:,} at most: "
+            f"{files}. Lower it."
         )
-    if np.median(train.facts["mean"][train.values["bits"] == bits]) * largest > given:
+    if np.median(train.facts["mean"][train.values["bits"] == bits]) * largest > white_level:
         raise InputError(
-            f"--white-level {given:g} would turn most of the training images white: their "
+            f"--white-level {white_level:g} would turn most of the training images white: their "
             f"values reach {peak:,.0f}. Raise it, or leave it out."
         )
 
 
 def apply_white_level(split: ImageDataset, levels: Levels) -> ImageDataset:
+    """Return `split` with each image's white level set from the `levels` of its own dataset."""
     return split.with_whites(in_own_set(split.values, levels), levels)
 
 
 def for_model(
     split: ImageDataset, levels: Levels, context: LoadContext
 ) -> tuple[ImageDataset, list[str]]:
-    """The images that suit a model with these `levels`, and why each of the others does not."""
+    """Scale new images to the white level of a model that was trained with `levels`.
+
+    Return the usable images, and an error message for each of the others. An image is unusable if
+    its white level cannot be inferred or if it looks standardised.
+    """
     values = split.values
     whites = whites_of(values, levels, context.options.white_level)
     split = split.with_whites(whites, levels)
-    unknown, low = np.isnan(whites), _is_standardised(split)
-    shallow, reasons = _may_be_shallow(split, levels, context), list[str]()
-    if (refused := unknown | low | shallow).any():
-        reasons += [untold(split.name(n), values[n], levels) for n in _places(unknown)]
-        reasons += [_standardised(split, np.arange(len(split)) == n) for n in _places(low)]
-        shallow &= ~unknown & ~low
-        reasons += [_depth_untold(split.name(n), values[n]) for n in _places(shallow)]
+    unknown, standardised = np.isnan(whites), _is_standardised(split)
+    shallow, reasons = _has_ambiguous_depth(split, levels, context), list[str]()
+    if (refused := unknown | standardised | shallow).any():
+        reasons += [untold(split.name(index), values[index], levels) for index in _indices(unknown)]
+        reasons += [
+            _standardised_message(split, np.arange(len(split)) == index)
+            for index in _indices(standardised)
+        ]
+        shallow &= ~unknown & ~standardised
+        reasons += [
+            _ambiguous_depth_message(split.name(index), values[index])
+            for index in _indices(shallow)
+        ]
         split = split.where(~refused)
     check_range(split, "given", context)
     return split, reasons
 
 
-def _places(mask: NDArray[np.bool_]) -> list[int]:
+def _indices(mask: NDArray[np.bool_]) -> list[int]:
+    """Return the indices at which `mask` is true."""
     return [int(place) for place in np.flatnonzero(mask)]
 
 
-def _may_be_shallow(split: ImageDataset, levels: Levels, context: LoadContext) -> NDArray[np.bool_]:
-    """A mask of deep files that are all dim, for a model that does not know its own files' depth.
+def _has_ambiguous_depth(
+    split: ImageDataset, levels: Levels, context: LoadContext
+) -> NDArray[np.bool_]:
+    """Return a mask of the files of 15 bits or more, if all are dim and their depth is unclear.
 
-    They may be dark frames, or bright ones from a sensor of fewer bits.
+    Such files may be dark frames, or bright frames from a sensor with fewer bits. Nothing is masked
+    if the model or `--white-level` states the depth, or if the model corrects the exposure.
     """
-    told = levels.bits is not None or levels.white != 1 or context.options.white_level is not None
-    if told or levels.forgiving:
+    is_stated = (
+        levels.bits is not None or levels.white != 1 or context.options.white_level is not None
+    )
+    if is_stated or levels.forgiving:
         return np.zeros(len(split), bool)
     values = split.values
-    deep = (values["bits"] >= _OF_A_TYPE) & (values["step"] != SPREAD) & (values["high"] > 0)
+    deep = (values["bits"] >= _FULL_TYPE_BITS) & (values["step"] != SPREAD) & (values["high"] > 0)
     bright = values["high"][deep] >= _DIM * (2.0 ** values["bits"][deep] - 1)
     return np.asarray(deep & (not bright.any()))
 
 
-def _depth_untold(name: str, values: Any) -> str:
+def _ambiguous_depth_message(name: str, values: Any) -> str:
+    """Return the error message for a dim file whose sensor's bit depth is unknown."""
     return (
-        f"The white of {name} cannot be told: its values reach only {values['high']:,.0f}, and the "
-        "model does not record its own depth. Give --white-level, such as 4095 for a 12-bit "
-        f"camera, or {largest_of(int(values['bits']))} for dark frames of the whole range."
+        f"The white of {name} cannot be told: its values reach only {values['high']:,.0f}, and "
+        "the model does not record the bit depth of its training images. Give the pixel value of "
+        "full brightness as --white-level: for example 4095 for a 12-bit camera, or "
+        f"{largest_of(int(values['bits']))} if these are dark frames from a camera that uses the "
+        "whole range."
     )
 
 
 def _is_standardised(split: ImageDataset) -> NDArray[np.bool_]:
+    """Return a mask of the images that go so far below zero that they must be mean-centred."""
     return split.share("low") < -_DEEPEST_NOISE
 
 
-def _standardised(split: ImageDataset, chosen: NDArray[np.bool_]) -> str:
+def _standardised_message(split: ImageDataset, chosen: NDArray[np.bool_]) -> str:
+    """Return the error message for the mean-centred images that the mask `chosen` selects."""
     return (
         f"Values go down to {split.facts['low'][chosen].min():g} in {some(split.names(chosen))}, "
         "but floating-point images must lie in 0..1, or between 0 and --white-level. "
@@ -127,11 +164,19 @@ def _standardised(split: ImageDataset, chosen: NDArray[np.bool_]) -> str:
 def check_range(
     split: ImageDataset, title: str, context: LoadContext, *, keeps_negatives: bool = False
 ) -> None:
-    """Say which images lose values to the clip at black and white. Refuse standardised ones."""
+    """Warn about images whose values are clipped at black or white, and reject standardised ones.
+
+    `title` describes the images in the warning, as in "training". With `keeps_negatives`, values
+    below zero are not clipped, so there is no warning about them.
+    """
     if (low := _is_standardised(split)).any():
-        raise InputError(_standardised(split, low))
+        raise InputError(_standardised_message(split, low))
     for clipped, where, remedy in (
-        (split.share("peak") > ROUNDING, "above the white level", "See --white-level."),
+        (
+            split.share("peak") > ROUNDING,
+            "above the white level",
+            "To keep them, give a higher --white-level.",
+        ),
         (
             (split.share("low") < -0.01) & (not keeps_negatives),
             "below zero",
@@ -146,7 +191,11 @@ def check_range(
 
 
 def check_brightness(train: ImageDataset, context: LoadContext) -> None:
+    """Warn if even the brightest training pixel is far below the white level."""
     if (peak := train.share("peak").max()) < _DIM:
         message = f"The brightest training pixel is at {peak:.1%} of white."
-        remedy = "Corruptions are relative to white: if that is lower, give it as --white-level."
+        remedy = (
+            "The strength of corruptions is relative to the white level. If the camera saturates "
+            "at a lower value, give that value as --white-level."
+        )
         context.note("dim", message, remedy)

@@ -1,1 +1,1 @@
-"""Images without labels, for prediction and for self-training."""
+"""Read images without labels, for prediction and for self-training."""

@@ -1,4 +1,4 @@
-"""The files that `predict` is given, and why some cannot be used."""
+"""List the files that `predict` is given, and collect the reasons why some cannot be used."""
 
 import logging
 import os
@@ -31,19 +31,23 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _MOST_KEPT = 100
 _REMEDY = "Give image files, or folders of them."
-_OF_TABLES = ("path_column", "box_columns", "image_root")
+_TABLE_OPTIONS = ("path_column", "box_columns", "image_root")
 
 
 @dataclass
 class Failures:
-    """Why files could not be used. Past the first hundred they are logged, and not held."""
+    """A collection of error messages about unusable files, to be raised together at the end.
+
+    The first hundred messages are kept. Later ones are logged immediately instead.
+    """
 
     kept: list[str] = field(default_factory=list)
     count: int = 0
-    remedy: str = ""  # For many of them at once.
+    remedy: str = ""  # Advice that applies to many of the failures at once.
     outcome: str = ""  # What became of the other files.
 
     def add(self, reason: str) -> None:
+        """Record why one file cannot be used."""
         self.count += 1
         if self.count <= _MOST_KEPT:
             self.kept.append(reason)
@@ -51,30 +55,38 @@ class Failures:
             log.warning(reason)
 
     def check(self, *outcome: str) -> None:
-        """Raise them, if there are any. `outcome` says what became of the other files."""
-        rest = [f"And {self.count - _MOST_KEPT:,} more, named above."] * (self.count > _MOST_KEPT)
+        """Raise one error with all collected messages, if there are any.
+
+        `outcome` holds further sentences that say what became of the other files.
+        """
+        logged = self.count - _MOST_KEPT
+        rest = [f"And {logged:,} more, named above."] if logged > 0 else []
         if self.count:
             last = filter(None, [self.remedy, self.outcome, *outcome])
             raise InputError("\n".join([*self.kept, *rest, *last]))
 
 
 def checked_paths(paths: Paths, wanted: Callable[[str], bool] = is_image) -> list[Path]:
-    """Each exists, and each folder holds an image."""
+    """Return `paths` as a list, after checking that each exists and each folder has an image.
+
+    `wanted` decides which file names count as images.
+    """
     if is_pixels(paths):
-        raise InputError(f"This takes no array. {_REMEDY}")
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    found = [Path(path).expanduser() for path in given]
-    for path in found:
+        raise InputError(f"This takes no array, only paths. {_REMEDY}")
+    items = [paths] if isinstance(paths, str | os.PathLike) else paths
+    expanded = [Path(path).expanduser() for path in items]
+    for path in expanded:
         if not path.exists():
             raise InputError(f"{path} does not exist. {_REMEDY}")
-        if wanted is is_image and is_folder_of_lines(path):  # Its images lie elsewhere.
+        # YOLO's predictions refer to images in another folder.
+        if wanted is is_image and is_folder_of_lines(path):
             continue
-        unlisted: list[str] = []
-        if is_folder(path) and not any(map(wanted, files_under(path, unlisted.append))):
-            raise InputError("\n".join(unlisted) or f"{path} holds no images. {_REMEDY}")
-    if not found:
+        listing_errors: list[str] = []
+        if is_folder(path) and not any(map(wanted, files_under(path, listing_errors.append))):
+            raise InputError("\n".join(listing_errors) or f"{path} holds no images. {_REMEDY}")
+    if not expanded:
         raise InputError(f"There is nothing to read. {_REMEDY}")
-    return found
+    return expanded
 
 
 def image_files(
@@ -83,7 +95,10 @@ def image_files(
     failures: Failures,
     wanted: Callable[[str], bool] = is_image,
 ) -> Iterator[str]:
-    """The files among `paths`, and the images at any depth in the folders."""
+    """Yield the files among `paths`, and the images at any depth in the folders among them.
+
+    `wanted` decides which files in a folder count as images. The others are counted in a note.
+    """
     for path in paths:
         if not is_folder(path):
             yield str(path)
@@ -100,82 +115,104 @@ def image_files(
 
 def files_to_label(
     paths: Paths,
-    of_the_run: Options,
+    run_options: Options,
     cropping: Cropping | None,
     context: LoadContext,
     failures: Failures,
     every: float | None = None,
 ) -> tuple[Iterator[ImageFile], bool]:
-    """The images, crops and clips' frames that `paths` hold or list, and whether any has a box.
+    """List the images, crops and video frames that `paths` contain or refer to.
 
-    `of_the_run` are the options with which the model's data was read. `every` is in seconds.
+    Return an iterator over them, and whether any of them has a box. `run_options` are the options
+    with which the model's training data was read. `cropping` describes the crops that the model was
+    trained on, if any: images that look like whole frames are then added to `failures`. `every` is
+    the interval between sampled video frames, in seconds.
     """
-    found = checked_paths(paths)
+    checked = checked_paths(paths)
     cropping = None if context.options.box_columns == (NONE,) else cropping
-    inherited, given = _table_options(of_the_run, context)
-    cropped = bool(cropping) or given.get("box_columns", (NONE,)) != (NONE,)
+    inherited, explicit = _table_options(run_options, context)
+    cropped = bool(cropping) or explicit.get("box_columns", (NONE,)) != (NONE,)
     listed: dict[Path, list[ImageFile] | None] = {}
-    for path in found:
+    for path in checked:
         if detections := read_detections(path, context):
             wanted = detections.categories_to_label((), ())
             boxes = detections.detections(detections.usual_threshold, failures.add)
             listed[path] = [box.file for box in boxes if box.file.box and box.category in wanted]
         elif cropped if path.is_dir() else is_manifest(path, context):
-            listed[path], reasons, notes = inheriting(inherited, given, partial(_listed, path))
+            listed[path], reasons, notes = inheriting(
+                inherited, explicit, partial(_read_listed_files, path)
+            )
             context.choices += notes
             for reason in reasons:
                 failures.add(reason)
 
     def files() -> Iterator[ImageFile]:
-        for path in found:
+        for path in checked:
             rows = listed.get(path)
-            # Among boxes, a row without one means what it meant in training.
-            meant = cropping and cropping.mixed and any(file.box for file in rows or ())
+            # In a table with boxes, a row without one stands for the whole image if the training
+            # data had such rows too.
+            whole_is_intended = cropping and cropping.mixed and any(file.box for file in rows or ())
             whole = map(ImageFile, image_files([path], context, failures))
             for file in whole if rows is None else rows:
-                if file.box or meant or not _is_refused(file, cropping, context, failures):
+                if (
+                    file.box
+                    or whole_is_intended
+                    or not _reject_whole_frame(file, cropping, context, failures)
+                ):
                     yield from clip_frames(file, every)
 
     return files(), any(file.box for rows in listed.values() for file in rows or ())
 
 
 def cells_by_file(
-    paths: Sequence[Path], column: str, of_the_run: Options, context: LoadContext
+    paths: Sequence[Path], column: str, run_options: Options, context: LoadContext
 ) -> dict[str, str]:
-    """Return the cell that the tables at `paths` have in `column`, by the path of each image."""
+    """Return the value in `column` of the tables at `paths`, by the path of each image."""
 
-    def cells(path: Path, own: LoadContext) -> dict[str, str]:
-        if not is_manifest(path, own):
-            raise InputError(f"--burst-column needs a table, and {path} is none. Try --bursts 10.")
-        found: dict[str, str] = {}
-        for manifest in manifests_in(path, own).values():
-            table = read_labels(manifest, _without_labels(own))
+    def cells(path: Path, table_context: LoadContext) -> dict[str, str]:
+        if not is_manifest(path, table_context):
+            raise InputError(
+                f"--burst-column needs a table, and {path} is not one. Give a table with that "
+                "column, or group the frames by time with an option such as --bursts 10."
+            )
+        by_path: dict[str, str] = {}
+        for manifest in manifests_in(path, table_context).values():
+            table = read_labels(manifest, _without_labels(table_context))
             rows = zip(
-                files_of(table, own),
+                files_of(table, table_context),
                 table.column(table.named(column, "--burst-column")),
                 strict=True,
             )
-            found |= {file.path: cell for file, cell in rows}
-        return found
+            by_path |= {file.path: cell for file, cell in rows}
+        return by_path
 
-    options = _table_options(of_the_run, context)
+    options = _table_options(run_options, context)
     tables = (inheriting(*options, partial(cells, path)) for path in paths)
     return {file: cell for table in tables for file, cell in table.items()}
 
 
-def _table_options(of_the_run: Options, context: LoadContext) -> tuple[Options, Options]:
-    """Return the options for reading a table: those of the run, and those that were given."""
-    given = {k: v for k in (*_OF_TABLES, "axes") if (v := getattr(context.options, k)) is not None}
-    return {name: of_the_run[name] for name in _OF_TABLES if of_the_run.get(name)}, given
+def _table_options(run_options: Options, context: LoadContext) -> tuple[Options, Options]:
+    """Return two sets of options for reading a table: the run's, and those the user gave."""
+    explicit = {
+        name: value
+        for name in (*_TABLE_OPTIONS, "axes")
+        if (value := getattr(context.options, name)) is not None
+    }
+    return {name: run_options[name] for name in _TABLE_OPTIONS if run_options.get(name)}, explicit
 
 
 def _without_labels(context: LoadContext) -> LoadContext:
+    """Return a copy of `context` that reads tables without looking for a label column."""
     return replace(context, options=replace(context.options, label_column=NONE))
 
 
-def _is_refused(
+def _reject_whole_frame(
     file: ImageFile, cropping: Cropping | None, context: LoadContext, failures: Failures
 ) -> bool:
+    """Return whether `file` looks like a whole frame although the model was trained on crops.
+
+    If so, the file is also added to `failures`.
+    """
     frame = cropping and frames_of([file.path], context.options.axes).get(file.path)
     if not (cropping and frame and cropping.looks_whole(frame.width, frame.height)):
         return False
@@ -187,14 +224,15 @@ def _is_refused(
     return True
 
 
-def _listed(
+def _read_listed_files(
     path: Path, context: LoadContext
 ) -> tuple[list[ImageFile] | None, list[str], list[str]]:
-    """The files that tables list, why other rows cannot be used, and the notes.
+    """Read the files and crops that the tables at `path` list.
 
-    A folder's tables count only if they have boxes.
+    Return those files, an error message for each unusable row, and notes for the user. The tables
+    in a folder count only if they have boxes. The files are None if no table counts.
     """
-    if not (tables := _tables(path, context)):
+    if not (tables := _read_tables(path, context)):
         return None, [], []
     files, reasons = list[ImageFile](), list[str]()
     present = list(filter(is_image, files_under(path, reasons.append))) if path.is_dir() else []
@@ -202,26 +240,30 @@ def _listed(
         rows, faults = cropped_files(table, context)
         reasons += [str(table.error([row], problem)) for row, problem in faults.items()]
         kept = [row for row in range(len(rows)) if row not in faults]
-        if table.form and any(file.box for file in rows):  # It also lists unmarked images.
+        # An export also lists the images in which nothing was marked.
+        if table.form and any(file.box for file in rows):
             kept = [row for row in kept if rows[row].box or table.rows[row][1]]
-        own = [rows[row] for row in kept]
-        files += {file[:2]: file for file in own}.values() if table.form else own
+        usable = [rows[row] for row in kept]
+        files += {file[:2]: file for file in usable}.values() if table.form else usable
         present += [file.path for file in rows]
     used = (file.path for file in files)
-    if bare := sorted({*map(os.path.abspath, present)} - {*map(os.path.abspath, used)}):
+    if without_box := sorted({*map(os.path.abspath, present)} - {*map(os.path.abspath, used)}):
         context.choices.append(
-            f"{len(bare):,} images have no box, and get no row: {some(bare, 3)}."
+            f"{len(without_box):,} images have no box, and get no row: {some(without_box, 3)}."
         )
     return files, reasons, context.notes
 
 
-def _tables(path: Path, context: LoadContext) -> list[Table]:
+def _read_tables(path: Path, context: LoadContext) -> list[Table]:
+    """Read the table at `path`, or the tables in that folder if any of them has boxes."""
     unlabelled = _without_labels(context)
     try:
-        tables = [read_labels(one, unlabelled) for one in manifests_in(path, context).values()]
+        tables = [
+            read_labels(manifest, unlabelled) for manifest in manifests_in(path, context).values()
+        ]
     except InputError:
         if path.is_file() or exports_in(path, context):
             raise
-        return []  # Some other table lies among the images.
+        return []  # The folder holds an unrelated table among its images.
     boxed = (box_columns(table, LoadContext(context.options))[0] for table in tables)
     return tables if path.is_file() or any(boxed) else []

@@ -1,4 +1,4 @@
-"""Images that `predict` is given in memory: PIL images, arrays and tensors."""
+"""Convert the in-memory images that `predict` accepts: PIL images, arrays and tensors."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -18,14 +18,16 @@ from scotopic.data.pixels.resizing import fitted, in_resized_type, resampled
 from scotopic.data.pixels.strips import shrink_rows
 from scotopic.errors import InputError
 
-_WORTH_STRIPS = 2  # The factor by which a frame's height shrinks.
+# An image is shrunk in strips if both of its sides shrink by at least this factor.
+_MIN_SHRINK_FOR_STRIPS = 2
 
 
 @dataclass(frozen=True)
 class Photograph:
     """An opaque 8-bit PIL image that stands in for its upright array [C, H, W].
 
-    Converting all of a large one to an array would take several times as long as resizing it.
+    Converting a large image to an array would take several times as long as resizing it, so the
+    conversion is put off. `orientation` is the EXIF orientation code.
     """
 
     image: Image.Image
@@ -46,10 +48,14 @@ class Photograph:
         return type(self)(self.image.copy(), self.orientation)
 
     def array(self) -> Pixels:
+        """Convert the whole image to an upright array [C, H, W]."""
         return _upright(_planes(self.image), self.orientation)
 
     def shrunk(self, height: int, width: int) -> Pixels:
-        """Resize the image as it is stored, and turn only the small result upright."""
+        """Return the image shrunk to an upright array [C, height, width].
+
+        The image is resized as it is stored, and only the small result is rotated upright.
+        """
 
         def read_rows(rows: slice) -> Pixels:
             return _planes(self.image.crop((0, rows.start, self.image.width, rows.stop)))
@@ -64,16 +70,22 @@ Frame = Pixels | Photograph
 
 @dataclass(frozen=True)
 class FrameImages(ArrayImages):
-    """Frames that are only to be labelled, of which the large ones are shrunk in strips."""
+    """In-memory images for prediction, of which large ones are shrunk one strip at a time."""
 
     arrays: list[Any]  # Each is a `Frame`.
 
     def image(self, row: int, shape: Shape) -> Pixels:
+        """Return the image at `row`, resized to `shape` (C, H, W)."""
         frame: Frame = self.arrays[row]
         (channels, height, width), bits = frame.shape, bits_of(frame.dtype)
-        # Whether a colour frame may pass for grey is decided on all of its pixels.
-        suits = channels == shape[0] or (channels, shape[0]) == (1, 3)
-        if not suits or height < _WORTH_STRIPS * shape[1] or width < _WORTH_STRIPS * shape[2]:
+        # Deciding whether a colour image can be treated as grey needs all of its pixels, so strips
+        # are used only if no such decision arises.
+        channels_match = channels == shape[0] or (channels, shape[0]) == (1, 3)
+        if (
+            not channels_match
+            or height < _MIN_SHRINK_FOR_STRIPS * shape[1]
+            or width < _MIN_SHRINK_FOR_STRIPS * shape[2]
+        ):
             return self._fitted(
                 row, frame.array() if isinstance(frame, Photograph) else frame, shape
             )
@@ -85,46 +97,61 @@ class FrameImages(ArrayImages):
 
 
 def _shrunk(read_rows: Callable[[slice], Pixels], shape: Shape, size: tuple[int, int]) -> Pixels:
+    """Shrink an image of `shape` to `size` (H, W), reading strips of it with `read_rows`."""
     return resampled(shrink_rows(read_rows, shape, size[0]), size, None)
 
 
 def _planes(image: Image.Image) -> Pixels:
+    """Convert a PIL image to an array [C, H, W]."""
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
 def _upright(pixels: Pixels, orientation: int) -> Pixels:
+    """Apply an EXIF `orientation` to an array [C, H, W]."""
     return upright(pixels.transpose(1, 2, 0), orientation).transpose(2, 0, 1)
 
 
-def is_pixels(given: object) -> bool:
-    """Whether it is a PIL image, a tensor, or an array of numbers and not of paths."""
-    kind = getattr(getattr(given, "dtype", None), "kind", "O")
-    return isinstance(given, Image.Image) or is_torch(given, "Tensor") or kind in "biufc"
+def is_pixels(value: object) -> bool:
+    """Return whether `value` is image data (a PIL image, a tensor or a numeric array)."""
+    kind = getattr(getattr(value, "dtype", None), "kind", "O")
+    return isinstance(value, Image.Image) or is_torch(value, "Tensor") or kind in "biufc"
 
 
-def images_in(given: Any, name: str, channels: int, axes: str | None) -> Iterable[Frame]:
-    """Return the frames [C, H, W] of one image or a batch, for a model of so many `channels`."""
-    if isinstance(given, Image.Image):
-        given.load()  # Pillow turns a TIFF upright as it loads it, and then drops the tag.
-        orientation = orientation_of(given)
-        if given.mode in ("L", "RGB") and not given.has_transparency_data and all(given.size):
-            return [Photograph(given, orientation)]
-        return channels_first(upright(as_array(given, name), orientation)[None], name, "YXC")
-    array = as_array(given, name)
+def images_in(data: Any, name: str, channels: int, axes: str | None) -> Iterable[Frame]:
+    """Split one image or a batch into a sequence of images [C, H, W].
+
+    `channels` is the model's number of input channels, which helps to find the channel axis if
+    `axes` does not name it. `name` describes the data in error messages.
+    """
+    if isinstance(data, Image.Image):
+        data.load()  # Pillow turns a TIFF upright as it loads it, and then drops the tag.
+        orientation = orientation_of(data)
+        if data.mode in ("L", "RGB") and not data.has_transparency_data and all(data.size):
+            return [Photograph(data, orientation)]
+        return channels_first(upright(as_array(data, name), orientation)[None], name, "YXC")
+    array = as_array(data, name)
     if array.ndim == 3 and axes and len(axes) == 3:
         return channels_first(array if names_planes(axes) else array[None], name, axes)
     if array.ndim == 3:
-        return channels_first(array[None], name, _axes_of_one(array.shape, name, channels))
+        return channels_first(array[None], name, _infer_axes(array.shape, name, channels))
     return channels_first(array[None] if array.ndim == 2 else array, name, axes)
 
 
-def _axes_of_one(shape: tuple[int, ...], name: str, channels: int) -> str:
-    """Three axes may be one image with its channels first or last, or several grey ones."""
+def _infer_axes(shape: tuple[int, ...], name: str, channels: int) -> str:
+    """Infer whether a three-dimensional array is one image with its channels first or last.
+
+    Return "CYX" or "YXC". Raise an error if the shape fits both or neither, since the array could
+    also be a batch of grey images.
+    """
     first, last = shape[0] in (1, channels), shape[-1] in (1, 3, channels)
     if first != last:
         return "CYX" if first else "YXC"
-    raise InputError(
+    noun = "channel" if channels == 1 else "channels"
+    message = (
         f"The layout of {name}, {list(shape)}, cannot be told for a model of {channels} "
-        f"channel{'s' * (channels != 1)}. Give axes='YXC' or 'CYX' for one image, or 'TYX' for "
-        "several grey ones." + " Drop an alpha channel first." * (shape[-1] == channels + 1)
+        f"{noun}. Give axes='YXC' or 'CYX' for one image, or 'TYX' for "
+        "several grey ones."
     )
+    if shape[-1] == channels + 1:
+        message += " Drop an alpha channel first."
+    raise InputError(message)

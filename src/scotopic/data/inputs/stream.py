@@ -1,4 +1,4 @@
-"""Unlabelled images, a few at a time, so that there may be any number of them."""
+"""Decode unlabelled images in batches, so that memory does not limit their number."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -29,24 +29,26 @@ def decoded(
     failures: Failures,
     proportions: Proportions | None = None,
 ) -> Iterator[ImageDataset]:
-    """The usable `files` in order, by the very steps that training took.
+    """Decode `files` in order, and yield the usable ones as a series of small datasets.
 
-    The next part is decoded while the caller works on this one.
+    The images are preprocessed exactly as in training, with the model's `shape`, white `levels` and
+    `proportions`. Unusable files are added to `failures`. The next batch is decoded in the
+    background while the caller works on the current one.
     """
     step, reader = min(_MOST_AT_ONCE, 4 * chunk_size(shape)), ClipReader()
 
-    def part() -> ImageDataset | None:
-        while some := list(islice(files, step)):
-            images = FileImages(some, None, context.options.axes, reader=reader)
+    def next_batch() -> ImageDataset | None:
+        while batch := list(islice(files, step)):
+            images = FileImages(batch, None, context.options.axes, reader=reader)
             split = usable(images, shape, levels, context, failures, proportions, transient=True)
             if len(split):
                 return split
         return None
 
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(part)
-        while split := coming.result():
-            coming = pool.submit(part)
+        future = pool.submit(next_batch)
+        while split := future.result():
+            future = pool.submit(next_batch)
             yield split
 
 
@@ -60,17 +62,21 @@ def usable(
     *,
     transient: bool = False,
 ) -> ImageDataset:
-    """Return those `images` that a model with these `levels` can take, in order and unlabelled.
+    """Decode `images` for a model, and return the usable ones in order as an unlabelled dataset.
 
-    Images that are only to be labelled are `transient`, and get no hashes.
+    `shape`, `levels` and `proportions` are those of the model's training data. The reason for each
+    unusable image is added to `failures`. With `transient`, which is meant for images that are only
+    predicted on, no hashes are computed.
     """
     headers = survey(images, context)
     store = stored(images, headers, shape, context, proportions, transient=transient)
-    rows, own = store.facts["usable"].nonzero()[0], LoadContext(context.options)
+    rows, batch_context = store.facts["usable"].nonzero()[0], LoadContext(context.options)
     split = ImageDataset(store, rows, np.zeros(len(rows), np.int64), (), {})
-    split, reasons = for_model(split, levels, own)
+    split, reasons = for_model(split, levels, batch_context)
     for reason in dict.fromkeys([*store.failures().values(), *reasons]):
         failures.add(reason)
-    known = {problem.kind for problem in context.problems}  # One note of a kind is enough.
-    context.problems += [one for one in own.problems if one.kind not in known]
+    reported_kinds = {problem.kind for problem in context.problems}  # One note of a kind is enough.
+    context.problems += [
+        problem for problem in batch_context.problems if problem.kind not in reported_kinds
+    ]
     return split

@@ -1,4 +1,4 @@
-"""Frames without labels, from where a model will work."""
+"""Read unlabelled frames from the setting where a model will be used, for self-training."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -29,19 +29,26 @@ MOST_FRAMES = 4000
 def unlabelled_rows(
     paths: Sequence[str], listings: Listings, cropping: Cropping | None, context: LoadContext
 ) -> list[Unlabelled]:
-    """The frames of `paths`, and of a manifest's rows without a label."""
+    """List the distinct unlabelled frames in `paths` and in the manifest rows without a label.
+
+    `cropping` describes the labelled images if they are crops, in which case whole frames in
+    `paths` are an error.
+    """
     rows = [row for listing in listings.values() for row in listing.unlabelled]
     rows = [row._replace(file=frame) for row in rows for frame in clip_frames(row.file)]
     failures = Failures()
-    if paths:  # The labelled table's columns are not those of a table among these.
-        own = replace(context, options=replace(context.options, **dict.fromkeys(MANIFEST_OPTIONS)))
-        rows += map(Unlabelled, files_to_label(paths, {}, cropping, own, failures)[0])
+    if paths:
+        # The column options describe the labelled manifest, and not any table among these paths.
+        plain_context = replace(
+            context, options=replace(context.options, **dict.fromkeys(MANIFEST_OPTIONS))
+        )
+        rows += map(Unlabelled, files_to_label(paths, {}, cropping, plain_context, failures)[0])
     if failures.remedy:
         raise InputError(
             f"{failures.kept[0]} The labelled images are crops, so give --unlabelled a table or an "
             "export with the boxes."
         )
-    _settle(failures, context)
+    _report_failures(failures, context)
     distinct: dict[object, Unlabelled] = {}
     for row in rows:
         distinct.setdefault((os.path.realpath(row.file.path), row.file.box, row.file.time), row)
@@ -51,11 +58,13 @@ def unlabelled_rows(
 def read_unlabelled(
     rows: Sequence[Unlabelled], splits: Mapping[str, ImageDataset], context: LoadContext
 ) -> ImageDataset | None:
-    """The frames that may be learnt from, in the shape and the units of the labelled `splits`.
+    """Decode the unlabelled frames that may be used for training, or return None if none is listed.
 
-    They are ordered by their pixels. Repeats are left out, and so is all that a held-out split has.
+    The frames get the shape and the white level of the labelled `splits`, and are sorted by pixel
+    hash. Duplicates are left out, as are copies of labelled images and frames that are related to
+    validation or test images.
     """
-    rows, like = [row for row in rows if row.split == "train"], next(iter(splits.values()))
+    rows, reference = [row for row in rows if row.split == "train"], next(iter(splits.values()))
     if len(rows) > MOST_FRAMES:
         context.choices.append(
             f"Of the {len(rows):,} unlabelled frames, {MOST_FRAMES:,} evenly spread ones are used."
@@ -67,42 +76,55 @@ def read_unlabelled(
         FileImages([row.file for row in rows], None, context.options.axes),
         Failures(),
     )
-    frames = usable(images, like.shape, like.levels, context, failures, like.store.proportions)
-    _settle(failures, context)
+    frames = usable(
+        images, reference.shape, reference.levels, context, failures, reference.store.proportions
+    )
+    _report_failures(failures, context)
     names = dict.fromkeys(name for row in rows for name in row.cells)
-    columns = {k: np.array([row.cells.get(k, "") for row in rows])[frames.rows] for k in names}
-    frames = replace(frames, classes=like.classes, columns=columns)
+    columns = {
+        name: np.array([row.cells.get(name, "") for row in rows])[frames.rows] for name in names
+    }
+    frames = replace(frames, classes=reference.classes, columns=columns)
     frames = frames.where(np.unique(frames.facts["digest"], return_index=True)[1])
     for name in (name for name in reversed(SPLITS) if name in splits):
-        frames = _apart_from(frames, splits[name], name, context) if frames else frames
+        frames = _remove_overlap(frames, splits[name], name, context) if frames else frames
     return frames
 
 
-def _settle(failures: Failures, context: LoadContext) -> None:
+def _report_failures(failures: Failures, context: LoadContext) -> None:
+    """Raise the collected `failures`, or only warn if `--skip-unreadable` was given."""
     skip_or_refuse(dict(zip(failures.kept, failures.kept, strict=True)), failures.count, context)
 
 
-def _apart_from(
+def _remove_overlap(
     frames: ImageDataset, split: ImageDataset, name: str, context: LoadContext
 ) -> ImageDataset:
+    """Return `frames` without copies of the images in the labelled `split` called `name`.
+
+    For a validation or test split, frames that share a file or a source (such as a `--split-by`
+    value) with its images are removed too.
+    """
     copies = SeenImages.of(split).among_unlabelled(frames)
     related = np.zeros(len(frames), bool)
     if name != "train":
-        related = np.isin(_files(frames), _files(split))
-        for by in filter(None, [context.options.split_by, *source_columns(split)]):
-            own, held = (find_column(one.columns, by) for one in (frames, split))
-            if own is not None and held is not None:
-                related |= np.isin(own, held) & (own != "")
-    for left, kind in ((copies, "are copies of"), (related & ~copies, "belong with")):
-        if left.any():
+        related = np.isin(_real_paths(frames), _real_paths(split))
+        for column in filter(None, [context.options.split_by, *source_columns(split)]):
+            frame_values, split_values = (
+                find_column(dataset.columns, column) for dataset in (frames, split)
+            )
+            if frame_values is not None and split_values is not None:
+                related |= np.isin(frame_values, split_values) & (frame_values != "")
+    for removed, kind in ((copies, "are copies of"), (related & ~copies, "belong with")):
+        if removed.any():
             context.choices.append(
-                f"Left out {left.sum():,} unlabelled frames that {kind} {TITLES[name]} images: "
-                f"{some(frames.names(left), 3)}."
+                f"Left out {removed.sum():,} unlabelled frames that {kind} {TITLES[name]} images: "
+                f"{some(frames.names(removed), 3)}."
             )
     return frames.where(~(copies | related))
 
 
-def _files(split: ImageDataset) -> list[str]:
+def _real_paths(split: ImageDataset) -> list[str]:
+    """Return the resolved file path of each image, or an empty list for arrays."""
     images = split.store.images
     if not isinstance(images, FileImages):
         return []
@@ -110,13 +132,18 @@ def _files(split: ImageDataset) -> list[str]:
 
 
 def joined(train: ImageDataset, frames: ImageDataset) -> ImageDataset:
-    """`train`, and then `frames` with their own labels. It serves for batches alone."""
+    """Concatenate the labelled `train` images and the `frames`, which keep the labels they have.
+
+    The result is only suitable for drawing training batches: the names and metadata of the added
+    frames are not carried over.
+    """
     dtype, count = train.store.pixels.dtype, len(train.store.facts)
     added, whites = frames.store.pixels[frames.rows], frames.white_of(frames.rows)
-    if added.dtype != dtype:  # Training's own type, with white where training has it.
+    # Convert the frames to the data type and white level of the training images.
+    if added.dtype != dtype:
         whites = np.full(len(frames), train.levels.white, np.float32)
-        shares = unit_array(added) / frames.white_of(frames.rows)[:, None, None, None]
-        added = shares.clip(0, 1) * train.levels.white
+        scaled = unit_array(added) / frames.white_of(frames.rows)[:, None, None, None]
+        added = scaled.clip(0, 1) * train.levels.white
         added = (added if dtype.kind == "f" else np.rint(added * np.iinfo(dtype).max)).astype(dtype)
     store = replace(
         train.store,
@@ -126,7 +153,7 @@ def joined(train: ImageDataset, frames: ImageDataset) -> ImageDataset:
     )
     rows = np.concatenate([train.rows, count + np.arange(len(frames))])
     labels = np.concatenate([train.label_array, frames.label_array])
-    zeros = np.full(len(frames), "0")  # As a severity, that is well lit.
+    zeros = np.full(len(frames), "0")  # In a severity column, "0" means well lit.
     columns = {name: np.concatenate([values, zeros]) for name, values in train.columns.items()}
     both = ImageDataset(store, rows, labels, train.classes, columns)
     return both.with_whites(np.concatenate([train.white_of(train.rows), whites]), train.levels)

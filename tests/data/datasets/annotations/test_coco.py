@@ -192,7 +192,7 @@ def test_without_boxes_an_image_counts_once(scene):
         (coco(name="no.png"), "None of the files.*annotation 1 names 'no.png'"),
         (
             coco(CAT, DOG | {"image_id": 6}, more=[{"id": 6, "file_name": "n" * 9999}]),
-            "annotation 2.* is no path",
+            "annotation 2.* is too long to be a path",
         ),
         (
             coco(CAT, DOG | {"image_id": 6}, more=[{"id": 6, "file_name": "no.png"}]),

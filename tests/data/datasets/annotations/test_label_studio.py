@@ -15,7 +15,10 @@ UPLOAD = "/data/upload/1/0a1b2c3d-my_photo.png"
 
 
 def export(scene, form, *tasks):
-    """Each task is an image's address, and the values of each field."""
+    """Write a Label Studio export in the format `form`, and return its path.
+
+    Each task is a pair of an image's address and the values of each field.
+    """
     full, short = [], []
     for number, (image, fields) in enumerate(tasks, 1):
         result = [{"from_name": n, "value": v, **SIZE} for n in fields for v in fields[n]]
@@ -28,10 +31,10 @@ def export(scene, form, *tasks):
             short[-1][name] = whole if [*values[0]] == ["choices"] else [v | SIZE for v in values]
     if form != "csv":
         return scene.write("project.json", full if form == "json" else short)
-    writer = csv.DictWriter(text := io.StringIO(), {name: 0 for one in short for name in one})
+    writer = csv.DictWriter(text := io.StringIO(), {name: 0 for record in short for name in record})
     writer.writeheader()
-    for one in short:
-        writer.writerow({k: v if isinstance(v, str) else json.dumps(v) for k, v in one.items()})
+    for record in short:
+        writer.writerow({k: v if isinstance(v, str) else json.dumps(v) for k, v in record.items()})
     return scene.write("project.csv", text.getvalue())
 
 

@@ -20,7 +20,7 @@ BOXES = [(16 * n + 2, 8 * n, 16 * n + 14, 8 * n + 9) for n in range(3)]
 
 @pytest.fixture
 def root(tmp_path):
-    """A frame of 64×32 pixels with one object of each class, and the same as crops."""
+    """Write a 64×32 frame with one object of each class, its boxes, and the objects as crops."""
     frame = np.zeros((32, 64, 3), np.uint8)
     for folder in ("data/images", "data/labels", "crops"):
         (tmp_path / folder).mkdir(parents=True)
@@ -39,8 +39,8 @@ def root(tmp_path):
 
 
 @pytest.fixture
-def of_crops(trained, root):
-    """The trained model, as if its images had been these boxes."""
+def crop_model(trained, root):
+    """Return a copy of the trained model that claims to have been trained on these boxes."""
     path = shutil.copy(trained.folder / "model.safetensors", root / "crops.safetensors")
     weights, document = read_tensors(path, "")
     cropping = cropping_of(read_splits(root / "data")["train"])
@@ -49,9 +49,9 @@ def of_crops(trained, root):
 
 
 @pytest.mark.parametrize("name", ["boxes.csv", "coco.json", "data"])
-def test_each_box_gets_the_answer_of_its_crop(of_crops, root, name):
-    rows = scotopic.predict(of_crops, root / name, root / "out/p.csv")
-    wanted = scotopic.predict(of_crops, root / "crops")
+def test_each_box_gets_the_answer_of_its_crop(crop_model, root, name):
+    rows = scotopic.predict(crop_model, root / name, root / "out/p.csv")
+    wanted = scotopic.predict(crop_model, root / "crops")
     assert [row.label for row in rows] == [label for _, label, _ in wanted] == list(CLASSES)
     assert [row.confidence for row in rows] == pytest.approx([row.confidence for row in wanted])
     assert [row.box for row in rows] == BOXES
@@ -61,18 +61,18 @@ def test_each_box_gets_the_answer_of_its_crop(of_crops, root, name):
     assert [tuple(map(int, row[3:])) for row in written] == BOXES
 
 
-def test_a_model_of_crops_refuses_whole_frames_unless_told(of_crops, root, capsys):
-    words = ["predict", str(of_crops), str(root / "data/images"), "--out", str(root / "p.csv")]
+def test_a_model_of_crops_refuses_whole_frames_unless_told(crop_model, root, capsys):
+    words = ["predict", str(crop_model), str(root / "data/images"), "--out", str(root / "p.csv")]
     assert main(words) == 2
     assert "a.png looks like a whole frame" in " ".join(capsys.readouterr().err.split())
     assert not (root / "p.csv").exists()
     assert main([*words, "--box-columns", "none"]) == 0
 
 
-def test_a_smaller_copy_of_a_frame_is_a_frame_too(of_crops, root):
+def test_a_smaller_copy_of_a_frame_is_a_frame_too(crop_model, root):
     Image.new("RGB", (32, 16)).save(root / "crops/small.png")
     with pytest.raises(scotopic.InputError, match="(?s)small.png looks like.*other 3 rows"):
-        scotopic.predict(of_crops, root / "crops", root / "p.csv")
+        scotopic.predict(crop_model, root / "crops", root / "p.csv")
 
 
 def test_another_model_takes_a_folders_images_whole_and_a_files_boxes(trained, root):

@@ -8,8 +8,9 @@ COPIES = [f"a_png.rf.{n:032x}.png" for n in range(3)]
 
 
 def classes(scene, folder, *marks):
+    """Write images and a `_classes.csv` into `folder`, with one row for each of `marks`."""
     scene.frames(*(f"{folder}/{name}" for name in COPIES))
-    rows = [f"{name}, {one}" for name, one in zip(COPIES, marks, strict=False)]
+    rows = [f"{name}, {cells}" for name, cells in zip(COPIES, marks, strict=False)]
     scene.write(f"{folder}/_classes.csv", "\n".join(["filename, early, late, Unlabeled", *rows]))
 
 

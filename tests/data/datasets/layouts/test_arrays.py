@@ -188,9 +188,9 @@ def test_further_arrays_are_columns(tmp_path):
     path = npz(
         tmp_path, x_train=IMAGES, y_train=LABELS, site_train=LABELS / 1, g_train=NAMES, mean=[1]
     )
-    columns = read_splits(path, noticed := load_context())["train"].columns
+    columns = read_splits(path, context := load_context())["train"].columns
     assert {name: values[-1] for name, values in columns.items()} == {"site": "2", "group": "top"}
-    assert "mean" in noticed.notes[0]
+    assert "mean" in context.notes[0]
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

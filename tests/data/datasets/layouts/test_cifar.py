@@ -17,7 +17,7 @@ HUNDRED = {"train": slice(0, 4), "test": slice(4, 6)}
 
 
 def python_2_pickle(rows):
-    """As the published files are: strings of bytes, and NumPy's old module name."""
+    """Pickle a batch as the published files are: with byte strings and NumPy's old module name."""
     data = PIXELS[rows].tobytes()
     return (
         b"\x80\x02}(U\x04datacnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\x00\x85U\x01b"
@@ -29,7 +29,7 @@ def python_2_pickle(rows):
 def pickled(parts, key, protocol):
     batches = {name: {"data": PIXELS[rows], key: LABELS[rows]} for name, rows in parts.items()}
     meta = {"meta" if parts is HUNDRED else "batches.meta": {key[:-1] + "_names": NAMES}}
-    return {name: pickle.dumps(one, protocol) for name, one in (batches | meta).items()}
+    return {name: pickle.dumps(content, protocol) for name, content in (batches | meta).items()}
 
 
 def binary(parts, *prefix):
@@ -102,7 +102,7 @@ def test_nothing_in_an_archive_reaches_the_disk(tmp_path, cache_folder):
     (tmp_path / "inner").mkdir()
     path = archive_of(tmp_path / "inner", FORMS["binary"], folder="..")
     assert len(read_splits(path)["train"]) == 4
-    assert [one for top in (tmp_path, cache_folder) for one in top.rglob("*.*")] == [path]
+    assert [file for top in (tmp_path, cache_folder) for file in top.rglob("*.*")] == [path]
 
 
 def test_an_archive_past_the_limit_or_cut_short_is_refused(tmp_path, monkeypatch):

@@ -13,7 +13,9 @@ SEVERITIES = [IMAGES] * 4 + [IMAGES[:, ::-1]]
 def scores(run, data, out):
     test = scotopic.evaluate(run, data, out)["test"]
     assert "simulated" not in test
-    return {name: (round(one["value"], 1), one["count"]) for name, one in test["groups"].items()}
+    return {
+        name: (round(group["value"], 1), group["count"]) for name, group in test["groups"].items()
+    }
 
 
 @pytest.fixture

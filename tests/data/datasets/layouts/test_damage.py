@@ -1,4 +1,4 @@
-"""Damaged and unusual files are read rightly, or refused with their cause."""
+"""Damaged and unusual files are either read correctly, or rejected with the cause."""
 
 import csv
 import gzip
@@ -22,7 +22,7 @@ from scotopic import InputError, read_image
 
 from helpers import labels_of, load_context, read_splits
 
-# Larger than what a zip file reads ahead, so that its checksum is not met by chance.
+# Larger than a zip file's read-ahead, so that its checksum is not verified by accident.
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 90, 90), dtype=np.uint8)
 ROW = IMAGES.ravel()[None, :3072]
 BINARY = b"\1" + ROW.tobytes()
@@ -31,7 +31,7 @@ RECORDS = {"path": ["1.png", "2.png"], "label": ["a", "b"]}
 
 
 def saved(folder, files):
-    """The path of the first of `files`."""
+    """Write `files` into `folder`, and return the path of the first."""
     for name, content in files.items():
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
     return folder / next(iter(files))
@@ -233,5 +233,5 @@ def test_a_long_cell_is_read_unless_padding_the_others_to_it_would_pass_the_limi
     assert len(read_splits(path)["train"].columns["mask"][0]) == 2 * usual
     assert csv.field_size_limit() == usual
     monkeypatch.setenv("SCOTOPIC_MAX_MANIFEST_BYTES", str(4 * usual))
-    assert "mask" not in read_splits(path, noticed := load_context())["train"].columns
-    assert "Ignored the column mask" in noticed.notes[0]
+    assert "mask" not in read_splits(path, context := load_context())["train"].columns
+    assert "Ignored the column mask" in context.notes[0]

@@ -40,8 +40,8 @@ def test_system_files_are_ignored_others_counted_and_subfolders_searched(tmp_pat
         (tmp_path / name).write_bytes(picture)
     (tmp_path / "top/night/loop").symlink_to(tmp_path / "top")
     assert counts(tmp_path) == {"train": {"bottom": 2, "middle": 2, "top": 3}}
-    read_splits(tmp_path, noticed := load_context())
-    assert [one.message.partition(": ")[2] for one in noticed.problems] == ["1 .txt."]
+    read_splits(tmp_path, context := load_context())
+    assert [problem.message.partition(": ")[2] for problem in context.problems] == ["1 .txt."]
 
 
 def test_grey_among_colour_and_mixed_depths_keep_their_brightness(tmp_path):
@@ -64,9 +64,9 @@ def test_unreadable_files_are_skipped_on_request_and_counted(tmp_path):
     write_folders(tmp_path, *pictures(2))
     (tmp_path / "bottom/empty.png").touch()
     (tmp_path / "top/004.png").write_bytes((tmp_path / "top/004.png").read_bytes()[:-30])
-    split = read_splits(tmp_path, noticed := load_context(skip_unreadable=True))["train"]
+    split = read_splits(tmp_path, context := load_context(skip_unreadable=True))["train"]
     assert split.counts() == {"bottom": 2, "middle": 2, "top": 1}
-    assert "Skipped 2 unreadable images" in noticed.notes[0]
+    assert "Skipped 2 unreadable images" in context.notes[0]
 
 
 def test_an_image_with_other_channels_is_named(tmp_path):

@@ -36,10 +36,13 @@ def root(tmp_path):
     return tmp_path
 
 
-def found(data, using=None, **options):
+def pixels_and_labels(data, context=None, **options):
+    """Read `data`, and return each image's first pixel value and label, by split."""
     return {
-        name: list(zip(one.store.pixels[one.rows, 0, 0, 0].tolist(), labels_of(one), strict=True))
-        for name, one in read_splits(data, using, **options).items()
+        name: list(
+            zip(split.store.pixels[split.rows, 0, 0, 0].tolist(), labels_of(split), strict=True)
+        )
+        for name, split in read_splits(data, context, **options).items()
     }
 
 
@@ -77,7 +80,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_csv_file_as_people_save_it_gives_the_clean_files_result(root, form):
-    assert found(saved(root, FORMS[form])) == EXPECTED
+    assert pixels_and_labels(saved(root, FORMS[form])) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -92,7 +95,7 @@ def test_a_csv_file_as_people_save_it_gives_the_clean_files_result(root, form):
     ids=lambda value: value[:8],
 )
 def test_other_kinds_of_table(root, name, content):
-    assert found(saved(root, content, name)) == EXPECTED
+    assert pixels_and_labels(saved(root, content, name)) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -111,15 +114,15 @@ def test_labels_in_a_code_page_are_read_rightly(root, labels, encoding):
     rows = "".join(f"{name},{label}\r\n" for (name, *_), label in zip(ROWS, labels, strict=False))
     (root / "sub/café.png").rename(root / "sub/c.png")
     content = f"path,label\r\n{rows}".replace("café", "c").encode(encoding)
-    assert found(saved(root, content)) == {"train": list(enumerate(labels))}
+    assert pixels_and_labels(saved(root, content)) == {"train": list(enumerate(labels))}
 
 
 def test_parquet_and_the_package_that_it_needs(root, monkeypatch):
     pq.write_table(pa.Table.from_pylist(RECORDS), root / "a.parquet")
-    assert found(root / "a.parquet") == EXPECTED
+    assert pixels_and_labels(root / "a.parquet") == EXPECTED
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(InputError, match="pip install pyarrow"):
-        found(root / "a.parquet")
+        pixels_and_labels(root / "a.parquet")
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -128,7 +131,7 @@ def test_any_label_that_a_csv_writer_saves_comes_back(root, label, delimiter):
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(
         [("path", "label"), ("007", label)]
     )
-    assert found(saved(root, text.getvalue())) == {"train": [(0, label)]}
+    assert pixels_and_labels(saved(root, text.getvalue())) == {"train": [(0, label)]}
 
 
 @pytest.mark.parametrize("form", ["{}", "{}.0"])
@@ -140,7 +143,7 @@ def test_waterbirds_reads_unedited_from_its_folder(root, form):
     saved(
         root, "\n".join(["img_id,img_filename,y,split,place,place_filename", *rows]), "metadata.csv"
     )
-    assert found(root) == {"train": [(0, "0")], "val": [(1, "1")], "test": [(2, "0")]}
+    assert pixels_and_labels(root) == {"train": [(0, "0")], "val": [(1, "1")], "test": [(2, "0")]}
     assert read_splits(root)["val"].columns["place"].tolist() == ["1"]
 
 
@@ -148,9 +151,9 @@ def test_hugging_face_folders_have_a_table_in_each_split_or_one_above(tmp_path):
     for number, split in enumerate(("train", "validation")):
         saved(tmp_path, "file_name,label\n1.png,a", f"{split}/metadata.csv")
         Image.new("L", (4, 4), number).save(tmp_path / split / "1.png")
-    assert found(tmp_path) == {"train": [(0, "a")], "val": [(1, "a")]}
+    assert pixels_and_labels(tmp_path) == {"train": [(0, "a")], "val": [(1, "a")]}
     saved(tmp_path, "file_name,label\ntrain/1.png,b\nvalidation/1.png,c", "metadata.csv")
-    assert found(tmp_path) == {"train": [(0, "b")], "val": [(1, "c")]}
+    assert pixels_and_labels(tmp_path) == {"train": [(0, "b")], "val": [(1, "c")]}
 
 
 def test_metadata_without_labels_takes_them_from_class_folders(tmp_path):
@@ -158,15 +161,18 @@ def test_metadata_without_labels_takes_them_from_class_folders(tmp_path):
         (tmp_path / name).mkdir()
         Image.new("L", (4, 4), number).save(tmp_path / name / "1.png")
     saved(tmp_path, "file_name,camera\na/1.png,x\nb/1.png,y", "metadata.csv")
-    assert found(tmp_path, noticed := load_context()) == {"train": [(0, "a"), (1, "b")]}
-    assert "folder is its class" in noticed.notes[0]
+    assert pixels_and_labels(tmp_path, context := load_context()) == {"train": [(0, "a"), (1, "b")]}
+    assert "folder is its class" in context.notes[0]
 
 
 def test_options_name_other_columns_splits_and_places(root):
     text = CLEAN.replace("path,label,split", "shot,species,fold").replace("train", "1")
     path = saved(root, text.replace("test", "0"), "elsewhere/list.csv")
     columns = {"path_column": "shot", "label_column": "Species", "split_column": "fold"}
-    assert found(path, **columns, split_names=["1", "none", "0"], image_root=root) == EXPECTED
+    assert (
+        pixels_and_labels(path, **columns, split_names=["1", "none", "0"], image_root=root)
+        == EXPECTED
+    )
 
 
 @pytest.mark.parametrize(
@@ -196,7 +202,7 @@ def test_options_name_other_columns_splits_and_places(root):
 )
 def test_what_is_ambiguous_or_wrong_is_named_with_its_row(root, content, message):
     with pytest.raises(InputError, match=message):
-        found(saved(root, content))
+        pixels_and_labels(saved(root, content))
 
 
 @pytest.mark.parametrize(
@@ -211,7 +217,7 @@ def test_what_is_ambiguous_or_wrong_is_named_with_its_row(root, content, message
 )
 def test_faults_in_json_lines_are_named_with_their_row(root, content, message):
     with pytest.raises(InputError, match=message):
-        found(saved(root, content, "a.jsonl"))
+        pixels_and_labels(saved(root, content, "a.jsonl"))
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.parquet"])
@@ -221,7 +227,7 @@ def test_a_manifest_past_the_limit_is_refused(root, monkeypatch, name):
     pq.write_table(pa.Table.from_pylist(RECORDS * 1000), root / "a.parquet")
     monkeypatch.setenv("SCOTOPIC_MAX_MANIFEST_BYTES", "5000")
     with pytest.raises(InputError, match="SCOTOPIC_MAX_MANIFEST_BYTES"):
-        found(root / name)
+        pixels_and_labels(root / name)
 
 
 @pytest.mark.parametrize(
@@ -253,13 +259,13 @@ def test_a_box_in_shares_may_overshoot_the_edge(root):
 
 @pytest.mark.parametrize(("photos", "unit"), [(10, UNCROPPED), (3, RELATED), (2, None)])
 def test_crops_of_one_photograph_stay_in_one_split(tmp_path, photos, unit):
-    rows, using = ["file,label,xmin,ymin,xmax,ymax"], load_context()
+    rows, context = ["file,label,xmin,ymin,xmax,ymax"], load_context()
     for number in range(photos):
         Image.new("L", (8, 6), number).save(tmp_path / f"{number}.png")
         rows += [f"{number}.png,cat,{left},0,{left + 4},4" for left in (0, 2)]
-    split = read_splits(saved(tmp_path, "\n".join(rows)), using)["train"]
+    split = read_splits(saved(tmp_path, "\n".join(rows)), context)["train"]
     assert unit_of(with_related(split, ()), None) == unit
-    assert any("Crops of one image" in note for note in using.notes) == bool(unit)
+    assert any("Crops of one image" in note for note in context.notes) == bool(unit)
 
 
 @pytest.mark.parametrize(
@@ -270,22 +276,25 @@ def test_crops_of_one_photograph_stay_in_one_split(tmp_path, photos, unit):
     ],
 )
 def test_images_that_go_where_one_would_not_expect_are_named(tmp_path, name, header, cell, note):
-    folders, using = ("trainval", "test" if name == "labels.csv" else "dog"), load_context()
+    folders, context = ("trainval", "test" if name == "labels.csv" else "dog"), load_context()
     for folder in folders:
         (tmp_path / folder).mkdir()
         for number in range(2):
             Image.new("L", (8, 6), number).save(tmp_path / folder / f"{number}.png")
     rows = [header, *(f"{folder}/0.png{cell}" for folder in folders)]
-    read_splits(saved(tmp_path, "\n".join(rows), name), using)
-    assert any(note in one for one in using.notes)
+    read_splits(saved(tmp_path, "\n".join(rows), name), context)
+    assert any(note in text for text in context.notes)
 
 
 @pytest.mark.parametrize("cell", ["a b", "a|b", '"b, a"', '"{""choices"": [""a"", ""b""]}"'])
 def test_several_labels_in_a_cell_do_not_become_a_class(root, cell):
     content = f"path,label\n007,a\nsub/café.png,b\nsub/b c.png,{cell}\n"
     with pytest.raises(InputError, match="row 4: the label .* is several"):
-        found(saved(root, content))
-    assert found(saved(root, content.replace(f",{cell}", ",a c")))["train"][2] == (2, "a c")
+        pixels_and_labels(saved(root, content))
+    assert pixels_and_labels(saved(root, content.replace(f",{cell}", ",a c")))["train"][2] == (
+        2,
+        "a c",
+    )
 
 
 def test_label_studios_boxes_are_in_per_cent(root):
@@ -302,4 +311,4 @@ def test_what_we_write_stays_text_and_reads_back(root, label):
     write_csv(root / "a.csv", [("path", "label"), ("007", label)])
     written = (root / "a.csv").read_text("utf-8").partition("007,")[2].lstrip('"')
     assert written[0] == "'" or label == "-5"
-    assert found(root / "a.csv") == {"train": [(0, label)]}
+    assert pixels_and_labels(root / "a.csv") == {"train": [(0, label)]}

@@ -14,7 +14,7 @@ from helpers import pictures, read_splits, write_idx
 
 @pytest.fixture
 def site(tmp_path, monkeypatch, cache_folder):
-    """A publisher on the loopback interface, whose `files` and `requests` a test may look at."""
+    """Serve a fake MNIST on the loopback interface, exposing its `files` and `requests`."""
     images, labels = pictures(2)
     for name in named.SETS["mnist"].files:
         write_idx(tmp_path / name, images[..., 0] if "images" in name else labels)
@@ -49,7 +49,7 @@ def site(tmp_path, monkeypatch, cache_folder):
 
 def test_a_set_is_downloaded_once(site):
     for _ in range(2):
-        assert {name: len(one) for name, one in read_splits("mnist").items()} == {
+        assert {name: len(split) for name, split in read_splits("mnist").items()} == {
             "train": 6,
             "test": 6,
         }
@@ -59,9 +59,8 @@ def test_a_set_is_downloaded_once(site):
 @pytest.mark.parametrize("fault", ["cut short", "altered"])
 def test_a_bad_download_leaves_nothing_behind(site, cache_folder, fault):
     site.cut = 20 if fault == "cut short" else None
-    site.files = {
-        name: content + b"!" * (fault == "altered") for name, content in site.files.items()
-    }
+    if fault == "altered":
+        site.files = {name: content + b"!" for name, content in site.files.items()}
     with pytest.raises(InputError, match="mirror/.*(failed|does not match its checksum)"):
         read_splits("mnist")
     assert not list(cache_folder.rglob("*ubyte*"))

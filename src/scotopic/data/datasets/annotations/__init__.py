@@ -1,1 +1,1 @@
-"""Labels as annotation tools export them. Each format is read into a `Table`."""
+"""Read the labels that annotation tools export. Each format is converted to a `Table`."""

@@ -1,4 +1,4 @@
-"""COCO and COCO Camera Traps: lists of images, categories and annotations, joined by ids."""
+"""Read COCO and COCO Camera Traps JSON: images, categories and annotations, joined by ids."""
 
 import math
 import re
@@ -32,7 +32,7 @@ FORM = "COCO JSON"
 _LISTS = re.compile(r'"(images|annotations|categories)"\s*:\s*\[\s*\{')
 _FIELDS = re.compile(r'"(file_name|image_id|supercategory)"\s*:')
 _UNUSED = ("license", "coco_url", "flickr_url", "corrupt")
-# pandas writes whole numbers as 1.0, and gaps as NaN.
+# pandas writes whole numbers as 1.0, and missing values as NaN.
 _Id = Annotated[str, BeforeValidator(lambda v: int(v) if type(v) is float and v % 1 == 0 else v)]
 _Side = Annotated[float | None, BeforeValidator(lambda v: v if v == v else None)]
 _Bbox = Annotated[tuple[float, float, float, float] | None, BeforeValidator(lambda v: v or None)]
@@ -48,7 +48,10 @@ class _Image(Entry):
 
 
 def _or_none(value: Any, validate: Callable[[Any], Any]) -> Any:
-    """Read an invalid attribute as None, since other tools use CVAT's names differently."""
+    """Validate `value`, and return None if it is invalid.
+
+    Other tools use the names of CVAT's attributes for other things, which must not be an error.
+    """
     try:
         return validate(value)
     except ValidationError:
@@ -56,7 +59,7 @@ def _or_none(value: Any, validate: Callable[[Any], Any]) -> Any:
 
 
 class _Attributes(Entry):
-    """What CVAT adds to an annotation."""
+    """The attributes that CVAT adds to a COCO annotation."""
 
     # Clockwise about the centre of the bbox, in degrees. None if it is not a number.
     rotation: Annotated[
@@ -67,6 +70,8 @@ class _Attributes(Entry):
 
 
 class _Annotation(Entry):
+    """One COCO annotation: an object, or a label for a whole image."""
+
     id: _Id = ""
     image_id: _Id
     category_id: _Id | None = None
@@ -83,13 +88,17 @@ class _Annotation(Entry):
     @model_validator(mode="before")
     @classmethod
     def _with_bbox(cls, fields: Any) -> Any:
+        """Fill in a missing `bbox` from the annotation's mask, polygons or keypoints."""
         if isinstance(fields, dict) and not fields.get("bbox") and (box := _outline(fields)):
             return fields | {"bbox": (box[0], box[1], box[2] - box[0], box[3] - box[1])}
         return fields
 
     @property
     def is_crowd(self) -> bool:
-        """Tell whether this is a crowd. CVAT also sets `iscrowd` on every mask and ellipse."""
+        """Return whether the annotation marks a crowd of objects.
+
+        `iscrowd` alone does not show that, because CVAT also sets it on every mask and ellipse.
+        """
         return bool(self.iscrowd) and not (self.attributes and self.shape is dict)
 
     @property
@@ -98,10 +107,12 @@ class _Annotation(Entry):
 
     @property
     def track(self) -> str:
+        """Return the id of the object's track in a video, or "" if it has none."""
         return (self.attributes.track_id or "") if self.attributes else ""
 
     @property
     def box(self) -> Corners | None:
+        """Return the axis-aligned bounding box after any rotation, or None if there is no box."""
         if not (bbox := self.bbox or self.bbox_relative):
             return None
         left, top, width, height = bbox
@@ -146,21 +157,32 @@ class _Document(Entry):
 
 
 def is_coco(name: str, ends: str) -> bool:
-    """`ends` are the file's first and last pages, so that a file cut short is recognised too."""
+    """Return whether a file is COCO JSON, given its `name` and the text of its start and end.
+
+    The file is not parsed, so that a truncated file is recognised too.
+    """
     fields = not ends.startswith("[") and _LISTS.search(ends) and _FIELDS.search(ends)
     return bool(fields) or name.endswith(".coco.json")
 
 
 def read_coco(path: Path, context: LoadContext) -> Table:
+    """Read a COCO file into a table with a row for each object or image without objects."""
     document = read_checked(path, _Document, FORM, context)
-    return table_of(FORM, path, _rows(document, path, context), context, _roots(path))
+    return table_of(FORM, path, _rows(document, path, context), context, _image_roots(path))
 
 
 def _rows(document: _Document, path: Path, context: LoadContext) -> Iterator[Row]:
+    """Validate the ids in a COCO document, and yield a row for each usable annotation.
+
+    An image without a usable annotation gets a row without a label. Crowds, ignored objects and
+    corrupt images are left out and reported.
+    """
     names = {category.id: category.name for category in document.categories or ()}
     ids = {image.id for image in document.images}
     if len(ids) < len(document.images) or len(names) < len(document.categories or ()):
-        raise InputError(f"{path} gives two images or two categories one id. Export it again.")
+        raise InputError(
+            f"{path} uses the same id for two images or for two categories. Export it again."
+        )
     by_image, crowds, ignored, corrupt = defaultdict(list), [], [], []
     # Label Studio pools all the keypoints of an image, under a category that is no object's class.
     pools_keypoints, pooled = document.is_from_label_studio and not EARLIER_RULES.get(), []
@@ -201,7 +223,7 @@ def _rows(document: _Document, path: Path, context: LoadContext) -> Iterator[Row
             continue
         size = (image.width, image.height) if image.width and image.height else None
         unmarked = Row(f"image {image.id:.40}", "", empty=image.id not in annotated)
-        objects, columns = by_image[image.id] or [unmarked], _text(others)
+        objects, columns = by_image[image.id] or [unmarked], _metadata(others)
         # Camera Traps files may label an image as a whole, and its animals too.
         for row in [row for row in objects if row.box] or objects:
             yield row._replace(path=image.file_name, size=size, columns=columns)
@@ -211,7 +233,8 @@ def _rows(document: _Document, path: Path, context: LoadContext) -> Iterator[Row
     note_left_out("images marked corrupt", corrupt, path, context)
 
 
-def _text(fields: Mapping[str, Any]) -> dict[str, str]:
+def _metadata(fields: Mapping[str, Any]) -> dict[str, str]:
+    """Convert an image's extra fields to metadata columns, keeping only strings and numbers."""
     return {
         name: str(value)
         for name, value in fields.items()
@@ -221,20 +244,33 @@ def _text(fields: Mapping[str, Any]) -> dict[str, str]:
 
 
 def splits_in(name: str) -> set[str]:
-    """The splits that a name such as `instances_train2017` mentions."""
+    """Return the splits that a name such as `instances_train2017` mentions."""
     words = words_of(re.sub("[0-9]+", " ", name))
     return {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
 
 
-def _roots(path: Path) -> list[Path]:
-    """Where the images may be. A split's own folder comes first, since splits reuse names."""
-    home = path.parent
-    homes = [home, home / ".."] if "annot" in home.absolute().name.lower() else [home]
-    homes += [one / name for one in homes for name in ("images", "data") if (one / name).is_dir()]
-    folders = [folder for one in homes for folder in subfolders(one)]
-    split = splits_in(path.name) or splits_in(home.absolute().name)
+def _image_roots(path: Path) -> list[Path]:
+    """Return the folders in which the images of the COCO file `path` may be, likeliest first.
+
+    A split's own folder comes first, since different splits may reuse file names.
+    """
+    export_folder = path.parent
+    bases = (
+        [export_folder, export_folder / ".."]
+        if "annot" in export_folder.absolute().name.lower()
+        else [export_folder]
+    )
+    bases += [
+        base / name for base in bases for name in ("images", "data") if (base / name).is_dir()
+    ]
+    folders = [folder for base in bases for folder in subfolders(base)]
+    split = splits_in(path.name) or splits_in(export_folder.absolute().name)
     named = [folder for folder in folders if path.stem.endswith(f"_{folder.name}")]
     named += [folder for folder in folders if split and splits_in(folder.name) == split]
-    others = [one for one in folders if "annot" not in one.name.lower() and not splits_in(one.name)]
-    own = [root for folder in named for root in (folder, folder / "images")]
-    return [*own, *homes, *others * (len(others) == 1), home / ".."]
+    others = [
+        folder
+        for folder in folders
+        if "annot" not in folder.name.lower() and not splits_in(folder.name)
+    ]
+    split_roots = [root for folder in named for root in (folder, folder / "images")]
+    return [*split_roots, *bases, *(others if len(others) == 1 else []), export_folder / ".."]

@@ -1,4 +1,4 @@
-"""What a model records of the boxes that it trained on, to tell whole frames from crops later."""
+"""Summarise the crops that a model was trained on, so that prediction can reject whole frames."""
 
 import math
 import statistics
@@ -12,26 +12,35 @@ from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.images import FileImages
 
 _SAMPLE, _MOST_SIZES = 1000, 20
-_NEARLY_WHOLE = 0.7  # Of a frame's area. A model of such crops can be given frames as well.
+# A model whose crops typically cover this fraction of the frame can be given whole frames too.
+_NEARLY_WHOLE = 0.7
 
 
 @dataclass(frozen=True)
 class Cropping:
+    """The sizes of a model's training crops, and of the frames that they were cut from."""
+
     frames: Sequence[Sequence[int]]  # The commonest widths and heights of the frames.
-    between: float  # An area, in pixels, midway in ratio between the usual crop and frame.
+    between: float  # The geometric mean of the median crop's and frame's areas, in pixels.
     largest: float  # The area of the largest crop.
-    mixed: bool  # Some rows had no box, and were trained on whole.
+    mixed: bool  # True if some training images had no box, and were used whole.
 
     def looks_whole(self, width: int, height: int) -> bool:
-        """Whether an image is larger than a crop can be, or is shaped as a frame and not small."""
+        """Return whether an image of this size is probably a whole frame, and not a crop.
+
+        It must be larger than `between`, and either have the aspect ratio of a training frame or be
+        much larger than any training crop.
+        """
         area, (short, long) = width * height, sorted((width, height))
-        shaped = any(abs(short * max(one) - long * min(one)) <= max(one) for one in self.frames)
+        has_frame_shape = any(
+            abs(short * max(size) - long * min(size)) <= max(size) for size in self.frames
+        )
         # Crops made elsewhere may have a margin.
-        return area > self.between and (shaped or area > 1.5 * self.largest)
+        return area > self.between and (has_frame_shape or area > 1.5 * self.largest)
 
 
 def cropping_of(train: ImageDataset) -> Cropping | None:
-    """None if the images were not cropped, or hardly."""
+    """Summarise the crops in `train`. Return None if its images are whole, or nearly whole."""
     images = train.store.images
     if not isinstance(images, FileImages):
         return None
@@ -42,7 +51,11 @@ def cropping_of(train: ImageDataset) -> Cropping | None:
 def cropping_in(
     files: Sequence[ImageFile], axes: str | None, areas: Sequence[float] = ()
 ) -> Cropping | None:
-    """Without each file's `areas` as it is cropped, the largest crop is that of a sample."""
+    """Summarise the crops among `files`. Return None if the images are whole, or nearly whole.
+
+    `areas` are the files' areas in pixels after cropping. Without them, the largest crop is
+    estimated from a sample.
+    """
     boxed = [file for file in files if file.box]
     sample = boxed[:: max(1, len(boxed) // _SAMPLE)]
     frames = frames_of((file.path for file in sample), axes)

@@ -1,4 +1,4 @@
-"""Read CVAT's own XML, in its forms for images and for video."""
+"""Read CVAT's native XML exports, for images and for video."""
 
 import os
 import re
@@ -26,14 +26,17 @@ _CUBOID = [
 
 
 def is_cvat(ends: str) -> bool:
-    """Tell from a file's first and last pages whether it is CVAT's XML."""
+    """Return whether a file is CVAT's XML, given the text of its start and end."""
     return bool(_ROOT.search(ends))
 
 
 def read_cvat(path: Path, context: LoadContext) -> Table:
-    """Read a row for each shape, or for each tag of an image that has no shapes."""
-    document, home = read_xml(path, context), path.parent
-    images = home / "images" if (home / "images").is_dir() else home
+    """Read a CVAT export into a table with a row for each shape.
+
+    An image without shapes gets a row for each of its tags.
+    """
+    document, export_folder = read_xml(path, context), path.parent
+    images = export_folder / "images" if (export_folder / "images").is_dir() else export_folder
     rows = [*_image_rows(document, path), *_track_rows(document, path, images)]
     subsets = {row.columns.get("subset", "") for row in rows}
     folders = {name for name in subsets if name and (images / name).is_dir()}
@@ -44,10 +47,11 @@ def read_cvat(path: Path, context: LoadContext) -> Table:
             columns["split"] = split_in(subset) or "train"
         name = f"{subset}/{row.path}" if subset in folders else row.path
         rows[index] = row._replace(path=name, columns=columns)
-    return table_of(FORM, path, rows, context, [images, home, *subfolders(images)])
+    return table_of(FORM, path, rows, context, [images, export_folder, *subfolders(images)])
 
 
 def _image_rows(document: Element, path: Path) -> Iterator[Row]:
+    """Yield the rows for the shapes and tags of each `<image>` element."""
     for image in document.iterfind("image"):
         name, place = image.get("name", ""), f"image {image.get('id', ''):.40}"
         size = _size(image.get("width"), image.get("height"))
@@ -65,7 +69,10 @@ def _image_rows(document: Element, path: Path) -> Iterator[Row]:
 
 
 def _track_rows(document: Element, path: Path, images: Path) -> Iterator[Row]:
-    """Yield a row for each frame of each track. The export has interpolated the frames already."""
+    """Yield a row for each visible frame of each track, and for each frame without objects.
+
+    The export has already interpolated between key frames. `images` is the folder of the frames.
+    """
     tracks, sizes = document.findall("track"), document.findall("meta//original_size")
     if not tracks:
         return
@@ -78,8 +85,8 @@ def _track_rows(document: Element, path: Path, images: Path) -> Iterator[Row]:
         for shape in shapes:
             frame = f"frame_{shape.get('frame', ''):0>6.20}"
             place = f"track {track_id:.40}, {frame}"
-            found = find(os.path.join(subset, frame))  # noqa: PTH118
-            name = Path(found).name if found else f"{frame}.png"
+            frame_path = find(os.path.join(subset, frame))  # noqa: PTH118
+            name = Path(frame_path).name if frame_path else f"{frame}.png"
             marked.add((subset, name))
             box, columns = _checked_box(shape, path, place), _attributes(shape) | {"subset": subset}
             tracked = track_id if len(shapes) > 1 else ""
@@ -91,6 +98,7 @@ def _track_rows(document: Element, path: Path, images: Path) -> Iterator[Row]:
 
 
 def _size(width: str | None, height: str | None) -> tuple[float, float] | None:
+    """Parse an image's width and height, or return None if either is missing or invalid."""
     try:
         return float(width or ""), float(height or "")
     except ValueError:
@@ -98,11 +106,13 @@ def _size(width: str | None, height: str | None) -> tuple[float, float] | None:
 
 
 def _attributes(shape: Element) -> dict[str, str]:
+    """Return a shape's custom attributes and its `occluded` flag, as metadata columns."""
     named = {item.get("name", ""): item.text or "" for item in shape.iterfind("attribute")}
     return named | {"occluded": shape.get("occluded", "0")}
 
 
 def _checked_box(shape: Element, path: Path, place: str) -> Corners:
+    """Return the bounding box of `shape`, or raise an error that names its `place` in `path`."""
     try:
         return _box(shape)
     except (KeyError, ValueError):
@@ -113,7 +123,7 @@ def _checked_box(shape: Element, path: Path, place: str) -> Corners:
 
 
 def _box(shape: Element) -> Corners:
-    """Return the upright box around any of CVAT's shapes."""
+    """Return the axis-aligned bounding box of any of CVAT's shapes."""
     values, rotation = shape.attrib, number_in(shape.get("rotation", "0"))
     if shape.tag == "box":
         box = geometry.around(_numbers(values, "xtl", "ytl", "xbr", "ybr"))
@@ -133,4 +143,5 @@ def _box(shape: Element) -> Corners:
 
 
 def _numbers(values: Mapping[str, str], *names: str) -> list[float]:
+    """Parse the XML attributes `names` as numbers."""
     return [number_in(values[name]) for name in names]

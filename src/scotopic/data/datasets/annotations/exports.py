@@ -1,4 +1,4 @@
-"""Find the exports in a folder, and read any file of labels as a `Table`."""
+"""Find the annotation exports in a folder, and read any file of labels into a `Table`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +16,7 @@ from scotopic.data.datasets.annotations import (
     voc,
     yolo,
 )
-from scotopic.data.datasets.annotations.unread import check_known_form
+from scotopic.data.datasets.annotations.unread import check_supported_format
 from scotopic.data.datasets.annotations.yolo_config import YAML_SUFFIXES
 from scotopic.data.datasets.manifests.columns import header_score
 from scotopic.data.datasets.manifests.files import ends_of, read_table, suffix_of
@@ -25,20 +25,23 @@ from scotopic.data.io.walk import files_under, is_image
 from scotopic.data.names import own_split_names
 from scotopic.errors import InputError, some
 
-EXPORT_SUFFIXES = (".xml", *YAML_SUFFIXES)  # Besides those of tables.
+EXPORT_SUFFIXES = (".xml", *YAML_SUFFIXES)  # Suffixes that exports have and tables do not.
 
-_SAMPLE = 20  # Files of a kind that are opened, to tell whether they hold labels.
+_SAMPLE = 20  # How many files of each kind are opened to see whether they hold labels.
 
 
 def read_labels(path: Path, context: LoadContext) -> Table:
-    """`path` is a manifest, or one of the paths that `exports_in` gives."""
+    """Detect the format of a manifest or an annotation export, and read it into a table.
+
+    `path` is a manifest, or one of the paths that `exports_in` returns.
+    """
     suffix = suffix_of(path)
     if path.is_dir():
         files = list(files_under(path))
-        if own := _files_of_a_form(files, ".xml", voc.is_voc):
-            return voc.read_voc(path, own, context)
-        if not _has_yolo_files(files) and (own := _labelme_files(files)):
-            return labelme.read_labelme(path, own, context)
+        if label_files := _files_in_format(files, ".xml", voc.is_voc):
+            return voc.read_voc(path, label_files, context)
+        if not _has_yolo_files(files) and (label_files := _labelme_files(files)):
+            return labelme.read_labelme(path, label_files, context)
         return yolo.read_yolo(path, context)
     if suffix in YAML_SUFFIXES:
         return yolo.read_yolo(path, context)
@@ -53,33 +56,35 @@ def read_labels(path: Path, context: LoadContext) -> Table:
     if suffix == ".json" and labelme.is_labelme(ends_of(path)):
         return labelme.read_labelme(path, [path], context)
     if suffix == ".json":
-        check_known_form(path, ends_of(path))
+        check_supported_format(path, ends_of(path))
     table = read_table(path, partial(header_score, options=context.options), context)
     table = roboflow.from_roboflow(table, context)
     return table if table.form else label_studio.from_label_studio(table, context)
 
 
 def exports_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
-    """Each export under the split of all its rows, or under None if they may differ.
+    """Find the annotation exports under `root`, and return their paths by split.
 
-    YOLO, VOC and LabelMe have a file for each image, so their export is `root` itself.
+    The key is None for an export whose rows may belong to different splits. YOLO, VOC and LabelMe
+    have a file for each image, so their export is `root` itself.
     """
     files = list(files_under(root, lambda _: None))
     if all(map(is_image, files)):
         return {}
-    found = list(filter(_is_export, _lone_tables(files)))
+    exports = list(filter(_is_export, _candidate_exports(files)))
     # COCO's own folder has captions and keypoints of the same images too.
-    found = [path for path in found if path.name.startswith("instances_")] or found
-    # CVAT's XML may be the original of another export beside it, which then comes first.
-    originals = [path for path in found if suffix_of(path) == ".xml"]
-    if not (found := [path for path in found if path not in originals]):
-        marked = _files_of_a_form(files, ".xml", voc.is_voc) or _labelme_files(files)
-        if marked or _has_yolo_files(files):
+    exports = [path for path in exports if path.name.startswith("instances_")] or exports
+    # CVAT's XML may be the original from which another export beside it was converted. The other
+    # export is then preferred.
+    originals = [path for path in exports if suffix_of(path) == ".xml"]
+    if not (exports := [path for path in exports if path not in originals]):
+        per_image_files = _files_in_format(files, ".xml", voc.is_voc) or _labelme_files(files)
+        if per_image_files or _has_yolo_files(files):
             return {None: root}
-        found = originals
-    splits = {_split_of(path.relative_to(root), context): path for path in found}
-    if len(splits) < len(found) or (len(found) > 1 and None in splits):
-        names = some(path.relative_to(root) for path in found)
+        exports = originals
+    splits = {_split_of(path.relative_to(root), context): path for path in exports}
+    if len(splits) < len(exports) or (len(exports) > 1 and None in splits):
+        names = some(path.relative_to(root) for path in exports)
         raise InputError(
             f"{root} holds several annotation files, and not one for each split: {names}. "
             "Give the one you mean."
@@ -87,8 +92,11 @@ def exports_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
     return splits
 
 
-def _lone_tables(files: list[str]) -> Iterator[Path]:
-    """Without those that come by the dozen, one beside each image."""
+def _candidate_exports(files: list[str]) -> Iterator[Path]:
+    """Yield the JSON, CSV, TSV and XML files that could each describe a whole dataset.
+
+    Files of which one folder has many are skipped, since those belong to single images.
+    """
     tables = [Path(file) for file in files if not is_image(file) and not file.endswith(".txt")]
     tables = [path for path in tables if suffix_of(path) in (".json", ".csv", ".tsv", ".xml")]
     counts = Counter(map(_kind, tables))
@@ -97,10 +105,12 @@ def _lone_tables(files: list[str]) -> Iterator[Path]:
 
 
 def _kind(path: Path) -> tuple[Path, bool]:
+    """Return the key by which files are counted: their folder, and whether they are XML."""
     return path.parent, suffix_of(path) == ".xml"
 
 
 def _is_export(path: Path) -> bool:
+    """Return whether `path` is a single-file export from Roboflow, CVAT, COCO or Label Studio."""
     if path.name in (roboflow.CLASSES, roboflow.BOXES):
         return True
     ends = ends_of(path)
@@ -110,36 +120,54 @@ def _is_export(path: Path) -> bool:
 
 
 def _split_of(path: Path, context: LoadContext) -> str | None:
-    if own := own_split_names(context.options):
+    """Return the split that an export's file name or folder names, or None if that is unclear."""
+    if custom_names := own_split_names(context.options):
         names = (*path.parts[:-1], path.stem, path.stem.rpartition("_")[2])
-        splits = {own[name.lower()] for name in names if name.lower() in own}
+        splits = {custom_names[name.lower()] for name in names if name.lower() in custom_names}
     else:
         splits = coco.splits_in(path.name) or coco.splits_in(str(path.parent))
     return splits.pop() if len(splits) == 1 else None
 
 
 def _sample(files: Iterable[str]) -> Iterator[str]:
-    """The ends of the first few files that are not empty."""
+    """Yield the start and end (see `ends_of`) of the first few `files` that are not empty."""
     return islice(filter(None, (ends_of(Path(file)) for file in files)), _SAMPLE)
 
 
 def _labelme_files(files: list[str]) -> list[Path]:
-    return _files_of_a_form(files, ".json", labelme.is_labelme)
+    """Return those of `files` that lie in a folder of LabelMe's JSON files, and are JSON."""
+    return _files_in_format(files, ".json", labelme.is_labelme)
 
 
-def _files_of_a_form(files: list[str], suffix: str, fits: Callable[[str], bool]) -> list[Path]:
-    """In a folder that has such files, a damaged one must not pass for some other file."""
+def _files_in_format(files: list[str], suffix: str, fits: Callable[[str], bool]) -> list[Path]:
+    """Return all files with `suffix` from each folder in which a sampled file has the format.
+
+    `fits` recognises the format from a file's start and end. Whole folders are returned so that a
+    damaged annotation file is reported, and not skipped as unrelated.
+    """
     folders = defaultdict(list)
     for file in files:
         if file.lower().endswith(suffix):
             folders[Path(file).parent].append(file)
-    kept = (one for one in folders.values() if any(map(fits, _sample(one))))
-    return [Path(file) for one in kept for file in one]
+    kept = (siblings for siblings in folders.values() if any(map(fits, _sample(siblings))))
+    return [Path(file) for siblings in kept for file in siblings]
 
 
 def _has_yolo_files(files: list[str]) -> bool:
+    """Return whether `files` include YOLO labels, paired with images or in a `labels` folder."""
     texts = {file for file in files if file.endswith(".txt")}
     images = filter(is_image, files) if texts else ()
-    paired = (one for image in images for one in yolo.label_files(image) if one in texts)
-    apart = (file for file in files if file in texts and Path(file).parent.name == "labels")
-    return any(yolo.is_yolo(ends) for found in (paired, apart) for ends in _sample(found))
+    paired = (
+        label_file
+        for image in images
+        for label_file in yolo.label_files(image)
+        if label_file in texts
+    )
+    in_labels_folder = (
+        file for file in files if file in texts and Path(file).parent.name == "labels"
+    )
+    return any(
+        yolo.is_yolo(ends)
+        for candidates in (paired, in_labels_folder)
+        for ends in _sample(candidates)
+    )

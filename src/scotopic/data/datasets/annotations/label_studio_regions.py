@@ -1,4 +1,4 @@
-"""The regions of Label Studio's annotations, and the boxes around them."""
+"""The regions in Label Studio's annotations, and their bounding boxes."""
 
 import math
 
@@ -15,7 +15,10 @@ Points = list[tuple[float, float]]
 
 
 class Region(Entry):
-    """A shape or a choice. Coordinates are in per cent of the image's sides."""
+    """A shape or a choice in a Label Studio annotation.
+
+    Coordinates are percentages of the image's width and height.
+    """
 
     x: float | None = None
     y: float | None = None
@@ -36,33 +39,35 @@ class Region(Entry):
 
     @property
     def values(self) -> list[str]:
-        """List the region's labels and choices, and the last name of each path in a taxonomy."""
+        """Return the region's labels and choices, and the last name of each taxonomy path."""
         return [*self.labels, *self.choices, *(path[-1] for path in self.taxonomy if path)]
 
     @property
     def has_area(self) -> bool:
+        """Return whether the region is a mask, a polygon, a rectangle or an ellipse."""
         return bool(self.rle or self.points or self._corners())
 
     def box(self) -> Corners | None:
-        """Return the upright box in shares of the sides, or None for a point or a choice."""
+        """Return the bounding box in fractions of the image, or None for a point or a choice."""
         if self.rle and (self.labels or not EARLIER_RULES.get()):
             sides = (self.original_width or 0, self.original_height or 1) * 2
             pixels = around_brush(self.rle, int(sides[0]))
             return clipped(around([edge / side for edge, side in zip(pixels, sides, strict=True)]))
         ellipse = [] if EARLIER_RULES.get() else self._ellipse_corners()
         points = self.points or ellipse or self._corners()
-        shares = [value / 100 for point in points for value in point]
-        return clipped(around(shares)) if shares else None
+        fractions = [value / 100 for point in points for value in point]
+        return clipped(around(fractions)) if fractions else None
 
     @property
     def _aspect(self) -> float:
+        """Return the image's width divided by its height."""
         return (self.original_width or 1) / (self.original_height or 1)
 
     def _ellipse_corners(self) -> Points:
         """Return two corners of the box around an ellipse, whose centre is (x, y)."""
         if self.x is None or self.y is None or not (self.radiusX and self.radiusY):
             return []
-        aspect = self._aspect  # Angles hold only where both axes have the same unit.
+        aspect = self._aspect  # Rotating needs the same unit on both axes.
         left, top, right, bottom = around_ellipse(
             self.x, self.y / aspect, self.radiusX, self.radiusY / aspect, self.rotation or 0
         )

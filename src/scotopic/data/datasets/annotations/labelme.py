@@ -1,4 +1,4 @@
-"""LabelMe: a JSON file for each image, beside it or in a folder of annotations."""
+"""Read LabelMe's labels: a JSON file for each image, beside it or in a folder of annotations."""
 
 import math
 import os
@@ -38,25 +38,31 @@ class _Document(Entry):
 
 
 def is_labelme(ends: str) -> bool:
+    """Return whether a file is LabelMe's JSON, given the text of its start and end."""
     return ends.startswith("{") and bool(_SHAPES.search(ends) and _FIELDS.search(ends))
 
 
 def read_labelme(path: Path, files: Sequence[Path], context: LoadContext) -> Table:
-    """`path` is a folder that holds the JSON `files`, or the only one."""
+    """Read LabelMe's JSON `files` into a table with a row for each shape.
+
+    If no file has shapes, each flag that is set labels its whole image. `path` is the folder that
+    holds the files, or the single file itself.
+    """
     root = path if path.is_dir() else path.parent
     find, rows = Finder(root), list[Row]()
     documents = {file: read_checked(file, _Document, FORM, context) for file in files}
-    boxed = any(one.shapes for one in documents.values())
+    boxed = any(document.shapes for document in documents.values())
     for file, document in documents.items():
         place, image = os.path.relpath(file, root), image_for(file, document.path, find)
         flags = [name for name, on in (document.flags or {}).items() if on and name != _IGNORED]
-        own = list(_objects(document, place, image))
-        own += [] if boxed else [Row(place, image, flag) for flag in flags]
-        rows += own or [Row(place, image, empty=not document.shapes and not flags)]
+        file_rows = list(_objects(document, place, image))
+        file_rows += [] if boxed else [Row(place, image, flag) for flag in flags]
+        rows += file_rows or [Row(place, image, empty=not document.shapes and not flags)]
     return table_of(FORM, path, rows, context, [root])
 
 
 def _objects(document: _Document, place: str, image: str) -> Iterator[Row]:
+    """Yield a row for each shape in `document`, except those labelled `__ignore__`."""
     size = (document.width, document.height) if document.width and document.height else None
     for number, shape in enumerate(document.shapes, 1):
         if shape.label != _IGNORED:

@@ -1,4 +1,4 @@
-"""Find the box around a run-length encoded mask, without building the mask itself."""
+"""Find the bounding box of a run-length encoded mask, without building the mask itself."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, islice, pairwise
@@ -10,7 +10,10 @@ _LONGEST_NUMBER = 64  # Bits.
 
 
 def around_coco_mask(counts: Sequence[int] | str, height: int) -> Corners:
-    """Return the box of a COCO mask, whose runs go down the columns and start with background."""
+    """Return the bounding box of a COCO mask, from its run lengths and the image's `height`.
+
+    The runs go down the columns, and the first is background. `counts` may be compressed text.
+    """
     lengths = _decompressed(counts) if isinstance(counts, str) else counts
     runs = islice(pairwise(accumulate(lengths)), 0, None, 2)
     top, left, bottom, right = _around_runs(runs, height)
@@ -18,13 +21,16 @@ def around_coco_mask(counts: Sequence[int] | str, height: int) -> Corners:
 
 
 def around_brush(data: Sequence[int], width: int) -> Corners:
-    """Return the box of a Label Studio brush mask, which encodes an RGBA image row by row."""
+    """Return the bounding box of a Label Studio brush mask, from its bytes and the image's width.
+
+    The mask encodes an RGBA image row by row.
+    """
     runs = ((start // _RGBA, (stop - 1) // _RGBA + 1) for start, stop in _painted_runs(data))
     return _around_runs(runs, width)
 
 
 def _around_runs(runs: Iterable[tuple[int, int]], width: int) -> Corners:
-    """Return the box around ranges of pixels, which are numbered row by row."""
+    """Return the bounding box of (start, stop) ranges of pixels that are numbered row by row."""
     if width < 1:
         raise ValueError("the mask does not state its size")
     columns, rows = list[int](), list[int]()

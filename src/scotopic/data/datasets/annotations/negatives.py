@@ -1,7 +1,8 @@
-"""Make a class of the images in which an export marks no object.
+"""Make a class of the images in which an annotation export marks no object.
 
-The other classes are crops, so whole frames would stand out by their scale alone. Each empty image
-is therefore cropped to a box taken from an annotated one, much as a detector's false alarm is.
+The other classes are crops, so a model could recognise whole frames by their scale alone. Each
+empty image is therefore cropped to a box borrowed from an annotated image, which resembles a
+detector's false alarm.
 """
 
 import math
@@ -23,21 +24,28 @@ from scotopic.data.io.formats.decode import Box
 from scotopic.data.names import class_key, own_split_names, split_in
 from scotopic.options.data import NONE
 
-Tables = Mapping[str | None, Table]  # By the split of all their rows, or None if they may differ.
+# Tables by split. The key is None if a table's rows may belong to different splits.
+Tables = Mapping[str | None, Table]
 
-_NAMES = ("empty", "background", "no object")  # The first that no box has is used.
+# Default names for the class. The first that is not already a label is used.
+_NAMES = ("empty", "background", "no object")
 _PATH, _LABEL, _BOX, _SIZE = 0, 1, slice(2, 6), slice(6, 8)  # The columns of an export's table.
 
 
 def with_negatives(tables: Tables, context: LoadContext) -> Tables:
-    """Give the empty images of exports a label and a box."""
+    """Return `tables` with a label and a box for each image in which an export marks no object.
+
+    The tables are returned unchanged if the class is turned off, or if the training split would
+    have no example of it.
+    """
     if not any(table.empty for table in tables.values()):
         return tables
     name = _class_name(tables, context)
-    chosen = {split: _negatives(table, split, context) for split, table in tables.items()}
+    chosen = {split: _empty_rows(table, split, context) for split, table in tables.items()}
     splits = {split for rows in chosen.values() for split in rows.values()}
     trains = any("train" in _splits(table, split, context) for split, table in tables.items())
-    if not name or not splits or (trains and "train" not in splits):  # It could not be learnt.
+    # A class without training images could not be learnt.
+    if not name or not splits or (trains and "train" not in splits):
         return tables
     count = sum(map(len, chosen.values()))
     context.choices.append(
@@ -45,13 +53,15 @@ def with_negatives(tables: Tables, context: LoadContext) -> Tables:
         "--empty-class none leaves them out."
     )
     return {
-        split: _labelled(table, list(chosen[split]), name, context) if chosen[split] else table
+        split: _label_negatives(table, list(chosen[split]), name, context)
+        if chosen[split]
+        else table
         for split, table in tables.items()
     }
 
 
 def has_empty_class(classes: Iterable[str]) -> bool:
-    """Tell whether one of `classes` has a name that empty images get by default."""
+    """Return whether any of `classes` has one of the default names for images without objects."""
     return any(class_key(name) in map(class_key, _NAMES) for name in classes)
 
 
@@ -70,18 +80,23 @@ def _class_name(tables: Tables, context: LoadContext) -> str | None:
 
 
 def _splits(table: Table, split: str | None, context: LoadContext) -> list[str]:
-    """Find each row's split: that of the table, of its split column, or of its folder."""
+    """Return each row's split, from the table's own `split`, its split column or its folders."""
     if split or not table.form:
         return [split or ""] * len(table.rows)
-    named = own.get if (own := own_split_names(context.options)) else split_in
+    split_of_name = (
+        custom_names.get if (custom_names := own_split_names(context.options)) else split_in
+    )
     if (column := columns.find(table, "split_column", context.options)) is not None:
-        return [named(cell.lower()) or "train" for cell in table.column(column)]
+        return [split_of_name(cell.lower()) or "train" for cell in table.column(column)]
     folders = (Path(path.lower()).parent.parts for path in table.column(_PATH))
-    return [next(filter(None, map(named, parts)), "train") for parts in folders]
+    return [next(filter(None, map(split_of_name, parts)), "train") for parts in folders]
 
 
-def _negatives(table: Table, split: str | None, context: LoadContext) -> dict[int, str]:
-    """Map the rows of empty images to their splits. A split without objects is not annotated."""
+def _empty_rows(table: Table, split: str | None, context: LoadContext) -> dict[int, str]:
+    """Return the split of each row whose image has no objects, by row index.
+
+    A split in which no image has an object is taken as not annotated, and its rows are left out.
+    """
     splits = _splits(table, split, context) if table.empty else []
     annotated = {name for name, cells in zip(splits, table.rows, strict=False) if cells[_LABEL]}
     return {
@@ -91,12 +106,13 @@ def _negatives(table: Table, split: str | None, context: LoadContext) -> dict[in
     }
 
 
-def _labelled(table: Table, rows: Sequence[int], name: str, context: LoadContext) -> Table:
-    """Fill in the label and the box of `rows`."""
+def _label_negatives(table: Table, rows: Sequence[int], name: str, context: LoadContext) -> Table:
+    """Return `table` with the label `name` and a borrowed box filled in at the indices `rows`."""
     cells, axes = list(table.rows), context.options.axes
     files, faults = cropped_files(table, LoadContext(context.options))
     objects = (file for row, file in enumerate(files) if cells[row][_LABEL] and row not in faults)
-    # Matching checksums keeps the choice when files are renamed, or when a few are added.
+    # Boxes are assigned by consistent hashing of the file's contents, so that the choice stays the
+    # same when files are renamed or a few are added.
     ring = sorted((_checksum(str(file.box)), file.box, file.path) for file in objects if file.box)
     for row in rows:
         cells[row] = filled = list(cells[row])
@@ -104,9 +120,10 @@ def _labelled(table: Table, rows: Sequence[int], name: str, context: LoadContext
         if ring:
             _, box, source = ring[bisect(ring, (_checksum(ends_of(Path(path))),)) % len(ring)]
             frames = frames_of((source, path), axes)
-            if source in frames and path in frames:  # Decoding names the unreadable files.
-                filled[_BOX] = map(str, _scaled(box, frames[source], frames[path]))
-                filled[_SIZE] = ["", ""]  # The box is for the file as it is now.
+            # Unreadable files are reported later, when they are decoded.
+            if source in frames and path in frames:
+                filled[_BOX] = map(str, _transfer_box(box, frames[source], frames[path]))
+                filled[_SIZE] = ["", ""]  # The box already fits the file's current size.
     return replace(table, rows=cells)
 
 
@@ -114,12 +131,15 @@ def _checksum(text: str) -> int:
     return zlib.crc32(text.encode())
 
 
-def _scaled(box: Box, source: Frame, target: Frame) -> list[float]:
-    """Move a box to the same place in another frame, where it covers at least one pixel."""
+def _transfer_box(box: Box, source: Frame, target: Frame) -> list[float]:
+    """Map `box` from the `source` image to the same relative position in the `target` image.
+
+    Return its four edges, in the same units as `box`. The result covers at least one pixel.
+    """
     left, top, right, bottom = in_pixels(box, source)[:4]
     width, height = source[:2]
-    shares = clipped((left / width, top / height, right / width, bottom / height))
-    left, top, right, bottom = in_pixels(Box(*shares, True), target)[:4]
+    fractions = clipped((left / width, top / height, right / width, bottom / height))
+    left, top, right, bottom = in_pixels(Box(*fractions, True), target)[:4]
     left, top = min(math.floor(left), target.width - 1), min(math.floor(top), target.height - 1)
     edges = left, top, max(math.ceil(right), left + 1), max(math.ceil(bottom), top + 1)
     units = target[:2] * 2 if box.relative else (1,) * 4

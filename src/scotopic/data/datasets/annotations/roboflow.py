@@ -1,4 +1,7 @@
-"""Roboflow's two CSV files. Its COCO, YOLO and VOC exports follow those formats."""
+"""Read Roboflow's two CSV exports, `_classes.csv` and `_annotations.csv`.
+
+Its COCO, YOLO and VOC exports are handled by the readers for those formats.
+"""
 
 from collections.abc import Iterator
 
@@ -17,7 +20,10 @@ _RETINANET = ("filename", *CORNERS, "class")  # This form has no header.
 
 
 def from_roboflow(table: Table, context: LoadContext) -> Table:
-    """`table` as it is, unless it has the name and the columns of one of the two."""
+    """Convert one of Roboflow's CSV exports to a table of paths, labels and boxes.
+
+    A table without the file name and the columns of such an export is returned unchanged.
+    """
     name, header = table.path.name.lower(), tuple(name.lower() for name in table.names)
     if name == CLASSES and header[:2] == ("pixel value", "class"):
         raise InputError(
@@ -33,18 +39,24 @@ def from_roboflow(table: Table, context: LoadContext) -> Table:
     return table_of(_FORM, table.path, _boxes(table), context)
 
 
-def _classes(table: Table, path: int) -> Iterator[Row]:
-    """Each class has a column of 0 and 1."""
-    classes = {index: name for index, name in enumerate(table.names) if name and index != path}
+def _classes(table: Table, path_column: int) -> Iterator[Row]:
+    """Yield a row for each label in `_classes.csv`, which has a column of 0 and 1 for each class.
+
+    `path_column` is the index of the column of file names.
+    """
+    classes = {
+        index: name for index, name in enumerate(table.names) if name and index != path_column
+    }
     for row, (number, cells) in enumerate(zip(table.numbers, table.rows, strict=True)):
         marks = {name: cells[index].removesuffix(".0") for index, name in classes.items()}
         if not {"0", "1"} >= set(marks.values()):
             raise table.error([row], "each class needs a 0 or a 1. Export the file again.")
         labels = [name for name, mark in marks.items() if mark == "1" and name != "Unlabeled"]
-        yield from (Row(number, cells[path], label) for label in labels or [""])
+        yield from (Row(number, cells[path_column], label) for label in labels or [""])
 
 
 def _boxes(table: Table) -> Iterator[Row]:
+    """Yield a row for each box in `_annotations.csv`, and for each exported image without one."""
     names = [name.lower() for name in table.names]
     for row, (number, cells) in enumerate(zip(table.numbers, table.rows, strict=True)):
         cell = dict(zip(names, cells, strict=True))

@@ -1,4 +1,4 @@
-"""Build a `Table` from an export's objects."""
+"""Build a `Table` from the objects that an annotation export lists."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,12 +20,13 @@ _FRAME_NUMBER = re.compile(r"\d+(\.\w+)?$")
 
 
 class Row(NamedTuple):
-    """One object, one label of a whole image, or an image with neither."""
+    """One entry of an export: an object, a label for a whole image, or an image with neither."""
 
     place: int | str  # A row's number, or words such as "annotation 7".
     path: str
     label: str = ""
-    box: Corners | None = None  # In pixels in all rows, or in shares of the sides in all.
+    # Either all rows use pixels, or all use fractions of the image's sides.
+    box: Corners | None = None
     size: tuple[float, float] | None = None  # The width and height that the export states.
     columns: Mapping[str, str] = {}
     track: str = ""  # The id that follows one object through a video's frames.
@@ -33,45 +34,55 @@ class Row(NamedTuple):
 
 
 def is_set(flag: object) -> bool:
-    """Read a flag that an export writes as a boolean, a number or a word."""
+    """Return whether a flag is true, whether it is written as a boolean, a number or a word."""
     return str(flag).strip().lower() in ("1", "1.0", "true", "yes")
 
 
 def is_roboflow_copy(name: str) -> bool:
+    """Return whether a file name has the `.rf.HASH` ending that Roboflow gives its copies."""
     return bool(_ROBOFLOW_COPY.fullmatch(name))
 
 
 def note_left_out(what: str, places: Sequence[object], path: Path, context: LoadContext) -> None:
+    """Tell the user that some entries of the export at `path` were left out, if any were.
+
+    `what` describes the entries in the plural, and `places` gives the location of each.
+    """
     if places:
         context.choices.append(f"Left out {len(places):,} {what} in {path}: {some(places, 3)}.")
 
 
 def table_of(
-    form: str, path: Path, found: Iterable[Row], context: LoadContext, roots: Sequence[Path] = ()
+    form: str, path: Path, entries: Iterable[Row], context: LoadContext, roots: Sequence[Path] = ()
 ) -> Table:
-    """The first columns are the path and the label. Boxes without area are left out."""
-    rows, flat, empty, marked = [], [], set[str](), set[str]()
-    for row in found:
+    """Build a table from the `entries` of the export at `path`, whose format is named `form`.
+
+    The first columns are the path and the label, followed by the box and the image size if any
+    entry has a box. Boxes without area are left out. `roots` are the folders in which the images
+    may be.
+    """
+    rows, without_area, empty, marked = [], [], set[str](), set[str]()
+    for row in entries:
         (empty if row.empty else marked).add(cleaned(row.path))
         if row.track and not EARLIER_RULES.get():
             row = row._replace(columns={**row.columns, "track_id": _track_name(row, path)})
         if row.box and not (row.box[0] < row.box[2] and row.box[1] < row.box[3]):
-            flat.append(f"row {row.place}" if isinstance(row.place, int) else row.place)
+            without_area.append(f"row {row.place}" if isinstance(row.place, int) else row.place)
         elif copy := _ROBOFLOW_COPY.fullmatch(row.path):
             folder = "" if path.is_dir() else f"{path.absolute().parent.name}/"
             scene = copy[1] if Path(copy[1]).parent.name else folder + copy[1]
             rows.append(row._replace(columns={"scene": scene, **row.columns}))
         else:
             rows.append(row)
-    note_left_out("boxes without area", flat, path, context)
+    note_left_out("boxes without area", without_area, path, context)
     if not rows:
         raise InputError(f"{path} is {form}, but lists no images. Export it again.")
     boxed = any(row.box for row in rows)
-    own = ["path", "label", *(CORNERS + _SIZE) * boxed]
-    taken = set(map(column_key, own))
+    standard = ["path", "label", *CORNERS, *_SIZE] if boxed else ["path", "label"]
+    taken = set(map(column_key, standard))
     others = dict.fromkeys(name for row in rows for name in row.columns)
     kept = [name for name in others if name and column_key(name) not in taken]
-    check_cells(path, len(rows), len(own) + len(kept))
+    check_cells(path, len(rows), len(standard) + len(kept))
     cells = [
         [
             cleaned(row.path),
@@ -82,11 +93,16 @@ def table_of(
         for row in rows
     ]
     places = [row.place for row in rows]
-    return Table(path, own + kept, cells, places, form, roots, empty - marked if boxed else set())
+    return Table(
+        path, standard + kept, cells, places, form, roots, empty - marked if boxed else set()
+    )
 
 
 def _track_name(row: Row, export: Path) -> str:
-    """Name a track by its split and its video too, since each video counts its tracks anew."""
+    """Return a track name that is unique in the dataset.
+
+    It includes the export, the split and the video, since each video numbers its tracks afresh.
+    """
     source = "" if export.is_dir() else f"{export.absolute().parent.name}/{export.stem}"
     parts = (source, row.columns.get("split"), _FRAME_NUMBER.sub("", row.path), row.track)
     return " ".join(filter(None, parts))

@@ -1,4 +1,4 @@
-"""Pascal VOC: an XML file for each image, beside it or in `Annotations/`."""
+"""Read Pascal VOC labels: an XML file for each image, beside it or in `Annotations/`."""
 
 import os
 import re
@@ -27,16 +27,21 @@ _IMAGE_FOLDERS = ("JPEGImages", "images", "imgs", "img", "")
 
 
 def is_voc(ends: str) -> bool:
+    """Return whether a file is Pascal VOC's XML, given the text of its start and end."""
     return "<annotation" in ends and not is_cvat(ends)
 
 
 def read_voc(path: Path, files: Sequence[Path], context: LoadContext) -> Table:
-    """`path` is a folder that holds the XML `files`, or the only one."""
+    """Read Pascal VOC's XML `files` into a table with a row for each object.
+
+    `path` is the folder that holds the files, or the single file itself. Splits come from the lists
+    in `ImageSets/Main`, if there are any.
+    """
     root, rows, unlisted = path if path.is_dir() else path.parent, [], []
     find, lists = Finder(root), cache(partial(_image_sets, context=context))
     from_zero = False
     for file in files:
-        element, place = _parsed(file, context), os.path.relpath(file, root)
+        element, place = _read_annotation(file, context), os.path.relpath(file, root)
         image = image_for(file, element.findtext("filename", ""), find)
         folder = _annotations_folder(file.absolute())
         splits = lists(folder.parent / "ImageSets/Main")
@@ -59,12 +64,16 @@ def read_voc(path: Path, files: Sequence[Path], context: LoadContext) -> Table:
 
 
 def _annotations_folder(file: Path) -> Path:
-    """Find the folder from which the lists name `file`. CVAT keeps the images' subfolders."""
+    """Return the folder to which the names in the split lists are relative, for an XML `file`.
+
+    This is not always the file's own folder, because CVAT mirrors the images' subfolders.
+    """
     above = (folder for folder in file.parents if folder.name == "Annotations")
     return file.parent if EARLIER_RULES.get() else next(above, file.parent)
 
 
-def _parsed(file: Path, context: LoadContext) -> Element:
+def _read_annotation(file: Path, context: LoadContext) -> Element:
+    """Parse an XML file, check that it is a VOC annotation, and return its root element."""
     element = read_xml(file, context)
     if element.tag != "annotation":
         raise InputError(f"{file} is not {FORM}. Export the labels as that, or as COCO or YOLO.")
@@ -72,7 +81,7 @@ def _parsed(file: Path, context: LoadContext) -> Element:
 
 
 def _counts_from_zero(element: Element) -> bool:
-    """Recognise the files of CVAT and Label Studio, which write coordinates as they were drawn."""
+    """Return whether CVAT or Label Studio wrote the file, as both count pixels from 0, not 1."""
     return (
         element.find("object/attributes/attribute") is not None
         or element.findtext("source/sourceAnnotation") == "Datumaro"
@@ -81,17 +90,23 @@ def _counts_from_zero(element: Element) -> bool:
 
 
 def image_for(file: Path, written: str, find: Finder) -> str:
-    """The image of the file's own name comes first, since renaming leaves `written` stale."""
+    """Return the path of the image that an annotation `file` describes, relative to `find.root`.
+
+    An image with the same stem as the file is preferred to `written`, the name recorded in the
+    file, which goes stale when files are renamed. If no image is found, the expected name is
+    returned.
+    """
     stated = PureWindowsPath(written.strip()).name
-    own = stated if Path(stated).stem == file.stem and is_image(stated) else file.stem
+    preferred = stated if Path(stated).stem == file.stem and is_image(stated) else file.stem
     folders = list(_image_folders(file.absolute().parent))
-    names = dict.fromkeys(filter(None, (own, file.stem, stated)))
+    names = dict.fromkeys(filter(None, (preferred, file.stem, stated)))
     tried = (find(str(folder / name)) for name in names for folder in folders)
-    found = next(filter(is_image, filter(None, tried)), None)
-    return os.path.relpath(found, find.root) if found else stated or own
+    image = next(filter(is_image, filter(None, tried)), None)
+    return os.path.relpath(image, find.root) if image else stated or preferred
 
 
 def _image_folders(folder: Path) -> Iterator[Path]:
+    """Yield the folders that may hold the images for the annotation files in `folder`."""
     yield from (folder / name for name in reversed(_IMAGE_FOLDERS))
     for parent in (folder, *folder.parents):
         if _XML_FOLDER.fullmatch(parent.name):
@@ -102,6 +117,7 @@ def _image_folders(folder: Path) -> Iterator[Path]:
 
 
 def _objects(element: Element, file: Path, place: str, image: str) -> Iterator[Row]:
+    """Yield a row for each object in a VOC annotation, or one row for an image without objects."""
     objects = element.findall("object")
     if not objects:  # A segmented image has its objects in a mask.
         yield Row(place, image, empty=not is_set(element.findtext("segmented")))
@@ -135,7 +151,10 @@ def _attributes(entry: Element) -> dict[str, str]:
 
 
 def _box(entry: Element, attributes: Mapping[str, str]) -> Corners:
-    """Return the upright box around an object. LabelMe's XML has a polygon or a mask's box."""
+    """Return an object's axis-aligned bounding box.
+
+    In LabelMe's XML, the object has a polygon or the box of a mask instead of a `bndbox`.
+    """
     rotation = number_in(attributes.get("rotation") or "0")
     if entry.find("bndbox") is not None:
         numbers = [entry.findtext(f"bndbox/{name}", "") for name in CORNERS]
@@ -148,7 +167,11 @@ def _box(entry: Element, attributes: Mapping[str, str]) -> Corners:
 
 
 def _image_sets(folder: Path, context: LoadContext) -> dict[str, str]:
-    """Map each image that the lists name to its split. Of two splits, the earlier counts."""
+    """Read the split lists in `folder`, and return the split of each image name.
+
+    An image that is in two lists gets the split of the first, in the order train, val, trainval,
+    test.
+    """
     splits: dict[str, str] = {}
     lists = {"train": "train", "val": "val", "trainval": "train", "test": "test"}
     if folder.is_dir() and not EARLIER_RULES.get():

@@ -1,4 +1,7 @@
-"""YOLO: for each image a text file, in `labels/` or beside it, with a line for each object."""
+"""Read YOLO labels: a text file for each image, with a line for each object.
+
+The text file is in a `labels/` folder, or beside the image.
+"""
 
 import os
 import re
@@ -25,11 +28,12 @@ _ORIENTED_LINE = re.compile(r"\s*((?:-?[\d.]+(?:e-?\d+)?\s+){8})(\S.*?)\s+\d\s*"
 
 
 def is_yolo(ends: str) -> bool:
+    """Return whether a file's text, `ends`, starts with a line of YOLO labels."""
     return bool(_LINE.match(ends[:200] + "\n") or _ORIENTED_LINE.match(ends[:400]))
 
 
 def label_files(image: str) -> list[str]:
-    """List where the labels of `image` may be, the likeliest first."""
+    """Return the paths at which the label file of `image` may be, the likeliest first."""
     beside = image.rpartition(".")[0] + ".txt"
     folder, name = os.path.split(beside)
     below = os.path.join(folder, "labels", name)  # noqa: PTH118 (where Ultralytics saves results)
@@ -40,15 +44,22 @@ def label_files(image: str) -> list[str]:
 
 
 def read_yolo(path: Path, context: LoadContext) -> Table:
-    """`path` is the data's folder, or its YAML file."""
+    """Read a YOLO dataset into a table with a row for each object or image without objects.
+
+    `path` is the dataset's folder, or its YAML file.
+    """
     root = path if path.is_dir() else path.parent
-    found = filter(None, map(_label_file, _images_in(root)))
-    config = read_config(path, next(found, path).parent if path.is_dir() else root, context)
+    existing_labels = filter(None, map(_label_file, _images_in(root)))
+    config = read_config(
+        path, next(existing_labels, path).parent if path.is_dir() else root, context
+    )
     splits: dict[str, str] = {}
     orphans = []
     for split, sources in (config.splits or {"": [root]}).items():
         for source in sources:
-            images = _images_in(source) if source.is_dir() else _listed(source, root, context)
+            images = (
+                _images_in(source) if source.is_dir() else _listed_images(source, root, context)
+            )
             for image in images:  # An image that is listed for training is never tested on.
                 splits.setdefault(image, split)
             orphans += [(file, split) for file in _label_files_of(source)]
@@ -59,13 +70,14 @@ def read_yolo(path: Path, context: LoadContext) -> Table:
         files[image], splits[image] = Path(orphan), split
     lines = {file: read_text(file, context).splitlines() for file in files.values() if file}
     numbers = (line.split()[1:] for file in lines for line in lines[file])
-    form = LineFormat.of(numbers, config.keypoints)
-    # An image without a file is a background if the YAML file lists it, or its neighbours have one.
+    line_format = LineFormat.of(numbers, config.keypoints)
+    # An image without a label file counts as background if the YAML file puts it in a split, or if
+    # other images in its folder have label files.
     rows, annotated = [], {Path(image).parent for image, file in files.items() if file}
     for image, file in files.items():
         name, split = os.path.relpath(image, root), splits[image]
         columns = {"split": split} if split else {}
-        objects = list(_objects(file, lines[file], root, config, form)) if file else []
+        objects = list(_objects(file, lines[file], root, config, line_format)) if file else []
         if not objects and image not in missing:
             empty = bool(split) or Path(image).parent in annotated
             rows.append(Row(name, name, columns=columns, empty=empty))
@@ -74,6 +86,7 @@ def read_yolo(path: Path, context: LoadContext) -> Table:
 
 
 def _label_file(image: str) -> Path | None:
+    """Return the label file of `image`, or None if it has none."""
     return next(filter(Path.is_file, map(Path, label_files(image))), None)
 
 
@@ -81,33 +94,34 @@ def _images_in(folder: Path) -> Iterator[str]:
     return filter(is_image, files_under(folder))
 
 
-def _listed(file: Path, root: Path, context: LoadContext) -> Iterator[str]:
+def _listed_images(file: Path, root: Path, context: LoadContext) -> Iterator[str]:
+    """Yield the image paths that a text `file`, such as `train.txt`, lists one on each line."""
     for line in filter(None, map(str.strip, read_text(file, context).splitlines())):
         yield str(located(line, file.parent) or located(line, root) or root / line)
 
 
 def _label_files_of(folder: Path) -> Iterable[str]:
-    """The text files in the `labels` folders that belong to the images in `folder`."""
-    twin = Path(label_files(str(folder / "any.png"))[0]).parent
-    files = files_under(twin) if folder.is_dir() and twin.is_dir() else ()
+    """Return the text files in the `labels` folders that belong to the images in `folder`."""
+    labels_folder = Path(label_files(str(folder / "any.png"))[0]).parent
+    files = files_under(labels_folder) if folder.is_dir() and labels_folder.is_dir() else ()
     return (
         file
         for file in files
         if file.endswith(".txt")
         and not file.endswith("classes.txt")
-        and (twin != folder or "labels" in Path(file).relative_to(folder).parts)
+        and (labels_folder != folder or "labels" in Path(file).relative_to(folder).parts)
     )
 
 
 def _image_of(file: str) -> str:
-    """A name for the image that a label file lacks."""
+    """Return the path that the missing image of a label `file` would have, for reporting it."""
     return re.sub(r"(.*[/\\]|^)labels([/\\].*)\.txt", r"\1images\2.jpg", file)
 
 
 def _objects(
-    file: Path, lines: Iterable[str], root: Path, config: Config, form: LineFormat
+    file: Path, lines: Iterable[str], root: Path, config: Config, line_format: LineFormat
 ) -> Iterator[Row]:
-    """Yield a row for each line, without the image's path."""
+    """Yield a row for each of the `lines` of a label file. The caller fills in the image's path."""
     name = os.path.relpath(file, root)
     for number, line in enumerate(lines, 1):
         if not (words := line.split()):
@@ -116,17 +130,19 @@ def _objects(
             if _ORIENTED_FOLDER in file.parts and (match := _ORIENTED_LINE.fullmatch(line)):
                 label, box, track = match[2], around(list(map(float, match[1].split()))), ""
             else:
-                label, (box, track) = _label(words[0], config), form.read(words[1:])
+                label, (box, track) = _label(words[0], config), line_format.read(words[1:])
         except ValueError as error:
             raise InputError(f"{file}, line {number}: {quoted(line)} {error}") from None
         yield Row(f"{name}, line {number}", "", label, box, track=track)
 
 
 def _label(word: str, config: Config) -> str:
+    """Return the class name for the class number `word`, or the number if no names are known."""
     if not (match := re.fullmatch(r"0*([0-9]+)(\.0*)?", word[:20])):
         raise ValueError("does not start with a YOLO class's number. Correct it.")
     if config.names and match[1] not in config.names:
         raise ValueError(
-            f"has the class {match[1]}, which has no name. Add it to the names, or raise nc."
+            f"has the class {match[1]}, which has no name. Add it to the list of class names, or "
+            "raise nc in the YAML file."
         )
     return config.names.get(match[1], match[1])

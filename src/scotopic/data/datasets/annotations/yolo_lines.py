@@ -1,8 +1,9 @@
 """Interpret the numbers that follow the class on a line of a YOLO file.
 
-Ultralytics writes a shape, then the confidence if asked to, and then the id of a tracked object.
-The shape is a centre and a size, perhaps with keypoints after them, or else the corners of a
-polygon or an oriented box. Some lines can be read in two ways, and the other lines then decide.
+Ultralytics writes a shape, then optionally the confidence, and then optionally the id of a tracked
+object. The shape is a centre and a size, which keypoints may follow, or else the corners of a
+polygon or an oriented box. Some lines can be read in two ways, and the other lines of the export
+then decide.
 """
 
 import math
@@ -14,16 +15,18 @@ from itertools import pairwise
 from scotopic.data.datasets.manifests.geometry import Corners, around, around_centre, clipped
 from scotopic.data.earlier_rules import EARLIER_RULES
 
-_BOX, _TRIANGLE = 4, 6  # The numbers in each.
-_OVERSHOOT = 0.5  # Of a side. A box may leave the image, but larger numbers are not shares.
-_MARGIN = 0.01  # Of a side, for rounding.
+_BOX, _TRIANGLE = 4, 6  # How many numbers describe each shape.
+# How far a box may extend beyond the image, as a fraction of its side. Larger coordinates cannot be
+# normalised ones.
+_OVERSHOOT = 0.5
+_MARGIN = 0.01  # The tolerance for rounding, as a fraction of the image's side.
 _ZIGZAG = 1.5  # An object's outline is rarely this many times as long as that of its box.
 _MALFORMED = "is no YOLO box or polygon. Correct it, or export it again."
 
 
 @dataclass(frozen=True)
 class LineFormat:
-    """What the lines of one export have in common."""
+    """The layout of the numbers on the lines of one YOLO export, inferred from all of its lines."""
 
     keypoints: int | None = None  # The count of numbers that a line's keypoints take.
     has_ids: bool = False  # Some line ends in a whole number above 1, which is no coordinate.
@@ -32,23 +35,32 @@ class LineFormat:
 
     @classmethod
     def of(cls, lines: Iterable[Sequence[str]], keypoints: int | None) -> "LineFormat":
-        """Infer the format from all lines, and from `keypoints` if the YAML file gives them."""
-        if EARLIER_RULES.get():  # Pairs of numbers were always corners.
+        """Infer the format from `lines`, each given as its words after the class.
+
+        `keypoints` is the count of keypoint numbers on a line if the YAML file states it, or else
+        None.
+        """
+        # Under the rules of older runs, pairs of numbers are always corners.
+        if EARLIER_RULES.get():
             return cls(keypoints, has_plain_polygons=True)
-        long = []
+        long_lines = []
         for words in lines:
-            with suppress(ValueError):  # Reading the line itself will name it.
-                long += [list(map(float, words))] if len(words) > _BOX else []
-        paired = [numbers[-1] for numbers in long if len(numbers) % 2 == 0]
+            with suppress(ValueError):  # An invalid line is reported later, when it is read.
+                if len(words) > _BOX:
+                    long_lines.append(list(map(float, words)))
+        even_endings = [numbers[-1] for numbers in long_lines if len(numbers) % 2 == 0]
         return cls(
-            _inferred_keypoints(long) if keypoints is None else keypoints,
-            any(_is_id(numbers[-1]) and numbers[-1] > 1 for numbers in long),
-            any(not _is_id(last) for last in paired),
-            paired.count(1),
+            _inferred_keypoints(long_lines) if keypoints is None else keypoints,
+            any(_is_id(numbers[-1]) and numbers[-1] > 1 for numbers in long_lines),
+            any(not _is_id(last) for last in even_endings),
+            even_endings.count(1),
         )
 
     def read(self, words: Sequence[str]) -> tuple[Corners, str]:
-        """Return the line's box in shares of the image's sides, and its track's id, if any."""
+        """Parse the `words` after a line's class, and return its box and its track id.
+
+        The box is in fractions of the image's sides. The id is "" if the line has none.
+        """
         try:
             numbers = list(map(float, words))
         except ValueError:
@@ -62,13 +74,16 @@ class LineFormat:
             else around(numbers[:count])
         )
         if min(box) < -_OVERSHOOT or max(box) > 1 + _OVERSHOOT:
-            raise ValueError("is not in shares of the image, as YOLO's are. Divide by its size.")
+            raise ValueError(
+                "is not in shares of the image: YOLO's coordinates run from 0 to 1. Divide them "
+                "by the image's width and height."
+            )
         extras = len(numbers) - count
         tracked = _is_id(numbers[-1]) and (extras == 2 or (extras == 1 and self.has_ids))
         return clipped(box), f"{numbers[-1]:.0f}" if tracked else ""
 
     def confidence(self, words: Sequence[str]) -> float:
-        """Return the confidence on a line that can be read, or 1 if it has none."""
+        """Return the confidence on a valid line, or 1 if the line has none."""
         numbers = list(map(float, words))
         extras = numbers[self._shape_length(numbers, words[-1]) :]
         return min(extras[0], 1) if extras else 1
@@ -84,7 +99,7 @@ class LineFormat:
         return len(numbers)
 
     def _ends_in_id(self, numbers: Sequence[float], last_word: str) -> bool:
-        """Tell whether the last two numbers are a confidence and an id, and not a corner."""
+        """Return whether the last two numbers are a confidence and a track id, and not a corner."""
         if not (_is_id(numbers[-1]) and 0 < numbers[-2] <= 1):
             return False
         if self.has_ids:
@@ -102,16 +117,21 @@ class LineFormat:
 
 
 def _is_id(number: float) -> bool:
+    """Return whether `number` could be a track id, which is a whole number from 1 up."""
     return number >= 1 and number.is_integer()
 
 
 def _box(numbers: Sequence[float]) -> Corners:
+    """Convert a line's first four numbers, a centre and a size, to the corners of a box."""
     x, y, width, height = numbers[:_BOX]
     return around_centre(x, y, width / 2, height / 2)
 
 
 def _inferred_keypoints(lines: Sequence[Sequence[float]]) -> int | None:
-    """Count the keypoints' numbers in poses that have no YAML file, such as predicted ones."""
+    """Infer how many keypoint numbers each line has, or return None if the lines are not poses.
+
+    This is for labels without a YAML file that states it, such as predictions.
+    """
     counts = {(len(numbers) - _BOX) // 3 * 3 for numbers in lines}
     if len(counts) != 1 or not (count := counts.pop()):
         return None
@@ -125,7 +145,10 @@ def _inferred_keypoints(lines: Sequence[Sequence[float]]) -> int | None:
 
 
 def _looks_like_pose(numbers: Sequence[float]) -> bool:
-    """Tell whether the numbers fit keypoints in their box, and would make a tangled polygon."""
+    """Return whether the numbers are more plausible as a box with keypoints than as a polygon.
+
+    That is so if the keypoints lie near the box, and the polygon's outline would be tangled.
+    """
     x, y, width, height = numbers[:_BOX]
     points = zip(numbers[_BOX::3], numbers[_BOX + 1 :: 3], strict=True)
     if any((u or v) and (abs(u - x) > width or abs(v - y) > height) for u, v in points):

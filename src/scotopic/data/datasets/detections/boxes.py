@@ -1,4 +1,4 @@
-"""What the files of all detectors have in common."""
+"""The interface that the readers of all object detectors' output formats share."""
 
 import json
 from abc import ABC, abstractmethod
@@ -13,14 +13,17 @@ from scotopic.data.datasets.manifests.table import Table, quoted
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.errors import InputError, suggest
 
-EMPTY = "empty"
+EMPTY = "empty"  # The category of an image in which nothing was detected.
 _ANIMAL = "animal"
 
 Top = Sequence[tuple[str, float]]  # The likeliest labels, with their confidences.
 
 
 class Detection(NamedTuple):
-    """A box, or a frame that has none. The `origin` of its `file` is its place in the document."""
+    """A detected box, or an image in which nothing was detected.
+
+    `file.origin` gives the box's location in the detector's output, and serves as its key.
+    """
 
     file: ImageFile
     category: str
@@ -28,63 +31,74 @@ class Detection(NamedTuple):
 
 
 class DetectionsFile(ABC):
-    """A detector's output."""
+    """The base class for reading an object detector's output and adding labels to it."""
 
-    suffix = ".json"  # It is empty for a folder.
-    usual_threshold: float = 0  # Boxes with less confidence are passed over.
+    suffix = ".json"  # The suffix of the output file, or "" if the format is a folder.
+    usual_threshold: float = 0  # By default, boxes with a lower confidence are ignored.
 
     def __init__(self, path: Path, context: LoadContext) -> None:
         self.path, self._context = path, context
-        self.root = path.parent  # Where the images' paths start.
+        self.root = path.parent  # The folder that the image paths are relative to.
 
     @property
     @abstractmethod
-    def categories(self) -> Collection[str]: ...
+    def categories(self) -> Collection[str]:
+        """Return the names of the detector's categories."""
 
     @abstractmethod
     def detections(
         self, threshold: float, on_failure: Callable[[str], None]
     ) -> Iterator[Detection]:
-        """Yield each box that reaches the `threshold`, and each frame that has no such box."""
+        """Yield each box whose confidence reaches `threshold`, and each image without such a box.
+
+        `on_failure` is called with a message for each image or box that cannot be used.
+        """
 
     @abstractmethod
     def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
-        """Return the output with the `labels`, which are by the `origin` of each detection.
+        """Return the detector's output in its own format, with a classifier's `labels` added.
 
-        It is the text of each file in a folder by its name, or of a single file under "".
+        `labels` are keyed by the `origin` of each detection's file, and `classes` are the
+        classifier's classes. The result maps each output file's name to its text. A format with a
+        single file uses the name "".
         """
 
     def cells(self, field: str) -> dict[str, str]:
-        """Return the value that each image has in `field`, by its path."""
+        """Return the value of the per-image `field` in the detector's output, by image path."""
         raise InputError(f"{self.path} has no fields for its images. Drop --burst-column.")
 
-    def categories_to_label(self, asked: Sequence[str], classes: Collection[str]) -> set[str]:
+    def categories_to_label(self, requested: Sequence[str], classes: Collection[str]) -> set[str]:
         """Choose the categories whose boxes a model with these `classes` should label.
 
-        A detector of animals also finds people and vehicles, which a model of species would call
-        some animal.
+        The `requested` categories are used if there are any. Otherwise, if the detector has an
+        `animal` category, only that and the categories named like a class are used: such a detector
+        also finds people and vehicles, which a species classifier would label as some animal. For
+        other detectors, all categories are used.
         """
-        for name in asked:
+        for name in requested:
             if name not in self.categories:
                 advice = suggest(name, list(self.categories))
                 raise InputError(f"{self.path} has no category {quoted(name)}. {advice}")
-        if asked or _ANIMAL not in map(str.casefold, self.categories):
-            return {*(asked or self.categories)}
+        if requested or _ANIMAL not in map(str.casefold, self.categories):
+            return {*(requested or self.categories)}
         known = {name.casefold() for name in (_ANIMAL, *classes)}
         return {name for name in self.categories if name.casefold() in known}
 
     def _document(self) -> Any:
-        """Parse the file as it is, with all the fields that the format does not require."""
+        """Parse the file as plain JSON, keeping the fields that the format does not require."""
         return json.loads(read_text(self.path, self._context))
 
     def _located(self, names: Sequence[str]) -> list[str]:
-        """Find the files that `names` stand for. A missing one keeps its path, to be named."""
+        """Resolve image `names` to paths, and set `root` to the folder that they start from.
+
+        A missing file keeps its expected path, so that it can be reported later.
+        """
         finder = finder_for(Table(self.path, (), (), ()), names, self._context.options.image_root)
         self.root = finder.root
-        found = {name: finder(name) for name in dict.fromkeys(names)}
-        if names and not any(found.values()):
+        resolved = {name: finder(name) for name in dict.fromkeys(names)}
+        if names and not any(resolved.values()):
             raise InputError(
                 f"None of the images in {self.path} exists: {quoted(names[0])} is not in "
                 f"{finder.root.absolute()}. Give --image-root the folder that the detector ran on."
             )
-        return [found[name] or str(finder.root / name) for name in names]
+        return [resolved[name] or str(finder.root / name) for name in names]

@@ -1,4 +1,4 @@
-"""COCO's format for results: a list of boxes, each with the id of its image and a score."""
+"""Read and write COCO results: a list of detected boxes, each with an image id and a score."""
 
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -15,6 +15,8 @@ from scotopic.errors import InputError, some
 
 
 class _Result(Entry):
+    """One detected box in a COCO results file."""
+
     image_id: str
     category_id: str
     bbox: tuple[float, float, float, float]  # Left, top, width and height, in pixels.
@@ -33,13 +35,15 @@ class _Category(Entry):
 
 
 class _Index(Entry):
-    """The annotation file whose ids the results use."""
+    """The COCO annotation file that defines the image and category ids used in the results."""
 
     images: Sequence[_Image] = ()
     categories: Sequence[_Category] = ()
 
 
 class CocoResultsFile(DetectionsFile):
+    """A detector's output in the COCO results format."""
+
     def __init__(self, path: Path, context: LoadContext) -> None:
         super().__init__(path, context)
         self._results = read_checked(path, list[_Result], "a list of COCO results", context)
@@ -51,13 +55,16 @@ class CocoResultsFile(DetectionsFile):
         self._categories |= {str(entry.id): entry.name for entry in self._index.categories}
 
     def _read_index(self) -> _Index:
-        """Read the annotation file beside the results that lists all their images, if one does."""
+        """Read the annotation file beside the results that lists all of their images.
+
+        Return an empty index if there is no such file.
+        """
         wanted, indexes = {box.image_id: box.file_name for box in self._results}, {}
         for file in sorted(self.path.parent.glob("*.json")):
             if file != self.path and is_coco(file.name, ends_of(file)):
                 index = read_checked(file, _Index, FORM, self._context)
                 listed = {image.id: image.file_name for image in index.images}
-                if all(_fits(name, listed.get(image)) for image, name in wanted.items()):
+                if all(_names_match(name, listed.get(image)) for image, name in wanted.items()):
                     indexes[file.name] = index
         if len(indexes) > 1:
             raise InputError(
@@ -78,47 +85,57 @@ class CocoResultsFile(DetectionsFile):
         self, threshold: float, on_failure: Callable[[str], None]
     ) -> Iterator[Detection]:
         by_image = {image: list[tuple[int, _Result]]() for image in self._paths}
-        for place, box in enumerate(self._results):
-            by_image[box.image_id].append((place, box))
+        for index, box in enumerate(self._results):
+            by_image[box.image_id].append((index, box))
         for image, boxes in by_image.items():
             if not Path(path := self._paths[image]).is_file():
                 on_failure(f"{path}, which {self.path.name} lists, does not exist.")
                 continue
-            if not (kept := [(place, box) for place, box in boxes if box.score >= threshold]):
+            if not (kept := [(index, box) for index, box in boxes if box.score >= threshold]):
                 best = max((box.score for _, box in boxes), default=0)
                 yield Detection(ImageFile(path), EMPTY, 1 - best)
             frame = frames_of([path], self._context.options.axes).get(path) if kept else None
-            for place, box in kept:
-                file = ImageFile(path, _inside(box, frame), self._origin(place))
+            for index, box in kept:
+                file = ImageFile(path, _clip_to_frame(box, frame), self._origin(index))
                 if file.box:
                     yield Detection(file, self._categories[box.category_id], box.score)
                 else:
                     on_failure(f"{file} has a box outside the frame, or without area.")
 
     def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
-        """Set each box's category, and keep the detector's. A box without a label gets -1."""
+        """Return the results with each box's category replaced by its predicted label.
+
+        The detector's category is kept as `detector_category_id`. A box without a label gets -1.
+        """
         ids = {entry.name: entry.id for entry in self._index.categories}
         for name in [*classes, *(top[0][0] for top in labels.values())]:
             ids.setdefault(name, max(ids.values(), default=0) + 1)
         results = self._document()
-        for place, box in enumerate(results):
+        for index, box in enumerate(results):
             box.setdefault("detector_category_id", box["category_id"])
-            name, share = labels.get(self._origin(place), [("", 0)])[0]
+            name, confidence = labels.get(self._origin(index), [("", 0)])[0]
             box["category_id"] = ids.get(name, -1)
-            box |= {"category_name": name, "category_score": round(share, 4)}
+            box |= {"category_name": name, "category_score": round(confidence, 4)}
         return {"": json.dumps(results)}
 
-    def _origin(self, place: int) -> str:
-        return f"{self.path.name}, [{place}]"
+    def _origin(self, index: int) -> str:
+        """Return the key that identifies the box at `index` in the results."""
+        return f"{self.path.name}, [{index}]"
 
 
-def _fits(given: str | None, listed: str | None) -> bool:
-    """Tell whether an annotation file lists an image, under the name that the results give it."""
-    return listed is not None and (not given or Path(given).name == Path(listed).name)
+def _names_match(result_name: str | None, listed_name: str | None) -> bool:
+    """Return whether an annotation file lists an image under the name that the results give it.
+
+    `listed_name` is None if the annotation file lacks the image. `result_name` is None if the
+    results give no name, and then any name matches.
+    """
+    return listed_name is not None and (
+        not result_name or Path(result_name).name == Path(listed_name).name
+    )
 
 
-def _inside(result: _Result, frame: Frame | None) -> Box | None:
-    """Return the part of a box that lies in its frame, if there is any."""
+def _clip_to_frame(result: _Result, frame: Frame | None) -> Box | None:
+    """Clip a detected box to its image, and return None if no area remains."""
     left, top, width, height = result.bbox
     right, bottom = left + width, top + height
     if frame:  # Otherwise the file cannot be read, and decoding will say why.

@@ -1,4 +1,4 @@
-"""Tell a detector's file from other files."""
+"""Detect whether a path holds an object detector's output, and in which format."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ from scotopic.data.datasets.manifests.files import ends_of, suffix_of
 
 
 def format_of(path: Path) -> type[DetectionsFile] | None:
-    """Return the reader for `path`, if it is a detector's file."""
+    """Return the reader class for the detector's output at `path`, or None if it is not one."""
     if is_folder_of_lines(path):
         return YoloPredictions
     ends = ends_of(path) if suffix_of(path) == ".json" else ""
@@ -24,6 +24,6 @@ def format_of(path: Path) -> type[DetectionsFile] | None:
 
 
 def read_detections(path: Path, context: LoadContext) -> DetectionsFile | None:
-    """Read `path` if it is a detector's file."""
+    """Read the detector's output at `path`, or return None if `path` is something else."""
     reader = format_of(path)
     return reader(path, context) if reader else None

@@ -1,4 +1,4 @@
-"""MegaDetector's batch output, which Timelapse, AddaxAI and SpeciesNet also use."""
+"""Read and write MegaDetector's batch output, which Timelapse, AddaxAI and SpeciesNet also use."""
 
 import json
 import os
@@ -22,7 +22,8 @@ _NAMES, _DESCRIPTIONS = "classification_categories", "classification_category_de
 class _Box(Entry):
     category: str
     conf: float
-    bbox: tuple[float, float, float, float]  # Left, top, width and height, in shares of the sides.
+    # Left, top, width and height, as fractions of the image's sides.
+    bbox: tuple[float, float, float, float]
     frame_number: int | None = Field(None, ge=0)
 
 
@@ -51,6 +52,8 @@ class _Document(Entry):
 
 
 class MegaDetectorFile(DetectionsFile):
+    """A detector's output in MegaDetector's batch JSON format."""
+
     def __init__(self, path: Path, context: LoadContext) -> None:
         super().__init__(path, context)
         self._checked = read_checked(path, _Document, "MegaDetector's output", context)
@@ -93,20 +96,25 @@ class MegaDetectorFile(DetectionsFile):
                     yield Detection(file, names[box.category], box.conf)
 
     def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
-        """Give each labelled box its `classifications`. Earlier categories keep their ids."""
+        """Return the document with `classifications` added to each labelled box.
+
+        Classification categories that the file already has keep their ids.
+        """
         document, names = self._document(), dict(self._checked.classification_categories)
-        free = (number for number in map(str, count()) if number not in names)
+        free_ids = (number for number in map(str, count()) if number not in names)
         for name in dict.fromkeys([*classes, *(top[0][0] for top in labels.values())]):
             if name not in names.values():
-                names[next(free)] = name
+                names[next(free_ids)] = name
         ids = {name: number for number, name in names.items()}
         for number, image in enumerate(document["images"]):
             for place, box in enumerate(image.get("detections") or ()):
                 top = labels.get(self._origin(number, place))
-                own = self._checked.detection_categories.get(str(box["category"]))
+                detector_category = self._checked.detection_categories.get(str(box["category"]))
                 # The detector's own category adds nothing to what another classifier has said.
-                if top and not (top[0][0] == own and box.get("classifications")):
-                    box["classifications"] = [[ids[name], round(share, 4)] for name, share in top]
+                if top and not (top[0][0] == detector_category and box.get("classifications")):
+                    box["classifications"] = [
+                        [ids[name], round(confidence, 4)] for name, confidence in top
+                    ]
         document[_NAMES] = names
         if _DESCRIPTIONS in document:  # The format wants the same ids in both.
             document[_DESCRIPTIONS] = names | document[_DESCRIPTIONS]
@@ -116,21 +124,28 @@ class MegaDetectorFile(DetectionsFile):
     def cells(self, field: str) -> dict[str, str]:
         values = [(image.model_extra or {}).get(field) for image in self._checked.images]
         if all(value is None for value in values):
-            raise InputError(f"No image in {self.path} has the field {quoted(field)}. Check it.")
+            raise InputError(
+                f"No image in {self.path} has the field {quoted(field)}. Check the name given to "
+                "--burst-column."
+            )
         pairs = zip(self._paths, values, strict=True)
         return {path: str(value) for path, value in pairs if value is not None}
 
     def _origin(self, image: int, box: int) -> str:
+        """Return the key that identifies a box, from the index of its image and its own index."""
         return f"{self.path.name}, images[{image}].detections[{box}]"
 
 
 def _crop(path: str, origin: str, box: _Box, image: _Image) -> ImageFile | str:
-    """Return the part of the picture or video frame that `box` marks, or why there is none."""
+    """Return the crop of the image or video frame that `box` marks, or an error message."""
     left, top, width, height = box.bbox
-    shares = Box(*clipped((left, top, left + width, top + height)), relative=True)
-    file = ImageFile(path, shares, origin)
-    if shares.left >= shares.right or shares.top >= shares.bottom:
-        return f"{file} has a box outside the frame. Its numbers must be shares of the sides."
+    relative_box = Box(*clipped((left, top, left + width, top + height)), relative=True)
+    file = ImageFile(path, relative_box, origin)
+    if relative_box.left >= relative_box.right or relative_box.top >= relative_box.bottom:
+        return (
+            f"{file} has a box outside the frame. Its coordinates must be fractions of the "
+            "image's width and height, from 0 to 1."
+        )
     if box.frame_number is None and image.frame_rate:
         return f"{file} is a video, and its box has no frame_number."
     if box.frame_number is None:

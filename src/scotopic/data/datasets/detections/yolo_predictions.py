@@ -1,4 +1,4 @@
-"""YOLO's predictions: a folder with a text file for each image in which something was found."""
+"""Read and write YOLO's predictions: a folder with a text file for each image with detections."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,13 +17,15 @@ _NAMES = "classes.txt"
 
 
 def is_folder_of_lines(path: Path) -> bool:
-    """Tell whether `path` is a folder of YOLO's text files, without any image."""
+    """Return whether `path` is a folder of YOLO text files that contains no images."""
     if not path.is_dir() or any(map(is_image, files_under(path, lambda _: None))):
         return False
     return any(is_yolo(ends_of(file)) for file in path.glob("*.txt"))
 
 
 class YoloPredictions(DetectionsFile):
+    """A detector's output as a folder of YOLO text files, with one line for each box."""
+
     suffix = ""
 
     def __init__(self, path: Path, context: LoadContext) -> None:
@@ -60,13 +62,17 @@ class YoloPredictions(DetectionsFile):
                 yield from (Detection(ImageFile(image), EMPTY, 1) for image in images)
             elif len(images) != 1:
                 count = len(images) or "no"
-                on_failure(f"{self.path / stem}.txt fits {count} images in {self.root}.")
+                on_failure(
+                    f"{self.path / stem}.txt fits {count} images in {self.root}. It must have the "
+                    "name of exactly one image."
+                )
             else:
                 yield from self._boxes(stem, images[0], threshold, on_failure)
 
     def _boxes(
         self, stem: str, image: str, threshold: float, on_failure: Callable[[str], None]
     ) -> Iterator[Detection]:
+        """Yield the detections in the text file `stem`, or one empty detection if it has none."""
         confidences = [0.0]
         for number, line in enumerate(self._lines[stem]):
             if not (words := line.split()):
@@ -85,7 +91,11 @@ class YoloPredictions(DetectionsFile):
             yield Detection(ImageFile(image), EMPTY, 1 - max(confidences))
 
     def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
-        """Replace each line's class. One without a label gets a class for the detector's own."""
+        """Return the text files with each line's class replaced by its predicted label.
+
+        A box without a label gets the class "unlabelled CATEGORY", after the detector's category.
+        The result includes a new `classes.txt`.
+        """
         ids, files = {name: number for number, name in enumerate(classes)}, {}
         for stem, lines in self._lines.items():
             changed = []
@@ -98,4 +108,5 @@ class YoloPredictions(DetectionsFile):
         return files | {_NAMES: "".join(f"{' '.join(name.splitlines())}\n" for name in ids)}
 
     def _origin(self, stem: str, line: int) -> str:
+        """Return the key that identifies a box, from its file's stem and its line index."""
         return f"{stem}.txt, line {line + 1}"

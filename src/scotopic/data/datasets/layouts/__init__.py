@@ -1,4 +1,4 @@
-"""Recognise what the user passed as data, and list the splits that it has."""
+"""Detect the layout of the data that the user passed, and list the images of its splits."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -27,13 +27,13 @@ from scotopic.options.data import MANIFEST_OPTIONS, NONE
 if TYPE_CHECKING:
     from torch.utils.data import Dataset
 else:
-    Dataset = Sequence  # Only annotations name it, and they must not import torch.
+    Dataset = Sequence  # Only type annotations use this name, and they must not import torch.
 
 T = TypeVar("T")
 
 
 class Indexable(Protocol):
-    """An array, a tensor, a list or a tuple, or any other collection that is read by position."""
+    """Any collection that is read by position, such as an array, a tensor, a list or a tuple."""
 
     def __len__(self) -> int: ...
 
@@ -41,11 +41,12 @@ class Indexable(Protocol):
 
 
 Data: TypeAlias = (
-    str  # A path, or a set's name.
+    str  # A path, or the name of a well-known dataset.
     | os.PathLike[str]
     | Indexable  # (images, labels), (images, labels, groups), a list of such items, or one array.
     | Dataset[object]
-    # Those by split, and perhaps `classes`. A checker infers `object` for values that differ so.
+    # A dict of the above by split, optionally with the key `classes`. Type checkers infer `object`
+    # for values as mixed as these.
     | Mapping[str, object]
 )
 
@@ -57,11 +58,15 @@ _EXPECTED = (
 
 
 def path_of(data: Data) -> Path | None:
+    """Return `data` as a path with `~` expanded, or None if it is an in-memory object."""
     return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
 
 
 def source_of(data: Data) -> str:
-    """What a run records of its data: a path, a set's name, or nothing for Python's objects."""
+    """Return the text by which a run records where its data came from.
+
+    This is an absolute path, the name of a well-known dataset, or "" for in-memory data.
+    """
     path = path_of(data)
     if path is None:
         return ""
@@ -69,12 +74,15 @@ def source_of(data: Data) -> str:
 
 
 def check_apart(data: Data, out: str | os.PathLike[str]) -> None:
-    """Refuse output inside class folders, where the next reading would take it for a class."""
+    """Raise an error if the output folder `out` lies inside a dataset of class folders.
+
+    The output would be read as another class the next time that the data is loaded.
+    """
     path = path_of(data)
     if path is None or not path.is_dir():
         return
     inside = Path(out).expanduser().resolve().is_relative_to(path.resolve())
-    if inside and _recognise(path, LoadContext())[0] == _FOLDERS:
+    if inside and _detect_layout(path, LoadContext())[0] == _FOLDERS:
         raise InputError(
             f"{os.fspath(out)} lies inside the data, {path}, and would be read as a class. "
             "Choose an --out beside the data."
@@ -82,25 +90,29 @@ def check_apart(data: Data, out: str | os.PathLike[str]) -> None:
 
 
 def check_exists(data: Data) -> None:
-    """Refuse a path that is neither there nor the name of a set."""
+    """Raise an error if `data` is a path that does not exist and names no well-known dataset."""
     path = path_of(data)
     if path is not None and str(path).lower() not in SETS and not path.exists():
-        raise _absent(path)
+        raise _missing_data_error(path)
 
 
-def _absent(path: Path) -> InputError:
+def _missing_data_error(path: Path) -> InputError:
+    """Return the error for a data path that does not exist."""
     return InputError(f"{path} does not exist. {_EXPECTED}.")
 
 
 def list_data(data: Data, context: LoadContext) -> tuple[str, Listings]:
-    """The layout's name, and the splits as found. Data without splits is all `train`."""
+    """List the images in `data`, and return the name of its layout and a listing for each split.
+
+    Data that defines no splits is listed as a single `train` split.
+    """
     path = path_of(data)
     if path is None:
         check_no_manifest_options("arrays", context, folders=False)
-        return "arrays", _list_objects(data, context)
+        return "arrays", _list_in_memory(data, context)
     if not path.exists() and str(path).lower() in SETS:
         path = downloaded(str(path).lower(), context)
-    layout, lister = _recognise(path, context)
+    layout, lister = _detect_layout(path, context)
     if layout != _MANIFEST:
         check_no_manifest_options(layout, context, folders=layout == _FOLDERS)
     if layout == _FOLDERS:
@@ -108,11 +120,12 @@ def list_data(data: Data, context: LoadContext) -> tuple[str, Listings]:
     return layout, lister(path, context)
 
 
-def _recognise(
+def _detect_layout(
     path: Path, context: LoadContext
 ) -> tuple[str, Callable[[Path, LoadContext], Listings]]:
+    """Detect the layout at `path`, and return its name and the function that lists it."""
     if not path.exists():
-        raise _absent(path)
+        raise _missing_data_error(path)
     if is_idx(path):
         return "IDX files", list_idx
     if is_cifar(path):
@@ -134,8 +147,12 @@ def _recognise(
 
 
 def check_no_manifest_options(layout: str, context: LoadContext, *, folders: bool) -> None:
-    """For a `layout` that is no manifest. Only `folders` have names for --split-names."""
-    for option in (*MANIFEST_OPTIONS, *["split_names"] * (not folders)):
+    """Raise an error if an option for manifests was given for data in another `layout`.
+
+    `folders` says whether the data is class folders, which also accept `--split-names` and
+    `--label-column none`.
+    """
+    for option in MANIFEST_OPTIONS if folders else (*MANIFEST_OPTIONS, "split_names"):
         value = getattr(context.options, option)
         if value is not None and not (folders and (option, value) == ("label_column", NONE)):
             raise MisfitError(
@@ -159,19 +176,21 @@ def parts_by_split(data: Mapping[str, T], others: str = "") -> dict[str, tuple[T
     }
 
 
-def _list_objects(data: Any, context: LoadContext) -> Listings:
+def _list_in_memory(data: Any, context: LoadContext) -> Listings:
+    """List the splits of in-memory data: a dict by split, named arrays, or a single split."""
     if not isinstance(data, Mapping):
-        return {"train": _list_part(data, None, "the data", context)}
+        return {"train": _list_split(data, None, "the data", context)}
     parts = {key: part for key, part in data.items() if key != "classes"}
     if not any(str(key).lower() in SPLIT_NAMES for key in parts):
         return from_named_arrays(data, "the data", context)
     return {
-        name: _list_part(part, data.get("classes"), title, context)
+        name: _list_split(part, data.get("classes"), title, context)
         for name, (part, title) in parts_by_split(parts, " and classes").items()
     }
 
 
-def _list_part(part: Any, classes: Any, source: str, context: LoadContext) -> Listing:
+def _list_split(part: Any, classes: Any, source: str, context: LoadContext) -> Listing:
+    """List one in-memory split, given as a tuple of arrays or as a dataset of items."""
     if (isinstance(part, tuple) and len(part) == 3) or (
         isinstance(part, tuple | list) and len(part) == 2
     ):

@@ -1,4 +1,4 @@
-"""Labelled images from arrays: named ones as in an `.npz` file, tuples, and torch Datasets."""
+"""List labelled images that are held in named arrays, in tuples or in torch Datasets."""
 
 import math
 import re
@@ -31,7 +31,10 @@ _CLASS_KEYS = ("classes", "class_names")
 
 
 def _role_of(name: str) -> tuple[str, str]:
-    """(split, "images" or "labels" or a column's name) for a name such as `x_train` or `site`."""
+    """Parse an array's name, such as `x_train` or `site`, into its split and its role.
+
+    The role is "images", "labels" or the name of a metadata column. The default split is `train`.
+    """
     words = re.split(r"[-_. ]", name.lower())
     splits = [word for word in words if word in SPLIT_NAMES]
     if len(splits) == 1:
@@ -43,7 +46,10 @@ def _role_of(name: str) -> tuple[str, str]:
 def from_named_arrays(
     arrays: Mapping[str, ArrayLike], source: str, context: LoadContext
 ) -> Listings:
-    """List the splits in arrays with names such as `x_train`, `y_train` and `site_train`."""
+    """List the splits in arrays with names such as `x_train`, `y_train` and `site_train`.
+
+    `source` describes the data in messages.
+    """
     names: dict[str, dict[str, str]] = {}
     for name in arrays:
         split, role = _role_of(str(name))
@@ -91,11 +97,16 @@ def from_named_arrays(
 
 
 def from_tuple(parts: Any, classes: Any, source: str, context: LoadContext) -> Listing:
-    """`parts` are (images, labels), or (images, labels, groups)."""
+    """List one split from `parts`, which are (images, labels) or (images, labels, groups).
+
+    `classes` are the class names, or None. `source` describes the data in messages.
+    """
     images, labels, *groups = parts
     pixels: Pixels | list[Pixels]
     if isinstance(images, list | tuple) and images:
-        pixels = [one_image(one, f"image {n} of {source}", context) for n, one in enumerate(images)]
+        pixels = [
+            one_image(image, f"image {n} of {source}", context) for n, image in enumerate(images)
+        ]
     else:
         pixels = channels_first(as_array(images, source), source, context.options.axes)
     listing = labelled(ArrayImages(pixels, source), as_array(labels, source), classes, context)
@@ -108,7 +119,10 @@ def from_tuple(parts: Any, classes: Any, source: str, context: LoadContext) -> L
 
 
 def from_dataset(dataset: Any, classes: Any, source: str, context: LoadContext) -> Listing:
-    """Read each item once. Random transforms in the dataset are drawn once too."""
+    """List one split from a dataset of (image, label) or (image, label, group) items.
+
+    Each item is read once, so any random transforms in the dataset are applied only once.
+    """
     items = dataset
     if not is_torch(dataset, "utils.data.IterableDataset"):
         items = (dataset[index] for index in range(len(dataset)))
@@ -120,29 +134,39 @@ def from_dataset(dataset: Any, classes: Any, source: str, context: LoadContext) 
             raise InputError(
                 f"{name} is not a pair. Make all items (image, label), or (image, label, group)."
             )
-        rest = (one.tolist() if hasattr(one, "tolist") else one for one in item[1:])
+        rest = (value.tolist() if hasattr(value, "tolist") else value for value in item[1:])
         rows.append((as_array(item[0], name).copy(), *rest))
     if not rows:
         raise InputError(f"{source} is empty. Give it some (image, label) items.")
-    while classes is None and dataset is not None:  # A Subset keeps its names one level down.
+    # A torch Subset has its class names on the dataset that it wraps.
+    while classes is None and dataset is not None:
         classes, dataset = getattr(dataset, "classes", None), getattr(dataset, "dataset", None)
     return from_tuple(list(zip(*rows, strict=True)), classes, source, context)
 
 
 def one_image(image: Any, name: str, context: LoadContext) -> Pixels:
+    """Convert a PIL image, an array or a tensor to an array [C, H, W].
+
+    `name` describes the image in error messages.
+    """
     axes = "YXC" if isinstance(image, Image.Image) else context.options.axes
     pixels: Pixels = channels_first(as_array(image, name)[None], name, axes)[0]
     return pixels
 
 
 def as_array(values: Any, source: str) -> NDArray[Any]:
+    """Convert a tensor, a PIL image or a sequence to a NumPy array.
+
+    `source` describes the values in error messages.
+    """
     if is_torch(values, "Tensor"):
         values = values.detach().cpu()
         values = (values.float() if values.is_floating_point() else values).numpy()
     if isinstance(values, list | tuple) and any(
         value != value for value in values if isinstance(value, float)
     ):
-        values = np.array(values, object)  # Among names, NumPy would make NaN the name "nan".
+        # In a list of strings, NumPy would turn NaN into the string "nan".
+        values = np.array(values, object)
     if isinstance(values, Image.Image):
         try:
             return shown(values)
@@ -155,7 +179,11 @@ def as_array(values: Any, source: str) -> NDArray[Any]:
 
 
 def text_column(values: NDArray[Any], count: int, name: str) -> NDArray[np.str_]:
-    """Missing values become empty, as in a manifest."""
+    """Convert an array with one value for each of `count` images to a column of strings.
+
+    Missing values become empty strings, as in a manifest. `name` describes the array in error
+    messages.
+    """
     if values.shape not in ((count,), (count, 1)):
         raise InputError(
             f"{name} has the shape {list(values.shape)}, but there are {count:,} images. "
@@ -165,6 +193,7 @@ def text_column(values: NDArray[Any], count: int, name: str) -> NDArray[np.str_]
 
 
 def _text(value: Any) -> str:
+    """Format a value as a cell: None and NaN become empty, and 1.0 becomes "1"."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer():
@@ -175,7 +204,11 @@ def _text(value: Any) -> str:
 def labelled(
     images: ArrayImages, labels: NDArray[Any], classes: Any, context: LoadContext
 ) -> Listing:
-    """Whole numbers index `classes`, if given. Otherwise each label is its own class's name."""
+    """Validate the `labels` of `images`, and return both as a listing.
+
+    If `classes` is given, integer labels are indices into it and text labels must occur in it.
+    Otherwise each distinct label becomes a class of that name.
+    """
     source = images.source
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
@@ -187,22 +220,22 @@ def labelled(
         )
     if labels.dtype.kind == "O" and all(isinstance(label, str) for label in labels):
         labels = labels.astype(str)
-    whole = labels.dtype.kind in "biu" or (
+    are_integers = labels.dtype.kind in "biu" or (
         labels.dtype.kind == "f"
         and np.isfinite(labels).all()
         and ((labels == labels.round()) & (abs(labels) < np.float64(2**63))).all()
     )
     texts = _texts(labels, f"A label of {source}") if labels.dtype.kind in "US" else ("",)
-    if not whole and not all(map(str.strip, texts)):
+    if not are_integers and not all(map(str.strip, texts)):
         raise InputError(
             f"Some labels of {source} are missing, or are neither whole numbers nor names. "
             "Give each image its class."
         )
-    if labels.dtype.kind != "u":  # The largest of those would wrap around.
-        labels = labels.astype(np.int64) if whole else np.array(texts)
+    if labels.dtype.kind != "u":  # Large unsigned labels would overflow int64.
+        labels = labels.astype(np.int64) if are_integers else np.array(texts)
     values, indices = np.unique(labels, return_inverse=True)
     if classes is None:
-        if whole and values[0] < 0 and 0 in values:
+        if are_integers and values[0] < 0 and 0 in values:
             raise InputError(
                 f"The label {values[0]} of {source} may be a class, or mark images without one. "
                 "Remove those images; or if it is a class, give the labels as text."
@@ -211,17 +244,23 @@ def labelled(
     names = _texts(np.ravel(classes), f"A class name of {source}")
     if len(set(names)) != len(names):
         raise InputError(f"The class names of {source} repeat. Give each class its own name.")
-    known: dict[object, int] = {(i if whole else name): i for i, name in enumerate(names)}
-    if unknown := [key for key in values.tolist() if key not in known]:
+    class_indices: dict[object, int] = {
+        (i if are_integers else name): i for i, name in enumerate(names)
+    }
+    if unknown := [key for key in values.tolist() if key not in class_indices]:
         raise InputError(
             f"{source} has labels ({some(unknown)}) outside its {len(names)} classes "
             f"({some(names)}). Number the labels from 0, or complete the list of classes."
         )
-    return Listing(images, np.array([known[key] for key in values.tolist()])[indices], names)
+    return Listing(
+        images, np.array([class_indices[key] for key in values.tolist()])[indices], names
+    )
 
 
 def _texts(values: NDArray[Any], name: str) -> tuple[str, ...]:
-    if values.dtype.kind == "U":  # NumPy takes any 32 bits for a character, and Python does not.
+    """Format each of `values` as a string. `name` describes the array in error messages."""
+    # NumPy accepts any 32-bit value as a character, but Python does not.
+    if values.dtype.kind == "U":
         codes = np.frombuffer(values.tobytes(), f"{values.dtype.byteorder}u4")
         if (codes > sys.maxunicode).any():
             raise InputError(f"{name} holds damaged text. Save the array again.")

@@ -1,6 +1,6 @@
-"""Hendrycks and Dietterich's test sets: CIFAR-10-C's arrays and ImageNet-C's tree.
+"""Read Hendrycks and Dietterich's corrupted test sets: CIFAR-10-C arrays and ImageNet-C folders.
 
-Their images are test images at five severities, so they are never offered for training.
+They hold test images at five severities, so they are always listed as the test split.
 """
 
 import os
@@ -27,18 +27,24 @@ _FAMILIES = ("noise", "blur", "weather", "digital", "extra")  # ImageNet-C comes
 _SEVERITIES = ("1", "2", "3", "4", "5")
 _LABELS = "labels.npy"
 
-GRADED = " graded"  # A column that marks these sets. A manifest's never start with a space.
+# An internal column that marks these datasets. A manifest's column names never start with a space.
+GRADED = " graded"
 
 
 def is_corrupted_arrays(path: Path) -> bool:
+    """Return whether `path` is a CIFAR-C array, such as `fog.npy`, or a folder of them."""
     return bool(_array_files(path)) and (path.is_file() or (path / _LABELS).exists())
 
 
 def list_corrupted_arrays(path: Path, context: LoadContext) -> Listings:
-    """`path` is the folder, or one corruption's file. Each file has its severities in turn."""
+    """List CIFAR-C arrays as a test split with the columns `corruption` and `severity`.
+
+    `path` is the folder of arrays, or the file of one corruption. Each file holds all images at
+    severity 1, then all at severity 2, and so on.
+    """
     files = _array_files(path)
-    labels = _mapped(files[0].with_name(_LABELS))
-    parts = [channels_first(_mapped(file), str(file), "YXC") for file in files]
+    labels = _memory_map(files[0].with_name(_LABELS))
+    parts = [channels_first(_memory_map(file), str(file), "YXC") for file in files]
     count, rest = divmod(len(parts[0]), len(_SEVERITIES))
     if labels.shape == (count,):
         labels = np.tile(labels, len(_SEVERITIES))
@@ -51,7 +57,8 @@ def list_corrupted_arrays(path: Path, context: LoadContext) -> Listings:
             )
     if (labels.reshape(-1, count) != labels[:count]).any():
         raise InputError(
-            f"The labels beside {files[0]} do not repeat at each severity. Check them."
+            f"The labels beside {files[0]} do not repeat at each severity, as those of CIFAR-C "
+            "do. Check that labels.npy belongs to these arrays."
         )
     images = ArrayImages(Joined(parts), str(path))
     listing = labelled(images, np.tile(labels, len(files)), None, context)
@@ -64,11 +71,13 @@ def list_corrupted_arrays(path: Path, context: LoadContext) -> Listings:
 
 
 def _array_files(path: Path) -> list[Path]:
+    """Return the `.npy` files at `path` that are named after a known corruption."""
     files = [path / name for name in files_in(path)] if path.is_dir() else [path]
     return [file for file in files if file.suffix == ".npy" and file.stem in _NAMES]
 
 
-def _mapped(path: Path) -> Pixels:
+def _memory_map(path: Path) -> Pixels:
+    """Validate an `.npy` file's header, and memory-map its array."""
     try:
         with path.open("rb") as file:
             read_header(file, os.fstat(file.fileno()).st_size)
@@ -81,11 +90,15 @@ def _mapped(path: Path) -> Pixels:
 
 
 def is_corrupted_tree(path: Path) -> bool:
+    """Return whether `path` is a folder in ImageNet-C's layout."""
     return path.is_dir() and bool(_severity_folders(path))
 
 
 def list_corrupted_tree(root: Path, context: LoadContext) -> Listings:
-    """CORRUPTION/SEVERITY/CLASS/image, from any level down to one severity's folder."""
+    """List the images in `CORRUPTION/SEVERITY/CLASS/` folders as a test split.
+
+    `root` may be any level of that tree, down to the folder of one severity.
+    """
     rows = [
         (ImageFile(path), label, folder.absolute().parent.name, folder.absolute().name)
         for folder in _severity_folders(root)
@@ -99,11 +112,16 @@ def list_corrupted_tree(root: Path, context: LoadContext) -> Listings:
 
 
 def _severity_folders(folder: Path) -> list[Path]:
-    whole = folder.absolute()
-    if whole.name in _SEVERITIES and whole.parent.name in _NAMES and subfolders(folder):
+    """Return the `CORRUPTION/SEVERITY` folders at or below `folder`, if it has that layout."""
+    absolute = folder.absolute()
+    if absolute.name in _SEVERITIES and absolute.parent.name in _NAMES and subfolders(folder):
         return [folder]
     inner = subfolders(folder)
-    if whole.name in _NAMES and all(one.name in _SEVERITIES for one in inner):
-        return [found for one in inner for found in _severity_folders(one)]
-    below = [_severity_folders(one) for one in inner if one.name in (*_NAMES, *_FAMILIES)]
-    return [found for one in below for found in one] if all(below) else []
+    if absolute.name in _NAMES and all(subfolder.name in _SEVERITIES for subfolder in inner):
+        return [path for subfolder in inner for path in _severity_folders(subfolder)]
+    below = [
+        _severity_folders(subfolder)
+        for subfolder in inner
+        if subfolder.name in (*_NAMES, *_FAMILIES)
+    ]
+    return [path for paths in below for path in paths] if all(below) else []

@@ -1,4 +1,4 @@
-"""A detector's boxes, each with the label of its whole image."""
+"""List the boxes that a detector found as a dataset, each with the label of its whole image."""
 
 import os
 from collections import defaultdict
@@ -23,7 +23,10 @@ from scotopic.options.data import NONE
 
 
 def list_detected(path: Path, context: LoadContext) -> Listings:
-    """List the boxes of the detector's file `path`. The labels come from the images' folder."""
+    """List the boxes in the detector's output file `path` as labelled crops, by split.
+
+    Each box gets the label of its image, from a table beside the file or from class folders.
+    """
     detections = read_detections(path, context)
     assert detections is not None
     table = None if context.options.label_column == NONE else table_beside(path)
@@ -56,24 +59,32 @@ def _cropped(
     boxes: Mapping[str, Sequence[Detection]],
     context: LoadContext,
 ) -> Listing:
-    """Replace each image of `listing` with its boxes. Those of one image stay in one split."""
+    """Return `listing` with each image replaced by the crops of its detected boxes.
+
+    Images without a box are left out. Crops of the same image are marked to stay in one split.
+    """
     assert isinstance(listing.images, FileImages)
     first_rows = {file.path: row for row, file in reversed(list(enumerate(listing.images.files)))}
     categories = [_categories_for(label, detections) for label in listing.classes]
-    rows, files, bare = list[int](), [], []
+    rows, files, without_box = list[int](), [], []
     for path, row in reversed(first_rows.items()):
         wanted = categories[listing.labels[row]]
-        own = [box.file for box in boxes.get(os.path.realpath(path), ()) if box.category in wanted]
-        files += own
-        rows += [row] * len(own)
-        bare += [path] * (not own)
+        crops = [
+            box.file for box in boxes.get(os.path.realpath(path), ()) if box.category in wanted
+        ]
+        files += crops
+        rows += [row] * len(crops)
+        if not crops:
+            without_box.append(path)
     if not files:
         raise InputError(
-            f"{detections.path} has no box for any of the {split} images, such as {bare[0]}. "
-            "Run the detector on them."
+            f"{detections.path} has no box for any of the {split} images, such as "
+            f"{without_box[0]}. Run the detector on them."
         )
-    if bare:
-        context.choices.append(f"Left out {len(bare):,} images that have no box: {some(bare, 3)}.")
+    if without_box:
+        context.choices.append(
+            f"Left out {len(without_box):,} images that have no box: {some(without_box, 3)}."
+        )
     columns = {name: cells[rows] for name, cells in listing.columns.items()}
     columns[UNCROPPED] = np.array(rows).astype(str)
     labels = [listing.classes[label] for label in listing.labels[rows]]
@@ -88,6 +99,10 @@ def _cropped(
 
 
 def _categories_for(label: str, detections: DetectionsFile) -> set[str]:
-    """Return the categories of the boxes that may show a `label`: its own, or else the animals."""
-    own = {name for name in detections.categories if name.casefold() == label.casefold()}
-    return own or detections.categories_to_label((), ())
+    """Return the detector's categories whose boxes may show an object of the class `label`.
+
+    This is the category of the same name if there is one. Otherwise it is the animal category, or
+    all categories if the detector has none for animals.
+    """
+    same_name = {name for name in detections.categories if name.casefold() == label.casefold()}
+    return same_name or detections.categories_to_label((), ())

@@ -1,4 +1,4 @@
-"""Class folders, with or without split folders above them."""
+"""List images that are sorted into class folders, with or without split folders above them."""
 
 import os
 from pathlib import Path
@@ -18,46 +18,54 @@ _EXPECTED = "Put each class's images in a folder of its own, such as DATA/cat/1.
 
 
 def list_folders(root: Path, context: LoadContext) -> Listings:
-    """The splits under `root`. Class folders without split folders are all `train`."""
+    """List the splits under `root`. Without split folders, all images are listed as `train`."""
     listings = {}
     for name, folders in _split_folders(root, context).items():
-        found = {folder.name: class_files(folder, context) for folder in folders}
+        files_by_folder = {folder.name: class_files(folder, context) for folder in folders}
         rows = [
-            (home, label, path)
-            for home, classes in found.items()
+            (folder_name, label, path)
+            for folder_name, classes in files_by_folder.items()
             for label, paths in classes.items()
             for path in paths
         ]
-        homes, labels, paths = zip(*rows, strict=True)
+        folder_names, labels, paths = zip(*rows, strict=True)
         listings[name] = listing_of_files(
             list(map(ImageFile, paths)),
             labels,
             os.pathsep.join(str(folder.resolve()) for folder in folders),
             context,
-            {FOLDER: np.array(homes)} if len(folders) > 1 else None,
-            [label for classes in found.values() for label in classes],
+            {FOLDER: np.array(folder_names)} if len(folders) > 1 else None,
+            [label for classes in files_by_folder.values() for label in classes],
         )
     return listings
 
 
 def check_spelling(listing: Listing) -> None:
-    """Training folders `Cat` and `cat` may be one class or two."""
+    """Raise an error if two class folders differ only in case or spacing.
+
+    Folders such as `Cat` and `cat` could mean one class or two.
+    """
     if isinstance(listing.images, FileImages) and (pair := look_alike(listing.classes)):
         raise InputError(
             f"The class folders {pair[0]!r} and {pair[1]!r} differ only in case or spacing. If "
-            "they are one class, merge the folders; if not, name them further apart."
+            "they are one class, merge the folders; if not, give them clearly different names."
         )
 
 
 def split_named(folder: Path, context: LoadContext) -> str | None:
-    """The split that `folder` is named for. `training_set` needs class folders to count as one."""
-    if own := own_split_names(context.options):
-        return own.get(folder.name.lower())
+    """Return the split (train, val or test) that the name of `folder` stands for, or None.
+
+    A name of several words, such as `training_set`, counts only if the folder has subfolders. If
+    `--split-names` was given, only those names count.
+    """
+    if custom_names := own_split_names(context.options):
+        return custom_names.get(folder.name.lower())
     split = split_in(folder.name)
     return split if split and (len(words_of(folder.name)) == 1 or subfolders(folder)) else None
 
 
 def by_split(named: dict[Path, str]) -> dict[str, Path]:
+    """Invert a mapping from paths to split names. Raise an error if two paths share a split."""
     splits: dict[str, Path] = {}
     for path, name in named.items():
         if name in splits:
@@ -67,13 +75,18 @@ def by_split(named: dict[Path, str]) -> dict[str, Path]:
 
 
 def _split_folders(root: Path, context: LoadContext) -> dict[str, list[Path]]:
-    """Tell split folders from class folders, although `train` is a fair name for a class."""
+    """Return, for each split, the folders that contain its class folders.
+
+    A folder with a split's name is not always a split, since `train` is also a plausible class
+    name. If `root` has no split folders, it is itself the training split.
+    """
     folders = subfolders(root)
     named = {folder: name for folder in folders if (name := split_named(folder, context))}
-    if (own := own_split_names(context.options)) and len(named) < len(own):
+    if (custom_names := own_split_names(context.options)) and len(named) < len(custom_names):
         raise MisfitError(
-            f"--split-names gives {some(own)}, but the folders in {root} are "
-            f"{some(folder.name for folder in folders)}. Correct it; write none for an absent one.",
+            f"--split-names gives {some(custom_names)}, but the folders in {root} are "
+            f"{some(folder.name for folder in folders)}. Correct the names, and write none for a "
+            "split that the data does not have.",
             "--split-names",
         )
     nested = [folder for folder in named if subfolders(folder)]
@@ -85,7 +98,7 @@ def _split_folders(root: Path, context: LoadContext) -> dict[str, list[Path]]:
         for folder in folders
         if folder not in named and any(map(is_image, files_under(folder)))
     ]
-    if others and len(nested) == 1 and not own:
+    if others and len(nested) == 1 and not custom_names:
         raise InputError(
             f"Cannot tell whether {nested[0]} is a split or a class, because it stands beside "
             f"{some(others)}. If it is a split, give --split-names, or pass it alone. "
@@ -97,9 +110,10 @@ def _split_folders(root: Path, context: LoadContext) -> dict[str, list[Path]]:
     train = by_split({folder: name for folder, name in named.items() if name == "train"})
     splits: dict[str, list[Path]] = {}
     for folder, name in named.items():
-        if name == "test" and train and _unlabelled(folder, train["train"]):
+        if name == "test" and train and _is_unlabelled(folder, train["train"]):
             context.choices.append(
-                f"{folder} has no class folders, so it is left aside. scotopic predict labels it."
+                f"{folder} has no class folders, so it is left aside. Once you have a trained "
+                "model, scotopic predict labels it."
             )
         else:
             splits.setdefault(name, []).append(folder)
@@ -107,30 +121,42 @@ def _split_folders(root: Path, context: LoadContext) -> dict[str, list[Path]]:
 
 
 def _note_test_folders_beside(root: Path, context: LoadContext) -> None:
-    beside = root.parent.glob("*/") if split_in(root.name) == "train" else ()
-    if tests := sorted(one.name for one in beside if split_in(one.name) == "test"):
-        context.choices.append(f"To test on {some(tests)} beside {root}, give {root.parent}.")
+    """If `root` is a training folder beside a test folder, tell the user how to use both."""
+    siblings = root.parent.glob("*/") if split_in(root.name) == "train" else ()
+    if tests := sorted(folder.name for folder in siblings if split_in(folder.name) == "test"):
+        context.choices.append(
+            f"To test on {some(tests)} beside {root}, give {root.parent} as the data."
+        )
 
 
-def _unlabelled(folder: Path, train: Path) -> bool:
-    """As competitions give it: the images lie loose, or in one folder that is no class."""
-    inner, classes = ([tidy(one.name) for one in subfolders(path)] for path in (folder, train))
+def _is_unlabelled(folder: Path, train: Path) -> bool:
+    """Return whether a test `folder` holds images without labels, as competitions provide them.
+
+    Such images lie directly in the folder, or in a single subfolder that is not one of the classes
+    in the folder `train`.
+    """
+    inner, classes = (
+        [tidy(subfolder.name) for subfolder in subfolders(path)] for path in (folder, train)
+    )
     loose = not inner or (len(inner) == 1 and inner[0] not in classes)
     return bool(classes) and loose and any(map(is_image, files_under(folder)))
 
 
 def class_files(folder: Path, context: LoadContext) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for inner in subfolders(folder):
-        found.setdefault(tidy(inner.name), []).extend(files_under(inner))
+    """Return the image paths under each subfolder of `folder`, by class name."""
+    files_by_class: dict[str, list[str]] = {}
+    for subfolder in subfolders(folder):
+        files_by_class.setdefault(tidy(subfolder.name), []).extend(files_under(subfolder))
     loose = [str(folder / name) for name in files_in(folder) if is_image(name)]
-    if not found:
+    if not files_by_class:
         holds = "images but no class folders" if loose else "no class folders"
         raise InputError(f"{folder} holds {holds}. {_EXPECTED}, or give a manifest.")
-    if not images_among([path for paths in found.values() for path in paths], folder, context):
+    if not images_among(
+        [path for paths in files_by_class.values() for path in paths], folder, context
+    ):
         suffixes = ", ".join(IMAGE_SUFFIXES)
         raise InputError(f"The folders in {folder} hold no images ({suffixes}). {_EXPECTED}.")
     if loose:
         message = f"Ignored the images outside any class folder: {some(loose)}."
         context.note("ignored", message, "Move each into its class's folder.", loose)
-    return {name: list(filter(is_image, paths)) for name, paths in found.items()}
+    return {name: list(filter(is_image, paths)) for name, paths in files_by_class.items()}

@@ -1,4 +1,8 @@
-"""MNIST's IDX files: two zero bytes, a type code, the rank, the sizes, then big-endian values."""
+"""Read IDX files, the format of MNIST.
+
+A file holds two zero bytes, a type code, the number of axes, the size of each axis, and then the
+values in big-endian order.
+"""
 
 import gzip
 import math
@@ -32,17 +36,19 @@ def _idx_files(folder: Path) -> list[Path]:
 
 
 def is_idx(path: Path) -> bool:
+    """Return whether `path` is named like an IDX file, or is a folder that contains one."""
     return bool(_idx_files(path) if path.is_dir() else _NAME.fullmatch(path.name))
 
 
 def list_idx(path: Path, context: LoadContext) -> Listings:
-    """The IDX files in the folder `path`; or the set to which the file `path` belongs."""
+    """List the splits in the folder `path`, or in the set of IDX files that `path` belongs to."""
     sets: dict[str, dict[str, Path]] = {}
     chosen = None
     for file in _idx_files(path if path.is_dir() else path.parent):
         match = _NAME.fullmatch(file.name)
         assert match is not None
-        # Where a file lies beside its own .gz, as torchvision leaves them, the plain one is first.
+        # torchvision leaves a file beside its own .gz. The uncompressed one sorts first, and is
+        # kept.
         sets.setdefault(match["set"], {}).setdefault(match["role"], file)
         chosen = match["set"] if file.name == path.name else chosen
     if chosen is None and len(sets) != 1:
@@ -56,30 +62,38 @@ def list_idx(path: Path, context: LoadContext) -> Listings:
 
 
 def read_idx(path: Path) -> NDArray[Any]:
+    """Read an IDX file, which may be gzipped, into an array."""
     try:
         with path.open("rb") as file:
             gzipped = file.peek(2).startswith(b"\x1f\x8b")
-            return _array(gzip.GzipFile(fileobj=file) if gzipped else file, path)
+            return _parse_idx(gzip.GzipFile(fileobj=file) if gzipped else file, path)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read {path} ({error}). {_REMEDY}") from None
 
 
-def _array(file: BufferedIOBase, path: Path) -> NDArray[Any]:
-    """No more is read than the header declares, however far the file expands."""
-    start = file.read(4)
-    sound = len(start) == 4 and start[:2] == b"\0\0" and start[2] in _TYPES and 1 <= start[3] <= 4
-    if not sound or len(sides := file.read(4 * start[3])) < 4 * start[3]:
-        raise InputError(f"{path} does not begin as an IDX file does. {_REMEDY}")
-    shape, dtype = np.frombuffer(sides, ">u4").tolist(), np.dtype(_TYPES[start[2]])
+def _parse_idx(file: BufferedIOBase, path: Path) -> NDArray[Any]:
+    """Parse an open IDX `file` into an array.
+
+    Reading stops once the size that the header declares is exceeded, however far a compressed file
+    would expand.
+    """
+    header = file.read(4)
+    valid = (
+        len(header) == 4 and header[:2] == b"\0\0" and header[2] in _TYPES and 1 <= header[3] <= 4
+    )
+    if not valid or len(sides := file.read(4 * header[3])) < 4 * header[3]:
+        raise InputError(f"{path} does not start with a valid IDX header. {_REMEDY}")
+    shape, dtype = np.frombuffer(sides, ">u4").tolist(), np.dtype(_TYPES[header[2]])
     size = math.prod(shape) * dtype.itemsize
     ARCHIVE.check(size, f"{path} declares the shape {shape}, or")
     content = bytearray()
     while len(content) <= size and (piece := file.read(2**22)):
         content += piece
     if len(content) != size:
-        held = f"{len(content):,}" if len(content) < size else f"more than {size:,}"
+        actual_size = f"{len(content):,}" if len(content) < size else f"more than {size:,}"
         raise InputError(
-            f"{path} declares the shape {shape}, but holds {held} bytes of {dtype.name}. {_REMEDY}"
+            f"{path} declares the shape {shape}, but holds {actual_size} bytes of {dtype.name}. "
+            f"{_REMEDY}"
         )
     if not size:
         raise InputError(f"{path} declares the shape {shape}, which holds nothing. {_REMEDY}")

@@ -1,4 +1,4 @@
-"""What a layout says of one split, before any image is decoded."""
+"""The list of a split's images, labels and metadata, before any image is decoded."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,11 +13,12 @@ from scotopic.data.io.formats.decode import ImageFile, clip_frames
 from scotopic.data.io.images import FileImages, Images
 from scotopic.data.names import in_order
 
-_MOST_FRAMES = 32  # Of a clip, so that a long one does not outweigh the others.
+# The most frames to sample from one video, so that a long video does not outweigh the others.
+_MOST_FRAMES = 32
 
 
 class Unlabelled(NamedTuple):
-    """An image without a label, and what a manifest's row says of it."""
+    """An image without a label, with the split and the other cells of its manifest row."""
 
     file: ImageFile
     split: str = "train"
@@ -26,15 +27,19 @@ class Unlabelled(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
+    """The images of one split with their labels and metadata, before any image is decoded."""
+
     images: Images
-    labels: NDArray[Any]  # [N], which index `classes`.
+    labels: NDArray[Any]  # Each image's class [N], as an index into `classes`.
     classes: tuple[str, ...]  # In the layout's own order, if it has one.
     columns: Columns = field(default_factory=dict)
-    unnamed: bool = False  # The classes are places in a list of names that the files lack.
-    unlabelled: Sequence[Unlabelled] = ()  # Those of all splits, in the first of them.
+    # True if the classes are only indices into a list of names that the files do not include.
+    unnamed: bool = False
+    # The unlabelled images of all splits. Only the first split's listing holds them.
+    unlabelled: Sequence[Unlabelled] = ()
 
 
-Listings = dict[str, Listing]  # Some of `train`, `val` and `test`.
+Listings = dict[str, Listing]  # By split name: any of `train`, `val` and `test`.
 
 
 def listing_of_files(
@@ -45,16 +50,21 @@ def listing_of_files(
     columns: Columns | None = None,
     empty_classes: Iterable[str] = (),
 ) -> Listing:
+    """Build a listing from image files and their class names. Videos are expanded into frames.
+
+    `source` identifies the data in the cache. `empty_classes` are class names to include even if no
+    file has them.
+    """
     classes = in_order([*labels, *empty_classes])
     index = {name: label for label, name in enumerate(classes)}
     frames = [clip_frames(file, most=_MOST_FRAMES) for file in files]
     rows = np.repeat(np.arange(len(files)), list(map(len, frames)))
-    files = [file for some in frames for file in some]
-    known = {name: values[rows] for name, values in (columns or {}).items()}
+    files = [file for clip in frames for file in clip]
+    frame_columns = {name: values[rows] for name, values in (columns or {}).items()}
     if any(file.time is not None for file in files):
         context.choices.append("Frames are sampled from each clip, and stay in one split.")
-        known[UNCROPPED] = np.unique([file.path for file in files], return_inverse=True)[1].astype(
-            str
-        )
+        frame_columns[UNCROPPED] = np.unique([file.path for file in files], return_inverse=True)[
+            1
+        ].astype(str)
     images = FileImages(files, source, context.options.axes)
-    return Listing(images, np.array([index[name] for name in labels])[rows], classes, known)
+    return Listing(images, np.array([index[name] for name in labels])[rows], classes, frame_columns)

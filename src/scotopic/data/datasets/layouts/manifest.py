@@ -28,12 +28,13 @@ from scotopic.data.io.walk import files_under, is_image, subfolders
 from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, own_split_names, split_in, tidy
 from scotopic.errors import InputError, MisfitError, some
 
+# With at least this many source images, the crops of each image always stay in one split.
 _FEWEST_PHOTOS = 10
 
 
 @dataclass(frozen=True)
 class _Rows:
-    """Each of these has one entry for each image."""
+    """The parsed columns of a manifest, each with one entry for each image or crop."""
 
     files: Sequence[ImageFile]
     labels: Sequence[str]
@@ -42,20 +43,21 @@ class _Rows:
 
 
 def list_manifest(path: Path, context: LoadContext) -> Listings:
+    """List the splits of the manifest or annotation export at `path`, a file or a folder."""
     manifests = manifests_in(path, context)
     listings, unlabelled = {}, list[Unlabelled]()
     tables = {split: read_labels(manifest, context) for split, manifest in manifests.items()}
     for whole_split, listed in with_negatives(tables, context).items():
-        manifest, table = manifests[whole_split], _labelled(listed, context)
+        manifest, table = manifests[whole_split], _drop_unlabelled(listed, context)
         if table.form:
             context.choices.append(f"The labels are read as {table.form}.")
         if table.form and not table.rows:
             if whole_split != "test" or len(manifests) == 1:
                 raise InputError(f"{manifest} is {table.form}, but labels no image. Add labels.")
             continue
-        rows = _read(table, whole_split, context)
+        rows = _parse_rows(table, whole_split, context)
         labelled = {split for split, label in zip(rows.splits, rows.labels, strict=True) if label}
-        unlabelled += _without_labels(rows, context)
+        unlabelled += _unlabelled_images(rows, context)
         for split in (name for name in SPLITS if name in labelled):
             if split in listings:
                 raise InputError(
@@ -82,8 +84,9 @@ def list_manifest(path: Path, context: LoadContext) -> Listings:
     return listings
 
 
-def _without_labels(rows: _Rows, context: LoadContext) -> list[Unlabelled]:
-    bare = [
+def _unlabelled_images(rows: _Rows, context: LoadContext) -> list[Unlabelled]:
+    """Return the rows that have no label, and tell the user what becomes of them."""
+    unlabelled = [
         Unlabelled(
             rows.files[row],
             rows.splits[row],
@@ -92,85 +95,117 @@ def _without_labels(rows: _Rows, context: LoadContext) -> list[Unlabelled]:
         for row, label in enumerate(rows.labels)
         if not label
     ]
-    for trains, outcome in (
+    for in_training, outcome in (
         (True, "so they count as unlabelled frames"),
         (False, "and are not scored"),
     ):
-        if places := [one.file.origin for one in bare if (one.split == "train") == trains]:
+        if origins := [
+            image.file.origin for image in unlabelled if (image.split == "train") == in_training
+        ]:
             context.choices.append(
-                f"{len(places):,} rows have no label, {outcome}: {some(places, 3)}."
+                f"{len(origins):,} rows have no label, {outcome}: {some(origins, 3)}."
             )
-    return bare
+    return unlabelled
 
 
 def _note_unlisted(root: Path, listings: Listings, context: LoadContext) -> None:
+    """Warn about split folders in `root` for which no split was listed."""
     folders = (
-        one for one in subfolders(root) if split_named(one, context) not in (None, *listings)
+        folder
+        for folder in subfolders(root)
+        if split_named(folder, context) not in (None, *listings)
     )
     if unused := [folder.name for folder in folders]:
         message = f"Ignored the folders in {root} that no table lists: {some(unused)}."
         context.note("ignored", message, "Add a table for each, or remove the other tables.")
 
 
-def _labelled(table: Table, context: LoadContext) -> Table:
-    """An export also lists the images in which nothing was marked."""
+def _drop_unlabelled(table: Table, context: LoadContext) -> Table:
+    """Drop the rows without a label from an annotation export, and report them.
+
+    An export also lists the images in which nothing was marked. A plain manifest is returned
+    unchanged.
+    """
     if not table.form:
         return table
     kept = [row for row, cells in enumerate(table.rows) if cells[1]]
-    bare = {cells[0] for cells in table.rows} - {table.rows[row][0] for row in kept}
-    note_left_out("images without a label", sorted(map(quoted, bare)), table.path, context)
-    nameless = [one for one in table.rows if not one[1] and one[0] not in bare]
+    unlabelled_images = {cells[0] for cells in table.rows} - {table.rows[row][0] for row in kept}
     note_left_out(
-        "boxes without a label", [quoted(one[0]) for one in nameless], table.path, context
+        "images without a label", sorted(map(quoted, unlabelled_images)), table.path, context
+    )
+    unlabelled_boxes = [
+        cells for cells in table.rows if not cells[1] and cells[0] not in unlabelled_images
+    ]
+    note_left_out(
+        "boxes without a label",
+        [quoted(cells[0]) for cells in unlabelled_boxes],
+        table.path,
+        context,
     )
     return table.only(kept)
 
 
-def _read(table: Table, split: str | None, context: LoadContext) -> _Rows:
+def _parse_rows(table: Table, split: str | None, context: LoadContext) -> _Rows:
+    """Parse `table` into the file, label, split and metadata of each usable row.
+
+    `split` is the split that the whole table stands for, or None if the rows must say.
+    """
     options = context.options
     table, files = usable_rows(table, context)
     label = columns.find(table, "label_column", options)
     split_column = columns.find(table, "split_column", options)
     box, _ = box_columns(table, LoadContext(options))
-    if label in box and options.label_column is None:  # This y is a coordinate.
+    # A column named y is a box coordinate here, not the label.
+    if label in box and options.label_column is None:
         label = None
     labels = (
         _folder_labels(table, files, context) if label is None else columns.labels(table, label)
     )
-    if several := with_several_labels(files, labels):
-        first = next(iter(several.values()))
-        raise table.error([row for row in several if several[row] == first], first)
-    divided = split_column is not None and len(set(table.column(split_column))) > 1
-    if split_column is not None and (split is None or divided):
+    if conflicts := with_several_labels(files, labels):
+        first = next(iter(conflicts.values()))
+        raise table.error([row for row in conflicts if conflicts[row] == first], first)
+    has_several_splits = split_column is not None and len(set(table.column(split_column))) > 1
+    if split_column is not None and (split is None or has_several_splits):
         cells = table.column(split_column)
-        told = [row for row, cell in enumerate(cells) if cell or labels[row]]
+        filled_rows = [row for row, cell in enumerate(cells) if cell or labels[row]]
         named_splits = dict(
-            zip(told, columns.splits(table.only(told), split_column, options), strict=True)
+            zip(
+                filled_rows,
+                columns.splits(table.only(filled_rows), split_column, options),
+                strict=True,
+            )
         )
         splits = [named_splits.get(row, "train") for row in range(len(files))]
     elif split is not None:
         splits = [split] * len(files)
     else:
         splits = folder_splits(table, context, labels)
-    named = _named_columns(table, label, context)
+    metadata = _metadata_columns(table, label, context)
     path = table.names[columns.find(table, "path_column", options) or 0]
-    if box and split not in (None, "train") and path in named:  # Splits may reuse file names.
-        named[path] = [f"{split}/{name}" for name in named[path]]
+    if box and split not in (None, "train") and path in metadata:  # Splits may reuse file names.
+        metadata[path] = [f"{split}/{name}" for name in metadata[path]]
     photos = len({file.path for file in files})
     pairs = {*zip(labels, (file.path for file in files), strict=True)}
-    homes = Counter(name for name, _ in pairs if name)
-    enough = min(homes.values()) >= len(SPLITS)
+    photos_per_class = Counter(name for name, _ in pairs if name)
+    enough = min(photos_per_class.values()) >= len(SPLITS)
     if box and photos < len(files):
-        always = table.form or photos >= _FEWEST_PHOTOS  # Fewer only with --keep-together.
+        # With fewer images, crops stay together only with --keep-together.
+        always = table.form or photos >= _FEWEST_PHOTOS
         if always or enough:
             context.choices.append("Crops of one image stay in one split.")
         order = {path: n for n, path in enumerate(sorted({file.path for file in files}))}
         unit = UNCROPPED if always else SCENE if enough else LARGE
-        named[unit] = [str(order[file.path]) for file in files]
-    return _Rows(files, labels, splits, named)
+        metadata[unit] = [str(order[file.path]) for file in files]
+    return _Rows(files, labels, splits, metadata)
 
 
-def _named_columns(table: Table, label: int | None, context: LoadContext) -> dict[str, list[str]]:
+def _metadata_columns(
+    table: Table, label: int | None, context: LoadContext
+) -> dict[str, list[str]]:
+    """Return the metadata columns of `table` by name. `label` is the label column's index.
+
+    Columns without a name, with a repeated name or with an extremely long cell are left out.
+    """
     keys = [column_key(name) for name in table.names]
     counts, kept = Counter(keys), {}
     for index, (name, key) in enumerate(zip(table.names, keys, strict=True)):
@@ -186,7 +221,10 @@ def _named_columns(table: Table, label: int | None, context: LoadContext) -> dic
         lengths = list(map(len, cells))
         # An array pads every cell to the longest, at four bytes a character.
         if 4 * (max(lengths) * len(cells) - sum(lengths)) > MANIFEST.value:
-            message = f"Ignored the column {name}, with a cell of {max(lengths):,} characters."
+            message = (
+                f"Ignored the column {name}, because a cell of {max(lengths):,} characters would "
+                "make it take too much memory."
+            )
             context.note("ignored", message, f"To use it, shorten it or raise {MANIFEST.variable}.")
         else:
             kept[name] = cells
@@ -194,7 +232,11 @@ def _named_columns(table: Table, label: int | None, context: LoadContext) -> dic
 
 
 def _folder_labels(table: Table, files: Sequence[ImageFile], context: LoadContext) -> list[str]:
-    """Beside class folders, `metadata.csv` may hold only what else is known of the images."""
+    """Use each file's folder name as its label, for a table without a label column.
+
+    Beside class folders, `metadata.csv` may hold only metadata. In any other case, the missing
+    label column is an error.
+    """
     folders = [Path(file.path).parent for file in files]
     labels = [tidy(folder.name) for folder in folders]
     unfit = table.path.parent in folders or {name.lower() for name in labels} & {*SPLIT_NAMES}
@@ -207,43 +249,52 @@ def _folder_labels(table: Table, files: Sequence[ImageFile], context: LoadContex
     present = sum(map(is_image, files_under(table.path.parent, lambda _: None)))
     if (unlisted := present - len({file.path for file in files})) > 0:
         message = f"Ignored {unlisted:,} images that {table.path.name} does not list."
-        context.note("ignored", message, "Add their rows, or move it away to use them all.")
+        context.note(
+            "ignored",
+            message,
+            "Add rows for them, or move the table out of the folder to use all images.",
+        )
     return labels
 
 
 def folder_splits(table: Table, context: LoadContext, labels: Sequence[str] = ()) -> list[str]:
-    """Find each row's split from its folders, for a table that has no split column."""
+    """Infer each row's split from the folders in its path, for a table without a split column.
+
+    All rows are `train` if the folders do not indicate splits. The rows' `labels` help to
+    distinguish a split folder from a class folder with a similar name.
+    """
     paths = [name.replace("\\", "/").lower().split("/")[:-1] for name in paths_in(table, context)]
-    # The folders that all lie under tell no split from another.
+    # Leading folders that all paths share cannot distinguish the splits.
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))))
-    own = own_split_names(context.options)
-    named = cache(own.get if own else split_in)
-    found = [next(filter(None, map(named, parts[shared:])), "") for parts in paths]
-    if context.options.split_column is not None or len(set(found) - {""}) < 2:
-        if own and context.options.split_column is None:
-            message = f"{table.path} has no split column, nor paths under {some(own)}."
+    custom_names = own_split_names(context.options)
+    split_of_folder = cache(custom_names.get if custom_names else split_in)
+    splits = [next(filter(None, map(split_of_folder, parts[shared:])), "") for parts in paths]
+    if context.options.split_column is not None or len(set(splits) - {""}) < 2:
+        if custom_names and context.options.split_column is None:
+            message = f"{table.path} has no split column, nor paths under {some(custom_names)}."
             raise MisfitError(f"{message} Give --split-column.", "--split-names")
-        if context.options.split_column is None and _is_held_out(found, labels):
+        if context.options.split_column is None and _is_held_out(splits, labels):
             context.choices.append(
                 "The images under the split's folder are held out, and the others are for "
                 "training; --split-column none stops that."
             )
-            return [split or "train" for split in found]
+            return [split or "train" for split in splits]
         return ["train"] * len(paths)
-    if odd := [row for row, split in enumerate(found) if not split]:
+    if without_split := [row for row, split in enumerate(splits) if not split]:
         raise table.error(
-            odd,
+            without_split,
             "the path lies in no split's folder, although the others do. Move the file, add a "
             "split column, or give --split-column none.",
         )
     context.choices.append("Each image's folder gives its split; --split-column none stops that.")
-    return found
+    return splits
 
 
 def _is_held_out(splits: Sequence[str], labels: Sequence[str]) -> bool:
-    """Tell whether the only folder with a split's name is a held-out split.
+    """Return whether the only folder that is named like a split really is a held-out split.
 
-    A folder such as `valid` beside `invalid` is a class, since no other folder has its label.
+    A folder such as `valid` beside `invalid` is a class instead, since its images have a single
+    label that no other folder has.
     """
     if not {*splits} - {"", "train"} or EARLIER_RULES.get():
         return False

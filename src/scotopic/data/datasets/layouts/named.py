@@ -1,4 +1,4 @@
-"""Well-known sets, downloaded once into the user's cache."""
+"""Download well-known datasets, such as CIFAR-10 and MNIST, once into the user's cache."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,16 +9,19 @@ from scotopic.data.context import LoadContext
 from scotopic.data.io import cache
 from scotopic.errors import InputError
 
-_PATIENCE = 20  # Seconds of silence from a server.
+_TIMEOUT = 20  # Seconds to wait for a server that sends nothing.
 
 
 @dataclass(frozen=True)
 class NamedSet:
-    sites: Sequence[str]  # The publisher's first.
-    files: Mapping[str, str]  # Each name's MD5, which is the checksum that the publishers give.
+    """The download sites and the files of a well-known dataset."""
+
+    sites: Sequence[str]  # Base URLs to try in order, starting with the publisher's.
+    files: Mapping[str, str]  # Each file name's MD5, which is the checksum that publishers give.
 
 
-def _idx(*checksums: str) -> dict[str, str]:
+def _idx_checksums(*checksums: str) -> dict[str, str]:
+    """Pair the four file names of an MNIST-style dataset with their `checksums`."""
     kinds = ("images-idx3", "labels-idx1")
     names = [f"{split}-{kind}-ubyte.gz" for split in ("train", "t10k") for kind in kinds]
     return dict(zip(names, checksums, strict=True))
@@ -32,7 +35,7 @@ SETS = {
     "mnist": NamedSet(
         # The second is the mirror that PyTorch keeps.
         ["http://yann.lecun.com/exdb/mnist/", "https://ossci-datasets.s3.amazonaws.com/mnist/"],
-        _idx(
+        _idx_checksums(
             "f68b3c2dcbeaaa9fbdd348bbdeb94873",
             "d53e105ee54ea40749a09fcbcd1e9432",
             "9fb629c4189551a2d022fa330f9573f3",
@@ -41,7 +44,7 @@ SETS = {
     ),
     "fashion-mnist": NamedSet(
         ["http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"],
-        _idx(
+        _idx_checksums(
             "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
             "25c81989df183df01b3e8a0aad5dffbe",
             "bef4ecab320f06d8554ea6380940ec79",
@@ -52,11 +55,15 @@ SETS = {
 
 
 def downloaded(name: str, context: LoadContext) -> Path:
-    """One of the set's files, all of which are then in place and match their checksums."""
+    """Download any missing or damaged files of the dataset `name`, and return the first's path.
+
+    On return, all files of the dataset are in the cache and match their checksums.
+    """
     named, folder = SETS[name], cache.root() / "datasets" / name
     for file, md5 in named.files.items():
-        if failures := _failures([site + file for site in named.sites], md5, folder, context):
-            failures += [f"{folder / file} does not match its checksum"] * (folder / file).exists()
+        if failures := _try_download([site + file for site in named.sites], md5, folder, context):
+            if (folder / file).exists():
+                failures.append(f"{folder / file} does not match its checksum")
             raise InputError(
                 f"Cannot download {name}: {'; '.join(failures)}. Without a connection, get "
                 f"{', '.join(named.files)} from {named.sites[-1]} elsewhere, and put "
@@ -65,19 +72,22 @@ def downloaded(name: str, context: LoadContext) -> Path:
     return folder / next(iter(named.files))
 
 
-def _failures(urls: Sequence[str], md5: str, folder: Path, context: LoadContext) -> list[str]:
-    """Why each address failed; or nothing, once the file is in `folder`."""
-    import pooch  # It takes a moment to import.
+def _try_download(urls: Sequence[str], md5: str, folder: Path, context: LoadContext) -> list[str]:
+    """Download one file into `folder` from the first of `urls` that works.
 
-    failures, shown = [], context.progress and sys.stderr.isatty()
-    downloader = pooch.HTTPDownloader(progressbar=shown, timeout=_PATIENCE)
+    Return an empty list once the file is in place, or else the reason why each URL failed.
+    """
+    import pooch  # Imported here because the import is slow.
+
+    failures, show_progress = [], context.progress and sys.stderr.isatty()
+    downloader = pooch.HTTPDownloader(progressbar=show_progress, timeout=_TIMEOUT)
     for url in urls:
         try:
             pooch.retrieve(url, f"md5:{md5}", url.rpartition("/")[2], folder, downloader=downloader)
             return []
         except OSError as error:
             status = getattr(getattr(error, "response", None), "reason", None)
-            failures.append(f"{url} failed ({status or error.strerror or 'no whole answer came'})")
+            failures.append(f"{url} failed ({status or error.strerror or 'incomplete response'})")
         except ValueError:
             failures.append(f"what {url} sent does not match its checksum")
     return failures

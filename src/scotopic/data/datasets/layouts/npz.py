@@ -1,4 +1,4 @@
-"""`.npz` archives. A large array goes through the cache, so that it need not fit in memory."""
+"""Read `.npz` archives. Large arrays are mapped from the cache, so they need not fit in memory."""
 
 import lzma
 import zipfile
@@ -19,32 +19,39 @@ from scotopic.data.io.images import stamp
 from scotopic.data.io.limits import ARCHIVE
 from scotopic.errors import InputError
 
-_DAMAGE = (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile)
+_READ_ERRORS = (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile)
 
 
 def list_npz(path: Path, context: LoadContext) -> Listings:
+    """List the splits in an `.npz` file with arrays such as `x_train` and `y_train`."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
-            # What is stored as it is cannot be larger than the file that the user has.
-            expanded = sum(one.file_size for one in members)
+            # An uncompressed archive needs no limit, since its arrays cannot be larger than the
+            # file itself.
+            expanded = sum(member.file_size for member in members)
             if expanded > path.stat().st_size:
                 ARCHIVE.check(expanded, "it expands to")
-            arrays = {one.filename.removesuffix(".npy"): _array(archive, one) for one in members}
+            arrays = {
+                member.filename.removesuffix(".npy"): _read_array(archive, member)
+                for member in members
+            }
     except InputError as error:
         raise InputError(f"Cannot read {path}: {error}") from None
     except MemoryError:  # A damaged LZMA stream may ask for a dictionary of gigabytes.
         raise InputError(
             f"Cannot read {path}: memory ran out. Free some, or save it again with numpy.savez."
         ) from None
-    except (*_DAMAGE, zlib.error, lzma.LZMAError) as error:
+    except (*_READ_ERRORS, zlib.error, lzma.LZMAError) as error:
         raise InputError(
-            f"{path} is damaged, or no .npz archive ({error}). Save it again with numpy.savez."
+            f"{path} is damaged, or is not an .npz archive ({error}). Save it again with "
+            "numpy.savez."
         ) from None
     return from_named_arrays(arrays, str(path), context)
 
 
-def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+    """Read one array of the archive, into memory if it is small and through the cache if not."""
     with archive.open(member) as file:
         header = read_header(file, member.file_size)
         start = file.tell()
@@ -53,7 +60,7 @@ def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
     def blocks() -> Iterator[cache.Arrays]:
         with archive.open(member) as file:
             file.read(start)
-            yield from _pieces(file, header.size)
+            yield from _read_blocks(file, header.size)
 
     if header.size <= cache.FITS_IN_MEMORY:
         (content,) = cache.gathered(forms, blocks())
@@ -66,7 +73,8 @@ def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
     )
 
 
-def _pieces(file: IO[bytes], size: int) -> Iterator[cache.Arrays]:
+def _read_blocks(file: IO[bytes], size: int) -> Iterator[cache.Arrays]:
+    """Yield the next `size` bytes of `file` in blocks, each as a list of one uint8 array."""
     while size:
         piece = file.read(min(size, 2**24))
         if not piece:

@@ -1,4 +1,4 @@
-"""Read the lists and byte arrays in a pickle, and call nothing that it names."""
+"""Read the lists and byte arrays in a pickle, without running any code that it refers to."""
 
 import io
 import pickle
@@ -12,7 +12,7 @@ from scotopic.errors import InputError
 
 
 class _Stub:
-    """Stands in for one of NumPy's constructors, and only keeps what it is given."""
+    """A stand-in for a NumPy constructor, which only records its arguments and state."""
 
     state: Any = None
 
@@ -32,11 +32,13 @@ _STAND_INS = {
     ("numpy", "dtype"): _Stub,
     **{(f"numpy.{core}.multiarray", "_reconstruct"): _Stub for core in ("core", "_core")},
     **{(f"numpy.{core}.numeric", "_frombuffer"): _Stub for core in ("core", "_core")},
-    ("_codecs", "encode"): _latin_bytes,  # How Python 3 writes bytes for Python 2.
+    ("_codecs", "encode"): _latin_bytes,  # Python 3 pickles bytes this way for Python 2.
 }
 
 
 class _Unpickler(pickle.Unpickler):
+    """An unpickler that replaces NumPy's constructors with stubs and rejects all other objects."""
+
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) not in _STAND_INS:
             raise InputError(
@@ -47,20 +49,26 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_dict(content: bytes) -> dict[str, Any]:
-    """The pickled dictionary, whose NumPy arrays must be of bytes."""
-    # The unpickler allocates for lengths and indices before it checks them; `genops` does not.
+    """Safely unpickle a dictionary. Any NumPy arrays in it must have the type uint8."""
+    # The unpickler allocates memory for lengths and indices before it checks them. `genops` does
+    # not, so it scans the pickle first.
     for code, argument, _ in pickletools.genops(content):
         if code.name.endswith("PUT") and not 0 <= (argument or 0) <= len(content):
             raise ValueError("an index is out of range")
     entries = _Unpickler(io.BytesIO(content), encoding="bytes").load().items()
-    return {as_text(key): _array_of(one) if isinstance(one, _Stub) else one for key, one in entries}
+    return {
+        as_text(key): _array_of(value) if isinstance(value, _Stub) else value
+        for key, value in entries
+    }
 
 
 def as_text(value: str | bytes) -> str:
+    """Return `value` as a string, decoding bytes as UTF-8."""
     return value.decode() if isinstance(value, bytes) else value
 
 
 def _array_of(array: _Stub) -> NDArray[np.uint8]:
+    """Build the uint8 array that a stub has recorded."""
     if array.state is None:
         content, dtype, shape, order = array.arguments
     else:

@@ -1,1 +1,1 @@
-"""Tables that list image files with their labels, as people and their tools save them."""
+"""Read manifests: tables that list image files with their labels, such as CSV or Excel files."""

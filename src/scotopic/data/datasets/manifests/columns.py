@@ -1,4 +1,4 @@
-"""Which of a table's columns are the path, the label and the split, and what their cells mean."""
+"""Identify the path, label and split columns of a table, and parse their cells."""
 
 import re
 from collections.abc import Sequence, Set
@@ -9,7 +9,8 @@ from scotopic.errors import InputError, MisfitError, some
 from scotopic.options.checks import flag
 from scotopic.options.data import NONE, DataOptions
 
-# For each option, the common names in tiers: a later tier counts only if no earlier one is there.
+# The common column names for each option, in tiers. A later tier is tried only if no name of an
+# earlier one is present.
 _COMMON = {
     "path_column": (
         "path filepath filename file imagepath imgpath imagefile imagefilename imgfilename "
@@ -26,61 +27,83 @@ _COMMON = {
 
 
 def header_score(cells: Sequence[str], options: DataOptions) -> int:
-    """How many of the path and the label `cells` name."""
+    """Score a row as a header: one point each if its `cells` name a path and a label column."""
     keys = set(map(column_key, cells))
     score = 0
     for option in ("path_column", "label_column"):
-        given = getattr(options, option)
+        requested = getattr(options, option)
         score += bool(
-            keys & ({column_key(given)} if given else {*" ".join(_COMMON[option]).split()})
+            keys & ({column_key(requested)} if requested else {*" ".join(_COMMON[option]).split()})
         )
     return score
 
 
 def is_reserved(name: str, *options: str) -> bool:
-    """Whether a column of this name would compete with those of `options`, by default all three."""
+    """Return whether a column called `name` would be detected as the path, label or split.
+
+    `options`, such as "label_column", restrict the check to some of the three.
+    """
     return any(column_key(name) in _COMMON[option][0].split() for option in options or _COMMON)
 
 
 def find(table: Table, option: str, options: DataOptions) -> int | None:
-    given = getattr(options, option)
-    if table.form and option != "split_column" and (given is None or option == "path_column"):
+    """Return the index of the table's path, label or split column, or None if it has none.
+
+    `option` is "path_column", "label_column" or "split_column". The user's choice in `options`
+    comes first, and then common column names. Several candidates with different contents are an
+    error.
+    """
+    requested = getattr(options, option)
+    if table.form and option != "split_column" and (requested is None or option == "path_column"):
         return ("path_column", "label_column").index(option)
-    if given is not None:
-        return None if given == NONE else table.named(given, flag(option))
+    if requested is not None:
+        return None if requested == NONE else table.named(requested, flag(option))
     for rank, tier in enumerate(_COMMON[option]):
-        found = table.matching(tier.split())
+        matches = table.matching(tier.split())
         if option == "split_column" and rank:  # These words have other meanings too.
             names = {*SPLIT_NAMES, *own_split_names(options)}
-            found = [n for n in found if any(cell.lower() in names for cell in table.column(n))]
-        if len({tuple(table.column(index)) for index in found}) > 1:
+            matches = [
+                index
+                for index in matches
+                if any(cell.lower() in names for cell in table.column(index))
+            ]
+        if len({tuple(table.column(index)) for index in matches}) > 1:
             raise InputError(
-                f"{table.path} has the columns {some(table.names[index] for index in found)}, and "
-                f"any could be the {option.removesuffix('_column')}. Choose with {flag(option)}."
+                f"{table.path} has the columns {some(table.names[index] for index in matches)}, "
+                f"and any could be the {option.removesuffix('_column')}. Choose with "
+                f"{flag(option)}."
             )
-        if found:
-            return found[0]
+        if matches:
+            return matches[0]
     return None
 
 
 def missing(table: Table, option: str) -> InputError:
+    """Return the error for a table that lacks the column for `option`, such as "path_column"."""
     paired = {"input", "target"} <= {name.strip().lower() for name in table.names}
-    return InputError(
+    message = (
         f"{table.path} has no {option.removesuffix('_column')} column among its headers: "
         f"{some(map(quoted, filter(None, table.names)), 12) or 'it is empty'}. Name it with "
         f"{flag(option)}, or add a first row such as path,label."
-        + " If it lists pairs of images, add --task restore; or for inspect, --target-column."
-        * paired
     )
+    if paired:
+        message += (
+            " If it lists pairs of images, add --task restore; or for inspect, --target-column."
+        )
+    return InputError(message)
 
 
 def values(table: Table, index: int) -> list[str]:
-    """A column's cells. pandas writes whole numbers as 1.0 once a column has had a gap."""
+    """Return the normalised cells of the column at `index`.
+
+    In a column of whole numbers, "1.0" becomes "1", because pandas writes integers as floats once a
+    column has had a missing value.
+    """
     cells = table.column(index)
     distinct = set(cells)
-    whole = all(re.fullmatch(r"(-?[0-9]+([.,]0+)?)?", cell) for cell in distinct)
-    # Beside a bare 5, the zeros of 5,000 are thousands.
-    if whole and not (
+    are_integers = all(re.fullmatch(r"(-?[0-9]+([.,]0+)?)?", cell) for cell in distinct)
+    # If the column also has a plain 5, then 5,000 means five thousand.
+    if are_integers and not (
         any(map(str.isdigit, distinct))
         and any(cell.endswith((",000", ".000")) for cell in distinct)
     ):
@@ -90,8 +113,8 @@ def values(table: Table, index: int) -> list[str]:
     return [plain[cell] for cell in cells]
 
 
-def _is_several(cell: str, labels: Set[str]) -> bool:
-    """A list, a JSON object, or other labels side by side."""
+def _holds_several_labels(cell: str, labels: Set[str]) -> bool:
+    """Return whether `cell` holds several labels: a list, a JSON object, or `labels` joined."""
     if re.search(r'[\r\n]|^\[.*,.*\]$|^\{\s*["\'].*\}$', cell):
         return True
     lists = (set(re.split(mark, cell)) for mark in (r"\s*[|,;]\s*", r"\s+"))
@@ -99,41 +122,49 @@ def _is_several(cell: str, labels: Set[str]) -> bool:
 
 
 def labels(table: Table, index: int) -> list[str]:
-    """Empty for a row without one."""
+    """Return the validated labels in the column at `index`, with "" for a row without one."""
     cells = values(table, index)
     if not any(cells):
         problem = f"{table.names[index]} is empty. Fill it in, or give the files as --unlabelled."
         raise table.error(range(len(cells)), problem)
     distinct = set(cells)
-    if several := {cell for cell in distinct if _is_several(cell, distinct)}:
-        odd = [row for row, cell in enumerate(cells) if cell in several]
-        remedy = "Give each image one; or if this is one class, join its words with _."
-        raise table.error(odd, f"the label {cells[odd[0]][:40]!r} is several. {remedy}")
-    if odd := [row for row, cell in enumerate(cells) if re.search(r"[\0-\x08\v-\x1f\x7f]", cell)]:
+    if several := {cell for cell in distinct if _holds_several_labels(cell, distinct)}:
+        invalid = [row for row, cell in enumerate(cells) if cell in several]
+        remedy = (
+            "Give each image one label; or if this is the name of one class, join its words with _."
+        )
         raise table.error(
-            odd, f"the label {quoted(cells[odd[0]])} has a control character. Remove it."
+            invalid, f"the label {cells[invalid[0]][:40]!r} is several labels in one cell. {remedy}"
+        )
+    if invalid := [
+        row for row, cell in enumerate(cells) if re.search(r"[\0-\x08\v-\x1f\x7f]", cell)
+    ]:
+        raise table.error(
+            invalid, f"the label {quoted(cells[invalid[0]])} has a control character. Remove it."
         )
     if pair := look_alike(cells):
         raise table.error(
             list(map(cells.index, pair)),
-            f"{quoted(pair[0])} and {quoted(pair[1])} differ only in case or spacing. "
-            "Spell them alike, or further apart if they are not the same.",
+            f"{quoted(pair[0])} and {quoted(pair[1])} differ only in case or spacing. Spell them "
+            "identically if they are one class, or give them clearly different names.",
         )
     return cells
 
 
 def splits(table: Table, index: int, options: DataOptions) -> list[str]:
+    """Return each row's split (train, val or test) from the column at `index`."""
     cells = [cell.lower() for cell in values(table, index)]
     names = own_split_names(options) or SPLIT_NAMES
-    # Waterbirds and CelebA count so. Two of the numbers alone could mean anything.
+    # Waterbirds and CelebA number their splits 0, 1 and 2. With only two of these numbers, the
+    # meaning would be unclear.
     if not options.split_names and set(cells) == {"0", "1", "2"}:
         names = dict(zip("012", SPLITS, strict=True))
-    if odd := [row for row, cell in enumerate(cells) if cell not in names]:
-        unknown = some(map(quoted, dict.fromkeys(cells[row] for row in odd)))
+    if invalid := [row for row, cell in enumerate(cells) if cell not in names]:
+        unknown = some(map(quoted, dict.fromkeys(cells[row] for row in invalid)))
         error = table.error(
-            odd,
+            invalid,
             f"{table.names[index]} is {unknown}, which names no split. Write train, val or test, "
             "give your three names as --split-names, or pass --split-column none.",
         )
-        raise MisfitError(str(error), "--split-names") if len(odd) == len(cells) else error
+        raise MisfitError(str(error), "--split-names") if len(invalid) == len(cells) else error
     return [names[cell] for cell in cells]

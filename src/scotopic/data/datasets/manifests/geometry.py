@@ -1,4 +1,4 @@
-"""Find the upright box around a shape.
+"""Compute the axis-aligned bounding box of a shape.
 
 The y axis points down, so a positive angle turns a shape clockwise.
 """
@@ -12,7 +12,7 @@ _DECIMALS = 9  # Rounding removes the error of sin and cos, which could add a pi
 
 
 def around(points: Sequence[float]) -> Corners:
-    """Return the box around the points x, y, x, y and so on."""
+    """Return the bounding box of points given as a flat sequence x0, y0, x1, y1 and so on."""
     if not points or len(points) % 2 or not all(map(math.isfinite, points)):
         raise ValueError("these are not the coordinates of points")
     return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])
@@ -43,19 +43,23 @@ def around_rotated_at_corner(box: Corners, degrees: float) -> Corners:
 
 
 def around_ellipse(x: float, y: float, across: float, down: float, degrees: float) -> Corners:
-    """Return the box around a rotated ellipse with the radii `across` and `down`."""
+    """Return the bounding box of a rotated ellipse with its centre at (x, y).
+
+    `across` and `down` are the horizontal and vertical radii before the rotation.
+    """
     cos, sin = _cos_and_sin(degrees)
     reach = math.hypot(across * cos, down * sin), math.hypot(across * sin, down * cos)
     return _rounded(around_centre(x, y, *reach))
 
 
-def clipped(shares: Corners) -> Corners:
-    """Cut a box, given in shares of the image's sides, at the edges of the image."""
-    left, top, right, bottom = (min(max(share, 0.0), 1.0) for share in shares)
+def clipped(box: Corners) -> Corners:
+    """Clip a box to the image. Its coordinates are fractions of the image's width and height."""
+    left, top, right, bottom = (min(max(edge, 0.0), 1.0) for edge in box)
     return left, top, right, bottom
 
 
 def _cos_and_sin(degrees: float) -> tuple[float, float]:
+    """Return the absolute values of the cosine and sine of an angle."""
     angle = math.radians(degrees)
     return abs(math.cos(angle)), abs(math.sin(angle))
 

@@ -1,4 +1,4 @@
-"""The files and crops that a table's rows stand for."""
+"""Resolve the rows of a table to the image files and crops that they refer to."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ _LONGEST_PATH = 4096
 
 
 def paths_in(table: Table, context: LoadContext) -> list[str]:
+    """Return the cells of the table's path column, or raise an error if it has none."""
     index = columns.find(table, "path_column", context.options)
     if index is None:
         raise columns.missing(table, "path_column")
@@ -24,7 +25,11 @@ def paths_in(table: Table, context: LoadContext) -> list[str]:
 
 
 def files_of(table: Table, context: LoadContext) -> list[ImageFile]:
-    """A file that is not found keeps its row, to be named with the other unreadable ones."""
+    """Resolve each row's path to an image file, without any box.
+
+    A missing file keeps its row, so that it is reported later with the other unreadable files. It
+    is an error if none of the files exists.
+    """
     names = paths_in(table, context)
     if not names:
         raise InputError(f"{table.path} has a header but no rows. Add a row for each image.")
@@ -32,41 +37,55 @@ def files_of(table: Table, context: LoadContext) -> list[ImageFile]:
         raise table.error(empty, "the path is empty. Fill it in, or delete the row.")
     names, times = map(list, zip(*map(path_and_time, names), strict=True))
     finder = finder_for(table, names, context.options.image_root)
-    found = list(map(finder, names))
-    if not any(found):
-        raise InputError(
+    resolved = list(map(finder, names))
+    if not any(resolved):
+        message = (
             f"None of the files in {table.path} exists: {table.origin(table.numbers[0])} names "
             f"{quoted(names[0])}, which is not in {finder.root.absolute()}. Give --image-root the "
             "folder where the paths start, or --path-column the column that holds them."
-            + " If that name looks garbled, save the table as CSV UTF-8."
-            * (not names[0].isascii())
         )
-    if long := [row for row, name in enumerate(names) if len(name) > _LONGEST_PATH]:
-        problem = f"{quoted(names[long[0]])} is no path. Give --path-column the column of paths."
-        raise table.error(long, problem)
-    first: dict[str, int] = {}
-    for row, path in enumerate(found):
-        if path and is_address(names[row]) and names[first.setdefault(path, row)] != names[row]:
+        if not names[0].isascii():
+            message += " If that name looks garbled, save the table as CSV UTF-8."
+        raise InputError(message)
+    if too_long := [row for row, name in enumerate(names) if len(name) > _LONGEST_PATH]:
+        problem = (
+            f"{quoted(names[too_long[0]])} is too long to be a path. Give --path-column the "
+            "column of paths."
+        )
+        raise table.error(too_long, problem)
+    first_rows: dict[str, int] = {}
+    for row, path in enumerate(resolved):
+        if (
+            path
+            and is_address(names[row])
+            and names[first_rows.setdefault(path, row)] != names[row]
+        ):
             problem = f"two files share the name of {path}. Give --image-root a folder with both."
-            raise table.error([first[path], row], problem)
+            raise table.error([first_rows[path], row], problem)
     return [
         ImageFile(path or str(finder.root / name), None, table.origin(number), time)
-        for path, name, number, time in zip(found, names, table.numbers, times, strict=True)
+        for path, name, number, time in zip(resolved, names, table.numbers, times, strict=True)
     ]
 
 
 def cropped_files(table: Table, context: LoadContext) -> tuple[list[ImageFile], dict[int, str]]:
-    """Each row's file with its box; and by row, why some of the boxes do not fit their files."""
+    """Return each row's file with its box, and error messages by row for ill-fitting boxes."""
     files = files_of(table, context)
     box, sized = box_columns(table, context)
     if not box:
         return files, {}
-    files = [one._replace(box=b) for one, b in zip(files, boxes(table, box, sized), strict=True)]
+    files = [
+        file._replace(box=crop) for file, crop in zip(files, boxes(table, box, sized), strict=True)
+    ]
     return fitted_boxes(table, files, box, context)
 
 
 def usable_rows(table: Table, context: LoadContext) -> tuple[Table, list[ImageFile]]:
-    """The rows that can be trained on. An export is hard to edit, so its faults can be skipped."""
+    """Return the table reduced to the rows that can be trained on, and the file of each row.
+
+    Faulty rows are an error unless `--skip-unreadable` was given. In an annotation export, which is
+    hard to edit, duplicate rows are dropped, and images with conflicting labels can be skipped too.
+    """
     files, faults = cropped_files(table, context)
     kept: Sequence[int] = range(len(files))
     if table.form:
@@ -80,7 +99,7 @@ def usable_rows(table: Table, context: LoadContext) -> tuple[Table, list[ImageFi
     if skipped := list(dict.fromkeys(files[row].path for row in faults)):
         message = f"Skipped {len(skipped):,} images with faulty labels or boxes: {some(skipped)}."
         context.note(
-            "unreadable", message, "Without --skip-unreadable, the cause is given.", skipped
+            "unreadable", message, "Run without --skip-unreadable to see the cause.", skipped
         )
     if not (kept := [row for row in kept if row not in faults]):
         raise table.error(list(faults), next(iter(faults.values())))
@@ -88,12 +107,17 @@ def usable_rows(table: Table, context: LoadContext) -> tuple[Table, list[ImageFi
 
 
 def with_several_labels(files: Sequence[ImageFile], labels: Sequence[str]) -> dict[int, str]:
-    """By row, the problem of each image or crop that has more than one label."""
+    """Return an error message, by row, for each image or crop that has more than one label."""
     rows, problems = defaultdict(list), dict[int, str]()
     for row, file in enumerate(files):
         rows[file.name, file.box].append(row)
-    for (path, _), same in rows.items():
-        if len(same) > 1 and len(names := {labels[row]: 0 for row in same if labels[row]}) > 1:
+    for (path, _), same_image in rows.items():
+        if (
+            len(same_image) > 1
+            and len(names := {labels[row]: 0 for row in same_image if labels[row]}) > 1
+        ):
             listed = some(name[:40] for name in names)
-            problems |= dict.fromkeys(same, f"{path} has the labels {listed}. Give each image one.")
+            problems |= dict.fromkeys(
+                same_image, f"{path} has the labels {listed}. Give each image only one label."
+            )
     return problems

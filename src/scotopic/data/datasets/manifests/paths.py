@@ -1,4 +1,4 @@
-"""From a manifest's file names to files on this machine."""
+"""Resolve the file names in a manifest to files on the local disk."""
 
 import os
 import re
@@ -12,22 +12,26 @@ from scotopic.data.io.walk import files_under, is_image
 from scotopic.data.names import tidy
 from scotopic.errors import InputError
 
-_SAMPLE = 50
-# How Label Studio names a file: uploaded to it, on its machine, or on a server.
+_SAMPLE = 50  # About this many names are tried, to choose the folder where paths start.
+# Matches Label Studio's addresses for uploaded files, local files and files on a server.
 _ADDRESS = re.compile(
     r"(?:\w+://[^/]*)?/data/local-files/?\?d=([^&]+).*|(?:\w+://[^/]*|/data(?=/upload/))/([^?]+).*"
 )
-_UPLOAD = re.compile(r"^[0-9a-f]{8}(?:-|__)")  # What it puts before an uploaded file's name.
+# The prefix that Label Studio adds to the name of an uploaded file.
+_UPLOAD = re.compile(r"^[0-9a-f]{8}(?:-|__)")
 
 
 def is_address(name: str) -> bool:
+    """Return whether `name` is a URL or one of Label Studio's `/data/...` file addresses."""
     return bool(_ADDRESS.fullmatch(name))
 
 
 class Finder:
-    """Finds a name as written; or else as Windows or macOS would, or with its suffix left off.
+    """A callable that resolves a file name from a manifest to an existing file under `root`.
 
-    With `search`, Label Studio's names are looked for at any depth. Nothing is downloaded.
+    It tries the name as written. It then ignores case, Unicode normalisation and the direction of
+    slashes, as Windows or macOS would, and allows a missing suffix. With `search`, it also looks
+    for Label Studio's names at any depth. Nothing is downloaded.
     """
 
     def __init__(self, root: Path, *, search: bool = False) -> None:
@@ -35,43 +39,50 @@ class Finder:
         self._entries = cache(_entries)
 
     def __call__(self, name: str) -> str | None:
+        """Return the path of the file that `name` refers to, or None if there is no unique one."""
         plain = os.path.join(self.root, name)  # noqa: PTH118 (a Path costs more than the look-up)
         if os.path.isfile(plain):  # noqa: PTH113
             return os.path.normpath(plain) if ".." not in plain else plain
         try:
-            return self._loosely(name) or (self._searched(name) if self._search else None)
+            return self._match_loosely(name) or (
+                self._search_all_folders(name) if self._search else None
+            )
         except (OSError, ValueError):  # No file can have this name.
             return None
 
-    def _loosely(self, name: str) -> str | None:
+    def _match_loosely(self, name: str) -> str | None:
+        """Resolve `name` one folder at a time, allowing the spellings that `_entries` lists."""
         name = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
-        found = self.root / Path(name).anchor
+        path = self.root / Path(name).anchor
         for part in Path(name).parts[bool(Path(name).anchor) :]:
-            matches = self._entries(found).get(tidy(part).casefold(), [])
+            matches = self._entries(path).get(tidy(part).casefold(), [])
             if part == ".." or part in matches:
                 matches = [part]
             if len(matches) != 1:
                 return None
-            found /= matches[0]
-        return str(found) if found.is_file() else None
+            path /= matches[0]
+        return str(path) if path.is_file() else None
 
-    def _searched(self, name: str) -> str | None:
-        """The only image whose path ends as `name` does."""
+    def _search_all_folders(self, name: str) -> str | None:
+        """Return the only image under the root that matches a Label Studio name, or None."""
         address = _ADDRESS.fullmatch(name)
         wanted = Path((unquote(address[1] or address[2]) if address else name).replace("\\", "/"))
         uploaded = _UPLOAD.match(wanted.name) or (address and wanted.parts[0] == "upload")
         if not (address or uploaded):
             return None
         for key in (wanted.name, _UPLOAD.sub("", wanted.name)):
-            found = self._images.get(_as_uploaded(key), [])
-            if len(found) > 1 or not uploaded:  # An upload has lost its folders.
-                found = [file for file in found if _same_end(file.relative_to(self.root), wanted)]
-            if found:
-                return str(found[0]) if len(found) == 1 else None
+            candidates = self._images.get(_as_uploaded(key), [])
+            if len(candidates) > 1 or not uploaded:  # Uploading a file discards its folders.
+                candidates = [
+                    file for file in candidates if _same_end(file.relative_to(self.root), wanted)
+                ]
+            if candidates:
+                return str(candidates[0]) if len(candidates) == 1 else None
         return None
 
     @cached_property
     def _images(self) -> dict[str, list[Path]]:
+        """Return all images under the root, by the name that each would have once uploaded."""
         images: dict[str, list[Path]] = {}
         for file in map(Path, filter(is_image, files_under(self.root, lambda _: None))):
             images.setdefault(_as_uploaded(file.name), []).append(file)
@@ -79,17 +90,21 @@ class Finder:
 
 
 def _as_uploaded(name: str) -> str:
+    """Normalise a file name as Label Studio does on upload, without spaces or punctuation."""
     return re.sub(r"[^-\w.]", "", tidy(name).replace(" ", "_"))
 
 
 def _same_end(first: Path, second: Path) -> bool:
-    """Whether the folders of one are the last folders of the other."""
+    """Return whether the parent folders of one path are the last parent folders of the other."""
     ends = (reversed(path.parent.parts) for path in (first, second))
-    return all(one == other for one, other in zip(*ends, strict=False))
+    return all(part == other_part for part, other_part in zip(*ends, strict=False))
 
 
 def _entries(folder: Path) -> dict[str, list[str]]:
-    """The names in `folder`, by how a manifest may spell them."""
+    """Map each way in which a manifest may spell a name in `folder` to the matching names.
+
+    Keys are case-folded. An image is also listed without its suffix, and without leading zeros.
+    """
     try:
         names = os.listdir(folder)  # noqa: PTH208
     except (OSError, ValueError):
@@ -100,20 +115,31 @@ def _entries(folder: Path) -> dict[str, list[str]]:
         whole.setdefault(tidy(name).casefold(), []).append(name)
         if is_image(name):
             stems.setdefault(tidy(name).casefold().rpartition(".")[0], []).append(name)
-    numbers: dict[str, list[str]] = {}  # A spreadsheet makes 7 of 007.
+    numbers: dict[str, list[str]] = {}  # A spreadsheet turns 007 into 7.
     for stem in filter(str.isdigit, stems):
         numbers.setdefault(stem.lstrip("0") or "0", []).extend(stems[stem])
     return numbers | stems | whole
 
 
 def finder_for(table: Table, names: Sequence[str], image_root: str | None) -> Finder:
-    """Paths start beside the manifest. If none is there, in a folder that people keep them in."""
+    """Choose the folder that the paths `names` are relative to, and return a `Finder` for it.
+
+    This is `image_root` if given. Otherwise it is the first likely folder that contains any of a
+    sample of the files: the export format's own folders, or else the manifest's folder, common
+    folders near it, and the working directory.
+    """
     if image_root is not None:
         if not Path(image_root).expanduser().is_dir():
             raise InputError(f"--image-root {image_root} is not a folder. Check the path.")
         return Finder(Path(image_root).expanduser(), search=True)
-    home = table.path.parent
+    table_folder = table.path.parent
     sample = names[:: max(1, len(names) // _SAMPLE)]
-    usual = (home, home / table.path.name.partition(".")[0], home / "images", home / "..", Path())
-    finders = [Finder(root, search=root == home) for root in table.roots or usual]
-    return next((one for one in finders if any(map(one, sample))), finders[0])
+    usual = (
+        table_folder,
+        table_folder / table.path.name.partition(".")[0],
+        table_folder / "images",
+        table_folder / "..",
+        Path(),
+    )
+    finders = [Finder(root, search=root == table_folder) for root in table.roots or usual]
+    return next((finder for finder in finders if any(map(finder, sample))), finders[0])

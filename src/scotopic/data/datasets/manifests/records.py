@@ -1,4 +1,4 @@
-"""JSON Lines, JSON and Parquet, whose rows are records of typed values."""
+"""Read JSON Lines, JSON and Parquet manifests, whose rows are records of typed values."""
 
 import json
 import math
@@ -12,16 +12,22 @@ from scotopic.data.io.limits import MANIFEST
 from scotopic.errors import InputError
 
 _EXPECTED = 'Write one object for each image, such as {"path": "1.png", "label": "cat"}'
-_VISIBLE = re.compile(r"[^\s\ufeff\u200b\u200e\u200f]")  # Joined files keep their marks.
+# Matches anything but whitespace and invisible marks. Concatenated files keep their byte order
+# marks.
+_VISIBLE = re.compile(r"[^\s\ufeff\u200b\u200e\u200f]")
 
 
 def read_json(text: str, path: Path) -> Table:
-    """One object on each line, a list of objects, or pandas' object of columns."""
+    """Parse JSON `text` from the file `path` into a table.
+
+    The text may hold one object on each line, a list of objects, or an object of columns as pandas
+    writes it.
+    """
     values = list(_values_in(text.replace("\r\n", "\n").replace("\r", "\n"), path))
     if len(values) != 1:
         return table_of_records(path, [value for _, value in values], [line for line, _ in values])
     _, records = values[0]
-    if isinstance(records, dict) and all(isinstance(one, dict) for one in records.values()):
+    if isinstance(records, dict) and all(isinstance(column, dict) for column in records.values()):
         index = dict.fromkeys(key for column in records.values() for key in column)
         check_cells(path, len(index), len(records))
         records = [{name: column.get(key) for name, column in records.items()} for key in index]
@@ -30,7 +36,7 @@ def read_json(text: str, path: Path) -> Table:
 
 
 def _values_in(text: str, path: Path) -> Iterator[tuple[int, Any]]:
-    """Each JSON value in turn, with the line on which it starts. Numbers stay text."""
+    """Yield (line number, value) for each top-level JSON value in `text`. Numbers stay strings."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(record := dict(pairs)) < len(pairs):
@@ -39,8 +45,8 @@ def _values_in(text: str, path: Path) -> Iterator[tuple[int, Any]]:
 
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=unique)
     line, start, end = 1, 0, 0
-    while found := _VISIBLE.search(text, end):
-        line, start = line + text.count("\n", start, found.start()), found.start()
+    while match := _VISIBLE.search(text, end):
+        line, start = line + text.count("\n", start, match.start()), match.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except (json.JSONDecodeError, RecursionError) as error:
@@ -53,6 +59,7 @@ def _values_in(text: str, path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def read_parquet(path: Path) -> Table:
+    """Read a Parquet file into a table of text cells. This requires pyarrow."""
     try:
         import pyarrow as pa
         import pyarrow.parquet as pq
@@ -62,10 +69,12 @@ def read_parquet(path: Path) -> Table:
         ) from None
     try:
         with pq.ParquetFile(path) as file:
-            facts = file.metadata
-            stored = sum(facts.row_group(n).total_byte_size for n in range(facts.num_row_groups))
-            MANIFEST.check(stored, f"{path} holds")
-            check_cells(path, facts.num_rows, facts.num_columns)
+            metadata = file.metadata
+            total_bytes = sum(
+                metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups)
+            )
+            MANIFEST.check(total_bytes, f"{path} holds")
+            check_cells(path, metadata.num_rows, metadata.num_columns)
             if any(
                 "binary" in str(field.type) and pa.types.is_struct(field.type)
                 for field in file.schema_arrow
@@ -83,13 +92,18 @@ def read_parquet(path: Path) -> Table:
 
 
 def _values(column: Any) -> Any:
+    """Convert a pyarrow column to a list, as strings if Python cannot represent its values."""
     try:
         return column.to_pylist()
-    except (ValueError, OverflowError):  # Python has no nanoseconds, and no year past 9999.
+    except (ValueError, OverflowError):  # Python's dates have no nanoseconds, and end at 9999.
         return column.cast("string").to_pylist()
 
 
 def table_of_records(path: Path, records: list[Any], numbers: Sequence[int | str]) -> Table:
+    """Build a table from a list of dicts, with a column for every key that occurs.
+
+    `numbers` give each record's row number, or its location in words, for messages.
+    """
     for record, number in zip(records, numbers, strict=True):
         if not isinstance(record, dict):
             raise InputError(f"{path}, row {number}: this is not an object. {_EXPECTED}.")
@@ -101,6 +115,7 @@ def table_of_records(path: Path, records: list[Any], numbers: Sequence[int | str
 def _as_text(
     path: Path, names: Sequence[str], values: Iterable[Iterable[Any]], numbers: Sequence[int | str]
 ) -> Table:
+    """Build a table from rows of typed `values`, converted to text. Blank rows are dropped."""
     try:
         rows = [list(map(_text, row)) for row in values]
     except RecursionError:
@@ -112,6 +127,7 @@ def _as_text(
 
 
 def _text(value: Any) -> str:
+    """Format a JSON or Parquet value as a cell. None and NaN become empty."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, dict):

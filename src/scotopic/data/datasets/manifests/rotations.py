@@ -1,4 +1,4 @@
-"""Apply a table's column `rotation`, which CVAT and Label Studio give with a rectangle."""
+"""Apply the `rotation` column that CVAT and Label Studio export with each rectangle."""
 
 import math
 
@@ -13,14 +13,15 @@ from scotopic.data.io.formats.decode import Box
 
 
 def rotations_in(table: Table) -> dict[int, float]:
-    """Map rows to their angles in degrees, where those are not zero.
+    """Return the rotation in degrees of each row of `table` that has a non-zero one, by row.
 
-    An export's boxes are upright already, and a column without any number means something else.
+    The result is empty for an annotation export, whose boxes are already axis-aligned, and for a
+    `rotation` column without any number, which must mean something else.
     """
-    found = table.matching(["rotation"])
-    if not found or table.form or EARLIER_RULES.get():
+    indices = table.matching(["rotation"])
+    if not indices or table.form or EARLIER_RULES.get():
         return {}
-    cells = table.column(found[0])
+    cells = table.column(indices[0])
     angles = {
         row: _number(cell) for row, cell in enumerate(cells) if cell not in ("", "NA", "NaN", "nan")
     }
@@ -34,8 +35,12 @@ def rotations_in(table: Table) -> dict[int, float]:
 
 
 def rotated(box: Box, degrees: float, size: tuple[float, float], *, at_corner: bool) -> Box:
-    """Return the upright box around `box` once it has turned clockwise in an image of `size`."""
-    # Angles hold only where both axes have the same unit.
+    """Rotate `box` clockwise, and return the axis-aligned box around the result.
+
+    `size` is the image's width and height. The box turns about its top left corner if `at_corner`
+    is true, and otherwise about its centre.
+    """
+    # Rotate in pixels, because angles are only meaningful if both axes have the same unit.
     width, height = size if box.relative else (1, 1)
     pixels = box.left * width, box.top * height, box.right * width, box.bottom * height
     turn = around_rotated_at_corner if at_corner else around_rotated
@@ -45,6 +50,7 @@ def rotated(box: Box, degrees: float, size: tuple[float, float], *, at_corner: b
 
 
 def _number(cell: str) -> float:
+    """Parse a cell as a float, allowing a decimal comma. Return NaN if it is not a number."""
     try:
         return float(cell.replace(",", "."))
     except ValueError:
