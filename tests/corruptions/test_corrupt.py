@@ -94,7 +94,8 @@ def test_a_batch_too_large_for_one_piece_gets_the_same_pixels(name, monkeypatch)
         assert_identical(pieces, whole)
 
 
-# The others look at their values, which the meta device lacks. Spatter's mud does not.
+# The excluded corruptions read pixel values, which meta tensors do not have. So does spatter's
+# water, but this severity is mud.
 @pytest.mark.parametrize(
     "name", [n for n in NAMES if n not in ("shot_noise", "jpeg_compression", "glass_blur")]
 )

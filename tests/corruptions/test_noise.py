@@ -25,7 +25,7 @@ def flat(value):
 
 
 def poisson_fit(images, white, value):
-    """The p-value of `images` under clip(Poisson(white·value)/white), rare counts pooled."""
+    """Return the p-value of `images` under clip(Poisson(white·value)/white). Pool rare counts."""
     counts = (images * white).flatten()
     assert (counts - counts.round()).abs().max() < 1e-3
     law = stats.poisson(white * value)
@@ -37,6 +37,7 @@ def poisson_fit(images, white, value):
 
 
 def degraded(name, ladder, images, own, severity):
+    """Corrupt `images` to the severity `own`, and then degrade them further to `severity`."""
     corrupter, ids = corrupter_for(name, ladder), torch.arange(len(images))
     own, severity = torch.full_like(ids, own), torch.full_like(ids, severity)
     frozen = corrupter(images, own, Streams.of(ids, "freeze"))

@@ -23,9 +23,8 @@ def test_magnifying_equals_scipys_zoom_of_the_centre(zoom):
 def test_a_flake_becomes_half_a_gaussian_along_its_own_angle():
     flakes = torch.zeros(2, 1, 15, 15)
     flakes[:, :, 5, 7] = 1
-    straight, slanted = directional_blur(flakes, torch.deg2rad(torch.tensor([-90, -45])), 2, 3.0)[
-        :, 0
-    ]
+    angles = torch.deg2rad(torch.tensor([-90, -45]))
+    straight, slanted = directional_blur(flakes, angles, 2, 3.0)[:, 0]
     tail = np.exp(-(np.arange(5) ** 2) / 18)
     np.testing.assert_allclose(straight[5:10, 7], tail / tail.sum(), rtol=1e-6)
     assert slanted.nonzero().tolist() == [[5, 7], [6, 6], [7, 5], [8, 4]]

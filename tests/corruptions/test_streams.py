@@ -6,7 +6,7 @@ from scotopic.corruptions.streams import Streams, _scramble, _scramble_on_any_de
 
 
 def splitmix64(state, count):
-    """The published generator, in Python's exact integers."""
+    """Yield `count` outputs of the published generator, computed with Python's exact integers."""
     for _ in range(count):
         state = z = (state + 0x9E3779B97F4A7C15) % 2**64
         z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
@@ -35,5 +35,5 @@ def test_draws_follow_their_law_within_and_across_examples(draw, law, examples, 
 def test_examples_forks_and_paths_are_uncorrelated():
     streams = Streams.of(torch.arange(2), 0, "a")
     others = [streams.fork("x"), streams.fork("y"), Streams.of(torch.arange(2), 1, "a")]
-    draws = torch.cat([one.normal(40_000) for one in (streams, *others)])
+    draws = torch.cat([stream.normal(40_000) for stream in (streams, *others)])
     assert (draws.corrcoef() - torch.eye(8)).abs().max() < 0.02

@@ -24,7 +24,7 @@ def test_running_out_of_memory_names_the_options_and_the_run_resumes(tmp_path, m
     first = scotopic.Run(tmp_path).history
     run = scotopic.train(arrays(), tmp_path, resume=True, accumulate=2, precision="bfloat16")
     assert run.history[:1] == first
-    assert [one["ran_on"]["precision"] for one in run.history] == ["float32", "bfloat16"]
+    assert [epoch["ran_on"]["precision"] for epoch in run.history] == ["float32", "bfloat16"]
 
 
 def test_more_parts_than_images_are_not_advised(tmp_path, monkeypatch):
@@ -44,7 +44,7 @@ FULL = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    """Each task's run, data, and files to predict."""
+    """Return a trained run, its data and files to predict, for each task."""
     root, options = tmp_path_factory.mktemp("memory"), {"epochs": 1, "progress": False}
     classifier = scotopic.train(arrays(), root / "classifier", **QUICK | UNTRIED)
     paired = write_pairs(root / "pairs", *pairs(16))
@@ -55,13 +55,13 @@ def runs(tmp_path_factory):
     }
 
 
-def with_room_for(most, monkeypatch, error=FULL):
-    """Returns the sizes of the batches that were refused."""
+def limit_batch_size(max_size, monkeypatch, error=FULL):
+    """Make models raise `error` on batches above `max_size`. Return a list of the refused sizes."""
     refused = []
 
     def limited(usual):
         def run(model, images):
-            if len(images) > most:
+            if len(images) > max_size:
                 refused.append(len(images))
                 raise error
             return usual(model, images)
@@ -73,14 +73,15 @@ def with_room_for(most, monkeypatch, error=FULL):
     return refused
 
 
-def figures(verb, run, data, files, out):
+def reported_numbers(verb, run, data, files, out):
+    """Run the command `verb`, and return some numbers from its results to compare."""
     if verb == "predict":
         return [row[-1] for row in scotopic.predict(run, files, out, device="cpu")]
     if verb == "evaluate":
         groups = scotopic.evaluate(run, data, out, device="cpu")["test"]["groups"]
         return [group["loss"] for group in groups.values()]
-    found = scotopic.diagnose(run, data, out, device="cpu", images=3, measures=["sharpness"])
-    return [group["sharpness"][-1]["value"] for group in found["models"][0]["groups"].values()]
+    diagnosis = scotopic.diagnose(run, data, out, device="cpu", images=3, measures=["sharpness"])
+    return [group["sharpness"][-1]["value"] for group in diagnosis["models"][0]["groups"].values()]
 
 
 @pytest.mark.parametrize(
@@ -91,18 +92,20 @@ def figures(verb, run, data, files, out):
     ],
 )
 def test_smaller_batches_give_the_same_figures(task, verb, runs, tmp_path, monkeypatch):
-    usual = figures(verb, *runs[task], tmp_path / "usual")
-    refused = with_room_for(2 if task == "classify" else 1, monkeypatch)
-    assert figures(verb, *runs[task], tmp_path / "tight") == pytest.approx(usual, 1e-3, 1e-5)
+    usual = reported_numbers(verb, *runs[task], tmp_path / "usual")
+    refused = limit_batch_size(2 if task == "classify" else 1, monkeypatch)
+    assert reported_numbers(verb, *runs[task], tmp_path / "tight") == pytest.approx(
+        usual, 1e-3, 1e-5
+    )
     assert refused
 
 
 @pytest.mark.parametrize("verb", ["predict", "evaluate", "diagnose"])
 @pytest.mark.parametrize("task", ["classify", "restore"])
 def test_no_room_for_one_image_is_explained(task, verb, runs, tmp_path, monkeypatch):
-    with_room_for(0, monkeypatch)
+    limit_batch_size(0, monkeypatch)
     with pytest.raises(scotopic.TrainingError, match="Memory ran out on the GPU.*--device cpu"):
-        figures(verb, *runs[task], tmp_path / "out")
+        reported_numbers(verb, *runs[task], tmp_path / "out")
 
 
 @pytest.mark.parametrize(
@@ -118,6 +121,6 @@ def test_no_room_for_one_image_is_explained(task, verb, runs, tmp_path, monkeypa
     ],
 )
 def test_each_allocator_is_recognised_and_nothing_else(text, message, runs, tmp_path, monkeypatch):
-    with_room_for(0, monkeypatch, RuntimeError(text))
+    limit_batch_size(0, monkeypatch, RuntimeError(text))
     with pytest.raises(RuntimeError, match=message):
-        figures("predict", *runs["classify"], tmp_path / "out")
+        reported_numbers("predict", *runs["classify"], tmp_path / "out")

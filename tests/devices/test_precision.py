@@ -11,24 +11,27 @@ from scotopic.planning import recipes
 from helpers import QUICK, Rig, arrays, assert_identical, batch, network, weights_of
 
 
-def single(seed=0):
+def float32_batch(seed=0):
     images, labels, groups = batch(seed=seed)
     return images.float(), labels, groups
 
 
-def update(method, **options):
+def step_gradient(method, **options):
+    """Take one step of `method`, and return the gradient as a flat vector."""
     rig = Rig(method, network().float(), **options)
-    rig.step(*single())
+    rig.step(*float32_batch())
     assert rig.step.skipped == 0
-    return torch.cat([one.grad.flatten() for one in rig.model.parameters()])
+    return torch.cat([parameter.grad.flatten() for parameter in rig.model.parameters()])
 
 
 @pytest.mark.parametrize(("narrow", "error"), [("bfloat16", 0.05), ("float16", 0.01)])
 @pytest.mark.parametrize("method", METHODS)
 def test_a_narrow_step_is_near_the_float32_one_but_not_it(method, narrow, error):
-    exact = update(method)
+    exact = step_gradient(method)
     assert (
-        0 < (update(method, precision=narrow, accumulate=2) - exact).norm() < error * exact.norm()
+        0
+        < (step_gradient(method, precision=narrow, accumulate=2) - exact).norm()
+        < error * exact.norm()
     )
 
 
@@ -36,27 +39,32 @@ def test_the_scale_saves_gradients_that_float16_would_lose_in_both_passes(monkey
     def faint(logits, labels):
         return cross_entropy(logits, labels) * 1e-7
 
-    exact = update(SAM(1.0), loss=faint)
-    assert (exact - update("erm", loss=faint)).norm() > 0.3 * exact.norm()
-    assert (update(SAM(1.0), loss=faint, precision="float16") - exact).norm() < 0.02 * exact.norm()
+    exact = step_gradient(SAM(1.0), loss=faint)
+    assert (exact - step_gradient("erm", loss=faint)).norm() > 0.3 * exact.norm()
+    assert (
+        step_gradient(SAM(1.0), loss=faint, precision="float16") - exact
+    ).norm() < 0.02 * exact.norm()
     monkeypatch.setattr(precision, "_FIRST_SCALE", 1.0)
-    assert not update(SAM(1.0), loss=faint, precision="float16").any()
+    assert not step_gradient(SAM(1.0), loss=faint, precision="float16").any()
 
 
 def test_a_scale_that_overflows_comes_down_and_changes_nothing_meanwhile(monkeypatch):
     monkeypatch.setattr(precision, "_FIRST_SCALE", 2.0**40)
     rig = Rig("sharpdro", network(batch_norm=True).float(), precision="float16")
     before = rig.state()
-    assert_identical(rig.after(*[single()] * 15), before)
+    assert_identical(rig.after(*[float32_batch()] * 15), before)
     assert rig.step.state_dict()["scale"]["value"] == 2.0**25
     assert not torch.equal(
-        rig.after(*[single()] * 15)["model"]["0.bias"], before["model"]["0.bias"]
+        rig.after(*[float32_batch()] * 15)["model"]["0.bias"], before["model"]["0.bias"]
     )
     assert 15 < rig.step.skipped < 30
 
 
 def test_no_scale_excuses_nan_for_ever():
-    rig, (images, labels, groups) = Rig("erm", network().float(), precision="float16"), single()
+    rig, (images, labels, groups) = (
+        Rig("erm", network().float(), precision="float16"),
+        float32_batch(),
+    )
     with pytest.raises(scotopic.TrainingError, match="in a row"):
         rig.after(*[(images * torch.nan, labels, groups)] * 30)
 
@@ -78,7 +86,7 @@ def test_a_run_records_its_precision_and_stores_float32(narrow, trained, tmp_pat
     assert run.results["ran_on"]["precision"] == run.results["options"]["precision"] == narrow
     assert trained.results["ran_on"]["precision"] == "float32"
     assert run.results["test"]["groups"]["0"]["value"] > 0.9
-    ours, theirs = (weights_of(one)["network.0.weight"] for one in (run, trained))
+    ours, theirs = (weights_of(result)["network.0.weight"] for result in (run, trained))
     assert ours.dtype == torch.float32
     assert not torch.equal(ours, theirs)
 
@@ -99,5 +107,7 @@ def test_the_fast_path_is_taken_where_it_pays(options, given, examples, chosen, 
     monkeypatch.setattr("scotopic.devices.device.choose_device", lambda name: name)
     given = {"method": "erm", "device": "cpu"} | options | given
     monkeypatch.setattr(recipes, "check", lambda _: None)  # It looks for the device.
-    found = recipes.resolve(recipes.Recipe("classify"), given, recipes.TrainingData(examples, 1024))
-    assert (found.precision, found.compile) == chosen
+    resolved = recipes.resolve(
+        recipes.Recipe("classify"), given, recipes.TrainingData(examples, 1024)
+    )
+    assert (resolved.precision, resolved.compile) == chosen

@@ -21,20 +21,20 @@ def published():
 
 @pytest.fixture
 def hub(monkeypatch, published):
-    """The names that were asked of the hub."""
-    asked = []
+    """Replace the model hub with a fake, and return the list of names requested from it."""
+    requested = []
 
     def download(name, *_, **__):
-        asked.append(name)
+        requested.append(name)
         return dict(published)
 
     monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", download)
-    return asked
+    return requested
 
 
 def backbone_of(weights):
-    own = {name.removeprefix("network."): tensor for name, tensor in weights.items()}
-    return {name: tensor for name, tensor in own.items() if not name.startswith("fc.")}
+    state = {name.removeprefix("network."): tensor for name, tensor in weights.items()}
+    return {name: tensor for name, tensor in state.items() if not name.startswith("fc.")}
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -125,7 +125,9 @@ def patches(monkeypatch):
     """Make timm's networks take only multiples of a side."""
 
     def of(side):
-        monkeypatch.setattr(backbones, "created", lambda *_: torch.nn.PixelUnshuffle(side))
+        monkeypatch.setattr(
+            backbones, "create_timm_model", lambda *_: torch.nn.PixelUnshuffle(side)
+        )
         backbones.input_size.cache_clear()
 
     yield of

@@ -79,8 +79,10 @@ def test_a_corruption_that_was_named_is_trained_on(tiny_dinov2):
 
 def test_a_comparison_can_time_it(tiny_dinov2, tmp_path):
     options = {"epochs": 1, "seeds": [0], "search": 1, "progress": False}
-    found = scotopic.compare(arrays(), tmp_path, methods=["erm", "auto"], model="dinov2", **options)
-    assert [len(arm["runs"]) for arm in found["arms"].values()] == [1, 1]
+    results = scotopic.compare(
+        arrays(), tmp_path, methods=["erm", "auto"], model="dinov2", **options
+    )
+    assert [len(arm["runs"]) for arm in results["arms"].values()] == [1, 1]
 
 
 def test_a_failed_download_names_the_model_and_the_remedy(tmp_path):

@@ -23,8 +23,10 @@ def test_local_contrast_is_the_formula_of_the_manual():
 
     detail = image - around(image)
     contrast = np.sqrt(around(detail**2))
-    found = LocalContrast((20, 30))(torch.tensor(image)[None].float())[0]
-    np.testing.assert_allclose(found, detail / (contrast + 0.3 * contrast.mean() + 1e-3), atol=1e-4)
+    actual = LocalContrast((20, 30))(torch.tensor(image)[None].float())[0]
+    np.testing.assert_allclose(
+        actual, detail / (contrast + 0.3 * contrast.mean() + 1e-3), atol=1e-4
+    )
 
 
 def test_a_gain_lifts_dark_images_up_to_sixteen_times_and_leaves_bright_ones():
@@ -35,7 +37,7 @@ def test_a_gain_lifts_dark_images_up_to_sixteen_times_and_leaves_bright_ones():
 def test_local_contrast_sees_through_a_shadow():
     images = torch.rand(4, 1, 48, 48)
     shaded = images * torch.linspace(0.05, 0.5, 48)
-    seen = torch.stack([LocalContrast((48, 48))(one).flatten() for one in (images, shaded)])
+    seen = torch.stack([LocalContrast((48, 48))(batch).flatten() for batch in (images, shaded)])
     assert seen.corrcoef()[0, 1] > 0.95 > torch.stack([images, shaded]).flatten(1).corrcoef()[0, 1]
 
 

@@ -32,9 +32,9 @@ def test_whitened_patches_are_uncorrelated_and_faint_ones_stay_faint():
     layer.fit(images)
     patches = F.unfold(images, 2, stride=3).transpose(1, 2).reshape(-1, 8).numpy()
     variances = np.linalg.svd(patches, compute_uv=False) ** 2 / len(patches)
-    found = layer(images)[:, :, ::3, ::3].movedim(1, -1).reshape(-1, 8)
+    actual = layer(images)[:, :, ::3, ::3].movedim(1, -1).reshape(-1, 8)
     wanted = np.diag(variances / (variances + 0.1))
-    np.testing.assert_allclose(found.T @ found / len(found), wanted, atol=1e-3)
+    np.testing.assert_allclose(actual.T @ actual / len(actual), wanted, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -45,8 +45,8 @@ def test_one_image_of_any_shape_trains_even_if_blank(shape, blank):
     network, image = fast(shape, 3, 8), torch.randn(1, *shape) * (not blank)
     network.whitening.fit(image)
     network(image).logsumexp(1).sum().backward()
-    trained = [one for one in network.parameters() if one.requires_grad]
-    assert all(one.grad.isfinite().all() for one in trained)
+    trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    assert all(parameter.grad.isfinite().all() for parameter in trained)
 
 
 def test_it_learns_beside_a_constant_channel(tmp_path):
@@ -68,8 +68,8 @@ def test_each_image_is_mirrored_in_every_other_epoch():
 
     def epoch(number):
         batches = list(workload.batches(number))
-        order = torch.cat([one.ids for one in batches]).argsort()
-        return torch.cat([one.views[0] for one in batches])[order]
+        order = torch.cat([batch.ids for batch in batches]).argsort()
+        return torch.cat([batch.views[0] for batch in batches])[order]
 
     assert torch.equal(epoch(1), epoch(2).flip(3))
     assert torch.equal(epoch(1), epoch(3))
@@ -94,8 +94,10 @@ def test_every_method_resumes_to_the_same_weights(tmp_path, monkeypatch, method)
 def test_the_kernels_keep_their_norm_and_the_whitening_is_the_datas(run):
     weights = read_checkpoint(run.folder / "checkpoint.safetensors")["model"]
     assert weights["network.whitening.kernel"].count_nonzero() == 12 * 12
-    kernels = [one for name, one in weights.items() if "stages" in name and one.ndim == 4]
-    assert [float(one.square().sum() / len(one)) for one in kernels] == pytest.approx([1] * 6, 0.02)
+    kernels = [weight for name, weight in weights.items() if "stages" in name and weight.ndim == 4]
+    assert [float(weight.square().sum() / len(weight)) for weight in kernels] == pytest.approx(
+        [1] * 6, 0.02
+    )
 
 
 def test_only_the_kept_epoch_scores_all_validation_images(tmp_path, monkeypatch, caplog):
@@ -125,8 +127,8 @@ def test_a_run_goes_on_at_its_own_width(run, tmp_path):
 def test_the_exported_graph_is_the_loaded_model(run, tmp_path):
     scotopic.export(run, tmp_path / "m.onnx")
     images = torch.rand(3, 3, 9, 12)
-    found = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"images": images.numpy()})
-    np.testing.assert_allclose(found[0], scotopic.load(run)(images).detach(), atol=1e-4)
+    actual = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"images": images.numpy()})
+    np.testing.assert_allclose(actual[0], scotopic.load(run)(images).detach(), atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from helpers import QUICK, UNTRIED, arrays
 
 @pytest.fixture
 def settings(monkeypatch):
-    """Whether TF32 was allowed, at each convolution."""
+    """Return a set that collects whether TF32 was allowed at each convolution."""
     seen, convolve = set(), nn.Conv2d._conv_forward
 
     def watched(*arguments):

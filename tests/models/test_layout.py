@@ -7,14 +7,14 @@ from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
 from scotopic.tasks.restore.model import Restorer, RestorerConfig, Scale
 
-BLUEPRINT = ModelConfig("small", ["a", "b"], (3, 8, 8), [0.0] * 3, [1.0] * 3)
+CONFIG = ModelConfig("small", ["a", "b"], (3, 8, 8), [0.0] * 3, [1.0] * 3)
 SCALE = Scale([0.0] * 3, [1.0] * 3, 1, 8)
 
 
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: ImageModel(BLUEPRINT),
+        lambda: ImageModel(CONFIG),
         lambda: Restorer(RestorerConfig("unet", SCALE, SCALE, "pairs")),
     ],
 )
@@ -28,5 +28,5 @@ def test_weights_and_inputs_are_contiguous_on_a_device_that_needs_it(monkeypatch
 
 
 def test_weights_with_five_axes_are_left_as_they_are():
-    model = ImageModel(BLUEPRINT, nn.Sequential(nn.Conv2d(3, 4, 3), nn.Conv3d(2, 2, 3)))
+    model = ImageModel(CONFIG, nn.Sequential(nn.Conv2d(3, 4, 3), nn.Conv3d(2, 2, 3)))
     assert [layer.weight.is_contiguous() for layer in model.network] == [False, True]

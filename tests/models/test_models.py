@@ -27,7 +27,7 @@ def classifier(model, shape):
 def test_wide_resnets_have_their_known_sizes(name, millions):
     with torch.device("meta"):
         network = factory_for(name)((3, 32, 32), 10)
-    assert round(sum(one.numel() for one in network.parameters()) / 1e6, 1) == millions
+    assert round(sum(parameter.numel() for parameter in network.parameters()) / 1e6, 1) == millions
 
 
 @pytest.mark.parametrize("model", ["small", "wrn-10-1"])
@@ -37,7 +37,7 @@ def test_one_image_of_any_shape_trains(model, shape):
     logits = network(images[:1])
     logits[0, 0].backward()
     assert logits.shape == (1, 2)
-    assert all(one.grad.isfinite().all() for one in network.parameters())
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
 
 
 @pytest.mark.parametrize("model", ["small", "wrn-10-1"])

@@ -17,7 +17,7 @@ def loaded(tmp_path, tensors, name="test_resnet", channels=3):
 
 
 def without(tensors, part):
-    return {key: one for key, one in tensors.items() if part not in key}
+    return {key: tensor for key, tensor in tensors.items() if part not in key}
 
 
 def network():
@@ -27,10 +27,10 @@ def network():
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda own: own | {"4.weight": torch.ones(1)}, "has 4.weight, unlike"),
-        (lambda own: without(own, "running_var"), "lacks 1.running_var"),
-        (lambda own: without(own, "bias"), "lacks 0.bias, 1.bias of"),
-        (lambda own: own | {"0.bias": torch.ones(3)}, r"0.bias is \[3\] in w, and \[2\]"),
+        (lambda state: state | {"4.weight": torch.ones(1)}, "has 4.weight, which .* does not have"),
+        (lambda state: without(state, "running_var"), "lacks 1.running_var"),
+        (lambda state: without(state, "bias"), "lacks 0.bias, 1.bias of"),
+        (lambda state: state | {"0.bias": torch.ones(3)}, r"0.bias is \[3\] in w, and \[2\]"),
     ],
 )
 def test_tensors_must_match_outside_the_head(spoil, message):
@@ -64,9 +64,9 @@ def test_a_file_may_have_the_published_channels_or_the_datas(tmp_path, caplog, t
 
 def test_timm_still_converts_what_it_can(tmp_path):
     smaller = timm.create_model("test_vit", img_size=64).state_dict()
-    found = loaded(tmp_path, smaller, "test_vit")
-    assert found["pos_embed"].shape != smaller["pos_embed"].shape
-    assert torch.equal(found["cls_token"], smaller["cls_token"])
+    converted = loaded(tmp_path, smaller, "test_vit")
+    assert converted["pos_embed"].shape != smaller["pos_embed"].shape
+    assert torch.equal(converted["cls_token"], smaller["cls_token"])
 
 
 def test_a_fault_in_making_the_network_is_not_blamed_on_the_connection(monkeypatch):

@@ -52,8 +52,8 @@ def test_a_classifier_learns_and_is_evaluated_and_diagnosed(device, precision, t
     assert run.results["ran_on"]["compiled"] == (device == "cuda")
     scores = scotopic.evaluate(run, arrays(), tmp_path / "scores", device=device)
     assert scores["test"]["worst"] == run.results["test"]["worst"] > 0.8
-    found = scotopic.diagnose(run, arrays(), device=device, images=8, measures=["sharpness"])
-    assert found["models"][0]["groups"]["5"]["sharpness"][-1]["value"] > 0
+    diagnosis = scotopic.diagnose(run, arrays(), device=device, images=8, measures=["sharpness"])
+    assert diagnosis["models"][0]["groups"]["5"]["sharpness"][-1]["value"] > 0
 
 
 def test_a_restorer_learns_with_a_critic(device, tmp_path):
@@ -80,8 +80,10 @@ def test_a_network_with_max_pooling_has_the_curvature_that_it_has_on_the_cpu(dev
     model = nn.Sequential(nn.Conv2d(2, 4, 3), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(4, 3))
     (images, labels, _), values = batch(), []
     for place in (device, "cpu"):
-        found = scotopic.diagnose(model.to(place), (images.float(), labels), measures=["hessian"])
-        values.append(found["models"][0]["groups"]["all"]["hessian"]["eigenvalue"]["value"])
+        diagnosis = scotopic.diagnose(
+            model.to(place), (images.float(), labels), measures=["hessian"]
+        )
+        values.append(diagnosis["models"][0]["groups"]["all"]["hessian"]["eigenvalue"]["value"])
     assert values[0] == pytest.approx(values[1], rel=0.02)
 
 

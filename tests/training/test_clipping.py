@@ -19,7 +19,9 @@ def test_a_long_gradient_is_shortened_and_a_short_one_is_not(method):
     for clip in (None, 1e-3, 1e3):
         rig = Rig(method, clip=clip)
         rig.step(*batch())
-        gradients[clip] = torch.cat([one.grad.flatten() for one in rig.model.parameters()])
+        gradients[clip] = torch.cat(
+            [parameter.grad.flatten() for parameter in rig.model.parameters()]
+        )
     assert_identical(gradients[1e3], gradients[None])
     torch.testing.assert_close(gradients[1e-3], 1e-3 * gradients[None] / gradients[None].norm())
 

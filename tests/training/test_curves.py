@@ -12,9 +12,9 @@ def test_the_curves_are_the_history_once_over_and_go_with_their_run(tmp_path):
     history = scotopic.train(arrays(), tmp_path, resume=True, progress=False).history
     events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
     for tag, values in {
-        "train/loss": [one["train_loss"] for one in history],
-        "val_score/5": [one["val"]["groups"]["5"]["value"] for one in history],
-        "group_weights/5": [one["group_weights"][5] for one in history],
+        "train/loss": [epoch["train_loss"] for epoch in history],
+        "val_score/5": [epoch["val"]["groups"]["5"]["value"] for epoch in history],
+        "group_weights/5": [epoch["group_weights"][5] for epoch in history],
     }.items():
         assert [point.step for point in events.Scalars(tag)] == [1, 2]
         assert [point.value for point in events.Scalars(tag)] == pytest.approx(values)

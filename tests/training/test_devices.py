@@ -20,13 +20,17 @@ MOVES = (torch.ops.aten._to_copy.default, torch.ops.aten.copy_.default)
 
 
 class Strict(TorchDispatchMode):
-    """No operation mixes devices, as CUDA demands, and none is in float64, as MPS does."""
+    """A mode that rejects mixed devices, as CUDA does, and float64, as MPS does."""
 
     def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
         result = operation(*arguments, **keywords or {})
         tensors = list(filter(torch.is_tensor, tree_leaves((arguments, keywords, result))))
-        assert operation in MOVES or len({one.device for one in tensors if one.ndim}) < 2, operation
-        assert not any(one.is_meta and one.dtype == torch.float64 for one in tensors), operation
+        assert (
+            operation in MOVES or len({tensor.device for tensor in tensors if tensor.ndim}) < 2
+        ), operation
+        assert not any(tensor.is_meta and tensor.dtype == torch.float64 for tensor in tensors), (
+            operation
+        )
         return result
 
 
@@ -50,11 +54,11 @@ def test_a_step_stays_on_its_device_and_reads_from_it_once(method, parts, monkey
         for _ in range(2):
             rig.step._train(Batch((images.float(),), labels, groups).to("meta"))
     assert len(reads) == 2
-    assert all(one.grad.is_meta for one in rig.model.parameters())
+    assert all(parameter.grad.is_meta for parameter in rig.model.parameters())
 
 
 class ByReciprocals(TorchDispatchMode):
-    """As CUDA divides by a plain number."""
+    """A mode that divides by a Python number through its reciprocal, as CUDA does."""
 
     def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
         if operation is torch.ops.aten.div.Tensor and not torch.is_tensor(arguments[1]):

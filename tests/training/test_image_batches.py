@@ -18,7 +18,7 @@ def training_set(**options):
 
 
 def epoch_of(data, epoch=1):
-    """The images and groups of one epoch, in the order of the data."""
+    """Return the images and groups of one epoch, in the order of the dataset."""
     batches = list(data.batches(epoch))
     ids = torch.cat([batch.ids for batch in batches])
     assert sorted(ids.tolist()) == list(range(1201))
@@ -71,21 +71,23 @@ def test_degrading_draws_severities_evenly_and_afresh():
 
 
 def test_degrading_a_frozen_image_only_ever_removes_its_photons():
-    frozen, own = epoch_of(training_set(mix="poisson", flip=False))
+    frozen, original = epoch_of(training_set(mix="poisson", flip=False))
     images, groups = epoch_of(training_set(mix="poisson", degrade=True, flip=False))
-    assert (groups >= own).all()
-    assert_identical(images[groups == own], frozen[groups == own])
-    photons, rows = torch.tensor([0, 60, 25, 12, 5, 3])[:, None, None, None], own > 0
-    assert ((images * photons[groups]).round() <= (frozen * photons[own]).round())[rows].all()
+    assert (groups >= original).all()
+    assert_identical(images[groups == original], frozen[groups == original])
+    photons, rows = torch.tensor([0, 60, 25, 12, 5, 3])[:, None, None, None], original > 0
+    assert ((images * photons[groups]).round() <= (frozen * photons[original]).round())[rows].all()
 
 
 @pytest.mark.parametrize("corruption", ["snow", "jpeg_compression"])
 def test_a_corruption_without_a_rule_degrades_only_clean_images(corruption):
     options = {"corruption": corruption, "mix": "poisson", "flip": False}
-    frozen, own = epoch_of(training_set(**options))
+    frozen, original = epoch_of(training_set(**options))
     images, groups = epoch_of(training_set(**options, degrade=True))
-    assert_identical((images[own > 0], groups[own > 0]), (frozen[own > 0], own[own > 0]))
-    assert groups[own == 0].unique().tolist() == [0, 1, 2, 3, 4, 5]
+    assert_identical(
+        (images[original > 0], groups[original > 0]), (frozen[original > 0], original[original > 0])
+    )
+    assert groups[original == 0].unique().tolist() == [0, 1, 2, 3, 4, 5]
 
 
 def test_an_images_noise_does_not_depend_on_the_batch_size_but_on_the_seed():
@@ -102,14 +104,14 @@ def test_a_mix_too_large_to_keep_has_the_same_pixels(monkeypatch):
 
 
 def test_a_severity_column_gives_the_groups_and_degrading_starts_from_it():
-    own = torch.arange(1201) % 6
-    data = {"x": PIXELS, "y": SPLIT.labels.numpy(), "dark": own.numpy()}
+    original = torch.arange(1201) % 6
+    data = {"x": PIXELS, "y": SPLIT.labels.numpy(), "dark": original.numpy()}
     split = read_splits(data, axes="CYX", severity_column="dark")["train"]
     options = {"method": "erm", "ladder": "imagenet", "flip": False}
-    assert_identical(epoch_of(TrainingSet(split, TrainOptions(**options))), (CLEAN, own))
+    assert_identical(epoch_of(TrainingSet(split, TrainOptions(**options))), (CLEAN, original))
     images, groups = epoch_of(TrainingSet(split, TrainOptions(**options, degrade=True)))
-    assert (groups >= own).all()
-    assert torch.equal((images == CLEAN).flatten(1).all(1), groups == own)
+    assert (groups >= original).all()
+    assert torch.equal((images == CLEAN).flatten(1).all(1), groups == original)
 
 
 def test_the_users_groups_outrank_the_severities():

@@ -18,7 +18,9 @@ def test_hidden_weights_take_muons_step_and_the_others_adamws():
     torch.manual_seed(0)
     model = nn.Sequential(nn.Conv2d(2, 6, 1), nn.Conv2d(6, 5, 3), nn.Conv2d(5, 2, 1))
     model(torch.randn(16, 2, 6, 6)).sin().sum().backward()
-    before = [(one.detach().clone(), one.grad.clone()) for one in model.parameters()]
+    before = [
+        (parameter.detach().clone(), parameter.grad.clone()) for parameter in model.parameters()
+    ]
     Muon(model, 0.01, 0, narrow=False).step()
     for parameter, (value, gradient) in zip(model.parameters(), before, strict=True):
         wanted = gradient.sign()

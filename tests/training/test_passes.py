@@ -109,7 +109,7 @@ def test_a_critic_trains_in_turn_with_the_model_and_rolls_back_with_it(parts):
 
 
 def train_every_method(rank=None):
-    """Three steps, of which the second has a NaN in the last rank's part alone."""
+    """Take three steps of each method. In the second, only the last rank's batch has a NaN."""
     states = {}
     for name in [*METHODS, "variance", "sketch", "cheap"]:
         model = network()

@@ -39,16 +39,19 @@ def test_each_model_is_the_one_that_scikit_learn_fits(most_logits, monkeypatch):
     for solution, row_weights in zip(solutions, weights, strict=True):
         reference = LogisticRegression(C=1 / (3e-3 * float(row_weights.sum())), tol=1e-8)
         reference.fit(inputs.double(), labels, row_weights.double())
-        found = (inputs @ solution[:, :-1].T + solution[:, -1]).softmax(1)
-        np.testing.assert_allclose(found, reference.predict_proba(inputs.double()), atol=5e-3)
+        actual = (inputs @ solution[:, :-1].T + solution[:, -1]).softmax(1)
+        np.testing.assert_allclose(actual, reference.predict_proba(inputs.double()), atol=5e-3)
 
 
 @given(st.integers(2, 6), st.integers(1, 30), st.integers(4, 80))
 def test_no_unit_is_in_two_folds(classes, unit_count, images):
     labels, units = torch.randint(classes, [images]), torch.randint(unit_count, [images])
     # Every class also has two sources of its own, without which the units may be split up.
-    own = torch.arange(2 * classes).repeat_interleave(images)
-    labels, units = torch.cat([labels, own // 2]), torch.cat([units, unit_count + own])
+    extra_units = torch.arange(2 * classes).repeat_interleave(images)
+    labels, units = (
+        torch.cat([labels, extra_units // 2]),
+        torch.cat([units, unit_count + extra_units]),
+    )
     folds = assign_folds(labels, units)
     assert all(len({*folds[units == unit].tolist()} - {-1}) <= 1 for unit in units.unique())
 

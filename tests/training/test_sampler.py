@@ -17,7 +17,7 @@ def test_every_window_of_the_mirrored_image_occurs_and_no_other():
     corners = itertools.product(range(3), range(5))
     expected = {padded[:, y : y + 4, x : x + 8].tobytes() for y, x in corners}
     moved = shifted(image.expand(300, -1, -1, -1), 0.25, Streams.of(torch.arange(300), 0))
-    assert {one.numpy().tobytes() for one in moved} == expected
+    assert {window.numpy().tobytes() for window in moved} == expected
 
 
 def test_training_shifts_afresh_in_each_epoch():

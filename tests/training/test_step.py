@@ -45,7 +45,9 @@ def test_a_scheduler_gives_its_rates_without_a_warning():
     rig = Rig("sharpdro")
     scheduler = torch.optim.lr_scheduler.StepLR(rig.optimizer, 1, gamma=0.5)
     rates = []
-    rig.optimizer.register_step_pre_hook(lambda one, *_: rates.append(one.param_groups[0]["lr"]))
+    rig.optimizer.register_step_pre_hook(
+        lambda optimizer, *_: rates.append(optimizer.param_groups[0]["lr"])
+    )
     for _ in range(3):
         rig.step(*batch())
         scheduler.step()

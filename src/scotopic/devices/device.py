@@ -136,9 +136,15 @@ def check_device_for_ranks(name: str) -> None:
     if name == "cpu" or (launch := launched()) is None:
         return
     if name != "cuda":
-        raise InputError(f"Ranks cannot share --device {name}. Use --device cuda, or cpu.")
+        raise InputError(
+            f"Ranks cannot share --device {name}: each process needs its own GPU. "
+            "Use --device cuda, or cpu."
+        )
     if launch.local_rank >= (count := torch.cuda.device_count()):
-        raise InputError(f"This machine has more ranks than GPUs. Use --nproc-per-node {count}.")
+        raise InputError(
+            "This machine has more ranks than GPUs, and each process needs its own GPU. "
+            f"Use --nproc-per-node {count}."
+        )
 
 
 def fast_precision(device: str) -> Precision:

@@ -1,1 +1,4 @@
-"""Networks, and the models that wrap them. This file imports nothing, so as to need no torch."""
+"""Network architectures, and the models that wrap them with their preprocessing.
+
+This file imports nothing, so that the modules which do not need torch can be used without it.
+"""

@@ -1,4 +1,7 @@
-"""`timm:NAME`. timm takes seconds to import, so it is imported only when one is named."""
+"""Networks from the timm library, which are named `timm:NAME`.
+
+timm takes seconds to import, so it is imported only when such a network is requested.
+"""
 
 import logging
 import math
@@ -16,18 +19,21 @@ from scotopic.options.models import is_backbone as is_backbone
 
 log = logging.getLogger(__name__)
 
-_STRIDE = 32  # These networks shrink an image so many times.
+_STRIDE = 32  # The factor by which these networks downsample an image.
 _LEAST_SIDE = 3 * _STRIDE
 
 
 def full_name(name: str) -> str:
-    """With the tag of its weights, since timm's default tag changes between releases."""
+    """Return a timm model's name with the tag of its weights, as `timm:ARCHITECTURE.TAG`.
+
+    The tag is made explicit because timm's default tag changes between releases.
+    """
     config = config_of(name)
     return f"{TIMM}{config.architecture}.{config.tag}" if config and config.tag else name
 
 
 def _timm_name(name: str) -> str:
-    """Without the prefix, and renamed if timm has deprecated it."""
+    """Return `name` without its `timm:` prefix, and renamed if timm has deprecated it."""
     import timm
 
     architecture, _, tag = name.removeprefix(TIMM).partition(".")
@@ -36,7 +42,11 @@ def _timm_name(name: str) -> str:
 
 
 def config_of(name: str) -> Any:
-    """timm's description of the weights. Only names in its registry are taken: no hub, no path."""
+    """Return timm's configuration of the pretrained weights for the model `name`.
+
+    Only names in timm's registry are accepted. Others, including hub names and paths, raise
+    InputError.
+    """
     import timm
 
     current = _timm_name(name)
@@ -51,7 +61,11 @@ def config_of(name: str) -> Any:
 
 @cache
 def input_size(name: str, channels: int, height: int, width: int) -> tuple[int, int]:
-    """The (H, W) at which the network is to see such images: the nearest that it takes."""
+    """Choose the size (H, W) at which the network `name` should see images of the given size.
+
+    Small images are enlarged first. The result is the first of these that the network accepts in a
+    trial forward pass: that size, that size rounded up to a multiple of 32, or the published size.
+    """
     config = config_of(name)
     factor = max(1, _LEAST_SIDE / math.sqrt(height * width))
     height, width = round(height * factor), round(width * factor)
@@ -82,9 +96,9 @@ def has_batch_norm(name: str) -> bool:
 
 
 def backbone(name: str, shape: Sequence[int], outputs: int) -> nn.Module:
-    """Untrained."""
+    """Build the timm network `name` with random weights, for images of `shape` (C, H, W)."""
     try:
-        return created(name, shape, outputs)
+        return create_timm_model(name, shape, outputs)
     except Exception as error:
         raise InputError(
             f"timm cannot make {name} for {shape[0]}-channel images ({type(error).__name__}: "
@@ -92,8 +106,8 @@ def backbone(name: str, shape: Sequence[int], outputs: int) -> nn.Module:
         ) from None
 
 
-def created(name: str, shape: Sequence[int], outputs: int, **keywords: Any) -> nn.Module:
-    """`timm.create_model`, whose errors are the caller's to explain."""
+def create_timm_model(name: str, shape: Sequence[int], outputs: int, **keywords: Any) -> nn.Module:
+    """Call `timm.create_model` for images of `shape`, leaving its errors to the caller."""
     import timm
 
     network: nn.Module = timm.create_model(

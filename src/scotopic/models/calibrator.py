@@ -1,4 +1,4 @@
-"""The part of a trained classifier that calibrates its logits and measures its doubts."""
+"""Calibrate a trained classifier's logits, and flag images that are too dark or unfamiliar."""
 
 import math
 from collections.abc import Sequence
@@ -10,18 +10,24 @@ from torch import Tensor, nn
 
 from scotopic.models.trust import Trust
 
-_BLOCKS = 8  # Along each side.
+_BLOCKS = 8  # The number of blocks along each side of an image, in `structure_of`.
 _TINY = 1e-6
-_FLAT = 1e-9  # A variance. The exporter would drop a sum with so small a number.
+# The smallest variance. It is a clamp, because ONNX export would drop so small a summand.
+_FLAT = 1e-9
 _MOST_DOUBT = 4
 
 
 def light_of(images: Tensor) -> Tensor:
+    """Return the mean brightness [N] of each of `images` [N, C, H, W]."""
     return images.mean((1, 2, 3))
 
 
 def structure_of(images: Tensor) -> Tensor:
-    """[N]: the share of the variance between large blocks, beyond what noise would have."""
+    """Measure how much large-scale structure each image has, as [N].
+
+    This is the fraction of the image's variance that lies between large blocks, minus the fraction
+    that white noise would have. It is near 0 for a blank image or pure noise.
+    """
     detail = images - images.mean((2, 3), keepdim=True)
     down, across = (min(side, max(2, side // _BLOCKS)) for side in images.shape[2:])
     blocks = F.avg_pool2d(detail, (down, across))
@@ -30,15 +36,25 @@ def structure_of(images: Tensor) -> Tensor:
 
 
 def lit_share(light: Tensor, lights: Sequence[float]) -> Tensor:
-    """0 at the dark one of `lights` and 1 at the lit one, in proportion to the logarithm."""
-    dark, lit = (math.log(one + _TINY) for one in lights)
+    """Place each brightness in `light` on a logarithmic scale from 0 (dark) to 1 (well lit).
+
+    `lights` holds the two reference brightnesses: that of dark images, and that of lit ones.
+    """
+    dark, lit = (math.log(level + _TINY) for level in lights)
     return (((light + _TINY).log() - dark) / max(lit - dark, math.log(2))).clamp(0, 1)
 
 
 class Calibrator(nn.Module):
+    """A module that scales logits by image brightness, and scores how unusual an image is.
+
+    It is fitted after training. `trust` holds its thresholds, and its buffers describe the features
+    of the training images.
+    """
+
     centre: Tensor  # [F]
-    directions: Tensor  # [F, D]: those in which a class varies most, each scaled by its damping.
-    classes: Tensor  # [F, K]: each one's mean, as `direction_of` gives it.
+    # [F, D]: the directions of greatest variance within a class, each scaled by its damping.
+    directions: Tensor
+    classes: Tensor  # [F, K]: each class's mean, transformed by `direction_of`.
 
     def __init__(self, trust: Trust) -> None:
         super().__init__()
@@ -49,38 +65,48 @@ class Calibrator(nn.Module):
         self.register_buffer("classes", torch.zeros(features, classes))
 
     def direction_of(self, features: Tensor) -> Tensor:
-        """Unit vectors [N, F], in which the variation within a class counts for less."""
+        """Centre `features` [N, F], damp the variation within classes, and scale to unit length."""
         centred = features - self.centre
         along = centred @ self.directions
         return F.normalize(centred - (self.directions @ along.T).T)
 
     def distance_of(self, features: Tensor) -> Tensor:
-        """[N]: one less the cosine to the nearest class."""
+        """Return the cosine distance [N] from each row of `features` to the nearest class mean."""
         return 1 - (self.direction_of(features) @ self.classes).amax(1)
 
     def calibrated(self, logits: Tensor, light: Tensor) -> Tensor:
-        return logits * self._at(light.detach(), self.trust.scales)[:, None]
+        """Scale `logits` [N, K] by the factor fitted for each image's brightness `light`."""
+        return logits * self._interpolate_by_light(light.detach(), self.trust.scales)[:, None]
 
-    def _at(self, light: Tensor, ends: tuple[float, float]) -> Tensor:
+    def _interpolate_by_light(self, light: Tensor, ends: tuple[float, float]) -> Tensor:
+        """Interpolate geometrically between `ends`, a value for dark images and one for lit."""
         dark, lit = map(math.log, ends)
         return (dark + (lit - dark) * lit_share(light, self.trust.lights)).exp()
 
     def doubts(self, features: Tensor, light: Tensor, structure: Tensor) -> Tensor:
-        """[N, 2]: how far an image is too dark, and unlike training's. Above 1 it is so."""
+        """Score how dark and how unfamiliar each image is, as [N, 2].
+
+        A score above 1 in the first column means that the image is too dark. In the second, it
+        means that the image is unlike the training images: it has too little structure, or its
+        features are too far from every class.
+        """
         trust = self.trust
         dark = trust.least_light / (light + _TINY)
         blank = trust.least_structure / (structure + _TINY)
-        far = self.distance_of(features) / self._at(light, trust.farthest)
+        far = self.distance_of(features) / self._interpolate_by_light(light, trust.farthest)
         return torch.stack([dark, torch.maximum(blank, far)], 1).clamp(max=_MOST_DOUBT)
 
 
 def trust_of(model: nn.Module) -> Trust | None:
-    """None for a model from elsewhere, and for one that was not calibrated."""
+    """Return the model's calibration thresholds, or None if it has not been calibrated here."""
     return getattr(getattr(model, "config", None), "trust", None)
 
 
 def assessed(model: Any, views: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
-    """The logits, and the doubts if it has any: on the CPU, as means over `views` of one batch."""
+    """Run `model` on several `views` of one batch, and return its mean logits and mean doubts.
+
+    Both are on the CPU. The doubts (see `Calibrator.doubts`) are None for an uncalibrated model.
+    """
     if not trust_of(model):
         return _mean([model(images) for images in views]), None
     both = zip(*map(model.assess, views), strict=True)

@@ -1,4 +1,4 @@
-"""All that defines an `ImageModel` besides its weights. The model file stores it."""
+"""The configuration that defines an `ImageModel` apart from its weights, as saved in its file."""
 
 import math
 from collections.abc import Sequence
@@ -12,9 +12,11 @@ from scotopic.options.train import Exposure
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """An image is resized to `shape`, divided by `white` and clipped to 0..1.
+    """The architecture, preprocessing and class names of an `ImageModel`.
 
-    Corruptions act on that. It is then exposed, standardised, and stretched to `network_size`.
+    An image is resized to `shape`, divided by `white` and clipped to 0..1. Corruptions are applied
+    at that point. Then its exposure is adjusted, it is standardised by `mean` and `std`, and it is
+    resized to `network_size`.
     """
 
     model: str
@@ -23,24 +25,28 @@ class ModelConfig:
     mean: Sequence[float]  # One for each of the network's channels: grey may become colour.
     std: Sequence[float]
     network_size: Sequence[int] | None = None
-    white: float = 1  # As a share of the largest value of `bits`.
-    given_classes: Sequence[str] | None = None  # The data's own order, if that is another.
+    white: float = 1  # The white level, as a fraction of the largest value that `bits` can hold.
+    given_classes: Sequence[str] | None = None  # The dataset's order of classes, if it differs.
     exposure: Exposure = "none"
-    bits: int | None = None  # Of the training files.
-    peak: float | None = None  # Their brightest value.
-    proportions: Proportions | None = None  # None stretches every frame.
-    deep: float | None = None  # As in `Levels`.
-    width: int | None = None  # Of `fast`.
+    bits: int | None = None  # The bit depth of the training files.
+    peak: float | None = None  # The brightest value in the training files.
+    # How to keep a frame's aspect ratio. If it is None, frames are stretched to `shape`.
+    proportions: Proportions | None = None
+    deep: float | None = None  # See `Levels.deep`.
+    width: int | None = None  # The channel width, if the network is `fast`.
     mirror: bool = False  # Outside training, the logits are averaged with the mirror image's.
     trust: Trust | None = None
     mask_overlays: bool = False  # Whether information bars and timestamps are removed first.
-    grey_share: float | None = None  # Of the training images. It tells whether grey means infrared.
+    # The fraction of the training images that are grey. It tells whether grey means infrared.
+    grey_share: float | None = None
 
     @property
     def levels(self) -> Levels:
+        """Return the white level and the bit depth with which image files are to be read."""
         peak = math.inf if self.peak is None else self.peak
         return Levels(self.white, self.bits, peak, self.exposure != "none", self.deep)
 
     @property
     def network_shape(self) -> tuple[int, ...]:
+        """Return the shape (C, H, W) of the network's input, after preprocessing."""
         return len(self.mean), *(self.network_size or self.shape[1:])

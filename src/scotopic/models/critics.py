@@ -1,4 +1,4 @@
-"""Critics: networks that give each of a model's outputs one score, [N].
+"""Critic networks for adversarial training, which map each output of a model to one score.
 
 Neither has BatchNorm, which would make one example's score depend on the others.
 """
@@ -12,11 +12,12 @@ _LEAK = 0.2
 
 
 def critic_for(outputs: Sequence[int], width: int) -> nn.Module:
-    """`outputs` is the shape of one example's: (values,) or (C, H, W)."""
+    """Build a critic for model outputs whose shape per example is (values,) or (C, H, W)."""
     return vector_critic(outputs[0], width) if len(outputs) == 1 else PatchCritic(outputs[0], width)
 
 
 def vector_critic(values: int, width: int) -> nn.Module:
+    """Build a multilayer perceptron that maps vectors [N, values] to scores [N]."""
     return nn.Sequential(
         nn.Linear(values, 4 * width),
         nn.LeakyReLU(_LEAK),
@@ -28,10 +29,11 @@ def vector_critic(values: int, width: int) -> nn.Module:
 
 
 class PatchCritic(nn.Module):
-    """Scores each patch of 19×19 pixels, less its local means, so it judges texture alone.
+    """A convolutional critic that scores an image's texture, in patches of 19×19 pixels.
 
-    The scores' sum is divided by the root of their number. The gradient's norm, which the penalty
-    holds at 1, then does not change with the image's size.
+    Local means are subtracted first, so that it judges only texture. The sum of the patch scores is
+    divided by the square root of their number. The gradient's norm, which the gradient penalty
+    holds at 1, then does not depend on the image's size.
     """
 
     def __init__(self, channels: int, width: int) -> None:

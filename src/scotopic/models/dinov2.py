@@ -1,4 +1,4 @@
-"""`dinov2` and `dinov2-base`: one linear layer on the features of a DINOv2 vision transformer."""
+"""The models `dinov2` and `dinov2-base`: a linear layer on a DINOv2 vision transformer."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from scotopic.models.backbones import created
+from scotopic.models.backbones import create_timm_model
 from scotopic.models.pretrained import pretrained
 from scotopic.options.models import DINOV2, DINOV2_BASE
 
@@ -26,13 +26,15 @@ BACKBONES = {
 
 PATCH = 14
 _BLOCKS = 12
-_CLOSE_CALL = 0.25  # Between two logits.
+_CLOSE_CALL = 0.25  # If the top two logits are closer than this, float32 decides the label.
 # By default an image is resized to the area of a square with between these numbers of patches
 # along each side.
 FEWEST_PATCHES, MOST_PATCHES = 7, 16
 
 
 class FeatureNetwork(nn.Module):
+    """A DINOv2 transformer (`body`) with a linear classifier (`head`) on its pooled tokens."""
+
     def __init__(self, body: Any, outputs: int) -> None:
         super().__init__()
         self.body = body
@@ -73,6 +75,7 @@ class FeatureNetwork(nn.Module):
         return logits
 
     def get_classifier(self) -> nn.Module:
+        """Return the last layer, as timm's models do."""
         return self.head
 
 
@@ -96,7 +99,8 @@ def operations(model: str, size: Sequence[int]) -> float:
 
 
 def untrained(model: str, shape: Sequence[int], outputs: int) -> nn.Module:
-    body = created(BACKBONES[model].timm_name, shape, 0, img_size=tuple(shape[1:]))
+    """Build the DINOv2 network `model` with random weights, for images of `shape` (C, H, W)."""
+    body = create_timm_model(BACKBONES[model].timm_name, shape, 0, img_size=tuple(shape[1:]))
     return FeatureNetwork(body, outputs)
 
 

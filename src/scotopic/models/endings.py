@@ -1,4 +1,4 @@
-"""Whether a network ends in a sigmoid or a softmax, or in a layer of weights."""
+"""Detect whether a network outputs probabilities (after a sigmoid or softmax) or raw logits."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-# Operations, by the start of their names in autograd and in ONNX, in lower case.
+# These match the start of an operation's lower-case name in autograd or in ONNX.
 _SQUASHING = re.compile("(hard)?sigmoid|softmax")
 _WEIGHTED = re.compile("addmm|mm|bmm|linear|matmul|gemm|conv|qlinear(matmul|conv)|qgemm")
 _PASSED_THROUGH = re.compile(
@@ -19,28 +19,36 @@ _PASSED_THROUGH = re.compile(
 
 
 def is_squashed(network: nn.Module, images: Tensor) -> bool | None:
-    """By the operations that autograd records. None if they do not tell."""
+    """Return whether `network` ends in a sigmoid or a softmax, or None if that is unclear.
+
+    It runs the network on `images`, and inspects the operations that autograd records.
+    """
     # The model's own code may raise anything, and need not allow gradients.
     with suppress(Exception), torch.enable_grad():
         return _squashed(
             network(images.clone().requires_grad_()).grad_fn,
             lambda node: type(node).__name__,
-            lambda node: (one for one, _ in node.next_functions if not hasattr(one, "variable")),
+            lambda node: (
+                source for source, _ in node.next_functions if not hasattr(source, "variable")
+            ),
         )
     return None
 
 
 def is_squashed_graph(path: Path) -> bool | None:
-    """The same of an ONNX file's first output. onnxruntime alone does not show the graph."""
-    with suppress(Exception):  # Also where onnx is not installed.
+    """Return whether an ONNX file's first output is a sigmoid or a softmax, or None if unclear.
+
+    This needs the onnx package, because onnxruntime does not expose the graph.
+    """
+    with suppress(Exception):  # This includes the ImportError if onnx is not installed.
         import onnx
 
         graph = onnx.load(path, load_external_data=False).graph
-        makers = {name: node for node in graph.node if node.input for name in node.output}
+        producers = {name: node for node in graph.node if node.input for name in node.output}
         return _squashed(
-            makers[graph.output[0].name],
+            producers[graph.output[0].name],
             lambda node: node.op_type,
-            lambda node: map(makers.get, node.input[: 2 if node.op_type == "Add" else 1]),
+            lambda node: map(producers.get, node.input[: 2 if node.op_type == "Add" else 1]),
         )
     return None
 
@@ -48,12 +56,17 @@ def is_squashed_graph(path: Path) -> bool | None:
 def _squashed(
     node: Any, name_of: Callable[[Any], str], inputs_of: Callable[[Any], Iterable[Any]]
 ) -> bool | None:
+    """Walk a graph back from `node`, past reshapes and the like, to the operation that made it.
+
+    Returns True for a sigmoid or a softmax, False for a linear or convolutional layer, and None
+    otherwise. `name_of` and `inputs_of` give a node's name and its inputs.
+    """
     name = name_of(node).lower()
     if _SQUASHING.match(name):
         return True
     if _WEIGHTED.match(name):
         return False
-    earlier = [one for one in inputs_of(node) if one is not None]
+    earlier = [source for source in inputs_of(node) if source is not None]
     if _PASSED_THROUGH.match(name) and len(earlier) == 1:
         return _squashed(earlier[0], name_of, inputs_of)
     return None

@@ -1,4 +1,4 @@
-"""`fast`: a network that learns in few steps, after the ideas of airbench (Jordan, 2024)."""
+"""The model `fast`: a network that learns in few steps, based on airbench (Jordan, 2024)."""
 
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -17,7 +17,10 @@ _LOGIT_SCALE = 3 / 8
 
 
 class Whitening(nn.Module):
-    """Each 2×2 patch along its principal axes, in about their deviations. It is never trained."""
+    """A fixed convolution that whitens each 2×2 patch. It is fitted once, and never trained.
+
+    It projects a patch onto the principal axes, and divides by about their standard deviations.
+    """
 
     kernel: Tensor
 
@@ -29,7 +32,7 @@ class Whitening(nn.Module):
 
     @torch.no_grad()
     def fit(self, images: Tensor) -> None:
-        """To standardised `images` [N, C, H, W]."""
+        """Fit the kernel to the patch covariance of standardised `images` [N, C, H, W]."""
         size = self.kernel.shape[2], self.kernel.shape[3]
         patches = F.unfold(images, size, stride=3).transpose(1, 2).flatten(0, 1).double()
         variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
@@ -40,14 +43,17 @@ class Whitening(nn.Module):
 
 
 class MeanPool(nn.Module):
-    """[N, C, H, W] to [N, C], scaled so that the last layer learns at the others' rate."""
+    """Global average pooling, from [N, C, H, W] to [N, C].
+
+    The result is scaled so that the last layer learns at the same rate as the others.
+    """
 
     def forward(self, features: Tensor) -> Tensor:
         return features.mean((2, 3)) * _LOGIT_SCALE
 
 
 def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
-    """It starts as the identity, and any further outputs are random."""
+    """Build a 3×3 convolution that starts as a scaled identity, with any extra outputs random."""
     layer = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
     with torch.no_grad():
         nn.init.dirac_(layer.weight[:inputs])
@@ -62,10 +68,11 @@ def _activation(channels: int) -> list[nn.Module]:
 
 
 def fast(shape: Sequence[int], outputs: int, width: int = USUAL_WIDTH) -> nn.Module:
-    """Whitening; stages of convolution, pooling, convolution; a mean and a linear layer.
+    """Build the `fast` network for images of `shape` (C, H, W), with `outputs` logits.
 
-    The last three stages have `width`, and twice 3·`width` channels. Larger images get narrower
-    stages before those.
+    It consists of a whitening layer, several stages of convolution, pooling and convolution, a
+    global mean, and a linear layer. The last three stages have `width`, 3·`width` and 3·`width`
+    channels. Larger images get narrower stages before those.
     """
     whitening = Whitening(shape)
     channels, _, *patch = whitening.kernel.shape
@@ -74,13 +81,19 @@ def fast(shape: Sequence[int], outputs: int, width: int = USUAL_WIDTH) -> nn.Mod
     while max(size) >= _LARGEST_FOR_THREE_STAGES * 2 ** (len(widths) - 3):
         widths.insert(0, max(8, widths[0] // 2))
     stages = []
-    for wide in widths:
+    for stage_width in widths:
         # BatchNorm needs two values for each channel, and a batch may be one image.
         down, across = (2 if side >= 4 else 1 for side in size)
         size = [size[0] // down, size[1] // across]
-        first = [_convolution(channels, wide), nn.MaxPool2d((down, across)), *_activation(wide)]
-        stages.append(nn.Sequential(*first, _convolution(wide, wide), *_activation(wide)))
-        channels = wide
+        first = [
+            _convolution(channels, stage_width),
+            nn.MaxPool2d((down, across)),
+            *_activation(stage_width),
+        ]
+        stages.append(
+            nn.Sequential(*first, _convolution(stage_width, stage_width), *_activation(stage_width))
+        )
+        channels = stage_width
     head = nn.Linear(channels, outputs, bias=False)
     nn.init.normal_(head.weight, std=0.03)
     layers = {"whitening": whitening, "stages": nn.Sequential(*stages), "pool": MeanPool()}

@@ -1,4 +1,4 @@
-"""Keep float32 convolutions in float32 on a GPU."""
+"""Make float32 convolutions on a GPU use full float32 precision."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,9 +8,10 @@ import torch
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """From Ampere on, cuDNN rounds them to TF32, whose ten bits lose a deep image's detail.
+    """Turn off TF32 in cuDNN inside the block, and restore the caller's setting afterwards.
 
-    The caller's setting comes back afterwards. This is a decorator too.
+    On Ampere and later GPUs, cuDNN rounds the inputs of float32 convolutions to TF32, whose ten
+    bits of mantissa lose the detail of a high-bit-depth image. This also works as a decorator.
     """
     cudnn = torch.backends.cudnn
     try:

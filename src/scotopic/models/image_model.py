@@ -1,4 +1,4 @@
-"""A network with its preprocessing and its outputs' names: what is trained, saved and loaded."""
+"""The model that is trained, saved and loaded: a network with its preprocessing and class names."""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -23,11 +23,16 @@ from scotopic.models.state_dicts import read_state_dict
 from scotopic.options.data import NONE
 from scotopic.options.models import is_dinov2, names_code
 
-_MOST_FEATURES = 4096  # What is fitted to more would outgrow the network.
+# With more features than this, the calibrator would be larger than the network.
+_MOST_FEATURES = 4096
 
 
 def starting_network(config: ModelConfig, weights: str | None) -> nn.Module:
-    """`weights` is a file, `none`, or None for the published ones if there are any."""
+    """Build the network that `config` names, with the weights that training starts from.
+
+    `weights` is a file's path, `none` for random weights, or None for the published weights if the
+    network has any.
+    """
     name, shape, outputs = config.model, config.network_shape, len(config.classes)
     if is_dinov2(name) and weights != NONE:
         return dinov2.published(name, shape, outputs, weights)
@@ -41,9 +46,10 @@ def starting_network(config: ModelConfig, weights: str | None) -> nn.Module:
 
 
 class ImageModel(LaidOut):
-    """Map images [N, C, H, W] in the config's shape, with white at 1, to outputs [N, K].
+    """A network together with its preprocessing, its class names and its calibration.
 
-    A classifier's outputs are logits.
+    It maps images [N, C, H, W] in the config's shape, with white at 1, to outputs [N, K]. A
+    classifier's outputs are logits.
     """
 
     mean: Tensor
@@ -62,28 +68,32 @@ class ImageModel(LaidOut):
         self._frozen = False
 
     def adopt(self, calibrator: Calibrator) -> None:
+        """Attach a fitted `calibrator` to the model, and record its thresholds in the config."""
         self.calibrator = calibrator.to(self.mean.device)
         self.config = replace(self.config, trust=calibrator.trust)
 
     def freeze(self) -> None:
-        """Train the last layer alone. The rest acts as in evaluation, BatchNorm too."""
+        """Freeze all layers but the last, and keep the model in evaluation mode, BatchNorm too."""
         self.network.requires_grad_(False)
         head_of(self.network).requires_grad_(True)
         self._frozen = True
 
     def whiten(self, images: Tensor) -> None:
-        """Fit the first layer of `fast` to `images`, as training will see them."""
+        """Fit the whitening layer of a `fast` network to a sample of training `images`."""
         assert isinstance(self.network.whitening, Whitening)
-        self.network.whitening.fit(self._standard(images))
+        self.network.whitening.fit(self._preprocess(images))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode and not self._frozen)
         return self
 
     def features(self, images: Tensor) -> Tensor:
-        """[N, F], of `dinov2` alone. `forward` takes these in place of the images."""
+        """Return the backbone's features [N, F] of `images`. Only DINOv2 models support this.
+
+        `forward` of an uncalibrated model accepts these features in place of the images.
+        """
         assert isinstance(self.network, dinov2.FeatureNetwork)
-        return self.network.features(self._standard(images))
+        return self.network.features(self._preprocess(images))
 
     def forward(self, images: Tensor) -> Tensor:
         logits = self._logits(images)
@@ -96,12 +106,18 @@ class ImageModel(LaidOut):
         return without_overlays(images) if self.config.mask_overlays else images
 
     def light_and_structure(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Measure the scene in `images` for the `calibrator`. Each result is [N]."""
+        """Return each image's mean brightness [N] and large-scale structure [N].
+
+        These are inputs of the calibrator. Overlays are removed first if the model ignores them.
+        """
         scene = self.scene(images)
         return light_of(scene), structure_of(scene)
 
     def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits, and the doubts [N, 2]. Only a model with a `calibrator` has those."""
+        """Return the calibrated logits, and scores [N, 2] for "too dark" and "unfamiliar".
+
+        The model must have a calibrator. See `Calibrator.doubts` for the scores.
+        """
         assert self.calibrator is not None
         logits, features = self.with_features(images)
         light, structure = self.light_and_structure(images)
@@ -109,32 +125,40 @@ class ImageModel(LaidOut):
         return self.calibrator.calibrated(logits, light), doubts
 
     def with_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The network's own logits, and its last layer's input [N, F]; or else the logits again."""
-        taken: list[Tensor] = []
+        """Return the uncalibrated logits, and the features [N, F] that enter the last layer.
+
+        If the features cannot be captured, or there are too many, the logits take their place.
+        """
+        captured: list[Tensor] = []
         head = head_of(self.network)
         with ExitStack() as stack:
-            if not isinstance(head, torch.jit.ScriptModule):  # That takes no hooks.
+            # TorchScript modules do not accept hooks.
+            if not isinstance(head, torch.jit.ScriptModule):
                 stack.enter_context(
-                    head.register_forward_pre_hook(lambda _, x: taken.extend(x[:1]))
+                    head.register_forward_pre_hook(lambda _, x: captured.extend(x[:1]))
                 )
             if not torch.compiler.is_compiling():
                 stack.enter_context(without_tf32())
             logits = self._logits(images)
-        if not taken or taken[0].ndim < 2 or taken[0].shape[0] != logits.shape[0]:
+        if not captured or captured[0].ndim < 2 or captured[0].shape[0] != logits.shape[0]:
             return logits, logits
-        features = (taken[0] + taken[len(taken) // 2]) / 2 if self.config.mirror else taken[0]
+        features = (
+            (captured[0] + captured[len(captured) // 2]) / 2 if self.config.mirror else captured[0]
+        )
         features = features.flatten(2).mean(2) if features.ndim > 2 else features
         return logits, features if features.shape[1] <= _MOST_FEATURES else logits
 
     def _logits(self, images: Tensor) -> Tensor:
-        of_features = images.ndim == 2
-        inputs = images if of_features else self._standard(images)
-        logits: Tensor = (head_of(self.network) if of_features else self.network)(inputs)
+        """Return the uncalibrated logits of images [N, C, H, W], or of features [N, F]."""
+        is_features = images.ndim == 2
+        inputs = images if is_features else self._preprocess(images)
+        logits: Tensor = (head_of(self.network) if is_features else self.network)(inputs)
         if self.config.mirror and not self.training:
             logits = (logits + self.network(inputs.flip(3))) / 2
         return logits
 
-    def _standard(self, images: Tensor) -> Tensor:
+    def _preprocess(self, images: Tensor) -> Tensor:
+        """Adjust the exposure of `images`, standardise them, and resize them for the network."""
         _, height, width = self.config.network_shape
         if self.config.exposure != "none":
             images = self.scene(images)
@@ -144,14 +168,18 @@ class ImageModel(LaidOut):
 
 
 class LoadedModel(ImageModel):
-    """Images [N, C, H, W] of any size, as `read_image` gives them, to the logits of `classes`."""
+    """An `ImageModel` for inference, which accepts images of any size from `read_image`.
+
+    It maps images [N, C, H, W] to logits in the order of `classes`, which is the dataset's own
+    order.
+    """
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         self.classes = list(config.given_classes or config.classes)
-        places = {name: place for place, name in enumerate(config.classes)}
+        indices = {name: index for index, name in enumerate(config.classes)}
         self.levels = config.levels
-        self._order = [places[name] for name in self.classes]
+        self._order = [indices[name] for name in self.classes]
 
     def forward(self, images: Tensor) -> Tensor:
         return _mean_of_views(super().forward(self._views(images)), images)[:, self._order]
@@ -161,13 +189,20 @@ class LoadedModel(ImageModel):
         return _mean_of_views(logits, images)[:, self._order], _mean_of_views(doubts, images)
 
     def _views(self, images: Tensor) -> Tensor:
-        """[V·N, C, H, W] in the config's shape, with white at 1."""
+        """Validate `images`, resize or crop each to V views, and scale them so that white is 1.
+
+        Returns [V·N, C, H, W] in the config's shape. V is 1 unless the model keeps proportions.
+        """
         channels, height, width = self.config.shape
-        taken = (1, 3) if channels == 3 else (channels,)
+        accepted_channels = (1, 3) if channels == 3 else (channels,)
         as_colour = channels == 1 and images.is_floating_point() and images.shape[1:-2] == (3,)
         if as_colour and (not has_values(images) or all(map(is_grey, images))):
             images = images[:, 1:2]
-        if images.ndim != 4 or not images.is_floating_point() or images.shape[1] not in taken:
+        if (
+            images.ndim != 4
+            or not images.is_floating_point()
+            or images.shape[1] not in accepted_channels
+        ):
             raise InputError(
                 f"The model takes floating-point images [N, {channels}, H, W] in 0..1, not "
                 f"{images.dtype} {list(images.shape)}. For one file, pass "
@@ -182,11 +217,12 @@ class LoadedModel(ImageModel):
 
 
 class ExportedModel(LoadedModel):
-    """Also gives the doubts, if it has any."""
+    """The model for export. If it is calibrated, `forward` returns both results of `assess`."""
 
     def forward(self, images: Tensor) -> Any:
         return self.assess(images) if self.calibrator else super().forward(images)
 
 
 def _mean_of_views(values: Tensor, images: Tensor) -> Tensor:
+    """Average `values` [V·N, K] over the V views of each of the N `images`, to give [N, K]."""
     return values.reshape(-1, images.shape[0], values.shape[1]).mean(0)

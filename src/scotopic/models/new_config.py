@@ -28,7 +28,8 @@ def config_for(
 ) -> ModelConfig:
     """Derive a new model's config from its options and its training images.
 
-    `images` gives those of `train` as training sees them. `classes` is the data's own order.
+    `images` maps indices into `train` to the images as training sees them. `classes` lists the
+    class names in the dataset's original order.
     """
     model, config = options.model, None
     if backbones.is_backbone(model):
@@ -48,17 +49,17 @@ def config_for(
         size = dinov2.input_size(*train.shape[1:], options.network_size)
     elif backbones.is_backbone(model):
         size = backbones.input_size(model, len(mean), *size)
-    given = None if tuple(classes) == train.classes else tuple(classes)
-    own = size if is_published(model) or size != train.shape[1:] else None
+    given_classes = None if tuple(classes) == train.classes else tuple(classes)
+    network_size = size if is_published(model) or size != train.shape[1:] else None
     return ModelConfig(
         model,
         train.classes,
         train.shape,
         mean,
         std,
-        own,
+        network_size,
         train.levels.white,
-        given,
+        given_classes,
         options.exposure,
         train.levels.bits,
         None if train.levels.bits is None else train.levels.peak,
@@ -72,6 +73,7 @@ def config_for(
 
 
 def _even_sample(ids: Tensor, shape: Sequence[int]) -> Tensor:
+    """Return evenly spaced `ids`, enough to estimate the statistics of images of `shape`."""
     enough = max(_IMAGES_FOR_MOMENTS, _VALUES_FOR_MOMENTS // math.prod(shape))
     return ids[:: max(1, len(ids) // enough)]
 
@@ -79,7 +81,7 @@ def _even_sample(ids: Tensor, shape: Sequence[int]) -> Tensor:
 def _moments(
     train: ImageDataset, images: Callable[[Tensor], Tensor]
 ) -> tuple[list[float], list[float]]:
-    """Each channel's mean and deviation, over an even sample of the images."""
+    """Return each channel's mean and standard deviation, over an evenly spaced sample of images."""
     sample = _even_sample(torch.arange(len(train)), train.shape)
     moments = torch.zeros(2, train.shape[0], dtype=torch.float64)
     for ids in sample.split(chunk_size(train.shape)):

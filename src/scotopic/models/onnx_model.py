@@ -1,4 +1,4 @@
-"""An exported `ImageModel`, behind the interface of the original."""
+"""A torch module that runs an exported ONNX model with the interface of `ImageModel`."""
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ from scotopic.models.onnx_network import OnnxNetwork
 
 
 class OnnxModel(nn.Module):
-    """An `ExportedGraph` that takes and gives tensors."""
+    """An exported ONNX model that takes and returns tensors, like an `ImageModel`."""
 
     def __init__(self, network: OnnxNetwork, config: ModelConfig) -> None:
         super().__init__()
@@ -20,5 +20,6 @@ class OnnxModel(nn.Module):
         return torch.from_numpy(self._graph(images.numpy())[0])
 
     def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits, and scores [N, 2] for "too dark" and "unfamiliar"."""
         logits, doubts = map(torch.from_numpy, self._graph(images.numpy()))
         return logits, doubts

@@ -1,4 +1,4 @@
-"""An ONNX file as a module, run by onnxruntime on the CPU."""
+"""A torch module that runs an ONNX file with onnxruntime on the CPU."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from scotopic.models.onnx_session import OnnxSession
 
 
 class OnnxNetwork(OnnxSession, nn.Module):
-    """Map images [N, C, H, W] to the graph's first output, as tensors."""
+    """A module that maps image tensors [N, C, H, W] to the first output of an ONNX graph."""
 
     def __init__(self, path: Path, content: bytes | None = None, threads: int = 0) -> None:
         nn.Module.__init__(self)

@@ -19,14 +19,20 @@ _TYPES: dict[str, type[np.generic]] = {
     "tensor(double)": np.float64,
     "tensor(uint8)": np.uint8,
 }
-_FATAL_ONLY = 4  # Its errors reach us as exceptions.
+_FATAL_ONLY = 4  # Log only fatal errors, because onnxruntime also raises its errors.
 
 
 class OnnxSession:
-    """An open graph that takes images [N, C, H, W], whatever its own batch size and layout."""
+    """An onnxruntime session that takes images [N, C, H, W], whatever the graph's own layout.
+
+    It splits or pads batches to fit a graph with a fixed batch size.
+    """
 
     def __init__(self, path: Path, content: bytes | None = None, threads: int = 0) -> None:
-        """`content` stands for a file that is yet to be written."""
+        """Load the ONNX file at `path`, or the bytes `content` of a file that is not written yet.
+
+        With `threads` at 0, the number of threads follows torch or OMP_NUM_THREADS.
+        """
         self.path = path
         needs("An ONNX model", "onnxruntime")
         import onnxruntime as runtime
@@ -41,7 +47,7 @@ class OnnxSession:
             self._session = runtime.InferenceSession(
                 content or str(path), options, providers=["CPUExecutionProvider"]
             )
-        except Exception as error:  # Its errors share no base.
+        except Exception as error:  # onnxruntime's errors have no common base class.
             raise InputError(
                 f"onnxruntime cannot load {path} ({str(error).strip()}). "
                 "Export it again, or upgrade onnxruntime."
@@ -50,19 +56,20 @@ class OnnxSession:
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         ranks = (4, 5) if METADATA_KEY in self.metadata else (4,)  # A restorer may take stacks.
         if len(inputs) != 1 or len(inputs[0].shape) not in ranks or inputs[0].type not in _TYPES:
-            found = ", ".join(f"{node.name} as {node.type} {node.shape}" for node in inputs)
+            described = ", ".join(f"{node.name} as {node.type} {node.shape}" for node in inputs)
             raise InputError(
-                f"{path} takes {found or 'nothing'}. Export it with one input: images "
+                f"{path} takes {described or 'nothing'}. Export it with one input: images "
                 "[N, C, H, W] or [N, H, W, C], as floats or bytes."
             )
         self._name, self.dtype = inputs[0].name, _TYPES[inputs[0].type]
         self._batch, *sides = (n if isinstance(n, int) and n > 0 else None for n in inputs[0].shape)
         self._channels_last = sides[0] not in (1, 3) and sides[2] in (1, 2, 3, 4)
-        self.shape = (sides[2], *sides[:2]) if self._channels_last else tuple(sides)  # None: free.
+        # A dimension that the graph leaves free is None.
+        self.shape = (sides[2], *sides[:2]) if self._channels_last else tuple(sides)
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]
 
     def run(self, images: Pixels, names: Sequence[str]) -> list[Pixels]:
-        """Return the outputs with these `names`, as float32."""
+        """Run the graph on `images` [N, C, H, W], and return the outputs `names` as float32."""
         if self.dtype == np.uint8:
             images = images.round().clip(0, 255)
         inputs, parts = images.transpose(0, 2, 3, 1) if self._channels_last else images, []
@@ -78,7 +85,7 @@ class OnnxSession:
 
 
 def _usual_threads() -> int:
-    """Follow torch's setting, or else OMP_NUM_THREADS. With 0, onnxruntime takes every core."""
+    """Return torch's thread count, or else OMP_NUM_THREADS, or else 0, which means every core."""
     if "torch" in sys.modules:
         return torch.get_num_threads()
     wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]

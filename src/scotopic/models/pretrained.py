@@ -10,16 +10,19 @@ import torch
 from torch import Tensor, nn
 
 from scotopic.errors import DownloadError, InputError, some
-from scotopic.models.backbones import backbone, config_of, created
+from scotopic.models.backbones import backbone, config_of, create_timm_model
 from scotopic.models.state_dicts import read_state_dict
 
 _DOWNLOADERS = ("huggingface_hub", "torch.hub")
-_IDLE = re.compile(r"(^|\.)(aux[^.]*\.|num_batches_tracked$)", re.IGNORECASE)
-_REMEDY = "Give the weights of that very model."
+_OPTIONAL_KEYS = re.compile(r"(^|\.)(aux[^.]*\.|num_batches_tracked$)", re.IGNORECASE)
+_REMEDY = "Give weights that were saved from exactly this architecture."
 
 
 def pretrained(name: str, shape: Sequence[int], outputs: int, file: str | None) -> nn.Module:
-    """With the published weights, or with those in `file`. timm adapts the outer layers."""
+    """Build the timm network `name` with its published weights, or with those in `file`.
+
+    timm adapts the first layer to the channels of `shape`, and the last layer to `outputs`.
+    """
     if file is None:
         remedy = (
             "give the file as --weights; or train from scratch with --weights none, "
@@ -28,19 +31,24 @@ def pretrained(name: str, shape: Sequence[int], outputs: int, file: str | None) 
         return downloaded(name, shape, outputs, remedy)
     tensors, network = read_state_dict(file), backbone(name, shape, outputs)
     try:
-        tensors = _translated(tensors, network, name, shape, outputs)
+        tensors = _convert_state_dict(tensors, network, name, shape, outputs)
     except Exception:  # Each architecture's converter has errors of its own.
         raise InputError(f"The tensors in {file} do not fit {name}. {_REMEDY}") from None
     return started_from(network, tensors, name, file)
 
 
 def downloaded(name: str, shape: Sequence[int], outputs: int, remedy: str) -> nn.Module:
-    """`remedy` ends the advice for a machine without a connection."""
+    """Build the timm network `name` with its published weights, downloading them if necessary.
+
+    `remedy` completes the advice in the error message if the download fails.
+    """
     config = config_of(name)
     if not (config and config.has_weights):
-        raise InputError(f"{name} has no published weights. Give --weights a file, or none.")
+        raise InputError(
+            f"{name} has no published weights. Give a file as --weights, or --weights none."
+        )
     try:
-        return created(name, shape, outputs, pretrained=True)
+        return create_timm_model(name, shape, outputs, pretrained=True)
     except Exception as error:
         if not _arose_in_a_download(error):
             raise InputError(
@@ -55,77 +63,98 @@ def downloaded(name: str, shape: Sequence[int], outputs: int, remedy: str) -> nn
 
 
 def _arose_in_a_download(error: Exception) -> bool:
-    """The hub's client has many types of error, which differ by version."""
+    """Return whether `error` is an OSError, or was raised inside a download library.
+
+    The traceback is inspected because the hub client's many error types differ between versions.
+    """
     modules = (
-        one.f_globals.get("__name__", "") for one, _ in traceback.walk_tb(error.__traceback__)
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
     )
-    return isinstance(error, OSError) or any(one.startswith(_DOWNLOADERS) for one in modules)
+    return isinstance(error, OSError) or any(module.startswith(_DOWNLOADERS) for module in modules)
 
 
-def _translated(
+def _convert_state_dict(
     tensors: dict[str, Tensor], network: nn.Module, name: str, shape: Sequence[int], outputs: int
 ) -> dict[str, Tensor]:
-    """What timm would load from `tensors`: under its own names, for these channels, and no head.
+    """Convert `tensors` as timm would on loading them into `network`, and return the result.
 
-    It offers that only as part of a load that passes over every missing or spare tensor.
+    The keys get timm's names, the first layer is adapted to the channels of `shape`, and the head
+    is dropped. timm offers this conversion only within a load that ignores missing and unexpected
+    tensors, so that load is intercepted.
     """
     from unittest.mock import patch
 
     # With an impossible count of classes, timm drops the file's head whatever its size.
     overlay: dict[str, Any] = {"state_dict": tensors, "num_classes": -1}
-    own, stems = network.state_dict(), _layers(network, "first_conv")
-    if stems and all(_fits(f"{stem}.weight", tensors, own) for stem in stems):
+    network_state, stems = network.state_dict(), _layer_names(network, "first_conv")
+    if stems and all(_fits(f"{stem}.weight", tensors, network_state) for stem in stems):
         overlay |= {"first_conv": None, "input_size": (shape[0], *config_of(name).input_size[1:])}
     result = SimpleNamespace(missing_keys=[], unexpected_keys=[])
     with (
         torch.random.fork_rng([]),
         patch.object(type(network), "load_state_dict", return_value=result) as load,
     ):
-        created(name, shape, outputs, pretrained=True, pretrained_cfg_overlay=overlay)
+        create_timm_model(name, shape, outputs, pretrained=True, pretrained_cfg_overlay=overlay)
     return dict(load.call_args.args[0])
 
 
 def started_from(
     network: nn.Module, tensors: Mapping[str, Tensor], name: str, file: str
 ) -> nn.Module:
-    """Outside the heads, the two must hold the same tensors. A head that fits is loaded too."""
-    own = {k: v for k, v in network.state_dict(keep_vars=True).items() if torch.is_tensor(v)}
+    """Load `tensors` into `network`, and return it.
+
+    Apart from the classifier heads, the two must have the same tensors, or InputError is raised. A
+    head is loaded too if its shape matches. `name` and `file` are for the error messages.
+    """
+    network_state = {
+        k: v for k, v in network.state_dict(keep_vars=True).items() if torch.is_tensor(v)
+    }
     layers = set(head_of(network).modules())
-    heads = {key for key, one in network.named_modules() if one in layers}
-    heads.update(_layers(network, "classifier"))
-    fitting = {key: one for key, one in tensors.items() if _fits(key, tensors, own)}
-    loaded = {id(own[key]) for key in fitting}  # A tied weight may be saved under one name only.
-    known = {*own, *dict(network.named_buffers())}
+    heads = {key for key, module in network.named_modules() if module in layers}
+    heads.update(_layer_names(network, "classifier"))
+    fitting = {key: tensor for key, tensor in tensors.items() if _fits(key, tensors, network_state)}
+    loaded = {
+        id(network_state[key]) for key in fitting
+    }  # A tied weight may be saved under one name only.
+    known = {*network_state, *dict(network.named_buffers())}
 
     def needed(key: str) -> bool:
-        return not key.startswith(tuple(f"{head}." for head in heads)) and not _IDLE.search(key)
+        return not key.startswith(
+            tuple(f"{head}." for head in heads)
+        ) and not _OPTIONAL_KEYS.search(key)
 
-    absent = [key for key in own if id(own[key]) not in loaded and needed(key)]
-    if key := next((key for key in absent if key in tensors), None):
-        found, wanted = list(tensors[key].shape), list(own[key].shape)
-        raise InputError(f"{key} is {found} in {file}, and {wanted} in {name}. {_REMEDY}")
-    if absent:
-        raise InputError(f"{file} lacks {some(absent, 3)} of {name}. {_REMEDY}")
-    if spare := [key for key in tensors if key not in known and needed(key)]:
-        raise InputError(f"{file} has {some(spare, 3)}, unlike {name}. {_REMEDY}")
+    missing = [key for key in network_state if id(network_state[key]) not in loaded and needed(key)]
+    if key := next((key for key in missing if key in tensors), None):
+        file_shape, network_shape = list(tensors[key].shape), list(network_state[key].shape)
+        raise InputError(
+            f"The shape of {key} is {file_shape} in {file}, and {network_shape} in {name}. "
+            f"{_REMEDY}"
+        )
+    if missing:
+        raise InputError(f"{file} lacks {some(missing, 3)} of {name}. {_REMEDY}")
+    if unexpected := [key for key in tensors if key not in known and needed(key)]:
+        raise InputError(f"{file} has {some(unexpected, 3)}, which {name} does not have. {_REMEDY}")
     network.load_state_dict(fitting, strict=False)
     return network
 
 
 def head_of(network: nn.Module) -> nn.Module:
-    """The classifier that a timm model names, or else the last layer with parameters."""
-    if callable(named := getattr(network, "get_classifier", None)):
-        head = named()
+    """Return the network's classifier: the one that timm names, or the last layer with weights."""
+    if callable(get_classifier := getattr(network, "get_classifier", None)):
+        head = get_classifier()
         return head if isinstance(head, nn.Module) else nn.ModuleList(head)
     layers = reversed(list(network.modules()))
     return next(layer for layer in layers if list(layer.parameters(recurse=False)))
 
 
-def _fits(key: str, tensors: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> bool:
-    return key in tensors and key in own and tensors[key].shape == own[key].shape
+def _fits(key: str, tensors: Mapping[str, Tensor], network_state: Mapping[str, Tensor]) -> bool:
+    """Return whether both state dicts have a tensor `key`, of the same shape."""
+    return (
+        key in tensors and key in network_state and tensors[key].shape == network_state[key].shape
+    )
 
 
-def _layers(network: nn.Module, role: str) -> Sequence[str]:
-    """The names that a timm model's description gives for `role`."""
+def _layer_names(network: nn.Module, role: str) -> Sequence[str]:
+    """Return the layer names in a timm model's config for `role`: `first_conv` or `classifier`."""
     names = getattr(network, "pretrained_cfg", {}).get(role) or ()
     return (names,) if isinstance(names, str) else names

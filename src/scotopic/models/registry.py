@@ -1,4 +1,4 @@
-"""Networks, by name."""
+"""Look up a network architecture by its name."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,12 +12,15 @@ from scotopic.models.small import small
 from scotopic.models.wrn import wide_resnet
 from scotopic.options.models import FAST, SMALL, depth_and_width, is_backbone, is_dinov2, names_code
 
-# From one image's (C, H, W) and the number of outputs to a network.
+# A function that builds a network from one image's shape (C, H, W) and the number of outputs.
 Factory = Callable[[Sequence[int], int], nn.Module]
 
 
 def factory_for(name: str) -> Factory:
-    """A factory of untrained networks. For `package.module:factory` this imports that module."""
+    """Return the function that builds an untrained network of the architecture `name`.
+
+    For a name of the form `package.module:factory`, this imports the user's module.
+    """
     if name == SMALL:
         return small
     if name == FAST:

@@ -1,4 +1,4 @@
-"""`small`: four convolutions, which train in minutes on two cores."""
+"""The model `small`: four convolutions, which train in minutes on two CPU cores."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ _WIDTHS = (32, 64, 128, 256)
 
 
 class GlobalMaxPool(nn.Module):
-    """[N, C, H, W] to [N, C].
+    """Global max pooling, from [N, C, H, W] to [N, C].
 
     The maxima are scaled down. They are large and all positive, and at full size they make the
     linear layer overshoot early in training, most of all under SharpDRO's doubled gradient.
@@ -21,7 +21,10 @@ class GlobalMaxPool(nn.Module):
 
 
 def small(shape: Sequence[int], outputs: int) -> nn.Module:
-    """Four convolutions, each with max pooling, BatchNorm and ReLU; then a linear layer."""
+    """Build a network of four convolutions and a linear layer, for images of `shape` (C, H, W).
+
+    Each convolution is followed by max pooling, BatchNorm and ReLU.
+    """
     layers: list[nn.Module] = []
     channels = shape[0]
     for width, stride in zip(_WIDTHS, [*strides(shape[1:], 3), None], strict=True):

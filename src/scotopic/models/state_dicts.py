@@ -17,12 +17,16 @@ log = logging.getLogger(__name__)
 
 # As timm does, prefer the moving average of the weights: it is the one that training scored.
 _WRAPPERS = ("state_dict_ema", "model_ema", "state_dict", "model_state_dict", "model")
-_COUNTER = "n_averaged"  # Of torch's AveragedModel.
+_COUNTER = "n_averaged"  # The step counter that torch's AveragedModel adds to a state dict.
 _REMEDY = "Give a safetensors file, or a saved state_dict()."
 
 
 def read_state_dict(file: str) -> dict[str, Tensor]:
-    """From safetensors, or from `torch.save` of tensors alone."""
+    """Read named tensors from a safetensors file, or from a file that `torch.save` wrote.
+
+    A state dict that is nested in a training checkpoint is unwrapped, and `module.` prefixes are
+    removed. Files that could run code raise InputError.
+    """
     path = Path(file).expanduser()
     try:
         with path.open("rb") as stream:
@@ -31,8 +35,10 @@ def read_state_dict(file: str) -> dict[str, Tensor]:
             _check_archive(path)
         # timm's training script saves its options too, in a class that only holds values.
         with torch.serialization.safe_globals([Namespace]):
-            safe = start[8:] == b"{"
-            content = load_file(path) if safe else torch.load(path, "cpu", weights_only=True)
+            is_safetensors = start[8:] == b"{"
+            content = (
+                load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+            )
     except InputError:
         raise
     except OSError as error:
@@ -52,7 +58,9 @@ def read_state_dict(file: str) -> dict[str, Tensor]:
             log.info("Of the weights in %s, those under %s are used.", path, keys[0])
     if not _is_state_dict(content):
         raise InputError(f"{path} does not hold named tensors. {_REMEDY}")
-    return {str(k).removeprefix("module."): one for k, one in content.items() if k != _COUNTER}
+    return {
+        str(k).removeprefix("module."): tensor for k, tensor in content.items() if k != _COUNTER
+    }
 
 
 def _is_state_dict(value: object) -> bool:
@@ -60,6 +68,7 @@ def _is_state_dict(value: object) -> bool:
 
 
 def _check_archive(path: Path) -> None:
+    """Raise InputError if the zip file at `path` is TorchScript, or is not from `torch.save`."""
     with zipfile.ZipFile(path) as archive:
         names = {name.partition("/")[2] for name in archive.namelist()}
     if "constants.pkl" in names:

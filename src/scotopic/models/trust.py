@@ -14,34 +14,45 @@ NEVER = 2.0  # A threshold that no confidence reaches.
 
 @dataclass(frozen=True)
 class HeldOutAccuracy:
-    """The accuracy on the images that calibration used."""
+    """The accuracy on the held-out images that calibration used, as given and degraded."""
 
     given: float
-    degraded: float  # Over the severities from 1 to 5, and a probe's infrared views.
+    # The accuracy over the severities 1 to 5, and over a linear probe's infrared views.
+    degraded: float
     images: int
 
 
 @dataclass(frozen=True)
 class Trust:
-    """What was fitted after training. A light is an image's mean, as a share of white."""
+    """The calibration of a classifier, and its thresholds for trusting a prediction.
 
-    lights: tuple[float, float]  # Of dark images, and of lit ones.
-    scales: tuple[float, float]  # Of the logits, at those lights.
+    "Light" means an image's mean brightness, as a fraction of white.
+    """
+
+    lights: tuple[float, float]  # The typical light of dark images, and of well-lit ones.
+    scales: tuple[float, float]  # The factors that multiply the logits at those two lights.
     least_light: float
     least_structure: float
-    farthest: tuple[float, float]  # From the nearest class, at those lights.
+    # The largest accepted distance from the nearest class, at those two lights.
+    farthest: tuple[float, float]
     sizes: tuple[int, int, int]  # The numbers of features, of dampened directions and of classes.
-    thresholds: Sequence[tuple[float, float]]  # A precision, and the confidence that it takes.
+    # Pairs of a precision and the confidence that is needed to reach it.
+    thresholds: Sequence[tuple[float, float]]
     held_out: HeldOutAccuracy | None = None
 
     def threshold(self, precision: float) -> float:
+        """Return the confidence that a prediction needs for trusted labels to reach `precision`."""
         precisions, confidences = zip(*self.thresholds, strict=True)
         return float(np.interp(precision, precisions, confidences))
 
     def reasons(
         self, confidences: ArrayLike, doubts: ArrayLike, precision: float
     ) -> NDArray[np.intp]:
-        """[N]: a place in `REASONS`, or -1 for a label that is trusted."""
+        """Return why each label is not trusted, as indices [N] into `REASONS`; -1 means trusted.
+
+        `doubts` [N, 2] comes from `Calibrator.doubts`. `precision` is the fraction of the trusted
+        labels that should be correct.
+        """
         dark, unlike = np.asarray(doubts).T > 1
         unsure = np.asarray(confidences) < self.threshold(precision)
         return np.where(dark, 0, np.where(unlike, 1, np.where(unsure, 2, -1)))

@@ -1,4 +1,4 @@
-"""`unet`: a small image-to-image network.
+"""The model `unet`: a small image-to-image network.
 
 It has no normalisation layers, so a pixel's output depends on its neighbourhood alone, and tiles
 fit together exactly. Each 2×2 block of pixels starts as one position, which spares the slow thin
@@ -14,10 +14,12 @@ from torch import Tensor, nn
 STRIDE = 8  # Sides must be multiples of this.
 
 _WIDTHS = (32, 64, 96)
-_FALLOFF = 0.7  # Of the first weights, with each plane of distance.
+_FALLOFF = 0.7  # A plane's initial weights shrink by this factor for each step of distance.
 
 
 class _Block(nn.Module):
+    """A residual block of two 3×3 convolutions."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first = nn.Conv2d(width, width, 3, padding=1)
@@ -28,7 +30,7 @@ class _Block(nn.Module):
 
 
 class _Level(nn.Module):
-    """One resolution, with the coarser ones inside it."""
+    """One resolution of the U-Net, which contains all the coarser ones."""
 
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
@@ -47,10 +49,13 @@ class _Level(nn.Module):
 
 
 class UNet(nn.Module):
-    """[N, planes·C, H, W] to [N, C, H, W]. It learns what to add to the first of the planes.
+    """A residual U-Net that maps stacked planes [N, planes·C, H, W] to an image [N, C, H, W].
 
-    With a `gate`, it also learns what share of each pixel's own value to keep, starting from that
-    one. This spares it carrying strong noise through its layers only to subtract it.
+    The first plane is the image to restore, and any others are its neighbours. The network predicts
+    a correction to add to the first plane.
+
+    With `gate`, it also learns what fraction of each input pixel to keep, and `gate` is the initial
+    fraction. Then it need not carry strong noise through its layers only to subtract it.
     """
 
     def __init__(
@@ -64,23 +69,24 @@ class UNet(nn.Module):
             nn.init.constant_(last.bias[4 * channels :], math.log(gate / (2 - gate)) / 2)
         first = nn.Conv2d(planes * channels, width, 6, stride=2, padding=2)
         _start_as_average(first.weight, planes)
-        body = _Level([max(width, one) for one in _WIDTHS])
+        body = _Level([max(width, default) for default in _WIDTHS])
         self.layers = nn.Sequential(first, body, last, nn.PixelShuffle(2))
         self._channels, self._gated = channels, bool(gate)
 
     def forward(self, images: Tensor) -> Tensor:
-        own, found = images[:, : self._channels], self.layers(images)
+        first_plane, predicted = images[:, : self._channels], self.layers(images)
         if not self._gated:
-            return own.add(found)
-        added, gates = found.to(own.dtype).chunk(2, 1)
-        return own.mul(1 + gates.tanh()).add(added)
+            return first_plane.add(predicted)
+        added, gates = predicted.to(first_plane.dtype).chunk(2, 1)
+        return first_plane.mul(1 + gates.tanh()).add(added)
 
 
 @torch.no_grad()
 def _start_as_average(weight: Tensor, planes: int) -> None:
-    """Give every plane the first one's kernels, since unrelated ones would add up only noise.
+    """Initialise the first layer so that it acts on a weighted average of the input planes.
 
-    The planes lie at the distances 0, 1, 1, 2, 2, ...
+    Every plane gets the first plane's kernels, since unrelated kernels would add up only noise. The
+    planes lie at the distances 0, 1, 1, 2, 2, ... from the first, and farther ones weigh less.
     """
     shares = _FALLOFF ** (torch.arange(1, planes + 1) // 2)
     shares /= shares.square().mean().sqrt()
@@ -88,5 +94,9 @@ def _start_as_average(weight: Tensor, planes: int) -> None:
 
 
 def width_for(channels: int) -> int:
-    """Room for each 2×2 block of every channel, and as much again."""
+    """Return the U-Net's first-layer width for images with this number of `channels`.
+
+    It is twice the number of values in a 2×2 block, rounded up to a multiple of 16, and kept
+    between 32 and 96.
+    """
     return min(_WIDTHS[-1], max(_WIDTHS[0], -(-8 * channels // 16) * 16))

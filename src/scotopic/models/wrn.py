@@ -18,7 +18,7 @@ def _activation(channels: int) -> nn.Module:
 
 
 class Block(nn.Module):
-    """Two pre-activated 3×3 convolutions beside a shortcut."""
+    """A residual block of two pre-activated 3×3 convolutions."""
 
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
@@ -39,7 +39,10 @@ class Block(nn.Module):
 
 
 def wide_resnet(shape: Sequence[int], outputs: int, *, depth: int, width: int) -> nn.Module:
-    """Three stages of (depth − 4)/6 blocks, with 16, 32 and 64 times `width` channels."""
+    """Build a wide residual network for images of `shape` (C, H, W), with `outputs` logits.
+
+    It has three stages of (depth − 4)/6 blocks, with 16, 32 and 64 times `width` channels.
+    """
     channels = 16
     layers: list[nn.Module] = [_convolution(shape[0], channels, 3)]
     for base, stride in zip((16, 32, 64), [1, *strides(shape[1:], 2)], strict=True):

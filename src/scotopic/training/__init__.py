@@ -1,1 +1,1 @@
-"""The step, and the loop of epochs around it."""
+"""The training step, and the loop of epochs around it."""

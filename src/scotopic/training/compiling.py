@@ -1,4 +1,4 @@
-"""`torch.compile`, timed apart from training, and given up where it does not work."""
+"""Run a model with `torch.compile`, timing the compilation and falling back if it fails."""
 
 import logging
 import time
@@ -14,36 +14,44 @@ log = logging.getLogger(__name__)
 
 
 class Compiled(nn.Module):
-    """Each new form of input first gets a trial pass, forward and backward, that leaves no trace.
+    """A wrapper that runs a compiled model, or the original model if compilation fails.
 
-    So whatever the compiler raises, it raises there, and `seconds` holds all of its time.
+    Each new input shape or gradient mode first gets a trial forward and backward pass, which
+    changes no state. So any compiler error is caught there, and `seconds` holds all of the
+    compilation time.
     """
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
         self.model, self.seconds, self.works = model, 0.0, True
         self._tried: set[tuple[torch.Size, bool]] = set()
-        self._run: Callable[[Tensor], Tensor] = model.__call__  # Not a second submodule.
+        # Storing the bound method avoids registering the model as a second submodule.
+        self._run: Callable[[Tensor], Tensor] = model.__call__
 
     def forward(self, images: Tensor) -> Tensor:
-        form = images.shape, torch.is_grad_enabled()
-        if self.works and form not in self._tried:
+        signature = images.shape, torch.is_grad_enabled()
+        if self.works and signature not in self._tried:
             started = time.perf_counter()
-            self._try(images)
-            self._tried.add(form)
+            self._trial_pass(images)
+            self._tried.add(signature)
             self.seconds += time.perf_counter() - started
         return self._run(images)
 
-    def _try(self, images: Tensor) -> None:
+    def _trial_pass(self, images: Tensor) -> None:
+        """Compile the model for `images` in a trial pass. On any error, stop using the compiler."""
         try:
             if not self._tried:
                 # Static shapes: with dynamic ones, the kernel would depend on what came before.
                 self._run = partial(torch.compile(self.model, dynamic=False))
             with traceless(self.model, images.device):
                 if (outputs := self._run(images)).requires_grad:
-                    trained = [one for one in self.model.parameters() if one.requires_grad]
+                    trained = [
+                        parameter
+                        for parameter in self.model.parameters()
+                        if parameter.requires_grad
+                    ]
                     torch.autograd.grad(outputs.sum(), trained, allow_unused=True)
-        except Exception as error:  # Compilers and their absence show in many ways.
+        except Exception as error:  # A missing or failing compiler raises many kinds of error.
             reason = f"{type(error).__name__}: {error}".splitlines()[0]
             log.info("The model cannot be compiled, so it runs as it is. %s", reason)
             self._run, self.works = self.model.__call__, False

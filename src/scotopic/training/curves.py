@@ -1,4 +1,4 @@
-"""The history as TensorBoard curves."""
+"""Write the training history as TensorBoard curves."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,11 +9,16 @@ from scotopic.runs.results import Epoch
 
 
 def check_tensorboard() -> None:
+    """Raise an error with installation advice if TensorBoard is not installed."""
     needs("--tensorboard", "tensorboard")
 
 
 class Curves:
-    """They start afresh from the history, so a resumed run shows no epoch twice."""
+    """A writer of TensorBoard curves for the run in `folder`.
+
+    It deletes earlier event files and rewrites the whole history, so a resumed run shows no epoch
+    twice.
+    """
 
     def __init__(self, folder: Path) -> None:
         from torch.utils.tensorboard import SummaryWriter
@@ -23,6 +28,7 @@ class Curves:
         self._writer, self._shown = SummaryWriter(str(folder / CURVES)), 0
 
     def show(self, history: Sequence[Epoch]) -> None:
+        """Write the epochs of `history` that have not been written yet."""
         for entry in history[self._shown :]:
             for name, value in _scalars(entry):
                 self._writer.add_scalar(name, value, entry["epoch"])
@@ -34,10 +40,11 @@ class Curves:
 
 
 def _scalars(entry: Epoch) -> Iterator[tuple[str, float]]:
+    """Yield the TensorBoard tag and the value of each number to plot for one epoch."""
     for name, value in entry.items():
         if isinstance(value, list):
-            numbers = ((n, one) for n, one in enumerate(value) if isinstance(one, float))
-            yield from ((f"{name}/{index}", one) for index, one in numbers)
+            numbers = ((n, number) for n, number in enumerate(value) if isinstance(number, float))
+            yield from ((f"{name}/{index}", number) for index, number in numbers)
         elif isinstance(value, float):
             yield f"train/{name.removeprefix('train_')}", value
     val = entry["val"]

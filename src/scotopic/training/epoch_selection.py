@@ -11,10 +11,11 @@ from scotopic.runs.results import Epoch, Summary
 
 
 def selected_epoch(history: Sequence[Epoch], options: TrainOptions) -> int:
-    """The epoch with the best validation score. Of equals the latest, which has trained most.
+    """Return the number of the epoch with the best validation score. Ties go to the latest.
 
-    An estimate can flatter an unsettled model, so it chooses only within the last third. Before
-    its penalty begins, a method's model is not that method's.
+    Epochs in a method's warm-up are excluded, because its penalty has not begun there. If the
+    scores are only estimates, just the last third of the epochs is considered, because an estimate
+    can flatter a model that has not converged.
     """
     if options.probe and options.select == "last":
         return _probe_or_last(history, options)
@@ -28,7 +29,10 @@ def selected_epoch(history: Sequence[Epoch], options: TrainOptions) -> int:
 
 
 def _probe_or_last(history: Sequence[Epoch], options: TrainOptions) -> int:
-    """Keep the probe of the first epoch, unless the finished training has beaten it."""
+    """Return 1, the linear probe's epoch, unless the finished training has beaten the probe.
+
+    With too few validation images to compare the two, the finished training is kept.
+    """
     if len(history) < options.epochs:
         return 1
     if history[-1]["val"]["images"] < options.min_group_size:  # Too few to judge.
@@ -37,7 +41,7 @@ def _probe_or_last(history: Sequence[Epoch], options: TrainOptions) -> int:
 
 
 def probe_verdict(history: Sequence[Epoch], selected: int) -> str:
-    """Say whether the epochs after a linear probe have replaced it."""
+    """Return a note that compares the linear probe with the last epoch, and says which is kept."""
     probe, last = (history[index]["val"]["mean"] for index in (0, -1))
     return (
         f"On the validation images the linear probe scored {probe:.1%}, and the last epoch "
@@ -46,41 +50,47 @@ def probe_verdict(history: Sequence[Epoch], selected: int) -> str:
 
 
 def is_selecting(images: int, options: TrainOptions) -> bool:
+    """Return whether validation scores choose the epoch, given this many validation `images`."""
     return options.select != "last" and images >= options.min_group_size
 
 
 def validation_score(summary: Summary, options: TrainOptions) -> float:
+    """Return the score by which --select ranks epochs, or 0 if no selection takes place.
+
+    Groups smaller than --min-group-size are ignored. If all are that small, the score is their mean
+    weighted by size.
+    """
     if not is_selecting(summary["images"], options):
         return 0
     if options.select == "macro":
         return float(summary["macro"])
     groups = summary["groups"].values()
-    large = [one["value"] for one in groups if one["count"] >= options.min_group_size]
+    large = [group["value"] for group in groups if group["count"] >= options.min_group_size]
     if not large:
-        return fmean([one["value"] for one in groups], [one["count"] for one in groups])
+        return fmean([group["value"] for group in groups], [group["count"] for group in groups])
     return float(min(large) if options.select == "worst" else fmean(large))
 
 
 def selection_notes(eval_set: EvalSet[Any], options: TrainOptions) -> list[str]:
-    """What the minimum group size takes out of the choice."""
-    least, images = options.min_group_size, len(eval_set.split)
+    """Return notes on the validation groups that are too small to help choose the epoch."""
+    min_size, images = options.min_group_size, len(eval_set.split)
     if options.select == "last":
         return []
-    if images < least:
+    if images < min_size:
         return [
             f"{images} validation images are too few to choose an epoch, so the last is kept. "
-            f"--min-group-size is {least}."
+            f"Choosing one needs at least {min_size} (--min-group-size)."
         ]
     counts = eval_set.groups.counts() if eval_set.groups and options.select != "macro" else {}
-    small = [f"{name} ({count})" for name, count in counts.items() if count < least]
+    small = [f"{name} ({count})" for name, count in counts.items() if count < min_size]
     if not small:
         return []
     if len(small) == len(counts):
         return [
-            f"No group has {least} validation images (--min-group-size), so their overall "
+            f"No group has {min_size} validation images (--min-group-size), so their overall "
             "score chooses the epoch."
         ]
     return [
-        f"These groups have under {least} validation images (--min-group-size), and do not "
+        f"These groups have under {min_size} validation images (--min-group-size), and do not "
         f"choose the epoch: {some(small)}."
     ]

@@ -1,4 +1,4 @@
-"""The training images as a method sees them: mixed once, then degraded and moved by the batch."""
+"""Build the batches of training images, with their corruptions, flips and shifts."""
 
 import math
 from collections.abc import Iterator
@@ -35,13 +35,17 @@ from scotopic.training.sampler import (
     shifted,
 )
 
-# The values that are prepared at once, for several steps. Each severity costs some fixed time, and
-# on a GPU a wait for the device.
+# The number of pixel values that are prepared at a time, for several steps. Each severity has a
+# fixed cost in time, and on a GPU it also waits for the device.
 _CPU_BLOCK, _GPU_BLOCK = 2**22, 2**26
 
 
 class TrainingSet:
-    """Every random choice depends on the seed, the epoch and the example, and on nothing else."""
+    """The source of a run's training batches, which it corrupts and augments reproducibly.
+
+    Every random choice depends only on the seed, the epoch and the example. An image's "kind" is
+    the index of its corruption in the run's `Suite`.
+    """
 
     def __init__(self, split: ImageDataset, options: TrainOptions) -> None:
         self._options = options
@@ -49,24 +53,29 @@ class TrainingSet:
         self.split, self.severities = split, severities(split)
         self._groups = grouping(split, options.groups) if options.groups else None
         self.group_names = group_names(split, options)
-        self._kinds = _own_kinds(split, self._suite, options)
+        self._kinds = _original_kinds(split, self._suite, options)
         self._fits = len(split) * math.prod(split.shape) <= FITS_IN_MEMORY
         self._mixed: Tensor | None = None
         if options.mix == "poisson":
             self.severities = poisson_severities(split.labels, options.benchmark_seed)
-            # As float32: thinning needs the photon counts back, and 8 bits cannot hold 500.
+            # The images are kept as float32, because degrading them further needs their photon
+            # counts, and 8 bits cannot hold a count of 500.
             self._mixed = self._all_images("cpu") if self._fits else None
         self._trained = torch.ones(len(split), dtype=torch.bool)
         self._set_aside: Tensor | None = None
         if options.probing and (self._groups or not self._suite or self.severities.all()):
             unit = unit_of(split, options.split_by) if options.keep_together else None
             self._set_aside, self._trained = set_aside(
-                self._own_groups(), options.benchmark_seed, units_of(split, unit)
+                self._original_groups(), options.benchmark_seed, units_of(split, unit)
             )
         self.steps_per_epoch = math.ceil(int(self._trained.sum()) / options.batch_size)
 
     def images(self, ids: Tensor) -> Tensor:
-        """Before degrading. A mix that is too large to keep is drawn again, with the same noise."""
+        """Return the images `ids` before augmentation, with the fixed corruption of --mix if any.
+
+        If the mixed images are too large to keep in memory, they are corrupted again with the same
+        noise.
+        """
         if self._mixed is not None:
             return self._mixed[ids]
         images = self.split.images(ids)
@@ -76,15 +85,19 @@ class TrainingSet:
         return self._suite(images, self._kinds[ids], self.severities[ids], streams)
 
     def group_sizes(self) -> list[int]:
-        """How many images each group has in the first epoch."""
+        """Return the number of training images in each group, in the first epoch."""
         return self._draws(1)[2][self._trained].bincount(minlength=len(self.group_names)).tolist()
 
     def probes(self, epoch: int) -> Iterator[Batch]:
-        """Well-lit images under fresh noise of each severity; or else images never trained on."""
+        """Yield batches on which to measure each group's loss, for a method's group weights.
+
+        These are the images that were held out from training, if there are any. Otherwise they are
+        clean training images with fresh noise at each severity.
+        """
         labels, size = self.split.targets, self._options.batch_size
         if self._set_aside is not None:
             for ids in self._set_aside.nonzero()[:, 0].split(size):
-                yield from self._probes_of(ids, epoch)
+                yield from self._held_out_probes(ids, epoch)
             return
         assert self._suite is not None
         streams = self._streams(epoch).fork("probe")
@@ -95,19 +108,20 @@ class TrainingSet:
                 images = corrupter(self.images(ids), torch.full_like(ids, severity), noise)
                 yield Batch((images,), labels[ids], torch.full_like(ids, group))
 
-    def _probes_of(self, ids: Tensor, epoch: int) -> Iterator[Batch]:
-        """Images that were set aside. Where degrading makes the groups, once for each severity."""
+    def _held_out_probes(self, ids: Tensor, epoch: int) -> Iterator[Batch]:
+        """Yield the held-out images `ids`: once per severity if degrading defines the groups."""
         images, labels, suite = self.images(ids), self.split.targets[ids], self._suite
         if self._groups or not (suite and self._options.degrade):
-            yield Batch((images,), labels, self._own_groups()[ids])
+            yield Batch((images,), labels, self._original_groups()[ids])
             return
-        kinds, own, streams = self._kinds[ids], self.severities[ids], self._streams(epoch)[ids]
+        kinds, original, streams = self._kinds[ids], self.severities[ids], self._streams(epoch)[ids]
         for wanted in range(1, SEVERITIES):
-            reached = suite.reachable(kinds, own, torch.full_like(own, wanted))
-            darker = suite(images, kinds, reached, streams.fork("probe").fork(wanted), own)
+            reached = suite.reachable(kinds, original, torch.full_like(original, wanted))
+            darker = suite(images, kinds, reached, streams.fork("probe").fork(wanted), original)
             yield Batch((darker,), labels, Suite.group_of(kinds, reached))
 
-    def _own_groups(self) -> Tensor:
+    def _original_groups(self) -> Tensor:
+        """Return each image's group [N] before any random degrading."""
         return self._groups.ids if self._groups else Suite.group_of(self._kinds, self.severities)
 
     def batches(
@@ -118,52 +132,59 @@ class TrainingSet:
         shard: Shard = ALONE,
         features: Tensor | None = None,
     ) -> Iterator[Batch]:
-        """Each image once; or if `balanced`, as many draws, from each group in turn.
+        """Yield this process's `shard` of each training batch of `epoch`.
 
-        The groups are the user's, or else the corruptions and severities. Batch sizes differ by
-        one at most: a last batch of a few images would take a full step on a noisy gradient, and
-        upset BatchNorm's statistics just before validation.
+        Each image appears once. If `balanced`, the same number of images is drawn from the groups
+        in turn instead. The groups are the user's, or else the corruptions and severities. If
+        `features` [N, F] are given, the batches hold those in place of the images.
 
-        `features` [N, F] stand in for the images.
+        Batch sizes differ by one at most. A last batch of a few images would take a full step on a
+        noisy gradient, and disturb BatchNorm's statistics just before validation.
         """
         streams, (kinds, reached, groups) = self._streams(epoch), self._draws(epoch)
         order = streams.shuffled()
         order, draws = epoch_order(order[self._trained[order]], groups, streams, balanced=balanced)
         steps = torch.arange(len(order)).tensor_split(self.steps_per_epoch)
         values = math.ceil(len(steps[0]) / shard.size) * math.prod(self.split.shape)
-        at_once = max(1, (_CPU_BLOCK if self._augment_device == "cpu" else _GPU_BLOCK) // values)
-        for start in range(0, len(steps), at_once):
-            block = steps[start : start + at_once]
+        steps_per_block = max(
+            1, (_CPU_BLOCK if self._augment_device == "cpu" else _GPU_BLOCK) // values
+        )
+        for start in range(0, len(steps), steps_per_block):
+            block = steps[start : start + steps_per_block]
             parts = list(map(shard.of, block))
             rows = torch.cat(parts)
             ids = order[rows]
             if features is None:
-                made = self._varied(ids, kinds[ids], reached[ids], streams[draws[rows]], epoch)
+                inputs = self._augment(ids, kinds[ids], reached[ids], streams[draws[rows]], epoch)
             else:
-                made = features[ids]
+                inputs = features[ids]
             for step, part, images in zip(
-                block, parts, made.split([*map(len, parts)]), strict=True
+                block, parts, inputs.split([*map(len, parts)]), strict=True
             ):
                 ids, place = order[part], shard.place(len(step))
                 yield Batch((images,), self.split.targets[ids], groups[ids], ids=ids, place=place)
 
-    def _varied(
+    def _augment(
         self, ids: Tensor, kinds: Tensor, reached: Tensor, streams: Streams, epoch: int
     ) -> Tensor:
-        """The images `ids`: degraded, mirrored and moved."""
+        """Return the images `ids`, degraded to the severities `reached`, flipped and shifted."""
         device, options = self._augment_device, self._options
-        held = self._on_the_gpu
-        images = moved(self.images(ids), device) if held is None else held[ids]
+        gpu_images = self._gpu_images
+        images = moved(self.images(ids), device) if gpu_images is None else gpu_images[ids]
         if self._suite and options.degrade:
             noise = Streams(moved(streams.fork("noise").keys, device))
             images = self._suite(images, kinds, reached, noise, self.severities[ids])
         if options.flip:
-            rows = moved(self._mirrored(ids, streams, epoch).nonzero()[:, 0], device)
+            rows = moved(self._flip_mask(ids, streams, epoch).nonzero()[:, 0], device)
             images.index_copy_(0, rows, images.index_select(0, rows).flip(3))
         return shifted(images, options.shift, streams.fork("shift")) if options.shift else images
 
-    def _mirrored(self, ids: Tensor, streams: Streams, epoch: int) -> Tensor:
-        """A mask [N]. In the few epochs of `fast`, chance would show some images from one side."""
+    def _flip_mask(self, ids: Tensor, streams: Streams, epoch: int) -> Tensor:
+        """Return a mask [N] of the images to flip horizontally in `epoch`.
+
+        For the model `fast`, each image alternates between epochs. It trains for so few that random
+        flips would show some images in only one orientation.
+        """
         if self._options.model != FAST:
             return streams.fork("flip").uniform() < 0.5
         return (Streams.of(ids, self._options.seed, "flip").uniform() < 0.5) ^ bool(epoch % 2)
@@ -173,7 +194,8 @@ class TrainingSet:
         return str(corrupting_device(torch.device(choose_device(self._options.device))))
 
     @cached_property
-    def _on_the_gpu(self) -> Tensor | None:
+    def _gpu_images(self) -> Tensor | None:
+        """Return all images as one tensor on the GPU, or None on a CPU or if they are too large."""
         if self._augment_device == "cpu" or not self._fits:
             return None
         return self._all_images(self._augment_device)
@@ -188,7 +210,7 @@ class TrainingSet:
         return Streams.of(torch.arange(len(self.split)), self._options.seed, "train", epoch)
 
     def _draws(self, epoch: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Each image's kind of corruption, severity and group in `epoch`, each [N]."""
+        """Return each image's corruption index, severity and group in `epoch`, each as [N]."""
         kinds, reached = self._kinds, self.severities
         if self._suite and self._options.degrade:
             streams = self._streams(epoch)
@@ -200,7 +222,7 @@ class TrainingSet:
 
 
 def group_names(split: ImageDataset, options: TrainOptions) -> tuple[str, ...]:
-    """The groups that training on `split` has, in the order of a method's weights."""
+    """Return the names of the training groups of `split`, in the order of a method's weights."""
     if options.groups:
         return grouping(split, options.groups).names
     suite = suite_for(options.flat(), split.shape)
@@ -208,15 +230,19 @@ def group_names(split: ImageDataset, options: TrainOptions) -> tuple[str, ...]:
 
 
 def seen_corruptions(split: ImageDataset, options: TrainOptions) -> list[str]:
-    """Those that training applies, and those that its dark files are marked with."""
+    """Return the corruptions that training applies, or that the data says its images have."""
     suite, names = suite_for(options.flat(), split.shape), find_column(split.columns, CORRUPTION)
     applied = suite.corrupters if suite and (options.degrade or options.mix != "none") else ()
     marked = [] if names is None else names[severities(split).numpy() > 0].tolist()
     return sorted({*applied, *marked})
 
 
-def _own_kinds(split: ImageDataset, suite: Suite | None, options: TrainOptions) -> Tensor:
-    """Which of the suite each image's own severity is of, [N]. Unless the data says, the first."""
+def _original_kinds(split: ImageDataset, suite: Suite | None, options: TrainOptions) -> Tensor:
+    """Return the index [N] in `suite` of the corruption that each image starts with.
+
+    Under --mix poisson it is drawn at random. Otherwise it comes from the data's corruption column,
+    and defaults to the first.
+    """
     if suite and options.mix == "poisson":
         ids = torch.arange(len(split))
         return suite.draw(Streams.of(ids, options.benchmark_seed, "mix", "corruption"))
@@ -230,7 +256,7 @@ def _own_kinds(split: ImageDataset, suite: Suite | None, options: TrainOptions) 
 def training_counts(train: ImageDataset, options: TrainOptions) -> TrainingCounts:
     """Count the training images in each class and in each group.
 
-    Without columns the groups are the frozen severities of --mix poisson, if there are any.
+    If no column defines groups, they are the fixed severities of --mix poisson, if there are any.
     """
     by, groups = scoring_columns(train, options.groups), {}
     if by:

@@ -1,4 +1,4 @@
-"""One model, its optimizer and its step: what a stage of training trains."""
+"""A model together with its optimizer and its training step."""
 
 import math
 import time
@@ -40,6 +40,12 @@ class LearnerState(TypedDict):
 
 
 class Learner:
+    """A model with its optimizer and training step, which it runs one epoch at a time.
+
+    `model` is the model to validate and keep: the weight average under --average, and otherwise the
+    trained model. A `state` from `state_dict` resumes earlier training.
+    """
+
     def __init__(
         self,
         options: TrainOptions,
@@ -67,7 +73,7 @@ class Learner:
         if cluster.group is not None:
             self._step._share_with(cluster.group)
         self._average = Average(self._trained) if options.average else None
-        self.model = self._average.model if self._average else self._trained  # The one to keep.
+        self.model = self._average.model if self._average else self._trained
         if state:
             self._trained.load_state_dict(state["model"])
             if self._average:
@@ -88,7 +94,11 @@ class Learner:
         return state
 
     def train_epoch(self, batches: Iterable[Batch], epoch: int, epochs: int, steps: int) -> Epoch:
-        """`epoch`, from 1, of a schedule of `epochs` with `steps` each. Returns its history."""
+        """Train on `batches` for one epoch, and return its entry for the history.
+
+        `epoch` counts from 1. The learning rate follows a schedule of `epochs` epochs with `steps`
+        steps each.
+        """
         options = self._options
         self._trained.train()
         losses, batch_seconds, skipped = [], 0.0, self._step.skipped
@@ -111,9 +121,12 @@ class Learner:
                 waiting_since = time.perf_counter()
         finite = list(filter(math.isfinite, torch.stack(losses).tolist()))
         skipped = self._step.skipped - skipped
-        # A float16 run may spend a short epoch on finding its scale.
+        # A float16 run may skip a whole short epoch while it finds its loss scale.
         if skipped == len(losses) and (self._step._skipped_in_a_row or not finite):
-            raise DivergenceError(f"Every step met infinity or NaN. {self._step.method.remedy}.")
+            raise DivergenceError(
+                f"The loss or its gradient was infinite or NaN in every step. "
+                f"{self._step.method.remedy}."
+            )
         compiling = compiled.seconds - compiling if compiled else 0.0
         entry = self._finish_epoch(epoch, rate, fmean(finite), started + compiling)
         entry["skipped_steps"], entry["batch_seconds"] = skipped, batch_seconds
@@ -121,7 +134,7 @@ class Learner:
         return entry
 
     def fit_probe(self) -> Epoch:
-        """Fit the last layer alone, in place of the first epoch, and return its history."""
+        """Fit only the last layer, in place of the first epoch, and return its history entry."""
         started = time.perf_counter()
         loss = self._workload.fit_probe(self._trained.eval())
         if self._average:
@@ -129,6 +142,7 @@ class Learner:
         return self._finish_epoch(1, 0.0, loss, started)
 
     def _finish_epoch(self, epoch: int, rate: float, loss: float, started: float) -> Epoch:
+        """Copy the first rank's weights to all ranks, and return the epoch's history entry."""
         options, compiled = self._options, self._compiled
         self._cluster.follow(self._trained)
         if self._average:
@@ -153,7 +167,11 @@ class Learner:
 
 
 def _starts_untrained(options: TrainOptions) -> bool:
-    """A user's factory may load weights by itself, and old ones do not count their batches."""
+    """Return whether the model is known to start from random weights.
+
+    A user's factory does not count, because it may load weights itself, and old weights lack
+    BatchNorm's count of batches.
+    """
     if is_published(options.model):
         return options.weights == NONE
     return not names_code(options.model) and options.weights in (None, NONE)

@@ -1,4 +1,4 @@
-"""The loop of epochs: train, validate, select, save."""
+"""The training loop: train, validate, select the best epoch, and save a checkpoint."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,7 +34,7 @@ from scotopic.training.workload import Workload
 
 
 class InferredState(TypedDict):
-    """The fields of `Inferred`."""
+    """The checkpointed form of `Inferred`: the example weights or groups from a first stage."""
 
     finding: str
     weights: Tensor | None
@@ -42,7 +42,7 @@ class InferredState(TypedDict):
 
 
 class TrainerState(LearnerState):
-    """What a run's checkpoint holds."""
+    """The contents of a run's checkpoint."""
 
     options: Options
     history: list[Epoch]
@@ -52,7 +52,7 @@ class TrainerState(LearnerState):
 
 
 class Trainer:
-    """The one trainer, for every task and method.
+    """The training loop, which serves every task and method.
 
     An epoch's randomness and rates follow from the seed and its number, so the state after an
     epoch is all that a resumed run needs.
@@ -86,8 +86,12 @@ class Trainer:
 
     def state_dict(self) -> TrainerState:
         inferred: InferredState | None = None
-        if found := self.inferred:
-            inferred = {"finding": found.finding, "weights": found.weights, "groups": found.groups}
+        if result := self.inferred:
+            inferred = {
+                "finding": result.finding,
+                "weights": result.weights,
+                "groups": result.groups,
+            }
         return {
             "options": self.options.flat(),
             "history": self.history,
@@ -110,7 +114,7 @@ class Trainer:
         if self.history:  # The last run may have been killed just after its checkpoint.
             self._publish(folder)
         for epoch in range(len(self.history) + 1, self.options.epochs + 1):
-            with _diverging_in(f"epoch {epoch}", kept=epoch - 1):
+            with _explain_divergence(f"epoch {epoch}", kept=epoch - 1):
                 entry = self._train_epoch(epoch, self.options.epochs, progress)
                 self._validate(entry)
             self.history.append(entry)
@@ -123,20 +127,27 @@ class Trainer:
             progress.finish_epoch(entry, selected=selected and selecting)
 
     def selected_model(self) -> nn.Module:
-        """The model at the selected epoch. Training cannot go on after this."""
+        """Load the selected epoch's weights and return the model.
+
+        Training cannot continue afterwards.
+        """
         self._learner.model.load_state_dict(self._selected)
         return self._learner.model.eval()
 
     def _first_stage(self, method: Staged, folder: Path, progress: Progress) -> None:
-        """An ERM run of the whole length that is stopped early; then a fresh start."""
+        """Run the first stage of a two-stage method, and start a new model for the second.
+
+        The first stage is plain training (ERM) on the full learning-rate schedule, stopped early.
+        The method infers example weights or groups from that model's outputs.
+        """
         epochs = max(self.options.epochs, method.first_epochs)
         for epoch in range(len(self.first) + 1, method.first_epochs + 1):
-            with _diverging_in(f"epoch {epoch} of the first stage"):
+            with _explain_divergence(f"epoch {epoch} of the first stage"):
                 self.first.append(self._train_epoch(epoch, epochs, progress))
             self._save(folder)
             progress.finish_first_epoch(self.first[-1], method.first_epochs)
         started = time.perf_counter()
-        with _diverging_in("the first stage"):
+        with _explain_divergence("the first stage"):
             logits, labels, _ = self._outputs(self._workload.examples())
         self.inferred = method.infer(logits, labels)
         self.first[-1]["train_seconds"] += time.perf_counter() - started
@@ -145,7 +156,7 @@ class Trainer:
 
     @torch.no_grad()
     def _outputs(self, batches: Iterable[Batch]) -> tuple[Tensor, Tensor, Tensor]:
-        """The model's outputs in evaluation mode, with the examples' targets and groups."""
+        """Return the model's outputs in evaluation mode, with the examples' targets and groups."""
         model = self._learner.model.eval()
 
         def run(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
@@ -158,11 +169,13 @@ class Trainer:
         return outputs, targets, groups
 
     def _save(self, folder: Path) -> None:
+        """Write the checkpoint, if this is the first rank."""
         if self._cluster.leads:
             save_newest(folder, self.state_dict(), sound_before=self._saved)
             self._saved = True
 
     def _publish(self, folder: Path) -> None:
+        """Write the selected model, the history and the TensorBoard curves to `folder`."""
         if self._cluster.leads:
             self._workload.save(folder, self._selected)
             write_history(folder, self.history)
@@ -185,6 +198,7 @@ class Trainer:
         return entry
 
     def _as_inferred(self, batch: Batch) -> Batch:
+        """Give `batch` the example weights and groups that a first stage inferred, if any."""
         if self.inferred is None:
             return batch
         known = self.inferred.weights, self.inferred.groups
@@ -192,12 +206,13 @@ class Trainer:
         return replace(batch, weights=weights, groups=groups)
 
     def _validate(self, entry: Epoch) -> None:
+        """Validate the model, and store the scores in the history `entry`."""
         started, model = time.perf_counter(), self._learner.model
         self._check_finite(list(model.state_dict().values()))
         is_probe = self.options.probe and entry["epoch"] == 1
         is_last = entry["epoch"] == self.options.epochs
-        passing = self.options.select == "last" and not (is_last or is_probe)
-        score = self._workload.quick_validate if passing else self._workload.validate
+        cannot_be_selected = self.options.select == "last" and not (is_last or is_probe)
+        score = self._workload.quick_validate if cannot_be_selected else self._workload.validate
         summary = score(model, self._cluster.spread)
         self._check_finite([torch.tensor([group["loss"] for group in summary["groups"].values()])])
         entry["val"], entry["val_seconds"] = summary, time.perf_counter() - started
@@ -208,14 +223,16 @@ class Trainer:
 
 
 def method_for(options: TrainOptions, workload: Workload) -> Method:
+    """Build the training method that `options` name, for the groups and length of this run."""
     sizes, steps = workload.group_sizes(), options.epochs * workload.steps_per_epoch
     run = {"groups": len(sizes), "sizes": sizes, "steps": steps, "outputs": workload.output_shape}
     with seeded(key_of(options.seed, "method"), "cpu"):
         method = build_method(options.method, options.method_options, **run)
     if isinstance(method, GroupAdversary) and method.probing != options.probing:
         raise InputError(
-            f"{options.method} chooses its adversary itself, so the run cannot prepare the probes. "
-            "Give its constructor the parameter adversary, and pass that on."
+            f"{options.method} sets its adversary inside its constructor, so the run cannot tell "
+            "whether to prepare probe images. Give its constructor the parameter adversary, and "
+            "pass that on to the base class."
         )
     if method.needs_groups and not isinstance(method, Staged):
         method.groups = len(sizes)  # A method of the user's need not keep the number itself.
@@ -223,20 +240,25 @@ def method_for(options: TrainOptions, workload: Workload) -> Method:
 
 
 def _check_batches(workload: Workload, ranks: int) -> None:
+    """Raise InputError if a batch has fewer images than there are processes (`ranks`)."""
     if ranks > 1 and (smallest := sum(workload.group_sizes()) // workload.steps_per_epoch) < ranks:
         raise InputError(
             f"A batch of {smallest} cannot be shared by {ranks} ranks. --batch-size counts the "
-            "images of all ranks together: raise it, or start fewer."
+            "images of all ranks together: raise it, or start fewer processes."
         )
 
 
 @contextmanager
-def _diverging_in(where: str, kept: int = 0) -> Iterator[None]:
+def _explain_divergence(where: str, kept: int = 0) -> Iterator[None]:
+    """Add `where` training diverged, and advice, to a DivergenceError raised in the block.
+
+    `kept` is the last epoch that has a checkpoint, or 0 if there is none.
+    """
     try:
         yield
     except DivergenceError as error:
         remains = f" The checkpoint of epoch {kept} remains." if kept else ""
         raise DivergenceError(
             f"Training stopped in {where}. {error} "
-            f"Other options need a new folder, or --overwrite.{remains}"
+            f"To train with other options, choose a new --out or add --overwrite.{remains}"
         ) from None

@@ -14,6 +14,8 @@ _POLYNOMIAL = (3.4445, -4.775, 2.0315)
 
 
 class _Tuning(NamedTuple):
+    """Muon's momentum, its learning rate relative to AdamW's, and its Newton-Schulz iterations."""
+
     momentum: float
     rate_over_adamw: float
     iterations: int
@@ -23,12 +25,15 @@ _USUAL, _SCALE_FREE = _Tuning(0.9, 5, 4), _Tuning(0.7, 2, 3)
 
 
 class Muon(torch.optim.AdamW):
-    """A hidden weight moves along its momentum, with all singular values set to about 1.
+    """An optimizer that uses Muon for the hidden weight matrices, and AdamW for the rest.
 
-    The first and last weights, and all vectors, are AdamW's. `narrow` works in bfloat16.
+    A hidden weight moves along its momentum, with all singular values of that set to about 1. AdamW
+    updates the first and last weights, and all vectors. With `narrow`, the orthogonalisation runs
+    in bfloat16.
 
-    In a `scale_free` network BatchNorm follows every weight but the last. Those all count as
-    hidden, and are held at one norm in place of decaying, so that a rate is always the same angle.
+    Set `scale_free` if BatchNorm follows every weight but the last. Those weights then all count as
+    hidden, and are held at a fixed norm instead of decaying, so that a learning rate always turns
+    them by the same angle.
     """
 
     def __init__(
@@ -41,7 +46,7 @@ class Muon(torch.optim.AdamW):
         scale_free: bool = False,
     ) -> None:
         super().__init__(model.parameters(), lr, weight_decay=weight_decay, foreach=True)
-        weights = [one for one in model.parameters() if one.ndim > 1]
+        weights = [parameter for parameter in model.parameters() if parameter.ndim > 1]
         self._hidden = weights[:-1] if scale_free else weights[1:-1]
         self._scale_free, self._tuning = scale_free, _SCALE_FREE if scale_free else _USUAL
         self._dtype = torch.bfloat16 if narrow else torch.float32
@@ -53,10 +58,11 @@ class Muon(torch.optim.AdamW):
             if weight.grad is not None:
                 by_shape[weight.shape].append(weight)
         for weights in by_shape.values():
-            self._move(weights)
-        super().step()  # It passes over the weights whose gradients are gone.
+            self._update_hidden(weights)
+        super().step()  # AdamW skips the hidden weights, whose gradients have been cleared.
 
-    def _move(self, weights: Sequence[Tensor]) -> None:
+    def _update_hidden(self, weights: Sequence[Tensor]) -> None:
+        """Apply Muon's update to hidden `weights` of one shape, and clear their gradients."""
         (group,), directions = self.param_groups, []
         momentum, factor, iterations = self._tuning
         for weight in weights:
@@ -65,7 +71,7 @@ class Muon(torch.optim.AdamW):
             if not state:  # AdamW expects a step in every state that it loads.
                 state |= {"step": torch.tensor(0.0), "momentum": torch.zeros_like(weight)}
             ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - momentum), momentum)
-            directions.append(ahead.movedim(1, -1))  # As channels-last holds it.
+            directions.append(ahead.movedim(1, -1))  # This is the order of channels-last memory.
         updates = orthogonalised(torch.stack(directions).flatten(2), self._dtype, iterations)
         for weight, update in zip(weights, updates, strict=True):
             if self._scale_free:
@@ -79,7 +85,10 @@ class Muon(torch.optim.AdamW):
 def orthogonalised(
     matrices: Tensor, dtype: torch.dtype, iterations: int = _USUAL.iterations
 ) -> Tensor:
-    """U·Vᵀ of each U·S·Vᵀ in [N, rows, columns], roughly, by Newton-Schulz iterations."""
+    """Orthogonalise `matrices` [N, rows, columns] approximately, by Newton-Schulz iterations.
+
+    A matrix with the singular value decomposition U·S·Vᵀ becomes about U·Vᵀ, computed in `dtype`.
+    """
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT, dtype, iterations).mT.contiguous()
     linear, cubic, quintic = _POLYNOMIAL

@@ -1,4 +1,4 @@
-"""The optimizer, and the course of its learning rate."""
+"""Build the optimizer, and compute its learning-rate schedule."""
 
 import math
 from typing import TypedDict
@@ -50,10 +50,11 @@ def restore_optimizer(optimizer: torch.optim.Optimizer, state: StateDict) -> Non
 
 
 def rate_and_clip(options: TrainOptions, step: int, steps: int) -> tuple[float, float | None]:
-    """At `step`, counted from 0, of `steps`.
+    """Return the learning rate and the gradient clipping threshold at `step` (from 0) of `steps`.
 
-    Under the theorems' schedules, `lr` and `clip` are the values of the first step (convex) or of
-    a run of one step (nonconvex). So the constants that nobody knows all cancel.
+    The `convex` and `nonconvex` schedules come from the theorems on clipped SGD. There,
+    `options.lr` and `options.clip` are the values at the first step (convex), or of a run of one
+    step (nonconvex), so that the theorems' unknown constants cancel.
     """
     if options.tail_index is None or options.clip is None:
         return options.lr * rate_factor(options.schedule, step, steps), options.clip
@@ -66,9 +67,10 @@ def rate_and_clip(options: TrainOptions, step: int, steps: int) -> tuple[float, 
 
 
 def rate_factor(schedule: Schedule, step: int, steps: int) -> float:
-    """The share of the peak rate at `step`, counted from 0, of `steps`.
+    """Return the learning rate at `step` (from 0) of `steps`, as a fraction of the peak rate.
 
-    `paper` is ×0.2 at 30, 60 and 80% of training. `cosine` and `linear` warm up over the first 5%.
+    `paper` multiplies the rate by 0.2 at 30, 60 and 80% of training. `cosine` and `linear` warm up
+    over the first 5%.
     """
     if schedule == "constant":
         return 1

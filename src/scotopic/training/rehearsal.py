@@ -1,4 +1,4 @@
-"""Time a few steps of several runs, to say how long each would take."""
+"""Time a few training steps of several runs, to estimate how long each run would take."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -23,17 +23,21 @@ _LEAST_ROUNDS, _MOST_ROUNDS = 3, 40
 
 
 class Rehearsal:
-    """A throwaway model, and a few batches to step it on."""
+    """A timing trial for one run: a throwaway model, and a few batches to train it on.
+
+    `seconds` holds the measured step times. If building or stepping the model fails, `problem`
+    describes the error.
+    """
 
     def __init__(self, options: TrainOptions, workload: Workload) -> None:
         self.seconds: list[float] = []
         self.problem, self.features_seconds = "", 0.0
         self._steps, self._device = workload.steps_per_epoch, options.device
-        calm = replace(options, lr=1e-9)  # Whether it diverges is for the real run to find.
-        with self._noting_problems():
+        tiny_rate = replace(options, lr=1e-9)  # Divergence is left for the real run to find.
+        with self._recording_errors():
             method = method_for(options, workload)
             method = ERM() if isinstance(method, Staged) else method
-            self._learner = Learner(calm, workload, method, Cluster())
+            self._learner = Learner(tiny_rate, workload, method, Cluster())
         if self.problem:
             return
         started = time.perf_counter()
@@ -41,21 +45,23 @@ class Rehearsal:
         if workload.precomputes:
             self.features_seconds = time.perf_counter() - started
         started = time.perf_counter()  # Batches are made several at a time.
-        made = sum(1 for _ in islice(workload.batches(1), _BATCHES_TO_TIME))
-        self._making = (time.perf_counter() - started) / made
+        count = sum(1 for _ in islice(workload.batches(1), _BATCHES_TO_TIME))
+        self._batch_seconds = (time.perf_counter() - started) / count
         self.time_a_step()
-        self.seconds.clear()  # The first pays for allocation and for choosing kernels.
+        self.seconds.clear()  # The first step is slowed by allocation and by choosing kernels.
 
     def time_a_step(self) -> None:
+        """Take one training step and add its duration to `seconds`, unless the trial has failed."""
         if self.problem:
             return
         batch, started = self._batches[len(self.seconds) % len(self._batches)], time.perf_counter()
-        with self._noting_problems(), suppress(DivergenceError):  # A skipped step takes as long.
+        with self._recording_errors(), suppress(DivergenceError):  # A skipped step takes as long.
             self._learner.train_epoch([batch], 1, 1, 1)
         self.seconds.append(time.perf_counter() - started)
 
     @contextmanager
-    def _noting_problems(self) -> Iterator[None]:
+    def _recording_errors(self) -> Iterator[None]:
+        """Catch any error in the block except InputError, and describe it in `problem`."""
         try:
             yield
         except InputError:
@@ -64,18 +70,22 @@ class Rehearsal:
             self.problem = f"{type(error).__name__}: {error}"
 
     def epoch_seconds(self) -> float:
-        return self._steps * (median(self.seconds) + self._making)
+        """Estimate the time of one training epoch, including the preparation of its batches."""
+        return self._steps * (median(self.seconds) + self._batch_seconds)
 
     @torch.no_grad()
     def scoring_seconds(self) -> float:
-        """For one image."""
+        """Measure the time per image of a forward pass in evaluation mode."""
         images, started = self._batches[0].views[0], time.perf_counter()
         self._learner.model.eval()(images.to(self._device)).cpu()
         return (time.perf_counter() - started) / len(images)
 
 
 def rehearse(runs: Sequence[Rehearsal], seconds_each: float) -> None:
-    """They take turns, so that a drift in the machine's speed affects all alike."""
+    """Time training steps of each of `runs`, for about `seconds_each` seconds per run.
+
+    The runs take turns, so that a drift in the machine's speed affects them all equally.
+    """
     for turn in range(_MOST_ROUNDS):
         spent = sum(sum(run.seconds) for run in runs)
         if turn >= _LEAST_ROUNDS and spent > seconds_each * len(runs):

@@ -1,4 +1,7 @@
-"""The random choices of an epoch: its order, its corruptions and shifts, and the probes."""
+"""The random choices of training: example order, corruptions, shifts and held-out probe images.
+
+Probe images are those on which a method measures each group's loss to update its group weights.
+"""
 
 import math
 
@@ -11,28 +14,30 @@ from scotopic.corruptions.suite import Suite
 from scotopic.data.splits.holdout import ranks_in_class
 from scotopic.options.corruptions import SEVERITIES
 
-PROBES = 128  # For each group. The adversary's weights average several epochs' draws.
+# The most probe images for each group. The group weights average the draws of several epochs.
+PROBES = 128
 
-_SHARE, _FEWEST = 0.1, 10
+_PROBE_SHARE, _MIN_GROUP_SIZE = 0.1, 10
 
 
 def set_aside(groups: Tensor, seed: int, units: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Masks [N] of the probes, and of the images that are left to train on.
+    """Hold out about a tenth of each group as probe images, for measuring the groups' losses.
 
-    The probes are a tenth of each group. A group that cannot spare one serves for both.
-    Images that share one of the `units` [N] go together, unless that takes most of a group.
+    Returns two masks [N]: the probe images, and the images left to train on. A group that is too
+    small to spare any is used for both. Related images, which share a number in `units` [N], are
+    held out together, unless that would take over half of a group.
     """
     ranks, sizes = ranks_in_class(groups, seed, "probes")
-    held = (ranks < (sizes * _SHARE).round().clamp(max=PROBES)) & (sizes >= _FEWEST)
+    held = (ranks < (sizes * _PROBE_SHARE).round().clamp(max=PROBES)) & (sizes >= _MIN_GROUP_SIZE)
     if units is not None:
-        whole = _in_whole_units(groups, held, units, seed)
+        whole = _hold_out_whole_units(groups, held, units, seed)
         if (2 * groups[whole].bincount(minlength=int(groups.max()) + 1) <= groups.bincount()).all():
             held = whole
-    return held | (sizes < _FEWEST), torch.logical_not(held)
+    return held | (sizes < _MIN_GROUP_SIZE), torch.logical_not(held)
 
 
-def _in_whole_units(groups: Tensor, held: Tensor, units: Tensor, seed: int) -> Tensor:
-    """At least as many of each group as `held` has."""
+def _hold_out_whole_units(groups: Tensor, held: Tensor, units: Tensor, seed: int) -> Tensor:
+    """Return a mask of whole units that has at least as many images of each group as `held`."""
     order = Streams.of(units.unique(return_inverse=True)[1], seed, "probes").shuffled()
     firsts = [
         order[groups[order] == group][: int(held[groups == group].sum())]
@@ -42,7 +47,10 @@ def _in_whole_units(groups: Tensor, held: Tensor, units: Tensor, seed: int) -> T
 
 
 def shifted(images: Tensor, share: float, streams: Streams) -> Tensor:
-    """Each of `images` [N, C, H, W], moved by up to `share` of each side; edges are mirrored."""
+    """Translate each of `images` [N, C, H, W] at random, by up to the fraction `share` of a side.
+
+    The gap at the edge is filled by mirroring.
+    """
     count, _, height, width = images.shape
     down, across = round(share * height), round(share * width)
     padded = F.pad(images, (across, across, down, down), mode="reflect")
@@ -53,7 +61,7 @@ def shifted(images: Tensor, share: float, streams: Streams) -> Tensor:
 
 
 def poisson_severities(labels: Tensor, seed: int) -> Tensor:
-    """A severity for each image [N], with shares proportional to Poisson(1) within each class.
+    """Assign each image a severity [N], distributed within each class like a truncated Poisson(1).
 
     Each class is spread evenly over the unit interval from a random offset. So every count is
     within one of its share, and small classes do not all round the rarest severity down to none.
@@ -65,7 +73,10 @@ def poisson_severities(labels: Tensor, seed: int) -> Tensor:
 
 
 def draw_corruptions(suite: Suite, streams: Streams, tilt: float) -> tuple[Tensor, Tensor]:
-    """Each example's kind of corruption and severity, [N]. A share `tilt` get the highest."""
+    """Draw each example's corruption, as an index into `suite`, and its severity. Both are [N].
+
+    With the probability `tilt` the severity is the highest. Otherwise it is uniform.
+    """
     even = (streams.fork("severity").uniform() * SEVERITIES).long()
     severities = even.where(streams.fork("tilt").uniform() >= tilt, SEVERITIES - 1)
     return suite.draw(streams.fork("corruption")), severities
@@ -74,17 +85,23 @@ def draw_corruptions(suite: Suite, streams: Streams, tilt: float) -> tuple[Tenso
 def epoch_order(
     order: Tensor, groups: Tensor, streams: Streams, *, balanced: bool
 ) -> tuple[Tensor, Tensor]:
-    """The examples of an epoch, and the stream of each: one that is drawn again gets new noise."""
+    """Return the example indices of an epoch, and the index of the random stream for each draw.
+
+    `order` holds the shuffled examples. If `balanced`, they are drawn from the `groups` in turn,
+    and an example that is drawn again gets another stream, and therefore new noise.
+    """
     return (
-        (_in_turn(order, groups, streams), torch.arange(len(order))) if balanced else (order, order)
+        (_round_robin(order, groups, streams), torch.arange(len(order)))
+        if balanced
+        else (order, order)
     )
 
 
-def _in_turn(order: Tensor, groups: Tensor, streams: Streams) -> Tensor:
-    """As many ids as `order` has, from each group in turn. A group that runs out starts again.
+def _round_robin(order: Tensor, groups: Tensor, streams: Streams) -> Tensor:
+    """Draw as many examples as `order` has, from each group in turn, restarting exhausted groups.
 
-    Each round has an order of its own: a batch may be shorter than a round, and groups with
-    neighbouring names often share a class.
+    The groups are shuffled in each round, because a batch may be shorter than a round, and groups
+    with neighbouring names often share a class.
     """
     members = [order[groups[order] == group] for group in groups[order].unique()]
     rounds = torch.arange(math.ceil(len(order) / len(members)))

@@ -1,4 +1,4 @@
-"""Put tensors back exactly as they were. Subtracting a change would leave rounding behind."""
+"""Save and restore tensors exactly. Subtracting a change again would leave rounding errors."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,7 +10,10 @@ from scotopic.devices.device import preserve_random_state
 
 
 class Snapshot:
-    """Copies of what `tensors` yields. It is asked again, as a module may replace a buffer."""
+    """Saved copies of the tensors that the function `tensors` yields.
+
+    `restore` calls the function again, because a module may have replaced a buffer in the meantime.
+    """
 
     def __init__(self, tensors: Callable[[], Iterable[Tensor]]) -> None:
         self._tensors = tensors
@@ -21,13 +24,14 @@ class Snapshot:
 
     @torch.no_grad()
     def restore(self) -> None:
+        """Copy the saved values back into the tensors."""
         if self._copies:
             torch._foreach_copy_(list(self._tensors()), self._copies)
 
 
 @contextmanager
 def preserved(tensors: Callable[[], Iterable[Tensor]]) -> Iterator[None]:
-    """Undo whatever the block does to the tensors, also if it raises."""
+    """Restore the tensors that `tensors` yields when the block ends, even if it raises."""
     snapshot = Snapshot(tensors)
     try:
         yield
@@ -37,6 +41,9 @@ def preserved(tensors: Callable[[], Iterable[Tensor]]) -> Iterator[None]:
 
 @contextmanager
 def traceless(model: nn.Module, device: torch.device) -> Iterator[None]:
-    """For passes that move no buffers, and leave the next ones the same dropout to draw."""
+    """Restore the model's buffers and torch's random state when the block ends.
+
+    A pass inside the block then affects neither BatchNorm's statistics nor later dropout masks.
+    """
     with preserved(model.buffers), preserve_random_state(device):
         yield

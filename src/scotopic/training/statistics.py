@@ -1,7 +1,7 @@
-"""BatchNorm's running statistics, without the 0 and 1 that they start from.
+"""Remove the bias of BatchNorm's running statistics towards their initial values, 0 and 1.
 
-That start keeps a share (1 − momentum)ⁿ after n batches. In a run of a few dozen steps it swamps
-the true variances, and the model scores near chance however well it has learnt.
+After n batches, the initial values still have the weight (1 − momentum)ⁿ. In a run of a few dozen
+steps that swamps the true variances, and the model scores near chance however well it has learnt.
 """
 
 from collections.abc import Iterator
@@ -10,17 +10,19 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-SETTLED = 100  # The steps after which the start's share is under 0.00003.
+SETTLED = 100  # After this many steps, the weight of the initial values is under 0.00003.
 
 
 @contextmanager
 def unbiased_statistics(model: nn.Module) -> Iterator[None]:
-    """Scale the block's updates so that the batches' weights sum to 1, as Adam does its moments'.
+    """Correct the bias of the updates that the block makes to BatchNorm's running statistics.
 
-    Changing `momentum` would do the same, but make a compiled model compile again at every step.
+    The updates are scaled so that the weights of the batches so far sum to 1, like Adam's bias
+    correction. Changing `momentum` would do the same, but would make a compiled model recompile at
+    every step.
     """
-    layers = [one for one in model.modules() if isinstance(one, nn.BatchNorm2d)]
-    before = [{name: one.clone() for name, one in layer.named_buffers()} for layer in layers]
+    layers = [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
+    before = [{name: buffer.clone() for name, buffer in layer.named_buffers()} for layer in layers]
     yield
     for layer, earlier in zip(layers, before, strict=True):
         if layer.momentum and earlier:

@@ -17,7 +17,7 @@ from scotopic.methods.losses import Loss, cross_entropy
 from scotopic.options.checks import checked
 from scotopic.options.train import COMMON_OPTIONS, FLOAT32, Precision
 from scotopic.runs.files import FORMAT, check_format
-from scotopic.training.distributed.ranks import Ranks, follow_the_first
+from scotopic.training.distributed.ranks import Ranks, broadcast_from_first_rank
 from scotopic.training.passes import BatchPasses
 from scotopic.training.snapshot import Snapshot
 
@@ -25,7 +25,7 @@ _MOST_SKIPS_IN_A_ROW = 10
 
 
 class StepState(TypedDict):
-    """What `Step.state_dict` returns."""
+    """The state of a `Step`, as `Step.state_dict` returns it."""
 
     format: int
     method: dict[str, Any]  # The method's own state dict.
@@ -35,7 +35,7 @@ class StepState(TypedDict):
 
 
 class Step:
-    """Takes the place of `zero_grad`, `backward` and `optimizer.step` in a training loop.
+    """A training step that replaces `zero_grad`, `backward` and `optimizer.step` in a loop.
 
         step = scotopic.Step(model, optimizer, scotopic.methods.SharpDRO(groups=6))
         for images, labels, groups in loader:
@@ -48,8 +48,8 @@ class Step:
         model: Any module. With `DistributedDataParallel`, the ranks' batches count as one.
         optimizer: Any optimizer that needs no closure. Its `step` is called once.
         method: One of `scotopic.methods`.
-        loss: From outputs and targets to one loss for each example, [N] or [N, ...] to be
-            averaged. Cross-entropy by default.
+        loss: A function of outputs and targets that returns one loss per example, [N]. Any
+            further dimensions are averaged. The default is cross-entropy.
         accumulate: Run each batch in this many parts. Without BatchNorm the update is the same.
         clip: Shorten the method's gradient to this norm if it is longer. It may be set again
             between steps, as `step.clip`.
@@ -96,8 +96,9 @@ class Step:
     def __call__(self, images: Tensor, labels: Tensor, groups: Tensor | None = None) -> Tensor:
         """Train on `images` [N, ...], and return their mean loss before the update, detached.
 
-        `groups` [N] are whole numbers from 0. A method that needs none never sees them. With an
-        `ascent_share` under 1, the only full pass, and so this loss, is at θ + ε.
+        `groups` [N] gives each image's group, numbered from 0. Methods that need no groups ignore
+        it. If the method's `ascent_share` is under 1, the loss is that at the perturbed weights θ +
+        ε, where the only pass over the whole batch runs.
         """
         return self._train(Batch((images,), labels, groups))
 
@@ -119,19 +120,33 @@ class Step:
         self._scale.load_state_dict(state["scale"])
 
     def _share_with(self, group: Any) -> None:
-        """Each rank has made a method of its own, and a critic starts from random weights."""
+        """Train together with the process `group`, starting from the first rank's method state.
+
+        Each rank has built its own method, and a critic in it starts from random weights.
+        """
         self._process_group = group
-        follow_the_first([*self.method.parameters(), *self.method.buffers()], group)
+        broadcast_from_first_rank([*self.method.parameters(), *self.method.buffers()], group)
 
     def _train(self, batch: Batch) -> Tensor:
-        """The step on a full `Batch`, which the package's own loop hands in."""
+        """Take one training step on `batch`, and return its mean loss.
+
+        The package's own training loop calls this directly.
+        """
         parameters = self._trainable()
         batch, device = self._checked(batch), parameters[0].device
         ranks = Ranks(self._process_group, batch, device)
         if batch.ids is None:
             batch = replace(batch, ids=torch.arange(len(batch)) + ranks.start)
-        mechanics = self._accumulate, ranks, self._scale.value
-        passes = BatchPasses(self._model, parameters, self.method, self._loss, batch, *mechanics)
+        passes = BatchPasses(
+            self._model,
+            parameters,
+            self.method,
+            self._loss,
+            batch,
+            self._accumulate,
+            ranks,
+            self._scale.value,
+        )
         self._require_known_groups(passes)
         gradient = self._gradient_or_roll_back(passes, ranks)
         self._optimizer.zero_grad()
@@ -142,40 +157,50 @@ class Step:
             self._scale.after_finite_step()
             if self.clip is not None:
                 gradient = gradient * (self.clip / gradient.norm()).clamp(max=1)
-            for one, tensor, used in zip(parameters, gradient.tensors, passes.reached, strict=True):
+            for parameter, tensor, used in zip(
+                parameters, gradient.tensors, passes.reached, strict=True
+            ):
                 # An unused parameter must not decay, just as in an ordinary loop.
-                one.grad = tensor if used else None
+                parameter.grad = tensor if used else None
             self._optimizer.step()
         return passes.done[0].values["loss"].mean()
 
     def _gradient_or_roll_back(self, passes: BatchPasses, ranks: Ranks) -> Gradient | None:
+        """Return the method's gradient, or None if it or a loss is infinite or NaN.
+
+        In that case, and on any error, the model's buffers and the method's state are restored.
+        """
         buffers = Snapshot(self._model.buffers)
         method_state = copy.deepcopy(self.method.state_dict())
-        sound = False
+        finite = False
         try:
             with torch.enable_grad():
                 gradient = self.method.gradient(passes)
-            sound = _is_sound(gradient, passes, ranks)
+            finite = _is_finite_on_all_ranks(gradient, passes, ranks)
         finally:
-            if not sound:
+            if not finite:
                 buffers.restore()
                 self.method.load_state_dict(method_state)
-        return gradient if sound else None
+        return gradient if finite else None
 
     def _require_known_groups(self, passes: BatchPasses) -> None:
+        """Make the step fail with InputError if a group number is outside the method's range."""
         if not self.method.needs_groups:
             return
         name, count, groups = type(self.method).__name__, self.method.groups, passes.groups
-        passes.groups = groups.clamp(0, count - 1)  # A GPU would not survive a wrong index.
+        # An index that is out of range would crash a GPU.
+        passes.groups = groups.clamp(0, count - 1)
         passes.require(
             (passes.groups == groups).all(),
             lambda: InputError(
                 f"The batch has groups from {groups.min()} to {groups.max()}, but {name} was made "
-                f"with groups={count}. Number the groups from 0 to {count - 1}, or raise that."
+                f"with groups={count}. Number the groups from 0 to {count - 1}, or pass a "
+                "larger groups= to the method."
             ),
         )
 
     def _count_skip(self) -> None:
+        """Count a skipped step, lower the loss scale, and raise DivergenceError after too many."""
         self.skipped += 1
         self._skipped_in_a_row += not self._scale.back_off()
         if self._skipped_in_a_row >= _MOST_SKIPS_IN_A_ROW:
@@ -185,8 +210,14 @@ class Step:
             )
 
     def _trainable(self) -> list[Tensor]:
+        """Return the optimizer's parameters that require gradients, or raise if there are none."""
         groups = self._optimizer.param_groups
-        parameters = [one for group in groups for one in group["params"] if one.requires_grad]
+        parameters = [
+            parameter
+            for group in groups
+            for parameter in group["params"]
+            if parameter.requires_grad
+        ]
         if not parameters:
             raise InputError(
                 "Every parameter of the optimizer is frozen, so there is nothing to train. "
@@ -195,6 +226,7 @@ class Step:
         return parameters
 
     def _checked(self, batch: Batch) -> Batch:
+        """Validate the batch's labels and groups, and drop the groups if the method needs none."""
         if not len(batch) or len(batch.targets) != len(batch):
             raise InputError(
                 f"The batch has {len(batch)} images and {len(batch.targets)} labels. "
@@ -217,13 +249,17 @@ class Step:
         return replace(batch, groups=moved(groups.long(), batch.targets.device))
 
 
-def _is_sound(gradient: Gradient, passes: BatchPasses, ranks: Ranks) -> bool:
-    """The one time in a step that the host waits for the device. All ranks decide alike."""
+def _is_finite_on_all_ranks(gradient: Gradient, passes: BatchPasses, ranks: Ranks) -> bool:
+    """Return whether all losses and gradients of this step are finite, on every rank.
+
+    It also raises the errors that `passes.require` has deferred, and InputError if no parameter
+    received a gradient. This is the only point in a step at which the host waits for the device.
+    """
     total = gradient.norm()
-    for one in passes.done:
-        total = total + one.values["loss"].sum()
-        if one.gradient is not gradient:
-            total = total + one.gradient.norm()
+    for finished_pass in passes.done:
+        total = total + finished_pass.values["loss"].sum()
+        if finished_pass.gradient is not gradient:
+            total = total + finished_pass.gradient.norm()
     flags = torch.stack([~total.isfinite(), *(~holds for holds, _ in passes.required)]).int()
     if ranks.several:
         flags = torch.cat([flags, moved(torch.tensor(passes.reached).int(), flags.device)])

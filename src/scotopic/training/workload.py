@@ -1,4 +1,4 @@
-"""What the trainer needs of a task: its batches, its model, its loss and its validation."""
+"""The interface through which the trainer gets a task's batches, model, loss and validation."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,50 +15,66 @@ from scotopic.runs.results import Summary
 
 
 class Workload(Protocol):
-    """It holds no test images, so those cannot steer training."""
+    """The batches, model, loss and validation that a task gives to the trainer.
+
+    It holds no test images, so those cannot influence training.
+    """
 
     loss: Loss
     steps_per_epoch: int
-    output_shape: tuple[int, ...]  # Of one example, such as (classes,) or (C, H, W).
-    precomputes: bool = False  # The first batch waits for work that is done once.
-    data_hashes: DataHashes | None = None  # For the model's file.
+    # The shape of one example's output, such as (classes,) or (C, H, W).
+    output_shape: tuple[int, ...]
+    # Whether the first batch waits for one-time work, such as computing features.
+    precomputes: bool = False
+    data_hashes: DataHashes | None = None  # Stored in the model's file.
 
     def group_sizes(self) -> list[int]:
-        """How many examples each group has in the first epoch."""
+        """Return the number of training examples in each group, in the first epoch."""
 
     def batches(
         self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
-    ) -> Iterator[Batch]: ...
+    ) -> Iterator[Batch]:
+        """Yield this process's `shard` of each training batch of `epoch`.
+
+        If `balanced`, all groups are drawn equally often.
+        """
 
     def probes(self, epoch: int) -> Iterator[Batch]:
-        """Examples of each group that the model cannot have learnt by heart."""
+        """Yield examples that the model cannot have memorised, to measure each group's loss."""
 
     def examples(self) -> Iterator[Batch]:
-        """Every training example in order, as it is. Only a staged method asks for them."""
+        """Yield every training example in order, without augmentation, for a two-stage method."""
 
     def new_model(self, *, resuming: bool) -> nn.Module:
-        """A checkpoint has the weights, so resuming needs no download."""
+        """Build the model to train.
+
+        If `resuming`, the weights will come from a checkpoint, so none need to be downloaded.
+        """
 
     def fit_probe(self, model: nn.Module) -> float:
-        """Fit the last layer in one go, as `--probe` asks, and return its training loss."""
+        """Fit only the last layer of `model` (a linear probe), and return its training loss."""
         raise InputError("--probe does not apply to this task. Drop it.")
 
     def state_dict(self) -> dict[str, Any]:
-        """What `new_model` took from elsewhere, besides weights. A checkpoint keeps it."""
+        """Return the state, other than weights, that `new_model` loaded, for the checkpoint."""
         return {}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Before `new_model`, if there was any such state."""
+        """Restore the result of `state_dict`. If that was not empty, this precedes `new_model`."""
 
     def validate(self, model: nn.Module, spread: Spread) -> Summary:
-        """The scores on the validation images, which the history keeps."""
+        """Score `model` on the validation images. `spread` divides the work among the ranks."""
 
     def quick_validate(self, model: nn.Module, spread: Spread) -> Summary:
-        """For an epoch that cannot be selected, where a sample of those images will do."""
+        """Score `model` for an epoch that cannot be selected, where a sample is enough."""
         return self.validate(model, spread)
 
     def finish(self, folder: Path, model: nn.Module) -> list[str]:
-        """Fit what follows training into the selected `model`, and save it. Returns notes."""
+        """Apply post-training steps such as calibration to the selected `model`, and save it.
+
+        Returns notes for the user.
+        """
         return []
 
-    def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None: ...
+    def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
+        """Write the model file with these `weights` to the run's `folder`."""

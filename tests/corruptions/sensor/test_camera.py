@@ -16,7 +16,7 @@ from scotopic.options.sensor import SENSOR_OPTIONS, Sensor, photon_ladder
 PHOTONS = (400, 200, 100, 50, 25)
 
 
-def linear(**fields):
+def linear_sensor(**fields):
     return Sensor(**{"photons": PHOTONS, "encoding": "linear", "bits": 16} | fields)
 
 
@@ -24,14 +24,16 @@ def flat(value):
     return torch.full((50, 1, 40, 50), value)
 
 
-def taken(sensor, images, severity, own=0, ids=None):
+def capture(sensor, images, severity, own=0, ids=None):
+    """Apply `sensor` to `images` at `severity`, where they already have the severity `own`."""
     ids = torch.arange(len(images)) if ids is None else ids
     corrupter = Corrupter(sensor_corruption(sensor), "cifar")
-    severities, owns = torch.full_like(ids, severity), torch.full_like(ids, own)
-    return corrupter(images, severities, Streams.of(ids, severity, own), owns)
+    severities, current = torch.full_like(ids, severity), torch.full_like(ids, own)
+    return corrupter(images, severities, Streams.of(ids, severity, own), current)
 
 
-def poisson_fit(electrons, rate):
+def poisson_p_value(electrons, rate):
+    """Return the chi-square p-value of the counts `electrons` under Poisson(`rate`)."""
     assert (electrons - electrons.round()).abs().max() < 0.01
     law = stats.poisson(rate)
     edges = np.arange(law.ppf(1e-3), law.ppf(1 - 1e-3))
@@ -42,13 +44,13 @@ def poisson_fit(electrons, rate):
 @pytest.mark.parametrize("severity", [1, 5])
 def test_without_read_noise_electrons_are_poisson(severity):
     photons = PHOTONS[severity - 1]
-    frames = taken(linear(read_noise=0), flat(0.2), severity)
-    assert poisson_fit(frames * photons, 0.2 * photons) > 1e-4
+    frames = capture(linear_sensor(read_noise=0), flat(0.2), severity)
+    assert poisson_p_value(frames * photons, 0.2 * photons) > 1e-4
 
 
 def test_srgb_is_counted_in_linear_light():
-    frames = taken(linear(read_noise=0, encoding="srgb"), flat(0.5), 3)
-    assert poisson_fit(to_linear(frames, "srgb") * 100, 21.404) > 1e-4
+    frames = capture(linear_sensor(read_noise=0, encoding="srgb"), flat(0.5), 3)
+    assert poisson_p_value(to_linear(frames, "srgb") * 100, 21.404) > 1e-4
 
 
 def test_the_srgb_curve_has_its_known_values_and_its_inverse():
@@ -59,30 +61,33 @@ def test_the_srgb_curve_has_its_known_values_and_its_inverse():
 
 
 def test_read_noise_and_dark_current_add_variance_but_no_brightness():
-    frames = taken(linear(read_noise=3, dark_current=7, black_level=0.2), flat(0.4), 3)
+    frames = capture(linear_sensor(read_noise=3, dark_current=7, black_level=0.2), flat(0.4), 3)
     electrons = (frames - 0.2) / 0.8 * 100
     assert electrons.mean() == pytest.approx(25, abs=0.07)
     assert electrons.var() == pytest.approx(25 + 9 + 7, rel=0.015)
 
 
 def test_row_noise_is_shared_along_a_row_and_by_the_channels():
-    sensor = linear(read_noise=0, row_noise=2, black_level=0.25)
-    electrons = (taken(sensor, torch.full((50, 2, 200, 4), 0.25), 3) - 0.25) / 0.75 * 100
+    sensor = linear_sensor(read_noise=0, row_noise=2, black_level=0.25)
+    electrons = (capture(sensor, torch.full((50, 2, 200, 4), 0.25), 3) - 0.25) / 0.75 * 100
     assert (electrons == electrons[:, :1, :, :1]).all()
     assert electrons.std() == pytest.approx(2, rel=0.03)
 
 
 def test_values_are_quantised_and_saturate():
-    frames = taken(linear(bits=4), torch.rand(8, 3, 32, 32), 5)
+    frames = capture(linear_sensor(bits=4), torch.rand(8, 3, 32, 32), 5)
     assert frames.unique().tolist() == pytest.approx([code / 15 for code in range(16)])
-    assert taken(Sensor(), flat(1.0).double(), 5).max() == 1
+    assert capture(Sensor(), flat(1.0).double(), 5).max() == 1
 
 
 @pytest.mark.parametrize(("own", "severity"), [(1, 2), (2, 5)])
 def test_degrading_gives_the_law_of_the_darker_severity(own, severity):
-    sensor, photons = linear(read_noise=0, dark_current=3, black_level=0.2), PHOTONS[severity - 1]
-    frames = taken(sensor, taken(sensor, flat(0.4), own), severity, own)
-    assert poisson_fit((frames - 0.2) / 0.8 * photons + 3, 0.25 * photons + 3) > 1e-4
+    sensor, photons = (
+        linear_sensor(read_noise=0, dark_current=3, black_level=0.2),
+        PHOTONS[severity - 1],
+    )
+    frames = capture(sensor, capture(sensor, flat(0.4), own), severity, own)
+    assert poisson_p_value((frames - 0.2) / 0.8 * photons + 3, 0.25 * photons + 3) > 1e-4
 
 
 @pytest.mark.parametrize("light", [0, 0.005, 0.3])
@@ -91,8 +96,8 @@ def test_degrading_gives_the_law_of_the_darker_severity(own, severity):
 def test_real_frames_get_only_the_noise_that_they_lack(light, read_noise, stops):
     rng, shape, gain = np.random.default_rng(0), (50, 1, 40, 50), 0.5 / 400
     electrons = rng.poisson(400 * light, shape) + rng.normal(0, read_noise, shape)
-    sensor = linear(photons=None, gain=gain, read_noise=read_noise, black_level=0.5)
-    frames = taken(sensor, torch.from_numpy(0.5 + gain * electrons).float(), stops)
+    sensor = linear_sensor(photons=None, gain=gain, read_noise=read_noise, black_level=0.5)
+    frames = capture(sensor, torch.from_numpy(0.5 + gain * electrons).float(), stops)
     photons = 400 / 2**stops
     electrons = (frames - 0.5) / 0.5 * photons
     assert electrons.mean() == pytest.approx(photons * light, abs=0.1)
@@ -100,8 +105,8 @@ def test_real_frames_get_only_the_noise_that_they_lack(light, read_noise, stops)
 
 
 def test_degrading_keeps_row_noise_at_its_size_in_electrons():
-    sensor = linear(read_noise=1, row_noise=2, black_level=0.25)
-    frames = taken(sensor, taken(sensor, torch.full((50, 1, 100, 32), 0.25), 1), 2, own=1)
+    sensor = linear_sensor(read_noise=1, row_noise=2, black_level=0.25)
+    frames = capture(sensor, capture(sensor, torch.full((50, 1, 100, 32), 0.25), 1), 2, own=1)
     rows = ((frames - 0.25) / 0.75 * 200).mean(3)
     assert rows.var() == pytest.approx(4 + 1 / 32, rel=0.06)
 
@@ -110,10 +115,10 @@ def test_degrading_keeps_row_noise_at_its_size_in_electrons():
 @pytest.mark.parametrize("shape", [(1, 28, 28), (3, 17, 45), (5, 1, 1)])
 def test_an_image_gets_the_same_noise_in_any_batch(sensor, shape):
     images, ids = torch.rand(6, *shape), torch.tensor([4, 1])
-    together = taken(sensor, images, 3)
+    together = capture(sensor, images, 3)
     assert (together.shape, together.dtype) == (images.shape, images.dtype)
-    assert torch.equal(taken(sensor, images[ids], 3, ids=ids), together[ids])
-    assert not torch.equal(taken(sensor, images[ids], 3), together[ids])
+    assert torch.equal(capture(sensor, images[ids], 3, ids=ids), together[ids])
+    assert not torch.equal(capture(sensor, images[ids], 3), together[ids])
 
 
 def test_stops_halve_the_frames_own_photons_on_every_ladder():
@@ -122,7 +127,9 @@ def test_stops_halve_the_frames_own_photons_on_every_ladder():
     assert set(sensor_corruption(sensor).ladders.values()) == {photon_ladder(sensor)}
 
 
-@pytest.mark.parametrize("sensor", [Sensor(), Sensor(gain=0.002, bits=12), linear(row_noise=1)])
+@pytest.mark.parametrize(
+    "sensor", [Sensor(), Sensor(gain=0.002, bits=12), linear_sensor(row_noise=1)]
+)
 def test_a_sensor_survives_toml_and_json_with_its_defaults_written_in(sensor):
     stored = sensor.to_dict()
     assert len({"photons", "stops"} & set(stored)) == 1

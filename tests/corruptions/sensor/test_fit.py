@@ -14,7 +14,7 @@ from scotopic.errors import InputError
 
 
 def scenes(count=8, channels=1, side=128):
-    """Smooth light from black to beyond white, with strong fine texture over the top third."""
+    """Build smooth scenes from black to beyond white, with strong texture in the top third."""
     generator = torch.Generator().manual_seed(1)
     coarse = torch.rand(count, channels, 4, 4, generator=generator)
     light = F.interpolate(coarse, side, mode="bilinear", align_corners=True) ** 3 * 1.3
@@ -24,6 +24,7 @@ def scenes(count=8, channels=1, side=128):
 
 
 def exposed(light, photons=300, read_noise=3, black=0.0, seed=0):
+    """Simulate a sensor's frames of the scenes `light`, with shot noise and read noise."""
     rng = np.random.default_rng(seed)
     electrons = rng.poisson(photons * light.numpy()) + rng.normal(0, read_noise, light.shape)
     return torch.from_numpy(black + electrons / photons).float().clamp(0, 1)
@@ -189,7 +190,7 @@ def test_pairs_must_be_two_like_exposures():
 def test_arrays_and_tensors_of_any_precision_give_one_estimate():
     frames = exposed(scenes())
     alike = (frames.numpy(), frames.double(), frames.clone().requires_grad_())
-    assert {estimate_noise(one) for one in alike} == {estimate_noise(frames)}
+    assert {estimate_noise(variant) for variant in alike} == {estimate_noise(frames)}
     assert estimate_noise(frames.bfloat16()) == estimate_noise(frames.bfloat16().float())
 
 

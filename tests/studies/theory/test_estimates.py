@@ -10,8 +10,8 @@ from scotopic.studies.theory.findings import check
 
 def test_a_mean_has_students_interval():
     samples = [1.0, 2.0, 4.0, 9.0]
-    found = mean(samples)
-    assert (found.low, found.high) == pytest.approx(
+    result = mean(samples)
+    assert (result.low, result.high) == pytest.approx(
         stats.ttest_1samp(samples, 0).confidence_interval()
     )
 
@@ -20,7 +20,7 @@ def test_a_mean_has_students_interval():
 def test_a_slopes_interval_covers_the_truth_19_times_in_20(fit):
     random, x = np.random.default_rng(0), np.array([1, 4, 16])
     fits = [fit(x, x[:, None] ** -0.5 * random.gamma(9, size=(3, 12))) for _ in range(400)]
-    assert 0.92 < np.mean([one.low <= -0.5 <= one.high for one in fits]) < 0.98
+    assert 0.92 < np.mean([estimate.low <= -0.5 <= estimate.high for estimate in fits]) < 0.98
 
 
 def test_the_median_of_a_hundred_lies_between_the_40th_and_the_61st():
@@ -41,6 +41,6 @@ def test_the_median_of_a_hundred_lies_between_the_40th_and_the_61st():
 )
 def test_a_check_is_decided_by_whole_intervals(cases, outcome):
     estimates = [Estimate(*case) for case in cases]
-    found = check("", estimates, allowed=(0, 1))
-    assert found.outcome == outcome
-    assert found.worst is (estimates[-1] if cases else None)
+    result = check("", estimates, allowed=(0, 1))
+    assert result.outcome == outcome
+    assert result.worst is (estimates[-1] if cases else None)

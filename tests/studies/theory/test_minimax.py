@@ -6,7 +6,7 @@ from scotopic.studies.theory.minimax import Case, Cosine, Quadratic, simulate
 
 
 def objective(family, kappa):
-    """L(θ, ω), written again for autograd."""
+    """Return the objective L(θ, ω), implemented independently for autograd."""
     coupling = family(kappa).coupling
 
     def loss(point):
@@ -59,8 +59,8 @@ def test_the_noise_has_the_variance_of_a_batchs_mean():
     shrink = (1 - case.rate * (1 + rho)) ** (2 * np.arange(case.steps))
     added = case.rate**2 * (1 + rho**2) * case.sigma**2 / case.batch
     from_noise = np.mean(added * (1 - shrink) / (1 - shrink[1]))
-    found = simulate([case], 4000, 0)[case]
+    measured = simulate([case], 4000, 0)[case]
     # θ² = (√2 + e)², so the spread over the repeats is that of 2√2 times the mean of e: a third
     # of a random walk's last variance, where the mean square is half of it.
-    assert found.var() == pytest.approx(8 * from_noise * 2 / 3, rel=0.1)
-    assert found.mean() == pytest.approx(2 * shrink.mean() + from_noise, abs=0.006)
+    assert measured.var() == pytest.approx(8 * from_noise * 2 / 3, rel=0.1)
+    assert measured.mean() == pytest.approx(2 * shrink.mean() + from_noise, abs=0.006)

@@ -38,8 +38,8 @@ def test_theorem_3s_counterexample_stays_half_as_high_again_as_its_target():
 
 def test_the_flows_average_on_a_parabola():
     times = np.array(gradient_flow._TIMES)
-    found = gradient_flow.averages(lambda theta: 3 * theta, np.array([[2.0]]), 1e-7)
-    assert found.ravel() == pytest.approx(2 * -np.expm1(-3 * times) / (3 * times), rel=1e-5)
+    actual = gradient_flow.averages(lambda theta: 3 * theta, np.array([[2.0]]), 1e-7)
+    assert actual.ravel() == pytest.approx(2 * -np.expm1(-3 * times) / (3 * times), rel=1e-5)
 
 
 def test_the_cones_gradient_is_that_of_their_value():
@@ -102,7 +102,8 @@ def test_theorem_7s_objective_has_its_constants_and_is_not_convex():
 def test_the_printed_step_is_the_papers_formula_in_small_units():
     unit, alpha, steps = 1e-8, 1.5, 1000
     gap, smoothness, scale = (
-        unit * one for one in (heavy_smooth.GAP, heavy_smooth.SMOOTHNESS, heavy_smooth.SCALE)
+        unit * constant
+        for constant in (heavy_smooth.GAP, heavy_smooth.SMOOTHNESS, heavy_smooth.SCALE)
     )
     inner = gap**alpha * smoothness ** (2 - 2 * alpha) / (scale**2 * steps**alpha)
     step, _ = heavy_smooth.Arm(printed_rate=True).step_and_threshold(steps, alpha)

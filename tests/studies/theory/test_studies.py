@@ -47,9 +47,9 @@ def test_runs_too_short_to_test_anything_say_so_and_are_replaced_only_on_request
     out, copy = tmp_path / "out", tmp_path / "copy"
     command = ["study", *TINY, "--out", str(out)]
     assert main(command) == 0
-    said = capsys.readouterr().out
-    assert "too mild" in said
-    assert "needs more or longer runs" in said
+    output = capsys.readouterr().out
+    assert "too mild" in output
+    assert "needs more or longer runs" in output
     shutil.copytree(out, copy, ignore=shutil.ignore_patterns("*.html"))
     write_theory_report(copy)
     assert main(command) == 2

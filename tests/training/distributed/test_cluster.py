@@ -19,7 +19,7 @@ import scotopic
 from scotopic.cli import main
 from scotopic.data.batch import Shard
 from scotopic.methods.registry import METHODS
-from scotopic.training.distributed.meeting import new_store
+from scotopic.training.distributed.rendezvous import new_store
 from scotopic.training.distributed.watchdog import allowed_silence
 from scotopic.training.step import Step
 
@@ -49,7 +49,7 @@ def train(name, out, **more):
 
 
 def launch(root, *arguments):
-    """The exit status and standard error of each rank."""
+    """Run Python with `arguments` as two ranks, and return their exit statuses and error logs."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     (root / "plain.py").write_text(NET)
@@ -78,7 +78,7 @@ def launch(root, *arguments):
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    """Every run on two ranks; and one more, in whose second epoch the second rank is killed."""
+    """Train every run on two ranks, and one more whose second rank is killed in epoch 2."""
     root = tmp_path_factory.mktemp("ranks")
     statuses, logs = launch(root, __file__, "everything")
     assert statuses == (1, -signal.SIGKILL), logs
@@ -135,7 +135,7 @@ def test_a_rank_that_falls_silent_ends_the_other(tmp_path, monkeypatch):
 
 
 def test_the_manuals_own_loop_runs_on_two_ranks(tmp_path):
-    page = (TESTS.parent / "docs/own-loop.md").read_text("utf-8")
+    page = (TESTS.parent / "docs/python.md").read_text("utf-8")
     blocks = re.findall("```python\n(.*?)```", page, re.DOTALL)
     (program,) = (block for block in blocks if "init_process_group" in block)
     saving = "import os; torch.save(model.state_dict(), 'weights')"
@@ -224,28 +224,31 @@ def critics(rank):
 
     dist.init_process_group("gloo")
     torch.manual_seed(rank)
-    one, methods = (torch.rand(4, 8), torch.arange(4) % 2), {}
+    examples, methods = (torch.rand(4, 8), torch.arange(4) % 2), {}
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 2))
     methods["own"], methods["lightning"] = (scotopic.methods.Critic((2,)) for _ in range(2))
-    Step(model, torch.optim.SGD(model.parameters()), methods["own"])(*one)
+    Step(model, torch.optim.SGD(model.parameters()), methods["own"])(*examples)
     trainer = lightning.Trainer(
         max_epochs=1, accelerator="cpu", devices=2, strategy="ddp", barebones=True
     )
-    trainer.fit(Module(torch.nn.Linear(8, 2), methods["lightning"], torch.optim.SGD), iter([one]))
+    trainer.fit(
+        Module(torch.nn.Linear(8, 2), methods["lightning"], torch.optim.SGD), iter([examples])
+    )
     for loop, method in methods.items():
         torch.save(method.network.state_dict(), loop)
     dist.destroy_process_group()
 
 
 if __name__ == "__main__":
-    own = int(os.environ["RANK"])
+    this_rank = int(os.environ["RANK"])
     if sys.argv[1] == "everything":
-        everything(own)
+        everything(this_rank)
     elif sys.argv[1] == "critics":
-        os.environ["LOCAL_RANK"] = str(own)  # Or Lightning would start ranks of its own.
-        critics(own)
+        # Without this, Lightning would start ranks of its own.
+        os.environ["LOCAL_RANK"] = str(this_rank)
+        critics(this_rank)
     elif sys.argv[1] == "freeze":
         signalled_in_the_second_epoch(signal.SIGSTOP)
     else:
         train("batch-norm", "cut", resume=True)
-        scotopic.train("absent.npz" if own else arrays(), "refused", **QUICK)
+        scotopic.train("absent.npz" if this_rank else arrays(), "refused", **QUICK)

@@ -72,7 +72,8 @@ class NoiseEstimate:
         """
         if self.gain is None or self.intercept is None or self.black_level is None:
             raise InputError(
-                f"{self.problem} To simulate a sensor without an estimate, give its photons."
+                f"{self.problem} To simulate a sensor without an estimate, give its photons, "
+                "as in Sensor(photons=...)."
             )
         read_noise = self.read_noise
         if read_noise is None:

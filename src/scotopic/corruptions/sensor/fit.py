@@ -22,7 +22,7 @@ _WORST_MISFIT = 0.12
 _PROBLEMS = {
     "small": f"the frames are too few or too small. It takes {_FEWEST_BLOCKS} blocks of "
     f"{SIDE}×{SIDE} pixels, as in one grey frame of 128×128",
-    "saturated": "the frames are saturated: too much of them is clipped at black or white. "
+    "saturated": "the frames are saturated: too many pixels are clipped at black or white. "
     "Use frames with mid-tones",
     "flat": "the frames are flat, and gain shows only in how noise grows with brightness. "
     "Use frames with both dark and bright parts",
@@ -40,7 +40,7 @@ _PROBLEMS = {
     "level": "the noise does not measurably grow with brightness, as photon noise does, or "
     "clipping hides how much. Use more frames, unprocessed and with both dark and bright parts",
     "encoding": "the frames do not show whether their values are linear or sRGB, and the answer "
-    "depends on it. Give the encoding",
+    "depends on it. Give the encoding, as linear or srgb",
     "bent": "variance is not a straight line in brightness. The frames have a tone curve, another "
     "encoding or differing gains. Use unprocessed frames from one camera setting",
 }

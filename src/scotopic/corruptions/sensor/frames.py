@@ -109,7 +109,10 @@ def sample_of(frames: Frames, second: Frames | None, clean: Frames | None) -> Sa
     most one of the two may be given.
     """
     if second is not None and clean is not None:
-        raise InputError("second and clean both show the frames' scenes again. Give one of them.")
+        raise InputError(
+            "second (another exposure of each frame) and clean (a noise-free image of it) cannot "
+            "be combined. Give one of them."
+        )
     name, others = ("clean", clean) if second is None else ("second", second)
     count = _count("frames", frames)
     if others is not None and _count(name, others) != count:
@@ -161,7 +164,9 @@ def _count(name: str, frames: Any) -> int:
     expected = f"{name} must be a tensor [N, C, H, W] or a sequence of tensors [C, H, W]"
     if isinstance(frames, np.ndarray) or _is_tensor(frames):
         if frames.ndim != 4:
-            raise InputError(f"{expected}, not {list(frames.shape)}. For one, pass [frame].")
+            raise InputError(
+                f"{expected}, not {list(frames.shape)}. For a single frame, pass [frame]."
+            )
     elif isinstance(frames, str) or not isinstance(frames, Sequence):
         raise InputError(f"{expected}, not a {type(frames).__name__}. Use torch.as_tensor.")
     return len(frames)
@@ -188,7 +193,7 @@ def _checked(name: str, frame: Any) -> Array:
     if not 0 <= least <= most <= 1:
         raise InputError(
             f"{expected}, but its values run from {least:g} to {most:g}. "
-            "Estimate before you normalise, and replace any NaN."
+            "Estimate the noise before you normalise the frames, and replace any NaN."
         )
     return frame
 

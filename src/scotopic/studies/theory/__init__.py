@@ -1,1 +1,4 @@
-"""Both papers' theorems, checked on small problems whose constants are known."""
+"""Numerical checks of the theorems in the SharpDRO and adversarial regularization papers.
+
+Each theorem is checked on small problems whose constants are known.
+"""

@@ -1,4 +1,4 @@
-"""Gradient descent on (L₀, L₁)-smooth bowls, with or without a critic, counted in steps."""
+"""Count the steps of gradient descent on (L₀, L₁)-smooth test losses, with or without a critic."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,7 +11,10 @@ from scotopic.studies.theory.estimates import Array
 
 @dataclass(frozen=True)
 class Bowls:
-    """ℓ = Σ aᵢ·(cosh θᵢ − 1), continued as a parabola beyond ±`radius`. Arrays are [problems, d].
+    """A batch of bowl-shaped test losses, ℓ = Σ aᵢ·(cosh θᵢ − 1), each with a starting point.
+
+    The losses continue as parabolas beyond ±`radius`. `weights` holds the aᵢ, and the arrays are
+    [problems, d].
 
     With aᵢ ≤ L₀ it is (L₀, 1)-smooth, since cosh ≤ 1 + |sinh|. The model is f = θ, so L = 1.
     """
@@ -23,7 +26,7 @@ class Bowls:
 
     @classmethod
     def drawn(cls, count: int, dimensions: int, radius: float, seed: int) -> Self:
-        """Curvatures from 0.1 to L₀ = 10, and starts at `radius` from the optimum."""
+        """Draw `count` losses with curvatures from 0.1 to L₀ = 10, starting `radius` from 0."""
         random = np.random.default_rng([seed, dimensions])
         weights = 10 ** random.uniform(-1, 1, (count, dimensions))
         start = random.standard_normal((count, dimensions))
@@ -31,6 +34,7 @@ class Bowls:
 
     @property
     def gap(self) -> Array:
+        """Return each problem's initial loss minus its minimum, ℓ₀ − ℓ*."""
         return np.asarray((self.weights * (np.cosh(self.start) - 1)).sum(1))
 
     def gradient(self, theta: Array) -> Array:
@@ -38,12 +42,12 @@ class Bowls:
         return np.asarray(self.weights * (np.sinh(inner) + np.cosh(self.radius) * (theta - inner)))
 
     def step(self, distance: float) -> float:
-        """h = 1/(L₀ + L₁L²β·distance). The paper's distance is ε."""
+        """Return the step size h = 1/(L₀ + L₁L²β·distance). The paper uses ε as the distance."""
         return float(1 / (self.l0 + self.l0 * np.cosh(self.radius) * distance))
 
 
 class Parabola(Bowls):
-    """ℓ = θ²/2 from θ = 1, which is (1, 0)-smooth."""
+    """The single test loss ℓ = θ²/2, starting from θ = 1. It is (1, 0)-smooth."""
 
     def __init__(self) -> None:
         super().__init__(np.ones((1, 1)), np.ones((1, 1)), radius=0, l0=1)
@@ -55,7 +59,11 @@ class Parabola(Bowls):
 
 @dataclass(frozen=True)
 class Descent:
-    """For each problem. `norm` is the last ‖∇ℓ‖, and `cosine` the mean one of ∇ℓ and θ."""
+    """The result of gradient descent on each problem of a batch.
+
+    `arrived` says whether the target was reached, and `steps` how many steps were taken. `norm` is
+    the last ‖∇ℓ‖, and `cosine` is the mean cosine between ∇ℓ and θ.
+    """
 
     steps: Array
     arrived: NDArray[np.bool_]
@@ -64,9 +72,10 @@ class Descent:
 
 
 def descend(bowls: Bowls, step: float, target: float, limit: Array, zeta: float = 0) -> Descent:
-    """Descend ℓ − g with g = −ζ·‖θ‖, until ‖∇ℓ‖ ≤ `target` or for `limit` [problems] steps.
+    """Run gradient descent on ℓ − g, with the critic g = −ζ·‖θ‖, and count the steps.
 
-    The critic's gradient has the norm |ζ|, which is therefore also Lδ.
+    `step` is the step size. A problem stops when ‖∇ℓ‖ ≤ `target`, or after its entry of `limit`
+    steps. The critic's gradient has the norm |ζ|, which is therefore also the paper's Lδ.
     """
     theta, count = bowls.start, len(bowls.start)
     steps, cosines, going = np.zeros(count), np.zeros(count), np.ones(count, dtype=bool)

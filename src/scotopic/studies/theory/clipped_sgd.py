@@ -1,4 +1,4 @@
-"""SGD with global clipping, under heavy-tailed noise whose α-th moment is known."""
+"""Heavy-tailed noise with a known α-th moment, and gradient clipping, for the studies of SGD."""
 
 import functools
 import itertools
@@ -17,9 +17,10 @@ MARGIN = 0.1
 
 @functools.cache
 def moment(alpha: float) -> float:
-    """E|P − E P|^α, for Pareto's P with the index a = α + MARGIN.
+    """Return the central absolute moment E|P − E P|^α of a Pareto variable P.
 
-    Above the mean m it is a·m^(α−a)·B(a − α, α + 1).
+    P has the tail index a = α + MARGIN. The part of the integral above the mean m is a·m^(α−a)·B(a
+    − α, α + 1).
     """
     index = alpha + MARGIN
     centre = index / (index - 1)
@@ -28,7 +29,9 @@ def moment(alpha: float) -> float:
 
 
 def noise(alphas: Sequence[float], shape: tuple[int, int], random: np.random.Generator) -> Array:
-    """[draws, d, alphas, 1, repeats], with mean 0 and E‖ξ‖^α = 1. `shape` is (draws, repeats).
+    """Draw heavy-tailed noise vectors ξ with mean 0 and E‖ξ‖^α = 1, for each α in `alphas`.
+
+    `shape` is (draws, repeats), and the result is [draws, d, alphas, 1, repeats].
 
     Its large values all point into one orthant. Clipping is then biased, which is the hard case.
     """
@@ -42,16 +45,19 @@ def noise(alphas: Sequence[float], shape: tuple[int, int], random: np.random.Gen
 
 
 def noises(alphas: Sequence[float], repeats: int, random: np.random.Generator) -> Iterator[Array]:
-    """One draw for each step, without end."""
+    """Return an endless iterator of `noise` draws, one for each step of SGD."""
     blocks = (noise(alphas, (64, repeats), random) for _ in itertools.count())
     return itertools.chain.from_iterable(blocks)
 
 
 def dot(first: Array, second: Array) -> Array:
-    """Over the first axis."""
+    """Return the inner product of two arrays along their first axis."""
     return np.asarray(np.einsum("d...,d...->...", first, second))
 
 
 def clipped(vectors: Array, threshold: Array | float) -> Array:
-    """min(1, τ/‖v‖)·v for `vectors` [d, ...]. That is also the projection onto a ball."""
+    """Shorten `vectors` [d, ...] to a norm of at most `threshold`: min(1, τ/‖v‖)·v.
+
+    This is also the projection onto a ball of that radius.
+    """
     return np.asarray(vectors / np.maximum(1, np.sqrt(dot(vectors, vectors)) / threshold))

@@ -1,4 +1,7 @@
-"""Theorem 1 of SharpDRO's supplement: the mean of ‖∇L*‖² is at most 320·√(3κ⁴lΔσ²/(11MT))."""
+"""Check Theorem 1 of SharpDRO's supplement, which bounds how fast the method converges.
+
+It states that the mean of ‖∇L*‖² is at most 320·√(3κ⁴lΔσ²/(11MT)).
+"""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -31,79 +34,112 @@ _STEPS = tuple(4**power for power in range(4, 10))
 _SIZES = tuple(4**power for power in range(6))
 _FAMILIES = (Quadratic, Cosine)
 _SLOWED = 100
-_SOUND = Case(Quadratic, kappa=2, batch=16, steps=4096)
-_FIRST_BRANCH = replace(_SOUND, sigma=0.01)
-_WRONG_OMEGA = replace(_SOUND, omega_error=-1000)
+_BASELINE = Case(Quadratic, kappa=2, batch=16, steps=4096)
+_FIRST_BRANCH = replace(_BASELINE, sigma=0.01)
+_WRONG_OMEGA = replace(_BASELINE, omega_error=-1000)
 
 
 def convergence(
-    steps: Annotated[Counts, Field(min_length=1, description="The lengths T.")] = _STEPS,
+    steps: Annotated[Counts, Field(min_length=1, description="The numbers of steps T.")] = _STEPS,
     batch_sizes: Annotated[Counts, Field(min_length=1, description="The batch sizes M.")] = _SIZES,
-    kappas: Annotated[Kappas, Field(min_length=1, description="κ = l/μ.")] = (1.0, 2.0, 4.0, 8.0),
+    kappas: Annotated[Kappas, Field(min_length=1, description="The condition numbers κ = l/μ.")] = (
+        1.0,
+        2.0,
+        4.0,
+        8.0,
+    ),
     repeats: Repeats = 16,
     seed: Seed = 0,
 ) -> list[Section]:
     """How fast SharpDRO converges, as analysed."""
     points = sorted(set(itertools.product(kappas, batch_sizes, steps)))
-    asked = [Case(family, *point) for point in points for family in _FAMILIES]
-    grid = [case for case in asked if case.on_second_branch]
+    requested = [Case(family, *point) for point in points for family in _FAMILIES]
+    grid = [case for case in requested if case.on_second_branch]
     if not grid:
         raise InputError(
             "Theorem 1 needs T ≥ 125·MΔ, with Δ near 1 here, and no --steps is that long. "
             "Give more --steps, or smaller --batch-sizes."
         )
-    extra = [_SOUND, _FIRST_BRANCH, _WRONG_OMEGA, replace(_SOUND, perturbed=False)]
+    extra = [_BASELINE, _FIRST_BRANCH, _WRONG_OMEGA, replace(_BASELINE, perturbed=False)]
     runs = simulate([*grid, *map(_slowed, grid), *extra], repeats, seed)
-    return [_bound(grid, len(asked) - len(grid), runs), _conditions(runs), _lemmas()]
+    return [
+        _bound_section(grid, len(requested) - len(grid), runs),
+        _conditions_section(runs),
+        _lemmas_section(),
+    ]
 
 
 def _slowed(case: Case) -> Case:
+    """Return `case` with its step sizes divided by 100, as a control that should fail."""
     return replace(case, slowed=_SLOWED)
 
 
-def _share(case: Case, runs: Runs) -> Estimate:
+def _ratio_to_bound(case: Case, runs: Runs) -> Estimate:
+    """Return the mean squared gradient measured for `case`, divided by the theorem's bound."""
     return mean(runs[case]).over(case.bound)
 
 
-def _spread(x: Sequence[float]) -> bool:
-    """Between close points, a slope shows the problem's details and not the rate."""
+def _is_wide_range(x: Sequence[float]) -> bool:
+    """Return whether the values `x` span a factor of 2 or more, as fitting a slope requires.
+
+    Between close points, a slope reflects the details of the problem instead of the rate.
+    """
     return bool(x) and max(x) >= 2 * min(x)
 
 
-def _by_size(cases: Sequence[Case], runs: Runs) -> Estimate | None:
-    """The slope against MT, over the long runs."""
+def _slope_against_samples(cases: Sequence[Case], runs: Runs) -> Estimate | None:
+    """Fit the exponent of the mean squared gradient against M·T (batch size times steps).
+
+    Only runs that are long enough to near the minimum count. Returns None if they span too narrow a
+    range.
+    """
     long = [case for case in cases if case.is_long]
     sizes = [case.batch * case.steps for case in long]
-    return slope(sizes, [runs[case] for case in long]) if _spread(sizes) else None
+    return slope(sizes, [runs[case] for case in long]) if _is_wide_range(sizes) else None
 
 
-def _by_kappa(grid: Sequence[Case], runs: Runs) -> list[Estimate]:
-    """The slope against κ, for each problem, M and T, over the runs that are long."""
+def _slopes_against_kappa(grid: Sequence[Case], runs: Runs) -> list[Estimate]:
+    """Fit the exponent of the mean squared gradient against κ, for each problem, M and T.
+
+    Only runs that are long enough to near the minimum count.
+    """
     series: dict[Case, list[Case]] = {}
-    for case in (one for one in grid if one.is_long):
+    for case in (case for case in grid if case.is_long):
         series.setdefault(replace(case, kappa=1), []).append(case)
     return [
         slope([case.kappa for case in cases], [runs[case] for case in cases])
         for cases in series.values()
-        if _spread([case.kappa for case in cases])
+        if _is_wide_range([case.kappa for case in cases])
     ]
 
 
-def _bound(grid: Sequence[Case], left_out: int, runs: Runs) -> Section:
+def _bound_section(grid: Sequence[Case], left_out: int, runs: Runs) -> Section:
+    """Build the report section that checks the theorem's bound and rates on the cases `grid`.
+
+    `left_out` is the number of requested cases that were too short for the theorem.
+    """
     series: dict[tuple[str, float], list[Case]] = {}
     for case in sorted(grid, key=lambda case: (case.family.name, case.batch * case.steps)):
         series.setdefault((case.family.name, case.kappa), []).append(case)
     series = dict(sorted(series.items()))
-    slopes = {key: _by_size(cases, runs) for key, cases in series.items()}
-    slowed_slopes = [_by_size([*map(_slowed, cases)], runs) for cases in series.values()]
+    slopes = {key: _slope_against_samples(cases, runs) for key, cases in series.items()}
+    slowed_slopes = [
+        _slope_against_samples([*map(_slowed, cases)], runs) for cases in series.values()
+    ]
     slowed = f"both steps divided by {_SLOWED}"
     half = (-0.6, -0.4)
     checks = [
-        check("The bound", (_share(case, runs) for case in grid)),
-        check(f"The bound, {slowed}", (_share(_slowed(case), runs) for case in grid), "control"),
+        check("The bound", (_ratio_to_bound(case, runs) for case in grid)),
+        check(
+            f"The bound, {slowed}",
+            (_ratio_to_bound(_slowed(case), runs) for case in grid),
+            "control",
+        ),
         check("Long runs fall as 1/√(MT)", filter(None, slopes.values()), "claim", "slope", half),
         check(f"The slope, {slowed}", filter(None, slowed_slopes), "control", "slope", half),
-        check("Long runs grow as κ²", _by_kappa(grid, runs), "claim", "slope", (1.8, 2.2)),
+        check(
+            "Long runs grow as κ²", _slopes_against_kappa(grid, runs), "claim", "slope", (1.8, 2.2)
+        ),
     ]
     rows: list[list[Cell]] = []
     for (name, kappa), cases in series.items():
@@ -135,8 +171,8 @@ def _figures(series: Mapping[tuple[str, float], Sequence[Case]], runs: Runs) -> 
             label = f"κ = {kappa:g}"
             measured.append(Line(label, x, [mean(runs[case] / kappa**2) for case in cases], colour))
             measured.append(bound_line("", x, (case.bound / kappa**2 for case in cases)))
-            control.append(Line(label, x, [_share(case, runs) for case in cases], colour))
-            slowed = [_share(_slowed(case), runs) for case in cases]
+            control.append(Line(label, x, [_ratio_to_bound(case, runs) for case in cases], colour))
+            slowed = [_ratio_to_bound(_slowed(case), runs) for case in cases]
             control += [Line("", x, slowed, colour, "control"), bound_line("", x, [1] * len(x))]
         sizes.append(Panel(family.name, "M·T", "mean ‖∇L*‖² / κ²", measured))
         shares.append(Panel(family.name, "M·T", "measured / bound", control))
@@ -152,13 +188,18 @@ def _figures(series: Mapping[tuple[str, float], Sequence[Case]], runs: Runs) -> 
     ]
 
 
-def _conditions(runs: Runs) -> Section:
+def _conditions_section(runs: Runs) -> Section:
+    """Build the report section that breaks each of the theorem's two unstated conditions."""
     checks = [
-        check("The bound, with both conditions met", [_share(_SOUND, runs)]),
-        check("The first branch (σ = 0.01)", [_share(_FIRST_BRANCH, runs)], "counterexample"),
-        check("ω₀ is 1,000 below its optimum", [_share(_WRONG_OMEGA, runs)], "counterexample"),
+        check("The bound, with both conditions met", [_ratio_to_bound(_BASELINE, runs)]),
+        check(
+            "The first branch (σ = 0.01)", [_ratio_to_bound(_FIRST_BRANCH, runs)], "counterexample"
+        ),
+        check(
+            "ω₀ is 1,000 below its optimum", [_ratio_to_bound(_WRONG_OMEGA, runs)], "counterexample"
+        ),
     ]
-    pair = np.stack([runs[_SOUND], runs[replace(_SOUND, perturbed=False)]], axis=1)
+    pair = np.stack([runs[_BASELINE], runs[replace(_BASELINE, perturbed=False)]], axis=1)
     change = mean(pair, lambda both: 100 * (both[1] / both[0] - 1))
     table = Table(
         "The theorem's ρ is so small that it describes plain descent and ascent equally well.",
@@ -168,12 +209,13 @@ def _conditions(runs: Runs) -> Section:
     setting = (
         "The statement leaves out two conditions that its proof uses: that η_θ is on the second "
         "branch of its minimum, and that ω₀ is optimal for θ₀. Each is broken in turn, on the "
-        f"quadratic with κ = {_SOUND.kappa}, M = {_SOUND.batch} and T = {_SOUND.steps:,}."
+        f"quadratic with κ = {_BASELINE.kappa}, M = {_BASELINE.batch} and T = {_BASELINE.steps:,}."
     )
     return Section("The conditions of Theorem 1", setting, checks, tables=[table])
 
 
-def _lemmas() -> Section:
+def _lemmas_section() -> Section:
+    """Build the report section with counterexamples to the constants in Lemmas A.1 and A.2."""
     kappa = 8
     problem = Quadratic(kappa)
     curvature, drift = Estimate.exact(problem.curvature), Estimate.exact(problem.coupling)

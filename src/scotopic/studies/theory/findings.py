@@ -1,4 +1,4 @@
-"""What a study of a theorem finds, in the shape of its `results.json`."""
+"""The results of a theorem's study (checks, figures and tables), as stored in `results.json`."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,12 @@ Cell = str | float | Estimate | None
 
 @dataclass(frozen=True)
 class Check:
+    """The outcome of testing one statement on several cases.
+
+    `allowed` is the range in which the `measure` must lie. `cases` and `failed` are counts, and
+    `worst` is the most extreme case.
+    """
+
     name: str
     role: Role
     measure: str
@@ -32,7 +38,11 @@ def check(
     measure: str = "measured / bound",
     allowed: tuple[float, float] = (-math.inf, 1),
 ) -> Check:
-    """It holds if every case's interval is inside `allowed`, and fails if one is wholly outside."""
+    """Test whether the estimates `cases` lie in the range `allowed`, and return the outcome.
+
+    The check holds if every case's interval is inside the range, fails if any is wholly outside it,
+    and is otherwise undecided.
+    """
     cases = list(cases)
     least, most = allowed
     failed = [case for case in cases if case.low > most or case.high < least]
@@ -48,7 +58,10 @@ def check(
 
 @dataclass(frozen=True)
 class Line:
-    """Lines with the same `colour`, an index, belong together. An empty label is not shown."""
+    """One curve in a plot.
+
+    `colour` is an index into the palette, which related lines share. An empty label is not shown.
+    """
 
     label: str
     x: Sequence[float]
@@ -58,12 +71,13 @@ class Line:
 
 
 def bound_line(label: str, x: Sequence[float], y: Iterable[float], colour: int = -1) -> Line:
-    return Line(label, x, [Estimate.exact(one) for one in y], colour, "bound")
+    """Build the plot line of a theoretical bound, from its exact values `y`."""
+    return Line(label, x, [Estimate.exact(value) for value in y], colour, "bound")
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Both axes are logarithmic."""
+    """One log-log plot. `x` and `y` are the labels of its axes."""
 
     title: str
     x: str
@@ -73,6 +87,8 @@ class Panel:
 
 @dataclass(frozen=True)
 class Figure:
+    """A row of plots, with a caption (`reading`) that says how to read them."""
+
     reading: str
     panels: Sequence[Panel]
 
@@ -86,6 +102,8 @@ class Table:
 
 @dataclass(frozen=True)
 class Section:
+    """The part of a report on one theorem. `setting` describes the experiment."""
+
     title: str
     setting: str
     checks: Sequence[Check]

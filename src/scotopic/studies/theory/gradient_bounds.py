@@ -1,4 +1,4 @@
-"""Lemmas 1 and 2 and Theorem 1 of the adversarial regularization paper.
+"""Check Lemmas 1 and 2 and Theorem 1 of the adversarial regularization paper.
 
 Within ε of the optimum, the loss's gradient is at most L²βε, the critic's Lδ, and their sum
 L²βε + Lδ. Here f = relu(W·x) on unit inputs, so L = 1, and ℓ = ‖f − y‖²/2, so β = 1.
@@ -20,10 +20,11 @@ _EXAMPLES, _INPUTS, _OUTPUTS = 16, 8, 2
 
 
 class Layers:
-    """Random problems that W* fits exactly, each with a direction and a critic of its own.
+    """A batch of random one-layer ReLU regression problems, which the weights W* fit exactly.
 
-    The bounds are tight where the inputs and the direction line up, so the problems range from
-    that to wholly scattered.
+    Each problem has its own critic, and its own direction in which the weights leave W*. The bounds
+    are tight where the inputs and that direction line up, so the problems range from aligned to
+    wholly scattered.
     """
 
     def __init__(self, count: int, seed: int) -> None:
@@ -44,7 +45,10 @@ class Layers:
         return torch.relu(self.inputs @ weights.mT)
 
     def gradients(self, distance: float, frequency: float = 1) -> tuple[Array, Array]:
-        """∇ℓ and −∇g [problems, parameters], for the critic g(p) = δ·sin(frequency·u·p + φ)."""
+        """Return the gradients ∇ℓ and −∇g [problems, parameters] at `distance` from the optimum.
+
+        ℓ is the loss, and g is the critic g(p) = δ·sin(frequency·u·p + φ).
+        """
         weights = (self.optimum + distance * self.direction).requires_grad_()
         outputs = self.outputs(weights)
         loss = (outputs - self.outputs(self.optimum)).square().sum(2) / 2
@@ -64,7 +68,7 @@ def _norm(vectors: Array) -> Array:
     return np.asarray(np.linalg.norm(vectors, axis=-1))
 
 
-def _each(shares: Array) -> Iterable[Estimate]:
+def _exact_estimates(shares: Array) -> Iterable[Estimate]:
     return map(Estimate.exact, shares.flat)
 
 
@@ -72,11 +76,14 @@ def gradient_bounds(problems: Problems = 1000, seed: Seed = 0) -> list[Section]:
     """A critic's gradient near the optimum."""
     layers = Layers(problems, seed)
     loss, critic = map(np.stack, zip(*map(layers.gradients, _DISTANCES), strict=True))
-    return [_bounds(loss, critic), _assumptions(layers, loss, critic)]
+    return [_bounds_section(loss, critic), _assumptions_section(layers, loss, critic)]
 
 
-def _bounds(loss: Array, critic: Array) -> Section:
-    """The gradients are [distances, problems, parameters]."""
+def _bounds_section(loss: Array, critic: Array) -> Section:
+    """Build the report section that compares the gradients' norms with the three bounds.
+
+    `loss` and `critic` are gradients of shape [distances, problems, parameters].
+    """
     distances = np.array(_DISTANCES)
     statements = {
         "Lemma 1": (_norm(loss), distances, "the loss"),
@@ -86,11 +93,13 @@ def _bounds(loss: Array, critic: Array) -> Section:
     checks, panels, rows = [], [], []
     for name, (norms, bounds, of) in statements.items():
         shares = norms / bounds[:, None]
-        checks.append(check(name, _each(shares)))
-        checks.append(check(f"{name}, with β and δ halved", _each(2 * shares), "control"))
+        checks.append(check(name, _exact_estimates(shares)))
+        checks.append(
+            check(f"{name}, with β and δ halved", _exact_estimates(2 * shares), "control")
+        )
         lines = [
             Line("mean", _DISTANCES, [mean(row) for row in norms], 0),
-            Line("largest", _DISTANCES, [*_each(norms.max(1))], 1),
+            Line("largest", _DISTANCES, [*_exact_estimates(norms.max(1))], 1),
             bound_line("bound", _DISTANCES, bounds),
         ]
         panels.append(Panel(f"{name}: {of}", "distance ε", "gradient norm", lines))
@@ -110,7 +119,8 @@ def _bounds(loss: Array, critic: Array) -> Section:
     return Section("Lemmas 1 and 2, and Theorem 1", setting, checks, [figure], [table])
 
 
-def _assumptions(layers: Layers, loss: Array, critic: Array) -> Section:
+def _assumptions_section(layers: Layers, loss: Array, critic: Array) -> Section:
+    """Build the report section with counterexamples that show the unstated assumptions."""
     # ℓ = (cos θ − 5)²/2 has L = β = 1 and its optimum at 0, where it misses the target by 4.
     theta = torch.tensor(_DISTANCES, dtype=torch.float64, requires_grad=True)
     (unfitted,) = torch.autograd.grad(((theta.cos() - 5) ** 2 / 2).sum(), theta)
@@ -125,12 +135,17 @@ def _assumptions(layers: Layers, loss: Array, critic: Array) -> Section:
     checks = [
         check(
             "Lemma 1, with a target out of reach",
-            _each(unfitted.numpy() / np.array(_DISTANCES)),
+            _exact_estimates(unfitted.numpy() / np.array(_DISTANCES)),
             "counterexample",
         ),
-        check("Lemma 2, with a low but steep critic", _each(steep), "counterexample"),
-        check("A critic that agrees adds gradient", _each(shrunk[cosines >= 0]), "claim", ratio),
-        check("Any critic adds gradient", _each(shrunk), "counterexample", ratio),
+        check("Lemma 2, with a low but steep critic", _exact_estimates(steep), "counterexample"),
+        check(
+            "A critic that agrees adds gradient",
+            _exact_estimates(shrunk[cosines >= 0]),
+            "claim",
+            ratio,
+        ),
+        check("Any critic adds gradient", _exact_estimates(shrunk), "counterexample", ratio),
     ]
     setting = (
         "Lemma 1 needs every example fitted exactly: (cos θ − 5)²/2 is not. Lemma 2 needs δ to "

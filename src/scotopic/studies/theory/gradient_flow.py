@@ -1,4 +1,4 @@
-"""Theorems 4 and 5 of the adversarial regularization paper, for ℓ convex and g concave.
+"""Check Theorems 4 and 5 of the adversarial regularization paper, for convex ℓ and concave g.
 
 Under the flow dθ/dt = −∇ℓ + ∇g, the average θ̄ of θ over the time T has
 ℓ(θ̄) − ℓ(θ*) ≤ ‖θ₀ − θ*‖²/(2T) − (g(θ*) − g(θ̄)). Theorem 4 is the case g = 0.
@@ -22,13 +22,18 @@ _ROUNDING = 0.05
 
 @dataclass(frozen=True)
 class Cones:
-    """Σ √(s² + rᵢ²) − s for r = A·(θ − tip): nearly ‖r‖₁, for which the bound is tight."""
+    """A batch of convex test functions that are cones with rounded tips.
+
+    Each is Σ √(s² + rᵢ²) − s for r = A·(θ − tip). That is nearly ‖r‖₁, for which the bound is
+    tight.
+    """
 
     matrices: Array
     tips: Array
 
     @classmethod
     def drawn(cls, count: int, random: np.random.Generator) -> Self:
+        """Draw `count` cones with random matrices A, and with their tips at the origin."""
         matrices = random.standard_normal((count, _DIMENSIONS, _DIMENSIONS)) / _DIMENSIONS**0.5
         return cls(matrices, np.zeros((count, _DIMENSIONS)))
 
@@ -36,7 +41,7 @@ class Cones:
         return np.asarray(np.einsum("pij,...pj->...pi", self.matrices, theta - self.tips))
 
     def value(self, theta: Array) -> Array:
-        """Of `theta` [..., problems, d]."""
+        """Evaluate each problem's function at `theta` [..., problems, d]."""
         return np.asarray((np.hypot(_ROUNDING, self._residuals(theta)) - _ROUNDING).sum(-1))
 
     def gradient(self, theta: Array) -> Array:
@@ -46,7 +51,10 @@ class Cones:
 
 
 def averages(gradient: Callable[[Array], Array], start: Array, tolerance: float) -> Array:
-    """θ̄ [times, problems, d] of the flow down `gradient`."""
+    """Integrate gradient flow from `start`, and return the time averages θ̄ [times, problems, d].
+
+    `gradient` is the gradient to descend, and `tolerance` is that of the ODE solver.
+    """
 
     def motion(_: float, state: Array) -> Array:
         theta = state[: start.size]
@@ -60,13 +68,22 @@ def averages(gradient: Callable[[Array], Array], start: Array, tolerance: float)
 
 
 class Flow:
-    """Solved twice: the change with the solver's tolerance stands for its error."""
+    """The solution of a gradient flow, with Theorem 4's bound at each time.
+
+    It is solved with two tolerances, and their difference estimates the solver's error.
+    """
 
     def __init__(self, gradient: Callable[[Array], Array], start: Array) -> None:
-        self.fine, self.coarse = (averages(gradient, start, one) for one in (1e-7, 1e-5))
+        self.fine, self.coarse = (
+            averages(gradient, start, tolerance) for tolerance in (1e-7, 1e-5)
+        )
         self.bounds = (start**2).sum(1) / (2 * np.array(_TIMES)[:, None])
 
     def shares(self, gap: Callable[[Array], Array]) -> list[Estimate]:
+        """Return `gap(θ̄)` divided by the bound, for each time and problem.
+
+        Each interval is the solver's error.
+        """
         fine, coarse = (gap(theta) / self.bounds for theta in (self.fine, self.coarse))
         pairs = zip(fine.ravel().tolist(), np.abs(fine - coarse).ravel().tolist(), strict=True)
         return [Estimate(share, share - error, share + error) for share, error in pairs]

@@ -1,4 +1,4 @@
-"""Theorem 6: clipped SGD on a μ-strongly convex objective, here μ‖θ‖²/2 on the unit ball."""
+"""Check Theorem 6: clipped SGD on a μ-strongly convex objective, μ‖θ‖²/2 on the unit ball."""
 
 import functools
 import math
@@ -14,12 +14,18 @@ from scotopic.studies.theory.findings import Section, check
 from scotopic.studies.theory.heavy_errors import Errors
 from scotopic.studies.theory.heavy_outliers import STEPS, outliers
 
-# In units of the largest gradient, μ. By Minkowski's inequality, G is the sum of the two.
+# The size of the noise, in units of the largest gradient, μ. By Minkowski's inequality, G is the
+# sum of the two.
 _NOISE = 0.5
 
 
 @dataclass(frozen=True)
 class Arm:
+    """One variant of SGD to compare: its curvature μ, and whether it clips and projects.
+
+    `slowed` divides the step size.
+    """
+
     mu: float = 5
     clips: bool = True
     projects: bool = True
@@ -27,16 +33,19 @@ class Arm:
 
     @property
     def scale(self) -> float:
+        """Return the theorem's G, whose α-th power bounds the noisy gradient's α-th moment."""
         return (1 + _NOISE) * self.mu
 
     def threshold(self, step: int, alpha: float) -> float:
+        """Return the theorem's clipping threshold at `step`, or infinity without clipping."""
         return convex_threshold(step, self.mu, alpha, self.scale) if self.clips else math.inf
 
     def bound(self, steps: int, alpha: float, constant: float | None = None) -> float:
-        """The proof's constant is 7, for μ = 5.
+        """Return Theorem 6's bound on the optimality gap after `steps` steps.
 
-        For any μ, split the bias term as 2‖θ − θ*‖‖b‖ ≤ (μ/5)‖θ − θ*‖² + (5/μ)‖b‖². The sum then
-        telescopes as it does there, and the constant is 5 + 10/μ.
+        The proof's `constant` is 7, which holds for μ = 5. For any μ, split the bias term as 2‖θ −
+        θ*‖‖b‖ ≤ (μ/5)‖θ − θ*‖² + (5/μ)‖b‖². The sum then telescopes as in the proof, and the
+        constant is 5 + 10/μ, which is the default.
         """
         constant = constant or 5 + 10 / self.mu
         return float(constant * self.scale**2 * (self.mu * (steps + 1)) ** rate(alpha))
@@ -48,6 +57,7 @@ _COMPARED = {"clipped and projected": CLIPPED, "only projected": Arm(clips=False
 
 
 def rate(alpha: float) -> float:
+    """Return the exponent of the number of steps T in Theorem 6's bound."""
     return (2 - 2 * alpha) / alpha
 
 
@@ -58,11 +68,15 @@ def gaps(
     repeats: int,
     random: np.random.Generator,
 ) -> Array:
-    """The gap at the weighted average, [alphas, arms, lengths, repeats]. Arms share their noise."""
+    """Run each variant of SGD, and return the optimality gap of its weighted average iterate.
+
+    The gap is recorded after each number of steps in `lengths`, and the result is
+    [alphas, arms, lengths, repeats]. All variants get the same noise.
+    """
     mu = np.array([[arm.mu] for arm in arms], dtype=float)
     radius = np.array([[1 if arm.projects else math.inf] for arm in arms])
     theta = np.full((DIMENSIONS, len(alphas), len(arms), repeats), DIMENSIONS**-0.5)
-    average, found = theta.copy(), []
+    average, recorded = theta.copy(), []
     draws = noises(alphas, repeats, random)
     for step, noise in zip(range(1, lengths[-1] + 1), draws, strict=False):
         average += convex_average_share(step) * (theta - average)
@@ -71,14 +85,15 @@ def gaps(
         gradient = clipped(mu * (theta + _NOISE * noise), thresholds[..., None])
         theta = clipped(theta - rates * gradient, radius)
         if step in lengths:
-            found.append(mu * dot(average, average) / 2)
-    return np.stack(found, axis=2)
+            recorded.append(mu * dot(average, average) / 2)
+    return np.stack(recorded, axis=2)
 
 
 def theorem_6(alphas: Sequence[float], lengths: Sequence[int], repeats: int, seed: int) -> Section:
+    """Run the experiments for Theorem 6, and return their section of the report."""
     random, arms = np.random.default_rng([seed, 6]), [CLIPPED, FREE, SLOWED, FLAT]
-    found = gaps(arms, alphas, lengths, repeats, random)
-    errors = Errors(found, alphas, arms, lengths, CLIPPED.bound, rate)
+    values = gaps(arms, alphas, lengths, repeats, random)
+    errors = Errors(values, alphas, arms, lengths, CLIPPED.bound, rate)
     printed = errors.shares(FLAT, functools.partial(FLAT.bound, constant=7))
     checks = [
         *errors.checks(CLIPPED, SLOWED, alphas),
@@ -91,10 +106,10 @@ def theorem_6(alphas: Sequence[float], lengths: Sequence[int], repeats: int, see
         "The proof's algebra holds for μ = 5; for any μ it gives 5 + 10/μ in place of 7. A few "
         "runs decide the mean gap, so its interval is rough."
     )
-    if idle := [one for one in alphas if CLIPPED.bound(lengths[-1], one) >= CLIPPED.mu / 2]:
+    if idle := [alpha for alpha in alphas if CLIPPED.bound(lengths[-1], alpha) >= CLIPPED.mu / 2]:
         setting += (
-            f" At α = {', '.join(f'{one:g}' for one in idle)} the last bound is still above every "
-            "gap on the ball, so there only the check of the exponent can fail."
+            f" At α = {', '.join(f'{alpha:g}' for alpha in idle)} the last bound is still above "
+            "every gap on the ball, so there only the check of the exponent can fail."
         )
 
     def short(runs: int) -> Array:

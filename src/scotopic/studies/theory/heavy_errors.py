@@ -1,4 +1,4 @@
-"""What Theorems 6 and 7 share: errors that fall as a power of T, under a bound."""
+"""The checks, figures and table for Theorems 6 and 7, whose errors fall as a power of T."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -18,17 +18,21 @@ from scotopic.studies.theory.findings import (
     check,
 )
 
-# Of the steps and α.
+# A bound on the error, as a function of the number of steps and α.
 Bound = Callable[[int, float], float]
 
-# The theorems promise a bound, and no slope at a finite T. This check is ours: it still tells a run
-# that converges from one that does not, where the bound is too loose to.
+# The theorems promise a bound, but no slope at a finite T. This extra check tells a run that
+# converges from one that does not, even where the bound is too loose to do so.
 _RATE = ("fitted / theorem's", (0.75, math.inf))
 
 
 @dataclass(frozen=True)
 class Errors:
-    """`values` is [alphas, arms, lengths, repeats], and `rate` gives the theorem's exponent."""
+    """The measured errors of several variants ("arms") of SGD, with the theorem's bound.
+
+    `values` is [alphas, arms, lengths, repeats], where `lengths` are numbers of steps. `rate` maps
+    α to the theorem's exponent.
+    """
 
     values: Array
     alphas: Sequence[float]
@@ -38,11 +42,16 @@ class Errors:
     rate: Callable[[float], float]
 
     def of(self, arm: Hashable, alpha: float) -> Array:
+        """Return the errors [lengths, repeats] of one variant at one α."""
         return np.asarray(self.values[self.alphas.index(alpha), self.arms.index(arm)])
 
     def shares(
         self, arm: Hashable, bound: Bound | None = None, alphas: Sequence[float] = ()
     ) -> list[Estimate]:
+        """Return the mean error of `arm` divided by the bound, for each α and number of steps.
+
+        `bound` and `alphas` default to those of this object.
+        """
         return [
             mean(samples).over((bound or self.bound)(steps, alpha))
             for alpha in alphas or self.alphas
@@ -50,7 +59,11 @@ class Errors:
         ]
 
     def checks(self, clipped: Hashable, slowed: Hashable, long: Sequence[float]) -> list[Check]:
-        """`long` holds the α at which even the shortest run has time to near the optimum."""
+        """Check the bound and the exponent for the variant `clipped`, with `slowed` as control.
+
+        The exponent is checked only at the α in `long`, at which even the shortest run has time to
+        near the optimum.
+        """
 
         def kept(arm: Hashable, alpha: float) -> Estimate:
             return typical_slope(self.lengths, 1 / self.of(arm, alpha)).over(-self.rate(alpha))
@@ -67,12 +80,16 @@ class Errors:
         ]
 
     def figures(self, clipped: Hashable, slowed: Hashable, error: str) -> list[Figure]:
+        """Plot the errors of two variants against the bound. `error` labels the vertical axis."""
+
         def panel(alpha: float) -> Panel:
             fast, slow = ([mean(row) for row in self.of(arm, alpha)] for arm in (clipped, slowed))
             lines = [
                 Line("clipped SGD", self.lengths, fast, 0),
                 Line("the step divided by 100", self.lengths, slow, 3, "control"),
-                bound_line("bound", self.lengths, (self.bound(one, alpha) for one in self.lengths)),
+                bound_line(
+                    "bound", self.lengths, (self.bound(steps, alpha) for steps in self.lengths)
+                ),
             ]
             return Panel(f"α = {alpha:g}", "steps T", error, lines)
 
@@ -83,6 +100,7 @@ class Errors:
         return in_rows(reading, [panel(alpha) for alpha in self.alphas])
 
     def table(self, clipped: Hashable, unclipped: Hashable) -> Table:
+        """Tabulate the fitted exponents of T beside the theorem's, for each α."""
         rows: list[list[Cell]] = []
         for alpha in self.alphas:
             runs, free = self.of(clipped, alpha), self.of(unclipped, alpha)
@@ -101,4 +119,5 @@ class Errors:
 
 
 def in_rows(reading: str, panels: Sequence[Panel]) -> list[Figure]:
+    """Arrange `panels` into figures of at most three, each with the caption `reading`."""
     return [Figure(reading, panels[at : at + 3]) for at in range(0, len(panels), 3)]

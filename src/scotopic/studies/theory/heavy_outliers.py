@@ -1,4 +1,4 @@
-"""What clipping changes: the rare runs.
+"""Show the effect of gradient clipping, which appears only in the rare, worst runs.
 
 The theorems' thresholds are so high that most runs never reach them: by Markov's inequality,
 Theorem 6 clips step k with a chance below 1/(kμ). To see the difference takes many short runs.
@@ -23,15 +23,21 @@ def outliers(
     bound: Bound,
     repeats: int,
 ) -> tuple[list[Figure], Table]:
-    """`errors(runs)` is [alphas, arms, runs], after STEPS steps. The first arm clips."""
-    found = np.concatenate([errors(_AT_ONCE) for _ in range(repeats // 8)], axis=2)
-    runs = found.shape[2]
+    """Compare the tails of the final error between variants of SGD, over many short runs.
+
+    `errors(runs)` returns the errors [alphas, arms, runs] after `STEPS` steps. `arms` names the
+    variants, of which the first clips. Returns figures of the quantiles, and a table.
+    """
+    final_errors = np.concatenate([errors(_AT_ONCE) for _ in range(repeats // 8)], axis=2)
+    runs = final_errors.shape[2]
     shares = np.geomspace(0.5, 1 / runs, 12).tolist()
     panels, rows = [], list[list[Cell]]()
-    for alpha, by_arm in zip(alphas, found, strict=True):
+    for alpha, by_arm in zip(alphas, final_errors, strict=True):
         lines = []
         for colour, (name, ends) in enumerate(zip(arms, by_arm, strict=True)):
-            lines.append(Line(name, shares, [quantile(ends, 1 - one) for one in shares], colour))
+            lines.append(
+                Line(name, shares, [quantile(ends, 1 - share) for share in shares], colour)
+            )
             changed = mean(100.0 * (ends != by_arm[0])) if colour else None
             spread = [quantile(ends, 0.5), quantile(ends, 0.999), ends.max(), ends.mean()]
             rows.append([f"α = {alpha:g}, {name}", changed, *spread])

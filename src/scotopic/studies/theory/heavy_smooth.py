@@ -1,4 +1,4 @@
-"""Theorem 7: clipped SGD on a smooth objective that is not convex.
+"""Check Theorem 7: clipped SGD on a smooth objective that is not convex.
 
 The objective is ℓ − g, with ℓ = Σ √(1 + θᵢ²) − 1 and g = Σ (cos θᵢ − 1)/2. Its gradient does not
 fade far from the optimum, so a run that is thrown there cannot pass for one that has converged.
@@ -22,7 +22,7 @@ SMOOTHNESS = 1.5
 GAP = DIMENSIONS * (math.hypot(1, START) - 1 + (1 - math.cos(START)) / 2)
 _STEEPEST = 1.5 * math.sqrt(DIMENSIONS)
 _NOISE = _STEEPEST / 2
-# G, by Minkowski's inequality.
+# The theorem's G, by Minkowski's inequality.
 SCALE = _STEEPEST + _NOISE
 _SMALL_UNIT = 1e-8
 _OPPOSED = 100
@@ -30,12 +30,18 @@ _OPPOSED = 100
 
 @dataclass(frozen=True)
 class Arm:
+    """One variant of SGD to compare: whether it clips, and a divisor of its step size.
+
+    The `printed_` flags use the formulas as the paper prints them, instead of the corrected ones.
+    """
+
     clips: bool = True
     slowed: float = 1
     printed_threshold: bool = False
     printed_rate: bool = False
 
     def step_and_threshold(self, steps: int, alpha: float) -> tuple[float, float]:
+        """Return the step size η and the clipping threshold τ for a run of `steps` steps."""
         step = smooth_rate(steps, SMOOTHNESS, GAP, alpha, SCALE)
         if self.printed_rate:
             # With G² for G^(2α), the step depends on the objective's unit. This is the step on the
@@ -55,15 +61,17 @@ _PRINTED = {
 
 
 def rate(alpha: float) -> float:
+    """Return the exponent of the number of steps T in Theorem 7's bound."""
     return -(2 * alpha - 2) / (3 * alpha - 2)
 
 
 def bound(steps: int, alpha: float) -> float:
+    """Return Theorem 7's bound on the mean squared gradient of a run of `steps` steps."""
     return float(4 * SCALE**2 * (GAP * SMOOTHNESS / (SCALE**2 * steps)) ** -rate(alpha))
 
 
 def gradients(theta: Array) -> tuple[Array, Array]:
-    """∇ℓ and −∇g."""
+    """Return the loss's gradient ∇ℓ, and the critic's negated gradient −∇g, at `theta`."""
     return theta / np.sqrt(1 + theta**2), np.sin(theta) / 2
 
 
@@ -74,7 +82,10 @@ def means(
     repeats: int,
     random: np.random.Generator,
 ) -> Array:
-    """The means over the steps of ‖∇ℓ‖², ‖∇g‖² and −∇ℓ·∇g: [3, alphas, arms, repeats]."""
+    """Run each variant of SGD, and return the means over its steps of ‖∇ℓ‖², ‖∇g‖² and −∇ℓ·∇g.
+
+    The result is [3, alphas, arms, repeats].
+    """
     chosen = np.array([[arm.step_and_threshold(steps, alpha) for arm in arms] for alpha in alphas])
     theta = np.full((DIMENSIONS, len(alphas), len(arms), repeats), START)
     totals = np.zeros((3, *theta.shape[1:]))
@@ -87,18 +98,21 @@ def means(
 
 
 def theorem_7(alphas: Sequence[float], lengths: Sequence[int], repeats: int, seed: int) -> Section:
+    """Run the experiments for Theorem 7, and return their section of the report."""
     random, arms = np.random.default_rng([seed, 7]), [CLIPPED, FREE, SLOWED, *_PRINTED.values()]
-    found = np.stack([means(arms, alphas, steps, repeats, random) for steps in lengths], axis=3)
-    whole = _whole(found)
+    products = np.stack([means(arms, alphas, steps, repeats, random) for steps in lengths], axis=3)
+    whole = _squared_gradient(products)
     # The same objective f, split as ℓ = (k + 1)·f and g = k·f, takes the same steps.
     opposed = ((_OPPOSED + 1) ** 2 + _OPPOSED**2) * whole
     errors, apart, against = (
         Errors(values, alphas, arms, lengths, bound, rate)
-        for values in (whole, found[0] + found[1], opposed)
+        for values in (whole, products[0] + products[1], opposed)
     )
     # At a speed of about 1, each coordinate needs the time η·T = START to arrive.
     first = lengths[0]
-    long = [one for one in alphas if first * CLIPPED.step_and_threshold(first, one)[0] >= START]
+    long = [
+        alpha for alpha in alphas if first * CLIPPED.step_and_threshold(first, alpha)[0] >= START
+    ]
     checks = [
         *errors.checks(CLIPPED, SLOWED, long),
         *(check(name, errors.shares(arm), "counterexample") for name, arm in _PRINTED.items()),
@@ -112,7 +126,7 @@ def theorem_7(alphas: Sequence[float], lengths: Sequence[int], repeats: int, see
         "last step bounds ‖∇ℓ‖² + ‖∇g‖² by it too. That fails if the same objective f is split as "
         f"ℓ = {_OPPOSED + 1}f and g = {_OPPOSED}f, where the cosine of ∇ℓ and −∇g is −1."
     )
-    longest = found[:, :, arms.index(CLIPPED), -1]
+    longest = products[:, :, arms.index(CLIPPED), -1]
     cosines = Table(
         "How well the two gradients agree, over all steps of the longest clipped runs.",
         ["α", "cosine of ∇ℓ and −∇g"],
@@ -120,7 +134,7 @@ def theorem_7(alphas: Sequence[float], lengths: Sequence[int], repeats: int, see
     )
 
     def short(runs: int) -> Array:
-        return _whole(means([CLIPPED, FREE], alphas, STEPS, runs, random))
+        return _squared_gradient(means([CLIPPED, FREE], alphas, STEPS, runs, random))
 
     rare, spread = outliers(short, ["clipped", "unclipped"], alphas, bound, repeats)
     figures = [*errors.figures(CLIPPED, SLOWED, "mean squared gradient"), *rare]
@@ -128,10 +142,11 @@ def theorem_7(alphas: Sequence[float], lengths: Sequence[int], repeats: int, see
     return Section("Theorem 7", setting, checks, figures, tables)
 
 
-def _whole(products: Array) -> Array:
-    """‖∇ℓ − ∇g‖²."""
+def _squared_gradient(products: Array) -> Array:
+    """Combine the three results of `means` into the objective's squared gradient, ‖∇ℓ − ∇g‖²."""
     return np.asarray(products[0] + products[1] + 2 * products[2])
 
 
 def _cosine(products: Array) -> float:
+    """Combine the three results of `means` into the cosine between ∇ℓ and −∇g."""
     return float(products[2] / math.sqrt(products[0] * products[1]))

@@ -1,4 +1,7 @@
-"""Lemma 3 and Theorems 6 and 7 of the adversarial regularization paper: clipping heavy tails."""
+"""Check Lemma 3 and Theorems 6 and 7 of the adversarial regularization paper.
+
+They concern gradient clipping under heavy-tailed noise.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -15,11 +18,16 @@ from scotopic.studies.theory.run import Repeats, Seed
 
 Alphas = Annotated[
     tuple[Annotated[float, Field(gt=1, le=2)], ...],
-    Field(min_length=1, description="The moments α that the gradient has, above 1 and up to 2."),
+    Field(
+        min_length=1,
+        description="The orders α of the gradient's finite moment, above 1 and up to 2.",
+    ),
 ]
-Steps = Annotated[int, Field(ge=4096, le=10**8, description="The longest T.")]
+Steps = Annotated[
+    int, Field(ge=4096, le=10**8, description="The number of steps T in the longest run.")
+]
 
-# In units of G.
+# The clipping thresholds, in units of the gradient bound G.
 _THRESHOLDS = [2.0**power for power in range(-1, 7)]
 _DRAWS = 4096
 
@@ -38,7 +46,11 @@ def heavy_tails(
 
 
 def _clipping(alpha: float, repeats: int, seed: int) -> tuple[list[Estimate], list[Estimate]]:
-    """E‖ĝ‖² and ‖E ĝ − ∇‖² at each threshold, for ‖∇‖ = 2/3 and a noise of 1/3, so that G = 1."""
+    """Estimate a clipped gradient's second moment E‖ĝ‖² and squared bias ‖E ĝ − ∇‖².
+
+    Returns two lists, with an entry for each threshold. The true gradient has the norm 2/3 and the
+    noise has the size 1/3, so that G = 1.
+    """
     random = np.random.default_rng([seed, 3])
     true = np.full((DIMENSIONS, 1), 2 / 3 / DIMENSIONS**0.5)
     squares = np.zeros((len(_THRESHOLDS), repeats))
@@ -52,19 +64,23 @@ def _clipping(alpha: float, repeats: int, seed: int) -> tuple[list[Estimate], li
 
 
 def lemma_3(alphas: Sequence[float], repeats: int, seed: int) -> Section:
-    found = {alpha: _clipping(alpha, repeats, seed) for alpha in alphas}
+    """Check Lemma 3's bounds on a clipped gradient, and return their section of the report."""
+    estimates = {alpha: _clipping(alpha, repeats, seed) for alpha in alphas}
     # Each bound is G^(n·α)·τ^(2 − n·α).
     parts = {"second moment": 1, "squared bias": 2}
     checks, panels = [], []
     for name, n in parts.items():
         lines, shares, understated = [], [], []
         for colour, alpha in enumerate(alphas):
-            measured, bounds = found[alpha][n - 1], [one ** (2 - n * alpha) for one in _THRESHOLDS]
+            measured, bounds = (
+                estimates[alpha][n - 1],
+                [tau ** (2 - n * alpha) for tau in _THRESHOLDS],
+            )
             lines.append(Line(f"α = {alpha:g}", _THRESHOLDS, measured, colour))
             lines.append(bound_line("", _THRESHOLDS, bounds, colour))
-            for one, bound in zip(measured, bounds, strict=True):
-                shares.append(one.over(bound))
-                understated.append(one.over(bound / 10 ** (n * alpha)))
+            for estimate, bound in zip(measured, bounds, strict=True):
+                shares.append(estimate.over(bound))
+                understated.append(estimate.over(bound / 10 ** (n * alpha)))
         checks.append(check(f"The {name}", shares))
         checks.append(check(f"The {name}, G divided by 10", understated, "control"))
         panels.append(Panel("", "threshold τ / G", f"{name} / G²", lines))

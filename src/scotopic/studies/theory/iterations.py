@@ -1,8 +1,9 @@
-"""Theorems 2 and 3 of the adversarial regularization paper, and their corollaries.
+"""Check Theorems 2 and 3 of the adversarial regularization paper, and their corollaries.
 
-Each bounds the steps until ‖∇ℓ‖ ≤ ε by (ℓ₀ − ℓ*)/(h·D), where D is the least descent of a step over
-h. Theorem 2 has D = ε²/2, Theorem 3 (ε² + 2εζ − L²δ²)/2, Corollary 1 ε², and Corollary 2 ε² + εζ.
-With the cross term that its proof drops, Theorem 3 has (ε² − L²δ²)/2.
+Each bounds the number of steps until ‖∇ℓ‖ ≤ ε by (ℓ₀ − ℓ*)/(h·D), where h is the step size and h·D
+is the least decrease of the loss in a step. Theorem 2 has D = ε²/2, Theorem 3 has (ε² + 2εζ −
+L²δ²)/2, Corollary 1 has ε², and Corollary 2 has ε² + εζ. With the cross term that its proof drops,
+Theorem 3 has (ε² − L²δ²)/2.
 """
 
 import math
@@ -32,7 +33,11 @@ _STEPS = "steps / bound"
 
 
 class Count:
-    """One descent of every problem, beside its bound. `descent` is D/ε², and `critic` is ζ/ε."""
+    """A run of gradient descent on every problem, with the theorem's bound on its steps.
+
+    `step` is the step size h, and `target` is the gradient norm ε to reach. `descent` is the
+    theorem's D/ε², `critic` is the critic's strength ζ/ε, and `slowed` divides the step size.
+    """
 
     def __init__(
         self,
@@ -47,8 +52,11 @@ class Count:
         self.run = descend(bowls, step / slowed, target, _PATIENCE * self.bound, critic * target)
 
 
-def _shares(counts: Iterable[Count]) -> list[Estimate]:
-    """Problems that start at their target test nothing, and are left out."""
+def _ratios_to_bound(counts: Iterable[Count]) -> list[Estimate]:
+    """Return the steps taken divided by their bound, for each problem of each run.
+
+    Problems that start at their target test nothing, and are left out.
+    """
     return [
         Estimate.exact(steps / bound) if arrived else Estimate(_PATIENCE, _PATIENCE, math.inf)
         for count in counts
@@ -63,10 +71,11 @@ def iterations(problems: Problems = 256, seed: Seed = 0) -> list[Section]:
     """The steps to converge, with and without a critic."""
     bowls, lines = (Bowls.drawn(problems, size, 1, seed) for size in (4, 1))
     near = [Bowls.drawn(problems, 4, target, seed) for target in _TARGETS[1:]]
-    return [_supervised(bowls, near), _with_critic(bowls), _corollaries(lines)]
+    return [_theorem_2(bowls, near), _theorem_3(bowls), _corollaries(lines)]
 
 
 def _panel(title: str, arms: Mapping[str, Sequence[Count]]) -> Panel:
+    """Plot the mean number of steps and its bound against the target ε, for each variant."""
     lines = []
     for colour, (name, counts) in enumerate(arms.items()):
         lines.append(Line(name, _TARGETS, [mean(count.run.steps) for count in counts], colour))
@@ -74,9 +83,16 @@ def _panel(title: str, arms: Mapping[str, Sequence[Count]]) -> Panel:
     return Panel(title, "target ε", "mean steps", lines)
 
 
-def _supervised(bowls: Bowls, near: Sequence[Bowls]) -> Section:
+def _theorem_2(bowls: Bowls, near: Sequence[Bowls]) -> Section:
+    """Build the report section for Theorem 2, on gradient descent without a critic.
+
+    `near` holds problems that start within the target ε of their optimum.
+    """
+
     def within_target(slowed: float) -> list[Estimate]:
-        return _shares(Count(one, one.step(one.radius), one.radius, 0.5, 0, slowed) for one in near)
+        return _ratios_to_bound(
+            Count(batch, batch.step(batch.radius), batch.radius, 0.5, 0, slowed) for batch in near
+        )
 
     step = bowls.step(bowls.radius)
     counts = [Count(bowls, step, target, 0.5) for target in _TARGETS]
@@ -86,9 +102,14 @@ def _supervised(bowls: Bowls, near: Sequence[Bowls]) -> Section:
     checks = [
         check("From within ε of the optimum", within_target(1), "claim", _STEPS),
         check("The same, the step divided by 100", within_target(100), "control", _STEPS),
-        check("From R = 1, with R in place of ε in h", _shares(counts), "claim", _STEPS),
-        check("The same, the step divided by 100", _shares(slowed), "control", _STEPS),
-        check("From R = 3, with the paper's h", _shares([diverging]), "counterexample", _STEPS),
+        check("From R = 1, with R in place of ε in h", _ratios_to_bound(counts), "claim", _STEPS),
+        check("The same, the step divided by 100", _ratios_to_bound(slowed), "control", _STEPS),
+        check(
+            "From R = 3, with the paper's h",
+            _ratios_to_bound([diverging]),
+            "counterexample",
+            _STEPS,
+        ),
     ]
     setting = (
         "Gradient descent on random bowls Σ aᵢ(cosh θᵢ − 1), which are (10, 1)-smooth, until "
@@ -104,9 +125,13 @@ def _supervised(bowls: Bowls, near: Sequence[Bowls]) -> Section:
     return Section("Theorem 2", setting, checks, [figure])
 
 
-def _with_critic(bowls: Bowls) -> Section:
+def _theorem_3(bowls: Bowls) -> Section:
+    """Build the report section for Theorem 3, on gradient descent with a critic."""
+
     def corrected(targets: Sequence[float], critic: float, slowed: float = 1) -> list[Count]:
-        return [Count(bowls, step, one, (1 - critic**2) / 2, critic, slowed) for one in targets]
+        return [
+            Count(bowls, step, target, (1 - critic**2) / 2, critic, slowed) for target in targets
+        ]
 
     step = bowls.step(bowls.radius)
     agreeing, opposing = corrected(_TARGETS, 0.5), corrected(_TARGETS, -0.5)
@@ -114,10 +139,10 @@ def _with_critic(bowls: Bowls) -> Section:
     parabola, target, critic = Parabola(), 0.1, 1.5
     cycling = Count(parabola, 1, target, (1 + 2 * critic - critic**2) / 2, critic)
     checks = [
-        check("As printed", _shares([cycling]), "counterexample", _STEPS),
-        check("Corrected, a critic that agrees", _shares(agreeing), "claim", _STEPS),
-        check("Corrected, a critic that opposes", _shares(opposing), "claim", _STEPS),
-        check("Corrected, the step divided by 100", _shares(slowed), "control", _STEPS),
+        check("As printed", _ratios_to_bound([cycling]), "counterexample", _STEPS),
+        check("Corrected, a critic that agrees", _ratios_to_bound(agreeing), "claim", _STEPS),
+        check("Corrected, a critic that opposes", _ratios_to_bound(opposing), "claim", _STEPS),
+        check("Corrected, the step divided by 100", _ratios_to_bound(slowed), "control", _STEPS),
     ]
     setting = (
         "The paper replaces ε² in Theorem 2's bound by ε² + 2εζ − L²δ², but its proof drops the "
@@ -126,7 +151,7 @@ def _with_critic(bowls: Bowls) -> Section:
         "on the bowls from R = 1, with g = ∓ε‖θ‖/2."
     )
     panels = [
-        _cycle(parabola, target, critic),
+        _counterexample_panel(parabola, target, critic),
         _panel("Corrected, on the bowls", {"a critic that agrees": agreeing}),
     ]
     figure = Figure(
@@ -134,10 +159,11 @@ def _with_critic(bowls: Bowls) -> Section:
         "to the dashed target; on the right the corrected bound holds.",
         panels,
     )
-    return Section("Theorem 3", setting, checks, [figure], [_race(bowls, step)])
+    return Section("Theorem 3", setting, checks, [figure], [_step_size_table(bowls, step)])
 
 
-def _cycle(parabola: Bowls, target: float, critic: float) -> Panel:
+def _counterexample_panel(parabola: Bowls, target: float, critic: float) -> Panel:
+    """Plot the gradient's norm in the counterexample to Theorem 3, where θ cycles for ever."""
     steps = list(range(1, 21))
     ends = (descend(parabola, 1, target, np.array([limit]), critic * target) for limit in steps)
     lines = [
@@ -147,8 +173,11 @@ def _cycle(parabola: Bowls, target: float, critic: float) -> Panel:
     return Panel("The counterexample", "step", "‖∇ℓ‖", lines)
 
 
-def _race(bowls: Bowls, step: float) -> Table:
-    """A larger gradient is also a larger step, so each arm gets its best step too."""
+def _step_size_table(bowls: Bowls, step: float) -> Table:
+    """Tabulate the steps to converge with no critic, an agreeing one and an opposing one.
+
+    A larger gradient also makes a larger step, so each variant is run at its best step size too.
+    """
     target, limit = 0.1, np.full(len(bowls.start), 500)
     critics = {"no critic": 0, "a critic that agrees": 0.5, "a critic that opposes": -0.5}
     rows: list[list[Cell]] = []
@@ -165,6 +194,8 @@ def _race(bowls: Bowls, step: float) -> Table:
 
 
 def _corollaries(lines: Bowls) -> Section:
+    """Build the report section for Corollaries 1 and 2, on the one-dimensional problems `lines`."""
+
     def counts(
         targets: Sequence[float], descent: float, critic: float, slowed: float = 1
     ) -> list[Count]:
@@ -174,10 +205,15 @@ def _corollaries(lines: Bowls) -> Section:
     first, second = counts(_TARGETS, 1, 0), counts(_TARGETS, 1 + critic, critic)
     slowed, opposed = counts(_COARSE, 1, 0, slowed=100), counts(_COARSE, 1 + critic, -critic)
     checks = [
-        check("Corollary 1", _shares(first), "claim", _STEPS),
-        check("Corollary 1, the step divided by 100", _shares(slowed), "control", _STEPS),
-        check("Corollary 2", _shares(second), "claim", _STEPS),
-        check("Corollary 2, a critic that opposes", _shares(opposed), "counterexample", _STEPS),
+        check("Corollary 1", _ratios_to_bound(first), "claim", _STEPS),
+        check("Corollary 1, the step divided by 100", _ratios_to_bound(slowed), "control", _STEPS),
+        check("Corollary 2", _ratios_to_bound(second), "claim", _STEPS),
+        check(
+            "Corollary 2, a critic that opposes",
+            _ratios_to_bound(opposed),
+            "counterexample",
+            _STEPS,
+        ),
     ]
     setting = (
         "The bounds are (ℓ₀ − ℓ*)/(hε²) and (ℓ₀ − ℓ*)/(hε² + hεζ). They keep only the first term "

@@ -1,4 +1,4 @@
-"""SharpDRO as its supplement analyses it (equation 1), on problems whose constants are known.
+"""Simulate SharpDRO as its supplement analyses it (equation 1), on problems with known constants.
 
 Each problem is L(θ, ω) = L*(θ) − (μ/2)·(ω − c·θ)² in two scalars. So the maximum over ω is L*(θ),
 at ω = c·θ, and L is μ-PL in ω. The Hessian's largest norm is exactly l = 1, so μ = 1/κ. An example
@@ -16,7 +16,7 @@ from scotopic.studies.theory.estimates import Array
 
 
 class Quadratic:
-    """L* = κ·θ²/2, the most curved that l and μ allow."""
+    """The test problem L* = κ·θ²/2, which has the greatest curvature that l and μ allow."""
 
     name = "quadratic"
 
@@ -32,7 +32,7 @@ class Quadratic:
 
 
 class Cosine:
-    """L* = (1 − cos θ)/2, from a start at which it is concave."""
+    """The non-convex test problem L* = (1 − cos θ)/2, which starts where it is concave."""
 
     name = "cosine"
 
@@ -52,7 +52,11 @@ Problem = Quadratic | Cosine
 
 @dataclass(frozen=True)
 class Case:
-    """Theorem 1's choices for one run. The last three fields depart from them."""
+    """The settings of one run for Theorem 1: the problem, κ, batch size, steps and noise level.
+
+    The last three fields depart from the theorem. `slowed` divides the step sizes, `omega_error`
+    moves ω₀ from its optimum, and `perturbed=False` sets ρ to 0.
+    """
 
     family: type[Problem]
     kappa: float
@@ -65,37 +69,46 @@ class Case:
 
     @property
     def gap(self) -> float:
+        """Return Δ, the initial value of L* minus its minimum."""
         problem = self.family(self.kappa)
         return float(problem.value(problem.start))
 
     @property
     def _branches(self) -> tuple[float, float]:
+        """Return the two candidate step sizes, of which the theorem takes the smaller."""
         noisy = self.batch * self.gap / (132 * self.steps * self.kappa**4 * self.sigma**2)
         return 1 / (128 * self.kappa**2), math.sqrt(noisy)
 
     @property
     def rate(self) -> float:
-        """η_θ."""
+        """Return the step size η_θ for the parameters θ."""
         return min(self._branches) / self.slowed
 
     @property
     def on_second_branch(self) -> bool:
-        """About T ≥ 125·MΔl/σ²."""
+        """Return whether the noise-dependent step size is the smaller, as the proof needs.
+
+        That holds for about T ≥ 125·MΔl/σ².
+        """
         return self._branches[1] <= self._branches[0]
 
     @property
     def is_long(self) -> bool:
-        """Whether the time η_θ·T is twice the minimum's time constant, so that θ gets near it."""
+        """Return whether θ has time to near the minimum: η_θ·T is at least two time constants."""
         return bool(min(self._branches) * self.steps * self.family(self.kappa).curvature >= 2)
 
     @property
     def bound(self) -> float:
+        """Return Theorem 1's bound on the mean of ‖∇L*‖²."""
         inner = 3 * self.kappa**4 * self.gap * self.sigma**2 / (11 * self.batch * self.steps)
         return 320 * math.sqrt(inner)
 
 
 def simulate(cases: Sequence[Case], repeats: int, seed: int) -> dict[Case, Array]:
-    """The mean of ‖∇L*(θ_t)‖² over t < T, in each repeat. Cases of one T share their noise."""
+    """Run each case `repeats` times, and return each run's mean of ‖∇L*(θ_t)‖² over t < T.
+
+    Cases with the same number of steps T get the same noise.
+    """
     together: dict[tuple[type[Problem], int], list[Case]] = {}
     for case in dict.fromkeys(cases):
         together.setdefault((case.family, case.steps), []).append(case)
@@ -107,6 +120,11 @@ def simulate(cases: Sequence[Case], repeats: int, seed: int) -> dict[Case, Array
 
 
 def _descend_and_ascend(cases: Sequence[Case], repeats: int, seed: int) -> Array:
+    """Simulate `cases` of one problem and length together, descending in θ and ascending in ω.
+
+    Returns the mean squared gradient of each run, as [cases, repeats].
+    """
+
     def column(name: str) -> Array:
         return np.array([[getattr(case, name)] * repeats for case in cases], dtype=float)
 

@@ -1,4 +1,4 @@
-"""Run a theorem's study into a folder.
+"""Run the study of a theorem, and write its results and report to a folder.
 
 A study is a function. Its annotated parameters are its options, and its docstring is its title.
 """
@@ -25,9 +25,13 @@ from scotopic.studies.theory.findings import Section
 
 Study = Callable[..., list[Section]]
 
-Seed = Annotated[int, Field(ge=0, description="Fixes the problems and the noise.")]
-Problems = Annotated[int, Field(ge=32, le=10_000, description="Random problems in each case.")]
-Repeats = Annotated[int, Field(ge=8, le=10_000, description="Independent runs of each case.")]
+Seed = Annotated[int, Field(ge=0, description="The random seed for the problems and the noise.")]
+Problems = Annotated[
+    int, Field(ge=32, le=10_000, description="The number of random problems in each case.")
+]
+Repeats = Annotated[
+    int, Field(ge=8, le=10_000, description="The number of independent runs of each case.")
+]
 
 
 def run_study(study: Study, out: Path, *, overwrite: bool = False, **given: Any) -> TheoryResults:
@@ -42,8 +46,9 @@ def run_study(study: Study, out: Path, *, overwrite: bool = False, **given: Any)
     with Output(out, overwrite=overwrite) as output:
         _check_replaceable(output.path / RESULTS)
         if not os.access(next(filter(Path.exists, (output.path, *output.path.parents))), os.W_OK):
-            output.create()  # It says why it cannot, now and not after the wait.
-        results: TheoryResults = _plain(
+            # This raises the permission error now, instead of after the long study.
+            output.create()
+        results: TheoryResults = _to_json_value(
             {
                 "format": FORMAT,
                 "study": study.__name__.replace("_", "-"),
@@ -59,6 +64,7 @@ def run_study(study: Study, out: Path, *, overwrite: bool = False, **given: Any)
 
 
 def _check_replaceable(path: Path) -> None:
+    """Raise InputError if `path` exists and is not the results file of a theorem's study."""
     try:
         ours = not path.exists() or {"study", "sections"} <= set(json.loads(path.read_bytes()))
     except (ValueError, TypeError):
@@ -69,10 +75,10 @@ def _check_replaceable(path: Path) -> None:
         )
 
 
-def _plain(value: Any) -> Any:
-    """As JSON holds it: an infinite end is null."""
+def _to_json_value(value: Any) -> Any:
+    """Convert `value` for JSON, recursively: tuples become lists, and infinities become None."""
     if isinstance(value, dict):
-        return {key: _plain(one) for key, one in value.items()}
+        return {key: _to_json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(one) for one in value]
+        return [_to_json_value(item) for item in value]
     return None if isinstance(value, float) and math.isinf(value) else value

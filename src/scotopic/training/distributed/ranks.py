@@ -1,4 +1,4 @@
-"""All that a step exchanges between processes. For a single process, nothing."""
+"""The exchanges between processes within a training step. A single process skips them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +12,10 @@ from scotopic.errors import LostRankError
 
 
 class Ranks:
-    """The ranks' parts of one global batch, joined in the order of the ranks."""
+    """This process's place in a global batch, which consists of all ranks' batches in order.
+
+    `start` is the index of this rank's first example, and `total` is the size of the global batch.
+    """
 
     def __init__(self, group: dist.ProcessGroup | None, batch: Batch, device: torch.device) -> None:
         self._group, self.several = group, group is not None
@@ -21,11 +24,14 @@ class Ranks:
             counts = torch.zeros(group.size(), dtype=torch.long, device=device)
             counts[group.rank()] = len(batch)
             self.add_up([counts])
-            each = counts.tolist()
-            self.start, self.total = sum(each[: group.rank()]), sum(each)
+            sizes = counts.tolist()
+            self.start, self.total = sum(sizes[: group.rank()]), sum(sizes)
 
     def join(self, values: Tensor) -> Tensor:
-        """Per-example `values` [count, ...] of every rank, detached: [total, ...]."""
+        """Concatenate the per-example `values` [count, ...] of all ranks to [total, ...].
+
+        The result is detached.
+        """
         if self._group is None:
             return values.detach()
         joined = values.new_zeros(self.total, *values.shape[1:])
@@ -48,7 +54,7 @@ class Ranks:
 
 
 @torch.no_grad()
-def follow_the_first(tensors: Iterable[Tensor], group: dist.ProcessGroup) -> None:
+def broadcast_from_first_rank(tensors: Iterable[Tensor], group: dist.ProcessGroup) -> None:
     """Give each tensor the values that it has on the first rank of `group`."""
     for tensor in tensors:
         first = tensor.detach().contiguous()
@@ -59,6 +65,7 @@ def follow_the_first(tensors: Iterable[Tensor], group: dist.ProcessGroup) -> Non
 
 @contextmanager
 def exchanging() -> Iterator[None]:
+    """Turn a RuntimeError from communication in the block into a LostRankError with advice."""
     try:
         yield
     except torch.OutOfMemoryError:

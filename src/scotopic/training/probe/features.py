@@ -25,41 +25,45 @@ from scotopic.options.train import TrainOptions
 from scotopic.status import tracked
 from scotopic.training.probe.fitting import Examples
 
-_FEWEST_DEGRADED, _MOST_DEGRADED = 400, 2000  # Images.
+_FEWEST_DEGRADED, _MOST_DEGRADED = 400, 2000  # Limits on the number of degraded images.
 _INFRARED_SHARE = 0.5
 _MIXED = "as mixed"
 
 
 class ImageView(NamedTuple):
-    """Some images of a split, and a way to show them."""
+    """A subset of a split's images, with a function that returns them in one condition."""
 
     name: str  # Views of the same name must show an image in the same way.
     ids: Tensor
-    images: Callable[[Tensor], Tensor]  # From ids.
+    images: Callable[[Tensor], Tensor]  # Maps indices to images.
 
 
 def given_view(split: ImageDataset, mixed: Callable[[Tensor], Tensor] | None = None) -> ImageView:
-    """Show all images as they are, or as `--mix` has `mixed` them."""
+    """Return a view of all images of `split`: unchanged, or as the function `mixed` gives them.
+
+    `mixed` supplies the corrupted images of --mix.
+    """
     name = _MIXED if mixed else "as given"
     return ImageView(name, torch.arange(len(split)), mixed or split.images)
 
 
 def degraded_count(images: int) -> int:
-    """Return how many of so many training images the probe also sees degraded."""
+    """Return how many images the probe also sees degraded, for a training set of size `images`."""
     return min(images, _MOST_DEGRADED, max(_FEWEST_DEGRADED, images // 4))
 
 
 def degraded_view(split: ImageDataset, options: TrainOptions) -> ImageView | None:
-    """Show some well-lit images under the run's corruption, each at a severity of its own.
+    """Return a view of some well-lit images under the run's corruption, at random severities.
 
-    Under `night`, half of them are shown as an infrared camera would: grey, but not dark. The
-    noise follows from an image's pixels, so it is the same in every sample and for every seed.
+    Under `night`, half of them are shown as an infrared camera would show them: grey, but not dark.
+    The noise is seeded by an image's pixels, so it is the same in every sample and for every seed.
+    Returns None if the run has no corruption, uses --mix, or has no well-lit images.
     """
     suite, order = suite_for(options.flat(), split.shape), stable_order(split)
     if suite is None or options.mix != "none" or not len(lit := order[is_lit(split)[order]]):
         return None
     keys = torch.from_numpy(split.facts["digest"].astype(np.int64))
-    # A night that was fitted to real frames knows how many of them are grey.
+    # With --night-camera, the corruption already has the measured fraction of grey frames.
     has_infrared = list(suite.corrupters) == [NIGHT] and not options.night_camera
     infrared_share = _INFRARED_SHARE if has_infrared and split.shape[0] == 3 else 0
 
@@ -67,8 +71,8 @@ def degraded_view(split: ImageDataset, options: TrainOptions) -> ImageView | Non
         streams = Streams.of(keys[ids], 0, "linear probe")
         severities = 1 + (streams.fork("severity").uniform() * (SEVERITIES - 1)).long()
         infrared = streams.fork("infrared").uniform(1, 1, 1) < infrared_share
-        grey = (given := split.images(ids)).mean(1, keepdim=True)
-        degraded = suite(given, suite.draw(streams.fork("kind")), severities, streams)
+        grey = (original := split.images(ids)).mean(1, keepdim=True)
+        degraded = suite(original, suite.draw(streams.fork("kind")), severities, streams)
         return torch.where(infrared, grey, degraded)
 
     name = f"under {'fitted ' if options.night_camera else ''}{some(named(options.corruption))}"
@@ -83,7 +87,10 @@ def features_of(model: ImageModel, options: TrainOptions, images: Tensor) -> Ten
 
 
 class FeatureCache:
-    """Features by network, view and image. Model selection fills it, and training reuses it."""
+    """A cache of backbone features, by network, view and image.
+
+    Model selection fills it, and training reuses it.
+    """
 
     def __init__(self) -> None:
         self._known: dict[str, dict[int, Tensor]] = defaultdict(dict)
@@ -112,7 +119,10 @@ class FeatureCache:
     def examples(
         self, model: ImageModel, options: TrainOptions, split: ImageDataset, views: list[ImageView]
     ) -> Examples:
-        """Return the rows for a probe. The first view is as given, and any other is degraded."""
+        """Return the features and labels of all `views`, as the rows to fit a linear probe to.
+
+        The first view counts as the original images, and any other as degraded.
+        """
         ids = torch.cat([view.ids for view in views])
         features = torch.cat([self.features(model, options, split, view) for view in views])
         degraded = torch.arange(len(ids)) >= len(views[0].ids)
@@ -120,6 +130,6 @@ class FeatureCache:
 
 
 def related_units(split: ImageDataset, options: TrainOptions) -> Tensor:
-    """Return a number [N] that related images share."""
+    """Return an id [N] for each image that related images share, such as frames of a sequence."""
     units = units_of(split, unit_of(split, options.split_by))
     return torch.arange(len(split)) if units is None else units

@@ -14,12 +14,13 @@ from scotopic.data.splits.holdout import ranks_in_class
 from scotopic.status import phase
 from scotopic.training.probe.logistic import logistic_regression, unscaled
 
-ALWAYS_TRAINED = -1  # In place of a fold.
+ALWAYS_TRAINED = -1  # The fold number of rows that are never held out.
 
 _FOLDS = 5
 _DECAYS = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5)  # The strongest first.
-# A stronger penalty holds up better on unfamiliar frames, so a weaker one must gain this in loss.
-_WORTH_LESS_PENALTY = 0.003
+# A stronger penalty holds up better on unfamiliar frames, so a weaker one is chosen only if it
+# lowers the loss by this much.
+_MIN_LOSS_IMPROVEMENT = 0.003
 _TEMPERATURES = torch.logspace(-1.5, 0.5, 17)
 _LEAST_PROBABILITY = 1e-3  # So that a few wrong labels cannot decide a comparison.
 # Cross-validation costs in proportion to rows times classes. Beyond this it takes a sample of the
@@ -29,7 +30,7 @@ _FEWEST_PER_CLASS = 5
 
 
 class Examples(NamedTuple):
-    """Rows of features. An image may have two rows: as given, and degraded."""
+    """The training rows of a linear probe. An image may have two: original and degraded."""
 
     features: Tensor  # [R, F]: the class token, followed by the mean of the patch tokens.
     labels: Tensor  # [R]
@@ -37,10 +38,13 @@ class Examples(NamedTuple):
     degraded: Tensor  # [R], a mask.
 
     def where(self, keep: Tensor) -> "Examples":
+        """Return the rows that `keep` selects, as a mask or as indices."""
         return Examples(*(column[keep] for column in self))
 
 
 class Settings(NamedTuple):
+    """The hyperparameters of a linear probe. `decay` is the strength of the L2 penalty."""
+
     decay: float
     patches: bool = True  # Whether the mean of the patch tokens is used beside the class token.
     degraded: bool = True  # Whether the degraded rows are trained on.
@@ -48,7 +52,7 @@ class Settings(NamedTuple):
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """The best settings, and their predictions for the rows that were held out."""
+    """A linear probe's settings, and their predictions for the H rows that were held out."""
 
     settings: Settings
     rows: Tensor  # [H], indices into the examples.
@@ -62,6 +66,7 @@ class CrossValidation:
 
     @property
     def accuracy(self) -> float:
+        """Return the held-out accuracy, with original and degraded images counting equally."""
         return mean_over_views(self.hits, self.degraded)
 
 
@@ -71,10 +76,11 @@ def mean_over_views(values: Tensor, degraded: Tensor) -> float:
 
 
 def assign_folds(labels: Tensor, units: Tensor) -> Tensor:
-    """Return a fold for each row, so that a unit stays whole and the classes are spread evenly.
+    """Assign each row a cross-validation fold, spreading the classes evenly over the folds.
 
-    A class that lies in one fold cannot be learnt while it is held out, so its rows are
-    `ALWAYS_TRAINED`. If that leaves under half of the rows, the units are split up instead.
+    Related rows, which share a number in `units`, stay in one fold. A class that lies in a single
+    fold cannot be learnt while that is held out, so its rows are `ALWAYS_TRAINED`. If that leaves
+    under half of the rows, related rows are split up instead.
     """
     if len(units.unique()) > 1:
         folds = _stratified_folds(labels, units)
@@ -86,12 +92,14 @@ def assign_folds(labels: Tensor, units: Tensor) -> Tensor:
 
 
 def _stratified_folds(labels: Tensor, units: Tensor) -> Tensor:
+    """Return each row's fold from stratified group k-fold splitting, with `units` as the groups."""
     from sklearn.model_selection import StratifiedGroupKFold  # It takes a second to import.
 
     count = max(2, min(_FOLDS, len(units.unique()), int(labels.bincount().max())))
     strata = labels if labels.bincount().max() >= count else torch.zeros_like(labels)
     folds = torch.zeros_like(labels)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of rare classes.
+    # scikit-learn warns about rare classes.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         splits = StratifiedGroupKFold(count).split(labels.numpy(), strata.numpy(), units.numpy())
         for fold, (_, held_out) in enumerate(splits):
             folds[held_out] = fold
@@ -99,13 +107,17 @@ def _stratified_folds(labels: Tensor, units: Tensor) -> Tensor:
 
 
 def cross_validate(examples: Examples, classes: int) -> CrossValidation:
-    """Search the settings one at a time, by the held-out loss as given and degraded."""
+    """Choose the probe's settings by cross-validation, and return the best trial.
+
+    The settings are searched one at a time. The criterion is the held-out loss, in which original
+    and degraded images count equally.
+    """
     rows = _affordable_rows(examples, classes)
     search = _Search(examples.where(rows), rows, classes)
     with phase("Cross-validating the linear probe"):
         best = search.trial(Settings(_DECAYS[0]))
         for decay in _DECAYS[1:]:
-            if (weaker := search.trial(Settings(decay))).loss > best.loss - _WORTH_LESS_PENALTY:
+            if (weaker := search.trial(Settings(decay))).loss > best.loss - _MIN_LOSS_IMPROVEMENT:
                 break
             best = weaker
         changes = ["patches", "degraded"] if examples.degraded.any() else ["patches"]
@@ -134,7 +146,7 @@ def calibrated_loss(logits: Tensor, labels: Tensor, degraded: Tensor) -> float:
 
 
 class _Search:
-    """Fit one model for each held-out fold. Each trial starts from the last one's solutions."""
+    """The state of a search over probe settings: the folds, and the latest solutions."""
 
     def __init__(self, examples: Examples, rows: Tensor, classes: int) -> None:
         self._examples, self._rows, self._classes = examples, rows, classes
@@ -149,6 +161,7 @@ class _Search:
         self._solutions: Tensor | None = None
 
     def trial(self, settings: Settings) -> CrossValidation:
+        """Fit a probe with `settings` for each held-out fold, and score it on that fold."""
         examples, outside = self._examples, self._folds != self._held_out[:, None]
         inputs, _, _ = _standardised(examples.features, settings)
         weights = outside * _row_weights(examples, settings) + 1e-12
@@ -190,11 +203,16 @@ def _standardised(features: Tensor, settings: Settings) -> tuple[Tensor, Tensor,
 
 
 def _row_weights(examples: Examples, settings: Settings) -> Tensor:
+    """Return each row's weight: 0 for degraded rows if `settings` exclude them, and otherwise 1."""
     return (~examples.degraded | settings.degraded).float()
 
 
 def _affordable_rows(examples: Examples, classes: int) -> Tensor:
-    """Return the indices of all rows, or of an even sample of each class and view."""
+    """Return the indices of the rows to cross-validate on.
+
+    These are all rows, unless that would be too slow. Then each class gives a limited sample of
+    original rows and of degraded rows.
+    """
     count = len(examples.labels)
     enough = max(_FEWEST_PER_CLASS, _MOST_CELLS // classes**2 // 2)
     if count * classes <= _MOST_CELLS:

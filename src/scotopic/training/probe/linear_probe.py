@@ -23,6 +23,8 @@ from scotopic.training.probe.fitting import (
 
 @dataclass(frozen=True)
 class LinearProbe:
+    """A logistic regression on frozen features: its data, and its cross-validated settings."""
+
     views: list[ImageView]
     examples: Examples  # The rows of the views, one view after the other.
     validation: CrossValidation
@@ -36,6 +38,10 @@ class LinearProbe:
         given: ImageView,
         cache: FeatureCache,
     ) -> Self:
+        """Compute the features of `train`, and choose the probe's settings by cross-validation.
+
+        `given` is the view of the original images. With --degrade, a degraded view is added.
+        """
         degraded = degraded_view(train, options) if options.degrade else None
         views = [given, degraded] if degraded else [given]
         examples = cache.examples(model, options, train, views)
@@ -43,35 +49,42 @@ class LinearProbe:
 
     @torch.no_grad()
     def fit(self, model: ImageModel, *extra: Examples) -> float:
-        """Set the model's last layer, and return its mean loss. `extra` rows are trained on too."""
+        """Fit the probe, write it into the model's last layer, and return its training loss.
+
+        Any `extra` rows are trained on too.
+        """
         head = head_of(model.network)
         assert isinstance(head, nn.Linear)
         examples = Examples(*map(torch.cat, zip(self.examples, *extra, strict=True)))
         weight, bias = fit_probe(examples, head.out_features, self.validation.settings)
         head.weight.copy_(weight)
         head.bias.copy_(bias)
-        some = examples.where(self.validation.rows)
-        return float(F.cross_entropy(F.linear(some.features, weight, bias), some.labels))
+        scored = examples.where(self.validation.rows)
+        return float(F.cross_entropy(F.linear(scored.features, weight, bias), scored.labels))
 
     @property
     def speaks_for_new_images(self) -> bool:
-        """Whether cross-validation scored every class, on images unrelated to those it fitted."""
+        """Return whether the cross-validation scores are valid estimates for new images.
+
+        They are if every class was scored, on images unrelated to those that were fitted.
+        """
         return self.validation.keeps_units and self.validation.is_complete
 
     def held_out_outputs(self, model: ImageModel) -> Outputs:
-        """Return the rows of `validation`, each with logits from a probe that did not see it."""
+        """Return the out-of-fold logits, with each row's features, brightness and structure."""
         rows, first, measured = self.validation.rows, 0, []
         for view in self.views:
             inside = rows[(rows >= first) & (rows < first + len(view.ids))].sort().values
             batches = view.ids[inside - first].split(chunk_size(model.config.shape))
             measured += [model.light_and_structure(view.images(ids)) for ids in batches if len(ids)]
             first += len(view.ids)
-        places = rows.argsort().argsort()
-        light, structure = (torch.cat(column)[places] for column in zip(*measured, strict=True))
-        some = self.examples.where(rows)
-        return Outputs(self.validation.logits, some.features, light, structure, some.labels)
+        positions = rows.argsort().argsort()
+        light, structure = (torch.cat(column)[positions] for column in zip(*measured, strict=True))
+        scored = self.examples.where(rows)
+        return Outputs(self.validation.logits, scored.features, light, structure, scored.labels)
 
     def describe(self) -> str:
+        """Return a note for the user with the cross-validated accuracy and the chosen settings."""
         result = self.validation
         scores = f"{result.hits[~result.degraded].mean():.0%} as given"
         if result.degraded.any():

@@ -4,12 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_AT_ONCE = 1024
-_MOST_LOGITS = 2**24  # Held at a time.
+_QUERIES_PER_CHUNK = 1024
+_MOST_LOGITS = 2**24  # The most logits that are held in memory at a time.
 # The constant input that carries the bias. L-BFGS converges fastest if it is about as large as
 # the leading principal components of inputs whose mean norm is 1.
 _BIAS_INPUT = 0.25
-_TOLERANCE = 0.02  # Of the gradient, as a share of the penalty's gradient at weights of 1.
+# The gradient at which L-BFGS stops, as a fraction of the penalty's gradient at weights of 1.
+_TOLERANCE = 0.02
 
 
 @torch.no_grad()
@@ -85,18 +86,21 @@ def unscaled(solution: Tensor, centre: Tensor, scale: Tensor) -> tuple[Tensor, T
     return weight, solution[:, -1] - weight @ centre
 
 
-def neighbours_votes(asked: Tensor | None, known: Tensor, targets: Tensor, most: int) -> Tensor:
-    """The mean of the `targets` [N, K] of each one's nearest `known` features [N, F].
+def neighbours_votes(
+    query_features: Tensor | None, features: Tensor, targets: Tensor, max_neighbours: int
+) -> Tensor:
+    """Return the mean of `targets` [N, K] over each query's nearest neighbours in `features`.
 
-    Without `asked`, the known ones are asked, and none votes for itself.
+    Neighbours are ranked by the cosine similarity of centred features. If `query_features` is None,
+    the rows of `features` [N, F] are the queries, and none counts as its own neighbour.
     """
-    centre = known.mean(0)
-    points, votes = F.normalize(known - centre), []
-    queries = points if asked is None else F.normalize(asked - centre)
-    count = max(1, min(most, len(points) // targets.shape[1] - 1))
-    for ids in torch.arange(len(queries)).split(_AT_ONCE):
-        likeness = queries[ids] @ points.T
-        if asked is None:
-            likeness[torch.arange(len(ids)), ids] = -2
-        votes.append(targets[likeness.topk(count).indices].mean(1))
+    centre = features.mean(0)
+    points, votes = F.normalize(features - centre), []
+    queries = points if query_features is None else F.normalize(query_features - centre)
+    count = max(1, min(max_neighbours, len(points) // targets.shape[1] - 1))
+    for ids in torch.arange(len(queries)).split(_QUERIES_PER_CHUNK):
+        similarity = queries[ids] @ points.T
+        if query_features is None:
+            similarity[torch.arange(len(ids)), ids] = -2
+        votes.append(targets[similarity.topk(count).indices].mean(1))
     return torch.cat(votes)
