@@ -6,12 +6,23 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - Guides: [guide-night.md, guide-denoise.md, guide-compare.md]
-  - Dark frames: [night.md, unlabelled.md]
-  - Data: [data.md, pictures.md, manifests.md, annotations.md, corruptions.md, sensor.md]
-  - Training: [commands.md, defaults.md, methods.md, fast.md, critic.md, speed.md, ranks.md]
-  - Denoising: [denoise-movies.md, denoise-pictures.md, denoise.md, restore.md]
-  - Using a model: [trust.md, review.md, deploy.md, cameras.md, audit.md, diagnose.md]
-  - Research: [compare.md, results.md, paper-benchmark.md, theory.md, corruption-benchmarks.md]
-  - Python: [python.md, own-loop.md, reference.md]
-  - contributing.md
+  - Guides: [guide-night.md, guide-denoise.md, guide-cameras.md, guide-compare.md]
+  - Topics:
+      - data.md
+      - splits.md
+      - training.md
+      - denoising.md
+      - corruptions.md
+      - evaluation.md
+      - prediction.md
+      - python.md
+  - What to expect: [results.md, limits.md]
+  - Reference: [reference/commands.md, reference/api.md, reference/defaults.md, reference/formats.md]
+  - Research:
+      - research/papers.md
+      - research/methods.md
+      - research/sharpdro.md
+      - research/critic.md
+      - research/theory.md
+      - research/diagnosis.md
+      - research/fast-network.md

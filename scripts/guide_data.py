@@ -5,19 +5,21 @@
 The pictures are the bundled sample of Fashion-MNIST, and their darkness and noise are simulated.
 """
 
+import json
 import sys
 from pathlib import Path
 
 import numpy as np
 import tifffile
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 from scipy import ndimage
 
 import scotopic
 from scotopic.studies.demo import SAMPLE
 
 PLANES, TILES, ZOOM = 12, 2, 4
+BURSTS, FRAMES_PER_BURST, FRAME_SIDE = 5, 3, 112
 
 
 def write(count: int) -> None:
@@ -34,6 +36,32 @@ def write(count: int) -> None:
     drifting = np.stack([np.roll(scene, plane, 1) for plane in range(PLANES)])
     counts = (100 + 8 * rng.poisson(2 + drifting / 16)).astype(np.uint16)
     tifffile.imwrite("stack.tif", counts, imagej=True, metadata={"axes": "TYX"})
+    _write_card([images[labels == label][-1] for label in range(BURSTS)])
+
+
+def _write_card(subjects: list[np.ndarray]) -> None:
+    """Write a burst of camera frames for each subject, and their boxes in MegaDetector's format.
+
+    The subject crosses the frame, and has left it in the last frame of each burst.
+    """
+    folder, entries = Path("card"), []
+    folder.mkdir(exist_ok=True)
+    for burst, subject in enumerate(subjects):
+        for second in range(FRAMES_PER_BURST):
+            frame, boxes = Image.new("L", (FRAME_SIDE, FRAME_SIDE)), []
+            if second < FRAMES_PER_BURST - 1:
+                corner = (14 + 42 * second, 42)
+                frame.paste(Image.fromarray(subject), corner)
+                box = [value / FRAME_SIDE for value in (*corner, *subject.shape[::-1])]
+                boxes.append({"category": "1", "conf": 0.9, "bbox": box})
+            exif = Image.Exif()
+            exif[ExifTags.Base.DateTime] = f"2024:06:01 1{burst}:00:0{second}"
+            name = f"IMG_{len(entries):04}.jpg"
+            frame.save(folder / name, exif=exif, quality=95)
+            entries.append({"file": name, "detections": boxes})
+    categories = {"1": "animal", "2": "person", "3": "vehicle"}
+    document = {"images": entries, "detection_categories": categories}
+    (folder / "md.json").write_text(json.dumps(document, indent=1), "utf-8")
 
 
 def _save(images: np.ndarray, folder: Path, prefix: str) -> None:

@@ -25,8 +25,14 @@ def in_reference(page: str) -> Iterator[tuple[str, set[str]]]:
         yield f"scotopic {command}", {command.split()[-1], *re.findall(r"--[\w-]+", usage)}
 
 
+def reference_text() -> str:
+    """Return the reference pages that list the public names and flags."""
+    pages = (ROOT / "docs/reference" / name for name in ("api.md", "commands.md"))
+    return "".join(page.read_text("utf-8") for page in pages)
+
+
 def current(runs: Iterable[dict[str, Any]]) -> Names:
-    names = dict(in_reference((ROOT / "docs/reference.md").read_text("utf-8")))
+    names = dict(in_reference(reference_text()))
     for run in runs:
         for file, content in run.items():
             if keys := set(keys_of(content)):

@@ -22,7 +22,7 @@ SHORTER = {
 
 
 @exporting
-@pytest.mark.parametrize("name", ["night", "denoise", "compare"])
+@pytest.mark.parametrize("name", ["night", "denoise", "cameras", "compare"])
 def test_a_guide_runs_and_prints_what_it_shows(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "scripts/guide_data.py"))["write"](60 if name == "night" else 20)

@@ -26,11 +26,14 @@ from helpers import (
 )
 
 ROOT = Path(__file__).parents[1]
-PAGES = {one.name: one.read_text("utf-8") for one in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
+    for path in (ROOT / "README.md", *ROOT.glob("docs/**/*.md"))
+}
 LINES = [
     line
     for name, page in sorted(PAGES.items())
-    if not name.startswith("guide")  # test_guides.py runs those.
+    if not name.startswith("docs/guide")  # test_guides.py runs those.
     for block in re.findall("```sh\n(.*?)```", page, re.DOTALL)
     for line in re.findall(r"(?m)^(?:torchrun.* -m )?scotopic (.*)", block.replace("\\\n", ""))
 ]
@@ -43,8 +46,9 @@ SHORTER = {
 }
 
 
-def block(page, language):
-    return re.search(f"```{language}\n(.*?)```", PAGES[page], re.DOTALL)[1]
+def example_method():
+    programs = re.findall("```python\n(.*?)```", PAGES["docs/python.md"], re.DOTALL)
+    return next(program for program in programs if "class Tilted" in program)
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +74,7 @@ def folder(tmp_path_factory):
     table = (root / "labels.csv").read_text().replace("middle", "cat").replace("top", "person")
     (root / "labels.csv").write_text(table)
     (root / "names.txt").write_text("\n".join(classes))
-    (root / "lab.py").write_text(block("compare.md", "python"), "utf-8")
+    (root / "lab.py").write_text(example_method(), "utf-8")
     for name in ("pairs", "W2S"):
         write_pairs(root / name, *pairs())
     shutil.copytree(root / "pairs/input", root / "new-frames")

@@ -12,5 +12,5 @@ def test_every_exported_name_loads_and_no_other_does():
 def test_the_reference_lists_the_names_signatures_and_flags():
     script = runpy.run_path(Path(__file__).parents[1] / "scripts/write_reference.py")
     remedy = "If the change is meant, and breaks no caller, run scripts/write_reference.py"
-    assert script["PAGE"].read_text("utf-8") == script["page"](), remedy
-    assert script["DEFAULTS_PAGE"].read_text("utf-8") == script["defaults_page"](), remedy
+    for path, generate in script["PAGES"].items():
+        assert path.read_text("utf-8") == generate(), remedy

@@ -12,7 +12,7 @@ from scotopic.tasks.registry import TASKS, task_named
 
 from helpers import UNTRIED, arrays, pairs
 
-PAGE = (Path(__file__).parents[2] / "docs/defaults.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/defaults.md").read_text("utf-8")
 SIZED = "for auto outside the paper's benchmark"
 PAPER = {"method": "erm", "ladder": "cifar"}
 BENCHMARK = {"mix": "poisson", "ladder": "cifar"}

@@ -66,7 +66,7 @@ def test_no_name_flag_or_key_goes_without_an_upgrade_step(scripts, runs):
 
 
 def test_regenerating_the_reference_does_not_excuse_a_lost_flag(scripts):
-    names, page = scripts[1], (ROOT / "docs/reference.md").read_text("utf-8")
+    names, page = scripts[1], scripts[1].reference_text()
     before = dict(names.in_reference(page))
     now = dict(names.in_reference(page.replace("--float32", "").replace("float32=False, ", "")))
     assert names.unexplained(before, now, "### Upgrading\nGive `--float32`.") == [
