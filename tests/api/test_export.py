@@ -74,7 +74,7 @@ def test_the_manuals_example_gives_predicts_labels_without_torch(exported, tmp_p
         turned = np.rot90(image[..., 1]).astype(np.uint16) * 16
         Image.fromarray(turned).save(tmp_path / f"{index}.png", exif=exif)
     wanted = scotopic.predict(run, tmp_path)
-    manual = (Path(__file__).parents[2] / "docs/deploy.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/prediction.md").read_text("utf-8")
     example = NO_TORCH + re.search("```python\n(.*?)```", manual, re.DOTALL)[1]
     command = [sys.executable, "-c", example, file, *(one.path for one in wanted)]
     lines = subprocess.run(command, capture_output=True, check=True, text=True).stdout.splitlines()
@@ -89,7 +89,7 @@ def test_the_manuals_example_stops_at_a_file_that_it_would_misread(exported, tmp
     kind = {"colour.png": np.uint16, "floats.tif": np.float32, "bytes.png": np.uint8}[name]
     image = pictures(1)[0][0].astype(kind)
     imagecodecs.imwrite(tmp_path / name, image if kind is np.uint16 else image[..., 0].copy())
-    manual = (Path(__file__).parents[2] / "docs/deploy.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/prediction.md").read_text("utf-8")
     example = re.search("```python\n(.*?)```", manual, re.DOTALL)[1]
     command = [sys.executable, "-c", example, exported[1], tmp_path / name]
     done = subprocess.run(command, capture_output=True, text=True)
