@@ -11,7 +11,7 @@ from scipy.stats import mannwhitneyu
 
 import scotopic
 from scotopic.diagnosis.calibration import calibration
-from scotopic.diagnosis.ood import OWN_RHO, auroc, label_free_scores
+from scotopic.diagnosis.ood import LABEL_FREE_RHO, auroc, label_free_scores
 
 from helpers import assert_identical, batch, network
 
@@ -49,7 +49,7 @@ def test_the_label_free_score_is_each_images_own():
     model.eval()
     for image, score in zip(images.split(1), scores, strict=True):
         label = model(image).argmax(1)
-        before, after = shaken(model, image, label, OWN_RHO)
+        before, after = shaken(model, image, label, LABEL_FREE_RHO)
         assert score == pytest.approx((before - after)[0, label].item())
 
 

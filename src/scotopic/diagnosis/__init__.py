@@ -1,1 +1,1 @@
-"""Instruments that measure a trained model: one file for each."""
+"""Measurements of a trained model's loss surface and confidence, for `scotopic diagnose`."""

@@ -13,20 +13,27 @@ from torch import Tensor
 
 @torch.no_grad()
 def capacity(hidden: Tensor, initial: Tensor, top: Tensor) -> float:
-    """‖U⁰‖₂‖V‖_F + ‖U−U⁰‖_F‖V‖_F + √h, to which the gap is said to be proportional."""
-    hidden, initial, top = (one.cpu().double() for one in (hidden, initial, top))
-    reach = torch.linalg.matrix_norm(initial, 2) + (hidden - initial).norm()
-    return float(reach * top.norm()) + math.sqrt(len(hidden))
+    """Return the capacity measure ‖U⁰‖₂‖V‖_F + ‖U−U⁰‖_F‖V‖_F + √h of a two-layer network.
+
+    The paper claims that the generalization gap is proportional to it. `hidden` is the first
+    layer's weight U [h, d], `initial` is its value U⁰ before training, and `top` is the second
+    layer's weight V.
+    """
+    hidden, initial, top = (weight.cpu().double() for weight in (hidden, initial, top))
+    hidden_size = torch.linalg.matrix_norm(initial, 2) + (hidden - initial).norm()
+    return float(hidden_size * top.norm()) + math.sqrt(len(hidden))
 
 
 @torch.no_grad()
 def rademacher_bound(
     hidden: Tensor, initial: Tensor, top: Tensor, inputs: Tensor, lipschitz: float
 ) -> float:
-    """2K√outputs/m · Σⱼ ‖vⱼ‖·(‖uⱼ−uⱼ⁰‖·‖X‖_F + ‖X·uⱼ⁰‖), for the m training `inputs` X [m, d].
+    """Return an upper bound on the Rademacher complexity of a two-layer network.
 
-    It bounds the Rademacher complexity of a loss that is K-Lipschitz in the outputs, over the
-    networks whose units are no larger, and no further from their start, than these.
+    The bound is 2K√outputs/m · Σⱼ ‖vⱼ‖·(‖uⱼ−uⱼ⁰‖·‖X‖_F + ‖X·uⱼ⁰‖). Here uⱼ, uⱼ⁰ and vⱼ are unit j's
+    weights in `hidden`, `initial` and `top`, X [m, d] holds the training `inputs`, and K is the
+    `lipschitz` constant of the loss in the outputs. It holds over all networks whose units are no
+    larger, and no further from their initial values, than these.
     """
     hidden, top, inputs, start = hidden.cpu(), top.cpu(), inputs.cpu(), initial.cpu().double()
     parts = (rows.double() for rows in inputs.split(4096))

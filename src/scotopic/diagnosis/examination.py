@@ -8,13 +8,14 @@ from typing import TypeVar
 
 from scotopic.diagnosis.calibration import calibration
 from scotopic.diagnosis.case import Case
-from scotopic.diagnosis.estimates import mean_of
+from scotopic.diagnosis.estimates import mean_estimate
 from scotopic.diagnosis.fallback import Fallback
 from scotopic.diagnosis.hessian import hessian
 from scotopic.diagnosis.landscape import Inapplicable
-from scotopic.diagnosis.ood import batch_scores, gallery, own_scores, separation
+from scotopic.diagnosis.ood import batch_scores, gallery, per_image_scores, separation
 from scotopic.diagnosis.options import DiagnoseOptions
 from scotopic.diagnosis.results import (
+    Calibration,
     GroupDiagnosis,
     GroupMeasures,
     ModelDiagnosis,
@@ -29,7 +30,7 @@ from scotopic.diagnosis.two_layer import two_layer
 
 T = TypeVar("T")
 
-_SHOWN: tuple[ScoreKind, ...] = ("paper", "label_free")
+_GALLERY_SCORES: tuple[ScoreKind, ...] = ("paper", "label_free")
 
 
 def examine(
@@ -39,59 +40,71 @@ def examine(
     options: DiagnoseOptions,
     announce: Callable[[str], None],
 ) -> ModelDiagnosis:
-    """Measure one model on each group. `announce` is called before each measure of each group."""
+    """Take the measures in `options` of one model on each group, and return the results.
+
+    `cases` holds the model's examples by group name, and `reference` names the group against which
+    OOD scores are compared. `announce` is called with a measure's name before each measurement, to
+    report progress. A measure that does not apply is listed under `left_out` with the reason.
+    """
     landscape = cases[reference].landscape
     groups: dict[str, GroupDiagnosis] = {
-        name: {"loss": mean_of(case.losses)} for name, case in cases.items()
+        name: {"loss": mean_estimate(case.losses)} for name, case in cases.items()
     }
     overall: ModelMeasures = {}
     left_out: dict[tuple[str, str], list[str]] = {}
 
     @contextmanager
-    def attempt(measure: str, *names: str) -> Iterator[None]:
+    def skipping_if_inapplicable(measure: str, *names: str) -> Iterator[None]:
+        """Catch `Inapplicable`, and record `measure` as left out for these groups, or for all."""
         try:
             yield
         except Inapplicable as reason:
             left_out.setdefault((measure, str(reason)), []).extend(names or cases)
 
-    of_a_group: dict[str, Callable[[Case], GroupMeasures]] = {
+    def calibration_of(case: Case) -> Calibration:
+        logits = case.logits
+        if diagnosed.calibrate:
+            logits = diagnosed.calibrate(logits, case.sample.inputs)
+        return calibration(logits, case.sample.targets)
+
+    measure_functions: dict[str, Callable[[Case], GroupMeasures]] = {
         "sharpness": lambda case: {"sharpness": sharpness(case, options.radii)},
         "hessian": lambda case: {"hessian": hessian(case)},
         "surface": lambda case: {"surface": surface(case)},
         "norms": lambda case: {"norms": gradient_norms(case)},
-        "calibration": lambda case: {"calibration": calibration(case.logits, case.sample.targets)},
-        "ood": lambda case: {"ood": {"scores": own_scores(case)}},
+        "calibration": lambda case: {"calibration": calibration_of(case)},
+        "ood": lambda case: {"ood": {"scores": per_image_scores(case)}},
         "tail": lambda case: {"tail": gradient_tail(case)},
         "capacity": lambda case: {
             "capacity": two_layer(case, diagnosed.initial, diagnosed.training_examples)
         },
     }
 
-    def taken(measure: str, name: str, placed: Mapping[str, Case]) -> GroupMeasures:
-        return _finite(of_a_group[measure](placed[name]))
+    def take_measure(measure: str, name: str, placed: Mapping[str, Case]) -> GroupMeasures:
+        return _finite(measure_functions[measure](placed[name]))
 
     fallback = Fallback(cases)
     for measure in options.measures:
         for name in cases:
             announce(measure)
-            with attempt(measure, name):
-                measured = fallback.take(measure, partial(taken, measure, name))
+            with skipping_if_inapplicable(measure, name):
+                measured = fallback.take(measure, partial(take_measure, measure, name))
                 groups[name] = {**groups[name], **measured}
     if "norms" in options.measures:
-        with attempt("norms"):
+        with skipping_if_inapplicable("norms"):
             overall["layers"] = layer_norms(landscape, landscape.theta)
     if all("ood" in group for group in groups.values()):
-        with attempt("ood"):
+        with skipping_if_inapplicable("ood"):
             for name, values in fallback.take("ood", batch_scores).items():
                 groups[name]["ood"]["scores"]["paper"] = _finite(values.tolist())
             scores = {name: group["ood"]["scores"] for name, group in groups.items()}
-            with attempt("auroc"):
+            with skipping_if_inapplicable("auroc"):
                 for name, areas in separation(scores, reference).items():
                     groups[name]["ood"]["auroc"] = areas
-            with attempt("gallery"):
+            with skipping_if_inapplicable("gallery"):
                 overall["gallery"] = {
                     kind: fallback.take("ood", partial(gallery, scores=scores, kind=kind))
-                    for kind in _SHOWN
+                    for kind in _GALLERY_SCORES
                 }
     return {
         "name": diagnosed.name,
@@ -107,8 +120,9 @@ def examine(
 
 
 def _finite(figures: T) -> T:
+    """Return `figures` unchanged, or raise `Inapplicable` if any is infinite or NaN."""
     try:
         json.dumps(figures, allow_nan=False)
     except ValueError:
-        raise Inapplicable("It came out infinite or NaN.") from None
+        raise Inapplicable("The result was infinite or NaN.") from None
     return figures

@@ -16,7 +16,10 @@ T = TypeVar("T")
 
 
 def in_batches_that_fit(case: Case, work: Callable[[], T]) -> T:
-    """`work()`, which passes examples like those of `case` through its landscape."""
+    """Call `work` and return its result, halving the batch size each time memory runs out.
+
+    `work` must run the model through `case.landscape`, on examples of the size of `case.sample`.
+    """
     landscape, size = case.landscape, len(case.sample.batches()[0])
     try:
         while True:
@@ -31,7 +34,10 @@ def in_batches_that_fit(case: Case, work: Callable[[], T]) -> T:
 
 
 class Fallback:
-    """One model's cases, by group. A measure that has moved to the CPU stays there."""
+    """A runner that takes measures on the model's device, and retries on the CPU if that fails.
+
+    `cases` holds one model's examples by group. A measure that has moved to the CPU stays there.
+    """
 
     def __init__(self, cases: Mapping[str, Case]) -> None:
         self._cases = cases
@@ -39,18 +45,22 @@ class Fallback:
         self._moved: set[str] = set()
 
     def take(self, measure: str, work: Callable[[Mapping[str, Case]], T]) -> T:
+        """Return `work(cases)`, computed on the CPU if `measure` fails on the model's device.
+
+        Raises `Inapplicable` if it fails on both.
+        """
         device = self._first.landscape.theta.device
         if measure not in self._moved:
             try:
-                return _fitted(self._cases, work)
-            except RuntimeError as error:  # Each backend has its own words for what it lacks.
+                return _run_within_memory(self._cases, work)
+            except RuntimeError as error:  # Backends word a missing operation differently.
                 if device.type == "cpu":
                     raise
                 cause = " ".join(str(error).split()).partition(". ")[0]
                 log.info("%s fails on %s, so it moves to the CPU (%s).", measure, device, cause)
                 self._moved.add(measure)
         try:
-            return _fitted(self._on_the_cpu, work)
+            return _run_within_memory(self._on_the_cpu, work)
         except RuntimeError as error:
             raise Inapplicable(f"It fails on {device}, and on the CPU too ({error}).") from None
 
@@ -60,6 +70,7 @@ class Fallback:
         return {name: replace(case, landscape=landscape) for name, case in self._cases.items()}
 
 
-def _fitted(cases: Mapping[str, Case], work: Callable[[Mapping[str, Case]], T]) -> T:
+def _run_within_memory(cases: Mapping[str, Case], work: Callable[[Mapping[str, Case]], T]) -> T:
+    """Return `work(cases)`, in smaller batches if memory runs out."""
     largest = max(cases.values(), key=lambda case: len(case.sample))
     return in_batches_that_fit(largest, lambda: work(cases))

@@ -21,6 +21,8 @@ _SURFACES_IN_A_ROW = 4
 
 
 def sharpness(diagnosis: Diagnosis) -> Markup:
+    """Plot the rise in each group's loss against the radius ρ, and return the SVG."""
+
     def curve(group: GroupDiagnosis) -> Curve:
         return [(point["rho"], point) for point in group["sharpness"]]
 
@@ -32,6 +34,8 @@ def sharpness(diagnosis: Diagnosis) -> Markup:
 
 
 def reliability(diagnosis: Diagnosis) -> Markup:
+    """Plot each group's accuracy against its confidence, and return the SVG."""
+
     def curve(group: GroupDiagnosis) -> Curve:
         return [(point["confidence"], point) for point in group["calibration"]["bins"]]
 
@@ -44,6 +48,8 @@ def reliability(diagnosis: Diagnosis) -> Markup:
 
 
 def coverage(diagnosis: Diagnosis) -> Markup:
+    """Plot each group's accuracy against the share of examples kept, and return the SVG."""
+
     def curve(group: GroupDiagnosis) -> Curve:
         return [(point["coverage"], point) for point in group["calibration"]["coverage"]]
 
@@ -81,6 +87,7 @@ def _curves(
 
 
 def _colours(diagnosis: Diagnosis) -> list[Any]:
+    """Return a colour for each group: a gradient for severities, and distinct hues otherwise."""
     count = len(diagnosis["groups"])
     if all(title(diagnosis, name).startswith("severity") for name in diagnosis["groups"]):
         return list(mpl.colormaps["viridis"](np.linspace(0.88, 0, count)))  # Darker is worse.
@@ -88,7 +95,7 @@ def _colours(diagnosis: Diagnosis) -> list[Any]:
 
 
 def surfaces(diagnosis: Diagnosis) -> Markup:
-    """Draw a column for each group and a row for each model, with one colour scale."""
+    """Draw the loss surfaces as an SVG, with a column for each group and a row for each model."""
     models, names = having(diagnosis, "surface"), list(diagnosis["groups"])
     planes = {
         (row, column): model["groups"][name]["surface"]
@@ -118,7 +125,7 @@ def surfaces(diagnosis: Diagnosis) -> Markup:
 
 
 def scores(diagnosis: Diagnosis) -> Markup:
-    """Draw a panel for each kind of score, with a box for each group and model."""
+    """Draw box plots of the OOD scores as an SVG, with a panel for each kind of score."""
     models, names = having(diagnosis, "ood"), list(diagnosis["groups"])
     figure, panels = new_figure(len(SCORES))
     figure.set_figheight(max(2.2, 1 + 0.22 * len(names) * len(models)))
@@ -147,5 +154,5 @@ def scores(diagnosis: Diagnosis) -> Markup:
 
 
 def _short(name: str, most: int) -> str:
-    """Names tend to differ at their ends."""
+    """Shorten `name` to `most` characters by cutting its middle, as names differ at their ends."""
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 
 from scotopic.diagnosis.case import Case
-from scotopic.diagnosis.estimates import around, reach_of
-from scotopic.diagnosis.landscape import Inapplicable, unit
+from scotopic.diagnosis.estimates import interval_half_width, symmetric_estimate
+from scotopic.diagnosis.landscape import Inapplicable, unit_vector
 from scotopic.diagnosis.results import Eigenvalue, Hessian, HessianEstimate
 
 TOLERANCE = 0.01
 MOST_STEPS = 30
-# A start near a lesser eigenvector has a small residual at once. A few steps bring out the top one.
+# A starting vector near a smaller eigenvalue's eigenvector has a small residual at once. A few
+# steps are therefore always taken, to bring out the largest eigenvalue.
 _LEAST_STEPS, _ROUNDING = 5, 1e-6
 _EIGENVALUE_PARTS, _TRACE_PARTS = 8, 32
 _TRACE_TOLERANCE, _MOST_ROUNDS = 0.25, 4
@@ -23,7 +24,7 @@ def hessian(case: Case) -> Hessian:
     try:
         return {"eigenvalue": top_eigenvalue(case), "trace": trace(case)}
     except RuntimeError as error:
-        # What a GPU lacks, the CPU may have: the caller tries there.
+        # The CPU may implement an operation that the GPU lacks, so let the caller retry there.
         if not case.landscape.theta.is_cpu or "not implemented" not in str(error):
             raise
         raise Inapplicable(f"A layer of the model has no second derivative ({error}).") from None
@@ -36,41 +37,46 @@ def top_eigenvalue(case: Case) -> Eigenvalue:
     """
     landscape, sample = case.landscape, case.sample.few()
     noise = torch.randn(len(landscape.theta), generator=case.generator("eigenvalue"))
-    # The gradient lies near the top eigenvectors, and the noise gives each of them a share.
-    start = unit(unit(case.gradient) + unit(landscape.placed(noise)) / 2)
+    # The gradient lies near the top eigenvectors, and the noise ensures that the start has a
+    # component along each of them.
+    start = unit_vector(unit_vector(case.gradient) + unit_vector(landscape.placed(noise)) / 2)
     value, vector, residual = lanczos(landscape.hessian(sample), start)
     parts = [float(vector @ landscape.hessian(p)(vector)) for p in sample.parts(_EIGENVALUE_PARTS)]
     return {
-        **around(value, residual + reach_of(torch.tensor(parts))),
+        **symmetric_estimate(value, residual + interval_half_width(torch.tensor(parts))),
         "residual": residual,
         "converged": residual <= TOLERANCE * abs(value),
         "count": len(sample),
     }
 
 
-def lanczos(times: Callable[[Tensor], Tensor], start: Tensor) -> tuple[float, Tensor, float]:
-    """The largest Ritz value λ, its vector v, and ‖Hv − λv‖: an eigenvalue lies that near to λ.
+def lanczos(multiply: Callable[[Tensor], Tensor], start: Tensor) -> tuple[float, Tensor, float]:
+    """Find the largest eigenvalue of a symmetric matrix H by Lanczos iteration.
 
-    SciPy's `eigsh` would leave the device, and gives no estimate when it does not converge.
+    `multiply` maps v to H·v, and `start` is the first unit vector. Returns the largest Ritz value
+    λ, its vector v, and the residual ‖Hv − λv‖. A true eigenvalue lies within the residual of λ.
+
+    SciPy's `eigsh` is not used, because it would move the vectors off the device, and gives no
+    estimate when it does not converge.
     """
     basis = [start]
     projected = torch.zeros(MOST_STEPS, MOST_STEPS, dtype=torch.float64)
     for step in range(MOST_STEPS):
-        rest = times(basis[step])
+        remainder = multiply(basis[step])
         for index in [*range(step + 1)] * 2:  # Twice, or rounding spoils the orthogonality.
-            share = basis[index] @ rest
-            projected[step, index] += float(share)
-            rest = rest - share * basis[index]
+            projection = basis[index] @ remainder
+            projected[step, index] += float(projection)
+            remainder = remainder - projection * basis[index]
         if not projected.isfinite().all():
             raise Inapplicable("The Hessian is infinite or NaN.")
         values, vectors = torch.linalg.eigh(projected[: step + 1, : step + 1])
         value, weights = float(values[-1]), vectors[:, -1].tolist()
-        residual = float(rest.norm()) * abs(weights[-1])
-        exhausted = float(rest.norm()) <= _ROUNDING * float(values.abs().max())
+        residual = float(remainder.norm()) * abs(weights[-1])
+        exhausted = float(remainder.norm()) <= _ROUNDING * float(values.abs().max())
         if exhausted or (step + 1 >= _LEAST_STEPS and residual <= TOLERANCE * abs(value)):
             break
-        basis.append(unit(rest))
-    terms = (weight * one for weight, one in zip(weights, basis, strict=False))
+        basis.append(unit_vector(remainder))
+    terms = (weight * vector for weight, vector in zip(weights, basis, strict=False))
     return value, sum(terms, torch.zeros_like(start)), residual
 
 
@@ -89,7 +95,10 @@ def trace(case: Case) -> HessianEstimate:
             bits = torch.randint(2, landscape.theta.shape, generator=generator, dtype=torch.int8)
             signs = landscape.placed(2.0 * bits - 1)
             sums[index] += float(signs @ landscape.hessian(part)(signs))
-        value, reach = float((sums * sizes).sum()) / rounds / len(sample), reach_of(sums / rounds)
-        if converged := reach <= _TRACE_TOLERANCE * abs(value):
+        value, half_width = (
+            float((sums * sizes).sum()) / rounds / len(sample),
+            interval_half_width(sums / rounds),
+        )
+        if converged := half_width <= _TRACE_TOLERANCE * abs(value):
             break
-    return {**around(value, reach), "converged": converged, "count": len(sample)}
+    return {**symmetric_estimate(value, half_width), "converged": converged, "count": len(sample)}

@@ -1,4 +1,4 @@
-"""Measure each model on each group, for `diagnosis.json` and its page."""
+"""Run a whole diagnosis, and write its HTML page."""
 
 import logging
 from contextlib import ExitStack
@@ -7,14 +7,14 @@ from pathlib import Path
 
 from scotopic.data.context import progress_bar
 from scotopic.diagnosis import figures as diagnosis_figures
-from scotopic.diagnosis import words as diagnosis
+from scotopic.diagnosis import words as diagnosis_words
 from scotopic.diagnosis.case import Case
 from scotopic.diagnosis.examination import examine
 from scotopic.diagnosis.landscape import Landscape, evaluating
 from scotopic.diagnosis.options import DiagnoseOptions
 from scotopic.diagnosis.results import Diagnosis
 from scotopic.diagnosis.setting import Group, Setting
-from scotopic.diagnosis.trial import check_fit, is_steady
+from scotopic.diagnosis.trial import check_compatible, is_repeatable
 from scotopic.errors import InputError, some
 from scotopic.methods.losses import Loss
 from scotopic.reports.pages import render
@@ -22,7 +22,7 @@ from scotopic.runs.files import FORMAT, read_json, write_atomically
 from scotopic.runs.folder import DIAGNOSIS, DIAGNOSIS_PAGE
 
 log = logging.getLogger(__name__)
-_UNSTEADY = (
+_UNREPEATABLE_NOTE = (
     "An example's loss under {} changes from pass to pass, or with its batch, so the figures are "
     "unreliable. Look for dropout or batch statistics that stay on in evaluation mode."
 )
@@ -31,7 +31,10 @@ MOST_GROUPS = 8
 
 
 def measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> Diagnosis:
-    """Choose the groups, check that each model fits them, and take the measures."""
+    """Measure each model of `setting` on each group, and return the diagnosis.
+
+    Before measuring, this chooses the groups and checks that the models and the loss work on them.
+    """
     with ExitStack() as stack:
         landscapes = []
         for diagnosed in setting.diagnosed_models:
@@ -42,11 +45,11 @@ def measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> Diagnosi
             {group.name: Case(landscape, group.sample, setting.seed) for group in groups}
             for landscape in landscapes
         ]
-        for diagnosed, own in zip(setting.diagnosed_models, cases, strict=True):
-            for case in own.values():
-                check_fit(case)
-            if not is_steady(own[reference]):
-                notes.append(_UNSTEADY.format(diagnosed.name))
+        for diagnosed, model_cases in zip(setting.diagnosed_models, cases, strict=True):
+            for case in model_cases.values():
+                check_compatible(case)
+            if not is_repeatable(model_cases[reference]):
+                notes.append(_UNREPEATABLE_NOTE.format(diagnosed.name))
         for note in setting.notes + notes:
             log.warning(note)
         bar = stack.enter_context(progress_bar())
@@ -56,8 +59,8 @@ def measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> Diagnosi
             bar.update(task, description=measure, advance=1)
 
         models = [
-            examine(diagnosed, own, reference, options, announce)
-            for diagnosed, own in zip(setting.diagnosed_models, cases, strict=True)
+            examine(diagnosed, model_cases, reference, options, announce)
+            for diagnosed, model_cases in zip(setting.diagnosed_models, cases, strict=True)
         ]
     used = asdict(options) | {"images": options.images or max(len(g.sample) for g in groups)}
     return {
@@ -83,46 +86,54 @@ def measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> Diagnosi
 
 
 def chosen_groups(setting: Setting, landscape: Landscape) -> tuple[list[Group], str, list[str]]:
-    """The groups, the reference among them, and notes on those left out.
+    """Return the groups to diagnose, the reference group's name, and notes on groups left out.
 
-    The reference is severity 0, or else the largest group. Of too many others, those with the
-    highest loss are kept.
+    The reference is severity 0, or else the largest group. If there are more than `MOST_GROUPS`,
+    the reference and the groups with the highest loss are kept.
     """
-    graded = not setting.by or setting.by[-1] == "severity"
+    by_severity = not setting.by or setting.by[-1] == "severity"
 
-    def usual(group: Group) -> tuple[bool, int]:
-        return graded and group.name.rpartition("/")[2] == "0", group.size
+    def reference_rank(group: Group) -> tuple[bool, int]:
+        return by_severity and group.name.rpartition("/")[2] == "0", group.size
 
     def loss(group: Group) -> float:
         if group.name not in losses:
-            check_fit(case := Case(landscape, group.sample, setting.seed))
+            check_compatible(case := Case(landscape, group.sample, setting.seed))
             losses[group.name] = float(case.losses.mean())
         return losses[group.name]
 
     losses: dict[str, float] = {}
     kept: list[Group] = []
-    lonely, milder = [], []
+    too_small, dropped = [], []
     for group in setting.groups:
         if len(group.sample) < 2:
-            lonely.append(group.name)
+            too_small.append(group.name)
             continue
         kept.append(group)
         if len(kept) > MOST_GROUPS:
-            reference = max(kept, key=usual)
-            milder.append(min((one for one in kept if one is not reference), key=loss).name)
-            kept = [one for one in kept if one.name != milder[-1]]
+            reference = max(kept, key=reference_rank)
+            dropped.append(min((other for other in kept if other is not reference), key=loss).name)
+            kept = [other for other in kept if other.name != dropped[-1]]
     if not kept:
-        raise InputError("No group has two examples, so no error can be estimated. Give more data.")
-    notes = [f"These groups have one example, and are left out: {some(lonely)}."] * bool(lonely)
-    if milder:
-        notes.append(
-            f"Of {len(kept) + len(milder):,} groups, the usual one and the {MOST_GROUPS - 1} with "
-            f"the highest loss are diagnosed. Left out: {some(milder)}."
+        raise InputError(
+            "No group has at least two examples, so no confidence interval can be estimated. Give "
+            "more data."
         )
-    return kept, max(kept, key=usual).name, notes
+    notes = []
+    if too_small:
+        notes.append(f"These groups have one example, and are left out: {some(too_small)}.")
+    if dropped:
+        notes.append(
+            f"Of {len(kept) + len(dropped):,} groups, only the reference group and the "
+            f"{MOST_GROUPS - 1} with the highest loss are diagnosed. Left out: {some(dropped)}."
+        )
+    return kept, max(kept, key=reference_rank).name, notes
 
 
 def write_diagnosis_page(folder: Path) -> None:
-    found = read_json(folder / DIAGNOSIS)
-    page = render("diagnosis.html", found=found, say=diagnosis, draw=diagnosis_figures)
+    """Render `diagnosis.html` from the `diagnosis.json` in `folder`."""
+    diagnosis = read_json(folder / DIAGNOSIS)
+    page = render(
+        "diagnosis.html", diagnosis=diagnosis, say=diagnosis_words, draw=diagnosis_figures
+    )
     write_atomically(folder / DIAGNOSIS_PAGE, page)

@@ -1,4 +1,4 @@
-"""The setting of a diagnosis, from the user's own modules and loader."""
+"""Prepare a diagnosis of the user's own PyTorch modules and data loader."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,33 +27,42 @@ def of_modules(
     count: int | None,
     options: Options,
 ) -> Setting:
-    if idle := [name for name, value in options.items() if name != "seed" and value is not None]:
+    """Check the user's modules and data, sample each group, and return the diagnosis's inputs.
+
+    `models` holds the model and optionally a second one to compare with. `initial` is the first
+    model's state before training, and `count` is the number of examples to keep of each group.
+    """
+    if unsupported := [
+        name for name, value in options.items() if name != "seed" and value is not None
+    ]:
         raise InputError(
-            f"{idle[0]} is no option for a module, which is measured where it lies, on the "
-            "loader's batches as they are. Drop it."
+            f"{unsupported[0]} is no option for a module: it applies only to a run folder. A "
+            "module is measured on its current device, with the loader's batches unchanged. Drop "
+            "the option."
         )
     seed = all_checked({"seed": options.get("seed")}, COMMON_OPTIONS).get("seed", 0)
-    models = [_bare(model) for model in models]
+    models = [_unwrap(model) for model in models]
     states = [_checked_state(initial, models[0]), None]
     torch.default_generator.manual_seed(seed)  # For a loader that shuffles or augments.
     groups = from_loader(_batches(data), count, seed)
     names, total = ("model", "against"), sum(group.size for group in groups)
     diagnosed_models = [
-        DiagnosedModel(name, model, partial(_known, state), total)
+        DiagnosedModel(name, model, partial(_require_initial, state), total)
         for name, model, state in zip(names, models, states, strict=False)
     ]
     by = () if [group.name for group in groups] == [ALL] else ("group",)
     return Setting(diagnosed_models, groups, seed, {"seed": seed}, by)
 
 
-def _bare(model: nn.Module) -> nn.Module:
-    """Without the wrappers of `torch.compile` and of several devices."""
+def _unwrap(model: nn.Module) -> nn.Module:
+    """Return `model` without the wrappers of `torch.compile` and of data parallelism."""
     if isinstance(model, DataParallel | DistributedDataParallel):
-        return _bare(model.module)
-    return _bare(inner) if (inner := getattr(model, "_orig_mod", None)) is not None else model
+        return _unwrap(model.module)
+    return _unwrap(inner) if (inner := getattr(model, "_orig_mod", None)) is not None else model
 
 
 def _batches(data: Any) -> Iterable[Any]:
+    """Return `data` as an iterable of batches. It may be a loader, a Dataset or a single batch."""
     if isinstance(data, Dataset) and not isinstance(data, Iterable):
         return DataLoader(data, batch_size=64)
     if isinstance(data, tuple | list) and data and isinstance(data[0], Tensor):
@@ -67,16 +76,27 @@ def _batches(data: Any) -> Iterable[Any]:
 
 
 def _checked_state(initial: nn.Module | State | None, model: nn.Module) -> State | None:
+    """Return the state dict of `initial`, after checking that it is a separate copy for `model`."""
     if initial is None:
         return None
-    state = _bare(initial).state_dict() if isinstance(initial, nn.Module) else initial
-    given, own = state if isinstance(state, Mapping) else {}, dict(model.named_parameters())
-    if unfit := [k for k, one in own.items() if getattr(given.get(k), "shape", 0) != one.shape]:
+    state = _unwrap(initial).state_dict() if isinstance(initial, nn.Module) else initial
+    tensors, parameters = (
+        state if isinstance(state, Mapping) else {},
+        dict(model.named_parameters()),
+    )
+    if mismatched := [
+        k
+        for k, parameter in parameters.items()
+        if getattr(tensors.get(k), "shape", 0) != parameter.shape
+    ]:
         raise InputError(
-            f"initial has no tensors that fit {some(unfit, 3)}. Give a copy of the module, or of "
+            f"initial has no tensors that fit the model's parameters "
+            f"{some(mismatched, 3)}. Give a copy of the module, or of "
             "its state_dict, from before training."
         )
-    if all(given[name].data_ptr() == one.data_ptr() for name, one in own.items()):
+    if all(
+        tensors[name].data_ptr() == parameter.data_ptr() for name, parameter in parameters.items()
+    ):
         raise InputError(
             "initial shares the model's own tensors, so it was trained too. Before training, keep "
             "copy.deepcopy(model)."
@@ -84,7 +104,8 @@ def _checked_state(initial: nn.Module | State | None, model: nn.Module) -> State
     return state
 
 
-def _known(state: State | None) -> State:
+def _require_initial(state: State | None) -> State:
+    """Return the initial `state`, or raise `Inapplicable` if the user did not give one."""
     if state is None:
-        raise Inapplicable("It needs the weights from before training, as initial=.")
+        raise Inapplicable("It needs the weights from before training. Pass them as initial=.")
     return state

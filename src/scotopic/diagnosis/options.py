@@ -12,6 +12,7 @@ MEASURES = ("sharpness", "hessian", "surface", "norms", "calibration", "ood", "t
 
 
 def _measures(value: Any) -> tuple[str, ...]:
+    """Validate the names of measures, and return them in the standard order."""
     names = as_tuple(value)
     for name in names:
         if name not in MEASURES:
@@ -21,6 +22,8 @@ def _measures(value: Any) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class DiagnoseOptions:
+    """The measures to take, the number of images for each group, and the radii for sharpness."""
+
     measures: Annotated[tuple[str, ...], BeforeValidator(_measures), Field(min_length=1)] = MEASURES
     images: Annotated[int | None, Field(ge=2)] = None
     radii: Annotated[
@@ -29,6 +32,7 @@ class DiagnoseOptions:
 
 
 def diagnose_options(**given: Any) -> DiagnoseOptions:
+    """Validate the user's keywords, and return them as `DiagnoseOptions`."""
     values = all_checked(given, get_type_hints(DiagnoseOptions, include_extras=True))
     if "radii" in values:
         values["radii"] = tuple(sorted(set(values["radii"])))

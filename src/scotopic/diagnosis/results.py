@@ -5,7 +5,8 @@ from typing import Literal, NotRequired, TypedDict
 from scotopic.options.checks import Options
 from scotopic.runs.results import Estimate, Score
 
-# The OOD scores: the paper's, which needs a labelled batch; one from the image alone; 1 − max p.
+# The kinds of OOD score: the paper's, which needs a labelled batch; a label-free variant that needs
+# only the image; and 1 − max p.
 ScoreKind = Literal["paper", "label_free", "confidence"]
 
 
@@ -16,6 +17,8 @@ class Sharpness(Estimate):
 
 
 class CheckedEstimate(Estimate):
+    """An estimate from an iterative method, with a flag for whether it converged."""
+
     converged: bool  # If not, take the value as rough.
 
 
@@ -65,8 +68,10 @@ class CoveragePoint(Score):
 
 
 class Calibration(TypedDict):
+    """How well confidence matches accuracy. For a calibrated run, after its calibration."""
+
     error: Estimate  # The expected calibration error.
-    overconfidence: Estimate  # Mean confidence less accuracy.
+    overconfidence: Estimate  # The mean confidence minus the accuracy.
     bins: list[ConfidenceBin]
     coverage: list[CoveragePoint]
 

@@ -1,4 +1,4 @@
-"""The runs that are to be diagnosed, on the images and the noise of `evaluate`."""
+"""Load the trained runs that are to be diagnosed, and check the options for them."""
 
 import os
 from collections.abc import Sequence
@@ -29,16 +29,19 @@ B = TypeVar("B")
 
 @dataclass(frozen=True)
 class RunsToDiagnose(Generic[B]):
+    """One or two saved runs, with the data and the user's options for diagnosing them."""
+
     paths: Sequence[RunPath]
     saved: Sequence[SavedModel[B]]
     data: Any
     given: Options
-    count: int | None  # Of each group's images.
+    count: int | None  # The number of images to sample from each group.
     device: str
 
     @property
     def names(self) -> list[str]:
-        return _distinct_names(self.paths, [one.training["method"] for one in self.saved])
+        """Return a short, distinct name for each run."""
+        return _distinct_names(self.paths, [model.training["method"] for model in self.saved])
 
     def options(self, used: Options) -> Options:
         """Return the options to record: the runs, the data, those `used`, and the device."""
@@ -50,48 +53,62 @@ class RunsToDiagnose(Generic[B]):
 def runs_to_diagnose(
     paths: Sequence[RunPath], config: type[B], data: Any, count: int | None, options: Options
 ) -> RunsToDiagnose[B]:
-    """Check the options and read the runs' models. `data` defaults to the first run's."""
+    """Check the options and load the runs' models. `data` defaults to the first run's data.
+
+    `config` is the class of the task's model config, and `count` is the number of images to sample
+    from each group.
+    """
     given = all_checked(with_sensor_spelt_out(options), RUN_OPTIONS | {"allow_code": bool})
     allow_code, device = given.pop("allow_code", False), choose_device(given.pop("device", "auto"))
     saved = [read_model(run, config, allow_code=allow_code) for run in paths]
     if isinstance(data, DataLoader):
-        raise InputError("A loader goes with a module. Give scotopic.load(run), or the Dataset.")
+        raise InputError(
+            "A loader goes with a module, not with a run folder. Pass scotopic.load(run) as the "
+            "model, or pass the loader's Dataset as the data."
+        )
     if data is None:
-        data, stored = _own_data(paths[0])
+        data, stored = _recorded_data(paths[0])
         given = {**stored, **given}
     return RunsToDiagnose(paths, saved, data, given, count, device)
 
 
 def without_noise(used: Options, given: Options, by: Sequence[str]) -> Options:
-    """Drop the noise options from `used`, for groups `by` whose images are measured as they are.
+    """Return the options `used` without the noise options, for real groups that get no noise.
 
-    Raises `InputError` if the user has `given` one, since it would have no effect.
+    `by` names the columns that define the groups. Raises `InputError` if the user has `given` a
+    noise option, since it would have no effect.
     """
-    if idle := [name for name in NOISE_OPTIONS if given.get(name, NONE) != NONE]:
+    if unused := [name for name in NOISE_OPTIONS if given.get(name, NONE) != NONE]:
         remedy = (
             "" if by[-1] in (SEVERITY, FOLDER) else ", or add --group none for simulated severities"
         )
         raise InputError(
-            f"{flag(idle[0])} applies to nothing: the images of each {' and '.join(by)} are "
+            f"{flag(unused[0])} applies to nothing: the images of each {' and '.join(by)} are "
             f"measured as they are. Drop it{remedy}."
         )
     return {name: value for name, value in used.items() if name not in NOISE_OPTIONS}
 
 
 def unit_notes(unit: str | None) -> list[str]:
+    """Return a warning that the intervals are too narrow, if a column `unit` relates images."""
     related = "Related images" if unit == RELATED else f"Images of one {unit}"
     if unit == UNCROPPED:
         related = "Crops or frames of one file"
-    return [f"{related} count as independent, so the intervals are too narrow."] if unit else []
+    return (
+        [f"{related} count as independent in a diagnosis, so the intervals are too narrow."]
+        if unit
+        else []
+    )
 
 
 def config_of(run: RunPath) -> Path | None:
+    """Return the path of the run's config file, or None if `run` has none."""
     path = Path(run).expanduser()
     config = (path if path.is_dir() else path.parent) / CONFIG
     return config if (path.is_dir() or path.name == MODEL) and config.exists() else None
 
 
-def _own_data(run: RunPath) -> tuple[str, Options]:
+def _recorded_data(run: RunPath) -> tuple[str, Options]:
     """Return the run's data, and the options for reading it that the model's file lacks."""
     config = config_of(run)
     if config is None or not (data := read_record(config).data):
@@ -105,7 +122,7 @@ def _own_data(run: RunPath) -> tuple[str, Options]:
 
 
 def _distinct_names(runs: Sequence[RunPath], methods: list[str]) -> list[str]:
-    """The shortest that tell the runs apart."""
+    """Name the runs by method, folder, parent folder or path: the first that tells them apart."""
     files = [model_file(run).absolute() for run in runs]
     paths = [(file.parent if file.name == MODEL else file).resolve() for file in files]
     for names in (

@@ -1,4 +1,4 @@
-"""What a diagnosis is of: its models, and the examples that are drawn from each group."""
+"""The inputs of a diagnosis: its models, and the examples that are sampled from each group."""
 
 import math
 from collections import Counter
@@ -11,27 +11,37 @@ from torch import Tensor, nn
 
 from scotopic.corruptions.streams import key_of
 from scotopic.data.names import in_order
-from scotopic.diagnosis.case import form
+from scotopic.diagnosis.case import describe_shape
 from scotopic.diagnosis.landscape import Sample
 from scotopic.errors import InputError
 from scotopic.methods.losses import Loss, cross_entropy
 from scotopic.options.checks import Options
 from scotopic.options.data import ALL
 
-_MOST_IMAGES, _LEAST_IMAGES, _VALUES = 512, 64, 2**21
-_CONTRACT = "Each batch must be (inputs, targets) or (inputs, targets, groups), all of one length."
+_MOST_IMAGES, _LEAST_IMAGES, _MOST_VALUES = 512, 64, 2**21
+_BATCH_FORMAT = (
+    "Each batch must be (inputs, targets) or (inputs, targets, groups), all of one length."
+)
 
 
 @dataclass(frozen=True)
 class DiagnosedModel:
+    """A model to diagnose, with what the measures need to know about its training."""
+
     name: str
     model: nn.Module
-    initial: Callable[[], Mapping[str, Tensor]]  # Its state before training; or `Inapplicable`.
+    # Returns the state dict from before training, or raises `Inapplicable` if that is unknown.
+    initial: Callable[[], Mapping[str, Tensor]]
     training_examples: int
+    # Maps the model's logits [N, classes] and their inputs to the logits that `predict` uses.
+    # None if the model has no separate calibration.
+    calibrate: Callable[[Tensor, Tensor], Tensor] | None = None
 
 
 @dataclass(frozen=True)
 class Group:
+    """A named group of examples, with the sample of it that is measured."""
+
     name: str
     size: int  # Before sampling.
     sample: Sample
@@ -40,8 +50,11 @@ class Group:
 
 @dataclass(frozen=True)
 class Setting:
+    """Everything that a diagnosis measures: the models, the groups and the default loss."""
+
     diagnosed_models: Sequence[DiagnosedModel]
-    groups: Iterable[Group]  # Read once: there may be more than memory holds.
+    # This is iterated only once, since all groups together may not fit in memory.
+    groups: Iterable[Group]
     seed: int
     options: Options
     by: Sequence[str]  # The columns that make the groups; none for simulated ones.
@@ -51,32 +64,39 @@ class Setting:
 
 
 def default_count(shape: Sequence[int]) -> int:
-    return max(_LEAST_IMAGES, min(_MOST_IMAGES, _VALUES // math.prod(shape)))
+    """Return the default number of examples to sample from a group, for inputs of `shape`."""
+    return max(_LEAST_IMAGES, min(_MOST_IMAGES, _MOST_VALUES // math.prod(shape)))
 
 
 def random_order(count: int, seed: int) -> Tensor:
+    """Return a random permutation of `count` indices, drawn from `seed`."""
     return torch.randperm(count, generator=_generator(seed))
 
 
 def from_loader(loader: Iterable[Any], count: int | None, seed: int) -> list[Group]:
-    """One pass, which keeps the examples that draw the lowest random keys: order does not count."""
+    """Read `loader` once, and return its groups with up to `count` random examples of each.
+
+    Each example draws a random key and the lowest keys are kept, so the sample is uniform however
+    the loader orders its examples.
+    """
     generator, seen = _generator(seed), Counter[str]()
     kept: dict[str, list[tuple[float, int, Tensor, Tensor]]] = {}
     shapes = None
     for batch in loader:
         inputs, targets, names = _unpacked(batch)
-        shapes = shapes or (form(inputs), form(targets))
-        if shapes != (form(inputs), form(targets)):
+        shapes = shapes or (describe_shape(inputs), describe_shape(targets))
+        if shapes != (describe_shape(inputs), describe_shape(targets)):
             raise InputError(
                 f"The loader gives inputs and targets {' and '.join(shapes)}, and then "
-                f"{form(inputs)} and {form(targets)}. Crop or resize them to one size."
+                f"{describe_shape(inputs)} and {describe_shape(targets)}. Crop or resize them to "
+                "one size."
             )
         count = count or default_count(inputs.shape[1:])
         keys = torch.rand(len(names), generator=generator, dtype=torch.float64).tolist()
-        for name, key, one, target in zip(names, keys, inputs, targets, strict=True):
+        for name, key, example, target in zip(names, keys, inputs, targets, strict=True):
             rows = kept.setdefault(name, [])
             # Copies, since a view would keep its whole batch, which the loader may also refill.
-            rows.append((key, seen.total(), one.clone(), target.clone()))
+            rows.append((key, seen.total(), example.clone(), target.clone()))
             seen[name] += 1
             if len(rows) > 2 * count:
                 kept[name] = sorted(rows)[:count]
@@ -84,29 +104,33 @@ def from_loader(loader: Iterable[Any], count: int | None, seed: int) -> list[Gro
         raise InputError("The loader is empty. If it is an iterator, it may have been used up.")
     groups = []
     for name in in_order(kept):
-        _, places, chosen, wanted = zip(*sorted(kept[name])[:count], strict=True)
-        sample = Sample(torch.stack(chosen), torch.stack(wanted))
-        groups.append(Group(name, seen[name], sample, list(places)))
+        _, positions, chosen, chosen_targets = zip(*sorted(kept[name])[:count], strict=True)
+        sample = Sample(torch.stack(chosen), torch.stack(chosen_targets))
+        groups.append(Group(name, seen[name], sample, list(positions)))
     return groups
 
 
 def _unpacked(batch: Any) -> tuple[Tensor, Tensor, list[str]]:
+    """Validate one batch of a user's loader, and return its inputs, targets and group names."""
     if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
-        found = f"{len(batch)} items" if isinstance(batch, tuple | list) else form(batch)
-        raise InputError(f"The loader gives {found}. {_CONTRACT}")
+        description = (
+            f"{len(batch)} items" if isinstance(batch, tuple | list) else describe_shape(batch)
+        )
+        raise InputError(f"The loader gives {description}. {_BATCH_FORMAT}")
     inputs, targets, *rest = batch
-    if not all(isinstance(one, Tensor) and one.ndim for one in (inputs, targets)):
+    if not all(isinstance(part, Tensor) and part.ndim for part in (inputs, targets)):
         raise InputError(
-            f"The loader gives {form(inputs)} and {form(targets)}, not tensors with a row for "
-            f"each example. {_CONTRACT} Put a Dataset in a DataLoader."
+            f"The loader gives {describe_shape(inputs)} and {describe_shape(targets)}, "
+            f"not tensors with a row for each example. {_BATCH_FORMAT} Put a Dataset in a "
+            "DataLoader."
         )
     names = rest[0] if rest else [ALL] * len(inputs)
     names = names.tolist() if hasattr(names, "tolist") else names
     if not isinstance(names, tuple | list) or not all(isinstance(n, int | str) for n in names):
-        raise InputError(f"The groups must be a whole number or a name an example. {_CONTRACT}")
+        raise InputError(f"Each example's group must be a whole number or a name. {_BATCH_FORMAT}")
     if not len(inputs) == len(targets) == len(names):
-        lengths = ", ".join(str(len(one)) for one in batch)
-        raise InputError(f"The loader gives a batch of lengths {lengths}. {_CONTRACT}")
+        lengths = ", ".join(str(len(part)) for part in batch)
+        raise InputError(f"The loader gives a batch of lengths {lengths}. {_BATCH_FORMAT}")
     if targets.dtype in (torch.int8, torch.int16, torch.int32):  # Cross-entropy refuses these.
         targets = targets.long()
     return inputs.detach().cpu(), targets.detach().cpu(), [str(name) for name in names]

@@ -9,24 +9,30 @@ import torch
 from torch import Tensor
 
 from scotopic.diagnosis.case import Case
-from scotopic.diagnosis.estimates import around, mean_of, reach_of, within
-from scotopic.diagnosis.landscape import Inapplicable, Landscape, unit
+from scotopic.diagnosis.estimates import (
+    clamp_estimate,
+    interval_half_width,
+    mean_estimate,
+    symmetric_estimate,
+)
+from scotopic.diagnosis.landscape import Inapplicable, Landscape, unit_vector
 from scotopic.diagnosis.results import GradientNorms, MatrixNorms, Sharpness
 
-_NEAR = 0.001
+_FINITE_DIFFERENCE_STEP = 0.001
 
 
 def sharpness(case: Case, radii: Sequence[float]) -> list[Sharpness]:
-    """Measure the sharpness at each radius.
+    """Return the rise in the mean loss after a gradient ascent step of each length in `radii`.
 
-    The interval holds ε fixed: near a maximum, its own error has no first-order effect.
+    The intervals treat the step ε as fixed: near a maximum, an error in ε has no first-order
+    effect.
     """
-    return [{"rho": rho, **mean_of(rises(case, rho))} for rho in radii]
+    return [{"rho": rho, **mean_estimate(rises(case, rho))} for rho in radii]
 
 
 def rises(case: Case, rho: float) -> Tensor:
-    """Return how much each example's loss rises at θ+ε, [N]."""
-    shifted = case.landscape.theta + rho * unit(case.gradient)
+    """Return the rise in each example's loss [N] after a gradient ascent step of length `rho`."""
+    shifted = case.landscape.theta + rho * unit_vector(case.gradient)
     return case.landscape.losses(case.sample, shifted) - case.losses
 
 
@@ -36,8 +42,11 @@ def gradient_norms(case: Case) -> GradientNorms:
     ‖g‖ is the mean of the examples' slopes along g, whose spread gives its interval.
     """
     layers = layer_norms(case.landscape, case.gradient)
-    norm = around(float(case.gradient.norm()), reach_of(rises(case, _NEAR) / _NEAR))
-    return {"gradient": within(norm, 0), "layers": layers}
+    norm = symmetric_estimate(
+        float(case.gradient.norm()),
+        interval_half_width(rises(case, _FINITE_DIFFERENCE_STEP) / _FINITE_DIFFERENCE_STEP),
+    )
+    return {"gradient": clamp_estimate(norm, 0), "layers": layers}
 
 
 def layer_norms(landscape: Landscape, vector: Tensor) -> dict[str, MatrixNorms]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from scotopic.diagnosis.case import Case
-from scotopic.diagnosis.estimates import mean_of
+from scotopic.diagnosis.estimates import mean_estimate
 from scotopic.diagnosis.landscape import Inapplicable, Landscape
 from scotopic.diagnosis.results import Surface
 
@@ -29,12 +29,15 @@ def surface(case: Case) -> Surface:
     means = [
         [loss if math.isfinite(loss) else None for loss in row] for row in grid.mean(2).tolist()
     ]
-    rim = mean_of(edge - losses[len(losses) // 2]) if edge.isfinite().all() else None
+    rim = mean_estimate(edge - losses[len(losses) // 2]) if edge.isfinite().all() else None
     return {"steps": list(STEPS), "losses": means, "rim": rim, "count": len(sample)}
 
 
 def direction(landscape: Landscape, generator: torch.Generator) -> Tensor:
-    """Random, with each filter as long as θ's own; zero for biases and normalisation layers."""
+    """Draw a random, filter-normalised direction in weight space.
+
+    Each filter has the same norm as the model's own. Biases and normalisation layers are zero.
+    """
     vector = landscape.placed(torch.randn(len(landscape.theta), generator=generator))
     weights = landscape.layers(landscape.theta)
     for name, layer in landscape.layers(vector).items():

@@ -1,4 +1,7 @@
-"""The tail index α of gradient noise: moments of order α and above are infinite, unless α = 2."""
+"""Estimate how heavy-tailed the gradient noise is, as a tail index α.
+
+Gaussian noise has α = 2. Below that, the moments of order α and above are infinite.
+"""
 
 import math
 from collections.abc import Iterable
@@ -7,13 +10,13 @@ import torch
 from torch import Tensor
 
 from scotopic.diagnosis.case import Case
-from scotopic.diagnosis.estimates import mean_of
+from scotopic.diagnosis.estimates import mean_estimate
 from scotopic.diagnosis.landscape import Inapplicable
 from scotopic.diagnosis.results import CheckedEstimate, TailIndex
 
 _BLOCK, _LEAST_BLOCKS = 4, 4
 _LARGEST_BATCH, _WANTED_GRADIENTS = 8, 128
-_WIDEST = 0.5
+_WIDEST_CONVERGED_INTERVAL = 0.5
 
 
 def gradient_tail(case: Case) -> TailIndex:
@@ -24,7 +27,7 @@ def gradient_tail(case: Case) -> TailIndex:
 
 
 def tail_index(draws: Iterable[Tensor]) -> CheckedEstimate:
-    """Estimate α from independent draws of a vector, with any mean.
+    """Estimate the tail index α from independent draws of a random vector with any mean.
 
     The difference X of two draws is symmetric, and if it is α-stable, the sum of K of them is
     distributed as K^(1/α)·X. So 1/α = (E log‖sum‖ − E log‖X‖)/log K. Only whole vectors are
@@ -40,7 +43,14 @@ def tail_index(draws: Iterable[Tensor]) -> CheckedEstimate:
     if len(growths) < _LEAST_BLOCKS:
         raise Inapplicable(f"It needs {2 * _BLOCK * _LEAST_BLOCKS} examples or more.")
     if not all(map(math.isfinite, growths)):
-        raise Inapplicable("Some batches' gradients are equal, or not finite.")
-    inverse = mean_of(torch.tensor(growths))
+        raise Inapplicable(
+            "It cannot be estimated, since some batches' gradients are equal, or not finite."
+        )
+    inverse = mean_estimate(torch.tensor(growths))
     value, low, high = (1 / max(0.5, inverse[key]) for key in ("value", "high", "low"))
-    return {"value": value, "low": low, "high": high, "converged": high - low <= _WIDEST}
+    return {
+        "value": value,
+        "low": low,
+        "high": high,
+        "converged": high - low <= _WIDEST_CONVERGED_INTERVAL,
+    }

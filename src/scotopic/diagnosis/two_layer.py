@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from scotopic.diagnosis.capacity import capacity, rademacher_bound
 from scotopic.diagnosis.case import Case
-from scotopic.diagnosis.estimates import around, reach_of, within
-from scotopic.diagnosis.landscape import Inapplicable, slope
+from scotopic.diagnosis.estimates import clamp_estimate, interval_half_width, symmetric_estimate
+from scotopic.diagnosis.landscape import Inapplicable, gradient_or_zeros
 from scotopic.diagnosis.results import Capacity
 
 _PARTS = 8
-_OTHER = "It is for two-layer networks V·relu(U·x), and this model is not one."
+_NOT_TWO_LAYER = "It is for two-layer networks V·relu(U·x), and this model is not one."
 
 
 def two_layer(case: Case, initial: Callable[[], Mapping[str, Tensor]], count: int) -> Capacity:
@@ -33,21 +33,21 @@ def two_layer(case: Case, initial: Callable[[], Mapping[str, Tensor]], count: in
         isinstance(layer, nn.Linear) and "weight" in layer.state_dict() for layer in layers.values()
     )
     if len(layers) != 2 or not all(plain):
-        raise Inapplicable(_OTHER)
+        raise Inapplicable(_NOT_TWO_LAYER)
     (first, second), inputs, outputs = _trace(case, layers)
     state = case.landscape.model.state_dict()
     hidden, top = _matrices(state, first, second)
     inputs = F.pad(inputs, (0, 1), value=1) if hidden.shape[1] > inputs.shape[1] else inputs
     if top.shape[1] != len(hidden):
-        raise Inapplicable(_OTHER)
+        raise Inapplicable(_NOT_TWO_LAYER)
     rebuilt = (inputs @ hidden.T).relu() @ top.T
     if (
         rebuilt.numel() != outputs.numel()
         or (rebuilt.flatten() - outputs.cpu().flatten()).norm() > 1e-2 * rebuilt.norm()
     ):
-        raise Inapplicable(_OTHER)
+        raise Inapplicable(_NOT_TWO_LAYER)
     start, _ = _matrices(initial(), first, second)
-    lipschitz = _steepest(case, outputs)
+    lipschitz = _lipschitz_constant(case, outputs)
 
     def bound(rows: Tensor) -> float:
         return rademacher_bound(hidden, start, top, rows, lipschitz) * math.sqrt(len(rows) / count)
@@ -55,7 +55,9 @@ def two_layer(case: Case, initial: Callable[[], Mapping[str, Tensor]], count: in
     parts = torch.tensor([bound(rows) for rows in inputs.tensor_split(min(_PARTS, len(inputs)))])
     return {
         "measure": capacity(hidden, start, top),
-        "rademacher": within(around(bound(inputs), reach_of(parts)), 0),
+        "rademacher": clamp_estimate(
+            symmetric_estimate(bound(inputs), interval_half_width(parts)), 0
+        ),
         "lipschitz": lipschitz,
         "training_examples": count,
     }
@@ -63,11 +65,11 @@ def two_layer(case: Case, initial: Callable[[], Mapping[str, Tensor]], count: in
 
 @torch.no_grad()
 def _trace(case: Case, layers: Mapping[str, nn.Module]) -> tuple[list[str], Tensor, Tensor]:
-    """The layers' names in the order of their calls, what the first receives, and the outputs."""
+    """Run the model. Return its layers' names in call order, the first's input and the outputs."""
     landscape, names = case.landscape, {layer: name for name, layer in layers.items()}
     calls: list[tuple[str, Tensor]] = []
     hooks = [
-        layer.register_forward_pre_hook(lambda own, given: calls.append((names[own], given[0])))
+        layer.register_forward_pre_hook(lambda module, args: calls.append((names[module], args[0])))
         for layer in names
     ]
     try:
@@ -76,13 +78,17 @@ def _trace(case: Case, layers: Mapping[str, nn.Module]) -> tuple[list[str], Tens
         for hook in hooks:
             hook.remove()
     if len(calls) != 2 or calls[0][1].ndim != 2 or not isinstance(outputs, Tensor):
-        raise Inapplicable(_OTHER)
+        raise Inapplicable(_NOT_TWO_LAYER)
     return [name for name, _ in calls], calls[0][1].cpu().double(), outputs
 
 
 def _matrices(state: Mapping[str, Tensor], first: str, second: str) -> tuple[Tensor, Tensor]:
-    """U and V. Biases become the weights of an input that is always 1, and of a unit that is."""
-    weights = {name: one.detach().cpu().double() for name, one in state.items()}
+    """Return the weight matrices U and V of the layers named `first` and `second`.
+
+    Biases are folded in, as the weights of an extra input and an extra hidden unit that are always
+    1.
+    """
+    weights = {name: tensor.detach().cpu().double() for name, tensor in state.items()}
     hidden, top = weights[f"{first}.weight"], weights[f"{second}.weight"]
     inner, outer = weights.get(f"{first}.bias"), weights.get(f"{second}.bias")
     if inner is not None or outer is not None:
@@ -93,7 +99,10 @@ def _matrices(state: Mapping[str, Tensor], first: str, second: str) -> tuple[Ten
     return hidden, top
 
 
-def _steepest(case: Case, outputs: Tensor) -> float:
+def _lipschitz_constant(case: Case, outputs: Tensor) -> float:
+    """Return the largest norm of any example's loss gradient with respect to its outputs."""
     outputs = outputs.detach().requires_grad_()
     losses = case.landscape.loss(outputs, case.landscape.placed(case.sample.targets))
-    return float(slope(losses.sum(), outputs).reshape(len(outputs), -1).norm(dim=1).max())
+    return float(
+        gradient_or_zeros(losses.sum(), outputs).reshape(len(outputs), -1).norm(dim=1).max()
+    )

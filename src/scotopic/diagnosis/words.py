@@ -1,4 +1,4 @@
-"""A diagnosis as tables and sentences, the same in the terminal and in `diagnosis.html`."""
+"""Format a diagnosis as tables and sentences, for the terminal and `diagnosis.html`."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +20,8 @@ from scotopic.runs.results import Estimate
 T = TypeVar("T")
 
 Rows = list[list[str]]
-# What a group's entry holds for one column, if anything. It may raise `KeyError` for nothing.
+# A function that selects one column's estimate from a group's results. If there is none, it returns
+# None or raises `KeyError`.
 Pick = Callable[[GroupDiagnosis], Estimate | None]
 
 SCORES: dict[ScoreKind, str] = {
@@ -29,7 +30,7 @@ SCORES: dict[ScoreKind, str] = {
     "confidence": "confidence",
 }
 _PAPERS_RHO = 0.05
-_UNSETTLED = "†"
+_UNCONVERGED_MARK = "†"
 _TITLES = {
     "sharpness": "Sharpness",
     "hessian": "The Hessian",
@@ -45,6 +46,7 @@ _TITLES = {
 
 
 def title(diagnosis: Diagnosis, group: str) -> str:
+    """Return the display name of `group`, such as "severity 3"."""
     return group_name(group, diagnosis)
 
 
@@ -58,16 +60,18 @@ def having(diagnosis: Diagnosis, measure: str) -> list[ModelDiagnosis]:
 
 
 def main_rho(diagnosis: Diagnosis) -> float:
-    """Return the measured radius that is nearest to the one used in training."""
+    """Return the measured radius that is nearest to the one that the SharpDRO paper trains with."""
     radii: list[float] = diagnosis["options"]["radii"]
     return min(radii, key=lambda rho: abs(rho - _PAPERS_RHO))
 
 
 def sharpness_at(rho: float) -> Pick:
+    """Return a function that selects a group's sharpness at the radius `rho`."""
     return lambda group: next(point for point in group["sharpness"] if point["rho"] == rho)
 
 
 def number(value: float) -> str:
+    """Format `value` to three significant digits, or as a whole number from 100 to ten million."""
     return f"{value:,.0f}" if 100 <= abs(value) < 1e7 else f"{value:#.3g}"
 
 
@@ -76,32 +80,37 @@ def _converged(estimate: Estimate | None) -> bool:
 
 
 def cell(estimate: Estimate | None) -> str:
-    """Format the value ± half its interval, or the interval itself where that is lopsided."""
+    """Format an estimate as "value ±error", or with both ends if its interval is asymmetric."""
     if estimate is None:
         return ""
     value, low, high = (estimate[key] for key in ("value", "low", "high"))
-    mark, reach = "" if _converged(estimate) else _UNSETTLED, (high - low) / 2
+    mark, half_width = "" if _converged(estimate) else _UNCONVERGED_MARK, (high - low) / 2
     show: Callable[[float], str] = number
-    if 1e-6 < reach < 1e7:  # As many places as give the error two figures.
-        show = f"{{:z,.{max(0, 1 - math.floor(math.log10(reach)))}f}}".format
-    if abs(value - low - reach) > 0.01 * reach:
+    if 1e-6 < half_width < 1e7:  # Show as many decimals as give the error two digits.
+        show = f"{{:z,.{max(0, 1 - math.floor(math.log10(half_width)))}f}}".format
+    if abs(value - low - half_width) > 0.01 * half_width:
         return f"{show(value)}{mark} ({show(low)} to {show(high)})"
-    return f"{show(value)}{mark} ±{show(reach)}"
+    return f"{show(value)}{mark} ±{show(half_width)}"
 
 
 def table(diagnosis: Diagnosis, columns: Mapping[str, Pick]) -> Rows:
-    """Make a row for each group of each model, leaving out empty rows and columns."""
+    """Return a table with a row for each group and model, leaving out empty rows and columns.
+
+    `columns` maps each heading to a function that selects its estimate from a group's results.
+    """
     models, rows = diagnosis["models"], [["group", *columns]]
     for name in diagnosis["groups"]:
         for model in models:
             cells = [cell(_picked(pick, model["groups"][name])) for pick in columns.values()]
-            label = title(diagnosis, name) + f", {model['name']}" * (len(models) > 1)
-            rows += [[label, *cells]] * any(cells)
+            label = title(diagnosis, name) + (f", {model['name']}" if len(models) > 1 else "")
+            if any(cells):
+                rows.append([label, *cells])
     used = [index for index in range(len(rows[0])) if any(row[index] for row in rows[1:])]
     return [[row[index] for index in used] for row in rows]
 
 
 def _picked(pick: Callable[[GroupDiagnosis], T], group: GroupDiagnosis) -> T | None:
+    """Return `pick(group)`, or None if the group lacks that measure."""
     try:
         return pick(group)
     except KeyError:
@@ -109,7 +118,7 @@ def _picked(pick: Callable[[GroupDiagnosis], T], group: GroupDiagnosis) -> T | N
 
 
 def at(*path: str) -> Pick:
-    """Make a function that follows the keys `path` into a group's measures."""
+    """Return a function that looks up the nested keys `path` in a group's results."""
 
     def pick(entry: Any) -> Any:
         for key in path:
@@ -120,6 +129,7 @@ def at(*path: str) -> Pick:
 
 
 def overview(diagnosis: Diagnosis) -> Rows:
+    """Return the summary table: each group's loss, sharpness, gradient norm and top eigenvalue."""
     rho = main_rho(diagnosis)
     columns = {
         "loss": at("loss"),
@@ -140,6 +150,7 @@ def most_examples(
 
 
 def areas(diagnosis: Diagnosis) -> Rows:
+    """Return the table of each OOD score's AUROC in each group."""
     return table(diagnosis, {name: at("ood", "auroc", kind) for kind, name in SCORES.items()})
 
 
@@ -159,46 +170,54 @@ def layers(diagnosis: Diagnosis, model: ModelDiagnosis) -> Rows:
 
 
 def answer(diagnosis: Diagnosis) -> str:
-    """Say how sharp the first model's worst group is, or which of two models is flatter there."""
+    """Return the headline: the sharpness in the worst group, or which of two models is flatter."""
     first, *others = models = diagnosis["models"]
     worst, rho = first["worst_group"], main_rho(diagnosis)
     several, where = len(diagnosis["groups"]) > 1, title(diagnosis, worst)
-    found = [_picked(sharpness_at(rho), model["groups"][worst]) for model in models]
-    if not (one := found[0]) or not (other := found[-1]):
+    estimates = [_picked(sharpness_at(rho), model["groups"][worst]) for model in models]
+    if not (first_sharpness := estimates[0]) or not (last_sharpness := estimates[-1]):
         loss = cell(first["groups"][worst]["loss"])
-        return f"The loss of {first['name']} is {loss} on {where}{', its worst group' * several}."
+        remark = ", its worst group" if several else ""
+        return f"The loss of {first['name']} is {loss} on {where}{remark}."
     if not others:
         lead = f"The loss is highest on {where}, where" if several else f"On {where},"
-        sentence = f"{lead} sharpness at ρ = {rho:g} is {cell(one)}"
+        sentence = f"{lead} sharpness at ρ = {rho:g} is {cell(first_sharpness)}"
         reference = diagnosis["reference"]
-        usual = _picked(sharpness_at(rho), first["groups"][reference])
-        if usual and reference != worst:
-            sentence += f", against {cell(usual)} on {title(diagnosis, reference)}"
+        baseline = _picked(sharpness_at(rho), first["groups"][reference])
+        if baseline and reference != worst:
+            sentence += f", against {cell(baseline)} on {title(diagnosis, reference)}"
         return f"{sentence}."
     second = others[0]
-    figures = f"{cell(one)} for {first['name']} and {cell(other)} for {second['name']}"
-    gap = one["value"] - other["value"]
-    reach = math.hypot(one["high"] - one["value"], other["high"] - other["value"])
+    figures = (
+        f"{cell(first_sharpness)} for {first['name']} and "
+        f"{cell(last_sharpness)} for {second['name']}"
+    )
+    gap = first_sharpness["value"] - last_sharpness["value"]
+    half_width = math.hypot(
+        first_sharpness["high"] - first_sharpness["value"],
+        last_sharpness["high"] - last_sharpness["value"],
+    )
     flatter = (second if gap > 0 else first)["name"]
-    verdict = f"{flatter} is flatter" if abs(gap) > reach else "neither is clearly flatter"
+    verdict = f"{flatter} is flatter" if abs(gap) > half_width else "neither is clearly flatter"
     return f"On {where}, {verdict}: sharpness at ρ = {rho:g} is {figures}."
 
 
 def omissions(diagnosis: Diagnosis) -> Iterator[str]:
-    """Say which measures were left out, and why."""
+    """Yield a sentence for each measure that was left out, with the reason."""
     models = diagnosis["models"]
     for model in models:
         for entry in model["left_out"]:
             shared = all(entry in other["left_out"] for other in models)
             partly = len(entry["groups"]) < len(diagnosis["groups"])
-            which = f" for {model['name']}" * (not shared)
-            where = f" on {some(title(diagnosis, name) for name in entry['groups'])}" * partly
+            which = f" for {model['name']}" if not shared else ""
+            titles = (title(diagnosis, name) for name in entry["groups"])
+            where = f" on {some(titles)}" if partly else ""
             if model is models[0] or not shared:
                 yield f"{_TITLES[entry['measure']]} is left out{which}{where}. {entry['reason']}"
 
 
 def cautions(diagnosis: Diagnosis) -> Iterator[str]:
-    """Say which estimates did not converge, and whether the groups can be compared."""
+    """Yield warnings about groups of unequal size, and about estimates that did not converge."""
     models = diagnosis["models"]
     counts = [group["count"] for group in diagnosis["groups"].values()]
     if max(counts) > 1.5 * min(counts):
@@ -212,16 +231,16 @@ def cautions(diagnosis: Diagnosis) -> Iterator[str]:
         "tail index": at("tail"),
     }
     for model, (name, pick) in product(models, estimates.items()):
-        whose = f" of {model['name']}" * (len(models) > 1)
-        unsettled = [
+        whose = f" of {model['name']}" if len(models) > 1 else ""
+        unconverged = [
             title(diagnosis, group)
             for group, measures in model["groups"].items()
             if not _converged(_picked(pick, measures))
         ]
-        if unsettled:
+        if unconverged:
             # The eigenvalue's solver ran out of steps, which more images do not change.
-            remedy = " More --images may settle it." * (name != "top eigenvalue")
+            remedy = "" if name == "top eigenvalue" else " A higher --images may help."
             yield (
-                f"The {name}{whose} did not converge on {some(unsettled)} ({_UNSETTLED}), so take "
-                f"it as rough.{remedy}"
+                f"The {name}{whose} did not converge on {some(unconverged)} "
+                f"({_UNCONVERGED_MARK}), so take it as rough.{remedy}"
             )

@@ -1,14 +1,16 @@
-"""The models and the examples for the diagnosis of classifiers."""
+"""Prepare the models and the examples for a diagnosis of classifiers."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.streams import key_of
+from scotopic.data.datasets.dataset import chunk_size
 from scotopic.devices.device import seeded
 from scotopic.diagnosis.landscape import Inapplicable, Sample
 from scotopic.diagnosis.runs import RunPath, RunsToDiagnose, config_of, unit_notes, without_noise
@@ -17,6 +19,7 @@ from scotopic.errors import InputError
 from scotopic.evaluation.evaluated_model import EvaluatedModel, evaluated_saved
 from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.labels import LABELS, Answers
+from scotopic.models.calibrator import Calibrator, light_of
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel, starting_network
 from scotopic.options.checks import Options
@@ -29,6 +32,10 @@ from scotopic.runs.config import read_options
 
 
 def diagnose(runs: RunsToDiagnose[ModelConfig]) -> Setting:
+    """Load the classifiers of `runs`, and sample their test images for a diagnosis.
+
+    The images, their groups and their noise are those that `evaluate` would use for the first run.
+    """
     first, *others = models = list(map(evaluated_saved, runs.saved))
     notes = [note for other in others for note in _check_alike(first, other)]
     used: Options = {**noise_of(first, runs.given), **runs.given}
@@ -45,9 +52,13 @@ def diagnose(runs: RunsToDiagnose[ModelConfig]) -> Setting:
     diagnosed_models = []
     for name, run, evaluated in zip(runs.names, runs.paths, models, strict=True):
         model: Any = evaluated.build().to(runs.device)
-        model.calibrator = None  # A temperature would rescale every measure of the loss.
+        # A temperature would rescale every measure of the loss, so the calibrator is taken out of
+        # the model and applied to the calibration figures only.
+        calibrator, model.calibrator = model.calibrator, None
+        calibrate = partial(_calibrated_logits, model, calibrator) if calibrator else None
         size = sum(evaluated.counts.classes.values()) or len(eval_set.split)
-        diagnosed_models.append(DiagnosedModel(name, model, partial(_initial, run, model), size))
+        initial = partial(_initial_weights, run, model)
+        diagnosed_models.append(DiagnosedModel(name, model, initial, size, calibrate))
     notes = source.context.notes + notes + unit_notes(eval_set.unit)
     groups = _groups(eval_set, runs.count, used["seed"])
     return Setting(
@@ -61,8 +72,20 @@ def diagnose(runs: RunsToDiagnose[ModelConfig]) -> Setting:
     )
 
 
+def _calibrated_logits(
+    model: ImageModel, calibrator: Calibrator, logits: Tensor, images: Tensor
+) -> Tensor:
+    """Scale the network's `logits` by the temperature for each image's brightness."""
+    batches = images.split(chunk_size(images.shape[1:]))
+    brightness = torch.cat([light_of(model.scene(batch)) for batch in batches])
+    return calibrator.calibrated(logits, brightness)
+
+
 def _groups(eval_set: ImageEvalSet[Answers], count: int | None, seed: int) -> Iterator[Group]:
-    """The images that `eval_set` scores. Simulated groups share theirs, and differ in noise."""
+    """Yield a random sample of up to `count` images from each group of `eval_set`.
+
+    Simulated groups all use the same images, and differ only in their corruption.
+    """
     split, count = eval_set.split, count or default_count(eval_set.split.shape)
     order = random_order(len(split), seed)
 
@@ -80,7 +103,10 @@ def _groups(eval_set: ImageEvalSet[Answers], count: int | None, seed: int) -> It
 
 
 def _check_alike(first: EvaluatedModel, other: EvaluatedModel) -> list[str]:
-    """Returns a note if the second run may have trained on the first one's test images."""
+    """Raise `InputError` unless two runs can be given the same images.
+
+    Returns a warning if the second run may have trained on the first one's test images.
+    """
     for title, field in (
         ("classes", "classes"),
         ("image shape", "shape"),
@@ -92,19 +118,20 @@ def _check_alike(first: EvaluatedModel, other: EvaluatedModel) -> list[str]:
             )
     if first.levels.white != other.levels.white:
         raise InputError("The two runs differ in their white level. Diagnose each alone.")
-    cuts = [
-        (one.record.fingerprints, one.seed, one.data_options.get("split_by"))
-        for one in (first, other)
+    split_settings = [
+        (model.record.fingerprints, model.seed, model.data_options.get("split_by"))
+        for model in (first, other)
     ]
     caution = (
         "The runs held out different images, so the second may have trained on some of these. "
         "Give DATA that neither saw, or train both with one --data-seed."
     )
-    return [caution] * (cuts[0] != cuts[1] and "test" not in first.record.fingerprints)
+    same_test = split_settings[0] == split_settings[1] or "test" in first.record.fingerprints
+    return [] if same_test else [caution]
 
 
-def _initial(run: RunPath, model: Any) -> Mapping[str, Tensor]:
-    """Drawn again from the run's seed."""
+def _initial_weights(run: RunPath, model: Any) -> Mapping[str, Tensor]:
+    """Recreate the model's weights from before training, by drawing them from the run's seed."""
     options = read_options(file) if (file := config_of(run)) else {}
     if "seed" not in options or options.get("weights", NONE) != NONE:
         raise Inapplicable("It needs the weights from before training, which are not known.")
