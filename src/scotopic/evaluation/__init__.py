@@ -1,1 +1,1 @@
-"""Scores by group, their intervals, and the choice of an epoch."""
+"""Score a model on held-out images by group, with confidence intervals."""

@@ -1,4 +1,8 @@
-"""Fit a classifier's confidence and doubts to its validation images, as given and degraded."""
+"""Calibrate a classifier on held-out images, both unmodified and degraded.
+
+This fits its temperatures, its confidence thresholds, and the limits beyond which an image counts
+as too dark or as unlike the training images.
+"""
 
 import math
 from dataclasses import replace
@@ -9,48 +13,53 @@ import torch.nn.functional as F
 from scipy.optimize import minimize
 from torch import Tensor
 
-from scotopic.evaluation.outputs import Outputs, together
+from scotopic.evaluation.outputs import Outputs, concatenate_outputs
 from scotopic.models.calibrator import Calibrator, lit_share
 from scotopic.models.trust import NEVER, HeldOutAccuracy, Trust
 
 _PRECISIONS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 1.0)
 _DIRECTIONS, _MOST_ROWS = 128, 4000
-_USUAL = 0.99  # The share of validation images that a limit lets pass.
-_MARGIN = 0.5  # A limit on light or structure, as a share of the least that is usual.
-# However well validation went, a trusted label's own chance of being wrong is at most so many
-# times the share that may be. Real frames are harder than simulated ones. Among few classes a
-# confidence of a half is near chance, so the factor is then twice their number.
-_RISKIEST = 10
+_FAMILIAR_QUANTILE = (
+    0.99  # The share of held-out images that must pass each limit on familiar images.
+)
+_MARGIN = 0.5  # The limits on brightness and structure are this share of the lowest usual value.
+# However well validation went, a trusted label's predicted chance of being wrong may be at most
+# this many times the allowed error rate, because real frames are harder than simulated ones. With
+# few classes a confidence of 0.5 is near chance, so the factor is capped at twice their number.
+_MOST_RISK_FACTOR = 10
 _FEW_MISTAKES = 10
-_ENOUGH_ALONE = 100  # Fewer images as given set a threshold only together with the degraded ones.
-_SCALE_SPREAD, _SLOPE_SPREAD = 1.5, 0.5  # Priors on logarithms, for few validation images.
+# With fewer unmodified images than this, they are pooled with the degraded ones to set a threshold.
+_ENOUGH_ALONE = 100
+# The standard deviations of Gaussian priors on the mean and the difference of the log scales. They
+# matter when there are few validation images.
+_SCALE_SPREAD, _SLOPE_SPREAD = 1.5, 0.5
 
 
 def fit_calibrator(
     train: Outputs, given: Outputs, degraded: Outputs | None = None, unseen: Outputs | None = None
 ) -> Calibrator:
-    """Fit the calibration, the thresholds and the limits of what counts as a familiar image.
+    """Fit and return a `Calibrator`: temperatures, confidence thresholds and novelty limits.
 
     Args:
-        train: Outputs for training images, whose features give each class its place.
+        train: Outputs for training images, whose features give each class's mean.
         given: Outputs for held-out images as they are.
         degraded: Outputs for held-out images under the run's corruption.
         unseen: Outputs for images that are not in `train`. By default, the held-out ones.
     """
     parts = [given] if degraded is None else [given, degraded]
-    val, everything = together(*parts), together(train, *parts)
+    val, everything = concatenate_outputs(*parts), concatenate_outputs(train, *parts)
     lights = float(val.light.quantile(0.05)), float(given.light.median())
-    scales = _scales(val, lights, len(given.labels))
-    answers = [_answers(part, lights, scales) for part in parts]
+    scales = _fit_scales(val, lights, len(given.labels))
+    answers = [_confidences_and_hits(part, lights, scales) for part in parts]
     evidence, accuracies = list(answers), [float(right.double().mean()) for _, right in answers]
     if len(given.labels) < _ENOUGH_ALONE:
-        evidence[0] = _answers(val, lights, scales)
+        evidence[0] = _confidences_and_hits(val, lights, scales)
     directions, classes = _directions(train), val.logits.shape[1]
     trust = Trust(
         lights,
         scales,
-        _MARGIN * float(everything.light.quantile(1 - _USUAL)),
-        _MARGIN * float(everything.structure.quantile(1 - _USUAL)),
+        _MARGIN * float(everything.light.quantile(1 - _FAMILIAR_QUANTILE)),
+        _MARGIN * float(everything.structure.quantile(1 - _FAMILIAR_QUANTILE)),
         (1, 1),
         (len(directions), directions.shape[1], classes),
         [(precision, _threshold(precision, evidence, classes)) for precision in _PRECISIONS],
@@ -61,36 +70,50 @@ def fit_calibrator(
     calibrator.classes = calibrator.direction_of(train.class_means()).T.contiguous()
     unseen = unseen or val
     distances = calibrator.distance_of(unseen.features)
-    lit = _farthest(distances[unseen.light >= min(lights[1] / 2, float(unseen.light.max()))])
-    calibrator.trust = replace(trust, farthest=(max(lit, _farthest(distances)), lit))
+    lit = _distance_limit(distances[unseen.light >= min(lights[1] / 2, float(unseen.light.max()))])
+    calibrator.trust = replace(trust, farthest=(max(lit, _distance_limit(distances)), lit))
     return calibrator
 
 
 def _directions(train: Outputs) -> Tensor:
-    """V [F, D], such that I − VVᵀ whitens the variation within the classes, up to a factor.
+    """Return a matrix V [F, D] such that I − VVᵀ whitens the within-class feature variation.
 
-    The mean variance is added to each, so the faint directions need no entry.
+    The whitening holds up to a constant factor. The mean variance is added to each direction's own,
+    so directions of low variance need no column.
     """
-    some = train.where(torch.arange(0, len(train.labels), 1 + len(train.labels) // _MOST_ROWS))
-    _, spreads, axes = torch.linalg.svd(some.features - train.class_means()[some.labels], False)
-    variances = spreads.square() + spreads.square().sum() / axes.shape[1] + 1e-12
-    count = min(_DIRECTIONS, len(spreads))
+    subset = train.where(torch.arange(0, len(train.labels), 1 + len(train.labels) // _MOST_ROWS))
+    _, singular_values, axes = torch.linalg.svd(
+        subset.features - train.class_means()[subset.labels], False
+    )
+    variances = singular_values.square() + singular_values.square().sum() / axes.shape[1] + 1e-12
+    count = min(_DIRECTIONS, len(singular_values))
     kept = (variances[count - 1] / variances[:count]).sqrt()
     return torch.mul(axes[:count].T, (1 - kept).clamp(min=0).sqrt()).contiguous()
 
 
-def _farthest(distances: Tensor) -> float:
-    """Few images understate the tail, and get more room."""
-    return max(1e-3, float(distances.quantile(_USUAL)) * (1 + 10 / len(distances)))
+def _distance_limit(distances: Tensor) -> float:
+    """Return the largest feature distance that counts as familiar, from held-out `distances`.
+
+    A small sample understates the tail, so it gets a wider margin.
+    """
+    return max(1e-3, float(distances.quantile(_FAMILIAR_QUANTILE)) * (1 + 10 / len(distances)))
 
 
 def _scaled(outputs: Outputs, lights: tuple[float, float], logs: Tensor) -> Tensor:
+    """Scale the logits by a factor that is interpolated by each image's brightness.
+
+    `logs` holds the logarithms of the factors at the dark and the bright end of `lights`.
+    """
     share = lit_share(outputs.light, lights).double()
     return outputs.logits.double() * torch.lerp(logs[0], logs[1], share).exp()[:, None]
 
 
-def _scales(val: Outputs, lights: tuple[float, float], images: int) -> tuple[float, float]:
-    """Temperature scaling. With hardly a mistake it would not stop, so labels are then softened."""
+def _fit_scales(val: Outputs, lights: tuple[float, float], images: int) -> tuple[float, float]:
+    """Fit temperature scaling, and return the logits' scale factors for dark and for lit images.
+
+    With almost no mistakes the scales would grow without bound, so the labels are then smoothed.
+    `images` is the number of distinct held-out images.
+    """
     mistakes = int((val.logits.argmax(1) != val.labels).sum())
     smoothing = 1 / (images + 2) if mistakes < _FEW_MISTAKES else 0
 
@@ -100,28 +123,34 @@ def _scales(val: Outputs, lights: tuple[float, float], images: int) -> tuple[flo
         prior = (logs.mean() / _SCALE_SPREAD) ** 2 + (logs.diff()[0] / _SLOPE_SPREAD) ** 2
         return float(loss + prior / (2 * images))
 
-    found = minimize(cost, np.zeros(2), method="L-BFGS-B", bounds=[(-5, 5)] * 2).x.round(3)
-    return math.exp(found[0]), math.exp(found[1])
+    fitted = minimize(cost, np.zeros(2), method="L-BFGS-B", bounds=[(-5, 5)] * 2).x.round(3)
+    return math.exp(fitted[0]), math.exp(fitted[1])
 
 
-def _answers(
+def _confidences_and_hits(
     outputs: Outputs, lights: tuple[float, float], scales: tuple[float, float]
 ) -> tuple[Tensor, Tensor]:
+    """Return each image's calibrated confidence, and whether its prediction is correct."""
     logs = torch.tensor(scales, dtype=torch.float64).log()
     confidences, predicted = _scaled(outputs, lights, logs).softmax(1).max(1)
     return confidences, predicted == outputs.labels
 
 
 def _threshold(precision: float, answers: list[tuple[Tensor, Tensor]], classes: int) -> float:
-    """Return a threshold that holds in each part of the `answers`."""
-    shown = max(threshold_for(precision, *part) for part in answers)
-    return max(shown, 1 - min(_RISKIEST, 2 * classes) * (1 - precision))
+    """Return a confidence threshold that reaches `precision` in every set of `answers`.
+
+    Each set is a pair of tensors: the confidences, and whether each prediction is correct.
+    """
+    measured = max(threshold_for(precision, *part) for part in answers)
+    return max(measured, 1 - min(_MOST_RISK_FACTOR, 2 * classes) * (1 - precision))
 
 
 def threshold_for(precision: float, confidences: Tensor, right: Tensor) -> float:
-    """Return the least confidence from which the answers reach `precision`, or else `NEVER`.
+    """Return the lowest confidence threshold at which the accepted predictions reach `precision`.
 
-    They must exceed it by one standard error. Equal confidences pass or fail together.
+    `right` [N] marks the correct predictions. Their share must exceed `precision` by one standard
+    error. Equal confidences are accepted or rejected together. Returns `NEVER` if no threshold is
+    enough.
     """
     levels, places = confidences.unique(return_inverse=True)
     passed, passed_right = (

@@ -1,4 +1,4 @@
-"""The gap between confidence and accuracy."""
+"""The expected calibration error: the mean gap between confidence and accuracy."""
 
 from torch import Tensor
 
@@ -6,6 +6,7 @@ _BINS, _LEAST_IN_A_BIN = 10, 20
 
 
 def confidence_bins(confidences: Tensor) -> tuple[Tensor, ...]:
+    """Sort the examples by rising confidence, and return their indices in up to ten equal bins."""
     order = confidences.argsort(descending=True, stable=True).flip(0)
     return order.tensor_split(max(1, min(_BINS, len(order) // _LEAST_IN_A_BIN)))
 

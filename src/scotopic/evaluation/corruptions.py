@@ -1,4 +1,4 @@
-"""Scores by corruption, and the mean errors that the literature quotes."""
+"""Tabulate accuracy by corruption, with the mean errors that robustness papers report."""
 
 from collections.abc import Container
 from statistics import fmean
@@ -19,10 +19,10 @@ def by_corruption(
     An error is 1 − accuracy, averaged over the severities; it is not divided by AlexNet's.
     Where the files bring corruptions of their own, those are scored, and no simulated ones.
     """
-    marks = find_column(eval_set.split.columns, CORRUPTION)
-    real = marks is not None and eval_set.by in ((CORRUPTION, SEVERITY), (SEVERITY,))
-    if real and marks is not None:
-        groups, names = test["groups"], marks[severities(eval_set.split).numpy() > 0].tolist()
+    column = find_column(eval_set.split.columns, CORRUPTION)
+    real = column is not None and eval_set.by in ((CORRUPTION, SEVERITY), (SEVERITY,))
+    if real and column is not None:
+        groups, names = test["groups"], column[severities(eval_set.split).numpy() > 0].tolist()
     else:
         groups = test.get("simulated", {}) if eval_set.by else test["groups"]
         names = list(eval_set.suite.corrupters) if eval_set.suite else []

@@ -19,7 +19,8 @@ from scotopic.runs.results import GroupScore, Summary
 
 R = TypeVar("R", bound=Dataset)
 
-# As `map`, which is one: from the work on a chunk, and all chunks, to the results in order.
+# A function like the built-in `map`: it applies a function to each chunk, possibly in several
+# processes, and returns the results in order.
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 # Set by a study that ranks runs against each other. Every run must then score the same images in
@@ -31,9 +32,11 @@ _KEPT_VALUES = 2**27
 
 @dataclass(frozen=True)
 class EvalSet(Generic[R]):
-    """A split as given, divided by the columns `by`; or without any, whole in each simulated group.
+    """A held-out split, and the groups in which it is scored.
 
-    Its noise is the same for every method and epoch.
+    If `by` names columns, those divide the unmodified images into groups. Otherwise each group is
+    the whole split under one corruption and severity of `suite`. The simulated noise is the same
+    for every method and epoch.
     """
 
     split: R
@@ -45,38 +48,42 @@ class EvalSet(Generic[R]):
 
     @cached_property
     def groups(self) -> Grouping | None:
+        """Return the groups that the columns `by` define, or None if there are no such columns."""
         return grouping(self.split, self.by) if self.by else None
 
     @cached_property
     def units(self) -> Tensor | None:
+        """Return an id [N] that related images share, or None if all are independent."""
         return units_of(self.split, self.unit)
 
     @property
     def passes(self) -> int:
-        """How many images scoring runs the model on."""
+        """Return the number of images that one scoring runs the model on, over all severities."""
         return len(self.split) * (len(self.suite.groups) if self.suite and not self.by else 1)
 
     def worth_keeping(self, shape: Sequence[int]) -> int:
-        """How many of the first images, of at most `shape`, stay corrupted between validations.
+        """Return how many images to cache in corrupted form between validations.
 
-        Corrupting costs far less than the network does, so a small share would not pay its memory.
+        The first images are cached, and each is at most of `shape`. Corrupting costs far less than
+        running the network, so the result is 0 if only a small share of the split would fit.
         """
         fit = _KEPT_VALUES // (len(self.suite.groups) * math.prod(shape)) if self.suite else 0
         return fit if 4 * fit >= len(self.split) else 0
 
     def corrupted(self, images: Tensor, ids: Tensor) -> Iterator[tuple[str, int, Tensor]]:
-        """Each simulated group's name, its severity, and the `images` in it.
+        """Yield each simulated group's name and severity, with `images` corrupted accordingly.
 
-        A corruption's noise is the same whichever others are scored beside it. The work is done
-        on the images' device.
+        `ids` are the images' indices in the split, which seed their noise. A corruption's noise
+        does not depend on which other corruptions are scored. The work is done on the images'
+        device.
         """
-        there = ids.to(images.device)
+        device_ids = ids.to(images.device)
         for name, (corrupter, severity) in self.suite.groups.items() if self.suite else ():
-            streams = Streams.of(there, self.seed, self.name, severity)
+            streams = Streams.of(device_ids, self.seed, self.name, severity)
             yield name, severity, corrupter(images, torch.full_like(ids, severity), streams)
 
     def summary(self, groups: dict[str, GroupScore]) -> Summary:
-        """Summarise the scores of `groups`. Of equally bad ones, name the last and harshest."""
+        """Return the worst and the mean score of `groups`. A tie goes to the harshest group."""
         worst = min(reversed(groups), key=lambda name: groups[name]["value"])
         return {
             "worst": groups[worst]["value"],

@@ -28,7 +28,7 @@ _OTHER_MODELS = (
 
 @dataclass(frozen=True)
 class Counts:
-    """The training images of each class, and of each group that the columns `by` make."""
+    """The number of training images in each class, and in each group of the columns `by`."""
 
     classes: dict[str, int] = field(default_factory=dict)
     by: list[str] = field(default_factory=list)
@@ -37,44 +37,55 @@ class Counts:
 
 @dataclass(frozen=True)
 class EvaluatedModel:
-    """`build` gives a module from images of `shape`, with white at 1, to `classes`' logits."""
+    """A model to evaluate, with its input format and what is known about its training.
+
+    `build` returns a module that maps images of `shape`, with white at 1, to logits for `classes`.
+    """
 
     build: Callable[[], nn.Module]
     classes: Sequence[str]
     shape: Shape
     levels: Levels = field(default_factory=Levels)
     proportions: Proportions | None = None
-    settings: Options = field(default_factory=dict)  # Of a model from elsewhere.
-    # The rest is known only of our own.
+    # The preprocessing options of a model that was trained elsewhere.
+    settings: Options = field(default_factory=dict)
+    # The remaining fields are known only for models that scotopic trained.
     training: Options = field(default_factory=dict)
     data_options: Options = field(default_factory=dict)
-    given_classes: Sequence[str] | None = None  # As its data numbered them, if not as `classes`.
-    seen: list[str] | None = None
+    # The classes in the training data's own order, if that differs from `classes`.
+    given_classes: Sequence[str] | None = None
+    seen: list[str] | None = None  # The corruptions that it was trained on.
     counts: Counts = field(default_factory=Counts)
     record: RunRecord = field(default_factory=RunRecord)
     images: ImageRecord = NO_RECORD
     hashes: DataHashes | None = None
-    grey_share: float | None = None  # Of the training images.
+    grey_share: float | None = None  # The share of the training images that are greyscale.
     fitted_validation: bool = False  # Its last fit included its validation images.
 
     @property
     def seed(self) -> int:
-        """That of the run's splits and held-out noise."""
+        """Return the seed of the run's data splits and held-out noise."""
         return int(self.training.get("data_seed", self.training.get("seed", 0)))
 
 
 def evaluated_run(model: str | os.PathLike[str], *, allow_code: bool) -> EvaluatedModel:
+    """Load a run folder or model file for evaluation."""
     saved = read_model(model, ModelConfig, allow_code=allow_code, remedy=_OTHER_MODELS)
     return evaluated_saved(saved)
 
 
 def evaluated_saved(saved: SavedModel[ModelConfig]) -> EvaluatedModel:
+    """Wrap a saved model that has already been read, for evaluation."""
     return _evaluated(saved, lambda: saved.build(ImageModel))
 
 
 def evaluated_export(
     network: OnnxNetwork, path: Path, document: Mapping[str, Any], task: str
 ) -> EvaluatedModel:
+    """Wrap an ONNX file that scotopic exported, for evaluation.
+
+    `document` is the file's metadata. Raises `InputError` unless the file is for `task`.
+    """
     if document.get("task") != task:
         raise InputError(
             f"Only a classifier's ONNX file can be scored. Give the run folder of {path}."

@@ -1,4 +1,4 @@
-"""The evaluator: a model's scores as given, at each severity, and by group, slice and light."""
+"""Score a model on the test images: unmodified, at each severity, and by group and slice."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -14,7 +14,7 @@ from scotopic.evaluation.eval_set import FULL_TEST
 from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.intervals import accuracy
 from scotopic.evaluation.light import by_light
-from scotopic.evaluation.scores import S, divided, is_too_small, means
+from scotopic.evaluation.scores import S, is_too_small, means, split_by_group
 from scotopic.evaluation.slices import Slicing, slice_figures
 from scotopic.models.calibrator import trust_of
 from scotopic.models.dinov2 import FeatureNetwork
@@ -28,11 +28,14 @@ from scotopic.runs.results import Breakdown, FullSummary, GroupScore, SubsetScor
 
 T = TypeVar("T")
 
-SIMULATED_SAMPLE = 100  # Images.
+SIMULATED_SAMPLE = 100  # The number of test images on which a slow model gets the simulated night.
 
 
 class Focus(NamedTuple, Generic[S]):
-    """A slice of the slicing `by`; or without one, a group."""
+    """The slice or group that a report examines in detail, with its per-image results.
+
+    `by` names the slicing that it belongs to, and is None for a group.
+    """
 
     by: str | None
     name: str
@@ -41,12 +44,15 @@ class Focus(NamedTuple, Generic[S]):
 
 @dataclass(frozen=True)
 class Findings(Generic[S]):
+    """A model's per-image test results, on the unmodified images and at each simulated severity."""
+
     eval_set: ImageEvalSet[S]  # All test images, as given. It has a suite if any were corrupted.
     slicings: Mapping[str, Slicing]
     as_given: S
     simulated_set: ImageEvalSet[S] | None  # The images that were corrupted.
-    simulated: dict[str, S]  # Of those, by simulated group. "0" is them as given.
-    held_out: HeldOutAccuracy | None = None  # Of the same data, in training.
+    simulated: dict[str, S]  # Their results by simulated group. "0" is the unmodified images.
+    # The accuracy on held-out images of the same data, measured during calibration.
+    held_out: HeldOutAccuracy | None = None
 
     @classmethod
     def of(
@@ -56,7 +62,7 @@ class Findings(Generic[S]):
         slicings: Mapping[str, Slicing],
         corrupted: Tensor | None = None,
     ) -> Self:
-        """Score all images as given, and those of the mask `corrupted` at every severity.
+        """Score all images unmodified, and those in the mask `corrupted` at every severity.
 
         By default, that is every image that can be corrupted.
         """
@@ -93,42 +99,52 @@ class Findings(Generic[S]):
         with ExitStack() as stack:
             if isinstance(network := getattr(model, "network", None), FeatureNetwork):
                 stack.enter_context(network.testing_in(options.precision))
-            found = cls.of(model, eval_set, slicings, corrupted)
+            findings = cls.of(model, eval_set, slicings, corrupted)
         trust = trust_of(model)
-        return replace(found, held_out=trust.held_out if trust else None)
+        return replace(findings, held_out=trust.held_out if trust else None)
 
     @property
     def beside(self) -> dict[str, S]:
-        """The simulated groups, where they stand beside real ones."""
+        """Return the simulated groups' results if there are real groups too, and otherwise {}."""
         return self.simulated if self.eval_set.by else {}
 
     @cached_property
     def groups(self) -> dict[str, S]:
-        """The real groups; or without any, the simulated ones; or else all images as one group."""
+        """Return the results by real group, or else by simulated group, or else as one group."""
         if self.eval_set.groups:
-            return divided(self.as_given, self.eval_set.groups)
+            return split_by_group(self.as_given, self.eval_set.groups)
         return self.simulated or {ALL: self.as_given}
 
     @cached_property
     def slices(self) -> dict[str, dict[str, S]]:
-        return {by: divided(self.as_given, one.slices) for by, one in self.slicings.items()}
+        """Return the results in each slice, by the name of the slicing and then of the slice."""
+        return {
+            by: split_by_group(self.as_given, slicing.slices)
+            for by, slicing in self.slicings.items()
+        }
 
     @cached_property
     def focus(self) -> Focus[S]:
-        """The worst real slice that was asked for and can be judged, or else the worst group."""
-        groups = [Focus(None, *one) for one in reversed(self.groups.items())]
-        asked = [
-            Focus(by, *one)
+        """Return the slice or group with the lowest score, for the report to examine.
+
+        If the user requested slices, this is the worst of those and of the real groups that is
+        large enough to judge. Otherwise it is the worst group.
+        """
+        groups = [Focus(None, *item) for item in reversed(self.groups.items())]
+        requested = [
+            Focus(by, *item)
             for by, slices in self.slices.items()
-            for one in slices.items()
+            for item in slices.items()
             if self.slicings[by].asked
         ]
-        real = (groups if self.eval_set.by else []) + asked if asked else []
-        judged = [focus for focus in real if not self.eval_set.figure(focus.answers)["too_small"]]
-        return min(judged or groups, key=lambda focus: float(focus.answers.scores.mean()))
+        real = (groups if self.eval_set.by else []) + requested if requested else []
+        large_enough = [
+            focus for focus in real if not self.eval_set.figure(focus.answers)["too_small"]
+        ]
+        return min(large_enough or groups, key=lambda focus: float(focus.answers.scores.mean()))
 
     def everywhere(self, measure: Callable[[S], T]) -> Breakdown[T]:
-        """Take `measure` in each group, each simulated group beside those, and each slice."""
+        """Apply `measure` to the results of every group, simulated group and slice."""
         groups = {name: measure(answers) for name, answers in self.groups.items()}
         simulated = {name: measure(answers) for name, answers in self.beside.items()}
         slices = slice_figures(self.slicings, self.as_given, measure)
@@ -137,7 +153,10 @@ class Findings(Generic[S]):
         return {"groups": groups, "slices": slices}
 
     def figures(self, trained: TrainingCounts) -> FullSummary:
-        """Return `test` of the results. `trained` counts the training images, as far as known."""
+        """Return the entry `test` of `results.json`.
+
+        `trained` counts the training images by class and group, as far as that is known.
+        """
         eval_set, figure, focus = self.eval_set, self.eval_set.figure, self.focus
 
         def with_loss(part: S) -> SubsetScore:
@@ -168,6 +187,7 @@ class Findings(Generic[S]):
 
 
 def _has_enough_night_frames(eval_set: ImageEvalSet[S]) -> bool:
+    """Return whether there are enough real night frames for a reliable score."""
     night, units = eval_set.night, eval_set.units
     if not night.any():
         return False

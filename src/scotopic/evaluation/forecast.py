@@ -17,7 +17,10 @@ _ABOVE_DAY, _ABOVE_SIMULATION = 0.02, 0.15  # The most that a real night is expe
 
 
 def forecast_range(day: float, simulated: float) -> tuple[float, float]:
-    """Return the range, given the accuracy by day and its mean over the simulated severities."""
+    """Return the (low, high) accuracy to expect on real night frames.
+
+    `day` is the accuracy by day, and `simulated` is the mean over the simulated severities.
+    """
     high = min(1.0, day + _ABOVE_DAY, simulated + _ABOVE_SIMULATION)
     return max(0.0, high - _WIDTH), high
 
@@ -25,7 +28,11 @@ def forecast_range(day: float, simulated: float) -> tuple[float, float]:
 def night_forecast(
     simulated: Mapping[str, Scored], held_out: HeldOutAccuracy | None
 ) -> NightForecast:
-    """Forecast from the test images by severity, and from those that calibration held out."""
+    """Forecast the accuracy on real night frames, as a range.
+
+    `simulated` holds the test results by severity, starting at 0. They are pooled with the accuracy
+    on the images that calibration `held_out`, if there is one.
+    """
     day, *severities = (float(answers.scores.mean()) for answers in simulated.values())
     night = fmean(severities)
     if held_out:

@@ -1,4 +1,4 @@
-"""Which of the data's images a model is scored on: never those that it has seen."""
+"""Select the images on which to score a model, leaving out any that it was trained on."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -28,69 +28,83 @@ R = TypeVar("R", bound=Dataset)
 
 @dataclass(frozen=True)
 class Training(Generic[R]):
-    """What is known of a model's training, and how its task reads and cuts data."""
+    """The record of a model's training data, with its task's functions to read and split data."""
 
     images: ImageRecord
     record: RunRecord
     hashes: DataHashes | None
     data_options: Options
     together: bool  # The run kept related images in one split.
-    cut: Callable[[Mapping[str, R]], Mapping[str, R] | None]  # As the run did; None if it cannot.
-    read: Callable[[str | None], Mapping[str, R]]  # All of the data at a path, or of that given.
+    # Splits data as the run did. It returns None if it cannot.
+    cut: Callable[[Mapping[str, R]], Mapping[str, R] | None]
+    # Reads all splits of the data at a path, or of the data that the user gave if passed None.
+    read: Callable[[str | None], Mapping[str, R]]
 
     @property
     def seen(self) -> SeenImages | None:
         return self.images.seen
 
-    def splits_in(self, found: Mapping[str, R]) -> Mapping[str, R] | None:
-        """Return the run's own splits, if `found` is the very data that it trained on."""
+    def splits_in(self, data: Mapping[str, R]) -> Mapping[str, R] | None:
+        """Return the run's own splits if `data` is the data that it trained on, or else None."""
         known = self.record.fingerprints
-        same = fingerprints(found) == {k: v for k, v in known.items() if k in SPLITS}
-        if not same or not (self.images.assignment or self._same_units(found)):
+        same = fingerprints(data) == {k: v for k, v in known.items() if k in SPLITS}
+        if not same or not (self.images.assignment or self._same_units(data)):
             return None
         try:
-            splits = self.cut(found)
+            splits = self.cut(data)
         except DamagedError:
             raise
         except InputError:  # The record does not identify the images.
             return None
-        if splits and self.seen:  # A run that went on from another has seen more than its own.
+        # A run that started from another's weights has also seen that run's images.
+        if splits and self.seen:
             return None if self.seen.is_known(splits["test"]).any() else splits
         # Without a record the splits were derived again, and other file names may change them.
         if splits and self.hashes and splits["test"].fingerprint() != self.hashes.held_out:
             return None
         return splits
 
-    def _same_units(self, found: Mapping[str, R]) -> bool:
-        """With --split-by the cut follows that column's very spelling, and not the images alone."""
+    def _same_units(self, data: Mapping[str, R]) -> bool:
+        """Return whether the --split-by column of `data` is the same as in training.
+
+        With that option the splits depend on the column's exact values, and not only on the images.
+        """
         if not (by := self.data_options.get("split_by")):
             return True
         group = [name for name in self.data_options.get("group") or () if name != NONE]
         with suppress(InputError):  # A column of the groups has gone.
-            prints = column_fingerprints(found, group, by) if has_column(found["train"], by) else {}
-            return prints.get("columns") == self.record.fingerprints.get("columns")
+            hashes = column_fingerprints(data, group, by) if has_column(data["train"], by) else {}
+            return hashes.get("columns") == self.record.fingerprints.get("columns")
         return False
 
     def is_its_data(self, split: R) -> bool:
-        """Whether these are the run's images, or files of its folder, which may have changed."""
+        """Return whether `split` is the run's training images, or comes from the same folder."""
         home, paths = self.record.data, split.paths()
         inside = bool(home and paths) and Path(paths[0]).resolve().is_relative_to(home)
         return inside or split.fingerprint() == self.record.fingerprints.get("train")
 
-    def images_seen(self, found: Mapping[str, R]) -> SeenImages | None:
-        """As recorded; or else from the run's data, if it is `found` or still lies where it did."""
+    def images_seen(self, data: Mapping[str, R]) -> SeenImages | None:
+        """Return the images that the model saw in training, or None if they cannot be determined.
+
+        The run's record is used if there is one. Otherwise they are derived from the run's data, if
+        that is `data` or is still at its recorded path.
+        """
         if self.seen:
             return self.seen
         with suppress(InputError):
-            splits = self.splits_in(found)
+            splits = self.splits_in(data)
             if not splits and self.record.data:
-                splits = self.splits_in(found := self.read(self.record.data))
+                splits = self.splits_in(data := self.read(self.record.data))
             if splits:
-                return self._seen_in([splits["train"], *[splits["val"]] * ("val" not in found)])
+                names = ["train"] if "val" in data else ["train", "val"]
+                return self._seen_in([splits[name] for name in names])
         return None
 
     def seen_in_given(self) -> SeenImages | None:
-        """Look for the run's training data among the given splits, if there is no other record."""
+        """Search the user's splits for the run's training data, and return the images that it saw.
+
+        This is the last resort when there is no record of them. Returns None if no split matches.
+        """
         if known := self.record.fingerprints.get("train"):
             with suppress(InputError):
                 for split in self.read(None).values():
@@ -103,33 +117,42 @@ class Training(Generic[R]):
         return SeenImages.of(*parts).with_units(parts, self.data_options.get("split_by"))
 
     def before_going_on(self) -> SeenImages | None:
-        """As `images_seen`, for a new run that starts from this model on the data given."""
-        found = self.read(None)
-        seen = self.images_seen(found)
-        if seen is None and "test" not in found and self.is_its_data(found["train"]):
+        """Return the images that this model saw, for a new run that starts from its weights.
+
+        Raises `InputError` if the new run's data is this model's own, but has changed so that the
+        held-out images cannot be identified.
+        """
+        data = self.read(None)
+        seen = self.images_seen(data)
+        if seen is None and "test" not in data and self.is_its_data(data["train"]):
             raise InputError(
-                "--weights trained on some of these images, and they have changed since, so those "
-                "that it held out cannot be found again. Add val and test splits of new images."
+                "The model of --weights trained on some of these images, and they have changed "
+                "since, so those that it held out cannot be found again. Add val and test splits "
+                "of new images."
             )
         return seen
 
 
 def select_test_images(
-    found: Mapping[str, R], training: Training[R], say: Callable[[str], None]
+    data: Mapping[str, R], training: Training[R], say: Callable[[str], None]
 ) -> tuple[R, R | None]:
-    """The test images, and any others that may choose a threshold."""
-    if "test" not in found and (splits := training.splits_in(found)):
+    """Return the test images and the validation images of `data`, without any that trained.
+
+    The validation images can be used to choose a threshold, and are None if there are none. `say`
+    receives notes for the user. Raises `InputError` if no unseen test image remains.
+    """
+    if "test" not in data and (splits := training.splits_in(data)):
         say("This is the run's own data, so only the images that it held out are scored.")
         return splits["test"], splits["val"]
-    name, known = list(found)[-1], training.record.fingerprints
-    own_test = name == "test" and found[name].fingerprint() == known.get(name)
-    seen, by = training.images_seen(found), training.data_options.get("split_by")
+    name, known = list(data)[-1], training.record.fingerprints
+    own_test = name == "test" and data[name].fingerprint() == known.get(name)
+    seen, by = training.images_seen(data), training.data_options.get("split_by")
     if seen is None and name != "train" and not own_test:
         seen = training.seen_in_given()
     if name != "test":
         which = "its validation split is" if name == "val" else "all its images are"
         say(f"The data has no test split, so {which} scored.")
-    test, val = found[name], found.get("val") if name == "test" else None
+    test, val = data[name], data.get("val") if name == "test" else None
     if seen is None:
         if name == "train" and training.is_its_data(test):
             raise InputError(
@@ -148,15 +171,16 @@ def select_test_images(
         _check_recognisable(test, seen, training.record.first_format)
     if val is not None:
         val = _kept(val, ~(seen.among(val) | seen.in_units(val, by)) | seen.in_validation(val))
-    elif "train" in found:
-        val = _kept(found["train"], seen.in_validation(found["train"]))
-    copies = seen.among(test) & (training.together or not own_test)  # A benchmark's stays whole.
+    elif "train" in data:
+        val = _kept(data["train"], seen.in_validation(data["train"]))
+    # A benchmark's own test split is kept whole, even if it has copies of training images.
+    copies = seen.among(test) & (training.together or not own_test)
     if own_test and copies.mean() > 0.5 and (splits := training.splits_in(training.read(None))):
-        return splits["test"], splits["val"]  # The run may have cut another in its place.
+        return splits["test"], splits["val"]  # The run may have made another test split instead.
     if copies.any() and training.together and not own_test:
-        copies = _with_their_sets(copies, test, by)
-    later = seen.in_units(test, by) & ~copies & (not own_test)
-    if (rest := _kept(test, ~copies & ~later)) is None and later.any():
+        copies = _with_related_images(copies, test, by)
+    same_unit = seen.in_units(test, by) & ~copies & (not own_test)
+    if (rest := _kept(test, ~copies & ~same_unit)) is None and same_unit.any():
         raise InputError(
             f"All {len(test):,} of these images are of sequences or other units that the model "
             "trained on, so their score would be too high. Give other images; or if these units "
@@ -168,16 +192,22 @@ def select_test_images(
             "so their score would say nothing. Give other images; predict takes any."
         )
     if names := test.names(copies):
-        count = f"{len(names):,} image{'s' * (len(names) > 1)}"
+        count = f"{len(names):,} image{'s' if len(names) > 1 else ''}"
         say(f"Left out {count} that training saw, or saw a copy of: {some(names, 3)}.")
-    if names := test.names(later):
-        count = f"{len(names):,} new image{'s' * (len(names) > 1)}"
-        say(f"Left out {count} of sequences or other units that trained: {some(names, 3)}.")
+    if names := test.names(same_unit):
+        count = f"{len(names):,} new image{'s' if len(names) > 1 else ''}"
+        say(
+            f"Left out {count} of sequences or other units (--split-by) that the model trained "
+            f"on: {some(names, 3)}."
+        )
     return rest, val
 
 
 def _check_recognisable(split: Dataset, seen: SeenImages, first_format: int) -> None:
-    """Refuse a run's own files if some may have trained it with other pixels than they have now."""
+    """Raise `InputError` if training images in `split` might not be recognised by their pixels.
+
+    That happens when the run is from an older format, whose release decoded some files differently.
+    """
     if may_have_other_pixels(first_format, split.names(~seen.among(split))):
         raise InputError(
             f"{OTHER_PIXELS} So the images that it trained on may not be recognised among these, "
@@ -185,13 +215,16 @@ def _check_recognisable(split: Dataset, seen: SeenImages, first_format: int) -> 
         )
 
 
-def _with_their_sets(seen: NDArray[np.bool_], split: Dataset, by: str | None) -> NDArray[np.bool_]:
-    """New frames of a burst that trained count as seen."""
+def _with_related_images(
+    seen: NDArray[np.bool_], split: Dataset, by: str | None
+) -> NDArray[np.bool_]:
+    """Extend the mask `seen` to all related images, such as other frames of the same burst."""
     marked = split if by and has_column(split, by) else with_related(split, ())
     units = units_of(marked, by if marked is split else RELATED)
     return seen if units is None else np.isin(units, units.numpy()[seen])
 
 
 def _kept(split: R, keep: NDArray[np.bool_]) -> R | None:
+    """Return the images of `split` in the mask `keep`, or None if there are none."""
     mask = torch.from_numpy(keep)
     return split.subset(mask) if mask.any() else None

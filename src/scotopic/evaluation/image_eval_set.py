@@ -17,7 +17,7 @@ from scotopic.devices.batch_size import gpu_batch_size
 from scotopic.devices.device import corrupting_device
 from scotopic.devices.memory import Halving
 from scotopic.evaluation.eval_set import EvalSet, Spread
-from scotopic.evaluation.scores import S, Scorer, divided
+from scotopic.evaluation.scores import S, Scorer, split_by_group
 from scotopic.options.data import ALL
 from scotopic.options.noise import NIGHT, SENSOR
 from scotopic.runs.results import SubsetScore, Summary
@@ -26,18 +26,23 @@ from scotopic.status import tracked
 
 @dataclass(frozen=True)
 class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
+    """A held-out split of images, with the `scorer` that turns a model's outputs into scores."""
+
     scorer: Scorer[S] = field(kw_only=True)
-    repeated: bool = False  # If so, its corrupted images are kept where they fit.
-    encode: Callable[[Tensor], Tensor] | None = None  # From ids to features, without a suite.
+    # Whether it is scored repeatedly. If so, corrupted images are cached where they fit.
+    repeated: bool = False
+    # Maps image ids to precomputed features. It is only for a set without corruptions.
+    encode: Callable[[Tensor], Tensor] | None = None
     trained_grey: float | None = None  # The share of grey training images, if that is known.
     skips_severity_0: bool = False  # For a caller that has scored the images as given already.
 
     @cached_property
     def _kept(self) -> dict[tuple[int, int], list[tuple[str, Tensor]]]:
-        """On the CPU, by the first id and the length of each batch."""
+        """Return the cache of prepared batches, on the CPU, keyed by first id and batch size."""
         return {}
 
     def _keeps(self, ids: Tensor) -> bool:
+        """Return whether the batch of images `ids` should be cached."""
         simulated = self.repeated and not self.by
         return bool(self.encode or (simulated and ids[-1] < self.worth_keeping(self.split.shape)))
 
@@ -47,7 +52,10 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
 
     @cached_property
     def night(self) -> Tensor:
-        """Mask [N] of the real night frames. Files with a severity may be simulated ones."""
+        """Return a mask [N] of the real night frames.
+
+        Files that are labelled with a severity may be simulated, so none of them counts.
+        """
         if has_severities(self.split):
             return torch.zeros(len(self.split), dtype=torch.bool)
         return night_frames(self.split, self.trained_grey)
@@ -67,7 +75,11 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
         return clean
 
     def versions(self, ids: Tensor, images: Tensor | None = None) -> Iterator[tuple[str, Tensor]]:
-        """The images `ids` in each simulated group, under its name; or only as they are."""
+        """Yield each simulated group's name, with the images `ids` corrupted for that group.
+
+        With real groups or without corruptions, yield only the unmodified images, named "all". Pass
+        `images` if they are loaded already.
+        """
         images = self.split.images(ids) if images is None else images
         if self.by or self.suite is None:
             yield ALL, images
@@ -77,20 +89,26 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
                 yield name, corrupted
 
     def score(self, model: nn.Module, spread: Spread = map) -> dict[str, S]:
-        """Score each group. This leaves `model` in evaluation mode."""
+        """Run `model`, and return the per-image results by group. It is left in evaluation mode."""
         versions = self.answers(model, spread)
-        return versions if self.groups is None else divided(versions[ALL], self.groups)
+        return versions if self.groups is None else split_by_group(versions[ALL], self.groups)
 
     def summarise(self, scored: Mapping[str, S]) -> Summary:
+        """Summarise the per-image results by group: each group's score, the worst and the mean."""
         groups = {name: self.scorer.group_score(group) for name, group in scored.items()}
         return self.scorer.completed(self.summary(groups), scored, self.split.classes)
 
     def figure(self, scored: S) -> SubsetScore:
+        """Return the mean of the per-image results `scored`, with its interval and any extras."""
         return self.scorer.figure(scored, self.split.classes)
 
     @torch.no_grad()
     def answers(self, model: nn.Module, spread: Spread = map) -> dict[str, S]:
-        """Score all images in each of the `versions`. The first is the images as given."""
+        """Run `model` on the whole split, and return the per-image results for each of `versions`.
+
+        The unmodified images come first, unless `skips_severity_0` is set. `spread` is a function
+        like `map`, which may share the batches between processes.
+        """
         model.eval()
         device = next(chain(model.parameters(), model.buffers())).device
         batches: Iterable[Tensor] = self.split.chunks()
@@ -107,6 +125,8 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
         }
 
     def _measure(self, model: nn.Module, device: torch.device, ids: Tensor) -> dict[str, Tensor]:
+        """Score the batch of images `ids`, and return the scorer's table for each version."""
+
         def versions(images: Tensor) -> Iterator[tuple[str, Tensor]]:
             return self.versions(ids, moved(images, corrupting_device(device)))
 
@@ -124,9 +144,9 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
         if not self.repeated:  # Validation takes the middle windows, as training does.
             windows += map(versions, self.split.ends(ids))
         tables = {}
-        for alike in zip(*windows, strict=True):
-            views = [moved(images, device) for _, images in alike]
-            tables[alike[0][0]] = self.scorer.measure(model, views, self.split.targets[ids])
+        for same_version in zip(*windows, strict=True):
+            views = [moved(images, device) for _, images in same_version]
+            tables[same_version[0][0]] = self.scorer.measure(model, views, self.split.targets[ids])
         if keeps:  # Only now is it known that a batch of this size fits.
             self._kept[key] = list(middle)
         return tables

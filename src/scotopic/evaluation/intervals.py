@@ -1,4 +1,4 @@
-"""95% intervals: for one model on a sample of images, and for two arms over seeds too."""
+"""Compute 95% confidence intervals for one model's score, and for the gap between two methods."""
 
 import math
 from statistics import NormalDist
@@ -12,30 +12,34 @@ _Z = NormalDist().inv_cdf(0.975)
 
 
 def accuracy(correct: Tensor, units: Tensor | None = None) -> Score:
-    """The mean of `correct` [N] with Wilson's interval, which holds near 0 and 1 and for few.
+    """Return the mean of `correct` [N] with Wilson's 95% interval.
 
-    Images with the same number in `units` [N] are related, and count for fewer.
+    That interval is valid near 0 and 1, and for small samples. Images that share an id in `units`
+    [N] are related, which lowers the effective sample size.
     """
     count = len(correct)
-    value, worth = float(correct.sum()) / count, float(count)
+    value, effective = float(correct.sum()) / count, float(count)
     if units is not None:
         _, which, sizes = units.unique(return_inverse=True, return_counts=True)
-        worth = _independent_worth(which.bincount(correct.double()), sizes.double())
-    shrink = 1 + _Z**2 / worth
-    centre = (value + _Z**2 / (2 * worth)) / shrink
-    reach = _Z * math.sqrt(value * (1 - value) / worth + (_Z / (2 * worth)) ** 2) / shrink
+        effective = _effective_sample_size(which.bincount(correct.double()), sizes.double())
+    shrink = 1 + _Z**2 / effective
+    centre = (value + _Z**2 / (2 * effective)) / shrink
+    half_width = (
+        _Z * math.sqrt(value * (1 - value) / effective + (_Z / (2 * effective)) ** 2) / shrink
+    )
     # At 0 and 1 an end equals the value, and rounding must not move it past.
-    low, high = max(0.0, min(value, centre - reach)), min(1.0, max(value, centre + reach))
+    low, high = max(0.0, min(value, centre - half_width)), min(1.0, max(value, centre + half_width))
     score: Score = {"value": value, "low": low, "high": high, "count": count}
     return score if units is None else score | {"units": len(sizes)}
 
 
-def _independent_worth(right: Tensor, sizes: Tensor) -> float:
-    """How many independent images would give as sure a mean as units [K] of these `sizes` do.
+def _effective_sample_size(right: Tensor, sizes: Tensor) -> float:
+    """Return the effective sample size of images that come in K sets of related ones.
 
-    The jackknife resamples the units. It is too hopeful when the few mistakes happen to fall in
-    small units, so the correlation within units gives a second count, and the lower one is taken.
-    Student's t then allows for K. The least is what units of identical frames would be worth.
+    `right` [K] counts each set's correct predictions, and `sizes` [K] its images. A jackknife over
+    the sets gives one estimate. It is too optimistic when the few mistakes happen to fall in small
+    sets, so the correlation within sets gives a second, and the lower is taken. Student's t then
+    allows for a small K. The result is never below what sets of identical frames would give.
     """
     from scipy.special import stdtrit  # It takes a moment to import.
 
@@ -53,9 +57,10 @@ def _independent_worth(right: Tensor, sizes: Tensor) -> float:
 
 
 def mean_with_interval(values: Tensor, widest: float, units: Tensor | None = None) -> Score:
-    """The mean of `values` [N] with Student's interval, from a jackknife over the `units` [N].
+    """Return the mean of `values` [N] with Student's 95% interval.
 
-    A single unit leaves all of 0..`widest` open.
+    Values that share an id in `units` [N] are related, and the variance comes from a jackknife over
+    those sets. With a single set, the interval is the whole range from 0 to `widest`.
     """
     from scipy.special import stdtrit
 
@@ -65,19 +70,22 @@ def mean_with_interval(values: Tensor, widest: float, units: Tensor | None = Non
     if len(sizes) < 2:
         return {"value": value, "low": min(0, value), "high": widest, "count": count}
     variance = (len(sizes) - 1) * float(((sums.sum() - sums) / (count - sizes)).var(correction=0))
-    reach = float(stdtrit(len(sizes) - 1, 0.975)) * math.sqrt(variance)
-    return {"value": value, "low": value - reach, "high": value + reach, "count": count}
+    half_width = float(stdtrit(len(sizes) - 1, 0.975)) * math.sqrt(variance)
+    return {"value": value, "low": value - half_width, "high": value + half_width, "count": count}
 
 
 def difference_over_seeds(
     first: Tensor, second: Tensor, *, same_images: bool, widest: float = 1
 ) -> Estimate:
-    """The mean of `first` less that of `second`: scores [seeds, images], with the seeds paired.
+    """Return the mean of `first` minus the mean of `second`, with a 95% interval.
 
-    Seeds and images are crossed random effects. The variance over the seeds' means and that over
-    the images' means each include their interaction's, so it is taken off once. The interval is
-    Student's, with Satterthwaite's degrees of freedom. One seed leaves the images alone.
-    No two scores differ by more than `widest`.
+    Both hold scores [seeds, images], with the seeds paired. `same_images` says that the images are
+    paired too, and `widest` is the largest possible difference between two scores.
+
+    Seeds and images are treated as crossed random effects. The variance of the seeds' means and
+    that of the images' means both include the interaction's, so it is subtracted once. The interval
+    is Student's, with Satterthwaite's degrees of freedom. With one seed, it reflects only the
+    sampling of images.
     """
     from scipy.special import stdtrit  # It takes a moment to import.
 
@@ -90,12 +98,17 @@ def difference_over_seeds(
     sizes = [size for size, _ in terms]
     variance = max(sum(sizes) - counted_twice, sizes[0], sum(sizes[1:]))
     value, fewest = float(by_seed.mean()), min(part.shape[1] for part in parts)
-    if not variance or fewest < 2:  # No spread was seen: the rule of three bounds what was missed.
-        reach = (widest + abs(value)) * 3 / fewest
+    # With no variance to measure, the rule of three gives the interval.
+    if not variance or fewest < 2:
+        half_width = (widest + abs(value)) * 3 / fewest
     else:
         freedom = variance**2 / sum(size**2 / degrees for size, degrees in terms if degrees)
-        reach = float(stdtrit(max(1, freedom), 0.975)) * math.sqrt(variance)
-    return {"value": value, "low": max(-widest, value - reach), "high": min(widest, value + reach)}
+        half_width = float(stdtrit(max(1, freedom), 0.975)) * math.sqrt(variance)
+    return {
+        "value": value,
+        "low": max(-widest, value - half_width),
+        "high": min(widest, value + half_width),
+    }
 
 
 def _variance_of_mean(values: Tensor) -> float:
@@ -103,7 +116,7 @@ def _variance_of_mean(values: Tensor) -> float:
 
 
 def _interaction(scores: Tensor) -> float:
-    """What the interaction of seeds and images adds to the variance of the mean of `scores`."""
+    """Return the variance that the seed-by-image interaction adds to the mean of `scores`."""
     seeds, images = scores.shape
     rest = scores - scores.mean(0) - scores.mean(1, keepdim=True) + scores.mean()
     return float(rest.square().sum()) / max(1, (seeds - 1) * (images - 1)) / scores.numel()

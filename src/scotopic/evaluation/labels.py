@@ -23,9 +23,9 @@ TOP = 5
 
 @dataclass(frozen=True, kw_only=True)
 class Answers(Scored):
-    """What a classifier said of each image. A score is 1 for a right label, and else 0."""
+    """A classifier's result for each image. A score is 1 for a correct label, and 0 otherwise."""
 
-    rows: Tensor  # In the split's store.
+    rows: Tensor  # Each image's row in the store that holds the split's pixels.
     predicted: Tensor
     confidences: Tensor
     in_top: Tensor  # Whether the label is among the likeliest five.
@@ -33,25 +33,31 @@ class Answers(Scored):
     reasons: Tensor | None = None  # Why a label is not trusted, as `Trust.reasons` gives it.
 
     def share(self, hits: Tensor, among: Tensor) -> Score | None:
-        """Return the mean of `hits` [N] over the images `among` [N], if there are any."""
+        """Return the mean of `hits` [N] within the mask `among` [N], or None if that is empty."""
         return _share(self, hits, among)
 
 
 @dataclass(frozen=True)
 class LabelScorer(Scorer[Answers]):
-    """It keeps a few values of each image's logits, which for many classes would outgrow memory."""
+    """A scorer for classifiers, which also records the probability of `watched_class`.
+
+    It keeps only a few values for each image, since all logits of many classes might not fit in
+    memory.
+    """
 
     watched_class: int = 0
 
     def measure(self, model: nn.Module, views: Sequence[Tensor], targets: Tensor) -> Tensor:
         logits, doubts = assessed(model, views)
-        shares = getattr(model, "probabilities", partial(torch.softmax, dim=1))(logits.double())
+        probabilities = getattr(model, "probabilities", partial(torch.softmax, dim=1))(
+            logits.double()
+        )
         scores, likeliest = self.score(logits, targets), logits.topk(min(TOP, logits.shape[1]))[1]
         in_top = (likeliest == targets[:, None]).any(1) | (scores == 1)
-        rows = [scores, self.loss(logits, targets), logits.argmax(1), shares.amax(1), in_top]
-        rows.append(shares[:, self.watched_class])
+        rows = [scores, self.loss(logits, targets), logits.argmax(1), probabilities.amax(1), in_top]
+        rows.append(probabilities[:, self.watched_class])
         if (trust := trust_of(model)) and doubts is not None:
-            reasons = trust.reasons(shares.amax(1), doubts, USUAL_PRECISION)
+            reasons = trust.reasons(probabilities.amax(1), doubts, USUAL_PRECISION)
             rows.append(torch.from_numpy(reasons))
         return torch.stack([row.double() for row in rows])
 
@@ -89,6 +95,7 @@ class LabelScorer(Scorer[Answers]):
 
 
 def _hits(logits: Tensor, labels: Tensor) -> Tensor:
+    """Return 1 for each correct prediction, and 0 for each wrong one."""
     return (logits.argmax(1) == labels).float()
 
 
@@ -97,6 +104,8 @@ LABELS = LabelScorer(ACCURACY, _hits, cross_entropy)
 
 @dataclass(frozen=True)
 class LabelEvalSet(ImageEvalSet[Answers]):
+    """A held-out split that is scored by classification accuracy."""
+
     scorer: Scorer[Answers] = field(default=LABELS, kw_only=True)
 
 
@@ -108,6 +117,7 @@ def by_class(scored: Scored, classes: Sequence[str]) -> dict[str, Score]:
 
 
 def _share(scored: Scored, hits: Tensor, among: Tensor) -> Score | None:
+    """Return the mean of `hits` [N] within the mask `among` [N], or None if that is empty."""
     units = None if scored.units is None else scored.units[among]
     return accuracy(hits[among], units) if among.any() else None
 
@@ -115,13 +125,13 @@ def _share(scored: Scored, hits: Tensor, among: Tensor) -> Score | None:
 def measures(
     answers: Answers, classes: Sequence[str], trained: Mapping[str, int] | None
 ) -> DetailedScore:
-    """Measure each class's precision, recall and F1, and count what is taken for what.
+    """Return the accuracy, each class's precision, recall and F1, and the confusion matrix.
 
     `trained` counts each class's training images, where that is known.
     A class that is never predicted has no precision, and one without images no recall.
     """
     f1 = _f1(answers, len(classes))
-    each: dict[str, ClassMeasures] = {
+    per_class: dict[str, ClassMeasures] = {
         classes[label]: {
             "precision": answers.share(answers.scores, answers.predicted == label),
             "recall": answers.share(answers.scores, answers.labels == label),
@@ -129,7 +139,7 @@ def measures(
         }
         for label in f1.isfinite().nonzero()[:, 0].tolist()
     }
-    recalls = {name: row["recall"] for name, row in each.items() if row["recall"] is not None}
+    recalls = {name: row["recall"] for name, row in per_class.items() if row["recall"] is not None}
     confusion: dict[str, dict[str, int]] = {}
     pairs, counts = (answers.labels * len(classes) + answers.predicted).unique(return_counts=True)
     for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
@@ -138,7 +148,7 @@ def measures(
     return {
         **LABELS.figure(answers, classes),
         "class_means": means(recalls, trained, "class"),
-        "classes": each,
+        "classes": per_class,
         "confusion": confusion,
     }
 

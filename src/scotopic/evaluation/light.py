@@ -36,20 +36,23 @@ def by_light(eval_set: ImageEvalSet[S], as_given: S, simulated: Mapping[str, S])
         }
 
     infrared = infrared_frames(split, eval_set.trained_grey) & night
-    found: Light = {"dark": {**figure(night), "infrared": int(infrared.sum())}}
+    scores: Light = {"dark": {**figure(night), "infrared": int(infrared.sum())}}
     if night.all():
-        return found
-    found["lit"] = figure(~night)
+        return scores
+    scores["lit"] = figure(~night)
     if simulated and eval_set.suite and list(eval_set.suite.corrupters) == [NIGHT]:
         corrupter = eval_set.suite.corrupters[NIGHT]
-        share = found["dark"]["brightness"] / max(found["lit"]["brightness"], 1e-9)
-        severity = as_dark_as(share, corrupter.corruption.ladders[corrupter.ladder])
+        share = scores["dark"]["brightness"] / max(scores["lit"]["brightness"], 1e-9)
+        severity = nearest_severity(share, corrupter.corruption.ladders[corrupter.ladder])
         forecast = eval_set.figure(simulated[str(severity)])
-        found["forecast"] = {**forecast, "severity": severity}
-    return found
+        scores["forecast"] = {**forecast, "severity": severity}
+    return scores
 
 
-def as_dark_as(share: float, severities: Sequence[Night]) -> int:
-    """Return the severity of `night` that leaves the nearest share of the light."""
+def nearest_severity(share: float, severities: Sequence[Night]) -> int:
+    """Return the severity of the corruption `night` whose light level is nearest to `share`.
+
+    `share` is a brightness as a fraction of the day's. `severities` lists the levels from 1 on.
+    """
     distances = [abs(math.log(max(share, 1e-9) / night.light)) for night in severities]
     return 1 + distances.index(min(distances))

@@ -1,4 +1,4 @@
-"""What a network makes of images, as the steps after training need it."""
+"""Collect a network's logits and features, for calibration, self-training and review."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,11 +18,15 @@ from scotopic.models.pretrained import head_of
 from scotopic.options.corruptions import SEVERITIES
 from scotopic.status import tracked
 
-View = Callable[[Tensor, Tensor], Tensor]  # From images and their ids.
+View = Callable[[Tensor, Tensor], Tensor]  # Transforms a batch of images, given their ids.
 
 
 class Outputs(NamedTuple):
-    """Each [N, ...] on the CPU."""
+    """A network's logits and features for N images, on the CPU, with facts about the images.
+
+    `light` is each image's mean brightness. `structure` is the share of its variance that lies
+    between large blocks, which is near 0 for a blank frame or pure noise.
+    """
 
     logits: Tensor
     features: Tensor
@@ -31,17 +35,19 @@ class Outputs(NamedTuple):
     labels: Tensor
 
     def where(self, keep: Tensor) -> "Outputs":
-        return Outputs(*(one[keep] for one in self))
+        """Return the rows that the mask or the indices `keep` select."""
+        return Outputs(*(tensor[keep] for tensor in self))
 
     def class_means(self) -> Tensor:
-        """Of the features: [classes, F]."""
+        """Return the mean feature vector of each class, [classes, F]."""
         classes = self.logits.shape[1]
         sums = self.features.new_zeros(classes, self.features.shape[1])
         counts = self.labels.bincount(minlength=classes).clamp(min=1)
         return sums.index_add_(0, self.labels, self.features) / counts[:, None]
 
 
-def together(*parts: Outputs) -> Outputs:
+def concatenate_outputs(*parts: Outputs) -> Outputs:
+    """Concatenate the outputs for several sets of images."""
     return Outputs(*map(torch.cat, zip(*parts, strict=True)))
 
 
@@ -49,22 +55,27 @@ def together(*parts: Outputs) -> Outputs:
 def outputs_of(
     model: ImageModel, split: ImageDataset, precision: str = "float32", view: View | None = None
 ) -> Outputs:
-    """The logits are the network's own, without calibration."""
+    """Run `model` on all of `split`, and return its uncalibrated logits and its features.
+
+    `view`, if given, transforms each batch of images first.
+    """
     device = model.mean.device
 
     def part(ids: Tensor) -> Outputs:
         images = view(split.images(ids), ids) if view else split.images(ids)
         with autocast_in(precision, device):
-            found = model.with_features(moved(images, device))
-        logits, features = (one.float().cpu() for one in found)
+            results = model.with_features(moved(images, device))
+        logits, features = (tensor.float().cpu() for tensor in results)
         return Outputs(logits, features, *model.light_and_structure(images), split.labels[ids])
 
-    return together(*map(part, tracked(split.chunks(), f"Running {len(split):,} images")))
+    return concatenate_outputs(
+        *map(part, tracked(split.chunks(), f"Running {len(split):,} images"))
+    )
 
 
 @torch.no_grad()
 def outputs_from(model: ImageModel, split: ImageDataset, features: Tensor) -> Outputs:
-    """From the `features` that a frozen `dinov2` has computed already."""
+    """Build the outputs for `split` from `features` that a frozen backbone has already computed."""
     batches = map(split.images, split.chunks())
     measured = map(model.light_and_structure, batches)
     light, structure = map(torch.cat, zip(*measured, strict=True))
@@ -78,15 +89,20 @@ def is_lit(split: ImageDataset) -> Tensor:
 
 
 def lit_images(split: ImageDataset) -> ImageDataset:
+    """Return the images of `split` that are not dark or corrupted already."""
     return split.subset(is_lit(split))
 
 
 def degrading(suite: Suite, seed: int, turn: int = 0) -> View:
-    """The severities from 1 in turn, under any of the `suite`."""
+    """Return a function that corrupts each image with a random corruption from `suite`.
+
+    The severities from 1 up are assigned to the images in rotation. A different `turn` gives each
+    image another severity and other noise.
+    """
 
     def view(images: Tensor, ids: Tensor) -> Tensor:
         streams = Streams.of(ids, seed, "trust", turn)
-        wanted = 1 + (ids + turn) % (SEVERITIES - 1)
-        return suite(images, suite.draw(streams.fork("kind")), wanted, streams)
+        image_severities = 1 + (ids + turn) % (SEVERITIES - 1)
+        return suite(images, suite.draw(streams.fork("kind")), image_severities, streams)
 
     return view

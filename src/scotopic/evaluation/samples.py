@@ -13,41 +13,47 @@ from scotopic.runs.results import Mistake
 
 _ROWS, _MOST_COLUMNS = 4, 6
 
-_MOST = 12
+_MOST_MISTAKES = 12
 
 
 def contact_sheet(
     eval_set: ImageEvalSet[S], scores: Mapping[str, float]
 ) -> tuple[bytes, list[str]]:
-    """A PNG with a few images of each group in a column, and the columns' groups.
+    """Draw a PNG with a column of test images for each group. Return it and the groups' names.
 
-    `scores` are those of the simulated groups, of which there may be too many to show.
+    `scores` holds the simulated groups' scores, and selects the worst if there are too many to
+    show.
     """
     if eval_set.groups is None:
         labels = eval_set.split.labels
-        firsts = [(labels == label).nonzero()[0, 0] for label in _spread(labels.unique(), _ROWS)]
+        firsts = [
+            (labels == label).nonzero()[0, 0] for label in _evenly_spaced(labels.unique(), _ROWS)
+        ]
         columns = dict(eval_set.versions(torch.stack(firsts)))
         if len(columns) > _MOST_COLUMNS:
-            columns = {name: columns[name] for name in _telling(list(columns), scores)}
+            columns = {name: columns[name] for name in _groups_to_show(list(columns), scores)}
     else:
-        shown = _spread(torch.arange(len(eval_set.groups.names)), _MOST_COLUMNS).tolist()
+        shown = _evenly_spaced(torch.arange(len(eval_set.groups.names)), _MOST_COLUMNS).tolist()
         members = {
             eval_set.groups.names[n]: (eval_set.groups.ids == n).nonzero()[:, 0] for n in shown
         }
         rows = min(_ROWS, *map(len, members.values()))
-        columns = {name: eval_set.split.images(_spread(ids, rows)) for name, ids in members.items()}
+        columns = {
+            name: eval_set.split.images(_evenly_spaced(ids, rows)) for name, ids in members.items()
+        }
     return as_png([list(images) for images in columns.values()]), list(columns)
 
 
-def _telling(groups: list[str], scores: Mapping[str, float]) -> list[str]:
-    """The images as given, and the worst severity of each of the worst corruptions."""
+def _groups_to_show(groups: list[str], scores: Mapping[str, float]) -> list[str]:
+    """Choose the unmodified images, and the worst severity of each of the worst corruptions."""
     worst: dict[str, str] = {}
-    for name in sorted(groups[:0:-1], key=scores.__getitem__):  # Of equals, the harshest.
+    for name in sorted(groups[:0:-1], key=scores.__getitem__):  # A tie goes to the harshest.
         worst.setdefault(name.partition("/")[0], name)
     return [groups[0], *worst.values()][:_MOST_COLUMNS]
 
 
-def _spread(values: Tensor, most: int) -> Tensor:
+def _evenly_spaced(values: Tensor, most: int) -> Tensor:
+    """Return at most `most` of `values`, evenly spaced."""
     return values[torch.linspace(0, len(values) - 1, min(most, len(values))).long()]
 
 
@@ -59,7 +65,7 @@ def confident_mistakes(
     The images are drawn as `eval_set` showed them in `version`.
     """
     wrong = answers[answers.scores == 0]
-    worst = wrong[wrong.confidences.argsort(descending=True, stable=True)[:_MOST]]
+    worst = wrong[wrong.confidences.argsort(descending=True, stable=True)[:_MOST_MISTAKES]]
     if not len(worst.rows):
         return [], None
     places = {row: place for place, row in enumerate(eval_set.split.rows.tolist())}

@@ -21,7 +21,7 @@ _LEAST_IMAGES, _LEAST_UNITS = 20, 5
 
 @dataclass(frozen=True)
 class Scored:
-    """The results of some images. Each field is [N]."""
+    """The score, the loss and the label of each of N images. Indexing selects images."""
 
     scores: Tensor  # Higher is better.
     losses: Tensor
@@ -38,7 +38,7 @@ S = TypeVar("S", bound=Scored)
 
 @dataclass(frozen=True)
 class Scorer(Generic[S]):
-    """Score a model that gives one vector for each image.
+    """The rule that scores a model which gives one output vector for each image.
 
     Attributes:
         metric: How the score is named and written.
@@ -51,12 +51,15 @@ class Scorer(Generic[S]):
     loss: Loss
 
     def measure(self, model: nn.Module, views: Sequence[Tensor], targets: Tensor) -> Tensor:
-        """Run `model` on the views of one batch, and return a table [k, N] for `collect`."""
+        """Run `model` on one batch, and return a table [k, N] of k values for each image.
+
+        `views` are crops of the same images, whose outputs are averaged. `collect` reads the table.
+        """
         outputs = torch.stack([model(images).cpu() for images in views]).mean(0)
         return torch.stack([self.score(outputs, targets), self.loss(outputs, targets)]).double()
 
     def collect(self, table: Tensor, dataset: ImageDataset, units: Tensor | None) -> S:
-        """Name the rows of the `table` that `measure` gave for a whole dataset."""
+        """Convert the `table` that `measure` gave for a whole dataset into per-image results."""
         return Scored(table[0], table[1], dataset.labels, units)  # type: ignore[return-value]
 
     def estimate(self, scored: S) -> Score:
@@ -64,10 +67,11 @@ class Scorer(Generic[S]):
         return mean_score(scored, self.metric)
 
     def figure(self, scored: S, classes: Sequence[str]) -> SubsetScore:
-        """Return what the results hold for each group and slice."""
+        """Return the score that `results.json` stores for a group or a slice with these results."""
         return judged(self.estimate(scored))
 
     def group_score(self, scored: S) -> GroupScore:
+        """Return a group's mean score with its interval, and its mean loss."""
         return as_group_score(self.estimate(scored)) | {"loss": float(scored.losses.mean())}
 
     def completed(
@@ -84,28 +88,32 @@ def mean_score(scored: Scored, metric: Metric) -> Score:
 
 
 def is_too_small(figure: Score) -> bool:
+    """Return whether a score rests on too few images, or too few unrelated sets, to be reliable."""
     return figure["count"] < _LEAST_IMAGES or figure.get("units", _LEAST_UNITS) < _LEAST_UNITS
 
 
 def judged(figure: Score) -> SubsetScore:
-    """Add to `figure` whether it rests on too few images, or on too few unrelated sets."""
+    """Return the score `figure` with the flag `too_small`, which marks an unreliable sample."""
     return as_subset_score(figure) | {"too_small": is_too_small(figure)}
 
 
-def divided(scored: S, groups: Grouping) -> dict[str, S]:
+def split_by_group(scored: S, groups: Grouping) -> dict[str, S]:
+    """Split per-image results by group, and return them by the groups' names."""
     return {name: scored[groups.ids == index] for index, name in enumerate(groups.names)}
 
 
 def means(
     figures: Mapping[str, Score], trained: Mapping[str, int] | None, kind: Literal["group", "class"]
 ) -> Means:
-    """Average groups or classes: by their test images, alike, and by their training images.
+    """Return three means of the scores `figures` of groups or classes, weighted differently.
 
-    The last is left out unless all that was trained on has been tested.
+    `example` weights each by its test images, the entry named `kind` weights all equally, and
+    `training_share` weights each by its count in `trained`. The last is left out unless everything
+    that was trained on has test images.
     """
     values = [figure["value"] for figure in figures.values()]
-    found: Means = {"example": fmean(values, [figure["count"] for figure in figures.values()])}
-    found[kind] = fmean(values)
+    averages: Means = {"example": fmean(values, [figure["count"] for figure in figures.values()])}
+    averages[kind] = fmean(values)
     if trained and all(name in figures for name, count in trained.items() if count):
-        found["training_share"] = fmean(values, [trained.get(name, 0) for name in figures])
-    return found
+        averages["training_share"] = fmean(values, [trained.get(name, 0) for name in figures])
+    return averages

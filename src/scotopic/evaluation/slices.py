@@ -1,4 +1,7 @@
-"""Real slices of the test images. They change the report, and nothing that is trained or chosen."""
+"""Divide the test images into slices, by a column or by a measured property such as brightness.
+
+Slices affect only the report. They never affect training or the selection of a model.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +15,7 @@ from scotopic.data.datasets.dataset import Dataset
 from scotopic.data.datasets.groups import Grouping
 from scotopic.data.names import column_key
 from scotopic.errors import InputError, MisfitError, some, suggest
-from scotopic.evaluation.scores import S, divided
+from scotopic.evaluation.scores import S, split_by_group
 from scotopic.options.data import NONE
 from scotopic.runs.conversions import as_detailed_score
 from scotopic.runs.results import FocusScore, SliceResults, SlicingDescription, SubsetScore
@@ -24,40 +27,47 @@ _FEW_SLICES = 20
 
 @dataclass(frozen=True)
 class Slicing:
-    """One way to divide the images."""
+    """One way to divide the test images into slices for the report."""
 
     slices: Grouping
-    measured: bool  # From the pixels, and not from a column.
-    ordered: bool
-    asked: bool
+    measured: bool  # Whether it is measured from the pixels, rather than read from a column.
+    ordered: bool  # Whether the slices have a natural order, such as ranges of numbers.
+    asked: bool  # Whether the user requested it with --report-by.
 
     def description(self) -> SlicingDescription:
         return {"measured": self.measured, "ordered": self.ordered, "asked": self.asked}
 
 
 def asked_slicings(split: Dataset, report_by: Sequence[str] | None) -> dict[str, Slicing]:
-    """Slice `split` in each way that `report_by` names."""
+    """Return a slicing of `split` for each column or measurement that `report_by` names."""
     names = tuple(dict.fromkeys(report_by or ()))
     if NONE in names:
         if len(names) > 1:
             raise InputError("--report-by none stands alone. Drop it, or drop the other names.")
         return {}
-    return {name: _asked(split, name) for name in names}
+    return {name: _slicing_by(split, name) for name in names}
 
 
 def slicings(split: Dataset, report_by: Sequence[str] | None) -> dict[str, Slicing]:
-    """Slice as `report_by` says, and then by brightness and colour if the images differ so."""
-    found, names = asked_slicings(split, report_by), report_by or ()
+    """Return the slicings that `report_by` names, and those by brightness and by colour.
+
+    The last two are added only if the images differ in that respect, and not if `report_by` is
+    "none".
+    """
+    by_name, names = asked_slicings(split, report_by), report_by or ()
     for name in () if NONE in names else (BRIGHTNESS, MONOCHROME):
-        if name not in map(column_key, names) and len((one := MEASURED[name](split)).names) > 1:
-            found[name] = Slicing(one, measured=True, ordered=name != MONOCHROME, asked=False)
-    return found
+        if name not in map(column_key, names) and len((slices := MEASURED[name](split)).names) > 1:
+            by_name[name] = Slicing(slices, measured=True, ordered=name != MONOCHROME, asked=False)
+    return by_name
 
 
 def names_to_slice_by(
     split: Dataset, given: Sequence[str] | None, recorded: Sequence[str], context: LoadContext
 ) -> Sequence[str]:
-    """Return the `given` names, or else those of a run's `recorded` ones that the data has."""
+    """Return the names for --report-by: those `given`, or else those that the run `recorded`.
+
+    Recorded names that `split` lacks are dropped, with a note in `context`.
+    """
     if given is not None:
         return given
     if absent := [name for name in recorded if not can_slice(split, name)]:
@@ -70,7 +80,7 @@ def slice_figures(
 ) -> dict[str, dict[str, T]]:
     """Compute `figure` in each slice of each slicing. `scored` covers the whole split, in order."""
     return {
-        by: {name: figure(part) for name, part in divided(scored, slicing.slices).items()}
+        by: {name: figure(part) for name, part in split_by_group(scored, slicing.slices).items()}
         for by, slicing in slicings.items()
     }
 
@@ -78,9 +88,9 @@ def slice_figures(
 def asked_slice_results(
     slicings: Mapping[str, Slicing], scored: S, figure: Callable[[S], SubsetScore]
 ) -> SliceResults:
-    """Return the entries of `test` on slices, for a task whose groups are not a `Findings`."""
+    """Return the scores by slice and the worst slice, for a task that does not use `Findings`."""
     slices = slice_figures(slicings, scored, figure)
-    each: list[FocusScore] = [
+    candidates: list[FocusScore] = [
         {"by": by, "name": name, **as_detailed_score(part)}
         for by in slices
         for name, part in slices[by].items()
@@ -89,16 +99,17 @@ def asked_slice_results(
         "slices": slices,
         "slicings": {by: slicing.description() for by, slicing in slicings.items()},
         "as_given": as_detailed_score(figure(scored)),
-        "focus": min(each, key=lambda part: (part["too_small"], part["value"])),
+        "focus": min(candidates, key=lambda part: (part["too_small"], part["value"])),
     }
 
 
 def can_slice(split: Dataset, name: str) -> bool:
+    """Return whether `name` is a valid value of --report-by for `split`."""
     return name == NONE or column_key(name) in MEASURED or groups.has_column(split, name)
 
 
-def _asked(split: Dataset, name: str) -> Slicing:
-    """A column of the data's goes before a measurement of the same name."""
+def _slicing_by(split: Dataset, name: str) -> Slicing:
+    """Slice `split` by the column or the measurement `name`. A column takes precedence."""
     key, cells = column_key(name), groups.find_column(split.columns, name)
     if key == groups.LABEL:
         return Slicing(groups.grouping(split, [name]), measured=False, ordered=False, asked=True)

@@ -27,9 +27,10 @@ def write_scores(
     scores: Mapping[str, Mapping[str, Tensor]],
     alarms: Sequence[str] = (),
 ) -> None:
-    """Write `results.json`, and each image's score for `compare`.
+    """Write `results.json` to `folder`, and the per-image scores that `compare` reads.
 
-    `scores` [N] are by group, under "groups" and perhaps "simulated". `alarms` are warnings.
+    `scores` maps "groups", and optionally "simulated", to a tensor [N] for each group. `alarms` are
+    warnings, which are shown and also stored in the results.
     """
     show(alarms := [*map(Caution, alarms)])
     flat = {
@@ -51,15 +52,17 @@ def write_scores(
 
 
 def as_png(columns: Sequence[Sequence[Tensor]]) -> bytes:
-    """Images [C, H, W] of one shape, in a grid."""
+    """Arrange images [C, H, W] of one shape in a grid of `columns`, and encode it as a PNG."""
     # Skip pixels rather than average them, which would smooth the noise away.
     stride = math.ceil(max(columns[0][0].shape[1:]) / _LONGEST_SIDE)
-    strips = [torch.cat([one[:, ::stride, ::stride] for one in column], 1) for column in columns]
+    strips = [
+        torch.cat([image[:, ::stride, ::stride] for image in column], 1) for column in columns
+    ]
     return png_of(torch.cat(strips, 2))
 
 
 def png_of(image: Tensor) -> bytes:
-    """Of [C, H, W] in 0..1. Other than three channels are shown as their mean."""
+    """Encode an image [C, H, W] in 0..1 as a PNG. Unless C is 3, the channels are averaged."""
     values, file = image.permute(1, 2, 0) if len(image) == 3 else image.mean(0), io.BytesIO()
     Image.fromarray((values * 255).round().byte().numpy()).save(file, "PNG")
     return file.getvalue()

@@ -1,4 +1,4 @@
-"""What a task supplies to `Predictor`: a loaded model that takes files or images."""
+"""The interface through which `Predictor` runs a task's model on files or images."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -18,15 +18,20 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class PredictSettings:
+    """The resolved options of a `Predictor`: how to read inputs, where to run, what to report."""
+
     data: DataOptions
     device: str
-    switches: Collection[str] = ()  # The names of those that are on.
+    switches: Collection[str] = ()  # The names of the boolean options that are on.
     options: Options = field(default_factory=dict)  # Those of `PREDICT_OPTIONS` that were given.
     graph: OnnxSession | None = None  # If the model is an exported file.
-    axes_given: bool = False  # Otherwise any axes are the run's, for files that name none.
+    # Whether the user gave --axes. If not, the run's axes apply to files that name none.
+    axes_given: bool = False
 
 
 class Backend(ABC, Generic[R]):
+    """The base class for a task's loaded model, which turns inputs into results of type `R`."""
+
     def __init__(self, settings: PredictSettings) -> None:
         self.settings = settings
         self._shown: set[str] = set()
@@ -44,7 +49,10 @@ class Backend(ABC, Generic[R]):
         """Consume the `results` of `run`, and print a summary."""
 
     def show_new(self, context: LoadContext) -> None:
-        """Show what reading noticed. A frame loop is told of each kind of problem once."""
+        """Show the notes from reading the inputs that have not been shown yet.
+
+        A loop over frames therefore reports each kind of problem only once.
+        """
         notes = {problem.kind: problem.note for problem in context.problems}
         notes |= {choice: choice for choice in context.choices}
         show(note for key, note in notes.items() if key not in self._shown)
@@ -53,7 +61,7 @@ class Backend(ABC, Generic[R]):
 
 @dataclass(frozen=True)
 class Serving:
-    """The part of a task that runs its exported files."""
+    """What a task needs to run a saved model: its config class, and a factory for its backend."""
 
     config: type[Any]
     backend: Callable[[SavedModel[Any], PredictSettings], Backend[Any]]

@@ -1,4 +1,4 @@
-"""From a model's outputs to the results that Python gets, and to the columns of a table."""
+"""Convert a model's outputs to Python results, and to the columns of a CSV table."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -20,13 +20,13 @@ Row = TypeVar("Row", bound=NamedTuple)
 
 
 class Answer(NamedTuple):
-    """What the model said of one image, or of a whole clip."""
+    """The model's output values for one image or a whole clip, and where the input came from."""
 
     name: str
     values: Pixels  # [K], as `ResultFormat.assess` gave them.
     clip: str | None = None  # The file, if this is one of its frames.
     box: Corners | None = None
-    file: ImageFile | None = None  # Unless the image was in memory.
+    file: ImageFile | None = None  # None if the image was in memory.
     detection: Detection | None = None  # If a detector's file listed it.
     decided: bool = False  # The detector's category is the label, and the model was not asked.
 
@@ -36,11 +36,16 @@ class Answer(NamedTuple):
 
 
 class ResultFormat(ABC, Generic[R]):
+    """The base class for a task's conversion of model outputs to results and table columns."""
+
     def check(self, out: Path | None) -> None:
-        """Refuse settings that need a table, if there is to be none."""
+        """Raise `InputError` if a setting needs an output table and `out` is None."""
 
     def assess(self, model: Runner, views: Sequence[Pixels]) -> Pixels:
-        """Return the values [N, K] of a batch. A wide frame has several `views`."""
+        """Run `model` on a batch, and return K values for each image, [N, K].
+
+        `views` holds one or more crops of the batch. A wide frame has several.
+        """
         return model(views).values
 
     def combine(self, frames: Pixels) -> Pixels:
@@ -48,22 +53,23 @@ class ResultFormat(ABC, Generic[R]):
         return np.asarray(frames.mean(0))
 
     @abstractmethod
-    def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[R]: ...
+    def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[R]:
+        """Convert `answers` to the task's results. `boxed` says that the input lists boxes."""
 
     @abstractmethod
-    def columns(
-        self, answers: Sequence[Answer], results: Sequence[R], *, boxed: bool
-    ) -> Columns: ...
+    def columns(self, answers: Sequence[Answer], results: Sequence[R], *, boxed: bool) -> Columns:
+        """Return the CSV columns for `answers` and their `results`, as text by column name."""
 
     def print_results(self, results: Iterable[R], out: Path) -> None:
+        """Consume `results`, and print a summary that names the output file `out`."""
         print(f"Wrote {sum(1 for _ in results):,} rows.\nPredictions: {out}")
 
 
 class TupleFormat(ResultFormat[Row]):
-    """Each result is a named tuple, and its fields are the table's columns."""
+    """A format whose results are named tuples, with a table column for each field."""
 
     def __init__(self, result: Callable[[str, Pixels], Row]) -> None:
-        """`result` takes an image's name and the model's outputs [K] for it."""
+        """Store `result`, which builds a row from an image's name and its outputs [K]."""
         self._result = result
 
     def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[Row]:
@@ -76,6 +82,7 @@ class TupleFormat(ResultFormat[Row]):
 
 
 def box_columns(answers: Sequence[Answer]) -> dict[str, list[str]]:
+    """Return the CSV columns for the corners of each answer's box, blank where it has none."""
     return {
         name: [f"{round(answer.box[side], 2):.10g}" if answer.box else "" for answer in answers]
         for side, name in enumerate(CORNERS)

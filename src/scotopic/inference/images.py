@@ -33,8 +33,8 @@ from scotopic.runs.predictions import Columns, table_at
 
 
 @dataclass(frozen=True)
-class Labelled(Generic[R]):
-    """Some rows, as the model's answers, as the results for Python, and as a table's columns."""
+class PredictionBatch(Generic[R]):
+    """A batch of predictions: the raw answers, the Python results, and their CSV columns."""
 
     answers: list[Answer]
     results: list[R]
@@ -42,6 +42,8 @@ class Labelled(Generic[R]):
 
 
 class ImageBackend(Backend[R]):
+    """A backend for models that give one output vector for each image or video frame."""
+
     def __init__(
         self, saved: SavedModel[ModelConfig], settings: PredictSettings, form: ResultFormat[R]
     ) -> None:
@@ -61,7 +63,7 @@ class ImageBackend(Backend[R]):
         failures.check()
 
     def _table(self, out: Path | None, *, overwrite: bool) -> Path | None:
-        """Return the CSV file that `out` stands for, if it may be written."""
+        """Return the path of the CSV file for `out`, after checking that it may be written."""
         self._form.check(out)
         if out is None:
             return None
@@ -76,27 +78,28 @@ class ImageBackend(Backend[R]):
 
     def _label(
         self, inputs: object, context: LoadContext, failures: Failures
-    ) -> Iterator[Labelled[R]]:
+    ) -> Iterator[PredictionBatch[R]]:
+        """Read `inputs` and yield their predictions in batches, with an extra row for each clip."""
         every = self.settings.options.get("every")
         parts, boxed = parts_of(self._saved, inputs, context, failures, every)
         for answers in self._with_clips(self._answers(part, boxed) for part in parts):
             yield self._batch(answers, boxed=boxed)
 
-    def _batch(self, answers: list[Answer], *, boxed: bool) -> Labelled[R]:
+    def _batch(self, answers: list[Answer], *, boxed: bool) -> PredictionBatch[R]:
         results = self._form.results(answers, boxed=boxed)
-        return Labelled(
+        return PredictionBatch(
             answers, results, partial(self._form.columns, answers, results, boxed=boxed)
         )
 
     def _written(
         self,
-        batches: Iterable[Labelled[R]],
+        batches: Iterable[PredictionBatch[R]],
         table: Path | None,
         failures: Failures,
         *,
         overwrite: bool,
-    ) -> Iterator[Labelled[R]]:
-        """Pass the `batches` on, as they are added to the `table` and to the progress bar."""
+    ) -> Iterator[PredictionBatch[R]]:
+        """Yield the `batches`, adding each to the CSV file `table` and to the progress bar."""
         with ExitStack() as stack:
             bar = stack.enter_context(progress_bar())
             task, append, count = bar.add_task("labelling", total=None), None, 0
@@ -125,6 +128,8 @@ class ImageBackend(Backend[R]):
         self._form.print_results(results, out)
 
     def _answers(self, split: ImageDataset, boxed: bool) -> list[Answer]:
+        """Run the model on all of `split`, and return an answer for each image."""
+
         def assess(ids: Pixels) -> Pixels:
             return self._form.assess(self._model, [split.image_array(ids), *split.end_arrays(ids)])
 
@@ -141,7 +146,7 @@ class ImageBackend(Backend[R]):
         return [Answer(split.name(index), *row) for index, row in enumerate(rows)]
 
     def _with_clips(self, parts: Iterable[list[Answer]]) -> Iterator[list[Answer]]:
-        """Insert each clip's own answer after those of its frames."""
+        """Yield the `parts`, adding a combined answer for each clip after those of its frames."""
         frames: list[Answer] = []
 
         def whole_clip() -> Answer:
@@ -163,6 +168,7 @@ class ImageBackend(Backend[R]):
 
 
 def _runner(saved: SavedModel[ModelConfig], settings: PredictSettings) -> Runner:
+    """Return a runner for the model: ONNX Runtime for an exported file, and otherwise PyTorch."""
     if settings.graph:
         return OnnxRunner(ExportedGraph(settings.graph, saved.config))
     from scotopic.inference.module_runner import ModuleRunner  # It imports torch.
@@ -171,12 +177,14 @@ def _runner(saved: SavedModel[ModelConfig], settings: PredictSettings) -> Runner
 
 
 def _files(split: ImageDataset) -> Sequence[ImageFile | None]:
+    """Return each image's file, or None for images that are in memory."""
     if not isinstance(images := split.store.images, FileImages):
         return [None] * len(split)
     return [images.files[row] for row in split.rows.tolist()]
 
 
 def _boxes(split: ImageDataset) -> list[Corners | None]:
+    """Return each image's crop box in pixels, or None if it has none."""
     images = split.store.images
     assert isinstance(images, FileImages)
     files = [images.files[row] for row in split.rows.tolist()]

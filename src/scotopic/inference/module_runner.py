@@ -14,6 +14,8 @@ from scotopic.runs.models import SavedModel
 
 
 class ModuleRunner:
+    """A `Runner` that runs a saved model with PyTorch on `device`."""
+
     def __init__(self, saved: SavedModel[ModelConfig], device: str) -> None:
         self._model, self._device = saved.build(ImageModel).to(device), device
 

@@ -8,7 +8,7 @@ from scotopic.data.datasets.manifests.geometry import Corners
 
 
 class Burst(NamedTuple):
-    """The frames that a camera took in one go, and the verdict on all of them."""
+    """A burst of frames that a camera took in quick succession, with one label for all of them."""
 
     number: int
     camera: str  # The folder of its first file.
@@ -18,11 +18,14 @@ class Burst(NamedTuple):
     confidence: float
     trusted: bool | None
     reason: str
-    counts: dict[str, int]  # The most of each class that one frame shows.
+    counts: dict[str, int]  # For each class, the highest count in any one frame.
 
 
 class _Judgement:
-    """These are attributes and not items, so that a row unpacks into three, or four with a box."""
+    """The extra attributes of a prediction, such as whether its label can be trusted.
+
+    They are not tuple items, so that a row unpacks into three values, or four with a box.
+    """
 
     trusted: bool | None
     reason: str
@@ -57,7 +60,7 @@ class Prediction(_Row, _Judgement):
 
 
 class BoxPrediction(_BoxRow, _Judgement):
-    pass
+    """A `Prediction` for a box in an image. It unpacks as (path, label, confidence, box)."""
 
 
 class Restored(NamedTuple):

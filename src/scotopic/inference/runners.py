@@ -8,11 +8,17 @@ from scotopic.models.onnx_graph import ExportedGraph
 
 
 class Outputs(NamedTuple):
+    """A model's outputs for a batch, as arrays."""
+
     values: Pixels  # [N, K]. A classifier's are logits.
-    doubts: Pixels | None = None  # [N, 2], if the model was calibrated.
+    # [N, 2]: how dark and how unfamiliar each image is, where above 1 is too much. None unless the
+    # model was calibrated.
+    doubts: Pixels | None = None
 
 
 class Runner(Protocol):
+    """The interface for running a model on NumPy arrays, with PyTorch or ONNX Runtime."""
+
     def __call__(self, views: Sequence[Pixels]) -> Outputs:
         """Return the mean outputs over the `views` [N, C, H, W] of a batch, with white at 1."""
 
@@ -21,6 +27,8 @@ class Runner(Protocol):
 
 
 class OnnxRunner:
+    """A `Runner` for an exported ONNX file, which does not need PyTorch."""
+
     def __init__(self, graph: ExportedGraph) -> None:
         self._graph = graph
 

@@ -1,4 +1,4 @@
-"""From what `predict` is given to images in the model's shape, a few at a time and in order."""
+"""Read the inputs of `predict` as images in the model's shape, in order and a few at a time."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -32,32 +32,34 @@ def parts_of(
     *,
     live: bool = False,
 ) -> tuple[Iterator[ImageDataset], bool]:
-    """Return the images of `inputs` in parts, and whether any has a box.
+    """Read `inputs` lazily. Return an iterator of small datasets, and whether any image has a box.
 
-    If `live`, an iterator is never asked for an item before the last one has been answered.
+    `inputs` may be paths, arrays, tensors or PIL images. `every` is the interval at which to sample
+    video frames, and files that cannot be used are recorded in `failures`. If `live`, an iterator
+    is never asked for an item before the previous one has been answered.
     """
     config, items = saved.config, _items(inputs)
-    channels, how = config.shape[0], _reading(saved, context, failures)
+    channels, reading = config.shape[0], _reading(saved, context, failures)
     first, one_by_one = list(islice(items, 1)), live and isinstance(inputs, Iterator)
     if live and not first:
         return iter(()), False
     if first and is_pixels(first[0]):
         pixels = _pixels(chain(first, items), channels, context.options.axes)
         may_refill = not (isinstance(inputs, list | tuple) or is_pixels(inputs))
-        groups = _in_parts(pixels, 1 if one_by_one else chunk_size(how[0]), copy=may_refill)
-        return filter(len, (usable(images, *how, transient=True) for images in groups)), False
+        groups = _in_parts(pixels, 1 if one_by_one else chunk_size(reading[0]), copy=may_refill)
+        return filter(len, (usable(images, *reading, transient=True) for images in groups)), False
     if one_by_one:
-        each = (
+        per_path = (
             parts_of(saved, [path], context, failures, every)[0] for path in chain(first, items)
         )
-        return chain.from_iterable(each), False
+        return chain.from_iterable(per_path), False
     paths = [*first, *items]
-    if odd := [path for path in paths if not isinstance(path, str | os.PathLike)]:
-        raise _unknown(odd[0])
+    if invalid := [path for path in paths if not isinstance(path, str | os.PathLike)]:
+        raise _input_type_error(invalid[0])
     files, boxed = files_to_label(
         paths, saved.data_options, saved.cropping, context, failures, every
     )
-    return decoded(files, *how), boxed
+    return decoded(files, *reading), boxed
 
 
 def decoded_for(
@@ -66,38 +68,46 @@ def decoded_for(
     context: LoadContext,
     failures: Failures,
 ) -> Iterator[ImageDataset]:
-    """Return the usable `files` in parts, in the model's shape."""
+    """Decode `files` into the model's input shape, and yield the usable ones in small datasets."""
     return decoded(files, *_reading(saved, context, failures))
 
 
 def _reading(
     saved: SavedModel[ModelConfig], context: LoadContext, failures: Failures
 ) -> tuple[Shape, Levels, LoadContext, Failures, Proportions | None]:
+    """Return the arguments that tell the decoders how to prepare images for this model."""
     config = saved.config
     channels, height, width = config.shape
     return (channels, height, width), config.levels, context, failures, config.proportions
 
 
-def _items(given: object) -> Iterator[Any]:
-    alone = is_pixels(given) or isinstance(given, str | bytes | os.PathLike)
-    return iter([given] if alone or not isinstance(given, Iterable) else given)
+def _items(inputs: object) -> Iterator[Any]:
+    """Return an iterator over `inputs`, treating a single image or path as one item."""
+    is_single = is_pixels(inputs) or isinstance(inputs, str | bytes | os.PathLike)
+    return iter([inputs] if is_single or not isinstance(inputs, Iterable) else inputs)
 
 
-def _unknown(item: object) -> InputError:
+def _input_type_error(item: object) -> InputError:
+    """Return the error for an input `item` of an unsupported type, or of a mixed kind."""
     if is_pixels(item) or isinstance(item, str | os.PathLike):
         return InputError("Both paths and images were given. Give each kind in a call of its own.")
     return InputError(f"Cannot label a {type(item).__name__}. {_REMEDY}")
 
 
 def _pixels(items: Iterator[object], channels: int, axes: str | None) -> Iterator[Frame]:
+    """Yield the single images in in-memory `items`, each of which may be an image or a batch."""
     for place, item in enumerate(items):
         if not is_pixels(item):
-            raise _unknown(item)
+            raise _input_type_error(item)
         yield from images_in(item, f"input {place}" if place else "the input", channels, axes)
 
 
 def _in_parts(images: Iterator[Frame], size: int, *, copy: bool) -> Iterator[FrameImages]:
-    """Group the images. If a camera may refill one buffer, `copy` those that wait for others."""
+    """Group `images` into parts of at most `size` images, within a limit on memory.
+
+    Set `copy` if the source may reuse one buffer, as a camera does. Images that must wait for the
+    rest of their part are then copied.
+    """
     part: list[Frame] = []
     first = held = 0
     for image in images:

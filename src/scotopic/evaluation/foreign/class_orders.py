@@ -1,4 +1,4 @@
-"""Which class each output of a model from elsewhere stands for. It is never guessed."""
+"""Determine the class of each output of a model that was trained elsewhere, without guessing."""
 
 import json
 import re
@@ -15,22 +15,26 @@ from scotopic.options.evaluate import ALPHABETICAL, NUMBERS
 REMEDY = (
     "Give --classes the names in the order of the outputs, or a .txt or .json file of them; "
     f"or {ALPHABETICAL}, if it was trained on class folders like these; "
-    f"or {NUMBERS}, if the labels are the outputs' places."
+    f"or {NUMBERS}, if the labels are the outputs' indices."
 )
 _FORMS = 'Write one name on each line; or JSON such as ["cat", "dog"] or {"cat": 0, "dog": 1}.'
-_LARGEST_PLACE = 10**6
+_LARGEST_INDEX = 10**6
 
 
 def given_classes(given: Sequence[str], data: Sequence[str], outputs: int | None) -> list[str]:
-    """What --classes means beside the `data`'s classes. `outputs` is their count, if known yet."""
+    """Return the class names in the order of the model's outputs, as --classes specifies them.
+
+    `given` is the option's value: a list of names, a file, or a keyword for alphabetical or numeric
+    order. `data` lists the data's classes, and `outputs` is the number of outputs if known.
+    """
     if len(given) > 1:
         return _distinct([tidy(name) for name in given], data)
     if given[0] == NUMBERS:
-        places = set(map(str, range(outputs or _LARGEST_PLACE)))
-        if odd := [name for name in data if name not in places]:
+        indices = set(map(str, range(outputs or _LARGEST_INDEX)))
+        if invalid := [name for name in data if name not in indices]:
             last = f" to {outputs - 1}" if outputs else ""
             raise InputError(
-                f"--classes {NUMBERS} needs labels from 0{last}, and the data has {some(odd)}. "
+                f"--classes {NUMBERS} needs labels from 0{last}, and the data has {some(invalid)}. "
                 "Give --classes the names in the order of the outputs."
             )
         return list(map(str, range(outputs or max(map(int, data)) + 1)))
@@ -45,10 +49,11 @@ def given_classes(given: Sequence[str], data: Sequence[str], outputs: int | None
 
 
 def imagenet_classes(outputs: int, data: Sequence[str]) -> list[str] | None:
-    """Those of timm's published weights, under the names that the `data` has for them.
+    """Return the classes of an ImageNet model, using the names in `data` where they match.
 
-    A class is recognised by its WordNet id (`n01440764`, `n01440764_tench`), or by a name of
-    ImageNet's that no other class has (`tench`).
+    A class is recognised by its WordNet id (`n01440764`, `n01440764_tench`), or by an ImageNet name
+    that no other class has (`tench`). Returns None if no class matches, or if no version of
+    ImageNet has `outputs` classes.
     """
     from timm.data.imagenet_info import ImageNetInfo, infer_imagenet_subset
 
@@ -58,40 +63,47 @@ def imagenet_classes(outputs: int, data: Sequence[str]) -> list[str] | None:
     info = ImageNetInfo(subset)
     names: list[str] = list(info.label_names())
     meanings: dict[str, set[int]] = {}
-    for place, synset in enumerate(names):
+    for index, synset in enumerate(names):
         whole = info.label_name_to_description(synset)
         for key in (synset, whole, *whole.split(",")):
-            meanings.setdefault(_key(key), set()).add(place)
+            meanings.setdefault(_key(key), set()).add(index)
     taken: dict[int, str] = {}
     for name in data:
         synset_id = re.match(r"n\d{8}(?!\d)", name)
-        places = meanings.get(_key(synset_id[0] if synset_id else name), set())
-        if len(places) == 1 and taken.setdefault(place := min(places), name) != name:
+        indices = meanings.get(_key(synset_id[0] if synset_id else name), set())
+        if len(indices) == 1 and taken.setdefault(index := min(indices), name) != name:
             raise InputError(
-                f"The classes {taken[place]} and {name} are both ImageNet's {names[place]}. "
+                f"The classes {taken[index]} and {name} are both ImageNet's {names[index]}. "
                 "Give them one name."
             )
-    return [taken.get(place, synset) for place, synset in enumerate(names)] if taken else None
+    return [taken.get(index, synset) for index, synset in enumerate(names)] if taken else None
 
 
 def _key(name: str) -> str:
+    """Normalise a class name for matching, ignoring case and punctuation."""
     return " ".join(re.findall(r"[^\W_]+", name.casefold()))
 
 
 def _distinct(names: list[str], data: Sequence[str]) -> list[str]:
-    """Published lists repeat a name or two, which matters only if the data has that class."""
+    """Check the output `names` against the `data`'s classes, and make repeated names unique.
+
+    Published lists repeat a name or two, which is an error only if the data has that class.
+    """
     counts = Counter(names)
     if twice := [name for name in data if counts[name] > 1]:
         raise InputError(f"--classes names {some(twice)} twice. Give each output its own name.")
-    # Else that class's images would be left out of the scores.
+    # Refuse two spellings of one name, since that class's images would be left out of the scores.
     pair = look_alike(sorted(set(data) ^ set(names)))
     if pair and (pair[0] in counts) != (pair[1] in counts):
-        theirs, ours = sorted(pair, key=lambda name: name not in counts)
-        raise InputError(f"--classes has {theirs!r}, and the data {ours!r}. Spell them alike.")
+        in_option, in_data = sorted(pair, key=lambda name: name not in counts)
+        raise InputError(
+            f"--classes has {in_option!r}, and the data {in_data!r}. Spell them alike."
+        )
     return [f"{name} ({n})" if counts[name] > 1 else name for n, name in enumerate(names)]
 
 
 def _read(path: Path) -> list[str]:
+    """Read class names from a JSON file, or from a text file with one name on each line."""
     try:
         text, _ = decoded_text(path.read_bytes(), path)
     except OSError as error:
@@ -107,18 +119,24 @@ def _read(path: Path) -> list[str]:
 
 
 def _from_json(text: str, path: Path) -> list[str]:
-    """A list, names by place (Hugging Face's `id2label`), or places by name (`class_to_idx`)."""
+    """Parse class names from JSON, and return them in the order of the outputs.
+
+    It may be a list, a map from index to name (Hugging Face's `id2label`), or a map from name to
+    index (torchvision's `class_to_idx`).
+    """
     try:
         content: Any = json.loads(text)
         if isinstance(content, dict):
             content = content.get("id2label", content)
-            if all(type(place) is int for place in content.values()):
-                names = {str(place): name for name, place in content.items()}
+            if all(type(index) is int for index in content.values()):
+                names = {str(index): name for name, index in content.items()}
             else:
                 names = content
-            content = [names[str(place)] for place in range(len(content))]
+            content = [names[str(index)] for index in range(len(content))]
     except (AttributeError, KeyError, RecursionError, ValueError):
         content = None
     if not isinstance(content, list) or not all(type(name) in (str, int) for name in content):
-        raise InputError(f"{path} does not name each output from 0 once. {_FORMS}")
+        raise InputError(
+            f"{path} does not name each output exactly once, counting from 0. {_FORMS}"
+        )
     return list(map(str, content))

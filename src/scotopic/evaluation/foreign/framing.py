@@ -15,9 +15,10 @@ from scotopic.data.pixels.resizing import fitted, resampled, resized_type
 
 @dataclass(frozen=True)
 class Framing:
-    """torchvision's `Resize` to the size over `crop`, and then its `CenterCrop`.
+    """A resize and centre crop, like torchvision's `Resize` followed by `CenterCrop`.
 
-    A few of timm's models have a `crop` above 1, which leaves a black border.
+    The image is resized to the model's input size divided by `crop`. If `resize` is "crop", its
+    aspect ratio is kept. A few of timm's models have a `crop` above 1, which leaves a black border.
     """
 
     resize: str = "stretch"
@@ -25,7 +26,7 @@ class Framing:
     interpolation: str = "bilinear"
 
     def __call__(self, pixels: Pixels, shape: Shape) -> Pixels:
-        """An image [C, H, W] that has the size already is taken to have been prepared."""
+        """Resize and crop `pixels` [C, H, W] to `shape`. An image of that size is not cropped."""
         (_, height, width), (_, own_height, own_width) = shape, pixels.shape
         if (own_height, own_width) == (height, width):
             return fitted(pixels, shape)
@@ -54,6 +55,7 @@ class Framing:
 
 
 def framed(source: Source, framing: Framing) -> Source:
+    """Return `source` with its images resized and cropped by `framing` as they are read."""
     if framing == Framing():
         return source
     listings = {
@@ -71,10 +73,12 @@ def _framed(images: Images, framing: Framing) -> Images:
 
 @dataclass(frozen=True)
 class _FramedFiles(FileImages):
+    """Image files that are resized and cropped by `framing` as they are read."""
+
     framing: Framing
 
     def image(self, row: int, shape: Shape) -> Pixels:
-        # In the model's channels, so that a file with others is refused under its name.
+        # Read with the model's channel count, so that the error for a mismatch names the file.
         whole = super().image(row, (shape[0], *self.header(row)[0][1:]))
         return self.framing(whole, shape)
 
@@ -90,6 +94,8 @@ class _FramedFiles(FileImages):
 
 @dataclass(frozen=True)
 class _FramedArrays(ArrayImages):
+    """Images in arrays that are resized and cropped by `framing` as they are read."""
+
     framing: Framing
 
     def image(self, row: int, shape: Shape) -> Pixels:

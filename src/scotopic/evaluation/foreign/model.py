@@ -13,11 +13,16 @@ from scotopic.models.onnx_network import OnnxNetwork
 from scotopic.models.state_dicts import read_state_dict
 
 _ROUNDING = 1e-3
-_FAR = (0, 30, -30, 1000, -1000)  # Factors for the inputs, at which logits would leave 0..1.
+# Extreme factors for the inputs, at which logits would leave the range 0..1.
+_EXTREME_FACTORS = (0, 30, -30, 1000, -1000)
 
 
-class Foreign(nn.Module):
-    """Images [N, C, H, W] with white at 1, to logits. One output serves two classes."""
+class ForeignClassifier(nn.Module):
+    """A classifier that was trained elsewhere, wrapped with its input normalisation.
+
+    It maps images [N, C, H, W] with white at 1 to logits. A network with a single output is treated
+    as a binary classifier, and gets two logits.
+    """
 
     mean: Tensor
     std: Tensor
@@ -41,7 +46,11 @@ class Foreign(nn.Module):
 
     @torch.no_grad()
     def count_outputs(self, shape: Sequence[int]) -> int:
-        """Try the network, and learn also whether it gives probabilities."""
+        """Run the network on random images of `shape`, and return its number of outputs.
+
+        This also sets `gives_probabilities`. Raises `InputError` if the network is not a working
+        classifier.
+        """
         images = torch.rand(3, *shape, generator=torch.Generator().manual_seed(0))
         try:
             outputs = self._outputs(images)
@@ -60,13 +69,17 @@ class Foreign(nn.Module):
         return outputs[0].numel()
 
     def _is_bounded(self, images: Tensor) -> bool:
-        """Small logits look like probabilities: ask the last operation, or try harsh inputs."""
+        """Return whether the network's outputs are confined to 0..1, as by a softmax or a sigmoid.
+
+        Small logits look like probabilities, so this inspects the last operation. If that is
+        inconclusive, it tries extreme inputs.
+        """
         inputs = self._inputs(images)
         if isinstance(self.network, OnnxNetwork):
             squashed = is_squashed_graph(self.network.path)
         else:
             squashed = is_squashed(self.network, inputs)
-        for factor in _FAR if squashed is None else ():
+        for factor in _EXTREME_FACTORS if squashed is None else ():
             with suppress(Exception):  # The model's own code may refuse such values.
                 outputs = self.network(factor * (inputs - inputs.mean((1, 2, 3), keepdim=True) / 2))
                 if not _in_0_to_1(outputs[outputs.isfinite()]):
@@ -89,7 +102,10 @@ class Foreign(nn.Module):
         return outputs.clamp(torch.finfo(outputs.dtype).tiny, 1).log()
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        """Of what `forward` gave. Those of sigmoids need not sum to 1, and stay as they are."""
+        """Convert the result of `forward` to probabilities.
+
+        The outputs of sigmoids need not sum to 1, and are not normalised.
+        """
         return logits.exp() if self.gives_probabilities else logits.softmax(1)
 
     def _inputs(self, images: Tensor) -> Tensor:
@@ -106,33 +122,44 @@ def _in_0_to_1(values: Tensor) -> bool:
 
 
 def with_weights(network: nn.Module, name: str, file: str, classes: int) -> nn.Module:
-    """Every tensor must fit: one that kept its random start would be scored as the model."""
-    own, given = network.state_dict(), read_state_dict(file)
+    """Load the weights in `file` into `network`, and return it.
+
+    Raises `InputError` unless every tensor matches, since a layer that kept its random initial
+    weights would falsify the score. `name` and the number of `classes` are used in the messages.
+    """
+    expected, loaded = network.state_dict(), read_state_dict(file)
     # torch.compile and Lightning modules save their network under a prefix, in either order.
     for prefix in ("_orig_mod.", "model.", "_orig_mod.", "module."):
-        if not own.keys() & given.keys():
-            given = {key.removeprefix(prefix): one for key, one in given.items()}
-    for key in (key for key in own if key in given and own[key].shape != given[key].shape):
-        wanted, found = own[key].shape, given[key].shape
-        if found and wanted[:1] == (classes,) and wanted[1:] == found[1:]:
-            raise wrong_count(file, found[0], classes)
+        if not expected.keys() & loaded.keys():
+            loaded = {key.removeprefix(prefix): tensor for key, tensor in loaded.items()}
+    for key in (
+        key for key in expected if key in loaded and expected[key].shape != loaded[key].shape
+    ):
+        expected_shape, loaded_shape = expected[key].shape, loaded[key].shape
+        if (
+            loaded_shape
+            and expected_shape[:1] == (classes,)
+            and expected_shape[1:] == loaded_shape[1:]
+        ):
+            raise output_count_error(file, loaded_shape[0], classes)
         raise InputError(
-            f"{key} is {list(found)} in {file}, and {list(wanted)} in {name}. Give the weights of "
-            "that very model, and a --mean for each of its channels."
+            f"{key} is {list(loaded_shape)} in {file}, and {list(expected_shape)} in {name}. "
+            "Give the weights of exactly that model, and a --mean for each of its channels."
         )
-    absent, spare = network.load_state_dict(given, strict=False)
-    if absent or spare:
-        fault = f"lacks {some(absent, 3)} of" if absent else f"has {some(spare, 3)}, unlike"
-        raise InputError(f"{file} {fault} {name}. Give the weights of that very model.")
+    missing, unexpected = network.load_state_dict(loaded, strict=False)
+    if missing or unexpected:
+        fault = f"lacks {some(missing, 3)} of" if missing else f"has {some(unexpected, 3)}, unlike"
+        raise InputError(f"{file} {fault} {name}. Give the weights of exactly that model.")
     return network
 
 
-def wrong_count(name: str, outputs: int, classes: int) -> InputError:
+def output_count_error(name: str, outputs: int, classes: int) -> InputError:
+    """Return the error for a model whose number of outputs differs from the number of classes."""
     remedy = (
         "One output tells two classes apart: give --classes the one that 0 stands for, and then "
         "the one that 1 does."
         if outputs == 1
         else "Give --classes a name for every output, in their order, even those the data lacks."
     )
-    has = f"{outputs:,} output{'s' * (outputs != 1)}"
+    has = f"{outputs:,} output{'' if outputs == 1 else 's'}"
     return InputError(f"{name} has {has}, and there are {classes:,} classes. {remedy}")

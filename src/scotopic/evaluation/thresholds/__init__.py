@@ -1,1 +1,1 @@
-"""A threshold on one class that keeps its miss rate under a bound."""
+"""Choose a probability threshold for one class that keeps its miss rate under a bound."""

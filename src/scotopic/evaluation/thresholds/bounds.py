@@ -1,4 +1,4 @@
-"""Flag an image when one class's probability reaches a threshold, so that few of it are missed."""
+"""Statistical bounds on the miss rate of a probability threshold, and its measured effect."""
 
 import math
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ CONFIDENCE = 0.95
 
 @dataclass(frozen=True)
 class Threshold:
+    """A probability `value` from which an image is flagged as the class `label`."""
+
     label: int
     value: float
     record: ThresholdChoice  # How it was chosen, for the results.
@@ -26,15 +28,20 @@ class Threshold:
 
 
 def fewest_needed(miss_rate: float) -> int:
-    """The least n for which the lowest of n probabilities is a safe threshold: (1 − r)ⁿ ≤ 5%."""
+    """Return how many unrelated images are needed to guarantee `miss_rate` with 95% confidence.
+
+    This is the least n with (1 − r)ⁿ ≤ 5%, for which the lowest of n probabilities is a safe
+    threshold.
+    """
     return math.ceil(math.log1p(-CONFIDENCE) / math.log1p(-miss_rate))
 
 
 def threshold_for(probabilities: Tensor, miss_rate: float) -> float:
-    """The highest of `probabilities` [n] that misses at most `miss_rate`, with 95% confidence.
+    """Return the highest threshold that misses at most `miss_rate`, with 95% confidence.
 
-    They are of unrelated images of the class. The k-th lowest misses more than the rate r only if
-    fewer than k fell below the r-quantile, which has the chance P(Binomial(n, r) < k).
+    `probabilities` [n] are the class's probabilities for unrelated images of that class, and the
+    threshold is one of them. The k-th lowest misses more than the rate r only if fewer than k fell
+    below the r-quantile, which has the probability P(Binomial(n, r) < k).
     """
     from scipy.special import bdtr  # It takes a moment to import.
 
@@ -44,7 +51,10 @@ def threshold_for(probabilities: Tensor, miss_rate: float) -> float:
 
 
 def effect(answers: Answers, threshold: Threshold) -> ThresholdEffect:
-    """Measure the misses, false alarms and precision on images that did not choose `threshold`."""
+    """Return the threshold's miss rate, false alarm rate and precision.
+
+    Only images that played no part in choosing the threshold are counted.
+    """
     flagged, wanted = answers.watched >= threshold.value, answers.labels == threshold.label
     held_out = torch.isin(answers.rows, threshold.judged)
 
@@ -60,15 +70,16 @@ def effect(answers: Answers, threshold: Threshold) -> ThresholdEffect:
 
 
 def promises(answers: Answers, threshold: Threshold) -> dict[str, ThresholdEffect]:
-    """Measure the effect of `threshold` in each slice, and tell whether its rate is promised there.
+    """Return the threshold's effect in each slice, and whether its miss rate is guaranteed there.
 
-    A promise takes enough examples, and test images that do not show a higher rate.
+    A guarantee needs enough examples from the slice, and no significantly higher miss rate on its
+    test images.
     """
     rate = threshold.record["miss_rate"]
-    found: dict[str, ThresholdEffect] = {}
+    effects: dict[str, ThresholdEffect] = {}
     for title, inside in threshold.slices.items():
         measured, count = effect(answers[inside], threshold), threshold.support[title]
         refuted = measured["missed"] is not None and measured["missed"]["low"] > rate
         promised = count >= fewest_needed(rate) and not refuted
-        found[title] = {"promised": promised, "examples": count, **measured}
-    return found
+        effects[title] = {"promised": promised, "examples": count, **measured}
+    return effects

@@ -1,4 +1,4 @@
-"""The real slices for which a threshold's promise is made, in any split."""
+"""Find the slices of real images in which a threshold's miss rate should be guaranteed."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,24 +22,27 @@ from scotopic.reports.words import group_name, slice_name
 def real_slices(
     split: ImageDataset, eval_set: ImageEvalSet[S], asked: Mapping[str, Slicing]
 ) -> dict[str, Tensor]:
-    """Masks [N] by title: dark and lit frames, and the test's groups and `asked` slices.
+    """Return a mask [N] over `split` for each real slice, by the slice's title.
 
-    Those that need a column which `split` lacks are left out.
+    The slices are the dark and the lit frames, the groups of `eval_set`, and the slices that the
+    user `asked` for. Those that need a column which `split` lacks are left out.
     """
     if groups.has_severities(split):  # Such files may well be simulated.
         masks = _masks(groups.grouping(split, [groups.SEVERITY]))
-        found = {group_name(name): mask for name, mask in masks.items()}
+        slices = {group_name(name): mask for name, mask in masks.items()}
     else:
         dark = night_frames(split, eval_set.trained_grey)
-        found = {DARK: dark, LIT: ~dark}
+        slices = {DARK: dark, LIT: ~dark}
     with suppress(InputError):
         masks = _masks(groups.grouping(split, eval_set.by)) if eval_set.by else {}
-        found |= {group_name(name, {"by": [*eval_set.by]}): one for name, one in masks.items()}
+        slices |= {
+            group_name(name, {"by": [*eval_set.by]}): inside for name, inside in masks.items()
+        }
     for by, slicing in asked.items():
         with suppress(InputError):
             masks = _masks(_sliced_alike(split, eval_set.split, by, slicing))
-            found |= {slice_name(by, name): mask for name, mask in masks.items()}
-    return found
+            slices |= {slice_name(by, name): mask for name, mask in masks.items()}
+    return slices
 
 
 def _masks(grouping: Grouping) -> dict[str, Tensor]:
@@ -47,24 +50,28 @@ def _masks(grouping: Grouping) -> dict[str, Tensor]:
 
 
 def _sliced_alike(split: ImageDataset, test: ImageDataset, by: str, slicing: Slicing) -> Grouping:
-    """Ranges of numbers follow the test images, so another split takes their bounds."""
+    """Divide `split` into the same slices as `slicing` divides the `test` images.
+
+    The ranges of a numeric column depend on the test images, so `split` must reuse their bounds.
+    """
     if split is test:
         return slicing.slices
-    cells, known = (groups.find_column(one.columns, by) for one in (split, test))
-    if cells is None or known is None or not any(" to " in one for one in slicing.slices.names):
+    cells, known = (groups.find_column(dataset.columns, by) for dataset in (split, test))
+    if cells is None or known is None or not any(" to " in name for name in slicing.slices.names):
         return slicings(split, [by])[by].slices
     names, ids = slicing.slices.names, slicing.slices.ids.numpy()
     exact = dict(zip(known.tolist(), ids.tolist(), strict=True))
-    found = np.array([exact.get(cell, -1) for cell in cells.tolist()])
-    numbers, others = (np.array([*map(_number, one.tolist())]) for one in (known, cells))
+    slice_ids = np.array([exact.get(cell, -1) for cell in cells.tolist()])
+    numbers, others = (np.array([*map(_number, column.tolist())]) for column in (known, cells))
     order = numbers.argsort()[: np.isfinite(numbers).sum()]
     if slicing.ordered and len(order):
         above = np.searchsorted(numbers[order], others).clip(max=len(order) - 1)
-        found = np.where(np.isfinite(others), ids[order][above], found)
-    return Grouping(names, torch.from_numpy(found))
+        slice_ids = np.where(np.isfinite(others), ids[order][above], slice_ids)
+    return Grouping(names, torch.from_numpy(slice_ids))
 
 
 def _number(cell: str) -> float:
+    """Parse a table cell as a number, or return NaN."""
     with suppress(ValueError):
         return float(cell)
     return np.nan

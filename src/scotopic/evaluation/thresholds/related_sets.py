@@ -1,4 +1,4 @@
-"""Which images count as one for a threshold's promise."""
+"""Find related images, which count as a single example when a threshold is chosen."""
 
 import numpy as np
 import torch
@@ -12,14 +12,15 @@ from scotopic.data.splits.source_columns import source_columns
 
 
 def related_sets(split: ImageDataset, unit: str | None) -> Tensor:
-    """A number [N] that related images share. `unit` is a column that marks some.
+    """Return an id [N] that related images share, such as near-duplicates or frames of one clip.
 
-    Sets that are too large to cut splits by count here too: two long clips are two examples.
+    `unit` optionally names a column that marks related images. Sets that are too large to keep
+    within one split count here too, so two long clips are two examples.
     """
     marked = split if unit and unit in split.columns else with_related(split, ())
-    signs = [units_of(marked, name) for name in (unit, RELATED, LARGE, *source_columns(split))]
+    markers = [units_of(marked, name) for name in (unit, RELATED, LARGE, *source_columns(split))]
     everyone, pairs = np.arange(len(split)), [near_copies(split.thumbnails(), split.labels)]
-    for values in (split.facts["digest"], *(one.numpy() for one in signs if one is not None)):
+    for values in (split.facts["digest"], *(ids.numpy() for ids in markers if ids is not None)):
         _, firsts, places = np.unique(values, return_index=True, return_inverse=True)
         pairs.append((everyone, firsts[places]))
     first, second = map(np.concatenate, zip(*pairs, strict=True))

@@ -1,4 +1,4 @@
-"""Choose the threshold of --target-class, on images that are not judged by it."""
+"""Choose the threshold for --target-class, on other images than those that test it."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -33,6 +33,7 @@ _MOST_OFFERED = 20
 
 
 def check_target(given: Options, classes: Sequence[str] | None = None) -> None:
+    """Check that --target-class comes with --miss-rate, and names one of `classes` if given."""
     if ("target_class" in given) != ("miss_rate" in given):
         raise InputError("--target-class and --miss-rate go together. Give both, or neither.")
     name = given.get("target_class")
@@ -45,7 +46,7 @@ def check_target(given: Options, classes: Sequence[str] | None = None) -> None:
 
 @dataclass(frozen=True)
 class Examples:
-    """The images of the class that choose a threshold, from one split."""
+    """The images of the target class, from one split, on which a threshold is chosen."""
 
     source: str
     split: ImageDataset
@@ -60,7 +61,12 @@ class Examples:
         sets: Tensor,
         slices: Mapping[str, Tensor],
     ) -> Self:
-        """A split is in the order of its pixels' digests, so a set's first is as if drawn."""
+        """Collect the images in the mask `chosen`, with one of each related set in each slice.
+
+        `sets` [N] gives related images one id, and `source` describes the split for messages. A
+        split is ordered by the hashes of its pixels, so taking a set's first image is like a random
+        draw.
+        """
         unrelated = {}
         for title, inside in {_WHOLE: chosen, **slices}.items():
             ids = inside[chosen].nonzero()[:, 0]
@@ -70,24 +76,30 @@ class Examples:
 
 @dataclass(frozen=True)
 class Target:
+    """The class to flag and its allowed miss rate, with the images for choosing a threshold."""
+
     label: int
     miss_rate: float
     examples: Sequence[Examples]
-    judged: Tensor  # Rows of the test split's store.
+    judged: Tensor  # The rows in the test split's store that are left for testing the threshold.
     slices: Mapping[str, Tensor]  # Masks over the test split.
 
     def threshold(self, model: nn.Module) -> Threshold:
-        """Choose the lowest threshold that any slice with enough images needs. It serves all."""
-        found: dict[str, list[Tensor]] = {}
+        """Choose a threshold for `model` that meets the miss rate in all large enough slices.
+
+        Each slice with enough images gives a threshold, and the lowest of them holds for all.
+        """
+        probabilities: dict[str, list[Tensor]] = {}
         scorer = replace(LABELS, watched_class=self.label)
         for part in (part for part in self.examples if len(part.split)):
             answers = LabelEvalSet(part.split, None, 0, "val", scorer=scorer).answers(model)[ALL]
             for title, ids in part.unrelated.items():
-                found.setdefault(title, []).append(answers.watched[ids])
+                probabilities.setdefault(title, []).append(answers.watched[ids])
         support, needed = _support(self.examples), fewest_needed(self.miss_rate)
         supported = [title for title in self.slices if support[title] >= needed] or [_WHOLE]
         values = {
-            title: threshold_for(torch.cat(found[title]), self.miss_rate) for title in supported
+            title: threshold_for(torch.cat(probabilities[title]), self.miss_rate)
+            for title in supported
         }
         hardest = min(values, key=values.__getitem__)
         record: ThresholdChoice = {
@@ -109,44 +121,55 @@ def target_of(
     validation: ImageDataset | None,
     slicings: Mapping[str, Slicing],
 ) -> Target:
-    """Half of the test images join the `validation` ones if that supports another slice.
+    """Select the images on which to choose the threshold, and those on which to test it.
 
-    Only the other half is then judged.
+    The `validation` images choose it. Half of the test images join them if that gives another slice
+    enough examples, and only the other half then tests it. Raises `InputError` if there are too few
+    images for the miss rate in `given`.
     """
     test, name, rate = eval_set.split, tidy(given["target_class"]), given["miss_rate"]
     label, needed = test.classes.index(name), fewest_needed(rate)
-    asked = {by: one for by, one in slicings.items() if one.asked}
+    asked = {by: slicing for by, slicing in slicings.items() if slicing.asked}
     slices, examples = real_slices(test, eval_set, asked), []
     if validation is not None:
         sets = related_sets(validation, eval_set.unit)
-        own = real_slices(validation, eval_set, asked)
-        wanted = validation.labels == label
-        examples.append(Examples.of("the validation images", validation, wanted, sets, own))
-    sets, wanted = related_sets(test, eval_set.unit), test.labels == label
+        val_slices = real_slices(validation, eval_set, asked)
+        in_class = validation.labels == label
+        examples.append(
+            Examples.of("the validation images", validation, in_class, sets, val_slices)
+        )
+    sets, in_class = related_sets(test, eval_set.unit), test.labels == label
     support = _support(examples)
-    slices = {title: one for title, one in slices.items() if (one & wanted).any() or support[title]}
+    slices = {
+        title: mask for title, mask in slices.items() if (mask & in_class).any() or support[title]
+    }
     half, judged = _half(test, sets, slices, eval_set.seed), torch.from_numpy(test.rows)
-    joined = [*examples, Examples.of("half of the test images", test, half & wanted, sets, slices)]
-    most = _support(joined)
-    if most[_WHOLE] < needed:
+    joined = [
+        *examples,
+        Examples.of("half of the test images", test, half & in_class, sets, slices),
+    ]
+    joined_support = _support(joined)
+    if joined_support[_WHOLE] < needed:
         raise InputError(
             f"A miss rate of {rate:g} needs {needed:,} unrelated images of {name} to choose the "
-            f"threshold on, and {' and '.join(one.source for one in joined)} have "
-            f"{most[_WHOLE]:,}. Add validation images of other scenes, or raise --miss-rate."
+            f"threshold on, and {' and '.join(part.source for part in joined)} have "
+            f"{joined_support[_WHOLE]:,}. Add validation images of other scenes, or raise "
+            "--miss-rate."
         )
-    if any(support[title] < needed <= most[title] for title in (_WHOLE, *slices)):
+    if any(support[title] < needed <= joined_support[title] for title in (_WHOLE, *slices)):
         examples, judged = joined, judged[~half]
     return Target(label, rate, examples, judged, slices)
 
 
 def _support(examples: Sequence[Examples]) -> Counter[str]:
-    counts = (Counter({k: len(ids) for k, ids in one.unrelated.items()}) for one in examples)
+    """Count the unrelated images in each slice, summed over all `examples`."""
+    counts = (Counter({k: len(ids) for k, ids in part.unrelated.items()}) for part in examples)
     return sum(counts, Counter())
 
 
 def _half(test: ImageDataset, sets: Tensor, slices: Mapping[str, Tensor], seed: int) -> Tensor:
-    """A mask [N] of every other related set, evenly over the classes and the slices."""
-    kinds = torch.stack([test.labels, *(one.long() for one in slices.values())], 1).tolist()
+    """Return a mask [N] of half of the related `sets`, stratified by class and by slice."""
+    kinds = torch.stack([test.labels, *(mask.long() for mask in slices.values())], 1).tolist()
     kind_of = dict(zip(sets.tolist(), kinds, strict=True))
-    order = sorted(kind_of, key=lambda one: (kind_of[one], key_of(seed, "threshold", one)))
+    order = sorted(kind_of, key=lambda set_id: (kind_of[set_id], key_of(seed, "threshold", set_id)))
     return torch.isin(sets, torch.tensor(order[::2]))

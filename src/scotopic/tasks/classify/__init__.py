@@ -1,1 +1,1 @@
-""""""
+"""The classification task, which gives each image one label."""

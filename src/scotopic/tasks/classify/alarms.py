@@ -1,4 +1,4 @@
-"""Warn of accuracy at chance, a wrong class order, and classes that a good average hides."""
+"""Warn about accuracy at chance level, a wrong class order, and classes that the mean hides."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,30 +9,39 @@ from scotopic.evaluation.intervals import accuracy
 from scotopic.evaluation.labels import Answers, by_class
 from scotopic.evaluation.scores import Scored
 
-_NO_SKILL, _LITTLE_SKILL = 0.05, 0.25  # Of the way from chance to a perfect score.
-_ENOUGH_PER_CLASS = 10  # With fewer, some renaming of the outputs fits by luck.
+_NO_SKILL, _LITTLE_SKILL = 0.05, 0.25  # Fractions of the way from chance to a perfect score.
+_ENOUGH_PER_CLASS = 10  # With fewer images, some reordering of the outputs fits by luck.
 
 
 def chance_notes(answers: Answers, classes: Sequence[str], remedy: str) -> list[str]:
-    """Chance is what the same predictions would score if they were dealt out at random."""
-    true, said = (
-        one.bincount(minlength=len(classes)).double() / len(one)
-        for one in (answers.labels, answers.predicted)
+    """Return warnings if the accuracy is near chance, or if the class order looks wrong.
+
+    Chance is what the same predictions would score if they were shuffled between the images.
+    `remedy` ends the warning, and names the options to check.
+    """
+    label_shares, predicted_shares = (
+        indices.bincount(minlength=len(classes)).double() / len(indices)
+        for indices in (answers.labels, answers.predicted)
     )
-    chance = float(true @ said) if (true > 0).sum() > 1 else 1 / len(classes)
-    found = accuracy(answers.scores, answers.units)
-    skill = (found["value"] - chance) / (1 - chance)
-    notes = _order_notes(answers, classes, found["value"])
-    if skill < _NO_SKILL or (found["low"] <= chance and skill < _LITTLE_SKILL):
+    chance = (
+        float(label_shares @ predicted_shares) if (label_shares > 0).sum() > 1 else 1 / len(classes)
+    )
+    score = accuracy(answers.scores, answers.units)
+    skill = (score["value"] - chance) / (1 - chance)
+    notes = _order_notes(answers, classes, score["value"])
+    if skill < _NO_SKILL or (score["low"] <= chance and skill < _LITTLE_SKILL):
         notes.append(
-            f"Accuracy on the images as given is {found['value']:.1%}, and chance gives "
+            f"Accuracy on the images as given is {score['value']:.1%}, and chance gives "
             f"{chance:.1%}. The preprocessing may not be what the model was trained with: {remedy}"
         )
     return notes
 
 
 def _order_notes(answers: Answers, classes: Sequence[str], value: float) -> list[str]:
-    """Whether the outputs, under other names, would put most of the mistakes right."""
+    """Return a warning if reordering the outputs would correct most of the mistakes.
+
+    `value` is the accuracy with the current order.
+    """
     if len(answers.labels) < _ENOUGH_PER_CLASS * len(classes):
         return []
     from scipy.optimize import linear_sum_assignment  # It takes a moment to import.
@@ -53,25 +62,26 @@ def _order_notes(answers: Answers, classes: Sequence[str], value: float) -> list
 def collapse_notes(
     scored: Scored, classes: Sequence[str], trained: Mapping[str, int] | None
 ) -> list[str]:
-    """A class has collapsed if it scores under half the whole's accuracy, and not by chance.
+    """Return a warning about classes that the model almost never recognises.
 
-    `trained` counts the training images of each class, where that is known.
+    Such a class scores under half the overall accuracy, and significantly below it. `trained`
+    counts the training images of each class, where that is known.
     """
-    whole = float(scored.scores.mean())
-    lost = {
-        name: one
-        for name, one in by_class(scored, classes).items()
-        if one["value"] < whole / 2 and one["high"] < whole and one["count"] > 1
+    overall = float(scored.scores.mean())
+    collapsed = {
+        name: recall
+        for name, recall in by_class(scored, classes).items()
+        if recall["value"] < overall / 2 and recall["high"] < overall and recall["count"] > 1
     }
-    if not lost:
+    if not collapsed:
         return []
     counts = (
-        f"{one['value'] * one['count']:.0f} of {one['count']:,} for {name}"
-        for name, one in lost.items()
+        f"{recall['value'] * recall['count']:.0f} of {recall['count']:,} for {name}"
+        for name, recall in collapsed.items()
     )
-    rare = trained and any(3 * trained[name] < max(trained.values()) for name in lost)
+    rare = trained and any(3 * trained[name] < max(trained.values()) for name in collapsed)
     remedy = " Add images of the rare ones, or train with --group label." if rare else ""
     return [
-        f"Accuracy is {whole:.1%} overall, but few images of some classes were recognised: "
+        f"Accuracy is {overall:.1%} overall, but few images of some classes were recognised: "
         f"{some(counts)}.{remedy}"
     ]

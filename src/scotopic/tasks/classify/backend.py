@@ -1,4 +1,4 @@
-"""`predict` for a classifier, with what a camera's pipeline needs: detections, bursts, sorting."""
+"""Run `predict` for a classifier, including detector boxes, bursts and sorting into folders."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ from scotopic.data.inputs.files import Failures, cells_by_file, checked_paths
 from scotopic.errors import InputError
 from scotopic.inference.backend import PredictSettings, Serving
 from scotopic.inference.formats import Answer
-from scotopic.inference.images import ImageBackend, Labelled
+from scotopic.inference.images import ImageBackend, PredictionBatch
 from scotopic.inference.results import Prediction
 from scotopic.inference.sources import decoded_for
 from scotopic.models.config import ModelConfig
@@ -32,13 +32,15 @@ _FOR_FILES = ("bursts", "burst_column", "sort", *_FOR_DETECTIONS)
 
 
 class ClassifierBackend(ImageBackend[Prediction]):
+    """A loaded classifier that labels images, a detector's boxes and bursts of frames."""
+
     def __init__(self, saved: SavedModel[ModelConfig], settings: PredictSettings) -> None:
         self._labels = LabelFormat(saved, settings)
         super().__init__(saved, settings, self._labels)
         if "link" in settings.switches and "sort" not in settings.options:
             raise InputError("--link is for sorting. Give --sort a folder too.")
         if {"bursts", "burst_column"} <= settings.options.keys():
-            raise InputError("--bursts and --burst-column both say what a burst is. Drop one.")
+            raise InputError("--bursts and --burst-column both define the bursts. Drop one.")
 
     def run(self, inputs: object, out: Path | None, *, overwrite: bool) -> Iterator[Prediction]:
         options = self.settings.options
@@ -46,14 +48,14 @@ class ClassifierBackend(ImageBackend[Prediction]):
         if for_files := [name for name in _FOR_FILES if name in options]:
             if not paths:
                 raise InputError(f"{flag(for_files[0])} needs a path or a list of paths. Drop it.")
-            checked_paths(paths)  # A missing path is named before what these options need of it.
+            checked_paths(paths)  # Report a missing path before any error about these options.
         detections = self._detections(paths, context)
         document = out if detections and out and out.suffix.lower() == detections.suffix else None
         if document:
             self._check_document(document, paths[0], overwrite=overwrite)
         table = self._table(None if document else out, overwrite=overwrite)
         if folder := options.get("sort") and Path(options["sort"]).expanduser():
-            # YOLO's images are found by their names, which the copies would share.
+            # YOLO's images are found by file name, and sorted copies would have the same names.
             searched = [detections.root] if detections and not detections.suffix else []
             check_sorting_folder(folder, [*paths, *searched])
         names = self._burst_names(paths, detections, context)
@@ -88,22 +90,27 @@ class ClassifierBackend(ImageBackend[Prediction]):
 
     def frames(self, inputs: object) -> Iterator[Prediction]:
         if unusable := [name for name in _FOR_FILES if name in self.settings.options]:
-            raise InputError(f"{unusable[0]} is for the method predict, which takes whole files.")
+            raise InputError(
+                f"{unusable[0]} is for the method predict, which takes whole files. Call that "
+                "method, or drop the option."
+            )
         return super().frames(inputs)
 
     def _detections(self, paths: Sequence[Path], context: LoadContext) -> DetectionsFile | None:
-        found = next(filter(None, (read_detections(path, context) for path in paths)), None)
-        if found and paths[1:]:
+        """Read the detector's output among `paths`, or return None if there is none."""
+        detections = next(filter(None, (read_detections(path, context) for path in paths)), None)
+        if detections and paths[1:]:
             raise InputError(
-                f"{found.path} holds a detector's boxes. Give it in a call of its own."
+                f"{detections.path} holds a detector's boxes. Give it in a call of its own."
             )
-        if not found and (
-            idle := [name for name in _FOR_DETECTIONS if name in self.settings.options]
+        if not detections and (
+            unused := [name for name in _FOR_DETECTIONS if name in self.settings.options]
         ):
-            raise InputError(f"{flag(idle[0])} is for a detector's output. Give one, or drop it.")
-        return found
+            raise InputError(f"{flag(unused[0])} is for a detector's output. Give one, or drop it.")
+        return detections
 
     def _check_document(self, document: Path, source: Path, *, overwrite: bool) -> None:
+        """Check that a labelled copy of the detector's output `source` may go to `document`."""
         if document.exists() and document.samefile(source):
             raise InputError(f"That would write over the input {source}. Choose another --out.")
         if source.is_dir() and document.is_dir() and any(document.iterdir()):
@@ -112,20 +119,32 @@ class ClassifierBackend(ImageBackend[Prediction]):
         if {"bursts", "burst_column"} & self.settings.options.keys() and (
             "sort" not in self.settings.options
         ):
-            raise InputError("Bursts are columns of the table. Give --out a .csv file.")
+            raise InputError(
+                "Bursts are reported as columns of the table, and a detector's format has no place "
+                "for them. Give --out a .csv file."
+            )
 
     def _label_detections(
         self, source: DetectionsFile, context: LoadContext, failures: Failures
-    ) -> Iterator[Labelled[Prediction]]:
-        """Label the boxes, and put the rows that the detector decides between theirs, in order."""
+    ) -> Iterator[PredictionBatch[Prediction]]:
+        """Classify a detector's boxes, and yield a row for every detection in the file's order.
+
+        Empty frames, and boxes of categories that are not to be classified, keep the detector's
+        label.
+        """
         options, classes = self.settings.options, self._saved.config.classes
         wanted = source.categories_to_label(options.get("detector_classes", ()), classes)
         threshold = options.get("min_detection", source.usual_threshold)
-        found = list(source.detections(threshold, failures.add))
-        files = (each.file for each in found if each.file.box and each.category in wanted)
-        waiting = iter(found)
+        detections = list(source.detections(threshold, failures.add))
+        files = (
+            detection.file
+            for detection in detections
+            if detection.file.box and detection.category in wanted
+        )
+        waiting = iter(detections)
 
         def up_to(answer: Answer | None) -> Iterator[Answer]:
+            """Yield the detector's own rows that precede `answer`, and then `answer` itself."""
             for detection in waiting:
                 if answer and answer.file and answer.file.origin == detection.file.origin:
                     yield answer._replace(detection=detection)
@@ -134,7 +153,7 @@ class ClassifierBackend(ImageBackend[Prediction]):
                     yield from self._decided(detection, failures)
 
         for part in decoded_for(self._saved, files, context, failures):
-            answers = [each for answer in self._answers(part, True) for each in up_to(answer)]
+            answers = [merged for answer in self._answers(part, True) for merged in up_to(answer)]
             yield self._batch(answers, boxed=True)
         if rest := list(up_to(None)):
             yield self._batch(rest, boxed=True)
@@ -152,6 +171,7 @@ class ClassifierBackend(ImageBackend[Prediction]):
     def _burst_names(
         self, paths: Sequence[Path], detections: DetectionsFile | None, context: LoadContext
     ) -> dict[str, str] | None:
+        """Return each file's value in the column --burst-column, or None without that option."""
         if (column := self.settings.options.get("burst_column")) is None:
             return None
         if detections:
@@ -160,33 +180,37 @@ class ClassifierBackend(ImageBackend[Prediction]):
 
     def _with_bursts(
         self,
-        batches: Iterable[Labelled[Prediction]],
+        batches: Iterable[PredictionBatch[Prediction]],
         names: dict[str, str] | None,
         context: LoadContext,
-    ) -> Iterator[Labelled[Prediction]]:
-        """Hold all the rows, since any later file may belong to the first burst."""
+    ) -> Iterator[PredictionBatch[Prediction]]:
+        """Yield `batches` with each row's burst added.
+
+        All rows are read first, since any later file may belong to the first burst.
+        """
         held = list(batches)
         rows = [row for batch in held for row in zip(batch.answers, batch.results, strict=True)]
         paths = list(dict.fromkeys(answer.path for answer, _ in rows))
         if not paths:
             return
         captures = captures_of(paths, self.settings.options.get("bursts"), names)
-        if names is None and (untimed := sum(not each.time for each in captures.values())):
+        if names is None and (untimed := sum(not capture.time for capture in captures.values())):
             context.choices.append(
                 f"{untimed:,} of {len(paths):,} files have no EXIF time, so each is a burst of its "
-                "own. --burst-column takes the bursts from a table."
+                "own. To define the bursts by a column of a table instead, give --burst-column."
             )
         judge_bursts(rows, captures, self._verdict)
         labels = dict.fromkeys([*self._saved.config.classes, *(row.label for _, row in rows)])
         labels.pop(EMPTY, None)
         for batch in held:
 
-            def columns(batch: Labelled[Prediction] = batch) -> Columns:
+            def columns(batch: PredictionBatch[Prediction] = batch) -> Columns:
                 return {**batch.columns(), **burst_columns(batch.results, [*labels])}
 
-            yield Labelled(batch.answers, batch.results, columns)
+            yield PredictionBatch(batch.answers, batch.results, columns)
 
     def _verdict(self, answers: Sequence[Answer]) -> Prediction:
+        """Pool the answers for the frames of one burst into a single prediction."""
         values = self._labels.combine(np.stack([answer.values for answer in answers]))
         return self._labels.results([Answer("", values)], boxed=False)[0]
 
@@ -195,7 +219,7 @@ SERVING = Serving(ModelConfig, ClassifierBackend)
 
 
 def _as_paths(inputs: object) -> list[Path]:
-    """Return the paths, if `inputs` is one or a list of them."""
+    """Return `inputs` as paths if it is a path or a list of paths, and otherwise []."""
     items = inputs if isinstance(inputs, list | tuple) else [inputs]
     paths = [Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)]
     return paths if len(paths) == len(items) else []

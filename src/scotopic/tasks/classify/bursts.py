@@ -1,4 +1,4 @@
-"""Group frames into bursts, and give each burst one verdict."""
+"""Group a camera's frames into bursts, and give each burst one label."""
 
 import os
 from collections import Counter, defaultdict
@@ -19,6 +19,8 @@ _EPOCH = datetime(1970, 1, 1)
 
 
 class Capture(NamedTuple):
+    """The burst number, the camera and the capture time of one file."""
+
     burst: int
     camera: str  # The file's folder.
     time: datetime | None
@@ -27,24 +29,24 @@ class Capture(NamedTuple):
 def captures_of(
     paths: Sequence[str], gap: float | None, names: Mapping[str, str] | None
 ) -> dict[str, Capture]:
-    """Number the bursts of the distinct `paths` from 1, in the order in which they first appear.
+    """Assign each of `paths` to a burst, and return its burst number, camera and time.
 
-    With `names`, a folder's files of one name are a burst.
-    Otherwise a camera's burst ends at a pause of more than `gap` seconds.
-    A file without a name, or without a time, stands alone.
+    If `names` maps paths to burst names, the files in one folder with the same name form a burst.
+    Otherwise a camera's burst ends at a pause of more than `gap` seconds. A file without a name or
+    a time is a burst of its own. Bursts are numbered from 1, in order of first appearance.
     """
-    found, folders = exif_times(paths), [os.path.dirname(path) for path in paths]  # noqa: PTH120
-    seconds = found["seconds"].tolist()
+    exif, folders = exif_times(paths), [os.path.dirname(path) for path in paths]  # noqa: PTH120
+    seconds = exif["seconds"].tolist()
     keys: list[object] = list(range(len(paths)))
     if names is not None:
         keys = [(folders[n], names[path]) if names.get(path) else n for n, path in enumerate(paths)]
     elif gap is not None:
         latest: dict[tuple[str, int], int] = {}
-        for place in np.argsort(seconds, kind="stable").tolist():
-            camera = (folders[place], int(found["camera"][place]))
-            if camera in latest and seconds[place] - seconds[latest[camera]] <= gap:
-                keys[place] = keys[latest[camera]]
-            latest[camera] = place
+        for index in np.argsort(seconds, kind="stable").tolist():
+            camera = (folders[index], int(exif["camera"][index]))
+            if camera in latest and seconds[index] - seconds[latest[camera]] <= gap:
+                keys[index] = keys[latest[camera]]
+            latest[camera] = index
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys), 1)}
     times = (None if np.isnan(taken) else _EPOCH + timedelta(seconds=taken) for taken in seconds)
     return dict(
@@ -57,27 +59,30 @@ def judge_bursts(
     captures: Mapping[str, Capture],
     verdict_of: Callable[[Sequence[Answer]], Prediction],
 ) -> None:
-    """Set the `burst` and the `time` of each prediction. `verdict_of` pools the model's answers."""
+    """Label each burst as a whole, and set `burst` and `time` on each of its predictions.
+
+    `verdict_of` pools the model's answers for a burst's frames into one prediction.
+    """
     members = defaultdict[int, list[tuple[Answer, Prediction]]](list)
     for answer, row in rows:
         members[captures[answer.path].burst].append((answer, row))
-    for number, own in members.items():
-        # A clip has a row for the whole, which stands for those of its frames.
-        evidence = [(answer, row) for answer, row in own if answer.clip is None]
-        judged = [(answer, row) for answer, row in evidence if not answer.decided]
-        # Frames in which the subject is not in view say nothing against one in which it is.
-        if judged := [pair for pair in judged if pair[1].label != EMPTY] or judged:
-            verdict = verdict_of([answer for answer, _ in judged])
-        else:  # Whatever the detector saw outweighs the frames in which it saw nothing.
+    for number, burst_rows in members.items():
+        # A clip has one row for the whole clip, which is used in place of its frames' rows.
+        evidence = [(answer, row) for answer, row in burst_rows if answer.clip is None]
+        classified = [(answer, row) for answer, row in evidence if not answer.decided]
+        # Empty frames are ignored, unless all are empty: the subject may just have left the view.
+        if classified := [pair for pair in classified if pair[1].label != EMPTY] or classified:
+            verdict = verdict_of([answer for answer, _ in classified])
+        else:  # Any detection outweighs the frames in which the detector saw nothing.
             seen = [row for _, row in evidence if row.box]
             decided = [row for _, row in evidence]
             verdict = max(seen, key=_confidence) if seen else min(decided, key=_confidence)
-        files = [captures[path] for path in dict.fromkeys(answer.path for answer, _ in own)]
+        files = [captures[path] for path in dict.fromkeys(answer.path for answer, _ in burst_rows)]
         start = min((file.time for file in files if file.time), default=None)
         judgement = (verdict.label, verdict.confidence, verdict.trusted, verdict.reason)
         counts = _counts(evidence, verdict.label)
         burst = Burst(number, files[0].camera, start, len(files), *judgement, counts)
-        for answer, row in own:
+        for answer, row in burst_rows:
             row.burst, row.time = burst, captures[answer.path].time
 
 
@@ -86,18 +91,21 @@ def _confidence(row: Prediction) -> float:
 
 
 def _counts(rows: Sequence[tuple[Answer, Prediction]], verdict: str) -> dict[str, int]:
-    """Count the most of each class that one frame shows.
+    """Return, for each class, the highest number of subjects that any one frame shows.
 
-    A subject that is alone in its frame, or whose own label is not trusted, takes the verdict.
+    A subject that is alone in its frame, or whose own label is not trusted, is counted under the
+    burst's label `verdict`.
     """
     frames = defaultdict[str, list[tuple[Answer, Prediction]]](list)
     for answer, row in rows:
         frames[answer.name].append((answer, row))
     most = Counter[str]()
     for frame in frames.values():
-        judged = [row for answer, row in frame if not answer.decided and row.label != EMPTY]
+        classified = [row for answer, row in frame if not answer.decided and row.label != EMPTY]
         labels = [row.label for answer, row in frame if answer.decided]
-        labels += [verdict if len(judged) == 1 or row.reason else row.label for row in judged]
+        labels += [
+            verdict if len(classified) == 1 or row.reason else row.label for row in classified
+        ]
         most |= Counter(labels)
     return {label: count for label, count in most.items() if label != EMPTY}
 
@@ -112,5 +120,8 @@ def burst_columns(rows: Sequence[Prediction], labels: Sequence[str]) -> Columns:
         "burst_label": [burst.label for burst in bursts],
         "burst_confidence": decimals(burst.confidence for burst in bursts),
         "burst_trusted": [TRUSTED[burst.trusted] for burst in bursts],
-        **{f"count_{x}": [str(burst.counts.get(x, 0)) for burst in bursts] for x in labels},
+        **{
+            f"count_{label}": [str(burst.counts.get(label, 0)) for burst in bursts]
+            for label in labels
+        },
     }

@@ -1,4 +1,4 @@
-"""What `evaluate` adds for a classifier: each image's row, the mistakes and a threshold."""
+"""Evaluate a classifier, adding per-image predictions, mistakes and an optional threshold."""
 
 from dataclasses import replace
 
@@ -20,15 +20,16 @@ _FOREIGN_PREPROCESSING = (
 
 
 def evaluate(task: ImageTask[Answers], request: EvaluationRequest) -> None:
+    """Score a classifier on the data of `request`, and write the results to its output folder."""
     evaluation, target = prepare_evaluation(task, request), None
     evaluated, eval_set, val = evaluation.evaluated, evaluation.eval_set, evaluation.validation
     if "target_class" in request.given:
         val = val and fitted_to(val, evaluated, "validation", evaluation.context)
         target = target_of(request.given, eval_set, val, evaluation.slices)
-    found = evaluation.findings(replace(LABELS, watched_class=target.label if target else 0))
+    findings = evaluation.findings(replace(LABELS, watched_class=target.label if target else 0))
     remedy = _OWN_PREPROCESSING if evaluated.training else _FOREIGN_PREPROCESSING
-    show(alarms := [*map(Caution, chance_notes(found.as_given, eval_set.split.classes, remedy))])
+    show(alarms := [*map(Caution, chance_notes(findings.as_given, eval_set.split.classes, remedy))])
     threshold = target.threshold(evaluation.model) if target else None
     request.output.create(replacing=EVALUATION_FILES)
-    audit = write_details(request.output.path, found, threshold)
-    write_findings(task, request.output.path, found, evaluation.facts(alarms), audit)
+    audit = write_details(request.output.path, findings, threshold)
+    write_findings(task, request.output.path, findings, evaluation.facts(alarms), audit)

@@ -13,11 +13,11 @@ from scotopic.data.splits.samples import sample
 from scotopic.evaluation.calibration import fit_calibrator
 from scotopic.evaluation.outputs import (
     Outputs,
+    concatenate_outputs,
     degrading,
     lit_images,
     outputs_from,
     outputs_of,
-    together,
 )
 from scotopic.messages import Caution
 from scotopic.models.calibrator import Calibrator
@@ -31,24 +31,29 @@ from scotopic.training.image_batches import TrainingSet
 from scotopic.training.probe.features import FeatureCache, given_view
 from scotopic.training.probe.linear_probe import LinearProbe
 
-# The most images that are run. A pretrained network is slow, and gets fewer training images.
-_TRAINED, _TRAINED_IF_PRETRAINED, _DARK_TRAINED, _VALIDATED = 3000, 600, 300, 1000
-_DEGRADED, _MOST_TURNS = 400, 5  # Few validation images are degraded several times.
+# The most images to run for calibration. A pretrained network is slow, so it gets fewer training
+# images.
+_MOST_TRAIN, _MOST_TRAIN_IF_PRETRAINED, _MOST_DARKENED, _MOST_VAL = 3000, 600, 300, 1000
+# A small validation set is degraded several times, to reach about this many images.
+_DEGRADED, _MOST_TURNS = 400, 5
 _NOTHING_TRUSTED = Caution(
-    f"No level of confidence was shown to be {USUAL_PRECISION:.0%} right on held-out images, so "
-    "predict will trust no label. Add images, or ask predict for a lower --min-precision."
+    f"No confidence threshold gave {USUAL_PRECISION:.0%} correct labels on held-out images, so "
+    "predict will trust no label. Add images, or give predict a lower --min-precision."
 )
 
 
 class Finished(NamedTuple):
+    """The result of `Finisher.run`: notes for the user, and the last layer before any refit."""
+
     notes: list[str]
-    earlier_head: dict[
-        str, Tensor
-    ]  # The last layer before it saw the validation images, if it did.
+    # The last layer before it was refitted with the validation images. Empty if it was not.
+    earlier_head: dict[str, Tensor]
 
 
 @dataclass(frozen=True)
 class Finisher:
+    """The steps after a classifier's training: self-training, a last refit and calibration."""
+
     model: ImageModel
     options: TrainOptions
     data: TrainingSet
@@ -58,9 +63,10 @@ class Finisher:
     probe: LinearProbe | None  # If its last layer is that probe.
 
     def run(self, unlabelled: ImageDataset | None, *, fit_validation: bool) -> Finished:
-        """Change the model in place.
+        """Self-train on the `unlabelled` frames and calibrate, changing the model in place.
 
-        With `fit_validation`, the probe is last fitted to the validation images too.
+        With `fit_validation`, the linear probe is finally refitted with the validation images
+        added.
         """
         calibrator, learnt, notes = self._calibrator(), None, []
         earlier_head: dict[str, Tensor] = {}
@@ -75,7 +81,9 @@ class Finisher:
             head = head_of(self.model.network).state_dict()
             earlier_head = {name: tensor.clone() for name, tensor in head.items()}
             self._refit_probe(self.val, *([learnt] if learnt else []))
-            notes.append(f"The {len(self.val):,} validation images joined the probe's last fit.")
+            notes.append(
+                f"The linear probe was refitted with the {len(self.val):,} validation images added."
+            )
         if self.options.calibrate:
             self.model.adopt(calibrator)
             if calibrator.trust.threshold(USUAL_PRECISION) > 1:
@@ -83,44 +91,50 @@ class Finisher:
         return Finished(notes, earlier_head)
 
     def _outputs(self, split: ImageDataset) -> Outputs:
+        """Return the model's outputs for `split`, using cached features if there are any."""
         if self.cache is None:
             return outputs_of(self.model, split, self.options.precision)
         features = self.cache.features(self.model, self.options, split, given_view(split))
         return outputs_from(self.model, split, features)
 
     def _learn(self, frames: ImageDataset) -> None:
+        """Update the model from `frames`, which carry labels that the model has predicted."""
         if self.probe:
             self._refit_probe(frames)
         else:
             train_on_frames(self.model, self.options, self.data, frames)
 
     def _refit_probe(self, *more: ImageDataset) -> None:
+        """Fit the linear probe again, to the training images and the datasets `more`."""
         assert self.probe is not None
         assert self.cache is not None
         examples = partial(self.cache.examples, self.model, self.options)
         self.probe.fit(self.model, *(examples(split, [given_view(split)]) for split in more))
 
     def _calibrator(self) -> Calibrator:
+        """Fit a calibrator to the model's current outputs for held-out images."""
         options, seed = self.options, self.options.benchmark_seed
         if self.probe and options.degrade and self.probe.speaks_for_new_images:
             return self._cross_validated_calibrator(self.probe)
         is_slow = is_published(options.model) and self.cache is None
-        train = sample(self.train, _TRAINED_IF_PRETRAINED if is_slow else _TRAINED, seed)
-        val, suite = sample(self.val, _VALIDATED, seed), suite_for(options.flat(), train.shape)
+        train = sample(self.train, _MOST_TRAIN_IF_PRETRAINED if is_slow else _MOST_TRAIN, seed)
+        val, suite = sample(self.val, _MOST_VAL, seed), suite_for(options.flat(), train.shape)
         known, degraded = self._outputs(train), None
         if suite and len(lit := lit_images(val)):
             turns = range(min(_MOST_TURNS, math.ceil(_DEGRADED / len(lit))))
             views = (degrading(suite, seed, turn) for turn in turns)
-            degraded = together(*(outputs_of(self.model, lit, options.precision, v) for v in views))
-        if suite and len(lit := lit_images(sample(train, _DARK_TRAINED, seed))):
+            degraded = concatenate_outputs(
+                *(outputs_of(self.model, lit, options.precision, v) for v in views)
+            )
+        if suite and len(lit := lit_images(sample(train, _MOST_DARKENED, seed))):
             view = degrading(suite, seed)
-            known = together(known, outputs_of(self.model, lit, options.precision, view))
+            known = concatenate_outputs(known, outputs_of(self.model, lit, options.precision, view))
         return fit_calibrator(known, self._outputs(val), degraded)
 
     def _cross_validated_calibrator(self, probe: LinearProbe) -> Calibrator:
-        """Calibrate on every training image, since the probe has a held-out answer for each.
+        """Fit a calibrator to the probe's cross-validated outputs for all training images.
 
-        One fold is kept out of the classes' shapes, to show how far new images lie from them.
+        One fold is left out of the class statistics, to measure how far new images lie from them.
         """
         outputs, result = probe.held_out_outputs(self.model), probe.validation
         kept_out = result.folds == result.folds[0]
@@ -128,5 +142,5 @@ class Finisher:
             outputs.where(~kept_out),
             outputs.where(~result.degraded),
             outputs.where(result.degraded) if result.degraded.any() else None,
-            unseen=together(outputs.where(kept_out), self._outputs(self.val)),
+            unseen=concatenate_outputs(outputs.where(kept_out), self._outputs(self.val)),
         )

@@ -1,4 +1,4 @@
-"""Classification, as far as it needs no torch."""
+"""The description of the classification task that can be loaded without importing torch."""
 
 from scotopic.data.datasets.layouts import check_exists
 from scotopic.options.evaluate import FOREIGN_OPTIONS, THRESHOLD_OPTIONS

@@ -18,12 +18,15 @@ from scotopic.models.trust import REASONS, USUAL_PRECISION
 from scotopic.runs.models import SavedModel
 from scotopic.runs.predictions import Columns, decimals, digits
 
-# An image's values are each class's probability, its two doubts, and its OOD score or NaN.
-_SHARES, _DOUBTS, _OOD = slice(-3), slice(-3, -1), -1
+# Positions in an image's vector of values. It holds each class's probability, then how dark and how
+# unfamiliar the image is (the two doubts), and last its OOD score or NaN.
+_PROBABILITIES, _DOUBTS, _OOD = slice(-3), slice(-3, -1), -1
 TRUSTED = {True: "yes", False: "no", None: ""}
 
 
 class LabelFormat(ResultFormat[Prediction]):
+    """The conversion of a classifier's outputs to `Prediction`s and to CSV columns."""
+
     def __init__(self, saved: SavedModel[ModelConfig], settings: PredictSettings) -> None:
         self._config, self._switches = saved.config, settings.switches
         self._precision = settings.options.get("min_precision", USUAL_PRECISION)
@@ -45,25 +48,27 @@ class LabelFormat(ResultFormat[Prediction]):
             raise InputError("The OOD score is a column of the table. Give out a .csv file.")
 
     def assess(self, model: Runner, views: Sequence[Pixels]) -> Pixels:
+        """Run `model`, and return each image's class probabilities, doubts and OOD score."""
         logits, doubts = model(views)
-        shares = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
-        values = np.full((len(shares), shares.shape[1] + 3), np.nan)
-        values[:, _SHARES] = shares / shares.sum(1, keepdims=True)
+        probabilities = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
+        values = np.full((len(probabilities), probabilities.shape[1] + 3), np.nan)
+        values[:, _PROBABILITIES] = probabilities / probabilities.sum(1, keepdims=True)
         values[:, _DOUBTS] = 0 if doubts is None else doubts
         if "ood_score" in self._switches:
             values[:, _OOD] = model.ood_scores(views[0])
         return values
 
     def no_values(self) -> Pixels:
-        """Return the values of an image that the model was not asked about."""
+        """Return a vector of NaN, as the values of an image that the model was not run on."""
         return np.full(len(self._config.classes) + 3, np.nan)
 
     def combine(self, frames: Pixels) -> Pixels:
-        """Average a clip's frames, without those that are too dark or strange, unless all are."""
+        """Average a clip's frames, skipping those that are dark or unfamiliar unless all are."""
         clear = (frames[:, _DOUBTS] <= 1).all(1)
         frames = frames[clear] if clear.any() else frames
         values: Pixels = frames.mean(0)
-        # Frames that fail for different reasons must not average to none.
+        # If frames are untrusted for different reasons, averaging could bring both doubts under the
+        # limit. So the larger mean doubt takes its highest value, and the other is dropped.
         is_main = values[_DOUBTS] == values[_DOUBTS].max()
         values[_DOUBTS], values[_OOD] = frames[:, _DOUBTS].max(0) * is_main, np.nan
         return values
@@ -71,15 +76,20 @@ class LabelFormat(ResultFormat[Prediction]):
     def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[Prediction]:
         classes, trust = self._config.classes, self._config.trust
         values = np.array([answer.values for answer in answers])
-        places = (-values[:, _SHARES]).argsort(kind="stable")[:, : self._top]
-        shares = values[np.arange(len(values))[:, None], places]
+        top_classes = (-values[:, _PROBABILITIES]).argsort(kind="stable")[:, : self._top]
+        probabilities = values[np.arange(len(values))[:, None], top_classes]
         reasons = [-1] * len(answers)
         if trust:
-            reasons = trust.reasons(shares[:, 0], values[:, _DOUBTS], self._precision).tolist()
-        best = places.tolist(), shares.tolist()
+            reasons = trust.reasons(
+                probabilities[:, 0], values[:, _DOUBTS], self._precision
+            ).tolist()
+        best = top_classes.tolist(), probabilities.tolist()
         rows = []
         for answer, reason, labels, confidences in zip(answers, reasons, *best, strict=True):
-            top = [(classes[n], share) for n, share in zip(labels, confidences, strict=True)]
+            top = [
+                (classes[n], probability)
+                for n, probability in zip(labels, confidences, strict=True)
+            ]
             if answer.decided and answer.detection:
                 top, reason = [answer.detection[1:]], -1
             row = Prediction(answer.name, *top[0])
@@ -95,20 +105,26 @@ class LabelFormat(ResultFormat[Prediction]):
     ) -> Columns:
         values, config = np.array([answer.values for answer in answers]), self._config
         columns = {"path": [row.path for row in results]}
-        for place in range(min(self._top, len(config.classes))):
-            suffix = f"_{place + 1}" if place else ""
-            tops = [row.top[place] if row.top[place:] else ("", np.nan) for row in results]
+        for rank in range(min(self._top, len(config.classes))):
+            suffix = f"_{rank + 1}" if rank else ""
+            tops = [row.top[rank] if row.top[rank:] else ("", np.nan) for row in results]
             columns[f"label{suffix}"] = [label for label, _ in tops]
-            columns[f"confidence{suffix}"] = _blank_nan(decimals(share for _, share in tops))
+            columns[f"confidence{suffix}"] = _blank_nan(
+                decimals(probability for _, probability in tops)
+            )
         if "probabilities" in self._switches:
-            shares = dict(zip(config.classes, values[:, _SHARES].T.tolist(), strict=True))
+            probabilities = dict(
+                zip(config.classes, values[:, _PROBABILITIES].T.tolist(), strict=True)
+            )
             order = config.given_classes or config.classes
-            columns |= {f"p_{name}": _blank_nan(digits(shares[name])) for name in order}
+            columns |= {f"p_{name}": _blank_nan(digits(probabilities[name])) for name in order}
         if boxed:
             columns |= box_columns(answers)
         if detections := [answer.detection for answer in answers if answer.detection]:
             columns["detected_as"] = [detection.category for detection in detections]
-            columns["detector_confidence"] = decimals(each.confidence for each in detections)
+            columns["detector_confidence"] = decimals(
+                detection.confidence for detection in detections
+            )
         if "ood_score" in self._switches:
             columns["ood_score"] = _blank_nan(decimals(values[:, _OOD].tolist()))
         if config.trust:
@@ -121,7 +137,8 @@ class LabelFormat(ResultFormat[Prediction]):
         bursts = dict[int, str]()
         for row in results:
             if last.startswith(f"{row.path}#t="):
-                clips.append(f"{row.path} is {row.label}" + f" ({row.reason})" * bool(row.reason))
+                remark = f" ({row.reason})" if row.reason else ""
+                clips.append(f"{row.path} is {row.label}{remark}")
             else:
                 labels[row.label] += 1
                 reasons[None if row.trusted is None else row.reason] += 1
@@ -129,12 +146,13 @@ class LabelFormat(ResultFormat[Prediction]):
                 bursts[row.burst.number] = row.burst.label
             last = row.path
         commonest = some(f"{label} ({count:,})" for label, count in labels.most_common())
-        print(f"Labelled {labels.total():,} image{'s' * (labels.total() != 1)}: {commonest}.")
+        noun = "image" if labels.total() == 1 else "images"
+        print(f"Labelled {labels.total():,} {noun}: {commonest}.")
         reasons.pop(None, 0)
         if reasons:
             trusted = reasons.pop("", 0)
             others = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
-            print(f"Trusted: {trusted:,}." + f" Not trusted: {others}." * bool(others))
+            print(f"Trusted: {trusted:,}." + (f" Not trusted: {others}." if others else ""))
         if clips:
             print(f"Clips: {some(clips)}.")
         if bursts:

@@ -1,4 +1,4 @@
-"""What a classifier adds to the shared results: classes, corruptions, trust and the forecast."""
+"""Add a classifier's own figures to the results: classes, corruptions, trust and forecast."""
 
 from functools import partial
 
@@ -12,34 +12,35 @@ from scotopic.options.noise import NIGHT
 from scotopic.runs.results import Outcome, TrustScore
 
 
-def label_results(found: Findings[Answers], results: Outcome) -> Outcome:
+def label_results(findings: Findings[Answers], results: Outcome) -> Outcome:
     """Return `results` with a classifier's own figures, and any forecast for the night."""
-    eval_set, data, test = found.eval_set, results["data"], results["test"].copy()
+    eval_set, data, test = findings.eval_set, results["data"], results["test"].copy()
     classes = eval_set.split.classes
     detailed = partial(measures, classes=classes, trained=data["training_counts"]["classes"])
-    test["classes"] = {name: by_class(group, classes) for name, group in found.groups.items()}
-    test["as_given"] = detailed(found.as_given)
-    test["focus"] = {**test["focus"], **detailed(found.focus.answers)}
+    test["classes"] = {name: by_class(group, classes) for name, group in findings.groups.items()}
+    test["as_given"] = detailed(findings.as_given)
+    test["focus"] = {**test["focus"], **detailed(findings.focus.answers)}
     if table := by_corruption(test, eval_set, data["seen"]):
         test["corruptions"] = table
-    if found.as_given.reasons is not None:
+    if findings.as_given.reasons is not None:
         masks = {"dark": eval_set.night, "lit": ~eval_set.night}
         test["trust"] = {
-            **found.everywhere(_trust),
+            **findings.everywhere(_trust),
             "wanted": USUAL_PRECISION,
-            "as_given": _trust(found.as_given),
-            "light": {k: _trust(found.as_given[masks[k]]) for k in masks if k in test["light"]},
+            "as_given": _trust(findings.as_given),
+            "light": {k: _trust(findings.as_given[masks[k]]) for k in masks if k in test["light"]},
         }
-    if found.simulated and eval_set.suite and list(eval_set.suite.corrupters) == [NIGHT]:
+    if findings.simulated and eval_set.suite and list(eval_set.suite.corrupters) == [NIGHT]:
         return {
             **results,
             "test": test,
-            "night_forecast": night_forecast(found.simulated, found.held_out),
+            "night_forecast": night_forecast(findings.simulated, findings.held_out),
         }
     return {**results, "test": test}
 
 
 def _trust(answers: Answers) -> TrustScore:
+    """Return the calibration error, the share of trusted labels and their precision."""
     assert answers.reasons is not None
     trusted = answers.reasons < 0
     return {

@@ -1,4 +1,4 @@
-"""Self-training: the model labels the unlabelled frames, and learns from its surest labels."""
+"""Self-training: the model labels unlabelled frames, and learns from its most confident labels."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -28,11 +28,13 @@ from scotopic.training.step import Step
 # The share of each predicted class that is learnt from, in each round. Taking a share of each
 # class keeps the easiest class from taking over.
 _SHARES = (0.3, 0.5, 0.7)
-_LEAST_CONFIDENCE = 0.5  # A class that is absent at night has only doubtful frames.
+# A class that is absent at night gets only low-confidence frames, which must not be used.
+_LEAST_CONFIDENCE = 0.5
 _FEWEST_FRAMES = 10
-_MOST_LOST = 0.02  # Of the validation images, or one of them.
+# The share of the validation images that self-training may newly get wrong. One is always allowed.
+_MOST_LOST = 0.02
 _ROUND_LENGTH, _RATE = 1 / 12, 0.3  # Shares of the run's own steps, and of its learning rate.
-_MOST_PASSES = 40  # Over the frames, in one round.
+_MOST_PASSES = 40  # The most passes over the frames in one round.
 
 
 def self_train(
@@ -51,33 +53,38 @@ def self_train(
     outputs = outputs_of(frames)
     familiar = (calibrator.doubts(outputs.features, outputs.light, outputs.structure) <= 1).all(1)
 
-    def surest(outputs: Outputs, share: float) -> ImageDataset:
+    def most_confident(outputs: Outputs, share: float) -> ImageDataset:
         confidences, guesses = (
             calibrator.calibrated(outputs.logits, outputs.light).softmax(1).max(1)
         )
         chosen = surest_of_each_class(confidences.where(familiar, 0), guesses, share)
         return replace(frames, label_array=guesses.numpy()).subset(chosen)
 
-    if (usable := len(surest(outputs, _SHARES[-1]))) < _FEWEST_FRAMES:
+    if (usable := len(most_confident(outputs, _SHARES[-1]))) < _FEWEST_FRAMES:
         return None, (
             f"The model is sure of only {usable} of {len(frames):,} unlabelled frames, which is "
-            "too few to learn from."
+            "too few to learn from, so they were not used."
         )
     weights = {name: value.clone() for name, value in model.state_dict().items()}
     right_before, labelled = _count_right(outputs_of(val)), frames
     for turn, share in enumerate(_SHARES):
-        if len(chosen := surest(outputs_of(frames) if turn else outputs, share)):
+        if len(chosen := most_confident(outputs_of(frames) if turn else outputs, share)):
             learn(labelled := chosen)
     if right_before - _count_right(outputs_of(val)) > max(1, _MOST_LOST * len(val)):
         model.load_state_dict(weights)
-        return None, "Learning from the unlabelled frames cost validation accuracy, and was undone."
+        return None, (
+            "Learning from the unlabelled frames lowered the validation accuracy, and was undone."
+        )
     return labelled, (
         f"The model learnt from the surest {len(labelled):,} of {len(frames):,} unlabelled frames."
     )
 
 
 def surest_of_each_class(confidences: Tensor, guesses: Tensor, share: float) -> Tensor:
-    """Return a mask of the most confident `share` of the frames that each class is guessed for."""
+    """Return a mask of the most confident `share` of the frames in each predicted class.
+
+    `guesses` [N] are the predicted classes. Frames with a confidence under 0.5 are never chosen.
+    """
     chosen = torch.zeros_like(guesses, dtype=torch.bool)
     for label in guesses.unique():
         members = ((guesses == label) & (confidences > 0)).nonzero()[:, 0]
@@ -130,6 +137,7 @@ def train_on_frames(
 
 
 def _endless(data: TrainingSet, first_epoch: int) -> Iterator[Batch]:
+    """Yield batches of `data` without end, starting from `first_epoch`."""
     for epoch in count(first_epoch):
         yield from data.batches(epoch)
 

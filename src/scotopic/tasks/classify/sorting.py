@@ -17,7 +17,7 @@ _DEVICE = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d")  # Windows allows no su
 
 
 def check_sorting_folder(folder: Path, inputs: Sequence[Path]) -> None:
-    """Refuse a folder in which the copies would be mixed with other files."""
+    """Raise `InputError` unless the --sort `folder` is new or empty, and outside the `inputs`."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(
             f"{folder} is not an empty folder, and sorting never replaces a file. Give --sort a "
@@ -37,10 +37,12 @@ def sort_files(
     *,
     link: bool,
 ) -> None:
-    """Put each file under the folder of its label, or under `UNTRUSTED` if that is None.
+    """Copy or link each file into a subfolder of `folder` that is named after its label.
 
-    Below that, files keep their own folders from `start` on, since every camera has an
-    IMG_0001.JPG. If some lie outside `start`, the folders count from the one that holds them all.
+    `labelled` holds pairs of a path and a label. A label of None goes to `UNTRUSTED`. Each file
+    keeps its path relative to `start`, since different cameras use the same file names. If some
+    files lie outside `start`, the paths are relative to their common parent. `on_failure` receives
+    a message for each file that cannot be placed.
     """
     pairs = dict.fromkeys((os.path.abspath(path), label) for path, label in labelled)  # noqa: PTH100
     if not pairs:
@@ -65,11 +67,12 @@ def sort_files(
 
 
 def _folder_names(labels: Sequence[str]) -> dict[str, str]:
-    """Give each label a distinct name that is one folder on every system."""
+    """Map each label to a distinct folder name that is valid on every operating system."""
     names, taken = {}, {UNTRUSTED}
     for label in labels:
         stem = re.sub(r"[^\w ()+,'-]", "_", label)[:_LONGEST_NAME].strip() or "_"
-        stem += "_" * bool(_DEVICE.fullmatch(stem))
+        if _DEVICE.fullmatch(stem):
+            stem += "_"
         candidates = (stem if number == 1 else f"{stem} ({number})" for number in count(1))
         names[label] = next(name for name in candidates if name.casefold() not in taken)
         taken.add(names[label].casefold())

@@ -46,6 +46,8 @@ log = logging.getLogger(__name__)
 
 
 class ClassifyTask(ImageTask[Answers]):
+    """The classification task's implementation of the shared training and evaluation pipeline."""
+
     name, scorer = OUTLINE.name, LABELS
 
     def with_targets(self, dataset: ImageDataset) -> ImageDataset:
@@ -65,7 +67,8 @@ class ClassifyTask(ImageTask[Answers]):
         return split_options_of_teacher(given["teacher"], data) if given.get("teacher") else {}
 
     def check_listing(self, listing: Listing, shape: Shape, asked: Options) -> None:
-        if asked.get("keep_together") is not False:  # That takes the data exactly as it is.
+        # --no-keep-together takes the data exactly as it is.
+        if asked.get("keep_together") is not False:
             check_spelling(listing)
         if teacher := asked.get("teacher"):
             check_teacher(teacher, listing.classes, shape[0])
@@ -74,7 +77,7 @@ class ClassifyTask(ImageTask[Answers]):
         check_classes(train)
 
     def select_options(self, choice: OpenOptions) -> TrainOptions:
-        """Measure on the images which network, exposure, mirroring and method suit them."""
+        """Choose the network, exposure, mirroring and method by short trials on the images."""
         facts, splits, asked, first = (
             choice.facts,
             choice.splits,
@@ -83,14 +86,15 @@ class ClassifyTask(ImageTask[Answers]):
         )
         values = {"calibrate": not facts.benchmark, **choice.values}
         options, auto = resolve(self.recipe, values, facts), asked.get("method", AUTO) == AUTO
-        if not facts.benchmark:  # Machines round differently, so all take the first one's choices.
-            said: list[str] = []
-            values |= first(select_options(splits, options, asked, choice.cache, said.append))
+        # Machines round differently, so all processes use the choices of the first.
+        if not facts.benchmark:
+            notes: list[str] = []
+            values |= first(select_options(splits, options, asked, choice.cache, notes.append))
             options = resolve(self.recipe, values, facts)
             trial = partial(balancing_helps, splits.train, splits.val, options, choice.cache)
-            if auto and options.groups and not first(trial(said.append)):
+            if auto and options.groups and not first(trial(notes.append)):
                 options = resolve(self.recipe, values, replace(facts, balance_groups=False))
-            choice.context.choices += first(said)
+            choice.context.choices += first(notes)
         if "model" not in asked and (facts.benchmark or not auto):
             _, height, width = splits.train.shape
             message = "The model is %s, chosen for images of %s×%s pixels; --model names another."
@@ -108,12 +112,12 @@ class ClassifyTask(ImageTask[Answers]):
             options, *data, spare_validation=not (inputs.own_validation or is_study)
         )
 
-    def extended_results(self, found: Findings[Answers], results: Outcome) -> Outcome:
-        return label_results(found, results)
+    def extended_results(self, findings: Findings[Answers], results: Outcome) -> Outcome:
+        return label_results(findings, results)
 
-    def alarms(self, found: Findings[Answers], results: Outcome) -> list[str]:
+    def alarms(self, findings: Findings[Answers], results: Outcome) -> list[str]:
         counts = results["data"].get("class_counts")
-        return collapse_notes(found.as_given, found.eval_set.split.classes, counts)
+        return collapse_notes(findings.as_given, findings.eval_set.split.classes, counts)
 
     def write_report(self, folder: Path) -> None:
         mistakes = picture_at(folder / MISTAKES) if Run(folder).results.get("mistakes") else ""

@@ -1,4 +1,4 @@
-"""What training a classifier adds to the shared workload: the probe, a teacher, calibration."""
+"""The training workload of a classifier, with its linear probe, distillation and calibration."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,6 +23,8 @@ from scotopic.training.probe.linear_probe import LinearProbe
 
 
 class Classification(ImageWorkload[Answers]):
+    """The data, the loss and the final steps with which the training loop trains a classifier."""
+
     def __init__(
         self,
         options: TrainOptions,
@@ -34,7 +36,11 @@ class Classification(ImageWorkload[Answers]):
         *,
         spare_validation: bool = False,
     ) -> None:
-        """With `spare_validation`, a linear probe ends by learning from the validation images."""
+        """Prepare the training data, and any teacher's targets.
+
+        With `spare_validation`, a linear probe is finally refitted with the validation images
+        added.
+        """
         self._train, self._unlabelled = train, unlabelled
         taught = distillation_targets(options, train, unlabelled) if options.teacher else None
         self._distillation = taught
@@ -45,7 +51,7 @@ class Classification(ImageWorkload[Answers]):
 
     @cached_property
     def _probe(self) -> LinearProbe:
-        """Cross-validate the probe. The backbone must still have its initial weights."""
+        """Return the cross-validated linear probe. The backbone must have its initial weights."""
         assert self._model is not None
         split, view = self._data.split, self._training_view()
         return LinearProbe.cross_validated(self._model, self._options, split, view, self._cache)
@@ -55,6 +61,7 @@ class Classification(ImageWorkload[Answers]):
         return self._probe.fit(model)
 
     def _for_the_loss(self, batch: Batch) -> Batch:
+        """Return `batch` with the targets that the loss needs: a teacher's, indices or one-hot."""
         if self._distillation and batch.ids is not None:
             return replace(batch, targets=self._distillation.targets[batch.ids])
         if self._options.loss == CROSS_ENTROPY:
@@ -62,6 +69,7 @@ class Classification(ImageWorkload[Answers]):
         return replace(batch, targets=F.one_hot(batch.targets, *self.output_shape).float())
 
     def finish(self, folder: Path, model: nn.Module) -> list[str]:
+        """Self-train and calibrate `model` as the options ask, save it if so, and return notes."""
         assert isinstance(model, ImageModel)
         unlabelled, notes = self._unlabelled, []
         if self._distillation and len(self._distillation.split) > len(self._train):

@@ -22,7 +22,7 @@ _MOST_ENLARGEMENT = 1.5
 
 @dataclass(frozen=True)
 class Budget:
-    """The operations that are available, and the images that they must cover."""
+    """The floating-point operations that a run may use, and the number and size of its images."""
 
     operations: float
     image_size: tuple[int, int]
@@ -30,18 +30,24 @@ class Budget:
     val: int
     test: int
     fixed_side: int | None = None  # From --network-size.
-    passes: int = 1  # Of a frozen backbone over the training images: one an epoch, if they vary.
+    # How often a frozen backbone runs on the training images: once, or once an epoch if they are
+    # augmented.
+    passes: int = 1
 
     def cost_per_image(self, model: str, side: int) -> float:
+        """Return the operations of one forward pass of `model`, with a longer side of `side`."""
         return dinov2.operations(model, dinov2.input_size(*self.image_size, side))
 
     @property
     def natural_side(self) -> int:
-        """The longer side at which a backbone sees these images unless told otherwise."""
+        """Return the longer side, in pixels, at which a backbone sees these images by default."""
         return self.fixed_side or max(dinov2.input_size(*self.image_size))
 
     def sides(self, *, enlarged: bool = False) -> list[int]:
-        """List the longer sides that a backbone can be given, the smallest first."""
+        """List the longer sides at which a backbone can be run, the smallest first.
+
+        With `enlarged`, include sides up to 1.5 times the images' own.
+        """
         if self.fixed_side:
             return [self.fixed_side]
         largest = max(
@@ -51,7 +57,7 @@ class Budget:
         return sorted({max(dinov2.input_size(*self.image_size, side)) for side in asked})
 
     def probe_cost(self, model: str, side: int) -> float:
-        """Count a whole run of a linear probe, including its test."""
+        """Return the operations of a whole run of a linear probe, including its test."""
         simulated = (SEVERITIES - 1) * min(self.test, SIMULATED_SAMPLE)
         images = self.passes * (self.train + self.val) + degraded_count(self.train)
         images += self.test + simulated
@@ -64,13 +70,13 @@ class Budget:
 
     def tuning_epochs(self) -> int:
         """Return how many epochs of fine-tuning the small backbone fit, after its probe."""
-        each = self.cost_per_image(DINOV2, self.natural_side)
-        validation = 2 * SEVERITIES * self.val * each  # Of the probe, and of the last epoch.
+        per_image = self.cost_per_image(DINOV2, self.natural_side)
+        validation = 2 * SEVERITIES * self.val * per_image  # Of the probe, and of the last epoch.
         probe = replace(self, passes=1).probe_cost(DINOV2, self.natural_side)
         left = self.operations - probe - validation
-        epoch = _PASSES_PER_STEP * self.train * each
+        epoch = _PASSES_PER_STEP * self.train * per_image
         return min(_MOST_TUNING_EPOCHS, math.floor(left / epoch))
 
     def epochs_at(self, cost_per_image: float) -> int:
-        """Return how many epochs fit for a network whose forward pass costs so much."""
+        """Return how many training epochs fit, if a forward pass takes `cost_per_image`."""
         return math.floor(self.operations / (_PASSES_PER_STEP * self.train * cost_per_image))

@@ -1,4 +1,4 @@
-"""Choose the defaults that depend on what the images show."""
+"""Choose the defaults that depend on the images' content, by short training trials."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -32,38 +32,49 @@ from scotopic.training.probe.features import FeatureCache
 Say = Callable[[str], None]
 
 _FEWEST_FOR_TRIALS = 20  # Validation images.
-_OF_A_NETWORK = (*NEED_WEIGHTS, "lr", "probe")
+_NETWORK_SPECIFIC_OPTIONS = (*NEED_WEIGHTS, "lr", "probe")
 
 
 def select_options(
     splits: Splits, run: TrainOptions, given: Options, cache: FeatureCache, say: Say
 ) -> Options:
-    """Return values for options that are not `given`. `run` has those that would hold otherwise."""
+    """Choose the network, exposure, corruption and mirroring, and return them as options.
+
+    Options that the user has `given` are left out of the result. `run` holds the options that would
+    apply without this choice, and `say` receives the reason for each choice.
+    """
     train, val = splits.train, splits.val
     auto, night = given.get("method", AUTO) == AUTO, NIGHT in expanded(run.corruption)
     trials = SmallTrials(train, val, run) if len(val) >= _FEWEST_FOR_TRIALS else None
     if not auto and not night:
         return _mirroring(trials, {"model": run.model, **given}, say)
     free_to_degrade = auto and not {"degrade", *OF_DEGRADING} & given.keys()
-    treated = {"exposure": "log", "degrade": night and given.get("degrade", auto or run.degrade)}
+    light_options = {
+        "exposure": "log",
+        "degrade": night and given.get("degrade", auto or run.degrade),
+    }
     chosen: Choice = {}
-    open_question = "exposure" not in given
-    if given.get("exposure") == "none":  # Then only a `night` that nobody named can erase it.
-        treated["exposure"] = "none"
-        open_question = bool(treated["degrade"]) and "corruption" not in given
-    if open_question and _light_must_stay(trials, splits, treated, given):
-        chosen = _keeping_the_light(trials, given, say, free_to_degrade=free_to_degrade)
-        treated = PLAIN
+    must_test_light = "exposure" not in given
+    # Then only the default `night` corruption could remove the brightness differences.
+    if given.get("exposure") == "none":
+        light_options["exposure"] = "none"
+        must_test_light = bool(light_options["degrade"]) and "corruption" not in given
+    if must_test_light and _light_must_stay(trials, splits, light_options, given):
+        chosen = _options_preserving_light(trials, given, say, free_to_degrade=free_to_degrade)
+        light_options = PLAIN
     open_model = auto and not {"model", "teacher"} & given.keys()
-    if open_model and (fixed := [name for name in _OF_A_NETWORK if name in given]):
-        say(f"The model is {run.model}, by image size: {flag(fixed[0])} suits one network only.")
+    if open_model and (fixed := [name for name in _NETWORK_SPECIFIC_OPTIONS if name in given]):
+        say(
+            f"The model is {run.model}, by image size. No others were tried, because "
+            f"{flag(fixed[0])} suits one network only."
+        )
     elif open_model:
         operations = (run.budget or DEFAULT_SECONDS) * OPERATIONS_PER_SECOND
         sizes = len(train), len(val), len(splits.test)
         frozen = _on_a_frozen_backbone(given, len(train))
         passes = 1 if on_features(frozen) else frozen.epochs
         budget = Budget(operations, train.shape[1:], *sizes, given.get("network_size"), passes)
-        candidates = train, replace(run, **chosen), own_model(given), treated
+        candidates = train, replace(run, **chosen), own_model(given), light_options
         chosen |= NetworkSelection(
             *candidates, budget, cache, say, given.get("precision"), bool(frozen.probe)
         ).choose()
@@ -84,39 +95,50 @@ def _on_a_frozen_backbone(given: Options, images: int) -> TrainOptions:
 
 
 def _light_must_stay(
-    trials: SmallTrials | None, splits: Splits, treated: Options, given: Options
+    trials: SmallTrials | None, splits: Splits, light_options: Options, given: Options
 ) -> bool:
-    """Test whether correcting the light, or simulating night, would erase what the labels mean."""
+    """Return whether exposure correction or simulated night would erase the class differences.
+
+    `light_options` are the options `exposure` and `degrade` that training would otherwise use.
+    """
     differ_in_brightness = bool(apart_by_brightness(splits.train).any())
     # A frozen backbone only gets a gain, which changes nothing but the mean brightness.
     only_gain = "model" in given and is_head_only(given) and not given.get("degrade")
     if trials is None or (only_gain and not differ_in_brightness):
         return differ_in_brightness
-    return light_is_label(trials, splits.train, treated)
+    return light_is_label(trials, splits.train, light_options)
 
 
 def _mirroring(trials: SmallTrials | None, values: Options, say: Say) -> Choice:
+    """Choose `flip` by a trial, unless it is set already or only the last layer is trained."""
     if "flip" in values or is_head_only(values):
         return {}
     if not (safe := trials is not None and mirror_is_safe(trials)):
-        say("Images are not mirrored, as no trial shows that they keep their class (--flip).")
+        say(
+            "Images are not mirrored in training, as no trial shows that mirroring keeps their "
+            "class. If it does, give --flip."
+        )
     return {"flip": safe}
 
 
-def _keeping_the_light(
+def _options_preserving_light(
     trials: SmallTrials | None, given: Options, say: Say, *, free_to_degrade: bool
 ) -> Choice:
+    """Return options that preserve the images' brightness, for classes that differ in it.
+
+    `free_to_degrade` says that the user has left open whether to train on corrupted images.
+    """
     chosen: Choice = {"exposure": "none"}
-    said = "The classes differ in their light, so the model leaves it as it is (--exposure)."
+    note = "The classes differ in their light, so the model does not correct exposure (--exposure)."
     if "corruption" in given:
         if NIGHT in expanded(given["corruption"]):
-            said += " night may erase that difference."
-        say(said)
+            note += " The corruption night may erase that difference."
+        say(note)
         return chosen
     chosen["corruption"] = SHOT_NOISE
-    said += " The corruption is shot_noise, which takes no light away."
+    note += " The corruption is shot_noise, which does not darken the images."
     if free_to_degrade and trials and noise_hides_label(trials):
         chosen["degrade"] = False
-        said += " Training goes without it, since it cost accuracy in a trial (--degrade)."
-    say(said)
+        note += " It is not applied in training, since it lowered accuracy in a trial (--degrade)."
+    say(note)
     return chosen

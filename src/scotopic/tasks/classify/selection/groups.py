@@ -37,11 +37,13 @@ def balancing_helps(
         recipe = {"model": SMALL, "degrade": run.degrade, "corruption": run.corruption}
     recipe |= {"exposure": run.exposure, "group": run.groups}
     eval_set = LabelEvalSet(val, None, 0, "trial", scoring_columns(val, run.groups))
-    judge = replace(run, select="worst", min_group_size=min(run.min_group_size, len(val)))
+    scoring_options = replace(run, select="worst", min_group_size=min(run.min_group_size, len(val)))
     scores = {}
     for method in ("erm", run.method):
         model = run_trial(train, run, steps, method, cache, **recipe).model
-        scores[method] = validation_score(eval_set.summarise(eval_set.score(model)), judge)
+        scores[method] = validation_score(
+            eval_set.summarise(eval_set.score(model)), scoring_options
+        )
     winner = run.method if scores[run.method] > scores["erm"] else "erm"
     listed = ", ".join(f"{method} {score:.0%}" for method, score in scores.items())
     say(f"Selected {winner} (--method). In short trials the worst validation group had: {listed}.")

@@ -46,21 +46,25 @@ from scotopic.training.probe.fitting import (
     mean_over_views,
 )
 
-_SAMPLE, _FEWEST_PER_CLASS = 400, 5  # Images.
-_SHARE_FOR_PROBES = 0.15  # Of the budget, for comparing the two backbones.
-_SOLVED = 0.995  # A probe with this accuracy leaves no other candidate anything to show.
-_SCORED_FOLDS = 2  # For a candidate that is trained once, and not once for each fold.
+# Candidates are compared on this many images, or on more if there are many classes.
+_SAMPLE, _FEWEST_PER_CLASS = 400, 5
+_SHARE_FOR_PROBES = 0.15  # The share of the budget for comparing the two backbones.
+_SOLVED = 0.995  # No other candidate is tried once a probe reaches this accuracy.
+# The number of folds on which a network from scratch is scored. It is trained only once.
+_SCORED_FOLDS = 2
 # A short trial understates a network from scratch. With this share of the probe's accuracy it is
 # given a longer one.
 _WITHIN_REACH = 0.8
 # The trial trains on more images than the probe has. Unless it leaves at most this share of the
 # probe's errors, the probe gets those images too.
 _FAR_AHEAD = 0.5
-_MOST_FOR_A_REMATCH = 3000  # Images.
+_MOST_REFIT_IMAGES = 3000  # Images.
 # Only the small backbone can be fine-tuned in the same time, so where that is possible the larger
 # one must reach this share of its loss.
 _WORTH_MORE_THAN_TUNING = 0.98
-_GOOD_WITHOUT_A_RIVAL = 0.9  # The accuracy as given that it needs if no backbone can be downloaded.
+# The accuracy on unmodified images that a network from scratch needs to be chosen, if no backbone
+# can be downloaded.
+_GOOD_WITHOUT_A_RIVAL = 0.9
 _FEWEST_TUNING_EPOCHS = 2
 _FEWEST_TO_JUDGE_TUNING = 100  # Validation images.
 
@@ -77,6 +81,8 @@ class Probed:
 
 @dataclass(frozen=True)
 class NetworkSelection:
+    """The choice between a linear probe, fine-tuning and training from scratch, within a budget."""
+
     train: ImageDataset
     run: TrainOptions  # The options that would hold without this choice.
     scratch_model: str
@@ -105,7 +111,7 @@ class NetworkSelection:
         views = ", as given and degraded," if len(self._views) > 1 else ""
         scores = (
             f"On held-out training images{views} a probe on {DINOV2} scored {rival:.0%}, and a "
-            f"short trial of {self.scratch_model} {scratch:.0%}."
+            f"short trial of {self.scratch_model} scored {scratch:.0%}."
         )
         if scratch > rival:
             self.say(f"Selected {self.scratch_model}, to be trained from scratch. {scores}")
@@ -131,7 +137,10 @@ class NetworkSelection:
         return self._probe_choice(model, scores)
 
     def _probe_choice(self, model: str, scores: str, enough: float = math.inf) -> Choice:
-        """Give the probe the highest resolution that fits the budget, up to `enough` pixels."""
+        """Return options for a probe on `model`, at the highest resolution that fits the budget.
+
+        The longer side is at most `enough` pixels. `scores` is the evidence to show to the user.
+        """
         budget = self._remaining
         fitting = budget.largest_side(model)
         side = int(min(fitting or budget.sides()[0], enough))
@@ -146,15 +155,20 @@ class NetworkSelection:
         return {"model": model, "network_size": side}
 
     def _larger_probe(self) -> CrossValidation | None:
+        """Cross-validate a probe on the larger backbone.
+
+        Returns None if it does not fit the budget, or cannot be downloaded.
+        """
         if not self._remaining.largest_side(DINOV2_BASE):
             return None
         try:
             return self._probe(DINOV2_BASE).result
         except DownloadError as error:
-            self.say(f"{error.cause} The choice goes on without it.")
+            self.say(f"{error.cause} The network is chosen without trying that one.")
             return None
 
     def _without_a_backbone(self, error: DownloadError) -> Choice:
+        """Choose the network from scratch if it does well in a trial, or raise `DownloadError`."""
         for long in (False, True):
             trial, _ = self._from_scratch(long=long)
             accuracy = float(self._hits(trial, self._views[0]).mean())
@@ -172,6 +186,7 @@ class NetworkSelection:
         )
 
     def _scratch_choice(self, trial: Trial) -> Choice:
+        """Return options for training from scratch, with fewer epochs if --budget requires it."""
         chosen: Choice = {"model": self.scratch_model}
         side = min(max(self.train.shape[1:]), self.budget.fixed_side or LARGEST_FOR_SMALL)
         if side < max(self.train.shape[1:]):
@@ -198,6 +213,7 @@ class NetworkSelection:
 
     @cached_property
     def _views(self) -> list[ImageView]:
+        """Return the versions of the sample that are scored: unmodified, and perhaps degraded."""
         degraded = (
             degraded_view(self._sample, self.run) if self.scratch_options["degrade"] else None
         )
@@ -205,29 +221,33 @@ class NetworkSelection:
 
     @cached_property
     def _is_scored(self) -> Tensor:
-        """A mask of the sample's images on which the network from scratch meets the probe."""
+        """Return a mask of the sample's images on which the probe and its rival are compared."""
         units = related_units(self._sample, self.run)
         folds = assign_folds(self._sample.labels, units)
         names = folds[folds != ALWAYS_TRAINED].unique()
         return torch.isin(folds, names[: min(_SCORED_FOLDS, len(names) - 1)])
 
     def _comparison_cost(self, side: int) -> float:
-        each = sum(self.budget.cost_per_image(model, side) for model in (DINOV2, DINOV2_BASE))
-        return each * sum(len(view.ids) for view in self._views)
+        """Return the operations needed to run both backbones on the sample at `side` pixels."""
+        per_image = sum(self.budget.cost_per_image(model, side) for model in (DINOV2, DINOV2_BASE))
+        return per_image * sum(len(view.ids) for view in self._views)
 
     @cached_property
     def _comparison_side(self) -> int:
+        """Return the largest side at which comparing the backbones fits its share of the budget."""
         sides, most = self.budget.sides(), _SHARE_FOR_PROBES * self.budget.operations
         return max((s for s in sides if self._comparison_cost(s) <= most), default=sides[0])
 
     @cached_property
     def _remaining(self) -> Budget:
+        """Return the budget that is left after comparing the backbones."""
         spent = min(
             self._comparison_cost(self._comparison_side), _SHARE_FOR_PROBES * self.budget.operations
         )
         return replace(self.budget, operations=self.budget.operations - spent)
 
     def _probe(self, name: str) -> Probed:
+        """Load the backbone `name`, and cross-validate a linear probe on its features."""
         exposure = "none" if self.scratch_options["exposure"] == "none" else "gain"
         options = replace(
             self.run,
@@ -246,6 +266,7 @@ class NetworkSelection:
         return Probed(model, options, examples, cross_validate(examples, len(sample.classes)))
 
     def _accuracy_on_scored_rows(self, probed: Probed) -> float:
+        """Return the probe's cross-validated accuracy on the images that `_is_scored` marks."""
         result = probed.result
         scored = self._is_scored[torch.cat([view.ids for view in self._views])[result.rows]]
         if not scored.any():
@@ -253,9 +274,12 @@ class NetworkSelection:
         return mean_over_views(result.hits[scored], result.degraded[scored])
 
     def _accuracy_with_more_images(self, probed: Probed) -> float | None:
-        """Fit the probe to the trial's training images, and score it. None if there are no more."""
+        """Refit the probe to the images that the trial from scratch had, and return its accuracy.
+
+        Returns None if those are no more than the probe has had already.
+        """
         train = self.train.subset(~self._is_held_out)
-        train = train.subset(stable_order(train)[:_MOST_FOR_A_REMATCH])
+        train = train.subset(stable_order(train)[:_MOST_REFIT_IMAGES])
         if len(train) <= len(self._sample):
             return None
         degraded = degraded_view(train, self.run) if len(self._views) > 1 else None
@@ -268,7 +292,7 @@ class NetworkSelection:
 
     @cached_property
     def _is_held_out(self) -> Tensor:
-        """A mask of all training images: the scored ones, and those that are related to them."""
+        """Return a mask over all training images of the scored ones and those related to them."""
         units, scored = related_units(self.train, self.run), self._sample_ids[self._is_scored]
         related = torch.isin(units, units[scored])
         return torch.isin(torch.arange(len(units)), scored) if related.all() else related
@@ -279,11 +303,13 @@ class NetworkSelection:
         return SmallTrials(self.train.subset(~held_out), self.train.subset(held_out), self.run)
 
     def _from_scratch(self, *, long: bool) -> tuple[Trial, float]:
+        """Run a trial of the network from scratch, and return it with its held-out accuracy."""
         trial = self._scratch_trials.of(self.scratch_options, long=long, model=self.scratch_model)
         hits = [self._hits(trial, view) for view in self._views]
         return trial, float(torch.stack([part.mean() for part in hits]).nanmean())
 
     def _hits(self, trial: Trial, view: ImageView) -> Tensor:
+        """Return 1 for each scored image of `view` that `trial` labels correctly, and else 0."""
         ids = view.ids[self._is_scored[view.ids]]
         answers = [trial.predict(view.images(part)).argmax(1) for part in ids.split(32) if len(ids)]
         return (torch.cat([ids[:0], *answers]) == self._sample.labels[ids]).float()

@@ -1,4 +1,4 @@
-"""Short runs on a sample of the data. They follow from the seed, as the run itself does."""
+"""Short training runs on a sample of the data. Like the full run, they are seeded."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -39,10 +39,11 @@ View = Callable[[Tensor, Tensor], Tensor]  # From images and their ids to the im
 
 STEPS, _FEWEST_STEPS = 200, 50
 _SIDE, _BATCH = 32, 64
-_TRAINED, _SCORED = 6400, 600  # The most images.
+_MOST_TRAINED, _MOST_SCORED = 6400, 600  # The most images.
 
 
 def as_given(images: Tensor, ids: Tensor) -> Tensor:
+    """Return `images` unchanged. This is the default `View`."""
     return images
 
 
@@ -51,6 +52,7 @@ def mirrored(images: Tensor, ids: Tensor) -> Tensor:
 
 
 def darkened(severity: int) -> View:
+    """Return a `View` that applies simulated night at `severity`."""
     night = corrupter_for(NIGHT, "cifar")
     return lambda images, ids: night(
         images, torch.full_like(ids, severity), Streams.of(ids, 0, "trial", severity)
@@ -59,7 +61,7 @@ def darkened(severity: int) -> View:
 
 @dataclass(frozen=True)
 class Trial:
-    """A model after its trial."""
+    """A model from a short training run, with the options that it was trained with."""
 
     model: nn.Module
     options: TrainOptions
@@ -72,9 +74,11 @@ class Trial:
         return logits.cpu()
 
     def logits(self, split: ImageDataset, view: View = as_given) -> Tensor:
+        """Return the logits for all of `split`, with each batch transformed by `view`."""
         return torch.cat([self.predict(view(split.images(ids), ids)) for ids in split.chunks()])
 
     def hits(self, split: ImageDataset, view: View = as_given) -> Tensor:
+        """Return 1 for each image of `split` that is labelled correctly under `view`, else 0."""
         return (self.logits(split, view).argmax(1) == split.labels).float()
 
 
@@ -86,16 +90,19 @@ def run_trial(
     cache: FeatureCache | None = None,
     **given: Any,
 ) -> Trial:
-    """Train by `auto`'s recipe with the options `given`, on the device and seed of `run`."""
-    alike = {"seed": run.benchmark_seed, "device": run.device, "ladder": run.ladder or "cifar"}
-    given = {"corruption": NIGHT, "flip": False, "compile": False, **alike, **given}
+    """Train a model for about `steps` steps, and return it with its options.
+
+    The default recipe is used, with the options `given` on top and the device and seed of `run`.
+    """
+    inherited = {"seed": run.benchmark_seed, "device": run.device, "ladder": run.ladder or "cifar"}
+    given = {"corruption": NIGHT, "flip": False, "compile": False, **inherited, **given}
     if run.robust_light is False:
         given["robust_light"] = False
     if given["corruption"] == NONE:
         del given["ladder"]
-    known = TrainingData(len(train), math.prod(train.shape[1:]))
-    each = math.ceil(len(train) / resolve(RECIPE, given, known).batch_size)
-    options = resolve(RECIPE, given | {"epochs": math.ceil(steps / each)}, known)
+    facts = TrainingData(len(train), math.prod(train.shape[1:]))
+    steps_per_epoch = math.ceil(len(train) / resolve(RECIPE, given, facts).batch_size)
+    options = resolve(RECIPE, given | {"epochs": math.ceil(steps / steps_per_epoch)}, facts)
     options = replace(options, method=method, method_options=own_options(method))
     unused = LabelEvalSet(train, None, 0, "trial")
     task = Classification(options, train, train.classes, unused, cache=cache)
@@ -103,7 +110,7 @@ def run_trial(
     learner = Learner(options, task, stepper, Cluster())
     for epoch in tracked(range(1, options.epochs + 1), f"Trying {options.model} in a short run"):
         batches = task.batches(epoch, balanced=stepper.balanced)
-        learner.train_epoch(batches, epoch, options.epochs, each)
+        learner.train_epoch(batches, epoch, options.epochs, steps_per_epoch)
     return Trial(learner.model, options)
 
 
@@ -113,13 +120,13 @@ def shrunk(split: ImageDataset, side: int, columns: Sequence[str] = ()) -> Image
     pixels = torch.cat([stretched(split.images(ids), size) for ids in split.chunks()]).numpy()
     store = replace(split.store, pixels=pixels, facts=split.facts, headers=split.headers)
     store = replace(store, proportions=None)
-    found = {name: find_column(split.columns, name) for name in columns}
-    kept = {name: values for name, values in found.items() if values is not None}
+    by_name = {name: find_column(split.columns, name) for name in columns}
+    kept = {name: values for name, values in by_name.items() if values is not None}
     return replace(split, store=store, rows=np.arange(len(split)), whites=None, columns=kept)
 
 
 class SmallTrials:
-    """Short runs of our own networks on thumbnails. Each is run when it is first asked for."""
+    """A cache of short training runs on thumbnails. Each is run when it is first requested."""
 
     def __init__(
         self, train: ImageDataset, val: ImageDataset, run: TrainOptions, columns: Sequence[str] = ()
@@ -131,18 +138,23 @@ class SmallTrials:
 
     @cached_property
     def train(self) -> ImageDataset:
-        return shrunk(sample(self._train, _TRAINED, self._run.benchmark_seed), _SIDE, self._columns)
+        return shrunk(
+            sample(self._train, _MOST_TRAINED, self._run.benchmark_seed), _SIDE, self._columns
+        )
 
     @cached_property
     def seen(self) -> ImageDataset:
-        """Some of the images that the trials train on."""
-        return sample(self.train, _SCORED, self._run.benchmark_seed)
+        """Return a sample of the images that the trials train on."""
+        return sample(self.train, _MOST_SCORED, self._run.benchmark_seed)
 
     @cached_property
     def val(self) -> ImageDataset:
-        return shrunk(sample(self._val, _SCORED, self._run.benchmark_seed), _SIDE, self._columns)
+        return shrunk(
+            sample(self._val, _MOST_SCORED, self._run.benchmark_seed), _SIDE, self._columns
+        )
 
     def of(self, given: Options, *, long: bool = False, model: str = SMALL) -> Trial:
+        """Return the trial of `model` with the options `given`. `long` triples its steps."""
         key, steps = repr((sorted(given.items()), long, model)), self.steps * (3 if long else 1)
         if key not in self._done:
             recipe: Options = {"model": model, "batch_size": min(_BATCH, self._run.batch_size)}
@@ -152,4 +164,5 @@ class SmallTrials:
         return self._done[key]
 
 
+# The options of the baseline trial, which neither corrects the exposure nor corrupts the images.
 PLAIN = {"exposure": "none", "degrade": False}
