@@ -1,4 +1,4 @@
-"""The files of a comparison, and of a study of several with the paper's rows under ours."""
+"""Write the tables and the report of a comparison, or of a study that repeats a paper's."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +19,7 @@ CSV_HEADER = (
 
 
 def write_comparison_files(folder: Path, results: ComparisonResults) -> None:
+    """Write a comparison's results as JSON, as Markdown, LaTeX and CSV tables, and as HTML."""
     markdown, latex, metric = [], [], metric_of(results)
     for test in results["tests"]:
         title = (
@@ -51,9 +52,10 @@ def csv_rows(results: ComparisonResults) -> Iterator[list[object]]:
 
 
 def beside_the_paper(part: StudyPart) -> list[list[str]]:
-    header, *ours = score_rows(part["comparison"], "test")
+    """Return a comparison's table, with the paper's published row under each method's own."""
+    header, *measured = score_rows(part["comparison"], "test")
     rows = [header]
-    for name, row in zip(part["comparison"]["arms"], ours, strict=True):
+    for name, row in zip(part["comparison"]["arms"], measured, strict=True):
         rows.append(row)
         if (scores := part["paper"].get(name)) and len(header) == len(scores) + 4:
             figures = (*scores, min(scores), sum(scores) / len(scores))
@@ -62,6 +64,7 @@ def beside_the_paper(part: StudyPart) -> list[list[str]]:
 
 
 def write_study_files(folder: Path, study: ComparisonStudy) -> None:
+    """Write a study's results as JSON, as Markdown, LaTeX and CSV tables, and as HTML."""
     markdown, latex = [], []
     lines: list[list[object]] = [[*CSV_HEADER, "paper"]]
     for part in study["parts"]:

@@ -1,4 +1,7 @@
-"""The types of what `scotopic.compare` returns, and a comparison's `results.json` holds."""
+"""The types of the result of `scotopic.compare`, which a comparison's `results.json` holds.
+
+An arm is one of the things being compared: a training method with its options.
+"""
 
 from typing import Literal, TypedDict
 
@@ -19,6 +22,8 @@ class ArmRun(TypedDict):
 
 
 class SearchTrial(TypedDict):
+    """One set of options that a hyperparameter search tried for an arm."""
+
     options: Options  # Those that differ from the arm's own.
     val: float | None  # The validation score; None unless the trial finished.
     status: Status
@@ -27,6 +32,8 @@ class SearchTrial(TypedDict):
 
 
 class ArmResults(TypedDict):
+    """The options, the status and the training runs of one arm of a comparison."""
+
     status: Status  # "finished" only if every seed finished.
     options: Options  # Those that its runs trained with, apart from the seed.
     train_seconds: float | None  # The mean over the seeds; None unless all finished.
@@ -43,6 +50,8 @@ class SeedScores(TypedDict):
 
 
 class ArmScores(TypedDict):
+    """One arm's scores on one test set: in each group, in its worst group, and their mean."""
+
     groups: dict[str, SeedScores]
     worst_group: str  # The group with the lowest mean over the seeds.
     worst: SeedScores  # The scores in that group.
@@ -50,7 +59,7 @@ class ArmScores(TypedDict):
 
 
 class ArmDifference(Estimate):
-    """The first arm's score in its worst group, less the second arm's in its own."""
+    """The first arm's worst-group score minus the second arm's, with a 95% interval."""
 
     arms: list[str]
 

@@ -31,7 +31,7 @@ _LONGEST_NAME = 28
 def score_by_severity(
     arms: Mapping[str, Mapping[str, Estimate]], metric: Metric = ACCURACY
 ) -> Markup:
-    """Draw one line for each arm's groups, with its intervals."""
+    """Plot each arm's score against the severity, with its interval, and return the SVG."""
     figure, (axes,) = new_figure(1)
     for (name, groups), colour in zip(arms.items(), ARM_COLOURS, strict=False):
         value, low, high = (
@@ -47,13 +47,16 @@ def score_by_severity(
 
 
 def score_by_slice(by: str, slices: Mapping[str, SubsetScore], metric: Metric) -> Markup:
-    """Draw a line through the slices that can be judged. The others get hollow marks."""
+    """Plot the score in each slice of the slicing `by`, and return the SVG.
+
+    A line joins the slices that are large enough to judge. The others get hollow markers.
+    """
     figure, (axes,) = new_figure(1)
     figure.set_figheight(2.4)
     colour, rows = ARM_COLOURS[0], list(enumerate(slices.values()))
-    for place, row in rows:
+    for position, row in rows:
         axes.vlines(
-            place,
+            position,
             metric.factor * row["low"],
             metric.factor * row["high"],
             colour,
@@ -61,11 +64,13 @@ def score_by_slice(by: str, slices: Mapping[str, SubsetScore], metric: Metric) -
             linewidth=4,
         )
         fill = "white" if row["too_small"] else colour
-        axes.plot(place, metric.factor * row["value"], "o", color=colour, markerfacecolor=fill)
-    judged = {place: metric.factor * row["value"] for place, row in rows if not row["too_small"]}
+        axes.plot(position, metric.factor * row["value"], "o", color=colour, markerfacecolor=fill)
+    judged = {
+        position: metric.factor * row["value"] for position, row in rows if not row["too_small"]
+    }
     axes.plot(list(judged), list(judged.values()), color=colour)
     crowded = sum(map(len, slices)) > 80
-    axes.set_xticks(range(len(rows)), list(slices), parse_math=False, rotation=45 * crowded)
+    axes.set_xticks(range(len(rows)), list(slices), parse_math=False, rotation=45 if crowded else 0)
     axes.set_xlabel(by, parse_math=False)
     axes.set_ylabel(f"test {metric.axis}")
     return as_svg(figure, f"Test {metric.name} against {by}")
@@ -94,13 +99,14 @@ def score_by_time(results: ComparisonResults, test: str) -> Markup:
 
 
 def heat(accuracy: float) -> Markup:
-    """The style of a heat map's cell. The scale is the same in every report."""
+    """Return the CSS colours of a heat map's cell for `accuracy`, on a fixed scale."""
     red, green, blue, _ = mpl.colormaps["YlOrBr"](0.9 * (1 - accuracy))
     ink = "#1c2024" if 0.299 * red + 0.587 * green + 0.114 * blue > 0.5 else "#fff"
     return Markup(f"background: {to_hex((red, green, blue))}; color: {ink}")
 
 
 def learning_curves(history: History, selected: int) -> Markup:
+    """Plot the training loss and the validation scores by epoch, marking the `selected` one."""
     figure, (loss, accuracy) = new_figure(2)
     epochs = [entry["epoch"] for entry in history]
     loss.plot(epochs, [entry["train_loss"] for entry in history], ".-", color="#444444")
@@ -139,6 +145,7 @@ def group_weights(history: History, data: DataDescription) -> Markup:
 
 
 def critic_curves(history: History) -> Markup:
+    """Plot the supervised and the critic's gradients, and the critic's distance, by epoch."""
     figure, panels = new_figure(3)
     shown: dict[str, tuple[_CriticKey, ...]] = {
         "gradient norm": ("supervised_gradient", "critic_gradient"),
@@ -157,6 +164,7 @@ def critic_curves(history: History) -> Markup:
 
 
 def new_figure(columns: int) -> tuple[Figure, list[Axes]]:
+    """Return a figure in the reports' style with a row of `columns` panels, and the panels."""
     figure = Figure(figsize=(8, 3), layout="constrained")
     panels = list(figure.subplots(1, columns, squeeze=False)[0])
     for axes in panels:
@@ -173,7 +181,7 @@ def _by_group(
     curves: Mapping[str, Sequence[float]],
     notable: Callable[[Sequence[float]], float],
 ) -> None:
-    """Of many groups, only the most `notable` get a colour and a name."""
+    """Plot a curve for each group. Only the ten that `notable` ranks highest are labelled."""
     chosen = sorted(curves, key=lambda name: -notable(curves[name]))[:_MOST_NAMED]
     named = [name for name in curves if name in chosen]
     for name in (name for name in curves if name not in chosen):
@@ -181,32 +189,37 @@ def _by_group(
     lines = {}
     for index, name in enumerate(named):
         colour = mpl.colormaps["tab10"](index)
-        if all(one.startswith("severity") for one in named):  # Darker is worse.
+        if all(title.startswith("severity") for title in named):  # Darker is worse.
             colour = mpl.colormaps["viridis"](0.88 * (1 - index / max(1, len(named) - 1)))
         (lines[name],) = axes.plot(epochs, curves[name], ".-", color=colour)
     add_legend(figure, lines)
 
 
 def add_legend(figure: Figure, marks: Mapping[str, Artist]) -> None:
+    """Add a legend to the right of `figure`, for the artists in `marks` by name."""
     blanks = [" "] * len(marks)
     legend = figure.legend(marks.values(), blanks, loc="outside right upper", frameon=False)
     for text, name in zip(legend.get_texts(), _shortened(list(marks)), strict=True):
-        text.set(text=name, parse_math=False)  # $ and _ mean nothing here.
+        text.set(text=name, parse_math=False)  # Names may contain $ and _, which are not markup.
 
 
 def _shortened(names: list[str]) -> list[str]:
-    """Without the middles of long `names`, unless those are what tells them apart."""
+    """Cut the middle out of long `names`, unless that would make two of them equal."""
     half = _LONGEST_NAME // 2
-    short = [f"{one[:half]}…{one[-half:]}" if len(one) > _LONGEST_NAME else one for one in names]
+    short = [
+        f"{name[:half]}…{name[-half:]}" if len(name) > _LONGEST_NAME else name for name in names
+    ]
     return short if len(set(short)) == len(names) else names
 
 
 def _over_epochs(axes: Axes) -> None:
+    """Label the x-axis as epochs, with ticks at whole numbers."""
     axes.set_xlabel("epoch")
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
 
 def as_svg(figure: Figure, title: str) -> Markup:
+    """Render `figure` as an inline SVG element, with `title` as its accessible label."""
     text = io.StringIO()
     # Text stays text, and the salt makes the ids the same each time and different in each figure.
     with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": title}), warnings.catch_warnings():

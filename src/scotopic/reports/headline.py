@@ -13,7 +13,9 @@ from scotopic.reports.words import (
 )
 from scotopic.runs.results import Estimate, FullSummary, LightScore, Results
 
-_WORTH_EXPLAINING = 0.05  # Between the test's accuracy by day and that behind the forecast.
+# The gap between the test accuracy by day and the accuracy behind the forecast, above which the
+# headline explains it.
+_WORTH_EXPLAINING = 0.05
 
 
 def answer(results: Results) -> str:
@@ -76,6 +78,7 @@ def _without_real_night(results: Results) -> str:
 
 
 def _worst_severity(test: FullSummary, day: Estimate) -> str:
+    """Return a sentence that compares the worst simulated severity with the score by `day`."""
     groups, worst = test["groups"], test["worst_group"]
     as_given = f"{metric_of(test).text(day['value'])} on the images as given"
     if not is_simulated(worst, test):
@@ -88,6 +91,7 @@ def _worst_severity(test: FullSummary, day: Estimate) -> str:
 
 
 def _night_and_day(test: FullSummary) -> str:
+    """Return a sentence with the scores on real night frames and on day frames."""
     night, day = test["light"]["dark"], test["light"].get("lit")
     sentence = f"{_name(test)} is {_rounded(night, test)} at night"
     if day:
@@ -101,6 +105,7 @@ def _night_and_day(test: FullSummary) -> str:
 
 
 def _worst_group(test: FullSummary) -> str:
+    """Return a sentence with the worst real group's score, and the mean over the groups."""
     name = test["worst_group"]
     worst = test["groups"][name]
     sentence = (
@@ -112,7 +117,10 @@ def _worst_group(test: FullSummary) -> str:
 
 
 def worst_slice(test: FullSummary) -> str:
-    """Name the worst slice that is large enough to judge, and any smaller ones below it."""
+    """Return a sentence on the worst requested slice that is large enough to judge.
+
+    Smaller slices that score lower still are named after it.
+    """
     focus, whole = test["focus"], test["as_given"]
     slices = slices_by_title(test, asked=True)
     if focus["value"] > whole["value"]:
@@ -135,11 +143,12 @@ def _has_severities(test: FullSummary) -> bool:
 
 
 def _name(test: FullSummary) -> str:
+    """Return the name of the metric, capitalised to start a sentence."""
     return metric_of(test).title
 
 
 def _rounded(figure: Estimate, test: FullSummary) -> str:
-    """Round a percentage to a whole one, but never up to 100%."""
+    """Format a score. A percentage is rounded to a whole one, but never up to 100%."""
     if (metric := metric_of(test)).unit != "%":
         return metric.text(figure["value"])
     rounded = f"{figure['value']:.0%}"
@@ -151,6 +160,7 @@ def _rounded(figure: Estimate, test: FullSummary) -> str:
 
 
 def _score(figure: Estimate, test: FullSummary) -> str:
+    """Format a score with its 95% interval."""
     metric = metric_of(test)
     return (
         f"{metric.text(figure['value'])} (95% interval {metric.with_unit(metric.interval(figure))})"
@@ -158,6 +168,7 @@ def _score(figure: Estimate, test: FullSummary) -> str:
 
 
 def _score_on_frames(figure: LightScore, test: FullSummary) -> str:
+    """Format a score with its interval, its number of frames and their folders."""
     frames = "frame" if figure["count"] == 1 else "frames"
     folders = f" in {some(figure['of'], 3)}" if figure["of"] else ""
     return f"{_score(figure, test)} on {figure['count']:,} {frames}{folders}"

@@ -1,4 +1,4 @@
-"""Rows of text, the first of which is the header, as Markdown and as LaTeX."""
+"""Format tables as Markdown and as LaTeX. A table is rows of text, with the header first."""
 
 import re
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ _LATEX = {
 
 
 def markdown_text(text: str) -> str:
+    """Escape `text` for Markdown, and put it on one line."""
     return re.sub(r"([\\|*_`<>\[\]])", r"\\\1", " ".join(text.split()))
 
 
@@ -32,11 +33,12 @@ def markdown_table(rows: Rows) -> str:
 
 
 def latex_text(text: str) -> str:
+    """Escape `text` for LaTeX, and put it on one line."""
     return " ".join(text.split()).translate(str.maketrans(_LATEX)).replace("--", "-{}-")
 
 
 def latex_table(rows: Rows, comment: str) -> str:
-    """It needs the package booktabs."""
+    """Format `rows` as a LaTeX tabular under a `comment` line. It needs the package booktabs."""
     head, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in rows)
     begin = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"
     lines = [begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]

@@ -1,4 +1,4 @@
-"""The line of variance against mean from which gain and read noise are estimated."""
+"""Plot pixel variance against mean, the line from which gain and read noise are estimated."""
 
 import io
 from pathlib import Path
@@ -16,6 +16,7 @@ _POINTS, _LINE = "#0b6aa2", "#c8570a"
 
 
 def check_figure_path(path: Path, overwrite: bool) -> Path:
+    """Return `path` if a figure may be written there, and raise `InputError` otherwise."""
     if path.suffix.lower() not in (".svg", ".png", ".pdf"):
         raise InputError(f"The figure cannot be {path}. Name an .svg, .png or .pdf file.")
     if not path.parent.is_dir() or path.is_dir():
@@ -26,6 +27,7 @@ def check_figure_path(path: Path, overwrite: bool) -> Path:
 
 
 def save_noise_line(estimate: NoiseFields, path: Path) -> None:
+    """Save the plot of variance against mean to `path`, in the format that its suffix names."""
     content = io.BytesIO()
     with style.context("default"):
         noise_line(estimate).savefig(content, format=path.suffix.lower()[1:], dpi=150)

@@ -1,4 +1,4 @@
-"""`report.html`: one file that needs no network. Only the review's page runs a script."""
+"""Render the HTML reports. Each is one self-contained file, and only the review runs a script."""
 
 import base64
 from functools import cache
@@ -14,7 +14,10 @@ from scotopic.runs.folder import REPORT, SAMPLES, Run
 
 
 def write_report(folder: Path, template: str, **content: Any) -> None:
-    """The report of a run or of an evaluation. `content` is what the task's page needs besides."""
+    """Write `report.html` for the run or the evaluation in `folder`.
+
+    `content` holds any further variables that the task's `template` needs.
+    """
     run = Run(folder)
     results, samples = run.results, picture_at(folder / SAMPLES)
     history = run.history if "selected_epoch" in results else []
@@ -22,14 +25,17 @@ def write_report(folder: Path, template: str, **content: Any) -> None:
 
 
 def picture_at(path: Path) -> str:
+    """Read an image file, and return its bytes in base64 for embedding in a page."""
     return base64.b64encode(path.read_bytes()).decode()
 
 
 def write_page(folder: Path, template: str, **content: Any) -> None:
+    """Render `template` with the variables `content`, and write it as `report.html` in `folder`."""
     write_atomically(folder / REPORT, render(template, **content))
 
 
 def render(template: str, **content: Any) -> str:
+    """Render the Jinja `template` with the variables `content`, and return the HTML."""
     with style.context("default"):  # The caller's settings may ask for LaTeX, or for other fonts.
         return _environment().get_template(template).render(content)
 

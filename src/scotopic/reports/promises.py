@@ -1,4 +1,4 @@
-"""What a threshold promises, and where it does not: for the terminal and the report."""
+"""Describe in which slices a threshold guarantees its miss rate, for the terminal and report."""
 
 from scotopic.errors import some
 from scotopic.reports.words import group_name, noise_name, percent, slice_name
@@ -11,42 +11,44 @@ _MOST_NAMED = 8
 
 
 def rule(threshold: ThresholdResults) -> str:
+    """Return the sentence that tells the user how to apply the threshold."""
     (value,) = digits([threshold["value"]])
     return f"Flag an image as {threshold['class']} when its probability is at least {value}."
 
 
 def sentences(results: Results) -> list[str]:
-    """State the promise, and then name each slice for which there is none."""
+    """Return sentences on where the threshold's miss rate is guaranteed, and where it is not."""
     threshold = results["threshold"]
     slices, needed = threshold["promises"], threshold["needed"]
-    said = [_promise(threshold)]
+    lines = [_promise(threshold)]
     if few := [title for title, effect in slices.items() if effect["examples"] < needed]:
         counts = some((f"{title} ({slices[title]['examples']})" for title in few), _MOST_NAMED)
-        said.append(
+        lines.append(
             f"It is not promised for {counts}: that takes {needed:,} unrelated images of "
             f"{threshold['class']} in each."
         )
     unpromised = {title: effect for title, effect in slices.items() if not effect["promised"]}
     if refuted := [title for title in unpromised if title not in few]:
-        said.append(
+        lines.append(
             f"It is not promised for {some(refuted, _MOST_NAMED)}: the test images there differ "
-            "from those that chose it, and more are missed."
+            "from those on which it was chosen, and more are missed."
         )
     missed = {title: effect["missed"] for title, effect in unpromised.items() if effect["missed"]}
     worst = max(missed, key=lambda title: missed[title]["low"], default=None)
     if worst and missed[worst]["value"] > threshold["miss_rate"]:
-        said.append(f"In {worst} it misses {_count(missed[worst])} test images.")
+        lines.append(f"In {worst} it misses {_count(missed[worst])} test images.")
     if LIT in slices and DARK not in slices:
-        said.append(
+        lines.append(
             f"There are no real dark frames of {threshold['class']}, so it is not promised for "
             "the dark."
         )
     if LIT in slices and not (DARK in slices and slices[DARK]["promised"]):
-        said.append(_forecast(results))
-    return said
+        lines.append(_forecast(results))
+    return lines
 
 
 def _promise(threshold: ThresholdResults) -> str:
+    """Return sentences on the slices in which the miss rate is guaranteed, and the evidence."""
     slices, name = threshold["promises"], threshold["class"]
     promised = [title for title, effect in slices.items() if effect["promised"]]
     rate = f"at most {100 * threshold['miss_rate']:g}% of {name}"
@@ -54,7 +56,7 @@ def _promise(threshold: ThresholdResults) -> str:
         return f"It was chosen on {threshold['chosen_on']} to miss {rate}, and promises nothing."
     hardest = where = threshold["hardest"] if threshold["hardest"] in promised else promised[0]
     if others := [title for title in promised if title != hardest]:
-        worst = " (the worst slice)" * (hardest == threshold["hardest"])
+        worst = " (the worst slice)" if hardest == threshold["hardest"] else ""
         where += f"{worst}, and in {some(others, _MOST_NAMED)}"
     missed, alarms = slices[hardest]["missed"], slices[hardest]["false_alarms"]
     seen = [f"misses {_count(missed)}"] if missed else []
@@ -67,6 +69,7 @@ def _promise(threshold: ThresholdResults) -> str:
 
 
 def _forecast(results: Results) -> str:
+    """Return a sentence on the highest miss rate under simulated corruption."""
     missed = {
         name: effect["missed"] for name, effect in _simulated(results).items() if effect["missed"]
     }
@@ -80,6 +83,7 @@ def _forecast(results: Results) -> str:
 
 
 def _count(missed: Score) -> str:
+    """Format a miss rate as counts, such as "3 of 120"."""
     return f"{missed['value'] * missed['count']:,.0f} of {missed['count']:,}"
 
 
@@ -108,4 +112,5 @@ def rows(results: Results) -> dict[str, ThresholdEffect]:
 
 
 def status(row: ThresholdEffect) -> str:
+    """Return "yes" or "no" for whether a row's miss rate is guaranteed, or "" if not assessed."""
     return {True: "yes", False: "no", None: ""}[row.get("promised")]

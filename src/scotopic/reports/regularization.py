@@ -1,4 +1,4 @@
-"""The adversarial regularization studies: their tables, their verdicts and the paper's figures."""
+"""Build the tables, the summary and the figures of the adversarial regularization studies."""
 
 import math
 from collections.abc import Sequence
@@ -53,15 +53,20 @@ _TITLES = {
 
 
 def write_study_report(folder: Path) -> None:
-    helpers = {one.__name__: one for one in (halves, verdict, dead, curves, against_width, title)}
+    """Render `report.html` from the study's `results.json` in `folder`."""
+    helpers = {
+        helper.__name__: helper for helper in (halves, verdict, dead, curves, against_width, title)
+    }
     write_page(folder, "regularization.html", results=read_json(folder / RESULTS), **helpers)
 
 
 def title(row: StudyRow) -> str:
+    """Return the display name of a row's network: its name, or its data set and width."""
     return row["network"] if row["paper_epochs"] else f"{row['set']}, width {row['width']:,}"
 
 
 def table(results: RegularizationResults) -> list[list[str]]:
+    """Return the study's table as rows of text, with a row for each network and arm."""
     columns: dict[Measure, tuple[str, str]] = {
         "epochs_to_converge": ("epochs to converge", ".0f"),
         "epochs_to_match": ("epochs to match", ".0f"),
@@ -76,17 +81,16 @@ def table(results: RegularizationResults) -> list[list[str]]:
         forms |= {"capacity": ".1f", "rademacher": ".1f"}
         columns = {key: (_TITLES[key], form) for key, form in forms.items()}
     paper = results["study"] == "networks"
-    lines = [
-        ["network", "arm", *["paper's epochs"] * paper, *(name for name, _ in columns.values())]
-    ]
+    paper_header = ["paper's epochs"] if paper else []
+    lines = [["network", "arm", *paper_header, *(name for name, _ in columns.values())]]
     for row in results["rows"]:
-        for place, (name, arm) in enumerate(row["arms"].items()):
+        for index, (name, arm) in enumerate(row["arms"].items()):
             cells = [_cell(_values(arm, key), form) for key, (_, form) in columns.items()]
             if any(arm["diverged"]):
                 cells = [f"{sum(arm['diverged'])} diverged", *[""] * (len(cells) - 1)]
-            claimed = [str([*(row["paper_epochs"] or ()), ""][place])] if paper else []
+            claimed = [str([*(row["paper_epochs"] or ()), ""][index])] if paper else []
             named = f"{name}, {arm['rate']:g}" if name == "best rate" else name
-            lines.append([title(row) * (place == 0), named, *claimed, *cells])
+            lines.append([title(row) if index == 0 else "", named, *claimed, *cells])
     return lines
 
 
@@ -110,12 +114,14 @@ def dead(results: RegularizationResults) -> list[str]:
 
 
 def _values(arm: ArmOutcome, key: Measure) -> Values:
+    """Return an arm's value of the measure `key` for each seed."""
     if key == "relative_gap":
         return [gap and gap * epochs for gap, epochs in zip(arm["gap"], arm["epochs"], strict=True)]
     return arm[key]
 
 
 def _cell(values: Values, form: str) -> str:
+    """Format the seeds' `values` as mean ± deviation, or say how many seeds have a value."""
     known = [value for value in values if value is not None]
     if len(known) < len(values):
         return f"{len(known)} of {len(values)} seeds" if known else "never"
@@ -129,6 +135,7 @@ def _mean(arm: ArmOutcome, key: Measure, missing: float = math.inf) -> float:
 
 
 def verdict(results: RegularizationResults) -> str:
+    """Return sentences that count the networks in which the critic beats supervision alone."""
     arms = [row["arms"] for row in results["rows"]]
 
     def below(key: Measure, first: str, second: str, missing: float = math.inf) -> str:
@@ -143,11 +150,13 @@ def verdict(results: RegularizationResults) -> str:
 
     if results["study"] == "generalization":
         unfinished = sum(None in row["critic"]["epochs_to_converge"] for row in arms)
-        caution = f" In {unfinished} the critic did not converge, so that understates its product."
+        caution = (
+            f" In {unfinished} the critic did not converge, so its gap × epochs is understated."
+        )
         return (
             f"With the critic the gap is smaller than supervision's in {below_both('gap')}. "
             f"The gap × epochs is smaller in {below_both('relative_gap')}."
-            f"{caution * bool(unfinished)} "
+            f"{caution if unfinished else ''} "
             f"The test error is smaller in {below_both('test_error')}."
         )
     larger = below("first_gradient", "supervised", "critic", math.nan)
@@ -159,6 +168,7 @@ def verdict(results: RegularizationResults) -> str:
 
 
 def curves(row: StudyRow) -> Markup:
+    """Plot one network's training risk and gradient norms by epoch, and return the SVG."""
     figure, panels = new_figure(3)
     keys: list[Literal["risk", "first", "last"]] = ["risk", "first", "last"]
     for axes, key in zip(panels, keys, strict=True):
@@ -175,6 +185,7 @@ def curves(row: StudyRow) -> Markup:
 
 
 def against_width(rows: Sequence[StudyRow], keys: Sequence[Measure]) -> Markup:
+    """Plot each of the measures `keys` against the networks' width, and return the SVG."""
     figure, panels = new_figure(len(keys))
     for axes, key in zip(panels, keys, strict=True):
         for name, colour in _COLOURS.items():
@@ -187,10 +198,11 @@ def against_width(rows: Sequence[StudyRow], keys: Sequence[Measure]) -> Markup:
     return _with_legend(figure, f"{', '.join(_TITLES[key] for key in keys)} on {rows[0]['set']}")
 
 
-def _finish(axes: Axes, across: str, key: str) -> None:
+def _finish(axes: Axes, x_label: str, key: str) -> None:
+    """Title a panel and label its x-axis. Use a log scale if the values span over a decade."""
     shown = [value for line in axes.lines for value in line.get_ydata() if value == value]  # type: ignore[union-attr]
     spread = bool(shown) and min(shown) > 0 and max(shown) > 10 * min(shown)  # type: ignore[operator, type-var]
-    axes.set(xlabel=across, yscale="log" if spread else "linear")
+    axes.set(xlabel=x_label, yscale="log" if spread else "linear")
     if spread:  # Over little more than a decade, the usual labels run together or number one.
         axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if _decades(axes) < 3 else (1,)))
         axes.yaxis.set_major_formatter("{x:g}")
@@ -199,6 +211,7 @@ def _finish(axes: Axes, across: str, key: str) -> None:
 
 
 def _decades(axes: Axes) -> float:
+    """Return the number of powers of ten that the y-axis spans."""
     low, high = axes.get_ylim()
     return math.log10(high / low)
 

@@ -23,8 +23,8 @@ class ArmOutcome(TypedDict):
     diverged: list[bool]
     epochs: list[int]  # The number that were run.
     best_risk: list[float | None]
-    gap: list[float | None]  # The test error less the training error.
-    risk_gap: list[float | None]  # The test risk less the training risk.
+    gap: list[float | None]  # The test error minus the training error.
+    risk_gap: list[float | None]  # The test risk minus the training risk.
     test_error: list[float | None]
     capacity: list[float | None]  # This and the next are for two-layer networks.
     rademacher: list[float | None]
@@ -38,6 +38,8 @@ class ArmOutcome(TypedDict):
 
 
 class NetworkOutcome(TypedDict):
+    """The results of training one network in each of the study's ways (its arms)."""
+
     network: str
     width: int
     enough: float  # The risk that counts as converged.

@@ -29,7 +29,7 @@ def print_results(results: Results) -> None:
 
 
 def print_scores(arms: Sequence[Results], conclusion: str) -> None:
-    """Print the test scores with a column for each arm, real images first, and the `conclusion`."""
+    """Print a table of test scores with a column for each run in `arms`, and the `conclusion`."""
     first = arms[0]["test"]
     metric = metric_of(first)
     table = new_table(f"test {metric.name} (95% interval)", [method_name(arm) for arm in arms])
@@ -66,6 +66,7 @@ def print_scores(arms: Sequence[Results], conclusion: str) -> None:
 
 
 def _print_label_measures(whole: SubsetScore) -> None:
+    """Print a classifier's macro-F1 and top-5 accuracy, if the score `whole` has them."""
     if "macro_f1" in whole:
         top = f", and top-5 accuracy {percent(whole['top5']['value'])}" if "top5" in whole else ""
         print(f"On the images as given, macro-F1 is {percent(whole['macro_f1'])}{top}.")
@@ -154,5 +155,6 @@ def _print_corruptions(corruptions: Corruptions) -> None:
 
 
 def _cell(group: SubsetScore, metric: Metric) -> str:
+    """Format a group's score with its interval, noting if the group is too small to judge."""
     small = f"too few to judge ({group['count']}): " if group.get("too_small") else ""
     return f"{small}{metric.text(group['value'])} ({metric.interval(group)})"

@@ -14,7 +14,11 @@ _SIDE, _GAP, _TEXT = 160, 4, 14
 def sheet_png(
     rows: Sequence[tuple[str, Sequence[NDArray[np.float32]]]], heads: Sequence[str]
 ) -> bytes:
-    """Each picture is [C, H, W] in 0..1. Other than three channels are shown as their mean."""
+    """Draw pictures in a titled grid, and return it as a PNG.
+
+    `rows` holds each row's title and pictures, and `heads` the columns' titles. Each picture is
+    [C, H, W] in 0..1. Unless C is 3, the channels are averaged.
+    """
     font = ImageFont.load_default(_TEXT)
     left = math.ceil(max(font.getlength(title) for title, _ in rows)) + 4 * _GAP
     tiles = [list(map(_tile, pictures)) for _, pictures in rows]
@@ -35,7 +39,7 @@ def sheet_png(
 
 
 def _tile(picture: NDArray[np.float32]) -> Image.Image:
-    """Pixels are skipped or repeated. Averaging them would smooth the noise away."""
+    """Resize a picture to fit one cell, by nearest neighbour so that its noise stays visible."""
     values = picture.transpose(1, 2, 0) if len(picture) == 3 else picture.mean(0)
     image = Image.fromarray((values * 255).round().astype(np.uint8))
     width, height = (max(1, side * _SIDE // max(image.size)) for side in image.size)

@@ -1,4 +1,4 @@
-"""A comparison's results as rows of text and as a verdict, the same in every format."""
+"""Format a comparison's results as rows of text and as a verdict, for every output format."""
 
 from scotopic.errors import some
 from scotopic.reports.comparison_results import (
@@ -15,20 +15,26 @@ MOST_COLUMNS = 8
 
 
 def arm_label(name: str, arm: ArmResults) -> str:
+    """Return an arm's display name, marked if the arm trains on corrupted images."""
     return f"{name} (degrades)" if arm["options"]["degrade"] else name
 
 
 def spread(figure: SeedScores, metric: Metric = ACCURACY) -> str:
+    """Format a score as its mean ± its standard deviation over the seeds."""
     deviation = "" if figure["deviation"] is None else f" ± {metric.number(figure['deviation'])}"
     return metric.number(figure["mean"]) + deviation
 
 
 def groups_of(table: Standings) -> list[str]:
+    """Return the names of the groups in a test set's table."""
     return list(next(iter(table["rows"].values()))["groups"]) if table["rows"] else []
 
 
 def score_rows(results: ComparisonResults, test: str, most: int | None = None) -> list[list[str]]:
-    """Make the header and a row for each arm. Above `most` groups, show only the worst and mean."""
+    """Return the table for the test set `test`: a header, and a row of text for each arm.
+
+    If there are more than `most` groups, only the worst and the mean score are shown.
+    """
     table = results["tests"][test]
     groups = groups_of(table)
     groups = [] if most is not None and len(groups) > most else groups
@@ -47,6 +53,7 @@ def score_rows(results: ComparisonResults, test: str, most: int | None = None) -
 
 
 def unfinished(arm: ArmResults) -> str:
+    """Say why an arm has no score, such as "diverged (1 of 3)"."""
     if arm["status"] == "finished":
         return "not scored"
     count = sum(run["status"] == arm["status"] for run in arm["runs"])
@@ -54,16 +61,18 @@ def unfinished(arm: ArmResults) -> str:
 
 
 def lead(difference: ArmDifference, metric: Metric) -> str:
+    """Format the difference between two arms, with its 95% interval."""
     value, low, high = (metric.number(difference[key]) for key in ("value", "low", "high"))
     return f"{value} {metric.gap_unit} (95% interval {low} to {high})"
 
 
 def verdict(results: ComparisonResults, test: str) -> str:
-    return leak_warning(results) * (test == "test") + _winner(results, test)
+    """Return a sentence on which arm is best on the test set `test`, after any leak warning."""
+    return (leak_warning(results) if test == "test" else "") + _winner(results, test)
 
 
 def _winner(results: ComparisonResults, test: str) -> str:
-    """Say which arm is best. It wins only if its lead over every other is beyond the interval."""
+    """Say which arm is best. It wins only if its lead over every other arm is significant."""
     table = results["tests"][test]
     if not table["ranking"]:
         return "No arm finished, so there is nothing to compare."
@@ -85,5 +94,6 @@ def _winner(results: ComparisonResults, test: str) -> str:
             f"{first} is best in its worst group, at {score}: ahead of the next, {others[0]}, "
             f"by {lead(leads[0], metric)}."
         )
-    alone = " With one seed, the interval leaves out the luck of training."
-    return sentence + alone * (len(results["seeds"]) == 1)
+    if len(results["seeds"]) == 1:
+        sentence += " With one seed, the interval leaves out the variation between training runs."
+    return sentence

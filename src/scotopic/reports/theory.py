@@ -1,4 +1,4 @@
-"""The study of a theorem: its checks in words, its tables, its figures and its page."""
+"""Build the summary, the tables, the figures and the page of a study that checks a theorem."""
 
 import math
 from collections.abc import Mapping
@@ -39,11 +39,13 @@ _STYLES: dict[str, _LineStyle] = {
 
 
 def write_theory_report(folder: Path) -> None:
-    helpers = {one.__name__: one for one in (verdict, check_rows, table_rows, draw)}
+    """Render `report.html` from the study's `results.json` in `folder`."""
+    helpers = {helper.__name__: helper for helper in (verdict, check_rows, table_rows, draw)}
     write_page(folder, "theory.html", results=read_json(folder / RESULTS), **helpers)
 
 
 def failed_claims(results: TheoryResults) -> list[str]:
+    """Return the titles of the checks that should have held and that failed."""
     return [
         f"{section['title']}: {check['name']}"
         for section in results["sections"]
@@ -53,6 +55,7 @@ def failed_claims(results: TheoryResults) -> list[str]:
 
 
 def verdict(results: TheoryResults) -> str:
+    """Return sentences that count the claims that hold, and the controls that fail as intended."""
     checks = [check for section in results["sections"] for check in section["checks"]]
 
     def tally(role: str, outcome: str) -> str:
@@ -71,6 +74,7 @@ def verdict(results: TheoryResults) -> str:
 
 
 def check_rows(section: StoredSection) -> list[list[str]]:
+    """Return a section's checks as rows of text, with the header first."""
     rows = [["check", "kind", "measure", "allowed", "worst case", "outcome"]]
     for check in section["checks"]:
         least, most = check["allowed"]
@@ -89,10 +93,12 @@ def check_rows(section: StoredSection) -> list[list[str]]:
 
 
 def table_rows(table: StoredTable) -> list[list[str]]:
+    """Return a stored table as rows of text, with the header first."""
     return [table["header"], *([cell(value) for value in row] for row in table["rows"])]
 
 
 def cell(value: StoredEstimate | str | float | None) -> str:
+    """Format a table cell: text, a number, or an estimate with its interval."""
     if value is None or isinstance(value, str):
         return value or "–"
     if not isinstance(value, Mapping):
@@ -100,21 +106,25 @@ def cell(value: StoredEstimate | str | float | None) -> str:
     centre, low, high = value["value"], value["low"], value["high"]
     if high is None:
         return f"over {centre:g}"
-    if not (reach := max(centre - low, high - centre)):
+    if not (half_width := max(centre - low, high - centre)):
         return cell(centre)
-    if reach > 3 * min(centre - low, high - centre):
+    if half_width > 3 * min(centre - low, high - centre):
         return f"{centre:.3g} ({low:.3g} to {high:.3g})"
     # Two digits of the error, but no more than four of the value. The error is rounded up.
-    decimals = min(1 - _exponent(reach), 3 - _exponent(max(abs(centre), reach)))
-    reach = math.ceil(reach * 10**decimals) / 10**decimals
-    return " ± ".join(f"{round(part, decimals):z,.{max(decimals, 0)}f}" for part in (centre, reach))
+    decimals = min(1 - _exponent(half_width), 3 - _exponent(max(abs(centre), half_width)))
+    half_width = math.ceil(half_width * 10**decimals) / 10**decimals
+    return " ± ".join(
+        f"{round(part, decimals):z,.{max(decimals, 0)}f}" for part in (centre, half_width)
+    )
 
 
 def _exponent(number: float) -> int:
+    """Return the power of ten of the leading digit of `number`."""
     return math.floor(math.log10(number))
 
 
 def draw(content: StoredFigure) -> Markup:
+    """Draw a stored figure's panels on log-log axes, and return the SVG."""
     figure, panels = new_figure(len(content["panels"]))
     for axes, panel in zip(panels, content["panels"], strict=True):
         _draw_panel(axes, panel)

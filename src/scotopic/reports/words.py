@@ -1,4 +1,4 @@
-"""Figures as sentences, the same in the terminal and in the report."""
+"""Format results as names and sentences, for both the terminal and the report."""
 
 from typing import Literal, TypedDict
 
@@ -48,6 +48,7 @@ def percent(value: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Format `seconds` in seconds, minutes or hours, whichever suits its size."""
     if seconds < 600:
         return f"{seconds:.{int(seconds < 10)}f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
@@ -59,6 +60,7 @@ def run_time(results: Results) -> str:
 
 
 def interval(figure: Estimate) -> str:
+    """Format the ends of an estimate's interval as percentages, such as "88.0–93.5"."""
     return f"{100 * figure['low']:.1f}–{100 * figure['high']:.1f}"
 
 
@@ -73,6 +75,7 @@ def group_name(group: str, summary: Grouped | None = None) -> str:
 
 
 def slice_name(by: str, name: str) -> str:
+    """Return the display name of the slice `name` in the slicing `by`."""
     return name if by == "monochrome" and name in ("colour", by) else f"{by} {name}"
 
 
@@ -87,6 +90,7 @@ def slices_by_title(test: FullSummary, *, asked: bool) -> dict[str, SubsetScore]
 
 
 def is_simulated(group: str, test: FullSummary) -> bool:
+    """Return whether `group` holds images with a simulated corruption, rather than real ones."""
     return not test["by"] and group not in ("0", "all")
 
 
@@ -95,7 +99,7 @@ def focus_name(test: FullSummary) -> str:
     by, name = test["focus"]["by"], test["focus"]["name"]
     if by:
         return slice_name(by, name)
-    return group_name(name, test) + " (simulated)" * is_simulated(name, test)
+    return group_name(name, test) + (" (simulated)" if is_simulated(name, test) else "")
 
 
 def mean_names(means: Means, kind: Literal["group", "class"]) -> dict[str, float]:
@@ -113,12 +117,16 @@ def method_name(results: Facts) -> str:
     if results["method"] is None:  # It was trained elsewhere.
         return str(results["options"]["model"])
     options = results.get("training") or results["options"]  # An evaluation has its own options.
-    name: str = results["method"] + " --mix poisson" * (options["mix"] == "poisson")
-    name += " --degrade" * options["degrade"]
+    name: str = results["method"]
+    if options["mix"] == "poisson":
+        name += " --mix poisson"
+    if options["degrade"]:
+        name += " --degrade"
     return f"auto ({name})" if results.get("requested_method") == "auto" else name
 
 
 def noise_name(results: Facts) -> str:
+    """Describe the simulated corruptions in the options of `results`, for use in a sentence."""
     options = results["options"]
     if options["corruption"] == "none":
         return "no corruption"
@@ -129,7 +137,7 @@ def noise_name(results: Facts) -> str:
         steps = options.get("stops") or options["photons"]
         titles[SENSOR] = f"sensor ({steps[0]:g} to {steps[-1]:g} {unit})"
     listed = some(titles.get(name, name) for name in names)
-    return listed + f" on the {options['ladder']} ladder" * bool({*names} - {NIGHT, SENSOR})
+    return f"{listed} on the {options['ladder']} ladder" if {*names} - {NIGHT, SENSOR} else listed
 
 
 def has_several(test: FullSummary) -> bool:
@@ -138,26 +146,32 @@ def has_several(test: FullSummary) -> bool:
 
 
 def mean_errors(corruptions: Corruptions) -> str:
+    """Return a sentence with the mean error over the standard and the extra corruptions."""
     sentences = []
     for title, mean in corruptions["means"].items():
-        share = f"{mean['count']} of " * (mean["count"] < mean["of"])
+        share = f"{mean['count']} of " if mean["count"] < mean["of"] else ""
         sentences.append(
             f"{percent(mean['error'])} over {share}the {mean['of']} {title} corruptions"
         )
     rows = [row["accuracy"] for row in corruptions["each"].values()]
-    partial = ", at only the severities that the files have" * any(len(row) < 5 for row in rows)
+    incomplete = any(len(row) < 5 for row in rows)
+    partial = ", at only the severities that the files have" if incomplete else ""
     return f"The mean error is {', and '.join(sentences)}{partial}." if sentences else ""
 
 
 def training_plan(results: Facts, kind: str) -> str:
-    """Announce a run's model, method and data. `kind` is the task's own line."""
+    """Return the lines that announce a run's model, method and data before it trains.
+
+    `kind` is the task's description of the data, such as its classes.
+    """
     options, data = results["options"], results["data"]
     counts, groups = data["splits"], ""
     device = "the CPU" if options["device"] == "cpu" else options["device"]
     noise = "simulated low light" if options["corruption"] == NIGHT else noise_name(results)
     applied = options["degrade"] or options["mix"] != "none" or "patch_size" in options
     noise = f", with {noise}" if applied else f", to be tested under {noise}"
-    noise *= options["corruption"] != "none"
+    if options["corruption"] == "none":
+        noise = ""
     if "groups" in data:
         sizes = (f"{name} ({count:,})" for name, count in data["groups"].items())
         groups = f"\n{len(data['groups'])} groups by {some(options['group'])}: {some(sizes)}."
@@ -176,7 +190,7 @@ def leak_warning(results: Described) -> str:
         return ""
     return (
         f"This is not a held-out score: {data['not_held_out']:,} of the {data['splits']['test']:,} "
-        "test images are from a clip, slide or set of near copies that also trained. "
+        "test images are from a clip, slide or set of near copies that was also used in training. "
     )
 
 

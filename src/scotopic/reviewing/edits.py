@@ -19,16 +19,19 @@ log = logging.getLogger(__name__)
 Row = Mapping[str, str]
 RowKey = tuple[str | float, ...]
 
-_OUR_COLUMNS = ("suggestion", "issue")  # Each review writes these anew.
+_GENERATED_COLUMNS = ("suggestion", "issue")  # Each review writes these anew.
 
 
 def read_rows(table: Path) -> dict[RowKey, Row]:
-    """Read a review's table as any spreadsheet may have saved it. A missing one has no rows."""
+    """Read `review.csv`, and return its rows by `row_key`. Return {} if it does not exist.
+
+    The file may have been saved by any spreadsheet program.
+    """
     if not table.exists():
         return {}
     try:
-        found = read_table(table, lambda cells: "path" in map(_column, cells), LoadContext())
-        names = list(map(_column, found.names))
+        parsed = read_table(table, lambda cells: "path" in map(_column, cells), LoadContext())
+        names = list(map(_column, parsed.names))
         if not {"path", "label"} <= {*names}:
             raise InputError(f"{table} lacks the columns path and label.")
     except InputError as error:
@@ -37,7 +40,7 @@ def read_rows(table: Path) -> dict[RowKey, Row]:
             "Correct it, or choose another --out."
         ) from None
     rows: dict[RowKey, Row] = {}
-    for cells in found.rows:
+    for cells in parsed.rows:
         row = {name: cell for name, cell in zip(names, cells, strict=True) if name}
         earlier = rows.get(row_key(row), {})  # In a repeated row, a blank cell erases nothing.
         rows[row_key(row)] = {name: cell or earlier.get(name, "") for name, cell in row.items()}
@@ -45,7 +48,7 @@ def read_rows(table: Path) -> dict[RowKey, Row]:
 
 
 def write_keeping_edits(table: Path, rows: Sequence[Row]) -> Sequence[Row]:
-    """Write `rows` to `table`, with every cell that was edited in the table that lies there.
+    """Write `rows` to the file `table`, keeping every cell that the user has edited there.
 
     A hidden copy of the table as the review made it shows which cells were edited. Without that
     copy, each cell that differs from the new table counts as edited. Return the rows as written.
@@ -58,7 +61,7 @@ def write_keeping_edits(table: Path, rows: Sequence[Row]) -> Sequence[Row]:
         backup = _back_up(table)
         log.info("Kept your edits to %d rows. The earlier table is now %s.", len(edits), backup)
     added = [key for key in edits if key not in new and _file_exists(saved[key], table.parent)]
-    # A box that was corrected is an added row, which takes the place of the one that has gone.
+    # A row whose box was corrected counts as an added row, and replaces the original one.
     redrawn = {saved[key]["path"] for key in added}
     replaced = {key for key in baseline.keys() - saved.keys() if key[0] in redrawn}
     merged = [
@@ -77,9 +80,9 @@ def as_grid(rows: Sequence[Row]) -> list[list[str]]:
 
 
 def _column(name: str) -> str:
-    """Restore the spelling of one of the table's own columns. Others keep theirs."""
-    own = ("path", "label", "split", *CORNERS, *_OUR_COLUMNS)
-    return name.lower() if name.lower() in own else name
+    """Return a standard column's name in lower case, and any other name unchanged."""
+    standard = ("path", "label", "split", *CORNERS, *_GENERATED_COLUMNS)
+    return name.lower() if name.lower() in standard else name
 
 
 def row_key(row: Row) -> RowKey:
@@ -91,7 +94,7 @@ def row_key(row: Row) -> RowKey:
 
 def _edits(row: Row, baseline: Row | None) -> Row:
     """Return the cells of `row` that differ from those that the review wrote."""
-    ignored = ("path", *CORNERS, *_OUR_COLUMNS)
+    ignored = ("path", *CORNERS, *_GENERATED_COLUMNS)
     return {
         name: cell
         for name, cell in row.items()
@@ -104,6 +107,7 @@ def _file_exists(row: Row, folder: Path) -> bool:
 
 
 def _back_up(table: Path) -> Path:
+    """Copy `table` to the first free name `<table>.N.bak`, and return that path."""
     names = (table.with_name(f"{table.name}.{number}.bak") for number in count(1))
     backup = next(name for name in names if not name.exists())
     write_atomically(backup, table.read_bytes())

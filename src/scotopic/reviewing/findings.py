@@ -1,4 +1,4 @@
-"""What a review finds in labelled images and unlabelled frames."""
+"""Find doubtful labels, near-duplicates and mistakes, and choose unlabelled frames to label."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,14 +28,14 @@ _SHOWN_MISTAKES = 4  # Of each slice.
 
 
 class Item(NamedTuple):
-    """One image."""
+    """One image in a review, at index `place` of `split`, with its label and the suggested one."""
 
     part: str  # The name of its split, or `UNLABELLED`.
     split: ImageDataset
     place: int
     label: str = ""
     suggestion: str = ""
-    confidence: float = 0  # In the suggestion.
+    confidence: float = 0  # The probability of the suggested label.
 
     @property
     def name(self) -> str:
@@ -47,6 +47,8 @@ class Item(NamedTuple):
 
 
 class Slice(NamedTuple):
+    """The number of images and of mistakes in one slice, with the most confident mistakes."""
+
     title: str
     images: int
     wrong: int
@@ -55,12 +57,14 @@ class Slice(NamedTuple):
 
 @dataclass(frozen=True)
 class Review:
+    """Everything that a review found, for its page and its table."""
+
     labelled: list[Item]  # The most doubtful label first, each with its likeliest other class.
     suspects: int  # How many of the first are probably wrong.
     copies: list[list[Item]]
     slices: list[Slice]
     to_label: list[Item]
-    unlabelled: list[Item]  # All of them.
+    unlabelled: list[Item]  # All unlabelled frames.
 
 
 UNLABELLED = "unlabelled"
@@ -84,48 +88,56 @@ def reviewed(
     slices = [
         part
         for name, split in splits.items()
-        for part in _slices(name, split, _said(model, outputs[name]), model, seen, given)
+        for part in _slices(name, split, _probabilities(model, outputs[name]), model, seen, given)
     ]
     slices.sort(key=lambda part: -part.wrong / part.images)
     unlabelled, offered = _frames(model, frames, given.get("count", 50)) if frames else ([], [])
     return Review(ranked, suspects, _copies(items, splits), slices, offered, unlabelled)
 
 
-def _said(model: ImageModel, outputs: Outputs) -> Tensor:
-    """The probabilities, as `predict` gives them."""
+def _probabilities(model: ImageModel, outputs: Outputs) -> Tensor:
+    """Return the class probabilities as `predict` gives them, calibrated if the model is."""
     calibrator = model.calibrator
     logits = calibrator.calibrated(outputs.logits, outputs.light) if calibrator else outputs.logits
     return logits.softmax(1)
 
 
 def _ranked(items: Sequence[Item], features: Tensor) -> tuple[list[Item], int]:
+    """Sort `items` with the most doubtful label first, and suggest another class for each.
+
+    Returns them with the number of labels that are probably wrong.
+    """
     classes, places = np.unique([item.label for item in items], return_inverse=True)
     if len(classes) < 2:
         return list(items), 0
     labels = torch.from_numpy(places)
-    shares = likely_classes(features, labels, len(classes))
-    rivals = shares.scatter(1, labels[:, None], -1).argmax(1)
+    probabilities = likely_classes(features, labels, len(classes))
+    rivals = probabilities.scatter(1, labels[:, None], -1).argmax(1)
     ranked = [
-        items[n]._replace(
-            suggestion=str(classes[rivals[n]]), confidence=float(shares[n, rivals[n]])
+        items[index]._replace(
+            suggestion=str(classes[rivals[index]]),
+            confidence=float(probabilities[index, rivals[index]]),
         )
-        for n in own_shares(shares, labels).argsort(stable=True).tolist()
+        for index in own_shares(probabilities, labels).argsort(stable=True).tolist()
     ]
-    return ranked, int(is_suspect(shares, labels).sum())
+    return ranked, int(is_suspect(probabilities, labels).sum())
 
 
 def _copies(items: Sequence[Item], splits: Mapping[str, ImageDataset]) -> list[list[Item]]:
-    """Those that disagree in their label come first, and then those in several splits."""
-    small = np.concatenate([split.thumbnails() for split in splits.values()])
-    roots = linked(len(items), *near_copies(small, np.zeros(len(items), int)))
+    """Return the sets of near-duplicate images.
+
+    Sets whose labels disagree come first, and then those that span several splits.
+    """
+    thumbnails = np.concatenate([split.thumbnails() for split in splits.values()])
+    roots = linked(len(items), *near_copies(thumbnails, np.zeros(len(items), int)))
     sets: dict[int, list[Item]] = {}
     for place in np.flatnonzero(np.bincount(roots)[roots] > 1).tolist():
         sets.setdefault(roots[place], []).append(items[place])
     return sorted(
         sets.values(),
-        key=lambda some: (
-            len({one.label for one in some}) == 1,
-            len({one.part for one in some}) == 1,
+        key=lambda members: (
+            len({item.label for item in members}) == 1,
+            len({item.part for item in members}) == 1,
         ),
     )
 
@@ -133,7 +145,7 @@ def _copies(items: Sequence[Item], splits: Mapping[str, ImageDataset]) -> list[l
 def _slices(
     part: str,
     split: ImageDataset,
-    shares: Tensor,
+    probabilities: Tensor,
     model: ImageModel,
     seen: SeenImages | None,
     given: Options,
@@ -143,10 +155,10 @@ def _slices(
     counted &= (~seen.among(split) | seen.in_validation(split)) if seen else part != "train"
     if not counted.any():
         return []
-    confidences, predicted = shares.max(1)
-    said = np.take(model.classes, predicted.numpy())
+    confidences, predicted = probabilities.max(1)
+    predictions = np.take(model.classes, predicted.numpy())
     ids = np.flatnonzero(counted)
-    wrong = said[ids] != np.take(split.classes, split.label_array[ids])
+    wrong = predictions[ids] != np.take(split.classes, split.label_array[ids])
     names = [*given.get("report_by", ()), *[FOLDER] * (FOLDER in split.columns)]
     held = "held out" if part == "train" else part
     masks = {f"{held}, all": np.ones(len(ids), bool)}
@@ -155,27 +167,32 @@ def _slices(
             title = name if by == FOLDER else f"{held}, {slice_name(by, name)}"
             masks[title] = slicing.slices.ids.numpy() == place
 
-    def mistake(n: int) -> Item:
-        label = split.classes[split.label_array[n]]
-        return Item(part, split, n, label, str(said[n]), float(confidences[n]))
+    def mistake(index: int) -> Item:
+        label = split.classes[split.label_array[index]]
+        return Item(part, split, index, label, str(predictions[index]), float(confidences[index]))
 
-    found = []
+    slices = []
     for title, inside in masks.items():
-        worst = sorted(ids[inside & wrong].tolist(), key=lambda n: -confidences[n])
+        worst = sorted(ids[inside & wrong].tolist(), key=lambda index: -confidences[index])
         examples = list(map(mistake, worst[:_SHOWN_MISTAKES]))
-        found.append(Slice(title, int(inside.sum()), len(worst), examples))
-    return found
+        slices.append(Slice(title, int(inside.sum()), len(worst), examples))
+    return slices
 
 
 def _frames(model: ImageModel, frames: ImageDataset, count: int) -> tuple[list[Item], list[Item]]:
-    """All of them, and those worth labelling. Blank frames are not."""
+    """Return all unlabelled `frames` with suggested labels, and up to `count` to label next.
+
+    Blank frames are never chosen.
+    """
     outputs, trust = outputs_of(model, frames), model.config.trust
-    shares = _said(model, outputs)
-    confidences, predicted = (one.tolist() for one in shares.max(1))
+    probabilities = _probabilities(model, outputs)
+    confidences, predicted = (column.tolist() for column in probabilities.max(1))
     items = [
-        Item(UNLABELLED, frames, n, "", model.classes[predicted[n]], confidences[n])
-        for n in range(len(frames))
+        Item(UNLABELLED, frames, index, "", model.classes[predicted[index]], confidences[index])
+        for index in range(len(frames))
     ]
     ids = (outputs.structure > (trust.least_structure if trust else 0)).nonzero()[:, 0]
-    chosen = ids[worth_labelling(outputs.features[ids], shares[ids], count)] if len(ids) else ids
-    return items, [items[n] for n in chosen.tolist()]
+    chosen = (
+        ids[worth_labelling(outputs.features[ids], probabilities[ids], count)] if len(ids) else ids
+    )
+    return items, [items[index] for index in chosen.tolist()]

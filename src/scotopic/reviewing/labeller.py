@@ -75,7 +75,8 @@ def labeller_data(
         item.key: row_key(row) for (item, _), row in zip(items_in_order(review), rows, strict=False)
     }
     indices = {row_key(row): index for index, row in enumerate(written)}
-    shown = [item for item in shown if keys[item.key] in indices]  # A redrawn box has left.
+    # Skip boxes that the user has redrawn, which have left the table.
+    shown = [item for item in shown if keys[item.key] in indices]
     if not shown:
         return None
     classes = dict.fromkeys([*model_classes, *sorted({row.get("label", "") for row in written})])

@@ -47,8 +47,8 @@ def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResu
     context, (channels, height, width) = source.context, config.shape
     paths = given.get("unlabelled", ())
     rows = unlabelled_rows(paths, source.listings, saved.cropping, context)
-    found = replace(source, proportions=config.proportions).read((channels, height, width))
-    splits = {name: _for_the_model(split, config, context) for name, split in found.items()}
+    datasets = replace(source, proportions=config.proportions).read((channels, height, width))
+    splits = {name: _for_the_model(split, config, context) for name, split in datasets.items()}
     frames = read_unlabelled(rows, splits, context)
     show(context.notes)
     output.create()
@@ -88,6 +88,7 @@ def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResu
 
 
 def _for_the_model(split: ImageDataset, config: ModelConfig, context: LoadContext) -> ImageDataset:
+    """Return `split` scaled to the model's white level, or raise `InputError` if it cannot be."""
     fit, reasons = for_model(split, config.levels, context)
     if reasons:
         raise InputError(all_of(dict(zip(reasons, reasons, strict=True))))
@@ -98,12 +99,13 @@ def _row(item: Item) -> ReviewedImage:
     return {"path": item.name, "label": item.label, "suggestion": item.suggestion}
 
 
-def _summary(found: Review) -> str:
-    sentences = [f"{found.suspects:,} of {len(found.labelled):,} labels may be wrong."]
-    if copies := sum(map(len, found.copies)):
+def _summary(findings: Review) -> str:
+    """Return the review's headline: its counts of doubtful labels, copies and frames to label."""
+    sentences = [f"{findings.suspects:,} of {len(findings.labelled):,} labels may be wrong."]
+    if copies := sum(map(len, findings.copies)):
         sentences.append(f"{copies:,} images are near copies of others.")
-    if offered := len(found.to_label):
+    if offered := len(findings.to_label):
         sentences.append(
-            f"Label {offered:,} of the {len(found.unlabelled):,} unlabelled frames next."
+            f"Label {offered:,} of the {len(findings.unlabelled):,} unlabelled frames next."
         )
     return " ".join(sentences)

@@ -1,4 +1,4 @@
-"""Rank labels by how wrong they look, and unlabelled frames by what they would teach."""
+"""Rank labels by how likely they are to be wrong, and unlabelled frames by their usefulness."""
 
 import torch
 import torch.nn.functional as F
@@ -8,28 +8,32 @@ from scotopic.reviewing.discriminant import calibrated_probabilities, discrimina
 from scotopic.training.probe.logistic import fitted_layer, neighbours_votes
 
 _FOLDS = 5
-_DECAY = 0.5  # Over the number of images.
+_DECAY = 0.5  # The weight decay is this divided by the number of images.
 # Each of logistic regression's many iterations costs images × classes, so beyond this it is slow.
 _MOST_LOGISTIC_CLASSES = 100
-_NEIGHBOURS, _OF_THE_NEIGHBOURS = 10, 0.1
-_SUSPECT, _SUSPECT_OF_CHANCE = 0.2, 0.6  # A label whose probability is under both is suspect.
-_CANDIDATES = 3  # For each frame that is offered.
+_NEIGHBOURS, _NEIGHBOUR_WEIGHT = 10, 0.1  # How many neighbours vote, and their vote's weight.
+# A label is suspect if its probability is under the first, and under the second times chance.
+_SUSPECT, _SUSPECT_OF_CHANCE = 0.2, 0.6
+_CANDIDATES = 3  # The number of uncertain frames considered for each one that is chosen.
 _ROUNDS = 10
 
 
 def likely_classes(features: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """Estimate each image's probabilities [N, classes] from the other images' labels.
+    """Estimate each image's class probabilities [N, classes] from the other images' labels.
 
-    They are found twice, the second time without the labels that the first made suspect.
+    They are cross-validated twice, the second time without the labels that the first found suspect,
+    and then blended with a vote of the nearest neighbours.
     """
     order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
     folds = order[labels[order].argsort(stable=True)].argsort() % _FOLDS
-    shares = _cross_validated(features, labels, classes, folds, torch.ones(len(labels)).bool())
-    sound = ~is_suspect(shares, labels)
+    probabilities = _cross_validated(
+        features, labels, classes, folds, torch.ones(len(labels)).bool()
+    )
+    sound = ~is_suspect(probabilities, labels)
     sound |= ~torch.isin(labels, labels[sound])  # No class may vanish.
-    shares = _cross_validated(features, labels, classes, folds, sound)
+    probabilities = _cross_validated(features, labels, classes, folds, sound)
     votes = neighbours_votes(None, features, F.one_hot(labels, classes).float(), _NEIGHBOURS)
-    return shares.lerp_(votes, _OF_THE_NEIGHBOURS)
+    return probabilities.lerp_(votes, _NEIGHBOUR_WEIGHT)
 
 
 def _cross_validated(
@@ -46,29 +50,33 @@ def _cross_validated(
     return calibrated_probabilities(logits, labels) if many else logits.softmax(1)
 
 
-def own_shares(shares: Tensor, labels: Tensor) -> Tensor:
-    return shares.gather(1, labels[:, None])[:, 0]
+def own_shares(probabilities: Tensor, labels: Tensor) -> Tensor:
+    """Return the probability [N] that each image's own label has."""
+    return probabilities.gather(1, labels[:, None])[:, 0]
 
 
-def is_suspect(shares: Tensor, labels: Tensor) -> Tensor:
-    return own_shares(shares, labels) < min(_SUSPECT, _SUSPECT_OF_CHANCE / shares.shape[1])
+def is_suspect(probabilities: Tensor, labels: Tensor) -> Tensor:
+    """Return a mask [N] of the images whose own label has a very low probability."""
+    return own_shares(probabilities, labels) < min(
+        _SUSPECT, _SUSPECT_OF_CHANCE / probabilities.shape[1]
+    )
 
 
-def worth_labelling(features: Tensor, shares: Tensor, count: int) -> Tensor:
-    """The ids of `count` frames that the model is unsure of, and that are unlike each other."""
-    best, second = shares.topk(2).values.unbind(1)
-    doubt = (1 - (best - second)).float().clamp(min=1e-6)
-    unsure = doubt.argsort(descending=True, stable=True)[: _CANDIDATES * count]
+def worth_labelling(features: Tensor, probabilities: Tensor, count: int) -> Tensor:
+    """Return the indices of up to `count` varied frames that the model is unsure of."""
+    best, second = probabilities.topk(2).values.unbind(1)
+    uncertainty = (1 - (best - second)).float().clamp(min=1e-6)
+    unsure = uncertainty.argsort(descending=True, stable=True)[: _CANDIDATES * count]
     points = F.normalize(features[unsure] - features.mean(0))
-    likeness, chosen = _centres(points, count, doubt[unsure]) @ points.T, []
-    for row in likeness:
+    similarity, chosen = _centres(points, count, uncertainty[unsure]) @ points.T, []
+    for row in similarity:
         chosen.append(int(row.argmax()))
-        likeness[:, chosen[-1]] = -2
+        similarity[:, chosen[-1]] = -2
     return unsure[sorted(chosen)]
 
 
 def _centres(points: Tensor, count: int, weights: Tensor) -> Tensor:
-    """Weighted k-means, of unit `points` [N, F]."""
+    """Return `count` cluster centres of the unit vectors `points` [N, F], by weighted k-means."""
     if len(points) <= count:
         return points
     keys = torch.rand(len(points), generator=torch.Generator().manual_seed(0)).log() / weights

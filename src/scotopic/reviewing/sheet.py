@@ -1,4 +1,4 @@
-"""`review.csv`: every image of a review as a manifest, with the rows to look at first."""
+"""Build `review.csv`: a manifest of all reviewed images, with those to check at the top."""
 
 import os
 import re
@@ -18,15 +18,17 @@ from scotopic.data.names import column_key
 from scotopic.options.data import FOLDER, DataOptions
 from scotopic.reviewing.findings import UNLABELLED, Item, Review
 
-# Such columns would compete with the table's own boxes, or rescale or turn them.
-_OF_BOXES = re.compile(
+# Columns with these names would be read as another box, or would rescale or rotate the table's own.
+_BOX_COLUMN = re.compile(
     "bbox|box|boundingbox|rotation|(bbox|box|image|img|original)?"
     "([xywh]|[xy](min|max|tl|br|[012])|left|top|right|bottom|width|height)"
 )
 
 
 class _Line(NamedTuple):
-    file: ImageFile | str  # Or a place in an array.
+    """One row of the table, before its path and its box are formatted."""
+
+    file: ImageFile | str  # A string names a position in an array.
     split: str
     cells: Mapping[str, str]
     label: str = ""
@@ -37,10 +39,13 @@ class _Line(NamedTuple):
 def rows_of(
     review: Review, unlabelled: Sequence[Unlabelled], folder: Path, options: DataOptions
 ) -> list[dict[str, str]]:
-    """Paths start at `folder`. The data's own rows stay, even those that were not looked at."""
+    """Return the rows of `review.csv`, with paths relative to `folder`.
+
+    The data's own `unlabelled` rows are all kept, even those that the review did not examine.
+    """
     lines = [_line(item, issue) for item, issue in items_in_order(review)]
     listed = {line.file for line in lines}
-    lines += [_Line(*one) for one in unlabelled if one.cells and one.file not in listed]
+    lines += [_Line(*row) for row in unlabelled if row.cells and row.file not in listed]
     boxed = any(isinstance(line.file, ImageFile) and line.file.box for line in lines)
     names = dict.fromkeys(name for line in lines for name in line.cells)
     kept = {name: new for name in names if (new := _kept_as(name, options, boxed=boxed))}
@@ -54,17 +59,21 @@ def rows_of(
 
 
 def _kept_as(name: str, options: DataOptions, *, boxed: bool) -> str | None:
-    """None for a column that the table's own replace. One that would compete is renamed."""
+    """Return the name under which the data's column `name` is copied to `review.csv`.
+
+    Returns None if one of the table's own columns replaces it. A column that could be mistaken for
+    one of those is renamed.
+    """
     key, competes = column_key(name), False
     for option in ("path_column", "label_column", "split_column"):
         given, reserved = getattr(options, option), is_reserved(name, option)
         if (key == column_key(given)) if given else reserved:
             return None
         competes |= reserved
-    if key in ("issue", "suggestion") or key in map(column_key, CORNERS * boxed):
+    if key in ("issue", "suggestion") or key in map(column_key, CORNERS if boxed else ()):
         return None
     named_box = key in map(column_key, options.box_columns or ())
-    competes |= bool(boxed or options.box_columns) and bool(named_box or _OF_BOXES.fullmatch(key))
+    competes |= bool(boxed or options.box_columns) and bool(named_box or _BOX_COLUMN.fullmatch(key))
     return "folder" if name == FOLDER else f"given {name}" if competes else name
 
 
@@ -76,7 +85,8 @@ def items_in_order(review: Review) -> Iterator[tuple[Item, str]]:
         for item in copies:
             issues.setdefault(item.key, (item, f"near copy, set {number}"))
     yield from issues.values()
-    yield from ((one, "") for one in review.labelled + review.unlabelled if one.key not in issues)
+    everything = review.labelled + review.unlabelled
+    yield from ((item, "") for item in everything if item.key not in issues)
 
 
 def _line(item: Item, issue: str) -> _Line:
@@ -86,12 +96,13 @@ def _line(item: Item, issue: str) -> _Line:
         "train" if item.part == UNLABELLED else item.part,
         {name: split.columns[name][item.place] for name in column_names(split)},
         item.label,
-        item.suggestion * bool(issue or not item.label),
+        item.suggestion if issue or not item.label else "",
         issue,
     )
 
 
 def _path(file: ImageFile | str, folder: Path) -> str:
+    """Return the path of `file` relative to `folder`, with forward slashes."""
     if isinstance(file, str):
         return file
     path = Path(file.path).parent.resolve() / Path(file.path).name
@@ -101,6 +112,7 @@ def _path(file: ImageFile | str, folder: Path) -> str:
 
 
 def _box(file: ImageFile | str, axes: str | None) -> dict[str, str]:
+    """Return the cells for the corners of the file's box in pixels, blank if it has none."""
     if isinstance(file, str) or not (box := file.box):
         return dict.fromkeys(CORNERS, "")
     if box.relative and (frame := frames_of([file.path], axes).get(file.path)):

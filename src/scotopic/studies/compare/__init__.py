@@ -1,1 +1,1 @@
-"""`scotopic compare`: arms by seeds, on one benchmark."""
+"""`scotopic compare`: train several methods (the arms) with several seeds on the same data."""

@@ -32,6 +32,8 @@ FAILED: Final = "failed"
 
 @dataclass(frozen=True)
 class Job:
+    """One training run of a comparison, followed by its evaluations on any extra test sets."""
+
     title: str
     folder: str
     options: Options
@@ -48,6 +50,7 @@ class Job:
 
     @property
     def takes_any_gpu(self) -> bool:
+        """Return whether the job may run on any GPU, since none of its options names a device."""
         named = (given.get("device") or "auto" for given in (self.options, *self.tests.values()))
         return all(device in ("auto", "cuda") for device in named)
 
@@ -58,6 +61,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Ending:
+    """How a job ended: finished, diverged or failed, with the reason if it did not finish."""
+
     status: Status
     message: str = ""
 
@@ -91,24 +96,28 @@ def attempt(job: Job, data: Data, *, progress: bool) -> Ending:
 
 
 def threads_each(at_once: int) -> int:
+    """Return the number of CPU threads for each job, when `at_once` jobs run together."""
     return max(1, torch.get_num_threads() // at_once)
 
 
 def side_by_side(
     jobs: Sequence[Job], data: Data, at_once: int
 ) -> Generator[tuple[Job, Ending], None, None]:
-    """Each job as it ends. Leaving early stops the others, and they can be resumed."""
+    """Run up to `at_once` jobs in parallel processes, and yield each with its outcome as it ends.
+
+    Closing the generator early stops the running jobs, which can be resumed later.
+    """
     waiting, running = list(jobs), list[tuple[Job, subprocess.Popen[str]]]()
     gpus = gpus_like_the_first() if any(job.takes_any_gpu for job in jobs) else []
     placed: dict[str, int | None] = {}  # By the job's folder.
-    torch.cuda.empty_cache()  # Of the steps that this process timed.
+    torch.cuda.empty_cache()  # Free the memory from the steps that this process timed.
     try:
         while waiting or running:
             while waiting and len(running) < at_once:
-                job, busy = waiting.pop(0), [placed[one.folder] for one, _ in running]
+                job, busy = waiting.pop(0), [placed[other.folder] for other, _ in running]
                 gpu = min(gpus, key=busy.count) if gpus and job.takes_any_gpu else None
                 placed[job.folder] = gpu
-                running.append((job, _started(job, data, at_once, gpu)))
+                running.append((job, _start_worker(job, data, at_once, gpu)))
             ended = [(job, process) for job, process in running if process.poll() is not None]
             for job, process in ended:
                 running.remove((job, process))
@@ -121,22 +130,24 @@ def side_by_side(
             process.communicate()
 
 
-def _showing_only(gpu: int) -> dict[str, str]:
-    """Variables under which plain `cuda` is that GPU, so that a run's config names no number.
+def _single_gpu_environment(gpu: int) -> dict[str, str]:
+    """Return environment variables that make `gpu` the only device that a process sees.
 
-    They count among the machine's GPUs, and this process may itself see only some.
+    The run's config can then say plain `cuda`. The variables number the GPUs of the whole machine,
+    whereas `gpu` counts among those that this process sees.
     """
     by_hip = torch.version.hip and "HIP_VISIBLE_DEVICES" in os.environ
     name = "HIP_VISIBLE_DEVICES" if by_hip else "CUDA_VISIBLE_DEVICES"
     return {name: os.environ[name].split(",")[gpu].strip() if name in os.environ else str(gpu)}
 
 
-def _started(job: Job, data: Data, at_once: int, gpu: int | None) -> subprocess.Popen[str]:
+def _start_worker(job: Job, data: Data, at_once: int, gpu: int | None) -> subprocess.Popen[str]:
+    """Start a worker process for `job`, on `gpu` if that is given, and return the process."""
     job.log.parent.mkdir(parents=True, exist_ok=True)
     path = os.pathsep.join(filter(None, sys.path))  # Where a user's method was found.
     environment = os.environ | {"OMP_NUM_THREADS": str(threads_each(at_once)), "PYTHONPATH": path}
     if gpu is not None:
-        environment |= _showing_only(gpu)
+        environment |= _single_gpu_environment(gpu)
     with job.log.open("a", encoding="utf-8") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.worker"],
@@ -151,10 +162,11 @@ def _started(job: Job, data: Data, at_once: int, gpu: int | None) -> subprocess.
 
 
 def _ending(job: Job, process: subprocess.Popen[str]) -> Ending:
+    """Read the outcome of a worker `process` that has exited."""
     answer, _ = process.communicate()
     if process.returncode == 0 and answer:
         return Ending(**json.loads(answer))
-    hint = " If memory ran out, lower --jobs." * (process.returncode < 0)
+    hint = " If memory ran out, lower --jobs." if process.returncode < 0 else ""
     return Ending(
         FAILED, f"Its process ended with status {process.returncode}: see {job.log}.{hint}"
     )

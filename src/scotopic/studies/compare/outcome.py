@@ -1,4 +1,4 @@
-"""What a comparison's `results.json` holds."""
+"""Collect the runs of a comparison into the contents of its `results.json`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,7 +24,7 @@ from scotopic.tasks.registry import task_named
 
 Runs = Sequence[tuple[Job, Ending]]
 
-_OFF_BUDGET = 1.2
+_MOST_TIME_RATIO = 1.2
 
 
 def outcome(
@@ -38,14 +38,18 @@ def outcome(
     An arm with a seed that did not finish gets no mean, since the other seeds would flatter it.
     """
     arms = {name: _arm(folder, runs[name], searches.get(name, [])) for name in runs}
-    whole = {
+    finished = {
         name: [job for job, _ in runs[name]] for name in arms if arms[name]["status"] == FINISHED
     }
-    folders = {MAIN_TEST: {n: [Path(job.folder) for job in jobs] for n, jobs in whole.items()}}
+    folders = {MAIN_TEST: {n: [Path(job.folder) for job in jobs] for n, jobs in finished.items()}}
     for index, test in enumerate(plan.spec.tests):
-        found = {n: [Path(list(job.tests)[index]) for job in jobs] for n, jobs in whole.items()}
+        test_folders = {
+            n: [Path(list(job.tests)[index]) for job in jobs] for n, jobs in finished.items()
+        }
         folders[test] = {
-            n: at for n, at in found.items() if all((f / RESULTS).exists() for f in at)
+            n: arm_folders
+            for n, arm_folders in test_folders.items()
+            if all((path / RESULTS).exists() for path in arm_folders)
         }
     tests = {}
     for test, scored in folders.items():
@@ -84,6 +88,7 @@ def _compared_data(plan: Comparison) -> DataDescription:
 
 
 def _arm(folder: Path, runs: Runs, trials: list[SearchTrial]) -> ArmResults:
+    """Summarise one arm's runs and search trials. Run folders are made relative to `folder`."""
     listed: list[ArmRun] = [
         {
             "seed": job.options["seed"],
@@ -112,19 +117,24 @@ def _arm(folder: Path, runs: Runs, trials: list[SearchTrial]) -> ArmResults:
 
 
 def _fairness(arms: Mapping[str, ArmResults], budget: float | None) -> list[str]:
+    """Return a note if the arms got unequal training time, or unequal numbers of epochs."""
     times = [arm["train_seconds"] for arm in arms.values() if arm["train_seconds"]]
-    if budget and times and max(times) > _OFF_BUDGET * min(times):
+    if budget and times and max(times) > _MOST_TIME_RATIO * min(times):
         return [
             f"The budget was {budget:g} s, and the arms took {min(times):.3g} to "
-            f"{max(times):.3g} s. Epochs are whole, and are counted out beforehand, so a short "
-            "budget or a busy machine makes them unequal."
+            f"{max(times):.3g} s. Each arm trains for a whole number of epochs that is fixed in "
+            "advance, so a short budget or a busy machine makes the times unequal."
         ]
     if not budget and len({arm["options"]["epochs"] for arm in arms.values()}) > 1:
-        return ["The arms train for different numbers of epochs. --epochs or --budget levels them."]
+        return [
+            "The arms train for different numbers of epochs. For a fairer comparison, give "
+            "--epochs or --budget."
+        ]
     return []
 
 
 def _unequal_searches(plan: Comparison) -> list[str]:
+    """Return a note if some arms had fewer search trials than others."""
     trials = {name: len(arm.trials) for name, arm in plan.arms.items()}
     most = max(trials.values())
     if fewer := [f"{name} had {count}" for name, count in trials.items() if count < most]:

@@ -1,4 +1,4 @@
-"""Check every arm on the data and time it, before any trains. `plan.json` keeps the outcome."""
+"""Validate and time every arm of a comparison before any trains, and store that in `plan.json`."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,9 +38,12 @@ _SECONDS_TO_ESTIMATE, _SECONDS_TO_BUDGET = 0.3, 3.0
 
 @dataclass(frozen=True)
 class Arm:
+    """One method in a comparison, with its options, its search trials and its measured speed."""
+
     given: Options
     resolved: Options
-    trials: list[Options]  # Kept, since a method's ranges may change before a resume.
+    # These are stored, since a method's search ranges may change before the comparison is resumed.
+    trials: list[Options]
     epoch_seconds: float = 0
     validation_seconds: float = 0
     features_seconds: float = 0  # Spent once, before the first step.
@@ -48,13 +51,17 @@ class Arm:
     models: dict[str, str] = field(default_factory=dict)  # Hashes of --teacher and --weights.
 
     def options(self, given: Options) -> Options:
-        """What its runs train with, on the device that is `given` now."""
+        """Return the options that its runs train with.
+
+        Those that may change on resuming, such as the device, are taken from `given`.
+        """
         kept = {name: value for name, value in self.resolved.items() if name != "device"}
         kept |= {name: given[name] for name in FREE_ON_RESUME if name in given}
         return all_checked(kept, options_for(kept["method"]))  # JSON has made its tuples lists.
 
     @property
     def staged(self) -> bool:
+        """Return whether the method trains a first-stage model before the main one."""
         return issubclass(method_class(self.resolved["method"]), Staged)
 
     def epochs(self, trial: Options, budget: float | None) -> int:
@@ -68,9 +75,10 @@ class Arm:
         return max(1, epochs - self._first_epochs(trial))
 
     def seconds(self, trial: Options, budget: float | None) -> float:
-        epochs, each = self.epochs(trial, budget), self.epoch_seconds
-        once = self.features_seconds + self._first_epochs(trial) * each
-        return once + epochs * (each + self.validation_seconds)
+        """Estimate the time of one run with the options `trial`, including validation."""
+        epochs, per_epoch = self.epochs(trial, budget), self.epoch_seconds
+        once = self.features_seconds + self._first_epochs(trial) * per_epoch
+        return once + epochs * (per_epoch + self.validation_seconds)
 
     def _first_epochs(self, trial: Options) -> int:
         return int({**self.resolved, **trial}["first_epochs"]) if self.staged else 0
@@ -78,6 +86,8 @@ class Arm:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The plan of a comparison: its spec, its resolved arms and the fingerprints of its data."""
+
     spec: Spec
     arms: dict[str, Arm]
     fingerprints: dict[str, str]
@@ -85,7 +95,7 @@ class Comparison:
     data: dict[str, Any]
     notes: list[str]
     origin: Origin = field(default_factory=Origin)
-    first_format: int = FORMAT  # That in which the comparison began.
+    first_format: int = FORMAT  # The file format in which the comparison began.
     test_formats: dict[str, int] = field(default_factory=dict)  # The same, for each test set.
 
 
@@ -94,12 +104,13 @@ def write_plan(folder: Path, plan: Comparison) -> None:
 
 
 def read_plan(folder: Path) -> Comparison:
+    """Read the plan of the comparison in `folder`, updating older formats and moved paths."""
     try:
         document = read_json(folder / PLAN)
         plan = TypeAdapter(Comparison).validate_python(document)
     except (OSError, AttributeError, json.JSONDecodeError, ValidationError):
         raise InputError(
-            f"{folder} holds no whole {PLAN}, so it is no comparison to resume. "
+            f"{folder} has no readable {PLAN}, so there is no comparison to resume. "
             "Choose another --out."
         ) from None
     arms = {
@@ -115,21 +126,21 @@ def read_plan(folder: Path) -> Comparison:
 def _with_paths_found(plan: Comparison, folder: Path) -> Comparison:
     """Update the stored paths, if the project has moved since the plan was written."""
 
-    def found(options: Options) -> Options:
+    def relocate(options: Options) -> Options:
         return plan.origin.with_paths_found(options, folder)
 
-    def each_found(tables: Mapping[str, Options]) -> dict[str, Options]:
-        return {name: found(options) for name, options in tables.items()}
+    def relocate_each(tables: Mapping[str, Options]) -> dict[str, Options]:
+        return {name: relocate(options) for name, options in tables.items()}
 
     spec = replace(
         plan.spec,
-        arms=each_found(plan.spec.arms),
-        tests=each_found(plan.spec.tests),
-        shared=found(plan.spec.shared),
-        own=each_found(plan.spec.own),
+        arms=relocate_each(plan.spec.arms),
+        tests=relocate_each(plan.spec.tests),
+        shared=relocate(plan.spec.shared),
+        own=relocate_each(plan.spec.own),
     )
     arms = {
-        name: replace(arm, given=found(arm.given), resolved=found(arm.resolved))
+        name: replace(arm, given=relocate(arm.given), resolved=relocate(arm.resolved))
         for name, arm in plan.arms.items()
     }
     return replace(plan, spec=spec, arms=arms)
@@ -148,7 +159,9 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
     untimed: dict[str, Plan[Any, Any]] = {}
     for name, given in sorted(spec.arms.items(), key=lambda arm: _precedence(arm[1])):
         with _naming_the_arm(name), reading_as(first_format):
-            options = arms[name].options(given) if name in arms else {**_alike(arms), **given}
+            options = (
+                arms[name].options(given) if name in arms else {**_shared_defaults(arms), **given}
+            )
             check_same_models(arms[name].models if name in arms else {}, options, "the comparison")
             prepared = task_named(options.get("task")).plan(
                 data, options, True, Cluster(), NO_RECORD
@@ -158,7 +171,10 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
         if earlier and name not in arms and prepared.fingerprints != earlier.fingerprints:
             _check_same_groups(name, prepared.options.groups, earlier)
         if earlier and prepared.fingerprints != earlier.fingerprints:
-            raise InputError("The data differs from the comparison's. Give that, or start anew.")
+            raise InputError(
+                "The data differs from that of the comparison being resumed. Give the same data, "
+                "or start a new comparison with another --out."
+            )
         if name in arms and prepared.options.precision != arms[name].resolved.get("precision"):
             notes.append(
                 f"The precision of {name} changed on resuming, so its times may not compare."
@@ -167,13 +183,16 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
         trials = trials_of(given, resolved, spec.search)
         arms.setdefault(name, Arm(given, resolved, trials, models=model_hashes(resolved)))
         notes += prepared.notes
-    prints = {}
+    test_fingerprints = {}
     for name, test in spec.tests.items():
         with reading_as(test_formats[name]):
-            prints[name] = _checked_test(name, test, prepared)
+            test_fingerprints[name] = _checked_test(name, test, prepared)
     for name, before in (earlier.test_fingerprints if earlier else {}).items():
-        if prints[name] != before:
-            raise InputError(f"The test set {name} has changed. Put it back, or start anew.")
+        if test_fingerprints[name] != before:
+            raise InputError(
+                f"The test set {name} has changed since the comparison began. Restore it, or start "
+                "a new comparison with another --out."
+            )
     compiled, rehearsals = _compiled(spec, arms, earlier), {}
     for name, plan in untimed.items():
         if "compile" not in spec.arms[name]:
@@ -202,13 +221,14 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
             f"The arms have different networks ({some(sorted(chosen))}), since auto chooses its "
             "own. To compare the methods alone, give --model."
         )
-    found = prepared.fingerprints, prints, dict(prepared.description)
+    data_facts = prepared.fingerprints, test_fingerprints, dict(prepared.description)
     return Comparison(
-        spec, arms, *found, notes, first_format=first_format, test_formats=test_formats
+        spec, arms, *data_facts, notes, first_format=first_format, test_formats=test_formats
     )
 
 
 def _check_same_groups(name: str, groups: Sequence[str] | None, earlier: Comparison) -> None:
+    """Raise `InputError` if a new arm needs `groups` and the `earlier` arms had none."""
     if groups and not any(arm.resolved.get("group") for arm in earlier.arms.values()):
         raise InputError(
             f"The arm {name} needs the groups {','.join(groups)}, and the earlier arms were scored "
@@ -218,6 +238,7 @@ def _check_same_groups(name: str, groups: Sequence[str] | None, earlier: Compari
 
 @contextmanager
 def _naming_the_arm(name: str) -> Iterator[None]:
+    """Prefix any `InputError` that is raised inside with the arm's name."""
     try:
         yield
     except InputError as error:
@@ -225,9 +246,10 @@ def _naming_the_arm(name: str) -> Iterator[None]:
 
 
 def _compiled(spec: Spec, arms: Mapping[str, Arm], earlier: Comparison | None) -> bool:
-    """One setting for the arms that give none, since their times are compared.
+    """Decide whether to use `torch.compile` for all arms that do not set it.
 
-    Each one's default follows from its default epochs, which a budget replaces.
+    They share one setting, since their times are compared. An arm's own default follows from its
+    default number of epochs, so it does not apply under a budget.
     """
     unset = [name for name, given in spec.arms.items() if "compile" not in given]
     begun = [name for name in unset if earlier and name in earlier.arms]
@@ -237,8 +259,10 @@ def _compiled(spec: Spec, arms: Mapping[str, Arm], earlier: Comparison | None) -
 
 
 def _precedence(arm: Options) -> tuple[bool, bool, bool]:
-    """An arm that may choose the groups leads; then the paper's benchmark; then `auto`, which
-    looks hardest at whether `night` suits.
+    """Return a sort key for the order in which arms are planned.
+
+    The first arm fixes the defaults that all share. An arm that may choose the groups comes first,
+    then one on the paper's benchmark, and then `auto`, which tests whether `night` suits the data.
     """
     method = arm.get("method", AUTO)
     chooses = "group" in task_named(arm.get("task")).chosen_once and method != AUTO
@@ -246,15 +270,15 @@ def _precedence(arm: Options) -> tuple[bool, bool, bool]:
     return not chooses, not is_benchmark(arm), arm.get("method") != AUTO
 
 
-def _alike(arms: Mapping[str, Arm]) -> Options:
-    """The defaults that decide the held-out images and their noise, as other arms have them."""
+def _shared_defaults(arms: Mapping[str, Arm]) -> Options:
+    """Return the defaults that fix the held-out images and their noise, from the first arm."""
     first = next((arm.resolved for arm in arms.values()), {})
     names = task_named(first["task"]).chosen_once if first else ()
     return all_checked({name: first[name] for name in names if name in first}, options_for())
 
 
 def _checked_test(name: str, test: Options, prepared: Plan[Any, Any]) -> dict[str, str]:
-    """The fingerprints of a test set's own data, if it has any."""
+    """Validate the options of an extra test set, and return the fingerprints of any data it has."""
     try:
         stored = {k: v for k, v in prepared.options.flat().items() if k not in superseded_by(test)}
         check_noise({k: v for k, v in {**stored, **test}.items() if k in NOISE_OPTIONS})
@@ -266,17 +290,23 @@ def _checked_test(name: str, test: Options, prepared: Plan[Any, Any]) -> dict[st
 
 
 def _check_continues(spec: Spec, earlier: Spec) -> None:
-    """More arms, seeds and test sets may join. Nothing that has run may change its meaning."""
+    """Raise `InputError` unless `spec` can resume the `earlier` comparison.
+
+    Arms, seeds and test sets may be added, but the options of existing ones must not change.
+    """
     pairs: list[tuple[Any, ...]] = [
-        ("", *({"budget": one.budget, "search": one.search} for one in (earlier, spec))),
+        (
+            "",
+            *({"budget": version.budget, "search": version.search} for version in (earlier, spec)),
+        ),
         *((f" in {name}", arm, spec.arms[name]) for name, arm in earlier.arms.items()),
         *((f" in {name}", test, spec.tests[name]) for name, test in earlier.tests.items()),
     ]
     for where, before, after in pairs:
         for name in sorted({*before, *after} - FREE_ON_RESUME):
-            was, now = (json.dumps(one.get(name)) for one in (before, after))
+            was, now = (json.dumps(options.get(name)) for options in (before, after))
             if was != now:
-                was, now = (one.replace("null", "not set") for one in (was, now))
+                was, now = (text.replace("null", "not set") for text in (was, now))
                 raise InputError(
                     f"Cannot resume with other options: {flag(name)}{where} was {was}, and is now "
                     f"{now}. Leave that out, or start anew in another folder."

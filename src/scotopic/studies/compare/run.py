@@ -1,4 +1,4 @@
-"""`scotopic.compare`."""
+"""Run a comparison: plan it, train and test every arm, and write the results."""
 
 import logging
 import os
@@ -79,7 +79,10 @@ def compare(
     check_alone("compare")
     jobs = checked("jobs", Annotated[int, Field(ge=1)], jobs)
     if jobs > 1 and path_of(data) is None:
-        raise InputError("Jobs side by side read the data from a path. Save it, or drop jobs.")
+        raise InputError(
+            "With jobs above 1, each process reads the data from a path, and this data is in "
+            "memory. Save it to disk, or drop jobs."
+        )
     flags = {"methods": methods, "seeds": seeds, "budget": budget, "search": search, **options}
     trusted = Everything() if allow_code else [*(methods or ()), options.get("model")]
     with Output(out, overwrite=overwrite, resume=resume) as output:
@@ -103,20 +106,28 @@ def compare(
 
 
 def files_of(folder: Path) -> list[str]:
-    """All that a comparison has written there, in the order in which to delete it."""
-    places = ("runs/*/*seed-*", "tests/*/*/*seed-*")
-    runs = (file for at in places for name in RUN_FILES for file in folder.glob(f"{at}/{name}"))
+    """List the files that a comparison has written in `folder`, in the order for deleting them."""
+    patterns = ("runs/*/*seed-*", "tests/*/*/*seed-*")
+    runs = (
+        file
+        for pattern in patterns
+        for name in RUN_FILES
+        for file in folder.glob(f"{pattern}/{name}")
+    )
     files = [*(folder / name for name in (RESULTS, REPORT, *TABLES, PLAN)), *runs]
     return [str(file.relative_to(folder)) for file in files if file.exists()]
 
 
 class _Runner:
+    """The executor of a comparison's plan: first the search trials, and then the final runs."""
+
     def __init__(
         self, data: Data, folder: Path, plan: Comparison, at_once: int, progress: bool
     ) -> None:
         self._data, self._folder, self._plan = data, folder, plan
         self._at_once, self._progress = at_once, progress
-        # A first stage may infer an empty group, and nobody should wait for others to learn that.
+        # Arms with a first stage run first, since that stage may fail by inferring an empty group,
+        # and the user should learn that early.
         self._names = sorted(plan.spec.arms, key=lambda name: not plan.arms[name].staged)
         self._trials = {name: plan.arms[name].trials for name in self._names}
         self._endings: dict[str, Ending] = {}
@@ -143,24 +154,30 @@ class _Runner:
         return outcome(self._folder, plan, runs, searches)
 
     def _job(self, name: str, index: int, seed: int, *, tested: bool = False) -> Job:
+        """Return the job that trains the arm `name` with its trial `index` and with `seed`.
+
+        If `tested`, the job also evaluates the run on the extra test sets.
+        """
         spec, trial = self._plan.spec, self._trials[name][index]
         options = {**self._plan.arms[name].options(spec.arms[name]), **trial, "seed": seed}
         if spec.budget:
             options["epochs"] = self._plan.arms[name].epochs(trial, spec.budget)
         searched = len(self._trials[name]) > 1
-        run = Path(folder_name(name), f"trial-{index}-" * searched + f"seed-{seed}")
+        prefix = f"trial-{index}-" if searched else ""
+        run = Path(folder_name(name), f"{prefix}seed-{seed}")
         folder = str(self._folder / "runs" / run)
         tests, formats = {}, {folder: self._plan.first_format}
         for test in spec.tests if tested else ():
             out = str(self._folder / "tests" / folder_name(test) / run)
             tests[out], formats[out] = spec.tests[test], self._plan.test_formats[test]
-        title = f"{name}, " + f"trial {index}, " * searched + f"seed {seed}"
+        title = f"{name}, trial {index}, seed {seed}" if searched else f"{name}, seed {seed}"
         job = Job(title, folder, options, tests, formats)
         if spec.budget and (problem := self._plan.arms[name].problem):
             self._endings[job.folder] = Ending(FAILED, f"Its steps could not be timed: {problem}.")
         return job
 
     def _say_estimate(self, searching: Mapping[str, Sequence[Job]]) -> None:
+        """Print the number of runs that remain to be trained, and their estimated time."""
         plan, seconds = self._plan, []
         for name in self._names:
             jobs = [*searching.get(name, ()), *(self._job(name, 0, s) for s in plan.spec.seeds)]
@@ -168,9 +185,11 @@ class _Runner:
             seconds += [plan.arms[name].seconds(job.options, plan.spec.budget) for job in left]
         if seconds:
             total = duration(sum(seconds) / min(self._at_once, len(seconds)))
-            self._say(f"{len(seconds)} run{'s' * (len(seconds) > 1)} to train: about {total}.")
+            noun = "runs" if len(seconds) > 1 else "run"
+            self._say(f"{len(seconds)} {noun} to train: about {total}.")
 
     def _run_all(self, jobs: Sequence[Job]) -> None:
+        """Run those of `jobs` that are not done and have not failed, and record how each ends."""
         jobs = [job for job in jobs if not job.done and self._ending(job).status == FINISHED]
         endings = (
             side_by_side(jobs, self._data, self._at_once)
@@ -191,6 +210,7 @@ class _Runner:
         return self._endings.get(job.folder, Ending(FINISHED))
 
     def _judged(self, name: str, jobs: Sequence[Job]) -> list[SearchTrial]:
+        """Return the validation score and the status of each of an arm's search trials."""
         return [
             {
                 "options": trial,

@@ -1,4 +1,4 @@
-"""The options that a search tries, and the choice among them by validation scores."""
+"""Generate the trials of a hyperparameter search, and score them on validation images."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,6 +41,7 @@ def trials_of(given: Options, resolved: Options, count: int) -> list[Options]:
 
 
 def _value(values: Sequence[Any], share: float, *, whole: bool) -> Any:
+    """Map `share` in 0..1 to an item of a list, or into a (low, high) range on a log scale."""
     if isinstance(values, list):
         return values[int(share * len(values))]
     low, high = values
@@ -49,7 +50,10 @@ def _value(values: Sequence[Any], share: float, *, whole: bool) -> Any:
 
 
 def trial_score(results: Results) -> float:
-    """Return the score that selects an epoch; under --select last, the worst group's."""
+    """Return the validation score by which a search ranks a run.
+
+    This is the score that selects the run's epoch. Under --select last, it is the worst group's.
+    """
     options = TrainOptions.from_flat(results["options"])
     select = "worst" if options.select == "last" else options.select
     return validation_score(

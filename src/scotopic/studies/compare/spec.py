@@ -1,4 +1,4 @@
-"""What a comparison is to run, from its flags and its config file."""
+"""Build the specification of a comparison from its flags and its config file."""
 
 import re
 from collections.abc import Container, Sequence
@@ -20,7 +20,8 @@ from scotopic.planning.given import options_for
 from scotopic.runs.config import read_document
 from scotopic.tasks.registry import checked_task
 
-# What decides the held-out images and their noise, and so must be the same for every arm.
+# The options that decide the held-out images and their noise, and so must be the same for every
+# arm.
 _BENCHMARK = (
     *DATA_OPTIONS,
     *NOISE_OPTIONS,
@@ -33,7 +34,7 @@ _BENCHMARK = (
 )
 MAIN_TEST = "test"
 
-_OWN = {
+_COMPARISON_OPTIONS = {
     "methods": Annotated[list[str], Field(min_length=1)],
     "seeds": Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], Field(min_length=1)],
     "budget": Annotated[float, Field(gt=0)],
@@ -43,12 +44,15 @@ _OWN = {
 
 @dataclass(frozen=True)
 class Spec:
+    """What a comparison is to run: its arms, seeds, extra test sets, time budget and search."""
+
     arms: dict[str, Options]  # Each has its `method`.
     seeds: list[int]
     tests: dict[str, Options]  # The options of `evaluate`, and perhaps `data`.
     budget: float | None  # Seconds of training for each run.
     search: int  # Trials for each arm.
-    shared: Options  # The top level's options and each arm's own, of which `arms` is made.
+    # The options for all arms, and in `own` those of each arm. `arms` is the two merged.
+    shared: Options
     own: dict[str, Options]
 
 
@@ -65,15 +69,15 @@ def spec_of(
     stored = read_document(config, tables=("arms", "tests")) if config else {}
     named, tests = (_tables(stored.pop(key, {}), key, config) for key in ("arms", "tests"))
     values = {**before.shared, **stored, **flags}
-    own: Options = {
+    settings: Options = {
         name: checked(name, kind, list(value) if isinstance(value, tuple | range) else value)
-        for name, kind in _OWN.items()
+        for name, kind in _COMPARISON_OPTIONS.items()
         if (value := values.pop(name, None)) is not None
     }
     for single, several in (("method", "methods"), ("seed", "seeds")):
         if single in values:
             raise InputError(f"A comparison takes {flag(several)}, not {flag(single)}.")
-    listed = own.get("methods", [])
+    listed = settings.get("methods", [])
     # --methods may pick among the config's arms; the config's own list adds to them.
     names = listed if "methods" in flags else [*listed, *(n for n in named if n not in listed)]
     _check_distinct(names, "arms")
@@ -84,34 +88,39 @@ def spec_of(
     tests = kept | {name: _test(name, test, config) for name, test in tests.items()}
     _check_distinct(list(arms), "arms")
     _check_distinct([MAIN_TEST, *tests], "test sets")
-    if len(set(seeds := own.get("seeds", before.seeds or [0, 1, 2]))) < len(seeds):
+    if len(set(seeds := settings.get("seeds", before.seeds or [0, 1, 2]))) < len(seeds):
         raise InputError(f"--seeds repeats a seed: {some(seeds, 20)}. Give each once.")
     for name, arm in arms.items():
         _check_code({**values, **arm}, "The comparison" if name in before.own else config, trusted)
     values = all_checked(values, options_for(*(arm["method"] for arm in arms.values())))
-    whole = {name: _arm(name, arm, values) for name, arm in arms.items()}
-    if idle := [name for name in values if not any(name in arm for arm in whole.values())]:
-        raise InputError(f"{flag(idle[0])} applies to none of {some(arms)}. Drop it.")
-    budget, search = own.get("budget", before.budget), own.get("search", before.search)
-    if budget and any("epochs" in arm for arm in whole.values()):
+    merged = {name: _arm(name, arm, values) for name, arm in arms.items()}
+    if unused := [name for name in values if not any(name in arm for arm in merged.values())]:
+        raise InputError(f"{flag(unused[0])} applies to none of {some(arms)}. Drop it.")
+    budget, search = settings.get("budget", before.budget), settings.get("search", before.search)
+    if budget and any("epochs" in arm for arm in merged.values()):
         raise InputError("--budget sets each arm's epochs. Give it or --epochs, not both.")
     seeds = list(dict.fromkeys([*before.seeds, *seeds]))
-    return Spec(whole, seeds, tests, budget, search, values, arms)
+    return Spec(merged, seeds, tests, budget, search, values, arms)
 
 
 def _check_code(arm: Options, source: object, trusted: Container[object]) -> None:
+    """Refuse a method or a model that would import code, unless its name is in `trusted`."""
     for name in (arm.get("method"), arm.get("model")):
         check_allowed(name, source, allowed=name in trusted)
 
 
 def folder_name(name: str) -> str:
+    """Turn the name of an arm or a test set into a safe folder name."""
     return re.sub(r"[^\w+=-]+", "-", name).strip("-")[:100]
 
 
 def _check_distinct(names: Sequence[str], title: str) -> None:
+    """Raise `InputError` if `names` would give empty or clashing folder names."""
     folders = [folder_name(name).casefold() for name in names]
     if clashes := [
-        n for n, one in zip(names, folders, strict=True) if not one or folders.count(one) > 1
+        n
+        for n, folder in zip(names, folders, strict=True)
+        if not folder or folders.count(folder) > 1
     ]:
         raise InputError(
             f"The {title} {some(map(repr, clashes))} need distinct names. Rename them."
@@ -119,7 +128,8 @@ def _check_distinct(names: Sequence[str], title: str) -> None:
 
 
 def _tables(value: Any, key: str, config: Path | None) -> dict[str, Options]:
-    if not isinstance(value, dict) or not all(isinstance(one, dict) for one in value.values()):
+    """Validate the config's tables `[key.NAME]`, and return their options by name."""
+    if not isinstance(value, dict) or not all(isinstance(entry, dict) for entry in value.values()):
         raise InputError(f"In {config}, write each of the {key} as a table [{key}.NAME].")
     return {
         name: {option.replace("-", "_"): item for option, item in table.items()}
@@ -128,6 +138,7 @@ def _tables(value: Any, key: str, config: Path | None) -> dict[str, Options]:
 
 
 def _arm(name: str, own: Options, shared: Options) -> Options:
+    """Validate an arm's `own` options, and merge them with the `shared` ones that it takes."""
     try:
         own = all_checked(own, options_for(own["method"]))
         if fixed := [option for option in own if option in (*_BENCHMARK, "seed")]:
@@ -144,11 +155,13 @@ def _arm(name: str, own: Options, shared: Options) -> Options:
 
 
 def _test(name: str, given: Options, config: Path | None) -> Options:
+    """Validate a test set's options, and resolve its data path against the `config` file."""
     try:
         options = all_checked(given, EVALUATE_OPTIONS | {"data": str})
     except InputError as error:
         raise InputError(f"In the test set {name}: {error}") from None
-    if "data" in options and config:  # A set's name, such as mnist, stays as it is.
+    # The name of a built-in data set, such as mnist, stays as it is.
+    if "data" in options and config:
         beside = config.parent / Path(options["data"]).expanduser()
         options["data"] = str(beside.resolve()) if beside.exists() else options["data"]
     return options

@@ -1,4 +1,4 @@
-"""From the runs of several arms on one test set to a table, and to who is ahead."""
+"""Rank the arms of a comparison on one test set, with intervals for their differences."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -62,5 +62,6 @@ def standings(folders: Mapping[str, Sequence[Path]], *, simulated: bool) -> Stan
 
 
 def _spread(values: Sequence[float]) -> SeedScores:
+    """Return the mean and the standard deviation of one score's `values` over the seeds."""
     deviation = stdev(values) if len(values) > 1 else None
     return {"mean": fmean(values), "deviation": deviation, "values": list(values)}

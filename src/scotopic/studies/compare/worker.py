@@ -1,4 +1,4 @@
-"""One job in a process of its own: the job on standard input, and its ending on standard output."""
+"""Run one job in its own process, reading it from standard input and answering on output."""
 
 import json
 import os
@@ -12,19 +12,22 @@ _MOST_CHARACTERS = 300  # So that the answer fits a pipe that is read only after
 
 
 def _end_with_the_parent(pipe: int) -> None:
+    """Wait until the parent process closes `pipe` or dies, and then exit at once."""
     while os.read(pipe, 1):  # The pipe closes however the parent ends.
         pass
     os._exit(1)
 
 
 def main() -> None:
+    """Read a job as JSON from standard input, run it, and write its outcome to standard output."""
     job, data = json.loads(sys.stdin.readline())
     # On Windows, a library that looks at standard input as it loads would wait for that read.
     pipe = os.dup(sys.stdin.fileno())
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     threading.Thread(target=_end_with_the_parent, args=[pipe], daemon=True).start()
     with os.fdopen(os.dup(sys.stdout.fileno()), "w") as answer:
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What a user's method prints is log.
+        # Send anything that a user's method prints to the log.
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         ending = attempt(Job(**job), data, progress=True)
         print(ending.message, file=sys.stderr)
         json.dump(asdict(ending) | {"message": ending.message[:_MOST_CHARACTERS]}, answer)
