@@ -24,7 +24,7 @@ def opened(path, axes=None, **options):
 
 
 def opened_in_part(path):
-    """Return the stacks that can be read, and what is said of the other images."""
+    """Return the stacks that can be read, and the error messages about the other images."""
     messages = []
     return opened(path, on_unread=messages.append), "\n".join(messages)
 

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-# By NumPy's type, Digital Micrograph's number for such an image and for one value of it.
+# For each NumPy type, Digital Micrograph's codes for such an image and for one of its values.
 TYPES = {"i2": (1, 2), "f4": (2, 6), "u1": (6, 8), "i4": (7, 3), "i1": (9, 9), "u2": (10, 4)}
 TYPES |= {"u4": (11, 5), "f8": (12, 7)}
 COMPLEX, COLOUR = 3, 23

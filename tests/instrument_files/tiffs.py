@@ -43,6 +43,7 @@ def append_pages(content, planes, tags_of, *, big=False):
 
 
 def text(value):
+    """Encode `value` as a TIFF string that is too long to be stored inside its tag."""
     return value.encode().ljust(9) + b"\0"
 
 
@@ -88,8 +89,10 @@ def ome_xml(images, uuid=None):
 
 
 def ome_root(content, uuid=None):
-    own = f' UUID="urn:uuid:{uuid}"' if uuid else ""
-    return f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06"{own}>{content}</OME>'
+    attribute = f' UUID="urn:uuid:{uuid}"' if uuid else ""
+    return (
+        f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06"{attribute}>{content}</OME>'
+    )
 
 
 def write_micromanager(folder, values, file_of, acquired=None, *, with_ome=True):
@@ -103,7 +106,10 @@ def write_micromanager(folder, values, file_of, acquired=None, *, with_ome=True)
             name = f"run_MMStack_{file_of(*place)}.ome.tif"
             places[place[0]][place[1:]] = name, len(files.setdefault(name, []))
             files[name].append(place)
-    images = [(f"Well {p}", values.shape[1:], own) for p, own in enumerate(places)]
+    images = [
+        (f"Well {p}", values.shape[1:], planes_of_position)
+        for p, planes_of_position in enumerate(places)
+    ]
     summary = dict(zip(("Positions", "Frames", "Slices", "Channels"), values.shape, strict=False))
     summary |= {"MicroManagerVersion": "2.0.3", "Prefix": "run", "TimeFirst": False}
     summary |= {"ChNames": [f"dye {c}" for c in range(values.shape[3])], "Interval_ms": 400}

@@ -9,7 +9,7 @@ _PIXEL_TYPES = {"uint8": (0, 3), "uint16": (1, 4), "float32": (2, 8)}  # Grey, a
 
 
 def tile(pixels, compression=0, shrunk=1, **start):
-    """Describe grey or RGB `pixels` that begin at `start`, by axis, and are `shrunk` so often."""
+    """Describe a tile of grey or RGB `pixels` at the indices `start`, downscaled by `shrunk`."""
     kind = _PIXEL_TYPES[pixels.dtype.name][pixels.ndim == 3]
     data = (pixels[..., ::-1] if pixels.ndim == 3 else pixels).tobytes()
     if compression == 6:

@@ -1,1 +1,1 @@
-"""Users' files in, image tensors out: decoding, layouts, splits and batching."""
+"""Turn the user's files into image tensors: decoding, folder layouts, splits and batching."""

@@ -20,16 +20,21 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Problem:
-    """Something about the data that its owner should know, and that need not stop a run."""
+    """A problem with the data that is reported to the user but need not stop a run.
+
+    `kind` is a short category such as "leak", `message` states the problem, `remedy` says what to
+    do about it, and `files` lists the affected files.
+    """
 
     kind: str
     message: str
     remedy: str
     files: tuple[str, ...] = ()
-    harmless: bool = False  # It has been dealt with, or leaves every figure true.
+    harmless: bool = False  # True if it has been handled, or if it does not affect any result.
 
     @property
     def note(self) -> str:
+        """Return the text to show, marked as a warning unless the problem is harmless."""
         text = f"{self.message} {self.remedy}"
         return text if self.harmless else Caution(text)
 
@@ -39,11 +44,15 @@ class Problem:
 
 @dataclass
 class LoadContext:
+    """The options for loading a dataset, and the problems and decisions recorded while loading."""
+
     options: DataOptions = field(default_factory=DataOptions)
     progress: bool = False
     problems: list[Problem] = field(default_factory=list)
-    choices: list[str] = field(default_factory=list)  # What was decided for the user.
-    # Whether --axes replaces the axes that a file names, or only stands in for missing ones.
+    # Messages about decisions that were made automatically.
+    choices: list[str] = field(default_factory=list)
+    # If true, --axes overrides the axes in a file's metadata. Otherwise it only names the axes that
+    # the metadata leaves unnamed.
     overrides_axes: bool = field(default_factory=lambda: not EARLIER_RULES.get())
 
     def note(
@@ -55,14 +64,17 @@ class LoadContext:
         *,
         harmless: bool = False,
     ) -> None:
+        """Record a `Problem` with the data, to be reported to the user later."""
         self.problems.append(Problem(kind, message, remedy, tuple(files), harmless))
 
     @property
     def notes(self) -> list[str]:
+        """Return the messages of all decisions and then of all problems, without duplicates."""
         return list(dict.fromkeys([*self.choices, *(problem.note for problem in self.problems)]))
 
     @contextmanager
     def bar(self) -> Iterator[Progress]:
+        """Show the status "Reading the images", and yield a progress bar for that work."""
         with (
             progress_bar(wanted=self.progress) as bar,
             phase("Reading the images", animated=not bar.disable),
@@ -71,7 +83,10 @@ class LoadContext:
 
 
 def progress_bar(*, wanted: bool = True) -> Progress:
-    """On standard error, if that is a terminal."""
+    """Create a progress bar that draws on standard error.
+
+    The bar is disabled unless it is `wanted` and the output is a terminal or a notebook.
+    """
     console = Console(stderr=True)
     shown = wanted and (console.is_terminal or console.is_jupyter)
     return Progress(
@@ -79,15 +94,22 @@ def progress_bar(*, wanted: bool = True) -> Progress:
     )
 
 
-def inheriting(of_the_run: Options, given: Options, read: Callable[[LoadContext], T]) -> T:
-    """`read` under a run's options and the `given` ones, less the run's that do not fit."""
-    inherited, notes = dict(of_the_run), list[str]()
+def inheriting(run_options: Options, overrides: Options, read: Callable[[LoadContext], T]) -> T:
+    """Call `read` with the data options that a trained run used, and return its result.
+
+    The user's `overrides` take precedence over `run_options`. If `read` raises `MisfitError`
+    because an inherited option does not apply to the new data, that option is dropped with a note
+    and `read` is called again. An option that the user gave is never dropped.
+    """
+    inherited, notes = dict(run_options), list[str]()
     while True:
         try:
-            return read(LoadContext(data_options(inherited | dict(given)), True, choices=notes[:]))
+            return read(
+                LoadContext(data_options(inherited | dict(overrides)), True, choices=notes[:])
+            )
         except MisfitError as error:
             name = error.option.removeprefix("--").replace("-", "_")
-            if name in given or name not in inherited:
+            if name in overrides or name not in inherited:
                 raise
             del inherited[name]
-            notes.append(f"The run's {error.option} does not fit this data, and is left out.")
+            notes.append(f"The run's {error.option} does not fit this data, so it is ignored.")

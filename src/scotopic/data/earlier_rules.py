@@ -1,4 +1,7 @@
-"""The switch by which `runs.legacy.reading`, and nothing else, repeats a stored run's reading."""
+"""A flag that makes data loading follow the rules with which a legacy run was trained.
+
+Only `runs.legacy.reading` sets it, in order to read that run's data in the same way again.
+"""
 
 from contextvars import ContextVar
 

@@ -1,4 +1,4 @@
-"""The names that people give to splits, columns and classes."""
+"""Normalise, match and sort the names that users give to splits, columns and classes."""
 
 import re
 import unicodedata
@@ -16,37 +16,51 @@ SPLIT_NAMES = {
 
 
 def own_split_names(options: DataOptions) -> dict[str, str]:
-    """From the names in `--split-names`, in lower case, to ours."""
+    """Map each name in `--split-names`, in lower case, to "train", "val" or "test"."""
     pairs = zip(options.split_names or (), SPLITS, strict=False)
     return {name.lower(): split for name, split in pairs if name != NONE}
 
 
 def words_of(name: str) -> list[str]:
+    """Split `name` into lower-case words, at punctuation and at camelCase boundaries."""
     return re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def split_in(name: str) -> str | None:
-    """The one split that a name such as `seg_train` mentions."""
+    """Return the split that a name mentions, such as "train" for `seg_train`.
+
+    Return None if the name mentions no split, or several different ones.
+    """
     splits = {SPLIT_NAMES[word] for word in words_of(name) if word in SPLIT_NAMES}
     return splits.pop() if len(splits) == 1 else None
 
 
 def class_key(name: str) -> str:
-    """`name` without regard to case and spacing. Single letters may differ by case alone."""
+    """Normalise the case and spacing of a class name, for comparison with other names.
+
+    A single letter keeps its case, because `A` and `a` may be different classes.
+    """
     return " ".join(name.casefold().split()) if len(name) > 1 else name
 
 
 def places_among(names: Iterable[str], classes: Sequence[str]) -> list[int]:
-    """Each name's place in `classes`, or -1. `Cat` is `cat`, if no other class is spelt so."""
-    exact = {name: place for place, name in enumerate(classes)}
-    alike: dict[str, int] = {}
-    for name, place in exact.items():
-        alike[class_key(name)] = -1 if class_key(name) in alike else place
-    return [exact.get(name, alike.get(class_key(name), -1)) for name in names]
+    """Return the index in `classes` of each of the `names`, or -1 where there is no match.
+
+    A name without an exact match is matched ignoring case and spacing (`Cat` matches `cat`),
+    provided that only one class matches in that way.
+    """
+    exact = {name: index for index, name in enumerate(classes)}
+    normalised: dict[str, int] = {}
+    for name, index in exact.items():
+        normalised[class_key(name)] = -1 if class_key(name) in normalised else index
+    return [exact.get(name, normalised.get(class_key(name), -1)) for name in names]
 
 
 def look_alike(names: Iterable[str]) -> tuple[str, str] | None:
-    """`Cat` beside `cat` is more likely a slip than a class."""
+    """Return the first two names that differ only in case or spacing, or None if there are none.
+
+    `Cat` next to `cat` is more likely a typing mistake than a separate class.
+    """
     seen: dict[str, str] = {}
     for name in dict.fromkeys(names):
         other = seen.setdefault(class_key(name), name)
@@ -56,17 +70,20 @@ def look_alike(names: Iterable[str]) -> tuple[str, str] | None:
 
 
 def column_key(name: str) -> str:
-    """`File Name`, `file-name` and `file_name` are one column."""
+    """Normalise a column's name, so that `File Name`, `file-name` and `file_name` are equal."""
     return re.sub(r"[\W_]+", "", tidy(name).casefold())
 
 
 def tidy(name: str) -> str:
-    """One spelling for names that look alike: macOS stores é as two characters."""
+    """Return `name` in Unicode's composed normal form (NFC).
+
+    Names that look the same must compare equal, and macOS stores é as two characters.
+    """
     return unicodedata.normalize("NFC", name)
 
 
 def in_order(names: Iterable[str]) -> tuple[str, ...]:
-    """Whole numbers by their value, and then the other names alphabetically."""
+    """Sort the distinct `names`: integers by value first, and then the others alphabetically."""
 
     def key(name: str) -> tuple[bool, int, str]:
         number = re.fullmatch(r"-?[0-9]{1,30}", name)

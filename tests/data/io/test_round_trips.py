@@ -1,4 +1,4 @@
-"""What is written comes back, whatever its shape, its type and its text."""
+"""Data that is written and read again is unchanged, whatever its shape, type and text."""
 
 import csv
 import gzip
@@ -101,7 +101,9 @@ def as_csv(path, records, data):
 
 def as_json_lines(path, records, data):
     escaped = data.draw(st.booleans())
-    path.write_text("\n".join(json.dumps(one, ensure_ascii=escaped) for one in records), "utf-8")
+    path.write_text(
+        "\n".join(json.dumps(record, ensure_ascii=escaped) for record in records), "utf-8"
+    )
 
 
 def as_parquet(path, records, _):
@@ -134,9 +136,11 @@ def test_a_manifest_gives_each_image_its_own_cells(listed, name, data):
         for number, (label, split, note) in wanted.items()
     ]
     WRITERS[name](listed / name, [{key: row[key] for key in order} for row in rows], data)
-    found = {
-        int(one.store.pixels[row, 0, 0, 0]): (label, split, note)
-        for split, one in read_splits(listed / name).items()
-        for row, label, note in zip(one.rows, labels_of(one), one.columns["note"], strict=True)
+    actual = {
+        int(dataset.store.pixels[row, 0, 0, 0]): (label, split, note)
+        for split, dataset in read_splits(listed / name).items()
+        for row, label, note in zip(
+            dataset.rows, labels_of(dataset), dataset.columns["note"], strict=True
+        )
     }
-    assert found == wanted
+    assert actual == wanted

@@ -19,7 +19,7 @@ EXPECTED = torch.tensor(IMAGES).permute(0, 3, 1, 2) / 255
 
 @pytest.fixture
 def decoded(monkeypatch, cache_folder):
-    """Even a few files are cached, and each that is decoded is listed."""
+    """Enable the cache even for a few files, and record each file that is decoded."""
     files, decode = [], images.decode
     monkeypatch.setattr(store, "_WORTH_CACHING", 1)
     monkeypatch.setattr(

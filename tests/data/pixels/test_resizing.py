@@ -13,8 +13,8 @@ SIZES = st.tuples(st.integers(1, 60), st.integers(1, 60))
 
 
 @given(SIZES, SIZES)
-def test_files_and_the_loaded_model_are_resized_alike(own, wanted):
-    image = torch.rand(2, *own)
+def test_files_and_the_loaded_model_are_resized_alike(original, wanted):
+    image = torch.rand(2, *original)
     ours = torch.from_numpy(fitted(image.numpy(), (2, *wanted)))
     torch.testing.assert_close(ours, stretched(image[None], wanted)[0], atol=2e-5, rtol=0)
 
@@ -57,14 +57,14 @@ def test_the_training_images_choose_the_shape(shapes, size, chosen):
 
 @pytest.mark.parametrize(("size", "antialias"), [((20, 9), False), ((20, 4), True)])
 def test_on_mps_only_shrinking_is_antialiased_with_the_same_result(monkeypatch, size, antialias):
-    images, asked, usual = torch.rand(2, 1, 7, 9), [], torch.nn.functional.interpolate
+    images, calls, usual = torch.rand(2, 1, 7, 9), [], torch.nn.functional.interpolate
     expected = stretched(images, size)
     monkeypatch.setattr(torch.Tensor, "is_mps", property(lambda _: True))
     monkeypatch.setattr(
         "torch.nn.functional.interpolate",
-        lambda *given, **options: asked.append(options["antialias"]) or usual(*given, **options),
+        lambda *args, **options: calls.append(options["antialias"]) or usual(*args, **options),
     )
-    found = stretched(images, size)
+    actual = stretched(images, size)
     monkeypatch.undo()
-    assert asked == [antialias]
-    torch.testing.assert_close(found, expected)
+    assert calls == [antialias]
+    torch.testing.assert_close(actual, expected)

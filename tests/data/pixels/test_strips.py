@@ -22,16 +22,16 @@ def in_shape(image, shape):
 def test_strips_have_the_filter_of_pillow(first, second):
     wanted, height = sorted([first, second])
     for pixels in (PLANES[:, :height], PLANES[::-1, :height], PLANES[:1, :height].copy()):
-        found = shrink_rows(lambda rows, pixels=pixels: pixels[:, rows], pixels.shape, wanted)
-        np.testing.assert_allclose(found, resampled(pixels, (wanted, 101), None), atol=1e-3)
+        actual = shrink_rows(lambda rows, pixels=pixels: pixels[:, rows], pixels.shape, wanted)
+        np.testing.assert_allclose(actual, resampled(pixels, (wanted, 101), None), atol=1e-3)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.uint16, np.int32, np.float64])
 def test_a_frame_is_shrunk_as_a_training_image_is(dtype):
     frame = (PLANES % 2).astype(dtype)  # Its light lies between whole counts.
-    found, expected = in_shape(frame, (3, 9, 12)), ArrayImages([frame], "it").image(0, (3, 9, 12))
-    assert found.dtype == expected.dtype
-    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=int(found.dtype == np.uint16))
+    actual, expected = in_shape(frame, (3, 9, 12)), ArrayImages([frame], "it").image(0, (3, 9, 12))
+    assert actual.dtype == expected.dtype
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=int(actual.dtype == np.uint16))
 
 
 @pytest.mark.parametrize("mode", ["RGB", "L", "RGBA", "P"])

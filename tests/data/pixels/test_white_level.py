@@ -1,4 +1,4 @@
-"""A picture gets one answer, however its values are stored."""
+"""A picture gets the same prediction, whatever data type its values are stored in."""
 
 import imagecodecs
 import numpy as np
@@ -60,7 +60,7 @@ def in_classes(root, images):
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    """By depth. They take brightness as it is, so a wrong white changes their answers."""
+    """Train a run for each bit depth, without exposure correction, so that white levels matter."""
     root, options = tmp_path_factory.mktemp("depths"), QUICK | UNTRIED | {"exposure": "none"}
     sets = {8: IMAGES, 12: IMAGES.astype(np.uint16) * 16, 0: IMAGES * np.float32(16)}
     return {
@@ -85,12 +85,14 @@ def test_predict_load_and_onnx_give_a_scene_one_answer_in_every_type(runs, tmp_p
             sets.append({name: convert(scene) for name, convert in SCALED.items()})
         for number, versions in enumerate([sets[0] | sets[1]] if bits == 8 else sets):
             files = [saved(tmp_path / f"{turn}-{number}.{k}", v) for k, v in versions.items()]
-            found = [row.confidence for row in scotopic.predict(runs[bits], files)]
+            confidences = [row.confidence for row in scotopic.predict(runs[bits], files)]
             for file in files:
                 images = scotopic.read_image(file, like=model)[None]
                 exported = torch.from_numpy(graph.run(None, {"images": images.numpy()})[0])
-                found += [float(one.softmax(1).max()) for one in (model(images).detach(), exported)]
-            assert found == pytest.approx([found[0]] * len(found), abs=2e-4)
+                confidences += [
+                    float(logits.softmax(1).max()) for logits in (model(images).detach(), exported)
+                ]
+            assert confidences == pytest.approx([confidences[0]] * len(confidences), abs=2e-4)
 
 
 def test_read_image_gives_the_same_counts_the_same_values(tmp_path):
@@ -132,12 +134,12 @@ def test_a_loaded_model_refuses_counts_that_would_be_black(runs, tmp_path, bits)
 @pytest.mark.parametrize(
     "others",
     [
-        lambda one: one.astype(np.uint16),
-        lambda one: one.astype(np.uint16) * 16,
-        lambda one: one.astype(np.uint16) * 257,
-        lambda one: one.astype(np.int32) * 16,
-        lambda one: one * np.float32(16),
-        lambda one: one / np.float32(255),
+        lambda bytes_: bytes_.astype(np.uint16),
+        lambda bytes_: bytes_.astype(np.uint16) * 16,
+        lambda bytes_: bytes_.astype(np.uint16) * 257,
+        lambda bytes_: bytes_.astype(np.int32) * 16,
+        lambda bytes_: bytes_ * np.float32(16),
+        lambda bytes_: bytes_ / np.float32(255),
     ],
 )
 def test_a_folder_that_mixes_depths_trains_as_one_of_bytes(tmp_path, others):
@@ -152,16 +154,16 @@ def test_a_folder_that_mixes_depths_trains_as_one_of_bytes(tmp_path, others):
 def test_hot_pixels_do_not_move_the_white(where):
     images = IMAGES.astype(np.uint16) * 16
     images[where] = 65535
-    found = read_splits((images, LABELS))
-    assert prepare_splits(found, 0, load_context()).white_level == 4095
+    splits = read_splits((images, LABELS))
+    assert prepare_splits(splits, 0, load_context()).white_level == 4095
 
 
 @pytest.mark.parametrize("size", [128, 32, 8])
 def test_resizing_does_not_move_the_white(size):
     images = np.random.default_rng(0).poisson(200, (30, 128, 128)).astype(np.uint16)
     images[:, ::32, ::32] = 16000
-    found = read_splits((images, LABELS), image_size=size)
-    assert prepare_splits(found, 0, load_context()).white_level == 16383
+    splits = read_splits((images, LABELS), image_size=size)
+    assert prepare_splits(splits, 0, load_context()).white_level == 16383
 
 
 def test_a_restorer_gives_the_same_counts_the_same_picture(tmp_path):
@@ -171,7 +173,9 @@ def test_a_restorer_gives_the_same_counts_the_same_picture(tmp_path):
         saved(tmp_path / f"new/{np.dtype(kind)}.tif", inputs[0].astype(kind))
     first, *others = scotopic.predict(run, tmp_path / "new", tmp_path / "out")
     for row in others:
-        np.testing.assert_allclose(*(tifffile.imread(one.output) for one in (row, first)), 1e-4)
+        np.testing.assert_allclose(
+            *(tifffile.imread(result.output) for result in (row, first)), 1e-4
+        )
 
 
 @pytest.mark.parametrize(("given", "offset"), [(None, -250), (None, 5000), (600, -250)])
@@ -180,9 +184,11 @@ def test_an_offset_of_clean_floats_changes_no_score(tmp_path, given, offset):
     options = QUICK | {"task": "restore", "corruption": "shot_noise", "white_level": given}
     plain, moved = (
         scotopic.train(
-            {"train": one[:3], "val": one[3:4], "test": one[4:]}, tmp_path / name, **options
+            {"train": images[:3], "val": images[3:4], "test": images[4:]},
+            tmp_path / name,
+            **options,
         ).results["test"]["groups"]["3"]
-        for name, one in (("plain", clean), ("moved", clean + offset))
+        for name, images in (("plain", clean), ("moved", clean + offset))
     )
     assert moved["input"]["value"] == pytest.approx(plain["input"]["value"], abs=0.7)
 

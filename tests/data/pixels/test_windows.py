@@ -16,13 +16,15 @@ SIDES = st.integers(4, 90)
 
 
 def discs(count, width=16, shift=0):
-    """Circles and ovals, and their labels."""
+    """Draw circles and ovals, and return the images and their labels."""
     rng, (rows, columns), labels = (
         np.random.default_rng(width),
         np.mgrid[:16, :width],
         np.arange(count) % 2,
     )
-    radius, down, across = (rng.uniform(*one, (count, 1, 1)) for one in ((5, 6.5), (7, 9), (-1, 1)))
+    radius, down, across = (
+        rng.uniform(*limits, (count, 1, 1)) for limits in ((5, 6.5), (7, 9), (-1, 1))
+    )
     narrowed = (columns - width / 2 + shift + across) / np.where(labels, 0.58, 1)[:, None, None]
     inside = np.hypot(narrowed, rows - down) < radius
     return (inside * 170 + rng.normal(40, 6, inside.shape)).astype(np.uint8), labels

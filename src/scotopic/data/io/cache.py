@@ -1,4 +1,8 @@
-"""Arrays that are slow to make or too large for memory, kept on disk and mapped."""
+"""A disk cache of memory-mapped arrays that are slow to compute or too large for memory.
+
+The cache has a folder, called a slot, for each dataset and purpose. A slot holds one entry: the
+arrays for the current version of that dataset.
+"""
 
 import hashlib
 import json
@@ -29,7 +33,7 @@ _VERSION = 7  # Raise it whenever the same file would decode to other values.
 _WORTH_A_NOTE = 10**7
 _SOURCES = "sources.json"  # Written last, so a slot without it was never finished.
 _WATCHED_SOURCES = 16
-_DIGITS = 24  # Of the name of a slot or an entry.
+_DIGITS = 24  # The number of hexadecimal digits in the name of a slot or an entry.
 
 Arrays = Sequence[NDArray[Any]]
 Forms = Sequence[tuple[tuple[int, ...], np.dtype[Any]]]  # Each array's shape and type.
@@ -37,27 +41,36 @@ Forms = Sequence[tuple[tuple[int, ...], np.dtype[Any]]]  # Each array's shape an
 
 @dataclass(frozen=True)
 class Key:
-    """An entry replaces the earlier one of its `slot`, so an edited set is not kept twice."""
+    """The identity of a cache entry.
+
+    A new entry replaces the earlier one in its `slot`, so that an edited dataset is not kept twice.
+    """
 
     slot: str
     signature: str  # Changes whenever the source does.
-    sources: Sequence[str]  # The files that it is made from. It is deleted after them.
+    sources: Sequence[str]  # The source files. The entry is deleted once they have been deleted.
 
 
 def root() -> Path:
+    """Return the cache folder: `SCOTOPIC_CACHE` if it is set, or else the user's default."""
     return Path(os.environ.get(VARIABLE) or platformdirs.user_cache_dir("scotopic")).expanduser()
 
 
 def size_of(forms: Forms) -> int:
+    """Return the total size in bytes of arrays with the shapes and dtypes in `forms`."""
     return sum(math.prod(shape) * dtype.itemsize for shape, dtype in forms)
 
 
 def in_units(size: int) -> str:
+    """Format a number of bytes as text in MB or GB."""
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
 
 
 def gathered(forms: Forms, blocks: Iterable[Arrays]) -> Arrays:
-    """Arrays in memory, from `blocks` that each hold the next rows of every array."""
+    """Assemble arrays in memory from `blocks`, each of which holds the next rows of every array.
+
+    `forms` gives the shape and dtype of each array.
+    """
     arrays, start = [np.empty(shape, dtype) for shape, dtype in forms], 0
     for block in blocks:
         for array, rows in zip(arrays, block, strict=True):
@@ -71,9 +84,21 @@ def kept(
     forms: Forms,
     blocks: Callable[[], Iterable[Arrays]],
     what: str,
-    still_holds: Callable[[Arrays], bool] = lambda _: True,
+    is_valid: Callable[[Arrays], bool] = lambda _: True,
 ) -> Arrays:
-    """As `gathered`, but mapped from the cache. `blocks` is called only if they are not there."""
+    """Return arrays memory-mapped from the disk cache, computing and storing them if necessary.
+
+    If the cache cannot be written, the arrays are built in memory, or `InputError` is raised if
+    they are too large for that.
+
+    Args:
+        key: Identifies the cache entry.
+        forms: The shape and dtype of each array.
+        blocks: Computes the arrays, yielding the next rows of every array at each step. It is only
+            called if there is no valid entry.
+        what: Describes the arrays in messages, as in "500 decoded images".
+        is_valid: Checks cached arrays. They are computed again if it returns False.
+    """
     home = _home()
     slot = home / _digest(key.slot)
     entry = slot / _digest(f"{_VERSION} {forms} {key.signature}")
@@ -83,19 +108,20 @@ def kept(
         with _lock(slot):
             slot.mkdir(exist_ok=True)
             os.utime(slot)
-            with suppress(OSError, ValueError):  # Absent, or cut short.
-                if still_holds(arrays := _mapped(entry, forms)):
+            with suppress(OSError, ValueError):  # The entry is missing or truncated.
+                if is_valid(arrays := _mapped(entry, forms)):
                     return arrays
             _make_room(slot, size_of(forms))
             if size_of(forms) >= _WORTH_A_NOTE:
-                log.info("Keeping %s, %s, in %s.", what, in_units(size_of(forms)), home)
+                log.info("Caching %s (%s) in %s.", what, in_units(size_of(forms)), home)
             _write(entry, len(forms), blocks())
             _write_sources(slot, key.sources)
             return _mapped(entry, forms)
     except OSError as error:
         problem = (
-            f"Cannot keep {what}, {in_units(size_of(forms))}, in {home}: "
-            f"{error.strerror or error}. Set the variable {VARIABLE} to a folder with room"
+            f"Cannot cache {what} ({in_units(size_of(forms))}) in {home}: "
+            f"{error.strerror or error}. "
+            f"Set the environment variable {VARIABLE} to a folder with room"
         )
         if size_of(forms) > 4 * FITS_IN_MEMORY:
             raise InputError(f"{problem}, or choose a smaller --image-size.") from None
@@ -104,9 +130,9 @@ def kept(
 
 
 def reclaim(*, everything: bool = False) -> int:
-    """Delete what killed runs left, and entries whose data is gone. Return the bytes freed.
+    """Delete unfinished entries and those whose source files are gone. Return the bytes freed.
 
-    With `everything`, delete the other entries too. One that is being written is left alone.
+    With `everything`, delete the other entries too. An entry that is being written is left alone.
     """
     freed = 0
     for slot in _slots():
@@ -119,7 +145,7 @@ def reclaim(*, everything: bool = False) -> int:
 
 
 def decoded_size() -> int:
-    """Return the bytes that all entries take."""
+    """Return the total size in bytes of all cache entries."""
     return sum(map(_size, _slots()))
 
 
@@ -128,24 +154,29 @@ def _home() -> Path:
 
 
 def _slots() -> list[Path]:
-    """List the folders that `kept` has made, and no others that may lie beside them."""
+    """List the cache's slot folders, ignoring any unrelated folders next to them."""
     return [slot for slot in _home().glob("[0-9a-f]" * _DIGITS) if slot.is_dir()]
 
 
 def _size(slot: Path) -> int:
+    """Return the size in bytes of the files in a cache slot."""
     with suppress(OSError):  # Another process may be replacing it.
         return sum(file.stat().st_size for file in slot.glob("*/*"))
     return 0
 
 
 def _write_sources(slot: Path, sources: Sequence[str]) -> None:
-    """Record a sample of the files. The loss of any one of them makes the entry useless."""
+    """Record a sample of an entry's source files, so that `reclaim` can tell when they are gone.
+
+    A sample is enough, because the loss of any one file makes the entry useless.
+    """
     sample = map(Path, sources[:: max(1, len(sources) // _WATCHED_SOURCES)])
     paths = [str(path.absolute()) for path in sample if path.exists()]
     (slot / _SOURCES).write_text(json.dumps(paths), encoding="ascii")
 
 
 def _is_needed(slot: Path) -> bool:
+    """Return whether a slot's entry was finished and all its recorded source files still exist."""
     try:
         return all(Path(path).exists() for path in json.loads((slot / _SOURCES).read_bytes()))
     except (OSError, ValueError):
@@ -161,6 +192,7 @@ def _lock(slot: Path) -> FileLock:
 
 
 def _mapped(entry: Path, forms: Forms) -> Arrays:
+    """Memory-map the arrays of a cache `entry` for reading."""
     return [
         np.asarray(np.memmap(entry / str(index), dtype, "r", shape=shape))
         for index, (shape, dtype) in enumerate(forms)
@@ -168,7 +200,9 @@ def _mapped(entry: Path, forms: Forms) -> Arrays:
 
 
 def _write(entry: Path, count: int, blocks: Iterable[Arrays]) -> None:
-    # Plain writes: through a map, a full disk would kill the process instead of raising.
+    """Write `count` arrays from `blocks` to a temporary folder, and then rename it to `entry`."""
+    # Write through ordinary files. With a memory map, a full disk would kill the process instead of
+    # raising an error.
     partial = entry.with_suffix(".partial")
     partial.mkdir(parents=True, exist_ok=True)
     try:
@@ -186,7 +220,11 @@ def _write(entry: Path, count: int, blocks: Iterable[Arrays]) -> None:
 
 
 def _make_room(slot: Path, size: int) -> None:
-    """Empty `slot`, and then the least recently used others until the cache is within its limit."""
+    """Free space for an entry of `size` bytes, or raise `OSError` if that is impossible.
+
+    This empties `slot`, and then deletes the least recently used other slots until the cache is
+    within its size limit.
+    """
     shutil.rmtree(slot, ignore_errors=True)
     if size > CACHE.value:
         raise OSError(f"{CACHE.variable} allows {in_units(CACHE.value)}, unless you raise it")
@@ -194,11 +232,11 @@ def _make_room(slot: Path, size: int) -> None:
     for other in _slots():
         with suppress(OSError):  # Another process may be replacing it.
             others.append((other.stat().st_mtime, _size(other), other))
-    excess = size + sum(held for _, held, _ in others) - CACHE.value
-    for _, held, other in sorted(others):
+    excess = size + sum(other_size for _, other_size, _ in others) - CACHE.value
+    for _, other_size, other in sorted(others):
         if excess > 0:
             with suppress(Timeout), _lock(other).acquire(blocking=False):
                 shutil.rmtree(other, ignore_errors=True)
-                excess -= held
+                excess -= other_size
     if size > (free := shutil.disk_usage(slot.parent).free):
         raise OSError(f"only {in_units(free)} are free")

@@ -1,4 +1,4 @@
-"""Where a split's images come from: files, or arrays. Either gives them one at a time."""
+"""The sources of a split's images, files or arrays, behind one interface for reading by index."""
 
 import hashlib
 import os
@@ -18,13 +18,16 @@ from scotopic.data.pixels.arrays import Pixels, Shape, bits_of, held
 from scotopic.data.pixels.resizing import fitted
 from scotopic.errors import InputError
 
-_REDUCED_FROM = 8  # A JPEG that shrinks further may be decoded at a smaller scale.
+# A JPEG that is downscaled by at least this factor may be decoded at a reduced scale.
+_REDUCED_FROM = 8
 
 
 @dataclass(frozen=True)
 class FileImages:
+    """A list of image files or video frames, which are decoded on demand by their index `row`."""
+
     files: Sequence[ImageFile]
-    source: str | None  # Names this list among all that the cache may hold. None keeps it out.
+    source: str | None  # Identifies this list in the disk cache. None disables caching.
     axes: str | None
     reader: ClipReader = field(default_factory=ClipReader, kw_only=True, compare=False)
 
@@ -35,13 +38,15 @@ class FileImages:
         return self.files[row].name
 
     def header(self, row: int) -> tuple[Shape, int]:
+        """Return the shape (C, H, W) and bit depth of image `row`, without decoding its pixels."""
         return probe(self.files[row], self.axes)
 
     def image(self, row: int, shape: Shape) -> Pixels:
+        """Decode image `row` and resize it to `shape`."""
         return decode(self.files[row], self.axes, shape, self.reader)
 
     def resized(self, row: int, original: Pixels, shape: Shape) -> Pixels:
-        """As `image`, from the `original` where that gives the same."""
+        """Return the same result as `image`, reusing the decoded `original` where possible."""
         if original.dtype == np.uint8 and original.shape[1] >= _REDUCED_FROM * shape[1]:
             return self.image(row, shape)
         try:
@@ -50,7 +55,10 @@ class FileImages:
             raise InputError(f"Cannot read {self.files[row]}: {error}") from None
 
     def content(self, row: int) -> bytes:
-        """Tells one picture from another without decoding it."""
+        """Return bytes that identify image `row`, for hashing.
+
+        They are the file's undecoded bytes and the crop box. Only a video frame has to be decoded.
+        """
         if (file := self.files[row]).time is not None:
             return decode(file, self.axes, None, self.reader).tobytes()
         with opened_file(file) as stream:
@@ -58,6 +66,7 @@ class FileImages:
 
     @cached_property
     def key(self) -> Key:
+        """Return the cache key of these images, which changes whenever one of the files does."""
         digest = hashlib.sha256(f"{self.axes} {PIXELS.value}".encode())
         for file in self.files:
             digest.update(repr((file.name, file.box, stamp(file.path))).encode())
@@ -65,7 +74,10 @@ class FileImages:
 
 
 def stamp(path: str | os.PathLike[str]) -> tuple[int, ...]:
-    """Changes with the file. Its status time moves even if a copy preserves the other times."""
+    """Return a file's size and timestamps, to detect changes. A missing file gives ().
+
+    The status-change time is included because it changes even if a copy preserves the other times.
+    """
     try:
         status = os.stat(path)  # noqa: PTH116 (a Path would cost more than the call)
     except (OSError, ValueError):
@@ -74,7 +86,7 @@ def stamp(path: str | os.PathLike[str]) -> tuple[int, ...]:
 
 
 class Joined:
-    """Several arrays [n, C, H, W] read as one, without copying them."""
+    """A read-only concatenation of several arrays [n, C, H, W] that does not copy them."""
 
     def __init__(self, parts: Sequence[Pixels]) -> None:
         self._parts = parts
@@ -95,11 +107,12 @@ class Joined:
 
 @dataclass(frozen=True)
 class ArrayImages:
-    """One array [N, C, H, W], or a list of images [C, H, W] that may differ."""
+    """Images in memory: one array [N, C, H, W], or a list of images [C, H, W] of any shapes."""
 
     arrays: Pixels | Joined | list[Pixels]
     source: str
-    first: int = field(default=0, kw_only=True)  # The number of the first, among all of `source`.
+    # The index of the first image within all of `source`.
+    first: int = field(default=0, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.arrays)
@@ -108,19 +121,23 @@ class ArrayImages:
         return f"image {self.first + row} of {self.source}"
 
     def header(self, row: int) -> tuple[Shape, int]:
+        """Return the shape (C, H, W) and bit depth of image `row`."""
         channels, height, width = self.arrays[row].shape
         return (channels, height, width), bits_of(self.arrays[row].dtype)
 
     def image(self, row: int, shape: Shape) -> Pixels:
+        """Return image `row`, resized to `shape`."""
         return self._fitted(row, self.arrays[row], shape)
 
     def _fitted(self, row: int, pixels: Pixels, shape: Shape) -> Pixels:
+        """Convert and resize `pixels` to `shape`, naming image `row` in any error."""
         try:
             return fitted(held(pixels, bits_of(pixels.dtype)), shape)
         except InputError as error:
             raise InputError(f"Cannot use {self.name(row)}: {error}") from None
 
     def resized(self, row: int, original: Pixels, shape: Shape) -> Pixels:
+        """Return image `row` in `shape`, reusing `original` if it already has that shape."""
         return original if original.shape == shape else self.image(row, shape)
 
 

@@ -1,4 +1,4 @@
-"""Limits on what a file may make us allocate.
+"""Limits on the memory and disk space that reading an untrusted file may allocate.
 
 They are set by environment variables, so that no config file from someone else can raise them.
 """
@@ -13,12 +13,15 @@ from scotopic.errors import InputError
 
 @dataclass(frozen=True)
 class Limit:
+    """A size limit with a `default`, which the environment `variable` can override."""
+
     variable: str
     default: int
     unit: str
 
     @property
     def value(self) -> int:
+        """Return the environment variable's value, or the default if it is not set."""
         text = os.environ.get(self.variable, "")
         try:
             value = float(text or self.default)
@@ -29,15 +32,22 @@ class Limit:
         return int(value)
 
     def check(self, amount: int, subject: str) -> None:
-        """`subject` begins the sentence, as in "it has"."""
+        """Raise `InputError` if `amount` exceeds the limit.
+
+        `subject` is the beginning of the error message, such as "it has".
+        """
         if amount > self.value:
             raise InputError(
                 f"{subject} {amount:,} {self.unit}, and the limit is {self.value:,}. "
-                f"If you trust it, raise the environment variable {self.variable}."
+                f"If you trust the file, raise the environment variable {self.variable}."
             )
 
     def read(self, file: BufferedIOBase, source: object) -> bytes:
-        """All of a stream whose length cannot be known beforehand, as a gzipped one's."""
+        """Read a whole stream, and raise `InputError` as soon as it exceeds the limit.
+
+        This is for streams whose length is not known in advance, such as gzipped files. `source`
+        names the stream in the error message.
+        """
         pieces, total = [], 0
         while piece := file.read(2**22):
             total += len(piece)

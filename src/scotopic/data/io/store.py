@@ -1,4 +1,4 @@
-"""Decode a split once, in parallel: first every header, then every image in the run's shape."""
+"""Decode a split's images once, in parallel: first all headers, then all pixels, resized."""
 
 import hashlib
 import math
@@ -23,29 +23,42 @@ from scotopic.data.pixels.windows import MIDDLE, Proportions, window
 from scotopic.errors import InputError
 
 HEADER = np.dtype([("usable", "?"), ("shape", "i8", 3), ("bits", "i1")])
-# Of the fitted image, with its type's largest value at 1; and then of the image as it is stored.
-_OF_THE_FITTED = [("digest", "u8"), ("low", "f4"), ("peak", "f4"), ("mean", "f4")]
-FACTS = np.dtype([("usable", "?"), *_OF_THE_FITTED, ("id", "u8"), ("values", VALUES)])
+# `FACTS` holds the statistics of one image. `digest` (a hash), `low`, `peak` and `mean` describe
+# the resized image, scaled so that its dtype's maximum is 1. `id` (a hash) and `values` describe
+# the image as its file stores it.
+_RESIZED_FIELDS = [("digest", "u8"), ("low", "f4"), ("peak", "f4"), ("mean", "f4")]
+FACTS = np.dtype([("usable", "?"), *_RESIZED_FIELDS, ("id", "u8"), ("values", VALUES)])
 
-_KNOWN_BY_BYTES = 512 * 512  # Pixels. A larger 8-bit file is never decoded whole just for its id.
+# An 8-bit file with more pixels than this is identified by a hash of its bytes, so that it need not
+# be decoded at full size.
+_HASH_FILE_ABOVE = 512 * 512
 _CHUNK_VALUES = 2**19
-_WORTH_CACHING = 500  # Files.
+_WORTH_CACHING = 500  # The number of files from which the disk cache is used.
 _BLOCK_BYTES = 2**23
-_WORTH_THREADS = 128 * 128  # Pixels. Below it Python's own work, which threads share, outweighs.
-_MOST_COVERS = 2**27  # Bytes.
-_IN_FLIGHT = 2**28  # Values of the files that are being decoded at one time.
+# Images with fewer pixels are decoded on one thread, because most of the time is then spent in
+# Python code, which threads cannot run in parallel.
+_WORTH_THREADS = 128 * 128
+_MOST_COVERS = 2**27  # The most bytes that `Store.covers` may take.
+_IN_FLIGHT = 2**28  # The most pixel values that are being decoded at one time.
 
 
 @dataclass(frozen=True)
 class Store:
-    """Row by row, as the layout listed them. A row that is not `usable` holds zeros."""
+    """The decoded and resized images of a split, with their headers and statistics.
+
+    There is one row for each image, in the order in which the images were listed. The row of an
+    image that is not `usable` holds zeros.
+    """
 
     images: Images
     headers: NDArray[Any]  # HEADER [N]
     pixels: Pixels | Joined  # [N, C, H, W]
     facts: NDArray[Any]  # FACTS [N]
-    proportions: Proportions | None = None  # Of a frame in others, `pixels` has the middle window.
-    # By row, frames that have further windows, where decoding them again would be slow.
+    # The aspect ratios that are stretched. For a frame outside that range, `pixels` holds only the
+    # middle window.
+    proportions: Proportions | None = None
+    # Whole resized frames by row, for those that have three windows and would be slow to decode
+    # again.
     covers: Mapping[int, Pixels] = field(default_factory=dict)
 
     @cached_property
@@ -55,22 +68,26 @@ class Store:
         return np.concatenate([thumbnails(self.pixels[rows[n : n + step]]) for n in rows[::step]])
 
     def window(self, row: int, place: int) -> Pixels | None:
-        """Return a window in the type of `pixels`, or None if `pixels` has the whole frame."""
+        """Return window `place` (0, 1 or 2) of image `row`, in the dtype of `pixels`.
+
+        Return None if the image is not cut into windows, so that `pixels` holds the whole frame.
+        """
         _, channels, height, width = self.pixels.shape
         shape = channels, height, width
-        if (cover := _cover(self.headers[row], shape, self.proportions)) == shape:
+        if (cover := _cover_shape(self.headers[row], shape, self.proportions)) == shape:
             return None
         image = self.covers[row] if row in self.covers else self.images.image(row, cover)
         return widened(window(image, shape, place), self.pixels.dtype)
 
     def failures(self) -> dict[str, str]:
-        """Why each image that cannot be used cannot, by its name."""
+        """Return a mapping from the name of each unusable image to its error message."""
         _, channels, height, width = self.pixels.shape
         (rows,) = (~self.facts["usable"]).nonzero()
         return failures(self.images, rows, (channels, height, width))
 
 
 def failures(images: Images, rows: NDArray[Any], shape: Shape) -> dict[str, str]:
+    """Try to decode the images in `rows`, and map the name of each that fails to its error."""
     reasons = {}
     for row in rows.tolist():
         try:
@@ -81,16 +98,19 @@ def failures(images: Images, rows: NDArray[Any], shape: Shape) -> dict[str, str]
 
 
 def usable_image(images: Images, row: int, shape: Shape) -> Pixels:
-    return _finite(images.image(row, shape), images.name(row))
+    """Decode image `row` in `shape`. Raise `InputError` if it holds NaN or infinity."""
+    return _require_finite(images.image(row, shape), images.name(row))
 
 
-def _finite(image: Pixels, name: str) -> Pixels:
+def _require_finite(image: Pixels, name: str) -> Pixels:
+    """Return `image` unchanged, or raise `InputError` if it holds NaN or infinity."""
     if image.dtype.kind == "f" and not np.isfinite(image).all():
         raise InputError(f"{name} holds NaN or infinity. Replace those values.")
     return image
 
 
-def _cover(header: Any, shape: Shape, proportions: Proportions | None) -> Shape:
+def _cover_shape(header: Any, shape: Shape, proportions: Proportions | None) -> Shape:
+    """Return the shape to which an image is resized before windows of `shape` are cut from it."""
     size = header["shape"][1:].tolist()
     return (shape[0], *proportions.cover(size, shape[1:])) if proportions else shape
 
@@ -103,28 +123,35 @@ def _read(
     proportions: Proportions | None,
     hashed: bool,
 ) -> tuple[Pixels, tuple[Any, ...]]:
-    """Return the image fitted to cover `shape`, and its `FACTS` without those of `facts_of`."""
+    """Decode image `row`, resized to cover `shape`, and return it with its row of `FACTS`.
+
+    The fields `low`, `peak` and `mean` are left at 0 for the caller to fill in. The hashes are 0
+    unless `hashed` is true.
+    """
     if not header["usable"]:
         raise InputError("Its header cannot be read.")
-    own, bits = tuple(header["shape"].tolist()), int(header["bits"])
-    cover = _cover(header, shape, proportions)
-    large = own[1] * own[2] > _KNOWN_BY_BYTES
+    original_shape, bits = tuple(header["shape"].tolist()), int(header["bits"])
+    cover = _cover_shape(header, shape, proportions)
+    large = original_shape[1] * original_shape[2] > _HASH_FILE_ABOVE
     if bits == 8 and isinstance(images, FileImages) and (large or images.files[row].box):
         original = image = images.image(row, cover)
         identity = _digest(images.content(row)) if hashed else 0
     elif bits == 8 and large and not hashed:  # As for a file, only the resized pixels are measured.
         original, identity = (image := images.image(row, cover)), 0
     else:
-        original = usable_image(images, row, own)
+        original = usable_image(images, row, original_shape)
         image = images.resized(row, original, cover)
         identity = digest_of(original) if hashed else 0
-    _finite(image, images.name(row))
+    _require_finite(image, images.name(row))
     digest = digest_of(window(image, shape, MIDDLE)) if hashed else 0
     return image, (True, digest, 0, 0, 0, identity, values_of(original, bits))
 
 
 def survey(images: Images, context: LoadContext) -> NDArray[Any]:
-    """HEADER [N]."""
+    """Read the shape and bit depth of every image, and return them as a `HEADER` array [N].
+
+    An image whose header cannot be read is marked as not `usable`.
+    """
     if not isinstance(images, FileImages) and not isinstance(images.arrays, list):
         return np.array([(True, *images.header(0))], HEADER).repeat(len(images))
 
@@ -138,7 +165,7 @@ def survey(images: Images, context: LoadContext) -> NDArray[Any]:
         return [headers]
 
     forms = [((len(images),), HEADER)]
-    return _made(images, "headers", forms, block, 256, 1, context)[0]
+    return _build_arrays(images, "headers", forms, block, 256, 1, context)[0]
 
 
 def stored(
@@ -150,19 +177,22 @@ def stored(
     *,
     transient: bool = False,
 ) -> Store:
-    """Decode the images in `shape`.
+    """Decode all `images`, resize them to `shape`, and return them as a `Store`.
 
-    A `transient` store is labelled once and then dropped. It has no hashes, which only serve to
-    find duplicates, and it keeps the outer windows of wide frames, which are needed next.
+    A `transient` store is used for one round of predictions and then discarded. It has no hashes,
+    which only serve to find duplicates, and it keeps the outer windows of wide frames, which are
+    needed next.
     """
     dtype = _common_type(headers, shape)
-    own = None if isinstance(images, FileImages) else images.arrays
-    if isinstance(own, list) or (
-        own is not None and (own.shape[1:], own.dtype.kind) != (shape, dtype.kind)
+    reusable = None if isinstance(images, FileImages) else images.arrays
+    if isinstance(reusable, list) or (
+        reusable is not None and (reusable.shape[1:], reusable.dtype.kind) != (shape, dtype.kind)
     ):
-        own = None
+        reusable = None
     covers: dict[int, Pixels] = {}
-    has_clips = isinstance(images, FileImages) and any(f.time is not None for f in images.files)
+    has_clips = isinstance(images, FileImages) and any(
+        file.time is not None for file in images.files
+    )
     keeps_covers = has_clips or transient
 
     def block(rows: range) -> cache.Arrays:
@@ -178,24 +208,28 @@ def stored(
             if keeps_covers and image.shape != shape and len(images) * image.nbytes < _MOST_COVERS:
                 covers[row] = image
         facts["low"], facts["peak"], facts["mean"] = facts_of(pixels)
-        return [facts, pixels] if own is None else [facts]
+        return [facts, pixels] if reusable is None else [facts]
 
     forms: cache.Forms = [((len(images),), FACTS), ((len(images), *shape), dtype)]
     step = max(1, min(256, _BLOCK_BYTES // (math.prod(shape) * dtype.itemsize)))
-    threads = 1 if has_clips else _threads(headers)  # A video's decoder has its own.
-    if own is not None:  # An array of the right shape is used where it lies.
-        (facts,) = _made(images, "", forms[:1], block, step, 1, context)
-        return Store(images, headers, own, facts, proportions)
+    threads = 1 if has_clips else _threads(headers)  # A video decoder has its own threads.
+    if reusable is not None:  # An array that already has the right shape is used without copying.
+        (facts,) = _build_arrays(images, "", forms[:1], block, step, 1, context)
+        return Store(images, headers, reusable, facts, proportions)
     step = min(step, 8) if threads > 1 else step
     purpose = f"pixels {shape} {proportions}"
-    facts, pixels = _made(images, purpose, forms, block, step, threads, context)
+    facts, pixels = _build_arrays(images, purpose, forms, block, step, threads, context)
     return Store(images, headers, pixels, facts, proportions, covers)
 
 
 def _common_type(headers: NDArray[Any], shape: Shape) -> np.dtype[Any]:
     """Return the narrowest type that holds every usable image once it is in `shape`."""
     types = {np.dtype(np.uint8)}
-    kinds = {(bits, *own.tolist()[1:]) for usable, own, bits in headers.tolist() if usable}
+    kinds = {
+        (bits, *image_shape.tolist()[1:])
+        for usable, image_shape, bits in headers.tolist()
+        if usable
+    }
     for bits, height, width in kinds:
         dtype = held_type(bits)
         types.add(dtype if (height, width) == shape[1:] else resized_type(dtype))
@@ -203,18 +237,25 @@ def _common_type(headers: NDArray[Any], shape: Shape) -> np.dtype[Any]:
 
 
 def facts_of(pixels: Pixels) -> tuple[Pixels, Pixels, Pixels]:
-    """The lowest, the highest and the mean value of each of `pixels` [N, C, H, W]."""
+    """Return the minimum, maximum and mean of each image in `pixels` [N, C, H, W].
+
+    Integer values are divided by their dtype's maximum.
+    """
     values = pixels.reshape(len(pixels), -1)
     white = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
     return values.min(1) / white, values.max(1) / white, values.mean(1) / white
 
 
 def ids_of(facts: NDArray[Any], kind: str = "id") -> NDArray[np.uint64]:
-    """Flat images have 0: they are no copies of each other."""
+    """Return each image's hash from the field `kind` of `facts`, which is "id" or "digest".
+
+    Images of one constant value get 0, so that they do not count as duplicates of each other.
+    """
     return np.where(facts["low"] < facts["peak"], facts[kind], np.uint64(0))
 
 
 def digest_of(image: Pixels) -> int:
+    """Return a 64-bit hash of an image's pixel values."""
     return _digest(image.tobytes())
 
 
@@ -223,6 +264,7 @@ def _digest(content: bytes) -> int:
 
 
 def _threads(headers: NDArray[Any]) -> int:
+    """Choose the number of decoding threads from the images' sizes and the available cores."""
     shapes = headers["shape"][headers["usable"]]
     if len(shapes) < 2 or shapes[:, 1:].prod(1).mean() < _WORTH_THREADS:
         return 1
@@ -230,7 +272,7 @@ def _threads(headers: NDArray[Any]) -> int:
     return max(1, min(cores or 1, 16, _IN_FLIGHT // int(shapes.prod(1).max())))
 
 
-def _made(
+def _build_arrays(
     images: Images,
     purpose: str,
     forms: cache.Forms,
@@ -239,7 +281,12 @@ def _made(
     threads: int,
     context: LoadContext,
 ) -> cache.Arrays:
-    """All rows of the arrays that `block` makes: through the cache, if that pays."""
+    """Build arrays with a row for each image, using the disk cache for a large set of files.
+
+    `block` computes a range of rows of every array. It is called for `step` rows at a time, on
+    `threads` threads. `forms` gives each array's shape and dtype, and `purpose` distinguishes these
+    arrays from others that are cached for the same images.
+    """
     if len(images) == 1:  # A thread and a progress bar would cost more than a small frame does.
         return block(range(1))
 
@@ -248,13 +295,17 @@ def _made(
         parts = [rows[start : start + step] for start in rows[::step]]
         with context.bar() as bar, ThreadPoolExecutor(threads) as pool:
             task = bar.add_task("reading images", total=len(rows))
-            for start in range(0, len(parts), 4 * threads):  # So that few blocks wait in memory.
+            # Submit a few blocks at a time, so that few results wait in memory.
+            for start in range(0, len(parts), 4 * threads):
                 for arrays in pool.map(block, parts[start : start + 4 * threads]):
                     bar.advance(task, len(arrays[0]))
                     yield arrays
 
     def still_fail(arrays: cache.Arrays) -> bool:
-        """A file may have failed for a passing reason, such as a network's."""
+        """Check that the files which the cached arrays mark as unusable still cannot be read.
+
+        A file may have failed for a temporary reason, such as a network error.
+        """
         failed = np.flatnonzero(~arrays[0]["usable"]).tolist()
         return not any(block(range(row, row + 1))[0]["usable"][0] for row in failed)
 

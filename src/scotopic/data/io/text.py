@@ -1,4 +1,4 @@
-"""Text as editors and spreadsheets save it."""
+"""Decode text files in whatever encoding an editor or a spreadsheet saved them."""
 
 import chardet
 
@@ -15,12 +15,17 @@ _PRIOR = {"Windows-1252": 1.5}
 
 
 def decoded_text(content: bytes, source: object) -> tuple[str, str]:
-    """The text, and the name of its encoding."""
+    """Detect the encoding of `content`, and return the decoded text and the encoding's name.
+
+    `source` names the file in the error message.
+    """
     guesses = chardet.detect_all(
         content, ignore_threshold=True, max_bytes=len(content) + 1, include_encodings=_ENCODINGS
     )
-    found = max(guesses, key=lambda one: one["confidence"] * _PRIOR.get(one["encoding"] or "", 1))
+    best = max(
+        guesses, key=lambda guess: guess["confidence"] * _PRIOR.get(guess["encoding"] or "", 1)
+    )
     try:
-        return content.decode(encoding := found["encoding"] or "binary"), encoding
+        return content.decode(encoding := best["encoding"] or "binary"), encoding
     except (LookupError, UnicodeDecodeError):
         raise InputError(f"{source} is cut short, or is not text. Save it as UTF-8.") from None

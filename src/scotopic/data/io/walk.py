@@ -1,4 +1,7 @@
-"""Find files in folders. Paths are strings here: a million `Path` objects take seconds to make."""
+"""Find image files in folders.
+
+Paths are handled as strings here, because creating a million `Path` objects takes seconds.
+"""
 
 import os
 from collections import Counter
@@ -26,11 +29,12 @@ _DEVELOPED_SUFFIXES = tuple(suffix for suffix in IMAGE_SUFFIXES if suffix != RAW
 
 
 def visible(folder: str | Path) -> list[os.DirEntry[str]]:
-    """What `folder` holds, sorted, without the files that systems and editors leave behind."""
+    """List the entries of `folder` by name, without hidden files and those that systems leave."""
     return sorted(_entries(folder), key=attrgetter("name"))
 
 
 def _entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
+    """Yield the entries of `folder` in no particular order, skipping hidden and system files."""
     try:
         with os.scandir(folder) as entries:
             for entry in entries:
@@ -41,7 +45,7 @@ def _entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
 
 
 def is_folder(entry: os.DirEntry[str] | Path) -> bool:
-    """An OME-Zarr folder counts as a file."""
+    """Return whether `entry` is a folder. An OME-Zarr folder is one image, and counts as a file."""
     return entry.is_dir() and not entry.name.lower().endswith(ZARR_SUFFIX)
 
 
@@ -50,7 +54,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def files_in(folder: Path) -> list[str]:
-    """The names of the files directly in `folder`."""
+    """List the names of the visible files directly in `folder`."""
     return [entry.name for entry in visible(folder) if not is_folder(entry)]
 
 
@@ -59,15 +63,26 @@ def files_under(
     unlisted: Callable[[str], None] | None = None,
     above: frozenset[str] = frozenset(),
 ) -> Iterator[str]:
-    """The files at any depth, in a fixed order. Only the open folders' names are held.
+    """Yield the paths of all visible files under `folder`, recursively and in a fixed order.
 
-    A folder that cannot be listed is an error, unless `unlisted` takes the message.
+    Only the listings of the folders that are being visited are held in memory.
+
+    Args:
+        folder: The folder to search.
+        unlisted: Called with the error message if a folder cannot be listed. Without it,
+            `InputError` is raised.
+        above: The real paths of the enclosing folders, which the recursion uses to detect cycles of
+            symbolic links.
     """
     real = os.path.realpath(folder)
     if real in above:  # A link back to a folder that holds this one.
         return
-    try:  # A null marks a folder: no name holds one, and it leaves the order alone.
-        names = sorted(entry.name + "\0" * is_folder(entry) for entry in _entries(folder))
+    # A trailing null character marks a folder. No name contains one, and it does not change the
+    # sort order.
+    try:
+        names = sorted(
+            entry.name + ("\0" if is_folder(entry) else "") for entry in _entries(folder)
+        )
     except InputError as error:
         if unlisted is None:
             raise
@@ -86,29 +101,31 @@ def has_image_suffix(name: str) -> bool:
 
 
 def is_image(path: str) -> bool:
-    """Whether a file in a folder counts as a picture. One that cannot be read does, to be named.
+    """Return whether a file that was found in a folder should be treated as an image or video.
 
-    A raw file beside an image of the same name is that image's sidecar, and does not. Nor does
+    Pictures in unsupported formats count, so that they are reported and not silently skipped. A raw
+    file next to an image of the same name is that image's sidecar and does not count. Neither does
     the video of a Live Photo.
     """
     name = path.lower()
     if name.endswith(RAW_SUFFIX):
-        return not _has_twin(path, _DEVELOPED_SUFFIXES)
+        return not _has_sibling(path, _DEVELOPED_SUFFIXES)
     if name.endswith(HDF5_SUFFIXES):  # Among photographs, these hold weights or features.
         return False
     if name.endswith(SHARED_SUFFIXES) and not _is_mrc(path):
         return False
-    if name.endswith(".ts") and _is_text(path):  # TypeScript, and no transport stream.
+    if name.endswith(".ts") and _is_text(path):  # A TypeScript file, not an MPEG transport stream.
         return False
     if name.endswith(VIDEO_SUFFIXES) and not EARLIER_RULES.get():
-        is_live_photo = name.endswith(".mov") and _has_twin(path, _LIVE_PHOTO_SUFFIXES)
+        is_live_photo = name.endswith(".mov") and _has_sibling(path, _LIVE_PHOTO_SUFFIXES)
         return os.path.lexists(path) and not is_live_photo
     if name.endswith(UNREAD_SUFFIXES):
-        return os.path.lexists(path) and not _has_twin(path, IMAGE_SUFFIXES)
+        return os.path.lexists(path) and not _has_sibling(path, IMAGE_SUFFIXES)
     return name.endswith(IMAGE_SUFFIXES)
 
 
 def _is_text(path: str) -> bool:
+    """Return whether a file looks like text, that is, has no null byte near its start."""
     try:
         with Path(path).open("rb") as file:
             return b"\0" not in file.read(4096)
@@ -117,14 +134,16 @@ def _is_text(path: str) -> bool:
 
 
 def is_restorable(path: str) -> bool:
-    """Tell whether a file in a folder counts as an image to restore.
+    """Return whether a file that was found in a folder should be treated as an image to restore.
 
-    An instrument's file always does, even beside a preview of the same name.
+    A file in a scientific instrument's format always counts, even next to a preview of the same
+    name.
     """
     name = path.lower()
     if EARLIER_RULES.get():
         return is_image(path)
-    if name.endswith(VIDEO_SUFFIXES) and _has_twin(path, IMAGE_SUFFIXES):  # A stack's preview.
+    # A video next to an image of the same name is a preview of that stack.
+    if name.endswith(VIDEO_SUFFIXES) and _has_sibling(path, IMAGE_SUFFIXES):
         return False
     if name.endswith(SHARED_SUFFIXES):
         return _is_mrc(path)
@@ -132,6 +151,7 @@ def is_restorable(path: str) -> bool:
 
 
 def _is_mrc(path: str) -> bool:
+    """Return whether a file has the signature of the MRC format in its header."""
     try:
         with Path(path).open("rb") as file:
             return file.read(211)[208:] == b"MAP"
@@ -139,7 +159,8 @@ def _is_mrc(path: str) -> bool:
         return False
 
 
-def _has_twin(path: str, suffixes: Iterable[str]) -> bool:
+def _has_sibling(path: str, suffixes: Iterable[str]) -> bool:
+    """Return whether a file exists with the same path as `path`, but with one of the `suffixes`."""
     stem = path.rpartition(".")[0]
     names = (stem + case for suffix in suffixes for case in (suffix, suffix.upper()))
     return any(map(os.path.exists, names))
@@ -148,7 +169,7 @@ def _has_twin(path: str, suffixes: Iterable[str]) -> bool:
 def images_among(
     files: list[str], folder: Path, context: LoadContext, wanted: Callable[[str], bool] = is_image
 ) -> list[str]:
-    """Select the `wanted` files, and note how many others there are."""
+    """Return the `files` that `wanted` accepts, and record a note that counts the ignored ones."""
     images: list[str] = []
     others: list[str] = []
     for path in files:
@@ -159,14 +180,19 @@ def images_among(
 
 
 def kind_of(path: str) -> str:
+    """Return a file's suffix in lower case, or "no suffix", for use in messages."""
     return Path(path).suffix.lower() or "no suffix"
 
 
 def note_others(
     kinds: Counter[str], folder: Path, context: LoadContext, files: Iterable[str] = ()
 ) -> None:
+    """Record a note about the ignored files in `folder`. `kinds` counts them by suffix."""
     counts = some(f"{count} {suffix}" for suffix, count in kinds.most_common())
-    message = f"Ignored the files in {folder} that are not images, or are their sidecars: {counts}."
+    message = (
+        f"Ignored the files in {folder} that are not images, or that only accompany an image of "
+        f"the same name: {counts}."
+    )
     context.note(
         "ignored", message, "Convert any that are pictures to PNG or TIFF.", files, harmless=True
     )

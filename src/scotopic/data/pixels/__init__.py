@@ -1,1 +1,1 @@
-"""Images as arrays and tensors: their types, axes, white level and size."""
+"""Work with images as arrays and tensors: data types, axes, white levels and resizing."""

@@ -1,4 +1,4 @@
-"""Tell what the axes of an array mean."""
+"""Infer which axes of an array are rows (Y), columns (X), channels (C) or planes of a stack."""
 
 from contextlib import suppress
 
@@ -12,11 +12,12 @@ _MOST_CHANNELS_FIRST = 4
 
 
 def names_planes(axes: str | None) -> bool:
-    """Whether `axes` are those of a stack, and not of one picture."""
+    """Return whether `axes` describe a stack, that is, have any letter besides C, Y and X."""
     return bool({*(axes or "")} - {*"CYX"})
 
 
 def wrong_count(shape: tuple[int, ...], axes: str) -> InputError:
+    """Build the error for an `--axes` value whose letters do not match an array's `shape`."""
     return InputError(
         f"its shape {list(shape)} does not have the axes {axes}. "
         "Give --axes with one letter for each axis."
@@ -24,7 +25,11 @@ def wrong_count(shape: tuple[int, ...], axes: str) -> InputError:
 
 
 def channels_first(array: Pixels, source: str, axes: str | None) -> Pixels:
-    """Images [N, H, W], [N, H, W, C] or [N, C, H, W] as [N, C, H, W]."""
+    """Return a batch of images [N, H, W], [N, H, W, C] or [N, C, H, W] as a view [N, C, H, W].
+
+    The channel axis is taken from `axes`, or else inferred from the shape. `source` names the array
+    in the `InputError` that is raised if this is ambiguous.
+    """
     if array.ndim not in (3, 4) or 0 in array.shape:
         raise InputError(
             f"{source} has the shape {list(array.shape)}. "
@@ -55,7 +60,12 @@ def channels_first(array: Pixels, source: str, axes: str | None) -> Pixels:
 
 
 def channels_lead(shape: tuple[int, ...], axes: str | None) -> bool:
-    """Of a file's one image. A short last axis is channels; a first may be time or depth."""
+    """Return whether the channels are the first axis of a single three-dimensional image.
+
+    Without `axes`, this is inferred from `shape`. A short last axis is taken for channels. A first
+    axis may also be time or depth, so it counts as channels only if its length is 1 or 3. Raise
+    `InputError` if the array is, or may be, a stack.
+    """
     if axes and names_planes(axes) and len(axes) == len(shape):
         raise InputError(f"it is a stack with the axes {axes}. Save each plane as a file.")
     axes = "CYX" if (axes or "").endswith("CYX") else "YXC" if "YXC" in (axes or "") else None
@@ -71,9 +81,15 @@ def channels_lead(shape: tuple[int, ...], axes: str | None) -> bool:
 
 
 def letters_of_shape(shape: tuple[int, ...], axes: str | None) -> str:
-    """Of an array that names no axes. Q stands for planes of no known meaning."""
+    """Return a letter for each axis of an array whose file does not name its axes.
+
+    The user's `axes` are used if they fit. Otherwise the letters are inferred from `shape`, and Q
+    stands for an axis of planes whose meaning is unknown.
+    """
     if len(shape) < 2:
-        raise InputError(f"its shape {list(shape)} is no image's or stack's. Give 2 axes or more.")
+        raise InputError(
+            f"its shape {list(shape)} has too few axes for an image. Give 2 axes or more."
+        )
     if len(shape) == 2:
         return "YX"
     if axes and len(axes) == len(shape):
@@ -95,8 +111,10 @@ def letters_of_shape(shape: tuple[int, ...], axes: str | None) -> str:
 
 
 def untold_axes(shape: tuple[int, ...]) -> InputError:
+    """Build the error for a `shape` whose axes cannot be inferred without `--axes`."""
     usual = {3: "ZYX, TYX or CYX", 4: "ZCYX, TCYX or TZYX"}.get(len(shape), "TZCYX")
     return InputError(
-        f"its shape {list(shape)} does not tell channels from depths or time points. "
+        f"its shape {list(shape)} does not show which axes are channels, depths or "
+        "time points. "
         f"Give --axes with one letter for each axis, such as {usual}."
     )

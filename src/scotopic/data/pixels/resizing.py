@@ -1,7 +1,7 @@
-"""Bring images of any size to the one shape that a run trains on.
+"""Resize images of any size to the single input shape that a run trains on.
 
-Each is stretched to that size, so the whole frame is kept. Padding would keep the proportions,
-but simulated noise would then fall on borders that are clean in every real frame.
+Each image is stretched to that size, so the whole frame is kept. Padding would preserve the aspect
+ratio, but simulated noise would then fall on borders that are clean in every real frame.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,11 @@ _REDUCED_SIDE = 224
 
 
 def choose_shape(shapes: NDArray[np.integer], size: tuple[int, int] | None) -> Shape:
-    """The shape for training images of `shapes` [N, 3]. `size` is (H, W), if the user gave one."""
+    """Choose the model's input shape (C, H, W) from the training images' `shapes` [N, 3].
+
+    `size` is (H, W), if the user gave one. Otherwise the median size is used, and is reduced to a
+    longer side of 224 if that side exceeds 256.
+    """
     channels = int(np.bincount(shapes[:, 0]).argmax())
     if channels == 1 and (shapes[:, 0] == 3).any():
         channels = 3
@@ -34,17 +38,20 @@ def choose_shape(shapes: NDArray[np.integer], size: tuple[int, int] | None) -> S
 def fitted(
     pixels: Pixels, shape: Shape, box: tuple[float, float, float, float] | None = None
 ) -> Pixels:
-    """`pixels` [C, H, W], or their `box`, in `shape`. Grey may become colour, and back.
+    """Resize `pixels` [C, H, W], or the region `box` of them, to `shape`.
 
-    Resized pixels get a finer type: a dim frame's signal lies between its whole counts.
+    `box` is (left, top, right, bottom). A grey image is repeated if three channels are needed, and
+    a three-channel image that is grey can become one channel. Any other mismatch in channels raises
+    `InputError`. Resized pixels get a more precise dtype, because the signal of a dim frame lies
+    between its integer counts.
     """
     channels, height, width = shape
     if (len(pixels), channels) == (3, 1) and holds_grey(pixels):
         pixels = pixels[1:2]
     if len(pixels) != channels and (len(pixels), channels) != (1, 3):
         raise InputError(
-            f"it has {len(pixels)} channel{'s' * (len(pixels) != 1)}, and the training images "
-            f"have {channels}. Convert or remove it."
+            f"it has {len(pixels)} channel{'' if len(pixels) == 1 else 's'}, and the "
+            f"training images have {channels}. Convert or remove it."
         )
     if box or pixels.shape[1:] != (height, width):
         pixels = in_resized_type(resampled(pixels, (height, width), box), pixels.dtype)
@@ -57,13 +64,17 @@ def resampled(
     box: tuple[float, float, float, float] | None,
     how: str = "bilinear",
 ) -> Pixels:
-    """float32 [C, *size], of the `box` or of all. Pillow widens its filter when it shrinks."""
+    """Resample `pixels` [C, H, W], or the region `box` of them, to float32 [C, *size].
+
+    `how` names a Pillow filter. Pillow antialiases by widening the filter when it downscales.
+    """
     planes = (Image.fromarray(plane.astype(np.float32)) for plane in pixels)
     resampling = Image.Resampling[how.upper()]
-    return np.stack([np.asarray(one.resize(size[::-1], resampling, box)) for one in planes])
+    return np.stack([np.asarray(image.resize(size[::-1], resampling, box)) for image in planes])
 
 
 def resized_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the dtype that holds resized pixels of `dtype`: uint16 for uint8, or else float32."""
     return np.dtype(np.uint16 if dtype == np.uint8 else np.float32)
 
 
@@ -75,6 +86,6 @@ def in_resized_type(exact: Pixels, dtype: np.dtype[Any]) -> Pixels:
 
 
 def shrunk_size(size: Sequence[int], longest: int | None) -> tuple[int, int]:
-    """(H, W) in the same proportions, with no side above `longest`."""
+    """Scale `size` (H, W) down, keeping its aspect ratio, until no side exceeds `longest`."""
     factor = min(1, longest / max(size)) if longest else 1
     return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))

@@ -1,7 +1,8 @@
-"""Shrink a large frame a strip of rows at a time, so that it is never converted as a whole.
+"""Downscale a large frame in strips of rows, so that it is never converted to float as a whole.
 
-The filter is that of `resizing.resampled`, and the results agree to float32's rounding. That
-rounding depends on the processor, so data sets, whose pixels are hashed, do not come this way.
+The filter is the same as in `resizing.resampled`, and the results agree up to float32 rounding.
+That rounding depends on the processor, so this module is not used for datasets, whose pixels are
+hashed.
 """
 
 from collections.abc import Callable
@@ -11,14 +12,17 @@ import numpy as np
 
 from scotopic.data.pixels.arrays import Pixels, Shape
 
-_STRIP_ROWS = 16  # So few stay in the processor's cache.
+_STRIP_ROWS = 16  # A strip of this many rows fits in the processor's cache.
 
 
 def shrink_rows(read_rows: Callable[[slice], Pixels], shape: Shape, height: int) -> Pixels:
-    """Return an image of `shape` as float32 [C, height, W]. `read_rows` gives strips [C, n, W]."""
-    channels, own_height, width = shape
-    strips = _strip_weights(own_height, height)
-    # Channels that lie side by side in memory stay so, because separating them is slow.
+    """Downscale an image of `shape` (C, H, W) vertically, and return float32 [C, height, W].
+
+    `read_rows` takes a slice of rows, and returns that strip of the image as [C, n, W].
+    """
+    channels, input_height, width = shape
+    strips = _strip_weights(input_height, height)
+    # Interleaved channels stay interleaved, because separating them is slow.
     first = read_rows(slice(0, 1))
     interleaved = first.strides[::2] == (first.itemsize, channels * first.itemsize)
     order = (1, 2, 0) if interleaved else (1, 0, 2)
@@ -32,13 +36,17 @@ def shrink_rows(read_rows: Callable[[slice], Pixels], shape: Shape, height: int)
 
 
 @lru_cache(8)
-def _strip_weights(length: int, wanted: int) -> list[tuple[slice, slice, Pixels]]:
-    """List each strip's rows, the output rows that they add to, and the weights between them."""
-    scale = length / wanted
-    centres = (np.arange(wanted) + 0.5) * scale
-    totals, strips = np.zeros((wanted, 1)), []
-    for start in range(0, length, _STRIP_ROWS):
-        stop = min(length, start + _STRIP_ROWS)
+def _strip_weights(input_height: int, output_height: int) -> list[tuple[slice, slice, Pixels]]:
+    """Compute the bilinear weights that reduce `input_height` rows to `output_height`, by strip.
+
+    Return, for each strip, its input rows, the output rows that they contribute to, and the matrix
+    of weights between them.
+    """
+    scale = input_height / output_height
+    centres = (np.arange(output_height) + 0.5) * scale
+    totals, strips = np.zeros((output_height, 1)), []
+    for start in range(0, input_height, _STRIP_ROWS):
+        stop = min(input_height, start + _STRIP_ROWS)
         outputs = slice(*np.searchsorted(centres, [start - scale, stop + scale]))
         distances = np.abs(np.arange(start, stop) + 0.5 - centres[outputs, None])
         weights = np.maximum(0, 1 - distances / scale)

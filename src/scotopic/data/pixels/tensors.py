@@ -1,4 +1,4 @@
-"""Images as tensors: the checks and the resizing that the files beside it do on arrays."""
+"""Check and resize image tensors inside a model, as the neighbouring modules do for arrays."""
 
 import torch
 import torch.nn.functional as F
@@ -9,31 +9,38 @@ from scotopic.data.pixels.white_level import BYTE, ROUNDING, WORD, Levels
 from scotopic.data.pixels.windows import WINDOWS, Proportions
 from scotopic.errors import InputError
 
-_FAR_TOO_BRIGHT = 2  # A mean, in units of white.
+_FAR_TOO_BRIGHT = 2  # Input whose mean exceeds this multiple of white is refused.
 
 
 def has_values(images: Tensor) -> bool:
-    """Not while a model is exported, compiled, traced or mapped over a batch."""
+    """Return whether `images` hold concrete values that Python code can inspect.
+
+    They do not on the meta device, or while a model is exported, compiled, traced or run by `vmap`.
+    """
     symbolic = torch.compiler.is_compiling() or torch._C._is_tracing() or images.is_meta
     return not (symbolic or torch._C._functorch.is_functorch_wrapped_tensor(images))
 
 
 def is_grey(image: Tensor) -> bool:
-    """As `pixels.holds_grey`, of [3, H, W] in 0..1."""
+    """Return whether an image [3, H, W] in 0..1 is grey, by the rule of `arrays.holds_grey`."""
     tinted = image.amax(0) - image.amin(0) > (image.mean().abs() / 10).clamp(max=TINT)
     return bool(tinted.float().mean() <= TINTED_SHARE)
 
 
 def check_in_range(images: Tensor, levels: Levels) -> None:
-    """Refuse a loaded model's input if it is plainly in other units than the model's."""
+    """Raise `InputError` if a loaded model's input is clearly on the wrong intensity scale.
+
+    `levels` describe the scale that the model was trained on.
+    """
     if not has_values(images) or not images.numel():
         return
     images, white = images.detach(), levels.as_read
-    mean, low, top = (float(one) for one in (images.mean(), *images.aminmax()))
+    mean, low, top = (float(statistic) for statistic in (images.mean(), *images.aminmax()))
     faint = low < top <= min(ROUNDING, white / BYTE - 1e-9) and (
         white >= BYTE or not levels.counted
     )
-    if faint and not levels.counted:  # 8-bit counts in a 16-bit file, and not a very dark frame.
+    # Refuse 8-bit counts that were saved in a 16-bit file, but accept a very dark frame.
+    if faint and not levels.counted:
         faint = levels.bits == 8 and float((images * WORD + 0.1).frac().max()) < 0.2
     if faint or mean > _FAR_TOO_BRIGHT * white * levels.ceiling / levels.level:
         raise InputError(
@@ -44,7 +51,7 @@ def check_in_range(images: Tensor, levels: Levels) -> None:
 
 
 def stretched(images: Tensor, size: tuple[int, int]) -> Tensor:
-    """The resizing of `resizing.fitted`, for a batch [N, C, H, W] inside a model."""
+    """Resize a batch [N, C, H, W] to `size` (H, W), with the filter of `resizing.fitted`."""
     if images.shape[2:] == size:
         return images
     # MPS lacks the antialiased kernel in some releases. Only shrinking needs it.
@@ -55,17 +62,21 @@ def stretched(images: Tensor, size: tuple[int, int]) -> Tensor:
 
 
 def windows(images: Tensor, size: tuple[int, int], proportions: Proportions) -> Tensor:
-    """[1 or 3, N, C, *size], of a batch [N, C, H, W] inside a model."""
+    """Resize a batch [N, C, H, W] and crop it into windows of the model's input `size`.
+
+    Return [1, N, C, *size] if the images' aspect ratio is within `proportions`. Otherwise return
+    [3, N, C, *size]: windows at one end of the frame, in its middle and at the other end.
+    """
     height, width = proportions.cover(images.shape[2:], size, torch.sym_min, torch.sym_max)
     source = images.cpu() if images.is_mps else images  # MPS lacks the antialiased kernel.
     covering = F.interpolate(source, (height, width), mode="bilinear", antialias=True)
     count = 1 + (WINDOWS - 1) * torch.sym_min(1, height - size[0] + width - size[1])
     parts = []
-    for place in range(WINDOWS):
+    for index in range(WINDOWS):
         part = covering
         for axis, whole, side in ((2, height, size[0]), (3, width, size[1])):
-            start = place * (whole - side) // (WINDOWS - 1)
+            start = index * (whole - side) // (WINDOWS - 1)
             part = part.index_select(axis, torch.arange(side, device=part.device) + start)
         parts.append(part)
-    wanted = torch.arange(count, device=covering.device)
-    return torch.stack(parts).index_select(0, wanted).to(images.device)
+    indices = torch.arange(count, device=covering.device)
+    return torch.stack(parts).index_select(0, indices).to(images.device)

@@ -1,4 +1,4 @@
-"""Reduce images to a few values, by which they can be compared."""
+"""Reduce images to small thumbnails, which are used to compare them with each other."""
 
 from __future__ import annotations
 
@@ -13,13 +13,18 @@ from scotopic.data.pixels.arrays import Pixels
 
 Thumbnails = NDArray[np.int16]
 
-LEVELS = 32  # For one deviation. Whole numbers give the same distances on every machine.
+# Quantisation levels per standard deviation. Integers give the same distances on every machine.
+LEVELS = 32
 
 _SIDE, _PREVIEW_SIDE = 16, 24
 
 
 def thumbnails(pixels: Pixels, *, square: bool = False) -> Thumbnails:
-    """int16 [n, values], of [n, C, H, W]: small, and the same in any light."""
+    """Reduce images [n, C, H, W] to flattened, standardised thumbnails, as int16 [n, values].
+
+    Each channel's mean is removed and the contrast is normalised, so a thumbnail does not depend on
+    the exposure. Each side is at most 16 pixels, or exactly 16 with `square`.
+    """
     images = pixels.astype(np.float64)
     for axis in (2, 3):
         side = _SIDE if square else min(_SIDE, images.shape[axis])
@@ -33,21 +38,25 @@ def thumbnails(pixels: Pixels, *, square: bool = False) -> Thumbnails:
 
 
 def previews(pixels: Pixels) -> NDArray[np.float32]:
-    """Average `pixels` [n, C, H, W] to small squares, with their type's largest value at 1."""
+    """Average `pixels` [n, C, H, W] to 24×24, scaled so that an integer type's maximum is 1."""
     rows, columns = (_pooling(side, _PREVIEW_SIDE).astype(np.float32) for side in pixels.shape[2:])
     white = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
     return np.asarray(rows.T @ pixels.astype(np.float32) @ columns / np.float32(white))
 
 
 def thumbnail_tensor(pixels: Pixels, *, square: bool = False) -> torch.Tensor:
+    """Return the `thumbnails` of `pixels` as a tensor."""
     return torch.from_numpy(thumbnails(pixels, square=square))
 
 
 @cache
 def _pooling(length: int, side: int) -> NDArray[np.float64]:
-    """[length, side]: adaptive average pooling, which is faster as a matrix."""
+    """Build the matrix [length, side] that average-pools `length` values into `side` values.
+
+    Multiplying by it is faster than calling adaptive average pooling.
+    """
     weights = np.zeros((length, side))
-    for place in range(side):
-        start, end = place * length // side, -(-(place + 1) * length // side)
-        weights[start:end, place] = 1 / (end - start)
+    for index in range(side):
+        start, end = index * length // side, -(-(index + 1) * length // side)
+        weights[start:end, index] = 1 / (end - start)
     return weights

@@ -1,7 +1,8 @@
-"""What a stored value means: the white of a training set, and of each file that a model is given.
+"""Infer the white level, the stored value that means full brightness, of training and input files.
 
 Cameras write 10 to 14 bits into 16-bit files, and programs save the same counts as signed, 32-bit
-or floating-point numbers. So a file's type is no guide to its white, and its values must be.
+or floating-point numbers. A file's data type therefore does not give its white level, which has to
+be inferred from its pixel values.
 """
 
 import math
@@ -12,62 +13,73 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.data.pixels.arrays import NO_COUNT, Pixels, finite_values, largest_of, read_divisor
+from scotopic.data.pixels.arrays import COUNT_LIMIT, Pixels, finite_values, largest_of, read_divisor
 
-# Of an image as it is stored, in its own numbers. `top` is its largest value. `high` passes over
-# a few hot pixels, `bulk` over the brightest twentieth, and `floor` over a few dead ones. All
-# values are multiples of `step`, which is 0 for fractions.
+# `VALUES` holds the statistics of one image, in the units that its file stores. `top` is the
+# largest value. `high` is the largest after ignoring a few hot pixels, and `bulk` after ignoring
+# the brightest 5%. `floor` is the smallest after ignoring a few dead pixels. All values are
+# multiples of `step`, which is 0 if they are not integers.
 _EXTREMES = [(name, "f8") for name in ("top", "high", "bulk", "floor")]
 VALUES = np.dtype([("bits", "i1"), *_EXTREMES, ("step", "u2")])
 
 ROUNDING = 1.01  # Floats that were resized or filtered overshoot a little.
-SPREAD = 257  # Bytes that were converted to 16 bits are multiples of it.
+SPREAD = 257  # 8-bit values that were scaled to 16 bits are multiples of this.
 
-_LEAST_BITS = 10  # Dark frames from a deep sensor must not pass for bright ones from a shallow one.
+# The smallest depth that is inferred from counts. Dark frames from a high-depth sensor must not be
+# mistaken for bright frames from a low-depth one.
+_LEAST_BITS = 10
 BYTE, WORD = 255, 65535
 _HOT_PIXELS, _HOT_SHARE, _BRIGHT_SHARE = 3, 2e-5, 0.05
+# The fraction of files that is ignored as outliers.
 _ODD_FILES = 0.02
-_BRIGHTER = 4  # One camera's frames may be so much brighter than those of training.
-_OVERSHOOT = 4  # Fractions up to it are no counts.
+# Frames from the same camera may be up to this many times as bright as the training frames.
+_BRIGHTER = 4
+_OVERSHOOT = 4  # Non-integer floats up to this value are not taken for counts.
 _GAP = 0.1
 _SAMPLE = 4096
 
 
 @dataclass(frozen=True)
 class Levels:
-    """Of training's files."""
+    """The intensity scale of a model's training files: their white level, bit depth and peak."""
 
-    white: float = 1  # As a share of the largest value of `bits`.
-    bits: int | None = None  # 0 for floats. If unknown, `white` holds for every depth.
-    peak: float = math.inf  # The brightest value, in their own numbers.
-    forgiving: bool = False  # The model corrects the exposure, so a wrong white does no harm.
-    deep: float | None = None  # The white of a few files of counts, where most hold bytes.
+    white: float = 1  # The white level, as a fraction of the largest value of `bits`.
+    # The bit depth, or 0 for floats. If it is None, `white` applies to every depth.
+    bits: int | None = None
+    peak: float = math.inf  # The brightest value, in the units that the files store.
+    # True if a wrong white level is harmless, as when the model corrects the exposure itself.
+    forgiving: bool = False
+    # If most files are 8-bit, the white level of the few that hold deeper counts.
+    deep: float | None = None
 
     @property
     def level(self) -> float:
-        """White in the files' own numbers."""
+        """Return the white level in the units that the files store, such as 4095."""
         return self.white * largest_of(self.bits or 0)
 
     @property
     def as_read(self) -> float:
-        """White in the units of `read_image`."""
+        """Return the white level in the units of the tensors that `read_image` returns."""
         return self.level / read_divisor(self.bits, self.level) if self.bits else self.white
 
     @property
     def ceiling(self) -> float:
-        """An offset can put training's own values above the white, which is then their span."""
+        """Return the larger of the white level and the training files' peak, in stored units.
+
+        The peak can be the larger if the values have an offset. The white level is then their span.
+        """
         return self.level if math.isinf(self.peak) else max(self.level, self.peak)
 
     @property
     def counted(self) -> bool:
-        """Whether the values were counts: neither bytes nor shares of white."""
+        """Return whether the training values were sensor counts, and not 8-bit or 0..1 values."""
         return bool(self.bits and self.bits > 8) or (self.bits == 0 and self.ceiling > ROUNDING)
 
 
 def values_of(image: Pixels, bits: int) -> tuple[int, float, float, float, float, int]:
-    """A row of `VALUES`, for an image that is held as `decode` gives it.
+    """Compute the statistics from which an image's white level is inferred, as a row of `VALUES`.
 
-    NaN and infinity are left out.
+    `image` is as `decode` returns it, and `bits` is its file's depth. NaN and infinity are ignored.
     """
     flat = finite_values(image)
     scale = largest_of(bits) / (1 if flat.dtype.kind == "f" else np.iinfo(flat.dtype).max)
@@ -77,18 +89,20 @@ def values_of(image: Pixels, bits: int) -> tuple[int, float, float, float, float
     hot = min(len(flat) // 32, max(_HOT_PIXELS, int(_HOT_SHARE * len(flat))))
     bright = max(hot, int(_BRIGHT_SHARE * len(flat)))
     top, high, bulk, floor = (float(value) * scale for value in _extremes(flat, hot, bright))
-    some = flat if floor > 0 and flat.min() > 0 else flat[flat != 0]
-    some = some[:: max(1, len(some) // _SAMPLE)]
+    sample = flat if floor > 0 and flat.min() > 0 else flat[flat != 0]
+    sample = sample[:: max(1, len(sample) // _SAMPLE)]
     if bits:
-        spread = bits == 16 and not ((some * scale).round() % SPREAD).any()
-        return bits, top, high, bulk, floor, SPREAD if spread else 1
-    return bits, top, high, bulk, floor, int((some == some.round()).all())
+        is_scaled_8_bit = bits == 16 and not ((sample * scale).round() % SPREAD).any()
+        return bits, top, high, bulk, floor, SPREAD if is_scaled_8_bit else 1
+    return bits, top, high, bulk, floor, int((sample == sample.round()).all())
 
 
 def _extremes(flat: Pixels, hot: int, bright: int) -> tuple[Any, Any, Any, Any]:
-    """Return the largest value, those `hot` and `bright` ranks below it, and rank `hot` from below.
+    """Return four order statistics of `flat`, for the fields top, high, bulk and floor.
 
-    NumPy partitions several times as fast at one place as at a list of them.
+    They are the maximum, the values `hot` and `bright` ranks below the maximum, and the value `hot`
+    ranks above the minimum. NumPy partitions several times as fast at one index as at a list of
+    them, hence the separate calls.
     """
     ordered = np.partition(flat, -1 - bright)
     upper = np.sort(ordered[-1 - bright :])
@@ -97,58 +111,75 @@ def _extremes(flat: Pixels, hot: int, bright: int) -> tuple[Any, Any, Any, Any]:
 
 
 def stack_values(images: Iterable[Pixels], bits: int) -> NDArray[Any]:
-    """The `VALUES` [1] of a stack, from its planes."""
-    planes = np.array([values_of(one, bits) for one in images], VALUES)
+    """Combine the `values_of` a stack's planes `images` into one record, a `VALUES` array [1]."""
+    planes = np.array([values_of(image, bits) for image in images], VALUES)
     highs = (planes[name].max() for name in ("top", "high", "bulk"))
     row = (bits, *highs, planes["floor"].min(), planes["step"].min())
     return np.array([row], VALUES)
 
 
 def of_a_set(values: NDArray[Any], level: float, bits: int, peak: float) -> Levels:
-    """The model takes the units of bytes, if that is what most of the files hold."""
+    """Build a training set's `Levels` from its white `level`, bit depth and `peak`.
+
+    `values` holds the `VALUES` of its files. If most of them are 8-bit, the model takes 8-bit
+    units, and `level` is kept for the deeper files.
+    """
     if bits != 8 and (values["bits"] == 8).mean() > 0.5:
         return Levels(1, 8, BYTE, deep=level)
     return Levels(level / largest_of(bits), bits, peak)
 
 
 def in_own_set(values: NDArray[Any], levels: Levels) -> NDArray[Any]:
-    """As `whites_of`, for the data that decided the `levels`. Files of one type share a white."""
+    """Return the white level [N] of each file in the dataset from which `levels` were inferred.
+
+    The result has the units of `whites_of`. Files of the dataset's bit depth share one white level,
+    unless they clearly hold scaled 8-bit values or values in 0..1.
+    """
     whites, high = whites_of(values, replace(levels, forgiving=True)), values["high"]
-    alike = values["bits"] == levels.bits
-    spread = (values["step"] == SPREAD) & (high > levels.ceiling)
-    # Dark frames fade into the others. Shares of white among counts stand far apart from them.
-    apart = not (alike & (high > ROUNDING) & (high < _GAP * levels.level)).any()
-    shares = (values["step"] == 0) & (high > _GAP) & (high <= ROUNDING) & apart
-    return np.where(alike & ~spread & ~shares, levels.white, whites)
+    same_depth = values["bits"] == levels.bits
+    is_scaled_8_bit = (values["step"] == SPREAD) & (high > levels.ceiling)
+    # Dark frames of counts form a continuum with the brighter frames, whereas files in 0..1 are
+    # separated from files of counts by a wide gap.
+    has_gap = not (same_depth & (high > ROUNDING) & (high < _GAP * levels.level)).any()
+    is_unit_range = (values["step"] == 0) & (high > _GAP) & (high <= ROUNDING) & has_gap
+    return np.where(same_depth & ~is_scaled_8_bit & ~is_unit_range, levels.white, whites)
 
 
 def even_depth(peak: float) -> int:
+    """Return the largest value of the smallest even bit depth, 10 or more, that holds `peak`."""
     bits = max(_LEAST_BITS, max(0, round(peak)).bit_length())
     return int(4 ** math.ceil(bits / 2)) - 1
 
 
 def brightest(values: NDArray[Any]) -> tuple[int, float]:
-    """The depth of the files that hold counts, and their peak; if none do, of the deepest files."""
+    """Return the bit depth and the peak value of the files that hold sensor counts.
+
+    `values` holds each file's `VALUES`. If no file holds counts, the deepest files are used. The
+    peak ignores hot pixels and a few outlying files.
+    """
     bits, high = values["bits"], values["high"]
     deep = (bits > 8) | ((bits == 0) & (high[bits == 0].max(initial=0) > ROUNDING))
-    spanning = (values["step"] == SPREAD) | ((bits > 0) & (high >= NO_COUNT))
-    chosen = next(one for one in (deep & ~spanning, deep, bits == bits.max()) if one.any())
+    full_range = (values["step"] == SPREAD) | ((bits > 0) & (high >= COUNT_LIMIT))
+    chosen = next(mask for mask in (deep & ~full_range, deep, bits == bits.max()) if mask.any())
     values = values[chosen]
     usual = np.quantile(values["high"], 1 - _ODD_FILES, method="higher")
     peak = max(usual, values["bulk"].max())
-    return int(values["bits"].max()), round(float(peak), 9 * (not values["bits"].all()))
+    return int(values["bits"].max()), round(float(peak), 0 if values["bits"].all() else 9)
 
 
 def darkest(values: NDArray[Any]) -> float:
-    """The lowest value of files of one type, less those of a few pixels or a few files."""
+    """Return the lowest value in files of one data type, ignoring a few outlying pixels and files.
+
+    `values` holds each file's `VALUES`.
+    """
     return float(np.quantile(values["floor"], _ODD_FILES, method="lower"))
 
 
 def training_white(values: NDArray[Any], bits: int, peak: float, *, any_range: bool) -> float:
-    """Choose the white of a training set that reaches `peak`, in the files' own numbers.
+    """Choose the white level, in stored units, of a training set whose brightest value is `peak`.
 
-    With `any_range`, floats are measurements in units of their own, and their peak is white.
-    Otherwise, floats well above 1 are taken for bytes or counts that were saved as floats.
+    With `any_range`, floats are measurements in arbitrary units, and their peak is white.
+    Otherwise, floats well above 1 are taken for 8-bit values or counts that were saved as floats.
     """
     if not bits:
         if peak <= ROUNDING:
@@ -157,13 +188,18 @@ def training_white(values: NDArray[Any], bits: int, peak: float, *, any_range: b
             return peak
         if peak <= BYTE * ROUNDING:
             return BYTE
-    if peak <= BYTE and (values["bits"] == 8).any():  # Counts that fit the bytes beside them.
+    # The counts are on the same scale as the set's 8-bit files.
+    if peak <= BYTE and (values["bits"] == 8).any():
         return BYTE
     return min(largest_of(bits) if bits else math.inf, even_depth(peak))
 
 
 def whites_of(values: NDArray[Any], levels: Levels, given: float | None = None) -> NDArray[Any]:
-    """Each file's white [N], as a share of its type's largest value. NaN if it cannot be told."""
+    """Return the white level [N] of each file, as a fraction of its bit depth's largest value.
+
+    `values` holds each file's `VALUES`, and `levels` describe the model's training files. `given`
+    is the user's `--white-level`, if any. The result is NaN where it cannot be inferred.
+    """
     rows = values.tolist()
     whites = {
         (bits, top, high, bulk, floor, step): (
@@ -178,28 +214,36 @@ def whites_of(values: NDArray[Any], levels: Levels, given: float | None = None) 
 
 
 def _given_white_level(bits: int, high: float, step: int, given: float) -> float:
-    """A file that is plainly in other units keeps its own."""
+    """Return a file's white level, in stored units, when the user has `given` one.
+
+    The given level is capped at an integer file's maximum. A float file that is clearly in 0..1
+    keeps a white level of 1.
+    """
     if bits:
         return min(given, largest_of(bits))
     return 1 if not step and high <= ROUNDING and given >= BYTE else given
 
 
 def infer_white_level(bits: int, high: float, bulk: float, step: int, levels: Levels) -> float:
-    """White in the file's own numbers."""
-    own, level = largest_of(bits), levels.level
+    """Infer a file's white level in stored units, or return NaN if it is ambiguous.
+
+    `bits`, `high`, `bulk` and `step` are the file's statistics (see `VALUES`), which are compared
+    with the `levels` of the model's training files.
+    """
+    largest, level = largest_of(bits), levels.level
     if levels.bits is None:
-        return levels.white * own if bits or bulk <= levels.white * _BRIGHTER else math.nan
+        return levels.white * largest if bits or bulk <= levels.white * _BRIGHTER else math.nan
     if 0 < bits <= 8:
         if not levels.counted:
-            return levels.white * own
-        return level if levels.peak <= own and high <= 2 * levels.peak else own
-    spanning = step == SPREAD or (bits > 0 and high >= NO_COUNT)
+            return levels.white * largest
+        return level if levels.peak <= largest and high <= 2 * levels.peak else largest
+    full_range = step == SPREAD or (bits > 0 and high >= COUNT_LIMIT)
     declared = bits % 8 not in (0, 7)
-    if declared and level > own:
-        return own
+    if declared and level > largest:
+        return largest
     if (
         levels.deep
-        and not spanning
+        and not full_range
         and (bits or high > ROUNDING)
         and high <= levels.deep * ROUNDING
     ):
@@ -209,25 +253,27 @@ def infer_white_level(bits: int, high: float, bulk: float, step: int, levels: Le
             return 1 if levels.bits or levels.forgiving else math.nan
         if high <= levels.ceiling * ROUNDING:
             return level
-        if spanning:
-            return own
+        if full_range:
+            return largest
         if bulk <= levels.ceiling or (high <= _BRIGHTER * levels.ceiling and not levels.forgiving):
             return level
         if bits == levels.bits and not levels.forgiving:
             return math.nan
-    elif spanning or (not bits and (high if step else min(bulk, high / _BRIGHTER)) <= ROUNDING):
-        return levels.white * own
+    elif full_range or (not bits and (high if step else min(bulk, high / _BRIGHTER)) <= ROUNDING):
+        return levels.white * largest
     elif high <= BYTE * ROUNDING and (levels.bits or not bits):
         return levels.white * BYTE
-    if bits and (declared or high > own / 4):  # It declares a depth, or fills one.
-        return own
+    # The file declares its depth, or its values use most of that depth's bits.
+    if bits and (declared or high > largest / 4):
+        return largest
     return even_depth(high) if levels.forgiving or WORD / 4 < high <= WORD else math.nan
 
 
 def untold(name: str, values: Any, levels: Levels) -> str:
-    """Why a file is refused."""
+    """Build the error message for the file `name`, whose white level cannot be inferred."""
     kind = f"{values['bits'] + (values['bits'] % 8 == 7)}-bit" if values["bits"] else "float"
     return (
-        f"The white of {name} cannot be told: its {kind} values reach {values['high']:,.6g}, and "
-        f"the model's white is {levels.level:,.6g}. Give these files' own as --white-level."
+        f"The white level of {name} cannot be told from its pixels: its {kind} values reach "
+        f"{values['high']:,.6g}, but the model was trained with white at {levels.level:,.6g}. "
+        "Set --white-level to the value that means full brightness in this file."
     )

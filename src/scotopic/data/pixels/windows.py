@@ -1,8 +1,9 @@
-"""Keep the proportions of a frame that is wider or taller than the training images were.
+"""Preserve the aspect ratio of a frame that is wider or taller than the training images were.
 
-Stretching it would change its shapes, padding their size, and one crop would lose its ends. So it
-is resized to cover the model's input, and a classifier's logits are the mean over three windows:
-at one end, in the middle and at the other. Training takes the middle one.
+Stretching the frame would distort objects, padding would shrink them, and a single crop would lose
+the frame's ends. The frame is therefore resized to cover the model's input, and a classifier's
+logits are averaged over three windows: at one end, in the middle and at the other end. Training
+uses the middle window.
 """
 
 from typing import Any, NamedTuple
@@ -15,21 +16,27 @@ from scotopic.data.pixels.arrays import Pixels, Shape
 WINDOWS, MIDDLE = 3, 1
 
 _UNIT = 1000
-_SLACK = 1.02  # So little stretching goes unnoticed.
+_SLACK = 1.02  # Stretching by up to this factor is not noticeable.
 _FORMATS, _USUAL = 3, 0.9
 
 
 class Proportions(NamedTuple):
-    """The widths that are stretched to the model's input, for a height of 1,000."""
+    """The range of aspect ratios that are simply stretched to the model's input size.
+
+    Both limits are given as the width of an image whose height is 1,000.
+    """
 
     narrowest: int
     widest: int
 
     def cover(self, size: Any, wanted: Any, least: Any = min, most: Any = max) -> tuple[Any, Any]:
-        """(H, W) to resize an image of `size` to. One of the `wanted` size has been prepared.
+        """Return the (H, W) to which an image of `size` is resized before it is cut into windows.
 
-        It has no branches, so that an exported graph can compute it from its input's size, with
-        torch's symbolic `least` and `most`.
+        The result covers the model's input size `wanted`. It equals `wanted` if the image's aspect
+        ratio is within this range, or if the image already has that size.
+
+        There are no branches, so that an exported graph can compute the result from its input's
+        size. For that, pass torch's symbolic minimum and maximum as `least` and `most`.
         """
         (height, width), (tall, wide) = size, wanted
         gap = most(height - tall, tall - height) + most(width - wide, wide - width)
@@ -43,7 +50,11 @@ class Proportions(NamedTuple):
 
 
 def proportions_of(shapes: NDArray[Any]) -> Proportions:
-    """Of training images [N, 3]: the commonest format of a few cameras, or the range of crops."""
+    """Find the range of aspect ratios to stretch, from the training images' `shapes` [N, 3].
+
+    If a few formats account for nearly all images, as with a few cameras, the range covers only the
+    most common format. Otherwise, as with crops, it covers all of the images.
+    """
     ratios = shapes[:, 2] / shapes[:, 1]
     _, formats, counts = np.unique(ratios.round(2), return_inverse=True, return_counts=True)
     if np.sort(counts)[-_FORMATS:].sum() >= _USUAL * len(ratios):
@@ -53,6 +64,10 @@ def proportions_of(shapes: NDArray[Any]) -> Proportions:
 
 
 def window(covering: Pixels, shape: Shape, place: int) -> Pixels:
+    """Crop a window of `shape` from `covering` [C, H, W].
+
+    `place` is 0 for the top or left end, 1 for the middle, and 2 for the other end.
+    """
     _, height, width = shape
     top, left = (place * (covering.shape[n] - shape[n]) // (WINDOWS - 1) for n in (1, 2))
     return covering[:, top : top + height, left : left + width]

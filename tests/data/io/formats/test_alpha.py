@@ -17,7 +17,7 @@ LOSSLESS_HEIC = {"quality": -1, "chroma": 444, "matrix_coefficients": 0}
 
 
 def drawing(ink):
-    """Ink of one shade, with other colours hidden where there is none."""
+    """Draw with ink of one shade, and hide other colours in the transparent pixels."""
     return np.dstack([np.where(INK[..., None], ink, COLOUR // 64 * 60), INK * 255]).astype("u1")
 
 
@@ -27,7 +27,7 @@ def premultiplied(rgba):
 
 
 def indexed(rgba):
-    """Its index 1 is transparent, and red."""
+    """Convert to a palette image whose index 1 is red and transparent."""
     image = Image.fromarray((rgba[..., 3] == 0).astype("u1"))
     image.putpalette([*rgba[INK][0, :3], 200, 0, 0])
     image.info["transparency"] = 1
@@ -35,7 +35,7 @@ def indexed(rgba):
 
 
 def keyed(rgba, dtype):
-    """Grey, in which the value 7 is transparent."""
+    """Convert to a grey image in which the value 7 is transparent."""
     image = Image.fromarray(
         np.where(INK, rgba[..., 0].astype(dtype) * (np.iinfo(dtype).max // 255), 7).astype(dtype)
     )

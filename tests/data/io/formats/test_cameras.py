@@ -27,7 +27,7 @@ def counts(bits, scene=SCENE):
 
 
 def write_heic(path, values, bits):
-    mode = ("RGB" if values.ndim == 3 else "L") + f";{bits}" * (bits > 8)
+    mode = ("RGB" if values.ndim == 3 else "L") + (f";{bits}" if bits > 8 else "")
     image = pillow_heif.from_bytes(mode, values.shape[1::-1], values.tobytes())
     image.save(path, **LOSSLESS_HEIC)
 
@@ -48,7 +48,7 @@ def write_pnm(path, values, bits, white=None):
 
 
 def write_dng(path, light, *, orientation=1, tags=(), mosaic=True):
-    """`light` [H, W, 3] is in shares of white. A preview comes first, as cameras write it."""
+    """Write `light` [H, W, 3], in fractions of white, as a DNG with a preview on its first page."""
     values = (BLACK + light * (WHITE - BLACK)).round().astype("u2")
     sensor = [(50714, "H", 1, BLACK), (50717, "H", 1, WHITE), *tags]
     if mosaic:
@@ -59,7 +59,12 @@ def write_dng(path, light, *, orientation=1, tags=(), mosaic=True):
         (274, "H", 1, orientation),
         (50706, "B", 4, (1, 4, 0, 0)),
         (50708, "s", 0, "A camera"),
-        (50721, "2i", 9, [part for one in (9, -2, -1, -4, 12, 2, -1, 2, 6) for part in (one, 10)]),
+        (
+            50721,
+            "2i",
+            9,
+            [part for numerator in (9, -2, -1, -4, 12, 2, -1, 2, 6) for part in (numerator, 10)],
+        ),
         (50728, "2I", 3, (1, 2, 1, 1, 2, 3)),  # The white balance.
     ]
     with tifffile.TiffWriter(path) as file:
@@ -70,7 +75,7 @@ def write_dng(path, light, *, orientation=1, tags=(), mosaic=True):
 
 
 def ramp(height=32, width=48):
-    """Smooth, so that interpolating the mosaic gives it back."""
+    """Make a smooth image, which demosaicing reproduces."""
     rows, columns = np.indices((height, width))
     return np.dstack([rows / height, columns / width, 1 - rows / height]) * 0.8
 
@@ -147,7 +152,7 @@ def test_bitmaps_and_pnm_files_of_text(tmp_path, content):
 
 def test_values_above_the_maxval_are_refused(tmp_path):
     write_pnm(tmp_path / "a.pgm", counts(16), 12)
-    with pytest.raises(scotopic.InputError, match="declared white, 4095"):
+    with pytest.raises(scotopic.InputError, match="declared maximum, 4095"):
         scotopic.read_image(tmp_path / "a.pgm")
 
 

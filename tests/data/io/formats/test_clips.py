@@ -29,7 +29,7 @@ CODECS = {
 
 def numbers(path, **sampling):
     frames = clip_frames(ImageFile(str(path)), **sampling)
-    return [round((decode(one, None).mean() - 10) / 4) for one in frames]
+    return [round((decode(file, None).mean() - 10) / 4) for file in frames]
 
 
 @pytest.mark.parametrize("suffix", CODECS)
@@ -52,7 +52,7 @@ def test_an_animation_follows_its_delays(suffix, tmp_path):
     delays = [500, 100, 1000, 400, 100]
     first.save(path, save_all=True, append_images=rest, duration=delays, lossless=True)
     frames = clip_frames(ImageFile(str(path)), every=0.5)
-    assert [one.time for one in frames] == [0, 0.5, 1.6, 2]
+    assert [file.time for file in frames] == [0, 0.5, 1.6, 2]
     assert numbers(path, every=0.5) == [0, 1, 3, 4]
     first.save(path)
     assert clip_frames(ImageFile(str(path))) == [ImageFile(str(path))]

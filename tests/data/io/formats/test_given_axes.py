@@ -19,7 +19,7 @@ def write(path, axes, options):
 
 @pytest.mark.parametrize("options", KINDS, ids=str)
 @pytest.mark.parametrize(
-    ("own", "given", "expected"),
+    ("file_axes", "given", "expected"),
     [
         ("ZYX", "TYX", "TYX"),
         ("CYX", "TYX", "TYX"),
@@ -31,8 +31,8 @@ def write(path, axes, options):
         ("TCYX", "CYX", "TCYX"),
     ],
 )
-def test_given_axes_are_read_and_written(tmp_path, options, own, given, expected):
-    values = write(tmp_path / "a.tif", own, options)
+def test_given_axes_are_read_and_written(tmp_path, options, file_axes, given, expected):
+    values = write(tmp_path / "a.tif", file_axes, options)
     (stack,) = opened(tmp_path / "a.tif", given)
     with tifffile.TiffFile(copied([stack], tmp_path / "copy.tif")) as file:
         assert (stack.letters, file.series[0].axes) == (expected, expected)

@@ -9,7 +9,7 @@ from scotopic.data.io.formats.stack_files import NewStack, write_stacks
 from scotopic.data.io.formats.stacks import open_stack
 
 VALUES = np.random.default_rng(0).integers(0, 4096, (4, 2, 6, 7), dtype=np.uint16)
-CYAN, MAGENTA = (np.outer(one, np.arange(256)).astype("u1") for one in ((0, 1, 1), (1, 0, 1)))
+CYAN, MAGENTA = (np.outer(rgb, np.arange(256)).astype("u1") for rgb in ((0, 1, 1), (1, 0, 1)))
 SHOWN = {"unit": r"\u00B5m", "spacing": 0.3, "xorigin": 4.5, "min": 165.0, "max": 2832.0}
 SHOWN |= {"Ranges": (165.0, 2832.0, 3.0, 99.0), "Info": "Cells, 1 µm", "Overlays": b"Iout"}
 
@@ -84,5 +84,5 @@ def test_ome_channels_keep_their_names_colours_and_wavelengths(path):
     metadata |= {"PhysicalSizeX": 0.11, "PhysicalSizeXUnit": "µm"}
     tifffile.imwrite(path, VALUES, ome=True, photometric="minisblack", metadata=metadata)
     with written_again(path) as file, tifffile.TiffFile(path) as source:
-        found, wanted = (tifffile.xml2dict(one.ome_metadata)["OME"] for one in (file, source))
-    assert found["Image"] == wanted["Image"]
+        actual, wanted = (tifffile.xml2dict(tiff.ome_metadata)["OME"] for tiff in (file, source))
+    assert actual["Image"] == wanted["Image"]

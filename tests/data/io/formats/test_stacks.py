@@ -117,7 +117,7 @@ def test_each_position_of_an_ome_tiff_is_a_stack(tmp_path):
     for number, image in enumerate(images):
         np.testing.assert_array_equal(tifffile.imread(out, series=number), image)
     np.testing.assert_allclose(scotopic.read_image(out, image=1)[:, 0], images[1] / 65535, 1e-6)
-    with pytest.raises(scotopic.InputError, match="holds 2 images. Give image"):
+    with pytest.raises(scotopic.InputError, match="holds 2 images. Set the argument image"):
         scotopic.read_image(out)
 
 

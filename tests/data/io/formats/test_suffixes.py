@@ -1,4 +1,4 @@
-"""No picture in a folder is passed over in silence."""
+"""No picture in a folder is skipped without a message."""
 
 import csv
 import os

@@ -31,7 +31,7 @@ def restored_as_is(path):
 
 
 def assert_reads_as(path, expected):
-    """As an image, as a stack, and once that stack has been written again."""
+    """Check the pixels when read as an image, as a stack, and after writing that stack again."""
     (plane,) = open_stack(ImageFile(str(path)), None).planes()
     assert probe(ImageFile(str(path)), None)[0] == expected.shape
     for image in (to_unit(plane), *map(scotopic.read_image, (path, restored_as_is(path)))):

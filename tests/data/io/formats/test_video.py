@@ -23,7 +23,7 @@ RATE, HEIGHT, WIDTH = 25, 32, 48
 
 
 def write_clip(path, codec, count=60, gop=12, aspect=1, display=None, first=0, rate=RATE):
-    """Each frame has its own grey level, and a bright top left corner."""
+    """Write a video in which each frame has its own grey level and a bright top left corner."""
     options = {"g": str(gop), "qmin": "1", "qmax": "2", "crf": "2", "sc_threshold": "0"}
     options |= {"bf": "2"} if codec in ("mpeg4", "mpeg2video", "libx264") else {}
     with av.open(path, "w") as container:
@@ -46,13 +46,13 @@ def played(path):
 
 
 def assert_read_as_played(path, seed=0):
-    """In order and then at random, each frame is exactly that of PyAV's plain loop."""
+    """Check that each frame, read in order and then at random, equals PyAV's sequential result."""
     expected, reader = played(path), ClipReader()
     files = clip_frames(ImageFile(str(path)), every=0.001)
     assert [file.time for file in files] == pytest.approx(np.arange(len(expected)) / RATE)
     for index in [*range(len(files)), *np.random.default_rng(seed).permutation(len(files))]:
-        found = decode(files[index], None, None, reader)
-        np.testing.assert_array_equal(found.transpose(1, 2, 0), expected[index])
+        actual = decode(files[index], None, None, reader)
+        np.testing.assert_array_equal(actual.transpose(1, 2, 0), expected[index])
 
 
 @pytest.mark.parametrize(("seed", "kind"), list(enumerate(KINDS)))
@@ -74,9 +74,9 @@ def test_pixel_aspect_and_all_eight_orientations(turns, mirrored, tmp_path):
         path = write_clip(tmp_path / f"a.{suffix}", "libx264", 2, aspect=aspect, display=display)
         square = Image.fromarray(played(path)[0]).resize((int(WIDTH * aspect), HEIGHT))
         expected = np.rot90(np.asarray(square, float), turns)[:, :: -1 if mirrored else 1]
-        found = decode(ImageFile(str(path), time=0), None).transpose(1, 2, 0)
-        assert found.shape == expected.shape
-        assert np.abs(found - expected).mean() < 2
+        actual = decode(ImageFile(str(path), time=0), None).transpose(1, 2, 0)
+        assert actual.shape == expected.shape
+        assert np.abs(actual - expected).mean() < 2
 
 
 @pytest.mark.parametrize("kind", ["mkv libx264", "ts libx264", "ts mpeg2video", "mp4 libx264"])
@@ -149,8 +149,8 @@ def test_a_hole_is_damage_and_a_pause_is_not(kind, tmp_path):
     with av.open(paused) as container:
         expected = [frame.time for frame in container.decode(video=0)]
     assert (len(expected), max(np.diff(expected))) == (50, pytest.approx(3.04))
-    found = [file.time for file in clip_frames(ImageFile(str(paused)), every=0.001)]
-    assert found == pytest.approx(expected)
+    actual = [file.time for file in clip_frames(ImageFile(str(paused)), every=0.001)]
+    assert actual == pytest.approx(expected)
     content = bytearray(
         write_noise(path := tmp_path / f"b.{suffix}", codec, range(100)).read_bytes()
     )
@@ -182,5 +182,5 @@ def test_a_part_in_other_proportions_gets_bars(tmp_path):
 def test_only_a_live_photos_video_is_a_sidecar(tmp_path):
     for name in ("a.mp4", "a.jpg", "b.mov", "b.gif", "c.MOV", "c.HEIC"):
         (tmp_path / name).touch()
-    found = [is_image(str(tmp_path / name)) for name in ("a.mp4", "b.mov", "c.MOV")]
-    assert found == [True, True, False]
+    actual = [is_image(str(tmp_path / name)) for name in ("a.mp4", "b.mov", "c.MOV")]
+    assert actual == [True, True, False]

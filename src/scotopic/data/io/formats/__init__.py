@@ -1,1 +1,1 @@
-"""Image files to pixels and back. `decode` picks the file that opens each family of formats."""
+"""Read and write image files. `decode` chooses the module that handles each family of formats."""

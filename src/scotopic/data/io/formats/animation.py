@@ -1,4 +1,4 @@
-"""Animated GIF, WebP and PNG files, through Pillow."""
+"""Read animated GIF, WebP and PNG files with Pillow."""
 
 from contextlib import suppress
 
@@ -15,6 +15,7 @@ _USUAL_DELAY = 100  # Milliseconds, for a frame that states none.
 
 
 def is_animation(path: str) -> bool:
+    """Return whether `path` is a .gif, .webp or .apng file with more than one frame."""
     if path.lower().endswith(_SUFFIXES):
         with suppress(Exception), Image.open(path, formats=_FORMATS) as image:
             return bool(getattr(image, "is_animated", False))
@@ -22,7 +23,10 @@ def is_animation(path: str) -> bool:
 
 
 def animation_timeline(path: str) -> Timeline:
-    """Add up the frames' delays. Pillow gives a delay only once it has decoded the frame."""
+    """Return the times and the shape of an animation's frames.
+
+    Every frame is decoded, because Pillow only reports a frame's delay after decoding it.
+    """
     with Image.open(path, formats=_FORMATS) as image:
         check_size(3, image.height, image.width)
         delays = [0]
@@ -33,12 +37,16 @@ def animation_timeline(path: str) -> Timeline:
 
 
 class AnimationDecoder:
-    """An open animation. Pillow goes on from the last frame read, unless asked for an earlier."""
+    """A reader of frames from an open animation.
+
+    Pillow continues from the last frame that was read, so reading in order is fastest.
+    """
 
     def __init__(self, path: str) -> None:
         self._image = Image.open(path, formats=_FORMATS)
 
     def read(self, index: int) -> Pixels:
+        """Return frame `index` as [H, W, 3], with transparency composited onto a background."""
         self._image.seek(index)
         return shown(self._image.convert("RGBA"))
 

@@ -1,4 +1,4 @@
-"""Videos and animations, as frames that are named by their time: `gate.mp4#t=1.500`."""
+"""Read videos and animations (clips) as frames that are named by time: `gate.mp4#t=1.500`."""
 
 import os
 import re
@@ -26,9 +26,10 @@ _REMEMBERED_CLIPS = 4096
 
 
 class ClipReader:
-    """Keeps the last clip open, so that its frames, if asked for in order, take one pass.
+    """A reader of clip frames that keeps the most recent video or animation open.
 
-    The clip is closed when another is read, or when the reader is dropped.
+    Frames that are requested in order are therefore decoded in one pass. The clip is closed when
+    another is read, or when the reader is garbage-collected.
     """
 
     def __init__(self) -> None:
@@ -53,21 +54,27 @@ class ClipReader:
 
 
 def is_clip(path: str) -> bool:
+    """Return whether `path` is a video or an animated image."""
     return _is_video(path) or is_animation(path)
 
 
 def frame_name(path: str, time: float | None) -> str:
+    """Return a clip frame's name, such as `gate.mp4#t=1.500`, or `path` if `time` is None."""
     return path if time is None else f"{path}#t={time:.3f}"
 
 
 def path_and_time(name: str) -> tuple[str, float | None]:
-    """Split a name that `frame_name` made."""
+    """Split a name such as `gate.mp4#t=1.500` into its path and its time in seconds, or None."""
     match = _NAME.fullmatch(name)
     return (match[1], float(match[2])) if match else (name, None)
 
 
 def sampled_times(path: str, every: float | None = None, most: int | None = None) -> list[float]:
-    """Choose a frame `every` so many seconds; by default one a second, or eight of a short clip."""
+    """Choose evenly spaced frames of a clip, and return their times in seconds.
+
+    `every` is the interval in seconds. The default is one second, or less for a short clip so that
+    it gives about eight frames. The interval is widened to give no more than `most` frames.
+    """
     times = _timeline(path).times
     step = max(every or min(1, times[-1] / (_FEWEST_FRAMES - 1)), 1e-3)
     step = max(step, times[-1] / (most - 1)) if most else step
@@ -76,7 +83,10 @@ def sampled_times(path: str, every: float | None = None, most: int | None = None
 
 
 def open_frame(path: str, time: float, reader: ClipReader | None = None) -> Picture:
-    """Open the first frame from `time` on. Pass the same `reader` for several frames."""
+    """Open the first frame of a clip at or after `time`, in seconds, without decoding it yet.
+
+    Pass the same `reader` for several frames, so that the clip is only opened once.
+    """
     timeline = _timeline(path)
     index = int(np.searchsorted(timeline.times, time - _ROUNDING))
     if index == len(timeline.times):
@@ -101,10 +111,12 @@ def _decoder(path: str, timeline: Timeline) -> VideoDecoder | AnimationDecoder:
 
 
 def _timeline(path: str) -> Timeline:
+    """Return a clip's timeline, which is cached in memory until the file changes."""
     status = Path(path).stat()
-    return _remembered(os.path.abspath(path), status.st_size, status.st_ctime_ns)  # noqa: PTH100
+    return _cached_timeline(os.path.abspath(path), status.st_size, status.st_ctime_ns)  # noqa: PTH100
 
 
 @lru_cache(_REMEMBERED_CLIPS)
-def _remembered(path: str, *stamp: int) -> Timeline:
+def _cached_timeline(path: str, *stamp: int) -> Timeline:
+    """Read a clip's timeline. `stamp`, the file's size and time, only serves as the cache's key."""
     return video_timeline(path) if _is_video(path) else animation_timeline(path)

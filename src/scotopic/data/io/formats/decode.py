@@ -1,4 +1,4 @@
-"""Decode one image file at its full depth. The first bytes choose the decoder, not the name."""
+"""Decode one image file at its full bit depth, with a decoder chosen by the file's first bytes."""
 
 import math
 import re
@@ -15,19 +15,22 @@ from scotopic.data.pixels.arrays import Pixels, Shape
 from scotopic.data.pixels.resizing import fitted
 from scotopic.errors import InputError
 
-_START = 64  # Bytes that tell the format.
-# A reduced JPEG keeps this many pixels for each one wanted, so that it resizes as the whole does.
-# With two, one label in 200 differed from that of the whole image.
+_SIGNATURE_BYTES = 64  # The number of leading bytes that identify the format.
+# A JPEG that is decoded at a reduced scale keeps this many pixels, along each side, for each output
+# pixel, so that it resizes as the full image does. With a value of two, one predicted label in 200
+# differed from that of the full image.
 _OVERSAMPLING = 6
-# The orientations that swap the axes, and then reverse the columns or the rows.
+# The EXIF orientations that swap the axes, that then reverse the columns, and that then reverse the
+# rows.
 TURNED, _MIRRORED, _UPSIDE_DOWN = (5, 6, 7, 8), (2, 3, 6, 7), (3, 4, 7, 8)
-# How tifffile and Pillow word a feature that they lack. The error's type is that of damage.
+# The words with which tifffile and Pillow report a missing feature. They raise the same type of
+# error for a damaged file, so only the text tells the two apart.
 _UNSUPPORTED = re.compile("not supported|unsupported|cannot handle|requires the", re.IGNORECASE)
 _QUOTED_BYTES = re.compile(r" b['\"].{40,}")  # Some libraries quote what they could not parse.
 
 
 class Box(NamedTuple):
-    """A part of the upright image: in pixels, or if `relative` in shares of its sides."""
+    """A crop box in the upright image: in pixels or, if `relative`, in fractions of its sides."""
 
     left: float
     top: float
@@ -37,14 +40,18 @@ class Box(NamedTuple):
 
 
 class ImageFile(NamedTuple):
+    """A reference to one image: a file, optionally with a crop box or the time of a video frame."""
+
     path: str
     box: Box | None = None
     origin: str = ""  # Where it is listed, such as "row 7 of labels.csv".
-    time: float | None = None  # Of a clip's frame, in seconds.
-    sampled: bool = False  # It is one of several that stand for a whole clip.
+    time: float | None = None  # The time of a clip's frame, in seconds.
+    # True if this is one of several frames that were sampled from a whole clip.
+    sampled: bool = False
 
     @property
     def name(self) -> str:
+        """Return the path, followed by the frame's time (as in `#t=1.500`) for a clip's frame."""
         return clips.frame_name(self.path, self.time)
 
     def __str__(self) -> str:
@@ -54,21 +61,26 @@ class ImageFile(NamedTuple):
 def clip_frames(
     file: ImageFile, every: float | None = None, most: int | None = None
 ) -> list[ImageFile]:
-    """The frames that stand for a clip. Any other file stands for itself."""
+    """Sample frames from a video or an animation. For any other `file`, return just `[file]`.
+
+    `every` is the interval in seconds, and `most` limits the number of frames.
+    """
     if file.time is not None or not clips.is_clip(file.path):
         return [file]
     try:
         times = clips.sampled_times(file.path, every, most)
-    except Exception:  # Reading this frame will name the cause, with the other files' faults.
+    # Reading this frame later fails too, and the cause is then reported together with the other
+    # unreadable files.
+    except Exception:
         times = [0.0]
     return [file._replace(time=time, sampled=True) for time in times]
 
 
 def probe(file: ImageFile, axes: str | None) -> tuple[Shape, int]:
-    """The shape that `decode` gives, and the file's depth in bits, from its header alone."""
+    """Return the shape (C, H, W) that `decode` would give and the bit depth, from the header."""
     with opened_picture(file, axes) as picture:
         channels, height, width = _upright_shape(picture)
-        rows, columns = _window(file.box, height, width)
+        rows, columns = _crop_ranges(file.box, height, width)
         return (channels, len(rows), len(columns)), picture.bits
 
 
@@ -78,18 +90,22 @@ def decode(
     shape: Shape | None = None,
     reader: clips.ClipReader | None = None,
 ) -> Pixels:
-    """Decode the image [C, H, W], cropped to its box and fitted to `shape`, at its own depth."""
+    """Decode an image to an upright array [C, H, W] at its full bit depth.
+
+    The image is cropped to `file.box`, if there is one, and resized to `shape`, if that is given.
+    `axes` is the user's `--axes`. Pass the same `reader` to decode several frames of one video.
+    """
     with opened_picture(file, axes, reader) as picture:
         _, height, width = _upright_shape(picture)
-        rows, columns = _window(file.box, height, width)
-        spare = min(len(rows) / shape[1], len(columns) / shape[2]) if shape else 1
-        pixels = upright(picture.load(spare / _OVERSAMPLING), picture.orientation)
+        rows, columns = _crop_ranges(file.box, height, width)
+        downscale = min(len(rows) / shape[1], len(columns) / shape[2]) if shape else 1
+        pixels = upright(picture.load(downscale / _OVERSAMPLING), picture.orientation)
         pixels = pixels.transpose(2, 0, 1)
         if shape and pixels.shape[1:] != (height, width):
-            top, bottom = _reduced(
+            top, bottom = _span_at_reduced_scale(
                 rows, height, pixels.shape[1], picture.orientation in _UPSIDE_DOWN
             )
-            left, right = _reduced(
+            left, right = _span_at_reduced_scale(
                 columns, width, pixels.shape[2], picture.orientation in _MIRRORED
             )
             return fitted(pixels, shape, (left, top, right, bottom))
@@ -97,10 +113,16 @@ def decode(
         return fitted(pixels, shape) if shape else pixels
 
 
-def _reduced(span: range, whole: int, reduced: int, flipped: bool) -> tuple[float, float]:
-    """`span` in a picture decoded at 1/2, 1/4 or 1/8, whose last stored pixel is partly padding."""
+def _span_at_reduced_scale(
+    span: range, whole: int, reduced: int, flipped: bool
+) -> tuple[float, float]:
+    """Convert a `span` of rows or columns to coordinates in a picture decoded at a reduced scale.
+
+    `whole` and `reduced` are the axis's lengths at full scale and at 1/2, 1/4 or 1/8. The last
+    reduced pixel is partly padding, and that padding comes first if the axis is `flipped`.
+    """
     scale = 2 ** round(math.log2(whole / reduced))
-    start = (reduced - whole / scale) * flipped
+    start = reduced - whole / scale if flipped else 0.0
     return start + span.start / scale, start + span.stop / scale
 
 
@@ -108,10 +130,14 @@ def _reduced(span: range, whole: int, reduced: int, flipped: bool) -> tuple[floa
 def opened_picture(
     file: ImageFile, axes: str | None, reader: clips.ClipReader | None = None
 ) -> Iterator[Picture]:
+    """Open a file with the decoder for its format, and yield a `Picture` that can load its pixels.
+
+    Any error within the block becomes an `InputError` that names the file.
+    """
     if file.path.lower().endswith(ZARR_SUFFIX):
         raise InputError(f"Cannot read {file}: {why_unread(file.path)}")
     with opened_file(file) as stream:
-        start = stream.read(_START)
+        start = stream.read(_SIGNATURE_BYTES)
         stream.seek(0)
         if file.time is not None:
             yield clips.open_frame(file.path, file.time, reader)
@@ -137,7 +163,10 @@ def opened_picture(
 
 @contextmanager
 def opened_file(file: ImageFile) -> Iterator[IO[bytes]]:
-    """Whatever goes wrong in the block becomes an `InputError` that names the file."""
+    """Open a file for binary reading, and yield the stream.
+
+    Any error within the block becomes an `InputError` that names the file.
+    """
     try:
         stream = open(file.path, "rb")  # noqa: PTH123, SIM115 (a Path costs as much as a small PNG)
     except (OSError, ValueError) as error:
@@ -149,7 +178,7 @@ def opened_file(file: ImageFile) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def naming_errors(file: ImageFile | str) -> Iterator[None]:
-    """As `opened_file`, for a block that opens the file itself."""
+    """Convert any error within the block to an `InputError` that names `file` and the cause."""
     try:
         yield
     except InputError as error:
@@ -168,7 +197,8 @@ def naming_errors(file: ImageFile | str) -> Iterator[None]:
         ) from None
 
 
-def _window(box: Box | None, height: int, width: int) -> tuple[range, range]:
+def _crop_ranges(box: Box | None, height: int, width: int) -> tuple[range, range]:
+    """Return the rows and columns that `box` covers in an image, or all of them if it is None."""
     if box is None:
         return range(height), range(width)
     down, across = (height, width) if box.relative else (1, 1)
@@ -182,6 +212,7 @@ def _window(box: Box | None, height: int, width: int) -> tuple[range, range]:
 
 
 def _upright_shape(picture: Picture) -> Shape:
+    """Return a picture's shape (C, H, W) after its orientation has been applied."""
     channels, height, width = picture.shape
     return (channels, width, height) if picture.orientation in TURNED else picture.shape
 

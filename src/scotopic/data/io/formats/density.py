@@ -1,4 +1,4 @@
-"""The pixel size that a PNG, a JPEG or the like declares."""
+"""Read and copy the resolution, in dots per inch, that a PNG, JPEG or similar file declares."""
 
 import struct
 import zlib
@@ -15,26 +15,26 @@ _METRES_PER_INCH = 0.0254
 
 
 def dots_per_inch(source: Path) -> tuple[float, float] | None:
-    """Across and down the upright picture."""
+    """Return the horizontal and vertical resolution of the upright picture, or None if unknown."""
     try:
         with source.open("rb") as stream:
             is_png = stream.read(8) == png.SIGNATURE
             stream.seek(0)
-            # Opened by its class, a PNG is spared Pillow's own limit on pixels.
+            # Opening a PNG through its class avoids Pillow's own limit on the number of pixels.
             picture = PngImageFile(stream) if is_png else Image.open(stream)
             dots = picture.info.get("dpi")
             turned = ("exif" in picture.info or not is_png) and orientation_of(picture) > 4
     except (OSError, SyntaxError):
         return None
-    if not dots or not all(0 < one < 1e8 for one in dots):
+    if not dots or not all(0 < dpi < 1e8 for dpi in dots):
         return None
     return float(dots[turned]), float(dots[not turned])
 
 
 def with_density(content: bytes, source: Path) -> bytes:
-    """The PNG file `content`, with the density of `source`."""
+    """Return the PNG file `content` with the resolution (dots per inch) of `source` added to it."""
     if not (dots := dots_per_inch(source)):
         return content
-    body = b"pHYs" + struct.pack(">IIB", *(round(one / _METRES_PER_INCH) for one in dots), 1)
+    body = b"pHYs" + struct.pack(">IIB", *(round(dpi / _METRES_PER_INCH) for dpi in dots), 1)
     chunk = struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
     return content[:_PNG_HEADER] + chunk + content[_PNG_HEADER:]

@@ -20,14 +20,15 @@ _TYPES = {0: "f4", 7: "i1", 8: "u1", 15: "i2", 16: "u2", 31: "i4", 32: "u4"}
 
 
 def written_bits(bits: int) -> int:
-    """The depth that holds a file of `bits`; 0 for float32."""
+    """Return the bit depth in which to write an image of depth `bits`. 0 stands for float32."""
     return bits if bits in _TYPES else 0 if bits > 16 else 8 if bits < 8 else 16
 
 
 def lossless_names(names: Sequence[Path], suffixes: Sequence[str] | None = None) -> list[Path]:
-    """With `suffixes`; by default, JPEG and the like become PNG, and raw files TIFF.
+    """Return output paths for `names`, with suffixes of lossless formats and without collisions.
 
-    Where `a.jpg` would meet `a.png`, it becomes `a.jpg.png`.
+    `suffixes` gives the new suffix of each name. By default, JPEG and similar files become PNG, and
+    raw and PNM files become TIFF. If `a.jpg` would collide with `a.png`, it becomes `a.jpg.png`.
     """
     if suffixes is None:
         suffixes = [_lossless_suffix(name.suffix) for name in names]
@@ -44,16 +45,19 @@ def lossless_names(names: Sequence[Path], suffixes: Sequence[str] | None = None)
     return result
 
 
-def _lossless_suffix(own: str) -> str:
-    if own.lower() in LOSSLESS_SUFFIXES:
-        return own
-    return ".tif" if own.lower() in _MAY_GIVE_FLOATS else ".png"
+def _lossless_suffix(suffix: str) -> str:
+    """Return `suffix` if its format is lossless, or else ".tif" or ".png" as a replacement."""
+    if suffix.lower() in LOSSLESS_SUFFIXES:
+        return suffix
+    return ".tif" if suffix.lower() in _MAY_GIVE_FLOATS else ".png"
 
 
 def check_holds(path: Path, channels: int, bits: int) -> None:
+    """Raise `InputError` unless the format of `path` can store such an image without loss."""
     if path.suffix.lower() not in LOSSLESS_SUFFIXES:
         raise InputError(
-            f"{path} is no format that keeps every pixel. Name a .png, .tif or .npy file."
+            f"{path} is not in a lossless format, which keeps every pixel. "
+            "Name a .png, .tif or .npy file."
         )
     if path.suffix.lower() == ".png" and (channels not in (1, 3) or bits not in (8, 16)):
         kind = f"{channels} channels" if bits in (8, 16) else f"{np.dtype(_TYPES[bits])} values"
@@ -61,14 +65,20 @@ def check_holds(path: Path, channels: int, bits: int) -> None:
 
 
 def quantised(image: Tensor, bits: int) -> Pixels:
-    """The inverse of `to_unit`, for a depth of `written_bits`."""
+    """Convert an `image` in 0..1 to integers of depth `bits`. With 0 bits, keep the floats.
+
+    This is the inverse of `to_unit`. `bits` must be a result of `written_bits`.
+    """
     if bits == 0:
         return np.asarray(image.numpy())
     return np.asarray((image.double() * (2**bits - 1)).round_().numpy(), _TYPES[bits])
 
 
 def encoded(pixels: Pixels, suffix: str, *, channels_first: bool = False) -> bytes:
-    """The file for `pixels` [C, H, W]. `channels_first` is the order of an `.npy` file's axes."""
+    """Encode `pixels` [C, H, W] as the bytes of a PNG, `.npy` or TIFF file, chosen by `suffix`.
+
+    `channels_first` keeps the order [C, H, W] in an `.npy` file. Otherwise channels come last.
+    """
     plain = (pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0)).copy(order="C")
     if suffix.lower() == ".png":
         return bytes(imagecodecs.png_encode(plain))

@@ -1,4 +1,4 @@
-"""Index an array that is stored in frames, such as a TIFF's pages, without holding all of it."""
+"""Index an array that is stored in frames, such as a TIFF's pages, without loading all of it."""
 
 import math
 from collections.abc import Callable
@@ -9,14 +9,18 @@ import numpy as np
 
 from scotopic.data.pixels.arrays import Pixels
 
-Key = tuple[int | slice, ...]  # For each axis, one place or all.
+Key = tuple[int | slice, ...]  # An array index: for each axis, one position or the whole axis.
+# A function that reads the part of a stored array that an index selects.
 Fetch = Callable[[Key], Pixels]
 
 LARGEST_FRAME = 2**28  # Bytes.
 
 
 def from_frames(shape: tuple[int, ...], outer: int, frame: Callable[[int], Pixels]) -> Fetch:
-    """The first `outer` axes number the frames, and `frame(number)` holds the other axes."""
+    """Return a function that indexes an array of `shape`, reading only the frames that it needs.
+
+    The first `outer` axes enumerate the frames, and `frame(number)` reads the remaining axes.
+    """
     numbers = np.arange(math.prod(shape[:outer])).reshape(shape[:outer])
     frame = lru_cache(1)(frame)
 
@@ -34,7 +38,11 @@ def from_frames(shape: tuple[int, ...], outer: int, frame: Callable[[int], Pixel
 def from_bytes(
     file: IO[bytes], offset: int, shape: tuple[int, ...], letters: str, dtype: np.dtype[Any]
 ) -> Fetch:
-    """Of an array that lies uncompressed at `offset`. Mapping it would keep its pages resident."""
+    """Return a function that indexes an array stored uncompressed at `offset` in `file`.
+
+    `letters` name the array's axes. Frames are read on demand. A memory map is not used, because
+    its pages would stay resident in memory.
+    """
     outer = min(map(letters.index, "YX"))
     while math.prod(shape[outer:]) * dtype.itemsize > LARGEST_FRAME and shape[outer + 1 :]:
         outer += 1
@@ -50,13 +58,13 @@ def from_bytes(
 def write_part(
     file: IO[bytes], offset: int, shape: tuple[int, ...], key: Key, part: Pixels
 ) -> None:
-    """Do `array[key] = part`, for an array of `shape` that lies uncompressed at `offset`."""
-    outer = max((axis + 1 for axis, place in enumerate(key) if isinstance(place, int)), default=0)
-    places = [
-        [place] if isinstance(place, int) else range(size)
-        for place, size in zip(key[:outer], shape, strict=False)
+    """Do `array[key] = part` on disk, for an uncompressed array of `shape` at `offset`."""
+    outer = max((axis + 1 for axis, index in enumerate(key) if isinstance(index, int)), default=0)
+    indices = [
+        [index] if isinstance(index, int) else range(size)
+        for index, size in zip(key[:outer], shape, strict=False)
     ]
-    numbers = np.ravel(np.ravel_multi_index(np.ix_(*places), shape[:outer]) if outer else 0)
+    numbers = np.ravel(np.ravel_multi_index(np.ix_(*indices), shape[:outer]) if outer else 0)
     for number, run in zip(numbers, part.reshape(len(numbers), -1), strict=True):
         file.seek(offset + int(number) * run.nbytes)
         file.write(np.ascontiguousarray(run).data)

@@ -11,30 +11,30 @@ from scotopic.data.pixels.axes import wrong_count
 
 
 def with_given_axes(stack: Stack, axes: str) -> Stack:
-    """Rename the stack's axes. Its rows and columns stay what they are.
+    """Return `stack` with its axes renamed to the user's `axes`. Rows and columns are unchanged.
 
-    `axes` either have a letter for each axis, or one for each axis that numbers planes.
+    `axes` have either a letter for every axis, or a letter for every axis that enumerates planes.
     They may also name axes of length 1, which readers drop. A single picture is left as it is,
     unless `axes` have a letter for each of its axes.
     """
     fits = len(axes) == len(stack.letters) and axes.index("YX") == stack.letters.find("YX")
     if fits and not stack.recorded:
         return _renamed(stack, axes)
-    given = [letter for letter in axes if letter not in "CYX"]
-    if stack.axes_inferred and len(given) == 1 < len(stack.leading):
+    plane_letters = [letter for letter in axes if letter not in "CYX"]
+    if stack.axes_inferred and len(plane_letters) == 1 < len(stack.leading):
         stack = as_plane_sequence(stack)
-    if len(given) == len(stack.leading):
-        names = iter(given)
+    if len(plane_letters) == len(stack.leading):
+        names = iter(plane_letters)
         letters = (letter if letter in "CYX" else next(names) for letter in stack.letters)
         return _renamed(stack, "".join(letters))
-    remaining = iter(given)
-    if given and not all(letter in remaining for letter, size in stack.leading if size > 1):
+    remaining = iter(plane_letters)
+    if plane_letters and not all(letter in remaining for letter, size in stack.leading if size > 1):
         raise wrong_count(stack.shape, axes)
     return stack
 
 
 def as_plane_sequence(stack: Stack) -> Stack:
-    """Replace the axes that number the planes by one axis of no known meaning."""
+    """Return `stack` with all axes other than C, Y and X flattened into one unnamed axis, Q."""
 
     @contextmanager
     def fetching() -> Iterator[Fetch]:
@@ -55,12 +55,14 @@ def as_plane_sequence(stack: Stack) -> Stack:
 
 
 def _renamed(stack: Stack, letters: str) -> Stack:
+    """Return `stack` with the axis names `letters`, dropping metadata that does not fit them."""
     if letters == stack.letters:
         return stack
-    # The file's finer word for an axis, such as S for colour samples, stays if it still applies.
-    own = stack.axes or tiff_axes(stack.letters)
-    choices = zip(own, letters_of(own), letters, strict=True)
-    axes = "".join(finer if old == new else tiff_axes(new) for finer, old, new in choices)
+    # The file's more specific letter for an axis, such as S for colour samples, is kept if it still
+    # applies.
+    file_axes = stack.axes or tiff_axes(stack.letters)
+    choices = zip(file_axes, letters_of(file_axes), letters, strict=True)
+    axes = "".join(specific if old == new else tiff_axes(new) for specific, old, new in choices)
     same_channels = letters.find("C") == stack.letters.find("C")
     return replace(
         stack,

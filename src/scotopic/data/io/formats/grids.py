@@ -14,7 +14,10 @@ Grid = tuple[Sequence[int], ...]  # For each axis, the indices that the grid cov
 
 
 def complete_grids(places: Collection[Place]) -> list[Grid]:
-    """Cover every place exactly once with a few grids that have no gaps. The largest is first."""
+    """Partition the recorded plane indices `places` into a few grids without gaps, largest first.
+
+    A grid lists indices for each axis, and contains every combination of them.
+    """
     if not places:
         return []
     whole = tuple(tuple(sorted(set(indices))) for indices in zip(*places, strict=True))
@@ -35,11 +38,12 @@ def stride_of(indices: Sequence[int]) -> int:
 
 
 def _size(grid: Grid) -> int:
+    """Return the number of planes in `grid`."""
     return math.prod(map(len, grid))
 
 
 def _divided_along(places: Collection[Place], axis: int) -> list[Grid]:
-    """Join the indices along `axis` at which the same planes were recorded."""
+    """Partition `places` into grids, joining the indices along `axis` that have the same planes."""
     recorded_at: defaultdict[int, set[Place]] = defaultdict(set)
     for place in places:
         recorded_at[place[axis]].add(place[:axis] + place[axis + 1 :])

@@ -1,6 +1,6 @@
-"""HEIC and AVIF, which share the HEIF container, at up to 12 bits.
+"""Read HEIC and AVIF files, which share the HEIF container, at up to 12 bits.
 
-The container says how to turn the picture. Its EXIF block only repeats that, so it is ignored.
+The container specifies the picture's orientation. Its EXIF block only repeats that, and is ignored.
 """
 
 from typing import IO, Any
@@ -18,14 +18,17 @@ _VIEWS = ("ster", "altr")  # Groups of one scene's images: a stereo pair, or oth
 
 
 def is_heif(start: bytes) -> bool:
+    """Return whether `start`, the first bytes of a file, mark it as HEIC or AVIF."""
     return bool(_brands(start) & _BRANDS)
 
 
 def open_heif(file: IO[bytes], start: bytes) -> Picture:
+    """Read the header of a HEIC or AVIF file whose first bytes are `start`."""
     return _open_avif(file) if _brands(start) & _AVIF_BRANDS else _open_heic(file)
 
 
 def _brands(start: bytes) -> set[bytes]:
+    """Return the four-byte format codes (brands) in the `ftyp` box at the `start` of a file."""
     listed = start[8 : int.from_bytes(start[:4])] if start[4:8] == b"ftyp" else b""
     return {listed[index : index + 4] for index in range(0, len(listed), 4)}
 
@@ -37,7 +40,7 @@ def _container(file: IO[bytes]) -> Any:
 
 
 def _open_heic(file: IO[bytes]) -> Picture:
-    """libheif gives the size and the pixels upright."""
+    """Open a HEIC file's primary image. libheif returns its size and pixels already upright."""
     container = _container(file)
     image = container[container.primary_index]
     shape = (3 if image.mode.startswith("RGB") else 1, image.size[1], image.size[0])
@@ -53,7 +56,11 @@ def _open_heic(file: IO[bytes]) -> Picture:
 
 
 def _open_avif(file: IO[bytes]) -> Picture:
-    """Pillow tells the orientation and libheif the depth. Only imagecodecs decodes all the bits."""
+    """Open an AVIF file as a `Picture` at its full bit depth.
+
+    This takes three libraries: Pillow reports the orientation, libheif reports the depth, and only
+    imagecodecs decodes all the bits.
+    """
     from PIL.AvifImagePlugin import AvifImageFile
 
     header = AvifImageFile(file)

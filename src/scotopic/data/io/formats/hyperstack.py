@@ -1,4 +1,4 @@
-"""An image with named axes, whose planes [C, H, W] are read one at a time."""
+"""A multidimensional image with named axes, whose planes [C, H, W] are read one at a time."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,7 +17,11 @@ Read = Callable[[int], Pixels]
 
 
 class Layout(NamedTuple):
-    """How a stack's planes lie beside each other."""
+    """The arrangement of a stack's planes, without its pixels.
+
+    `leading` gives the letter and size of each axis that enumerates planes, such as time or depth,
+    and `spacing` gives the physical step along each axis.
+    """
 
     name: str
     leading: tuple[tuple[str, int], ...]
@@ -26,16 +30,18 @@ class Layout(NamedTuple):
 
 
 class UnreadImage(NamedTuple):
-    """An image that cannot be read, in a file whose other images may be."""
+    """A placeholder for an unreadable image in a file whose other images may be readable."""
 
     reason: str  # The cause and the remedy, to follow "Cannot read FILE:".
 
 
 @dataclass(frozen=True)
 class Stack:
-    """`letters` name its axes: Z, T, C, Y, X, P (known to be none of those) or Q (unknown).
+    """A multidimensional image, such as a z-stack or a movie, whose planes are read on demand.
 
-    `axes` name them as tifffile does, where the file has a finer word, such as E for wavelengths.
+    `letters` name its axes: Z (depth), T (time), C (channels), Y (rows), X (columns), P (known to
+    be none of those) or Q (unknown). `axes` name them as tifffile does, where the file is more
+    specific, such as E for wavelengths. `open` gives a function that indexes the stored array.
     """
 
     name: str
@@ -43,23 +49,27 @@ class Stack:
     letters: str
     bits: int  # The declared depth; 0 for floats.
     open: Callable[[], AbstractContextManager[Fetch]]
-    path: str = ""  # Of its file, which may hold other stacks too.
-    as_stored: bool = True  # Otherwise it is held as `decode` gives it.
+    path: str = ""  # The path of its file, which may hold other stacks too.
+    as_stored: bool = True  # If false, `open` gives pixels that `decode` has already converted.
     spacing: Mapping[str, float] = field(default_factory=dict)  # Z, Y and X in µm; T in seconds.
     axes: str = ""
     ome: ImageFields = field(default_factory=dict)  # OME's fields, such as Name and Channel.
     # The numbers of the planes that exist, if the file begins or ends in the middle of a volume.
     recorded: range | None = None
-    axes_inferred: bool = False  # They come from an acquisition's settings, and may be merged.
+    # True if the axes come from an acquisition's settings, so that --axes may merge them.
+    axes_inferred: bool = False
 
     @property
     def roles(self) -> str:
-        """The letters, with Q for each axis that numbers planes."""
+        """Return `letters`, with Q in place of each axis other than C, Y and X."""
         return "".join(letter if letter in "CYX" else "Q" for letter in self.letters)
 
     @property
     def leading(self) -> tuple[tuple[str, int], ...]:
-        """The letter and size of each axis that numbers planes. The last one changes fastest."""
+        """Return the letter and size of each axis other than C, Y and X.
+
+        These axes enumerate the planes, and the last of them changes fastest.
+        """
         named = zip(self.letters, self.shape, strict=True)
         return tuple((letter, size) for letter, size in named if letter not in "CYX")
 
@@ -76,29 +86,31 @@ class Stack:
         return len(self.recorded or ()) or math.prod(size for _, size in self.leading)
 
     def key(self, index: int) -> Key:
-        """What selects a plane from an array of this shape."""
+        """Return the array index that selects plane number `index` from an array of this shape."""
         if not 0 <= index < len(self):
             raise IndexError(f"{self.name} has no plane {index}")
         number = self.recorded[index] if self.recorded else index
-        place = iter(np.unravel_index(number, [size for _, size in self.leading]))
-        return tuple(slice(None) if one in "CYX" else int(next(place)) for one in self.letters)
+        coordinates = iter(np.unravel_index(number, [size for _, size in self.leading]))
+        return tuple(
+            slice(None) if letter in "CYX" else int(next(coordinates)) for letter in self.letters
+        )
 
     def as_plane(self, selected: Pixels) -> Pixels:
-        """A view [C, H, W] of what a key selects."""
+        """Return a view [C, H, W] of `selected`, the part of an array that `key` selects."""
         order = [letter for letter in self.letters if letter in "CYX"]
         if "C" not in order:
             selected, order = selected[None], ["C", *order]
         return selected.transpose([order.index(letter) for letter in "CYX"])
 
     def views(self, array: Pixels) -> Iterator[Pixels]:
-        """Each plane of an array of this shape. Writing to one changes the array."""
+        """Yield a writable view [C, H, W] of each plane in an `array` of this stack's shape."""
         return (self.as_plane(array[self.key(index)]) for index in range(len(self)))
 
     @contextmanager
     def reader(self) -> Iterator[Read]:
-        """Give `read(index)`, which reads any plane in bounded memory.
+        """Open the file, and yield a function `read(index)` that returns one plane [C, H, W].
 
-        NaN and infinity are passed on as the file stores them.
+        Memory use is bounded. NaN and infinity are passed on as the file stores them.
         """
         with ExitStack() as files:
             with naming_errors(self.name):
@@ -106,7 +118,7 @@ class Stack:
 
             def read(index: int) -> Pixels:
                 key = self.key(index)
-                if not self.as_stored:  # `decode` names the file itself.
+                if not self.as_stored:  # `decode` already names the file in its errors.
                     return fetch(key)
                 with naming_errors(self.name):
                     return held(self.as_plane(fetch(key)), self.bits)
@@ -114,6 +126,7 @@ class Stack:
             yield read
 
     def planes(self) -> Iterator[Pixels]:
+        """Yield each plane [C, H, W] in order, reading one at a time."""
         with self.reader() as read:
             yield from map(read, range(len(self)))
 
@@ -124,7 +137,10 @@ def tiff_axes(letters: str) -> str:
 
 
 def letters_of(axes: Sequence[str]) -> str:
-    """From tifffile's, in which S is a pixel's samples and I is unknown."""
+    """Translate tifffile's axis letters to those of a `Stack`.
+
+    In tifffile's letters, S is a pixel's colour samples and I is an unknown axis.
+    """
     channel = "S" if "S" in axes else "C"
     known = {channel: "C", "I": "Q"} | {letter: letter for letter in "ZTYXQ"}
     return "".join(known.get(letter, "P") for letter in axes)

@@ -1,4 +1,7 @@
-"""JPEG 2000 through OpenJPEG. Pillow reads the header, but would cut deep colour to 8 bits."""
+"""Read JPEG 2000 files with OpenJPEG.
+
+Pillow only reads the header, because it would reduce high-depth colour to 8 bits.
+"""
 
 from typing import IO
 
@@ -12,7 +15,8 @@ _CODESTREAM = b"\xff\x4f\xff\x51"
 SIGNATURES = (b"\0\0\0\x0cjP  \r\n\x87\n", _CODESTREAM)
 
 _CHANNELS = {"L": 1, "LA": 1, "I;16": 1, "RGB": 3, "RGBA": 3}
-_DEPTH_AT = 42  # In the codestream. That byte holds a sign bit, and the depth less one.
+# The offset in the codestream of the byte that holds a sign bit and the depth minus one.
+_DEPTH_AT = 42
 
 
 def open_jpeg2000(file: IO[bytes]) -> Picture:

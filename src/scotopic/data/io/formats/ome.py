@@ -1,4 +1,4 @@
-"""OME's description of an image: its name, its physical sizes and its channels."""
+"""Read and build OME (Open Microscopy Environment) metadata: names, physical sizes and channels."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,14 +14,14 @@ Channel = Mapping[str, str | float]  # The attributes of a Channel element, such
 # The attributes of an image and of its pixels, and its channels under "Channel".
 ImageFields = Mapping[str, str | float | Sequence[Channel]]
 
-_OF_A_CHANNEL = ("Name", "Color", "Fluor", "Emission", "Excitation", "Pinhole")
+_CHANNEL_ATTRIBUTES = ("Name", "Color", "Fluor", "Emission", "Excitation", "Pinhole")
 _STEPS = {letter: (f"PhysicalSize{letter}", "µm") for letter in "ZYX"} | {
     "T": ("TimeIncrement", "s")
 }
 
 
 def fields_in(description: str) -> list[ImageFields]:
-    """Read each image's fields from OME-XML."""
+    """Parse the OME-XML `description`, and return the metadata fields of each image in it."""
     return list(map(fields_of, ElementTree.fromstring(description).findall(".//{*}Image")))
 
 
@@ -31,12 +31,14 @@ def fields_of(image: Element) -> ImageFields:
     for pixels in image.findall("{*}Pixels"):
         fields |= _attributes(pixels.attrib, ("PhysicalSize", "TimeIncrement"))
         if channels := pixels.findall("{*}Channel"):
-            fields["Channel"] = [_attributes(channel.attrib, _OF_A_CHANNEL) for channel in channels]
+            fields["Channel"] = [
+                _attributes(channel.attrib, _CHANNEL_ATTRIBUTES) for channel in channels
+            ]
     return fields
 
 
 def fields_of_part(fields: ImageFields, indices: Mapping[str, Sequence[int]]) -> ImageFields:
-    """Describe the part of an image that has only the given `indices` along T, Z and C."""
+    """Return the OME `fields` adjusted for the part of an image at `indices` along T, Z and C."""
     part: dict[str, Any] = dict(fields)
     channels = part.pop("Channel", ())
     if max(indices["C"]) < len(channels):
@@ -49,14 +51,16 @@ def fields_of_part(fields: ImageFields, indices: Mapping[str, Sequence[int]]) ->
     return part
 
 
-def _attributes(attributes: dict[str, str], kept: tuple[str, ...]) -> dict[str, str]:
-    return {name: value for name, value in attributes.items() if name.startswith(kept)}
+def _attributes(attributes: dict[str, str], prefixes: tuple[str, ...]) -> dict[str, str]:
+    """Select the `attributes` whose names start with one of the `prefixes`."""
+    return {name: value for name, value in attributes.items() if name.startswith(prefixes)}
 
 
 def can_hold(axes: str) -> bool:
-    """Tell whether one OME image can have these axes, in tifffile's letters.
+    """Return whether one OME-TIFF image can have these `axes`, given in tifffile's letters.
 
-    OME has only T, Z and C. It folds another axis into the one before it, or into an unused one.
+    Besides rows and columns, OME has only T, Z and C. It folds any other axis into the one before
+    it, or into an unused one.
     """
     has_unused = not {*"TZC"} <= {*axes}
     first = "[APRHEQ]?" if has_unused else ""
@@ -65,6 +69,7 @@ def can_hold(axes: str) -> bool:
 
 
 def spacing_in(fields: ImageFields, letters: str) -> dict[str, float]:
+    """Return the step along each of the axes `letters`, in µm or seconds, from OME `fields`."""
     steps = {
         letter: (fields.get(name), fields.get(f"{name}Unit", unit))
         for letter, (name, unit) in _STEPS.items()
@@ -73,6 +78,7 @@ def spacing_in(fields: ImageFields, letters: str) -> dict[str, float]:
 
 
 def spacing_fields(spacing: Mapping[str, float]) -> dict[str, str | float]:
+    """Convert the steps along axes, in µm or seconds, to OME's fields such as PhysicalSizeX."""
     fields: dict[str, str | float] = {}
     for letter, step in spacing.items():
         name, unit = _STEPS[letter]
@@ -81,9 +87,9 @@ def spacing_fields(spacing: Mapping[str, float]) -> dict[str, str | float]:
 
 
 def channel_fields(name: str | None, rgb: Sequence[int] | None, **others: float | None) -> Channel:
-    """Describe a channel, leaving out unknown values.
+    """Build the OME attributes of a channel from its name and colour, omitting unknown values.
 
-    OME holds a colour as the signed integer of its bytes R, G, B and A.
+    OME stores a colour as the signed integer whose bytes are R, G, B and A.
     """
     colour = int.from_bytes([*rgb, 255], signed=True) if rgb else None
     fields = {"Name": name, "Color": colour, **others}

@@ -1,4 +1,4 @@
-"""JPEG, WebP, BMP and GIF, which have 8 bits at most, through Pillow."""
+"""Read JPEG, WebP, BMP and GIF files, which have at most 8 bits, with Pillow."""
 
 import math
 import re
@@ -13,12 +13,13 @@ from PIL.GifImagePlugin import GifImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
-from scotopic.data.io.formats.alpha import flattened
+from scotopic.data.io.formats.alpha import composite_alpha
 from scotopic.data.io.formats.picture import Picture, check_size
 from scotopic.data.pixels.arrays import Pixels
 from scotopic.errors import InputError
 
-# Not `Image.open`, which has a limit on pixels of its own that only a global can lift.
+# `Image.open` is avoided because it has its own limit on pixels, which can only be lifted through a
+# global variable.
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Image.Image]] = {
     b"\xff\xd8\xff": JpegImageFile,
     b"RIFF": WebPImageFile,
@@ -30,11 +31,13 @@ _XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([1-8])')
 
 
 def opens(start: bytes) -> bool:
+    """Return whether `start`, the first bytes of a file, mark it as JPEG, WebP, BMP or GIF."""
     is_video = start.startswith(b"RIFF") and start[8:12] == b"AVI "
     return start.startswith(tuple(_OPENERS)) and not is_video
 
 
 def open_with_pillow(file: IO[bytes], start: bytes) -> Picture:
+    """Read the header of a JPEG, WebP, BMP or GIF file whose first bytes are `start`."""
     image = next(opener for mark, opener in _OPENERS.items() if start.startswith(mark))(file)
     shape = (1 if image.mode in _GREY else 3, image.height, image.width)
     check_size(*shape)
@@ -49,24 +52,30 @@ def open_with_pillow(file: IO[bytes], start: bytes) -> Picture:
 
 
 def shown(image: Image.Image) -> Pixels:
-    """The pixels [H, W] or [H, W, 3] that a viewer shows, at the image's own depth."""
+    """Convert a Pillow image to an array [H, W] or [H, W, 3] at its own bit depth.
+
+    Palettes are applied and transparency is composited onto a background, as in an image viewer.
+    """
     if image.mode.startswith("I;16"):  # In any byte order.
         grey = np.asarray(image).astype(np.uint16)
         if "transparency" not in image.info:
             return grey
         alpha = (grey != image.info["transparency"]) * np.uint16(65535)
-        return flattened(np.dstack([grey, alpha]))[..., 0]
+        return composite_alpha(np.dstack([grey, alpha]))[..., 0]
     if image.mode in ("I", "F"):
         return np.asarray(image)
     mode = "L" if image.mode in _GREY else "RGB"
     if not image.has_transparency_data:
         return np.asarray(image if image.mode == mode else image.convert(mode))
-    pixels = flattened(np.asarray(image.convert(f"{mode}A")))
+    pixels = composite_alpha(np.asarray(image.convert(f"{mode}A")))
     return pixels[..., 0] if mode == "L" else pixels
 
 
 def orientation_of(image: Image.Image) -> int:
-    """As viewers do, take a picture whose EXIF block cannot be read for upright."""
+    """Return an image's EXIF orientation, from 1 to 8.
+
+    A picture whose EXIF block cannot be read is taken to be upright (1), as viewers do.
+    """
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation) or _xmp_orientation(image))
     except (SyntaxError, TypeError, ValueError, struct.error):
@@ -74,13 +83,17 @@ def orientation_of(image: Image.Image) -> int:
 
 
 def _xmp_orientation(image: Image.Image) -> int:
-    """Only newer releases of Pillow look there themselves, in a JPEG or a WebP."""
+    """Return the orientation in the XMP metadata of a JPEG or WebP image, or 1 if there is none.
+
+    Only recent releases of Pillow look there themselves.
+    """
     blocks = [content for marker, content in getattr(image, "applist", ()) if marker == "APP1"]
-    blocks = [one for one in blocks if not one.startswith(b"Exif")]
+    blocks = [block for block in blocks if not block.startswith(b"Exif")]
     match = _XMP_ORIENTATION.search(image.info.get("xmp") or b"".join(blocks))
     return int(match[1]) if match else 1
 
 
 def refuse_animation(frames: int) -> None:
+    """Raise `InputError` if a file that should be a still image has several `frames`."""
     if frames > 1:
         raise InputError(f"it is an animation of {frames} frames. Save each frame as a file.")

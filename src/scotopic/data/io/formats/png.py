@@ -1,4 +1,4 @@
-"""PNG through libpng. Pillow would cut 16-bit colour to 8 bits."""
+"""Read PNG files with libpng, because Pillow would reduce 16-bit colour to 8 bits."""
 
 import logging
 import os
@@ -15,10 +15,11 @@ from scotopic.data.pixels.arrays import Pixels
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
-_COLOUR = 2  # The bit of the colour type.
+_COLOUR = 2  # The bit of PNG's colour type that is set for colour images.
 _TEXTS = (b"tEXt", b"zTXt", b"iTXt")
 
-# libpng remarks on interlacing and on colour profiles, and then decodes rightly. Real faults raise.
+# libpng warns about interlacing and colour profiles, but decodes such files correctly. Real faults
+# raise errors.
 logging.getLogger("imagecodecs").addFilter(lambda record: "PNG warn" not in record.getMessage())
 
 
@@ -45,7 +46,7 @@ def open_png(file: IO[bytes]) -> Picture:
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    """Each chunk's type, with `file` at the chunk's content."""
+    """Yield the type of each PNG chunk, with `file` positioned at that chunk's data."""
     position, kind = len(SIGNATURE), b""
     while kind != b"IEND":
         file.seek(position, os.SEEK_SET)

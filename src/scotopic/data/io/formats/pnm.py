@@ -1,4 +1,4 @@
-"""PBM, PGM and PPM, whose header declares the value that is white."""
+"""Read PBM, PGM and PPM files, whose header declares the value that is white."""
 
 from typing import IO, BinaryIO, cast
 
@@ -11,7 +11,7 @@ from scotopic.data.pixels.arrays import Pixels, held
 
 SIGNATURES = (b"P1", b"P2", b"P3", b"P4", b"P5", b"P6")
 
-# Any other white gives floats.
+# The bit depth for each usual maximum value. A file with any other maximum is read as floats.
 _BITS = {2**bits - 1: bits for bits in (1, 8, 10, 12, 14, 16)}
 
 
@@ -24,7 +24,7 @@ def open_pnm(file: IO[bytes]) -> Picture:
     def load(_: float) -> Pixels:
         samples = header.asarray().reshape(header.height, header.width, header.depth)
         if not header.maxval or samples.max() > header.maxval:
-            raise ValueError(f"its values pass its declared white, {header.maxval}")
+            raise ValueError(f"its values exceed its declared maximum, {header.maxval}")
         if samples.dtype == bool:  # A set bit is black.
             samples = ~samples
         return held(samples if bits else samples / np.float32(header.maxval), bits)

@@ -1,4 +1,4 @@
-"""The steps along a stack's axes, in micrometres and seconds."""
+"""Convert the physical steps along a stack's axes to micrometres and seconds."""
 
 import math
 from collections.abc import Mapping
@@ -23,7 +23,11 @@ _SECONDS = {
 
 
 def spacing_of(letters: str, steps: Mapping[str, tuple[Any, Any]]) -> dict[str, float]:
-    """From each axis's step and unit. Those that are missing or make no sense are left out."""
+    """Return the step along each of the axes `letters`, in micrometres or (for T) in seconds.
+
+    `steps` maps an axis's letter to its step and the name of its unit. Missing or invalid steps and
+    unknown units are left out.
+    """
     spacing = {}
     for letter, (step, unit) in steps.items():
         units = _SECONDS if letter == "T" else _MICROMETRES

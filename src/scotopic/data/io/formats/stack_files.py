@@ -1,4 +1,4 @@
-"""Write stacks plane by plane, like the file that they were made from: the same axes and units."""
+"""Write stacks plane by plane, with the same axes and units as their source files."""
 
 import math
 from collections.abc import Sequence
@@ -23,13 +23,13 @@ from scotopic.data.io.formats.tiff_options import TiffOptions
 from scotopic.data.io.formats.tiff_pages import read_tiff_header, whole_image
 from scotopic.errors import InputError
 
-_OF_THE_FILE = ("shape", "axes", "truncated")
+_LAYOUT_KEYS = ("shape", "axes", "truncated")
 _LARGEST_CLASSIC = 2**32 - 2**25
 _PAGE_HEADER = 512  # Bytes, at most.
 
 
 class _TiffFormat(NamedTuple):
-    """How one stack is written to a TIFF file."""
+    """The axis order, options and TIFF variant with which one stack is written."""
 
     layout: Stack  # The stack, with its axes in the file's order.
     options: TiffOptions
@@ -37,7 +37,10 @@ class _TiffFormat(NamedTuple):
 
 
 def write_stacks(file: IO[bytes], suffix: str, stacks: Sequence[NewStack]) -> None:
-    """`suffix` names a format that can hold them. Only OME-TIFF and FITS hold several."""
+    """Write `stacks` to `file` as `.npy`, PNG, MRC, FITS or TIFF, chosen by `suffix`.
+
+    The format must be able to hold the stacks. Only OME-TIFF and FITS can hold more than one.
+    """
     first = stacks[0]
     if suffix.lower() == ".npy":
         header = {"descr": first.dtype.str, "fortran_order": False, "shape": first.like.shape}
@@ -59,7 +62,10 @@ def write_stacks(file: IO[bytes], suffix: str, stacks: Sequence[NewStack]) -> No
 
 
 def _write_tiff(file: IO[bytes], stacks: Sequence[NewStack]) -> None:
-    """Let tifffile write the headers around empty pixels, and then fill those in."""
+    """Write `stacks` as an uncompressed TIFF, holding only one plane in memory at a time.
+
+    tifffile first writes the headers and reserves space for the pixels, which are then filled in.
+    """
     formats = _tiff_formats(stacks)
     size = sum(
         math.prod(new.like.shape) * new.dtype.itemsize
@@ -76,7 +82,8 @@ def _write_tiff(file: IO[bytes], stacks: Sequence[NewStack]) -> None:
                 shape=layout.shape,
                 dtype=new.dtype,
                 returnoffset=True,
-                truncate=large and is_imagej,  # As ImageJ writes more than 4 GB.
+                # ImageJ writes files over 4 GB with only the first page's header.
+                truncate=large and is_imagej,
                 **options,
             )
             assert written is not None
@@ -111,20 +118,21 @@ def _tiff_formats(stacks: Sequence[NewStack]) -> list[_TiffFormat]:
 
 
 def _plain(like: Stack, options: TiffOptions) -> _TiffFormat:
-    """Choose the format for a single picture [C, H, W]."""
+    """Choose the TIFF format for a single picture [C, H, W]: RGB if C is 3, or else grey."""
     letters = {1: "YX", 3: "YXC"}.get(like.plane_shape[0], "CYX")
     photometric = "rgb" if letters == "YXC" else "minisblack"
     return _TiffFormat(_reordered(like, letters), options | {"photometric": photometric})
 
 
 def _reordered(like: Stack, letters: str) -> Stack:
-    """The same planes. Only the channels' axis moves."""
+    """Return `like` with its axes in the order `letters`. Only the channel axis may move."""
     leading, sizes = iter(like.leading), dict(zip("CYX", like.plane_shape, strict=True))
     shape = tuple(sizes[letter] if letter in sizes else next(leading)[1] for letter in letters)
     return replace(like, shape=shape, letters=letters)
 
 
 def _resolution(page: tifffile.TiffPage) -> TiffOptions:
+    """Return TIFF options that copy a page's resolution tags, if any, to the upright output."""
     across, down = (page.tags.valueof(name) for name in ("XResolution", "YResolution"))
     if not across or not down or 0 in (*across, *down):
         return {}
@@ -133,9 +141,10 @@ def _resolution(page: tifffile.TiffPage) -> TiffOptions:
 
 
 def _like_source(page: tifffile.TiffPage, new: NewStack) -> _TiffFormat:
+    """Choose a TIFF format for `new` that keeps the metadata of its source's first `page`."""
     original = page.parent
     like = as_plane_sequence(new.like) if new.like.recorded else new.like
-    # Where --axes named them, the output says so.
+    # If --axes renamed the axes, the output stores the new names.
     axes = like.axes if letters_of(like.axes) == like.letters else tiff_axes(like.letters)
     if like.axes.endswith("S") and axes.endswith("C"):
         axes = axes[:-1] + "S"
@@ -145,30 +154,36 @@ def _like_source(page: tifffile.TiffPage, new: NewStack) -> _TiffFormat:
         return _TiffFormat(
             _reordered(like, letters_of(imagej["metadata"]["axes"])), imagej, "imagej"
         )
-    options = _samples(axes, like.shape, rgb=page.photometric == tifffile.PHOTOMETRIC.RGB)
+    options = _sample_options(axes, like.shape, rgb=page.photometric == tifffile.PHOTOMETRIC.RGB)
     options["metadata"] = {"axes": axes}
     if original.is_imagej:
         options["metadata"] |= described(page, same_units=new.same_units)
     elif original.is_shaped and original.shaped_metadata:
-        own = {k: v for k, v in original.shaped_metadata[0].items() if k not in _OF_THE_FILE}
-        options["metadata"] |= own
+        metadata = {
+            key: value
+            for key, value in original.shaped_metadata[0].items()
+            if key not in _LAYOUT_KEYS
+        }
+        options["metadata"] |= metadata
     elif page.is_scanimage:
         options["metadata"]["ScanImage"] = scanimage.settings_text(page)
     return _TiffFormat(like, options)
 
 
 def _as_ome(like: Stack, resolution: TiffOptions, *, rgb: bool) -> _TiffFormat:
+    """Choose the format for writing a stack as OME-TIFF, with its spacing and channel metadata."""
     if not ome.can_hold(like.axes):
         raise InputError(
             f"Cannot restore {like.name}: OME-TIFF cannot hold the axes {like.letters}. "
             "Give --axes with T, Z and C before YX."
         )
     metadata = {"axes": like.axes, **ome.spacing_fields(like.spacing), **like.ome}
-    options = _samples(like.axes, like.shape, rgb=rgb) | {"metadata": metadata}
+    options = _sample_options(like.axes, like.shape, rgb=rgb) | {"metadata": metadata}
     return _TiffFormat(like, options | resolution, "ome")
 
 
-def _samples(axes: str, shape: tuple[int, ...], *, rgb: bool) -> TiffOptions:
+def _sample_options(axes: str, shape: tuple[int, ...], *, rgb: bool) -> TiffOptions:
+    """Return the TIFF options that describe the colour samples, the axis S, if there is one."""
     if "S" not in axes:
         return {"photometric": "minisblack"}
     return {

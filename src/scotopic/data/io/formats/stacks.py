@@ -1,4 +1,7 @@
-"""A file as planes [P, C, H, W]: one picture, or stacks over depth, time or positions."""
+"""Open any image file as stacks of planes [C, H, W], over depth, time or positions.
+
+A single picture is a stack with one plane.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -26,17 +29,21 @@ from scotopic.errors import InputError
 
 
 def lowest_of(bits: int) -> int:
-    """The least that a file holds, with its maximum at 1. A sign takes one bit of its type."""
+    """Return the lowest value of an integer depth whose maximum is 1: -1 if signed, or else 0.
+
+    Signed types have `bits` of 7, 15 or 31, because the sign takes one bit.
+    """
     return -1 if bits % 8 == 7 else 0
 
 
 def array_stack(array: Pixels, name: str, letters: str = "CYX") -> Stack:
+    """Wrap an in-memory `array`, whose axes are named by `letters`, as a `Stack`."""
     bits = bits_of(array.dtype)
     return Stack(name, array.shape, letters, bits, lambda: nullcontext(array.__getitem__))
 
 
 def open_stack(file: ImageFile, axes: str | None) -> Stack:
-    """Of a file that holds one image."""
+    """Open a file that holds one image or stack. Raise `InputError` if it holds several."""
     first, *others = open_stacks(file, axes)
     if others:
         raise InputError(f"{file} holds {len(others) + 1} images. Save each as a file.")
@@ -51,16 +58,20 @@ def open_stacks(
     dataset: str | None = None,
     on_unread: Callable[[str], None] | None = None,
 ) -> list[Stack]:
-    """List the images in a file, from its header alone.
+    """Return a `Stack` for each image in a file. Their pixels are read on demand.
 
-    `axes` replace those that the file names, unless `override` is false. `dataset` names an array
-    in an HDF5 file. An image that cannot be read is an error, unless the file has others and
-    `on_unread` takes the message.
+    Args:
+        file: The file to open.
+        axes: The user's letters for the axes, such as "ZYX".
+        override: Whether `axes` also replace axes that the file itself names.
+        dataset: The name of an array in an HDF5 file.
+        on_unread: Called with the error message if only some of the file's images cannot be read.
+            Without it, or if no image can be read, `InputError` is raised.
     """
-    found = _stored(file, axes, dataset, override=override)
-    stacks = [stack for stack in found if isinstance(stack, Stack)]
+    images = _list_images(file, axes, dataset, override=override)
+    stacks = [stack for stack in images if isinstance(stack, Stack)]
     unread = [
-        f"Cannot read {file}: {image.reason}" for image in found if isinstance(image, UnreadImage)
+        f"Cannot read {file}: {image.reason}" for image in images if isinstance(image, UnreadImage)
     ]
     if unread and not (stacks and on_unread):
         raise InputError("\n".join(unread))
@@ -79,10 +90,13 @@ def open_stacks(
     return stacks or [_picture_stack(file, axes)]
 
 
-def _stored(
+def _list_images(
     file: ImageFile, axes: str | None, dataset: str | None, *, override: bool
 ) -> Sequence[Stack | UnreadImage]:
-    """List the file's images. Return none for a picture that needs `decode`."""
+    """List the stacks in an instrument's, `.npy` or TIFF file, with any unreadable images.
+
+    The list is empty for an ordinary picture, which must be read with `decode`.
+    """
     if is_microscope_file(file.path) and Path(file.path).exists():
         with naming_errors(file):
             return instrument_stacks(file.path, Request(axes, override, dataset))
@@ -97,19 +111,21 @@ def _stored(
 
 
 def _picture_stack(file: ImageFile, axes: str | None) -> Stack:
+    """Wrap an ordinary picture as a stack with one plane, which `decode` reads."""
     shape, bits = probe(file, axes)
     opened = nullcontext(lambda _: decode(file, axes))
     return Stack(file.path, shape, "CYX", bits, lambda: opened, file.path, as_stored=False)
 
 
 def _npy_stack(path: str, stream: IO[bytes], axes: str | None) -> Stack:
-    shape, reversed_order, dtype = npy.read_header(stream, os.fstat(stream.fileno()).st_size)
+    """Open an `.npy` file as a stack whose planes are read on demand."""
+    shape, fortran_order, dtype = npy.read_header(stream, os.fstat(stream.fileno()).st_size)
     letters, offset = letters_of_shape(shape, axes), stream.tell()
 
     @contextmanager
     def fetching() -> Iterator[Fetch]:
         with Path(path).open("rb") as file:
-            if reversed_order:
+            if fortran_order:
                 fetch = from_bytes(file, offset, shape[::-1], letters[::-1], dtype)
                 yield lambda key: fetch(key[::-1]).T
             else:

@@ -1,4 +1,4 @@
-"""Which names belong to pictures: those that are read, and those that must be converted first."""
+"""The file suffixes of supported image formats, and of those that must be converted first."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ IMAGE_SUFFIXES = (
     *(".ppm", ".pgm", ".pbm", ".pnm", RAW_SUFFIX),
 )
 
-ZARR_SUFFIX = ".zarr"  # Of a folder.
+ZARR_SUFFIX = ".zarr"  # This suffix belongs to a folder, not to a file.
 SHARED_SUFFIXES = (".map", ".rec", ".st")  # MRC files have them, and so do files of other kinds.
 MRC_SUFFIXES = (".mrc", ".mrcs", *SHARED_SUFFIXES)
 FITS_SUFFIXES = (".fits", ".fit", ".fts", ".fz")
@@ -41,21 +41,28 @@ _OTHER_SUFFIXES = (
 )
 _REMEDIES = {
     MAKERS_RAW_SUFFIXES: "it is a camera maker's own raw file. Convert it to DNG",
-    VIDEO_SUFFIXES: "a video can only be classified. Save its frames as a TIFF stack, or as images",
-    MICROSCOPE_SUFFIXES: "an instrument's file can only be restored. Export it as TIFF",
+    VIDEO_SUFFIXES: (
+        "it is a video, and videos are only supported for classification. "
+        "Save its frames as a TIFF stack, or as images"
+    ),
+    MICROSCOPE_SUFFIXES: (
+        "it is in an instrument's format, which is only supported for restoration and denoising. "
+        "Export it as TIFF"
+    ),
     (".fits.gz", ".fit.gz", ".mrc.gz", ".map.gz"): "it is compressed with gzip. Unpack it",
-    _INSTRUMENT_SUFFIXES: "it is in an instrument's own format. Export it as TIFF",
-    _OTHER_SUFFIXES: "its format is not one that is read. Convert it to PNG or TIFF",
+    _INSTRUMENT_SUFFIXES: "it is in an unsupported instrument format. Export it as TIFF",
+    _OTHER_SUFFIXES: "its format is not supported. Convert it to PNG or TIFF",
 }
 UNREAD_SUFFIXES = tuple(suffix for suffixes in _REMEDIES for suffix in suffixes)
 
 
 def is_microscope_file(path: str) -> bool:
+    """Return whether `path` has the suffix of a supported instrument format, such as CZI."""
     return Path(path).suffix.lower() in MICROSCOPE_SUFFIXES
 
 
 def why_unread(path: str) -> str:
-    """The cause and the remedy, for a file that no decoder takes."""
+    """Return the reason why a file's format cannot be read and what to do, for an error message."""
     for suffixes, remedy in _REMEDIES.items():
         if path.lower().endswith(suffixes):
             return f"{remedy}, or remove it."

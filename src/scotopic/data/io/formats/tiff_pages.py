@@ -1,6 +1,6 @@
-"""Find the pages of a TIFF file that hold its image, and see that none is lost.
+"""Find the pages of a TIFF file that hold its images, and check that none is missing.
 
-tifffile only logs such a loss. It then gives the first plane, or fills the others with zeros.
+tifffile only logs missing pages. It then returns the first plane, or fills the others with zeros.
 """
 
 import struct
@@ -16,9 +16,10 @@ from scotopic.errors import InputError
 
 
 def read_tiff_header(stream: IO[bytes]) -> TiffFile:
-    """Open a TIFF file. The stream stays its owner's to close.
+    """Open a TIFF file from `stream`, which the caller must close.
 
-    tifffile would guess where an old ScanImage file's pages lie, and can miss the last one.
+    tifffile's special handling of ScanImage is turned off, because it guesses where the pages of an
+    old ScanImage file lie and can miss the last one.
     """
     return TiffFile(stream, is_scanimage=False)
 
@@ -58,18 +59,25 @@ def _ome_images(tiff: TiffFile) -> list[TiffImage]:
 
 
 def check_within_file(tiff: TiffFile, pages: list[TiffPage], length: int = 0) -> None:
-    """`length` is a number of bytes that must follow the start of the first page's pixels."""
+    """Raise `ValueError` if the pixel data of any of the `pages` runs past the end of the file.
+
+    `length` is a number of bytes that must follow the start of the first page's pixels.
+    """
     ends = [np.add(page.dataoffsets, page.databytecounts).max() for page in pages]
     if max(*ends, pages[0].dataoffsets[0] + length) > tiff.filehandle.size:
         raise ValueError("its pixel data runs past the end of the file")
 
 
 def _is_frame(page: TiffPage) -> bool:
+    """Return whether a page holds a full image, and not a thumbnail or a mask."""
     return not page.is_reduced and not page.is_mask
 
 
 def _check_chain(tiff: TiffFile) -> None:
-    """Each page points to the next, and the last holds zero."""
+    """Raise `ValueError` if the file's linked list of pages is truncated.
+
+    Each page points to the next, and the pointer of the last page must be zero.
+    """
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     endings = [bytes(tiff.tiff.offsetsize)]
     if tiff.pages.first.is_scanimage and not tiff.is_bigtiff:  # These may point to the file's end.
@@ -79,7 +87,10 @@ def _check_chain(tiff: TiffFile) -> None:
 
 
 def _behind_thumbnails(thumbnails: list[TiffPage]) -> list[TiffPage]:
-    """Cameras and scanners put the image in a SubIFD of its thumbnail."""
+    """Return the full-size page that is stored under one of the `thumbnails`, as a list of 0 or 1.
+
+    Some cameras and scanners put the image in a sub-directory (SubIFD) of its thumbnail.
+    """
     children = [child.aspage() for page in thumbnails for child in page.pages or ()]
     if len(children) < sum(len(page.subifds or ()) for page in thumbnails):
         raise ValueError("the image behind its thumbnail is missing")
@@ -89,20 +100,22 @@ def _behind_thumbnails(thumbnails: list[TiffPage]) -> list[TiffPage]:
 
 
 def _series_of(tiff: TiffFile, page: TiffPage) -> TiffPageSeries:
+    """Return the tifffile series that contains `page`, or a new series of that page alone."""
     for series in tiff.series:
-        if any(one is not None and one.offset == page.offset for one in series):
+        if any(member is not None and member.offset == page.offset for member in series):
             return series
     return TiffPageSeries([page])
 
 
 def _check_declared_planes(tiff: TiffFile, pages: list[TiffPage], series: TiffPageSeries) -> None:
-    declared, found = len(series), sum(one is not None for one in series)
+    """Raise `InputError` if the file holds fewer planes than its metadata declares."""
+    declared, present = len(series), sum(page is not None for page in series)
     if series.kind != "ome" and (imagej := tiff.imagej_metadata):
         samples = pages[0].samplesperpixel  # Some writers count each as an image.
         declared = imagej.get("images", 1) // (samples if imagej.get("channels") == samples else 1)
-        found = max(len(pages), series.size // pages[0].size)
-    if found < declared:
+        present = max(len(pages), series.size // pages[0].size)
+    if present < declared:
         raise InputError(
-            f"its description declares {declared} planes, and it holds {found}. If it is whole, "
-            "save it without that description; otherwise replace or remove it."
+            f"its description declares {declared} planes, and it holds {present}. If no planes are "
+            "missing, save it again without that metadata. Otherwise replace or remove it."
         )

@@ -1,4 +1,4 @@
-"""What is known of a video or an animation before its frames are read."""
+"""The frame times and format of a video or an animation, known before its frames are read."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from scotopic.data.pixels.arrays import Shape
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """The frames of a clip.
+    """The times, shape and format of the frames of a video or an animation.
 
     Attributes:
         times: When each frame is shown, in seconds from the first.

@@ -18,12 +18,18 @@ from scotopic.data.io.formats.video_timeline import (
 from scotopic.data.pixels.arrays import Pixels
 
 _PIXEL_FORMATS = {(1, 8): "gray", (1, 16): "gray16le", (3, 8): "rgb24", (3, 16): "rgb48le"}
-_WORTH_SEEKING = 16  # Frames. Seeking discards those that the decoder's threads are working on.
+# Seek only to skip more than this many frames, because seeking discards the frames that the
+# decoder's threads are working on.
+_WORTH_SEEKING = 16
 _SEEK_MARGIN = 1  # Seconds. Some containers seek by decoding time, which is earlier than display.
 
 
 class VideoDecoder:
-    """An open video. It skips to a later key frame if that saves work, and seeks to go back."""
+    """A reader of frames from an open video.
+
+    It decodes forwards, skips to a later key frame if that saves work, and seeks in order to go
+    back.
+    """
 
     def __init__(self, path: str, timeline: VideoTimeline) -> None:
         self._path, self._timeline, self._files = path, timeline, ExitStack()
@@ -31,7 +37,7 @@ class VideoDecoder:
         self._rewind()
 
     def read(self, index: int) -> Pixels:
-        """Return a frame as [H, W, C], with square pixels."""
+        """Decode frame `index`, and return it as [H, W, C] with square pixels."""
         earlier = bisect_right(self._key_frames, index, key=lambda key: key.frame_index)
         key = self._key_frames[earlier - 1] if earlier else None
         start = key.frame_index if key else 0
@@ -45,7 +51,8 @@ class VideoDecoder:
         channels, height, width = self._timeline.shape
         pixel_format = _PIXEL_FORMATS[channels, self._timeline.bits]
         rows, columns = height, width
-        if self._form != self._timeline.first_form:  # As in a player's window, it gets black bars.
+        # A frame whose size differs from the first frame's gets black bars, as in a video player.
+        if self._form != self._timeline.first_form:
             ratio = self._form[1] * self._form[2] / self._form[0]
             rows, columns = min(height, round(width / ratio)), min(width, round(height * ratio))
         frame = self._reformatter.reformat(self._frame, columns, rows, pixel_format)
@@ -57,6 +64,7 @@ class VideoDecoder:
         self._files.close()
 
     def _rewind(self) -> None:
+        """Open the video again, so that decoding starts from its first frame."""
         from av.video.reformatter import VideoReformatter
 
         self.close()
@@ -67,7 +75,10 @@ class VideoDecoder:
         self._index, self._damaged, self._form = -1, False, self._timeline.first_form
 
     def _seek(self, key: KeyFrame) -> bool:
-        """Go on from a key frame. If the container misses it, never try again, and return False."""
+        """Seek to the key frame `key`, and return whether that succeeded.
+
+        After one failure, this decoder does not try to seek again.
+        """
         import av
 
         def is_before(packet: Any) -> bool:
@@ -86,10 +97,13 @@ class VideoDecoder:
         return False
 
     def _advance(self) -> None:
+        """Decode the next frame, and update the current index and the damage flag."""
         if (frame := next(self._frames, None)) is None:
             raise ValueError(f"it ends after {self._timeline.times[max(0, self._index)]:.1f} s")
         self._frame, stamps = frame, self._timeline.stamps
-        if frame.key_frame:  # Only here can it change, though the decoder learns of it earlier.
+        # The size and pixel aspect only change at a key frame, although the decoder reports the
+        # change earlier.
+        if frame.key_frame:
             self._form = stored_form(frame, self._stream)
         if stamps is None or frame.pts is None:
             self._index += 1

@@ -1,4 +1,4 @@
-"""Tell from a video's packets whether part of the file is missing. FFmpeg passes over such gaps."""
+"""Detect from a video's packets whether part of the file is missing. FFmpeg skips such gaps."""
 
 import struct
 import uuid
@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-_MOST_MISSING = 0.5  # Seconds, of the length that a header states.
+_MOST_MISSING = 0.5  # The most seconds by which a video may be shorter than its header states.
 _STREAMED = 2**30  # The frame count that FFmpeg gives an AVI file which it writes to a pipe.
 _ASF_FILE_PROPERTIES = uuid.UUID("8CABDCA1-A947-11CF-8EE4-00C00C205365").bytes_le
-# These demuxers skip what they cannot parse. Fewer bytes between packets are headers and padding.
+# These demuxers silently skip what they cannot parse. Up to this many bytes between packets are
+# ordinary headers and padding.
 _MOST_OVERHEAD = {"matroska,webm": 512, "flv": 512, "ogg": 2048, "asf": 8192}
 _SHORTEST_HOLE = 3  # Frames.
 
 
 class PacketLog:
-    """Notes the times and places of a file's packets as they are demuxed."""
+    """A record of the times and file positions of a video's packets, to detect missing data."""
 
     def __init__(self) -> None:
         self._end = 0.0  # Seconds.
@@ -26,6 +27,7 @@ class PacketLog:
         self._frames: list[tuple[float, int, int]] = []
 
     def add(self, packet: Any, *, is_frame: bool) -> None:
+        """Record one demuxed packet. `is_frame` says that it holds a frame of the video stream."""
         if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
             time_base = float(packet.time_base)
             self._end = max(self._end, (stamp + (packet.duration or 0)) * time_base)
@@ -36,7 +38,7 @@ class PacketLog:
         self._payload += packet.size
 
     def check(self, path: str, container: Any, stream: Any) -> None:
-        """Raise `ValueError` if the file is cut short, or has a hole."""
+        """Raise `ValueError` if the packets show that the file is truncated or has a gap."""
         if self._corrupt_at is not None:
             raise ValueError(f"at {self._corrupt_at:.1f} s")
         kind, stated = container.format.name, (container.duration or 0) / 1e6
@@ -62,7 +64,10 @@ class PacketLog:
 
 
 def _check_asf_size(path: Path) -> None:
-    """Compare a WMV file's size with its header's. FFmpeg's duration tells nothing about that."""
+    """Raise `ValueError` if a WMV (ASF) file is smaller than its header states.
+
+    The duration that FFmpeg reports does not reveal this.
+    """
     with path.open("rb") as file:
         _, _, properties = file.read(2**16).partition(_ASF_FILE_PROPERTIES)
     if len(properties) >= 76:

@@ -16,27 +16,32 @@ from scotopic.data.io.formats.timeline import Timeline
 from scotopic.data.io.formats.video_damage import PacketLog
 from scotopic.errors import InputError, needs
 
-# FFmpeg goes by a file's content, and a playlist under a video's name would open other files.
+# Only these demuxers are allowed. FFmpeg detects the format from a file's content, and a playlist
+# that is named like a video would make it open other files.
 _DEMUXERS = (
     "asf,avi,dv,flv,h264,hevc,jpeg_pipe,m4v,matroska,mjpeg,mov,mpeg,mpegts,mpegvideo,mxf,ogg"
 )
 # Broadcast streams state no length, and may be joined, so that their clock jumps.
 _BROADCAST_FORMATS = ("mpeg", "mpegts")
-_LONGEST_GAP = 10  # Seconds. As in FFmpeg, a longer step of such a clock is a joint.
+# Seconds. As in FFmpeg, a longer step in such a clock marks where two streams were joined.
+_LONGEST_GAP = 10
 _USUAL_RATE = 25
 _PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive".
-# By whether the axes are swapped, and then the columns and the rows reversed.
+# The EXIF orientation, indexed by whether the axes are swapped, whether the columns are then
+# reversed, and whether the rows are.
 _ORIENTATIONS = np.array([[[1, 4], [2, 3]], [[5, 8], [6, 7]]])
 
 
 class KeyFrame(NamedTuple):
+    """A frame at which decoding can start: its index and its presentation timestamp."""
+
     frame_index: int
     pts: int
 
 
 @dataclass(frozen=True, eq=False)
 class VideoTimeline(Timeline):
-    """A timeline with what is needed to seek.
+    """The `Timeline` of a video, with the information that is needed to seek in it.
 
     Attributes:
         key_frames: The frames at which decoding can start, in order.
@@ -73,7 +78,10 @@ def opened_video(path: str) -> Iterator[tuple[Any, Any]]:
 
 
 def decoded_frames(packets: Iterable[Any]) -> Iterator[Any]:
-    """Decode packets in order, passing over those that need a key frame which was not recorded."""
+    """Yield the frames of `packets` in order, ignoring errors before the first key frame.
+
+    Such packets depend on a key frame that was not recorded.
+    """
     import av
 
     started = False
@@ -87,9 +95,9 @@ def decoded_frames(packets: Iterable[Any]) -> Iterator[Any]:
 
 
 def video_timeline(path: str) -> VideoTimeline:
-    """List the frames that one sequential pass decodes.
+    """Return the times and format of the frames that decoding a video from start to end gives.
 
-    Where each packet holds one frame and states its time, only the first frame is decoded here.
+    If each packet holds one frame and states its time, only the first frame has to be decoded.
     """
     with opened_video(path) as (container, stream):
         check_size(3, stream.height, stream.width)
@@ -101,10 +109,10 @@ def video_timeline(path: str) -> VideoTimeline:
         check_size(*shape)
         display = shape, 16 if first.format.components[0].bits > 8 else 8, _orientation(first)
         time_base, form = float(stream.time_base), stored_form(first, stream)
-    if (found := _stamps_of_packets(path)) is None:
+    if (packet_stamps := _stamps_of_packets(path)) is None:
         times, key_frames = _times_by_decoding(path)
         return VideoTimeline(times, *display, key_frames, None, form)
-    stamps, keys = (values[values >= first.pts] for values in found)
+    stamps, keys = (values[values >= first.pts] for values in packet_stamps)
     key_frames = list(map(KeyFrame, np.searchsorted(stamps, keys).tolist(), keys.tolist()))
     return VideoTimeline((stamps - stamps[0]) * time_base, *display, key_frames, stamps, form)
 
@@ -120,9 +128,10 @@ def _orientation(frame: Any) -> int:
 
 
 def _stamps_of_packets(path: str) -> tuple[NDArray[np.int64], NDArray[np.int64]] | None:
-    """Return the sorted stamps of all frames and of the key frames, if the packets can tell.
+    """Return the sorted timestamps of all frames and of the key frames, without decoding.
 
-    Also check that the file is whole.
+    Return None if the packets' timestamps are missing or unreliable. Raise `ValueError` if part of
+    the file is missing.
     """
     stamps, keys, clock, log = [], [], [], PacketLog()
     with opened_video(path) as (container, stream):
@@ -151,7 +160,10 @@ def _stamps_of_packets(path: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]
 
 
 def _times_by_decoding(path: str) -> tuple[NDArray[np.float64], list[KeyFrame]]:
-    """Decode every frame for its time. Where the clock jumps, time goes on from the last frame."""
+    """Decode the whole video, and return each frame's time and the key frames that can be sought.
+
+    Where the video's clock jumps, the times continue from the previous frame.
+    """
     times: list[float] = []
     key_frames, offset, duration = [], 0.0, 0.0
     with opened_video(path) as (container, stream):

@@ -1,4 +1,4 @@
-"""Micro-Manager's files. Each stands for the planes that it holds."""
+"""Micro-Manager's files. Reading one file gives only the planes that it holds."""
 
 import numpy as np
 import pytest
@@ -80,8 +80,8 @@ def test_files_that_were_split_by_size_hold_every_plane_once(tmp_path_factory, p
 
     paths = write_micromanager(tmp_path_factory.mktemp("micromanager"), VALUES[:1], file_of)
     planes = [plane for path in paths for stack in opened(path) for plane in stored_planes(stack)]
-    found = sorted(page.tobytes() for plane in planes for page in plane)
-    assert found == sorted(page.tobytes() for page in VALUES[0].reshape(-1, 6, 7))
+    actual = sorted(page.tobytes() for plane in planes for page in plane)
+    assert actual == sorted(page.tobytes() for page in VALUES[0].reshape(-1, 6, 7))
 
 
 def test_a_position_of_one_plane_is_a_picture(tmp_path):

@@ -1,1 +1,1 @@
-"""The formats of microscopes and other instruments, each read by the library of an extra."""
+"""Read the formats of microscopes and other instruments, each with an optional library."""

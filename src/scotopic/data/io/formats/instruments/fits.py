@@ -1,4 +1,4 @@
-"""FITS files. Each image extension is an image, and a restored file keeps every header."""
+"""Read and write FITS files. Each image extension is an image, and output keeps every header."""
 
 import math
 import warnings
@@ -23,12 +23,15 @@ _BLOCK = 2880  # Bytes. Headers and data each fill whole blocks.
 _TIME_TYPES = ("TIME", "UTC", "TAI", "TT", "TDB", "MJD")
 # Extensions that describe another image's pixels. Restoring them would make them meaningless.
 _COMPANIONS = ("DQ", "MASK", "FLAGS", "ERR", "VAR", "IVAR", "UNCERT", "WHT", "WEIGHT")
-_OF_THE_VALUES = ("BSCALE", "BZERO", "BLANK", "DATAMIN", "DATAMAX", "CHECKSUM", "DATASUM")
+_VALUE_KEYWORDS = ("BSCALE", "BZERO", "BLANK", "DATAMIN", "DATAMAX", "CHECKSUM", "DATASUM")
 
 
 @contextmanager
 def _opened(path: str, **options: bool) -> Iterator[fits.HDUList]:
-    """Open the file and read its headers. Many programs break some minor rule of the format."""
+    """Open a FITS file, and yield its header and data units.
+
+    astropy's warnings are suppressed, because many programs break some minor rule of the format.
+    """
     with Path(path).open("rb") as stream:
         if stream.read(6) != b"SIMPLE":  # astropy would unpack an archive, whatever its size.
             raise ValueError("it does not begin with a FITS header")
@@ -42,7 +45,7 @@ def _opened(path: str, **options: bool) -> Iterator[fits.HDUList]:
 def stacks_in(path: str, request: Request) -> list[Stack | UnreadImage]:
     """List the file's images. Their values are scaled by BSCALE and BZERO, as astropy does."""
     _check_length(path)
-    found: list[Stack | UnreadImage] = []
+    stacks: list[Stack | UnreadImage] = []
     with _opened(path) as units:
         for number in _image_numbers(units):
             unit = units[number]
@@ -55,12 +58,15 @@ def stacks_in(path: str, request: Request) -> list[Stack | UnreadImage]:
             letters = request.named_planes(letters)
             dtype = unit.section[(0,) * (len(unit.shape) - 1) + (slice(1),)].dtype
             opener = partial(_fetching, path, number)
-            found.append(Stack(path, shape, letters, bits_of(dtype), opener, path))
-    return found
+            stacks.append(Stack(path, shape, letters, bits_of(dtype), opener, path))
+    return stacks
 
 
 def _check_length(path: str) -> None:
-    """Refuse a file that is cut short. astropy only warns, and drops an unreadable extension."""
+    """Raise `ValueError` if the FITS file is truncated.
+
+    astropy only warns about this, and drops an extension that it cannot read.
+    """
     size = Path(path).stat().st_size
     with _opened(path, disable_image_compression=True) as units:
         last = units[-1].fileinfo()
@@ -73,7 +79,10 @@ def _check_length(path: str) -> None:
 
 
 def _image_numbers(units: fits.HDUList) -> list[int]:
-    """List the header and data units that are to be restored."""
+    """List the indices of the FITS units that hold images to restore.
+
+    Masks, error maps and the like are left out, unless the file has no other images.
+    """
     images = [
         number
         for number, unit in enumerate(units)
@@ -83,30 +92,36 @@ def _image_numbers(units: fits.HDUList) -> list[int]:
 
 
 def _kept_axes(shape: tuple[int, ...]) -> list[int]:
+    """List the axes of `shape` that are longer than 1."""
     return [axis for axis, size in enumerate(shape) if size > 1]
 
 
 def _letter(unit: Any, axis: int) -> str:
+    """Return "T" if the FITS header marks `axis` as time, or else "Q" for unknown."""
     kind = str(unit.header.get(f"CTYPE{len(unit.shape) - axis}", ""))
     return "T" if kind.upper() in _TIME_TYPES else "Q"
 
 
 @contextmanager
 def _fetching(path: str, number: int) -> Iterator[Fetch]:
+    """Open the FITS file, and yield a function that indexes the image in unit `number`."""
     with _opened(path) as units:
         unit = units[number]
 
         def fetch(key: Key) -> Pixels:
             chosen = dict(zip(_kept_axes(unit.shape), key, strict=True))
-            places = tuple(chosen.get(axis, 0) for axis in range(len(unit.shape)))
-            part: Pixels = unit.section[places]
+            indices = tuple(chosen.get(axis, 0) for axis in range(len(unit.shape)))
+            part: Pixels = unit.section[indices]
             return np.squeeze(part)  # astropy keeps some of the axes that an integer selects from.
 
         yield fetch
 
 
 def write_fits(file: IO[bytes], stacks: Sequence[NewStack]) -> None:
-    """Write the source file again with new images, uncompressed. Its other units are copied."""
+    """Write a copy of the source FITS file in which the images are replaced by `stacks`.
+
+    The new images are uncompressed. All other units are copied unchanged.
+    """
     path = stacks[0].like.path
     with (
         _opened(path) as units,
@@ -118,9 +133,9 @@ def write_fits(file: IO[bytes], stacks: Sequence[NewStack]) -> None:
             if number in replaced:
                 _write_image(file, unit.header, replaced[number], primary=number == 0)
                 continue
-            place = stored[number].fileinfo()
-            source.seek(place["hdrLoc"])
-            for _ in range(place["hdrLoc"], place["datLoc"] + place["datSpan"], _BLOCK):
+            location = stored[number].fileinfo()
+            source.seek(location["hdrLoc"])
+            for _ in range(location["hdrLoc"], location["datLoc"] + location["datSpan"], _BLOCK):
                 file.write(source.read(_BLOCK).ljust(_BLOCK, b"\0"))
 
 
@@ -136,9 +151,12 @@ def _valid_cards(header: fits.Header) -> fits.Header:
 
 
 def _write_image(file: IO[bytes], header: fits.Header, new: NewStack, *, primary: bool) -> None:
-    """Write one unit. FITS has unsigned bytes and signed words, and shifts the other integers."""
+    """Write one FITS unit, with the planes of `new` and a copy of the source's `header`.
+
+    FITS has only unsigned 8-bit and signed wider integers. Other types are offset with BZERO.
+    """
     header, dtype = _valid_cards(header), new.dtype
-    for name in _OF_THE_VALUES:
+    for name in _VALUE_KEYWORDS:
         header.remove(name, ignore_missing=True, remove_all=True)
     if not primary and "SIMPLE" in header:  # A compressed image that was a primary one before.
         header.remove("SIMPLE")

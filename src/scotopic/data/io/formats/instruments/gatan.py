@@ -1,4 +1,4 @@
-"""Gatan's DM3 and DM4 files, of Digital Micrograph."""
+"""Read the DM3 and DM4 files of Gatan's Digital Micrograph."""
 
 import itertools
 import math
@@ -22,34 +22,41 @@ _COLOUR = 23  # The type whose pixels are the bytes blue, green, red and alpha.
 
 def stacks_in(path: str, request: Request) -> list[Stack | UnreadImage]:
     """List the file's images, without its thumbnails."""
-    # ncempy counts the tags of a group in one byte, and only to label those that have no name.
+    # ncempy counts the tags of a group in one byte, which can overflow. That is harmless, because
+    # the count only labels tags that have no name.
     with Path(path).open("rb") as stream, np.errstate(over="ignore"):
         tags = fileDM(stream).allTags
     types = _listed(tags, ".ImageList.{}.ImageData.DataType")
     thumbnails = _listed(tags, ".Thumbnails.{}.ImageIndex")
     if not thumbnails and len(types) > 1 and types[0] == _COLOUR:
         thumbnails = [0]
-    found: list[Stack | UnreadImage] = []
+    stacks: list[Stack | UnreadImage] = []
     for number, kind in enumerate(types):
         if number in thumbnails:
             continue
         prefix = f".ImageList.{number + 1}."
-        own = {name.removeprefix(prefix): tags[name] for name in tags if name.startswith(prefix)}
+        image_tags = {
+            name.removeprefix(prefix): tags[name] for name in tags if name.startswith(prefix)
+        }
         if kind in _TYPES or kind == _COLOUR:
-            found += stacks_of(_image(own, path, request), path)
+            stacks += stacks_of(_image(image_tags, path, request), path)
         else:
-            reason = f"its image {own.get('Name') or number} holds complex or unknown values"
-            found.append(UnreadImage(f"{reason}. Save real numbers."))
-    return found
+            reason = f"its image {image_tags.get('Name') or number} holds complex or unknown values"
+            stacks.append(UnreadImage(f"{reason}. Save real numbers."))
+    return stacks
 
 
 def _listed(tags: dict[str, Any], pattern: str) -> list[int]:
-    """Read one tag of each entry in a list. ncempy numbers the entries from 1."""
+    """Return the integer tag of each entry in a list, where `pattern` formats an entry's tag name.
+
+    ncempy numbers the entries from 1.
+    """
     names = itertools.takewhile(tags.__contains__, map(pattern.format, itertools.count(1)))
     return [int(tags[name]) for name in names]
 
 
 def _image(tags: dict[str, Any], path: str, request: Request) -> Image:
+    """Describe one image of a DM file from its `tags`, without reading its pixels."""
     shape = tuple(reversed(_listed(tags, "ImageData.Dimensions.{}")))
     calibrations = [
         (tags.get(f"{prefix}.Scale"), tags.get(f"{prefix}.Units"))
@@ -77,7 +84,7 @@ def _image(tags: dict[str, Any], path: str, request: Request) -> Image:
 
 
 def _letter(unit: str | None) -> str:
-    """Name an axis of planes by its unit: a time, a length, an energy, or none of those."""
+    """Return the letter for an axis with this `unit`: T (time), Z (length), E (energy) or Q."""
     if unit in ("eV", "keV"):
         return "E"
     return next(iter(spacing_of("TZ", dict.fromkeys("TZ", (1, unit)))), "Q")

@@ -1,4 +1,4 @@
-"""HDF5 files, and NWB files, which are HDF5 with a schema. One array of a file is read."""
+"""Read one array of images from an HDF5 file, or from an NWB file, which is HDF5 with a schema."""
 
 import json
 import math
@@ -40,9 +40,9 @@ def stacks_in(path: str, request: Request) -> list[Stack | UnreadImage]:
 
 
 def _written_frames(array: h5py.Dataset, axes: str) -> set[tuple[int, ...]] | None:
-    """List the places along the first axis that hold data, or return None if all of them do.
+    """Return the indices along the first axis that hold data, or None if all of them do.
 
-    A recording that was stopped leaves its other chunks unallocated, and they read as zeros.
+    A recording that was stopped early leaves its other chunks unallocated, and they read as zeros.
     """
     if not array.id.get_storage_size() and array.size:
         raise InputError(f"nothing was written to {array.name}. Replace or remove it.")
@@ -59,12 +59,17 @@ def _written_frames(array: h5py.Dataset, axes: str) -> set[tuple[int, ...]] | No
 
 @contextmanager
 def _fetching(path: str, name: str) -> Iterator[Fetch]:
+    """Open the HDF5 file, and yield a function that indexes its array `name`."""
     # A chunk may span many planes, and the cache keeps it from being unpacked for each of them.
     with h5py.File(path, "r", rdcc_nbytes=LARGEST_FRAME) as file:
         yield file[name].__getitem__
 
 
 def _chosen_array(file: h5py.File, name: str | None) -> h5py.Dataset:
+    """Return the array called `name` or, if `name` is None, the file's only array of images.
+
+    Otherwise raise an `InputError` that lists the arrays to choose from.
+    """
     if name is not None:
         named = file.get(name)
         named = named.get("data") if isinstance(named, h5py.Group) else named
@@ -78,7 +83,8 @@ def _chosen_array(file: h5py.File, name: str | None) -> h5py.Dataset:
     listed = some((f"{array.name} {list(array.shape)}" for array in candidates), _MOST_LISTED)
     problem = "it holds several arrays that may be images" if name is None else f"it has no {name}"
     raise InputError(
-        f"{problem}: {listed}. Name one with --hdf5-dataset, or as the image of read_image."
+        f"{problem}: {listed}. Name one with --hdf5-dataset, or with the argument image of "
+        "read_image."
     )
 
 
@@ -105,7 +111,10 @@ def _nwb_type(item: Any) -> str:
 
 
 def _nwb_axes(array: h5py.Dataset) -> str | None:
-    """Name the axes of an NWB image or series. The array's own order gives rows and columns."""
+    """Return the axis letters of an NWB image or image series, or None for any other array.
+
+    The first spatial axis of the array is taken as the rows, and the second as the columns.
+    """
     if _nwb_type(array) in _NWB_IMAGES:
         return {2: "YX", 3: "YXS"}.get(array.ndim)
     if not array.name.endswith("/data") or (kind := _nwb_type(array.parent)) not in _NWB_SERIES:
@@ -115,7 +124,7 @@ def _nwb_axes(array: h5py.Dataset) -> str | None:
 
 
 def _labelled_axes(array: h5py.Dataset) -> str | None:
-    """Read the axes from HDF5's own dimension labels, or from ilastik's tags."""
+    """Return the axis letters from HDF5's dimension labels or ilastik's tags, or else None."""
     labels = [dimension.label for dimension in array.dims]
     with suppress(LookupError, TypeError, ValueError):
         labels = [axis["key"] for axis in json.loads(array.attrs["axistags"])["axes"]]
@@ -126,7 +135,7 @@ def _labelled_axes(array: h5py.Dataset) -> str | None:
 
 
 def _steps(array: h5py.Dataset, axes: str) -> dict[str, tuple[Any, Any]]:
-    """Read the spacing from Fiji's attribute, or from an NWB series and its imaging plane."""
+    """Return each axis's step and unit, from Fiji's attribute or from an NWB series' metadata."""
     steps: dict[str, tuple[Any, Any]] = {}
     with suppress(KeyError, TypeError):
         sizes = zip("XYZ", array.attrs["element_size_um"][::-1], strict=False)

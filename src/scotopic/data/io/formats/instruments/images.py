@@ -23,7 +23,10 @@ POSITION = "R"
 
 @dataclass(frozen=True)
 class Image:
-    """An image as its library reads it. `axes` are in tifffile's letters."""
+    """An image in an instrument's file, as that format's library describes it.
+
+    `axes` are in tifffile's letters, and `open` gives a function that indexes the stored array.
+    """
 
     axes: str
     shape: tuple[int, ...]
@@ -32,12 +35,16 @@ class Image:
     steps: Mapping[str, tuple[Any, Any]]  # By letter, each step and its unit.
     channels: Sequence[ome.Channel] = field(default_factory=list)
     title: str = ""
-    # The places of the frames that exist, along the first axes. None stands for all of them.
+    # The indices, along the first axes, of the frames that exist. None means all of them.
     recorded: Collection[Place] | None = None
 
 
 def stacks_of(image: Image, path: str) -> list[Stack | UnreadImage]:
-    """Make a stack for each position in the image. Axes of length 1 are dropped."""
+    """Divide an instrument's image into stacks that can each be written as one OME-TIFF image.
+
+    Each stage position, and each gap-free part of an incomplete recording, becomes a stack. Axes of
+    length 1 are dropped.
+    """
     subject = f"its image {image.title}".strip()
     if image.dtype.kind not in "buif":
         return [UnreadImage(f"{subject} has values of type {image.dtype}. Save real numbers.")]
@@ -56,7 +63,10 @@ def stacks_of(image: Image, path: str) -> list[Stack | UnreadImage]:
 
 
 def _with_rows_and_columns(image: Image) -> Image:
-    """Let another axis stand in for Y or X where that was not scanned, as in an XZ or XT scan."""
+    """Return `image` with another axis in place of a Y or X axis that was not scanned.
+
+    This makes XZ and XT scans readable as images.
+    """
     for letter in "YX":
         sizes = dict(zip(image.axes, image.shape, strict=True))
         others = [other for other in "ZTEQ" if sizes.get(other, 1) > 1]
@@ -83,7 +93,7 @@ def _recorded_grids(image: Image) -> list[Grid]:
 
 
 def _kept_axes(axes: str, grid: Grid) -> list[int]:
-    """Choose the axes that one OME image keeps, in its order."""
+    """Return the indices of the axes of `grid` that fit in one OME image, in OME's order."""
     longer = [n for n, indices in enumerate(grid) if len(indices) > 1 or axes[n] in "YX"]
     inner = [n for letter in "YXS" for n in longer if axes[n] == letter]
     kept = {*{axes[n]: n for n in longer if axes[n] in "TZC"}.values()}  # Of two Zs, the last.
@@ -95,7 +105,10 @@ def _kept_axes(axes: str, grid: Grid) -> list[int]:
 
 
 def _ome_parts(axes: str, grid: Grid) -> Iterator[Grid]:
-    """Split a grid at each step of the axes that an OME image has no place for."""
+    """Split `grid` into parts that each fit in one OME image.
+
+    An axis that does not fit gives a separate part for each of its indices.
+    """
     kept = _kept_axes(axes, grid)
     choices = [
         [indices] if axis in kept else [(index,) for index in indices]
@@ -105,6 +118,7 @@ def _ome_parts(axes: str, grid: Grid) -> Iterator[Grid]:
 
 
 def _stack(image: Image, grid: Grid, title: str, path: str) -> Stack:
+    """Build the `Stack` for the part of `image` that `grid` selects."""
     kept = _kept_axes(image.axes, grid)
     axes = "".join(image.axes[axis] for axis in kept)
     shape, letters = tuple(len(grid[axis]) for axis in kept), letters_of(axes)
@@ -132,7 +146,10 @@ def _stack(image: Image, grid: Grid, title: str, path: str) -> Stack:
 def _channels(
     image: Image, indices: Sequence[int], axes: str, shape: tuple[int, ...]
 ) -> list[ome.Channel]:
-    """List the stack's channels. An axis that is folded into C repeats each of them."""
+    """Return the OME metadata of the channels at `indices`, or [] if the metadata does not fit.
+
+    If OME folds another axis into C, each channel is repeated for every step of that axis.
+    """
     if len(image.channels) != dict(zip(image.axes, image.shape, strict=True)).get("C", 1):
         return []
     after = axes.find("C") + 1
@@ -142,21 +159,25 @@ def _channels(
 
 @contextmanager
 def _fetching(image: Image, kept: list[int], grid: Grid) -> Iterator[Fetch]:
-    with image.open() as whole:
+    """Open `image`, and yield a function that indexes the part that `grid` selects.
+
+    The function's indices refer to the `kept` axes, in that order.
+    """
+    with image.open() as fetch_whole:
 
         def fetch(key: Key) -> Pixels:
             chosen = dict(zip(kept, key, strict=True))
             places = [chosen.get(axis, 0) for axis in range(len(grid))]
-            left = [axis for axis, place in enumerate(places) if isinstance(place, slice)]
-            part = whole(
+            sliced = [axis for axis, place in enumerate(places) if isinstance(place, slice)]
+            part = fetch_whole(
                 tuple(
                     place if isinstance(place, slice) else indices[place]
                     for place, indices in zip(places, grid, strict=True)
                 )
             )
-            for number, axis in enumerate(left):
+            for number, axis in enumerate(sliced):
                 if len(grid[axis]) < image.shape[axis]:
                     part = part.take(grid[axis], number)
-            return part.transpose([left.index(axis) for axis in kept if axis in left])
+            return part.transpose([sliced.index(axis) for axis in kept if axis in sliced])
 
         yield fetch

@@ -1,4 +1,4 @@
-"""Leica's LIF files."""
+"""Read Leica's LIF files."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +31,8 @@ _COLOURS = {
 
 
 class _Axis(NamedTuple):
+    """One axis of a LIF series, with its stride in the file and its physical step."""
+
     letter: str
     size: int
     stride: int  # In bytes.
@@ -38,8 +40,8 @@ class _Axis(NamedTuple):
 
 
 def stacks_in(path: str, _: Request) -> list[Stack | UnreadImage]:
-    """List every series in the file, with those that cannot be read."""
-    found: list[Stack | UnreadImage] = []
+    """List the stacks of every series in a LIF file, and an `UnreadImage` for each that fails."""
+    stacks: list[Stack | UnreadImage] = []
     with liffile.LifFile(path) as file:
         # liffile lists only the last of the series that share a name.
         titles = {image.xml_element: image.path for image in file.images}
@@ -47,22 +49,23 @@ def stacks_in(path: str, _: Request) -> list[Stack | UnreadImage]:
             title = titles.get(element, element.get("Name", ""))
             if element.find("./Data/SingleMoleculeDetection[@IsImage='true']") is not None:
                 reason = f"its series {title} holds raw lifetime data. Export that as TIFF."
-                found.append(UnreadImage(reason))
+                stacks.append(UnreadImage(reason))
             elif element.find(_DESCRIPTION) is not None:
                 try:
                     image = _image(liffile.LifImage(file, element, title), path)
                 except (ValueError, LookupError) as error:
                     reason = f"its series {title} is damaged or cut short, or not supported"
-                    found.append(UnreadImage(f"{reason} ({error}). Export that as TIFF."))
+                    stacks.append(UnreadImage(f"{reason} ({error}). Export that as TIFF."))
                 else:
-                    found += stacks_of(image, path)
-    return found
+                    stacks += stacks_of(image, path)
+    return stacks
 
 
 def _image(series: liffile.LifImage, path: str) -> Image:
-    """Lay the series out by the strides that it declares.
+    """Describe a LIF series as an `Image` whose pixels are read by the strides that it declares.
 
-    liffile's frames ignore the padding of rows, and channels that alternate row by row.
+    liffile's own frames are not used, because they ignore row padding and channels that alternate
+    row by row.
     """
     dtype, block = series.dtype, series.memory_block
     channels = sorted(series.xml_element.findall(f"{_DESCRIPTION}/Channels/*"), key=_bytes_inc)
@@ -97,6 +100,7 @@ def _image(series: liffile.LifImage, path: str) -> Image:
 
 
 def _bytes_inc(description: Element) -> int:
+    """Return the attribute BytesInc: a channel's offset or a dimension's stride, in bytes."""
     return int(description.attrib["BytesInc"])
 
 
@@ -124,6 +128,7 @@ def _channel_axes(channels: list[Element]) -> list[_Axis]:
 
 
 def _even_stride(offsets: Pixels) -> int:
+    """Return the constant distance between `offsets`. Raise `ValueError` if it varies or is 0."""
     stride, *others = np.unique(np.diff(offsets)).tolist()
     if others or not stride:
         raise ValueError("its channels are not evenly spaced")

@@ -1,4 +1,4 @@
-"""MRC files, of electron microscopy: an image, a stack of images, or volumes."""
+"""Read and write the MRC files of electron microscopy: an image, a stack of images, or volumes."""
 
 import math
 import warnings
@@ -18,13 +18,17 @@ from scotopic.data.io.formats.new_stack import write_planes
 from scotopic.data.io.formats.spacing import spacing_of
 from scotopic.data.pixels.arrays import Pixels, bits_of
 
-_OF_IMAGES = (".mrcs", ".st")  # Particles, frames or tilts, whatever their header says.
+# These files hold particles, frames or tilts, and not a volume, whatever their header says.
+_IMAGE_STACK_SUFFIXES = (".mrcs", ".st")
 _IMOD_OFFSET, _IMOD_STAMP = 152, 1146047817
 _SIGNED_BYTES, _FOUR_BITS = 1, 16  # Two of the flags that follow the stamp.
 
 
 def stacks_in(path: str, request: Request) -> list[Stack | UnreadImage]:
-    """List the file's one image, stack or volume."""
+    """List the single image, stack or volume in an MRC file.
+
+    An `UnreadImage` follows it if the file holds more sections than its header declares.
+    """
     header, extended = _headers(path)
     shape = tuple(map(int, utils.data_shape_from_header(header)))
     if _imod_flags(header) & _FOUR_BITS and header.mode == 0:
@@ -35,15 +39,15 @@ def stacks_in(path: str, request: Request) -> list[Stack | UnreadImage]:
     if min(shape) < 1 or spare < 0:
         raise ValueError("its pixel data runs past the end of the file")
     letters = "PZYX"[-len(shape) :]
-    if letters == "ZYX" and (header.ispg == 0 or path.lower().endswith(_OF_IMAGES)):
+    if letters == "ZYX" and (header.ispg == 0 or path.lower().endswith(_IMAGE_STACK_SUFFIXES)):
         letters = request.named_planes("QYX")
     cell = {"X": header.cella.x, "Y": header.cella.y, "Z": header.cella.z}
     grid = {"X": header.mx, "Y": header.my, "Z": header.mz}
     # The header says which of the cell's axes the columns, rows and sections follow.
     along = ("XYZ"[(abs(int(axis)) - 1) % 3] for axis in (header.mapc, header.mapr, header.maps))
     steps = {
-        letter: (grid[own] and cell[own] / grid[own], "angstrom")
-        for letter, own in zip("XYZ", along, strict=True)
+        letter: (grid[cell_axis] and cell[cell_axis] / grid[cell_axis], "angstrom")
+        for letter, cell_axis in zip("XYZ", along, strict=True)
     }
 
     @contextmanager
@@ -66,14 +70,16 @@ def _imod_fields(header: Any) -> Pixels:
 
 
 def _imod_flags(header: Any) -> int:
+    """Return the flags that the program IMOD stored in an MRC header, or 0 if it stored none."""
     stamp, flags = _imod_fields(header)
     return int(flags) if stamp == _IMOD_STAMP else 0
 
 
 def _has_unsigned_bytes(header: Any) -> bool:
-    """Tell whether the pixels are unsigned bytes. mrcfile takes all bytes as signed.
+    """Return whether an MRC file's pixels are unsigned bytes. mrcfile reads all bytes as signed.
 
-    IMOD's flags say so. Without them, only unsigned bytes can have a maximum above 127.
+    IMOD's flags decide if they are present. Otherwise the bytes are unsigned if the header's
+    maximum is above 127.
     """
     if header.mode != 0:
         return False
@@ -83,7 +89,10 @@ def _has_unsigned_bytes(header: Any) -> bool:
 
 
 def _headers(path: str) -> tuple[Any, bytes]:
-    """Read the header and the extended one. Many programs break some minor rule of the format."""
+    """Return an MRC file's header, and the bytes of its extended header.
+
+    The file is read permissively, because many programs break some minor rule of the format.
+    """
     with (
         warnings.catch_warnings(action="ignore"),
         mrcfile.open(path, permissive=True, header_only=True) as file,
@@ -92,7 +101,10 @@ def _headers(path: str) -> tuple[Any, bytes]:
 
 
 def write_mrc(file: IO[bytes], like: Stack, dtype: np.dtype[Any], planes: Iterable[Pixels]) -> None:
-    """Write the planes with the headers of their source, and the statistics of the new values."""
+    """Write `planes` as an MRC file, with the headers of the source stack `like`.
+
+    The header's minimum, maximum, mean and deviation are updated to the new values.
+    """
     header, extended = _headers(like.path)
     if dtype == np.uint8 and _has_unsigned_bytes(header):
         stored = dtype
@@ -105,6 +117,7 @@ def write_mrc(file: IO[bytes], like: Stack, dtype: np.dtype[Any], planes: Iterab
     moments = []
 
     def measured(plane: Pixels) -> Pixels:
+        """Record the statistics of a plane for the header, and return it in the stored dtype."""
         moments.append((plane.min(), plane.max(), plane.mean(dtype="f8"), plane.var(dtype="f8")))
         return plane.astype(stored)
 

@@ -1,4 +1,4 @@
-"""Nikon's ND2 files."""
+"""Read Nikon's ND2 files."""
 
 import math
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _LOOPS = {"P": POSITION, "T": "T", "Z": "Z"}
 
 
 def stacks_in(path: str, _: Request) -> list[Stack | UnreadImage]:
-    """List the file's positions, with only the frames that were acquired."""
+    """List the stacks of each stage position in an ND2 file, with only the acquired frames."""
     with nd2.ND2File(path) as file:
         attributes, dtype, samples = file.attributes, file.dtype, file.components_per_channel
         if attributes.compressionType == "lossy" and not file.is_legacy:
@@ -66,11 +66,11 @@ def stacks_in(path: str, _: Request) -> list[Stack | UnreadImage]:
     recorded = [tuple(map(int, place)) for place in places]
     if not recorded:
         raise ValueError("it has no frames")
-    found = stacks_of(Image(axes, shape, dtype, fetching, steps, fields, recorded=recorded), path)
+    stacks = stacks_of(Image(axes, shape, dtype, fetching, steps, fields, recorded=recorded), path)
     if declared > len(recorded):
         reason = f"{declared - len(recorded)} of its frames are missing or lie outside its loops"
-        found.append(UnreadImage(f"{reason}. Export it as OME-TIFF."))
-    return found
+        stacks.append(UnreadImage(f"{reason}. Export it as OME-TIFF."))
+    return stacks
 
 
 def _stored_frames(file: nd2.ND2File) -> list[int]:
@@ -83,12 +83,16 @@ def _stored_frames(file: nd2.ND2File) -> list[int]:
 def _channels(file: nd2.ND2File) -> list[nd2.structures.Channel]:
     try:
         return [] if file.is_legacy else file.metadata.channels or []
-    except UnboundLocalError:  # nd2 fails so on a channel that names no probe.
+    except UnboundLocalError:  # nd2 raises this error for a channel that names no probe.
         return []
 
 
 def _time_step(file: nd2.ND2File) -> dict[str, tuple[Any, str]]:
-    """Find the time step. A series that runs as fast as it can has only a measured interval."""
+    """Return the step and unit of the time axis under "T", or {} if there is no single step.
+
+    A series that was acquired as fast as possible has no nominal period, so its measured average
+    interval is used.
+    """
     periods = []
     for loop in file.experiment:
         if loop.type == "TimeLoop":

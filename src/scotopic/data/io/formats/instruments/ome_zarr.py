@@ -1,4 +1,4 @@
-"""OME-Zarr folders, of versions 0.4 and 0.5: each image at its full resolution."""
+"""Read OME-Zarr folders of versions 0.4 and 0.5, with each image at its full resolution."""
 
 import math
 import re
@@ -22,15 +22,20 @@ def stacks_in(path: str, request: Request) -> list[Stack | UnreadImage]:
     """List the images in an OME-Zarr folder, or the one array of a plain Zarr folder."""
     root = zarr.open(path, mode="r")
     if isinstance(root, zarr.Array):
-        return stacks_of(_of_array(root, request.axes_of(root.shape, None), {}, [], ""), path)
-    found: list[Stack | UnreadImage] = []
+        return stacks_of(
+            _image_from_array(root, request.axes_of(root.shape, None), {}, [], ""), path
+        )
+    stacks: list[Stack | UnreadImage] = []
     for image in _images(root, request):
-        found += stacks_of(image, path) if isinstance(image, Image) else [image]
-    return found
+        stacks += stacks_of(image, path) if isinstance(image, Image) else [image]
+    return stacks
 
 
 def _images(group: zarr.Group, request: Request) -> Iterator[Image | UnreadImage]:
-    """Yield the group's own images, or those under it, as in a plate. Labels are no images."""
+    """Yield the images of a Zarr group or, if it has none, of its subgroups, as in a plate.
+
+    Label images (segmentations) under an image are not included.
+    """
     attributes = _without_nulls(group.attrs.asdict())
     attributes = attributes.get("ome", attributes)
     # Several pyramids may share their first level.
@@ -53,7 +58,10 @@ def _images(group: zarr.Group, request: Request) -> Iterator[Image | UnreadImage
 
 
 def _without_nulls(value: Any) -> Any:
-    """Drop the entries that are null, which many writers put in place of an optional one."""
+    """Return a JSON `value` without the dictionary entries that are null, at any depth.
+
+    Many programs write null where they should omit an optional entry.
+    """
     if isinstance(value, dict):
         return {key: _without_nulls(entry) for key, entry in value.items() if entry is not None}
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
@@ -62,6 +70,10 @@ def _without_nulls(value: Any) -> Any:
 def _image(
     group: zarr.Group, pyramid: dict[str, Any], omero: dict[str, Any], request: Request
 ) -> Image:
+    """Describe the full-resolution level of a multiscale `pyramid` as an `Image`.
+
+    `omero` is the metadata block that holds the channels' names and colours.
+    """
     level = pyramid["datasets"][0]
     array = group[level["path"]]
     assert isinstance(array, zarr.Array)
@@ -78,24 +90,29 @@ def _image(
         letter: (step, axis.get("unit"))
         for letter, step, axis in zip(letters, scale, axes, strict=True)
     }
-    given = request.axes_of(array.shape, letters)
+    chosen_axes = request.axes_of(array.shape, letters)
     channels = [_channel(channel or {}) for channel in omero.get("channels", ())]
-    channels = channels if given.find("C") == letters.find("C") else []
-    return _of_array(array, given, steps, channels, group.path or pyramid.get("name", ""))
+    channels = channels if chosen_axes.find("C") == letters.find("C") else []
+    return _image_from_array(
+        array, chosen_axes, steps, channels, group.path or pyramid.get("name", "")
+    )
 
 
 def _letter(axis: dict[str, str]) -> str:
+    """Return the letter (T, C, Z, Y or X) for an OME-Zarr axis, or Q if it is none of them."""
     name = axis["name"].upper()
     return _KINDS.get(axis.get("type", ""), name if name in {*"TCZYX"} else "Q")
 
 
 def _channel(described: dict[str, Any]) -> Channel:
+    """Convert a channel's label and colour from OME-Zarr's metadata to OME's attributes."""
     colour = re.search("[0-9a-fA-F]{6}$", str(described.get("color", "")))
     label = str(described.get("label", ""))
     return channel_fields(label, bytes.fromhex(colour[0]) if colour else None)
 
 
-def _of_array(array: Any, letters: str, steps: Any, channels: Any, title: str) -> Image:
+def _image_from_array(array: Any, letters: str, steps: Any, channels: Any, title: str) -> Image:
+    """Wrap a Zarr array as an `Image`, after checking its chunks against the size limit."""
     ARCHIVE.check(math.prod(array.chunks) * array.dtype.itemsize, "each of its chunks holds")
     opened = nullcontext(array.__getitem__)
     return Image(letters, array.shape, array.dtype, lambda: opened, steps, channels, title)

@@ -1,4 +1,4 @@
-"""Which library reads which instrument's files."""
+"""Choose the reader for an instrument's file from its suffix."""
 
 from importlib import import_module
 from pathlib import Path
@@ -8,7 +8,7 @@ from scotopic.data.io.formats.hyperstack import Stack, UnreadImage
 from scotopic.data.io.formats.instruments.request import Request
 from scotopic.errors import InputError, needs
 
-# By suffix, the module here and the libraries that it imports.
+# For each suffix, the reader's module in this package and the libraries that it imports.
 _READERS: dict[str, tuple[str, ...]] = {
     ".nd2": ("nikon", "nd2"),
     ".czi": ("zeiss", "czifile"),
@@ -26,7 +26,7 @@ def instrument_stacks(path: str, request: Request) -> list[Stack | UnreadImage]:
     module, *libraries = _READERS[Path(path).suffix.lower()]
     needs("it", *libraries)
     reader = import_module(f"{__package__}.{module}")
-    found: list[Stack | UnreadImage] = reader.stacks_in(path, request)
-    if not found:
+    stacks: list[Stack | UnreadImage] = reader.stacks_in(path, request)
+    if not stacks:
         raise InputError("it holds no image. Check the path, or remove it.")
-    return found
+    return stacks

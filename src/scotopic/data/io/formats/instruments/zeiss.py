@@ -1,4 +1,4 @@
-"""Zeiss's CZI files. Each scene is an image, in which a mosaic's tiles are laid together."""
+"""Read Zeiss's CZI files. Each scene is an image, in which the tiles of a mosaic are assembled."""
 
 import math
 from collections import defaultdict
@@ -32,18 +32,18 @@ _SHOWN = "Metadata/DisplaySetting/Channels/Channel"
 
 
 def stacks_in(path: str, _: Request) -> list[Stack | UnreadImage]:
-    """List the file's scenes, with only the frames that were acquired."""
+    """List the stacks of each scene in a CZI file, with only the frames that were acquired."""
     with czifile.CziFile(path, multifile=False) as file:
         if not 0 < file.header.directory_position < Path(path).stat().st_size:
             raise ValueError("its directory of images is missing")
         root = ElementTree.fromstring(file.metadata() or "<Empty/>")
         scenes = _scenes(file)
-    found: list[Stack | UnreadImage] = []
+    stacks: list[Stack | UnreadImage] = []
     for number, tiles in enumerate(scenes):
         title = f"Scene {number + 1}" if len(scenes) > 1 else ""
         if not all(_is_supported(tile, tiles[0].axes) for tile in tiles):
             reason = f"the layout or compression of {title or 'its image'} is not supported"
-            found.append(
+            stacks.append(
                 UnreadImage(f"{reason}. Save it uncompressed in one file, or as OME-TIFF.")
             )
             continue
@@ -52,29 +52,32 @@ def stacks_in(path: str, _: Request) -> list[Stack | UnreadImage]:
         ARCHIVE.check(math.prod(shape), "it holds at least")
         opener, recorded = partial(_fetching, path, number), _tiles_by_frame(tiles, corner).keys()
         described = _steps(root), _channels(root), title
-        found += stacks_of(Image(axes, shape, _dtype(tiles), opener, *described, recorded), path)
-    return found
+        stacks += stacks_of(Image(axes, shape, _dtype(tiles), opener, *described, recorded), path)
+    return stacks
 
 
 def _is_supported(tile: Any, axes: str) -> bool:
+    """Return whether a tile is in this file, and has these `axes` and a known compression."""
     is_decoded = tile.compression in (*_DECODED_BY_CZIFILE, _ZSTD, _ZSTD_WITH_HEADER)
     return is_decoded and tile.axes == axes and axes.endswith("YX0") and not tile.file_part
 
 
 def _scenes(file: czifile.CziFile) -> list[list[Any]]:
-    """List each scene's tiles in the order of laying them, without a pyramid's smaller levels.
+    """List the full-resolution tiles of each scene, in the order in which they are drawn.
 
-    czifile's own list leaves out the scenes that are no mosaic if any other scene is one.
+    czifile's own list leaves out the scenes that are not mosaics if any other scene is one.
     """
     scenes = defaultdict(list)
     for tile in sorted(file.subblock_directory, key=lambda tile: tile.mosaic_index or 0):
         scenes[dict(zip(tile.axes, tile.start, strict=True)).get("S", 0)].append(tile)
-    found = []
+    full_resolution = []
     for _, tiles in sorted(scenes.items()):
         scales = [min(1, tile.stored_shape[-2] / tile.shape[-2]) for tile in tiles]
         finest = max(scales)
-        found.append([tile for tile, scale in zip(tiles, scales, strict=True) if scale == finest])
-    return found
+        full_resolution.append(
+            [tile for tile, scale in zip(tiles, scales, strict=True) if scale == finest]
+        )
+    return full_resolution
 
 
 def _dtype(tiles: list[Any]) -> np.dtype[Any]:
@@ -83,24 +86,28 @@ def _dtype(tiles: list[Any]) -> np.dtype[Any]:
 
 
 def _extent(tiles: list[Any]) -> tuple[Pixels, tuple[int, ...]]:
-    """Find the corner and the shape of what the tiles cover."""
+    """Return the lowest corner and the shape of the tiles' bounding box."""
     corner = np.min([tile.start for tile in tiles], 0)
     end = np.max([np.add(tile.start, tile.shape) for tile in tiles], 0)
     return corner, tuple((end - corner).tolist())
 
 
 def _tiles_by_frame(tiles: list[Any], corner: Pixels) -> dict[Place, list[tuple[Any, Place]]]:
-    """List the tiles in each frame. A tile may span frames, so each comes with its own index."""
-    found = defaultdict(list)
+    """Map each frame's index, counted from `corner`, to the tiles that cover that frame.
+
+    A tile may span several frames, so each comes with the index of this frame within the tile.
+    """
+    by_frame = defaultdict(list)
     for tile in tiles:
         for inner in np.ndindex(tile.shape[:-3]):
             place = (tile.start - corner)[:-3] + np.array(inner, int)
-            found[tuple(place.tolist())].append((tile, inner))
-    return found
+            by_frame[tuple(place.tolist())].append((tile, inner))
+    return by_frame
 
 
 @contextmanager
 def _fetching(path: str, scene: int) -> Iterator[Fetch]:
+    """Open the CZI file, and yield a function that indexes `scene`, assembling tiles on demand."""
     with czifile.CziFile(path, multifile=False) as file:
         tiles = _scenes(file)[scene]
         (corner, shape), dtype = _extent(tiles), _dtype(tiles)
@@ -117,7 +124,11 @@ def _fetching(path: str, scene: int) -> Iterator[Fetch]:
 
 
 def _decoded(tile: Any) -> Pixels:
-    """Decode a tile, with red first. czifile lacks Zstandard, which is ZEN's usual compression."""
+    """Decode a tile's pixels, with any colours in RGB order.
+
+    Zstandard is decoded here, because czifile lacks it and it is the usual compression of Zeiss's
+    ZEN software.
+    """
     if tile.compression in _DECODED_BY_CZIFILE:
         return np.asarray(tile.data_segment().data())
     packed, dtype = tile.data_segment().data(raw=True), np.dtype(tile.dtype).base
@@ -132,9 +143,10 @@ def _decoded(tile: Any) -> Pixels:
 
 
 def _steps(root: Element) -> dict[str, tuple[Any, str]]:
+    """Return each axis's step and unit from a CZI file's XML metadata."""
     distances = root.findall("Metadata/Scaling/Items/Distance")
     interval = root.findtext("Metadata/Information/Image/Dimensions/T/Positions/Interval/Increment")
-    steps = {one.get("Id", ""): (one.findtext("Value"), "m") for one in distances}
+    steps = {distance.get("Id", ""): (distance.findtext("Value"), "m") for distance in distances}
     return steps | {"T": (interval, "s")}
 
 

@@ -1,4 +1,4 @@
-"""The ways in which acquisition programs lay images out over the pages of TIFF files.
+"""Read the layouts in which acquisition programs distribute images over the pages of TIFF files.
 
-A recording may span many files. Each file stands for the planes that it holds itself.
+A recording may span many files. Reading one file gives only the planes that this file holds.
 """

@@ -1,4 +1,4 @@
-"""The pages of a TIFF file that form one image."""
+"""Arrange the pages of a TIFF file into multidimensional images."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -12,28 +12,37 @@ from scotopic.data.io.formats.ome import ImageFields, fields_of_part
 
 @dataclass(frozen=True)
 class TiffImage:
+    """One image in a TIFF file: the `series` of pages that form it, and its metadata."""
+
     series: TiffPageSeries
     ome: ImageFields = field(default_factory=dict)
-    spacing: Mapping[str, float] = field(default_factory=dict)  # Where OME does not give it.
+    # Steps along the axes that the OME fields do not give.
+    spacing: Mapping[str, float] = field(default_factory=dict)
     recorded: range | None = None  # As in `Stack`. The series has None for the earlier pages.
 
 
 def series_of(
     pages: Sequence[TiffPage | None], axes: str, sizes: Sequence[int], kind: str
 ) -> TiffPageSeries:
-    """Arrange `pages` along `axes`, of which the last changes fastest."""
+    """Build a tifffile series that arranges `pages` along `axes` of the given `sizes`.
+
+    The last axis changes fastest. `kind` names the layout, such as "ome".
+    """
     page = pages[-1]
     assert page is not None
     return TiffPageSeries(pages, (*sizes, *page.shape), page.dtype, axes + page.axes, kind=kind)
 
 
 def unnamed_image(pages: Sequence[TiffPage]) -> TiffImage:
-    """Take the pages as planes of no known meaning."""
+    """Build an image in which `pages` are a plain sequence, along an axis of unknown meaning."""
     return TiffImage(series_of(pages, "I", [len(pages)], "generic"))
 
 
 def ome_images(pages: Mapping[Place, TiffPage], axes: str, fields: ImageFields) -> list[TiffImage]:
-    """Make an image of each complete grid among the `pages` of the image that `fields` describe."""
+    """Build an image from each gap-free grid of `pages`, which are keyed by index along `axes`.
+
+    `fields` is the OME metadata of the whole image, and is adjusted for each part.
+    """
     images = []
     for grid in complete_grids(pages):
         ordered = [pages[place] for place in itertools.product(*grid)]

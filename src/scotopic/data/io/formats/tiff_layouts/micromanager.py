@@ -1,4 +1,4 @@
-"""Micro-Manager's image stack files and its NDTiff files. Each position is an image."""
+"""Read Micro-Manager's image stack files and NDTiff files. Each stage position is an image."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
@@ -18,13 +18,15 @@ from scotopic.data.io.formats.tiff_layouts.ome_files import full_description
 
 
 class _Plane(NamedTuple):
+    """One plane in Micro-Manager's index: its stage position, its indices and its TIFF page."""
+
     position: Hashable
     indices: Mapping[str, int]  # Along T, Z and C.
     page: TiffPage | None  # None if the index lists a page that the file lacks.
 
 
 def find_images(tiff: TiffFile, pages: list[TiffPage]) -> list[TiffImage]:
-    """List the images in the file's index. Return none if Micro-Manager did not write the file."""
+    """List the images in a Micro-Manager file's index. The list is empty for any other file."""
     metadata = tiff.micromanager_metadata or {}
     summary = metadata.get("Summary", {})
     if "IndexMap" in metadata:
@@ -42,12 +44,13 @@ def find_images(tiff: TiffFile, pages: list[TiffPage]) -> list[TiffImage]:
     shared, described = _summary_fields(summary, names), _described_positions(tiff)
     images = []
     for position, placed in by_position.items():
-        own = described.get(position) or {**described.get(0, {}), "Name": f"Position {position}"}
-        images += ome_images(placed, axes, _merged(shared, own))
+        fields = described.get(position) or {**described.get(0, {}), "Name": f"Position {position}"}
+        images += ome_images(placed, axes, _merged(shared, fields))
     return images or [unnamed_image(pages)]
 
 
 def _stack_planes(index_map: Any, pages: list[TiffPage]) -> Iterator[_Plane]:
+    """Yield each acquired plane that the index map of an image stack file lists."""
     by_offset = {page.offset: page for page in pages}
     for channel, depth, time, position, offset in index_map.tolist():
         if offset:  # The map has room for planes that were never acquired.
@@ -55,7 +58,7 @@ def _stack_planes(index_map: Any, pages: list[TiffPage]) -> Iterator[_Plane]:
 
 
 def _ndtiff_planes(tiff: TiffFile, pages: list[TiffPage]) -> tuple[list[_Plane], list[str]]:
-    """Read this file's planes from the index beside it. Also return the channels' names."""
+    """Return this file's planes and the channels' names, from the `NDTiff.index` next to it."""
     by_offset = {page.dataoffsets[0]: page for page in pages}
     entries = list(tifffile.read_ndtiff_index(Path(tiff.filehandle.dirname, "NDTiff.index")))
     channels = list(dict.fromkeys(entry[0].get("channel", "") for entry in entries))
@@ -74,7 +77,10 @@ def _ndtiff_planes(tiff: TiffFile, pages: list[TiffPage]) -> tuple[list[_Plane],
 
 
 def _summary_fields(summary: dict[str, Any], names: list[str] | None) -> ome.ImageFields:
-    """Describe an image from the acquisition's settings, for files that lack OME-XML."""
+    """Build OME fields from the acquisition's `summary` settings and the channels' `names`.
+
+    These are the defaults for files that lack OME-XML.
+    """
     steps = dict.fromkeys("YX", (summary.get("PixelSize_um"), "µm"))
     steps |= {"Z": (summary.get("z-step_um"), "µm"), "T": (summary.get("Interval_ms"), "ms")}
     fields = ome.spacing_fields(spacing_of("TZYX", steps))
@@ -91,7 +97,10 @@ def _described_positions(tiff: TiffFile) -> dict[Hashable, ome.ImageFields]:
     return {}
 
 
-def _merged(shared: ome.ImageFields, own: ome.ImageFields) -> ome.ImageFields:
-    """Lay a position's `own` fields over the `shared` ones. A step replaces its unit too."""
-    kept = {name: shared[name] for name in shared if name.removesuffix("Unit") not in own}
-    return {**kept, **own}
+def _merged(shared: ome.ImageFields, position: ome.ImageFields) -> ome.ImageFields:
+    """Merge OME fields, with those of one `position` overriding the `shared` ones.
+
+    If a step is overridden, the shared unit of that step is dropped too.
+    """
+    kept = {name: shared[name] for name in shared if name.removesuffix("Unit") not in position}
+    return {**kept, **position}

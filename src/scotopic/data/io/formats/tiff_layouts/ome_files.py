@@ -1,4 +1,4 @@
-"""OME-TIFF images that span several files, such as a file for each channel or time point."""
+"""Read OME-TIFF images that span several files, such as a file for each channel or time point."""
 
 from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element
@@ -14,20 +14,23 @@ from scotopic.data.io.limits import MANIFEST
 
 
 def find_images(tiff: TiffFile, pages: list[TiffPage]) -> list[TiffImage]:
-    """List the parts of images that this file holds. Return none if it refers to no other file."""
+    """List the parts of multi-file OME images that this file holds.
+
+    The list is empty if the file is not OME-TIFF, or refers to no other file.
+    """
     if not tiff.ome_metadata or tiff.is_shaped:
         return []
     try:
-        own = ElementTree.fromstring(tiff.ome_metadata)
+        embedded = ElementTree.fromstring(tiff.ome_metadata)
     except ElementTree.ParseError:
         return []
-    root = full_description(tiff, own)
+    root = full_description(tiff, embedded)
     references = root.findall(".//{*}TiffData/{*}UUID")
     if root.find("{*}BinaryOnly") is not None:
         return [unnamed_image(pages)]
-    if root is own and all(reference.text == own.get("UUID") for reference in references):
+    if root is embedded and all(reference.text == embedded.get("UUID") for reference in references):
         return []
-    uuids = _own_uuids(references, own.get("UUID"), tiff.filename)
+    uuids = _own_uuids(references, embedded.get("UUID"), tiff.filename)
     images = []
     for image in root.findall("{*}Image"):
         for pixels in image.findall("{*}Pixels"):
@@ -37,7 +40,10 @@ def find_images(tiff: TiffFile, pages: list[TiffPage]) -> list[TiffImage]:
 
 
 def full_description(tiff: TiffFile, root: Element) -> Element:
-    """Return the OME-XML that `root` refers to in a file beside this one, or else `root` itself."""
+    """Return the full OME-XML of a file whose embedded XML is `root`.
+
+    That is the XML of a companion file, if `root` refers to one that exists, or else `root` itself.
+    """
     reference = root.find("{*}BinaryOnly")
     if reference is None:
         return root
@@ -52,7 +58,11 @@ def full_description(tiff: TiffFile, root: Element) -> Element:
 
 
 def _own_uuids(references: list[Element], uuid: str | None, name: str) -> set[str | None]:
-    """Find the references to this file: by its UUID, by its name, or because all are the same."""
+    """Return the UUIDs among the OME `references` that denote this file.
+
+    They are matched by the file's `uuid`, or else by its `name`. If all references have the same
+    UUID, it is taken to be this file's.
+    """
     every = {reference.text for reference in references}
     if uuid in every or len(every) == 1:
         return {uuid} & every or every
@@ -66,9 +76,12 @@ def _own_uuids(references: list[Element], uuid: str | None, name: str) -> set[st
 def _own_pages(
     pixels: Element, axes: str, uuids: set[str | None], pages: list[TiffPage]
 ) -> dict[Place, TiffPage]:
-    """Place the pages that the TiffData elements of one image assign to this file."""
+    """Map each plane's indices along `axes` to its page, for the planes that this file holds.
+
+    `pixels` is one image's OME Pixels element, and `uuids` are those that denote this file.
+    """
     sizes = [int(pixels.attrib[f"Size{letter}"]) for letter in axes]
-    found = {}
+    by_index = {}
     for data in pixels.findall("{*}TiffData"):
         reference = data.find("{*}UUID")
         if reference is not None and reference.text not in uuids:
@@ -84,5 +97,5 @@ def _own_pages(
         ]
         start = np.ravel_multi_index([int(data.get(f"First{axis}", 0)) for axis in axes], shape)
         for step, page in enumerate(pages[first : first + count]):
-            found[tuple(map(int, np.unravel_index(start + step, shape)))] = page
-    return found
+            by_index[tuple(map(int, np.unravel_index(start + step, shape)))] = page
+    return by_index

@@ -1,4 +1,4 @@
-"""ScanImage's recordings, from version 3 on.
+"""Read ScanImage's TIFF recordings, from version 3 on.
 
 The pages run through the saved channels, then the frames of a slice, the slices of a volume, and
 the volumes. The settings say what was planned, and a file may begin or end anywhere in that plan.
@@ -47,14 +47,17 @@ _NAMES = {
 
 
 class _Plan(NamedTuple):
-    """The axes that number the frames, with the sizes of all but the first, which is open."""
+    """The planned axes of a recording's frames.
+
+    `sizes` gives the lengths of all axes but the first, which grows as long as the recording runs.
+    """
 
     axes: str
     sizes: tuple[int, ...] = ()
 
 
 def find_images(tiff: TiffFile, pages: list[TiffPage]) -> list[TiffImage]:
-    """List the file's one recording. Return none if ScanImage did not write the file."""
+    """List the single recording in a ScanImage file. The list is empty for any other file."""
     if not pages[0].is_scanimage or tiff.is_shaped or tiff.is_ome or tiff.is_imagej:
         return []
     settings = _settings(tiff, pages[0])
@@ -83,19 +86,19 @@ def settings_text(page: TiffPage) -> str:
 def _settings(tiff: TiffFile, page: TiffPage) -> dict[str, Any]:
     """Read the settings in `_NAMES` from the first page's tags and from the file's header."""
     wanted = {name for names in _NAMES.values() for name in names}
-    found = {}
+    values = {}
     for line in (*page.description.splitlines(), *page.software.splitlines()):
         name, _, value = line.partition("=")
         if (name := _PREFIX.sub("", name.strip())) in wanted and value.strip():
-            found[name] = tifffile.matlabstr2py(value.strip())
+            values[name] = tifffile.matlabstr2py(value.strip())
     with suppress(ValueError, AttributeError):  # Before 2016, files had no such header.
         header = tifffile.read_scanimage_metadata(tiff.filehandle)[0]
-        found |= {_PREFIX.sub("", name): value for name, value in header.items()}
+        values |= {_PREFIX.sub("", name): value for name, value in header.items()}
     return {
-        setting: found[name]
+        setting: values[name]
         for setting, names in _NAMES.items()
         for name in reversed(names)
-        if found.get(name, []) != []
+        if values.get(name, []) != []
     }
 
 
@@ -106,10 +109,12 @@ def _number(settings: dict[str, Any], name: str) -> float:
 
 
 def _count(settings: dict[str, Any], name: str, default: int = 1) -> int:
+    """Return a positive setting as an integer, or `default` if it is missing or invalid."""
     return int(_number(settings, name)) or default
 
 
 def _plan(settings: dict[str, Any]) -> _Plan:
+    """Derive the axes of a recording, such as time and depth, from ScanImage's `settings`."""
     slices, averaged = _count(settings, "slices"), _count(settings, "averaged")
     if slices == 1 or not settings.get("stack_enabled", True):
         return _Plan("T")
