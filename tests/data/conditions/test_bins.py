@@ -41,8 +41,8 @@ def bins_of(cells, title="column"):
     ],
 )
 def test_times_go_by_the_clock(cell):
-    found = bins_of([cell, "12:05 AM", "12:05 PM", ""])
-    assert found == ["21:00–24:00", "00:00–03:00", "12:00–15:00", "(blank)"]
+    actual = bins_of([cell, "12:05 AM", "12:05 PM", ""])
+    assert actual == ["21:00–24:00", "00:00–03:00", "12:00–15:00", "(blank)"]
 
 
 def test_hours_are_times_and_dates_are_months():

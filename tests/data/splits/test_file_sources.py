@@ -43,7 +43,7 @@ def strangers(rng):
 
 
 def moment(source, index):
-    """Take frames 4 seconds apart, in bursts that cross a minute, an hour or a day."""
+    """Return a capture time. Frames are 4 s apart, in bursts that cross a minute, hour or day."""
     return START + timedelta(minutes=20 * source, seconds=4 * index)
 
 
@@ -73,9 +73,9 @@ def related_sets(root):
     return dict(zip(split.paths(), split.columns.get(RELATED, range(len(split))), strict=True))
 
 
-def assert_same_partition(found, expected):
-    both = {(found[path], source) for path, source in expected.items()}
-    assert len(both) == len(set(expected.values())) == len({found[path] for path in expected})
+def assert_same_partition(set_of, expected):
+    both = {(set_of[path], source) for path, source in expected.items()}
+    assert len(both) == len(set(expected.values())) == len({set_of[path] for path in expected})
 
 
 COPY_NAMES = {
@@ -165,9 +165,9 @@ def test_a_single_copy_is_found(tmp_path):
     write(tmp_path, strangers, lambda n, i: f"IMG_{n * FILES + i:04}")
     with Image.open(tmp_path / "a/IMG_0008.jpg") as image:
         image.transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(tmp_path / "a/IMG_0008 copy.jpg")
-    found = related_sets(tmp_path)
-    assert len(set(found.values())) == SOURCES * FILES
-    assert found[str(tmp_path / "a/IMG_0008.jpg")] == found[str(tmp_path / "a/IMG_0008 copy.jpg")]
+    set_of = related_sets(tmp_path)
+    assert len(set(set_of.values())) == SOURCES * FILES
+    assert set_of[str(tmp_path / "a/IMG_0008.jpg")] == set_of[str(tmp_path / "a/IMG_0008 copy.jpg")]
 
 
 def test_no_source_is_in_two_splits(tmp_path):

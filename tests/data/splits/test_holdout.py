@@ -16,14 +16,16 @@ ROWS = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 12)), max_size=
 
 
 def numbers_by_split(rows, order, seed, by):
-    """Each image holds its number in `rows`, and they are listed in `order`."""
+    """Split the `rows`, listed in `order`, and return the row numbers that each split receives."""
     labels, patients = zip(*(rows[number] for number in order), strict=True)
     images = np.array(order, np.uint8)[:, None, None] * np.ones((2, 2), np.uint8)
     found = Source.of({"x": images, "y": labels, "patient": patients}, load_context()).read(
         (1, 2, 2)
     )
     splits = with_missing_splits(found, seed, by)
-    return {name: one.store.pixels[one.rows, 0, 0, 0].tolist() for name, one in splits.items()}
+    return {
+        name: split.store.pixels[split.rows, 0, 0, 0].tolist() for name, split in splits.items()
+    }
 
 
 @settings(max_examples=40)
@@ -32,10 +34,10 @@ def test_uneven_data_in_any_order_is_parted_alike_and_wholly(rows, seed, by, dat
     numbers = list(range(len(rows)))
     splits = numbers_by_split(rows, numbers, seed, by)
     assert numbers_by_split(rows, data.draw(st.permutations(numbers)), seed, by) == splits
-    assert sorted(number for one in splits.values() for number in one) == numbers
+    assert sorted(number for members in splits.values() for number in members) == numbers
     assert {rows[number][0] for number in splits["train"]} == {label for label, _ in rows}
     if by:
-        patients = [{rows[number][1] for number in one} for one in splits.values()]
+        patients = [{rows[number][1] for number in members} for members in splits.values()]
         assert sum(map(len, patients)) == len(set.union(*patients))
 
 

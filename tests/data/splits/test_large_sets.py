@@ -1,4 +1,4 @@
-"""One or two clips or slides a class give an honest score, or none that is called held out."""
+"""With one or two clips or slides per class, a score is either held out or marked as leaked."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ WARNING = "This is not a held-out score: "
 
 
 def clips(lengths, drift=1):
-    """The frames of clips of these lengths, and each frame's clip."""
+    """Make clips of these `lengths`, and return their frames and each frame's clip number."""
     rng, clip = np.random.default_rng(0), np.repeat(np.arange(len(lengths)), lengths)
     scenes = rng.integers(0, 256, (len(lengths), 8, 8, 3))
     frames = scenes[clip] + rng.normal(0, drift, (len(clip), 8, 8, 3))
@@ -35,8 +35,8 @@ def test_of_two_clips_a_class_the_shorter_is_tested_whole(tmp_path):
     assert clip[np.sort(run.test.split.rows)].tolist() == [1] * 10 + [2] * 9
     assert {*clip[run.train.rows]} == {*clip[run.val.split.rows]} == {0, 3}
     trained = scotopic.train((frames, clip // 2), tmp_path / "run", **OPTIONS)
-    own = trained.results["test"]["as_given"]
-    assert (own["units"], own["low"] < 0.5 < own["high"]) == (2, True)
+    score = trained.results["test"]["as_given"]
+    assert (score["units"], score["low"] < 0.5 < score["high"]) == (2, True)
     assert "not_held_out" not in trained.results["data"]
     again = scotopic.evaluate(trained, (frames, clip // 2), tmp_path / "scores")
     assert again["test"] == trained.results["test"]
@@ -102,6 +102,6 @@ def test_crops_of_a_few_slides_are_tested_by_the_slide_or_counted(tmp_path, slid
         rows += [f"{slide}.png,{slide % 2},{x},0,{x + 8},8" for x in range(0, 80, 8)]
     (tmp_path / "labels.csv").write_text("\n".join(rows))
     run = plan(tmp_path / "labels.csv", UNTRIED)
-    tested, trained = ({*(one.rows // 10)} for one in (run.test.split, run.train))
+    tested, trained = ({*(split.rows // 10)} for split in (run.test.split, run.train))
     assert (len(tested), len(tested & trained)) == (2, 2 * (slides == 1))
     assert run.description.get("not_held_out") == (len(run.test.split) if slides == 1 else None)

@@ -10,12 +10,12 @@ from scotopic.data.splits import missing
 from helpers import load_context, split_of
 
 
-def prepare_splits(found, seed, noticed=None):
-    return missing.prepare_splits(found, seed, noticed or load_context())
+def prepare_splits(found, seed, context=None):
+    return missing.prepare_splits(found, seed, context or load_context())
 
 
 def numbered(counts, classes="abcdef", first=0, **columns):
-    """A split whose images hold their own number, counted down from white."""
+    """Make a split in which each image's pixels encode its number, counted down from white."""
     labels = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
     pixels = (65535 - first - np.arange(len(labels))).astype(np.uint16)[:, None, None, None]
     return split_of(
@@ -48,24 +48,24 @@ def test_the_seed_alone_chooses_the_validation_images():
 
 def test_classes_are_matched_by_name_and_strangers_reported():
     found = {"train": numbered([9, 9, 9], "abc"), "val": numbered([1, 2, 3], "bcd", first=99)}
-    splits = prepare_splits(found, 0, noticed := load_context())
+    splits = prepare_splits(found, 0, context := load_context())
     assert splits.val.labels.tolist() == [1, 2, 2]
-    assert [problem.message for problem in noticed.problems] == [
+    assert [problem.message for problem in context.problems] == [
         "Left out the validation images of classes never trained on: d (3).",
         "These classes have no validation images: a.",
     ]
 
 
 def test_a_class_of_two_images_keeps_both_for_training():
-    splits = prepare_splits({"train": numbered([20, 2])}, 0, noticed := load_context())
+    splits = prepare_splits({"train": numbered([20, 2])}, 0, context := load_context())
     assert splits.train.counts() == {"a": 16, "b": 2}
-    assert "These classes have no test images: b." in noticed.notes[1]
+    assert "These classes have no test images: b." in context.notes[1]
 
 
 def test_an_image_in_two_splits_is_reported():
     found = {"train": numbered([9, 9]), "val": numbered([1, 1], first=50)}
-    prepare_splits(found | {"test": numbered([1, 1], first=17)}, 0, noticed := load_context())
-    (problem,) = noticed.problems
+    prepare_splits(found | {"test": numbered([1, 1], first=17)}, 0, context := load_context())
+    (problem,) = context.problems
     assert "train split has duplicates of 1 of the test images: image 0 of" in problem.message
     assert "the same as image 17 of" in problem.message
 
@@ -77,7 +77,7 @@ def test_related_images_stay_in_one_split(sizes, units_mix_classes, seed):
     order = labels.argsort(kind="stable")
     whole = numbered(np.bincount(labels).tolist(), patient=units[order])
     splits = prepare_splits({"train": whole}, seed, load_context(split_by="Patient"))
-    parts = [set(one.columns["patient"]) for one in (splits.train, splits.val, splits.test)]
+    parts = [set(part.columns["patient"]) for part in (splits.train, splits.val, splits.test)]
     assert sum(map(len, parts)) == len(set.union(*parts)) == len(sizes)
     for held in (splits.val, splits.test):
         for count, total in zip(held.counts().values(), whole.counts().values(), strict=True):
@@ -88,7 +88,7 @@ def test_three_units_make_three_splits_and_two_are_too_few():
     splits = prepare_splits(
         {"train": numbered([6, 6], site=list("xyz") * 4)}, 0, load_context(split_by="site")
     )
-    assert [len(one) for one in (splits.train, splits.val, splits.test)] == [4, 4, 4]
+    assert [len(part) for part in (splits.train, splits.val, splits.test)] == [4, 4, 4]
     with pytest.raises(InputError, match="too few values of site"):
         prepare_splits(
             {"train": numbered([6, 6], site=list("xy") * 6)}, 0, load_context(split_by="site")
@@ -98,8 +98,8 @@ def test_three_units_make_three_splits_and_two_are_too_few():
 def test_given_splits_that_share_a_unit_are_reported():
     found = {"train": numbered([6, 6], site=list("xyz") * 4)}
     found["test"] = numbered([1, 1], first=50, site=["w", "y"])
-    prepare_splits(found, 0, noticed := load_context(split_by="site"))
-    assert "share values of site: y." in noticed.notes[0]
+    prepare_splits(found, 0, context := load_context(split_by="site"))
+    assert "share values of site: y." in context.notes[0]
 
 
 @pytest.mark.parametrize(

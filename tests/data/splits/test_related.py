@@ -28,10 +28,10 @@ def written(root, name, images=FRAMES):
     return root
 
 
-def parted(data, burst_of, **options):
-    """How many bursts lie in more than one split; and the notes."""
+def divided_bursts(data, burst_of, **options):
+    """Plan a run, and return its notes after a count of the bursts' appearances in extra splits."""
     run = plan(data, UNTRIED | options, progress=False)
-    splits = [{*map(burst_of, one.rows)} for one in (run.train, run.val.split, run.test.split)]
+    splits = [{*map(burst_of, split.rows)} for split in (run.train, run.val.split, run.test.split)]
     return sum(map(len, splits)) - len(set.union(*splits)), " ".join(run.notes)
 
 
@@ -44,11 +44,11 @@ def parted(data, burst_of, **options):
     ],
 )
 def test_files_of_one_burst_stay_in_one_split(tmp_path, name, sign):
-    count, notes = parted(written(tmp_path, name), BURSTS.__getitem__)
+    count, notes = divided_bursts(written(tmp_path, name), BURSTS.__getitem__)
     assert count == 0
     assert f"120 images are related, in 30 sets, by {sign}." in notes
-    assert parted(tmp_path, BURSTS.__getitem__, keep_together=False)[0] > 5
-    assert parted(tmp_path, BURSTS.__getitem__, mix="poisson")[0] == 0
+    assert divided_bursts(tmp_path, BURSTS.__getitem__, keep_together=False)[0] > 5
+    assert divided_bursts(tmp_path, BURSTS.__getitem__, mix="poisson")[0] == 0
 
 
 @pytest.mark.parametrize("name", ["{n}.png", "IMG_{n:04}.png", "camera{half}/{n}.png"])
@@ -59,21 +59,24 @@ def test_numbered_files_and_a_few_large_folders_are_no_bursts(tmp_path, name):
 
 def test_a_name_that_says_clip_needs_no_likeness(tmp_path):
     assert (
-        parted(written(tmp_path, "clip{burst:02}_{frame}.png", IMAGES), BURSTS.__getitem__)[0] == 0
+        divided_bursts(written(tmp_path, "clip{burst:02}_{frame}.png", IMAGES), BURSTS.__getitem__)[
+            0
+        ]
+        == 0
     )
 
 
 def test_a_column_of_sequences_needs_no_option_and_one_of_a_few_unlike_scenes_is_no_sign(tmp_path):
     manifest = write_manifest(tmp_path, IMAGES, LABELS, **{"Sequence ID": BURSTS})
-    assert parted(manifest, BURSTS.__getitem__)[0] == 0
+    assert divided_bursts(manifest, BURSTS.__getitem__)[0] == 0
     manifest = write_manifest(tmp_path, IMAGES, LABELS, scene=BURSTS % 2)
-    assert "related" not in parted(manifest, BURSTS.__getitem__)[1]
+    assert "related" not in divided_bursts(manifest, BURSTS.__getitem__)[1]
 
 
 def test_frames_that_look_the_same_in_another_light_stay_together():
     noise = np.random.default_rng(1).normal(0, 1, IMAGES.shape)
     frames = (IMAGES[BURSTS * 4] * (1 - np.arange(120) % 4 / 10)[:, None, None, None] + noise) / 255
-    count, notes = parted((frames.clip(0, 1), LABELS), BURSTS.__getitem__)
+    count, notes = divided_bursts((frames.clip(0, 1), LABELS), BURSTS.__getitem__)
     assert count == 0
     assert "in 30 sets, by looking the same" in notes
 
@@ -81,7 +84,7 @@ def test_frames_that_look_the_same_in_another_light_stay_together():
 def test_three_long_bursts_a_class_are_kept_whole():
     burst = np.arange(108) // 12
     frames = IMAGES[burst] + np.random.default_rng(1).integers(0, 2, (108, 9, 12, 3), np.uint8)
-    assert parted((frames, burst // 3), burst.__getitem__)[0] == 0
+    assert divided_bursts((frames, burst // 3), burst.__getitem__)[0] == 0
 
 
 def test_flat_frames_are_not_related_and_no_group_is_held_out_whole():

@@ -19,12 +19,13 @@ OPTIONS = QUICK | UNTRIED | {"epochs": 1}
 
 
 def blocks(count, seed=0):
-    """Unrelated pictures, with labels that they do not tell."""
+    """Make unrelated pictures, with labels that cannot be predicted from them."""
     images = np.random.default_rng(seed).integers(0, 256, (count, 4, 4, 3), dtype=np.uint8)
     return images.repeat(6, 1).repeat(6, 2), np.arange(count) % 2
 
 
-def homes(data, **options):
+def split_by_name(data, **options):
+    """Plan a run, and map the name of each image to the split that it is assigned to."""
     plan = task_named(options.get("task")).plan(data, options)
     splits = {"train": plan.train, "val": plan.val.split, "test": plan.test.split}
     return {split.name(n): name for name, split in splits.items() for n in range(len(split))}
@@ -33,12 +34,16 @@ def homes(data, **options):
 @pytest.mark.parametrize("seed", range(3))
 def test_an_images_split_follows_neither_the_size_nor_other_images(seed):
     images, labels = blocks(460)
-    before = homes((images[:300], labels[:300]), seed=seed, **UNTRIED)
+    before = split_by_name((images[:300], labels[:300]), seed=seed, **UNTRIED)
     assert 15 <= sum(name == "test" for name in before.values()) <= 48
-    assert homes((images[:300], labels[:300]), seed=seed, image_size="16x16", **UNTRIED) == before
+    assert (
+        split_by_name((images[:300], labels[:300]), seed=seed, image_size="16x16", **UNTRIED)
+        == before
+    )
     for count in (306, 460):
         assert (
-            before.items() <= homes((images[:count], labels[:count]), seed=seed, **UNTRIED).items()
+            before.items()
+            <= split_by_name((images[:count], labels[:count]), seed=seed, **UNTRIED).items()
         )
 
 
@@ -46,24 +51,26 @@ def test_a_large_jpeg_keeps_its_split_at_any_size(tmp_path):
     for index, image in enumerate(blocks(20)[0]):
         (tmp_path / "ab"[index % 2]).mkdir(exist_ok=True)
         Image.fromarray(image).resize((520, 520)).save(tmp_path / f"{'ab'[index % 2]}/{index}.jpg")
-    assert homes(tmp_path, image_size="16x16", **UNTRIED) == homes(
+    assert split_by_name(tmp_path, image_size="16x16", **UNTRIED) == split_by_name(
         tmp_path, image_size="40x40", **UNTRIED
     )
 
 
 def test_pairs_keep_their_splits_as_more_arrive():
     images = blocks(220)[0]
-    before, after = (homes((images[:n] // 2, images[:n]), task="restore") for n in (200, 220))
+    before, after = (
+        split_by_name((images[:n] // 2, images[:n]), task="restore") for n in (200, 220)
+    )
     assert before.items() <= after.items()
 
 
 def test_exposures_of_one_scene_under_like_names_stay_in_one_split(tmp_path):
-    scenes, own = blocks(15)[0].repeat(4, 0), blocks(60, seed=1)[0]
-    targets = scenes // 3 * 2 + own // 3
+    scenes, details = blocks(15)[0].repeat(4, 0), blocks(60, seed=1)[0]
+    targets = scenes // 3 * 2 + details // 3
     write_pairs(tmp_path, targets // 2, targets)
     for file in list(tmp_path.glob("*/*.png")):
         file.rename(file.with_stem("scene{}x_{}".format(*divmod(int(file.stem), 4))))
-    found = homes(tmp_path, task="restore")
+    found = split_by_name(tmp_path, task="restore")
     assert len({(name.rpartition("_")[0], split) for name, split in found.items()}) == 15
 
 
@@ -110,19 +117,19 @@ def test_a_restorer_is_not_scored_on_a_target_that_it_learnt(restorer, tmp_path)
 def test_the_users_own_test_split_loses_its_copies_of_training_images():
     images, labels = blocks(80)
     train, test = (images[:60], labels[:60]), (images[50:], labels[50:])
-    found = homes({"train": train, "test": test}, **UNTRIED)
+    found = split_by_name({"train": train, "test": test}, **UNTRIED)
     assert sum(split == "test" for split in found.values()) == 20
-    only_copies = homes({"train": train, "test": train}, **UNTRIED)
+    only_copies = split_by_name({"train": train, "test": train}, **UNTRIED)
     assert (len(only_copies), set(only_copies.values())) == (60, {"train", "val", "test"})
 
 
 def test_a_validation_split_that_is_the_test_split_is_cut_from_training():
     images, labels = blocks(80)
     train, test = (images[:60], labels[:60]), (images[60:], labels[60:])
-    found = homes({"train": train, "val": test, "test": test}, **UNTRIED)
-    assert {name.partition(" of ")[2] for name, one in found.items() if one == "val"} == {
-        "the train data"
-    }
+    found = split_by_name({"train": train, "val": test, "test": test}, **UNTRIED)
+    assert {
+        name.partition(" of ")[2] for name, split_name in found.items() if split_name == "val"
+    } == {"the train data"}
 
 
 def test_training_loses_its_frames_of_a_test_sequence_or_stops():
@@ -134,18 +141,18 @@ def test_training_loses_its_frames_of_a_test_sequence_or_stops():
         "y_test": labels[60:],
     }
     clips = {"clip_train": np.arange(60) // 4, "clip_test": 14 + np.arange(20) // 4}
-    assert len(homes(data | clips, **UNTRIED)) == 76
+    assert len(split_by_name(data | clips, **UNTRIED)) == 76
     with pytest.raises(scotopic.InputError, match="share values of clip"):
-        homes(data | clips | {"clip_test": np.arange(20)}, **UNTRIED)
+        split_by_name(data | clips | {"clip_test": np.arange(20)}, **UNTRIED)
 
 
 def test_two_sequences_a_class_are_too_few_to_score():
     images, labels = blocks(60)
     data = {"x": images, "y": labels}
-    found = homes(data | {"video": np.arange(60) % 6}, **UNTRIED)
+    found = split_by_name(data | {"video": np.arange(60) % 6}, **UNTRIED)
     assert [list(found.values()).count(name) for name in ("train", "val", "test")] == [20] * 3
     with pytest.raises(scotopic.InputError, match="column video most classes have under three"):
-        homes(data | {"video": np.arange(60) % 4}, **UNTRIED)
+        split_by_name(data | {"video": np.arange(60) % 4}, **UNTRIED)
 
 
 def test_a_fixed_cameras_background_does_not_make_new_frames_copies():
@@ -156,7 +163,7 @@ def test_a_fixed_cameras_background_does_not_make_new_frames_copies():
 
 
 def write_clips(root, clips, frames, name="clip{0}/{1}.png"):
-    """Each clip drifts too far for its frames to be copies. Its label is arbitrary."""
+    """Write clips with arbitrary labels, whose frames differ too much to be near-duplicates."""
     for clip, scene in enumerate(blocks(clips)[0]):
         for frame in frames:
             path = root / "ab"[clip % 2] / name.format(clip, frame)
@@ -170,10 +177,10 @@ def write_clips(root, clips, frames, name="clip{0}/{1}.png"):
 def test_bursts_with_random_labels_score_chance_also_after_they_grow(tmp_path):
     data = write_clips(tmp_path / "data", 40, range(4))
     run = scotopic.train(data, tmp_path / "run", corruption="none", **OPTIONS | {"epochs": 4})
-    own = run.results["test"]["as_given"]
-    assert own["low"] <= 0.5 <= own["high"]
+    score = run.results["test"]["as_given"]
+    assert score["low"] <= 0.5 <= score["high"]
     grown = scotopic.evaluate(run, write_clips(data, 40, range(6)), tmp_path / "scores")
-    assert grown["test"]["as_given"]["count"] == own["count"] // 4 * 6
+    assert grown["test"]["as_given"]["count"] == score["count"] // 4 * 6
 
 
 @pytest.mark.parametrize("name", ["take{0}/{1}.png", "{0}x_{1}.png"])
@@ -181,7 +188,7 @@ def test_the_users_splits_may_not_share_their_bursts(tmp_path, name):
     write_clips(tmp_path / "train", 20, range(4), name)
     write_clips(tmp_path / "test", 20, [4], name)
     with pytest.raises(scotopic.InputError, match="share bursts, by their names and looks"):
-        homes(tmp_path, **UNTRIED)
+        split_by_name(tmp_path, **UNTRIED)
 
 
 def test_names_that_agree_by_chance_are_no_bursts(tmp_path):
@@ -189,11 +196,11 @@ def test_names_that_agree_by_chance_are_no_bursts(tmp_path):
         folder = tmp_path / ("test" if index % 5 == 0 else "train") / "ab"[index // 50]
         folder.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(folder / f"day{index // 5}_{index}.png")
-    assert len(homes(tmp_path, **UNTRIED)) == 100
+    assert len(split_by_name(tmp_path, **UNTRIED)) == 100
 
 
 def test_three_clips_a_class_fill_the_three_splits(tmp_path):
-    found = homes(write_clips(tmp_path, 6, range(8)), **UNTRIED)
+    found = split_by_name(write_clips(tmp_path, 6, range(8)), **UNTRIED)
     assert len({(path.rpartition("/")[0], split) for path, split in found.items()}) == 6
 
 
@@ -201,17 +208,17 @@ def test_three_clips_a_class_fill_the_three_splits(tmp_path):
 def test_black_frames_are_dealt_out_like_the_others(seed):
     images = blocks(200)[0]
     images[:40] = 0
-    found = homes(images, task="restore", noisy=False, seed=seed)
+    found = split_by_name(images, task="restore", noisy=False, seed=seed)
     black = [split for name, split in found.items() if int(name.split()[1]) < 40]
     assert black.count("train") >= 24
 
 
 def test_a_deeper_file_moves_no_pair(tmp_path):
     inputs, targets = (blocks(60, seed)[0][..., 0].copy() for seed in (0, 1))
-    before = homes(write_pairs(tmp_path, inputs, targets), task="restore")
+    before = split_by_name(write_pairs(tmp_path, inputs, targets), task="restore")
     for side in ("input", "target"):
         Image.fromarray(inputs[0].T.astype(np.uint16) * 257).save(tmp_path / side / "deep.png")
-    assert before.items() <= homes(tmp_path, task="restore").items()
+    assert before.items() <= split_by_name(tmp_path, task="restore").items()
 
 
 @pytest.mark.parametrize("options", [{"per_class": 10}, {}])
@@ -224,7 +231,7 @@ def test_evaluate_repeats_a_run_that_trained_on_a_part_or_cut_a_new_test(tmp_pat
 
 def test_a_lone_stack_holds_out_runs_of_planes(tmp_path):
     np.save(tmp_path / "stack.npy", blocks(50)[0][..., 0])
-    found = homes(tmp_path, task="restore", noisy=False)
+    found = split_by_name(tmp_path, task="restore", noisy=False)
     held = sorted(int(name.split()[-1]) for name, split in found.items() if split == "test")
     assert held == list(range(held[0], held[0] + 5))
 
@@ -276,4 +283,4 @@ def test_class_folders_are_matched_in_any_case_and_training_may_not_have_both(tm
     assert scotopic.inspect(tmp_path)["counts"]["test"] == {"Cat": 10, "red fox": 10}
     write_folders(tmp_path / "train", *blocks(6, seed=1), ("Cat", "red  fox"))
     with pytest.raises(scotopic.InputError, match="'red  fox' and 'red fox' differ only in case"):
-        homes(tmp_path, **UNTRIED)
+        split_by_name(tmp_path, **UNTRIED)

@@ -27,7 +27,7 @@ def planned(data, **options):
 
 def shared_values(plan, column):
     train, val, test = (
-        {*one.columns[column]} for one in (plan.train, plan.val.split, plan.test.split)
+        {*split.columns[column]} for split in (plan.train, plan.val.split, plan.test.split)
     )
     return (train & val) | (train & test) | (val & test)
 

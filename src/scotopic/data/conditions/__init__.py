@@ -1,1 +1,1 @@
-"""What an image shows of the conditions that it was taken in: light, colour and noise."""
+"""Estimate the conditions in which images were captured: light level, colour and noise."""

@@ -13,18 +13,22 @@ from scotopic.data.io.images import FileImages
 from scotopic.data.names import split_in, words_of
 from scotopic.options.data import FOLDER
 
-# Shares of white. The second is of the lit parts, so that a bright cell on black is not dark.
+# Thresholds for a dark frame, as fractions of white. The second applies to the highlights, so that
+# a bright cell on a black background does not count as dark.
 DARK_MEAN, DARK_HIGHLIGHTS = 0.15, 0.35
 
 _NIGHT_WORDS = {"night", "nights", "nighttime", "infrared"}
 _DAY_WORDS = {"day", "daytime", "daylight"}
 
 _GREY_SAMPLE = 500  # Images.
-_SUBSTANTIAL = 0.1  # A share of grey or of colour images that is more than a few strays.
+_SUBSTANTIAL = 0.1  # A fraction of grey or of colour images that is more than a few outliers.
 
 
 def night_frames(split: ImageDataset, trained_grey: float | None = None) -> Tensor:
     """Return a mask [N] of the frames that were taken at night.
+
+    If a folder is named for day or night, such as `test_night`, its name decides. Any other frame
+    is a night frame if it is dark or infrared.
 
     A folder that is named for day or night, such as `test_night`, is believed. Any other frame is
     a night frame if it is dark or infrared.
@@ -50,11 +54,12 @@ def dark_frames(split: ImageDataset) -> Tensor:
 
 
 def infrared_frames(split: ImageDataset, trained_grey: float | None = None) -> Tensor:
-    """Return a mask [N] of the grey frames of a camera that is in colour by day.
+    """Return a mask [N] of the infrared frames: grey frames from a camera that has colour by day.
 
-    `trained_grey` is the `grey_share` of the training images. Without it, the split's own images
-    must show that there is colour. Data that is all grey has no infrared frames, and neither does
-    a collection with a few black-and-white photographs in every split.
+    `trained_grey` is the fraction of the training images that are grey (see `grey_share`). Without
+    it, the split's own images must show that the camera has colour. Data that is all grey has no
+    infrared frames, and neither does a collection with a few black-and-white photographs in every
+    split.
     """
     none = torch.zeros(len(split), dtype=torch.bool)
     if split.shape[0] != 3:
@@ -68,7 +73,7 @@ def infrared_frames(split: ImageDataset, trained_grey: float | None = None) -> T
 
 
 def grey_share(split: ImageDataset) -> float:
-    """Estimate the share of the images that have no colour, from an even sample."""
+    """Estimate the fraction of the images that have no colour, from an evenly spaced sample."""
     ids = torch.linspace(0, len(split) - 1, min(_GREY_SAMPLE, len(split))).long()
     return round(float(monochrome_frames(split.subset(ids)).float().mean()), 4)
 

@@ -1,6 +1,6 @@
-"""Slices that need no column, because the pixels give them.
+"""Group images by properties that are measured from their pixels: brightness, noise and colour.
 
-The edges are fixed, and not quantiles: those would hide a few dark frames among many bright ones.
+The bin edges are fixed. Quantiles would hide a few dark frames among many bright ones.
 """
 
 from collections.abc import Sequence
@@ -23,13 +23,16 @@ _NOISE_EDGES = (0.25, 0.5, 1, 2, 4, 8, 16)
 # A grey pixel's channels differ by under three 8-bit levels, or by less in a dim frame.
 _MOST_CHROMA, _MOST_RELATIVE_CHROMA = 2.5 / 255, 0.06
 _MOST_TINT = 0.2  # The spread of the channels' means, as a share of the brightness.
-_COLOUR_BLOCKS = 16  # Along the shorter side. Averaging over blocks removes chroma noise.
-_LEAST_GREY = 0.9  # Of the pixels: a camera may stamp a coloured logo on its infrared frames.
-_MEDIAN_OF_NORMAL = 0.6745  # The median of |z|.
+# The number of blocks along the shorter side. Averaging over blocks removes chroma noise.
+_COLOUR_BLOCKS = 16
+# The fraction of pixels that must be grey. It is below 1 because a camera may stamp a coloured logo
+# on its infrared frames.
+_LEAST_GREY = 0.9
+_MEDIAN_OF_NORMAL = 0.6745  # The median of |z| for a standard normal z.
 
 
 def brightness(split: Dataset) -> Tensor:
-    """Return each image's mean [N] as a share of white, ignoring bars and timestamps."""
+    """Return each image's mean [N] as a fraction of white, ignoring info bars and timestamps."""
     return split.measure(lambda images: without_overlays(images).mean((1, 2, 3)))
 
 
@@ -39,20 +42,25 @@ def monochrome_frames(split: Dataset) -> Tensor:
 
 
 def by_brightness(split: Dataset) -> Grouping:
-    return _between(_BRIGHTNESS_EDGES, brightness(split))
+    """Group the images into fixed ranges of mean brightness."""
+    return _group_by_edges(_BRIGHTNESS_EDGES, brightness(split))
 
 
 def by_noise(split: Dataset) -> Grouping:
-    """Slice by the noise of each image at its own size, since shrinking averages noise away."""
-    if not isinstance(split, ImageDataset):  # Only that kind is resized.
+    """Group the images into fixed ranges of noise level.
+
+    Noise is measured at each image's original size, because downscaling averages it away.
+    """
+    if not isinstance(split, ImageDataset):  # Only an `ImageDataset` holds resized images.
         levels = split.measure(lambda images: torch.tensor([*map(noise_level, images)]))
-        return _between(_NOISE_EDGES, levels)
+        return _group_by_edges(_NOISE_EDGES, levels)
     sigmas = [noise_level(torch.from_numpy(own_frame(split, row))) for row in split.rows.tolist()]
-    return _between(_NOISE_EDGES, torch.tensor(sigmas))
+    return _group_by_edges(_NOISE_EDGES, torch.tensor(sigmas))
 
 
 def by_monochrome(split: Dataset) -> Grouping:
-    return _occupied(("colour", MONOCHROME), monochrome_frames(split).long())
+    """Group the images into colour and monochrome ones."""
+    return _nonempty_groups(("colour", MONOCHROME), monochrome_frames(split).long())
 
 
 MEASURED = {BRIGHTNESS: by_brightness, NOISE: by_noise, MONOCHROME: by_monochrome}
@@ -79,27 +87,31 @@ def is_monochrome(images: Tensor) -> Tensor:
 
 
 def _spread(colours: Tensor) -> Tensor:
-    """Return the range [N, P] of the channels of `colours` [N, C, P]."""
+    """Return the difference [N, P] between the largest and smallest channel of [N, C, P]."""
     return colours.amax(1) - colours.amin(1)
 
 
 def noise_level(image: Tensor) -> float:
-    """The deviation of white noise in `image` [C, H, W], from its second differences.
+    """Estimate the standard deviation of white noise in `image` [C, H, W].
 
-    Those along both axes cancel shading and straight edges, and multiply the deviation by 6. The
-    median passes over the other edges.
+    Taking second differences along both axes cancels shading and straight edges, and multiplies the
+    noise's standard deviation by 6. The median makes the estimate robust to the other edges.
     """
     if min(image.shape[1:]) < 3:
         return 0
     return float(np.median(image.diff(2, 1).diff(2, 2).abs().numpy())) / 6 / _MEDIAN_OF_NORMAL
 
 
-def _between(edges: Sequence[float], shares: Tensor) -> Grouping:
+def _group_by_edges(edges: Sequence[float], fractions: Tensor) -> Grouping:
+    """Group images by `fractions` [N] of white, in bins whose `edges` are in per cent."""
     inner = [f"{low:g}–{high:g}%" for low, high in pairwise(edges)]
     names = [f"under {edges[0]:g}%", *inner, f"over {edges[-1]:g}%"]
-    return _occupied(names, torch.bucketize(100 * shares, torch.tensor(edges).float(), right=True))
+    return _nonempty_groups(
+        names, torch.bucketize(100 * fractions, torch.tensor(edges).float(), right=True)
+    )
 
 
-def _occupied(names: Sequence[str], places: Tensor) -> Grouping:
-    used, ids = places.unique(return_inverse=True)
-    return Grouping(tuple(names[place] for place in used.tolist()), ids)
+def _nonempty_groups(names: Sequence[str], bin_indices: Tensor) -> Grouping:
+    """Build a grouping from each image's index into `names`, dropping the groups that are empty."""
+    used, ids = bin_indices.unique(return_inverse=True)
+    return Grouping(tuple(names[index] for index in used.tolist()), ids)

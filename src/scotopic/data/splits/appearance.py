@@ -1,4 +1,4 @@
-"""Measure how alike two images are, compared with other images of their class."""
+"""Measure how similar two images are, relative to other images of their class."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,11 +10,12 @@ from scotopic.data.datasets.dataset import Dataset
 from scotopic.data.splits.near_copies import Ids
 
 _LAYOUT_SIDE = 8
-_LEVELS = 16  # Per standard deviation. Whole numbers give the same distances on every machine.
+# Quantisation levels per standard deviation. Integers give the same distances on every machine.
+_LEVELS = 16
 _QUANTILES = (0.02, 0.1, 0.5, 0.9, 0.98)
 _REFERENCES = 48  # Random images that each pair is compared with.
 _REFERENCE_POOL = 512  # Per class. It limits how many images of a large dataset are read.
-_FEWEST_REFERENCES = 5  # In the class, for the ratio test to mean anything.
+_FEWEST_REFERENCES = 5  # The ratio test needs at least this many other images in the class.
 _MATCH_RATIO = 0.75
 _BATCH = 256
 
@@ -60,7 +61,11 @@ class Appearance:
         self._colours = np.zeros((len(labels), statistics.shape[1]), np.float32)
 
     def compare(self, first: Ids, second: Ids, groups: Ids) -> Similarity:
-        """Compare each pair with images outside its group. `groups` has a value for every image."""
+        """Measure the similarity of each pair of images `first[i]` and `second[i]`.
+
+        Each pair is ranked against random images of the second image's class. `groups` gives the
+        group of every image, and random images from the pair's own group are ignored.
+        """
         classes = self.labels[second]
         draws = np.random.default_rng(0).random((len(first), _REFERENCES))
         offsets = (draws * self._pool_sizes[classes, None]).astype(np.intp)
@@ -84,7 +89,10 @@ class Appearance:
         return Similarity(ranks, matches, np.asarray(outside.any(1)))
 
     def _distances(self, anchors: Ids, others: Ids) -> NDArray[np.float32]:
-        """Return squared distances [n, k, 2] from `anchors` [n] to `others` [n, k]."""
+        """Return squared distances [n, k, 2] from `anchors` [n] to `others` [n, k].
+
+        The last axis holds the distance in layout and the distance in colour.
+        """
         squares = self._layouts[anchors].reshape(-1, _LAYOUT_SIDE, _LAYOUT_SIDE)
         turns = [np.rot90(squares, turn, (1, 2)) for turn in range(4)]
         views = np.stack([*turns, *(turned[..., ::-1] for turned in turns)], -1)
@@ -95,6 +103,7 @@ class Appearance:
         return np.stack([norms - 2 * products, colour], -1)
 
     def _describe(self, ids: Ids) -> None:
+        """Compute and store the descriptors of the images `ids`, where they are still missing."""
         missing = np.unique(ids[~self._known[ids]])
         for start in range(0, len(missing), _BATCH):
             batch = missing[start : start + _BATCH]

@@ -1,4 +1,4 @@
-"""Which split each image is in. A run decides that once, and later commands read it back."""
+"""Record which split each image is in. Training decides this once, and later commands reuse it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,45 +14,52 @@ D = TypeVar("D", bound=Dataset)
 
 @dataclass(frozen=True)
 class Selection:
-    """The images of one split."""
+    """The images of one final split, as positions in one of the dataset's original splits."""
 
-    source: str  # The split of the data as found that they come from.
-    positions: list[int]  # Their places in it.
-    columns: dict[str, list[str]]  # What splitting added, such as the sets of related images.
+    source: str  # The name of the original split that the images come from.
+    positions: list[int]  # The images' indices in that split.
+    # Columns that splitting added or changed, such as the sets of related images.
+    columns: dict[str, list[str]]
 
 
 @dataclass(frozen=True)
 class SplitAssignment:
-    """A dataset's order follows from its pixels, so positions outlast renaming and moving."""
+    """A record of which images went into the training, validation and test splits.
+
+    A dataset's order is determined by its pixels, so the recorded positions stay valid when files
+    are renamed or moved.
+    """
 
     splits: dict[str, Selection]
 
     @classmethod
-    def of(cls, found: Mapping[str, Dataset], splits: Mapping[str, Dataset]) -> Self:
-        """Record how the `splits` were taken from the data as it was `found`."""
-        return cls({name: _selection(found, split) for name, split in splits.items()})
+    def of(cls, original: Mapping[str, Dataset], splits: Mapping[str, Dataset]) -> Self:
+        """Record how the final `splits` were taken from the dataset's `original` splits."""
+        return cls({name: _selection(original, split) for name, split in splits.items()})
 
-    def fits(self, found: Mapping[str, Dataset]) -> bool:
+    def fits(self, original: Mapping[str, Dataset]) -> bool:
+        """Return whether the record is consistent, and its positions exist in `original`."""
         return all(
-            part.source in found
+            part.source in original
             and min(part.positions, default=-1) >= 0
-            and max(part.positions) < len(found[part.source])
+            and max(part.positions) < len(original[part.source])
             and all(len(cells) == len(part.positions) for cells in part.columns.values())
             for part in self.splits.values()
         )
 
-    def apply(self, found: Mapping[str, D]) -> dict[str, D]:
-        """Take the same splits from the same data."""
+    def apply(self, original: Mapping[str, D]) -> dict[str, D]:
+        """Rebuild the recorded splits from the dataset's `original` splits."""
         splits = {}
         for name, part in self.splits.items():
             columns = {key: np.array(cells, np.str_) for key, cells in part.columns.items()}
-            chosen = found[part.source].subset(torch.tensor(part.positions))
+            chosen = original[part.source].subset(torch.tensor(part.positions))
             splits[name] = chosen.with_columns(columns)
         return splits
 
 
-def _selection(found: Mapping[str, Dataset], split: Dataset) -> Selection:
-    name, source = next(item for item in found.items() if item[1].origin is split.origin)
+def _selection(original: Mapping[str, Dataset], split: Dataset) -> Selection:
+    """Locate the images of `split` in the `original` split that it was taken from."""
+    name, source = next(item for item in original.items() if item[1].origin is split.origin)
     order = source.rows.argsort()
     positions = order[np.searchsorted(source.rows, split.rows, sorter=order)]
     added = {

@@ -35,20 +35,24 @@ _OPENERS: dict[bytes, Callable[[IO[bytes]], Image.Image]] = {
     b"\x89PNG": PngImageFile,
     b"RIFF": WebPImageFile,
 }
-_PROBED = 128  # Files. If none of them has a capture time, the rest are not opened.
+_PROBED = 128  # The number of files to sample. If none has a capture time, the rest are not opened.
 _WORTH_CACHING = 500  # Files.
 
 
 def times_in_names(stems: Sequence[str]) -> NDArray[Any]:
-    """Parse a timestamp from each name. The text before the timestamp identifies the camera."""
+    """Parse a timestamp from each file name, and return a `CAPTURE` array.
+
+    The text before the timestamp is taken to identify the camera.
+    """
     return np.array([_parse_time(stem) for stem in stems], CAPTURE)
 
 
 def exif_times(paths: Sequence[str]) -> NDArray[Any]:
-    """Read the EXIF capture time and camera of each file."""
+    """Read the EXIF capture time and camera of each file, and return a `CAPTURE` array."""
     if len(paths) <= _PROBED:
         return _read_times(paths)
-    # An even sample could meet only the videos of a camera that alternates them with pictures.
+    # Sample at random: an evenly spaced sample could hit only the videos of a camera that
+    # alternates videos with pictures.
     if np.isnan(_read_times(random.Random(0).sample(paths, _PROBED))["seconds"]).all():
         return np.full(len(paths), np.array(_UNKNOWN, CAPTURE))
     if len(paths) < _WORTH_CACHING:
@@ -64,6 +68,10 @@ def exif_times(paths: Sequence[str]) -> NDArray[Any]:
 
 
 def _parse_time(text: str) -> tuple[float, int]:
+    """Find a timestamp in `text`. Return it in seconds, with a hash of the text before it.
+
+    The time is NaN if there is no valid timestamp.
+    """
     if match := _YEAR_FIRST.search(text):
         year, month, day, hour, minute, second = map(int, match.groups())
         try:
@@ -87,6 +95,7 @@ def _read_times(paths: Sequence[str]) -> NDArray[Any]:
 
 
 def _read_time(path: str) -> tuple[float, int]:
+    """Return a file's EXIF capture time in seconds (NaN if unknown), and a hash of its camera."""
     try:
         with open(path, "rb") as file:  # noqa: PTH123 (a Path costs as much as the header)
             exif = _read_exif(file)

@@ -1,4 +1,7 @@
-"""Choose the images that a missing validation or test split takes from the training images."""
+"""Choose which training images to hold out when a validation or test split is missing.
+
+A unit is a set of images that must stay in one split, such as those of one patient or one clip.
+"""
 
 from functools import cache
 from typing import Any
@@ -12,15 +15,22 @@ from scotopic.corruptions.streams import Streams, key_of
 from scotopic.data.datasets.dataset import Dataset
 from scotopic.data.datasets.groups import column
 
+# The fraction of each class that validation and test each aim for.
 _HELD_OUT = 0.1
-_MOST_HELD = 0.15  # Beyond it, a split takes no more images of its classes to gain another.
-_SHARES = 0.05, 0.16  # The least and the most of a class that a stable cut gives a split.
+# A split that holds this fraction of all images does not take more images of the classes that it
+# has in order to gain a missing class.
+_MOST_HELD = 0.15
+# The smallest and largest fraction of a class that `stable_cut` gives to a split.
+_SHARES = 0.05, 0.16
 _FEWEST = 3
-_LARGE_UNIT = 0.25  # Of its classes' images.
+_LARGE_UNIT = 0.25  # A unit is large if it holds more than this fraction of its classes' images.
 
 
 def ranks_in_class(labels: Tensor, seed: int, purpose: str) -> tuple[Tensor, Tensor]:
-    """Each image's place [N] in a shuffle of its class, and the size [N] of its class."""
+    """Shuffle each class, and return each image's rank [N] in its class and that class's size [N].
+
+    `seed` and `purpose` together select the random stream.
+    """
     order = Streams.of(torch.arange(len(labels)), seed, purpose).shuffled()
     order = order[labels[order].argsort(stable=True)]
     counts = labels.bincount()
@@ -30,25 +40,29 @@ def ranks_in_class(labels: Tensor, seed: int, purpose: str) -> tuple[Tensor, Ten
 
 
 def cut_by_class(train: Dataset, seed: int) -> dict[str, Tensor]:
-    """A mask [N] for `val` and one for `test`: a tenth of each class each."""
+    """Hold out a random tenth of each class for validation, and another tenth for testing.
+
+    Return a boolean mask [N] over `train` under each of the keys "val" and "test".
+    """
     ranks, sizes = ranks_in_class(train.labels, seed, "split")
-    # Even a rare class is judged on one image, as long as one is left to train on.
+    # Even a rare class is evaluated on one image, as long as one is left to train on.
     share = torch.where(sizes >= 3, (sizes * _HELD_OUT).round().clamp(min=1), 0)
     return {"val": ranks < share, "test": ranks >= sizes - share}
 
 
 def cut_by_unit(train: Dataset, by: str, seed: int) -> dict[str, Tensor]:
-    """As `cut_by_class`, as nearly as whole units of the column `by` allow.
+    """Hold out about a tenth of each class for "val" and for "test", and return their masks [N].
 
-    In a shuffled order, each unit goes to the emptier split whose classes' shares it brings nearer
-    a tenth.
+    Images with the same value in the column `by` form a unit, which is never divided. The units are
+    visited in shuffled order. Each goes to the emptier of the two splits if that brings the split's
+    class fractions closer to a tenth, or else to the other split on the same condition.
     """
     names, units = np.unique(column(train, by, "--split-by"), return_inverse=True)
-    cut = _Cut(train, units)
+    cut = _Holdout(train, units)
     order = sorted(range(len(names)), key=lambda unit: key_of(seed, "split", str(names[unit])))
     for unit in order:
         classes, counts = cut.contents(unit)
-        filled = {split: int(one[classes].sum()) for split, one in cut.held.items()}
+        filled = {split: int(held[classes].sum()) for split, held in cut.held.items()}
         for split in sorted(cut.held, key=filled.__getitem__):
             before = cut.held[split][classes] / cut.totals[classes] - _HELD_OUT
             if ((before + counts / cut.totals[classes]) ** 2).sum() < (before**2).sum():
@@ -57,27 +71,34 @@ def cut_by_unit(train: Dataset, by: str, seed: int) -> dict[str, Tensor]:
 
 
 def stable_cut(train: Dataset, by: str | None, seed: int) -> dict[str, Tensor]:
-    """As `cut_by_unit`, by a hash of each unit alone, so that other images do not move it.
+    """Hold out images by hash, so that adding other images rarely changes an image's split.
 
-    The lowest tenth of the hashes validate, and the highest test. Only where chance would give a
-    class too large or too small a share does a split stop before that tenth, or go on past it.
+    Return boolean masks [N] for "val" and "test". Images with the same value in the column `by`
+    form a unit, which is never divided. Without `by`, each image is a unit.
+
+    Units in the lowest tenth of the hash range go to validation, and those in the highest tenth to
+    test. A split stops before that tenth, or continues past it, only where chance would give it too
+    large or too small a fraction of a class.
     """
     ids, units = train.ids[:, 0], np.arange(len(train))
     if by:
         names, units = np.unique(column(train, by, "--split-by"), return_inverse=True)
     keys = np.full(units.max() + 1, unset := np.iinfo(np.uint64).max)
     np.minimum.at(keys, units[ids != 0], ids[ids != 0])
-    keys[keys == unset] = np.arange((keys == unset).sum())  # Flat images have no ids.
-    if by and not by.startswith(" "):  # The user's units keep their names as they grow.
+    # Images of one constant value have no ids.
+    keys[keys == unset] = np.arange((keys == unset).sum())
+    # A unit from a user's column is hashed by its name, which stays the same when images are added
+    # to it.
+    if by and not by.startswith(" "):
         keys = np.array([key_of(name) for name in names.tolist()], np.uint64)
     draws = Streams.of(torch.from_numpy(keys.view(np.int64)), seed, "split").uniform().numpy()
-    cut, order = _Cut(train, units, fewest=_FEWEST), draws.argsort(kind="stable").tolist()
+    cut, order = _Holdout(train, units, fewest=_FEWEST), draws.argsort(kind="stable").tolist()
     least, most = (np.maximum(1, (share * cut.totals).round()) for share in _SHARES)
     least[cut.totals < _FEWEST] = 0
-    for split, turns, places in (("val", order, draws), ("test", order[::-1], 1 - draws)):
+    for split, candidates, quantiles in (("val", order, draws), ("test", order[::-1], 1 - draws)):
         held = cut.held[split]
-        for unit in turns:
-            due = places[unit] < _HELD_OUT
+        for unit in candidates:
+            due = quantiles[unit] < _HELD_OUT
             if not due and (held >= least).all():
                 break
             classes, counts = cut.contents(unit)
@@ -87,60 +108,75 @@ def stable_cut(train: Dataset, by: str | None, seed: int) -> dict[str, Tensor]:
     return cut.completed(order)
 
 
-class _Cut:
-    """Units as they move out of training. The last training images of a class never do."""
+class _Holdout:
+    """The state of a split in progress, as units of images move from training to held-out splits.
+
+    The last training images of a class are never moved.
+    """
 
     def __init__(self, train: Dataset, units: NDArray[np.intp], fewest: int = 0) -> None:
-        """A class of under `fewest` images keeps them all."""
+        """Start with all images in training. `units` [N] gives each image's unit.
+
+        A unit stays in training if all of its classes have fewer than `fewest` images.
+        """
         labels, self._units, self._fewest = train.labels.numpy(), units, fewest
         self._labels = labels[units.argsort(kind="stable")]
         self._starts = np.append(0, np.bincount(units).cumsum())
         self.totals = np.bincount(labels, minlength=len(train.classes))
         self.held = {split: np.zeros_like(self.totals) for split in ("val", "test")}
-        self._left, self._homes = self.totals.copy(), dict[int, str]()
+        self._left, self._split_of_unit = self.totals.copy(), dict[int, str]()
         self.contents = cache(self._contents)
 
     def _contents(self, unit: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Its classes, and its images of each."""
+        """Return the classes that occur in `unit`, and its number of images of each."""
         labels = self._labels[self._starts[unit] : self._starts[unit + 1]]
         return np.unique(labels, return_counts=True)
 
     def move(self, unit: int, split: str) -> None:
+        """Move `unit` to `split`, unless it has already moved or training cannot spare it."""
         classes, counts = self.contents(unit)
         spare = (self._left[classes] > counts).all() and self.totals[classes].max() >= self._fewest
-        if unit not in self._homes and spare:
+        if unit not in self._split_of_unit and spare:
             self.held[split][classes] += counts
             self._left[classes] -= counts
-            self._homes[unit] = split
+            self._split_of_unit[unit] = split
 
     def completed(self, order: list[int]) -> dict[str, Tensor]:
-        """An empty split takes a unit, and each takes units of the classes that it lacks.
+        """Fill the gaps in the held-out splits, and return their masks [N] by name.
 
-        They go in `order`, with the large ones last.
+        An empty split takes one unit, and each split then takes units of the classes that it lacks.
+        Units are tried in `order`, except that large ones come last.
         """
-        if not all(one.all() for one in self.held.values()):
-            order = sorted(order, key=self._bulk)
-        for split, one in self.held.items():
+        if not all(held.all() for held in self.held.values()):
+            order = sorted(order, key=self._size_key)
+        for split, held in self.held.items():
             for unit in order:
-                if one.any():
+                if held.any():
                     break
                 self.move(unit, split)
-        for split, one in self.held.items():
+        for split, held in self.held.items():
             for unit in order:
-                if one.all():
+                if held.all():
                     break
                 classes, counts = self.contents(unit)
-                # Training keeps as much again, and val leaves some of what test still lacks.
+                # Training must keep at least as many images as it gives, and validation must leave
+                # an image of each class that the test split still lacks.
                 owed = (self.held["test"][classes] == 0) & (split == "val")
                 spare = (self._left[classes] >= 2 * counts + owed).all()
-                room = one.sum() + counts.sum() <= _MOST_HELD * len(self._labels)
-                lacked = one[classes] == 0
+                room = held.sum() + counts.sum() <= _MOST_HELD * len(self._labels)
+                lacked = held[classes] == 0
                 if spare and (lacked.all() or (lacked.any() and room)):
                     self.move(unit, split)
-        homes = self._homes.items()
+        homes = self._split_of_unit.items()
         taken = {split: [unit for unit, home in homes if home == split] for split in self.held}
-        return {split: torch.from_numpy(np.isin(self._units, one)) for split, one in taken.items()}
+        return {
+            split: torch.from_numpy(np.isin(self._units, units)) for split, units in taken.items()
+        }
 
-    def _bulk(self, unit: int) -> float:
+    def _size_key(self, unit: int) -> float:
+        """Return a sort key that puts large units last: their fraction of their classes' images.
+
+        All small units get the same key, so that they keep their order.
+        """
         classes, counts = self.contents(unit)
         return max(_LARGE_UNIT, float(counts.sum() / self.totals[classes].sum()))

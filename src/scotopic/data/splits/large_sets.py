@@ -1,4 +1,7 @@
-"""Test on sets of related images that are too few to fill three splits, such as two clips."""
+"""Make a test split when related images form too few sets to fill three splits, as with two clips.
+
+Such sets are called large, and are marked in the column `LARGE`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,38 +14,44 @@ from scotopic.data.datasets.dataset import LARGE, RELATED, ImageDataset
 from scotopic.data.datasets.groups import wholes_of
 from scotopic.data.splits.missing import cuts_of
 
-_LEAKED = " leaked"  # A column that marks the test images whose set also trains.
-_FEWEST_LEFT = 3  # Of a class or a group, to train and to validate on.
-_WORTH_SAYING = 0.05  # Of the test images.
+_LEAKED = " leaked"  # The column that marks test images whose set also has training images.
+_FEWEST_LEFT = 3  # The fewest images that a class or group keeps for training and validation.
+_WORTH_SAYING = 0.05  # Leaks are only reported if they affect this fraction of the test images.
 
 
 def with_sets_tested(
-    found: Mapping[str, ImageDataset], seed: int, by: Sequence[str], context: LoadContext
+    splits: Mapping[str, ImageDataset], seed: int, by: Sequence[str], context: LoadContext
 ) -> dict[str, ImageDataset]:
-    """Add a missing test split, in which each class that can spare a large set has its smallest.
+    """Add a test split that holds out whole large sets of related images, and return all splits.
 
-    The other large sets train whole, unless their class would then go untested.
+    Each class that can spare a large set gives its smallest one. The other large sets stay whole in
+    training, unless their class would then have no test images. `by` names the user's grouping
+    columns. Nothing changes if `splits` already has a test split, or has no large sets.
     """
-    train = found["train"]
-    if "test" in found or LARGE not in train.columns:
-        return dict(found)
+    train = splits["train"]
+    if "test" in splits or LARGE not in train.columns:
+        return dict(splits)
     sets, labels = train.columns[LARGE], train.labels.numpy()
-    usual, whole = cuts_of(train, seed, None, stable=True)["test"].numpy(), _spared(train, by)
+    usual, whole = cuts_of(train, seed, None, stable=True)["test"].numpy(), _spare_sets(train, by)
     chosen = whole | (usual & (sets == ""))
     chosen |= usual & ~np.isin(labels, labels[chosen])
     if not chosen.any():
-        return dict(found)
+        return dict(splits)
     if whole.any():
         context.choices.append(
-            f"{whole.sum():,} images are tested as whole sets, such as {train.names(whole)[0]}. "
+            f"{whole.sum():,} images are tested as whole sets of related images, such as the "
+            f"set of {train.names(whole)[0]}. "
             "Validation takes frames of the sets that train."
         )
     test = with_large_sets_as_units(train).where(chosen)
-    return {**found, "train": train.where(~chosen), "test": test}
+    return {**splits, "train": train.where(~chosen), "test": test}
 
 
 def with_large_sets_as_units(split: ImageDataset) -> ImageDataset:
-    """Make each large set one set of `RELATED`, so that confidence intervals count it once."""
+    """Return `split` with each large set recorded as one set in the column `RELATED`.
+
+    Confidence intervals then count such a set as one independent observation.
+    """
     if LARGE not in split.columns:
         return split
     sets = split.columns[LARGE]
@@ -51,22 +60,32 @@ def with_large_sets_as_units(split: ImageDataset) -> ImageDataset:
     return replace(split, columns={**split.columns, RELATED: units})
 
 
-def _spared(train: ImageDataset, by: Sequence[str]) -> NDArray[np.bool_]:
-    """A mask of whole sets. Their classes keep at least as many images as they give."""
+def _spare_sets(train: ImageDataset, by: Sequence[str]) -> NDArray[np.bool_]:
+    """Choose whole large sets that training can spare for testing, and return their mask [N].
+
+    The smallest sets are tried first. A set's classes must keep at least as many images as it has.
+    """
     sets, labels, ids = train.columns[LARGE], train.labels.numpy(), train.ids[:, 0]
-    wholes, spared = wholes_of(train, by), np.zeros(len(train), bool)
+    partitions, spared = wholes_of(train, by), np.zeros(len(train), bool)
     members = [sets == name for name in np.unique(sets[sets != ""])]
-    for own in sorted(members, key=lambda own: (own.sum(), ids[own].min())):
-        left = ~spared & ~own
-        fewest = min(np.bincount(one, left)[one[own]].min() for one in wholes)
-        enough = fewest >= _FEWEST_LEFT and np.isin(labels[left], labels[own]).sum() >= own.sum()
-        if enough and not np.isin(labels[own], labels[spared]).all():
-            spared |= own
+    for in_set in sorted(members, key=lambda mask: (mask.sum(), ids[mask].min())):
+        left = ~spared & ~in_set
+        fewest = min(
+            np.bincount(partition, left)[partition[in_set]].min() for partition in partitions
+        )
+        enough = (
+            fewest >= _FEWEST_LEFT and np.isin(labels[left], labels[in_set]).sum() >= in_set.sum()
+        )
+        if enough and not np.isin(labels[in_set], labels[spared]).all():
+            spared |= in_set
     return spared
 
 
 def with_leaks_marked(test: ImageDataset, train: ImageDataset) -> ImageDataset:
-    """For a test split that was cut from the training images."""
+    """Return `test` with a mark on each image whose large set also has images in `train`.
+
+    This is for a test split that was held out from the training images.
+    """
     if LARGE not in test.columns:
         return test
     leaked = np.isin(test.columns[LARGE], train.columns[LARGE]) & (test.columns[LARGE] != "")
@@ -74,6 +93,7 @@ def with_leaks_marked(test: ImageDataset, train: ImageDataset) -> ImageDataset:
 
 
 def marked_as_leaked(test: ImageDataset, leaked: NDArray[np.bool_]) -> ImageDataset:
+    """Return `test` with a column that marks the `leaked` images as related to training images."""
     if not leaked.any():
         return test
     return replace(test, columns={**test.columns, _LEAKED: np.where(leaked, "yes", "")})

@@ -1,4 +1,4 @@
-"""What the user's own splits share, which would make the scores too high."""
+"""Detect and remove data leakage between the splits that the user provides."""
 
 from collections.abc import Callable, Mapping
 from itertools import combinations
@@ -20,14 +20,19 @@ from scotopic.errors import InputError, some
 
 R = TypeVar("R", bound=Dataset)
 
-_WORTH_SCORING = 0.1  # Of a held-out split.
-_MOST_SPARED = 0.25  # Of the training images.
-_WORTH_AVOIDING = 0.05  # Of the test images.
+# A held-out split is discarded if removing duplicates leaves less than this fraction of it.
+_WORTH_SCORING = 0.1
+_MOST_SPARED = 0.25  # The largest fraction of the training images that is dropped to remove a leak.
+_WORTH_AVOIDING = 0.05  # A leak matters if it affects more than this fraction of the test images.
 
 
-def would_leak(found: Mapping[str, ImageDataset]) -> bool:
-    """Whether the paper's benchmark, which ignores related images, would test on many."""
-    train, test = found["train"], found.get("test")
+def would_leak(splits: Mapping[str, ImageDataset]) -> bool:
+    """Return whether splitting as the paper's benchmark does would leak into the test split.
+
+    The benchmark ignores related images. The result is true if more than 5% of the test images
+    would be duplicates of training images or related to them.
+    """
+    train, test = splits["train"], splits.get("test")
     if test is None:
         sets = with_sets_marked(train).columns.get(LARGE)
         return sets is not None and bool((sets != "").mean() > _WORTH_AVOIDING)
@@ -35,14 +40,16 @@ def would_leak(found: Mapping[str, ImageDataset]) -> bool:
     return bool((seen.among(test) | seen.in_units(test)).mean() > _WORTH_AVOIDING)
 
 
-def without_leaks(found: Mapping[str, R], context: LoadContext) -> dict[str, R]:
-    """Held-out splits lose their copies, and training loses its frames of held-out sequences.
+def without_leaks(splits: Mapping[str, R], context: LoadContext) -> dict[str, R]:
+    """Remove leakage between the user's `splits`, and return the cleaned splits.
 
-    A held-out split of little but copies goes, so that another is cut.
+    Duplicates of images in another split are removed from validation and test. Training images that
+    share a sequence or another source with held-out images are removed from training. A held-out
+    split that is almost all duplicates is dropped, so that a new one is made later.
     """
-    kept = {"train": found["train"]}
-    for name in (name for name in ("test", "val") if name in found):
-        split = found[name]
+    kept = {"train": splits["train"]}
+    for name in (name for name in ("test", "val") if name in splits):
+        split = splits[name]
         for other, earlier in kept.items():
             copies = SeenImages.of(earlier).among(split)
             if names := split.names(copies):
@@ -51,29 +58,43 @@ def without_leaks(found: Mapping[str, R], context: LoadContext) -> dict[str, R]:
                     f"{TITLES[name]} images: {some(names, 3)}."
                 )
                 context.note(
-                    "duplicates", message, "They are not scored there.", names, harmless=True
+                    "duplicates",
+                    message,
+                    f"These duplicates are left out of the {TITLES[name]} scores.",
+                    names,
+                    harmless=True,
                 )
             split = split.subset(torch.from_numpy(~copies))
-            if len(split) < _WORTH_SCORING * len(found[name]):
-                context.choices.append(f"Other {TITLES[name]} images are held out instead.")
+            if len(split) < _WORTH_SCORING * len(splits[name]):
+                context.choices.append(
+                    f"Nearly all {TITLES[name]} images are duplicates, so a new {TITLES[name]} "
+                    "split is held out from the training images instead."
+                )
                 break
         else:
             kept[name] = split
     for name in sorted(kept.keys() - {"train"}):
-        kept["train"] = _without_units_of(kept[name], kept["train"], name, context)
-    return {name: kept[name] for name in found if name in kept}
+        kept["train"] = _without_shared_sources(kept[name], kept["train"], name, context)
+    return {name: kept[name] for name in splits if name in kept}
 
 
-def _without_units_of(held: R, train: R, name: str, context: LoadContext) -> R:
+def _without_shared_sources(held: R, train: R, name: str, context: LoadContext) -> R:
+    """Return `train` without the images that share a source with the `held` split called `name`.
+
+    Sources are found from columns such as a patient's id, from bursts of numbered files, and from
+    file names and capture times that the pixels confirm.
+    """
     for by in dict.fromkeys(filter(None, [context.options.split_by, *source_columns(train)])):
-        own, others = (find_column(one.columns, by) for one in (train, held))
-        if own is not None and others is not None:
-            shared = np.isin(own, others) & (own != "")
-            what = f"values of {by}: {some(np.unique(own[shared]))}"
-            train = _less(train, shared, f"The train and {name} splits share {what}.", context)
+        train_values, held_values = (find_column(split.columns, by) for split in (train, held))
+        if train_values is not None and held_values is not None:
+            shared = np.isin(train_values, held_values) & (train_values != "")
+            what = f"values of {by}: {some(np.unique(train_values[shared]))}"
+            train = _drop_shared(
+                train, shared, f"The train and {name} splits share {what}.", context
+            )
     shared = shared_series(train, held)
     what = f"bursts, by their names and looks: {some(train.names(shared), 3)}"
-    train = _less(train, shared, f"The train and {name} splits share {what}.", context)
+    train = _drop_shared(train, shared, f"The train and {name} splits share {what}.", context)
     shared, copies = shared_sources(train, held)
     message = (
         f"The train and {name} splits have files from the same sources, judging by their names or "
@@ -81,10 +102,13 @@ def _without_units_of(held: R, train: R, name: str, context: LoadContext) -> R:
     )
     if shared.any() and not copies and not _can_spare(train, shared):
         # These may be cameras or sites that the user means to have in both splits.
-        remedy = f"If new sources matter, the {name} scores are too high: move each into one split."
+        remedy = (
+            f"If the model must work on new sources, the {name} scores are too high: "
+            "move all files of each source into one split."
+        )
         context.note("leak", message, remedy)
         return train
-    return _less(train, shared, message, context)
+    return _drop_shared(train, shared, message, context)
 
 
 def _can_spare(train: Dataset, shared: NDArray[np.bool_]) -> bool:
@@ -93,17 +117,24 @@ def _can_spare(train: Dataset, shared: NDArray[np.bool_]) -> bool:
     return bool(shared.mean() <= _MOST_SPARED and np.isin(labels, labels[~shared]).all())
 
 
-def _less(train: R, shared: NDArray[np.bool_], message: str, context: LoadContext) -> R:
+def _drop_shared(train: R, shared: NDArray[np.bool_], message: str, context: LoadContext) -> R:
+    """Return `train` without the `shared` images, and record `message` as a note.
+
+    Raise `InputError` instead if training cannot spare that many images.
+    """
     if not shared.any():
         return train
     if not _can_spare(train, shared):
         raise InputError(
-            f"{message} That makes the scores too high. Move each into one split; or let scotopic "
-            "cut them, from one set of class folders or with --split-column none. If they are "
-            "unrelated, give --no-keep-together."
+            f"{message} That makes the scores too high. Move related images into the same split, "
+            "or let scotopic make the splits: give one set of class folders, or --split-column "
+            "none. If the images are in fact unrelated, give --no-keep-together."
         )
     context.note(
-        "leak", message, f"Their {shared.sum():,} training images are left out.", harmless=True
+        "leak",
+        message,
+        f"The {shared.sum():,} affected training images are left out.",
+        harmless=True,
     )
     return train.subset(torch.from_numpy(~shared))
 
@@ -113,15 +144,16 @@ def note_leaks(
     context: LoadContext,
     facts: Callable[[R], NDArray[Any]] = lambda split: split.facts[:, None],
 ) -> None:
-    """Images with the very same pixels, and units of `--split-by`, that are in two splits.
+    """Warn about identical images, and values of the `--split-by` column, that are in two splits.
 
-    `facts` gives [N, k], for examples of k images. Black images tell nothing, and do not count.
+    `facts` returns a split's image statistics as an array [N, k], for examples that consist of k
+    images. Entirely black images are not counted as duplicates.
     """
     for (first, earlier), (second, later) in combinations(splits.items(), 2):
-        copies = _among(facts(later), facts(earlier))
+        copies = _duplicated_in(facts(later), facts(earlier))
         if copies.any():
             names = later.names(copies)
-            originals = earlier.names(_among(facts(earlier), facts(later)))
+            originals = earlier.names(_duplicated_in(facts(earlier), facts(later)))
             message = (
                 f"The {first} split has duplicates of {len(names):,} of the {second} images: "
                 f"{some(names, 3)} (the same as {some(originals, 3)})."
@@ -136,10 +168,17 @@ def note_leaks(
             and (shared := sorted({*units[0].tolist()} & {*units[1].tolist()} - {""}))
         ):
             message = f"The {first} and {second} splits share values of {by}: {some(shared)}."
-            remedy = "Move each into one split, or let scotopic cut them: --split-column none."
+            remedy = (
+                "Move all images with the same value into one split, or give --split-column none "
+                "to let scotopic make the splits."
+            )
             context.note("leak", message, remedy)
 
 
-def _among(facts: NDArray[Any], others: NDArray[Any]) -> NDArray[np.bool_]:
-    found = np.isin(facts["digest"], others["digest"]) & (facts["peak"] > 0)
-    return np.asarray(found.any(1))
+def _duplicated_in(facts: NDArray[Any], others: NDArray[Any]) -> NDArray[np.bool_]:
+    """Return a mask [N] of the examples in `facts` that share a non-black image with `others`.
+
+    Both arrays hold the statistics [N, k] of examples that consist of k images.
+    """
+    duplicated = np.isin(facts["digest"], others["digest"]) & (facts["peak"] > 0)
+    return np.asarray(duplicated.any(1))

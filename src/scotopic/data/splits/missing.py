@@ -1,4 +1,4 @@
-"""From the splits as found to the three that a run needs, with one list of classes."""
+"""Complete a dataset's splits to training, validation and test, with one list of classes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,56 +23,70 @@ R = TypeVar("R", bound=Dataset)
 
 @dataclass(frozen=True)
 class Splits:
+    """The training, validation and test splits of a run, and the white level that they share."""
+
     train: ImageDataset
     val: ImageDataset
     test: ImageDataset
-    white_level: float | None  # In the files' values; None if it is the one that they declare.
+    # In the units that the files store. None means the maximum of their bit depth.
+    white_level: float | None
 
 
 def prepare_splits(
-    found: Mapping[str, ImageDataset], seed: int, context: LoadContext, *, stable: bool = False
+    original: Mapping[str, ImageDataset], seed: int, context: LoadContext, *, stable: bool = False
 ) -> Splits:
-    """Cut each missing split from the training images, and give all three one white level.
+    """Hold out any missing split from the training images, and give all three one white level.
 
-    The classes and the white level come from the training images alone.
+    `original` holds the splits that the dataset came with. The classes and the white level are
+    taken from the training images alone. With `stable`, images are held out by their hashes, so
+    that adding images rarely moves the others to another split.
     """
-    splits = with_missing_splits(found, seed, context.options.split_by, stable=stable)
+    splits = with_missing_splits(original, seed, context.options.split_by, stable=stable)
     levels = levels_of(splits["train"], context)
     for name, split in splits.items():
         splits[name] = matched(
-            apply_white_level(split, levels), found["train"].classes, TITLES[name], context
+            apply_white_level(split, levels), original["train"].classes, TITLES[name], context
         )
         check_range(splits[name], TITLES[name], context)
     check_brightness(splits["train"], context)
-    note_look_alikes(found["train"].classes, "classes", context)
+    note_look_alikes(original["train"].classes, "classes", context)
     note_leaks(splits, context)
     level = levels.deep or (None if levels.white == 1 else round(levels.level, 9))
     return Splits(**splits, white_level=level)
 
 
 def cuts_of(train: Dataset, seed: int, by: str | None, *, stable: bool) -> dict[str, Tensor]:
-    """A mask [N] for `val` and one for `test`."""
+    """Choose the training images to hold out, and return boolean masks [N] for "val" and "test".
+
+    Related images, or those with the same value in the column `by`, stay together. With `stable`,
+    the choice is made by hash if possible (see `stable_cut`).
+    """
     unit = unit_of(train, by)
     cuts = stable_cut(train, unit, seed) if stable else {}
-    if not cuts or not all(cut.any() for cut in cuts.values()):  # A few units must be dealt out.
+    # With very few units, hashing can leave a split empty, so they are assigned one by one.
+    if not cuts or not all(cut.any() for cut in cuts.values()):
         cuts = cut_by_unit(train, unit, seed) if unit else cut_by_class(train, seed)
     return cuts
 
 
 def with_missing_splits(
-    found: Mapping[str, R], seed: int, by: str | None, *, stable: bool = False
+    original: Mapping[str, R], seed: int, by: str | None, *, stable: bool = False
 ) -> dict[str, R]:
-    if {"val", "test"} <= found.keys():
-        return {name: found[name] for name in SPLITS}
-    train = found["train"]
+    """Return all three splits, holding out from training any that `original` lacks.
+
+    `seed`, `by` and `stable` are as in `cuts_of`.
+    """
+    if {"val", "test"} <= original.keys():
+        return {name: original[name] for name in SPLITS}
+    train = original["train"]
     keep = torch.ones(len(train), dtype=torch.bool)
     held = {}
     for name, cut in cuts_of(train, seed, by, stable=stable).items():
-        if name in found:
-            held[name] = found[name]
+        if name in original:
+            held[name] = original[name]
             continue
         if not cut.any():
-            least = (
+            needed = (
                 f"values of {by}"
                 if by
                 else "clips or photographs"
@@ -80,9 +94,9 @@ def with_missing_splits(
                 else "images"
             )
             raise InputError(
-                f"There are too few {least} to set a {TITLES[name]} split aside. "
-                f"Give at least three {least} for each class, or a {name} split of your own "
-                "that holds no copies of them."
+                f"There are too few {needed} to set a {TITLES[name]} split aside. "
+                f"Give at least three {needed} for each class, or a {name} split of your own "
+                "that holds no copies of the training images."
             )
         held[name] = train.subset(cut)
         keep &= ~cut
@@ -92,30 +106,45 @@ def with_missing_splits(
 def matched(
     split: ImageDataset, classes: Sequence[str], title: str, context: LoadContext
 ) -> ImageDataset:
-    """`split` with its labels matched to `classes` by name. What does not match is noted."""
-    places = dict(zip(split.classes, places_among(split.classes, classes), strict=True))
-    labels = np.array([places[name] for name in split.classes], np.int64)[split.label_array]
+    """Return `split` with its labels renumbered to match the training `classes` by name.
+
+    Images of unknown classes are dropped. They, and classes without images, are noted in `context`.
+    `title` names the split in those notes, as in "validation".
+    """
+    indices = dict(zip(split.classes, places_among(split.classes, classes), strict=True))
+    labels = np.array([indices[name] for name in split.classes], np.int64)[split.label_array]
     if (labels < 0).all():
         raise InputError(
             f"None of the {title} classes ({some(split.classes)}) is among the training classes "
-            f"({some(classes)}). Classes are matched by name, so name them alike."
+            f"({some(classes)}). Classes are matched by name, so use the same names in every split."
         )
     counts = split.counts()
-    if unknown := [f"{name} ({n})" for name, n in counts.items() if n and places[name] < 0]:
+    if unknown := [f"{name} ({n})" for name, n in counts.items() if n and indices[name] < 0]:
         message = f"Left out the {title} images of classes never trained on: {some(unknown)}."
-        context.note("unknown class", message, "Classes are matched by name.")
+        context.note(
+            "unknown class",
+            message,
+            "Classes are matched by name, so check that every split spells them the same way.",
+        )
     known = replace(split, label_array=labels, classes=tuple(classes)).where(labels >= 0)
     if absent := [name for name, count in known.counts().items() if not count]:
         message = f"These classes have no {title} images: {some(absent)}."
-        context.note("absent class", message, "Add some to have them judged.", harmless=True)
+        context.note(
+            "absent class", message, "Add some to get scores for these classes.", harmless=True
+        )
     return known
 
 
 def check_classes(train: ImageDataset) -> None:
-    """Refuse training images from which no classifier can be learnt."""
+    """Raise `InputError` if no classifier can be trained on these images.
+
+    That is the case if a class is empty, if there is only one class, or if images are single
+    pixels.
+    """
     if empty := [name for name, count in train.counts().items() if not count]:
         raise InputError(
-            f"These classes have no training images: {some(empty)}. Add images, or remove them."
+            f"These classes have no training images: {some(empty)}. "
+            "Add images, or remove those classes."
         )
     if len(train.classes) < 2:
         raise InputError(

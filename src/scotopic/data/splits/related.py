@@ -1,4 +1,4 @@
-"""Find the images that belong together, such as a burst's frames, so that no cut parts them."""
+"""Find sets of related images, such as the frames of a burst, so that each stays in one split."""
 
 import hashlib
 import os
@@ -24,7 +24,13 @@ from scotopic.data.datasets.dataset import (
 from scotopic.data.datasets.groups import unit_numbers, wholes_of
 from scotopic.data.names import class_key, column_key
 from scotopic.data.splits.appearance import Appearance
-from scotopic.data.splits.near_copies import Ids, linked, most_like, near_copies, stands_apart
+from scotopic.data.splits.near_copies import (
+    Ids,
+    linked,
+    near_copies,
+    nearest_thumbnails,
+    stands_apart,
+)
 from scotopic.data.splits.source_candidates import (
     FOLDERS,
     NAMES,
@@ -41,110 +47,131 @@ from scotopic.options.data import FOLDER
 R = TypeVar("R", bound=Dataset)
 
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
-# Shares of a class or of a group. A sign that marks larger sets than the first as a rule is of
-# something else, such as a camera. One set larger than the second cannot be held out.
+# Both are fractions of a class or of a group. Evidence whose typical set is larger than `USUAL_SET`
+# reflects something else, such as a camera. A set that is larger than `_LARGEST_SET` cannot be held
+# out.
 USUAL_SET, _LARGEST_SET = 1 / 4, 1 / 2
-_USUAL_COPIES = 0.4  # These are surely related, and three sets can fill three splits.
-_OF_THE_PATHS = (FOLDERS, NAMES, TIMES)
-_OF_THE_PIXELS = ("being copies", "looking the same")
-_FEWEST_FRAMES = 4  # Of a large set.
-_MOST_ASKED, _MOSTLY = 100, 0.7
+# The limit on the typical set where the evidence is certain. It allows three sets per class, which
+# can fill three splits.
+_USUAL_COPIES = 0.4
+_PATH_REASONS = (FOLDERS, NAMES, TIMES)
+_PIXEL_REASONS = ("being copies", "looking the same")
+_FEWEST_FRAMES = 4  # The fewest images in a large set.
+_MAX_QUERIES, _MIN_AGREEMENT = 100, 0.7
 
 
 @dataclass(frozen=True)
-class _Sign:
+class _RelationEvidence:
     """One kind of evidence that images are related."""
 
-    reason: str  # In words for the user.
-    links: Callable[[Ids], tuple[Ids, Ids]]  # Gives pairs of images, from the sets found so far.
-    explicit: bool = False  # A column or a name says that these are sequences or patients.
+    reason: str  # The evidence in words for the user, such as "their folders".
+    # Takes each image's set so far, and returns pairs of related images.
+    links: Callable[[Ids], tuple[Ids, Ids]]
+    # True if a column or a file name says that these are sequences, patients or the like.
+    explicit: bool = False
     unique_ids: bool = False  # See `Candidate`.
 
 
 def with_related(split: R, by: Sequence[str], context: LoadContext | None = None) -> R:
-    """Add the column `RELATED`, which numbers the sets of related images, if there are any.
+    """Find sets of related images, and return `split` with their numbers in the column `RELATED`.
 
-    Sets that are too large to fill three splits go into the column `LARGE` instead. `by` names the
-    columns of the user's groups. What was found is reported to `context`.
+    The column is only added if there are such sets. Sets that are too large to fill three splits go
+    into the column `LARGE` instead. `by` names the user's grouping columns. The findings are
+    reported to `context`, if it is given.
     """
     if RELATED in split.columns:
         return split
-    wholes, everyone = wholes_of(split, by), np.arange(len(split))
-    sets = everyone
+    partitions, all_ids = wholes_of(split, by), np.arange(len(split))
+    sets = all_ids
     reasons: list[str] = []
     large_sets: list[tuple[str, NDArray[np.str_]]] = []
     for name in split.columns.keys() & {SCENE, UNCROPPED}:
-        sets = linked(len(split), *_pairs(split.columns[name]))
-    for sign in _signs(split, by):
-        first, second = sign.links(sets)
+        sets = linked(len(split), *_link_repeats(split.columns[name]))
+    for evidence in _evidence_of_relation(split, by):
+        first, second = evidence.links(sets)
         if (sets[first] == sets[second]).all():
             continue
-        of_paths, of_pixels = sign.reason in _OF_THE_PATHS, sign.reason in _OF_THE_PIXELS
-        merged = linked(len(split), np.append(everyone, first), np.append(sets, second))
-        shares = np.max([shares_of(merged, whole) for whole in wholes], axis=0)
-        usual, large = np.median(shares), _large(split, sign, merged, sets)
-        certain = of_pixels or sign.explicit or large.mean() > 0.5
-        if usual <= (_USUAL_COPIES if certain else USUAL_SET):
-            cut_across = np.isin(merged, merged[shares > _LARGEST_SET])
-            large = cut_across & (large | (sign.explicit and not of_paths))
-            kept = np.where(cut_across, sets, merged)
+        of_paths, of_pixels = evidence.reason in _PATH_REASONS, evidence.reason in _PIXEL_REASONS
+        merged = linked(len(split), np.append(all_ids, first), np.append(sets, second))
+        fractions = np.max([shares_of(merged, partition) for partition in partitions], axis=0)
+        typical, large = np.median(fractions), _confirmed_large_sets(split, evidence, merged, sets)
+        certain = of_pixels or evidence.explicit or large.mean() > 0.5
+        if typical <= (_USUAL_COPIES if certain else USUAL_SET):
+            too_large = np.isin(merged, merged[fractions > _LARGEST_SET])
+            large = too_large & (large | (evidence.explicit and not of_paths))
+            kept = np.where(too_large, sets, merged)
             if (kept != sets).any():
-                reasons.append(sign.reason)
+                reasons.append(evidence.reason)
             sets = kept
-        elif context and sign.explicit and not (of_paths and (usual > _LARGEST_SET or reasons)):
+        elif (
+            context and evidence.explicit and not (of_paths and (typical > _LARGEST_SET or reasons))
+        ):
             raise InputError(
-                f"By {sign.reason} most classes have under three sets of related images, too few "
-                "to hold one out. Add more, or splits of your own; or to score on frames of the "
-                "sets that train, give --no-keep-together."
+                f"Judging by {evidence.reason} most classes have under three independent sets of "
+                "images, so training, validation and test cannot each get one. Add images from "
+                "more sources, or provide your own splits. To allow related images in different "
+                "splits, which makes the scores too high, give --no-keep-together."
             )
         if large.any():
-            large_sets.append((sign.reason, np.where(large, merged.astype(str), "")))
+            large_sets.append((evidence.reason, np.where(large, merged.astype(str), "")))
     columns = dict(split.columns)
     if large_sets:
         marks = [values for _, values in large_sets]
-        columns[LARGE] = _joined([*marks, columns[LARGE]] if LARGE in columns else marks, sets)
+        columns[LARGE] = _merge_marks([*marks, columns[LARGE]] if LARGE in columns else marks, sets)
     if reasons or SCENE in columns:
         columns[RELATED] = sets.astype(str)
     if context and large_sets:
         listed = " and ".join(dict.fromkeys(reason for reason, _ in large_sets))
-        message = f"Images are related by {listed}, in sets too large to cut by."
-        context.note("leak", message, "Add more such sets, or give splits of your own.")
+        message = (
+            f"Images are related by {listed}, in sets so large that training, validation and test "
+            "cannot each get whole sets. Scores may therefore be too high."
+        )
+        context.note("leak", message, "Add images from more sources, or provide your own splits.")
     if context and reasons:
         sizes = np.bincount(sets)
         context.choices.append(
             f"{sizes[sizes > 1].sum():,} images are related, in {(sizes > 1).sum():,} sets, by "
             f"{' and '.join(dict.fromkeys(reasons))}. "
-            "Each set stays in one split (--no-keep-together)."
+            "Each set stays in one split. To turn this off, give --no-keep-together."
         )
     return split.with_columns(columns)
 
 
-def _large(split: Dataset, sign: _Sign, merged: Ids, sets: Ids) -> NDArray[np.bool_]:
-    """Mark the large sets that are new in `merged`, where the pixels bear them out.
+def _confirmed_large_sets(
+    split: Dataset, evidence: _RelationEvidence, merged: Ids, sets: Ids
+) -> NDArray[np.bool_]:
+    """Return a mask [N] of the images in large sets that `evidence` forms and the pixels confirm.
 
-    A name that a whole class has says nothing, however alike its images are. A numbered name that
-    only one class has is a source, such as a slide. One that classes share may be a camera, so its
-    images must be much more like each other than like any others.
+    `sets` and `merged` give each image's set before and after applying it.
+
+    A name that a whole class shares is no evidence, however similar its images are. A numbered name
+    that only one class has is a source, such as a slide. A name that several classes share may be a
+    camera, so its images must be much more similar to each other than to any others.
     """
-    labels, of_pixels = labels_of(split), sign.reason in _OF_THE_PIXELS
-    shares, found = shares_of(merged, labels), np.zeros(len(split), bool)
-    large = (shares > USUAL_SET) & ((shares < 1) | of_pixels)
+    labels, of_pixels = labels_of(split), evidence.reason in _PIXEL_REASONS
+    fractions, confirmed = shares_of(merged, labels), np.zeros(len(split), bool)
+    large = (fractions > USUAL_SET) & ((fractions < 1) | of_pixels)
     candidates = np.unique(merged[large & (merged != sets)])
     candidates = candidates[np.bincount(merged)[candidates] >= _FEWEST_FRAMES]
     if len(candidates):
-        small = np.asarray(split.thumbnails())
+        thumbnails = np.asarray(split.thumbnails())
         for inside in (merged == candidate for candidate in candidates):
-            is_source = sign.unique_ids and not sign.explicit and np.ptp(labels[inside]) == 0
-            if is_source or stands_apart(small, inside, linked_as_copies=of_pixels):
-                found |= inside
-    return found
+            is_source = (
+                evidence.unique_ids and not evidence.explicit and np.ptp(labels[inside]) == 0
+            )
+            if is_source or stands_apart(thumbnails, inside, linked_as_copies=of_pixels):
+                confirmed |= inside
+    return confirmed
 
 
-def _joined(marks: Sequence[NDArray[np.str_]], sets: Ids) -> NDArray[np.str_]:
-    """One column from the `marks` of several, which takes in the `sets` that they touch."""
+def _merge_marks(marks: Sequence[NDArray[np.str_]], sets: Ids) -> NDArray[np.str_]:
+    """Merge several columns of set names, `marks`, into one column in which overlapping sets join.
+
+    A marked set also absorbs each of the `sets` that it touches. All other images get "".
+    """
     links = [(np.arange(len(sets)), sets)]
     for values in marks:
-        first, second = _pairs(values)
+        first, second = _link_repeats(values)
         links.append((first[values[first] != ""], second[values[first] != ""]))
     roots = linked(len(sets), *map(np.concatenate, zip(*links, strict=True)))
     marked = np.any([values != "" for values in marks], axis=0)
@@ -152,19 +179,26 @@ def _joined(marks: Sequence[NDArray[np.str_]], sets: Ids) -> NDArray[np.str_]:
 
 
 def with_sets_marked(train: ImageDataset) -> ImageDataset:
-    """For a cut that ignores related images: all their sets are in `LARGE`, to count the leaks."""
+    """Return `train` with every set of related images recorded in the column `LARGE`.
+
+    This is for splitting that ignores related images, so that its leaks can be counted afterwards.
+    """
     columns = with_related(train, ()).columns
     marks = [columns[name] for name in (RELATED, LARGE) if name in columns]
     marks += [train.columns[name] for name in source_columns(train)]
     if not marks:
         return train
-    sets = _joined(marks, np.arange(len(train)))
-    _, places, sizes = np.unique(sets, return_inverse=True, return_counts=True)
-    return replace(train, columns={**train.columns, LARGE: np.where(sizes[places] > 1, sets, "")})
+    sets = _merge_marks(marks, np.arange(len(train)))
+    _, inverse, sizes = np.unique(sets, return_inverse=True, return_counts=True)
+    return replace(train, columns={**train.columns, LARGE: np.where(sizes[inverse] > 1, sets, "")})
 
 
 def related_fingerprint(split: Dataset) -> dict[str, str]:
-    """The cut follows these sets, and they follow names, which the pixels' fingerprint lacks."""
+    """Return a hash of the sets of related images under the key "related", or {} without sets.
+
+    The splits depend on these sets, and the sets depend on file names, which the fingerprint of the
+    pixels does not cover.
+    """
     marks = [split.columns[name] for name in (RELATED, LARGE) if name in split.columns]
     if not marks:
         return {}
@@ -172,78 +206,91 @@ def related_fingerprint(split: Dataset) -> dict[str, str]:
     return {"related": hashlib.sha256(sets.encode()).hexdigest()[:32]}
 
 
-def _signs(split: Dataset, by: Sequence[str]) -> Iterator[_Sign]:
-    """Yield each kind of evidence that images are related, the surest first."""
+def _evidence_of_relation(split: Dataset, by: Sequence[str]) -> Iterator[_RelationEvidence]:
+    """Yield each kind of evidence that images are related, the most reliable first."""
 
     def fixed(first: Ids, second: Ids) -> Callable[[Ids], tuple[Ids, Ids]]:
         return lambda sets: (first, second)
 
     for name in columns_to_keep_together(split):
         if column_key(name) not in map(column_key, by):
-            links = fixed(*_pairs(unit_numbers(split.columns[name])))
-            yield _Sign(f"the column {name}", links, explicit=name in source_columns(split))
+            links = fixed(*_link_repeats(unit_numbers(split.columns[name])))
+            yield _RelationEvidence(
+                f"the column {name}", links, explicit=name in source_columns(split)
+            )
     if paths := split.paths():
-        yield from _file_signs(paths, Appearance([split], _strata(split, by)))
+        yield from _evidence_from_paths(paths, Appearance([split], _strata(split, by)))
     facts = split.facts
-    first, second = _pairs(facts["digest"])
+    first, second = _link_repeats(facts["digest"])
     varied = (facts["peak"] > facts["low"])[first]
-    yield _Sign("being copies", fixed(first[varied], second[varied]))
-    yield _Sign("looking the same", fixed(*near_copies(split.thumbnails(), labels_of(split))))
+    yield _RelationEvidence("being copies", fixed(first[varied], second[varied]))
+    yield _RelationEvidence(
+        "looking the same", fixed(*near_copies(split.thumbnails(), labels_of(split)))
+    )
 
 
 def _strata(split: Dataset, by: Sequence[str]) -> Ids:
-    """Number the combinations of class, group and split folder.
+    """Return a number for each image's combination of class, group and split folder.
 
-    Likeness is measured within these, or all night frames would seem to share a source.
+    Similarity is measured within these strata. Otherwise all night frames would seem to share a
+    source.
     """
     known = [*wholes_of(split, by), *wholes_of(split, [FOLDER])[1:]]
     return factorize(zip(*(values.tolist() for values in known), strict=True))
 
 
-def _file_signs(paths: Sequence[str], appearance: Appearance) -> Iterator[_Sign]:
+def _evidence_from_paths(
+    paths: Sequence[str], appearance: Appearance
+) -> Iterator[_RelationEvidence]:
     """Yield the groupings by folder, name and capture time that the pixels support."""
 
     def links(candidate: Candidate, sets: Ids) -> tuple[Ids, Ids]:
         groups = confirmed_groups(candidate, sets, appearance)
-        first, second = _pairs(groups)
+        first, second = _link_repeats(groups)
         return first[groups[first] >= 0], second[groups[first] >= 0]
 
     for candidate in strongest_first(list(propose_groups(paths, appearance.labels)), appearance):
-        yield _Sign(
+        yield _RelationEvidence(
             candidate.reason, partial(links, candidate), candidate.explicit, candidate.unique_ids
         )
 
 
 def shared_series(train: Dataset, held: Dataset) -> NDArray[np.bool_]:
-    """A mask of the training images whose folders or names continue among the `held` ones.
+    """Return a mask of the training images whose series continues in the `held` split.
 
-    Names may agree by chance, so most of those must also look most like their own series.
+    A series consists of the files of one class that share a folder name, or a file name apart from
+    its last number. Names may match by chance, so for most of the matching held-out images, the
+    most similar training image must also be in the same series.
     """
     shared, paths = np.zeros(len(train), bool), train.paths() + held.paths()
     if len(paths) < len(train) + len(held):
         return shared
     folders, _, names = zip(*(path.rpartition(os.sep) for path in paths), strict=True)
     inner = [folder.rpartition(os.sep)[2].casefold() for folder in folders]
-    labels = np.concatenate([class_keys(one) for one in (train, held)])
+    labels = np.concatenate([class_keys(split) for split in (train, held)])
     classes = np.unique(labels, return_inverse=True)[1]
     for marks in (np.array(inner), _series(inner, names)):
         sets = np.unique(
             np.char.add(classes.astype(str), np.char.add("/", marks)), return_inverse=True
         )[1]
-        own, others = sets[: len(train)], sets[len(train) :]
-        asked = np.flatnonzero(np.isin(others, own))
-        if len(asked) and np.median(shares_of(sets, classes)) <= USUAL_SET:
-            asked = asked[:: max(1, len(asked) // _MOST_ASKED)]
-            nearest = most_like(
-                np.asarray(held.thumbnails())[asked], np.asarray(train.thumbnails())
+        train_sets, held_sets = sets[: len(train)], sets[len(train) :]
+        queries = np.flatnonzero(np.isin(held_sets, train_sets))
+        if len(queries) and np.median(shares_of(sets, classes)) <= USUAL_SET:
+            queries = queries[:: max(1, len(queries) // _MAX_QUERIES)]
+            nearest = nearest_thumbnails(
+                np.asarray(held.thumbnails())[queries], np.asarray(train.thumbnails())
             )
-            if (own[nearest] == others[asked]).mean() > _MOSTLY:
-                shared |= np.isin(own, others)
+            if (train_sets[nearest] == held_sets[queries]).mean() > _MIN_AGREEMENT:
+                shared |= np.isin(train_sets, held_sets)
     return shared
 
 
 def series_marks(split: Dataset) -> Iterator[NDArray[np.str_]]:
-    """Each image's class with its folder, and with its name less the last number."""
+    """Yield two arrays [N] that name each image's series, or nothing if there are no files.
+
+    The first combines the class with the folder's name. The second combines the class with the
+    file's name without its last number.
+    """
     if paths := split.paths():
         folders, _, names = zip(*(path.rpartition(os.sep) for path in paths), strict=True)
         classes = np.char.add(class_keys(split), "/")
@@ -257,23 +304,31 @@ def class_keys(split: Dataset) -> NDArray[np.str_]:
 
 
 def _series(folders: Sequence[str], names: Sequence[str]) -> NDArray[np.str_]:
-    """Each name without its last number. Where folders reuse names, each has its own series."""
+    """Return the series of each file: its name without the last number.
+
+    If any file name occurs more than once, the folder's name is part of the series too.
+    """
     stems = [name.rpartition(".")[0] or name for name in names]
     reused = len(set(stems)) < len(stems)
-    folders = [folder * reused for folder in folders]
+    folders = [folder if reused else "" for folder in folders]
     series = (_LAST_NUMBER.sub("/", stem) for stem in stems)
-    return np.array([f"{folder}/{one}" for folder, one in zip(folders, series, strict=True)])
+    return np.array(
+        [f"{folder}/{pattern}" for folder, pattern in zip(folders, series, strict=True)]
+    )
 
 
-def _pairs(values: NDArray[Any]) -> tuple[Ids, Ids]:
-    """Each id whose value came before, and the first with that value."""
-    _, firsts, places = np.unique(values, return_index=True, return_inverse=True)
-    later = np.flatnonzero(firsts[places] != np.arange(len(values)))
-    return later, firsts[places][later]
+def _link_repeats(values: NDArray[Any]) -> tuple[Ids, Ids]:
+    """Link each repeated value to its first occurrence, and return the two arrays of indices."""
+    _, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
+    later = np.flatnonzero(firsts[inverse] != np.arange(len(values)))
+    return later, firsts[inverse][later]
 
 
-def shares_of(sets: Ids, wholes: Ids) -> NDArray[np.float64]:
-    """For each image, how much of its class or group is in its set."""
-    cells = sets * (wholes.max() + 1) + wholes
-    _, places, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    return np.asarray(counts[places] / np.bincount(wholes)[wholes])
+def shares_of(sets: Ids, partition: Ids) -> NDArray[np.float64]:
+    """Return, for each image, the fraction of its class or group that is in the same set as it.
+
+    `sets` [N] gives each image's set, and `partition` [N] gives its class or group.
+    """
+    cells = sets * (partition.max() + 1) + partition
+    _, inverse, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    return np.asarray(counts[inverse] / np.bincount(partition)[partition])

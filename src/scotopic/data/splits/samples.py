@@ -1,4 +1,4 @@
-"""Samples of a split that keep every class."""
+"""Draw subsets of a split in which every class is represented."""
 
 import torch
 from torch import Tensor
@@ -8,16 +8,21 @@ from scotopic.data.splits.holdout import ranks_in_class
 
 
 def sample(split: ImageDataset, most: int, seed: int) -> ImageDataset:
-    """At most that many images, or five for each class. Rare classes keep all of theirs."""
+    """Return a random, class-balanced subset of `split` with at most `most` images.
+
+    The limit is exceeded if that is needed to keep five images per class. Rare classes keep all of
+    their images.
+    """
     ranks, _ = ranks_in_class(split.labels, seed, "trial")
     enough = max(5, int((ranks.bincount().cumsum(0) <= most).sum()))
     return split.subset(ranks < enough)
 
 
 def stable_order(split: ImageDataset) -> Tensor:
-    """Return all ids, in an order that takes the classes in turn and depends only on the pixels.
+    """Return all image indices in an order that cycles through the classes.
 
-    The first images are then much the same for every seed, and so is a choice that they decide.
+    Within a class, images are ordered by a hash of their pixels. The first images are therefore
+    much the same for every seed, and so is any decision that is based on them.
     """
     order = torch.from_numpy(split.facts["digest"].argsort(kind="stable"))
     order = order[split.labels[order].argsort(stable=True)]

@@ -1,7 +1,8 @@
-"""The images that a model has seen, so that no score counts them or their copies.
+"""Record the images that a model was trained on, so that evaluation can exclude them and copies.
 
-An image's id is a hash of it as it is stored. Its perceptual hash is the signs of 256 random
-projections of its thumbnail. A copy in another format, size or light changes few of them.
+An image's id is an exact hash of the image as it is stored. Its perceptual hash consists of the
+signs of 256 random projections of its thumbnail. A copy in another format, size or exposure changes
+few of those bits.
 """
 
 import base64
@@ -20,17 +21,19 @@ from scotopic.data.names import places_among
 from scotopic.data.splits.source_columns import source_columns, source_kind
 from scotopic.data.splits.unit_hashes import Hashes, related_series, series_hashes, unit_hashes
 
-_BANDS = 8  # Of 32 bits. Looks that differ in fewer bits than this share a whole band.
-_ALIKE = 24  # Bits.
-_COMMON_HASH = 0.25  # Of a class.
+# A perceptual hash has this many bands of 32 bits. Two hashes that differ in fewer bits than this
+# must agree in at least one whole band.
+_BANDS = 8
+_ALIKE = 24  # Hashes that differ in fewer bits than this are similar.
+_COMMON_HASH = 0.25  # A hash that is similar to over this fraction of a class marks a background.
 _MOST_HASHES = 10**6
-_MOST_ASKED, _MOSTLY = 100, 0.7
-_HALF = np.uint64(32)  # Bits of a hash.
+_MAX_QUERIES, _MIN_AGREEMENT = 100, 0.7
+_HALF = np.uint64(32)  # Half of the bits of a 64-bit hash.
 _PERCEPTUAL_HASH = np.dtype([("bands", "<u4", _BANDS), ("label", "<u4")])
 
 
 class SeenEntry(TypedDict):
-    """`SeenImages` as JSON values. Each array's bytes are in base64."""
+    """The JSON form of `SeenImages`, in which each array's bytes are encoded in base64."""
 
     trained: str
     validated: str
@@ -43,23 +46,29 @@ class SeenEntry(TypedDict):
 _ArrayName = Literal["trained", "validated", "units", "series", "looks"]
 
 
-def _nothing() -> Hashes:
+def _no_hashes() -> Hashes:
     return np.zeros(0, np.uint64)
 
 
 @dataclass(frozen=True)
 class SeenImages:
+    """Hashes of the images, and of their sources, that were used to train and validate a model."""
+
     trained: NDArray[np.uint64]
-    validated: NDArray[np.uint64]  # Those that were cut from the training data to choose an epoch.
-    perceptual_hashes: NDArray[Any]  # Of both.
+    # The ids of the images that were held out from training to choose an epoch.
+    validated: NDArray[np.uint64]
+    perceptual_hashes: NDArray[Any]  # Of the training and validation images.
     classes: tuple[str, ...]
-    units: Hashes = field(default_factory=_nothing)  # Sequences, patients and the like.
-    series: Hashes = field(default_factory=_nothing)  # Each joins a series' name and a look in it.
+    # Hashes of the sequences, patients and similar sources.
+    units: Hashes = field(default_factory=_no_hashes)
+    # Each combines the hash of a file series' name with that of an image in it.
+    series: Hashes = field(default_factory=_no_hashes)
 
     @classmethod
     def of(cls, train: Dataset, val: Dataset | None = None) -> Self:
+        """Hash the images of a training split and, optionally, of a validation split."""
         parts = [train] if val is None else [train, val]
-        perceptual_hashes = np.concatenate([perceptual_hashes_of(one) for one in parts])[
+        perceptual_hashes = np.concatenate([perceptual_hashes_of(split) for split in parts])[
             :_MOST_HASHES
         ]
         validated = np.zeros(0, np.uint64) if val is None else np.unique(val.ids)
@@ -72,6 +81,8 @@ class SeenImages:
 
     @classmethod
     def read(cls, entry: SeenEntry) -> Self:
+        """Rebuild the record from the JSON values that `entry` returned."""
+
         def array(name: _ArrayName, dtype: DTypeLike) -> NDArray[Any]:
             return np.frombuffer(base64.b64decode(entry.get(name, "")), dtype)
 
@@ -80,14 +91,20 @@ class SeenImages:
         return cls(*ids, array("looks", _PERCEPTUAL_HASH), tuple(entry["classes"]), *units)
 
     def with_units(self, parts: Sequence[Dataset], split_by: str | None, *rest: Dataset) -> Self:
-        """Also know the units of these `parts` of the training data. The `rest` was held out."""
+        """Return a copy that also records the sequences, patients and file series in `parts`.
+
+        `parts` are the splits that the model has seen, and `split_by` names the user's column of
+        units, if any. The held-out splits `rest` only help to decide which series are related.
+        """
         units, series, related = [self.units], [self.series], related_series([*parts, *rest])
         for split in parts:
             units += unit_hashes(split, [split_by, *source_columns(parts[0])])
             for names in series_hashes(split):
                 if (kept := np.isin(names, related)).any():
-                    series.append((names ^ _keys(perceptual_hashes_of(split)))[kept])
-        known, keys = (np.unique(np.concatenate(one))[:_MOST_HASHES] for one in (units, series))
+                    series.append((names ^ _folded_hashes(perceptual_hashes_of(split)))[kept])
+        known, keys = (
+            np.unique(np.concatenate(hashes))[:_MOST_HASHES] for hashes in (units, series)
+        )
         return replace(self, units=known[known != 0], series=keys)
 
     def entry(self) -> SeenEntry:
@@ -106,90 +123,116 @@ class SeenImages:
         }
 
     def all_trained(self) -> Self:
-        """Count the validation images as training images, for a model that was fitted to them."""
+        """Return a copy in which the validation images also count as training images.
+
+        This is for a model that was fitted to both.
+        """
         return replace(self, trained=np.union1d(self.trained, self.validated))
 
     def in_validation(self, split: Dataset) -> NDArray[np.bool_]:
-        return _among(split, self.validated) & ~_among(split, self.trained)
+        """Return a mask [N] of the images in `split` that were used only for validation."""
+        return _has_id(split, self.validated) & ~_has_id(split, self.trained)
 
     def is_known(self, split: Dataset) -> NDArray[np.bool_]:
-        return _among(split, np.append(self.trained, self.validated))
+        """Return a mask [N] of the exact copies of training or validation images in `split`."""
+        return _has_id(split, np.append(self.trained, self.validated))
 
     def among(self, split: Dataset) -> NDArray[np.bool_]:
-        """A mask [N] of the images that were seen, or that are near copies of some."""
-        found, perceptual_hashes = self.is_known(split), perceptual_hashes_of(split)
+        """Return a mask [N] of the images in `split` that were seen, or are near-duplicates.
+
+        A near-duplicate must have the same class as the image that was seen.
+        """
+        is_seen, perceptual_hashes = self.is_known(split), perceptual_hashes_of(split)
         sharing = [
             np.isin(perceptual_hashes["bands"][:, n], self.perceptual_hashes["bands"][:, n])
             for n in range(_BANDS)
         ]
         labels = places_among(split.classes, self.classes)
-        for row in np.flatnonzero(np.any(sharing, 0) & ~found).tolist():
-            found[row] = self._is_copy(
+        for row in np.flatnonzero(np.any(sharing, 0) & ~is_seen).tolist():
+            is_seen[row] = self._is_copy(
                 perceptual_hashes["bands"][row], labels[perceptual_hashes["label"][row]]
             )
-        return found
+        return is_seen
 
     def among_unlabelled(self, split: Dataset) -> NDArray[np.bool_]:
-        """As `among`, with each image taken to have the label of the nearest look."""
-        found, bands = self.is_known(split), perceptual_hashes_of(split)["bands"]
+        """Return a mask [N] of the seen images and their near-duplicates in an unlabelled split.
+
+        Each image is assumed to have the class of the seen image with the nearest perceptual hash.
+        """
+        is_seen, bands = self.is_known(split), perceptual_hashes_of(split)["bands"]
         sharing = [
             np.isin(bands[:, n], self.perceptual_hashes["bands"][:, n]) for n in range(_BANDS)
         ]
-        for row in np.flatnonzero(np.any(sharing, 0) & ~found).tolist():
+        for row in np.flatnonzero(np.any(sharing, 0) & ~is_seen).tolist():
             nearest = self._distances(bands[row]).argmin()
-            found[row] = self._is_copy(bands[row], self.perceptual_hashes["label"][nearest])
-        return found
+            is_seen[row] = self._is_copy(bands[row], self.perceptual_hashes["label"][nearest])
+        return is_seen
 
     def in_units(self, split: Dataset, split_by: str | None = None) -> NDArray[np.bool_]:
-        """A mask [N] of the images whose sequence, patient or unit of `split_by` was seen.
+        """Return a mask [N] of the images from a sequence, patient or file series that was seen.
 
-        Folders and file names may agree by chance, so most of those must also look most like their
-        own series.
+        Values of the column `split_by` count too. Folder and file names may match by chance, so for
+        most of the matching images, the most similar seen image must also be in the same series.
         """
-        found = np.zeros(len(split), bool)
+        is_seen = np.zeros(len(split), bool)
         for hashes in unit_hashes(split, [split_by, *filter(source_kind, column_names(split))]):
-            found |= np.isin(hashes, self.units)
+            is_seen |= np.isin(hashes, self.units)
         for names in (
             series_hashes(split) if len(self.series) and len(self.perceptual_hashes) else ()
         ):
             named = np.flatnonzero(np.isin(names >> _HALF, self.series >> _HALF))
-            if len(asked := named[:: max(1, len(named) // _MOST_ASKED)]):
+            if len(queries := named[:: max(1, len(named) // _MAX_QUERIES)]):
                 nearest = [
-                    self._distances(one).argmin()
-                    for one in perceptual_hashes_of(split)["bands"][asked]
+                    self._distances(bands).argmin()
+                    for bands in perceptual_hashes_of(split)["bands"][queries]
                 ]
-                agree = np.isin(names[asked] ^ _keys(self.perceptual_hashes[nearest]), self.series)
-                found[named] |= agree.mean() > _MOSTLY
-        return found
+                agree = np.isin(
+                    names[queries] ^ _folded_hashes(self.perceptual_hashes[nearest]), self.series
+                )
+                is_seen[named] |= agree.mean() > _MIN_AGREEMENT
+        return is_seen
 
     def _distances(self, bands: NDArray[np.uint32]) -> NDArray[Any]:
+        """Return the Hamming distance from the perceptual hash `bands` to each recorded hash."""
         return np.asarray(np.bitwise_count(self.perceptual_hashes["bands"] ^ bands).sum(1))
 
     def _is_copy(self, bands: NDArray[np.uint32], label: int) -> bool:
-        """Match a perceptual hash, ignoring hashes that a static background makes common."""
+        """Return whether the perceptual hash `bands` matches a seen image of the class `label`.
+
+        A hash that also resembles other classes, or much of this class, comes from a fixed camera's
+        static background and is not a match.
+        """
         distances = self._distances(bands)
-        own, alike = self.perceptual_hashes["label"] == label, distances < _ALIKE
-        usual = (alike & ~own).any() or alike.sum() > max(3, _COMMON_HASH * own.sum())
-        return bool((distances[own] < _BANDS).any() and not usual)
+        same_class, similar = self.perceptual_hashes["label"] == label, distances < _ALIKE
+        is_background = (similar & ~same_class).any() or similar.sum() > max(
+            3, _COMMON_HASH * same_class.sum()
+        )
+        return bool((distances[same_class] < _BANDS).any() and not is_background)
 
 
-def _among(split: Dataset, ids: NDArray[np.uint64]) -> NDArray[np.bool_]:
+def _has_id(split: Dataset, ids: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    """Return a mask [N] of the examples in `split` that have one of the nonzero image `ids`."""
     return np.asarray(np.isin(split.ids, ids[ids != 0]).any(1))
 
 
-def _keys(perceptual_hashes: NDArray[Any]) -> Hashes:
-    """32 bits that find a look again, and tell nothing of the picture."""
+def _folded_hashes(perceptual_hashes: NDArray[Any]) -> Hashes:
+    """Fold each perceptual hash into 32 bits, which identify it but reveal nothing of the image."""
     return np.asarray(np.bitwise_xor.reduce(perceptual_hashes["bands"], axis=1), np.uint64)
 
 
 def perceptual_hashes_of(split: Dataset) -> NDArray[Any]:
-    """A flat image's bands are zeros."""
-    small, perceptual_hashes = (
+    """Compute each image's 256-bit perceptual hash, as records [N] with `bands` and `label`.
+
+    The hash of an image of one constant value is all zeros.
+    """
+    thumbnails, perceptual_hashes = (
         np.asarray(split.thumbnails()),
         np.zeros(len(split), _PERCEPTUAL_HASH),
     )
-    parts = (one.astype(np.float32) for one in np.split(small, range(4096, len(small), 4096)))
-    signs = np.concatenate([one @ _projections(small.shape[1]) > 0 for one in parts])
+    parts = (
+        part.astype(np.float32) for part in np.split(thumbnails, range(4096, len(thumbnails), 4096))
+    )
+    signs = np.concatenate([part @ _projections(thumbnails.shape[1]) > 0 for part in parts])
     perceptual_hashes["bands"] = np.packbits(signs, 1).view("<u4")
     perceptual_hashes["label"] = labels_of(split)
     return perceptual_hashes
@@ -197,6 +240,10 @@ def perceptual_hashes_of(split: Dataset) -> NDArray[Any]:
 
 @cache
 def _projections(values: int) -> NDArray[np.float32]:
-    """[values, 256] of ±1. Stored looks depend on them, so no library's generator may draw them."""
+    """Return the fixed random projection matrix [values, 256], whose entries are ±1.
+
+    Saved hashes depend on it, so it is derived from SHAKE-256. A library's random generator could
+    change between releases.
+    """
     content = np.frombuffer(hashlib.shake_256(b"looks").digest(values * _BANDS * 4), np.uint8)
     return np.unpackbits(content).reshape(values, -1).astype(np.float32) * 2 - 1

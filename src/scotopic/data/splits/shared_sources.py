@@ -13,7 +13,8 @@ from scotopic.data.splits.related import USUAL_SET, class_keys, shares_of
 from scotopic.data.splits.source_candidates import propose_groups
 from scotopic.data.splits.source_evidence import alike_across, confirmed_groups, strongest_first
 
-_MOST_COPIES = 32  # Of one picture. Larger groups that match are a fixed camera's frames.
+# The most copies of one picture. Larger matching groups are the frames of a fixed camera.
+_MOST_COPIES = 32
 
 
 class SharedSources(NamedTuple):
@@ -24,23 +25,24 @@ class SharedSources(NamedTuple):
 
 
 def shared_sources(train: Dataset, held: Dataset) -> SharedSources:
-    """Group the files of both splits by source, and find the groups that lie in both.
+    """Find the training images that come from the same source as an image of the `held` split.
 
-    Each split may number its files on its own, so pairs from across the two must be alike too.
+    The files of both splits are grouped by folder, name and capture time. Each split may number its
+    files independently, so a grouping only counts if its pairs across the splits look similar.
     """
     paths, count = train.paths() + held.paths(), len(train) + len(held)
     shared, copies = np.zeros(count, bool), False
     if len(paths) < count:
         return SharedSources(shared[: len(train)], copies)
     labels = np.unique(np.append(class_keys(train), class_keys(held)), return_inverse=True)[1]
-    appearance, everyone = Appearance([train, held], labels), np.arange(count)
-    candidates = [replace(found, explicit=False) for found in propose_groups(paths, labels)]
-    sets, is_held = everyone, everyone >= len(train)
+    appearance, all_ids = Appearance([train, held], labels), np.arange(count)
+    candidates = [replace(proposal, explicit=False) for proposal in propose_groups(paths, labels)]
+    sets, is_held = all_ids, all_ids >= len(train)
     for candidate in strongest_first(candidates, appearance):
         groups = confirmed_groups(candidate, sets, appearance)
         members = np.flatnonzero(groups >= 0)
-        _, firsts, places = np.unique(groups[members], return_index=True, return_inverse=True)
-        links = np.append(everyone, members), np.append(sets, members[firsts][places])
+        _, firsts, inverse = np.unique(groups[members], return_index=True, return_inverse=True)
+        links = np.append(all_ids, members), np.append(sets, members[firsts][inverse])
         merged = linked(count, *links)
         if not len(members) or np.median(shares_of(merged, labels)[members]) > USUAL_SET:
             continue

@@ -23,7 +23,7 @@ Tokens = tuple[str, ...]
 _TOKEN = re.compile(r"(?<![^\W_])[0-9a-f]{8,}(?![^\W_])|\d+|[^\W\d_]+")
 _IDENTIFIER = re.compile(r"\d|^[a-f]{8,}$")
 _NAMED_UNIT = re.compile(r"(?<![a-z])(sequence|seq|burst|clip|video|track|patient)[\W_]?\d", re.I)
-_MOST_TOKENS = 8  # That are kept, or dropped, at either end of a name.
+_MOST_TOKENS = 8  # The most tokens that are kept, or dropped, at either end of a name.
 _FOLDER_LEVELS = 3
 _BURST_GAPS = (10, 60)  # Seconds between consecutive frames.
 
@@ -50,7 +50,10 @@ class Candidate:
 
 
 def propose_groups(paths: Sequence[str], labels: Ids) -> Iterator[Candidate]:
-    """Yield each distinct grouping that the folders, names and capture times suggest."""
+    """Yield each distinct grouping of the files that their folders, names or times suggest.
+
+    `labels` [N] gives each file's class.
+    """
     # Paths stay text, since a `Path` for each file would take most of the time.
     folders, _, names = zip(*(path.rpartition(os.sep) for path in paths), strict=True)
     stems = [name.rpartition(".")[0] or name for name in names]
@@ -61,8 +64,8 @@ def propose_groups(paths: Sequence[str], labels: Ids) -> Iterator[Candidate]:
         *_by_time(times_in_names(stems)),
         *_by_time(exif_times(paths)),
     ):
-        _, firsts, places = np.unique(candidate.groups, return_index=True, return_inverse=True)
-        content = candidate.members.tobytes(), firsts[places].tobytes()
+        _, firsts, inverse = np.unique(candidate.groups, return_index=True, return_inverse=True)
+        content = candidate.members.tobytes(), firsts[inverse].tobytes()
         identity = hash((content, candidate.words_only, candidate.explicit))
         if len(candidate.members) and identity not in proposed:
             proposed.add(identity)
@@ -70,20 +73,25 @@ def propose_groups(paths: Sequence[str], labels: Ids) -> Iterator[Candidate]:
 
 
 def factorize(values: Iterable[Hashable]) -> Ids:
-    """Number the distinct values in the order in which they first appear."""
+    """Replace each value by an integer code, numbering distinct values by first appearance."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.intp)
 
 
 def _by_folder(folders: Sequence[str]) -> Iterator[Candidate]:
-    """Group by each enclosing folder, and by the name of the innermost one across classes."""
-    places, distinct = factorize(folders), list(dict.fromkeys(folders))
-    inner = factorize(folder.rpartition(os.sep)[2] for folder in distinct)[places]
+    """Yield groupings by each enclosing folder, and by the innermost folder's name alone.
+
+    The latter joins folders of the same name in different classes.
+    """
+    folder_ids, distinct = factorize(folders), list(dict.fromkeys(folders))
+    inner = factorize(folder.rpartition(os.sep)[2] for folder in distinct)[folder_ids]
     for level in range(_FOLDER_LEVELS):
         parents, _, names = zip(*(folder.rpartition(os.sep) for folder in distinct), strict=True)
-        groups = factorize(distinct)[places]
+        groups = factorize(distinct)[folder_ids]
         # Outer folders may lie above the dataset, where a name says nothing about its files.
-        named = np.array([level == 0 and bool(_NAMED_UNIT.search(name)) for name in names])[places]
+        named = np.array([level == 0 and bool(_NAMED_UNIT.search(name)) for name in names])[
+            folder_ids
+        ]
         shared = _is_shared(groups)
         for explicit in (False, True):
             members = np.flatnonzero(shared & (named == explicit))
@@ -94,7 +102,11 @@ def _by_folder(folders: Sequence[str]) -> Iterator[Candidate]:
 
 
 def _by_name(stems: Sequence[str], folders: Ids, labels: Ids) -> Iterator[Candidate]:
-    """Group by a part of the name: another file's whole name, or the tokens at either end."""
+    """Yield groupings by part of the file name: another file's name, or the first or last tokens.
+
+    `stems` are the names without suffixes. `folders` and `labels` number each file's folder and
+    class.
+    """
     names: list[Tokens] = [tuple(_TOKEN.findall(stem.casefold())) for stem in stems]
     whole = factorize(names)
     reused = np.bincount(whole[np.unique(_combine(whole, folders), return_index=True)[1]]) > 1
@@ -156,7 +168,7 @@ def _originals(names: Sequence[Tokens]) -> list[Tokens]:
 
 
 def _by_time(captures: NDArray[Any]) -> Iterator[Candidate]:
-    """Group runs of frames that follow each other closely, by camera and regardless of it."""
+    """Yield groupings into bursts of frames with close capture times, per camera and overall."""
     timed = np.flatnonzero(~np.isnan(captures["seconds"]))
     if len(timed) < 2:
         return
@@ -172,9 +184,10 @@ def _by_time(captures: NDArray[Any]) -> Iterator[Candidate]:
 
 
 def _combine(first: Ids, second: Ids) -> Ids:
-    """Number the distinct pairs of values."""
+    """Return an integer code for each pair `first[i]` and `second[i]`. Equal pairs share a code."""
     return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
 
 
 def _is_shared(groups: Ids) -> NDArray[np.bool_]:
+    """Return a mask of the items whose group has at least two members."""
     return np.asarray(np.bincount(groups)[groups] > 1)

@@ -16,13 +16,15 @@ from scotopic.data.splits.near_copies import Ids
 from scotopic.data.splits.source_candidates import TIMES, Candidate
 
 _PAIRS_PER_GROUP, _PAIRS_PER_CANDIDATE = 32, 1000
-# The z-scores to pass among the many candidates, and then to confirm one that has passed.
+# The z-scores that a candidate needs to be selected from the many, and then to be confirmed.
 _Z_TO_SELECT, _Z_TO_CONFIRM = 3.7, 2.5
 _WEAKEST_RANK = 0.44  # A mean rank nearer to chance is ignored, however significant it is.
-# A group with this many pairs is judged by its own rank too. Plain words are often counters.
+# Each is a number of pairs and a limit on the mean rank. A group with that many pairs must also
+# meet the limit by itself. The test is stricter for plain words, which are often counters.
 _OWN_TEST, _OWN_TEST_OF_WORDS = (_PAIRS_PER_GROUP, _WEAKEST_RANK), (5, 0.3)
-_FEWEST_FOR_T_TEST = 4  # Groups.
-_FEWEST_MATCHES = 3  # For a group to be accepted although its naming scheme is not.
+_FEWEST_FOR_T_TEST = 4  # The fewest groups for which the t-test is applied.
+# The fewest pairs with which a group is accepted although its naming scheme is not.
+_FEWEST_MATCHES = 3
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,8 @@ class _Evidence:
     """Measurements of the groups that were tested, with a row for each group."""
 
     groups: Ids
-    pairs: Ids  # The number of independent ones.
-    ranks: NDArray[np.float64]  # The mean in layout and in colour.
+    pairs: Ids  # The number of independent pairs.
+    ranks: NDArray[np.float64]  # The mean rank in layout and in colour.
     matches: NDArray[np.float64]  # The fraction of pairs that pass the ratio test.
 
     def mean_rank(self) -> float:
@@ -39,10 +41,13 @@ class _Evidence:
         return float(np.average(self.ranks, 0, np.sqrt(self.pairs)).min())
 
     def supports_scheme(self, least_z: float, *, words_only: bool) -> bool:
-        """Decide whether the groups are alike as a rule.
+        """Return whether the groups as a whole are more similar than chance, by a z-test.
 
-        A counter may mark a camera or a website, whose pictures differ a little from the rest.
-        So a group that is named by a plain word counts as one observation, whatever its size.
+        `least_z` is the z-score to reach. The result is also true if most pairs are
+        near-duplicates.
+
+        A word followed by a counter may only mark a camera or a website, whose pictures differ a
+        little from the rest. With `words_only`, each group therefore counts as one observation.
         """
         if not len(self.groups):
             return False
@@ -52,9 +57,10 @@ class _Evidence:
         return bool(significant or self.matches.mean() > 0.5)
 
     def is_consistent(self) -> bool:
-        """Apply a t-test to the groups' mean ranks, which holds however their pairs are related.
+        """Return whether a t-test finds the groups' mean ranks to be below chance.
 
-        It finds a few large groups, such as slides, whose rows of tiles are already joined.
+        The test is valid however the pairs within a group depend on each other. It detects a few
+        large groups, such as slides, whose rows of tiles have already been joined.
         """
         if len(self.groups) < _FEWEST_FOR_T_TEST or self.mean_rank() > _WEAKEST_RANK:
             return False
@@ -87,10 +93,11 @@ def strongest_first(candidates: Sequence[Candidate], appearance: Appearance) -> 
 
 
 def confirmed_groups(candidate: Candidate, sets: Ids, appearance: Appearance) -> Ids:
-    """Return each image's group under `candidate`, or -1 where it has no confirmed group.
+    """Return each image's group under `candidate`, or -1 where the pixels confirm no group.
 
-    Only pairs that the `sets` found so far keep apart count as evidence. So the likeness of the
-    crops in `RIDE_FRAME_BOX` does not also vouch for whatever the first part of the name is.
+    `sets` [N] gives the sets of related images found so far. Only pairs from different sets count
+    as evidence. For names such as `RIDE_FRAME_BOX`, the similarity of the crops of one frame is
+    therefore not taken as evidence for grouping by the first part of the name.
     """
     keep = np.ones(len(candidate.members), bool)
     if not candidate.explicit:
@@ -123,16 +130,17 @@ def alike_across(
 
 
 def _cuts_across(candidate: Candidate, sets: Ids) -> NDArray[np.bool_]:
-    """Mark the members whose group holds only a part of an existing set.
+    """Return a mask of the candidate's members whose group holds only part of an existing set.
 
-    Sources nest: a ride holds whole frames. A group that takes one file from each of many sources,
-    such as every `_dark` copy or every first crop, is a condition and not a source.
+    Sources are nested: a video holds whole frames, and a frame holds all its crops. A group that
+    takes one file from each of many sources, such as every `_dark` copy or every first crop, is a
+    condition and not a source.
     """
-    own = sets[candidate.members]
+    member_sets = sets[candidate.members]
     _, cells, sizes = np.unique(
-        candidate.groups * len(sets) + own, return_inverse=True, return_counts=True
+        candidate.groups * len(sets) + member_sets, return_inverse=True, return_counts=True
     )
-    partial = sizes[cells] < np.bincount(sets)[own]
+    partial = sizes[cells] < np.bincount(sets)[member_sets]
     return np.isin(candidate.groups, candidate.groups[partial])
 
 
@@ -143,9 +151,10 @@ def _measure(
     seed: int = 0,
     always_from: float = np.inf,
 ) -> _Evidence:
-    """Measure a sample of the groups, and every group that has `always_from` pairs.
+    """Measure the similarity of image pairs within a random sample of the candidate's groups.
 
-    Another `seed` draws other pairs, so that a lucky draw does not confirm itself.
+    Groups with at least `always_from` pairs are always included. Pairs within one of the `sets` are
+    not used. Another `seed` draws other pairs, so that a lucky draw does not confirm itself.
     """
     first, second, groups = _draw_pairs(candidate, sets, seed, always_from)
     if not len(groups):
@@ -153,9 +162,9 @@ def _measure(
     group_of = np.full(len(sets), -1)
     group_of[candidate.members] = candidate.groups
     ranks, matches, valid = appearance.compare(first, second, group_of)
-    tested, places, pairs = np.unique(groups[valid], return_inverse=True, return_counts=True)
+    tested, inverse, pairs = np.unique(groups[valid], return_inverse=True, return_counts=True)
     layout, colour, matched = (
-        np.bincount(places, values[valid]) / pairs for values in (*ranks.T, matches)
+        np.bincount(inverse, values[valid]) / pairs for values in (*ranks.T, matches)
     )
     # Images of one set may be near-duplicates, so a group of k sets has k - 1 independent pairs.
     cells = np.unique(candidate.groups * len(sets) + sets[candidate.members])
@@ -166,20 +175,23 @@ def _measure(
 def _draw_pairs(
     candidate: Candidate, sets: Ids, seed: int, always_from: float
 ) -> tuple[Ids, Ids, Ids]:
-    """Draw pairs that share a group and no set. Return their two images and their groups."""
+    """Draw pairs of images that are in the same group of `candidate`, but in different `sets`.
+
+    Return three arrays: each pair's first image, its second image and its group.
+    """
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(candidate.members))
     order = order[candidate.groups[order].argsort(kind="stable")]
     members, groups = candidate.members[order], candidate.groups[order]
     firsts = np.flatnonzero((np.diff(groups) == 0) & (np.diff(sets[members]) != 0))
 
-    _, starts, places, counts = np.unique(
+    _, starts, inverse, counts = np.unique(
         groups[firsts], return_index=True, return_inverse=True, return_counts=True
     )
     counts = counts.clip(max=_PAIRS_PER_GROUP)
-    turns = rng.permutation(len(counts))
+    group_order = rng.permutation(len(counts))
     sampled = counts >= always_from
-    sampled[turns[counts[turns].cumsum() <= _PAIRS_PER_CANDIDATE]] = True
-    positions = np.arange(len(firsts)) - starts[places]
-    firsts = firsts[sampled[places] & (positions < _PAIRS_PER_GROUP)]
+    sampled[group_order[counts[group_order].cumsum() <= _PAIRS_PER_CANDIDATE]] = True
+    positions = np.arange(len(firsts)) - starts[inverse]
+    firsts = firsts[sampled[inverse] & (positions < _PAIRS_PER_GROUP)]
     return members[firsts], members[firsts + 1], groups[firsts]

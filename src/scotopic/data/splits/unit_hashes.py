@@ -1,4 +1,4 @@
-"""Hashes of the sequences, patients and other units that images belong to, for a run's record."""
+"""Hash the sequences, patients and other sources of images, for storing in a run's record."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,32 +27,37 @@ def unit_hashes(split: Dataset, columns: Iterable[str | None]) -> Iterator[Hashe
 
 
 def series_hashes(split: Dataset) -> list[Hashes]:
-    """[N] for the folders and for the file names, in the high 32 bits. Empty for arrays."""
+    """Return two arrays of hashes [N]: of each image's folder, and of its file-name series.
+
+    Each hash occupies the high 32 bits. The list is empty if the images are not files.
+    """
     kinds = enumerate(series_marks(split))
     return [_hashed(str(kind), marks) << np.uint64(32) for kind, marks in kinds]
 
 
 def related_series(splits: Sequence[Dataset]) -> Hashes:
-    """Those of the `series_hashes` that mark related images, and not a class or a camera."""
-    labels = np.concatenate([one.labels.numpy() for one in splits])
-    sets, found = np.concatenate([_sets(one) for one in splits]), [np.zeros(0, np.uint64)]
+    """Return the `series_hashes` that mark related images, and not a whole class or a camera."""
+    labels = np.concatenate([split.labels.numpy() for split in splits])
+    sets, selected = np.concatenate([_sets(split) for split in splits]), [np.zeros(0, np.uint64)]
     for kind in zip(*map(series_hashes, splits), strict=False):
         hashes = np.concatenate(kind)
         _, firsts, series = np.unique(hashes, return_index=True, return_inverse=True)
         whole = ~np.isin(series, series[(sets != sets[firsts][series]) | (sets == "")])
-        shares = shares_of(series, labels)
-        related = np.where(whole, shares < 1, shares <= USUAL_SET)
-        found.append(hashes[related & (np.bincount(series)[series] > 1)])
-    return np.unique(np.concatenate(found))
+        fractions = shares_of(series, labels)
+        related = np.where(whole, fractions < 1, fractions <= USUAL_SET)
+        selected.append(hashes[related & (np.bincount(series)[series] > 1)])
+    return np.unique(np.concatenate(selected))
 
 
 def _sets(split: Dataset) -> NDArray[np.str_]:
+    """Return the name of each image's set of related images, or "" where none is recorded."""
     large, usual = (split.columns.get(name, np.full(len(split), "")) for name in (LARGE, RELATED))
     return np.where(large == "", usual, np.char.add("large ", large))
 
 
 def _hashed(kind: str, values: NDArray[np.str_]) -> Hashes:
-    distinct, places = np.unique(values, return_inverse=True)
-    texts = (f"{kind}/{one}".encode(errors="replace") for one in distinct.tolist())
+    """Return a 64-bit hash of each of the `values`, salted with `kind`."""
+    distinct, inverse = np.unique(values, return_inverse=True)
+    texts = (f"{kind}/{value}".encode(errors="replace") for value in distinct.tolist())
     digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in texts)
-    return np.asarray(np.frombuffer(digests, "<u8")[places], np.uint64)
+    return np.asarray(np.frombuffer(digests, "<u8")[inverse], np.uint64)
