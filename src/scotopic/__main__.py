@@ -1,4 +1,4 @@
-"""`python -m scotopic`."""
+"""The entry point for `python -m scotopic`."""
 
 import sys
 

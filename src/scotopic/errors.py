@@ -1,4 +1,4 @@
-"""The errors that scotopic raises on purpose, and the phrases that their messages share."""
+"""The errors that scotopic raises on purpose, and helpers for writing their messages."""
 
 import difflib
 from collections.abc import Iterable
@@ -14,25 +14,29 @@ EXTRAS = {
     "parquet": ("pyarrow",),
     "tensorboard": ("tensorboard",),
     "video": ("av",),
-    # Last, because `needs` names the first extra that holds a package.
+    # This must come last, because `needs` names the first extra that contains a missing package.
     "bioimageio": ("bioimageio.spec", "onnx", "onnxruntime", "onnxscript"),
 }
 
 
 class InputError(ValueError):
-    """The data, an option or a path cannot be used. The message gives the cause and the remedy."""
+    """An error in the data, an option or a path. The message gives the cause and the remedy."""
 
 
 class DownloadError(InputError):
-    """Published weights cannot be had. What has a choice may go on without them."""
+    """A failure to download pretrained weights. A caller may fall back to another model."""
 
     @property
     def cause(self) -> str:
+        """Return the message without its advice on working offline."""
         return str(self).partition(" Without a connection")[0]
 
 
 class MisfitError(InputError):
-    """`option`, as a flag, names something that this data lacks."""
+    """An error raised when an option refers to something, such as a column, that the data lacks.
+
+    The attribute `option` holds the option's flag, such as "--split-by".
+    """
 
     def __init__(self, message: str, option: str = "") -> None:
         super().__init__(message)
@@ -40,29 +44,32 @@ class MisfitError(InputError):
 
 
 class DamagedError(InputError):
-    """A file that we wrote has since been cut short or changed."""
+    """An error raised when a file that scotopic wrote has since been truncated or changed."""
 
 
 class NewerFormatError(InputError):
-    """A file of ours is in a format that this release does not know."""
+    """An error raised when a file was written in a newer format than this release can read."""
 
 
 class TrainingError(RuntimeError):
-    """Training began and could not go on."""
+    """An error that stopped training after it had begun."""
 
 
 class DivergenceError(TrainingError):
-    """The loss, the gradient or the model became infinite or NaN."""
+    """An error raised when the loss, the gradient or the weights become infinite or NaN."""
 
 
 class LostRankError(TrainingError):
-    """An exchange between ranks broke off."""
+    """A failure of communication between the processes of a distributed run."""
 
 
 def needs(what: str, *packages: str) -> None:
-    """Refuse if any of these optional `packages` is not installed."""
+    """Raise an `InputError` with installation advice if any of the optional `packages` is missing.
+
+    `what` names the feature that needs them, and begins the message.
+    """
     if missing := [name for name in packages if not _installed(name)]:
-        extra = next(name for name, held in EXTRAS.items() if missing[0] in held)
+        extra = next(name for name, members in EXTRAS.items() if missing[0] in members)
         raise InputError(
             f"{what} needs {some(missing)}, of the extra {extra}. "
             f"Run: pip install {' '.join(missing)}"
@@ -77,14 +84,14 @@ def _installed(package: str) -> bool:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the choice nearest to `word`, or all of them if none is near."""
+    """Return a sentence that suggests the choice closest to `word`, or else lists them all."""
     choices = list(choices)
     nearest = difflib.get_close_matches(word.lower(), choices, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
 
 
 def some(items: Iterable[object], most: int = 5) -> str:
-    """The first few of `items`, and how many more there are."""
+    """Join the first `most` of `items` with commas, and add how many more there are."""
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

@@ -1,4 +1,4 @@
-"""Any method of `scotopic.methods` as a Lightning module."""
+"""Train with any method of `scotopic.methods` in PyTorch Lightning."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -25,14 +25,16 @@ __all__ = ["Module"]
 
 
 class Module(lightning.LightningModule):
-    """Trains `model` on batches of (images, labels) or (images, labels, groups).
+    """A Lightning module that trains `model` with one of scotopic's training methods.
 
-    Checkpoints hold the method's state. Subclass it to add a `validation_step`.
+    Batches must be (images, labels) or (images, labels, groups). Checkpoints include the method's
+    state. Subclass this module to add a `validation_step`.
 
     Args:
         model, method, loss, accumulate, clip, precision: As for `scotopic.Step`.
-        optimizer: From the model's parameters to an optimizer.
-        scheduler: From that optimizer to a scheduler, which moves after each batch.
+        optimizer: A function that takes the model's parameters and returns an optimizer.
+        scheduler: A function that takes that optimizer and returns a learning-rate scheduler. The
+            scheduler is stepped after each batch.
     """
 
     def __init__(
@@ -50,7 +52,8 @@ class Module(lightning.LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.model, self._optimizer, self._scheduler = model, optimizer, scheduler
-        # Not a submodule, or DistributedDataParallel would take a critic for part of the model.
+        # The method is kept out of the submodules. Otherwise DistributedDataParallel would treat a
+        # critic network as part of the model.
         self._make_step = partial(
             Step, method=method, loss=loss, accumulate=accumulate, clip=clip, precision=precision
         )
@@ -66,13 +69,18 @@ class Module(lightning.LightningModule):
         return [optimizer], [self._scheduler(optimizer)] if self._scheduler else []
 
     def on_train_start(self) -> None:
+        """Check the Trainer's settings, build the training step, and restore its saved state."""
         trainer = self.trainer
         if not isinstance(trainer.strategy, SingleDeviceStrategy | DDPStrategy):
-            raise InputError("The methods need whole parameters on each rank. Use strategy='ddp'.")
+            raise InputError(
+                "scotopic's methods need a full copy of the parameters in each process, and "
+                "this strategy does not provide one. Use strategy='ddp'."
+            )
         if trainer.precision == "16-mixed":
             raise InputError(
-                "Lightning's scaler assumes one backward pass a step. Drop the Trainer's "
-                "precision, and give the Module precision='float16'."
+                "Lightning's gradient scaler assumes one backward pass per step, and "
+                "scotopic's methods may take several. Drop the Trainer's precision, and give "
+                "the Module precision='float16'."
             )
         stored = self._stored or (self._step and self._step.state_dict())
         optimizer: Any = self.optimizers()  # Lightning's wrapper, which counts `global_step`.

@@ -1,4 +1,4 @@
-"""The two levels of message: routine notes, and warnings of what can make a result wrong.
+"""The two levels of message: routine notes, and warnings about what can make a result wrong.
 
 Both go to the logger `scotopic`, at the levels INFO and WARNING. Unless the program has set up
 logging itself, they appear on standard error.
@@ -12,33 +12,42 @@ log = logging.getLogger("scotopic")
 
 
 class Caution(str):
-    """A note that is a warning. It stays one among the other notes of a list."""
+    """A string that marks a note as a warning, so that it keeps its level in a list of notes."""
 
     __slots__ = ()
 
 
 def show(notes: Iterable[str]) -> None:
+    """Log each note: a `Caution` at the level WARNING, and any other at the level INFO."""
     for note in notes:
         log.log(logging.WARNING if isinstance(note, Caution) else logging.INFO, note)
 
 
 def warnings_among(notes: Iterable[str]) -> list[str]:
+    """Return the notes that are warnings, as plain strings."""
     return [str(note) for note in notes if isinstance(note, Caution)]
 
 
 def with_levels(notes: Iterable[str], warnings: Iterable[str]) -> list[str]:
-    """Mark the `warnings` among `notes` again, after both have been stored as plain text."""
+    """Return `notes`, with those that are listed in `warnings` wrapped in `Caution`.
+
+    This restores the levels after both lists have been stored as plain text.
+    """
     known = set(warnings)
     return [Caution(note) if note in known else note for note in notes]
 
 
 def as_line(record: logging.LogRecord) -> str:
+    """Format a log record for the terminal, with the prefix "warning: " if it is one."""
     prefix = "warning: " if record.levelno >= logging.WARNING else ""
     return prefix + record.getMessage()
 
 
 class _Fallback(logging.Handler):
-    """As `logging.lastResort`, which would drop the routine notes."""
+    """A log handler that prints to standard error when no other handler has been configured.
+
+    It replaces `logging.lastResort`, which would drop the routine notes.
+    """
 
     def emit(self, record: logging.LogRecord) -> None:
         if log.handlers == [self] and not logging.getLogger().handlers:

@@ -19,6 +19,8 @@ _LONGEST_SILENCE = 4.0  # Seconds.
 
 @dataclass
 class Phase:
+    """A named stage of a run, with its progress if that is known."""
+
     title: str
     animated: bool = False  # A progress bar in the terminal shows this phase already.
     done: float | None = None  # From 0 to 1, if that is known.
@@ -28,7 +30,11 @@ class Phase:
 
 
 class Heartbeat:
-    """Time a run, and print its current phase on standard error after each silence."""
+    """A context manager that times a run and shows that it is still working.
+
+    If `shown`, a background thread prints the current phase on standard error whenever nothing has
+    been printed for a few seconds.
+    """
 
     active: ClassVar["Heartbeat | None"] = None
 
@@ -71,7 +77,10 @@ def phase(title: str, *, animated: bool = False) -> Iterator[Phase]:
 
 
 def tracked(items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
-    """Yield `items` within a phase that counts them. Give `total` if they must stay lazy."""
+    """Yield `items` inside a phase named `title`, which shows the fraction that is done.
+
+    Without `total`, the items are first read into a list to count them.
+    """
     if total is None:
         items = list(items)
         total = len(items)
@@ -82,17 +91,17 @@ def tracked(items: Iterable[T], title: str, total: int | None = None) -> Iterato
 
 
 def note_output() -> None:
-    """Record that something was just printed, so that the next silence starts now."""
+    """Record that something was just printed, which postpones the heartbeat's next message."""
     if Heartbeat.active:
         Heartbeat.active.last_output = time.perf_counter()
 
 
 def count_earlier_time(seconds: float) -> None:
-    """Add the time that a resumed run had spent before it was stopped."""
+    """Add the time that a resumed run spent before it was stopped to the run's elapsed time."""
     if Heartbeat.active:
         Heartbeat.active.started -= seconds
 
 
 def elapsed_seconds() -> float | None:
-    """Return the time since the active run began, or None outside a run."""
+    """Return the seconds since the active run began, or None outside a run."""
     return time.perf_counter() - Heartbeat.active.started if Heartbeat.active else None

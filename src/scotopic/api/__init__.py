@@ -1,1 +1,1 @@
-"""The verbs: train, evaluate and predict."""
+"""The public functions, such as `train`, `evaluate` and `predict`, each in its own module."""

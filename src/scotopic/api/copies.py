@@ -1,4 +1,4 @@
-"""Which corrupted copies `scotopic corrupt` is to make, and where each goes."""
+"""Plan the corrupted copies that `scotopic corrupt` writes, and the path of each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,15 +20,17 @@ from scotopic.training.sampler import poisson_severities
 
 @dataclass(frozen=True)
 class Copy:
-    row: int  # Of the originals.
+    """One corrupted copy of an image that is to be written."""
+
+    row: int  # The index of the source image among the originals.
     corruption: str
     severity: int
     path: Path
-    bits: int  # 0 for float32.
+    bits: int  # The bit depth to write, or 0 for float32.
 
 
-def planned(
-    found: Originals,
+def plan_copies(
+    originals: Originals,
     suite: Suite,
     severities: Sequence[int] | None,
     out: Path,
@@ -36,55 +38,70 @@ def planned(
     *,
     one_file: bool,
 ) -> list[Copy]:
-    """Without `severities`, each image gets its own from the paper's mix."""
-    _check_clean(found)
-    depths = [options.get("depth", 8) if bits == 8 else bits for bits in _depths(found)]
-    rows, names = range(len(depths)), lossless_names(found.names)
+    """Return the copies to write: one for each image, corruption and severity.
+
+    If `severities` is None, each image instead gets one copy, at a severity drawn from the SharpDRO
+    paper's Poisson distribution. With `one_file`, `out` is the path of the copy and not a folder.
+    """
+    _check_not_corrupted(originals)
+    depths = [options.get("depth", 8) if bits == 8 else bits for bits in _bit_depths(originals)]
+    rows, names = range(len(depths)), lossless_names(originals.names)
     if severities is None:
-        moves = _mixed(found, suite, options["seed"])
-        copies = [Copy(row, *moves[row], out / names[row], depths[row]) for row in rows]
+        assignments = _poisson_mix(originals, suite, options["seed"])
+        copies = [Copy(row, *assignments[row], out / names[row], depths[row]) for row in rows]
     else:
-        arms = [(name, severity) for name in suite.corrupters for severity in severities]
-        folders = {(n, s): out / n / str(s) if len(arms) > 1 else out for n, s in arms}
-        if len(arms) > 1 and 0 in severities:
-            raise InputError("Among several copies, severity 0 would be the input. Leave it out.")
+        variants = [(name, severity) for name in suite.corrupters for severity in severities]
+        folders = {(n, s): out / n / str(s) if len(variants) > 1 else out for n, s in variants}
+        if len(variants) > 1 and 0 in severities:
+            raise InputError(
+                "Among several copies, severity 0 would be the input unchanged. Leave it out "
+                "of --severity."
+            )
         copies = [
-            Copy(row, *arm, out if one_file else folders[arm] / names[row], depths[row])
+            Copy(row, *variant, out if one_file else folders[variant] / names[row], depths[row])
             for row in rows
-            for arm in arms
+            for variant in variants
         ]
-    channels = found.split.headers["shape"][:, 0]
+    channels = originals.split.headers["shape"][:, 0]
     for copy in copies:
         check_holds(copy.path, channels[copy.row], copy.bits)
     return copies
 
 
-def _depths(found: Originals) -> list[int]:
-    return [written_bits(bits) for bits in found.split.headers["bits"].tolist()]
+def _bit_depths(originals: Originals) -> list[int]:
+    """Return the bit depth at which each original would be written, with 0 for float32."""
+    return [written_bits(bits) for bits in originals.split.headers["bits"].tolist()]
 
 
-def _check_clean(found: Originals) -> None:
-    for file, columns in zip(found.files, found.columns, strict=True):
+def _check_not_corrupted(originals: Originals) -> None:
+    """Raise an `InputError` if the manifest says that any of the images is corrupted already."""
+    for file, columns in zip(originals.files, originals.columns, strict=True):
         graded = any(column_key(name) == SEVERITY and cell != "0" for name, cell in columns.items())
         if graded and severity_is_darkness(columns):
             raise InputError(
-                f"{file} has a severity already, and a second corruption would make its new one "
-                "untrue. Start from the originals."
+                f"{file} has a severity already, so it is a corrupted copy. Corrupting it "
+                "again would make the recorded severity wrong. Start from the originals."
             )
 
 
-def _mixed(found: Originals, suite: Suite, seed: int) -> list[tuple[str, int]]:
-    """Validation and test images stay as they are: they are scored whole at each severity."""
-    trains = torch.tensor([one.get("split", "train") == "train" for one in found.columns])
-    if not trains.any():
+def _poisson_mix(originals: Originals, suite: Suite, seed: int) -> list[tuple[str, int]]:
+    """Draw a (corruption, severity) pair for each image, for `--mix poisson`.
+
+    Validation and test images get severity 0, because scoring corrupts all of them at each
+    severity.
+    """
+    is_training = torch.tensor(
+        [columns.get("split", "train") == "train" for columns in originals.columns]
+    )
+    if not is_training.any():
         raise InputError("--mix poisson darkens training images, and there are none. Add some.")
     classes = [
-        one.get("label", str(name.parent))
-        for one, name in zip(found.columns, found.names, strict=True)
+        columns.get("label", str(name.parent))
+        for columns, name in zip(originals.columns, originals.names, strict=True)
     ]
     labels = torch.from_numpy(np.unique(classes, return_inverse=True)[1])
     severities = torch.zeros_like(labels)
-    severities[trains] = poisson_severities(labels[trains], seed)
+    severities[is_training] = poisson_severities(labels[is_training], seed)
     kinds = suite.draw(Streams.of(torch.arange(len(labels)), seed, "mix", "corruption"))
     names = list(suite.corrupters)
     return [(names[k], s) for k, s in zip(kinds.tolist(), severities.tolist(), strict=True)]

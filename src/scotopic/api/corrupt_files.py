@@ -1,4 +1,4 @@
-"""`scotopic corrupt`: corrupted copies of image files, or a contact sheet of them."""
+"""Write corrupted copies of image files, or a contact sheet of them, for `scotopic corrupt`."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from scotopic.api.copies import Copy, planned
+from scotopic.api.copies import Copy, plan_copies
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.streams import Streams, key_of
 from scotopic.corruptions.suite import Suite, suite_for
@@ -55,9 +55,18 @@ def corrupt_files(
     overwrite: bool = False,
     **options: Any,
 ) -> tuple[int, Path]:
-    """Write corrupted copies of the images in `source`, or a contact sheet of them.
+    """Write corrupted copies of the images in `source` to `out`, or a contact sheet of them.
 
-    Returns the number of copies and the path of their manifest; or 0 and the sheet's path.
+    Args:
+        source: An image file, or a folder of them.
+        out: The output folder, or the output file for a single image or a contact sheet.
+        severity: The severities to apply, from 0 to 5. Use None with `sheet` or `mix="poisson"`.
+        sheet: Write one PNG picture that previews every severity, instead of copies.
+        overwrite: Replace existing files in `out`.
+        **options: The other options of `scotopic corrupt --help`.
+
+    Returns:
+        The number of copies and the path of their manifest, or 0 and the path of the sheet.
     """
     given: Options = {
         "corruption": "shot_noise",
@@ -72,52 +81,62 @@ def corrupt_files(
     if sheet and out.suffix.lower() != ".png":
         raise InputError(f"A sheet is a PNG picture, and OUTPUT is {out}. Name a .png file.")
     files = [out] if sheet else [out, manifest] if one_file else []
-    with _claimed(out, files, overwrite=overwrite) as create:
+    with _claim_output(out, files, overwrite=overwrite) as create:
         context = LoadContext(data_options(given), progress=True)
-        found = originals(source, context, labelled=given.get("mix") == "poisson")
-        suite, given = _suite(found, given, context)
-        copies = [] if sheet else planned(found, suite, severities, out, given, one_file=one_file)
+        inputs = originals(source, context, labelled=given.get("mix") == "poisson")
+        suite, given = _build_suite(inputs, given, context)
+        copies = (
+            [] if sheet else plan_copies(inputs, suite, severities, out, given, one_file=one_file)
+        )
         if one_file and len(copies) > 1:
             raise InputError(f"These options make {len(copies)} copies. Make OUTPUT a folder.")
-        _check_no_original(found, [*files, *(copy.path for copy in copies)])
-        _note_lost_counts(copies, suite, context)
+        _check_no_original(inputs, [*files, *(copy.path for copy in copies)])
+        _warn_of_lost_photon_counts(copies, suite, context)
         for note in context.notes:
             show([type(note)(note.replace("The training images", "The images"))])
         create()
         if sheet:
-            write_atomically(out, _sheet(found, suite, given["seed"]))
+            write_atomically(out, _contact_sheet(inputs, suite, given["seed"]))
             return 0, out
-        manifest.unlink(missing_ok=True)  # So that a folder with a manifest is a finished one.
-        _write(found, copies, suite, given["seed"], context)
-        write_csv(manifest, _rows(found, copies, manifest.parent, given))
+        # The manifest is written last, so a folder that has one is always complete.
+        manifest.unlink(missing_ok=True)
+        _write_copies(inputs, copies, suite, given["seed"], context)
+        write_csv(manifest, _manifest_rows(inputs, copies, manifest.parent, given))
     return len(copies), manifest
 
 
 def _severities(severity: Sequence[int] | None, given: Options, *, sheet: bool) -> list[int] | None:
+    """Validate the options, and return the sorted severities, or None for a sheet or a mix."""
     check_noise(given)
     if given["corruption"] == NONE:
         raise InputError("--corruption none would change nothing. Name a corruption.")
     if bool(severity) + (given.get("mix") == "poisson") + sheet != 1:
         raise InputError("Give one of --severity 1 to 5, --mix poisson and --sheet.")
-    return sorted({checked("severity", _Severity, one) for one in severity}) if severity else None
+    return (
+        sorted({checked("severity", _Severity, level) for level in severity}) if severity else None
+    )
 
 
 def _check_apart(source: Path, out: Path) -> None:
+    """Raise an `InputError` if `source` and `out` are the same, or if one contains the other."""
     first, second = source.resolve(), out.resolve()
     same = source.exists() and out.exists() and source.samefile(out)
     if same or first.is_relative_to(second) or second.is_relative_to(first):
-        raise _overlap(source, out)
+        raise _overlap_error(source, out)
 
 
-def _check_no_original(found: Originals, written: Iterable[Path]) -> None:
-    """Links can join two trees whose roots lie apart."""
-    sources = {file.resolve(): file for file in found.files}
+def _check_no_original(inputs: Originals, written: Iterable[Path]) -> None:
+    """Raise an `InputError` if any path in `written` resolves to one of the input files.
+
+    Symbolic links can cause this even when the input and output folders are separate.
+    """
+    sources = {file.resolve(): file for file in inputs.files}
     for path in written:
         if path.resolve() in sources:
-            raise _overlap(sources[path.resolve()], path)
+            raise _overlap_error(sources[path.resolve()], path)
 
 
-def _overlap(source: Path, out: Path) -> InputError:
+def _overlap_error(source: Path, out: Path) -> InputError:
     return InputError(
         f"OUTPUT ({out}) and INPUT ({source}) overlap, and the input is never written to. "
         "Choose an OUTPUT apart from it."
@@ -125,8 +144,11 @@ def _overlap(source: Path, out: Path) -> InputError:
 
 
 @contextmanager
-def _claimed(out: Path, files: Sequence[Path], *, overwrite: bool) -> Iterator[Any]:
-    """Check that `files`, or else the folder `out`, are free. Yields what makes the folder."""
+def _claim_output(out: Path, files: Sequence[Path], *, overwrite: bool) -> Iterator[Any]:
+    """Check that the output may be written, and yield a function that creates its folder.
+
+    The output is `files` if there are any, and otherwise the folder `out`, which is locked.
+    """
     remedy = "Add --overwrite, or choose another OUTPUT."
     if not files:
         if out.is_file():
@@ -140,15 +162,15 @@ def _claimed(out: Path, files: Sequence[Path], *, overwrite: bool) -> Iterator[A
     yield lambda: out.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _suite(found: Originals, given: Options, context: LoadContext) -> tuple[Suite, Options]:
+def _build_suite(inputs: Originals, given: Options, context: LoadContext) -> tuple[Suite, Options]:
     """Build the corruptions that suit every image. Return them with the resolved options."""
-    shapes = found.split.headers["shape"]
+    shapes = inputs.split.headers["shape"]
     given = {"ladder": ladder_for(*np.median(shapes[:, 1:], axis=0).tolist()), **given}
     distinct = np.unique(shapes, axis=0).tolist()
     for shape in distinct:
         check_shape(given, shape)
     if SENSOR in named(given["corruption"]):
-        sensor = settled_sensor(given, lambda: own_frames(found.split), 1, context.choices.append)
+        sensor = settled_sensor(given, lambda: own_frames(inputs.split), 1, context.choices.append)
         given = {**given, **sensor}
     suites = [suite for shape in distinct if (suite := suite_for(given, shape))]
     suite = min(suites, key=lambda suite: len(suite.corrupters))
@@ -156,12 +178,17 @@ def _suite(found: Originals, given: Options, context: LoadContext) -> tuple[Suit
     return suite, given
 
 
-def _note_lost_counts(copies: Sequence[Copy], suite: Suite, context: LoadContext) -> None:
-    """More photons than grey levels cannot be counted again, as `--degrade` needs to."""
-    shallow = {one.severity for one in copies if (one.corruption, one.bits) == ("shot_noise", 8)}
-    if shallow - {0}:
+def _warn_of_lost_photon_counts(copies: Sequence[Copy], suite: Suite, context: LoadContext) -> None:
+    """Warn if an 8-bit copy with shot noise has more photon counts than grey levels.
+
+    `--degrade` has to recover the counts from the pixel values, which is then impossible.
+    """
+    severities = {
+        copy.severity for copy in copies if (copy.corruption, copy.bits) == ("shot_noise", 8)
+    }
+    if severities - {0}:
         corrupter = suite.corrupters["shot_noise"]
-        photons = corrupter.corruption.ladders[corrupter.ladder][min(shallow - {0}) - 1]
+        photons = corrupter.corruption.ladders[corrupter.ladder][min(severities - {0}) - 1]
         if photons > 255:
             message = f"8 bits cannot tell {photons} photon counts apart."
             context.note("depth", message, "--depth 16 keeps them.")
@@ -170,29 +197,40 @@ def _note_lost_counts(copies: Sequence[Copy], suite: Suite, context: LoadContext
 def _corrupted(
     image: Tensor, name: Path, suite: Suite, corruption: str, severity: int, seed: int
 ) -> Tensor:
-    """The noise follows from the file's name, so other files may come and go."""
+    """Return `image` with one corruption applied at `severity`.
+
+    The noise is seeded by the file's `name`, so adding or removing other files does not change it.
+    """
     key = torch.tensor([key_of(os.fsencode(name.as_posix()).hex())])
     streams = Streams.of(key, seed, "files", severity)
     light, corrupter = image.clamp(min=0), suite.corrupters[corruption]
     return corrupter(light[None], torch.tensor([severity]), streams)[0] + (image - light)
 
 
-def _write(
-    found: Originals, copies: Sequence[Copy], suite: Suite, seed: int, context: LoadContext
+def _write_copies(
+    inputs: Originals, copies: Sequence[Copy], suite: Suite, seed: int, context: LoadContext
 ) -> None:
+    """Corrupt, encode and write each of the `copies`, reading every input image only once."""
     with context.bar() as bar:
         tracked = bar.track(copies, description="corrupting")
-        for row, alike in groupby(tracked, lambda copy: copy.row):
-            image, name, leads = found.image(row), found.names[row], found.has_channels_first(row)
-            for copy in alike:
-                dark = _corrupted(image, name, suite, copy.corruption, copy.severity, seed)
-                pixels = quantised(dark.mul_(found.white(row)), copy.bits)
+        for row, copies_of_image in groupby(tracked, lambda copy: copy.row):
+            image, name, channels_first = (
+                inputs.image(row),
+                inputs.names[row],
+                inputs.has_channels_first(row),
+            )
+            for copy in copies_of_image:
+                corrupted = _corrupted(image, name, suite, copy.corruption, copy.severity, seed)
+                pixels = quantised(corrupted.mul_(inputs.white(row)), copy.bits)
                 copy.path.parent.mkdir(parents=True, exist_ok=True)
-                content = encoded(pixels, copy.path.suffix, channels_first=leads)
+                content = encoded(pixels, copy.path.suffix, channels_first=channels_first)
                 write_atomically(copy.path, content, durable=False)
 
 
-def _rows(found: Originals, copies: Sequence[Copy], root: Path, given: Options) -> list[list[Any]]:
+def _manifest_rows(
+    inputs: Originals, copies: Sequence[Copy], root: Path, given: Options
+) -> list[list[Any]]:
+    """Return the rows of the copies' manifest, header first, with paths relative to `root`."""
     shared = {
         name: " ".join(map(str, value)) if isinstance(value, tuple) else value
         for name in ("ladder", "seed", *SENSOR_FLAGS)
@@ -200,33 +238,44 @@ def _rows(found: Originals, copies: Sequence[Copy], root: Path, given: Options) 
     } | {COPIES_FORMAT: COPIES_VERSION}
     rows = []
     for copy in copies:
-        done = {
-            "source": found.names[copy.row].as_posix(),
+        applied = {
+            "source": inputs.names[copy.row].as_posix(),
             "corruption": copy.corruption,
             "severity": copy.severity,
             "depth": copy.bits or "float32",
-            "white_level": f"{found.white(copy.row) * max(1, 2**copy.bits - 1):.7g}",
+            "white_level": f"{inputs.white(copy.row) * max(1, 2**copy.bits - 1):.7g}",
             **shared,
         }
-        taken = set(map(column_key, done))
-        for columns in found.rows[copy.row]:
-            known = {  # The user's own column of such a name is kept under another.
+        taken = set(map(column_key, applied))
+        for columns in inputs.rows[copy.row]:
+            # An input column whose name clashes with a new one is kept as NAME_before.
+            carried_over = {
                 f"{name}_before" if column_key(name) in taken else name: cell
                 for name, cell in columns.items()
             }
-            rows.append({"path": copy.path.relative_to(root).as_posix(), **known, **done})
+            rows.append({"path": copy.path.relative_to(root).as_posix(), **carried_over, **applied})
     names = list({name: None for row in rows for name in row})
     return [names, *([row.get(name, "") for name in names] for row in rows)]
 
 
-def _sheet(found: Originals, suite: Suite, seed: int) -> bytes:
-    """A row for each corruption; or with only one, for each of a few images."""
-    count = min(len(found.files), max(1, _SHEET_ROWS // len(suite.corrupters)))
+def _contact_sheet(inputs: Originals, suite: Suite, seed: int) -> bytes:
+    """Return a PNG picture with a column for each severity and rows for each corruption.
+
+    With few corruptions, each gets several rows, which show different images.
+    """
+    count = min(len(inputs.files), max(1, _SHEET_ROWS // len(suite.corrupters)))
     rows = []
     for corruption in suite.corrupters:
-        for row in (turn * len(found.files) // count for turn in range(count)):
-            image, name = found.image(row), found.names[row]
+        for row in (index * len(inputs.files) // count for index in range(count)):
+            image, name = inputs.image(row), inputs.names[row]
             stride = max(1, max(image.shape[1:]) // 512)
-            darks = (_corrupted(image, name, suite, corruption, n, seed) for n in range(SEVERITIES))
-            rows.append((corruption, [one[:, ::stride, ::stride].clone().numpy() for one in darks]))
+            versions = (
+                _corrupted(image, name, suite, corruption, n, seed) for n in range(SEVERITIES)
+            )
+            rows.append(
+                (
+                    corruption,
+                    [version[:, ::stride, ::stride].clone().numpy() for version in versions],
+                )
+            )
     return sheet_png(rows, [f"severity {n}" for n in range(SEVERITIES)])

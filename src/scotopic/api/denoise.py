@@ -1,4 +1,4 @@
-"""`scotopic.denoise`."""
+"""The public function `scotopic.denoise`."""
 
 import os
 from pathlib import Path
@@ -73,15 +73,24 @@ def denoise(
 ) -> object:
     """Denoise a picture, a stack or a movie. It needs no clean images and no trained model.
 
-    An array or a tensor gives one of the same shape, as float32 in the same units. Unless it is one
-    picture, name its `axes`, such as "TYX" for a movie. With `uncertainty`, the result is a pair:
-    the values, and half the width of each one's 90% interval. `report` names an HTML file in which
-    to report how much of a signal survives.
+    Args:
+        data: A NumPy array or a tensor, or the path of a file or a folder.
+        out: For a path, the file or folder to write, as in `scotopic denoise`. A report is written
+            beside it. Leave it out for an array.
+        axes: The order of the axes, such as "TYX" for a movie or "ZYX" for a stack. An array needs
+            it unless it is a single picture.
+        budget: Roughly how many seconds to spend on each file or array. More time gives a better
+            result.
+        uncertainty: Also compute each pixel's uncertainty, as half the width of its 90% interval.
+        report: For an array, an HTML file in which to report how much signal the denoising keeps.
+        keep_dtype: For a path, round the result to the input's integer type, which loses precision.
+        hdf5_dataset: The array to read from HDF5 or NWB files that hold several.
+        seed: The random seed.
+        overwrite: Replace existing output files.
 
-    A path to a file or a folder is denoised into `out`, as by `scotopic denoise`, with the report
-    beside it. The report's figures are returned as a dictionary.
-
-    `budget` is about how many seconds to spend on each file or array, for a better result.
+    Returns:
+        For an array or a tensor, a float32 one with the same shape and units; with `uncertainty`,
+            the pair (values, uncertainties). For a path, the report's figures as a dictionary.
     """
     given = {"axes": axes, "budget": budget, "hdf5_dataset": hdf5_dataset, "seed": seed}
     options = all_checked(given, DENOISE_OPTIONS)
@@ -89,12 +98,18 @@ def denoise(
     job = Job(context, options.get("budget"), options.get("seed", 0), uncertainty, overwrite)
     if is_pixels(data):
         if out is not None or keep_dtype:
-            raise InputError("An array is returned as float32. Give neither out nor keep_dtype.")
+            raise InputError(
+                "An array is returned as float32, and is not written to a file. Give neither "
+                "out nor keep_dtype."
+            )
         return denoise_array(data, job, None if report is None else Path(report).expanduser())
     if not isinstance(data, str | os.PathLike):
         raise InputError(f"Cannot denoise a {type(data).__name__}. Give one array, tensor or path.")
     if out is None or report is not None:
-        raise InputError("A path is denoised into out, with its report beside it. Give out alone.")
+        raise InputError(
+            "A path is denoised into out, with its report beside it. Give out, and leave out "
+            "report."
+        )
     return denoise_files(
         Path(data).expanduser(), Path(out).expanduser(), job, keep_dtype=keep_dtype
     )

@@ -1,4 +1,4 @@
-"""`scotopic.diagnose`."""
+"""The public function `scotopic.diagnose`."""
 
 import logging
 import os
@@ -52,62 +52,77 @@ def diagnose(
     overwrite: bool = False,
     **options: Unpack[DiagnoseKeywords],
 ) -> Diagnosis:
-    """Measure a model's sharpness, curvature, calibration and OOD scores in each group.
+    """Measure a model's sharpness, curvature, calibration and out-of-distribution scores by group.
 
-    The model is left exactly as it was. Returns what `diagnosis.json` holds.
+    The model is not modified.
 
     Args:
-        model: A run folder or its model file, or any module.
-        data: For a run, what `evaluate` takes; by default, the run's own. For a module, a loader
-            of batches (inputs, targets) or (inputs, targets, groups), which is read once.
-        out: The folder for `diagnosis.json` and `diagnosis.html`. By default, the run's, where
-            an earlier diagnosis is kept under a number; for a module, nothing is then written.
+        model: A run folder, its model file, or any `nn.Module`.
+        data: For a run, any data that `evaluate` accepts; by default, the run's own test images.
+            For a module, a loader of batches (inputs, targets) or (inputs, targets, groups), which
+            is read once.
+        out: The folder for `diagnosis.json` and `diagnosis.html`. For a run, the default is the run
+            folder, where an earlier diagnosis is kept under a numbered name. For a module, nothing
+            is written by default.
         against: A second run, or a second module, to measure on the same examples.
-        loss: From outputs and targets to one loss for each example, [N]. Default: cross-entropy,
-            or for a run that restores, the mean squared error.
-        initial: A two-layer module, or its state, before training: for its capacity.
-        measures: Some of sharpness, hessian, surface, norms, calibration, ood, tail and capacity.
-        images: How many of each group to measure. Default: 512, or fewer large ones.
-        radii: The values of ρ for sharpness.
-        overwrite: Replace a diagnosis in `out`.
-        **options: For a run, the others of `scotopic diagnose --help-all`; for a module, `seed`.
+        loss: A function of (outputs, targets) that returns one loss per example, with shape [N].
+            Default: cross-entropy, or the mean squared error for a run that restores images.
+        initial: For the capacity of a two-layer module: that module before training, or its state
+            dict.
+        measures: The measurements to take: any of sharpness, hessian, surface, norms, calibration,
+            ood, tail and capacity.
+        images: How many images of each group to measure. Default: 512, or fewer if they are large.
+        radii: The radii ρ of the weight perturbations for measuring sharpness.
+        overwrite: Replace an existing diagnosis in `out`.
+        **options: For a run, the other options of `scotopic diagnose --help-all`. For a module,
+            only `seed`.
+
+    Returns:
+        The contents of `diagnosis.json`, as a dictionary.
     """
-    chosen = diagnose_options(measures=measures, images=images, radii=radii)
-    if initial is not None and not (isinstance(model, nn.Module) and "capacity" in chosen.measures):
+    diagnosis_options = diagnose_options(measures=measures, images=images, radii=radii)
+    if initial is not None and not (
+        isinstance(model, nn.Module) and "capacity" in diagnosis_options.measures
+    ):
         raise InputError("initial is for the capacity of a module, which is not measured. Drop it.")
     models: list[Any] = [model] if against is None else [model, against]
-    for given in models:
-        if not isinstance(given, nn.Module | str | os.PathLike):
-            raise InputError(f"The model is a {type(given).__name__}. Give a run or an nn.Module.")
-    if len({isinstance(given, nn.Module) for given in models}) > 1:
+    for candidate in models:
+        if not isinstance(candidate, nn.Module | str | os.PathLike):
+            raise InputError(
+                f"The model is a {type(candidate).__name__}. Give a run or an nn.Module."
+            )
+    if len({isinstance(candidate, nn.Module) for candidate in models}) > 1:
         raise InputError("Give two runs or two modules. scotopic.load makes a module of a run.")
     folder = folder_for(model, out)
     if overwrite and folder is None:
-        raise InputError("overwrite applies to nothing without out. Give out, or drop it.")
+        raise InputError(
+            "overwrite applies to nothing without out, because no file is written. Give out, "
+            "or drop overwrite."
+        )
     if folder:
-        replace = overwrite or (out is None and not _is_loose(models[0]))
+        replace = overwrite or (out is None and not _is_standalone_file(models[0]))
         for name in (DIAGNOSIS, DIAGNOSIS_PAGE):
             check_writable(folder / name, overwrite=replace)
-    # A loader that shuffles, or a layer that samples, must not move the caller's random numbers.
+    # A loader that shuffles, or a layer that samples, must not change the caller's random state.
     with torch.random.fork_rng([]), torch.inference_mode(False):
         if isinstance(model, nn.Module):
-            setting = of_modules(models, data, initial, chosen.images, options)
+            setting = of_modules(models, data, initial, diagnosis_options.images, options)
         else:
-            setting = _of_runs(models, data, out, chosen.images, options)
-        found = measured(setting, loss or setting.loss, chosen)
+            setting = _setting_of_runs(models, data, out, diagnosis_options.images, options)
+        diagnosis = measured(setting, loss or setting.loss, diagnosis_options)
     if folder:
         with claimed(folder / DIAGNOSIS, overwrite=replace):
             if not overwrite:
-                _keep_earlier(folder, found)
-            write_json(folder / DIAGNOSIS, found)
+                _keep_earlier(folder, diagnosis)
+            write_json(folder / DIAGNOSIS, diagnosis)
             write_diagnosis_page(folder)
-    return found
+    return diagnosis
 
 
-def _keep_earlier(folder: Path, found: Diagnosis) -> None:
-    """Copy an earlier diagnosis to the first free numbered name, unless it equals `found`."""
+def _keep_earlier(folder: Path, diagnosis: Diagnosis) -> None:
+    """Copy an existing diagnosis to the first free numbered name, unless it equals `diagnosis`."""
     earlier = folder / DIAGNOSIS
-    if not earlier.exists() or earlier.read_bytes() == json_text(found).encode():
+    if not earlier.exists() or earlier.read_bytes() == json_text(diagnosis).encode():
         return
     stems = (f"diagnosis-earlier-{number}" for number in count(1))
     stem = next(stem for stem in stems if not (folder / f"{stem}.json").exists())
@@ -116,9 +131,10 @@ def _keep_earlier(folder: Path, found: Diagnosis) -> None:
     log.info("The earlier diagnosis is kept as %s.html; --overwrite drops it.", folder / stem)
 
 
-def _of_runs(
+def _setting_of_runs(
     paths: Sequence[RunPath], data: Any, out: RunPath | None, count: int | None, options: Options
 ) -> Setting:
+    """Load the runs at `paths`, and up to `count` images of each group, ready to be measured."""
     task, *others = map(task_of, paths)
     if task.diagnose is None:
         raise InputError(f"Runs that {task.name} have no diagnosis. Give a module and a loader.")
@@ -133,6 +149,7 @@ def _of_runs(
 
 
 def folder_for(model: Model, out: str | os.PathLike[str] | None) -> Path | None:
+    """Return the folder that a diagnosis is written to, or None for a module without `out`."""
     if out is not None:
         return Path(out).expanduser()
     if isinstance(model, nn.Module):
@@ -141,7 +158,10 @@ def folder_for(model: Model, out: str | os.PathLike[str] | None) -> Path | None:
     return path if path.is_dir() else path.parent
 
 
-def _is_loose(model: str | os.PathLike[str]) -> bool:
-    """Whether it is a model file that may share its folder, and so its diagnosis, with others."""
+def _is_standalone_file(model: str | os.PathLike[str]) -> bool:
+    """Return whether `model` is a model file with another name than the one in a run folder.
+
+    Other models may share its folder, so a diagnosis there may belong to one of them.
+    """
     path = Path(model).expanduser()
     return path.is_file() and path.name != MODEL

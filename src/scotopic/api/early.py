@@ -1,4 +1,4 @@
-"""The mistakes that a command can refuse before it waits for torch."""
+"""Catch mistakes in the options of `train` before the slow import of torch."""
 
 import os
 from typing import Any
@@ -19,17 +19,20 @@ def check_training(
     allow_code: bool = False,
     **options: Any,
 ) -> None:
-    """Raise what `train` would raise of these options, and of a path that does not exist."""
-    if launched():  # A rank must join the others first, to tell them why it stops.
+    """Raise the `InputError` that `train` would raise for bad options or a missing data path."""
+    # In a distributed run, a process must first connect to the others, so that it can tell them why
+    # it stops.
+    if launched():
         return
     given, _ = given_options(config, options, allow_code=allow_code)
-    if resume:  # The stored options may complete these.
+    if resume:  # The run's stored options may supply what these lack.
         return
-    if given.get("weights", NONE) != NONE:  # If it is a run, that gives the task and the model.
+    # The weights may be an earlier run, which then decides the task and the model.
+    if given.get("weights", NONE) != NONE:
         check(given)
         return
-    wanted = with_task(data, given)
+    requested = with_task(data, given)
     allowed = allow_code or options.get("model") is not None
-    check_allowed(wanted.get("model"), config, allowed=allowed)
-    check_options(wanted)
-    outline_named(wanted.get("task")).check_exists(data)
+    check_allowed(requested.get("model"), config, allowed=allowed)
+    check_options(requested)
+    outline_named(requested.get("task")).check_exists(data)

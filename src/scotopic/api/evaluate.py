@@ -1,4 +1,4 @@
-"""`scotopic.evaluate`."""
+"""The public function `scotopic.evaluate`."""
 
 import os
 from typing import Unpack
@@ -28,13 +28,24 @@ def evaluate(
     allow_code: bool = False,
     **options: Unpack[EvaluateKeywords],
 ) -> Results:
-    """Score a model in each group and slice, and write a report and its predictions to `out`.
+    """Score a model in each group and slice of the data, and write a report and its predictions.
 
-    `model` is a run folder or its model file, an ONNX file, `timm:NAME`, or
-    `package.module:factory`. The images are the test split of `data`. Without one, they are those
-    that the run held out if `data` is what it trained on; otherwise the validation split, or else
-    all of `data`. `options` are those of `scotopic evaluate --help-all`, and default to the
-    run's. Returns the results.
+    If `data` has a test split, that is scored. Otherwise, if `data` is what the run trained on, the
+    images that the run held out are scored. Failing that, the validation split is used, or else all
+    of `data`.
+
+    Args:
+        model: A run folder or its model file, an ONNX file, `timm:NAME`, or
+            `package.module:factory`.
+        data: The labelled images, in any form that `train` accepts.
+        out: The folder for `results.json`, `predictions.csv` and `report.html`.
+        overwrite: Replace existing results in `out`.
+        allow_code: Allow a run to import the `package.module:factory` model that it names.
+        **options: The options of `scotopic evaluate --help-all`, with underscores for hyphens. They
+            default to the values that the run was trained with.
+
+    Returns:
+        The contents of `results.json`, as a dictionary.
     """
     known = EVALUATE_OPTIONS | FOREIGN_OPTIONS | THRESHOLD_OPTIONS
     given, task = all_checked(with_sensor_spelt_out(options), known), task_of(model)

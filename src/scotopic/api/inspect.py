@@ -1,4 +1,4 @@
-"""`scotopic.inspect`."""
+"""The public function `scotopic.inspect`."""
 
 import os
 from collections.abc import Sequence
@@ -22,8 +22,8 @@ from scotopic.pipeline.inspect_results import DataProblem, Inspection, NoiseFit
 from scotopic.runs.files import FORMAT
 from scotopic.tasks.registry import task_to_inspect
 
-_OF_THE_CAMERA = ("encoding", "black_level")
-INSPECT_OPTIONS = DATA_OPTIONS | {name: NOISE_OPTIONS[name] for name in _OF_THE_CAMERA}
+_CAMERA_OPTIONS = ("encoding", "black_level")
+INSPECT_OPTIONS = DATA_OPTIONS | {name: NOISE_OPTIONS[name] for name in _CAMERA_OPTIONS}
 
 
 def inspect(
@@ -34,11 +34,25 @@ def inspect(
     overwrite: bool = False,
     **options: Unpack[InspectKeywords],
 ) -> Inspection:
-    """Report what `data` holds and what is wrong with it, as `scotopic inspect --json` does.
+    """Summarise a data set and list its problems, as `scotopic inspect --json` does.
 
-    `options` are those of `scotopic inspect --help`. Every image is decoded, into the cache that
-    `train` will use. It raises `InputError` only if the data cannot be listed. For the estimate of
-    the noise, `pairs` is a folder of second exposures, and `figure` a file to draw the fit in.
+    Every image is decoded, and cached for `train` to reuse. Problems with the images are reported
+    in the result and do not raise an error.
+
+    Args:
+        data: The data, in any form that `train` accepts, or a folder of unlabelled images.
+        pairs: A folder with a second exposure of each image, under the same file name. The camera's
+            noise is then estimated from the pairs.
+        figure: An `.svg`, `.png` or `.pdf` file in which to plot the noise estimate.
+        overwrite: Replace `figure` if it exists.
+        **options: The other options of `scotopic inspect --help`, with underscores for hyphens.
+
+    Returns:
+        A dictionary with the image counts, sizes and brightness, the noise estimate, and
+            `problems`.
+
+    Raises:
+        InputError: An option is invalid, or the data cannot be listed at all.
     """
     given = all_checked(options, INSPECT_OPTIONS)
     if figure is not None:
@@ -46,23 +60,24 @@ def inspect(
 
         _check_figure(check_figure_path(Path(figure).expanduser(), overwrite), [data, pairs])
     context = LoadContext(data_options(given), progress=True)
-    noise_of = partial(_noise, figure=figure, given=given)
+    noise_of = partial(_fit_noise, figure=figure, given=given)
     task = task_to_inspect(data, given)
     assert task.inspect is not None
-    found = task.inspect(
+    contents = task.inspect(
         data, context, None if pairs is None else Path(pairs).expanduser(), noise_of
     )
     return {
         "format": FORMAT,
         "path": source_of(data),
         "task": task.name,
-        **found,
+        **contents,
         "notes": list(dict.fromkeys(context.choices)),
         "problems": [_problem_entry(problem) for problem in dict.fromkeys(context.problems)],
     }
 
 
 def _problem_entry(problem: Problem) -> DataProblem:
+    """Convert a `Problem` to the dictionary that `inspect` returns for it."""
     return {
         "kind": problem.kind,
         "message": problem.message,
@@ -73,12 +88,13 @@ def _problem_entry(problem: Problem) -> DataProblem:
 
 
 def _check_figure(figure: Path, inputs: list[Any]) -> None:
+    """Raise an `InputError` if `figure` is an image file inside one of the input folders."""
     for path in filter(None, map(path_of, inputs)):
         if is_image(str(figure)) and figure.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{figure} would lie among the images. Put --figure beside {path}.")
 
 
-def _noise(
+def _fit_noise(
     frames: Frames,
     second: Frames | None = None,
     *,
@@ -86,11 +102,15 @@ def _noise(
     figure: str | os.PathLike[str] | None,
     given: Options,
 ) -> NoiseFit:
-    """Fit the noise: over time if the `movies` show a gain, and otherwise within the `frames`."""
-    known = {name: given.get(name) for name in _OF_THE_CAMERA}
-    estimate = estimate_noise_over_time(movies, **known)
+    """Estimate the camera's noise, and plot the fit in `figure` if one is given.
+
+    The estimate comes from the variation over time in `movies` if that reveals a gain. Otherwise it
+    comes from `frames`, and from their `second` exposures if there are any.
+    """
+    camera = {name: given.get(name) for name in _CAMERA_OPTIONS}
+    estimate = estimate_noise_over_time(movies, **camera)
     if estimate is None:
-        estimate = estimate_noise(frames, second, figure=figure, overwrite=True, **known)
+        estimate = estimate_noise(frames, second, figure=figure, overwrite=True, **camera)
     elif figure is not None:
         from scotopic.reports.noise_figure import save_noise_line  # It imports matplotlib.
 

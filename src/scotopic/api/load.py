@@ -1,4 +1,4 @@
-"""`scotopic.load`."""
+"""The public function `scotopic.load`."""
 
 import os
 from typing import cast
@@ -10,20 +10,24 @@ from scotopic.models.image_model import LoadedModel
 from scotopic.runs.models import read_model
 from scotopic.tasks.registry import task_of
 
-# It depends on the run's task, and is a classifier unless the caller annotates another.
+# The model's type depends on the run's task. Type checkers assume a classifier, unless the caller
+# annotates another type.
 Model = TypeVar("Model", bound=nn.Module, default=LoadedModel)
 
 
 def load(  # type: ignore[type-var]
     run: str | os.PathLike[str], *, allow_code: bool = False
 ) -> Model:
-    """Load the selected model of a run, on the CPU and in evaluation mode.
+    """Load a run's trained model as an `nn.Module`, on the CPU and in evaluation mode.
 
-    It is an `nn.Module` from images [N, C, H, W], as `read_image` gives them, to logits in the
-    order of its `classes`. It resizes them and applies the white level itself. `run` is the run's
-    folder, or its `model.safetensors` alone. A `package.module:factory` needs `allow_code`.
+    The module takes a batch of images [N, C, H, W], with values as `read_image` returns them, and
+    applies the run's white level itself. A classifier also resizes the images, and returns logits
+    in the order of its `classes` attribute. A restorer returns images of the same size, on the
+    scale on which `read_image` would read their targets.
 
-    A restorer gives images of the same size, as `read_image` would give their targets.
+    Args:
+        run: A run folder, or its `model.safetensors` file.
+        allow_code: Allow importing the `package.module:factory` model that the run names.
     """
     task = task_of(run)
     return cast(Model, read_model(run, task.config, allow_code=allow_code).build(task.loaded))

@@ -1,4 +1,4 @@
-"""`scotopic.estimate_noise`."""
+"""The public function `scotopic.estimate_noise`."""
 
 import os
 from pathlib import Path
@@ -19,19 +19,25 @@ def estimate_noise(
     figure: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
 ) -> NoiseEstimate:
-    """Estimate the gain and read noise of the camera that took `frames`, or say why not.
+    """Estimate the gain and read noise of the camera that took `frames`.
+
+    It fits a line to the noise variance as a function of brightness.
 
     Args:
-        frames: Floating-point [N, C, H, W] in 0..1, or a sequence of [C, H, W] of any sizes,
-            neither resized nor compressed: tensors or NumPy arrays. Of many or large frames, an
-            even sample is used.
-        second: Another exposure of each frame's scene, at the same settings.
-        clean: Instead, a picture of each frame's scene without noise, of any brightness.
-        encoding: `srgb` or `linear`. By default, whichever gives the straighter line.
-        black_level: The linear value of no light. Frames cannot tell it from read noise, so by
-            default it is 0, or the least that the line allows.
-        figure: An `.svg`, `.png` or `.pdf` file to draw the fitted line in, if there is one.
-        overwrite: Replace that file.
+        frames: Tensors or NumPy arrays with floating-point values from 0 to 1: one batch [N, C, H,
+            W], or a sequence of images [C, H, W] of any sizes. They must not have been resized or
+            compressed. If there are many or large frames, an evenly spaced sample is used.
+        second: A second exposure of each frame's scene, taken with the same settings.
+        clean: Instead of `second`, a noise-free picture of each frame's scene, at any brightness.
+        encoding: Whether pixel values are `srgb` or `linear`. By default, whichever gives the
+            straighter line.
+        black_level: The linear pixel value in complete darkness. The frames cannot separate it from
+            read noise, so by default it is 0, or the smallest value that the fitted line allows.
+        figure: An `.svg`, `.png` or `.pdf` file in which to plot the fit, if it succeeds.
+        overwrite: Replace `figure` if it exists.
+
+    Returns:
+        A `NoiseEstimate`. If the noise cannot be estimated, its `problem` attribute says why.
     """
     path = None
     if figure is not None:

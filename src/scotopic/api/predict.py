@@ -1,4 +1,4 @@
-"""`scotopic.predict`."""
+"""The public function `scotopic.predict`."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,8 @@ from scotopic.api.predictor import Input, Predictor
 from scotopic.data.inputs.in_memory import is_pixels
 from scotopic.inference.results import Prediction
 
-# It depends on the run's task, so a restorer's caller annotates the variable that takes it.
+# The result's type depends on the run's task. For a restorer, the caller annotates the variable
+# that receives it.
 Results = TypeVar("Results", default=list[Prediction])
 
 
@@ -42,39 +43,64 @@ def predict(  # type: ignore[type-var]
     overwrite: bool = False,
     allow_code: bool = False,
 ) -> Results:
-    """Label images, and return a `Prediction` (path, label, confidence) for each.
+    """Classify or restore images with a trained model, and return the result for each.
 
-    This loads the model on every call. In a loop, use a `Predictor`.
+    This loads the model on every call. In a loop, use a `Predictor` instead.
 
-    `run` is a run folder, or a classifier's exported ONNX file. `paths` are image files, videos,
-    animations, folders of them at any depth, PIL images, arrays or tensors: one, or a list. An
-    array is one image or a batch, in RGB order. A clip gives a row for a frame `every` so many
-    seconds, and then one for the whole.
+    A video gives one row for each sampled frame, and then one for the whole video. A manifest or an
+    annotation export may list the files, and needs no labels. If it has bounding boxes, each box is
+    classified, and the rows are (path, label, confidence, box). An object detector's output
+    (MegaDetector, COCO results or YOLO) gives one row for each box and for each empty frame.
 
-    A row also has the attributes `trusted`, `reason` and `top`. About `min_precision` of the
-    trusted labels are right, and `top` lists that many of the likeliest as (label, confidence).
+    A restorer writes its files as float32, except that 8-bit pictures become 16-bit PNG files.
 
-    `out` is a CSV file to write, or a folder for `predictions.csv`; `probabilities` adds a column
-    to it for each class, and `ood_score` one for SharpDRO's label-free OOD score. Files that cannot
-    be read are named in an `InputError`, after the other files' rows have been written. `axes` and
-    `white_level` default to the run's.
+    Args:
+        run: A run folder, its `model.safetensors`, or a classifier's exported ONNX file.
+        paths: One input or a list of them: image files, videos, animations, folders (searched at
+            any depth), manifests, PIL images, arrays or tensors. An array holds one image or a
+            batch, in RGB order.
+        out: For a classifier, a CSV file to write, or a folder for `predictions.csv`. For a
+            detector's output, a `.json` file (or a folder, for YOLO) receives that output with the
+            labels added. For a restorer, the folder for the restored files.
+        min_precision: The fraction of the labels marked `trusted` that should be correct. Default:
+            0.95.
+        top: How many of the most probable labels to list in each row's `top` attribute.
+        every: For videos, the number of seconds between sampled frames.
+        min_detection: Skip a detector's boxes whose confidence is below this.
+        detector_classes: Classify only the boxes of these categories of the detector.
+        bursts: Group frames that were taken at most this many seconds apart. Each row then has a
+            `burst` attribute, with one overall label for the group.
+        burst_column: Like `bursts`, but group the frames that share a value in this manifest
+            column.
+        sort: A new folder to copy the files into, with a subfolder for each label.
+        link: With `sort`, make symbolic links instead of copies.
+        probabilities: Add a column to the CSV file with each class's probability.
+        float32: For a restorer, write 8-bit pictures as float TIFF files too, and never clip
+            values.
+        keep_dtype: For a restorer, round the output to the input's integer type.
+        ood_score: Add a column to the CSV file with SharpDRO's out-of-distribution score, which
+            needs no labels.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a GPU if there is one.
+        axes: The order of the axes, such as "ZYX". A restorer needs it for an array that is not a
+            single picture. Default: the run's.
+        hdf5_dataset: The array to restore in HDF5 or NWB files that hold several.
+        white_level: The pixel value that represents full white. Default: the run's.
+        box_columns: The manifest columns that hold bounding boxes. A model that was trained on
+            boxes refuses whole images unless this is "none".
+        path_column: The manifest column that holds the image paths.
+        image_root: The folder that a manifest's relative paths start from.
+        overwrite: Replace existing files in `out`.
+        allow_code: Allow importing the `package.module:factory` model that the run names.
 
-    A manifest or an annotation export lists files too, and needs no labels. If it has boxes, each
-    is labelled, and the rows are (path, label, confidence, box). A model that was trained on boxes
-    refuses whole frames, unless `box_columns` is "none".
+    Returns:
+        For a classifier, a list of `Prediction` rows (path, label, confidence), which also have the
+            attributes `trusted`, `reason` and `top`. For a restorer given files, a list of (path,
+            output) pairs. For a restorer given one array or tensor, a float32 one of the same
+            shape, without clipping.
 
-    A detector's output, from MegaDetector, as COCO results or from YOLO, gives a row for each box
-    and each empty frame. If `out` is a .json file, or for YOLO a folder, it is that output again,
-    with the labels. `bursts` or `burst_column` give each row a `burst`, with one verdict on all its
-    frames. `sort` copies the files into a folder for each label.
-
-    A restorer writes each image into the folder `out` instead, and gives (path, output) for each.
-    Files are written as float32, and 8-bit pictures as 16-bit PNG. `float32` writes those as floats
-    too, in TIFF files, and never clips. `keep_dtype` rounds to the input's integer type instead.
-    `hdf5_dataset` names the array to restore in HDF5 or NWB files that hold several.
-
-    A restorer also takes one array or tensor, and returns one of the same shape with the values of
-    `float32`. Unless it is one picture, name its `axes`, such as "ZYX".
+    Raises:
+        InputError: An option or an input cannot be used. Unreadable files are reported after the
+            rows of the other files have been written.
     """
     settings = {k: v for k, v in locals().items() if k not in ("paths", "out", "overwrite")}
     results = list(Predictor[object](**settings).predict(paths, out, overwrite=overwrite))

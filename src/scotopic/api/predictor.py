@@ -1,4 +1,4 @@
-"""`scotopic.Predictor`."""
+"""The public class `scotopic.Predictor`."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,34 +30,39 @@ Result = TypeVar("Result", default=Prediction)
 
 
 class Predictor(Generic[Result]):
-    """Load a run or an exported file once, and then apply it to any number of images.
+    """A trained model that is loaded once and can then be applied to any number of images.
 
-    A classifier gives a `Prediction` for each image. A restorer gives an array or a tensor like
-    its input; for a type checker, say so as in `Predictor[torch.Tensor](run)`.
+    A classifier returns a `Prediction` for each image. A restorer returns an array or a tensor,
+    like its input. To tell a type checker so, write `Predictor[torch.Tensor](run)`.
 
     Args:
         run: A run folder, its `model.safetensors`, or a classifier's exported ONNX file.
-        min_precision: The share of the trusted labels that should be right, by default 0.95.
-        top: How many of the likeliest labels to list.
-        every: The seconds between the frames that are taken from a clip.
-        min_detection: The least confidence of a detector's box that is labelled.
-        detector_classes: The detector's categories whose boxes the model labels.
-        bursts: Give one verdict to frames that were taken at most this many seconds apart.
-        burst_column: Give one verdict to the frames that share a value in this column.
-        sort: A new folder into which `predict` copies the files, under one for each label.
-        link: With `sort`, make symbolic links in place of copies.
-        probabilities: Add a column with each class's probability to the table of `predict`.
+        min_precision: The fraction of the labels marked `trusted` that should be correct. Default:
+            0.95.
+        top: How many of the most probable labels to list for each image.
+        every: For videos, the number of seconds between sampled frames.
+        min_detection: Skip an object detector's boxes whose confidence is below this.
+        detector_classes: Classify only the boxes of these categories of the detector.
+        bursts: Give one overall label to frames that were taken at most this many seconds apart.
+        burst_column: Give one overall label to frames that share a value in this manifest column.
+        sort: A new folder that `predict` copies the files into, with a subfolder for each label.
+        link: With `sort`, make symbolic links instead of copies.
+        probabilities: Add a column with each class's probability to the table that `predict`
+            writes.
         float32: Write all restored files as floats, even 8-bit pictures, and never clip them.
-        keep_dtype: Round restored files to their own integer type, which loses precision.
-        ood_score: Add a column with SharpDRO's label-free OOD score to the table of `predict`.
-        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default a GPU, if there is one.
-        axes: The axes of arrays and files, such as "YXC" or "ZYX". They replace a file's own.
+        keep_dtype: Round restored files to the input's integer type, which loses precision.
+        ood_score: Add a column with SharpDRO's out-of-distribution score, which needs no labels, to
+            the table that `predict` writes.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a GPU if there is one.
+        axes: The order of the axes in arrays and files, such as "YXC" or "ZYX". It overrides a
+            file's own metadata.
         hdf5_dataset: The array to restore in HDF5 or NWB files that hold several.
-        white_level: The value of white in the images, if it is not the run's.
-        box_columns: The columns of a table that hold its boxes. "none" takes every file as a crop.
-        path_column: The column of a table that holds its files.
-        image_root: The folder where a table's paths start.
-        allow_code: Import the `package.module:factory` model that the run names.
+        white_level: The pixel value that represents full white. Default: the run's.
+        box_columns: The manifest columns that hold bounding boxes. Give "none" if the images are
+            already cropped to their objects.
+        path_column: The manifest column that holds the image paths.
+        image_root: The folder that a manifest's relative paths start from.
+        allow_code: Allow importing the `package.module:factory` model that the run names.
     """
 
     def __init__(
@@ -92,7 +97,7 @@ class Predictor(Generic[Result]):
         answers = {"min_precision": min_precision, "top": top, "every": every}
         boxes = {"min_detection": min_detection, "detector_classes": detector_classes}
         frames = {"bursts": bursts, "burst_column": burst_column, "sort": sort and os.fspath(sort)}
-        own = all_checked(answers | boxes | frames, PREDICT_OPTIONS)
+        predict_options = all_checked(answers | boxes | frames, PREDICT_OPTIONS)
         switches = {"probabilities": probabilities, "ood_score": ood_score, "link": link}
         switches |= {"float32": float32, "keep_dtype": keep_dtype}
         graph, file = None, Path(run).expanduser()
@@ -105,14 +110,19 @@ class Predictor(Generic[Result]):
         else:
             from scotopic.devices.device import choose_device  # It imports torch.
 
-            task = whole = task_of(run)
-            serving, device = Serving(whole.config, whole.backend), choose_device(device or "auto")
+            task = full_task = task_of(run)
+            serving, device = (
+                Serving(full_task.config, full_task.backend),
+                choose_device(device or "auto"),
+            )
             saved = read_model(run, serving.config, allow_code=allow_code)
-        check_own(task, switches | reading | own, run)
+        check_own(task, switches | reading | predict_options, run)
         inherited = {name: saved.data_options.get(name) for name in ("axes", "hdf5_dataset")}
         data = data_options(inherited | reading)
         switched_on = [name for name in switches if switches[name]]
-        settings = PredictSettings(data, device, switched_on, own, graph, axes is not None)
+        settings = PredictSettings(
+            data, device, switched_on, predict_options, graph, axes is not None
+        )
         with explaining_memory():
             self._backend: Backend[Result] = serving.backend(saved, settings)
 
@@ -129,8 +139,8 @@ class Predictor(Generic[Result]):
     def stream(self, frames: Input | Iterable[Input]) -> Iterator[Result]:
         """Yield one result for each frame of a video, a folder, a batch or any iterable of images.
 
-        An iterator, such as a camera's, gets each answer before it is asked for the next frame.
-        A frame that cannot be used raises an `InputError`.
+        With an iterator, such as a live camera, each result is yielded before the next frame is
+        requested. A frame that cannot be used raises an `InputError`.
         """
         with explaining_memory():
             yield from self._backend.frames(frames)
@@ -142,7 +152,11 @@ class Predictor(Generic[Result]):
         *,
         overwrite: bool = False,
     ) -> Iterator[Result]:
-        """Yield the results of `scotopic.predict` as they are written, without holding them."""
+        """Do what `scotopic.predict` does, but yield the results one by one instead of keeping
+        them.
+
+        This is a generator, so `out` is written only as you iterate over it.
+        """
         with explaining_memory():
             path = None if out is None else Path(out).expanduser()
             yield from self._backend.run(paths, path, overwrite=overwrite)
@@ -151,4 +165,5 @@ class Predictor(Generic[Result]):
 def predict_and_print(
     predictor: Predictor[Result], paths: Sequence[Path], out: Path, *, overwrite: bool
 ) -> None:
+    """Apply `predictor` to `paths`, write the results to `out`, and print a summary of them."""
     predictor._backend.print_results(predictor.predict(paths, out, overwrite=overwrite), out)

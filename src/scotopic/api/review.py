@@ -1,4 +1,4 @@
-"""`scotopic.review`."""
+"""The public function `scotopic.review`."""
 
 import os
 from typing import Unpack
@@ -28,12 +28,23 @@ def review(
     allow_code: bool = False,
     **options: Unpack[ReviewKeywords],
 ) -> ReviewResults:
-    """Find labels that may be wrong, near copies, and the unlabelled frames to label next.
+    """Find labels that may be wrong, near-duplicate images, and the frames to label next.
 
-    It writes `report.html` and `review.csv` to `out`. Once its labels are filled in, in the page
-    or in a spreadsheet, the table is data for `train`. `options` are those of
-    `scotopic review --help`. Returns the `summary`, and `wrong_labels`, `near_copies`, `slices`
-    and `to_label`.
+    It writes `report.html` and `review.csv` to `out`. You can fill in corrected labels in the page
+    or in a spreadsheet, and then pass the table to `train` as its data.
+
+    Args:
+        run: A classifier's run folder, or its `model.safetensors`.
+        data: The labelled images to review, such as those that the run trained on.
+        out: The folder to write.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a GPU if there is one.
+        overwrite: Replace an existing review in `out`. Labels that you typed there are kept.
+        allow_code: Allow importing the `package.module:factory` model that the run names.
+        **options: The other options of `scotopic review --help`, such as `unlabelled`.
+
+    Returns:
+        A dictionary with the keys `summary`, `wrong_labels`, `near_copies`, `slices` and
+            `to_label`.
     """
     given, task = all_checked(options, REVIEW_OPTIONS), task_of(run)
     saved = read_model(run, task.config, allow_code=allow_code)

@@ -1,4 +1,4 @@
-"""`scotopic.train`."""
+"""The public function `scotopic.train`."""
 
 import logging
 import os
@@ -19,12 +19,12 @@ from scotopic.options.checks import Options
 from scotopic.options.data import DATA_OPTIONS
 from scotopic.options.keywords import TrainKeywords
 from scotopic.options.models import check_allowed
-from scotopic.planning.earlier_runs import after_other_runs, together
+from scotopic.planning.earlier_runs import exclude_seen_images, merge_seen_images
 from scotopic.planning.given import given_options
 from scotopic.planning.noise import without_converted
 from scotopic.planning.plan import Plan
 from scotopic.planning.recipes import warn_if_slow
-from scotopic.planning.resume import earlier_run, shared
+from scotopic.planning.resume import broadcast_earlier_run, earlier_run
 from scotopic.reports.words import training_plan
 from scotopic.runs.config import Record, write_config
 from scotopic.runs.folder import CHECKPOINT_BEFORE, CONFIG, CURVES, RUN_FILES, Run
@@ -60,28 +60,33 @@ def train(
 ) -> Run:
     """Train a classifier or a restorer, test it in each group, and write the run folder `out`.
 
-    Under `torchrun`, every process makes the same call, and the first writes the folder.
+    Under `torchrun`, every process makes the same call, and rank 0 writes the folder.
 
     Args:
-        data: A path or a set's name, as for `scotopic train`; a tuple (images, labels) or
-            (images, labels, groups); a `Dataset` of such items; or a dict of those under `train`,
-            `val` and `test`. To restore, target images take the labels' place, or clean images
-            stand alone.
+        data: A path or the name of a public data set, as for `scotopic train`; a tuple (images,
+            labels) or (images, labels, groups); a `Dataset` of such items; or a dict of any of
+            these with the keys `train`, `val` and `test`. To train a restorer, give target images
+            in place of the labels, or images without targets.
         out: The run folder. It must be new or empty, unless `resume` or `overwrite` is set.
-        config: A TOML file of options, such as a run's `config.toml`. Keywords override it.
-        resume: Continue the run in `out` with its own options, or begin if there is none.
-        overwrite: Replace the run in `out`. A finished one stays until the new one has finished.
-            Other files there are left alone.
-        allow_code: Let a config file name a model or a method of the form `package.module:name`.
+        config: A TOML file of options, such as a run's `config.toml`. Keyword options override it.
+        resume: Continue the run in `out` with its stored options, or start one if there is none.
+        overwrite: Replace the run in `out`. A finished run is kept until the new one has finished.
+            Other files in the folder are left alone.
+        allow_code: Allow a config file or an earlier run to import the model or method that it
+            names as `package.module:name`.
         progress: Show each phase of the run, and a line for each epoch, on standard error.
-        **options: Those of `scotopic train --help-all`, with underscores: `batch_size=64`. Beside
-            (images, labels), `group` may be an array with each image's group.
-            `corruption` may be a list, and a `Sensor` may stand for `sensor` and its options.
+        **options: The options of `scotopic train --help-all`, with underscores for hyphens, such as
+            `batch_size=64`. If `data` is (images, labels), `group` may be an array with each
+            image's group. `corruption` may be a list, and may contain a `Sensor` in place of the
+            name "sensor" and its options.
+
+    Returns:
+        The finished `Run`. Its `results` attribute holds the scores.
 
     Raises:
         InputError: The data, an option or the folder cannot be used. Nothing has been written.
-        TrainingError: Training diverged, memory ran out or a rank was lost. The last good
-            checkpoint remains.
+        TrainingError: Training diverged, memory ran out, or a distributed process was lost. The
+            last good checkpoint remains.
     """
     if hasattr(options.get("group"), "shape"):
         data, options["group"] = _with_groups(data, options["group"]), "group"
@@ -91,34 +96,38 @@ def train(
         progress = progress and cluster.leads
         stack.enter_context(Heartbeat(shown=progress))
         cluster.check_alike("options", given, "Give all ranks the same command.")
-        output = Output(folder, overwrite=overwrite, resume=resume, remedy=_remedy(folder))
-        found = cluster.leads and stack.enter_context(output).found
-        earlier = shared(
-            earlier_run(output.path, trusted) if resume and found else None, cluster, folder
+        output = Output(
+            folder, overwrite=overwrite, resume=resume, remedy=_remedy_if_in_use(folder)
+        )
+        existing_files = cluster.leads and stack.enter_context(output).found
+        earlier = broadcast_earlier_run(
+            earlier_run(output.path, trusted) if resume and existing_files else None,
+            cluster,
+            folder,
         )
         first_format = earlier.record.first_format if earlier else format_in_use()
         stack.enter_context(reading_as(first_format))
         given = without_converted(given, earlier.record.notes if earlier else ())
-        wanted = earlier.continued_with(given) if earlier else with_task(data, given)
+        requested = earlier.continued_with(given) if earlier else with_task(data, given)
         named_by = config if "model" in given else given.get("weights")
         source = output.path / CONFIG if earlier else named_by
         allowed = allow_code or options.get("model") is not None
-        check_allowed(wanted.get("model", ""), source, allowed=allowed)
-        if teacher := wanted.get("teacher"):
-            taught_by = read_model(teacher, dict, allow_code=True, remedy=_TEACHER_REMEDY)
-            check_allowed(taught_by.config.get("model"), teacher, allowed=allow_code)
-        task = checked_task(wanted)
+        check_allowed(requested.get("model", ""), source, allowed=allowed)
+        if teacher := requested.get("teacher"):
+            teacher_model = read_model(teacher, dict, allow_code=True, remedy=_TEACHER_REMEDY)
+            check_allowed(teacher_model.config.get("model"), teacher, allowed=allow_code)
+        task = checked_task(requested)
         task.check_apart(data, out)
         with phase("Checking the data"):
             cache.reclaim()
             stored = earlier.images if earlier else NO_RECORD
-            plan = task.plan(data, wanted, progress, cluster, stored)
-        plan = _alike(plan, cluster)
-        plan, before = after_other_runs(
+            plan = task.plan(data, requested, progress, cluster, stored)
+        plan = _agree_across_ranks(plan, cluster)
+        plan, seen_by_earlier_runs = exclude_seen_images(
             plan,
             output.path if earlier else None,
             cluster,
-            lambda run: task.images_seen(_for_this_data(run, task.config, wanted), data),
+            lambda run: task.images_seen(_read_earlier_model(run, task.config, requested), data),
         )
         warn_if_slow(plan.options)
         resolved, method = plan.options, given.get("method", "auto")
@@ -129,7 +138,7 @@ def train(
             plan.fingerprints,
             plan.notes,
             warnings_among(plan.notes),
-            model_hashes(wanted),
+            model_hashes(requested),
             Origin.of(folder),
             first_format,
         )
@@ -153,10 +162,10 @@ def train(
             if len(trainer.history) < resolved.epochs:  # A finished run keeps its options.
                 write_config(output.path / CONFIG, resolved.flat(), record)
                 plan.write_splits(output.path)
-            seen = reduce(together, before, plan.images_seen())
+            seen = reduce(merge_seen_images, seen_by_earlier_runs, plan.images_seen())
             ImageRecord(record.fingerprints, seen, plan.assignment).write(output.path)
-        with Progress(resolved.epochs, shown=progress) as shown:
-            facts = _fitted(output.path, trainer, plan, record, shown)
+        with Progress(resolved.epochs, shown=progress) as display:
+            facts = _fit(output.path, trainer, plan, record, display)
         if cluster.leads:
             model = trainer.selected_model()
             with phase("Calibrating"):
@@ -168,16 +177,24 @@ def train(
     return Run(folder)
 
 
-def _for_this_data(run: str, kind: type[Any], options: Options) -> SavedModel[Any]:
-    """Read another run's model, and add the options for reading data that no model stores."""
+def _read_earlier_model(run: str, kind: type[Any], options: Options) -> SavedModel[Any]:
+    """Read the model of an earlier `run`, and add the data options that a model file does not
+    store.
+
+    `kind` is the type of the model's config. The added options, such as `image_root`, come from the
+    new run's `options`.
+    """
     saved = read_model(run, kind, allow_code=True)
     unstored = options.keys() & DATA_OPTIONS.keys() - set(STORED_DATA_OPTIONS)
     added = {name: options[name] for name in unstored}
     return replace(saved, data_options={**saved.data_options, **added})
 
 
-def _alike(plan: Plan[Any, Any], cluster: Cluster) -> Plan[Any, Any]:
-    """Machines of different kinds would choose different fast paths."""
+def _agree_across_ranks(plan: Plan[Any, Any], cluster: Cluster) -> Plan[Any, Any]:
+    """Check that all ranks have the same data and device, and return `plan` with rank 0's settings.
+
+    Different kinds of machine would otherwise choose different values of `precision` and `compile`.
+    """
     cluster.check_alike("data", plan.fingerprints, "Give every machine a full copy of it.")
     options = plan.options
     cluster.check_alike("devices", {"--device": options.device}, "Name one that all have.")
@@ -186,11 +203,13 @@ def _alike(plan: Plan[Any, Any], cluster: Cluster) -> Plan[Any, Any]:
 
 
 def _files_of_a_run(folder: Path) -> list[str]:
-    more = (*folder.glob(f"{CURVES}/events.out.*"), *folder.glob("diagnosis-earlier-*"))
-    return [*RUN_FILES, *(one.relative_to(folder).as_posix() for one in more)]
+    """Return the names of the files that `overwrite` replaces, relative to the run `folder`."""
+    numbered = (*folder.glob(f"{CURVES}/events.out.*"), *folder.glob("diagnosis-earlier-*"))
+    return [*RUN_FILES, *(path.relative_to(folder).as_posix() for path in numbered)]
 
 
 def _with_groups(data: Data, groups: Any) -> Data:
+    """Turn `data` of the form (images, labels) into (images, labels, groups)."""
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise InputError(
             "An array of groups goes with (images, labels). Otherwise give each split as "
@@ -199,19 +218,21 @@ def _with_groups(data: Data, groups: Any) -> Data:
     return (*data, groups)
 
 
-def _remedy(out: Path) -> str:
+def _remedy_if_in_use(out: Path) -> str:
+    """Return the advice to give if `out` is not empty, or "" for the default advice."""
     if os.access(out / CONFIG, os.R_OK):
-        return ""  # The usual one, which offers --resume.
+        return ""  # The folder holds a run, and the default advice offers --resume.
     return "Choose another --out, or add --overwrite to write there, over files of the same name."
 
 
-def _fitted(
+def _fit(
     folder: Path,
     trainer: Trainer,
     plan: Plan[Any, Any],
     record: Record,
     progress: Progress,
 ) -> Facts:
+    """Announce the run and train it. Return the entries of `results.json` that precede the test."""
     options = plan.options
     facts: Facts = {
         "method": options.method,
@@ -226,7 +247,9 @@ def _fitted(
     count_earlier_time(sum(epoch["train_seconds"] for epoch in trainer.first + trainer.history))
     trainer.fit(folder, progress)
     epoch = selected_epoch(trainer.history, options)
-    facts["train_seconds"] = sum(one["train_seconds"] for one in trainer.first + trainer.history)
+    facts["train_seconds"] = sum(
+        entry["train_seconds"] for entry in trainer.first + trainer.history
+    )
     facts["ran_on"] = trainer.history[-1]["ran_on"]
     if options.probe and options.epochs > 1:
         facts["notes"] = [*facts["notes"], note := probe_verdict(trainer.history, epoch)]

@@ -1,7 +1,7 @@
-"""The command line: arguments in, a library call, a table out.
+"""The command line: it parses the arguments, calls the library and prints the results.
 
-This file imports only the standard library, so that `scotopic --help` answers at once. A
-command's file imports its verb, and with it torch, only after the arguments have been checked.
+This file imports nothing heavy, so that `scotopic --help` answers at once. Each command's module
+imports its library function, and with it torch, only after the arguments have been checked.
 """
 
 import errno
@@ -22,28 +22,29 @@ from scotopic.options.process import check_alone, memory_kept
 
 COMMANDS = {
     "demo": "Compare plain and robust training on bundled images, offline.",
-    "inspect": "Show what a data set holds, and what is wrong with it.",
-    "train": "Train a model that holds up in the dark, and report how well.",
-    "evaluate": "Score any model in real slices of the data, and at each severity.",
+    "inspect": "Summarise a data set, and list any problems with it.",
+    "train": "Train a model that is robust in the dark, and report its scores.",
+    "evaluate": "Score any model on subsets of the data, and at each noise level.",
     "predict": "Label images and videos, or restore images, with a trained model.",
-    "denoise": "Denoise a picture, a stack or a movie in one step, and report what survives.",
+    "denoise": "Denoise a picture, stack or movie, and report how much signal is kept.",
     "review": "Find labels that may be wrong, and the frames to label next.",
     "export": "Write a model that runs without scotopic: ONNX, or a bioimage.io package.",
-    "compare": "Train several methods with several seeds, and say which is ahead.",
+    "compare": "Train several methods with several seeds, and rank them.",
     "corrupt": "Write corrupted copies of image files, or a sheet of all severities.",
     "diagnose": "Measure a model's sharpness, curvature, calibration and OOD scores.",
-    "study": "Repeat a paper's experiments, beside its own figures.",
-    "cache": "Show how much disk the decoded images take, or delete them.",
+    "study": "Repeat a paper's experiments, and compare with its published results.",
+    "cache": "Show the disk space that cached images take, or delete them.",
 }
 
 HELP_ALL = "--help-all"
 RESUME = "To continue from the last finished epoch, add --resume."
 
-_RESUMING = ("train", "compare")
-_TRAINING = (*_RESUMING, "demo", "study")
-_BRIEF = ("corrupt", "export", "inspect")  # Their warnings cannot have scrolled away.
-_MOST_REPEATED = 20
-_CLOSED_PIPE = 141  # As shells report SIGPIPE, which Windows lacks.
+_RESUMABLE_COMMANDS = ("train", "compare")
+_TRAINING_COMMANDS = (*_RESUMABLE_COMMANDS, "demo", "study")
+# These commands print little, so their warnings stay on screen and are not repeated at the end.
+_BRIEF_COMMANDS = ("corrupt", "export", "inspect")
+_MAX_REPEATED_WARNINGS = 20
+_CLOSED_PIPE = 141  # The status that shells report for SIGPIPE, a signal that Windows lacks.
 _REMEDIES = {
     errno.ENOSPC: "Make room on that disk.",
     errno.EDQUOT: "Make room on that disk.",
@@ -67,7 +68,7 @@ _HELP = "\n".join(
 
 
 class _Terminated(KeyboardInterrupt):
-    """SIGTERM, handled as Ctrl-C is."""
+    """The exception raised on SIGTERM, so that the signal is handled like Ctrl-C."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -83,11 +84,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except InputError as error:
         return _fail(f"error: {error}", 2)
-    except BrokenPipeError:  # The reader has had enough. Python would flush again as it exits.
+    # The reader closed the pipe. Redirect the output, because Python flushes it again at exit.
+    except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _CLOSED_PIPE
     except SystemExit as stop:
-        if isinstance(stop.__context__, BrokenPipeError):  # rich meets it first, and exits with 1.
+        # If rich hits the closed pipe first, it exits with status 1.
+        if isinstance(stop.__context__, BrokenPipeError):
             return _CLOSED_PIPE
         raise
     except TrainingError as error:
@@ -95,17 +98,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("error: Memory ran out. Close other programs, or give less data at once.", 1)
     except OSError as error:
-        advice = _resuming(arguments) if name in _RESUMING else ""
-        return _fail(f"error: {_explained(error, advice)}", 1)
+        advice = _resume_advice(arguments) if name in _RESUMABLE_COMMANDS else ""
+        return _fail(f"error: {_explain_os_error(error, advice)}", 1)
     except KeyboardInterrupt as stop:
-        resumes = name in _RESUMING or RESUME in getattr(stop, "__notes__", ())
-        advice = f" {_resuming(arguments)}" if resumes else ""
+        resumes = name in _RESUMABLE_COMMANDS or RESUME in getattr(stop, "__notes__", ())
+        advice = f" {_resume_advice(arguments)}" if resumes else ""
         number = signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT
         return _fail(f"Stopped.{advice}", 128 + number)
     return 0
 
 
 def _run(name: str, arguments: Sequence[str]) -> None:
+    """Run the command `name`, or handle a top-level flag such as `--version`."""
     if name in ("-h", "--help", HELP_ALL):
         print(_HELP)
     elif name == "--version":
@@ -117,20 +121,22 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     else:
         if name != "train":
             check_alone(name)
-        with _as_a_command(name), memory_kept() if name in _TRAINING else nullcontext():
+        with _command_context(name), memory_kept() if name in _TRAINING_COMMANDS else nullcontext():
             import_module(f"scotopic.cli.{name}").run(arguments)
 
 
-def _resuming(arguments: Sequence[str]) -> str:
-    instead = "--overwrite" in arguments
+def _resume_advice(arguments: Sequence[str]) -> str:
+    """Return the sentence that tells the user how to resume the command with these `arguments`."""
+    overwriting = "--overwrite" in arguments
     return (
         RESUME.replace("add --resume", "give --resume in place of --overwrite")
-        if instead
+        if overwriting
         else RESUME
     )
 
 
-def _explained(error: OSError, advice: str) -> str:
+def _explain_os_error(error: OSError, advice: str) -> str:
+    """Describe an `OSError`. For a common cause, add a remedy and then `advice`."""
     if error.errno not in _REMEDIES:
         return str(error)
     place = f": {error.filename}" if error.filename else ""
@@ -138,16 +144,20 @@ def _explained(error: OSError, advice: str) -> str:
 
 
 def _fail(message: str, status: int) -> int:
+    """Print `message` on standard error, and return the exit `status`."""
     print(message, file=sys.stderr)
     return status
 
 
-class _Messages(logging.StreamHandler[TextIO]):
-    """Print each message once, since the runs of a comparison all notice the same things."""
+class _MessageHandler(logging.StreamHandler[TextIO]):
+    """A log handler that prints each distinct message only once.
+
+    The runs of a comparison share their data, and would otherwise repeat the same messages.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.lines: dict[str, int] = {}  # With their levels.
+        self.lines: dict[str, int] = {}  # The log level of each line printed so far.
 
     def format(self, record: logging.LogRecord) -> str:
         return as_line(record)
@@ -158,25 +168,28 @@ class _Messages(logging.StreamHandler[TextIO]):
             super().emit(record)
 
     def repeat_warnings(self) -> None:
+        """Print the warnings again at the end of a command, since they may have scrolled away."""
         warnings = [line for line, level in self.lines.items() if level >= logging.WARNING]
         sys.stdout.flush()
-        for line in warnings[:_MOST_REPEATED]:
+        for line in warnings[:_MAX_REPEATED_WARNINGS]:
             print(line, file=sys.stderr)
-        if rest := len(warnings[_MOST_REPEATED:]):
+        if rest := len(warnings[_MAX_REPEATED_WARNINGS:]):
             print(f"warning: {rest:,} more warnings are above.", file=sys.stderr)
 
 
 @contextmanager
-def _as_a_command(name: str) -> Iterator[None]:
+def _command_context(name: str) -> Iterator[None]:
+    """Print log messages and treat SIGTERM like Ctrl-C while the command `name` runs."""
+
     def terminate(number: int, frame: FrameType | None) -> None:
         raise _Terminated
 
-    logging.getLogger("scotopic").addHandler(messages := _Messages())
-    before = signal.signal(signal.SIGTERM, terminate)
+    logging.getLogger("scotopic").addHandler(messages := _MessageHandler())
+    previous_handler = signal.signal(signal.SIGTERM, terminate)
     try:
         yield
-        if name not in _BRIEF:
+        if name not in _BRIEF_COMMANDS:
             messages.repeat_warnings()
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGTERM, previous_handler)
         logging.getLogger("scotopic").removeHandler(messages)

@@ -1,4 +1,4 @@
-"""`scotopic cache`."""
+"""The `scotopic cache` command, which reports or clears the cache of decoded images."""
 
 from collections.abc import Sequence
 

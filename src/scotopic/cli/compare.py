@@ -1,4 +1,4 @@
-"""`scotopic compare`."""
+"""The `scotopic compare` command, which trains several methods and ranks them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,8 +26,12 @@ from scotopic.reports.terminal import print_rows
 from scotopic.runs.folder import REPORT
 
 SEEDS = optional(tuple[int, ...], "S...", "The random seeds. Default: 0 1 2.")
-JOBS = optional(int, "N", "Runs at a time, which share the threads. Default: 1.")
-SEARCH = optional(int, "N", "Trials for each arm, judged on validation images. Default: none.")
+JOBS = optional(
+    int, "N", "How many runs to train in parallel. They share the CPU threads. Default: 1."
+)
+SEARCH = optional(
+    int, "N", "Hyperparameter trials per method, judged on validation images. Default: none."
+)
 
 FIELDS = {
     "data": positional(Path, "DATA", DATA_HELP),
@@ -35,18 +39,28 @@ FIELDS = {
     "methods": optional(
         tuple[str, ...],
         "M...",
-        f"The config's arms, package.module:Class, or any of: {', '.join(NAMES['method'])}.",
+        "The methods to compare: [arms.NAME] tables of --config, package.module:Class, or any "
+        f"of: {', '.join(NAMES['method'])}.",
     ),
     "seeds": SEEDS,
-    "config": optional(Path, "FILE", "TOML options, with tables [arms.NAME] and [tests.NAME]."),
-    "budget": optional(float, "SECONDS", "Equal training time for each run, in place of --epochs."),
+    "config": optional(
+        Path,
+        "FILE",
+        "A TOML file of options. [arms.NAME] tables define variants to compare, and "
+        "[tests.NAME] tables add test sets.",
+    ),
+    "budget": optional(float, "SECONDS", "Train every run for this long, instead of for --epochs."),
     "search": SEARCH,
     "jobs": JOBS,
-    "resume": switch("Continue the comparison in DIR. Arms and seeds may be added."),
+    "resume": switch("Continue the comparison in DIR. You may add methods and seeds."),
     "overwrite": switch("Replace the comparison in DIR."),
     "allow_code": ALLOW_CODE,
     **{name: option(name) for name in TRAIN_OPTIONS if name not in ("method", "seed", "budget")},
-    "data_seed": option("data_seed", "Fixes the splits, the mix and held-out noise. Default: 0."),
+    "data_seed": option(
+        "data_seed",
+        "The random seed for the splits, --mix and the noise in held-out images, which all "
+        "runs share. Default: 0.",
+    ),
 }
 EVERYDAY = everyday_options(
     FIELDS,
@@ -83,11 +97,12 @@ def run(arguments: Sequence[str]) -> None:
 
 
 def check_finished(comparisons: Sequence[ComparisonResults]) -> None:
-    lost = {
+    """Raise a `TrainingError` if any compared variant is missing from a table of results."""
+    failures = {
         f"{name} {unfinished(arm)}": None
         for results in comparisons
         for name, arm in results["arms"].items()
         if any(name not in table["rows"] for table in results["tests"].values())
     }
-    if lost:
-        raise TrainingError(f"{some(lost)}. The report gives the causes; --resume tries again.")
+    if failures:
+        raise TrainingError(f"{some(failures)}. The report gives the causes; --resume tries again.")

@@ -1,6 +1,7 @@
-"""`scotopic --completion SHELL`. The script is static, so that completing never waits for torch.
+"""Generate the shell completion scripts that `scotopic --completion SHELL` prints.
 
-tyro's own scripts complete no file names after a command, and its zsh one cannot be sourced.
+The scripts are static, so that completion never waits for torch. tyro's own scripts are not used,
+because they complete no file names after a command, and its zsh script cannot be sourced.
 """
 
 from collections.abc import Sequence
@@ -36,15 +37,19 @@ autoload -U +X bashcompinit && bashcompinit
 
 
 def script(arguments: Sequence[str]) -> str:
+    """Return the completion script for the shell that `arguments` name: bash, zsh or fish."""
     if list(arguments) not in (["bash"], ["zsh"], ["fish"]):
         raise InputError("--completion needs the name of a shell: bash, zsh or fish.")
     flags = {
-        command: [one for one in (*names, "--help", HELP_ALL) if one.startswith("-")]
+        command: [argument for argument in (*names, "--help", HELP_ALL) if argument.startswith("-")]
         for command, names in arguments_by_command().items()
     }
     if arguments[0] == "fish":
         return _for_fish(flags)
-    cases = (f'            "{name}") words="{" ".join(own)}" ;;' for name, own in flags.items())
+    cases = (
+        f'            "{name}") words="{" ".join(command_flags)}" ;;'
+        for name, command_flags in flags.items()
+    )
     bash = _BASH.format(
         commands=" ".join(COMMANDS), studies=" ".join(STUDIES), cases="\n".join(cases)
     )
@@ -52,29 +57,34 @@ def script(arguments: Sequence[str]) -> str:
 
 
 def _for_fish(flags: dict[str, list[str]]) -> str:
+    """Return the fish completion script, given the flags of each command."""
     after, studies = "__fish_seen_subcommand_from", " ".join(STUDIES)
     lines = [
         f"-n __fish_use_subcommand -f -a '{' '.join(COMMANDS)}'",
         f"-n '{after} study; and not {after} {studies}' -f -a '{studies}'",
     ]
-    for command, own in flags.items():
-        seen = "; and ".join(f"{after} {word}" for word in command.split())
-        lines.append(f"-n '{seen}' " + " ".join(f"-l {flag[2:]}" for flag in own))
+    for command, command_flags in flags.items():
+        condition = "; and ".join(f"{after} {word}" for word in command.split())
+        lines.append(f"-n '{condition}' " + " ".join(f"-l {flag[2:]}" for flag in command_flags))
     return "\n".join(f"complete -c scotopic {line}" for line in lines)
 
 
 def arguments_by_command() -> dict[str, list[str]]:
-    """Under names such as `train` and `study widths`. Positional ones are in capitals."""
+    """Return the flags and positional arguments of every command.
+
+    The keys are names such as `train` and `study widths`. Positional arguments are in capitals.
+    """
     names = (name for name in COMMANDS if name != "study")
-    each = {name: import_module(f"scotopic.cli.{name}").FIELDS for name in names}
-    each |= {f"study {name}": commands()[name][0] for name in STUDIES}
+    fields_by_command = {name: import_module(f"scotopic.cli.{name}").FIELDS for name in names}
+    fields_by_command |= {f"study {name}": commands()[name][0] for name in STUDIES}
     return {
-        command: [spelling for one in fields.items() for spelling in _spellings(*one)]
-        for command, fields in each.items()
+        command: [spelling for entry in fields.items() for spelling in _spellings(*entry)]
+        for command, fields in fields_by_command.items()
     }
 
 
 def _spellings(name: str, field: Field) -> list[str]:
+    """Return how a field is written on the command line: `NAME`, `--name`, or also `--no-name`."""
     marks = get_args(field[0])[1:]
     if any(mark is Positional for mark in marks):
         return [name.upper()]

@@ -1,4 +1,4 @@
-"""`scotopic corrupt`."""
+"""The `scotopic corrupt` command, which writes corrupted copies of image files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,14 +10,23 @@ FIELDS = {
     "source": positional(Path, "INPUT", "An image file, or a folder of them at any depth."),
     "out": positional(Path, "OUTPUT", "A .png, .tif or .npy file for one image, or a folder."),
     "severity": optional(
-        tuple[int, ...], "S...", "0 to 5. Several copies go in OUTPUT/CORRUPTION/SEVERITY."
+        tuple[int, ...],
+        "S...",
+        "The severities to apply, from 0 (unchanged) to 5. With several severities or "
+        "corruptions, the copies go in OUTPUT/CORRUPTION/SEVERITY.",
     ),
-    "sheet": switch("Make OUTPUT a PNG contact sheet of all severities, and write no copies."),
+    "sheet": switch(
+        "Instead of copies, write one PNG picture to OUTPUT that previews every severity."
+    ),
     "overwrite": switch("Replace files of the same names in OUTPUT."),
-    "depth": optional(int, "16", "Write 8-bit images with 16 bits. Default: their own depth."),
+    "depth": optional(
+        int,
+        "16",
+        "Save the copies of 8-bit images with 16 bits. Default: each image keeps its bit depth.",
+    ),
     **{name: option(name) for name in CORRUPT_OPTIONS if name != "depth"},
-    "corruption": option("corruption", "One or several. Default: shot_noise."),
-    "seed": option("seed", "Fixes the noise. Default: 0."),
+    "corruption": option("corruption", "The corruptions to apply. Default: shot_noise."),
+    "seed": option("seed", "The random seed for the noise. Default: 0."),
 }
 
 
@@ -26,6 +35,5 @@ def run(arguments: Sequence[str]) -> None:
     from scotopic.api.corrupt_files import corrupt_files
 
     count, path = corrupt_files(**values)
-    print(
-        f"Wrote {count:,} image{'s' * (count > 1)}. Manifest: {path}" if count else f"Sheet: {path}"
-    )
+    noun = "images" if count > 1 else "image"
+    print(f"Wrote {count:,} {noun}. Manifest: {path}" if count else f"Sheet: {path}")

@@ -1,4 +1,4 @@
-"""`scotopic demo`."""
+"""The `scotopic demo` command, which compares plain and robust training on bundled images."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ from scotopic.reports.words import verdict
 from scotopic.runs.folder import REPORT
 
 FIELDS = {
-    "out": optional(Path, "DIR", "The folder to write. Default: a new one, scotopic-demo."),
+    "out": optional(Path, "DIR", "The output folder. Default: a new folder named scotopic-demo."),
     "overwrite": switch("Replace the demo in DIR."),
 }
 

@@ -1,4 +1,4 @@
-"""`scotopic denoise`."""
+"""The `scotopic denoise` command, which denoises files without a trained model."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,9 @@ from scotopic.options.process import memory_kept
 FIELDS = {
     "data": positional(Path, "INPUT", "A noisy picture, stack or movie, or a folder of them."),
     "out": required(Path, "FILE|DIR", "Where to write the result. The report goes beside it."),
-    "uncertainty": switch("Also write half the width of each pixel's 90% interval."),
+    "uncertainty": switch(
+        "Also write each pixel's uncertainty, as half the width of its 90% interval."
+    ),
     "keep_dtype": switch("Round the result to the input's integer type, which loses precision."),
     "overwrite": switch("Replace an earlier result."),
     **{name: described(name, kind) for name, kind in DENOISE_OPTIONS.items()},

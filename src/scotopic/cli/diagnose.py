@@ -1,4 +1,4 @@
-"""`scotopic diagnose`."""
+"""The `scotopic diagnose` command, which measures a model's sharpness and related properties."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,17 +33,40 @@ FIELDS = {
     "data": (Annotated[Path | None, DisallowNone, Positional, _DATA], None),
     "against": optional(Path, "RUN", "A second run, to measure on the same images."),
     "out": optional(Path, "DIR", "Where diagnosis.json and diagnosis.html go. Default: RUN."),
-    "measures": optional(tuple[str, ...], "NAME...", f"Default: all of {', '.join(MEASURES)}."),
-    "images": optional(int, None, "How many of each group. Default: 512, or fewer large ones."),
-    "radii": optional(tuple[float, ...], "RHO...", f"Those of sharpness. Default: {_RADII}."),
-    "overwrite": switch("Replace an earlier diagnosis. One in RUN is otherwise kept, renamed."),
+    "measures": optional(
+        tuple[str, ...],
+        "NAME...",
+        f"The measurements to take. Default: all of {', '.join(MEASURES)}.",
+    ),
+    "images": optional(
+        int,
+        None,
+        "How many images of each group to measure. Default: 512, or fewer if they are large.",
+    ),
+    "radii": optional(
+        tuple[float, ...],
+        "RHO...",
+        f"The radii of the weight perturbations for measuring sharpness. Default: {_RADII}.",
+    ),
+    "overwrite": switch(
+        "Replace an earlier diagnosis. Without this, one in RUN is kept under a numbered name."
+    ),
     "allow_code": ALLOW_CODE,
     **{name: option(name) for name in RUN_OPTIONS},
-    "corruption": option("corruption", "What severities mean: one or several. Default: the run's."),
-    "ladder": option("ladder", "Which published severity constants. Default: the run's."),
-    "seed": option("seed", "Fixes the noise and the sample. Default: the run's."),
-    "white_level": option("white_level", "The value of white in these files. Default: the run's."),
-    "group": option("group", "Columns whose crossed values are the groups. Default: the run's."),
+    "corruption": option(
+        "corruption", "The simulated corruptions to measure under, or none. Default: the run's."
+    ),
+    "ladder": option(
+        "ladder", "Which published table of corruption strengths to use. Default: the run's."
+    ),
+    "seed": option(
+        "seed", "The random seed for the noise and for sampling the images. Default: the run's."
+    ),
+    "white_level": option(
+        "white_level",
+        "The pixel value that represents full white in these files. Default: the run's.",
+    ),
+    "group": option("group", "The columns that divide the images into groups. Default: the run's."),
 }
 EVERYDAY = everyday_options(
     FIELDS,
@@ -58,10 +81,12 @@ def run(arguments: Sequence[str]) -> None:
     values = parse("diagnose", FIELDS, arguments, everyday=EVERYDAY)
     from scotopic.api.diagnose import diagnose, folder_for
 
-    found = diagnose(**values)
-    print_rows(overview(found))
-    header, *rows = areas(found)
+    diagnosis = diagnose(**values)
+    print_rows(overview(diagnosis))
+    header, *rows = areas(diagnosis)
     if rows:
-        print_rows([[f"AUROC against {title(found, found['reference'])}", *header[1:]], *rows])
-    print(*omissions(found), *cautions(found), answer(found), sep="\n")
+        print_rows(
+            [[f"AUROC against {title(diagnosis, diagnosis['reference'])}", *header[1:]], *rows]
+        )
+    print(*omissions(diagnosis), *cautions(diagnosis), answer(diagnosis), sep="\n")
     print(f"Report: {Path(folder_for(values['model'], values['out']) or '', DIAGNOSIS_PAGE)}")

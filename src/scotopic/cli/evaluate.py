@@ -1,4 +1,4 @@
-"""`scotopic evaluate`."""
+"""The `scotopic evaluate` command, which scores a model and writes a report."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,12 +29,23 @@ FIELDS = {
     "overwrite": switch("Replace the results in DIR."),
     "allow_code": ALLOW_CODE,
     **{name: option(name) for name in EVALUATE_OPTIONS},
-    "corruption": option("corruption", "What severities mean: one or several. Default: the run's."),
-    "ladder": option("ladder", "Which published severity constants. Default: the run's."),
-    "seed": option("seed", "Fixes the noise. Default: the run's."),
-    "white_level": option("white_level", "The value of white in these files. Default: the run's."),
-    "group": option("group", "Columns whose crossed values are the groups. Default: the run's."),
-    "split_by": option("split_by", "A column of related images, such as burst, for the intervals."),
+    "corruption": option(
+        "corruption", "The simulated corruptions to test under, or none. Default: the run's."
+    ),
+    "ladder": option(
+        "ladder", "Which published table of corruption strengths to use. Default: the run's."
+    ),
+    "seed": option("seed", "The random seed for the simulated noise. Default: the run's."),
+    "white_level": option(
+        "white_level",
+        "The pixel value that represents full white in these files. Default: the run's.",
+    ),
+    "group": option("group", "The columns that divide the images into groups. Default: the run's."),
+    "split_by": option(
+        "split_by",
+        "A column, such as burst, that marks related images. The confidence intervals allow "
+        "for them.",
+    ),
     **{name: described(name, kind) for name, kind in (THRESHOLD_OPTIONS | FOREIGN_OPTIONS).items()},
 }
 EVERYDAY = everyday_options(
@@ -48,7 +59,7 @@ EVERYDAY = everyday_options(
     corruption="The simulated corruptions to test under, or none. Default: the run's.",
     target_class=None,
     miss_rate=None,
-    classes="For a model from elsewhere: its classes in the order of its outputs.",
+    classes="For a model not trained with scotopic: its classes, in the order of its outputs.",
     weights=None,
     image_size=None,
     device=None,

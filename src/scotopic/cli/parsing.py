@@ -1,4 +1,4 @@
-"""Turn the options' one definition into flags."""
+"""Build command-line flags from the definitions of the options, and parse them with tyro."""
 
 import logging
 import re
@@ -29,17 +29,19 @@ log = logging.getLogger(__name__)
 Field = tuple[Any, ...]
 
 DATA_HELP = (
-    "Class folders, a manifest, an .npz file, IDX files or CIFAR's batches; "
-    "or cifar10, cifar100, mnist or fashion-mnist, to download. To restore: input/ and "
-    "target/ folders, a manifest of pairs, or clean images."
+    "To classify: a folder with a subfolder for each class, a manifest (a table of files and "
+    "labels), an .npz file, IDX files or CIFAR batches; or cifar10, cifar100, mnist or "
+    "fashion-mnist, which are downloaded. To restore: input/ and target/ folders, a manifest "
+    "of pairs, or images without targets."
 )
 SHORT_DATA_HELP = (
     "A folder with a subfolder for each class, or a CSV file of labels. To restore images: "
     "noisy images, or input/ and target/ folders."
 )
 _DEFAULTS_HINT = (
-    f"A default that is {VARIES} depends on the task, the model and the data. The manual's page "
-    '"Defaults" has the rules, and a run\'s config.toml has the values that it got.'
+    f"A default that is {VARIES} depends on the task, the model and the data. The Defaults "
+    "page of the manual has the rules, and the config.toml of each run records the values "
+    "that it used."
 )
 NAMES = {"task": tuple(TASKS), "method": (AUTO, *METHODS), "corruption": CORRUPTION_NAMES}
 _METAVARS = {
@@ -65,7 +67,10 @@ _METAVARS = {
 
 @dataclass(frozen=True, eq=False)
 class _CheckedAs:
-    """Marks a flag with its option's own annotation, which is stricter than the flag's type."""
+    """A marker that attaches an option's full annotation to its flag, for validation.
+
+    The flag's own type lacks the option's constraints, such as its range.
+    """
 
     annotation: Any
 
@@ -78,28 +83,35 @@ def parse(
     first: Collection[str] = (),
     everyday: Mapping[str, Field] | None = None,
 ) -> dict[str, Any]:
-    """Parse `arguments`, and return the value of each field. Exit with 2 on bad usage.
+    """Parse a command's `arguments`, and return the value of each field.
 
-    `--help` shows the `everyday` fields, if there are any. `--help-all` shows all the fields under
-    headings, after those in `first`.
+    On bad usage, the process exits with status 2.
+
+    Args:
+        command: The command's name, such as "train" or "study widths".
+        fields: The command's flags and positional arguments, by name.
+        arguments: The words that follow the command's name.
+        summary: The text at the top of the help. By default, the command's entry in `COMMANDS`.
+        first: The fields that `--help-all` shows at the top, before its headings.
+        everyday: The fields that the short `--help` shows. By default, it shows them all.
     """
     summary = summary or COMMANDS[command]
-    given = set(takewhile("--".__ne__, arguments))
-    if HELP_ALL in given:
+    words = set(takewhile("--".__ne__, arguments))
+    if HELP_ALL in words:
         arguments = ["--help"]
         summary += f"\n\n{_DEFAULTS_HINT}" if "epochs" in fields and everyday else ""
-    elif everyday and given & {"-h", "--help"}:
+    elif everyday and words & {"-h", "--help"}:
         summary += f"\n\nThese are the everyday options. {HELP_ALL} lists the others too."
         fields, first, arguments = everyday, everyday, ["--help"]
     flags = (name for name, field in fields.items() if len(field) > 1)
     sections = sections_of(flags, first)
-    inside = {name for names in sections.values() for name in names}
-    outer = {name: field for name, field in fields.items() if name not in inside}
+    in_sections = {name for names in sections.values() for name in names}
+    top_level = {name: field for name, field in fields.items() if name not in in_sections}
     for title, names in sections.items():
         section = _schema({name: fields[name] for name in names})
-        outer[f"{title}_"] = (Annotated[section, arg(name=title.replace("_", " "))],)
+        top_level[f"{title}_"] = (Annotated[section, arg(name=title.replace("_", " "))],)
     parsed: Any = tyro.cli(
-        _schema(outer),
+        _schema(top_level),
         config=(OmitArgPrefixes,),
         args=arguments,
         prog=f"scotopic {command}",
@@ -114,12 +126,16 @@ def parse(
 
 
 def _schema(fields: Mapping[str, Field]) -> type:
+    """Build the dataclass from which tyro derives the flags for `fields`."""
     specification: list[Any] = [(name, *field) for name, field in fields.items()]
     return make_dataclass("Flags", specification, kw_only=True, namespace={"__doc__": " "})
 
 
 def _check_values(fields: Mapping[str, Field], values: Options) -> None:
-    """Check the values now. The library does so too, but only after it has imported torch."""
+    """Validate the parsed values against their options' constraints.
+
+    The library does so too, but only after the slow import of torch.
+    """
     for name, (kind, *_) in fields.items():
         for mark in get_args(kind):
             if isinstance(mark, _CheckedAs) and values[name] is not None:
@@ -127,12 +143,17 @@ def _check_values(fields: Mapping[str, Field], values: Options) -> None:
 
 
 def _checked_as(annotation: Any, field: Field) -> Field:
+    """Return `field`, marked so that its value is validated against `annotation`."""
     kind, default = field
     return Annotated[kind, _CheckedAs(annotation)], default
 
 
 def _check_repeats(fields: Mapping[str, Field], arguments: Sequence[str]) -> None:
-    """Refuse a repeated list, since tyro keeps the last one where other tools would join them."""
+    """Raise an error if a flag that takes a list is repeated, and warn about other repeated flags.
+
+    tyro keeps only the last occurrence, whereas users of other tools may expect the lists to be
+    joined.
+    """
     words = takewhile("--".__ne__, arguments)
     names = (word[2:].partition("=")[0].replace("-", "_") for word in words if word[:2] == "--")
     for name, count in Counter(names).items():
@@ -145,10 +166,12 @@ def _check_repeats(fields: Mapping[str, Field], arguments: Sequence[str]) -> Non
 
 
 def positional(kind: Any, metavar: str, text: str) -> Field:
+    """Make a required positional argument of type `kind`, with the help `text`."""
     return (Annotated[kind, Positional, arg(metavar=metavar, help=text)],)
 
 
 def required(kind: Any, metavar: str, text: str) -> Field:
+    """Make a required flag of type `kind`, with the help `text`."""
     return (Annotated[kind, arg(metavar=metavar, help=text)],)
 
 
@@ -159,20 +182,28 @@ def optional(kind: Any, metavar: str | None, text: str) -> Field:
 
 
 def switch(text: str) -> Field:
+    """Make a boolean flag that is off by default and has no `--no-` form."""
     return Annotated[FlagCreatePairsOff[bool], arg(help=text, help_behavior_hint="")], False
 
 
 ALLOW_CODE = switch(
-    "Import the package.module:name model or method that a run or a config file names."
+    "Allow a run or a config file to import the Python code that it names as its model or "
+    "method (package.module:name). Use this only for files that you trust."
 )
 
 
 def own_methods_options(arguments: Sequence[str]) -> dict[str, Field]:
-    """Make the flags of the `package.module:Class` methods that `arguments` name."""
-    names, naming = [], False
+    """Make the flags for the options of any user-defined methods that `arguments` name.
+
+    Such a method is written as `package.module:Class` after `--method` or `--methods`. It is
+    imported.
+    """
+    names, after_method_flag = [], False
     for word in (part for argument in arguments for part in argument.split("=", 1)):
-        naming = word in ("--method", "--methods") or (naming and not word.startswith("-"))
-        if naming and re.fullmatch(r"[\w.]+:[\w.]+", word):
+        after_method_flag = word in ("--method", "--methods") or (
+            after_method_flag and not word.startswith("-")
+        )
+        if after_method_flag and re.fullmatch(r"[\w.]+:[\w.]+", word):
             names.append(word)
     return {
         name: optional(bare_type(annotation), None, _description(annotation))
@@ -182,11 +213,15 @@ def own_methods_options(arguments: Sequence[str]) -> dict[str, Field]:
 
 
 def _description(annotation: Any) -> str:
+    """Return the help text in an option's annotation, or an empty string."""
     return getattr(annotation.__metadata__[-1], "description", None) or ""
 
 
 def option(name: str, text: str | None = None) -> Field:
-    """Make the flag of one of `train`'s options."""
+    """Make the flag for the `train` option `name`.
+
+    Without `text`, the help is the option's description followed by its default.
+    """
     annotation = TRAIN_OPTIONS[name]
     if text is None:
         text = _description(annotation)
@@ -198,16 +233,16 @@ def option(name: str, text: str | None = None) -> Field:
         )
         text += f" Default: {', '.join(defaults)}."
     if name in SENSOR_FLAGS:
-        text = f"For sensor. {text}"
+        text = f"For --corruption sensor. {text}"
     if name == "gain":
         return _checked_as(annotation, optional(str, "FLOAT|auto", text))
     if name == "corruption":
-        return optional(tuple[str, ...], "NAME...", f"{text} Of: {', '.join(NAMES[name])}.")
+        return optional(tuple[str, ...], "NAME...", f"{text} Any of: {', '.join(NAMES[name])}.")
     return described(name, annotation, text)
 
 
 def described(name: str, annotation: Any, text: str | None = None) -> Field:
-    """Make the flag of any option from its annotation."""
+    """Make the flag for any option from its annotation. `text` replaces the annotation's help."""
     text = text or _description(annotation)
     if choices := NAMES.get(name) or choices_of(annotation):
         field = optional(str, "NAME", f"{text} One of: {', '.join(choices)}.")
@@ -217,7 +252,10 @@ def described(name: str, annotation: Any, text: str | None = None) -> Field:
 
 
 def everyday_options(fields: Mapping[str, Field], **texts: str | None) -> dict[str, Field]:
-    """Select fields for the short `--help`, each with a shorter text, or with None for its own."""
+    """Select the fields that the short `--help` shows.
+
+    Each keyword names a field. Its value is a shorter help text, or None to keep the field's own.
+    """
     selected = {}
     for name, text in texts.items():
         kind, *default = fields[name]

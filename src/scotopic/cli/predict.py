@@ -1,4 +1,4 @@
-"""`scotopic predict`."""
+"""The `scotopic predict` command, which applies a trained model to files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,23 +11,36 @@ FIELDS = {
         Path, "RUN", "A run folder, its model.safetensors, or an exported .onnx file."
     ),
     "paths": positional(
-        list[Path], "PATH...", "Images, videos, folders, manifests, exports or detections."
+        list[Path],
+        "PATH...",
+        "Images, videos, folders, manifests, annotation exports, or an object detector's output.",
     ),
     "out": required(
         Path,
         "FILE.csv|DIR",
-        "The table of labels, a .json file for a detector's boxes, or the restored images' folder.",
+        "Where to write the results: a CSV file or a folder for labels, a .json file for a "
+        "detector's output with labels added, or a folder for restored images.",
     ),
     **{name: described(name, kind) for name, kind in PREDICT_OPTIONS.items()},
     "probabilities": switch("Add a column p_CLASS with each class's probability."),
     "link": switch("With --sort, make symbolic links in place of copies."),
     "float32": switch("Write all restored images as floats, even 8-bit pictures, and never clip."),
     "keep_dtype": switch("Round restored images to their own integer type, which loses precision."),
-    "ood_score": switch("Add SharpDRO's OOD score, for research. To find odd images, see reason."),
-    "overwrite": switch("Replace the table, or the restored images."),
+    "ood_score": switch(
+        "Add a column with SharpDRO's out-of-distribution score, for research. To find "
+        "unusual images, use the reason column instead."
+    ),
+    "overwrite": switch("Replace existing results: the table of labels, or the restored images."),
     "allow_code": ALLOW_CODE,
-    "white_level": option("white_level", "The value of white in these files. Default: the run's."),
-    "box_columns": option("box_columns", "As for train. none takes every file as a crop already."),
+    "white_level": option(
+        "white_level",
+        "The pixel value that represents full white in these files. Default: the run's.",
+    ),
+    "box_columns": option(
+        "box_columns",
+        "The manifest columns that hold bounding boxes, as for train. Give none if the images "
+        "are already cropped to their objects.",
+    ),
     "path_column": option("path_column"),
     "image_root": option("image_root"),
     "axes": option("axes"),

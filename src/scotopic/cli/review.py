@@ -1,4 +1,4 @@
-"""`scotopic review`."""
+"""The `scotopic review` command, which finds doubtful labels and frames worth labelling."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,9 @@ FIELDS = {
     "data": positional(Path, "DATA", "Labelled images, such as those that it trained on."),
     "out": required(Path, "DIR", f"The folder for {REPORT} and {REVIEW}."),
     **{name: described(name, kind) for name, kind in REVIEW_OPTIONS.items()},
-    "unlabelled": option("unlabelled", "Frames or videos to choose the next labels from."),
+    "unlabelled": option(
+        "unlabelled", "Unlabelled images or videos, from which to suggest the frames to label next."
+    ),
     "report_by": option("report_by", "Also count the mistakes by these columns."),
     "overwrite": switch("Replace the review in DIR. Labels that you typed there are kept."),
     "allow_code": ALLOW_CODE,

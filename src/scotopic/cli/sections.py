@@ -1,4 +1,4 @@
-"""The headings of `--help-all`, by purpose. An option under none stands at the top."""
+"""The headings under which `--help-all` groups the options. Unlisted options appear at the top."""
 
 from collections.abc import Collection, Iterable
 
@@ -7,7 +7,7 @@ from scotopic.options.evaluate import FOREIGN_OPTIONS, THRESHOLD_OPTIONS
 from scotopic.options.methods import METHOD_OPTIONS
 from scotopic.options.noise import NOISE_OPTIONS, SENSOR_FLAGS
 
-# An option goes under the last heading that has it.
+# An option that is listed under several headings appears under the last of them.
 _SECTIONS = {
     "data": (*DATA_OPTIONS, "keep_together", "per_class", "data_seed", "report_by"),
     "network": (
@@ -29,15 +29,22 @@ _SECTIONS = {
     "foreign_model": [name for name in FOREIGN_OPTIONS if name not in ("weights", "image_size")],
     "machine": ("device", "accumulate", "precision", "compile", "tensorboard", "allow_code"),
 }
-_FEWEST = 16  # Options. A shorter list needs no headings.
+_MIN_OPTIONS_FOR_HEADINGS = 16
 
 
 def sections_of(names: Iterable[str], first: Collection[str]) -> dict[str, list[str]]:
-    """Return the `names` under each heading. Those in `first` stay at the top."""
+    """Group the option `names` by help heading, and return the names under each heading.
+
+    Options in `first` are left out, so that they stay at the top. A short list gets no headings.
+    """
     names = list(names)
-    homes = {name: title for title, some in _SECTIONS.items() for name in some}
-    found = {
-        title: [name for name in names if homes.get(name) == title and name not in first]
+    heading_of = {name: title for title, members in _SECTIONS.items() for name in members}
+    sections = {
+        title: [name for name in names if heading_of.get(name) == title and name not in first]
         for title in _SECTIONS
     }
-    return {title: some for title, some in found.items() if some and len(names) >= _FEWEST}
+    return {
+        title: members
+        for title, members in sections.items()
+        if members and len(names) >= _MIN_OPTIONS_FOR_HEADINGS
+    }

@@ -1,7 +1,7 @@
-"""`scotopic study`: the table of studies.
+"""The `scotopic study` command, which repeats experiments from papers.
 
-A study is a row here, and an entry in the `COMMANDS` of a module in `cli/studies`: its flags, and a
-function that receives those that were given and the switches.
+Each study has a row in `STUDIES`, and an entry in the `COMMANDS` of a module in `cli/studies`. That
+entry holds the study's flags, and a function that receives the values that are not None.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,15 +16,15 @@ if TYPE_CHECKING:  # They are slow to import, and the list of studies needs neit
     from scotopic.options.checks import Options
 
 STUDIES = {
-    "sharpdro": "SharpDRO and its baselines, beside Tables 1 and 2 of its supplement.",
-    "convergence": "SharpDRO as analysed, against the bound of its Theorem 1.",
+    "sharpdro": "SharpDRO and its baselines, compared with Tables 1 and 2 of its supplement.",
+    "convergence": "SharpDRO's convergence, compared with the bound in its Theorem 1.",
     "gradient-bounds": "A critic's gradient near the optimum: Lemmas 1 and 2, Theorem 1.",
     "iterations": "Steps to converge, with and without a critic: Theorems 2 and 3.",
-    "gradient-flow": "The gap under gradient flow: Theorems 4 and 5.",
+    "gradient-flow": "The optimality gap under gradient flow: Theorems 4 and 5.",
     "heavy-tails": "Clipped and unclipped SGD under heavy tails: Theorems 6 and 7.",
     "widths": "The critic on two-layer networks of many widths: that paper's Figures 1 to 9.",
-    "networks": "The critic on six deep networks, beside that paper's Table 1.",
-    "generalization": "The critic's test gap, beside two measures of capacity.",
+    "networks": "The critic on six deep networks, compared with that paper's Table 1.",
+    "generalization": "The critic's generalization gap, compared with two measures of capacity.",
 }
 
 _HELP = "\n".join(
@@ -41,6 +41,7 @@ _HELP = "\n".join(
 
 
 def commands() -> "dict[str, tuple[Mapping[str, Field], Callable[[Options], None]]]":
+    """Import the study modules, and return each study's flags and function by its name."""
     families = ("sharpdro", "theory", "regularization")
     modules = (import_module(f"scotopic.cli.studies.{name}") for name in families)
     return {name: entry for module in modules for name, entry in module.COMMANDS.items()}
@@ -55,7 +56,7 @@ def run(arguments: Sequence[str]) -> None:
         raise InputError(f"Name the study first, before its options: {', '.join(STUDIES)}.")
     if name not in STUDIES:
         raise InputError(f"There is no study {name!r}. {suggest(name, STUDIES)}")
-    from scotopic.cli.parsing import parse  # The list above does not wait for it.
+    from scotopic.cli.parsing import parse  # Imported here, so that listing the studies stays fast.
 
     fields, run_study = commands()[name]
     values = parse(f"study {name}", fields, arguments[1:], STUDIES[name])

@@ -1,4 +1,4 @@
-"""`scotopic train`."""
+"""The `scotopic train` command, which trains and tests a model."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,7 +41,7 @@ EVERYDAY = everyday_options(
     group="Columns whose groups should all do well, such as camera or site.",
     split_by="A column, such as patient, whose images must stay together in one split.",
     report_by="Columns by which to break down the scores in the report.",
-    task="classify or restore. Default: as the data suggests.",
+    task="classify or restore. Default: inferred from the data.",
     model="The network, such as dinov2, fast or timm:resnet18. Default: the best one in "
     "cross-validation.",
     method="The training method, such as erm, groupdro or sharpdro. Default: auto.",
@@ -60,7 +60,7 @@ def run(arguments: Sequence[str]) -> None:
     check_training(**{name: values[name] for name in values if name not in ("out", "overwrite")})
     from scotopic.api.train import train
 
-    finished = train(**values)
+    finished_run = train(**values)
     if (launch := launched()) is None or launch.rank == 0:
-        task_of(finished).print_results(finished.results)
-        print(f"Report: {finished.folder / REPORT}")
+        task_of(finished_run).print_results(finished_run.results)
+        print(f"Report: {finished_run.folder / REPORT}")

@@ -1,1 +1,1 @@
-"""The options of a run, typed and validated. Nothing here imports torch."""
+"""The typed and validated options of every command. Nothing in this package imports torch."""

@@ -14,12 +14,12 @@ T = TypeVar("T")
 
 _STRICT = ConfigDict(strict=True, allow_inf_nan=False)
 
-Options = Mapping[str, Any]  # Flat, under the names of their flags.
+Options = Mapping[str, Any]  # Option values by name, such as {"batch_size": 64}.
 OptionTypes = dict[str, object]  # The annotated type of each option, by its name.
 
 
 def flag(name: str) -> str:
-    """Spell an option as the command line does."""
+    """Return the command-line flag of an option, such as `--batch-size` for `batch_size`."""
     return "--" + name.replace("_", "-")
 
 
@@ -31,7 +31,7 @@ def bare_type(annotation: Any) -> Any:
 
 
 def choices_of(annotation: Any) -> tuple[str, ...]:
-    """Return the values that a `Literal` option allows, or none for any other type."""
+    """Return the values that a `Literal` option allows, or an empty tuple for any other type."""
     bare = bare_type(annotation)
     return get_args(bare) if get_origin(bare) is Literal else ()
 
@@ -43,13 +43,17 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
 
 
 def checked(name: str, annotation: Any, value: T) -> T:
-    """Return `value` as a plain Python value, if `annotation` allows it."""
-    if getattr(value, "shape", None) == ():  # A NumPy or torch scalar, as sweeps produce them.
+    """Validate the option `name` against its type, and return its value as a plain Python value.
+
+    Raises an `InputError` that names the flag if `annotation` does not allow `value`.
+    """
+    # Hyperparameter sweeps often pass NumPy or torch scalars.
+    if getattr(value, "shape", None) == ():
         value = value.item()  # type: ignore[attr-defined]
     if isinstance(value, str | PurePath) and re.search("[\ud800-\udfff]", str(value)):
         raise InputError(
             f"{flag(name)} is not UTF-8 text, so a run could not record it: {str(value)!r}. "
-            "Rename it, or make a link to it."
+            "Rename the file or folder, or make a link to it that has a UTF-8 name."
         )
     try:
         valid: T = TypeAdapter(annotation, config=_STRICT).validate_python(value)
@@ -63,7 +67,10 @@ def checked(name: str, annotation: Any, value: T) -> T:
 
 
 def all_checked(given: Options, known: OptionTypes) -> dict[str, Any]:
-    """Check each option in `given` against its type in `known`, and drop those that are None."""
+    """Validate each option in `given` against its type in `known`, and return the valid values.
+
+    Options that are None are left out. An unknown name or a bad value raises an `InputError`.
+    """
     for name in given:
         if name not in known:
             raise InputError(f"There is no option {name!r}. {suggest(name, known)}")

@@ -7,10 +7,18 @@ from pydantic import AfterValidator
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.options.train import COMMON_OPTIONS
 
-_READING = ("axes", "skip_unreadable", "path_column", "label_column", "split_column", "split_names")
+_DATA_READING_OPTIONS = (
+    "axes",
+    "skip_unreadable",
+    "path_column",
+    "label_column",
+    "split_column",
+    "split_names",
+)
 
 
-def _only_deeper(depth: int) -> int:
+def _check_depth(depth: int) -> int:
+    """Return `depth` if it is 16, the only bit depth that images can be converted to."""
     if depth != 16:
         raise ValueError("It can only deepen images to 16; leave it out to keep their own depth")
     return depth
@@ -18,6 +26,6 @@ def _only_deeper(depth: int) -> int:
 
 CORRUPT_OPTIONS = {
     name: COMMON_OPTIONS[name]
-    for name in (*NOISE_OPTIONS, "mix", "seed", "white_level", *_READING)
+    for name in (*NOISE_OPTIONS, "mix", "seed", "white_level", *_DATA_READING_OPTIONS)
     if name != "night_camera"
-} | {"depth": Annotated[int, AfterValidator(_only_deeper)]}
+} | {"depth": Annotated[int, AfterValidator(_check_depth)]}

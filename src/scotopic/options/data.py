@@ -10,12 +10,16 @@ from pydantic import BeforeValidator, Field
 
 from scotopic.options.checks import Options
 
-NONE = "none"  # In place of a column's name: use none, although the data seems to have one.
-ALL = "all"  # The name of the only group.
-FOLDER = "split folder"  # The column that scotopic adds to a split that is made of several.
+# As a column's name, this means to use no column, even if the data seems to have a suitable one.
+NONE = "none"
+ALL = "all"  # The name of the single group when the data is not divided into groups.
+# The column that records each image's folder when several folders make up one split, such as
+# test_day and test_night.
+FOLDER = "split folder"
 
 
 def _as_names(value: Any) -> Any:
+    """Convert one name or a list of names to a tuple. Leave other values for the validator."""
     return (value,) if isinstance(value, str) else tuple(value) if type(value) is list else value
 
 
@@ -24,24 +28,31 @@ def _as_text(value: Any) -> Any:
 
 
 def _as_paths(value: Any) -> Any:
-    """Absolute, so that a run resumes from any folder."""
+    """Convert one path or several to absolute paths, so that a run resumes from any folder."""
     paths = value if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(one, str | PathLike) for one in paths):
+    if not all(isinstance(path, str | PathLike) for path in paths):
         raise ValueError("Give the paths of files or folders")
-    return tuple(str(Path(one).expanduser().absolute()) for one in paths)
+    return tuple(str(Path(path).expanduser().absolute()) for path in paths)
 
 
 def _as_size(value: Any) -> str:
+    """Convert an image size such as 224 or "320x240" to the form "WIDTHxHEIGHT"."""
     match = re.fullmatch(r"([1-9][0-9]{0,4})(?:[x×]([1-9][0-9]{0,4}))?", str(value).lower())
     if not match:
-        raise ValueError("Give pixels: one number, or the width and the height as in 320x240")
+        raise ValueError(
+            "Give the size in pixels: one number, or the width and the height as in 320x240"
+        )
     return f"{match[1]}x{match[2] or match[1]}"
 
 
 def _as_axes(value: Any) -> str:
-    """S is a pixel's samples at the end, as in tifffile, and separate images elsewhere."""
+    """Validate a string of axis letters, such as "ZYX", and return it in canonical form.
+
+    A final S means a pixel's samples, as in tifffile, and becomes C. Anywhere else, S means
+    separate images and becomes P.
+    """
     axes = re.sub("S$", "C", str(value).upper()).replace("S", "P")
-    if not re.fullmatch("[TZCPQ]*YX[TZC]?", axes) or any(axes.count(one) > 1 for one in "TZC"):
+    if not re.fullmatch("[TZCPQ]*YX[TZC]?", axes) or any(axes.count(axis) > 1 for axis in "TZC"):
         raise ValueError(
             "Give one letter for each axis, such as ZYX, TYX, CYX, YXC or TZCYX: T for time, "
             "Z for depth, C for channels, P for positions, and YX for rows and columns"
@@ -57,31 +68,37 @@ PathTexts = Annotated[tuple[str, ...], BeforeValidator(_as_paths), Field(min_len
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions:
-    """None means that the data decides."""
+    """The options that control how data is read. None means to infer the value from the data."""
 
     image_size: Annotated[
         Size | None,
         Field(
             description="Resize every image to this size, such as 224 or 320x240. "
-            "Default: their own, if they share one of up to 256 pixels."
+            "Default: the images keep their size if they all have the same one, of up to "
+            "256 pixels."
         ),
     ] = None
     white_level: Annotated[
         float | None,
-        Field(gt=0, description="The value of white, such as 4095. Default: detected."),
+        Field(
+            gt=0,
+            description="The pixel value that represents full white, such as 4095 for a "
+            "12-bit camera. Default: detected from the images.",
+        ),
     ] = None
     keep_proportions: Annotated[
         bool | None,
         Field(
-            description="If a frame's aspect ratio differs from the training images', classify "
-            "several windows of it and do not stretch it. Default: on."
+            description="If an image's aspect ratio differs from that of the training "
+            "images, classify several windows of it instead of stretching it. Default: on."
         ),
     ] = None
     axes: Annotated[
         Annotated[str, BeforeValidator(_as_axes)] | None,
         Field(
-            description="The axes of files and arrays, such as ZYX, TYX or YXC. Default: those "
-            "that each file names."
+            description="The order of the axes in files and arrays, such as ZYX, TYX or "
+            "YXC (T is time, Z depth, C channels, Y rows and X columns). Default: read "
+            "from each file's metadata."
         ),
     ] = None
     hdf5_dataset: Annotated[
@@ -89,68 +106,101 @@ class DataOptions:
         Field(description="The array to read from each HDF5 or NWB file, if it holds several."),
     ] = None
     skip_unreadable: Annotated[
-        bool | None, Field(description="Leave out the files that cannot be read, and count them.")
+        bool | None,
+        Field(
+            description="Skip the files that cannot be read and report their number, "
+            "instead of stopping with an error."
+        ),
     ] = None
     group: Annotated[
         Names | None,
         Field(
-            description="Columns, which may include label. Each combination of their values is a "
-            "group. Default: a column named group; none turns that off."
+            description="The manifest columns that divide the images into groups, such as "
+            "camera or site; label is allowed too. Each combination of their values is "
+            "one group, and is scored separately. Give none for no groups. Default: the "
+            "column named group, if there is one."
         ),
     ] = None
     split_by: Annotated[
-        str | None, Field(description="A column, such as patient, whose images stay in one split.")
+        str | None,
+        Field(
+            description="A manifest column, such as patient. Images that share a value in "
+            "it always go to the same split (train, val or test)."
+        ),
     ] = None
     path_column: Annotated[
-        str | None, Field(description="A manifest's column of files. Default: found by its name.")
+        str | None,
+        Field(
+            description="The manifest column that holds the image paths. Default: "
+            "detected from the column names."
+        ),
     ] = None
     label_column: Annotated[
-        str | None, Field(description="A manifest's column of classes. Default: found by its name.")
+        str | None,
+        Field(
+            description="The manifest column that holds the class labels. Default: "
+            "detected from the column names."
+        ),
     ] = None
     target_column: Annotated[
         str | None,
         Field(
-            description="To restore: the column of targets, or none. Default: found by its name."
+            description="For --task restore: the manifest column that holds the paths of "
+            "the target images, or none. Default: detected from the column names."
         ),
     ] = None
     split_column: Annotated[
         str | None,
-        Field(description="A manifest's column of splits, or none. Default: found by its name."),
+        Field(
+            description="The manifest column that assigns each image to train, val or "
+            "test, or none to ignore such a column. Default: detected from the column "
+            "names."
+        ),
     ] = None
     severity_column: Annotated[
         str | None,
         Field(
-            description="How dark each file is already, 0 to 5, or none. Default: that of "
-            "corrupt's manifests, CIFAR-C and ImageNet-C."
+            description="The manifest column that says how corrupted each image already "
+            "is, from 0 to 5, or none to ignore such a column. Default: the severities "
+            "recorded by scotopic corrupt, CIFAR-C or ImageNet-C."
         ),
     ] = None
     box_columns: Annotated[
         Names | None,
         Field(
-            description="Crop to a box: four columns or one, and then xyxy or xywh; or none. "
-            "Default: by their names."
+            description="Crop each image to the bounding box in these manifest columns. "
+            "Give four columns, or one that holds all four numbers, and then the format, "
+            "xyxy or xywh. Give none to use whole images. Default: detected from the "
+            "column names."
         ),
     ] = None
     empty_class: Annotated[
         str | None,
         Field(
             pattern=r"^\S(.*\S)?$",
-            description="The class of an export's images that have no object, or none to leave "
-            "them out. Default: empty.",
+            description="For an annotation export, such as COCO: the class to give to "
+            "images that contain no object, or none to leave those images out. Default: "
+            "empty.",
         ),
     ] = None
     split_names: Annotated[
         Annotated[Names, Field(min_length=3, max_length=3)] | None,
-        Field(description="Your names for train, val and test, in that order; none if absent."),
+        Field(
+            description="The names that your data uses for the train, val and test "
+            "splits, in that order. Write none for a split that it does not have."
+        ),
     ] = None
     image_root: Annotated[
         PathText | None,
-        Field(description="Where a manifest's paths start. Default: beside the manifest."),
+        Field(
+            description="The folder that a manifest's relative paths start from. Default: "
+            "the manifest's own folder."
+        ),
     ] = None
 
     @property
     def size(self) -> tuple[int, int] | None:
-        """`image_size` as (H, W)."""
+        """Return `image_size` as (height, width), or None if it is not set."""
         if self.image_size is None:
             return None
         width, height = map(int, self.image_size.split("x"))
@@ -169,5 +219,5 @@ MANIFEST_OPTIONS = (
 
 
 def data_options(values: Options) -> DataOptions:
-    """Select the data's options from `values`, which have been checked."""
+    """Build a `DataOptions` from the relevant entries of the already validated `values`."""
     return DataOptions(**{name: values[name] for name in DATA_OPTIONS if name in values})

@@ -13,8 +13,9 @@ DENOISE_OPTIONS: OptionTypes = {
         Field(
             gt=0,
             allow_inf_nan=False,
-            description="About how many seconds to spend on each file, for a better result. "
-            "Default: a few, or what one pass over the file takes.",
+            description="Roughly how many seconds to spend on each file. More time gives "
+            "a better result. Default: a few seconds, or as long as one pass over the "
+            "file takes.",
         ),
     ],
     "seed": Annotated[int, Field(ge=0, lt=2**63, description="The random seed. Default: 0.")],

@@ -1,8 +1,8 @@
 """The keyword arguments of the Python functions, for editors and type checkers.
 
-Each has the name of a flag, which `scotopic COMMAND --help-all` explains. `None` leaves an option
-at its default. The values are checked against the definitions in the files beside this one, and a
-test keeps the two lists the same.
+Each keyword has the name of a flag, which `scotopic COMMAND --help-all` explains. `None` leaves an
+option at its default. At run time, values are validated against the definitions in the other
+modules of this package. A test checks that those definitions and these keywords agree.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from scotopic.options.train import Brightness, Exposure, Precision, Schedule, Se
 
 
 class Array(Protocol):
-    """A NumPy array or a tensor. Naming either would import its library."""
+    """A NumPy array or a tensor, as a protocol so that neither library has to be imported."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -27,6 +27,8 @@ Numbers = Sequence[float] | Array
 
 
 class _Reading(TypedDict, total=False):
+    """The keywords that control how data is read, in every function that reads labelled data."""
+
     white_level: float | None
     axes: str | None
     hdf5_dataset: str | None
@@ -43,17 +45,23 @@ class _Reading(TypedDict, total=False):
 
 
 class _Data(_Reading, total=False):
+    """The keywords for reading data, including those that `review` does not take."""
+
     keep_proportions: bool | None
     group: Columns | Array | None
     target_column: str | None
 
 
 class _Camera(TypedDict, total=False):
+    """The keywords that describe how a camera's pixel values relate to light."""
+
     black_level: float | None
     encoding: Encoding | None
 
 
 class _Scoring(_Data, _Camera, total=False):
+    """The keywords for scoring a model: the data, the simulated corruptions and the device."""
+
     corruption: str | Sensor | Sequence[str | Sensor] | None
     ladder: Ladder | None
     night_camera: Sequence[float] | None
@@ -68,6 +76,8 @@ class _Scoring(_Data, _Camera, total=False):
 
 
 class _Methods(TypedDict, total=False):
+    """The hyperparameters of the built-in training methods."""
+
     rho: float | None
     ascent_share: float | None
     eta: float | None
@@ -107,7 +117,7 @@ class CompareKeywords(_Scoring, _Methods, total=False):
     unlabelled: PathName | Sequence[PathName] | None
     teacher: PathName | None
     calibrate: bool | None
-    # What training sees.
+    # Corruption and augmentation of the training images.
     robust_light: bool | None
     mix: Literal["none", "poisson"] | None
     degrade: bool | None
@@ -175,7 +185,7 @@ class EvaluateKeywords(_Scoring, total=False):
 
 
 class DiagnoseKeywords(_Scoring, total=False):
-    """The options of `diagnose`. A module takes only `seed`."""
+    """The options of `diagnose`. When the model is an `nn.Module`, only `seed` applies."""
 
     seed: int | None
     allow_code: bool

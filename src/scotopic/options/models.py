@@ -1,4 +1,4 @@
-"""The names of networks, and what a name alone tells."""
+"""The names that `--model` accepts, and the checks that need only the name."""
 
 import re
 from collections.abc import Sequence
@@ -11,25 +11,36 @@ DINOV2_BASE = "dinov2-base"
 TIMM = "timm:"
 STUDENT = "timm:mobilenetv4_conv_small.e2400_r224_in1k"
 
-LARGEST_FOR_SMALL = 64
-USUAL_WIDTH = 32  # Of `fast`.
+LARGEST_FOR_SMALL = 64  # The longest side, in pixels, for which `fast` or `small` is the default.
+USUAL_WIDTH = 32  # The default number of channels in the first stage of `fast`.
 
-_OF_AN_OPTIMIZER = {"lr", "optimizer", "momentum", "weight_decay", "clip"}
+_OPTIMIZER_OPTIONS = {"lr", "optimizer", "momentum", "weight_decay", "clip"}
 
 
 def default_model(shape: Sequence[int], given: Options) -> str:
-    """Our own networks are made for about 32 pixels, and serve up to twice that."""
+    """Return the name of the default network for images of `shape`, which is (C, H, W).
+
+    The built-in networks are designed for about 32 pixels and work up to twice that. Larger images
+    get a pretrained timm model.
+    """
     larger = STUDENT if given.get("teacher") else "timm:resnet18"
     return own_model(given) if max(shape[1:]) <= LARGEST_FOR_SMALL else larger
 
 
 def own_model(given: Options) -> str:
-    """`fast` needs its own optimizer, and the published methods keep theirs."""
-    free = given.get("method", "auto") == "auto" and not given.keys() & _OF_AN_OPTIMIZER
-    return FAST if free else SMALL
+    """Choose between the built-in networks `fast` and `small`, and return the name.
+
+    `fast` needs its own optimizer. It is therefore chosen only if the user has set no optimizer
+    option and no method, since the published methods keep their own optimizer settings.
+    """
+    optimizer_is_free = (
+        given.get("method", "auto") == "auto" and not given.keys() & _OPTIMIZER_OPTIONS
+    )
+    return FAST if optimizer_is_free else SMALL
 
 
 def is_backbone(name: str) -> bool:
+    """Return whether `name` is a timm model, such as `timm:resnet18`."""
     return name.startswith(TIMM)
 
 
@@ -38,20 +49,26 @@ def is_dinov2(name: str) -> bool:
 
 
 def is_published(name: str) -> bool:
-    """Whether the model starts from weights that are downloaded."""
+    """Return whether the model starts from downloaded weights, as DINOv2 and timm models do."""
     return is_dinov2(name) or is_backbone(name)
 
 
 def names_code(name: str) -> bool:
+    """Return whether `name` refers to the user's Python code, as in `package.module:name`."""
     return ":" in name and not is_backbone(name)
 
 
 def takes_weights(model: str) -> bool:
+    """Return whether the model can load a file of pretrained weights. Built-in networks cannot."""
     return is_published(model) or names_code(model)
 
 
 def check_allowed(name: object, source: object, *, allowed: bool) -> None:
-    """A file may come from anyone, so a name in it imports nothing unless the user says so."""
+    """Raise an `InputError` if `name` refers to Python code and importing it is not `allowed`.
+
+    `source` is the config or model file that contains the name. Such a file may come from anyone,
+    so its code is imported only with the user's permission.
+    """
     if isinstance(name, str) and names_code(name) and not allowed:
         raise InputError(
             f"{source} names {name!r}, and using it would run that Python code. "
@@ -60,19 +77,27 @@ def check_allowed(name: object, source: object, *, allowed: bool) -> None:
 
 
 def check_classifies(model: str) -> None:
-    """Only timm knows its own names, and only importing tells whether the user's code exists."""
+    """Raise an `InputError` if `model` is not a valid name for a classifier.
+
+    timm names and the user's own code are accepted here, because checking them requires imports.
+    """
     if model not in (SMALL, FAST) and not takes_weights(model):
         depth_and_width(model)
 
 
 def check_restores(model: str) -> None:
+    """Raise an `InputError` unless `model` is `unet` or the user's own code."""
     if model != UNET and not names_code(model):
         advice = suggest(model, [UNET, "package.module:factory"])
         raise InputError(f"--model {model} cannot restore images. {advice}")
 
 
 def depth_and_width(name: str) -> tuple[int, int]:
-    """Of `wrn-D-W`, which is what a classifier's name must be if it is no other."""
+    """Parse the name of a wide ResNet, `wrn-D-W`, and return its depth D and width W.
+
+    This is the last form that a classifier's name is tried against, so the error for any other name
+    suggests all the known models.
+    """
     match = re.fullmatch(r"wrn-([0-9]{1,4})-([0-9]{1,2})", name)
     if not match:
         known = [FAST, SMALL, "wrn-28-2", DINOV2, DINOV2_BASE, "timm:resnet18"]

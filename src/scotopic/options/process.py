@@ -1,4 +1,4 @@
-"""What `torchrun` tells each of its processes, and how a command of ours treats its memory."""
+"""Process-wide settings: the variables that `torchrun` sets, and the memory allocator."""
 
 import ctypes
 import os
@@ -9,48 +9,52 @@ from typing import NamedTuple
 
 from scotopic.errors import InputError
 
-# mallopt's parameters. Afterwards they get the values that glibc itself moves to once large blocks
-# have been freed, since setting any of them ends that adjustment.
+# The parameters of glibc's mallopt. Setting any of them turns off glibc's dynamic adjustment, so
+# `memory_kept` ends by setting the values that glibc would reach once large blocks had been freed.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
-_KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: 2**31 - 1}
-_FOR_WORKERS = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
-_USUAL = {_MMAP_MAX: 65536, _TRIM_THRESHOLD: 2**26, _MMAP_THRESHOLD: 2**25}
+_KEEP_FREED_MEMORY = {_MMAP_MAX: 0, _TRIM_THRESHOLD: 2**31 - 1}
+_WORKER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+_NORMAL_SETTINGS = {_MMAP_MAX: 65536, _TRIM_THRESHOLD: 2**26, _MMAP_THRESHOLD: 2**25}
 
 
 @contextmanager
 def memory_kept(*, one_heap: bool = False) -> Iterator[None]:
-    """glibc hands large blocks back to the system, which must zero them again for every step.
+    """Make glibc keep freed memory for reuse inside the block, which speeds up training steps.
 
-    This retunes the whole process, so it is for our commands alone and never for a library call.
-    With `one_heap`, threads share what is kept, and do not each keep their own.
+    Normally glibc returns large blocks to the operating system, which must zero them again at every
+    step. This changes the whole process, so only the command line uses it and library calls never
+    do. With `one_heap`, all threads share one heap instead of each keeping its own. Without glibc,
+    it does nothing.
     """
     if platform.libc_ver()[0] != "glibc":
         yield
         return
-    libc, inherited = ctypes.CDLL(None), _FOR_WORKERS.keys() - os.environ.keys()
-    os.environ.update({name: _FOR_WORKERS[name] for name in inherited})
-    for setting in _KEEPING.items():
+    libc, added_variables = ctypes.CDLL(None), _WORKER_ENVIRONMENT.keys() - os.environ.keys()
+    os.environ.update({name: _WORKER_ENVIRONMENT[name] for name in added_variables})
+    for setting in _KEEP_FREED_MEMORY.items():
         libc.mallopt(*setting)
     if one_heap:
         libc.mallopt(_ARENA_MAX, 1)
     try:
         yield
     finally:
-        for name in inherited:
+        for name in added_variables:
             del os.environ[name]
-        for setting in _USUAL.items():
+        for setting in _NORMAL_SETTINGS.items():
             libc.mallopt(*setting)
         libc.malloc_trim(0)
 
 
 class Launch(NamedTuple):
+    """The position of this process among those that `torchrun` started."""
+
     rank: int
-    size: int
-    local_rank: int  # Among those of this machine.
+    size: int  # The total number of processes.
+    local_rank: int  # The rank among the processes on this machine.
 
 
 def launched() -> Launch | None:
-    """None for a process that is alone."""
+    """Read this process's rank from `torchrun`'s variables. Return None for a single process."""
     if os.environ.get("WORLD_SIZE", "1") in ("", "1"):
         return None
     try:
@@ -66,6 +70,7 @@ def launched() -> Launch | None:
 
 
 def check_alone(command: str) -> None:
+    """Raise an `InputError` if `command` was started in several processes, as by `torchrun`."""
     if os.environ.get("WORLD_SIZE", "1") not in ("", "1"):
         raise InputError(
             f"Only train runs in several processes. Start {command} without torchrun, "

@@ -14,17 +14,23 @@ PREDICT_OPTIONS: OptionTypes = {
         Field(
             ge=0.5,
             lt=1,
-            description="The share of the trusted labels that should be right. Default: 0.95.",
+            description="The fraction of the labels marked as trusted that should be "
+            "correct. A higher value marks fewer labels as trusted. Default: 0.95.",
         ),
     ],
     "top": Annotated[
-        int, Field(ge=1, description="Give this many of the likeliest labels. Default: 1.")
+        int,
+        Field(
+            ge=1,
+            description="How many of the most probable labels to list for each image. Default: 1.",
+        ),
     ],
     "every": Annotated[
         float,
         Field(
             gt=0,
-            description="The seconds between a clip's frames. Default: 1, or less in a short clip.",
+            description="For videos: classify one frame every this many seconds. Default: "
+            "1, or less for a short video.",
         ),
     ],
     "min_detection": Annotated[
@@ -32,16 +38,19 @@ PREDICT_OPTIONS: OptionTypes = {
         Field(
             ge=0,
             le=1,
-            description="Pass over a detector's boxes with less confidence. Default: for "
-            "MegaDetector what its file recommends, or 0.2; for others, 0.",
+            description="For an object detector's output: skip boxes whose confidence is "
+            "below this. Default: for MegaDetector, the threshold that its file "
+            "recommends, or else 0.2; for other detectors, 0.",
         ),
     ],
     "detector_classes": Annotated[
         list[str],
         Field(
             min_length=1,
-            description="The detector's categories whose boxes the model labels. Others keep their "
-            "category. Default: all; or if there is `animal`, that and the model's own classes.",
+            description="For an object detector's output: classify only the boxes of "
+            "these categories. Other boxes keep the detector's category. Default: all "
+            "categories; or, if the detector has the category animal, that one and the "
+            "model's own classes.",
         ),
     ],
     "bursts": Annotated[
@@ -49,22 +58,34 @@ PREDICT_OPTIONS: OptionTypes = {
         Field(
             ge=0,
             allow_inf_nan=False,
-            description="Give one verdict to the frames that a camera took at most this many "
-            "seconds apart, by their EXIF times.",
+            description="Group the frames that one camera took at most this many seconds "
+            "apart, according to their EXIF times, and give each such burst one overall "
+            "label.",
         ),
     ],
     "burst_column": Annotated[
-        str, Field(description="Give one verdict to the frames that share a value in this column.")
+        str,
+        Field(
+            description="Group the frames that share a value in this manifest column, and "
+            "give each such burst one overall label."
+        ),
     ],
     "sort": Annotated[
-        str, Field(description="Copy the files into this new folder, under one for each label.")
+        str,
+        Field(
+            description="Copy the files into this new folder, with a subfolder for each "
+            "predicted label."
+        ),
     ],
 }
 
 REVIEW_OPTIONS: OptionTypes = {
     "unlabelled": COMMON_OPTIONS["unlabelled"],
     "count": Annotated[
-        int, Field(ge=1, description="How many unlabelled frames to offer. Default: 50.")
+        int,
+        Field(
+            ge=1, description="How many unlabelled frames to suggest for labelling. Default: 50."
+        ),
     ],
     "report_by": COMMON_OPTIONS["report_by"],
     **{

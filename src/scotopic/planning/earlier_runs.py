@@ -1,4 +1,4 @@
-"""What the run that `--weights` or `--teacher` names has seen counts as seen by the new run too."""
+"""Keep images that the `--weights` or `--teacher` run has seen out of a new run's test."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,16 +21,20 @@ from scotopic.training.distributed.cluster import Cluster
 P = TypeVar("P", bound=Plan[Any, Any])
 
 
-def after_other_runs(
+def exclude_seen_images(
     plan: P, resumed: Path | None, cluster: Cluster, find: Callable[[str], SeenImages | None]
 ) -> tuple[P, list[SeenImages]]:
-    """`plan` without what those runs have seen in its held-out images, and all that they saw."""
-    found = []
+    """Remove the held-out images that the `--weights` or `--teacher` run has seen from `plan`.
+
+    Return the new plan, and the record of seen images of each such run. `resumed` is this run's
+    folder if it is being resumed. `find` works out the images of a run that has no usable record.
+    """
+    records = []
     for option in ("weights", "teacher"):
         if seen := _seen_by(getattr(plan.options, option), resumed, cluster, find):
             plan = _without_seen(plan, seen, option)
-            found.append(seen)
-    return plan, found
+            records.append(seen)
+    return plan, records
 
 
 def _seen_by(
@@ -39,9 +43,11 @@ def _seen_by(
     cluster: Cluster,
     find: Callable[[str], SeenImages | None],
 ) -> SeenImages | None:
-    """If the start of a `resumed` run is gone, its own record lists them too.
+    """Return the images that the run `weights` has seen, or None if it is not a run or is unknown.
 
-    `find` is for a run that does not record them, or that took other crops from the same files.
+    If that run has been deleted, the `resumed` run's own record is used, since it includes them.
+    `find` is called for a run that has no record, or whose older format cropped the files
+    differently.
     """
     if weights and weights != NONE and resumed and not Path(weights).expanduser().exists():
         weights = str(resumed / MODEL)
@@ -56,10 +62,13 @@ def _seen_by(
 
 
 def _without_seen(plan: P, seen: SeenImages, option: str) -> P:
-    """`plan`, less the held-out images that would flatter its scores."""
+    """Return `plan` without the held-out images in `seen`, which would inflate its scores.
+
+    `option` is "weights" or "teacher", for the messages.
+    """
     val, test = plan.val.split, plan.test.split
     by = plan.options.split_by
-    trained, known = (seen.among(one) | seen.in_units(one, by) for one in (val, test))
+    trained, known = (seen.among(split) | seen.in_units(split, by) for split in (val, test))
     trained &= ~seen.in_validation(val)
     if not plan.holds_out or not (trained.any() or known.any()):
         return plan
@@ -76,15 +85,22 @@ def _without_seen(plan: P, seen: SeenImages, option: str) -> P:
     return replace(plan, notes=[*plan.notes, note]).scored_on(val, test)
 
 
-def together(own: SeenImages, earlier: SeenImages) -> SeenImages:
-    """Join two records. A perceptual hash's label is its place in `classes`."""
-    classes = tuple(dict.fromkeys([*own.classes, *earlier.classes]))
+def merge_seen_images(current: SeenImages, earlier: SeenImages) -> SeenImages:
+    """Return the union of two records of seen images.
+
+    A perceptual hash stores its label as an index into `classes`, so the labels of `earlier` are
+    renumbered.
+    """
+    classes = tuple(dict.fromkeys([*current.classes, *earlier.classes]))
     perceptual_hashes = earlier.perceptual_hashes.copy()
     perceptual_hashes["label"] = np.array([classes.index(name) for name in earlier.classes])[
         perceptual_hashes["label"]
     ]
-    trained = np.union1d(own.trained, earlier.trained)
-    validated = np.union1d(own.validated, earlier.validated)
-    units, series = np.union1d(own.units, earlier.units), np.union1d(own.series, earlier.series)
-    perceptual_hashes = np.unique(np.concatenate([own.perceptual_hashes, perceptual_hashes]))
+    trained = np.union1d(current.trained, earlier.trained)
+    validated = np.union1d(current.validated, earlier.validated)
+    units, series = (
+        np.union1d(current.units, earlier.units),
+        np.union1d(current.series, earlier.series),
+    )
+    perceptual_hashes = np.unique(np.concatenate([current.perceptual_hashes, perceptual_hashes]))
     return SeenImages(trained, validated, perceptual_hashes, classes, units, series)

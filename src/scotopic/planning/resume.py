@@ -1,4 +1,4 @@
-"""What a resumed run must share with the run that it continues."""
+"""Read a run that is to be resumed, and check that its options and data have not changed."""
 
 from collections.abc import Container, Mapping
 from dataclasses import asdict, dataclass
@@ -27,7 +27,7 @@ from scotopic.training.loop import TrainerState
 
 @dataclass(frozen=True)
 class Earlier:
-    """The run that a folder holds."""
+    """The stored state of a run that is to be resumed: its options, record and checkpoint."""
 
     folder: Path
     options: Options
@@ -37,7 +37,10 @@ class Earlier:
     images: ImageRecord
 
     def continued_with(self, given: Options) -> Options:
-        """Return the stored options, with the changes in `given` that leave the result alone."""
+        """Return the stored options, updated with those in `given` that may change on resuming.
+
+        Any other change raises an `InputError`.
+        """
         given = dict(given)
         if given.get("method") == self.record.requested_method:
             del given["method"]  # `auto` stays whatever it resolved to when the run began.
@@ -53,8 +56,10 @@ class Earlier:
         return options
 
     def check_data(self, fingerprints: Mapping[str, str]) -> None:
+        """Raise an `InputError` if the data's `fingerprints` differ from those the run stored."""
         stored = self.record.fingerprints
-        names = sorted({*stored, *fingerprints} - {"related"})  # The record has the related sets.
+        # The sets of related images are not compared, because the stored splits are reused.
+        names = sorted({*stored, *fingerprints} - {"related"})
         if changed := [name for name in names if stored.get(name) != fingerprints.get(name)]:
             source = f" ({self.record.data})" if self.record.data else ""
             earlier = has_earlier_rules(self.record.first_format)
@@ -67,6 +72,10 @@ class Earlier:
 
 
 def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
+    """Read the run in `folder` in order to resume it.
+
+    `trusted` holds the names of the user-defined methods that its config may import.
+    """
     config = folder / CONFIG
     if not config.is_file():
         raise InputError(
@@ -89,14 +98,17 @@ def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
 
 
 def _embedded_record(folder: Path) -> SeenImages | None:
+    """Return the record of seen images that an older format kept in the model file, or None."""
     try:
         return embedded_record(read_tensors(folder / MODEL, "", values=False)[1])
     except InputError:  # No epoch has finished yet.
         return None
 
 
-def shared(earlier: Earlier | None, cluster: Cluster, folder: Path) -> Earlier | None:
-    """Send the first rank's run to the others, so that they need not see its disk."""
+def broadcast_earlier_run(
+    earlier: Earlier | None, cluster: Cluster, folder: Path
+) -> Earlier | None:
+    """Send rank 0's `earlier` run to all ranks and return it, so that they need no shared disk."""
     if cluster.shard.size == 1:
         return earlier
     sent = earlier and (
@@ -114,6 +126,7 @@ def shared(earlier: Earlier | None, cluster: Cluster, folder: Path) -> Earlier |
 
 
 def _changes(before: Options, after: Options) -> str:
+    """Describe the options that differ although they must not on resuming, or return ""."""
     return "; ".join(
         f"{flag(name)} was {before.get(name, 'not set')}, and is now {value}"
         for name, value in after.items()
@@ -122,7 +135,10 @@ def _changes(before: Options, after: Options) -> str:
 
 
 def _may_be_same(name: str, before: object, after: object) -> bool:
-    """Tell whether two values of an option agree. Paths do, since their contents are checked."""
+    """Return whether two values of the option `name` count as unchanged.
+
+    Any two paths do, because files may move and their contents are checked separately.
+    """
     return before == after or (name in PATH_OPTIONS and _is_set(before) and _is_set(after))
 
 

@@ -1,1 +1,4 @@
-"""What a model is for. Each task has a folder, and nothing outside it asks which task a run has."""
+"""The tasks that a model can be trained for, such as classifying or restoring images.
+
+Each task has its own folder. Code outside that folder never branches on the task.
+"""

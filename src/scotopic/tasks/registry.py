@@ -1,4 +1,4 @@
-"""The tasks by name, and which of them a run or a data set calls for."""
+"""Look up tasks by name, and infer the task of a saved model or a data set."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ TASKS: dict[str, Outline] = {}
 
 
 def register(task: Outline) -> None:
+    """Make a task and its metric available by name."""
     TASKS[task.name], METRICS[task.metric.key] = task, task.metric
 
 
@@ -41,28 +42,33 @@ register(restore.OUTLINE)
 
 
 def outline_named(name: str | None) -> Outline:
+    """Return the torch-free description of the task `name`, or of the default task for None."""
     if name is not None and (not isinstance(name, str) or name not in TASKS):
         raise InputError(f"--task cannot be {name!r}. {suggest(str(name), TASKS)}")
     return TASKS[name or OWN_DEFAULTS["task"]]
 
 
 def task_named(name: str | None) -> Task[Any]:
-    """This imports the task's networks, and so torch."""
+    """Return the full task `name`, or the default task for None. This imports torch."""
     outline = outline_named(name)
     return cast("Task[Any]", resolve_name(outline.whole) if outline.whole else outline)
 
 
 def task_of(model: str | os.PathLike[str]) -> Task[Any]:
-    """Return the task of a run or a model file. A model from elsewhere is a classifier."""
+    """Return the task of a run or a model file. A model not trained by scotopic is a classifier."""
     return task_stored_as(stored_task(model), model)
 
 
 def task_stored_as(name: str | None, model: str | os.PathLike[str]) -> Task[Any]:
+    """Return the task `name` that the file `model` records. An unknown name asks for an upgrade."""
     return task_named(_outline_stored_as(name, model).name)
 
 
 def serving_of_export(name: str | None, file: str | os.PathLike[str]) -> tuple[Outline, Serving]:
-    """Return the task of an exported file, and what runs it, if possible without torch."""
+    """Return the task `name` of an exported ONNX `file`, and the backend that can run the file.
+
+    torch is not imported if the task can run its exports without it.
+    """
     if (outline := _outline_stored_as(name, file)).serving:
         return outline, resolve_name(outline.serving)
     if not (task := task_named(name)).runs_onnx:
@@ -79,17 +85,21 @@ def _outline_stored_as(name: str | None, model: str | os.PathLike[str]) -> Outli
 
 
 def with_task(data: Data, given: Options) -> Options:
-    """Add to `given` the data's task, and the defaults of any run that `--weights` names."""
+    """Return the options `given`, with the task added if it can be inferred.
+
+    If `--weights` names an earlier run, the defaults that are inherited from it are added too.
+    """
     weights = given.get("weights")
     if not isinstance(weights, str | os.PathLike) or not names_run(weights := os.fspath(weights)):
-        return _with_recognised(data, given)
-    with suppress(InputError):  # Where the data may be of either task, the run decides.
-        given = _with_recognised(data, given)
+        return _with_inferred_task(data, given)
+    # If the data could suit either task, the earlier run's task is used.
+    with suppress(InputError):
+        given = _with_inferred_task(data, given)
     return with_start(data, {**given, "weights": weights})
 
 
-def _with_recognised(data: Data, given: Options) -> Options:
-    """Add to `given` the task that the data plainly calls for, unless it names one."""
+def _with_inferred_task(data: Data, given: Options) -> Options:
+    """Return `given` with the task that the data clearly suits, unless it names a task already."""
     for task in () if given.get("task") else TASKS.values():
         if reason := task.recognise(data, LoadContext(data_options(given))):
             log.info("%s, so the task is to %s.", reason, task.name)
@@ -98,36 +108,47 @@ def _with_recognised(data: Data, given: Options) -> Options:
 
 
 def task_to_inspect(data: Data, given: Options) -> Outline:
-    """`inspect` has no --task, so an option that only one task takes names it too."""
-    usual, context = outline_named(None), LoadContext(data_options(given))
+    """Choose the task as which `inspect` reads the data.
+
+    `inspect` has no `--task`. A task is chosen if it recognises the data, or if `given` has an
+    option that it takes and the default task does not.
+    """
+    default_task, context = outline_named(None), LoadContext(data_options(given))
     for task in TASKS.values():
-        named = any(name in task.options and name not in usual.options for name in given)
+        has_task_option = any(
+            name in task.options and name not in default_task.options for name in given
+        )
         try:
-            if task.inspect and (named or task.recognise(data, context)):
+            if task.inspect and (has_task_option or task.recognise(data, context)):
                 return task
-        except InputError as doubt:  # Looking at the data does no harm.
-            log.warning("train would stop: %s", doubt)
-    return usual
+        except InputError as error:  # Inspecting is harmless, so a warning is enough.
+            log.warning("train would stop: %s", error)
+    return default_task
 
 
 def check_own(task: Outline, given: Options, model: str | os.PathLike[str] | None = None) -> None:
-    """Refuse the options of other tasks, unless they are turned off. `model` decided the task."""
+    """Raise an `InputError` if `given` has an option that belongs only to other tasks.
+
+    An option that is turned off (0, False or "none") is allowed. If the task came from a saved
+    model, pass its path as `model`, so that the message can name it.
+    """
     for name, value in given.items():
-        takers = [other.name for other in TASKS.values() if name in other.options]
-        if takers and task.name not in takers and value not in (0, NONE):
+        tasks_with_option = [other.name for other in TASKS.values() if name in other.options]
+        if tasks_with_option and task.name not in tasks_with_option and value not in (0, NONE):
             if model is not None:
                 raise InputError(
-                    f"{flag(name)} is for a run that was trained to {' or '.join(takers)}, and "
-                    f"{os.fspath(model)} is not one. Drop it, or check that path."
+                    f"{flag(name)} is for a run that was trained to "
+                    f"{' or '.join(tasks_with_option)}, and {os.fspath(model)} is not one. "
+                    "Drop it, or check that path."
                 )
             raise InputError(
-                f"{flag(name)} is for --task {' or '.join(takers)}, and this task is to "
+                f"{flag(name)} is for --task {' or '.join(tasks_with_option)}, and this task is to "
                 f"{task.name}. Drop it, or use that task."
             )
 
 
 def checked_task(given: Options) -> Task[Any]:
-    """The task of `train`'s options, if nothing is wrong with them whatever the data."""
+    """Validate the options of `train` without reading the data, and return their task."""
     from scotopic.devices.device import choose_device
 
     check_options(given)
@@ -136,9 +157,14 @@ def checked_task(given: Options) -> Task[Any]:
 
 
 def check_options(given: Options) -> None:
-    """As `checked_task`, less the device, which only torch knows."""
+    """Validate the options of `train` without reading the data.
+
+    Unlike `checked_task`, this does not check the device, which would need torch.
+    """
     task = outline_named(given.get("task"))
     check(given)
-    any_task = () if names_plain_file(given.get("weights")) else ("weights",)
-    check_own(task, {name: value for name, value in given.items() if name not in any_task})
+    valid_for_any_task = () if names_plain_file(given.get("weights")) else ("weights",)
+    check_own(
+        task, {name: value for name, value in given.items() if name not in valid_for_any_task}
+    )
     task.recipe.check(given)
