@@ -8,7 +8,7 @@ from scotopic.methods import SharpDRO
 
 from helpers import Rig, assert_identical, batch, network
 
-# Lightning's advice on loaders, and its own use of what torch deprecates.
+# Ignore Lightning's advice on data loaders, and its own use of deprecated torch features.
 pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore::UserWarning")
 
 BATCHES = [batch(seed=seed) for seed in range(3)]
@@ -41,8 +41,8 @@ def test_three_batches_are_three_steps_and_the_checkpoint_resumes_as_a_plain_loo
     assert trainer.global_step == 6
     rig = Rig(SharpDRO(4, eta=1.0), network(batch_norm=True))
     scheduler = halving(rig.optimizer)
-    for one in BATCHES * 2:
-        rig.step(*one)
+    for tensors in BATCHES * 2:
+        rig.step(*tensors)
         scheduler.step()
     assert_identical(module.model.state_dict(), rig.model.state_dict())
 

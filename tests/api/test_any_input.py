@@ -13,7 +13,7 @@ from scotopic.errors import InputError
 from helpers import CLASSES, QUICK, UNTRIED, pictures, write_folders, write_video
 
 IMAGES, LABELS = pictures(2, (16, 20), seed=7)
-FIRST = IMAGES.transpose(0, 3, 1, 2)
+CHANNELS_FIRST = IMAGES.transpose(0, 3, 1, 2)
 
 
 def rows_in(path):
@@ -21,7 +21,7 @@ def rows_in(path):
 
 
 @pytest.fixture(scope="module")
-def of_files(calibrated, tmp_path_factory):
+def file_predictions(calibrated, tmp_path_factory):
     folder = write_folders(tmp_path_factory.mktemp("files"), IMAGES, LABELS)
     return scotopic.predict(calibrated, folder)
 
@@ -30,29 +30,35 @@ def of_files(calibrated, tmp_path_factory):
     "given",
     [
         lambda: IMAGES,
-        lambda: FIRST,
+        lambda: CHANNELS_FIRST,
         lambda: IMAGES.astype(np.int64),
         lambda: IMAGES.astype(np.float32),
         lambda: IMAGES.astype(np.uint16) * 257,
-        lambda: (torch.from_numpy(FIRST) / 255).requires_grad_(),
-        lambda: list(FIRST),
+        lambda: (torch.from_numpy(CHANNELS_FIRST) / 255).requires_grad_(),
+        lambda: list(CHANNELS_FIRST),
         lambda: map(Image.fromarray, IMAGES),
-        lambda: [IMAGES[:4], Image.fromarray(IMAGES[4]).convert("RGBA"), torch.tensor(FIRST[5])],
+        lambda: [
+            IMAGES[:4],
+            Image.fromarray(IMAGES[4]).convert("RGBA"),
+            torch.tensor(CHANNELS_FIRST[5]),
+        ],
     ],
 )
-def test_pixels_get_the_answers_of_their_files(given, calibrated, of_files):
+def test_pixels_get_the_answers_of_their_files(given, calibrated, file_predictions):
     rows = scotopic.predict(calibrated, given())
     assert [row.label for row in rows] == [CLASSES[label] for label in LABELS]
-    assert [row.confidence for row in rows] == pytest.approx([row[2] for row in of_files], abs=2e-3)
+    assert [row.confidence for row in rows] == pytest.approx(
+        [row[2] for row in file_predictions], abs=2e-3
+    )
     assert rows[5].path == "image 5 of the input"
 
 
-def test_one_image_is_upright_and_gives_one_row(calibrated, of_files):
+def test_one_image_is_upright_and_gives_one_row(calibrated, file_predictions):
     turned = Image.fromarray(IMAGES[0][::-1, ::-1])
     turned.getexif()[274] = 3
-    for image in (turned, IMAGES[0], FIRST[0]):
+    for image in (turned, IMAGES[0], CHANNELS_FIRST[0]):
         ((_, label, confidence),) = scotopic.predict(calibrated, image)
-        assert (label, confidence) == pytest.approx(of_files[0][1:], abs=2e-3)
+        assert (label, confidence) == pytest.approx(file_predictions[0][1:], abs=2e-3)
     assert len(scotopic.predict(calibrated, IMAGES[..., 0], axes="TYX")) == len(IMAGES)
 
 
@@ -112,9 +118,9 @@ def test_clips_train_and_each_stays_in_one_split(tmp_path):
         write_video(tmp_path / "data" / CLASSES[n // 6] / f"{chr(97 + n)}.mp4", frames)
     run = scotopic.train(tmp_path / "data", tmp_path / "run", **QUICK | UNTRIED)
     rows = rows_in(run.folder / "splits.csv")
-    homes = {(row["path"].partition("#")[0], row["split"]) for row in rows}
-    assert (len(rows), len(homes)) == (90, 18)
-    assert {split for _, split in homes} == {"train", "val", "test"}
+    clip_splits = {(row["path"].partition("#")[0], row["split"]) for row in rows}
+    assert (len(rows), len(clip_splits)) == (90, 18)
+    assert {split for _, split in clip_splits} == {"train", "val", "test"}
 
 
 def test_a_table_of_frames_and_boxes_gets_its_own_rows_only(calibrated, tmp_path):
@@ -123,5 +129,5 @@ def test_a_table_of_frames_and_boxes_gets_its_own_rows_only(calibrated, tmp_path
     (tmp_path / "frames.csv").write_text("\n".join(lines))
     rows = scotopic.predict(calibrated, tmp_path / "frames.csv")
     assert [(row.label, row.box) for row in rows] == [
-        (one, (2, 0, 18, 16)) for one in ("bottom", "top")
+        (label, (2, 0, 18, 16)) for label in ("bottom", "top")
     ]

@@ -15,7 +15,7 @@ OPTIONS |= {"model": "small", "exposure": "none"}
 
 
 def data_with(test_labels):
-    """Validation labels that are all wrong make an early epoch the best."""
+    """Make data whose validation labels are all wrong, so that an early epoch scores best."""
     images, labels = pictures(10, seed=50)
     held_out = {"x_val": images, "y_val": (labels + 1) % 3, "y_test": test_labels}
     return arrays() | held_out | {"classes": NAMES}
@@ -70,5 +70,5 @@ def test_a_tiff_without_the_end_of_its_last_strip_is_named_before_training(tmp_p
     cut.write_bytes(cut.read_bytes()[:-3])
     with pytest.raises(scotopic.InputError, match="(?s)cut.tif.*cut short.*--skip-unreadable"):
         scotopic.train(data, tmp_path / "run", **QUICK)
-    assert len(read_splits(data, noticed := load_context(skip_unreadable=True))["train"]) == 9
-    assert "Skipped 1 unreadable image" in noticed.notes[0]
+    assert len(read_splits(data, context := load_context(skip_unreadable=True))["train"]) == 9
+    assert "Skipped 1 unreadable image" in context.notes[0]

@@ -1,4 +1,4 @@
-"""`scotopic.diagnose` on the user's own modules and loaders."""
+"""Tests of `scotopic.diagnose` on the user's own modules and loaders."""
 
 import copy
 import json
@@ -26,7 +26,7 @@ def squared_error(outputs, targets):
 
 
 class Awkward(nn.Module):
-    """It counts its calls, samples, uses a layer twice, and has parts that are frozen or idle."""
+    """A model that counts its calls, samples, reuses a layer, and has frozen and unused parts."""
 
     def __init__(self):
         super().__init__()
@@ -54,9 +54,14 @@ def test_the_model_the_data_and_the_random_numbers_are_left_as_they_were(interru
 
     def state():
         tensors = [*model.named_parameters(remove_duplicate=False), *model.named_buffers()]
-        flags = [(id(one), one.requires_grad) for _, one in tensors]
-        values = [model.state_dict(), model.derived, [one.grad for one in model.parameters()], data]
-        modes = [one.training for one in model.modules()]
+        flags = [(id(tensor), tensor.requires_grad) for _, tensor in tensors]
+        values = [
+            model.state_dict(),
+            model.derived,
+            [weight.grad for weight in model.parameters()],
+            data,
+        ]
+        modes = [module.training for module in model.modules()]
         return copy.deepcopy([flags, values, modes, torch.get_rng_state()])
 
     before = state()
@@ -71,19 +76,19 @@ def test_the_model_the_data_and_the_random_numbers_are_left_as_they_were(interru
 
 def test_shared_weights_have_one_gradient_and_frozen_ones_none():
     model, (images, labels, _) = Awkward().eval(), batch(4)
-    (found,) = scotopic.diagnose(model, (images, labels), measures=["norms"])["models"]
+    (measured,) = scotopic.diagnose(model, (images, labels), measures=["norms"])["models"]
     F.cross_entropy(model(images), labels).backward()
-    slopes = [one.grad for one in model.parameters() if one.grad is not None]
-    expected = nn.utils.get_total_norm(slopes).item()
-    assert found["groups"]["all"]["norms"]["gradient"]["value"] == pytest.approx(expected)
+    gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
+    expected = nn.utils.get_total_norm(gradients).item()
+    assert measured["groups"]["all"]["norms"]["gradient"]["value"] == pytest.approx(expected)
 
 
 def test_the_loss_is_that_of_evaluation_mode_whatever_the_callers_modes():
     model, (images, labels, groups) = network(batch_norm=True, dropout=0.5), batch(12)
     with torch.inference_mode():
-        found = scotopic.diagnose(model.requires_grad_(False), loader(shuffle=True), **QUICK)
+        diagnosis = scotopic.diagnose(model.requires_grad_(False), loader(shuffle=True), **QUICK)
     losses = F.cross_entropy(model.eval()(images), labels, reduction="none")
-    for name, group in found["models"][0]["groups"].items():
+    for name, group in diagnosis["models"][0]["groups"].items():
         assert group["loss"]["value"] == pytest.approx(losses[groups == int(name)].mean())
         assert group["sharpness"][0]["value"] > 0
 
@@ -94,7 +99,9 @@ def test_datasets_tensors_wrappers_and_narrow_floats_give_the_same():
     assert scotopic.diagnose(model, TensorDataset(*data), **QUICK) == expected
     assert scotopic.diagnose(nn.DataParallel(model), data, **QUICK) == expected
     narrow = scotopic.diagnose(model.bfloat16(), data, **QUICK)
-    first, second = (one["models"][0]["groups"]["0"]["sharpness"][0] for one in (narrow, expected))
+    first, second = (
+        result["models"][0]["groups"]["0"]["sharpness"][0] for result in (narrow, expected)
+    )
     assert first == pytest.approx(second, rel=0.05)
 
 
@@ -110,24 +117,31 @@ def test_of_many_groups_the_largest_and_the_worst_are_kept():
     names = [*(f"g{n}" for n in range(11) for _ in range(2 + (n == 1))), "lonely"]
     inputs = torch.tensor([[float(name[1:])] for name in names[:-1]] + [[0.0]])
     model = nn.Linear(1, 1, bias=False)
-    found = scotopic.diagnose(model, (inputs, 0 * inputs, names), loss=squared_error, **QUICK)
-    assert set(found["groups"]) == {"g1", *(f"g{n}" for n in range(4, 11))}
-    assert (found["reference"], found["models"][0]["worst_group"]) == ("g1", "g10")
-    assert "lonely" in found["notes"][0]
-    assert "Of 11 groups" in found["notes"][1]
+    diagnosis = scotopic.diagnose(model, (inputs, 0 * inputs, names), loss=squared_error, **QUICK)
+    assert set(diagnosis["groups"]) == {"g1", *(f"g{n}" for n in range(4, 11))}
+    assert (diagnosis["reference"], diagnosis["models"][0]["worst_group"]) == ("g1", "g10")
+    assert "lonely" in diagnosis["notes"][0]
+    assert "Of 11 groups" in diagnosis["notes"][1]
 
 
 def test_a_denoiser_gets_every_measure_that_needs_no_logits(tmp_path):
     clean = torch.rand(32, 1, 5, 5)
     data = clean + torch.randn_like(clean), clean
-    found = scotopic.diagnose(nn.Conv2d(1, 1, 3, padding=1), data, tmp_path, loss=squared_error)
-    (own,) = found["models"]
-    assert set(own["groups"]["all"]) == {"loss", "sharpness", "hessian", "surface", "norms", "tail"}
-    reasons = {one["measure"]: one["reason"] for one in own["left_out"]}
+    diagnosis = scotopic.diagnose(nn.Conv2d(1, 1, 3, padding=1), data, tmp_path, loss=squared_error)
+    (measured_model,) = diagnosis["models"]
+    assert set(measured_model["groups"]["all"]) == {
+        "loss",
+        "sharpness",
+        "hessian",
+        "surface",
+        "norms",
+        "tail",
+    }
+    reasons = {entry["measure"]: entry["reason"] for entry in measured_model["left_out"]}
     assert list(reasons) == ["calibration", "ood", "capacity"]
     assert reasons["ood"] == "It needs logits [N, classes], and the model gives [N, 1, 5, 5]."
     assert reasons["ood"] in (tmp_path / "diagnosis.html").read_text("utf-8")
-    assert json.loads((tmp_path / "diagnosis.json").read_text()) == found
+    assert json.loads((tmp_path / "diagnosis.json").read_text()) == diagnosis
 
 
 def test_a_loss_that_overflows_nearby_is_left_out_and_the_rest_is_kept(tmp_path):
@@ -137,14 +151,14 @@ def test_a_loss_that_overflows_nearby_is_left_out_and_the_rest_is_kept(tmp_path)
         "loss": lambda outputs, _: outputs.where(outputs < 81, torch.inf)[:, 0],
         "radii": [50],
     }
-    (own,) = scotopic.diagnose(model, (torch.ones(2, 2), torch.ones(2)), tmp_path, **options)[
-        "models"
-    ]
-    assert own["left_out"][0]["measure"] == "sharpness"
+    (measured_model,) = scotopic.diagnose(
+        model, (torch.ones(2, 2), torch.ones(2)), tmp_path, **options
+    )["models"]
+    assert measured_model["left_out"][0]["measure"] == "sharpness"
     assert (
         None
-        in own["groups"]["all"]["surface"]["losses"][0]
-        + own["groups"]["all"]["surface"]["losses"][-1]
+        in measured_model["groups"]["all"]["surface"]["losses"][0]
+        + measured_model["groups"]["all"]["surface"]["losses"][-1]
     )
 
 
@@ -152,6 +166,7 @@ IMAGES, LABELS, GROUPS = batch(6)
 
 
 def ending_in(function):
+    """Return a network whose outputs are passed through `function`."""
     model = network()
     model.register_forward_hook(lambda _, inputs, outputs: function(outputs))
     return model
@@ -162,7 +177,7 @@ def ending_in(function):
 def test_a_scripted_layer_keeps_its_mode():
     model = nn.Sequential(network(), torch.jit.script(nn.Dropout()))
     scotopic.diagnose(model, (IMAGES, LABELS), **QUICK)
-    assert all(one.training for one in model.modules())
+    assert all(module.training for module in model.modules())
 
 
 def test_a_model_that_samples_in_evaluation_mode_gets_a_note():
@@ -176,8 +191,8 @@ def test_probabilities_are_not_calibrated_as_logits():
         return F.nll_loss(outputs.log(), labels, reduction="none")
 
     model = ending_in(nn.Softmax(1))
-    found = scotopic.diagnose(model, (IMAGES, LABELS), loss=loss, measures=["calibration"])
-    assert "gives probabilities" in found["models"][0]["left_out"][0]["reason"]
+    diagnosis = scotopic.diagnose(model, (IMAGES, LABELS), loss=loss, measures=["calibration"])
+    assert "gives probabilities" in diagnosis["models"][0]["left_out"][0]["reason"]
 
 
 def test_narrow_labels_give_the_same():
@@ -189,8 +204,8 @@ def test_narrow_labels_give_the_same():
 def test_a_pruned_network_has_its_capacity_left_out():
     model = nn.Sequential(nn.Flatten(), nn.Linear(32, 4), nn.ReLU(), nn.Linear(4, 3))
     prune.l1_unstructured(model[1], "weight", 0.5)
-    found = scotopic.diagnose(model, (IMAGES, LABELS), measures=["capacity"])
-    assert "not one" in found["models"][0]["left_out"][0]["reason"]
+    diagnosis = scotopic.diagnose(model, (IMAGES, LABELS), measures=["capacity"])
+    assert "not one" in diagnosis["models"][0]["left_out"][0]["reason"]
 
 
 @pytest.mark.parametrize(

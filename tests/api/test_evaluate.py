@@ -38,12 +38,12 @@ def test_new_folders_are_scored_whole_and_matched_by_name(trained, tmp_path):
 
 
 def test_another_corruption_or_seed_gives_other_noise(trained, tmp_path):
-    own = trained.results["test"]["groups"]
+    run_groups = trained.results["test"]["groups"]
     for name, value in {"corruption": "snow", "ladder": "cifar", "seed": 1}.items():
         results = scotopic.evaluate(trained, arrays(), tmp_path / name, **{name: value})
         assert results["options"][name] == value
-        assert results["test"]["groups"]["0"] == own["0"]
-        assert results["test"]["groups"]["5"]["loss"] != own["5"]["loss"]
+        assert results["test"]["groups"]["0"] == run_groups["0"]
+        assert results["test"]["groups"]["5"]["loss"] != run_groups["5"]["loss"]
 
 
 def test_it_never_overwrites_unasked_and_never_a_run(trained, tmp_path):
@@ -68,8 +68,8 @@ def test_training_images_never_pass_for_held_out_when_columns_change(tmp_path, g
 
     def scored(**columns):
         data = write_manifest(tmp_path / "data", *pictures(), site=site, **columns)
-        found = scotopic.evaluate(run, data, tmp_path / "out", corruption="none", overwrite=True)
-        return found["data"]["splits"]["test"]
+        scores = scotopic.evaluate(run, data, tmp_path / "out", corruption="none", overwrite=True)
+        return scores["data"]["splits"]["test"]
 
     data = write_manifest(tmp_path / "data", *pictures(), burst=bursts, site=site)
     options = QUICK | {"method": "erm", "epochs": 1, "split_by": "burst", "group": group}
@@ -84,5 +84,5 @@ def test_a_corrupted_sets_numbers_follow_the_order_that_training_had(tmp_path):
     (tmp_path / "set-c").mkdir()
     np.save(tmp_path / "set-c/fog.npy", np.tile(data["x_test"], (5, 1, 1, 1)))
     np.save(tmp_path / "set-c/labels.npy", data["y_test"])
-    found = scotopic.evaluate(run, tmp_path / "set-c", tmp_path / "out")["test"]
-    assert found["worst"] == run.results["test"]["groups"]["0"]["value"] > 0.5
+    scores = scotopic.evaluate(run, tmp_path / "set-c", tmp_path / "out")["test"]
+    assert scores["worst"] == run.results["test"]["groups"]["0"]["value"] > 0.5

@@ -1,4 +1,4 @@
-"""A gain as `inspect` gave it means the camera that `inspect` measured."""
+"""Passing the gain that `inspect` reports must reproduce the camera that `inspect` measured."""
 
 import csv
 
@@ -42,8 +42,8 @@ def test_corrupt_gives_the_variance_of_that_camera_in_less_light(frames, gain, t
     assert main(["corrupt", str(frames), str(tmp_path / "out"), *flags]) == 0
     for index in (15, 21):
         light, photons = LIGHT[index, 0, 0], PHOTONS / 2
-        found = scotopic.read_image(tmp_path / f"out/b/{index}.png").var().item()
-        assert found == pytest.approx((light * photons + READ_NOISE**2) / photons**2, rel=0.08)
+        variance = scotopic.read_image(tmp_path / f"out/b/{index}.png").var().item()
+        assert variance == pytest.approx((light * photons + READ_NOISE**2) / photons**2, rel=0.08)
     with (tmp_path / "out/manifest.csv").open(newline="", encoding="utf-8") as file:
         assert {row["encoding"] for row in csv.DictReader(file)} == {"linear"}
 
@@ -61,16 +61,16 @@ def test_evaluate_keeps_the_runs_camera_only_at_its_gain(frames, gain, tmp_path)
     data = {"test": (images, ["top", "middle"] * 12)}
     results = scotopic.evaluate(other, data, tmp_path / "a", gain=gain, white_level=65535)
     assert results["options"]["encoding"] == "linear"
-    own = scotopic.train(frames, tmp_path / "own", **OPTIONS)
-    assert_is_the_camera(scotopic.evaluate(own, frames, tmp_path / "b", gain=gain)["options"])
+    own_run = scotopic.train(frames, tmp_path / "own", **OPTIONS)
+    assert_is_the_camera(scotopic.evaluate(own_run, frames, tmp_path / "b", gain=gain)["options"])
 
 
 def test_the_cameras_gain_is_converted_for_resized_images_only_once(frames, gain, tmp_path):
     options = OPTIONS | {"image_size": "24x16"}
-    wanted = scotopic.train(frames, tmp_path / "auto", **options).results["options"]["gain"]
-    for name, given in (("camera", gain), ("resized", wanted)):
+    resized_gain = scotopic.train(frames, tmp_path / "auto", **options).results["options"]["gain"]
+    for name, given in (("camera", gain), ("resized", resized_gain)):
         run = scotopic.train(frames, tmp_path / name, gain=given, **options)
-        assert_is_the_camera(run.results["options"], averaged=gain / wanted)
+        assert_is_the_camera(run.results["options"], averaged=gain / resized_gain)
         scotopic.train(frames, run.folder, gain=given, resume=True, **options)
 
 

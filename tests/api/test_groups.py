@@ -14,7 +14,7 @@ CAMERA = np.where(np.arange(120) % 5 == 0, "<b>$old_$</b>", "new")
 
 @pytest.fixture(scope="module")
 def manifest(tmp_path_factory):
-    """In the test split, the old camera's pictures are upside down."""
+    """Write a manifest in which the old camera's test pictures are upside down."""
     images = IMAGES.copy()
     flipped = (CAMERA != "new") & (SPLIT == "test")
     images[flipped] = images[flipped, ::-1]
@@ -33,13 +33,14 @@ def test_the_users_groups_drive_the_method_the_selection_and_the_results(run):
     results, test = run.results, run.results["test"]
     assert len(run.history[0]["group_weights"]) == len(run.history[0]["val"]["groups"]) == 2
     assert {
-        name: (one["count"], round(one["value"], 2)) for name, one in test["groups"].items()
+        name: (scores["count"], round(scores["value"], 2))
+        for name, scores in test["groups"].items()
     } == {
         "<b>$old_$</b>": (6, 0.33),
         "new": (24, 1),
     }
     assert (test["worst_group"], test["mean"]) == ("<b>$old_$</b>", pytest.approx(2 / 3))
-    assert [one["count"] for one in test["simulated"].values()] == [30] * 6
+    assert [scores["count"] for scores in test["simulated"].values()] == [30] * 6
     assert any("do not choose the epoch: <b>$old_$</b> (3)" in note for note in results["notes"])
 
 
@@ -87,7 +88,7 @@ def test_a_severity_column_is_scored_as_it_is(tmp_path):
     options = {"method": "groupdro", "severity_column": "severity"}
     results = scotopic.train(manifest, tmp_path / "run", **options, **QUICK).results
     assert results["options"]["degrade"] is False
-    assert {name: one["count"] for name, one in results["test"]["groups"].items()} == {
+    assert {name: scores["count"] for name, scores in results["test"]["groups"].items()} == {
         "0": 20,
         "4": 10,
     }

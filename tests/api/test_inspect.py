@@ -16,15 +16,17 @@ IMAGES, LABELS = pictures(10)
 
 def test_sound_data_is_described_and_has_no_problems(tmp_path):
     images = IMAGES.astype(np.uint16) * 16
-    found = scotopic.inspect(write_manifest(tmp_path, images, LABELS, group=list("xxy") * 10))
-    assert (found["classes"], found["splits"], found["problems"]) == (
+    inspection = scotopic.inspect(write_manifest(tmp_path, images, LABELS, group=list("xxy") * 10))
+    assert (inspection["classes"], inspection["splits"], inspection["problems"]) == (
         list(CLASSES),
         {"train": 30},
         [],
     )
-    assert found["groups"] == {"train": {"x": 20, "y": 10}}
-    assert (found["sizes"], found["depths"]) == ({"12x9": 30}, {"16-bit": 30})
-    assert found["brightness"]["median"] == pytest.approx(np.median(images.mean((1, 2, 3))) / 4095)
+    assert inspection["groups"] == {"train": {"x": 20, "y": 10}}
+    assert (inspection["sizes"], inspection["depths"]) == ({"12x9": 30}, {"16-bit": 30})
+    assert inspection["brightness"]["median"] == pytest.approx(
+        np.median(images.mean((1, 2, 3))) / 4095
+    )
 
 
 @pytest.fixture
@@ -41,9 +43,9 @@ def faulty(tmp_path):
 
 def test_every_problem_is_listed_with_its_remedy_and_the_status_is_zero(faulty, capsys):
     assert main(["inspect", str(faulty), "--json"]) == 0
-    found = json.loads(capsys.readouterr().out)
-    assert found["splits"] == {"train": 24, "test": 4}
-    problems = {problem["kind"]: problem for problem in found["problems"]}
+    inspection = json.loads(capsys.readouterr().out)
+    assert inspection["splits"] == {"train": 24, "test": 4}
+    problems = {problem["kind"]: problem for problem in inspection["problems"]}
     mentions = {"unreadable": "cut.png", "duplicates": "copy.png", "rare class": "top (3)"}
     mentions |= {"empty class": "empty", "unknown class": "stranger", "absent class": "top"}
     mentions |= {"ignored": "1 .txt", "conflict": "001.png"}
@@ -73,10 +75,14 @@ def test_pairs_are_not_taken_for_two_classes(tmp_path, capsys):
     write_pairs(tmp_path, *pairs(6))
     (tmp_path / "target/0.png").unlink()
     (tmp_path / "target/1.png").write_bytes(b"cut")
-    found = scotopic.inspect(tmp_path)
-    assert (found["task"], found["classes"], found["splits"]) == ("restore", [], {"train": 4})
-    assert found["depths"] == {"8-bit inputs": 4, "8-bit targets": 4}
-    faults = {one["kind"]: Path(*one["files"]).name for one in found["problems"]}
+    inspection = scotopic.inspect(tmp_path)
+    assert (inspection["task"], inspection["classes"], inspection["splits"]) == (
+        "restore",
+        [],
+        {"train": 4},
+    )
+    assert inspection["depths"] == {"8-bit inputs": 4, "8-bit targets": 4}
+    faults = {problem["kind"]: Path(*problem["files"]).name for problem in inspection["problems"]}
     assert faults == {"unpaired": "0.png", "unreadable": "1.png"}
     assert main(["inspect", str(tmp_path)]) == 0
     printed = capsys.readouterr().out
@@ -86,6 +92,9 @@ def test_pairs_are_not_taken_for_two_classes(tmp_path, capsys):
 
 def test_pairs_of_which_none_can_be_used_are_still_listed(tmp_path):
     write_pairs(tmp_path, pairs(2)[0], pairs(2, size=(8, 8))[1])
-    found = scotopic.inspect(tmp_path)
-    assert found["splits"] == {"train": 0}
-    assert ["pixel for pixel" in one["message"] for one in found["problems"]] == [True, True]
+    inspection = scotopic.inspect(tmp_path)
+    assert inspection["splits"] == {"train": 0}
+    assert ["pixel for pixel" in problem["message"] for problem in inspection["problems"]] == [
+        True,
+        True,
+    ]

@@ -17,7 +17,7 @@ OPTIONS = QUICK | UNTRIED
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """The working folder, with labelled photos, unlabelled frames and a trained model."""
+    """Change to a project folder with labelled photos, unlabelled frames and a trained model."""
     root = tmp_path / "old"
     write_folders(root / "photos", *pictures(12))
     frames, labels = pictures(4, seed=3)
@@ -29,29 +29,31 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture
 def stopped(monkeypatch):
-    def run(verb, *arguments, **options):
+    """Return a function that calls `train` or `compare`, and interrupts it after one epoch."""
+
+    def run(function, *arguments, **options):
         def interrupt(*_, **__):
             raise KeyboardInterrupt
 
         with monkeypatch.context() as patch:
             patch.setattr(Progress, "finish_epoch", interrupt)
             with pytest.raises(KeyboardInterrupt):
-                verb(*arguments, **OPTIONS | options)
+                function(*arguments, **OPTIONS | options)
 
     return run
 
 
 def test_a_moved_project_resumes_from_any_folder(project, stopped, tmp_path, monkeypatch):
     inputs = {"unlabelled": "frames", "teacher": "first"}
-    whole = weights_of(scotopic.train("photos", "whole", **OPTIONS, **inputs))
+    uninterrupted = weights_of(scotopic.train("photos", "whole", **OPTIONS, **inputs))
     stopped(scotopic.train, "photos", "runs/cut", **inputs)
     monkeypatch.chdir(tmp_path)
     new = project.rename(tmp_path / "new").resolve()
     assert read_record(new / "whole/config.toml").data == str(new / "photos")
     run = scotopic.train("new/photos", "new/runs/cut", resume=True, progress=False)
-    assert_identical(weights_of(run), whole)
+    assert_identical(weights_of(run), uninterrupted)
     again = scotopic.train("new/photos", "again", config="new/whole/config.toml", progress=False)
-    assert_identical(weights_of(again), whole)
+    assert_identical(weights_of(again), uninterrupted)
 
 
 def test_an_input_may_have_a_new_path_but_not_new_contents(project, stopped):

@@ -1,4 +1,4 @@
-"""Data that could be read in a plausible but wrong way."""
+"""Tests of data that could be read in a plausible but wrong way."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from helpers import QUICK, pictures, read_splits, write_folders, write_manifest
 
 
 def listed(root, folders):
-    """A manifest without a split column, of three images in each of `folders`."""
+    """Write a manifest without a split column, with three images in each of `folders`."""
     for seed, folder in enumerate(folders):
         write_folders(root / folder, *pictures(1, seed=seed))
     rows = [f"{path},{path.parent.name}" for path in sorted(root.rglob("*.png"))]
@@ -39,9 +39,9 @@ def test_a_path_outside_the_splits_folders_is_named(tmp_path):
 def test_a_table_named_train_may_hold_all_splits_and_hides_no_folder(tmp_path):
     write_manifest(tmp_path, *pictures(2), name="train.csv", split=["train", "val"] * 3)
     write_folders(tmp_path / "test", *pictures(1))
-    found = scotopic.inspect(tmp_path)
-    assert found["splits"] == {"train": 3, "val": 3}
-    assert any("no table lists: test" in one["message"] for one in found["problems"])
+    inspection = scotopic.inspect(tmp_path)
+    assert inspection["splits"] == {"train": 3, "val": 3}
+    assert any("no table lists: test" in problem["message"] for problem in inspection["problems"])
 
 
 def test_evaluate_keeps_the_runs_columns_unless_they_are_absent(tmp_path):
@@ -78,6 +78,6 @@ def test_inspect_notices_slips_in_names():
         "train": (images, labels, groups),
         "test": (images.astype(np.uint16) * 16, labels, groups),
     }
-    assert "spelling" in {one["kind"] for one in scotopic.inspect(data)["problems"]}
+    assert "spelling" in {problem["kind"] for problem in scotopic.inspect(data)["problems"]}
     with pytest.raises(InputError, match="no column 'nope'"):
         scotopic.inspect(data, split_by="nope")

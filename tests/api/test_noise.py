@@ -1,4 +1,4 @@
-"""From a user's frames to an estimate, and from that to a run's sensor."""
+"""Tests of estimating the noise of a user's frames, and of using it as a run's sensor."""
 
 import tomllib
 
@@ -17,7 +17,7 @@ PHOTONS, READ_NOISE, WHITE = 400, 3, 4095
 
 
 def exposures(seed, count=24):
-    """12-bit frames of ramps, uint16 [N, 64, 96], from a camera that NumPy simulates."""
+    """Simulate a camera's 12-bit frames of brightness ramps, as uint16 [N, 64, 96]."""
     rng = np.random.default_rng(seed)
     light = np.geomspace(0.02, 0.8, count)[:, None, None] * np.linspace(0.8, 1, 96)
     light = np.broadcast_to(light, (count, 64, 96))
@@ -25,7 +25,7 @@ def exposures(seed, count=24):
     return (np.clip(electrons / PHOTONS, 0, 1) * WHITE).round().astype(np.uint16)
 
 
-def written(folder, frames, classes=("a", "b")):
+def write_frames(folder, frames, classes=("a", "b")):
     for index, frame in enumerate(frames):
         (inner := folder / classes[index % len(classes)]).mkdir(parents=True, exist_ok=True)
         imagecodecs.imwrite(inner / f"{index}.png", frame)
@@ -34,22 +34,22 @@ def written(folder, frames, classes=("a", "b")):
 
 @pytest.fixture(scope="module")
 def frames(tmp_path_factory):
-    return written(tmp_path_factory.mktemp("frames"), exposures(0))
+    return write_frames(tmp_path_factory.mktemp("frames"), exposures(0))
 
 
-def assert_is_the_camera(found):
-    assert found["gain"] == pytest.approx(1 / PHOTONS, rel=0.05)
-    assert found["read_noise"] == pytest.approx(READ_NOISE, rel=0.1)
+def assert_is_the_camera(noise):
+    assert noise["gain"] == pytest.approx(1 / PHOTONS, rel=0.05)
+    assert noise["read_noise"] == pytest.approx(READ_NOISE, rel=0.1)
 
 
 def test_inspect_estimates_relative_to_the_white_level_and_before_resizing(frames, tmp_path):
-    found = scotopic.inspect(frames, image_size=16, figure=tmp_path / "fit.svg")
-    assert_is_the_camera(found["noise"])
+    inspection = scotopic.inspect(frames, image_size=16, figure=tmp_path / "fit.svg")
+    assert_is_the_camera(inspection["noise"])
     assert "<svg" in (tmp_path / "fit.svg").read_text()
 
 
 def test_inspect_takes_pairs_and_frames_without_labels(tmp_path):
-    first, second = (written(tmp_path / str(n), exposures(n), [""]) for n in (1, 2))
+    first, second = (write_frames(tmp_path / str(n), exposures(n), [""]) for n in (1, 2))
     assert_is_the_camera(scotopic.inspect(first, pairs=second)["noise"])
     assert "do not differ" in scotopic.inspect(first, pairs=first)["noise"]["problem"]
     (second / "3.png").unlink()

@@ -37,7 +37,7 @@ def test_it_agrees_with_the_loaded_model_and_with_the_runs_score(trained, files,
 
 def test_grey_files_suit_a_colour_model(trained, tmp_path):
     grey = write_folders(tmp_path, *pictures(1, channels=1))
-    assert tuple(one.label for one in scotopic.predict(trained, grey)) == CLASSES
+    assert tuple(prediction.label for prediction in scotopic.predict(trained, grey)) == CLASSES
 
 
 def test_unusable_files_are_named_and_the_other_rows_kept(trained, files, tmp_path):
@@ -78,8 +78,8 @@ def test_every_class_gets_its_probability(trained, files, tmp_path):
     scotopic.predict(trained, files, tmp_path / "p.csv", probabilities=True)
     model = scotopic.load(trained)
     for row in rows_of(tmp_path / "p.csv"):
-        wanted = model(scotopic.read_image(row["path"])[None])[0].softmax(0).tolist()
-        assert [float(row[f"p_{name}"]) for name in CLASSES] == pytest.approx(wanted, rel=1e-4)
+        expected = model(scotopic.read_image(row["path"])[None])[0].softmax(0).tolist()
+        assert [float(row[f"p_{name}"]) for name in CLASSES] == pytest.approx(expected, rel=1e-4)
     with pytest.raises(scotopic.InputError, match="Give out"):
         scotopic.predict(trained, files, probabilities=True)
 
@@ -96,13 +96,13 @@ def test_files_are_read_as_the_rows_are_taken(trained, files, monkeypatch):
 def test_the_rows_do_not_depend_on_the_parts(trained, files, tmp_path, monkeypatch):
     whole = scotopic.predict(trained, files)
     monkeypatch.setattr(stream, "_MOST_AT_ONCE", 4)
-    for index in range(9):  # Whole parts of them, and some beside good files.
+    for index in range(9):  # Some chunks hold only bad files, and others a mix of good and bad.
         (files / f"middle/0{index}.png").write_bytes(b"")
     np.save(files / "top/standardised.npy", np.full((9, 12, 3), -2, np.float32))
     with pytest.raises(scotopic.InputError, match="(?s)08.png.*standardised.npy.*other 30"):
         scotopic.predict(trained, files, tmp_path / "p.csv")
     rows = [(row["path"], row["label"]) for row in rows_of(tmp_path / "p.csv")]
-    assert rows == [one[:2] for one in whole]
+    assert rows == [prediction[:2] for prediction in whole]
 
 
 def test_without_one_usable_file_an_earlier_table_stays(trained, tmp_path):

@@ -28,9 +28,14 @@ def test_every_kind_of_input_gives_the_row_of_predict(predictor, calibrated, tmp
     monkeypatch.delattr(SavedModel, "build")  # It is loaded already.
     tensor = torch.from_numpy(IMAGES[0]).movedim(2, 0)
     for image in (file, str(file), IMAGES[0], Image.fromarray(IMAGES[0]), tensor):
-        found = predictor(image)
-        assert (found.label, found.trusted, found.reason, found.box) == (NAMES[0], True, "", None)
-        assert (found.confidence, found.top) == (row.confidence, row.top)
+        actual = predictor(image)
+        assert (actual.label, actual.trusted, actual.reason, actual.box) == (
+            NAMES[0],
+            True,
+            "",
+            None,
+        )
+        assert (actual.confidence, actual.top) == (row.confidence, row.top)
 
 
 @pytest.mark.parametrize("size", [(600, 600), (1100, 400)])
@@ -39,9 +44,9 @@ def test_a_large_frame_gets_one_answer_in_every_form(predictor, tmp_path, size):
     image.save(file := tmp_path / "frame.png")
     expected = predictor(file)
     for given in (image, np.asarray(image), np.asarray(image) / 255):
-        found = predictor(given)
-        assert (found.label, found.reason) == (expected.label, expected.reason)
-        assert found.confidence == pytest.approx(expected.confidence, abs=1e-4)
+        actual = predictor(given)
+        assert (actual.label, actual.reason) == (expected.label, expected.reason)
+        assert actual.confidence == pytest.approx(expected.confidence, abs=1e-4)
 
 
 def test_predict_labels_each_frame_of_an_animation_that_pillow_refills(calibrated, tmp_path):
@@ -52,17 +57,18 @@ def test_predict_labels_each_frame_of_an_animation_that_pillow_refills(calibrate
     assert [row.label for row in rows] == NAMES
 
 
-def one_buffer(asked):
+def one_buffer(requested):
+    """Yield each image in the same reused buffer, as a camera does, and log it in `requested`."""
     buffer = np.empty_like(IMAGES[0])
     for image in IMAGES:
-        asked.append(image)
+        requested.append(image)
         buffer[:] = image
         yield buffer
 
 
 def test_a_camera_gets_each_answer_before_its_next_frame(predictor):
-    asked = []
-    answers = [(row.label, len(asked)) for row in predictor.stream(one_buffer(asked))]
+    requested = []
+    answers = [(row.label, len(requested)) for row in predictor.stream(one_buffer(requested))]
     assert answers == list(zip(NAMES, range(1, 13), strict=True))
     assert list(predictor.stream(iter([]))) == []
 
@@ -105,9 +111,9 @@ def test_a_stream_stops_at_a_frame_that_cannot_be_used(predictor):
 @exporting
 def test_an_exported_file_gives_the_same(predictor, calibrated, tmp_path):
     scotopic.export(calibrated, tmp_path / "m.onnx")
-    found, own = scotopic.Predictor(tmp_path / "m.onnx")(IMAGES[5]), predictor(IMAGES[5])
-    assert (found.label, found.trusted) == (own.label, own.trusted)
-    assert found.confidence == pytest.approx(own.confidence, abs=1e-4)
+    actual, from_run = scotopic.Predictor(tmp_path / "m.onnx")(IMAGES[5]), predictor(IMAGES[5])
+    assert (actual.label, actual.trusted) == (from_run.label, from_run.trusted)
+    assert actual.confidence == pytest.approx(from_run.confidence, abs=1e-4)
 
 
 WITHOUT_TORCH = """
@@ -128,10 +134,10 @@ def test_an_exported_file_runs_without_torch(calibrated, tmp_path):
     folder = write_folders(tmp_path / "in", IMAGES, LABELS)
     write_video(folder / "clip.mp4", IMAGES)
     subprocess.run([sys.executable, "-c", WITHOUT_TORCH], cwd=tmp_path, check=True)
-    found = list(csv.DictReader((tmp_path / "onnx.csv").read_text("utf-8").splitlines()))
+    actual = list(csv.DictReader((tmp_path / "onnx.csv").read_text("utf-8").splitlines()))
     expected = scotopic.predict(calibrated, folder)
-    assert [row["label"] for row in found] == [row.label for row in expected]
-    confidences = [float(row["confidence"]) for row in found]
+    assert [row["label"] for row in actual] == [row.label for row in expected]
+    confidences = [float(row["confidence"]) for row in actual]
     assert confidences == pytest.approx([row.confidence for row in expected], abs=1e-4)
 
 

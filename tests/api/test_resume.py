@@ -11,6 +11,7 @@ from helpers import QUICK, arrays, assert_identical, weights_of
 
 
 def outcome(run):
+    """Return a run's tensors, and its history and test scores without timings."""
     state = read_checkpoint(run.folder / "checkpoint.safetensors")
     tensors = [weights_of(run), state["model"], state["optimizer"]["state"], state["step"]]
     timeless = [{k: v for k, v in entry.items() if "seconds" not in k} for entry in run.history]
@@ -18,9 +19,9 @@ def outcome(run):
 
 
 def assert_resumes_exactly(tmp_path, monkeypatch, options, file, writes):
-    """Stop a run just before its `writes`-th write of `file`, and resume it."""
+    """Stop a run just before its `writes`-th write of `file`, and check that it resumes exactly."""
     options = QUICK | {"mix": "poisson", "degrade": True, "epochs": 4} | options
-    alone = outcome(scotopic.train(arrays(mislabelled=True), tmp_path / "alone", **options))
+    uninterrupted = outcome(scotopic.train(arrays(mislabelled=True), tmp_path / "alone", **options))
     replace, written = Path.replace, []
 
     def stop(source, target):
@@ -36,8 +37,8 @@ def assert_resumes_exactly(tmp_path, monkeypatch, options, file, writes):
     resumed = outcome(
         scotopic.train(arrays(mislabelled=True), tmp_path / "stopped", resume=True, **options)
     )
-    assert_identical(resumed[0], alone[0])
-    assert resumed[1] == alone[1]
+    assert_identical(resumed[0], uninterrupted[0])
+    assert resumed[1] == uninterrupted[1]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,8 @@ def test_a_stop_between_any_two_files_resumes(tmp_path, monkeypatch, file, write
 
 
 @pytest.mark.parametrize("method", ["jtt", "eiil"])
-@pytest.mark.parametrize("writes", [2, 5])  # The third, above, is the first of the second stage.
+# The third write, tested above, is the first of the second stage.
+@pytest.mark.parametrize("writes", [2, 5])
 def test_either_stage_resumes(tmp_path, monkeypatch, method, writes):
     options = {"method": method}
     assert_resumes_exactly(tmp_path, monkeypatch, options, "checkpoint.safetensors", writes)

@@ -34,20 +34,21 @@ def test_the_layer_is_scikit_learns():
     layer = fitted_layer(features, labels, 3, 0.01)
     scale = (features - features.mean(0)).norm(dim=1).mean()
     peer = LogisticRegression(C=1 / (0.01 * 200), tol=1e-8).fit(features / scale, labels)
-    found = F.linear(features, *layer).softmax(1)
-    np.testing.assert_allclose(found, peer.predict_proba(features / scale), atol=5e-3)
+    probabilities = F.linear(features, *layer).softmax(1)
+    np.testing.assert_allclose(probabilities, peer.predict_proba(features / scale), atol=5e-3)
 
 
 def test_the_discriminant_is_scikit_learns_shrunk_one():
     labels = torch.arange(300) % 3
     features = torch.randn(300, 5) @ torch.randn(5, 5) + 3 * labels[:, None]
     peer = LinearDiscriminantAnalysis("lsqr", shrinkage=10 / 11).fit(features, labels)
-    found = F.linear(features, *discriminant_layer(features, labels, 3))
-    np.testing.assert_allclose((11 * found).softmax(1), peer.predict_proba(features), atol=1e-3)
+    logits = F.linear(features, *discriminant_layer(features, labels, 3))
+    np.testing.assert_allclose((11 * logits).softmax(1), peer.predict_proba(features), atol=1e-3)
 
 
 def test_wrong_labels_are_found_among_many_classes():
-    labels = torch.cat([torch.arange(200).repeat(10), torch.tensor([200])])  # One class is alone.
+    # The last class has one image.
+    labels = torch.cat([torch.arange(200).repeat(10), torch.tensor([200])])
     features = torch.randn(201, 32)[labels] + 0.4 * torch.randn(len(labels), 32)
     given = labels.clone()
     given[:20] += 50
@@ -77,14 +78,14 @@ def test_the_loop_from_a_review_to_the_next_run(calibrated, tmp_path):
     write_folders(tmp_path / "night", 0 * night[:1], [0], ["black"])
     write_video(tmp_path / "night/top/gate.mp4", night[-4:] // 4)
     options = {"unlabelled": tmp_path / "night", "report_by": "camera"}
-    found = scotopic.review(calibrated, data, tmp_path / "out", count=99, **options)
-    wrong = {(row["path"][-7:], row["suggestion"]) for row in found["wrong_labels"]}
+    review = scotopic.review(calibrated, data, tmp_path / "out", count=99, **options)
+    wrong = {(row["path"][-7:], row["suggestion"]) for row in review["wrong_labels"]}
     assert wrong == {("003.png", "bottom"), ("025.png", "middle")}
-    assert [sorted(one[-7:] for one in some) for some in found["near_copies"]] == [
+    assert [sorted(name[-7:] for name in copies) for copies in review["near_copies"]] == [
         ["050.png", "051.png"]
     ]
-    assert found["slices"]["held out, camera <b>"] == {"count": 30, "wrong": 2}
-    assert len(found["to_label"]) == 24  # All but the black one.
+    assert review["slices"]["held out, camera <b>"] == {"count": 30, "wrong": 2}
+    assert len(review["to_label"]) == 24  # All but the black one.
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert page.count("The same, brightened") >= 24
     assert "camera &lt;b&gt;" in page
@@ -109,17 +110,17 @@ def test_the_table_keeps_splits_and_boxes(calibrated, tmp_path):
     data = write_manifest(tmp_path, images, labels, split=["train", "val", "test"] * 12, **box)
     scotopic.review(calibrated, data, tmp_path / "out")
     first, second = (
-        scotopic.train(one, tmp_path / name, **QUICK | UNTRIED | {"epochs": 1})
-        for name, one in (("a", data), ("b", tmp_path / "out/review.csv"))
+        scotopic.train(table, tmp_path / name, **QUICK | UNTRIED | {"epochs": 1})
+        for name, table in (("a", data), ("b", tmp_path / "out/review.csv"))
     )
     assert first.results["test"] == second.results["test"]
 
 
 def test_only_images_that_did_not_train_count_as_mistakes(calibrated, restorer, tmp_path):
     photos, sizes = calibrated.folder.with_name("photos"), calibrated.results["data"]["splits"]
-    found = scotopic.review(calibrated, photos, tmp_path / "out")
-    assert found["slices"]["held out, all"]["count"] == sizes["val"] + sizes["test"]
-    assert not found["wrong_labels"]
+    review = scotopic.review(calibrated, photos, tmp_path / "out")
+    assert review["slices"]["held out, all"]["count"] == sizes["val"] + sizes["test"]
+    assert not review["wrong_labels"]
     with pytest.raises(InputError, match="has no labels to review"):
         scotopic.review(restorer, photos, tmp_path / "other")
 
@@ -170,9 +171,9 @@ def test_typed_labels_outlive_later_reviews(has_hidden_copy, calibrated, tmp_pat
         (out / ".review.csv").unlink()
     for unlabelled in (night, None, night):
         scotopic.review(calibrated, photos, out, unlabelled=unlabelled, overwrite=True)
-        found = {row["path"]: row for row in rows_in(table)}
-        assert found[rows[0]["path"]]["note"] == "'=two"
-        assert {(path, row["label"]) for path, row in found.items() if row["label"]} == {
+        saved = {row["path"]: row for row in rows_in(table)}
+        assert saved[rows[0]["path"]]["note"] == "'=two"
+        assert {(path, row["label"]) for path, row in saved.items() if row["label"]} == {
             (path, label) for path, label in expected.items() if label
         }
     assert (out / "review.csv.1.bak").read_bytes() == typed
@@ -201,5 +202,5 @@ def test_a_corrected_box_replaces_its_row_and_a_blank_repeat_erases_nothing(cali
     write_rows(table, [*rows, rows[1] | {"label": ""}, rows[2] | {"path": "gone.png"}])
     for _ in range(2):
         scotopic.review(calibrated, data, tmp_path / "out", overwrite=True)
-        found = [(row["path"], row["xmin"], row["label"]) for row in rows_in(table)]
-        assert sorted(found) == sorted((row["path"], row["xmin"], row["label"]) for row in rows)
+        saved = [(row["path"], row["xmin"], row["label"]) for row in rows_in(table)]
+        assert sorted(saved) == sorted((row["path"], row["xmin"], row["label"]) for row in rows)

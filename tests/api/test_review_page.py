@@ -1,4 +1,4 @@
-"""Label frames in the review page, in a real browser."""
+"""Tests that label frames in the review page, in a real browser."""
 
 import csv
 import io
@@ -189,8 +189,8 @@ def test_labels_outlive_overwrite_and_stay_in_their_own_review(review, open_page
     visit(page, review("other"))
     expect(page.locator("#done")).to_have_text("0 of 12 done")
     visit(page, review(overwrite=True, count=1))
-    found = {row["path"]: row["label"] for row in save(page, tmp_path / "saved.csv")}
-    assert [found[path] for path in paths] == ["owl", *CLASSES]
+    saved_labels = {row["path"]: row["label"] for row in save(page, tmp_path / "saved.csv")}
+    assert [saved_labels[path] for path in paths] == ["owl", *CLASSES]
     shutil.rmtree(folder)
     visit(page, review())
     expect(page.locator("#done")).to_have_text("0 of 12 done")

@@ -1,4 +1,4 @@
-"""The large pictures in the review page."""
+"""Tests of the large pictures in the review page."""
 
 import base64
 import io

@@ -1,4 +1,4 @@
-"""What the trainer does for JTT, EIIL and group-balanced."""
+"""Tests of the trainer's support for JTT, EIIL and group-balanced sampling."""
 
 import numpy as np
 import pytest
@@ -37,7 +37,7 @@ def test_the_first_stage_counts_as_training_and_never_sees_the_datas_groups(tmp_
         weights.append(weights_of(run))
     assert_identical(*weights)
     assert (run.results["first_stage"]["epochs"], len(run.history)) == (3, 2)
-    assert run.results["train_seconds"] > sum(one["train_seconds"] for one in run.history)
+    assert run.results["train_seconds"] > sum(epoch["train_seconds"] for epoch in run.history)
 
 
 def test_balanced_batches_draw_the_groups_equally_and_a_repeat_gets_new_noise():
@@ -46,9 +46,11 @@ def test_balanced_batches_draw_the_groups_equally_and_a_repeat_gets_new_noise():
     options = {"group": ("site",), "ladder": "imagenet", "degrade": True, "batch_size": 30}
     data = TrainingSet(split, TrainOptions(method="group-balanced", **options))
     batches = list(data.batches(1, balanced=True))
-    assert [one.groups.bincount().tolist() for one in batches] == [[10, 10, 10]] * 4
-    assert len(torch.cat([one.ids[one.groups == 0] for one in batches]).unique()) == 40
-    assert len(torch.cat([one.views[0][one.groups == 2] for one in batches]).unique(dim=0)) > 20
+    assert [batch.groups.bincount().tolist() for batch in batches] == [[10, 10, 10]] * 4
+    assert len(torch.cat([batch.ids[batch.groups == 0] for batch in batches]).unique()) == 40
+    assert (
+        len(torch.cat([batch.views[0][batch.groups == 2] for batch in batches]).unique(dim=0)) > 20
+    )
 
 
 def test_balanced_batches_mix_the_classes_when_the_groups_outnumber_a_batch():
@@ -57,8 +59,8 @@ def test_balanced_batches_mix_the_classes_when_the_groups_outnumber_a_batch():
     options = {"group": ("patient",), "corruption": "none", "batch_size": 50}
     data = TrainingSet(split, TrainOptions(method="group-balanced", **options))
     batches = list(data.batches(1, balanced=True))
-    assert all(0.25 < one.targets.float().mean() < 0.75 for one in batches)
-    assert torch.cat([one.ids for one in batches]).sort().values.tolist() == list(range(400))
+    assert all(0.25 < batch.targets.float().mean() < 0.75 for batch in batches)
+    assert torch.cat([batch.ids for batch in batches]).sort().values.tolist() == list(range(400))
 
 
 def test_the_data_seed_fixes_the_benchmark_and_the_seed_the_training(tmp_path):

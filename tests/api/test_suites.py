@@ -1,4 +1,4 @@
-"""Several corruptions in one run."""
+"""Tests of runs with several corruptions."""
 
 import tomllib
 
@@ -59,11 +59,11 @@ def test_degrading_keeps_a_frozen_images_corruption():
     split = split_of(images.transpose(0, 3, 1, 2), labels, ["a", "b", "c"])
     options = {"method": "erm", "corruption": TWO, "ladder": "imagenet", "mix": "poisson"}
     frozen, degraded = (
-        torch.cat([one.groups for one in TrainingSet(split, TrainOptions(**given)).batches(1)])
+        torch.cat([batch.groups for batch in TrainingSet(split, TrainOptions(**given)).batches(1)])
         for given in (options, options | {"degrade": True})
     )
     contrast, noise = (frozen >= 1) & (frozen <= 5), frozen > 5
-    assert degraded[contrast].equal(frozen[contrast])  # It has no rule for going further.
+    assert degraded[contrast].equal(frozen[contrast])  # Contrast cannot be degraded further.
     assert (degraded[noise] >= frozen[noise]).all()
     assert (degraded[noise] > frozen[noise]).any()
 

@@ -107,9 +107,9 @@ def test_the_saved_weights_are_those_of_the_best_validation_epoch(tmp_path, monk
 
     def second_is_best(eval_set, model, spread):
         scored = score(eval_set, model)
-        for group, one in scored.items():
-            one.scores[:] = 1
-            one.scores[: 1 if len(seen) == 2 else 2 * (group == "3")] = 0
+        for group, group_scores in scored.items():
+            group_scores.scores[:] = 1
+            group_scores.scores[: 1 if len(seen) == 2 else 2 * (group == "3")] = 0
         return scored
 
     monkeypatch.setattr(ImageEvalSet, "answers", watched)

@@ -1,4 +1,4 @@
-"""What an editor and a type checker see of the public interface."""
+"""Tests of the public interface as an editor and a type checker see it."""
 
 import inspect
 import re

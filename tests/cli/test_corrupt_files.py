@@ -85,9 +85,9 @@ def test_a_files_noise_follows_from_the_seed_and_its_name_alone():
     assert corrupt("in one --severity 3") == corrupt("in other --severity 3 --seed 1") == 0
     Path("in/bottom/000.png").unlink()
     assert corrupt("in fewer --severity 3") == 0
-    one, other, fewer = map(contents, ("one", "other", "fewer"))
-    assert one["bottom/001.png"] == fewer["bottom/001.png"]
-    assert len({one["bottom/000.png"], one["bottom/001.png"], other["bottom/001.png"]}) == 3
+    first, other, fewer = map(contents, ("one", "other", "fewer"))
+    assert first["bottom/001.png"] == fewer["bottom/001.png"]
+    assert len({first["bottom/000.png"], first["bottom/001.png"], other["bottom/001.png"]}) == 3
 
 
 def test_the_papers_benchmark_is_written_and_trains():
@@ -120,7 +120,7 @@ def test_the_sheet_has_a_row_for_each_corruption_and_noise_that_grows():
     assert corrupt("a.png sheet.png --sheet --corruption gaussian_noise fog") == 0
     sheet = scotopic.read_image("sheet.png")[0]
     assert 2 * 160 < len(sheet) < 3 * 160
-    spreads = torch.stack([one[:, 9:-9].std() for one in sheet[40:170, -6 * 164 :].chunk(6, 1)])
+    spreads = torch.stack([tile[:, 9:-9].std() for tile in sheet[40:170, -6 * 164 :].chunk(6, 1)])
     assert spreads[0] < 1e-5
     assert (spreads.diff() > 0).all()
 

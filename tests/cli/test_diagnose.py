@@ -1,4 +1,4 @@
-"""`scotopic diagnose` on runs, and its page."""
+"""Tests of `scotopic diagnose` on runs, and of its HTML page."""
 
 import json
 import re
@@ -21,7 +21,7 @@ CHEAP = ["--measures", "sharpness", "--radii", "0.05", "--images", "4"]
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    """Two runs on a file whose names would upset a careless page."""
+    """Train two runs on data whose class and site names need escaping in HTML and in plots."""
     root = tmp_path_factory.mktemp("runs")
     sites = {"site_train": np.resize(SITES, 90), "site_test": np.resize(SITES, 30)}
     np.savez(root / "data.npz", **arrays() | sites | {"classes": NAMES})
@@ -60,9 +60,9 @@ def test_a_run_gains_two_files_and_its_losses_are_those_of_its_results(run, caps
 def test_two_runs_stand_side_by_side_on_a_page_made_from_the_json_alone(runs, run):
     common = ["--group", "site", "--images", "2", "--out"]
     assert main(["diagnose", "run", "--against", str(runs / "sam"), *common, "both"]) == 0
-    found, page = read(Path("both"))
+    diagnosis, page = read(Path("both"))
     assert not (run / "diagnosis.json").exists()
-    assert [model["name"] for model in found["models"]] == ["erm", "sam"]
+    assert [model["name"] for model in diagnosis["models"]] == ["erm", "sam"]
     sections = "overview sharpness hessian surface norms calibration coverage ood gallery omitted"
     assert re.findall('<section id="(.*)"', page) == [*sections.split(), "options"]
     assert all(link.startswith(("#", "data:")) for link in re.findall('(?:src|href)="(.*?)"', page))
@@ -72,7 +72,7 @@ def test_two_runs_stand_side_by_side_on_a_page_made_from_the_json_alone(runs, ru
         runs / "sam", None, "alone", group=["site"], images=2, measures=["ood"]
     )
     for name, group in alone["models"][0]["groups"].items():
-        assert group["ood"] == found["models"][1]["groups"][name]["ood"]
+        assert group["ood"] == diagnosis["models"][1]["groups"][name]["ood"]
     write_diagnosis_page(Path("both"))
     assert read(Path("both"))[1] == page
 
@@ -96,9 +96,9 @@ def test_runs_that_held_out_different_images_are_flagged(tmp_path):
     data = arrays()["x_train"], arrays()["y_train"]
     options = QUICK | {"epochs": 1, "method": "erm", "corruption": "none"}
     first, second = (scotopic.train(data, f"seed-{n}", seed=n, **options) for n in range(2))
-    found = scotopic.diagnose(first, data, against=second, measures=["calibration"])
-    assert [model["name"] for model in found["models"]] == ["seed-0", "seed-1"]
-    assert "held out different images" in found["notes"][-1]
+    diagnosis = scotopic.diagnose(first, data, against=second, measures=["calibration"])
+    assert [model["name"] for model in diagnosis["models"]] == ["seed-0", "seed-1"]
+    assert "held out different images" in diagnosis["notes"][-1]
 
 
 def test_bad_input_is_named_and_an_earlier_diagnosis_is_kept(run, trained, capsys):

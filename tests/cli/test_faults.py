@@ -1,4 +1,4 @@
-"""What befalls a run's files while it trains, and after."""
+"""Tests of runs whose files are damaged, moved or unwritable during or after training."""
 
 import errno
 import os
@@ -65,7 +65,7 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize(("damage", "links"), [*((one, True) for one in DAMAGE), ("cut", False)])
+@pytest.mark.parametrize(("damage", "links"), [*((name, True) for name in DAMAGE), ("cut", False)])
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, links, capsys):
     with pytest.MonkeyPatch.context() as patch:
         after_the_second_epoch(patch, interrupt)
@@ -74,9 +74,9 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, links, capsys
         assert main(TRAIN) == 130
     NEWEST.write_bytes(DAMAGE[damage](NEWEST.read_bytes()))
     assert_resumes_as_if_undisturbed()
-    said = capsys.readouterr().err
-    assert "is damaged or missing, so the run goes on from the checkpoint before" in said
-    assert "Resuming after epoch 1." in said
+    stderr = capsys.readouterr().err
+    assert "is damaged or missing, so the run goes on from the checkpoint before" in stderr
+    assert "Resuming after epoch 1." in stderr
 
 
 def test_with_both_checkpoints_damaged_nothing_is_touched(capsys):

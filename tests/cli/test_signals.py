@@ -1,4 +1,4 @@
-"""Real processes and real signals."""
+"""Tests that send real signals to real training processes."""
 
 import signal
 import subprocess
@@ -15,7 +15,7 @@ TRAIN = ["train", "data.npz", "--epochs=12", "--batch-size=8", "--mix=poisson", 
 
 
 def default_ctrl_c():
-    """A test runner started in the background hands down an ignored SIGINT."""
+    """Restore the default SIGINT handler, which a test runner in the background may ignore."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 

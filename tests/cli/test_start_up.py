@@ -1,4 +1,4 @@
-"""Help, mistakes and `inspect` do not wait for the heavy libraries."""
+"""Help, usage errors and `inspect` must not import the heavy libraries."""
 
 import json
 import subprocess
@@ -13,18 +13,18 @@ from helpers import write_folders
 
 HEAVY = {"torch", "torchvision", "timm", "matplotlib"}
 
-# One process runs all the lines, and says after each what has been imported.
+# One process runs every command line, and reports the imported modules after each.
 PROGRAM = """
 import contextlib, io, json, sys
 from scotopic.cli import main
 
 for line in sys.argv[1:]:
-    with contextlib.redirect_stdout(said := io.StringIO()), contextlib.redirect_stderr(said):
+    with contextlib.redirect_stdout(output := io.StringIO()), contextlib.redirect_stderr(output):
         try:
             status = main(line.split())
         except SystemExit as stop:
             status = stop.code
-    print(json.dumps([line, status, said.getvalue(), list(sys.modules)]))
+    print(json.dumps([line, status, output.getvalue(), list(sys.modules)]))
 """
 
 TRAIN = "train data.npz --out run"
@@ -49,14 +49,14 @@ MISTAKES = {
 
 
 def outputs(lines, status):
-    """What each command line says, given that it ends with `status` and imports nothing heavy."""
+    """Return each command line's output, after checking its `status` and its imports."""
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM, *lines], text=True)
-    found = {}
-    for line, ended, said, modules in map(json.loads, printed.splitlines()):
-        assert (line, ended, HEAVY.intersection(modules)) == (line, status, set()), said
-        found[line] = said
-    assert list(found) == list(lines)
-    return found
+    output_by_line = {}
+    for line, ended, output, modules in map(json.loads, printed.splitlines()):
+        assert (line, ended, HEAVY.intersection(modules)) == (line, status, set()), output
+        output_by_line[line] = output
+    assert list(output_by_line) == list(lines)
+    return output_by_line
 
 
 def test_help_needs_no_torch():
@@ -64,8 +64,8 @@ def test_help_needs_no_torch():
 
 
 def test_a_mistake_is_refused_without_torch():
-    for line, said in outputs(MISTAKES, 2).items():
-        assert MISTAKES[line] in said
+    for line, output in outputs(MISTAKES, 2).items():
+        assert MISTAKES[line] in output
 
 
 @pytest.fixture
@@ -80,6 +80,6 @@ def _photos(tmp_path):
 @pytest.mark.usefixtures("_photos")
 def test_inspect_needs_no_torch():
     lines = ["inspect photos", "inspect photos --image-size 16 --group label", "inspect data.npz"]
-    said = outputs(lines, 0)["inspect photos"]
-    assert "Gain" in said
-    assert "duplicates" in said
+    output = outputs(lines, 0)["inspect photos"]
+    assert "Gain" in output
+    assert "duplicates" in output

@@ -1,4 +1,4 @@
-"""A task is one class and one registration. This one predicts a number for each image."""
+"""A new task needs only one class and one registration. This one predicts a number per image."""
 
 import csv
 from typing import NamedTuple
@@ -47,7 +47,7 @@ class Measure(ImageTask):
 
 
 def tanks(levels, seed=0):
-    """uint8 [N, 16, 16, 3]: each is bright up to its level."""
+    """Make uint8 images [N, 16, 16, 3] that are bright from the bottom up to each of `levels`."""
     filled = np.arange(16)[::-1, None, None] < 16 * np.reshape(levels, (-1, 1, 1, 1))
     noise = np.random.default_rng(seed).integers(0, 50, (len(levels), 16, 16, 3))
     return (noise + 150 * filled).astype(np.uint8)
@@ -84,20 +84,24 @@ def test_it_learns_from_a_manifest_by_its_own_defaults(root):
 
 
 def test_no_patient_is_in_two_splits(root):
-    homes = {}
+    splits_by_patient = {}
     for row in rows_of(root / "run/splits.csv"):
-        homes.setdefault(int(row["path"][-7:-4]) // 3, set()).add(row["split"])
-    assert sorted({tuple(splits) for splits in homes.values()}) == [("test",), ("train",), ("val",)]
+        splits_by_patient.setdefault(int(row["path"][-7:-4]) // 3, set()).add(row["split"])
+    assert sorted({tuple(splits) for splits in splits_by_patient.values()}) == [
+        ("test",),
+        ("train",),
+        ("val",),
+    ]
 
 
 def test_it_is_scored_by_slice_and_by_day_and_night(root, tmp_path, capsys):
-    own = scotopic.Run(root / "run").results["test"]
-    assert list(own["slices"]["site"]) == ["east", "west"]
+    run_scores = scotopic.Run(root / "run").results["test"]
+    assert list(run_scores["slices"]["site"]) == ["east", "west"]
     assert (
         main(["evaluate", str(root / "run"), str(root / "labels.csv"), "--out", str(tmp_path)]) == 0
     )
-    assert scotopic.Run(tmp_path).results["test"] == own
-    night, day = (own["light"][key]["value"] for key in ("dark", "lit"))
+    assert scotopic.Run(tmp_path).results["test"] == run_scores
+    night, day = (run_scores["light"][key]["value"] for key in ("dark", "lit"))
     headline = f"Closeness is {night:.0%} at night and {day:.0%} by day."
     assert headline in capsys.readouterr().out
     page = (tmp_path / "report.html").read_text("utf-8")

@@ -21,4 +21,4 @@ def test_a_file_that_another_program_holds_is_waited_for(tmp_path, monkeypatch, 
     monkeypatch.setattr(files.time, "sleep", lambda _: None)
     with pytest.raises(PermissionError, match="history") if content == "old" else nullcontext():
         files.write_atomically(path, "new")
-    assert [one.read_text() for one in tmp_path.iterdir()] == [content]
+    assert [file.read_text() for file in tmp_path.iterdir()] == [content]

@@ -1,4 +1,4 @@
-"""Nothing finished is lost before its replacement is, and two writers never mix."""
+"""Finished results survive until their replacement is complete, and two writers never mix."""
 
 import itertools
 import os
@@ -28,7 +28,7 @@ def run(trained, tmp_path):
 
 
 def files_of(folder):
-    return {one.name: one.read_bytes() for one in folder.glob("[!.]*")}
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
 
 
 def stopped_after_an_epoch():
@@ -45,7 +45,7 @@ def test_a_finished_run_outlives_a_replacement_that_stops_or_diverges(run, tmp_p
     assert files_of(run) == before
     scotopic.train(arrays(), run, resume=True)
     assert_identical(weights_of(run), weights_of(scotopic.train(arrays(), tmp_path / "b", **AGAIN)))
-    assert {one.name for one in run.iterdir()} - {".lock"} == before.keys()
+    assert {path.name for path in run.iterdir()} - {".lock"} == before.keys()
     assert (run / "notes.txt").read_text() == "mine"
 
 
@@ -108,7 +108,7 @@ def test_a_comparison_and_an_evaluation_outlive_a_stopped_replacement(trained, t
     assert Run(tmp_path / "c").results["seeds"] == before["seeds"]
     assert scotopic.load(tmp_path / "c/runs/erm/seed-0").classes
     assert scotopic.compare(arrays(), tmp_path / "c", resume=True)["seeds"] == [1]
-    assert [one.parent.name for one in tmp_path.glob("c/runs/*/*/results.json")] == ["seed-1"]
+    assert [path.parent.name for path in tmp_path.glob("c/runs/*/*/results.json")] == ["seed-1"]
 
     scotopic.evaluate(trained, arrays(), tmp_path / "e")
     scored = files_of(tmp_path / "e")
@@ -121,9 +121,9 @@ def test_a_comparison_and_an_evaluation_outlive_a_stopped_replacement(trained, t
 def test_an_unfinished_run_is_used_only_by_naming_its_model(tmp_path):
     with stopped_after_an_epoch(), pytest.raises(KeyboardInterrupt):
         scotopic.train(arrays(), tmp_path / "run", **AGAIN)
-    for verb in (scotopic.load, lambda run: scotopic.evaluate(run, arrays(), tmp_path / "e")):
+    for function in (scotopic.load, lambda run: scotopic.evaluate(run, arrays(), tmp_path / "e")):
         with pytest.raises(InputError, match="has not finished.*--out .*run --resume"):
-            verb(tmp_path / "run")
+            function(tmp_path / "run")
     assert scotopic.load(tmp_path / "run/model.safetensors").classes == ["bottom", "middle", "top"]
 
 
@@ -135,7 +135,7 @@ def test_of_two_predictions_into_one_file_the_second_is_refused(trained, tmp_pat
         scotopic.predict(trained, data, out, overwrite=True)
     list(first)
     assert [line.count("top") > 0 for line in out.read_text().splitlines()] == [False, True, True]
-    assert sorted(one.name for one in tmp_path.iterdir()) == ["data", "p.csv"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "p.csv"]
 
 
 def test_an_earlier_diagnosis_is_kept_unless_overwritten(run):

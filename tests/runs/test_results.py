@@ -18,22 +18,22 @@ def mismatches(value, kind, where=""):
         return min((mismatches(value, choice, where) for choice in arguments), key=len)
     if is_typeddict(kind) and isinstance(value, dict):
         hints = get_type_hints(kind)
-        found = [f"{where}.{key} is missing" for key in kind.__required_keys__ - value.keys()]
-        found += [f"{where}.{key} is not declared" for key in value.keys() - hints.keys()]
+        problems = [f"{where}.{key} is missing" for key in kind.__required_keys__ - value.keys()]
+        problems += [f"{where}.{key} is not declared" for key in value.keys() - hints.keys()]
         parts = [(key, value[key], hints[key]) for key in value.keys() & hints.keys()]
     elif origin is dict and isinstance(value, dict):
-        found, parts = [], [(key, part, arguments[1]) for key, part in value.items()]
+        problems, parts = [], [(key, part, arguments[1]) for key, part in value.items()]
     elif origin in (list, Sequence):
         if not isinstance(value, list):
             return [f"{where} is not a list"]
-        found, parts = [], [(index, part, arguments[0]) for index, part in enumerate(value)]
+        problems, parts = [], [(index, part, arguments[0]) for index, part in enumerate(value)]
     else:
         types = (int, float) if kind is float else (kind,)
         fits = value in arguments if origin is Literal else type(value) in types
         return [] if fits else [f"{where} is {value!r}"]
     for key, part, part_kind in parts:
-        found += mismatches(part, part_kind, f"{where}.{key}")
-    return found
+        problems += mismatches(part, part_kind, f"{where}.{key}")
+    return problems
 
 
 def test_a_mismatch_is_found():

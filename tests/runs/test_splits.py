@@ -21,7 +21,7 @@ OPTIONS = QUICK | UNTRIED | {"corruption": "none", "calibrate": False}
 
 
 def augmented(count=24):
-    """Make pictures that each come with two turned copies, and the names of all."""
+    """Make pictures that each have two rotated copies. Return them and their file names."""
     scenes = np.random.default_rng(0).integers(0, 256, (count, 4, 4), dtype=np.uint8)
     images = [
         np.rot90(scene, turn) for scene in scenes.repeat(4, 1).repeat(4, 2) for turn in range(3)
@@ -38,7 +38,7 @@ def write_classes(root):
 
 
 def train_by_other_rules(data, root, **options):
-    """Train a finished and a stopped run, with a version that does not understand these names."""
+    """Train a finished and a stopped run, under splitting rules that ignore the file names."""
 
     def interrupt(*_, **__):
         raise KeyboardInterrupt
@@ -72,7 +72,10 @@ def earlier(tmp_path_factory):
 
 
 def as_in_format_2(run):
-    """That had no `images.json`, and listed the images that it had seen in the model's file."""
+    """Convert `run` to format 2, which listed the seen images in the model file.
+
+    That format had no `images.json`.
+    """
     weights, document = read_tensors(run / "model.safetensors", "")
     del document["data"]
     document["images"] = json.loads((run / "images.json").read_bytes())["seen"]
@@ -116,7 +119,7 @@ def test_evaluate_scores_the_recorded_test_images_and_counts_their_leaks(moved, 
 
 
 def test_a_stored_assignment_is_never_derived_again(earlier, tmp_path, monkeypatch):
-    monkeypatch.delattr("scotopic.pipeline.dividing._derive")
+    monkeypatch.delattr("scotopic.pipeline.dividing._compute_splits")
     results = scotopic.evaluate(earlier / "finished", earlier / "data", tmp_path)
     assert results["test"] == scotopic.Run(earlier / "finished").results["test"]
 

@@ -1,6 +1,7 @@
-"""`evaluate` and `--resume` find a format 1 run's held-out images by cutting its data again.
+"""The random splits of format 1 runs must never change.
 
-So these cuts are part of format 1: another rule would score old runs on their training images.
+`evaluate` and `--resume` find such a run's held-out images by splitting its data again. With
+another rule, old runs would be scored on their training images.
 """
 
 import numpy as np

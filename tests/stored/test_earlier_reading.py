@@ -1,4 +1,4 @@
-"""A run that began before format 3 keeps its reading for its own data, and for nothing else."""
+"""A run begun before format 3 reads its own data by the old rules, and other data by the new."""
 
 import csv
 import json
@@ -25,7 +25,7 @@ TURNED = (12, 8, 20, 24)
 
 
 def write_export(folder, seed):
-    """Write a COCO export that has boxes turned by a quarter, and images without any."""
+    """Write a COCO export with boxes rotated by 90 degrees, and some images without a box."""
     folder.mkdir()
     generator, images = np.random.default_rng(seed), []
     for number in range(OBJECTS + EMPTY):
@@ -94,10 +94,10 @@ def test_new_data_is_scored_on_the_turned_boxes_without_its_empty_images(root, t
     with (table := tmp_path / "upright.csv").open("w", newline="") as file:
         rows = [(root / f"new/{n}.png", "ab"[n % 2], *TURNED) for n in range(OBJECTS)]
         csv.writer(file).writerows([("path", "label", "xmin", "ymin", "xmax", "ymax"), *rows])
-    found = scotopic.evaluate(root / "run", root / "new", tmp_path / "export")
-    wanted = scotopic.evaluate(root / "run", table, tmp_path / "table")
-    assert found["test"]["groups"] == wanted["test"]["groups"]
-    assert f"Left out {EMPTY} images without a label" in str(found["notes"])
+    actual = scotopic.evaluate(root / "run", root / "new", tmp_path / "export")
+    expected = scotopic.evaluate(root / "run", table, tmp_path / "table")
+    assert actual["test"]["groups"] == expected["test"]["groups"]
+    assert f"Left out {EMPTY} images without a label" in str(actual["notes"])
 
 
 def test_training_images_are_not_scored_once_their_boxes_have_turned(root, tmp_path):
@@ -153,10 +153,10 @@ def test_a_comparison_keeps_its_reading_for_all_but_a_new_test_set(root, tmp_pat
     scotopic.compare(root / "own", out, config=config, resume=True)
     first, second = sorted(out.glob("runs/erm/seed-?"))
     assert files_in(first, "train") == files_in(second, "train")
-    wanted = scotopic.evaluate(second, root / "new", tmp_path / "scores")["test"]["groups"]
-    found = scotopic.Run(out / "tests/new/erm/seed-1").results["test"]["groups"]
-    assert [scores["loss"] for scores in found.values()] == [
-        scores["loss"] for scores in wanted.values()
+    expected = scotopic.evaluate(second, root / "new", tmp_path / "scores")["test"]["groups"]
+    actual = scotopic.Run(out / "tests/new/erm/seed-1").results["test"]["groups"]
+    assert [scores["loss"] for scores in actual.values()] == [
+        scores["loss"] for scores in expected.values()
     ]
 
 

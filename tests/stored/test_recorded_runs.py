@@ -1,4 +1,4 @@
-"""Runs keep their configs and curves, and no public name goes without an upgrade step."""
+"""Runs must match their recorded configs and curves, and removing a public name needs a note."""
 
 import importlib
 import json
@@ -27,7 +27,10 @@ def recorded(scripts):
 
 
 def changed_numbers(now, before):
-    """AVX2 and AVX-512 differ by up to 1e-4 in the critic's distance, and by 4e-6 in the rest."""
+    """Return the keys whose numbers differ between two runs by more than rounding explains.
+
+    AVX2 and AVX-512 differ by up to 1e-4 in the critic's distance, and by 4e-6 in the rest.
+    """
     return [
         key
         for key, values in before["numbers"].items()

@@ -1,4 +1,4 @@
-"""What earlier releases stored still opens. If not, mend the code, and never the archive."""
+"""Files from earlier releases must still open. If one fails, fix the code, never the archive."""
 
 import hashlib
 import json
@@ -45,7 +45,7 @@ def unpacked(request, tmp_path_factory):
 
 @pytest.fixture
 def stored(unpacked, tmp_path):
-    """From a name in the archive to a copy that may be changed."""
+    """Return a function that makes a modifiable copy of a folder in the archive."""
     return lambda name: shutil.copytree(unpacked / name, tmp_path / name)
 
 
@@ -67,8 +67,8 @@ def options_in(run):
 @each_run
 def test_the_model_gives_what_it_gave(unpacked, name):
     images = torch.from_numpy(data_of(unpacked)[0][:4]).movedim(3, 1) / 255
-    found = scotopic.load(unpacked / name)(images)
-    torch.testing.assert_close(found, expected(unpacked, name), rtol=0, atol=1e-5)
+    actual = scotopic.load(unpacked / name)(images)
+    torch.testing.assert_close(actual, expected(unpacked, name), rtol=0, atol=1e-5)
 
 
 def test_predict_labels_and_restores_files_as_it_did(unpacked, tmp_path):
@@ -77,11 +77,11 @@ def test_predict_labels_and_restores_files_as_it_did(unpacked, tmp_path):
     (row,) = scotopic.predict(unpacked / "classify", [file])
     assert row[1:] == (str(int(label)), pytest.approx(float(confidence), abs=1e-5))
     scotopic.predict(unpacked / "restore", [file], tmp_path / "out")
-    restored, wanted = (
+    restored, reference = (
         scotopic.read_image(tmp_path / "out/frame.png"),
         expected(unpacked, "restore"),
     )
-    torch.testing.assert_close(restored, wanted[0].clamp(0, 1), rtol=0, atol=0.51 / 255)
+    torch.testing.assert_close(restored, reference[0].clamp(0, 1), rtol=0, atol=0.51 / 255)
 
 
 @each_run
@@ -123,8 +123,8 @@ def test_training_images_are_not_scored_as_a_test_split(unpacked, tmp_path, name
     source = (tmp_path / ("data" if name == "restore" else "data.npz")).as_posix()
     config = (run / "config.toml").read_text("utf-8").replace('data = ""', f'data = "{source}"')
     (run / "config.toml").write_text(config, "utf-8")
-    found = scotopic.evaluate(run, {"test": (images, targets)}, tmp_path / "scores")
-    assert found["data"]["splits"]["test"] == scotopic.Run(run).results["data"]["splits"]["test"]
+    actual = scotopic.evaluate(run, {"test": (images, targets)}, tmp_path / "scores")
+    assert actual["data"]["splits"]["test"] == scotopic.Run(run).results["data"]["splits"]["test"]
 
 
 def test_going_on_from_a_run_never_scores_what_it_trained_on(unpacked, tmp_path):
@@ -143,10 +143,11 @@ def test_a_comparison_takes_another_seed_with_the_trials_that_it_had(unpacked, s
 
 
 def make_newer(path):
+    """Rewrite the file at `path` to claim a format number that this release does not know."""
     if path.suffix == ".safetensors":
         with safe_open(path, "pt") as file:
             document = json.loads(file.metadata()["scotopic"]) | {"format": FORMAT + 1}
-        tensors = {name: one.clone() for name, one in load_file(path).items()}
+        tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
         save_file(tensors, path, {"scotopic": json.dumps(document)})
     else:
         text = re.sub(r'(format"?(:| =)) \d+', rf"\1 {FORMAT + 1}", path.read_text("utf-8"))

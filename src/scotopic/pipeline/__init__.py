@@ -1,1 +1,1 @@
-"""What a task supplies, and the shared steps from data to a tested model."""
+"""The interface that a task implements, and the shared steps from data to a tested model."""

@@ -1,4 +1,4 @@
-"""Give an `ImageTask` every command."""
+"""Turn an `ImageTask` into a full `Task`, so that the commands can use it."""
 
 import json
 from functools import partial
@@ -17,7 +17,11 @@ from scotopic.reports.score_tables import print_results
 
 
 def task_for(task: ImageTask[S], outline: Outline | None = None) -> Task[ModelConfig]:
-    """Build the record to register. `outline` is for a task that was registered without torch."""
+    """Build the `Task` to register for `task`, by combining it with the shared pipeline.
+
+    Pass `outline` if the task already has a torch-free description in the registry. Otherwise a
+    default one is made.
+    """
 
     outline = outline or Outline(
         recipe=task.recipe,
@@ -42,6 +46,7 @@ def task_for(task: ImageTask[S], outline: Outline | None = None) -> Task[ModelCo
 
 
 def _interface(config: ModelConfig) -> Interface:
+    """Describe the input, the outputs and the metadata of the model when it is exported."""
     classes = json.dumps(list(config.given_classes or config.classes))
     metadata = {"classes": classes} | ({} if config.bits is None else {"bits": str(config.bits)})
     outputs = ["logits"]

@@ -1,4 +1,4 @@
-"""Refuse options that do not go together, for models that give one answer for each image."""
+"""Reject conflicting options for tasks, such as classification, with one target per image."""
 
 from scotopic.errors import InputError
 from scotopic.methods.registry import AUTO, method_class, needs_the_datas_groups
@@ -18,7 +18,8 @@ from scotopic.options.train import CROSS_ENTROPY
 from scotopic.planning.given import NEED_WEIGHTS
 from scotopic.runs.weights import names_plain_file
 
-_TAUGHT = (AUTO, "erm", "group-balanced", "groupdro")  # They take shares in place of labels.
+# These methods accept class probabilities in place of labels.
+_DISTILLATION_METHODS = (AUTO, "erm", "group-balanced", "groupdro")
 
 
 def check_conflicts(given: Options) -> None:
@@ -26,21 +27,28 @@ def check_conflicts(given: Options) -> None:
     method, loss = given.get("method", AUTO), given.get("loss", CROSS_ENTROPY)
     if method != AUTO and loss != CROSS_ENTROPY and (why := method_class(method).needs_logits):
         raise InputError(f"--loss {loss} does not suit --method {method}: {why}. Drop it.")
-    asked = any(map(given.get, OF_DEGRADING))  # A method's class imports torch.
-    if asked and not (given["degrade"] if "degrade" in given else _may_degrade(method)):
+    # This is tested first, because looking up a method's class imports torch.
+    tunes_degrading = any(map(given.get, OF_DEGRADING))
+    if tunes_degrading and not (given["degrade"] if "degrade" in given else _may_degrade(method)):
         check_not_degrading(given)
     if (
         given.get("label_smoothing")
         and given.get("loss", "mse" if method == "critic" else loss) != CROSS_ENTROPY
     ):
-        raise InputError("--label-smoothing needs --loss cross-entropy. Drop it, or give that.")
-    if given.get("teacher") and (method not in _TAUGHT or loss != CROSS_ENTROPY):
         raise InputError(
-            f"--teacher needs cross-entropy, and one of the methods {', '.join(_TAUGHT)}. "
-            "Drop it, or drop --method and --loss."
+            "--label-smoothing needs --loss cross-entropy. Drop --label-smoothing, or use "
+            "that loss."
+        )
+    if given.get("teacher") and (method not in _DISTILLATION_METHODS or loss != CROSS_ENTROPY):
+        raise InputError(
+            "--teacher needs cross-entropy, and one of the methods "
+            f"{', '.join(_DISTILLATION_METHODS)}. Drop it, or drop --method and --loss."
         )
     if "width" in given and given.get("model") != FAST:
-        raise InputError("--width is that of the network fast. Add --model fast, or drop it.")
+        raise InputError(
+            "--width is that of the network fast, and applies to no other. Add --model fast, "
+            "or drop --width."
+        )
     if given.get("probe"):
         _check_probe(given)
     if given.get("model") == UNET:
@@ -51,15 +59,18 @@ def check_conflicts(given: Options) -> None:
 
 
 def _check_probe(given: Options) -> None:
+    """Raise an `InputError` if the model, weights, loss or method cannot be used with `--probe`."""
     from scotopic.methods.staged import Staged  # It imports torch.
 
     if not is_dinov2(given.get("model", "")):
-        raise InputError("--probe needs --model dinov2 or dinov2-base. Add one, or drop it.")
+        raise InputError(
+            "--probe needs --model dinov2 or dinov2-base. Choose one of them, or drop --probe."
+        )
     if given.get("weights", "") and not names_plain_file(given["weights"]):
         raise InputError("--probe needs a pretrained backbone. Drop it, or drop --weights.")
     method = given.get("method", AUTO)
     if given.get("loss", "mse" if method == "critic" else CROSS_ENTROPY) != CROSS_ENTROPY:
-        raise InputError("--probe needs --loss cross-entropy. Drop it, or give that.")
+        raise InputError("--probe needs --loss cross-entropy. Drop --probe, or use that loss.")
     if method != AUTO and issubclass(method_class(method), Staged):
         raise InputError(f"--method {method} has a first stage of its own. Drop --probe.")
     if method not in (AUTO, "erm") and given.get("epochs") == 1:
@@ -70,10 +81,12 @@ def _check_probe(given: Options) -> None:
 
 
 def _may_degrade(method: str) -> bool:
+    """Return whether `method` may turn on `--degrade` by default."""
     return method == AUTO or needs_the_datas_groups(method_class(method))
 
 
 def _check_model(name: str) -> None:
+    """Raise an `InputError` if `name` is not a classifier that exists or can be imported."""
     check_classifies(name)
     if is_backbone(name) or names_code(name):
         from scotopic.models.registry import factory_for
@@ -82,10 +95,11 @@ def _check_model(name: str) -> None:
 
 
 def _check_weights(values: Options) -> None:
+    """Raise an `InputError` if `--weights` or `--freeze` is given without pretrained weights."""
     weights = values.get("weights", NONE)
-    of_a_run = weights != NONE and not names_plain_file(weights)
+    is_run = weights != NONE and not names_plain_file(weights)
     for option in NEED_WEIGHTS:
-        if values.get(option) and not takes_weights(values["model"]) and not of_a_run:
+        if values.get(option) and not takes_weights(values["model"]) and not is_run:
             raise InputError(
                 f"{flag(option)} does not apply to --model {values['model']}, which starts from "
                 "scratch. Drop it, give --weights one of your runs, or choose a pretrained model "

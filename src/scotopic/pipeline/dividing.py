@@ -34,82 +34,105 @@ class SplitRules:
     keep_together: bool
     split_by: str | None
     groups: Sequence[str]
-    count_leaks: bool  # Where related images are not kept together, count those that leak.
+    # Whether to count the related images that leak across splits, if they are not kept together.
+    count_leaks: bool
 
 
-def must_keep_together(found: Mapping[str, ImageDataset], options: TrainOptions) -> bool:
-    """Tell whether the benchmark's cut would leak too many of these files.
+def must_keep_together(datasets: Mapping[str, ImageDataset], options: TrainOptions) -> bool:
+    """Return whether the benchmark's random split would leak too many related images.
 
-    A benchmark on arrays keeps its splits whatever they hold, so that its runs are comparable.
+    This applies only to files. A benchmark on arrays always keeps its random splits, so that its
+    runs stay comparable.
     """
-    cut_by_units = options.split_by and "test" not in found
-    return bool(found["train"].paths()) and not cut_by_units and would_leak(found)
+    is_split_by_column = options.split_by and "test" not in datasets
+    return bool(datasets["train"].paths()) and not is_split_by_column and would_leak(datasets)
 
 
 class Division(NamedTuple):
+    """The result of `make_splits`: the three splits, and the record of how they were made."""
+
     splits: Splits
     assignment: SplitAssignment
-    fingerprints: dict[str, str]  # Of the sets of related images, if they were just found.
+    # The fingerprint of the sets of related images. Empty if stored splits were reused.
+    fingerprints: dict[str, str]
 
 
 def make_splits(
-    found: Mapping[str, ImageDataset],
+    datasets: Mapping[str, ImageDataset],
     options: TrainOptions,
     context: LoadContext,
     stored: ImageRecord = NO_RECORD,
     *,
     benchmark: bool,
 ) -> Division:
-    """Make and check a run's three splits. A resumed run gets those that it has `stored`."""
+    """Make and check a run's training, validation and test splits.
+
+    A resumed run gets the splits that it has `stored`. `benchmark` says whether this is the
+    SharpDRO paper's benchmark, which counts leaked images instead of preventing them.
+    """
     rules = SplitRules(
         options.benchmark_seed, options.keep_together, options.split_by, options.groups, benchmark
     )
-    divided, prints = divide(found, rules, context, stored)
+    divided, fingerprints = divide(datasets, rules, context, stored)
     splits = prepare_splits(divided, rules.seed, context)
-    if "test" in found and not rules.keep_together:  # It stays whole, with any copies in it.
+    # The user's test split is kept whole, so duplicates of training images in it are only marked.
+    if "test" in datasets and not rules.keep_together:
         ids = splits.train.ids
         copies = np.isin(splits.test.ids, ids[ids != 0]).any(1)
         splits = replace(splits, test=marked_as_leaked(splits.test, np.asarray(copies)))
     if rules.keep_together:
         conditions = *options.groups, *(options.report_by or ())
         warn_of_shared_sources(splits.train, splits.test, conditions, context)
-    return Division(splits, SplitAssignment.of(found, divided), prints)
+    return Division(splits, SplitAssignment.of(datasets, divided), fingerprints)
 
 
 def divide(
-    found: Mapping[str, ImageDataset], rules: SplitRules, context: LoadContext, stored: ImageRecord
+    datasets: Mapping[str, ImageDataset],
+    rules: SplitRules,
+    context: LoadContext,
+    stored: ImageRecord,
 ) -> tuple[dict[str, ImageDataset], dict[str, str]]:
-    """Assign each image to a split. Return the splits and the related sets' fingerprint."""
-    prints: dict[str, str] = {}
+    """Assign each image to a split, reusing the `stored` splits if they match the data.
+
+    Return the splits by name, and the fingerprint of the sets of related images if those were just
+    computed.
+    """
+    fingerprints: dict[str, str] = {}
 
     def derive() -> dict[str, ImageDataset]:
-        splits, related = _derive(found, rules, context)
-        prints.update(related)
+        splits, related = _compute_splits(datasets, rules, context)
+        fingerprints.update(related)
         return splits
 
     def annotate(split: ImageDataset) -> ImageDataset:
         return split if rules.split_by else with_related(split, rules.groups)
 
-    return stored.splits_of(found, derive, annotate if rules.keep_together else None), prints
+    return stored.splits_of(
+        datasets, derive, annotate if rules.keep_together else None
+    ), fingerprints
 
 
-def _derive(
-    found: Mapping[str, ImageDataset], rules: SplitRules, context: LoadContext
+def _compute_splits(
+    datasets: Mapping[str, ImageDataset], rules: SplitRules, context: LoadContext
 ) -> tuple[dict[str, ImageDataset], dict[str, str]]:
-    found = without_leaks(found, context) if rules.keep_together else dict(found)
-    own_test, prints = "test" in found, {}
+    """Create the missing splits. Return all three, and the fingerprint of the related sets."""
+    datasets = without_leaks(datasets, context) if rules.keep_together else dict(datasets)
+    has_test_split, fingerprints = "test" in datasets, {}
     if rules.keep_together and not rules.split_by:
-        # The training sets also guide probes and cross-validation, so they are always found.
-        needs_cut = not {"val", "test"} <= found.keys()
-        found["train"] = with_related(found["train"], rules.groups, context if needs_cut else None)
-        if own_test:  # For the confidence intervals.
-            found["test"] = with_related(found["test"], rules.groups)
-        if needs_cut:
-            prints = related_fingerprint(found["train"])
-        found = with_sets_tested(found, rules.seed, rules.groups, context)
-    elif rules.count_leaks and not rules.split_by and not own_test:
-        found["train"] = with_sets_marked(found["train"])
-    splits = with_missing_splits(found, rules.seed, rules.split_by, stable=rules.keep_together)
-    if not own_test:
+        # Related training images are always identified, because probes and cross-validation need
+        # them too.
+        needs_splitting = not {"val", "test"} <= datasets.keys()
+        datasets["train"] = with_related(
+            datasets["train"], rules.groups, context if needs_splitting else None
+        )
+        if has_test_split:  # The confidence intervals must allow for related test images.
+            datasets["test"] = with_related(datasets["test"], rules.groups)
+        if needs_splitting:
+            fingerprints = related_fingerprint(datasets["train"])
+        datasets = with_sets_tested(datasets, rules.seed, rules.groups, context)
+    elif rules.count_leaks and not rules.split_by and not has_test_split:
+        datasets["train"] = with_sets_marked(datasets["train"])
+    splits = with_missing_splits(datasets, rules.seed, rules.split_by, stable=rules.keep_together)
+    if not has_test_split:
         splits["test"] = with_leaks_marked(splits["test"], splits["train"])
-    return splits, prints
+    return splits, fingerprints

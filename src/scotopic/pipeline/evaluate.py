@@ -1,4 +1,4 @@
-"""`evaluate`: open a model, find the images that it has not seen, and score it."""
+"""The steps of `evaluate`: open a model, select images that it has not seen, and score it."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -63,28 +63,35 @@ class Evaluation(Generic[S]):
     evaluated: EvaluatedModel
     model: nn.Module
     eval_set: ImageEvalSet[S]
-    validation: ImageDataset | None  # Other held-out images, if a threshold needs them.
+    # Further held-out images, on which to choose the threshold of --target-class.
+    validation: ImageDataset | None
     slices: dict[str, Slicing]
     context: LoadContext
-    used: Options
-    resized: int
+    used: Options  # The final options: the user's, and the run's for the rest.
+    resized: int  # The number of test images that were resized.
 
     def findings(self, scorer: Scorer[S]) -> Findings[S]:
+        """Show the notes, create the output folder, score the model and return the scores."""
         show(self.context.notes)
         self.request.output.create()
-        found = Findings.of(self.model, replace(self.eval_set, scorer=scorer), self.slices)
+        findings = Findings.of(self.model, replace(self.eval_set, scorer=scorer), self.slices)
         hashes, trust = self.evaluated.hashes, trust_of(self.model)
         same_data = hashes and hashes.held_out == self.eval_set.split.fingerprint()
         if trust and same_data and self._has_training_noise:
-            return replace(found, held_out=trust.held_out)
-        return found
+            return replace(findings, held_out=trust.held_out)
+        return findings
 
     @property
     def _has_training_noise(self) -> bool:
+        """Return whether the evaluation uses the same corruption options as training did."""
         training = self.evaluated.training
         return all(self.used.get(name) == training.get(name) for name in NOISE_OPTIONS)
 
     def facts(self, alarms: Sequence[str] = ()) -> Facts:
+        """Return the entries of `results.json` other than the scores.
+
+        `alarms` are warnings to put before the other notes.
+        """
         evaluated = self.evaluated
         return {
             "method": evaluated.training.get("method"),
@@ -97,7 +104,7 @@ class Evaluation(Generic[S]):
     def _description(self) -> DataDescription:
         """Describe the test images, and what is known of the images that the model trained on."""
         evaluated, split, counts = self.evaluated, self.eval_set.split, self.evaluated.counts
-        # Under other noise, the severities of training meant something else.
+        # The training counts by severity apply only if the corruption is the same as in training.
         trained = counts.groups if counts.by or self._has_training_noise else {}
         description: DataDescription = {
             "path": source_of(self.request.data),
@@ -114,17 +121,18 @@ class Evaluation(Generic[S]):
 
 
 def evaluate(task: ImageTask[S], request: EvaluationRequest) -> None:
+    """Score the model that `request` names, and write the results and the report."""
     evaluation = prepare_evaluation(task, request)
-    found = evaluation.findings(task.scorer)
+    findings = evaluation.findings(task.scorer)
     request.output.create(replacing=EVALUATION_FILES)
-    write_findings(task, request.output.path, found, evaluation.facts())
+    write_findings(task, request.output.path, findings, evaluation.facts())
 
 
 def prepare_evaluation(task: ImageTask[S], request: EvaluationRequest) -> Evaluation[S]:
-    """Check the request, and read the model and the data. Nothing is written yet."""
+    """Check the request, read the model and the data, and return them without writing anything."""
     name, given = request.model, dict(request.given)
     check_target(given)
-    evaluated, graph = _opened(name, task.name, given, allow_code=request.allow_code)
+    evaluated, graph = _open_model(name, task.name, given, allow_code=request.allow_code)
     device = _device(given.pop("device", "auto"), graph)
     used: Options = {**noise_of(evaluated, given), **given}
     check_noise(used)
@@ -149,10 +157,14 @@ def prepare_evaluation(task: ImageTask[S], request: EvaluationRequest) -> Evalua
     )
 
 
-def _opened(
+def _open_model(
     name: str, task: str, given: Options, *, allow_code: bool
 ) -> tuple[EvaluatedModel | None, OnnxNetwork | None]:
-    """Open a model of our own, and any ONNX graph. A foreign model must wait for the data."""
+    """Open the model `name`. Return its description, and its ONNX graph if it is an ONNX file.
+
+    The description is None for a model that scotopic did not train, because building it requires
+    the data.
+    """
     path, evaluated, graph = Path(name).expanduser(), None, None
     if path.suffix.lower() == ".onnx" and not path.is_dir():
         graph = OnnxNetwork(path)
@@ -162,40 +174,51 @@ def _opened(
         evaluated = evaluated_run(name, allow_code=allow_code)
     if evaluated is None:
         check_foreign(name, graph, given)
-    elif idle := [option for option in FOREIGN_OPTIONS if option in given]:
+    elif inapplicable := [option for option in FOREIGN_OPTIONS if option in given]:
         raise InputError(
-            f"{flag(idle[0])} is for a model from elsewhere, and {name} knows its own. Drop it."
+            f"{flag(inapplicable[0])} is for a model from elsewhere. {name} was trained with "
+            "scotopic and knows its own settings. Drop the option."
         )
     return evaluated, graph
 
 
 def _device(name: str, graph: OnnxNetwork | None) -> str:
+    """Return the device to score on, which is always the CPU for an ONNX `graph`."""
     if graph and name not in ("auto", "cpu"):
         raise InputError(f"An ONNX file is scored on the CPU. Drop --device {name}.")
     return choose_device("cpu" if graph else name)
 
 
 def noise_of(evaluated: EvaluatedModel | None, given: Options) -> Options:
-    """Return the run's options of noise, where the `given` ones leave room for them."""
+    """Return the default corruption options and seed for an evaluation.
+
+    They are the run's, except those that `given` overrides. Without a run, they are the defaults of
+    training.
+    """
     if evaluated is None:
         return {"corruption": default_corruption(given), "seed": 0}
     kept = kept_noise(evaluated.training, given)
-    if kept.get("corruption") == NIGHT:  # It has no ladders, so --ladder selects shot noise.
+    # `night` has no severity tables, so --ladder selects shot noise instead.
+    if kept.get("corruption") == NIGHT:
         kept["corruption"] = default_corruption(given)
     return kept | {"seed": evaluated.seed}
 
 
-def source_like(data: Data, given: Options, of_the_run: Options) -> Source:
-    """Read the data as the run read its own, less the options that name what it lacks."""
+def source_like(data: Data, given: Options, run_options: Options) -> Source:
+    """List `data` with the reading options of a run, and return the resulting `Source`.
+
+    The `given` options override `run_options`. An inherited option is dropped if it names
+    something, such as a column, that this data lacks.
+    """
     inherited = {
         name: value
-        for name, value in of_the_run.items()
+        for name, value in run_options.items()
         if name in STORED_DATA_OPTIONS and name not in ("image_size", "white_level", "group")
     }
     source = inheriting(inherited, given, lambda context: Source.of(data, context))
     if "white_level" not in given:
-        first = next(iter(source.listings.values()))
-        settle_copies_white(of_the_run.get("white_level"), first, source.context)
+        first_listing = next(iter(source.listings.values()))
+        settle_copies_white(run_options.get("white_level"), first_listing, source.context)
     return source
 
 
@@ -205,8 +228,12 @@ def source_for_model(
     evaluated: EvaluatedModel,
     with_targets: WithTargets = lambda dataset: dataset,
 ) -> tuple[Source, EvaluatedModel]:
-    """List the data for a model. Also return the model, whose record then covers these crops."""
-    listed = partial(_listed_for, data, given, evaluated, with_targets)
+    """List `data` with the options that a trained model was read with.
+
+    Return the source and the model. For a run in an older format, the model's record of seen images
+    is extended to the crops that the current rules take from the same files.
+    """
+    listed = partial(_list_for_model, data, given, evaluated, with_targets)
     source, seen = listed(), evaluated.images.seen
     if seen and path_of(data):
         seen = with_present_crops(seen, listed, evaluated.record.first_format, evaluated.shape)
@@ -219,28 +246,41 @@ def source_to_score(
     evaluated: EvaluatedModel,
     with_targets: WithTargets = lambda dataset: dataset,
 ) -> tuple[Source, EvaluatedModel]:
-    """List the data as `source_for_model` does, but a run's own data exactly as the run had it."""
-    listed, record = partial(_listed_for, data, given, evaluated, with_targets), evaluated.record
+    """List `data` for scoring, and return the source and the model.
+
+    This is `source_for_model`, except that the training data of a run in an older format is read by
+    that format's rules, so that its scores can be reproduced.
+    """
+    listed, record = (
+        partial(_list_for_model, data, given, evaluated, with_targets),
+        evaluated.record,
+    )
     if path_of(data) and (
-        own := own_source(listed, record.first_format, evaluated.shape, record.fingerprints)
+        original := own_source(listed, record.first_format, evaluated.shape, record.fingerprints)
     ):
-        return own, evaluated
+        return original, evaluated
     return source_for_model(data, given, evaluated, with_targets)
 
 
-def _listed_for(
+def _list_for_model(
     data: Data, given: Options, evaluated: EvaluatedModel, with_targets: WithTargets
 ) -> Source:
-    """List the data, without an export's empty images if the model has no class for them."""
-    unknown = {} if has_empty_class(evaluated.classes) else {"empty_class": NONE}
-    source = source_like(data, given, {**unknown, **evaluated.data_options})
+    """List `data` with the model's reading options.
+
+    Images without objects in an annotation export are left out if the model has no class for them.
+    """
+    defaults = {} if has_empty_class(evaluated.classes) else {"empty_class": NONE}
+    source = source_like(data, given, {**defaults, **evaluated.data_options})
     return replace(source, proportions=evaluated.proportions, with_targets=with_targets)
 
 
 def eval_set_of(
     test: ImageDataset, source: Source, evaluated: EvaluatedModel, used: Options, scorer: Scorer[S]
 ) -> tuple[ImageEvalSet[S], Options]:
-    """Build the evaluation set. Return it with the options `used`, and the resolved sensor's."""
+    """Build the evaluation set from the `test` images, with its groups and corruptions.
+
+    Return it with the options `used`, to which the resolved sensor options are added.
+    """
     context = source.context
     by = _group_columns(source, test, used.get("group"), evaluated.data_options.get("group"))
     if "split_by" in used:
@@ -257,9 +297,8 @@ def eval_set_of(
     unit = groups.unit_of(test, split_by)
     eval_set = ImageEvalSet(test, suite, used["seed"], "test", by, unit, scorer=scorer)
     eval_set = replace(eval_set, trained_grey=evaluated.grey_share)
-    if eval_set.groups and by != tuple(
-        evaluated.data_options.get("group") or ()
-    ):  # Those passed in training.
+    # The columns that training used have passed this check already.
+    if eval_set.groups and by != tuple(evaluated.data_options.get("group") or ()):
         groups.check_not_too_many(eval_set.groups, eval_set.by)
     note_units(eval_set, context)
     return eval_set, used
@@ -268,6 +307,10 @@ def eval_set_of(
 def fitted_to(
     split: ImageDataset, evaluated: EvaluatedModel, title: str, context: LoadContext
 ) -> ImageDataset:
+    """Return `split` with the model's white level and class order, or raise an `InputError`.
+
+    `title` names the split in messages.
+    """
     fit, reasons = for_model(split, evaluated.levels, context)
     if reasons:
         raise InputError(all_of(dict(zip(reasons, reasons, strict=True))))
@@ -278,10 +321,11 @@ def _group_columns(
     source: Source,
     split: ImageDataset,
     given: tuple[str, ...] | None,
-    of_the_run: tuple[str, ...] | None,
+    run_columns: tuple[str, ...] | None,
 ) -> tuple[str, ...]:
-    absent = [name for name in of_the_run or () if not groups.has_column(split, name)]
+    """Return the columns to group by: those `given`, or else the run's if the data has them."""
+    absent = [name for name in run_columns or () if not groups.has_column(split, name)]
     if given is None and absent and absent != [NONE]:
         source.context.choices.append(f"The data has no column {some(absent)} to group by.")
-        of_the_run = None
-    return groups.group_columns(given or of_the_run, split, source.context)
+        run_columns = None
+    return groups.group_columns(given or run_columns, split, source.context)

@@ -1,4 +1,4 @@
-"""Which of the data's images a model is tested on, and which may choose its threshold."""
+"""Select the images to test a trained model on, and those on which to choose its threshold."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -29,29 +29,43 @@ from scotopic.runs.models import SavedModel
 def held_out(
     source: Source, evaluated: EvaluatedModel, *, validation: bool
 ) -> tuple[ImageDataset, ImageDataset | None]:
-    """Return the test images; and if `validation` is wanted, others that did not train."""
+    """Return the test images, and further held-out images on which to choose a threshold.
+
+    `validation` says whether the further images are needed. They are None if there are none.
+    """
     source, shape = replace(source, proportions=evaluated.proportions), evaluated.shape
-    last, ours = list(source.listings)[-1], bool(evaluated.training)
-    wanted = [last]
-    if last == "test" and validation:
-        wanted = [name for name in source.listings if ours or name != "train"][-2:]
-    found = source.read(shape, *([] if ours and last != "test" else wanted))
-    if last == "test":
-        found["test"] = _named(found["test"], source, evaluated)
+    last_split, is_scotopic_model = list(source.listings)[-1], bool(evaluated.training)
+    split_names = [last_split]
+    if last_split == "test" and validation:
+        split_names = [name for name in source.listings if is_scotopic_model or name != "train"][
+            -2:
+        ]
+    datasets = source.read(
+        shape, *([] if is_scotopic_model and last_split != "test" else split_names)
+    )
+    if last_split == "test":
+        datasets["test"] = _with_class_names(datasets["test"], source, evaluated)
 
     test, val = select_test_images(
-        found, training_of(evaluated, source), source.context.choices.append
+        datasets, training_of(evaluated, source), source.context.choices.append
     )
     seen = evaluated.images.seen
-    if last == "test" and seen:  # A benchmark's own split keeps its copies.
+    # A given test split keeps its duplicates of training images, which are only marked.
+    if last_split == "test" and seen:
         test = marked_as_leaked(test, seen.is_known(test))
-    if val and evaluated.fitted_validation:  # Only a validation split of other images is of use.
-        others = ~seen.is_known(val) if seen else np.full(len(val), "val" in found)
+    # The model was fitted to its validation images, so only other images can choose a threshold.
+    if val and evaluated.fitted_validation:
+        others = ~seen.is_known(val) if seen else np.full(len(val), "val" in datasets)
         val = val.where(others) or None
     return test, val
 
 
 def training_of(evaluated: EvaluatedModel, given: Source) -> Training[ImageDataset]:
+    """Return what is known of the model's training data, with functions to read and split it again.
+
+    `given` is the data being evaluated, which is read where no other path is requested.
+    """
+
     def read(path: str | None) -> dict[str, ImageDataset]:
         context = LoadContext(data_options(evaluated.data_options))
         with reading_as(evaluated.record.first_format):
@@ -59,14 +73,14 @@ def training_of(evaluated: EvaluatedModel, given: Source) -> Training[ImageDatas
         source = replace(source, proportions=evaluated.proportions, with_targets=given.with_targets)
         return source.read(evaluated.shape)
 
-    cut = partial(_as_the_run_cut, evaluated=evaluated)
-    together = bool(evaluated.training.get("keep_together"))
+    cut = partial(_recover_run_splits, evaluated=evaluated)
+    keep_together = bool(evaluated.training.get("keep_together"))
     return Training(
         evaluated.images,
         evaluated.record,
         evaluated.hashes,
         evaluated.data_options,
-        together,
+        keep_together,
         cut,
         read,
     )
@@ -75,7 +89,11 @@ def training_of(evaluated: EvaluatedModel, given: Source) -> Training[ImageDatas
 def images_seen(
     task: ImageTask[S], saved: SavedModel[ModelConfig], data: Data
 ) -> SeenImages | None:
-    """Find which images a model has seen, for a new run on `data` that starts from it."""
+    """Return the record of the images that a saved model has seen, or None if it is unknown.
+
+    This serves a new run on `data` that starts from the model, and must not be tested on those
+    images.
+    """
     evaluated = evaluated_saved(saved)
 
     def listed() -> Source:
@@ -86,8 +104,14 @@ def images_seen(
     return seen and with_present_crops(seen, listed, saved.record.first_format, evaluated.shape)
 
 
-def _named(split: ImageDataset, source: Source, evaluated: EvaluatedModel) -> ImageDataset:
-    """CIFAR numbers its classes alphabetically, and the corrupted sets give only the numbers."""
+def _with_class_names(
+    split: ImageDataset, source: Source, evaluated: EvaluatedModel
+) -> ImageDataset:
+    """Return `split` with the model's class names in place of purely numeric labels.
+
+    CIFAR numbers its classes in alphabetical order, and its corrupted versions give only the
+    numbers.
+    """
     numbers = tuple(map(str, range(len(evaluated.classes))))
     unnamed = source.listings["test"].unnamed and split.classes == numbers
     if not unnamed or set(evaluated.classes) == set(numbers):
@@ -99,20 +123,23 @@ def _named(split: ImageDataset, source: Source, evaluated: EvaluatedModel) -> Im
             f"If they are the outputs' places, give --classes {NUMBERS}; otherwise give it each "
             "output's number among the labels, such as 2 0 1."
         )
-    say = source.context.choices.append
-    say(f"The labels from 0 are taken as the model's classes: {some(names)}.")
+
+    add_note = source.context.choices.append
+    add_note(f"The labels from 0 are taken as the model's classes: {some(names)}.")
     return replace(split, classes=names)
 
 
-def _as_the_run_cut(
-    found: Mapping[str, ImageDataset], evaluated: EvaluatedModel
+def _recover_run_splits(
+    datasets: Mapping[str, ImageDataset], evaluated: EvaluatedModel
 ) -> dict[str, ImageDataset] | None:
-    """Find the run's splits in its own data, or return None if they cannot be identified."""
+    """Find the run's splits in its training data. Return None if they cannot be identified."""
     options, stored = evaluated.data_options, evaluated.images
     groups = [name for name in options.get("group") or () if name != NONE]
-    together = bool(evaluated.training.get("keep_together"))
-    rules = SplitRules(evaluated.seed, together, options.get("split_by"), groups, count_leaks=True)
-    splits, related = divide(found, rules, LoadContext(data_options(options)), stored)
+    keep_together = bool(evaluated.training.get("keep_together"))
+    rules = SplitRules(
+        evaluated.seed, keep_together, options.get("split_by"), groups, count_leaks=True
+    )
+    splits, related = divide(datasets, rules, LoadContext(data_options(options)), stored)
     is_checked = stored.assignment or stored.table or stored.seen or evaluated.hashes
     same_sets = related.get("related") == stored.fingerprints.get("related")
     return splits if is_checked or same_sets else None

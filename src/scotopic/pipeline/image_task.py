@@ -1,4 +1,4 @@
-"""What a task supplies if its model gives one answer for each image. The pipeline does the rest."""
+"""The base class for tasks with one target per image, such as classification or regression."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -35,10 +35,10 @@ from scotopic.training.probe.features import FeatureCache
 
 @dataclass(frozen=True)
 class OpenOptions:
-    """What a task may use to choose the options that the user left open."""
+    """The information from which a task chooses the options that the user did not set."""
 
-    asked: Options  # By the user.
-    values: Options  # Those, and what the data's listing suggests.
+    asked: Options  # The options that the user set.
+    values: Options  # The user's options, and the defaults that the data's listing suggests.
     facts: TrainingData
     splits: Splits
     context: LoadContext
@@ -48,65 +48,74 @@ class OpenOptions:
 
 @dataclass(frozen=True)
 class TrainingInputs(Generic[S]):
+    """The options and the data from which a task builds its training workload."""
+
     options: TrainOptions
     train: ImageDataset
     classes: Sequence[str]  # In the data's own order.
     validation: ImageEvalSet[S]
     unlabelled: ImageDataset | None
     cache: FeatureCache
-    own_validation: bool  # Whether the validation split is the user's.
+    own_validation: bool  # True if the data came with a validation split.
 
 
 class ImageTask(ABC, Generic[S]):
-    """A task gives its `name`, `scorer`, `defaults`, targets and result type.
+    """The base class of a task with one target per image.
 
-    The other methods have defaults that suit any task. `pipeline.assembly.task_for` turns it into
-    the record that the commands use.
+    A subclass sets `name`, `scorer` and optionally `defaults`, and implements `with_targets` and
+    `result_format`. The other methods have defaults that suit any task.
+    `pipeline.assembly.task_for` turns an instance into the `Task` that the commands use.
     """
 
     name: str  # A verb, as in `--task classify`.
     scorer: Scorer[S]
-    defaults: Options = MappingProxyType({})  # They go before the shared recipe's.
+    # Default options that take precedence over the shared recipe's.
+    defaults: Options = MappingProxyType({})
 
     @abstractmethod
     def with_targets(self, dataset: ImageDataset) -> ImageDataset:
-        """Turn the labels of a dataset, which are read as text, into this task's targets."""
+        """Return `dataset` with its labels, which are read as text, converted to targets."""
 
     @abstractmethod
     def result_format(
         self, saved: SavedModel[ModelConfig], settings: PredictSettings
     ) -> ResultFormat[Any]:
-        """Return what turns the model's outputs into the results of `predict`."""
+        """Return the object that converts the model's outputs into the results of `predict`."""
 
     def backend(
         self, saved: SavedModel[ModelConfig], settings: PredictSettings
     ) -> ImageBackend[Any]:
-        """Return the loaded model that `predict` runs."""
+        """Load the saved model, and return the backend that `predict` runs."""
         return ImageBackend(saved, settings, self.result_format(saved, settings))
 
     @property
     def recipe(self) -> Recipe:
+        """Return the table of default options for this task."""
         return recipe_for(self.name)
 
     def inherited_options(self, data: Data, given: Options) -> Options:
-        """Return defaults that come from other runs, before the data is read."""
+        """Return default options taken from other runs, such as a teacher, before data is read."""
         return {}
 
     def check_listing(self, listing: Listing, shape: Shape, asked: Options) -> None:
-        """Refuse training data that does not suit, before its images are decoded."""
+        """Raise an `InputError` if the training data is unsuitable, before it is decoded."""
 
     def check_training(self, train: ImageDataset) -> None:
-        """Refuse decoded training images that do not suit."""
+        """Raise an `InputError` if the decoded training images are unsuitable."""
 
     def select_options(self, choice: OpenOptions) -> TrainOptions:
-        """Settle the options. Nothing is mirrored unasked, since that may change a target."""
+        """Fill in the options that the user did not set, and return the final ones.
+
+        Flipping is off by default, because mirroring an image may change its target.
+        """
         return resolve(self.recipe, {"flip": False, **choice.values}, choice.facts)
 
     def describe(self, train: ImageDataset) -> str:
-        """Return the task's line among those that announce a run."""
+        """Return the line that describes the targets in the summary printed before training."""
         return f"The target is {some(train.classes)}"
 
     def workload(self, inputs: TrainingInputs[S]) -> ImageWorkload[S]:
+        """Return the object that supplies the trainer with batches, the model and validation."""
         return ImageWorkload(
             inputs.options, inputs.train, inputs.classes, inputs.validation, inputs.cache
         )
@@ -120,4 +129,5 @@ class ImageTask(ABC, Generic[S]):
         return []
 
     def write_report(self, folder: Path) -> None:
+        """Write the HTML report from the results that are already in `folder`."""
         write_report(folder, "run.html")

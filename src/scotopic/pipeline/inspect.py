@@ -1,4 +1,4 @@
-"""What a set of labelled images holds, and what is wrong with it."""
+"""Summarise a set of labelled images and find its problems, for `scotopic inspect`."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -30,12 +30,16 @@ from scotopic.pipeline.outline import NoiseOf
 from scotopic.reports.terminal import print_counts
 
 _UNLABELLED = "images without labels"
-_MOST_VALUES = 20
+_MAX_VALUES_PER_COLUMN = 20
 
 
 def inspect(data: Data, context: LoadContext, pairs: Path | None, noise_of: NoiseOf) -> Contents:
-    """Count and decode labelled images. Problems with them are noted in `context`."""
-    source = _source(data, context)
+    """Count and decode labelled images, and return a summary of them.
+
+    Problems are recorded in `context` instead of being raised. `pairs` is a folder of second
+    exposures, and `noise_of` is the function that estimates the noise.
+    """
+    source = _list_data(data, context)
     listings = source.listings
     by = groups.group_columns(context.options.group, next(iter(listings.values())), context)
     if split_by := context.options.split_by:
@@ -49,36 +53,36 @@ def inspect(data: Data, context: LoadContext, pairs: Path | None, noise_of: Nois
         )
     else:
         note_classes(counts, context)
-    splits = _decoded(source)
+    splits = _decode_splits(source)
     facts: PixelFacts = {}
     if splits:
-        splits = _with_whites(splits, context)
-        facts = _of_the_pixels(splits, context)
+        splits = _with_white_level(splits, context)
+        facts = _pixel_facts(splits, context)
         first = next(iter(splits.values()))
-        facts["noise"] = noise_of(own_frames(first), _second(first, path_of(data), pairs))
+        facts["noise"] = noise_of(own_frames(first), _second_exposures(first, path_of(data), pairs))
     if "train" in splits and not split_by and source.layout != _UNLABELLED:
         with attempted("groups", context):
             with_related(splits["train"], by, context)
-    found_groups = {}
+    group_counts = {}
     for name, split in splits.items():
         with attempted("groups", context):
             if columns := groups.scoring_columns(split, by):
-                found_groups[name] = groups.grouping(split, columns).counts()
-    for title, tables in (("classes", counts), ("groups", found_groups)):
+                group_counts[name] = groups.grouping(split, columns).counts()
+    for title, tables in (("classes", counts), ("groups", group_counts)):
         note_look_alikes((name for table in tables.values() for name in table), title, context)
     return {
         "layout": source.layout,
         "classes": list(in_order(name for table in counts.values() for name in table)),
         "splits": {name: len(listing.images) for name, listing in listings.items()},
         "counts": counts,
-        "columns": _columns(source),
-        "groups": found_groups,
+        "columns": _grouping_columns(source),
+        "groups": group_counts,
         **facts,
     }
 
 
 def _class_counts(listing: Listing, classes: Sequence[str]) -> dict[str, int]:
-    """Under the spellings that `classes` have."""
+    """Count the images of each class in `listing`, spelling the names as `classes` does."""
     counts = Counter[str]()
     sizes = np.bincount(listing.labels, minlength=len(listing.classes)).tolist()
     places = places_among(listing.classes, classes)
@@ -87,15 +91,20 @@ def _class_counts(listing: Listing, classes: Sequence[str]) -> dict[str, int]:
     return dict(counts)
 
 
-def print_contents(found: Contents) -> None:
-    total, count = sum(found["splits"].values()), len(found["classes"])
-    classes = f" in {count:,} classes" * (count > 1)
-    print(f"{total:,} image{'s' * (total > 1)}{classes}, read as {found['layout']}.")
-    print_counts("class", found["counts"], found["classes"])
+def print_contents(contents: Contents) -> None:
+    """Print the number of images and their layout, and a table of the counts by class."""
+    total, count = sum(contents["splits"].values()), len(contents["classes"])
+    classes = f" in {count:,} classes" if count > 1 else ""
+    noun = "images" if total > 1 else "image"
+    print(f"{total:,} {noun}{classes}, read as {contents['layout']}.")
+    print_counts("class", contents["counts"], contents["classes"])
 
 
-def _source(data: Data, context: LoadContext) -> Source:
-    """Frames without labels are no data to train on, but their noise can be estimated."""
+def _list_data(data: Data, context: LoadContext) -> Source:
+    """List `data`, and accept a single image or a flat folder of images without labels too.
+
+    Such images cannot train a classifier, but their noise can still be estimated.
+    """
     try:
         return Source.of(data, context)
     except InputError:
@@ -113,15 +122,16 @@ def _source(data: Data, context: LoadContext) -> Source:
     return Source(_UNLABELLED, {"train": listing}, context)
 
 
-def _second(split: ImageDataset, root: Path | None, pairs: Path | None) -> Frames | None:
+def _second_exposures(split: ImageDataset, root: Path | None, pairs: Path | None) -> Frames | None:
+    """Read the second exposures of `split` from the folder `pairs`, or return None without one."""
     if pairs is None:
         return None
     root = root if root is None or root.is_dir() else root.parent
     return second_frames(split, root or Path(), pairs)
 
 
-def _decoded(source: Source) -> dict[str, ImageDataset]:
-    """The splits that have usable images."""
+def _decode_splits(source: Source) -> dict[str, ImageDataset]:
+    """Decode the images, note the unreadable files, and return the splits that are not empty."""
     readable = [name for name in source.listings if source.headers(name)["usable"].any()]
     shape = source.own_shape(readable[0]) if readable else (1, 1, 1)
     splits = {}
@@ -134,7 +144,10 @@ def _decoded(source: Source) -> dict[str, ImageDataset]:
     return splits
 
 
-def _with_whites(splits: dict[str, ImageDataset], context: LoadContext) -> dict[str, ImageDataset]:
+def _with_white_level(
+    splits: dict[str, ImageDataset], context: LoadContext
+) -> dict[str, ImageDataset]:
+    """Infer the white level from the first split, and return all the splits with it applied."""
     first = next(iter(splits.values()))
     levels = Levels(1, int(first.headers["bits"].max()))
     with attempted("white level", context):
@@ -142,7 +155,8 @@ def _with_whites(splits: dict[str, ImageDataset], context: LoadContext) -> dict[
     return {name: white.apply_white_level(split, levels) for name, split in splits.items()}
 
 
-def _of_the_pixels(splits: dict[str, ImageDataset], context: LoadContext) -> PixelFacts:
+def _pixel_facts(splits: dict[str, ImageDataset], context: LoadContext) -> PixelFacts:
+    """Check the decoded images for problems, and return their sizes, depths and brightness."""
     first = next(iter(splits.values()))
     for name, split in splits.items():
         with attempted("range", context):
@@ -155,9 +169,9 @@ def _of_the_pixels(splits: dict[str, ImageDataset], context: LoadContext) -> Pix
     darkest, p5, median, p95, brightest = np.percentile(means, (0, 5, 50, 95, 100)).tolist()
     channels, height, width = first.shape
     return {
-        "sizes": _counted(f"{w}x{h}" for _, h, w in headers["shape"].tolist()),
-        "channels": _counted(map(str, headers["shape"][:, 0].tolist())),
-        "depths": _counted(f"{n}-bit" if n else "float" for n in headers["bits"].tolist()),
+        "sizes": _count_values(f"{w}x{h}" for _, h, w in headers["shape"].tolist()),
+        "channels": _count_values(map(str, headers["shape"][:, 0].tolist())),
+        "depths": _count_values(f"{n}-bit" if n else "float" for n in headers["bits"].tolist()),
         "white_level": first.levels.deep or round(first.levels.level, 9),
         "brightness": {"min": darkest, "p5": p5, "median": median, "p95": p95, "max": brightest},
         "training": {
@@ -167,18 +181,19 @@ def _of_the_pixels(splits: dict[str, ImageDataset], context: LoadContext) -> Pix
     }
 
 
-def _counted(values: Iterable[str]) -> dict[str, int]:
+def _count_values(values: Iterable[str]) -> dict[str, int]:
+    """Count how often each value occurs, with the most common first."""
     return dict(Counter(values).most_common())
 
 
-def _columns(source: Source) -> dict[str, list[str]]:
-    """The columns that have few enough values to be groups."""
+def _grouping_columns(source: Source) -> dict[str, list[str]]:
+    """Return the values of each column that has few enough distinct values to define groups."""
     values: dict[str, set[str]] = {}
     for listing in source.listings.values():
         for name, cells in listing.columns.items():
             values.setdefault(name, set()).update(cells.tolist())
     return {
-        name: list(in_order(one))
-        for name, one in values.items()
-        if name[:1].strip() and len(one) <= _MOST_VALUES
+        name: list(in_order(distinct))
+        for name, distinct in values.items()
+        if name[:1].strip() and len(distinct) <= _MAX_VALUES_PER_COLUMN
     }

@@ -6,7 +6,7 @@ from scotopic.corruptions.sensor.estimate import NoiseFields
 
 
 class Brightness(TypedDict):
-    """Percentiles of the images' mean values, as shares of white."""
+    """Percentiles of the images' mean pixel values, as fractions of white."""
 
     min: float
     p5: float
@@ -16,7 +16,7 @@ class Brightness(TypedDict):
 
 
 class TrainingDefaults(TypedDict, total=False):
-    """What `train` would choose for this data."""
+    """The options that `train` would choose for this data."""
 
     image_size: str  # For a classifier, as WIDTHxHEIGHT.
     channels: int  # For a classifier.
@@ -24,17 +24,17 @@ class TrainingDefaults(TypedDict, total=False):
 
 
 class NoiseFit(NoiseFields):
-    """The attributes of a `scotopic.NoiseEstimate`, and a sentence that sums them up."""
+    """The attributes of a `scotopic.NoiseEstimate`, and a sentence that summarises them."""
 
     summary: str
 
 
 class PixelFacts(TypedDict, total=False):
-    """The entries that need decoded images. All are absent if no image can be read."""
+    """The entries of an inspection that need decoded images. All are absent if none is readable."""
 
     sizes: dict[str, int]  # The number of images of each size, such as "640x480".
-    channels: dict[str, int]  # Likewise by the number of channels.
-    depths: dict[str, int]  # Likewise by depth, such as "8-bit" or "float".
+    channels: dict[str, int]  # The number of images with each number of channels.
+    depths: dict[str, int]  # The number of images with each bit depth, such as "8-bit" or "float".
     white_level: float  # For a classifier.
     brightness: Brightness  # For a classifier.
     training: TrainingDefaults
@@ -43,11 +43,11 @@ class PixelFacts(TypedDict, total=False):
 
 
 class Contents(PixelFacts):
-    """The entries that a task finds in the data."""
+    """The entries of an inspection that describe the data: its layout, classes and counts."""
 
     layout: str  # How the data was read, such as "class folders".
     classes: list[str]  # Empty for a restorer.
-    splits: dict[str, int]  # The number of images in each.
+    splits: dict[str, int]  # The number of images in each split.
     counts: dict[str, dict[str, int]]  # The number of images by split, and then by class.
     groups: dict[str, dict[str, int]]  # The number of images by split, and then by group.
     # For a classifier: the values of each column that has few enough to make groups.
@@ -55,11 +55,13 @@ class Contents(PixelFacts):
 
 
 class DataProblem(TypedDict):
+    """One problem that `scotopic.inspect` found in the data, with its remedy."""
+
     kind: str  # Such as "unreadable".
     message: str
     remedy: str
     files: list[str]
-    harmless: bool  # It has been dealt with, or leaves every figure true.
+    harmless: bool  # True if it was handled automatically, or does not affect any score.
 
 
 class Inspection(Contents):

@@ -1,4 +1,4 @@
-"""Fit the simulated night to a camera's own night frames."""
+"""Fit the simulated `night` corruption to a camera's real night frames."""
 
 from collections.abc import Callable
 
@@ -15,12 +15,15 @@ from scotopic.data.conditions.measured import is_monochrome
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.models.calibrator import light_of, structure_of
 
+# The values of --night-camera: the fraction of light left, the noise, the fraction of grey frames.
 Camera = tuple[float, float, float]
 
-_DARKER = 0.6  # Of the training images' median brightness. Severity 1 leaves as much.
-_FEWEST, _MOST = 10, 128  # Frames.
-_LEAST_LIGHT, _MOST_LIGHT = 0.02, 0.95  # A flash can make a night frame brighter than the day's.
-_NOISES = np.geomspace(0.0005, 0.064, 15).tolist()
+# A frame counts as night below this fraction of the training images' median brightness. Severity 1
+# leaves the same fraction of the light.
+_NIGHT_BRIGHTNESS = 0.6
+_MIN_FRAMES, _MAX_FRAMES = 10, 128
+_MIN_LIGHT, _MAX_LIGHT = 0.02, 0.95  # A flash can make a night frame brighter than the day's.
+_CANDIDATE_NOISE_LEVELS = np.geomspace(0.0005, 0.064, 15).tolist()
 
 
 def fitted_camera(
@@ -42,32 +45,38 @@ def fitted_camera(
 
     day = scenes(train, _even_sample(torch.arange(len(train))))
     day_levels, levels = measured(train, light_of), measured(frames, light_of)
-    lit, least = float(day_levels.median()), float(structure_of(day).min()) / 2
-    not_blank = measured(frames, structure_of) > least
-    chosen = not_blank & (levels < _DARKER * lit)
-    by_chance = float((day_levels < _DARKER * lit).float().mean()) * int(not_blank.sum())
-    enough_dark = int(chosen.sum()) >= max(_FEWEST, 1.5 * by_chance)  # Some day scenes are dim too.
-    flashed = not_blank & infrared_frames(frames, grey_share(train))
-    if robust and int(flashed.sum()) >= _FEWEST:
-        chosen = chosen | flashed if enough_dark else flashed
+    day_brightness, min_structure = float(day_levels.median()), float(structure_of(day).min()) / 2
+    not_blank = measured(frames, structure_of) > min_structure
+    is_night = not_blank & (levels < _NIGHT_BRIGHTNESS * day_brightness)
+    by_chance = float((day_levels < _NIGHT_BRIGHTNESS * day_brightness).float().mean()) * int(
+        not_blank.sum()
+    )
+    # Some day scenes are dim too, so the dark frames must clearly outnumber those expected by
+    # chance.
+    enough_dark = int(is_night.sum()) >= max(_MIN_FRAMES, 1.5 * by_chance)
+    is_infrared = not_blank & infrared_frames(frames, grey_share(train))
+    if robust and int(is_infrared.sum()) >= _MIN_FRAMES:
+        is_night = is_night | is_infrared if enough_dark else is_infrared
     elif not enough_dark:
         return None
-    night = scenes(frames, _even_sample(chosen.nonzero()[:, 0]))
-    light = min(_MOST_LIGHT, max(_LEAST_LIGHT, float(levels[chosen].median()) / max(lit, 1e-6)))
+    night = scenes(frames, _even_sample(is_night.nonzero()[:, 0]))
+    light = min(
+        _MAX_LIGHT, max(_MIN_LIGHT, float(levels[is_night].median()) / max(day_brightness, 1e-6))
+    )
     grey = float(is_monochrome(night).float().mean()) if train.shape[0] == 3 else 0
-    wanted, ids = _grain(night), torch.arange(len(day))
+    real_noise, ids = _noise_level(night), torch.arange(len(day))
 
     def misfit(noise: float) -> float:
         darken = Corrupter(less_light((light, noise, grey)), "cifar")
-        made = darken(day, torch.full_like(ids, FITTED), Streams.of(ids, 0, "camera"))
-        return abs(_grain(made) - wanted)
+        simulated = darken(day, torch.full_like(ids, FITTED), Streams.of(ids, 0, "camera"))
+        return abs(_noise_level(simulated) - real_noise)
 
-    noise = min(_NOISES, key=misfit)
-    return (round(light, 3), round(noise, 4), round(grey, 2)), int(chosen.sum())
+    noise = min(_CANDIDATE_NOISE_LEVELS, key=misfit)
+    return (round(light, 3), round(noise, 4), round(grey, 2)), int(is_night.sum())
 
 
 def describe_fit(train: ImageDataset, camera: Camera, count: int) -> str:
-    """Describe, for the run's notes, the `camera` that was fitted to `count` frames."""
+    """Return the note that reports the `camera` values that were fitted to `count` frames."""
     light, noise, grey = camera
     kind = "infrared" if grey >= 0.5 and grey_share(train) < grey else "dark"
     return (
@@ -77,11 +86,16 @@ def describe_fit(train: ImageDataset, camera: Camera, count: int) -> str:
 
 
 def _even_sample(ids: Tensor) -> Tensor:
-    return ids[torch.linspace(0, len(ids) - 1, min(_MOST, len(ids))).long()]
+    """Return at most `_MAX_FRAMES` of `ids`, evenly spaced."""
+    return ids[torch.linspace(0, len(ids) - 1, min(_MAX_FRAMES, len(ids))).long()]
 
 
-def _grain(images: Tensor) -> float:
-    """Measure noise as the median image's mean second difference, which a scene hardly raises."""
+def _noise_level(images: Tensor) -> float:
+    """Estimate the noise of a batch of images, as a single number.
+
+    It is the median over the images of the mean absolute second difference between pixels, to which
+    the scene itself contributes little.
+    """
     for axis in (2, 3):
         images = images.diff(2, axis) if images.shape[axis] > 2 else images
     return float(images.abs().mean((1, 2, 3)).median())

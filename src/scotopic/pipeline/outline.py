@@ -1,4 +1,4 @@
-"""What is known of a task without importing torch: enough to check options and to inspect data."""
+"""The part of a task that needs no torch, which is enough to check options and inspect data."""
 
 import os
 from collections.abc import Callable, Collection, Sequence
@@ -11,20 +11,39 @@ from scotopic.pipeline.inspect_results import Contents, NoiseFit
 from scotopic.planning.recipes import Recipe
 from scotopic.reports.metrics import Metric
 
-NoiseOf = Callable[..., NoiseFit]  # From frames, and perhaps second exposures or `movies`.
+# A function that estimates the noise from frames, and optionally second exposures or `movies`.
+NoiseOf = Callable[..., NoiseFit]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outline:
+    """A description of a task that can be imported without torch.
+
+    Attributes:
+        recipe: The task's name and its table of default options.
+        metric: The score that it reports, such as accuracy.
+        options: The options, of any command, that this task takes and some other task does not.
+        whole: The import path of the full `Task`, as module:NAME. Empty if this object is that
+            task.
+        serving: The import path of its `Serving`, if its exported files can run without torch.
+        check_exists: Raises an `InputError` if the data does not exist.
+        check_apart: Raises an `InputError` if the output folder overlaps the data.
+        chosen_once: The options whose defaults affect the test set. A comparison chooses them once
+            for all its runs.
+        recognise: Returns the reason why the data clearly belongs to this task, or "" if it does
+            not.
+        inspect: Summarises the data for `scotopic inspect`.
+        print_contents: Prints that summary.
+    """
+
     recipe: Recipe
     metric: Metric
-    options: Collection[str]  # Those of any verb that it takes, and some other task does not.
-    whole: str = ""  # Its `Task`, as module:NAME, unless this is one.
-    serving: str = ""  # Its `Serving`, as module:NAME, if its exported files run without torch.
+    options: Collection[str]
+    whole: str = ""
+    serving: str = ""
     check_exists: Callable[[Data], None] = lambda data: None
-    check_apart: Callable[[Data, str | os.PathLike[str]], None] = check_apart  # Output from data.
-    chosen_once: Sequence[str] = ()  # Defaults that shape the test, so that all arms share them.
-    # From data to the reason why it is plainly this task's, or to "".
+    check_apart: Callable[[Data, str | os.PathLike[str]], None] = check_apart
+    chosen_once: Sequence[str] = ()
     recognise: Callable[[Data, LoadContext], str] = lambda data, context: ""
     inspect: Callable[[Data, LoadContext, Path | None, NoiseOf], Contents] | None = None
     print_contents: Callable[[Contents], None] = print
@@ -34,7 +53,7 @@ class Outline:
         return self.recipe.task
 
 
-# The options that every task with one answer for each image takes.
+# The options that every task with one target per image takes.
 IMAGE_OPTIONS = (
     *("image_size", "shift", "freeze", "network_size", "exposure", "width", "label_smoothing"),
     *("spare", "night_camera", "robust_light", "every", "keep_proportions", "label_column"),

@@ -1,4 +1,4 @@
-"""Read a run's data, and settle the options that depend on it."""
+"""Plan a run with one target per image: read and split the data, and resolve the options."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -67,11 +67,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ImagePlan(Plan[ImageDataset, ImageEvalSet[S]]):
+    """The final options and the splits of a run with one target per image."""
+
     task: ImageTask[S]
     classes: tuple[str, ...]  # In the data's own order.
     slices: Mapping[str, Slicing]
     unlabelled: ImageDataset | None
-    cache: FeatureCache  # The features that choosing the network has computed.
+    cache: FeatureCache  # Backbone features that were computed while choosing the network.
 
     def headline(self) -> str:
         return self.task.describe(self.train)
@@ -81,24 +83,25 @@ class ImagePlan(Plan[ImageDataset, ImageEvalSet[S]]):
         return self.task.workload(TrainingInputs(self.options, *data, "val" in self.fingerprints))
 
     def images_seen(self) -> SeenImages:
+        """Return the record of the images that the run sees, including the unlabelled ones."""
         seen, frames = super().images_seen(), self.unlabelled
         return replace(seen, trained=np.union1d(seen.trained, frames.ids)) if frames else seen
 
     def write_results(self, folder: Path, model: nn.Module, facts: Facts) -> None:
-        found = Findings.of_run(model, self.test, self.slices, self.options)
-        write_findings(self.task, folder, found, facts)
+        findings = Findings.of_run(model, self.test, self.slices, self.options)
+        write_findings(self.task, folder, findings, facts)
 
     def scored_on(self, val: ImageDataset, test: ImageDataset) -> Self:
         slices = slicings(test, self.options.report_by)
         return replace(super().scored_on(val, test), slices=slices)
 
     def check_test(self, test: Options) -> dict[str, str]:
-        found = {"test": self.test.split}
+        datasets = {"test": self.test.split}
         if "data" in test:
             source = source_like(test["data"], test, self.options.flat())
-            found = replace(source, with_targets=self.task.with_targets).read(self.train.shape)
-        groups.group_columns(test.get("group"), list(found.values())[-1], LoadContext())
-        return fingerprints(found) if "data" in test else {}
+            datasets = replace(source, with_targets=self.task.with_targets).read(self.train.shape)
+        groups.group_columns(test.get("group"), list(datasets.values())[-1], LoadContext())
+        return fingerprints(datasets) if "data" in test else {}
 
 
 def plan(
@@ -109,46 +112,56 @@ def plan(
     cluster: Cluster | None = None,
     stored: ImageRecord = NO_RECORD,
 ) -> ImagePlan[S]:
-    """Read and split the data, and settle the options."""
+    """Read and split the data, resolve every option, and return the plan of the run.
+
+    `given` holds the user's options, and `progress` shows progress bars. A resumed run passes the
+    record of its images as `stored`, and gets the same splits again.
+    """
     given = {**task.inherited_options(data, given), **given}
     context = LoadContext(data_options(given), progress)
     source = replace(Source.of(data, context), with_targets=task.with_targets)
     check_has_train(source.layout, source.listings)
     listing, shape = source.listings["train"], source.own_shape()
-    asked = marked_noise(listing, given, context) | dict(given)
-    task.check_listing(listing, shape, asked)
-    paths = asked.get("unlabelled", ())
+    requested = marked_noise(listing, given, context) | dict(given)
+    task.check_listing(listing, shape, requested)
+    paths = requested.get("unlabelled", ())
     rows = unlabelled_rows(paths, source.listings, _cropping(listing) if paths else None, context)
-    values = {**_suggested(source, shape, asked), **task.defaults, **asked}
+    values = {**_options_from_listing(source, shape, requested), **task.defaults, **requested}
     options = resolve(task.recipe, values, TrainingData(dark=groups.has_severities(listing)))
-    if options.degrade and "degrade" not in asked and asked.get("method", AUTO) != AUTO:
+    if options.degrade and "degrade" not in requested and requested.get("method", AUTO) != AUTO:
         log.info("%s needs groups and has none, so --degrade is on.", options.method)
     if options.split_by:
         groups.check_column(listing, options.split_by, "--split-by")
     check_shape(options.flat(), shape)
-    found = source.keeping_proportions().read(shape)
-    resized = note_resizing(found, context)
-    prints = run_fingerprints(found, options)
-    benchmark = is_benchmark(asked) and not options.keep_together
-    if benchmark and "keep_together" not in asked and must_keep_together(found, options):
+    datasets = source.keeping_proportions().read(shape)
+    resized = note_resizing(datasets, context)
+    data_fingerprints = run_fingerprints(datasets, options)
+    benchmark = is_benchmark(requested) and not options.keep_together
+    if benchmark and "keep_together" not in requested and must_keep_together(datasets, options):
         context.choices.append("Many images are related, so the splits are not the benchmark's.")
         values["keep_together"], options = True, replace(options, keep_together=True)
-    task.check_training(found["train"])
-    splits, assignment, related = make_splits(found, options, context, stored, benchmark=benchmark)
-    prints |= related
+    task.check_training(datasets["train"])
+    splits, assignment, related = make_splits(
+        datasets, options, context, stored, benchmark=benchmark
+    )
+    data_fingerprints |= related
     values["white_level"] = options.white_level or splits.white_level
     values |= sensor_of(splits.train, options.flat(), context)
     frames = read_unlabelled(rows, {name: getattr(splits, name) for name in SPLITS}, context)
-    prints |= fingerprints({"unlabelled": frames}) if frames else {}
-    if options.per_class:  # After the sensor, so that the held-out noise does not depend on it.
+    data_fingerprints |= fingerprints({"unlabelled": frames}) if frames else {}
+    # This follows the sensor's estimate, so that the noise in the held-out images does not depend
+    # on --per-class.
+    if options.per_class:
         ranks, _ = ranks_in_class(splits.train.labels, options.benchmark_seed, "per class")
         splits = replace(splits, train=splits.train.subset(ranks < options.per_class))
     cache = FeatureCache()
-    facts = _training_facts(splits.train, options.groups, asked)
+    facts = _training_facts(splits.train, options.groups, requested)
     options = task.select_options(
-        OpenOptions(asked, values, facts, splits, context, cluster or Cluster(), cache)
+        OpenOptions(requested, values, facts, splits, context, cluster or Cluster(), cache)
     )
-    options = _with_camera(options, splits.train, frames, context) if frames else options
+    options = (
+        _with_fitted_night_camera(options, splits.train, frames, context) if frames else options
+    )
     suite = suite_for(options.flat(), shape)
     note_suite(suite, options.flat(), context)
     if suite and options.degrade:
@@ -156,7 +169,9 @@ def plan(
     val, test = (
         ImageEvalSet(
             split,
-            None if name == "val" and on_features(options) else suite,  # It would double the run.
+            # Corrupting the validation images would double the time of a run that trains on cached
+            # features.
+            None if name == "val" and on_features(options) else suite,
             options.benchmark_seed,
             name,
             groups.scoring_columns(split, options.groups),
@@ -169,8 +184,8 @@ def plan(
     description = _description(data, splits, options, resized)
     if options.groups:
         note_look_alikes(description["groups"], "groups", context)
-        _note_tiny(description["groups"], options, context)
-        _note_strangers(description["groups"], (val, test), context)
+        _warn_of_tiny_groups(description["groups"], options, context)
+        _note_unmatched_groups(description["groups"], (val, test), context)
     notes = context.notes + selection_notes(val, options)
     slices = slicings(test.split, options.report_by)
     return ImagePlan(
@@ -178,7 +193,7 @@ def plan(
         splits.train,
         val,
         test,
-        prints,
+        data_fingerprints,
         description,
         notes,
         task,
@@ -191,50 +206,57 @@ def plan(
 
 
 def _cropping(listing: Listing) -> Cropping | None:
+    """Return how the listed images are cropped to bounding boxes, or None if they are not."""
     images = listing.images
     return cropping_in(images.files, images.axes) if isinstance(images, FileImages) else None
 
 
-def _with_camera(
+def _with_fitted_night_camera(
     options: TrainOptions, train: ImageDataset, frames: ImageDataset, context: LoadContext
 ) -> TrainOptions:
+    """Return `options` with `night_camera` fitted to the unlabelled `frames`, if possible.
+
+    Nothing changes if it is already set, if the corruption is not `night`, or if too few frames are
+    dark.
+    """
     if options.night_camera or NIGHT not in named(options.corruption):
         return options
-    if not (found := fitted_camera(train, frames, robust=bool(options.robust_light))):
+    if not (fit := fitted_camera(train, frames, robust=bool(options.robust_light))):
         context.choices.append("Too few unlabelled frames are dark to fit the simulated night.")
         return options
-    context.choices.append(describe_fit(train, *found))
-    return replace(options, night_camera=found[0])
+    context.choices.append(describe_fit(train, *fit))
+    return replace(options, night_camera=fit[0])
 
 
-def _training_facts(train: ImageDataset, by: Sequence[str], asked: Options) -> TrainingData:
+def _training_facts(train: ImageDataset, by: Sequence[str], requested: Options) -> TrainingData:
+    """Collect the facts about the training split on which the default options depend."""
     sizes = groups.grouping(train, by).counts().values() if by else ()
     dark, pixels = groups.has_severities(train), train.shape[1] * train.shape[2]
-    return TrainingData(len(train), pixels, sizes, dark, is_benchmark(asked), bool(by))
+    return TrainingData(len(train), pixels, sizes, dark, is_benchmark(requested), bool(by))
 
 
-def _suggested(source: Source, shape: Shape, given: Options) -> Options:
+def _options_from_listing(source: Source, shape: Shape, given: Options) -> Options:
     """Return the options that the listing of the data suggests, before any image is decoded."""
     _, height, width = shape
-    chosen: dict[str, str | bool | tuple[str, ...]] = {
+    suggested: dict[str, str | bool | tuple[str, ...]] = {
         "image_size": f"{width}x{height}",
         "model": default_model(shape, given),
         "corruption": default_corruption(given),
         "keep_together": not is_benchmark(given),
     }
     if given.get("corruption") != NONE:
-        chosen["ladder"] = ladder_for(height, width)
+        suggested["ladder"] = ladder_for(height, width)
     if split_by := source.context.options.split_by:
-        chosen["split_by"] = split_by
+        suggested["split_by"] = split_by
     if by := groups.group_columns(given.get("group"), source.listings["train"], source.context):
-        chosen["group"] = by
-    return chosen
+        suggested["group"] = by
+    return suggested
 
 
 def _description(
     data: Data, splits: Splits, options: TrainOptions, resized: int
 ) -> DataDescription:
-    """Return `data` of the results. `resized` is the number of images that were resized."""
+    """Return the `data` entry of `results.json`. `resized` is the number of resized images."""
     description: DataDescription = {
         **described(data, splits.train.shape, vars(splits), options),
         "classes": splits.train.classes,
@@ -250,29 +272,38 @@ def _description(
 
 
 def _training_groups(train: ImageDataset, options: TrainOptions) -> tuple[str, ...]:
-    """Name the groups that the method's weights are of. A staged method has only its own."""
+    """Return the names of the groups that the method's group weights refer to.
+
+    A two-stage method infers its own groups, so the result is empty for it.
+    """
     return () if issubclass(method_class(options.method), Staged) else group_names(train, options)
 
 
-def _note_tiny(trained: Mapping[str, int], options: TrainOptions, context: LoadContext) -> None:
-    """Warn about groups that are much smaller than the largest."""
-    least = min(TINY_GROUP, max(trained.values()) / TINY_GROUP)
-    tiny = [f"{name} ({count})" for name, count in trained.items() if count < least]
+def _warn_of_tiny_groups(
+    group_sizes: Mapping[str, int], options: TrainOptions, context: LoadContext
+) -> None:
+    """Warn about groups that are much smaller than the largest, if the method weights groups."""
+    min_size = min(TINY_GROUP, max(group_sizes.values()) / TINY_GROUP)
+    tiny = [f"{name} ({count})" for name, count in group_sizes.items() if count < min_size]
     if tiny and needs_the_datas_groups(method_class(options.method)):
         context.note(
             "tiny group",
-            f"{options.method} gives a group of a few images the say of a large one: {some(tiny)}.",
+            f"{options.method} gives a group of a few images as much weight as a large one: "
+            f"{some(tiny)}.",
             "That can cost accuracy everywhere. Merge such groups, or give --group none.",
         )
 
 
-def _note_strangers(
-    trained: Mapping[str, int], eval_sets: Sequence[ImageEvalSet[S]], context: LoadContext
+def _note_unmatched_groups(
+    group_sizes: Mapping[str, int], eval_sets: Sequence[ImageEvalSet[S]], context: LoadContext
 ) -> None:
+    """Note the groups that occur only in training, or only in validation or testing."""
     for eval_set, title in zip(eval_sets, ("validation", "test"), strict=True):
         names = eval_set.groups.names if eval_set.groups else ()
-        if absent := [name for name in trained if name not in names]:
+        if absent := [name for name in group_sizes if name not in names]:
             message = f"These groups have no {title} images: {some(absent)}."
-            context.note("absent group", message, "Add some to have them judged.", harmless=True)
-        if unseen := [name for name in names if name not in trained]:
+            context.note(
+                "absent group", message, "Add some to have those groups scored.", harmless=True
+            )
+        if unseen := [name for name in names if name not in group_sizes]:
             context.choices.append(f"These {title} groups were never trained on: {some(unseen)}.")

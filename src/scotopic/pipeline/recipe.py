@@ -1,4 +1,8 @@
-"""Set the defaults of models that give one answer for each image."""
+"""The table of default options for tasks with one target per image, such as classification.
+
+"Auto" here means `--method auto`, and "the benchmark" is the SharpDRO paper's, which `--mix
+poisson` selects. `planning/recipes.py` explains how the rows are applied.
+"""
 
 import math
 
@@ -22,11 +26,13 @@ from scotopic.planning.given import NEED_WEIGHTS
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
 from scotopic.runs.weights import names_plain_file
 
-TINY_GROUP = 10
+TINY_GROUP = 10  # A group with fewer training images is too small to resample.
 
-# Resampling is left to groups whose images it draws between these numbers of times an epoch.
-_DRAWS = (1 / 5, 20)
-# AdamW's rate for a head alone, for networks with BatchNorm, and for the touchier others.
+# Groups are balanced by resampling only if that draws each image between these numbers of times per
+# epoch.
+_DRAWS_PER_EPOCH = (1 / 5, 20)
+# AdamW's learning rates for fine-tuning: of DINOv2's last layer, of another model's last layer, of
+# networks with BatchNorm, of other networks (which are more sensitive), and after a linear probe.
 _FINE_TUNING_RATES = {
     "dinov2": 1e-3,
     "head": 3e-3,
@@ -34,23 +40,26 @@ _FINE_TUNING_RATES = {
     "other": 5e-5,
     "after_probe": 1e-5,
 }
-_SGD_OVER_ADAMW = 20
-_SMALL_BATCH = 64  # Below it `small` may die at the full rate.
-_WIDTHS = ((30_000, 64), (15_000, 48))  # Of `fast`, from so many images on.
+_SGD_TO_ADAMW_RATIO = 20
+_SMALL_BATCH = 64  # With smaller batches, `small` may stop learning at the full learning rate.
+_FAST_WIDTHS = ((30_000, 64), (15_000, 48))  # Pairs of (minimum number of images, width of `fast`).
 OF_GRADIENT_STEPS = (
     *("epochs", "batch_size", "optimizer", "lr", "momentum", "weight_decay", "clip"),
     *("schedule", "average", "label_smoothing", "degrade", "flip", "shift", *OF_DEGRADING),
 )
-_SIZED = "for auto outside the paper's benchmark"
+_AUTO_OUTSIDE_BENCHMARK = "with --method auto, outside the paper's benchmark"
 
 
 def is_head_only(values: Options) -> bool:
-    """Tell whether the options give a frozen DINOv2 backbone, of which only the head trains."""
+    """Return whether the options select DINOv2 with a frozen backbone, so only its head trains."""
     return bool(is_dinov2(values["model"]) and values.get("freeze", values.get("weights") != NONE))
 
 
 def _starts_with_probe(draft: Draft) -> bool:
-    """Tell whether `auto` fits a probe. It does not where the user says how to train the head."""
+    """Return whether `--method auto` should begin by fitting a linear probe on DINOv2.
+
+    It does not if the user set options for training the frozen model's head by gradient descent.
+    """
     weights = draft["weights"]
     if not (draft.auto and is_dinov2(draft["model"])) or draft["teacher"]:
         return False
@@ -62,11 +71,13 @@ def _starts_with_probe(draft: Draft) -> bool:
 
 
 def _is_pretrained(values: Options) -> bool:
+    """Return whether the model starts from trained weights instead of random ones."""
     trained = is_published(values["model"]) or any(map(values.get, NEED_WEIGHTS))
     return trained and values.get("weights") != NONE
 
 
 def _fine_tuning_rate(values: Options) -> float:
+    """Return the default learning rate for fine-tuning a pretrained model."""
     from scotopic.models.backbones import has_batch_norm
 
     model = values["model"]
@@ -78,74 +89,96 @@ def _fine_tuning_rate(values: Options) -> float:
         rate = _FINE_TUNING_RATES["batch_norm"]
     else:
         rate = _FINE_TUNING_RATES["other"]
-    return rate if values["optimizer"] != "sgd" else round(rate * _SGD_OVER_ADAMW, 6)
+    return rate if values["optimizer"] != "sgd" else round(rate * _SGD_TO_ADAMW_RATIO, 6)
 
 
 def _is_fast(draft: Draft) -> bool:
+    """Return whether the model is `fast`, trained from scratch."""
     return draft["model"] == FAST and not _is_pretrained(draft)
 
 
 def _width(draft: Draft) -> int:
-    return next((width for images, width in _WIDTHS if draft.data.examples >= images), USUAL_WIDTH)
+    """Return the default width of `fast`, which grows with the number of training images."""
+    return next(
+        (width for images, width in _FAST_WIDTHS if draft.data.examples >= images), USUAL_WIDTH
+    )
 
 
 def _muon_rate(draft: Draft) -> float:
-    """It must not depend on the epochs, which `compare --budget` sets afterwards."""
+    """Return the default learning rate of `fast` with the Muon optimizer.
+
+    It must not depend on the number of epochs, which `compare --budget` sets afterwards.
+    """
     return min(0.028, float(f"{0.19 / max(1, draft.steps_per_epoch) ** (1 / 3):.2g}"))
 
 
-def _is_sized(draft: Draft) -> bool:
-    """Whether the batch and the epochs follow the data, so that few images get enough steps."""
+def _scales_with_data(draft: Draft) -> bool:
+    """Return whether the batch size and the epochs should be chosen from the size of the data.
+
+    This gives a small data set enough optimizer steps.
+    """
     return draft.auto and bool(draft.data.examples) and not draft.data.benchmark
 
 
-def _is_ours_with_sgd(draft: Draft) -> bool:
-    """auto's rates were measured on our own networks, so only those get them."""
+def _is_built_in_with_sgd(draft: Draft) -> bool:
+    """Return whether `--method auto` is training a built-in network with SGD.
+
+    Its learning rates were measured on the built-in networks, so only those get them.
+    """
     return draft.auto and not takes_weights(draft["model"]) and draft["optimizer"] == "sgd"
 
 
 def _epochs_for(steps: int, fewest: int, most: int) -> Rule:
+    """Make a rule that sets enough epochs for `steps` optimizer steps, from `fewest` to `most`."""
+
     def epochs(draft: Draft) -> int:
         return max(fewest, min(most, math.ceil(steps / max(1, draft.steps_per_epoch))))
 
-    return Rule(f"enough for {steps:,} steps ({fewest} to {most})", epochs)
+    return Rule(f"enough for {steps:,} steps ({fewest} to {most} epochs)", epochs)
 
 
 def _batch_for(batches: int, least: int, most: int) -> Rule:
+    """Make a rule that sets the batch size for `batches` batches per epoch, `least` to `most`."""
+
     def size(draft: Draft) -> int:
         return min(max(draft.data.examples // batches, least), most)
 
-    return Rule(f"1/{batches} of the images ({least} to {most})", size)
+    return Rule(f"1/{batches} of the training images ({least} to {most})", size)
 
 
 def _method_for_groups(draft: Draft) -> str:
+    """Return "group-balanced" if the groups can safely be resampled, and otherwise "groupdro"."""
     if not (sizes := draft.data.group_sizes) or not draft["degrade"] or min(sizes) < TINY_GROUP:
         return "groupdro"
-    each = sum(sizes) / len(sizes)
-    even = _DRAWS[0] <= each / max(sizes) and each / min(sizes) <= _DRAWS[1]
-    return "group-balanced" if even else "groupdro"
+    mean_size = sum(sizes) / len(sizes)
+    can_resample = (
+        _DRAWS_PER_EPOCH[0] <= mean_size / max(sizes)
+        and mean_size / min(sizes) <= _DRAWS_PER_EPOCH[1]
+    )
+    return "group-balanced" if can_resample else "groupdro"
 
 
 _ROWS = (
     Defaults(
         "with --teacher",
         lambda draft: draft["teacher"],
-        {"model": Rule(f"{STUDENT} above {LARGEST_FOR_SMALL} pixels")},
+        {"model": Rule(f"{STUDENT} for images above {LARGEST_FOR_SMALL} pixels")},
     ),
-    # A step takes half as long again in bfloat16.
+    # For this network, a step takes 50% longer in bfloat16.
     Defaults(
-        "for the MobileNetV4 of --teacher, on a CPU",
+        "when training the MobileNetV4 student of --teacher on a CPU",
         lambda draft: draft["model"] == STUDENT and draft["device"] == "cpu",
         {"precision": Rule(FLOAT32, lambda _: FLOAT32)},
     ),
     Defaults(
-        "for auto with dinov2, unless an option says how to train its frozen head",
+        "with --method auto and DINOv2, unless it is frozen and you set a training option "
+        "such as --lr",
         _starts_with_probe,
         {"probe": True},
     ),
     Defaults("with --probe", lambda draft: draft["probe"], {"select": "last"}),
     Defaults(
-        "for auto with --probe, unless --no-freeze",
+        "with --method auto and --probe, unless --no-freeze is given",
         lambda draft: draft.auto and draft["probe"] and is_head_only(draft),
         {"epochs": 1},
     ),
@@ -155,31 +188,40 @@ _ROWS = (
         {"epochs": 5, "batch_size": 16, "schedule": "linear"},
     ),
     Defaults(
-        "for auto with --probe and --no-freeze",
+        "with --method auto, --probe and --no-freeze",
         lambda draft: draft.auto and draft["probe"] and not is_head_only(draft),
         {"label_smoothing": 0.1, "clip": 1.0},
     ),
-    # Nothing varies, so that the features are computed once.
+    # Without augmentation, the backbone's features need to be computed only once.
     Defaults(
-        "for dinov2 with its own weights, unless --no-freeze",
+        "with pretrained DINOv2, unless --no-freeze is given",
         is_head_only,
         {"freeze": True, "flip": False, "shift": 0.0, "schedule": "cosine"},
     ),
-    # `planning.py` and the task find the values of the next four rows in the images.
+    # The next four rows mainly document defaults that `planning.py` and the task compute from the
+    # images.
     Defaults(
-        "for auto or under night, outside the paper's benchmark",
+        "with --method auto or --corruption night, outside the paper's benchmark",
         always,
-        {"exposure": Rule("log (gain if pretrained, none if light is the label)")},
+        {
+            "exposure": Rule(
+                "log; gain for a pretrained model; none if the classes differ in brightness"
+            )
+        },
     ),
-    Defaults("outside the paper's benchmark", always, {"flip": Rule("as a trial finds")}),
+    Defaults("outside the paper's benchmark", always, {"flip": Rule("chosen by a short trial")}),
     Defaults(
-        _SIZED,
+        _AUTO_OUTSIDE_BENCHMARK,
         always,
         {
             "model": Rule(
-                "the best on held-out images, unless --lr, --weights or --freeze is given"
+                "the network that scores best on held-out images, unless --lr, --weights or "
+                "--freeze is given"
             ),
-            "network_size": Rule("what --budget allows a probe; 64 if fast wins on larger images"),
+            "network_size": Rule(
+                "for a linear probe, the largest size that fits --budget; 64 if fast is "
+                "chosen for larger images"
+            ),
         },
     ),
     Defaults(
@@ -187,10 +229,10 @@ _ROWS = (
         always,
         {
             "model": Rule(
-                f"timm:resnet18 above {LARGEST_FOR_SMALL} pixels; up to that, fast for auto "
-                "without an option of the optimizer, and else small"
+                f"timm:resnet18 for images above {LARGEST_FOR_SMALL} pixels; for smaller ones, "
+                "fast with --method auto and no optimizer options, and otherwise small"
             ),
-            "corruption": Rule("night, or shot_noise with --ladder or --mix poisson"),
+            "corruption": Rule("night, or shot_noise if --ladder or --mix poisson is given"),
             "keep_together": Rule("on, except in the paper's benchmark"),
             "calibrate": Rule("on, except in the paper's benchmark"),
             "robust_light": Rule(
@@ -198,9 +240,11 @@ _ROWS = (
             ),
         },
     ),
-    # The gain does the work of `night`. Another corruption is there to be trained on.
+    # The model's brightness correction already makes up for `night`. Any other corruption was
+    # presumably chosen in order to train on it.
     Defaults(
-        "for auto with dinov2 under night, without --probe, --tilt or --spare",
+        "with --method auto, frozen DINOv2 and --corruption night, unless --tilt or --spare "
+        "is given or training is only a linear probe",
         lambda draft: (
             draft.auto
             and not (draft["probe"] and draft["epochs"] == 1)
@@ -210,39 +254,42 @@ _ROWS = (
         ),
         {"degrade": False},
     ),
-    # A few hundred validation images pick a lucky early epoch more often than a better one.
+    # With a few hundred validation images, the best-scoring epoch is more often a lucky early one
+    # than a better one.
     Defaults(
-        "for auto with dinov2, without groups",
+        "with --method auto and frozen DINOv2, without groups",
         lambda draft: draft.auto and is_head_only(draft) and not draft.grouped,
         {"select": "last"},
     ),
     Defaults(
-        "if pretrained and --momentum is given",
+        "with a pretrained model, if --momentum is given",
         lambda draft: _is_pretrained(draft) and "momentum" in draft,
         {"optimizer": "sgd"},
     ),
     Defaults(
-        "if pretrained",
+        "with a pretrained model",
         _is_pretrained,
         {
             "batch_size": 32,
             "optimizer": "adamw",
-            "lr": Rule("one that suits the model", _fine_tuning_rate),
+            "lr": Rule(
+                "chosen for the kind of model, and for whether it is frozen", _fine_tuning_rate
+            ),
         },
     ),
     Defaults(
-        "if pretrained, with --teacher",
+        "with a pretrained model and --teacher",
         lambda draft: draft["teacher"] and _is_pretrained(draft),
         {"epochs": _epochs_for(1000, 12, 60)},
     ),
     Defaults(
-        f"if pretrained, {_SIZED}",
-        lambda draft: _is_sized(draft) and _is_pretrained(draft),
+        f"for a pretrained model {_AUTO_OUTSIDE_BENCHMARK}",
+        lambda draft: _scales_with_data(draft) and _is_pretrained(draft),
         {"epochs": _epochs_for(400, 10, 30)},
     ),
-    Defaults("if pretrained", _is_pretrained, {"epochs": 10}),
+    Defaults("with a pretrained model", _is_pretrained, {"epochs": 10}),
     Defaults(
-        "for fast",
+        "with --model fast",
         _is_fast,
         {
             "width": Rule(f"{USUAL_WIDTH} (48 from 15,000 images, 64 from 30,000)", _width),
@@ -253,7 +300,7 @@ _ROWS = (
         },
     ),
     Defaults(
-        "for fast, unless --momentum or a schedule of clipped SGD is given",
+        "with --model fast, unless --momentum or the convex or nonconvex schedule is given",
         lambda draft: (
             _is_fast(draft)
             and "momentum" not in draft
@@ -262,13 +309,18 @@ _ROWS = (
         {"optimizer": "muon"},
     ),
     Defaults(
-        "for fast with muon",
+        "with --model fast and --optimizer muon",
         lambda draft: _is_fast(draft) and draft["optimizer"] == "muon",
-        {"lr": Rule("0.19 over the cube root of an epoch's steps (at most 0.028)", _muon_rate)},
+        {
+            "lr": Rule(
+                "0.19 divided by the cube root of the steps per epoch (at most 0.028)", _muon_rate
+            )
+        },
     ),
-    # It would cap the confidences of a model that is put to use.
+    # Label smoothing is kept to the benchmark, because it would cap the confidence of a deployed
+    # model.
     Defaults(
-        "for fast with cross-entropy, in the paper's benchmark",
+        "with --model fast and cross-entropy, in the paper's benchmark",
         lambda draft: (
             _is_fast(draft)
             and draft.data.benchmark
@@ -277,40 +329,52 @@ _ROWS = (
         ),
         {"label_smoothing": 0.2},
     ),
-    # It learns most as its rate falls to zero.
+    # `fast` improves most at the very end, as its learning rate falls to zero.
     Defaults(
-        "for fast on the linear schedule, without groups",
+        "with --model fast and --schedule linear, without groups",
         lambda draft: _is_fast(draft) and draft["schedule"] == "linear" and not draft.grouped,
         {"select": "last"},
     ),
     Defaults(
-        f"with small or a wide ResNet, {_SIZED}",
-        lambda draft: _is_sized(draft) and not takes_weights(draft["model"]),
+        f"for small or a wide ResNet {_AUTO_OUTSIDE_BENCHMARK}",
+        lambda draft: _scales_with_data(draft) and not takes_weights(draft["model"]),
         {"batch_size": _batch_for(50, 32, 100)},
     ),
-    Defaults(_SIZED, _is_sized, {"epochs": _epochs_for(1500, 30, 200)}),
+    Defaults(_AUTO_OUTSIDE_BENCHMARK, _scales_with_data, {"epochs": _epochs_for(1500, 30, 200)}),
     Defaults(
-        "for auto", lambda draft: draft.auto, {"epochs": 30, "schedule": "cosine", "shift": 0.0625}
+        "with --method auto",
+        lambda draft: draft.auto,
+        {"epochs": 30, "schedule": "cosine", "shift": 0.0625},
     ),
     Defaults(
-        f"with small or a wide ResNet, sgd and batches under {_SMALL_BATCH}, {_SIZED}",
+        f"for small or a wide ResNet with sgd and a batch size under {_SMALL_BATCH}, "
+        f"{_AUTO_OUTSIDE_BENCHMARK}",
         lambda draft: (
-            _is_sized(draft) and _is_ours_with_sgd(draft) and draft["batch_size"] < _SMALL_BATCH
+            _scales_with_data(draft)
+            and _is_built_in_with_sgd(draft)
+            and draft["batch_size"] < _SMALL_BATCH
         ),
         {"lr": 0.05},
     ),
-    Defaults("for auto with a network of ours, and sgd", _is_ours_with_sgd, {"lr": 0.1}),
     Defaults(
-        "for auto with a corruption",
+        "with --method auto, a built-in network and --optimizer sgd",
+        _is_built_in_with_sgd,
+        {"lr": 0.1},
+    ),
+    Defaults(
+        "with --method auto, unless --corruption is none",
         lambda draft: draft.auto and draft["corruption"] != NONE,
         {"degrade": True},
     ),
     Defaults(
-        "for auto with --degrade", lambda draft: draft.auto and draft["degrade"], {"tilt": 0.15}
+        "with --method auto and --degrade",
+        lambda draft: draft.auto and draft["degrade"],
+        {"tilt": 0.15},
     ),
-    # Such mild noise is soon learnt, and with more of it the clean images fall behind.
+    # The cifar ladder's noise is mild and soon learnt. Training on more of it lowers the accuracy
+    # on clean images.
     Defaults(
-        "for auto with fast, --mix poisson and --degrade, on the cifar ladder",
+        "with --method auto, --model fast, --mix poisson, --degrade and --ladder cifar",
         lambda draft: (
             draft.auto
             and _is_fast(draft)
@@ -320,11 +384,12 @@ _ROWS = (
         {"spare": 0.6},
     ),
     Defaults(
-        "for auto with groups, if that beats erm in a trial",
+        "with --method auto and groups, if balancing them beats erm in a short trial",
         lambda draft: draft.auto and draft.grouped and draft.data.balance_groups,
         {
             "method": Rule(
-                "group-balanced if they can bear resampling, else groupdro", _method_for_groups
+                "group-balanced if the group sizes allow resampling, and otherwise groupdro",
+                _method_for_groups,
             )
         },
     ),
@@ -332,4 +397,5 @@ _ROWS = (
 
 
 def recipe_for(task: str) -> Recipe:
+    """Return the table of defaults, with its check for conflicting options, for `task`."""
     return Recipe(task, _ROWS, check_conflicts)

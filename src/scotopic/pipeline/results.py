@@ -1,4 +1,4 @@
-"""Score a model on its test images, and write the results and the report."""
+"""Write a model's test results and report, and note what affects how they should be read."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,13 +22,17 @@ from scotopic.runs.results import Audit, Facts
 def write_findings(
     task: ImageTask[S], folder: Path, found: Findings[S], facts: Facts, audit: Audit | None = None
 ) -> None:
-    """Write the results, each image's score, a sheet of test images and the report."""
+    """Write `results.json`, each image's score, a sheet of sample images and the report.
+
+    `found` holds the test scores, `facts` the other entries of the results, and `audit` the entries
+    that only a classifier's evaluation has.
+    """
     data = facts["data"]
     test = found.figures(data["training_counts"])
     results = task.extended_results(found, as_outcome(facts, test, audit))
     if "not_held_out" in data and facts.get("training", facts["options"]).get("keep_together"):
         leaked = data["not_held_out"] / data["splits"]["test"]
-        results["test"] = _widened(results["test"], leaked * task.scorer.metric.widest)
+        results["test"] = _widen_intervals(results["test"], leaked * task.scorer.metric.widest)
     groups = results["test"].get("simulated", results["test"]["groups"])
     values = {name: group["value"] for name, group in groups.items()}
     sheet, results["samples"] = contact_sheet(found.simulated_set or found.eval_set, values)
@@ -39,21 +43,26 @@ def write_findings(
     task.write_report(folder)
 
 
-def _widened(figures: Any, leaked: float) -> Any:
-    """Lower each interval's end by the share of the images that may be right from memory."""
+def _widen_intervals(figures: Any, leaked: float) -> Any:
+    """Return the nested `figures` with the lower end of every interval reduced by `leaked`.
+
+    This allows for test images that are related to training images, which the model may have
+    memorised. A lower end that is not negative stays at or above 0.
+    """
     if not isinstance(figures, dict):
         return figures
-    found = {name: _widened(part, leaked) for name, part in figures.items()}
-    if isinstance(found.get("low"), float):
-        found["low"] = max(min(0.0, found["low"]), found["low"] - leaked)
-    return found
+    widened = {name: _widen_intervals(part, leaked) for name, part in figures.items()}
+    if isinstance(widened.get("low"), float):
+        widened["low"] = max(min(0.0, widened["low"]), widened["low"] - leaked)
+    return widened
 
 
 def note_units(eval_set: ImageEvalSet[S], context: LoadContext) -> None:
+    """Add a note if the test images lack the column that says which of them are related."""
     if eval_set.unit and eval_set.units is None:
         context.choices.append(
             f"The test images have no column {eval_set.unit}, so the intervals take them as "
-            "unrelated."
+            "unrelated. If some are related, the confidence intervals are too narrow."
         )
 
 
@@ -62,7 +71,10 @@ def note_resizing(
     context: LoadContext,
     framing: Options | None = None,
 ) -> int:
-    """Say how many images were resized, if any, and return that. `framing` has options of it."""
+    """Return the number of images that were resized, and add a note if there are any.
+
+    `framing` holds the `resize` and `crop` options of an evaluated model, if it has them.
+    """
     _, height, width = next(iter(splits.values())).shape
     sizes = [split.headers["shape"][:, 1:] for split in splits.values()]
     count = sum(int((size != (height, width)).any(1).sum()) for size in sizes)

@@ -4,16 +4,18 @@ from typing import TypedDict
 
 
 class ReviewedImage(TypedDict):
+    """An image that the review lists, with its current label and the suggested one."""
+
     path: str
     label: str  # The label that it has now; empty for an unlabelled frame.
     suggestion: str  # The likeliest other class, or the prediction for an unlabelled frame.
 
 
 class SliceMistakes(TypedDict):
-    """The model's mistakes in one slice of the images that did not train it."""
+    """The number of the model's mistakes in one slice of the held-out images."""
 
     count: int  # The number of images.
-    wrong: int
+    wrong: int  # The number of them that the model got wrong.
 
 
 class ReviewResults(TypedDict):

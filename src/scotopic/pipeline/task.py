@@ -1,4 +1,4 @@
-"""The record of all that the verbs need of a task."""
+"""The `Task` class, which holds everything that the commands need from a task."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ B = TypeVar("B")
 
 @dataclass(frozen=True)
 class EvaluationRequest:
-    """What `evaluate` was asked. `output` is locked, and nothing is written there yet."""
+    """The arguments of a call to `evaluate`. `output` is claimed, but not yet written to."""
 
     model: str
     data: Data
@@ -38,7 +38,7 @@ class EvaluationRequest:
 
 @dataclass(frozen=True)
 class ReviewRequest:
-    """What `review` was asked. `output` is locked, and nothing is written there yet."""
+    """The arguments of a call to `review`. `output` is claimed, but not yet written to."""
 
     data: Data
     output: Output
@@ -47,32 +47,41 @@ class ReviewRequest:
 
 
 class Interface(NamedTuple):
-    """Of an exported model."""
+    """The input, the outputs and the metadata of an exported model."""
 
-    shape: Sequence[int]  # A usual input's (C, H, W), or (C, Z, H, W) if it takes stacks.
-    white: float
-    outputs: Sequence[str]  # Their names in the graph.
-    metadata: Mapping[str, str]  # For other programs.
+    shape: Sequence[int]  # A typical input's (C, H, W), or (C, Z, H, W) for a model of stacks.
+    white: float  # The input value that represents full white.
+    outputs: Sequence[str]  # The names of the outputs in the graph.
+    metadata: Mapping[str, str]  # Entries for the programs that load the exported file.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task(Outline, Generic[B]):
-    """`B` is the task's config: the dataclass from which its model is built again."""
+    """The functions with which the commands train, load, evaluate and export a task's models.
 
-    # The flag shows progress. A resumed run gives its record, and gets the same splits back.
+    The type parameter `B` is the task's model config: the dataclass from which a saved model is
+    rebuilt.
+    """
+
+    # Plans a run. The boolean turns on progress bars. A resumed run passes the record of its
+    # images, and gets the same splits again.
     plan: Callable[[Data, Options, bool, Cluster, ImageRecord], Plan[Any, Any]]
     config: type[B]
-    loaded: Callable[[B], nn.Module]  # The model as `load` and `export` give it.
+    loaded: Callable[[B], nn.Module]  # Builds the model that `load` and `export` use.
     interface: Callable[[B], Interface]
     evaluate: Callable[[EvaluationRequest], None]
     backend: Callable[[SavedModel[B], PredictSettings], Backend[Any]]
     print_results: Callable[[Results], None]
-    runs_onnx: bool = False  # Whether the backend takes an exported file.
-    # What a model without a record of its images saw, found from its data or from the data given.
+    runs_onnx: bool = False  # Whether `backend` can run an exported ONNX file.
+    # For a model that has no record of the images that it saw, works them out from its training
+    # data or from the data given.
     images_seen: Callable[[SavedModel[B], Data], SeenImages | None] = lambda saved, data: None
     diagnose: Callable[[RunsToDiagnose[B]], Setting] | None = None
-    packaged: Callable[[SavedModel[B]], Packaged] | None = None  # If its outputs are images.
-    exported: Callable[[B], nn.Module] | None = None  # If it gives more than `loaded` does.
-    # Reads the data that is to check it, and gives the way from an exported graph to one in 8 bits.
+    # Describes the model for a bioimage.io package. Only for tasks whose outputs are images.
+    packaged: Callable[[SavedModel[B]], Packaged] | None = None
+    # Builds the model to export, if that has more outputs than `loaded`.
+    exported: Callable[[B], nn.Module] | None = None
+    # Reads the data for checking a quantised model, and returns a function that converts an
+    # exported graph to 8-bit integers.
     in_int8: Callable[[SavedModel[B], Data | None], Callable[[bytes], bytes]] | None = None
     review: Callable[[SavedModel[B], ReviewRequest], ReviewResults] | None = None

@@ -1,4 +1,4 @@
-"""A classifier that goes on from one of our own runs."""
+"""Initialise a classifier from the weights of an earlier run (`--weights RUN`)."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,49 +14,63 @@ from scotopic.options.train import TrainOptions
 from scotopic.runs.weights import check_same, read_start
 
 
-def continued(own: ModelConfig, options: TrainOptions, weights: str) -> ImageModel:
-    """Build the model from the run `weights`. `own` is the config that the new data would give."""
+def continued(config: ModelConfig, options: TrainOptions, weights: str) -> ImageModel:
+    """Build a model for the new data, initialised from the earlier run at the path `weights`.
+
+    `config` is the model config that the new data would get. In the last layer, classes that both
+    runs share keep their weights, and new classes get fresh ones.
+    """
     start = read_start(weights, ModelConfig)
-    check_same(weights, "the model", start.config.model, own.model, "Drop --model.")
-    check_same(weights, "the width", start.config.width, own.width, "Drop --width.")
+    check_same(weights, "the model", start.config.model, config.model, "Drop --model.")
+    check_same(weights, "the width", start.config.width, config.width, "Drop --width.")
     earlier = start.build(ImageModel)
-    if start.earlier_head:  # The new run may validate on the same images.
+    # Use the last layer from before it was fitted to the validation images, since the new run may
+    # validate on the same ones.
+    if start.earlier_head:
         head_of(earlier.network).load_state_dict(start.earlier_head)
-    model = ImageModel(_standardised_alike(own, start.config, options, weights))
+    model = ImageModel(_with_earlier_preprocessing(config, start.config, options, weights))
     tensors, fresh = earlier.network.state_dict(), model.network.state_dict()
-    places = {name: place for place, name in enumerate(earlier.classes)}
-    new = [place for place, name in enumerate(own.classes) if name in places]
-    old = [places[own.classes[place]] for place in new]
-    for key in _of_the_head(model.network):
-        if fresh[key].shape[1:] == tensors[key].shape[1:] and len(fresh[key]) == len(own.classes):
+    earlier_indices = {name: index for index, name in enumerate(earlier.classes)}
+    new_rows = [index for index, name in enumerate(config.classes) if name in earlier_indices]
+    old_rows = [earlier_indices[config.classes[index]] for index in new_rows]
+    for key in _head_parameter_names(model.network):
+        if fresh[key].shape[1:] == tensors[key].shape[1:] and len(fresh[key]) == len(
+            config.classes
+        ):
             rows = fresh[key].clone()
-            rows[new] = tensors[key][old]
+            rows[new_rows] = tensors[key][old_rows]
             tensors[key] = rows
     try:
         model.network.load_state_dict(tensors)
     except RuntimeError:
         raise InputError(
-            f"The weights of {weights} do not fit {own.model} for these classes and this size. "
+            f"The weights of {weights} do not fit {config.model} for these classes and this size. "
             "Drop --image-size; a model of your own must have the classes in its last layer alone."
         ) from None
     return model
 
 
-def _standardised_alike(
-    own: ModelConfig, start: ModelConfig, options: TrainOptions, weights: str
+def _with_earlier_preprocessing(
+    config: ModelConfig, start: ModelConfig, options: TrainOptions, weights: str
 ) -> ModelConfig:
-    """Another exposure gives other values, so it keeps the new data's mean and deviation."""
+    """Return `config` with the input normalisation and network size of the earlier run, `start`.
+
+    A different `exposure` changes the input values, so the new data's mean and standard deviation
+    are then kept. The network size is inherited only for DINOv2, or if the image size is unchanged
+    and `--network-size` is not set.
+    """
     channels = len(start.mean)
-    if own.shape[0] != 1:  # Grey images can stand for colour.
-        check_same(weights, "a channel count of", channels, own.shape[0], "Convert the images.")
+    if config.shape[0] != 1:  # Greyscale images can be fed to a colour model.
+        check_same(weights, "a channel count of", channels, config.shape[0], "Convert the images.")
     mean, std = start.mean, start.std
-    if own.exposure != start.exposure:
-        mean, std = ([*one] * channels for one in (own.mean, own.std))
-    same = tuple(own.shape[1:]) == tuple(start.shape[1:]) and options.network_size is None
-    size = start.network_size if same or is_dinov2(own.model) else own.network_size
-    return replace(own, mean=mean[:channels], std=std[:channels], network_size=size)
+    if config.exposure != start.exposure:
+        mean, std = ([*values] * channels for values in (config.mean, config.std))
+    same_size = tuple(config.shape[1:]) == tuple(start.shape[1:]) and options.network_size is None
+    size = start.network_size if same_size or is_dinov2(config.model) else config.network_size
+    return replace(config, mean=mean[:channels], std=std[:channels], network_size=size)
 
 
-def _of_the_head(network: nn.Module) -> Sequence[str]:
+def _head_parameter_names(network: nn.Module) -> Sequence[str]:
+    """Return the state-dict keys of the parameters of the network's last layer."""
     head = set(map(id, head_of(network).parameters()))
-    return [key for key, one in network.named_parameters() if id(one) in head]
+    return [key for key, parameter in network.named_parameters() if id(parameter) in head]

@@ -1,4 +1,4 @@
-"""Give the trainer its batches, model and validation, for any task with a target per image."""
+"""Supply the trainer with batches, a model and validation, for tasks with one target per image."""
 
 import logging
 import math
@@ -37,10 +37,13 @@ from scotopic.training.workload import Workload
 log = logging.getLogger(__name__)
 
 _VALUES_TO_WHITEN = 2**21
-_QUICK_FOR_FAST, _QUICK_AFTER_PROBE = 200, 30  # Validation images.
+# The number of validation images that are scored in the epochs before the last.
+_QUICK_FOR_FAST, _QUICK_AFTER_PROBE = 200, 30
 
 
 class ImageWorkload(Workload, Generic[S]):
+    """The batches, model, loss and validation of a training run with one target per image."""
+
     def __init__(
         self,
         options: TrainOptions,
@@ -53,25 +56,26 @@ class ImageWorkload(Workload, Generic[S]):
         """Prepare the batches and the model's config.
 
         Args:
-            options: The run's.
-            train: The training images, which decide the model's config.
-            classes: Those of `train`, in the order that the saved model is to give them.
+            options: The run's final options.
+            train: The training images, which determine the model's config.
+            classes: The classes of `train`, in the order of the saved model's outputs.
             validation: The images that are scored after each epoch.
-            cache: Features of a frozen backbone that have been computed already.
-            batched: The images to batch, if there are more than `train`.
+            cache: Features of a frozen backbone that have already been computed.
+            batched: The images to draw batches from, if they include more than `train`.
         """
         self._options, self._validation = options, replace(validation, repeated=True)
         self._cache = cache or FeatureCache()
         self._data = TrainingSet(batched or train, options)
         self._config = config_for(options, train, self._data.images, classes)
-        self._entries: dict[str, object] = {  # For the model's file.
+        self._entries: dict[str, object] = {  # Extra metadata for the model's file.
             "seen": seen_corruptions(train, options),
             "counts": training_counts(train, options),
         }
         if cropping := cropping_of(train):
             self._entries["cropping"] = asdict(cropping)
         self._model: ImageModel | None = None
-        self._adopted = False  # Whether the config has values of the run that this goes on from.
+        # Whether the config has values inherited from the run that --weights names.
+        self._adopted = False
         self.precomputes = on_features(options)
         if self.precomputes:
             self._validation = replace(self._validation, suite=None, encode=self._encoded)
@@ -100,7 +104,10 @@ class ImageWorkload(Workload, Generic[S]):
 
     @cached_property
     def _features(self) -> Tensor | None:
-        """Compute the features on first use, by when a resumed model has its weights."""
+        """Return the frozen backbone's training features, or None if the run trains on images.
+
+        They are computed on first use, because a resumed model has loaded its weights by then.
+        """
         if not self.precomputes:
             return None
         assert self._model is not None
@@ -108,10 +115,12 @@ class ImageWorkload(Workload, Generic[S]):
         return self._cache.features(self._model, self._options, split, view)
 
     def _training_view(self) -> ImageView:
+        """Return the training images to compute features from, corrupted if `--mix` is set."""
         mixed = None if self._options.mix == "none" else self._data.images
         return given_view(self._data.split, mixed)
 
     def _encoded(self, ids: Tensor) -> Tensor:
+        """Return the frozen backbone's features for the validation images `ids`."""
         assert self._model is not None
         split = self._validation.split
         view = given_view(split)._replace(ids=ids)
@@ -122,6 +131,7 @@ class ImageWorkload(Workload, Generic[S]):
         return batch
 
     def new_model(self, *, resuming: bool) -> nn.Module:
+        """Build the model to train. When `resuming`, skip loading and initialising its weights."""
         weights = NONE if resuming else self._options.weights
         if weights and names_run(weights):
             model = continued(self._config, self._options, weights)
@@ -136,6 +146,7 @@ class ImageWorkload(Workload, Generic[S]):
         return model
 
     def _first_images(self) -> Tensor:
+        """Return the first few batches of images, from which `fast` fits its whitening layer."""
         values = self._options.batch_size * math.prod(self._data.split.shape)
         first = islice(self._data.batches(1), math.ceil(_VALUES_TO_WHITEN / values))
         return torch.cat([batch.views[0].cpu() for batch in first])
@@ -155,17 +166,25 @@ class ImageWorkload(Workload, Generic[S]):
 
     @cached_property
     def _sample(self) -> ImageEvalSet[S]:
-        """Sample the validation images, where scoring all would add about half to an epoch."""
-        whole, options = self._validation, self._options
+        """Return the validation set for `quick_validate`, which is a sample if that saves time.
+
+        For `fast` and after a probe, scoring every image would make an epoch about 50% longer.
+        """
+        validation, options = self._validation, self._options
         count = _QUICK_AFTER_PROBE if options.probe else _QUICK_FOR_FAST
-        is_costly = (options.probe or options.model == FAST) and whole.passes > len(whole.split)
-        if not is_costly or len(whole.split) <= count:
-            return whole
+        is_costly = (options.probe or options.model == FAST) and validation.passes > len(
+            validation.split
+        )
+        if not is_costly or len(validation.split) <= count:
+            return validation
         log.info("Until the last epoch, %s validation images are scored.", count)
-        order = Streams.of(torch.arange(len(whole.split)), whole.seed, "glance").shuffled()
-        return replace(whole, split=whole.split.subset(order.argsort() < count))
+        order = Streams.of(
+            torch.arange(len(validation.split)), validation.seed, "glance"
+        ).shuffled()
+        return replace(validation, split=validation.split.subset(order.argsort() < count))
 
     def _summary(self, eval_set: ImageEvalSet[S], model: nn.Module, spread: Spread) -> Summary:
+        """Score `model` on `eval_set` in the run's precision, and return the summary."""
         scored = eval_set.score(in_precision(model, self._options.precision), spread)
         return eval_set.summarise(scored)
 
@@ -174,12 +193,13 @@ class ImageWorkload(Workload, Generic[S]):
 
 
 def on_features(options: TrainOptions) -> bool:
-    """Tell whether training can run on features that are computed once.
+    """Return whether training can use backbone features that are computed only once.
 
-    A critic looks at the images themselves, and so may a method of the user's.
+    That needs a frozen DINOv2 and no augmentation. The method `critic` needs the images themselves,
+    and so may a user-defined method.
     """
     if options.is_probe_alone:
         return True
-    varied = options.degrade or options.flip or options.shift
+    augmented = options.degrade or options.flip or options.shift
     needs_images = options.method == "critic" or names_code(options.method)
-    return is_dinov2(options.model) and bool(options.freeze) and not varied and not needs_images
+    return is_dinov2(options.model) and bool(options.freeze) and not augmented and not needs_images

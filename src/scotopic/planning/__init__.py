@@ -1,1 +1,1 @@
-"""Options and data in, one final plan out."""
+"""Turn the user's options and data into the final plan of a run."""

@@ -1,4 +1,4 @@
-"""What the frames say of their camera, where the options give only its gain."""
+"""Infer a camera's noise and encoding from its frames, consistently with any given gain."""
 
 import math
 from typing import get_args
@@ -11,40 +11,54 @@ from scotopic.corruptions.sensor.frames import Frames
 from scotopic.options.checks import Options
 from scotopic.options.sensor import Encoding
 
-_ALIKE = math.log(1.3)  # Two estimates of one gain differ by less.
-_VALUES_OF_EACH, _FRAMES = 2**14, 16
+# Two estimates of the same gain differ by less than this log ratio.
+_GAIN_TOLERANCE = math.log(1.3)
+_VALUES_PER_FRAME, _SAMPLE_FRAMES = 2**14, 16
 
 
 def estimate_for(frames: Frames, fields: Options, averaged: float) -> NoiseEstimate:
-    """If a gain is among the sensor's `fields`, under the encoding that gives that gain."""
+    """Estimate the noise of `frames`, given the `Sensor` `fields` that the user has set.
 
-    def under(encoding: Encoding | None) -> NoiseEstimate:
+    If they include a gain but no encoding, prefer the encoding under which the estimate matches
+    that gain. `averaged` is the number of camera pixels that one resized pixel averages.
+    """
+
+    def estimate_with(encoding: Encoding | None) -> NoiseEstimate:
         black = fields.get("black_level")
         return sensor_fit.estimate_noise(frames, encoding=encoding, black_level=black)
 
-    best, gain = under(fields.get("encoding")), fields.get("gain")
+    best, gain = estimate_with(fields.get("encoding")), fields.get("gain")
     if gain is None or "encoding" in fields or pixels_meant(gain, best, averaged):
         return best
-    others = (under(one) for one in get_args(Encoding) if one != best.encoding)
-    return next((one for one in others if pixels_meant(gain, one, averaged)), best)
+    others = (estimate_with(name) for name in get_args(Encoding) if name != best.encoding)
+    return next((estimate for estimate in others if pixels_meant(gain, estimate, averaged)), best)
 
 
 def is_same_gain(first: float | None, second: float | None) -> bool:
-    return bool(first and second and abs(math.log(first / second)) < _ALIKE)
+    """Return whether both gains are known and agree to within a factor of 1.3."""
+    return bool(first and second and abs(math.log(first / second)) < _GAIN_TOLERANCE)
 
 
 def pixels_meant(gain: float, estimate: NoiseEstimate, averaged: float) -> float | None:
-    """1 if `gain` is the estimate's, `averaged` if it is that of resized pixels, or None."""
+    """Work out whether the user's `gain` refers to the camera's pixels or to resized ones.
+
+    Return 1 if it matches `estimate` directly, `averaged` if it matches for resized pixels that
+    each average that many camera pixels, and None if neither matches.
+    """
     if estimate.gain is None:
         return None
-    distances = {one: abs(math.log(gain * one / estimate.gain)) for one in (1, averaged)}
+    distances = {factor: abs(math.log(gain * factor / estimate.gain)) for factor in (1, averaged)}
     nearest = min(distances, key=distances.__getitem__)
     return nearest if is_same_gain(gain * nearest, estimate.gain) else None
 
 
 def usual_encoding(frames: Frames) -> Encoding | None:
-    """8-bit pictures are sRGB, and deeper ones that are not colour are counts. Else None."""
-    some = [np.ravel(one)[:_VALUES_OF_EACH] for one in frames[:_FRAMES]]
-    if (np.diff(np.unique(np.concatenate(some))) > 1 / 256).all():
+    """Guess the encoding of `frames` from their bit depth and channels.
+
+    Return "srgb" for 8-bit values, "linear" for deeper images that are not in colour, and None for
+    deeper colour images, which could be either.
+    """
+    samples = [np.ravel(frame)[:_VALUES_PER_FRAME] for frame in frames[:_SAMPLE_FRAMES]]
+    if (np.diff(np.unique(np.concatenate(samples))) > 1 / 256).all():
         return "srgb"
     return None if len(frames[0]) == 3 else "linear"

@@ -1,4 +1,4 @@
-"""The options that a user gives to `train`, as flags and in a config file, and their conflicts."""
+"""Merge the options of `train` from flags and a config file, and check them for conflicts."""
 
 import logging
 import os
@@ -27,12 +27,15 @@ log = logging.getLogger(__name__)
 
 TRAIN_OPTIONS = COMMON_OPTIONS | METHOD_OPTIONS
 
-
+# The options that apply only to a model with pretrained weights.
 NEED_WEIGHTS = ("weights", "freeze")
 
 
 def options_for(*methods: object) -> OptionTypes:
-    """Return `TRAIN_OPTIONS` and those of the user's classes among `methods`, importing these."""
+    """Return `TRAIN_OPTIONS`, together with the options of any user-defined `methods`.
+
+    A user-defined method is named as `package.module:Class`, and is imported here.
+    """
     known = dict(TRAIN_OPTIONS)
     for name in methods:
         if isinstance(name, str) and names_code(name):
@@ -41,14 +44,17 @@ def options_for(*methods: object) -> OptionTypes:
 
 
 class Everything:
-    """As the names of code that may be imported: --allow-code."""
+    """A container that contains every name. With `--allow-code`, it is the set of trusted code."""
 
     def __contains__(self, name: object) -> bool:
         return True
 
 
 def options_in(config: Path, trusted: Container[object]) -> Options:
-    """Read and check a config file. A method of the user's must be among the `trusted`."""
+    """Read a config file, and return its validated options.
+
+    If it names a user-defined method, that name must be in `trusted`.
+    """
     options = read_options(config)
     check_allowed(options.get("method"), config, allowed=options.get("method") in trusted)
     try:
@@ -60,7 +66,10 @@ def options_in(config: Path, trusted: Container[object]) -> Options:
 def given_options(
     config: str | os.PathLike[str] | None, options: Options, *, allow_code: bool
 ) -> tuple[Options, Container[object]]:
-    """Check `options` and lay them over the config file's. Also return the importable methods."""
+    """Validate `options`, and merge them over those of the `config` file, if there is one.
+
+    Return the merged options, and the names of the user-defined methods that may be imported.
+    """
     trusted = Everything() if allow_code else [options.get("method")]
     stored = {} if config is None else options_in(Path(config).expanduser(), trusted)
     known = options_for(options.get("method") or stored.get("method"))
@@ -68,37 +77,46 @@ def given_options(
 
 
 def overridden(config: Options, flags: Options) -> dict[str, Any]:
-    """Lay `flags` over a config file's options, and drop those that no longer apply."""
+    """Return the `config` file's options overridden by `flags`, without those that stop applying.
+
+    For example, `--optimizer adamw` drops the config's `momentum`.
+    """
     check_resizing(config, flags)
-    idle = superseded_by(flags)
+    obsolete = superseded_by(flags)
     if flags.get("method") == AUTO and config.get("method", AUTO) != AUTO:
-        log.warning("The config is of another method, and its options override auto's recipe.")
+        log.warning(
+            "The config is of another method, and its options override the defaults of "
+            "--method auto. Remove them from the file to let auto choose."
+        )
     if "method" in flags:
-        taken = (*COMMON_OPTIONS, *own_options(flags["method"]))
-        idle += [option for option in config if option not in taken]
+        accepted = (*COMMON_OPTIONS, *own_options(flags["method"]))
+        obsolete += [option for option in config if option not in accepted]
     if flags.get("optimizer") in ADAPTIVE:
-        idle.append("momentum")
+        obsolete.append("momentum")
     if flags.get("loss", CROSS_ENTROPY) != CROSS_ENTROPY:
-        idle.append("label_smoothing")
+        obsolete.append("label_smoothing")
     if "schedule" in flags and flags["schedule"] not in CLIPPED_SCHEDULES:
-        idle.append("tail_index")
+        obsolete.append("tail_index")
     model = flags.get("model")
     if model and model != config.get("model") and not takes_weights(model):
-        idle += NEED_WEIGHTS
+        obsolete += NEED_WEIGHTS
     if "model" in config and flags.get("model", config["model"]) != config["model"]:
-        log.warning("The config is of another model, and its rate, epochs and augmentation stay.")
-        idle += ["network_size", "width"]
+        log.warning(
+            "The config is of another model, and its learning rate, epochs and augmentation "
+            "are kept. Remove them from the file to get this model's defaults."
+        )
+        obsolete += ["network_size", "width"]
         if config.get("exposure") != "none":
-            idle.append("exposure")
+            obsolete.append("exposure")
     if config.get("probe") and _rules_out_probe(config, flags):
-        idle += ["probe", "epochs"] if config.get("epochs") == 1 else ["probe"]
-    if dropped := [option for option in idle if option in config and option not in flags]:
+        obsolete += ["probe", "epochs"] if config.get("epochs") == 1 else ["probe"]
+    if dropped := [option for option in obsolete if option in config and option not in flags]:
         log.info("These options of the config no longer apply: %s.", ", ".join(dropped))
-    return {name: value for name, value in config.items() if name not in idle} | dict(flags)
+    return {name: value for name, value in config.items() if name not in obsolete} | dict(flags)
 
 
 def _rules_out_probe(config: Options, flags: Options) -> bool:
-    """Tell whether `flags` ask for other training than the linear probe of `config`."""
+    """Return whether `flags` change the training so that the config's probe cannot apply."""
     changed = {name for name, value in flags.items() if value != config.get(name)}
     method = flags.get("method", AUTO)
     can_follow = method != "critic" and "first_epochs" not in own_options(method)
@@ -110,12 +128,12 @@ def _rules_out_probe(config: Options, flags: Options) -> bool:
 
 
 def check(given: Options) -> None:
-    """Refuse options that conflict whatever the task and the data, before the data is read."""
+    """Raise an `InputError` for options that conflict whatever the task and the data are."""
     check_noise(given)
     values = {"method": "auto", **given}
-    own = own_options(values["method"])
+    method_options = own_options(values["method"])
     for option in values:
-        if option not in COMMON_OPTIONS and option not in own:
+        if option not in COMMON_OPTIONS and option not in method_options:
             raise InputError(
                 f"{flag(option)} does not apply to --method {values['method']}. "
                 f"Drop it, or choose a method that takes it: {', '.join(takers_of(option))}."
@@ -131,6 +149,9 @@ def check(given: Options) -> None:
 
 def _check_schedule(values: Options) -> None:
     if values.get("schedule") in CLIPPED_SCHEDULES and "clip" not in values:
-        raise InputError(f"--schedule {values['schedule']} is one of clipped SGD. Add --clip.")
+        raise InputError(
+            f"--schedule {values['schedule']} is a schedule for clipped SGD, and needs a "
+            "gradient norm to clip to. Add --clip."
+        )
     if values.get("schedule") not in CLIPPED_SCHEDULES and "tail_index" in values:
         raise InputError("--tail-index needs --schedule convex or nonconvex. Drop it, or add one.")

@@ -13,7 +13,7 @@ from scotopic.runs.weights import read_start
 
 @dataclass(frozen=True)
 class _Network:
-    """What any task's config may say of its network."""
+    """The fields of a saved model's config that a new run can inherit, for any task."""
 
     model: str
     shape: tuple[int, int, int] | None = None
@@ -23,7 +23,11 @@ class _Network:
 
 
 def with_start(data: Data, given: Options) -> dict[str, Any]:
-    """The run's seed for the splits comes too, so that what it trained on is not held out."""
+    """Return `given`, with defaults added from the earlier run that `--weights` names.
+
+    They include the task, the model and the image size. The seed of the splits is inherited too, so
+    that images that the earlier run trained on are not held out.
+    """
     start = read_start(given["weights"], _Network)
     network, task = start.config, start.document.get("task")
     if given.get("task") not in (None, task):
@@ -31,15 +35,18 @@ def with_start(data: Data, given: Options) -> dict[str, Any]:
             f"{given['weights']} was trained to {task}, and this task is to {given['task']}. "
             "Give --weights a run of that task, or drop it."
         )
-    found = {"task": task, "model": network.model, "data_seed": start.seed}
+    inherited = {"task": task, "model": network.model, "data_seed": start.seed}
     if start.images.seen is None and start.record.data == source_of(data):
-        found["keep_together"] = start.training.get("keep_together", False)  # For the same cut.
-        found |= {name: one for name, one in start.data_options.items() if name == "split_by"}
+        # Inherit the rules of splitting, to get the same splits from the same data.
+        inherited["keep_together"] = start.training.get("keep_together", False)
+        inherited |= {
+            name: value for name, value in start.data_options.items() if name == "split_by"
+        }
     if network.shape:
-        found["image_size"] = f"{network.shape[2]}x{network.shape[1]}"
-        found["exposure"] = network.exposure or "none"
+        inherited["image_size"] = f"{network.shape[2]}x{network.shape[1]}"
+        inherited["exposure"] = network.exposure or "none"
     if network.model == FAST and given.get("model") in (None, FAST):
-        found["width"] = network.width
+        inherited["width"] = network.width
     if network.network_size and not is_published(network.model):
-        found["network_size"] = max(network.network_size)
-    return found | {name: value for name, value in given.items() if value is not None}
+        inherited["network_size"] = max(network.network_size)
+    return inherited | {name: value for name, value in given.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Check and settle the options that say what severities mean."""
+"""Check the corruption options against the data, and resolve those of the simulated sensor."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -31,49 +31,53 @@ from scotopic.options.noise_conflicts import OF_THE_CAMERA, SEVERITIES_OF_SENSOR
 from scotopic.options.sensor import Sensor
 from scotopic.planning.camera import estimate_for, is_same_gain, pixels_meant, usual_encoding
 
-_POOLED = ("gain", "read_noise")  # Resizing changes them.
+_CHANGED_BY_RESIZING = ("gain", "read_noise")
 
 
 def check_shape(given: Options, shape: Sequence[int]) -> None:
-    """Refuse a named corruption that cannot take `shape`, before any image is decoded."""
+    """Raise an `InputError` if a requested corruption cannot be applied to images of `shape`."""
     for name in named(given["corruption"]):
         if name in CORRUPTIONS:
             corrupter_for(name, given["ladder"]).check(shape)
 
 
 def kept_noise(training: Options, given: Options) -> dict[str, Any]:
-    """Return those of a run's noise options that the `given` ones do not replace."""
+    """Return the corruption options from a run's `training` that `given` does not override."""
     kept = [name for name in NOISE_OPTIONS if name not in superseded_by(given)]
     if has_gain(given) and is_same_gain(given["gain"], training.get("gain")):
         kept += OF_THE_CAMERA
-    if "stops" in given and not training.get("gain"):  # They need one, so it is estimated.
+    # --stops needs a nonzero gain, so drop the stored one and let it be estimated.
+    if "stops" in given and not training.get("gain"):
         kept = [name for name in kept if name != "gain"]
     return {name: training[name] for name in kept if name in training}
 
 
 def marked_noise(listing: Listing, given: Options, context: LoadContext) -> dict[str, Any]:
-    """Read the noise options from the manifest of `scotopic corrupt`, except the `given` ones."""
+    """Return the corruption options recorded in a manifest that `scotopic corrupt` wrote.
+
+    Options that `given` sets or overrides are left out. The result is empty for any other data.
+    """
     names = find_column(listing.columns, CORRUPTION)
     if names is None or not is_corrupted_copy(listing):
         return {}
-    found: dict[str, Any] = {"ladder": shared_cell(listing, "ladder")}
+    recorded: dict[str, Any] = {"ladder": shared_cell(listing, "ladder")}
     if set(names.tolist()) <= set(SINGLE_NAMES):
-        found["corruption"] = np.unique(names).tolist()
-    for name in SENSOR_FLAGS if SENSOR in found.get("corruption", ()) else ():
+        recorded["corruption"] = np.unique(names).tolist()
+    for name in SENSOR_FLAGS if SENSOR in recorded.get("corruption", ()) else ():
         if (cell := shared_cell(listing, name)) is None or name == "encoding":
-            found[name] = cell
+            recorded[name] = cell
         elif name in SEVERITIES_OF_SENSOR:
-            found[name] = numbers_in(cell, name)
+            recorded[name] = numbers_in(cell, name)
         else:
-            found[name] = (int if name == "sensor_bits" else float)(numbers_in(cell, name)[0])
-    found = {k: v for k, v in found.items() if k not in (*given, *superseded_by(given))}
-    if found := all_checked(found, NOISE_OPTIONS):
-        context.choices.append(f"The manifest's columns set {some(map(flag, found), 12)}.")
-    return found
+            recorded[name] = (int if name == "sensor_bits" else float)(numbers_in(cell, name)[0])
+    recorded = {k: v for k, v in recorded.items() if k not in (*given, *superseded_by(given))}
+    if recorded := all_checked(recorded, NOISE_OPTIONS):
+        context.choices.append(f"The manifest's columns set {some(map(flag, recorded), 12)}.")
+    return recorded
 
 
 def sensor_of(split: ImageDataset, given: Options, context: LoadContext) -> dict[str, Any]:
-    """Return the sensor's options for the images of `split`, if `given` names the sensor."""
+    """Return the resolved sensor options for `split`, or {} if `sensor` is not a corruption."""
     if SENSOR not in named(given["corruption"]):
         return {}
     averaged = pixels_averaged(split)
@@ -81,12 +85,19 @@ def sensor_of(split: ImageDataset, given: Options, context: LoadContext) -> dict
 
 
 def note_suite(suite: Suite | None, given: Options, context: LoadContext) -> None:
-    if suite and (out := [n for n in expanded(given["corruption"]) if n not in suite.corrupters]):
-        context.choices.append(f"{some(out)} cannot take these images, and is left out.")
+    """Add a note naming the requested corruptions that `suite` omits as unsuited to the images."""
+    if suite and (
+        omitted := [name for name in expanded(given["corruption"]) if name not in suite.corrupters]
+    ):
+        context.choices.append(f"{some(omitted)} cannot take these images, and is left out.")
 
 
 def note_own_darkness(train: ImageDataset, suite: Suite, context: LoadContext) -> None:
-    """Degrading continues from an image's own severity, and must know of what that is."""
+    """Warn if some training images are already corrupted, and it is unclear by which corruption.
+
+    `--degrade` continues from an image's existing severity, so it must know which corruption that
+    severity belongs to.
+    """
     dark, names = severities(train).numpy() > 0, find_column(train.columns, CORRUPTION)
     first = next(iter(suite.corrupters))
     if names is None:
@@ -96,8 +107,10 @@ def note_own_darkness(train: ImageDataset, suite: Suite, context: LoadContext) -
     if unsure:
         context.note(
             "corruption",
-            f"Images that are dark already are degraded as if their severity were {first}'s.",
-            "If it is another's, name that in --corruption and in a column called corruption.",
+            f"Images that are dark already are degraded as if their severity were {first}'s, "
+            "because their own corruption is unknown or not in use.",
+            "If they have another corruption, name it in --corruption and in a manifest "
+            "column called corruption.",
         )
 
 
@@ -105,15 +118,21 @@ def settled_sensor(
     given: Options,
     frames: Callable[[], Frames],
     averaged: float,
-    say: Callable[[str], None],
+    add_note: Callable[[str], None],
 ) -> dict[str, Any]:
-    """Return every option of the sensor, estimating from `frames` what `given` leaves open.
+    """Return every sensor option, estimating from the images those that `given` does not set.
 
-    The options describe pixels as the model sees them, each worth `averaged` of the camera's.
+    Args:
+        given: The user's options.
+        frames: A function that reads a sample of the images. It is called only if needed.
+        averaged: The number of camera pixels that one resized pixel averages. The returned options
+            describe the resized pixels, as the model sees them.
+        add_note: A function that records a note for the user.
     """
     fields = sensor_fields(given)
     if has_gain(given) and all(name in given for name in (*OF_THE_CAMERA, "sensor_bits")):
-        return sensor_flags(Sensor(**fields))  # A run's own, or a `Sensor`.
+        # Nothing is left to estimate, as with a run's stored options or a `Sensor`.
+        return sensor_flags(Sensor(**fields))
     sample = frames()
     estimate = estimate_for(sample, fields, averaged)
     if estimate.problem and not has_gain(given):
@@ -122,44 +141,59 @@ def settled_sensor(
                 f"--stops count down from the images' own exposure, and that is unknown. "
                 f"{estimate.problem} Or give --gain, or --photons in place of --stops."
             )
-        say(f"The sensor takes the images as free of noise. {estimate.problem} Or give --gain.")
+        add_note(
+            f"The sensor takes the images as free of noise. {estimate.problem} Or give --gain."
+        )
     meant = pixels_meant(fields["gain"], estimate, averaged) if "gain" in fields else None
     if estimate.problem or (has_gain(given) and not meant):
         if "encoding" not in fields:
-            fields["encoding"] = _encoding(estimate.encoding or usual_encoding(sample), fields, say)
+            fields["encoding"] = _resolve_encoding(
+                estimate.encoding or usual_encoding(sample), fields, add_note
+            )
         return sensor_flags(Sensor(**fields))
-    say(f"The sensor is estimated from the images. {estimate}")
-    pooled = _pooled(estimate.sensor().to_dict(), averaged)
+    add_note(f"The sensor is estimated from the images. {estimate}")
+    pooled = _after_averaging(estimate.sensor().to_dict(), averaged)
     if abs(averaged - 1) > 0.01 and meant in (None, 1):
-        say(f"It allows for resizing: a pixel then averages {averaged:.3g} of the camera's.")
+        add_note(f"It allows for resizing: a pixel then averages {averaged:.3g} of the camera's.")
         if meant:
-            say(_conversion_note(given))
-            fields |= _pooled(fields, averaged)
+            add_note(_conversion_note(given))
+            fields |= _after_averaging(fields, averaged)
     return sensor_flags(estimate.sensor(**{**pooled, **fields}))
 
 
 def _conversion_note(given: Options) -> str:
-    flags = (f"{flag(name)} {given[name]}" for name in _POOLED if name in given)
+    """Return the note that says which given values were converted for resized pixels."""
+    flags = (f"{flag(name)} {given[name]}" for name in _CHANGED_BY_RESIZING if name in given)
     return f"Converted from the camera's pixels to resized ones: {' '.join(flags)}."
 
 
 def without_converted(given: Options, notes: Sequence[str]) -> Options:
-    """Drop the flags that a run stored in converted form, which would look like a change."""
-    converted = _POOLED if _conversion_note(given) in notes else ()
+    """Return `given` without the sensor options that a run's `notes` say were converted.
+
+    The run stored them as converted for resized pixels, so on resuming they would look like
+    changes.
+    """
+    converted = _CHANGED_BY_RESIZING if _conversion_note(given) in notes else ()
     return {name: value for name, value in given.items() if name not in converted}
 
 
-def _pooled(camera: Options, averaged: float) -> dict[str, float]:
-    """The gain and the read noise of pixels that each average so many of the camera's."""
+def _after_averaging(camera: Options, averaged: float) -> dict[str, float]:
+    """Return the gain and read noise of pixels that each average `averaged` camera pixels."""
     factors = {"gain": 1 / averaged, "read_noise": math.sqrt(averaged)}
     return {name: camera[name] * factor for name, factor in factors.items() if name in camera}
 
 
-def _encoding(found: str | None, fields: Options, say: Callable[[str], None]) -> str:
-    if found is None and "gain" in fields:
+def _resolve_encoding(
+    detected: str | None, fields: Options, add_note: Callable[[str], None]
+) -> str:
+    """Return the `detected` encoding, or else "srgb", and add a note that says so.
+
+    If it is unknown and the user gave a gain, raise an `InputError` instead of guessing.
+    """
+    if detected is None and "gain" in fields:
         raise InputError(
             "--gain is a share of linear light, and these deep colour images do not show whether "
             "their values are linear or sRGB. Add --encoding linear or --encoding srgb."
         )
-    say(f"The sensor takes the values as {found or 'srgb'} (--encoding).")
-    return found or "srgb"
+    add_note(f"The sensor takes the values as {detected or 'srgb'} (--encoding).")
+    return detected or "srgb"

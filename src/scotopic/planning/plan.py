@@ -1,4 +1,4 @@
-"""A run's final options and its data, ready to train."""
+"""The plan of a run: its final options and its data, ready for training."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
@@ -28,23 +28,29 @@ E = TypeVar("E", bound=EvalSet[Any])
 
 @dataclass(frozen=True)
 class Plan(ABC, Generic[R, E]):
+    """The final options, splits and notes of a run. Each task has a subclass.
+
+    `R` is the type of the training dataset, and `E` that of the validation and test sets.
+    """
+
     options: TrainOptions
     train: R
     val: E
     test: E
-    fingerprints: dict[str, str]  # Of the data as found, which a resumed run must match.
-    description: DataDescription  # `data` in the results.
+    # Hashes of the data as it was read, which a resumed run must match.
+    fingerprints: dict[str, str]
+    description: DataDescription  # The `data` entry of `results.json`.
     notes: list[str]
     assignment: SplitAssignment | None = field(default=None, kw_only=True)
 
     @property
     def holds_out(self) -> bool:
-        """Whether the validation images stay out of training."""
+        """Return whether the validation images are kept out of training."""
         return True
 
     @abstractmethod
     def headline(self) -> str:
-        """What the task adds to the lines that announce the run."""
+        """Return the task's line in the summary that is printed before training."""
 
     @abstractmethod
     def workload(self) -> Workload: ...
@@ -54,27 +60,38 @@ class Plan(ABC, Generic[R, E]):
         """Test `model`, and write the results and the report."""
 
     def images_seen(self) -> SeenImages:
+        """Return the record of the images that the run trains on, for later commands.
+
+        It includes the validation images if they were split off from the training data.
+        """
         parts = [self.train] if "val" in self.fingerprints else [self.train, self.val.split]
         seen, by = SeenImages.of(*parts), self.options.split_by
         rest = [] if "test" in self.fingerprints else [self.test.split]
         return seen.with_units(parts, by, *rest) if self.options.keep_together or by else seen
 
     def scored_on(self, val: R, test: R) -> Self:
+        """Return a copy of the plan with other validation and test images."""
         return replace(self, val=replace(self.val, split=val), test=replace(self.test, split=test))
 
     def write_splits(self, folder: Path) -> None:
+        """Write `splits.csv`, which lists the split of each image, to `folder`."""
         write_splits(folder, {"train": self.train, "val": self.val.split, "test": self.test.split})
 
     def check_test(self, test: Options) -> dict[str, str]:
-        """Check a comparison's further test set. Returns the fingerprints of its own `data`."""
+        """Validate the options of an extra test set of a comparison (`[tests.NAME]`).
+
+        Return the fingerprints of its `data`, or an empty dictionary if it uses the run's data.
+        """
         if "data" in test:
             raise InputError(
-                f"--task {self.options.task} tests on the run's data alone. Drop data."
+                f"--task {self.options.task} tests on the run's data alone. Drop data from the "
+                "test's table in the config."
             )
         return {}
 
 
 def check_has_train(layout: str, splits: Collection[str]) -> None:
+    """Raise an `InputError` if `splits` has no training split. `layout` describes the data."""
     if "train" not in splits:
         raise InputError(
             f"The data is {layout} with only {some(splits)} images. "
@@ -82,14 +99,17 @@ def check_has_train(layout: str, splits: Collection[str]) -> None:
         )
 
 
-def run_fingerprints(found: Mapping[str, Dataset], options: TrainOptions) -> dict[str, str]:
-    return fingerprints(found) | groups.column_fingerprints(found, options.groups, options.split_by)
+def run_fingerprints(datasets: Mapping[str, Dataset], options: TrainOptions) -> dict[str, str]:
+    """Return hashes of each split, and of the columns that define groups and splits."""
+    return fingerprints(datasets) | groups.column_fingerprints(
+        datasets, options.groups, options.split_by
+    )
 
 
 def described(
     data: Data, shape: Shape, splits: Mapping[str, Dataset], options: TrainOptions
 ) -> DataDescription:
-    """What every task says of its data."""
+    """Return the description of the data that all tasks share: its path, shape and counts."""
     train, val, test = (len(splits[name]) for name in ("train", "val", "test"))
     description: DataDescription = {
         "path": source_of(data),

@@ -1,9 +1,11 @@
-"""The table of defaults, and the one function that turns it into a run's options.
+"""The table of default options, and `resolve`, which turns it into a run's final options.
 
-A recipe is rows of defaults, each with its condition. An option that was not given takes its value
-from the first row that applies and has it: the task's rows, then `SHARED`, and last the field of
-`TrainOptions`, which is the SharpDRO paper's. `--help-all` and the manual are made from the same
-rows. They must not wait for torch, so only the functions that ask about the device import it.
+A recipe is a list of rows of defaults, each with a condition. An option that was not given takes
+its value from the first row that applies and contains it. The task's rows come first, then
+`SHARED`, and last the field defaults of `TrainOptions`, which are the SharpDRO paper's.
+
+`--help-all` and the manual are generated from the same rows. They must not wait for torch, so only
+the functions that query the device import it.
 """
 
 import logging
@@ -28,31 +30,41 @@ from scotopic.planning.given import check
 
 log = logging.getLogger(__name__)
 
-OWN_DEFAULTS = {one.name: one.default for one in fields(TrainOptions) if one.default is not MISSING}
+OWN_DEFAULTS = {
+    field.name: field.default for field in fields(TrainOptions) if field.default is not MISSING
+}
 
 VARIES = "chosen for each run"
 
-_PIXELS_FOR_NARROW = 2**15  # In a batch. A smaller step is mostly overhead.
+# The pixels in a batch. A smaller step is mostly overhead, which lower precision does not reduce.
+_MIN_PIXELS_FOR_LOW_PRECISION = 2**15
 _STEPS_TO_COMPILE = 20_000
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    """What defaults depend on, of the training split. The counts are 0 until it has been read."""
+    """The facts about the training split on which defaults depend.
 
-    examples: int = 0  # In an epoch.
-    pixels: int = 0  # Of each example.
-    group_sizes: Collection[int] = ()  # Of the user's groups.
-    dark: bool = False  # The images come with severities of their own.
-    benchmark: bool = False  # The paper's benchmark was asked for.
-    balance_groups: bool = False  # Balancing the user's groups is expected to help.
+    The counts are 0 until the data has been read.
+    """
+
+    examples: int = 0  # The number of examples in an epoch.
+    pixels: int = 0  # The number of pixels in each example.
+    group_sizes: Collection[int] = ()  # The number of images in each of the user's groups.
+    dark: bool = False  # Whether the images are already corrupted, with known severities.
+    benchmark: bool = False  # Whether the options select the SharpDRO paper's benchmark.
+    balance_groups: bool = False  # Whether balancing the user's groups is expected to help.
 
 
 UNREAD = TrainingData()
 
 
 class Draft(dict[str, Any]):
-    """The options that are settled so far. Any other reads as its field's default."""
+    """The options resolved so far, while the rows of a recipe are being applied.
+
+    Indexing an option that is not yet set returns its default in `TrainOptions`. `auto` says
+    whether the method is `auto`, and `data` holds the facts about the training split.
+    """
 
     def __init__(self, given: Options, data: TrainingData) -> None:
         super().__init__(given)
@@ -65,6 +77,7 @@ class Draft(dict[str, Any]):
 
     @property
     def grouped(self) -> bool:
+        """Return whether the options name columns that divide the images into groups."""
         return self["group"] not in (None, (NONE,))
 
     @property
@@ -74,7 +87,11 @@ class Draft(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Rule:
-    """A default that is worked out. Without `compute`, the task finds it from the images."""
+    """A default value that is computed instead of constant.
+
+    `text` describes it for the help and the manual. If `compute` is None, the rule is only
+    documentation, and the task derives the value from the images.
+    """
 
     text: str
     compute: Callable[[Draft], Any] | None = None
@@ -82,58 +99,72 @@ class Rule:
 
 @dataclass(frozen=True)
 class Defaults:
-    when: str  # The condition in words, such as "for auto". Empty if the row always applies.
+    """One row of a recipe: the default `values` that are used if `applies` holds for the draft."""
+
+    when: str  # The condition in words, such as "with --probe". Empty if it always applies.
     applies: Callable[[Draft], object]
     values: Options
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """A task's rows of default options, and its check for options that it cannot take."""
+
     task: str
     rows: Sequence[Defaults] = ()
-    check: Callable[[Options], None] = lambda given: None  # Refuses what the task cannot do.
+    # Raises an `InputError` for options that the task cannot take.
+    check: Callable[[Options], None] = lambda given: None
 
 
 def always(draft: Draft) -> bool:
+    """Return True. This is the condition of a row of defaults that always applies."""
     return True
 
 
 def _lacks_groups(draft: Draft) -> bool:
-    has = draft.grouped or draft.data.dark or draft["degrade"] or draft["mix"] == "poisson"
-    return needs_the_datas_groups(method_class(draft["method"])) and not has
+    """Return whether the method needs groups, and neither columns nor severities supply any."""
+    has_groups = draft.grouped or draft.data.dark or draft["degrade"] or draft["mix"] == "poisson"
+    return needs_the_datas_groups(method_class(draft["method"])) and not has_groups
 
 
 def _precision(draft: Draft) -> str:
-    """A user's own model runs as it was written."""
+    """Return the device's fastest precision, or float32 for tiny batches or a user's own model."""
     from scotopic.devices.device import fast_precision
 
-    large = min(draft["batch_size"], draft.data.examples) * draft.data.pixels >= _PIXELS_FOR_NARROW
+    large = (
+        min(draft["batch_size"], draft.data.examples) * draft.data.pixels
+        >= _MIN_PIXELS_FOR_LOW_PRECISION
+    )
     return fast_precision(draft["device"]) if large and not names_code(draft["model"]) else FLOAT32
 
 
 def _compiling_pays(draft: Draft) -> bool:
+    """Return whether the run is on CUDA and long enough for `torch.compile` to save time.
+
+    A user's own model is never compiled by default.
+    """
     long = draft["epochs"] * draft.steps_per_epoch >= _STEPS_TO_COMPILE
     return bool(long and draft["device"].startswith("cuda") and not names_code(draft["model"]))
 
 
 SHARED = (
-    Defaults("for auto", lambda draft: draft.auto, {"method": "erm"}),
+    Defaults("with --method auto", lambda draft: draft.auto, {"method": "erm"}),
     Defaults(
-        "for a method that needs groups and has none",
+        "if the method needs groups and has none, so that the severities can serve as groups",
         lambda draft: _lacks_groups(draft) and draft["corruption"] != NONE,
         {"degrade": True},
     ),
-    Defaults("for critic", lambda draft: draft["method"] == "critic", {"loss": "mse"}),
+    Defaults("with --method critic", lambda draft: draft["method"] == "critic", {"loss": "mse"}),
     Defaults(
-        "with adamw or muon",
+        "with --optimizer adamw or muon",
         lambda draft: draft["optimizer"] in ADAPTIVE,
         {"lr": 1e-3, "weight_decay": 0.01, "momentum": None},
     ),
     Defaults(
-        "with the convex schedule", lambda draft: draft["schedule"] == "convex", {"average": True}
+        "with --schedule convex", lambda draft: draft["schedule"] == "convex", {"average": True}
     ),
     Defaults(
-        "with the convex or nonconvex schedule",
+        "with --schedule convex or nonconvex",
         lambda draft: draft["schedule"] in CLIPPED_SCHEDULES,
         {"tail_index": 2.0, "momentum": 0.0},
     ),
@@ -141,15 +172,26 @@ SHARED = (
         "",
         always,
         {
-            "precision": Rule("the device's fastest, or float32 for tiny batches", _precision),
-            "compile": Rule(f"on from {_STEPS_TO_COMPILE:,} steps on a GPU", _compiling_pays),
+            "precision": Rule(
+                "the fastest type that the device supports, or float32 for tiny batches or "
+                "your own model",
+                _precision,
+            ),
+            "compile": Rule(
+                f"on for runs of at least {_STEPS_TO_COMPILE:,} steps on a CUDA GPU, except "
+                "with your own model",
+                _compiling_pays,
+            ),
         },
     ),
 )
 
 
 def resolve(recipe: Recipe, given: Options, data: TrainingData = UNREAD) -> TrainOptions:
-    """Return the final options. `given` are the user's, and those found from the images."""
+    """Fill in the defaults from `recipe`, check the result, and return the final options.
+
+    `given` holds the user's options, and any that the task has derived from the images.
+    """
     from scotopic.devices.device import choose_device
 
     check(given)
@@ -162,11 +204,12 @@ def resolve(recipe: Recipe, given: Options, data: TrainingData = UNREAD) -> Trai
                 draft[name] = value
             elif name not in draft and value.compute:
                 draft[name] = value.compute(draft)
-    _check_settled(draft)
+    _check_resolved(draft)
     return TrainOptions.from_flat(own_options(draft["method"]) | draft)
 
 
-def _check_settled(draft: Draft) -> None:
+def _check_resolved(draft: Draft) -> None:
+    """Raise an `InputError` for conflicts that appear only once the defaults are filled in."""
     if draft.data.dark and draft["mix"] == "poisson":
         raise InputError(
             "--mix poisson gives each image a severity, and these have their own. "
@@ -188,6 +231,7 @@ def _check_settled(draft: Draft) -> None:
 
 
 def warn_if_slow(options: TrainOptions) -> None:
+    """Log a note if the CPU has no native support for the requested precision."""
     from scotopic.devices.device import fast_precision
 
     fastest = fast_precision(options.device)
@@ -197,23 +241,31 @@ def warn_if_slow(options: TrainOptions) -> None:
 
 
 def defaults_text(name: str, recipes: Sequence[Recipe]) -> str:
-    """Describe an option's default for `--help-all`, unless that takes more than one condition."""
+    """Return the sentence that describes the default of the option `name` in `--help-all`.
+
+    If several rows set the option, the sentence only says that it is chosen for each run.
+    """
     rows = [(f"to {recipe.task}", row) for recipe in recipes for row in recipe.rows]
     rows += [("", row) for row in SHARED]
     cases = [(task, row) for task, row in rows if name in row.values]
-    own = OWN_DEFAULTS[name]
+    fallback = OWN_DEFAULTS[name]
     if not cases:
-        return "" if own is None else f"Default: {spelt(own)}."
+        return "" if fallback is None else f"Default: {spelt(fallback)}."
     if len(cases) > 1:
         return f"Default: {VARIES}."
     ((task, row),) = cases
     start = f"Default {task}".strip()
     text = f"{start}: {spelt(row.values[name])} {row.when}".strip()
     always_applies = not task and not row.when
-    return f"{text}." if own is None or always_applies else f"{text}; otherwise {spelt(own)}."
+    return (
+        f"{text}."
+        if fallback is None or always_applies
+        else f"{text}; otherwise {spelt(fallback)}."
+    )
 
 
 def spelt(value: object) -> str:
+    """Format a default value for the help and the manual, such as "on" for True."""
     if isinstance(value, Rule):
         return value.text
     if isinstance(value, bool):

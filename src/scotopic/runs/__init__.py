@@ -1,1 +1,1 @@
-"""The run folder and its formats."""
+"""Read and write run folders, and the files in them."""

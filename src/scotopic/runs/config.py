@@ -1,4 +1,4 @@
-"""`config.toml`: options at the top level, and a run's record of itself under `[record]`."""
+"""Read and write `config.toml`, which has a run's options and a `[record]` of its origin."""
 
 import tomllib
 from collections.abc import Sequence
@@ -20,27 +20,34 @@ from scotopic.runs.origin import Origin
 
 @dataclass(frozen=True)
 class Record:
-    """Where a run came from. `--resume` checks it, and `--config` ignores it."""
+    """The `[record]` table of a run's config, which says how and on what data the run began.
 
-    version: str  # Of scotopic.
+    `--resume` checks it, and `--config` ignores it.
+    """
+
+    version: str  # The version of scotopic.
     requested_method: str  # "auto", or the method itself.
     data: str  # The absolute path; empty for data given from Python.
-    fingerprints: dict[str, str]  # Of each split, as found.
-    notes: list[str]  # What was noticed and chosen when the run began.
-    warnings: list[str] = field(default_factory=list)  # Those among the notes.
+    fingerprints: dict[str, str]  # A hash of each split, as it was read.
+    notes: list[str]  # The notes and warnings from the start of the run.
+    warnings: list[str] = field(default_factory=list)  # The notes that are warnings.
     models: dict[str, str] = field(default_factory=dict)  # Hashes of --teacher and --weights.
     origin: Origin = field(default_factory=Origin)
-    first_format: int = FORMAT  # That in which the run began. Resuming keeps it.
+    first_format: int = FORMAT  # The file format in which the run began. Resuming keeps it.
 
 
 def write_config(path: Path, options: Options, record: Record) -> None:
+    """Write a run's `options` and `record` to the TOML file `path`, atomically."""
     notes, warnings = ([*map(storable, texts)] for texts in (record.notes, record.warnings))
     record = replace(record, data=storable(record.data), notes=notes, warnings=warnings)
     write_atomically(path, tomli_w.dumps({"format": FORMAT, **options, "record": asdict(record)}))
 
 
 def read_options(path: Path) -> Options:
-    """Read the options in a run's config, or in one that a person wrote, without checking them."""
+    """Read and return the options in a run's config or a handwritten one, without validation.
+
+    For a run's config, paths that have moved are updated and older formats are migrated.
+    """
     options: Options = read_document(path, tables=())
     document = _read(path)
     if "record" not in document:
@@ -51,14 +58,17 @@ def read_options(path: Path) -> Options:
 
 
 def read_document(path: Path, tables: Sequence[str]) -> dict[str, Any]:
-    """Read the options at the top level of a TOML file, and any of its `tables`."""
+    """Read a TOML config, and return its top-level options and any of the allowed `tables`.
+
+    Hyphens in keys become underscores. The entries `format` and `record` are left out.
+    """
     options = {}
     for key, value in _read(path).items():
         name = key.replace("-", "_")
         if name in options:
             raise InputError(f"{path} sets {name} twice. Keep one line.")
         if isinstance(value, dict) and name not in ("record", *tables):
-            others = f", or in tables under {' and '.join(tables)}" * bool(tables)
+            others = f", or in tables under {' and '.join(tables)}" if tables else ""
             raise InputError(
                 f"{path} has a table [{key}]. Put the options at the top level{others}."
             )
@@ -68,7 +78,7 @@ def read_document(path: Path, tables: Sequence[str]) -> dict[str, Any]:
 
 
 def read_record(path: Path) -> Record:
-    """Read a run's record, with the present path of its data."""
+    """Read the `[record]` of a run's config, and update the data's path if it has moved."""
     document = _read(path)
     try:
         fields = {"first_format": document.get("format", FORMAT), **document["record"]}
@@ -78,12 +88,13 @@ def read_record(path: Path) -> Record:
             f"{path} has no whole [record] table, so it is not a run's own config. "
             "Give the folder that scotopic train wrote."
         ) from None
-    if not Path(record.data).is_absolute():  # The name of a public set, or nothing.
+    if not Path(record.data).is_absolute():  # It is the name of a public data set, or empty.
         return record
     return replace(record, data=record.origin.find(record.data, path.parent))
 
 
 def _read(path: Path) -> dict[str, Any]:
+    """Parse the TOML file `path`, and check its format number."""
     try:
         document = tomllib.loads(decoded_text(path.read_bytes(), path)[0])
     except OSError as error:

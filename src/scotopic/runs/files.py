@@ -1,4 +1,4 @@
-"""What all stored files share: a format number, and being written whole or not at all."""
+"""Helpers for every file that scotopic stores: the format number, and atomic writing."""
 
 import csv
 import io
@@ -16,31 +16,38 @@ from scotopic.errors import InputError, NewerFormatError
 
 FORMAT = 3
 
-# A file name that is not UTF-8 comes as surrogates, which no encoding can hold.
+# The error handler for encoding text. A file name that is not UTF-8 contains surrogates, which must
+# be escaped.
 UNENCODABLE = "backslashreplace"
 
-_PAUSES = (0.01, 0.1, 0.5, 2.0)  # Seconds.
+_RETRY_DELAYS = (0.01, 0.1, 0.5, 2.0)  # Seconds.
 
 
-def check_format(found: object, path: Path | str) -> None:
-    if type(found) is not int or found < 1:
-        raise InputError(f"{path} has {found!r} as its format number. Give what scotopic wrote.")
-    if found > FORMAT:
+def check_format(number: object, path: Path | str) -> None:
+    """Raise an `InputError` unless `number`, read from `path`, is a format that can be read."""
+    if type(number) is not int or number < 1:
+        raise InputError(
+            f"{path} has {number!r} as its format number, which is not valid. Give a file that "
+            "scotopic wrote."
+        )
+    if number > FORMAT:
         raise NewerFormatError(
-            f"{path} is in format {found!r}, and this scotopic reads format {FORMAT}. "
+            f"{path} is in format {number!r}, and this scotopic reads format {FORMAT}. "
             "Upgrade scotopic."
         )
 
 
 def partial_of(path: Path) -> Path:
+    """Return the hidden temporary path that is written before it is renamed to `path`."""
     return path.with_name(f".{path.name}.partial")
 
 
 @contextmanager
 def atomically(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """A file to write. A reader, or a run that was killed, finds either the old one or the new.
+    """Yield a binary file that replaces `path` in one step when the block ends without error.
 
-    If `durable`, that holds after a power cut too, at the cost of waiting for the disk.
+    A reader, or a run that was killed, finds either the old contents or the new. With `durable`,
+    that also holds after a power cut, at the cost of waiting for the disk.
     """
     partial = partial_of(path)
     try:
@@ -57,8 +64,11 @@ def atomically(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def _replace(partial: Path, path: Path) -> None:
-    """Windows refuses while another program, such as a virus scanner, has either file open."""
-    for pause in _PAUSES:
+    """Rename `partial` to `path`, retrying after a `PermissionError`.
+
+    Windows refuses the rename while another program, such as a virus scanner, has either file open.
+    """
+    for pause in _RETRY_DELAYS:
         with suppress(PermissionError):
             partial.replace(path)
             return
@@ -67,7 +77,7 @@ def _replace(partial: Path, path: Path) -> None:
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    """Make `target` the same as `source`, in one step."""
+    """Replace `target` atomically with a hard link to `source`, or with a copy if that fails."""
     partial = partial_of(target)
     partial.unlink(missing_ok=True)
     try:
@@ -91,6 +101,7 @@ def storable(text: str) -> str:
 
 
 def json_text(content: object) -> str:
+    """Return `content` as indented JSON with a final newline. NaN and infinity are errors."""
     return json.dumps(content, indent=2, allow_nan=False) + "\n"
 
 
@@ -99,6 +110,7 @@ def write_json(path: Path, content: object) -> None:
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """Write `rows` to a CSV file atomically, escaping text that a spreadsheet would evaluate."""
     text = io.StringIO()
     cells = ([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     csv.writer(text).writerows(cells)
@@ -106,7 +118,10 @@ def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
 
 
 def check_writable(out: Path, *, overwrite: bool) -> None:
-    """Of a single file that `--out` names."""
+    """Raise an `InputError` unless the single output file `out` can be written.
+
+    An existing file is accepted only with `overwrite`.
+    """
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out the name of a file.")
     if out.exists() and not overwrite:
@@ -117,12 +132,16 @@ def check_writable(out: Path, *, overwrite: bool) -> None:
 
 
 def as_text(cell: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula. Numbers are harmless."""
+    """Return `cell` with a leading apostrophe if a spreadsheet would run it as a formula.
+
+    Signed numbers are harmless, and are returned unchanged.
+    """
     formula = cell.lstrip("'").lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if formula and not re.fullmatch(r"[-+]\d+(\.\d+)?", cell) else cell
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read a JSON file that scotopic wrote, check its format number, and return its contents."""
     content: dict[str, Any] = json.loads(path.read_bytes())
     check_format(content.get("format"), path)
     return content

@@ -1,4 +1,4 @@
-"""The files of a run folder."""
+"""The names of the files in a run folder, and the `Run` class that reads them."""
 
 import json
 import os
@@ -29,7 +29,7 @@ SAMPLES = "samples.png"
 SCORES = "scores.safetensors"
 SPLITS_TABLE = "splits.csv"
 
-# In the order of deletion: a folder that was cleared half-way never looks finished.
+# These are listed in the order of deletion, so that a partly cleared folder never looks finished.
 _FINDINGS = (RESULTS, REPORT, SAMPLES, SCORES)
 EVALUATION_FILES = (*_FINDINGS, PREDICTIONS, MISTAKES)
 RUN_FILES = (
@@ -48,7 +48,11 @@ RUN_FILES = (
 
 @dataclass(frozen=True, init=False)
 class Run:
-    """A run folder. It serves wherever its path does, as in `scotopic.load(run)`."""
+    """A run folder, with access to its results and its training history.
+
+    It is path-like, so it can be passed wherever a run's path is expected, as in
+    `scotopic.load(run)`.
+    """
 
     folder: Path
 
@@ -60,12 +64,12 @@ class Run:
 
     @property
     def results(self) -> Results:
-        """Read `results.json`: the scores, the options and the notes."""
+        """Return the contents of `results.json`: the scores, the options and the notes."""
         return cast(Results, read_json(whole(self.folder) / RESULTS))
 
     @property
     def history(self) -> list[Epoch]:
-        """Read `history.jsonl`, which has one entry for each epoch."""
+        """Return the contents of `history.jsonl`: one dictionary of metrics for each epoch."""
         path = whole(self.folder) / HISTORY
         epochs = [json.loads(line) for line in path.read_bytes().splitlines()]
         for epoch in epochs:
@@ -74,5 +78,6 @@ class Run:
 
 
 def write_history(folder: Path, epochs: Iterable[Epoch]) -> None:
+    """Write `history.jsonl` in `folder`, with one line for each of the `epochs`."""
     lines = [json.dumps({"format": FORMAT, **epoch}, allow_nan=False) + "\n" for epoch in epochs]
     write_atomically(folder / HISTORY, "".join(lines))

@@ -1,4 +1,4 @@
-"""`model.safetensors`: a model's weights, with its task, config and training as metadata."""
+"""Read and write `model.safetensors`: the weights, with the task and options as metadata."""
 
 from __future__ import annotations
 
@@ -33,13 +33,14 @@ from scotopic.runs.tensors import read_tensors, write_tensors
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-# What an evaluation needs to name the model, and to repeat its test noise, without the run folder.
-_TRAINING = (
+# The training options that an evaluation needs in order to name the model and reproduce its test
+# noise, even without the run folder.
+_STORED_TRAINING_OPTIONS = (
     *("method", "mix", "degrade", "keep_together", "robust_light", "seed", "data_seed"),
     "repeats",
     *NOISE_OPTIONS,
 )
-# How its data was read. Paths of the machine that trained it stay out.
+# The options for reading data that a model stores. Paths on the training machine are left out.
 STORED_DATA_OPTIONS = tuple(
     name for name in DATA_OPTIONS if name not in ("image_root", "skip_unreadable")
 )
@@ -55,41 +56,57 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class DataHashes:
-    """Hashes of whole splits, by which a model knows its own data. They name no single image."""
+    """Hashes of whole splits, by which a model recognises its training data.
 
-    fingerprints: dict[str, str]  # Of the data as it was found.
+    They reveal nothing about any single image, so they can be shared with the model.
+    """
+
+    fingerprints: dict[str, str]  # A hash of each split, as it was read.
     held_out: str  # The fingerprint of the test split.
-    first_format: int = FORMAT  # That in which the run began.
+    first_format: int = FORMAT  # The file format in which the run began.
 
 
 @dataclass(frozen=True)
 class RunRecord:
-    """What a run's folder says of a model, beyond its own file."""
+    """The facts about a model that are stored in its run folder's `config.toml`."""
 
     fingerprints: dict[str, str] = field(default_factory=dict)
     report_by: tuple[str, ...] = ()
-    data: str = ""  # Its path.
-    first_format: int = FORMAT  # That in which the run began.
+    data: str = ""  # The path of the training data.
+    first_format: int = FORMAT  # The file format in which the run began.
 
 
 def run_record(model: Path) -> RunRecord:
-    """Empty if the model has left its run folder."""
+    """Read the record from the `config.toml` beside the file `model`.
+
+    The record is empty if the model has been renamed or moved out of its run folder.
+    """
     config = model.with_name(CONFIG)
     try:
         if model.name == MODEL:
             names = read_options(config).get("report_by", ())
             record = read_record(config)
             return RunRecord(record.fingerprints, tuple(names), record.data, record.first_format)
-    except NewerFormatError:  # Going on would score the images that it trained on.
+    # Without the record, the model could be scored on images that it trained on.
+    except NewerFormatError:
         raise
-    except InputError:  # No config, or another program's.
+    except InputError:  # There is no config, or it belongs to another program.
         pass
     return RunRecord()
 
 
 @dataclass(frozen=True)
 class SavedModel(Generic[B]):
-    """The `config` is a task's dataclass of all that defines a model besides its weights."""
+    """The contents of a model file, from which the network can be built.
+
+    Attributes:
+        path: The file.
+        weights: The state dict.
+        document: All of the file's metadata.
+        config: The task's dataclass of everything that defines the model besides its weights.
+        training: The stored training options.
+        data_options: The stored options for reading data.
+    """
 
     path: Path
     weights: Mapping[str, Tensor]
@@ -102,6 +119,7 @@ class SavedModel(Generic[B]):
     def of(
         cls, path: Path, weights: Mapping[str, Tensor], document: Mapping[str, Any], kind: type[B]
     ) -> Self:
+        """Validate a model file's metadata, and build the object with a config of type `kind`."""
         config = _validated(path, document.get("blueprint"), kind)
         training, reading = _options_in(document, path)
         reading = migrated_reading(reading, document, path)
@@ -109,19 +127,22 @@ class SavedModel(Generic[B]):
 
     @property
     def seed(self) -> int:
-        """That of the run's splits and held-out noise."""
+        """Return the seed of the run's splits and of the noise in its held-out images."""
         return int(self.training.get("data_seed", self.training["seed"]))
 
     @property
     def earlier_head(self) -> dict[str, Tensor]:
-        """The last layer before it was fitted to the validation images. Empty if it never was."""
+        """Return the last layer's weights from before it was refitted on the validation images.
+
+        The result is empty if it was never refitted.
+        """
         keys = (key for key in self.weights if key.startswith(EARLIER_HEAD))
         return {key.removeprefix(EARLIER_HEAD): self.weights[key] for key in keys}
 
     @cached_property
     def record(self) -> RunRecord:
-        """What its run folder says of it; or away from there, what its own file does."""
-        if "record" in self.document:  # An export.
+        """Return the record from the model's run folder, or else what its own file stores."""
+        if "record" in self.document:  # An exported file carries the record itself.
             record = self.entry("record", RunRecord)
         else:
             record = run_record(self.path)
@@ -132,34 +153,42 @@ class SavedModel(Generic[B]):
 
     @cached_property
     def hashes(self) -> DataHashes | None:
+        """Return the hashes of the training data's splits, or None if the file has none."""
         return self.entry("data", DataHashes) if "data" in self.document else None
 
     @cached_property
     def images(self) -> ImageRecord:
-        """What is known of the images that it trained on. Little is, away from its run folder."""
+        """Return the record of the images that the model trained on.
+
+        Most of it is stored in the run folder, so little is known if the model has been moved.
+        """
         try:
             embedded = embedded_record(self.document)
         except (AttributeError, KeyError, TypeError, ValueError):
             raise no_model(self.path) from None
-        prints = self.record.fingerprints
-        if not prints or run_record(self.path).fingerprints != prints:
-            return ImageRecord(prints, embedded)
-        return ImageRecord.read(self.path.parent, prints, embedded)
+        fingerprints = self.record.fingerprints
+        if not fingerprints or run_record(self.path).fingerprints != fingerprints:
+            return ImageRecord(fingerprints, embedded)
+        return ImageRecord.read(self.path.parent, fingerprints, embedded)
 
     @cached_property
     def cropping(self) -> Cropping | None:
-        """How its training images were cropped, if they were."""
+        """Return how the training images were cropped to boxes, or None if they were not."""
         if self.document.get("cropping"):
             return self.entry("cropping", Cropping)
         return cropping_from_data(self.document, self.record.data, self.data_options)
 
     def entry(self, name: str, kind: type[T]) -> T:
+        """Return the metadata entry `name`, validated as the type `kind`."""
         return _validated(self.path, self.document.get(name), kind)
 
     def build(self, make: Callable[[B], M]) -> M:
-        """On the CPU, and in evaluation mode."""
+        """Build the network with `make(config)`, load its weights, and return it.
+
+        The model is on the CPU and in evaluation mode.
+        """
         try:
-            with torch.random.fork_rng([]):  # Loading must not move the caller's random numbers.
+            with torch.random.fork_rng([]):  # Loading must not change the caller's random state.
                 model = make(self.config)
             model.load_state_dict(
                 {
@@ -183,10 +212,13 @@ def write_model(
     hashes: DataHashes | None = None,
     **more: Any,
 ) -> None:
-    """Write the model's file. `more` are the task's own entries."""
+    """Write `model.safetensors` in `folder`, with the weights, the config and the options.
+
+    `more` holds any further metadata entries of the task.
+    """
     document = {"task": options.task, "blueprint": asdict(config), **more}
     document |= {"data": asdict(hashes)} if hashes else {}
-    for part, names in (("training", _TRAINING), ("reading", STORED_DATA_OPTIONS)):
+    for part, names in (("training", _STORED_TRAINING_OPTIONS), ("reading", STORED_DATA_OPTIONS)):
         document[part] = {k: v for k, v in options.flat().items() if k in names}
     write_tensors(folder / MODEL, weights, document)
 
@@ -194,7 +226,11 @@ def write_model(
 def read_model(
     run: str | os.PathLike[str], kind: type[B], *, allow_code: bool, remedy: str = REMEDY
 ) -> SavedModel[B]:
-    """`kind` is the type of the config. Its `model` may name the user's code."""
+    """Read the model of a run folder or a model file, without building the network.
+
+    `kind` is the type of its config. If the config names the user's code as its model, that needs
+    `allow_code`. `remedy` is the advice in the error for a missing or unreadable file.
+    """
     path = model_file(run, remedy)
     weights, document = read_tensors(path, remedy)
     saved = SavedModel.of(path, migrated_weights(weights), migrated_model(document), kind)
@@ -203,14 +239,17 @@ def read_model(
 
 
 def stored_task(run: str | os.PathLike[str]) -> str | None:
-    """None if `run` is no readable model of ours. Reading it will then say what is wrong."""
+    """Return the name of the task that a run's model stores, or None if it cannot be read.
+
+    No error is raised here, because `read_model` will report the problem.
+    """
     with suppress(InputError, OSError):
         return read_tensors(model_file(run), "", values=False)[1].get("task")
     return None
 
 
 def _validated(path: Path, entry: object, kind: type[T]) -> T:
-    """Convert an `entry` of the model file at `path` to `kind`, or refuse the file."""
+    """Convert an `entry` of the model file at `path` to `kind`, or raise an `InputError`."""
     try:
         return TypeAdapter(kind).validate_python(entry)
     except ValidationError:
@@ -218,6 +257,10 @@ def _validated(path: Path, entry: object, kind: type[T]) -> T:
 
 
 def model_file(run: str | os.PathLike[str], remedy: str = REMEDY) -> Path:
+    """Return the path of the model file of `run`, which is a run folder or the file itself.
+
+    Raises an `InputError` if it is missing or an ONNX file, or if the run has not finished.
+    """
     path = whole(Path(run).expanduser())
     if (path / CHECKPOINT).exists() and (path / MODEL).exists() and not (path / RESULTS).exists():
         raise InputError(
@@ -238,18 +281,22 @@ def model_file(run: str | os.PathLike[str], remedy: str = REMEDY) -> Path:
 
 
 def _options_in(document: Mapping[str, Any], path: Path) -> tuple[Options, Options]:
-    """Return the stored options of training and of reading data, ignoring unknown ones."""
+    """Return a model's stored training options and data options, ignoring unknown names."""
     try:
-        training, of_the_data = (
+        training, reading = (
             all_checked({k: v for k, v in document[part].items() if k in known}, COMMON_OPTIONS)
-            for part, known in (("training", _TRAINING), ("reading", STORED_DATA_OPTIONS))
+            for part, known in (
+                ("training", _STORED_TRAINING_OPTIONS),
+                ("reading", STORED_DATA_OPTIONS),
+            )
         )
     except (AttributeError, KeyError, TypeError):
         raise no_model(path) from None
     if not {"method", "mix", "degrade", "corruption", "seed"} <= training.keys():
         raise no_model(path)
-    return training, of_the_data
+    return training, reading
 
 
 def no_model(path: Path) -> InputError:
+    """Return the error for a file whose weights or metadata do not describe a valid model."""
     return InputError(f"{path} does not hold the weights of a model. {REMEDY}")

@@ -21,47 +21,52 @@ PATH_OPTIONS = (*MODEL_OPTIONS, "unlabelled", "image_root", "data")
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a run or a comparison lay when its paths were stored. Empty if that is not known."""
+    """The location of a run or a comparison at the time that its paths were stored.
+
+    Both fields are empty if that is not known.
+    """
 
     folder: str = ""
-    working_folder: str = ""  # Relative paths start here.
+    working_folder: str = ""  # The working directory, from which relative paths start.
 
     @classmethod
     def of(cls, folder: Path) -> Self:
-        return cls(storable(str(_home(folder))), storable(str(Path.cwd())))
+        """Record the current location of the run `folder`, and the working directory."""
+        return cls(storable(str(_run_folder(folder))), storable(str(Path.cwd())))
 
     def find(self, path: str, folder: Path) -> str:
-        """Return the present place of the stored `path`, for a run that now lies in `folder`.
+        """Return the current location of the stored `path`, for a run that is now in `folder`.
 
-        A path that still exists is kept. Otherwise it is sought from the working folder of that
-        time, and then in the same place relative to the run.
+        A path that still exists is kept. Otherwise it is looked for relative to the original
+        working directory, and then relative to the run. If neither exists, it is returned
+        unchanged.
         """
         if not self.folder or path in ("", NONE) or Path(path).expanduser().exists():
             return path
         candidates = [os.path.realpath(Path(self.working_folder, Path(path).expanduser()))]
         with suppress(ValueError):  # On Windows, the two may have been on different drives.
             relative = os.path.relpath(candidates[0], self.folder)
-            candidates.append(os.path.normpath(_home(folder) / relative))
-        return next((found for found in candidates if Path(found).exists()), path)
+            candidates.append(os.path.normpath(_run_folder(folder) / relative))
+        return next((candidate for candidate in candidates if Path(candidate).exists()), path)
 
     def with_paths_found(self, options: Options, folder: Path) -> Options:
-        """Apply `find` to each option that holds a path, or a list of them."""
-        found = dict(options)
+        """Return `options` with `find` applied to each that holds a path or a list of paths."""
+        updated = dict(options)
         for name in PATH_OPTIONS:
             if isinstance(value := options.get(name), str):
-                found[name] = self.find(value, folder)
+                updated[name] = self.find(value, folder)
             elif isinstance(value, list | tuple):
-                found[name] = [self.find(str(path), folder) for path in value]
-        return found
+                updated[name] = [self.find(str(path), folder) for path in value]
+        return updated
 
 
-def _home(folder: Path) -> Path:
-    """Return the run's own folder, also for the hidden one that is replacing its files."""
+def _run_folder(folder: Path) -> Path:
+    """Return the absolute run folder, even if `folder` is its hidden replacement subfolder."""
     return (folder.parent if folder.name in (FINISHED, UNFINISHED) else folder).resolve()
 
 
 def model_hashes(options: Options) -> dict[str, str]:
-    """Hash the files that `--teacher` and `--weights` name, where they exist."""
+    """Return the SHA-256 of the files that `--teacher` and `--weights` name, if they exist."""
     hashes = {}
     for name in MODEL_OPTIONS:
         if options.get(name) in (None, NONE):
@@ -73,9 +78,13 @@ def model_hashes(options: Options) -> dict[str, str]:
 
 
 def check_same_models(recorded: Mapping[str, str], options: Options, what: object) -> None:
-    """Refuse to resume `what` if a model in `options` is not the one that it began with."""
-    for name, found in model_hashes(options).items():
-        if recorded.get(name, found) != found:
+    """Raise an `InputError` if the `--teacher` or `--weights` file differs from its `recorded`
+    hash.
+
+    `what` names the run or comparison that is being resumed, for the message.
+    """
+    for name, digest in model_hashes(options).items():
+        if recorded.get(name, digest) != digest:
             raise InputError(
                 f"Cannot resume {what}: {flag(name)} {options[name]} is not the model that it "
                 f"began with, and may have been trained again. Give {flag(name)} that model, or "

@@ -1,4 +1,4 @@
-"""Claim a folder to write in: one writer at a time, and nothing overwritten unasked."""
+"""Claim an output folder or file, so that one process writes and nothing is overwritten unasked."""
 
 import logging
 import os
@@ -17,16 +17,19 @@ from scotopic.runs.folder import CONFIG, HISTORY, MODEL, RESULTS
 log = logging.getLogger(__name__)
 
 _LOCK = ".lock"
-_OVERWRITE = "Add --overwrite, or choose another."
-_RESUME = "Add --resume to continue there, --overwrite to start anew, or choose another."
+_OVERWRITE = "Add --overwrite, or choose another --out."
+_RESUME = "Add --resume to continue there, --overwrite to start anew, or choose another --out."
 
 
 class Output:
-    """Entering checks the folder, and `create` makes it: so bad input leaves no folder behind.
+    """A context manager that checks and locks the output folder of a command.
 
-    Write in `path`. Where a finished result is being replaced, that is a hidden folder, whose files
-    take its place when the block ends without an error. The lock is the operating system's,
-    and ends with its process however that ends.
+    Entering only checks the folder, and `create` makes it, so that bad input leaves no folder
+    behind. After entering, `found` lists the files that are already there.
+
+    Write files in `path`. While a finished result is being replaced, that is a hidden subfolder,
+    whose files move into place when the block ends without an error. The lock belongs to the
+    operating system, so it is released however the process ends.
     """
 
     def __init__(
@@ -37,7 +40,11 @@ class Output:
         resume: bool | None = None,
         remedy: str = "",
     ) -> None:
-        """`resume` is None for a command that cannot."""
+        """Store the settings without touching the folder.
+
+        `resume` is None for a command that cannot resume. `remedy` replaces the default advice in
+        the error for a folder that is not empty.
+        """
         if resume and overwrite:
             raise InputError("--resume and --overwrite contradict each other. Choose one.")
         self.path = self._folder = Path(path).expanduser()
@@ -74,7 +81,11 @@ class Output:
             self._lock.release()
 
     def create(self, replacing: Sequence[str] = ()) -> None:
-        """Make the folder ours, for files that take the place of those in `replacing`."""
+        """Create and lock the folder, and clear the way for the files named in `replacing`.
+
+        If the folder holds finished results, they stay until the block ends, and `path` moves to a
+        hidden subfolder. Otherwise the named files are deleted at once.
+        """
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             if not self._lock.is_locked:
@@ -106,13 +117,17 @@ class Output:
 
 
 def _contents(folder: Path) -> list[str]:
+    """Return the sorted names in `folder`, without hidden files. It may be missing."""
     entries = folder.iterdir() if folder.exists() else ()
     return sorted(entry.name for entry in entries if not entry.name.startswith("."))
 
 
 @contextmanager
 def claimed(path: Path, *, overwrite: bool) -> Iterator[None]:
-    """As `Output`, for the single file `path`. Its folder is made."""
+    """Lock the single output file `path` for the block, and check that it may be written.
+
+    Its folder is created if necessary.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path.with_name(f".{path.name}{_LOCK}"))
     try:
@@ -120,7 +135,8 @@ def claimed(path: Path, *, overwrite: bool) -> Iterator[None]:
     except Timeout:
         raise InputError(f"Another command is writing {path}. Choose another --out.") from None
     try:
-        check_writable(path, overwrite=overwrite)  # Again: another may just have finished.
+        # Check under the lock, since another process may just have written the file.
+        check_writable(path, overwrite=overwrite)
         yield
     finally:
         with suppress(OSError):
@@ -130,6 +146,7 @@ def claimed(path: Path, *, overwrite: bool) -> Iterator[None]:
 
 @contextmanager
 def evaluation_output(out: str | os.PathLike[str], *, overwrite: bool) -> Iterator[Output]:
+    """Yield the `Output` for an evaluation or a review, refusing a folder that holds a run."""
     with Output(out, overwrite=overwrite) as output:
         if {CONFIG, HISTORY, MODEL} & set(output.found):
             raise InputError(f"{output.path} holds a run and its results. Choose another --out.")

@@ -1,4 +1,4 @@
-"""The CSV files of predictions."""
+"""Write CSV tables, such as `predictions.csv`, and format the numbers in them."""
 
 import codecs
 import csv
@@ -8,28 +8,37 @@ from pathlib import Path
 
 from scotopic.runs.files import UNENCODABLE, as_text, atomically
 
-# Some rows of a table, column by column. Numbers have been written out already.
+# Some rows of a table, stored by column. Numbers are already formatted as text.
 Columns = Mapping[str, Sequence[str]]
 
 
 def decimals(values: Iterable[float]) -> list[str]:
+    """Format each value with six decimal places."""
     return [f"{value:.6f}" for value in values]
 
 
 def digits(values: Iterable[float]) -> list[str]:
-    """For probabilities that meet a threshold, which may lie very near 0 or 1."""
+    """Format probabilities with enough significant digits to compare them with a threshold.
+
+    A threshold may be very close to 0 or 1, where six decimal places would not be enough.
+    """
     return [repr(value) if 0.999 < value < 1 else f"{value:.9g}" for value in values]
 
 
 @contextmanager
 def table_at(path: Path) -> Iterator[Callable[[Columns], None]]:
-    """A function that appends rows. The file appears, whole, when the block ends."""
+    """Yield a function that appends rows to the CSV file `path`.
+
+    The first call also writes the header. The file appears atomically when the block ends.
+    """
     with atomically(path) as file:
         writer = csv.writer(codecs.getwriter("utf-8")(file, UNENCODABLE))
 
         def append(columns: Columns) -> None:
             if not file.tell():
                 writer.writerow(map(as_text, columns))
-            writer.writerows(zip(*(map(as_text, one) for one in columns.values()), strict=True))
+            writer.writerows(
+                zip(*(map(as_text, column) for column in columns.values()), strict=True)
+            )
 
         yield append

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Estimate(TypedDict):
-    """A value with its 95% interval."""
+    """A value with the two ends of its 95% confidence interval."""
 
     value: float
     low: float
@@ -22,16 +22,16 @@ class Estimate(TypedDict):
 
 
 class Score(Estimate):
-    """The mean score of some images."""
+    """The mean score of a set of images, with its confidence interval."""
 
     count: int  # The number of images.
-    units: NotRequired[int]  # The number of unrelated sets that they make.
+    units: NotRequired[int]  # The number of independent sets of related images among them.
 
 
 class SubsetMeasures(TypedDict, total=False):
-    """What the results add to the score of a subset of the images."""
+    """The extra measures that are reported for a subset of the images."""
 
-    too_small: bool  # There are too few images, or unrelated sets, to rely on the score.
+    too_small: bool  # True if there are too few images, or independent sets, to rely on the score.
     loss: float  # Every group has it, and so does each slice of a classifier.
     macro_f1: float
     top5: Score  # Only with more than five classes.
@@ -42,7 +42,7 @@ class SubsetScore(Score, SubsetMeasures):
 
 
 class ImageQuality(TypedDict, total=False):
-    """How close a restorer's outputs, or its inputs, are to the targets."""
+    """Measures of how close a restorer's outputs, or its inputs, are to the targets."""
 
     fitted: float  # The PSNR after fitting the brightness to the target's.
     ssim: float
@@ -57,32 +57,33 @@ class InputQuality(ImageQuality):
 
 
 class Biases(TypedDict, total=False):
-    """The share by which a restorer's outputs have too much light."""
+    """The fraction by which a restorer's outputs are too bright."""
 
     bias: float
-    bright_bias: float  # In the brightest spots.
+    bright_bias: float  # The same, in the brightest spots only.
 
 
 class PairedMeasures(ImageQuality, Biases, total=False):
-    """What is measured of a restorer besides its PSNR, where the images have targets."""
+    """A restorer's measures besides PSNR, for images that have targets."""
 
     input: InputQuality
-    target: ImageQuality  # Only its spectrum.
+    target: ImageQuality  # Only `spectrum` is set.
 
 
 class EstimatedMeasures(Biases, total=False):
-    """What is estimated of a restorer besides its PSNR, where there are only noisy images."""
+    """A restorer's estimated measures besides PSNR, for noisy images without targets."""
 
-    input: InputQuality  # Only its PSNR.
+    input: InputQuality  # Only the PSNR is set.
     removed: float  # The power that was removed, as a share of the noise's.
     structure: float  # The share of what was removed that noise does not explain.
     capped: float  # The share of the images whose PSNR is only an upper bound.
-    gain: float | None  # In dB over the input. None if it cannot be told to within 1 dB.
-    least_gain: float | None  # A cautious lower bound. None if not even that can be told.
+    # The PSNR gain over the input, in dB. None if it is not known to within 1 dB.
+    gain: float | None
+    least_gain: float | None  # A cautious lower bound on that gain, or None if there is none.
 
 
 class RestorationMeasures(PairedMeasures, EstimatedMeasures):
-    """What the test of a restorer may add to the score of a group."""
+    """All the measures that a restorer's test may add to the score of a group."""
 
 
 class GroupScore(SubsetScore, RestorationMeasures):
@@ -94,29 +95,29 @@ class Summary(TypedDict):
 
     worst: float
     worst_group: str
-    mean: float  # Over the groups.
+    mean: float  # The mean over the groups.
     images: int
     by: list[str]  # The columns that make the groups; none for simulated ones.
     groups: dict[str, GroupScore]
     macro: NotRequired[float]  # The mean over the classes.
-    estimated: NotRequired[bool]  # There was no truth to measure against.
-    metric: NotRequired[str]  # Accuracy, if absent.
+    estimated: NotRequired[bool]  # True if there were no targets, so that the scores are estimates.
+    metric: NotRequired[str]  # The metric's name. If it is absent, the metric is accuracy.
 
 
-# Means over the groups or over the classes, with each weighted in three ways.
+# Means over the groups or over the classes, under three different weightings.
 Means = TypedDict(
     "Means",
     {
-        "example": float,  # By its test images.
-        "group": NotRequired[float],  # Equally.
-        "class": NotRequired[float],  # Equally.
-        "training_share": NotRequired[float],  # By its training images.
+        "example": float,  # Weighted by the number of test images.
+        "group": NotRequired[float],  # Every group has the same weight.
+        "class": NotRequired[float],  # Every class has the same weight.
+        "training_share": NotRequired[float],  # Weighted by the number of training images.
     },
 )
 
 
 class ClassMeasures(TypedDict):
-    """How well a classifier finds one class."""
+    """A classifier's precision, recall and F1 score for one class."""
 
     precision: Score | None  # None if the class is never predicted.
     recall: Score | None  # None if it has no images.
@@ -126,7 +127,7 @@ class ClassMeasures(TypedDict):
 class ClassDetails(TypedDict, total=False):
     """A classifier's measures by class."""
 
-    class_means: Means  # Of the recalls.
+    class_means: Means  # The means of the per-class recalls.
     classes: dict[str, ClassMeasures]
     confusion: dict[str, dict[str, int]]  # Counts by true label, and then by prediction.
 
@@ -138,16 +139,16 @@ class DetailedScore(SubsetScore, ClassDetails):
 class FocusScore(DetailedScore):
     """The score of the worst slice that `report_by` named, or else of the worst group."""
 
-    by: str | None  # The slicing, or None for a group.
+    by: str | None  # The column or measure that defines the slice, or None for a group.
     name: str
 
 
 class SlicingDescription(TypedDict):
-    """How one way of slicing the test images came about."""
+    """The properties of one slicing, which is a way of dividing the test images into slices."""
 
-    measured: bool  # From the pixels, and not from a column.
+    measured: bool  # True if it is measured from the pixels, and not read from a column.
     ordered: bool
-    asked: bool  # `report_by` named it.
+    asked: bool  # True if `report_by` named it.
 
 
 class SliceResults(TypedDict, total=False):
@@ -187,7 +188,7 @@ class Light(TypedDict, total=False):
 
 
 class CorruptionScores(TypedDict):
-    """A classifier's accuracy under one corruption."""
+    """A classifier's accuracy under one corruption, at each severity."""
 
     accuracy: dict[str, float]  # By severity.
     error: float  # The mean over the severities.
@@ -220,16 +221,16 @@ class Breakdown(TypedDict, Generic[T]):
 
 
 class TrustScore(TypedDict):
-    """How far a calibrated classifier's labels can be trusted on some images."""
+    """The calibration of a classifier on a set of images, and the quality of its trusted labels."""
 
     calibration_error: float
     trusted: float  # The share of the labels that are trusted.
-    precision: Score | None  # The accuracy of those, if there are any.
-    reasons: dict[str, int]  # The number of the others, by the reason for doubt.
+    precision: Score | None  # The accuracy of the trusted labels, if there are any.
+    reasons: dict[str, int]  # The number of untrusted labels, by the reason for doubt.
 
 
 class TrustResults(Breakdown[TrustScore]):
-    """How far a calibrated classifier's labels can be trusted, in each part of the test."""
+    """The `TrustScore` of a calibrated classifier in each group and slice of the test images."""
 
     wanted: float  # The precision that trusted labels should have.
     as_given: TrustScore
@@ -237,14 +238,14 @@ class TrustResults(Breakdown[TrustScore]):
 
 
 class FurtherScores(SliceResults, total=False):
-    """What the test measures beyond the summary that validation has too."""
+    """The scores that only the test has, beyond the `Summary` that validation also has."""
 
     simulated: dict[str, GroupScore]  # The simulated groups, if `groups` are real ones.
-    # Not of a restorer:
+    # Absent for a restorer:
     unit: str | None  # The column whose values mark related images.
-    means: Means  # Over the groups.
+    means: Means  # The means over the groups.
     light: Light
-    # Of a classifier:
+    # Only for a classifier:
     classes: dict[str, dict[str, Score]]  # The accuracy by group, and then by class.
     corruptions: Corruptions
     trust: TrustResults
@@ -273,11 +274,15 @@ class Mistake(TypedDict):
 
 
 class ThresholdEffect(TypedDict):
-    """What a threshold does to some images. A share of no images is None."""
+    """The errors that a decision threshold makes on a set of images.
+
+    A rate is None if there are no images to compute it from.
+    """
 
     # Only under `promises`:
-    promised: NotRequired[bool]  # Whether the miss rate is promised in this slice.
-    examples: NotRequired[int]  # The number of its unrelated images that chose the threshold.
+    promised: NotRequired[bool]  # Whether the miss rate is guaranteed in this slice.
+    # The number of this slice's independent images on which the threshold was chosen.
+    examples: NotRequired[int]
     missed: SubsetScore | None  # The share of the target class that is not flagged.
     false_alarms: SubsetScore | None  # The share of the other classes that is flagged.
     precision: SubsetScore | None
@@ -289,12 +294,12 @@ ThresholdChoice = TypedDict(
     {
         "class": str,
         "miss_rate": float,
-        "confidence": float,  # With which the miss rate is promised.
+        "confidence": float,  # The statistical confidence with which the miss rate is guaranteed.
         "value": float,
         "hardest": str,  # The slice that needed the lowest threshold.
-        "chosen_on": str,  # The images that chose it, in words.
-        "examples": int,  # The number of those.
-        "needed": int,  # The number of unrelated images that a promise takes.
+        "chosen_on": str,  # A description of the images on which it was chosen.
+        "examples": int,  # The number of those images.
+        "needed": int,  # The number of independent images that the guarantee requires.
     },
 )
 
@@ -327,27 +332,27 @@ class TrainingCounts(TypedDict):
 
 
 class DataDescription(TypedDict):
-    """The data of a run or of an evaluation."""
+    """A description of the data of a run or an evaluation: the `data` entry of its results."""
 
-    path: str  # Or a set's name; empty for data that was given from Python.
+    path: str  # The path, or a public data set's name. Empty for data given as Python objects.
     splits: SplitSizes
     shape: NotRequired[Sequence[int]]  # (C, H, W).
     seen: NotRequired[list[str] | None]  # The corruptions that training used, if that is known.
     groups: NotRequired[dict[str, int]]  # The number of training images in each real group.
     training_groups: NotRequired[Sequence[str]]  # In the order of an epoch's `group_weights`.
-    # Not of a restorer:
+    # Absent for a restorer:
     classes: NotRequired[Sequence[str]]
-    class_counts: NotRequired[dict[str, int]]  # Of the training images.
+    class_counts: NotRequired[dict[str, int]]  # The number of training images in each class.
     training_counts: NotRequired[TrainingCounts]
     resized_before_corruption: NotRequired[int]  # The number of images.
     not_held_out: NotRequired[int]  # The number of test images that are related to training ones.
-    # Of a restorer:
+    # Only for a restorer:
     paired: NotRequired[bool]  # Whether the inputs have targets.
     tested_on: NotRequired[str]  # Such as "training scenes", if the test has no new scenes.
 
 
 class RanOn(TypedDict):
-    """The hardware and the arithmetic of an epoch."""
+    """The hardware and the floating-point precision with which an epoch was trained."""
 
     device: str
     ranks: int
@@ -370,7 +375,7 @@ class Epoch(TypedDict):
     epoch: int  # From 1.
     lr: float  # At the epoch's last step.
     train_loss: float
-    skipped_steps: int  # Those that met infinity or NaN.
+    skipped_steps: int  # The number of steps that were skipped because of infinity or NaN.
     train_seconds: float
     batch_seconds: float  # The part of that time that was spent waiting for batches.
     compile_seconds: float
@@ -388,27 +393,27 @@ class Epoch(TypedDict):
 
 
 class Facts(TypedDict):
-    """The entries of `results.json` that the test images do not decide."""
+    """The entries of `results.json` that describe the run, as opposed to its test scores."""
 
-    method: str | None  # None for a model from elsewhere.
+    method: str | None  # None for a model that scotopic did not train.
     options: Options
     data: DataDescription
     notes: list[str]
-    # Of a run:
+    # Only for a training run:
     requested_method: NotRequired[str]  # "auto", or the method itself.
     train_seconds: NotRequired[float]  # Without compiling, validation or saving.
-    ran_on: NotRequired[RanOn]  # Of the last epoch.
+    ran_on: NotRequired[RanOn]  # As in the last epoch.
     selected_epoch: NotRequired[int]
-    val: NotRequired[Summary]  # Of the selected epoch.
+    val: NotRequired[Summary]  # The validation scores of the selected epoch.
     first_stage: NotRequired[FirstStage]
-    # Of an evaluation:
+    # Only for an evaluation:
     training: NotRequired[Options]  # The options that the model was trained with.
 
 
 class Audit(TypedDict, total=False):
     """The entries of `results.json` that only the evaluation of a classifier has."""
 
-    mistakes: list[Mistake]  # The most confident ones among the images of `test["focus"]`.
+    mistakes: list[Mistake]  # The most confident mistakes among the images of `test["focus"]`.
     threshold: ThresholdResults
 
 
@@ -416,7 +421,7 @@ class Supplements(TypedDict, total=False):
     """The entries of `results.json` that are derived from the scores of the test."""
 
     night_forecast: NightForecast
-    time_series: Check  # What survives the movie filter, in the data of a denoiser.
+    time_series: Check  # How much signal the movie filter keeps, for a denoiser of time series.
     # What `samples.png` shows: the group of each column, or a restorer's rows.
     samples: list[str] | list[SampleRow]
 
@@ -434,8 +439,8 @@ class Timing(TypedDict, total=False):
 
 
 class Results(Outcome, Timing):
-    """The results of a run or of an evaluation: what `results.json` holds."""
+    """The results of a run or an evaluation, as stored in `results.json`."""
 
     format: int  # The version of the file's format.
     metric: str  # "accuracy", from 0 to 1; or "psnr", in dB.
-    warnings: list[str]  # Those of the notes that can make a result wrong.
+    warnings: list[str]  # The notes that warn of something that can make a result wrong.

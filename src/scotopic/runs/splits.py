@@ -1,7 +1,7 @@
-"""What a run records of its images: `splits.csv` for people, and `images.json` for later commands.
+"""A run's record of its images: `splits.csv` for people, and `images.json` for later commands.
 
-`images.json` has hashes of single images and of patients' ids. It stays out of the model's file,
-so that a model can be shared without it.
+`images.json` has hashes of single images and of identifiers such as patient ids. It is kept out of
+the model's file, so that a model can be shared without them.
 """
 
 import json
@@ -26,6 +26,7 @@ D = TypeVar("D", bound=Dataset)
 
 
 def write_splits(folder: Path, splits: Mapping[str, Dataset]) -> None:
+    """Write `splits.csv` in `folder`, with the path and the split of each image."""
     with table_at(folder / SPLITS_TABLE) as append:
         for name, split in splits.items():
             paths = sorted(map(split.name, range(len(split))))
@@ -33,7 +34,7 @@ def write_splits(folder: Path, splits: Mapping[str, Dataset]) -> None:
 
 
 class ImageDocument(TypedDict):
-    """An `ImageRecord` as JSON values."""
+    """An `ImageRecord` in the form that `images.json` stores."""
 
     fingerprints: Mapping[str, str]
     seen: SeenEntry | None
@@ -43,13 +44,13 @@ class ImageDocument(TypedDict):
 
 @dataclass(frozen=True)
 class ImageRecord:
-    """What is known of the images of a run.
+    """The record of which images a run saw, and of the split that each was in.
 
     Attributes:
-        fingerprints: Those of the data as it was found when the run began.
+        fingerprints: Hashes of the data as it was read when the run began.
         seen: Hashes of the images that the model trained or validated on.
         assignment: The split of each image.
-        table: The rows of `splits.csv`, which stand in where there is no assignment.
+        table: The rows of `splits.csv`, which are used if there is no assignment.
     """
 
     fingerprints: Mapping[str, str] = field(default_factory=dict)
@@ -59,12 +60,16 @@ class ImageRecord:
 
     @classmethod
     def read(
-        cls, folder: Path, prints: Mapping[str, str], embedded: SeenImages | None = None
+        cls, folder: Path, run_fingerprints: Mapping[str, str], embedded: SeenImages | None = None
     ) -> Self:
-        """Read the record in `folder` of the run whose data had the fingerprints `prints`."""
+        """Read the record in the run `folder`, and check it against `run_fingerprints`.
+
+        Without `images.json`, the record is built from `splits.csv` and from the hashes that an
+        older format `embedded` in the model file.
+        """
         path = folder / IMAGES
         if not path.is_file():
-            return cls(prints, embedded, table=read_splits(folder))
+            return cls(run_fingerprints, embedded, table=read_splits(folder))
         try:
             document = json.loads(path.read_bytes())
             check_format(document["format"], path)
@@ -75,7 +80,7 @@ class ImageRecord:
             raise DamagedError(
                 f"{path} is damaged. Restore it, or delete it so that {SPLITS_TABLE} is used."
             ) from None
-        if _of_the_splits(record.fingerprints) != _of_the_splits(prints):
+        if _split_fingerprints(record.fingerprints) != _split_fingerprints(run_fingerprints):
             raise InputError(
                 f"{path} records the splits of other data than this run trained on. Restore the "
                 "run's own file, or delete this one."
@@ -107,30 +112,34 @@ class ImageRecord:
 
     def splits_of(
         self,
-        found: Mapping[str, D],
+        datasets: Mapping[str, D],
         derive: Callable[[], dict[str, D]],
         annotate: Callable[[D], D] | None,
     ) -> dict[str, D]:
-        """Return the recorded splits if `found` is the run's data, and else those of `derive`.
+        """Return the recorded splits if `datasets` is the run's data, and otherwise `derive()`.
 
-        `annotate` marks related images. It is None for a run that did not keep them together.
+        `annotate` marks the related images in a split. It is None for a run that did not keep
+        related images together.
         """
-        if not self.fingerprints or fingerprints(found) != _of_the_splits(self.fingerprints):
+        if not self.fingerprints or fingerprints(datasets) != _split_fingerprints(
+            self.fingerprints
+        ):
             return derive()
         if self.assignment:
-            if self.assignment.splits.keys() != set(SPLITS) or not self.assignment.fits(found):
+            if self.assignment.splits.keys() != set(SPLITS) or not self.assignment.fits(datasets):
                 raise DamagedError(
                     f"The run's {IMAGES} lists images that its data does not have. Restore the "
                     f"file, or delete it so that {SPLITS_TABLE} is used."
                 )
-            return self.assignment.apply(found)
+            return self.assignment.apply(datasets)
         if annotate and (self.table or self.seen):
-            return recover_splits(self.table, self.seen, found, derive, annotate)
+            return recover_splits(self.table, self.seen, datasets, derive, annotate)
         return derive()
 
 
-def _of_the_splits(prints: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in prints.items() if name in SPLITS}
+def _split_fingerprints(run_fingerprints: Mapping[str, str]) -> dict[str, str]:
+    """Return only the fingerprints of the train, val and test splits."""
+    return {name: value for name, value in run_fingerprints.items() if name in SPLITS}
 
 
 NO_RECORD = ImageRecord()

@@ -1,4 +1,4 @@
-"""A safetensors file with one JSON document as its metadata. Reading one runs no code."""
+"""Read and write safetensors files with a JSON document as metadata. Reading runs no code."""
 
 from __future__ import annotations
 
@@ -15,16 +15,18 @@ from scotopic.runs.files import FORMAT, check_format, write_atomically
 if TYPE_CHECKING:
     from torch import Tensor
 
-# One key, because safetensors writes several in a random order, and equal runs would then differ.
+# All metadata is under one key, because safetensors writes several keys in a random order, and
+# identical runs would then give different files.
 _KEY = "scotopic"
 
 
 def standalone(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Copies, because safetensors refuses tensors that share memory."""
-    return {name: one.detach().cpu().contiguous().clone() for name, one in tensors.items()}
+    """Return contiguous CPU copies of `tensors`, since safetensors refuses shared memory."""
+    return {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], document: Mapping[str, Any]) -> None:
+    """Write `tensors` to `path` atomically, with `document` and the format number as metadata."""
     from safetensors.torch import save  # It imports torch.
 
     metadata = {_KEY: json.dumps({"format": FORMAT, **document})}
@@ -34,11 +36,16 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], document: Mapping[s
 def read_tensors(
     path: Path, remedy: str, *, values: bool = True
 ) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Read a file that `write_tensors` wrote, and return its tensors and its metadata.
+
+    With `values=False`, only the metadata is read. `remedy` is the advice to add to the error if
+    the file is damaged.
+    """
     try:
         with safe_open(path, "pt") as file:
             document = dict(json.loads((file.metadata() or {})[_KEY]))
             names = file.keys() if values else []
-            # Copies, because a tensor that maps the file would keep Windows from replacing it.
+            # Clone, because a memory-mapped tensor would keep Windows from replacing the file.
             tensors = {name: file.get_tensor(name).clone() for name in names}
     except KeyError:
         raise DamagedError(f"{path} was not written by scotopic. {remedy}") from None

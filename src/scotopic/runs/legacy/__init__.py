@@ -1,1 +1,1 @@
-"""All that knows of older formats. What they stored is migrated as it is read."""
+"""Support for runs saved in older file formats, which are migrated as they are read."""

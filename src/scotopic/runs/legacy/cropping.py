@@ -1,4 +1,4 @@
-"""Format 1 did not record how a model's images were cropped, so its data must tell."""
+"""Recover how a format 1 model's images were cropped, which that format did not record."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,7 +18,11 @@ from scotopic.runs.legacy.reading import reading_as
 def cropping_from_data(
     document: Mapping[str, object], data: str, options: Options
 ) -> Cropping | None:
-    """Read the table at `data` that the model trained on, if it is still there."""
+    """Return how the manifest at the path `data` crops the images that a model trained on.
+
+    `document` is the model's metadata, and `options` are its options for reading data. Return None
+    unless the model is in format 1 and the manifest still exists and has boxes.
+    """
     if document.get("format") != 1 or not data:
         return None
     with suppress(InputError), reading_as(1):

@@ -1,4 +1,4 @@
-"""Find the splits of a run that stored no assignment: from `splits.csv`, and its model's hashes."""
+"""Recover the splits of an old run from its `splits.csv` and the image hashes in its model."""
 
 import csv
 from collections.abc import Callable, Mapping
@@ -24,7 +24,7 @@ Table = Mapping[str, list[str]]  # The paths of each split.
 
 
 def read_splits(folder: Path) -> dict[str, list[str]]:
-    """Read the paths of each split. The result is empty if the table is missing or damaged."""
+    """Return the paths in each split of `splits.csv`, or {} if it is missing or damaged."""
     paths: dict[str, list[str]] = {}
     try:
         with (folder / SPLITS_TABLE).open(encoding="utf-8-sig", newline="") as file:
@@ -36,43 +36,49 @@ def read_splits(folder: Path) -> dict[str, list[str]]:
 
 
 def embedded_record(document: Mapping[str, Any]) -> SeenImages | None:
-    """Read the hashes of the training images, which format 2 kept in the model's own file."""
+    """Return the hashes of the training images from a model's metadata, or None.
+
+    Only format 2 stored them in the model file.
+    """
     return SeenImages.read(entry) if (entry := document.get("images")) else None
 
 
 def without_embedded_record(document: Mapping[str, T]) -> dict[str, T]:
+    """Return a model's metadata without the hashes of its training images."""
     return {name: value for name, value in document.items() if name != "images"}
 
 
 def recover_splits(
     table: Table,
     seen: SeenImages | None,
-    found: Mapping[str, D],
+    datasets: Mapping[str, D],
     derive: Callable[[], dict[str, D]],
     annotate: Callable[[D], D],
 ) -> dict[str, D]:
-    """Find a run's splits in the data that it trained on.
+    """Find an old run's splits in the data that it trained on, and return them by name.
 
     Args:
         table: The rows of `splits.csv`, if it is available.
         seen: The hashes of the training and validation images, which survive renaming.
-        found: The data as it was read.
-        derive: Splits the data as a new run would. Its result is used if it agrees with the
-            record, since it also has the images that steps such as `--per-class` left out.
-        annotate: Marks the related images of a split, before the recorded ones are taken from it.
+        datasets: The data as it was read.
+        derive: A function that splits the data as a new run would. Its result is preferred if it
+            agrees with the record, since it also has the images that `--per-class` and similar
+            steps left out.
+        annotate: A function that marks the related images in a split. It is applied before the
+            recorded images are selected.
 
     Raises:
         InputError: The record does not identify the images.
     """
-    matcher = _Matcher(table, seen, found)
-    with suppress(InputError):  # The present rules may refuse data that the run's accepted.
+    matcher = _SplitMatcher(table, seen, datasets)
+    with suppress(InputError):  # The current rules may refuse data that the old run accepted.
         if matcher.agrees_with(derived := derive()):
             return derived
-    cut = {name for name in SPLITS if matcher.was_cut(name)}
-    sources = {name: annotate(found[name]) for name in {"train", *(set(SPLITS) - cut)}}
+    from_train = {name for name in SPLITS if matcher.was_cut(name)}
+    sources = {name: annotate(datasets[name]) for name in {"train", *(set(SPLITS) - from_train)}}
     splits = {}
     for name in SPLITS:
-        source = sources["train" if name in cut else name]
+        source = sources["train" if name in from_train else name]
         if (mask := matcher.locate(name, source)) is None:
             raise InputError(
                 f"The images that the run held out cannot be found from its {SPLITS_TABLE}. "
@@ -80,13 +86,13 @@ def recover_splits(
             )
         splits[name] = source.subset(torch.from_numpy(mask))
     train, test = splits["train"], splits["test"]
-    if "test" in cut and isinstance(train, ImageDataset) and isinstance(test, ImageDataset):
+    if "test" in from_train and isinstance(train, ImageDataset) and isinstance(test, ImageDataset):
         splits["test"] = _with_recorded_leaks(test, train)  # type: ignore[assignment]
     return splits
 
 
 def _with_recorded_leaks(test: ImageDataset, train: ImageDataset) -> ImageDataset:
-    """Mark the test images of a recorded split that are now known to be related to training."""
+    """Return `test` with the images that are related to training images marked as leaked."""
     # It imports torch.
     from scotopic.data.splits.large_sets import marked_as_leaked, with_large_sets_as_units
 
@@ -96,36 +102,43 @@ def _with_recorded_leaks(test: ImageDataset, train: ImageDataset) -> ImageDatase
     return marked_as_leaked(with_large_sets_as_units(test), leaked)
 
 
-class _Matcher:
-    """Finds the images of a stored split in the data, wherever the data lies now."""
+class _SplitMatcher:
+    """A helper that locates the images of a stored split in data that may have moved."""
 
-    def __init__(self, table: Table, seen: SeenImages | None, found: Mapping[str, Dataset]) -> None:
-        self._found, self._seen = found, seen
+    def __init__(
+        self, table: Table, seen: SeenImages | None, datasets: Mapping[str, Dataset]
+    ) -> None:
+        self._datasets, self._seen = datasets, seen
         self._sizes = {name: len(paths) for name, paths in table.items()}
         # Paths are compared by the fewest trailing parts that tell all the files apart.
-        files = {_parts(split.name(row)) for split in found.values() for row in range(len(split))}
+        files = {
+            _parts(split.name(row)) for split in datasets.values() for row in range(len(split))
+        }
         self._depth = 1
         while len({parts[-self._depth :] for parts in files}) < len(files):
             self._depth += 1
         self._listed = {name: set(map(self._key, table.get(name, ()))) for name in SPLITS}
 
     def was_cut(self, name: str) -> bool:
-        """Tell whether the split `name` was taken from the training images.
+        """Return whether the run took its split `name` from the data's training images.
 
-        That is also so for a given split that held little but copies of training images.
+        That is also the case if the data had such a split, but it held mostly duplicates of
+        training images.
         """
-        if name == "train" or name not in self._found:
+        if name == "train" or name not in self._datasets:
             return True
-        in_train, in_own = (self._by_name(name, self._found[key]).sum() for key in ("train", name))
-        if in_train or in_own:
-            return bool(in_train > in_own)
-        return bool(self._seen and self._seen.is_known(self._found[name]).mean() > 0.9)
+        in_train, in_given_split = (
+            self._by_name(name, self._datasets[key]).sum() for key in ("train", name)
+        )
+        if in_train or in_given_split:
+            return bool(in_train > in_given_split)
+        return bool(self._seen and self._seen.is_known(self._datasets[name]).mean() > 0.9)
 
     def agrees_with(self, derived: Mapping[str, Dataset]) -> bool:
-        """Check that each of the recorded images is in the same split of `derived`."""
+        """Return whether every recorded image is in the same split in `derived`."""
         if self._sizes:
-            # Under other names only the held-out splits can be checked, since a run may have
-            # trained on a part of its training split.
+            # If the files were renamed, only the held-out splits can be checked, since a run may
+            # have trained on only part of its training split.
             renamed = not any(self._by_name("train", split).any() for split in derived.values())
             same_size = all(len(derived[name]) == self._sizes[name] for name in ("val", "test"))
             if renamed and same_size:
@@ -134,7 +147,7 @@ class _Matcher:
         # Without the table, no image may have moved into or out of the training split.
         assert self._seen is not None
         trained = self._seen.trained[self._seen.trained != 0]
-        kept = np.isin(self._found["train"].ids, trained).any(1).sum()
+        kept = np.isin(self._datasets["train"].ids, trained).any(1).sum()
         return bool(
             np.isin(derived["train"].ids, trained).any(1).sum() == kept
             and self._by_content("val", derived["val"]).all()
@@ -142,38 +155,43 @@ class _Matcher:
         )
 
     def locate(self, name: str, split: Dataset) -> Mask | None:
-        """Mark the images of `split` that the run had in its split `name`, if all are there."""
+        """Return a mask of the images in `split` that the run had in its split `name`.
+
+        Return None if they cannot all be identified.
+        """
         by_content = self._by_content(name, split)
         if not self._sizes:
-            # The model's record cannot place flat images, so they are not held out.
+            # Uniform images have no hash in the model's record, so they are never held out.
             mask = by_content & (split.ids.any(1) | (name == "train"))
             return mask if mask.any() else None
         by_name = self._by_name(name, split)
         masks = [by_name & by_content, by_content] if self._seen else []
-        if by_name.any() and by_content[by_name].mean() > 0.5:  # Copies may lie in two splits.
+        if by_name.any() and by_content[by_name].mean() > 0.5:  # Duplicates may be in two splits.
             masks.append(by_name)
         return next((mask for mask in masks if mask.sum() == self._sizes[name]), None)
 
     def _by_content(self, name: str, split: Dataset) -> Mask:
-        """Mark the images that the model's record allows in the split `name`."""
+        """Return a mask of the images whose hashes allow them to be in the split `name`."""
         if self._seen is None:
             return np.ones(len(split), bool)
         known, validated = self._seen.is_known(split), self._seen.in_validation(split)
         allowed = {"train": known & ~validated, "val": validated, "test": ~known}[name]
-        if name == "val" and "val" in self._found:  # The record omits a split that was given.
+        # The record omits a validation split that came with the data.
+        if name == "val" and "val" in self._datasets:
             allowed = allowed | ~known
         return np.asarray(allowed | ~split.ids.any(1))
 
     def _by_name(self, name: str, split: Dataset) -> Mask:
-        """Mark the images that the table lists under `name`."""
+        """Return a mask of the images whose paths `splits.csv` lists under `name`."""
         listed = self._listed[name]
         return np.array([self._key(split.name(row)) in listed for row in range(len(split))])
 
     def _key(self, path: str) -> tuple[str, ...]:
+        """Return the trailing parts of `path` by which files are compared."""
         return _parts(path)[-self._depth :]
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    """Split a path from any system, with the escapes that the table applies to it."""
+    """Split a POSIX or Windows path into parts, escaped as they are in `splits.csv`."""
     escaped = path.encode(errors=UNENCODABLE).decode().lstrip("'")
     return tuple(escaped.replace("\\", "/").split("/"))
