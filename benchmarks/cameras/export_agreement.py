@@ -1,8 +1,9 @@
-"""An exported model against its run: the manual's torch-free example, and `evaluate`.
+"""Check that an exported ONNX file gives the same answers as its run.
 
     python benchmarks/cameras/export_agreement.py RUN DATA PHOTOS --out runs/exported
 
-DATA is what RUN trained on. Of the files under PHOTOS, those that are not square are labelled.
+DATA is the data that RUN was trained on; `evaluate` scores the ONNX file on it. The manual's
+example program, which does not use PyTorch, labels the non-square images under PHOTOS.
 """
 
 import argparse
@@ -15,12 +16,12 @@ import scotopic
 from scotopic.data.io.formats.decode import ImageFile, probe
 from scotopic.data.io.walk import files_under, is_image
 
-MANUAL = Path(__file__).parents[2] / "docs/deploy.md"
+MANUAL = Path(__file__).parents[2] / "docs/prediction.md"
 NO_TORCH = "import sys; sys.modules['torch'] = None\n"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Set an exported model against its run.")
+    parser = argparse.ArgumentParser(description="Compare an exported model with its run.")
     for name in ("run", "data", "photos"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--out", type=Path, required=True)
@@ -33,7 +34,7 @@ def main() -> None:
     example = NO_TORCH + re.findall("```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)[0]
     lines = subprocess.check_output([sys.executable, "-c", example, model, *oblong], text=True)
     pairs = zip(lines.splitlines(), scotopic.predict(given.run, oblong), strict=True)
-    same = sum(line.split("\t")[1] == one.label for line, one in pairs)
+    same = sum(line.split("\t")[1] == row.label for line, row in pairs)
     print(f"The example gives predict's label for {same} of {len(oblong)} photographs.")
 
     found = scotopic.evaluate(model, given.data, given.out / "scores", overwrite=True)["test"]

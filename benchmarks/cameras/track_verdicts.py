@@ -1,9 +1,9 @@
-"""Compare verdicts by track with those of single frames, on the night frames of `signs`.
+"""Compare one verdict per track with a label per frame, on the night frames of `signs`.
 
     python benchmarks/cameras/track_verdicts.py SIGNS --work DIR
 
-It trains a deliberately weak model for each of three seeds. `tune_night` also gets other ways to
-pool a track's probabilities. Only the files whose names give their track are used.
+A deliberately weak model is trained for each of three seeds. On `tune_night`, other ways to pool a
+track's probabilities are also scored. Only files whose names identify their track are used.
 """
 
 import argparse

@@ -26,7 +26,7 @@ Library = Callable[[np.ndarray, str, int, int], np.ndarray]
 def hits(
     model: torch.nn.Module, pictures: np.ndarray, labels: np.ndarray, name: str, library: Library
 ) -> str:
-    """A 1 for each photograph that is classified rightly, and a 0 for each other."""
+    """Return 1 for each photograph that is classified correctly, and 0 for the others."""
     mean, std = (torch.tensor(model.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
     guesses = []
     for start in range(0, len(pictures), BATCH):
@@ -37,7 +37,7 @@ def hits(
 
 
 def truncated(pictures: np.ndarray, name: str, severity: int, seed: int) -> np.ndarray:
-    """Ours, cut to 8 bits as the peer's are."""
+    """Apply scotopic's corruption and truncate the result to 8 bits, as the peer does."""
     return np.floor(ours(pictures, name.partition(",")[0], severity, seed))
 
 

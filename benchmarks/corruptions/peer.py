@@ -1,6 +1,7 @@
-"""What the three comparisons with `imagecorruptions-imaug` share: photographs, and both libraries.
+"""Load photographs and corrupt them with both libraries, for the other scripts in this folder.
 
-The peer brings OpenCV and numba, so keep it out of the project's environment:
+The peer library, `imagecorruptions-imaug`, depends on OpenCV and numba, so install it outside the
+project's environment:
 
     pip install --target PEER imagecorruptions-imaug
     PYTHONPATH=PEER python benchmarks/corruptions/pixel_agreement.py PHOTOS
@@ -46,9 +47,10 @@ def parser(description: str) -> argparse.ArgumentParser:
 
 
 def photographs(folder: Path, count: int, side: int = 224) -> tuple[np.ndarray, np.ndarray]:
-    """`count` photographs, evenly spaced by name: uint8 [N, side, side, 3], and their places.
+    """Load `count` photographs, evenly spaced by name, and return them with their indices.
 
-    They are cropped as ImageNet-C's were, to the middle 224/256 of the shorter side.
+    The array is uint8 [N, side, side, 3]. Each photograph is cropped as in ImageNet-C, to the
+    middle 224/256 of its shorter side.
     """
     paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in (".jpg", ".jpeg"))
     if len(paths) < count:
@@ -67,7 +69,7 @@ def as_batch(pictures: np.ndarray) -> Tensor:
 
 
 def ours(pictures: np.ndarray, name: str, severity: int, seed: int) -> np.ndarray:
-    """Grey levels [N, H, W, 3], not rounded."""
+    """Corrupt with scotopic, and return unrounded grey levels [N, H, W, 3]."""
     batch = as_batch(pictures)
     if name == CONTROL:
         ids = torch.arange(len(batch))
@@ -79,7 +81,7 @@ def ours(pictures: np.ndarray, name: str, severity: int, seed: int) -> np.ndarra
 
 
 def theirs(pictures: np.ndarray, name: str, severity: int, seed: int) -> np.ndarray:
-    """uint8 [N, H, W, 3]. The peer truncates to 8 bits."""
+    """Corrupt with the peer, and return its truncated output as uint8 [N, H, W, 3]."""
     name = name.partition(",")[0]
     np.random.seed(seed)
     corrupted = []

@@ -27,7 +27,7 @@ LEAST_TURNS, LEAST_SECONDS = 3, 2
 
 
 def microseconds(name: str, pictures: np.ndarray, clock: Callable[[], float]) -> list[float]:
-    """Ours in each layout, and then the peer's, for one image."""
+    """Return the time per image of scotopic in each memory layout, and then of the peer."""
 
     def ours(batch: torch.Tensor, count: int) -> None:
         for severity in SEVERITIES:
@@ -70,7 +70,7 @@ def main() -> None:
         cells = []
         for side, rows in ratios.items():
             *ours, theirs = microseconds(name, pictures[side], clock)
-            rows.append([theirs / one for one in ours])
+            rows.append([theirs / duration for duration in ours])
             cells += [f"{theirs:,.0f}", *(f"{ratio:.1f}×" for ratio in rows[-1])]
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
     cells = []

@@ -1,9 +1,10 @@
-"""CAREamics' N2V and N2V2 on the inputs of W2S, scored after given amounts of processor time.
+"""Train CAREamics' N2V or N2V2 on W2S, and score it after given amounts of processor time.
 
-python benchmarks/denoising/careamics_baseline.py W2S --seconds 400 2000 [--n2v2] [--hidden 0.2]
+    python benchmarks/denoising/careamics_baseline.py W2S --seconds 400 2000 [--n2v2]
 
-It needs the careamics package, and not scotopic. The network runs in bfloat16 and channels-last,
-which is its fastest here. Each line has the fitted PSNR on the training and the test images.
+This needs the `careamics` package, but not scotopic. `--hidden` is the percentage of masked pixels.
+The network runs in bfloat16 with the channels-last layout, which was fastest on our machine. Each
+line of output gives the fitted PSNR on the training and test images.
 """
 
 import argparse

@@ -1,9 +1,9 @@
-"""Whether a critic helps without pairs, if it is shown clean images of other scenes.
+"""Test whether a critic helps a denoiser without pairs, given clean images of other scenes.
 
-python benchmarks/denoising/critic.py W2S
+    python benchmarks/denoising/critic.py W2S
 
-Half of the training fields give noisy images, and the other half clean ones. The score is the
-fitted PSNR of the noisy half, whose targets are otherwise unused.
+Half of the training scenes supply noisy images, and the other half supply clean images for the
+critic. The score is the fitted PSNR on the noisy half, whose targets are not used in training.
 """
 
 import sys
@@ -21,18 +21,18 @@ from scotopic.training.optimizers import build_optimizer, rate_factor
 WEIGHTS, SIDE = (0, 0.03, 0.3), 64
 
 
-def like(clean: Tensor, targets: Tensor) -> Tensor:
-    """Random patches, with the means and deviations of the network's own `targets`."""
+def matched_patches(clean: Tensor, targets: Tensor) -> Tensor:
+    """Draw random clean patches, matched in mean and standard deviation to `targets`."""
     patches = clean.unfold(2, SIDE, 8).unfold(3, SIDE, 8)
     images, rows, columns = (torch.randint(patches.shape[n], (len(targets),)) for n in (0, 2, 3))
     drawn = patches[images, :, rows, columns]
     (std, mean), (wanted_std, wanted) = (
-        torch.std_mean(one, (2, 3), keepdim=True) for one in (drawn, targets)
+        torch.std_mean(batch, (2, 3), keepdim=True) for batch in (drawn, targets)
     )
     return (drawn - mean) / std * wanted_std + wanted
 
 
-def trained(noisy: Tensor, clean: Tensor, weight: float) -> torch.nn.Module:
+def train_denoiser(noisy: Tensor, clean: Tensor, weight: float) -> torch.nn.Module:
     torch.manual_seed(0)
     prepared = plan(noisy, {"noisy": True, "epochs": 1, "epoch_patches": 4000})
     options, workload = prepared.options, prepared.workload()
@@ -57,7 +57,7 @@ def trained(noisy: Tensor, clean: Tensor, weight: float) -> torch.nn.Module:
             "cosine", count, workload.steps_per_epoch
         )
         own[:] = [batch.targets]
-        step(batch.views[0], like(clean, batch.targets))
+        step(batch.views[0], matched_patches(clean, batch.targets))
     return model.eval()
 
 
@@ -69,7 +69,7 @@ def main(root: Path) -> None:
         for side in ("input", "target")
     )
     for weight in WEIGHTS:
-        model = trained(inputs[0], targets[1], weight)
+        model = train_denoiser(inputs[0], targets[1], weight)
         with torch.no_grad():
             outputs = model(inputs[0])
         outputs *= targets[0].std((2, 3), keepdim=True) / outputs.std((2, 3), keepdim=True)

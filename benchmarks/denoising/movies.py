@@ -1,10 +1,10 @@
-"""Score `scotopic denoise` on movies, beside simple baselines.
+"""Score `scotopic denoise` and simple baselines on movies.
 
-    python benchmarks/denoising/movies.py mouse made-up ghosts cells stem large --data DATA --work DIR
+    python benchmarks/denoising/movies.py PROTOCOL... --data DATA --work DIR
 
-Each result is printed, and appended to `results/denoise_movie.jsonl`. `bm4d` is one more protocol;
-it needs the package of that name, whose licence is not commercial. `large` writes 8 GB into DIR.
-Run that one alone, on an idle machine.
+The protocols are mouse, made-up, ghosts, cells, stem, bm4d and large. Each result is printed and
+appended to results/denoise_movie.jsonl. `bm4d` needs the package of that name, whose licence does
+not allow commercial use. `large` writes 8 GB into DIR, and should run alone on an idle machine.
 """
 
 import argparse

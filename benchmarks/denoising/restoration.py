@@ -1,8 +1,11 @@
-"""BM3D on real noise, and restoring a large stack.
+"""Score the BM3D baselines, or measure the time and memory needed to restore a large stack.
 
-python benchmarks/denoising/restoration.py bm3d W2S      # needs the bm3d package, which is non-commercial
-python benchmarks/denoising/restoration.py colour POLYU  # likewise
-python benchmarks/denoising/restoration.py large RUN [PLANES]  # memory and time; 128 planes are 2 GiB
+    python benchmarks/denoising/restoration.py bm3d W2S
+    python benchmarks/denoising/restoration.py colour POLYU
+    python benchmarks/denoising/restoration.py large RUN [PLANES]
+
+`bm3d` and `colour` need the `bm3d` package, whose licence does not allow commercial use. For
+`large`, 128 planes take 2 GiB.
 """
 
 import resource
@@ -34,8 +37,8 @@ def read(folder: Path) -> tuple[Tensor, Tensor]:
     return inputs, targets
 
 
-def denoised(image: Tensor, strength: float) -> Tensor:
-    """BM3D after the generalised Anscombe transform, with the image's own line of variance."""
+def apply_bm3d(image: Tensor, strength: float) -> Tensor:
+    """Apply BM3D after a generalised Anscombe transform that is fitted to the image's noise."""
     import bm3d
 
     corners = [image[0, row::2, column::2] for row in (0, 1) for column in (0, 1)]
@@ -43,7 +46,7 @@ def denoised(image: Tensor, strength: float) -> Tensor:
     squares = (corners[0] - corners[1] - corners[2] + corners[3]).flatten().square() / 4
     smooth = torch.nn.functional.avg_pool2d(means.view(1, *corners[0].shape), 3, 1, 1, False, False)
     bins = smooth.flatten().argsort().tensor_split(20)[:-1]  # The brightest are clipped.
-    points = [[float(one[ids].mean()) for ids in bins] for one in (means, squares)]
+    points = [[float(values[ids].mean()) for ids in bins] for values in (means, squares)]
     gain, offset = np.polyfit(*points, 1)
     gain = max(gain, 1e-3)
     offset = max(offset, -gain * points[0][0] / 2)
@@ -58,26 +61,28 @@ def brightness_fit(outputs: Tensor, targets: Tensor) -> np.ndarray:
 
 
 def run_bm3d(root: Path) -> None:
-    """The strength is chosen, and the brightness fitted, on training pairs."""
+    """Score BM3D on W2S, with its strength and the brightness fitted on the training pairs."""
     inputs, targets = read(root / "train")
     few, scores = slice(None, None, len(inputs) // TUNING_IMAGES + 1), {}
     for strength in STRENGTHS:
-        outputs = torch.stack([denoised(image, strength) for image in inputs[few]])
+        outputs = torch.stack([apply_bm3d(image, strength) for image in inputs[few]])
         scores[strength] = float(restore.fitted_psnr(outputs, targets[few]).mean())
     strength = max(scores, key=scores.__getitem__)
     # Smoothing keeps brightness, so blocks of the inputs stand in for their denoised pixels.
     gain, offset = brightness_fit(
-        *(torch.nn.functional.avg_pool2d(one, 16) for one in (inputs, targets))
+        *(torch.nn.functional.avg_pool2d(images, 16) for images in (inputs, targets))
     )
     inputs, targets = read(root / "test")
-    outputs = (gain * torch.stack([denoised(one, strength) for one in inputs]) + offset).clamp(0, 1)
+    outputs = (
+        gain * torch.stack([apply_bm3d(image, strength) for image in inputs]) + offset
+    ).clamp(0, 1)
     print(f"strengths {scores}, brightness {gain:.3f}·x + {offset:.3f}")
     for measure in (restore.psnr, restore.fitted_psnr, restore.ssim):
         print(f"{measure.__name__}: {measure(outputs, targets).mean():.3f}")
 
 
 def run_colour(root: Path) -> None:
-    """Colour BM3D on every tenth image of PolyU. Each takes half a minute."""
+    """Score colour BM3D on every tenth image of PolyU. Each image takes half a minute."""
     import bm3d
 
     inputs, targets = (
@@ -87,7 +92,7 @@ def run_colour(root: Path) -> None:
 
     inputs, targets = inputs[::10], targets[::10]
     print(f"inputs: {restore.psnr(inputs, targets).mean():.2f}")
-    outputs = [bm3d.bm3d_rgb(one.movedim(0, 2).numpy(), SIGMA / 255) for one in inputs]
+    outputs = [bm3d.bm3d_rgb(image.movedim(0, 2).numpy(), SIGMA / 255) for image in inputs]
     found = torch.tensor(np.array(outputs)).movedim(3, 1).clamp(0, 1)
     print(f"psnr: {restore.psnr(found, targets).mean():.2f}")
 

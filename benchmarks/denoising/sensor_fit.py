@@ -1,4 +1,4 @@
-"""How well `estimate_noise` recovers a known sensor, and how well its fit predicts a real one.
+"""Measure how well `estimate_noise` recovers a simulated sensor and predicts a real one.
 
     python benchmarks/denoising/sensor_fit.py --photos FOLDER --w2s FOLDER
 
@@ -30,7 +30,10 @@ BRIGHTNESS_BINS, FEWEST_PIXELS = 10, 500
 
 
 def photographs(folder: Path) -> np.ndarray:
-    """Linear light [SEEDS, FRAMES, 3, SIDE, SIDE]. Resizing moves JPEG's blocks off our grid."""
+    """Load the photographs as linear light, with shape [SEEDS, FRAMES, 3, SIDE, SIDE].
+
+    Resizing ensures that JPEG's blocks are not aligned with the estimator's blocks.
+    """
     paths = sorted(folder.iterdir())[: SEEDS * FRAMES]
     if len(paths) < SEEDS * FRAMES:
         raise SystemExit(f"{folder} holds {len(paths)} files, and {SEEDS * FRAMES} are needed.")
@@ -47,15 +50,20 @@ def photographs(folder: Path) -> np.ndarray:
     return np.stack(planes).clip(0, 1).reshape(SEEDS, FRAMES, 3, SIDE, SIDE)
 
 
-def exposed(light: np.ndarray, photons: int, rng: np.random.Generator) -> Tensor:
-    """16-bit frames, clipped at black and white. NumPy draws them, so no error of ours cancels."""
-    frames = [rng.poisson(photons * one) + rng.normal(0, READ_NOISE, one.shape) for one in light]
-    stored = [torch.from_numpy(one / photons).float().clamp_(0, 1) for one in frames]
+def simulate_exposures(light: np.ndarray, photons: int, rng: np.random.Generator) -> Tensor:
+    """Simulate 16-bit exposures, clipped at black and white.
+
+    NumPy draws the noise, so that an error in scotopic's sensor model cannot cancel out.
+    """
+    frames = [
+        rng.poisson(photons * scene) + rng.normal(0, READ_NOISE, scene.shape) for scene in light
+    ]
+    stored = [torch.from_numpy(frame / photons).float().clamp_(0, 1) for frame in frames]
     return torch.stack(stored).mul_(65535).round_().div_(65535)
 
 
 def errors(found: list[float | None], truth: float) -> str:
-    """The mean and the worst relative error, and for how many seeds there was no number."""
+    """Format the mean and worst relative error, and the number of seeds without an estimate."""
     relative = [value / truth - 1 for value in found if value is not None]
     missing = f"no number in {len(found) - len(relative)}" * (len(relative) < len(found))
     if not relative:
@@ -74,7 +82,10 @@ def simulated(folder: Path) -> None:
         fits: dict[str, list[NoiseEstimate]] = {kind: [] for kind in kinds}
         for seed, light in enumerate(scenes):
             rng = np.random.default_rng([seed, photons])
-            first, second = exposed(light, photons, rng), exposed(light, photons, rng)
+            first, second = (
+                simulate_exposures(light, photons, rng),
+                simulate_exposures(light, photons, rng),
+            )
             start = time.process_time()
             fits["single"].append(estimate_noise(first))
             seconds.append(time.process_time() - start)
@@ -110,9 +121,9 @@ class Micrograph:
         return cls(noisy, clean, torch.from_numpy(trusted)[None])
 
     def stretch(self) -> float:
-        """Grey levels per camera count, from the levels that no pixel takes; 1 if there are none.
+        """Estimate the grey levels per camera count from the gaps in the histogram.
 
-        This uses the histogram's gaps alone, and not the noise's size.
+        Return 1 if there are no gaps. The size of the noise is not used.
         """
         codes = (self.noisy * 255).round()
         low, high = codes.quantile(torch.tensor([0.05, 0.95]))
@@ -128,7 +139,7 @@ class Micrograph:
 
 
 def simulate(fit: NoiseEstimate, frame: Micrograph, index: int) -> Tensor:
-    """The `sensor` corruption of the clean picture, at the exposure that the fit found."""
+    """Apply the `sensor` corruption to the clean picture, at the fitted exposure."""
     camera = fit.sensor()
     photons = [own_photons(camera) / 2**stops for stops in range(5)]
     camera = replace(camera, gain=None, stops=None, photons=photons)
@@ -137,8 +148,8 @@ def simulate(fit: NoiseEstimate, frame: Micrograph, index: int) -> Tensor:
     return corrupter(frame.clean[None], torch.tensor([1]), streams)[0].clamp(max=frame.ceiling)
 
 
-def judge(name: str, cases: list[tuple[NoiseEstimate, Micrograph]]) -> None:
-    """Simulated over real variance in equal steps of brightness, and frame by frame."""
+def compare_variances(name: str, cases: list[tuple[NoiseEstimate, Micrograph]]) -> None:
+    """Compare simulated with real variance, in equal steps of brightness and for each frame."""
     fitted = [(fit, frame) for fit, frame in cases if fit.problem is None]
     if not fitted:
         print(f"{name}: {cases[0][0]}\n")
@@ -177,9 +188,9 @@ def real(folder: Path) -> None:
         for kind, reference in {"alone": None, "with their targets": clean}.items():
             fit = estimate_noise(noisy, clean=reference, encoding="linear")
             name = f"{scale}, one fit to {len(seen)} training frames {kind}"
-            judge(name, [(fit, frame) for frame in unseen])
+            compare_variances(name, [(fit, frame) for frame in unseen])
     halves = [(frame.columns(slice(128)), frame.columns(slice(128, None))) for frame in test]
-    judge(
+    compare_variances(
         "As stored, a fit to each frame's left half, judged on its right",
         [(estimate_noise([left.noisy], encoding="linear"), right) for left, right in halves],
     )

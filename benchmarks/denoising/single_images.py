@@ -1,10 +1,10 @@
-"""Score `scotopic.denoise` on pictures and depth stacks, beside the best Gaussian blur.
+"""Score `scotopic.denoise` and the best Gaussian blur on single images and depth stacks.
 
-python benchmarks/denoising/single_images.py PROTOCOL... --data DATA [--budget SECONDS] [--seed 0]
+    python benchmarks/denoising/single_images.py PROTOCOL... --data DATA [--budget SECONDS]
 
-DATA holds w2s-small/, polyu/, stacks/ and movies/. Each picture or stack is denoised
-alone. Seconds are the processor's, for each of them, and include the uncertainty map. The protocol
-`command` times the whole command instead. Each result is added to results/denoise_picture.jsonl.
+DATA holds w2s-small/, polyu/, stacks/ and movies/. Each image or stack is denoised on its own.
+Times are processor seconds per image or stack, and include the uncertainty map. The protocol
+`command` times the whole command instead. Each result is appended to results/denoise_picture.jsonl.
 """
 
 import argparse

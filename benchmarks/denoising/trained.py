@@ -1,8 +1,8 @@
-"""Train restorers at the defaults on real noise, and score them against the truth.
+"""Train denoisers with the default options, and score them against the ground truth.
 
-python benchmarks/denoising/trained.py PROTOCOL... --data DATA [--seed 0] [--runs FOLDER]
+    python benchmarks/denoising/trained.py PROTOCOL... --data DATA [--seed 0] [--runs FOLDER]
 
-DATA holds w2s-small/, polyu/, lol-small/ and stacks/. Each result is added to
+DATA holds w2s-small/, polyu/, lol-small/ and stacks/. Each result is appended to
 results/denoise.jsonl. Times are from start to exit, so the machine should be otherwise idle.
 """
 
@@ -54,7 +54,7 @@ class Bench:
     @torch.no_grad()
     def restored(self, images: Tensor) -> Tensor:
         model = scotopic.load(self.out / "run")
-        return torch.cat([model.restored(one) for one in images.split(1)])
+        return torch.cat([model.restored(image) for image in images.split(1)])
 
     def scores(self, inputs: Tensor, targets: Tensor) -> Row:
         outputs = self.restored(inputs)
@@ -67,7 +67,7 @@ class Bench:
         }
 
     def counts(self, folder: Path, inputs: Tensor, targets: Tensor) -> Row:
-        """The most that a written file's mean moves, and that a gain or an offset costs."""
+        """Measure the largest change in an output's mean, and the cost of a gain or an offset."""
         rows = scotopic.predict(self.out / "run", folder, self.out / "restored", overwrite=True)
         means = [[scotopic.read_image(file).mean() for file in row] for row in rows]
         plain = psnr(self.restored(inputs), targets)
@@ -90,9 +90,9 @@ def read(folder: Path) -> Tensor:
 
 
 def best_blur(inputs: Tensor, targets: Tensor) -> float:
-    """The Gaussian blur whose width the truth chose."""
+    """Return the PSNR of the Gaussian blur that scores best against the targets."""
     each = (ndimage.gaussian_filter(inputs, (0, 0, s, s)) for s in (0.5, 0.7, 1, 1.4, 2, 3))
-    return max(psnr(torch.from_numpy(one), targets) for one in each)
+    return max(psnr(torch.from_numpy(blurred), targets) for blurred in each)
 
 
 def w2s_noisy(bench: Bench) -> Row:
@@ -113,11 +113,11 @@ def polyu(bench: Bench) -> Row:
 
 def pairs(name: str, sides: tuple[str, str], bench: Bench, *flags: str) -> Row:
     root = bench.data / name
-    return bench.train(root, *flags) | bench.scores(*(read(root / "test" / one) for one in sides))
+    return bench.train(root, *flags) | bench.scores(*(read(root / "test" / side) for side in sides))
 
 
 def mixed(bench: Bench) -> Row:
-    """One folder with four kinds of simulated noise, on the targets of W2S."""
+    """Train on W2S's targets with four kinds of simulated noise in one folder."""
     rng, clean = (
         np.random.default_rng(0),
         read(bench.data / "w2s-small/train/target")[:48, 0].numpy(),
@@ -130,7 +130,7 @@ def mixed(bench: Bench) -> Row:
         widths = {"smeared along rows": (0, 0.55), "smoothed": (0.7, 0.7)}.get(kind, (0, 0))
         bands = rng.normal(0, 0.008, (len(light), 1)) * (kind == "banded")
         noisy.append(light + ndimage.gaussian_filter(noise, widths) + bands)
-    inputs, targets = (torch.tensor(np.array(one)).float()[:, None] for one in (noisy, clean))
+    inputs, targets = (torch.tensor(np.array(images)).float()[:, None] for images in (noisy, clean))
     (folder := bench.out / "mixed").mkdir(parents=True, exist_ok=True)
     for index, image in enumerate(inputs):
         tifffile.imwrite(folder / f"{index}.tif", image[0].numpy())
@@ -146,7 +146,10 @@ def mixed(bench: Bench) -> Row:
 
 
 def stack(name: str, photons: int, bench: Bench, *flags: str) -> Row:
-    """A real stack with `photons` at its brightest pixel, which is PSNR's peak."""
+    """Train on a real stack with noise added, at `photons` photons in the brightest pixel.
+
+    That value is also the peak for the PSNR.
+    """
     clean = tifffile.imread(bench.data / "stacks" / name).astype(np.float32)
     clean /= clean.max()
     noisy = np.random.default_rng(0).poisson(clean * photons).astype(np.uint8)
@@ -184,7 +187,9 @@ def main() -> None:
         row = {"protocol": name, "seed": given.seed} | PROTOCOLS[protocol](
             bench, *VARIANTS.get(variant, ())
         )
-        line = json.dumps(json.loads(json.dumps(row), parse_float=lambda one: round(float(one), 4)))
+        line = json.dumps(
+            json.loads(json.dumps(row), parse_float=lambda text: round(float(text), 4))
+        )
         print(line, flush=True)
         with RESULTS.open("a") as file:
             print(line, file=file)

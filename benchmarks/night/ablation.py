@@ -1,9 +1,9 @@
-"""Take the default recipe apart on the night sets, in short runs.
+"""Measure what each part of the night recipe contributes, in short runs.
 
     python benchmarks/night/ablation.py signs NIGHT    # or objects
 
 NIGHT holds SET/train and SET/tune_night. Each run is scored on its validation images and on
-tune_night, never on a test set. It adds a line to --results, so a study that was stopped goes on.
+tune_night, never on a test set. Finished runs are appended to --results and are not repeated.
 """
 
 import argparse
@@ -55,7 +55,7 @@ ARMS: dict[str, dict[str, dict[str, Any]]] = {
 
 @contextmanager
 def night_with(changes: Mapping[str, float]) -> Iterator[None]:
-    severities = tuple(replace(one, **changes) for one in night.SEVERITIES)
+    severities = tuple(replace(severity, **changes) for severity in night.SEVERITIES)
     ladders = dict.fromkeys(night.LESS_LIGHT.ladders, severities)
     with patch.dict(suite._FIXED, night=replace(night.LESS_LIGHT, ladders=ladders)):
         yield
@@ -84,8 +84,8 @@ def main() -> None:
                 continue
             options = dict(arms[arm])
             with night_with(options.pop("night", {})):
-                one = run_trial(run.train, run.options, STEPS, **options)
-            scores = {"val": one.hits(run.val.split), "tune_night": one.hits(dark)}
+                trial = run_trial(run.train, run.options, STEPS, **options)
+            scores = {"val": trial.hits(run.val.split), "tune_night": trial.hits(dark)}
             add_row(given.results, key | {k: float(hits.mean()) for k, hits in scores.items()})
 
 

@@ -1,11 +1,13 @@
-"""The night benchmark: train on SET/train, and score real frames by day and at night.
+"""Train on the day images of each night dataset, and score real day and night frames.
 
-    python benchmarks/night/accuracy.py NIGHT --runs RUNS                       # tune_night, to develop
-    python benchmarks/night/accuracy.py NIGHT --runs RUNS --final               # test_day and test_night
-    python benchmarks/night/accuracy.py NIGHT --runs RUNS --final --arms script --sets street --seeds 0
+    python benchmarks/night/accuracy.py NIGHT --runs RUNS
+    python benchmarks/night/accuracy.py NIGHT --runs RUNS --final [--arms ARM...] [--sets SET...]
 
-Each run adds a line to --results, and is skipped if it has one. All runs share DINOv2's features
-through a file in RUNS. The first seed computes its own, and only that one is timed.
+Without --final, the runs are scored on tune_night, for development. With --final, they are scored
+on test_day and test_night. Finished runs are appended to --results and are not repeated.
+
+All runs share DINOv2's features through a file in RUNS. The first seed computes its own features,
+and is the only one that is timed.
 """
 
 import argparse
@@ -96,7 +98,11 @@ def run_scotopic(root: Path, folder: Path, arm: str, seed: int, *, final: bool) 
 def run_baseline(
     root: Path, arm: str, seed: int, ours: list[dict[str, Any]], *, final: bool
 ) -> dict[str, Any]:
-    """`ours` are the default's rows, which give fine-tuning its backbone and its time."""
+    """Train and score a baseline.
+
+    `ours` holds the results of the default recipe, from which fine-tuning takes its backbone and
+    its training time.
+    """
     scored, unlabelled = frames_of(root, final=final)
     train, side = files_in(root / "train"), baselines.SIDES[root.name]
     started = time.process_time()

@@ -1,4 +1,4 @@
-"""What a user could write instead of scotopic: a short script, and plain fine-tuning."""
+"""Define the baselines for the night benchmark: logistic regression and plain fine-tuning."""
 
 import time
 from collections.abc import Callable

@@ -1,10 +1,10 @@
-"""fastai's usual fine-tuning on a night set, in a given processor time. Needs `fastai`.
+"""Fine-tune with fastai on a night dataset, for a given amount of processor time.
 
-    OMP_NUM_THREADS=1 python benchmarks/night/fastai_baseline.py objects NIGHT --seconds 700
+    python benchmarks/night/fastai_baseline.py objects NIGHT --seconds 351
 
-Each setting gets the whole time, on the first seed. The best on the mean of the validation images
-and tune_night then gets the other seeds. Choosing on tune_night favours fastai: `scotopic train`
-never sees it.
+This needs `fastai`. Set OMP_NUM_THREADS=1 to measure one core. Each setting gets the whole time
+with the first seed. The best setting on the validation images and tune_night then runs the other
+seeds. This choice favours fastai, because `scotopic train` does not see tune_night.
 """
 
 import argparse
@@ -30,7 +30,7 @@ SEEDS = [0, 1, 2]
 
 
 class Timed(fast.Callback):
-    """Runs the schedule by the clock, and stops when the time is spent."""
+    """A callback that advances the schedule by processor time, and stops when it is used up."""
 
     order = fast.ParamScheduler.order - 1
 

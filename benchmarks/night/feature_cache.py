@@ -1,4 +1,4 @@
-"""Keep DINOv2's features on disk, so that the runs of a study share them."""
+"""Cache DINOv2's features on disk, so that the runs of a benchmark can share them."""
 
 import hashlib
 import sqlite3

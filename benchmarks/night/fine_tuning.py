@@ -1,9 +1,10 @@
-"""A pretrained ResNet-18 against `small`, with few labels.
+"""Compare a pretrained ResNet-18 with `small` trained from scratch, given few labels.
 
     python benchmarks/night/fine_tuning.py DATA --out runs/fine-tuning
 
-DATA is an `.npz` file of CIFAR-10. Both train by ERM on 100 images a class, without corruption, and
-validate on 30 more. Each tries three rates on seed 0; the best on validation runs all three seeds.
+DATA is an `.npz` file of CIFAR-10. Both models train by ERM on 100 images per class, without
+corruption, and validate on 30 more. Each tries three learning rates with seed 0, and the best on
+the validation images runs all three seeds.
 """
 
 import argparse
@@ -50,9 +51,9 @@ def main() -> None:
     rows = []
     for name, (_, rates) in ARMS.items():
         tries = [run(data, arguments.out, name, lr, 0) for lr in rates]
-        best = max(tries, key=lambda one: one["val"])
+        best = max(tries, key=lambda row: row["val"])
         others = [run(data, arguments.out, name, best["lr"], seed) for seed in (1, 2)]
-        scores = [one["test"] for one in (best, *others)]
+        scores = [row["test"] for row in (best, *others)]
         mean, deviation = statistics.fmean(scores), statistics.stdev(scores)
         print(f"{name}, lr {best['lr']}: {mean:.1f} ± {deviation:.1f}")
         rows += tries + others

@@ -1,4 +1,4 @@
-"""Draw the README's figure from results/night.jsonl.
+"""Draw docs/night.svg from results/night.jsonl.
 
 python benchmarks/night/night_figure.py
 """
@@ -18,7 +18,7 @@ ARMS = {
 }
 
 
-def drawn() -> Figure:
+def draw_figure() -> Figure:
     figure = Figure((6.4, 3), layout="constrained")
     axes = figure.subplots()
     for arm, (label, colour, marker) in ARMS.items():
@@ -38,4 +38,4 @@ def drawn() -> Figure:
 
 if __name__ == "__main__":
     with matplotlib.rc_context({"svg.hashsalt": "scotopic"}):
-        drawn().savefig(FIGURE, metadata={"Date": None, "Creator": None})
+        draw_figure().savefig(FIGURE, metadata={"Date": None, "Creator": None})

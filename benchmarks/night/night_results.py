@@ -1,4 +1,4 @@
-"""The runs of the night studies: one line of JSON each."""
+"""Read and write the results of the night benchmarks, with one line of JSON for each run."""
 
 import json
 from pathlib import Path

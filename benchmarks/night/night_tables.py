@@ -21,11 +21,11 @@ Runs = Sequence[dict[str, Any]]
 Lines = list[list[str]]
 
 
-_NO_SHARES = ("megabytes", "milliseconds", "speed")
+_NOT_FRACTIONS = ("megabytes", "milliseconds", "speed")
 
 
 def percents(runs: Runs, key: str) -> str:
-    values = [run[key] * (1 if key in _NO_SHARES else 100) for run in runs]
+    values = [run[key] * (1 if key in _NOT_FRACTIONS else 100) for run in runs]
     return f"{fmean(values):.1f}" + (f" ± {stdev(values):.1f}" if values[1:] else "")
 
 
@@ -38,7 +38,7 @@ def grouped(study: str, *by: str) -> dict[tuple[str, ...], Runs]:
 def by_arm(study: str, by: Sequence[str], columns: dict[str, str]) -> Lines:
     lines = [
         [": ".join(key), str(len(runs)), *(percents(runs, name) for name in columns)]
-        for key, runs in sorted(grouped(study, *by).items(), key=lambda one: one[0][:-1])
+        for key, runs in sorted(grouped(study, *by).items(), key=lambda item: item[0][:-1])
     ]
     return [["", "Runs" if study == "labelling" else "Seeds", *columns.values()], *lines]
 
@@ -46,7 +46,7 @@ def by_arm(study: str, by: Sequence[str], columns: dict[str, str]) -> Lines:
 SETS = ("trailcam", "street", "objects", "shadows", "signs")
 ARMS = {
     "default": "**scotopic**",
-    "script": "The script",
+    "script": "Logistic regression",
     "fine-tuning": "Plain fine-tuning",
     "dinov2": "`--model dinov2`",
 }
@@ -83,14 +83,14 @@ def unlabelled() -> Lines:
 
 def trust() -> Lines:
     keys = ("trusted", "trusted_right", "trustable")
-    lines = [["", "Trusted", "Of those, right", "The most that could be trusted"]]
+    lines = [["", "Trusted, %", "Of those, correct", "Largest possible share"]]
     for name in SETS:
         lines.append([f"`{name}`", *(percents(final_runs(name, "default"), key) for key in keys)])
     return lines
 
 
 def forecast() -> Lines:
-    lines = [["", "Forecast", "Real night", "Seeds within their range"]]
+    lines = [["", "Forecast", "Real night", "Seeds within their forecast"]]
     for name in SETS:
         runs = final_runs(name, "default")
         low, high = (100 * fmean(run["forecast"][end] for run in runs) for end in ("low", "high"))

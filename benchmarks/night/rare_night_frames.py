@@ -1,9 +1,10 @@
-"""SharpDRO's premise on real frames: labelled night frames as a rare twentieth of training.
+"""Compare SharpDRO with other methods when real night frames are 5% of the training data.
 
-    OMP_NUM_THREADS=1 python benchmarks/night/rare_night_frames.py objects NIGHT --runs RUNS    # or signs
+    python benchmarks/night/rare_night_frames.py objects NIGHT --runs RUNS    # or signs
 
-The night frames for training and for validation are whole tracks or photographs of tune_night.
-`scotopic compare` then gives every method the same network, time and search.
+The night frames for training and validation are whole tracks or photographs from tune_night.
+`scotopic compare` gives every method the same network, time and search. Set OMP_NUM_THREADS=1 to
+measure one core.
 """
 
 import argparse
@@ -30,8 +31,8 @@ LENGTHS: dict[str, dict[str, Any]] = {"objects": {"epochs": 10}, "signs": {"budg
 SHARED = {"flip": False, "batch_size": 64, "schedule": "cosine"}
 
 
-def cut(folder: Path, count: float) -> tuple[list[Path], list[Path]]:
-    """About `count` files in whole series, and the others."""
+def split_by_series(folder: Path, count: float) -> tuple[list[Path], list[Path]]:
+    """Split the files into about `count` files and the rest, keeping each series together."""
     series = defaultdict(list)
     for path in sorted(folder.glob("*/*")):
         series[path.stem.rpartition("_")[0]].append(path)
@@ -43,8 +44,8 @@ def cut(folder: Path, count: float) -> tuple[list[Path], list[Path]]:
 
 
 def write_manifest(root: Path, path: Path) -> None:
-    day_val, day = cut(root / "train", len([*root.glob("train/*/*")]) / 10)
-    night, night_val = cut(root / "tune_night", len(day) * RARE / (1 - RARE))
+    day_val, day = split_by_series(root / "train", len([*root.glob("train/*/*")]) / 10)
+    night, night_val = split_by_series(root / "tune_night", len(day) * RARE / (1 - RARE))
     parts = {
         ("train", "day"): day,
         ("train", "night"): night,
@@ -76,7 +77,7 @@ def main() -> None:
         for run in found["arms"][arm]["runs"]:
             key = {"study": "rare", "set": given.set, "arm": arm, "seed": run["seed"]}
             results = scotopic.Run(out / run["folder"]).results
-            row = {name: one["value"] for name, one in results["test"]["groups"].items()}
+            row = {name: group["value"] for name, group in results["test"]["groups"].items()}
             row |= {name: results["options"][name] for name in ("method", "epochs", "lr")}
             if not rows_of(given.results, **key):
                 add_row(given.results, key | row)

@@ -1,9 +1,10 @@
-"""Study the review, and unknown classes, on real night frames.
+"""Measure `scotopic review` and the detection of unknown classes on real night frames.
 
     python benchmarks/night/review.py STUDY objects NIGHT --runs RUNS [--features FILE]
 
-`labelling` adds labels for the frames that the review offers. `unknown` leaves three classes out,
-and `wrong` spoils a twentieth of the labels, beside cleanlab, which it needs.
+The study `labelling` adds labels for the frames that the review suggests. `unknown` leaves three
+classes out of training. `wrong` replaces 5% of the labels and compares the review with `cleanlab`,
+which must be installed.
 """
 
 import argparse
@@ -40,20 +41,25 @@ CHOSEN = {
 OFFERED, DRAWS = 50, 3
 
 
-def trained(data: Path, root: Path, folder: Path, seed: int, **options: Any) -> scotopic.Run:
+def train_quick_recipe(
+    data: Path, root: Path, folder: Path, seed: int, **options: Any
+) -> scotopic.Run:
     options = CHOSEN[root.name] | options
     return scotopic.train(data, folder, seed=seed, resume=True, progress=False, **options)
 
 
-def scored(run: scotopic.Run, root: Path, **options: Any) -> dict[str, Any]:
+def day_and_night_accuracy(run: scotopic.Run, root: Path, **options: Any) -> dict[str, Any]:
     out = f"{run.folder}-test"
     test = scotopic.evaluate(run, root, out, seed=0, overwrite=True, **options)["test"]
     return {name: test["groups"][f"test_{name}"]["value"] for name in ("day", "night")}
 
 
 def labelling(root: Path, runs: Path, seed: int) -> Rows:
-    """Each arm fills in review.csv from the frames' folders, and drops the other frames."""
-    first = trained(root / "train", root, runs / f"{root.name}-{seed}", seed)
+    """Compare adding labels for the suggested frames with adding them for random frames.
+
+    The labels come from the folders of the frames. The other unlabelled frames are dropped.
+    """
+    first = train_quick_recipe(root / "train", root, runs / f"{root.name}-{seed}", seed)
     out = runs / f"{root.name}-review-{seed}"
     scotopic.review(first, root / "train", out, unlabelled=root / "tune_night", overwrite=True)
     rows = list(csv.DictReader((out / "review.csv").read_text("utf-8").splitlines()))
@@ -67,8 +73,8 @@ def labelling(root: Path, runs: Path, seed: int) -> Rows:
         paths = [row["path"] for row in rows if row["label"]] + chosen
         lines = ["path,label", *(f"{path},{Path(path).parent.name}" for path in paths)]
         (table := out / f"{number}.csv").write_text("\n".join(lines), "utf-8")
-        run = trained(table, root, out / f"run-{number}", seed, corruption="none")
-        found = scored(run, root)
+        run = train_quick_recipe(table, root, out / f"run-{number}", seed, corruption="none")
+        found = day_and_night_accuracy(run, root)
         yield {"arm": arm, "day": found["day"], "night": found["night"]}
 
 
@@ -79,8 +85,11 @@ def outputs(run: scotopic.Run, folder: Path) -> tuple[ImageModel, Outputs, tuple
 
 
 def unknown(root: Path, runs: Path, seed: int) -> Rows:
-    """Each seed leaves out three other classes. Its unlabelled frames still have them."""
-    classes = sorted(one.name for one in (root / "train").iterdir())
+    """Leave three classes out of training, and measure how well their images are detected.
+
+    Each seed leaves out different classes. The unlabelled frames still include them.
+    """
+    classes = sorted(folder.name for folder in (root / "train").iterdir())
     left = np.random.default_rng(0).permutation(classes)[3 * seed : 3 * seed + 3].tolist()
     data = runs / f"{root.name}-known-{seed}"
     shutil.copytree(root / "train", data / "train", ignore=lambda *_: left, dirs_exist_ok=True)
@@ -89,7 +98,7 @@ def unknown(root: Path, runs: Path, seed: int) -> Rows:
         shutil.copy(min((root / "test_day" / name).iterdir()), data / "test" / name)
     size = {"image_size": 159} if root.name == "objects" else {}  # As with all classes.
     run, taught = (
-        trained(data, root, Path(f"{data}-{name}"), seed, **size, **options)
+        train_quick_recipe(data, root, Path(f"{data}-{name}"), seed, **size, **options)
         for name, options in (("without", {}), ("with", {"unlabelled": root / "tune_night"}))
     )
     row: dict[str, Any] = {"arm": "three classes left out", "left_out": left}
@@ -98,21 +107,22 @@ def unknown(root: Path, runs: Path, seed: int) -> Rows:
         strange = np.isin(np.take(names, found.labels), left)
         doubts = model.calibrator.doubts(found.features, found.light, found.structure)
         row[f"{name}_auroc"] = roc_auc_score(strange, doubts[:, 1])
-        trusted = [
-            one.trusted
-            for one in scotopic.predict(run, [root / f"test_{name}" / one for one in left])
-        ]
+        unknown_folders = [root / f"test_{name}" / label for label in left]
+        trusted = [prediction.trusted for prediction in scotopic.predict(run, unknown_folders)]
         row[f"{name}_trusted"] = float(np.mean(trusted))
-    for name, one in (("without", run), ("with", taught)):
-        row[f"night_{name}"] = scored(one, root, corruption="none")["night"]
+    for name, compared in (("without", run), ("with", taught)):
+        row[f"night_{name}"] = day_and_night_accuracy(compared, root, corruption="none")["night"]
     yield row
 
 
 def wrong(root: Path, runs: Path, seed: int) -> Rows:
-    """cleanlab gets a logistic regression at its best of four strengths, on these very labels."""
+    """Replace 5% of the labels, and measure how well the review and cleanlab find them.
+
+    cleanlab gets the best of four regularization strengths, chosen on these same labels.
+    """
     from cleanlab.rank import get_label_quality_scores
 
-    first = trained(root / "train", root, runs / f"{root.name}-{seed}", seed)
+    first = train_quick_recipe(root / "train", root, runs / f"{root.name}-{seed}", seed)
     _, found, names = outputs(first, root / "train")
     rng, labels = np.random.default_rng(seed), found.labels.numpy()
     spoilt = rng.permutation(len(labels)) < len(labels) // 20
@@ -138,7 +148,7 @@ def wrong(root: Path, runs: Path, seed: int) -> Rows:
 
 
 def main() -> None:
-    studies = {one.__name__: one for one in (labelling, unknown, wrong)}
+    studies = {study.__name__: study for study in (labelling, unknown, wrong)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("set", choices=CHOSEN)

@@ -43,7 +43,7 @@ def main() -> None:
             scored = eval_set.score(
                 run_trial(run.train, run.options, STEPS, **BOTH, **options).model
             )
-            scores = {name: float(one.scores.mean()) for name, one in scored.items()}
+            scores = {name: float(group.scores.mean()) for name, group in scored.items()}
             row = {"as_given": scores.pop("0"), "mean": fmean(scores.values())}
             row |= {name: scores[name] for name in ("gaussian_noise/5", "contrast/1")}
             assert suite is not None

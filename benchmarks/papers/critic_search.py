@@ -1,10 +1,10 @@
-"""Look for a critic under which the paper's speed-up appears, beside supervision at several rates.
+"""Search for a critic that gives the paper's speed-up over supervised training.
 
     python benchmarks/papers/critic_search.py MNIST
 
-Each setting trains a two-layer network of width 128 on 1,000 images for at most 60 epochs, with
-one seed. The claim is about the training risk, so that is the judge. Rows are added to
-results/critic_search.jsonl as they finish, and those that are there are not run again.
+Each setting trains a two-layer network of width 128 on 1,000 images for at most 60 epochs, with one
+seed. The settings are judged by their training loss, as in the paper's claim. Finished runs are
+appended to results/critic_search.jsonl and are not repeated.
 """
 
 import json

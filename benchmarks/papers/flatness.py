@@ -1,13 +1,13 @@
-"""Is SharpDRO flatter than ERM, and does the OOD score find the dark frames?
+"""Compare the sharpness and the out-of-distribution scores of ERM and SharpDRO.
 
     python benchmarks/papers/flatness.py COMPARISON
 
-COMPARISON is the folder of a `scotopic compare` on the small protocol, with the arms `erm` and
-`sharpdro`. Its finished runs are read, never written. Each adds a line to the results file, unless
-it has one, and the table is then printed from the seeds that both arms have.
+COMPARISON is the output folder of `scotopic compare` on the small protocol, with the methods `erm`
+and `sharpdro`. Its runs are not modified. The measurements of each new run are appended to the
+results file, and the table is printed for the seeds that both methods have.
 
-A seed also draws the test images and their noise, the same for both arms. So the spread over
-seeds covers the sample too.
+The seed also selects the test images and their noise, identically for both methods, so the spread
+over seeds includes the sampling error.
 """
 
 import argparse
@@ -35,13 +35,13 @@ def measure(run: Path, data: Path | None, seed: int) -> dict[str, Any]:
 
     started = time.process_time()
     # Under BatchNorm, larger weights alone look flatter. A radius in step with them is the control.
-    matrices = [one.detach() for one in scotopic.load(run).parameters() if one.ndim > 1]
-    size = math.hypot(*(float(one.norm()) for one in matrices))
+    matrices = [weight.detach() for weight in scotopic.load(run).parameters() if weight.ndim > 1]
+    size = math.hypot(*(float(matrix.norm()) for matrix in matrices))
     shape = groups(measures=["sharpness"], radii=[RHO, size / 400], images=SHARPNESS_IMAGES)
-    rises = {n: {p["rho"]: p["value"] for p in one["sharpness"]} for n, one in shape.items()}
+    rises = {n: {p["rho"]: p["value"] for p in group["sharpness"]} for n, group in shape.items()}
     areas = groups(measures=["ood"], images=OOD_IMAGES)["5"]["ood"]["auroc"]
     figures = {
-        **{f"Sharpness, severity {n}": one[RHO] for n, one in rises.items()},
+        **{f"Sharpness, severity {n}": by_radius[RHO] for n, by_radius in rises.items()},
         "Norm of the weight matrices, ‖W‖": size,
         "Sharpness at ρ = ‖W‖/400, severity 5": rises["5"][size / 400],
         "Loss, severity 5": shape["5"]["loss"]["value"],

@@ -1,9 +1,9 @@
-"""Groups of the user's own: digits whose background gives their class away in 95% of the images.
+"""Compare group methods on digits whose background reveals the class in 95% of the images.
 
     python benchmarks/papers/own_groups.py MNIST --out DIR [--degrade] [--model fast]
 
-The classes are the digits below 5 and the others. Each arm has auto's schedule, rate and shifts,
-and with --degrade its fresh noise too.
+The two classes are the digits below 5 and the rest. Every method uses the schedule, learning rate
+and shifts of `auto`, and with --degrade also its fresh noise.
 """
 
 import argparse

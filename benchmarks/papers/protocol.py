@@ -1,13 +1,14 @@
-"""The experiments behind docs/paper-benchmark.md, one run at a time.
+"""Run the experiments of docs/research/sharpdro.md, one training run at a time.
 
     python benchmarks/papers/protocol.py EXPERIMENT DATA --out DIR [--arms A...] [--seeds S...]
-    python benchmarks/papers/protocol.py EXPERIMENT        # only print its table
+    python benchmarks/papers/protocol.py EXPERIMENT    # only print its table
 
-Each finished run adds a line to results/protocol.jsonl, and is then not run again. To repeat the
-runs, or after a change to a recipe, name another file with --results.
+Finished runs are appended to results/protocol.jsonl and are not repeated. To repeat them, for
+example after changing a recipe, name another file with --results.
 
-Several of these commands may run side by side, on different arms or seeds. An arm with a search
-first runs its trials with seed 0, and keeps the best worst group on validation images.
+Several of these commands can run in parallel on different arms or seeds. An arm with a
+hyperparameter search first runs its trials with seed 0, and keeps the trial with the best
+worst-group accuracy on the validation images.
 """
 
 import argparse
@@ -31,7 +32,10 @@ RHO, SHARPNESS_IMAGES = 0.05, 1000
 
 
 def sharpness(run: scotopic.Run, data: str) -> dict[str, float]:
-    """L(θ+ε) − L(θ) at severity 5, after the last epoch: the selected one varies too much."""
+    """Measure the sharpness L(θ+ε) − L(θ) at severity 5.
+
+    This uses the last epoch, because the selected epoch varies too much between runs.
+    """
     options = run.results["options"]
     prepared, model = (
         CLASSIFY.plan(data, options, progress=False),
@@ -52,10 +56,10 @@ def sharpness(run: scotopic.Run, data: str) -> dict[str, float]:
 
 
 def percents(part: Options) -> list[float]:
-    return [round(100 * one["value"], 2) for one in part["groups"].values()]
+    return [round(100 * group["value"], 2) for group in part["groups"].values()]
 
 
-def measured(experiment: Experiment, data: str, folder: Path, options: Options) -> Options:
+def train_and_measure(experiment: Experiment, data: str, folder: Path, options: Options) -> Options:
     started = time.process_time()
     try:
         run = scotopic.train(data, folder, resume=True, **options)
@@ -64,9 +68,9 @@ def measured(experiment: Experiment, data: str, folder: Path, options: Options) 
     results, last, seconds = run.results, run.history[-1], time.process_time() - started
     row: dict[str, Any] = {
         **{split: percents(results[split]) for split in ("test", "val")},
-        "last_val_loss": [round(one["loss"], 3) for one in last["val"]["groups"].values()],
+        "last_val_loss": [round(group["loss"], 3) for group in last["val"]["groups"].values()],
         "last_train_loss": round(last["train_loss"], 3),
-        "group_weights": [round(one, 3) for one in last.get("group_weights", [])],
+        "group_weights": [round(weight, 3) for weight in last.get("group_weights", [])],
         "selected_epoch": results["selected_epoch"],
         "train_seconds": round(results["train_seconds"]),
         "cpu_seconds": round(seconds),
@@ -90,7 +94,7 @@ def run_once(
         )
         folder = out / experiment.setting / "runs" / name / f"seed-{seed}"
         options = experiment.options | ARMS[arm] | trial | {"seed": seed}
-        rows.add(key | measured(experiment, data, folder, options))
+        rows.add(key | train_and_measure(experiment, data, folder, options))
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Draw the figure of the default recipe from results/protocol.jsonl.
+"""Draw docs/severities.svg from results/protocol.jsonl.
 
 python benchmarks/papers/protocol_figure.py
 """

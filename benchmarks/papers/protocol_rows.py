@@ -1,4 +1,4 @@
-"""The file in which `protocol.py` keeps a line for each run."""
+"""Read and write the results of `protocol.py`, with one line of JSON for each run."""
 
 import json
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ STORED = Path(__file__).parents[1] / "results" / "protocol.jsonl"
 
 @dataclass(frozen=True)
 class Rows:
-    """Read afresh each time, since other processes add to it."""
+    """The stored runs. The file is read on every call, because other processes may add to it."""
 
     path: Path = STORED
 
@@ -24,7 +24,7 @@ class Rows:
         return [row for row in rows if (row["setting"], row["arm"]) == (setting, arm)]
 
     def chosen(self, experiment: Experiment, arm: str) -> Options | None:
-        """The best trial, once all have run."""
+        """Return the options of the best trial, or None if some trials have not run yet."""
         trials = SEARCHES.get(arm)
         if not trials:
             return {}
@@ -35,6 +35,6 @@ class Rows:
         return max(trials, key=lambda trial: scores[json.dumps(trial)])
 
     def final(self, experiment: Experiment, arm: str) -> list[Options]:
-        """A row for each seed of the chosen trial."""
+        """Return one row for each seed of the chosen trial."""
         trial = self.chosen(experiment, arm)
         return [row for row in self.of(experiment.setting, arm) if row["trial"] == trial]

@@ -1,8 +1,9 @@
-"""Write the tables of the manual from the files in results/. A test fails while they differ.
+"""Write the tables of the papers' experiments into the documentation, from the stored runs.
 
     python benchmarks/papers/protocol_tables.py
 
-Each table follows a comment `<!-- table: NAME -->` and an empty line.
+Each table follows a comment `<!-- table: NAME -->` and an empty line. A test fails while a table
+differs from the stored runs.
 """
 
 import csv
@@ -67,7 +68,7 @@ def table(header: Iterable[str], lines: Iterable[Iterable[str]]) -> str:
 def by_arm(
     rows: Rows, experiment: Experiment, columns: dict[str, Column], titles: Options | None = None
 ) -> str:
-    """An arm that has not run has no line, and one that diverged no mean."""
+    """Make a table with one row for each arm that has run, marking those that diverged."""
     lines = []
     for arm in titles or experiment.arms:
         if runs := rows.final(experiment, arm):
@@ -88,7 +89,7 @@ def ends() -> dict[str, Column]:
 
 def recipe(rows: Rows) -> str:
     def seconds(runs: list[Options]) -> str:
-        """Of the runs in bfloat16, which are those of one machine."""
+        """Return the median time of the bfloat16 runs, which all come from one machine."""
         return f"{median(r['cpu_seconds'] for r in runs if r['precision'] == 'bfloat16'):.0f}"
 
     return by_arm(rows, EXPERIMENTS["recipe"], ends() | {"Seconds": seconds}, _RECIPE)
@@ -97,12 +98,12 @@ def recipe(rows: Rows) -> str:
 def adversary(rows: Rows) -> str:
     def heaviest(runs: list[Options]) -> str:
         weights = [run["group_weights"] for run in runs]
-        return " or ".join(sorted({str(one.index(max(one))) for one in weights}))
+        return " or ".join(sorted({str(row.index(max(row))) for row in weights}))
 
     columns: dict[str, Column] = {
         "Severity 5, validation": score(5, "val"),
         "Weight on severity 5": lambda runs: f"{fmean(r['group_weights'][5] for r in runs):.2f}",
-        "The heaviest severity": heaviest,
+        "Severity with the most weight": heaviest,
     }
     return by_arm(rows, EXPERIMENTS["adversary"], ends() | columns)
 
@@ -149,7 +150,9 @@ def minutes() -> str:
         cells = [column(runs) for column in ends().values()]
         cells += [f"{whole:,.0f}", f"1/{paper / whole:,.0f}", f"{1 - steps / whole:.0%}"]
         lines.append([f"{name}: `{runs[0]['model']}`, {runs[0]['epochs']} epochs", *cells])
-    return table(["", *ends(), "Seconds", "Of the paper's", "Outside the steps"], lines)
+    return table(
+        ["", *ends(), "Seconds", "Share of the paper's time", "Time outside the steps"], lines
+    )
 
 
 def named(rows: Rows, name: str) -> str:

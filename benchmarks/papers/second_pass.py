@@ -1,4 +1,4 @@
-"""The rivals of `--ascent-share`, which `protocol.py second-pass` compares with it."""
+"""Define the alternatives to `--ascent-share` that `protocol.py second-pass` compares."""
 
 from typing import ClassVar
 
@@ -22,7 +22,7 @@ class _Cheaper(SharpDRO):
         self.taken = state
 
     def one_pass(self, passes: Passes, shift: Gradient | None = None) -> Gradient:
-        """Both of SharpDRO's terms at one point."""
+        """Compute the gradient of both of SharpDRO's terms in a single pass."""
 
         def risk(values: dict[str, Tensor]) -> Tensor:
             losses = values["loss"]
@@ -40,7 +40,7 @@ class Never(_Cheaper):
 
 
 class Sometimes(_Cheaper):
-    """On every fourth step."""
+    """SharpDRO with a second pass on every fourth step only."""
 
     def gradient(self, passes: Passes) -> Gradient:
         self.taken += 1
@@ -48,7 +48,7 @@ class Sometimes(_Cheaper):
 
 
 class Late(_Cheaper):
-    """In the last quarter of the steps."""
+    """SharpDRO with a second pass in the last quarter of training only."""
 
     def gradient(self, passes: Passes) -> Gradient:
         self.taken += 1
@@ -57,7 +57,7 @@ class Late(_Cheaper):
 
 
 class Trajectory(_Cheaper):
-    """ε follows the running mean of the earlier gradients, so no pass is spent on it."""
+    """SharpDRO with ε along the running mean of past gradients, which needs no extra pass."""
 
     mean = None
 

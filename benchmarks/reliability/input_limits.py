@@ -1,6 +1,8 @@
-"""How soon an input past each limit is refused, in a process that may take 2 GB. For Linux.
+"""Measure how quickly each kind of oversized input is refused, with memory limited to 2 GB.
 
-python benchmarks/reliability/input_limits.py
+    python benchmarks/reliability/input_limits.py
+
+This needs Linux.
 """
 
 import gzip
@@ -123,7 +125,7 @@ def parquet(root: Path) -> Path:
 
 
 def cache(root: Path) -> Path:
-    """At the size that `refusal` asks for, these decode to 200 GB."""
+    """Write images that decode to 200 GB at the image size that `refusal` requests."""
     return in_folders(root, ".png", small("PNG"), count=1000)
 
 
@@ -132,7 +134,10 @@ CASES += (csv, gzipped_csv, parquet, cache)
 
 
 def capped() -> None:
-    """Not the address space: torch's libraries alone map more than that."""
+    """Limit the data segment of this process.
+
+    The address space cannot be limited instead, because PyTorch's libraries alone exceed the cap.
+    """
     resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
 
 
@@ -154,5 +159,5 @@ def refusal(case: Callable[[Path], Path]) -> str:
 if __name__ == "__main__":
     timed("--help")
     print(f"Starting alone takes {timed('--help')[0]:.1f} s.")
-    for one in CASES:
-        print(refusal(one), flush=True)
+    for case in CASES:
+        print(refusal(case), flush=True)

@@ -1,9 +1,10 @@
-"""How often the 95% intervals cover the truth, with bursts of related frames.
+"""Measure how often the 95% intervals contain the true accuracy, for bursts of related frames.
 
     python benchmarks/reliability/interval_coverage.py
 
-Bursts have geometric sizes with a mean of 8. Each draws its chance of being right from a beta
-distribution about the truth, such that its frames have the stated correlation.
+The sizes of the bursts follow a geometric distribution with a mean of 8. Each burst draws its
+accuracy from a beta distribution around the true accuracy, so that its frames have the stated
+correlation.
 """
 
 import numpy as np

@@ -1,9 +1,10 @@
-"""Kill runs at random moments, and check each file and the weights that resuming ends with.
+"""Kill training at random moments, and check the files and the weights after resuming.
 
-    python benchmarks/reliability/kill_and_resume.py [KILLS]              # and resume
-    python benchmarks/reliability/kill_and_resume.py KILLS overwrite    # while a finished run is replaced
+    python benchmarks/reliability/kill_and_resume.py [KILLS]
+    python benchmarks/reliability/kill_and_resume.py KILLS overwrite
 
-It forks, so it needs Linux or macOS. Every other kill waits until a checkpoint is being written.
+With `overwrite`, training is killed while it replaces a finished run. Every second kill waits until
+a file is being written. The script forks, so it needs Linux or macOS.
 """
 
 import json
@@ -44,8 +45,8 @@ def train(folder: Path) -> None:
     scotopic.train(data, folder, resume=True, progress=False, per_class=24, **OPTIONS)
 
 
-def killed(folder: Path, after: float, *, while_writing: bool) -> str | None:
-    """When the kill fell; None if the run was faster."""
+def train_and_kill(folder: Path, after: float, *, while_writing: bool) -> str | None:
+    """Start training and kill it. Describe the moment, or return None if it finished first."""
     child = multiprocessing.get_context("fork").Process(target=train, args=(folder,))
     child.start()
     child.join(after)
@@ -66,16 +67,19 @@ def replace(folder: Path) -> None:
 
 
 def contents(folder: Path) -> tuple[object, ...]:
-    """As the library's readers find the run."""
+    """Read every file of the run, and return a summary that identifies it."""
     run, model = scotopic.Run(folder), scotopic.load(folder)
     for file in folder.glob("[!.]*"):
         READERS[file.suffix](file)
-    weights = sum(float(one.sum()) for one in model.state_dict().values())
+    weights = sum(float(tensor.sum()) for tensor in model.state_dict().values())
     return weights, run.results["test"], len(run.history), sorted(map(str, model.classes))
 
 
 def overwrites(kills: int) -> None:
-    """Every other kill waits for the new results, which is when the files change places."""
+    """Kill training while it overwrites a finished run, and check that one whole run remains.
+
+    Every second kill waits for the new results, which is when the files are replaced.
+    """
     draw, found = random.Random(0), Counter()
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
@@ -95,7 +99,7 @@ def overwrites(kills: int) -> None:
             child.kill()
             child.join()
             if child.exitcode:
-                (left,) = (name for name, one in whole.items() if one == contents(folder))
+                (left,) = (name for name, expected in whole.items() if expected == contents(folder))
                 found[left] += 1
     print(f"Each kill left a whole run: {dict(found)}")
 
@@ -110,7 +114,7 @@ def main(kills: int) -> None:
         seconds, expected = time.perf_counter() - started, (root / "whole" / MODEL).read_bytes()
         while moments.total() < kills:
             folder, writing = Path(tempfile.mkdtemp(dir=root)), moments.total() % 2 == 0
-            if moment := killed(folder, draw.uniform(0, seconds), while_writing=writing):
+            if moment := train_and_kill(folder, draw.uniform(0, seconds), while_writing=writing):
                 moments[moment] += 1
                 for file in folder.glob("[!.]*"):
                     READERS[file.suffix](file)

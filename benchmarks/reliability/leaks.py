@@ -1,8 +1,12 @@
-"""Whether related images inflate a score, and what finding them costs.
+"""Check that related images do not inflate test scores, and time the search for them.
 
-python benchmarks/reliability/leaks.py chance CIFAR.npz   # related files of nine kinds, with random labels
-python benchmarks/reliability/leaks.py joined CIFAR.npz   # its own images, which are unrelated
-python benchmarks/reliability/leaks.py time CIFAR.npz     # 12,500 and 50,000 files that are made from them
+    python benchmarks/reliability/leaks.py chance CIFAR.npz
+    python benchmarks/reliability/leaks.py joined CIFAR.npz
+    python benchmarks/reliability/leaks.py time CIFAR.npz
+
+`chance` trains on nine kinds of file sets with random labels, where the score should stay at
+chance. `joined` counts the unrelated CIFAR images that are grouped by mistake. `time` measures the
+search on 12,500 and 50,000 files.
 """
 
 import logging

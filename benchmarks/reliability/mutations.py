@@ -1,4 +1,4 @@
-"""Put one error at a time into a copy of the methods' mathematics, and see the tests catch it.
+"""Check that the tests catch deliberate errors in a copy of the methods' mathematics.
 
 python benchmarks/reliability/mutations.py
 """

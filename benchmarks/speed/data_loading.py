@@ -1,10 +1,14 @@
-"""Time `inspect` and the start of training, and watch memory on data that is larger than usual.
+"""Time the reading of a dataset, and measure memory use on a very large dataset.
 
-    python benchmarks/speed/data_loading.py start FOLDERS   # cold and cached, beside importing torch
-    python benchmarks/speed/data_loading.py scale FOLDERS   # one epoch on a tenth of the images, and on all
-    python benchmarks/speed/data_loading.py memory          # a set that decodes to 4 GB; Linux only
+    python benchmarks/speed/data_loading.py start FOLDERS
+    python benchmarks/speed/data_loading.py scale FOLDERS
+    python benchmarks/speed/data_loading.py memory
 
-FOLDERS is CIFAR-10 as `train/CLASS/*.png` and `test/CLASS/*.png`. Run it on an idle machine.
+`start` times `inspect` and the start of training, with and without the cache. `scale` times one
+epoch on a tenth of the images and on all of them. `memory` trains on a dataset that decodes to 4
+GB, and needs Linux.
+
+FOLDERS holds CIFAR-10 as `train/CLASS/*.png` and `test/CLASS/*.png`. Use an idle machine.
 """
 
 import os
@@ -24,7 +28,7 @@ PLAIN = ["--method", "erm", "--epochs", "1", "--corruption", "none", "--overwrit
 
 
 def seconds(command: list[str], cache: Path, until: str | None = None) -> float:
-    """Until the command ends, or prints a line that begins with `until`."""
+    """Time a command until it exits, or until it prints a line that begins with `until`."""
     started = time.perf_counter()
     environment = os.environ | {"SCOTOPIC_CACHE": str(cache)}
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
@@ -62,13 +66,15 @@ def scale(work: Path, data: Path) -> None:
         (work / "list.csv").write_text("path,label,split\n" + "".join(rows))
         inspect = [*SCOTOPIC, "inspect", str(work / "list.csv")]
         train = [*SCOTOPIC, "train", str(work / "list.csv"), "--out", str(work / "run"), *PLAIN]
-        times.append([seconds(one, work / f"{one[3]}-{stride}") for one in (inspect, train)])
+        times.append(
+            [seconds(command, work / f"{command[3]}-{stride}") for command in (inspect, train)]
+        )
     for name, few, many in zip(("inspect", "train"), *times, strict=True):
         print(f"{name}, cold: {few:.1f} s, and {many:.1f} s on all: {many / few:.1f}×")
 
 
 def wide_and_cheap(num_classes: int) -> object:
-    """A network whose own cost does not hide that of the data."""
+    """Build a network that is too cheap to hide the cost of loading the data."""
     from torch import nn
 
     layers = [nn.Conv2d(3, 8, 8, 8), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]

@@ -1,4 +1,7 @@
-"""A step that several ranks share, in turns with one rank's. `training.py` starts it by torchrun."""
+"""Time a training step on several processes against the same step on one.
+
+`training.py` starts this script through torchrun.
+"""
 
 import sys
 

@@ -1,8 +1,8 @@
-"""A training step of `fast` as a share of the matrix-multiply limit, and where its time goes.
+"""Time a training step of `fast` against the processor's limit, and show where the time goes.
 
     python benchmarks/speed/fast_step.py [bfloat16] [float32] [--width 64]
 
-To stand in for a processor without AVX-512, set ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2.
+To imitate a processor without AVX-512, set ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2.
 """
 
 import argparse
@@ -71,5 +71,5 @@ if __name__ == "__main__":
     parser.add_argument("--width", type=int, default=64)
     given = parser.parse_args()
     with memory_kept():
-        for one in given.precisions:
-            print(measure(one, given.width))
+        for precision in given.precisions:
+            print(measure(precision, given.width))

@@ -1,9 +1,10 @@
-"""`scotopic predict`: its memory on ten times the files, and its speed beside a DataLoader loop.
+"""Measure the speed of `scotopic predict` against a DataLoader loop, and its peak memory.
 
     python benchmarks/speed/predict_throughput.py RUN IMAGES --count 2000
 
-The images under IMAGES are linked into folders of a hundred, over and over if they are too few.
-Memory is the command's peak. Speed is on COUNT files, in turns, with both on the same model.
+The images under IMAGES are linked into folders of a hundred, and are reused if there are too few.
+Speed is measured on COUNT files, with both loops taking turns on the same model. Memory is measured
+on COUNT files and on ten times as many.
 """
 
 import argparse
@@ -26,7 +27,7 @@ import scotopic
 from scotopic.data.io.walk import files_under, is_image
 
 
-def linked(images: Path, folder: Path, count: int) -> Path:
+def link_images(images: Path, folder: Path, count: int) -> Path:
     files = islice(cycle(filter(is_image, files_under(images.resolve()))), count)
     for index, file in enumerate(files):
         link = folder / f"{index // 100:05}" / f"{index}{Path(file).suffix}"
@@ -51,13 +52,13 @@ def plain_loop(run: Path, folder: Path, out: Path, workers: int) -> None:
     paths = (path for path, _ in images.samples)
     with out.open("w", newline="") as file:
         for batch, _ in DataLoader(images, 64, num_workers=workers):
-            confidences, labels = (one.tolist() for one in model(batch).softmax(1).max(1))
+            confidences, labels = (values.tolist() for values in model(batch).softmax(1).max(1))
             rows = zip(labels, confidences, paths, strict=False)
             csv.writer(file).writerows((path, model.classes[n], c) for n, c, path in rows)
 
 
 def seconds(work: Callable[[], object]) -> tuple[float, float]:
-    """On the clock, and of the processor with the workers' share."""
+    """Return the elapsed time and the processor time, including that of worker processes."""
     clock, used = time.perf_counter(), sum(os.times()[:4])
     work()
     return time.perf_counter() - clock, sum(os.times()[:4]) - used
@@ -73,9 +74,9 @@ def main() -> None:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         root, run = Path(name), given.run
-        few, out = linked(given.images, root / "few", given.count), root / "out.csv"
+        few, out = link_images(given.images, root / "few", given.count), root / "out.csv"
         for count in () if given.no_memory else (given.count, 10 * given.count):
-            folder = linked(given.images, root / str(count), count)
+            folder = link_images(given.images, root / str(count), count)
             print(f"{count:,} files: {peak_megabytes(run, folder, out):.0f} MB")
         arms = {
             "predict": lambda: scotopic.predict(run, few, out, overwrite=True),

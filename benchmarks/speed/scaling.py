@@ -1,8 +1,8 @@
-"""How time and memory grow with a clip's length, with frames in memory, and with classes.
+"""Measure how cost grows with the length of a video, the number of frames and of classes.
 
     python benchmarks/speed/scaling.py frames clips review
 
-Times are processor seconds in one process, after a first call has warmed it up.
+Times are processor seconds in one process, after a first call to warm it up.
 """
 
 import argparse
@@ -72,7 +72,10 @@ def clips(run: Path) -> None:
 
 
 def frames(run: Path) -> None:
-    """Print the peak so far, which can only rise, so run this study first."""
+    """Print the peak memory after predicting on more and more frames.
+
+    Run this study first, because the peak of a process can only rise.
+    """
     frame = np.ascontiguousarray(panning(1, 1080, 1920)[0])
     for count in (30, 3000):
         scotopic.predict(run, (frame + np.uint8(number % 256) for number in range(count)))

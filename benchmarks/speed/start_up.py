@@ -1,8 +1,8 @@
-"""The processor time of commands that do little but start.
+"""Measure the start-up time of commands that do not import PyTorch.
 
     python benchmarks/speed/start_up.py [--against OTHER/src] [--repeats 3]
 
-With `--against`, another checkout runs in turn with this one, so that both meet the same load.
+With --against, another checkout takes turns with this one, so that both run under the same load.
 """
 
 import argparse
@@ -27,7 +27,7 @@ LINES = {
 
 
 def write_photos(folder: Path) -> None:
-    """100 images of 64×64 pixels with photon noise, so that `inspect` also fits its line."""
+    """Write 100 images of 64×64 pixels with photon noise, which `inspect` then estimates."""
     rng = np.random.default_rng(0)
     for index in range(100):
         scene = Image.fromarray(rng.integers(0, 200, (6, 6, 3), np.uint8)).resize((64, 64))
@@ -63,10 +63,13 @@ def main() -> None:
         write_photos(Path(name, "photos"))
         for line in LINES:
             turns = [
-                [seconds(line, one, Path(name)) for one in sources] for _ in range(given.repeats)
+                [seconds(line, source, Path(name)) for source in sources]
+                for _ in range(given.repeats)
             ]
             own, *others = map(median, zip(*turns, strict=True))
-            beside = "".join(f", against {one:.2f} s: {own / one:.2f} of it" for one in others)
+            beside = "".join(
+                f", against {other:.2f} s: {own / other:.2f} of it" for other in others
+            )
             print(f"{line:<38}{own:.2f} s{beside}")
 
 

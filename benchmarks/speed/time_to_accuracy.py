@@ -1,10 +1,10 @@
-"""Time `scotopic train` on the paper's benchmark from start to exit, beside the paper's recipe.
+"""Time `scotopic train` on the SharpDRO benchmark, and compare it with the paper's recipe.
 
     python benchmarks/speed/time_to_accuracy.py NAME DATA [--seeds S...] -- OPTIONS...
 
-Run it on an idle machine. The paper's recipe is projected from the plain SharpDRO step, which is
-timed before and after the run. The shorter time counts, since a busy moment would flatter ours.
-Each run adds a line under NAME to --results.
+Use an idle machine. The time of the paper's recipe is projected from a plain SharpDRO step, which
+is timed before and after the run. The shorter time is used, because a busy moment would make
+scotopic look better. Each run is appended to --results under NAME.
 """
 
 import argparse
@@ -41,7 +41,7 @@ def timed_run(data: str, options: list[str]) -> dict[str, object]:
     )
     row = {name: results["options"].get(name) for name in ("model", "width", "epochs", "precision")}
     for split in ("val", "test"):
-        row[split] = [round(100 * one["value"], 2) for one in results[split]["groups"].values()]
+        row[split] = [round(100 * group["value"], 2) for group in results[split]["groups"].values()]
     times = {"steps": training - batching, "batching": batching, "validation": validation}
     return row | {name: round(value, 1) for name, value in (times | {"seconds": seconds}).items()}
 

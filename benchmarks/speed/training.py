@@ -1,9 +1,10 @@
-"""Time our steps beside others' and the machine's limit, whole runs, and several ranks.
+"""Time training steps against baselines, whole runs, and training on several processes.
 
-    python benchmarks/speed/training.py [DATA] [--parts steps runs ranks] [--model NAME] [--compile]
+    python benchmarks/speed/training.py [DATA] [--parts steps runs ranks] [--compile]
 
-DATA is the small protocol's; without it, random images of its shape. Run it on an idle machine.
-The steps take turns, so that a drift in speed affects all alike. It uses a GPU if there is one.
+DATA is the data of the small protocol. Without it, random images of the same shape are used. Use an
+idle machine. The variants take turns, so that a drift in speed affects them equally. A GPU is used
+if there is one.
 """
 
 import argparse
@@ -32,9 +33,11 @@ PROTOCOL = "--model small --schedule cosine --mix poisson --ladder imagenet --ep
 def time_steps(model: str, device: str, compiling: bool) -> None:
     variants = dict.fromkeys((fast_precision(device), "compile" * compiling))
     main = [PLAIN, PEER, LIMIT, "erm", "sharpdro", "sharpdro ascent_share=0.2"]
-    main += [f"sharpdro {one}" for one in variants if one not in ("", "float32")]
+    main += [f"sharpdro {variant}" for variant in variants if variant not in ("", "float32")]
     others = [
-        name for name, one in METHODS.items() if not (issubclass(one, Staged) or one.balanced)
+        name
+        for name, method in METHODS.items()
+        if not (issubclass(method, Staged) or method.balanced)
     ]
     seconds: dict[str, list[float]] = {arm: [] for arm in (*main, *others)}
     context, pipes = multiprocessing.get_context("spawn"), {}
@@ -57,8 +60,8 @@ def time_steps(model: str, device: str, compiling: bool) -> None:
         print(f"| {arm} | {1000 * np.median(own):.0f} | {ratios} |", flush=True)
 
 
-def trained(data: Path, options: str) -> tuple[list[dict], float, float]:
-    """The history, the seconds on the clock, and the peak memory in GB."""
+def run_training(data: Path, options: str) -> tuple[list[dict], float, float]:
+    """Run training, and return its history, the elapsed seconds and the peak memory in GB."""
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile("w+") as log:
         command = [sys.executable, "-m", "scotopic", "train", data, "--out", out]
         started = time.perf_counter()
@@ -76,7 +79,7 @@ def time_runs(data: Path, device: str) -> None:
     print("| Run | Seconds | Steps | Batching | Validation | Start, test, files | Memory |")
     for precision in dict.fromkeys(("float32", fast_precision(device))):
         options = f"{PROTOCOL} --method sharpdro --precision {precision} --device {device}"
-        history, whole, memory = trained(data, options)
+        history, whole, memory = run_training(data, options)
         training, batching, validation = (
             sum(epoch[f"{part}_seconds"] for epoch in history) for part in ("train", "batch", "val")
         )

@@ -1,4 +1,7 @@
-"""The steps that `training.py` times. Ours and the others' each run in a process of their own."""
+"""Define the training steps that `training.py` times.
+
+scotopic's steps and the baselines' steps run in separate processes.
+"""
 
 import time
 from collections.abc import Callable
@@ -31,7 +34,10 @@ Step = Callable[[Tensor, Tensor, Tensor], object]
 
 
 def our_step(arm: str, name: str, device: str) -> Step:
-    """`arm` is a method, and then any of: a precision, `compile`, and `option=number`."""
+    """Build a training step with scotopic.
+
+    `arm` is the name of a method, optionally followed by a precision, `compile` or `option=number`.
+    """
     method, *words = arm.split()
     model = ImageModel(ModelConfig(name, list("0123456789"), SHAPE, [0.5] * 3, [0.25] * 3)).to(
         device
@@ -47,7 +53,7 @@ def our_step(arm: str, name: str, device: str) -> Step:
 
 
 def plain_step(model: nn.Module, device: str) -> Step:
-    """The paper's step as one would first write it: eager, in the default memory layout."""
+    """Build the paper's step in eager PyTorch, with the default memory layout."""
     parameters = list(model.parameters())
     optimizer = torch.optim.SGD(parameters, **_SGD)
     omega = torch.full((GROUPS,), 1 / GROUPS, device=device)
@@ -87,9 +93,10 @@ def peer_step(model: nn.Module) -> Step:
 
 
 def best_seconds_per_operation(device: str, dtype: torch.dtype) -> Callable[[], float]:
-    """At the best rate of one large matrix product.
+    """Return a function that measures the time per operation of a large matrix product.
 
-    It is taken both as a product and as a 1×1 convolution, since different libraries run them.
+    The product is also timed as a 1×1 convolution, which a different library runs, and the faster
+    result is used.
     """
     matrix = torch.rand(_SIDE, _SIDE, device=device).to(dtype)
     pixels = matrix.view(8, 16, 16, _SIDE).permute(0, 3, 1, 2)
@@ -140,7 +147,10 @@ def timer(arm: str, name: str, device: str) -> Callable[[], float]:
 
 
 def serve(pipe: Connection, name: str, device: str, *, ours: bool) -> None:
-    """Answer each arm's name with the seconds of its step. Ours keep memory, as `train` does."""
+    """Receive the names of arms, and reply to each with the time of its step.
+
+    scotopic's steps keep freed memory, as `train` does.
+    """
     torch.manual_seed(0)
     timers: dict[str, Callable[[], float]] = {}
     with memory_kept() if ours else nullcontext():
