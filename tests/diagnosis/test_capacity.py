@@ -20,9 +20,9 @@ def test_the_bound_is_the_papers_sum_and_lies_under_its_looser_form(width):
     torch.manual_seed(width)
     hidden, initial = torch.randn(2, width, 5, dtype=torch.float64)
     top, x = torch.randn(3, width).double(), torch.randn(5000, 5).double()
-    found, scale = rademacher_bound(hidden, initial, top, x, 1), 2 * math.sqrt(3) / len(x)
+    bound, scale = rademacher_bound(hidden, initial, top, x, 1), 2 * math.sqrt(3) / len(x)
     units = zip(hidden, initial, top.T, strict=True)
     exact = sum(v.norm() * ((u - u0).norm() * x.norm() + (x @ u0).norm()) for u, u0, v in units)
     looser = top.norm() * ((hidden - initial).norm() * x.norm() + (x @ initial.T).norm())
-    assert found == pytest.approx(scale * float(exact))
-    assert found < scale * looser
+    assert bound == pytest.approx(scale * float(exact))
+    assert bound < scale * looser

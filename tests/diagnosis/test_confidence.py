@@ -16,28 +16,29 @@ from scotopic.diagnosis.ood import LABEL_FREE_RHO, auroc, label_free_scores
 from helpers import assert_identical, batch, network
 
 
-def shaken(model, images, labels, rho):
-    """The probabilities before and after an ascent of length `rho`."""
+def before_and_after_ascent(model, images, labels, rho):
+    """Return the probabilities before and after a gradient ascent step of length `rho`."""
     model = copy.deepcopy(model)
     logits = model(images)
     F.cross_entropy(logits, labels).backward()
-    norm = torch.cat([one.grad.flatten() for one in model.parameters()]).norm()
+    norm = torch.cat([parameter.grad.flatten() for parameter in model.parameters()]).norm()
     torch.optim.SGD(model.parameters(), rho / norm, maximize=True).step()
     return logits.softmax(1).detach(), model(images).softmax(1).detach()
 
 
 def test_the_papers_score_takes_one_ascent_for_a_batch_of_all_groups():
     model, (images, labels, groups) = network(), batch()
-    before, after = shaken(model, images, labels, 0.05)
+    before, after = before_and_after_ascent(model, images, labels, 0.05)
     expected = before.amax(1) - after.amax(1)
-    found = scotopic.diagnose(model, (images, labels, groups), measures=["ood"])
-    (own,) = found["models"]
-    for name, group in found["groups"].items():
-        scores = own["groups"][name]["ood"]["scores"]
+    diagnosis = scotopic.diagnose(model, (images, labels, groups), measures=["ood"])
+    (measured,) = diagnosis["models"]
+    for name, group in diagnosis["groups"].items():
+        scores = measured["groups"][name]["ood"]["scores"]
         assert scores["paper"] == pytest.approx(expected[group["examples"]].tolist())
         assert scores["confidence"] == pytest.approx(1 - before.amax(1)[group["examples"]])
     shown = [
-        found["groups"][one["group"]]["examples"][one["index"]] for one in own["gallery"]["paper"]
+        diagnosis["groups"][image["group"]]["examples"][image["index"]]
+        for image in measured["gallery"]["paper"]
     ]
     assert shown == expected.topk(8).indices.tolist()
 
@@ -49,7 +50,7 @@ def test_the_label_free_score_is_each_images_own():
     model.eval()
     for image, score in zip(images.split(1), scores, strict=True):
         label = model(image).argmax(1)
-        before, after = shaken(model, image, label, LABEL_FREE_RHO)
+        before, after = before_and_after_ascent(model, image, label, LABEL_FREE_RHO)
         assert score == pytest.approx((before - after)[0, label].item())
 
 
@@ -63,28 +64,28 @@ def test_the_label_free_score_ranks_images_whose_confidence_rounds_to_one():
 
 @given(*[st.lists(st.integers(0, 5), min_size=2, max_size=30)] * 2)
 def test_the_auroc_is_mann_and_whitneys_share_with_ties(first, second):
-    found = auroc(torch.tensor(first), torch.tensor(second))
+    area = auroc(torch.tensor(first), torch.tensor(second))
     expected = mannwhitneyu(first, second, method="asymptotic").statistic / len(first) / len(second)
-    assert found["value"] == pytest.approx(expected)
-    assert 0 <= found["low"] <= found["value"] <= found["high"] <= 1
-    assert found["low"] < found["high"]
+    assert area["value"] == pytest.approx(expected)
+    assert 0 <= area["low"] <= area["value"] <= area["high"] <= 1
+    assert area["low"] < area["high"]
 
 
 def test_the_aurocs_interval_is_that_of_chance_on_like_groups():
-    found = auroc(torch.randn(400), torch.randn(900))
-    assert found["high"] - found["value"] == pytest.approx(
-        1.96 * (1301 / 12 / 360_000) ** 0.5, 0.05
-    )
+    area = auroc(torch.randn(400), torch.randn(900))
+    assert area["high"] - area["value"] == pytest.approx(1.96 * (1301 / 12 / 360_000) ** 0.5, 0.05)
 
 
 def test_calibration_and_coverage_equal_the_values_worked_by_hand():
     confidences = torch.tensor([0.9] * 20 + [0.6] * 20).double()
     labels = torch.tensor([0] * 14 + [1] * 6 + [0] * 13 + [1] * 7)
-    found = calibration(torch.stack([confidences, 1 - confidences], 1).log(), labels)
-    assert [one["value"] for one in found["bins"]] == pytest.approx([0.65, 0.7])
-    assert found["error"]["value"] == pytest.approx((0.05 + 0.2) / 2)
-    assert found["overconfidence"]["value"] == pytest.approx((0.2 - 0.05) / 2)
-    kept = {one["coverage"]: (one["value"], one["threshold"]) for one in found["coverage"]}
+    figures = calibration(torch.stack([confidences, 1 - confidences], 1).log(), labels)
+    assert [point["value"] for point in figures["bins"]] == pytest.approx([0.65, 0.7])
+    assert figures["error"]["value"] == pytest.approx((0.05 + 0.2) / 2)
+    assert figures["overconfidence"]["value"] == pytest.approx((0.2 - 0.05) / 2)
+    kept = {
+        point["coverage"]: (point["value"], point["threshold"]) for point in figures["coverage"]
+    }
     assert kept[0.5] == pytest.approx((0.7, 0.9))
     assert kept[1] == pytest.approx((27 / 40, 0.6))
 
@@ -93,5 +94,5 @@ def test_a_calibrated_models_interval_reaches_zero_and_an_overconfident_ones_doe
     logits = 2 * torch.randn(20, 500, 4).double()
     labels = torch.distributions.Categorical(logits=logits).sample()
     for scale, expected in ((1, 20), (3, 0)):
-        errors = [calibration(*one)["error"] for one in zip(scale * logits, labels, strict=True)]
+        errors = [calibration(*pair)["error"] for pair in zip(scale * logits, labels, strict=True)]
         assert sum(error["low"] == 0 for error in errors) == expected

@@ -20,12 +20,12 @@ def problem():
 
 
 def diagnosed(model, data, *measures):
-    (found,) = scotopic.diagnose(model, [data], measures=measures)["models"]
-    return found
+    (measured,) = scotopic.diagnose(model, [data], measures=measures)["models"]
+    return measured
 
 
-def figures(found):
-    group = found["groups"]["all"]
+def figures(measured):
+    group = measured["groups"]["all"]
     return group["hessian"]["eigenvalue"]["value"], group["sharpness"][-1]["value"]
 
 
@@ -41,11 +41,11 @@ def test_a_measure_that_the_gpu_cannot_take_moves_to_the_cpu(error, caplog):
     model, data = problem()
     expected = figures(diagnosed(model, data, "hessian", "sharpness"))
     with FakeGpu(float64=False, refuse=refuse):
-        found = diagnosed(model.to(GPU), data, "hessian", "sharpness")
-    assert figures(found) == pytest.approx(expected, rel=1e-3)
+        measured = diagnosed(model.to(GPU), data, "hessian", "sharpness")
+    assert figures(measured) == pytest.approx(expected, rel=1e-3)
     (message,) = caplog.messages
     assert message.startswith("hessian fails on meta:1, so it moves to the CPU")
-    assert all(one.device == GPU for one in (*model.parameters(), *model.buffers()))
+    assert all(tensor.device == GPU for tensor in (*model.parameters(), *model.buffers()))
 
 
 def test_a_measure_that_fails_on_both_is_left_out_and_the_others_are_kept(monkeypatch):
@@ -55,17 +55,17 @@ def test_a_measure_that_fails_on_both_is_left_out_and_the_others_are_kept(monkey
     monkeypatch.setattr("scotopic.diagnosis.hessian.lanczos", lanczos)
     model, data = problem()
     with FakeGpu(float64=False):
-        found = diagnosed(model.to(GPU), data, "hessian", "sharpness")
-    assert list(found["groups"]["all"]) == ["loss", "sharpness"]
-    assert "on the CPU too (max_pool2d" in found["left_out"][0]["reason"]
+        measured = diagnosed(model.to(GPU), data, "hessian", "sharpness")
+    assert list(measured["groups"]["all"]) == ["loss", "sharpness"]
+    assert "on the CPU too (max_pool2d" in measured["left_out"][0]["reason"]
 
 
 def test_measures_stay_on_a_small_gpu_without_float64(caplog):
     (model, data), measures = problem(), ("sharpness", "norms", "calibration", "ood")
-    here = diagnosed(model, data, *measures)
+    on_cpu = diagnosed(model, data, *measures)
     with FakeGpu(float64=False, refuse=out_of_memory_above(1)):
-        there = diagnosed(copy.deepcopy(model).to(GPU), data, *measures)
+        on_gpu = diagnosed(copy.deepcopy(model).to(GPU), data, *measures)
     assert not caplog.messages
-    assert there["left_out"] == here["left_out"]
-    scores = (one["groups"]["all"]["ood"]["scores"]["paper"] for one in (there, here))
+    assert on_gpu["left_out"] == on_cpu["left_out"]
+    scores = (result["groups"]["all"]["ood"]["scores"]["paper"] for result in (on_gpu, on_cpu))
     assert next(scores) == pytest.approx(next(scores), abs=1e-5)

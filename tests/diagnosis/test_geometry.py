@@ -19,7 +19,7 @@ from helpers import batch, network
 
 
 def problem(seed):
-    """A network, its examples, and its exact gradient and Hessian."""
+    """Return a network, its examples, and its exact gradient and Hessian."""
     torch.manual_seed(seed)
     model = nn.Sequential(nn.Linear(5, 6), nn.Tanh(), nn.Linear(6, 3)).double()
     inputs, labels = 2 * torch.randn(960, 5).double(), torch.randint(3, (960,))
@@ -35,17 +35,17 @@ def problem(seed):
 
 
 def measured(model, data, *measures, **options):
-    found = scotopic.diagnose(model, [data], measures=measures, **options)
-    return found["models"][0]["groups"]["all"]
+    result = scotopic.diagnose(model, [data], measures=measures, **options)
+    return result["models"][0]["groups"]["all"]
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_eigenvalue_the_trace_and_sharpness_agree_with_the_exact_hessian(seed):
     model, data, g, exact = problem(seed)
-    found = measured(model, data, "sharpness", "hessian", "norms", radii=[0.001], images=960)
-    eigenvalue, trace = found["hessian"]["eigenvalue"], found["hessian"]["trace"]
+    result = measured(model, data, "sharpness", "hessian", "norms", radii=[0.001], images=960)
+    eigenvalue, trace = result["hessian"]["eigenvalue"], result["hessian"]["trace"]
     top, second_order = torch.linalg.eigvalsh(exact)[-1], 0.001**2 / 2 * g @ exact @ g / (g @ g)
-    beyond = found["sharpness"][0]["value"] - 0.001 * g.norm()
+    beyond = result["sharpness"][0]["value"] - 0.001 * g.norm()
     print(f"\neigenvalue {eigenvalue['value'] / top - 1:+.4%}", end=", ")
     print(f"sharpness {beyond / second_order - 1:+.4%}, trace {exact.trace():.3f} in {trace}")
     assert eigenvalue["converged"]
@@ -53,27 +53,27 @@ def test_the_eigenvalue_the_trace_and_sharpness_agree_with_the_exact_hessian(see
     assert trace["low"] < exact.trace() < trace["high"]
     assert trace["high"] - trace["value"] < 0.4 * exact.trace()
     assert beyond.item() == pytest.approx(second_order.item(), rel=0.01)
-    assert found["norms"]["gradient"]["value"] == pytest.approx(g.norm().item())
+    assert result["norms"]["gradient"]["value"] == pytest.approx(g.norm().item())
     spectral = torch.linalg.svdvals(g[:30].view(6, 5))[0]
-    assert found["norms"]["layers"]["0.weight"]["spectral"] == pytest.approx(spectral.item())
+    assert result["norms"]["layers"]["0.weight"]["spectral"] == pytest.approx(spectral.item())
 
 
 def test_the_traces_interval_covers_the_truth_and_is_not_needlessly_wide(monkeypatch):
     monkeypatch.setattr(hessian, "_MOST_ROUNDS", 1)
     model, data, _, exact = problem(0)
     cases = (Case(Landscape(model, cross_entropy), Sample(*data), seed) for seed in range(20))
-    found = list(map(hessian.trace, cases))
-    assert sum(one["low"] < exact.trace() < one["high"] for one in found) >= 17
-    errors = torch.tensor([one["value"] - exact.trace() for one in found])
-    assert found[0]["high"] - found[0]["value"] < 5 * errors.std()
+    estimates = list(map(hessian.trace, cases))
+    assert sum(estimate["low"] < exact.trace() < estimate["high"] for estimate in estimates) >= 17
+    errors = torch.tensor([estimate["value"] - exact.trace() for estimate in estimates])
+    assert estimates[0]["high"] - estimates[0]["value"] < 5 * errors.std()
 
 
 def test_several_batches_give_what_one_does(monkeypatch):
     model, data, g, exact = problem(0)
     monkeypatch.setattr(landscape, "chunk_size", lambda shape: 400)
-    own = Landscape(model, cross_entropy)
-    torch.testing.assert_close(own.gradient(Sample(*data)), g)
-    torch.testing.assert_close(own.hessian(Sample(*data))(g), exact @ g)
+    batched = Landscape(model, cross_entropy)
+    torch.testing.assert_close(batched.gradient(Sample(*data)), g)
+    torch.testing.assert_close(batched.hessian(Sample(*data))(g), exact @ g)
 
 
 def test_the_top_eigenvalue_is_the_largest_and_not_the_furthest_from_zero():
@@ -91,8 +91,8 @@ def test_estimates_that_did_not_converge_say_so(monkeypatch, tmp_path):
     model, data, _, _ = problem(0)
     monkeypatch.setattr(hessian, "MOST_STEPS", 2)
     monkeypatch.setattr(hessian, "_TRACE_TOLERANCE", 1e-3)
-    found = measured(model, data, "hessian", out=tmp_path)["hessian"]
-    assert [one["converged"] for one in found.values()] == [False, False]
+    result = measured(model, data, "hessian", out=tmp_path)["hessian"]
+    assert [estimate["converged"] for estimate in result.values()] == [False, False]
     page = (tmp_path / "diagnosis.html").read_text("utf-8")
     assert "The top eigenvalue did not converge" in page
     assert "The trace did not converge" in page
@@ -112,16 +112,16 @@ def test_a_layer_without_a_second_derivative_leaves_the_hessian_out():
 
     model, data, _, _ = problem(0)
     model[1].forward = Square.apply
-    (found,) = scotopic.diagnose(model, [data], measures=["hessian", "sharpness"])["models"]
-    assert list(found["groups"]["all"]) == ["loss", "sharpness"]
-    assert "no second derivative" in found["left_out"][0]["reason"]
+    (result,) = scotopic.diagnose(model, [data], measures=["hessian", "sharpness"])["models"]
+    assert list(result["groups"]["all"]) == ["loss", "sharpness"]
+    assert "no second derivative" in result["left_out"][0]["reason"]
 
 
 def test_attention_has_a_hessian():
     layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
     model = nn.Sequential(layer, nn.Flatten(), nn.Linear(12, 3))
-    found = measured(model, (torch.randn(4, 3, 4), torch.arange(4) % 3), "hessian")
-    assert found["hessian"]["eigenvalue"]["value"] > 0
+    result = measured(model, (torch.randn(4, 3, 4), torch.arange(4) % 3), "hessian")
+    assert result["hessian"]["eigenvalue"]["value"] > 0
 
 
 def test_the_surface_is_the_loss_along_directions_as_long_as_each_filter():
@@ -130,12 +130,12 @@ def test_the_surface_is_the_loss_along_directions_as_long_as_each_filter():
     generator = case.generator("surface")
     first, second = (direction(case.landscape, generator) for _ in range(2))
     layers = case.landscape.layers(first)
-    lengths = [one.flatten(1).norm(dim=1) for one in (layers["0.weight"], model[0].weight)]
+    lengths = [weight.flatten(1).norm(dim=1) for weight in (layers["0.weight"], model[0].weight)]
     torch.testing.assert_close(*lengths)
     assert not any(layers[name].any() for name in ("0.bias", "1.weight", "1.bias"))
-    found, moved = measured(model, (images, labels), "surface")["surface"], copy.deepcopy(model)
-    steps = found["steps"]
+    surface, moved = measured(model, (images, labels), "surface")["surface"], copy.deepcopy(model)
+    steps = surface["steps"]
     vector_to_parameters(
         case.landscape.theta + steps[-1] * first + steps[1] * second, moved.parameters()
     )
-    assert found["losses"][1][-1] == pytest.approx(F.cross_entropy(moved(images), labels).item())
+    assert surface["losses"][1][-1] == pytest.approx(F.cross_entropy(moved(images), labels).item())

@@ -10,25 +10,25 @@ from scotopic.diagnosis.tail import tail_index
 
 
 def stable(alpha, count, skew=0):
-    """With a mean, and with coordinates of very different scales."""
+    """Draw α-stable noise with a nonzero mean, and with coordinates of very different scales."""
     noise = levy_stable.rvs(alpha, skew, size=(count, 10), random_state=np.random.default_rng(0))
     return torch.from_numpy(noise * np.logspace(0, -3, 10) + 5)
 
 
 @pytest.mark.parametrize(("alpha", "skew"), [(0.8, 0), (1.2, 0), (1.5, 1), (1.8, 0), (2, 0)])
 def test_the_index_of_stable_noise_is_found_within_a_tenth(alpha, skew):
-    found = tail_index(stable(alpha, 20_000, skew))
-    print(f"\nα = {alpha}: {found}")
-    assert found["value"] == pytest.approx(alpha, abs=0.1)
-    assert found["low"] <= alpha <= found["high"]
-    assert found["converged"]
+    result = tail_index(stable(alpha, 20_000, skew))
+    print(f"\nα = {alpha}: {result}")
+    assert result["value"] == pytest.approx(alpha, abs=0.1)
+    assert result["low"] <= alpha <= result["high"]
+    assert result["converged"]
 
 
 def test_a_model_whose_gradient_is_its_input_has_the_inputs_index():
     data = stable(1.2, 16_000), torch.zeros(16_000)
     options = {"loss": lambda outputs, _: outputs[:, 0], "measures": ["tail"], "images": 16_000}
-    (found,) = scotopic.diagnose(nn.Linear(10, 1).double(), data, **options)["models"]
-    assert found["groups"]["all"]["tail"]["value"] == pytest.approx(1.2, abs=0.1)
+    (result,) = scotopic.diagnose(nn.Linear(10, 1).double(), data, **options)["models"]
+    assert result["groups"]["all"]["tail"]["value"] == pytest.approx(1.2, abs=0.1)
 
 
 def test_bounded_noise_reads_low_if_a_few_draws_carry_it_as_the_manual_warns():

@@ -14,18 +14,20 @@ def two_layers(activation=nn.ReLU, *, bias=False):
 
 
 def capacity_of(model, initial, **options):
-    found = scotopic.diagnose(model, batch()[:2], measures=["capacity"], initial=initial, **options)
-    (own,) = found["models"]
-    return own["groups"]["all"].get("capacity") or own["left_out"][0]["reason"]
+    result = scotopic.diagnose(
+        model, batch()[:2], measures=["capacity"], initial=initial, **options
+    )
+    (measured,) = result["models"]
+    return measured["groups"]["all"].get("capacity") or measured["left_out"][0]["reason"]
 
 
 def test_the_bound_is_for_the_loaders_examples_and_the_losses_own_slope():
     model, initial = two_layers().double(), two_layers().double()
-    found = capacity_of(model, initial, loss=lambda outputs, _: 2 * outputs[:, 0])
+    result = capacity_of(model, initial, loss=lambda outputs, _: 2 * outputs[:, 0])
     matrices = model[1].weight, initial[1].weight, model[3].weight
-    assert found["measure"] == pytest.approx(capacity(*matrices))
+    assert result["measure"] == pytest.approx(capacity(*matrices))
     bound = rademacher_bound(*matrices, batch()[0].flatten(1), 2)
-    assert found["rademacher"]["value"] == pytest.approx(bound)
+    assert result["rademacher"]["value"] == pytest.approx(bound)
     sampled = capacity_of(model, initial, loss=lambda outputs, _: 2 * outputs[:, 0], images=16)
     assert sampled["rademacher"]["low"] < bound < sampled["rademacher"]["high"] < 1.2 * bound
 
@@ -46,7 +48,7 @@ def test_a_start_that_is_not_a_copy_or_does_not_fit_is_refused():
     model = two_layers()
     with pytest.raises(scotopic.InputError, match="deepcopy"):
         capacity_of(model, model.state_dict())
-    with pytest.raises(scotopic.InputError, match="no tensors that fit 1.weight"):
+    with pytest.raises(scotopic.InputError, match="no tensors that fit .* 1.weight"):
         capacity_of(model, nn.Linear(2, 2))
 
 
@@ -59,9 +61,9 @@ def test_a_runs_start_is_drawn_again_from_its_seed(tmp_path, monkeypatch):
     )
     options = QUICK | {"lr": 1e-12, "epochs": 1, "method": "erm", "corruption": "none", "seed": 3}
     run = scotopic.train(arrays(), tmp_path / "run", model="shallow:make", **options)
-    (own,) = scotopic.diagnose(run, arrays(), measures=["capacity"], allow_code=True)["models"]
-    found, weights = own["groups"]["all"]["capacity"], weights_of(run)
+    (measured,) = scotopic.diagnose(run, arrays(), measures=["capacity"], allow_code=True)["models"]
+    result, weights = measured["groups"]["all"]["capacity"], weights_of(run)
     hidden, top = weights["network.1.weight"], weights["network.3.weight"]
-    assert found["measure"] == pytest.approx(capacity(hidden, hidden, top))  # It has not moved.
-    assert found["training_examples"] == run.results["data"]["splits"]["train"]
+    assert result["measure"] == pytest.approx(capacity(hidden, hidden, top))  # It has not moved.
+    assert result["training_examples"] == run.results["data"]["splits"]["train"]
     assert "Rademacher bound" in (run.folder / "diagnosis.html").read_text("utf-8")

@@ -25,12 +25,13 @@ def classifier():
 
 
 def losses(eval_set, model):
-    return {name: one.losses for name, one in eval_set.score(model).items()}
+    """Return each group's per-image losses."""
+    return {name: scored.losses for name, scored in eval_set.score(model).items()}
 
 
 @pytest.fixture
 def corrupted(monkeypatch):
-    """The device and size of each batch that is corrupted. The CPU takes four images at once."""
+    """Record the device and size of each corrupted batch. The CPU takes four images at once."""
     calls, usual = [], Corrupter.__call__
 
     def watched(corrupter, images, *rest):
@@ -46,24 +47,24 @@ def corrupted(monkeypatch):
 def test_each_corruption_of_held_out_images_stays_on_their_device(name):
     images, ids = torch.rand(3, 3, 9, 12), torch.tensor([4, 0, 7])
     eval_set = EvalSet(None, suite(name), 0, "val")
-    here = [dark for *_, dark in eval_set.corrupted(images, ids)]
+    on_cpu = [dark for *_, dark in eval_set.corrupted(images, ids)]
     with FakeGpu():
-        there = [dark for *_, dark in eval_set.corrupted(images.to(GPU), ids)]
-        assert {dark.device for dark in there} == {GPU}
-        there = [dark.cpu() for dark in there]
-    torch.testing.assert_close(there, here)
+        on_gpu = [dark for *_, dark in eval_set.corrupted(images.to(GPU), ids)]
+        assert {dark.device for dark in on_gpu} == {GPU}
+        on_gpu = [dark.cpu() for dark in on_gpu]
+    torch.testing.assert_close(on_gpu, on_cpu)
 
 
 def test_a_classifiers_images_are_corrupted_on_its_gpu_together_and_once(corrupted):
     split, model = read_splits(arrays())["test"], classifier()
-    here = losses(LabelEvalSet(split, suite(), 0, "val"), model)
+    on_cpu = losses(LabelEvalSet(split, suite(), 0, "val"), model)
     assert max(size for _, size in corrupted) == 4
     corrupted.clear()
     validation = LabelEvalSet(split, suite(), 0, "val", repeated=True)
     with FakeGpu():
         first, second = (losses(validation, model.to(GPU)) for _ in range(2))
     assert corrupted == [(GPU, 30)] * 6
-    torch.testing.assert_close(first, here)
+    torch.testing.assert_close(first, on_cpu)
     assert_identical(second, first)
 
 
@@ -82,12 +83,12 @@ def test_validation_corrupts_again_only_what_it_has_no_room_for(
 
 def test_validation_keeps_to_the_batch_that_fits_the_gpu(corrupted):
     split, model = read_splits(arrays())["test"], classifier()
-    here = losses(LabelEvalSet(split, suite(), 0, "val"), model)
+    on_cpu = losses(LabelEvalSet(split, suite(), 0, "val"), model)
     validation = LabelEvalSet(split, suite(), 0, "val", repeated=True)
     with FakeGpu(refuse=out_of_memory_above(10)):
         losses(validation, model.to(GPU))
         corrupted.clear()
-        torch.testing.assert_close(losses(validation, model), here)
+        torch.testing.assert_close(losses(validation, model), on_cpu)
     assert not corrupted
     assert sum(size for _, size in validation._kept) == len(split)
 
@@ -98,12 +99,12 @@ def test_a_restorers_images_are_corrupted_on_its_gpu_together_and_once(corrupted
     saved = read_model(run, RestorerConfig, allow_code=False)
     eval_set, *_ = pair_eval_set(saved, pairs(6, seed=1), {"corruption": ("gaussian_noise",)})
     model = saved.build(Restorer)
-    here = eval_set.score(model, full=False)
+    on_cpu = eval_set.score(model, full=False)
     assert max(size for _, size in corrupted) == 4
     corrupted.clear()
-    assert_identical(eval_set.score(model, full=False), here)
+    assert_identical(eval_set.score(model, full=False), on_cpu)
     assert not corrupted
     with FakeGpu(refuse=out_of_memory_above(4)):  # The network still takes a few at a time.
-        there = eval_set.score(model.to(GPU), full=False)
+        on_gpu = eval_set.score(model.to(GPU), full=False)
     assert corrupted == [(GPU, 6)] * 6
-    torch.testing.assert_close(there, here, atol=1e-3, rtol=0)
+    torch.testing.assert_close(on_gpu, on_cpu, atol=1e-3, rtol=0)

@@ -26,7 +26,7 @@ from helpers import Payload, pictures, write_folders
 
 pytest.importorskip("onnxruntime")
 
-ORDER = ("top", "middle", "bottom")  # Of the outputs, and not the data's.
+ORDER = ("top", "middle", "bottom")  # The order of the outputs, which differs from the data's.
 # Each output is the mean of one third of the rows, in the first channel alone.
 WEIGHT = torch.zeros(3, 3, 9, 12)
 WEIGHT[:, 0] = torch.eye(3).repeat_interleave(3, 1)[..., None] / 36
@@ -67,7 +67,7 @@ def write_graph(path, batch="n", *, last=False, end="Identity", kind=TensorProto
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
 
 
-def scored(model, data="data", **options):
+def evaluate_with_rows(model, data="data", **options):
     results = scotopic.evaluate(model, data, "out", overwrite=True, corruption="none", **options)
     with open("out/predictions.csv", newline="") as file:  # noqa: PTH123
         return results, list(csv.DictReader(file))
@@ -75,13 +75,15 @@ def scored(model, data="data", **options):
 
 def assert_confidences(rows, logits_of):
     for row in rows:
-        wanted = logits_of(scotopic.read_image(row["path"])).softmax(0).max().item()
-        assert float(row["confidence"]) == pytest.approx(wanted, abs=1e-5)
+        expected = logits_of(scotopic.read_image(row["path"])).softmax(0).max().item()
+        assert float(row["confidence"]) == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_factory_gets_its_own_order_and_preprocessing():
     options = {"scale": 255, "mean": [100, 0, 0], "std": [50, 1, 1], "channel_order": "bgr"}
-    results, rows = scored("theirs:bands", weights="bands.safetensors", classes=ORDER, **options)
+    results, rows = evaluate_with_rows(
+        "theirs:bands", weights="bands.safetensors", classes=ORDER, **options
+    )
     assert results["test"]["worst"] == 1
     assert_confidences(rows, lambda image: (image[2].reshape(3, -1).mean(1) * 255 - 100) / 50)
 
@@ -121,12 +123,13 @@ def test_a_checkpoint_and_a_factory_without_arguments_on_the_command_line(tmp_pa
 )
 def test_onnx_files_of_any_batch_layout_and_ending(form, white):
     write_graph("model.onnx", **form)
-    results, rows = scored("model.onnx", classes=ORDER)
+    results, rows = evaluate_with_rows("model.onnx", classes=ORDER)
     assert results["test"]["worst"] == 1
     assert_confidences(rows, lambda image: white * image[0].reshape(3, -1).mean(1))
 
 
 def thirds(path):
+    """Return the test model's logits for an image: the mean of each third of its rows."""
     return scotopic.read_image(path)[0].reshape(3, -1).mean(1)
 
 
@@ -136,18 +139,18 @@ def test_a_sigmoids_probabilities_stay_and_small_logits_get_a_softmax(monkeypatc
     write_graph("model.onnx", end=end)
     if not readable:
         monkeypatch.setitem(sys.modules, "onnx", None)
-    for row in scored("model.onnx", classes=ORDER)[1]:
+    for row in evaluate_with_rows("model.onnx", classes=ORDER)[1]:
         logits = thirds(row["path"])  # All between 0 and 1.
-        wanted = logits.sigmoid() if end == "Sigmoid" else logits.softmax(0)
-        assert float(row["confidence"]) == pytest.approx(wanted.max().item(), abs=1e-5)
+        expected = logits.sigmoid() if end == "Sigmoid" else logits.softmax(0)
+        assert float(row["confidence"]) == pytest.approx(expected.max().item(), abs=1e-5)
 
 
 def test_a_factorys_sigmoid_is_told_from_logits_that_no_input_makes_large():
     options = {"weights": "bands.safetensors", "classes": ORDER}
-    for row in scored("theirs:sigmoid", scale=30, **options)[1]:
+    for row in evaluate_with_rows("theirs:sigmoid", scale=30, **options)[1]:
         assert float(row["confidence"]) == pytest.approx(1, abs=1e-5)
     save_file({"2.weight": WEIGHT.flatten(1)}, "bands.safetensors")
-    rows = scored("theirs:bounded", **options)[1]
+    rows = evaluate_with_rows("theirs:bounded", **options)[1]
     assert_confidences(rows, lambda image: image[0].sigmoid().reshape(3, -1).mean(1))
 
 
@@ -158,26 +161,28 @@ def test_a_single_output_is_that_of_the_second_class(model):
     if not options:
         write_graph("one.onnx", end=model, outputs=1)
     options |= {"classes": ["bottom", "top"], "mean": 0.5, "std": 0.1}
-    results, rows = scored(model if ":" in model else "one.onnx", **options)
+    results, rows = evaluate_with_rows(model if ":" in model else "one.onnx", **options)
     assert results["test"]["worst"] == 1
     for row in rows:
-        wanted = ((thirds(row["path"])[0] - 0.5) / 0.1).abs().sigmoid().item()
-        assert float(row["confidence"]) == pytest.approx(wanted, abs=1e-5)
+        expected = ((thirds(row["path"])[0] - 0.5) / 0.1).abs().sigmoid().item()
+        assert float(row["confidence"]) == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_wrong_order_and_wrong_preprocessing_draw_warnings():
-    notes = scored("bands.onnx", classes="alphabetical")[0]["notes"]
+    notes = evaluate_with_rows("bands.onnx", classes="alphabetical")[0]["notes"]
     assert any("bottom read as top, top read as bottom" in note for note in notes)
     images, labels = pictures(10)
     images[..., 2] = pictures(10, seed=1)[0][np.random.default_rng(0).permutation(30), ..., 2]
     data = {"test": (images, labels), "classes": ORDER[::-1]}
     for order, warned in (("rgb", False), ("bgr", True)):
-        notes = scored("bands.onnx", data, classes=ORDER, channel_order=order)[0]["notes"]
+        notes = evaluate_with_rows("bands.onnx", data, classes=ORDER, channel_order=order)[0][
+            "notes"
+        ]
         assert any("The preprocessing may not be" in note for note in notes) == warned
 
 
 def test_classes_are_matched_by_name_and_strangers_reported():
-    results, _ = scored("bands.onnx", classes=["top", "middle", "floor"])
+    results, _ = evaluate_with_rows("bands.onnx", classes=["top", "middle", "floor"])
     assert (results["test"]["worst"], results["test"]["images"]) == (1, 20)
     assert any("bottom (10)" in note for note in results["notes"])
 
@@ -188,8 +193,8 @@ def test_the_numbers_of_a_corrupted_set_are_not_given_names_by_guessing(tmp_path
     np.save("set-c/fog.npy", np.tile(images, (5, 1, 1, 1)))
     np.save("set-c/labels.npy", labels)
     with pytest.raises(scotopic.InputError, match="order of --classes or the alphabet"):
-        scored("bands.onnx", "set-c", classes=ORDER)
-    assert scored("bands.onnx", "set-c", classes=[2, 1, 0])[0]["test"]["worst"] == 1
+        evaluate_with_rows("bands.onnx", "set-c", classes=ORDER)
+    assert evaluate_with_rows("bands.onnx", "set-c", classes=[2, 1, 0])[0]["test"]["worst"] == 1
 
 
 def test_a_timm_model_is_run_as_timm_runs_it(tmp_path, monkeypatch):
@@ -201,7 +206,7 @@ def test_a_timm_model_is_run_as_timm_runs_it(tmp_path, monkeypatch):
         (tmp_path / "photos" / label).mkdir(parents=True)
         picture = Image.fromarray(pictures(1)[0][0]).resize(size, Image.Resampling.BICUBIC)
         picture.save(tmp_path / "photos" / label / "0.jpg")
-    results, rows = scored(f"timm:{name}", "photos")
+    results, rows = evaluate_with_rows(f"timm:{name}", "photos")
     assert results["data"]["classes"][:3] == ["n01440764", "goldfish", "n01484850"]
     theirs = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
     for row in rows:
@@ -308,4 +313,4 @@ def test_a_model_is_refused_rather_than_scored_wrongly(tmp_path, capsys, line, m
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(scotopic.InputError, match="extra onnx. Run: pip install onnxruntime"):
-        scored("bands.onnx", classes=ORDER)
+        evaluate_with_rows("bands.onnx", classes=ORDER)

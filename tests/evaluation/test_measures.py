@@ -19,7 +19,7 @@ from helpers import split_of
 
 
 def answers_to(logits, labels, watching=0):
-    """Through the real scoring, by a model that reads its logits off the image."""
+    """Score `logits` by the real evaluation code, with a model that reads them off the image."""
     classes = [f"c{n:02}" for n in range(logits.shape[1])]
     split = split_of(torch.sigmoid(logits)[:, None, None].numpy(), labels, classes)
     model = nn.Flatten()
@@ -30,7 +30,10 @@ def answers_to(logits, labels, watching=0):
 
 
 def long_tail(seed, count=300, classes=9):
-    """The last class has no images, and the one before is never predicted."""
+    """Return logits and long-tailed labels.
+
+    The last class has no images, and the one before it is never predicted.
+    """
     rng = np.random.default_rng(seed)
     labels = np.minimum(rng.geometric(0.3, count) - 1, classes - 2)
     logits = rng.normal(size=(count, classes)) + 1.5 * np.eye(classes)[labels]
@@ -43,26 +46,32 @@ def test_every_measure_is_scikit_learns(seed):
     logits, labels = long_tail(seed)
     answers, classes = answers_to(logits, labels)
     trained = dict(zip(classes, [90, 50, 30, 9, 7, 5, 3, 1, 0], strict=True))
-    ours, said, every = measures(answers, classes, trained), logits.argmax(1), range(len(classes))
-    assert ours["value"] == pytest.approx(metrics.accuracy_score(labels, said))
-    assert ours["macro_f1"] == pytest.approx(metrics.f1_score(labels, said, average="macro"))
+    ours, predicted, every = (
+        measures(answers, classes, trained),
+        logits.argmax(1),
+        range(len(classes)),
+    )
+    assert ours["value"] == pytest.approx(metrics.accuracy_score(labels, predicted))
+    assert ours["macro_f1"] == pytest.approx(metrics.f1_score(labels, predicted, average="macro"))
     top = metrics.top_k_accuracy_score(labels, logits, k=5, labels=every)
     assert ours["top5"]["value"] == pytest.approx(top)
     theirs = metrics.precision_recall_fscore_support(
-        labels, said, average=None, zero_division=np.nan
+        labels, predicted, average=None, zero_division=np.nan
     )
     for name, *wanted, _ in zip(ours["classes"], *theirs, strict=True):
-        one = ours["classes"][name]
-        shares = [one[key]["value"] if one[key] else np.nan for key in ("precision", "recall")]
-        assert [*shares, one["f1"]] == pytest.approx(wanted, nan_ok=True)
+        rate = ours["classes"][name]
+        shares = [rate[key]["value"] if rate[key] else np.nan for key in ("precision", "recall")]
+        assert [*shares, rate["f1"]] == pytest.approx(wanted, nan_ok=True)
     matrix = [[ours["confusion"].get(row, {}).get(name, 0) for name in classes] for row in classes]
-    assert matrix == metrics.confusion_matrix(labels, said, labels=every).tolist()
+    assert matrix == metrics.confusion_matrix(labels, predicted, labels=every).tolist()
     weights = np.array(list(trained.values()))[labels] / np.bincount(labels)[labels]
     assert ours["class_means"] == pytest.approx(
         {
-            "example": metrics.accuracy_score(labels, said),
-            "class": metrics.recall_score(labels, said, labels=np.unique(labels), average="macro"),
-            "training_share": metrics.accuracy_score(labels, said, sample_weight=weights),
+            "example": metrics.accuracy_score(labels, predicted),
+            "class": metrics.recall_score(
+                labels, predicted, labels=np.unique(labels), average="macro"
+            ),
+            "training_share": metrics.accuracy_score(labels, predicted, sample_weight=weights),
         }
     )
 
@@ -73,15 +82,15 @@ def test_a_thresholds_effect_is_scikit_learns():
     ours = effect(answers, Threshold(1, 0.2, {}, torch.arange(100, 300), {}, {}))
     flagged, wanted = logits.softmax(1)[100:, 1] >= 0.2, labels[100:] == 1
     (_, false_alarms), (missed, _) = metrics.confusion_matrix(wanted, flagged, normalize="true")
-    assert [one["value"] for one in ours.values()] == pytest.approx(
+    assert [rate["value"] for rate in ours.values()] == pytest.approx(
         [missed, false_alarms, metrics.precision_score(wanted, flagged)]
     )
 
 
 def test_no_mean_by_training_share_without_every_trained_group():
     figures = {"day": {"value": 0.9, "count": 30}, "night": {"value": 0.5, "count": 10}}
-    found = means(figures, {"day": 9, "night": 1}, "group")
-    assert found == pytest.approx({"example": 0.8, "group": 0.7, "training_share": 0.86})
+    result = means(figures, {"day": 9, "night": 1}, "group")
+    assert result == pytest.approx({"example": 0.8, "group": 0.7, "training_share": 0.86})
     assert "training_share" not in means(figures, {"day": 9, "dusk": 1}, "group")
 
 
@@ -91,8 +100,8 @@ def test_intervals_cover_the_truth_with_bursts_of_related_frames(correlation):
     for truth in rng.uniform(0.6, 0.9, 1500):
         units = np.repeat(np.arange(60), rng.geometric(1 / 8, 60))
         chances = rng.beta(*np.array([truth, 1 - truth]) * (1 / correlation - 1), 60)[units]
-        found = accuracy(torch.tensor(rng.random(len(units)) < chances), torch.tensor(units))
-        covered.append(found["low"] <= truth <= found["high"])
+        result = accuracy(torch.tensor(rng.random(len(units)) < chances), torch.tensor(units))
+        covered.append(result["low"] <= truth <= result["high"])
     assert 0.93 <= np.mean(covered) <= 0.97
 
 
@@ -100,8 +109,8 @@ def test_intervals_cover_the_truth_with_bursts_of_related_frames(correlation):
 @pytest.mark.parametrize("copies", [1, 9])
 def test_copies_of_a_frame_count_as_one(right, copies):
     once = (torch.arange(20) < right).double()
-    found = accuracy(once.repeat(copies), torch.arange(20).repeat(copies))
-    assert found == pytest.approx(accuracy(once) | {"count": 20 * copies, "units": 20})
+    result = accuracy(once.repeat(copies), torch.arange(20).repeat(copies))
+    assert result == pytest.approx(accuracy(once) | {"count": 20 * copies, "units": 20})
 
 
 def test_chance_is_told_from_skill_however_uneven_the_classes():

@@ -30,7 +30,7 @@ def day_and_night(tmp_path_factory):
 def test_two_test_folders_are_scored_by_name_and_the_dark_one_leads(day_and_night, tmp_path):
     run = scotopic.train(day_and_night, tmp_path / "run", **QUICK | {"epochs": 8})
     test = run.results["test"]
-    assert {name: one["count"] for name, one in test["groups"].items()} == {
+    assert {name: score["count"] for name, score in test["groups"].items()} == {
         "test_day": 36,
         "test_night": 33,
     }
@@ -45,9 +45,9 @@ def test_two_test_folders_are_scored_by_name_and_the_dark_one_leads(day_and_nigh
 
 
 def test_the_training_folder_alone_points_to_those_beside_it(day_and_night):
-    found = scotopic.inspect(day_and_night / "train")
-    assert list(found["splits"]) == ["train"]
-    assert "To test on test_day, test_night beside" in " ".join(found["notes"])
+    contents = scotopic.inspect(day_and_night / "train")
+    assert list(contents["splits"]) == ["train"]
+    assert "To test on test_day, test_night beside" in " ".join(contents["notes"])
 
 
 def test_dark_frames_within_one_test_split_lead_too(trained, tmp_path):

@@ -20,7 +20,7 @@ def rows_of(folder):
 
 @pytest.fixture(scope="module")
 def field(tmp_path_factory):
-    """120 frames in bursts of three. Those of the night are dark, grey and upside down."""
+    """Write 120 frames in bursts of three. The night frames are dark, grey and upside down."""
     images, labels = pictures(40, seed=5)
     burst = np.arange(120) // 3
     night = burst % 4 == 0
@@ -70,15 +70,17 @@ def test_measured_slices_find_the_night_without_a_column(audited):
 def test_a_small_slice_says_so(audited):
     out, results = audited
     sites = results["test"]["slices"]["site"]
-    assert {name: one["too_small"] for name, one in sites.items()} == {"=1+1": 1, "<b>x</b>": 0}
+    assert {name: score["too_small"] for name, score in sites.items()} == {"=1+1": 1, "<b>x</b>": 0}
     assert '<td class="bar">too small to judge' in (out / "report.html").read_text("utf-8")
 
 
 def test_the_table_of_predictions_gives_the_figures_again(audited, trained, field):
     out, results = audited
     rows = rows_of(out)
-    said = scotopic.predict(trained, field.parent / "files")
-    assert [(row["path"], row["prediction"]) for row in rows] == [one[:2] for one in said]
+    predictions = scotopic.predict(trained, field.parent / "files")
+    assert [(row["path"], row["prediction"]) for row in rows] == [
+        prediction[:2] for prediction in predictions
+    ]
     assert {row["slice_site"] for row in rows} == {"'=1+1", "<b>x</b>"}
     for name, figure in results["test"]["slices"]["time"].items():
         pairs = [(row["label"], row["prediction"]) for row in rows if row["slice_time"] == name]
@@ -94,7 +96,9 @@ def test_the_mistakes_are_the_most_confident_of_the_worst_slice(audited):
     wrong = [row for row in night if row["label"] != row["prediction"]]
     wrong.sort(key=lambda row: -float(row["confidence"]))
     assert len(wrong) > 12
-    assert [one["path"] for one in results["mistakes"]] == [row["path"] for row in wrong[:12]]
+    assert [mistake["path"] for mistake in results["mistakes"]] == [
+        row["path"] for row in wrong[:12]
+    ]
 
 
 def test_without_validation_images_whole_bursts_choose_the_threshold(audited):

@@ -39,14 +39,14 @@ def test_the_interval_over_seeds_covers_a_true_difference_of_zero(luck, taste):
     covered = []
     for _ in range(600):
         chances = torch.rand(300) + luck * torch.randn(2, 3, 1) + taste * torch.randn(2, 1, 300)
-        found = difference_over_seeds(*(torch.rand(2, 3, 300) < chances), same_images=True)
-        covered.append(found["low"] <= 0 <= found["high"])
+        difference = difference_over_seeds(*(torch.rand(2, 3, 300) < chances), same_images=True)
+        covered.append(difference["low"] <= 0 <= difference["high"])
     assert 0.9 < np.mean(covered) < 0.995
 
 
 def test_identical_scores_on_few_images_prove_no_tie():
-    found = difference_over_seeds(torch.ones(3, 30), torch.ones(3, 30), same_images=True)
-    assert (found["low"], found["high"]) == (-0.1, 0.1)
+    difference = difference_over_seeds(torch.ones(3, 30), torch.ones(3, 30), same_images=True)
+    assert (difference["low"], difference["high"]) == (-0.1, 0.1)
 
 
 def test_worst_mean_and_macro_by_hand():
@@ -54,8 +54,8 @@ def test_worst_mean_and_macro_by_hand():
     scores = {"0": [1, 1, 1, 0], "1": [0, 0, 0, 1], "2": [1, 1, 0, 0]}
     summary = LabelEvalSet(split, None, 0, "test").summarise(
         {
-            name: Scored(torch.tensor(one), torch.ones(4), split.labels)
-            for name, one in scores.items()
+            name: Scored(torch.tensor(hits), torch.ones(4), split.labels)
+            for name, hits in scores.items()
         }
     )
     assert (summary["worst_group"], summary["worst"], summary["mean"]) == ("1", 0.25, 0.5)

@@ -26,7 +26,7 @@ def _model(tmp_path, monkeypatch):
 
 
 def frames(split, seed, day, night=0, **columns):
-    """That many people, and as many empty frames."""
+    """Return a split with `day` and `night` frames of people, and as many empty frames."""
     rng = np.random.default_rng(seed)
     labels = np.repeat([1, 0, 1, 0], [day, day, night, night])
     images = rng.uniform(40, 160, (len(labels), 8, 8))
@@ -34,7 +34,7 @@ def frames(split, seed, day, night=0, **columns):
     images[2 * day :] /= 8
     arrays = {"x": images.astype(np.uint8), "y": labels}
     arrays |= {name: np.resize(cells, len(labels)) for name, cells in columns.items()}
-    return {f"{name}_{split}": one for name, one in arrays.items()}
+    return {f"{name}_{split}": array for name, array in arrays.items()}
 
 
 def evaluated(data, **options):
@@ -75,11 +75,14 @@ def test_related_images_count_once(sign):
 def test_the_worst_slice_sets_the_threshold_from_validation_images_alone(capsys, tmp_path):
     val = frames("val", 0, 100, 19)
     results = evaluated(val | frames("test", 1, 60, 60))
-    found, night = results["threshold"], torch.tensor(val["x_val"][200:219]) / 255
+    threshold, night = results["threshold"], torch.tensor(val["x_val"][200:219]) / 255
     lowest = (night[:, 0] - night[:, 1]).sum(1).sigmoid().min().item()
-    assert found["value"] == pytest.approx(lowest, rel=1e-5)
-    assert (found["hardest"], found["chosen_on"]) == ("dark frames", "the validation images")
-    dark = found["promises"]["dark frames"]
+    assert threshold["value"] == pytest.approx(lowest, rel=1e-5)
+    assert (threshold["hardest"], threshold["chosen_on"]) == (
+        "dark frames",
+        "the validation images",
+    )
+    dark = threshold["promises"]["dark frames"]
     assert (dark["promised"], dark["examples"], dark["missed"]["count"]) == (True, 19, 60)
     assert dark["missed"]["value"] <= 0.15
     for text in shown(results, capsys, tmp_path):
@@ -87,15 +90,15 @@ def test_the_worst_slice_sets_the_threshold_from_validation_images_alone(capsys,
 
 
 def test_test_images_support_the_night_that_validation_lacks():
-    found = evaluated(frames("val", 0, 40) | frames("test", 1, 40, 80))["threshold"]
-    dark = found["promises"]["dark frames"]
+    threshold = evaluated(frames("val", 0, 40) | frames("test", 1, 40, 80))["threshold"]
+    dark = threshold["promises"]["dark frames"]
     assert (dark["promised"], dark["examples"], dark["missed"]["count"]) == (True, 40, 40)
     assert dark["missed"]["value"] <= 0.15
 
 
 def test_too_few_night_frames_get_no_promise(capsys, tmp_path):
     results = evaluated(frames("val", 0, 40, 3) | frames("test", 1, 40, 10))
-    promised = {k: one["promised"] for k, one in results["threshold"]["promises"].items()}
+    promised = {k: effect["promised"] for k, effect in results["threshold"]["promises"].items()}
     assert promised == {"dark frames": False, "lit frames": True}
     for text in shown(results, capsys, tmp_path):
         assert "It is not promised for dark frames (3)" in text
@@ -115,17 +118,17 @@ def test_groups_and_asked_slices_are_promised_each(option):
     data = frames("val", 0, 60, site=["a", "b"]) | frames("test", 1, 60, site=["a", "b"])
     for split in ("val", "test"):
         data[f"x_{split}"][1:60:2, 0] -= 60
-    found = evaluated(data, **{option: "site"})["threshold"]
-    assert found["hardest"] == "site b"
-    assert [one["promised"] for one in found["promises"].values()] == [True] * 3
-    assert found["promises"]["site b"]["missed"]["low"] < 0.15
+    threshold = evaluated(data, **{option: "site"})["threshold"]
+    assert threshold["hardest"] == "site b"
+    assert [effect["promised"] for effect in threshold["promises"].values()] == [True] * 3
+    assert threshold["promises"]["site b"]["missed"]["low"] < 0.15
 
 
 def test_validation_images_fall_in_the_tests_ranges():
     data = frames("val", 0, 100, lux=np.arange(100) + 0.25)
     data |= frames("test", 1, 50, lux=np.arange(50) * 2 + 1.5)
-    found = evaluated(data, report_by="lux")["threshold"]["promises"]
-    assert [one["examples"] for name, one in found.items() if "lux" in name] == [20] * 5
+    promises = evaluated(data, report_by="lux")["threshold"]["promises"]
+    assert [effect["examples"] for name, effect in promises.items() if "lux" in name] == [20] * 5
 
 
 def test_a_promise_that_the_test_images_refute_is_not_made(capsys, tmp_path):

@@ -127,7 +127,7 @@ def test_resuming_trains_only_what_is_missing(compared, tmp_path, monkeypatch):
     trained, train = [], jobs.train
     monkeypatch.setattr(jobs, "train", lambda d, f, **o: trained.append(f) or train(d, f, **o))
     results = scotopic.compare(arrays(), out, resume=True)
-    assert [Path(one).parent.name for one in trained] == ["wild", "sam", "wild"]
+    assert [Path(folder_path).parent.name for folder_path in trained] == ["wild", "sam", "wild"]
     assert results["tests"]["test"]["rows"] == results_of(compared)["tests"]["test"]["rows"]
     with pytest.raises(InputError, match="data differs"):
         scotopic.compare(arrays(seed=1), out, resume=True)
@@ -238,7 +238,7 @@ def test_an_empty_inferred_group_is_named_before_the_others_train(tmp_path, monk
         ({"methods": ["erm", "auto"], "rho": 0.1}, "", "--rho applies to none"),
         ({"methods": ["erm"], "budget": 9, "epochs": 2}, "", "not both"),
         ({"methods": ["erm"], "jobs": 2}, "", "from a path"),
-        ({"methods": ["json:JSONDecoder"]}, "", "is no method"),
+        ({"methods": ["json:JSONDecoder"]}, "", "is not a training method"),
         ({}, '[arms.a]\nmethod = "erm"\nrho = 0.1', "arm a: --rho does not apply"),
         ({}, '[arms.erm]\nladder = "cifar"', "same for every arm"),
         ({}, '[arms.a]\nmethod = "this:Class"', "--allow-code"),

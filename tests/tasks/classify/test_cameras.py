@@ -54,7 +54,7 @@ def read_rows(path):
 
 @pytest.fixture(scope="module")
 def alone(trained):
-    """The predictions for each crop by itself."""
+    """Return the predictions for each crop by itself."""
     rows = scotopic.predict(trained, CROPS, top=3)
     assert [row.label for row in rows] == list(CLASSES)
     return rows
@@ -95,9 +95,9 @@ def test_the_file_comes_back_with_everything_else_intact(trained, alone, card, t
     names = after["classification_categories"]
     assert names == {"0": "fox", **dict(zip("123", CLASSES, strict=True)), "4": "person"}
     boxes = [box for image in after["images"] for box in image["detections"]]
-    found = [[(names[n], p) for n, p in box.pop("classifications", ())] for box in boxes]
-    assert [len(top) for top in found] == [3, 0, 3, 0, 1, 3, 0]
-    assert dict(found[0]) == pytest.approx(dict(alone[0].top), abs=2e-4)
+    tops = [[(names[n], p) for n, p in box.pop("classifications", ())] for box in boxes]
+    assert [len(top) for top in tops] == [3, 0, 3, 0, 1, 3, 0]
+    assert dict(tops[0]) == pytest.approx(dict(alone[0].top), abs=2e-4)
     assert after["info"].pop("classifier") == "scotopic"
     assert after | {"classification_categories": {"0": "fox"}} == before
     with pytest.raises(scotopic.InputError, match="write over the input"):
@@ -200,13 +200,13 @@ def test_training_gives_each_box_the_label_of_its_image(tmp_path, table):
     file = write_detections(tmp_path, [{"file": k, "detections": v} for k, v in boxes.items()])
     listing = list_data(file, context := load_context())[1]["train"]
     rows = zip(listing.images.files, listing.labels, listing.columns[UNCROPPED], strict=True)
-    found = sorted(
+    crops = sorted(
         (f.path[-5], f.box.left, listing.classes[label], image) for f, label, image in rows
     )
     deer = "elk" if table else "deer"
     expected = [("a", 0, deer), ("a", 0.5, deer), ("b", 0, deer), ("d", 0.5, "Person")]
-    assert [row[:3] for row in found] == expected
-    assert found[0][3] == found[1][3] != found[2][3]
+    assert [row[:3] for row in crops] == expected
+    assert crops[0][3] == crops[1][3] != crops[2][3]
     assert any("Left out 1 images" in note for note in context.notes)
 
 

@@ -112,9 +112,9 @@ def scores(tiny_dinov2, monkeypatch):
     probe = networks.NetworkSelection._probe
 
     def probed(selection, name):
-        found = probe(selection, name)
-        hits = torch.full_like(found.result.hits, values["probe"])
-        return replace(found, result=replace(found.result, hits=hits, loss=values[name]))
+        result = probe(selection, name)
+        hits = torch.full_like(result.result.hits, values["probe"])
+        return replace(result, result=replace(result.result, hits=hits, loss=values[name]))
 
     monkeypatch.setattr(networks.NetworkSelection, "_probe", probed)
     monkeypatch.setattr(
@@ -247,5 +247,5 @@ def test_noise_that_hides_the_label_is_left_out(tmp_path):
         faint_stripes(600, 0.95), tmp_path, epochs=5, model="small", progress=False
     )
     images, classes = faint_stripes(100, 0)
-    said = scotopic.load(run)(torch.from_numpy(images)[:, None]).argmax(1).numpy()
-    assert (said == classes).mean() >= 0.97
+    predicted = scotopic.load(run)(torch.from_numpy(images)[:, None]).argmax(1).numpy()
+    assert (predicted == classes).mean() >= 0.97

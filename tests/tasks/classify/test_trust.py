@@ -24,7 +24,7 @@ BLANKS = np.stack([0 * NOISE[0], 0 * NOISE[0] + 255, 0 * NOISE[0] + 90, *NOISE, 
 
 
 def outputs(count, light, too_sure):
-    """Labels are drawn from the true logits, which the model exaggerates."""
+    """Return outputs whose logits are `too_sure` times those that the labels are drawn from."""
     true = 2 * torch.randn(count, 4)
     labels = torch.multinomial(true.softmax(1), 1)[:, 0]
     return Outputs(too_sure * true, true, torch.full([count], light), torch.ones(count), labels)
@@ -35,9 +35,9 @@ def test_each_light_gets_the_temperature_that_undoes_its_overconfidence():
     calibrator = fit_calibrator(lit, lit, dark)
     assert calibrator.trust.scales == pytest.approx((1 / 4, 1 / 1.5), rel=0.08)
     for fresh in (outputs(8000, 0.4, 1.5), outputs(8000, 0.02, 4)):
-        confidences, said = calibrator.calibrated(fresh.logits, fresh.light).softmax(1).max(1)
+        confidences, predicted = calibrator.calibrated(fresh.logits, fresh.light).softmax(1).max(1)
         kept = confidences >= calibrator.trust.threshold(0.85)
-        assert 0.83 < (said == fresh.labels)[kept].float().mean() < 0.89
+        assert 0.83 < (predicted == fresh.labels)[kept].float().mean() < 0.89
 
 
 @given(st.integers(1, 300), st.floats(0, 1), st.floats(0.5, 0.99))
@@ -109,7 +109,7 @@ def test_the_exported_file_has_the_same_confidence_and_doubts(calibrated, tmp_pa
 
     scotopic.export(calibrated, path := tmp_path / "a.onnx")
     images = [IMAGES, IMAGES // 12, BLANKS, IMAGES[0, :, :9]]
-    ours, theirs = (scotopic.predict(one, images) for one in (calibrated, path))
+    ours, theirs = (scotopic.predict(saved, images) for saved in (calibrated, path))
     assert [row.reason for row in theirs] == [row.reason for row in ours]
     assert [row[2] for row in theirs] == pytest.approx([row[2] for row in ours], abs=1e-3)
     network = OnnxNetwork(path)

@@ -37,8 +37,8 @@ def test_the_fit_finds_the_camera_that_made_the_frames(camera):
     ids = torch.arange(100)
     dark = Corrupter(less_light(camera), "cifar")(scenes[100:], ids * 0 + 3, Streams.of(ids, 5))
     day, night = (
-        split_of(one.numpy(), np.arange(len(one)) % 2, ["a", "b"])
-        for one in (scenes[:100], torch.cat([dark, 0 * dark, scenes[100:]]))
+        split_of(images.numpy(), np.arange(len(images)) % 2, ["a", "b"])
+        for images in (scenes[:100], torch.cat([dark, 0 * dark, scenes[100:]]))
     )
     (light, noise, grey), count = fitted_camera(day, night)
     assert (light, grey, count) == pytest.approx((camera[0], camera[2], 100), rel=0.15, abs=0.02)
@@ -137,7 +137,7 @@ def test_unlabelled_frames_of_held_out_patients_are_left_out(tmp_path):
     lines[1::4] = (re.sub(",[a-z]+,", ",,", line) for line in lines[1::4])
     table.write_text("\n".join(lines))
     planned = plan(table, UNTRIED)
-    patients = [set(one.columns["patient"]) for one in (planned.unlabelled, planned.train)]
+    patients = [set(dataset.columns["patient"]) for dataset in (planned.unlabelled, planned.train)]
     assert patients[0] == patients[1]
     assert len(patients[0]) < 30
 
