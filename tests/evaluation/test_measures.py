@@ -59,9 +59,11 @@ def test_every_measure_is_scikit_learns(seed):
         labels, predicted, average=None, zero_division=np.nan
     )
     for name, *wanted, _ in zip(ours["classes"], *theirs, strict=True):
-        rate = ours["classes"][name]
-        shares = [rate[key]["value"] if rate[key] else np.nan for key in ("precision", "recall")]
-        assert [*shares, rate["f1"]] == pytest.approx(wanted, nan_ok=True)
+        per_class = ours["classes"][name]
+        shares = [
+            per_class[key]["value"] if per_class[key] else np.nan for key in ("precision", "recall")
+        ]
+        assert [*shares, per_class["f1"]] == pytest.approx(wanted, nan_ok=True)
     matrix = [[ours["confusion"].get(row, {}).get(name, 0) for name in classes] for row in classes]
     assert matrix == metrics.confusion_matrix(labels, predicted, labels=every).tolist()
     weights = np.array(list(trained.values()))[labels] / np.bincount(labels)[labels]
