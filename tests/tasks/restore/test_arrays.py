@@ -42,7 +42,7 @@ def test_a_tensor_gives_a_tensor_in_its_own_units(restorer, tmp_path):
         (PLANES, {}, "--axes.*ZYX"),
         (PLANES, {"axes": "TZYX"}, "does not have the axes TZYX"),
         (PLANES, {"axes": "ZZYX"}, "one letter for each axis"),
-        (PLANES[0], {"out": "folder"}, "Give no out"),
+        (PLANES[0], {"out": "folder"}, "Remove the `out` argument"),
         (PLANES[0, :0], {}, "no pixels"),
     ],
 )

@@ -10,7 +10,7 @@ import scotopic
 from scotopic.methods.losses import LOSSES
 from scotopic.tasks.restore.config import config_for
 from scotopic.tasks.restore.planning import plan
-from scotopic.tasks.restore.report import answer
+from scotopic.tasks.restore.report import headline
 from scotopic.tasks.restore.workload import Restoration
 
 from helpers import cells
@@ -49,9 +49,9 @@ def test_the_inputs_noise_does_not_flatten_the_gain(tmp_path):
 def test_the_headline_says_when_counts_cannot_be_compared(tmp_path, restorer):
     warning, data = "counts cannot be compared between images", (SCENES * EXPOSURES, SCENES)
     run = scotopic.train(data, tmp_path / "run", **UNTRAINED)
-    assert warning in answer(run.results)
-    assert warning in answer(scotopic.evaluate(run, data, tmp_path / "scores"))
-    assert warning not in answer(restorer.results)
+    assert warning in headline(run.results)
+    assert warning in headline(scotopic.evaluate(run, data, tmp_path / "scores"))
+    assert warning not in headline(restorer.results)
 
 
 def test_an_estimated_gain_undoes_each_exposure(tmp_path):

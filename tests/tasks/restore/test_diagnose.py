@@ -15,7 +15,7 @@ def test_severities_share_their_images_which_are_named(restorer, tmp_path):
     assert list(found["groups"]) == list("012345")
     (files,) = {tuple(group["examples"]) for group in found["groups"].values()}
     chosen = [int(file.removesuffix(".png")[-1]) for file in files]
-    inputs, targets = (torch.tensor(one[chosen])[:, None] / 255 for one in pairs(4, seed=1))
+    inputs, targets = (torch.tensor(images[chosen])[:, None] / 255 for images in pairs(4, seed=1))
     model = scotopic.load(restorer)
     errors = (model(inputs).detach() - targets) / model.stds[1]
     loss = found["models"][0]["groups"]["0"]["loss"]["value"]

@@ -112,9 +112,9 @@ def test_a_package_restores_stacks_as_predict_does(tmp_path, monkeypatch):
         found = restored(files["weights.onnx"], counts(1, 1, *shape))
         np.testing.assert_allclose(found[0, 0], wanted, atol=0.05)
     axes = yaml.safe_load(files["rdf.yaml"])["outputs"][0]["axes"]
-    assert [(one["id"], one["halo"]) for one in axes[2:]] == [("z", 2), ("y", 64), ("x", 64)]
+    assert [(axis["id"], axis["halo"]) for axis in axes[2:]] == [("z", 2), ("y", 64), ("x", 64)]
     graph = onnx.load_from_string(files["weights.onnx"])
-    assert (graph.ir_version, [one.version for one in graph.opset_import]) == (8, [17])
+    assert (graph.ir_version, [opset.version for opset in graph.opset_import]) == (8, [17])
     assert b"tiles differ slightly from whole images" in files["README.md"]
     assert not re.search(rb"private|pytest|site-packages", b"".join(files.values()))
     with zipfile.ZipFile(tmp_path / "private.zip") as archive:

@@ -56,7 +56,9 @@ def test_usual_names_are_pairs_with_or_without_the_task(tmp_path, first, second)
     write(tmp_path, first, DARK)
     write(tmp_path, second, CLEAN)
     assert task_of(tmp_path) == "restore"
-    wanted = [tuple(str(tmp_path / one.format(n)) for one in (first, second)) for n in range(8)]
+    wanted = [
+        tuple(str(tmp_path / pattern.format(n)) for pattern in (first, second)) for n in range(8)
+    ]
     assert listed(tmp_path) == wanted
 
 
@@ -116,5 +118,8 @@ def test_sibling_folders_name_both_the_split_and_the_side(tmp_path):
         write(tmp_path, f"{split}_high/{{}}.png", CLEAN[part])
     assert task_of(tmp_path) == "restore"
     found = list_pairs(tmp_path, load_context())[1]
-    assert {name: len(one.targets) for name, one in found.items()} == {"train": 5, "test": 3}
+    assert {name: len(listing.targets) for name, listing in found.items()} == {
+        "train": 5,
+        "test": 3,
+    }
     assert found["test"].targets[0].path == str(tmp_path / "test_high/0.png")

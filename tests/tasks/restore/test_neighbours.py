@@ -7,9 +7,9 @@ import torch
 
 import scotopic
 from scotopic.data.io.formats.stacks import Layout
-from scotopic.tasks.restore.bad_planes import with_sound_neighbours
+from scotopic.tasks.restore.bad_planes import repair_neighbours
 from scotopic.tasks.restore.planning import plan
-from scotopic.tasks.restore.windows import line_of, seen_from, window
+from scotopic.tasks.restore.windows import line_of, recentre_windows, window
 
 from helpers import cells
 
@@ -49,14 +49,14 @@ def test_a_missing_neighbour_comes_from_the_other_side(place, length, wanted):
 )
 def test_a_window_is_seen_backwards_from_any_of_its_planes(place, wanted):
     distances = torch.tensor([0, -1, 1, -2, 2]).view(1, 5, 1, 1)
-    assert seen_from(distances, 5, place).flatten().tolist() == wanted
+    assert recentre_windows(distances, 5, place).flatten().tolist() == wanted
 
 
 def test_the_nearest_planes_get_fresh_noise_and_lone_planes_stay_copies():
     workload = plan(STACK, {"axes": "ZYX", "epoch_patches": 64}).workload()
     workload.new_model(resuming=False)
     windows = torch.cat([batch.views[0][:, :5] for batch in workload.batches(1)])
-    counts = torch.tensor([[len(one.unique()) < 100 for one in planes] for planes in windows])
+    counts = torch.tensor([[len(plane.unique()) < 100 for plane in planes] for planes in windows])
     lone = (windows == windows[:, :1]).flatten(1).all(1)
     assert not counts[:, :3].any()
     assert counts[:, 3:].any()
@@ -116,7 +116,7 @@ def test_bad_planes_reach_neither_the_training_windows_nor_the_scores():
 def test_ordinary_neighbours_are_left_as_they_are(depth):
     planes = np.random.default_rng(0).poisson([SCENES[5]] * depth)
     windows = torch.tensor(planes).float()[None]
-    assert with_sound_neighbours(windows, depth).equal(windows)
+    assert repair_neighbours(windows, depth).equal(windows)
 
 
 def test_only_near_planes_of_the_same_line_count(run, tmp_path):

@@ -98,7 +98,7 @@ def test_the_planes_of_a_stack_stay_in_one_split(tmp_path):
         tifffile.imwrite(tmp_path / f"{index}.tif", pairs(5, seed=index)[1])
     prepared = plan_pairs(tmp_path, {"noisy": False}, progress=False)
     splits = prepared.train, prepared.val.split, prepared.test.split
-    files = [{one.name(n).partition(",")[0] for n in range(len(one))} for one in splits]
+    files = [{split.name(n).partition(",")[0] for n in range(len(split))} for split in splits]
     assert list(map(len, files)) == [2, 1, 1]
 
 
@@ -133,7 +133,7 @@ def test_two_noisy_frames_change_places():
 def test_each_side_has_its_own_white():
     deep, floats = INPUTS.astype(np.uint16) * 16, TARGETS.astype(np.float32) * 40
     train = plan_pairs((deep, floats), {}, progress=False).train
-    assert tuple(one.white for one in train.levels) == pytest.approx(
+    assert tuple(levels.white for levels in train.levels) == pytest.approx(
         (4095 / 65535, floats.max()), rel=0.01
     )
 
@@ -142,7 +142,7 @@ def test_a_white_level_spares_the_side_that_is_in_other_units():
     deep = INPUTS.astype(np.uint16) * 4
     for targets in (TARGETS / np.float32(255), TARGETS.astype(np.uint16) * 257, TARGETS):
         train = plan_pairs((deep, targets), {"white_level": 1000}, progress=False).train
-        assert tuple(one.white for one in train.levels) == (1000 / 65535, 1)
+        assert tuple(levels.white for levels in train.levels) == (1000 / 65535, 1)
     for level in (1, 300):
         with pytest.raises(scotopic.InputError, match="does not suit.* and 228"):
             plan_pairs((INPUTS, TARGETS), {"white_level": level}, progress=False)

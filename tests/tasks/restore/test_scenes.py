@@ -34,7 +34,7 @@ def test_pairs_that_share_a_frame_stay_in_one_split(data, seed):
     found = prepared(data, seed=seed)
     splits = found.train, found.val.split, found.test.split
     assert list(map(len, splits)) == [24, 3, 3]
-    assert sum(len(np.unique(one.both_facts()["digest"])) for one in splits) == 40
+    assert sum(len(np.unique(split.both_facts()["digest"])) for split in splits) == 40
 
 
 def test_one_chain_of_frames_is_cut_with_a_note():

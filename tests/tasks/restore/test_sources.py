@@ -22,7 +22,7 @@ def test_one_file_gives_each_of_its_images_with_its_axes(tmp_path):
         writer.write(VALUES, metadata={"axes": "ZYX", "PhysicalSizeZ": 2})
         writer.write(VALUES[:2, :9], metadata={"axes": "TYX"})
     planes = read(tmp_path / "a.tif")
-    assert [one[1:3] for one in planes.stacks] == [((("Z", 5),), {"Z": 2}), ((("T", 2),), {})]
+    assert [layout[1:3] for layout in planes.stacks] == [((("Z", 5),), {"Z": 2}), ((("T", 2),), {})]
     assert planes.owners.tolist() == [0] * 5 + [1] * 2
     assert planes.names[6].endswith("a.tif, image 1, plane 1")
     np.testing.assert_array_equal(planes[6][0], VALUES[1, :9])
@@ -32,6 +32,6 @@ def test_one_file_gives_each_of_its_images_with_its_axes(tmp_path):
     ("data", "count"), [(VALUES, 1), (np.stack([VALUES] * 2), 2), (([VALUES] * 3,), 3)]
 )
 def test_arrays_with_axes_are_stacks(data, count):
-    assert [one.leading for one in read(data, axes="TYX").stacks] == [(("T", 5),)] * count
+    assert [layout.leading for layout in read(data, axes="TYX").stacks] == [(("T", 5),)] * count
     with pytest.raises(scotopic.InputError, match="--axes TZCYX does not suit"):
         read(data, axes="TZCYX")

@@ -1,1 +1,1 @@
-"""Denoise files or arrays in one step, and report what survives it."""
+"""Implement `scotopic denoise`: denoise files or arrays, and report how much signal survives."""

@@ -15,12 +15,13 @@ from scotopic.tasks.denoise.job import Job
 from scotopic.tasks.denoise.stacks import check_stack, denoise_stack
 
 
-def denoise_array(given: Any, job: Job, report: Path | None) -> Any:
-    """Return the result as float32, in the shape of `given`. A tensor gives a tensor.
+def denoise_array(data: Any, job: Job, report: Path | None) -> Any:
+    """Denoise an array or tensor, and return float32 values of the same shape and kind.
 
-    With `job.uncertainty`, return the values and the half-widths of their intervals.
+    With `job.uncertainty`, return a tuple of the values and the half-widths of their 90% intervals.
+    If `report` is a path, the HTML report is written there.
     """
-    array, axes = as_array(given, "the array"), job.context.options.axes
+    array, axes = as_array(data, "the array"), job.context.options.axes
     try:
         if array.dtype.kind not in "buif" or not array.size:
             raise InputError(f"it holds {array.size} {array.dtype} values. Give real numbers.")
@@ -46,7 +47,7 @@ def denoise_array(given: Any, job: Job, report: Path | None) -> Any:
 
         write_report(report, job, [])
     results = [
-        torch.from_numpy(layer).to(given.device) if torch.is_tensor(given) else layer
+        torch.from_numpy(layer).to(data.device) if torch.is_tensor(data) else layer
         for layer in layers
     ]
     return tuple(results) if job.uncertainty else results[0]

@@ -17,7 +17,10 @@ _TITLES = ("input", "output", "removed")
 
 
 def pictures(sample: Sample) -> Markup:
-    """Show the picture, or a movie's liveliest frame, before and after, and what was removed."""
+    """Draw the input, the output and what was removed side by side, and return the SVG.
+
+    For a movie, the frame that differs most from the mean is shown.
+    """
     parts = (sample.noisy, sample.output, _removed(sample))
     if sample.is_movie:
         number = int(_changes(sample).square().mean((1, 2)).argmax())
@@ -34,7 +37,7 @@ def pictures(sample: Sample) -> Markup:
 
 
 def traces(sample: Sample) -> Markup:
-    """Plot the mean of a few pixels over time, at the most active places."""
+    """Plot input and output over time at a movie's most active places, and return the SVG."""
     sites = _active_sites(sample)
     figure = Figure(figsize=(8, 0.6 + 1.1 * len(sites)), layout="constrained")
     panels = figure.subplots(len(sites), 1, sharex=True, squeeze=False)[:, 0]
@@ -53,7 +56,7 @@ def traces(sample: Sample) -> Markup:
 
 
 def kymograph(sample: Sample) -> Markup:
-    """Show the row through the most active place over time."""
+    """Draw the row of pixels through a movie's most active place over time, and return the SVG."""
     row, _ = _active_sites(sample)[0]
     removed = _removed(sample)[:, row].T
     # A slight blur over time brings out a lost transient, which single pixels would hide.
@@ -69,7 +72,10 @@ def kymograph(sample: Sample) -> Markup:
 
 
 def _show(panels: "np.ndarray", images: list[Tensor]) -> list[Axes]:
-    """Draw an input and its output on one scale, and what was removed in deviations of noise."""
+    """Draw the three `images` (input, output, removed) on three `panels`, and return the panels.
+
+    Input and output share one grey scale. What was removed is in standard deviations of the noise.
+    """
     low, high = np.nanquantile(images[1].numpy(), [0.002, 0.999])
     for axes, image in zip(panels[:2], images[:2], strict=True):
         shown = ((image - low) / (high - low or 1)).nan_to_num(0).clamp(0, 1)
@@ -79,14 +85,17 @@ def _show(panels: "np.ndarray", images: list[Tensor]) -> list[Axes]:
 
 
 def _removed(sample: Sample) -> Tensor:
+    """Return the input minus the output, in standard deviations of the noise."""
     return (sample.noisy - sample.output) / sample.variance(sample.output).sqrt()
 
 
 def _changes(sample: Sample) -> Tensor:
+    """Return each denoised frame's difference from the mean over time, with 0 for NaN."""
     return (sample.output - sample.output.nanmean(0)).nan_to_num(0)
 
 
 def _active_sites(sample: Sample) -> list[tuple[int, int]]:
+    """Return the row and column of the few places in a movie with the strongest transients."""
     changes = _changes(sample) / sample.variance(sample.output.nanmean()).sqrt()
     activity = blur_frames(changes.pow(3).mean(0), 0.7)  # Transients skew a trace.
     return choose_sites(activity, 8, _TRACES, torch.ones_like(activity, dtype=torch.bool))

@@ -29,18 +29,27 @@ _TIFF = (".tif", ".tiff")
 
 
 class _Planned(NamedTuple):
+    """One input file's stacks, with the paths of its result and of its uncertainty map."""
+
     stacks: list[Stack]
     output: Path
     uncertainty: Path | None
 
 
 def denoise_files(path: Path, out: Path, job: Job, *, keep_dtype: bool) -> DenoiseResults:
-    """Denoise `path` into `out`. Files that fail are named in an error, after the others."""
+    """Denoise the file or folder `path` into `out`, write the report, and return its results.
+
+    A file that fails does not stop the others. One `InputError` at the end names all that failed.
+    With `keep_dtype`, the results are rounded to the inputs' type instead of being written more
+    precisely.
+    """
     failures, written = Failures(), list[WrittenFile]()
     plan = _plan(path, out, job, failures, keep_dtype=keep_dtype)
     if not plan:
         failures.check()
-    report = out / "report.html" if is_folder(path) else _beside(plan[0].output, "report", ".html")
+    report = (
+        out / "report.html" if is_folder(path) else _sibling_path(plan[0].output, "report", ".html")
+    )
     targets = [(item.stacks[0].path, output) for item in plan for output in item[1:] if output]
     check_distinct(*zip(*targets, strict=True))
     for output in (*(output for _, output in targets), report, report.with_suffix(".json")):
@@ -66,20 +75,24 @@ def denoise_files(path: Path, out: Path, job: Job, *, keep_dtype: bool) -> Denoi
 def _plan(
     path: Path, out: Path, job: Job, failures: Failures, *, keep_dtype: bool
 ) -> list[_Planned]:
+    """Open the files under `path`, and decide where each one's results will be written.
+
+    Files that cannot be opened or are too small are added to `failures`.
+    """
     paths = checked_paths(path, is_restorable)
     if is_folder(path) and (out.is_file() or is_restorable(str(out))):
         raise InputError(f"{path} is a folder, so --out must name a folder too, and not {out}.")
-    found = list(list_stacks(paths, out, job.context, failures, check_stack))
-    firsts = [stacks[0] for stacks, _ in found]
-    suffixes = [output_suffix(first, first.bits, keep_dtype=keep_dtype) for first in firsts]
-    outputs = [out / name for name in lossless_names([name for _, name in found], suffixes)]
+    listed = list(list_stacks(paths, out, job.context, failures, check_stack))
+    first_stacks = [stacks[0] for stacks, _ in listed]
+    suffixes = [output_suffix(first, first.bits, keep_dtype=keep_dtype) for first in first_stacks]
+    outputs = [out / name for name in lossless_names([name for _, name in listed], suffixes)]
     is_file = out.is_file() or (is_restorable(str(out)) and not out.is_dir())
-    if found and not is_folder(path) and is_file:
+    if listed and not is_folder(path) and is_file:
         if out.exists():
-            check_distinct([firsts[0].path], [out])
-        _check_format(out, found[0][0], suffixes[0])
+            check_distinct([first_stacks[0].path], [out])
+        _check_format(out, listed[0][0], suffixes[0])
         outputs = [out]
-    pairs = zip(found, outputs, strict=True)
+    pairs = zip(listed, outputs, strict=True)
     return [
         _Planned(stacks, output, _uncertainty_of(output) if job.uncertainty else None)
         for (stacks, _), output in pairs
@@ -87,13 +100,17 @@ def _plan(
 
 
 def _uncertainty_of(output: Path) -> Path:
+    """Return the path of the uncertainty map that belongs to the result `output`."""
     suffix = ".tif" if output.suffix.lower() == ".png" else _suffix_of(output)
-    return _beside(output, "uncertainty", suffix)
+    return _sibling_path(output, "uncertainty", suffix)
 
 
-def _check_format(out: Path, stacks: list[Stack], usual: str) -> None:
-    """Refuse a format that could not hold the result exactly."""
-    allowed = {Path(f"name{usual}").suffix.lower()}
+def _check_format(out: Path, stacks: list[Stack], default_suffix: str) -> None:
+    """Raise an `InputError` if the format of the file `out` cannot hold the result exactly.
+
+    `default_suffix` is the one that the result for `stacks` would get in an output folder.
+    """
+    allowed = {Path(f"name{default_suffix}").suffix.lower()}
     if len(stacks) == 1 or allowed & {*_TIFF}:
         allowed |= {*_TIFF}
     if len(stacks) == 1:
@@ -106,32 +123,44 @@ def _check_format(out: Path, stacks: list[Stack], usual: str) -> None:
 
 
 def _suffix_of(path: Path) -> str:
-    """Return the suffix, of which `.ome` is a part."""
+    """Return the suffix of `path`, treating one such as `.ome.tif` as a single suffix."""
     return "".join(path.suffixes[-2:]) if path.stem.lower().endswith(".ome") else path.suffix
 
 
-def _beside(output: Path, kind: str, suffix: str) -> Path:
+def _sibling_path(output: Path, kind: str, suffix: str) -> Path:
+    """Return the path `NAME.{kind}{suffix}` in the same folder as the file `output`."""
     return output.with_name(f"{output.name.removesuffix(_suffix_of(output))}.{kind}{suffix}")
 
 
 def _denoise_file(item: _Planned, job: Job, *, keep_dtype: bool) -> WrittenFile:
+    """Denoise one planned file, write its result and any uncertainty map, and return the paths."""
     stacks, output, uncertainty = item
     job.scratch = str(output.parent)  # The system's temporary folder may lie in memory.
     with ExitStack() as files:
         files.enter_context(claimed(output, overwrite=job.overwrite))
         widths = files.enter_context(TemporaryFile(dir=job.scratch))
-        results = [_result(stack, output, job, widths, keep_dtype=keep_dtype) for stack in stacks]
+        results = [
+            _denoised_stack(stack, output, job, widths, keep_dtype=keep_dtype) for stack in stacks
+        ]
         write_stacks(files.enter_context(atomically(output, durable=False)), output.suffix, results)
         if uncertainty:
             widths.seek(0)
             maps = [
-                NewStack(stack, np.dtype(np.float32), _stored(widths, stack, new), same_units=False)
+                NewStack(
+                    stack,
+                    np.dtype(np.float32),
+                    _read_uncertainty(widths, stack, new),
+                    same_units=False,
+                )
                 for stack, new in zip(stacks, results, strict=True)
             ]
             with atomically(uncertainty, durable=False) as file:
                 write_stacks(file, uncertainty.suffix, maps)
     if not uncertainty and (stale := _uncertainty_of(output)).exists():
-        job.note(f"{stale} is that of an earlier result. Add --uncertainty to replace it.")
+        job.note(
+            f"{stale} belongs to an earlier result, and does not describe the new one. Add "
+            "--uncertainty to replace it."
+        )
     return {
         "input": stacks[0].path,
         "output": str(output),
@@ -139,10 +168,14 @@ def _denoise_file(item: _Planned, job: Job, *, keep_dtype: bool) -> WrittenFile:
     }
 
 
-def _result(
+def _denoised_stack(
     stack: Stack, output: Path, job: Job, widths: IO[bytes], *, keep_dtype: bool
 ) -> NewStack:
-    """Denoise `stack` as its planes are asked for, and put any uncertainty aside in `widths`."""
+    """Return the denoised `stack`, whose planes are computed on demand for the file `output`.
+
+    If uncertainty is requested, each plane's interval half-widths are appended to the temporary
+    file `widths`.
+    """
     dtype = output_dtype(output.suffix, stack.bits, keep_dtype=keep_dtype)
     if output.suffix.lower() == ".png" and not keep_dtype:
         job.note(
@@ -159,8 +192,8 @@ def _result(
     return NewStack(stack, dtype, planes())
 
 
-def _stored(widths: IO[bytes], stack: Stack, result: NewStack) -> Iterator[Pixels]:
-    """Read a stack's uncertainty back, in the units in which its `result` was written."""
+def _read_uncertainty(widths: IO[bytes], stack: Stack, result: NewStack) -> Iterator[Pixels]:
+    """Yield a stack's uncertainty planes from the file `widths`, in the units of its `result`."""
     stretched = result.dtype == np.uint16 and stack.bits <= 8
     scale = np.float32(largest_of(16) / largest_of(stack.bits) if stretched else 1)
     for _ in range(len(stack)):

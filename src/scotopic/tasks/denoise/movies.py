@@ -17,7 +17,11 @@ from scotopic.tasks.restore.windows import line_of
 def denoise_movies(
     stack: Stack, read: Callable[[int], Tensor], axis: str, job: Job
 ) -> Iterator[Tensor]:
-    """Yield each plane's result [layers, C, H, W]."""
+    """Denoise `stack` as time series along `axis`, and yield each result [layers, C, H, W].
+
+    `read` returns the plane with a given index. The series in the middle of the stack gives `job`
+    its samples for the report.
+    """
     middle, _ = line_of(stack.layout, _middle_plane(stack), axis)
     effort = choose_effort(len(stack) * math.prod(stack.plane_shape), len(middle), job.budget)
     options = SeriesOptions(*effort, job.seed, job.uncertainty, job.scratch)
@@ -37,7 +41,10 @@ def denoise_movies(
 
 
 def _middle_plane(stack: Stack) -> int:
-    """Return the plane in the middle of every axis. The ends of a depth stack are often empty."""
+    """Return the index of the plane in the middle of every axis.
+
+    The middle is used because the ends of a depth stack are often empty.
+    """
     index = 0
     for _, size in stack.leading:
         index = index * size + size // 2

@@ -15,20 +15,24 @@ from scotopic.tasks.denoise.job import Job
 from scotopic.tasks.restore.checks.sample import Sample
 from scotopic.tasks.restore.masked import wide_regions
 from scotopic.tasks.restore.movie.frames import brightest_window
-from scotopic.tasks.restore.noisy.draws import coloured
+from scotopic.tasks.restore.noisy.synthesis import coloured
 from scotopic.tasks.restore.picture.denoiser import PictureDenoiser, fit_pictures
 from scotopic.tasks.restore.picture.depth import Guide, guide_for
-from scotopic.tasks.restore.picture.tiles import TILE, tallest
+from scotopic.tasks.restore.picture.tiles import TILE, max_tile_height
 from scotopic.tasks.restore.unmeasured import fill_unmeasured, find_unmeasured
 from scotopic.tasks.restore.windows import line_of
 
 _FITTED_PIXELS, _MOST_FITTED = 2**22, 16  # Limits on the planes that the denoiser is fitted to.
-_REACH, _NEIGHBOURS_VALUES = 16, 2**26  # Limits on the neighbours: on each side, and in memory.
+# The most neighbours on each side of a plane, and the most values that they may hold in memory.
+_REACH, _NEIGHBOURS_VALUES = 16, 2**26
 _SAMPLE_SIDE = 192
 
 
 class _Plane(NamedTuple):
-    """The channels [C, H, W] of a plane that are denoised together."""
+    """The channels [C, H, W] of a plane that are denoised together.
+
+    `filled` is `original` with the pixels that `unmeasured` marks filled in.
+    """
 
     original: Tensor
     filled: Tensor
@@ -36,19 +40,23 @@ class _Plane(NamedTuple):
 
 
 class _Result(NamedTuple):
+    """A denoised plane, and the denoiser that produced it."""
+
     layers: Tensor  # [L, C, H, W]
-    denoiser: PictureDenoiser  # With the weights that gave them.
+    denoiser: PictureDenoiser  # With its blending weights fixed to those used for this plane.
 
 
 def denoise_pictures(stack: Stack, read: Callable[[int], Tensor], job: Job) -> Iterator[Tensor]:
-    """Yield each plane's result [layers, C, H, W].
+    """Denoise the planes of `stack` as still pictures, and yield each result [layers, C, H, W].
+
+    `read` returns the plane with a given index.
 
     Three channels are denoised together, as colours. Any other number is denoised one by one.
     In a depth stack, each plane is guided by its neighbours.
     """
     channels, height, width = stack.plane_shape
     reach = min(_REACH, max(1, _NEIGHBOURS_VALUES // (2 * channels * height * width)))
-    together = max(1, tallest(TILE, width) // height)
+    together = max(1, max_tile_height(TILE, width) // height)
 
     @lru_cache(2 * reach + together)
     def parts(index: int) -> list[_Plane]:
@@ -73,12 +81,16 @@ def denoise_pictures(stack: Stack, read: Callable[[int], Tensor], job: Job) -> I
 
 
 def _prepared(plane: Tensor) -> _Plane:
+    """Find the unmeasured pixels of `plane` [C, H, W], and fill them."""
     mask = find_unmeasured(plane[None])
     return _Plane(plane, fill_unmeasured(plane[None], mask)[0], mask[0])
 
 
 def _fit(stack: Stack, parts: Callable[[int], list[_Plane]], job: Job) -> list[PictureDenoiser]:
-    """Fit a denoiser for each set of channels, to planes from all over the stack."""
+    """Fit one denoiser for each set of channels, to planes sampled evenly from the stack.
+
+    `parts(index)` returns the sets of channels of one plane.
+    """
     _, height, width = stack.plane_shape
     count = min(len(stack), _MOST_FITTED, max(1, _FITTED_PIXELS // (height * width)))
     chosen = ((np.arange(count) + 0.5) * len(stack) / count).astype(int).tolist()
@@ -99,7 +111,7 @@ def _fit(stack: Stack, parts: Callable[[int], list[_Plane]], job: Job) -> list[P
 
 
 def _wide_mask(unmeasured: Tensor) -> Tensor:
-    """Mark the masks and borders [H, W] of the channels that are not blank."""
+    """Return the masks and borders [H, W] of any channel, ignoring channels that are blank."""
     return wide_regions(unmeasured[None])[0, ~unmeasured.flatten(1).all(1)].any(0)
 
 
@@ -115,7 +127,7 @@ def _slabs(stack: Stack, most: int) -> Iterator[range]:
 
 
 def _nearest(stack: Stack, index: int, reach: int) -> list[int]:
-    """List the planes within `reach` of the depth of plane `index`, nearest first."""
+    """Return the indices of the planes within `reach` depths of plane `index`, nearest first."""
     line, place = line_of(stack.layout, index, "Z")
     around = line[max(0, place - reach) : place + reach + 1]
     return sorted(around, key=lambda other: abs(other - index))[1:]
@@ -132,9 +144,12 @@ def _denoise(
     results = []
     for _, group in groupby(zip(planes, guides, strict=True), lambda pair: pair[1] is None):
         run = list(group)
-        filled, found = [plane.filled for plane, _ in run], [guide for _, guide in run if guide]
-        tuned = denoiser.tuned_to(filled, found)
-        outputs = tuned.denoise(filled, found, uncertainty=uncertainty)
+        filled, run_guides = (
+            [plane.filled for plane, _ in run],
+            [guide for _, guide in run if guide],
+        )
+        tuned = denoiser.tuned_to(filled, run_guides)
+        outputs = tuned.denoise(filled, run_guides, uncertainty=uncertainty)
         results += [_Result(layers, tuned) for layers in outputs]
     for plane, (layers, _) in zip(planes, results, strict=True):
         layers[0] = plane.original.where(plane.unmeasured, layers[0])
@@ -143,6 +158,10 @@ def _denoise(
 
 
 def _keep_sample(name: str, plane: _Plane, guide: Guide | None, result: _Result, job: Job) -> None:
+    """Give `job` the brightest part of a denoised plane as a sample for the report's checks.
+
+    If the plane had no noise, add a note that says so instead.
+    """
     layers, denoiser = result
     if not denoiser.found_noise:
         job.note(f"{name}: no noise was found, so it is unchanged.")

@@ -13,7 +13,11 @@ from scotopic.tasks.restore.checks.survival import check_sample
 
 
 def write_report(path: Path, job: Job, files: list[WrittenFile]) -> DenoiseResults:
-    """Check the job's samples, and write the page `path` with its figures as JSON beside it."""
+    """Run the checks on the job's samples, write the report, and return its results.
+
+    The HTML page is written to `path`, and the results to a JSON file beside it. `files` lists the
+    files that were denoised.
+    """
     results: DenoiseResults = {
         "format": FORMAT,
         "report": str(path),
@@ -35,6 +39,7 @@ def write_report(path: Path, job: Job, files: list[WrittenFile]) -> DenoiseResul
 
 
 def print_results(results: DenoiseResults) -> None:
+    """Print each check's table and headline, and the paths of the files that were written."""
     for check in results["checks"]:
         if len(results["checks"]) > 1:
             print(f"{check['name']}:")

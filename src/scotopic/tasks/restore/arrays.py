@@ -11,15 +11,18 @@ from scotopic.data.io.formats.stacks import array_stack
 from scotopic.data.pixels.arrays import Pixels
 from scotopic.data.pixels.axes import letters_of_shape, untold_axes, wrong_count
 from scotopic.errors import InputError
+from scotopic.tasks.restore.file_units import check_channels, restored_stack
 from scotopic.tasks.restore.model import Restorer
-from scotopic.tasks.restore.units import check_channels, restored_stack
 
 
-def restored_array(model: Restorer, given: Any, context: LoadContext) -> Pixels | torch.Tensor:
-    """The numbers that `--float32` would write, in the shape of `given`. A tensor gives one."""
-    array = as_array(given, "the array")
+def restored_array(model: Restorer, data: Any, context: LoadContext) -> Pixels | torch.Tensor:
+    """Restore an array or tensor, and return float32 values of the same shape and kind.
+
+    The values are those that `scotopic predict --float32` would write for a file of this array.
+    """
+    array = as_array(data, "the array")
     try:
-        letters = _letters(array.shape, context.options.axes, model.config.channels)
+        letters = _axis_letters(array.shape, context.options.axes, model.config.channels)
         stack = array_stack(array, "The array", letters)
     except InputError as error:
         raise InputError(f"Cannot restore the array: {error}") from None
@@ -28,11 +31,15 @@ def restored_array(model: Restorer, given: Any, context: LoadContext) -> Pixels 
     planes = restored_stack(model, stack, context, result.dtype, clip=False).planes
     for view, plane in zip(stack.views(result), planes, strict=True):
         view[:] = plane
-    return torch.from_numpy(result).to(given.device) if torch.is_tensor(given) else result
+    return torch.from_numpy(result).to(data.device) if torch.is_tensor(data) else result
 
 
-def _letters(shape: tuple[int, ...], axes: str | None, channels: int) -> str:
-    """Without `axes`, only one picture with the model's channels can be told."""
+def _axis_letters(shape: tuple[int, ...], axes: str | None, channels: int) -> str:
+    """Return a letter for each axis of an array of this `shape`, such as "CYX".
+
+    Unless the user gives `axes`, only a 2-D image or a single image with the model's number of
+    `channels` can be recognised. Any other shape raises an `InputError`.
+    """
     if 0 in shape:
         raise InputError(f"its shape {list(shape)} has no pixels. Give an image.")
     if len(shape) <= 2 or (axes and len(axes) == len(shape)):

@@ -1,4 +1,4 @@
-"""The setting of a diagnosis, from runs that restore images."""
+"""Prepare the models and the image groups that `scotopic diagnose` examines for restoration."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -16,33 +16,37 @@ from scotopic.tasks.restore.evaluate import pair_eval_set
 from scotopic.tasks.restore.model import Restorer, RestorerConfig
 from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
 from scotopic.tasks.restore.scoring import PairEvalSet
-from scotopic.tasks.restore.tone import levelled, levels_of
+from scotopic.tasks.restore.tone import brightness_levels, normalise_brightness
 
-_SIDE, _CROPS = 64, 64
+_CROP_SIDE, _CROPS_PER_GROUP = 64, 64
 
 
 def diagnose(runs: RunsToDiagnose[RestorerConfig]) -> Setting:
+    """Load the runs' models and sample their test images, and return the diagnosis `Setting`."""
     first, saved, given = runs.saved[0], runs.saved, runs.given
-    if any(replace(one.config, model=first.config.model) != first.config for one in saved):
+    if any(replace(run.config, model=first.config.model) != first.config for run in saved):
         raise InputError(
             "The two runs trained on different images, so their losses have different scales. "
             "Diagnose each alone, or train both with one --data-seed."
         )
     eval_set, used, context = pair_eval_set(first, runs.data, given)
     if isinstance(eval_set, NoisyEvalSet):
-        raise InputError("A diagnosis needs the true loss. Give pairs, or name a --corruption.")
-    models = [one.build(Restorer) for one in saved]
+        raise InputError(
+            "A diagnosis needs the true loss, which noisy images without targets cannot give. "
+            "Give pairs of inputs and targets, or give clean images and name a --corruption."
+        )
+    models = [run.build(Restorer) for run in saved]
     if eval_set.by and eval_set.split.paired:
         used = without_noise(used, given, eval_set.by)
     scenes = eval_set.split.columns.get(SCENE, ())
     unit = eval_set.unit or ("scene" if len(set(scenes)) < len(scenes) else None)
-    note = "The loss is the mean squared error of standardised targets, on the images' centres."
+    note = "The loss is the mean squared error of standardised targets, on each image's centre."
     return Setting(
         [
-            DiagnosedModel(name, model.to(runs.device), _unknown, len(eval_set.split))
+            DiagnosedModel(name, model.to(runs.device), _no_initial_weights, len(eval_set.split))
             for name, model in zip(runs.names, models, strict=True)
         ],
-        _groups(eval_set, models[0], runs.count or _CROPS, used["seed"]),
+        _groups(eval_set, models[0], runs.count or _CROPS_PER_GROUP, used["seed"]),
         used["seed"],
         runs.options(used),
         eval_set.by,
@@ -52,7 +56,11 @@ def diagnose(runs: RunsToDiagnose[RestorerConfig]) -> Setting:
 
 
 def _groups(eval_set: PairEvalSet, model: Restorer, count: int, seed: int) -> Iterator[Group]:
-    """Simulated groups share their images, and differ in noise."""
+    """Yield each group with the central crops of up to `count` randomly chosen images.
+
+    If the data has no groups of its own, the groups are the simulated severities. Those share the
+    same images, and differ only in their noise.
+    """
     order = random_order(len(eval_set.split), seed)
 
     def group(name: str, size: int, ids: list[int], crops: list[Tensor]) -> Group:
@@ -62,29 +70,39 @@ def _groups(eval_set: PairEvalSet, model: Restorer, count: int, seed: int) -> It
 
     if eval_set.groups is None:
         ids = order[:count].tolist()
-        versions = [_centres(eval_set, index, model) for index in ids]
+        versions = [_central_crops(eval_set, index, model) for index in ids]
         for name in versions[0]:
-            yield group(name, len(order), ids, [one[name] for one in versions])
+            yield group(name, len(order), ids, [crops_by_name[name] for crops_by_name in versions])
         return
     for number, name in enumerate(eval_set.groups.names):
-        own = order[eval_set.groups.ids[order] == number].tolist()
-        # Clean images take the severities in turn, so that none counts as several.
-        choices = ([*_centres(eval_set, index, model).values()] for index in own[:count])
-        crops = [one[place % len(one)] for place, one in enumerate(choices)]
-        yield group(name, len(own), own[:count], crops)
+        members = order[eval_set.groups.ids[order] == number].tolist()
+        # Each clean image gets one severity, in rotation, so that no image is counted several
+        # times.
+        choices = ([*_central_crops(eval_set, index, model).values()] for index in members[:count])
+        crops = [
+            versions_of_image[place % len(versions_of_image)]
+            for place, versions_of_image in enumerate(choices)
+        ]
+        yield group(name, len(members), members[:count], crops)
 
 
-def _centres(eval_set: PairEvalSet, index: int, model: Restorer) -> dict[str, Tensor]:
-    """The input and the target [2, C, H, W] of each version of one image."""
-    height, width = (min(_SIDE, side) for side in eval_set.split.shapes[:, 1:].min(0).tolist())
+def _central_crops(eval_set: PairEvalSet, index: int, model: Restorer) -> dict[str, Tensor]:
+    """Crop the centre of image `index` at each simulated severity, or only as it is.
+
+    Return the stacked input and target [2, C, H, W] by the name of each version.
+    """
+    height, width = (min(_CROP_SIDE, side) for side in eval_set.split.shapes[:, 1:].min(0).tolist())
     top, left = ((eval_set.split.shapes[index, 1:] - (height, width)) // 2).tolist()
-    found = {}
+    crops = {}
     for version, inputs, targets in eval_set.versions(torch.tensor([index])):
         if model.config.tone:
-            inputs, targets = levelled(inputs, targets, levels_of(inputs, targets))
-        found[version] = torch.cat([inputs, targets])[..., top : top + height, left : left + width]
-    return found
+            inputs, targets = normalise_brightness(
+                inputs, targets, brightness_levels(inputs, targets)
+            )
+        crops[version] = torch.cat([inputs, targets])[..., top : top + height, left : left + width]
+    return crops
 
 
-def _unknown() -> Mapping[str, Tensor]:
-    raise Inapplicable("It is for two-layer classifiers.")
+def _no_initial_weights() -> Mapping[str, Tensor]:
+    """Raise `Inapplicable`, because no measure for a restorer uses its initial weights."""
+    raise Inapplicable("It applies only to two-layer classifiers, and this model restores images.")

@@ -1,4 +1,4 @@
-"""`scotopic.inspect` of inputs and their targets."""
+"""Implement `scotopic.inspect` for restoration data: inputs, and their targets if they have any."""
 
 from collections import Counter
 from dataclasses import replace
@@ -20,16 +20,21 @@ _REMEDY = "Or train with --skip-unreadable."
 
 
 def inspect(data: Data, context: LoadContext, pairs: Path | None, noise_of: NoiseOf) -> Contents:
-    """Count and decode images to restore. Problems with them are noted in `context`.
+    """Decode the images to restore, and return their counts, sizes, groups and noise.
 
-    The splits count only the pairs that can be used, and count each plane of a stack.
+    Problems with the files are recorded in `context`. The counts include only usable pairs, and
+    count each plane of a stack. `pairs` is the `--pairs` option, which this task rejects.
+    `noise_of` measures the noise of a sample of frames.
     """
     if pairs is not None:
-        raise InputError("--pairs names second exposures, and this data has targets. Drop it.")
+        raise InputError(
+            "--pairs names second exposures for measuring the noise of a classifier's images, "
+            "and this data is for restoration. Remove --pairs."
+        )
     context.options = replace(context.options, skip_unreadable=True)
     layout, listings = list_pairs(data, context)
     context.problems = [
-        replace(problem, remedy=f"Give each pair one name. {_REMEDY}")
+        replace(problem, remedy=f"Give each input the same name as its target. {_REMEDY}")
         if problem.kind == "unpaired"
         else problem
         for problem in context.problems
@@ -49,22 +54,27 @@ def inspect(data: Data, context: LoadContext, pairs: Path | None, noise_of: Nois
     return contents
 
 
-def print_contents(found: Contents) -> None:
-    total, kind = sum(found["splits"].values()), "pair" if found.get("paired", True) else "image"
-    print(f"{total:,} {kind}{'s' * (total > 1)} to restore, read as {found['layout']}.")
-    print_counts(f"{kind}s", {name: {"": count} for name, count in found["splits"].items()}, [])
-    if not found.get("paired", True):
+def print_contents(contents: Contents) -> None:
+    """Print the number of pairs or images in each split, as `inspect` found them."""
+    total, kind = (
+        sum(contents["splits"].values()),
+        "pair" if contents.get("paired", True) else "image",
+    )
+    print(f"{total:,} {kind}{'s' if total > 1 else ''} to restore, read as {contents['layout']}.")
+    print_counts(f"{kind}s", {name: {"": count} for name, count in contents["splits"].items()}, [])
+    if not contents.get("paired", True):
         print("They have no targets, so train takes them as noisy unless --no-noisy is given.")
 
 
 def _add_pixel_facts(
     contents: Contents, splits: dict[str, Pairs], context: LoadContext, noise_of: NoiseOf
 ) -> None:
-    """Add the groups to `contents`, and the entries that need decoded images."""
-    # These import torch, and every command imports this file.
+    """Add the groups, image sizes, channel counts, bit depths and noise to `contents`."""
+    # These modules are imported late, because they import torch and every command imports this
+    # file.
     from scotopic.tasks.restore.data.consecutive import consecutive_frames
     from scotopic.tasks.restore.data.splitting import prepare_splits
-    from scotopic.tasks.restore.data.white import with_own_white
+    from scotopic.tasks.restore.data.white_levels import with_inferred_white_levels
     from scotopic.tasks.restore.planning import frames_for_noise
 
     first = next(iter(splits.values()))
@@ -72,8 +82,8 @@ def _add_pixel_facts(
         with attempted("splits", context):
             if first.paired:
                 train = prepare_splits(splits, 0, context)["train"]
-            else:  # One noisy image is enough to train on.
-                train = with_own_white(splits, context, shared=False)["train"]
+            else:  # The images are not split, because one noisy image is enough to train on.
+                train = with_inferred_white_levels(splits, context, shared=False)["train"]
             first = replace(train, rows=first.rows, columns=first.columns)
     by = groups.group_columns(context.options.group, first, context)
     for name, split in splits.items() if by else ():

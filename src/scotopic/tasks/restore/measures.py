@@ -1,4 +1,7 @@
-"""Restoration: outputs against targets, both [N, C, H, W] with white at 1."""
+"""Image quality measures that compare outputs with targets.
+
+Both are [N, C, H, W], scaled so that white is 1.
+"""
 
 from collections.abc import Mapping
 
@@ -12,53 +15,75 @@ from scotopic.runs.results import Biases
 HIGHEST_PSNR = PSNR.widest  # An exact copy would score infinity.
 BANDS = 16
 
-_WINDOW, _SIGMA = 11, 1.5
-_STABILISERS = (0.01**2, 0.03**2)
+_WINDOW, _SIGMA = 11, 1.5  # The size and standard deviation of SSIM's Gaussian window.
+_STABILISERS = (0.01**2, 0.03**2)  # SSIM's constants C₁ and C₂.
 
 
 def psnr(outputs: Tensor, targets: Tensor) -> Tensor:
-    """−10·log₁₀ of each image's mean squared error, [N]."""
+    """Return each image's peak signal-to-noise ratio [N] in dB, at most `HIGHEST_PSNR`.
+
+    This is −10·log₁₀ of the mean squared error.
+    """
     errors = (outputs - targets).square_().flatten(1).mean(1, dtype=torch.float64)
     return (-10 * errors.log10()).clamp(max=HIGHEST_PSNR)
 
 
 def fitted_psnr(outputs: Tensor, targets: Tensor) -> Tensor:
-    """PSNR after the gain and the offset that bring each output nearest its target, [N]."""
-    ours, theirs = (one - one.mean((1, 2, 3), keepdim=True) for one in (outputs, targets))
-    gain = (ours * theirs).mean((1, 2, 3), keepdim=True) / ours.square().mean(
-        (1, 2, 3), keepdim=True
+    """Return each image's PSNR [N] after fitting its brightness and contrast to its target.
+
+    Each output gets the gain and the offset that minimise its squared error.
+    """
+    centred_outputs, centred_targets = (
+        images - images.mean((1, 2, 3), keepdim=True) for images in (outputs, targets)
     )
-    return psnr(gain.nan_to_num(0, 0, 0) * ours, theirs)
+    gain = (centred_outputs * centred_targets).mean(
+        (1, 2, 3), keepdim=True
+    ) / centred_outputs.square().mean((1, 2, 3), keepdim=True)
+    return psnr(gain.nan_to_num(0, 0, 0) * centred_outputs, centred_targets)
 
 
 def light_sums(outputs: Tensor, references: Tensor, guide: Tensor) -> dict[str, Tensor]:
-    """The light [N, 2] of both, in all pixels and in the brightest hundredth of the `guide`."""
+    """Measure the mean brightness of each output and of its reference, for `biases`.
+
+    Return two tensors [N, 2], with the outputs in the first column: "light" averages all pixels,
+    and "bright" averages the pixels that are among the brightest 1% of `guide`.
+    """
     both = outputs, references
     return {
-        "light": torch.stack([one.mean((1, 2, 3), dtype=torch.float64) for one in both], 1),
-        "bright": torch.stack([where_brightest(one, guide) for one in both], 1),
+        "light": torch.stack([images.mean((1, 2, 3), dtype=torch.float64) for images in both], 1),
+        "bright": torch.stack([where_brightest(images, guide) for images in both], 1),
     }
 
 
 def where_brightest(values: Tensor, guide: Tensor) -> Tensor:
-    """The mean [N] of `values` in the brightest hundredth of each channel of the `guide`."""
+    """Average each image of `values` over the brightest 1% of each channel of `guide`.
+
+    The guide is smoothed over 3×3 pixels first. The result is [N].
+    """
     smooth = F.avg_pool2d(guide, 3, 1, 1, count_include_pad=False).flatten(2)
     brightest = smooth.topk(max(1, smooth.shape[2] // 100), sorted=False).indices
     return values.flatten(2).gather(2, brightest).mean((1, 2), dtype=torch.float64)
 
 
 def biases(sums: Mapping[str, Tensor]) -> Biases:
-    """Measure the share by which the outputs have more light than the references."""
+    """Return the fraction by which the outputs are brighter than their references.
+
+    `sums` is the result of `light_sums`. "bias" covers all pixels, and "bright_bias" the brightest
+    1%.
+    """
 
     def excess(pairs: Tensor) -> float:
-        ours, theirs = pairs.T
-        return float((ours - theirs).sum() / theirs.abs().sum().clamp(min=1e-30))
+        outputs, references = pairs.T
+        return float((outputs - references).sum() / references.abs().sum().clamp(min=1e-30))
 
     return {"bias": excess(sums["light"]), "bright_bias": excess(sums["bright"])}
 
 
 def ssim(outputs: Tensor, targets: Tensor) -> Tensor:
-    """Structural similarity, [N]: the mean over channels and Gaussian windows in the image."""
+    """Return each image's structural similarity (SSIM) [N] to its target.
+
+    It is the mean over the channels and over all Gaussian windows that lie inside the image.
+    """
 
     def local_mean(values: Tensor) -> Tensor:
         planes = values.flatten(0, 1)[:, None]
@@ -72,19 +97,21 @@ def ssim(outputs: Tensor, targets: Tensor) -> Tensor:
             planes = total
         return planes.reshape(len(values), -1)
 
-    first, second = _STABILISERS
-    ours, theirs = local_mean(outputs), local_mean(targets)
-    product, squares = ours * theirs, ours.square() + theirs.square()
+    c1, c2 = _STABILISERS
+    output_means, target_means = local_mean(outputs), local_mean(targets)
+    product, squares = output_means * target_means, output_means.square() + target_means.square()
     covariance = local_mean(outputs * targets) - product
     variances = local_mean(outputs.square() + targets.square()) - squares
-    similarity = (2 * product + first) * (2 * covariance + second)
-    return (similarity / ((squares + first) * (variances + second))).mean(1).double()
+    similarity = (2 * product + c1) * (2 * covariance + c2)
+    return (similarity / ((squares + c1) * (variances + c2))).mean(1).double()
 
 
 def spectrum(images: Tensor) -> Tensor:
-    """The power in dB, [N, BANDS], in equal rings of frequency up to half a cycle a pixel.
+    """Return each image's radially averaged power spectrum [N, BANDS] in dB.
 
-    A ring that a small image has no frequency in is NaN. White noise has its variance in each.
+    The bands are rings of equal width, up to half a cycle per pixel. A band is NaN if the image is
+    too small to have a frequency in it. For white noise, the power in every band equals its
+    variance.
     """
     height, width = images.shape[2:]
     window = torch.hann_window(height + 1)[1:, None] * torch.hann_window(width + 1)[1:]

@@ -1,4 +1,4 @@
-"""Restoration, as far as it needs no torch."""
+"""The parts of the restoration task that can be loaded without importing torch."""
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.layouts import Data, path_of
@@ -10,8 +10,9 @@ from scotopic.tasks.restore.recipe import RECIPE
 
 
 def _check_exists(data: Data) -> None:
+    """Raise an `InputError` if `data` is a path that does not exist."""
     if (path := path_of(data)) is not None and not path.exists():
-        list_pairs(data, LoadContext())  # It says what this task reads.
+        list_pairs(data, LoadContext())  # Its error names the kinds of data that this task reads.
 
 
 OUTLINE = Outline(

@@ -17,19 +17,19 @@ from scotopic.data.io.formats.stacks import Stack, lowest_of
 from scotopic.data.io.formats.suffixes import FITS_SUFFIXES, MRC_SUFFIXES, is_microscope_file
 from scotopic.data.pixels.arrays import Pixels, largest_of
 
-_MEAN_TOLERANCE = 1e-3  # The share by which clipping and rounding may move a plane's mean.
-_HALVINGS = 16
+_MEAN_TOLERANCE = 1e-3  # Clipping and rounding may move a plane's mean by this fraction.
+_HALVINGS = 16  # The most steps of the bisection in `_mean_shift`.
 
 
 def output_suffix(stack: Stack, bits: int, *, keep_dtype: bool = False) -> str:
-    """Choose a format for the restored `stack`, whose values have a depth of `bits` (0 for floats).
+    """Choose the file suffix for the restored `stack`, whose values have `bits` (0 for floats).
 
     A format that can hold floats is kept. PNG, JPEG and the like become PNG if they have 8 bits,
     or with `keep_dtype` also 16, and otherwise TIFF.
     """
-    own = Path(stack.path).suffix
-    if own.lower() in (".tif", ".tiff", ".npy", *MRC_SUFFIXES, *FITS_SUFFIXES):
-        return own
+    suffix = Path(stack.path).suffix
+    if suffix.lower() in (".tif", ".tiff", ".npy", *MRC_SUFFIXES, *FITS_SUFFIXES):
+        return suffix
     if is_microscope_file(stack.path):
         return ".tif" if Path(stack.path).stem.lower().endswith(".ome") else ".ome.tif"
     if stack.as_stored and stack.ome:
@@ -37,7 +37,7 @@ def output_suffix(stack: Stack, bits: int, *, keep_dtype: bool = False) -> str:
     is_picture = len(stack) == 1 and stack.plane_shape[0] in (1, 3)
     if not is_picture or written_bits(bits) not in ((8, 16) if keep_dtype else (8,)):
         return ".tif"
-    return own if own.lower() == ".png" else ".png"
+    return suffix if suffix.lower() == ".png" else ".png"
 
 
 def output_dtype(suffix: str, bits: int, *, keep_dtype: bool = False) -> np.dtype[np.generic]:
@@ -51,7 +51,7 @@ def output_dtype(suffix: str, bits: int, *, keep_dtype: bool = False) -> np.dtyp
 
 
 def in_dtype(plane: Tensor, bits: int, dtype: np.dtype[np.generic], *, keep_means: bool) -> Pixels:
-    """Convert `plane` [C, H, W], which is in the numbers of a file of `bits`, to `dtype`.
+    """Convert `plane` [C, H, W] to `dtype`. Its values are on the scale of a file of `bits` bits.
 
     Floats keep their values. Integers are clipped and rounded, and 8-bit values fill the range of
     uint16, so that 255 becomes 65535. With `keep_means`, that does not move any channel's mean.
@@ -68,11 +68,17 @@ def in_dtype(plane: Tensor, bits: int, dtype: np.dtype[np.generic], *, keep_mean
 
 
 def _mean_shift(values: Tensor, limits: tuple[float, float], step: float) -> float:
-    """Find what to add before rounding, which alone would make a smooth 1.3 counts 1 everywhere."""
-    wanted, shift = float(values.mean(dtype=torch.float64).clamp(*limits)), 0.0
+    """Find the offset to add to `values` so that clipping and rounding keep their mean.
+
+    Rounding alone would turn a smooth 1.3 counts into 1 everywhere. `limits` is the range to clip
+    to, and `step` is the size of one count of the input.
+    """
+    target_mean, shift = float(values.mean(dtype=torch.float64).clamp(*limits)), 0.0
     for halvings in range(_HALVINGS):
-        excess = float((values + shift).clamp_(*limits).round_().mean(dtype=torch.float64)) - wanted
-        if abs(excess) <= max(_MEAN_TOLERANCE * abs(wanted), 0.5 / values.numel()):
+        excess = (
+            float((values + shift).clamp_(*limits).round_().mean(dtype=torch.float64)) - target_mean
+        )
+        if abs(excess) <= max(_MEAN_TOLERANCE * abs(target_mean), 0.5 / values.numel()):
             return shift
         shift -= math.copysign(step * 0.5**halvings, excess)
     return shift

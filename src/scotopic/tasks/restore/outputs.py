@@ -21,11 +21,17 @@ def list_stacks(
     *,
     override_axes: bool = True,
 ) -> Iterator[tuple[list[Stack], Path]]:
-    """Yield the stacks of each file that passes `check`, and the file's name within `out`."""
+    """Open the image files under `paths`, and yield each one's stacks and its output name.
+
+    The name is relative to the output folder `out`. A file that cannot be opened, or for which
+    `check` raises an `InputError`, is added to `failures` and skipped. With `override_axes`, the
+    `--axes` option replaces the axes that a file names itself.
+    """
     for path in paths:
         if path.is_dir() and out.resolve().is_relative_to(path.resolve()):
             raise InputError(
-                f"{out} lies inside {path}, and would be restored too. Choose another."
+                f"The output folder {out} lies inside {path}, so the results would be read as "
+                "inputs too. Choose an --out outside that folder."
             )
         for file in image_files([path], context, failures, is_restorable):
             try:
@@ -46,10 +52,17 @@ def list_stacks(
 
 
 def check_distinct(paths: Sequence[str], outputs: Sequence[Path]) -> None:
-    """Refuse outputs that would replace an input or each other. Each has its source in `paths`."""
+    """Raise an `InputError` if an output file would overwrite an input or another output.
+
+    `paths[i]` is the input from which `outputs[i]` is made.
+    """
     sources = {_identity(path) for path in paths}
-    if own := [output for output in outputs if output.exists() and _identity(output) in sources]:
-        raise InputError(f"That would write over the input {some(own)}. Choose another --out.")
+    if overwritten := [
+        output for output in outputs if output.exists() and _identity(output) in sources
+    ]:
+        raise InputError(
+            f"The output would write over the input {some(overwritten)}. Choose another --out."
+        )
     first: dict[str, int] = {}
     for place, output in enumerate(outputs):
         if (other := first.setdefault(str(output).casefold(), place)) != place:
@@ -60,6 +73,6 @@ def check_distinct(paths: Sequence[str], outputs: Sequence[Path]) -> None:
 
 
 def _identity(path: str | Path) -> tuple[int, int | str]:
-    """Tell a file by its number, which neither a link nor the case of its name changes."""
+    """Identify a file by its device and inode, which links and letter case do not change."""
     status = Path(path).stat()
     return status.st_dev, status.st_ino or os.path.realpath(path)

@@ -1,4 +1,4 @@
-"""A restorer as a bioimage.io package holds it: in the files' own numbers, with a README."""
+"""Prepare a restoration model and its README for export as a bioimage.io package."""
 
 from torch import Tensor, nn
 
@@ -7,7 +7,7 @@ from scotopic.runs.models import SavedModel
 from scotopic.tasks.restore.model import LoadedRestorer, RestorerConfig, Scale
 from scotopic.tasks.restore.report import ESTIMATED_BRIGHTNESS
 
-_HALO = 64  # `unet` sees less than this to each side.
+_HALO = 64  # The receptive field of `unet` reaches fewer pixels than this to each side.
 _SOURCES = {
     "pairs": "pairs of inputs and targets",
     "clean": "clean images with simulated corruptions",
@@ -22,7 +22,7 @@ _README = """\
 
 Both are float32 with the axes `{axes}`, {channels}, and any size.
 
-- Give the file's own numbers, as Fiji shows them, and do not normalise them. Training's inputs
+- Give the raw pixel values, as Fiji shows them, and do not normalise them. The training inputs
   were {inputs}. Scale images in other units to that range.
 - The output is in the units of {outputs}, as `scotopic predict --float32` writes it. It is
   neither rounded nor clipped.
@@ -45,8 +45,8 @@ This package names no author, licence or citation. Add `authors`, `license` and 
 """
 
 
-class _InOwnNumbers(nn.Module):
-    """From the numbers that the input files store, to those that the targets store."""
+class _RawValueRestorer(nn.Module):
+    """A wrapper that takes the raw pixel values of input files, and returns those of targets."""
 
     def __init__(self, restorer: LoadedRestorer) -> None:
         super().__init__()
@@ -60,13 +60,14 @@ class _InOwnNumbers(nn.Module):
 
 
 def packaged(saved: SavedModel[RestorerConfig]) -> Packaged:
+    """Return the model, README and tiling margins that go into a bioimage.io package."""
     config = saved.config
     halos = {"y": _HALO, "x": _HALO}
     if config.depth > 1:
         halos = {"t" if config.axis == "T" else "z": config.depth // 2, **halos}
     description = f"Restores images. Trained by scotopic on {_SOURCES[config.source]}."
     return Packaged(
-        model=_InOwnNumbers(saved.build(LoadedRestorer)).eval(),
+        model=_RawValueRestorer(saved.build(LoadedRestorer)).eval(),
         name="Scotopic restorer",
         description=description,
         readme=_readme(config, description, "".join(halos)),
@@ -77,22 +78,23 @@ def packaged(saved: SavedModel[RestorerConfig]) -> Packaged:
 
 
 def _readme(config: RestorerConfig, description: str, axes: str) -> str:
+    """Write the text of the package's README. `axes` holds the model's spatial axes, as "zyx"."""
     planes = (
         f"- Each plane is restored from {config.depth} planes along `{axes[0]}`, which should "
         "be spaced as in training.\n"
     )
     measured = (
-        "The model measures the grain, mean or tone of each plane over all that it is given, so\n"
+        "The model measures the noise level or the brightness over the whole of its input, so\n"
         "tiles differ slightly from whole images, and from each other in brightness."
     )
     local = config.brightness == "fixed" and config.source != "noisy"
     return _README.format(
         description=description,
         axes=f"bc{axes}",
-        channels=f"{config.channels} channel{'s' * (config.channels > 1)}",
+        channels=f"{config.channels} {'channels' if config.channels > 1 else 'channel'}",
         inputs=_units(config.inputs),
         outputs="the input" if config.alike else f"the targets ({_units(config.targets)})",
-        planes=planes * (config.depth > 1),
+        planes=planes if config.depth > 1 else "",
         brightness=f"- {ESTIMATED_BRIGHTNESS}\n" if config.brightness == "estimate" else "",
         halo=_HALO,
         tiles="Tiles may differ slightly from whole images." if local else measured,
@@ -100,4 +102,5 @@ def _readme(config: RestorerConfig, description: str, axes: str) -> str:
 
 
 def _units(scale: Scale) -> str:
+    """Describe the type and the white level of a model's inputs or targets in words."""
     return f"{'integers' if scale.bits else 'floats'} with white at {scale.levels.level:,.6g}"

@@ -22,49 +22,72 @@ from scotopic.runs.files import atomically, check_writable
 from scotopic.runs.models import SavedModel
 from scotopic.runs.output import claimed
 from scotopic.tasks.restore.arrays import restored_array
+from scotopic.tasks.restore.file_units import check_channels, output_bits, restored_stack
 from scotopic.tasks.restore.model import Restorer, RestorerConfig
 from scotopic.tasks.restore.output_types import output_dtype, output_suffix
 from scotopic.tasks.restore.outputs import check_distinct, list_stacks
 from scotopic.tasks.restore.report import ESTIMATED_BRIGHTNESS
-from scotopic.tasks.restore.units import check_channels, restored_stack, unit_bits
 
 
 class RestoringBackend(Backend[Restored | Pixels | Tensor]):
+    """The implementation of `predict` for a restoration model, for both files and arrays."""
+
     def __init__(self, saved: SavedModel[RestorerConfig], settings: PredictSettings) -> None:
         super().__init__(settings)
         if {"float32", "keep_dtype"} <= {*settings.switches}:
-            raise InputError("--float32 and --keep-dtype ask for different types. Drop one.")
+            raise InputError(
+                "--float32 and --keep-dtype ask for different output types. Remove one of them."
+            )
         self._model = saved.build(Restorer).to(settings.device)
 
     def run(
         self, inputs: object, out: Path | None, *, overwrite: bool
     ) -> Iterator[Restored | Pixels | Tensor]:
+        """Restore `inputs`, and return an iterator over the results.
+
+        Files are written into the folder `out`, and each gives a `Restored` with its paths. An
+        array gives a restored array, and takes no `out`.
+        """
         if is_pixels(inputs):
             if out is not None:
-                raise InputError("An array is returned, and no file is written. Give no out.")
+                raise InputError(
+                    "The result for an array is returned as an array, and no file is written. "
+                    "Remove the `out` argument."
+                )
             return self.frames(inputs)
         if out is None:
-            raise InputError("This model restores images. Give out a folder to write them to.")
+            raise InputError(
+                "This model restores images, and has nowhere to write them. Give out a folder for "
+                "the results (--out on the command line)."
+            )
         paths = checked_paths(cast(Paths, inputs), is_restorable)
         return self._files(paths, out, overwrite=overwrite)
 
     def frames(self, inputs: object) -> Iterator[Pixels | Tensor]:
+        """Restore one array or an iterable of arrays, and yield each result."""
         context = LoadContext(self.settings.data)
         is_several = isinstance(inputs, Iterable) and not is_pixels(inputs)
         for array in cast(Iterable[object], inputs) if is_several else [inputs]:
             if not is_pixels(array):
-                raise InputError("This model restores arrays. For files, call predict with out.")
+                raise InputError(
+                    "This model restores arrays here, and was given something else. "
+                    "For files, call predict with out set to a folder for the results."
+                )
             yield restored_array(self._model, array, context)
 
     def print_results(self, results: Iterable[object], out: Path) -> None:
+        """Consume `results`, which restores the files, and print how many were written."""
         total = sum(1 for _ in results)
         print(f"Restored {total:,} {'file' if total == 1 else 'files'} into {out}")
 
     def _files(self, paths: list[Path], out: Path, *, overwrite: bool) -> Iterator[Restored]:
-        """Restore files into `out`, in their own folders. Those that fail are named at the end."""
+        """Restore the files under `paths` into `out`, keeping their subfolders, and yield each one.
+
+        A file that fails does not stop the others. All failures are raised together at the end.
+        """
         model = self._model
         context, failures, done = LoadContext(self.settings.data), Failures(), 0
-        plan = _planned(paths, out, context, failures, model, self.settings)
+        plan = _plan_outputs(paths, out, context, failures, model, self.settings)
         for _, output in plan:
             check_writable(output, overwrite=overwrite)
         with progress_bar() as bar:
@@ -87,7 +110,8 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
         failures.check(*([f"The other {done:,} are in {out}."] if done else []))
 
     def _restored(self, stack: Stack, output: Path, context: LoadContext) -> NewStack:
-        switches, bits = self.settings.switches, unit_bits(stack, self._model)
+        """Return the restored `stack`, in the data type that suits the file `output`."""
+        switches, bits = self.settings.switches, output_bits(stack, self._model)
         dtype = output_dtype(output.suffix, bits, keep_dtype="keep_dtype" in switches)
         if output.suffix.lower() == ".png" and "keep_dtype" not in switches:
             context.choices.append(
@@ -97,7 +121,7 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
         return restored_stack(self._model, stack, context, dtype, clip="float32" not in switches)
 
 
-def _planned(
+def _plan_outputs(
     paths: list[Path],
     out: Path,
     context: LoadContext,
@@ -105,7 +129,7 @@ def _planned(
     model: Restorer,
     settings: PredictSettings,
 ) -> list[tuple[list[Stack], Path]]:
-    """List each file's stacks, and where they go."""
+    """Return each input file's stacks, with the path to which its result will be written."""
     if out.suffix.lower() == ".csv" or out.is_file():
         raise InputError(f"This model writes images, and --out is {out}. Name a folder.")
     check = partial(check_channels, model=model)
@@ -113,7 +137,7 @@ def _planned(
     files, names = [stacks for stacks, _ in listed], [name for _, name in listed]
     float32, keep_dtype = "float32" in settings.switches, "keep_dtype" in settings.switches
     suffixes = [
-        output_suffix(first, 0 if float32 else unit_bits(first, model), keep_dtype=keep_dtype)
+        output_suffix(first, 0 if float32 else output_bits(first, model), keep_dtype=keep_dtype)
         for first, *_ in files
     ]
     outputs = [out / name for name in lossless_names(names, suffixes)]

@@ -1,4 +1,7 @@
-"""A restorer's defaults, and the options that it refuses. Every method gets the same recipe."""
+"""The default training options for restoration, and the checks that reject unsuitable ones.
+
+Every training method gets the same defaults.
+"""
 
 import math
 
@@ -15,49 +18,55 @@ _MOST_NOISY_EPOCHS, _FEWEST_NOISY_PATCHES, _MOST_PATCHES = 30, 400, 2400
 _STACK_STEPS = 2000  # A step on noisy planes with neighbours takes nearly twice as long.
 PATCH, LEAST_PATCH = 64, 16
 
-_VALUES_TO_CLASSIFY = {"loss": CROSS_ENTROPY, "select": "macro", "mix": "poisson"}
+_CLASSIFIER_ONLY_VALUES = {"loss": CROSS_ENTROPY, "select": "macro", "mix": "poisson"}
 
 
 def _epochs(draft: Draft) -> int:
+    """Choose the number of epochs that gives about the target number of steps, within limits."""
     steps = math.ceil((draft["epoch_patches"] or draft.data.examples) / draft["batch_size"])
-    most = _MOST_NOISY_EPOCHS if draft["noisy"] else _MOST_EPOCHS
-    wanted = _STACK_STEPS if draft["noisy"] and draft["neighbours"] else _STEPS
-    return min(most, max(_FEWEST_EPOCHS, round(wanted / max(1, steps))))
+    max_epochs = _MOST_NOISY_EPOCHS if draft["noisy"] else _MOST_EPOCHS
+    target_steps = _STACK_STEPS if draft["noisy"] and draft["neighbours"] else _STEPS
+    return min(max_epochs, max(_FEWEST_EPOCHS, round(target_steps / max(1, steps))))
 
 
 def _epoch_patches(draft: Draft) -> int:
+    """Choose the number of patches in an epoch. 0 means as many as cover the images once."""
     if draft["noisy"] and draft.data.examples < _FEWEST_NOISY_PATCHES:
         return _FEWEST_NOISY_PATCHES
     return _MOST_PATCHES if draft.data.examples > _MOST_PATCHES else 0
 
 
 def _has_clean_targets(draft: Draft) -> bool:
+    """Return whether the run trains on real pairs with clean targets and no corruption."""
     return not draft["noisy"] and not draft["noisy_targets"] and draft["corruption"] == NONE
 
 
 def _check(given: Options) -> None:
-    for name, value in _VALUES_TO_CLASSIFY.items():
+    """Raise an `InputError` if the options that the user gave cannot be used for restoration."""
+    for name, value in _CLASSIFIER_ONLY_VALUES.items():
         if given.get(name) == value:
             raise InputError(
-                f"{flag(name)} {value} is for classifiers, and this task is to restore. Drop it."
+                f"{flag(name)} {value} is for classifiers, and this run restores images. "
+                "Remove that option."
             )
     check_restores(given.get("model", UNET))
     if (method := given.get("method", AUTO)) != AUTO and (why := method_class(method).needs_logits):
         raise InputError(
             f"--method {method} cannot restore images: {why}. "
-            "Choose erm or critic; or for a worst group, groupdro, rex or sharpdro."
+            "Choose erm or critic. To improve the worst group, choose groupdro, rex or sharpdro."
         )
     noisy = (
         "--noisy-targets" if given.get("noisy_targets") else given.get("noisy") and "noisy images"
     )
     if noisy and (method == "critic" or given.get("loss") == "l1"):
         raise InputError(
-            f"With {noisy} only the mean squared error finds the clean image: a critic "
-            "would ask for noise, and l1 for the median. Choose another --method or --loss."
+            f"With {noisy}, only the mean squared error leads to the clean image. A critic "
+            "would ask for noise in the output, to match the noisy targets, and the l1 loss would "
+            "give the median instead of the mean. Choose another --method or --loss."
         )
 
 
-_ROWS = (
+_DEFAULTS = (
     Defaults("with --noisy-targets", lambda draft: draft["noisy_targets"], {"loss": "mse"}),
     Defaults(
         "with --brightness fixed", lambda draft: draft["brightness"] == "fixed", {"loss": "l1"}
@@ -67,7 +76,8 @@ _ROWS = (
         _has_clean_targets,
         {"loss": "rmse", "schedule": "linear"},
     ),
-    # The errors of a few estimated gains would outweigh what the network has learned.
+    # The last epoch is kept, because errors in a few images' estimated brightness would outweigh
+    # what the network has learned in the validation score.
     Defaults(
         "with --brightness estimate",
         lambda draft: draft["brightness"] == "estimate",
@@ -110,4 +120,4 @@ _ROWS = (
     Defaults("with adamw or muon", lambda draft: draft["optimizer"] in ADAPTIVE, {"lr": 2e-3}),
 )
 
-RECIPE = Recipe("restore", _ROWS, _check)
+RECIPE = Recipe("restore", _DEFAULTS, _check)

@@ -17,9 +17,9 @@ from scotopic.runs.folder import SAMPLES
 from scotopic.runs.results import Facts, FullSummary, SampleRow
 from scotopic.tasks.restore import report
 from scotopic.tasks.restore.model import Restorer
-from scotopic.tasks.restore.scoring import Measures, PairEvalSet, sliced, summarise
+from scotopic.tasks.restore.scoring import Measures, PairEvalSet, score_slices, summarise
 
-_SIDE, _GAP = 96, 2
+_CROP_SIDE, _GAP = 96, 2
 
 
 def write_results(
@@ -29,34 +29,39 @@ def write_results(
     slices: Mapping[str, Slicing],
     facts: Facts,
 ) -> None:
-    stored = {"groups": eval_set.score(model, full=True)}
+    """Score `model` against the targets, and write the results, samples and report to `folder`."""
+    scored = {"groups": eval_set.score(model, full=True)}
     test: FullSummary = {
-        **as_full_summary(summarise(stored["groups"], eval_set)),
-        **sliced(stored["groups"], eval_set, slices),
+        **as_full_summary(summarise(scored["groups"], eval_set)),
+        **score_slices(scored["groups"], eval_set, slices),
     }
     if simulated := eval_set.simulated():
-        stored["simulated"] = simulated.score(model, full=True)
-        test["simulated"] = summarise(stored["simulated"], simulated)["groups"]
+        scored["simulated"] = simulated.score(model, full=True)
+        test["simulated"] = summarise(scored["simulated"], simulated)["groups"]
     group = test["worst_group"]
-    sheet, shown = crop_sheet(eval_set, model, group, stored["groups"][group])
+    sheet, shown = crop_sheet(eval_set, model, group, scored["groups"][group])
     write_atomically(folder / SAMPLES, sheet)
-    alarms = []
+    warnings = []
     if test["groups"][group]["value"] <= test["groups"][group]["input"]["value"]:
-        alarms.append(
-            "In the worst group the outputs are no nearer the targets than the inputs are. "
+        warnings.append(
+            "In the worst group, the outputs are no closer to the targets than the inputs are. "
             "Train for more --epochs, and check that each pair is aligned."
         )
     scores = {
-        kind: {name: measures["psnr"] for name, measures in stored[kind].items()} for kind in stored
+        kind: {name: measures["psnr"] for name, measures in scored[kind].items()} for kind in scored
     }
-    write_scores(folder, PSNR, as_outcome(facts, test) | {"samples": shown}, scores, alarms)
+    write_scores(folder, PSNR, as_outcome(facts, test) | {"samples": shown}, scores, warnings)
     write_report(folder, "restore/report.html", restoration=report)
 
 
 def crop_sheet(
     eval_set: PairEvalSet, model: Restorer, group: str, measures: Measures
 ) -> tuple[bytes, list[SampleRow]]:
-    """Draw a few images of `group` in a PNG, one in each row, and describe the rows."""
+    """Draw the three worst, the median and the best image of `group`, by PSNR.
+
+    Return a PNG with a row of input, output and target for each image, and a description of each
+    row.
+    """
     order = measures["psnr"].argsort().tolist()
     cases = {order[-1]: "best", order[len(order) // 2]: "median"}
     cases |= dict(
@@ -67,13 +72,18 @@ def crop_sheet(
         ids = measures["id"][place : place + 1]
         versions = {name: images for name, *images in eval_set.versions(ids)}
         inputs, targets = versions.get(group) or list(versions.values())[-1]
-        rows.append(_row(torch.cat([inputs, eval_set.outputs(model, ids, inputs), targets])))
+        rows.append(
+            _comparison_row(torch.cat([inputs, eval_set.outputs(model, ids, inputs), targets]))
+        )
         shown.append(sample_row(cases[place], eval_set, measures, place))
     return png_of(torch.cat(rows, 1)), shown
 
 
 def sample_row(case: str, eval_set: PairEvalSet, measures: Measures, place: int) -> SampleRow:
-    """Describe the image at `place` in a group's `measures`, which is shown as `case`."""
+    """Describe one image of the report's samples by its name and PSNR.
+
+    `place` is its index in the group's `measures`, and `case` is its label, such as "worst".
+    """
     return {
         "case": case,
         "name": eval_set.split.name(int(measures["id"][place])),
@@ -82,24 +92,33 @@ def sample_row(case: str, eval_set: PairEvalSet, measures: Measures, place: int)
     }
 
 
-def _row(triple: Tensor) -> Tensor:
-    """Where the output errs most. Dim pictures are brightened, all three alike."""
-    rows, columns = window_of_most((triple[1] - triple[2]).square().mean(0), _SIDE)
+def _comparison_row(triple: Tensor) -> Tensor:
+    """Crop an input, output and target [3, C, H, W] to the largest error, and lay them in a row.
+
+    Dim crops are brightened, all three by the same factor.
+    """
+    rows, columns = crop_with_highest_mean((triple[1] - triple[2]).square().mean(0), _CROP_SIDE)
     crops = triple[:, :, rows, columns]
     peak = float(crops[2].max())
-    return as_row(crops / (peak if 0 < peak < 0.5 else 1), _SIDE)
+    return as_row(crops / (peak if 0 < peak < 0.5 else 1), _CROP_SIDE)
 
 
-def window_of_most(values: Tensor, side: int) -> tuple[slice, slice]:
-    """The rows and columns of the crop of `values` [H, W] with the largest mean."""
-    height, width = (min(side, one) for one in values.shape)
+def crop_with_highest_mean(values: Tensor, side: int) -> tuple[slice, slice]:
+    """Find the crop of `values` [H, W] with the largest mean, and return its rows and columns.
+
+    The crop has at most `side` pixels each way. The candidates lie a third of `side` apart.
+    """
+    height, width = (min(side, length) for length in values.shape)
     means = F.avg_pool2d(values[None], (height, width), side // 3)[0]
-    top, left = (side // 3 * one for one in divmod(int(means.argmax()), means.shape[1]))
+    top, left = (side // 3 * index for index in divmod(int(means.argmax()), means.shape[1]))
     return slice(top, top + height), slice(left, left + width)
 
 
 def as_row(crops: Tensor, side: int) -> Tensor:
-    """`crops` [N, C, H, W] beside each other, each enlarged and filled to a square."""
+    """Lay `crops` [N, C, H, W] side by side in one image, with a white gap after each.
+
+    Each crop is enlarged by a whole factor and padded to a square of `side` pixels.
+    """
     height, width = crops.shape[2:]
     factor = side // max(height, width)
     crops = crops.clamp(0, 1).repeat_interleave(factor, 2).repeat_interleave(factor, 3)

@@ -32,10 +32,10 @@ from scotopic.runs.results import (
 )
 from scotopic.tasks.restore import measures as restore
 from scotopic.tasks.restore.data.pairs import Pairs
-from scotopic.tasks.restore.masked import masked_for, restore_masked
+from scotopic.tasks.restore.masked import mask_and_fill, restore_masked
 from scotopic.tasks.restore.model import Restorer
 
-# By name, each with a row for each image. `id` is its place in the split.
+# Each measure by its name, with one row per image. "id" holds each image's index in the split.
 Measures = dict[str, Tensor]
 
 _MEASURES = {"psnr": restore.psnr, "fitted": restore.fitted_psnr, "ssim": restore.ssim}
@@ -43,37 +43,51 @@ _MEASURES = {"psnr": restore.psnr, "fitted": restore.fitted_psnr, "ssim": restor
 
 @dataclass(frozen=True)
 class PairEvalSet(EvalSet[Pairs]):
-    longest: int | None = None  # Of an image with a longer side, only the centre is scored.
+    """A validation or test split whose outputs are scored against clean targets.
+
+    The inputs are real ones, or are simulated from the images at each severity of a corruption.
+    """
+
+    # If set, larger images are cropped centrally to this many pixels each way.
+    longest: int | None = None
 
     def simulated(self) -> "PairEvalSet | None":
+        """Return this set grouped by simulated severity instead of by the data's own groups.
+
+        Return None unless it has both kinds of groups.
+        """
         return replace(self, by=()) if self.by and self.suite else None
 
     @property
     def _as_given(self) -> bool:
+        """Return whether the inputs are scored as they are, without simulated corruption."""
         return self.suite is None or bool(self.by and self.split.paired)
 
     @cached_property
-    def _kept(self) -> dict[tuple[int, int], list[tuple[str, Tensor, Tensor]]]:
-        """Validation's `versions`, by the first id and the length of each batch."""
+    def _cached_versions(self) -> dict[tuple[int, int], list[tuple[str, Tensor, Tensor]]]:
+        """Return the cache of validation's `versions`, by each batch's first id and length."""
         return {}
 
     @cached_property
-    def _most_kept(self) -> int:
+    def _most_cached(self) -> int:
+        """Return the number of images whose corrupted versions may be cached between epochs."""
         channels, *sides = self.split.shapes.max(0).tolist()
         shape = (channels, *(min(side, self.longest or side) for side in sides))
         return 0 if self._as_given else self.worth_keeping(shape)
 
     @cached_property
     def _halving(self) -> Halving:
+        """Return the helper that halves a batch when the device runs out of memory."""
         return Halving()
 
     def versions(
         self, ids: Tensor, device: torch.device | str = "cpu"
     ) -> Iterator[tuple[str, Tensor, Tensor]]:
-        """The inputs and targets `ids` in each simulated group, or only as they are.
+        """Yield the name, inputs and targets of each version of the images `ids`.
 
-        Clean images have no noise of their own, so real groups get every severity. They are
-        corrupted on `device`, and come back to the CPU.
+        A version is one simulated severity of a corruption. Without simulation, the only version is
+        the images as they are. Clean images have no noise of their own, so with real groups they
+        get every severity above 0. Images are corrupted on `device`, and returned on the CPU.
         """
         inputs, targets = self.split.images(ids, self.longest)
         if self._as_given:
@@ -85,25 +99,29 @@ class PairEvalSet(EvalSet[Pairs]):
                 yield name, noisy.cpu() + rest if severity else inputs, targets
 
     def outputs(self, model: Restorer, ids: Tensor, inputs: Tensor, *, full: bool = True) -> Tensor:
-        """Restore a version's `inputs` as `predict` does, clipped to the range of the targets.
+        """Restore the `inputs` of the images `ids` as `predict` does, and return the outputs.
 
-        Unless `full`, the search for masks and borders is skipped, to keep validation quick.
+        They are clipped to the range of the targets' type. Unless `full` is true, the search for
+        masks and borders is skipped, to keep validation quick.
         """
         with_neighbours = self.split.depth > 1 and self.suite is None
-        given = self.split.windows(ids, self.longest) if with_neighbours else inputs
+        model_inputs = self.split.windows(ids, self.longest) if with_neighbours else inputs
         config = model.config
         outputs = (
-            restore_masked(model, masked_for(config, given)) if full else model.in_tiles(given)
+            restore_masked(model, mask_and_fill(config, model_inputs))
+            if full
+            else model.in_tiles(model_inputs)
         )
         targets = config.targets
         top = 1 / targets.white
         return outputs.clamp_(lowest_of(targets.bits) * top, top) if targets.bits else outputs
 
     def chunks(self, *, full: bool) -> Iterator[Tensor]:
+        """Yield the ids of the images to score, in small chunks of one shape."""
         return self.split.chunks()
 
     def _batches(self, device: torch.device, *, full: bool) -> Iterator[Tensor]:
-        """The chunks; or where a GPU corrupts them, many of one shape together."""
+        """Yield batches of ids to score: the `chunks`, or larger ones if a GPU corrupts them."""
         chunks, shapes = self.chunks(full=full), self.split.shapes.tolist()
         if self._as_given or corrupting_device(device).type == "cpu":
             yield from chunks
@@ -112,23 +130,30 @@ class PairEvalSet(EvalSet[Pairs]):
             yield from torch.cat([*alike]).split(gpu_batch_size(shape))
 
     def measured(self, model: Restorer, ids: Tensor, *, full: bool) -> dict[str, Measures]:
-        def of_a_chunk(ids: Tensor, inputs: Tensor, targets: Tensor) -> Measures:
-            outputs = self.outputs(model, ids, inputs, full=full)
-            return {"id": ids} | _measured(inputs, outputs, targets, full=full)
+        """Restore the images `ids`, and return their measures by the name of each version.
 
-        key, found = (int(ids[0]), len(ids)), {}
+        Unless `full` is true, only the PSNR is measured.
+        """
+
+        def measure_chunk(ids: Tensor, inputs: Tensor, targets: Tensor) -> Measures:
+            outputs = self.outputs(model, ids, inputs, full=full)
+            return {"id": ids} | _measure_images(inputs, outputs, targets, full=full)
+
+        key, by_version = (int(ids[0]), len(ids)), {}
         versions: Iterable[tuple[str, Tensor, Tensor]]
-        versions = self._kept.get(key) or self.versions(ids, corrupting_device(model.means.device))
-        if keeps := not full and ids[-1] < self._most_kept:
+        versions = self._cached_versions.get(key) or self.versions(
+            ids, corrupting_device(model.means.device)
+        )
+        if should_cache := not full and ids[-1] < self._most_cached:
             versions = list(versions)
         for name, inputs, targets in versions:
             # The network needs far more memory for an image than a corruption does.
             size = max(1, chunk_size(inputs.shape[1:]) // self.split.depth)
-            chunks = (one.split(size) for one in (ids, inputs, targets))
-            found[name] = _joined(list(map(of_a_chunk, *chunks)))
-        if keeps:  # Only now is it known that a batch of this size fits.
-            self._kept[key] = list(versions)
-        return found
+            chunks = (tensor.split(size) for tensor in (ids, inputs, targets))
+            by_version[name] = _concatenate(list(map(measure_chunk, *chunks)))
+        if should_cache:  # The batch is cached only here, once it is known to fit in memory.
+            self._cached_versions[key] = list(versions)
+        return by_version
 
     def details(self, measures: Measures) -> PairedMeasures | EstimatedMeasures:
         """Return the measures other than the PSNR, for a group that was scored in full."""
@@ -139,24 +164,29 @@ class PairEvalSet(EvalSet[Pairs]):
                 "value": float(measures["input psnr"].mean()),
                 **_quality(measures, "input "),
             },
-            "target": {"spectrum": _bands(measures["target spectrum"])},
+            "target": {"spectrum": _mean_spectrum(measures["target spectrum"])},
         }
         return details
 
     def score(self, model: Restorer, *, full: bool, spread: Spread = map) -> dict[str, Measures]:
-        """Each group's PSNR; if `full`, the other measures too, and the inputs' own."""
+        """Score `model` on the split, and return each group's per-image measures.
+
+        These are the PSNR alone, or with `full` also the other measures and those of the unrestored
+        inputs. `spread` works like `map`, and may share the batches between processes.
+        """
         model.eval()
         parts: dict[str, list[Measures]] = {}
         work = partial(self._halving.map, partial(self.measured, model, full=full))
         batches = self._batches(model.means.device, full=full)
         for chunk in chain.from_iterable(spread(work, batches)):
-            for version, found in chunk.items():
-                parts.setdefault(version, []).append(found)
-        whole = {version: _joined(measures) for version, measures in parts.items()}
+            for version, chunk_measures in chunk.items():
+                parts.setdefault(version, []).append(chunk_measures)
+        by_version = {version: _concatenate(measures) for version, measures in parts.items()}
         if self.groups is None:
-            return whole
+            return by_version
         means = {
-            key: _mean([one[key] for one in whole.values()]) for key in next(iter(whole.values()))
+            key: _mean([version_measures[key] for version_measures in by_version.values()])
+            for key in next(iter(by_version.values()))
         }
         return {
             name: {
@@ -166,29 +196,35 @@ class PairEvalSet(EvalSet[Pairs]):
         }
 
 
-def _measured(inputs: Tensor, outputs: Tensor, targets: Tensor, *, full: bool) -> Measures:
+def _measure_images(inputs: Tensor, outputs: Tensor, targets: Tensor, *, full: bool) -> Measures:
+    """Measure the outputs' PSNR, and with `full` every measure of both outputs and inputs."""
     if not full:
         return {"psnr": restore.psnr(outputs, targets)}
-    found = {"target spectrum": restore.spectrum(targets)}
-    found |= restore.light_sums(outputs, targets, targets)
+    measures = {"target spectrum": restore.spectrum(targets)}
+    measures |= restore.light_sums(outputs, targets, targets)
     for prefix, images in (("", outputs), ("input ", inputs)):
-        found |= {prefix + name: measure(images, targets) for name, measure in _MEASURES.items()}
-        found[f"{prefix}spectrum"] = restore.spectrum(images)
-    return found
+        measures |= {prefix + name: measure(images, targets) for name, measure in _MEASURES.items()}
+        measures[f"{prefix}spectrum"] = restore.spectrum(images)
+    return measures
 
 
-def _joined(parts: list[Measures]) -> Measures:
+def _concatenate(parts: list[Measures]) -> Measures:
+    """Concatenate the measures of several batches, sorted by image id."""
     order = torch.cat([part["id"] for part in parts]).argsort()
     return {key: torch.cat([part[key] for part in parts])[order] for key in parts[0]}
 
 
 def _mean(values: list[Tensor]) -> Tensor:
+    """Average one measure over the versions. Integer ids are the same in all, and are kept."""
     return torch.stack(values).mean(0) if values[0].is_floating_point() else values[0]
 
 
 def summarise(scored: Mapping[str, Measures], eval_set: PairEvalSet) -> Summary:
-    """Summarise the groups' scores. A group's `loss` is its mean squared error, with white at 1."""
-    units = _units(eval_set)
+    """Summarise per-image measures as each group's mean PSNR with its confidence interval.
+
+    A group's `loss` is its mean squared error, in units where white is 1.
+    """
+    units = _independent_units(eval_set)
     groups = {name: _group_score(measures, units) for name, measures in scored.items()}
     for name, measures in scored.items():
         if "input psnr" in measures:
@@ -197,12 +233,20 @@ def summarise(scored: Mapping[str, Measures], eval_set: PairEvalSet) -> Summary:
 
 
 def _group_score(measures: Measures, units: Tensor | None) -> GroupScore:
+    """Return a group's mean PSNR, confidence interval and mean squared error.
+
+    `units` gives each image's scene. Images of one scene do not count as independent.
+    """
     psnr, units = measures["psnr"], None if units is None else units[measures["id"]]
     loss = float((10 ** (-psnr / 10)).mean())
     return as_group_score(mean_with_interval(psnr, PSNR.widest, units)) | {"loss": loss}
 
 
 def _quality(measures: Measures, prefix: str) -> ImageQuality:
+    """Average the fitted PSNR, SSIM and spectrum of the outputs, or of the inputs.
+
+    `prefix` is "" for the outputs and "input " for the inputs.
+    """
     spectrum = measures[f"{prefix}spectrum"]
     return {
         "fitted": float(measures[f"{prefix}fitted"].mean()),
@@ -210,20 +254,23 @@ def _quality(measures: Measures, prefix: str) -> ImageQuality:
         "spectrum_gap": float(
             (spectrum - measures["target spectrum"]).abs().nanmean().nan_to_num()
         ),
-        "spectrum": _bands(spectrum),
+        "spectrum": _mean_spectrum(spectrum),
     }
 
 
-def _bands(spectra: Tensor) -> list[float | None]:
+def _mean_spectrum(spectra: Tensor) -> list[float | None]:
+    """Average the images' spectra into a list for JSON, with None for a band without a value."""
     return [None if value != value else round(value, 2) for value in spectra.nanmean(0).tolist()]
 
 
-def sliced(
+def score_slices(
     scored: Mapping[str, Measures], eval_set: PairEvalSet, slicings: Mapping[str, Slicing]
 ) -> SliceResults:
-    """Return the entries of `test` that give the PSNR in each slice.
+    """Compute the mean PSNR of each slice of the test images, as entries for the test results.
 
-    Clean images have no noise of their own, so each counts with its mean over the severities.
+    A slice is the images that share a value of a `--report-by` column. Under simulated noise, a
+    clean image counts with its mean over the severities, and a real pair with its uncorrupted
+    score.
     """
     if not slicings:
         return {}
@@ -232,10 +279,11 @@ def sliced(
         scored = {name: group for name, group in scored.items() if (name == "0") == is_paired}
     ids, psnr = (torch.cat([group[key] for group in scored.values()]) for key in ("id", "psnr"))
     psnr = ids.bincount(psnr.double()) / ids.bincount()
-    images = Scored(psnr, 10 ** (-psnr / 10), eval_set.split.labels, _units(eval_set))
+    images = Scored(psnr, 10 ** (-psnr / 10), eval_set.split.labels, _independent_units(eval_set))
 
     return asked_slice_results(slicings, images, lambda part: judged(mean_score(part, PSNR)))
 
 
-def _units(eval_set: PairEvalSet) -> Tensor | None:
+def _independent_units(eval_set: PairEvalSet) -> Tensor | None:
+    """Return each image's independent unit for confidence intervals: by default, its scene."""
     return units_of(eval_set.split, SCENE) if eval_set.units is None else eval_set.units

@@ -7,26 +7,29 @@ import torch
 from torch import Tensor
 
 from scotopic.data.io.formats.stacks import Layout, Stack
-from scotopic.tasks.restore.masked import Masked, masked_for, restore_masked
+from scotopic.tasks.restore.masked import Masked, mask_and_fill, restore_masked
 from scotopic.tasks.restore.model import Restorer, RestorerConfig
 from scotopic.tasks.restore.windows import line_of, window
 
-_COARSEST = 4.5  # Training skips at most three planes.
+# Neighbours are not used if they lie more than this many times as far apart as in training, which
+# skips at most three planes.
+_MAX_SPACING_RATIO = 4.5
 
 
 def restored_planes(
     model: Restorer, stack: Stack, read_unit: Callable[[int], Tensor]
 ) -> Iterator[Tensor]:
-    """Each plane [C, H, W] in order. `read_unit(index)` gives one with white at 1.
+    """Restore the planes of `stack` in order, and yield each result [C, H, W].
 
-    A model of one channel takes each of a plane's channels in turn.
+    `read_unit(index)` must return a plane scaled so that white is 1. A one-channel model restores
+    each channel separately.
     """
     config, layout = model.config, stack.layout
     axis = _usable_axis(config, layout)
 
     @lru_cache(config.depth)
     def read(index: int) -> Masked:
-        return masked_for(config, read_unit(index)[None])
+        return mask_and_fill(config, read_unit(index)[None])
 
     for index in range(len(stack)):
         line, place = line_of(layout, index, axis)
@@ -44,7 +47,10 @@ def restored_planes(
 
 
 def _usable_axis(config: RestorerConfig, layout: Layout) -> str:
-    """None, for planes that lie much further apart than any in training."""
-    own = layout.spacing.get(config.axis)
-    apart = own and config.spacing and own > _COARSEST * config.spacing
-    return "" if apart else config.axis
+    """Return the letter of the axis along which to take neighbours, or "" to use none.
+
+    None are used if the stack's planes lie much further apart than any did in training.
+    """
+    spacing = layout.spacing.get(config.axis)
+    too_far_apart = spacing and config.spacing and spacing > _MAX_SPACING_RATIO * config.spacing
+    return "" if too_far_apart else config.axis

@@ -1,4 +1,4 @@
-"""Restoration: a cleaner image for each image."""
+"""Register the parts of the restoration task, which predicts a cleaner image for each input."""
 
 from scotopic.pipeline.task import Interface, Task
 from scotopic.tasks.restore.diagnose import diagnose
@@ -12,7 +12,10 @@ from scotopic.tasks.restore.report import print_results
 
 
 def _interface(config: RestorerConfig) -> Interface:
-    """Describe the ONNX file. A model that uses neighbouring planes takes whole stacks."""
+    """Describe the input and output of an exported ONNX file.
+
+    A model that uses neighbouring planes takes whole stacks, so its input has one more axis.
+    """
     planes = (config.depth,) if config.depth > 1 else ()
     shape = (config.channels, *planes, 64, 64)
     return Interface(shape, config.inputs.levels.as_read, ["restored"], {})

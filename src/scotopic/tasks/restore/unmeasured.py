@@ -18,13 +18,15 @@ Plane = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
 _SMALLEST_SIDE = 8  # In a smaller image, only NaN and infinity can be told from measurements.
-_SAMPLE = 2**14  # Pixels that are enough for a statistic of a whole plane.
+_SAMPLE_PIXELS = 2**14  # This many pixels are enough for a statistic of a whole plane.
 # A constant region is a mask if it has this area, and this share of its outline is a sharp edge.
 # Compression also leaves flat regions, so a value other than zero or an extreme needs more of both.
 _MASK_AT_EXTREME, _MASK_ELSEWHERE = (32, 0.3), (256, 0.9)
 _FEWEST_LEVELS = 16  # With fewer distinct values, the highest is a count rather than saturation.
-_LINE_EVIDENCE = 14  # Minus the log of the chance that a measured line is constant.
-_CLUSTER = 3  # The most outliers that may lie together.
+# A constant row or column counts as dead if minus the log of the probability that it is constant by
+# chance reaches this.
+_LINE_EVIDENCE = 14
+_LARGEST_CLUSTER = 3  # The largest number of outliers that may lie together in 5×5 pixels.
 
 
 def find_unmeasured(planes: Tensor, *, outliers: bool = True) -> Tensor:
@@ -58,6 +60,7 @@ def fill_unmeasured(planes: Tensor, mask: Tensor) -> Tensor:
 
 
 def _find_in_plane(plane: Plane, *, outliers: bool) -> Mask:
+    """Return the mask of the unmeasured pixels in one channel [H, W]. See `find_unmeasured`."""
     mask = ~np.isfinite(plane)
     if min(plane.shape) < _SMALLEST_SIDE or mask.all():
         return mask
@@ -74,15 +77,18 @@ def _find_in_plane(plane: Plane, *, outliers: bool) -> Mask:
             limits = _MASK_AT_EXTREME if value in (lowest, 0) else _MASK_ELSEWHERE
             borders |= _sharp_regions(plane == value, *limits)
     mask |= borders
-    if outliers and (jump := _least_jump(plane, mask)) > 0:
+    if outliers and (jump := _outlier_threshold(plane, mask)) > 0:
         mask |= _blended_edge(plane, borders, mask, jump)
         mask |= _isolated_outliers(_fill_plane(plane, mask), jump)
     return mask
 
 
 def _sample(values: Plane) -> Plane:
-    """Take an even sample. The step is odd, so that it does not follow a column of the image."""
-    return values.ravel()[:: values.size // _SAMPLE | 1]
+    """Return an evenly spaced sample of `values`, flattened.
+
+    The step is odd, so that the sample does not follow one column of the image.
+    """
+    return values.ravel()[:: values.size // _SAMPLE_PIXELS | 1]
 
 
 def _eroded(mask: Mask) -> Mask:
@@ -92,6 +98,7 @@ def _eroded(mask: Mask) -> Mask:
 
 
 def _dilated(mask: Mask) -> Mask:
+    """Grow `mask` by one pixel in all eight directions."""
     padded = np.pad(mask, 1)
     rows = padded[:-2] | padded[1:-1] | padded[2:]
     return rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:]
@@ -110,19 +117,27 @@ def _surrounded(mask: Mask) -> Mask:
 
 
 def _flat_values(plane: Plane, lowest: np.float32, highest: np.float32) -> set[np.float32]:
-    """List the values of constant regions that may be masks: zero, an extreme or the commonest."""
+    """Return the values of the constant regions that may be masks.
+
+    The candidates are zero, the plane's lowest and highest values, and the most common value in
+    flat areas.
+    """
     corner = plane[:-1, :-1]
     flat = (corner == plane[1:, :-1]) & (corner == plane[:-1, 1:]) & (corner == plane[1:, 1:])
-    found = corner[flat]
-    if not found.size:
+    flat_pixels = corner[flat]
+    if not flat_pixels.size:
         return set()
-    values, counts = np.unique(_sample(found), return_counts=True)
+    values, counts = np.unique(_sample(flat_pixels), return_counts=True)
     candidates = {np.float32(0), lowest, highest, values[counts.argmax()]}
-    return {value for value in candidates if (found == value).any()}
+    return {value for value in candidates if (flat_pixels == value).any()}
 
 
 def _sharp_regions(equal: Mask, least_area: int, least_sharpness: float) -> Mask:
-    """Select the regions of `equal` pixels beside which that value stops abruptly."""
+    """Return the mask of the regions of one constant value that are large and end abruptly.
+
+    `equal` marks the pixels with that value. A region needs `least_area` pixels, and the fraction
+    `least_sharpness` of its outline must border on areas that are free of the value.
+    """
     regions = _opened(equal)
     outline = _dilated(regions) & ~regions
     sharp = _opened(~equal)[outline]
@@ -143,7 +158,10 @@ def _sharp_regions(equal: Mask, least_area: int, least_sharpness: float) -> Mask
 
 
 def _constant_rows(plane: Plane) -> Mask:
-    """Mark the runs of constant rows that the rows beside them make too unlikely to be chance."""
+    """Mark the runs of constant rows that are too unlikely to be constant by chance.
+
+    The probability is estimated from how often the same value occurs in the rows beside the run.
+    """
     mask = np.zeros(plane.shape, bool)
     constant = (plane == plane[:, :1]).all(1)
     edges = np.flatnonzero(np.diff(constant, prepend=False, append=False))
@@ -155,12 +173,13 @@ def _constant_rows(plane: Plane) -> Mask:
     return mask
 
 
-def _least_jump(plane: Plane, mask: Mask) -> float:
-    """Return a difference between neighbours that noise does not reach: about nine deviations.
+def _outlier_threshold(plane: Plane, mask: Mask) -> float:
+    """Return a difference between adjacent pixels that is too large to be noise.
 
-    Equal neighbours are left out, so that a single photon on a dark background is no outlier.
+    It is about nine standard deviations of the noise, or 0 if too few pixels differ to estimate it.
+    Equal neighbours are left out, so that a single photon on a dark background is not an outlier.
     """
-    rows = slice(None, None, plane.size // _SAMPLE | 1)
+    rows = slice(None, None, plane.size // _SAMPLE_PIXELS | 1)
     steps = np.abs(np.diff(plane[rows]))[~(mask[rows, 1:] | mask[rows, :-1])]
     if (steps := steps[steps > 0]).size < _SMALLEST_SIDE**2 // 2:
         return 0
@@ -169,7 +188,11 @@ def _least_jump(plane: Plane, mask: Mask) -> float:
 
 
 def _blended_edge(plane: Plane, borders: Mask, mask: Mask, jump: float) -> Mask:
-    """Mark the pixels that interpolation has mixed with a border's value."""
+    """Mark the pixels next to `borders` that interpolation has mixed with the border's value.
+
+    Such a pixel is nearer to that value than the image beside it is, by more than `jump`. `mask`
+    marks the pixels that are already known to be unmeasured.
+    """
     if not borders.any():
         return borders
     outline = _dilated(borders) & ~mask
@@ -179,7 +202,9 @@ def _blended_edge(plane: Plane, borders: Mask, mask: Mask, jump: float) -> Mask:
 
 
 def _isolated_outliers(plane: Plane, jump: float) -> Mask:
-    """Mark the pixels that lie far outside the range of the 5×5 around them.
+    """Mark hot and dead pixels, which lie far outside the range of the 5×5 pixels around them.
+
+    Only pixels that differ from their surroundings by more than `jump` are considered.
 
     A real spot is blurred by the optics, so it raises its neighbours and widens that range.
     """
@@ -187,13 +212,18 @@ def _isolated_outliers(plane: Plane, jump: float) -> Mask:
     around = (padded[:-4, 2:-2] + padded[4:, 2:-2] + padded[2:-2, :-4] + padded[2:-2, 4:]) / 4
     rows, columns = np.nonzero(np.abs(plane - around) > jump)
     ranked = np.sort(sliding_window_view(padded, (5, 5))[rows, columns].reshape(-1, 25))
-    low, high, values = ranked[:, _CLUSTER], ranked[:, -1 - _CLUSTER], plane[rows, columns]
+    low, high, values = (
+        ranked[:, _LARGEST_CLUSTER],
+        ranked[:, -1 - _LARGEST_CLUSTER],
+        plane[rows, columns],
+    )
     mask = np.zeros(plane.shape, bool)
     mask[rows, columns] = np.maximum(values - high, low - values) > 3 * (high - low)
     return mask
 
 
 def _fill_plane(plane: Plane, mask: Mask) -> Plane:
+    """Fill the pixels under `mask` in one channel [H, W] by mirroring at the mask's edge."""
     if not mask.any():
         return plane
     if mask.all():

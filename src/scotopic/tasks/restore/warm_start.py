@@ -1,4 +1,4 @@
-"""A restorer that goes on from one of our own runs."""
+"""Initialise a restoration model from the weights of an earlier run, for `--weights`."""
 
 from dataclasses import replace
 
@@ -6,16 +6,23 @@ from scotopic.runs.weights import check_same, read_start
 from scotopic.tasks.restore.model import Restorer, RestorerConfig
 
 
-def continued(own: RestorerConfig, weights: str) -> Restorer:
-    """The run's network, in the new data's config, `own`."""
+def warm_started_model(config: RestorerConfig, weights: str) -> Restorer:
+    """Load the network of the run `weights`, and return it ready to train on new data.
+
+    `config` was built for the new data. An `InputError` is raised if the earlier run had another
+    architecture, channel count, brightness mode or number of neighbours.
+    """
     start = read_start(weights, RestorerConfig)
-    before = start.config
-    check_same(weights, "the model", before.model, own.model, "Drop --model.")
-    check_same(weights, "a channel count of", before.channels, own.channels, "Convert the images.")
-    check_same(weights, "--brightness", before.brightness, own.brightness, "Drop that option.")
-    check_same(weights, "--neighbours", before.depth // 2, own.depth // 2, "Drop that option.")
-    if own.brightness == "fixed":  # Such a network has learned its data's means and deviations.
-        inputs = replace(own.inputs, mean=before.inputs.mean, std=before.inputs.std)
-        targets = replace(own.targets, mean=before.targets.mean, std=before.targets.std)
-        own = replace(own, inputs=inputs, targets=targets)
-    return replace(start, config=replace(own, gated=before.gated)).build(Restorer).train()
+    earlier = start.config
+    check_same(weights, "the model", earlier.model, config.model, "Drop --model.")
+    check_same(
+        weights, "a channel count of", earlier.channels, config.channels, "Convert the images."
+    )
+    check_same(weights, "--brightness", earlier.brightness, config.brightness, "Drop that option.")
+    check_same(weights, "--neighbours", earlier.depth // 2, config.depth // 2, "Drop that option.")
+    # Such a network has learned its data's normalisation, so that is kept.
+    if config.brightness == "fixed":
+        inputs = replace(config.inputs, mean=earlier.inputs.mean, std=earlier.inputs.std)
+        targets = replace(config.targets, mean=earlier.targets.mean, std=earlier.targets.std)
+        config = replace(config, inputs=inputs, targets=targets)
+    return replace(start, config=replace(config, gated=earlier.gated)).build(Restorer).train()

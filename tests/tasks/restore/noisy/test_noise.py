@@ -5,8 +5,8 @@ import pytest
 import torch
 from scipy import ndimage
 
-from scotopic.tasks.restore.noisy.draws import coloured, shuffled, structure_in
-from scotopic.tasks.restore.noisy.noise import blocks_of, measure
+from scotopic.tasks.restore.noisy.noise import dct_blocks, fit_noise_model
+from scotopic.tasks.restore.noisy.synthesis import coloured, shuffled_residuals, structure_in
 
 from helpers import cells
 
@@ -14,8 +14,8 @@ SCENE = cells(1, 256)[0]
 
 
 def measured(image):
-    return measure(
-        blocks_of([torch.tensor(image, dtype=torch.float32).view(-1, *image.shape[-2:])])
+    return fit_noise_model(
+        dct_blocks([torch.tensor(image, dtype=torch.float32).view(-1, *image.shape[-2:])])
     )
 
 
@@ -68,10 +68,10 @@ def test_shuffled_noise_is_as_sparse_as_the_real_and_independent_of_it():
     generator = torch.Generator().manual_seed(0)
     real = (torch.poisson(torch.full((1, 1, 64, 64), 0.1), generator) - 0.1) / 0.1**0.5
     light, usual = torch.randn(2, 1, 1, 64, 64, generator=generator)
-    drawn = shuffled(real, light, usual, torch.zeros(1, 1))
+    drawn = shuffled_residuals(real, light, usual, torch.zeros(1, 1))
     assert (drawn**3).mean() == pytest.approx(0.1**-0.5, rel=0.15)
     assert abs((drawn * real).mean()) < 0.06
-    assert shuffled(0 * real, light, usual, torch.zeros(1, 1)).equal(usual)
+    assert shuffled_residuals(0 * real, light, usual, torch.zeros(1, 1)).equal(usual)
 
 
 def test_only_what_passes_the_noise_counts_as_structure():

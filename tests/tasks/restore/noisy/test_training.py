@@ -12,7 +12,7 @@ from scipy import ndimage
 
 import scotopic
 from scotopic.cli import main
-from scotopic.tasks.restore.noisy.noise import measure
+from scotopic.tasks.restore.noisy.noise import fit_noise_model
 from scotopic.tasks.restore.planning import plan
 from scotopic.training.epoch_selection import selected_epoch
 from scotopic.training.progress import Progress
@@ -44,10 +44,10 @@ def denoiser(tmp_path_factory):
 def test_it_beats_a_blur_and_knows_by_how_much(denoiser, tmp_path):
     outputs = scotopic.predict(denoiser, NOISY, axes="ZYX")
     blurs = (ndimage.gaussian_filter(NOISY * 1.0, (0, s, s)) for s in (0.7, 1, 1.4, 2))
-    assert decibels(outputs, CLEAN) > max(decibels(one, CLEAN) for one in blurs)
+    assert decibels(outputs, CLEAN) > max(decibels(blur, CLEAN) for blur in blurs)
     clean = 12 * cells(1, 384, seed=1)
     test = scotopic.evaluate(denoiser, new := photons(clean), tmp_path)["test"]["groups"]["all"]
-    true = [decibels(one / 255, clean / 255) for one in (new, scotopic.predict(denoiser, new))]
+    true = [decibels(image / 255, clean / 255) for image in (new, scotopic.predict(denoiser, new))]
     assert [test["input"]["value"], test["value"]] == pytest.approx(true, abs=1)
     assert test["removed"] == pytest.approx(1, abs=0.15)
     page = (denoiser.folder / "report.html").read_text()
@@ -59,10 +59,10 @@ def test_it_beats_a_blur_and_knows_by_how_much(denoiser, tmp_path):
 
 def test_noise_that_is_measured_too_strong_gives_no_gain(denoiser, tmp_path):
     def too_strong(blocks):
-        noise = measure(blocks)
+        noise = fit_noise_model(blocks)
         return replace(noise, variances=4 * noise.variances)
 
-    with patch("scotopic.tasks.restore.noisy.profiles.measure", too_strong):
+    with patch("scotopic.tasks.restore.noisy.profiles.fit_noise_model", too_strong):
         test = scotopic.evaluate(denoiser, NOISY[::-1, ::-1].copy(), tmp_path)["test"]["groups"]
     assert test["all"]["value"] - test["all"]["input"]["value"] < 8
     assert test["all"]["gain"] is test["all"]["least_gain"] is None
@@ -82,8 +82,8 @@ def test_detail_as_fine_as_the_noise_does_not_inflate_the_gain(denoiser, tmp_pat
 @pytest.mark.parametrize(("gain", "offset"), [(0.25, 0), (4, 0), (1, 50)])
 def test_the_output_follows_gain_and_offset(denoiser, gain, offset):
     plain, changed = (
-        scotopic.predict(denoiser, one.astype(np.float32), white_level=255)
-        for one in (NOISY[0], gain * (1.0 * NOISY[0]) + offset)
+        scotopic.predict(denoiser, image.astype(np.float32), white_level=255)
+        for image in (NOISY[0], gain * (1.0 * NOISY[0]) + offset)
     )
     np.testing.assert_allclose((changed - offset) / gain, plain, atol=2e-3)
 
@@ -152,8 +152,8 @@ def test_one_file_trains_whole_and_its_score_says_so(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("images", "given", "message"),
     [
-        (NOISY[:2, :20, :20], {}, "2 images of 20×20 pixels cannot show.*at least 64×64"),
-        (NOISY[:, :9, :9], {"noisy": True}, "cannot show"),
+        (NOISY[:2, :20, :20], {}, "cannot be measured in 2 images of 20×20 pixels.*at least 64×64"),
+        (NOISY[:, :9, :9], {"noisy": True}, "too few pixels"),
         (0 * NOISY, {"noisy": True}, "blank"),
         (NOISY, {"noisy": True, "corruption": "fog"}, "--corruption is for clean images"),
         (NOISY * np.float32(1e20), {}, "values as large as .e.21.*divide the images"),
@@ -240,8 +240,12 @@ def test_an_estimate_chooses_only_among_the_late_epochs(scores, kept):
     history = [
         {
             "epoch": n,
-            "val": {"estimated": True, "images": 9, "groups": {"all": {"value": one, "count": 9}}},
+            "val": {
+                "estimated": True,
+                "images": 9,
+                "groups": {"all": {"value": score, "count": 9}},
+            },
         }
-        for n, one in enumerate(scores, 1)
+        for n, score in enumerate(scores, 1)
     ]
     assert selected_epoch(history, plan(NOISY, {"epochs": 6}).options) == kept

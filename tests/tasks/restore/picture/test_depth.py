@@ -3,8 +3,13 @@
 import pytest
 import torch
 
-from scotopic.tasks.restore.noisy.draws import blurred
-from scotopic.tasks.restore.picture.depth import guide_for, joined, predicting_weights, separated
+from scotopic.tasks.restore.noisy.synthesis import blurred
+from scotopic.tasks.restore.picture.depth import (
+    guide_for,
+    join_planes,
+    predicting_weights,
+    split_planes,
+)
 
 
 def normal(*shape, seed=0):
@@ -41,6 +46,6 @@ def test_blank_copied_and_interpolated_neighbours_are_left_out():
 
 
 def test_joined_planes_meet_at_matching_rows_and_can_be_separated():
-    assert joined([SCENE] * 3).diff(dim=1).abs().max() == SCENE.diff(dim=1).abs().max()
+    assert join_planes([SCENE] * 3).diff(dim=1).abs().max() == SCENE.diff(dim=1).abs().max()
     planes = normal(3, 2, 5, 4)
-    assert torch.stack(separated(joined(list(planes)), 3)).equal(planes)
+    assert torch.stack(split_planes(join_planes(list(planes)), 3)).equal(planes)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import fft, ndimage, stats
 
-from scotopic.tasks.restore.noisy.noise import blocks_of, measure
+from scotopic.tasks.restore.noisy.noise import dct_blocks, fit_noise_model
 from scotopic.tasks.restore.picture.blend import best_weight
 from scotopic.tasks.restore.picture.camera import is_from_camera, with_hidden_noise
 from scotopic.tasks.restore.picture.mixture import Mixture, signal_powers
@@ -80,7 +80,7 @@ def test_best_weight(share, expected):
 def test_an_observation_has_independent_channels_and_the_variances_that_it_states():
     mixing = torch.tensor([[1, 0.5, 0], [0.5, 1, 0.5], [0, 0.5, 2]])
     plane = smoothed(torch.tensordot(mixing, normal(3, 192, 192), 1), 0.45)
-    observation = Observation.of(plane, measure(blocks_of([plane])))
+    observation = Observation.of(plane, fit_noise_model(dct_blocks([plane])))
     assert torch.allclose(observation.to_plane(observation.values), plane, atol=1e-4)
     assert torch.allclose(observation.values.flatten(1).cov(), torch.eye(3), atol=0.15)
     found = to_coefficients(patches_of(observation.values, 8, 4)).square().mean((0, 1))
@@ -89,7 +89,7 @@ def test_an_observation_has_independent_channels_and_the_variances_that_it_state
 
 def test_single_photons_do_not_set_their_own_variance():
     photons = torch.poisson(torch.full((1, 128, 128), 0.01), torch.Generator().manual_seed(0))
-    noise = measure(blocks_of([photons]))
+    noise = fit_noise_model(dct_blocks([photons]))
     variances = local_deviations(photons[None], noise)[0].square()
     assert variances[photons > 0].median() < 0.7 * smoothed(photons, 1.5)[photons > 0].median()
 
@@ -97,9 +97,9 @@ def test_single_photons_do_not_set_their_own_variance():
 def test_only_smoothed_noise_that_colours_share_is_a_cameras():
     shared = normal(1, 96, 96) + 0.3 * normal(3, 96, 96, seed=1)
     planes = smoothed(shared, 0.8), shared, smoothed(normal(3, 96, 96), 0.8)
-    noises = [measure(blocks_of([plane])) for plane in planes]
+    noises = [fit_noise_model(dct_blocks([plane])) for plane in planes]
     assert list(map(is_from_camera, noises)) == [True, False, False]
-    assumed = with_hidden_noise(noises[0], blocks_of(planes[:1]))
+    assumed = with_hidden_noise(noises[0], dct_blocks(planes[:1]))
     assert assumed.std > noises[0].std
     assert np.allclose(assumed.spectrum.mean((0, 1)).diagonal(), 1, atol=1e-4)
 

@@ -1,1 +1,1 @@
-"""Check what survives denoising, on a part of the user's own data."""
+"""Measure how much of a known signal survives denoising, on a part of the user's own data."""

@@ -1,4 +1,4 @@
-"""Make the sample of a time series, and describe how it was denoised."""
+"""Build the `Sample` of a time series for the report's checks, and describe how it was denoised."""
 
 import math
 from collections.abc import Iterator
@@ -12,13 +12,19 @@ from scotopic.tasks.restore.movie.block import denoise_block
 from scotopic.tasks.restore.movie.noise import MovieNoise
 from scotopic.tasks.restore.movie.survey import Survey
 
-_NO_READ_NOISE = 0.75  # Denoising takes a little of the skew, so this share of it counts as all.
+# If the skew accounts for this fraction of the noise, all of it counts as photon noise, because
+# denoising removes a little of the skew.
+_NO_READ_NOISE = 0.75
 
 
 def movie_sample(name: str, survey: Survey, output: Tensor) -> Sample:
-    """Return the survey's sample. `output` is the result for it."""
+    """Wrap the part of a movie that `survey` examined as a `Sample` for the report's checks.
+
+    `output` is the denoised version of that part, and `name` is its title in the report.
+    """
     noise = survey.settings.noise
-    settings = replace(survey.settings, passes=1)  # More passes lower the noise, but keep as much.
+    # One pass is enough, because more passes lower the noise but keep the same share of a signal.
+    settings = replace(survey.settings, passes=1)
     return Sample(
         name,
         is_movie=True,
@@ -33,15 +39,16 @@ def movie_sample(name: str, survey: Survey, output: Tensor) -> Sample:
 
 
 def _dark_level(noisy: Tensor, output: Tensor, noise: MovieNoise) -> float:
-    """Estimate the value of a pixel without light. In doubt, take a high one.
+    """Estimate the value of a pixel that gets no light, erring on the high side.
 
-    The variance alone cannot tell read noise from light. But only photons skew the noise: its third
-    moment is the gain squared, times the light. Too much light would flatter the report.
+    The variance alone cannot distinguish read noise from photon noise. But only photons skew the
+    noise: its third moment is the gain squared, times the light. Overestimating the light would
+    make the test signals too strong, and the report too favourable.
     """
     level, darkest = float(output.nanmean()), float(output.nanmean(0).nan_to_num(math.inf).min())
     if not noise.gain:
         return darkest
-    most = level + noise.intercept / noise.gain  # If there is no read noise at all.
+    most = level + noise.intercept / noise.gain  # The light if there is no read noise at all.
     cubes = ((noisy - output) / noise.gain).double().pow(3)
     light = noise.gain * float(cubes.nanmean())
     margin = noise.gain * float(cubes.square().nansum().sqrt() / (~cubes.isnan()).sum())
@@ -50,6 +57,7 @@ def _dark_level(noisy: Tensor, output: Tensor, noise: MovieNoise) -> float:
 
 
 def _facts(survey: Survey) -> Iterator[str]:
+    """Yield the report's sentences about a movie's noise, its faults and how it was denoised."""
     settings, error = survey.settings, survey.error
     noise, (rows, columns) = settings.noise, survey.window
     yield (
@@ -57,35 +65,48 @@ def _facts(survey: Survey) -> Iterator[str]:
         f"{rows.stop - 1} and columns {columns.start} to {columns.stop - 1}."
     )
     sign = "−" if noise.intercept < 0 else "+"
-    yield f"The noise's variance is {noise.gain:.3g} × the value {sign} {abs(noise.intercept):.3g}."
+    yield (
+        f"The noise's variance is {noise.gain:.3g} × the pixel value {sign} "
+        f"{abs(noise.intercept):.3g}."
+    )
     if noise.correlated:
         across, down = ((*along, 0)[1] for along in (noise.across, noise.down))
-        yield f"Its correlation is {across:.2f} along a row, and {down:.2f} along a column."
+        yield (
+            f"The noise of adjacent pixels has a correlation of {across:.2f} along a row, and "
+            f"{down:.2f} along a column."
+        )
     for lines in survey.frames.banding:
         yield f"Whole {lines} flicker from frame to frame. That banding was removed first."
     if copies := len(survey.frames.copies):
-        yield f"{copies:,} frames are copies of the one before, and get its result."
+        yield f"{copies:,} frames are copies of the frame before them, and get the same result."
     if _shares_noise_between_frames(survey.sample):
         yield (
-            "Consecutive frames share their noise, as after a running average. That noise passes "
-            "for signal, so denoise the frames as they were recorded."
+            "Consecutive frames share their noise, as after a running average. That noise is "
+            "mistaken for signal and kept, so denoise the original frames, without averaging."
         )
     elif error.measured >= 5 * error.margin:
-        yield f"Denoising gains about {-10 * math.log10(error.measured):.0f} dB."
+        yield f"Denoising lowers the error by about {-10 * math.log10(error.measured):.0f} dB."
     else:
         least = max(0, -10 * math.log10(max(error.measured, 0) + 2 * error.margin))
-        yield f"Denoising gains at least {math.floor(least)} dB; how much more cannot be told."
+        yield (
+            f"Denoising lowers the error by at least {math.floor(least)} dB. The remaining error "
+            "cannot be measured precisely enough to give an exact figure."
+        )
     if (weight := settings.weights[0]) > 0:
         yield (
-            f"Held-out pixels were predicted best by the low-rank filter with {weight:.0%} of the "
-            f"{settings.network} network's correction. Passes: {settings.passes}."
+            f"The output is the result of a low-rank filter plus {weight:.0%} of a correction from "
+            f"the {settings.network} network, because that mixture best predicted pixels that were "
+            f"hidden from both. Number of passes averaged: {settings.passes}."
         )
     else:
-        yield "The network did not beat the low-rank filter on held-out pixels, so it was not used."
+        yield (
+            "The output comes from the low-rank filter alone, because the network did not improve "
+            "the prediction of pixels that were hidden from both."
+        )
     if survey.shifts.any():
         distance = int((survey.shifts.amax(0) - survey.shifts.amin(0)).max())
         yield (
-            f"The field moves by up to {distance} pixels. The frames were registered for "
+            f"The field of view moves by up to {distance} pixels. The frames were aligned for "
             "denoising and then moved back, so the output moves as the input does."
         )
     if count := int(survey.frames.faults.sum()):
@@ -93,7 +114,11 @@ def _facts(survey: Survey) -> Iterator[str]:
 
 
 def _shares_noise_between_frames(movie: Tensor) -> bool:
-    """Tell whether the finest detail differs much less between consecutive frames than others."""
+    """Return whether consecutive frames share their noise, as they do after a running average.
+
+    The finest detail then differs much less between consecutive frames than between frames three
+    apart.
+    """
     finest = movie.diff(n=2, dim=1).diff(n=2, dim=2)
     near, far = ((finest[lag:] - finest[:-lag]).square().nanmean() for lag in (1, 3))
     return bool(near < 0.8 * far)

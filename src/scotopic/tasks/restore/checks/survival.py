@@ -19,12 +19,19 @@ from scotopic.tasks.restore.movie.lowrank import blur_frames
 
 
 class Signal(NamedTuple):
+    """The size, strength and duration of a test signal.
+
+    It is a transient (a brief rise in brightness) in a movie, and a spot in a picture.
+    """
+
     size: int  # Its diameter in pixels, at half its height.
     strength: float  # A transient's ΔF/F, or a spot's height in deviations of the noise.
-    decay: int = 0  # The frames in which a transient falls to 1/e. It rises within one.
+    decay: int = 0  # The number of frames in which a transient falls to 1/e. It rises within one.
 
 
 class _Injection(NamedTuple):
+    """One test signal placed in a sample: where it lies, and how it varies over time."""
+
     signal: Signal
     footprint: Tensor  # [H, W], with a height of 1.
     trace: Tensor  # Over the frames or channels, with a height of 1.
@@ -36,13 +43,18 @@ Site = tuple[int, int]
 _MOVIE_SIZES, _MOVIE_STRENGTHS, _DECAYS = (3, 6, 12), (1.0, 0.5), (1, 3, 10, 30)
 _FAINT_STRENGTHS, _FAINTEST_HEIGHT = (0.2, 0.1, 0.05, 0.02, 0.01), 0.8
 _PICTURE_SIZES, _PICTURE_STRENGTHS = (4, 2, 8), (2.0, 1.0, 4.0)
-_SITES, _GAP = 16, 6
+_SITES, _GAP = 16, 6  # The most transients in one run, and the gap between them in pixels.
 _FRAMES_PER_TRANSIENT, _PEAK_FRAMES = 160, 3
+# The number of structures that the ghost check erases, and their radius in pixels.
 _REMOVED, _REMOVED_RADIUS = 8, 5
 
 
 def check_sample(sample: Sample, seed: int) -> Check:
-    """Measure what survives, and look for ghosts."""
+    """Run the report's checks on `sample`, and return their results.
+
+    They measure how much of an added signal survives denoising, and whether erased structures
+    reappear as ghosts.
+    """
     return {
         "name": sample.name,
         "kind": "movie" if sample.is_movie else "picture",
@@ -53,13 +65,17 @@ def check_sample(sample: Sample, seed: int) -> Check:
 
 
 def measure_survival(sample: Sample, seed: int) -> list[Survival]:
-    """Return the share of each kind of signal that is kept. The first is a typical one."""
+    """Add test signals to `sample`, and measure the fraction of each that survives denoising.
+
+    Return one row for each kind of signal. The first row is a typical signal, which the headline
+    quotes.
+    """
     generator = torch.Generator().manual_seed(seed)
     plain = sample.denoise(sample.noisy)
     level = _level(sample)
     deviation = sample.variance(level).sqrt()
     unit = (level - sample.dark).clamp_min(0) if sample.is_movie else deviation
-    found = defaultdict[Signal, list[list[float]]](list)
+    events_by_signal = defaultdict[Signal, list[list[float]]](list)
     for injections in (_transients if sample.is_movie else _spots)(sample, generator):
         heights = [
             injection.signal.strength * _mean_under(unit, injection) for injection in injections
@@ -67,7 +83,10 @@ def measure_survival(sample: Sample, seed: int) -> list[Survival]:
         light = torch.einsum(
             "nt,nyx->tyx",
             torch.stack(
-                [each.trace * height for each, height in zip(injections, heights, strict=True)]
+                [
+                    injection.trace * height
+                    for injection, height in zip(injections, heights, strict=True)
+                ]
             ),
             torch.stack([injection.footprint for injection in injections]),
         )
@@ -75,19 +94,20 @@ def measure_survival(sample: Sample, seed: int) -> list[Survival]:
         passed = sample.denoise(sample.noisy + added) - plain
         for injection, height in zip(injections, heights, strict=True):
             over_noise = float((height / _mean_under(deviation, injection)).mean())
-            given = _rises(added.where(~passed.isnan(), torch.nan), injection)
-            for rises in zip(_rises(passed, injection), given, strict=True):
+            added_rises = _rises(added.where(~passed.isnan(), torch.nan), injection)
+            for rises in zip(_rises(passed, injection), added_rises, strict=True):
                 if not math.isnan(rises[0]) and over_noise > 0:
-                    found[injection.signal].append([*rises, over_noise])
-    rows = (_summarise(signal, torch.tensor(events)) for signal, events in found.items())
+                    events_by_signal[injection.signal].append([*rises, over_noise])
+    rows = (_summarise(signal, torch.tensor(events)) for signal, events in events_by_signal.items())
     return [row for row in rows if math.isfinite(row["kept"])]
 
 
 def measure_ghosts(sample: Sample, seed: int) -> float | None:
-    """Remove the most distinct structures, and return the share of their contrast that comes back.
+    """Erase the most distinct structures, denoise, and return the fraction that reappears.
 
-    A movie loses them for its last third only, so that the denoiser has seen them. Returns None if
-    nothing stands out enough to tell.
+    The fraction is of their contrast. It exposes a denoiser that has memorised the scene. In a
+    movie they are erased only in the last third, so that the denoiser has seen them. Return None if
+    no structure stands out enough from the noise to measure this.
     """
     level = _level(sample)
     scene = level.mean(0)
@@ -106,13 +126,17 @@ def measure_ghosts(sample: Sample, seed: int) -> float | None:
     lost = (level - emptied).clamp_min(0)
     returned = (sample.denoise(changed)[first:] - emptied).nan_to_num(0)
     energy = lost.square().expand_as(returned)
-    if (energy / sample.variance(emptied)).sum() < 50**2:  # Noise alone would give over 2%.
+    # Noise alone would then change the result by more than 2%.
+    if (energy / sample.variance(emptied)).sum() < 50**2:
         return None
     return float((returned * lost).sum() / energy.sum())
 
 
 def choose_sites(score: Tensor, spacing: float, count: int, usable: Tensor) -> list[Site]:
-    """Choose up to `count` usable pixels with the highest `score`, at least `spacing` apart."""
+    """Choose up to `count` pixels with the highest `score` [H, W], at least `spacing` apart.
+
+    Only pixels marked in `usable` are chosen. Return the row and column of each.
+    """
     score, sites = score.masked_fill(~usable | score.isnan(), -torch.inf), list[Site]()
     while len(sites) < count and score.max() > -torch.inf:
         sites.append(divmod(int(score.argmax()), score.shape[1]))
@@ -121,11 +145,12 @@ def choose_sites(score: Tensor, spacing: float, count: int, usable: Tensor) -> l
 
 
 def _transients(sample: Sample, generator: torch.Generator) -> Iterator[list[_Injection]]:
-    """Yield a set of transients for each run of the denoiser. They lie where the light is."""
+    """Yield one set of transients for each run of the denoiser, placed in the brightest areas."""
     length, scene = len(sample.noisy), _level(sample)[0]
     decays = [decay for decay in _DECAYS if decay <= max(1, length / 4)]
     typical = [Signal(6, 1.0, max(decay for decay in decays if decay <= 10))]
-    # In a bright movie, all those stand far out of the noise. So add one that is about as high.
+    # In a bright movie, the standard strengths all stand far above the noise. So add one that is
+    # about as high as the noise.
     light = float(((scene - sample.dark) / sample.variance(scene).sqrt()).quantile(0.9))
     faint = [share for share in _FAINT_STRENGTHS if share * light >= _FAINTEST_HEIGHT][-1:]
     kinds = product((*_MOVIE_STRENGTHS, *faint), _MOVIE_SIZES)
@@ -147,7 +172,7 @@ def _transients(sample: Sample, generator: torch.Generator) -> Iterator[list[_In
 
 
 def _spots(sample: Sample, generator: torch.Generator) -> Iterator[list[_Injection]]:
-    """Yield one set of spots of all kinds, at random places."""
+    """Yield one set of spots of every size and strength, at random places."""
     signals = [Signal(*kind) for kind in product(_PICTURE_SIZES, _PICTURE_STRENGTHS)]
     chance = torch.rand(sample.noisy.shape[1:], generator=generator)
     sites = choose_sites(chance, max(_PICTURE_SIZES) + 2 * _GAP, 12 * len(signals), _usable(sample))
@@ -162,7 +187,11 @@ def _spots(sample: Sample, generator: torch.Generator) -> Iterator[list[_Injecti
 def _with_photon_noise(
     light: Tensor, level: Tensor, sample: Sample, generator: torch.Generator
 ) -> Tensor:
-    """Turn `light` into photons, of the size that raises the noise as the file's own light does."""
+    """Return the added `light` with its own Poisson noise.
+
+    The value of a photon is chosen so that the variance rises with the light as it does in the
+    file, at the brightness `level`.
+    """
     step = sample.variance(level).sqrt()
     photon = ((sample.variance(level + step) - step.square()) / step).maximum(step / 1e3)
     noise = torch.poisson(light / photon, generator) * photon - light
@@ -170,16 +199,21 @@ def _with_photon_noise(
 
 
 def _rises(movie: Tensor, injection: _Injection) -> list[float]:
-    """Measure each peak of an injection, above the frames in which it is absent."""
+    """Return the height of each peak of `injection` in `movie`, above the frames without it."""
     trace = movie[:, injection.footprint > 0.5].nanmean(1)
     baseline = trace[injection.trace < 0.05].nanmean().nan_to_num(0)
     return [float(trace[peak].mean() - baseline) for peak in injection.peaks]
 
 
 def _summarise(signal: Signal, events: Tensor) -> Survival:
-    passed, given, over_noise = events.T
-    kept, count = passed.sum() / given.sum(), len(events)
-    error = (passed - kept * given).std() / given.mean() / count**0.5 if count > 2 else None
+    """Compute the fraction of `signal` that was kept over all `events`, with its standard error.
+
+    Each row of `events` holds the rise that passed the denoiser, the rise that was added, and its
+    height relative to the noise.
+    """
+    passed, added, over_noise = events.T
+    kept, count = passed.sum() / added.sum(), len(events)
+    error = (passed - kept * added).std() / added.mean() / count**0.5 if count > 2 else None
     return {
         "size": signal.size,
         "strength": signal.strength,
@@ -192,7 +226,7 @@ def _summarise(signal: Signal, events: Tensor) -> Survival:
 
 
 def _level(sample: Sample) -> Tensor:
-    """Return the light without noise: [1, H, W] for a movie, and [C, H, W] for a picture."""
+    """Estimate the noise-free brightness: [1, H, W] for a movie, and [C, H, W] for a picture."""
     level = sample.output.nanmean(0, keepdim=True) if sample.is_movie else sample.output
     return level.nan_to_num(float(level.nanmedian()))
 
@@ -205,15 +239,17 @@ def _usable(sample: Sample) -> Tensor:
 
 
 def _mean_under(image: Tensor, injection: _Injection) -> Tensor:
+    """Average each frame or channel of `image` over the area of `injection`."""
     return image[:, injection.footprint > 0.5].mean(1)
 
 
 def _footprint(image: Tensor, site: Site, size: int) -> Tensor:
-    """Return a disc with a soft edge."""
+    """Return a soft-edged disc of diameter `size` at `site`, in the shape of `image` [H, W]."""
     shape = 0.5 ** (2 * _distance(image, site) / size) ** 4
     return shape * (shape > 1e-3)
 
 
 def _distance(image: Tensor, site: Sequence[int]) -> Tensor:
+    """Return the distance from `site` of each pixel of `image` [H, W]."""
     rows, columns = (torch.arange(size) - at for size, at in zip(image.shape, site, strict=True))
     return (rows[:, None].square() + columns.square()).sqrt()

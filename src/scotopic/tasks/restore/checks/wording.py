@@ -6,7 +6,7 @@ _FAITHFUL = 0.8  # Below this share, the headline advises against measuring ampl
 
 
 def headline(check: Check) -> str:
-    """Say how much of a typical signal survives."""
+    """Return the report's headline, which says how much of a typical signal survives denoising."""
     if not check["survival"]:
         return "Too few pixels were measured to tell how much of a signal survives."
     row = check["survival"][0]
@@ -21,24 +21,35 @@ def headline(check: Check) -> str:
     small = ""
     if smallest["size"] < row["size"]:
         small = f", and one of {smallest['size']} pixels keeps {smallest['kept']:z.0%}"
-    advice = " Measure such amplitudes in the input." if row["kept"] < _FAITHFUL else ""
+    advice = ""
+    if row["kept"] < _FAITHFUL:
+        advice = " Denoising shrinks such signals, so measure their amplitudes in the input."
     return f"{signal} keeps {row['kept']:z.0%} of its amplitude{small}.{advice}"
 
 
 def _unlike(first: Survival, second: Survival) -> bool:
+    """Return whether two test signals differ in strength or in decay."""
     return (first["strength"], first["decay"]) != (second["strength"], second["decay"])
 
 
 def ghost_sentence(check: Check) -> str:
+    """Return a sentence on how much of the structures erased from the input reappeared."""
     if check["ghosts"] is None:
-        return "Nothing stands out enough from the noise to check for ghosts."
+        return (
+            "Nothing stands out enough from the noise to check for ghosts, which are structures "
+            "that reappear after being erased from the input."
+        )
     if (share := check["ghosts"]) < 0:
         return f"Structures that were removed leave dark marks of {-share:.1%} of their contrast."
     return f"Structures that were removed leave ghosts of {share:.1%} of their contrast."
 
 
 def survival_rows(check: Check) -> list[list[str]]:
-    """Tabulate the shares kept: a movie's by size, height and decay, and a picture's by the two."""
+    """Return the rows of the table of how much of each test signal was kept, with a header.
+
+    A movie has a row for each size and strength, and a column for each decay time. A picture has a
+    row for each size, and a column for each strength.
+    """
     is_movie, cells = check["kind"] == "movie", dict[str, dict[str, str]]()
     for row in sorted(
         check["survival"], key=lambda row: (row["size"], row["strength"], row["decay"])
@@ -56,6 +67,7 @@ def survival_rows(check: Check) -> list[list[str]]:
 
 
 def _share(row: Survival) -> str:
+    """Format the percentage that was kept, with its standard error if that is known."""
     error = row["standard_error"]
     return f"{row['kept']:z.0%}" if error is None else f"{row['kept']:z.0%} ±{100 * error:.0f}"
 

@@ -1,1 +1,1 @@
-"""Images with target images, or clean images alone: the data of `--task restore`."""
+"""Read the data of `--task restore`: images with their target images, or images alone."""

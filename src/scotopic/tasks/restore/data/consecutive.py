@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.unmeasured import find_unmeasured
 
-_LINES, _SIDE = 8, 512
-_MOST_PIXELS, _MOST_PAIRS = 2**20, 256  # From each line.
+_LINES, _CROP_SIDE = 8, 512
+_MOST_PIXELS, _MOST_PAIRS = 2**20, 256  # The limits on what is taken from each line of planes.
 
 
 def consecutive_frames(pairs: Pairs) -> list[NDArray[np.float32]]:
-    """Return [pairs, 2, C, H, W] for a few lines of planes, with white at 1.
+    """Sample consecutive frames from a few lines of planes, scaled so that white is 1.
+
+    Return one array [pairs, 2, C, H, W] for each line.
 
     A line runs along time, or along another axis if the stack has no time. Lines of under four
     planes are left out. Pixels that hold no measurement are NaN.
@@ -28,10 +30,11 @@ def consecutive_frames(pairs: Pairs) -> list[NDArray[np.float32]]:
 
 
 def _sample(pairs: Pairs, line: list[int]) -> NDArray[np.float32]:
-    pixels = pairs.images(torch.tensor(line[:1]), _SIDE)[0].numel()
+    """Return evenly spaced pairs of consecutive frames [pairs, 2, C, H, W] from one line."""
+    pixels = pairs.images(torch.tensor(line[:1]), _CROP_SIDE)[0].numel()
     count = min(len(line) // 2, _MOST_PAIRS, max(2, _MOST_PIXELS // pixels))
     starts = 2 * (torch.arange(count) * (len(line) // 2) // count)
     ids = torch.tensor(line)[starts[:, None] + torch.arange(2)]
-    frames = pairs.images(ids.flatten(), _SIDE)[0]
+    frames = pairs.images(ids.flatten(), _CROP_SIDE)[0]
     frames = frames.masked_fill(find_unmeasured(frames), torch.nan)
     return torch.unflatten(frames, 0, (count, 2)).numpy()

@@ -1,4 +1,4 @@
-"""Which input goes with which target, before any is decoded."""
+"""List which input goes with which target, before any image is decoded."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,29 +18,42 @@ Picture = ImageFile | Stack
 
 @dataclass(frozen=True)
 class PairListing:
+    """The inputs of one split and their targets, as files or arrays that are not yet decoded.
+
+    `source` names where they came from. `columns` holds metadata, with one value per input.
+    """
+
     inputs: Sequence[Picture]
-    targets: Sequence[Picture] | None  # None if the inputs are clean, and their own targets.
+    targets: Sequence[Picture] | None  # None if the images have no targets.
     source: str
     columns: Columns = field(default_factory=dict)
 
 
-PairListings = dict[str, PairListing]  # Some of `train`, `val` and `test`.
+PairListings = dict[str, PairListing]  # Keyed by split: some of `train`, `val` and `test`.
 
 
 def list_objects(data: Any, context: LoadContext) -> PairListings:
-    """From Python: images, (inputs, targets[, groups]), a Dataset, or a dict of them by split."""
+    """List data that was passed from Python instead of as a path, by split.
+
+    `data` may be an array of images, a tuple (inputs, targets) or (inputs, targets, groups), a
+    Dataset of such items, or a dict that maps split names to any of these.
+    """
     if not isinstance(data, Mapping):
-        return {"train": _part(data, "the data", context)}
-    return {name: _part(*part, context) for name, part in parts_by_split(data).items()}
+        return {"train": _list_split(data, "the data", context)}
+    return {name: _list_split(*part, context) for name, part in parts_by_split(data).items()}
 
 
-def _part(part: Any, source: str, context: LoadContext) -> PairListing:
+def _list_split(part: Any, source: str, context: LoadContext) -> PairListing:
+    """List the data of one split, which error messages call `source`."""
     if hasattr(part, "shape"):
         part = (part,)
     elif not isinstance(part, tuple):
         part = _columns_of(part, source)
     if not 1 <= len(part) <= 3:
-        raise InputError(f"{source} has {len(part)} parts. Give (inputs, targets), or add groups.")
+        raise InputError(
+            f"{source} has {len(part)} parts. Give a tuple (inputs, targets) or "
+            "(inputs, targets, groups)."
+        )
     inputs = _stacks(part[0], f"the inputs of {source}", context)
     targets = _stacks(part[1], f"the targets of {source}", context) if part[1:] else None
     if targets and len(targets) != len(inputs):
@@ -56,40 +69,54 @@ def _part(part: Any, source: str, context: LoadContext) -> PairListing:
 
 
 def _columns_of(items: Any, source: str) -> tuple[Any, ...]:
+    """Turn a Dataset or an iterable of items into a tuple of inputs, targets and groups.
+
+    The tuple has as many parts as each item has.
+    """
     if isinstance(items, str) or not (hasattr(items, "__iter__") or hasattr(items, "__len__")):
         raise InputError(
             f"Cannot read {source}, of type {type(items).__name__}. Give one path that holds all "
             "splits, a tuple (inputs, targets), or a Dataset of such items."
         )
-    each = (items[n] for n in range(len(items))) if hasattr(items, "__len__") else items
+    iterator = (items[n] for n in range(len(items))) if hasattr(items, "__len__") else items
     rows = [
-        [as_array(one, source).copy() for one in (item if isinstance(item, tuple) else [item])]
-        for item in each
+        [as_array(part, source).copy() for part in (item if isinstance(item, tuple) else [item])]
+        for item in iterator
     ]
     if len({len(row) for row in rows}) != 1:
-        raise InputError(f"{source} is empty, or its items differ. Make each (input, target).")
+        raise InputError(
+            f"{source} is empty, or its items differ in their number of parts. Make every item "
+            "a tuple (input, target)."
+        )
     return tuple(zip(*rows, strict=True))
 
 
 def _with_axes(images: Any, axes: str, source: str) -> list[Stack]:
-    """One stack; or several, in a list or along one more axis."""
+    """Wrap arrays whose axes are named by `axes` as stacks.
+
+    `images` is one stack, a list of stacks, or an array that holds several along an extra first
+    axis.
+    """
     if not isinstance(images, list | tuple):
         images = as_array(images, source)
         images = images if images.ndim == len(axes) + 1 else [images]
-    arrays = [as_array(one, source) for one in images]
-    if not arrays or any(one.ndim != len(axes) or not one.size for one in arrays):
-        shapes = some(dict.fromkeys(str(list(one.shape)) for one in arrays)) or "nothing"
+    arrays = [as_array(array, source) for array in images]
+    if not arrays or any(array.ndim != len(axes) or not array.size for array in arrays):
+        shapes = some(dict.fromkeys(str(list(array.shape)) for array in arrays)) or "nothing"
         raise InputError(
             f"--axes {axes} does not suit {source}: {shapes}. Give one letter for each axis."
         )
-    return [array_stack(one, f"stack {n} of {source}", axes) for n, one in enumerate(arrays)]
+    return [array_stack(array, f"stack {n} of {source}", axes) for n, array in enumerate(arrays)]
 
 
 def _stacks(images: Any, source: str, context: LoadContext) -> list[Stack]:
+    """Wrap the user's arrays as stacks: one for each image, unless `--axes` names planes."""
     if (axes := context.options.axes) and names_planes(axes):
         return _with_axes(images, axes, source)
     if isinstance(images, list | tuple) and images:
-        images = [one_image(one, f"image {n} of {source}", context) for n, one in enumerate(images)]
+        images = [
+            one_image(array, f"image {n} of {source}", context) for n, array in enumerate(images)
+        ]
     else:
         images = channels_first(as_array(images, source), source.capitalize(), context.options.axes)
     return [array_stack(image, f"image {n} of {source}") for n, image in enumerate(images)]

@@ -1,4 +1,4 @@
-"""A table with a column of inputs, and perhaps one of targets."""
+"""List restoration data from a manifest: a table with a column of inputs and perhaps of targets."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,10 +27,11 @@ _TARGETS = (
 
 
 def list_manifest(path: Path, context: LoadContext) -> PairListings:
+    """Read the manifest at `path`, and return the inputs, targets and columns of each split."""
     table = read_table(path, partial(_header_score, context), context)
-    inputs = _on_column(table, _input_column(table, context), context)
+    inputs = _with_path_column(table, _input_column(table, context), context)
     files, target = files_of(table, inputs), _target_column(table, context)
-    targets = None if target is None else files_of(table, _on_column(table, target, context))
+    targets = None if target is None else files_of(table, _with_path_column(table, target, context))
     split = columns.find(table, "split_column", context.options)
     splits = (
         folder_splits(table, inputs)
@@ -56,28 +57,36 @@ def list_manifest(path: Path, context: LoadContext) -> PairListings:
 
 
 def _header_score(context: LoadContext, cells: Sequence[str]) -> int:
+    """Rate a row from 0 to 2 as a header: one point each for naming inputs and targets."""
     keys, options = set(map(column_key, cells)), context.options
     path = columns.header_score(cells, replace(options, label_column="\0none of them"))
     targets = [column_key(options.target_column)] if options.target_column else _TARGETS
     return bool(path or keys & {*_INPUTS}) + bool(keys & {*targets})
 
 
-def _on_column(table: Table, index: int, context: LoadContext) -> LoadContext:
+def _with_path_column(table: Table, index: int, context: LoadContext) -> LoadContext:
+    """Return a copy of `context` in which the column `index` is the one that holds the paths."""
     return replace(context, options=replace(context.options, path_column=table.names[index]))
 
 
-def _of_files(table: Table, names: Sequence[str], option: str) -> int | None:
-    found = [
+def _file_column(table: Table, names: Sequence[str], option: str) -> int | None:
+    """Return the index of the column that has one of `names` and lists image files, or None.
+
+    If there are several, raise an `InputError` that tells the user to choose with the flag
+    `option`.
+    """
+    matches = [
         index for index in table.matching(names) if any(map(has_image_suffix, table.column(index)))
     ]
-    if len(found) > 1:
-        listed = some(table.names[index] for index in found)
+    if len(matches) > 1:
+        listed = some(table.names[index] for index in matches)
         raise InputError(f"{table.path} has the columns {listed}. Choose one with {option}.")
-    return found[0] if found else None
+    return matches[0] if matches else None
 
 
 def _input_column(table: Table, context: LoadContext) -> int:
-    index = None if context.options.path_column else _of_files(table, _INPUTS, "--path-column")
+    """Return the index of the column of input files, or raise an `InputError` if there is none."""
+    index = None if context.options.path_column else _file_column(table, _INPUTS, "--path-column")
     if index is None:
         index = columns.find(table, "path_column", context.options)
     if index is None:
@@ -89,17 +98,23 @@ def _input_column(table: Table, context: LoadContext) -> int:
 
 
 def _target_column(table: Table, context: LoadContext) -> int | None:
-    """Without one the inputs count as clean, so no column of files may be overlooked."""
+    """Return the index of the column of target files, or None if the images have no targets.
+
+    Overlooking that column would silently train without targets. So an `InputError` is raised if
+    any unrecognised column might hold them.
+    """
     if given := context.options.target_column:
         return None if given == NONE else table.named(given, "--target-column")
-    if (index := _of_files(table, _TARGETS, "--target-column")) is not None:
+    if (index := _file_column(table, _TARGETS, "--target-column")) is not None:
         return index
-    own = _input_column(table, context)
+    input_index = _input_column(table, context)
     for index, name in enumerate(table.names):
         cells = table.column(index)
-        if index != own and (any(map(has_image_suffix, cells)) or column_key(name) in _TARGETS):
+        if index != input_index and (
+            any(map(has_image_suffix, cells)) or column_key(name) in _TARGETS
+        ):
             raise InputError(
-                f"The column {name!r} of {table.path} may hold the targets. Say so with "
-                "--target-column; or if the inputs are clean images, give --target-column none."
+                f"The column {name!r} of {table.path} may hold the targets. If it does, name it "
+                "with --target-column. If the images have no targets, give --target-column none."
             )
     return None

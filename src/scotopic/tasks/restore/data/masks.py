@@ -12,19 +12,22 @@ from scotopic.tasks.restore.unmeasured import Mask, fill_unmeasured, find_unmeas
 
 
 def with_masks(images: Pairs) -> Pairs:
-    """Make images without targets give every crop with its unmeasured pixels filled."""
+    """Return `images`, which have no targets, set to fill the unmeasured pixels in every crop."""
     planes = replace(images.inputs, masks=PlaneMasks())
     return replace(images, inputs=planes, targets=planes)
 
 
 class PlaneMasks:
-    """The masks of planes by their rows. Each is found on first use, and takes a bit a pixel."""
+    """A cache of each plane's mask of unmeasured pixels, keyed by the plane's index.
+
+    A mask is computed on first use, and is stored with one bit per pixel.
+    """
 
     def __init__(self) -> None:
         self._packed: dict[int, NDArray[np.uint8] | None] = {}
 
     def crop(self, row: int, plane: Pixels, rows: slice, columns: slice) -> Mask:
-        """Return the mask of a crop of `plane` [C, H, W], which is the plane in `row`."""
+        """Return the mask of a crop of `plane` [C, H, W], whose index in `Planes` is `row`."""
         if row not in self._packed:
             mask = find_unmeasured(to_unit(plane)[None])[0].numpy()
             self._packed[row] = np.packbits(mask, 2) if mask.any() else None

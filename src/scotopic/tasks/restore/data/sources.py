@@ -1,4 +1,4 @@
-"""From what the user passed as data to decoded pairs, split by split."""
+"""Turn the data that the user passed into decoded pairs of inputs and targets, split by split."""
 
 import os
 from collections import Counter
@@ -30,36 +30,45 @@ from scotopic.tasks.restore.data.manifest import list_manifest
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.data.planes import UnreadableError, decoded
 
-FEWEST = 3  # Units, for three splits.
+FEWEST_TO_SPLIT = 3  # The fewest images or scenes from which three splits can be made.
 
-# By a listing's row and the image's number in that file: the input, and the target if there is one.
+# The opened input stack, and the target stack if there is one. The key is the file's index in the
+# listing and the image's index within that file.
 Opened = dict[tuple[int, int], list[Stack]]
 
 
 def looks_paired(data: Data, context: LoadContext) -> str:
-    """The reason, which is empty for other data."""
+    """Return a sentence on why `data` looks like restoration data, or "" if it does not."""
     if (path := path_of(data)) is None:
         return ""
     if not is_folder(path) and has_image_suffix(path.name) and path.suffix.lower() != ".npy":
-        return "The data is one image file" * path.exists()
+        return "The data is one image file" if path.exists() else ""
     return why_paired(path, context)
 
 
 def check_apart(data: Data, out: str | os.PathLike[str]) -> None:
-    """Refuse output among the images, where the next reading would take its pictures for data."""
+    """Raise an `InputError` if the output folder `out` lies inside the data folder.
+
+    The pictures written there would be read as data the next time. A folder with a manifest is
+    exempt, because only the listed files are read.
+    """
     path, inner = path_of(data), Path(out).expanduser().resolve()
     if path and path.is_dir() and inner.is_relative_to(path.resolve()) and not _manifest_at(path):
         raise InputError(f"{out} lies inside the data, {path}. Choose an --out beside the data.")
 
 
 def list_pairs(data: Data, context: LoadContext) -> tuple[str, PairListings]:
-    """The layout's name, and the splits as found."""
+    """List the inputs and targets in `data` without decoding them.
+
+    Return the name of the layout, such as "folders", and a listing for each split that the data
+    has.
+    """
     path = path_of(data)
     if path is not None and not path.exists():
         raise InputError(f"{path} does not exist. Give a folder, or a manifest.")
     if path is not None and (table := _manifest_at(path)):
-        layout, found = "a manifest", list_manifest(table, context)
-        unpaired = any(listing.targets is None for listing in found.values())
+        layout, listings = "a manifest", list_manifest(table, context)
+        unpaired = any(listing.targets is None for listing in listings.values())
         if unpaired and not context.options.target_column and holds_pairs(path, context):
             raise InputError(
                 f"{path} has folders of pairs, but its {table.name} lists no targets. "
@@ -68,24 +77,25 @@ def list_pairs(data: Data, context: LoadContext) -> tuple[str, PairListings]:
     elif path is not None and not is_folder(path):
         if not has_image_suffix(path.name):
             raise InputError(
-                f"{path} is no data to restore. Give an image file, a folder of images, a folder "
-                "with input/ and target/, or a manifest."
+                f"{path} cannot be read as images to restore. Give an image file, a folder of "
+                "images, a folder with input/ and target/, or a manifest."
             )
         layout = "one file"
         check_no_manifest_options(layout, context, folders=False)
-        found = {"train": PairListing([ImageFile(str(path))], None, str(path.resolve()))}
+        listings = {"train": PairListing([ImageFile(str(path))], None, str(path.resolve()))}
     else:
         layout = "arrays" if path is None else "folders"
         check_no_manifest_options(layout, context, folders=path is not None)
-        found = list_objects(data, context) if path is None else list_folders(path, context)
-    if len({listing.targets is None for listing in found.values()}) > 1:
+        listings = list_objects(data, context) if path is None else list_folders(path, context)
+    if len({listing.targets is None for listing in listings.values()}) > 1:
         raise InputError("Some splits have targets, and others have none. Give them all targets.")
-    return layout, {name: found[name] for name in SPLITS if name in found}
+    return layout, {name: listings[name] for name in SPLITS if name in listings}
 
 
 def _manifest_at(path: Path) -> Path | None:
+    """Return the manifest that `path` is or contains, or None if there is none."""
     tables = [path] if path.is_file() else [*path.glob("manifest.*"), *path.glob("metadata.*")]
-    tables = [one for one in tables if suffix_of(one) in TABLE_SUFFIXES + OTHER_SUFFIXES]
+    tables = [table for table in tables if suffix_of(table) in TABLE_SUFFIXES + OTHER_SUFFIXES]
     if len(tables) > 1:
         raise InputError(f"{path} holds several manifests: {some(tables)}. Give the one you mean.")
     return tables[0] if tables else None
@@ -94,7 +104,11 @@ def _manifest_at(path: Path) -> Path | None:
 def read_pairs(
     listings: PairListings, context: LoadContext, channels: int | None = None
 ) -> dict[str, Pairs]:
-    """Every pair that cannot be used is named in one error. By default, most decide `channels`."""
+    """Decode the listed images, and return the pairs of each split.
+
+    One `InputError` names all pairs that cannot be used, unless `--skip-unreadable` leaves them
+    out. Every image must have `channels` channels, which by default is the most common count.
+    """
     splits, reasons = usable_pairs(listings, context, channels)
     if empty := [name for name in listings if name not in splits]:
         raise InputError(f"No {empty[0]} image can be used.\n{all_of(reasons)}")
@@ -105,45 +119,60 @@ def read_pairs(
 def usable_pairs(
     listings: PairListings, context: LoadContext, channels: int | None = None
 ) -> tuple[dict[str, Pairs], dict[str, str]]:
-    """The splits that have any; and by its input's name, why each other pair cannot be used."""
+    """Decode the listed images, leaving out the pairs that cannot be used.
+
+    Return the splits that have any usable pair, and the reason for each pair that was left out,
+    keyed by its input's name. `channels` is as in `read_pairs`.
+    """
     reasons: dict[str, str] = {}
-    opened = {name: _opened(listing, reasons, context) for name, listing in listings.items()}
-    counts = Counter(pair[0].plane_shape[0] for one in opened.values() for pair in one.values())
+    opened = {name: _open_pairs(listing, reasons, context) for name, listing in listings.items()}
+    counts = Counter(pair[0].plane_shape[0] for split in opened.values() for pair in split.values())
     channels = channels or next((count for count, _ in counts.most_common(1)), 1)
     splits = {}
     for name, stacks in opened.items():
         for row, (first, *_) in list(stacks.items()):
             if first.plane_shape[0] != channels:
-                found = describe_shape(first.plane_shape)
-                reasons[first.name] = f"{first.name} has {found}, not {channels}. Convert it."
+                description = describe_shape(first.plane_shape)
+                reasons[first.name] = f"{first.name} has {description}, not {channels}. Convert it."
                 del stacks[row]
         while stacks and name not in splits:
             try:
-                splits[name] = _pairs(listings[name], stacks, context)
+                splits[name] = _decode_pairs(listings[name], stacks, context)
             except UnreadableError as error:
                 rows = list(stacks)
                 reasons |= {stacks.pop(rows[n])[0].name: why for n, why in error.reasons.items()}
     return splits, reasons
 
 
-def _opened(listing: PairListing, reasons: dict[str, str], context: LoadContext) -> Opened:
-    def stacks_of(one: Picture) -> list[Stack]:
-        if isinstance(one, Stack):
-            return [one]
-        options, on_unread = context.options, partial(reasons.__setitem__, f"part of {one.path}")
+def _open_pairs(listing: PairListing, reasons: dict[str, str], context: LoadContext) -> Opened:
+    """Open the listed files as stacks, without decoding their pixels.
+
+    A pair that cannot be opened, or whose input and target differ in shape, is left out, and the
+    cause is added to `reasons`.
+    """
+
+    def stacks_of(picture: Picture) -> list[Stack]:
+        if isinstance(picture, Stack):
+            return [picture]
+        options, on_unread = (
+            context.options,
+            partial(reasons.__setitem__, f"part of {picture.path}"),
+        )
         return open_stacks(
-            one,
+            picture,
             options.axes,
             override=context.overrides_axes,
             dataset=options.hdf5_dataset,
             on_unread=on_unread,
         )
 
-    found = {}
+    opened = {}
     for row, pictures in enumerate(
         zip(*filter(None, (listing.inputs, listing.targets)), strict=True)
     ):
-        names = [one.path if isinstance(one, ImageFile) else one.name for one in pictures]
+        names = [
+            picture.path if isinstance(picture, ImageFile) else picture.name for picture in pictures
+        ]
         try:
             sides = list(map(stacks_of, pictures))
         except InputError as error:
@@ -151,23 +180,34 @@ def _opened(listing: PairListing, reasons: dict[str, str], context: LoadContext)
             continue
         if len(sides[0]) != len(sides[-1]):
             counts = f"{len(sides[0])} and {len(sides[-1])}"
-            reasons[names[0]] = f"{' and '.join(names)} hold {counts} images. A pair must match."
+            reasons[names[0]] = (
+                f"{' and '.join(names)} hold {counts} images. An input file and its target must "
+                "hold the same number."
+            )
             continue
         for number, stacks in enumerate(zip(*sides, strict=True)):
             if len({(len(stack), stack.plane_shape) for stack in stacks}) > 1:
-                sizes = ", and ".join(f"{one.name} has {_size(one)}" for one in stacks)
+                sizes = ", and ".join(
+                    f"{stack.name} has {_describe_size(stack)}" for stack in stacks
+                )
                 reasons[stacks[0].name] = f"{sizes}. A pair must match pixel for pixel."
             else:
-                found[row, number] = list(stacks)
-    return found
+                opened[row, number] = list(stacks)
+    return opened
 
 
-def _size(stack: Stack) -> str:
-    return f"{len(stack)} planes of " * (len(stack) > 1) + describe_shape(stack.plane_shape)
+def _describe_size(stack: Stack) -> str:
+    """Describe the number and the shape of a stack's planes in words."""
+    shape = describe_shape(stack.plane_shape)
+    return f"{len(stack)} planes of {shape}" if len(stack) > 1 else shape
 
 
-def _pairs(listing: PairListing, stacks: Opened, context: LoadContext) -> Pairs:
-    """In the order of their pixels' digests, so that no name or layout changes a run."""
+def _decode_pairs(listing: PairListing, stacks: Opened, context: LoadContext) -> Pairs:
+    """Decode one split's `stacks` into `Pairs`, with their metadata columns and scenes.
+
+    The pairs are sorted by a hash of their pixels, so that a run does not depend on the files'
+    names or layout.
+    """
     sides = [
         decoded(side, f"{listing.source} side {index}", context, allow_nan=listing.targets is None)
         for index, side in enumerate(zip(*stacks.values(), strict=True))
@@ -182,13 +222,17 @@ def _pairs(listing: PairListing, stacks: Opened, context: LoadContext) -> Pairs:
 
 
 def scenes_of(files: NDArray[np.intp], sides: Sequence[NDArray[Any]]) -> NDArray[np.str_] | None:
-    """A name [N] for each pair's scene, made of its pixels alone; None if each has its own.
+    """Label the pairs that belong to one scene, so that they can be kept in one split.
 
-    `files` [N] number the pairs' stacks, and `sides` are the facts [N] of inputs and targets. A
-    scene is a stack, with all that shares a frame with it; or if too few would remain, the stack.
+    A scene is a stack together with all stacks that share a frame with it. If that would leave too
+    few scenes, each stack is its own. The labels are computed from the pixels alone.
+
+    `files` [N] holds the index of each pair's stack, and `sides` holds the `Planes.facts` [N] of
+    the inputs and of the targets. Return a label [N] for each pair, or None if every pair is a
+    scene of its own.
     """
-    units = _joined(files, sides)
-    if len(np.unique(units)) < FEWEST:
+    units = _linked_stacks(files, sides)
+    if len(np.unique(units)) < FEWEST_TO_SPLIT:
         units = files
     if len(np.unique(units)) == len(units):
         return None
@@ -197,26 +241,37 @@ def scenes_of(files: NDArray[np.intp], sides: Sequence[NDArray[Any]]) -> NDArray
     return sums[units].astype(str)
 
 
-def _joined(files: NDArray[np.intp], sides: Sequence[NDArray[Any]]) -> NDArray[np.intp]:
-    """Blank frames join nothing: many stacks begin with one."""
+def _linked_stacks(files: NDArray[np.intp], sides: Sequence[NDArray[Any]]) -> NDArray[np.intp]:
+    """Return a component number [N] for each pair, linking stacks that have an identical frame.
+
+    Blank frames link nothing, because many stacks begin with one.
+    """
     facts, owners = np.concatenate(sides), np.tile(files, len(sides))
-    shown = facts["low"] < facts["peak"]
-    _, firsts, frames = np.unique(facts["digest"][shown], return_index=True, return_inverse=True)
-    links = owners[shown], owners[shown][firsts][frames]
+    has_content = facts["low"] < facts["peak"]
+    _, firsts, frames = np.unique(
+        facts["digest"][has_content], return_index=True, return_inverse=True
+    )
+    links = owners[has_content], owners[has_content][firsts][frames]
     if (links[0] == links[1]).all():
         return files
-    from scipy.sparse import coo_array, csgraph  # They take a moment to import.
+    from scipy.sparse import coo_array, csgraph  # Imported late, because that is slow.
 
     graph = coo_array((np.ones(len(frames)), links), shape=(files.max() + 1,) * 2)
     components: NDArray[np.intp] = csgraph.connected_components(graph, directed=False)[1]
     return components[files]
 
 
-def pairs_like(data: Data, given: Options, of_the_run: Options) -> tuple[PairListings, LoadContext]:
-    """List the data as the run listed its own, less the options that name what it lacks."""
+def list_like_run(
+    data: Data, given: Options, run_options: Options
+) -> tuple[PairListings, LoadContext]:
+    """List `data` with the data options of an earlier run, and return it with the load context.
+
+    The `given` options take precedence over `run_options`. A run's option is dropped if it does not
+    fit this data, for example if it names a column that is missing.
+    """
     inherited = {
-        k: v
-        for k, v in of_the_run.items()
-        if k in STORED_DATA_OPTIONS and k not in ("white_level", "group")
+        name: value
+        for name, value in run_options.items()
+        if name in STORED_DATA_OPTIONS and name not in ("white_level", "group")
     }
     return inheriting(inherited, given, lambda context: (list_pairs(data, context)[1], context))

@@ -1,4 +1,4 @@
-"""From the pairs as found to the three splits of a run, with their white levels."""
+"""Divide the pairs into train, validation and test splits, and set their white levels."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,16 +14,16 @@ from scotopic.data.splits.related import with_related
 from scotopic.errors import InputError
 from scotopic.runs.splits import NO_RECORD, ImageRecord
 from scotopic.tasks.restore.data.pairs import Pairs
-from scotopic.tasks.restore.data.sources import FEWEST
-from scotopic.tasks.restore.data.white import with_own_white
+from scotopic.tasks.restore.data.sources import FEWEST_TO_SPLIT
+from scotopic.tasks.restore.data.white_levels import with_inferred_white_levels
 
-_RUNS = 10
-_SLIVER = 0.03  # Of the pairs.
-_MOST_VALIDATED = 0.25
+_RUNS = 10  # If there are too few stacks, their planes are divided into this many consecutive runs.
+_SMALLEST_SPLIT = 0.03  # A held-out split with less than this fraction of the pairs gets a warning.
+_MOST_VALIDATED = 0.25  # Keeping related pairs together may give validation at most this fraction.
 
 
-def cut(
-    found: Mapping[str, Pairs],
+def split_pairs(
+    original_splits: Mapping[str, Pairs],
     seed: int,
     by: str | None,
     context: LoadContext,
@@ -31,77 +31,120 @@ def cut(
     together: bool,
     stored: ImageRecord = NO_RECORD,
 ) -> dict[str, Pairs]:
-    """Divide the pairs into three splits, which are the `stored` ones for an existing run.
+    """Divide the pairs into train, validation and test splits, and return them by name.
 
-    With `together`, related pairs join a scene, and the cut is stable.
+    Args:
+        original_splits: The splits that the data came with. Missing ones are cut from "train".
+        seed: The seed of the random split.
+        by: A column whose equal values must stay in one split, if any.
+        context: Collects the notes for the user.
+        together: Whether to keep related pairs in one split. The assignment is then also stable
+            when images are added or removed.
+        stored: The record of an existing run, whose splits are then reused.
     """
-    derive = partial(_derive, found, seed, by, context, together=together)
+    derive = partial(_derive_splits, original_splits, seed, by, context, together=together)
     annotate = partial(_with_related_scenes, context=None)
-    return stored.splits_of(found, derive, annotate if together else None)
+    return stored.splits_of(original_splits, derive, annotate if together else None)
 
 
-def _derive(
-    found: Mapping[str, Pairs], seed: int, by: str | None, context: LoadContext, *, together: bool
+def _derive_splits(
+    original_splits: Mapping[str, Pairs],
+    seed: int,
+    by: str | None,
+    context: LoadContext,
+    *,
+    together: bool,
 ) -> dict[str, Pairs]:
+    """Cut the missing splits from the training pairs, by whole scenes where possible.
+
+    The arguments are as in `split_pairs`.
+    """
     if together:
-        found = without_leaks(found, context)
-    if together and by is None and len(found) < 3:
-        scenes = _in_runs(found["train"], context)
-        found = {**found, "train": _with_units(scenes, seed, context, has_test="test" in found)}
-    train = found["train"]
-    if by is None and SCENE in train.columns and len(found) < 3:
-        if len(set(train.columns[SCENE])) >= FEWEST:
+        original_splits = without_leaks(original_splits, context)
+    if together and by is None and len(original_splits) < 3:
+        scenes = _with_runs_as_scenes(original_splits["train"], context)
+        original_splits = {
+            **original_splits,
+            "train": _with_scenes_if_affordable(
+                scenes, seed, context, has_test="test" in original_splits
+            ),
+        }
+    train = original_splits["train"]
+    if by is None and SCENE in train.columns and len(original_splits) < 3:
+        if len(set(train.columns[SCENE])) >= FEWEST_TO_SPLIT:
             by = SCENE  # Neighbouring planes are nearly the same picture.
         else:
-            message = "There are too few stacks to hold one out, so single planes are."
-            context.note("leak", message, "Their neighbours train, which makes the scores high.")
-    if len(train) < FEWEST and len(found) < 3:
+            context.note(
+                "leak",
+                "There are too few stacks to hold one out, so single planes are held out instead.",
+                "Their neighbours are used for training, which makes the scores too high. For "
+                "scores that you can trust, give other stacks as a test split.",
+            )
+    if len(train) < FEWEST_TO_SPLIT and len(original_splits) < 3:
         raise InputError(
             f"{len(train)} training images are too few to set some aside for validation and "
             "testing. Give at least three (a large one can be cut up), or val and test splits."
         )
-    splits = with_missing_splits(found, seed, by, stable=together)
-    fewest = min((len(one) for name, one in splits.items() if name not in found), default=None)
-    if by == SCENE and fewest and fewest < _SLIVER * len(train):
+    splits = with_missing_splits(original_splits, seed, by, stable=together)
+    fewest = min(
+        (len(split) for name, split in splits.items() if name not in original_splits), default=None
+    )
+    if by == SCENE and fewest and fewest < _SMALLEST_SPLIT * len(train):
         context.note(
             "leak",
-            f"Most pairs share a stack or a frame, so a held-out split has only {fewest}.",
+            "Most pairs share a stack or a frame and must stay in one split, so a held-out split "
+            f"has only {fewest} of them.",
             "For scores that you can trust, give val and test splits of other scenes.",
         )
     return splits
 
 
-def _in_runs(train: Pairs, context: LoadContext) -> Pairs:
-    """Too few stacks to hold one out are cut into runs of planes, which have few neighbours."""
-    if len(set(train.columns.get(SCENE, range(FEWEST)))) >= FEWEST or len(train) < _RUNS:
+def _with_runs_as_scenes(train: Pairs, context: LoadContext) -> Pairs:
+    """Label runs of consecutive planes as scenes, if there are too few stacks to hold one out.
+
+    A held-out run borders on training planes only at its ends, which leaks less than single planes
+    would.
+    """
+    if (
+        len(set(train.columns.get(SCENE, range(FEWEST_TO_SPLIT)))) >= FEWEST_TO_SPLIT
+        or len(train) < _RUNS
+    ):
         return train
-    message = "There are too few stacks to hold one out, so runs of their planes are."
-    context.note("leak", message, "The scores are for these stacks: give others as a test split.")
+    context.note(
+        "leak",
+        "There are too few stacks to hold one out, so runs of their planes are held out instead.",
+        "The scores apply only to these stacks. To score new ones, give them as a test split.",
+    )
     runs = train.rows.argsort().argsort() * _RUNS // len(train)
     return replace(train, columns={**train.columns, SCENE: runs.astype(str)})
 
 
-def _with_units(train: Pairs, seed: int, context: LoadContext, *, has_test: bool) -> Pairs:
-    """Join related pairs into scenes, unless validation alone would then take too many of them.
+def _with_scenes_if_affordable(
+    train: Pairs, seed: int, context: LoadContext, *, has_test: bool
+) -> Pairs:
+    """Group related pairs into scenes, unless validation would then take too many of the pairs.
 
-    A few large sets may be kinds of picture, such as stains, and training needs every kind.
+    A few large sets of related pairs may be kinds of picture, such as stains, and training needs
+    every kind.
     """
     earlier = len(context.choices)
     related = _with_related_scenes(train, context)
     if not has_test or len(context.choices) == earlier:
         return related
-    if len(set(related.columns.get(SCENE, ()))) < FEWEST:
+    if len(set(related.columns.get(SCENE, ()))) < FEWEST_TO_SPLIT:
         return related
     if cuts_of(related, seed, SCENE, stable=True)["val"].sum() <= _MOST_VALIDATED * len(train):
         return related
     context.choices[earlier:] = [
-        "The training pairs form a few large sets of related images. Validation cuts across "
-        "them, so that no set is lost to training. To validate on other scenes, give a val split."
+        "The training pairs form a few large sets of related images. Validation takes some "
+        "pairs from within the sets, so that no set is lost to training. To validate on other "
+        "scenes, give a val split."
     ]
     return train
 
 
 def _with_related_scenes(train: Pairs, context: LoadContext | None) -> Pairs:
+    """Find the pairs that are related, such as near-duplicates, and label each set as a scene."""
     columns = dict(with_related(train, (), context).columns)
     if RELATED in columns:
         columns[SCENE] = columns.pop(RELATED)
@@ -109,7 +152,11 @@ def _with_related_scenes(train: Pairs, context: LoadContext | None) -> Pairs:
 
 
 def shared_with_training(splits: Mapping[str, Pairs]) -> str:
-    """What a test split that was cut from too few scenes has in common with training, or ""."""
+    """Return what the test split has in common with the training split.
+
+    The result is "training stacks", "training scenes", or "" if they share nothing. Sharing happens
+    when the data has too few scenes to hold any out.
+    """
     train, test = splits["train"], splits["test"]
     if np.isin(test.inputs.owners[test.rows], train.inputs.owners[train.rows]).any():
         return "training stacks"
@@ -118,11 +165,11 @@ def shared_with_training(splits: Mapping[str, Pairs]) -> str:
     )
     if LARGE in test.columns:
         shared |= np.isin(test.columns[LARGE], train.columns[LARGE]) & (test.columns[LARGE] != "")
-    return "training scenes" * bool(shared.any())
+    return "training scenes" if shared.any() else ""
 
 
 def prepare_splits(
-    found: Mapping[str, Pairs],
+    original_splits: Mapping[str, Pairs],
     seed: int,
     context: LoadContext,
     *,
@@ -130,6 +177,13 @@ def prepare_splits(
     shared_white: bool = False,
     stored: ImageRecord = NO_RECORD,
 ) -> dict[str, Pairs]:
-    splits = cut(found, seed, context.options.split_by, context, together=together, stored=stored)
+    """Make the three splits, note any duplicates between them, and set their white levels.
+
+    With `shared_white`, inputs and targets get the same white level. The other arguments are as in
+    `split_pairs`.
+    """
+    splits = split_pairs(
+        original_splits, seed, context.options.split_by, context, together=together, stored=stored
+    )
     note_leaks(splits, context, Pairs.both_facts)
-    return with_own_white(splits, context, shared=shared_white)
+    return with_inferred_white_levels(splits, context, shared=shared_white)

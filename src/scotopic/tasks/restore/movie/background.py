@@ -1,4 +1,4 @@
-"""Take the static scene from the movie itself, and fit it to each frame."""
+"""Estimate the static scene of a movie from its own frames, and fit that scene to each frame."""
 
 from functools import cache
 
@@ -12,7 +12,7 @@ from scotopic.tasks.restore.movie.lowrank import blur_frames, wiener_filter
 from scotopic.tasks.restore.movie.noise import MovieNoise
 
 _PATCH = 8
-_THRESHOLD = 2.5  # In deviations of the noise: a weaker coefficient is dropped from the pilot.
+_THRESHOLD = 2.5  # The first pass drops coefficients below this many noise deviations.
 
 
 def fit_background(movie: Tensor, missing: Tensor | None, noise: MovieNoise) -> Tensor:
@@ -20,6 +20,8 @@ def fit_background(movie: Tensor, missing: Tensor | None, noise: MovieNoise) -> 
 
     The scene is the denoised mean over time. For each frame it gets an offset, a gain and a shift
     of up to about a pixel, which follow bleaching, flicker and what registration leaves.
+
+    `missing` marks the unmeasured pixels, and is None if there are none.
     """
     mean, counts = _mean_over_time(movie, missing)
     variance = noise.variance(blur_frames(mean, 0.5))
@@ -35,9 +37,10 @@ def fit_background(movie: Tensor, missing: Tensor | None, noise: MovieNoise) -> 
 
 
 def _mean_over_time(movie: Tensor, missing: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Return each pixel's mean and count. One that is never measured takes its surroundings' mean.
+    """Return each pixel's mean over time, and the number of frames in which it was measured.
 
-    That has no noise of its own, so it gets the full count.
+    A pixel that is never measured takes the mean of its surroundings. That has no noise of its own,
+    so it gets the full count.
     """
     if missing is None:
         return movie.mean(0), torch.full(movie.shape[1:], len(movie))
@@ -53,6 +56,8 @@ def denoise_scene(image: Tensor, variance: Tensor) -> Tensor:
     """Denoise `image` [H, W] by shrinking the cosine coefficients of every patch.
 
     A first pass drops the weak coefficients. Its result sets the Wiener gains of a second.
+
+    `variance` [H, W] is that of the noise at each pixel.
     """
     margin, basis = _PATCH - 1, _cosine_basis()
     size = (image.shape[0] + 2 * margin, image.shape[1] + 2 * margin)
@@ -79,5 +84,6 @@ def denoise_scene(image: Tensor, variance: Tensor) -> Tensor:
 
 @cache
 def _cosine_basis() -> Tensor:
+    """Return the matrix of the orthonormal 2-D DCT of a flattened patch."""
     basis = fft.dct(np.eye(_PATCH), norm="ortho", axis=0)
     return torch.from_numpy(np.kron(basis, basis)).float()

@@ -1,4 +1,4 @@
-"""Find the offsets that a sensor adds to whole rows or columns, anew in each frame."""
+"""Find banding: offsets that a sensor adds to whole rows or columns, anew in each frame."""
 
 from collections.abc import Iterable
 
@@ -9,14 +9,16 @@ from torch import Tensor
 from scotopic.tasks.restore.movie.lowrank import wiener_filter
 
 _SHARED = 0.3  # The least correlation between the offsets in the two halves of a line.
-_MEDIAN_TO_DEVIATION = 1.4826  # Of the absolute values of Gaussian noise.
+_MEDIAN_TO_DEVIATION = 1.4826  # Converts the median absolute value of Gaussian noise to its σ.
 
 
 def find_banding(runs: Tensor, changes: Iterable[Tensor]) -> dict[str, Tensor]:
-    """Return the offsets of the "rows" [T, H, 1] and of the "columns" [T, 1, W], if they have any.
+    """Estimate the offsets that were added to whole rows or columns in each frame.
 
-    `runs` [N, frames, H, W] of consecutive frames tell whether they do. Only then are the `changes`
-    read: each frame [H, W] less the scene. NaN is left out.
+    Return a dict with "rows" [T, H, 1] and "columns" [T, 1, W], each present only if it has
+    banding. That is decided from `runs` [N, frames, H, W] of consecutive frames. Only if there is
+    banding are the `changes` read, which are each frame [H, W] minus the static scene. NaN is
+    ignored.
     """
     differences = runs[:, 1] - runs[:, 0]
     shares = {"rows": _share_of_rows(differences), "columns": _share_of_rows(differences.mT)}
@@ -38,13 +40,16 @@ def _noise_in(means: Tensor) -> Tensor:
 
 
 def _share_of_rows(differences: Tensor) -> float:
-    """Measure how much of the noise in a row's mean is an offset, by how far its halves agree.
+    """Estimate the fraction of the noise in a row's mean that is banding, or 0 if there is none.
 
-    The second difference across the rows removes the signal, which the optics have blurred. A
-    moving edge also gets through it, but makes neighbouring rows alike, as banding does not.
+    It is measured by how well the two halves of a row agree in `differences` [N, H, W] between
+    consecutive frames. The second difference across the rows removes the signal, which the optics
+    have blurred. A moving edge survives it too, but makes neighbouring rows alike, which banding
+    does not.
     """
     halves = torch.stack([half.nanmean(2).double() for half in differences.chunk(2, 2)])
-    halves /= halves.diff(n=2).square().nanmean((0, 2), keepdim=True).sqrt()  # Frames count alike.
+    # Every frame gets the same weight.
+    halves /= halves.diff(n=2).square().nanmean((0, 2), keepdim=True).sqrt()
     fine, coarse = halves.diff(n=2).prod(0), (halves[..., 2:] - halves[..., :-2]).prod(0)
     correlation = float(fine.nanmean())
     chance = 6 / max(1, int((~fine.isnan()).sum())) ** 0.5

@@ -25,34 +25,41 @@ from scotopic.tasks.restore.movie.network import (
     trained_network,
 )
 from scotopic.tasks.restore.movie.noise import MovieNoise
-from scotopic.tasks.restore.movie.safeguards import safeguarded
+from scotopic.tasks.restore.movie.safeguards import restore_lost_signal
 
-_CHUNK, _CONTEXT = 176, 10  # Frames that the network takes at once, and more on each side.
-_SHORTFALL, _STANDS_OUT, _FAR_OUT = 0.5, 1.8, 4  # The last two are in deviations of the error.
-_WIDE = 4  # The deviation of a blur, in pixels.
+# The frames that the network takes at once, and the extra frames of context on each side.
+_CHUNK, _CONTEXT = 176, 10
+# For `lost_amplitude`: the scale of the correction, and the sizes of a change at which it sets in
+# and fades out, in standard deviations of the error.
+_SHORTFALL, _STANDS_OUT, _FAR_OUT = 0.5, 1.8, 4
+_WIDE = 4  # Changes wider than a blur with this σ, in pixels, get little correction.
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The noise model and the tuned parameters with which a movie is denoised."""
+
     noise: MovieNoise
     network: Size = "large"
-    weights: tuple[float, ...] = (1,)  # Of the first `blend_terms`.
-    passes: int = 1  # Each uses other patches, and their results are averaged.
-    error_scale: float = 1  # Corrects the error that the network expects.
+    weights: tuple[float, ...] = (1,)  # The weights of the first few `blend_terms`.
+    passes: int = 1  # Each pass uses a different grid of patches, and the results are averaged.
+    error_scale: float = 1  # A factor that calibrates the squared error that the network predicts.
     boost: float = 0  # The share of the `lost_amplitude` that is given back.
 
 
 class Denoised(NamedTuple):
+    """A denoised movie [T, H, W], with the expected error of each value."""
+
     values: Tensor
-    error: Tensor  # The squared error that is expected, over the noise's variance.
+    error: Tensor  # The expected squared error, divided by the noise's variance.
 
 
 @dataclass(frozen=True)
 class Standardized:
-    """A movie [T, H, W] as its background, and the changes from it in units of the noise."""
+    """A movie [T, H, W], split into its background and its changes in units of the noise."""
 
     background: Tensor
-    deviation: Tensor
+    deviation: Tensor  # The noise's standard deviation at the brightness of the background.
     changes: Tensor  # Their noise is white, and they are zero where nothing was measured.
     noise: MovieNoise
 
@@ -61,9 +68,11 @@ class Standardized:
         return replace(self, changes=self.changes[frames], **parts)
 
     def in_movie_units(self, changes: Tensor) -> Tensor:
+        """Convert standardised `changes` back to pixel values, including the background."""
         return torch.addcmul(self.background, self.deviation, self.noise.correlate(changes))
 
     def features(self, filtered: Filtered) -> Tensor:
+        """Build the network's inputs from this movie and the low-rank filter's result for it."""
         picture = self.in_movie_units(filtered.estimate)
         ratio = self.noise.variance(picture).div_(self.deviation.square())
         # With an offset in the file, the deviation's own pattern would otherwise dominate.
@@ -72,7 +81,10 @@ class Standardized:
 
 
 def standardize(movie: Tensor, noise: MovieNoise) -> Standardized:
-    """Separate the background from `movie` [T, H, W], in which NaN marks what was not measured."""
+    """Subtract the background from `movie` [T, H, W], and whiten and normalise the noise.
+
+    NaN in `movie` marks the pixels that were not measured.
+    """
     missing = movie.isnan() if movie.sum().isnan() else None
     background = fit_background(movie, missing, noise)
     deviation = noise.variance(background).sqrt_()
@@ -81,7 +93,10 @@ def standardize(movie: Tensor, noise: MovieNoise) -> Standardized:
 
 
 def denoise_block(movie: Tensor, settings: Settings) -> Denoised:
-    """Denoise `movie` [T, H, W]. The result is NaN where the movie is NaN or has an outlier."""
+    """Denoise `movie` [T, H, W], and return the values with their expected squared errors.
+
+    The values are NaN where the movie is NaN or has an outlier.
+    """
     movie = without_outliers(movie, settings.noise)
     standardized = standardize(movie, settings.noise)
     changes, correction, error = run_passes(standardized, settings)
@@ -92,11 +107,15 @@ def denoise_block(movie: Tensor, settings: Settings) -> Denoised:
     if settings.boost:
         changes = changes.add_(lost_amplitude(changes, error), alpha=settings.boost)
     values = standardized.in_movie_units(changes)
-    return Denoised(safeguarded(movie, values, settings.noise), error)
+    return Denoised(restore_lost_signal(movie, values, settings.noise), error)
 
 
 def run_passes(movie: Standardized, settings: Settings) -> list[Tensor]:
-    """Return the means of the filter's estimate, the network's correction and its error."""
+    """Run the filter and the network `settings.passes` times, and average over the passes.
+
+    Return the filter's estimate, the network's correction to it, and the squared error that the
+    network predicts.
+    """
     totals: list[Tensor] = []
     for number in range(settings.passes):
         filtered = filter_pass(movie, number)
@@ -123,7 +142,9 @@ def blend_terms(movie: Standardized, estimate: Tensor, correction: Tensor) -> It
 
 
 def lost_amplitude(changes: Tensor, error: Tensor) -> Tensor:
-    """Estimate by how much the transients in `changes` fall short. Each pixel's mean is zero.
+    """Estimate how much amplitude denoising took from the transients in `changes` [T, H, W].
+
+    The result can be added to `changes`, and has a mean of zero over time at each pixel.
 
     The estimate with the least squared error shrinks every change, so each gets up to a third more.
     A change within its `error` gets nothing, since it may be noise. A very large, wide or lasting
@@ -140,7 +161,7 @@ def lost_amplitude(changes: Tensor, error: Tensor) -> Tensor:
 
 
 def filter_pass(movie: Standardized, number: int = 0) -> Filtered:
-    """Run the low-rank filter. Each pass `number` has its own scales and grid of patches."""
+    """Run the low-rank filter on `movie`, with the scales and patch grid of pass `number`."""
     top, left = number, 3 * number % 8
     changes = functional.pad(movie.changes, (left, 0, top, 0)) if number else movie.changes
     filtered = low_rank_filter(changes, PYRAMIDS[number % len(PYRAMIDS)])
@@ -150,7 +171,10 @@ def filter_pass(movie: Standardized, number: int = 0) -> Filtered:
 def network_pass(
     movie: Standardized, filtered: Filtered, size: Size, number: int = 0
 ) -> tuple[Tensor, Tensor]:
-    """Return the network's correction to `filtered`, and the squared error that it expects."""
+    """Run the network, and return its correction to `filtered` and its predicted squared error.
+
+    `size` selects the network, and the pass `number` sets the offset of its grid.
+    """
     correction, error = torch.empty_like(movie.changes), torch.empty_like(movie.changes)
     summaries = make_summaries(movie.changes, filtered)
     for start in range(0, len(correction), _CHUNK):
@@ -164,16 +188,19 @@ def network_pass(
 
 
 def _run_network(features: Tensor, summaries: Tensor, size: Size, number: int) -> list[Tensor]:
-    """Pad `features` to whole cubes, at an offset that differs between passes, and run them."""
+    """Run the network on `features`, and return its correction and its predicted log error.
+
+    The features are padded to whole 2×2×2 cubes, at an offset that depends on the pass `number`.
+    """
     offsets = (number % 2, (number + number // 2) % 2, (number // 2 + number // 4) % 2)
     padding, inner = list[int](), list[slice]()
     for offset, length in zip(offsets, features.shape[1:], strict=True):
         padding[:0] = offset, (offset + length) % 2
         inner.append(slice(offset, offset + length))
-    narrow = fast_precision("cpu") == "bfloat16"
-    features = features.bfloat16() if narrow else features
+    use_bfloat16 = fast_precision("cpu") == "bfloat16"
+    features = features.bfloat16() if use_bfloat16 else features
     features = functional.pad(features, padding) if any(padding) else features
     summaries = functional.pad(summaries, padding[:4])
-    with torch.autocast("cpu", enabled=narrow):
+    with torch.autocast("cpu", enabled=use_bfloat16):
         outputs = trained_network(size)(features[None], summaries[None])
     return [output[0, *inner] for output in outputs]

@@ -1,4 +1,4 @@
-"""Measure the error of denoising a sample, and set the intervals and the amplitudes by it."""
+"""Estimate the error of denoising a sample, to calibrate the intervals and restore amplitudes."""
 
 from dataclasses import dataclass, replace
 
@@ -8,26 +8,30 @@ from torch import Tensor
 from scotopic.tasks.restore.movie.block import Denoised, Settings, denoise_block, lost_amplitude
 from scotopic.tasks.restore.movie.noise import MovieNoise
 
-_PROBE = 0.05  # The strength of the extra noise whose effect is measured.
-_LEAST_SCALE = 0.3  # A lower measurement than this means that the noise has been overestimated.
+_PROBE = 0.05  # The relative strength of the extra noise whose effect on the output is measured.
+# The lowest `error_scale`. A lower value would mean that the noise was overestimated.
+_LEAST_SCALE = 0.3
 _AMPLITUDE_COST = 0.05  # Restoring amplitudes may add this share to the squared error.
 _BASELINE_FRAMES = 100  # In a shorter movie, a pixel's mean says little about its baseline.
-_LIKE_COUNTS = 0.1  # Whole numbers are photon counts if their variance is this near their mean.
+_COUNT_TOLERANCE = 0.1  # Whole numbers are photon counts if their variance is this near their mean.
 
 
 @dataclass(frozen=True)
 class ErrorEstimate:
-    """The mean squared error of a result, over the noise's variance."""
+    """An estimate of a result's mean squared error, divided by the noise's variance."""
 
     measured: float
-    margin: float  # Its standard error.
+    margin: float  # The standard error of `measured`.
 
 
 def calibrate(movie: Tensor, settings: Settings, seed: int) -> tuple[Settings, ErrorEstimate]:
-    """Estimate the error of denoising `movie` by Stein's formula, and adjust `settings` to it.
+    """Estimate the error of denoising `movie`, and calibrate `settings` with it.
 
-    The error is the power that was removed, less the noise's, plus twice the share of the noise
-    that passes. That is exact but noisy, so it only corrects a first guess, as little as it must.
+    Return the settings with `error_scale` and `boost` set, and the estimate.
+
+    By Stein's formula, the error is the power that was removed, minus the noise's power, plus twice
+    the share of the noise that passes. That is unbiased but noisy, so it only corrects a first
+    guess, and by as little as it must.
     """
     neutral, noise = replace(settings, passes=1, error_scale=1, boost=0), settings.noise
     values, expected = denoise_block(movie, neutral)
@@ -53,26 +57,31 @@ def calibrate(movie: Tensor, settings: Settings, seed: int) -> tuple[Settings, E
 
 
 def _choose_boost(values: Tensor, replica: Denoised, deviation: Tensor, error: float) -> float:
-    """Choose the share of the `lost_amplitude` to give back, so that it does not overshoot.
+    """Choose the fraction of the `lost_amplitude` to add back, so that it does not overshoot.
 
     `replica` is the result of denoising `values` with fresh noise, so here the truth is known.
+
+    `deviation` is the noise's standard deviation, and `error` is the expected squared error
+    relative to its variance. The boost may raise that error only slightly.
     """
     mean = values.nanmean(0)
-    truth, found = (((part - mean) / deviation).nan_to_num_(0) for part in (values, replica.values))
-    lost = lost_amplitude(found, replica.error)
+    truth, estimate = (
+        ((part - mean) / deviation).nan_to_num_(0) for part in (values, replica.values)
+    )
+    lost = lost_amplitude(estimate, replica.error)
     if (effect := _mean(lost * truth)) <= 0:
         return 0
-    needed = _mean((truth - found) * truth) / effect
+    needed = _mean((truth - estimate) * truth) / effect
     affordable = (_AMPLITUDE_COST * error / _mean(lost.square())) ** 0.5
     return max(0, min(1, needed, affordable)) * min(1, len(values) / _BASELINE_FRAMES)
 
 
 def _noise_power(movie: Tensor, mean: Tensor, noise: MovieNoise) -> tuple[float, float]:
-    """Return the noise's power over its fitted variance, and the standard error of the estimate.
+    """Measure the noise's power relative to its fitted variance, and return it with its error.
 
-    It is measured anew, in the finest detail of these very pixels, since a mistake of 1% would be
-    as large as the error. That takes a signal as fine as the noise for noise. Photon counts are
-    free of this doubt, because their variance equals their mean.
+    The power is measured again, in the finest detail of these same pixels, because a mistake of 1%
+    would be as large as the denoising error. A signal as fine as the noise is then counted as
+    noise. Photon counts avoid that uncertainty, because their variance equals their mean.
     """
     variance = noise.variance(mean)
     changes = (movie - mean) / variance.sqrt()
@@ -81,11 +90,12 @@ def _noise_power(movie: Tensor, mean: Tensor, noise: MovieNoise) -> tuple[float,
     power, count = _mean(finest), max(1, int((~finest.isnan()).sum()))
     as_counts = _mean(movie / variance)
     whole = not movie.nan_to_num(0).frac().any()
-    if whole and not noise.correlated and abs(power - as_counts) < _LIKE_COUNTS * as_counts:
+    if whole and not noise.correlated and abs(power - as_counts) < _COUNT_TOLERANCE * as_counts:
         return as_counts, (2 / count) ** 0.5
     # The differences keep a fifth of the independent values, and a correlation is never exact.
     return power, (10 / count) ** 0.5 + 0.05 * noise.correlated
 
 
 def _mean(values: Tensor) -> float:
+    """Return the mean of `values`, ignoring NaN."""
     return float(values.nanmean())

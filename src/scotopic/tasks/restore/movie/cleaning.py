@@ -1,4 +1,4 @@
-"""Read a stretch of a movie without its faults, and measure its noise."""
+"""Find the faulty pixels and the banding in a stretch of a movie, and measure its noise."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -18,15 +18,18 @@ _FAINTEST, _STRONGEST = 1e-14, 1e14
 
 @dataclass(frozen=True)
 class CleanFrames:
-    """Gives each frame of a stretch without banding, and with NaN where it holds no measurement."""
+    """A reader of a stretch's frames that removes banding and sets unmeasured pixels to NaN.
+
+    Call it with a frame's index in the movie to get that frame [H, W].
+    """
 
     read: Read
-    first: int
+    first: int  # The index of the stretch's first frame.
     frame_faults: FrameFaults
     faults: Tensor  # [H, W]: masks, and hot and dead pixels.
-    mean: Tensor
+    mean: Tensor  # [H, W]: the mean of the frames.
     copies: Set[int]  # Frames that repeat the one before. They measure nothing new.
-    banding: Mapping[str, Tensor] = field(default_factory=dict)
+    banding: Mapping[str, Tensor] = field(default_factory=dict)  # The offsets from `find_banding`.
 
     def __call__(self, number: int) -> Tensor:
         frame = self.frame_faults.masked(self.read(number)).masked_fill_(self.faults, torch.nan)
@@ -36,10 +39,15 @@ class CleanFrames:
 
 
 def clean_frames(read: Read, frames: range) -> tuple[CleanFrames, MovieNoise] | None:
-    """Find the faults and the noise of `frames`. Return None if no noise can be measured."""
-    some = torch.stack([read(frames[n]) for n in _spread(len(frames), read(frames[0]).numel())])
-    frame_faults = FrameFaults.usual_in(some)
-    sums, counts = torch.zeros(2, 2, *some.shape[1:])
+    """Find the faults and the noise of `frames`, and return a clean reader with the noise model.
+
+    Return None if no noise can be measured, for example because the frames are all the same.
+    """
+    sampled = torch.stack(
+        [read(frames[n]) for n in _sample_indices(len(frames), read(frames[0]).numel())]
+    )
+    frame_faults = FrameFaults.usual_in(sampled)
+    sums, counts = torch.zeros(2, 2, *sampled.shape[1:])
     usable, copies, previous = list[int](), set[int](), torch.empty(0)
     for number in frames:
         frame = frame_faults.masked(read(number))
@@ -64,14 +72,17 @@ def clean_frames(read: Read, frames: range) -> tuple[CleanFrames, MovieNoise] | 
         return None
     if not _FAINTEST**2 < noise.least < _STRONGEST**2:
         raise InputError(
-            f"Noise of about {noise.least**0.5:.0e} is beyond the range that float32 can square. "
-            "Scale the movie first."
+            f"The movie's noise, of about {noise.least**0.5:.0e}, is too large or too small to "
+            "compute with in float32. Scale the movie by a constant first."
         )
     return cleaned, noise
 
 
-def _spread(count: int, pixels: int) -> list[int]:
-    """Choose evenly among `count` frames of so many `pixels` each, as many as are worth reading."""
+def _sample_indices(count: int, pixels: int) -> list[int]:
+    """Return evenly spaced indices among `count` frames, enough for measuring the noise.
+
+    The more `pixels` a frame has, the fewer are chosen.
+    """
     chosen = min(count, _MOST_RUNS, max(2, _NOISE_PIXELS // (4 * pixels)))
     return [int(place) for place in np.linspace(0, count - 1, chosen)]
 
@@ -79,6 +90,6 @@ def _spread(count: int, pixels: int) -> list[int]:
 def _read_runs(read: CleanFrames, frames: Sequence[int]) -> Tensor:
     """Read runs of consecutive frames [N, 2 or 4, H, W] from all over the stretch."""
     size = 4 if len(frames) >= 4 else 2
-    starts = _spread(len(frames) - size + 1, read.mean.numel())
+    starts = _sample_indices(len(frames) - size + 1, read.mean.numel())
     runs = [read(number) for start in starts for number in frames[start : start + size]]
     return torch.unflatten(torch.stack(runs), 0, (len(starts), size))

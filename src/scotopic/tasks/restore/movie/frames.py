@@ -12,25 +12,28 @@ from torch.nn import functional
 from scotopic.tasks.restore.movie.noise import MovieNoise
 from scotopic.tasks.restore.unmeasured import find_unmeasured
 
-Read = Callable[[int], Tensor]  # Gives the frame [H, W] of that number, as float32.
+Read = Callable[[int], Tensor]  # Returns the frame [H, W] with the given index, as float32.
 
-_OUTLIER = 10  # Deviations of the noise, and as many photons.
-_OVEREXPOSED = 4  # Times the variance of the noise in the frames around.
-_PLATEAU = 32  # So many pixels at a frame's highest value may be a saturated region.
+# An outlier exceeds its pixel's median by this many noise deviations, plus as many photons.
+_OUTLIER = 10
+# A frame is overexposed if its noise variance is this many times that of the frames around it.
+_OVEREXPOSED = 4
+_PLATEAU = 32  # This many pixels at a frame's highest value may be a saturated region.
 _SPARSE = 0.1  # The share of the pixels that hold a photon, below which a movie is sparse.
 _FEWEST_PHOTONS = 30  # A frame that should hold fewer photons than this may be empty by chance.
 
 
 @dataclass(frozen=True)
 class FrameFaults:
-    """Find the faults of single frames: infinity, borders, saturation, or being blank."""
+    """A detector of the faults of single frames: infinity, borders, saturation and blankness."""
 
     spread: float  # The share of a typical frame's pixels that lie above the lowest value.
-    inner: tuple[slice, slice] = (slice(None), slice(None))  # Within the border of all frames.
+    # The area inside the border that all frames share.
+    inner: tuple[slice, slice] = (slice(None), slice(None))
 
     @classmethod
     def usual_in(cls, frames: Tensor) -> Self:
-        """Learn what is usual from some `frames` [N, H, W] of a movie."""
+        """Build a detector that learns what is usual from sample `frames` [N, H, W]."""
         finder = cls(float((frames > frames.nan_to_num(torch.inf).min()).float().mean()))
         seen = torch.stack([~finder.masked(frame).isnan() for frame in frames]).any(0)
         if not seen.any():
@@ -39,7 +42,7 @@ class FrameFaults:
         return cls(finder.spread, (rows, columns))
 
     def masked(self, frame: Tensor) -> Tensor:
-        """Return a copy of `frame` [H, W] with NaN in its faults."""
+        """Return a copy of `frame` [H, W] in which the faulty pixels are NaN."""
         result = torch.full_like(frame, torch.nan)
         torch.nan_to_num(frame[self.inner], *[torch.nan] * 3, out=result[self.inner])
         values = result[self.inner].numpy()
@@ -57,16 +60,20 @@ class FrameFaults:
 
 
 def fixed_faults(means: Tensor) -> Tensor:
-    """Find the masks, hot pixels and dead pixels in the `means` [2, H, W] of alternate frames.
+    """Return the mask [H, W] of the pixels that are always masked, hot or dead.
 
-    Only what both show is fixed. A cosmic ray is in one.
+    `means` [2, H, W] holds the mean of the even frames and that of the odd ones. A fault must show
+    in both, which a cosmic ray does not.
     """
     faults = find_unmeasured(means[:, None])[:, 0].all(0)
     return means.isnan().all(0) if faults.all() else faults
 
 
 def without_outliers(movie: Tensor, noise: MovieNoise) -> Tensor:
-    """Put NaN in lone bright pixels, and in overexposed frames, whose noise would drown others."""
+    """Return `movie` [T, H, W] with NaN in isolated bright pixels and in overexposed frames.
+
+    Their noise would otherwise drown the signal in the other pixels and frames.
+    """
     movie = _without_rays(movie, noise)
     bright = _overexposed(movie, noise)
     return movie.masked_fill(bright[:, None, None], torch.nan) if bright.any() else movie
@@ -85,20 +92,20 @@ def _without_rays(movie: Tensor, noise: MovieNoise) -> Tensor:
     down = (rows[:, None, None] + steps[:, None]).clamp(0, movie.shape[1] - 1)
     across = (columns[:, None, None] + steps).clamp(0, movie.shape[2] - 1)
     rises = movie[frames[:, None, None], down, across] - level[down, across]
-    own, usual = rises[:, 1, 1], rises.flatten(1).nanmedian(1).values
-    lifted = (rises > own[:, None, None] / 4).sum((1, 2))
-    lone = (lifted <= 2) & (own > 10 * usual)
+    centre, usual = rises[:, 1, 1], rises.flatten(1).nanmedian(1).values
+    lifted = (rises > centre[:, None, None] / 4).sum((1, 2))
+    lone = (lifted <= 2) & (centre > 10 * usual)
     if not lone.any():
         return movie
     return movie.index_put((frames[lone], rows[lone], columns[lone]), torch.tensor(torch.nan))
 
 
 def _overexposed(movie: Tensor, noise: MovieNoise) -> Tensor:
-    """Mark the frames whose light gives them several times the noise of the frames around them."""
+    """Mark the frames [T] whose brightness gives them several times their neighbours' noise."""
     levels = movie[:, ::3, ::3].nanmean((1, 2))
     around = functional.pad(levels, (4, 4), value=torch.nan).unfold(0, 9, 1).nanmedian(1).values
     usual = noise.variance(around)
-    # The second term is for a movie so dim that a few photons more are mere chance.
+    # In a very dim movie a few more photons are mere chance, so this much is allowed as well.
     chance = _FEWEST_PHOTONS * noise.gain**2 / movie[0, ::3, ::3].numel()
     return noise.variance(levels) > _OVEREXPOSED * usual + chance
 
@@ -115,7 +122,10 @@ def crop(frame: Tensor, top: int, left: int, height: int, width: int) -> Tensor:
 
 
 def brightest_window(image: Tensor, side: int) -> tuple[slice, slice]:
-    """Choose the square of at most `side` pixels with the most light in `image` [H, W]."""
+    """Return the rows and columns of the brightest window in `image` [H, W].
+
+    The window has at most `side` pixels each way.
+    """
     light = (image - image.nanmedian()).nan_to_num(0, 0, 0).double()
     height, width = (min(side, size) for size in image.shape)
     totals = functional.pad(light.cumsum(0).cumsum(1), (1, 0, 1, 0))

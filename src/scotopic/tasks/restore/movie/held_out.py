@@ -19,22 +19,27 @@ from scotopic.tasks.restore.movie.block import (
 )
 from scotopic.tasks.restore.movie.frames import without_outliers
 
-_HIDDEN = 0.06  # The share of the pixels.
-_WORTH_THE_TIME = 1.5e-3  # Of the noise's variance.
+_HIDDEN_SHARE = 0.06  # The fraction of the pixels that are hidden.
+# With the small network, the extra blend terms must lower the squared error by this fraction of the
+# noise's variance.
+_MIN_IMPROVEMENT = 1.5e-3
 _WEIGHT_RANGE = (-1, 2)
-_PRIOR = 0.3  # How far a weight is expected to lie from its usual value.
+_PRIOR = 0.3  # The standard deviation of the prior on each weight, around its usual value.
 
 
 @dataclass(frozen=True)
 class Trial:
-    weights: tuple[float, ...]  # Of the `blend_terms`, that predict the hidden pixels best.
+    """The result of denoising a movie with some pixels hidden, and then predicting those pixels."""
+
+    # The weights of the `blend_terms` that predict the hidden pixels best.
+    weights: tuple[float, ...]
     misses: Tensor  # [T, H, W]: each hidden pixel's squared difference, and NaN for the others.
 
 
 def choose_hidden(movie: Tensor, seed: int) -> Tensor:
-    """Choose measured pixels of `movie` [T, H, W] at random."""
+    """Return a random mask of measured pixels in `movie` [T, H, W] to hide from the denoiser."""
     chance = torch.rand(movie.shape, generator=torch.Generator().manual_seed(seed))
-    return (chance < _HIDDEN) & ~movie.isnan()
+    return (chance < _HIDDEN_SHARE) & ~movie.isnan()
 
 
 def run_trial(movie: Tensor, hidden: Tensor, settings: Settings) -> Trial:
@@ -47,37 +52,39 @@ def run_trial(movie: Tensor, hidden: Tensor, settings: Settings) -> Trial:
     hidden = hidden & ~movie.isnan()
     blind = standardize(movie.masked_fill(hidden, torch.nan), settings.noise)
     known = settings.noise.whiten(((movie - blind.background) / blind.deviation).nan_to_num_(0))
-    blind = _without(replace(blind, changes=known), hidden)
+    blind = _replace_hidden(replace(blind, changes=known), hidden)
     estimate, correction, _ = run_passes(blind, replace(settings, passes=1))
     terms = blend_terms(blind, estimate, correction)
     inputs = torch.stack([term[hidden] for term in terms], 1).double()
-    wanted = (known - estimate)[hidden].double()
-    weights, missed = _fit_weights(inputs, wanted)
+    targets = (known - estimate)[hidden].double()
+    weights, missed = _fit_weights(inputs, targets)
     if settings.network == "small":
-        fewer, missed_by_fewer = _fit_weights(inputs[:, :1], wanted)
-        if (missed_by_fewer.square() - missed.square()).mean() < _WORTH_THE_TIME:
+        fewer, missed_by_fewer = _fit_weights(inputs[:, :1], targets)
+        if (missed_by_fewer.square() - missed.square()).mean() < _MIN_IMPROVEMENT:
             weights, missed = fewer, missed_by_fewer
     misses = torch.full_like(movie, torch.nan)
     misses[hidden] = (missed.float() * blind.deviation[hidden]).square()
     return Trial(tuple(weights.tolist()), misses)
 
 
-def _fit_weights(inputs: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the weights of the terms `inputs` [N, terms], and what they miss of `wanted` [N].
+def _fit_weights(inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Fit the weights with which the terms `inputs` [N, terms] predict `targets` [N].
 
-    It is a ridge regression towards the network's correction alone, which is the first term.
+    Return the weights and the residuals. This is a ridge regression that shrinks towards using only
+    the first term, the network's correction. If that term's weight is not positive, the result is a
+    single weight of 0.
     """
-    penalty = torch.eye(inputs.shape[1]).double() * wanted.square().mean().clamp_min(1) / _PRIOR**2
-    weights = torch.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ wanted + penalty[0])
+    penalty = torch.eye(inputs.shape[1]).double() * targets.square().mean().clamp_min(1) / _PRIOR**2
+    weights = torch.linalg.solve(inputs.T @ inputs + penalty, inputs.T @ targets + penalty[0])
     weights = weights.clamp(*_WEIGHT_RANGE) if weights[0] > 0 else torch.zeros(1).double()
-    return weights, wanted - inputs[:, : len(weights)] @ weights
+    return weights, targets - inputs[:, : len(weights)] @ weights
 
 
-def _without(movie: Standardized, hidden: Tensor) -> Standardized:
-    """Replace each hidden pixel with an estimate from the visible ones, and fresh noise.
+def _replace_hidden(movie: Standardized, hidden: Tensor) -> Standardized:
+    """Replace each `hidden` pixel with an estimate from the visible ones, plus fresh noise.
 
-    The mean of its neighbours serves only to get that estimate. It would make the noise of
-    neighbours alike, which the denoiser takes for a signal.
+    The mean of its neighbours is used only to get that estimate. As the replacement itself, it
+    would correlate the noise of neighbours, which the denoiser would take for a signal.
     """
     visible = (~hidden).float()
     sums, counts = torch.zeros_like(visible), torch.zeros_like(visible)

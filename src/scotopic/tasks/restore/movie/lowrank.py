@@ -17,46 +17,59 @@ from torch.nn import functional
 
 
 class Scale(NamedTuple):
-    """One level of the filter. The blurs serve only to find the components."""
+    """The settings of one resolution level of the filter.
 
-    binning: int
+    The blurs are used only to find the components, and are not applied to the result.
+    """
+
+    binning: int  # The side of the squares of pixels that are summed into one.
     patch: int  # The side of a patch, in binned pixels. Patches overlap by half.
-    time_blur: int  # A Gaussian's deviation, in frames.
-    space_blur: float  # The same, in binned pixels.
+    time_blur: int  # The standard deviation of a Gaussian blur over time, in frames.
+    space_blur: float  # The same over space, in binned pixels.
 
 
-PYRAMIDS = (
+PYRAMIDS = (  # Successive passes alternate between these sequences of scales.
     (Scale(4, 8, 1, 0), Scale(1, 4, 2, 0.5)),
     (Scale(8, 4, 1, 0), Scale(2, 8, 2, 0.4), Scale(1, 4, 3, 0.5)),
 )
 
-_MARGIN = 1.05  # By which a component must pass the noise, whose level is only an estimate.
-_BAND_WIDTH = 0.2  # Over which a trace's power is averaged, in the logarithm of the frequency.
+# The factor by which a component must exceed the noise, whose level is only an estimate.
+_MARGIN = 1.05
+# The width of the bands over which a trace's power is averaged, in log frequency.
+_BAND_WIDTH = 0.2
 
 
 class Filtered(NamedTuple):
+    """The result of the low-rank filter: the estimated signal, and what it smoothed away."""
+
     estimate: Tensor
     # What the Wiener filter took from the finest components' traces, such as a fast rise.
     smoothed_away: Tensor
 
 
 def low_rank_filter(movie: Tensor, scales: Sequence[Scale]) -> Filtered:
-    """Estimate the signal in `movie` [T, H, W]. `scales` go from coarse to a binning of 1."""
+    """Estimate the signal in `movie` [T, H, W], whose noise must be white with unit variance.
+
+    `scales` are applied in order, from the coarsest to a last one with a binning of 1.
+    """
     estimate = torch.zeros_like(movie)
     for scale in scales[:-1]:
         # Dividing a bin's sum by its side keeps the noise's variance at 1.
         binned = functional.avg_pool2d(
             movie - estimate, scale.binning, ceil_mode=True, divisor_override=scale.binning
         )
-        found = _filter_patches(binned, scale).estimate / scale.binning
+        coarse = _filter_patches(binned, scale).estimate / scale.binning
         down, across = (_enlarging_matrix(size, scale.binning) for size in movie.shape[1:])
-        estimate += down @ (found @ across.T)
+        estimate += down @ (coarse @ across.T)
     finest = _filter_patches(movie - estimate, scales[-1])
     return Filtered(estimate.add_(finest.estimate), finest.smoothed_away)
 
 
 def wiener_filter(traces: Tensor) -> Tensor:
-    """Filter `traces` [..., T], which hold white noise of unit variance, by their own spectra."""
+    """Denoise `traces` [..., T] with a Wiener filter that is estimated from each one's spectrum.
+
+    Their noise must be white, with unit variance.
+    """
     length = traces.shape[-1]
     if not traces.numel():
         return traces
@@ -79,7 +92,7 @@ def blur_matrix(size: int, deviation: float) -> Tensor:
 
 
 def blur_frames(movie: Tensor, deviation: float) -> Tensor:
-    """Blur the last two axes of `movie` with a Gaussian."""
+    """Blur the last two axes of `movie` with a Gaussian whose σ is `deviation` pixels."""
     down, across = (blur_matrix(size, deviation) for size in movie.shape[-2:])
     return down @ (movie @ across.T)
 
@@ -115,9 +128,10 @@ def _filter_patches(movie: Tensor, scale: Scale) -> Filtered:
 
 
 def _components(blurred: Tensor, length: int, scale: Scale) -> tuple[Tensor, Tensor]:
-    """Find the components [N, pixels, K] of patches [N, pixels, frames] that stand out of noise.
+    """Find the principal components of patches [N, pixels, frames] that are stronger than noise.
 
-    Also returns which of them [N, K] do so. The others are zero.
+    Return the components [N, pixels, K] and a mask [N, K] of those that are kept. The others are
+    zero. `length` is the number of frames before the blur over time.
     """
     strengths, components = torch.linalg.eigh(_covariance(blurred, scale))
     kept = strengths > _MARGIN * _strength_of_noise(length, scale)
@@ -126,6 +140,7 @@ def _components(blurred: Tensor, length: int, scale: Scale) -> tuple[Tensor, Ten
 
 
 def _covariance(blurred: Tensor, scale: Scale) -> Tensor:
+    """Return the covariance between the pixels of each patch, after the scale's spatial blur."""
     blur = blur_matrix(scale.patch, scale.space_blur)
     blur = torch.kron(blur, blur)
     # LAPACK can fail on the many equal eigenvalues of a partly empty patch, so make them differ.

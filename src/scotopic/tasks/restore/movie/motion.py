@@ -15,16 +15,16 @@ from torch import Tensor
 from scotopic.tasks.restore.movie.frames import crop
 from scotopic.tasks.restore.movie.noise import MovieNoise
 
-_JUMP = 8  # What a change of position costs, in the logarithm of the likelihood.
+_JUMP = 8  # The penalty for a change of position, in log-likelihood.
 _ROUNDS = 3
 _CHUNK = 32  # Frames that are transformed at once.
-_FINEST, _COARSEST = 0.7, 6  # The band of detail that is matched, as deviations of blurs.
+_FINEST, _COARSEST = 0.7, 6  # The band of detail that is matched, as the σ of two blurs in pixels.
 
 
 def find_shifts(movie: Tensor, noise: MovieNoise) -> Tensor:
-    """Return the rows and columns [T, 2] by which each frame of `movie` [T, H, W] is displaced.
+    """Estimate each frame's displacement in `movie` [T, H, W], as rows and columns [T, 2].
 
-    Shifts of up to a quarter of the frame are found. NaN is left out.
+    Shifts of up to a quarter of the frame are found. NaN pixels are ignored.
     """
     length, height, width = movie.shape
     spectra = torch.cat([_spectra(frames, noise) for frames in movie.split(_CHUNK)])
@@ -50,16 +50,16 @@ def find_shifts(movie: Tensor, noise: MovieNoise) -> Tensor:
             products = spectra[part] * others.conj() * (band / used.sum())
             matches = torch.fft.irfft2(products, (height, width), norm="forward")
             likelihoods[part] = matches[:, rows][:, :, columns].flatten(1)
-        found = candidates[_likeliest_path(likelihoods.numpy())]
-        found -= found.median(0).values
-        if torch.equal(found, shifts):
+        estimated = candidates[_likeliest_path(likelihoods.numpy())]
+        estimated -= estimated.median(0).values
+        if torch.equal(estimated, shifts):
             break
-        shifts, used = found, torch.ones_like(used)
+        shifts, used = estimated, torch.ones_like(used)
     return shifts
 
 
 def registered(movie: Tensor, shifts: Tensor) -> Tensor:
-    """Move each frame of `movie` [T, H, W] back by its shift."""
+    """Align the frames of `movie` [T, H, W] by undoing their `shifts`. Uncovered pixels are NaN."""
     pairs = zip(movie, shifts.tolist(), strict=True)
     return torch.stack([crop(frame, *shift, *frame.shape) for frame, shift in pairs])
 
@@ -80,7 +80,10 @@ def _taper(size: int) -> Tensor:
 
 
 def _likeliest_path(likelihoods: np.ndarray) -> list[int]:
-    """Choose a state for each row of `likelihoods` [T, states], at a fixed cost for each change."""
+    """Return the most likely state for each row of log-`likelihoods` [T, states].
+
+    This is the Viterbi algorithm, with a fixed penalty for each change of state.
+    """
     scores = likelihoods.astype(np.float64)
     for previous, row in pairwise(scores):
         row += np.maximum(previous - previous.max(), -_JUMP)

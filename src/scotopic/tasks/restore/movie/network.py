@@ -28,7 +28,11 @@ _SIZES = {
 
 
 class MovieNetwork(nn.Module):
-    """Convolve over space and time in turn, on cubes of 2×2×2 pixels folded into channels."""
+    """A small network that corrects the low-rank filter's result and predicts the remaining error.
+
+    It folds cubes of 2×2×2 pixels into channels, and then convolves over space and over time in
+    turn.
+    """
 
     def __init__(self, size: Size) -> None:
         super().__init__()
@@ -86,33 +90,39 @@ def make_features(changes: Tensor, filtered: Filtered, picture: Tensor, ratio: T
 
 
 def make_summaries(changes: Tensor, filtered: Filtered) -> Tensor:
-    """Describe each pixel over the whole movie, of which the network sees only a few frames.
+    """Compute maps [SUMMARIES, H, W] that summarise each pixel over the whole movie.
 
-    The maps [SUMMARIES, H, W] are how active it is, the mean of what the filter removed, how alike
-    that is in neighbouring pixels (which noise is not), and how short the movie is.
+    The network needs them because it sees only a few frames at a time. They give the pixel's
+    activity, the mean of what the filter removed, how similar that is in neighbouring pixels (which
+    noise is not), and how short the movie is.
     """
     removed = changes - filtered.estimate
-    alike = (removed[:, 1:] * removed[:, :-1]).mean(0)
+    neighbour_products = (removed[:, 1:] * removed[:, :-1]).mean(0)
     maps = [
         5 * filtered.estimate.square().mean(0).sqrt(),
         10 * removed.mean(0),
-        30 * blur_frames(torch.cat([alike, alike[-1:]]), 6),
+        30 * blur_frames(torch.cat([neighbour_products, neighbour_products[-1:]]), 6),
         torch.full(changes.shape[1:], 4 / len(changes) ** 0.5),
     ]
     return _compress(torch.stack(maps))
 
 
 def _compress(values: Tensor) -> Tensor:
-    """Let large values grow only as their square root, so bright movies resemble faint ones."""
+    """Compress large `values` in place to grow as their square root, and return them.
+
+    This makes bright movies resemble faint ones.
+    """
     return values.mul_(values.abs().div_(4).add_(1).rsqrt_())
 
 
 def weights_file(size: Size) -> Path:
+    """Return the path of the packaged weights of the network of this `size`."""
     return Path(__file__).with_name(f"{size}.safetensors")
 
 
 @cache
 def trained_network(size: Size) -> MovieNetwork:
+    """Load the pretrained network of this `size` for inference. The result is cached."""
     network = MovieNetwork(size)
     network.load_state_dict(load_file(weights_file(size)))
     return network.eval().requires_grad_(requires_grad=False)

@@ -1,4 +1,4 @@
-"""Give back to a denoised movie what cannot have been noise."""
+"""Add back to a denoised movie whatever was removed but cannot have been noise."""
 
 import numpy as np
 import torch
@@ -7,18 +7,19 @@ from torch import Tensor
 from scotopic.tasks.restore.movie.lowrank import blur_frames
 from scotopic.tasks.restore.movie.noise import MovieNoise
 
-_REGION = 8  # The deviation of a blur, in pixels.
-# A few neighbouring pixels of noise rarely have more than this times its variance, and the squares
-# of so many photons.
+_REGION = 8  # The mean brightness is restored under a blur with this σ, in pixels.
+# The mean square of pure noise over a few neighbouring pixels rarely exceeds `_VARIANCES` times its
+# variance plus `_PHOTONS` times the squared value of one photon.
 _VARIANCES, _PHOTONS = 2.5, 10
 _SUSPECT = 5  # A frame is searched only if one of its pixels passes that limit by this factor.
 
 
-def safeguarded(movie: Tensor, values: Tensor, noise: MovieNoise) -> Tensor:
-    """Correct `values` [T, H, W], the result for `movie`, in place. They get the movie's NaN.
+def restore_lost_signal(movie: Tensor, values: Tensor, noise: MovieNoise) -> Tensor:
+    """Correct `values` [T, H, W], the denoised version of `movie`, in place, and return them.
 
-    Each region gets back its mean light, and each place whatever is too strong to be noise. No
-    value stays below the movie's lowest, so photon counts do not become negative.
+    Each region gets back its mean brightness, and each place gets back anything removed that is too
+    strong to be noise. No value stays below the movie's lowest, so photon counts do not become
+    negative. The result is NaN wherever the movie is.
     """
     removed = movie - values
     values.add_(removed, alpha=0)  # 0 × NaN is NaN.

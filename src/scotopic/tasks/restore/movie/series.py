@@ -1,4 +1,4 @@
-"""Denoise a time series of any length, a stretch of frames at a time."""
+"""Denoise a time series of any length, in overlapping stretches of consecutive frames."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -22,31 +22,38 @@ SMALLEST_SIDE = 8
 IN_MEMORY = 2**27  # Bytes. Longer stretches are held in a temporary file.
 
 _MOST_WORKERS = 8  # Each needs about 400 MB.
-_TILE_MARGINS = {"small": 6, "large": 14}  # Pixels. The small network is chosen for speed.
+# In pixels. The small network gets a narrow margin, because it is chosen for speed.
+_TILE_MARGINS = {"small": 6, "large": 14}
 _LONGEST_STRETCH, _OVERLAP = 700, 10
-# Deviations on each side. A Gaussian would need 1.645, but the deviations are only estimates.
+# The half-width of a 90% interval, in standard deviations. A Gaussian would need 1.645, but the
+# deviations are only estimates.
 _NINETY_PERCENT = 1.9
 # The nominal time of a pass with the large network. It is no measurement of this machine, so that
 # the same movie always gets the same treatment.
 _SECONDS_PER_PIXEL = 3e-7
-_FIXED_FRAMES = 15  # Finding a patch's components takes as long as so many frames more.
+_FIXED_FRAMES = 15  # Finding a patch's components takes as long as this many extra frames.
 _USUAL_SECONDS, _MOST_USUAL_SECONDS, _MOST_PASSES = 6, 30, 8
 
 
 @dataclass(frozen=True)
 class SeriesOptions:
+    """The options for denoising one time series."""
+
     network: Size
-    passes: int
+    passes: int  # The number of runs, with different patch grids, whose results are averaged.
     seed: int = 0
     uncertainty: bool = False
     scratch: str | None = None  # The folder for the temporary file.
+    # A stretch of more than this many bytes is held in a temporary file.
     in_memory: int = IN_MEMORY
 
 
 def choose_effort(pixels: int, length: int, budget: float | None) -> tuple[Size, int]:
-    """Choose the network and the passes that fit in `budget` seconds.
+    """Choose the network's size and the number of passes that fit in `budget` seconds.
 
-    There are `pixels` in all, in time series of `length` frames.
+    `pixels` is the total over all frames and series, and `length` is the number of frames in a
+    series. Without a budget, a few seconds are assumed. The time is nominal, so the choice does not
+    depend on the machine.
     """
     seconds = pixels * _SECONDS_PER_PIXEL * (1 + _FIXED_FRAMES / length)
     if seconds > max(budget or 0, _MOST_USUAL_SECONDS):
@@ -55,11 +62,14 @@ def choose_effort(pixels: int, length: int, budget: float | None) -> tuple[Size,
 
 
 def stretches(length: int) -> Iterator[tuple[range, range]]:
-    """Cut a time series into equal stretches, and yield each without and with its overlap."""
+    """Divide `length` frames into stretches of about equal length, and yield two ranges for each.
+
+    The first holds the stretch's own frames, and the second adds the overlap with its neighbours.
+    """
     count = math.ceil(length / _LONGEST_STRETCH)
     for index in range(count):
-        own = range(index * length // count, (index + 1) * length // count)
-        yield own, range(max(0, own.start - _OVERLAP), min(length, own.stop + _OVERLAP))
+        core = range(index * length // count, (index + 1) * length // count)
+        yield core, range(max(0, core.start - _OVERLAP), min(length, core.stop + _OVERLAP))
 
 
 def denoise_series(
@@ -69,21 +79,28 @@ def denoise_series(
     on_sample: Callable[[Survey, Tensor], None] | None = None,
     on_progress: Callable[[float], None] = lambda frames: None,
 ) -> Iterator[Tensor]:
-    """Yield each denoised frame [1, H, W]. Pixels without a measurement keep their values.
+    """Denoise a time series of `length` frames, and yield each result [layers, H, W] in order.
 
-    With `options.uncertainty`, a second layer holds half the width of a 90% interval.
-    `on_sample` gets the survey of the first stretch that has noise, and the result for its sample.
-    `on_progress` gets the number of frames' worth of work that has just been done.
+    The first layer holds the values. Pixels without a measurement keep theirs. With
+    `options.uncertainty`, a second layer holds half the width of a 90% interval.
+
+    Args:
+        read: Returns the frame with a given index.
+        length: The number of frames.
+        options: The network, the number of passes and other options.
+        on_sample: Called once, with the `Survey` of the first stretch that has noise and the
+            denoised version of its sample.
+        on_progress: Called with the amount of work just done, in frames.
     """
     held: list[Tensor] = []  # The last frames of one stretch, which fade into the next.
     results: Iterator[Tensor]
-    for own, frames in stretches(length):
+    for core, frames in stretches(length):
         survey = survey_frames(read, frames, options.network, options.passes, options.seed)
         if survey is None:
-            on_progress(len(own))
+            on_progress(len(core))
             results = (_unchanged(read(number), options) for number in frames)
         else:
-            advance = partial(_advance, on_progress, len(own))
+            advance = partial(_advance, on_progress, len(core))
             results = _denoise_stretch(read, frames, survey, options, on_sample, advance)
             on_sample = survey = None
         earlier, held = held, []
@@ -91,13 +108,14 @@ def denoise_series(
             if place < len(earlier):
                 faded = result.lerp(earlier[place], 1 - (place + 0.5) / len(earlier))
                 result = faded.where(faded.isfinite(), result)
-            if own.stop < length and frames[place] >= own.stop - _OVERLAP:
+            if core.stop < length and frames[place] >= core.stop - _OVERLAP:
                 held.append(result)
             else:
                 yield result
 
 
 def _advance(on_progress: Callable[[float], None], frames: int, share: float) -> None:
+    """Report that the fraction `share` of a stretch of `frames` frames has been done."""
     on_progress(frames * share)
 
 
@@ -109,7 +127,10 @@ def _denoise_stretch(
     on_sample: Callable[[Survey, Tensor], None] | None,
     on_progress: Callable[[float], None],
 ) -> Iterator[Tensor]:
-    """Yield the result for each of `frames`. `on_progress` gets each share of the work."""
+    """Denoise one stretch tile by tile, and yield the result for each of its `frames`.
+
+    `on_progress` is called with the fraction of the stretch that each tile completes.
+    """
     with SpooledTemporaryFile(options.in_memory, dir=options.scratch) as file:
         height, width = survey.frames.mean.shape
         layers, margin = 1 + options.uncertainty, _TILE_MARGINS[options.network]
@@ -121,7 +142,8 @@ def _denoise_stretch(
         if on_sample:
             on_sample(survey, _sample_of(store, survey))
         copies = survey.frames.copies
-        del survey  # A stack with many series holds all their stretches at once.
+        # This frees memory, because a stack with many series holds a stretch of each at once.
+        del survey
         for place, number in enumerate(frames):
             if number not in copies:
                 result = store.take_frame(place)
@@ -131,7 +153,7 @@ def _denoise_stretch(
 
 
 def _denoise_tiles(store: TileStore, survey: Survey, options: SeriesOptions) -> Iterator[None]:
-    """Replace each tile with its values, and on request their intervals. Yield after each tile.
+    """Denoise each tile in `store` in place, with its intervals if asked, and yield after each.
 
     Most of the filter's operations are too small to share between cores, so each core takes a tile.
     """
@@ -154,10 +176,13 @@ def _denoise_tiles(store: TileStore, survey: Survey, options: SeriesOptions) -> 
 
 
 def _sample_of(store: TileStore, survey: Survey) -> Tensor:
+    """Return the denoised version of the survey's sample, registered as the sample is."""
     frames = range(len(survey.sample))
     parts = [store.take_frame(number)[0][survey.window].clone() for number in frames]
     return registered(torch.stack(parts), survey.shifts)
 
 
 def _unchanged(frame: Tensor, options: SeriesOptions) -> Tensor:
-    return torch.stack([frame, *[torch.full_like(frame, torch.nan)] * options.uncertainty])
+    """Return `frame` as its own result [layers, H, W], with an uncertainty of NaN if asked for."""
+    layers = [frame, torch.full_like(frame, torch.nan)] if options.uncertainty else [frame]
+    return torch.stack(layers)

@@ -22,17 +22,21 @@ from scotopic.tasks.restore.movie.series import (
 from scotopic.tasks.restore.movie.survey import Survey
 from scotopic.tasks.restore.windows import line_of
 
-# Gets the numbers of a series' planes and its channel, and then what `denoise_series` passes on.
+# Called with the indices of a series' planes, its channel, its survey and its denoised sample.
 OnSample = Callable[[range, int, Survey, Tensor], None]
 
-# Planes along an unnamed axis are a time series if there are so many, and they are alike. A trained
-# network does well on a short stack, so there the filter takes over only for a longer one.
+# Planes along an unnamed axis count as a time series if there are at least this many and they are
+# alike. A trained network does well on short stacks, so the filter replaces it only on long ones.
 _FEWEST_UNNAMED, _FEWEST_UNNAMED_IF_TRAINED = 16, 100
-_COMPARED_PAIRS, _ALIKE = 16, 0.15
+_COMPARED_PAIRS, _MIN_SIMILARITY = 16, 0.15
 
 
 def time_axis(stack: Stack, read: Callable[[int], Tensor]) -> str | None:
-    """Return the letter of the axis along which a stack is a movie, if it is one."""
+    """Return the letter of the axis along which `stack` is a movie, or None if it is not one.
+
+    This is "T" if the stack has a time axis. It is "Q", an unnamed axis, if that has many planes
+    and consecutive ones look alike. `read` returns the plane with a given index.
+    """
     sizes = dict(stack.leading)
     if sizes.get("T", 0) > 1:
         return "T"
@@ -42,7 +46,7 @@ def time_axis(stack: Stack, read: Callable[[int], Tensor]) -> str | None:
     pairs = list(pairwise(line))[:: len(line) // _COMPARED_PAIRS or 1]
     details = [[_coarse_detail(read(index)) for index in pair] for pair in pairs]
     likeness = [torch.cosine_similarity(first, second, dim=0) for first, second in details]
-    return "Q" if likeness and torch.stack(likeness).median() > _ALIKE else None
+    return "Q" if likeness and torch.stack(likeness).median() > _MIN_SIMILARITY else None
 
 
 def _coarse_detail(plane: Tensor) -> Tensor:
@@ -52,9 +56,10 @@ def _coarse_detail(plane: Tensor) -> Tensor:
 
 
 def filtered_axis(layout: Layout, plane_shape: Sequence[int], alike_along: str) -> str | None:
-    """Return the axis along which a trained denoiser gives a stack to the filter, if it does.
+    """Return the axis along which a trained model applies the movie filter to a stack.
 
-    `alike_along` is the axis along which its training planes were alike, and empty if none was.
+    Return None if the model's network is used instead. `alike_along` is the axis along which the
+    model's training planes were alike, or "" if there was none.
     """
     sizes = dict(layout.leading)
     if min(plane_shape[1:]) < SMALLEST_SIDE:
@@ -64,8 +69,11 @@ def filtered_axis(layout: Layout, plane_shape: Sequence[int], alike_along: str) 
     return "Q" if alike_along and sizes.get("Q", 0) >= _FEWEST_UNNAMED_IF_TRAINED else None
 
 
-def in_own_units(read: Callable[[int], Pixels], bits: int) -> Callable[[int], Tensor]:
-    """Make a reader of planes give the numbers that a file of `bits` stores, as float32."""
+def raw_value_reader(read: Callable[[int], Pixels], bits: int) -> Callable[[int], Tensor]:
+    """Wrap the plane reader `read` so that it returns a file's raw pixel values as float32.
+
+    `bits` is the file's bit depth, or 0 for floats.
+    """
 
     def read_numbers(index: int) -> Tensor:
         values = to_unit(read(index))
@@ -74,11 +82,11 @@ def in_own_units(read: Callable[[int], Pixels], bits: int) -> Callable[[int], Te
     return read_numbers
 
 
-def filtered(stack: Stack, read: Callable[[int], Pixels], axis: str) -> Iterator[Tensor]:
-    """Yield each plane [C, H, W] of a time series, denoised with the default effort."""
+def apply_movie_filter(stack: Stack, read: Callable[[int], Pixels], axis: str) -> Iterator[Tensor]:
+    """Apply the movie filter along `axis` with default effort, and yield each plane [C, H, W]."""
     pixels = len(stack) * math.prod(stack.plane_shape)
     options = SeriesOptions(*choose_effort(pixels, dict(stack.leading)[axis], None))
-    results = denoise_time_series(stack, in_own_units(read, stack.bits), axis, options)
+    results = denoise_time_series(stack, raw_value_reader(read, stack.bits), axis, options)
     return (layers[0] for layers in results)
 
 
@@ -90,7 +98,12 @@ def denoise_time_series(
     on_sample: OnSample | None = None,
     on_progress: Callable[[float], None] = lambda planes: None,
 ) -> Iterator[Tensor]:
-    """Yield each plane's result [layers, C, H, W] in order. `read` gives a plane [C, H, W]."""
+    """Denoise each time series along `axis`, and yield each plane's result in the stack's order.
+
+    Each channel, depth and position is a series of its own. `read` returns a plane [C, H, W], and
+    each result is [layers, C, H, W], with the layers of `denoise_series`. `on_progress` is called
+    with the work just done, in planes.
+    """
     channels = stack.plane_shape[0]
 
     def start(line: range, channel: int) -> Iterator[Tensor]:

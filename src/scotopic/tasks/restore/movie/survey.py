@@ -1,4 +1,4 @@
-"""Look through a stretch of a movie, and decide how to denoise it."""
+"""Examine a stretch of a movie, and decide how to denoise it."""
 
 import math
 from dataclasses import dataclass, replace
@@ -20,26 +20,27 @@ _SAMPLE_PIXELS = 2_500_000
 
 @dataclass(frozen=True)
 class Survey:
-    """What was found in a stretch of a movie."""
+    """The noise, motion and faults of a stretch of a movie, with the settings to denoise it."""
 
     settings: Settings
-    shifts: Tensor  # [T, 2]. They are zero unless registering helps.
+    shifts: Tensor  # [T, 2]: each frame's displacement. All are zero unless registering helps.
     frames: CleanFrames
     window: tuple[slice, slice]  # The part of the frames that the sample shows.
     sample: Tensor  # [T, h, w], registered, with NaN where nothing was measured.
-    error: ErrorEstimate  # Of denoising the sample.
+    error: ErrorEstimate  # The estimated error of denoising the sample.
 
 
 def survey_frames(
     read: Read, frames: range, network: Size, passes: int, seed: int
 ) -> Survey | None:
-    """Measure the noise and motion of `frames`, and try the network on hidden pixels.
+    """Measure the noise and motion of `frames`, and tune the denoiser on a sample of them.
 
-    Returns None if no noise can be measured between the frames.
+    The sample is the brightest part of the field. Return None if no noise can be measured between
+    the frames.
     """
-    if (found := clean_frames(read, frames)) is None:
+    if (result := clean_frames(read, frames)) is None:
         return None
-    cleaned, noise = found
+    cleaned, noise = result
     rows, columns = brightest_window(cleaned.mean, _MOTION_SIDE)
     part = torch.empty(len(frames), *cleaned.mean[rows, columns].shape)
     for place, number in enumerate(frames):
@@ -57,9 +58,11 @@ def survey_frames(
 def _try_registering(
     movie: Tensor, shifts: Tensor, settings: Settings, seed: int
 ) -> tuple[Tensor, Tensor, Trial]:
-    """Return the sample, its shifts and its trial, registered only if that predicts better.
+    """Register `movie` by `shifts` if that improves the prediction of hidden pixels.
 
-    Things that move on their own also give shifts, and following those tears up the rest.
+    Return the chosen version of the movie, its shifts (zero if it is not registered) and its
+    `Trial`. The test is needed because objects that move on their own also produce shifts, and
+    following those would misalign the rest of the field.
     """
     hidden = choose_hidden(movie, seed)
     still = run_trial(movie, hidden, settings)
@@ -72,4 +75,5 @@ def _try_registering(
 
 
 def _within(outer: slice, inner: slice) -> slice:
+    """Convert `inner`, a slice relative to the start of `outer`, to absolute positions."""
     return slice(outer.start + inner.start, outer.start + inner.stop)

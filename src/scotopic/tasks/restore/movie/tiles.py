@@ -11,18 +11,21 @@ from torch import Tensor
 
 from scotopic.tasks.restore.movie.frames import crop
 
-_TILE_PIXELS = 5_000_000  # Over all frames. Denoising a tile takes about 55 bytes for each.
+# The pixels of a tile over all frames. Denoising takes about 55 bytes for each.
+_TILE_PIXELS = 5_000_000
 _LARGEST_SIDE = 512
-_BYTES = 4
+_BYTES = 4  # The size of a float32.
 
 
 @dataclass(frozen=True)
 class Tile:
-    rows: range  # Those that it is responsible for, on the canvas.
+    """A rectangle of the canvas over all frames, and its position in the file."""
+
+    rows: range  # The rows of the canvas for which this tile gives the result.
     columns: range
-    outer_rows: range  # With the margin, which gives them their context.
+    outer_rows: range  # The same, with a margin that gives them their context.
     outer_columns: range
-    offset: int  # Of its first byte in the file.
+    offset: int  # The position of the tile's first byte in the file.
 
     @property
     def outer_shape(self) -> tuple[int, int]:
@@ -30,10 +33,14 @@ class Tile:
 
 
 class TileStore:
-    """Frames are put in, each tile is read and replaced by its result, and frames are taken out.
+    """A file that holds a stretch of a movie as overlapping tiles while it is denoised.
 
-    The frames are registered on a canvas that is large enough for all their `shifts` [T, 2].
-    A result has `layers` values for each pixel. Tiles get a `margin` of so many pixels.
+    First every frame is stored with `put_frame`. Then each tile is read with `read_tile` and
+    replaced with `put_result`. Finally `take_frame` returns the denoised frames.
+
+    The frames, of `shape` (H, W), are registered on a canvas that is large enough for all their
+    `shifts` [T, 2]. A result has `layers` values for each pixel. Each tile has `margin` extra
+    pixels on every side.
     """
 
     def __init__(
@@ -41,7 +48,8 @@ class TileStore:
     ) -> None:
         self._file, self._shape, self._layers, self._length = file, shape, layers, len(shifts)
         self._lock = Lock()  # Several threads read and write tiles.
-        self._corners: list[list[int]] = (shifts.amax(0) - shifts).tolist()  # On the canvas.
+        # The top and left of each frame on the canvas.
+        self._corners: list[list[int]] = (shifts.amax(0) - shifts).tolist()
         height, width = (torch.tensor(shape) + shifts.amax(0) - shifts.amin(0)).tolist()
         self._canvas = (layers, height, width)
         side = min(_LARGEST_SIDE, math.isqrt(_TILE_PIXELS // self._length))
@@ -51,6 +59,7 @@ class TileStore:
             offset += math.prod(tile.outer_shape) * self._length * layers * _BYTES
 
     def put_frame(self, number: int, frame: Tensor) -> None:
+        """Register `frame` [H, W], and write its parts into every tile as frame `number`."""
         top, left = self._corners[number]
         for tile in self.tiles:
             corner = (tile.outer_rows.start - top, tile.outer_columns.start - left)
@@ -58,6 +67,7 @@ class TileStore:
             self._write(tile.offset + number * part.numel() * _BYTES, part)
 
     def read_tile(self, tile: Tile) -> Tensor:
+        """Return all frames of `tile` with its margins, as [T, H, W]."""
         return self._read(tile.offset, (self._length, *tile.outer_shape))
 
     def put_result(self, tile: Tile, layers: list[Tensor]) -> None:
@@ -67,7 +77,7 @@ class TileStore:
         self._write(tile.offset, torch.stack(inner, 1))
 
     def take_frame(self, number: int) -> Tensor:
-        """Return a frame's result [layers, H, W], moved back to where the frame had it."""
+        """Return the result [layers, H, W] of frame `number`, with its registration undone."""
         canvas = torch.empty(self._canvas)
         for tile in self.tiles:
             part = crop(canvas, tile.rows[0], tile.columns[0], len(tile.rows), len(tile.columns))
@@ -89,7 +99,10 @@ class TileStore:
 
 
 def _spans(size: int, side: int, margin: int) -> list[tuple[range, range]]:
-    """Cut an axis into equal parts, and return each without and with its margins."""
+    """Divide `size` pixels into parts of about `side` at most, and return two ranges for each.
+
+    The first is the part itself, and the second adds `margin` pixels on both sides.
+    """
     count = 1 if size <= side else math.ceil(size / (side - margin))
     edges = [index * size // count for index in range(count + 1)]
     return [

@@ -1,1 +1,1 @@
-"""Learning from noisy images alone: their noise, their batches, and scores without the truth."""
+"""Train on noisy images alone: measure their noise, make examples, and estimate the scores."""

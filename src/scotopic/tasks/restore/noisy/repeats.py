@@ -15,40 +15,45 @@ from scotopic.errors import InputError
 from scotopic.tasks.restore.data.pairs import Pairs
 from scotopic.tasks.restore.noisy.profiles import NoiseProfiles
 
-REPEAT = " repeat"  # A column that names each frame's set, and is empty for a frame without one.
+# The column that names each frame's set of repeats. It is empty for a frame without one.
+REPEAT = " repeat"
 
 _CHECKED_SETS, _CHECKED_SIDE = 16, 512
-_MOST_DIFFERENCE = 2  # The power of the difference of two repeats, over what their noise gives.
+# Warn if two repeats differ by more than this times the power that their noise explains.
+_MOST_DIFFERENCE = 2
 
 
 def with_repeats(pairs: Pairs, context: LoadContext) -> Pairs:
-    """Add the column `REPEAT`, and make each set of single files one scene for splitting.
+    """Label the sets of frames that repeat one scene, in the column `REPEAT`.
 
     A set is the frames of a stack along time, or along its other axis if it has no time. Files of
     one plane form a set if they share their size and their folder, or their `--split-by` value.
+    Such a set also becomes one scene, so that it stays in one split. Raise an `InputError` if there
+    are no sets.
     """
     sets = _sets_of_repeats(pairs, context.options.split_by)
     if not sets:
         raise InputError(
             "--repeats needs several frames of a scene: a stack, or files of one size in one "
-            "folder. These images have none. Drop it."
+            "folder. These images have neither, so remove --repeats."
         )
     names = np.full(len(pairs), "", "U20")
     for members in sets:
         names[members] = str(pairs.facts["digest"][members].min())
     scenes = "1 scene" if len(sets) == 1 else f"{len(sets):,} scenes"
     context.choices.append(
-        f"{sum(map(len, sets)):,} frames repeat {scenes}, so they serve as each other's targets."
+        f"{sum(map(len, sets)):,} frames are repeated exposures of {scenes}, so they serve as "
+        "each other's targets."
     )
     _warn_of_differences(pairs, sets, context)
-    own = pairs.columns.get(SCENE, pairs.facts["digest"].astype(str))
+    existing_scenes = pairs.columns.get(SCENE, pairs.facts["digest"].astype(str))
     is_single = np.bincount(pairs.inputs.owners)[pairs.inputs.owners[pairs.rows]] == 1
-    scene = np.where(is_single & (names != ""), names, own)
+    scene = np.where(is_single & (names != ""), names, existing_scenes)
     return pairs.with_columns({REPEAT: names, SCENE: scene})
 
 
 def _sets_of_repeats(pairs: Pairs, by: str | None) -> list[list[int]]:
-    """List the indices of each set that has at least two frames. Blank frames join none."""
+    """Return the image indices of each set of at least two repeats. Blank frames are left out."""
     over_time, lengths = replace(pairs, axis="TQ"), np.bincount(pairs.inputs.owners)
     units = groups.find_column(pairs.columns, by) if by else None
     shapes, facts = pairs.shapes.tolist(), pairs.facts

@@ -21,11 +21,11 @@ from scotopic.tasks.restore.masked import restore_filled
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.noisy.scoring import NoisyEvalSet
 from scotopic.tasks.restore.noisy.time_series import check_time_series
-from scotopic.tasks.restore.results import as_row, sample_row, window_of_most
-from scotopic.tasks.restore.scoring import Measures, sliced, summarise
+from scotopic.tasks.restore.results import as_row, crop_with_highest_mean, sample_row
+from scotopic.tasks.restore.scoring import Measures, score_slices, summarise
 
 _MUCH_STRUCTURE = 0.05
-_SIDE = 128
+_CROP_SIDE = 128
 
 
 def write_estimates(
@@ -35,37 +35,44 @@ def write_estimates(
     slices: Mapping[str, Slicing],
     facts: Facts,
 ) -> None:
+    """Estimate a denoiser's scores without targets, and write them and the report to `folder`."""
     scored = eval_set.score(model, full=True)
     test: FullSummary = {
         **as_full_summary(summarise(scored, eval_set)),
-        **sliced(scored, eval_set, slices),
+        **score_slices(scored, eval_set, slices),
     }
-    sheet, shown = _sheet(eval_set, model, scored[test["worst_group"]])
+    sheet, shown = _crop_sheet(eval_set, model, scored[test["worst_group"]])
     write_atomically(folder / SAMPLES, sheet)
-    alarms = []
+    warnings = []
     if (share := max(group["structure"] for group in test["groups"].values())) > _MUCH_STRUCTURE:
-        alarms.append(
-            f"{share:.0%} of what was removed is more than the measured noise explains. Look for "
-            "the scene in the report's third column; if it is there, train for more --epochs."
+        warnings.append(
+            f"{share:.0%} of what the model removed is too strong to be noise, so it may be real "
+            'detail. If you can see the scene in the report\'s column "removed", train for more '
+            "--epochs."
         )
     if any(map(report.is_capped, test["groups"].values())):
-        alarms.append(
+        warnings.append(
             "The model removes less than the measured noise predicts, so the noise is probably "
-            "weaker than measured. The gain cannot be told, and the validation scores are too "
-            "high. Judge by the report's pictures."
+            "weaker than measured. The gain cannot be estimated, and the validation scores are "
+            "too high. Judge the result by the pictures in the report."
         )
     scores = {"groups": {name: group["psnr"] for name, group in scored.items()}}
     outcome = as_outcome(facts, test)
     outcome["samples"] = shown
     if model.config.movie_filter and (check := check_time_series(eval_set.split)):
         outcome["time_series"] = check
-    write_scores(folder, PSNR, outcome, scores, alarms)
+    write_scores(folder, PSNR, outcome, scores, warnings)
     write_report(folder, "restore/noisy.html", restoration=report, wording=wording)
 
 
-def _sheet(
+def _crop_sheet(
     eval_set: NoisyEvalSet, model: Restorer, measures: Measures
 ) -> tuple[bytes, list[SampleRow]]:
+    """Draw the worst, median and best images, and the one that lost the most structure.
+
+    Return a PNG with a row of input, output and their difference for each image, and a description
+    of each row.
+    """
     order = measures["psnr"].argsort().tolist()
     cases = {order[-1]: "best", order[len(order) // 2]: "median", order[0]: "worst"}
     cases = cases if len(order) > 1 else {0: "the only image"}
@@ -80,17 +87,23 @@ def _sheet(
             restore_filled(model, windows, masks)[0],
         )
         mask = masks[0, : model.config.channels]
-        rows.append(_row(*(image.masked_fill(mask, after.min()) for image in (before, after))))
+        rows.append(
+            _comparison_row(*(image.masked_fill(mask, after.min()) for image in (before, after)))
+        )
         shown.append(sample_row(cases[place], eval_set, measures, place))
     return png_of(torch.cat(rows, 1)), shown
 
 
-def _row(before: Tensor, after: Tensor) -> Tensor:
-    """Where the output has most detail. It sets the contrast of the first two."""
+def _comparison_row(before: Tensor, after: Tensor) -> Tensor:
+    """Lay crops of an input, its output and what was removed in a row.
+
+    The crop is where the output has the most detail. The output's range sets the contrast of the
+    first two.
+    """
     detail = (after - F.avg_pool2d(after, 7, 1, 3, count_include_pad=False)).square()
-    rows, columns = window_of_most(detail.mean(0), _SIDE)
+    rows, columns = crop_with_highest_mean(detail.mean(0), _CROP_SIDE)
     before, after = before[:, rows, columns], after[:, rows, columns]
     low, high = after.quantile(torch.tensor([0.001, 0.999]))
     removed = (before - after) / (6 * (before - after).std()).clamp(min=1e-20) + 0.5
     pair = (torch.stack([before, after]) - low) / (high - low).clamp(min=1e-20)
-    return as_row(torch.cat([pair, removed[None]]), _SIDE)
+    return as_row(torch.cat([pair, removed[None]]), _CROP_SIDE)

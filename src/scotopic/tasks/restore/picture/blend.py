@@ -1,4 +1,4 @@
-"""Run the filters on one tile, and choose their weights by held-out noise."""
+"""Run the picture filters on one tile, and blend their results with weights fitted to the tile."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,14 +14,19 @@ from scotopic.tasks.restore.picture.observation import Observation
 from scotopic.tasks.restore.picture.shrinkage import error_variances, shrink
 
 _SMALL_PATCH = 8
-_ADDED_NOISE = 0.5  # In deviations of the real noise.
+# The strength of the noise that `choose_weights` adds, relative to the real noise.
+_ADDED_NOISE = 0.5
 # Half of a 90% interval, in posterior deviations. A Gaussian would need 1.645, but the estimate
 # that stands in for the truth lacks the faintest detail, and so understates the error by a fifth.
 _INTERVAL = 2.0
 
 
 class Weights(NamedTuple):
-    """The small patches' share of the filters' output, and the network's share of the result."""
+    """The weights, each from 0 to 1, with which the denoisers' results are blended.
+
+    `small_patches` is the share of the small-patch filter, against the mixture model of large
+    patches. `network` is the share of the network, against the blend of those two.
+    """
 
     small_patches: float
     network: float
@@ -29,7 +34,9 @@ class Weights(NamedTuple):
 
 @dataclass(frozen=True)
 class Blend:
-    """A mixture model of large patches, a filter of small ones, and perhaps a network.
+    """A denoiser that blends a mixture model of large patches, a small-patch filter and a network.
+
+    The network is optional.
 
     If `thorough`, the small patches are filtered in groups. Otherwise each is filtered alone and
     fewer patches overlap, which is several times faster.
@@ -42,14 +49,16 @@ class Blend:
     def denoise(
         self, observation: Observation, weights: Weights, *, uncertainty: bool = False
     ) -> Tensor:
-        """Estimate the clean plane, in its own units, as the first of the layers [L, C, H, W].
+        """Denoise `observation`, and return layers [L, C, H, W] whose first is the clean plane.
+
+        The values are in the plane's own units.
 
         With `uncertainty`, a second layer holds half the width of each pixel's 90% interval.
         """
         filtered = torch.lerp(*self._filtered(observation), weights.small_patches)
         layers = [observation.to_plane(filtered)]
         if self.network is not None and weights.network > 0:
-            layers[0].lerp_(self._learned(self.network, observation), weights.network)
+            layers[0].lerp_(self._network_output(self.network, observation), weights.network)
         if uncertainty:
             variances = error_variances(observation, filtered, SIDE, SIDE // 4)
             layers.append(
@@ -58,7 +67,9 @@ class Blend:
         return torch.stack(layers)
 
     def choose_weights(self, observation: Observation, most_network: float) -> Weights:
-        """Split the noise in two, denoise one copy, and fit the weights to predict the other.
+        """Choose the blending weights without a clean image, by splitting the noise in two.
+
+        One noisy copy is denoised, and the weights are fitted to predict the other copy.
 
         For an observation y and a fresh draw n of its noise, the noise in y + a·n is uncorrelated
         with that in y − n/a. So the weights that bring an estimate from the first copy nearest to
@@ -76,11 +87,12 @@ class Blend:
         small_patches = best_weight(large, small, held_out)
         if self.network is None:
             return Weights(small_patches, 0)
-        learned = self._learned(self.network, noisier, math.hypot(1, _ADDED_NOISE))
+        learned = self._network_output(self.network, noisier, math.hypot(1, _ADDED_NOISE))
         network = best_weight(large.lerp(small, small_patches), learned, held_out)
         return Weights(small_patches, min(network, most_network))
 
     def _filtered(self, observation: Observation) -> tuple[Tensor, Tensor]:
+        """Return the results [K, H, W] of the large-patch mixture and of the small-patch filter."""
         generator = Generator().manual_seed(self.seed)
         large = mixture_filter(observation, 2 if self.thorough else 4, generator)
         if self.thorough:
@@ -89,9 +101,10 @@ class Blend:
             small = shrink(observation, large, _SMALL_PATCH, _SMALL_PATCH // 2)
         return large, small
 
-    def _learned(
+    def _network_output(
         self, network: SelfTaughtNetwork, observation: Observation, strength: float = 1
     ) -> Tensor:
+        """Return the network's result [C, H, W], for noise `strength` times that of training."""
         symmetries = None if self.thorough else [0]
         return network.denoise(observation.to_plane(observation.values), symmetries, strength)
 
@@ -101,6 +114,6 @@ def best_weight(first: Tensor, second: Tensor, target: Tensor) -> float:
 
     All are [C, H, W]. Their means are ignored, since the output takes that of the input.
     """
-    step, wanted = (second - first).double(), (target - first).double()
+    step, residual = (second - first).double(), (target - first).double()
     step -= step.mean((1, 2), keepdim=True)
-    return float(torch.nan_to_num((step * wanted).sum() / step.square().sum()).clamp(0, 1))
+    return float(torch.nan_to_num((step * residual).sum() / step.square().sum()).clamp(0, 1))

@@ -12,28 +12,34 @@ import numpy as np
 
 from scotopic.tasks.restore.noisy.noise import SIDE, Array, Noise
 
-_CORRELATED = 0.4  # Between neighbouring pixels, and between colours.
+# A camera's noise correlates by more than this, between pixels and between colours.
+_CORRELATED = 0.4
 _RADII = np.hypot(*np.indices((SIDE, SIDE)))
 _MIDDLE = (_RADII >= 3) & (_RADII < 7) & (np.indices((SIDE, SIDE)).min(0) > 0)
 _BLANK = 0.01  # Blocks with less than this share of the median power are clipped.
 _QUIET, _ORDINARY = 0.2, 0.4  # Quantiles of the blocks' power.
 _TEXTURED = 2.5  # Ordinary blocks with more than this times the quiet ones' power hold a scene.
-_OVER_ORDINARY = 1.9  # The power to remove, over that in the ordinary blocks.
+_OVER_ORDINARY = 1.9  # The power to remove, as a multiple of that in the ordinary blocks.
 _COLOUR_OVER_BRIGHTNESS = 1.5
 _SLOPE = 0.4  # The power falls with this exponent of the frequency.
 
 
 def is_from_camera(noise: Noise) -> bool:
-    """Tell whether `noise` is smoothed and shared by three colours, as a camera leaves it."""
+    """Return whether `noise` is smoothed and shared by three colours, as in a processed photo."""
     if len(noise.levels) != 3 or min(noise.correlation) < _CORRELATED:
         return False
     return bool(noise.spectrum.mean((0, 1)).min() > _CORRELATED)
 
 
 def with_hidden_noise(noise: Noise, blocks: Array) -> Noise:
-    """Add to `noise`, which was measured in `blocks`, what the quiet blocks do not show."""
+    """Return a stronger and nearly white noise model for a photo that a camera has processed.
+
+    `noise` was measured in the flattest of the DCT `blocks`, where the camera smoothed most of it
+    away. The result takes its level from the middle frequencies of ordinary blocks instead.
+    """
     channels = len(blocks)
-    powers = np.square(blocks[:, :, _MIDDLE].sum(0)).mean(1) / channels  # Of the brightness.
+    # The power of the brightness, without colour.
+    powers = np.square(blocks[:, :, _MIDDLE].sum(0)).mean(1) / channels
     quiet, ordinary = np.quantile(powers[powers >= _BLANK * np.median(powers)], [_QUIET, _ORDINARY])
     level = _OVER_ORDINARY * min(ordinary, _TEXTURED * quiet)
 

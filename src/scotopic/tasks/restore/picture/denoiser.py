@@ -14,10 +14,16 @@ import torch
 from torch import Generator, Tensor
 
 from scotopic.errors import InputError
-from scotopic.tasks.restore.noisy.noise import FEWEST_BLOCKS, SIDE, Noise, blocks_of, measure
+from scotopic.tasks.restore.noisy.noise import (
+    FEWEST_BLOCKS,
+    SIDE,
+    Noise,
+    dct_blocks,
+    fit_noise_model,
+)
 from scotopic.tasks.restore.picture.blend import Blend, Weights
 from scotopic.tasks.restore.picture.camera import is_from_camera, with_hidden_noise
-from scotopic.tasks.restore.picture.depth import Guide, joined, separated
+from scotopic.tasks.restore.picture.depth import Guide, join_planes, split_planes
 from scotopic.tasks.restore.picture.network import SelfTaughtNetwork, train_network
 from scotopic.tasks.restore.picture.observation import Observation
 from scotopic.tasks.restore.picture.tiles import Region, crops_of, padded, tiles_of
@@ -27,7 +33,7 @@ Progress = Callable[[float], None]
 _NOISE_FREE = 1e-4  # Noise below this share of the contrast is rounding error.
 # What correlates more than this with both neighbours is a smooth scene. Cameras stay below 0.75.
 _SMOOTH = 0.85
-_FAINTEST, _LARGEST = 1e-11, 1e14  # Sums of their squares must fit in float32.
+_FAINTEST, _LARGEST = 1e-11, 1e14  # The range of values whose sums of squares fit in float32.
 
 # A budget is converted to work at these nominal rates, so that results do not depend on the clock.
 _STEPS_PER_SECOND, _THOROUGH_PIXELS_PER_SECOND = 40, 50_000
@@ -43,20 +49,20 @@ class PictureDenoiser:
 
     noise: Noise  # As it was measured.
     _assumed: Noise | None  # The noise that is removed. None if the sample had none.
-    _thorough: bool = True
+    _thorough: bool = True  # Whether to use the slower and better filters. See `Blend`.
     _seed: int = 0
     _network: SelfTaughtNetwork | None = None
-    _steps: int = 0
+    _steps: int = 0  # The number of steps for which the network was trained.
     _weights: Weights | None = None  # If None, they are chosen anew for each plane.
 
     @property
     def found_noise(self) -> bool:
-        """Tell whether the sample had noise to remove."""
+        """Return whether the sample had any noise to remove."""
         return self._assumed is not None
 
     @property
     def description(self) -> str:
-        """Say in one sentence which method is used."""
+        """Return one sentence for the report that says which method is used."""
         if self._assumed is None:
             return "No noise was found, so the pictures are unchanged."
         second = "a non-local filter" if self._thorough else "a fast Wiener filter"
@@ -82,26 +88,28 @@ class PictureDenoiser:
         second holds half the width of their 90% intervals.
         """
         layers = self.tuned_to(planes, guides)._layers(*_as_one(planes, guides), uncertainty)
-        results = separated(layers, len(planes))
+        results = split_planes(layers, len(planes))
         for plane, result in zip(planes, results, strict=True):
             result[0] += (plane - result[0]).mean((1, 2), keepdim=True)
         return results
 
     @torch.no_grad()
     def tuned_to(self, planes: Sequence[Tensor], guides: Sequence[Guide] = ()) -> Self:
-        """Return a denoiser that always uses the blending weights that suit these planes."""
+        """Return a copy of this denoiser with its blending weights fixed to suit these planes."""
         if self._weights is not None or self._assumed is None:
             return self
         plane, guide = _as_one(planes, guides)
         trained = self._steps**2 / (self._steps**2 + _HALF_WEIGHT_STEPS**2)
         weights = Weights(0.5, _NETWORK_WEIGHT * trained)
-        if is_from_camera(self.noise):  # Known too roughly to hold out, or to train on well.
+        # A camera's noise is known too roughly to choose the weights by held-out noise, or to train
+        # the network well.
+        if is_from_camera(self.noise):
             weights = Weights(weights.small_patches, weights.network / 2)
         elif not is_constant(plane):
             busiest = max(crops_of(plane), key=lambda crop: float(plane[crop].var((1, 2)).sum()))
             observation = _observe(plane, guide, busiest, self._assumed)
-            # Held-out noise underrates the network. So it judges it only against guided filters,
-            # which may be far better because the network sees no neighbours.
+            # Held-out noise underrates the network, so it sets the network's weight only if the
+            # filters have a guide. They may then be far better, as the network sees no neighbours.
             if guide:
                 weights = self._blend.choose_weights(observation, weights.network)
             else:
@@ -114,6 +122,7 @@ class PictureDenoiser:
         return Blend(self._thorough, self._seed, self._network)
 
     def _layers(self, plane: Tensor, guide: Guide | None, uncertainty: bool) -> Tensor:
+        """Denoise `plane` tile by tile, and return layers [L, C, H, W] as `denoise` does."""
         layers = plane.new_zeros(1 + uncertainty, *plane.shape)
         layers[0] = plane
         for inner, outer, kept in tiles_of(plane):
@@ -125,12 +134,16 @@ class PictureDenoiser:
 
 
 def _as_one(planes: Sequence[Tensor], guides: Sequence[Guide]) -> tuple[Tensor, Guide | None]:
-    return joined(planes), Guide(*map(joined, zip(*guides, strict=True))) if guides else None
+    """Join `planes` into one tall picture, and their `guides`, if any, into one guide."""
+    return join_planes(planes), Guide(
+        *map(join_planes, zip(*guides, strict=True))
+    ) if guides else None
 
 
 def _observe(plane: Tensor, guide: Guide | None, region: Region, noise: Noise) -> Observation:
-    cut = Guide(*(padded(part[region]) for part in guide)) if guide else None
-    return Observation.of(padded(plane[region]), noise, cut)
+    """Crop `plane` and its `guide` to `region`, pad them, and prepare them for the filters."""
+    cropped_guide = Guide(*(padded(part[region]) for part in guide)) if guide else None
+    return Observation.of(padded(plane[region]), noise, cropped_guide)
 
 
 def fit_pictures(
@@ -142,13 +155,18 @@ def fit_pictures(
     pixels: int | None = None,
     masks: Sequence[Tensor] = (),
 ) -> PictureDenoiser:
-    """Measure the noise of the planes [C, H, W] in `sample`, and fit a denoiser to it.
+    """Measure the noise of the planes [C, H, W] in `sample`, and return a denoiser fitted to it.
 
-    `budget` is roughly the seconds of one core to spend on training a network; without it, none is
-    trained. `on_progress` is called with the share of the fitting that is done. `pixels` is the
-    number of pixels in all the planes that will be denoised, by default in the sample's largest.
-    Above about two million, faster and weaker filters are used, unless the budget covers the time.
-    `masks` [H, W] mark the regions of each plane that were filled in, and so do not show its noise.
+    Args:
+        sample: Noisy planes, all with the same number of channels.
+        budget: Roughly the seconds of one core to spend on training a network. Without it, none is
+            trained.
+        seed: The seed for training and for the filters' random samples.
+        on_progress: Called with the fraction of the fitting that is done.
+        pixels: The number of pixels in all the planes that will be denoised. By default, that of
+            the sample's largest plane. Above about two million, faster and weaker filters are used,
+            unless the budget covers the time.
+        masks: For each plane, the regions [H, W] that were filled in and so do not show its noise.
     """
     report = on_progress or (lambda share: None)
     noise, assumed = _measure_noise(sample, masks)
@@ -161,23 +179,26 @@ def fit_pictures(
 
 
 def _measure_noise(sample: Sequence[Tensor], masks: Sequence[Tensor]) -> tuple[Noise, Noise | None]:
-    """Return the measured noise, and the noise to remove if there is any."""
+    """Return the noise measured in `sample`, and the noise to remove, or None if there is none.
+
+    The two differ for photographs whose noise a camera has smoothed.
+    """
     _check_sample(sample)
     varied = [
         plane.float() if mask is None else plane.float().masked_fill(mask, torch.nan)
         for plane, mask in zip_longest(sample, masks)
         if not is_constant(plane)
     ]
-    blocks = blocks_of([plane.detach().float() for plane in varied or sample])
+    blocks = dct_blocks([plane.detach().float() for plane in varied or sample])
     blocks = blocks[:, np.isfinite(blocks[:, :, 0, 0]).all(0)]
     if blocks.shape[1] < FEWEST_BLOCKS:
         _, height, width = max(sample, key=torch.numel).shape
         raise InputError(
-            f"The noise cannot be measured in so few of its {width}×{height} pixels. Give at least "
-            f"64×64, or a stack with as many in planes of at least {SIDE}×{SIDE}. Masks, borders "
-            "and saturated regions do not count."
+            f"Too few of its {width}×{height} pixels are usable to measure the noise. Give a "
+            "picture of at least 64×64, or a stack with as many pixels in planes of at least "
+            f"{SIDE}×{SIDE}. Masks, borders and saturated regions do not count."
         )
-    noise = measure(blocks)
+    noise = fit_noise_model(blocks)
     if not varied or noise.std <= _NOISE_FREE * noise.contrast or min(noise.correlation) > _SMOOTH:
         return noise, None
     if noise.contrast < _FAINTEST:
@@ -189,9 +210,10 @@ def _measure_noise(sample: Sequence[Tensor], masks: Sequence[Tensor]) -> tuple[N
 
 
 def _check_sample(sample: Sequence[Tensor]) -> None:
+    """Raise an `InputError` unless the planes have one channel count and measurable values."""
     if len({len(plane) for plane in sample}) != 1:
         raise InputError(
-            "The noise is measured in one or more pictures with the same number of channels. "
+            "Measuring the noise needs one or more pictures, all with the same number of channels. "
             "Denoise grey and colour pictures separately."
         )
     if not all(plane.abs().max() <= _LARGEST for plane in sample):
@@ -217,5 +239,5 @@ def _train(
 
 
 def is_constant(plane: Tensor) -> bool:
-    """Tell whether each channel of `plane` [C, H, W] has only one value."""
+    """Return whether each channel of `plane` [C, H, W] has only one value."""
     return bool((plane.amin((1, 2)) == plane.amax((1, 2))).all())

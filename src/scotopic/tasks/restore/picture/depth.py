@@ -13,27 +13,28 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _BIN = 3  # Planes are compared in bins of this side, since the filters smooth about as much.
-_PENALTIES = (1e-4, 1e-2, 0.1, 1, 10)  # In units of a plane's sum of squares.
+# The ridge penalties to try, in units of a plane's sum of squares.
+_PENALTIES = (1e-4, 1e-2, 0.1, 1, 10)
 _SHARED_NOISE = 0.3  # Planes whose finest detail correlates more than this share their noise.
 _COMPARED_PIXELS = 2**18
 
 
 class Guide(NamedTuple):
-    """A weighted mean of a plane's neighbours."""
+    """A weighted mean of a plane's neighbours, which helps the filters to denoise that plane."""
 
     values: Tensor  # [C, H, W]
-    variance_share: Tensor  # [C, H, W]: its noise's variance, over that of a single plane.
+    variance_share: Tensor  # [C, H, W]: its noise variance, divided by that of one plane.
 
 
 def guide_for(plane: Tensor, neighbours: Sequence[Tensor]) -> Guide | None:
-    """Average the `neighbours` of `plane` [C, H, W], which are given nearest first.
+    """Build the `Guide` of `plane` [C, H, W] from its `neighbours`, which are given nearest first.
 
-    Return None if the plane is blank, or no neighbour has noise of its own.
+    Return None if the plane is blank, or if no neighbour has noise of its own.
     """
     neighbours = _independent(plane, neighbours) if neighbours else []
     if not neighbours:
         return None
-    weights = predicting_weights(torch.stack([_binned(each) for each in (plane, *neighbours)]))
+    weights = predicting_weights(torch.stack([_binned(image) for image in (plane, *neighbours)]))
     values = torch.zeros_like(plane)
     for neighbour, weight in zip(neighbours, weights.tolist(), strict=True):
         values.add_(neighbour, alpha=weight)
@@ -56,8 +57,11 @@ def predicting_weights(rows: Tensor) -> Tensor:
 
 
 def _ridge(products: Tensor, penalty: float) -> Tensor:
-    """Solve the regression, given the inner products of the target and the predictors."""
-    from scipy.optimize import nnls  # It takes a moment to import.
+    """Return the non-negative ridge regression weights, normalised to sum to 1.
+
+    `products` holds the inner products of the target, which comes first, and the predictors.
+    """
+    from scipy.optimize import nnls  # Imported late, because that is slow.
 
     products = products / products.diagonal().median().clamp(min=1e-30)
     root = torch.linalg.cholesky(products[1:, 1:] + penalty * torch.eye(len(products) - 1))
@@ -67,17 +71,21 @@ def _ridge(products: Tensor, penalty: float) -> Tensor:
 
 
 def _binned(plane: Tensor) -> Tensor:
-    """Average `plane` in bins, and flatten an even sample of their differences from its mean."""
+    """Average `plane` in small bins, subtract its mean, and return a flattened sample of them."""
     bins = F.avg_pool2d(plane, _BIN).double()
     return _sampled(bins - bins.mean((1, 2), keepdim=True))
 
 
 def _sampled(values: Tensor) -> Tensor:
+    """Flatten `values` [C, H, W], skipping rows evenly if there are very many."""
     return values[:, :: 1 + values.numel() // _COMPARED_PIXELS].flatten()
 
 
 def _independent(plane: Tensor, neighbours: Sequence[Tensor]) -> list[Tensor]:
-    """Leave out blank planes, and those that were copied or interpolated from a nearer one."""
+    """Return the `neighbours` whose noise is independent of `plane` and of each other.
+
+    This leaves out blank planes, and those that were copied or interpolated from a nearer one.
+    """
     details, chosen = [_finest_detail(plane)], list[Tensor]()
     if not details[0].any():
         return chosen
@@ -90,11 +98,11 @@ def _independent(plane: Tensor, neighbours: Sequence[Tensor]) -> list[Tensor]:
 
 
 def _finest_detail(plane: Tensor) -> Tensor:
-    """Take second differences along both axes, which hold little but noise, with a norm of 1."""
+    """Return a unit vector of the second differences of `plane`, which hold little but noise."""
     return F.normalize(_sampled(plane.diff(2, 1).diff(2, 2)).double(), dim=0, eps=1e-30)
 
 
-def joined(planes: Sequence[Tensor]) -> Tensor:
+def join_planes(planes: Sequence[Tensor]) -> Tensor:
     """Join `planes` [..., H, W] from top to bottom, to be denoised as one picture.
 
     Every other plane is upside down, so that neighbouring planes meet without an edge.
@@ -104,6 +112,6 @@ def joined(planes: Sequence[Tensor]) -> Tensor:
     return torch.cat([plane.flip(-2) if n % 2 else plane for n, plane in enumerate(planes)], -2)
 
 
-def separated(picture: Tensor, count: int) -> list[Tensor]:
-    """Invert `joined` for `count` planes."""
+def split_planes(picture: Tensor, count: int) -> list[Tensor]:
+    """Split a `picture` that `join_planes` made back into its `count` planes."""
     return [plane.flip(-2) if n % 2 else plane for n, plane in enumerate(picture.chunk(count, -2))]

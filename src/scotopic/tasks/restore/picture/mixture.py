@@ -22,19 +22,20 @@ from scotopic.tasks.restore.picture.observation import (
     to_cosines,
 )
 
-SIDE = 16  # Of a patch.
+SIDE = 16  # The side of a patch, in pixels.
 
 _COMPONENTS, _ITERATIONS = 12, 6
 _CROSSOVER = 2 / 3  # The coarse scale counts up to this share of its highest frequency.
 _PATCHES_PER_COMPONENT = 2000
-_DIMENSIONS, _DIMENSIONS_WITH_CHANNELS = 80, 140  # The coefficients that the mixture models.
+# The number of DCT coefficients that the mixture models, for one channel and for several.
+_DIMENSIONS, _DIMENSIONS_WITH_CHANNELS = 80, 140
 _OUTLIER = 4  # Any other coefficient is kept only if it passes this many deviations of the noise.
-_PIXELS_PER_SAMPLE = 16  # Overlapping patches are worth one independent sample for so many pixels.
+_PIXELS_PER_SAMPLE = 16  # Overlapping patches give one independent sample per this many pixels.
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """A mixture of M Gaussians with a mean of zero, for D values under white noise."""
+    """A mixture of M zero-mean Gaussians for D-dimensional signals under unit white noise."""
 
     log_weights: Tensor  # [M]
     axes: Tensor  # [M, D, D]: the eigenvectors of each signal covariance, in columns.
@@ -42,10 +43,11 @@ class Mixture:
 
     @classmethod
     def fit(cls, samples: Tensor, components: int, worth: float, generator: Generator) -> Self:
-        """Fit noisy `samples` [N, D] by stochastic expectation maximisation.
+        """Fit a mixture of `components` Gaussians to noisy `samples` [N, D] by stochastic EM.
 
-        Each sample counts as `worth` of an independent one. The components start as overlapping
-        classes of the samples' energy.
+        Overlapping patches are not independent, so each sample counts as the fraction `worth` of an
+        independent one. The components are initialised by sorting the samples by their energy into
+        overlapping classes.
         """
         ranks = samples.square().sum(1).argsort().argsort() * components // len(samples)
         jitter = torch.randint(-2, 3, ranks.shape, generator=generator)
@@ -58,6 +60,7 @@ class Mixture:
 
     @classmethod
     def _of_classes(cls, samples: Tensor, labels: Tensor, worth: float) -> Self:
+        """Build a mixture with one component for the `samples` of each value of `labels`."""
         counts = labels.unique(return_counts=True)[1]
         classes = samples[labels.argsort(stable=True)].double().split(counts.tolist())
         covariances = torch.stack([members.T @ members / len(members) for members in classes])
@@ -77,10 +80,11 @@ class Mixture:
 
     @property
     def gains(self) -> Tensor:
+        """Return the Wiener gain [M, D] along each axis of each component."""
         return self.powers / (self.powers + 1)
 
     def estimate(self, samples: Tensor) -> tuple[Tensor, Tensor]:
-        """Compute the posterior means [N, D], and how many degrees of freedom [N] each has."""
+        """Denoise `samples` [N, D], and return their posterior means and degrees of freedom [N]."""
         posterior, means = self.posterior(samples), torch.zeros_like(samples)
         filters = (self.axes * self.gains[:, None]) @ self.axes.mT
         for probability, wiener_filter in zip(posterior.T, filters, strict=True):
@@ -102,9 +106,11 @@ def signal_powers(eigenvalues: Tensor, aspect: Tensor) -> Tensor:
 
 
 def mixture_filter(observation: Observation, stride: int, generator: Generator) -> Tensor:
-    """Denoise at full and at half resolution, and take the low frequencies from the latter.
+    """Denoise `observation` with a Gaussian mixture of its own patches, and return [K, H, W].
 
-    The second scale removes the coarse noise that a single patch cannot tell from the scene.
+    The patches lie `stride` pixels apart. The filter runs at full and at half resolution, and the
+    low frequencies are taken from the latter. That removes the coarse noise that a single patch
+    cannot distinguish from the scene.
     """
     fine = to_cosines(_filter_one_scale(observation, stride, _COMPONENTS, generator))
     coarse = to_cosines(
@@ -149,7 +155,10 @@ def _filter_one_scale(
 
 
 def _draw_patches(observation: Observation, count: int, generator: Generator) -> tuple[Tensor, int]:
-    """Draw mirrored and turned patches in units of their noise, and count the symmetries used."""
+    """Draw `count` random patches, flipped and transposed, in units of their noise.
+
+    Return them with the number of symmetries used, which is 8 for isotropic noise and otherwise 4.
+    """
     patches = patches_of(observation.values, SIDE)
     rows, columns = (
         torch.randint(size, (count,), generator=generator) for size in patches.shape[:2]
@@ -157,11 +166,16 @@ def _draw_patches(observation: Observation, count: int, generator: Generator) ->
     deviations = observation.patch_variances(SIDE)[rows, columns].sqrt()
     drawn = patches[rows, columns].div_(deviations[..., None, None])
     symmetries = 8 if observation.isotropic else 4
-    parts = [turned(part, symmetry) for symmetry, part in enumerate(drawn.chunk(symmetries))]
+    parts = [
+        apply_symmetry(part, symmetry) for symmetry, part in enumerate(drawn.chunk(symmetries))
+    ]
     return torch.cat(parts), symmetries
 
 
-def turned(images: Tensor, symmetry: int) -> Tensor:
-    """Apply one of a square's eight symmetries. The first four keep rows as rows."""
+def apply_symmetry(images: Tensor, symmetry: int) -> Tensor:
+    """Flip and transpose `images` [..., H, W] by one of a square's eight symmetries, 0 to 7.
+
+    The first four only flip, and so keep rows as rows.
+    """
     mirrored = images.flip([axis for bit, axis in ((1, -1), (2, -2)) if symmetry & bit])
     return mirrored.mT if symmetry & 4 else mirrored

@@ -13,14 +13,19 @@ from scotopic.tasks.restore.picture.observation import (
     to_coefficients,
 )
 
-_GROUP = 64  # Patches that are denoised together.
+_GROUP = 64  # The number of similar patches that are denoised together.
 _BLOCK = 32  # The reference patches of a square with this side share their candidates.
-_REACH = 12  # How far the candidates extend beyond that square.
+_REACH = 12  # How many pixels the candidates extend beyond that square.
 _ROUNDING = 1e-5  # Keeps a group invertible in float32 when its contrast dwarfs the noise.
 
 
 def non_local_filter(observation: Observation, pilot: Tensor, side: int, stride: int) -> Tensor:
-    """Denoise `observation`, with a group for every `stride`-th patch along each axis."""
+    """Denoise `observation` by filtering groups of similar patches, and return [K, H, W].
+
+    `pilot` is a first estimate of the result, which is used to find the groups and to build their
+    filters. The patches have `side` pixels each way, and every `stride`-th one along each axis
+    starts a group.
+    """
     frequency_deviations = observation.coefficient_variances(side).sqrt()
     noisy_patches, pilot_patches = patches_of(observation.values, side), patches_of(pilot, side)
     local_variances = observation.patch_variances(side)
@@ -52,7 +57,9 @@ def non_local_filter(observation: Observation, pilot: Tensor, side: int, stride:
 
 
 def ridge_estimates(noisy: Tensor, pilot: Tensor) -> Tensor:
-    """Estimate groups of patches [G, N, D] whose noise is white, with a variance of 1.
+    """Denoise groups of `noisy` patches [G, N, D], whose noise is white with a variance of 1.
+
+    `pilot` is a first estimate of the same shape, which stands in for the clean patches.
 
     With the patches in the rows of Y and their clean values in those of X, the combination Θ Y
     with the least expected error has Θ = X Xᵀ (X Xᵀ + D I)⁻¹ = I − D (X Xᵀ + D I)⁻¹. It is applied
@@ -67,9 +74,10 @@ def ridge_estimates(noisy: Tensor, pilot: Tensor) -> Tensor:
 
 
 def _blocks(count: int, stride: int) -> list[tuple[Tensor, slice]]:
-    """Split `count` positions on an axis into references, each set with its range of candidates.
+    """Divide `count` patch positions along an axis into blocks of reference patches.
 
-    The references are counted from the start of that range.
+    Every `stride`-th position is a reference. Return each block's references with the range in
+    which similar patches are searched. The references are counted from the start of that range.
     """
     references = torch.tensor(sorted({*range(0, count, stride), count - 1}))
     blocks = []
@@ -80,7 +88,10 @@ def _blocks(count: int, stride: int) -> list[tuple[Tensor, slice]]:
 
 
 def _most_similar(candidates: Tensor, references: Tensor) -> Tensor:
-    """Select the nearest of `candidates` [N, D] to each reference, which is always among them."""
+    """Return the indices of the `candidates` [N, D] that are nearest to each reference patch.
+
+    `references` holds indices into `candidates`. Each reference is always in its own group.
+    """
     centred = candidates - candidates.mean(0)
     distances = torch.addmm(centred.square().sum(1), centred[references], centred.T, alpha=-2)
     distances[torch.arange(len(references)), references] = -torch.inf

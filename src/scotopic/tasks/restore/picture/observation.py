@@ -13,31 +13,40 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from scotopic.tasks.restore.noisy.draws import blurred
-from scotopic.tasks.restore.noisy.noise import Noise, cosines
+from scotopic.tasks.restore.noisy.noise import Noise, dct
+from scotopic.tasks.restore.noisy.synthesis import blurred
 from scotopic.tasks.restore.picture.depth import Guide
 
 # No variance is taken to be below this share of the usual one, so that whitening stays finite.
 _VARIANCE_FLOOR = 1e-3
-_LIGHT_BLURS = (1.5, 3, 6, 12)  # In pixels. They estimate the light on which the noise depends.
-_ENOUGH_PHOTONS = 4  # Under a blur. A single photon counts as 2 at its centre.
+# The σ, in pixels, of the blurs that estimate the brightness on which the noise depends.
+_LIGHT_BLURS = (1.5, 3, 6, 12)
+# A blur is wide enough once it covers this many photons. A single photon counts as 2 at its centre.
+_ENOUGH_PHOTONS = 4
 _WINDOW_SHAPE = 3.0  # Kaiser's β.
 
 
 @dataclass(frozen=True)
 class Observation:
-    """A noisy plane and its neighbours, as K channels with independent noise of about unit size."""
+    """A noisy plane, and its guide if it has one, prepared for the patch filters.
+
+    Their channels are mixed into K channels whose noise is independent and has a variance of about
+    1.
+    """
 
     values: Tensor  # [K, H, W]
     variances: Tensor  # [K, H, W]: the variance of each value's noise.
     spectrum: Tensor  # [K, 16, 16]: the noise's power at each frequency, with a mean of 1.
     unmixing: Tensor  # [C, K]: takes the values back to the plane's own channels.
-    means: Tensor  # [C, 1, 1]: were subtracted from the plane's own channels.
+    means: Tensor  # [C, 1, 1]: the means that were subtracted from the plane's own channels.
     isotropic: bool  # Whether the noise is the same after swapping rows and columns.
 
     @classmethod
     def of(cls, plane: Tensor, noise: Noise, guide: Guide | None = None) -> Self:
-        """Mix the channels of `plane` [C, H, W] and of its `guide` along their principal axes."""
+        """Build the observation of `plane` [C, H, W], which has this `noise`, and of its `guide`.
+
+        The channels of both are mixed along their principal axes.
+        """
         planes = plane[None] if guide is None else torch.stack([plane, guide.values])
         means = planes.mean((2, 3), keepdim=True)
         centred = (planes - means) / noise.std
@@ -79,7 +88,7 @@ class Observation:
         return from_cosines(white * gains) * self.variances.sqrt()
 
     def halved(self) -> Self:
-        """Keep the lower half of the frequencies along each axis, at half the resolution.
+        """Return this observation at half the resolution, keeping its lower DCT frequencies.
 
         The transform is orthonormal, so white noise keeps its variance and the signal doubles.
         """
@@ -94,7 +103,10 @@ class Observation:
         )
 
     def coefficient_variances(self, side: int) -> Tensor:
-        """Compute the variances [K, side²] of a patch's coefficients, for pixels of variance 1."""
+        """Return the noise variances [K, side²] of the DCT coefficients of a `side` × `side` patch.
+
+        They are for pixels whose noise has a variance of 1.
+        """
         count = self.spectrum.shape[-1]
         frequencies = torch.pi * (torch.arange(count) + 0.5) / count
         phases = frequencies[:, None] * torch.arange(side)
@@ -121,9 +133,9 @@ def local_deviations(planes: Tensor, noise: Noise) -> Tensor:
     variances, undecided = torch.zeros_like(planes), torch.ones_like(planes)
     for width in _LIGHT_BLURS:
         light = blurred(planes - means, width) + means
-        found = torch.from_numpy(noise.deviations(light.numpy())).square()
-        variances.lerp_(found, undecided)
-        photons = 4 * torch.pi * width**2 * (found / gains.square()).nan_to_num(torch.inf)
+        estimated = torch.from_numpy(noise.deviations(light.numpy())).square()
+        variances.lerp_(estimated, undecided)
+        photons = 4 * torch.pi * width**2 * (estimated / gains.square()).nan_to_num(torch.inf)
         undecided *= (2 - 2 * photons / _ENOUGH_PHOTONS).clamp(0, 1)
         if not undecided.any():
             break
@@ -140,21 +152,23 @@ def _principal_axes(values: Tensor, noise_covariance: Tensor) -> Tensor:
 
 
 def _resized(spectrum: Tensor, size: Sequence[int]) -> Tensor:
+    """Resize `spectrum` [K, h, w] to `size` by bilinear interpolation."""
     return F.interpolate(spectrum[None], tuple(size), mode="bilinear")[0]
 
 
 def to_cosines(images: Tensor) -> Tensor:
     """Apply the orthonormal DCT to whole `images` [..., H, W]."""
-    return torch.from_numpy(cosines(images.numpy()))
+    return torch.from_numpy(dct(images.numpy()))
 
 
 def from_cosines(coefficients: Tensor) -> Tensor:
-    """Invert `to_cosines`."""
-    return torch.from_numpy(cosines(coefficients.numpy(), inverse=True))
+    """Apply the inverse orthonormal DCT to `coefficients` [..., H, W], undoing `to_cosines`."""
+    return torch.from_numpy(dct(coefficients.numpy(), inverse=True))
 
 
 @cache
 def _cosine_matrix(side: int) -> Tensor:
+    """Return the matrix [side, side] of the orthonormal 1-D DCT."""
     positions = torch.arange(side)
     matrix = torch.cos(torch.pi * positions[:, None] * (positions + 0.5) / side)
     return F.normalize(matrix, dim=1)
@@ -177,7 +191,11 @@ def to_coefficients(patches: Tensor) -> Tensor:
 
 
 class PatchAverage:
-    """A weighted average of overlapping patches, in which each patch's centre counts most."""
+    """An accumulator that assembles a picture as the weighted average of overlapping patches.
+
+    Each patch's centre counts most. The picture has the shape of `like`, and the patches have
+    `side` pixels each way.
+    """
 
     def __init__(self, like: Tensor, side: int) -> None:
         self._sums, self._weights = torch.zeros_like(like), torch.zeros_like(like)
@@ -187,7 +205,9 @@ class PatchAverage:
     def add(
         self, coefficients: Tensor, weights: Tensor, stride: int, top: int, left: int = 0
     ) -> None:
-        """Add a grid of patches [rows, columns, K, side²], whose first lies at `top` and `left`.
+        """Add a grid of patches, given as DCT `coefficients` [rows, columns, K, side²].
+
+        They lie `stride` pixels apart, with the first at `top` and `left`.
 
         `weights` are [rows, columns, K], or [rows, columns, 1] if the channels share them.
         """
@@ -201,10 +221,14 @@ class PatchAverage:
             total[region] += F.fold(part * weights, (height, width), side, stride=stride)[:, 0]
 
     def result(self) -> Tensor:
+        """Return the weighted average [K, H, W] of all the patches that were added."""
         return self._sums / self._weights
 
 
 def strips(rows: int, columns: int, patches: int = 2048) -> list[slice]:
-    """Split a grid of patches into runs of rows that are small enough for the processor's cache."""
+    """Split a grid of `rows` × `columns` patches into slices of rows of about `patches` each.
+
+    A strip of that size fits in the processor's cache.
+    """
     step = max(1, patches // columns)
     return [slice(start, start + step) for start in range(0, rows, step)]

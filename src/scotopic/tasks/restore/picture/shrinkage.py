@@ -15,7 +15,11 @@ from scotopic.tasks.restore.picture.observation import (
 
 
 def shrink(observation: Observation, pilot: Tensor, side: int, stride: int) -> Tensor:
-    """Denoise with the Wiener filter that suits the first estimate `pilot` [K, H, W]."""
+    """Denoise `observation` by shrinking each patch's DCT coefficients, and return [K, H, W].
+
+    The Wiener gains come from `pilot` [K, H, W], a first estimate of the result. The patches have
+    `side` pixels each way, and lie `stride` apart.
+    """
     average = PatchAverage(observation.values, side)
     noisy, guide = patches_of(observation.values, side, stride), patches_of(pilot, side, stride)
     for rows, variances in _noise_by_strip(observation, side, stride):
@@ -26,7 +30,11 @@ def shrink(observation: Observation, pilot: Tensor, side: int, stride: int) -> T
 
 
 def error_variances(observation: Observation, estimate: Tensor, side: int, stride: int) -> Tensor:
-    """Compute the posterior variance [K, H, W] of the Wiener filter that suits `estimate`."""
+    """Estimate the variance [K, H, W] of the error that remains in the denoised `estimate`.
+
+    This is the posterior variance of a Wiener filter that takes `estimate` as the signal, on
+    patches of `side` pixels that lie `stride` apart.
+    """
     average = PatchAverage(observation.values, side)
     patches = patches_of(estimate, side, stride)
     for rows, variances in _noise_by_strip(observation, side, stride):
@@ -48,6 +56,7 @@ def _noise_by_strip(
 
 
 def _wiener_gains(patches: Tensor, variances: Tensor) -> Tensor:
+    """Return the Wiener gain of each DCT coefficient, taking `patches` as the clean signal."""
     powers = to_coefficients(patches).square_()
     gains = powers / (powers + variances)
     gains[..., 0] = 1  # A patch keeps its mean.

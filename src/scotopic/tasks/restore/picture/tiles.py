@@ -9,7 +9,8 @@ from torch import Tensor
 
 from scotopic.tasks.restore.picture.mixture import SIDE
 
-Region = tuple[slice, slice, slice]  # Of a plane [C, H, W].
+# The channels, rows and columns of a part of a plane [C, H, W].
+Region = tuple[slice, slice, slice]
 
 TILE = 512
 
@@ -19,6 +20,8 @@ _MULTIPLE = 8  # The filters' strides divide this, at both scales.
 
 
 class Tile(NamedTuple):
+    """A part of a plane that is denoised on its own, with a margin for context."""
+
     inner: Region  # The pixels that this tile is responsible for.
     outer: Region  # The same, with a margin.
     kept: Region  # Where `inner` lies within `outer`.
@@ -27,19 +30,24 @@ class Tile(NamedTuple):
 def tiles_of(plane: Tensor) -> list[Tile]:
     """Cover `plane` with tiles of about equal size, whose inner area is at most `TILE`²."""
     _, height, width = plane.shape
-    spans = _spans(height, tallest(TILE, width)), _spans(width, TILE)
+    spans = _spans(height, max_tile_height(TILE, width)), _spans(width, TILE)
     return [
         Tile(*((slice(None), rows, columns) for rows, columns in zip(down, across, strict=True)))
         for down, across in product(*spans)
     ]
 
 
-def tallest(side: int, width: int) -> int:
-    """Return the height of a square with `side`, stretched to keep its area in a narrow plane."""
+def max_tile_height(side: int, width: int) -> int:
+    """Return the greatest height of a tile in a plane that is `width` pixels wide.
+
+    This is `side`, except that in a narrower plane the tile grows taller, up to a limit, to keep an
+    area of `side`².
+    """
     return min(max(side, side * side // width), _TALLEST * side)
 
 
 def _spans(size: int, longest: int) -> Iterator[tuple[slice, slice, slice]]:
+    """Divide an axis into equal parts of at most `longest`, and yield the `Tile` slices of each."""
     count = -(-size // longest)
     for index in range(count):
         start, stop = index * size // count, (index + 1) * size // count
@@ -48,17 +56,17 @@ def _spans(size: int, longest: int) -> Iterator[tuple[slice, slice, slice]]:
 
 
 def crops_of(plane: Tensor) -> list[Region]:
-    """Cover `plane` with crops of equal size, which overlap where that does not divide it."""
+    """Cover `plane` with crops of equal size, which overlap if they do not fit exactly."""
     _, height, width = plane.shape
     spans = []
-    for size, side in ((height, tallest(_CROP, width)), (width, _CROP)):
+    for size, side in ((height, max_tile_height(_CROP, width)), (width, _CROP)):
         starts = sorted({max(0, min(start, size - side)) for start in range(0, size, side)})
         spans.append([slice(start, start + side) for start in starts])
     return [(slice(None), rows, columns) for rows, columns in product(*spans)]
 
 
 def padded(tile: Tensor) -> Tensor:
-    """Mirror `tile` below and to the right, to a size that every filter accepts."""
+    """Pad `tile` below and to the right by mirroring, to a size that every filter accepts."""
     for axis in (1, 2):
         size = tile.shape[axis]
         positions = torch.arange(max(size + -size % _MULTIPLE, 2 * SIDE)) % (2 * size)

@@ -1,4 +1,7 @@
-"""From a stack's own numbers to a restorer's, in which white is 1, and back."""
+"""Restore a stack, converting from the file's own values to the model's units and back.
+
+In the model's units, white is 1.
+"""
 
 from collections.abc import Iterator
 
@@ -10,9 +13,9 @@ from scotopic.data.io.formats.stacks import Stack, lowest_of
 from scotopic.data.pixels.arrays import Pixels, largest_of, to_unit
 from scotopic.data.pixels.white_level import stack_values
 from scotopic.errors import InputError
-from scotopic.tasks.restore.data.white import white_of_file
+from scotopic.tasks.restore.data.white_levels import white_of_file
 from scotopic.tasks.restore.model import Restorer
-from scotopic.tasks.restore.movie.stacks import filtered, filtered_axis
+from scotopic.tasks.restore.movie.stacks import apply_movie_filter, filtered_axis
 from scotopic.tasks.restore.output_types import in_dtype
 from scotopic.tasks.restore.stacks import restored_planes
 
@@ -23,26 +26,31 @@ _FILTERED = (
 
 
 def check_channels(stack: Stack, model: Restorer) -> None:
-    """A model of one channel takes each of a file's channels in turn."""
-    found, wanted = stack.plane_shape[0], model.config.channels
-    if wanted not in (1, found):
+    """Raise an `InputError` unless `model` can take the channels of `stack`.
+
+    The counts must be equal, except that a one-channel model restores each channel separately.
+    """
+    file_channels, model_channels = stack.plane_shape[0], model.config.channels
+    if model_channels not in (1, file_channels):
+        noun = "channels" if file_channels > 1 else "channel"
         raise InputError(
-            f"{stack.name} has {found} channel{'s' * (found > 1)}, and the model takes {wanted}. "
-            "Convert it; or if it is a stack of them, give --axes CYX."
+            f"{stack.name} has {file_channels} {noun}, and the model takes {model_channels}. "
+            "Convert the file. If it stores its channels as the planes of a stack, give --axes CYX."
         )
 
 
 def restored_stack(
     model: Restorer, stack: Stack, context: LoadContext, dtype: np.dtype[np.generic], *, clip: bool
 ) -> NewStack:
-    """Restore `stack` into planes of `dtype`, which are computed as they are asked for.
+    """Restore `stack`, and return a new stack whose planes of `dtype` are computed on demand.
 
-    This reads the stack once for its white. With `clip`, a model that learned from targets stays
-    within the range of their type, as it does when it is scored.
+    The stack is first read once to find its white level. With `clip`, the outputs of a model that
+    was trained with targets are limited to the range of the targets' type, as they are when it is
+    scored.
     """
-    config, bits = model.config, unit_bits(stack, model)
-    own = stack_values(stack.planes(), stack.bits)
-    white = white_of_file(stack.name, own, config.inputs.levels, context)
+    config, bits = model.config, output_bits(stack, model)
+    statistics = stack_values(stack.planes(), stack.bits)
+    white = white_of_file(stack.name, statistics, config.inputs.levels, context)
     largest, is_denoiser = largest_of(bits), config.source == "noisy"
     scale = (white if config.alike else config.targets.white) * largest
     axis = filtered_axis(stack.layout, stack.plane_shape, config.axis)
@@ -51,7 +59,7 @@ def restored_stack(
         with stack.reader() as read:
             if config.movie_filter and axis:
                 context.choices.append(_FILTERED)
-                results = filtered(stack, read, axis)
+                results = apply_movie_filter(stack, read, axis)
                 factor = scale / white / largest_of(stack.bits)
             else:
                 results = restored_planes(model, stack, lambda n: to_unit(read(n)).div_(white))
@@ -66,8 +74,12 @@ def restored_stack(
     return NewStack(stack, dtype, planes(), same_units)
 
 
-def unit_bits(stack: Stack, model: Restorer) -> int:
-    """Return the depth whose values the output has: the file's own, unless the targets differed."""
+def output_bits(stack: Stack, model: Restorer) -> int:
+    """Return the bit depth in whose range the restored values lie, or 0 for floats.
+
+    This is the file's own depth, unless the model's targets had other units than its inputs.
+    """
     config = model.config
     bits = stack.bits if config.alike and stack.bits != 1 else config.targets.bits
-    return 16 if 8 < bits < 15 and not stack.as_stored else bits  # A PNG declares no such depth.
+    # A PNG cannot declare a depth of 9 to 14 bits, so it uses all 16.
+    return 16 if 8 < bits < 15 and not stack.as_stored else bits
