@@ -57,8 +57,8 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
             return self.frames(inputs)
         if out is None:
             raise InputError(
-                "This model restores images, and has nowhere to write them. Give out a folder for "
-                "the results (--out on the command line)."
+                "This model restores images, so it needs a folder to write them to. Give --out, "
+                "or `out` in Python."
             )
         paths = checked_paths(cast(Paths, inputs), is_restorable)
         return self._files(paths, out, overwrite=overwrite)
