@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from scotopic.training.snapshot import traceless
+from scotopic.training.snapshot import preserve_buffers_and_random_state
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Compiled(nn.Module):
             if not self._tried:
                 # Static shapes: with dynamic ones, the kernel would depend on what came before.
                 self._run = partial(torch.compile(self.model, dynamic=False))
-            with traceless(self.model, images.device):
+            with preserve_buffers_and_random_state(self.model, images.device):
                 if (outputs := self._run(images)).requires_grad:
                     trained = [
                         parameter

@@ -21,7 +21,7 @@ from scotopic.methods.base import Method, Pass, Values
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.losses import Loss
 from scotopic.training.distributed.ranks import Ranks
-from scotopic.training.snapshot import preserved, traceless
+from scotopic.training.snapshot import preserve_buffers_and_random_state, preserved
 
 Risk = Callable[[Values], Tensor]
 
@@ -172,7 +172,10 @@ class BatchPasses:
     @contextmanager
     def _dry_run(self) -> Iterator[None]:
         """Run the block without gradients, and restore the buffers and random state afterwards."""
-        with torch.no_grad(), traceless(self._model, self._parameters[0].device):
+        with (
+            torch.no_grad(),
+            preserve_buffers_and_random_state(self._model, self._parameters[0].device),
+        ):
             yield
 
     def _forward(self, part: Batch) -> Sequence[Tensor]:

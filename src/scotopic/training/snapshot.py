@@ -40,7 +40,7 @@ def preserved(tensors: Callable[[], Iterable[Tensor]]) -> Iterator[None]:
 
 
 @contextmanager
-def traceless(model: nn.Module, device: torch.device) -> Iterator[None]:
+def preserve_buffers_and_random_state(model: nn.Module, device: torch.device) -> Iterator[None]:
     """Restore the model's buffers and torch's random state when the block ends.
 
     A pass inside the block then affects neither BatchNorm's statistics nor later dropout masks.
