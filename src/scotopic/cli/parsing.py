@@ -41,7 +41,8 @@ SHORT_DATA_HELP = (
 _DEFAULTS_HINT = (
     f"A default that is {VARIES} depends on the task, the model and the data. The Defaults "
     "page of the manual has the rules, and the config.toml of each run records the values "
-    "that it used."
+    "that it used. The paper's benchmark means a run with --mix poisson, as in the SharpDRO "
+    "paper."
 )
 NAMES = {"task": tuple(TASKS), "method": (AUTO, *METHODS), "corruption": CORRUPTION_NAMES}
 _METAVARS = {

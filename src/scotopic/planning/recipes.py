@@ -245,7 +245,7 @@ def defaults_text(name: str, recipes: Sequence[Recipe]) -> str:
 
     If several rows set the option, the sentence only says that it is chosen for each run.
     """
-    rows = [(f"to {recipe.task}", row) for recipe in recipes for row in recipe.rows]
+    rows = [(f"for --task {recipe.task}", row) for recipe in recipes for row in recipe.rows]
     rows += [("", row) for row in SHARED]
     cases = [(task, row) for task, row in rows if name in row.values]
     fallback = OWN_DEFAULTS[name]
