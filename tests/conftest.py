@@ -5,7 +5,7 @@ import torch
 from hypothesis import settings
 
 import scotopic
-from scotopic.models import backbones, dinov2
+from scotopic.models import backbones, dinov2, patch_grid
 
 from helpers import NOISY, QUICK, UNTRIED, arrays, pairs, pictures, write_folders, write_pairs
 
@@ -74,8 +74,8 @@ def tiny_dinov2(monkeypatch):
         return body
 
     tiny = {model: sizes._replace(timm_name=name) for model, sizes in dinov2.BACKBONES.items()}
-    changes = {"BACKBONES": tiny, "pretrained": pretrained, "PATCH": 16}
-    changes |= {"FEWEST_PATCHES": 2, "MOST_PATCHES": 3}
-    for key, value in changes.items():
-        monkeypatch.setattr(dinov2, key, value)
+    monkeypatch.setattr(dinov2, "BACKBONES", tiny)
+    monkeypatch.setattr(dinov2, "pretrained", pretrained)
+    for name, value in {"PATCH": 16, "FEWEST_PATCHES": 2, "MOST_PATCHES": 3}.items():
+        monkeypatch.setattr(patch_grid, name, value)
     return weights

@@ -108,7 +108,7 @@ EXPERIMENTS = {
     "long": Experiment("long", SHOT | {"epochs": 100}, _SHARP, (0,)),
     "cifar10": Experiment("cifar10", _FULL, _ROWS, (0,)),
     "cifar100": Experiment("cifar100", _FULL, _ROWS, (0,)),
-    **{f"fast_{one}": _on_fast(f"fast_{one}", one) for one in ("shot_noise", "snow")},
+    **{f"fast_{kind}": _on_fast(f"fast_{kind}", kind) for kind in ("shot_noise", "snow")},
     "fast_cifar100": _on_fast("fast_cifar100", "shot_noise", "cifar100"),
     "fast_tiny_imagenet": _on_fast("fast_tiny_imagenet", "shot_noise", "imagenet30"),
     "tenth": Experiment(

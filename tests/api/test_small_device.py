@@ -7,6 +7,7 @@ import torch
 import scotopic
 from scotopic.cli import main
 from scotopic.errors import InputError
+from scotopic.tasks.classify import quantization
 
 from helpers import CLASSES, QUICK, UNTRIED, exporting, pictures, plan, write_folders
 
@@ -21,7 +22,7 @@ def test_eight_bits_are_smaller_and_as_accurate(calibrated, tmp_path, capsys):
     out, err = capsys.readouterr()
     assert "calibrated on bright and dark images" in err
     size = (tmp_path / "a.onnx").stat().st_size
-    assert re.search(rf"It has {size / 1e6:.1f} MB, and takes [\d.]+ ms", out)
+    assert re.search(rf"The file has {size / 1e6:.1f} MB, and takes [\d.]+ ms", out)
     assert size < 0.6 * (calibrated.folder / "model.safetensors").stat().st_size
     rows = scotopic.predict(tmp_path / "a.onnx", [IMAGES, IMAGES // 8])
     assert [row.label for row in rows] == [CLASSES[label] for label in LABELS] * 2
@@ -38,7 +39,8 @@ def test_eight_bits_that_lose_accuracy_are_not_written(calibrated, tmp_path, mon
                 one.raw_data = bytes(len(one.raw_data))
         yield "badly", model.SerializeToString()
 
-    monkeypatch.setattr("scotopic.tasks.classify.int8.in_eight_bits", ruined)
+    ruining = quantization._SCHEMES[8]._replace(candidates=ruined)
+    monkeypatch.setattr("scotopic.tasks.classify.quantization._SCHEMES", {8: ruining})
     with pytest.raises(InputError, match="loses over 2 points.*as given .before: 100.0%"):
         scotopic.export(calibrated, tmp_path / "a.onnx", int8=True)
     assert not list(tmp_path.iterdir())
@@ -84,13 +86,13 @@ def test_a_teacher_must_know_the_classes(calibrated, restorer, tmp_path):
 
 @exporting
 def test_weights_alone_are_the_last_way_and_keep_the_outputs(tmp_path):
-    from scotopic.exporting.int8 import in_eight_bits
+    from scotopic.exporting.int8 import eight_bit_graphs
     from scotopic.exporting.onnx_files import serialised, traced
     from scotopic.models.onnx_network import OnnxNetwork
 
     model, images = torch.nn.Conv2d(16, 64, 3).eval(), torch.rand(2, 16, 8, 9)
     content = serialised(traced(model, images, "y"))
-    *_, (way, graph) = in_eight_bits(content, [images], ())
+    *_, (way, graph) = eight_bit_graphs(content, [images], ())
     assert (way, len(graph) < 0.3 * len(content)) == ("for the weights alone", True)
     torch.testing.assert_close(
         OnnxNetwork(tmp_path, graph)(images), model(images), atol=0.01, rtol=0

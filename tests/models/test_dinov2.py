@@ -3,7 +3,8 @@ import torch
 from safetensors.torch import save_file
 
 import scotopic
-from scotopic.models import backbones, dinov2
+from scotopic.models import backbones, dinov2, patch_grid
+from scotopic.runs.legacy.migrations import migrated_options
 from scotopic.training.progress import Progress
 
 from helpers import arrays, assert_identical, plan, weights_of
@@ -16,7 +17,20 @@ HEAD = {"model": "dinov2", "epochs": 3, "progress": False, "device": "cpu"}
     ("size", "seen"), [((9, 9), (98, 98)), ((159, 159), (154, 154)), ((300, 1200), (112, 448))]
 )
 def test_it_sees_whole_patches_in_the_images_proportions(size, seen):
-    assert dinov2.input_size(*size) == seen
+    assert patch_grid.input_size(*size) == seen
+
+
+@pytest.mark.parametrize(("longest", "seen"), [(70, (42, 70)), (560, (322, 560)), (8, (14, 14))])
+def test_a_network_size_may_lie_outside_the_default_range(longest, seen):
+    assert patch_grid.input_size(360, 640, longest) == seen
+
+
+@pytest.mark.parametrize(
+    ("stored", "seen"), [(64, (70, 126)), (224, (126, 224)), (560, (168, 294)), (900, (168, 294))]
+)
+def test_a_run_of_format_2_keeps_the_size_that_it_had(stored, seen):
+    options = {"model": "dinov2", "image_size": "640x360", "network_size": stored}
+    assert patch_grid.input_size(360, 640, migrated_options(options, 2).get("network_size")) == seen
 
 
 def test_the_real_body_takes_a_file_and_its_weights_fit_the_model_that_loads_them(tmp_path):

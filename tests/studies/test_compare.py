@@ -217,16 +217,6 @@ def test_jobs_side_by_side_survive_a_process_that_dies():
     assert arms["lab:Tilted"]["status"] == "finished"
 
 
-def test_an_empty_inferred_group_is_named_before_the_others_train(tmp_path, monkeypatch, caplog):
-    order, train = [], jobs.train
-    monkeypatch.setattr(
-        jobs, "train", lambda d, f, **o: order.append(caplog.text) or train(d, f, **o)
-    )
-    options = QUICK | {"methods": ["erm", "eiil"], "seeds": [0], "first_epochs": 12}
-    assert scotopic.compare(arrays(), tmp_path, **options)["arms"]["erm"]["status"] == "finished"
-    assert "empty group" in order[1]
-
-
 @pytest.mark.parametrize(
     ("options", "config", "message"),
     [

@@ -1,4 +1,4 @@
-"""`scotopic.export`."""
+"""Export a trained model, for use without scotopic."""
 
 import os
 from dataclasses import asdict, replace
@@ -8,7 +8,7 @@ from scotopic.data.datasets.layouts import Data
 from scotopic.errors import EXTRAS, InputError, needs
 from scotopic.exporting.bioimageio_files import write_package
 from scotopic.exporting.onnx_files import check_installed, seconds_for_one, trial_images, write_onnx
-from scotopic.options.export import destination
+from scotopic.options.export import destination, quantization_bits
 from scotopic.runs.files import FORMAT, check_writable
 from scotopic.runs.legacy.splits import without_embedded_record
 from scotopic.runs.models import read_model
@@ -22,40 +22,50 @@ def export(
     *,
     format: str | None = None,
     int8: bool = False,
+    int4: bool = False,
     data: Data | None = None,
     overwrite: bool = False,
     allow_code: bool = False,
 ) -> float:
-    """Write a run's model to `out`, as an ONNX file or a bioimage.io package.
+    """Write a run's model as an ONNX file or a bioimage.io package.
 
-    `format` is "onnx" or "bioimageio"; by default, the first for an .onnx name and the second for
-    a .zip. The ONNX file does what `load(run)` does, for any batch size, height and width; if
-    the model uses neighbouring planes, it takes stacks [N, C, Z, H, W]. A package holds a restorer
-    that takes a file's own numbers, and its name gets .zip if it lacks it.
+    The ONNX file computes what `load(run)` does, for any batch size, height and width. If the
+    model uses neighbouring planes, it takes stacks [N, C, Z, H, W]. A package holds a restorer
+    that takes images in the units of the training files. Nothing is written unless onnxruntime
+    reproduces PyTorch's outputs.
 
-    Either is written only if onnxruntime agrees with PyTorch. Returns the largest difference
-    between their outputs.
+    Args:
+        run: A run folder, or its model file.
+        out: The file to write. A package's name gets .zip if it lacks that.
+        format: "onnx" or "bioimageio". By default, an .onnx name gives the first and a .zip name
+            the second.
+        int8: Store a classifier's large layers in 8 bits. The file is written only if accuracy
+            on validation images, as given and darkened, falls by at most 2 points.
+        int4: Store a transformer classifier's large layers in 4 bits, which is half the size of
+            `int8` and as fast. Accuracy may fall by at most 4 points.
+        data: The labelled images for that check. The default is the run's own data.
+        overwrite: Replace `out` if it exists.
+        allow_code: Import the model's code if the run names a `package.module:factory`.
 
-    `int8` then stores a classifier's weights in 8 bits, and writes the file only if it keeps its
-    accuracy on validation images of `data`, bright and dark. `data` defaults to the run's own.
+    Returns:
+        The largest difference between the outputs of onnxruntime and PyTorch, before quantizing.
     """
     path, format = destination(out, format)
+    bits = quantization_bits(int8=int8, int4=int4, has_data=data is not None)
     check_writable(path, overwrite=overwrite)
-    check_own(task_of(run), {"int8": int8}, run)
-    if data is not None and not int8:
-        raise InputError("--data is for checking --int8. Add that, or drop --data.")
+    check_own(task_of(run), {"int8": int8, "int4": int4}, run)
     if format == "onnx":
-        return _export_onnx(run, path, int8, data, overwrite=overwrite, allow_code=allow_code)
+        return _export_onnx(run, path, bits, data, overwrite=overwrite, allow_code=allow_code)
     return _export_package(run, path, overwrite=overwrite, allow_code=allow_code)
 
 
 def cost_of(run: str | os.PathLike[str], path: Path) -> str:
-    """The size and the latency of the ONNX file `path`, which was exported from `run`."""
+    """Time the ONNX file `path`, exported from `run`, and describe its size and latency."""
     task = task_of(run)
     shape, white, *_ = task.interface(read_model(run, task.config, allow_code=True).config)
     what = f"a stack of {shape[1]} planes" if len(shape) == 4 else "an image"
     return (
-        f"It has {path.stat().st_size / 1e6:.1f} MB, and takes "
+        f"The file has {path.stat().st_size / 1e6:.1f} MB, and takes "
         f"{1000 * seconds_for_one(path, shape, white):,.1f} ms for {what} of "
         f"{shape[-1]}×{shape[-2]} pixels on one core of this machine."
     )
@@ -81,7 +91,7 @@ def _export_package(
 def _export_onnx(
     run: str | os.PathLike[str],
     path: Path,
-    int8: bool,
+    bits: int | None,
     data: Data | None,
     *,
     overwrite: bool,
@@ -94,7 +104,7 @@ def _export_onnx(
     record = asdict(replace(saved.record, data=""))
     document = without_embedded_record(saved.document) | {"format": FORMAT, "record": record}
     model = saved.build(task.exported or task.loaded)
-    convert = task.in_int8(saved, data) if int8 and task.in_int8 else None
+    convert = task.quantizer(saved, data, bits) if bits and task.quantizer else None
     with claimed(path, overwrite=overwrite):
         trials = trial_images(shape, white)
         return write_onnx(path, model, trials, outputs, document, metadata, convert)

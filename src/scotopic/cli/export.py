@@ -12,10 +12,13 @@ FIELDS = {
     "format": optional(
         str,
         "|".join(FORMATS),
-        "bioimageio packs a restorer for Fiji, napari and ilastik. Default: by the name of --out.",
+        "onnx, or bioimageio for a restorer. Default: chosen by the suffix of --out.",
     ),
     "int8": switch("Store a classifier in 8 bits, if it keeps its accuracy by day and at night."),
-    "data": optional(Path, "DATA", "For --int8: labelled images. Default: the run's own."),
+    "int4": switch("Store a dinov2 classifier in 4 bits: half the size of --int8, and as fast."),
+    "data": optional(
+        Path, "DATA", "Labelled images for checking --int8 or --int4. Default: the run's own data."
+    ),
     "overwrite": switch("Replace the file."),
     "allow_code": ALLOW_CODE,
 }
@@ -27,7 +30,8 @@ def run(arguments: Sequence[str]) -> None:
     from scotopic.api.export import cost_of, export
 
     difference = export(**values)
-    agreeing = "In float32, onnxruntime" if values["int8"] else "onnxruntime"
+    is_quantized = values["int8"] or values["int4"]
+    agreeing = "Before quantizing, onnxruntime" if is_quantized else "onnxruntime"
     print(f"{agreeing} agrees with PyTorch to within {difference:.1e}.\nModel: {path}")
     if format == "onnx":
         print(cost_of(values["run"], path))

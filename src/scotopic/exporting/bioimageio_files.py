@@ -1,4 +1,8 @@
-"""Write an image-to-image model as a bioimage.io package, with ONNX weights."""
+"""Write an image-to-image model as a bioimage.io package, with ONNX weights.
+
+There are no TorchScript weights, because torch has deprecated that format. The graph uses opset 17
+and IR version 8, which the engine of deepImageJ loads.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -40,7 +44,7 @@ class Packaged:
 
 
 def write_package(path: Path, packaged: Packaged) -> float:
-    """Returns the largest difference between onnxruntime and PyTorch, on synthetic images."""
+    """Write the package, and return the largest difference between onnxruntime and PyTorch."""
     trials = _trials(packaged)
     graph = traced(packaged.model, trials[0], _OUTPUT)
     lower_opset(graph)
@@ -63,7 +67,7 @@ def write_package(path: Path, packaged: Packaged) -> float:
 
 
 def _trials(packaged: Packaged) -> list[Tensor]:
-    """As `trial_images`. The second, of one image, is large enough for the halos."""
+    """Make synthetic test batches. The second holds one image large enough for the halos."""
     sides = (2 * halo + 2 for halo in packaged.halos.values())
     return trial_images((packaged.channels, *sides), packaged.white)
 
@@ -142,9 +146,11 @@ def _npy(values: Tensor) -> bytes:
 
 
 def _cover(*tensors: Tensor) -> bytes:
-    """A PNG of the first plane of each, side by side, and each stretched to its own range."""
-    planes = (one.flatten(0, -3)[0] for one in tensors)
-    shown = [(one - one.min()) / (one.max() - one.min()).clamp(min=1e-30) for one in planes]
+    """Return a PNG with the first plane of each tensor, side by side and at full contrast."""
+    planes = (tensor.flatten(0, -3)[0] for tensor in tensors)
+    shown = [
+        (plane - plane.min()) / (plane.max() - plane.min()).clamp(min=1e-30) for plane in planes
+    ]
     stream = BytesIO()
     Image.fromarray(torch.cat(shown, 1).mul(255).byte().numpy()).save(stream, "PNG")
     return stream.getvalue()

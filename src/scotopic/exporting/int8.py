@@ -1,9 +1,10 @@
-"""An ONNX graph's large layers in 8 bits, through onnxruntime's quantisation."""
+"""Store the large layers of an ONNX graph in 8 bits, with onnxruntime's quantizers."""
 
 import logging
 import math
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,55 +29,94 @@ class _Batches:
         return None if images is None else {"images": images.numpy()}
 
 
-def in_eight_bits(
+def eight_bit_graphs(
     content: bytes, batches: Sequence[Tensor], spared: tuple[str, ...]
 ) -> Iterator[tuple[str, bytes]]:
-    """Each way's description and graph, the fastest first. `batches` set the activations' ranges.
+    """Yield a description and a graph for each way to quantize the model, the fastest first.
 
-    Weights whose names start with one of `spared` stay as they are.
+    The images in `batches` set the ranges of the activations. Weights whose names start with one
+    of `spared` stay as they are.
     """
     import onnx
-    from onnxruntime import quantization as tools
+    from onnxruntime.quantization import QuantType, quantize_static
 
     model = onnx.load_from_string(content)
-    sizes = {one.name: math.prod(one.dims) for one in model.graph.initializer}
-    large = {k for k, size in sizes.items() if size >= _FEWEST_WEIGHTS and not k.startswith(spared)}
-    layers = [one for one in model.graph.node if one.op_type in _LAYERS and one.input[1] in large]
-    products = [one for one in layers if one.op_type == "MatMul"]
-
-    def made(quantize: Any, nodes: Sequence[Any], *more: Any, **options: Any) -> bytes:
-        # It logs its advice through the root logger, which would gain a handler.
-        logging.root.addHandler(silent := logging.NullHandler())
-        try:
-            with tempfile.TemporaryDirectory() as folder, quietly():
-                source, path = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-                source.write_bytes(content)
-                names = [one.name for one in nodes]
-                quantize(source, path, *more, nodes_to_quantize=names, per_channel=True, **options)
-                graph = onnx.load(path)
-        finally:
-            logging.root.removeHandler(silent)
-        onnx.helper.set_model_props(graph, {one.key: one.value for one in model.metadata_props})
-        return bytes(graph.SerializeToString())
-
-    # Seven bits for the weights, since processors without VNNI overflow on eight.
-    narrow = {"reduce_range": True, "weight_type": tools.QuantType.QInt8}
-    if 2 * len(products) > len(layers):  # A transformer's activations have outliers.
-        yield "with ranges taken from each batch", made(tools.quantize_dynamic, products, **narrow)
+    layers = large_layers(model, spared)
+    if is_transformer(layers):  # Its activations have outliers, which fixed ranges would clip.
+        products = [node for node in layers if node.op_type == "MatMul"]
+        yield "with ranges taken from each batch", quantize_dynamically(content, products)
     elif layers:
-        static = narrow | {"activation_type": tools.QuantType.QUInt8}
-        fixed = made(tools.quantize_static, layers, _Batches(batches), **static)
-        yield "with ranges calibrated on bright and dark images", fixed
+        quantize = partial(
+            quantize_static,
+            calibration_data_reader=_Batches(batches),
+            activation_type=QuantType.QUInt8,
+        )
+        graph = _quantize(quantize, content, layers)
+        yield "with ranges calibrated on bright and dark images", graph
     if layers:
         yield "for the weights alone", _weights_alone(model, layers)
 
 
+def large_layers(model: Any, spared: tuple[str, ...]) -> list[Any]:
+    """Return the nodes of an ONNX model whose weights are worth quantizing."""
+    large = {
+        tensor.name
+        for tensor in model.graph.initializer
+        if math.prod(tensor.dims) >= _FEWEST_WEIGHTS and not tensor.name.startswith(spared)
+    }
+    return [node for node in model.graph.node if node.op_type in _LAYERS and node.input[1] in large]
+
+
+def is_transformer(layers: Sequence[Any]) -> bool:
+    """Tell whether most of these nodes are matrix products, as in a transformer."""
+    return 2 * sum(node.op_type == "MatMul" for node in layers) > len(layers)
+
+
+def quantize_dynamically(content: bytes, nodes: Sequence[Any]) -> bytes:
+    """Run `nodes` in 8 bits, with the ranges of their inputs measured on each batch."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    return _quantize(quantize_dynamic, content, nodes)
+
+
+def _quantize(quantize: Callable[..., None], content: bytes, nodes: Sequence[Any]) -> bytes:
+    """Apply one of onnxruntime's quantizers, which work on files, to `nodes` of a graph."""
+    import onnx
+    from onnxruntime.quantization import QuantType
+
+    # The quantizer logs advice through the root logger, which would otherwise gain a handler.
+    logging.root.addHandler(silent := logging.NullHandler())
+    try:
+        with tempfile.TemporaryDirectory() as folder, quietly():
+            source, path = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+            source.write_bytes(content)
+            quantize(
+                source,
+                path,
+                nodes_to_quantize=[node.name for node in nodes],
+                per_channel=True,
+                weight_type=QuantType.QInt8,
+                reduce_range=True,  # Seven bits, because processors without VNNI overflow on eight.
+            )
+            graph = onnx.load(path)
+    finally:
+        logging.root.removeHandler(silent)
+    metadata = onnx.load_from_string(content).metadata_props
+    onnx.helper.set_model_props(graph, {entry.key: entry.value for entry in metadata})
+    return bytes(graph.SerializeToString())
+
+
 def _weights_alone(model: Any, layers: Sequence[Any]) -> bytes:
-    """As small, and no faster: the graph turns them back into floats. This changes `model`."""
+    """Store only the weights in 8 bits. This changes `model`.
+
+    The file is as small as a fully quantized one but no faster, because the graph turns the
+    weights back into floats.
+    """
     from onnx import TensorProto, helper, numpy_helper
 
-    stored = {one.name: one for one in model.graph.initializer}
-    for name, axis in {one.input[1]: int(one.op_type == "MatMul") for one in layers}.items():
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    output_axes = {node.input[1]: int(node.op_type == "MatMul") for node in layers}
+    for name, axis in output_axes.items():
         values = numpy_helper.to_array(stored[name])
         others = tuple(n for n in range(values.ndim) if n != axis)
         scale = np.abs(values).max(others, keepdims=True).clip(min=1e-12) / np.float32(127)

@@ -31,6 +31,7 @@ _LARGEST = 2**31 - 1  # Bytes, of a protobuf message.
 
 
 def check_installed() -> None:
+    """Raise `InputError` unless the packages that exporting needs are installed."""
     needs("Exporting", *EXTRAS["onnx"])
     if torch.__version__ < "2.7":  # Its exporter fails on BatchNorm, and fixes the sizes.
         raise InputError(
@@ -39,9 +40,9 @@ def check_installed() -> None:
 
 
 def trial_images(shape: Sequence[int], white: float) -> list[Tensor]:
-    """Batches to trace with and to check on: larger, of the very `shape`, and smaller.
+    """Make three batches for tracing and checking: larger than `shape`, equal to it, and smaller.
 
-    They hold shading as well as noise, and pass `white` here and there. For a `shape` of
+    They hold shading as well as noise, and exceed `white` in places. For a `shape` of
     (C, Z, H, W) they are stacks, of which the last has a single plane.
     """
     if len(shape) == 4:
@@ -85,7 +86,7 @@ def write_onnx(
     set_model_props(graph, entries)
     content = serialised(graph)
     network = OnnxNetwork(path, content)
-    difference = max(checked_difference(network.every_output, model, one) for one in trials)
+    difference = max(checked_difference(network.every_output, model, batch) for batch in trials)
     content = convert(content) if convert else content
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content)
@@ -93,7 +94,7 @@ def write_onnx(
 
 
 def seconds_for_one(path: Path, shape: Sequence[int], white: float) -> float:
-    """The median time for one image of `shape`, on one thread."""
+    """Return the median time that the ONNX file takes for one image of `shape`, on one thread."""
     network, image = OnnxNetwork(path, threads=1), trial_images(shape, white)[1]
     return median(timeit.repeat(lambda: network(image), number=1, repeat=_TIMED)[1:])
 
@@ -113,10 +114,13 @@ def _too_large() -> InputError:
 
 
 def traced(model: nn.Module, images: Tensor, *outputs: str) -> Any:
-    """The `ModelProto` for `images` [N, C, H, W] or [N, C, Z, H, W], with only C fixed."""
+    """Trace `model` on `images` [N, C, H, W] or [N, C, Z, H, W], and return its `ModelProto`.
+
+    Only the number of channels is fixed in the graph.
+    """
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
-    if sum(one.nbytes for one in (*model.parameters(), *model.buffers())) > _LARGEST:
+    if sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers())) > _LARGEST:
         raise _too_large()
     try:
         with quietly():
@@ -149,7 +153,7 @@ def _name_axes(graph: Any) -> None:
     if any(isinstance(shape[axis], int) for axis in free):
         raise ValueError(f"it takes only images {shape}")
     names = {str(shape[axis]): name for axis, name in free.items()}
-    for value in (*graph.inputs, *(one for node in graph for one in node.outputs)):
+    for value in (*graph.inputs, *(output for node in graph for output in node.outputs)):
         if value.shape is not None:
             sides = [
                 side
@@ -162,7 +166,10 @@ def _name_axes(graph: Any) -> None:
 
 @torch.no_grad()
 def checked_difference(network: Callable[[Tensor], Any], model: nn.Module, images: Tensor) -> float:
-    """The largest difference between their outputs. Refuses one that is more than rounding."""
+    """Return the largest difference between the outputs of an exported `network` and its `model`.
+
+    Raise `InputError` if it is more than rounding can explain.
+    """
     wanted = _side_by_side(model(images))
     try:
         found = _side_by_side(network(images))
@@ -185,7 +192,7 @@ def _side_by_side(outputs: Tensor | Sequence[Tensor]) -> Tensor:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """The exporter warns of its own insides, which a user can do nothing about."""
+    """Silence the exporter's warnings about its own internals, which a user cannot act on."""
     loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
     levels = [logger.level for logger in loggers]
     try:

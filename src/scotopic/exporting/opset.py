@@ -19,7 +19,7 @@ def lower_opset(model: Any) -> None:
     from onnx import checker, helper, numpy_helper
 
     graph = model.graph
-    constants = {one.name: one for one in graph.initializer}
+    constants = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
         if node.op_type == "ReduceSum":  # It has had its present form since opset 13.
             continue

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from scotopic.models import patch_grid
 from scotopic.models.backbones import create_timm_model
 from scotopic.models.pretrained import pretrained
 from scotopic.options.models import DINOV2, DINOV2_BASE
@@ -24,12 +25,8 @@ BACKBONES = {
     DINOV2_BASE: Backbone("timm:vit_base_patch14_dinov2.lvd142m", 768),
 }
 
-PATCH = 14
 _BLOCKS = 12
 _CLOSE_CALL = 0.25  # If the top two logits are closer than this, float32 decides the label.
-# By default an image is resized to the area of a square with between these numbers of patches
-# along each side.
-FEWEST_PATCHES, MOST_PATCHES = 7, 16
 
 
 class FeatureNetwork(nn.Module):
@@ -79,22 +76,9 @@ class FeatureNetwork(nn.Module):
         return self.head
 
 
-def input_size(height: int, width: int, longest: int | None = None) -> tuple[int, int]:
-    """Return the (H, W), in whole patches, at which the network sees images of this size.
-
-    `longest` asks for that longer side, whether the images are smaller or larger.
-    """
-    if longest:
-        factor = longest / max(height, width)
-        height, width = max(1, round(height * factor)), max(1, round(width * factor))
-    side = math.sqrt(height * width)
-    patches = min(max(side / PATCH, FEWEST_PATCHES), MOST_PATCHES) / side
-    return max(1, round(height * patches)) * PATCH, max(1, round(width * patches)) * PATCH
-
-
 def operations(model: str, size: Sequence[int]) -> float:
     """Count the floating-point operations of one forward pass on an image of `size` (H, W)."""
-    width, tokens = BACKBONES[model].width, 1 + math.prod(size) / PATCH**2
+    width, tokens = BACKBONES[model].width, 1 + math.prod(size) / patch_grid.PATCH**2
     return _BLOCKS * (24 * width**2 * tokens + 4 * width * tokens**2)
 
 

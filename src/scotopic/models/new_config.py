@@ -9,7 +9,7 @@ from torch import Tensor
 from scotopic.data.conditions.darkness import grey_share
 from scotopic.data.datasets.dataset import ImageDataset, chunk_size
 from scotopic.data.pixels.resizing import shrunk_size
-from scotopic.models import backbones, dinov2
+from scotopic.models import backbones, dinov2, patch_grid
 from scotopic.models.config import ModelConfig
 from scotopic.models.exposure import exposure_for
 from scotopic.options.data import NONE
@@ -46,7 +46,7 @@ def config_for(
         exposed = exposure_for(options.exposure, size)
         mean, std = _moments(train, lambda ids: exposed(images(ids)))
     if is_dinov2(model):
-        size = dinov2.input_size(*train.shape[1:], options.network_size)
+        size = patch_grid.input_size(*train.shape[1:], options.network_size)
     elif backbones.is_backbone(model):
         size = backbones.input_size(model, len(mean), *size)
     given_classes = None if tuple(classes) == train.classes else tuple(classes)

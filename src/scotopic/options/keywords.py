@@ -80,6 +80,7 @@ class _Methods(TypedDict, total=False):
 
     rho: float | None
     ascent_share: float | None
+    ascent_start: float | None
     eta: float | None
     adjustment: float | None
     adversary: Literal["published", "probe"] | None

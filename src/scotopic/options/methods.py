@@ -12,7 +12,8 @@ AscentShare = Annotated[
     Field(
         gt=0,
         le=1,
-        description="Compute the perturbation from this share of the batch. 0.2 saves most of a pass.",
+        description="Compute the perturbation from this share of the batch. 0.2 saves most of "
+        "a pass.",
     ),
 ]
 AscentStart = Annotated[

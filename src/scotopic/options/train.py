@@ -77,7 +77,7 @@ class TrainOptions(NoiseOptions, DataOptions):
             ge=8,
             description="The longer side, in pixels, to which the model shrinks larger "
             "images internally, after any corruption. dinov2 and dinov2-base also enlarge "
-            "smaller images to it.",
+            "smaller images to it, and round it to a multiple of 14.",
         ),
     ] = None
     exposure: Annotated[

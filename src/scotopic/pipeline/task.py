@@ -82,6 +82,6 @@ class Task(Outline, Generic[B]):
     # Builds the model to export, if that has more outputs than `loaded`.
     exported: Callable[[B], nn.Module] | None = None
     # Reads the data for checking a quantised model, and returns a function that converts an
-    # exported graph to 8-bit integers.
-    in_int8: Callable[[SavedModel[B], Data | None], Callable[[bytes], bytes]] | None = None
+    # exported graph to the given number of bits.
+    quantizer: Callable[[SavedModel[B], Data | None, int], Callable[[bytes], bytes]] | None = None
     review: Callable[[SavedModel[B], ReviewRequest], ReviewResults] | None = None

@@ -169,12 +169,13 @@ class ImageWorkload(Workload, Generic[S]):
         """Return the validation set for `quick_validate`, which is a sample if that saves time.
 
         For `fast` and after a probe, scoring every image would make an epoch about 50% longer.
+        With a small --per-class, it could take longer than the training itself.
         """
         validation, options = self._validation, self._options
         count = _QUICK_AFTER_PROBE if options.probe else _QUICK_FOR_FAST
-        is_costly = (options.probe or options.model == FAST) and validation.passes > len(
-            validation.split
-        )
+        is_corrupted = validation.passes > len(validation.split)
+        outweighs_training = validation.passes > len(self._data.split)
+        is_costly = is_corrupted and (options.probe or options.model == FAST or outweighs_training)
         if not is_costly or len(validation.split) <= count:
             return validation
         log.info("Until the last epoch, %s validation images are scored.", count)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from scotopic.models.patch_grid import side_in_default_range
 from scotopic.options.checks import Options
 from scotopic.runs.folder import CONFIG
 
@@ -35,17 +36,23 @@ def migrated_options(options: Options, stored_format: int, notes: Iterable[objec
         added["robust_light"] = False
     migrated = added | dict(options)
     migrated.pop("robust_levels", None)  # Hot pixels are now always passed over.
-    if stored_format < 3 and _would_enlarge(options):
-        del migrated["network_size"]
+    if stored_format < 3 and options.get("model") == "dinov2" and "network_size" in options:
+        return _with_effective_network_size(migrated)
     return migrated
 
 
-def _would_enlarge(options: Options) -> bool:
-    """Before format 3, a `network_size` above the images' own had no effect on `dinov2`."""
-    sides = re.findall(r"\d+", str(options.get("image_size")))
-    if options.get("model") != "dinov2" or not sides:
-        return False
-    return bool(options.get("network_size", 0) >= max(map(int, sides)))
+def _with_effective_network_size(options: Options) -> Options:
+    """Replace the `network_size` of an earlier `dinov2` run with the one that it had in effect.
+
+    Before format 3, that option never enlarged images, and was held within the default range.
+    """
+    sides = [int(side) for side in re.findall(r"\d+", str(options.get("image_size")))]
+    if not sides:
+        return options
+    if options["network_size"] >= max(sides):
+        return {name: value for name, value in options.items() if name != "network_size"}
+    effective = side_in_default_range(sides[-1], sides[0], options["network_size"])
+    return options | {"network_size": effective}
 
 
 def migrated_checkpoint(state: dict[str, Any], stored_format: int, path: Path) -> dict[str, Any]:

@@ -126,9 +126,7 @@ class _Runner:
     ) -> None:
         self._data, self._folder, self._plan = data, folder, plan
         self._at_once, self._progress = at_once, progress
-        # Arms with a first stage run first, since that stage may fail by inferring an empty group,
-        # and the user should learn that early.
-        self._names = sorted(plan.spec.arms, key=lambda name: not plan.arms[name].staged)
+        self._names = list(plan.spec.arms)
         self._trials = {name: plan.arms[name].trials for name in self._names}
         self._endings: dict[str, Ending] = {}
 

@@ -1,4 +1,4 @@
-"""`--teacher RUN`: a small network learns a larger one's answers, on unlabelled frames too."""
+"""Knowledge distillation for `--teacher RUN`: train on an earlier model's probabilities."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -23,13 +23,13 @@ from scotopic.runs.models import SavedModel, stored_task
 from scotopic.runs.weights import read_start
 from scotopic.tasks.classify.outline import RECIPE
 
-_OF_THE_TEACHER = 0.5  # Its share in a labelled image's target.
+_TEACHER_SHARE = 0.5  # Of a labelled image's target. The rest is the label.
 
 
 class DistillationTargets(NamedTuple):
-    split: (
-        ImageDataset  # The training images, and then the unlabelled frames that the teacher knows.
-    )
+    """The images that a student trains on, and the probabilities that it should give them."""
+
+    split: ImageDataset  # The training images, then the unlabelled frames that the teacher trusts.
     targets: Tensor  # [N, classes]
 
 
@@ -52,6 +52,7 @@ def split_options_of_teacher(run: str, data: Data) -> Options:
 
 
 def check_teacher(run: str, classes: tuple[str, ...], channels: int) -> None:
+    """Raise `InputError` unless the teacher knows these classes and takes so many channels."""
     config = read_teacher(run).config
     if odd := sorted({*classes} - {*config.classes}):
         raise InputError(f"--teacher {run} does not know {some(odd)}. Train it on these classes.")
@@ -65,12 +66,12 @@ def check_teacher(run: str, classes: tuple[str, ...], channels: int) -> None:
 def distillation_targets(
     options: TrainOptions, train: ImageDataset, unlabelled: ImageDataset | None
 ) -> DistillationTargets:
-    """The teacher sees each image once, as it is. The student then sees it in many lights."""
+    """Run the teacher once on each image as given, and return the student's soft targets."""
     assert options.teacher is not None
     teacher = read_teacher(options.teacher).build(ImageModel).to(options.device)
     shares, _ = _answers(teacher, train, options)
     own = F.one_hot(train.labels, len(train.classes)).float()
-    targets = own.lerp(shares, _OF_THE_TEACHER)
+    targets = own.lerp(shares, _TEACHER_SHARE)
     if not unlabelled or options.groups:
         return DistillationTargets(train, targets)  # Unlabelled frames are in no group.
     shares, known = _answers(teacher, unlabelled, options)
@@ -84,7 +85,7 @@ def distillation_targets(
 def _answers(
     teacher: ImageModel, split: ImageDataset, options: TrainOptions
 ) -> tuple[Tensor, Tensor]:
-    """Its probabilities [N, classes], and a mask [N] of the images that it has no doubt about."""
+    """Return the teacher's probabilities, and a mask of the images that it has no doubt about."""
     _, height, width = teacher.config.shape
     order, shares, known = [*map(teacher.classes.index, split.classes)], [], []
     for ids in split.chunks():

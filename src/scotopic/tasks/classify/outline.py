@@ -14,7 +14,7 @@ OUTLINE = Outline(
     options=(
         *IMAGE_OPTIONS,
         *("per_class", "probe", "budget", "unlabelled", "teacher", "calibrate"),
-        *("top", "min_precision", "int8", "probabilities", "ood_score"),
+        *("top", "min_precision", "int8", "int4", "probabilities", "ood_score"),
         *("min_detection", "detector_classes", "bursts", "burst_column", "sort", "link"),
         *FOREIGN_OPTIONS,
         *THRESHOLD_OPTIONS,

@@ -34,9 +34,9 @@ from scotopic.tasks.classify.backend import ClassifierBackend
 from scotopic.tasks.classify.diagnose import diagnose
 from scotopic.tasks.classify.distillation import check_teacher, split_options_of_teacher
 from scotopic.tasks.classify.evaluate import evaluate
-from scotopic.tasks.classify.int8 import in_int8
 from scotopic.tasks.classify.outline import OUTLINE
 from scotopic.tasks.classify.predictions import LabelFormat
+from scotopic.tasks.classify.quantization import quantizer
 from scotopic.tasks.classify.results import label_results
 from scotopic.tasks.classify.selection.defaults import select_options
 from scotopic.tasks.classify.selection.groups import balancing_helps
@@ -128,6 +128,6 @@ CLASSIFY = replace(
     task_for(ClassifyTask(), OUTLINE),
     evaluate=partial(evaluate, ClassifyTask()),
     diagnose=diagnose,
-    in_int8=in_int8,
+    quantizer=quantizer,
     review=review,
 )

@@ -7,7 +7,8 @@ import math
 from dataclasses import dataclass, replace
 
 from scotopic.evaluation.findings import SIMULATED_SAMPLE
-from scotopic.models import dinov2
+from scotopic.models import dinov2, patch_grid
+from scotopic.models.patch_grid import input_size, side_in_default_range
 from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.models import DINOV2
 from scotopic.training.probe.features import degraded_count
@@ -36,12 +37,13 @@ class Budget:
 
     def cost_per_image(self, model: str, side: int) -> float:
         """Return the operations of one forward pass of `model`, with a longer side of `side`."""
-        return dinov2.operations(model, dinov2.input_size(*self.image_size, side))
+        return dinov2.operations(model, input_size(*self.image_size, side))
 
     @property
     def natural_side(self) -> int:
         """Return the longer side, in pixels, at which a backbone sees these images by default."""
-        return self.fixed_side or max(dinov2.input_size(*self.image_size))
+        natural = max(input_size(*self.image_size))
+        return self.fixed_side or side_in_default_range(*self.image_size, natural)
 
     def sides(self, *, enlarged: bool = False) -> list[int]:
         """List the longer sides at which a backbone can be run, the smallest first.
@@ -53,8 +55,8 @@ class Budget:
         largest = max(
             self.natural_side, _MOST_ENLARGEMENT * max(self.image_size) if enlarged else 0
         )
-        asked = range(dinov2.PATCH, int(largest) + 1, dinov2.PATCH)
-        return sorted({max(dinov2.input_size(*self.image_size, side)) for side in asked})
+        multiples = range(patch_grid.PATCH, int(largest) + 1, patch_grid.PATCH)
+        return sorted({side_in_default_range(*self.image_size, side) for side in multiples})
 
     def probe_cost(self, model: str, side: int) -> float:
         """Return the operations of a whole run of a linear probe, including its test."""
