@@ -20,7 +20,7 @@ def test_it_sees_whole_patches_in_the_images_proportions(size, seen):
     assert patch_grid.input_size(*size) == seen
 
 
-@pytest.mark.parametrize(("longest", "seen"), [(70, (42, 70)), (560, (322, 560)), (8, (14, 14))])
+@pytest.mark.parametrize(("longest", "seen"), [(70, (42, 70)), (588, (336, 588)), (8, (14, 14))])
 def test_a_network_size_may_lie_outside_the_default_range(longest, seen):
     assert patch_grid.input_size(360, 640, longest) == seen
 

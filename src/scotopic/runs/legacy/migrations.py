@@ -52,7 +52,7 @@ def _with_effective_network_size(options: Options) -> Options:
     if options["network_size"] >= max(sides):
         return {name: value for name, value in options.items() if name != "network_size"}
     effective = side_in_default_range(sides[-1], sides[0], options["network_size"])
-    return options | {"network_size": effective}
+    return {**options, "network_size": effective}
 
 
 def migrated_checkpoint(state: dict[str, Any], stored_format: int, path: Path) -> dict[str, Any]:
