@@ -1,58 +1,94 @@
-"""Small exported models beside the default: size, latency on one core, and real accuracy.
+"""Compare small exported models with `--model dinov2`: size, latency and real night accuracy.
 
-    python benchmarks/night/small_models.py NIGHT --runs RUNS [--seeds S...]
+    python benchmarks/night/small_models.py NIGHT --runs RUNS [--sets S...] [--seeds S...]
 
-The teacher is a head on frozen DINOv2-small.
-The latencies of a seed are taken in turns, so only their ratios need a quiet machine.
+The models of one seed are timed in turns on one core, so their ratios need no idle machine.
 """
 
 import argparse
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
-from night_results import RESULTS, add_row
+from night_results import RESULTS, add_row, rows_of
 
 import scotopic
 from scotopic.exporting.onnx_files import seconds_for_one
+from scotopic.options.checks import Options
 from scotopic.options.process import memory_kept
 
+# About 0.7 of the side at which dinov2 sees each set by default.
+SMALLER_SIDES = {"objects": 112, "street": 70}
+FINE_TUNED: Options = {"freeze": False, "probe": True, "epochs": 4}
+BASELINE = "dinov2"
 
-def accuracy(model: Path, folder: Path) -> float:
+
+def exported_models(root: Path, runs: Path, seed: int) -> dict[str, Path]:
+    """Train and export the models of one set and seed, and return their files by arm."""
+    small = FINE_TUNED | {"network_size": SMALLER_SIDES[root.name]}
+    frozen, tuned = (
+        scotopic.train(
+            root / "train",
+            runs / f"{root.name}-{name}-{seed}",
+            model="dinov2",
+            seed=seed,
+            resume=True,
+            **options,
+        )
+        for name, options in (("frozen", {}), ("small", small))
+    )
+    files = {}
+    for arm, run, flag in (
+        (BASELINE, frozen, ""),
+        ("dinov2 --int8", frozen, "int8"),
+        ("dinov2 --int4", frozen, "int4"),
+        ("smaller, fine-tuned --int4", tuned, "int4"),
+    ):
+        path = run.folder.with_name(f"{run.folder.name}{flag}.onnx")
+        try:
+            if not path.exists():
+                scotopic.export(run, path, int8=flag == "int8", int4=flag == "int4")
+            files[arm] = path
+        except scotopic.InputError as refusal:
+            print(f"{root.name}, seed {seed}, {arm}: {refusal}")
+    return files
+
+
+def night_scores(model: Path, folder: Path) -> Options:
+    """Return the accuracy on a folder of classes, overall and among the trusted labels."""
     rows = scotopic.predict(model, folder)
-    return sum(row.label == Path(row.path).parent.name for row in rows) / len(rows)
+    correct = [row.label == Path(row.path).parent.name for row in rows]
+    trusted = [is_correct for is_correct, row in zip(correct, rows, strict=True) if row.trusted]
+    return {"night": fmean(correct), "precision": fmean(trusted) if trusted else None}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("night", type=Path)
     parser.add_argument("--runs", type=Path, required=True)
+    parser.add_argument("--sets", nargs="+", choices=SMALLER_SIDES, default=list(SMALLER_SIDES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--results", type=Path, default=RESULTS)
-    given = parser.parse_args()
-    root = given.night / "objects"
-    for seed in given.seeds:
-        teacher, student = (given.runs / f"objects{one}-{seed}" for one in ("", "-student"))
-        scotopic.train(root / "train", teacher, resume=True, seed=seed, model="dinov2", probe=False)
-        options = {"teacher": teacher, "unlabelled": root / "tune_night", "seed": seed}
-        scotopic.train(root / "train", student, resume=True, **options)
-        files = {}
-        for name, run in (("default", teacher), ("--teacher", student)):
-            for int8 in (False, True):
-                path = run.with_name(f"{run.name}{'-int8' * int8}.onnx")
-                try:
-                    if not path.exists():
-                        scotopic.export(run, path, int8=int8)
-                    files[name + " --int8" * int8] = path
-                except scotopic.InputError as refusal:
-                    print(refusal)
-        shape = scotopic.load(teacher).config.shape
-        turns = [{k: seconds_for_one(one, shape, 1) for k, one in files.items()} for _ in range(5)]
-        for arm, path in files.items():
-            row = {"study": "small", "set": "objects", "seed": seed, "arm": arm}
-            row["megabytes"] = path.stat().st_size / 1e6
-            row["speed"] = median(turn["default"] / turn[arm] for turn in turns)
-            row["milliseconds"] = 1000 * median(turn[arm] for turn in turns)
-            add_row(given.results, row | {"night": accuracy(path, root / "test_night")})
+    arguments = parser.parse_args()
+    for seed in arguments.seeds:
+        for name in arguments.sets:
+            key = {"study": "small", "set": name, "seed": seed}
+            if rows_of(arguments.results, **key):
+                continue
+            files = exported_models(arguments.night / name, arguments.runs, seed)
+            shape = scotopic.load(arguments.runs / f"{name}-frozen-{seed}").config.shape
+            turns = [
+                {arm: seconds_for_one(path, shape, 1) for arm, path in files.items()}
+                for _ in range(5)
+            ]
+            for arm, path in files.items():
+                row = {
+                    "arm": arm,
+                    "megabytes": path.stat().st_size / 1e6,
+                    "speed": median(turn[BASELINE] / turn[arm] for turn in turns),
+                    "milliseconds": 1000 * median(turn[arm] for turn in turns),
+                    **night_scores(path, arguments.night / name / "test_night"),
+                }
+                add_row(arguments.results, key | row)
 
 
 if __name__ == "__main__":
