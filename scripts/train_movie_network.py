@@ -16,12 +16,17 @@ from torch import Tensor
 from scotopic.devices.device import fast_precision
 from scotopic.tasks.restore.movie.block import standardize
 from scotopic.tasks.restore.movie.lowrank import PYRAMIDS, low_rank_filter
-from scotopic.tasks.restore.movie.network import MovieNetwork, Size, make_summaries, weights_file
+from scotopic.tasks.restore.movie.network import (
+    MovieNetwork,
+    NetworkSize,
+    make_summaries,
+    weights_file,
+)
 from scotopic.tasks.restore.movie.noise import MovieNoise
 from scotopic.training.muon import Muon
 
 MOVIES, SIDE, LENGTHS = 900, 48, (4, 16, 32, 48, 64, 100, 200, 400, 400, 500)
-STEPS: dict[Size, int] = {"large": 12000, "small": 7000}
+STEPS: dict[NetworkSize, int] = {"large": 12000, "small": 7000}
 BATCH, CROP, RATE = 4, 32, 3e-3
 
 
@@ -60,7 +65,7 @@ def draw_crop(examples: list[Example], rng: np.random.Generator) -> list[Tensor]
     return [crop.mT for crop in crops] if rng.random() < 0.5 else crops
 
 
-def train(size: Size, examples: list[Example], steps: int) -> MovieNetwork:
+def train(size: NetworkSize, examples: list[Example], steps: int) -> MovieNetwork:
     torch.manual_seed(0)
     rng, narrow = np.random.default_rng(0), fast_precision("cpu") == "bfloat16"
     network = MovieNetwork(size)

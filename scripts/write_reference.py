@@ -18,7 +18,7 @@ from scotopic.cli.parsing import Field
 from scotopic.cli.sections import sections_of
 from scotopic.cli.study import STUDIES, commands
 from scotopic.options.checks import bare_type, flag
-from scotopic.planning.recipes import OWN_DEFAULTS, SHARED, spelt
+from scotopic.planning.recipes import FIELD_DEFAULTS, SHARED, format_default
 from scotopic.tasks.registry import TASKS
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
@@ -136,7 +136,7 @@ def argument_entry(name: str, field: Field, spellings: list[str]) -> str:
         text += " Required."
     elif default[0] not in (None, ()) and setting("help_behavior_hint") is None:
         values = default[0] if isinstance(default[0], tuple) else default
-        text += f" Default: {' '.join(map(spelt, values))}."
+        text += f" Default: {' '.join(map(format_default, values))}."
     return f"- **{', '.join(f'`{usage}`' for usage in usages)}**: {text.strip()}"
 
 
@@ -175,8 +175,8 @@ def default_cases(task: str, name: str) -> dict[str, Any]:
     for row in (*TASKS[task].recipe.rows, *SHARED):
         if name in row.values and "" not in cases:
             cases.setdefault(row.when, row.values[name])
-    if OWN_DEFAULTS[name] is not None:
-        cases.setdefault("", OWN_DEFAULTS[name])
+    if FIELD_DEFAULTS[name] is not None:
+        cases.setdefault("", FIELD_DEFAULTS[name])
     return cases
 
 
@@ -184,12 +184,12 @@ def defaults_table(task: str) -> str:
     of_some_tasks = {name for outline in TASKS.values() for name in outline.options}
     not_applicable = of_some_tasks - set(TASKS[task].options) | {"task"}
     lines = ["| Option | Default | When |", "|---|---|---|"]
-    for name in OWN_DEFAULTS:
+    for name in FIELD_DEFAULTS:
         cases = {} if name in not_applicable else default_cases(task, name)
         for index, (when, value) in enumerate(cases.items()):
             option = "" if index else f"`{flag(name)}`"
             lines.append(
-                f"| {option} | {spelt(value)} | {when or ('otherwise' if index else '')} |"
+                f"| {option} | {format_default(value)} | {when or ('otherwise' if index else '')} |"
             )
     return "\n".join(lines)
 

@@ -22,7 +22,7 @@ from scotopic.data.context import LoadContext
 from scotopic.data.datasets.sources import Source
 from scotopic.methods.eiil import EIIL
 from scotopic.methods.registry import build_method
-from scotopic.options.checks import all_checked
+from scotopic.options.checks import validate_options
 from scotopic.options.data import DATA_OPTIONS, data_options
 from scotopic.tasks.classify.task import CLASSIFY
 
@@ -99,13 +99,13 @@ def write_manifest(root, images, labels, name="labels.csv", **columns):
 
 
 def load_context(**options):
-    return LoadContext(data_options(all_checked(options, DATA_OPTIONS)))
+    return LoadContext(data_options(validate_options(options, DATA_OPTIONS)))
 
 
 def read_splits(data, using=None, **options):
     """The splits as found, with their images back in the layout's own order."""
     source = Source.of(data, using or load_context(**options))
-    splits = source.read(source.own_shape(next(iter(source.listings))))
+    splits = source.read(source.suggested_shape(next(iter(source.listings))))
     return {name: one.subset(torch.tensor(one.rows.argsort())) for name, one in splits.items()}
 
 

@@ -29,8 +29,9 @@ def test_a_warning_is_repeated_last_and_leads_the_report_also_after_resuming(tmp
 
 
 def test_python_shows_both_levels_unless_logging_is_set_up():
-    code = "from scotopic.messages import *; show(['plain', Caution('grave')]); import logging; "
-    code += "logging.basicConfig(format='%(levelname)s'); show(['again'])"
+    code = "from scotopic.messages import *; import logging; "
+    code += "log_notes(['plain', WarningNote('grave')]); "
+    code += "logging.basicConfig(format='%(levelname)s'); log_notes(['again'])"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stderr.splitlines() == [
         "plain",

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 import scotopic
-from scotopic.data.datasets.manifests.geometry import around
+from scotopic.data.datasets.manifests.geometry import bounding_box
 
 CLASSES = ("two-wheeler", "bus", "car", "two-wheeler", "person", None, "truck")  # Riders are out.
 FRAMES, SMALLEST = 200, 24
@@ -34,7 +34,7 @@ if __name__ == "__main__":
         frame, boxes = Image.open(file), []
         for line in (given.frames / f"labels/{file.stem}.txt").read_text().splitlines():
             number, *points = map(float, line.split())
-            shares = np.array(around(points))
+            shares = np.array(bounding_box(points))
             corners = shares * (frame.size * 2)
             if CLASSES[int(number)] and min(corners[2:] - corners[:2]) >= SMALLEST:
                 bbox = [*shares[:2], *(shares[2:] - shares[:2])]

@@ -22,7 +22,7 @@ from scotopic.corruptions.sensor.camera import sensor_corruption
 from scotopic.corruptions.sensor.estimate import NoiseEstimate
 from scotopic.corruptions.sensor.fit import estimate_noise
 from scotopic.corruptions.streams import Streams
-from scotopic.options.sensor import own_photons
+from scotopic.options.sensor import input_photon_count
 
 SEEDS, FRAMES, SIDE = 5, 32, 256
 PHOTONS, READ_NOISE = (30, 100, 300, 1000, 4000, 16000), 3.0
@@ -141,7 +141,7 @@ class Micrograph:
 def simulate(fit: NoiseEstimate, frame: Micrograph, index: int) -> Tensor:
     """Apply the `sensor` corruption to the clean picture, at the fitted exposure."""
     camera = fit.sensor()
-    photons = [own_photons(camera) / 2**stops for stops in range(5)]
+    photons = [input_photon_count(camera) / 2**stops for stops in range(5)]
     camera = replace(camera, gain=None, stops=None, photons=photons)
     corrupter = Corrupter(sensor_corruption(camera), "imagenet")
     streams = Streams.of(torch.tensor([index]), "w2s")

@@ -20,7 +20,7 @@ from night_results import RESULTS, add_row, rows_of
 from scotopic.corruptions import night, suite
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.sources import Source
-from scotopic.data.splits.missing import matched
+from scotopic.data.splits.missing import match_classes
 from scotopic.tasks.classify.selection.trials import run_trial
 from scotopic.tasks.registry import task_named
 
@@ -77,7 +77,7 @@ def main() -> None:
         untried = SMALL | SIZES[given.set] | {"flip": False, "seed": seed}
         run = task_named("classify").plan(root / "train", untried, progress=False)
         found = Source.of(root / "tune_night", LoadContext()).read(run.train.shape)["train"]
-        dark = matched(found, run.train.classes, "tuning", LoadContext())
+        dark = match_classes(found, run.train.classes, "tuning", LoadContext())
         for arm in given.arms or arms:
             key = {"study": "ablation", "set": given.set, "arm": arm, "seed": seed}
             if rows_of(given.results, **key):

@@ -22,7 +22,7 @@ from feature_cache import remember_features
 from night_results import RESULTS, add_row, rows_of
 
 import scotopic
-from scotopic.options.process import memory_kept
+from scotopic.options.process import keep_freed_memory
 
 SETS = tuple(baselines.SIDES)
 OPTIONS = {"default": {}, "dinov2": {"model": "dinov2"}, "unlabelled": {}}
@@ -147,5 +147,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with memory_kept():  # As the command does.
+    with keep_freed_memory():  # As the command does.
         main()

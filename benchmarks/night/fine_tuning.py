@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import scotopic
-from scotopic.options.process import memory_kept
+from scotopic.options.process import keep_freed_memory
 
 COMMON = {"method": "erm", "corruption": "none", "schedule": "cosine", "batch_size": 32}
 ARMS = {
@@ -63,5 +63,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with memory_kept():  # As the command does.
+    with keep_freed_memory():  # As the command does.
         main()

@@ -18,7 +18,7 @@ from feature_cache import remember_features
 from night_results import RESULTS, add_row, rows_of
 
 import scotopic
-from scotopic.options.process import memory_kept
+from scotopic.options.process import keep_freed_memory
 
 METHODS = ["erm", "group-balanced", "groupdro", "sharpdro", "sharpdro-agnostic"]
 RARE, SEEDS, SEARCH = 0.05, [0, 1, 2], 3
@@ -84,5 +84,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with memory_kept():  # As the command does.
+    with keep_freed_memory():  # As the command does.
         main()

@@ -28,8 +28,8 @@ from scotopic.data.datasets.sources import Source
 from scotopic.evaluation.outputs import Outputs, outputs_of
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
-from scotopic.options.process import memory_kept
-from scotopic.reviewing.ranking import likely_classes, own_shares
+from scotopic.options.process import keep_freed_memory
+from scotopic.reviewing.ranking import label_probabilities, likely_classes
 from scotopic.runs.models import read_model
 
 Rows = Iterator[dict[str, Any]]
@@ -128,7 +128,7 @@ def wrong(root: Path, runs: Path, seed: int) -> Rows:
     spoilt = rng.permutation(len(labels)) < len(labels) // 20
     labels = (labels + spoilt * rng.integers(1, len(names), len(labels))) % len(names)
     given = torch.from_numpy(labels)
-    ours = own_shares(likely_classes(found.features, given, len(names)), given).numpy()
+    ours = label_probabilities(likely_classes(found.features, given, len(names)), given).numpy()
     theirs = [
         get_label_quality_scores(
             labels,
@@ -168,5 +168,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with memory_kept():  # As the command does.
+    with keep_freed_memory():  # As the command does.
         main()

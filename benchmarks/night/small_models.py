@@ -12,9 +12,9 @@ from statistics import fmean, median
 from night_results import RESULTS, add_row, rows_of
 
 import scotopic
-from scotopic.exporting.onnx_files import seconds_for_one
+from scotopic.exporting.onnx_files import time_one_image
 from scotopic.options.checks import Options
-from scotopic.options.process import memory_kept
+from scotopic.options.process import keep_freed_memory
 
 # About 0.7 of the side at which dinov2 sees each set by default.
 SMALLER_SIDES = {"objects": 112, "street": 70}
@@ -77,7 +77,7 @@ def main() -> None:
             files = exported_models(arguments.night / name, arguments.runs, seed)
             shape = scotopic.load(arguments.runs / f"{name}-frozen-{seed}").config.shape
             turns = [
-                {arm: seconds_for_one(path, shape, 1) for arm, path in files.items()}
+                {arm: time_one_image(path, shape, 1) for arm, path in files.items()}
                 for _ in range(5)
             ]
             for arm, path in files.items():
@@ -92,5 +92,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with memory_kept():  # As the command does.
+    with keep_freed_memory():  # As the command does.
         main()

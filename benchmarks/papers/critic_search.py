@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from scotopic.studies.regularization.data import examples_of
+from scotopic.studies.regularization.data import load_examples
 from scotopic.studies.regularization.trial import PAPER_RATE, Trial, run_trial
 
 RESULTS = Path(__file__).parents[1] / "results" / "critic_search.jsonl"
@@ -52,7 +52,7 @@ SETTINGS: list[tuple[float, dict[str, Any] | None]] = [
 
 
 def main() -> None:
-    train, test, _ = examples_of(sys.argv[1], 100, "cpu")
+    train, test, _ = load_examples(sys.argv[1], 100, "cpu")
     lines = RESULTS.read_text().splitlines() if RESULTS.exists() else []
     done = {json.dumps([row["rate"], row["critic"]]): row for row in map(json.loads, lines)}
     print("| Rate | Critic | Least risk | Epochs | Seconds | Test error |\n" + "|---" * 6 + "|")

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 
 import scotopic
-from scotopic.options.process import memory_kept
+from scotopic.options.process import keep_freed_memory
 from scotopic.reports.standings import score_rows
-from scotopic.studies.regularization.data import examples_of
+from scotopic.studies.regularization.data import load_examples
 
 CLEAN = 'corruption = "none"'
 NOISY = 'corruption = "shot_noise"\nladder = "imagenet"\ndegrade = true\ntilt = 0.15'
@@ -42,7 +42,7 @@ def main() -> None:
     parser.add_argument("--degrade", action="store_true")
     parser.add_argument("--model", choices=MODELS, default="small")
     arguments, data, rng = parser.parse_args(), {}, np.random.default_rng(0)
-    (images, targets), *_ = examples_of(arguments.mnist, 400, "cpu")
+    (images, targets), *_ = load_examples(arguments.mnist, 400, "cpu")
     images, labels = (
         torch.nn.functional.avg_pool2d(images, 2).numpy(),
         (targets.argmax(1) > 4).numpy(),
@@ -70,5 +70,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with memory_kept():  # As the command does.
+    with keep_freed_memory():  # As the command does.
         main()

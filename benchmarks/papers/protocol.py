@@ -23,7 +23,7 @@ from protocol_tables import by_severity
 
 import scotopic
 from scotopic.errors import DivergenceError
-from scotopic.options.process import memory_kept
+from scotopic.options.process import keep_freed_memory
 from scotopic.runs.checkpoint import read_checkpoint
 from scotopic.runs.folder import CHECKPOINT
 from scotopic.tasks.classify.task import CLASSIFY
@@ -120,5 +120,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with memory_kept():  # As the command does.
+    with keep_freed_memory():  # As the command does.
         main()

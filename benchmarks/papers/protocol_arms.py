@@ -25,7 +25,7 @@ CHEAPER = {
     "trajectory": {"method": "second_pass:Trajectory", "rho": 0.3},
     "never": {"method": "second_pass:Never"},
 }
-_PRESETS = tomllib.loads(sharpdro.FOR_FEW_EPOCHS.read_text("utf-8"))["arms"]
+_PRESETS = tomllib.loads(sharpdro.FAST_SCALE_CONFIG.read_text("utf-8"))["arms"]
 ON_FAST: dict[str, Options] = {
     f"fast:{name}": {"method": name, **_PRESETS.get(name, {})} for name in sharpdro.METHODS
 }

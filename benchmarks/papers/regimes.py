@@ -22,7 +22,7 @@ import numpy as np
 
 import scotopic
 from scotopic.options.checks import Options
-from scotopic.options.process import memory_kept
+from scotopic.options.process import keep_freed_memory
 
 RESULTS = Path(__file__).parents[1] / "results" / "regimes.jsonl"
 SEEDS, TRIALS = [0, 1, 2], 4
@@ -145,5 +145,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with memory_kept():  # As the command does.
+    with keep_freed_memory():  # As the command does.
         main()

@@ -24,7 +24,7 @@ import torch
 from safetensors.torch import load_file
 
 import scotopic
-from scotopic.runs.files import partial_of
+from scotopic.runs.files import temporary_path
 from scotopic.runs.folder import CHECKPOINT, MODEL
 
 OPTIONS = {"method": "sharpdro", "epochs": 6, "batch_size": 16, "mix": "poisson", "device": "cpu"}
@@ -50,7 +50,7 @@ def train_and_kill(folder: Path, after: float, *, while_writing: bool) -> str | 
     child = multiprocessing.get_context("fork").Process(target=train, args=(folder,))
     child.start()
     child.join(after)
-    while while_writing and child.is_alive() and not partial_of(folder / CHECKPOINT).exists():
+    while while_writing and child.is_alive() and not temporary_path(folder / CHECKPOINT).exists():
         time.sleep(0.0002)
     child.kill()
     child.join()

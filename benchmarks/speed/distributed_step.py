@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from training_steps import BATCH, our_step, random_batch, ratio, seconds_of
 
-from scotopic.options.process import memory_kept
+from scotopic.options.process import keep_freed_memory
 
 WARM_UP, ROUNDS = 2, 9
 
@@ -40,5 +40,5 @@ def main(model: str, device: str) -> None:
 
 
 if __name__ == "__main__":
-    with memory_kept():
+    with keep_freed_memory():
         main(*sys.argv[1:])

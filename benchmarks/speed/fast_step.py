@@ -18,7 +18,7 @@ import scotopic
 from scotopic.methods.erm import ERM
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
-from scotopic.options.process import memory_kept
+from scotopic.options.process import keep_freed_memory
 from scotopic.options.train import TrainOptions
 from scotopic.training.optimizers import build_optimizer
 
@@ -70,6 +70,6 @@ if __name__ == "__main__":
     parser.add_argument("precisions", nargs="*", default=["bfloat16", "float32"])
     parser.add_argument("--width", type=int, default=64)
     given = parser.parse_args()
-    with memory_kept():
+    with keep_freed_memory():
         for precision in given.precisions:
             print(measure(precision, given.width))

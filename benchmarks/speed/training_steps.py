@@ -19,7 +19,7 @@ from scotopic.methods.registry import build_method
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
 from scotopic.models.registry import factory_for
-from scotopic.options.process import memory_kept
+from scotopic.options.process import keep_freed_memory
 from scotopic.options.train import TrainOptions
 from scotopic.training.compiling import Compiled
 from scotopic.training.optimizers import build_optimizer
@@ -153,7 +153,7 @@ def serve(pipe: Connection, name: str, device: str, *, ours: bool) -> None:
     """
     torch.manual_seed(0)
     timers: dict[str, Callable[[], float]] = {}
-    with memory_kept() if ours else nullcontext():
+    with keep_freed_memory() if ours else nullcontext():
         while arm := pipe.recv():
             if arm not in timers:
                 timers[arm] = timer(arm, name, device)

@@ -14,7 +14,8 @@ EXTRAS = {
     "parquet": ("pyarrow",),
     "tensorboard": ("tensorboard",),
     "video": ("av",),
-    # This must come last, because `needs` names the first extra that contains a missing package.
+    # This must come last, because `require_packages` names the first extra that contains a
+    # missing package.
     "bioimageio": ("bioimageio.spec", "onnx", "onnxruntime", "onnxscript"),
 }
 
@@ -32,7 +33,7 @@ class DownloadError(InputError):
         return str(self).partition(" Without a connection")[0]
 
 
-class MisfitError(InputError):
+class OptionMismatchError(InputError):
     """An error raised when an option refers to something, such as a column, that the data lacks.
 
     The attribute `option` holds the option's flag, such as "--split-by".
@@ -43,7 +44,7 @@ class MisfitError(InputError):
         self.option = option
 
 
-class DamagedError(InputError):
+class DamagedFileError(InputError):
     """An error raised when a file that scotopic wrote has since been truncated or changed."""
 
 
@@ -63,7 +64,7 @@ class LostRankError(TrainingError):
     """A failure of communication between the processes of a distributed run."""
 
 
-def needs(what: str, *packages: str) -> None:
+def require_packages(what: str, *packages: str) -> None:
     """Raise an `InputError` with installation advice if any of the optional `packages` is missing.
 
     `what` names the feature that needs them, and begins the message.
@@ -71,7 +72,7 @@ def needs(what: str, *packages: str) -> None:
     if missing := [name for name in packages if not _installed(name)]:
         extra = next(name for name, members in EXTRAS.items() if missing[0] in members)
         raise InputError(
-            f"{what} needs {some(missing)}, of the extra {extra}. "
+            f"{what} needs {abbreviated_list(missing)}, of the extra {extra}. "
             f"Run: pip install {' '.join(missing)}"
         )
 
@@ -90,7 +91,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
 
 
-def some(items: Iterable[object], most: int = 5) -> str:
+def abbreviated_list(items: Iterable[object], most: int = 5) -> str:
     """Join the first `most` of `items` with commas, and add how many more there are."""
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""

@@ -9,13 +9,13 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler
 
-from scotopic.errors import InputError, needs
+from scotopic.errors import InputError, require_packages
 from scotopic.methods.base import Method
 from scotopic.methods.losses import Loss, cross_entropy
 from scotopic.options.train import FLOAT32, Precision
 from scotopic.training.step import Step, StepState
 
-needs("scotopic.lightning", "lightning")
+require_packages("scotopic.lightning", "lightning")
 
 import lightning  # noqa: E402
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy  # noqa: E402

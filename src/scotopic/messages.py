@@ -11,30 +11,30 @@ from collections.abc import Iterable
 log = logging.getLogger("scotopic")
 
 
-class Caution(str):
+class WarningNote(str):
     """A string that marks a note as a warning, so that it keeps its level in a list of notes."""
 
     __slots__ = ()
 
 
-def show(notes: Iterable[str]) -> None:
-    """Log each note: a `Caution` at the level WARNING, and any other at the level INFO."""
+def log_notes(notes: Iterable[str]) -> None:
+    """Log each note: a `WarningNote` at the level WARNING, and any other at the level INFO."""
     for note in notes:
-        log.log(logging.WARNING if isinstance(note, Caution) else logging.INFO, note)
+        log.log(logging.WARNING if isinstance(note, WarningNote) else logging.INFO, note)
 
 
 def warnings_among(notes: Iterable[str]) -> list[str]:
     """Return the notes that are warnings, as plain strings."""
-    return [str(note) for note in notes if isinstance(note, Caution)]
+    return [str(note) for note in notes if isinstance(note, WarningNote)]
 
 
 def with_levels(notes: Iterable[str], warnings: Iterable[str]) -> list[str]:
-    """Return `notes`, with those that are listed in `warnings` wrapped in `Caution`.
+    """Return `notes`, with those that are listed in `warnings` wrapped in `WarningNote`.
 
     This restores the levels after both lists have been stored as plain text.
     """
     known = set(warnings)
-    return [Caution(note) if note in known else note for note in notes]
+    return [WarningNote(note) if note in known else note for note in notes]
 
 
 def as_line(record: logging.LogRecord) -> str:

@@ -230,7 +230,7 @@ def test_a_pruned_network_has_its_capacity_left_out():
         ({"model": ending_in(nn.Softmax(1))}, "gives probabilities"),
         ({"model": ending_in(torch.squeeze)}, "a batch of one"),
         ({"model": nn.Embedding(3, 3, sparse=True), "data": (LABELS, LABELS)}, "gradient fails"),
-        ({"out": None, "overwrite": True}, "applies to nothing"),
+        ({"out": None, "overwrite": True}, "has no effect"),
         ({"model": nn.Flatten()}, "no weights"),
         ({"model": nn.LazyLinear(3)}, "unset ones"),
         ({"model": len}, "a run or an nn.Module"),
@@ -240,7 +240,7 @@ def test_a_pruned_network_has_its_capacity_left_out():
         ({"measures": ["tail"], "radii": [0.1]}, "--radii is for sharpness"),
         ({"radii": [0]}, "greater than 0"),
         ({"images": 1}, "--images cannot be 1"),
-        ({"corruption": "fog"}, "corruption is no option for a module"),
+        ({"corruption": "fog"}, "corruption is not an option for a module"),
         ({"measures": ["tail"], "initial": network()}, "initial is for the capacity"),
     ],
 )

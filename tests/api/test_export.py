@@ -12,7 +12,7 @@ from PIL import Image
 
 import scotopic
 from scotopic.cli import main
-from scotopic.exporting.onnx_files import trial_images, write_onnx
+from scotopic.exporting.onnx_files import synthetic_batches, write_onnx
 from scotopic.models.onnx_network import OnnxNetwork
 
 from helpers import QUICK, exporting, pictures
@@ -98,7 +98,7 @@ def test_the_manuals_example_stops_at_a_file_that_it_would_misread(exported, tmp
 
 def test_an_image_to_image_model_keeps_its_free_size(tmp_path):
     model = torch.nn.Conv2d(2, 2, 3, padding=1).eval()
-    write_onnx(tmp_path / "m.onnx", model, trial_images((2, 8, 8), 1), ["restored"], {}, {})
+    write_onnx(tmp_path / "m.onnx", model, synthetic_batches((2, 8, 8), 1), ["restored"], {}, {})
     images = torch.rand(4, 2, 19, 7)
     torch.testing.assert_close(OnnxNetwork(tmp_path / "m.onnx")(images), model(images))
 
@@ -116,14 +116,16 @@ class Fickle(torch.nn.Module):
 @pytest.mark.parametrize("model", [Branching(), Fickle()])
 def test_a_graph_that_differs_from_the_model_is_not_written(tmp_path, model):
     with pytest.raises(scotopic.InputError, match="scotopic.load"):
-        write_onnx(tmp_path / "m.onnx", model.eval(), trial_images((1, 4, 4), 1), ["y"], {}, {})
+        write_onnx(
+            tmp_path / "m.onnx", model.eval(), synthetic_batches((1, 4, 4), 1), ["y"], {}, {}
+        )
     assert not list(tmp_path.iterdir())
 
 
 def test_a_model_too_large_for_one_file_is_refused(tmp_path):
     model = torch.nn.Conv2d(2**15, 2**14, 1, device="meta")
     with pytest.raises(scotopic.InputError, match="2 GB.*scotopic.load"):
-        write_onnx(tmp_path / "m.onnx", model, trial_images((1, 4, 4), 1), ["y"], {}, {})
+        write_onnx(tmp_path / "m.onnx", model, synthetic_batches((1, 4, 4), 1), ["y"], {}, {})
 
 
 @pytest.mark.parametrize(

@@ -139,5 +139,5 @@ def test_a_run_with_many_groups_can_be_evaluated_on_its_own_data(tmp_path):
 def test_a_column_called_severity_is_not_mistaken_for_the_darkness(tmp_path):
     columns = {"severity": np.array(["mild", "grave"] * 60), "dark": np.arange(120) % 3}
     data = {"x": IMAGES, "y": LABELS, **columns}
-    with pytest.raises(scotopic.InputError, match="or the darkness in dark"):
+    with pytest.raises(scotopic.InputError, match="or the darkness levels in the column dark"):
         scotopic.train(data, tmp_path, group="severity", severity_column="dark")

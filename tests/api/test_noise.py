@@ -9,7 +9,7 @@ import torch
 
 import scotopic
 from scotopic import InputError
-from scotopic.data.conditions.own_frames import pixels_averaged
+from scotopic.data.conditions.original_frames import pixels_averaged
 
 from helpers import QUICK, arrays, everything, read_splits
 

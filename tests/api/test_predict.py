@@ -80,14 +80,14 @@ def test_every_class_gets_its_probability(trained, files, tmp_path):
     for row in rows_of(tmp_path / "p.csv"):
         expected = model(scotopic.read_image(row["path"])[None])[0].softmax(0).tolist()
         assert [float(row[f"p_{name}"]) for name in CLASSES] == pytest.approx(expected, rel=1e-4)
-    with pytest.raises(scotopic.InputError, match="Give out"):
+    with pytest.raises(scotopic.InputError, match="Pass out="):
         scotopic.predict(trained, files, probabilities=True)
 
 
 def test_files_are_read_as_the_rows_are_taken(trained, files, monkeypatch):
     monkeypatch.setattr(stream, "_MOST_AT_ONCE", 4)
     given = map(ImageFile, sorted(map(str, files.rglob("*.png"))))
-    parts = stream.decoded(given, (3, 9, 12), Levels(), LoadContext(), stream.Failures())
+    parts = stream.decode_in_batches(given, (3, 9, 12), Levels(), LoadContext(), stream.Failures())
     assert len(next(parts)) == 4
     parts.close()
     assert len(list(given)) == 30 - 2 * 4

@@ -146,5 +146,5 @@ def test_a_restorer_gives_arrays(restorer):
     expected = [scotopic.predict(restorer, image) for image in noisy]
     np.testing.assert_array_equal(predictor(noisy[0]), expected[0])
     np.testing.assert_array_equal(list(predictor.stream(iter(noisy))), expected)
-    with pytest.raises(scotopic.InputError, match="For files, call predict with out"):
+    with pytest.raises(scotopic.InputError, match="To restore files, call `predict`"):
         predictor("frame.png")

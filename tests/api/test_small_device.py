@@ -87,11 +87,11 @@ def test_a_teacher_must_know_the_classes(calibrated, restorer, tmp_path):
 @exporting
 def test_weights_alone_are_the_last_way_and_keep_the_outputs(tmp_path):
     from scotopic.exporting.int8 import eight_bit_graphs
-    from scotopic.exporting.onnx_files import serialised, traced
+    from scotopic.exporting.onnx_files import serialise_graph, trace_to_onnx
     from scotopic.models.onnx_network import OnnxNetwork
 
     model, images = torch.nn.Conv2d(16, 64, 3).eval(), torch.rand(2, 16, 8, 9)
-    content = serialised(traced(model, images, "y"))
+    content = serialise_graph(trace_to_onnx(model, images, "y"))
     *_, (way, graph) = eight_bit_graphs(content, [images], ())
     assert (way, len(graph) < 0.3 * len(content)) == ("for the weights alone", True)
     torch.testing.assert_close(

@@ -19,8 +19,8 @@ from scotopic.options.evaluate import (
     RUN_OPTIONS,
     THRESHOLD_OPTIONS,
 )
-from scotopic.options.using import REVIEW_OPTIONS
-from scotopic.planning.given import TRAIN_OPTIONS
+from scotopic.options.predict_and_review import REVIEW_OPTIONS
+from scotopic.planning.user_options import TRAIN_OPTIONS
 
 ROOT = Path(__file__).parents[2]
 OPTIONS = {

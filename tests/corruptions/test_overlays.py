@@ -10,7 +10,7 @@ import scotopic
 from scotopic.corruptions.overlays import overlay_mask, without_overlays
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import suite_for
-from scotopic.models.calibrator import light_of, structure_of
+from scotopic.models.calibrator import large_scale_structure, mean_brightness
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
 from scotopic.runs.legacy.migrations import migrated_options
@@ -46,9 +46,11 @@ def test_a_dark_frame_measures_the_same_with_an_overlay(kind, side):
         for images in (SCENES / 12, stamped(SCENES / 12, kind))
     )
     scenes = without_overlays(frames)
-    assert (light_of(frames) > 1.3 * light_of(dark)).all()
-    torch.testing.assert_close(light_of(scenes), light_of(dark), rtol=0.15, atol=0)
-    torch.testing.assert_close(structure_of(scenes), structure_of(dark), rtol=0.25, atol=0)
+    assert (mean_brightness(frames) > 1.3 * mean_brightness(dark)).all()
+    torch.testing.assert_close(mean_brightness(scenes), mean_brightness(dark), rtol=0.15, atol=0)
+    torch.testing.assert_close(
+        large_scale_structure(scenes), large_scale_structure(dark), rtol=0.25, atol=0
+    )
 
 
 def test_images_without_an_overlay_are_left_exactly_as_they_are():

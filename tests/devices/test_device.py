@@ -3,7 +3,7 @@ import torch
 
 from scotopic import InputError
 from scotopic.devices import device
-from scotopic.devices.device import choose_device, corrupting_device
+from scotopic.devices.device import choose_device, device_for_corruption
 
 from fake_gpu import pretend_gpus
 
@@ -63,5 +63,5 @@ def test_an_unlisted_gpu_is_used_if_it_runs_a_kernel_or_is_of_rocm(monkeypatch):
 
 
 def test_images_for_mps_alone_are_corrupted_elsewhere():
-    places = [corrupting_device(torch.device(name)) for name in ("cuda:1", "mps")]
+    places = [device_for_corruption(torch.device(name)) for name in ("cuda:1", "mps")]
     assert list(map(str, places)) == ["cuda:1", "cpu"]

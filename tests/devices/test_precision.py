@@ -106,7 +106,9 @@ def test_the_fast_path_is_taken_where_it_pays(options, given, examples, chosen, 
     monkeypatch.setattr("scotopic.devices.device.fast_precision", lambda _: "bfloat16")
     monkeypatch.setattr("scotopic.devices.device.choose_device", lambda name: name)
     given = {"method": "erm", "device": "cpu"} | options | given
-    monkeypatch.setattr(recipes, "check", lambda _: None)  # It looks for the device.
+    monkeypatch.setattr(
+        recipes, "check_option_conflicts", lambda _: None
+    )  # It looks for the device.
     resolved = recipes.resolve(
         recipes.Recipe("classify"), given, recipes.TrainingData(examples, 1024)
     )

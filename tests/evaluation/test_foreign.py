@@ -201,7 +201,7 @@ def test_a_timm_model_is_run_as_timm_runs_it(tmp_path, monkeypatch):
     name = "test_resnet.r160_in1k"
     network = timm.create_model(name).eval()
     torch.nn.init.normal_(network.fc.weight, std=3)
-    monkeypatch.setattr(pretrained, "downloaded", lambda *_: network)
+    monkeypatch.setattr(pretrained, "download_pretrained", lambda *_: network)
     for label, size in (("n01440764", (301, 200)), ("goldfish", (90, 140))):
         (tmp_path / "photos" / label).mkdir(parents=True)
         picture = Image.fromarray(pictures(1)[0][0]).resize(size, Image.Resampling.BICUBIC)

@@ -11,7 +11,7 @@ from PIL import Image
 import scotopic
 from scotopic.data.conditions.darkness import dark_frames
 from scotopic.evaluation.eval_set import FULL_TEST
-from scotopic.reports.headline import answer
+from scotopic.reports.headline import headline_sentence
 
 from helpers import CLASSES, QUICK, UNTRIED, arrays, pictures, read_splits, split_of, write_folders
 
@@ -35,7 +35,7 @@ def test_two_test_folders_are_scored_by_name_and_the_dark_one_leads(day_and_nigh
         "test_night": 33,
     }
     assert test["light"]["dark"]["value"] == pytest.approx(30 / 33)
-    assert answer(run.results) == "Accuracy is 91% at night and 100% by day."
+    assert headline_sentence(run.results) == "Accuracy is 91% at night and 100% by day."
     forecast = test["light"]["forecast"]
     assert (forecast["severity"], forecast["count"]) == (4, 36)
     assert forecast["value"] == test["simulated"]["4"]["value"]
@@ -55,7 +55,7 @@ def test_dark_frames_within_one_test_split_lead_too(trained, tmp_path):
     images[::2] //= 8
     data = images, np.take(CLASSES, labels)
     results = scotopic.evaluate(trained.folder, data, tmp_path, corruption="night")
-    assert re.fullmatch(r"Accuracy is \d+% at night and \d+% by day.", answer(results))
+    assert re.fullmatch(r"Accuracy is \d+% at night and \d+% by day.", headline_sentence(results))
     test = results["test"]
     assert {group["count"] for group in test["groups"].values()} == {36}
     assert test["groups"]["0"]["value"] == test["light"]["lit"]["value"]
@@ -70,7 +70,7 @@ def test_a_test_set_of_night_frames_alone_is_not_darkened(calibrated, tmp_path):
     images, labels = pictures(10, (16, 16), seed=1)
     results = scotopic.evaluate(calibrated, (images // 8, np.take(CLASSES, labels)), tmp_path)
     assert list(results["test"]["groups"]) == ["all"]
-    assert answer(results).endswith("at night. The test images have no day frames.")
+    assert headline_sentence(results).endswith("at night. The test images have no day frames.")
     assert results["test"]["trust"]["light"] == {"dark": results["test"]["trust"]["as_given"]}
     assert "<th>night frames</th>" in (tmp_path / "report.html").read_text("utf-8")
 
@@ -97,7 +97,7 @@ def test_a_pretrained_network_skips_the_simulation_if_it_has_real_night_frames(t
     data = day_and_night_arrays(10, 10)
     run = scotopic.train(data, tmp_path / "run", **PRETRAINED)
     assert list(run.results["test"]["groups"]) == ["all"]
-    assert "at night and" in answer(run.results)
+    assert "at night and" in headline_sentence(run.results)
     evaluated = scotopic.evaluate(run, data, tmp_path / "scores")["test"]
     assert list(evaluated["groups"]) == [*"012345"]
     assert evaluated["light"]["dark"] == run.results["test"]["light"]["dark"]
@@ -113,7 +113,7 @@ def test_otherwise_it_simulates_on_a_sample_of_the_day_frames(tmp_path, in_a_stu
         FULL_TEST.reset(token)
     assert [group["count"] for group in results["test"]["groups"].values()] == [simulated] * 6
     assert results["test"]["as_given"]["count"] == 216
-    assert answer(results).startswith("This is a forecast: too few")
+    assert headline_sentence(results).startswith("This is a forecast: too few")
 
 
 def test_a_network_from_scratch_simulates_on_every_day_frame(tmp_path):
@@ -146,4 +146,4 @@ def test_an_unlabelled_test_folder_is_left_aside(day_and_night, tmp_path, inner)
     (tmp_path / inner).mkdir(parents=True)
     Image.fromarray(pictures()[0][0]).save(tmp_path / inner / "1.png")
     assert list(read_splits(tmp_path)) == ["train"]
-    assert "scotopic predict labels it" in " ".join(scotopic.inspect(tmp_path)["notes"])
+    assert "run scotopic predict on it" in " ".join(scotopic.inspect(tmp_path)["notes"])

@@ -7,7 +7,7 @@ from sklearn import metrics
 
 import scotopic
 from scotopic.cli import main
-from scotopic.reports.headline import answer
+from scotopic.reports.headline import headline_sentence
 from scotopic.reports.score_tables import print_scores
 
 from helpers import QUICK, assert_identical, pictures, weights_of, write_manifest
@@ -42,7 +42,7 @@ def audited(trained, field, tmp_path_factory):
 
 def test_the_report_leads_with_the_worst_real_slice(audited):
     out, results = audited
-    assert answer(results).startswith("Accuracy is lowest for time 21:00–24:00")
+    assert headline_sentence(results).startswith("Accuracy is lowest for time 21:00–24:00")
     page = (out / "report.html").read_text("utf-8")
     sections = re.findall('<section id="(.*)"', page)
     assert sections[:4] == ["slices", "severity", "threshold", "mistakes"]

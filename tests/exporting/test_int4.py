@@ -58,12 +58,12 @@ def test_the_graph_is_half_the_size_of_eight_bits_and_keeps_its_outputs(tmp_path
     from onnx.checker import check_model
 
     from scotopic.exporting.int8 import eight_bit_graphs
-    from scotopic.exporting.onnx_files import serialised, traced
+    from scotopic.exporting.onnx_files import serialise_graph, trace_to_onnx
     from scotopic.models.onnx_network import OnnxNetwork
 
     torch.manual_seed(0)
     model, images = Mixer().eval(), torch.rand(9, 48, 8, 9)
-    content = serialised(traced(model, images, "y"))
+    content = serialise_graph(trace_to_onnx(model, images, "y"))
     ((_, graph),) = four_bit_graphs(content, [images], ())
     check_model(graph, full_check=True)
     assert len(graph) < 0.6 * len(next(eight_bit_graphs(content, [images], ()))[1])

@@ -54,7 +54,9 @@ def test_each_image_passes_the_body_once_and_the_head_learns_the_same(
     cached = scotopic.train(arrays(), tmp_path / "cached", **options)
     assert sum(passed) == 90 + 30
     assert cached.results["options"]["exposure"] == "gain"
-    monkeypatch.setattr("scotopic.pipeline.workload.on_features", lambda options: False)
+    monkeypatch.setattr(
+        "scotopic.pipeline.workload.trains_on_cached_features", lambda options: False
+    )
     plain = scotopic.train(arrays(), tmp_path / "plain", **options)
     assert weights_of(cached)["network.head.weight"].any()
     torch.testing.assert_close(weights_of(cached), weights_of(plain), rtol=0, atol=1e-4)

@@ -147,7 +147,7 @@ def test_auto_takes_it_unless_another_optimizer_is_meant(given, model):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"model": "small"}, "--width is that of the network fast"),
+        ({"model": "small"}, "--width applies only to --model fast"),
         ({"label_smoothing": 0.1, "loss": "mse"}, "--label-smoothing needs --loss cross-entropy"),
         ({"label_smoothing": 0.1, "method": "critic"}, "--label-smoothing needs"),
     ],

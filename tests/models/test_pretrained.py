@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 import scotopic
-from scotopic.models.pretrained import pretrained, started_from
+from scotopic.models.pretrained import load_matching_weights, pretrained
 from scotopic.models.state_dicts import read_state_dict
 
 
@@ -35,15 +35,17 @@ def network():
 )
 def test_tensors_must_match_outside_the_head(spoil, message):
     with pytest.raises(scotopic.InputError, match=message):
-        started_from(network(), spoil(network().state_dict()), "mine", "w")
+        load_matching_weights(network(), spoil(network().state_dict()), "mine", "w")
 
 
 def test_heads_counters_and_second_names_need_not_match():
     given = without(network().state_dict(), "num_batches_tracked")
     given |= {"3.weight": torch.ones(7, 2), "AuxLogits.fc.weight": torch.ones(1)}
-    assert torch.equal(started_from(network(), given, "mine", "w")[0].weight, given["0.weight"])
+    assert torch.equal(
+        load_matching_weights(network(), given, "mine", "w")[0].weight, given["0.weight"]
+    )
     tied = nn.Sequential(*[nn.Linear(2, 2)] * 2, nn.Linear(2, 2))
-    started_from(tied, without(tied.state_dict(), "1."), "mine", "w")
+    load_matching_weights(tied, without(tied.state_dict(), "1."), "mine", "w")
 
 
 def test_timm_does_not_pass_over_a_deeper_models_blocks_or_missing_statistics(tmp_path):
@@ -78,7 +80,7 @@ def test_a_fault_in_making_the_network_is_not_blamed_on_the_connection(monkeypat
 def test_a_head_of_several_layers_is_left_behind():
     theirs, ours = (timm.create_model("test_resnet") for _ in range(2))
     theirs.fc = nn.Sequential(nn.Dropout(), nn.Linear(theirs.num_features, 2))
-    started_from(ours, theirs.state_dict(), "ours", "theirs")
+    load_matching_weights(ours, theirs.state_dict(), "ours", "theirs")
     assert torch.equal(ours.conv1[0].weight, theirs.conv1[0].weight)
 
 

@@ -5,16 +5,16 @@ import pytest
 
 import scotopic
 from scotopic import InputError
-from scotopic.options.checks import all_checked
-from scotopic.planning.given import TRAIN_OPTIONS
+from scotopic.options.checks import validate_options
 from scotopic.planning.recipes import resolve
+from scotopic.planning.user_options import TRAIN_OPTIONS
 from scotopic.tasks.classify.outline import RECIPE
 
 from helpers import UNTRIED, arrays, pictures, plan
 
 
 def resolved(**given):
-    return resolve(RECIPE, all_checked(given, TRAIN_OPTIONS)).flat()
+    return resolve(RECIPE, validate_options(given, TRAIN_OPTIONS)).flat()
 
 
 def test_a_published_method_gets_the_papers_recipe():
@@ -38,7 +38,7 @@ def test_a_published_method_gets_the_papers_recipe():
     ],
 )
 def test_who_degrades(given, method, degrade, announced, caplog):
-    options = plan(arrays(), UNTRIED | all_checked(given, TRAIN_OPTIONS)).options.flat()
+    options = plan(arrays(), UNTRIED | validate_options(given, TRAIN_OPTIONS)).options.flat()
     assert (options["method"], options["degrade"]) == (method, degrade)
     assert ("--degrade is on" in caplog.text) == announced
     assert resolved(**options) == options

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from scotopic.cli.train import FIELDS
-from scotopic.planning.recipes import OWN_DEFAULTS, SHARED, Rule, spelt
+from scotopic.planning.recipes import FIELD_DEFAULTS, SHARED, Rule, format_default
 from scotopic.tasks.registry import TASKS, task_named
 
 from helpers import UNTRIED, arrays, pairs
@@ -98,14 +98,14 @@ def resolved_options(task, given, data=None):
 def test_a_stated_value_is_the_runs(task, when, name, value):
     actual = getattr(resolved_options(task, OPTIONS_BY_CONDITION[task][when]), name)
     assert actual == value
-    assert f"| {spelt(actual)} | {when}" in table_of(name)
+    assert f"| {format_default(actual)} | {when}" in table_of(name)
 
 
 def test_the_last_value_in_the_help_is_that_of_a_published_method():
     run = resolved_options("classify", PAPER | {"flip": True})
     matches = {
         name: re.search(r"(?:Default:|otherwise) (\S+)\.( One of|$)", help_of(name))
-        for name in OWN_DEFAULTS
+        for name in FIELD_DEFAULTS
     }
     stated = {
         name: match[1]
@@ -113,9 +113,9 @@ def test_the_last_value_in_the_help_is_that_of_a_published_method():
         if match and getattr(run, name) is not None
     }
     assert len(stated) >= 10
-    assert stated | {"device": "cpu"} == {name: spelt(getattr(run, name)) for name in stated} | {
-        "device": "cpu"
-    }
+    assert stated | {"device": "cpu"} == {
+        name: format_default(getattr(run, name)) for name in stated
+    } | {"device": "cpu"}
 
 
 def labelled(count):
@@ -160,6 +160,6 @@ def test_a_stated_rule_gives_a_classifiers_value(given, count, name, stated, val
 def test_the_stated_rules_give_a_restorers_values():
     data = {"train": pairs(40, (128, 128)), "val": pairs(2, seed=1), "test": pairs(2, seed=2)}
     run = resolved_options("restore", {}, data)
-    assert "enough for 3,000 steps (3 to 200;" in table_of("epochs")
+    assert "enough for 3,000 steps (3 to 200 epochs);" in table_of("epochs")
     assert "restore: 64," in help_of("patch_size")
     assert (run.patch_size, run.epochs) == (64, 3000 // (40 * 4 // 8))

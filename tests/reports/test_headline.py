@@ -1,14 +1,14 @@
 import pytest
 
 from scotopic.reports import promises
-from scotopic.reports.headline import answer, details
+from scotopic.reports.headline import details, headline_sentence
 from scotopic.reports.score_tables import print_scores
 from scotopic.reports.words import verdict
 
 
 def test_the_answer_gives_the_worst_group_its_score_and_its_interval():
     groups = {"0": {"value": 0.7}, "4": {"value": 0.5, "low": 0.482, "high": 0.518}}
-    assert answer({"test": {"worst_group": "4", "by": [], "groups": groups}}) == (
+    assert headline_sentence({"test": {"worst_group": "4", "by": [], "groups": groups}}) == (
         "Accuracy is lowest at severity 4 (simulated): 50.0% "
         "(95% interval 48.2–51.8%), against 70.0% on the images as given."
     )
@@ -40,7 +40,7 @@ def test_a_slice_above_the_overall_accuracy_is_not_called_the_lowest():
         "slicings": {"time": {"asked": True}},
         "as_given": figure(0.9, 214),
     }
-    assert answer({"test": test}) == (
+    assert headline_sentence({"test": test}) == (
         "Accuracy is 90.0% (95% interval 85.0–94.0%) on all 214 test images. "
         "These slices score lower, but are too small to judge: time night."
     )
@@ -68,7 +68,7 @@ def test_the_headline_gives_night_and_day_and_the_details_give_their_intervals(v
         "lit": figure(0.9, 105, too_small=False, of=[]),
     }
     test = {"by": [], "light": light}
-    assert answer({"test": test}) == f"Accuracy is {shown} at night and 90% by day."
+    assert headline_sentence({"test": test}) == f"Accuracy is {shown} at night and 90% by day."
     assert details(test)[0].endswith("on 189 frames in test_night.")
     assert details(test)[1] == "By day: 90.0% (95% interval 85.0–94.0%) on 105 frames."
 

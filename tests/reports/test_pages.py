@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import scotopic
-from scotopic.reports.headline import answer
+from scotopic.reports.headline import headline_sentence
 from scotopic.tasks.classify.task import ClassifyTask
 
 from helpers import QUICK, arrays
@@ -80,7 +80,7 @@ def test_in_a_browser(run, tmp_path, width):
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
     assert sorted(seen.pop("classes")) == sorted(NAMES)
     assert seen == {
-        "first": answer(run.results),
+        "first": headline_sentence(run.results),
         "scripts": 1,
         "picture": [[6 * 12, 3 * 9]],
         "figures": [True] * 3,

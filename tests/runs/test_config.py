@@ -1,10 +1,10 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scotopic.methods.registry import METHODS, own_options
-from scotopic.options.checks import all_checked
+from scotopic.methods.registry import METHODS, method_defaults
+from scotopic.options.checks import validate_options
 from scotopic.options.train import TrainOptions
-from scotopic.planning.given import TRAIN_OPTIONS, options_in
+from scotopic.planning.user_options import TRAIN_OPTIONS, options_in
 from scotopic.runs.config import Record, write_config
 
 AWKWARD = ["", "007", "true", "C:\\users\\new", 'a "b" #c', "'''", "a\r\nb", "[record]", "\0\x7f猫"]
@@ -33,7 +33,7 @@ OPTIONS = st.fixed_dictionaries(
 @settings(max_examples=15)
 @given(OPTIONS)
 def test_a_runs_checked_options_come_back_from_its_config(tmp_path_factory, values):
-    checked = own_options(values["method"]) | all_checked(values, TRAIN_OPTIONS)
+    checked = method_defaults(values["method"]) | validate_options(values, TRAIN_OPTIONS)
     options, path = TrainOptions.from_flat(checked), tmp_path_factory.getbasetemp() / "config.toml"
     write_config(path, options.flat(), Record("1", "auto", "", {}, []))
     assert TrainOptions.from_flat(options_in(path, ())) == options

@@ -14,7 +14,7 @@ import scotopic
 from scotopic.runs.checkpoint import read_checkpoint, write_checkpoint
 from scotopic.runs.config import Record, read_options, read_record, write_config
 from scotopic.runs.files import write_atomically
-from scotopic.runs.predictions import table_at
+from scotopic.runs.predictions import csv_appender
 
 from helpers import CLASSES, weights_of
 
@@ -105,7 +105,7 @@ def test_a_newer_foreign_damaged_or_pickled_model_is_refused(trained, tmp_path):
 
 def test_formulas_stay_text_in_the_predictions(tmp_path):
     cells = {"=1+1": "'=1+1", "@x": "'@x", "-a": "'-a", "-1": "-1", 'a,"b"\n': 'a,"b"\n', "é": "é"}
-    with table_at(tmp_path / "p.csv") as append:
+    with csv_appender(tmp_path / "p.csv") as append:
         append({"path": cells, "label": cells, "confidence": ["0.500000"] * len(cells)})
     with (tmp_path / "p.csv").open(newline="", encoding="utf-8") as file:
         rows = list(csv.reader(file))

@@ -54,9 +54,9 @@ SMALL = ["--epochs", "1", "--batch-size", "32", "--seeds", "0"]
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _brief_rehearsals():
+def _brief_timing_trials():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("scotopic.training.rehearsal._MOST_ROUNDS", 3)
+        patch.setattr("scotopic.training.timing._MOST_ROUNDS", 3)
         yield
 
 
@@ -178,9 +178,7 @@ def test_options_that_say_none_survive_a_resume():
 
 def test_a_budget_buys_epochs_at_each_arms_own_cost(tmp_path, monkeypatch):
     costs = iter([1.0, 2.0, 1.0])
-    monkeypatch.setattr(
-        "scotopic.training.rehearsal.Rehearsal.epoch_seconds", lambda _: next(costs)
-    )
+    monkeypatch.setattr("scotopic.training.timing.TimingTrial.epoch_seconds", lambda _: next(costs))
     options = {"methods": ["erm", "sam", "jtt"], "seeds": [0], "budget": 4, "first_epochs": 1}
     arms = scotopic.compare(arrays(), tmp_path, progress=False, **options)["arms"]
     assert [arm["options"]["epochs"] for arm in arms.values()] == [4, 2, 3]
@@ -305,12 +303,12 @@ def test_all_arms_are_timed_and_trained_compiled_or_none_is(long, flags, expecte
     def as_on_a_gpu(recipe, given, *data):
         return resolve(recipe, {"compile": given["method"] in long} | dict(given), *data)
 
-    def rehearsal(options, workload):
+    def timing_trial(options, workload):
         timed.append(options.compile)
         return Mock(problem="untimed", features_seconds=0, seconds=[])
 
     monkeypatch.setattr("scotopic.tasks.classify.task.resolve", as_on_a_gpu)
-    monkeypatch.setattr("scotopic.studies.compare.plan.Rehearsal", rehearsal)
+    monkeypatch.setattr("scotopic.studies.compare.plan.TimingTrial", timing_trial)
     flags = {"methods": ["erm", "sam"], "seeds": None, "budget": None, "search": None} | flags
     plan = planned(arrays(), spec_of(flags, None, [], None), None)
     trained = [arm.options(arm.given)["compile"] for arm in plan.arms.values()]

@@ -6,8 +6,8 @@ import scotopic
 from scotopic.cli import main
 from scotopic.reports.regularization import dead, halves, table, verdict
 from scotopic.studies.regularization import trial as trials
-from scotopic.studies.regularization.networks import DEEP, TWO_LAYER, network_for
-from scotopic.studies.regularization.outcome import outcome_of
+from scotopic.studies.regularization.networks import DEEP_NETWORKS, TWO_LAYER, build_network
+from scotopic.studies.regularization.outcome import summarise_trials
 from scotopic.studies.regularization.run import CRITIC, regularization_study
 from scotopic.studies.regularization.trial import Trial, run_trial, spectral_norm
 
@@ -20,9 +20,9 @@ def examples(seed=0):
     return torch.rand(12, 1, 8, 8, generator=generator), F.one_hot(torch.arange(12) % 3).float()
 
 
-@pytest.mark.parametrize("name", DEEP)
+@pytest.mark.parametrize("name", DEEP_NETWORKS)
 def test_each_deep_network_has_six_layers_and_learns(name):
-    assert sum(one.ndim > 1 for one in network_for(name, (1, 8, 8), 4, 3).parameters()) == 6
+    assert sum(one.ndim > 1 for one in build_network(name, (1, 8, 8), 4, 3).parameters()) == 6
     risks = run_trial(Trial(name, 4, 0.05, None, 0, 10, 0), examples(), examples(1))["curves"][
         "risk"
     ]
@@ -78,7 +78,7 @@ def test_the_row_and_the_verdict_by_hand():
         "best rate": [ending([0.2, 0.01], 1, 0.1)],
     }
     trial = Trial("CNN-ResNet", 4, 0.01, None, 0, 4, 0.02)
-    results = {"study": "networks", "rows": [outcome_of(trial, arms)]}
+    results = {"study": "networks", "rows": [summarise_trials(trial, arms)]}
     assert [line[2:6] for line in table(results)[1:]] == [
         ["215", "never", "3", "3.00"],
         ["41", "never", "2", "4.00"],
@@ -89,7 +89,7 @@ def test_the_row_and_the_verdict_by_hand():
     )
     assert "seconds in 0 of 1" in verdict(results)
     arms["critic"] = [ending([0.1], 1, 0.7, diverged=True)]
-    results["rows"] = [outcome_of(trial, arms)]
+    results["rows"] = [summarise_trials(trial, arms)]
     assert table(results)[2][3] == "1 diverged"
     assert "1 of 1" not in verdict(results)
 
@@ -104,7 +104,7 @@ def test_the_studies_share_their_trials_and_resume(tmp_path, capsys):
     assert "seed-0" not in capsys.readouterr().err
     assert results["rows"][0]["arms"]["critic"]["capacity"][0] > 2  # √4, and two more terms.
     assert "Rademacher" in (out / "report.html").read_text()
-    with pytest.raises(scotopic.InputError, match="other critic"):
+    with pytest.raises(scotopic.InputError, match="differ from .*: critic"):
         regularization_study("widths", {"mnist": data}, out, resume=True, critic_steps=9, **options)
 
 
@@ -114,7 +114,9 @@ def test_a_network_that_learnt_nothing_does_not_pass_for_one_that_generalizes():
         return [{"rate": 1, "diverged": False, "curves": curves, "gap": gap, "test_error": error}]
 
     arms = dict.fromkeys(("supervised", "best rate"), ending(1, 0.2, 0.3))
-    row = outcome_of(Trial("two-layer", 8, 1, None, 0, 1, 0), arms | {"critic": ending(0, 0, 0.9)})
+    row = summarise_trials(
+        Trial("two-layer", 8, 1, None, 0, 1, 0), arms | {"critic": ending(0, 0, 0.9)}
+    )
     results = {"study": "generalization", "rows": [row | {"set": "mnist"}]}
     assert "test error is smaller in 0 of 1" in verdict(results)
     assert table(results)[3][1:4] == ["critic", "0.900", "0.000"]

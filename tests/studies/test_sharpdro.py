@@ -6,7 +6,7 @@ import pytest
 
 from scotopic import InputError
 from scotopic.cli import main
-from scotopic.studies.sharpdro import METHODS, protocol, published, sharpdro_study
+from scotopic.studies.sharpdro import METHODS, protocol, published_accuracies, sharpdro_study
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_other_data_may_not_pass_for_the_papers(ten_classes, tmp_path, capsys):
 
 def test_every_method_has_its_published_row():
     for part in itertools.product(("cifar10", "cifar100", "imagenet30"), ("snow", "shot_noise")):
-        assert tuple(published(*part)) == METHODS
+        assert tuple(published_accuracies(*part)) == METHODS
 
 
 def test_only_the_small_scale_leaves_the_images_own_ladder():

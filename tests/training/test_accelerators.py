@@ -7,8 +7,8 @@ from torch import nn
 
 import scotopic
 from scotopic.corruptions.registry import CORRUPTIONS
-from scotopic.devices.device import choose_device, gpus_like_the_first
-from scotopic.devices.memory import Halving
+from scotopic.devices.device import choose_device, compatible_gpus
+from scotopic.devices.memory import AdaptiveBatcher
 from scotopic.methods.registry import METHODS
 from scotopic.studies.regularization.networks import TWO_LAYER
 from scotopic.studies.regularization.run import CRITIC
@@ -97,14 +97,14 @@ def test_a_real_lack_of_memory_halves_the_batch(device):
     def work(ids):
         return len(torch.empty(2**50 if len(ids) > 2 else len(ids), device=device))
 
-    assert Halving().map(work, torch.arange(5)) == [2, 2, 1]
+    assert AdaptiveBatcher().map(work, torch.arange(5)) == [2, 2, 1]
 
 
 def test_jobs_side_by_side_run_on_the_gpus(device, tmp_path):
     if device != "cuda":
         pytest.skip("needs CUDA")
     assert choose_device("auto").startswith("cuda")
-    assert gpus_like_the_first()
+    assert compatible_gpus()
     np.savez(tmp_path / "data.npz", **arrays())
     options = {"methods": ["erm"], "seeds": [0, 1], "jobs": 2, "epochs": 1, "progress": False}
     results = scotopic.compare(tmp_path / "data.npz", tmp_path / "out", **options)

@@ -11,7 +11,7 @@ import scotopic
 from scotopic.cli.parsing import NAMES
 from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.models import dinov2
-from scotopic.reports.headline import answer
+from scotopic.reports.headline import headline_sentence
 from scotopic.training.learner import Learner
 from scotopic.training.probe import fitting, logistic
 from scotopic.training.probe.fitting import Examples, assign_folds, cross_validate, fit_probe
@@ -266,6 +266,8 @@ def test_the_headline_says_when_the_forecast_rests_on_another_accuracy_by_day(
     tiny_dinov2, tmp_path
 ):
     results = scotopic.train(pictures(90), tmp_path, **PROBE).results
-    assert "That rests on" not in answer(results)
+    assert "That rests on" not in headline_sentence(results)
     results["night_forecast"]["day"] = 0.8
-    assert answer(results).endswith("That rests on all held-out images, which score 80% by day.")
+    assert headline_sentence(results).endswith(
+        "That rests on all held-out images, which score 80% by day."
+    )

@@ -15,24 +15,24 @@ from torch import Tensor
 
 from scotopic.api.copies import Copy, plan_copies
 from scotopic.corruptions.base import ladder_for
-from scotopic.corruptions.streams import Streams, key_of
+from scotopic.corruptions.streams import Streams, hash_key
 from scotopic.corruptions.suite import Suite, suite_for
-from scotopic.data.conditions.own_frames import own_frames
+from scotopic.data.conditions.original_frames import original_frames
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.originals import Originals, originals
+from scotopic.data.datasets.originals import Originals, list_originals
 from scotopic.data.datasets.provenance import COPIES_FORMAT, COPIES_VERSION
 from scotopic.data.io.formats.decode import IMAGE_SUFFIXES
 from scotopic.data.io.formats.encode import encoded, quantised
 from scotopic.data.names import column_key
 from scotopic.errors import InputError
-from scotopic.messages import show
-from scotopic.options.checks import Options, all_checked, checked
+from scotopic.messages import log_notes
+from scotopic.options.checks import Options, validate_option, validate_options
 from scotopic.options.corrupt import CORRUPT_OPTIONS
 from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.data import NONE, data_options
-from scotopic.options.noise import SENSOR, SENSOR_FLAGS, named
+from scotopic.options.noise import SENSOR, SENSOR_FLAGS, corruption_names
 from scotopic.options.noise_conflicts import check_noise
-from scotopic.planning.noise import check_shape, note_suite, settled_sensor
+from scotopic.planning.noise import check_shape, note_suite, resolve_sensor_options
 from scotopic.reports.sheet import sheet_png
 from scotopic.runs.files import write_atomically, write_csv
 from scotopic.runs.output import Output
@@ -71,7 +71,7 @@ def corrupt_files(
     given: Options = {
         "corruption": "shot_noise",
         "seed": 0,
-        **all_checked(options, CORRUPT_OPTIONS),
+        **validate_options(options, CORRUPT_OPTIONS),
     }
     severities = _severities(severity, given, sheet=sheet)
     source, out = source.expanduser(), out.expanduser()
@@ -83,7 +83,7 @@ def corrupt_files(
     files = [out] if sheet else [out, manifest] if one_file else []
     with _claim_output(out, files, overwrite=overwrite) as create:
         context = LoadContext(data_options(given), progress=True)
-        inputs = originals(source, context, labelled=given.get("mix") == "poisson")
+        inputs = list_originals(source, context, labelled=given.get("mix") == "poisson")
         suite, given = _build_suite(inputs, given, context)
         copies = (
             [] if sheet else plan_copies(inputs, suite, severities, out, given, one_file=one_file)
@@ -93,7 +93,7 @@ def corrupt_files(
         _check_no_original(inputs, [*files, *(copy.path for copy in copies)])
         _warn_of_lost_photon_counts(copies, suite, context)
         for note in context.notes:
-            show([type(note)(note.replace("The training images", "The images"))])
+            log_notes([type(note)(note.replace("The training images", "The images"))])
         create()
         if sheet:
             write_atomically(out, _contact_sheet(inputs, suite, given["seed"]))
@@ -113,7 +113,9 @@ def _severities(severity: Sequence[int] | None, given: Options, *, sheet: bool) 
     if bool(severity) + (given.get("mix") == "poisson") + sheet != 1:
         raise InputError("Give one of --severity 1 to 5, --mix poisson and --sheet.")
     return (
-        sorted({checked("severity", _Severity, level) for level in severity}) if severity else None
+        sorted({validate_option("severity", _Severity, level) for level in severity})
+        if severity
+        else None
     )
 
 
@@ -169,8 +171,10 @@ def _build_suite(inputs: Originals, given: Options, context: LoadContext) -> tup
     distinct = np.unique(shapes, axis=0).tolist()
     for shape in distinct:
         check_shape(given, shape)
-    if SENSOR in named(given["corruption"]):
-        sensor = settled_sensor(given, lambda: own_frames(inputs.split), 1, context.choices.append)
+    if SENSOR in corruption_names(given["corruption"]):
+        sensor = resolve_sensor_options(
+            given, lambda: original_frames(inputs.split), 1, context.choices.append
+        )
         given = {**given, **sensor}
     suites = [suite for shape in distinct if (suite := suite_for(given, shape))]
     suite = min(suites, key=lambda suite: len(suite.corrupters))
@@ -201,7 +205,7 @@ def _corrupted(
 
     The noise is seeded by the file's `name`, so adding or removing other files does not change it.
     """
-    key = torch.tensor([key_of(os.fsencode(name.as_posix()).hex())])
+    key = torch.tensor([hash_key(os.fsencode(name.as_posix()).hex())])
     streams = Streams.of(key, seed, "files", severity)
     light, corrupter = image.clamp(min=0), suite.corrupters[corruption]
     return corrupter(light[None], torch.tensor([severity]), streams)[0] + (image - light)

@@ -10,7 +10,7 @@ from torch import Tensor
 from scotopic.data.context import LoadContext
 from scotopic.data.inputs.in_memory import is_pixels
 from scotopic.errors import InputError
-from scotopic.options.checks import all_checked
+from scotopic.options.checks import validate_options
 from scotopic.options.data import data_options
 from scotopic.options.denoise import DENOISE_OPTIONS
 from scotopic.tasks.denoise.arrays import denoise_array
@@ -93,7 +93,7 @@ def denoise(
             the pair (values, uncertainties). For a path, the report's figures as a dictionary.
     """
     given = {"axes": axes, "budget": budget, "hdf5_dataset": hdf5_dataset, "seed": seed}
-    options = all_checked(given, DENOISE_OPTIONS)
+    options = validate_options(given, DENOISE_OPTIONS)
     context = LoadContext(data_options(options))
     job = Job(context, options.get("budget"), options.get("seed", 0), uncertainty, overwrite)
     if is_pixels(data):

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from scotopic.data.datasets.layouts import Data, Indexable
-from scotopic.devices.memory import explaining_memory
-from scotopic.diagnosis.measuring import measured, write_diagnosis_page
-from scotopic.diagnosis.modules import of_modules
+from scotopic.devices.memory import explain_out_of_memory
+from scotopic.diagnosis.measuring import run_diagnosis, write_diagnosis_page
+from scotopic.diagnosis.modules import setting_for_modules
 from scotopic.diagnosis.options import diagnose_options
 from scotopic.diagnosis.results import Diagnosis
 from scotopic.diagnosis.runs import RunPath, runs_to_diagnose
-from scotopic.diagnosis.setting import Setting
+from scotopic.diagnosis.setting import DiagnosisInputs
 from scotopic.errors import InputError
 from scotopic.methods.losses import Loss
 from scotopic.models.float32 import without_tf32
@@ -26,8 +26,8 @@ from scotopic.options.keywords import DiagnoseKeywords
 from scotopic.runs.files import check_writable, json_text, link_or_copy, write_json
 from scotopic.runs.folder import DIAGNOSIS, DIAGNOSIS_PAGE, MODEL
 from scotopic.runs.models import stored_task
-from scotopic.runs.output import claimed
-from scotopic.tasks.registry import check_own, task_of
+from scotopic.runs.output import lock_output_file
+from scotopic.tasks.registry import check_task_options, task_of
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ Batches = Iterable[Sequence[Indexable]]
 
 
 @without_tf32()
-@explaining_memory()
+@explain_out_of_memory()
 def diagnose(
     model: Model,
     data: Data | Batches | None = None,
@@ -96,7 +96,7 @@ def diagnose(
     folder = folder_for(model, out)
     if overwrite and folder is None:
         raise InputError(
-            "overwrite applies to nothing without out, because no file is written. Give out, "
+            "overwrite has no effect without out, because no file is written. Give out, "
             "or drop overwrite."
         )
     if folder:
@@ -106,12 +106,12 @@ def diagnose(
     # A loader that shuffles, or a layer that samples, must not change the caller's random state.
     with torch.random.fork_rng([]), torch.inference_mode(False):
         if isinstance(model, nn.Module):
-            setting = of_modules(models, data, initial, diagnosis_options.images, options)
+            setting = setting_for_modules(models, data, initial, diagnosis_options.images, options)
         else:
             setting = _setting_of_runs(models, data, out, diagnosis_options.images, options)
-        diagnosis = measured(setting, loss or setting.loss, diagnosis_options)
+        diagnosis = run_diagnosis(setting, loss or setting.loss, diagnosis_options)
     if folder:
-        with claimed(folder / DIAGNOSIS, overwrite=replace):
+        with lock_output_file(folder / DIAGNOSIS, overwrite=replace):
             if not overwrite:
                 _keep_earlier(folder, diagnosis)
             write_json(folder / DIAGNOSIS, diagnosis)
@@ -133,7 +133,7 @@ def _keep_earlier(folder: Path, diagnosis: Diagnosis) -> None:
 
 def _setting_of_runs(
     paths: Sequence[RunPath], data: Any, out: RunPath | None, count: int | None, options: Options
-) -> Setting:
+) -> DiagnosisInputs:
     """Load the runs at `paths`, and up to `count` images of each group, ready to be measured."""
     task, *others = map(task_of, paths)
     if task.diagnose is None:
@@ -142,7 +142,7 @@ def _setting_of_runs(
         if other is not task and stored_task(path) and stored_task(paths[0]):
             raise InputError("The two runs are of different tasks. Diagnose each alone.")
     runs = runs_to_diagnose(paths, task.config, data, count, options)
-    check_own(task, runs.given, paths[0])
+    check_task_options(task, runs.given, paths[0])
     if out is not None:
         task.check_apart(runs.data, out)
     return task.diagnose(runs)

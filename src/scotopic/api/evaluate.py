@@ -4,21 +4,21 @@ import os
 from typing import Unpack
 
 from scotopic.data.datasets.layouts import Data
-from scotopic.devices.memory import explaining_memory
+from scotopic.devices.memory import explain_out_of_memory
 from scotopic.models.float32 import without_tf32
-from scotopic.options.checks import all_checked
+from scotopic.options.checks import validate_options
 from scotopic.options.evaluate import EVALUATE_OPTIONS, FOREIGN_OPTIONS, THRESHOLD_OPTIONS
 from scotopic.options.keywords import EvaluateKeywords
-from scotopic.options.noise import with_sensor_spelt_out
+from scotopic.options.noise import expand_sensor_options
 from scotopic.pipeline.task import EvaluationRequest
 from scotopic.runs.folder import Run
 from scotopic.runs.output import evaluation_output
 from scotopic.runs.results import Results
-from scotopic.tasks.registry import check_own, task_of
+from scotopic.tasks.registry import check_task_options, task_of
 
 
 @without_tf32()
-@explaining_memory()
+@explain_out_of_memory()
 def evaluate(
     model: str | os.PathLike[str],
     data: Data,
@@ -48,8 +48,8 @@ def evaluate(
         The contents of `results.json`, as a dictionary.
     """
     known = EVALUATE_OPTIONS | FOREIGN_OPTIONS | THRESHOLD_OPTIONS
-    given, task = all_checked(with_sensor_spelt_out(options), known), task_of(model)
-    check_own(task, given, model)
+    given, task = validate_options(expand_sensor_options(options), known), task_of(model)
+    check_task_options(task, given, model)
     task.check_apart(data, out)
     with evaluation_output(out, overwrite=overwrite) as output:
         task.evaluate(EvaluationRequest(os.fspath(model), data, output, given, allow_code))

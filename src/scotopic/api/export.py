@@ -5,15 +5,20 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from scotopic.data.datasets.layouts import Data
-from scotopic.errors import EXTRAS, InputError, needs
+from scotopic.errors import EXTRAS, InputError, require_packages
 from scotopic.exporting.bioimageio_files import write_package
-from scotopic.exporting.onnx_files import check_installed, seconds_for_one, trial_images, write_onnx
-from scotopic.options.export import destination, quantization_bits
+from scotopic.exporting.onnx_files import (
+    check_installed,
+    synthetic_batches,
+    time_one_image,
+    write_onnx,
+)
+from scotopic.options.export import quantization_bits, resolve_destination
 from scotopic.runs.files import FORMAT, check_writable
 from scotopic.runs.legacy.splits import without_embedded_record
 from scotopic.runs.models import read_model
-from scotopic.runs.output import claimed
-from scotopic.tasks.registry import check_own, task_of
+from scotopic.runs.output import lock_output_file
+from scotopic.tasks.registry import check_task_options, task_of
 
 
 def export(
@@ -50,23 +55,23 @@ def export(
     Returns:
         The largest difference between the outputs of onnxruntime and PyTorch, before quantizing.
     """
-    path, format = destination(out, format)
+    path, format = resolve_destination(out, format)
     bits = quantization_bits(int8=int8, int4=int4, has_data=data is not None)
     check_writable(path, overwrite=overwrite)
-    check_own(task_of(run), {"int8": int8, "int4": int4}, run)
+    check_task_options(task_of(run), {"int8": int8, "int4": int4}, run)
     if format == "onnx":
         return _export_onnx(run, path, bits, data, overwrite=overwrite, allow_code=allow_code)
     return _export_package(run, path, overwrite=overwrite, allow_code=allow_code)
 
 
-def cost_of(run: str | os.PathLike[str], path: Path) -> str:
+def describe_size_and_latency(run: str | os.PathLike[str], path: Path) -> str:
     """Time the ONNX file `path`, exported from `run`, and describe its size and latency."""
     task = task_of(run)
     shape, white, *_ = task.interface(read_model(run, task.config, allow_code=True).config)
     what = f"a stack of {shape[1]} planes" if len(shape) == 4 else "an image"
     return (
         f"The file has {path.stat().st_size / 1e6:.1f} MB, and takes "
-        f"{1000 * seconds_for_one(path, shape, white):,.1f} ms for {what} of "
+        f"{1000 * time_one_image(path, shape, white):,.1f} ms for {what} of "
         f"{shape[-1]}×{shape[-2]} pixels on one core of this machine."
     )
 
@@ -81,10 +86,10 @@ def _export_package(
             f"A bioimage.io package is for a model that gives images, and {run} was trained to "
             f"{task.name}. Export it as ONNX: name an .onnx file, and give no --format."
         )
-    needs("A bioimage.io package", *EXTRAS["bioimageio"])
+    require_packages("A bioimage.io package", *EXTRAS["bioimageio"])
     check_installed()
     packaged = task.packaged(saved)
-    with claimed(path, overwrite=overwrite):
+    with lock_output_file(path, overwrite=overwrite):
         return write_package(path, packaged)
 
 
@@ -105,6 +110,6 @@ def _export_onnx(
     document = without_embedded_record(saved.document) | {"format": FORMAT, "record": record}
     model = saved.build(task.exported or task.loaded)
     convert = task.quantizer(saved, data, bits) if bits and task.quantizer else None
-    with claimed(path, overwrite=overwrite):
-        trials = trial_images(shape, white)
+    with lock_output_file(path, overwrite=overwrite):
+        trials = synthetic_batches(shape, white)
         return write_onnx(path, model, trials, outputs, document, metadata, convert)

@@ -14,7 +14,7 @@ from scotopic.data.context import LoadContext, Problem
 from scotopic.data.datasets.layouts import Data, path_of, source_of
 from scotopic.data.io.walk import is_image
 from scotopic.errors import InputError
-from scotopic.options.checks import Options, all_checked
+from scotopic.options.checks import Options, validate_options
 from scotopic.options.data import DATA_OPTIONS, data_options
 from scotopic.options.keywords import InspectKeywords
 from scotopic.options.noise import NOISE_OPTIONS
@@ -54,7 +54,7 @@ def inspect(
     Raises:
         InputError: An option is invalid, or the data cannot be listed at all.
     """
-    given = all_checked(options, INSPECT_OPTIONS)
+    given = validate_options(options, INSPECT_OPTIONS)
     if figure is not None:
         from scotopic.reports.noise_figure import check_figure_path  # It imports matplotlib.
 

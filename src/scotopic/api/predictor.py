@@ -10,16 +10,16 @@ import numpy as np
 from PIL.Image import Image
 from typing_extensions import TypeVar
 
-from scotopic.devices.memory import explaining_memory
+from scotopic.devices.memory import explain_out_of_memory
 from scotopic.errors import InputError
 from scotopic.exporting.onnx_metadata import opened_export
 from scotopic.inference.backend import Backend, PredictSettings, Serving
 from scotopic.inference.results import Prediction
-from scotopic.options.checks import all_checked
+from scotopic.options.checks import validate_options
 from scotopic.options.data import DATA_OPTIONS, data_options
-from scotopic.options.using import PREDICT_OPTIONS
+from scotopic.options.predict_and_review import PREDICT_OPTIONS
 from scotopic.runs.models import SavedModel, read_model
-from scotopic.tasks.registry import check_own, serving_of_export, task_of
+from scotopic.tasks.registry import check_task_options, serving_of_export, task_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -93,11 +93,11 @@ class Predictor(Generic[Result]):
     ) -> None:
         tables = {"box_columns": box_columns, "path_column": path_column, "image_root": image_root}
         pixels = {"axes": axes, "hdf5_dataset": hdf5_dataset, "white_level": white_level}
-        reading = all_checked(pixels | tables, DATA_OPTIONS)
+        reading = validate_options(pixels | tables, DATA_OPTIONS)
         answers = {"min_precision": min_precision, "top": top, "every": every}
         boxes = {"min_detection": min_detection, "detector_classes": detector_classes}
         frames = {"bursts": bursts, "burst_column": burst_column, "sort": sort and os.fspath(sort)}
-        predict_options = all_checked(answers | boxes | frames, PREDICT_OPTIONS)
+        predict_options = validate_options(answers | boxes | frames, PREDICT_OPTIONS)
         switches = {"probabilities": probabilities, "ood_score": ood_score, "link": link}
         switches |= {"float32": float32, "keep_dtype": keep_dtype}
         graph, file = None, Path(run).expanduser()
@@ -116,14 +116,14 @@ class Predictor(Generic[Result]):
                 choose_device(device or "auto"),
             )
             saved = read_model(run, serving.config, allow_code=allow_code)
-        check_own(task, switches | reading | predict_options, run)
+        check_task_options(task, switches | reading | predict_options, run)
         inherited = {name: saved.data_options.get(name) for name in ("axes", "hdf5_dataset")}
         data = data_options(inherited | reading)
         switched_on = [name for name in switches if switches[name]]
         settings = PredictSettings(
             data, device, switched_on, predict_options, graph, axes is not None
         )
-        with explaining_memory():
+        with explain_out_of_memory():
             self._backend: Backend[Result] = serving.backend(saved, settings)
 
     def __call__(self, image: Input) -> Result:
@@ -142,7 +142,7 @@ class Predictor(Generic[Result]):
         With an iterator, such as a live camera, each result is yielded before the next frame is
         requested. A frame that cannot be used raises an `InputError`.
         """
-        with explaining_memory():
+        with explain_out_of_memory():
             yield from self._backend.frames(frames)
 
     def predict(
@@ -157,7 +157,7 @@ class Predictor(Generic[Result]):
 
         This is a generator, so `out` is written only as you iterate over it.
         """
-        with explaining_memory():
+        with explain_out_of_memory():
             path = None if out is None else Path(out).expanduser()
             yield from self._backend.run(paths, path, overwrite=overwrite)
 

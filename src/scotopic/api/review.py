@@ -5,11 +5,11 @@ from typing import Unpack
 
 from scotopic.data.datasets.layouts import Data
 from scotopic.devices.device import choose_device
-from scotopic.devices.memory import explaining_memory
+from scotopic.devices.memory import explain_out_of_memory
 from scotopic.errors import InputError
-from scotopic.options.checks import all_checked
+from scotopic.options.checks import validate_options
 from scotopic.options.keywords import ReviewKeywords
-from scotopic.options.using import REVIEW_OPTIONS
+from scotopic.options.predict_and_review import REVIEW_OPTIONS
 from scotopic.pipeline.review_results import ReviewResults
 from scotopic.pipeline.task import ReviewRequest
 from scotopic.runs.models import read_model
@@ -17,7 +17,7 @@ from scotopic.runs.output import evaluation_output
 from scotopic.tasks.registry import task_of
 
 
-@explaining_memory()
+@explain_out_of_memory()
 def review(
     run: str | os.PathLike[str],
     data: Data,
@@ -46,7 +46,7 @@ def review(
         A dictionary with the keys `summary`, `wrong_labels`, `near_copies`, `slices` and
             `to_label`.
     """
-    given, task = all_checked(options, REVIEW_OPTIONS), task_of(run)
+    given, task = validate_options(options, REVIEW_OPTIONS), task_of(run)
     saved = read_model(run, task.config, allow_code=allow_code)
     if task.review is None:
         raise InputError(f"{run} was trained to {task.name}, and has no labels to review.")

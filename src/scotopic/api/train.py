@@ -11,20 +11,20 @@ from typing import Any, Unpack
 
 from scotopic.data.datasets.layouts import Data, source_of
 from scotopic.data.io import cache
-from scotopic.devices.memory import running_out_of_memory
+from scotopic.devices.memory import explain_out_of_memory_in_training
 from scotopic.errors import InputError
-from scotopic.messages import show, warnings_among, with_levels
+from scotopic.messages import log_notes, warnings_among, with_levels
 from scotopic.models.float32 import without_tf32
 from scotopic.options.checks import Options
 from scotopic.options.data import DATA_OPTIONS
 from scotopic.options.keywords import TrainKeywords
-from scotopic.options.models import check_allowed
+from scotopic.options.models import check_code_allowed
 from scotopic.planning.earlier_runs import exclude_seen_images, merge_seen_images
-from scotopic.planning.given import given_options
 from scotopic.planning.noise import without_converted
 from scotopic.planning.plan import Plan
 from scotopic.planning.recipes import warn_if_slow
 from scotopic.planning.resume import broadcast_earlier_run, earlier_run
+from scotopic.planning.user_options import given_options
 from scotopic.reports.words import training_plan
 from scotopic.runs.config import Record, write_config
 from scotopic.runs.folder import CHECKPOINT_BEFORE, CONFIG, CURVES, RUN_FILES, Run
@@ -32,11 +32,11 @@ from scotopic.runs.legacy.reading import format_in_use, reading_as
 from scotopic.runs.models import STORED_DATA_OPTIONS, DataHashes, SavedModel, read_model
 from scotopic.runs.origin import Origin, model_hashes
 from scotopic.runs.output import Output
-from scotopic.runs.results import Facts
+from scotopic.runs.results import RunFacts
 from scotopic.runs.splits import NO_RECORD, ImageRecord
 from scotopic.status import Heartbeat, count_earlier_time, phase
 from scotopic.tasks.registry import checked_task, with_task
-from scotopic.training.distributed.cluster import Cluster, joined
+from scotopic.training.distributed.cluster import Cluster, join_cluster
 from scotopic.training.epoch_selection import probe_verdict, selected_epoch
 from scotopic.training.loop import Trainer
 from scotopic.training.progress import Progress
@@ -91,15 +91,15 @@ def train(
     if hasattr(options.get("group"), "shape"):
         data, options["group"] = _with_groups(data, options["group"]), "group"
     folder = Path(out).expanduser()
-    with joined() as cluster, ExitStack() as stack:
+    with join_cluster() as cluster, ExitStack() as stack:
         given, trusted = given_options(config, options, allow_code=allow_code)
-        progress = progress and cluster.leads
+        progress = progress and cluster.is_main_process
         stack.enter_context(Heartbeat(shown=progress))
         cluster.check_alike("options", given, "Give all ranks the same command.")
         output = Output(
             folder, overwrite=overwrite, resume=resume, remedy=_remedy_if_in_use(folder)
         )
-        existing_files = cluster.leads and stack.enter_context(output).found
+        existing_files = cluster.is_main_process and stack.enter_context(output).found
         earlier = broadcast_earlier_run(
             earlier_run(output.path, trusted) if resume and existing_files else None,
             cluster,
@@ -112,10 +112,10 @@ def train(
         named_by = config if "model" in given else given.get("weights")
         source = output.path / CONFIG if earlier else named_by
         allowed = allow_code or options.get("model") is not None
-        check_allowed(requested.get("model", ""), source, allowed=allowed)
+        check_code_allowed(requested.get("model", ""), source, allowed=allowed)
         if teacher := requested.get("teacher"):
             teacher_model = read_model(teacher, dict, allow_code=True, remedy=_TEACHER_REMEDY)
-            check_allowed(teacher_model.config.get("model"), teacher, allowed=allow_code)
+            check_code_allowed(teacher_model.config.get("model"), teacher, allowed=allow_code)
         task = checked_task(requested)
         task.check_apart(data, out)
         with phase("Checking the data"):
@@ -149,15 +149,15 @@ def train(
                 return Run(folder)
             data_path = record.data or earlier.record.data
             record = replace(earlier.record, data=data_path, origin=record.origin)
-        show(with_levels(record.notes, record.warnings))
-        stack.enter_context(running_out_of_memory(resolved, cluster.shard.size))
+        log_notes(with_levels(record.notes, record.warnings))
+        stack.enter_context(explain_out_of_memory_in_training(resolved, cluster.shard.size))
         state = earlier.checkpoint if earlier else None
         workload = plan.workload()
         held_out = plan.test.split.fingerprint()
         workload.data_hashes = DataHashes(record.fingerprints, held_out, first_format)
         with phase("Building the network"):
             trainer = Trainer(resolved, workload, cluster, state)
-        if cluster.leads:
+        if cluster.is_main_process:
             output.create(replacing=_files_of_a_run(folder) if overwrite else ())
             if len(trainer.history) < resolved.epochs:  # A finished run keeps its options.
                 write_config(output.path / CONFIG, resolved.flat(), record)
@@ -166,10 +166,10 @@ def train(
             ImageRecord(record.fingerprints, seen, plan.assignment).write(output.path)
         with Progress(resolved.epochs, shown=progress) as display:
             facts = _fit(output.path, trainer, plan, record, display)
-        if cluster.leads:
+        if cluster.is_main_process:
             model = trainer.selected_model()
             with phase("Calibrating"):
-                show(notes := workload.finish(output.path, model))
+                log_notes(notes := workload.finish(output.path, model))
                 facts["notes"] += notes
             with phase("Testing, and writing the report"):
                 plan.write_results(output.path, model, facts)
@@ -198,7 +198,7 @@ def _agree_across_ranks(plan: Plan[Any, Any], cluster: Cluster) -> Plan[Any, Any
     cluster.check_alike("data", plan.fingerprints, "Give every machine a full copy of it.")
     options = plan.options
     cluster.check_alike("devices", {"--device": options.device}, "Name one that all have.")
-    precision, compiled = cluster.first((options.precision, options.compile))
+    precision, compiled = cluster.broadcast((options.precision, options.compile))
     return replace(plan, options=replace(options, precision=precision, compile=compiled))
 
 
@@ -231,10 +231,10 @@ def _fit(
     plan: Plan[Any, Any],
     record: Record,
     progress: Progress,
-) -> Facts:
+) -> RunFacts:
     """Announce the run and train it. Return the entries of `results.json` that precede the test."""
     options = plan.options
-    facts: Facts = {
+    facts: RunFacts = {
         "method": options.method,
         "requested_method": record.requested_method,
         "options": options.flat(),

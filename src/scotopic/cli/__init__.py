@@ -18,7 +18,7 @@ from typing import TextIO
 
 from scotopic.errors import InputError, TrainingError, suggest
 from scotopic.messages import as_line
-from scotopic.options.process import check_alone, memory_kept
+from scotopic.options.process import check_single_process, keep_freed_memory
 
 COMMANDS = {
     "demo": "Compare plain and robust training on bundled images, offline.",
@@ -120,8 +120,11 @@ def _run(name: str, arguments: Sequence[str]) -> None:
         raise InputError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
     else:
         if name != "train":
-            check_alone(name)
-        with _command_context(name), memory_kept() if name in _TRAINING_COMMANDS else nullcontext():
+            check_single_process(name)
+        with (
+            _command_context(name),
+            keep_freed_memory() if name in _TRAINING_COMMANDS else nullcontext(),
+        ):
             import_module(f"scotopic.cli.{name}").run(arguments)
 
 

@@ -12,5 +12,5 @@ def run(arguments: Sequence[str]) -> None:
     from scotopic.data.io import cache
 
     if freed := cache.reclaim(everything=values["clear"]):
-        print(f"Freed {cache.in_units(freed)}.")
-    print(f"{cache.root()} holds {cache.in_units(cache.decoded_size())} of decoded images.")
+        print(f"Freed {cache.format_bytes(freed)}.")
+    print(f"{cache.root()} holds {cache.format_bytes(cache.decoded_size())} of decoded images.")

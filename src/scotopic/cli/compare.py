@@ -17,8 +17,8 @@ from scotopic.cli.parsing import (
     required,
     switch,
 )
-from scotopic.errors import TrainingError, some
-from scotopic.planning.given import TRAIN_OPTIONS
+from scotopic.errors import TrainingError, abbreviated_list
+from scotopic.planning.user_options import TRAIN_OPTIONS
 from scotopic.reports.comparison_results import ComparisonResults
 from scotopic.reports.metrics import metric_of
 from scotopic.reports.standings import MOST_COLUMNS, score_rows, unfinished, verdict
@@ -105,4 +105,6 @@ def check_finished(comparisons: Sequence[ComparisonResults]) -> None:
         if any(name not in table["rows"] for table in results["tests"].values())
     }
     if failures:
-        raise TrainingError(f"{some(failures)}. The report gives the causes; --resume tries again.")
+        raise TrainingError(
+            f"{abbreviated_list(failures)}. The report gives the causes; --resume tries again."
+        )

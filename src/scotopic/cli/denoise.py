@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.cli.parsing import described, parse, positional, required, switch
+from scotopic.cli.parsing import flag_from_annotation, parse, positional, required, switch
 from scotopic.options.denoise import DENOISE_OPTIONS
-from scotopic.options.process import memory_kept
+from scotopic.options.process import keep_freed_memory
 
 FIELDS = {
     "data": positional(Path, "INPUT", "A noisy picture, stack or movie, or a folder of them."),
@@ -15,7 +15,7 @@ FIELDS = {
     ),
     "keep_dtype": switch("Round the result to the input's integer type, which loses precision."),
     "overwrite": switch("Replace an earlier result."),
-    **{name: described(name, kind) for name, kind in DENOISE_OPTIONS.items()},
+    **{name: flag_from_annotation(name, kind) for name, kind in DENOISE_OPTIONS.items()},
 }
 
 
@@ -24,5 +24,5 @@ def run(arguments: Sequence[str]) -> None:
     from scotopic.api.denoise import denoise
     from scotopic.tasks.denoise.report import print_results
 
-    with memory_kept(one_heap=True):
+    with keep_freed_memory(one_heap=True):
         print_results(denoise(**values))

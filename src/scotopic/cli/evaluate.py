@@ -5,8 +5,8 @@ from pathlib import Path
 
 from scotopic.cli.parsing import (
     ALLOW_CODE,
-    described,
     everyday_options,
+    flag_from_annotation,
     option,
     parse,
     positional,
@@ -46,7 +46,10 @@ FIELDS = {
         "A column, such as burst, that marks related images. The confidence intervals allow "
         "for them.",
     ),
-    **{name: described(name, kind) for name, kind in (THRESHOLD_OPTIONS | FOREIGN_OPTIONS).items()},
+    **{
+        name: flag_from_annotation(name, kind)
+        for name, kind in (THRESHOLD_OPTIONS | FOREIGN_OPTIONS).items()
+    },
 }
 EVERYDAY = everyday_options(
     FIELDS,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from scotopic.cli.parsing import ALLOW_CODE, optional, parse, positional, required, switch
-from scotopic.options.export import FORMATS, destination
+from scotopic.options.export import FORMATS, resolve_destination
 
 FIELDS = {
     "run": positional(Path, "RUN", "A run folder, or its model.safetensors."),
@@ -12,7 +12,8 @@ FIELDS = {
     "format": optional(
         str,
         "|".join(FORMATS),
-        "onnx, or bioimageio for a restorer. Default: chosen by the suffix of --out.",
+        "The file format. onnx writes an ONNX model, and bioimageio writes a restorer as a "
+        "bioimage.io package. Default: chosen by the suffix of --out.",
     ),
     "int8": switch("Store a classifier in 8 bits, if it keeps its accuracy by day and at night."),
     "int4": switch("Store a dinov2 classifier in 4 bits: half the size of --int8, and as fast."),
@@ -26,14 +27,14 @@ FIELDS = {
 
 def run(arguments: Sequence[str]) -> None:
     values = parse("export", FIELDS, arguments)
-    path, format = destination(values["out"], values["format"])
-    from scotopic.api.export import cost_of, export
+    path, format = resolve_destination(values["out"], values["format"])
+    from scotopic.api.export import describe_size_and_latency, export
 
     difference = export(**values)
     is_quantized = values["int8"] or values["int4"]
     agreeing = "Before quantizing, onnxruntime" if is_quantized else "onnxruntime"
     print(f"{agreeing} agrees with PyTorch to within {difference:.1e}.\nModel: {path}")
     if format == "onnx":
-        print(cost_of(values["run"], path))
+        print(describe_size_and_latency(values["run"], path))
     else:
         print("It names no author or licence. Add them to its rdf.yaml before you share it.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from scotopic.api.inspect import inspect
 from scotopic.cli.parsing import DATA_HELP, option, optional, parse, positional, switch
-from scotopic.errors import some
+from scotopic.errors import abbreviated_list
 from scotopic.options.data import DATA_OPTIONS
 from scotopic.pipeline.inspect_results import DataProblem, Inspection
 from scotopic.reports.terminal import print_counts
@@ -68,7 +68,9 @@ def _facts(inspection: Inspection) -> dict[str, str]:
     facts: dict[str, str] = {}
     if "training" in inspection:
         for key in ("sizes", "channels", "depths"):
-            facts[key] = some(f"{name} ({count:,})" for name, count in inspection[key].items())
+            facts[key] = abbreviated_list(
+                f"{name} ({count:,})" for name, count in inspection[key].items()
+            )
     if "brightness" in inspection:
         light, training = inspection["brightness"], inspection["training"]
         facts["white level"] = f"{inspection['white_level']:g}"
@@ -80,7 +82,9 @@ def _facts(inspection: Inspection) -> dict[str, str]:
     if "noise" in inspection:
         facts["noise"] = inspection["noise"]["summary"]
     if inspection.get("columns"):
-        facts["columns"] = "; ".join(f"{k}: {some(v)}" for k, v in inspection["columns"].items())
+        facts["columns"] = "; ".join(
+            f"{k}: {abbreviated_list(v)}" for k, v in inspection["columns"].items()
+        )
     return facts
 
 

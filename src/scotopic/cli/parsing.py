@@ -14,13 +14,13 @@ from tyro.conf import DisallowNone, FlagCreatePairsOff, OmitArgPrefixes, Positio
 from scotopic.cli import COMMANDS, HELP_ALL
 from scotopic.cli.sections import sections_of
 from scotopic.errors import InputError
-from scotopic.methods.registry import AUTO, METHODS, own_options, takers_of
-from scotopic.options.checks import Options, bare_type, checked, choices_of, flag
+from scotopic.methods.registry import AUTO, METHODS, method_defaults, methods_taking
+from scotopic.options.checks import Options, bare_type, choices_of, flag, validate_option
 from scotopic.options.corruptions import CORRUPTION_NAMES
 from scotopic.options.methods import METHOD_OPTIONS
 from scotopic.options.noise import SENSOR_FLAGS
-from scotopic.planning.given import TRAIN_OPTIONS, options_for
-from scotopic.planning.recipes import OWN_DEFAULTS, VARIES, defaults_text, spelt
+from scotopic.planning.recipes import FIELD_DEFAULTS, VARIES, defaults_text, format_default
+from scotopic.planning.user_options import TRAIN_OPTIONS, options_for
 from scotopic.tasks.registry import TASKS
 
 log = logging.getLogger(__name__)
@@ -140,7 +140,7 @@ def _check_values(fields: Mapping[str, Field], values: Options) -> None:
     for name, (kind, *_) in fields.items():
         for mark in get_args(kind):
             if isinstance(mark, _CheckedAs) and values[name] is not None:
-                checked(name, mark.annotation, values[name])
+                validate_option(name, mark.annotation, values[name])
 
 
 def _checked_as(annotation: Any, field: Field) -> Field:
@@ -226,11 +226,12 @@ def option(name: str, text: str | None = None) -> Field:
     annotation = TRAIN_OPTIONS[name]
     if text is None:
         text = _description(annotation)
-        if name in OWN_DEFAULTS and "Default" not in text:
+        if name in FIELD_DEFAULTS and "Default" not in text:
             text = f"{text} {defaults_text(name, [task.recipe for task in TASKS.values()])}".strip()
     if name in METHOD_OPTIONS:
         defaults = (
-            f"{spelt(own_options(method)[name])} for {method}" for method in takers_of(name)
+            f"{format_default(method_defaults(method)[name])} for {method}"
+            for method in methods_taking(name)
         )
         text += f" Default: {', '.join(defaults)}."
     if name in SENSOR_FLAGS:
@@ -239,10 +240,10 @@ def option(name: str, text: str | None = None) -> Field:
         return _checked_as(annotation, optional(str, "FLOAT|auto", text))
     if name == "corruption":
         return optional(tuple[str, ...], "NAME...", f"{text} Any of: {', '.join(NAMES[name])}.")
-    return described(name, annotation, text)
+    return flag_from_annotation(name, annotation, text)
 
 
-def described(name: str, annotation: Any, text: str | None = None) -> Field:
+def flag_from_annotation(name: str, annotation: Any, text: str | None = None) -> Field:
     """Make the flag for any option from its annotation. `text` replaces the annotation's help."""
     text = text or _description(annotation)
     if choices := NAMES.get(name) or choices_of(annotation):

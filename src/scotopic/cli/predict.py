@@ -3,8 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.cli.parsing import ALLOW_CODE, described, option, parse, positional, required, switch
-from scotopic.options.using import PREDICT_OPTIONS
+from scotopic.cli.parsing import (
+    ALLOW_CODE,
+    flag_from_annotation,
+    option,
+    parse,
+    positional,
+    required,
+    switch,
+)
+from scotopic.options.predict_and_review import PREDICT_OPTIONS
 
 FIELDS = {
     "run": positional(
@@ -21,14 +29,15 @@ FIELDS = {
         "Where to write the results: a CSV file or a folder for labels, a .json file for a "
         "detector's output with labels added, or a folder for restored images.",
     ),
-    **{name: described(name, kind) for name, kind in PREDICT_OPTIONS.items()},
+    **{name: flag_from_annotation(name, kind) for name, kind in PREDICT_OPTIONS.items()},
     "probabilities": switch("Add a column p_CLASS with each class's probability."),
     "link": switch("With --sort, make symbolic links in place of copies."),
     "float32": switch("Write all restored images as floats, even 8-bit pictures, and never clip."),
     "keep_dtype": switch("Round restored images to their own integer type, which loses precision."),
     "ood_score": switch(
-        "Add a column with SharpDRO's out-of-distribution score, for research. To find "
-        "unusual images, use the reason column instead."
+        "Add a column with an out-of-distribution score, for research. It is a label-free variant "
+        "of SharpDRO's score, not the one in the paper. To find unusual images, use the reason "
+        "column instead."
     ),
     "overwrite": switch("Replace existing results: the table of labels, or the restored images."),
     "allow_code": ALLOW_CODE,

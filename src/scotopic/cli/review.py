@@ -3,15 +3,23 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from scotopic.cli.parsing import ALLOW_CODE, described, option, parse, positional, required, switch
-from scotopic.options.using import REVIEW_OPTIONS
+from scotopic.cli.parsing import (
+    ALLOW_CODE,
+    flag_from_annotation,
+    option,
+    parse,
+    positional,
+    required,
+    switch,
+)
+from scotopic.options.predict_and_review import REVIEW_OPTIONS
 from scotopic.runs.folder import REPORT, REVIEW
 
 FIELDS = {
     "run": positional(Path, "RUN", "A classifier's run folder, or its model.safetensors."),
     "data": positional(Path, "DATA", "Labelled images, such as those that it trained on."),
     "out": required(Path, "DIR", f"The folder for {REPORT} and {REVIEW}."),
-    **{name: described(name, kind) for name, kind in REVIEW_OPTIONS.items()},
+    **{name: flag_from_annotation(name, kind) for name, kind in REVIEW_OPTIONS.items()},
     "unlabelled": option(
         "unlabelled", "Unlabelled images or videos, from which to suggest the frames to label next."
     ),

@@ -39,6 +39,9 @@ def sections_of(names: Iterable[str], first: Collection[str]) -> dict[str, list[
     """
     names = list(names)
     heading_of = {name: title for title, members in _SECTIONS.items() for name in members}
+    if "mean" not in names:
+        # The studies have a --scale too, which is unrelated to a foreign model's normalisation.
+        del heading_of["scale"]
     sections = {
         title: [name for name in names if heading_of.get(name) == title and name not in first]
         for title in _SECTIONS

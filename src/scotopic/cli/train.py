@@ -17,8 +17,8 @@ from scotopic.cli.parsing import (
     required,
     switch,
 )
-from scotopic.options.process import launched
-from scotopic.planning.given import TRAIN_OPTIONS
+from scotopic.options.process import distributed_launch
+from scotopic.planning.user_options import TRAIN_OPTIONS
 from scotopic.runs.folder import REPORT
 from scotopic.tasks.registry import task_of
 
@@ -61,6 +61,6 @@ def run(arguments: Sequence[str]) -> None:
     from scotopic.api.train import train
 
     finished_run = train(**values)
-    if (launch := launched()) is None or launch.rank == 0:
+    if (launch := distributed_launch()) is None or launch.rank == 0:
         task_of(finished_run).print_results(finished_run.results)
         print(f"Report: {finished_run.folder / REPORT}")

@@ -10,7 +10,7 @@ from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import corrupter_for
 from scotopic.errors import InputError
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.noise import NOISE_OPTIONS, Ladder
 from scotopic.options.sensor import Sensor
@@ -42,11 +42,12 @@ def corrupt(
     # MPS lacks the float64 that exact counts need.
     device = torch.device("cpu") if batch.is_mps else batch.device
     severities = _severities(severity, len(batch)).cpu()
-    # `checked` takes longer than corrupting a small image, so obviously valid values skip it.
+    # `validate_option` takes longer than corrupting a small image, so obviously valid values
+    # skip it.
     if ladder not in (None, *get_args(Ladder)):
-        ladder = checked("ladder", NOISE_OPTIONS["ladder"], ladder)
+        ladder = validate_option("ladder", NOISE_OPTIONS["ladder"], ladder)
     if seed is not None and type(seed) is not int:
-        seed = checked("seed", int, seed)
+        seed = validate_option("seed", int, seed)
     corrupter = corrupter_for(corruption, ladder or ladder_for(*batch.shape[2:]))
     corrupter.check(batch.shape[1:])
     seed = int(torch.randint(2**62, ())) if seed is None else seed

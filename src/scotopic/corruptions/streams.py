@@ -21,7 +21,7 @@ _SECOND = 0x94D049BB133111EB - 2**64
 _ROUNDS = ((30, _FIRST), (27, _SECOND), (31, None))
 
 
-def key_of(*path: int | str) -> int:
+def hash_key(*path: int | str) -> int:
     """Hash a path such as (seed, "degrade", epoch) to a non-negative 63-bit integer."""
     digest = hashlib.blake2b("/".join(map(str, path)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little") >> 1
@@ -69,11 +69,11 @@ class Streams:
         `path` names the purpose, such as (seed, "train", epoch). Different paths give independent
         streams.
         """
-        return cls(_scramble(ids.long() * _GOLDEN + key_of(*path)))
+        return cls(_scramble(ids.long() * _GOLDEN + hash_key(*path)))
 
     def fork(self, purpose: int | str) -> "Streams":
         """Return new, independent streams for the same examples, determined by `purpose`."""
-        return Streams(_scramble(self.keys ^ key_of(purpose)))
+        return Streams(_scramble(self.keys ^ hash_key(purpose)))
 
     def __getitem__(self, rows: Tensor | slice) -> "Streams":
         return Streams(self.keys[rows])

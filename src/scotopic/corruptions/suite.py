@@ -16,7 +16,7 @@ from scotopic.errors import InputError, suggest
 from scotopic.options.checks import Options
 from scotopic.options.corruptions import SETS, SEVERITIES, SINGLE_NAMES
 from scotopic.options.data import NONE
-from scotopic.options.noise import NIGHT, SENSOR, Ladder, named, sensor_fields
+from scotopic.options.noise import NIGHT, SENSOR, Ladder, corruption_names, sensor_fields
 from scotopic.options.sensor import Sensor
 
 _FIXED = {NIGHT: LESS_LIGHT, **CORRUPTIONS}
@@ -99,12 +99,12 @@ class Suite:
         return result
 
 
-def expanded(corruption: str | tuple[str, ...] | list[str]) -> tuple[str, ...]:
+def expand_corruption_names(corruption: str | tuple[str, ...] | list[str]) -> tuple[str, ...]:
     """Expand the option `corruption` into the names of single corruptions, without duplicates.
 
     A set such as `all` is replaced by its members, and `none` is dropped.
     """
-    names = (member for name in named(corruption) for member in SETS.get(name, (name,)))
+    names = (member for name in corruption_names(corruption) for member in SETS.get(name, (name,)))
     return tuple(name for name in dict.fromkeys(names) if name != NONE)
 
 
@@ -124,13 +124,13 @@ def suite_for(options: Options, shape: Sequence[int]) -> Suite | None:
     it was named directly, and is skipped if it is only a member of a set such as `all`.
     """
     corrupters = {}
-    for name in expanded(options["corruption"]):
+    for name in expand_corruption_names(options["corruption"]):
         corruption = Sensor(**sensor_fields(options)) if name == SENSOR else name
         corrupter = corrupter_for(corruption, options["ladder"])
         camera, robust = options.get("night_camera"), options.get("robust_light") is not False
         if name == NIGHT and (camera or not robust):
             corrupter = Corrupter(less_light(camera, keep_overlays=robust), options["ladder"])
-        if name in named(options["corruption"]) or supports_shape(name, shape):
+        if name in corruption_names(options["corruption"]) or supports_shape(name, shape):
             corrupter.check(shape)
             corrupters[name] = corrupter
     return Suite(corrupters) if corrupters else None

@@ -11,10 +11,10 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from scotopic.corruptions.corrupt import corrupt
-from scotopic.corruptions.streams import key_of
-from scotopic.corruptions.suite import corrupter_for, expanded, supports_shape
+from scotopic.corruptions.streams import hash_key
+from scotopic.corruptions.suite import corrupter_for, expand_corruption_names, supports_shape
 from scotopic.errors import InputError
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.noise import NOISE_OPTIONS, Ladder
 from scotopic.options.sensor import Sensor
@@ -59,11 +59,11 @@ class RandomCorruption(v2.Transform):  # type: ignore[misc]
         self.corruption = [
             choice
             for part in self._named
-            for choice in (expanded(part) if isinstance(part, str) else [part])
+            for choice in (expand_corruption_names(part) if isinstance(part, str) else [part])
         ]
-        self.severity = [checked("severity", int, level) for level in _as_list(severity)]
-        self.ladder = checked("ladder", NOISE_OPTIONS["ladder"], ladder)
-        self.seed = checked("seed", int | None, seed)
+        self.severity = [validate_option("severity", int, level) for level in _as_list(severity)]
+        self.ladder = validate_option("ladder", NOISE_OPTIONS["ladder"], ladder)
+        self.seed = validate_option("seed", int | None, seed)
         if not self.corruption:
             raise InputError("There is no corruption to draw from. Name at least one.")
         for choice in self.corruption:
@@ -109,14 +109,14 @@ class RandomCorruption(v2.Transform):  # type: ignore[misc]
             key = int(torch.randint(2**62, ()))
         else:
             pixels = image.detach().float().cpu().contiguous().numpy()
-            key = key_of(self.seed, hashlib.blake2b(pixels.tobytes()).hexdigest())
+            key = hash_key(self.seed, hashlib.blake2b(pixels.tobytes()).hexdigest())
         usable = [
             choice
             for choice in self.corruption
             if choice in self._named or supports_shape(choice, image.shape[1:])
         ]
-        corruption = usable[key_of(key, "corruption") % len(usable)]
-        severity = self.severity[key_of(key, "severity") % len(self.severity)]
+        corruption = usable[hash_key(key, "corruption") % len(usable)]
+        severity = self.severity[hash_key(key, "severity") % len(self.severity)]
         return corrupt(image, corruption, severity, self.ladder, key)
 
 

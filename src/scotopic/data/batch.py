@@ -34,7 +34,7 @@ class Shard(NamedTuple):
 
 
 # The shard of a run that has a single process.
-ALONE = Shard()
+SINGLE_PROCESS = Shard()
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,11 @@ class Batch:
 
     def to(self, device: torch.device | str) -> "Batch":
         """Return the batch on `device`. The `ids` stay on the CPU."""
-        on_device = replace(self, ids=None).map(lambda tensor: moved(tensor, device))
+        on_device = replace(self, ids=None).map(lambda tensor: to_device(tensor, device))
         return replace(on_device, ids=self.ids, place=self.place)
 
 
-def moved(tensor: Tensor, device: torch.device | str) -> Tensor:
+def to_device(tensor: Tensor, device: torch.device | str) -> Tensor:
     """Return `tensor` on `device`.
 
     A copy from the CPU to a CUDA device goes through pinned memory, so that the host can continue

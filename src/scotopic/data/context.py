@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from scotopic.data.earlier_rules import EARLIER_RULES
-from scotopic.errors import MisfitError
-from scotopic.messages import Caution
+from scotopic.errors import OptionMismatchError
+from scotopic.messages import WarningNote
 from scotopic.options.checks import Options
 from scotopic.options.data import DataOptions, data_options
 from scotopic.status import phase
@@ -36,7 +36,7 @@ class Problem:
     def note(self) -> str:
         """Return the text to show, marked as a warning unless the problem is harmless."""
         text = f"{self.message} {self.remedy}"
-        return text if self.harmless else Caution(text)
+        return text if self.harmless else WarningNote(text)
 
     def __str__(self) -> str:
         return f"{self.message} {self.remedy}"
@@ -94,12 +94,14 @@ def progress_bar(*, wanted: bool = True) -> Progress:
     )
 
 
-def inheriting(run_options: Options, overrides: Options, read: Callable[[LoadContext], T]) -> T:
+def read_with_inherited_options(
+    run_options: Options, overrides: Options, read: Callable[[LoadContext], T]
+) -> T:
     """Call `read` with the data options that a trained run used, and return its result.
 
-    The user's `overrides` take precedence over `run_options`. If `read` raises `MisfitError`
-    because an inherited option does not apply to the new data, that option is dropped with a note
-    and `read` is called again. An option that the user gave is never dropped.
+    The user's `overrides` take precedence over `run_options`. If `read` raises
+    `OptionMismatchError` because an inherited option does not apply to the new data, that option is
+    dropped with a note and `read` is called again. An option that the user gave is never dropped.
     """
     inherited, notes = dict(run_options), list[str]()
     while True:
@@ -107,7 +109,7 @@ def inheriting(run_options: Options, overrides: Options, read: Callable[[LoadCon
             return read(
                 LoadContext(data_options(inherited | dict(overrides)), True, choices=notes[:])
             )
-        except MisfitError as error:
+        except OptionMismatchError as error:
             name = error.option.removeprefix("--").replace("-", "_")
             if name in overrides or name not in inherited:
                 raise

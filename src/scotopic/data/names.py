@@ -15,7 +15,7 @@ SPLIT_NAMES = {
 }
 
 
-def own_split_names(options: DataOptions) -> dict[str, str]:
+def custom_split_names(options: DataOptions) -> dict[str, str]:
     """Map each name in `--split-names`, in lower case, to "train", "val" or "test"."""
     pairs = zip(options.split_names or (), SPLITS, strict=False)
     return {name.lower(): split for name, split in pairs if name != NONE}
@@ -26,7 +26,7 @@ def words_of(name: str) -> list[str]:
     return re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def split_in(name: str) -> str | None:
+def split_named_in(name: str) -> str | None:
     """Return the split that a name mentions, such as "train" for `seg_train`.
 
     Return None if the name mentions no split, or several different ones.
@@ -43,7 +43,7 @@ def class_key(name: str) -> str:
     return " ".join(name.casefold().split()) if len(name) > 1 else name
 
 
-def places_among(names: Iterable[str], classes: Sequence[str]) -> list[int]:
+def class_indices(names: Iterable[str], classes: Sequence[str]) -> list[int]:
     """Return the index in `classes` of each of the `names`, or -1 where there is no match.
 
     A name without an exact match is matched ignoring case and spacing (`Cat` matches `cat`),
@@ -56,7 +56,7 @@ def places_among(names: Iterable[str], classes: Sequence[str]) -> list[int]:
     return [exact.get(name, normalised.get(class_key(name), -1)) for name in names]
 
 
-def look_alike(names: Iterable[str]) -> tuple[str, str] | None:
+def find_similar_names(names: Iterable[str]) -> tuple[str, str] | None:
     """Return the first two names that differ only in case or spacing, or None if there are none.
 
     `Cat` next to `cat` is more likely a typing mistake than a separate class.
@@ -71,10 +71,10 @@ def look_alike(names: Iterable[str]) -> tuple[str, str] | None:
 
 def column_key(name: str) -> str:
     """Normalise a column's name, so that `File Name`, `file-name` and `file_name` are equal."""
-    return re.sub(r"[\W_]+", "", tidy(name).casefold())
+    return re.sub(r"[\W_]+", "", normalize_unicode(name).casefold())
 
 
-def tidy(name: str) -> str:
+def normalize_unicode(name: str) -> str:
     """Return `name` in Unicode's composed normal form (NFC).
 
     Names that look the same must compare equal, and macOS stores é as two characters.
@@ -82,7 +82,7 @@ def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def in_order(names: Iterable[str]) -> tuple[str, ...]:
+def sorted_names(names: Iterable[str]) -> tuple[str, ...]:
     """Sort the distinct `names`: integers by value first, and then the others alphabetically."""
 
     def key(name: str) -> tuple[bool, int, str]:

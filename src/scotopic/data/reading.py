@@ -10,11 +10,16 @@ from torch import Tensor, nn
 from scotopic.data.io.formats.decode import ImageFile, decode, probe
 from scotopic.data.io.formats.stacks import open_stacks
 from scotopic.data.io.formats.suffixes import HDF5_SUFFIXES, is_microscope_file
-from scotopic.data.pixels.arrays import Pixels, largest_of, read_divisor, to_unit
-from scotopic.data.pixels.axes import names_planes
-from scotopic.data.pixels.white_level import Levels, stack_values, untold, whites_of
+from scotopic.data.pixels.arrays import Pixels, max_value_of, read_divisor, to_unit
+from scotopic.data.pixels.axes import has_stack_axes
+from scotopic.data.pixels.white_level import (
+    Levels,
+    stack_values,
+    unknown_white_message,
+    white_levels_of,
+)
 from scotopic.errors import InputError
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.data import DATA_OPTIONS
 
 
@@ -38,21 +43,21 @@ def read_image(
     that model's units, as in `predict`. `axes`, such as "ZYX" or "YXC", override the axes that the
     file names.
     """
-    axes, file = checked("axes", DATA_OPTIONS["axes"], axes), ImageFile(os.fspath(path))
+    axes, file = validate_option("axes", DATA_OPTIONS["axes"], axes), ImageFile(os.fspath(path))
     planes, bits = _read_planes(file, axes, image)
     values = to_unit(np.stack(planes)) if planes[1:] else to_unit(planes[0])
     if like is None and planes[0].dtype.kind == "u":
         return values
     if like is None:
-        largest = largest_of(bits)
+        largest = max_value_of(bits)
         return values.mul_(largest / read_divisor(bits, float(values.max()) * largest))
     if not isinstance(levels := getattr(like, "levels", None), Levels):
         raise InputError(
             "The argument like must be a model from scotopic.load. Pass like=scotopic.load(run)."
         )
     statistics = stack_values(planes, bits)
-    if math.isnan(white := float(whites_of(statistics, levels)[0])):
-        raise InputError(untold(file.path, statistics[0], levels))
+    if math.isnan(white := float(white_levels_of(statistics, levels)[0])):
+        raise InputError(unknown_white_message(file.path, statistics[0], levels))
     return values.mul_(levels.as_read / white)
 
 
@@ -63,7 +68,7 @@ def _read_planes(
 
     A single picture is decoded in the same way as for a classifier.
     """
-    if not image and not is_microscope_file(file.path) and not names_planes(axes):
+    if not image and not is_microscope_file(file.path) and not has_stack_axes(axes):
         try:
             bits = probe(file, axes)[1]
         except InputError:

@@ -9,7 +9,7 @@ from functools import cache
 import torch
 
 from scotopic.errors import InputError, suggest
-from scotopic.options.process import launched
+from scotopic.options.process import distributed_launch
 from scotopic.options.train import FLOAT32, Precision
 
 log = logging.getLogger(__name__)
@@ -50,14 +50,14 @@ def _default_gpu_index(count: int) -> int:
     The index is capped at the last of the `count` GPUs. `check_device_for_ranks` reports the error
     if there are more processes than GPUs.
     """
-    return min(launch.local_rank, count - 1) if (launch := launched()) else 0
+    return min(launch.local_rank, count - 1) if (launch := distributed_launch()) else 0
 
 
 def _first_usable_device(count: int) -> str:
     """Return the default GPU if it works. Otherwise log why, and return another GPU or the CPU."""
     if not (reason := _why_unusable(_default_gpu_index(count))):
         return "cuda"
-    others = () if launched() else range(1, count)
+    others = () if distributed_launch() else range(1, count)
     device = next((f"cuda:{index}" for index in others if not _why_unusable(index)), "cpu")
     _log_once(f"Running on {'the CPU' if device == 'cpu' else device}. {reason}")
     return device
@@ -112,14 +112,14 @@ def _runs_a_kernel(index: int) -> bool:
         return False
 
 
-def gpus_like_the_first() -> list[int]:
+def compatible_gpus() -> list[int]:
     """List the usable CUDA GPUs, by index, whose fastest precision matches the first one's."""
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     usable = {n: fast_precision(f"cuda:{n}") for n in range(count) if not _why_unusable(n)}
     return [index for index, precision in usable.items() if precision == usable[min(usable)]]
 
 
-def corrupting_device(device: torch.device) -> torch.device:
+def device_for_corruption(device: torch.device) -> torch.device:
     """Return the device on which to corrupt images for a model on `device`.
 
     It is the same device, except that MPS falls back to the CPU: exact photon counts need float64,
@@ -133,7 +133,7 @@ def check_device_for_ranks(name: str) -> None:
 
     With `cuda`, each process uses the GPU whose index is its local rank. `cpu` is always allowed.
     """
-    if name == "cpu" or (launch := launched()) is None:
+    if name == "cpu" or (launch := distributed_launch()) is None:
         return
     if name != "cuda":
         raise InputError(

@@ -28,7 +28,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     return foreign and any(sign in str(error) for sign in (*_GPU_SIGNS, *_CPU_SIGNS))
 
 
-class Halving:
+class AdaptiveBatcher:
     """A helper that halves the batch size when memory runs out, and keeps the size that fits."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class Halving:
 
 
 @contextmanager
-def explaining_memory() -> Iterator[None]:
+def explain_out_of_memory() -> Iterator[None]:
     """Turn torch's out-of-memory errors in the block into a TrainingError with advice.
 
     This is for work other than training, where the user has no batch size to lower.
@@ -73,7 +73,7 @@ def explaining_memory() -> Iterator[None]:
 
 
 @contextmanager
-def running_out_of_memory(options: TrainOptions, ranks: int) -> Iterator[None]:
+def explain_out_of_memory_in_training(options: TrainOptions, ranks: int) -> Iterator[None]:
     """Turn out-of-memory errors during training into a TrainingError that says what to change.
 
     `ranks` is the number of processes that share each batch.

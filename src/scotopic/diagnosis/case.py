@@ -6,9 +6,9 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from scotopic.corruptions.streams import key_of
+from scotopic.corruptions.streams import hash_key
 from scotopic.diagnosis.landscape import Inapplicable, Landscape, Sample
-from scotopic.models.layout import LaidOut
+from scotopic.models.layout import MemoryFormatModule
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Case:
         It is the same for every group and model, so all are measured along the same random
         directions.
         """
-        return torch.Generator().manual_seed(key_of(self.seed, "diagnose", purpose))
+        return torch.Generator().manual_seed(hash_key(self.seed, "diagnose", purpose))
 
 
 def are_logits(outputs: object) -> bool:
@@ -69,7 +69,7 @@ def are_probabilities(outputs: Tensor, model: nn.Module) -> bool:
     logits whatever their values.
     """
     sum_to_one = (outputs >= 0).all() and ((outputs.sum(1) - 1).abs() < 1e-3).all()
-    return bool(sum_to_one) and not isinstance(model, LaidOut)
+    return bool(sum_to_one) and not isinstance(model, MemoryFormatModule)
 
 
 def are_labels(targets: Tensor) -> bool:

@@ -13,9 +13,9 @@ from scotopic.diagnosis.examination import examine
 from scotopic.diagnosis.landscape import Landscape, evaluating
 from scotopic.diagnosis.options import DiagnoseOptions
 from scotopic.diagnosis.results import Diagnosis
-from scotopic.diagnosis.setting import Group, Setting
+from scotopic.diagnosis.setting import DiagnosisInputs, Group
 from scotopic.diagnosis.trial import check_compatible, is_repeatable
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.methods.losses import Loss
 from scotopic.reports.pages import render
 from scotopic.runs.files import FORMAT, read_json, write_atomically
@@ -30,7 +30,7 @@ _UNREPEATABLE_NOTE = (
 MOST_GROUPS = 8
 
 
-def measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> Diagnosis:
+def run_diagnosis(setting: DiagnosisInputs, loss: Loss, options: DiagnoseOptions) -> Diagnosis:
     """Measure each model of `setting` on each group, and return the diagnosis.
 
     Before measuring, this chooses the groups and checks that the models and the loss work on them.
@@ -85,7 +85,9 @@ def measured(setting: Setting, loss: Loss, options: DiagnoseOptions) -> Diagnosi
     }
 
 
-def chosen_groups(setting: Setting, landscape: Landscape) -> tuple[list[Group], str, list[str]]:
+def chosen_groups(
+    setting: DiagnosisInputs, landscape: Landscape
+) -> tuple[list[Group], str, list[str]]:
     """Return the groups to diagnose, the reference group's name, and notes on groups left out.
 
     The reference is severity 0, or else the largest group. If there are more than `MOST_GROUPS`,
@@ -121,11 +123,14 @@ def chosen_groups(setting: Setting, landscape: Landscape) -> tuple[list[Group], 
         )
     notes = []
     if too_small:
-        notes.append(f"These groups have one example, and are left out: {some(too_small)}.")
+        notes.append(
+            f"These groups have one example, and are left out: {abbreviated_list(too_small)}."
+        )
     if dropped:
         notes.append(
             f"Of {len(kept) + len(dropped):,} groups, only the reference group and the "
-            f"{MOST_GROUPS - 1} with the highest loss are diagnosed. Left out: {some(dropped)}."
+            f"{MOST_GROUPS - 1} with the highest loss are diagnosed. Left out: "
+            f"{abbreviated_list(dropped)}."
         )
     return kept, max(kept, key=reference_rank).name, notes
 

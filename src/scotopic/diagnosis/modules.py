@@ -11,22 +11,22 @@ from torch.nn.parallel import DataParallel, DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
 from scotopic.diagnosis.landscape import Inapplicable
-from scotopic.diagnosis.setting import DiagnosedModel, Setting, from_loader
-from scotopic.errors import InputError, some
-from scotopic.options.checks import Options, all_checked
+from scotopic.diagnosis.setting import DiagnosedModel, DiagnosisInputs, from_loader
+from scotopic.errors import InputError, abbreviated_list
+from scotopic.options.checks import Options, validate_options
 from scotopic.options.data import ALL
 from scotopic.options.train import COMMON_OPTIONS
 
 State = Mapping[str, Tensor]
 
 
-def of_modules(
+def setting_for_modules(
     models: Sequence[nn.Module],
     data: Any,
     initial: nn.Module | State | None,
     count: int | None,
     options: Options,
-) -> Setting:
+) -> DiagnosisInputs:
     """Check the user's modules and data, sample each group, and return the diagnosis's inputs.
 
     `models` holds the model and optionally a second one to compare with. `initial` is the first
@@ -36,11 +36,11 @@ def of_modules(
         name for name, value in options.items() if name != "seed" and value is not None
     ]:
         raise InputError(
-            f"{unsupported[0]} is no option for a module: it applies only to a run folder. A "
+            f"{unsupported[0]} is not an option for a module: it applies only to a run folder. A "
             "module is measured on its current device, with the loader's batches unchanged. Drop "
             "the option."
         )
-    seed = all_checked({"seed": options.get("seed")}, COMMON_OPTIONS).get("seed", 0)
+    seed = validate_options({"seed": options.get("seed")}, COMMON_OPTIONS).get("seed", 0)
     models = [_unwrap(model) for model in models]
     states = [_checked_state(initial, models[0]), None]
     torch.default_generator.manual_seed(seed)  # For a loader that shuffles or augments.
@@ -51,7 +51,7 @@ def of_modules(
         for name, model, state in zip(names, models, states, strict=False)
     ]
     by = () if [group.name for group in groups] == [ALL] else ("group",)
-    return Setting(diagnosed_models, groups, seed, {"seed": seed}, by)
+    return DiagnosisInputs(diagnosed_models, groups, seed, {"seed": seed}, by)
 
 
 def _unwrap(model: nn.Module) -> nn.Module:
@@ -91,7 +91,7 @@ def _checked_state(initial: nn.Module | State | None, model: nn.Module) -> State
     ]:
         raise InputError(
             f"initial has no tensors that fit the model's parameters "
-            f"{some(mismatched, 3)}. Give a copy of the module, or of "
+            f"{abbreviated_list(mismatched, 3)}. Give a copy of the module, or of "
             "its state_dict, from before training."
         )
     if all(

@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_type_hints
 from pydantic import BeforeValidator, Field
 
 from scotopic.errors import InputError, suggest
-from scotopic.options.checks import all_checked, as_tuple
+from scotopic.options.checks import as_tuple, validate_options
 
 MEASURES = ("sharpness", "hessian", "surface", "norms", "calibration", "ood", "tail", "capacity")
 
@@ -33,7 +33,7 @@ class DiagnoseOptions:
 
 def diagnose_options(**given: Any) -> DiagnoseOptions:
     """Validate the user's keywords, and return them as `DiagnoseOptions`."""
-    values = all_checked(given, get_type_hints(DiagnoseOptions, include_extras=True))
+    values = validate_options(given, get_type_hints(DiagnoseOptions, include_extras=True))
     if "radii" in values:
         values["radii"] = tuple(sorted(set(values["radii"])))
         if "sharpness" not in values.get("measures", MEASURES):

@@ -8,15 +8,15 @@ from typing import Any, Generic, TypeVar
 
 from torch.utils.data import DataLoader
 
-from scotopic.data.datasets.dataset import RELATED, UNCROPPED
+from scotopic.data.datasets.dataset import RELATED, SOURCE_FILE
 from scotopic.data.datasets.groups import SEVERITY
 from scotopic.data.datasets.layouts import source_of
 from scotopic.devices.device import choose_device
 from scotopic.errors import InputError
-from scotopic.options.checks import Options, all_checked, flag
+from scotopic.options.checks import Options, flag, validate_options
 from scotopic.options.data import FOLDER, NONE
 from scotopic.options.evaluate import RUN_OPTIONS
-from scotopic.options.noise import NOISE_OPTIONS, with_sensor_spelt_out
+from scotopic.options.noise import NOISE_OPTIONS, expand_sensor_options
 from scotopic.runs.config import read_options, read_record
 from scotopic.runs.folder import CONFIG, MODEL
 from scotopic.runs.models import SavedModel, model_file, read_model
@@ -58,7 +58,7 @@ def runs_to_diagnose(
     `config` is the class of the task's model config, and `count` is the number of images to sample
     from each group.
     """
-    given = all_checked(with_sensor_spelt_out(options), RUN_OPTIONS | {"allow_code": bool})
+    given = validate_options(expand_sensor_options(options), RUN_OPTIONS | {"allow_code": bool})
     allow_code, device = given.pop("allow_code", False), choose_device(given.pop("device", "auto"))
     saved = [read_model(run, config, allow_code=allow_code) for run in paths]
     if isinstance(data, DataLoader):
@@ -83,16 +83,16 @@ def without_noise(used: Options, given: Options, by: Sequence[str]) -> Options:
             "" if by[-1] in (SEVERITY, FOLDER) else ", or add --group none for simulated severities"
         )
         raise InputError(
-            f"{flag(unused[0])} applies to nothing: the images of each {' and '.join(by)} are "
+            f"{flag(unused[0])} has no effect: the images of each {' and '.join(by)} are "
             f"measured as they are. Drop it{remedy}."
         )
     return {name: value for name, value in used.items() if name not in NOISE_OPTIONS}
 
 
-def unit_notes(unit: str | None) -> list[str]:
+def related_image_notes(unit: str | None) -> list[str]:
     """Return a warning that the intervals are too narrow, if a column `unit` relates images."""
     related = "Related images" if unit == RELATED else f"Images of one {unit}"
-    if unit == UNCROPPED:
+    if unit == SOURCE_FILE:
         related = "Crops or frames of one file"
     return (
         [f"{related} count as independent in a diagnosis, so the intervals are too narrow."]

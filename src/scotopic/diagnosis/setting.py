@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from scotopic.corruptions.streams import key_of
-from scotopic.data.names import in_order
+from scotopic.corruptions.streams import hash_key
+from scotopic.data.names import sorted_names
 from scotopic.diagnosis.case import describe_shape
 from scotopic.diagnosis.landscape import Sample
 from scotopic.errors import InputError
@@ -49,7 +49,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Setting:
+class DiagnosisInputs:
     """Everything that a diagnosis measures: the models, the groups and the default loss."""
 
     diagnosed_models: Sequence[DiagnosedModel]
@@ -103,7 +103,7 @@ def from_loader(loader: Iterable[Any], count: int | None, seed: int) -> list[Gro
     if not kept:
         raise InputError("The loader is empty. If it is an iterator, it may have been used up.")
     groups = []
-    for name in in_order(kept):
+    for name in sorted_names(kept):
         _, positions, chosen, chosen_targets = zip(*sorted(kept[name])[:count], strict=True)
         sample = Sample(torch.stack(chosen), torch.stack(chosen_targets))
         groups.append(Group(name, seen[name], sample, list(positions)))
@@ -137,4 +137,4 @@ def _unpacked(batch: Any) -> tuple[Tensor, Tensor, list[str]]:
 
 
 def _generator(seed: int) -> torch.Generator:
-    return torch.Generator().manual_seed(key_of(seed, "diagnose", "sample"))
+    return torch.Generator().manual_seed(hash_key(seed, "diagnose", "sample"))

@@ -13,7 +13,7 @@ from scotopic.diagnosis.results import (
     ScoreKind,
     Surface,
 )
-from scotopic.errors import some
+from scotopic.errors import abbreviated_list
 from scotopic.reports.words import group_name
 from scotopic.runs.results import Estimate
 
@@ -211,7 +211,7 @@ def omissions(diagnosis: Diagnosis) -> Iterator[str]:
             partly = len(entry["groups"]) < len(diagnosis["groups"])
             which = f" for {model['name']}" if not shared else ""
             titles = (title(diagnosis, name) for name in entry["groups"])
-            where = f" on {some(titles)}" if partly else ""
+            where = f" on {abbreviated_list(titles)}" if partly else ""
             if model is models[0] or not shared:
                 yield f"{_TITLES[entry['measure']]} is left out{which}{where}. {entry['reason']}"
 
@@ -241,6 +241,6 @@ def cautions(diagnosis: Diagnosis) -> Iterator[str]:
             # The eigenvalue's solver ran out of steps, which more images do not change.
             remedy = "" if name == "top eigenvalue" else " A higher --images may help."
             yield (
-                f"The {name}{whose} did not converge on {some(unconverged)} "
+                f"The {name}{whose} did not converge on {abbreviated_list(unconverged)} "
                 f"({_UNCONVERGED_MARK}), so take it as rough.{remedy}"
             )

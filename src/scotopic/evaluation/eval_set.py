@@ -14,14 +14,14 @@ from torch import Tensor
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
 from scotopic.data.datasets.dataset import Dataset
-from scotopic.data.datasets.groups import Grouping, grouping, units_of
+from scotopic.data.datasets.groups import Grouping, grouping, split_unit_ids
 from scotopic.runs.results import GroupScore, Summary
 
 R = TypeVar("R", bound=Dataset)
 
 # A function like the built-in `map`: it applies a function to each chunk, possibly in several
 # processes, and returns the results in order.
-Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+MapFunction = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 # Set by a study that ranks runs against each other. Every run must then score the same images in
 # the same groups, and may not shorten its final test to save time.
@@ -54,14 +54,14 @@ class EvalSet(Generic[R]):
     @cached_property
     def units(self) -> Tensor | None:
         """Return an id [N] that related images share, or None if all are independent."""
-        return units_of(self.split, self.unit)
+        return split_unit_ids(self.split, self.unit)
 
     @property
     def passes(self) -> int:
         """Return the number of images that one scoring runs the model on, over all severities."""
         return len(self.split) * (len(self.suite.groups) if self.suite and not self.by else 1)
 
-    def worth_keeping(self, shape: Sequence[int]) -> int:
+    def cacheable_count(self, shape: Sequence[int]) -> int:
         """Return how many images to cache in corrupted form between validations.
 
         The first images are cached, and each is at most of `shape`. Corrupting costs far less than

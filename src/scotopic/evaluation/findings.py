@@ -20,8 +20,8 @@ from scotopic.models.calibrator import trust_of
 from scotopic.models.dinov2 import FeatureNetwork
 from scotopic.models.trust import HeldOutAccuracy
 from scotopic.options.data import ALL, NONE
-from scotopic.options.models import is_published
-from scotopic.options.noise import NIGHT, named
+from scotopic.options.models import has_published_weights
+from scotopic.options.noise import NIGHT, corruption_names
 from scotopic.options.train import TrainOptions
 from scotopic.runs.conversions import as_detailed_score, as_full_summary, as_group_score
 from scotopic.runs.results import Breakdown, FullSummary, GroupScore, SubsetScore, TrainingCounts
@@ -92,8 +92,8 @@ class Findings(Generic[S]):
         config = getattr(model, "config", None)
         eval_set = replace(eval_set, trained_grey=getattr(config, "grey_share", None))
         corrupted = eval_set.can_be_corrupted()
-        pretrained = is_published(options.model) and options.weights != NONE
-        if pretrained and named(options.corruption) == (NIGHT,) and not FULL_TEST.get():
+        pretrained = has_published_weights(options.model) and options.weights != NONE
+        if pretrained and corruption_names(options.corruption) == (NIGHT,) and not FULL_TEST.get():
             most = 0 if _has_enough_night_frames(eval_set) else SIMULATED_SAMPLE
             corrupted = _random_subset(corrupted, most, eval_set.seed)
         with ExitStack() as stack:
@@ -104,7 +104,7 @@ class Findings(Generic[S]):
         return replace(findings, held_out=trust.held_out if trust else None)
 
     @property
-    def beside(self) -> dict[str, S]:
+    def simulated_beside_real(self) -> dict[str, S]:
         """Return the simulated groups' results if there are real groups too, and otherwise {}."""
         return self.simulated if self.eval_set.by else {}
 
@@ -143,10 +143,10 @@ class Findings(Generic[S]):
         ]
         return min(large_enough or groups, key=lambda focus: float(focus.answers.scores.mean()))
 
-    def everywhere(self, measure: Callable[[S], T]) -> Breakdown[T]:
+    def map_subsets(self, measure: Callable[[S], T]) -> Breakdown[T]:
         """Apply `measure` to the results of every group, simulated group and slice."""
         groups = {name: measure(answers) for name, answers in self.groups.items()}
-        simulated = {name: measure(answers) for name, answers in self.beside.items()}
+        simulated = {name: measure(answers) for name, answers in self.simulated_beside_real.items()}
         slices = slice_figures(self.slicings, self.as_given, measure)
         if simulated:
             return {"groups": groups, "simulated": simulated, "slices": slices}
@@ -167,8 +167,8 @@ class Findings(Generic[S]):
 
         test = as_full_summary(eval_set.summarise(self.groups))
         test["groups"] = group_scores(self.groups)
-        if self.beside:
-            test["simulated"] = group_scores(self.beside)
+        if self.simulated_beside_real:
+            test["simulated"] = group_scores(self.simulated_beside_real)
         same_groups = trained["by"] == list(eval_set.by)
         return {
             **test,

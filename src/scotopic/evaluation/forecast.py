@@ -2,7 +2,7 @@
 
 The simulation does not tell how hard a camera's real night is: some are kinder, and some harsher.
 So the range is anchored on the day's accuracy, and the simulation only lowers it for a model that
-is fragile. `benchmarks/night.py` checks it against real frames.
+is fragile. `benchmarks/night/accuracy.py` checks it against real frames.
 """
 
 from collections.abc import Mapping

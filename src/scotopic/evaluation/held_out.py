@@ -11,12 +11,12 @@ import torch
 from numpy.typing import NDArray
 
 from scotopic.data.datasets.dataset import RELATED, Dataset, fingerprints
-from scotopic.data.datasets.groups import column_fingerprints, has_column, units_of
+from scotopic.data.datasets.groups import column_fingerprints, has_column, split_unit_ids
 from scotopic.data.names import SPLITS
 from scotopic.data.splits.related import with_related
 from scotopic.data.splits.seen import SeenImages
-from scotopic.errors import DamagedError, InputError, some
-from scotopic.messages import Caution
+from scotopic.errors import DamagedFileError, InputError, abbreviated_list
+from scotopic.messages import WarningNote
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
 from scotopic.runs.legacy.reading import OTHER_PIXELS, may_have_other_pixels
@@ -27,7 +27,7 @@ R = TypeVar("R", bound=Dataset)
 
 
 @dataclass(frozen=True)
-class Training(Generic[R]):
+class TrainingHistory(Generic[R]):
     """The record of a model's training data, with its task's functions to read and split data."""
 
     images: ImageRecord
@@ -36,7 +36,7 @@ class Training(Generic[R]):
     data_options: Options
     together: bool  # The run kept related images in one split.
     # Splits data as the run did. It returns None if it cannot.
-    cut: Callable[[Mapping[str, R]], Mapping[str, R] | None]
+    make_splits: Callable[[Mapping[str, R]], Mapping[str, R] | None]
     # Reads all splits of the data at a path, or of the data that the user gave if passed None.
     read: Callable[[str | None], Mapping[str, R]]
 
@@ -51,8 +51,8 @@ class Training(Generic[R]):
         if not same or not (self.images.assignment or self._same_units(data)):
             return None
         try:
-            splits = self.cut(data)
-        except DamagedError:
+            splits = self.make_splits(data)
+        except DamagedFileError:
             raise
         except InputError:  # The record does not identify the images.
             return None
@@ -116,7 +116,7 @@ class Training(Generic[R]):
     def _seen_in(self, parts: Sequence[R]) -> SeenImages:
         return SeenImages.of(*parts).with_units(parts, self.data_options.get("split_by"))
 
-    def before_going_on(self) -> SeenImages | None:
+    def seen_before_fine_tuning(self) -> SeenImages | None:
         """Return the images that this model saw, for a new run that starts from its weights.
 
         Raises `InputError` if the new run's data is this model's own, but has changed so that the
@@ -134,7 +134,7 @@ class Training(Generic[R]):
 
 
 def select_test_images(
-    data: Mapping[str, R], training: Training[R], say: Callable[[str], None]
+    data: Mapping[str, R], training: TrainingHistory[R], say: Callable[[str], None]
 ) -> tuple[R, R | None]:
     """Return the test images and the validation images of `data`, without any that trained.
 
@@ -161,7 +161,7 @@ def select_test_images(
             )
         if name == "train" or (known and not own_test):
             say(
-                Caution(
+                WarningNote(
                     "It is not known which images the model trained on. Any here inflate the "
                     "scores. To leave them out, give the model's whole run folder."
                 )
@@ -193,12 +193,12 @@ def select_test_images(
         )
     if names := test.names(copies):
         count = f"{len(names):,} image{'s' if len(names) > 1 else ''}"
-        say(f"Left out {count} that training saw, or saw a copy of: {some(names, 3)}.")
+        say(f"Left out {count} that training saw, or saw a copy of: {abbreviated_list(names, 3)}.")
     if names := test.names(same_unit):
         count = f"{len(names):,} new image{'s' if len(names) > 1 else ''}"
         say(
             f"Left out {count} of sequences or other units (--split-by) that the model trained "
-            f"on: {some(names, 3)}."
+            f"on: {abbreviated_list(names, 3)}."
         )
     return rest, val
 
@@ -220,7 +220,7 @@ def _with_related_images(
 ) -> NDArray[np.bool_]:
     """Extend the mask `seen` to all related images, such as other frames of the same burst."""
     marked = split if by and has_column(split, by) else with_related(split, ())
-    units = units_of(marked, by if marked is split else RELATED)
+    units = split_unit_ids(marked, by if marked is split else RELATED)
     return seen if units is None else np.isin(units, units.numpy()[seen])
 
 

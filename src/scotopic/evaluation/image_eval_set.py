@@ -9,14 +9,14 @@ from typing import Generic
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.batch import moved
+from scotopic.data.batch import to_device
 from scotopic.data.conditions.darkness import night_frames
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.groups import has_severities, severities
 from scotopic.devices.batch_size import gpu_batch_size
-from scotopic.devices.device import corrupting_device
-from scotopic.devices.memory import Halving
-from scotopic.evaluation.eval_set import EvalSet, Spread
+from scotopic.devices.device import device_for_corruption
+from scotopic.devices.memory import AdaptiveBatcher
+from scotopic.evaluation.eval_set import EvalSet, MapFunction
 from scotopic.evaluation.scores import S, Scorer, split_by_group
 from scotopic.options.data import ALL
 from scotopic.options.noise import NIGHT, SENSOR
@@ -44,11 +44,11 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
     def _keeps(self, ids: Tensor) -> bool:
         """Return whether the batch of images `ids` should be cached."""
         simulated = self.repeated and not self.by
-        return bool(self.encode or (simulated and ids[-1] < self.worth_keeping(self.split.shape)))
+        return bool(self.encode or (simulated and ids[-1] < self.cacheable_count(self.split.shape)))
 
     @cached_property
-    def _halving(self) -> Halving:
-        return Halving()
+    def _halving(self) -> AdaptiveBatcher:
+        return AdaptiveBatcher()
 
     @cached_property
     def night(self) -> Tensor:
@@ -88,7 +88,7 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
             if severity or not self.skips_severity_0:
                 yield name, corrupted
 
-    def score(self, model: nn.Module, spread: Spread = map) -> dict[str, S]:
+    def score(self, model: nn.Module, spread: MapFunction = map) -> dict[str, S]:
         """Run `model`, and return the per-image results by group. It is left in evaluation mode."""
         versions = self.answers(model, spread)
         return versions if self.groups is None else split_by_group(versions[ALL], self.groups)
@@ -103,7 +103,7 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
         return self.scorer.figure(scored, self.split.classes)
 
     @torch.no_grad()
-    def answers(self, model: nn.Module, spread: Spread = map) -> dict[str, S]:
+    def answers(self, model: nn.Module, spread: MapFunction = map) -> dict[str, S]:
         """Run `model` on the whole split, and return the per-image results for each of `versions`.
 
         The unmodified images come first, unless `skips_severity_0` is set. `spread` is a function
@@ -128,7 +128,7 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
         """Score the batch of images `ids`, and return the scorer's table for each version."""
 
         def versions(images: Tensor) -> Iterator[tuple[str, Tensor]]:
-            return self.versions(ids, moved(images, corrupting_device(device)))
+            return self.versions(ids, to_device(images, device_for_corruption(device)))
 
         keeps, key = self._keeps(ids), (int(ids[0]), len(ids))
         middle: Iterable[tuple[str, Tensor]]
@@ -142,10 +142,10 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
             middle = [(name, images.cpu()) for name, images in versions(self.split.images(ids))]
         windows = [middle]
         if not self.repeated:  # Validation takes the middle windows, as training does.
-            windows += map(versions, self.split.ends(ids))
+            windows += map(versions, self.split.outer_windows(ids))
         tables = {}
         for same_version in zip(*windows, strict=True):
-            views = [moved(images, device) for _, images in same_version]
+            views = [to_device(images, device) for _, images in same_version]
             tables[same_version[0][0]] = self.scorer.measure(model, views, self.split.targets[ids])
         if keeps:  # Only now is it known that a batch of this size fits.
             self._kept[key] = list(middle)

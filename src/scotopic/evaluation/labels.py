@@ -13,7 +13,7 @@ from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.intervals import accuracy
 from scotopic.evaluation.scores import Scored, Scorer, means
 from scotopic.methods.losses import cross_entropy
-from scotopic.models.calibrator import assessed, trust_of
+from scotopic.models.calibrator import assess_views, trust_of
 from scotopic.models.trust import USUAL_PRECISION
 from scotopic.reports.metrics import ACCURACY
 from scotopic.runs.results import ClassMeasures, DetailedScore, Score, SubsetScore, Summary
@@ -48,7 +48,7 @@ class LabelScorer(Scorer[Answers]):
     watched_class: int = 0
 
     def measure(self, model: nn.Module, views: Sequence[Tensor], targets: Tensor) -> Tensor:
-        logits, doubts = assessed(model, views)
+        logits, doubts = assess_views(model, views)
         probabilities = getattr(model, "probabilities", partial(torch.softmax, dim=1))(
             logits.double()
         )

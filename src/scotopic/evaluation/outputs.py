@@ -8,7 +8,7 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite
-from scotopic.data.batch import moved
+from scotopic.data.batch import to_device
 from scotopic.data.conditions.darkness import dark_frames
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.groups import severities
@@ -64,7 +64,7 @@ def outputs_of(
     def part(ids: Tensor) -> Outputs:
         images = view(split.images(ids), ids) if view else split.images(ids)
         with autocast_in(precision, device):
-            results = model.with_features(moved(images, device))
+            results = model.with_features(to_device(images, device))
         logits, features = (tensor.float().cpu() for tensor in results)
         return Outputs(logits, features, *model.light_and_structure(images), split.labels[ids])
 
@@ -83,14 +83,14 @@ def outputs_from(model: ImageModel, split: ImageDataset, features: Tensor) -> Ou
     return Outputs(logits, features, light, structure, split.labels)
 
 
-def is_lit(split: ImageDataset) -> Tensor:
+def can_be_darkened(split: ImageDataset) -> Tensor:
     """Return a mask of the images that can be darkened. The others are dark already."""
     return (severities(split) == 0) & ~dark_frames(split)
 
 
 def lit_images(split: ImageDataset) -> ImageDataset:
     """Return the images of `split` that are not dark or corrupted already."""
-    return split.subset(is_lit(split))
+    return split.subset(can_be_darkened(split))
 
 
 def degrading(suite: Suite, seed: int, turn: int = 0) -> View:

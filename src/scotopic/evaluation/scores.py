@@ -68,7 +68,7 @@ class Scorer(Generic[S]):
 
     def figure(self, scored: S, classes: Sequence[str]) -> SubsetScore:
         """Return the score that `results.json` stores for a group or a slice with these results."""
-        return judged(self.estimate(scored))
+        return with_size_flag(self.estimate(scored))
 
     def group_score(self, scored: S) -> GroupScore:
         """Return a group's mean score with its interval, and its mean loss."""
@@ -92,7 +92,7 @@ def is_too_small(figure: Score) -> bool:
     return figure["count"] < _LEAST_IMAGES or figure.get("units", _LEAST_UNITS) < _LEAST_UNITS
 
 
-def judged(figure: Score) -> SubsetScore:
+def with_size_flag(figure: Score) -> SubsetScore:
     """Return the score `figure` with the flag `too_small`, which marks an unreliable sample."""
     return as_subset_score(figure) | {"too_small": is_too_small(figure)}
 

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from scotopic.data.conditions.bins import binned
+from scotopic.data.conditions.bins import bin_column
 from scotopic.data.conditions.measured import BRIGHTNESS, MEASURED, MONOCHROME
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets import groups
 from scotopic.data.datasets.dataset import Dataset
 from scotopic.data.datasets.groups import Grouping
 from scotopic.data.names import column_key
-from scotopic.errors import InputError, MisfitError, some, suggest
+from scotopic.errors import InputError, OptionMismatchError, abbreviated_list, suggest
 from scotopic.evaluation.scores import S, split_by_group
 from scotopic.options.data import NONE
 from scotopic.runs.conversions import as_detailed_score
@@ -71,7 +71,7 @@ def names_to_slice_by(
     if given is not None:
         return given
     if absent := [name for name in recorded if not can_slice(split, name)]:
-        context.choices.append(f"The data has no column {some(absent)} to report by.")
+        context.choices.append(f"The data has no column {abbreviated_list(absent)} to report by.")
     return [name for name in recorded if name not in absent]
 
 
@@ -117,11 +117,11 @@ def _slicing_by(split: Dataset, name: str) -> Slicing:
         return Slicing(MEASURED[key](split), measured=True, ordered=key != MONOCHROME, asked=True)
     if cells is None:
         known = dict.fromkeys([*MEASURED, groups.LABEL, *groups.column_names(split)])
-        raise MisfitError(
+        raise OptionMismatchError(
             f"The test images have no column {name!r} for --report-by. {suggest(name, known)}",
             "--report-by",
         )
-    slices, ordered = binned(name, cells)
+    slices, ordered = bin_column(name, cells)
     if len(slices.names) > max(_FEW_SLICES, len(split) / 2):
         raise InputError(
             f"--report-by {name} puts {len(split):,} test images in {len(slices.names):,} slices. "

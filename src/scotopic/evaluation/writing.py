@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from scotopic.messages import Caution, show, warnings_among
+from scotopic.messages import WarningNote, log_notes, warnings_among
 from scotopic.reports.metrics import Metric
 from scotopic.runs.files import FORMAT, write_json
 from scotopic.runs.folder import RESULTS, SCORES
@@ -32,7 +32,7 @@ def write_scores(
     `scores` maps "groups", and optionally "simulated", to a tensor [N] for each group. `alarms` are
     warnings, which are shown and also stored in the results.
     """
-    show(alarms := [*map(Caution, alarms)])
+    log_notes(alarms := [*map(WarningNote, alarms)])
     flat = {
         f"{kind}/{name}": values.float() for kind in scores for name, values in scores[kind].items()
     }

@@ -19,7 +19,12 @@ from PIL import Image
 from torch import Tensor, nn
 
 from scotopic.errors import InputError
-from scotopic.exporting.onnx_files import checked_difference, serialised, traced, trial_images
+from scotopic.exporting.onnx_files import (
+    checked_difference,
+    serialise_graph,
+    synthetic_batches,
+    trace_to_onnx,
+)
 from scotopic.exporting.opset import OPSET, lower_opset
 from scotopic.runs.files import write_atomically
 
@@ -46,9 +51,9 @@ class Packaged:
 def write_package(path: Path, packaged: Packaged) -> float:
     """Write the package, and return the largest difference between onnxruntime and PyTorch."""
     trials = _trials(packaged)
-    graph = traced(packaged.model, trials[0], _OUTPUT)
+    graph = trace_to_onnx(packaged.model, trials[0], _OUTPUT)
     lower_opset(graph)
-    weights = serialised(graph)
+    weights = serialise_graph(graph)
     network = _network(weights)
     difference = max(checked_difference(network, packaged.model, images) for images in trials)
     example = {_INPUT: trials[1], _OUTPUT: network(trials[1])}
@@ -69,7 +74,7 @@ def write_package(path: Path, packaged: Packaged) -> float:
 def _trials(packaged: Packaged) -> list[Tensor]:
     """Make synthetic test batches. The second holds one image large enough for the halos."""
     sides = (2 * halo + 2 for halo in packaged.halos.values())
-    return trial_images((packaged.channels, *sides), packaged.white)
+    return synthetic_batches((packaged.channels, *sides), packaged.white)
 
 
 def _network(weights: bytes) -> Callable[[Tensor], Tensor]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from scotopic.exporting.onnx_files import quietly
+from scotopic.exporting.onnx_files import silence_exporter
 
 _LAYERS = ("Conv", "Gemm", "MatMul")
 _FEWEST_WEIGHTS = 4096  # Smaller layers, such as the first, save little and lose much.
@@ -87,7 +87,7 @@ def _quantize(quantize: Callable[..., None], content: bytes, nodes: Sequence[Any
     # The quantizer logs advice through the root logger, which would otherwise gain a handler.
     logging.root.addHandler(silent := logging.NullHandler())
     try:
-        with tempfile.TemporaryDirectory() as folder, quietly():
+        with tempfile.TemporaryDirectory() as folder, silence_exporter():
             source, path = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
             source.write_bytes(content)
             quantize(

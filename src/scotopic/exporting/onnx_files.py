@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from scotopic.errors import EXTRAS, InputError, needs
+from scotopic.errors import EXTRAS, InputError, require_packages
 from scotopic.models.onnx_network import OnnxNetwork
 from scotopic.models.onnx_session import METADATA_KEY
 from scotopic.runs.files import FORMAT, write_atomically
@@ -32,14 +32,14 @@ _LARGEST = 2**31 - 1  # Bytes, of a protobuf message.
 
 def check_installed() -> None:
     """Raise `InputError` unless the packages that exporting needs are installed."""
-    needs("Exporting", *EXTRAS["onnx"])
+    require_packages("Exporting", *EXTRAS["onnx"])
     if torch.__version__ < "2.7":  # Its exporter fails on BatchNorm, and fixes the sizes.
         raise InputError(
             "Exporting needs torch 2.7 or newer. Run: pip install -U torch torchvision"
         )
 
 
-def trial_images(shape: Sequence[int], white: float) -> list[Tensor]:
+def synthetic_batches(shape: Sequence[int], white: float) -> list[Tensor]:
     """Make three batches for tracing and checking: larger than `shape`, equal to it, and smaller.
 
     They hold shading as well as noise, and exceed `white` in places. For a `shape` of
@@ -48,7 +48,7 @@ def trial_images(shape: Sequence[int], white: float) -> list[Tensor]:
     if len(shape) == 4:
         channels, planes, height, width = shape
         return [
-            trial_images((channels * length, height, width), white)[index].unflatten(
+            synthetic_batches((channels * length, height, width), white)[index].unflatten(
                 1, (channels, length)
             )
             for index, length in enumerate((planes + 1, planes, 1))
@@ -81,10 +81,10 @@ def write_onnx(
     """
     from onnx.helper import set_model_props
 
-    graph = traced(model, trials[0], *outputs)
+    graph = trace_to_onnx(model, trials[0], *outputs)
     entries = {**metadata, METADATA_KEY: json.dumps({"format": FORMAT, **document})}
     set_model_props(graph, entries)
-    content = serialised(graph)
+    content = serialise_graph(graph)
     network = OnnxNetwork(path, content)
     difference = max(checked_difference(network.every_output, model, batch) for batch in trials)
     content = convert(content) if convert else content
@@ -93,13 +93,13 @@ def write_onnx(
     return difference
 
 
-def seconds_for_one(path: Path, shape: Sequence[int], white: float) -> float:
+def time_one_image(path: Path, shape: Sequence[int], white: float) -> float:
     """Return the median time that the ONNX file takes for one image of `shape`, on one thread."""
-    network, image = OnnxNetwork(path, threads=1), trial_images(shape, white)[1]
+    network, image = OnnxNetwork(path, threads=1), synthetic_batches(shape, white)[1]
     return median(timeit.repeat(lambda: network(image), number=1, repeat=_TIMED)[1:])
 
 
-def serialised(graph: Any) -> bytes:
+def serialise_graph(graph: Any) -> bytes:
     try:
         return bytes(graph.SerializeToString())
     except Exception:  # The graph adds to the weights. The error depends on protobuf's backend.
@@ -113,7 +113,7 @@ def _too_large() -> InputError:
     )
 
 
-def traced(model: nn.Module, images: Tensor, *outputs: str) -> Any:
+def trace_to_onnx(model: nn.Module, images: Tensor, *outputs: str) -> Any:
     """Trace `model` on `images` [N, C, H, W] or [N, C, Z, H, W], and return its `ModelProto`.
 
     Only the number of channels is fixed in the graph.
@@ -123,7 +123,7 @@ def traced(model: nn.Module, images: Tensor, *outputs: str) -> Any:
     if sum(tensor.nbytes for tensor in (*model.parameters(), *model.buffers())) > _LARGEST:
         raise _too_large()
     try:
-        with quietly():
+        with silence_exporter():
             program = torch.onnx.export(
                 model,
                 (images,),
@@ -191,7 +191,7 @@ def _side_by_side(outputs: Tensor | Sequence[Tensor]) -> Tensor:
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def silence_exporter() -> Iterator[None]:
     """Silence the exporter's warnings about its own internals, which a user cannot act on."""
     loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
     levels = [logger.level for logger in loggers]

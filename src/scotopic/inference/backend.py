@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from scotopic.data.context import LoadContext
-from scotopic.messages import show
+from scotopic.messages import log_notes
 from scotopic.models.onnx_session import OnnxSession
 from scotopic.options.checks import Options
 from scotopic.options.data import DataOptions
@@ -55,7 +55,7 @@ class Backend(ABC, Generic[R]):
         """
         notes = {problem.kind: problem.note for problem in context.problems}
         notes |= {choice: choice for choice in context.choices}
-        show(note for key, note in notes.items() if key not in self._shown)
+        log_notes(note for key, note in notes.items() if key not in self._shown)
         self._shown.update(notes)
 
 

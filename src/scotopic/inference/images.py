@@ -12,13 +12,13 @@ import numpy as np
 from scotopic.data.context import LoadContext, progress_bar
 from scotopic.data.datasets.dataset import ImageDataset, chunk_size
 from scotopic.data.datasets.manifests.geometry import Corners
-from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
+from scotopic.data.datasets.manifests.sizes import in_pixels, read_frame_sizes
 from scotopic.data.inputs.files import Failures
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.images import FileImages
 from scotopic.data.pixels.arrays import Pixels
 from scotopic.devices.batch_size import gpu_batch_size
-from scotopic.devices.memory import Halving
+from scotopic.devices.memory import AdaptiveBatcher
 from scotopic.errors import InputError
 from scotopic.inference.backend import Backend, PredictSettings, R
 from scotopic.inference.formats import Answer, ResultFormat
@@ -28,8 +28,8 @@ from scotopic.models.config import ModelConfig
 from scotopic.models.onnx_graph import ExportedGraph
 from scotopic.runs.files import check_writable
 from scotopic.runs.models import SavedModel
-from scotopic.runs.output import claimed
-from scotopic.runs.predictions import Columns, table_at
+from scotopic.runs.output import lock_output_file
+from scotopic.runs.predictions import Columns, csv_appender
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class ImageBackend(Backend[R]):
         self, saved: SavedModel[ModelConfig], settings: PredictSettings, form: ResultFormat[R]
     ) -> None:
         super().__init__(settings)
-        self._saved, self._form, self._halving = saved, form, Halving()
+        self._saved, self._form, self._halving = saved, form, AdaptiveBatcher()
         self._model = _runner(saved, settings)
 
     def run(self, inputs: object, out: Path | None, *, overwrite: bool) -> Iterator[R]:
@@ -105,8 +105,8 @@ class ImageBackend(Backend[R]):
             task, append, count = bar.add_task("labelling", total=None), None, 0
             for batch in batches:
                 if table and not count:  # Without a single row, an earlier table is left alone.
-                    stack.enter_context(claimed(table, overwrite=overwrite))
-                    append = stack.enter_context(table_at(table))
+                    stack.enter_context(lock_output_file(table, overwrite=overwrite))
+                    append = stack.enter_context(csv_appender(table))
                 count += len(batch.results)
                 if append:
                     append(batch.columns())
@@ -131,7 +131,9 @@ class ImageBackend(Backend[R]):
         """Run the model on all of `split`, and return an answer for each image."""
 
         def assess(ids: Pixels) -> Pixels:
-            return self._form.assess(self._model, [split.image_array(ids), *split.end_arrays(ids)])
+            return self._form.assess(
+                self._model, [split.image_array(ids), *split.outer_window_arrays(ids)]
+            )
 
         size = (chunk_size if self.settings.device == "cpu" else gpu_batch_size)(split.shape)
         ids = np.arange(len(split))
@@ -188,5 +190,5 @@ def _boxes(split: ImageDataset) -> list[Corners | None]:
     images = split.store.images
     assert isinstance(images, FileImages)
     files = [images.files[row] for row in split.rows.tolist()]
-    frames = frames_of((file.path for file in files), images.axes)
+    frames = read_frame_sizes((file.path for file in files), images.axes)
     return [file.box and in_pixels(file.box, frames[file.path])[:4] for file in files]

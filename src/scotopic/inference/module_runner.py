@@ -7,7 +7,7 @@ import torch
 from scotopic.data.pixels.arrays import Pixels
 from scotopic.diagnosis.ood import label_free_scores
 from scotopic.inference.runners import Outputs
-from scotopic.models.calibrator import assessed
+from scotopic.models.calibrator import assess_views
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
 from scotopic.runs.models import SavedModel
@@ -22,7 +22,7 @@ class ModuleRunner:
     def __call__(self, views: Sequence[Pixels]) -> Outputs:
         with torch.no_grad():
             tensors = [torch.from_numpy(view).to(self._device) for view in views]
-            values, doubts = assessed(self._model, tensors)
+            values, doubts = assess_views(self._model, tensors)
         return Outputs(values.numpy(), None if doubts is None else doubts.numpy())
 
     def ood_scores(self, images: Pixels) -> Pixels:

@@ -10,7 +10,7 @@ from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import ImageDataset, chunk_size
 from scotopic.data.inputs.files import Failures, files_to_label
 from scotopic.data.inputs.in_memory import Frame, FrameImages, images_in, is_pixels
-from scotopic.data.inputs.stream import decoded, usable
+from scotopic.data.inputs.stream import decode_in_batches, decode_usable
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.pixels.arrays import Shape
 from scotopic.data.pixels.white_level import Levels
@@ -47,7 +47,9 @@ def parts_of(
         pixels = _pixels(chain(first, items), channels, context.options.axes)
         may_refill = not (isinstance(inputs, list | tuple) or is_pixels(inputs))
         groups = _in_parts(pixels, 1 if one_by_one else chunk_size(reading[0]), copy=may_refill)
-        return filter(len, (usable(images, *reading, transient=True) for images in groups)), False
+        return filter(
+            len, (decode_usable(images, *reading, transient=True) for images in groups)
+        ), False
     if one_by_one:
         per_path = (
             parts_of(saved, [path], context, failures, every)[0] for path in chain(first, items)
@@ -59,7 +61,7 @@ def parts_of(
     files, boxed = files_to_label(
         paths, saved.data_options, saved.cropping, context, failures, every
     )
-    return decoded(files, *reading), boxed
+    return decode_in_batches(files, *reading), boxed
 
 
 def decoded_for(
@@ -69,7 +71,7 @@ def decoded_for(
     failures: Failures,
 ) -> Iterator[ImageDataset]:
     """Decode `files` into the model's input shape, and yield the usable ones in small datasets."""
-    return decoded(files, *_reading(saved, context, failures))
+    return decode_in_batches(files, *_reading(saved, context, failures))
 
 
 def _reading(

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from scotopic.errors import InputError
-from scotopic.methods.groups import Grouped, shares
-from scotopic.options.checks import checked
+from scotopic.methods.groups import Grouped, group_averaging_matrix
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import Adversary, Rate
 from scotopic.options.train import PROBE
 
@@ -26,10 +26,10 @@ class GroupAdversary(Grouped):
 
     def __init__(self, groups: int, eta: float, adversary: Adversary = "published") -> None:
         super().__init__(groups)
-        self.eta = checked("eta", Rate, eta)
+        self.eta = validate_option("eta", Rate, eta)
         # Logarithms, because a product of exponentials underflows and never recovers.
         self.register_buffer("log_weights", torch.zeros(self.groups))
-        self.probing = checked("adversary", Adversary, adversary) == PROBE
+        self.probing = validate_option("adversary", Adversary, adversary) == PROBE
         if self.probing:
             self.register_buffer("observed", torch.ones(self.groups))
 
@@ -71,7 +71,7 @@ class GroupAdversary(Grouped):
         An example of group s gets ω_s/n_s, so that the weighted loss is Σ ω_s·L_s. When probing,
         its weight is proportional to ω_s/√n_s.
         """
-        membership = shares(groups, self.groups, self.weights)
+        membership = group_averaging_matrix(groups, self.groups, self.weights)
         if self.probing:
             return (self.log_weights[groups] + membership.sum(0).log() / 2).softmax(0)
         return (self.weights[:, None] * membership).sum(0)

@@ -5,7 +5,7 @@ from typing import ClassVar
 from scotopic.methods.ascent_start import ascent_delay
 from scotopic.methods.base import Method, Passes, Search
 from scotopic.methods.gradient import Gradient
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import AscentShare, AscentStart, Radius
 
 
@@ -26,8 +26,8 @@ class ASAM(Method):
         steps: int | None = None,
     ) -> None:
         super().__init__()
-        self.rho = checked("rho", Radius, rho)
-        self.ascent_share = checked("ascent_share", AscentShare, ascent_share)
+        self.rho = validate_option("rho", Radius, rho)
+        self.ascent_share = validate_option("ascent_share", AscentShare, ascent_share)
         self.delay = ascent_delay(ascent_start, steps)
 
     def gradient(self, passes: Passes) -> Gradient:

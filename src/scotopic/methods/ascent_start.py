@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import nn
 
 from scotopic.errors import InputError
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import AscentStart
 
 
@@ -35,11 +35,11 @@ def ascent_delay(ascent_start: float, steps: int | None) -> AscentDelay | None:
 
     A method that perturbs from its first step gets None, and so has no counter in its state.
     """
-    if not checked("ascent_start", AscentStart, ascent_start):
+    if not validate_option("ascent_start", AscentStart, ascent_start):
         return None
     if steps is None:
         raise InputError(
             "ascent_start is a share of the whole training, so the method also needs steps: the "
             "number of optimizer steps that you will take."
         )
-    return AscentDelay(ascent_start * checked("steps", Annotated[int, Field(ge=1)], steps))
+    return AscentDelay(ascent_start * validate_option("steps", Annotated[int, Field(ge=1)], steps))

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
-from scotopic.data.batch import moved
+from scotopic.data.batch import to_device
 from scotopic.errors import InputError
 from scotopic.methods.base import Method, Passes, Search
 from scotopic.methods.critic_watch import CriticMonitor
@@ -16,7 +16,7 @@ from scotopic.methods.gradient import Gradient
 from scotopic.methods.wasserstein import check_critic, critic_losses, scores
 from scotopic.models.critics import critic_for
 from scotopic.models.layout import without_autocast
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import (
     Balance,
     CriticOptimizer,
@@ -55,11 +55,11 @@ class Critic(Method):
         gradient_penalty: GradientPenalty = 1.0,
     ) -> None:
         super().__init__()
-        self.weight = checked("critic_weight", CriticWeight, critic_weight)
-        self.balance = checked("balance", Balance, balance)
-        self.steps = checked("critic_steps", CriticSteps, critic_steps)
-        self.penalty = checked("gradient_penalty", GradientPenalty, gradient_penalty)
-        width = checked("critic_width", CriticWidth, critic_width)
+        self.weight = validate_option("critic_weight", CriticWeight, critic_weight)
+        self.balance = validate_option("balance", Balance, balance)
+        self.steps = validate_option("critic_steps", CriticSteps, critic_steps)
+        self.penalty = validate_option("gradient_penalty", GradientPenalty, gradient_penalty)
+        width = validate_option("critic_width", CriticWidth, critic_width)
         if network is None:
             if not isinstance(outputs, Sequence) or len(outputs) not in (1, 3):
                 raise InputError("Critic needs outputs=(classes,) or (C, H, W), or a network.")
@@ -67,9 +67,9 @@ class Critic(Method):
         check_critic(network)
         self.network, self.watch = network, CriticMonitor()
         self._optimizer = _optimizer(
-            checked("critic_optimizer", CriticOptimizer, critic_optimizer),
+            validate_option("critic_optimizer", CriticOptimizer, critic_optimizer),
             list(network.parameters()),
-            checked("critic_lr", CriticRate, critic_lr),
+            validate_option("critic_lr", CriticRate, critic_lr),
         )
 
     def gradient(self, passes: Passes) -> Gradient:
@@ -99,7 +99,7 @@ class Critic(Method):
         fake, real = self._as_seen(outputs, batch.targets)
         assert batch.ids is not None
         shares = Streams.of(batch.ids, "critic", self.watch.steps).uniform(self.steps)
-        shares = moved(shares.to(fake.dtype), fake.device)
+        shares = to_device(shares.to(fake.dtype), fake.device)
         parameters, count = list(self.network.parameters()), len(passes.groups)
         for step in range(self.steps):
             with without_autocast(fake):

@@ -9,7 +9,7 @@ from scotopic.methods.base import Search
 from scotopic.methods.groupdro import GroupDRO
 from scotopic.methods.irm import scale_slopes
 from scotopic.methods.staged import Inferred, Staged
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import FirstEpochs, Rate
 
 
@@ -25,7 +25,7 @@ class EIIL(Staged, GroupDRO):
 
     def __init__(self, eta: Rate = 0.01, first_epochs: FirstEpochs = 2) -> None:
         super().__init__(groups=2, eta=eta)
-        self.first_epochs = checked("first_epochs", FirstEpochs, first_epochs)
+        self.first_epochs = validate_option("first_epochs", FirstEpochs, first_epochs)
 
     def infer(self, logits: Tensor, labels: Tensor) -> Inferred:
         groups = (scale_slopes(logits, labels) > 0).long()

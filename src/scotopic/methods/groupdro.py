@@ -11,7 +11,7 @@ from scotopic.methods.adversary import GroupAdversary
 from scotopic.methods.base import Passes, Search
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.groups import group_means
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import Adjustment, Adversary, Rate
 
 
@@ -35,7 +35,7 @@ class GroupDRO(GroupAdversary):
         adversary: Adversary = "published",
     ) -> None:
         super().__init__(groups, eta, adversary)
-        adjustment = checked("adjustment", Adjustment, adjustment)
+        adjustment = validate_option("adjustment", Adjustment, adjustment)
         counts = torch.zeros(groups) if sizes is None else torch.as_tensor(sizes)
         if counts.shape != (groups,) or (adjustment and not counts.sum() > 0):
             raise InputError(f"sizes must count the training images of each of {groups} groups.")

@@ -7,10 +7,10 @@ from pydantic import Field
 from torch import Tensor
 
 from scotopic.methods.base import Method
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 
 
-def shares(groups: Tensor, count: int, like: Tensor) -> Tensor:
+def group_averaging_matrix(groups: Tensor, count: int, like: Tensor) -> Tensor:
     """Return a matrix [count, N] that averages per-example values within each group.
 
     Row s holds 1/n_s for the n_s examples of group s, and zeros elsewhere. It has the dtype of
@@ -22,12 +22,12 @@ def shares(groups: Tensor, count: int, like: Tensor) -> Tensor:
 
 def group_means(values: Tensor, groups: Tensor, count: int) -> Tensor:
     """Return the mean of `values` [N] in each of `count` groups, or 0 for an absent group."""
-    return (shares(groups, count, values) * values).sum(1)
+    return (group_averaging_matrix(groups, count, values) * values).sum(1)
 
 
-def presence(groups: Tensor, count: int, like: Tensor) -> Tensor:
+def present_group_weights(groups: Tensor, count: int, like: Tensor) -> Tensor:
     """Return weights [count] that average over the groups that are present in the batch."""
-    present = (shares(groups, count, like) > 0).any(1).to(like.dtype)
+    present = (group_averaging_matrix(groups, count, like) > 0).any(1).to(like.dtype)
     return present / present.sum()
 
 
@@ -38,4 +38,4 @@ class Grouped(Method):
 
     def __init__(self, groups: int) -> None:
         super().__init__()
-        self.groups = checked("groups", Annotated[int, Field(ge=1)], groups)
+        self.groups = validate_option("groups", Annotated[int, Field(ge=1)], groups)

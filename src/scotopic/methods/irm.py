@@ -10,9 +10,9 @@ from scotopic.data.batch import Batch
 from scotopic.errors import InputError
 from scotopic.methods.base import Passes, Search, Values
 from scotopic.methods.gradient import Gradient
-from scotopic.methods.groups import group_means, presence
+from scotopic.methods.groups import group_means, present_group_weights
 from scotopic.methods.penalised import Penalised
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import Penalty, WarmUp
 
 
@@ -30,7 +30,7 @@ class IRM(Penalised):
         self, groups: int, *, steps: int = 5000, penalty: Penalty = 100.0, warm_up: WarmUp = 0.1
     ) -> None:
         super().__init__(groups, steps, warm_up)
-        self.penalty = checked("penalty", Penalty, penalty)
+        self.penalty = validate_option("penalty", Penalty, penalty)
 
     def measure(self, outputs: Sequence[Tensor], batch: Batch) -> Values:
         return {"slope": scale_slopes(outputs[0], batch.targets)}
@@ -47,7 +47,7 @@ class IRM(Penalised):
             means = group_means(values["slope"], halves, 2 * self.groups)
             products = means[0::2] * means[1::2]
             losses = group_means(values["loss"], groups, self.groups)
-            mean = (presence(groups, self.groups, losses) * losses).sum()
+            mean = (present_group_weights(groups, self.groups, losses) * losses).sum()
             return (mean + weight * products.sum() / paired) / max(1, weight)
 
         return passes.risk(risk).gradient

@@ -8,7 +8,7 @@ from torch import Tensor
 from scotopic.methods.base import Search
 from scotopic.methods.erm import ERM
 from scotopic.methods.staged import Inferred, Staged
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import FirstEpochs, Upweight
 
 
@@ -23,8 +23,8 @@ class JTT(Staged, ERM):
 
     def __init__(self, upweight: Upweight = 20.0, first_epochs: FirstEpochs = 2) -> None:
         super().__init__()
-        self.upweight = checked("upweight", Upweight, upweight)
-        self.first_epochs = checked("first_epochs", FirstEpochs, first_epochs)
+        self.upweight = validate_option("upweight", Upweight, upweight)
+        self.first_epochs = validate_option("first_epochs", FirstEpochs, first_epochs)
 
     def infer(self, logits: Tensor, labels: Tensor) -> Inferred:
         wrong = logits.argmax(1) != labels

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from scotopic.methods.base import Passes, Search, Values
 from scotopic.methods.gradient import Gradient
-from scotopic.methods.groups import group_means, presence
+from scotopic.methods.groups import group_means, present_group_weights
 from scotopic.methods.penalised import Penalised
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import Reach, WarmUp
 
 
@@ -28,14 +28,14 @@ class MMREx(Penalised):
         self, groups: int, *, steps: int = 5000, reach: Reach = 1.2, warm_up: WarmUp = 0.1
     ) -> None:
         super().__init__(groups, steps, warm_up)
-        self.reach = checked("reach", Reach, reach)
+        self.reach = validate_option("reach", Reach, reach)
 
     def gradient(self, passes: Passes) -> Gradient:
         reach = self.reach if self.step_is_warm() else 0
 
         def risk(values: Values) -> Tensor:
             losses = group_means(values["loss"], passes.groups, self.groups)
-            even = presence(passes.groups, self.groups, losses)
+            even = present_group_weights(passes.groups, self.groups, losses)
             mean, worst = (even * losses).sum(), losses.where(even > 0, -torch.inf).amax()
             return mean + reach * (worst - mean)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from scotopic.methods.groups import Grouped
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import WarmUp
 
 
@@ -14,8 +14,8 @@ class Penalised(Grouped):
 
     def __init__(self, groups: int, steps: int, warm_up: float) -> None:
         super().__init__(groups)
-        self.steps = checked("steps", Annotated[int, Field(ge=1)], steps)
-        self.warm_up = checked("warm_up", WarmUp, warm_up)
+        self.steps = validate_option("steps", Annotated[int, Field(ge=1)], steps)
+        self.warm_up = validate_option("warm_up", WarmUp, warm_up)
         self.taken = 0  # On the host, which would otherwise wait for the device to read it.
 
     def step_is_warm(self) -> bool:

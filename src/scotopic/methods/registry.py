@@ -13,7 +13,7 @@ from pydantic import Field
 from scotopic.errors import InputError, suggest
 from scotopic.methods.specs import SPECS
 from scotopic.options.checks import Options, OptionTypes
-from scotopic.options.models import names_code
+from scotopic.options.models import is_import_path
 from scotopic.options.train import COMMON_OPTIONS
 
 if TYPE_CHECKING:
@@ -54,12 +54,12 @@ def method_class(name: str) -> type[Method]:
     """
     if name in SPECS:
         return METHODS[name]
-    if not names_code(name):
+    if not is_import_path(name):
         raise InputError(f"--method cannot be {name!r}. {suggest(name, (AUTO, *SPECS))}")
     from scotopic.methods.base import Method
-    from scotopic.models.factories import imported
+    from scotopic.models.factories import import_callable
 
-    method = imported(name, "--method")
+    method = import_callable(name, "--method")
     if not isinstance(method, type) or not issubclass(method, Method) or inspect.isabstract(method):
         raise InputError(
             f"{name} is not a training method. Subclass scotopic.methods.Method, "
@@ -69,7 +69,7 @@ def method_class(name: str) -> type[Method]:
     return method
 
 
-def own_options(name: str) -> dict[str, Any]:
+def method_defaults(name: str) -> dict[str, Any]:
     """Return a method's options and their defaults. `auto` has none, so that it may change."""
     if name == AUTO:
         return {}
@@ -115,12 +115,12 @@ def options_of(method: type[Method]) -> OptionTypes:
     return options
 
 
-def takers_of(option: str) -> list[str]:
+def methods_taking(option: str) -> list[str]:
     """Return the names of the built-in methods that take this option."""
     return [name for name, spec in SPECS.items() if option in spec.defaults]
 
 
-def needs_the_datas_groups(method: type[Method]) -> bool:
+def needs_data_groups(method: type[Method]) -> bool:
     from scotopic.methods.staged import Staged
 
     return method.balanced or (method.needs_groups and not issubclass(method, Staged))

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from scotopic.methods.base import Passes, Search, Values
 from scotopic.methods.gradient import Gradient
-from scotopic.methods.groups import group_means, presence
+from scotopic.methods.groups import group_means, present_group_weights
 from scotopic.methods.penalised import Penalised
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import Penalty, WarmUp
 
 
@@ -24,14 +24,14 @@ class REx(Penalised):
         self, groups: int, *, steps: int = 5000, penalty: Penalty = 10.0, warm_up: WarmUp = 0.1
     ) -> None:
         super().__init__(groups, steps, warm_up)
-        self.penalty = checked("penalty", Penalty, penalty)
+        self.penalty = validate_option("penalty", Penalty, penalty)
 
     def gradient(self, passes: Passes) -> Gradient:
         weight = self.penalty if self.step_is_warm() else min(1, self.penalty)
 
         def risk(values: Values) -> Tensor:
             losses = group_means(values["loss"], passes.groups, self.groups)
-            even = presence(passes.groups, self.groups, losses)
+            even = present_group_weights(passes.groups, self.groups, losses)
             mean = (even * losses).sum()
             return mean + weight * (even * (losses - mean).square()).sum()
 

@@ -7,7 +7,7 @@ from scotopic.methods.ascent_start import ascent_delay
 from scotopic.methods.base import Passes, Search
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.groups import group_means
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import Adversary, AscentShare, AscentStart, Radius, Rate
 
 
@@ -36,8 +36,8 @@ class SharpDRO(GroupAdversary):
         steps: int | None = None,
     ) -> None:
         super().__init__(groups, eta, adversary)
-        self.rho = checked("rho", Radius, rho)
-        self.ascent_share = checked("ascent_share", AscentShare, ascent_share)
+        self.rho = validate_option("rho", Radius, rho)
+        self.ascent_share = validate_option("ascent_share", AscentShare, ascent_share)
         self.delay = ascent_delay(ascent_start, steps)
 
     def gradient(self, passes: Passes) -> Gradient:

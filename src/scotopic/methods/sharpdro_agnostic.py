@@ -11,7 +11,7 @@ from scotopic.errors import InputError
 from scotopic.methods.ascent_start import ascent_delay
 from scotopic.methods.base import Method, Passes, Search, Values
 from scotopic.methods.gradient import Gradient
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.methods import AscentStart, Radius
 
 
@@ -33,7 +33,7 @@ class SharpDROAgnostic(Method):
         self, rho: Radius = 0.05, *, ascent_start: AscentStart = 0.0, steps: int | None = None
     ) -> None:
         super().__init__()
-        self.rho = checked("rho", Radius, rho)
+        self.rho = validate_option("rho", Radius, rho)
         self.delay = ascent_delay(ascent_start, steps)
 
     def measure(self, outputs: Sequence[Tensor], batch: Batch) -> Values:

@@ -13,9 +13,9 @@ import torch
 from torch import nn
 
 from scotopic.errors import InputError, suggest
-from scotopic.models.layout import arrange
+from scotopic.models.layout import set_memory_format
 from scotopic.options.models import TIMM
-from scotopic.options.models import is_backbone as is_backbone
+from scotopic.options.models import is_timm_model as is_timm_model
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def input_size(name: str, channels: int, height: int, width: int) -> tuple[int, 
         sizes = [published] if config.fixed_input_size else [*sizes, published]
     with torch.random.fork_rng([]), torch.no_grad():
         network = backbone(name, (channels,), 2).eval()
-        arrange(network, torch.channels_last)
+        set_memory_format(network, torch.channels_last)
         for size in dict.fromkeys(sizes):
             try:
                 network(torch.zeros(1, channels, *size).clone(memory_format=torch.channels_last))

@@ -10,19 +10,19 @@ from torch import Tensor, nn
 
 from scotopic.models.trust import Trust
 
-_BLOCKS = 8  # The number of blocks along each side of an image, in `structure_of`.
+_BLOCKS = 8  # The number of blocks along each side, in `large_scale_structure`.
 _TINY = 1e-6
 # The smallest variance. It is a clamp, because ONNX export would drop so small a summand.
 _FLAT = 1e-9
 _MOST_DOUBT = 4
 
 
-def light_of(images: Tensor) -> Tensor:
+def mean_brightness(images: Tensor) -> Tensor:
     """Return the mean brightness [N] of each of `images` [N, C, H, W]."""
     return images.mean((1, 2, 3))
 
 
-def structure_of(images: Tensor) -> Tensor:
+def large_scale_structure(images: Tensor) -> Tensor:
     """Measure how much large-scale structure each image has, as [N].
 
     This is the fraction of the image's variance that lies between large blocks, minus the fraction
@@ -102,7 +102,7 @@ def trust_of(model: nn.Module) -> Trust | None:
     return getattr(getattr(model, "config", None), "trust", None)
 
 
-def assessed(model: Any, views: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
+def assess_views(model: Any, views: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
     """Run `model` on several `views` of one batch, and return its mean logits and mean doubts.
 
     Both are on the CPU. The doubts (see `Calibrator.doubts`) are None for an uncalibrated model.

@@ -15,7 +15,7 @@ from scotopic.errors import InputError
 _CONTRACT = "It is called as factory(num_classes), with in_chans too if it takes that"
 
 
-def imported(name: str, option: str) -> Any:
+def import_callable(name: str, option: str) -> Any:
     """Import and return the function or class that `name` gives as `package.module:name`.
 
     The current folder is searched too. `option` is the flag to mention in an error message.
@@ -35,7 +35,7 @@ def imported(name: str, option: str) -> Any:
     return target
 
 
-def imported_factory(
+def import_network_factory(
     name: str, option: str = "--model", *, dense: bool = False
 ) -> Callable[[Sequence[int], int], nn.Module]:
     """Import a user's network factory, and wrap it as a function of (shape, outputs).
@@ -44,7 +44,7 @@ def imported_factory(
     `dense`, the output must be an image as large as the input. Otherwise it must be logits.
     `option` is the flag to mention in an error message.
     """
-    make = imported(name, option)
+    make = import_callable(name, option)
     parameters = inspect.signature(make).parameters
     first = next(iter(parameters.values()), None)
     by_position = first and first.kind <= first.POSITIONAL_OR_KEYWORD and first.name != "in_chans"

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from scotopic.options.models import USUAL_WIDTH
+from scotopic.options.models import DEFAULT_FAST_WIDTH
 
 # Added to each variance of the standardised patches. The faintest directions are mostly noise,
 # which a lower floor would amplify.
@@ -67,7 +67,7 @@ def _activation(channels: int) -> list[nn.Module]:
     return [norm, nn.GELU()]
 
 
-def fast(shape: Sequence[int], outputs: int, width: int = USUAL_WIDTH) -> nn.Module:
+def fast(shape: Sequence[int], outputs: int, width: int = DEFAULT_FAST_WIDTH) -> nn.Module:
     """Build the `fast` network for images of `shape` (C, H, W), with `outputs` logits.
 
     It consists of a whitening layer, several stages of convolution, pooling and convolution, a

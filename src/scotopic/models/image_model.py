@@ -11,17 +11,17 @@ from scotopic.corruptions.overlays import without_overlays
 from scotopic.data.pixels.tensors import check_in_range, has_values, is_grey, stretched, windows
 from scotopic.errors import InputError
 from scotopic.models import backbones, dinov2
-from scotopic.models.calibrator import Calibrator, light_of, structure_of
+from scotopic.models.calibrator import Calibrator, large_scale_structure, mean_brightness
 from scotopic.models.config import ModelConfig
 from scotopic.models.exposure import exposure_for
 from scotopic.models.fast import Whitening, fast
 from scotopic.models.float32 import without_tf32
-from scotopic.models.layout import LaidOut
-from scotopic.models.pretrained import head_of, pretrained, started_from
+from scotopic.models.layout import MemoryFormatModule
+from scotopic.models.pretrained import head_of, load_matching_weights, pretrained
 from scotopic.models.registry import factory_for
 from scotopic.models.state_dicts import read_state_dict
 from scotopic.options.data import NONE
-from scotopic.options.models import is_dinov2, names_code
+from scotopic.options.models import is_dinov2, is_import_path
 
 # With more features than this, the calibrator would be larger than the network.
 _MOST_FEATURES = 4096
@@ -36,16 +36,16 @@ def starting_network(config: ModelConfig, weights: str | None) -> nn.Module:
     name, shape, outputs = config.model, config.network_shape, len(config.classes)
     if is_dinov2(name) and weights != NONE:
         return dinov2.published(name, shape, outputs, weights)
-    if backbones.is_backbone(name) and weights != NONE:
+    if backbones.is_timm_model(name) and weights != NONE:
         return pretrained(name, shape, outputs, weights)
     width = config.width
     network = fast(shape, outputs, width) if width else factory_for(name)(shape, outputs)
     if weights is None or weights == NONE:
         return network
-    return started_from(network, read_state_dict(weights), name, weights)
+    return load_matching_weights(network, read_state_dict(weights), name, weights)
 
 
-class ImageModel(LaidOut):
+class ImageModel(MemoryFormatModule):
     """A network together with its preprocessing, its class names and its calibration.
 
     It maps images [N, C, H, W] in the config's shape, with white at 1, to outputs [N, K]. A
@@ -60,14 +60,14 @@ class ImageModel(LaidOut):
         self.config = config
         self.classes = list(config.classes)
         self.network = starting_network(config, NONE) if network is None else network
-        self._lay_out(own_code=names_code(config.model))
+        self._lay_out(own_code=is_import_path(config.model))
         for name, values in (("mean", config.mean), ("std", config.std)):
             self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
         self.exposure = exposure_for(config.exposure, config.network_shape[1:])
         self.calibrator = Calibrator(config.trust) if config.trust else None
         self._frozen = False
 
-    def adopt(self, calibrator: Calibrator) -> None:
+    def set_calibrator(self, calibrator: Calibrator) -> None:
         """Attach a fitted `calibrator` to the model, and record its thresholds in the config."""
         self.calibrator = calibrator.to(self.mean.device)
         self.config = replace(self.config, trust=calibrator.trust)
@@ -99,7 +99,7 @@ class ImageModel(LaidOut):
         logits = self._logits(images)
         if self.calibrator is None:
             return logits
-        return self.calibrator.calibrated(logits, light_of(self.scene(images)))
+        return self.calibrator.calibrated(logits, mean_brightness(self.scene(images)))
 
     def scene(self, images: Tensor) -> Tensor:
         """Remove information bars and timestamps, if this model was trained to ignore them."""
@@ -111,7 +111,7 @@ class ImageModel(LaidOut):
         These are inputs of the calibrator. Overlays are removed first if the model ignores them.
         """
         scene = self.scene(images)
-        return light_of(scene), structure_of(scene)
+        return mean_brightness(scene), large_scale_structure(scene)
 
     def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Return the calibrated logits, and scores [N, 2] for "too dark" and "unfamiliar".

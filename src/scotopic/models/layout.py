@@ -20,7 +20,7 @@ def fastest_layout(device: torch.device) -> torch.memory_format:
     return torch.contiguous_format if device.type in _CONTIGUOUS_ON else torch.channels_last
 
 
-def arrange(network: nn.Module, layout: torch.memory_format) -> None:
+def set_memory_format(network: nn.Module, layout: torch.memory_format) -> None:
     """Convert the four-dimensional tensors of `network` to the memory format `layout`, in place.
 
     `network.to(memory_format=layout)` would fail on a weight with five dimensions.
@@ -28,7 +28,7 @@ def arrange(network: nn.Module, layout: torch.memory_format) -> None:
     network._apply(lambda tensor: tensor.to(memory_format=layout) if tensor.ndim == 4 else tensor)
 
 
-class LaidOut(nn.Module):
+class MemoryFormatModule(nn.Module):
     """A base class that keeps `network` in the memory format that suits its device.
 
     Subclasses must convert the network's inputs to the format `_layout`.
@@ -42,7 +42,7 @@ class LaidOut(nn.Module):
         # The user's own code may call `view`, which channels-last would break.
         self._own_code = own_code
         self._layout = torch.contiguous_format if own_code else torch.channels_last
-        arrange(self.network, self._layout)
+        set_memory_format(self.network, self._layout)
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
         """Run the module with TF32 turned off, even when it is called from a user's program.
@@ -59,7 +59,7 @@ class LaidOut(nn.Module):
         layout = torch.contiguous_format if self._own_code else fastest_layout(device)
         if layout != self._layout:
             self._layout = layout
-            arrange(self.network, layout)
+            set_memory_format(self.network, layout)
         return self
 
 

@@ -13,7 +13,7 @@ from scotopic.models import backbones, dinov2, patch_grid
 from scotopic.models.config import ModelConfig
 from scotopic.models.exposure import exposure_for
 from scotopic.options.data import NONE
-from scotopic.options.models import FAST, is_dinov2, is_published
+from scotopic.options.models import FAST, has_published_weights, is_dinov2
 from scotopic.options.train import TrainOptions
 
 _VALUES_FOR_MOMENTS = 2**23
@@ -32,9 +32,9 @@ def config_for(
     class names in the dataset's original order.
     """
     model, config = options.model, None
-    if backbones.is_backbone(model):
+    if backbones.is_timm_model(model):
         model = backbones.full_name(model)
-    if is_published(model) and options.weights != NONE:
+    if has_published_weights(model) and options.weights != NONE:
         config = backbones.config_of(
             dinov2.BACKBONES[model].timm_name if is_dinov2(model) else model
         )
@@ -47,10 +47,10 @@ def config_for(
         mean, std = _moments(train, lambda ids: exposed(images(ids)))
     if is_dinov2(model):
         size = patch_grid.input_size(*train.shape[1:], options.network_size)
-    elif backbones.is_backbone(model):
+    elif backbones.is_timm_model(model):
         size = backbones.input_size(model, len(mean), *size)
     given_classes = None if tuple(classes) == train.classes else tuple(classes)
-    network_size = size if is_published(model) or size != train.shape[1:] else None
+    network_size = size if has_published_weights(model) or size != train.shape[1:] else None
     return ModelConfig(
         model,
         train.classes,

@@ -9,7 +9,7 @@ import numpy as np
 
 from scotopic.data.deferred import torch
 from scotopic.data.pixels.arrays import Pixels
-from scotopic.errors import InputError, needs
+from scotopic.errors import InputError, require_packages
 
 METADATA_KEY = "scotopic"  # Only the files that `export` wrote have this entry.
 
@@ -34,7 +34,7 @@ class OnnxSession:
         With `threads` at 0, the number of threads follows torch or OMP_NUM_THREADS.
         """
         self.path = path
-        needs("An ONNX model", "onnxruntime")
+        require_packages("An ONNX model", "onnxruntime")
         import onnxruntime as runtime
 
         runtime.disable_telemetry_events()

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from scotopic.errors import DownloadError, InputError, some
+from scotopic.errors import DownloadError, InputError, abbreviated_list
 from scotopic.models.backbones import backbone, config_of, create_timm_model
 from scotopic.models.state_dicts import read_state_dict
 
@@ -28,16 +28,16 @@ def pretrained(name: str, shape: Sequence[int], outputs: int, file: str | None) 
             "give the file as --weights; or train from scratch with --weights none, "
             "or with --model small"
         )
-        return downloaded(name, shape, outputs, remedy)
+        return download_pretrained(name, shape, outputs, remedy)
     tensors, network = read_state_dict(file), backbone(name, shape, outputs)
     try:
         tensors = _convert_state_dict(tensors, network, name, shape, outputs)
     except Exception:  # Each architecture's converter has errors of its own.
         raise InputError(f"The tensors in {file} do not fit {name}. {_REMEDY}") from None
-    return started_from(network, tensors, name, file)
+    return load_matching_weights(network, tensors, name, file)
 
 
-def downloaded(name: str, shape: Sequence[int], outputs: int, remedy: str) -> nn.Module:
+def download_pretrained(name: str, shape: Sequence[int], outputs: int, remedy: str) -> nn.Module:
     """Build the timm network `name` with its published weights, downloading them if necessary.
 
     `remedy` completes the advice in the error message if the download fails.
@@ -98,7 +98,7 @@ def _convert_state_dict(
     return dict(load.call_args.args[0])
 
 
-def started_from(
+def load_matching_weights(
     network: nn.Module, tensors: Mapping[str, Tensor], name: str, file: str
 ) -> nn.Module:
     """Load `tensors` into `network`, and return it.
@@ -131,9 +131,11 @@ def started_from(
             f"{_REMEDY}"
         )
     if missing:
-        raise InputError(f"{file} lacks {some(missing, 3)} of {name}. {_REMEDY}")
+        raise InputError(f"{file} lacks {abbreviated_list(missing, 3)} of {name}. {_REMEDY}")
     if unexpected := [key for key in tensors if key not in known and needed(key)]:
-        raise InputError(f"{file} has {some(unexpected, 3)}, which {name} does not have. {_REMEDY}")
+        raise InputError(
+            f"{file} has {abbreviated_list(unexpected, 3)}, which {name} does not have. {_REMEDY}"
+        )
     network.load_state_dict(fitting, strict=False)
     return network
 

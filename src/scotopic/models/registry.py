@@ -6,11 +6,18 @@ from functools import partial
 from torch import nn
 
 from scotopic.models import backbones, dinov2
-from scotopic.models.factories import imported_factory
+from scotopic.models.factories import import_network_factory
 from scotopic.models.fast import fast
 from scotopic.models.small import small
 from scotopic.models.wrn import wide_resnet
-from scotopic.options.models import FAST, SMALL, depth_and_width, is_backbone, is_dinov2, names_code
+from scotopic.options.models import (
+    FAST,
+    SMALL,
+    depth_and_width,
+    is_dinov2,
+    is_import_path,
+    is_timm_model,
+)
 
 # A function that builds a network from one image's shape (C, H, W) and the number of outputs.
 Factory = Callable[[Sequence[int], int], nn.Module]
@@ -27,9 +34,9 @@ def factory_for(name: str) -> Factory:
         return fast
     if is_dinov2(name):
         return partial(dinov2.untrained, name)
-    if is_backbone(name):
+    if is_timm_model(name):
         return partial(backbones.backbone, backbones.full_name(name))
-    if names_code(name):
-        return imported_factory(name)
+    if is_import_path(name):
+        return import_network_factory(name)
     depth, width = depth_and_width(name)
     return partial(wide_resnet, depth=depth, width=width)

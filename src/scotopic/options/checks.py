@@ -42,7 +42,7 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
-def checked(name: str, annotation: Any, value: T) -> T:
+def validate_option(name: str, annotation: Any, value: T) -> T:
     """Validate the option `name` against its type, and return its value as a plain Python value.
 
     Raises an `InputError` that names the flag if `annotation` does not allow `value`.
@@ -66,7 +66,7 @@ def checked(name: str, annotation: Any, value: T) -> T:
     return valid
 
 
-def all_checked(given: Options, known: OptionTypes) -> dict[str, Any]:
+def validate_options(given: Options, known: OptionTypes) -> dict[str, Any]:
     """Validate each option in `given` against its type in `known`, and return the valid values.
 
     Options that are None are left out. An unknown name or a bad value raises an `InputError`.
@@ -75,7 +75,7 @@ def all_checked(given: Options, known: OptionTypes) -> dict[str, Any]:
         if name not in known:
             raise InputError(f"There is no option {name!r}. {suggest(name, known)}")
     return {
-        name: checked(name, known[name], value)
+        name: validate_option(name, known[name], value)
         for name, value in given.items()
         if value is not None
     }

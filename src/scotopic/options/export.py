@@ -8,7 +8,7 @@ from scotopic.errors import InputError, suggest
 FORMATS = {"onnx": ".onnx", "bioimageio": ".zip"}
 
 
-def destination(out: str | os.PathLike[str], format: str | None) -> tuple[Path, str]:
+def resolve_destination(out: str | os.PathLike[str], format: str | None) -> tuple[Path, str]:
     """Return the file that `export` should write and its format, which must suit each other."""
     path = Path(out).expanduser()
     named = next((name for name, end in FORMATS.items() if path.suffix.lower() == end), None)

@@ -12,7 +12,7 @@ TIMM = "timm:"
 STUDENT = "timm:mobilenetv4_conv_small.e2400_r224_in1k"
 
 LARGEST_FOR_SMALL = 64  # The longest side, in pixels, for which `fast` or `small` is the default.
-USUAL_WIDTH = 32  # The default number of channels in the first stage of `fast`.
+DEFAULT_FAST_WIDTH = 32  # The default number of channels in the first stage of `fast`.
 
 _OPTIMIZER_OPTIONS = {"lr", "optimizer", "momentum", "weight_decay", "clip"}
 
@@ -24,10 +24,10 @@ def default_model(shape: Sequence[int], given: Options) -> str:
     get a pretrained timm model.
     """
     larger = STUDENT if given.get("teacher") else "timm:resnet18"
-    return own_model(given) if max(shape[1:]) <= LARGEST_FOR_SMALL else larger
+    return default_built_in_model(given) if max(shape[1:]) <= LARGEST_FOR_SMALL else larger
 
 
-def own_model(given: Options) -> str:
+def default_built_in_model(given: Options) -> str:
     """Choose between the built-in networks `fast` and `small`, and return the name.
 
     `fast` needs its own optimizer. It is therefore chosen only if the user has set no optimizer
@@ -39,7 +39,7 @@ def own_model(given: Options) -> str:
     return FAST if optimizer_is_free else SMALL
 
 
-def is_backbone(name: str) -> bool:
+def is_timm_model(name: str) -> bool:
     """Return whether `name` is a timm model, such as `timm:resnet18`."""
     return name.startswith(TIMM)
 
@@ -48,28 +48,28 @@ def is_dinov2(name: str) -> bool:
     return name in (DINOV2, DINOV2_BASE)
 
 
-def is_published(name: str) -> bool:
+def has_published_weights(name: str) -> bool:
     """Return whether the model starts from downloaded weights, as DINOv2 and timm models do."""
-    return is_dinov2(name) or is_backbone(name)
+    return is_dinov2(name) or is_timm_model(name)
 
 
-def names_code(name: str) -> bool:
+def is_import_path(name: str) -> bool:
     """Return whether `name` refers to the user's Python code, as in `package.module:name`."""
-    return ":" in name and not is_backbone(name)
+    return ":" in name and not is_timm_model(name)
 
 
 def takes_weights(model: str) -> bool:
     """Return whether the model can load a file of pretrained weights. Built-in networks cannot."""
-    return is_published(model) or names_code(model)
+    return has_published_weights(model) or is_import_path(model)
 
 
-def check_allowed(name: object, source: object, *, allowed: bool) -> None:
+def check_code_allowed(name: object, source: object, *, allowed: bool) -> None:
     """Raise an `InputError` if `name` refers to Python code and importing it is not `allowed`.
 
     `source` is the config or model file that contains the name. Such a file may come from anyone,
     so its code is imported only with the user's permission.
     """
-    if isinstance(name, str) and names_code(name) and not allowed:
+    if isinstance(name, str) and is_import_path(name) and not allowed:
         raise InputError(
             f"{source} names {name!r}, and using it would run that Python code. "
             "If you trust it, add --allow-code (allow_code=True in Python)."
@@ -87,7 +87,7 @@ def check_classifies(model: str) -> None:
 
 def check_restores(model: str) -> None:
     """Raise an `InputError` unless `model` is `unet` or the user's own code."""
-    if model != UNET and not names_code(model):
+    if model != UNET and not is_import_path(model):
         advice = suggest(model, [UNET, "package.module:factory"])
         raise InputError(f"--model {model} cannot restore images. {advice}")
 

@@ -123,7 +123,7 @@ NOISE_OPTIONS = get_type_hints(NoiseOptions, include_extras=True)
 SENSOR_FLAGS = {"sensor_bits" if name == "bits" else name: name for name in SENSOR_OPTIONS}
 
 
-def named(corruption: str | tuple[str, ...] | list[str]) -> tuple[str, ...]:
+def corruption_names(corruption: str | tuple[str, ...] | list[str]) -> tuple[str, ...]:
     """Return the value of the `corruption` option as a tuple of names."""
     return (corruption,) if isinstance(corruption, str) else tuple(corruption)
 
@@ -133,7 +133,9 @@ def is_benchmark(given: Options) -> bool:
 
     The defaults that scotopic adds for everyday use must not change that benchmark.
     """
-    return given.get("mix") == "poisson" and NIGHT not in named(given.get("corruption", ()))
+    return given.get("mix") == "poisson" and NIGHT not in corruption_names(
+        given.get("corruption", ())
+    )
 
 
 def default_corruption(given: Options) -> str:
@@ -163,7 +165,7 @@ def sensor_flags(sensor: Sensor) -> dict[str, Any]:
     return {"gain": 0.0} | {name: value for name, value in values.items() if value is not None}
 
 
-def with_sensor_spelt_out(options: Options) -> Options:
+def expand_sensor_options(options: Options) -> Options:
     """Return `options` with any `Sensor` in `corruption` replaced by "sensor" and its options."""
     corruption = options.get("corruption")
     parts = corruption if isinstance(corruption, list | tuple) else [corruption]

@@ -8,22 +8,22 @@ from scotopic.options.noise import (
     NIGHT,
     SENSOR,
     SENSOR_FLAGS,
+    corruption_names,
     default_corruption,
     has_gain,
-    named,
     sensor_fields,
 )
 from scotopic.options.sensor import Sensor
 
-OF_THE_CAMERA = ("read_noise", "black_level", "encoding")
-SEVERITIES_OF_SENSOR = ("photons", "stops")
-OF_DEGRADING = ("tilt", "spare")
-_NEED_CORRUPTION = ("ladder", "mix", "degrade", *OF_DEGRADING)
+CAMERA_OPTIONS = ("read_noise", "black_level", "encoding")
+SENSOR_SEVERITY_OPTIONS = ("photons", "stops")
+DEGRADE_OPTIONS = ("tilt", "spare")
+_NEED_CORRUPTION = ("ladder", "mix", "degrade", *DEGRADE_OPTIONS)
 
 
 def check_noise(given: Options) -> None:
     """Raise an `InputError` if the corruption options are invalid, regardless of the data."""
-    names = named(given.get("corruption", ()))
+    names = corruption_names(given.get("corruption", ()))
     for name in names:
         if name not in CORRUPTION_NAMES:
             raise InputError(f"--corruption cannot be {name!r}. {suggest(name, CORRUPTION_NAMES)}")
@@ -50,7 +50,7 @@ def check_noise(given: Options) -> None:
 
 def check_not_degrading(options: Options) -> None:
     """Raise an `InputError` if `--tilt` or `--spare` is set, for a run without `--degrade`."""
-    for name in OF_DEGRADING:
+    for name in DEGRADE_OPTIONS:
         if options.get(name):
             raise InputError(
                 f"{flag(name)} says how to degrade the training images, but --degrade is off. "
@@ -62,22 +62,22 @@ def superseded_by(flags: Options) -> list[str]:
     """Return the names of the stored corruption options that `flags` replace or make irrelevant."""
     superseded: list[str] = []
     if flags.get("degrade") is False:
-        superseded += OF_DEGRADING
+        superseded += DEGRADE_OPTIONS
     if flags.get("corruption") == NONE:
         superseded += _NEED_CORRUPTION
-    if "corruption" in flags and SENSOR not in named(flags["corruption"]):
+    if "corruption" in flags and SENSOR not in corruption_names(flags["corruption"]):
         superseded += SENSOR_FLAGS
-    elif any(name in flags for name in SEVERITIES_OF_SENSOR):
-        superseded += SEVERITIES_OF_SENSOR
+    elif any(name in flags for name in SENSOR_SEVERITY_OPTIONS):
+        superseded += SENSOR_SEVERITY_OPTIONS
     elif flags.get("gain") == 0:
         superseded.append("stops")
     if (
-        NIGHT not in named(flags.get("corruption", default_corruption(flags)))
+        NIGHT not in corruption_names(flags.get("corruption", default_corruption(flags)))
         or "unlabelled" in flags
     ):
         superseded.append("night_camera")
     if flags.get("gain"):  # A new gain may belong to a different camera.
-        superseded += OF_THE_CAMERA
+        superseded += CAMERA_OPTIONS
     return superseded
 
 

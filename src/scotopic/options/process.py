@@ -10,7 +10,8 @@ from typing import NamedTuple
 from scotopic.errors import InputError
 
 # The parameters of glibc's mallopt. Setting any of them turns off glibc's dynamic adjustment, so
-# `memory_kept` ends by setting the values that glibc would reach once large blocks had been freed.
+# `keep_freed_memory` ends by setting the values that glibc would reach once large blocks had been
+# freed.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
 _KEEP_FREED_MEMORY = {_MMAP_MAX: 0, _TRIM_THRESHOLD: 2**31 - 1}
 _WORKER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
@@ -18,7 +19,7 @@ _NORMAL_SETTINGS = {_MMAP_MAX: 65536, _TRIM_THRESHOLD: 2**26, _MMAP_THRESHOLD: 2
 
 
 @contextmanager
-def memory_kept(*, one_heap: bool = False) -> Iterator[None]:
+def keep_freed_memory(*, one_heap: bool = False) -> Iterator[None]:
     """Make glibc keep freed memory for reuse inside the block, which speeds up training steps.
 
     Normally glibc returns large blocks to the operating system, which must zero them again at every
@@ -53,7 +54,7 @@ class Launch(NamedTuple):
     local_rank: int  # The rank among the processes on this machine.
 
 
-def launched() -> Launch | None:
+def distributed_launch() -> Launch | None:
     """Read this process's rank from `torchrun`'s variables. Return None for a single process."""
     if os.environ.get("WORLD_SIZE", "1") in ("", "1"):
         return None
@@ -69,7 +70,7 @@ def launched() -> Launch | None:
     )
 
 
-def check_alone(command: str) -> None:
+def check_single_process(command: str) -> None:
     """Raise an `InputError` if `command` was started in several processes, as by `torchrun`."""
     if os.environ.get("WORLD_SIZE", "1") not in ("", "1"):
         raise InputError(

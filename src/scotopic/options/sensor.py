@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_type_hints
 from pydantic import Field
 
 from scotopic.errors import InputError, suggest
-from scotopic.options.checks import Options, OptionTypes, checked
+from scotopic.options.checks import Options, OptionTypes, validate_option
 
 Encoding = Literal["srgb", "linear"]
 
@@ -135,7 +135,7 @@ class Sensor:
             value = (
                 _checked_severities(name, value)
                 if name in _PER_SEVERITY_TYPES
-                else checked(name, annotation, value)
+                else validate_option(name, annotation, value)
             )
             object.__setattr__(self, name, value)
         # The defaults are stored explicitly, so that a saved sensor keeps its meaning if they ever
@@ -156,7 +156,7 @@ class Sensor:
                 "stops count down from the images' own exposure, which is unknown without their "
                 "gain. Give the gain, which estimate_noise can measure, or give photons instead."
             )
-        ladder, input_photons = photon_ladder(self), own_photons(self)
+        ladder, input_photons = photon_ladder(self), input_photon_count(self)
         if any(darker >= milder for milder, darker in pairwise(ladder)):
             name, direction = ("photons", "fall") if self.stops is None else ("stops", "rise")
             raise InputError(
@@ -195,7 +195,7 @@ class Sensor:
 SENSOR_OPTIONS = get_type_hints(Sensor, include_extras=True)
 
 
-def own_photons(sensor: Sensor) -> float | None:
+def input_photon_count(sensor: Sensor) -> float | None:
     """Return the photon count of a white pixel in the input images, or None without a gain."""
     return None if sensor.gain is None else (1 - sensor.black_level) / sensor.gain
 
@@ -204,7 +204,7 @@ def photon_ladder(sensor: Sensor) -> tuple[float, ...]:
     """Return the photon count of a white pixel at severities 1 to 5, from `photons` or `stops`."""
     if sensor.photons is not None:
         return tuple(sensor.photons)
-    input_photons = own_photons(sensor)
+    input_photons = input_photon_count(sensor)
     assert input_photons is not None
     assert sensor.stops is not None
     return tuple(input_photons / 2**stops for stops in sensor.stops)
@@ -222,7 +222,7 @@ def _checked_severities(name: str, values: Any) -> tuple[float, ...] | None:
             f"{name} cannot be {values!r}. Give five numbers, one for each severity from 1 to 5, "
             f"such as {example}."
         )
-    return tuple(checked(name, _PER_SEVERITY_TYPES[name], value) for value in values)
+    return tuple(validate_option(name, _PER_SEVERITY_TYPES[name], value) for value in values)
 
 
 def _comma_separated(values: Sequence[float]) -> str:

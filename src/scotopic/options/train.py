@@ -25,7 +25,7 @@ _HUGE = 1e30  # Optimizers fail on factors near the end of float32's range.
 
 # The options that may change when a run is resumed. They only adapt it to a machine or affect its
 # report.
-FREE_ON_RESUME = frozenset(
+CHANGEABLE_ON_RESUME = frozenset(
     {"device", "accumulate", "precision", "compile", "report_by", "tensorboard"}
 )
 

@@ -10,20 +10,20 @@ from scotopic.models.image_model import ExportedModel, LoadedModel
 from scotopic.pipeline.evaluate import evaluate
 from scotopic.pipeline.held_out import images_seen
 from scotopic.pipeline.image_task import ImageTask
-from scotopic.pipeline.outline import IMAGE_OPTIONS, Outline
+from scotopic.pipeline.outline import IMAGE_OPTIONS, TaskOutline
 from scotopic.pipeline.planning import plan
 from scotopic.pipeline.task import Interface, Task
 from scotopic.reports.score_tables import print_results
 
 
-def task_for(task: ImageTask[S], outline: Outline | None = None) -> Task[ModelConfig]:
+def task_for(task: ImageTask[S], outline: TaskOutline | None = None) -> Task[ModelConfig]:
     """Build the `Task` to register for `task`, by combining it with the shared pipeline.
 
     Pass `outline` if the task already has a torch-free description in the registry. Otherwise a
     default one is made.
     """
 
-    outline = outline or Outline(
+    outline = outline or TaskOutline(
         recipe=task.recipe,
         metric=task.scorer.metric,
         options=IMAGE_OPTIONS,

@@ -1,22 +1,22 @@
 """Reject conflicting options for tasks, such as classification, with one target per image."""
 
 from scotopic.errors import InputError
-from scotopic.methods.registry import AUTO, method_class, needs_the_datas_groups
+from scotopic.methods.registry import AUTO, method_class, needs_data_groups
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
 from scotopic.options.models import (
     FAST,
     UNET,
     check_classifies,
-    is_backbone,
     is_dinov2,
-    names_code,
+    is_import_path,
+    is_timm_model,
     takes_weights,
 )
-from scotopic.options.noise_conflicts import OF_DEGRADING, check_not_degrading
+from scotopic.options.noise_conflicts import DEGRADE_OPTIONS, check_not_degrading
 from scotopic.options.train import CROSS_ENTROPY
-from scotopic.planning.given import NEED_WEIGHTS
-from scotopic.runs.weights import names_plain_file
+from scotopic.planning.user_options import NEED_WEIGHTS
+from scotopic.runs.weights import is_plain_weights_file
 
 # These methods accept class probabilities in place of labels.
 _DISTILLATION_METHODS = (AUTO, "erm", "group-balanced", "groupdro")
@@ -28,7 +28,7 @@ def check_conflicts(given: Options) -> None:
     if method != AUTO and loss != CROSS_ENTROPY and (why := method_class(method).needs_logits):
         raise InputError(f"--loss {loss} does not suit --method {method}: {why}. Drop it.")
     # This is tested first, because looking up a method's class imports torch.
-    tunes_degrading = any(map(given.get, OF_DEGRADING))
+    tunes_degrading = any(map(given.get, DEGRADE_OPTIONS))
     if tunes_degrading and not (given["degrade"] if "degrade" in given else _may_degrade(method)):
         check_not_degrading(given)
     if (
@@ -45,10 +45,7 @@ def check_conflicts(given: Options) -> None:
             f"{', '.join(_DISTILLATION_METHODS)}. Drop it, or drop --method and --loss."
         )
     if "width" in given and given.get("model") != FAST:
-        raise InputError(
-            "--width is that of the network fast, and applies to no other. Add --model fast, "
-            "or drop --width."
-        )
+        raise InputError("--width applies only to --model fast. Add --model fast, or drop --width.")
     if given.get("probe"):
         _check_probe(given)
     if given.get("model") == UNET:
@@ -66,7 +63,7 @@ def _check_probe(given: Options) -> None:
         raise InputError(
             "--probe needs --model dinov2 or dinov2-base. Choose one of them, or drop --probe."
         )
-    if given.get("weights", "") and not names_plain_file(given["weights"]):
+    if given.get("weights", "") and not is_plain_weights_file(given["weights"]):
         raise InputError("--probe needs a pretrained backbone. Drop it, or drop --weights.")
     method = given.get("method", AUTO)
     if given.get("loss", "mse" if method == "critic" else CROSS_ENTROPY) != CROSS_ENTROPY:
@@ -82,13 +79,13 @@ def _check_probe(given: Options) -> None:
 
 def _may_degrade(method: str) -> bool:
     """Return whether `method` may turn on `--degrade` by default."""
-    return method == AUTO or needs_the_datas_groups(method_class(method))
+    return method == AUTO or needs_data_groups(method_class(method))
 
 
 def _check_model(name: str) -> None:
     """Raise an `InputError` if `name` is not a classifier that exists or can be imported."""
     check_classifies(name)
-    if is_backbone(name) or names_code(name):
+    if is_timm_model(name) or is_import_path(name):
         from scotopic.models.registry import factory_for
 
         factory_for(name)
@@ -97,7 +94,7 @@ def _check_model(name: str) -> None:
 def _check_weights(values: Options) -> None:
     """Raise an `InputError` if `--weights` or `--freeze` is given without pretrained weights."""
     weights = values.get("weights", NONE)
-    is_run = weights != NONE and not names_plain_file(weights)
+    is_run = weights != NONE and not is_plain_weights_file(weights)
     for option in NEED_WEIGHTS:
         if values.get(option) and not takes_weights(values["model"]) and not is_run:
             raise InputError(

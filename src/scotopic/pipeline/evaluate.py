@@ -11,19 +11,19 @@ from torch import nn
 
 from scotopic.corruptions.base import ladder_for
 from scotopic.corruptions.suite import suite_for
-from scotopic.data.context import LoadContext, inheriting
+from scotopic.data.context import LoadContext, read_with_inherited_options
 from scotopic.data.datasets import groups
 from scotopic.data.datasets.annotations.negatives import has_empty_class
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.layouts import Data, path_of, source_of
-from scotopic.data.datasets.provenance import settle_copies_white
-from scotopic.data.datasets.sources import Source, all_of
-from scotopic.data.datasets.white import for_model
+from scotopic.data.datasets.provenance import resolve_copies_white_level
+from scotopic.data.datasets.sources import Source, format_failures
+from scotopic.data.datasets.white import scale_for_model
 from scotopic.data.splits.large_sets import count_not_held_out
-from scotopic.data.splits.missing import matched
+from scotopic.data.splits.missing import match_classes
 from scotopic.data.splits.related import with_related
 from scotopic.devices.device import choose_device
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.evaluation.evaluated_model import EvaluatedModel, evaluated_export, evaluated_run
 from scotopic.evaluation.findings import Findings
 from scotopic.evaluation.foreign.settings import check_foreign, evaluated_foreign, names_network
@@ -32,7 +32,7 @@ from scotopic.evaluation.scores import S, Scorer
 from scotopic.evaluation.slices import Slicing, names_to_slice_by, slicings
 from scotopic.evaluation.thresholds.target import check_target
 from scotopic.exporting.onnx_metadata import read_document
-from scotopic.messages import show
+from scotopic.messages import log_notes
 from scotopic.models.calibrator import trust_of
 from scotopic.models.onnx_network import OnnxNetwork
 from scotopic.options.checks import Options, flag
@@ -44,11 +44,11 @@ from scotopic.pipeline.held_out import held_out
 from scotopic.pipeline.image_task import ImageTask
 from scotopic.pipeline.results import note_resizing, note_units, write_findings
 from scotopic.pipeline.task import EvaluationRequest
-from scotopic.planning.noise import check_shape, kept_noise, note_suite, sensor_of
+from scotopic.planning.noise import check_shape, inherited_noise_options, note_suite, sensor_of
 from scotopic.runs.folder import EVALUATION_FILES
-from scotopic.runs.legacy.reading import own_source, with_present_crops
+from scotopic.runs.legacy.reading import source_by_earlier_rules, with_present_crops
 from scotopic.runs.models import STORED_DATA_OPTIONS
-from scotopic.runs.results import DataDescription, Facts
+from scotopic.runs.results import DataDescription, RunFacts
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class Evaluation(Generic[S]):
 
     def findings(self, scorer: Scorer[S]) -> Findings[S]:
         """Show the notes, create the output folder, score the model and return the scores."""
-        show(self.context.notes)
+        log_notes(self.context.notes)
         self.request.output.create()
         findings = Findings.of(self.model, replace(self.eval_set, scorer=scorer), self.slices)
         hashes, trust = self.evaluated.hashes, trust_of(self.model)
@@ -87,7 +87,7 @@ class Evaluation(Generic[S]):
         training = self.evaluated.training
         return all(self.used.get(name) == training.get(name) for name in NOISE_OPTIONS)
 
-    def facts(self, alarms: Sequence[str] = ()) -> Facts:
+    def facts(self, alarms: Sequence[str] = ()) -> RunFacts:
         """Return the entries of `results.json` other than the scores.
 
         `alarms` are warnings to put before the other notes.
@@ -134,10 +134,12 @@ def prepare_evaluation(task: ImageTask[S], request: EvaluationRequest) -> Evalua
     check_target(given)
     evaluated, graph = _open_model(name, task.name, given, allow_code=request.allow_code)
     device = _device(given.pop("device", "auto"), graph)
-    used: Options = {**noise_of(evaluated, given), **given}
+    used: Options = {**default_noise_options(evaluated, given), **given}
     check_noise(used)
     if evaluated is None:
-        source = replace(source_like(request.data, given, {}), with_targets=task.with_targets)
+        source = replace(
+            list_with_run_options(request.data, given, {}), with_targets=task.with_targets
+        )
         evaluated, source = evaluated_foreign(name, graph, given, source)
     else:
         source, evaluated = source_to_score(request.data, given, evaluated, task.with_targets)
@@ -189,7 +191,7 @@ def _device(name: str, graph: OnnxNetwork | None) -> str:
     return choose_device("cpu" if graph else name)
 
 
-def noise_of(evaluated: EvaluatedModel | None, given: Options) -> Options:
+def default_noise_options(evaluated: EvaluatedModel | None, given: Options) -> Options:
     """Return the default corruption options and seed for an evaluation.
 
     They are the run's, except those that `given` overrides. Without a run, they are the defaults of
@@ -197,14 +199,14 @@ def noise_of(evaluated: EvaluatedModel | None, given: Options) -> Options:
     """
     if evaluated is None:
         return {"corruption": default_corruption(given), "seed": 0}
-    kept = kept_noise(evaluated.training, given)
+    kept = inherited_noise_options(evaluated.training, given)
     # `night` has no severity tables, so --ladder selects shot noise instead.
     if kept.get("corruption") == NIGHT:
         kept["corruption"] = default_corruption(given)
     return kept | {"seed": evaluated.seed}
 
 
-def source_like(data: Data, given: Options, run_options: Options) -> Source:
+def list_with_run_options(data: Data, given: Options, run_options: Options) -> Source:
     """List `data` with the reading options of a run, and return the resulting `Source`.
 
     The `given` options override `run_options`. An inherited option is dropped if it names
@@ -215,10 +217,10 @@ def source_like(data: Data, given: Options, run_options: Options) -> Source:
         for name, value in run_options.items()
         if name in STORED_DATA_OPTIONS and name not in ("image_size", "white_level", "group")
     }
-    source = inheriting(inherited, given, lambda context: Source.of(data, context))
+    source = read_with_inherited_options(inherited, given, lambda context: Source.of(data, context))
     if "white_level" not in given:
         first_listing = next(iter(source.listings.values()))
-        settle_copies_white(run_options.get("white_level"), first_listing, source.context)
+        resolve_copies_white_level(run_options.get("white_level"), first_listing, source.context)
     return source
 
 
@@ -256,7 +258,9 @@ def source_to_score(
         evaluated.record,
     )
     if path_of(data) and (
-        original := own_source(listed, record.first_format, evaluated.shape, record.fingerprints)
+        original := source_by_earlier_rules(
+            listed, record.first_format, evaluated.shape, record.fingerprints
+        )
     ):
         return original, evaluated
     return source_for_model(data, given, evaluated, with_targets)
@@ -270,7 +274,7 @@ def _list_for_model(
     Images without objects in an annotation export are left out if the model has no class for them.
     """
     defaults = {} if has_empty_class(evaluated.classes) else {"empty_class": NONE}
-    source = source_like(data, given, {**defaults, **evaluated.data_options})
+    source = list_with_run_options(data, given, {**defaults, **evaluated.data_options})
     return replace(source, proportions=evaluated.proportions, with_targets=with_targets)
 
 
@@ -285,7 +289,7 @@ def eval_set_of(
     by = _group_columns(source, test, used.get("group"), evaluated.data_options.get("group"))
     if "split_by" in used:
         groups.check_column(test, used["split_by"], "--split-by")
-    test = fitted_to(test, evaluated, "test", context)
+    test = adapt_split_to_model(test, evaluated, "test", context)
     used = {**used, **sensor_of(test, used, context)}
     robust = evaluated.training.get("robust_light", not evaluated.training)
     suite = suite_for({**used, "robust_light": robust}, evaluated.shape)
@@ -294,7 +298,7 @@ def eval_set_of(
     if evaluated.training.get("keep_together", not evaluated.training) and not split_by:
         test = with_related(test, by)
     by = groups.scoring_columns(test, by)
-    unit = groups.unit_of(test, split_by)
+    unit = groups.split_unit_column(test, split_by)
     eval_set = ImageEvalSet(test, suite, used["seed"], "test", by, unit, scorer=scorer)
     eval_set = replace(eval_set, trained_grey=evaluated.grey_share)
     # The columns that training used have passed this check already.
@@ -304,17 +308,17 @@ def eval_set_of(
     return eval_set, used
 
 
-def fitted_to(
+def adapt_split_to_model(
     split: ImageDataset, evaluated: EvaluatedModel, title: str, context: LoadContext
 ) -> ImageDataset:
     """Return `split` with the model's white level and class order, or raise an `InputError`.
 
     `title` names the split in messages.
     """
-    fit, reasons = for_model(split, evaluated.levels, context)
+    fit, reasons = scale_for_model(split, evaluated.levels, context)
     if reasons:
-        raise InputError(all_of(dict(zip(reasons, reasons, strict=True))))
-    return matched(fit, evaluated.classes, title, context)
+        raise InputError(format_failures(dict(zip(reasons, reasons, strict=True))))
+    return match_classes(fit, evaluated.classes, title, context)
 
 
 def _group_columns(
@@ -326,6 +330,8 @@ def _group_columns(
     """Return the columns to group by: those `given`, or else the run's if the data has them."""
     absent = [name for name in run_columns or () if not groups.has_column(split, name)]
     if given is None and absent and absent != [NONE]:
-        source.context.choices.append(f"The data has no column {some(absent)} to group by.")
+        source.context.choices.append(
+            f"The data has no column {abbreviated_list(absent)} to group by."
+        )
         run_columns = None
     return groups.group_columns(given or run_columns, split, source.context)

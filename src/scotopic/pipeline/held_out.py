@@ -6,16 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from scotopic.data.context import LoadContext, inheriting
+from scotopic.data.context import LoadContext, read_with_inherited_options
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.layouts import Data
 from scotopic.data.datasets.sources import Source
-from scotopic.data.names import in_order
+from scotopic.data.names import sorted_names
 from scotopic.data.splits.large_sets import marked_as_leaked
 from scotopic.data.splits.seen import SeenImages
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.evaluation.evaluated_model import EvaluatedModel, evaluated_saved
-from scotopic.evaluation.held_out import Training, select_test_images
+from scotopic.evaluation.held_out import TrainingHistory, select_test_images
 from scotopic.evaluation.scores import S
 from scotopic.models.config import ModelConfig
 from scotopic.options.data import NONE, data_options
@@ -60,7 +60,7 @@ def held_out(
     return test, val
 
 
-def training_of(evaluated: EvaluatedModel, given: Source) -> Training[ImageDataset]:
+def training_of(evaluated: EvaluatedModel, given: Source) -> TrainingHistory[ImageDataset]:
     """Return what is known of the model's training data, with functions to read and split it again.
 
     `given` is the data being evaluated, which is read where no other path is requested.
@@ -75,7 +75,7 @@ def training_of(evaluated: EvaluatedModel, given: Source) -> Training[ImageDatas
 
     cut = partial(_recover_run_splits, evaluated=evaluated)
     keep_together = bool(evaluated.training.get("keep_together"))
-    return Training(
+    return TrainingHistory(
         evaluated.images,
         evaluated.record,
         evaluated.hashes,
@@ -97,10 +97,12 @@ def images_seen(
     evaluated = evaluated_saved(saved)
 
     def listed() -> Source:
-        source = inheriting(saved.data_options, {}, lambda context: Source.of(data, context))
+        source = read_with_inherited_options(
+            saved.data_options, {}, lambda context: Source.of(data, context)
+        )
         return replace(source, proportions=evaluated.proportions, with_targets=task.with_targets)
 
-    seen = saved.images.seen or training_of(evaluated, listed()).before_going_on()
+    seen = saved.images.seen or training_of(evaluated, listed()).seen_before_fine_tuning()
     return seen and with_present_crops(seen, listed, saved.record.first_format, evaluated.shape)
 
 
@@ -117,7 +119,7 @@ def _with_class_names(
     if not unnamed or set(evaluated.classes) == set(numbers):
         return split
     names = tuple(evaluated.given_classes or evaluated.classes)
-    if not evaluated.training and names != in_order(names):
+    if not evaluated.training and names != sorted_names(names):
         raise InputError(
             "The labels are numbers, which may follow the order of --classes or the alphabet. "
             f"If they are the outputs' places, give --classes {NUMBERS}; otherwise give it each "
@@ -125,7 +127,7 @@ def _with_class_names(
         )
 
     add_note = source.context.choices.append
-    add_note(f"The labels from 0 are taken as the model's classes: {some(names)}.")
+    add_note(f"The labels from 0 are taken as the model's classes: {abbreviated_list(names)}.")
     return replace(split, classes=names)
 
 

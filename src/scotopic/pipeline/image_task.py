@@ -13,7 +13,7 @@ from scotopic.data.datasets.layouts import Data
 from scotopic.data.datasets.layouts.listing import Listing
 from scotopic.data.pixels.arrays import Shape
 from scotopic.data.splits.missing import Splits
-from scotopic.errors import some
+from scotopic.errors import abbreviated_list
 from scotopic.evaluation.findings import Findings
 from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.scores import S, Scorer
@@ -34,7 +34,7 @@ from scotopic.training.probe.features import FeatureCache
 
 
 @dataclass(frozen=True)
-class OpenOptions:
+class OptionSelectionInputs:
     """The information from which a task chooses the options that the user did not set."""
 
     asked: Options  # The options that the user set.
@@ -103,7 +103,7 @@ class ImageTask(ABC, Generic[S]):
     def check_training(self, train: ImageDataset) -> None:
         """Raise an `InputError` if the decoded training images are unsuitable."""
 
-    def select_options(self, choice: OpenOptions) -> TrainOptions:
+    def select_options(self, choice: OptionSelectionInputs) -> TrainOptions:
         """Fill in the options that the user did not set, and return the final ones.
 
         Flipping is off by default, because mirroring an image may change its target.
@@ -112,7 +112,7 @@ class ImageTask(ABC, Generic[S]):
 
     def describe(self, train: ImageDataset) -> str:
         """Return the line that describes the targets in the summary printed before training."""
-        return f"The target is {some(train.classes)}"
+        return f"The target is {abbreviated_list(train.classes)}"
 
     def workload(self, inputs: TrainingInputs[S]) -> ImageWorkload[S]:
         """Return the object that supplies the trainer with batches, the model and validation."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from scotopic.corruptions.sensor.frames import Frames
-from scotopic.data.conditions.own_frames import own_frames, second_frames
+from scotopic.data.conditions.original_frames import original_frames, second_frames
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets import groups, white
 from scotopic.data.datasets.dataset import ImageDataset
@@ -15,12 +15,17 @@ from scotopic.data.datasets.layouts import Data, path_of
 from scotopic.data.datasets.layouts.listing import Listing, listing_of_files
 from scotopic.data.datasets.layouts.manifest_search import is_manifest
 from scotopic.data.datasets.manifests.files import TABLE_SUFFIXES, suffix_of
-from scotopic.data.datasets.problems import attempted, note_classes, note_look_alikes, note_repeats
-from scotopic.data.datasets.sources import Source, ordered
+from scotopic.data.datasets.problems import (
+    note_classes,
+    note_duplicates,
+    note_similar_names,
+    record_errors,
+)
+from scotopic.data.datasets.sources import Source, sorted_dataset
 from scotopic.data.io.formats.decode import ImageFile
-from scotopic.data.io.store import stored
+from scotopic.data.io.store import build_store
 from scotopic.data.io.walk import files_under, is_image, subfolders
-from scotopic.data.names import TITLES, in_order, places_among
+from scotopic.data.names import TITLES, class_indices, sorted_names
 from scotopic.data.pixels.white_level import Levels
 from scotopic.data.splits.leaks import note_leaks
 from scotopic.data.splits.related import with_related
@@ -59,20 +64,22 @@ def inspect(data: Data, context: LoadContext, pairs: Path | None, noise_of: Nois
         splits = _with_white_level(splits, context)
         facts = _pixel_facts(splits, context)
         first = next(iter(splits.values()))
-        facts["noise"] = noise_of(own_frames(first), _second_exposures(first, path_of(data), pairs))
+        facts["noise"] = noise_of(
+            original_frames(first), _second_exposures(first, path_of(data), pairs)
+        )
     if "train" in splits and not split_by and source.layout != _UNLABELLED:
-        with attempted("groups", context):
+        with record_errors("groups", context):
             with_related(splits["train"], by, context)
     group_counts = {}
     for name, split in splits.items():
-        with attempted("groups", context):
+        with record_errors("groups", context):
             if columns := groups.scoring_columns(split, by):
                 group_counts[name] = groups.grouping(split, columns).counts()
     for title, tables in (("classes", counts), ("groups", group_counts)):
-        note_look_alikes((name for table in tables.values() for name in table), title, context)
+        note_similar_names((name for table in tables.values() for name in table), title, context)
     return {
         "layout": source.layout,
-        "classes": list(in_order(name for table in counts.values() for name in table)),
+        "classes": list(sorted_names(name for table in counts.values() for name in table)),
         "splits": {name: len(listing.images) for name, listing in listings.items()},
         "counts": counts,
         "columns": _grouping_columns(source),
@@ -85,7 +92,7 @@ def _class_counts(listing: Listing, classes: Sequence[str]) -> dict[str, int]:
     """Count the images of each class in `listing`, spelling the names as `classes` does."""
     counts = Counter[str]()
     sizes = np.bincount(listing.labels, minlength=len(listing.classes)).tolist()
-    places = places_among(listing.classes, classes)
+    places = class_indices(listing.classes, classes)
     for name, place, size in zip(listing.classes, places, sizes, strict=True):
         counts[name if place < 0 else classes[place]] += size
     return dict(counts)
@@ -133,13 +140,13 @@ def _second_exposures(split: ImageDataset, root: Path | None, pairs: Path | None
 def _decode_splits(source: Source) -> dict[str, ImageDataset]:
     """Decode the images, note the unreadable files, and return the splits that are not empty."""
     readable = [name for name in source.listings if source.headers(name)["usable"].any()]
-    shape = source.own_shape(readable[0]) if readable else (1, 1, 1)
+    shape = source.suggested_shape(readable[0]) if readable else (1, 1, 1)
     splits = {}
     for name, listing in source.listings.items():
-        store = stored(listing.images, source.headers(name), shape, source.context)
+        store = build_store(listing.images, source.headers(name), shape, source.context)
         for reason, file in {why: name for name, why in store.failures().items()}.items():
             source.context.note("unreadable", reason, "Or train with --skip-unreadable.", [file])
-        if len(split := ordered(listing, store)):
+        if len(split := sorted_dataset(listing, store)):
             splits[name] = split
     return splits
 
@@ -150,8 +157,8 @@ def _with_white_level(
     """Infer the white level from the first split, and return all the splits with it applied."""
     first = next(iter(splits.values()))
     levels = Levels(1, int(first.headers["bits"].max()))
-    with attempted("white level", context):
-        levels = white.levels_of(first, context)
+    with record_errors("white level", context):
+        levels = white.training_levels(first, context)
     return {name: white.apply_white_level(split, levels) for name, split in splits.items()}
 
 
@@ -159,13 +166,13 @@ def _pixel_facts(splits: dict[str, ImageDataset], context: LoadContext) -> Pixel
     """Check the decoded images for problems, and return their sizes, depths and brightness."""
     first = next(iter(splits.values()))
     for name, split in splits.items():
-        with attempted("range", context):
+        with record_errors("range", context):
             white.check_range(split, TITLES[name], context)
-        note_repeats(split, TITLES[name], context)
+        note_duplicates(split, TITLES[name], context)
     white.check_brightness(next(iter(splits.values())), context)
     note_leaks(splits, context)
     headers = np.concatenate([split.headers for split in splits.values()])
-    means = np.concatenate([split.share("mean") for split in splits.values()])
+    means = np.concatenate([split.relative_statistic("mean") for split in splits.values()])
     darkest, p5, median, p95, brightest = np.percentile(means, (0, 5, 50, 95, 100)).tolist()
     channels, height, width = first.shape
     return {
@@ -193,7 +200,7 @@ def _grouping_columns(source: Source) -> dict[str, list[str]]:
         for name, cells in listing.columns.items():
             values.setdefault(name, set()).update(cells.tolist())
     return {
-        name: list(in_order(distinct))
+        name: list(sorted_names(distinct))
         for name, distinct in values.items()
         if name[:1].strip() and len(distinct) <= _MAX_VALUES_PER_COLUMN
     }

@@ -13,7 +13,7 @@ from scotopic.corruptions.streams import Streams
 from scotopic.data.conditions.darkness import grey_share, infrared_frames
 from scotopic.data.conditions.measured import is_monochrome
 from scotopic.data.datasets.dataset import ImageDataset
-from scotopic.models.calibrator import light_of, structure_of
+from scotopic.models.calibrator import large_scale_structure, mean_brightness
 
 # The values of --night-camera: the fraction of light left, the noise, the fraction of grey frames.
 Camera = tuple[float, float, float]
@@ -44,9 +44,12 @@ def fitted_camera(
         return torch.cat([measure(scenes(split, ids)) for ids in split.chunks()])
 
     day = scenes(train, _even_sample(torch.arange(len(train))))
-    day_levels, levels = measured(train, light_of), measured(frames, light_of)
-    day_brightness, min_structure = float(day_levels.median()), float(structure_of(day).min()) / 2
-    not_blank = measured(frames, structure_of) > min_structure
+    day_levels, levels = measured(train, mean_brightness), measured(frames, mean_brightness)
+    day_brightness, min_structure = (
+        float(day_levels.median()),
+        float(large_scale_structure(day).min()) / 2,
+    )
+    not_blank = measured(frames, large_scale_structure) > min_structure
     is_night = not_blank & (levels < _NIGHT_BRIGHTNESS * day_brightness)
     by_chance = float((day_levels < _NIGHT_BRIGHTNESS * day_brightness).float().mean()) * int(
         not_blank.sum()

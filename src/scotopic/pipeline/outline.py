@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.layouts import Data, check_apart
+from scotopic.data.datasets.layouts import Data, check_output_outside_data
 from scotopic.pipeline.inspect_results import Contents, NoiseFit
 from scotopic.planning.recipes import Recipe
 from scotopic.reports.metrics import Metric
@@ -16,14 +16,14 @@ NoiseOf = Callable[..., NoiseFit]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outline:
+class TaskOutline:
     """A description of a task that can be imported without torch.
 
     Attributes:
         recipe: The task's name and its table of default options.
         metric: The score that it reports, such as accuracy.
         options: The options, of any command, that this task takes and some other task does not.
-        whole: The import path of the full `Task`, as module:NAME. Empty if this object is that
+        task_path: The import path of the full `Task`, as module:NAME. Empty if this object is that
             task.
         serving: The import path of its `Serving`, if its exported files can run without torch.
         check_exists: Raises an `InputError` if the data does not exist.
@@ -39,10 +39,10 @@ class Outline:
     recipe: Recipe
     metric: Metric
     options: Collection[str]
-    whole: str = ""
+    task_path: str = ""
     serving: str = ""
     check_exists: Callable[[Data], None] = lambda data: None
-    check_apart: Callable[[Data, str | os.PathLike[str]], None] = check_apart
+    check_apart: Callable[[Data, str | os.PathLike[str]], None] = check_output_outside_data
     chosen_once: Sequence[str] = ()
     recognise: Callable[[Data, LoadContext], str] = lambda data, context: ""
     inspect: Callable[[Data, LoadContext, Path | None, NoiseOf], Contents] | None = None

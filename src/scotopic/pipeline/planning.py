@@ -17,7 +17,7 @@ from scotopic.data.datasets.annotations.cropping import Cropping, cropping_in
 from scotopic.data.datasets.dataset import ImageDataset, fingerprints
 from scotopic.data.datasets.layouts import Data
 from scotopic.data.datasets.layouts.listing import Listing
-from scotopic.data.datasets.problems import note_look_alikes
+from scotopic.data.datasets.problems import note_similar_names
 from scotopic.data.datasets.sources import Source
 from scotopic.data.inputs.unlabelled import read_unlabelled, unlabelled_rows
 from scotopic.data.io.images import FileImages
@@ -27,35 +27,35 @@ from scotopic.data.splits.holdout import ranks_in_class
 from scotopic.data.splits.large_sets import count_not_held_out
 from scotopic.data.splits.missing import Splits
 from scotopic.data.splits.seen import SeenImages
-from scotopic.errors import some
+from scotopic.errors import abbreviated_list
 from scotopic.evaluation.findings import Findings
 from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.scores import S
 from scotopic.evaluation.slices import Slicing, slicings
-from scotopic.methods.registry import AUTO, method_class, needs_the_datas_groups
+from scotopic.methods.registry import AUTO, method_class, needs_data_groups
 from scotopic.methods.staged import Staged
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE, data_options
 from scotopic.options.models import default_model
-from scotopic.options.noise import NIGHT, default_corruption, is_benchmark, named
+from scotopic.options.noise import NIGHT, corruption_names, default_corruption, is_benchmark
 from scotopic.options.train import TrainOptions
 from scotopic.pipeline.dividing import make_splits, must_keep_together
-from scotopic.pipeline.evaluate import source_like
-from scotopic.pipeline.image_task import ImageTask, OpenOptions, TrainingInputs
+from scotopic.pipeline.evaluate import list_with_run_options
+from scotopic.pipeline.image_task import ImageTask, OptionSelectionInputs, TrainingInputs
 from scotopic.pipeline.night_camera import describe_fit, fitted_camera
 from scotopic.pipeline.recipe import TINY_GROUP
 from scotopic.pipeline.results import note_resizing, note_units, write_findings
-from scotopic.pipeline.workload import ImageWorkload, on_features
+from scotopic.pipeline.workload import ImageWorkload, trains_on_cached_features
 from scotopic.planning.noise import (
     check_shape,
-    marked_noise,
+    noise_options_from_manifest,
     note_own_darkness,
     note_suite,
     sensor_of,
 )
-from scotopic.planning.plan import Plan, check_has_train, described, run_fingerprints
+from scotopic.planning.plan import Plan, check_has_train, describe_data, run_fingerprints
 from scotopic.planning.recipes import TrainingData, resolve
-from scotopic.runs.results import DataDescription, Facts
+from scotopic.runs.results import DataDescription, RunFacts
 from scotopic.runs.splits import NO_RECORD, ImageRecord
 from scotopic.training.distributed.cluster import Cluster
 from scotopic.training.epoch_selection import selection_notes
@@ -87,7 +87,7 @@ class ImagePlan(Plan[ImageDataset, ImageEvalSet[S]]):
         seen, frames = super().images_seen(), self.unlabelled
         return replace(seen, trained=np.union1d(seen.trained, frames.ids)) if frames else seen
 
-    def write_results(self, folder: Path, model: nn.Module, facts: Facts) -> None:
+    def write_results(self, folder: Path, model: nn.Module, facts: RunFacts) -> None:
         findings = Findings.of_run(model, self.test, self.slices, self.options)
         write_findings(self.task, folder, findings, facts)
 
@@ -98,7 +98,7 @@ class ImagePlan(Plan[ImageDataset, ImageEvalSet[S]]):
     def check_test(self, test: Options) -> dict[str, str]:
         datasets = {"test": self.test.split}
         if "data" in test:
-            source = source_like(test["data"], test, self.options.flat())
+            source = list_with_run_options(test["data"], test, self.options.flat())
             datasets = replace(source, with_targets=self.task.with_targets).read(self.train.shape)
         groups.group_columns(test.get("group"), list(datasets.values())[-1], LoadContext())
         return fingerprints(datasets) if "data" in test else {}
@@ -121,8 +121,8 @@ def plan(
     context = LoadContext(data_options(given), progress)
     source = replace(Source.of(data, context), with_targets=task.with_targets)
     check_has_train(source.layout, source.listings)
-    listing, shape = source.listings["train"], source.own_shape()
-    requested = marked_noise(listing, given, context) | dict(given)
+    listing, shape = source.listings["train"], source.suggested_shape()
+    requested = noise_options_from_manifest(listing, given, context) | dict(given)
     task.check_listing(listing, shape, requested)
     paths = requested.get("unlabelled", ())
     rows = unlabelled_rows(paths, source.listings, _cropping(listing) if paths else None, context)
@@ -157,7 +157,9 @@ def plan(
     cache = FeatureCache()
     facts = _training_facts(splits.train, options.groups, requested)
     options = task.select_options(
-        OpenOptions(requested, values, facts, splits, context, cluster or Cluster(), cache)
+        OptionSelectionInputs(
+            requested, values, facts, splits, context, cluster or Cluster(), cache
+        )
     )
     options = (
         _with_fitted_night_camera(options, splits.train, frames, context) if frames else options
@@ -171,11 +173,11 @@ def plan(
             split,
             # Corrupting the validation images would double the time of a run that trains on cached
             # features.
-            None if name == "val" and on_features(options) else suite,
+            None if name == "val" and trains_on_cached_features(options) else suite,
             options.benchmark_seed,
             name,
             groups.scoring_columns(split, options.groups),
-            groups.unit_of(split, options.split_by),
+            groups.split_unit_column(split, options.split_by),
             scorer=task.scorer,
         )
         for name, split in (("val", splits.val), ("test", splits.test))
@@ -183,7 +185,7 @@ def plan(
     note_units(test, context)
     description = _description(data, splits, options, resized)
     if options.groups:
-        note_look_alikes(description["groups"], "groups", context)
+        note_similar_names(description["groups"], "groups", context)
         _warn_of_tiny_groups(description["groups"], options, context)
         _note_unmatched_groups(description["groups"], (val, test), context)
     notes = context.notes + selection_notes(val, options)
@@ -219,7 +221,7 @@ def _with_fitted_night_camera(
     Nothing changes if it is already set, if the corruption is not `night`, or if too few frames are
     dark.
     """
-    if options.night_camera or NIGHT not in named(options.corruption):
+    if options.night_camera or NIGHT not in corruption_names(options.corruption):
         return options
     if not (fit := fitted_camera(train, frames, robust=bool(options.robust_light))):
         context.choices.append("Too few unlabelled frames are dark to fit the simulated night.")
@@ -258,7 +260,7 @@ def _description(
 ) -> DataDescription:
     """Return the `data` entry of `results.json`. `resized` is the number of resized images."""
     description: DataDescription = {
-        **described(data, splits.train.shape, vars(splits), options),
+        **describe_data(data, splits.train.shape, vars(splits), options),
         "classes": splits.train.classes,
         "class_counts": splits.train.counts(),
         "seen": seen_corruptions(splits.train, options),
@@ -285,11 +287,11 @@ def _warn_of_tiny_groups(
     """Warn about groups that are much smaller than the largest, if the method weights groups."""
     min_size = min(TINY_GROUP, max(group_sizes.values()) / TINY_GROUP)
     tiny = [f"{name} ({count})" for name, count in group_sizes.items() if count < min_size]
-    if tiny and needs_the_datas_groups(method_class(options.method)):
+    if tiny and needs_data_groups(method_class(options.method)):
         context.note(
             "tiny group",
             f"{options.method} gives a group of a few images as much weight as a large one: "
-            f"{some(tiny)}.",
+            f"{abbreviated_list(tiny)}.",
             "That can cost accuracy everywhere. Merge such groups, or give --group none.",
         )
 
@@ -301,9 +303,11 @@ def _note_unmatched_groups(
     for eval_set, title in zip(eval_sets, ("validation", "test"), strict=True):
         names = eval_set.groups.names if eval_set.groups else ()
         if absent := [name for name in group_sizes if name not in names]:
-            message = f"These groups have no {title} images: {some(absent)}."
+            message = f"These groups have no {title} images: {abbreviated_list(absent)}."
             context.note(
                 "absent group", message, "Add some to have those groups scored.", harmless=True
             )
         if unseen := [name for name in names if name not in group_sizes]:
-            context.choices.append(f"These {title} groups were never trained on: {some(unseen)}.")
+            context.choices.append(
+                f"These {title} groups were never trained on: {abbreviated_list(unseen)}."
+            )

@@ -9,22 +9,22 @@ import math
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
 from scotopic.options.models import (
+    DEFAULT_FAST_WIDTH,
     FAST,
     LARGEST_FOR_SMALL,
     STUDENT,
-    USUAL_WIDTH,
-    is_backbone,
+    has_published_weights,
     is_dinov2,
-    is_published,
+    is_timm_model,
     takes_weights,
 )
 from scotopic.options.noise import NIGHT
-from scotopic.options.noise_conflicts import OF_DEGRADING
+from scotopic.options.noise_conflicts import DEGRADE_OPTIONS
 from scotopic.options.train import CLIPPED_SCHEDULES, CROSS_ENTROPY, FLOAT32
 from scotopic.pipeline.conflicts import check_conflicts
-from scotopic.planning.given import NEED_WEIGHTS
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
-from scotopic.runs.weights import names_plain_file
+from scotopic.planning.user_options import NEED_WEIGHTS
+from scotopic.runs.weights import is_plain_weights_file
 
 TINY_GROUP = 10  # A group with fewer training images is too small to resample.
 
@@ -43,9 +43,9 @@ _FINE_TUNING_RATES = {
 _SGD_TO_ADAMW_RATIO = 20
 _SMALL_BATCH = 64  # With smaller batches, `small` may stop learning at the full learning rate.
 _FAST_WIDTHS = ((30_000, 64), (15_000, 48))  # Pairs of (minimum number of images, width of `fast`).
-OF_GRADIENT_STEPS = (
+GRADIENT_TRAINING_OPTIONS = (
     *("epochs", "batch_size", "optimizer", "lr", "momentum", "weight_decay", "clip"),
-    *("schedule", "average", "label_smoothing", "degrade", "flip", "shift", *OF_DEGRADING),
+    *("schedule", "average", "label_smoothing", "degrade", "flip", "shift", *DEGRADE_OPTIONS),
 )
 _AUTO_OUTSIDE_BENCHMARK = "with --method auto, outside the paper's benchmark"
 
@@ -63,16 +63,16 @@ def _starts_with_probe(draft: Draft) -> bool:
     weights = draft["weights"]
     if not (draft.auto and is_dinov2(draft["model"])) or draft["teacher"]:
         return False
-    if draft["loss"] != CROSS_ENTROPY or (weights and not names_plain_file(weights)):
+    if draft["loss"] != CROSS_ENTROPY or (weights and not is_plain_weights_file(weights)):
         return False
     if not is_head_only(draft):
         return bool(draft["epochs"] > 1)
-    return not (draft.data.balance_groups or any(map(draft.get, OF_GRADIENT_STEPS)))
+    return not (draft.data.balance_groups or any(map(draft.get, GRADIENT_TRAINING_OPTIONS)))
 
 
 def _is_pretrained(values: Options) -> bool:
     """Return whether the model starts from trained weights instead of random ones."""
-    trained = is_published(values["model"]) or any(map(values.get, NEED_WEIGHTS))
+    trained = has_published_weights(values["model"]) or any(map(values.get, NEED_WEIGHTS))
     return trained and values.get("weights") != NONE
 
 
@@ -85,7 +85,7 @@ def _fine_tuning_rate(values: Options) -> float:
         rate = _FINE_TUNING_RATES["dinov2" if is_dinov2(model) else "head"]
     elif values.get("probe"):
         rate = _FINE_TUNING_RATES["after_probe"]
-    elif not takes_weights(model) or (is_backbone(model) and has_batch_norm(model)):
+    elif not takes_weights(model) or (is_timm_model(model) and has_batch_norm(model)):
         rate = _FINE_TUNING_RATES["batch_norm"]
     else:
         rate = _FINE_TUNING_RATES["other"]
@@ -100,7 +100,8 @@ def _is_fast(draft: Draft) -> bool:
 def _width(draft: Draft) -> int:
     """Return the default width of `fast`, which grows with the number of training images."""
     return next(
-        (width for images, width in _FAST_WIDTHS if draft.data.examples >= images), USUAL_WIDTH
+        (width for images, width in _FAST_WIDTHS if draft.data.examples >= images),
+        DEFAULT_FAST_WIDTH,
     )
 
 
@@ -250,7 +251,7 @@ _ROWS = (
             and not (draft["probe"] and draft["epochs"] == 1)
             and is_head_only(draft)
             and draft["corruption"] == NIGHT
-            and not any(draft[name] for name in OF_DEGRADING)
+            and not any(draft[name] for name in DEGRADE_OPTIONS)
         ),
         {"degrade": False},
     ),
@@ -292,7 +293,7 @@ _ROWS = (
         "with --model fast",
         _is_fast,
         {
-            "width": Rule(f"{USUAL_WIDTH} (48 from 15,000 images, 64 from 30,000)", _width),
+            "width": Rule(f"{DEFAULT_FAST_WIDTH} (48 from 15,000 images, 64 from 30,000)", _width),
             "batch_size": _batch_for(50, 32, 128),
             "epochs": _epochs_for(1200, 25, 100),
             "schedule": "linear",

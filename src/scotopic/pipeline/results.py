@@ -16,11 +16,15 @@ from scotopic.pipeline.image_task import ImageTask
 from scotopic.runs.conversions import as_outcome
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import SAMPLES
-from scotopic.runs.results import Audit, Facts
+from scotopic.runs.results import Audit, RunFacts
 
 
 def write_findings(
-    task: ImageTask[S], folder: Path, found: Findings[S], facts: Facts, audit: Audit | None = None
+    task: ImageTask[S],
+    folder: Path,
+    found: Findings[S],
+    facts: RunFacts,
+    audit: Audit | None = None,
 ) -> None:
     """Write `results.json`, each image's score, a sheet of sample images and the report.
 
@@ -37,7 +41,7 @@ def write_findings(
     values = {name: group["value"] for name, group in groups.items()}
     sheet, results["samples"] = contact_sheet(found.simulated_set or found.eval_set, values)
     write_atomically(folder / SAMPLES, sheet)
-    stored = {"groups": found.groups, "simulated": found.beside}
+    stored = {"groups": found.groups, "simulated": found.simulated_beside_real}
     scores = {kind: {name: part.scores for name, part in stored[kind].items()} for kind in stored}
     write_scores(folder, task.scorer.metric, results, scores, task.alarms(found, results))
     task.write_report(folder)

@@ -9,11 +9,11 @@ from torch import nn
 from scotopic.data.datasets.layouts import Data
 from scotopic.data.splits.seen import SeenImages
 from scotopic.diagnosis.runs import RunsToDiagnose
-from scotopic.diagnosis.setting import Setting
+from scotopic.diagnosis.setting import DiagnosisInputs
 from scotopic.exporting.bioimageio_files import Packaged
 from scotopic.inference.backend import Backend, PredictSettings
 from scotopic.options.checks import Options
-from scotopic.pipeline.outline import Outline
+from scotopic.pipeline.outline import TaskOutline
 from scotopic.pipeline.review_results import ReviewResults
 from scotopic.planning.plan import Plan
 from scotopic.runs.models import SavedModel
@@ -56,7 +56,7 @@ class Interface(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task(Outline, Generic[B]):
+class Task(TaskOutline, Generic[B]):
     """The functions with which the commands train, load, evaluate and export a task's models.
 
     The type parameter `B` is the task's model config: the dataclass from which a saved model is
@@ -76,7 +76,7 @@ class Task(Outline, Generic[B]):
     # For a model that has no record of the images that it saw, works them out from its training
     # data or from the data given.
     images_seen: Callable[[SavedModel[B], Data], SeenImages | None] = lambda saved, data: None
-    diagnose: Callable[[RunsToDiagnose[B]], Setting] | None = None
+    diagnose: Callable[[RunsToDiagnose[B]], DiagnosisInputs] | None = None
     # Describes the model for a bioimage.io package. Only for tasks whose outputs are images.
     packaged: Callable[[SavedModel[B]], Packaged] | None = None
     # Builds the model to export, if that has more outputs than `loaded`.

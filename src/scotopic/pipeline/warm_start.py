@@ -11,16 +11,16 @@ from scotopic.models.image_model import ImageModel
 from scotopic.models.pretrained import head_of
 from scotopic.options.models import is_dinov2
 from scotopic.options.train import TrainOptions
-from scotopic.runs.weights import check_same, read_start
+from scotopic.runs.weights import check_same, read_earlier_model
 
 
-def continued(config: ModelConfig, options: TrainOptions, weights: str) -> ImageModel:
+def warm_started_model(config: ModelConfig, options: TrainOptions, weights: str) -> ImageModel:
     """Build a model for the new data, initialised from the earlier run at the path `weights`.
 
     `config` is the model config that the new data would get. In the last layer, classes that both
     runs share keep their weights, and new classes get fresh ones.
     """
-    start = read_start(weights, ModelConfig)
+    start = read_earlier_model(weights, ModelConfig)
     check_same(weights, "the model", start.config.model, config.model, "Drop --model.")
     check_same(weights, "the width", start.config.width, config.width, "Drop --width.")
     earlier = start.build(ImageModel)

@@ -13,23 +13,23 @@ import torch
 from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
-from scotopic.data.batch import ALONE, Batch, Shard
+from scotopic.data.batch import SINGLE_PROCESS, Batch, Shard
 from scotopic.data.datasets.annotations.cropping import cropping_of
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.devices.precision import in_precision
-from scotopic.evaluation.eval_set import Spread
+from scotopic.evaluation.eval_set import MapFunction
 from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.scores import S
 from scotopic.methods.losses import LOSSES, cross_entropy
 from scotopic.models.image_model import ImageModel, starting_network
 from scotopic.models.new_config import config_for
 from scotopic.options.data import NONE
-from scotopic.options.models import FAST, is_dinov2, names_code
+from scotopic.options.models import FAST, is_dinov2, is_import_path
 from scotopic.options.train import TrainOptions
-from scotopic.pipeline.warm_start import continued
+from scotopic.pipeline.warm_start import warm_started_model
 from scotopic.runs.models import write_model
 from scotopic.runs.results import Summary
-from scotopic.runs.weights import names_run
+from scotopic.runs.weights import is_run_path
 from scotopic.training.image_batches import TrainingSet, seen_corruptions, training_counts
 from scotopic.training.probe.features import FeatureCache, ImageView, given_view
 from scotopic.training.workload import Workload
@@ -76,7 +76,7 @@ class ImageWorkload(Workload, Generic[S]):
         self._model: ImageModel | None = None
         # Whether the config has values inherited from the run that --weights names.
         self._adopted = False
-        self.precomputes = on_features(options)
+        self.precomputes = trains_on_cached_features(options)
         if self.precomputes:
             self._validation = replace(self._validation, suite=None, encode=self._encoded)
         self.loss = LOSSES[options.loss]
@@ -89,7 +89,7 @@ class ImageWorkload(Workload, Generic[S]):
         return self._data.group_sizes()
 
     def batches(
-        self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
+        self, epoch: int, *, balanced: bool = False, shard: Shard = SINGLE_PROCESS
     ) -> Iterator[Batch]:
         batches = self._data.batches(epoch, balanced=balanced, shard=shard, features=self._features)
         return map(self._for_the_loss, batches)
@@ -133,8 +133,8 @@ class ImageWorkload(Workload, Generic[S]):
     def new_model(self, *, resuming: bool) -> nn.Module:
         """Build the model to train. When `resuming`, skip loading and initialising its weights."""
         weights = NONE if resuming else self._options.weights
-        if weights and names_run(weights):
-            model = continued(self._config, self._options, weights)
+        if weights and is_run_path(weights):
+            model = warm_started_model(self._config, self._options, weights)
             self._config, self._adopted = model.config, True
         else:
             model = ImageModel(self._config, starting_network(self._config, weights))
@@ -158,10 +158,10 @@ class ImageWorkload(Workload, Generic[S]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._config, self._adopted = replace(self._config, **state), True
 
-    def validate(self, model: nn.Module, spread: Spread) -> Summary:
+    def validate(self, model: nn.Module, spread: MapFunction) -> Summary:
         return self._summary(self._validation, model, spread)
 
-    def quick_validate(self, model: nn.Module, spread: Spread) -> Summary:
+    def quick_validate(self, model: nn.Module, spread: MapFunction) -> Summary:
         return self._summary(self._sample, model, spread)
 
     @cached_property
@@ -184,7 +184,7 @@ class ImageWorkload(Workload, Generic[S]):
         ).shuffled()
         return replace(validation, split=validation.split.subset(order.argsort() < count))
 
-    def _summary(self, eval_set: ImageEvalSet[S], model: nn.Module, spread: Spread) -> Summary:
+    def _summary(self, eval_set: ImageEvalSet[S], model: nn.Module, spread: MapFunction) -> Summary:
         """Score `model` on `eval_set` in the run's precision, and return the summary."""
         scored = eval_set.score(in_precision(model, self._options.precision), spread)
         return eval_set.summarise(scored)
@@ -193,7 +193,7 @@ class ImageWorkload(Workload, Generic[S]):
         write_model(folder, self._options, self._config, weights, self.data_hashes, **self._entries)
 
 
-def on_features(options: TrainOptions) -> bool:
+def trains_on_cached_features(options: TrainOptions) -> bool:
     """Return whether training can use backbone features that are computed only once.
 
     That needs a frozen DINOv2 and no augmentation. The method `critic` needs the images themselves,
@@ -202,5 +202,5 @@ def on_features(options: TrainOptions) -> bool:
     if options.is_probe_alone:
         return True
     augmented = options.degrade or options.flip or options.shift
-    needs_images = options.method == "critic" or names_code(options.method)
+    needs_images = options.method == "critic" or is_import_path(options.method)
     return is_dinov2(options.model) and bool(options.freeze) and not augmented and not needs_images

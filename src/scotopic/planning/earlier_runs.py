@@ -15,7 +15,7 @@ from scotopic.planning.plan import Plan
 from scotopic.runs.folder import MODEL
 from scotopic.runs.legacy.reading import has_earlier_rules
 from scotopic.runs.models import read_model
-from scotopic.runs.weights import names_run
+from scotopic.runs.weights import is_run_path
 from scotopic.training.distributed.cluster import Cluster
 
 P = TypeVar("P", bound=Plan[Any, Any])
@@ -52,12 +52,12 @@ def _seen_by(
     if weights and weights != NONE and resumed and not Path(weights).expanduser().exists():
         weights = str(resumed / MODEL)
     seen = None
-    if cluster.leads and weights and names_run(weights):
+    if cluster.is_main_process and weights and is_run_path(weights):
         saved = read_model(weights, dict, allow_code=True)
         seen = saved.images.seen
         if not seen or has_earlier_rules(saved.record.first_format):
             seen = find(weights) or seen
-    entry = cluster.first(seen and seen.entry())
+    entry = cluster.broadcast(seen and seen.entry())
     return SeenImages.read(entry) if entry else None
 
 

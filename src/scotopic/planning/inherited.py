@@ -6,9 +6,9 @@ from typing import Any
 from scotopic.data.datasets.layouts import Data, source_of
 from scotopic.errors import InputError
 from scotopic.options.checks import Options
-from scotopic.options.models import FAST, is_published
+from scotopic.options.models import FAST, has_published_weights
 from scotopic.options.train import Exposure
-from scotopic.runs.weights import read_start
+from scotopic.runs.weights import read_earlier_model
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class _Network:
     width: int | None = None
 
 
-def with_start(data: Data, given: Options) -> dict[str, Any]:
+def with_inherited_options(data: Data, given: Options) -> dict[str, Any]:
     """Return `given`, with defaults added from the earlier run that `--weights` names.
 
     They include the task, the model and the image size. The seed of the splits is inherited too, so
     that images that the earlier run trained on are not held out.
     """
-    start = read_start(given["weights"], _Network)
+    start = read_earlier_model(given["weights"], _Network)
     network, task = start.config, start.document.get("task")
     if given.get("task") not in (None, task):
         raise InputError(
@@ -47,6 +47,6 @@ def with_start(data: Data, given: Options) -> dict[str, Any]:
         inherited["exposure"] = network.exposure or "none"
     if network.model == FAST and given.get("model") in (None, FAST):
         inherited["width"] = network.width
-    if network.network_size and not is_published(network.model):
+    if network.network_size and not has_published_weights(network.model):
         inherited["network_size"] = max(network.network_size)
     return inherited | {name: value for name, value in given.items() if value is not None}

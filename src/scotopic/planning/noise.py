@@ -8,26 +8,26 @@ import numpy as np
 
 from scotopic.corruptions.registry import CORRUPTIONS
 from scotopic.corruptions.sensor.frames import Frames
-from scotopic.corruptions.suite import Suite, corrupter_for, expanded
-from scotopic.data.conditions.own_frames import own_frames, pixels_averaged
+from scotopic.corruptions.suite import Suite, corrupter_for, expand_corruption_names
+from scotopic.data.conditions.original_frames import original_frames, pixels_averaged
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.groups import CORRUPTION, find_column, severities
 from scotopic.data.datasets.layouts.listing import Listing
-from scotopic.data.datasets.provenance import is_corrupted_copy, numbers_in, shared_cell
-from scotopic.errors import InputError, some
-from scotopic.options.checks import Options, all_checked, flag
+from scotopic.data.datasets.provenance import constant_value, is_corrupted_copy, numbers_in
+from scotopic.errors import InputError, abbreviated_list
+from scotopic.options.checks import Options, flag, validate_options
 from scotopic.options.corruptions import SINGLE_NAMES
 from scotopic.options.noise import (
     NOISE_OPTIONS,
     SENSOR,
     SENSOR_FLAGS,
+    corruption_names,
     has_gain,
-    named,
     sensor_fields,
     sensor_flags,
 )
-from scotopic.options.noise_conflicts import OF_THE_CAMERA, SEVERITIES_OF_SENSOR, superseded_by
+from scotopic.options.noise_conflicts import CAMERA_OPTIONS, SENSOR_SEVERITY_OPTIONS, superseded_by
 from scotopic.options.sensor import Sensor
 from scotopic.planning.camera import estimate_for, is_same_gain, pixels_meant, usual_encoding
 
@@ -36,23 +36,25 @@ _CHANGED_BY_RESIZING = ("gain", "read_noise")
 
 def check_shape(given: Options, shape: Sequence[int]) -> None:
     """Raise an `InputError` if a requested corruption cannot be applied to images of `shape`."""
-    for name in named(given["corruption"]):
+    for name in corruption_names(given["corruption"]):
         if name in CORRUPTIONS:
             corrupter_for(name, given["ladder"]).check(shape)
 
 
-def kept_noise(training: Options, given: Options) -> dict[str, Any]:
+def inherited_noise_options(training: Options, given: Options) -> dict[str, Any]:
     """Return the corruption options from a run's `training` that `given` does not override."""
     kept = [name for name in NOISE_OPTIONS if name not in superseded_by(given)]
     if has_gain(given) and is_same_gain(given["gain"], training.get("gain")):
-        kept += OF_THE_CAMERA
+        kept += CAMERA_OPTIONS
     # --stops needs a nonzero gain, so drop the stored one and let it be estimated.
     if "stops" in given and not training.get("gain"):
         kept = [name for name in kept if name != "gain"]
     return {name: training[name] for name in kept if name in training}
 
 
-def marked_noise(listing: Listing, given: Options, context: LoadContext) -> dict[str, Any]:
+def noise_options_from_manifest(
+    listing: Listing, given: Options, context: LoadContext
+) -> dict[str, Any]:
     """Return the corruption options recorded in a manifest that `scotopic corrupt` wrote.
 
     Options that `given` sets or overrides are left out. The result is empty for any other data.
@@ -60,36 +62,46 @@ def marked_noise(listing: Listing, given: Options, context: LoadContext) -> dict
     names = find_column(listing.columns, CORRUPTION)
     if names is None or not is_corrupted_copy(listing):
         return {}
-    recorded: dict[str, Any] = {"ladder": shared_cell(listing, "ladder")}
+    recorded: dict[str, Any] = {"ladder": constant_value(listing, "ladder")}
     if set(names.tolist()) <= set(SINGLE_NAMES):
         recorded["corruption"] = np.unique(names).tolist()
     for name in SENSOR_FLAGS if SENSOR in recorded.get("corruption", ()) else ():
-        if (cell := shared_cell(listing, name)) is None or name == "encoding":
+        if (cell := constant_value(listing, name)) is None or name == "encoding":
             recorded[name] = cell
-        elif name in SEVERITIES_OF_SENSOR:
+        elif name in SENSOR_SEVERITY_OPTIONS:
             recorded[name] = numbers_in(cell, name)
         else:
             recorded[name] = (int if name == "sensor_bits" else float)(numbers_in(cell, name)[0])
     recorded = {k: v for k, v in recorded.items() if k not in (*given, *superseded_by(given))}
-    if recorded := all_checked(recorded, NOISE_OPTIONS):
-        context.choices.append(f"The manifest's columns set {some(map(flag, recorded), 12)}.")
+    if recorded := validate_options(recorded, NOISE_OPTIONS):
+        context.choices.append(
+            f"The manifest's columns set {abbreviated_list(map(flag, recorded), 12)}."
+        )
     return recorded
 
 
 def sensor_of(split: ImageDataset, given: Options, context: LoadContext) -> dict[str, Any]:
     """Return the resolved sensor options for `split`, or {} if `sensor` is not a corruption."""
-    if SENSOR not in named(given["corruption"]):
+    if SENSOR not in corruption_names(given["corruption"]):
         return {}
     averaged = pixels_averaged(split)
-    return settled_sensor(given, lambda: own_frames(split), averaged, context.choices.append)
+    return resolve_sensor_options(
+        given, lambda: original_frames(split), averaged, context.choices.append
+    )
 
 
 def note_suite(suite: Suite | None, given: Options, context: LoadContext) -> None:
     """Add a note naming the requested corruptions that `suite` omits as unsuited to the images."""
     if suite and (
-        omitted := [name for name in expanded(given["corruption"]) if name not in suite.corrupters]
+        omitted := [
+            name
+            for name in expand_corruption_names(given["corruption"])
+            if name not in suite.corrupters
+        ]
     ):
-        context.choices.append(f"{some(omitted)} cannot take these images, and is left out.")
+        context.choices.append(
+            f"{abbreviated_list(omitted)} cannot take these images, and is left out."
+        )
 
 
 def note_own_darkness(train: ImageDataset, suite: Suite, context: LoadContext) -> None:
@@ -114,7 +126,7 @@ def note_own_darkness(train: ImageDataset, suite: Suite, context: LoadContext) -
         )
 
 
-def settled_sensor(
+def resolve_sensor_options(
     given: Options,
     frames: Callable[[], Frames],
     averaged: float,
@@ -130,7 +142,7 @@ def settled_sensor(
         add_note: A function that records a note for the user.
     """
     fields = sensor_fields(given)
-    if has_gain(given) and all(name in given for name in (*OF_THE_CAMERA, "sensor_bits")):
+    if has_gain(given) and all(name in given for name in (*CAMERA_OPTIONS, "sensor_bits")):
         # Nothing is left to estimate, as with a run's stored options or a `Sensor`.
         return sensor_flags(Sensor(**fields))
     sample = frames()

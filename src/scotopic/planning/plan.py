@@ -14,11 +14,11 @@ from scotopic.data.datasets.layouts import Data, source_of
 from scotopic.data.pixels.arrays import Shape
 from scotopic.data.splits.assignment import SplitAssignment
 from scotopic.data.splits.seen import SeenImages
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.evaluation.eval_set import EvalSet
 from scotopic.options.checks import Options
 from scotopic.options.train import TrainOptions
-from scotopic.runs.results import DataDescription, Facts
+from scotopic.runs.results import DataDescription, RunFacts
 from scotopic.runs.splits import write_splits
 from scotopic.training.workload import Workload
 
@@ -56,7 +56,7 @@ class Plan(ABC, Generic[R, E]):
     def workload(self) -> Workload: ...
 
     @abstractmethod
-    def write_results(self, folder: Path, model: nn.Module, facts: Facts) -> None:
+    def write_results(self, folder: Path, model: nn.Module, facts: RunFacts) -> None:
         """Test `model`, and write the results and the report."""
 
     def images_seen(self) -> SeenImages:
@@ -94,7 +94,7 @@ def check_has_train(layout: str, splits: Collection[str]) -> None:
     """Raise an `InputError` if `splits` has no training split. `layout` describes the data."""
     if "train" not in splits:
         raise InputError(
-            f"The data is {layout} with only {some(splits)} images. "
+            f"The data is {layout} with only {abbreviated_list(splits)} images. "
             "Add a train split, or score a model on it with scotopic evaluate."
         )
 
@@ -106,7 +106,7 @@ def run_fingerprints(datasets: Mapping[str, Dataset], options: TrainOptions) -> 
     )
 
 
-def described(
+def describe_data(
     data: Data, shape: Shape, splits: Mapping[str, Dataset], options: TrainOptions
 ) -> DataDescription:
     """Return the description of the data that all tasks share: its path, shape and counts."""

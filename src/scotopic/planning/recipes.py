@@ -18,19 +18,19 @@ from scotopic.errors import InputError
 from scotopic.methods.registry import (
     AUTO,
     method_class,
-    needs_the_datas_groups,
-    own_options,
+    method_defaults,
+    needs_data_groups,
 )
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
-from scotopic.options.models import names_code
-from scotopic.options.noise_conflicts import OF_DEGRADING, check_not_degrading
+from scotopic.options.models import is_import_path
+from scotopic.options.noise_conflicts import DEGRADE_OPTIONS, check_not_degrading
 from scotopic.options.train import ADAPTIVE, CLIPPED_SCHEDULES, FLOAT32, TrainOptions
-from scotopic.planning.given import check
+from scotopic.planning.user_options import check_option_conflicts
 
 log = logging.getLogger(__name__)
 
-OWN_DEFAULTS = {
+FIELD_DEFAULTS = {
     field.name: field.default for field in fields(TrainOptions) if field.default is not MISSING
 }
 
@@ -73,7 +73,7 @@ class Draft(dict[str, Any]):
             self.pop("method", None)
 
     def __missing__(self, name: str) -> Any:
-        return OWN_DEFAULTS[name]
+        return FIELD_DEFAULTS[name]
 
     @property
     def grouped(self) -> bool:
@@ -124,7 +124,7 @@ def always(draft: Draft) -> bool:
 def _lacks_groups(draft: Draft) -> bool:
     """Return whether the method needs groups, and neither columns nor severities supply any."""
     has_groups = draft.grouped or draft.data.dark or draft["degrade"] or draft["mix"] == "poisson"
-    return needs_the_datas_groups(method_class(draft["method"])) and not has_groups
+    return needs_data_groups(method_class(draft["method"])) and not has_groups
 
 
 def _precision(draft: Draft) -> str:
@@ -135,7 +135,9 @@ def _precision(draft: Draft) -> str:
         min(draft["batch_size"], draft.data.examples) * draft.data.pixels
         >= _MIN_PIXELS_FOR_LOW_PRECISION
     )
-    return fast_precision(draft["device"]) if large and not names_code(draft["model"]) else FLOAT32
+    return (
+        fast_precision(draft["device"]) if large and not is_import_path(draft["model"]) else FLOAT32
+    )
 
 
 def _compiling_pays(draft: Draft) -> bool:
@@ -144,7 +146,7 @@ def _compiling_pays(draft: Draft) -> bool:
     A user's own model is never compiled by default.
     """
     long = draft["epochs"] * draft.steps_per_epoch >= _STEPS_TO_COMPILE
-    return bool(long and draft["device"].startswith("cuda") and not names_code(draft["model"]))
+    return bool(long and draft["device"].startswith("cuda") and not is_import_path(draft["model"]))
 
 
 SHARED = (
@@ -194,7 +196,7 @@ def resolve(recipe: Recipe, given: Options, data: TrainingData = UNREAD) -> Trai
     """
     from scotopic.devices.device import choose_device
 
-    check(given)
+    check_option_conflicts(given)
     recipe.check(given)
     draft = Draft({**given, "task": recipe.task}, data)
     draft["device"] = choose_device(draft["device"])
@@ -205,7 +207,7 @@ def resolve(recipe: Recipe, given: Options, data: TrainingData = UNREAD) -> Trai
             elif name not in draft and value.compute:
                 draft[name] = value.compute(draft)
     _check_resolved(draft)
-    return TrainOptions.from_flat(own_options(draft["method"]) | draft)
+    return TrainOptions.from_flat(method_defaults(draft["method"]) | draft)
 
 
 def _check_resolved(draft: Draft) -> None:
@@ -222,7 +224,7 @@ def _check_resolved(draft: Draft) -> None:
         )
     if not draft["degrade"]:
         check_not_degrading(draft)
-    for name in OF_DEGRADING if method_class(draft["method"]).balanced else ():
+    for name in DEGRADE_OPTIONS if method_class(draft["method"]).balanced else ():
         if draft[name] and not draft.grouped:
             raise InputError(
                 f"--method {draft['method']} draws the severities evenly, whatever --{name} says. "
@@ -248,23 +250,23 @@ def defaults_text(name: str, recipes: Sequence[Recipe]) -> str:
     rows = [(f"for --task {recipe.task}", row) for recipe in recipes for row in recipe.rows]
     rows += [("", row) for row in SHARED]
     cases = [(task, row) for task, row in rows if name in row.values]
-    fallback = OWN_DEFAULTS[name]
+    fallback = FIELD_DEFAULTS[name]
     if not cases:
-        return "" if fallback is None else f"Default: {spelt(fallback)}."
+        return "" if fallback is None else f"Default: {format_default(fallback)}."
     if len(cases) > 1:
         return f"Default: {VARIES}."
     ((task, row),) = cases
     start = f"Default {task}".strip()
-    text = f"{start}: {spelt(row.values[name])} {row.when}".strip()
+    text = f"{start}: {format_default(row.values[name])} {row.when}".strip()
     always_applies = not task and not row.when
     return (
         f"{text}."
         if fallback is None or always_applies
-        else f"{text}; otherwise {spelt(fallback)}."
+        else f"{text}; otherwise {format_default(fallback)}."
     )
 
 
-def spelt(value: object) -> str:
+def format_default(value: object) -> str:
     """Format a default value for the help and the manual, such as "on" for True."""
     if isinstance(value, Rule):
         return value.text

@@ -8,11 +8,11 @@ from typing import cast
 from pydantic import TypeAdapter
 
 from scotopic.data.splits.seen import SeenImages
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
-from scotopic.options.train import FREE_ON_RESUME
-from scotopic.planning.given import options_in
+from scotopic.options.train import CHANGEABLE_ON_RESUME
+from scotopic.planning.user_options import options_in
 from scotopic.runs.checkpoint import read_newest
 from scotopic.runs.config import Record, read_record
 from scotopic.runs.folder import CONFIG, MODEL, RESULTS
@@ -26,7 +26,7 @@ from scotopic.training.loop import TrainerState
 
 
 @dataclass(frozen=True)
-class Earlier:
+class StoredRun:
     """The stored state of a run that is to be resumed: its options, record and checkpoint."""
 
     folder: Path
@@ -66,12 +66,12 @@ class Earlier:
             cause = f" {OTHER_PIXELS} If these are the same files, start anew." if earlier else ""
             raise InputError(
                 f"Cannot resume {self.folder} with other data: its images, labels or groups differ "
-                f"({some(changed)}). Give the data that it began with{source}, or start anew."
-                f"{cause}"
+                f"({abbreviated_list(changed)}). Give the data that it began with{source}, or "
+                f"start anew.{cause}"
             )
 
 
-def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
+def earlier_run(folder: Path, trusted: Container[object]) -> StoredRun:
     """Read the run in `folder` in order to resume it.
 
     `trusted` holds the names of the user-defined methods that its config may import.
@@ -94,7 +94,7 @@ def earlier_run(folder: Path, trusted: Container[object]) -> Earlier:
             )
     finished = all((folder / name).exists() for name in (MODEL, RESULTS))
     images = ImageRecord.read(folder, record.fingerprints, _embedded_record(folder))
-    return Earlier(folder, options, record, checkpoint, finished, images)
+    return StoredRun(folder, options, record, checkpoint, finished, images)
 
 
 def _embedded_record(folder: Path) -> SeenImages | None:
@@ -106,8 +106,8 @@ def _embedded_record(folder: Path) -> SeenImages | None:
 
 
 def broadcast_earlier_run(
-    earlier: Earlier | None, cluster: Cluster, folder: Path
-) -> Earlier | None:
+    earlier: StoredRun | None, cluster: Cluster, folder: Path
+) -> StoredRun | None:
     """Send rank 0's `earlier` run to all ranks and return it, so that they need no shared disk."""
     if cluster.shard.size == 1:
         return earlier
@@ -118,11 +118,11 @@ def broadcast_earlier_run(
         earlier.finished,
         earlier.images.to_json(),
     )
-    if not (parts := cluster.first(sent)):
+    if not (parts := cluster.broadcast(sent)):
         return None
     options, fields, checkpoint, finished, images = parts
     record = TypeAdapter(Record).validate_python(fields)
-    return Earlier(folder, options, record, checkpoint, finished, ImageRecord.from_json(images))
+    return StoredRun(folder, options, record, checkpoint, finished, ImageRecord.from_json(images))
 
 
 def _changes(before: Options, after: Options) -> str:
@@ -130,7 +130,7 @@ def _changes(before: Options, after: Options) -> str:
     return "; ".join(
         f"{flag(name)} was {before.get(name, 'not set')}, and is now {value}"
         for name, value in after.items()
-        if name not in FREE_ON_RESUME and not _may_be_same(name, before.get(name), value)
+        if name not in CHANGEABLE_ON_RESUME and not _may_be_same(name, before.get(name), value)
     )
 
 

@@ -1,6 +1,6 @@
 """State a result in a sentence or two, for the terminal and the report."""
 
-from scotopic.errors import some
+from scotopic.errors import abbreviated_list
 from scotopic.options.data import ALL, FOLDER
 from scotopic.reports.metrics import metric_of
 from scotopic.reports.words import (
@@ -18,7 +18,7 @@ from scotopic.runs.results import Estimate, FullSummary, LightScore, Results
 _WORTH_EXPLAINING = 0.05
 
 
-def answer(results: Results) -> str:
+def headline_sentence(results: Results) -> str:
     """Return the headline: the score at night and by day, or else a forecast for the night.
 
     The worst of the user's own slices or groups comes first, since the user asked for those.
@@ -133,7 +133,9 @@ def worst_slice(test: FullSummary) -> str:
         )
     stated = min(focus["value"], whole["value"])
     if lower := [title for title, figure in slices.items() if figure["value"] < stated]:
-        sentence += f" These slices score lower, but are too small to judge: {some(lower, 3)}."
+        sentence += (
+            f" These slices score lower, but are too small to judge: {abbreviated_list(lower, 3)}."
+        )
     return sentence
 
 
@@ -170,5 +172,5 @@ def _score(figure: Estimate, test: FullSummary) -> str:
 def _score_on_frames(figure: LightScore, test: FullSummary) -> str:
     """Format a score with its interval, its number of frames and their folders."""
     frames = "frame" if figure["count"] == 1 else "frames"
-    folders = f" in {some(figure['of'], 3)}" if figure["of"] else ""
+    folders = f" in {abbreviated_list(figure['of'], 3)}" if figure["of"] else ""
     return f"{_score(figure, test)} on {figure['count']:,} {frames}{folders}"

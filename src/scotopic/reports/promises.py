@@ -1,6 +1,6 @@
 """Describe in which slices a threshold guarantees its miss rate, for the terminal and report."""
 
-from scotopic.errors import some
+from scotopic.errors import abbreviated_list
 from scotopic.reports.words import group_name, noise_name, percent, slice_name
 from scotopic.runs.predictions import digits
 from scotopic.runs.results import Results, Score, ThresholdEffect, ThresholdResults
@@ -22,7 +22,9 @@ def sentences(results: Results) -> list[str]:
     slices, needed = threshold["promises"], threshold["needed"]
     lines = [_promise(threshold)]
     if few := [title for title, effect in slices.items() if effect["examples"] < needed]:
-        counts = some((f"{title} ({slices[title]['examples']})" for title in few), _MOST_NAMED)
+        counts = abbreviated_list(
+            (f"{title} ({slices[title]['examples']})" for title in few), _MOST_NAMED
+        )
         lines.append(
             f"It is not promised for {counts}: that takes {needed:,} unrelated images of "
             f"{threshold['class']} in each."
@@ -30,8 +32,8 @@ def sentences(results: Results) -> list[str]:
     unpromised = {title: effect for title, effect in slices.items() if not effect["promised"]}
     if refuted := [title for title in unpromised if title not in few]:
         lines.append(
-            f"It is not promised for {some(refuted, _MOST_NAMED)}: the test images there differ "
-            "from those on which it was chosen, and more are missed."
+            f"It is not promised for {abbreviated_list(refuted, _MOST_NAMED)}: the test images "
+            "there differ from those on which it was chosen, and more are missed."
         )
     missed = {title: effect["missed"] for title, effect in unpromised.items() if effect["missed"]}
     worst = max(missed, key=lambda title: missed[title]["low"], default=None)
@@ -57,7 +59,7 @@ def _promise(threshold: ThresholdResults) -> str:
     hardest = where = threshold["hardest"] if threshold["hardest"] in promised else promised[0]
     if others := [title for title in promised if title != hardest]:
         worst = " (the worst slice)" if hardest == threshold["hardest"] else ""
-        where += f"{worst}, and in {some(others, _MOST_NAMED)}"
+        where += f"{worst}, and in {abbreviated_list(others, _MOST_NAMED)}"
     missed, alarms = slices[hardest]["missed"], slices[hardest]["false_alarms"]
     seen = [f"misses {_count(missed)}"] if missed else []
     seen += [f"flags {percent(alarms['value'])} of the other classes"] if alarms else []

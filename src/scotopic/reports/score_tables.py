@@ -7,7 +7,7 @@ from rich.table import Table
 
 from scotopic.options.data import FOLDER
 from scotopic.reports import promises
-from scotopic.reports.headline import answer, details
+from scotopic.reports.headline import details, headline_sentence
 from scotopic.reports.metrics import Metric, metric_of
 from scotopic.reports.terminal import MOST_ROWS, add_rest, new_table, print_table
 from scotopic.reports.words import (
@@ -25,7 +25,7 @@ from scotopic.runs.results import Corruptions, FullSummary, Results, SubsetScore
 
 
 def print_results(results: Results) -> None:
-    print_scores([results], answer(results))
+    print_scores([results], headline_sentence(results))
 
 
 def print_scores(arms: Sequence[Results], conclusion: str) -> None:

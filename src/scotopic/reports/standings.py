@@ -1,6 +1,6 @@
 """Format a comparison's results as rows of text and as a verdict, for every output format."""
 
-from scotopic.errors import some
+from scotopic.errors import abbreviated_list
 from scotopic.reports.comparison_results import (
     ArmDifference,
     ArmResults,
@@ -86,8 +86,8 @@ def _winner(results: ComparisonResults, test: str) -> str:
     if close:
         sentence = (
             f"The evidence shows no winner. {first} scores highest in its worst group, {score}, "
-            f"but cannot be told from {some(pair['arms'][1] for pair in close)}: it leads "
-            f"{close[0]['arms'][1]} by {lead(close[0], metric)}."
+            f"but cannot be told from {abbreviated_list(pair['arms'][1] for pair in close)}: it "
+            f"leads {close[0]['arms'][1]} by {lead(close[0], metric)}."
         )
     else:
         sentence = (

@@ -2,16 +2,16 @@
 
 from typing import Literal, TypedDict
 
-from scotopic.errors import some
-from scotopic.options.noise import NIGHT, SENSOR, named
+from scotopic.errors import abbreviated_list
+from scotopic.options.noise import NIGHT, SENSOR, corruption_names
 from scotopic.runs.results import (
     Corruptions,
     DataDescription,
     Estimate,
-    Facts,
     FullSummary,
     Means,
     Results,
+    RunFacts,
     SubsetScore,
 )
 
@@ -112,7 +112,7 @@ def mean_names(means: Means, kind: Literal["group", "class"]) -> dict[str, float
     return {f"mean by {title}": value for title, value in values.items() if value is not None}
 
 
-def method_name(results: Facts) -> str:
+def method_name(results: RunFacts) -> str:
     """Name the method, with the flags that change the images that it trains on."""
     if results["method"] is None:  # It was trained elsewhere.
         return str(results["options"]["model"])
@@ -125,18 +125,18 @@ def method_name(results: Facts) -> str:
     return f"auto ({name})" if results.get("requested_method") == "auto" else name
 
 
-def noise_name(results: Facts) -> str:
+def noise_name(results: RunFacts) -> str:
     """Describe the simulated corruptions in the options of `results`, for use in a sentence."""
     options = results["options"]
     if options["corruption"] == "none":
         return "no corruption"
-    names = named(options["corruption"])
+    names = corruption_names(options["corruption"])
     titles = dict(_SETS)
     if SENSOR in names:
         unit = "stops darker" if "stops" in options else "photons at white"
         steps = options.get("stops") or options["photons"]
         titles[SENSOR] = f"sensor ({steps[0]:g} to {steps[-1]:g} {unit})"
-    listed = some(titles.get(name, name) for name in names)
+    listed = abbreviated_list(titles.get(name, name) for name in names)
     return f"{listed} on the {options['ladder']} ladder" if {*names} - {NIGHT, SENSOR} else listed
 
 
@@ -159,7 +159,7 @@ def mean_errors(corruptions: Corruptions) -> str:
     return f"The mean error is {', and '.join(sentences)}{partial}." if sentences else ""
 
 
-def training_plan(results: Facts, kind: str) -> str:
+def training_plan(results: RunFacts, kind: str) -> str:
     """Return the lines that announce a run's model, method and data before it trains.
 
     `kind` is the task's description of the data, such as its classes.
@@ -174,7 +174,10 @@ def training_plan(results: Facts, kind: str) -> str:
         noise = ""
     if "groups" in data:
         sizes = (f"{name} ({count:,})" for name, count in data["groups"].items())
-        groups = f"\n{len(data['groups'])} groups by {some(options['group'])}: {some(sizes)}."
+        groups = (
+            f"\n{len(data['groups'])} groups by {abbreviated_list(options['group'])}: "
+            f"{abbreviated_list(sizes)}."
+        )
     return (
         f"Training {options['model']} on {device}{noise}.\n"
         f"The method is {method_name(results)}, in {options['precision']}.\n{kind}.\n"

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from scotopic.data.datasets.dataset import ImageDataset
-from scotopic.data.splits.near_copies import linked, near_copies
+from scotopic.data.splits.near_copies import connected_components, near_copies
 from scotopic.data.splits.seen import SeenImages
 from scotopic.evaluation.outputs import Outputs, outputs_of
 from scotopic.evaluation.slices import slicings
@@ -19,8 +19,8 @@ from scotopic.options.data import FOLDER
 from scotopic.reports.words import slice_name
 from scotopic.reviewing.ranking import (
     is_suspect,
+    label_probabilities,
     likely_classes,
-    own_shares,
     worth_labelling,
 )
 
@@ -118,7 +118,7 @@ def _ranked(items: Sequence[Item], features: Tensor) -> tuple[list[Item], int]:
             suggestion=str(classes[rivals[index]]),
             confidence=float(probabilities[index, rivals[index]]),
         )
-        for index in own_shares(probabilities, labels).argsort(stable=True).tolist()
+        for index in label_probabilities(probabilities, labels).argsort(stable=True).tolist()
     ]
     return ranked, int(is_suspect(probabilities, labels).sum())
 
@@ -129,7 +129,7 @@ def _copies(items: Sequence[Item], splits: Mapping[str, ImageDataset]) -> list[l
     Sets whose labels disagree come first, and then those that span several splits.
     """
     thumbnails = np.concatenate([split.thumbnails() for split in splits.values()])
-    roots = linked(len(items), *near_copies(thumbnails, np.zeros(len(items), int)))
+    roots = connected_components(len(items), *near_copies(thumbnails, np.zeros(len(items), int)))
     sets: dict[int, list[Item]] = {}
     for place in np.flatnonzero(np.bincount(roots)[roots] > 1).tolist():
         sets.setdefault(roots[place], []).append(items[place])

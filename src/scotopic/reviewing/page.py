@@ -6,12 +6,12 @@ from dataclasses import replace
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.layouts import path_of
-from scotopic.data.datasets.sources import all_of
-from scotopic.data.datasets.white import for_model
+from scotopic.data.datasets.sources import format_failures
+from scotopic.data.datasets.white import scale_for_model
 from scotopic.data.inputs.unlabelled import read_unlabelled, unlabelled_rows
 from scotopic.errors import InputError
 from scotopic.evaluation.evaluated_model import evaluated_saved
-from scotopic.messages import show
+from scotopic.messages import log_notes
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
 from scotopic.pipeline.evaluate import source_for_model
@@ -50,7 +50,7 @@ def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResu
     datasets = replace(source, proportions=config.proportions).read((channels, height, width))
     splits = {name: _for_the_model(split, config, context) for name, split in datasets.items()}
     frames = read_unlabelled(rows, splits, context)
-    show(context.notes)
+    log_notes(context.notes)
     output.create()
     model = saved.build(ImageModel).to(request.device)
     seen = evaluated.images.seen
@@ -89,9 +89,9 @@ def review(saved: SavedModel[ModelConfig], request: ReviewRequest) -> ReviewResu
 
 def _for_the_model(split: ImageDataset, config: ModelConfig, context: LoadContext) -> ImageDataset:
     """Return `split` scaled to the model's white level, or raise `InputError` if it cannot be."""
-    fit, reasons = for_model(split, config.levels, context)
+    fit, reasons = scale_for_model(split, config.levels, context)
     if reasons:
-        raise InputError(all_of(dict(zip(reasons, reasons, strict=True))))
+        raise InputError(format_failures(dict(zip(reasons, reasons, strict=True))))
     return fit
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from scotopic.data.conditions.darkness import DARK_MEAN
 from scotopic.data.pixels.arrays import unit_array
-from scotopic.data.pixels.resizing import fitted, shrunk_size
+from scotopic.data.pixels.resizing import resize_to_shape, shrunk_size
 from scotopic.reviewing.findings import Item
 
 Picture = NDArray[np.float32]  # [C, H, W] in 0..1.
@@ -64,12 +64,12 @@ def _read_large(item: Item) -> Picture:
     images, row = item.split.store.images, int(item.split.rows[item.place])
     (channels, *size), _ = images.header(row)
     pixels = images.image(row, (channels, *shrunk_size(size, _LARGE_SIDE)))
-    scaled = unit_array(pixels) / item.split.white_of(np.array([row]))[0]
+    scaled = unit_array(pixels) / item.split.white_levels_of(np.array([row]))[0]
     return np.asarray(np.nan_to_num(scaled).clip(0, 1), np.float32)
 
 
 def _shrunk(image: Picture, side: int) -> Picture:
-    return fitted(image, (len(image), *shrunk_size(image.shape[1:], side)))
+    return resize_to_shape(image, (len(image), *shrunk_size(image.shape[1:], side)))
 
 
 def _versions(image: Picture, *, brighten_below: float) -> list[str]:

@@ -50,14 +50,14 @@ def _cross_validated(
     return calibrated_probabilities(logits, labels) if many else logits.softmax(1)
 
 
-def own_shares(probabilities: Tensor, labels: Tensor) -> Tensor:
+def label_probabilities(probabilities: Tensor, labels: Tensor) -> Tensor:
     """Return the probability [N] that each image's own label has."""
     return probabilities.gather(1, labels[:, None])[:, 0]
 
 
 def is_suspect(probabilities: Tensor, labels: Tensor) -> Tensor:
     """Return a mask [N] of the images whose own label has a very low probability."""
-    return own_shares(probabilities, labels) < min(
+    return label_probabilities(probabilities, labels) < min(
         _SUSPECT, _SUSPECT_OF_CHANCE / probabilities.shape[1]
     )
 

@@ -11,7 +11,7 @@ from scotopic.data.datasets.annotations.rows import CORNERS
 from scotopic.data.datasets.groups import column_names
 from scotopic.data.datasets.layouts.listing import Unlabelled
 from scotopic.data.datasets.manifests.columns import is_reserved
-from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
+from scotopic.data.datasets.manifests.sizes import in_pixels, read_frame_sizes
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.images import FileImages
 from scotopic.data.names import column_key
@@ -115,6 +115,6 @@ def _box(file: ImageFile | str, axes: str | None) -> dict[str, str]:
     """Return the cells for the corners of the file's box in pixels, blank if it has none."""
     if isinstance(file, str) or not (box := file.box):
         return dict.fromkeys(CORNERS, "")
-    if box.relative and (frame := frames_of([file.path], axes).get(file.path)):
+    if box.relative and (frame := read_frame_sizes([file.path], axes).get(file.path)):
         box = in_pixels(box, frame)
     return {name: f"{side:.10g}" for name, side in zip(CORNERS, box[:4], strict=True)}

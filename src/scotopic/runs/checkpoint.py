@@ -15,7 +15,7 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
-from scotopic.errors import DamagedError
+from scotopic.errors import DamagedFileError
 from scotopic.runs.files import link_or_copy
 from scotopic.runs.folder import CHECKPOINT, CHECKPOINT_BEFORE
 from scotopic.runs.legacy.migrations import migrated_checkpoint
@@ -35,7 +35,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     """Read and verify a checkpoint, and return its state in the current format."""
     tensors, document = read_tensors(path, _REMEDY)
     if document.get("checksum") != _checksum(document.get("state"), tensors):
-        raise DamagedError(f"{path} is damaged: its checksum is wrong. {_REMEDY}")
+        raise DamagedFileError(f"{path} is damaged: its checksum is wrong. {_REMEDY}")
     return migrated_checkpoint(_from_outline(document["state"], tensors), document["format"], path)
 
 
@@ -116,10 +116,10 @@ def read_newest(folder: Path) -> dict[str, Any] | None:
         return None
     try:
         return read_checkpoint(newest)
-    except DamagedError as error:
+    except DamagedFileError as error:
         try:
             state = read_checkpoint(before)
-        except DamagedError:
+        except DamagedFileError:
             raise error from None
     log.info("%s is damaged or missing, so the run goes on from the checkpoint before.", newest)
     return state

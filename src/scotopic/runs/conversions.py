@@ -9,12 +9,12 @@ from scotopic.runs.results import (
     Audit,
     ClassDetails,
     DetailedScore,
-    Facts,
     FullSummary,
     FurtherScores,
     GroupScore,
     Outcome,
     RestorationMeasures,
+    RunFacts,
     Score,
     SubsetMeasures,
     SubsetScore,
@@ -43,6 +43,6 @@ def as_full_summary(summary: Summary) -> FullSummary:
     return {**summary, **FurtherScores()}
 
 
-def as_outcome(facts: Facts, test: FullSummary, audit: Audit | None = None) -> Outcome:
+def as_outcome(facts: RunFacts, test: FullSummary, audit: Audit | None = None) -> Outcome:
     """Merge the `facts` of a run or an evaluation, its `test` scores and any `audit` entries."""
     return {**facts, **(audit or Audit()), "test": test, **Supplements()}

@@ -37,7 +37,7 @@ def check_format(number: object, path: Path | str) -> None:
         )
 
 
-def partial_of(path: Path) -> Path:
+def temporary_path(path: Path) -> Path:
     """Return the hidden temporary path that is written before it is renamed to `path`."""
     return path.with_name(f".{path.name}.partial")
 
@@ -49,7 +49,7 @@ def atomically(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     A reader, or a run that was killed, finds either the old contents or the new. With `durable`,
     that also holds after a power cut, at the cost of waiting for the disk.
     """
-    partial = partial_of(path)
+    partial = temporary_path(path)
     try:
         with partial.open("wb") as file:
             yield file
@@ -78,7 +78,7 @@ def _replace(partial: Path, path: Path) -> None:
 
 def link_or_copy(source: Path, target: Path) -> None:
     """Replace `target` atomically with a hard link to `source`, or with a copy if that fails."""
-    partial = partial_of(target)
+    partial = temporary_path(target)
     partial.unlink(missing_ok=True)
     try:
         os.link(source, partial)
@@ -112,7 +112,9 @@ def write_json(path: Path, content: object) -> None:
 def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
     """Write `rows` to a CSV file atomically, escaping text that a spreadsheet would evaluate."""
     text = io.StringIO()
-    cells = ([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    cells = (
+        [escape_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
     csv.writer(text).writerows(cells)
     write_atomically(path, text.getvalue())
 
@@ -131,7 +133,7 @@ def check_writable(out: Path, *, overwrite: bool) -> None:
         raise InputError(f"{existing} is not a folder that you may write to. Choose another --out.")
 
 
-def as_text(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """Return `cell` with a leading apostrophe if a spreadsheet would run it as a formula.
 
     Signed numbers are harmless, and are returned unchanged.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from scotopic.runs.files import FORMAT, check_format, read_json, write_atomically
-from scotopic.runs.replacement import whole
+from scotopic.runs.replacement import readable_folder
 from scotopic.runs.results import Epoch, Results
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -65,12 +65,12 @@ class Run:
     @property
     def results(self) -> Results:
         """Return the contents of `results.json`: the scores, the options and the notes."""
-        return cast(Results, read_json(whole(self.folder) / RESULTS))
+        return cast(Results, read_json(readable_folder(self.folder) / RESULTS))
 
     @property
     def history(self) -> list[Epoch]:
         """Return the contents of `history.jsonl`: one dictionary of metrics for each epoch."""
-        path = whole(self.folder) / HISTORY
+        path = readable_folder(self.folder) / HISTORY
         epochs = [json.loads(line) for line in path.read_bytes().splitlines()]
         for epoch in epochs:
             check_format(epoch.get("format"), path)

@@ -15,9 +15,9 @@ from pydantic import TypeAdapter, ValidationError
 from scotopic.data.datasets.annotations.cropping import Cropping
 from scotopic.data.deferred import torch
 from scotopic.errors import InputError, NewerFormatError
-from scotopic.options.checks import Options, all_checked
+from scotopic.options.checks import Options, validate_options
 from scotopic.options.data import DATA_OPTIONS
-from scotopic.options.models import check_allowed
+from scotopic.options.models import check_code_allowed
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.options.train import COMMON_OPTIONS, TrainOptions
 from scotopic.runs.config import read_options, read_record
@@ -26,7 +26,7 @@ from scotopic.runs.folder import CHECKPOINT, CONFIG, MODEL, RESULTS
 from scotopic.runs.legacy.cropping import cropping_from_data
 from scotopic.runs.legacy.migrations import migrated_model, migrated_reading, migrated_weights
 from scotopic.runs.legacy.splits import embedded_record
-from scotopic.runs.replacement import whole
+from scotopic.runs.replacement import readable_folder
 from scotopic.runs.splits import ImageRecord
 from scotopic.runs.tensors import read_tensors, write_tensors
 
@@ -234,7 +234,7 @@ def read_model(
     path = model_file(run, remedy)
     weights, document = read_tensors(path, remedy)
     saved = SavedModel.of(path, migrated_weights(weights), migrated_model(document), kind)
-    check_allowed(getattr(saved.config, "model", None), path, allowed=allow_code)
+    check_code_allowed(getattr(saved.config, "model", None), path, allowed=allow_code)
     return saved
 
 
@@ -261,7 +261,7 @@ def model_file(run: str | os.PathLike[str], remedy: str = REMEDY) -> Path:
 
     Raises an `InputError` if it is missing or an ONNX file, or if the run has not finished.
     """
-    path = whole(Path(run).expanduser())
+    path = readable_folder(Path(run).expanduser())
     if (path / CHECKPOINT).exists() and (path / MODEL).exists() and not (path / RESULTS).exists():
         raise InputError(
             f"{path} has not finished training. Wait for it, or run: scotopic train DATA --out "
@@ -284,7 +284,9 @@ def _options_in(document: Mapping[str, Any], path: Path) -> tuple[Options, Optio
     """Return a model's stored training options and data options, ignoring unknown names."""
     try:
         training, reading = (
-            all_checked({k: v for k, v in document[part].items() if k in known}, COMMON_OPTIONS)
+            validate_options(
+                {k: v for k, v in document[part].items() if k in known}, COMMON_OPTIONS
+            )
             for part, known in (
                 ("training", _STORED_TRAINING_OPTIONS),
                 ("reading", STORED_DATA_OPTIONS),

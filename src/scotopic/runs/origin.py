@@ -13,7 +13,7 @@ from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
 from scotopic.runs.files import storable
 from scotopic.runs.folder import MODEL
-from scotopic.runs.replacement import FINISHED, UNFINISHED, whole
+from scotopic.runs.replacement import FINISHED, UNFINISHED, readable_folder
 
 MODEL_OPTIONS = ("teacher", "weights")
 PATH_OPTIONS = (*MODEL_OPTIONS, "unlabelled", "image_root", "data")
@@ -71,7 +71,7 @@ def model_hashes(options: Options) -> dict[str, str]:
     for name in MODEL_OPTIONS:
         if options.get(name) in (None, NONE):
             continue
-        path = whole(Path(options[name]).expanduser())
+        path = readable_folder(Path(options[name]).expanduser())
         with suppress(OSError), (path / MODEL if path.is_dir() else path).open("rb") as file:
             hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
     return hashes

@@ -9,9 +9,9 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.runs import replacement
-from scotopic.runs.files import check_writable, partial_of
+from scotopic.runs.files import check_writable, temporary_path
 from scotopic.runs.folder import CONFIG, HISTORY, MODEL, RESULTS
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,9 @@ class Output:
             raise self._unwritable(error) from None
         if self.found and not self._reuse:
             self._lock.release()
-            raise InputError(f"{self.path} is in use: it holds {some(self.found)}. {self._remedy}")
+            raise InputError(
+                f"{self.path} is in use: it holds {abbreviated_list(self.found)}. {self._remedy}"
+            )
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
@@ -97,7 +99,7 @@ class Output:
                 return
             for name in replacing:
                 (self.path / name).unlink(missing_ok=True)
-                partial_of(self.path / name).unlink(missing_ok=True)
+                temporary_path(self.path / name).unlink(missing_ok=True)
         except OSError as error:
             raise self._unwritable(error) from None
 
@@ -123,7 +125,7 @@ def _contents(folder: Path) -> list[str]:
 
 
 @contextmanager
-def claimed(path: Path, *, overwrite: bool) -> Iterator[None]:
+def lock_output_file(path: Path, *, overwrite: bool) -> Iterator[None]:
     """Lock the single output file `path` for the block, and check that it may be written.
 
     Its folder is created if necessary.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from scotopic.runs.files import UNENCODABLE, as_text, atomically
+from scotopic.runs.files import UNENCODABLE, atomically, escape_formula
 
 # Some rows of a table, stored by column. Numbers are already formatted as text.
 Columns = Mapping[str, Sequence[str]]
@@ -26,7 +26,7 @@ def digits(values: Iterable[float]) -> list[str]:
 
 
 @contextmanager
-def table_at(path: Path) -> Iterator[Callable[[Columns], None]]:
+def csv_appender(path: Path) -> Iterator[Callable[[Columns], None]]:
     """Yield a function that appends rows to the CSV file `path`.
 
     The first call also writes the header. The file appears atomically when the block ends.
@@ -36,9 +36,9 @@ def table_at(path: Path) -> Iterator[Callable[[Columns], None]]:
 
         def append(columns: Columns) -> None:
             if not file.tell():
-                writer.writerow(map(as_text, columns))
+                writer.writerow(map(escape_formula, columns))
             writer.writerows(
-                zip(*(map(as_text, column) for column in columns.values()), strict=True)
+                zip(*(map(escape_formula, column) for column in columns.values()), strict=True)
             )
 
         yield append

@@ -16,7 +16,7 @@ UNFINISHED, FINISHED, _DISCARDED = ".replacement", ".replacement-finished", ".re
 _OLD_NAMES = ".replaces.json"
 
 
-def whole(folder: Path) -> Path:
+def readable_folder(folder: Path) -> Path:
     """Return the folder from which a complete set of the files of `folder` can be read.
 
     That is `folder` itself, except while a committed replacement is being moved into place.

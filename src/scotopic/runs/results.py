@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Generic, Literal, NotRequired, TypedDict, TypeVar
 
 from scotopic.options.checks import Options
-from scotopic.runs.signal_checks import Check
+from scotopic.runs.signal_checks import SignalCheck
 
 T = TypeVar("T")
 
@@ -392,7 +392,7 @@ class Epoch(TypedDict):
     critic_distance: NotRequired[float]
 
 
-class Facts(TypedDict):
+class RunFacts(TypedDict):
     """The entries of `results.json` that describe the run, as opposed to its test scores."""
 
     method: str | None  # None for a model that scotopic did not train.
@@ -421,12 +421,14 @@ class Supplements(TypedDict, total=False):
     """The entries of `results.json` that are derived from the scores of the test."""
 
     night_forecast: NightForecast
-    time_series: Check  # How much signal the movie filter keeps, for a denoiser of time series.
+    time_series: (
+        SignalCheck  # How much signal the movie filter keeps, for a denoiser of time series.
+    )
     # What `samples.png` shows: the group of each column, or a restorer's rows.
     samples: list[str] | list[SampleRow]
 
 
-class Outcome(Facts, Audit, Supplements):
+class Outcome(RunFacts, Audit, Supplements):
     """The results as a task assembles them, before they are written."""
 
     test: FullSummary

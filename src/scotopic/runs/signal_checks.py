@@ -15,7 +15,7 @@ class Survival(TypedDict):
     count: int
 
 
-class Check(TypedDict):
+class SignalCheck(TypedDict):
     """The results of the signal tests on a part of one movie or picture."""
 
     name: str

@@ -16,18 +16,18 @@ from scotopic.data.datasets.dataset import Dataset, fingerprints
 from scotopic.data.names import SPLITS
 from scotopic.data.splits.assignment import SplitAssignment
 from scotopic.data.splits.seen import SeenEntry, SeenImages
-from scotopic.errors import DamagedError, InputError
+from scotopic.errors import DamagedFileError, InputError
 from scotopic.runs.files import FORMAT, check_format, write_atomically
 from scotopic.runs.folder import IMAGES, SPLITS_TABLE
 from scotopic.runs.legacy.splits import Table, read_splits, recover_splits
-from scotopic.runs.predictions import table_at
+from scotopic.runs.predictions import csv_appender
 
 D = TypeVar("D", bound=Dataset)
 
 
 def write_splits(folder: Path, splits: Mapping[str, Dataset]) -> None:
     """Write `splits.csv` in `folder`, with the path and the split of each image."""
-    with table_at(folder / SPLITS_TABLE) as append:
+    with csv_appender(folder / SPLITS_TABLE) as append:
         for name, split in splits.items():
             paths = sorted(map(split.name, range(len(split))))
             append({"path": paths, "split": [name] * len(paths)})
@@ -77,7 +77,7 @@ class ImageRecord:
         except InputError:
             raise
         except (AttributeError, KeyError, TypeError, ValueError):
-            raise DamagedError(
+            raise DamagedFileError(
                 f"{path} is damaged. Restore it, or delete it so that {SPLITS_TABLE} is used."
             ) from None
         if _split_fingerprints(record.fingerprints) != _split_fingerprints(run_fingerprints):
@@ -127,7 +127,7 @@ class ImageRecord:
             return derive()
         if self.assignment:
             if self.assignment.splits.keys() != set(SPLITS) or not self.assignment.fits(datasets):
-                raise DamagedError(
+                raise DamagedFileError(
                     f"The run's {IMAGES} lists images that its data does not have. Restore the "
                     f"file, or delete it so that {SPLITS_TABLE} is used."
                 )

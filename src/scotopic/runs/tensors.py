@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError, safe_open
 
-from scotopic.errors import DamagedError
+from scotopic.errors import DamagedFileError
 from scotopic.runs.files import FORMAT, check_format, write_atomically
 
 if TYPE_CHECKING:
@@ -48,9 +48,9 @@ def read_tensors(
             # Clone, because a memory-mapped tensor would keep Windows from replacing the file.
             tensors = {name: file.get_tensor(name).clone() for name in names}
     except KeyError:
-        raise DamagedError(f"{path} was not written by scotopic. {remedy}") from None
+        raise DamagedFileError(f"{path} was not written by scotopic. {remedy}") from None
     except (SafetensorError, OSError, TypeError, ValueError) as error:
-        raise DamagedError(
+        raise DamagedFileError(
             f"{path} is damaged, or no safetensors file ({error}). {remedy}"
         ) from None
     check_format(document.get("format"), path)

@@ -10,22 +10,22 @@ from scotopic.runs.models import SavedModel, read_model, stored_task
 B = TypeVar("B")
 
 
-def names_run(weights: str | None) -> bool:
+def is_run_path(weights: str | None) -> bool:
     """Return whether `weights` is a folder or a scotopic model file, not a plain weights file."""
     if weights is None or weights == NONE:
         return False
     return Path(weights).expanduser().is_dir() or stored_task(weights) is not None
 
 
-def names_plain_file(weights: str | None) -> bool:
+def is_plain_weights_file(weights: str | None) -> bool:
     """Return whether `weights` is an existing file that is not a scotopic model.
 
     A missing path does not count, because it may be a run that was deleted before this one resumed.
     """
-    return weights is not None and Path(weights).expanduser().is_file() and not names_run(weights)
+    return weights is not None and Path(weights).expanduser().is_file() and not is_run_path(weights)
 
 
-def read_start(weights: str, kind: type[B]) -> SavedModel[B]:
+def read_earlier_model(weights: str, kind: type[B]) -> SavedModel[B]:
     """Read the model of the earlier run `weights`, with a config of type `kind`.
 
     This needs no `--allow-code`, since it imports nothing. The network is built from the new run's

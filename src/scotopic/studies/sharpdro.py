@@ -1,6 +1,7 @@
-"""Tables 1 and 2 of SharpDRO's supplement: a comparison for each data set and corruption.
+"""Reproduce Tables 1 and 2 of the SharpDRO paper's supplement.
 
-`sharpdro_paper.csv` holds the supplement's mean accuracies, in %, by severity.
+The study compares the methods once for each dataset and corruption. `sharpdro_paper.csv` holds the
+supplement's mean accuracies, in percent, at each severity.
 """
 
 import csv
@@ -9,10 +10,10 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.layouts import Data, check_apart, list_data
+from scotopic.data.datasets.layouts import Data, check_output_outside_data, list_data
 from scotopic.errors import InputError
-from scotopic.options.checks import Options, checked, flag
-from scotopic.planning.given import Everything
+from scotopic.options.checks import Options, flag, validate_option
+from scotopic.planning.user_options import Everything
 from scotopic.reports.comparison import TABLES, write_study_files
 from scotopic.reports.comparison_results import ComparisonStudy, StudyPart
 from scotopic.runs.files import FORMAT
@@ -25,10 +26,10 @@ from scotopic.studies.compare.spec import spec_of
 Scale = Literal["small", "full", "fast", "tenth", "paper"]
 Corruption = Literal["snow", "shot_noise", "gaussian_noise", "jpeg_compression"]
 
-# Those of Table 1 see the severities, and those of Table 2 do not.
+# The first five methods (Table 1) are told each image's severity. The others (Table 2) are not.
 METHODS = ("erm", "irm", "rex", "groupdro", "sharpdro", "jtt", "eiil", "sharpdro-agnostic")
 
-FOR_FEW_EPOCHS = Path(__file__).with_name("sharpdro_fast.toml")
+FAST_SCALE_CONFIG = Path(__file__).with_name("sharpdro_fast.toml")
 
 _CLASSES = {"cifar10": 10, "cifar100": 100, "imagenet30": 30}
 _PER_CLASS = {
@@ -38,11 +39,11 @@ _PER_CLASS = {
     "tenth": {"cifar10": 400, "cifar100": 40, "imagenet30": 100},
     "paper": {"cifar10": 4000, "cifar100": 400, "imagenet30": 1000},
 }
-_BRIEF = {"model": "small", "epochs": 15, "schedule": "cosine"}
+_SHORT_RECIPE = {"model": "small", "epochs": 15, "schedule": "cosine"}
 _RECIPES: dict[str, Options] = {
-    "small": _BRIEF,
-    "full": _BRIEF,
-    "fast": {"model": "fast", "width": 24, "epochs": 4, "config": FOR_FEW_EPOCHS},
+    "small": _SHORT_RECIPE,
+    "full": _SHORT_RECIPE,
+    "fast": {"model": "fast", "width": 24, "epochs": 4, "config": FAST_SCALE_CONFIG},
     # Scoring all validation images after each epoch would take longer than the training.
     "tenth": {"model": "wrn-28-2", "epochs": 120, "select": "last"},
     "paper": {"model": "wrn-28-2", "epochs": 200},
@@ -60,29 +61,37 @@ def sharpdro_study(
     overwrite: bool = False,
     **options: Any,
 ) -> ComparisonStudy:
-    """Run a comparison for each data set and corruption, and report it beside the paper's figures.
+    """Compare the methods on each dataset and corruption, and report them beside the paper's.
 
-    `sets` gives some of cifar10, cifar100 and imagenet30. `options` are those of `compare`.
+    `sets` maps any of "cifar10", "cifar100" and "imagenet30" to its data. `scale` selects the
+    network and the numbers of images, epochs and seeds. `options` are passed to `compare`, and
+    override the scale's. Return the results, which are also written to `out`.
     """
-    scale = checked("scale", Scale, scale)
-    corruptions = [checked("corruptions", Corruption, name) for name in dict.fromkeys(corruptions)]
+    scale = validate_option("scale", Scale, scale)
+    corruptions = [
+        validate_option("corruptions", Corruption, name) for name in dict.fromkeys(corruptions)
+    ]
     for name, data in sets.items():
-        check_apart(data, out)
-        _check_is(name, data)
-    wanted = {(n, c): {**protocol(n, c, scale), **options} for n in sets for c in corruptions}
-    for given in wanted.values():
-        _check_options(given)
+        check_output_outside_data(data, out)
+        _check_class_count(name, data)
+    comparisons = {
+        (name, corruption): {**protocol(name, corruption, scale), **options}
+        for name in sets
+        for corruption in corruptions
+    }
+    for compare_options in comparisons.values():
+        _check_options(compare_options)
     parts: list[StudyPart] = []
     with Output(out, overwrite=overwrite, resume=resume) as output:
         folders = [f"{name}-{kind}" for name in _CLASSES for kind in get_args(Corruption)]
-        old = [f"{part}/{file}" for part in folders for file in files_of(output.path / part)]
-        for (name, corruption), given in wanted.items() if resume else ():
-            _check_scale(output.path / f"{name}-{corruption}", given)
-        output.create(replacing=(RESULTS, REPORT, *TABLES, *old) if overwrite else ())
-        for (name, corruption), given in wanted.items():
+        old_files = [f"{part}/{file}" for part in folders for file in files_of(output.path / part)]
+        for (name, corruption), compare_options in comparisons.items() if resume else ():
+            _check_scale(output.path / f"{name}-{corruption}", compare_options)
+        output.create(replacing=(RESULTS, REPORT, *TABLES, *old_files) if overwrite else ())
+        for (name, corruption), compare_options in comparisons.items():
             folder = f"{name}-{corruption}"
-            results = compare(sets[name], output.path / folder, resume=True, **given)
-            paper = published(name, corruption)
+            results = compare(sets[name], output.path / folder, resume=True, **compare_options)
+            paper = published_accuracies(name, corruption)
             parts.append({"folder": folder, "comparison": results, "paper": paper})
         study: ComparisonStudy = {
             "format": FORMAT,
@@ -95,52 +104,71 @@ def sharpdro_study(
 
 
 def protocol(name: str, corruption: str, scale: str) -> Options:
-    """Return the options of `compare` for one data set and corruption, at a scale."""
+    """Return the options of `compare` for the dataset `name` and a corruption, at a `scale`."""
     options = {"methods": METHODS, "seeds": _SEEDS[scale], **_RECIPES[scale]}
     options |= {"mix": "poisson", "corruption": corruption}
     options["per_class"] = _PER_CLASS[scale].get(name)
     options["image_size"] = 64 if name == "imagenet30" else 32
     if scale == "small" and corruption != "snow":
-        # On the images' own ladder, short runs differ by less than their sampling error.
+        # With the milder severities that are the default for small images, short runs differ by
+        # less than their sampling error.
         options["ladder"] = "imagenet"
     return options
 
 
-def published(name: str, corruption: str) -> dict[str, list[float]]:
-    """By method. The supplement has none for Gaussian noise and JPEG."""
+def published_accuracies(name: str, corruption: str) -> dict[str, list[float]]:
+    """Return the paper's accuracies at each severity, by method, for a dataset and corruption.
+
+    The result is empty for Gaussian noise and JPEG compression, which the supplement omits.
+    """
     with Path(__file__).with_name("sharpdro_paper.csv").open(newline="", encoding="utf-8") as file:
         rows = [row for row in csv.reader(file) if row[:2] == [name, corruption]]
     return {row[2]: [float(cell) for cell in row[3:]] for row in rows}
 
 
-def _check_options(given: Options) -> None:
-    flags = {name: value for name, value in given.items() if name not in ("jobs", "config")}
-    config = given.get("config") and Path(given["config"]).expanduser()
+def _check_options(compare_options: Options) -> None:
+    """Validate one comparison's options before any training starts.
+
+    Also raise an `InputError` for an option that the scale `fast` sets separately for a method.
+    """
+    flags = {
+        name: value for name, value in compare_options.items() if name not in ("jobs", "config")
+    }
+    config = compare_options.get("config") and Path(compare_options["config"]).expanduser()
     spec = spec_of(flags, config, Everything(), None)
-    for arm, own in spec.own.items() if config == FOR_FEW_EPOCHS else ():
-        if taken := sorted(own.keys() & flags.keys()):
+    for arm, arm_options in spec.own.items() if config == FAST_SCALE_CONFIG else ():
+        if conflicting := sorted(arm_options.keys() & flags.keys()):
             raise InputError(
-                f"The scale fast has its own {taken[0]} for {arm}. Give yours in a config, or "
-                "give config=None for the published values."
+                f"The scale fast sets its own {conflicting[0]} for {arm}, which would override "
+                "yours. Put your value in a config file, or pass config=None to start from the "
+                "published values."
             )
 
 
-def _check_scale(folder: Path, given: Options) -> None:
-    """A resumed comparison keeps what is left out, so a small study could pass for a full one."""
+def _check_scale(folder: Path, compare_options: Options) -> None:
+    """Raise an `InputError` if the comparison in `folder` was begun at a different scale.
+
+    A resumed comparison keeps its stored value for any option that is left out, so a small study
+    could otherwise be reported as a full one.
+    """
     earlier = read_plan(folder).spec.shared if (folder / PLAN).exists() else {}
     for name in ("per_class", "ladder", "width"):
-        if name in earlier and given.get(name) is None:
+        if name in earlier and compare_options.get(name) is None:
             raise InputError(
                 f"{folder} was begun with {flag(name)} {earlier[name]}. Resume with the --scale "
                 "and options that it had, or choose another --out."
             )
 
 
-def _check_is(name: str, data: Data) -> None:
-    """Other data must not stand beside the paper's figures."""
-    wanted = _CLASSES[name]
-    found = len(next(iter(list_data(data, LoadContext(progress=True))[1].values())).classes)
-    if found != wanted:
+def _check_class_count(name: str, data: Data) -> None:
+    """Raise an `InputError` unless `data` has as many classes as the dataset called `name`.
+
+    This keeps results on other data from being shown beside the paper's figures.
+    """
+    expected = _CLASSES[name]
+    class_count = len(next(iter(list_data(data, LoadContext(progress=True))[1].values())).classes)
+    if class_count != expected:
         raise InputError(
-            f"--{name} has {found} classes, not {wanted}. For other data, use scotopic compare."
+            f"--{name} has {class_count} classes, not {expected}. For other data, use scotopic "
+            "compare."
         )

@@ -14,13 +14,13 @@ from scotopic.errors import InputError, suggest
 from scotopic.inference.backend import Serving
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE, data_options
-from scotopic.pipeline.outline import Outline
-from scotopic.planning.given import check
-from scotopic.planning.inherited import with_start
-from scotopic.planning.recipes import OWN_DEFAULTS
+from scotopic.pipeline.outline import TaskOutline
+from scotopic.planning.inherited import with_inherited_options
+from scotopic.planning.recipes import FIELD_DEFAULTS
+from scotopic.planning.user_options import check_option_conflicts
 from scotopic.reports.metrics import METRICS
 from scotopic.runs.models import stored_task
-from scotopic.runs.weights import names_plain_file, names_run
+from scotopic.runs.weights import is_plain_weights_file, is_run_path
 from scotopic.tasks.classify import outline as classify
 from scotopic.tasks.restore import outline as restore
 
@@ -29,10 +29,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-TASKS: dict[str, Outline] = {}
+TASKS: dict[str, TaskOutline] = {}
 
 
-def register(task: Outline) -> None:
+def register(task: TaskOutline) -> None:
     """Make a task and its metric available by name."""
     TASKS[task.name], METRICS[task.metric.key] = task, task.metric
 
@@ -41,17 +41,17 @@ register(classify.OUTLINE)
 register(restore.OUTLINE)
 
 
-def outline_named(name: str | None) -> Outline:
+def outline_named(name: str | None) -> TaskOutline:
     """Return the torch-free description of the task `name`, or of the default task for None."""
     if name is not None and (not isinstance(name, str) or name not in TASKS):
         raise InputError(f"--task cannot be {name!r}. {suggest(str(name), TASKS)}")
-    return TASKS[name or OWN_DEFAULTS["task"]]
+    return TASKS[name or FIELD_DEFAULTS["task"]]
 
 
 def task_named(name: str | None) -> Task[Any]:
     """Return the full task `name`, or the default task for None. This imports torch."""
     outline = outline_named(name)
-    return cast("Task[Any]", resolve_name(outline.whole) if outline.whole else outline)
+    return cast("Task[Any]", resolve_name(outline.task_path) if outline.task_path else outline)
 
 
 def task_of(model: str | os.PathLike[str]) -> Task[Any]:
@@ -64,7 +64,9 @@ def task_stored_as(name: str | None, model: str | os.PathLike[str]) -> Task[Any]
     return task_named(_outline_stored_as(name, model).name)
 
 
-def serving_of_export(name: str | None, file: str | os.PathLike[str]) -> tuple[Outline, Serving]:
+def serving_of_export(
+    name: str | None, file: str | os.PathLike[str]
+) -> tuple[TaskOutline, Serving]:
     """Return the task `name` of an exported ONNX `file`, and the backend that can run the file.
 
     torch is not imported if the task can run its exports without it.
@@ -78,7 +80,7 @@ def serving_of_export(name: str | None, file: str | os.PathLike[str]) -> tuple[O
     return task, Serving(task.config, task.backend)
 
 
-def _outline_stored_as(name: str | None, model: str | os.PathLike[str]) -> Outline:
+def _outline_stored_as(name: str | None, model: str | os.PathLike[str]) -> TaskOutline:
     if name is not None and str(name) not in TASKS:
         raise InputError(f"{os.fspath(model)} is of an unknown task, {name!r}. Upgrade scotopic.")
     return outline_named(name)
@@ -90,12 +92,12 @@ def with_task(data: Data, given: Options) -> Options:
     If `--weights` names an earlier run, the defaults that are inherited from it are added too.
     """
     weights = given.get("weights")
-    if not isinstance(weights, str | os.PathLike) or not names_run(weights := os.fspath(weights)):
+    if not isinstance(weights, str | os.PathLike) or not is_run_path(weights := os.fspath(weights)):
         return _with_inferred_task(data, given)
     # If the data could suit either task, the earlier run's task is used.
     with suppress(InputError):
         given = _with_inferred_task(data, given)
-    return with_start(data, {**given, "weights": weights})
+    return with_inherited_options(data, {**given, "weights": weights})
 
 
 def _with_inferred_task(data: Data, given: Options) -> Options:
@@ -107,7 +109,7 @@ def _with_inferred_task(data: Data, given: Options) -> Options:
     return dict(given)
 
 
-def task_to_inspect(data: Data, given: Options) -> Outline:
+def task_to_inspect(data: Data, given: Options) -> TaskOutline:
     """Choose the task as which `inspect` reads the data.
 
     `inspect` has no `--task`. A task is chosen if it recognises the data, or if `given` has an
@@ -126,7 +128,9 @@ def task_to_inspect(data: Data, given: Options) -> Outline:
     return default_task
 
 
-def check_own(task: Outline, given: Options, model: str | os.PathLike[str] | None = None) -> None:
+def check_task_options(
+    task: TaskOutline, given: Options, model: str | os.PathLike[str] | None = None
+) -> None:
     """Raise an `InputError` if `given` has an option that belongs only to other tasks.
 
     An option that is turned off (0, False or "none") is allowed. If the task came from a saved
@@ -162,9 +166,9 @@ def check_options(given: Options) -> None:
     Unlike `checked_task`, this does not check the device, which would need torch.
     """
     task = outline_named(given.get("task"))
-    check(given)
-    valid_for_any_task = () if names_plain_file(given.get("weights")) else ("weights",)
-    check_own(
+    check_option_conflicts(given)
+    valid_for_any_task = () if is_plain_weights_file(given.get("weights")) else ("weights",)
+    check_task_options(
         task, {name: value for name, value in given.items() if name not in valid_for_any_task}
     )
     task.recipe.check(given)

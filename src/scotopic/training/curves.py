@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from scotopic.errors import needs
+from scotopic.errors import require_packages
 from scotopic.runs.folder import CURVES
 from scotopic.runs.results import Epoch
 
 
 def check_tensorboard() -> None:
     """Raise an error with installation advice if TensorBoard is not installed."""
-    needs("--tensorboard", "tensorboard")
+    require_packages("--tensorboard", "tensorboard")
 
 
 class Curves:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from scotopic.errors import some
+from scotopic.errors import abbreviated_list
 from scotopic.evaluation.eval_set import EvalSet
 from scotopic.options.train import TrainOptions
 from scotopic.runs.results import Epoch, Summary
@@ -92,5 +92,5 @@ def selection_notes(eval_set: EvalSet[Any], options: TrainOptions) -> list[str]:
         ]
     return [
         f"These groups have under {min_size} validation images (--min-group-size), and do not "
-        f"choose the epoch: {some(small)}."
+        f"choose the epoch: {abbreviated_list(small)}."
     ]

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
-from scotopic.corruptions.suite import Suite, expanded, suite_for
-from scotopic.data.batch import ALONE, Batch, Shard, moved
+from scotopic.corruptions.suite import Suite, expand_corruption_names, suite_for
+from scotopic.data.batch import SINGLE_PROCESS, Batch, Shard, to_device
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.groups import (
     CORRUPTION,
@@ -17,11 +17,11 @@ from scotopic.data.datasets.groups import (
     grouping,
     scoring_columns,
     severities,
-    unit_of,
-    units_of,
+    split_unit_column,
+    split_unit_ids,
 )
 from scotopic.data.io.cache import FITS_IN_MEMORY
-from scotopic.devices.device import choose_device, corrupting_device
+from scotopic.devices.device import choose_device, device_for_corruption
 from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.models import FAST
 from scotopic.options.train import TrainOptions
@@ -64,9 +64,9 @@ class TrainingSet:
         self._trained = torch.ones(len(split), dtype=torch.bool)
         self._set_aside: Tensor | None = None
         if options.probing and (self._groups or not self._suite or self.severities.all()):
-            unit = unit_of(split, options.split_by) if options.keep_together else None
+            unit = split_unit_column(split, options.split_by) if options.keep_together else None
             self._set_aside, self._trained = set_aside(
-                self._original_groups(), options.benchmark_seed, units_of(split, unit)
+                self._original_groups(), options.benchmark_seed, split_unit_ids(split, unit)
             )
         self.steps_per_epoch = math.ceil(int(self._trained.sum()) / options.batch_size)
 
@@ -129,7 +129,7 @@ class TrainingSet:
         epoch: int,
         *,
         balanced: bool = False,
-        shard: Shard = ALONE,
+        shard: Shard = SINGLE_PROCESS,
         features: Tensor | None = None,
     ) -> Iterator[Batch]:
         """Yield this process's `shard` of each training batch of `epoch`.
@@ -170,12 +170,12 @@ class TrainingSet:
         """Return the images `ids`, degraded to the severities `reached`, flipped and shifted."""
         device, options = self._augment_device, self._options
         gpu_images = self._gpu_images
-        images = moved(self.images(ids), device) if gpu_images is None else gpu_images[ids]
+        images = to_device(self.images(ids), device) if gpu_images is None else gpu_images[ids]
         if self._suite and options.degrade:
-            noise = Streams(moved(streams.fork("noise").keys, device))
+            noise = Streams(to_device(streams.fork("noise").keys, device))
             images = self._suite(images, kinds, reached, noise, self.severities[ids])
         if options.flip:
-            rows = moved(self._flip_mask(ids, streams, epoch).nonzero()[:, 0], device)
+            rows = to_device(self._flip_mask(ids, streams, epoch).nonzero()[:, 0], device)
             images.index_copy_(0, rows, images.index_select(0, rows).flip(3))
         return shifted(images, options.shift, streams.fork("shift")) if options.shift else images
 
@@ -191,7 +191,7 @@ class TrainingSet:
 
     @cached_property
     def _augment_device(self) -> str:
-        return str(corrupting_device(torch.device(choose_device(self._options.device))))
+        return str(device_for_corruption(torch.device(choose_device(self._options.device))))
 
     @cached_property
     def _gpu_images(self) -> Tensor | None:
@@ -261,7 +261,7 @@ def training_counts(train: ImageDataset, options: TrainOptions) -> TrainingCount
     by, groups = scoring_columns(train, options.groups), {}
     if by:
         groups = grouping(train, by).counts()
-    elif options.mix == "poisson" and len(expanded(options.corruption)) == 1:
+    elif options.mix == "poisson" and len(expand_corruption_names(options.corruption)) == 1:
         counts = poisson_severities(train.labels, options.benchmark_seed).bincount().tolist()
         groups = {str(severity): count for severity, count in enumerate(counts)}
     return {"classes": train.counts(), "by": list(by), "groups": groups}

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import StateDict
 
-from scotopic.corruptions.streams import key_of
+from scotopic.corruptions.streams import hash_key
 from scotopic.data.batch import Batch
 from scotopic.devices.device import seeded
 from scotopic.errors import DivergenceError
 from scotopic.methods.base import Method
 from scotopic.options.data import NONE
-from scotopic.options.models import is_published, names_code
+from scotopic.options.models import has_published_weights, is_import_path
 from scotopic.options.train import TrainOptions
 from scotopic.runs.results import Epoch
 from scotopic.training.average import Average
@@ -57,10 +57,10 @@ class Learner:
         self._options, self._workload, self._cluster = options, workload, cluster
         if state and "workload" in state:
             workload.load_state_dict(state["workload"])
-        with seeded(key_of(options.seed, "weights"), "cpu"):
+        with seeded(hash_key(options.seed, "weights"), "cpu"):
             self._trained = workload.new_model(resuming=bool(state)).to(options.device)
         self._optimizer = build_optimizer(self._trained, options)
-        cluster.follow(self._trained)
+        cluster.broadcast_weights(self._trained)
         self._compiled = Compiled(self._trained) if options.compile else None
         self._step = Step(
             self._compiled or self._trained,
@@ -106,7 +106,7 @@ class Learner:
         compiling = compiled.seconds if compiled else 0.0
         started = waiting_since = time.perf_counter()
         before = 1 if options.probe and epoch > 1 else 0  # The probe's epoch takes no steps.
-        with seeded(key_of(options.seed, "dropout", epoch) ^ rank, options.device):
+        with seeded(hash_key(options.seed, "dropout", epoch) ^ rank, options.device):
             for step, batch in enumerate(batches, start=(epoch - 1 - before) * steps):
                 batch = batch.to(options.device)
                 batch_seconds += time.perf_counter() - waiting_since
@@ -144,9 +144,9 @@ class Learner:
     def _finish_epoch(self, epoch: int, rate: float, loss: float, started: float) -> Epoch:
         """Copy the first rank's weights to all ranks, and return the epoch's history entry."""
         options, compiled = self._options, self._compiled
-        self._cluster.follow(self._trained)
+        self._cluster.broadcast_weights(self._trained)
         if self._average:
-            self._cluster.follow(self.model)
+            self._cluster.broadcast_weights(self.model)
         entry: Epoch = {
             "epoch": epoch,
             "lr": rate,
@@ -172,6 +172,6 @@ def _starts_untrained(options: TrainOptions) -> bool:
     A user's factory does not count, because it may load weights itself, and old weights lack
     BatchNorm's count of batches.
     """
-    if is_published(options.model):
+    if has_published_weights(options.model):
         return options.weights == NONE
-    return not names_code(options.model) and options.weights in (None, NONE)
+    return not is_import_path(options.model) and options.weights in (None, NONE)

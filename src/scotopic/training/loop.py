@@ -10,7 +10,7 @@ from typing import TypedDict
 import torch
 from torch import Tensor, nn
 
-from scotopic.corruptions.streams import key_of
+from scotopic.corruptions.streams import hash_key
 from scotopic.data.batch import Batch
 from scotopic.devices.device import check_device_for_ranks, seeded
 from scotopic.errors import DivergenceError, InputError
@@ -104,7 +104,7 @@ class Trainer:
     def fit(self, folder: Path, progress: Progress) -> None:
         """Train the epochs that remain, and keep `folder` up to date after each."""
         with ExitStack() as stack:
-            if self.options.tensorboard and self._cluster.leads:
+            if self.options.tensorboard and self._cluster.is_main_process:
                 self._curves = stack.enter_context(closing(Curves(folder)))
             self._fit(folder, progress)
 
@@ -170,13 +170,13 @@ class Trainer:
 
     def _save(self, folder: Path) -> None:
         """Write the checkpoint, if this is the first rank."""
-        if self._cluster.leads:
+        if self._cluster.is_main_process:
             save_newest(folder, self.state_dict(), sound_before=self._saved)
             self._saved = True
 
     def _publish(self, folder: Path) -> None:
         """Write the selected model, the history and the TensorBoard curves to `folder`."""
-        if self._cluster.leads:
+        if self._cluster.is_main_process:
             self._workload.save(folder, self._selected)
             write_history(folder, self.history)
         if self._curves:
@@ -226,7 +226,7 @@ def method_for(options: TrainOptions, workload: Workload) -> Method:
     """Build the training method that `options` name, for the groups and length of this run."""
     sizes, steps = workload.group_sizes(), options.epochs * workload.steps_per_epoch
     run = {"groups": len(sizes), "sizes": sizes, "steps": steps, "outputs": workload.output_shape}
-    with seeded(key_of(options.seed, "method"), "cpu"):
+    with seeded(hash_key(options.seed, "method"), "cpu"):
         method = build_method(options.method, options.method_options, **run)
     if isinstance(method, GroupAdversary) and method.probing != options.probing:
         raise InputError(

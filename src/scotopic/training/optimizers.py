@@ -8,7 +8,7 @@ from torch import nn
 from torch.optim.optimizer import StateDict
 
 from scotopic.options import clipping
-from scotopic.options.models import FAST, names_code
+from scotopic.options.models import FAST, is_import_path
 from scotopic.options.train import Schedule, TrainOptions
 from scotopic.training.muon import Muon
 
@@ -26,7 +26,7 @@ def build_optimizer(model: nn.Module, options: TrainOptions) -> torch.optim.Opti
     Fused SGD needs the same parameters in every step, which a user's model may not use.
     """
     parameters, decay = model.parameters(), options.weight_decay
-    kernel: _Kernel = {"foreach": True} if names_code(options.model) else {"fused": True}
+    kernel: _Kernel = {"foreach": True} if is_import_path(options.model) else {"fused": True}
     if options.optimizer == "muon":
         narrow, scale_free = options.precision == "bfloat16", options.model == FAST
         return Muon(model, options.lr, decay, narrow=narrow, scale_free=scale_free)

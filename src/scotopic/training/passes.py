@@ -15,7 +15,7 @@ from operator import itemgetter
 import torch
 from torch import Tensor, nn
 
-from scotopic.data.batch import Batch, moved
+from scotopic.data.batch import Batch, to_device
 from scotopic.errors import InputError
 from scotopic.methods.base import Method, Pass, Values
 from scotopic.methods.gradient import Gradient
@@ -116,7 +116,7 @@ class BatchPasses:
                 if len(local_rows)
                 else ()
             ):
-                part = replace(self._batch, ids=None).map(itemgetter(moved(rows, device)))
+                part = replace(self._batch, ids=None).map(itemgetter(to_device(rows, device)))
                 losses = self._losses(self._forward(part)[0], part)
                 self._backpropagate([losses.sum() / count] if losses.requires_grad else [])
             return self._summed_gradient()

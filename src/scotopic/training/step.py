@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from scotopic.data.batch import Batch, moved
+from scotopic.data.batch import Batch, to_device
 from scotopic.devices.precision import LossScale, LossScaleState, in_precision
 from scotopic.errors import DivergenceError, InputError
 from scotopic.methods.base import Method
 from scotopic.methods.gradient import Gradient
 from scotopic.methods.losses import Loss, cross_entropy
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.train import COMMON_OPTIONS, FLOAT32, Precision
 from scotopic.runs.files import FORMAT, check_format
 from scotopic.training.distributed.ranks import Ranks, broadcast_from_first_rank
@@ -81,11 +81,11 @@ class Step:
                 "DistributedDataParallel must be the outermost wrapper, or the ranks would not "
                 "share their groups' losses. Compile the model first, and wrap it then."
             )
-        precision = checked("precision", COMMON_OPTIONS["precision"], precision)
+        precision = validate_option("precision", COMMON_OPTIONS["precision"], precision)
         self._model, self._scale = in_precision(model, precision), LossScale(precision)
         self._optimizer, self._loss = optimizer, loss
-        self._accumulate = checked("accumulate", COMMON_OPTIONS["accumulate"], accumulate)
-        self.clip = checked("clip", COMMON_OPTIONS["clip"], clip)
+        self._accumulate = validate_option("accumulate", COMMON_OPTIONS["accumulate"], accumulate)
+        self.clip = validate_option("clip", COMMON_OPTIONS["clip"], clip)
         first = self._trainable()[0]
         self.method = method.to(first.device, torch.promote_types(first.dtype, torch.float32))
         self.skipped = 0
@@ -246,7 +246,7 @@ class Step:
                 f"groups must be {len(batch)} integers, one for each image, "
                 f"not {groups.dtype} {list(groups.shape)}."
             )
-        return replace(batch, groups=moved(groups.long(), batch.targets.device))
+        return replace(batch, groups=to_device(groups.long(), batch.targets.device))
 
 
 def _is_finite_on_all_ranks(gradient: Gradient, passes: BatchPasses, ranks: Ranks) -> bool:
@@ -262,7 +262,7 @@ def _is_finite_on_all_ranks(gradient: Gradient, passes: BatchPasses, ranks: Rank
             total = total + finished_pass.gradient.norm()
     flags = torch.stack([~total.isfinite(), *(~holds for holds, _ in passes.required)]).int()
     if ranks.several:
-        flags = torch.cat([flags, moved(torch.tensor(passes.reached).int(), flags.device)])
+        flags = torch.cat([flags, to_device(torch.tensor(passes.reached).int(), flags.device)])
         ranks.add_up([flags])
     overflowed, *rest = map(bool, flags.tolist())
     for failed, (_, error) in zip(rest, passes.required, strict=False):

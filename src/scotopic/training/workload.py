@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 from torch import Tensor, nn
 
-from scotopic.data.batch import ALONE, Batch, Shard
+from scotopic.data.batch import SINGLE_PROCESS, Batch, Shard
 from scotopic.errors import InputError
-from scotopic.evaluation.eval_set import Spread
+from scotopic.evaluation.eval_set import MapFunction
 from scotopic.methods.losses import Loss
 from scotopic.runs.models import DataHashes
 from scotopic.runs.results import Summary
@@ -32,7 +32,7 @@ class Workload(Protocol):
         """Return the number of training examples in each group, in the first epoch."""
 
     def batches(
-        self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
+        self, epoch: int, *, balanced: bool = False, shard: Shard = SINGLE_PROCESS
     ) -> Iterator[Batch]:
         """Yield this process's `shard` of each training batch of `epoch`.
 
@@ -62,10 +62,10 @@ class Workload(Protocol):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Restore the result of `state_dict`. If that was not empty, this precedes `new_model`."""
 
-    def validate(self, model: nn.Module, spread: Spread) -> Summary:
+    def validate(self, model: nn.Module, spread: MapFunction) -> Summary:
         """Score `model` on the validation images. `spread` divides the work among the ranks."""
 
-    def quick_validate(self, model: nn.Module, spread: Spread) -> Summary:
+    def quick_validate(self, model: nn.Module, spread: MapFunction) -> Summary:
         """Score `model` for an epoch that cannot be selected, where a sample is enough."""
         return self.validate(model, spread)
 

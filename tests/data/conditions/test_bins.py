@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from scotopic.data.conditions.bins import binned
+from scotopic.data.conditions.bins import bin_column
 from scotopic.data.conditions.measured import by_brightness, by_noise, is_monochrome, noise_level
 from scotopic.data.pixels.arrays import to_unit
 
@@ -19,7 +19,7 @@ def named(grouping):
 
 
 def bins_of(cells, title="column"):
-    return named(binned(title, np.array(list(map(str, cells))))[0])
+    return named(bin_column(title, np.array(list(map(str, cells))))[0])
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_hours_are_times_and_dates_are_months():
 
 
 def test_numbers_are_ordered_by_value_with_the_gaps_apart():
-    slices, ordered = binned("lux", np.array([*map(str, range(100, 0, -1)), "", "NA"]))
+    slices, ordered = bin_column("lux", np.array([*map(str, range(100, 0, -1)), "", "NA"]))
     ranges = ["1 to 20", "21 to 40", "41 to 60", "61 to 80", "81 to 100"]
     assert (slices.counts(), ordered) == (dict.fromkeys(ranges, 20) | {"NA": 1, "(blank)": 1}, True)
 
@@ -69,7 +69,7 @@ def test_numbers_are_ordered_by_value_with_the_gaps_apart():
     ],
 )
 def test_other_spellings_of_numbers(cells):
-    assert binned("exposure", np.array(cells[::-1]))[0].names == cells
+    assert bin_column("exposure", np.array(cells[::-1]))[0].names == cells
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_names_and_codes_stay_as_they_are(title, cells):
     st.lists(st.floats(-1e6, 1e6).map(lambda value: round(value, 1) + 0), min_size=1, max_size=80)
 )
 def test_a_larger_number_is_never_in_an_earlier_slice(values):
-    slices, ordered = binned("x", np.array(list(map(str, sorted(values)))))
+    slices, ordered = bin_column("x", np.array(list(map(str, sorted(values)))))
     assert len(slices.counts()) == len(slices.names) <= 20
     assert not ordered or (slices.ids.diff() >= 0).all()
 

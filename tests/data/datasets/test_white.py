@@ -5,7 +5,7 @@ import torch
 
 import scotopic
 from scotopic.cli import main
-from scotopic.data.datasets.white import for_model
+from scotopic.data.datasets.white import scale_for_model
 from scotopic.data.pixels.white_level import Levels
 from scotopic.data.splits.missing import prepare_splits
 
@@ -135,7 +135,9 @@ def test_a_given_level_is_in_each_files_own_values(twelve_bits, tmp_path):
 def test_a_model_of_unknown_depth_refuses_deep_files_that_are_all_dim(scale, given, white):
     images, labels = pictures(2)
     split = read_splits((images.astype(np.uint16) * scale, labels))["train"]
-    fit, reasons = for_model(split, Levels(), load_context(white_level=given))
+    fit, reasons = scale_for_model(split, Levels(), load_context(white_level=given))
     assert len(reasons) == 6 - len(fit) == (0 if white else 6)
     if white:
-        assert fit.share("peak").max() == pytest.approx(int(images.max()) * scale / white)
+        assert fit.relative_statistic("peak").max() == pytest.approx(
+            int(images.max()) * scale / white
+        )

@@ -17,7 +17,7 @@ from PIL import Image
 
 from scotopic.data.io.formats.decode import ImageFile, decode, probe
 from scotopic.data.io.formats.encode import encoded
-from scotopic.data.names import tidy
+from scotopic.data.names import normalize_unicode
 
 from helpers import labels_of, read_splits
 
@@ -112,7 +112,9 @@ def as_parquet(path, records, _):
 
 WRITERS = {"a.csv": as_csv, "a.jsonl": as_json_lines, "a.parquet": as_parquet}
 # Letters at the ends, since a cell loses its outer spaces.
-NOTES = st.text(",;|\t \"'\r\n\\{}=é猫\u2028\x85" + "01.").map(lambda text: tidy(f"a{text}z"))
+NOTES = st.text(",;|\t \"'\r\n\\{}=é猫\u2028\x85" + "01.").map(
+    lambda text: normalize_unicode(f"a{text}z")
+)
 
 
 @pytest.fixture(scope="module")

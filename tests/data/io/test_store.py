@@ -86,7 +86,7 @@ def test_the_least_recently_used_entries_make_room(cache_folder, monkeypatch):
     for name in "abacab":
         for slot in cache_folder.glob("decoded/*/"):  # Let a second pass.
             os.utime(slot, (0, slot.stat().st_mtime - 1))
-        cache.kept(
+        cache.cached_arrays(
             cache.Key(name, "", ()),
             forms,
             lambda n=name: made.append(n) or [[np.ones(100, "u1")]],

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scotopic.data.pixels.resizing import choose_shape, fitted
+from scotopic.data.pixels.resizing import choose_shape, resize_to_shape
 from scotopic.data.pixels.tensors import stretched
 
 from helpers import everything, read_splits
@@ -15,21 +15,21 @@ SIZES = st.tuples(st.integers(1, 60), st.integers(1, 60))
 @given(SIZES, SIZES)
 def test_files_and_the_loaded_model_are_resized_alike(original, wanted):
     image = torch.rand(2, *original)
-    ours = torch.from_numpy(fitted(image.numpy(), (2, *wanted)))
+    ours = torch.from_numpy(resize_to_shape(image.numpy(), (2, *wanted)))
     torch.testing.assert_close(ours, stretched(image[None], wanted)[0], atol=2e-5, rtol=0)
 
 
 def test_the_whole_frame_is_kept():
     image = np.zeros((1, 20, 200), np.uint8)
     image[:, :, :10], image[:, :, -10:] = 200, 100
-    assert fitted(image, (1, 20, 20))[0, :, [0, 10, -1]].mean(1) / 257 == pytest.approx(
+    assert resize_to_shape(image, (1, 20, 20))[0, :, [0, 10, -1]].mean(1) / 257 == pytest.approx(
         [171, 0, 86], abs=1
     )
 
 
 def test_resizing_keeps_the_depth():
     dim = np.arange(40, dtype=np.uint16).repeat(2)[None, None].repeat(4, 1)
-    assert fitted(dim, (1, 2, 40))[0, 0] * 65535 == pytest.approx(np.arange(40), abs=0.2)
+    assert resize_to_shape(dim, (1, 2, 40))[0, 0] * 65535 == pytest.approx(np.arange(40), abs=0.2)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])

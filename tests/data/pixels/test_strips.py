@@ -6,7 +6,7 @@ from PIL import Image, ImageOps
 
 from scotopic.data.inputs.in_memory import FrameImages, images_in
 from scotopic.data.io.images import ArrayImages
-from scotopic.data.pixels.resizing import fitted, resampled
+from scotopic.data.pixels.resizing import resampled, resize_to_shape
 from scotopic.data.pixels.strips import shrink_rows
 from scotopic.errors import InputError
 
@@ -41,7 +41,9 @@ def test_a_pil_image_gives_the_pixels_of_its_upright_array(orientation, shape, m
     image = Image.fromarray(NOISE).convert(mode)
     image.getexif()[274] = orientation
     pixels = np.asarray(ImageOps.exif_transpose(image).convert("RGB")).transpose(2, 0, 1)
-    np.testing.assert_allclose(in_shape(image, shape), fitted(pixels, shape), atol=1, rtol=0)
+    np.testing.assert_allclose(
+        in_shape(image, shape), resize_to_shape(pixels, shape), atol=1, rtol=0
+    )
 
 
 def test_a_turned_tiff_is_turned_once(tmp_path):

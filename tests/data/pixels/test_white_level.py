@@ -8,7 +8,7 @@ import torch
 
 import scotopic
 from scotopic.cli import main
-from scotopic.data.pixels.white_level import VALUES, Levels, values_of, whites_of
+from scotopic.data.pixels.white_level import VALUES, Levels, pixel_statistics, white_levels_of
 from scotopic.data.splits.missing import prepare_splits
 from scotopic.tasks.restore.planning import plan as plan_pairs
 
@@ -105,12 +105,14 @@ def test_a_file_whose_white_cannot_be_told_is_refused_by_name(runs, tmp_path):
     saved(tmp_path / "new/bytes.png", IMAGES[0])
     for name in ("first", "second"):
         saved(tmp_path / f"new/{name}.png", IMAGES[0].astype(np.uint16) * 16)
-    with pytest.raises(scotopic.InputError, match=r"(?s)first\.png cannot be told.*second\.png"):
+    with pytest.raises(
+        scotopic.InputError, match=r"(?s)Cannot infer the white level of .*first\.png.*second\.png"
+    ):
         scotopic.predict(runs[8], tmp_path / "new", tmp_path / "rows.csv")
     assert len((tmp_path / "rows.csv").read_text().splitlines()) == 2
     rows = scotopic.predict(runs[8], tmp_path / "new", white_level=255 * 16)
     assert rows[1].confidence == pytest.approx(rows[0].confidence, abs=1e-5)
-    with pytest.raises(scotopic.InputError, match="cannot be told"):
+    with pytest.raises(scotopic.InputError, match="Cannot infer the white level"):
         scotopic.evaluate(runs[8], (IMAGES.astype(np.uint16) * 16, LABELS), tmp_path / "scores")
 
 
@@ -235,8 +237,8 @@ def test_floats_up_to_1_and_up_to_255_train_alike_in_one_folder(tmp_path):
 
 
 def test_a_declared_depth_is_white_to_a_deeper_model():
-    values = np.array([values_of(np.full((1, 8, 8), 0.5, np.float32), 12)], VALUES)
-    assert whites_of(values, Levels(1, 16, 60000)).tolist() == [1]
+    values = np.array([pixel_statistics(np.full((1, 8, 8), 0.5, np.float32), 12)], VALUES)
+    assert white_levels_of(values, Levels(1, 16, 60000)).tolist() == [1]
 
 
 def test_a_dead_pixel_does_not_move_a_restorers_white():

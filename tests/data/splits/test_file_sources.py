@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 
 import scotopic
 from scotopic.data.datasets.dataset import RELATED
-from scotopic.data.datasets.groups import unit_of, units_of
+from scotopic.data.datasets.groups import split_unit_column, split_unit_ids
 from scotopic.data.splits.capture_times import exif_times, times_in_names
 from scotopic.data.splits.related import with_related
 
@@ -181,9 +181,9 @@ def test_training_sets_are_found_when_all_splits_are_given(tmp_path):
     for seed, split in enumerate(("train", "val", "test")):  # Each numbers its files from 0.
         write(tmp_path / split, tiles, TILE_NAMES["boxes"], seed=seed)
     train = plan(tmp_path, UNTRIED).train
-    assert units_of(train, unit_of(train, None)).unique(return_counts=True)[1].tolist() == (
-        [FILES] * SOURCES
-    )
+    assert split_unit_ids(train, split_unit_column(train, None)).unique(return_counts=True)[
+        1
+    ].tolist() == ([FILES] * SOURCES)
 
 
 def move_to_test(root, source_of, sources):

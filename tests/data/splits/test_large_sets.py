@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import scotopic
-from scotopic.reports.headline import answer
+from scotopic.reports.headline import headline_sentence
 from scotopic.reports.standings import verdict
 
 from helpers import QUICK, UNTRIED, pictures, plan
@@ -58,7 +58,7 @@ def test_day_and_night_folders_and_a_shared_background_are_cut_as_usual(tmp_path
         run = plan(data, UNTRIED)
         assert len(run.test.split) <= 15
         assert "not_held_out" not in run.description
-        assert "related" not in " ".join(run.notes)
+        assert "related" not in " ".join(run.notes).lower()
 
 
 def test_one_clip_a_class_gives_no_score_that_is_called_held_out(tmp_path):
@@ -67,7 +67,7 @@ def test_one_clip_a_class_gives_no_score_that_is_called_held_out(tmp_path):
     for results in (run.results, scotopic.evaluate(run, data, tmp_path / "scores")):
         count = results["data"]["splits"]["test"]
         assert results["data"]["not_held_out"] == count
-        assert answer(results).startswith(f"{WARNING}{count} of the {count} test images")
+        assert headline_sentence(results).startswith(f"{WARNING}{count} of the {count} test images")
         assert results["test"]["as_given"]["low"] == 0
     assert f"<h1>{WARNING}" in (run.folder / "report.html").read_text("utf-8")
     comparison = {"data": run.results["data"], "tests": {"test": {"ranking": []}}}

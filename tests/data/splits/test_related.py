@@ -7,7 +7,7 @@ from PIL import Image
 
 import scotopic
 from scotopic.data.datasets.dataset import RELATED
-from scotopic.data.splits.near_copies import linked
+from scotopic.data.splits.near_copies import connected_components
 from scotopic.data.splits.related import with_related
 from scotopic.training.sampler import set_aside
 
@@ -46,7 +46,7 @@ def divided_bursts(data, burst_of, **options):
 def test_files_of_one_burst_stay_in_one_split(tmp_path, name, sign):
     count, notes = divided_bursts(written(tmp_path, name), BURSTS.__getitem__)
     assert count == 0
-    assert f"120 images are related, in 30 sets, by {sign}." in notes
+    assert f"120 images form 30 sets of related images (evidence: {sign})." in notes
     assert divided_bursts(tmp_path, BURSTS.__getitem__, keep_together=False)[0] > 5
     assert divided_bursts(tmp_path, BURSTS.__getitem__, mix="poisson")[0] == 0
 
@@ -70,7 +70,7 @@ def test_a_column_of_sequences_needs_no_option_and_one_of_a_few_unlike_scenes_is
     manifest = write_manifest(tmp_path, IMAGES, LABELS, **{"Sequence ID": BURSTS})
     assert divided_bursts(manifest, BURSTS.__getitem__)[0] == 0
     manifest = write_manifest(tmp_path, IMAGES, LABELS, scene=BURSTS % 2)
-    assert "related" not in divided_bursts(manifest, BURSTS.__getitem__)[1]
+    assert "related" not in divided_bursts(manifest, BURSTS.__getitem__)[1].lower()
 
 
 def test_frames_that_look_the_same_in_another_light_stay_together():
@@ -78,7 +78,7 @@ def test_frames_that_look_the_same_in_another_light_stay_together():
     frames = (IMAGES[BURSTS * 4] * (1 - np.arange(120) % 4 / 10)[:, None, None, None] + noise) / 255
     count, notes = divided_bursts((frames.clip(0, 1), LABELS), BURSTS.__getitem__)
     assert count == 0
-    assert "in 30 sets, by looking the same" in notes
+    assert "30 sets of related images (evidence: looking the same" in notes
 
 
 def test_three_long_bursts_a_class_are_kept_whole():
@@ -120,4 +120,4 @@ def test_links_give_the_sets_that_a_matrix_of_paths_does(pairs):
     steps = np.eye(15)
     steps[first, second] = steps[second, first] = 1
     reached = np.linalg.matrix_power(steps, 15) > 0
-    assert linked(15, first, second).tolist() == reached.argmax(1).tolist()
+    assert connected_components(15, first, second).tolist() == reached.argmax(1).tolist()

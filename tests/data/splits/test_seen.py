@@ -151,7 +151,7 @@ def test_two_sequences_a_class_are_too_few_to_score():
     data = {"x": images, "y": labels}
     found = split_by_name(data | {"video": np.arange(60) % 6}, **UNTRIED)
     assert [list(found.values()).count(name) for name in ("train", "val", "test")] == [20] * 3
-    with pytest.raises(scotopic.InputError, match="column video most classes have under three"):
+    with pytest.raises(scotopic.InputError, match="fewer than three .* the column video"):
         split_by_name(data | {"video": np.arange(60) % 4}, **UNTRIED)
 
 
@@ -187,7 +187,7 @@ def test_bursts_with_random_labels_score_chance_also_after_they_grow(tmp_path):
 def test_the_users_splits_may_not_share_their_bursts(tmp_path, name):
     write_clips(tmp_path / "train", 20, range(4), name)
     write_clips(tmp_path / "test", 20, [4], name)
-    with pytest.raises(scotopic.InputError, match="share bursts, by their names and looks"):
+    with pytest.raises(scotopic.InputError, match="same bursts, judging by their file names"):
         split_by_name(tmp_path, **UNTRIED)
 
 

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 
 import scotopic
 from scotopic.cli import main
-from scotopic.data.datasets.dataset import UNCROPPED
+from scotopic.data.datasets.dataset import SOURCE_FILE
 from scotopic.data.datasets.layouts import list_data
 from scotopic.data.splits.capture_times import exif_times
 from scotopic.inference.formats import Answer
@@ -199,7 +199,7 @@ def test_training_gives_each_box_the_label_of_its_image(tmp_path, table):
     (tmp_path / "predicted.csv").write_text("path,label,confidence\ndeer/a.png,fox,1\n")
     file = write_detections(tmp_path, [{"file": k, "detections": v} for k, v in boxes.items()])
     listing = list_data(file, context := load_context())[1]["train"]
-    rows = zip(listing.images.files, listing.labels, listing.columns[UNCROPPED], strict=True)
+    rows = zip(listing.images.files, listing.labels, listing.columns[SOURCE_FILE], strict=True)
     crops = sorted(
         (f.path[-5], f.box.left, listing.classes[label], image) for f, label, image in rows
     )

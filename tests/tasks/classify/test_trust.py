@@ -11,7 +11,7 @@ from scotopic.errors import InputError
 from scotopic.evaluation.calibration import fit_calibrator, threshold_for
 from scotopic.evaluation.forecast import forecast_range
 from scotopic.evaluation.outputs import Outputs
-from scotopic.models.calibrator import structure_of
+from scotopic.models.calibrator import large_scale_structure
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
 from scotopic.models.trust import NEVER
@@ -71,9 +71,11 @@ def test_a_forecast_is_narrow_and_falls_with_either_score(day, simulated):
 
 
 def test_noise_has_no_structure_and_a_ramp_nearly_all():
-    assert structure_of(torch.rand(64, 3, 16, 16)).mean() < 0.02
+    assert large_scale_structure(torch.rand(64, 3, 16, 16)).mean() < 0.02
     ramp = torch.linspace(0, 1, 32).expand(1, 1, 32, 32)
-    assert structure_of(ramp) == pytest.approx(1 - (4**2 - 1) / (32**2 - 1) - 1 / 16, abs=1e-3)
+    assert large_scale_structure(ramp) == pytest.approx(
+        1 - (4**2 - 1) / (32**2 - 1) - 1 / 16, abs=1e-3
+    )
 
 
 def test_blank_frames_and_noise_are_never_trusted_and_usual_ones_are(calibrated):

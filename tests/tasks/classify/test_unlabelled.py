@@ -11,7 +11,7 @@ from scotopic.corruptions.night import less_light
 from scotopic.corruptions.streams import Streams
 from scotopic.errors import InputError
 from scotopic.pipeline.night_camera import fitted_camera
-from scotopic.planning.given import overridden
+from scotopic.planning.user_options import overridden
 from scotopic.tasks.classify.self_training import surest_of_each_class
 
 from helpers import (

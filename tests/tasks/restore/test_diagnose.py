@@ -30,7 +30,7 @@ def test_real_groups_count_each_image_once_and_take_noise_only_if_clean(restorer
     paired.write_text("\n".join(["path,site,target", *rows]))
     clean.write_text("\n".join(["path,site", *(row.rpartition(",")[0] for row in rows)]))
     options = QUICK | {"group": ["site"], "corruption": "shot_noise"}
-    with pytest.raises(scotopic.InputError, match="--corruption applies to nothing"):
+    with pytest.raises(scotopic.InputError, match="--corruption has no effect"):
         scotopic.diagnose(restorer, paired, tmp_path / "out", **options)
     groups = scotopic.diagnose(restorer, clean, tmp_path / "out", **options)["groups"]
     assert [(group["count"], group["of"]) for group in groups.values()] == [(2, 2)] * 2

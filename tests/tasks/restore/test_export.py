@@ -13,7 +13,7 @@ from torch import nn
 import scotopic
 from scotopic.cli import main
 from scotopic.exporting.opset import lower_opset
-from scotopic.options.export import destination
+from scotopic.options.export import resolve_destination
 from scotopic.options.train import TrainOptions
 from scotopic.runs.models import write_model
 from scotopic.tasks.restore.model import Restorer, RestorerConfig, Scale
@@ -155,7 +155,7 @@ def test_a_package_gives_the_targets_units_and_claims_nothing(tmp_path, capsys):
 )
 def test_a_name_and_a_format_must_suit_each_other(out, format, message):
     with pytest.raises(scotopic.InputError, match=message):
-        destination(out, format)
+        resolve_destination(out, format)
 
 
 def test_a_classifier_is_sent_to_onnx(trained, tmp_path):

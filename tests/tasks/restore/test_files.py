@@ -114,7 +114,7 @@ def test_twelve_bits_stay_twelve_bits_under_their_white_level(restorer, expected
     output = restored(restorer, tmp_path / "a.png", white_level=4080)
     assert_restored(tifffile.imread(output), expected[0], 4080)
     assert not caplog.text
-    with pytest.raises(scotopic.InputError, match=r"a\.png cannot be told.*--white-level"):
+    with pytest.raises(scotopic.InputError, match=r"Cannot infer .*a\.png.*--white-level"):
         restored(restorer, tmp_path / "a.png", overwrite=True)
 
 

@@ -9,7 +9,7 @@ import scotopic
 from scotopic.data.io.formats.stacks import Layout
 from scotopic.tasks.restore.bad_planes import repair_neighbours
 from scotopic.tasks.restore.planning import plan
-from scotopic.tasks.restore.windows import line_of, recentre_windows, window
+from scotopic.tasks.restore.windows import planes_in_line, recentre_windows, window
 
 from helpers import cells
 
@@ -66,7 +66,7 @@ def test_the_nearest_planes_get_fresh_noise_and_lone_planes_stay_copies():
 @pytest.mark.parametrize(("axis", "wanted"), [("Z", np.s_[1, 2, :]), ("T", np.s_[:, 2, 3])])
 def test_a_line_runs_along_one_axis(axis, wanted):
     planes = np.arange(24).reshape(2, 3, 4)
-    line, place = line_of(Layout("", (("T", 2), ("P", 3), ("Z", 4)), {}), 23, axis)
+    line, place = planes_in_line(Layout("", (("T", 2), ("P", 3), ("Z", 4)), {}), 23, axis)
     assert (list(line), line[place]) == (planes[wanted].tolist(), 23)
 
 

@@ -1,1 +1,1 @@
-"""The flags and the printed results of the studies: a module for each family of them."""
+"""The flags and printed output of `scotopic study`, with a module for each family of studies."""

@@ -1,4 +1,4 @@
-"""`scotopic study sharpdro`."""
+"""The command `scotopic study sharpdro`, which reproduces the SharpDRO paper's tables."""
 
 from pathlib import Path
 
@@ -18,23 +18,37 @@ FIELDS = {
     "scale": optional(
         str,
         "NAME",
-        "small (the default): 10,000 images, for hours on two cores. full: all images, one seed. "
-        "fast: the same with the network fast, which is more accurate and sooner done. "
-        "tenth: WRN-28-2 for 120 epochs on a tenth of the images, about an hour a run. "
-        "paper: WRN-28-2 for 200 epochs, which needs a GPU.",
+        "The size of the study. small (the default) trains on 10,000 images, and takes hours on "
+        "two cores. full trains on all images, with one seed. fast is like full with --model fast, "
+        "which is more accurate and quicker. tenth trains WRN-28-2 for 120 epochs on a tenth of "
+        "the images, and takes about an hour a run. paper trains WRN-28-2 for 200 epochs, and "
+        "needs a GPU.",
     ),
-    "cifar10": optional(Path, "DATA", "CIFAR-10. With no set given, cifar10 is downloaded."),
-    "cifar100": optional(Path, "DATA", "CIFAR-100, or cifar100 to download it."),
-    "imagenet30": optional(Path, "DATA", "ImageNet-30's class folders, which are read at 64×64."),
+    "cifar10": optional(
+        Path, "DATA", "The path of CIFAR-10. If no dataset is given, it is downloaded."
+    ),
+    "cifar100": optional(Path, "DATA", "The path of CIFAR-100, or cifar100 to download it."),
+    "imagenet30": optional(
+        Path, "DATA", "The path of ImageNet-30's class folders. Its images are read at 64×64."
+    ),
     "corruptions": optional(
         tuple[str, ...],
         "NAME...",
-        "Of snow and shot_noise (the default), gaussian_noise and jpeg_compression.",
+        "The corruptions to study: any of snow, shot_noise, gaussian_noise and jpeg_compression. "
+        "Default: snow shot_noise.",
     ),
-    "methods": optional(tuple[str, ...], "M...", "Default: the eight of the paper's tables."),
-    "seeds": optional(tuple[int, ...], "S...", "Default: 0 1 2, or 0 at the scales full and fast."),
-    "epochs": option("epochs", "Default: the scale's."),
-    "per_class": option("per_class", "The training images of each class. Default: the scale's."),
+    "methods": optional(
+        tuple[str, ...], "M...", "The methods to compare. Default: the eight in the paper's tables."
+    ),
+    "seeds": optional(
+        tuple[int, ...],
+        "S...",
+        "The random seeds. Default: 0 1 2; 0 1 with --scale tenth; 0 with --scale full or fast.",
+    ),
+    "epochs": option("epochs", "The number of epochs. Default: set by --scale."),
+    "per_class": option(
+        "per_class", "The number of training images per class. Default: set by --scale."
+    ),
     "search": SEARCH,
     "jobs": JOBS,
     "device": option("device"),
@@ -44,6 +58,7 @@ FIELDS = {
 
 
 def run(values: Options) -> None:
+    """Run the study with the parsed flags `values`, and print each table beside the paper's."""
     sets = {name: values[name] for name in _SETS if name in values} or {"cifar10": "cifar10"}
     options = {name: value for name, value in values.items() if name not in _SETS}
     parts = sharpdro_study(sets, **options)["parts"]

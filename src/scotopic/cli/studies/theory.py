@@ -1,4 +1,4 @@
-"""The flags and the printed results that the studies of theorems share."""
+"""The `scotopic study` commands that check the papers' theorems numerically."""
 
 import inspect
 from functools import partial
@@ -22,6 +22,7 @@ from scotopic.studies.theory.run import Study, run_study
 
 
 def _fields_of(study: Study) -> dict[str, Field]:
+    """Return a study's flags: --out, --overwrite, and one for each parameter of its function."""
     parameters = inspect.signature(study).parameters
     return {
         "out": required(Path, "DIR", "The folder for results.json and report.html."),
@@ -31,16 +32,20 @@ def _fields_of(study: Study) -> dict[str, Field]:
 
 
 def _flag(parameter: inspect.Parameter) -> Field:
+    """Build an optional flag from a study's parameter, whose annotation holds its help text."""
     kind: Any = bare_type(parameter.annotation)
     defaults, metavar = [parameter.default], "N"
     if get_origin(kind) is tuple:
         kind = tuple[bare_type(get_args(kind)[0]), ...]  # type: ignore[misc]
         defaults, metavar = parameter.default, "N..."
-    text = parameter.annotation.__metadata__[-1].description
-    return optional(kind, metavar, f"{text} Default: {' '.join(f'{one:g}' for one in defaults)}.")
+    description = parameter.annotation.__metadata__[-1].description
+    return optional(
+        kind, metavar, f"{description} Default: {' '.join(f'{value:g}' for value in defaults)}."
+    )
 
 
 def _run(study: Study, values: Options) -> None:
+    """Run `study` and print its results. Raise a `TrainingError` if any of its claims fails."""
     with Console(stderr=True).status("Running the study"):
         results = run_study(study, **values)
     for section in results["sections"]:
@@ -52,7 +57,7 @@ def _run(study: Study, values: Options) -> None:
     print(verdict(results))
     print(f"Report: {values['out'] / REPORT}")
     if failed := failed_claims(results):
-        raise TrainingError(f"Claims failed. {'. '.join(failed)}.")
+        raise TrainingError(f"Some of the study's claims failed their checks. {'. '.join(failed)}.")
 
 
 COMMANDS = {

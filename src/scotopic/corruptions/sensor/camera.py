@@ -11,7 +11,7 @@ from scotopic.corruptions.base import Corruption
 from scotopic.corruptions.sensor.counts import binomial, poisson
 from scotopic.corruptions.streams import Streams
 from scotopic.options.noise import Ladder
-from scotopic.options.sensor import Encoding, Sensor, own_photons, photon_ladder
+from scotopic.options.sensor import Encoding, Sensor, input_photon_count, photon_ladder
 
 
 def sensor_corruption(sensor: Sensor) -> Corruption[float]:
@@ -40,7 +40,7 @@ def from_linear(values: Tensor, encoding: Encoding) -> Tensor:
 
 def _expose(sensor: Sensor, images: Tensor, photons: float, streams: Streams) -> Tensor:
     """Simulate capturing `images` [N, C, H, W] again, with `photons` photons in a white pixel."""
-    if (current_photons := own_photons(sensor)) is not None:
+    if (current_photons := input_photon_count(sensor)) is not None:
         return _dim(sensor, images, current_photons, photons, streams)
     rates = _electrons(sensor, images, photons).clamp_(min=0).add_(sensor.dark_current)
     electrons = poisson(rates, streams.fork("photons"))

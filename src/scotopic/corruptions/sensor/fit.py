@@ -12,7 +12,7 @@ from scotopic.corruptions.sensor.estimate import NoiseEstimate
 from scotopic.corruptions.sensor.frames import Frames, Sample, sample_of
 from scotopic.corruptions.sensor.line import Line, Range, fit_line
 from scotopic.corruptions.sensor.over_time import fit_line_over_time
-from scotopic.options.checks import checked
+from scotopic.options.checks import validate_option
 from scotopic.options.sensor import SENSOR_OPTIONS, Encoding
 
 _FEWEST_BLOCKS = 256
@@ -60,9 +60,9 @@ def estimate_noise(
     black_level: float | None = None,
 ) -> NoiseEstimate:
     """Estimate gain and read noise from frames. See `scotopic.estimate_noise` for the arguments."""
-    encoding = checked("encoding", Encoding | None, encoding)
+    encoding = validate_option("encoding", Encoding | None, encoding)
     if black_level is not None:
-        black_level = checked("black_level", SENSOR_OPTIONS["black_level"], black_level)
+        black_level = validate_option("black_level", SENSOR_OPTIONS["black_level"], black_level)
     sample = sample_of(frames, second, clean)
     encodings: list[Encoding] = [encoding] if encoding else ["linear", "srgb"]
     fits, problems = [], []

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from scotopic.data.datasets.groups import Grouping
-from scotopic.data.names import in_order, words_of
+from scotopic.data.names import sorted_names, words_of
 
 BLANK = "(blank)"
 
@@ -28,7 +28,7 @@ _CLOCK = re.compile(
 Bins = dict[str, str]
 
 
-def binned(title: str, cells: NDArray[np.str_]) -> tuple[Grouping, bool]:
+def bin_column(title: str, cells: NDArray[np.str_]) -> tuple[Grouping, bool]:
     """Group images by their values `cells` [N] in the column named `title`.
 
     Return the grouping, and whether its groups are ordered bins (of times, months or numbers). A
@@ -52,7 +52,9 @@ def binned(title: str, cells: NDArray[np.str_]) -> tuple[Grouping, bool]:
     )
     bin_names = [bins.get(cell, cell) or BLANK for cell in values.tolist()]
     numbers = _parse_numbers(tally)  # pandas writes whole numbers as 200.0 where a column has gaps.
-    rest = sorted(in_order(set(bin_names) - {BLANK}), key=lambda name: numbers.get(name, math.inf))
+    rest = sorted(
+        sorted_names(set(bin_names) - {BLANK}), key=lambda name: numbers.get(name, math.inf)
+    )
     order = dict.fromkeys([*bins.values(), *rest, *bin_names])
     index = {name: position for position, name in enumerate(order)}
     ids = torch.tensor([index[name] for name in bin_names])[torch.from_numpy(inverse.ravel())]

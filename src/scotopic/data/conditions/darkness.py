@@ -10,7 +10,7 @@ from scotopic.corruptions.overlays import highlights, without_overlays
 from scotopic.data.conditions.measured import monochrome_frames
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.io.images import FileImages
-from scotopic.data.names import split_in, words_of
+from scotopic.data.names import split_named_in, words_of
 from scotopic.options.data import FOLDER
 
 # Thresholds for a dark frame, as fractions of white. The second applies to the highlights, so that
@@ -85,7 +85,7 @@ def _named_frames(split: ImageDataset) -> tuple[Tensor, Tensor]:
         images = split.store.images
         name = PurePath(images.source or "").name if isinstance(images, FileImages) else ""
         # Only a split's folder counts: a whole data set may be called `night_survey`.
-        folders = np.full(len(split), name if split_in(name) else "")
+        folders = np.full(len(split), name if split_named_in(name) else "")
     words = {name: set(words_of(name)) for name in np.unique(folders).tolist()}
     # A name such as `test_day_2` may only number the days of a survey.
     numbered = {name for name in words if any(word.isdigit() for word in words[name])}

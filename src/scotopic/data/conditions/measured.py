@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from scotopic.corruptions.overlays import without_overlays
-from scotopic.data.conditions.own_frames import own_frame
+from scotopic.data.conditions.original_frames import original_frame
 from scotopic.data.datasets.dataset import Dataset, ImageDataset
 from scotopic.data.datasets.groups import Grouping
 
@@ -54,7 +54,9 @@ def by_noise(split: Dataset) -> Grouping:
     if not isinstance(split, ImageDataset):  # Only an `ImageDataset` holds resized images.
         levels = split.measure(lambda images: torch.tensor([*map(noise_level, images)]))
         return _group_by_edges(_NOISE_EDGES, levels)
-    sigmas = [noise_level(torch.from_numpy(own_frame(split, row))) for row in split.rows.tolist()]
+    sigmas = [
+        noise_level(torch.from_numpy(original_frame(split, row))) for row in split.rows.tolist()
+    ]
     return _group_by_edges(_NOISE_EDGES, torch.tensor(sigmas))
 
 

@@ -32,10 +32,10 @@ Columns = Mapping[str, NDArray[np.str_]]
 # identifies sets of images that must stay in one split. SCENE identifies the planes of one stack,
 # together with all images that share a frame with them.
 RELATED, SCENE = " related", " scene"
-UNCROPPED = " uncropped"  # Identifies the file that a crop or a video frame comes from.
+SOURCE_FILE = " uncropped"  # Identifies the file that a crop or a video frame comes from.
 # Identifies a set of related images that may be divided between splits. It is blank for the other
 # images.
-LARGE = " large"
+DIVISIBLE_SET = " large"
 
 _CHUNK_VALUES = 2**19  # Larger chunks do not fit the CPU's cache, and are slower.
 
@@ -201,14 +201,14 @@ class ImageDataset:
         """Return the file path, or the position in its array, of the image at `index`."""
         return self.store.images.name(int(self.rows[index]))
 
-    def white_of(self, rows: Any) -> NDArray[np.float32]:
+    def white_levels_of(self, rows: Any) -> NDArray[np.float32]:
         """Return the white level of the given `rows` of the store.
 
         Each level is a fraction of the largest value that the image's data type can hold.
         """
         return np.ones_like(rows, np.float32) if self.whites is None else self.whites[rows]
 
-    def share(self, fact: str) -> NDArray[np.float32]:
+    def relative_statistic(self, fact: str) -> NDArray[np.float32]:
         """Return a pixel statistic of each image [N], as a fraction of its white level.
 
         `fact` names the statistic: "low", "peak" or "mean".
@@ -216,7 +216,7 @@ class ImageDataset:
         values = self.store.facts[fact][self.rows]
         return np.asarray(values if self.whites is None else values / self.whites[self.rows])
 
-    def with_whites(self, whites: NDArray[Any], levels: Levels) -> Self:
+    def with_white_levels(self, whites: NDArray[Any], levels: Levels) -> Self:
         """Return the dataset with a white level for each image, given as `whites` [N].
 
         `levels` records the white level and bit depth of the training files.
@@ -229,16 +229,16 @@ class ImageDataset:
         """Return the images at the indices `ids`, as float32 [n, C, H, W] in 0..1."""
         return torch.from_numpy(self.image_array(ids.numpy()))
 
-    def ends(self, ids: Tensor) -> list[Tensor]:
-        """Return the first and last window of the images at `ids` as tensors. See `end_arrays`."""
-        return [torch.from_numpy(end) for end in self.end_arrays(ids.numpy())]
+    def outer_windows(self, ids: Tensor) -> list[Tensor]:
+        """Return `outer_window_arrays`, the first and last window of each image, as tensors."""
+        return [torch.from_numpy(end) for end in self.outer_window_arrays(ids.numpy())]
 
     def image_array(self, ids: NDArray[np.intp]) -> Pixels:
         """Return the images at `ids` as a NumPy array in 0..1, without importing torch."""
         rows = self.rows[ids]
         return self._to_unit_range(self.store.pixels[rows], rows)
 
-    def end_arrays(self, ids: NDArray[np.intp]) -> list[Pixels]:
+    def outer_window_arrays(self, ids: NDArray[np.intp]) -> list[Pixels]:
         """Return the first and the last window of the images at `ids`, as two arrays.
 
         An image whose aspect ratio differs from that of the training images is covered by several

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.dataset import RELATED, UNCROPPED, Columns, Dataset, labels_of
+from scotopic.data.datasets.dataset import RELATED, SOURCE_FILE, Columns, Dataset, labels_of
 from scotopic.data.datasets.layouts.corrupted import GRADED
 from scotopic.data.datasets.layouts.listing import Listing
 from scotopic.data.deferred import torch
-from scotopic.data.names import column_key, in_order
-from scotopic.errors import InputError, MisfitError, some, suggest
+from scotopic.data.names import column_key, sorted_names
+from scotopic.errors import InputError, OptionMismatchError, abbreviated_list, suggest
 from scotopic.options.corruptions import SEVERITIES
 from scotopic.options.data import FOLDER, NONE
 
@@ -39,16 +39,16 @@ class Grouping:
     """An assignment of each example of a dataset to one named group."""
 
     names: tuple[str, ...]
-    places: NDArray[np.int64] | Tensor  # Each example's group [N], as an index into `names`.
+    indices: NDArray[np.int64] | Tensor  # Each example's group [N], as an index into `names`.
 
     @cached_property
     def ids(self) -> Tensor:
         """Return each example's group index as a tensor."""
-        return torch.as_tensor(self.places)
+        return torch.as_tensor(self.indices)
 
     def counts(self) -> dict[str, int]:
         """Return the number of examples in each group, by group name."""
-        return dict(zip(self.names, np.bincount(self.places).tolist(), strict=True))
+        return dict(zip(self.names, np.bincount(self.indices).tolist(), strict=True))
 
 
 def find_column(columns: Columns, name: str) -> NDArray[np.str_] | None:
@@ -85,7 +85,7 @@ def check_column(data: Listing | Dataset, name: str, option: str) -> None:
             else "Its only column is label. To add others, use a manifest, or arrays named like "
             "site_train."
         )
-        raise MisfitError(f"The data has no column {name!r} for {option}. {advice}", option)
+        raise OptionMismatchError(f"The data has no column {name!r} for {option}. {advice}", option)
 
 
 def column(split: Dataset, name: str, option: str) -> NDArray[np.str_]:
@@ -101,32 +101,34 @@ def column(split: Dataset, name: str, option: str) -> NDArray[np.str_]:
     if (values == "").any():
         raise InputError(
             f"{option} needs {name} for every image, and it is empty for "
-            f"{some(split.names(values == ''))}. Fill in those cells; write unknown where the "
-            "value is not known."
+            f"{abbreviated_list(split.names(values == ''))}. Fill in those cells; write unknown "
+            "where the value is not known."
         )
     return values
 
 
-def unit_of(split: Dataset, split_by: str | None) -> str | None:
+def split_unit_column(split: Dataset, split_by: str | None) -> str | None:
     """Return the name of the column that says which images must stay in the same split.
 
     This is `split_by` if the user gave it, or else the internal column of related images or of
     source files. The result is None if there is no such column.
     """
-    return split_by or next((name for name in (RELATED, UNCROPPED) if name in split.columns), None)
+    return split_by or next(
+        (name for name in (RELATED, SOURCE_FILE) if name in split.columns), None
+    )
 
 
-def units_of(split: Dataset, name: str | None) -> Tensor | None:
+def split_unit_ids(split: Dataset, name: str | None) -> Tensor | None:
     """Return an id [N] for each image, shared by images with equal values in the column `name`.
 
     An image with a blank value gets an id of its own. The result is None if there is no such
     column.
     """
     values = None if name is None else find_column(split.columns, name)
-    return None if values is None else torch.from_numpy(unit_numbers(values))
+    return None if values is None else torch.from_numpy(encode_split_units(values))
 
 
-def unit_numbers(values: NDArray[np.str_]) -> NDArray[np.int64]:
+def encode_split_units(values: NDArray[np.str_]) -> NDArray[np.int64]:
     """Encode text values as integer ids. Each blank value gets a negative id of its own."""
     _, ids = np.unique(values, return_inverse=True)
     return np.where(values == "", -1 - np.arange(len(ids)), ids).astype(np.int64)
@@ -159,7 +161,8 @@ def with_severity(listing: Listing, context: LoadContext) -> Listing:
     invalid = np.flatnonzero(~np.isin(values, list(map(str, range(SEVERITIES)))))
     if len(invalid):
         raise InputError(
-            f"The {name or SEVERITY} of {some(map(listing.images.name, invalid.tolist()))} is "
+            f"The {name or SEVERITY} of "
+            f"{abbreviated_list(map(listing.images.name, invalid.tolist()))} is "
             f"{str(values[invalid[0]])!r}, not a whole number from 0 (well lit) to 5. Correct it; "
             "or if the column is not about darkness, give --severity-column none."
         )
@@ -209,7 +212,8 @@ def group_columns(
     darkness = context.options.severity_column or SEVERITY
     if SEVERITY in names and has_severities(listing) and column_key(darkness) != SEVERITY:
         raise InputError(
-            f"--group severity could mean that column, or the darkness in {darkness}. Rename the "
+            f"--group severity is ambiguous: it could mean the column named severity, or the "
+            f"darkness levels in the column {darkness}. Rename the "
             f"column called severity, or give --group {darkness}."
         )
     return names
@@ -240,7 +244,7 @@ def grouping(split: Dataset, by: Sequence[str]) -> Grouping:
         else column(split, name, "--group")
         for name in by
     ]
-    orders = [in_order(np.unique(values).tolist()) for values in cells]
+    orders = [sorted_names(np.unique(values).tolist()) for values in cells]
     ranks_by_column = [
         {value: position for position, value in enumerate(order)} for order in orders
     ]
@@ -256,13 +260,13 @@ def grouping(split: Dataset, by: Sequence[str]) -> Grouping:
     return Grouping(tuple(names), ids.ravel().astype(np.int64))
 
 
-def wholes_of(split: Dataset, by: Sequence[str]) -> list[NDArray[np.int64]]:
+def class_and_group_ids(split: Dataset, by: Sequence[str]) -> list[NDArray[np.int64]]:
     """Return the partitions of `split` as index arrays [N]: by class, and then by group.
 
     The groups are included only if `by` is not empty and the split has all of those columns.
     """
     grouped = by and all(has_column(split, name) for name in by)
-    return [labels_of(split), *([np.asarray(grouping(split, by).places)] if grouped else [])]
+    return [labels_of(split), *([np.asarray(grouping(split, by).indices)] if grouped else [])]
 
 
 def _group_name(by: Sequence[str], values: Sequence[str]) -> str:
@@ -274,11 +278,12 @@ def _group_name(by: Sequence[str], values: Sequence[str]) -> str:
 
 def check_not_too_many(groups: Grouping, by: Sequence[str]) -> None:
     """Raise an error if there are so many groups that they average fewer than two images."""
-    if len(groups.names) > max(_FEW_GROUPS, len(groups.places) / 2):
+    if len(groups.names) > max(_FEW_GROUPS, len(groups.indices) / 2):
         raise InputError(
-            f"Grouping by {some(by)} puts {len(groups.places):,} images in {len(groups.names):,} "
-            "groups, which is too many. Give --group a column with only a few distinct values, "
-            "or give --group none. To keep related images in the same split, use --split-by."
+            f"Grouping by {abbreviated_list(by)} puts {len(groups.indices):,} images in "
+            f"{len(groups.names):,} groups, which is too many. Give --group a column with only a "
+            "few distinct values, or give --group none. To keep related images in the same split, "
+            "use --split-by."
         )
 
 

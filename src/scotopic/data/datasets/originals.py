@@ -10,23 +10,23 @@ from torch import Tensor
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets import white
 from scotopic.data.datasets.annotations.rows import CORNERS
-from scotopic.data.datasets.dataset import UNCROPPED, ImageDataset
+from scotopic.data.datasets.dataset import SOURCE_FILE, ImageDataset
 from scotopic.data.datasets.layouts import list_data
 from scotopic.data.datasets.layouts.manifest_search import is_manifest
 from scotopic.data.datasets.manifests.boxes import is_geometry
 from scotopic.data.datasets.manifests.columns import is_reserved
 from scotopic.data.datasets.manifests.files import TABLE_SUFFIXES, suffix_of
-from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
-from scotopic.data.datasets.sources import all_of
+from scotopic.data.datasets.manifests.sizes import in_pixels, read_frame_sizes
+from scotopic.data.datasets.sources import format_failures
 from scotopic.data.io.formats import npy
 from scotopic.data.io.formats.decode import ImageFile, decode
 from scotopic.data.io.images import FileImages
-from scotopic.data.io.store import FACTS, Store, facts_of, survey, usable_image
+from scotopic.data.io.store import FACTS, Store, facts_of, read_headers, usable_image
 from scotopic.data.io.walk import files_in, files_under, images_among, subfolders
 from scotopic.data.pixels.arrays import to_unit
 from scotopic.data.pixels.axes import channels_lead
-from scotopic.data.pixels.white_level import values_of
-from scotopic.errors import InputError, some
+from scotopic.data.pixels.white_level import pixel_statistics
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.options.data import MANIFEST_OPTIONS
 
 
@@ -60,7 +60,7 @@ class Originals:
 
     def white(self, row: int) -> float:
         """Return the white level of the file at `row`, as a fraction of its type's maximum."""
-        return float(self.split.white_of(self.split.rows[row]))
+        return float(self.split.white_levels_of(self.split.rows[row]))
 
     def image(self, row: int) -> Tensor:
         """Decode the file at `row` into a tensor [C, H, W], scaled so that white is 1.
@@ -71,7 +71,7 @@ class Originals:
         return to_unit(pixels).div_(self.white(row)).clamp_(max=1)
 
 
-def originals(path: Path, context: LoadContext, *, labelled: bool) -> Originals:
+def list_originals(path: Path, context: LoadContext, *, labelled: bool) -> Originals:
     """List the image at `path`, or all images at any depth under it, with their metadata.
 
     Every file is decoded once, to check that it is usable. If `labelled` is true, labels that
@@ -93,14 +93,16 @@ def originals(path: Path, context: LoadContext, *, labelled: bool) -> Originals:
                 "images that it lists."
             )
         if unlisted := sorted({*paths} - {*listed}):
-            context.choices.append(f"Left out what the manifest does not list: {some(unlisted)}.")
+            context.choices.append(
+                f"Left out what the manifest does not list: {abbreviated_list(unlisted)}."
+            )
         paths = listed
     store = _check_and_measure(
         FileImages(list(map(ImageFile, paths)), None, context.options.axes), context
     )
     rows = np.flatnonzero(store.facts["usable"])
     split = ImageDataset(store, rows, np.zeros(len(rows), np.int64), (), {})
-    split = white.apply_white_level(split, white.levels_of(split, context))
+    split = white.apply_white_level(split, white.training_levels(split, context))
     white.check_range(split, "given", context, keeps_negatives=True)
     files = [Path(paths[row]) for row in rows]
     columns = [rows_by_file.get(file.resolve(), [{}]) for file in files]
@@ -111,7 +113,7 @@ def originals(path: Path, context: LoadContext, *, labelled: bool) -> Originals:
 
 def _check_and_measure(images: FileImages, context: LoadContext) -> Store:
     """Decode each file to check it, and return a store with its statistics but no pixels."""
-    headers, facts, reasons = survey(images, context), np.zeros(len(images), FACTS), {}
+    headers, facts, reasons = read_headers(images, context), np.zeros(len(images), FACTS), {}
     with context.bar() as bar:
         for row in bar.track(range(len(images)), description="checking images"):
             try:
@@ -119,7 +121,7 @@ def _check_and_measure(images: FileImages, context: LoadContext) -> Store:
             except InputError as error:
                 reasons[images.name(row)] = str(error)
             else:
-                values = values_of(pixels, int(headers["bits"][row]))
+                values = pixel_statistics(pixels, int(headers["bits"][row]))
                 facts[row] = (
                     True,
                     0,
@@ -128,11 +130,13 @@ def _check_and_measure(images: FileImages, context: LoadContext) -> Store:
                     values,
                 )
     if len(reasons) == len(images):
-        raise InputError(all_of(reasons))
+        raise InputError(format_failures(reasons))
     if reasons and not context.options.skip_unreadable:
-        raise InputError(f"{all_of(reasons)}\nTo go on without these, add --skip-unreadable.")
+        raise InputError(
+            f"{format_failures(reasons)}\nTo go on without these, add --skip-unreadable."
+        )
     if reasons:
-        message = f"Skipped {len(reasons):,} unreadable files: {some(reasons)}."
+        message = f"Skipped {len(reasons):,} unreadable files: {abbreviated_list(reasons)}."
         context.note("unreadable", message, "Run scotopic inspect on the data to see why.")
     return Store(images, headers, np.zeros((0, 1, 1, 1)), facts)
 
@@ -158,11 +162,13 @@ def _manifest_rows(
     else:
         for name, listing in listings.items():
             files = listing.images.files if isinstance(listing.images, FileImages) else ()
-            frames = frames_of((file.path for file in files if file.box), context.options.axes)
+            frames = read_frame_sizes(
+                (file.path for file in files if file.box), context.options.axes
+            )
             others = {
                 key: values for key, values in listing.columns.items() if not is_reserved(key)
             }
-            others.pop(UNCROPPED, None)
+            others.pop(SOURCE_FILE, None)
             if frames:  # The copies are saved upright, so their boxes are written afresh.
                 others = {key: values for key, values in others.items() if not is_geometry(key)}
             for row, file in enumerate(files):

@@ -7,15 +7,15 @@ import numpy as np
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import ImageDataset
-from scotopic.data.names import TITLES, look_alike
-from scotopic.errors import InputError, some
+from scotopic.data.names import TITLES, find_similar_names
+from scotopic.errors import InputError, abbreviated_list
 
 # A class is rare if it has fewer images than this count, or than this share of the largest class.
 _RARE_COUNT, _RARE_SHARE = 10, 0.1
 
 
 @contextmanager
-def attempted(kind: str, context: LoadContext) -> Iterator[None]:
+def record_errors(kind: str, context: LoadContext) -> Iterator[None]:
     """Catch an `InputError` in the `with` block, and record it as a problem of this `kind`."""
     try:
         yield
@@ -33,7 +33,7 @@ def note_classes(counts: Mapping[str, Mapping[str, int]], context: LoadContext) 
     if train is None:
         return
     if empty := [name for name, count in train.items() if not count]:
-        message = f"These classes have no training images: {some(empty)}."
+        message = f"These classes have no training images: {abbreviated_list(empty)}."
         context.note("empty class", message, "Add images to these classes, or remove the classes.")
     if len(train) - len(empty) < 2:
         remedy = (
@@ -43,24 +43,26 @@ def note_classes(counts: Mapping[str, Mapping[str, int]], context: LoadContext) 
     rare_below = max(_RARE_COUNT, _RARE_SHARE * max(train.values()))
     if rare := [f"{name} ({count})" for name, count in train.items() if 0 < count < rare_below]:
         remedy = "Add images, or train with --group label so that they count as much as the others."
-        context.note("rare class", f"These classes are rare in training: {some(rare)}.", remedy)
+        context.note(
+            "rare class", f"These classes are rare in training: {abbreviated_list(rare)}.", remedy
+        )
     for split in (name for name in counts if name != "train"):
         held_out, title = counts[split], TITLES[split]
         if unknown := [
             f"{name} ({n})" for name, n in held_out.items() if n and not train.get(name)
         ]:
-            message = f"These {title} classes have no training images: {some(unknown)}."
+            message = f"These {title} classes have no training images: {abbreviated_list(unknown)}."
             context.note(
                 "unknown class", message, "Classes are matched by name: check its spelling."
             )
         if absent := [name for name, count in train.items() if count and not held_out.get(name)]:
-            message = f"These classes have no {title} images: {some(absent)}."
+            message = f"These classes have no {title} images: {abbreviated_list(absent)}."
             context.note(
                 "absent class", message, "Add some, so that these classes can be evaluated."
             )
 
 
-def note_repeats(split: ImageDataset, title: str, context: LoadContext) -> None:
+def note_duplicates(split: ImageDataset, title: str, context: LoadContext) -> None:
     """Record a problem for images that occur more than once in `split`.
 
     Duplicates with different labels are reported separately. `title` names the split in the
@@ -77,16 +79,17 @@ def note_repeats(split: ImageDataset, title: str, context: LoadContext) -> None:
     ):
         if names := split.names(chosen):
             message = (
-                f"{len(names):,} {title} images have the same pixels as {fault}: {some(names, 3)}."
+                f"{len(names):,} {title} images have the same pixels as {fault}: "
+                f"{abbreviated_list(names, 3)}."
             )
             context.note(kind, message, remedy, names)
 
 
-def note_look_alikes(names: Iterable[str], title: str, context: LoadContext) -> None:
+def note_similar_names(names: Iterable[str], title: str, context: LoadContext) -> None:
     """Record a problem if two of `names` differ only in case or spacing.
 
     `title` says what the names are, as in "classes".
     """
-    if pair := look_alike(names):
+    if pair := find_similar_names(names):
         message = f"The {title} {pair[0]!r} and {pair[1]!r} differ only in case or spacing."
         context.note("spelling", message, "If they mean the same thing, spell them identically.")

@@ -21,7 +21,7 @@ def is_corrupted_copy(listing: Listing) -> bool:
     return all(find_column(listing.columns, name) is not None for name in marks)
 
 
-def shared_cell(listing: Listing, name: str) -> str | None:
+def constant_value(listing: Listing, name: str) -> str | None:
     """Return the value that all rows share in the column `name`.
 
     The result is None if the column is missing or blank, or if its values differ.
@@ -49,7 +49,7 @@ def adopt_provenance(listings: Iterable[Listing], context: LoadContext) -> None:
     stay in the same split. A manifest in an unknown format is an error.
     """
     first = next(iter(listings))
-    if (number := shared_cell(first, COPIES_FORMAT)) and numbers_in(number, COPIES_FORMAT) != [
+    if (number := constant_value(first, COPIES_FORMAT)) and numbers_in(number, COPIES_FORMAT) != [
         COPIES_VERSION
     ]:
         raise InputError(
@@ -58,7 +58,7 @@ def adopt_provenance(listings: Iterable[Listing], context: LoadContext) -> None:
         )
     if not is_corrupted_copy(first):
         return
-    if context.options.white_level is None and (level := shared_cell(first, "white_level")):
+    if context.options.white_level is None and (level := constant_value(first, "white_level")):
         white = numbers_in(level, "white_level")[0] or None
         context.options = replace(context.options, white_level=white)
     sources = find_column(first.columns, SOURCE)
@@ -68,7 +68,9 @@ def adopt_provenance(listings: Iterable[Listing], context: LoadContext) -> None:
         context.options = replace(context.options, split_by=SOURCE)
 
 
-def settle_copies_white(trained: float | None, listing: Listing, context: LoadContext) -> None:
+def resolve_copies_white_level(
+    trained: float | None, listing: Listing, context: LoadContext
+) -> None:
     """Decide whether to evaluate corrupted copies at their own white level or at the model's.
 
     `corrupt` infers the white level from the images that it is given, so it can mistake dim images
@@ -78,7 +80,7 @@ def settle_copies_white(trained: float | None, listing: Listing, context: LoadCo
     `trained` is the model's white level, or None if its training files declared their own.
     """
     level = context.options.white_level
-    if level is None or level in (trained, 1, 65535) or shared_cell(listing, "depth") == "8":
+    if level is None or level in (trained, 1, 65535) or constant_value(listing, "depth") == "8":
         return
     if trained and level < trained:
         context.options = replace(context.options, white_level=trained)

@@ -13,12 +13,12 @@ from scotopic.data.datasets.groups import with_severity
 from scotopic.data.datasets.layouts import Data, list_data
 from scotopic.data.datasets.layouts.listing import Listing, Listings
 from scotopic.data.datasets.provenance import adopt_provenance
-from scotopic.data.io.store import Store, failures, stored, survey
-from scotopic.data.names import SPLITS, in_order
+from scotopic.data.io.store import Store, build_store, failures, read_headers
+from scotopic.data.names import SPLITS, sorted_names
 from scotopic.data.pixels.arrays import Shape
 from scotopic.data.pixels.resizing import choose_shape
 from scotopic.data.pixels.windows import Proportions, proportions_of
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 _MOST_NAMED = 100  # An error message lists at most this many unusable files.
 
@@ -51,15 +51,15 @@ class Source:
     def headers(self, name: str) -> NDArray[Any]:
         """Return the image headers of the split `name`, which are read once and then cached."""
         if name not in self._headers:
-            self._headers[name] = survey(self.listings[name].images, self.context)
+            self._headers[name] = read_headers(self.listings[name].images, self.context)
         return self._headers[name]
 
-    def own_shape(self, name: str = "train") -> Shape:
+    def suggested_shape(self, name: str = "train") -> Shape:
         """Choose a shape (C, H, W) that suits the images of the split `name`, or `--size`."""
         headers = self.headers(name)
         if not headers["usable"].any():
             reasons = failures(self.listings[name].images, np.arange(len(headers)), (3, 1, 1))
-            raise InputError(all_of(reasons))
+            raise InputError(format_failures(reasons))
         return choose_shape(headers["shape"][headers["usable"]], self.context.options.size)
 
     def keeping_proportions(self) -> "Source":
@@ -78,7 +78,7 @@ class Source:
         All files that cannot be used are reported together in one error.
         """
         stores = {
-            name: stored(
+            name: build_store(
                 self.listings[name].images,
                 self.headers(name),
                 shape,
@@ -90,9 +90,11 @@ class Source:
         reasons = {file: why for store in stores.values() for file, why in store.failures().items()}
         count = sum(int((~store.facts["usable"]).sum()) for store in stores.values())
         skip_or_refuse(reasons, count, self.context)
-        splits = {name: ordered(self.listings[name], store) for name, store in stores.items()}
+        splits = {
+            name: sorted_dataset(self.listings[name], store) for name, store in stores.items()
+        }
         if empty := [name for name, split in splits.items() if not len(split)]:
-            raise InputError(f"No {empty[0]} image can be used.\n{all_of(reasons)}")
+            raise InputError(f"No {empty[0]} image can be used.\n{format_failures(reasons)}")
         return {name: self.with_targets(split) for name, split in splits.items()}
 
 
@@ -102,14 +104,16 @@ def skip_or_refuse(reasons: dict[str, str], count: int, context: LoadContext) ->
     `reasons` maps each file to why it cannot be used, and `count` is the number of images affected.
     """
     if reasons and not context.options.skip_unreadable:
-        raise InputError(f"{all_of(reasons)}\nTo go on without these, add --skip-unreadable.")
+        raise InputError(
+            f"{format_failures(reasons)}\nTo go on without these, add --skip-unreadable."
+        )
     if reasons:
         noun = "images" if count > 1 else "image"
-        message = f"Skipped {count:,} unreadable {noun}: {some(reasons)}."
+        message = f"Skipped {count:,} unreadable {noun}: {abbreviated_list(reasons)}."
         context.note("unreadable", message, "Run scotopic inspect on the data to see why.", reasons)
 
 
-def all_of(reasons: dict[str, str]) -> str:
+def format_failures(reasons: dict[str, str]) -> str:
     """Join the distinct messages in `reasons` into one text, shortened if there are many."""
     lines = list(dict.fromkeys(reasons.values()))
     if len(lines) > _MOST_NAMED:
@@ -118,13 +122,13 @@ def all_of(reasons: dict[str, str]) -> str:
     return "\n".join(lines)
 
 
-def ordered(listing: Listing, store: Store) -> ImageDataset:
+def sorted_dataset(listing: Listing, store: Store) -> ImageDataset:
     """Build a dataset of the usable images, sorted by class name and then by pixel hash.
 
     Splits, batches and noise all follow from this order, so they are the same whichever layout
     holds the images, and however its files are named or its rows sorted.
     """
-    classes = in_order(listing.classes)
+    classes = sorted_names(listing.classes)
     index = {name: label for label, name in enumerate(classes)}
     labels = np.array([index[name] for name in listing.classes])[listing.labels]
     rows = np.lexsort((store.facts["digest"], labels))

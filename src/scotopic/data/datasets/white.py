@@ -12,19 +12,19 @@ from numpy.typing import NDArray
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.io.images import FileImages
-from scotopic.data.pixels.arrays import largest_of
+from scotopic.data.pixels.arrays import max_value_of
 from scotopic.data.pixels.white_level import (
     ROUNDING,
     SPREAD,
     Levels,
     brightest,
-    in_own_set,
-    of_a_set,
+    dataset_levels,
     training_white,
-    untold,
-    whites_of,
+    training_whites,
+    unknown_white_message,
+    white_levels_of,
 )
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 # A fraction of white. Values further below zero than this cannot be noise around a black level.
 _DEEPEST_NOISE = 0.25
@@ -34,7 +34,7 @@ _DIM = 0.25  # An image is dim if its brightest pixels are below this fraction o
 _FULL_TYPE_BITS = 15
 
 
-def levels_of(train: ImageDataset, context: LoadContext) -> Levels:
+def training_levels(train: ImageDataset, context: LoadContext) -> Levels:
     """Return the white level and bit depth of the training images.
 
     The white level is that of `--white-level` if given, and is otherwise inferred from the pixel
@@ -42,10 +42,10 @@ def levels_of(train: ImageDataset, context: LoadContext) -> Levels:
     """
     values, requested = train.values, context.options.white_level
     bits, peak = brightest(values)
-    largest = largest_of(bits)
+    largest = max_value_of(bits)
     if requested is not None:
         _check_requested_level(train, requested, bits, peak)
-        return of_a_set(values, requested, bits, min(peak, requested))
+        return dataset_levels(values, requested, bits, min(peak, requested))
     if not bits and peak > ROUNDING and not isinstance(train.store.images, FileImages):
         raise InputError(
             f"The training images reach {peak:g}, but floating-point images must lie "
@@ -57,7 +57,7 @@ def levels_of(train: ImageDataset, context: LoadContext) -> Levels:
             f"The training images reach {peak:,.6g}, so white is taken as {level:,.10g}; "
             "--white-level sets another."
         )
-    return of_a_set(values, level, bits, min(peak, level))
+    return dataset_levels(values, level, bits, min(peak, level))
 
 
 def _check_requested_level(train: ImageDataset, white_level: float, bits: int, peak: float) -> None:
@@ -65,8 +65,8 @@ def _check_requested_level(train: ImageDataset, white_level: float, bits: int, p
 
     `bits` is the files' bit depth, and `peak` is their brightest value.
     """
-    if 1 < (largest := largest_of(bits)) < white_level:
-        files = some(train.names(np.ones(len(train), bool)), 1)
+    if 1 < (largest := max_value_of(bits)) < white_level:
+        files = abbreviated_list(train.names(np.ones(len(train), bool)), 1)
         raise InputError(
             f"--white-level is {white_level:g}, but these files hold {largest:,} at most: "
             f"{files}. Lower it."
@@ -80,10 +80,10 @@ def _check_requested_level(train: ImageDataset, white_level: float, bits: int, p
 
 def apply_white_level(split: ImageDataset, levels: Levels) -> ImageDataset:
     """Return `split` with each image's white level set from the `levels` of its own dataset."""
-    return split.with_whites(in_own_set(split.values, levels), levels)
+    return split.with_white_levels(training_whites(split.values, levels), levels)
 
 
-def for_model(
+def scale_for_model(
     split: ImageDataset, levels: Levels, context: LoadContext
 ) -> tuple[ImageDataset, list[str]]:
     """Scale new images to the white level of a model that was trained with `levels`.
@@ -92,12 +92,15 @@ def for_model(
     its white level cannot be inferred or if it looks standardised.
     """
     values = split.values
-    whites = whites_of(values, levels, context.options.white_level)
-    split = split.with_whites(whites, levels)
+    whites = white_levels_of(values, levels, context.options.white_level)
+    split = split.with_white_levels(whites, levels)
     unknown, standardised = np.isnan(whites), _is_standardised(split)
     shallow, reasons = _has_ambiguous_depth(split, levels, context), list[str]()
     if (refused := unknown | standardised | shallow).any():
-        reasons += [untold(split.name(index), values[index], levels) for index in _indices(unknown)]
+        reasons += [
+            unknown_white_message(split.name(index), values[index], levels)
+            for index in _indices(unknown)
+        ]
         reasons += [
             _standardised_message(split, np.arange(len(split)) == index)
             for index in _indices(standardised)
@@ -139,25 +142,25 @@ def _has_ambiguous_depth(
 def _ambiguous_depth_message(name: str, values: Any) -> str:
     """Return the error message for a dim file whose sensor's bit depth is unknown."""
     return (
-        f"The white of {name} cannot be told: its values reach only {values['high']:,.0f}, and "
+        f"Cannot infer the white level of {name}: its values reach only {values['high']:,.0f}, and "
         "the model does not record the bit depth of its training images. Give the pixel value of "
         "full brightness as --white-level: for example 4095 for a 12-bit camera, or "
-        f"{largest_of(int(values['bits']))} if these are dark frames from a camera that uses the "
+        f"{max_value_of(int(values['bits']))} if these are dark frames from a camera that uses the "
         "whole range."
     )
 
 
 def _is_standardised(split: ImageDataset) -> NDArray[np.bool_]:
     """Return a mask of the images that go so far below zero that they must be mean-centred."""
-    return split.share("low") < -_DEEPEST_NOISE
+    return split.relative_statistic("low") < -_DEEPEST_NOISE
 
 
 def _standardised_message(split: ImageDataset, chosen: NDArray[np.bool_]) -> str:
     """Return the error message for the mean-centred images that the mask `chosen` selects."""
     return (
-        f"Values go down to {split.facts['low'][chosen].min():g} in {some(split.names(chosen))}, "
-        "but floating-point images must lie in 0..1, or between 0 and --white-level. "
-        "Do not normalise them."
+        f"Values go down to {split.facts['low'][chosen].min():g} in "
+        f"{abbreviated_list(split.names(chosen))}, but floating-point images must lie in 0..1, or "
+        "between 0 and --white-level. Do not normalise them."
     )
 
 
@@ -173,12 +176,12 @@ def check_range(
         raise InputError(_standardised_message(split, low))
     for clipped, where, remedy in (
         (
-            split.share("peak") > ROUNDING,
+            split.relative_statistic("peak") > ROUNDING,
             "above the white level",
             "To keep them, give a higher --white-level.",
         ),
         (
-            (split.share("low") < -0.01) & (not keeps_negatives),
+            (split.relative_statistic("low") < -0.01) & (not keeps_negatives),
             "below zero",
             "Add the black level back to keep them.",
         ),
@@ -186,13 +189,13 @@ def check_range(
         if clipped.any():
             names = split.names(clipped)
             count = f"{len(names):,} of the {title} images"
-            message = f"Values {where} are clipped in {count}: {some(names, 3)}."
+            message = f"Values {where} are clipped in {count}: {abbreviated_list(names, 3)}."
             context.note("clipped", message, remedy, names)
 
 
 def check_brightness(train: ImageDataset, context: LoadContext) -> None:
     """Warn if even the brightest training pixel is far below the white level."""
-    if (peak := train.share("peak").max()) < _DIM:
+    if (peak := train.relative_statistic("peak").max()) < _DIM:
         message = f"The brightest training pixel is at {peak:.1%} of white."
         remedy = (
             "The strength of corruptions is relative to the white level. If the camera saturates "

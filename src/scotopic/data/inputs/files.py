@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from scotopic.data.context import LoadContext, inheriting
+from scotopic.data.context import LoadContext, read_with_inherited_options
 from scotopic.data.datasets.annotations.cropping import Cropping
 from scotopic.data.datasets.annotations.exports import exports_in, read_labels
 from scotopic.data.datasets.detections.formats import read_detections
@@ -16,12 +16,12 @@ from scotopic.data.datasets.detections.yolo_predictions import is_folder_of_line
 from scotopic.data.datasets.layouts.manifest_search import is_manifest, manifests_in
 from scotopic.data.datasets.manifests.boxes import box_columns
 from scotopic.data.datasets.manifests.listed import cropped_files, files_of
-from scotopic.data.datasets.manifests.sizes import frames_of
+from scotopic.data.datasets.manifests.sizes import read_frame_sizes
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.inputs.in_memory import is_pixels
 from scotopic.data.io.formats.decode import ImageFile, clip_frames
 from scotopic.data.io.walk import files_under, is_folder, is_image, kind_of, note_others
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
 
@@ -139,7 +139,7 @@ def files_to_label(
             boxes = detections.detections(detections.usual_threshold, failures.add)
             listed[path] = [box.file for box in boxes if box.file.box and box.category in wanted]
         elif cropped if path.is_dir() else is_manifest(path, context):
-            listed[path], reasons, notes = inheriting(
+            listed[path], reasons, notes = read_with_inherited_options(
                 inherited, explicit, partial(_read_listed_files, path)
             )
             context.choices += notes
@@ -187,7 +187,7 @@ def cells_by_file(
         return by_path
 
     options = _table_options(run_options, context)
-    tables = (inheriting(*options, partial(cells, path)) for path in paths)
+    tables = (read_with_inherited_options(*options, partial(cells, path)) for path in paths)
     return {file: cell for table in tables for file, cell in table.items()}
 
 
@@ -213,7 +213,7 @@ def _reject_whole_frame(
 
     If so, the file is also added to `failures`.
     """
-    frame = cropping and frames_of([file.path], context.options.axes).get(file.path)
+    frame = cropping and read_frame_sizes([file.path], context.options.axes).get(file.path)
     if not (cropping and frame and cropping.looks_whole(frame.width, frame.height)):
         return False
     failures.add(f"{file} looks like a whole frame, at {frame.width}×{frame.height} pixels.")
@@ -241,15 +241,16 @@ def _read_listed_files(
         reasons += [str(table.error([row], problem)) for row, problem in faults.items()]
         kept = [row for row in range(len(rows)) if row not in faults]
         # An export also lists the images in which nothing was marked.
-        if table.form and any(file.box for file in rows):
+        if table.export_format and any(file.box for file in rows):
             kept = [row for row in kept if rows[row].box or table.rows[row][1]]
         usable = [rows[row] for row in kept]
-        files += {file[:2]: file for file in usable}.values() if table.form else usable
+        files += {file[:2]: file for file in usable}.values() if table.export_format else usable
         present += [file.path for file in rows]
     used = (file.path for file in files)
     if without_box := sorted({*map(os.path.abspath, present)} - {*map(os.path.abspath, used)}):
         context.choices.append(
-            f"{len(without_box):,} images have no box, and get no row: {some(without_box, 3)}."
+            f"{len(without_box):,} images have no box, and get no row: "
+            f"{abbreviated_list(without_box, 3)}."
         )
     return files, reasons, context.notes
 

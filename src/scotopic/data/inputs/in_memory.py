@@ -12,9 +12,9 @@ from scotopic.data.deferred import is_torch
 from scotopic.data.io.formats.decode import TURNED, upright
 from scotopic.data.io.formats.pillow import orientation_of
 from scotopic.data.io.images import ArrayImages
-from scotopic.data.pixels.arrays import Pixels, Shape, bits_of, held, held_type
-from scotopic.data.pixels.axes import channels_first, names_planes
-from scotopic.data.pixels.resizing import fitted, in_resized_type, resampled
+from scotopic.data.pixels.arrays import Pixels, Shape, bits_of, memory_dtype, to_memory_dtype
+from scotopic.data.pixels.axes import channels_first, has_stack_axes
+from scotopic.data.pixels.resizing import in_resized_type, resampled, resize_to_shape
 from scotopic.data.pixels.strips import shrink_rows
 from scotopic.errors import InputError
 
@@ -92,8 +92,10 @@ class FrameImages(ArrayImages):
         if isinstance(frame, Photograph):
             exact = frame.shrunk(*shape[1:])
         else:
-            exact = _shrunk(lambda rows: held(frame[:, rows], bits), self.header(row)[0], shape[1:])
-        return fitted(in_resized_type(exact, held_type(bits)), shape)
+            exact = _shrunk(
+                lambda rows: to_memory_dtype(frame[:, rows], bits), self.header(row)[0], shape[1:]
+            )
+        return resize_to_shape(in_resized_type(exact, memory_dtype(bits)), shape)
 
 
 def _shrunk(read_rows: Callable[[slice], Pixels], shape: Shape, size: tuple[int, int]) -> Pixels:
@@ -131,7 +133,7 @@ def images_in(data: Any, name: str, channels: int, axes: str | None) -> Iterable
         return channels_first(upright(as_array(data, name), orientation)[None], name, "YXC")
     array = as_array(data, name)
     if array.ndim == 3 and axes and len(axes) == 3:
-        return channels_first(array if names_planes(axes) else array[None], name, axes)
+        return channels_first(array if has_stack_axes(axes) else array[None], name, axes)
     if array.ndim == 3:
         return channels_first(array[None], name, _infer_axes(array.shape, name, channels))
     return channels_first(array[None] if array.ndim == 2 else array, name, axes)

@@ -8,12 +8,12 @@ import numpy as np
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import ImageDataset, chunk_size
-from scotopic.data.datasets.white import for_model
+from scotopic.data.datasets.white import scale_for_model
 from scotopic.data.inputs.files import Failures
 from scotopic.data.io.formats.clips import ClipReader
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.images import FileImages, Images
-from scotopic.data.io.store import stored, survey
+from scotopic.data.io.store import build_store, read_headers
 from scotopic.data.pixels.arrays import Shape
 from scotopic.data.pixels.white_level import Levels
 from scotopic.data.pixels.windows import Proportions
@@ -21,7 +21,7 @@ from scotopic.data.pixels.windows import Proportions
 _MOST_AT_ONCE = 256
 
 
-def decoded(
+def decode_in_batches(
     files: Iterator[ImageFile],
     shape: Shape,
     levels: Levels,
@@ -40,7 +40,9 @@ def decoded(
     def next_batch() -> ImageDataset | None:
         while batch := list(islice(files, step)):
             images = FileImages(batch, None, context.options.axes, reader=reader)
-            split = usable(images, shape, levels, context, failures, proportions, transient=True)
+            split = decode_usable(
+                images, shape, levels, context, failures, proportions, transient=True
+            )
             if len(split):
                 return split
         return None
@@ -52,7 +54,7 @@ def decoded(
             yield split
 
 
-def usable(
+def decode_usable(
     images: Images,
     shape: Shape,
     levels: Levels,
@@ -68,11 +70,11 @@ def usable(
     unusable image is added to `failures`. With `transient`, which is meant for images that are only
     predicted on, no hashes are computed.
     """
-    headers = survey(images, context)
-    store = stored(images, headers, shape, context, proportions, transient=transient)
+    headers = read_headers(images, context)
+    store = build_store(images, headers, shape, context, proportions, transient=transient)
     rows, batch_context = store.facts["usable"].nonzero()[0], LoadContext(context.options)
     split = ImageDataset(store, rows, np.zeros(len(rows), np.int64), (), {})
-    split, reasons = for_model(split, levels, batch_context)
+    split, reasons = scale_for_model(split, levels, batch_context)
     for reason in dict.fromkeys([*store.failures().values(), *reasons]):
         failures.add(reason)
     reported_kinds = {problem.kind for problem in context.problems}  # One note of a kind is enough.

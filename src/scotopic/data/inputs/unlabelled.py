@@ -13,14 +13,14 @@ from scotopic.data.datasets.groups import find_column
 from scotopic.data.datasets.layouts.listing import Listings, Unlabelled
 from scotopic.data.datasets.sources import skip_or_refuse
 from scotopic.data.inputs.files import Failures, files_to_label
-from scotopic.data.inputs.stream import usable
+from scotopic.data.inputs.stream import decode_usable
 from scotopic.data.io.formats.decode import clip_frames
 from scotopic.data.io.images import FileImages, Joined
 from scotopic.data.names import SPLITS, TITLES
 from scotopic.data.pixels.arrays import unit_array
 from scotopic.data.splits.seen import SeenImages
 from scotopic.data.splits.source_columns import source_columns
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.options.data import MANIFEST_OPTIONS
 
 MOST_FRAMES = 4000
@@ -76,7 +76,7 @@ def read_unlabelled(
         FileImages([row.file for row in rows], None, context.options.axes),
         Failures(),
     )
-    frames = usable(
+    frames = decode_usable(
         images, reference.shape, reference.levels, context, failures, reference.store.proportions
     )
     _report_failures(failures, context)
@@ -118,7 +118,7 @@ def _remove_overlap(
         if removed.any():
             context.choices.append(
                 f"Left out {removed.sum():,} unlabelled frames that {kind} {TITLES[name]} images: "
-                f"{some(frames.names(removed), 3)}."
+                f"{abbreviated_list(frames.names(removed), 3)}."
             )
     return frames.where(~(copies | related))
 
@@ -131,18 +131,18 @@ def _real_paths(split: ImageDataset) -> list[str]:
     return [os.path.realpath(images.files[row].path) for row in split.rows.tolist()]
 
 
-def joined(train: ImageDataset, frames: ImageDataset) -> ImageDataset:
+def concatenate_datasets(train: ImageDataset, frames: ImageDataset) -> ImageDataset:
     """Concatenate the labelled `train` images and the `frames`, which keep the labels they have.
 
     The result is only suitable for drawing training batches: the names and metadata of the added
     frames are not carried over.
     """
     dtype, count = train.store.pixels.dtype, len(train.store.facts)
-    added, whites = frames.store.pixels[frames.rows], frames.white_of(frames.rows)
+    added, whites = frames.store.pixels[frames.rows], frames.white_levels_of(frames.rows)
     # Convert the frames to the data type and white level of the training images.
     if added.dtype != dtype:
         whites = np.full(len(frames), train.levels.white, np.float32)
-        scaled = unit_array(added) / frames.white_of(frames.rows)[:, None, None, None]
+        scaled = unit_array(added) / frames.white_levels_of(frames.rows)[:, None, None, None]
         added = scaled.clip(0, 1) * train.levels.white
         added = (added if dtype.kind == "f" else np.rint(added * np.iinfo(dtype).max)).astype(dtype)
     store = replace(
@@ -156,4 +156,6 @@ def joined(train: ImageDataset, frames: ImageDataset) -> ImageDataset:
     zeros = np.full(len(frames), "0")  # In a severity column, "0" means well lit.
     columns = {name: np.concatenate([values, zeros]) for name, values in train.columns.items()}
     both = ImageDataset(store, rows, labels, train.classes, columns)
-    return both.with_whites(np.concatenate([train.white_of(train.rows), whites]), train.levels)
+    return both.with_white_levels(
+        np.concatenate([train.white_levels_of(train.rows), whites]), train.levels
+    )

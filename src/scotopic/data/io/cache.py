@@ -61,12 +61,12 @@ def size_of(forms: Forms) -> int:
     return sum(math.prod(shape) * dtype.itemsize for shape, dtype in forms)
 
 
-def in_units(size: int) -> str:
+def format_bytes(size: int) -> str:
     """Format a number of bytes as text in MB or GB."""
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
 
 
-def gathered(forms: Forms, blocks: Iterable[Arrays]) -> Arrays:
+def assemble_in_memory(forms: Forms, blocks: Iterable[Arrays]) -> Arrays:
     """Assemble arrays in memory from `blocks`, each of which holds the next rows of every array.
 
     `forms` gives the shape and dtype of each array.
@@ -79,7 +79,7 @@ def gathered(forms: Forms, blocks: Iterable[Arrays]) -> Arrays:
     return arrays
 
 
-def kept(
+def cached_arrays(
     key: Key,
     forms: Forms,
     blocks: Callable[[], Iterable[Arrays]],
@@ -113,20 +113,20 @@ def kept(
                     return arrays
             _make_room(slot, size_of(forms))
             if size_of(forms) >= _WORTH_A_NOTE:
-                log.info("Caching %s (%s) in %s.", what, in_units(size_of(forms)), home)
+                log.info("Caching %s (%s) in %s.", what, format_bytes(size_of(forms)), home)
             _write(entry, len(forms), blocks())
             _write_sources(slot, key.sources)
             return _mapped(entry, forms)
     except OSError as error:
         problem = (
-            f"Cannot cache {what} ({in_units(size_of(forms))}) in {home}: "
+            f"Cannot cache {what} ({format_bytes(size_of(forms))}) in {home}: "
             f"{error.strerror or error}. "
             f"Set the environment variable {VARIABLE} to a folder with room"
         )
         if size_of(forms) > 4 * FITS_IN_MEMORY:
             raise InputError(f"{problem}, or choose a smaller --image-size.") from None
         log.info("%s. Until then they stay in memory.", problem)
-        return gathered(forms, blocks())
+        return assemble_in_memory(forms, blocks())
 
 
 def reclaim(*, everything: bool = False) -> int:
@@ -227,7 +227,7 @@ def _make_room(slot: Path, size: int) -> None:
     """
     shutil.rmtree(slot, ignore_errors=True)
     if size > CACHE.value:
-        raise OSError(f"{CACHE.variable} allows {in_units(CACHE.value)}, unless you raise it")
+        raise OSError(f"{CACHE.variable} allows {format_bytes(CACHE.value)}, unless you raise it")
     others = []
     for other in _slots():
         with suppress(OSError):  # Another process may be replacing it.
@@ -239,4 +239,4 @@ def _make_room(slot: Path, size: int) -> None:
                 shutil.rmtree(other, ignore_errors=True)
                 excess -= other_size
     if size > (free := shutil.disk_usage(slot.parent).free):
-        raise OSError(f"only {in_units(free)} are free")
+        raise OSError(f"only {format_bytes(free)} are free")

@@ -14,8 +14,8 @@ from scotopic.data.io.cache import Key
 from scotopic.data.io.formats.clips import ClipReader
 from scotopic.data.io.formats.decode import ImageFile, decode, opened_file, probe
 from scotopic.data.io.limits import PIXELS
-from scotopic.data.pixels.arrays import Pixels, Shape, bits_of, held
-from scotopic.data.pixels.resizing import fitted
+from scotopic.data.pixels.arrays import Pixels, Shape, bits_of, to_memory_dtype
+from scotopic.data.pixels.resizing import resize_to_shape
 from scotopic.errors import InputError
 
 # A JPEG that is downscaled by at least this factor may be decoded at a reduced scale.
@@ -50,7 +50,7 @@ class FileImages:
         if original.dtype == np.uint8 and original.shape[1] >= _REDUCED_FROM * shape[1]:
             return self.image(row, shape)
         try:
-            return fitted(original, shape)
+            return resize_to_shape(original, shape)
         except InputError as error:
             raise InputError(f"Cannot read {self.files[row]}: {error}") from None
 
@@ -132,7 +132,7 @@ class ArrayImages:
     def _fitted(self, row: int, pixels: Pixels, shape: Shape) -> Pixels:
         """Convert and resize `pixels` to `shape`, naming image `row` in any error."""
         try:
-            return fitted(held(pixels, bits_of(pixels.dtype)), shape)
+            return resize_to_shape(to_memory_dtype(pixels, bits_of(pixels.dtype)), shape)
         except InputError as error:
             raise InputError(f"Cannot use {self.name(row)}: {error}") from None
 

@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from scotopic.data.context import LoadContext
 from scotopic.data.io import cache
 from scotopic.data.io.images import FileImages, Images, Joined
-from scotopic.data.pixels.arrays import Pixels, Shape, held_type, widened
+from scotopic.data.pixels.arrays import Pixels, Shape, memory_dtype, widened
 from scotopic.data.pixels.resizing import resized_type
 from scotopic.data.pixels.thumbnails import Thumbnails, thumbnails
-from scotopic.data.pixels.white_level import VALUES, values_of
+from scotopic.data.pixels.white_level import VALUES, pixel_statistics
 from scotopic.data.pixels.windows import MIDDLE, Proportions, window
 from scotopic.errors import InputError
 
@@ -144,10 +144,10 @@ def _read(
         identity = digest_of(original) if hashed else 0
     _require_finite(image, images.name(row))
     digest = digest_of(window(image, shape, MIDDLE)) if hashed else 0
-    return image, (True, digest, 0, 0, 0, identity, values_of(original, bits))
+    return image, (True, digest, 0, 0, 0, identity, pixel_statistics(original, bits))
 
 
-def survey(images: Images, context: LoadContext) -> NDArray[Any]:
+def read_headers(images: Images, context: LoadContext) -> NDArray[Any]:
     """Read the shape and bit depth of every image, and return them as a `HEADER` array [N].
 
     An image whose header cannot be read is marked as not `usable`.
@@ -168,7 +168,7 @@ def survey(images: Images, context: LoadContext) -> NDArray[Any]:
     return _build_arrays(images, "headers", forms, block, 256, 1, context)[0]
 
 
-def stored(
+def build_store(
     images: Images,
     headers: NDArray[Any],
     shape: Shape,
@@ -223,7 +223,11 @@ def stored(
 
 
 def _common_type(headers: NDArray[Any], shape: Shape) -> np.dtype[Any]:
-    """Return the narrowest type that holds every usable image once it is in `shape`."""
+    """Return the narrowest type that holds every usable image once it is in `shape`.
+
+    Resized images are kept at twice their bit depth, because a dim frame's signal lies between
+    whole counts.
+    """
     types = {np.dtype(np.uint8)}
     kinds = {
         (bits, *image_shape.tolist()[1:])
@@ -231,7 +235,7 @@ def _common_type(headers: NDArray[Any], shape: Shape) -> np.dtype[Any]:
         if usable
     }
     for bits, height, width in kinds:
-        dtype = held_type(bits)
+        dtype = memory_dtype(bits)
         types.add(dtype if (height, width) == shape[1:] else resized_type(dtype))
     return np.result_type(*types)
 
@@ -311,6 +315,6 @@ def _build_arrays(
 
     large = len(images) >= _WORTH_CACHING or cache.size_of(forms) > cache.FITS_IN_MEMORY
     if not large or not isinstance(images, FileImages) or images.source is None:
-        return cache.gathered(forms, blocks())
+        return cache.assemble_in_memory(forms, blocks())
     key = replace(images.key, slot=f"{images.key.slot} {purpose}")
-    return cache.kept(key, forms, blocks, f"{len(images):,} decoded images", still_fail)
+    return cache.cached_arrays(key, forms, blocks, f"{len(images):,} decoded images", still_fail)

@@ -21,7 +21,7 @@ from scotopic.data.io.formats.suffixes import (
     VIDEO_SUFFIXES,
     ZARR_SUFFIX,
 )
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"})
 _LIVE_PHOTO_SUFFIXES = (".heic", ".jpg", ".jpeg")
@@ -188,7 +188,7 @@ def note_others(
     kinds: Counter[str], folder: Path, context: LoadContext, files: Iterable[str] = ()
 ) -> None:
     """Record a note about the ignored files in `folder`. `kinds` counts them by suffix."""
-    counts = some(f"{count} {suffix}" for suffix, count in kinds.most_common())
+    counts = abbreviated_list(f"{count} {suffix}" for suffix, count in kinds.most_common())
     message = (
         f"Ignored the files in {folder} that are not images, or that only accompany an image of "
         f"the same name: {counts}."

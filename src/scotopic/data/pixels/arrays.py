@@ -67,7 +67,7 @@ def bits_of(dtype: np.dtype[Any]) -> int:
     return {"b": 1, "u": 8 * dtype.itemsize, "i": 8 * dtype.itemsize - 1, "f": 0}[dtype.kind]
 
 
-def largest_of(bits: int) -> int:
+def max_value_of(bits: int) -> int:
     """Return the largest value of a bit depth, 2**bits - 1. Floats (`bits` of 0) give 1."""
     return max(1, int(2 ** int(bits)) - 1)
 
@@ -80,15 +80,15 @@ def read_divisor(bits: int, peak: float) -> int:
     results.
     """
     counts = (bits == 15 or bits > 16) and peak < COUNT_LIMIT
-    return 65535 if counts else largest_of(bits)
+    return 65535 if counts else max_value_of(bits)
 
 
-def held_type(bits: int) -> np.dtype[Any]:
+def memory_dtype(bits: int) -> np.dtype[Any]:
     """Return the dtype in which images of this bit depth are held in memory."""
     return np.dtype({1: np.uint8, 8: np.uint8, 16: np.uint16}.get(bits, np.float32))
 
 
-def held(samples: Pixels, bits: int) -> Pixels:
+def to_memory_dtype(samples: Pixels, bits: int) -> Pixels:
     """Convert a file's raw `samples` of depth `bits` to the dtype in which images are held.
 
     Unsigned 8-bit and 16-bit integers and floats keep their values. One-bit images become 0 and
@@ -98,7 +98,7 @@ def held(samples: Pixels, bits: int) -> Pixels:
         return samples.astype(np.uint8) * np.uint8(255)
     if bits not in (0, 8, 16):
         samples = samples / float(2**bits - 1)
-    return samples.astype(held_type(bits), copy=False)
+    return samples.astype(memory_dtype(bits), copy=False)
 
 
 def widened(pixels: Pixels, dtype: np.dtype[Any]) -> Pixels:

@@ -11,12 +11,12 @@ _MOST_CHANNELS_LAST = 16
 _MOST_CHANNELS_FIRST = 4
 
 
-def names_planes(axes: str | None) -> bool:
+def has_stack_axes(axes: str | None) -> bool:
     """Return whether `axes` describe a stack, that is, have any letter besides C, Y and X."""
     return bool({*(axes or "")} - {*"CYX"})
 
 
-def wrong_count(shape: tuple[int, ...], axes: str) -> InputError:
+def axes_mismatch_error(shape: tuple[int, ...], axes: str) -> InputError:
     """Build the error for an `--axes` value whose letters do not match an array's `shape`."""
     return InputError(
         f"its shape {list(shape)} does not have the axes {axes}. "
@@ -39,7 +39,7 @@ def channels_first(array: Pixels, source: str, axes: str | None) -> Pixels:
         raise InputError(f"{source} holds {array.dtype} values. Give integers or real numbers.")
     if array.ndim == 3:
         return array[:, None]
-    if axes and names_planes(axes) and not axes.endswith(("CYX", "YXC")):
+    if axes and has_stack_axes(axes) and not axes.endswith(("CYX", "YXC")):
         raise InputError(
             f"With --axes {axes}, {source} holds stacks. Give its planes as images [N, H, W]."
         )
@@ -66,7 +66,7 @@ def channels_lead(shape: tuple[int, ...], axes: str | None) -> bool:
     axis may also be time or depth, so it counts as channels only if its length is 1 or 3. Raise
     `InputError` if the array is, or may be, a stack.
     """
-    if axes and names_planes(axes) and len(axes) == len(shape):
+    if axes and has_stack_axes(axes) and len(axes) == len(shape):
         raise InputError(f"it is a stack with the axes {axes}. Save each plane as a file.")
     axes = "CYX" if (axes or "").endswith("CYX") else "YXC" if "YXC" in (axes or "") else None
     first, middle, last = shape
@@ -94,8 +94,8 @@ def letters_of_shape(shape: tuple[int, ...], axes: str | None) -> str:
         return "YX"
     if axes and len(axes) == len(shape):
         return axes
-    if axes and names_planes(axes):
-        raise wrong_count(shape, axes)
+    if axes and has_stack_axes(axes):
+        raise axes_mismatch_error(shape, axes)
     if len(shape) == 3:
         with suppress(InputError):
             return "CYX" if channels_lead(shape, None) else "YXC"
@@ -107,10 +107,10 @@ def letters_of_shape(shape: tuple[int, ...], axes: str | None) -> str:
             return "QYXC"
         if axes or shape[1] <= _MOST_CHANNELS_FIRST:
             return "QCYX"
-    raise untold_axes(shape)
+    raise ambiguous_axes_error(shape)
 
 
-def untold_axes(shape: tuple[int, ...]) -> InputError:
+def ambiguous_axes_error(shape: tuple[int, ...]) -> InputError:
     """Build the error for a `shape` whose axes cannot be inferred without `--axes`."""
     usual = {3: "ZYX, TYX or CYX", 4: "ZCYX, TCYX or TZYX"}.get(len(shape), "TZCYX")
     return InputError(

@@ -35,7 +35,7 @@ def choose_shape(shapes: NDArray[np.integer], size: tuple[int, int] | None) -> S
     return channels, *size
 
 
-def fitted(
+def resize_to_shape(
     pixels: Pixels, shape: Shape, box: tuple[float, float, float, float] | None = None
 ) -> Pixels:
     """Resize `pixels` [C, H, W], or the region `box` of them, to `shape`.

@@ -51,7 +51,7 @@ def check_in_range(images: Tensor, levels: Levels) -> None:
 
 
 def stretched(images: Tensor, size: tuple[int, int]) -> Tensor:
-    """Resize a batch [N, C, H, W] to `size` (H, W), with the filter of `resizing.fitted`."""
+    """Resize a batch [N, C, H, W] to `size` (H, W), with the filter of `resize_to_shape`."""
     if images.shape[2:] == size:
         return images
     # MPS lacks the antialiased kernel in some releases. Only shrinking needs it.

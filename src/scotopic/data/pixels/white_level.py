@@ -13,7 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.data.pixels.arrays import COUNT_LIMIT, Pixels, finite_values, largest_of, read_divisor
+from scotopic.data.pixels.arrays import (
+    COUNT_LIMIT,
+    Pixels,
+    finite_values,
+    max_value_of,
+    read_divisor,
+)
 
 # `VALUES` holds the statistics of one image, in the units that its file stores. `top` is the
 # largest value. `high` is the largest after ignoring a few hot pixels, and `bulk` after ignoring
@@ -55,7 +61,7 @@ class Levels:
     @property
     def level(self) -> float:
         """Return the white level in the units that the files store, such as 4095."""
-        return self.white * largest_of(self.bits or 0)
+        return self.white * max_value_of(self.bits or 0)
 
     @property
     def as_read(self) -> float:
@@ -76,13 +82,13 @@ class Levels:
         return bool(self.bits and self.bits > 8) or (self.bits == 0 and self.ceiling > ROUNDING)
 
 
-def values_of(image: Pixels, bits: int) -> tuple[int, float, float, float, float, int]:
+def pixel_statistics(image: Pixels, bits: int) -> tuple[int, float, float, float, float, int]:
     """Compute the statistics from which an image's white level is inferred, as a row of `VALUES`.
 
     `image` is as `decode` returns it, and `bits` is its file's depth. NaN and infinity are ignored.
     """
     flat = finite_values(image)
-    scale = largest_of(bits) / (1 if flat.dtype.kind == "f" else np.iinfo(flat.dtype).max)
+    scale = max_value_of(bits) / (1 if flat.dtype.kind == "f" else np.iinfo(flat.dtype).max)
     if 0 < bits <= 8:
         top = float(flat.max()) * scale
         return bits, top, top, top, 0, 1
@@ -111,14 +117,14 @@ def _extremes(flat: Pixels, hot: int, bright: int) -> tuple[Any, Any, Any, Any]:
 
 
 def stack_values(images: Iterable[Pixels], bits: int) -> NDArray[Any]:
-    """Combine the `values_of` a stack's planes `images` into one record, a `VALUES` array [1]."""
-    planes = np.array([values_of(image, bits) for image in images], VALUES)
+    """Combine the `pixel_statistics` of a stack's planes into one record, a `VALUES` array [1]."""
+    planes = np.array([pixel_statistics(image, bits) for image in images], VALUES)
     highs = (planes[name].max() for name in ("top", "high", "bulk"))
     row = (bits, *highs, planes["floor"].min(), planes["step"].min())
     return np.array([row], VALUES)
 
 
-def of_a_set(values: NDArray[Any], level: float, bits: int, peak: float) -> Levels:
+def dataset_levels(values: NDArray[Any], level: float, bits: int, peak: float) -> Levels:
     """Build a training set's `Levels` from its white `level`, bit depth and `peak`.
 
     `values` holds the `VALUES` of its files. If most of them are 8-bit, the model takes 8-bit
@@ -126,16 +132,16 @@ def of_a_set(values: NDArray[Any], level: float, bits: int, peak: float) -> Leve
     """
     if bits != 8 and (values["bits"] == 8).mean() > 0.5:
         return Levels(1, 8, BYTE, deep=level)
-    return Levels(level / largest_of(bits), bits, peak)
+    return Levels(level / max_value_of(bits), bits, peak)
 
 
-def in_own_set(values: NDArray[Any], levels: Levels) -> NDArray[Any]:
+def training_whites(values: NDArray[Any], levels: Levels) -> NDArray[Any]:
     """Return the white level [N] of each file in the dataset from which `levels` were inferred.
 
-    The result has the units of `whites_of`. Files of the dataset's bit depth share one white level,
-    unless they clearly hold scaled 8-bit values or values in 0..1.
+    The result has the units of `white_levels_of`. Files of the dataset's bit depth share one white
+    level, unless they clearly hold scaled 8-bit values or values in 0..1.
     """
-    whites, high = whites_of(values, replace(levels, forgiving=True)), values["high"]
+    whites, high = white_levels_of(values, replace(levels, forgiving=True)), values["high"]
     same_depth = values["bits"] == levels.bits
     is_scaled_8_bit = (values["step"] == SPREAD) & (high > levels.ceiling)
     # Dark frames of counts form a continuum with the brighter frames, whereas files in 0..1 are
@@ -191,10 +197,12 @@ def training_white(values: NDArray[Any], bits: int, peak: float, *, any_range: b
     # The counts are on the same scale as the set's 8-bit files.
     if peak <= BYTE and (values["bits"] == 8).any():
         return BYTE
-    return min(largest_of(bits) if bits else math.inf, even_depth(peak))
+    return min(max_value_of(bits) if bits else math.inf, even_depth(peak))
 
 
-def whites_of(values: NDArray[Any], levels: Levels, given: float | None = None) -> NDArray[Any]:
+def white_levels_of(
+    values: NDArray[Any], levels: Levels, given: float | None = None
+) -> NDArray[Any]:
     """Return the white level [N] of each file, as a fraction of its bit depth's largest value.
 
     `values` holds each file's `VALUES`, and `levels` describe the model's training files. `given`
@@ -207,7 +215,7 @@ def whites_of(values: NDArray[Any], levels: Levels, given: float | None = None) 
             if given
             else infer_white_level(bits, high, bulk, step, levels)
         )
-        / largest_of(bits)
+        / max_value_of(bits)
         for bits, top, high, bulk, floor, step in set(rows)
     }
     return np.array([whites[row] for row in rows])
@@ -220,7 +228,7 @@ def _given_white_level(bits: int, high: float, step: int, given: float) -> float
     keeps a white level of 1.
     """
     if bits:
-        return min(given, largest_of(bits))
+        return min(given, max_value_of(bits))
     return 1 if not step and high <= ROUNDING and given >= BYTE else given
 
 
@@ -230,7 +238,7 @@ def infer_white_level(bits: int, high: float, bulk: float, step: int, levels: Le
     `bits`, `high`, `bulk` and `step` are the file's statistics (see `VALUES`), which are compared
     with the `levels` of the model's training files.
     """
-    largest, level = largest_of(bits), levels.level
+    largest, level = max_value_of(bits), levels.level
     if levels.bits is None:
         return levels.white * largest if bits or bulk <= levels.white * _BRIGHTER else math.nan
     if 0 < bits <= 8:
@@ -269,11 +277,11 @@ def infer_white_level(bits: int, high: float, bulk: float, step: int, levels: Le
     return even_depth(high) if levels.forgiving or WORD / 4 < high <= WORD else math.nan
 
 
-def untold(name: str, values: Any, levels: Levels) -> str:
+def unknown_white_message(name: str, values: Any, levels: Levels) -> str:
     """Build the error message for the file `name`, whose white level cannot be inferred."""
     kind = f"{values['bits'] + (values['bits'] % 8 == 7)}-bit" if values["bits"] else "float"
     return (
-        f"The white level of {name} cannot be told from its pixels: its {kind} values reach "
+        f"Cannot infer the white level of {name} from its pixels: its {kind} values reach "
         f"{values['high']:,.6g}, but the model was trained with white at {levels.level:,.6g}. "
         "Set --white-level to the value that means full brightness in this file."
     )

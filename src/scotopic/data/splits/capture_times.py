@@ -64,7 +64,7 @@ def exif_times(paths: Sequence[str]) -> NDArray[Any]:
     signature = hashlib.sha256(repr([(path, stamp(path)) for path in paths]).encode())
     slot = f"capture times {os.path.abspath(min(paths))} {max(paths)}"  # noqa: PTH100
     key = cache.Key(slot, signature.hexdigest(), paths)
-    return cache.kept(key, [((len(paths),), CAPTURE)], blocks, "capture times")[0]
+    return cache.cached_arrays(key, [((len(paths),), CAPTURE)], blocks, "capture times")[0]
 
 
 def _parse_time(text: str) -> tuple[float, int]:

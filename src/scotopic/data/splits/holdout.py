@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from scotopic.corruptions.streams import Streams, key_of
+from scotopic.corruptions.streams import Streams, hash_key
 from scotopic.data.datasets.dataset import Dataset
 from scotopic.data.datasets.groups import column
 
@@ -59,7 +59,7 @@ def cut_by_unit(train: Dataset, by: str, seed: int) -> dict[str, Tensor]:
     """
     names, units = np.unique(column(train, by, "--split-by"), return_inverse=True)
     cut = _Holdout(train, units)
-    order = sorted(range(len(names)), key=lambda unit: key_of(seed, "split", str(names[unit])))
+    order = sorted(range(len(names)), key=lambda unit: hash_key(seed, "split", str(names[unit])))
     for unit in order:
         classes, counts = cut.contents(unit)
         filled = {split: int(held[classes].sum()) for split, held in cut.held.items()}
@@ -90,7 +90,7 @@ def stable_cut(train: Dataset, by: str | None, seed: int) -> dict[str, Tensor]:
     # A unit from a user's column is hashed by its name, which stays the same when images are added
     # to it.
     if by and not by.startswith(" "):
-        keys = np.array([key_of(name) for name in names.tolist()], np.uint64)
+        keys = np.array([hash_key(name) for name in names.tolist()], np.uint64)
     draws = Streams.of(torch.from_numpy(keys.view(np.int64)), seed, "split").uniform().numpy()
     cut, order = _Holdout(train, units, fewest=_FEWEST), draws.argsort(kind="stable").tolist()
     least, most = (np.maximum(1, (share * cut.totals).round()) for share in _SHARES)

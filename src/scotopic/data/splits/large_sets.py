@@ -1,6 +1,6 @@
 """Make a test split when related images form too few sets to fill three splits, as with two clips.
 
-Such sets are called large, and are marked in the column `LARGE`.
+Such sets are called large, and are marked in the column `DIVISIBLE_SET`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.dataset import LARGE, RELATED, ImageDataset
-from scotopic.data.datasets.groups import wholes_of
-from scotopic.data.splits.missing import cuts_of
+from scotopic.data.datasets.dataset import DIVISIBLE_SET, RELATED, ImageDataset
+from scotopic.data.datasets.groups import class_and_group_ids
+from scotopic.data.splits.missing import holdout_masks
 
 _LEAKED = " leaked"  # The column that marks test images whose set also has training images.
 _FEWEST_LEFT = 3  # The fewest images that a class or group keeps for training and validation.
@@ -29,10 +29,13 @@ def with_sets_tested(
     columns. Nothing changes if `splits` already has a test split, or has no large sets.
     """
     train = splits["train"]
-    if "test" in splits or LARGE not in train.columns:
+    if "test" in splits or DIVISIBLE_SET not in train.columns:
         return dict(splits)
-    sets, labels = train.columns[LARGE], train.labels.numpy()
-    usual, whole = cuts_of(train, seed, None, stable=True)["test"].numpy(), _spare_sets(train, by)
+    sets, labels = train.columns[DIVISIBLE_SET], train.labels.numpy()
+    usual, whole = (
+        holdout_masks(train, seed, None, stable=True)["test"].numpy(),
+        _spare_sets(train, by),
+    )
     chosen = whole | (usual & (sets == ""))
     chosen |= usual & ~np.isin(labels, labels[chosen])
     if not chosen.any():
@@ -41,7 +44,7 @@ def with_sets_tested(
         context.choices.append(
             f"{whole.sum():,} images are tested as whole sets of related images, such as the "
             f"set of {train.names(whole)[0]}. "
-            "Validation takes frames of the sets that train."
+            "Validation images come from the same sets as the training images."
         )
     test = with_large_sets_as_units(train).where(chosen)
     return {**splits, "train": train.where(~chosen), "test": test}
@@ -52,9 +55,9 @@ def with_large_sets_as_units(split: ImageDataset) -> ImageDataset:
 
     Confidence intervals then count such a set as one independent observation.
     """
-    if LARGE not in split.columns:
+    if DIVISIBLE_SET not in split.columns:
         return split
-    sets = split.columns[LARGE]
+    sets = split.columns[DIVISIBLE_SET]
     units = split.columns.get(RELATED, np.arange(len(split)).astype(str))
     units = np.where(sets == "", units, np.char.add("large ", sets))
     return replace(split, columns={**split.columns, RELATED: units})
@@ -65,8 +68,8 @@ def _spare_sets(train: ImageDataset, by: Sequence[str]) -> NDArray[np.bool_]:
 
     The smallest sets are tried first. A set's classes must keep at least as many images as it has.
     """
-    sets, labels, ids = train.columns[LARGE], train.labels.numpy(), train.ids[:, 0]
-    partitions, spared = wholes_of(train, by), np.zeros(len(train), bool)
+    sets, labels, ids = train.columns[DIVISIBLE_SET], train.labels.numpy(), train.ids[:, 0]
+    partitions, spared = class_and_group_ids(train, by), np.zeros(len(train), bool)
     members = [sets == name for name in np.unique(sets[sets != ""])]
     for in_set in sorted(members, key=lambda mask: (mask.sum(), ids[mask].min())):
         left = ~spared & ~in_set
@@ -86,9 +89,11 @@ def with_leaks_marked(test: ImageDataset, train: ImageDataset) -> ImageDataset:
 
     This is for a test split that was held out from the training images.
     """
-    if LARGE not in test.columns:
+    if DIVISIBLE_SET not in test.columns:
         return test
-    leaked = np.isin(test.columns[LARGE], train.columns[LARGE]) & (test.columns[LARGE] != "")
+    leaked = np.isin(test.columns[DIVISIBLE_SET], train.columns[DIVISIBLE_SET]) & (
+        test.columns[DIVISIBLE_SET] != ""
+    )
     return marked_as_leaked(test, leaked)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.dataset import LARGE, Dataset, ImageDataset, labels_of
+from scotopic.data.datasets.dataset import DIVISIBLE_SET, Dataset, ImageDataset, labels_of
 from scotopic.data.datasets.groups import find_column
 from scotopic.data.deferred import torch
 from scotopic.data.names import TITLES
@@ -16,7 +16,7 @@ from scotopic.data.splits.related import shared_series, with_sets_marked
 from scotopic.data.splits.seen import SeenImages
 from scotopic.data.splits.shared_sources import shared_sources
 from scotopic.data.splits.source_columns import source_columns
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 R = TypeVar("R", bound=Dataset)
 
@@ -34,7 +34,7 @@ def would_leak(splits: Mapping[str, ImageDataset]) -> bool:
     """
     train, test = splits["train"], splits.get("test")
     if test is None:
-        sets = with_sets_marked(train).columns.get(LARGE)
+        sets = with_sets_marked(train).columns.get(DIVISIBLE_SET)
         return sets is not None and bool((sets != "").mean() > _WORTH_AVOIDING)
     seen = SeenImages.of(train).with_units([train], None)
     return bool((seen.among(test) | seen.in_units(test)).mean() > _WORTH_AVOIDING)
@@ -55,7 +55,7 @@ def without_leaks(splits: Mapping[str, R], context: LoadContext) -> dict[str, R]
             if names := split.names(copies):
                 message = (
                     f"The {other} split has duplicates of {len(names):,} of the {len(split):,} "
-                    f"{TITLES[name]} images: {some(names, 3)}."
+                    f"{TITLES[name]} images: {abbreviated_list(names, 3)}."
                 )
                 context.note(
                     "duplicates",
@@ -88,17 +88,20 @@ def _without_shared_sources(held: R, train: R, name: str, context: LoadContext) 
         train_values, held_values = (find_column(split.columns, by) for split in (train, held))
         if train_values is not None and held_values is not None:
             shared = np.isin(train_values, held_values) & (train_values != "")
-            what = f"values of {by}: {some(np.unique(train_values[shared]))}"
+            what = f"values of {by}: {abbreviated_list(np.unique(train_values[shared]))}"
             train = _drop_shared(
                 train, shared, f"The train and {name} splits share {what}.", context
             )
     shared = shared_series(train, held)
-    what = f"bursts, by their names and looks: {some(train.names(shared), 3)}"
-    train = _drop_shared(train, shared, f"The train and {name} splits share {what}.", context)
+    message = (
+        f"The train and {name} splits contain frames of the same bursts, judging by their file "
+        f"names and similar content: {abbreviated_list(train.names(shared), 3)}."
+    )
+    train = _drop_shared(train, shared, message, context)
     shared, copies = shared_sources(train, held)
     message = (
         f"The train and {name} splits have files from the same sources, judging by their names or "
-        f"capture times and by their pixels: {some(train.names(shared), 3)}."
+        f"capture times and by their pixels: {abbreviated_list(train.names(shared), 3)}."
     )
     if shared.any() and not copies and not _can_spare(train, shared):
         # These may be cameras or sites that the user means to have in both splits.
@@ -156,7 +159,7 @@ def note_leaks(
             originals = earlier.names(_duplicated_in(facts(earlier), facts(later)))
             message = (
                 f"The {first} split has duplicates of {len(names):,} of the {second} images: "
-                f"{some(names, 3)} (the same as {some(originals, 3)})."
+                f"{abbreviated_list(names, 3)} (the same as {abbreviated_list(originals, 3)})."
             )
             remedy = f"They make the {second} scores too high: keep each in one split only."
             context.note("duplicates", message, remedy, names + originals)
@@ -167,7 +170,9 @@ def note_leaks(
             and units[1] is not None
             and (shared := sorted({*units[0].tolist()} & {*units[1].tolist()} - {""}))
         ):
-            message = f"The {first} and {second} splits share values of {by}: {some(shared)}."
+            message = (
+                f"The {first} and {second} splits share values of {by}: {abbreviated_list(shared)}."
+            )
             remedy = (
                 "Move all images with the same value into one split, or give --split-column none "
                 "to let scotopic make the splits."

@@ -9,14 +9,19 @@ import torch
 from torch import Tensor
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.dataset import UNCROPPED, Dataset, ImageDataset
-from scotopic.data.datasets.groups import unit_of
-from scotopic.data.datasets.problems import note_look_alikes
-from scotopic.data.datasets.white import apply_white_level, check_brightness, check_range, levels_of
-from scotopic.data.names import SPLITS, TITLES, places_among
+from scotopic.data.datasets.dataset import SOURCE_FILE, Dataset, ImageDataset
+from scotopic.data.datasets.groups import split_unit_column
+from scotopic.data.datasets.problems import note_similar_names
+from scotopic.data.datasets.white import (
+    apply_white_level,
+    check_brightness,
+    check_range,
+    training_levels,
+)
+from scotopic.data.names import SPLITS, TITLES, class_indices
 from scotopic.data.splits.holdout import cut_by_class, cut_by_unit, stable_cut
 from scotopic.data.splits.leaks import note_leaks
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 R = TypeVar("R", bound=Dataset)
 
@@ -42,26 +47,26 @@ def prepare_splits(
     that adding images rarely moves the others to another split.
     """
     splits = with_missing_splits(original, seed, context.options.split_by, stable=stable)
-    levels = levels_of(splits["train"], context)
+    levels = training_levels(splits["train"], context)
     for name, split in splits.items():
-        splits[name] = matched(
+        splits[name] = match_classes(
             apply_white_level(split, levels), original["train"].classes, TITLES[name], context
         )
         check_range(splits[name], TITLES[name], context)
     check_brightness(splits["train"], context)
-    note_look_alikes(original["train"].classes, "classes", context)
+    note_similar_names(original["train"].classes, "classes", context)
     note_leaks(splits, context)
     level = levels.deep or (None if levels.white == 1 else round(levels.level, 9))
     return Splits(**splits, white_level=level)
 
 
-def cuts_of(train: Dataset, seed: int, by: str | None, *, stable: bool) -> dict[str, Tensor]:
+def holdout_masks(train: Dataset, seed: int, by: str | None, *, stable: bool) -> dict[str, Tensor]:
     """Choose the training images to hold out, and return boolean masks [N] for "val" and "test".
 
     Related images, or those with the same value in the column `by`, stay together. With `stable`,
     the choice is made by hash if possible (see `stable_cut`).
     """
-    unit = unit_of(train, by)
+    unit = split_unit_column(train, by)
     cuts = stable_cut(train, unit, seed) if stable else {}
     # With very few units, hashing can leave a split empty, so they are assigned one by one.
     if not cuts or not all(cut.any() for cut in cuts.values()):
@@ -74,14 +79,14 @@ def with_missing_splits(
 ) -> dict[str, R]:
     """Return all three splits, holding out from training any that `original` lacks.
 
-    `seed`, `by` and `stable` are as in `cuts_of`.
+    `seed`, `by` and `stable` are as in `holdout_masks`.
     """
     if {"val", "test"} <= original.keys():
         return {name: original[name] for name in SPLITS}
     train = original["train"]
     keep = torch.ones(len(train), dtype=torch.bool)
     held = {}
-    for name, cut in cuts_of(train, seed, by, stable=stable).items():
+    for name, cut in holdout_masks(train, seed, by, stable=stable).items():
         if name in original:
             held[name] = original[name]
             continue
@@ -90,7 +95,7 @@ def with_missing_splits(
                 f"values of {by}"
                 if by
                 else "clips or photographs"
-                if UNCROPPED in train.columns
+                if SOURCE_FILE in train.columns
                 else "images"
             )
             raise InputError(
@@ -103,7 +108,7 @@ def with_missing_splits(
     return {"train": train.subset(keep), **held}
 
 
-def matched(
+def match_classes(
     split: ImageDataset, classes: Sequence[str], title: str, context: LoadContext
 ) -> ImageDataset:
     """Return `split` with its labels renumbered to match the training `classes` by name.
@@ -111,16 +116,19 @@ def matched(
     Images of unknown classes are dropped. They, and classes without images, are noted in `context`.
     `title` names the split in those notes, as in "validation".
     """
-    indices = dict(zip(split.classes, places_among(split.classes, classes), strict=True))
+    indices = dict(zip(split.classes, class_indices(split.classes, classes), strict=True))
     labels = np.array([indices[name] for name in split.classes], np.int64)[split.label_array]
     if (labels < 0).all():
         raise InputError(
-            f"None of the {title} classes ({some(split.classes)}) is among the training classes "
-            f"({some(classes)}). Classes are matched by name, so use the same names in every split."
+            f"None of the {title} classes ({abbreviated_list(split.classes)}) is among the "
+            f"training classes ({abbreviated_list(classes)}). Classes are matched by name, so use "
+            "the same names in every split."
         )
     counts = split.counts()
     if unknown := [f"{name} ({n})" for name, n in counts.items() if n and indices[name] < 0]:
-        message = f"Left out the {title} images of classes never trained on: {some(unknown)}."
+        message = (
+            f"Left out the {title} images of classes never trained on: {abbreviated_list(unknown)}."
+        )
         context.note(
             "unknown class",
             message,
@@ -128,7 +136,7 @@ def matched(
         )
     known = replace(split, label_array=labels, classes=tuple(classes)).where(labels >= 0)
     if absent := [name for name, count in known.counts().items() if not count]:
-        message = f"These classes have no {title} images: {some(absent)}."
+        message = f"These classes have no {title} images: {abbreviated_list(absent)}."
         context.note(
             "absent class", message, "Add some to get scores for these classes.", harmless=True
         )
@@ -143,7 +151,7 @@ def check_classes(train: ImageDataset) -> None:
     """
     if empty := [name for name, count in train.counts().items() if not count]:
         raise InputError(
-            f"These classes have no training images: {some(empty)}. "
+            f"These classes have no training images: {abbreviated_list(empty)}. "
             "Add images, or remove those classes."
         )
     if len(train.classes) < 2:

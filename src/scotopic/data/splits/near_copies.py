@@ -95,7 +95,7 @@ def _links(window: Thumbnails) -> Ids:
     near = _closer_than(_SUMMED * limit, sums)
     suspects = np.unique(near)
     near = suspects[_closer_than(limit, window[suspects], int((suspects < _BLOCK).sum()))]
-    roots = linked(len(window), near[:, 0], near[:, 1])
+    roots = connected_components(len(window), near[:, 0], near[:, 1])
     indices = np.flatnonzero(roots != np.arange(len(window)))
     return np.stack([indices, roots[indices]])
 
@@ -115,7 +115,7 @@ def _closer_than(limit: float, points: NDArray[Any], first: int = _BLOCK) -> Ids
     return np.column_stack([rows, columns])[rows < columns]
 
 
-def linked(count: int, first: Ids, second: Ids) -> Ids:
+def connected_components(count: int, first: Ids, second: Ids) -> Ids:
     """Find the connected components of `count` items, with edges from `first[i]` to `second[i]`.
 
     Return, for each item, the lowest index in its component.

@@ -13,20 +13,20 @@ from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.dataset import (
-    LARGE,
+    DIVISIBLE_SET,
     RELATED,
     SCENE,
-    UNCROPPED,
+    SOURCE_FILE,
     Dataset,
     ImageDataset,
     labels_of,
 )
-from scotopic.data.datasets.groups import unit_numbers, wholes_of
+from scotopic.data.datasets.groups import class_and_group_ids, encode_split_units
 from scotopic.data.names import class_key, column_key
 from scotopic.data.splits.appearance import Appearance
 from scotopic.data.splits.near_copies import (
     Ids,
-    linked,
+    connected_components,
     near_copies,
     nearest_thumbnails,
     stands_apart,
@@ -76,23 +76,25 @@ def with_related(split: R, by: Sequence[str], context: LoadContext | None = None
     """Find sets of related images, and return `split` with their numbers in the column `RELATED`.
 
     The column is only added if there are such sets. Sets that are too large to fill three splits go
-    into the column `LARGE` instead. `by` names the user's grouping columns. The findings are
-    reported to `context`, if it is given.
+    into the column `DIVISIBLE_SET` instead. `by` names the user's grouping columns. The findings
+    are reported to `context`, if it is given.
     """
     if RELATED in split.columns:
         return split
-    partitions, all_ids = wholes_of(split, by), np.arange(len(split))
+    partitions, all_ids = class_and_group_ids(split, by), np.arange(len(split))
     sets = all_ids
     reasons: list[str] = []
     large_sets: list[tuple[str, NDArray[np.str_]]] = []
-    for name in split.columns.keys() & {SCENE, UNCROPPED}:
-        sets = linked(len(split), *_link_repeats(split.columns[name]))
+    for name in split.columns.keys() & {SCENE, SOURCE_FILE}:
+        sets = connected_components(len(split), *_link_repeats(split.columns[name]))
     for evidence in _evidence_of_relation(split, by):
         first, second = evidence.links(sets)
         if (sets[first] == sets[second]).all():
             continue
         of_paths, of_pixels = evidence.reason in _PATH_REASONS, evidence.reason in _PIXEL_REASONS
-        merged = linked(len(split), np.append(all_ids, first), np.append(sets, second))
+        merged = connected_components(
+            len(split), np.append(all_ids, first), np.append(sets, second)
+        )
         fractions = np.max([shares_of(merged, partition) for partition in partitions], axis=0)
         typical, large = np.median(fractions), _confirmed_large_sets(split, evidence, merged, sets)
         certain = of_pixels or evidence.explicit or large.mean() > 0.5
@@ -107,8 +109,9 @@ def with_related(split: R, by: Sequence[str], context: LoadContext | None = None
             context and evidence.explicit and not (of_paths and (typical > _LARGEST_SET or reasons))
         ):
             raise InputError(
-                f"Judging by {evidence.reason} most classes have under three independent sets of "
-                "images, so training, validation and test cannot each get one. Add images from "
+                "Most classes have fewer than three independent sets of images, so training, "
+                "validation and test cannot each get one. The evidence that images are related: "
+                f"{evidence.reason}. Add images from "
                 "more sources, or provide your own splits. To allow related images in different "
                 "splits, which makes the scores too high, give --no-keep-together."
             )
@@ -117,22 +120,25 @@ def with_related(split: R, by: Sequence[str], context: LoadContext | None = None
     columns = dict(split.columns)
     if large_sets:
         marks = [values for _, values in large_sets]
-        columns[LARGE] = _merge_marks([*marks, columns[LARGE]] if LARGE in columns else marks, sets)
+        columns[DIVISIBLE_SET] = _merge_marks(
+            [*marks, columns[DIVISIBLE_SET]] if DIVISIBLE_SET in columns else marks, sets
+        )
     if reasons or SCENE in columns:
         columns[RELATED] = sets.astype(str)
     if context and large_sets:
         listed = " and ".join(dict.fromkeys(reason for reason, _ in large_sets))
         message = (
-            f"Images are related by {listed}, in sets so large that training, validation and test "
-            "cannot each get whole sets. Scores may therefore be too high."
+            f"Related images (evidence: {listed}) form sets so large that training, validation "
+            "and test cannot each get whole sets. Scores may therefore be too high."
         )
         context.note("leak", message, "Add images from more sources, or provide your own splits.")
     if context and reasons:
         sizes = np.bincount(sets)
         context.choices.append(
-            f"{sizes[sizes > 1].sum():,} images are related, in {(sizes > 1).sum():,} sets, by "
-            f"{' and '.join(dict.fromkeys(reasons))}. "
-            "Each set stays in one split. To turn this off, give --no-keep-together."
+            f"{sizes[sizes > 1].sum():,} images form {(sizes > 1).sum():,} sets of related images "
+            f"(evidence: {' and '.join(dict.fromkeys(reasons))}). Each set stays in one split, so "
+            "that test images are independent of training images. "
+            "To turn this off, give --no-keep-together."
         )
     return split.with_columns(columns)
 
@@ -173,24 +179,26 @@ def _merge_marks(marks: Sequence[NDArray[np.str_]], sets: Ids) -> NDArray[np.str
     for values in marks:
         first, second = _link_repeats(values)
         links.append((first[values[first] != ""], second[values[first] != ""]))
-    roots = linked(len(sets), *map(np.concatenate, zip(*links, strict=True)))
+    roots = connected_components(len(sets), *map(np.concatenate, zip(*links, strict=True)))
     marked = np.any([values != "" for values in marks], axis=0)
     return np.where(np.isin(roots, roots[marked]), roots.astype(str), "")
 
 
 def with_sets_marked(train: ImageDataset) -> ImageDataset:
-    """Return `train` with every set of related images recorded in the column `LARGE`.
+    """Return `train` with every set of related images recorded in the column `DIVISIBLE_SET`.
 
     This is for splitting that ignores related images, so that its leaks can be counted afterwards.
     """
     columns = with_related(train, ()).columns
-    marks = [columns[name] for name in (RELATED, LARGE) if name in columns]
+    marks = [columns[name] for name in (RELATED, DIVISIBLE_SET) if name in columns]
     marks += [train.columns[name] for name in source_columns(train)]
     if not marks:
         return train
     sets = _merge_marks(marks, np.arange(len(train)))
     _, inverse, sizes = np.unique(sets, return_inverse=True, return_counts=True)
-    return replace(train, columns={**train.columns, LARGE: np.where(sizes[inverse] > 1, sets, "")})
+    return replace(
+        train, columns={**train.columns, DIVISIBLE_SET: np.where(sizes[inverse] > 1, sets, "")}
+    )
 
 
 def related_fingerprint(split: Dataset) -> dict[str, str]:
@@ -199,7 +207,7 @@ def related_fingerprint(split: Dataset) -> dict[str, str]:
     The splits depend on these sets, and the sets depend on file names, which the fingerprint of the
     pixels does not cover.
     """
-    marks = [split.columns[name] for name in (RELATED, LARGE) if name in split.columns]
+    marks = [split.columns[name] for name in (RELATED, DIVISIBLE_SET) if name in split.columns]
     if not marks:
         return {}
     sets = " ".join(np.concatenate(marks).tolist())
@@ -214,7 +222,7 @@ def _evidence_of_relation(split: Dataset, by: Sequence[str]) -> Iterator[_Relati
 
     for name in columns_to_keep_together(split):
         if column_key(name) not in map(column_key, by):
-            links = fixed(*_link_repeats(unit_numbers(split.columns[name])))
+            links = fixed(*_link_repeats(encode_split_units(split.columns[name])))
             yield _RelationEvidence(
                 f"the column {name}", links, explicit=name in source_columns(split)
             )
@@ -235,7 +243,7 @@ def _strata(split: Dataset, by: Sequence[str]) -> Ids:
     Similarity is measured within these strata. Otherwise all night frames would seem to share a
     source.
     """
-    known = [*wholes_of(split, by), *wholes_of(split, [FOLDER])[1:]]
+    known = [*class_and_group_ids(split, by), *class_and_group_ids(split, [FOLDER])[1:]]
     return factorize(zip(*(values.tolist() for values in known), strict=True))
 
 

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from scotopic.data.datasets.dataset import Dataset, labels_of
 from scotopic.data.datasets.groups import column_names
-from scotopic.data.names import places_among
+from scotopic.data.names import class_indices
 from scotopic.data.splits.source_columns import source_columns, source_kind
 from scotopic.data.splits.unit_hashes import Hashes, related_series, series_hashes, unit_hashes
 
@@ -147,7 +147,7 @@ class SeenImages:
             np.isin(perceptual_hashes["bands"][:, n], self.perceptual_hashes["bands"][:, n])
             for n in range(_BANDS)
         ]
-        labels = places_among(split.classes, self.classes)
+        labels = class_indices(split.classes, self.classes)
         for row in np.flatnonzero(np.any(sharing, 0) & ~is_seen).tolist():
             is_seen[row] = self._is_copy(
                 perceptual_hashes["bands"][row], labels[perceptual_hashes["label"][row]]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from scotopic.data.datasets.dataset import Dataset
 from scotopic.data.splits.appearance import Appearance
-from scotopic.data.splits.near_copies import linked
+from scotopic.data.splits.near_copies import connected_components
 from scotopic.data.splits.related import USUAL_SET, class_keys, shares_of
 from scotopic.data.splits.source_candidates import propose_groups
 from scotopic.data.splits.source_evidence import alike_across, confirmed_groups, strongest_first
@@ -43,7 +43,7 @@ def shared_sources(train: Dataset, held: Dataset) -> SharedSources:
         members = np.flatnonzero(groups >= 0)
         _, firsts, inverse = np.unique(groups[members], return_index=True, return_inverse=True)
         links = np.append(all_ids, members), np.append(sets, members[firsts][inverse])
-        merged = linked(count, *links)
+        merged = connected_components(count, *links)
         if not len(members) or np.median(shares_of(merged, labels)[members]) > USUAL_SET:
             continue
         sets = merged

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.data.datasets.dataset import LARGE, RELATED, Dataset
+from scotopic.data.datasets.dataset import DIVISIBLE_SET, RELATED, Dataset
 from scotopic.data.datasets.groups import find_column
 from scotopic.data.names import column_key
 from scotopic.data.splits.related import USUAL_SET, series_marks, shares_of
@@ -51,7 +51,9 @@ def related_series(splits: Sequence[Dataset]) -> Hashes:
 
 def _sets(split: Dataset) -> NDArray[np.str_]:
     """Return the name of each image's set of related images, or "" where none is recorded."""
-    large, usual = (split.columns.get(name, np.full(len(split), "")) for name in (LARGE, RELATED))
+    large, usual = (
+        split.columns.get(name, np.full(len(split), "")) for name in (DIVISIBLE_SET, RELATED)
+    )
     return np.where(large == "", usual, np.char.add("large ", large))
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from scotopic.data.io.text import decoded_text
-from scotopic.data.names import in_order, look_alike, tidy
-from scotopic.errors import InputError, some
+from scotopic.data.names import find_similar_names, normalize_unicode, sorted_names
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.options.evaluate import ALPHABETICAL, NUMBERS
 
 REMEDY = (
@@ -28,21 +28,23 @@ def given_classes(given: Sequence[str], data: Sequence[str], outputs: int | None
     order. `data` lists the data's classes, and `outputs` is the number of outputs if known.
     """
     if len(given) > 1:
-        return _distinct([tidy(name) for name in given], data)
+        return _distinct([normalize_unicode(name) for name in given], data)
     if given[0] == NUMBERS:
         indices = set(map(str, range(outputs or _LARGEST_INDEX)))
         if invalid := [name for name in data if name not in indices]:
             last = f" to {outputs - 1}" if outputs else ""
             raise InputError(
-                f"--classes {NUMBERS} needs labels from 0{last}, and the data has {some(invalid)}. "
-                "Give --classes the names in the order of the outputs."
+                f"--classes {NUMBERS} needs labels from 0{last}, and the data has "
+                f"{abbreviated_list(invalid)}. Give --classes the names in the order of the "
+                "outputs."
             )
         return list(map(str, range(outputs or max(map(int, data)) + 1)))
     if given[0] == ALPHABETICAL:
-        if tuple(sorted(data)) != in_order(data):
+        if tuple(sorted(data)) != sorted_names(data):
             raise InputError(
-                f"As text the classes sort as {some(sorted(data))}, and by value as "
-                f"{some(in_order(data))}. Give --classes their names in order, or {NUMBERS}."
+                f"As text the classes sort as {abbreviated_list(sorted(data))}, and by value as "
+                f"{abbreviated_list(sorted_names(data))}. Give --classes their names in order, or "
+                f"{NUMBERS}."
             )
         return sorted(data)
     return _distinct(_read(Path(given[0]).expanduser()), data)
@@ -91,9 +93,11 @@ def _distinct(names: list[str], data: Sequence[str]) -> list[str]:
     """
     counts = Counter(names)
     if twice := [name for name in data if counts[name] > 1]:
-        raise InputError(f"--classes names {some(twice)} twice. Give each output its own name.")
+        raise InputError(
+            f"--classes names {abbreviated_list(twice)} twice. Give each output its own name."
+        )
     # Refuse two spellings of one name, since that class's images would be left out of the scores.
-    pair = look_alike(sorted(set(data) ^ set(names)))
+    pair = find_similar_names(sorted(set(data) ^ set(names)))
     if pair and (pair[0] in counts) != (pair[1] in counts):
         in_option, in_data = sorted(pair, key=lambda name: name not in counts)
         raise InputError(
@@ -112,7 +116,7 @@ def _read(path: Path) -> list[str]:
         names = _from_json(text, path)
     else:  # A blank line inside would shift every class after it, so it is refused below.
         names = re.split(r"\r\n|\r|\n", text.strip())
-    names = [tidy(name.strip()) for name in names]
+    names = [normalize_unicode(name.strip()) for name in names]
     if len(names) < 2 or not all(name and "\0" not in name for name in names):
         raise InputError(f"{path} has a blank name, or fewer than two. {_FORMS}")
     return names

@@ -10,7 +10,7 @@ from scotopic.data.datasets.sources import Source
 from scotopic.data.io.cache import Key
 from scotopic.data.io.images import ArrayImages, FileImages, Images
 from scotopic.data.pixels.arrays import Pixels, Shape, to_unit
-from scotopic.data.pixels.resizing import fitted, resampled, resized_type
+from scotopic.data.pixels.resizing import resampled, resize_to_shape, resized_type
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Framing:
         """Resize and crop `pixels` [C, H, W] to `shape`. An image of that size is not cropped."""
         (_, height, width), (_, own_height, own_width) = shape, pixels.shape
         if (own_height, own_width) == (height, width):
-            return fitted(pixels, shape)
+            return resize_to_shape(pixels, shape)
         tall, wide = math.floor(height / self.crop), math.floor(width / self.crop)
         if self.resize == "crop":
             tall, wide = (
@@ -51,7 +51,7 @@ class Framing:
             exact = exact.clip(0, 1)
         if resized_type(pixels.dtype) == np.uint16:
             exact = (exact * 65535).round().astype(np.uint16)
-        return fitted(exact, shape)
+        return resize_to_shape(exact, shape)
 
 
 def framed(source: Source, framing: Framing) -> Source:

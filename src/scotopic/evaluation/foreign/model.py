@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from scotopic.errors import InputError, some
-from scotopic.models.endings import is_squashed, is_squashed_graph
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.models.onnx_network import OnnxNetwork
+from scotopic.models.output_activation import onnx_outputs_probabilities, outputs_probabilities
 from scotopic.models.state_dicts import read_state_dict
 
 _ROUNDING = 1e-3
@@ -76,9 +76,9 @@ class ForeignClassifier(nn.Module):
         """
         inputs = self._inputs(images)
         if isinstance(self.network, OnnxNetwork):
-            squashed = is_squashed_graph(self.network.path)
+            squashed = onnx_outputs_probabilities(self.network.path)
         else:
-            squashed = is_squashed(self.network, inputs)
+            squashed = outputs_probabilities(self.network, inputs)
         for factor in _EXTREME_FACTORS if squashed is None else ():
             with suppress(Exception):  # The model's own code may refuse such values.
                 outputs = self.network(factor * (inputs - inputs.mean((1, 2, 3), keepdim=True) / 2))
@@ -148,7 +148,11 @@ def with_weights(network: nn.Module, name: str, file: str, classes: int) -> nn.M
         )
     missing, unexpected = network.load_state_dict(loaded, strict=False)
     if missing or unexpected:
-        fault = f"lacks {some(missing, 3)} of" if missing else f"has {some(unexpected, 3)}, unlike"
+        fault = (
+            f"lacks {abbreviated_list(missing, 3)} of"
+            if missing
+            else f"has {abbreviated_list(unexpected, 3)}, unlike"
+        )
         raise InputError(f"{file} {fault} {name}. Give the weights of exactly that model.")
     return network
 

@@ -12,16 +12,16 @@ import torch
 from torch import nn
 
 from scotopic.data.datasets.sources import Source
-from scotopic.data.names import in_order
+from scotopic.data.names import sorted_names
 from scotopic.data.pixels.arrays import Shape
 from scotopic.data.pixels.white_level import Levels
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.evaluation.evaluated_model import EvaluatedModel
 from scotopic.evaluation.foreign import class_orders
 from scotopic.evaluation.foreign.framing import Framing, framed
 from scotopic.evaluation.foreign.model import ForeignClassifier, output_count_error, with_weights
 from scotopic.models import backbones, pretrained
-from scotopic.models.factories import imported_factory
+from scotopic.models.factories import import_network_factory
 from scotopic.models.onnx_network import OnnxNetwork
 from scotopic.options.checks import Options, flag
 from scotopic.options.evaluate import FOREIGN_OPTIONS
@@ -40,7 +40,7 @@ _DEFAULT_PREPROCESSING: Options = {
 def names_network(model: str | os.PathLike[str]) -> bool:
     """Return whether `model` is `timm:NAME` or `package.module:factory`, rather than a path."""
     name = os.fspath(model)
-    named = backbones.is_backbone(name) or re.fullmatch(r"[\w.]+:[\w.]+", name)
+    named = backbones.is_timm_model(name) or re.fullmatch(r"[\w.]+:[\w.]+", name)
     return bool(named) and not Path(name).exists()
 
 
@@ -50,7 +50,7 @@ def check_foreign(name: str, graph: OnnxNetwork | None, given: Options) -> None:
     `graph` is the network of an ONNX file, if `name` is one. Raises `InputError` for options that
     are missing or that conflict.
     """
-    published = not graph and backbones.is_backbone(name) and "weights" not in given
+    published = not graph and backbones.is_timm_model(name) and "weights" not in given
     if graph and "weights" in given:
         raise InputError(f"{name} holds its own weights. Drop --weights.")
     if not graph and not published and "weights" not in given:
@@ -62,7 +62,7 @@ def check_foreign(name: str, graph: OnnxNetwork | None, given: Options) -> None:
     if not published and "classes" not in given:
         raise InputError(f"The order of {name}'s classes is unknown. {class_orders.REMEDY}")
     rescaled = given.get("scale", 1) != 1 and not {"mean", "std"} <= given.keys()
-    if rescaled and not graph and backbones.is_backbone(name):
+    if rescaled and not graph and backbones.is_timm_model(name):
         raise InputError("timm's mean and deviation are for --scale 1. Give --mean and --std too.")
     if graph and graph.dtype == np.uint8 and (unusable := sorted({"mean", "std"} & given.keys())):
         raise InputError(
@@ -78,10 +78,10 @@ def evaluated_foreign(
     `graph` is the network of an ONNX file, if `name` is one.
     """
     explicit = {option: given[option] for option in FOREIGN_OPTIONS if option in given}
-    config = backbones.config_of(name) if not graph and backbones.is_backbone(name) else None
+    config = backbones.config_of(name) if not graph and backbones.is_timm_model(name) else None
     settings = {**_DEFAULT_PREPROCESSING, **_defaults(graph, config, explicit), **explicit}
     shape = _shape(name, graph, config, settings, source)
-    data = in_order(label for listing in source.listings.values() for label in listing.classes)
+    data = sorted_names(label for listing in source.listings.values() for label in listing.classes)
     with torch.random.fork_rng([]):
         network, classes = _network(name, graph, config, settings, shape, data)
     normalisation = {key: settings[key] for key in ("scale", "mean", "std")}
@@ -98,7 +98,7 @@ def evaluated_foreign(
         kind = "probability" if model.gives_probabilities else "logit"
         say(f"The single output is read as the {kind} of {classes[1]}, the second of --classes.")
     if graph and len(graph.outputs) > 1:
-        say(f"Of the outputs {some(graph.outputs)}, the first is scored.")
+        say(f"Of the outputs {abbreviated_list(graph.outputs)}, the first is scored.")
     if not config and not explicit.keys() & normalisation.keys():
         say(
             f"The model gets values from 0 to {settings['scale']:g}, without normalisation. If it "
@@ -141,7 +141,7 @@ def _shape(
         known = (config.input_size[0], *(size or config.input_size[1:]))
     if size and any(fixed not in (None, side) for fixed, side in zip(known[1:], size, strict=True)):
         raise InputError(f"{name} takes {known[2]}×{known[1]} pixels only. Drop --image-size.")
-    data_shape = source.own_shape(list(source.listings)[-1])
+    data_shape = source.suggested_shape(list(source.listings)[-1])
     channels = known[0] or (stated if stated > 1 else data_shape[0])
     if config and "weights" in settings and len(settings["mean"]) != channels:
         channels = len(settings["mean"])  # It was fine-tuned with another in_chans.
@@ -178,12 +178,12 @@ def _network(
         published = class_orders.imagenet_classes(config.num_classes, data)
         if published is None:
             raise InputError(
-                f"None of the data's classes ({some(data)}) is known to be among the "
+                f"None of the data's classes ({abbreviated_list(data)}) is known to be among the "
                 f"{config.num_classes:,} outputs of {name}. Name ImageNet's classes by WordNet id, "
                 f"such as n01440764; or fine-tune it with train. {class_orders.REMEDY}"
             )
     remedy = "give the file as --weights, with --classes"
-    return pretrained.downloaded(name, shape, config.num_classes, remedy), published
+    return pretrained.download_pretrained(name, shape, config.num_classes, remedy), published
 
 
 def _load_trained(name: str, file: str, shape: Shape, classes: int) -> nn.Module:
@@ -193,10 +193,10 @@ def _load_trained(name: str, file: str, shape: Shape, classes: int) -> nn.Module
     """
 
     def with_outputs(count: int) -> nn.Module:
-        if backbones.is_backbone(name):
+        if backbones.is_timm_model(name):
             network = backbones.backbone(name, shape, count)
         else:
-            network = imported_factory(name, "the model")(shape, count)
+            network = import_network_factory(name, "the model")(shape, count)
         return with_weights(network, name, file, count)
 
     try:

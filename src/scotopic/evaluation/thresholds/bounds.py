@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from scotopic.evaluation.labels import Answers
-from scotopic.evaluation.scores import judged
+from scotopic.evaluation.scores import with_size_flag
 from scotopic.runs.results import SubsetScore, ThresholdChoice, ThresholdEffect
 
 CONFIDENCE = 0.95
@@ -60,7 +60,7 @@ def effect(answers: Answers, threshold: Threshold) -> ThresholdEffect:
 
     def share(hits: Tensor, among: Tensor) -> SubsetScore | None:
         score = answers.share(hits, held_out & among)
-        return None if score is None else judged(score)
+        return None if score is None else with_size_flag(score)
 
     return {
         "missed": share(~flagged, wanted),

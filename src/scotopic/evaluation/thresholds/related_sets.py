@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scotopic.data.datasets.dataset import LARGE, RELATED, ImageDataset
-from scotopic.data.datasets.groups import units_of
-from scotopic.data.splits.near_copies import linked, near_copies
+from scotopic.data.datasets.dataset import DIVISIBLE_SET, RELATED, ImageDataset
+from scotopic.data.datasets.groups import split_unit_ids
+from scotopic.data.splits.near_copies import connected_components, near_copies
 from scotopic.data.splits.related import with_related
 from scotopic.data.splits.source_columns import source_columns
 
@@ -18,10 +18,13 @@ def related_sets(split: ImageDataset, unit: str | None) -> Tensor:
     within one split count here too, so two long clips are two examples.
     """
     marked = split if unit and unit in split.columns else with_related(split, ())
-    markers = [units_of(marked, name) for name in (unit, RELATED, LARGE, *source_columns(split))]
+    markers = [
+        split_unit_ids(marked, name)
+        for name in (unit, RELATED, DIVISIBLE_SET, *source_columns(split))
+    ]
     everyone, pairs = np.arange(len(split)), [near_copies(split.thumbnails(), split.labels)]
     for values in (split.facts["digest"], *(ids.numpy() for ids in markers if ids is not None)):
         _, firsts, places = np.unique(values, return_index=True, return_inverse=True)
         pairs.append((everyone, firsts[places]))
     first, second = map(np.concatenate, zip(*pairs, strict=True))
-    return torch.from_numpy(linked(len(split), first, second))
+    return torch.from_numpy(connected_components(len(split), first, second))

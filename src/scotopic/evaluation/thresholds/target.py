@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scotopic.corruptions.streams import key_of
+from scotopic.corruptions.streams import hash_key
 from scotopic.data.datasets.dataset import ImageDataset
-from scotopic.data.names import tidy
-from scotopic.errors import InputError, some, suggest
+from scotopic.data.names import normalize_unicode
+from scotopic.errors import InputError, abbreviated_list, suggest
 from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.labels import LABELS, Answers, LabelEvalSet
 from scotopic.evaluation.slices import Slicing
@@ -37,10 +37,10 @@ def check_target(given: Options, classes: Sequence[str] | None = None) -> None:
     if ("target_class" in given) != ("miss_rate" in given):
         raise InputError("--target-class and --miss-rate go together. Give both, or neither.")
     name = given.get("target_class")
-    if classes and name is not None and tidy(name) not in classes:
+    if classes and name is not None and normalize_unicode(name) not in classes:
         advice = suggest(name, classes)
         if len(classes) > _MOST_OFFERED and not advice.startswith("Did"):
-            advice = f"It has {some(classes)}."
+            advice = f"It has {abbreviated_list(classes)}."
         raise InputError(f"The model has no class {name!r} for --target-class. {advice}")
 
 
@@ -127,7 +127,7 @@ def target_of(
     enough examples, and only the other half then tests it. Raises `InputError` if there are too few
     images for the miss rate in `given`.
     """
-    test, name, rate = eval_set.split, tidy(given["target_class"]), given["miss_rate"]
+    test, name, rate = eval_set.split, normalize_unicode(given["target_class"]), given["miss_rate"]
     label, needed = test.classes.index(name), fewest_needed(rate)
     asked = {by: slicing for by, slicing in slicings.items() if slicing.asked}
     slices, examples = real_slices(test, eval_set, asked), []
@@ -171,5 +171,7 @@ def _half(test: ImageDataset, sets: Tensor, slices: Mapping[str, Tensor], seed: 
     """Return a mask [N] of half of the related `sets`, stratified by class and by slice."""
     kinds = torch.stack([test.labels, *(mask.long() for mask in slices.values())], 1).tolist()
     kind_of = dict(zip(sets.tolist(), kinds, strict=True))
-    order = sorted(kind_of, key=lambda set_id: (kind_of[set_id], key_of(seed, "threshold", set_id)))
+    order = sorted(
+        kind_of, key=lambda set_id: (kind_of[set_id], hash_key(seed, "threshold", set_id))
+    )
     return torch.isin(sets, torch.tensor(order[::2]))

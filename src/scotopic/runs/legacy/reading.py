@@ -65,7 +65,7 @@ def format_in_use() -> int:
     return _LAST_FORMAT if EARLIER_RULES.get() else FORMAT
 
 
-def own_source(
+def source_by_earlier_rules(
     list_data: Callable[[], Source],
     first_format: int,
     shape: Shape,

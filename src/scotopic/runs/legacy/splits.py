@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.data.datasets.dataset import LARGE, RELATED, Dataset, ImageDataset
+from scotopic.data.datasets.dataset import DIVISIBLE_SET, RELATED, Dataset, ImageDataset
 from scotopic.data.deferred import torch
 from scotopic.data.names import SPLITS
 from scotopic.data.splits.seen import SeenImages
@@ -97,7 +97,7 @@ def _with_recorded_leaks(test: ImageDataset, train: ImageDataset) -> ImageDatase
     from scotopic.data.splits.large_sets import marked_as_leaked, with_large_sets_as_units
 
     leaked = np.zeros(len(test), bool)
-    for name in test.columns.keys() & {RELATED, LARGE}:
+    for name in test.columns.keys() & {RELATED, DIVISIBLE_SET}:
         leaked |= np.isin(test.columns[name], train.columns[name]) & (test.columns[name] != "")
     return marked_as_leaked(with_large_sets_as_units(test), leaked)
 

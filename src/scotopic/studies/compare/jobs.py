@@ -16,7 +16,7 @@ import torch
 from scotopic.api.evaluate import evaluate
 from scotopic.api.train import train
 from scotopic.data.datasets.layouts import Data, path_of
-from scotopic.devices.device import gpus_like_the_first
+from scotopic.devices.device import compatible_gpus
 from scotopic.errors import DivergenceError, InputError, TrainingError
 from scotopic.evaluation.eval_set import FULL_TEST
 from scotopic.options.checks import Options
@@ -108,7 +108,7 @@ def side_by_side(
     Closing the generator early stops the running jobs, which can be resumed later.
     """
     waiting, running = list(jobs), list[tuple[Job, subprocess.Popen[str]]]()
-    gpus = gpus_like_the_first() if any(job.takes_any_gpu for job in jobs) else []
+    gpus = compatible_gpus() if any(job.takes_any_gpu for job in jobs) else []
     placed: dict[str, int | None] = {}  # By the job's folder.
     torch.cuda.empty_cache()  # Free the memory from the steps that this process timed.
     try:

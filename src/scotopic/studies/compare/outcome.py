@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from scotopic.errors import some
+from scotopic.errors import abbreviated_list
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.reports.comparison_results import (
     ArmResults,
@@ -139,7 +139,7 @@ def _unequal_searches(plan: Comparison) -> list[str]:
     most = max(trials.values())
     if fewer := [f"{name} had {count}" for name, count in trials.items() if count < most]:
         return [
-            f"The search was unequal: of {most} trials, {some(fewer)}. An option that you give, "
-            "such as --lr, is not searched; drop it to tune every arm alike."
+            f"The search was unequal: of {most} trials, {abbreviated_list(fewer)}. An option that "
+            "you give, such as --lr, is not searched; drop it to tune every arm alike."
         ]
     return []

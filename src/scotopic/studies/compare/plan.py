@@ -10,16 +10,16 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from scotopic.data.datasets.layouts import Data
-from scotopic.errors import InputError, some
-from scotopic.methods.registry import AUTO, method_class, needs_the_datas_groups
+from scotopic.errors import InputError, abbreviated_list
+from scotopic.methods.registry import AUTO, method_class, needs_data_groups
 from scotopic.methods.staged import Staged
-from scotopic.options.checks import Options, all_checked, flag
+from scotopic.options.checks import Options, flag, validate_options
 from scotopic.options.noise import NOISE_OPTIONS, is_benchmark
 from scotopic.options.noise_conflicts import check_noise, superseded_by
-from scotopic.options.train import FREE_ON_RESUME, TrainOptions
-from scotopic.planning.given import options_for
+from scotopic.options.train import CHANGEABLE_ON_RESUME, TrainOptions
 from scotopic.planning.noise import check_shape
 from scotopic.planning.plan import Plan
+from scotopic.planning.user_options import options_for
 from scotopic.runs.files import FORMAT, read_json, write_json
 from scotopic.runs.legacy.migrations import migrated_options
 from scotopic.runs.legacy.reading import reading_as
@@ -27,9 +27,9 @@ from scotopic.runs.origin import Origin, check_same_models, model_hashes
 from scotopic.runs.splits import NO_RECORD
 from scotopic.studies.compare.search import trials_of
 from scotopic.studies.compare.spec import Spec
-from scotopic.tasks.registry import check_own, task_named
+from scotopic.tasks.registry import check_task_options, task_named
 from scotopic.training.distributed.cluster import Cluster
-from scotopic.training.rehearsal import Rehearsal, rehearse
+from scotopic.training.timing import TimingTrial, run_timing_trials
 
 PLAN = "plan.json"
 
@@ -56,8 +56,10 @@ class Arm:
         Those that may change on resuming, such as the device, are taken from `given`.
         """
         kept = {name: value for name, value in self.resolved.items() if name != "device"}
-        kept |= {name: given[name] for name in FREE_ON_RESUME if name in given}
-        return all_checked(kept, options_for(kept["method"]))  # JSON has made its tuples lists.
+        kept |= {name: given[name] for name in CHANGEABLE_ON_RESUME if name in given}
+        return validate_options(
+            kept, options_for(kept["method"])
+        )  # JSON has made its tuples lists.
 
     @property
     def staged(self) -> bool:
@@ -193,33 +195,35 @@ def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
                 f"The test set {name} has changed since the comparison began. Restore it, or start "
                 "a new comparison with another --out."
             )
-    compiled, rehearsals = _compiled(spec, arms, earlier), {}
+    compiled, timings = _compiled(spec, arms, earlier), {}
     for name, plan in untimed.items():
         if "compile" not in spec.arms[name]:
             arms[name] = replace(arms[name], resolved={**arms[name].resolved, "compile": compiled})
             plan = replace(plan, options=replace(plan.options, compile=compiled))
         with _naming_the_arm(name):
-            rehearsals[name] = Rehearsal(plan.options, plan.workload())
-    rehearse(list(rehearsals.values()), _SECONDS_TO_BUDGET if spec.budget else _SECONDS_TO_ESTIMATE)
-    for name, rehearsal in rehearsals.items():
+            timings[name] = TimingTrial(plan.options, plan.workload())
+    run_timing_trials(
+        list(timings.values()), _SECONDS_TO_BUDGET if spec.budget else _SECONDS_TO_ESTIMATE
+    )
+    for name, timing in timings.items():
         epoch, validation = (
             (0, 0)
-            if rehearsal.problem
-            else (rehearsal.epoch_seconds(), rehearsal.scoring_seconds() * prepared.val.passes)
+            if timing.problem
+            else (timing.epoch_seconds(), timing.scoring_seconds() * prepared.val.passes)
         )
         arms[name] = replace(
             arms[name],
             epoch_seconds=epoch,
             validation_seconds=validation,
-            features_seconds=rehearsal.features_seconds,
-            problem=rehearsal.problem,
+            features_seconds=timing.features_seconds,
+            problem=timing.problem,
         )
     arms, notes = {name: arms[name] for name in spec.arms}, list(dict.fromkeys(notes))
     chosen = {arm.resolved["model"] for arm in arms.values() if "model" not in arm.given}
     if len(chosen) > 1:
         notes.append(
-            f"The arms have different networks ({some(sorted(chosen))}), since auto chooses its "
-            "own. To compare the methods alone, give --model."
+            f"The arms have different networks ({abbreviated_list(sorted(chosen))}), since auto "
+            "chooses its own. To compare the methods alone, give --model."
         )
     data_facts = prepared.fingerprints, test_fingerprints, dict(prepared.description)
     return Comparison(
@@ -266,7 +270,7 @@ def _precedence(arm: Options) -> tuple[bool, bool, bool]:
     """
     method = arm.get("method", AUTO)
     chooses = "group" in task_named(arm.get("task")).chosen_once and method != AUTO
-    chooses = chooses and needs_the_datas_groups(method_class(method))
+    chooses = chooses and needs_data_groups(method_class(method))
     return not chooses, not is_benchmark(arm), arm.get("method") != AUTO
 
 
@@ -274,7 +278,7 @@ def _shared_defaults(arms: Mapping[str, Arm]) -> Options:
     """Return the defaults that fix the held-out images and their noise, from the first arm."""
     first = next((arm.resolved for arm in arms.values()), {})
     names = task_named(first["task"]).chosen_once if first else ()
-    return all_checked({name: first[name] for name in names if name in first}, options_for())
+    return validate_options({name: first[name] for name in names if name in first}, options_for())
 
 
 def _checked_test(name: str, test: Options, prepared: Plan[Any, Any]) -> dict[str, str]:
@@ -283,7 +287,7 @@ def _checked_test(name: str, test: Options, prepared: Plan[Any, Any]) -> dict[st
         stored = {k: v for k, v in prepared.options.flat().items() if k not in superseded_by(test)}
         check_noise({k: v for k, v in {**stored, **test}.items() if k in NOISE_OPTIONS})
         check_shape({"ladder": "cifar", **stored, **test}, prepared.description["shape"])
-        check_own(task_named(prepared.options.task), test)
+        check_task_options(task_named(prepared.options.task), test)
         return prepared.check_test(test)
     except InputError as error:
         raise InputError(f"In the test set {name}: {error}") from None
@@ -303,7 +307,7 @@ def _check_continues(spec: Spec, earlier: Spec) -> None:
         *((f" in {name}", test, spec.tests[name]) for name, test in earlier.tests.items()),
     ]
     for where, before, after in pairs:
-        for name in sorted({*before, *after} - FREE_ON_RESUME):
+        for name in sorted({*before, *after} - CHANGEABLE_ON_RESUME):
             was, now = (json.dumps(options.get(name)) for options in (before, after))
             if was != now:
                 was, now = (text.replace("null", "not set") for text in (was, now))

@@ -12,11 +12,11 @@ from pydantic import Field
 from scotopic.data.datasets.layouts import Data, path_of
 from scotopic.devices.threads import torch_threads
 from scotopic.errors import InputError
-from scotopic.messages import show
-from scotopic.options.checks import checked
+from scotopic.messages import log_notes
+from scotopic.options.checks import validate_option
 from scotopic.options.keywords import CompareKeywords
-from scotopic.options.process import check_alone
-from scotopic.planning.given import Everything
+from scotopic.options.process import check_single_process
+from scotopic.planning.user_options import Everything
 from scotopic.reports.comparison import TABLES, write_comparison_files
 from scotopic.reports.comparison_results import ComparisonResults, SearchTrial
 from scotopic.reports.words import duration
@@ -76,8 +76,8 @@ def compare(
         progress: Report on standard error.
         **options: Those of `train`. A method's own go to the arms that take them.
     """
-    check_alone("compare")
-    jobs = checked("jobs", Annotated[int, Field(ge=1)], jobs)
+    check_single_process("compare")
+    jobs = validate_option("jobs", Annotated[int, Field(ge=1)], jobs)
     if jobs > 1 and path_of(data) is None:
         raise InputError(
             "With jobs above 1, each process reads the data from a path, and this data is in "
@@ -97,7 +97,7 @@ def compare(
         task_named(spec.shared.get("task")).check_apart(data, out)
         with torch_threads(threads_each(jobs)):
             plan = planned(data, spec, earlier)
-        show(plan.notes)
+        log_notes(plan.notes)
         output.create(replacing=files_of(output.path) if overwrite else ())
         write_plan(output.path, plan)
         results = _Runner(data, output.path, plan, jobs, progress).run()

@@ -8,15 +8,15 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from scotopic.errors import InputError, some
-from scotopic.methods.registry import own_options
-from scotopic.options.checks import Options, all_checked, checked, flag
+from scotopic.errors import InputError, abbreviated_list
+from scotopic.methods.registry import method_defaults
+from scotopic.options.checks import Options, flag, validate_option, validate_options
 from scotopic.options.data import DATA_OPTIONS
 from scotopic.options.evaluate import EVALUATE_OPTIONS
-from scotopic.options.models import check_allowed
-from scotopic.options.noise import NOISE_OPTIONS, with_sensor_spelt_out
+from scotopic.options.models import check_code_allowed
+from scotopic.options.noise import NOISE_OPTIONS, expand_sensor_options
 from scotopic.options.train import COMMON_OPTIONS
-from scotopic.planning.given import options_for
+from scotopic.planning.user_options import options_for
 from scotopic.runs.config import read_document
 from scotopic.tasks.registry import checked_task
 
@@ -65,12 +65,14 @@ def spec_of(
     the result is laid over the `earlier` spec, whose arms, seeds and test sets stay.
     """
     before = earlier or Spec({}, [], {}, None, 1, {}, {})
-    flags = {k: v for k, v in with_sensor_spelt_out(flags).items() if v is not None}
+    flags = {k: v for k, v in expand_sensor_options(flags).items() if v is not None}
     stored = read_document(config, tables=("arms", "tests")) if config else {}
     named, tests = (_tables(stored.pop(key, {}), key, config) for key in ("arms", "tests"))
     values = {**before.shared, **stored, **flags}
     settings: Options = {
-        name: checked(name, kind, list(value) if isinstance(value, tuple | range) else value)
+        name: validate_option(
+            name, kind, list(value) if isinstance(value, tuple | range) else value
+        )
         for name, kind in _COMPARISON_OPTIONS.items()
         if (value := values.pop(name, None)) is not None
     }
@@ -89,13 +91,13 @@ def spec_of(
     _check_distinct(list(arms), "arms")
     _check_distinct([MAIN_TEST, *tests], "test sets")
     if len(set(seeds := settings.get("seeds", before.seeds or [0, 1, 2]))) < len(seeds):
-        raise InputError(f"--seeds repeats a seed: {some(seeds, 20)}. Give each once.")
+        raise InputError(f"--seeds repeats a seed: {abbreviated_list(seeds, 20)}. Give each once.")
     for name, arm in arms.items():
         _check_code({**values, **arm}, "The comparison" if name in before.own else config, trusted)
-    values = all_checked(values, options_for(*(arm["method"] for arm in arms.values())))
+    values = validate_options(values, options_for(*(arm["method"] for arm in arms.values())))
     merged = {name: _arm(name, arm, values) for name, arm in arms.items()}
     if unused := [name for name in values if not any(name in arm for arm in merged.values())]:
-        raise InputError(f"{flag(unused[0])} applies to none of {some(arms)}. Drop it.")
+        raise InputError(f"{flag(unused[0])} applies to none of {abbreviated_list(arms)}. Drop it.")
     budget, search = settings.get("budget", before.budget), settings.get("search", before.search)
     if budget and any("epochs" in arm for arm in merged.values()):
         raise InputError("--budget sets each arm's epochs. Give it or --epochs, not both.")
@@ -106,7 +108,7 @@ def spec_of(
 def _check_code(arm: Options, source: object, trusted: Container[object]) -> None:
     """Refuse a method or a model that would import code, unless its name is in `trusted`."""
     for name in (arm.get("method"), arm.get("model")):
-        check_allowed(name, source, allowed=name in trusted)
+        check_code_allowed(name, source, allowed=name in trusted)
 
 
 def folder_name(name: str) -> str:
@@ -123,7 +125,7 @@ def _check_distinct(names: Sequence[str], title: str) -> None:
         if not folder or folders.count(folder) > 1
     ]:
         raise InputError(
-            f"The {title} {some(map(repr, clashes))} need distinct names. Rename them."
+            f"The {title} {abbreviated_list(map(repr, clashes))} need distinct names. Rename them."
         )
 
 
@@ -140,13 +142,13 @@ def _tables(value: Any, key: str, config: Path | None) -> dict[str, Options]:
 def _arm(name: str, own: Options, shared: Options) -> Options:
     """Validate an arm's `own` options, and merge them with the `shared` ones that it takes."""
     try:
-        own = all_checked(own, options_for(own["method"]))
+        own = validate_options(own, options_for(own["method"]))
         if fixed := [option for option in own if option in (*_BENCHMARK, "seed")]:
             raise InputError(
                 f"{fixed[0]} must be the same for every arm. Set it at the top level; "
                 "to score under other noise, add a table [tests.NAME]."
             )
-        taken = (*COMMON_OPTIONS, *own_options(own["method"]))
+        taken = (*COMMON_OPTIONS, *method_defaults(own["method"]))
         options = {"data_seed": 0} | {k: v for k, v in shared.items() if k in taken} | own
         checked_task(options)
     except InputError as error:
@@ -157,7 +159,7 @@ def _arm(name: str, own: Options, shared: Options) -> Options:
 def _test(name: str, given: Options, config: Path | None) -> Options:
     """Validate a test set's options, and resolve its data path against the `config` file."""
     try:
-        options = all_checked(given, EVALUATE_OPTIONS | {"data": str})
+        options = validate_options(given, EVALUATE_OPTIONS | {"data": str})
     except InputError as error:
         raise InputError(f"In the test set {name}: {error}") from None
     # The name of a built-in data set, such as mnist, stays as it is.

@@ -1,1 +1,4 @@
-"""The experiments of the adversarial regularization paper, with the control that it lacks."""
+"""The experiments of the adversarial regularization paper.
+
+They add a control that the paper lacks: supervised training at its own best learning rate.
+"""

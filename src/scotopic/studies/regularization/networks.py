@@ -1,6 +1,7 @@
-"""The paper's networks. None has dropout or normalisation, and all start from uniform weights.
+"""The networks of the adversarial regularization paper.
 
-The paper gives the deep ones' layers and blocks. Their widths and their pooling are ours.
+None has dropout or normalisation, and all start from uniformly distributed weights. The paper
+specifies the deep networks' layers and blocks, but not their widths or pooling, which we chose.
 """
 
 import math
@@ -14,8 +15,20 @@ TWO_LAYER = "two-layer"
 
 
 @dataclass(frozen=True)
-class Design:
-    paper_epochs: tuple[int, int]  # In Table 1: without the critic, and with it.
+class Architecture:
+    """The description of one of the paper's deep networks.
+
+    Attributes:
+        paper_epochs: The epochs to convergence in the paper's Table 1, without the critic and
+            with it.
+        convolutional: Whether the hidden layers are convolutions or fully connected layers.
+        dense: Whether the output layer sees the output of every block, as in a DenseNet.
+        pool: The class of the pooling layer that follows the first convolution.
+        l1: The weight of the L1 penalty on the parameters.
+        l2: The weight of the L2 penalty on the parameters.
+    """
+
+    paper_epochs: tuple[int, int]
     convolutional: bool = True
     dense: bool = False
     pool: Callable[..., nn.Module] = nn.MaxPool2d
@@ -23,25 +36,31 @@ class Design:
     l2: float = 0
 
 
-DEEP = {
-    "MLP-Deep": Design((391, 55), convolutional=False),
-    "CNN-ResNet": Design((215, 41)),
-    "CNN-DenseNet": Design((163, 39), dense=True),
-    "CNN-DenseNet-L1": Design((1000, 39), dense=True, l1=1e-6),
-    "CNN-DenseNet-L2": Design((155, 39), dense=True, l2=1e-5),
-    "CNN-ResNet-AvgPool": Design((109, 29), pool=nn.AvgPool2d),
+DEEP_NETWORKS = {
+    "MLP-Deep": Architecture((391, 55), convolutional=False),
+    "CNN-ResNet": Architecture((215, 41)),
+    "CNN-DenseNet": Architecture((163, 39), dense=True),
+    "CNN-DenseNet-L1": Architecture((1000, 39), dense=True, l1=1e-6),
+    "CNN-DenseNet-L2": Architecture((155, 39), dense=True, l2=1e-5),
+    "CNN-ResNet-AvgPool": Architecture((109, 29), pool=nn.AvgPool2d),
 }
 
 
-class _Deep(nn.Module):
-    """A first layer, two residual blocks of two, and a last. A dense last sees every block."""
+class _DeepNetwork(nn.Module):
+    """A network of six layers: an input layer, two residual blocks, and an output layer.
 
-    def __init__(self, design: Design, shape: Sequence[int], width: int, outputs: int) -> None:
+    In a dense architecture, the output layer sees the outputs of the input layer and of both
+    blocks.
+    """
+
+    def __init__(
+        self, architecture: Architecture, shape: Sequence[int], width: int, outputs: int
+    ) -> None:
         super().__init__()
-        self._dense, (channels, *sides) = design.dense, shape
-        if design.convolutional:
+        self._dense, (channels, *sides) = architecture.dense, shape
+        if architecture.convolutional:
             first = nn.Conv2d(channels, width, 5, stride=2, padding=2)
-            self.first = nn.Sequential(first, design.pool(2, ceil_mode=True), nn.ReLU())
+            self.first = nn.Sequential(first, architecture.pool(2, ceil_mode=True), nn.ReLU())
             features = width * math.prod(math.ceil(side / 4) for side in sides)
         else:
             features = 8 * width
@@ -52,26 +71,33 @@ class _Deep(nn.Module):
         def layer() -> nn.Module:
             return (
                 nn.Conv2d(width, width, 3, padding=1)
-                if design.convolutional
+                if architecture.convolutional
                 else nn.Linear(features, features)
             )
 
         self.blocks = nn.ModuleList(
             nn.Sequential(layer(), self.first[-1], layer()) for _ in range(2)
         )
-        self.last = nn.Linear(features * (3 if design.dense else 1), outputs)
+        self.last = nn.Linear(features * (3 if architecture.dense else 1), outputs)
 
     def forward(self, images: Tensor) -> Tensor:
-        seen = [self.first(images)]
+        activations = [self.first(images)]
         for block in self.blocks:
-            seen.append(self.first[-1](seen[-1] + block(seen[-1])))
-        outputs: Tensor = self.last((torch.cat(seen, 1) if self._dense else seen[-1]).flatten(1))
+            activations.append(self.first[-1](activations[-1] + block(activations[-1])))
+        outputs: Tensor = self.last(
+            (torch.cat(activations, 1) if self._dense else activations[-1]).flatten(1)
+        )
         return outputs
 
 
-def network_for(name: str, shape: Sequence[int], width: int, outputs: int) -> nn.Module:
+def build_network(name: str, shape: Sequence[int], width: int, outputs: int) -> nn.Module:
+    """Build the network called `name` for images of `shape` (C, H, W).
+
+    `name` is `TWO_LAYER` or a key of `DEEP_NETWORKS`. `width` is the number of hidden units of a
+    two-layer network, or the channels of a convolutional one. The deep MLP has 8 × `width` units.
+    """
     if name != TWO_LAYER:
-        return _Deep(DEEP[name], shape, width, outputs)
+        return _DeepNetwork(DEEP_NETWORKS[name], shape, width, outputs)
     hidden, top = (
         nn.Linear(math.prod(shape), width, bias=False),
         nn.Linear(width, outputs, bias=False),
@@ -80,6 +106,6 @@ def network_for(name: str, shape: Sequence[int], width: int, outputs: int) -> nn
 
 
 def outer_weights(network: nn.Module) -> tuple[Tensor, Tensor]:
-    """Of the first layer, and of the last."""
-    first, *_, last = (one for one in network.parameters() if one.ndim > 1)
+    """Return the weight tensors of the network's first layer and of its last layer."""
+    first, *_, last = (parameter for parameter in network.parameters() if parameter.ndim > 1)
     return first, last

@@ -1,44 +1,56 @@
-"""From one network's trials to its row in the results. Each figure is a list over the seeds."""
+"""Summarise one network's trials as a row of the results, with a value for each seed."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from scotopic.reports.regularization_results import ArmOutcome, NetworkOutcome
-from scotopic.studies.regularization.networks import DEEP
+from scotopic.studies.regularization.networks import DEEP_NETWORKS
 from scotopic.studies.regularization.trial import StoredTrial, TimedCurves, Trial
 
 
-def outcome_of(trial: Trial, arms: Mapping[str, Sequence[StoredTrial]]) -> NetworkOutcome:
-    """Summarise one network's trials, which `arms` holds seed by seed.
+def summarise_trials(trial: Trial, arms: Mapping[str, Sequence[StoredTrial]]) -> NetworkOutcome:
+    """Summarise the trials of one network, for each arm (way of training it).
 
-    An arm "matches" when its risk first reaches the least that supervision had with that seed.
-    That measures a speed-up even where no arm converges.
+    `arms` maps each arm's name to its results, one for each seed. An arm "matches" at the first
+    epoch when its risk (training loss) reaches the lowest that the supervised arm had with the same
+    seed, or the target risk if that is higher. This measures a speed-up even if no arm converges.
     """
-    marks = [min(ending["curves"]["risk"], default=0) for ending in arms["supervised"]]
-    marks = [max(mark, trial.enough) for mark in marks]
+    risks_to_match = [min(result["curves"]["risk"], default=0) for result in arms["supervised"]]
+    risks_to_match = [max(risk, trial.target_risk) for risk in risks_to_match]
     return {
         "network": trial.network,
         "width": trial.width,
-        "enough": trial.enough,
-        "paper_epochs": list(DEEP[trial.network].paper_epochs) if trial.network in DEEP else None,
-        "arms": {name: _arm(endings, marks, trial.enough) for name, endings in arms.items()},
+        "enough": trial.target_risk,
+        "paper_epochs": list(DEEP_NETWORKS[trial.network].paper_epochs)
+        if trial.network in DEEP_NETWORKS
+        else None,
+        "arms": {
+            name: _summarise_arm(results, risks_to_match, trial.target_risk)
+            for name, results in arms.items()
+        },
     }
 
 
-def _arm(endings: Sequence[StoredTrial], marks: Sequence[float], enough: float) -> ArmOutcome:
-    curves = [ending["curves"] for ending in endings]
-    converged = [_first_at(curve["risk"], enough) for curve in curves]
-    matched = [_first_at(curve["risk"], mark) for curve, mark in zip(curves, marks, strict=True)]
+def _summarise_arm(
+    results: Sequence[StoredTrial], risks_to_match: Sequence[float], target_risk: float
+) -> ArmOutcome:
+    """Summarise one arm's trials. `results` and `risks_to_match` have an entry for each seed."""
+    curves = [result["curves"] for result in results]
+    converged = [_first_epoch_at(curve["risk"], target_risk) for curve in curves]
+    matched = [
+        _first_epoch_at(curve["risk"], risk)
+        for curve, risk in zip(curves, risks_to_match, strict=True)
+    ]
     return {
-        "rate": endings[0]["rate"],
-        "diverged": [ending["diverged"] for ending in endings],
+        "rate": results[0]["rate"],
+        "diverged": [result["diverged"] for result in results],
         "epochs": [len(curve["risk"]) for curve in curves],
         "best_risk": [min(curve["risk"], default=None) for curve in curves],
-        "gap": [ending.get("gap") for ending in endings],
-        "risk_gap": [ending.get("risk_gap") for ending in endings],
-        "test_error": [ending.get("test_error") for ending in endings],
-        "capacity": [ending.get("capacity") for ending in endings],
-        "rademacher": [ending.get("rademacher") for ending in endings],
+        "gap": [result.get("gap") for result in results],
+        "risk_gap": [result.get("risk_gap") for result in results],
+        "test_error": [result.get("test_error") for result in results],
+        "capacity": [result.get("capacity") for result in results],
+        "rademacher": [result.get("rademacher") for result in results],
         "curves": {
             "risk": curves[0]["risk"],
             "first": curves[0]["first"],
@@ -56,6 +68,7 @@ def _arm(endings: Sequence[StoredTrial], marks: Sequence[float], enough: float) 
 def _seconds_until(
     curves: Sequence[TimedCurves], epochs: Sequence[int | None]
 ) -> list[float | None]:
+    """Return each trial's training time up to its entry of `epochs`, or None where that is None."""
     return [
         None if count is None else sum(curve["seconds"][:count])
         for curve, count in zip(curves, epochs, strict=True)
@@ -67,5 +80,6 @@ def _final_mean(values: Sequence[float]) -> float | None:
     return fmean(values[-max(1, len(values) // 10) :]) if values else None
 
 
-def _first_at(risks: Sequence[float], level: float) -> int | None:
+def _first_epoch_at(risks: Sequence[float], level: float) -> int | None:
+    """Return the first epoch, counting from 1, whose risk is at most `level`, or None."""
     return next((epoch for epoch, risk in enumerate(risks, 1) if risk <= level), None)

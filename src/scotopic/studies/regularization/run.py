@@ -1,4 +1,8 @@
-"""Three arms for each network: supervised, with the critic, and supervised at its own best rate."""
+"""Run the studies of adversarial regularization: `widths`, `networks` and `generalization`.
+
+Each network is trained in three ways, called arms: with supervision alone, with the critic, and
+with supervision alone at its own best learning rate.
+"""
 
 import json
 import sys
@@ -11,19 +15,19 @@ from pydantic import Field
 
 from scotopic.data.datasets.layouts import Data
 from scotopic.devices.device import choose_device
-from scotopic.errors import InputError, some, suggest
+from scotopic.errors import InputError, abbreviated_list, suggest
 from scotopic.methods.critic import Critic
 from scotopic.methods.registry import defaults_of, options_of
-from scotopic.options.checks import Options, all_checked, checked
+from scotopic.options.checks import Options, validate_option, validate_options
 from scotopic.options.train import COMMON_OPTIONS
 from scotopic.reports.regularization import write_study_report
 from scotopic.reports.regularization_results import RegularizationResults, StudyRow
 from scotopic.runs.files import FORMAT, read_json, write_json
 from scotopic.runs.folder import REPORT, RESULTS
 from scotopic.runs.output import Output
-from scotopic.studies.regularization.data import examples_of
-from scotopic.studies.regularization.networks import DEEP, TWO_LAYER
-from scotopic.studies.regularization.outcome import outcome_of
+from scotopic.studies.regularization.data import load_examples
+from scotopic.studies.regularization.networks import DEEP_NETWORKS, TWO_LAYER
+from scotopic.studies.regularization.outcome import summarise_trials
 from scotopic.studies.regularization.trial import (
     PAPER_RATE,
     Examples,
@@ -35,19 +39,23 @@ from scotopic.studies.regularization.trial import (
 
 @dataclass(frozen=True)
 class Scale:
+    """The size of a study: its training images per class (None for all), epochs and networks."""
+
     per_class: int | None
     epochs: int
-    widths: tuple[int, ...]  # Of the two-layer networks.
-    channels: int  # Of the deep ones.
+    widths: tuple[int, ...]  # The numbers of hidden units of the two-layer networks.
+    channels: int  # The width of the deep networks.
 
 
 SCALES = {
     "small": Scale(100, 60, (8, 32, 128, 512), 16),
     "paper": Scale(None, 1000, tuple(2**power for power in range(3, 16)), 64),
 }
-ENOUGH = {"mnist": 0.001, "cifar10": 0.02}
+# For each dataset, the training risk at which a network counts as converged.
+TARGET_RISKS = {"mnist": 0.001, "cifar10": 0.02}
 
-# The paper leaves the critic open. This one did best in `benchmarks/critic_search.py`.
+# The paper does not specify the critic's settings. These did best in
+# `benchmarks/papers/critic_search.py`.
 CRITIC = {
     **defaults_of(Critic),
     "critic_weight": 0.3,
@@ -56,7 +64,8 @@ CRITIC = {
     "critic_width": 32,
 }
 
-_RATES = (0.03, 0.1, 0.3, 1.0, 3.0)
+# The learning rates that the control arm tries, in this order, after the paper's.
+_CANDIDATE_RATES = (0.03, 0.1, 0.3, 1.0, 3.0)
 _PLAN = "plan.json"
 _Plan = dict[str, int | str | Options]  # What a resumed study must share with the earlier one.
 _Counts = Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1)]
@@ -71,7 +80,7 @@ def regularization_study(
     scale: str = "small",
     seeds: Sequence[int] = (0, 1, 2),
     widths: Sequence[int] | None = None,
-    networks: Sequence[str] = tuple(DEEP),
+    networks: Sequence[str] = tuple(DEEP_NETWORKS),
     epochs: int | None = None,
     per_class: int | None = None,
     device: str = "auto",
@@ -79,48 +88,60 @@ def regularization_study(
     overwrite: bool = False,
     **critic: Any,
 ) -> RegularizationResults:
-    """Train each network with and without the critic, and write the results and the report.
+    """Train each network with and without the critic, write a report, and return the results.
 
-    `widths` and `generalization` have the same trials, so one may resume the other's folder.
+    `sets` maps "mnist" or "cifar10" to its data, and `critic` overrides the critic's options. The
+    study `networks` trains the deep `networks`. The studies `widths` and `generalization` both
+    train two-layer networks of the given `widths`, so either can resume the other's folder.
     """
-    for option, given, known in (("--scale", [scale], SCALES), ("--networks", networks, DEEP)):
-        if odd := [name for name in given if name not in known]:
-            raise InputError(f"{option} cannot be {odd[0]!r}. {suggest(odd[0], known)}")
-    sized = replace(
-        SCALES[scale], **all_checked({"epochs": epochs, "per_class": per_class}, COMMON_OPTIONS)
+    for option, names, known in (
+        ("--scale", [scale], SCALES),
+        ("--networks", networks, DEEP_NETWORKS),
+    ):
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f"{option} cannot be {unknown[0]!r}. {suggest(unknown[0], known)}")
+    settings = replace(
+        SCALES[scale],
+        **validate_options({"epochs": epochs, "per_class": per_class}, COMMON_OPTIONS),
     )
-    seeds = list(dict.fromkeys(checked("seeds", _Seeds, list(seeds))))
-    widths = sorted(set(checked("widths", _Counts, list(widths or sized.widths))))
-    critic, device = CRITIC | all_checked(critic, options_of(Critic)), choose_device(device)
+    seeds = list(dict.fromkeys(validate_option("seeds", _Seeds, list(seeds))))
+    widths = sorted(set(validate_option("widths", _Counts, list(widths or settings.widths))))
+    critic, device = CRITIC | validate_options(critic, options_of(Critic)), choose_device(device)
     shapes = (
-        [(name, sized.channels) for name in networks]
+        [(name, settings.channels) for name in networks]
         if study == "networks"
         else [(TWO_LAYER, width) for width in widths]
     )
     with Output(out, overwrite=overwrite, resume=resume) as output:
-        read = {name: examples_of(data, sized.per_class, device) for name, data in sets.items()}
-        plan: _Plan = {"epochs": sized.epochs, "critic": critic, "first seed": seeds[0]}
-        plan |= {f"{name} images": mark for name, (_, _, mark) in read.items()}
+        examples = {
+            name: load_examples(data, settings.per_class, device) for name, data in sets.items()
+        }
+        plan: _Plan = {"epochs": settings.epochs, "critic": critic, "first seed": seeds[0]}
+        plan |= {f"{name} images": fingerprint for name, (_, _, fingerprint) in examples.items()}
         if resume and output.found:
-            plan = _continued(output.path, plan)
+            plan = _merge_with_stored_plan(output.path, plan)
         stale = [f"trials/{file.name}" for file in output.path.glob("trials/*")]
         output.create(replacing=(RESULTS, REPORT, *stale) if overwrite else ())
         (output.path / "trials").mkdir(exist_ok=True)
         write_json(output.path / _PLAN, {"format": FORMAT, **plan})
         rows: list[StudyRow] = []
-        for name, (train, test, _) in read.items():
+        for name, (train, test, _) in examples.items():
             for network, width in shapes:
-                usual = Trial(
-                    network, width, PAPER_RATE, None, seeds[0], sized.epochs, ENOUGH[name]
+                baseline = Trial(
+                    network, width, PAPER_RATE, None, seeds[0], settings.epochs, TARGET_RISKS[name]
                 )
-                arms = _Trials(output.path / "trials", name, train, test).arms(usual, critic, seeds)
-                rows.append({"set": name, "images": len(train[0]), **outcome_of(usual, arms)})
+                arms = _TrialRunner(output.path / "trials", name, train, test).run_arms(
+                    baseline, critic, seeds
+                )
+                rows.append(
+                    {"set": name, "images": len(train[0]), **summarise_trials(baseline, arms)}
+                )
         results: RegularizationResults = {
             "format": FORMAT,
             "study": study,
             "scale": scale,
             "seeds": seeds,
-            "epochs": sized.epochs,
+            "epochs": settings.epochs,
             "critic": critic,
             "rows": rows,
         }
@@ -129,8 +150,11 @@ def regularization_study(
     return results
 
 
-def _continued(folder: Path, plan: _Plan) -> _Plan:
-    """Merge `plan` into the one stored in `folder`. Sets, networks and seeds may be added."""
+def _merge_with_stored_plan(folder: Path, plan: _Plan) -> _Plan:
+    """Merge `plan` into the plan stored in `folder`, and return the result.
+
+    Datasets, networks and seeds may be added, but a changed setting raises an `InputError`.
+    """
     try:
         earlier = read_json(folder / _PLAN)
     except (OSError, AttributeError, json.JSONDecodeError):
@@ -139,60 +163,71 @@ def _continued(folder: Path, plan: _Plan) -> _Plan:
         raise InputError(f"{folder} holds no study of this kind to resume. Choose another --out.")
     if changed := [name for name, value in plan.items() if earlier.get(name, value) != value]:
         raise InputError(
-            f"Cannot resume {folder}: it was run with other {some(changed)} (see its {_PLAN}). "
-            "Give the same options again, or start anew."
+            f"Cannot resume {folder}: these settings differ from those in its {_PLAN}: "
+            f"{abbreviated_list(changed)}. "
+            "Give the same options again, or start afresh with --overwrite."
         )
     return earlier | plan
 
 
 @dataclass(frozen=True)
-class _Trials:
+class _TrialRunner:
+    """Runs trials on one dataset, and stores each result in `folder` so that it runs only once."""
+
     folder: Path
-    data: str
+    dataset_name: str
     train: Examples
     test: Examples
 
-    def arms(
-        self, usual: Trial, critic: Options, seeds: Sequence[int]
+    def run_arms(
+        self, baseline: Trial, critic: Options, seeds: Sequence[int]
     ) -> dict[str, list[StoredTrial]]:
-        """Run the three arms with each seed.
+        """Run the three arms with each seed, and return their results by the arm's name.
 
-        The best rate is the first seed's fastest; if none converges, it is that of least risk.
+        The best learning rate is found with the first seed, by raising the rate for as long as the
+        result improves. See `_rank` for how results are compared.
         """
-        best = self._ended(usual)
-        for rate in _RATES:
-            trial = self._ended(replace(usual, rate=rate))
-            if _rank(trial, usual) >= _rank(best, usual):
+        best = self._run_or_load(baseline)
+        for rate in _CANDIDATE_RATES:
+            trial = self._run_or_load(replace(baseline, rate=rate))
+            if _rank(trial, baseline) >= _rank(best, baseline):
                 break
             best = trial
         arms = {
-            "supervised": usual,
-            "critic": replace(usual, critic=critic),
-            "best rate": replace(usual, rate=best["rate"]),
+            "supervised": baseline,
+            "critic": replace(baseline, critic=critic),
+            "best rate": replace(baseline, rate=best["rate"]),
         }
         return {
-            arm: [self._ended(replace(setup, seed=seed)) for seed in seeds]
+            arm: [self._run_or_load(replace(setup, seed=seed)) for seed in seeds]
             for arm, setup in arms.items()
         }
 
-    def _ended(self, trial: Trial) -> StoredTrial:
+    def _run_or_load(self, trial: Trial) -> StoredTrial:
+        """Return the stored result of `trial`, running the trial first if there is none."""
         arm = "critic" if trial.critic else f"rate-{trial.rate:g}"
         file = (
-            self.folder / f"{self.data}-{trial.network}-{trial.width}-{arm}-seed-{trial.seed}.json"
+            self.folder
+            / f"{self.dataset_name}-{trial.network}-{trial.width}-{arm}-seed-{trial.seed}.json"
         )
         if not file.exists():
             checkpoint = file.with_suffix(".safetensors")
-            ending = run_trial(trial, self.train, self.test, checkpoint)
-            write_json(file, {"format": FORMAT, "rate": trial.rate, **ending})
+            result = run_trial(trial, self.train, self.test, checkpoint)
+            write_json(file, {"format": FORMAT, "rate": trial.rate, **result})
             checkpoint.unlink(missing_ok=True)
-            risks = ending["curves"]["risk"]
-            state = "diverged" if ending["diverged"] else f"risk {risks[-1]:.4f}"
+            risks = result["curves"]["risk"]
+            state = "diverged" if result["diverged"] else f"risk {risks[-1]:.4f}"
             print(f"{file.stem}: {state} after {len(risks)} epochs", file=sys.stderr, flush=True)
         return cast(StoredTrial, read_json(file))
 
 
-def _rank(ending: StoredTrial, trial: Trial) -> tuple[float, ...]:
-    risks = ending["curves"]["risk"]
-    if ending["diverged"]:
+def _rank(result: StoredTrial, trial: Trial) -> tuple[float, ...]:
+    """Return a sort key that puts the best result first.
+
+    Trials that converged come first, by their number of epochs. The others follow by their lowest
+    risk, and those that diverged come last.
+    """
+    risks = result["curves"]["risk"]
+    if result["diverged"]:
         return (2,)
-    return (0, len(risks), risks[-1]) if risks[-1] <= trial.enough else (1, min(risks))
+    return (0, len(risks), risks[-1]) if risks[-1] <= trial.target_risk else (1, min(risks))

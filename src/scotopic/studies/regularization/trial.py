@@ -1,4 +1,7 @@
-"""One network, trained as the paper does: until its risk is low enough, or its epochs are spent."""
+"""Train one network as the paper does, until its risk is low enough or its epochs run out.
+
+The risk is the mean squared error on the training images.
+"""
 
 import math
 import time
@@ -10,18 +13,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from scotopic.corruptions.streams import Streams, key_of
+from scotopic.corruptions.streams import Streams, hash_key
 from scotopic.devices.device import seeded
 from scotopic.diagnosis.capacity import capacity, rademacher_bound
 from scotopic.errors import DivergenceError
 from scotopic.methods.critic import Critic
 from scotopic.methods.erm import ERM
 from scotopic.methods.losses import squared_error
-from scotopic.models.layout import arrange, fastest_layout
+from scotopic.models.layout import fastest_layout, set_memory_format
 from scotopic.options.checks import Options
 from scotopic.reports.regularization_results import Curves
 from scotopic.runs.checkpoint import read_checkpoint, write_checkpoint
-from scotopic.studies.regularization.networks import DEEP, TWO_LAYER, network_for, outer_weights
+from scotopic.studies.regularization.networks import (
+    DEEP_NETWORKS,
+    TWO_LAYER,
+    build_network,
+    outer_weights,
+)
 from scotopic.training.optimizers import restore_optimizer
 from scotopic.training.step import Step
 
@@ -36,36 +44,42 @@ Examples = tuple[Tensor, Tensor]  # Images in 0..1, and one-hot targets.
 
 @dataclass(frozen=True)
 class Trial:
+    """The settings of one training run in the study."""
+
     network: str
     width: int
-    rate: float
-    critic: Options | None  # Its options.
+    rate: float  # The learning rate.
+    critic: Options | None  # The critic's options, or None to train without a critic.
     seed: int
-    epochs: int
-    enough: float  # The risk that ends it.
+    epochs: int  # The maximum number of epochs.
+    target_risk: float  # Training stops when the risk is at most this.
 
 
 class TimedCurves(Curves):
-    seconds: list[float]  # The time of each epoch's steps alone.
+    """A trial's training curves, together with the duration of each epoch."""
+
+    seconds: list[float]  # The time of each epoch's training steps, without its evaluation.
 
 
 class Generalization(TypedDict, total=False):
-    """The figures at the end of training. A trial that diverged has none."""
+    """Measures of generalization at the end of training. A trial that diverged has none."""
 
-    risk_gap: float
-    gap: float
+    risk_gap: float  # The test risk minus the training risk.
+    gap: float  # The test error minus the training error.
     test_error: float
-    capacity: float  # This and the next are for two-layer networks.
+    capacity: float  # Only two-layer networks have this and `rademacher`.
     rademacher: float
 
 
 class TrialResult(Generalization):
+    """The result of a trial: its curves, whether it diverged, and how well it generalizes."""
+
     diverged: bool
     curves: TimedCurves
 
 
 class StoredTrial(TrialResult):
-    """A trial's file in the study's folder."""
+    """The contents of a trial's JSON file in the study's folder."""
 
     format: int
     rate: float
@@ -74,16 +88,21 @@ class StoredTrial(TrialResult):
 def run_trial(
     trial: Trial, train: Examples, test: Examples, checkpoint: Path | None = None
 ) -> TrialResult:
-    """Train the trial's network, continuing from `checkpoint` if that file exists."""
+    """Train the trial's network, and return its training curves and generalization measures.
+
+    Progress is saved to `checkpoint` periodically, and training continues from that file if it
+    exists.
+    """
     images, targets = train
-    with seeded(key_of(trial.seed, "weights"), "cpu"):
-        network = network_for(trial.network, images.shape[1:], trial.width, targets.shape[1])
+    with seeded(hash_key(trial.seed, "weights"), "cpu"):
+        network = build_network(trial.network, images.shape[1:], trial.width, targets.shape[1])
         method = ERM() if trial.critic is None else Critic(targets.shape[1:], **trial.critic)
-    if isinstance(method, Critic):  # The paper's method gets all its epochs to recover in.
+    if isinstance(method, Critic):
+        # Never stop the paper's method early, so that it has all its epochs in which to recover.
         method.watch.patience = math.inf
-    arrange(network.to(images.device), fastest_layout(images.device))
+    set_memory_format(network.to(images.device), fastest_layout(images.device))
     initial = outer_weights(network)[0].detach().clone()
-    optimizer = _optimizer(network, trial)
+    optimizer = _build_optimizer(network, trial)
     step = Step(network, optimizer, method, loss=squared_error)
     curves: TimedCurves = {"risk": [], "first": [], "last": [], "seconds": []}
     if checkpoint and checkpoint.exists():
@@ -92,18 +111,19 @@ def run_trial(
         restore_optimizer(optimizer, state["optimizer"])
         step.load_state_dict(state["step"])
         curves = state["curves"]
-    saved, diverged = time.monotonic(), False
+    last_saved, diverged = time.monotonic(), False
     while (
-        len(curves["risk"]) < trial.epochs and min(curves["risk"], default=math.inf) > trial.enough
+        len(curves["risk"]) < trial.epochs
+        and min(curves["risk"], default=math.inf) > trial.target_risk
     ):
         try:
-            figures = _epoch(step, network, train, trial.seed, len(curves["risk"]))
+            epoch_values = _train_epoch(step, network, train, trial.seed, len(curves["risk"]))
         except DivergenceError:
             diverged = True
             break
         for name in ("risk", "first", "last", "seconds"):
-            curves[name].append(figures[name])
-        if checkpoint and time.monotonic() - saved > _SECONDS_BETWEEN_CHECKPOINTS:
+            curves[name].append(epoch_values[name])
+        if checkpoint and time.monotonic() - last_saved > _SECONDS_BETWEEN_CHECKPOINTS:
             state = {
                 "curves": curves,
                 "model": network.state_dict(),
@@ -111,17 +131,23 @@ def run_trial(
                 "step": step.state_dict(),
             }
             write_checkpoint(checkpoint, state)
-            saved = time.monotonic()
-    ending: Generalization = (
-        {} if diverged else _generalization(network, initial, trial, train, test)
+            last_saved = time.monotonic()
+    generalization: Generalization = (
+        {} if diverged else _measure_generalization(network, initial, trial, train, test)
     )
-    return {"diverged": diverged, "curves": curves, **ending}
+    return {"diverged": diverged, "curves": curves, **generalization}
 
 
-def _optimizer(network: nn.Module, trial: Trial) -> torch.optim.Optimizer:
-    """The penalties λ₁‖θ‖₁ and λ₂‖θ‖² enter as their gradients, and stay out of the risk."""
+def _build_optimizer(network: nn.Module, trial: Trial) -> torch.optim.Optimizer:
+    """Build SGD with momentum, including the network's weight penalties if it has any.
+
+    The penalties λ₁‖θ‖₁ and λ₂‖θ‖² are applied through their gradients, so they are not part of the
+    reported risk.
+    """
     l1, l2 = (
-        (0, 0) if trial.network == TWO_LAYER else (DEEP[trial.network].l1, DEEP[trial.network].l2)
+        (0, 0)
+        if trial.network == TWO_LAYER
+        else (DEEP_NETWORKS[trial.network].l1, DEEP_NETWORKS[trial.network].l2)
     )
     optimizer = torch.optim.SGD(
         network.parameters(), trial.rate, _MOMENTUM, weight_decay=2 * l2, fused=True
@@ -137,15 +163,19 @@ def _optimizer(network: nn.Module, trial: Trial) -> torch.optim.Optimizer:
     return optimizer
 
 
-def _epoch(
+def _train_epoch(
     step: Step, network: nn.Module, train: Examples, seed: int, epoch: int
 ) -> dict[str, float]:
-    """The spectral norms are those of the gradient in the epoch's last step."""
+    """Train for one epoch, and return that epoch's value for each of the `TimedCurves`.
+
+    The spectral norms are those of the gradients in the epoch's last step.
+    """
     (images, targets), started = train, time.perf_counter()
     order = Streams.of(torch.arange(len(images)), seed, "train", epoch).shuffled().to(images.device)
     for ids in order.tensor_split(math.ceil(len(order) / _BATCH)):
         loss = step(images[ids], targets[ids])
-    seconds = (loss.item(), time.perf_counter() - started)[1]  # Reading it waits for the device.
+    loss.item()  # Reading the loss waits for the device, so the time covers all the steps.
+    seconds = time.perf_counter() - started
     first, last = (weights.grad for weights in outer_weights(network))
     risk, _ = _risk_and_error(network, train)
     if first is None or last is None or not math.isfinite(risk):
@@ -159,7 +189,11 @@ def _epoch(
 
 
 def spectral_norm(weights: Tensor) -> float:
-    """By power iteration from the longest row. A convolution's kernels are its rows."""
+    """Estimate the largest singular value of `weights` by power iteration.
+
+    The iteration starts from the row with the largest norm. A convolution's weights are treated as
+    a matrix with one row for each output channel.
+    """
     matrix = weights.flatten(1)
     vector = matrix[matrix.norm(dim=1).argmax()]
     for _ in range(_POWER_ITERATIONS):
@@ -171,25 +205,30 @@ def spectral_norm(weights: Tensor) -> float:
 
 @torch.no_grad()
 def _risk_and_error(network: nn.Module, examples: Examples) -> tuple[float, float]:
+    """Return the network's mean squared error and its classification error rate on `examples`."""
     images, targets = examples
-    outputs = torch.cat([network(part) for part in images.split(512)])
+    outputs = torch.cat([network(batch) for batch in images.split(512)])
     wrong = outputs.argmax(1) != targets.argmax(1)
     return float(squared_error(outputs, targets).mean()), int(wrong.sum()) / len(wrong)
 
 
-def _generalization(
+def _measure_generalization(
     network: nn.Module, initial: Tensor, trial: Trial, train: Examples, test: Examples
 ) -> Generalization:
+    """Measure the gaps between test and training, and a two-layer network's capacity bounds.
+
+    `initial` holds the first layer's weights before training.
+    """
     (risk, error), (test_risk, test_error) = (
         _risk_and_error(network, examples) for examples in (train, test)
     )
-    found: Generalization = {
+    measures: Generalization = {
         "risk_gap": test_risk - risk,
         "gap": test_error - error,
         "test_error": test_error,
     }
     if trial.network != TWO_LAYER:
-        return found
+        return measures
     hidden, top = outer_weights(network)
     bound = rademacher_bound(hidden, initial, top, train[0].flatten(1), lipschitz=1)
-    return found | {"capacity": capacity(hidden, initial, top), "rademacher": bound}
+    return measures | {"capacity": capacity(hidden, initial, top), "rademacher": bound}

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from scotopic.errors import InputError
-from scotopic.options.checks import all_checked
+from scotopic.options.checks import validate_options
 from scotopic.reports.theory import write_theory_report
 from scotopic.reports.theory_results import TheoryResults
 from scotopic.runs.files import FORMAT, write_json
@@ -42,7 +42,7 @@ def run_study(study: Study, out: Path, *, overwrite: bool = False, **given: Any)
     parameters = inspect.signature(study).parameters
     options = {name: parameter.default for name, parameter in parameters.items()}
     annotations = {name: parameter.annotation for name, parameter in parameters.items()}
-    options |= all_checked(given, annotations)
+    options |= validate_options(given, annotations)
     with Output(out, overwrite=overwrite) as output:
         _check_replaceable(output.path / RESULTS)
         if not os.access(next(filter(Path.exists, (output.path, *output.path.parents))), os.W_OK):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from scotopic.errors import some
+from scotopic.errors import abbreviated_list
 from scotopic.evaluation.intervals import accuracy
 from scotopic.evaluation.labels import Answers, by_class
 from scotopic.evaluation.scores import Scored
@@ -55,7 +55,7 @@ def _order_notes(answers: Answers, classes: Sequence[str], value: float) -> list
         return []
     return [
         f"The class order may be wrong: accuracy would be {best:.1%}, not {value:.1%}, with the "
-        f"output {some(f'{classes[a]} read as {classes[b]}' for a, b in moved)}."
+        f"output {abbreviated_list(f'{classes[a]} read as {classes[b]}' for a, b in moved)}."
     ]
 
 
@@ -83,5 +83,5 @@ def collapse_notes(
     remedy = " Add images of the rare ones, or train with --group label." if rare else ""
     return [
         f"Accuracy is {overall:.1%} overall, but few images of some classes were recognised: "
-        f"{some(counts)}.{remedy}"
+        f"{abbreviated_list(counts)}.{remedy}"
     ]

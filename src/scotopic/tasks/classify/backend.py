@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, Top
+from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, TopLabels
 from scotopic.data.datasets.detections.formats import read_detections
-from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
+from scotopic.data.datasets.manifests.sizes import in_pixels, read_frame_sizes
 from scotopic.data.inputs.files import Failures, cells_by_file, checked_paths
 from scotopic.errors import InputError
 from scotopic.inference.backend import PredictSettings, Serving
@@ -21,7 +21,7 @@ from scotopic.models.config import ModelConfig
 from scotopic.options.checks import flag
 from scotopic.runs.files import check_writable, write_atomically
 from scotopic.runs.models import SavedModel
-from scotopic.runs.output import claimed
+from scotopic.runs.output import lock_output_file
 from scotopic.runs.predictions import Columns
 from scotopic.tasks.classify.bursts import burst_columns, captures_of, judge_bursts
 from scotopic.tasks.classify.predictions import LabelFormat
@@ -66,7 +66,7 @@ class ClassifierBackend(ImageBackend[Prediction]):
             batches = self._label(inputs, context, failures)
         if names is not None or "bursts" in options:
             batches = self._with_bursts(batches, names, context)
-        tops, sorted_under = dict[str, Top](), list[tuple[str, str | None]]()
+        tops, sorted_under = dict[str, TopLabels](), list[tuple[str, str | None]]()
         for batch in self._written(batches, table, failures, overwrite=overwrite):
             for answer, row in zip(batch.answers, batch.results, strict=True):
                 if document and answer.file and answer.file.box:
@@ -77,7 +77,7 @@ class ClassifierBackend(ImageBackend[Prediction]):
             yield from batch.results
         if document and detections:
             for name, text in detections.labelled(tops, self._saved.config.classes).items():
-                with claimed(document / name, overwrite=overwrite):
+                with lock_output_file(document / name, overwrite=overwrite):
                     write_atomically(document / name, text)
             failures.outcome = f"{len(tops):,} boxes are labelled in {document}."
         if folder:
@@ -162,7 +162,7 @@ class ClassifierBackend(ImageBackend[Prediction]):
         """Yield the answer for an empty frame, or for a box that keeps the detector's category."""
         file, box = detection.file, None
         if file.box:
-            if not (frame := frames_of([file.path], self.settings.data.axes).get(file.path)):
+            if not (frame := read_frame_sizes([file.path], self.settings.data.axes).get(file.path)):
                 failures.add(f"{file} cannot be read.")
                 return
             box = in_pixels(file.box, frame)[:4]

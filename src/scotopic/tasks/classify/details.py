@@ -15,13 +15,13 @@ from scotopic.evaluation.thresholds.bounds import Threshold, effect, promises
 from scotopic.options.data import ALL
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import MISTAKES, PREDICTIONS
-from scotopic.runs.predictions import Columns, decimals, digits, table_at
+from scotopic.runs.predictions import Columns, csv_appender, decimals, digits
 from scotopic.runs.results import Audit, ThresholdResults
 
 
 def write_details(folder: Path, findings: Findings[Answers], threshold: Threshold | None) -> Audit:
     """Write `predictions.csv` and `mistakes.png`, and return the entries for `results.json`."""
-    with table_at(folder / PREDICTIONS) as append:
+    with csv_appender(folder / PREDICTIONS) as append:
         append(_prediction_columns(findings, threshold))
     focus, eval_set, version = findings.focus, replace(findings.eval_set, suite=None), ALL
     if findings.simulated_set and not (focus.by or eval_set.by):
@@ -35,7 +35,7 @@ def write_details(folder: Path, findings: Findings[Answers], threshold: Threshol
     effects: ThresholdResults = {
         **threshold.record,
         "as_given": measure(findings.as_given),
-        **findings.everywhere(measure),
+        **findings.map_subsets(measure),
         "promises": promises(findings.as_given, threshold),
     }
     return {"mistakes": mistakes, "threshold": effects}

@@ -9,36 +9,48 @@ import torch
 from torch import Tensor
 
 from scotopic.corruptions.base import ladder_for
-from scotopic.corruptions.streams import key_of
+from scotopic.corruptions.streams import hash_key
 from scotopic.data.datasets.dataset import chunk_size
 from scotopic.devices.device import seeded
 from scotopic.diagnosis.landscape import Inapplicable, Sample
-from scotopic.diagnosis.runs import RunPath, RunsToDiagnose, config_of, unit_notes, without_noise
-from scotopic.diagnosis.setting import DiagnosedModel, Group, Setting, default_count, random_order
+from scotopic.diagnosis.runs import (
+    RunPath,
+    RunsToDiagnose,
+    config_of,
+    related_image_notes,
+    without_noise,
+)
+from scotopic.diagnosis.setting import (
+    DiagnosedModel,
+    DiagnosisInputs,
+    Group,
+    default_count,
+    random_order,
+)
 from scotopic.errors import InputError
 from scotopic.evaluation.evaluated_model import EvaluatedModel, evaluated_saved
 from scotopic.evaluation.image_eval_set import ImageEvalSet
 from scotopic.evaluation.labels import LABELS, Answers
-from scotopic.models.calibrator import Calibrator, light_of
+from scotopic.models.calibrator import Calibrator, mean_brightness
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel, starting_network
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
 from scotopic.options.noise_conflicts import check_noise
-from scotopic.pipeline.evaluate import eval_set_of, noise_of, source_to_score
+from scotopic.pipeline.evaluate import default_noise_options, eval_set_of, source_to_score
 from scotopic.pipeline.held_out import held_out
 from scotopic.planning.noise import check_shape
 from scotopic.runs.config import read_options
 
 
-def diagnose(runs: RunsToDiagnose[ModelConfig]) -> Setting:
+def diagnose(runs: RunsToDiagnose[ModelConfig]) -> DiagnosisInputs:
     """Load the classifiers of `runs`, and sample their test images for a diagnosis.
 
     The images, their groups and their noise are those that `evaluate` would use for the first run.
     """
     first, *others = models = list(map(evaluated_saved, runs.saved))
     notes = [note for other in others for note in _check_alike(first, other)]
-    used: Options = {**noise_of(first, runs.given), **runs.given}
+    used: Options = {**default_noise_options(first, runs.given), **runs.given}
     check_noise(used)
     if used["corruption"] != NONE and "ladder" not in used:
         used = {**used, "ladder": ladder_for(*first.shape[1:])}
@@ -59,9 +71,9 @@ def diagnose(runs: RunsToDiagnose[ModelConfig]) -> Setting:
         size = sum(evaluated.counts.classes.values()) or len(eval_set.split)
         initial = partial(_initial_weights, run, model)
         diagnosed_models.append(DiagnosedModel(name, model, initial, size, calibrate))
-    notes = source.context.notes + notes + unit_notes(eval_set.unit)
+    notes = source.context.notes + notes + related_image_notes(eval_set.unit)
     groups = _groups(eval_set, runs.count, used["seed"])
-    return Setting(
+    return DiagnosisInputs(
         diagnosed_models,
         groups,
         used["seed"],
@@ -77,7 +89,7 @@ def _calibrated_logits(
 ) -> Tensor:
     """Scale the network's `logits` by the temperature for each image's brightness."""
     batches = images.split(chunk_size(images.shape[1:]))
-    brightness = torch.cat([light_of(model.scene(batch)) for batch in batches])
+    brightness = torch.cat([mean_brightness(model.scene(batch)) for batch in batches])
     return calibrator.calibrated(logits, brightness)
 
 
@@ -135,6 +147,6 @@ def _initial_weights(run: RunPath, model: Any) -> Mapping[str, Tensor]:
     options = read_options(file) if (file := config_of(run)) else {}
     if "seed" not in options or options.get("weights", NONE) != NONE:
         raise Inapplicable("It needs the weights from before training, which are not known.")
-    with seeded(key_of(options["seed"], "weights"), "cpu"):
+    with seeded(hash_key(options["seed"], "weights"), "cpu"):
         config = replace(model.config, trust=None)
         return ImageModel(config, starting_network(config, NONE)).state_dict()

@@ -7,20 +7,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from scotopic.data.batch import moved
+from scotopic.data.batch import to_device
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.layouts import Data, source_of
-from scotopic.data.inputs.unlabelled import joined
+from scotopic.data.inputs.unlabelled import concatenate_datasets
 from scotopic.data.pixels.tensors import stretched
 from scotopic.devices.precision import autocast_in
-from scotopic.errors import InputError, some
-from scotopic.models.calibrator import assessed
+from scotopic.errors import InputError, abbreviated_list
+from scotopic.models.calibrator import assess_views
 from scotopic.models.config import ModelConfig
 from scotopic.models.image_model import ImageModel
 from scotopic.options.checks import Options
 from scotopic.options.train import TrainOptions
 from scotopic.runs.models import SavedModel, stored_task
-from scotopic.runs.weights import read_start
+from scotopic.runs.weights import read_earlier_model
 from scotopic.tasks.classify.outline import RECIPE
 
 _TEACHER_SHARE = 0.5  # Of a labelled image's target. The rest is the label.
@@ -38,7 +38,7 @@ def read_teacher(run: str) -> SavedModel[ModelConfig]:
         raise InputError(
             f"--teacher {run} is no classifier. Give a run that was trained on labels."
         )
-    return read_start(run, ModelConfig)
+    return read_earlier_model(run, ModelConfig)
 
 
 def split_options_of_teacher(run: str, data: Data) -> Options:
@@ -55,7 +55,9 @@ def check_teacher(run: str, classes: tuple[str, ...], channels: int) -> None:
     """Raise `InputError` unless the teacher knows these classes and takes so many channels."""
     config = read_teacher(run).config
     if odd := sorted({*classes} - {*config.classes}):
-        raise InputError(f"--teacher {run} does not know {some(odd)}. Train it on these classes.")
+        raise InputError(
+            f"--teacher {run} does not know {abbreviated_list(odd)}. Train it on these classes."
+        )
     if config.shape[0] != channels:
         raise InputError(
             f"--teacher {run} takes {config.shape[0]} channels, and these images have "
@@ -78,7 +80,9 @@ def distillation_targets(
     frames = replace(unlabelled, label_array=shares.argmax(1).numpy()).subset(known)
     if not len(frames):
         return DistillationTargets(train, targets)
-    return DistillationTargets(joined(train, frames), torch.cat([targets, shares[known]]))
+    return DistillationTargets(
+        concatenate_datasets(train, frames), torch.cat([targets, shares[known]])
+    )
 
 
 @torch.no_grad()
@@ -89,9 +93,9 @@ def _answers(
     _, height, width = teacher.config.shape
     order, shares, known = [*map(teacher.classes.index, split.classes)], [], []
     for ids in split.chunks():
-        images = moved(stretched(split.images(ids), (height, width)), options.device)
+        images = to_device(stretched(split.images(ids), (height, width)), options.device)
         with autocast_in(options.precision, options.device):
-            logits, doubts = assessed(teacher, [images])
+            logits, doubts = assess_views(teacher, [images])
         shares.append(logits[:, order].float().softmax(1))
         known.append(
             torch.ones(len(ids), dtype=torch.bool) if doubts is None else (doubts <= 1).all(1)

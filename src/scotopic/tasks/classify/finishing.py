@@ -19,12 +19,12 @@ from scotopic.evaluation.outputs import (
     outputs_from,
     outputs_of,
 )
-from scotopic.messages import Caution
+from scotopic.messages import WarningNote
 from scotopic.models.calibrator import Calibrator
 from scotopic.models.image_model import ImageModel
 from scotopic.models.pretrained import head_of
 from scotopic.models.trust import USUAL_PRECISION
-from scotopic.options.models import is_published
+from scotopic.options.models import has_published_weights
 from scotopic.options.train import TrainOptions
 from scotopic.tasks.classify.self_training import self_train, train_on_frames
 from scotopic.training.image_batches import TrainingSet
@@ -36,7 +36,7 @@ from scotopic.training.probe.linear_probe import LinearProbe
 _MOST_TRAIN, _MOST_TRAIN_IF_PRETRAINED, _MOST_DARKENED, _MOST_VAL = 3000, 600, 300, 1000
 # A small validation set is degraded several times, to reach about this many images.
 _DEGRADED, _MOST_TURNS = 400, 5
-_NOTHING_TRUSTED = Caution(
+_NOTHING_TRUSTED = WarningNote(
     f"No confidence threshold gave {USUAL_PRECISION:.0%} correct labels on held-out images, so "
     "predict will trust no label. Add images, or give predict a lower --min-precision."
 )
@@ -85,7 +85,7 @@ class Finisher:
                 f"The linear probe was refitted with the {len(self.val):,} validation images added."
             )
         if self.options.calibrate:
-            self.model.adopt(calibrator)
+            self.model.set_calibrator(calibrator)
             if calibrator.trust.threshold(USUAL_PRECISION) > 1:
                 notes.append(_NOTHING_TRUSTED)
         return Finished(notes, earlier_head)
@@ -114,9 +114,9 @@ class Finisher:
     def _calibrator(self) -> Calibrator:
         """Fit a calibrator to the model's current outputs for held-out images."""
         options, seed = self.options, self.options.benchmark_seed
-        if self.probe and options.degrade and self.probe.speaks_for_new_images:
+        if self.probe and options.degrade and self.probe.has_unbiased_scores:
             return self._cross_validated_calibrator(self.probe)
-        is_slow = is_published(options.model) and self.cache is None
+        is_slow = has_published_weights(options.model) and self.cache is None
         train = sample(self.train, _MOST_TRAIN_IF_PRETRAINED if is_slow else _MOST_TRAIN, seed)
         val, suite = sample(self.val, _MOST_VAL, seed), suite_for(options.flat(), train.shape)
         known, degraded = self._outputs(train), None

@@ -3,12 +3,12 @@
 from scotopic.data.datasets.layouts import check_exists
 from scotopic.options.evaluate import FOREIGN_OPTIONS, THRESHOLD_OPTIONS
 from scotopic.pipeline.inspect import inspect, print_contents
-from scotopic.pipeline.outline import IMAGE_OPTIONS, Outline
+from scotopic.pipeline.outline import IMAGE_OPTIONS, TaskOutline
 from scotopic.pipeline.recipe import recipe_for
 from scotopic.reports.metrics import ACCURACY
 
 RECIPE = recipe_for("classify")
-OUTLINE = Outline(
+OUTLINE = TaskOutline(
     recipe=RECIPE,
     metric=ACCURACY,
     options=(
@@ -19,7 +19,7 @@ OUTLINE = Outline(
         *FOREIGN_OPTIONS,
         *THRESHOLD_OPTIONS,
     ),
-    whole="scotopic.tasks.classify.task:CLASSIFY",
+    task_path="scotopic.tasks.classify.task:CLASSIFY",
     serving="scotopic.tasks.classify.backend:SERVING",
     check_exists=check_exists,
     chosen_once=("corruption", "keep_together"),

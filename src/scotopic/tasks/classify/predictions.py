@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from scotopic.data.pixels.arrays import Pixels
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.inference.backend import PredictSettings
 from scotopic.inference.formats import Answer, ResultFormat, box_columns
 from scotopic.inference.results import BoxPrediction, Prediction
@@ -43,9 +43,15 @@ class LabelFormat(ResultFormat[Prediction]):
 
     def check(self, out: Path | None) -> None:
         if "probabilities" in self._switches and out is None:
-            raise InputError("The probabilities are columns of the table. Give out a .csv file.")
+            raise InputError(
+                "The probabilities are written as columns of a table. "
+                "Pass out= the path of a .csv file."
+            )
         if "ood_score" in self._switches and out is None:
-            raise InputError("The OOD score is a column of the table. Give out a .csv file.")
+            raise InputError(
+                "The OOD score is written as a column of a table. "
+                "Pass out= the path of a .csv file."
+            )
 
     def assess(self, model: Runner, views: Sequence[Pixels]) -> Pixels:
         """Run `model`, and return each image's class probabilities, doubts and OOD score."""
@@ -145,7 +151,9 @@ class LabelFormat(ResultFormat[Prediction]):
             if row.burst:
                 bursts[row.burst.number] = row.burst.label
             last = row.path
-        commonest = some(f"{label} ({count:,})" for label, count in labels.most_common())
+        commonest = abbreviated_list(
+            f"{label} ({count:,})" for label, count in labels.most_common()
+        )
         noun = "image" if labels.total() == 1 else "images"
         print(f"Labelled {labels.total():,} {noun}: {commonest}.")
         reasons.pop(None, 0)
@@ -154,10 +162,12 @@ class LabelFormat(ResultFormat[Prediction]):
             others = ", ".join(f"{count:,} {reason}" for reason, count in reasons.most_common())
             print(f"Trusted: {trusted:,}." + (f" Not trusted: {others}." if others else ""))
         if clips:
-            print(f"Clips: {some(clips)}.")
+            print(f"Clips: {abbreviated_list(clips)}.")
         if bursts:
             verdicts = Counter(bursts.values()).most_common()
-            print(f"Bursts: {some(f'{label} ({count:,})' for label, count in verdicts)}.")
+            print(
+                f"Bursts: {abbreviated_list(f'{label} ({count:,})' for label, count in verdicts)}."
+            )
         print(f"Predictions: {out}")
 
 

@@ -21,7 +21,7 @@ from scotopic.exporting.int8 import eight_bit_graphs
 from scotopic.models.config import ModelConfig
 from scotopic.models.onnx_model import OnnxModel
 from scotopic.models.onnx_network import OnnxNetwork
-from scotopic.pipeline.evaluate import fitted_to, source_to_score
+from scotopic.pipeline.evaluate import adapt_split_to_model, source_to_score
 from scotopic.pipeline.held_out import held_out
 from scotopic.runs.models import SavedModel
 from scotopic.status import tracked
@@ -119,7 +119,9 @@ def _validation(saved: SavedModel[ModelConfig], data: Data | None, bits: int) ->
     # Even validation images that the last layer has seen are better to choose on than the test.
     test, val = held_out(source, replace(evaluated, fitted_validation=False), validation=True)
     return sample(
-        fitted_to(val or test, evaluated, "validation", source.context), _CHECKED_IMAGES, saved.seed
+        adapt_split_to_model(val or test, evaluated, "validation", source.context),
+        _CHECKED_IMAGES,
+        saved.seed,
     )
 
 

@@ -25,7 +25,7 @@ def label_results(findings: Findings[Answers], results: Outcome) -> Outcome:
     if findings.as_given.reasons is not None:
         masks = {"dark": eval_set.night, "lit": ~eval_set.night}
         test["trust"] = {
-            **findings.everywhere(_trust),
+            **findings.map_subsets(_trust),
             "wanted": USUAL_PRECISION,
             "as_given": _trust(findings.as_given),
             "light": {k: _trust(findings.as_given[masks[k]]) for k in masks if k in test["light"]},

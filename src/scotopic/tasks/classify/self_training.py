@@ -9,7 +9,7 @@ from itertools import count, islice
 import torch
 from torch import Tensor
 
-from scotopic.corruptions.streams import key_of
+from scotopic.corruptions.streams import hash_key
 from scotopic.data.batch import Batch
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.devices.device import seeded
@@ -124,7 +124,7 @@ def train_on_frames(
     step.clip = options.clip
     first_epoch = options.epochs + len(frames)  # Each round has other frames, so other batches.
     pairs = zip(_endless(train, first_epoch), _endless(guessed, first_epoch), strict=True)
-    with seeded(key_of(options.seed, "self-training"), options.device):
+    with seeded(hash_key(options.seed, "self-training"), options.device):
         rounds = tracked(islice(pairs, steps), "Learning from the unlabelled frames", steps)
         for number, (known, new) in enumerate(rounds):
             for group in optimizer.param_groups:

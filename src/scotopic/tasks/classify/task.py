@@ -11,7 +11,7 @@ from scotopic.data.datasets.layouts.folders import check_spelling
 from scotopic.data.datasets.layouts.listing import Listing
 from scotopic.data.pixels.arrays import Shape
 from scotopic.data.splits.missing import check_classes
-from scotopic.errors import some
+from scotopic.errors import abbreviated_list
 from scotopic.evaluation.eval_set import FULL_TEST
 from scotopic.evaluation.findings import Findings
 from scotopic.evaluation.labels import LABELS, Answers
@@ -21,7 +21,7 @@ from scotopic.models.config import ModelConfig
 from scotopic.options.checks import Options
 from scotopic.options.train import TrainOptions
 from scotopic.pipeline.assembly import task_for
-from scotopic.pipeline.image_task import ImageTask, OpenOptions, TrainingInputs
+from scotopic.pipeline.image_task import ImageTask, OptionSelectionInputs, TrainingInputs
 from scotopic.planning.recipes import resolve
 from scotopic.reports import promises
 from scotopic.reports.pages import picture_at, write_report
@@ -76,13 +76,13 @@ class ClassifyTask(ImageTask[Answers]):
     def check_training(self, train: ImageDataset) -> None:
         check_classes(train)
 
-    def select_options(self, choice: OpenOptions) -> TrainOptions:
+    def select_options(self, choice: OptionSelectionInputs) -> TrainOptions:
         """Choose the network, exposure, mirroring and method by short trials on the images."""
         facts, splits, asked, first = (
             choice.facts,
             choice.splits,
             choice.asked,
-            choice.cluster.first,
+            choice.cluster.broadcast,
         )
         values = {"calibrate": not facts.benchmark, **choice.values}
         options, auto = resolve(self.recipe, values, facts), asked.get("method", AUTO) == AUTO
@@ -102,7 +102,7 @@ class ClassifyTask(ImageTask[Answers]):
         return options
 
     def describe(self, train: ImageDataset) -> str:
-        return f"{len(train.classes)} classes: {some(train.classes)}"
+        return f"{len(train.classes)} classes: {abbreviated_list(train.classes)}"
 
     def workload(self, inputs: TrainingInputs[Answers]) -> Classification:
         options = inputs.options

@@ -8,7 +8,7 @@ import torch
 
 from scotopic.data.datasets.layouts.arrays import as_array
 from scotopic.data.io.formats.stacks import array_stack
-from scotopic.data.pixels.axes import letters_of_shape, wrong_count
+from scotopic.data.pixels.axes import axes_mismatch_error, letters_of_shape
 from scotopic.errors import InputError
 from scotopic.runs.files import check_writable
 from scotopic.tasks.denoise.job import Job
@@ -26,7 +26,7 @@ def denoise_array(data: Any, job: Job, report: Path | None) -> Any:
         if array.dtype.kind not in "buif" or not array.size:
             raise InputError(f"it holds {array.size} {array.dtype} values. Give real numbers.")
         if axes and len(axes) != array.ndim:
-            raise wrong_count(array.shape, axes)
+            raise axes_mismatch_error(array.shape, axes)
         stack = array_stack(array, "The array", letters_of_shape(array.shape, axes))
     except InputError as error:
         raise InputError(f"Cannot denoise the array: {error}") from None

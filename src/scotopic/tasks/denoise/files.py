@@ -15,10 +15,10 @@ from scotopic.data.io.formats.encode import lossless_names
 from scotopic.data.io.formats.stack_files import NewStack, write_stacks
 from scotopic.data.io.formats.stacks import Stack
 from scotopic.data.io.walk import is_folder, is_restorable
-from scotopic.data.pixels.arrays import Pixels, largest_of
+from scotopic.data.pixels.arrays import Pixels, max_value_of
 from scotopic.errors import InputError
 from scotopic.runs.files import atomically, check_writable
-from scotopic.runs.output import claimed
+from scotopic.runs.output import lock_output_file
 from scotopic.tasks.denoise.job import Job
 from scotopic.tasks.denoise.results import DenoiseResults, WrittenFile
 from scotopic.tasks.denoise.stacks import check_stack, denoise_stack
@@ -137,7 +137,7 @@ def _denoise_file(item: _Planned, job: Job, *, keep_dtype: bool) -> WrittenFile:
     stacks, output, uncertainty = item
     job.scratch = str(output.parent)  # The system's temporary folder may lie in memory.
     with ExitStack() as files:
-        files.enter_context(claimed(output, overwrite=job.overwrite))
+        files.enter_context(lock_output_file(output, overwrite=job.overwrite))
         widths = files.enter_context(TemporaryFile(dir=job.scratch))
         results = [
             _denoised_stack(stack, output, job, widths, keep_dtype=keep_dtype) for stack in stacks
@@ -195,7 +195,7 @@ def _denoised_stack(
 def _read_uncertainty(widths: IO[bytes], stack: Stack, result: NewStack) -> Iterator[Pixels]:
     """Yield a stack's uncertainty planes from the file `widths`, in the units of its `result`."""
     stretched = result.dtype == np.uint16 and stack.bits <= 8
-    scale = np.float32(largest_of(16) / largest_of(stack.bits) if stretched else 1)
+    scale = np.float32(max_value_of(16) / max_value_of(stack.bits) if stretched else 1)
     for _ in range(len(stack)):
         plane = np.frombuffer(widths.read(4 * int(np.prod(stack.plane_shape))), np.float32)
         yield scale * plane.reshape(stack.plane_shape)

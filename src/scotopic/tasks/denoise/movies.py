@@ -11,7 +11,7 @@ from scotopic.tasks.restore.checks.movie_sample import movie_sample
 from scotopic.tasks.restore.movie.series import SeriesOptions, choose_effort
 from scotopic.tasks.restore.movie.stacks import denoise_time_series
 from scotopic.tasks.restore.movie.survey import Survey
-from scotopic.tasks.restore.windows import line_of
+from scotopic.tasks.restore.windows import planes_in_line
 
 
 def denoise_movies(
@@ -22,7 +22,7 @@ def denoise_movies(
     `read` returns the plane with a given index. The series in the middle of the stack gives `job`
     its samples for the report.
     """
-    middle, _ = line_of(stack.layout, _middle_plane(stack), axis)
+    middle, _ = planes_in_line(stack.layout, _middle_plane(stack), axis)
     effort = choose_effort(len(stack) * math.prod(stack.plane_shape), len(middle), job.budget)
     options = SeriesOptions(*effort, job.seed, job.uncertainty, job.scratch)
     has_noise = False

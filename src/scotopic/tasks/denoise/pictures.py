@@ -20,7 +20,7 @@ from scotopic.tasks.restore.picture.denoiser import PictureDenoiser, fit_picture
 from scotopic.tasks.restore.picture.depth import Guide, guide_for
 from scotopic.tasks.restore.picture.tiles import TILE, max_tile_height
 from scotopic.tasks.restore.unmeasured import fill_unmeasured, find_unmeasured
-from scotopic.tasks.restore.windows import line_of
+from scotopic.tasks.restore.windows import planes_in_line
 
 _FITTED_PIXELS, _MOST_FITTED = 2**22, 16  # Limits on the planes that the denoiser is fitted to.
 # The most neighbours on each side of a plane, and the most values that they may hold in memory.
@@ -119,7 +119,7 @@ def _slabs(stack: Stack, most: int) -> Iterator[range]:
     """Split the planes into runs of at most `most` consecutive depths, of about equal length."""
     start = 0
     while start < len(stack):
-        line, place = line_of(stack.layout, start, "Z")
+        line, place = planes_in_line(stack.layout, start, "Z")
         left = len(line) - place if line.step == 1 else 1
         length = left // -(-left // most)
         yield range(start, start + length)
@@ -128,7 +128,7 @@ def _slabs(stack: Stack, most: int) -> Iterator[range]:
 
 def _nearest(stack: Stack, index: int, reach: int) -> list[int]:
     """Return the indices of the planes within `reach` depths of plane `index`, nearest first."""
-    line, place = line_of(stack.layout, index, "Z")
+    line, place = planes_in_line(stack.layout, index, "Z")
     around = line[max(0, place - reach) : place + reach + 1]
     return sorted(around, key=lambda other: abs(other - index))[1:]
 

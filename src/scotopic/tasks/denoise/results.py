@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from scotopic.runs.signal_checks import Check
+from scotopic.runs.signal_checks import SignalCheck
 
 
 class WrittenFile(TypedDict):
@@ -22,5 +22,5 @@ class DenoiseResults(TypedDict):
     format: int
     report: str
     files: list[WrittenFile]
-    checks: list[Check]
+    checks: list[SignalCheck]
     notes: list[str]

@@ -9,7 +9,7 @@ from scotopic.data.context import LoadContext
 from scotopic.data.datasets.layouts.arrays import as_array
 from scotopic.data.io.formats.stacks import array_stack
 from scotopic.data.pixels.arrays import Pixels
-from scotopic.data.pixels.axes import letters_of_shape, untold_axes, wrong_count
+from scotopic.data.pixels.axes import ambiguous_axes_error, axes_mismatch_error, letters_of_shape
 from scotopic.errors import InputError
 from scotopic.tasks.restore.file_units import check_channels, restored_stack
 from scotopic.tasks.restore.model import Restorer
@@ -45,7 +45,7 @@ def _axis_letters(shape: tuple[int, ...], axes: str | None, channels: int) -> st
     if len(shape) <= 2 or (axes and len(axes) == len(shape)):
         return letters_of_shape(shape, axes)
     if axes:
-        raise wrong_count(shape, axes)
+        raise axes_mismatch_error(shape, axes)
     if len(shape) == 3 and (shape[0] == channels) != (shape[2] == channels):
         return "CYX" if shape[0] == channels else "YXC"
-    raise untold_axes(shape)
+    raise ambiguous_axes_error(shape)

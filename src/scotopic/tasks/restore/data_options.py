@@ -6,9 +6,9 @@ from scotopic.data.context import LoadContext
 from scotopic.errors import InputError
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
-from scotopic.options.models import names_code
-from scotopic.options.noise import NOISE_OPTIONS, named
-from scotopic.runs.weights import read_start
+from scotopic.options.models import is_import_path
+from scotopic.options.noise import NOISE_OPTIONS, corruption_names
+from scotopic.runs.weights import read_earlier_model
 from scotopic.tasks.restore.brightness import Relation
 from scotopic.tasks.restore.data.neighbours import best_axis
 from scotopic.tasks.restore.data.pairs import Pairs
@@ -118,7 +118,7 @@ def start_options(given: Options) -> Options:
     """
     if given.get("weights") in (None, NONE) or {"brightness", "neighbours"} <= given.keys():
         return {}
-    start = read_start(given["weights"], RestorerConfig).config
+    start = read_earlier_model(given["weights"], RestorerConfig).config
     return {"brightness": start.brightness, "neighbours": start.depth // 2}
 
 
@@ -182,7 +182,7 @@ def brightness_for(train: Pairs, given: Options, context: LoadContext) -> str:
         )
     if requested or given["noisy"]:
         return requested or "follow"
-    corruptions = [] if given["corruption"] == NONE else named(given["corruption"])
+    corruptions = [] if given["corruption"] == NONE else corruption_names(given["corruption"])
     if _uses_custom_model(given) or not all(name.endswith("_noise") for name in corruptions):
         return "fixed"
     if not train.paired or given.get("noisy_targets"):
@@ -198,4 +198,4 @@ def _uses_custom_model(given: Options) -> bool:
 
     By default, such a network gets plain images, without neighbours or scaling by their noise.
     """
-    return names_code(given.get("model", ""))
+    return is_import_path(given.get("model", ""))

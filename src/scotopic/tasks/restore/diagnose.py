@@ -8,8 +8,8 @@ from torch import Tensor
 
 from scotopic.data.datasets.dataset import SCENE
 from scotopic.diagnosis.landscape import Inapplicable, Sample
-from scotopic.diagnosis.runs import RunsToDiagnose, unit_notes, without_noise
-from scotopic.diagnosis.setting import DiagnosedModel, Group, Setting, random_order
+from scotopic.diagnosis.runs import RunsToDiagnose, related_image_notes, without_noise
+from scotopic.diagnosis.setting import DiagnosedModel, DiagnosisInputs, Group, random_order
 from scotopic.errors import InputError
 from scotopic.methods.losses import squared_error
 from scotopic.tasks.restore.evaluate import pair_eval_set
@@ -21,8 +21,8 @@ from scotopic.tasks.restore.tone import brightness_levels, normalise_brightness
 _CROP_SIDE, _CROPS_PER_GROUP = 64, 64
 
 
-def diagnose(runs: RunsToDiagnose[RestorerConfig]) -> Setting:
-    """Load the runs' models and sample their test images, and return the diagnosis `Setting`."""
+def diagnose(runs: RunsToDiagnose[RestorerConfig]) -> DiagnosisInputs:
+    """Load the runs' models and sample their test images, and return the `DiagnosisInputs`."""
     first, saved, given = runs.saved[0], runs.saved, runs.given
     if any(replace(run.config, model=first.config.model) != first.config for run in saved):
         raise InputError(
@@ -41,7 +41,7 @@ def diagnose(runs: RunsToDiagnose[RestorerConfig]) -> Setting:
     scenes = eval_set.split.columns.get(SCENE, ())
     unit = eval_set.unit or ("scene" if len(set(scenes)) < len(scenes) else None)
     note = "The loss is the mean squared error of standardised targets, on each image's centre."
-    return Setting(
+    return DiagnosisInputs(
         [
             DiagnosedModel(name, model.to(runs.device), _no_initial_weights, len(eval_set.split))
             for name, model in zip(runs.names, models, strict=True)
@@ -50,7 +50,7 @@ def diagnose(runs: RunsToDiagnose[RestorerConfig]) -> Setting:
         used["seed"],
         runs.options(used),
         eval_set.by,
-        notes=[*context.notes, *unit_notes(unit), note],
+        notes=[*context.notes, *related_image_notes(unit), note],
         loss=squared_error,
     )
 

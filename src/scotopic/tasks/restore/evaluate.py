@@ -14,19 +14,19 @@ from scotopic.data.names import SPLITS
 from scotopic.data.splits.seen import SeenImages
 from scotopic.devices.device import choose_device
 from scotopic.errors import InputError
-from scotopic.evaluation.held_out import Training, select_test_images
+from scotopic.evaluation.held_out import TrainingHistory, select_test_images
 from scotopic.evaluation.slices import asked_slicings, names_to_slice_by
-from scotopic.messages import show
+from scotopic.messages import log_notes
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE, data_options
 from scotopic.options.noise import NOISE_OPTIONS
 from scotopic.options.noise_conflicts import check_noise
 from scotopic.pipeline.task import EvaluationRequest
-from scotopic.planning.noise import kept_noise
+from scotopic.planning.noise import inherited_noise_options
 from scotopic.runs.folder import EVALUATION_FILES
 from scotopic.runs.legacy.reading import has_earlier_rules, reading_as
 from scotopic.runs.models import SavedModel, read_model
-from scotopic.runs.results import Facts
+from scotopic.runs.results import RunFacts
 from scotopic.tasks.restore.data.listing import PairListings
 from scotopic.tasks.restore.data.masks import with_masks
 from scotopic.tasks.restore.data.pairs import Pairs
@@ -56,9 +56,9 @@ def evaluate(request: EvaluationRequest) -> None:
     eval_set, used, context = pair_eval_set(saved, request.data, request.given)
     names = request.given.get("report_by"), saved.record.report_by
     slices = asked_slicings(eval_set.split, names_to_slice_by(eval_set.split, *names, context))
-    show(context.notes)
+    log_notes(context.notes)
     test = eval_set.split
-    facts: Facts = {
+    facts: RunFacts = {
         "method": saved.training["method"],
         "training": {**saved.training, "brightness": saved.config.brightness},
         "options": {"model": request.model, **used},
@@ -85,7 +85,7 @@ def pair_eval_set(
     Return it with the options used and the load context, which holds the notes for the user.
     Options that are not `given` default to those of the training run.
     """
-    used = kept_noise(saved.training, given) | {"seed": saved.seed} | dict(given)
+    used = inherited_noise_options(saved.training, given) | {"seed": saved.seed} | dict(given)
     used.pop("device", None)
     check_noise(used)
     listings, context = _list_data(saved, data, given)
@@ -181,12 +181,14 @@ def images_seen(saved: SavedModel[RestorerConfig], data: Data) -> SeenImages | N
     """
     if saved.images.seen:
         return saved.images.seen
-    return _training_record(saved, *list_like_run(data, {}, saved.data_options)).before_going_on()
+    return _training_record(
+        saved, *list_like_run(data, {}, saved.data_options)
+    ).seen_before_fine_tuning()
 
 
 def _training_record(
     saved: SavedModel[RestorerConfig], listings: PairListings, context: LoadContext
-) -> Training[Pairs]:
+) -> TrainingHistory[Pairs]:
     """Describe how the `saved` run read and split its data, so that the splits can be rebuilt."""
     options, together = saved.data_options, bool(saved.training.get("keep_together"))
     stored = saved.images
@@ -213,4 +215,6 @@ def _training_record(
             listed = (listings, context) if path is None else list_like_run(path, {}, options)
         return read_pairs(*listed, saved.config.channels)
 
-    return Training(stored, saved.record, saved.hashes, options, together, split_like_the_run, read)
+    return TrainingHistory(
+        stored, saved.record, saved.hashes, options, together, split_like_the_run, read
+    )

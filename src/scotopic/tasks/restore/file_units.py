@@ -10,7 +10,7 @@ import numpy as np
 from scotopic.data.context import LoadContext
 from scotopic.data.io.formats.stack_files import NewStack
 from scotopic.data.io.formats.stacks import Stack, lowest_of
-from scotopic.data.pixels.arrays import Pixels, largest_of, to_unit
+from scotopic.data.pixels.arrays import Pixels, max_value_of, to_unit
 from scotopic.data.pixels.white_level import stack_values
 from scotopic.errors import InputError
 from scotopic.tasks.restore.data.white_levels import white_of_file
@@ -51,7 +51,7 @@ def restored_stack(
     config, bits = model.config, output_bits(stack, model)
     statistics = stack_values(stack.planes(), stack.bits)
     white = white_of_file(stack.name, statistics, config.inputs.levels, context)
-    largest, is_denoiser = largest_of(bits), config.source == "noisy"
+    largest, is_denoiser = max_value_of(bits), config.source == "noisy"
     scale = (white if config.alike else config.targets.white) * largest
     axis = filtered_axis(stack.layout, stack.plane_shape, config.axis)
 
@@ -60,7 +60,7 @@ def restored_stack(
             if config.movie_filter and axis:
                 context.choices.append(_FILTERED)
                 results = apply_movie_filter(stack, read, axis)
-                factor = scale / white / largest_of(stack.bits)
+                factor = scale / white / max_value_of(stack.bits)
             else:
                 results = restored_planes(model, stack, lambda n: to_unit(read(n)).div_(white))
                 factor = scale

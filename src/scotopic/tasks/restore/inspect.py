@@ -7,7 +7,7 @@ from pathlib import Path
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets import groups
 from scotopic.data.datasets.layouts import Data
-from scotopic.data.datasets.problems import attempted
+from scotopic.data.datasets.problems import record_errors
 from scotopic.errors import InputError
 from scotopic.options.models import UNET
 from scotopic.pipeline.inspect_results import Contents
@@ -79,7 +79,7 @@ def _add_pixel_facts(
 
     first = next(iter(splits.values()))
     if "train" in splits:
-        with attempted("splits", context):
+        with record_errors("splits", context):
             if first.paired:
                 train = prepare_splits(splits, 0, context)["train"]
             else:  # The images are not split, because one noisy image is enough to train on.
@@ -87,7 +87,7 @@ def _add_pixel_facts(
             first = replace(train, rows=first.rows, columns=first.columns)
     by = groups.group_columns(context.options.group, first, context)
     for name, split in splits.items() if by else ():
-        with attempted("groups", context):
+        with record_errors("groups", context):
             contents["groups"][name] = groups.grouping(split, by).counts()
     shapes = [shape for split in splits.values() for shape in split.shapes.tolist()]
     titles = ("inputs", "targets") if first.paired else ("images",)

@@ -13,9 +13,9 @@ from torch import Tensor
 from scotopic.data.pixels.tensors import check_in_range
 from scotopic.data.pixels.white_level import Levels
 from scotopic.errors import InputError
-from scotopic.models.factories import imported_factory
+from scotopic.models.factories import import_network_factory
 from scotopic.models.float32 import without_tf32
-from scotopic.models.layout import LaidOut
+from scotopic.models.layout import MemoryFormatModule
 from scotopic.models.unet import STRIDE, UNet
 from scotopic.options.models import UNET, check_restores
 from scotopic.options.train import Brightness
@@ -91,7 +91,7 @@ class RestorerConfig:
         return (self.inputs.bits, self.inputs.white) == (self.targets.bits, self.targets.white)
 
 
-class Restorer(LaidOut):
+class Restorer(MemoryFormatModule):
     """A network that restores images, wrapped in the normalisation of its inputs and targets.
 
     Calling it maps inputs [N, C, H, W] of any size, scaled so that white is 1, to standardised
@@ -117,7 +117,7 @@ class Restorer(LaidOut):
             self._stride = STRIDE
         else:
             shape = (config.depth * channels, 2 * _CUSTOM_MODEL_STRIDE, 2 * _CUSTOM_MODEL_STRIDE)
-            self.network = imported_factory(config.model, dense=True)(shape, channels)
+            self.network = import_network_factory(config.model, dense=True)(shape, channels)
             self._stride = _CUSTOM_MODEL_STRIDE
         self._lay_out(own_code=config.model != UNET)
         sides = (config.inputs, config.targets)

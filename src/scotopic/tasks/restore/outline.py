@@ -2,7 +2,7 @@
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.layouts import Data, path_of
-from scotopic.pipeline.outline import Outline
+from scotopic.pipeline.outline import TaskOutline
 from scotopic.reports.metrics import PSNR
 from scotopic.tasks.restore.data.sources import check_apart, list_pairs, looks_paired
 from scotopic.tasks.restore.inspect import inspect, print_contents
@@ -15,14 +15,14 @@ def _check_exists(data: Data) -> None:
         list_pairs(data, LoadContext())  # Its error names the kinds of data that this task reads.
 
 
-OUTLINE = Outline(
+OUTLINE = TaskOutline(
     recipe=RECIPE,
     metric=PSNR,
     options=(
         *("patch_size", "epoch_patches", "noisy", "noisy_targets", "neighbours", "brightness"),
         *("repeats", "movie_filter", "target_column", "float32", "keep_dtype"),
     ),
-    whole="scotopic.tasks.restore.task:RESTORE",
+    task_path="scotopic.tasks.restore.task:RESTORE",
     check_exists=_check_exists,
     check_apart=check_apart,
     chosen_once=("group",),

@@ -15,7 +15,7 @@ from torch import Tensor
 from scotopic.data.io.formats.encode import quantised, written_bits
 from scotopic.data.io.formats.stacks import Stack, lowest_of
 from scotopic.data.io.formats.suffixes import FITS_SUFFIXES, MRC_SUFFIXES, is_microscope_file
-from scotopic.data.pixels.arrays import Pixels, largest_of
+from scotopic.data.pixels.arrays import Pixels, max_value_of
 
 _MEAN_TOLERANCE = 1e-3  # Clipping and rounding may move a plane's mean by this fraction.
 _HALVINGS = 16  # The most steps of the bisection in `_mean_shift`.
@@ -59,12 +59,12 @@ def in_dtype(plane: Tensor, bits: int, dtype: np.dtype[np.generic], *, keep_mean
     if dtype.kind == "f":
         return np.asarray(plane.numpy(), dtype)
     written = 8 * dtype.itemsize - (dtype.kind == "i")
-    step = largest_of(written) / largest_of(bits) if bits <= 8 < written else 1
-    highest = step * largest_of(bits)
+    step = max_value_of(written) / max_value_of(bits) if bits <= 8 < written else 1
+    highest = step * max_value_of(bits)
     plane, limits = step * plane.nan_to_num(), (lowest_of(bits) * highest, highest)
     if keep_means:
         plane = torch.stack([channel + _mean_shift(channel, limits, step) for channel in plane])
-    return quantised(plane.clamp(*limits).div_(largest_of(written)), written)
+    return quantised(plane.clamp(*limits).div_(max_value_of(written)), written)
 
 
 def _mean_shift(values: Tensor, limits: tuple[float, float], step: float) -> float:

@@ -9,7 +9,7 @@ from scotopic.data.inputs.files import Failures, image_files
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.formats.stacks import Stack, open_stacks
 from scotopic.data.io.walk import is_folder, is_restorable
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 
 def list_stacks(
@@ -61,7 +61,8 @@ def check_distinct(paths: Sequence[str], outputs: Sequence[Path]) -> None:
         output for output in outputs if output.exists() and _identity(output) in sources
     ]:
         raise InputError(
-            f"The output would write over the input {some(overwritten)}. Choose another --out."
+            f"The output would write over the input {abbreviated_list(overwritten)}. Choose "
+            "another --out."
         )
     first: dict[str, int] = {}
     for place, output in enumerate(outputs):

@@ -15,15 +15,15 @@ from scotopic.data.datasets.layouts import Data
 from scotopic.data.splits.assignment import SplitAssignment
 from scotopic.data.splits.source_columns import warn_of_shared_sources
 from scotopic.evaluation.slices import asked_slicings
-from scotopic.methods.registry import AUTO, method_class, needs_the_datas_groups
+from scotopic.methods.registry import AUTO, method_class, needs_data_groups
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE, data_options
-from scotopic.options.noise import SENSOR, named
+from scotopic.options.noise import SENSOR, corruption_names
 from scotopic.options.train import TrainOptions
-from scotopic.planning.noise import check_shape, note_suite, settled_sensor
-from scotopic.planning.plan import Plan, check_has_train, described, run_fingerprints
+from scotopic.planning.noise import check_shape, note_suite, resolve_sensor_options
+from scotopic.planning.plan import Plan, check_has_train, describe_data, run_fingerprints
 from scotopic.planning.recipes import TrainingData, resolve
-from scotopic.runs.results import Facts
+from scotopic.runs.results import RunFacts
 from scotopic.runs.splits import NO_RECORD, ImageRecord, write_splits
 from scotopic.tasks.restore.data.masks import with_masks
 from scotopic.tasks.restore.data.pairs import Pairs
@@ -80,7 +80,7 @@ class RestorerPlan(Plan[Pairs, PairEvalSet]):
         """Build the object that gives the trainer its model, batches and validation."""
         return Restoration(self.options, self.train, self.val)
 
-    def write_results(self, folder: Path, model: nn.Module, facts: Facts) -> None:
+    def write_results(self, folder: Path, model: nn.Module, facts: RunFacts) -> None:
         """Score `model` on the test split, and write the results and the report to `folder`."""
         assert isinstance(model, Restorer)
         slices = asked_slicings(self.test.split, self.options.report_by)
@@ -175,7 +175,7 @@ def plan(
             ("test", ESTIMATED_SIDE if options.noisy else None),
         )
     )
-    description = described(data, train.shape, splits, options)
+    description = describe_data(data, train.shape, splits, options)
     description["paired"] = train.paired
     if tested_on:
         description["tested_on"] = tested_on
@@ -193,7 +193,7 @@ def plan(
 def _needs_groups(given: Options) -> bool:
     """Return whether the chosen method needs groups and the user has not given `--group`."""
     method = given.get("method", AUTO)
-    return "group" not in given and method != AUTO and needs_the_datas_groups(method_class(method))
+    return "group" not in given and method != AUTO and needs_data_groups(method_class(method))
 
 
 def with_measured_groups(pairs: Pairs, by: Sequence[str] | None) -> Pairs:
@@ -245,9 +245,11 @@ def sensor_for(pairs: Pairs, options: Options, context: LoadContext) -> Options:
 
     The result is empty unless the corruption includes the sensor model.
     """
-    if SENSOR not in named(options["corruption"]):
+    if SENSOR not in corruption_names(options["corruption"]):
         return {}
-    return settled_sensor(options, lambda: frames_for_noise(pairs), 1, context.choices.append)
+    return resolve_sensor_options(
+        options, lambda: frames_for_noise(pairs), 1, context.choices.append
+    )
 
 
 def frames_for_noise(pairs: Pairs) -> list[torch.Tensor]:

@@ -20,7 +20,7 @@ from scotopic.inference.backend import Backend, PredictSettings
 from scotopic.inference.results import Restored
 from scotopic.runs.files import atomically, check_writable
 from scotopic.runs.models import SavedModel
-from scotopic.runs.output import claimed
+from scotopic.runs.output import lock_output_file
 from scotopic.tasks.restore.arrays import restored_array
 from scotopic.tasks.restore.file_units import check_channels, output_bits, restored_stack
 from scotopic.tasks.restore.model import Restorer, RestorerConfig
@@ -71,7 +71,7 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
             if not is_pixels(array):
                 raise InputError(
                     "This model restores arrays here, and was given something else. "
-                    "For files, call predict with out set to a folder for the results."
+                    "To restore files, call `predict` with their paths and an `out` folder."
                 )
             yield restored_array(self._model, array, context)
 
@@ -95,7 +95,7 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
                 try:
                     restored = [self._restored(stack, output, context) for stack in stacks]
                     with (
-                        claimed(output, overwrite=overwrite),
+                        lock_output_file(output, overwrite=overwrite),
                         atomically(output, durable=False) as file,
                     ):
                         write_stacks(file, output.suffix, restored)

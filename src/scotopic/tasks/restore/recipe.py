@@ -9,7 +9,7 @@ from scotopic.errors import InputError
 from scotopic.methods.registry import AUTO, method_class
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
-from scotopic.options.models import UNET, check_restores, names_code
+from scotopic.options.models import UNET, check_restores, is_import_path
 from scotopic.options.train import ADAPTIVE, CROSS_ENTROPY
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
 
@@ -85,7 +85,7 @@ _DEFAULTS = (
     ),
     Defaults("if --momentum is given", lambda draft: "momentum" in draft, {"optimizer": "sgd"}),
     Defaults(
-        "for your own model", lambda draft: names_code(draft["model"]), {"optimizer": "adamw"}
+        "for your own model", lambda draft: is_import_path(draft["model"]), {"optimizer": "adamw"}
     ),
     Defaults(
         "",
@@ -100,20 +100,26 @@ _DEFAULTS = (
             "min_group_size": 1,
             "keep_together": True,
             "epoch_patches": Rule(
-                f"0, but at most {_MOST_PATCHES:,}, and for noisy images at least "
-                f"{_FEWEST_NOISY_PATCHES}",
+                f"enough to cover the images once, but at most {_MOST_PATCHES:,}, and at least "
+                f"{_FEWEST_NOISY_PATCHES} when training on noisy images alone",
                 _epoch_patches,
             ),
             "epochs": Rule(
-                f"enough for {_STEPS:,} steps ({_FEWEST_EPOCHS} to {_MOST_EPOCHS}; for noisy "
-                f"images to {_MOST_NOISY_EPOCHS}, and {_STACK_STEPS:,} steps with neighbours)",
+                f"enough for {_STEPS:,} steps ({_FEWEST_EPOCHS} to {_MOST_EPOCHS} epochs); on "
+                f"noisy images alone, at most {_MOST_NOISY_EPOCHS} epochs, and enough for "
+                f"{_STACK_STEPS:,} steps if the model sees neighbouring planes",
                 _epochs,
             ),
-            "patch_size": Rule(f"{PATCH}, or a smaller image's longer side, from {LEAST_PATCH}"),
+            "patch_size": Rule(
+                f"{PATCH}, or the images' longer side if that is less, but at least {LEAST_PATCH}"
+            ),
             "noisy": Rule("on for images without targets, unless a corruption is named"),
-            "neighbours": Rule("2 where a stack's planes are alike, else 0"),
-            "brightness": Rule("follow, unless the pairs or the corruption call for another"),
-            "corruption": Rule("shot_noise for clean images, else none"),
+            "neighbours": Rule("2 if a stack's adjacent planes are similar, and otherwise 0"),
+            "brightness": Rule(
+                "fixed for your own model or a corruption other than noise; for pairs, chosen from "
+                "how the targets' brightness relates to the inputs'; and otherwise follow"
+            ),
+            "corruption": Rule("shot_noise for clean images, and otherwise none"),
             "degrade": Rule("on if there is a corruption"),
         },
     ),

@@ -14,7 +14,7 @@ from scotopic.reports.pages import write_report
 from scotopic.runs.conversions import as_full_summary, as_outcome
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import SAMPLES
-from scotopic.runs.results import Facts, FullSummary, SampleRow
+from scotopic.runs.results import FullSummary, RunFacts, SampleRow
 from scotopic.tasks.restore import report
 from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.scoring import Measures, PairEvalSet, score_slices, summarise
@@ -27,7 +27,7 @@ def write_results(
     model: Restorer,
     eval_set: PairEvalSet,
     slices: Mapping[str, Slicing],
-    facts: Facts,
+    facts: RunFacts,
 ) -> None:
     """Score `model` against the targets, and write the results, samples and report to `folder`."""
     scored = {"groups": eval_set.score(model, full=True)}

@@ -8,16 +8,16 @@ from itertools import chain, groupby
 import torch
 from torch import Tensor
 
-from scotopic.data.batch import moved
+from scotopic.data.batch import to_device
 from scotopic.data.datasets.dataset import SCENE, chunk_size
-from scotopic.data.datasets.groups import units_of
+from scotopic.data.datasets.groups import split_unit_ids
 from scotopic.data.io.formats.stacks import lowest_of
 from scotopic.devices.batch_size import gpu_batch_size
-from scotopic.devices.device import corrupting_device
-from scotopic.devices.memory import Halving
-from scotopic.evaluation.eval_set import EvalSet, Spread
+from scotopic.devices.device import device_for_corruption
+from scotopic.devices.memory import AdaptiveBatcher
+from scotopic.evaluation.eval_set import EvalSet, MapFunction
 from scotopic.evaluation.intervals import mean_with_interval
-from scotopic.evaluation.scores import Scored, judged, mean_score
+from scotopic.evaluation.scores import Scored, mean_score, with_size_flag
 from scotopic.evaluation.slices import Slicing, asked_slice_results
 from scotopic.options.data import ALL
 from scotopic.reports.metrics import PSNR
@@ -73,12 +73,12 @@ class PairEvalSet(EvalSet[Pairs]):
         """Return the number of images whose corrupted versions may be cached between epochs."""
         channels, *sides = self.split.shapes.max(0).tolist()
         shape = (channels, *(min(side, self.longest or side) for side in sides))
-        return 0 if self._as_given else self.worth_keeping(shape)
+        return 0 if self._as_given else self.cacheable_count(shape)
 
     @cached_property
-    def _halving(self) -> Halving:
+    def _halving(self) -> AdaptiveBatcher:
         """Return the helper that halves a batch when the device runs out of memory."""
-        return Halving()
+        return AdaptiveBatcher()
 
     def versions(
         self, ids: Tensor, device: torch.device | str = "cpu"
@@ -94,7 +94,7 @@ class PairEvalSet(EvalSet[Pairs]):
             yield ALL, inputs, targets
             return
         light, rest = self.split.lit(inputs)
-        for name, severity, noisy in self.corrupted(moved(light, device), ids):
+        for name, severity, noisy in self.corrupted(to_device(light, device), ids):
             if severity or not self.by:
                 yield name, noisy.cpu() + rest if severity else inputs, targets
 
@@ -123,7 +123,7 @@ class PairEvalSet(EvalSet[Pairs]):
     def _batches(self, device: torch.device, *, full: bool) -> Iterator[Tensor]:
         """Yield batches of ids to score: the `chunks`, or larger ones if a GPU corrupts them."""
         chunks, shapes = self.chunks(full=full), self.split.shapes.tolist()
-        if self._as_given or corrupting_device(device).type == "cpu":
+        if self._as_given or device_for_corruption(device).type == "cpu":
             yield from chunks
             return
         for shape, alike in groupby(chunks, lambda ids: shapes[ids[0]]):
@@ -142,7 +142,7 @@ class PairEvalSet(EvalSet[Pairs]):
         key, by_version = (int(ids[0]), len(ids)), {}
         versions: Iterable[tuple[str, Tensor, Tensor]]
         versions = self._cached_versions.get(key) or self.versions(
-            ids, corrupting_device(model.means.device)
+            ids, device_for_corruption(model.means.device)
         )
         if should_cache := not full and ids[-1] < self._most_cached:
             versions = list(versions)
@@ -168,7 +168,9 @@ class PairEvalSet(EvalSet[Pairs]):
         }
         return details
 
-    def score(self, model: Restorer, *, full: bool, spread: Spread = map) -> dict[str, Measures]:
+    def score(
+        self, model: Restorer, *, full: bool, spread: MapFunction = map
+    ) -> dict[str, Measures]:
         """Score `model` on the split, and return each group's per-image measures.
 
         These are the PSNR alone, or with `full` also the other measures and those of the unrestored
@@ -281,9 +283,11 @@ def score_slices(
     psnr = ids.bincount(psnr.double()) / ids.bincount()
     images = Scored(psnr, 10 ** (-psnr / 10), eval_set.split.labels, _independent_units(eval_set))
 
-    return asked_slice_results(slicings, images, lambda part: judged(mean_score(part, PSNR)))
+    return asked_slice_results(
+        slicings, images, lambda part: with_size_flag(mean_score(part, PSNR))
+    )
 
 
 def _independent_units(eval_set: PairEvalSet) -> Tensor | None:
     """Return each image's independent unit for confidence intervals: by default, its scene."""
-    return units_of(eval_set.split, SCENE) if eval_set.units is None else eval_set.units
+    return split_unit_ids(eval_set.split, SCENE) if eval_set.units is None else eval_set.units

@@ -9,7 +9,7 @@ from torch import Tensor
 from scotopic.data.io.formats.stacks import Layout, Stack
 from scotopic.tasks.restore.masked import Masked, mask_and_fill, restore_masked
 from scotopic.tasks.restore.model import Restorer, RestorerConfig
-from scotopic.tasks.restore.windows import line_of, window
+from scotopic.tasks.restore.windows import planes_in_line, window
 
 # Neighbours are not used if they lie more than this many times as far apart as in training, which
 # skips at most three planes.
@@ -32,7 +32,7 @@ def restored_planes(
         return mask_and_fill(config, read_unit(index)[None])
 
     for index in range(len(stack)):
-        line, place = line_of(layout, index, axis)
+        line, place = planes_in_line(layout, index, axis)
         places = window(torch.tensor(place), len(line), config.depth)
         planes = [read(line[neighbour]) for neighbour in places.tolist()]
         outputs = []

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from scotopic.runs.weights import check_same, read_start
+from scotopic.runs.weights import check_same, read_earlier_model
 from scotopic.tasks.restore.model import Restorer, RestorerConfig
 
 
@@ -12,7 +12,7 @@ def warm_started_model(config: RestorerConfig, weights: str) -> Restorer:
     `config` was built for the new data. An `InputError` is raised if the earlier run had another
     architecture, channel count, brightness mode or number of neighbours.
     """
-    start = read_start(weights, RestorerConfig)
+    start = read_earlier_model(weights, RestorerConfig)
     earlier = start.config
     check_same(weights, "the model", earlier.model, config.model, "Drop --model.")
     check_same(

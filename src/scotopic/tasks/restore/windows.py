@@ -65,7 +65,7 @@ def neighbour_axis(layout: Layout, wanted: str) -> int | None:
     return min(usable, key=ranks.__getitem__) if usable and wanted else None
 
 
-def line_of(layout: Layout, plane: int, wanted: str) -> tuple[range, int]:
+def planes_in_line(layout: Layout, plane: int, wanted: str) -> tuple[range, int]:
     """Return the indices of the planes in line with `plane` along one axis, and its position.
 
     The axis is the one with the letter `wanted`, or else the best that `neighbour_axis` finds. If

@@ -9,9 +9,9 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
-from scotopic.data.batch import ALONE, Batch, Shard
+from scotopic.data.batch import SINGLE_PROCESS, Batch, Shard
 from scotopic.devices.precision import in_precision
-from scotopic.evaluation.eval_set import Spread
+from scotopic.evaluation.eval_set import MapFunction
 from scotopic.methods.losses import LOSSES
 from scotopic.options.data import NONE
 from scotopic.options.train import TrainOptions
@@ -51,7 +51,7 @@ class Restoration(Workload):
         return self._patches.group_sizes()
 
     def batches(
-        self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
+        self, epoch: int, *, balanced: bool = False, shard: Shard = SINGLE_PROCESS
     ) -> Iterator[Batch]:
         """Return one epoch's training batches, with standardised targets."""
         return map(self._standardised, self._patches.batches(epoch, balanced=balanced, shard=shard))
@@ -105,7 +105,7 @@ class Restoration(Workload):
         self._config = TypeAdapter(RestorerConfig).validate_python(state)
         self._has_stored_config = True
 
-    def validate(self, model: nn.Module, spread: Spread) -> Summary:
+    def validate(self, model: nn.Module, spread: MapFunction) -> Summary:
         """Score `model` on the validation split, and return each group's PSNR."""
         assert isinstance(model, Restorer)
         return summarise(self._validation.score(model, full=False, spread=spread), self._validation)

@@ -20,7 +20,7 @@ from torch import nn
 from scotopic.data.batch import Shard
 from scotopic.errors import InputError, LostRankError, TrainingError
 from scotopic.options.checks import Options
-from scotopic.options.process import Launch, launched
+from scotopic.options.process import Launch, distributed_launch
 from scotopic.runs.checkpoint import from_bytes, to_bytes
 from scotopic.training.distributed.ranks import exchanging
 from scotopic.training.distributed.rendezvous import new_store
@@ -52,15 +52,15 @@ class Cluster:
         return Shard() if self.group is None else Shard(self.group.rank(), self.group.size())
 
     @property
-    def leads(self) -> bool:
+    def is_main_process(self) -> bool:
         """Return whether this is the first rank, which alone reads and writes the run folder."""
         return self.shard.rank == 0
 
-    def first(self, value: T) -> T:
+    def broadcast(self, value: T) -> T:
         """Broadcast the first rank's `value`, which may nest plain values and tensors, to all."""
-        return self.each(value if self.leads else None, only_first=True)[0]  # type: ignore[return-value]
+        return self.all_gather(value if self.is_main_process else None, only_first=True)[0]  # type: ignore[return-value]
 
-    def each(self, value: T, *, only_first: bool = False) -> list[T]:
+    def all_gather(self, value: T, *, only_first: bool = False) -> list[T]:
         """Gather every rank's `value` into a list, in the order of the ranks.
 
         With `only_first`, the list holds only the first rank's value.
@@ -85,20 +85,20 @@ class Cluster:
     def spread(self, work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         """Divide `items` among the ranks, call `work` on each, and return all results in order."""
         rank, size = self.shard
-        shares = self.each([work(item) for item in islice(items, rank, None, size)])
+        shares = self.all_gather([work(item) for item in islice(items, rank, None, size)])
         return [shares[n % size][n // size] for n in range(sum(map(len, shares)))]
 
-    def follow(self, model: nn.Module) -> None:
+    def broadcast_weights(self, model: nn.Module) -> None:
         """Copy the first rank's weights and buffers into `model` on every rank."""
         if self.group is not None:
-            model.load_state_dict(self.first(dict(model.state_dict())))
+            model.load_state_dict(self.broadcast(dict(model.state_dict())))
 
     def check_alike(self, what: str, values: Options, remedy: str) -> None:
         """Raise InputError if `values` differ between the ranks.
 
         `what` names the values in the message, and `remedy` ends it.
         """
-        first, *others = self.each(dict(values))
+        first, *others = self.all_gather(dict(values))
         for rank, other in enumerate(others, start=1):
             if differing := [
                 name for name in {**first, **other} if first.get(name) != other.get(name)
@@ -109,13 +109,13 @@ class Cluster:
 
 
 @contextmanager
-def joined() -> Iterator[Cluster]:
+def join_cluster() -> Iterator[Cluster]:
     """Connect to the other processes of a distributed launch, and yield their `Cluster`.
 
     Outside such a launch, the cluster is just this process. If one rank fails inside the block, all
     of them fail, and report its error.
     """
-    launch = launched()
+    launch = distributed_launch()
     if launch is None:
         yield Cluster()
         return
@@ -123,13 +123,13 @@ def joined() -> Iterator[Cluster]:
     if launch.local_rank < torch.cuda.device_count():
         torch.cuda.set_device(launch.local_rank)
     cluster = Cluster(_new_group(launch))
-    watchdog = Watchdog(launch.rank, launch.size, cluster.first(secrets.token_hex(8)), silence)
+    watchdog = Watchdog(launch.rank, launch.size, cluster.broadcast(secrets.token_hex(8)), silence)
     logger = logging.getLogger("scotopic")
     level = logger.level
-    logger.setLevel(level if cluster.leads else logging.ERROR)
+    logger.setLevel(level if cluster.is_main_process else logging.ERROR)
     try:
         yield cluster
-        cluster.each(None)
+        cluster.all_gather(None)
     except LostRankError as error:
         raise TrainingError(watchdog.wait_for_cause() or str(error)) from None
     except BaseException as error:

@@ -10,17 +10,17 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import suite_for
-from scotopic.data.batch import moved
+from scotopic.data.batch import to_device
 from scotopic.data.datasets.dataset import ImageDataset, chunk_size
-from scotopic.data.datasets.groups import unit_of, units_of
+from scotopic.data.datasets.groups import split_unit_column, split_unit_ids
 from scotopic.data.splits.samples import stable_order
 from scotopic.devices.batch_size import gpu_batch_size
 from scotopic.devices.precision import autocast_in
-from scotopic.errors import some
-from scotopic.evaluation.outputs import is_lit
+from scotopic.errors import abbreviated_list
+from scotopic.evaluation.outputs import can_be_darkened
 from scotopic.models.image_model import ImageModel
 from scotopic.options.corruptions import SEVERITIES
-from scotopic.options.noise import NIGHT, named
+from scotopic.options.noise import NIGHT, corruption_names
 from scotopic.options.train import TrainOptions
 from scotopic.status import tracked
 from scotopic.training.probe.fitting import Examples
@@ -60,7 +60,11 @@ def degraded_view(split: ImageDataset, options: TrainOptions) -> ImageView | Non
     Returns None if the run has no corruption, uses --mix, or has no well-lit images.
     """
     suite, order = suite_for(options.flat(), split.shape), stable_order(split)
-    if suite is None or options.mix != "none" or not len(lit := order[is_lit(split)[order]]):
+    if (
+        suite is None
+        or options.mix != "none"
+        or not len(lit := order[can_be_darkened(split)[order]])
+    ):
         return None
     keys = torch.from_numpy(split.facts["digest"].astype(np.int64))
     # With --night-camera, the corruption already has the measured fraction of grey frames.
@@ -75,7 +79,8 @@ def degraded_view(split: ImageDataset, options: TrainOptions) -> ImageView | Non
         degraded = suite(original, suite.draw(streams.fork("kind")), severities, streams)
         return torch.where(infrared, grey, degraded)
 
-    name = f"under {'fitted ' if options.night_camera else ''}{some(named(options.corruption))}"
+    corruptions = abbreviated_list(corruption_names(options.corruption))
+    name = f"under {'fitted ' if options.night_camera else ''}{corruptions}"
     return ImageView(name, lit[: degraded_count(len(split))], images)
 
 
@@ -83,7 +88,7 @@ def degraded_view(split: ImageDataset, options: TrainOptions) -> ImageView | Non
 def features_of(model: ImageModel, options: TrainOptions, images: Tensor) -> Tensor:
     """Return float32 features [N, F] on the CPU, computed in the run's precision."""
     with autocast_in(options.precision, options.device):
-        return model.features(moved(images, options.device)).float().cpu()
+        return model.features(to_device(images, options.device)).float().cpu()
 
 
 class FeatureCache:
@@ -131,5 +136,5 @@ class FeatureCache:
 
 def related_units(split: ImageDataset, options: TrainOptions) -> Tensor:
     """Return an id [N] for each image that related images share, such as frames of a sequence."""
-    units = units_of(split, unit_of(split, options.split_by))
+    units = split_unit_ids(split, split_unit_column(split, options.split_by))
     return torch.arange(len(split)) if units is None else units

@@ -63,7 +63,7 @@ class LinearProbe:
         return float(F.cross_entropy(F.linear(scored.features, weight, bias), scored.labels))
 
     @property
-    def speaks_for_new_images(self) -> bool:
+    def has_unbiased_scores(self) -> bool:
         """Return whether the cross-validation scores are valid estimates for new images.
 
         They are if every class was scored, on images unrelated to those that were fitted.

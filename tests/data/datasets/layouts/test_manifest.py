@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from scotopic import InputError
-from scotopic.data.datasets.dataset import RELATED, UNCROPPED
-from scotopic.data.datasets.groups import unit_of
+from scotopic.data.datasets.dataset import RELATED, SOURCE_FILE
+from scotopic.data.datasets.groups import split_unit_column
 from scotopic.data.splits.related import with_related
 from scotopic.runs.files import write_csv
 
@@ -257,14 +257,14 @@ def test_a_box_in_shares_may_overshoot_the_edge(root):
     assert read_splits(path)["train"].shape == (1, 3, 4)
 
 
-@pytest.mark.parametrize(("photos", "unit"), [(10, UNCROPPED), (3, RELATED), (2, None)])
+@pytest.mark.parametrize(("photos", "unit"), [(10, SOURCE_FILE), (3, RELATED), (2, None)])
 def test_crops_of_one_photograph_stay_in_one_split(tmp_path, photos, unit):
     rows, context = ["file,label,xmin,ymin,xmax,ymax"], load_context()
     for number in range(photos):
         Image.new("L", (8, 6), number).save(tmp_path / f"{number}.png")
         rows += [f"{number}.png,cat,{left},0,{left + 4},4" for left in (0, 2)]
     split = read_splits(saved(tmp_path, "\n".join(rows)), context)["train"]
-    assert unit_of(with_related(split, ()), None) == unit
+    assert split_unit_column(with_related(split, ()), None) == unit
     assert any("Crops of one image" in note for note in context.notes) == bool(unit)
 
 

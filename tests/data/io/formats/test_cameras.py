@@ -14,7 +14,7 @@ import scotopic
 from scotopic.data.io.formats.decode import Box, ImageFile, decode, probe
 from scotopic.data.io.formats.stack_files import NewStack, write_stacks
 from scotopic.data.io.formats.stacks import open_stack
-from scotopic.data.pixels.resizing import fitted
+from scotopic.data.pixels.resizing import resize_to_shape
 
 SCENE = np.random.default_rng(0).random((32, 48, 3))
 COLOUR = (SCENE * 255).round().astype(np.uint8)
@@ -179,7 +179,7 @@ def test_a_dng_is_cropped_and_turned_as_it_says(tmp_path, orientation):
 def test_a_large_dng_shrinks_to_nearly_the_same_pixels(tmp_path, box, mosaic):
     write_dng(tmp_path / "a.dng", ramp(202, 302), orientation=6, mosaic=mosaic)
     file = ImageFile(str(tmp_path / "a.dng"), box)
-    expected = fitted(decode(file, None), (3, 8, 8))
+    expected = resize_to_shape(decode(file, None), (3, 8, 8))
     difference = decode(file, None, (3, 8, 8)) - expected
     assert np.abs(difference[:, 1:-1, 1:-1]).max() < 4e-3
 

@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 import scotopic
 from scotopic.data.io.formats.decode import Box, ImageFile, decode, probe
-from scotopic.data.pixels.resizing import fitted
+from scotopic.data.pixels.resizing import resize_to_shape
 
 from helpers import Payload
 
@@ -201,10 +201,10 @@ def test_a_large_jpeg_decodes_at_reduced_scale_to_nearly_the_same_pixels(
     exif[274] = 6
     Image.fromarray(COLOUR).resize((1203, 801)).save(tmp_path / "a.jpg", exif=exif)
     file, sizes = ImageFile(str(tmp_path / "a.jpg"), box), []
-    expected = fitted(decode(file, None), (3, 30, 20))
+    expected = resize_to_shape(decode(file, None), (3, 30, 20))
     monkeypatch.setattr(
-        "scotopic.data.io.formats.decode.fitted",
-        lambda p, *rest: sizes.append(p.shape) or fitted(p, *rest),
+        "scotopic.data.io.formats.decode.resize_to_shape",
+        lambda p, *rest: sizes.append(p.shape) or resize_to_shape(p, *rest),
     )
     difference = decode(file, None, (3, 30, 20)).astype(int) - expected
     assert sizes[0][1] <= 301

@@ -20,7 +20,7 @@ from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked
 from scotopic.data.datasets.annotations.masks import around_coco_mask
 from scotopic.data.datasets.annotations.rows import Row, is_set, note_left_out, table_of
-from scotopic.data.datasets.manifests.geometry import Corners, around, around_rotated
+from scotopic.data.datasets.manifests.geometry import Corners, around_rotated, bounding_box
 from scotopic.data.datasets.manifests.table import Table, quoted
 from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.walk import subfolders
@@ -116,7 +116,7 @@ class _Annotation(Entry):
         if not (bbox := self.bbox or self.bbox_relative):
             return None
         left, top, width, height = bbox
-        box = around((left, top, left + width, top + height))
+        box = bounding_box((left, top, left + width, top + height))
         # The bbox of a polygon or a mask encloses the rotated shape already.
         rotation = self.attributes.rotation if self.attributes and not self.shape else 0
         return around_rotated(box, rotation or 0)
@@ -129,10 +129,10 @@ def _outline(fields: Mapping[str, Any]) -> Corners | None:
         if shape and isinstance(shape, dict):
             return around_coco_mask(shape["counts"], shape["size"][0])
         if shape:
-            return around([number for polygon in shape for number in polygon])
+            return bounding_box([number for polygon in shape for number in polygon])
         if keypoints and not EARLIER_RULES.get():
             triples = zip(keypoints[::3], keypoints[1::3], keypoints[2::3], strict=True)
-            return around(
+            return bounding_box(
                 [number for *point, flag in triples if flag for number in point] or (0, 0)
             )
     except (TypeError, LookupError):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scotopic.data.datasets.dataset import ImageDataset
-from scotopic.data.datasets.manifests.sizes import frames_of, in_pixels
+from scotopic.data.datasets.manifests.sizes import in_pixels, read_frame_sizes
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.images import FileImages
 
@@ -58,7 +58,7 @@ def cropping_in(
     """
     boxed = [file for file in files if file.box]
     sample = boxed[:: max(1, len(boxed) // _SAMPLE)]
-    frames = frames_of((file.path for file in sample), axes)
+    frames = read_frame_sizes((file.path for file in sample), axes)
     pairs = [(file.box, frames[file.path]) for file in sample if file.box and file.path in frames]
     if not pairs:
         return None

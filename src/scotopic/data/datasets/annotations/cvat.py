@@ -14,7 +14,7 @@ from scotopic.data.datasets.manifests.geometry import Corners
 from scotopic.data.datasets.manifests.paths import Finder
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.io.walk import subfolders
-from scotopic.data.names import split_in
+from scotopic.data.names import split_named_in
 from scotopic.errors import InputError
 
 FORM = "CVAT's XML"
@@ -40,11 +40,11 @@ def read_cvat(path: Path, context: LoadContext) -> Table:
     rows = [*_image_rows(document, path), *_track_rows(document, path, images)]
     subsets = {row.columns.get("subset", "") for row in rows}
     folders = {name for name in subsets if name and (images / name).is_dir()}
-    has_splits = any(map(split_in, subsets))
+    has_splits = any(map(split_named_in, subsets))
     for index, row in enumerate(rows):
         subset = (columns := dict(row.columns)).pop("subset", "")
         if has_splits:
-            columns["split"] = split_in(subset) or "train"
+            columns["split"] = split_named_in(subset) or "train"
         name = f"{subset}/{row.path}" if subset in folders else row.path
         rows[index] = row._replace(path=name, columns=columns)
     return table_of(FORM, path, rows, context, [images, export_folder, *subfolders(images)])
@@ -126,20 +126,20 @@ def _box(shape: Element) -> Corners:
     """Return the axis-aligned bounding box of any of CVAT's shapes."""
     values, rotation = shape.attrib, number_in(shape.get("rotation", "0"))
     if shape.tag == "box":
-        box = geometry.around(_numbers(values, "xtl", "ytl", "xbr", "ybr"))
+        box = geometry.bounding_box(_numbers(values, "xtl", "ytl", "xbr", "ybr"))
         return geometry.around_rotated(box, rotation)
     if shape.tag == "ellipse":
         x, y, across, down = _numbers(values, "cx", "cy", "rx", "ry")
         return geometry.around_ellipse(x, y, across, down, rotation)
     if shape.tag == "mask":
         left, top, width, height = _numbers(values, "left", "top", "width", "height")
-        return geometry.around((left, top, left + width, top + height))
+        return geometry.bounding_box((left, top, left + width, top + height))
     if shape.tag == "cuboid":
-        return geometry.around(_numbers(values, *_CUBOID))
+        return geometry.bounding_box(_numbers(values, *_CUBOID))
     if shape.tag == "skeleton":
         joints = (joint for joint in shape.iterfind("points") if not is_set(joint.get("outside")))
-        return geometry.around([edge for joint in joints for edge in _box(joint)] or (0, 0))
-    return geometry.around(list(map(float, re.split("[,;]", values["points"]))))
+        return geometry.bounding_box([edge for joint in joints for edge in _box(joint)] or (0, 0))
+    return geometry.bounding_box(list(map(float, re.split("[,;]", values["points"]))))
 
 
 def _numbers(values: Mapping[str, str], *names: str) -> list[float]:

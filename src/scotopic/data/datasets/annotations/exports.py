@@ -22,8 +22,8 @@ from scotopic.data.datasets.manifests.columns import header_score
 from scotopic.data.datasets.manifests.files import ends_of, read_table, suffix_of
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.io.walk import files_under, is_image
-from scotopic.data.names import own_split_names
-from scotopic.errors import InputError, some
+from scotopic.data.names import custom_split_names
+from scotopic.errors import InputError, abbreviated_list
 
 EXPORT_SUFFIXES = (".xml", *YAML_SUFFIXES)  # Suffixes that exports have and tables do not.
 
@@ -59,7 +59,7 @@ def read_labels(path: Path, context: LoadContext) -> Table:
         check_supported_format(path, ends_of(path))
     table = read_table(path, partial(header_score, options=context.options), context)
     table = roboflow.from_roboflow(table, context)
-    return table if table.form else label_studio.from_label_studio(table, context)
+    return table if table.export_format else label_studio.from_label_studio(table, context)
 
 
 def exports_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
@@ -84,7 +84,7 @@ def exports_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
         exports = originals
     splits = {_split_of(path.relative_to(root), context): path for path in exports}
     if len(splits) < len(exports) or (len(exports) > 1 and None in splits):
-        names = some(path.relative_to(root) for path in exports)
+        names = abbreviated_list(path.relative_to(root) for path in exports)
         raise InputError(
             f"{root} holds several annotation files, and not one for each split: {names}. "
             "Give the one you mean."
@@ -121,7 +121,7 @@ def _is_export(path: Path) -> bool:
 
 def _split_of(path: Path, context: LoadContext) -> str | None:
     """Return the split that an export's file name or folder names, or None if that is unclear."""
-    if custom_names := own_split_names(context.options):
+    if custom_names := custom_split_names(context.options):
         names = (*path.parts[:-1], path.stem, path.stem.rpartition("_")[2])
         splits = {custom_names[name.lower()] for name in names if name.lower() in custom_names}
     else:

@@ -25,7 +25,7 @@ from scotopic.data.datasets.manifests.records import table_of_records
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.walk import is_image
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.options.data import NONE
 
 FORM = "Label Studio's export"
@@ -124,7 +124,7 @@ def from_label_studio(table: Table, context: LoadContext) -> Table:
     if cancelled and not EARLIER_RULES.get():
         flags = table.column(cancelled[0])
         table = table.only([row for row, flag in enumerate(flags) if not is_set(flag)])
-    rows = zip(table.numbers, table.rows, strict=True)
+    rows = zip(table.row_numbers, table.rows, strict=True)
     return _expand_regions(
         table, {place for place, cells in rows if ids and cells[ids[0]]}, context
     )
@@ -141,7 +141,7 @@ def _expand_regions(
     image = _image_column(table, context)
     parsed = [dict(_regions(table, row)) for row in range(len(table.rows))]
     field, rows = _label_field(table, image, parsed, full, context), []
-    for place, cells, regions in zip(table.numbers, table.rows, parsed, strict=True):
+    for place, cells, regions in zip(table.row_numbers, table.rows, parsed, strict=True):
         image_fields = {
             header: [cell]
             for header, cell in zip(table.names, cells, strict=True)
@@ -189,7 +189,7 @@ def _image_column(table: Table, context: LoadContext) -> int:
         or table.matching(["image"])
     )
     if len(candidates) != 1:
-        names = some(table.names[index][:40] for index in candidates) or "none"
+        names = abbreviated_list(table.names[index][:40] for index in candidates) or "none"
         raise InputError(
             f"{table.path} is {FORM}, and needs exactly one field of images, but has: {names}. "
             "Name the one to read with --path-column."
@@ -234,8 +234,8 @@ def _label_field(
     candidates = list(dict.fromkeys(next(filter(None, tiers), [])))
     if len(candidates) > 1:
         raise InputError(
-            f"{table.path} has the fields {some(name[:40] for name in candidates)}, and any could "
-            "be the label. Choose with --label-column."
+            f"{table.path} has the fields {abbreviated_list(name[:40] for name in candidates)}, "
+            "and any could be the label. Choose with --label-column."
         )
     return candidates[0] if candidates else ""
 
@@ -247,4 +247,6 @@ def _regions(table: Table, row: int) -> Iterator[tuple[str, list[Region]]]:
             try:
                 yield name, _REGIONS.validate_json(cell if cell[0] == "[" else f"[{cell}]")
             except ValidationError as error:
-                raise invalid_export_error(error, table.place(table.numbers[row]), FORM) from None
+                raise invalid_export_error(
+                    error, table.place(table.row_numbers[row]), FORM
+                ) from None

@@ -6,7 +6,7 @@ from pydantic import AliasChoices, Field
 
 from scotopic.data.datasets.annotations.checked import Entry
 from scotopic.data.datasets.annotations.masks import around_brush
-from scotopic.data.datasets.manifests.geometry import Corners, around, around_ellipse, clipped
+from scotopic.data.datasets.manifests.geometry import Corners, around_ellipse, bounding_box, clipped
 from scotopic.data.earlier_rules import EARLIER_RULES
 
 _KINDS = ("rectangle", "polygon", "ellipse", "", "brush", "keypoint", "vector", "bitmask")
@@ -52,11 +52,13 @@ class Region(Entry):
         if self.rle and (self.labels or not EARLIER_RULES.get()):
             sides = (self.original_width or 0, self.original_height or 1) * 2
             pixels = around_brush(self.rle, int(sides[0]))
-            return clipped(around([edge / side for edge, side in zip(pixels, sides, strict=True)]))
+            return clipped(
+                bounding_box([edge / side for edge, side in zip(pixels, sides, strict=True)])
+            )
         ellipse = [] if EARLIER_RULES.get() else self._ellipse_corners()
         points = self.points or ellipse or self._corners()
         fractions = [value / 100 for point in points for value in point]
-        return clipped(around(fractions)) if fractions else None
+        return clipped(bounding_box(fractions)) if fractions else None
 
     @property
     def _aspect(self) -> float:

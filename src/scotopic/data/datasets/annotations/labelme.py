@@ -12,7 +12,7 @@ from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked
 from scotopic.data.datasets.annotations.rows import Row, table_of
 from scotopic.data.datasets.annotations.voc import image_for
-from scotopic.data.datasets.manifests.geometry import Corners, around, around_centre
+from scotopic.data.datasets.manifests.geometry import Corners, around_centre, bounding_box
 from scotopic.data.datasets.manifests.paths import Finder
 from scotopic.data.datasets.manifests.table import Table
 
@@ -74,4 +74,4 @@ def _box(shape: _Shape) -> Corners:
     if shape.shape_type == "circle":
         radius = math.dist(shape.points[0], shape.points[-1])
         return around_centre(*shape.points[0], radius, radius)
-    return around([value for point in shape.points for value in point])
+    return bounding_box([value for point in shape.points for value in point])

@@ -17,11 +17,11 @@ from scotopic.data.datasets.manifests import columns
 from scotopic.data.datasets.manifests.files import ends_of
 from scotopic.data.datasets.manifests.geometry import clipped
 from scotopic.data.datasets.manifests.listed import cropped_files
-from scotopic.data.datasets.manifests.sizes import Frame, frames_of, in_pixels
+from scotopic.data.datasets.manifests.sizes import Frame, in_pixels, read_frame_sizes
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.formats.decode import Box
-from scotopic.data.names import class_key, own_split_names, split_in
+from scotopic.data.names import class_key, custom_split_names, split_named_in
 from scotopic.options.data import NONE
 
 # Tables by split. The key is None if a table's rows may belong to different splits.
@@ -70,7 +70,7 @@ def _class_name(tables: Tables, context: LoadContext) -> str | None:
     options = context.options
     if options.empty_class:
         return None if options.empty_class == NONE else options.empty_class
-    rows = [cells for table in tables.values() if table.form for cells in table.rows]
+    rows = [cells for table in tables.values() if table.export_format for cells in table.rows]
     # Where whole images get labels, as in COCO Camera Traps, one without any is not yet labelled.
     labels_images = any(cells[_LABEL] and not any(cells[_BOX]) for cells in rows)
     if labels_images or EARLIER_RULES.get() or options.label_column not in (None, "label"):
@@ -81,10 +81,12 @@ def _class_name(tables: Tables, context: LoadContext) -> str | None:
 
 def _splits(table: Table, split: str | None, context: LoadContext) -> list[str]:
     """Return each row's split, from the table's own `split`, its split column or its folders."""
-    if split or not table.form:
+    if split or not table.export_format:
         return [split or ""] * len(table.rows)
     split_of_name = (
-        custom_names.get if (custom_names := own_split_names(context.options)) else split_in
+        custom_names.get
+        if (custom_names := custom_split_names(context.options))
+        else split_named_in
     )
     if (column := columns.find(table, "split_column", context.options)) is not None:
         return [split_of_name(cell.lower()) or "train" for cell in table.column(column)]
@@ -119,7 +121,7 @@ def _label_negatives(table: Table, rows: Sequence[int], name: str, context: Load
         filled[_LABEL], path = name, files[row].path
         if ring:
             _, box, source = ring[bisect(ring, (_checksum(ends_of(Path(path))),)) % len(ring)]
-            frames = frames_of((source, path), axes)
+            frames = read_frame_sizes((source, path), axes)
             # Unreadable files are reported later, when they are decoded.
             if source in frames and path in frames:
                 filled[_BOX] = map(str, _transfer_box(box, frames[source], frames[path]))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.rows import CORNERS, Row, is_roboflow_copy, table_of
-from scotopic.data.datasets.manifests.geometry import around
+from scotopic.data.datasets.manifests.geometry import bounding_box
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.io.walk import files_in, is_image
 from scotopic.errors import InputError
@@ -33,7 +33,7 @@ def from_roboflow(table: Table, context: LoadContext) -> Table:
     if name == CLASSES and "filename" in header and not table.matching(["label", "class"]):
         return table_of(_FORM, table.path, _classes(table, header.index("filename")), context)
     if name == BOXES and len(header) == len(_RETINANET) and is_image(header[0]):
-        table = Table(table.path, _RETINANET, [table.names, *table.rows], [1, *table.numbers])
+        table = Table(table.path, _RETINANET, [table.names, *table.rows], [1, *table.row_numbers])
     elif name != BOXES or header != _TENSORFLOW:
         return table
     return table_of(_FORM, table.path, _boxes(table), context)
@@ -47,7 +47,7 @@ def _classes(table: Table, path_column: int) -> Iterator[Row]:
     classes = {
         index: name for index, name in enumerate(table.names) if name and index != path_column
     }
-    for row, (number, cells) in enumerate(zip(table.numbers, table.rows, strict=True)):
+    for row, (number, cells) in enumerate(zip(table.row_numbers, table.rows, strict=True)):
         marks = {name: cells[index].removesuffix(".0") for index, name in classes.items()}
         if not {"0", "1"} >= set(marks.values()):
             raise table.error([row], "each class needs a 0 or a 1. Export the file again.")
@@ -58,11 +58,11 @@ def _classes(table: Table, path_column: int) -> Iterator[Row]:
 def _boxes(table: Table) -> Iterator[Row]:
     """Yield a row for each box in `_annotations.csv`, and for each exported image without one."""
     names = [name.lower() for name in table.names]
-    for row, (number, cells) in enumerate(zip(table.numbers, table.rows, strict=True)):
+    for row, (number, cells) in enumerate(zip(table.row_numbers, table.rows, strict=True)):
         cell = dict(zip(names, cells, strict=True))
         try:
             corners = [cell[name].replace(",", ".") for name in CORNERS]
-            box = around(list(map(float, corners))) if any(corners) or cell["class"] else None
+            box = bounding_box(list(map(float, corners))) if any(corners) or cell["class"] else None
             size = (float(cell["width"]), float(cell["height"])) if "width" in cell else None
         except ValueError:
             problem = "its box and size are not all numbers. Export the file again."

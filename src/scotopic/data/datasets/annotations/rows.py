@@ -10,7 +10,7 @@ from scotopic.data.datasets.manifests.geometry import Corners
 from scotopic.data.datasets.manifests.table import Table, check_cells, cleaned
 from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.names import column_key
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SIZE = ("image_width", "image_height")
@@ -49,7 +49,9 @@ def note_left_out(what: str, places: Sequence[object], path: Path, context: Load
     `what` describes the entries in the plural, and `places` gives the location of each.
     """
     if places:
-        context.choices.append(f"Left out {len(places):,} {what} in {path}: {some(places, 3)}.")
+        context.choices.append(
+            f"Left out {len(places):,} {what} in {path}: {abbreviated_list(places, 3)}."
+        )
 
 
 def table_of(

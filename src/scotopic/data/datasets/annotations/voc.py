@@ -12,7 +12,7 @@ from scotopic.data.datasets.annotations.cvat import is_cvat
 from scotopic.data.datasets.annotations.rows import CORNERS, Row, is_set, note_left_out, table_of
 from scotopic.data.datasets.annotations.xml_files import number_in, read_xml
 from scotopic.data.datasets.manifests.files import read_text
-from scotopic.data.datasets.manifests.geometry import Corners, around, around_rotated
+from scotopic.data.datasets.manifests.geometry import Corners, around_rotated, bounding_box
 from scotopic.data.datasets.manifests.paths import Finder
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.earlier_rules import EARLIER_RULES
@@ -163,7 +163,7 @@ def _box(entry: Element, attributes: Mapping[str, str]) -> Corners:
         numbers = [point.findtext(axis, "") for point in points for axis in "xy"]
         numbers = numbers or [entry.findtext(f"segm/box/{name}", "") for name in CORNERS]
         rotation = rotation if entry.findtext("type") == "bounding_box" else 0
-    return around_rotated(around(list(map(number_in, numbers))), rotation)
+    return around_rotated(bounding_box(list(map(number_in, numbers))), rotation)
 
 
 def _image_sets(folder: Path, context: LoadContext) -> dict[str, str]:

@@ -13,7 +13,7 @@ from scotopic.data.datasets.annotations.rows import Row, table_of
 from scotopic.data.datasets.annotations.yolo_config import Config, located, read_config
 from scotopic.data.datasets.annotations.yolo_lines import LineFormat
 from scotopic.data.datasets.manifests.files import read_text
-from scotopic.data.datasets.manifests.geometry import around
+from scotopic.data.datasets.manifests.geometry import bounding_box
 from scotopic.data.datasets.manifests.table import Table, quoted
 from scotopic.data.io.walk import files_under, is_image
 from scotopic.errors import InputError
@@ -128,7 +128,7 @@ def _objects(
             continue
         try:
             if _ORIENTED_FOLDER in file.parts and (match := _ORIENTED_LINE.fullmatch(line)):
-                label, box, track = match[2], around(list(map(float, match[1].split()))), ""
+                label, box, track = match[2], bounding_box(list(map(float, match[1].split()))), ""
             else:
                 label, (box, track) = _label(words[0], config), line_format.read(words[1:])
         except ValueError as error:

@@ -14,7 +14,7 @@ from scotopic.data.datasets.manifests.files import read_text
 from scotopic.data.datasets.manifests.table import quoted
 from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.names import SPLIT_NAMES, SPLITS
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -68,7 +68,8 @@ def _yaml_in(folder: Path, context: LoadContext) -> Path | None:
         candidates = _with_keys(files, context, "nc", "train")
     if len(candidates) > 1:
         raise InputError(
-            f"{folder} holds several YOLO files: {some(candidates)}. Give the one you mean."
+            f"{folder} holds several YOLO files: {abbreviated_list(candidates)}. Give the one you "
+            "mean."
         )
     return candidates[0] if candidates else None
 

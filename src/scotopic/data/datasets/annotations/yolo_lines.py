@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
-from scotopic.data.datasets.manifests.geometry import Corners, around, around_centre, clipped
+from scotopic.data.datasets.manifests.geometry import Corners, around_centre, bounding_box, clipped
 from scotopic.data.earlier_rules import EARLIER_RULES
 
 _BOX, _TRIANGLE = 4, 6  # How many numbers describe each shape.
@@ -71,7 +71,7 @@ class LineFormat:
         box = (
             _box(numbers)
             if count == _BOX or self.keypoints is not None
-            else around(numbers[:count])
+            else bounding_box(numbers[:count])
         )
         if min(box) < -_OVERSHOOT or max(box) > 1 + _OVERSHOOT:
             raise ValueError(
@@ -108,7 +108,7 @@ class LineFormat:
             return False
         if len(numbers) == _TRIANGLE:
             return all(-_MARGIN <= edge <= 1 + _MARGIN for edge in _box(numbers))
-        if self.ending_in_one == 1 and around(numbers) != around(numbers[:-2]):
+        if self.ending_in_one == 1 and bounding_box(numbers) != bounding_box(numbers[:-2]):
             raise ValueError(
                 "ends either in a corner on the bottom edge, or in a confidence and the track id "
                 "1. For a corner, write the last number as 1.0; otherwise delete it."
@@ -154,6 +154,6 @@ def _looks_like_pose(numbers: Sequence[float]) -> bool:
     if any((u or v) and (abs(u - x) > width or abs(v - y) > height) for u, v in points):
         return False
     corners = list(zip(numbers[::2], numbers[1::2], strict=False))
-    left, top, right, bottom = around(numbers[: 2 * len(corners)])
+    left, top, right, bottom = bounding_box(numbers[: 2 * len(corners)])
     outline = sum(math.dist(*edge) for edge in pairwise([*corners, corners[0]]))
     return outline > _ZIGZAG * 2 * (right - left + bottom - top)

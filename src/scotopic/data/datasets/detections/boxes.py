@@ -16,7 +16,7 @@ from scotopic.errors import InputError, suggest
 EMPTY = "empty"  # The category of an image in which nothing was detected.
 _ANIMAL = "animal"
 
-Top = Sequence[tuple[str, float]]  # The likeliest labels, with their confidences.
+TopLabels = Sequence[tuple[str, float]]  # The likeliest labels, with their confidences.
 
 
 class Detection(NamedTuple):
@@ -55,7 +55,7 @@ class DetectionsFile(ABC):
         """
 
     @abstractmethod
-    def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
+    def labelled(self, labels: Mapping[str, TopLabels], classes: Sequence[str]) -> dict[str, str]:
         """Return the detector's output in its own format, with a classifier's `labels` added.
 
         `labels` are keyed by the `origin` of each detection's file, and `classes` are the

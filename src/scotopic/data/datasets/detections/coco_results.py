@@ -7,11 +7,11 @@ from pathlib import Path
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked
 from scotopic.data.datasets.annotations.coco import FORM, is_coco
-from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, Top
+from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, TopLabels
 from scotopic.data.datasets.manifests.files import ends_of
-from scotopic.data.datasets.manifests.sizes import Frame, frames_of
+from scotopic.data.datasets.manifests.sizes import Frame, read_frame_sizes
 from scotopic.data.io.formats.decode import Box, ImageFile
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 
 class _Result(Entry):
@@ -68,8 +68,9 @@ class CocoResultsFile(DetectionsFile):
                     indexes[file.name] = index
         if len(indexes) > 1:
             raise InputError(
-                f"The ids in {self.path} fit several annotation files: {some(indexes)}. Put it in "
-                "a folder with the right one alone, and give --image-root."
+                f"The ids in {self.path} fit several annotation files: "
+                f"{abbreviated_list(indexes)}. Put it in a folder with the right one alone, and "
+                "give --image-root."
             )
         name, index = indexes.popitem() if indexes else ("", _Index())
         if name or not all(wanted.values()):
@@ -94,7 +95,7 @@ class CocoResultsFile(DetectionsFile):
             if not (kept := [(index, box) for index, box in boxes if box.score >= threshold]):
                 best = max((box.score for _, box in boxes), default=0)
                 yield Detection(ImageFile(path), EMPTY, 1 - best)
-            frame = frames_of([path], self._context.options.axes).get(path) if kept else None
+            frame = read_frame_sizes([path], self._context.options.axes).get(path) if kept else None
             for index, box in kept:
                 file = ImageFile(path, _clip_to_frame(box, frame), self._origin(index))
                 if file.box:
@@ -102,7 +103,7 @@ class CocoResultsFile(DetectionsFile):
                 else:
                     on_failure(f"{file} has a box outside the frame, or without area.")
 
-    def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
+    def labelled(self, labels: Mapping[str, TopLabels], classes: Sequence[str]) -> dict[str, str]:
         """Return the results with each box's category replaced by its predicted label.
 
         The detector's category is kept as `detector_category_id`. A box without a label gets -1.

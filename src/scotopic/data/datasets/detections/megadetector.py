@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.checked import Entry, read_checked
-from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, Top
+from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, TopLabels
 from scotopic.data.datasets.manifests.geometry import clipped
 from scotopic.data.datasets.manifests.table import quoted
 from scotopic.data.io.formats.decode import Box, ImageFile
@@ -95,7 +95,7 @@ class MegaDetectorFile(DetectionsFile):
                 else:
                     yield Detection(file, names[box.category], box.conf)
 
-    def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
+    def labelled(self, labels: Mapping[str, TopLabels], classes: Sequence[str]) -> dict[str, str]:
         """Return the document with `classifications` added to each labelled box.
 
         Classification categories that the file already has keep their ids.

@@ -6,7 +6,7 @@ from pathlib import Path
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.yolo import is_yolo
 from scotopic.data.datasets.annotations.yolo_lines import LineFormat
-from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, Top
+from scotopic.data.datasets.detections.boxes import EMPTY, Detection, DetectionsFile, TopLabels
 from scotopic.data.datasets.manifests.files import ends_of, read_text
 from scotopic.data.datasets.manifests.table import quoted
 from scotopic.data.io.formats.decode import Box, ImageFile
@@ -90,7 +90,7 @@ class YoloPredictions(DetectionsFile):
         if not any(confidence >= threshold for confidence in confidences[1:]):
             yield Detection(ImageFile(image), EMPTY, 1 - max(confidences))
 
-    def labelled(self, labels: Mapping[str, Top], classes: Sequence[str]) -> dict[str, str]:
+    def labelled(self, labels: Mapping[str, TopLabels], classes: Sequence[str]) -> dict[str, str]:
         """Return the text files with each line's class replaced by its predicted label.
 
         A box without a label gets the class "unlabelled CATEGORY", after the detector's category.

@@ -20,7 +20,7 @@ from scotopic.data.datasets.layouts.named import SETS, downloaded
 from scotopic.data.datasets.layouts.npz import list_npz
 from scotopic.data.deferred import is_torch
 from scotopic.data.names import SPLIT_NAMES
-from scotopic.errors import InputError, MisfitError, some
+from scotopic.errors import InputError, OptionMismatchError, abbreviated_list
 from scotopic.options.checks import flag
 from scotopic.options.data import MANIFEST_OPTIONS, NONE
 
@@ -73,7 +73,7 @@ def source_of(data: Data) -> str:
     return os.fsencode(path.resolve() if path.exists() else path).decode(errors="replace")
 
 
-def check_apart(data: Data, out: str | os.PathLike[str]) -> None:
+def check_output_outside_data(data: Data, out: str | os.PathLike[str]) -> None:
     """Raise an error if the output folder `out` lies inside a dataset of class folders.
 
     The output would be read as another class the next time that the data is loaded.
@@ -155,7 +155,7 @@ def check_no_manifest_options(layout: str, context: LoadContext, *, folders: boo
     for option in MANIFEST_OPTIONS if folders else (*MANIFEST_OPTIONS, "split_names"):
         value = getattr(context.options, option)
         if value is not None and not (folders and (option, value) == ("label_column", NONE)):
-            raise MisfitError(
+            raise OptionMismatchError(
                 f"{flag(option)} applies to a manifest, and the data is {layout}. "
                 "Drop it, or give the manifest's own path.",
                 flag(option),
@@ -169,7 +169,7 @@ def parts_by_split(data: Mapping[str, T], others: str = "") -> dict[str, tuple[T
     """
     names = [SPLIT_NAMES.get(str(key).lower(), "") for key in data]
     if not names or "" in names or len(set(names)) != len(names):
-        keys = some(data) or "none"
+        keys = abbreviated_list(data) or "none"
         raise InputError(f"The data has the keys {keys}. Use train, val, test{others}.")
     return {
         name: (part, f"the {name} data") for name, part in zip(names, data.values(), strict=True)

@@ -14,12 +14,12 @@ from PIL import Image
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.layouts.listing import Listing, Listings
 from scotopic.data.deferred import is_torch
-from scotopic.data.io.formats.pillow import shown
+from scotopic.data.io.formats.pillow import visible_pixels
 from scotopic.data.io.images import ArrayImages
-from scotopic.data.names import SPLIT_NAMES, tidy
+from scotopic.data.names import SPLIT_NAMES, normalize_unicode
 from scotopic.data.pixels.arrays import Pixels
 from scotopic.data.pixels.axes import channels_first
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 _ROLES = {
     **dict.fromkeys(("x", "image", "images", "data"), "images"),
@@ -88,11 +88,12 @@ def from_named_arrays(
     if not listings:
         raise InputError(
             f"{source} has no arrays named x_train and y_train, or images and labels; it has "
-            f"{some(arrays) or 'none'}. Rename them; x_val, y_val, x_test and y_test are optional."
+            f"{abbreviated_list(arrays) or 'none'}. Rename them; x_val, y_val, x_test and y_test "
+            "are optional."
         )
     if ignored:
         remedy = "A column needs a name such as site_train, and one value for each image."
-        context.note("ignored", f"Ignored in {source}: {some(ignored)}.", remedy)
+        context.note("ignored", f"Ignored in {source}: {abbreviated_list(ignored)}.", remedy)
     return listings
 
 
@@ -169,7 +170,7 @@ def as_array(values: Any, source: str) -> NDArray[Any]:
         values = np.array(values, object)
     if isinstance(values, Image.Image):
         try:
-            return shown(values)
+            return visible_pixels(values)
         except InputError as error:
             raise InputError(f"Cannot use {source}: {error}") from None
     try:
@@ -198,7 +199,9 @@ def _text(value: Any) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return tidy(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+    return normalize_unicode(
+        value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    )
 
 
 def labelled(
@@ -249,8 +252,9 @@ def labelled(
     }
     if unknown := [key for key in values.tolist() if key not in class_indices]:
         raise InputError(
-            f"{source} has labels ({some(unknown)}) outside its {len(names)} classes "
-            f"({some(names)}). Number the labels from 0, or complete the list of classes."
+            f"{source} has labels ({abbreviated_list(unknown)}) outside its {len(names)} classes "
+            f"({abbreviated_list(names)}). Number the labels from 0, or complete the list of "
+            "classes."
         )
     return Listing(
         images, np.array([class_indices[key] for key in values.tolist()])[indices], names

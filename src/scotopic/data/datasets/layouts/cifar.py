@@ -21,7 +21,7 @@ from scotopic.data.datasets.layouts.plain_pickle import as_text, read_dict
 from scotopic.data.io.limits import ARCHIVE
 from scotopic.data.io.text import decoded_text
 from scotopic.data.io.walk import files_in, subfolders
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 _BATCH = re.compile(r"((?P<train>data_batch_[0-9]|train)|test_batch|test)(\.bin)?")
 _NAME_FILES = ("batches.meta", "meta", "batches.meta.txt", "fine_label_names.txt")
@@ -47,7 +47,7 @@ def list_cifar(path: Path, context: LoadContext) -> Listings:
     if len(forms) > 1:
         raise InputError(
             f"{path} mixes batches of different CIFAR datasets or formats: "
-            f"{some(sorted(forms.values()))}. Keep each in a folder of its own."
+            f"{abbreviated_list(sorted(forms.values()))}. Keep each in a folder of its own."
         )
     batches: dict[str, list[tuple[NDArray[Any], NDArray[Any]]]] = {}
     classes = None

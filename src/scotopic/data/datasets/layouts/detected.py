@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.dataset import UNCROPPED
+from scotopic.data.datasets.dataset import SOURCE_FILE
 from scotopic.data.datasets.detections.boxes import Detection, DetectionsFile
 from scotopic.data.datasets.detections.formats import read_detections
 from scotopic.data.datasets.layouts.folders import list_folders
@@ -18,7 +18,7 @@ from scotopic.data.datasets.layouts.manifest import list_manifest
 from scotopic.data.datasets.layouts.manifest_search import table_beside
 from scotopic.data.io.images import FileImages
 from scotopic.data.io.walk import subfolders
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.options.data import NONE
 
 
@@ -83,10 +83,11 @@ def _cropped(
         )
     if without_box:
         context.choices.append(
-            f"Left out {len(without_box):,} images that have no box: {some(without_box, 3)}."
+            f"Left out {len(without_box):,} images that have no box: "
+            f"{abbreviated_list(without_box, 3)}."
         )
     columns = {name: cells[rows] for name, cells in listing.columns.items()}
-    columns[UNCROPPED] = np.array(rows).astype(str)
+    columns[SOURCE_FILE] = np.array(rows).astype(str)
     labels = [listing.classes[label] for label in listing.labels[rows]]
     source = f"{detections.path.resolve()} {split}"
     unlabelled = [

@@ -10,8 +10,14 @@ from scotopic.data.datasets.layouts.listing import Listing, Listings, listing_of
 from scotopic.data.io.formats.decode import IMAGE_SUFFIXES, ImageFile
 from scotopic.data.io.images import FileImages
 from scotopic.data.io.walk import files_in, files_under, images_among, is_image, subfolders
-from scotopic.data.names import look_alike, own_split_names, split_in, tidy, words_of
-from scotopic.errors import InputError, MisfitError, some
+from scotopic.data.names import (
+    custom_split_names,
+    find_similar_names,
+    normalize_unicode,
+    split_named_in,
+    words_of,
+)
+from scotopic.errors import InputError, OptionMismatchError, abbreviated_list
 from scotopic.options.data import FOLDER
 
 _EXPECTED = "Put each class's images in a folder of its own, such as DATA/cat/1.png"
@@ -45,7 +51,7 @@ def check_spelling(listing: Listing) -> None:
 
     Folders such as `Cat` and `cat` could mean one class or two.
     """
-    if isinstance(listing.images, FileImages) and (pair := look_alike(listing.classes)):
+    if isinstance(listing.images, FileImages) and (pair := find_similar_names(listing.classes)):
         raise InputError(
             f"The class folders {pair[0]!r} and {pair[1]!r} differ only in case or spacing. If "
             "they are one class, merge the folders; if not, give them clearly different names."
@@ -58,9 +64,9 @@ def split_named(folder: Path, context: LoadContext) -> str | None:
     A name of several words, such as `training_set`, counts only if the folder has subfolders. If
     `--split-names` was given, only those names count.
     """
-    if custom_names := own_split_names(context.options):
+    if custom_names := custom_split_names(context.options):
         return custom_names.get(folder.name.lower())
-    split = split_in(folder.name)
+    split = split_named_in(folder.name)
     return split if split and (len(words_of(folder.name)) == 1 or subfolders(folder)) else None
 
 
@@ -82,11 +88,11 @@ def _split_folders(root: Path, context: LoadContext) -> dict[str, list[Path]]:
     """
     folders = subfolders(root)
     named = {folder: name for folder in folders if (name := split_named(folder, context))}
-    if (custom_names := own_split_names(context.options)) and len(named) < len(custom_names):
-        raise MisfitError(
-            f"--split-names gives {some(custom_names)}, but the folders in {root} are "
-            f"{some(folder.name for folder in folders)}. Correct the names, and write none for a "
-            "split that the data does not have.",
+    if (custom_names := custom_split_names(context.options)) and len(named) < len(custom_names):
+        raise OptionMismatchError(
+            f"--split-names gives {abbreviated_list(custom_names)}, but the folders in {root} are "
+            f"{abbreviated_list(folder.name for folder in folders)}. Correct the names, and write "
+            "none for a split that the data does not have.",
             "--split-names",
         )
     nested = [folder for folder in named if subfolders(folder)]
@@ -101,19 +107,19 @@ def _split_folders(root: Path, context: LoadContext) -> dict[str, list[Path]]:
     if others and len(nested) == 1 and not custom_names:
         raise InputError(
             f"Cannot tell whether {nested[0]} is a split or a class, because it stands beside "
-            f"{some(others)}. If it is a split, give --split-names, or pass it alone. "
+            f"{abbreviated_list(others)}. If it is a split, give --split-names, or pass it alone. "
             "If it is a class, rename it."
         )
     if others:
-        message = f"Ignored the folders in {root} that are not splits: {some(others)}."
+        message = f"Ignored the folders in {root} that are not splits: {abbreviated_list(others)}."
         context.note("ignored", message, "If one is a split, give --split-names.")
     train = by_split({folder: name for folder, name in named.items() if name == "train"})
     splits: dict[str, list[Path]] = {}
     for folder, name in named.items():
         if name == "test" and train and _is_unlabelled(folder, train["train"]):
             context.choices.append(
-                f"{folder} has no class folders, so it is left aside. Once you have a trained "
-                "model, scotopic predict labels it."
+                f"{folder} has no class folders, so it is left aside. To label its images, run "
+                "scotopic predict on it with a trained model."
             )
         else:
             splits.setdefault(name, []).append(folder)
@@ -122,10 +128,10 @@ def _split_folders(root: Path, context: LoadContext) -> dict[str, list[Path]]:
 
 def _note_test_folders_beside(root: Path, context: LoadContext) -> None:
     """If `root` is a training folder beside a test folder, tell the user how to use both."""
-    siblings = root.parent.glob("*/") if split_in(root.name) == "train" else ()
-    if tests := sorted(folder.name for folder in siblings if split_in(folder.name) == "test"):
+    siblings = root.parent.glob("*/") if split_named_in(root.name) == "train" else ()
+    if tests := sorted(folder.name for folder in siblings if split_named_in(folder.name) == "test"):
         context.choices.append(
-            f"To test on {some(tests)} beside {root}, give {root.parent} as the data."
+            f"To test on {abbreviated_list(tests)} beside {root}, give {root.parent} as the data."
         )
 
 
@@ -136,7 +142,8 @@ def _is_unlabelled(folder: Path, train: Path) -> bool:
     in the folder `train`.
     """
     inner, classes = (
-        [tidy(subfolder.name) for subfolder in subfolders(path)] for path in (folder, train)
+        [normalize_unicode(subfolder.name) for subfolder in subfolders(path)]
+        for path in (folder, train)
     )
     loose = not inner or (len(inner) == 1 and inner[0] not in classes)
     return bool(classes) and loose and any(map(is_image, files_under(folder)))
@@ -146,7 +153,9 @@ def class_files(folder: Path, context: LoadContext) -> dict[str, list[str]]:
     """Return the image paths under each subfolder of `folder`, by class name."""
     files_by_class: dict[str, list[str]] = {}
     for subfolder in subfolders(folder):
-        files_by_class.setdefault(tidy(subfolder.name), []).extend(files_under(subfolder))
+        files_by_class.setdefault(normalize_unicode(subfolder.name), []).extend(
+            files_under(subfolder)
+        )
     loose = [str(folder / name) for name in files_in(folder) if is_image(name)]
     if not files_by_class:
         holds = "images but no class folders" if loose else "no class folders"
@@ -157,6 +166,6 @@ def class_files(folder: Path, context: LoadContext) -> dict[str, list[str]]:
         suffixes = ", ".join(IMAGE_SUFFIXES)
         raise InputError(f"The folders in {folder} hold no images ({suffixes}). {_EXPECTED}.")
     if loose:
-        message = f"Ignored the images outside any class folder: {some(loose)}."
+        message = f"Ignored the images outside any class folder: {abbreviated_list(loose)}."
         context.note("ignored", message, "Move each into its class's folder.", loose)
     return {name: list(filter(is_image, paths)) for name, paths in files_by_class.items()}

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.dataset import UNCROPPED, Columns
+from scotopic.data.datasets.dataset import SOURCE_FILE, Columns
 from scotopic.data.io.formats.decode import ImageFile, clip_frames
 from scotopic.data.io.images import FileImages, Images
-from scotopic.data.names import in_order
+from scotopic.data.names import sorted_names
 
 # The most frames to sample from one video, so that a long video does not outweigh the others.
 _MOST_FRAMES = 32
@@ -55,7 +55,7 @@ def listing_of_files(
     `source` identifies the data in the cache. `empty_classes` are class names to include even if no
     file has them.
     """
-    classes = in_order([*labels, *empty_classes])
+    classes = sorted_names([*labels, *empty_classes])
     index = {name: label for label, name in enumerate(classes)}
     frames = [clip_frames(file, most=_MOST_FRAMES) for file in files]
     rows = np.repeat(np.arange(len(files)), list(map(len, frames)))
@@ -63,7 +63,7 @@ def listing_of_files(
     frame_columns = {name: values[rows] for name, values in (columns or {}).items()}
     if any(file.time is not None for file in files):
         context.choices.append("Frames are sampled from each clip, and stay in one split.")
-        frame_columns[UNCROPPED] = np.unique([file.path for file in files], return_inverse=True)[
+        frame_columns[SOURCE_FILE] = np.unique([file.path for file in files], return_inverse=True)[
             1
         ].astype(str)
     images = FileImages(files, source, context.options.axes)

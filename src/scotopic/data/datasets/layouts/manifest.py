@@ -13,7 +13,7 @@ from scotopic.data.context import LoadContext
 from scotopic.data.datasets.annotations.exports import read_labels
 from scotopic.data.datasets.annotations.negatives import with_negatives
 from scotopic.data.datasets.annotations.rows import note_left_out
-from scotopic.data.datasets.dataset import LARGE, SCENE, UNCROPPED
+from scotopic.data.datasets.dataset import DIVISIBLE_SET, SCENE, SOURCE_FILE
 from scotopic.data.datasets.layouts.folders import split_named
 from scotopic.data.datasets.layouts.listing import Listings, Unlabelled, listing_of_files
 from scotopic.data.datasets.layouts.manifest_search import has_usual_name, manifests_in
@@ -25,8 +25,15 @@ from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.limits import MANIFEST
 from scotopic.data.io.walk import files_under, is_image, subfolders
-from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, own_split_names, split_in, tidy
-from scotopic.errors import InputError, MisfitError, some
+from scotopic.data.names import (
+    SPLIT_NAMES,
+    SPLITS,
+    column_key,
+    custom_split_names,
+    normalize_unicode,
+    split_named_in,
+)
+from scotopic.errors import InputError, OptionMismatchError, abbreviated_list
 
 # With at least this many source images, the crops of each image always stay in one split.
 _FEWEST_PHOTOS = 10
@@ -49,11 +56,13 @@ def list_manifest(path: Path, context: LoadContext) -> Listings:
     tables = {split: read_labels(manifest, context) for split, manifest in manifests.items()}
     for whole_split, listed in with_negatives(tables, context).items():
         manifest, table = manifests[whole_split], _drop_unlabelled(listed, context)
-        if table.form:
-            context.choices.append(f"The labels are read as {table.form}.")
-        if table.form and not table.rows:
+        if table.export_format:
+            context.choices.append(f"The labels are read as {table.export_format}.")
+        if table.export_format and not table.rows:
             if whole_split != "test" or len(manifests) == 1:
-                raise InputError(f"{manifest} is {table.form}, but labels no image. Add labels.")
+                raise InputError(
+                    f"{manifest} is {table.export_format}, but labels no image. Add labels."
+                )
             continue
         rows = _parse_rows(table, whole_split, context)
         labelled = {split for split, label in zip(rows.splits, rows.labels, strict=True) if label}
@@ -103,7 +112,7 @@ def _unlabelled_images(rows: _Rows, context: LoadContext) -> list[Unlabelled]:
             image.file.origin for image in unlabelled if (image.split == "train") == in_training
         ]:
             context.choices.append(
-                f"{len(origins):,} rows have no label, {outcome}: {some(origins, 3)}."
+                f"{len(origins):,} rows have no label, {outcome}: {abbreviated_list(origins, 3)}."
             )
     return unlabelled
 
@@ -116,7 +125,7 @@ def _note_unlisted(root: Path, listings: Listings, context: LoadContext) -> None
         if split_named(folder, context) not in (None, *listings)
     )
     if unused := [folder.name for folder in folders]:
-        message = f"Ignored the folders in {root} that no table lists: {some(unused)}."
+        message = f"Ignored the folders in {root} that no table lists: {abbreviated_list(unused)}."
         context.note("ignored", message, "Add a table for each, or remove the other tables.")
 
 
@@ -126,7 +135,7 @@ def _drop_unlabelled(table: Table, context: LoadContext) -> Table:
     An export also lists the images in which nothing was marked. A plain manifest is returned
     unchanged.
     """
-    if not table.form:
+    if not table.export_format:
         return table
     kept = [row for row, cells in enumerate(table.rows) if cells[1]]
     unlabelled_images = {cells[0] for cells in table.rows} - {table.rows[row][0] for row in kept}
@@ -190,11 +199,11 @@ def _parse_rows(table: Table, split: str | None, context: LoadContext) -> _Rows:
     enough = min(photos_per_class.values()) >= len(SPLITS)
     if box and photos < len(files):
         # With fewer images, crops stay together only with --keep-together.
-        always = table.form or photos >= _FEWEST_PHOTOS
+        always = table.export_format or photos >= _FEWEST_PHOTOS
         if always or enough:
             context.choices.append("Crops of one image stay in one split.")
         order = {path: n for n, path in enumerate(sorted({file.path for file in files}))}
-        unit = UNCROPPED if always else SCENE if enough else LARGE
+        unit = SOURCE_FILE if always else SCENE if enough else DIVISIBLE_SET
         metadata[unit] = [str(order[file.path]) for file in files]
     return _Rows(files, labels, splits, metadata)
 
@@ -238,7 +247,7 @@ def _folder_labels(table: Table, files: Sequence[ImageFile], context: LoadContex
     label column is an error.
     """
     folders = [Path(file.path).parent for file in files]
-    labels = [tidy(folder.name) for folder in folders]
+    labels = [normalize_unicode(folder.name) for folder in folders]
     unfit = table.path.parent in folders or {name.lower() for name in labels} & {*SPLIT_NAMES}
     if not has_usual_name(table.path) or len(set(labels)) < 2 or unfit:
         raise columns.missing(table, "label_column")
@@ -266,13 +275,14 @@ def folder_splits(table: Table, context: LoadContext, labels: Sequence[str] = ()
     paths = [name.replace("\\", "/").lower().split("/")[:-1] for name in paths_in(table, context)]
     # Leading folders that all paths share cannot distinguish the splits.
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*paths, strict=False))))
-    custom_names = own_split_names(context.options)
-    split_of_folder = cache(custom_names.get if custom_names else split_in)
+    custom_names = custom_split_names(context.options)
+    split_of_folder = cache(custom_names.get if custom_names else split_named_in)
     splits = [next(filter(None, map(split_of_folder, parts[shared:])), "") for parts in paths]
     if context.options.split_column is not None or len(set(splits) - {""}) < 2:
         if custom_names and context.options.split_column is None:
-            message = f"{table.path} has no split column, nor paths under {some(custom_names)}."
-            raise MisfitError(f"{message} Give --split-column.", "--split-names")
+            listed = abbreviated_list(custom_names)
+            message = f"{table.path} has no split column, nor paths under {listed}."
+            raise OptionMismatchError(f"{message} Give --split-column.", "--split-names")
         if context.options.split_column is None and _is_held_out(splits, labels):
             context.choices.append(
                 "The images under the split's folder are held out, and the others are for "

@@ -21,7 +21,7 @@ from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.datasets.manifests.workbooks import WORKBOOK_SUFFIXES
 from scotopic.data.io.walk import files_in, subfolders
 from scotopic.data.names import SPLIT_NAMES
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.options.data import NONE
 
 _USUAL_NAMES = ("metadata", "manifest")
@@ -44,8 +44,8 @@ def table_beside(file: Path) -> Path | None:
     tables = [path for path in tables if not _holds_predictions(read_labels(path, LoadContext()))]
     if not (usual := _usual_manifest(file.parent)) and len(tables) > 1:
         raise InputError(
-            f"Several tables lie beside {file}: {some(tables)}. Name the one with the labels "
-            "manifest.csv, or add --label-column none to take the folders for the classes."
+            f"Several tables lie beside {file}: {abbreviated_list(tables)}. Name the one with the "
+            "labels manifest.csv, or add --label-column none to take the folders for the classes."
         )
     return usual or next(iter(tables), None)
 
@@ -76,7 +76,7 @@ def _usual_manifest(folder: Path) -> Path | None:
     tables = [path for path in _tables_in(folder) if has_usual_name(path)]
     if len(tables) > 1:
         raise InputError(
-            f"{folder} holds several manifests: {some(tables)}. Give the one you mean."
+            f"{folder} holds several manifests: {abbreviated_list(tables)}. Give the one you mean."
         )
     return tables[0] if tables else None
 
@@ -95,10 +95,12 @@ def manifests_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
     splits = {folder: name for folder in folders if (name := split_named(folder, context))}
     inner = {usual: name for folder, name in splits.items() if (usual := _usual_manifest(folder))}
     if inner and len(inner) < len(splits):
-        without_manifest = some(folder for folder in splits if not _usual_manifest(folder))
+        without_manifest = abbreviated_list(
+            folder for folder in splits if not _usual_manifest(folder)
+        )
         raise InputError(
-            f"{some(inner)} lists its split, but {without_manifest} has no such file. Add a "
-            "manifest to every split folder."
+            f"{abbreviated_list(inner)} lists its split, but {without_manifest} has no such file. "
+            "Add a manifest to every split folder."
         )
     named = inner or {
         path: SPLIT_NAMES[_stem(path)] for path in tables if _stem(path) in SPLIT_NAMES

@@ -63,11 +63,11 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[An
             yield from _read_blocks(file, header.size)
 
     if header.size <= cache.FITS_IN_MEMORY:
-        (content,) = cache.gathered(forms, blocks())
+        (content,) = cache.assemble_in_memory(forms, blocks())
     else:
         path = Path(str(archive.filename)).resolve()
         key = cache.Key(f"{path} {member.filename}", str(stamp(path)), [str(path)])
-        (content,) = cache.kept(key, forms, blocks, f"the array {member.filename}")
+        (content,) = cache.cached_arrays(key, forms, blocks, f"the array {member.filename}")
     return content.view(header.dtype).reshape(
         header.shape, order="F" if header.fortran_order else "C"
     )

@@ -8,7 +8,7 @@ from scotopic.data.datasets.manifests.table import Table, quoted
 from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.formats.decode import Box
 from scotopic.data.names import column_key
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.options.data import NONE
 
 _COMMON = (
@@ -42,8 +42,9 @@ def box_columns(table: Table, context: LoadContext) -> tuple[list[int], bool]:
         ] == "xywh"
     if requested and len(requested) != 4:
         raise InputError(
-            f"--box-columns cannot be {some(requested)}. Name the columns of left, top, right and "
-            "bottom, or of left, top, width and height; or one column and then xyxy or xywh."
+            f"--box-columns cannot be {abbreviated_list(requested)}. Name the columns of left, "
+            "top, right and bottom, or of left, top, width and height; or one column and then xyxy "
+            "or xywh."
         )
     columns = (
         [table.named(name, "--box-columns") for name in requested]
@@ -52,7 +53,7 @@ def box_columns(table: Table, context: LoadContext) -> tuple[list[int], bool]:
     )
     if (
         not columns
-        and not table.form
+        and not table.export_format
         and (single := table.matching(("bbox", "box", "boundingbox")))
     ):
         name = table.names[single[0]]
@@ -62,7 +63,11 @@ def box_columns(table: Table, context: LoadContext) -> tuple[list[int], bool]:
                 f"Give --box-columns {name} xyxy, or {name} xywh; or none, for the whole images."
             )
     if columns and not requested:
-        names = "their boxes" if table.form else some(table.names[index] for index in columns)
+        names = (
+            "their boxes"
+            if table.export_format
+            else abbreviated_list(table.names[index] for index in columns)
+        )
         context.choices.append(
             f"Images are cropped to {names}; --box-columns none keeps the whole images."
         )
@@ -137,7 +142,9 @@ def _corners(
     try:
         # 1,024 could be a thousand or about one, so it is rejected. 12,5 can only have a decimal
         # comma.
-        if not table.form and any(re.fullmatch(r"[1-9][0-9]?,[0-9]{3}", cell) for cell in cells):
+        if not table.export_format and any(
+            re.fullmatch(r"[1-9][0-9]?,[0-9]{3}", cell) for cell in cells
+        ):
             raise ValueError
         left, top, right, bottom = (float(cell.replace(",", ".")) for cell in cells)
     except ValueError:

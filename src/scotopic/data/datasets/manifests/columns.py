@@ -4,8 +4,15 @@ import re
 from collections.abc import Sequence, Set
 
 from scotopic.data.datasets.manifests.table import Table, quoted
-from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, look_alike, own_split_names, tidy
-from scotopic.errors import InputError, MisfitError, some
+from scotopic.data.names import (
+    SPLIT_NAMES,
+    SPLITS,
+    column_key,
+    custom_split_names,
+    find_similar_names,
+    normalize_unicode,
+)
+from scotopic.errors import InputError, OptionMismatchError, abbreviated_list
 from scotopic.options.checks import flag
 from scotopic.options.data import NONE, DataOptions
 
@@ -54,14 +61,18 @@ def find(table: Table, option: str, options: DataOptions) -> int | None:
     error.
     """
     requested = getattr(options, option)
-    if table.form and option != "split_column" and (requested is None or option == "path_column"):
+    if (
+        table.export_format
+        and option != "split_column"
+        and (requested is None or option == "path_column")
+    ):
         return ("path_column", "label_column").index(option)
     if requested is not None:
         return None if requested == NONE else table.named(requested, flag(option))
     for rank, tier in enumerate(_COMMON[option]):
         matches = table.matching(tier.split())
         if option == "split_column" and rank:  # These words have other meanings too.
-            names = {*SPLIT_NAMES, *own_split_names(options)}
+            names = {*SPLIT_NAMES, *custom_split_names(options)}
             matches = [
                 index
                 for index in matches
@@ -69,9 +80,9 @@ def find(table: Table, option: str, options: DataOptions) -> int | None:
             ]
         if len({tuple(table.column(index)) for index in matches}) > 1:
             raise InputError(
-                f"{table.path} has the columns {some(table.names[index] for index in matches)}, "
-                f"and any could be the {option.removesuffix('_column')}. Choose with "
-                f"{flag(option)}."
+                f"{table.path} has the columns "
+                f"{abbreviated_list(table.names[index] for index in matches)}, and any could be "
+                f"the {option.removesuffix('_column')}. Choose with {flag(option)}."
             )
         if matches:
             return matches[0]
@@ -83,8 +94,8 @@ def missing(table: Table, option: str) -> InputError:
     paired = {"input", "target"} <= {name.strip().lower() for name in table.names}
     message = (
         f"{table.path} has no {option.removesuffix('_column')} column among its headers: "
-        f"{some(map(quoted, filter(None, table.names)), 12) or 'it is empty'}. Name it with "
-        f"{flag(option)}, or add a first row such as path,label."
+        f"{abbreviated_list(map(quoted, filter(None, table.names)), 12) or 'it is empty'}. Name it "
+        f"with {flag(option)}, or add a first row such as path,label."
     )
     if paired:
         message += (
@@ -109,7 +120,7 @@ def values(table: Table, index: int) -> list[str]:
     ):
         plain = {cell: re.sub(r"[.,]0+", "", cell) for cell in distinct}
     else:
-        plain = {cell: tidy(cell) for cell in distinct}
+        plain = {cell: normalize_unicode(cell) for cell in distinct}
     return [plain[cell] for cell in cells]
 
 
@@ -142,7 +153,7 @@ def labels(table: Table, index: int) -> list[str]:
         raise table.error(
             invalid, f"the label {quoted(cells[invalid[0]])} has a control character. Remove it."
         )
-    if pair := look_alike(cells):
+    if pair := find_similar_names(cells):
         raise table.error(
             list(map(cells.index, pair)),
             f"{quoted(pair[0])} and {quoted(pair[1])} differ only in case or spacing. Spell them "
@@ -154,17 +165,21 @@ def labels(table: Table, index: int) -> list[str]:
 def splits(table: Table, index: int, options: DataOptions) -> list[str]:
     """Return each row's split (train, val or test) from the column at `index`."""
     cells = [cell.lower() for cell in values(table, index)]
-    names = own_split_names(options) or SPLIT_NAMES
+    names = custom_split_names(options) or SPLIT_NAMES
     # Waterbirds and CelebA number their splits 0, 1 and 2. With only two of these numbers, the
     # meaning would be unclear.
     if not options.split_names and set(cells) == {"0", "1", "2"}:
         names = dict(zip("012", SPLITS, strict=True))
     if invalid := [row for row, cell in enumerate(cells) if cell not in names]:
-        unknown = some(map(quoted, dict.fromkeys(cells[row] for row in invalid)))
+        unknown = abbreviated_list(map(quoted, dict.fromkeys(cells[row] for row in invalid)))
         error = table.error(
             invalid,
             f"{table.names[index]} is {unknown}, which names no split. Write train, val or test, "
             "give your three names as --split-names, or pass --split-column none.",
         )
-        raise MisfitError(str(error), "--split-names") if len(invalid) == len(cells) else error
+        raise (
+            OptionMismatchError(str(error), "--split-names")
+            if len(invalid) == len(cells)
+            else error
+        )
     return [names[cell] for cell in cells]

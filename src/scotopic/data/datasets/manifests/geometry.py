@@ -11,7 +11,7 @@ Corners = tuple[float, float, float, float]  # Left, top, right and bottom.
 _DECIMALS = 9  # Rounding removes the error of sin and cos, which could add a pixel to a crop.
 
 
-def around(points: Sequence[float]) -> Corners:
+def bounding_box(points: Sequence[float]) -> Corners:
     """Return the bounding box of points given as a flat sequence x0, y0, x1, y1 and so on."""
     if not points or len(points) % 2 or not all(map(math.isfinite, points)):
         raise ValueError("these are not the coordinates of points")
@@ -20,7 +20,7 @@ def around(points: Sequence[float]) -> Corners:
 
 def around_centre(x: float, y: float, half_width: float, half_height: float) -> Corners:
     """Return the box with this centre and these distances to its edges."""
-    return around((x - half_width, y - half_height, x + half_width, y + half_height))
+    return bounding_box((x - half_width, y - half_height, x + half_width, y + half_height))
 
 
 def around_rotated(box: Corners, degrees: float) -> Corners:
@@ -39,7 +39,7 @@ def around_rotated_at_corner(box: Corners, degrees: float) -> Corners:
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     offsets = ((u, v) for u in (0, right - left) for v in (0, bottom - top))
     points = ((left + u * cos - v * sin, top + u * sin + v * cos) for u, v in offsets)
-    return _rounded(around([number for point in points for number in point]))
+    return _rounded(bounding_box([number for point in points for number in point]))
 
 
 def around_ellipse(x: float, y: float, across: float, down: float, degrees: float) -> Corners:

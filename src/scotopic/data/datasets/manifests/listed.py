@@ -11,7 +11,7 @@ from scotopic.data.datasets.manifests.sizes import fitted_boxes
 from scotopic.data.datasets.manifests.table import Table, quoted
 from scotopic.data.io.formats.clips import path_and_time
 from scotopic.data.io.formats.decode import ImageFile
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 _LONGEST_PATH = 4096
 
@@ -40,7 +40,7 @@ def files_of(table: Table, context: LoadContext) -> list[ImageFile]:
     resolved = list(map(finder, names))
     if not any(resolved):
         message = (
-            f"None of the files in {table.path} exists: {table.origin(table.numbers[0])} names "
+            f"None of the files in {table.path} exists: {table.origin(table.row_numbers[0])} names "
             f"{quoted(names[0])}, which is not in {finder.root.absolute()}. Give --image-root the "
             "folder where the paths start, or --path-column the column that holds them."
         )
@@ -64,7 +64,7 @@ def files_of(table: Table, context: LoadContext) -> list[ImageFile]:
             raise table.error([first_rows[path], row], problem)
     return [
         ImageFile(path or str(finder.root / name), None, table.origin(number), time)
-        for path, name, number, time in zip(resolved, names, table.numbers, times, strict=True)
+        for path, name, number, time in zip(resolved, names, table.row_numbers, times, strict=True)
     ]
 
 
@@ -88,7 +88,7 @@ def usable_rows(table: Table, context: LoadContext) -> tuple[Table, list[ImageFi
     """
     files, faults = cropped_files(table, context)
     kept: Sequence[int] = range(len(files))
-    if table.form:
+    if table.export_format:
         label = columns.find(table, "label_column", context.options) or 1
         keys = [(file[:2], cell) for file, cell in zip(files, table.column(label), strict=True)]
         kept = sorted({key: row for row, key in reversed(list(enumerate(keys)))}.values())
@@ -97,7 +97,10 @@ def usable_rows(table: Table, context: LoadContext) -> tuple[Table, list[ImageFi
         remedy = "To go on without these, add --skip-unreadable."
         raise table.error(list(faults), f"{next(iter(faults.values()))} {remedy}")
     if skipped := list(dict.fromkeys(files[row].path for row in faults)):
-        message = f"Skipped {len(skipped):,} images with faulty labels or boxes: {some(skipped)}."
+        message = (
+            f"Skipped {len(skipped):,} images with faulty labels or boxes: "
+            f"{abbreviated_list(skipped)}."
+        )
         context.note(
             "unreadable", message, "Run without --skip-unreadable to see the cause.", skipped
         )
@@ -116,7 +119,7 @@ def with_several_labels(files: Sequence[ImageFile], labels: Sequence[str]) -> di
             len(same_image) > 1
             and len(names := {labels[row]: 0 for row in same_image if labels[row]}) > 1
         ):
-            listed = some(name[:40] for name in names)
+            listed = abbreviated_list(name[:40] for name in names)
             problems |= dict.fromkeys(
                 same_image, f"{path} has the labels {listed}. Give each image only one label."
             )

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.io.walk import files_under, is_image
-from scotopic.data.names import tidy
+from scotopic.data.names import normalize_unicode
 from scotopic.errors import InputError
 
 _SAMPLE = 50  # About this many names are tried, to choose the folder where paths start.
@@ -55,7 +55,7 @@ class Finder:
         name = os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111
         path = self.root / Path(name).anchor
         for part in Path(name).parts[bool(Path(name).anchor) :]:
-            matches = self._entries(path).get(tidy(part).casefold(), [])
+            matches = self._entries(path).get(normalize_unicode(part).casefold(), [])
             if part == ".." or part in matches:
                 matches = [part]
             if len(matches) != 1:
@@ -91,7 +91,7 @@ class Finder:
 
 def _as_uploaded(name: str) -> str:
     """Normalise a file name as Label Studio does on upload, without spaces or punctuation."""
-    return re.sub(r"[^-\w.]", "", tidy(name).replace(" ", "_"))
+    return re.sub(r"[^-\w.]", "", normalize_unicode(name).replace(" ", "_"))
 
 
 def _same_end(first: Path, second: Path) -> bool:
@@ -112,9 +112,9 @@ def _entries(folder: Path) -> dict[str, list[str]]:
     stems: dict[str, list[str]] = {}
     whole: dict[str, list[str]] = {}
     for name in names:
-        whole.setdefault(tidy(name).casefold(), []).append(name)
+        whole.setdefault(normalize_unicode(name).casefold(), []).append(name)
         if is_image(name):
-            stems.setdefault(tidy(name).casefold().rpartition(".")[0], []).append(name)
+            stems.setdefault(normalize_unicode(name).casefold().rpartition(".")[0], []).append(name)
     numbers: dict[str, list[str]] = {}  # A spreadsheet turns 007 into 7.
     for stem in filter(str.isdigit, stems):
         numbers.setdefault(stem.lstrip("0") or "0", []).extend(stems[stem])

@@ -19,7 +19,7 @@ def rotations_in(table: Table) -> dict[int, float]:
     `rotation` column without any number, which must mean something else.
     """
     indices = table.matching(["rotation"])
-    if not indices or table.form or EARLIER_RULES.get():
+    if not indices or table.export_format or EARLIER_RULES.get():
         return {}
     cells = table.column(indices[0])
     angles = {

@@ -27,7 +27,7 @@ class Frame(NamedTuple):
     orientation: int  # The EXIF code. From 5 to 8, the stored picture lies on its side.
 
 
-def frames_of(paths: Iterable[str], axes: str | None) -> dict[str, Frame]:
+def read_frame_sizes(paths: Iterable[str], axes: str | None) -> dict[str, Frame]:
     """Read each file's upright size and orientation from its header, and return them by path.
 
     Unreadable files are left out, because they are reported later, when they are decoded.
@@ -56,10 +56,10 @@ def fitted_boxes(
     indices of the columns that hold the boxes.
     """
     stated = _stated_sizes(table, files, box_columns)
-    if not context.options.box_columns and (not stated or not table.form):
+    if not context.options.box_columns and (not stated or not table.export_format):
         _check_pixels(table, files, context, sized=bool(stated))
     files = _with_rotations(table, files, stated, context)
-    frames = frames_of((files[row].path for row in stated), context.options.axes)
+    frames = read_frame_sizes((files[row].path for row in stated), context.options.axes)
     known = {
         row: (box, size, frames[files[row].path])
         for row, size in stated.items()
@@ -108,7 +108,7 @@ def _with_rotations(
     """
     angles = {row: angle for row, angle in rotations_in(table).items() if files[row].box}
     unsized = (files[row].path for row in angles if row not in stated)
-    frames, turned = frames_of(unsized, context.options.axes), list(files)
+    frames, turned = read_frame_sizes(unsized, context.options.axes), list(files)
     at_corner = bool(table.matching(["original_width"]))  # Only Label Studio writes that column.
     for row, degrees in angles.items():
         file = files[row]
@@ -168,7 +168,7 @@ def _check_pixels(
     if len(boxes) < _FEWEST_BOXES:
         return
     sample = files[:: max(1, len(files) // _SAMPLE)]
-    frames = frames_of((file.path for file in sample), context.options.axes)
+    frames = read_frame_sizes((file.path for file in sample), context.options.axes)
     pairs = [(file.box, frames[file.path]) for file in sample if file.box and file.path in frames]
     override_hint = "If they are right as they are, name their columns with --box-columns."
     small = max(max(box[:4]) for box in boxes) <= 100 + 1e-3

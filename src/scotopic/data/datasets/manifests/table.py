@@ -11,7 +11,7 @@ from pathlib import Path
 
 from scotopic.data.io.limits import MANIFEST
 from scotopic.data.names import column_key
-from scotopic.errors import InputError, MisfitError, some, suggest
+from scotopic.errors import InputError, OptionMismatchError, abbreviated_list, suggest
 
 # A function that rates how much a row looks like the header, with 0 for not at all.
 HeaderScore = Callable[[Sequence[str]], int]
@@ -50,17 +50,17 @@ class Table:
     names: Sequence[str]  # The column names, as written in the file.
     rows: Sequence[Sequence[str]]  # Each row has as many cells as `names`.
     # Each row's number as an editor shows it, or its location in words.
-    numbers: Sequence[int | str]
+    row_numbers: Sequence[int | str]
     # The name of the export format, or "" for a plain manifest. An export's first two columns are
     # the path and the label.
-    form: str = ""
+    export_format: str = ""
     roots: Sequence[Path] = ()  # The folders in which that format may keep its images.
     empty: Set[str] = frozenset()  # The paths of the images in which the export marks no object.
 
     def only(self, rows: Sequence[int]) -> "Table":
         """Return a table with only the rows at the indices `rows`."""
-        numbers = [self.numbers[row] for row in rows]
-        return replace(self, rows=[self.rows[row] for row in rows], numbers=numbers)
+        numbers = [self.row_numbers[row] for row in rows]
+        return replace(self, rows=[self.rows[row] for row in rows], row_numbers=numbers)
 
     def place(self, number: int | str) -> str:
         """Describe a row's location for an error message, as in "data/labels.csv, row 3"."""
@@ -92,15 +92,17 @@ class Table:
             advice = suggest(
                 name, [header[:_LONGEST_QUOTE] for header in self.names if header][:50]
             )
-            raise MisfitError(f"{self.path} has no column {name!r} for {option}. {advice}", option)
+            raise OptionMismatchError(
+                f"{self.path} has no column {name!r} for {option}. {advice}", option
+            )
         if len(matches) > 1:
             raise InputError(f"{self.path} has {len(matches)} columns named {name!r}. Rename them.")
         return matches[0]
 
     def error(self, rows: Sequence[int], problem: str) -> InputError:
         """Return an error that states `problem` and names the rows at the indices `rows`."""
-        numbers = list(dict.fromkeys(self.numbers[row] for row in rows))
+        numbers = list(dict.fromkeys(self.row_numbers[row] for row in rows))
         if isinstance(numbers[0], str):
-            return InputError(f"{self.path}, {some(numbers, 3)}: {problem}")
-        places = f"{'rows' if len(numbers) > 1 else 'row'} {some(numbers, 10)}"
+            return InputError(f"{self.path}, {abbreviated_list(numbers, 3)}: {problem}")
+        places = f"{'rows' if len(numbers) > 1 else 'row'} {abbreviated_list(numbers, 10)}"
         return InputError(f"{self.path}, {places}: {problem}")

@@ -15,7 +15,7 @@ from scotopic.data.context import LoadContext
 from scotopic.data.datasets.manifests.table import HeaderScore, Table, check_cells, cleaned
 from scotopic.data.io.limits import MANIFEST
 from scotopic.data.names import SPLIT_NAMES, column_key
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SIGNATURES = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
@@ -58,8 +58,8 @@ def read_workbook(content: bytes, path: Path, score: HeaderScore, context: LoadC
         )
     if others := [name for name in scores if name not in best]:
         context.choices.append(
-            f"Read {some(best)} of {path}, and not {some(others)}, whose headers look less like a "
-            "list of images."
+            f"Read {abbreviated_list(best)} of {path}, and not {abbreviated_list(others)}, whose "
+            "headers look less like a list of images."
         )
     return _concatenate_sheets(best, path) if len(best) > 1 else next(iter(best.values()))
 
@@ -138,16 +138,16 @@ def _concatenate_sheets(sheets: dict[str, Table], path: Path) -> Table:
         or any(header != sorted(keys) for header in headers)
     ):
         raise InputError(
-            f"{path} lists images on the sheets {some(sheets)}. To read them all, give them the "
-            "same columns, and name either all or none of them after a split. Otherwise, hide "
-            "the sheets that should not be read."
+            f"{path} lists images on the sheets {abbreviated_list(sheets)}. To read them all, give "
+            "them the same columns, and name either all or none of them after a split. Otherwise, "
+            "hide the sheets that should not be read."
         )
     added = [name for name in ["split" if True in splits else "sheet"] if name not in keys]
 
     def rows() -> Iterator[tuple[list[str], str]]:
         for name, table in sheets.items():
             order = [table.matching([key])[0] for key in keys]
-            for number, cells in zip(table.numbers, table.rows, strict=True):
+            for number, cells in zip(table.row_numbers, table.rows, strict=True):
                 reordered = [cells[index] for index in order] + ([name.strip()] if added else [])
                 yield reordered, f"sheet {name}, row {number}"
 

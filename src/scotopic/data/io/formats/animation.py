@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageSequence
 
 from scotopic.data.io.formats.picture import check_size
-from scotopic.data.io.formats.pillow import shown
+from scotopic.data.io.formats.pillow import visible_pixels
 from scotopic.data.io.formats.timeline import Timeline
 from scotopic.data.pixels.arrays import Pixels
 
@@ -48,7 +48,7 @@ class AnimationDecoder:
     def read(self, index: int) -> Pixels:
         """Return frame `index` as [H, W, 3], with transparency composited onto a background."""
         self._image.seek(index)
-        return shown(self._image.convert("RGBA"))
+        return visible_pixels(self._image.convert("RGBA"))
 
     def close(self) -> None:
         self._image.close()

@@ -12,7 +12,7 @@ from scotopic.data.io.formats.suffixes import IMAGE_SUFFIXES as IMAGE_SUFFIXES
 from scotopic.data.io.formats.suffixes import ZARR_SUFFIX, why_unread
 from scotopic.data.io.formats.tiff_pages import read_tiff_header
 from scotopic.data.pixels.arrays import Pixels, Shape
-from scotopic.data.pixels.resizing import fitted
+from scotopic.data.pixels.resizing import resize_to_shape
 from scotopic.errors import InputError
 
 _SIGNATURE_BYTES = 64  # The number of leading bytes that identify the format.
@@ -108,9 +108,9 @@ def decode(
             left, right = _span_at_reduced_scale(
                 columns, width, pixels.shape[2], picture.orientation in _MIRRORED
             )
-            return fitted(pixels, shape, (left, top, right, bottom))
+            return resize_to_shape(pixels, shape, (left, top, right, bottom))
         pixels = pixels[:, rows.start : rows.stop, columns.start : columns.stop]
-        return fitted(pixels, shape) if shape else pixels
+        return resize_to_shape(pixels, shape) if shape else pixels
 
 
 def _span_at_reduced_scale(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from scotopic.data.io.formats.frames import Fetch, Key
 from scotopic.data.io.formats.hyperstack import Stack, letters_of, tiff_axes
 from scotopic.data.pixels.arrays import Pixels
-from scotopic.data.pixels.axes import wrong_count
+from scotopic.data.pixels.axes import axes_mismatch_error
 
 
 def with_given_axes(stack: Stack, axes: str) -> Stack:
@@ -29,7 +29,7 @@ def with_given_axes(stack: Stack, axes: str) -> Stack:
         return _renamed(stack, "".join(letters))
     remaining = iter(plane_letters)
     if plane_letters and not all(letter in remaining for letter, size in stack.leading if size > 1):
-        raise wrong_count(stack.shape, axes)
+        raise axes_mismatch_error(stack.shape, axes)
     return stack
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scotopic.data.io.formats.decode import naming_errors
 from scotopic.data.io.formats.frames import Fetch, Key
 from scotopic.data.io.formats.ome import ImageFields
-from scotopic.data.pixels.arrays import Pixels, Shape, held
+from scotopic.data.pixels.arrays import Pixels, Shape, to_memory_dtype
 
 Read = Callable[[int], Pixels]
 
@@ -121,7 +121,7 @@ class Stack:
                 if not self.as_stored:  # `decode` already names the file in its errors.
                     return fetch(key)
                 with naming_errors(self.name):
-                    return held(self.as_plane(fetch(key)), self.bits)
+                    return to_memory_dtype(self.as_plane(fetch(key)), self.bits)
 
             yield read
 

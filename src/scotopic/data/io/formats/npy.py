@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from scotopic.data.io.formats.picture import Picture, check_size
-from scotopic.data.pixels.arrays import Pixels, bits_of, held
+from scotopic.data.pixels.arrays import Pixels, bits_of, to_memory_dtype
 from scotopic.data.pixels.axes import channels_lead
 from scotopic.errors import InputError
 
@@ -80,6 +80,6 @@ def open_npy(file: IO[bytes], axes: str | None) -> Picture:
     def load(_: float) -> Pixels:
         file.seek(0)
         array = npy.read_array(file, allow_pickle=False)
-        return held(np.moveaxis(array, 0, 2) if leads else np.atleast_3d(array), bits)
+        return to_memory_dtype(np.moveaxis(array, 0, 2) if leads else np.atleast_3d(array), bits)
 
     return Picture((channels, height, width), bits, load)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from scotopic.data.io.formats.alpha import composite_alpha
 from scotopic.data.io.limits import PIXELS
-from scotopic.data.pixels.arrays import Pixels, Shape, held
+from scotopic.data.pixels.arrays import Pixels, Shape, to_memory_dtype
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class Picture:
 
     shape: Shape  # As stored, before `orientation`, and without alpha.
     bits: int  # The file's declared depth; 0 for floats.
-    # Decodes the pixels [H, W, C], in the dtype `held_type(bits)`. The decoder may downscale them
-    # by up to the factor that is passed, if that is faster.
+    # Decodes the pixels [H, W, C], in the dtype `memory_dtype(bits)`. The decoder may downscale
+    # them by up to the factor that is passed, if that is faster.
     load: Callable[[float], Pixels]
     orientation: int = 1  # As in EXIF and TIFF, 1 to 8.
 
@@ -42,7 +42,7 @@ def from_samples(
     A trailing alpha channel is composited onto a background. `shape` (C, H, W) and `bits` are what
     the file's header declares.
     """
-    pixels = held(np.atleast_3d(samples), bits)
+    pixels = to_memory_dtype(np.atleast_3d(samples), bits)
     if pixels.shape[:2] != shape[1:]:
         raise ValueError("its pixels do not have the size that its header declares")
     if pixels.shape[2] in (2, 4):

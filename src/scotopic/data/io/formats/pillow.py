@@ -46,12 +46,12 @@ def open_with_pillow(file: IO[bytes], start: bytes) -> Picture:
     def load(reduction: float) -> Pixels:
         if reduction >= 2:  # JPEG can decode at a half, a quarter or an eighth; others ignore this.
             image.draft(None, (math.ceil(shape[2] / reduction), math.ceil(shape[1] / reduction)))
-        return np.atleast_3d(shown(image))
+        return np.atleast_3d(visible_pixels(image))
 
     return Picture(shape, 8, load, orientation_of(image))
 
 
-def shown(image: Image.Image) -> Pixels:
+def visible_pixels(image: Image.Image) -> Pixels:
     """Convert a Pillow image to an array [H, W] or [H, W, 3] at its own bit depth.
 
     Palettes are applied and transparency is composited onto a background, as in an image viewer.

@@ -7,7 +7,7 @@ from netpbmfile import NetpbmFile
 
 from scotopic.data.io.formats.picture import Picture, check_size
 from scotopic.data.io.formats.pillow import refuse_animation
-from scotopic.data.pixels.arrays import Pixels, held
+from scotopic.data.pixels.arrays import Pixels, to_memory_dtype
 
 SIGNATURES = (b"P1", b"P2", b"P3", b"P4", b"P5", b"P6")
 
@@ -27,6 +27,6 @@ def open_pnm(file: IO[bytes]) -> Picture:
             raise ValueError(f"its values exceed its declared maximum, {header.maxval}")
         if samples.dtype == bool:  # A set bit is black.
             samples = ~samples
-        return held(samples if bits else samples / np.float32(header.maxval), bits)
+        return to_memory_dtype(samples if bits else samples / np.float32(header.maxval), bits)
 
     return Picture((header.depth, header.height, header.width), bits, load)

@@ -8,7 +8,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, 
 from scotopic.data.io.formats.alpha import composite_alpha
 from scotopic.data.io.formats.picture import Picture, check_size
 from scotopic.data.io.formats.tiff_pages import whole_image
-from scotopic.data.pixels.arrays import Pixels, bits_of, held, widened
+from scotopic.data.pixels.arrays import Pixels, bits_of, to_memory_dtype, widened
 from scotopic.errors import InputError
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -119,7 +119,7 @@ def open_tiff(tiff: TiffFile, axes: str | None) -> Picture:
         colours = _colours(page, np.delete(samples, alpha, 2) if alpha else samples, bits, planes)
         if not alpha or _is_measurement(page, samples):
             return colours
-        opacity = widened(held(samples[..., alpha[0]], depth_of(page)), colours.dtype)
+        opacity = widened(to_memory_dtype(samples[..., alpha[0]], depth_of(page)), colours.dtype)
         premultiplied = EXTRASAMPLE.ASSOCALPHA in page.extrasamples
         return composite_alpha(np.dstack([colours, opacity]), premultiplied=premultiplied)
 
@@ -137,7 +137,9 @@ def _with_channels_last(series: TiffPageSeries, page: TiffPage) -> Picture:
     height, width, channels = series.shape
     check_size(channels, height, width)
     _, bits = _colours_and_bits(page, channels, height)
-    return Picture((channels, height, width), bits, lambda _: held(series.asarray(), bits))
+    return Picture(
+        (channels, height, width), bits, lambda _: to_memory_dtype(series.asarray(), bits)
+    )
 
 
 def _check_planes_are_channels(
@@ -204,7 +206,7 @@ def _colours(page: TiffPage, samples: Pixels, bits: int, planes: int) -> Pixels:
         full = 2**page.bitspersample - 1 if samples.dtype.kind == "u" else 1
         light = 1 - samples.astype(np.float32) / full
         return np.asarray(light[..., :3] * light[..., 3:])
-    samples = held(samples, bits)
+    samples = to_memory_dtype(samples, bits)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         return ~samples if samples.dtype.kind == "u" else 1 - samples
     return samples

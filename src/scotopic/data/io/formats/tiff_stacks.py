@@ -18,7 +18,7 @@ from scotopic.data.io.formats.tiff_layouts import scanimage
 from scotopic.data.io.formats.tiff_layouts.images import TiffImage
 from scotopic.data.io.formats.tiff_pages import find_images, read_tiff_header
 from scotopic.data.io.limits import ARCHIVE
-from scotopic.data.pixels.axes import names_planes, wrong_count
+from scotopic.data.pixels.axes import axes_mismatch_error, has_stack_axes
 from scotopic.errors import InputError
 
 _MIXED_PAGES_MESSAGE = "its pages differ in size or type. Save each stack as a file."
@@ -103,7 +103,7 @@ def _stack(
             "Save it as grey or RGB, without an orientation tag."
         )
     one_picture = alone and (file_axes == "YXS" or (file_axes == "SYX" and not page.is_shaped))
-    as_shown = axes is None or names_planes(axes)
+    as_shown = axes is None or has_stack_axes(axes)
     has_alpha = one_picture and as_shown and tiff.alpha_of(page)
     if not plain or (has_alpha and not tiff.has_measured_fourth_channel(page)):
         return None
@@ -146,8 +146,8 @@ def _letters(file_axes: str, shape: tuple[int, ...], page: TiffPage, axes: str |
     if not axes or not ("Q" in letters or guessed):
         return letters
     if len(axes) != len(file_axes):
-        if names_planes(axes) and "Q" in letters:
-            raise wrong_count(shape, axes)
+        if has_stack_axes(axes) and "Q" in letters:
+            raise axes_mismatch_error(shape, axes)
         return letters
     fits = re.fullmatch(letters.replace("Q", "[^YX]"), axes) or (guessed and axes.endswith("YX"))
     return axes if fits or re.fullmatch("Q+YX", letters) else letters

@@ -37,7 +37,10 @@ class VideoDecoder:
         self._rewind()
 
     def read(self, index: int) -> Pixels:
-        """Decode frame `index`, and return it as [H, W, C] with square pixels."""
+        """Decode frame `index`, and return it as [H, W, C] with square pixels.
+
+        A crop that only the container states is not applied, because PyAV does not report it.
+        """
         earlier = bisect_right(self._key_frames, index, key=lambda key: key.frame_index)
         key = self._key_frames[earlier - 1] if earlier else None
         start = key.frame_index if key else 0

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scotopic.data.io.formats.picture import check_size
 from scotopic.data.io.formats.timeline import Timeline
 from scotopic.data.io.formats.video_damage import PacketLog
-from scotopic.errors import InputError, needs
+from scotopic.errors import InputError, require_packages
 
 # Only these demuxers are allowed. FFmpeg detects the format from a file's content, and a playlist
 # that is named like a video would make it open other files.
@@ -62,7 +62,7 @@ def stored_form(frame: Any, stream: Any) -> tuple[int, int, float]:
 @contextmanager
 def opened_video(path: str) -> Iterator[tuple[Any, Any]]:
     """Open a video, and yield its container and its first video stream that is no cover picture."""
-    needs("a video", "av")
+    require_packages("a video", "av")
     import av
 
     options = {"format_whitelist": _DEMUXERS}

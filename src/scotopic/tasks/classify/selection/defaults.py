@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from scotopic.corruptions.suite import expanded
+from scotopic.corruptions.suite import expand_corruption_names
 from scotopic.data.splits.missing import Splits
 from scotopic.methods.registry import AUTO
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
-from scotopic.options.models import DINOV2, own_model, takes_weights
+from scotopic.options.models import DINOV2, default_built_in_model, takes_weights
 from scotopic.options.noise import NIGHT, SHOT_NOISE
-from scotopic.options.noise_conflicts import OF_DEGRADING
+from scotopic.options.noise_conflicts import DEGRADE_OPTIONS
 from scotopic.options.train import TrainOptions
-from scotopic.pipeline.recipe import OF_GRADIENT_STEPS, is_head_only
-from scotopic.pipeline.workload import on_features
-from scotopic.planning.given import NEED_WEIGHTS
+from scotopic.pipeline.recipe import GRADIENT_TRAINING_OPTIONS, is_head_only
+from scotopic.pipeline.workload import trains_on_cached_features
 from scotopic.planning.recipes import TrainingData, resolve
+from scotopic.planning.user_options import NEED_WEIGHTS
 from scotopic.tasks.classify.outline import RECIPE
 from scotopic.tasks.classify.selection.budget import DEFAULT_SECONDS, OPERATIONS_PER_SECOND, Budget
 from scotopic.tasks.classify.selection.choice import Choice
@@ -44,11 +44,14 @@ def select_options(
     apply without this choice, and `say` receives the reason for each choice.
     """
     train, val = splits.train, splits.val
-    auto, night = given.get("method", AUTO) == AUTO, NIGHT in expanded(run.corruption)
+    auto, night = (
+        given.get("method", AUTO) == AUTO,
+        NIGHT in expand_corruption_names(run.corruption),
+    )
     trials = SmallTrials(train, val, run) if len(val) >= _FEWEST_FOR_TRIALS else None
     if not auto and not night:
         return _mirroring(trials, {"model": run.model, **given}, say)
-    free_to_degrade = auto and not {"degrade", *OF_DEGRADING} & given.keys()
+    free_to_degrade = auto and not {"degrade", *DEGRADE_OPTIONS} & given.keys()
     light_options = {
         "exposure": "log",
         "degrade": night and given.get("degrade", auto or run.degrade),
@@ -72,9 +75,9 @@ def select_options(
         operations = (run.budget or DEFAULT_SECONDS) * OPERATIONS_PER_SECOND
         sizes = len(train), len(val), len(splits.test)
         frozen = _on_a_frozen_backbone(given, len(train))
-        passes = 1 if on_features(frozen) else frozen.epochs
+        passes = 1 if trains_on_cached_features(frozen) else frozen.epochs
         budget = Budget(operations, train.shape[1:], *sizes, given.get("network_size"), passes)
-        candidates = train, replace(run, **chosen), own_model(given), light_options
+        candidates = train, replace(run, **chosen), default_built_in_model(given), light_options
         chosen |= NetworkSelection(
             *candidates, budget, cache, say, given.get("precision"), bool(frozen.probe)
         ).choose()
@@ -89,7 +92,7 @@ def select_options(
 
 def _on_a_frozen_backbone(given: Options, images: int) -> TrainOptions:
     """Return the recipe that the user's options would give a frozen DINOv2."""
-    steps = {name: given[name] for name in (*OF_GRADIENT_STEPS, "loss") if name in given}
+    steps = {name: given[name] for name in (*GRADIENT_TRAINING_OPTIONS, "loss") if name in given}
     fixed = {"model": DINOV2, "corruption": NIGHT, "device": "cpu"}
     return resolve(RECIPE, steps | fixed, TrainingData(images))
 
@@ -129,9 +132,9 @@ def _options_preserving_light(
     `free_to_degrade` says that the user has left open whether to train on corrupted images.
     """
     chosen: Choice = {"exposure": "none"}
-    note = "The classes differ in their light, so the model does not correct exposure (--exposure)."
+    note = "The classes differ in brightness, so the model does not correct exposure (--exposure)."
     if "corruption" in given:
-        if NIGHT in expanded(given["corruption"]):
+        if NIGHT in expand_corruption_names(given["corruption"]):
             note += " The corruption night may erase that difference."
         say(note)
         return chosen

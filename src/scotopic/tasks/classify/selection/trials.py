@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import corrupter_for
-from scotopic.data.batch import moved
+from scotopic.data.batch import to_device
 from scotopic.data.datasets.dataset import ImageDataset
 from scotopic.data.datasets.groups import find_column
 from scotopic.data.pixels.resizing import shrunk_size
@@ -20,7 +20,7 @@ from scotopic.data.pixels.tensors import stretched
 from scotopic.data.splits.samples import sample
 from scotopic.devices.precision import in_precision
 from scotopic.evaluation.labels import LabelEvalSet
-from scotopic.methods.registry import own_options
+from scotopic.methods.registry import method_defaults
 from scotopic.options.checks import Options
 from scotopic.options.data import NONE
 from scotopic.options.models import SMALL
@@ -70,7 +70,7 @@ class Trial:
     def predict(self, images: Tensor) -> Tensor:
         """Return the logits of a batch of any size of image, on the CPU."""
         model = in_precision(self.model.eval(), self.options.precision)
-        logits: Tensor = model(moved(images, self.options.device))
+        logits: Tensor = model(to_device(images, self.options.device))
         return logits.cpu()
 
     def logits(self, split: ImageDataset, view: View = as_given) -> Tensor:
@@ -103,7 +103,7 @@ def run_trial(
     facts = TrainingData(len(train), math.prod(train.shape[1:]))
     steps_per_epoch = math.ceil(len(train) / resolve(RECIPE, given, facts).batch_size)
     options = resolve(RECIPE, given | {"epochs": math.ceil(steps / steps_per_epoch)}, facts)
-    options = replace(options, method=method, method_options=own_options(method))
+    options = replace(options, method=method, method_options=method_defaults(method))
     unused = LabelEvalSet(train, None, 0, "trial")
     task = Classification(options, train, train.classes, unused, cache=cache)
     stepper = method_for(options, task)

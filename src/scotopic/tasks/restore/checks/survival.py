@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from scotopic.runs.signal_checks import Check, Survival
+from scotopic.runs.signal_checks import SignalCheck, Survival
 from scotopic.tasks.restore.checks.sample import Sample
 from scotopic.tasks.restore.movie.lowrank import blur_frames
 
@@ -49,7 +49,7 @@ _FRAMES_PER_TRANSIENT, _PEAK_FRAMES = 160, 3
 _REMOVED, _REMOVED_RADIUS = 8, 5
 
 
-def check_sample(sample: Sample, seed: int) -> Check:
+def check_sample(sample: Sample, seed: int) -> SignalCheck:
     """Run the report's checks on `sample`, and return their results.
 
     They measure how much of an added signal survives denoising, and whether erased structures

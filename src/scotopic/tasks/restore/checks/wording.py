@@ -1,11 +1,11 @@
 """Put the results of the checks into sentences and a table."""
 
-from scotopic.runs.signal_checks import Check, Survival
+from scotopic.runs.signal_checks import SignalCheck, Survival
 
 _FAITHFUL = 0.8  # Below this share, the headline advises against measuring amplitudes.
 
 
-def headline(check: Check) -> str:
+def headline(check: SignalCheck) -> str:
     """Return the report's headline, which says how much of a typical signal survives denoising."""
     if not check["survival"]:
         return "Too few pixels were measured to tell how much of a signal survives."
@@ -32,7 +32,7 @@ def _unlike(first: Survival, second: Survival) -> bool:
     return (first["strength"], first["decay"]) != (second["strength"], second["decay"])
 
 
-def ghost_sentence(check: Check) -> str:
+def ghost_sentence(check: SignalCheck) -> str:
     """Return a sentence on how much of the structures erased from the input reappeared."""
     if check["ghosts"] is None:
         return (
@@ -44,7 +44,7 @@ def ghost_sentence(check: Check) -> str:
     return f"Structures that were removed leave ghosts of {share:.1%} of their contrast."
 
 
-def survival_rows(check: Check) -> list[list[str]]:
+def survival_rows(check: SignalCheck) -> list[list[str]]:
     """Return the rows of the table of how much of each test signal was kept, with a header.
 
     A movie has a row for each size and strength, and a column for each decay time. A picture has a

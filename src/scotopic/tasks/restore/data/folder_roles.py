@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from scotopic.data.io.walk import subfolders
-from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, split_in, words_of
+from scotopic.data.names import SPLIT_NAMES, SPLITS, column_key, split_named_in, words_of
 
 INPUT, TARGET = "input", "target"
 
@@ -80,7 +80,7 @@ def sides_by_split(folder: Path) -> dict[str, Sides]:
         return {}
     by_split = {
         split: _sides_among(
-            [subfolder for subfolder in children if split_in(subfolder.name) == split]
+            [subfolder for subfolder in children if split_named_in(subfolder.name) == split]
         )
         for split in SPLITS
     }

@@ -12,8 +12,8 @@ from scotopic.data.context import LoadContext
 from scotopic.data.datasets.layouts.folders import by_split
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.walk import files_under, images_among, is_folder, is_restorable, subfolders
-from scotopic.data.names import SPLIT_NAMES, own_split_names, tidy
-from scotopic.errors import InputError, some
+from scotopic.data.names import SPLIT_NAMES, custom_split_names, normalize_unicode
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.tasks.restore.data.folder_roles import (
     TARGET,
     Sides,
@@ -129,8 +129,8 @@ def list_folders(root: Path, context: LoadContext) -> PairListings:
         inputs, targets = (_split_folders(folder, context) for folder in both[0])
         if inputs.keys() != targets.keys():
             raise InputError(
-                f"{some(both[0])} hold different splits. Give the inputs and the targets the "
-                "same split folders."
+                f"{abbreviated_list(both[0])} hold different splits. Give the inputs and the "
+                "targets the same split folders."
             )
         _note_others(root, list(both[0]), context)
         return {
@@ -164,8 +164,9 @@ def _check_one_side(folder: Path) -> None:
     """Raise an `InputError` if `folder` has a folder such as `input/` without its counterpart."""
     if named := [f"{subfolder.name}/" for subfolder in subfolders(folder) if is_certain(subfolder)]:
         raise InputError(
-            f"{folder} has {some(named)}, but not one folder of inputs and one of targets. Name "
-            "them input/ and target/. For images without targets, give the folder that holds them."
+            f"{folder} has {abbreviated_list(named)}, but not one folder of inputs and one of "
+            "targets. Name them input/ and target/. For images without targets, give the folder "
+            "that holds them."
         )
 
 
@@ -192,7 +193,7 @@ def _check_unpaired(files: list[Path], root: Path) -> None:
 
 def _splits_in(root: Path, context: LoadContext) -> dict[Path, str]:
     """Map each subfolder of `root` that is named like a split to that split."""
-    names = own_split_names(context.options) or SPLIT_NAMES
+    names = custom_split_names(context.options) or SPLIT_NAMES
     return {
         folder: names[folder.name.lower()]
         for folder in subfolders(root)
@@ -203,9 +204,10 @@ def _splits_in(root: Path, context: LoadContext) -> dict[Path, str]:
 def _split_folders(root: Path, context: LoadContext) -> dict[str, Path]:
     """Return the folder of each split. Without split folders, `root` is the training split."""
     named = _splits_in(root, context)
-    if len(named) < len(user_names := own_split_names(context.options)):
+    if len(named) < len(user_names := custom_split_names(context.options)):
         raise InputError(
-            f"{root} lacks a folder for one of {some(user_names)}. Correct --split-names."
+            f"{root} lacks a folder for one of {abbreviated_list(user_names)}. Correct "
+            "--split-names."
         )
     if named:
         _note_others(root, list(named), context)
@@ -220,8 +222,10 @@ def _note_others(root: Path, used: list[Path], context: LoadContext) -> None:
     if ignored := sorted(
         entry.name for entry in others if entry.is_dir() or is_restorable(entry.name)
     ):
-        message = f"Ignored in {root}: {some(ignored)}."
-        context.note("ignored", message, f"Only {some(path.name for path in used)} are read.")
+        message = f"Ignored in {root}: {abbreviated_list(ignored)}."
+        context.note(
+            "ignored", message, f"Only {abbreviated_list(path.name for path in used)} are read."
+        )
 
 
 def _images(folder: Path, context: LoadContext) -> list[Path]:
@@ -262,13 +266,17 @@ def _list_checked_pairs(
                 "these files out."
             )
             raise InputError("\n".join([f"{count}:", *unpaired[:_MOST_NAMED], *rest, remedy]))
-        context.note("unpaired", f"{count}: {some(unpaired)}.", "They are left out.", unpaired)
+        context.note(
+            "unpaired", f"{count}: {abbreviated_list(unpaired)}.", "They are left out.", unpaired
+        )
     return _listing([source for source, _ in pairs], [target for _, target in pairs], root)
 
 
 def _listing(inputs: list[Path], targets: list[Path] | None, root: Path) -> PairListing:
     """Build a `PairListing`, with each input's subfolder of `root` in the column "folder"."""
-    folders = np.array([tidy(file.parent.relative_to(root).as_posix()) for file in inputs])
+    folders = np.array(
+        [normalize_unicode(file.parent.relative_to(root).as_posix()) for file in inputs]
+    )
     return PairListing(
         [ImageFile(str(file)) for file in inputs],
         None if targets is None else [ImageFile(str(file)) for file in targets],

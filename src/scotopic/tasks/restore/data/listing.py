@@ -10,8 +10,8 @@ from scotopic.data.datasets.layouts import parts_by_split
 from scotopic.data.datasets.layouts.arrays import as_array, one_image, text_column
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.formats.stacks import Stack, array_stack
-from scotopic.data.pixels.axes import channels_first, names_planes
-from scotopic.errors import InputError, some
+from scotopic.data.pixels.axes import channels_first, has_stack_axes
+from scotopic.errors import InputError, abbreviated_list
 
 Picture = ImageFile | Stack
 
@@ -102,7 +102,9 @@ def _with_axes(images: Any, axes: str, source: str) -> list[Stack]:
         images = images if images.ndim == len(axes) + 1 else [images]
     arrays = [as_array(array, source) for array in images]
     if not arrays or any(array.ndim != len(axes) or not array.size for array in arrays):
-        shapes = some(dict.fromkeys(str(list(array.shape)) for array in arrays)) or "nothing"
+        shapes = (
+            abbreviated_list(dict.fromkeys(str(list(array.shape)) for array in arrays)) or "nothing"
+        )
         raise InputError(
             f"--axes {axes} does not suit {source}: {shapes}. Give one letter for each axis."
         )
@@ -111,7 +113,7 @@ def _with_axes(images: Any, axes: str, source: str) -> list[Stack]:
 
 def _stacks(images: Any, source: str, context: LoadContext) -> list[Stack]:
     """Wrap the user's arrays as stacks: one for each image, unless `--axes` names planes."""
-    if (axes := context.options.axes) and names_planes(axes):
+    if (axes := context.options.axes) and has_stack_axes(axes):
         return _with_axes(images, axes, source)
     if isinstance(images, list | tuple) and images:
         images = [

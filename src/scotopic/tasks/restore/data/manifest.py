@@ -15,7 +15,7 @@ from scotopic.data.datasets.manifests.listed import files_of
 from scotopic.data.datasets.manifests.table import Table
 from scotopic.data.io.walk import has_image_suffix
 from scotopic.data.names import SPLITS, column_key
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.options.data import NONE
 from scotopic.tasks.restore.data.listing import PairListing, PairListings
 
@@ -79,7 +79,7 @@ def _file_column(table: Table, names: Sequence[str], option: str) -> int | None:
         index for index in table.matching(names) if any(map(has_image_suffix, table.column(index)))
     ]
     if len(matches) > 1:
-        listed = some(table.names[index] for index in matches)
+        listed = abbreviated_list(table.names[index] for index in matches)
         raise InputError(f"{table.path} has the columns {listed}. Choose one with {option}.")
     return matches[0] if matches else None
 
@@ -91,8 +91,9 @@ def _input_column(table: Table, context: LoadContext) -> int:
         index = columns.find(table, "path_column", context.options)
     if index is None:
         raise InputError(
-            f"{table.path} has no column of inputs among its headers: {some(table.names, 12)}. "
-            "Name it with --path-column, or add a first row such as input,target."
+            f"{table.path} has no column of inputs among its headers: "
+            f"{abbreviated_list(table.names, 12)}. Name it with --path-column, or add a first row "
+            "such as input,target."
         )
     return index
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from scotopic.data.deferred import F, torch
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.formats.stacks import open_stacks
-from scotopic.data.names import tidy
+from scotopic.data.names import normalize_unicode
 from scotopic.data.pixels.arrays import to_unit
 from scotopic.errors import InputError
 
@@ -46,7 +46,10 @@ def match_by_name(inputs: dict[Path, str], targets: dict[Path, str]) -> list[Pai
 
 def names_under(folder: Path, files: Sequence[Path]) -> dict[Path, str]:
     """Map each of `files` to its normalised path within `folder`, without the suffix."""
-    return {file: tidy(file.relative_to(folder).with_suffix("").as_posix()) for file in files}
+    return {
+        file: normalize_unicode(file.relative_to(folder).with_suffix("").as_posix())
+        for file in files
+    }
 
 
 def _matched(inputs: dict[Path, str], targets: dict[Path, str], keys: Keys) -> list[Pair]:

@@ -21,7 +21,7 @@ from scotopic.data.pixels.thumbnails import previews
 from scotopic.data.pixels.thumbnails import thumbnail_tensor as thumbnails
 from scotopic.data.pixels.white_level import Levels
 from scotopic.tasks.restore.data.planes import Planes
-from scotopic.tasks.restore.windows import line_of, window
+from scotopic.tasks.restore.windows import planes_in_line, window
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -187,7 +187,7 @@ class Pairs:
         row = int(self.rows[index])
         owner = int(self.inputs.owners[row])
         first = int(np.searchsorted(self.inputs.owners, owner))
-        planes, place = line_of(self.inputs.stacks[owner], row - first, self.axis)
+        planes, place = planes_in_line(self.inputs.stacks[owner], row - first, self.axis)
         return range(first + planes.start, first + planes.stop, planes.step), place
 
     @cached_property

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from scotopic.corruptions.streams import Streams
 from scotopic.corruptions.suite import Suite, suite_for
-from scotopic.data.batch import ALONE, Batch, Shard
+from scotopic.data.batch import SINGLE_PROCESS, Batch, Shard
 from scotopic.data.datasets.groups import grouping
 from scotopic.data.pixels.arrays import Pixels, to_unit
 from scotopic.options.data import ALL
@@ -100,7 +100,7 @@ class Patches:
         return self._covering[(torch.arange(self._count) * total + start) // self._count % total]
 
     def batches(
-        self, epoch: int, *, balanced: bool = False, shard: Shard = ALONE
+        self, epoch: int, *, balanced: bool = False, shard: Shard = SINGLE_PROCESS
     ) -> Iterator[Batch]:
         """Yield the shuffled training batches of one epoch.
 

@@ -15,7 +15,7 @@ from scotopic.data.io import cache
 from scotopic.data.io.formats.stacks import Layout, Stack
 from scotopic.data.io.images import stamp
 from scotopic.data.io.store import FACTS, digest_of, facts_of
-from scotopic.data.pixels.arrays import Pixels, finite_values, held_type, to_unit, widened
+from scotopic.data.pixels.arrays import Pixels, finite_values, memory_dtype, to_unit, widened
 from scotopic.data.pixels.white_level import stack_values
 from scotopic.errors import InputError
 
@@ -133,7 +133,7 @@ def _stamp(path: str) -> tuple[Any, ...]:
     return (*stamp(path), *map(stamp, inner))
 
 
-def decoded(
+def decode_planes(
     stacks: Sequence[Stack], slot: str, context: LoadContext, *, allow_nan: bool = False
 ) -> Planes:
     """Decode all planes of `stacks`, and return them with their hashes and statistics.
@@ -145,7 +145,7 @@ def decoded(
     counts = list(map(len, stacks))
     shapes = np.repeat([stack.plane_shape for stack in stacks], counts, 0)
     starts = np.concatenate([[0], shapes.prod(1).cumsum()])
-    dtype = np.result_type(*{held_type(stack.bits) for stack in stacks})
+    dtype = np.result_type(*{memory_dtype(stack.bits) for stack in stacks})
 
     def blocks() -> Iterator[cache.Arrays]:
         reasons = {}
@@ -166,9 +166,9 @@ def decoded(
         ]
         signature = hashlib.sha256(ascii(described).encode()).hexdigest()
         key = cache.Key(slot, signature, [stack.path for stack in stacks])
-        (values,) = cache.kept(key, forms, blocks, f"{len(shapes):,} decoded images")
+        (values,) = cache.cached_arrays(key, forms, blocks, f"{len(shapes):,} decoded images")
     else:
-        (values,) = cache.gathered(forms, blocks())
+        (values,) = cache.assemble_in_memory(forms, blocks())
     names = [
         f"{stack.name}, plane {plane}" if len(stack) > 1 else stack.name
         for stack in stacks

@@ -11,24 +11,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from scotopic.data.context import LoadContext, inheriting
+from scotopic.data.context import LoadContext, read_with_inherited_options
 from scotopic.data.datasets.dataset import SCENE
 from scotopic.data.datasets.layouts import Data, check_no_manifest_options, path_of
 from scotopic.data.datasets.manifests.files import OTHER_SUFFIXES, TABLE_SUFFIXES, suffix_of
-from scotopic.data.datasets.sources import all_of, skip_or_refuse
+from scotopic.data.datasets.sources import format_failures, skip_or_refuse
 from scotopic.data.io.formats.decode import ImageFile
 from scotopic.data.io.formats.stacks import Stack, open_stacks
 from scotopic.data.io.walk import has_image_suffix, is_folder
 from scotopic.data.names import SPLITS
 from scotopic.data.pixels.arrays import describe_shape
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 from scotopic.options.checks import Options
 from scotopic.runs.models import STORED_DATA_OPTIONS
 from scotopic.tasks.restore.data.folders import holds_pairs, list_folders, why_paired
 from scotopic.tasks.restore.data.listing import PairListing, PairListings, Picture, list_objects
 from scotopic.tasks.restore.data.manifest import list_manifest
 from scotopic.tasks.restore.data.pairs import Pairs
-from scotopic.tasks.restore.data.planes import UnreadableError, decoded
+from scotopic.tasks.restore.data.planes import UnreadableError, decode_planes
 
 FEWEST_TO_SPLIT = 3  # The fewest images or scenes from which three splits can be made.
 
@@ -97,7 +97,9 @@ def _manifest_at(path: Path) -> Path | None:
     tables = [path] if path.is_file() else [*path.glob("manifest.*"), *path.glob("metadata.*")]
     tables = [table for table in tables if suffix_of(table) in TABLE_SUFFIXES + OTHER_SUFFIXES]
     if len(tables) > 1:
-        raise InputError(f"{path} holds several manifests: {some(tables)}. Give the one you mean.")
+        raise InputError(
+            f"{path} holds several manifests: {abbreviated_list(tables)}. Give the one you mean."
+        )
     return tables[0] if tables else None
 
 
@@ -111,7 +113,7 @@ def read_pairs(
     """
     splits, reasons = usable_pairs(listings, context, channels)
     if empty := [name for name in listings if name not in splits]:
-        raise InputError(f"No {empty[0]} image can be used.\n{all_of(reasons)}")
+        raise InputError(f"No {empty[0]} image can be used.\n{format_failures(reasons)}")
     skip_or_refuse(reasons, len(reasons), context)
     return splits
 
@@ -209,7 +211,9 @@ def _decode_pairs(listing: PairListing, stacks: Opened, context: LoadContext) ->
     names or layout.
     """
     sides = [
-        decoded(side, f"{listing.source} side {index}", context, allow_nan=listing.targets is None)
+        decode_planes(
+            side, f"{listing.source} side {index}", context, allow_nan=listing.targets is None
+        )
         for index, side in enumerate(zip(*stacks.values(), strict=True))
     ]
     rows = np.array([row for row, _ in stacks])[sides[0].owners]
@@ -274,4 +278,6 @@ def list_like_run(
         for name, value in run_options.items()
         if name in STORED_DATA_OPTIONS and name not in ("white_level", "group")
     }
-    return inheriting(inherited, given, lambda context: (list_pairs(data, context)[1], context))
+    return read_with_inherited_options(
+        inherited, given, lambda context: (list_pairs(data, context)[1], context)
+    )

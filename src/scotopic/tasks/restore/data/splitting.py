@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.dataset import LARGE, RELATED, SCENE
+from scotopic.data.datasets.dataset import DIVISIBLE_SET, RELATED, SCENE
 from scotopic.data.splits.leaks import note_leaks, without_leaks
-from scotopic.data.splits.missing import cuts_of, with_missing_splits
+from scotopic.data.splits.missing import holdout_masks, with_missing_splits
 from scotopic.data.splits.related import with_related
 from scotopic.errors import InputError
 from scotopic.runs.splits import NO_RECORD, ImageRecord
@@ -133,7 +133,9 @@ def _with_scenes_if_affordable(
         return related
     if len(set(related.columns.get(SCENE, ()))) < FEWEST_TO_SPLIT:
         return related
-    if cuts_of(related, seed, SCENE, stable=True)["val"].sum() <= _MOST_VALIDATED * len(train):
+    if holdout_masks(related, seed, SCENE, stable=True)["val"].sum() <= _MOST_VALIDATED * len(
+        train
+    ):
         return related
     context.choices[earlier:] = [
         "The training pairs form a few large sets of related images. Validation takes some "
@@ -163,8 +165,10 @@ def shared_with_training(splits: Mapping[str, Pairs]) -> str:
     shared = np.isin(test.facts["digest"], train.facts["digest"]) & (
         test.facts["low"] < test.facts["peak"]
     )
-    if LARGE in test.columns:
-        shared |= np.isin(test.columns[LARGE], train.columns[LARGE]) & (test.columns[LARGE] != "")
+    if DIVISIBLE_SET in test.columns:
+        shared |= np.isin(test.columns[DIVISIBLE_SET], train.columns[DIVISIBLE_SET]) & (
+            test.columns[DIVISIBLE_SET] != ""
+        )
     return "training scenes" if shared.any() else ""
 
 

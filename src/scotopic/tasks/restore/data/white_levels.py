@@ -12,18 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scotopic.data.context import LoadContext
-from scotopic.data.datasets.sources import all_of
-from scotopic.data.pixels.arrays import largest_of
+from scotopic.data.datasets.sources import format_failures
+from scotopic.data.pixels.arrays import max_value_of
 from scotopic.data.pixels.white_level import (
     ROUNDING,
     Levels,
     brightest,
     darkest,
-    in_own_set,
-    of_a_set,
+    dataset_levels,
     training_white,
-    untold,
-    whites_of,
+    training_whites,
+    unknown_white_message,
+    white_levels_of,
 )
 from scotopic.errors import InputError
 from scotopic.tasks.restore.data.pairs import Pairs
@@ -53,7 +53,7 @@ def with_inferred_white_levels(
     result = {}
     for name, split in splits.items():
         sides = list(zip(split.sides, levels, strict=False))
-        whites = [in_own_set(side.facts["values"], side_level) for side, side_level in sides]
+        whites = [training_whites(side.facts["values"], side_level) for side, side_level in sides]
         result[name] = replace(
             split.with_levels(levels, whites),
             black=black / (levels[0].deep or levels[0].level),
@@ -78,7 +78,7 @@ def scale_to_model(
     ):
         values = side.facts["values"]
         inferred, same_depth = (
-            whites_of(values, side_levels, level),
+            white_levels_of(values, side_levels, level),
             values["bits"] == side_levels.bits,
         )
         # If most files of this type have the model's white level, the ones that are too dark to
@@ -89,9 +89,11 @@ def scale_to_model(
             )
         whites.append(np.nan_to_num(inferred, nan=side_levels.white))
         for row in pairs.rows[np.isnan(inferred[pairs.rows])].tolist():
-            reasons[side.names[row]] = untold(side.names[row], values[row], side_levels)
+            reasons[side.names[row]] = unknown_white_message(
+                side.names[row], values[row], side_levels
+            )
     if reasons:
-        raise InputError(all_of(reasons))
+        raise InputError(format_failures(reasons))
     values = pairs.inputs.facts["values"].copy()
     values["floor"] /= whites[0] * np.maximum(1, 2.0 ** values["bits"] - 1)
     pairs = pairs.with_levels(levels[: len(whites)], whites)
@@ -104,8 +106,8 @@ def white_of_file(name: str, values: NDArray[Any], levels: Levels, context: Load
     `values` holds the file's statistics, as one `VALUES` record, and `levels` are those of the
     model's inputs. Raise an `InputError` with the file's `name` if the level cannot be inferred.
     """
-    if np.isnan(white := float(whites_of(values, levels, context.options.white_level)[0])):
-        raise InputError(untold(name, values[0], levels))
+    if np.isnan(white := float(white_levels_of(values, levels, context.options.white_level)[0])):
+        raise InputError(unknown_white_message(name, values[0], levels))
     return white
 
 
@@ -136,7 +138,7 @@ def _given_white_levels(pairs: Pairs, context: LoadContext) -> list[float | None
     for side in pairs.sides:
         facts = side.facts[pairs.rows]
         bits, peak = brightest(facts["values"])
-        facts, largest = facts[facts["values"]["bits"] == bits], largest_of(bits)
+        facts, largest = facts[facts["values"]["bits"] == bits], max_value_of(bits)
         offset = facts["low"].min() if not bits and not pairs.paired else 0
         too_low = (np.median(facts["mean"]) - offset) * largest > level
         unit_floats = pairs.paired and not bits and peak < _BRIGHT < level
@@ -161,9 +163,9 @@ def _training_levels(
     values = side.facts["values"][train.rows]
     bits, peak = brightest(values)
     level = given or training_white(values, bits, peak - black, any_range=True)
-    if not given and level != largest_of(bits):
+    if not given and level != max_value_of(bits):
         context.choices.append(
             f"The training {title} reach {peak:,.6g}, so their white is taken as {level:,.6g}; "
             "--white-level sets another."
         )
-    return of_a_set(values, level, bits, peak)
+    return dataset_levels(values, level, bits, peak)

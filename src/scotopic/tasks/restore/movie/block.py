@@ -19,7 +19,7 @@ from scotopic.tasks.restore.movie.lowrank import (
     low_rank_filter,
 )
 from scotopic.tasks.restore.movie.network import (
-    Size,
+    NetworkSize,
     make_features,
     make_summaries,
     trained_network,
@@ -40,7 +40,7 @@ class Settings:
     """The noise model and the tuned parameters with which a movie is denoised."""
 
     noise: MovieNoise
-    network: Size = "large"
+    network: NetworkSize = "large"
     weights: tuple[float, ...] = (1,)  # The weights of the first few `blend_terms`.
     passes: int = 1  # Each pass uses a different grid of patches, and the results are averaged.
     error_scale: float = 1  # A factor that calibrates the squared error that the network predicts.
@@ -169,7 +169,7 @@ def filter_pass(movie: Standardized, number: int = 0) -> Filtered:
 
 
 def network_pass(
-    movie: Standardized, filtered: Filtered, size: Size, number: int = 0
+    movie: Standardized, filtered: Filtered, size: NetworkSize, number: int = 0
 ) -> tuple[Tensor, Tensor]:
     """Run the network, and return its correction to `filtered` and its predicted squared error.
 
@@ -187,7 +187,9 @@ def network_pass(
     return correction, error.exp_()
 
 
-def _run_network(features: Tensor, summaries: Tensor, size: Size, number: int) -> list[Tensor]:
+def _run_network(
+    features: Tensor, summaries: Tensor, size: NetworkSize, number: int
+) -> list[Tensor]:
     """Run the network on `features`, and return its correction and its predicted log error.
 
     The features are padded to whole 2×2×2 cubes, at an offset that depends on the pass `number`.

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from scotopic.tasks.restore.movie.lowrank import Filtered, blur_frames
 
-Size = Literal["small", "large"]
+NetworkSize = Literal["small", "large"]
 
 FEATURES, SUMMARIES = 5, 4
 
@@ -34,7 +34,7 @@ class MovieNetwork(nn.Module):
     turn.
     """
 
-    def __init__(self, size: Size) -> None:
+    def __init__(self, size: NetworkSize) -> None:
         super().__init__()
         width, dilations = _SIZES[size]
         self.stem = nn.Linear(8 * FEATURES, width)
@@ -115,13 +115,13 @@ def _compress(values: Tensor) -> Tensor:
     return values.mul_(values.abs().div_(4).add_(1).rsqrt_())
 
 
-def weights_file(size: Size) -> Path:
+def weights_file(size: NetworkSize) -> Path:
     """Return the path of the packaged weights of the network of this `size`."""
     return Path(__file__).with_name(f"{size}.safetensors")
 
 
 @cache
-def trained_network(size: Size) -> MovieNetwork:
+def trained_network(size: NetworkSize) -> MovieNetwork:
     """Load the pretrained network of this `size` for inference. The result is cached."""
     network = MovieNetwork(size)
     network.load_state_dict(load_file(weights_file(size)))

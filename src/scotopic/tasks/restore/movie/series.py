@@ -14,7 +14,7 @@ from scotopic.devices.threads import torch_threads
 from scotopic.tasks.restore.movie.block import denoise_block
 from scotopic.tasks.restore.movie.frames import Read
 from scotopic.tasks.restore.movie.motion import registered
-from scotopic.tasks.restore.movie.network import Size
+from scotopic.tasks.restore.movie.network import NetworkSize
 from scotopic.tasks.restore.movie.survey import Survey, survey_frames
 from scotopic.tasks.restore.movie.tiles import Tile, TileStore
 
@@ -39,7 +39,7 @@ _USUAL_SECONDS, _MOST_USUAL_SECONDS, _MOST_PASSES = 6, 30, 8
 class SeriesOptions:
     """The options for denoising one time series."""
 
-    network: Size
+    network: NetworkSize
     passes: int  # The number of runs, with different patch grids, whose results are averaged.
     seed: int = 0
     uncertainty: bool = False
@@ -48,7 +48,7 @@ class SeriesOptions:
     in_memory: int = IN_MEMORY
 
 
-def choose_effort(pixels: int, length: int, budget: float | None) -> tuple[Size, int]:
+def choose_effort(pixels: int, length: int, budget: float | None) -> tuple[NetworkSize, int]:
     """Choose the network's size and the number of passes that fit in `budget` seconds.
 
     `pixels` is the total over all frames and series, and `length` is the number of frames in a

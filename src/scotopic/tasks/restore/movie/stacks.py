@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from scotopic.data.io.formats.stacks import Layout, Stack
-from scotopic.data.pixels.arrays import Pixels, largest_of, to_unit
+from scotopic.data.pixels.arrays import Pixels, max_value_of, to_unit
 from scotopic.tasks.restore.movie.lowrank import blur_frames
 from scotopic.tasks.restore.movie.series import (
     IN_MEMORY,
@@ -20,7 +20,7 @@ from scotopic.tasks.restore.movie.series import (
     denoise_series,
 )
 from scotopic.tasks.restore.movie.survey import Survey
-from scotopic.tasks.restore.windows import line_of
+from scotopic.tasks.restore.windows import planes_in_line
 
 # Called with the indices of a series' planes, its channel, its survey and its denoised sample.
 OnSample = Callable[[range, int, Survey, Tensor], None]
@@ -42,7 +42,7 @@ def time_axis(stack: Stack, read: Callable[[int], Tensor]) -> str | None:
         return "T"
     if sizes.get("Q", 0) < _FEWEST_UNNAMED:
         return None
-    line, _ = line_of(stack.layout, len(stack) // 2, "Q")
+    line, _ = planes_in_line(stack.layout, len(stack) // 2, "Q")
     pairs = list(pairwise(line))[:: len(line) // _COMPARED_PAIRS or 1]
     details = [[_coarse_detail(read(index)) for index in pair] for pair in pairs]
     likeness = [torch.cosine_similarity(first, second, dim=0) for first, second in details]
@@ -77,7 +77,7 @@ def raw_value_reader(read: Callable[[int], Pixels], bits: int) -> Callable[[int]
 
     def read_numbers(index: int) -> Tensor:
         values = to_unit(read(index))
-        return values.mul_(largest_of(bits)).round_() if bits else values
+        return values.mul_(max_value_of(bits)).round_() if bits else values
 
     return read_numbers
 
@@ -117,7 +117,7 @@ def denoise_time_series(
 
     running: dict[range, list[Iterator[Tensor]]] = {}
     for index in range(len(stack)):
-        line, place = line_of(stack.layout, index, axis)
+        line, place = planes_in_line(stack.layout, index, axis)
         if line not in running:
             running[line] = [start(line, channel) for channel in range(channels)]
         yield torch.stack([next(series) for series in running[line]], 1)

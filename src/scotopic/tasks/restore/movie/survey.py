@@ -12,7 +12,7 @@ from scotopic.tasks.restore.movie.cleaning import CleanFrames, clean_frames
 from scotopic.tasks.restore.movie.frames import Read, brightest_window
 from scotopic.tasks.restore.movie.held_out import Trial, choose_hidden, run_trial
 from scotopic.tasks.restore.movie.motion import find_shifts, registered
-from scotopic.tasks.restore.movie.network import Size
+from scotopic.tasks.restore.movie.network import NetworkSize
 
 _MOTION_SIDE = 192
 _SAMPLE_PIXELS = 2_500_000
@@ -31,7 +31,7 @@ class Survey:
 
 
 def survey_frames(
-    read: Read, frames: range, network: Size, passes: int, seed: int
+    read: Read, frames: range, network: NetworkSize, passes: int, seed: int
 ) -> Survey | None:
     """Measure the noise and motion of `frames`, and tune the denoiser on a sample of them.
 

@@ -14,7 +14,7 @@ from scotopic.reports.pages import write_report
 from scotopic.runs.conversions import as_full_summary, as_outcome
 from scotopic.runs.files import write_atomically
 from scotopic.runs.folder import SAMPLES
-from scotopic.runs.results import Facts, FullSummary, SampleRow
+from scotopic.runs.results import FullSummary, RunFacts, SampleRow
 from scotopic.tasks.restore import report
 from scotopic.tasks.restore.checks import wording
 from scotopic.tasks.restore.masked import restore_filled
@@ -33,7 +33,7 @@ def write_estimates(
     model: Restorer,
     eval_set: NoisyEvalSet,
     slices: Mapping[str, Slicing],
-    facts: Facts,
+    facts: RunFacts,
 ) -> None:
     """Estimate a denoiser's scores without targets, and write them and the report to `folder`."""
     scored = eval_set.score(model, full=True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from scotopic.runs.signal_checks import Check
+from scotopic.runs.signal_checks import SignalCheck
 from scotopic.tasks.restore.checks.movie_sample import movie_sample
 from scotopic.tasks.restore.checks.survival import check_sample
 from scotopic.tasks.restore.data.pairs import Pairs
@@ -12,10 +12,10 @@ from scotopic.tasks.restore.movie.block import denoise_block
 from scotopic.tasks.restore.movie.series import choose_effort, stretches
 from scotopic.tasks.restore.movie.stacks import filtered_axis, raw_value_reader
 from scotopic.tasks.restore.movie.survey import survey_frames
-from scotopic.tasks.restore.windows import line_of
+from scotopic.tasks.restore.windows import planes_in_line
 
 
-def check_time_series(pairs: Pairs) -> Check | None:
+def check_time_series(pairs: Pairs) -> SignalCheck | None:
     """Measure how much of a test signal survives the movie filter in the first time series.
 
     Only its first channel is used. Return None if `pairs` has no time series, or if no noise can be
@@ -30,7 +30,7 @@ def check_time_series(pairs: Pairs) -> Check | None:
             break
     else:
         return None
-    line = rows[line_of(layout, len(rows) // 2, axis)[0]]
+    line = rows[planes_in_line(layout, len(rows) // 2, axis)[0]]
     network, _ = choose_effort(int(planes.shapes[rows].prod(1).sum()), len(line), None)
     _, frames = next(stretches(len(line)))
     read = raw_value_reader(lambda index: planes[line[index]][0], int(planes.bits[line[0]]))

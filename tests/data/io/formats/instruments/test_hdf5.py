@@ -15,7 +15,7 @@ import scotopic
 from scotopic.cli import main
 from scotopic.data.context import LoadContext
 from scotopic.data.io import cache
-from scotopic.tasks.restore.data.planes import decoded
+from scotopic.tasks.restore.data.planes import decode_planes
 
 from instrument_files.checks import assert_kept, assert_values, noise, opened
 
@@ -70,7 +70,7 @@ def test_the_cache_tells_the_arrays_of_one_file_apart(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "FITS_IN_MEMORY", 0)
     path = write_arrays(tmp_path / "a.h5", red=MOVIE, green=~MOVIE)
     for name, movie in (("red", MOVIE), ("green", ~MOVIE)):
-        planes = decoded(opened(path, dataset=name), "inputs", LoadContext())
+        planes = decode_planes(opened(path, dataset=name), "inputs", LoadContext())
         np.testing.assert_array_equal(planes[0][0], movie[0])
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scotopic
-from scotopic.tasks.restore.windows import line_of
+from scotopic.tasks.restore.windows import planes_in_line
 
 from instrument_files.checks import (
     assert_values,
@@ -84,10 +84,10 @@ def test_a_file_may_begin_and_end_inside_a_volume(tmp_path_factory, first, count
     copy = tifffile.imread(copied([stack], folder / "copy.tif"))
     np.testing.assert_array_equal(copy.reshape(pages.shape), pages)
     for plane in range(count) if count > 3 else ():
-        line, place = line_of(stack.layout, plane, "T")
+        line, place = planes_in_line(stack.layout, plane, "T")
         assert (list(line), line[place]) == (list(range(plane % 3, count, 3)), plane)
         volume = [other for other in range(count) if (first + other) // 3 == (first + plane) // 3]
-        assert list(line_of(stack.layout, plane, "Z")[0]) == volume
+        assert list(planes_in_line(stack.layout, plane, "Z")[0]) == volume
 
 
 def test_a_recording_that_stopped_inside_a_volume_trains_and_keeps_every_frame(tmp_path):

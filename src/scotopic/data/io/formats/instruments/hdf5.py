@@ -16,7 +16,7 @@ from scotopic.data.io.formats.hyperstack import Stack, UnreadImage
 from scotopic.data.io.formats.instruments.images import Image, stacks_of
 from scotopic.data.io.formats.instruments.request import Request
 from scotopic.data.io.limits import ARCHIVE
-from scotopic.errors import InputError, some
+from scotopic.errors import InputError, abbreviated_list
 
 _TABLE_COLUMNS = 4  # An array with no more columns than this is taken for a table of coordinates.
 _MOST_LISTED = 20
@@ -80,7 +80,9 @@ def _chosen_array(file: h5py.File, name: str | None) -> h5py.Dataset:
         return candidates[0]
     if not candidates:
         raise InputError("it holds no array of images. Check the path, or remove it.")
-    listed = some((f"{array.name} {list(array.shape)}" for array in candidates), _MOST_LISTED)
+    listed = abbreviated_list(
+        (f"{array.name} {list(array.shape)}" for array in candidates), _MOST_LISTED
+    )
     problem = "it holds several arrays that may be images" if name is None else f"it has no {name}"
     raise InputError(
         f"{problem}: {listed}. Name one with --hdf5-dataset, or with the argument image of "

@@ -6,7 +6,7 @@ from pathlib import Path
 from scotopic.data.io.formats import suffixes
 from scotopic.data.io.formats.hyperstack import Stack, UnreadImage
 from scotopic.data.io.formats.instruments.request import Request
-from scotopic.errors import InputError, needs
+from scotopic.errors import InputError, require_packages
 
 # For each suffix, the reader's module in this package and the libraries that it imports.
 _READERS: dict[str, tuple[str, ...]] = {
@@ -24,7 +24,7 @@ _READERS: dict[str, tuple[str, ...]] = {
 def instrument_stacks(path: str, request: Request) -> list[Stack | UnreadImage]:
     """List the images in an instrument's file, with the library that its suffix calls for."""
     module, *libraries = _READERS[Path(path).suffix.lower()]
-    needs("it", *libraries)
+    require_packages("it", *libraries)
     reader = import_module(f"{__package__}.{module}")
     stacks: list[Stack | UnreadImage] = reader.stacks_in(path, request)
     if not stacks:

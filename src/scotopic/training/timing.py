@@ -22,7 +22,7 @@ _BATCHES, _BATCHES_TO_TIME = 3, 39
 _LEAST_ROUNDS, _MOST_ROUNDS = 3, 40
 
 
-class Rehearsal:
+class TimingTrial:
     """A timing trial for one run: a throwaway model, and a few batches to train it on.
 
     `seconds` holds the measured step times. If building or stepping the model fails, `problem`
@@ -81,7 +81,7 @@ class Rehearsal:
         return (time.perf_counter() - started) / len(images)
 
 
-def rehearse(runs: Sequence[Rehearsal], seconds_each: float) -> None:
+def run_timing_trials(runs: Sequence[TimingTrial], seconds_each: float) -> None:
     """Time training steps of each of `runs`, for about `seconds_each` seconds per run.
 
     The runs take turns, so that a drift in the machine's speed affects them all equally.

@@ -18,7 +18,7 @@ _PASSED_THROUGH = re.compile(
 )
 
 
-def is_squashed(network: nn.Module, images: Tensor) -> bool | None:
+def outputs_probabilities(network: nn.Module, images: Tensor) -> bool | None:
     """Return whether `network` ends in a sigmoid or a softmax, or None if that is unclear.
 
     It runs the network on `images`, and inspects the operations that autograd records.
@@ -35,7 +35,7 @@ def is_squashed(network: nn.Module, images: Tensor) -> bool | None:
     return None
 
 
-def is_squashed_graph(path: Path) -> bool | None:
+def onnx_outputs_probabilities(path: Path) -> bool | None:
     """Return whether an ONNX file's first output is a sigmoid or a softmax, or None if unclear.
 
     This needs the onnx package, because onnxruntime does not expose the graph.

@@ -9,7 +9,7 @@ from scotopic.data.datasets.groups import severity_array
 from scotopic.data.io.formats.decode import ImageFile, decode
 from scotopic.data.io.images import FileImages
 from scotopic.data.pixels.arrays import Pixels, unit_array
-from scotopic.data.pixels.resizing import fitted
+from scotopic.data.pixels.resizing import resize_to_shape
 from scotopic.errors import InputError
 
 _ENOUGH_VALUES = 10_000_000  # The number of pixel values that the noise estimate uses.
@@ -30,12 +30,12 @@ def sampled(split: ImageDataset) -> list[int]:
     return [int(rows[step * len(rows) // count]) for step in range(count)]
 
 
-def own_frames(split: ImageDataset) -> list[Pixels]:
-    """Return a sample of the split's images at their original resolution (see `own_frame`)."""
-    return [own_frame(split, row) for row in sampled(split)]
+def original_frames(split: ImageDataset) -> list[Pixels]:
+    """Return a sample of the split's images at their original resolution (see `original_frame`)."""
+    return [original_frame(split, row) for row in sampled(split)]
 
 
-def own_frame(split: ImageDataset, row: int) -> Pixels:
+def original_frame(split: ImageDataset, row: int) -> Pixels:
     """Decode the image in one `row` of the split's store, without resizing it.
 
     Return an array [C, H, W] from 0 to 1, where 1 is the split's white level. A very large frame is
@@ -46,7 +46,7 @@ def own_frame(split: ImageDataset, row: int) -> Pixels:
 
 
 def second_frames(split: ImageDataset, root: Path, others: Path) -> list[Pixels]:
-    """Read a second exposure of each image that `own_frames` returns.
+    """Read a second exposure of each image that `original_frames` returns.
 
     Each second exposure has the same relative path under `others` as its image has under `root`.
     """
@@ -96,7 +96,7 @@ def _averaged_along(original: int, resized: int) -> float:
     positions = np.linspace(0, original - 1, min(original, _PROBE_SIDE)).round().astype(int)
     impulses = np.zeros((1, len(positions), original), np.float32)
     impulses[0, np.arange(len(positions)), positions] = 1
-    weights = fitted(impulses, (1, len(positions), resized))
+    weights = resize_to_shape(impulses, (1, len(positions), resized))
     return float(resized / (np.square(weights).sum() * original / len(positions)))
 
 
@@ -105,4 +105,4 @@ def _crop_and_normalise(pixels: Pixels, split: ImageDataset, row: int) -> Pixels
     # Offsets that are multiples of 8 keep JPEG's block grid where the noise estimate expects it.
     top, left = (max(0, side - _LONGEST_SIDE) // 16 * 8 for side in pixels.shape[1:])
     centre = pixels[:, top : top + _LONGEST_SIDE, left : left + _LONGEST_SIDE]
-    return (unit_array(centre) / float(split.white_of(row))).clip(0, 1)
+    return (unit_array(centre) / float(split.white_levels_of(row))).clip(0, 1)

@@ -10,14 +10,14 @@ from scotopic.errors import InputError
 from scotopic.methods.registry import (
     AUTO,
     method_class,
+    method_defaults,
+    methods_taking,
     options_of,
-    own_options,
-    takers_of,
 )
-from scotopic.options.checks import Options, OptionTypes, all_checked, flag
+from scotopic.options.checks import Options, OptionTypes, flag, validate_options
 from scotopic.options.methods import METHOD_OPTIONS
-from scotopic.options.models import check_allowed, is_dinov2, names_code, takes_weights
-from scotopic.options.noise import with_sensor_spelt_out
+from scotopic.options.models import check_code_allowed, is_dinov2, is_import_path, takes_weights
+from scotopic.options.noise import expand_sensor_options
 from scotopic.options.noise_conflicts import check_noise, check_resizing, superseded_by
 from scotopic.options.train import ADAPTIVE, CLIPPED_SCHEDULES, COMMON_OPTIONS, CROSS_ENTROPY
 from scotopic.runs.config import read_options
@@ -38,7 +38,7 @@ def options_for(*methods: object) -> OptionTypes:
     """
     known = dict(TRAIN_OPTIONS)
     for name in methods:
-        if isinstance(name, str) and names_code(name):
+        if isinstance(name, str) and is_import_path(name):
             known |= options_of(method_class(name))
     return known
 
@@ -56,9 +56,9 @@ def options_in(config: Path, trusted: Container[object]) -> Options:
     If it names a user-defined method, that name must be in `trusted`.
     """
     options = read_options(config)
-    check_allowed(options.get("method"), config, allowed=options.get("method") in trusted)
+    check_code_allowed(options.get("method"), config, allowed=options.get("method") in trusted)
     try:
-        return all_checked(options, options_for(options.get("method")))
+        return validate_options(options, options_for(options.get("method")))
     except InputError as error:
         raise InputError(f"In {config}: {error}") from None
 
@@ -73,7 +73,7 @@ def given_options(
     trusted = Everything() if allow_code else [options.get("method")]
     stored = {} if config is None else options_in(Path(config).expanduser(), trusted)
     known = options_for(options.get("method") or stored.get("method"))
-    return overridden(stored, all_checked(with_sensor_spelt_out(options), known)), trusted
+    return overridden(stored, validate_options(expand_sensor_options(options), known)), trusted
 
 
 def overridden(config: Options, flags: Options) -> dict[str, Any]:
@@ -89,7 +89,7 @@ def overridden(config: Options, flags: Options) -> dict[str, Any]:
             "--method auto. Remove them from the file to let auto choose."
         )
     if "method" in flags:
-        accepted = (*COMMON_OPTIONS, *own_options(flags["method"]))
+        accepted = (*COMMON_OPTIONS, *method_defaults(flags["method"]))
         obsolete += [option for option in config if option not in accepted]
     if flags.get("optimizer") in ADAPTIVE:
         obsolete.append("momentum")
@@ -119,7 +119,7 @@ def _rules_out_probe(config: Options, flags: Options) -> bool:
     """Return whether `flags` change the training so that the config's probe cannot apply."""
     changed = {name for name, value in flags.items() if value != config.get(name)}
     method = flags.get("method", AUTO)
-    can_follow = method != "critic" and "first_epochs" not in own_options(method)
+    can_follow = method != "critic" and "first_epochs" not in method_defaults(method)
     if method == AUTO or (can_follow and config.get("epochs") != 1):
         changed.discard("method")
     if is_dinov2(flags.get("model", "")):
@@ -127,16 +127,16 @@ def _rules_out_probe(config: Options, flags: Options) -> bool:
     return bool(changed & {"method", "model", "weights", "teacher", "loss", "probe"})
 
 
-def check(given: Options) -> None:
+def check_option_conflicts(given: Options) -> None:
     """Raise an `InputError` for options that conflict whatever the task and the data are."""
     check_noise(given)
     values = {"method": "auto", **given}
-    method_options = own_options(values["method"])
+    method_options = method_defaults(values["method"])
     for option in values:
         if option not in COMMON_OPTIONS and option not in method_options:
             raise InputError(
                 f"{flag(option)} does not apply to --method {values['method']}. "
-                f"Drop it, or choose a method that takes it: {', '.join(takers_of(option))}."
+                f"Drop it, or choose a method that takes it: {', '.join(methods_taking(option))}."
             )
     if "momentum" in values and values.get("optimizer") in ADAPTIVE:
         raise InputError(
