@@ -49,6 +49,14 @@ def test_a_large_frame_gets_one_answer_in_every_form(predictor, tmp_path, size):
         assert actual.confidence == pytest.approx(expected.confidence, abs=1e-4)
 
 
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_one_bad_value_in_a_large_float_frame_is_refused(predictor, bad):
+    frame = np.full((600, 600, 3), 0.5, np.float32)
+    frame[301, 302, 1] = bad
+    with pytest.raises(scotopic.InputError, match="NaN or infinity"):
+        predictor(frame)
+
+
 def test_predict_labels_each_frame_of_an_animation_that_pillow_refills(calibrated, tmp_path):
     first, *rest = map(Image.fromarray, IMAGES)
     first.save(tmp_path / "a.png", save_all=True, append_images=rest)

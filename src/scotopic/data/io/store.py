@@ -32,6 +32,7 @@ FACTS = np.dtype([("usable", "?"), *_RESIZED_FIELDS, ("id", "u8"), ("values", VA
 # An 8-bit file with more pixels than this is identified by a hash of its bytes, so that it need not
 # be decoded at full size.
 _HASH_FILE_ABOVE = 512 * 512
+_SAMPLE_STRIDE = 7  # An odd number, so that it reaches every colour of a sensor's mosaic.
 _CHUNK_VALUES = 2**19
 _WORTH_CACHING = 500  # The number of files from which the disk cache is used.
 _BLOCK_BYTES = 2**23
@@ -138,6 +139,13 @@ def _read(
         identity = _digest(images.content(row)) if hashed else 0
     elif bits == 8 and large and not hashed:  # As for a file, only the resized pixels are measured.
         original, identity = (image := images.image(row, cover)), 0
+    elif not bits and large and not hashed:
+        original = images.image(row, original_shape)
+        image, identity = images.resized(row, original, cover), 0
+        # Floats that never exceed 1 cannot be counts, so a sample of them settles their white
+        # level. Measuring all of them would take longer than a small model does.
+        is_unit_range = original.max() <= 1  # This is false if there is a NaN.
+        original = original[:, ::_SAMPLE_STRIDE, ::_SAMPLE_STRIDE] if is_unit_range else original
     else:
         original = usable_image(images, row, original_shape)
         image = images.resized(row, original, cover)
