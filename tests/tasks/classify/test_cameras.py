@@ -164,6 +164,12 @@ def test_coco_results_make_the_round_trip(trained, tmp_path, indexed):
     assert second["category_id"] == -1
 
 
+def test_coco_results_without_a_box_say_so(trained, tmp_path):
+    (tmp_path / "results.json").write_text("[ ]\n")
+    with pytest.raises(scotopic.InputError, match="the detector found no boxes"):
+        scotopic.predict(trained, tmp_path / "results.json")
+
+
 def test_yolo_predictions_make_the_round_trip(trained, tmp_path):
     for name in "ab":
         write_frame(tmp_path / f"card/{name}.png", 2, 1)

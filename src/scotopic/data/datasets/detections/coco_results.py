@@ -50,6 +50,11 @@ class CocoResultsFile(DetectionsFile):
         self._index = self._read_index()
         names = {box.image_id: box.file_name or box.image_id for box in self._results}
         names |= {image.id: image.file_name for image in self._index.images}
+        if not names:
+            raise InputError(
+                f"{path} is an empty list: the detector found no boxes, and the file names no "
+                "images. Lower the detector's threshold, or give the folder of images instead."
+            )
         self._paths = dict(zip(names, self._located([*names.values()]), strict=True))
         self._categories = {box.category_id: box.category_id for box in self._results}
         self._categories |= {str(entry.id): entry.name for entry in self._index.categories}

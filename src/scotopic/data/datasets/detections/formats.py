@@ -25,5 +25,7 @@ def format_of(path: Path) -> type[DetectionsFile] | None:
 
 def read_detections(path: Path, context: LoadContext) -> DetectionsFile | None:
     """Read the detector's output at `path`, or return None if `path` is something else."""
-    reader = format_of(path)
+    # A detector that finds nothing writes an empty list, which has no keys to be recognised by.
+    is_empty_list = suffix_of(path) == ".json" and re.match(r"\[\s*]", ends_of(path))
+    reader = CocoResultsFile if is_empty_list else format_of(path)
     return reader(path, context) if reader else None
