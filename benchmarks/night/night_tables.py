@@ -122,7 +122,7 @@ def lines_of(name: str) -> Lines:
         "unknown": (["set"], unknown),
         "labelling": (["arm"], real),
         "wrong": (["arm"], {"precision": "Average precision", "auroc": "AUROC"}),
-        "small": (["arm"], small | {"night": "At night"}),
+        "small": (["set", "arm"], small | {"night": "At night", "precision": "Trusted: correct"}),
     }
     return by_arm(name, *studies[name])
 

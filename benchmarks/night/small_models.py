@@ -6,13 +6,17 @@ The models of one seed are timed in turns on one core, so their ratios need no i
 """
 
 import argparse
+import time
+import timeit
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, median
 
+import numpy as np
 from night_results import RESULTS, add_row, rows_of
 
 import scotopic
-from scotopic.exporting.onnx_files import time_one_image
+from scotopic.models.onnx_session import OnnxSession
 from scotopic.options.checks import Options
 from scotopic.options.process import keep_freed_memory
 
@@ -25,17 +29,10 @@ BASELINE = "dinov2"
 def exported_models(root: Path, runs: Path, seed: int) -> dict[str, Path]:
     """Train and export the models of one set and seed, and return their files by arm."""
     small = FINE_TUNED | {"network_size": SMALLER_SIDES[root.name]}
-    frozen, tuned = (
-        scotopic.train(
-            root / "train",
-            runs / f"{root.name}-{name}-{seed}",
-            model="dinov2",
-            seed=seed,
-            resume=True,
-            **options,
-        )
-        for name, options in (("frozen", {}), ("small", small))
-    )
+    frozen, tuned = (runs / f"{root.name}-{name}-{seed}" for name in ("frozen", "small"))
+    for run, options in ((frozen, {}), (tuned, small)):
+        if not (run / "results.json").exists():
+            scotopic.train(root / "train", run, model="dinov2", seed=seed, resume=True, **options)
     files = {}
     for arm, run, flag in (
         (BASELINE, frozen, ""),
@@ -43,7 +40,7 @@ def exported_models(root: Path, runs: Path, seed: int) -> dict[str, Path]:
         ("dinov2 --int4", frozen, "int4"),
         ("smaller, fine-tuned --int4", tuned, "int4"),
     ):
-        path = run.folder.with_name(f"{run.folder.name}{flag}.onnx")
+        path = run.with_name(f"{run.name}{flag}.onnx")
         try:
             if not path.exists():
                 scotopic.export(run, path, int8=flag == "int8", int4=flag == "int4")
@@ -51,6 +48,14 @@ def exported_models(root: Path, runs: Path, seed: int) -> dict[str, Path]:
         except scotopic.InputError as refusal:
             print(f"{root.name}, seed {seed}, {arm}: {refusal}")
     return files
+
+
+def processor_seconds(model: Path, shape: Sequence[int]) -> float:
+    """Return the median processor time that an ONNX file takes for one image, on one thread."""
+    session = OnnxSession(model, threads=1)
+    image = np.random.default_rng(0).random((1, *shape), np.float32)
+    timer = timeit.Timer(lambda: session.run(image, ["logits"]), timer=time.process_time)
+    return median(timer.repeat(12, 1))
 
 
 def night_scores(model: Path, folder: Path) -> Options:
@@ -77,7 +82,7 @@ def main() -> None:
             files = exported_models(arguments.night / name, arguments.runs, seed)
             shape = scotopic.load(arguments.runs / f"{name}-frozen-{seed}").config.shape
             turns = [
-                {arm: time_one_image(path, shape, 1) for arm, path in files.items()}
+                {arm: processor_seconds(path, shape) for arm, path in files.items()}
                 for _ in range(5)
             ]
             for arm, path in files.items():

@@ -110,7 +110,7 @@ EXPERIMENTS = {
     "cifar100": Experiment("cifar100", _FULL, _ROWS, (0,)),
     **{f"fast_{kind}": _on_fast(f"fast_{kind}", kind) for kind in ("shot_noise", "snow")},
     "fast_cifar100": _on_fast("fast_cifar100", "shot_noise", "cifar100"),
-    "fast_tiny_imagenet": _on_fast("fast_tiny_imagenet", "shot_noise", "imagenet30"),
+    "fast_tiny_imagenet": _on_fast("fast_tiny_imagenet", "shot_noise", "tiny_imagenet"),
     "tenth": Experiment(
         "tenth",
         _study_options("cifar10", "shot_noise", "tenth"),

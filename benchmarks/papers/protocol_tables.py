@@ -31,7 +31,9 @@ _RECIPE = {
     "auto": "`--tilt 0.15`: `auto`",
     "sharpdro": "For comparison: `sharpdro`, 15 epochs",
 }
+_PAPER_DATA = {"cifar100": "cifar100", "tiny_imagenet": "imagenet30"}
 _TITLES = {
+    "erm-twice-the-rate": "erm --lr 0.06",
     "auto": "auto --model small --epochs 26",
     "auto-15": "auto --model small",
     "auto-15-undegraded": "auto --model small --no-degrade",
@@ -131,7 +133,8 @@ def beside_the_paper(rows: Rows, name: str) -> str:
     text = files("scotopic.studies").joinpath("sharpdro_paper.csv").read_text("utf-8")
     experiment = EXPERIMENTS[name]
     lines = by_severity(rows, experiment).splitlines()
-    wanted = "cifar100" if name == "cifar100" else "cifar10", experiment.options["corruption"]
+    in_the_paper = _PAPER_DATA.get(name.removeprefix("fast_"), "cifar10")
+    wanted = in_the_paper, experiment.options["corruption"]
     methods = [arm.removeprefix("fast:") for arm in experiment.arms]
     for data, corruption, method, *scores in csv.reader(text.splitlines()):
         if (data, corruption) == wanted and method in methods:
@@ -158,7 +161,7 @@ def minutes() -> str:
 def named(rows: Rows, name: str) -> str:
     if name == "minutes":
         return minutes()
-    if name.startswith(("cifar", "fast_")):
+    if name.startswith(("cifar", "fast_", "tenth")):
         return beside_the_paper(rows, name)
     if name == "short":
         return by_arm(rows, EXPERIMENTS[name], ends())

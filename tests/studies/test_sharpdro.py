@@ -19,6 +19,10 @@ def ten_classes(tmp_path):
 def test_the_papers_rows_stand_beside_ours_where_it_has_them(ten_classes, tmp_path, capsys):
     command = ["study", "sharpdro", "--out", str(tmp_path / "out"), "--cifar10", ten_classes]
     command += ["--epochs", "1", "--seeds", "0", "--methods", "sharpdro"]
+    assert main(command) == 2
+    assert "needs 1,238 images of each class" in capsys.readouterr().err
+    whole = [*command, "--resume", "--scale", "full"]
+    command += ["--per-class", "2"]
     command += ["--corruptions", "shot_noise", "jpeg_compression"]
     assert main(command) == 0
     assert capsys.readouterr().out.count("sharpdro, in the paper") == 1
@@ -26,13 +30,24 @@ def test_the_papers_rows_stand_beside_ours_where_it_has_them(ten_classes, tmp_pa
         darkest = {row["test"]: row["paper"] for row in csv.DictReader(file) if row["group"] == "5"}
     assert darkest == {"cifar10-shot_noise": "0.833", "cifar10-jpeg_compression": ""}
     assert (main(command), main([*command, "--resume"])) == (2, 0)
-    assert main([*command, "--resume", "--scale", "full"]) == 2
-    assert "was begun with --per-class 990" in capsys.readouterr().err
+    assert main(whole) == 2
+    assert "was begun with --per-class 2" in capsys.readouterr().err
 
 
 def test_other_data_may_not_pass_for_the_papers(ten_classes, tmp_path, capsys):
     assert main(["study", "sharpdro", "--out", str(tmp_path / "o"), "--cifar100", ten_classes]) == 2
     assert "has 10 classes, not 100" in capsys.readouterr().err
+
+
+def test_tiny_imagenet_is_reported_under_its_own_name(tmp_path, capsys):
+    images = np.random.default_rng(0).integers(0, 256, (90, 64, 64, 3), dtype=np.uint8)
+    np.savez(data := tmp_path / "data.npz", x=images, y=np.arange(90) % 30)
+    command = ["study", "sharpdro", "--out", str(tmp_path / "out"), "--tiny-imagenet", str(data)]
+    command += ["--scale", "fast", "--epochs", "1", "--methods", "erm"]
+    assert main([*command, "--corruptions", "shot_noise"]) == 0
+    printed = capsys.readouterr().out
+    assert "tiny_imagenet-shot_noise" in printed
+    assert "erm, in the paper on imagenet30" in printed
 
 
 def test_every_method_has_its_published_row():

@@ -55,11 +55,12 @@ def beside_the_paper(part: StudyPart) -> list[list[str]]:
     """Return a comparison's table, with the paper's published row under each method's own."""
     header, *measured = score_rows(part["comparison"], "test")
     rows = [header]
+    source = f"in the paper on {part['paper_data']}" if "paper_data" in part else "in the paper"
     for name, row in zip(part["comparison"]["arms"], measured, strict=True):
         rows.append(row)
         if (scores := part["paper"].get(name)) and len(header) == len(scores) + 4:
             figures = (*scores, min(scores), sum(scores) / len(scores))
-            rows.append([f"{name}, in the paper", *(f"{figure:.1f}" for figure in figures), ""])
+            rows.append([f"{name}, {source}", *(f"{figure:.1f}" for figure in figures), ""])
     return rows
 
 

@@ -3,7 +3,7 @@
 An arm is one of the things being compared: a training method with its options.
 """
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from scotopic.options.checks import Options
 from scotopic.runs.results import DataDescription, Estimate
@@ -95,6 +95,7 @@ class StudyPart(TypedDict):
     folder: str
     comparison: ComparisonResults
     paper: dict[str, list[float]]  # The published accuracies in %, by method and then by severity.
+    paper_data: NotRequired[str]  # The dataset that those are for, if ours only stands in for it.
 
 
 class ComparisonStudy(TypedDict):

@@ -9,8 +9,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+import numpy as np
+
 from scotopic.data.context import LoadContext
 from scotopic.data.datasets.layouts import Data, check_output_outside_data, list_data
+from scotopic.data.splits.holdout import HELD_OUT_SHARE
 from scotopic.errors import InputError
 from scotopic.options.checks import Options, flag, validate_option
 from scotopic.planning.user_options import Everything
@@ -31,7 +34,9 @@ METHODS = ("erm", "irm", "rex", "groupdro", "sharpdro", "jtt", "eiil", "sharpdro
 
 FAST_SCALE_CONFIG = Path(__file__).with_name("sharpdro_fast.toml")
 
-_CLASSES = {"cifar10": 10, "cifar100": 100, "imagenet30": 30}
+_CLASSES = {"cifar10": 10, "cifar100": 100, "imagenet30": 30, "tiny_imagenet": 30}
+# Tiny ImageNet stands in for ImageNet-30, which is hard to obtain. It has the same protocol.
+_IN_THE_PAPER = {"tiny_imagenet": "imagenet30"}
 _PER_CLASS = {
     "small": {"cifar10": 990, "cifar100": 99, "imagenet30": 330},
     "full": {},
@@ -63,9 +68,10 @@ def sharpdro_study(
 ) -> ComparisonStudy:
     """Compare the methods on each dataset and corruption, and report them beside the paper's.
 
-    `sets` maps any of "cifar10", "cifar100" and "imagenet30" to its data. `scale` selects the
-    network and the numbers of images, epochs and seeds. `options` are passed to `compare`, and
-    override the scale's. Return the results, which are also written to `out`.
+    `sets` maps any of "cifar10", "cifar100", "imagenet30" and "tiny_imagenet" to its data. The last
+    is any 30 classes of Tiny ImageNet. `scale` selects the network and the numbers of images,
+    epochs and seeds. `options` are passed to `compare`, and override the scale's. Return the
+    results, which are also written to `out`.
     """
     scale = validate_option("scale", Scale, scale)
     corruptions = [
@@ -73,7 +79,8 @@ def sharpdro_study(
     ]
     for name, data in sets.items():
         check_output_outside_data(data, out)
-        _check_class_count(name, data)
+        per_class = None if options.get("per_class") else _scale_per_class(name, scale)
+        _check_data(name, data, scale, per_class)
     comparisons = {
         (name, corruption): {**protocol(name, corruption, scale), **options}
         for name in sets
@@ -93,6 +100,8 @@ def sharpdro_study(
             results = compare(sets[name], output.path / folder, resume=True, **compare_options)
             paper = published_accuracies(name, corruption)
             parts.append({"folder": folder, "comparison": results, "paper": paper})
+            if name in _IN_THE_PAPER:
+                parts[-1]["paper_data"] = _IN_THE_PAPER[name]
         study: ComparisonStudy = {
             "format": FORMAT,
             "study": "sharpdro",
@@ -107,8 +116,8 @@ def protocol(name: str, corruption: str, scale: str) -> Options:
     """Return the options of `compare` for the dataset `name` and a corruption, at a `scale`."""
     options = {"methods": METHODS, "seeds": _SEEDS[scale], **_RECIPES[scale]}
     options |= {"mix": "poisson", "corruption": corruption}
-    options["per_class"] = _PER_CLASS[scale].get(name)
-    options["image_size"] = 64 if name == "imagenet30" else 32
+    options["per_class"] = _scale_per_class(name, scale)
+    options["image_size"] = 32 if name.startswith("cifar") else 64
     if scale == "small" and corruption != "snow":
         # With the milder severities that are the default for small images, short runs differ by
         # less than their sampling error.
@@ -116,11 +125,17 @@ def protocol(name: str, corruption: str, scale: str) -> Options:
     return options
 
 
+def _scale_per_class(name: str, scale: str) -> int | None:
+    """Return the number of training images per class at a scale, or None for all of them."""
+    return _PER_CLASS[scale].get(_IN_THE_PAPER.get(name, name))
+
+
 def published_accuracies(name: str, corruption: str) -> dict[str, list[float]]:
     """Return the paper's accuracies at each severity, by method, for a dataset and corruption.
 
     The result is empty for Gaussian noise and JPEG compression, which the supplement omits.
     """
+    name = _IN_THE_PAPER.get(name, name)
     with Path(__file__).with_name("sharpdro_paper.csv").open(newline="", encoding="utf-8") as file:
         rows = [row for row in csv.reader(file) if row[:2] == [name, corruption]]
     return {row[2]: [float(cell) for cell in row[3:]] for row in rows}
@@ -160,15 +175,26 @@ def _check_scale(folder: Path, compare_options: Options) -> None:
             )
 
 
-def _check_class_count(name: str, data: Data) -> None:
-    """Raise an `InputError` unless `data` has as many classes as the dataset called `name`.
+def _check_data(name: str, data: Data, scale: str, per_class: int | None) -> None:
+    """Raise an `InputError` unless `data` has the classes of `name`, and `per_class` to train on.
 
     This keeps results on other data from being shown beside the paper's figures.
     """
     expected = _CLASSES[name]
-    class_count = len(next(iter(list_data(data, LoadContext(progress=True))[1].values())).classes)
+    splits = list_data(data, LoadContext(progress=True))[1]
+    train = splits.get("train") or next(iter(splits.values()))
+    class_count = len(train.classes)
     if class_count != expected:
         raise InputError(
-            f"--{name} has {class_count} classes, not {expected}. For other data, use scotopic "
-            "compare."
+            f"{flag(name)} has {class_count} classes, not {expected}. For other data, use "
+            "scotopic compare."
+        )
+    held_out = HELD_OUT_SHARE * len({"val", "test"} - splits.keys())
+    needed = round((per_class or 0) / (1 - held_out))
+    counts = np.bincount(train.labels, minlength=class_count)
+    if counts.min() < needed:
+        raise InputError(
+            f"--scale {scale} needs {needed:,} images of each class in the training data, to train "
+            f"on {per_class:,} and hold out the rest. {flag(name)} has only {counts.min():,} of "
+            f"{train.classes[counts.argmin()]}. Choose a smaller scale, or give --per-class."
         )

@@ -11,7 +11,7 @@ from scotopic.reports.terminal import print_rows
 from scotopic.runs.folder import REPORT
 from scotopic.studies.sharpdro import sharpdro_study
 
-_SETS = ("cifar10", "cifar100", "imagenet30")
+_SETS = ("cifar10", "cifar100", "imagenet30", "tiny_imagenet")
 
 FIELDS = {
     "out": required(Path, "DIR", "The folder for the comparisons, the tables and the report."),
@@ -30,6 +30,9 @@ FIELDS = {
     "cifar100": optional(Path, "DATA", "The path of CIFAR-100, or cifar100 to download it."),
     "imagenet30": optional(
         Path, "DATA", "The path of ImageNet-30's class folders. Its images are read at 64×64."
+    ),
+    "tiny_imagenet": optional(
+        Path, "DATA", "The path of 30 class folders of Tiny ImageNet, in place of ImageNet-30."
     ),
     "corruptions": optional(
         tuple[str, ...],

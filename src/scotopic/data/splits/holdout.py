@@ -16,7 +16,7 @@ from scotopic.data.datasets.dataset import Dataset
 from scotopic.data.datasets.groups import column
 
 # The fraction of each class that validation and test each aim for.
-_HELD_OUT = 0.1
+HELD_OUT_SHARE = 0.1
 # A split that holds this fraction of all images does not take more images of the classes that it
 # has in order to gain a missing class.
 _MOST_HELD = 0.15
@@ -46,7 +46,7 @@ def cut_by_class(train: Dataset, seed: int) -> dict[str, Tensor]:
     """
     ranks, sizes = ranks_in_class(train.labels, seed, "split")
     # Even a rare class is evaluated on one image, as long as one is left to train on.
-    share = torch.where(sizes >= 3, (sizes * _HELD_OUT).round().clamp(min=1), 0)
+    share = torch.where(sizes >= 3, (sizes * HELD_OUT_SHARE).round().clamp(min=1), 0)
     return {"val": ranks < share, "test": ranks >= sizes - share}
 
 
@@ -64,7 +64,7 @@ def cut_by_unit(train: Dataset, by: str, seed: int) -> dict[str, Tensor]:
         classes, counts = cut.contents(unit)
         filled = {split: int(held[classes].sum()) for split, held in cut.held.items()}
         for split in sorted(cut.held, key=filled.__getitem__):
-            before = cut.held[split][classes] / cut.totals[classes] - _HELD_OUT
+            before = cut.held[split][classes] / cut.totals[classes] - HELD_OUT_SHARE
             if ((before + counts / cut.totals[classes]) ** 2).sum() < (before**2).sum():
                 cut.move(unit, split)
     return cut.completed(order)
@@ -98,7 +98,7 @@ def stable_cut(train: Dataset, by: str | None, seed: int) -> dict[str, Tensor]:
     for split, candidates, quantiles in (("val", order, draws), ("test", order[::-1], 1 - draws)):
         held = cut.held[split]
         for unit in candidates:
-            due = quantiles[unit] < _HELD_OUT
+            due = quantiles[unit] < HELD_OUT_SHARE
             if not due and (held >= least).all():
                 break
             classes, counts = cut.contents(unit)
