@@ -60,7 +60,10 @@ def task_of(model: str | os.PathLike[str]) -> Task[Any]:
 
 
 def task_stored_as(name: str | None, model: str | os.PathLike[str]) -> Task[Any]:
-    """Return the task `name` that the file `model` records. An unknown name asks for an upgrade."""
+    """Return the task called `name`, as recorded in the file `model`, or the default for None.
+
+    An unknown name raises an `InputError` that names the file and advises upgrading scotopic.
+    """
     return task_named(_outline_stored_as(name, model).name)
 
 
@@ -81,6 +84,10 @@ def serving_of_export(
 
 
 def _outline_stored_as(name: str | None, model: str | os.PathLike[str]) -> TaskOutline:
+    """Return the torch-free description of the task `name` that the file `model` records.
+
+    An unknown name raises an `InputError` that advises upgrading scotopic.
+    """
     if name is not None and str(name) not in TASKS:
         raise InputError(f"{os.fspath(model)} is of an unknown task, {name!r}. Upgrade scotopic.")
     return outline_named(name)
@@ -163,7 +170,8 @@ def checked_task(given: Options) -> Task[Any]:
 def check_options(given: Options) -> None:
     """Validate the options of `train` without reading the data.
 
-    Unlike `checked_task`, this does not check the device, which would need torch.
+    Unlike `checked_task`, this does not check the device, which would need torch. It raises an
+    `InputError` if options conflict or do not suit the task.
     """
     task = outline_named(given.get("task"))
     check_option_conflicts(given)

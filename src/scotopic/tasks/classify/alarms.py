@@ -17,7 +17,8 @@ def chance_notes(answers: Answers, classes: Sequence[str], remedy: str) -> list[
     """Return warnings if the accuracy is near chance, or if the class order looks wrong.
 
     Chance is what the same predictions would score if they were shuffled between the images.
-    `remedy` ends the warning, and names the options to check.
+    `remedy` ends the warning, and names the options to check. `answers` holds the model's
+    predictions and the true labels, as indices into `classes`.
     """
     label_shares, predicted_shares = (
         indices.bincount(minlength=len(classes)).double() / len(indices)
@@ -65,7 +66,8 @@ def collapse_notes(
     """Return a warning about classes that the model almost never recognises.
 
     Such a class scores under half the overall accuracy, and significantly below it. `trained`
-    counts the training images of each class, where that is known.
+    counts the training images of each class, where that is known. `scored` holds each image's label
+    and whether it was predicted correctly. The list is empty if there is no such class.
     """
     overall = float(scored.scores.mean())
     collapsed = {

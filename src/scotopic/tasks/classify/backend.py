@@ -27,6 +27,7 @@ from scotopic.tasks.classify.bursts import burst_columns, captures_of, judge_bur
 from scotopic.tasks.classify.predictions import LabelFormat
 from scotopic.tasks.classify.sorting import check_sorting_folder, sort_files
 
+# The options that need a detector's output, and those that need files rather than arrays.
 _FOR_DETECTIONS = ("min_detection", "detector_classes")
 _FOR_FILES = ("bursts", "burst_column", "sort", *_FOR_DETECTIONS)
 
@@ -35,6 +36,7 @@ class ClassifierBackend(ImageBackend[Prediction]):
     """A loaded classifier that labels images, a detector's boxes and bursts of frames."""
 
     def __init__(self, saved: SavedModel[ModelConfig], settings: PredictSettings) -> None:
+        """Load the saved classifier, and raise `InputError` if the options conflict."""
         self._labels = LabelFormat(saved, settings)
         super().__init__(saved, settings, self._labels)
         if "link" in settings.switches and "sort" not in settings.options:
@@ -43,6 +45,13 @@ class ClassifierBackend(ImageBackend[Prediction]):
             raise InputError("--bursts and --burst-column both define the bursts. Drop one.")
 
     def run(self, inputs: object, out: Path | None, *, overwrite: bool) -> Iterator[Prediction]:
+        """Classify `inputs`, and yield a prediction for each image, frame, clip or detection.
+
+        The predictions are also written to `out`, if it is given: as a CSV table, or as a labelled
+        copy of a detector's output if `out` has the same suffix as that. The options may also group
+        the files into bursts, and sort them into a folder for each label. Files that cannot be read
+        are reported together at the end.
+        """
         options = self.settings.options
         context, failures, paths = LoadContext(self.settings.data), Failures(), _as_paths(inputs)
         if for_files := [name for name in _FOR_FILES if name in options]:
@@ -89,6 +98,10 @@ class ClassifierBackend(ImageBackend[Prediction]):
         failures.check()
 
     def frames(self, inputs: object) -> Iterator[Prediction]:
+        """Yield a prediction for each image or frame, stopping at one that cannot be used.
+
+        Raises `InputError` if an option that needs whole files is set, such as `bursts` or `sort`.
+        """
         if unusable := [name for name in _FOR_FILES if name in self.settings.options]:
             raise InputError(
                 f"{unusable[0]} is for the method predict, which takes whole files. Call that "
@@ -97,7 +110,11 @@ class ClassifierBackend(ImageBackend[Prediction]):
         return super().frames(inputs)
 
     def _detections(self, paths: Sequence[Path], context: LoadContext) -> DetectionsFile | None:
-        """Read the detector's output among `paths`, or return None if there is none."""
+        """Read the detector's output among `paths`, or return None if there is none.
+
+        Raises `InputError` if it is given together with other paths, or if there is none and an
+        option needs it.
+        """
         detections = next(filter(None, (read_detections(path, context) for path in paths)), None)
         if detections and paths[1:]:
             raise InputError(
@@ -110,7 +127,10 @@ class ClassifierBackend(ImageBackend[Prediction]):
         return detections
 
     def _check_document(self, document: Path, source: Path, *, overwrite: bool) -> None:
-        """Check that a labelled copy of the detector's output `source` may go to `document`."""
+        """Raise `InputError` if a labelled copy of the detector's output cannot be written.
+
+        `source` is the detector's file or folder, and `document` is the path of the copy.
+        """
         if document.exists() and document.samefile(source):
             raise InputError(f"That would write over the input {source}. Choose another --out.")
         if source.is_dir() and document.is_dir() and any(document.iterdir()):
@@ -159,7 +179,11 @@ class ClassifierBackend(ImageBackend[Prediction]):
             yield self._batch(rest, boxed=True)
 
     def _decided(self, detection: Detection, failures: Failures) -> Iterator[Answer]:
-        """Yield the answer for an empty frame, or for a box that keeps the detector's category."""
+        """Yield the answer for an empty frame, or for a box that keeps the detector's category.
+
+        The model is not run. If the box's image cannot be read, that is added to `failures` and
+        nothing is yielded.
+        """
         file, box = detection.file, None
         if file.box:
             if not (frame := read_frame_sizes([file.path], self.settings.data.axes).get(file.path)):
@@ -184,9 +208,11 @@ class ClassifierBackend(ImageBackend[Prediction]):
         names: dict[str, str] | None,
         context: LoadContext,
     ) -> Iterator[PredictionBatch[Prediction]]:
-        """Yield `batches` with each row's burst added.
+        """Group the files into bursts, and yield `batches` with each prediction's `burst` set.
 
-        All rows are read first, since any later file may belong to the first burst.
+        `names` maps each file to the name of its burst. If it is None, the bursts are found from
+        the capture times. All batches are read first, since any later file may belong to the first
+        burst.
         """
         held = list(batches)
         rows = [row for batch in held for row in zip(batch.answers, batch.results, strict=True)]

@@ -59,9 +59,11 @@ def judge_bursts(
     captures: Mapping[str, Capture],
     verdict_of: Callable[[Sequence[Answer]], Prediction],
 ) -> None:
-    """Label each burst as a whole, and set `burst` and `time` on each of its predictions.
+    """Give each burst one label, and set `burst` and `time` on its predictions in place.
 
-    `verdict_of` pools the model's answers for a burst's frames into one prediction.
+    `rows` pairs each of the model's answers with its prediction, and `captures` gives each file's
+    burst. `verdict_of` pools the answers for a burst's frames into one prediction. If the model ran
+    on none of them, the burst takes the detector's label.
     """
     members = defaultdict[int, list[tuple[Answer, Prediction]]](list)
     for answer, row in rows:

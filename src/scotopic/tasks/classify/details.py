@@ -20,7 +20,11 @@ from scotopic.runs.results import Audit, ThresholdResults
 
 
 def write_details(folder: Path, findings: Findings[Answers], threshold: Threshold | None) -> Audit:
-    """Write `predictions.csv` and `mistakes.png`, and return the entries for `results.json`."""
+    """Write `predictions.csv` and `mistakes.png`, and return the entries for `results.json`.
+
+    The picture shows the most confident mistakes, and is left out if there are none. If a decision
+    `threshold` was chosen for one class, the entries also describe its effect.
+    """
     with csv_appender(folder / PREDICTIONS) as append:
         append(_prediction_columns(findings, threshold))
     focus, eval_set, version = findings.focus, replace(findings.eval_set, suite=None), ALL

@@ -143,7 +143,10 @@ def _check_alike(first: EvaluatedModel, other: EvaluatedModel) -> list[str]:
 
 
 def _initial_weights(run: RunPath, model: Any) -> Mapping[str, Tensor]:
-    """Recreate the model's weights from before training, by drawing them from the run's seed."""
+    """Recreate the model's weights from before training, by drawing them from the run's seed.
+
+    Raises `Inapplicable` if the run started from a file of weights or did not record its seed.
+    """
     options = read_options(file) if (file := config_of(run)) else {}
     if "seed" not in options or options.get("weights", NONE) != NONE:
         raise Inapplicable("It needs the weights from before training, which are not known.")

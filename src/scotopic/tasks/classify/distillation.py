@@ -23,7 +23,7 @@ from scotopic.runs.models import SavedModel, stored_task
 from scotopic.runs.weights import read_earlier_model
 from scotopic.tasks.classify.outline import RECIPE
 
-_TEACHER_SHARE = 0.5  # Of a labelled image's target. The rest is the label.
+_TEACHER_SHARE = 0.5  # The teacher's weight in a labelled image's target. The label has the rest.
 
 
 class DistillationTargets(NamedTuple):
@@ -34,6 +34,7 @@ class DistillationTargets(NamedTuple):
 
 
 def read_teacher(run: str) -> SavedModel[ModelConfig]:
+    """Read the saved model of `run`, and raise `InputError` if it is not a classifier."""
     if stored_task(run) not in (None, RECIPE.task):
         raise InputError(
             f"--teacher {run} is no classifier. Give a run that was trained on labels."
@@ -42,7 +43,11 @@ def read_teacher(run: str) -> SavedModel[ModelConfig]:
 
 
 def split_options_of_teacher(run: str, data: Data) -> Options:
-    """Return the teacher's split options, so that none of its training images is held out here."""
+    """Return the options with which the teacher `run` split its data, for the student to reuse.
+
+    None of the teacher's training images is then held out for testing the student. If `data` is not
+    what the teacher trained on, only the seed is returned.
+    """
     saved = read_teacher(run)
     found: dict[str, int | str] = {"data_seed": saved.seed}
     if saved.record.data == source_of(data):
@@ -52,7 +57,7 @@ def split_options_of_teacher(run: str, data: Data) -> Options:
 
 
 def check_teacher(run: str, classes: tuple[str, ...], channels: int) -> None:
-    """Raise `InputError` unless the teacher knows these classes and takes so many channels."""
+    """Raise `InputError` unless the teacher `run` has all `classes` and this many `channels`."""
     config = read_teacher(run).config
     if odd := sorted({*classes} - {*config.classes}):
         raise InputError(
@@ -68,7 +73,12 @@ def check_teacher(run: str, classes: tuple[str, ...], channels: int) -> None:
 def distillation_targets(
     options: TrainOptions, train: ImageDataset, unlabelled: ImageDataset | None
 ) -> DistillationTargets:
-    """Run the teacher once on each image as given, and return the student's soft targets."""
+    """Run the teacher once on each unmodified image, and return the student's soft targets.
+
+    A training image's target is the mean of its one-hot label and the teacher's probabilities. The
+    `unlabelled` frames that the teacher finds neither too dark nor unfamiliar are added, with its
+    probabilities as their targets, unless training uses groups.
+    """
     assert options.teacher is not None
     teacher = read_teacher(options.teacher).build(ImageModel).to(options.device)
     shares, _ = _answers(teacher, train, options)
@@ -89,7 +99,11 @@ def distillation_targets(
 def _answers(
     teacher: ImageModel, split: ImageDataset, options: TrainOptions
 ) -> tuple[Tensor, Tensor]:
-    """Return the teacher's probabilities, and a mask of the images that it has no doubt about."""
+    """Return the teacher's probabilities [N, classes] for `split`, and a mask [N] of usable images.
+
+    An image is usable if the teacher finds it neither too dark nor unfamiliar. All are usable if
+    the teacher was not calibrated.
+    """
     _, height, width = teacher.config.shape
     order, shares, known = [*map(teacher.classes.index, split.classes)], [], []
     for ids in split.chunks():

@@ -59,14 +59,14 @@ class Finisher:
     data: TrainingSet
     train: ImageDataset
     val: ImageDataset
-    cache: FeatureCache | None  # If the model runs on the features of a frozen backbone.
-    probe: LinearProbe | None  # If its last layer is that probe.
+    cache: FeatureCache | None  # Set if the model runs on the features of a frozen backbone.
+    probe: LinearProbe | None  # Set if the model's last layer is a linear probe.
 
     def run(self, unlabelled: ImageDataset | None, *, fit_validation: bool) -> Finished:
-        """Self-train on the `unlabelled` frames and calibrate, changing the model in place.
+        """Self-train on any `unlabelled` frames and calibrate, changing the model in place.
 
         With `fit_validation`, the linear probe is finally refitted with the validation images
-        added.
+        added. The model keeps the calibrator only if `options.calibrate` is set.
         """
         calibrator, learnt, notes = self._calibrator(), None, []
         earlier_head: dict[str, Tensor] = {}
@@ -112,7 +112,12 @@ class Finisher:
         self.probe.fit(self.model, *(examples(split, [given_view(split)]) for split in more))
 
     def _calibrator(self) -> Calibrator:
-        """Fit a calibrator to the model's current outputs for held-out images."""
+        """Fit and return a calibrator for the model's current outputs, without attaching it.
+
+        A linear probe's cross-validated outputs are used where they are suitable. Otherwise the
+        model is run on samples of the training and validation images, and on corrupted copies if
+        the run has a corruption.
+        """
         options, seed = self.options, self.options.benchmark_seed
         if self.probe and options.degrade and self.probe.has_unbiased_scores:
             return self._cross_validated_calibrator(self.probe)

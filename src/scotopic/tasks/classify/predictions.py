@@ -28,6 +28,7 @@ class LabelFormat(ResultFormat[Prediction]):
     """The conversion of a classifier's outputs to `Prediction`s and to CSV columns."""
 
     def __init__(self, saved: SavedModel[ModelConfig], settings: PredictSettings) -> None:
+        """Store the settings, and raise `InputError` if this model cannot provide one of them."""
         self._config, self._switches = saved.config, settings.switches
         self._precision = settings.options.get("min_precision", USUAL_PRECISION)
         self._top = settings.options.get("top", 1)
@@ -42,6 +43,7 @@ class LabelFormat(ResultFormat[Prediction]):
             )
 
     def check(self, out: Path | None) -> None:
+        """Raise `InputError` if probabilities or OOD scores are wanted but `out` names no table."""
         if "probabilities" in self._switches and out is None:
             raise InputError(
                 "The probabilities are written as columns of a table. "
@@ -54,7 +56,12 @@ class LabelFormat(ResultFormat[Prediction]):
             )
 
     def assess(self, model: Runner, views: Sequence[Pixels]) -> Pixels:
-        """Run `model`, and return each image's class probabilities, doubts and OOD score."""
+        """Run `model` on a batch, and return the values [N, classes + 3] for its images.
+
+        They are the class probabilities, the two "doubts" (how dark and how unfamiliar the image
+        is, with 1 as the limit), and the out-of-distribution (OOD) score, which is NaN unless it
+        was requested. `views` holds one or more crops of the batch.
+        """
         logits, doubts = model(views)
         probabilities = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
         values = np.full((len(probabilities), probabilities.shape[1] + 3), np.nan)
@@ -69,7 +76,11 @@ class LabelFormat(ResultFormat[Prediction]):
         return np.full(len(self._config.classes) + 3, np.nan)
 
     def combine(self, frames: Pixels) -> Pixels:
-        """Average a clip's frames, skipping those that are dark or unfamiliar unless all are."""
+        """Pool the values of several `frames` of a clip or burst into one vector of values.
+
+        The class probabilities are averaged. Frames that are too dark or unfamiliar are skipped,
+        unless all are. The pooled OOD score is NaN.
+        """
         clear = (frames[:, _DOUBTS] <= 1).all(1)
         frames = frames[clear] if clear.any() else frames
         values: Pixels = frames.mean(0)
@@ -80,6 +91,11 @@ class LabelFormat(ResultFormat[Prediction]):
         return values
 
     def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[Prediction]:
+        """Convert each answer to a `Prediction`, with its top labels and whether it is trusted.
+
+        An answer that the detector decided keeps the detector's label and confidence. With `boxed`,
+        each prediction also carries its box.
+        """
         classes, trust = self._config.classes, self._config.trust
         values = np.array([answer.values for answer in answers])
         top_classes = (-values[:, _PROBABILITIES]).argsort(kind="stable")[:, : self._top]
@@ -99,7 +115,7 @@ class LabelFormat(ResultFormat[Prediction]):
             if answer.decided and answer.detection:
                 top, reason = [answer.detection[1:]], -1
             row = Prediction(answer.name, *top[0])
-            if boxed:  # It has the same attributes.
+            if boxed:  # A `BoxPrediction` has the attributes of a `Prediction` too.
                 row = cast(Prediction, BoxPrediction(*row, answer.box))
             row.trusted = reason < 0 if trust and not answer.decided else None
             row.reason, row.top = "" if reason < 0 else REASONS[reason], top
@@ -109,6 +125,11 @@ class LabelFormat(ResultFormat[Prediction]):
     def columns(
         self, answers: Sequence[Answer], results: Sequence[Prediction], *, boxed: bool
     ) -> Columns:
+        """Return the CSV columns for `answers` and their `results`, as text by column name.
+
+        The path, label and confidence are always included. The other columns depend on the options,
+        the inputs, and whether the model was calibrated. `boxed` adds the corners of the boxes.
+        """
         values, config = np.array([answer.values for answer in answers]), self._config
         columns = {"path": [row.path for row in results]}
         for rank in range(min(self._top, len(config.classes))):
@@ -139,6 +160,11 @@ class LabelFormat(ResultFormat[Prediction]):
         return columns
 
     def print_results(self, results: Iterable[Prediction], out: Path) -> None:
+        """Consume `results`, and print a summary that ends with the path `out` of their table.
+
+        It counts the images with each label and those that are trusted, and gives the labels of any
+        clips and bursts.
+        """
         labels, reasons, clips, last = Counter[str](), Counter[str | None](), [], ""
         bursts = dict[int, str]()
         for row in results:
@@ -172,4 +198,5 @@ class LabelFormat(ResultFormat[Prediction]):
 
 
 def _blank_nan(cells: Sequence[str]) -> list[str]:
+    """Return the table `cells` with each "nan" replaced by an empty string."""
     return ["" if cell == "nan" else cell for cell in cells]

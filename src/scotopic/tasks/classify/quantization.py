@@ -35,8 +35,10 @@ _UNQUANTIZED_WEIGHTS = ("exposure.", "calibrator.")
 
 
 class _Scheme(NamedTuple):
+    """A quantization method: its candidate graphs, its tolerance, and its error messages."""
+
     candidates: Callable[[bytes, Sequence[Tensor], tuple[str, ...]], Iterator[tuple[str, bytes]]]
-    allowed_loss: float  # Of accuracy.
+    allowed_loss: float  # The largest fall in accuracy that is accepted.
     if_unsuitable: str
     if_inaccurate: str
 
@@ -62,8 +64,9 @@ def quantizer(
 ) -> Callable[[bytes], bytes]:
     """Read validation images, and return a function that quantizes this model's ONNX graph.
 
-    The function raises `InputError` if the quantized graph loses too much accuracy on those
-    images, either as given or darkened.
+    `bits` is 8 or 4, and `data` defaults to the run's own. The function takes and returns the bytes
+    of an ONNX file. It raises `InputError` if the model does not suit that quantization, or loses
+    too much accuracy on those images, either unmodified or darkened.
     """
     scheme, val = _SCHEMES[bits], _validation(saved, data, bits)
     checks = {"as given": _batches(val)}
@@ -108,7 +111,11 @@ def _accuracy(model: OnnxModel, batches: Batches) -> float:
 
 
 def _validation(saved: SavedModel[ModelConfig], data: Data | None, bits: int) -> ImageDataset:
-    """Return a sample of the validation images of `data`, which defaults to the run's own."""
+    """Return a sample of the validation images of `data`, which defaults to the run's own.
+
+    Test images are used if there are no validation images. `bits` only names the flag in an error
+    message.
+    """
     evaluated = evaluated_saved(saved)
     if data is None and not (data := evaluated.record.data):
         raise InputError(
@@ -128,4 +135,5 @@ def _validation(saved: SavedModel[ModelConfig], data: Data | None, bits: int) ->
 def _batches(
     split: ImageDataset, view: Callable[[Tensor, Tensor], Tensor] = lambda images, _: images
 ) -> Batches:
+    """Load `split` as batches of images and labels, transformed by `view(images, ids)`."""
     return [(view(split.images(ids), ids), split.labels[ids]) for ids in split.chunks()]

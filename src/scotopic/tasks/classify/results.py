@@ -13,7 +13,11 @@ from scotopic.runs.results import Outcome, TrustScore
 
 
 def label_results(findings: Findings[Answers], results: Outcome) -> Outcome:
-    """Return `results` with a classifier's own figures, and any forecast for the night."""
+    """Return a copy of `results` with the entries that only a classifier has.
+
+    These are the scores by class and by corruption, how reliable the trusted labels are, and a
+    forecast of the accuracy at night if night was simulated.
+    """
     eval_set, data, test = findings.eval_set, results["data"], results["test"].copy()
     classes = eval_set.split.classes
     detailed = partial(measures, classes=classes, trained=data["training_counts"]["classes"])
@@ -40,7 +44,10 @@ def label_results(findings: Findings[Answers], results: Outcome) -> Outcome:
 
 
 def _trust(answers: Answers) -> TrustScore:
-    """Return the calibration error, the share of trusted labels and their precision."""
+    """Return the calibration error, and the share and the precision of the trusted labels.
+
+    The untrusted labels are counted by their reason.
+    """
     assert answers.reasons is not None
     trusted = answers.reasons < 0
     return {

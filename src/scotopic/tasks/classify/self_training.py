@@ -45,10 +45,14 @@ def self_train(
     outputs_of: Callable[[ImageDataset], Outputs],
     learn: Callable[[ImageDataset], None],
 ) -> tuple[ImageDataset | None, str]:
-    """Adapt `model` to `frames`. Return the frames that it learnt from, and a note for the user.
+    """Train `model` in place on its own most confident labels for the unlabelled `frames`.
 
-    `learn` updates the model from frames with guessed labels, together with the training images.
-    If no frames are returned, the model is unchanged.
+    Returns the frames that it learnt from, and a note for the user. The frames are None, and the
+    model is left as it was, if too few labels are confident or if the accuracy on `val` falls.
+
+    `outputs_of` runs the model on a dataset. `learn` updates the model from frames with guessed
+    labels, together with the training images. `calibrator` gives the confidences, and rules out
+    frames that are too dark or unfamiliar.
     """
     outputs = outputs_of(frames)
     familiar = (calibrator.doubts(outputs.features, outputs.light, outputs.structure) <= 1).all(1)
@@ -96,9 +100,10 @@ def surest_of_each_class(confidences: Tensor, guesses: Tensor, share: float) -> 
 def train_on_frames(
     model: ImageModel, options: TrainOptions, train: TrainingSet, frames: ImageDataset
 ) -> None:
-    """Take one round of gradient steps, each on a batch of training images and some frames.
+    """Train `model` in place for one round, on batches that mix `train` images with `frames`.
 
-    The frames are mirrored and shifted as training images are, but they are not darkened again.
+    The `frames` carry labels that the model has predicted. They are mirrored and shifted as
+    training images are, but they are not darkened again. The model is left in evaluation mode.
     """
     plain = replace(
         options,

@@ -12,7 +12,7 @@ from scotopic.runs.files import check_writable
 
 UNTRUSTED = "untrusted"
 
-_LONGEST_NAME = 60  # Characters, of which each may take four bytes.
+_LONGEST_NAME = 60  # The most characters in a folder's name. Each may take four bytes.
 _DEVICE = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d")  # Windows allows no such folder.
 
 

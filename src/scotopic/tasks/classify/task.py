@@ -51,22 +51,32 @@ class ClassifyTask(ImageTask[Answers]):
     name, scorer = OUTLINE.name, LABELS
 
     def with_targets(self, dataset: ImageDataset) -> ImageDataset:
+        """Return `dataset` unchanged, because its class labels are already the targets."""
         return dataset
 
     def result_format(
         self, saved: SavedModel[ModelConfig], settings: PredictSettings
     ) -> LabelFormat:
+        """Return the object that converts the model's outputs to predictions and CSV columns."""
         return LabelFormat(saved, settings)
 
     def backend(
         self, saved: SavedModel[ModelConfig], settings: PredictSettings
     ) -> ClassifierBackend:
+        """Load the saved classifier, and return the backend that `predict` runs."""
         return ClassifierBackend(saved, settings)
 
     def inherited_options(self, data: Data, given: Options) -> Options:
+        """Return the options with which `--teacher` split its data, or {} without a teacher."""
         return split_options_of_teacher(given["teacher"], data) if given.get("teacher") else {}
 
     def check_listing(self, listing: Listing, shape: Shape, asked: Options) -> None:
+        """Raise `InputError` if the class folders are ambiguous or the teacher does not fit.
+
+        Folders are ambiguous if their names differ only in case or spacing, which
+        `--no-keep-together` allows. A `--teacher` must know every class, and take the channel count
+        of `shape`. `asked` holds the user's options. No image has been decoded yet.
+        """
         # --no-keep-together takes the data exactly as it is.
         if asked.get("keep_together") is not False:
             check_spelling(listing)
@@ -74,10 +84,15 @@ class ClassifyTask(ImageTask[Answers]):
             check_teacher(teacher, listing.classes, shape[0])
 
     def check_training(self, train: ImageDataset) -> None:
+        """Raise `InputError` for an empty class, a single class, or images of one pixel."""
         check_classes(train)
 
     def select_options(self, choice: OptionSelectionInputs) -> TrainOptions:
-        """Choose the network, exposure, mirroring and method by short trials on the images."""
+        """Choose the network, exposure, mirroring and method by short trials on the images.
+
+        Returns the final training options, and adds the reasons to `choice.context`. The user's own
+        options are kept, and no trials are run for a benchmark.
+        """
         facts, splits, asked, first = (
             choice.facts,
             choice.splits,
@@ -102,9 +117,15 @@ class ClassifyTask(ImageTask[Answers]):
         return options
 
     def describe(self, train: ImageDataset) -> str:
+        """Return the line of the training summary that counts and names the classes."""
         return f"{len(train.classes)} classes: {abbreviated_list(train.classes)}"
 
     def workload(self, inputs: TrainingInputs[Answers]) -> Classification:
+        """Build the object that supplies the trainer with batches, the model and validation.
+
+        A linear probe is finally refitted with the validation images added, unless the data came
+        with its own validation split or the run is part of a study.
+        """
         options = inputs.options
         is_study = FULL_TEST.get() or options.per_class or not options.keep_together
         data = inputs.train, inputs.classes, inputs.validation, inputs.unlabelled, inputs.cache
@@ -113,13 +134,16 @@ class ClassifyTask(ImageTask[Answers]):
         )
 
     def extended_results(self, findings: Findings[Answers], results: Outcome) -> Outcome:
+        """Return `results` with a classifier's own entries, such as the scores by class."""
         return label_results(findings, results)
 
     def alarms(self, findings: Findings[Answers], results: Outcome) -> list[str]:
+        """Return a warning if some classes are rarely recognised, and otherwise an empty list."""
         counts = results["data"].get("class_counts")
         return collapse_notes(findings.as_given, findings.eval_set.split.classes, counts)
 
     def write_report(self, folder: Path) -> None:
+        """Write the HTML report from the results in `folder`, with any picture of the mistakes."""
         mistakes = picture_at(folder / MISTAKES) if Run(folder).results.get("mistakes") else ""
         write_report(folder, "classify/report.html", promises=promises, mistakes=mistakes)
 

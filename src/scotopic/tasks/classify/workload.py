@@ -57,6 +57,7 @@ class Classification(ImageWorkload[Answers]):
         return LinearProbe.cross_validated(self._model, self._options, split, view, self._cache)
 
     def fit_probe(self, model: nn.Module) -> float:
+        """Fit the last layer of `model` in place as a linear probe. Return its training loss."""
         assert isinstance(model, ImageModel)
         return self._probe.fit(model)
 
@@ -69,7 +70,12 @@ class Classification(ImageWorkload[Answers]):
         return replace(batch, targets=F.one_hot(batch.targets, *self.output_shape).float())
 
     def finish(self, folder: Path, model: nn.Module) -> list[str]:
-        """Self-train and calibrate `model` as the options ask, save it if so, and return notes."""
+        """Apply the final steps to the trained `model` in place, and return notes for the user.
+
+        Depending on the options, these are self-training on unlabelled frames, refitting the probe
+        with the validation images, and calibration. If any applies, the model is saved to `folder`
+        again.
+        """
         assert isinstance(model, ImageModel)
         unlabelled, notes = self._unlabelled, []
         if self._distillation and len(self._distillation.split) > len(self._train):

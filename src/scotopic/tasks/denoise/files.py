@@ -77,7 +77,8 @@ def _plan(
 ) -> list[_Planned]:
     """Open the files under `path`, and decide where each one's results will be written.
 
-    Files that cannot be opened or are too small are added to `failures`.
+    `out` is a folder, or may name the output file if `path` is a single file. Files that cannot be
+    opened or are too small are added to `failures`.
     """
     paths = checked_paths(path, is_restorable)
     if is_folder(path) and (out.is_file() or is_restorable(str(out))):

@@ -87,9 +87,10 @@ def _prepared(plane: Tensor) -> _Plane:
 
 
 def _fit(stack: Stack, parts: Callable[[int], list[_Plane]], job: Job) -> list[PictureDenoiser]:
-    """Fit one denoiser for each set of channels, to planes sampled evenly from the stack.
+    """Fit denoisers to planes sampled evenly from `stack`, one for each group of channels.
 
-    `parts(index)` returns the sets of channels of one plane.
+    Three channels form one group, and otherwise each channel is a group of its own. `parts(index)`
+    returns the groups of one plane.
     """
     _, height, width = stack.plane_shape
     count = min(len(stack), _MOST_FITTED, max(1, _FITTED_PIXELS // (height * width)))
@@ -111,12 +112,19 @@ def _fit(stack: Stack, parts: Callable[[int], list[_Plane]], job: Job) -> list[P
 
 
 def _wide_mask(unmeasured: Tensor) -> Tensor:
-    """Return the masks and borders [H, W] of any channel, ignoring channels that are blank."""
+    """Return a mask [H, W] of the wide regions, such as borders, in `unmeasured` [C, H, W].
+
+    A region in any channel counts, except in channels that are wholly unmeasured. Single hot pixels
+    and dead lines are left out.
+    """
     return wide_regions(unmeasured[None])[0, ~unmeasured.flatten(1).all(1)].any(0)
 
 
 def _slabs(stack: Stack, most: int) -> Iterator[range]:
-    """Split the planes into runs of at most `most` consecutive depths, of about equal length."""
+    """Yield ranges of plane indices that are denoised together, in the stack's order.
+
+    Each holds at most `most` planes at consecutive depths, and they are of about equal length.
+    """
     start = 0
     while start < len(stack):
         line, place = planes_in_line(stack.layout, start, "Z")
@@ -140,7 +148,11 @@ def _denoise(
     *,
     uncertainty: bool = False,
 ) -> list[_Result]:
-    """Denoise consecutive planes. Pixels without a measurement keep their values."""
+    """Denoise consecutive `planes`, and return each result with the denoiser as tuned for it.
+
+    `guides` holds each plane's weighted mean of its neighbours, or None. Pixels without a
+    measurement keep their values, and their uncertainty is NaN.
+    """
     results = []
     for _, group in groupby(zip(planes, guides, strict=True), lambda pair: pair[1] is None):
         run = list(group)

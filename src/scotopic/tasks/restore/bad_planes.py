@@ -11,7 +11,7 @@ from torch import Tensor
 
 from scotopic.tasks.restore.tone import block_means
 
-# Each pair is a ramp: nothing is done below the first value, and all of it above the second.
+# Each pair is a ramp: a repair is off below the first value, and fully applied above the second.
 # The ratio of the squared differences before and after matching the exposure.
 _WORTH_MATCHING = (1.25, 1.5)
 # The ratio of the two planes' contrasts, with the higher one on top.
@@ -23,11 +23,12 @@ _TINY = 1e-24
 
 
 def repair_neighbours(windows: Tensor, depth: int) -> Tensor:
-    """Repair the neighbours in `windows` [N, depth·C, H, W], at distances 0, −1, 1, −2, 2, ...
+    """Return a copy of `windows` [N, depth·C, H, W] with faulty neighbouring planes repaired.
 
-    A neighbour that differs from the first plane by its exposure gets that plane's mean and
-    contrast. One that is blank, or still differs far more than the others, is interpolated from
-    the planes on each side of it.
+    A window is the plane to restore, which is left unchanged, followed by its neighbours at the
+    offsets −1, 1, −2, 2, ... A neighbour that differs from the first plane by its exposure gets
+    that plane's mean and contrast. One that is blank, or still differs far more than the others, is
+    interpolated from the planes on each side of it.
     """
     centre, *neighbours = windows.chunk(depth, 1)
     scene = block_means(centre)

@@ -107,9 +107,8 @@ def _pair_statistics(inputs: Tensor, targets: Tensor) -> tuple[Tensor, ...]:
         min=0
     ) ** 2 / input_blocks.square().mean().clamp(min=1e-30)
     signs = (-1) ** (torch.arange(inputs.shape[2])[:, None] + torch.arange(inputs.shape[3]))
-    noise = (
-        block_means(inputs * signs).square().mean()
-    )  # What white noise leaves in a block's mean.
+    # The power that white noise leaves in a block's mean.
+    noise = block_means(inputs * signs).square().mean()
     shares = (value[None] for value in (variance - explained, noise, variance))
     return sums, brightness_features(inputs), brightness_levels(inputs, targets), *shares
 

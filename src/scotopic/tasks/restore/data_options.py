@@ -82,7 +82,8 @@ def source_options(train: Pairs, given: Options, context: LoadContext) -> Option
 def _is_noisy(given: Options) -> bool:
     """Return whether images without targets are to be treated as noisy rather than clean.
 
-    They are noisy unless the user gives `--no-noisy` or an option that simulates a corruption.
+    They are noisy unless the user gives `--no-noisy` or an option that simulates a corruption. An
+    `InputError` is raised if such an option is combined with `--noisy`.
     """
     corruption_options = [
         name for name in (*NOISE_OPTIONS, "degrade") if given.get(name, NONE) not in (NONE, 0)
@@ -96,7 +97,10 @@ def _is_noisy(given: Options) -> bool:
 
 
 def describe_noise(train: Pairs, given: Options, context: LoadContext) -> None:
-    """Tell the user that the images are taken as noisy, and what their noise is like."""
+    """Add a note to `context` that the images are taken as noisy, and describe their noise.
+
+    If they include time series that the movie filter will denoise, a second note says so.
+    """
     context.choices.append(
         "The images have no targets, so they are taken as noisy, and the model learns from them "
         f"alone. {NoiseProfiles(train).description()} If they are clean, give --no-noisy."

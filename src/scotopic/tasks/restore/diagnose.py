@@ -87,9 +87,10 @@ def _groups(eval_set: PairEvalSet, model: Restorer, count: int, seed: int) -> It
 
 
 def _central_crops(eval_set: PairEvalSet, index: int, model: Restorer) -> dict[str, Tensor]:
-    """Crop the centre of image `index` at each simulated severity, or only as it is.
+    """Return central crops of image `index` and its target, for each simulated severity.
 
-    Return the stacked input and target [2, C, H, W] by the name of each version.
+    Each value is the stacked input and target [2, C, H, W], keyed by the severity's name. Without a
+    simulated corruption, the only entry is the image as it is.
     """
     height, width = (min(_CROP_SIDE, side) for side in eval_set.split.shapes[:, 1:].min(0).tolist())
     top, left = ((eval_set.split.shapes[index, 1:] - (height, width)) // 2).tolist()

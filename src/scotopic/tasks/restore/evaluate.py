@@ -159,7 +159,11 @@ def _list_data(
 def _test_pairs(
     listings: PairListings, saved: SavedModel[RestorerConfig], context: LoadContext
 ) -> Pairs:
-    """Decode the data, and return the images to test on, leaving out those used in training."""
+    """Decode the data, and return the images to test on, leaving out those used in training.
+
+    The exception is a model that was trained without targets and is now given pairs. All pairs of
+    the test split, or else of the last split, are then returned.
+    """
     to_read = {"test": listings["test"]} if "test" in listings else listings
     splits = read_pairs(to_read, context, saved.config.channels)
     if saved.config.source == "noisy" and (last := [*splits.values()][-1]).paired:

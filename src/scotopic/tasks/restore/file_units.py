@@ -46,7 +46,8 @@ def restored_stack(
 
     The stack is first read once to find its white level. With `clip`, the outputs of a model that
     was trained with targets are limited to the range of the targets' type, as they are when it is
-    scored.
+    scored. If the model was trained with the movie filter on, a time series is denoised by that
+    filter instead of by the network, and a note is added to `context`.
     """
     config, bits = model.config, output_bits(stack, model)
     statistics = stack_values(stack.planes(), stack.bits)

@@ -46,7 +46,10 @@ def estimate_gain(
 
 
 def gain_sentence(gain: Gain) -> str:
-    """Describe the gain for a headline, as a clause in lower case and without a full stop."""
+    """Describe the gain for a headline, as a clause in lower case and without a full stop.
+
+    It gives the estimate in dB, or else says that the gain is unknown, with any lower bound.
+    """
     if gain.value is not None:
         return f"the gain is about {gain.value:z.1f} dB, as estimated without the truth"
     unknown = f"the gain cannot be told to within {_TOLERANCE} dB without the truth"

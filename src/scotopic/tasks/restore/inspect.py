@@ -24,7 +24,8 @@ def inspect(data: Data, context: LoadContext, pairs: Path | None, noise_of: Nois
 
     Problems with the files are recorded in `context`. The counts include only usable pairs, and
     count each plane of a stack. `pairs` is the `--pairs` option, which this task rejects.
-    `noise_of` measures the noise of a sample of frames.
+    `noise_of` measures the noise of a sample of frames. `context.options` is changed to skip
+    unreadable files, so that all of them are reported.
     """
     if pairs is not None:
         raise InputError(

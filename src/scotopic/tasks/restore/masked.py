@@ -69,7 +69,9 @@ def restore_masked(model: Restorer, windows: Masked) -> Tensor:
 def restore_filled(model: Restorer, windows: Tensor, mask: Tensor) -> Tensor:
     """Restore the first plane of each of `windows`, whose pixels under `mask` are already filled.
 
-    Return [N, C, H, W]. The filled pixels are left out when the grain and the mean are measured.
+    A window is a plane followed by its neighbours, and the result is [N, C, H, W]. The filled
+    pixels are left out when the noise level and the mean are measured. Unlike `restore_masked`,
+    this does not put their original values back.
     """
     if not mask.any():
         return model.in_tiles(windows)

@@ -30,9 +30,8 @@ Source = Literal["pairs", "clean", "noisy"]
 Apply = Callable[[Callable[[Tensor], Tensor], Tensor], Tensor]
 
 _CUSTOM_MODEL_STRIDE = 32  # A user's own network gets images padded to a multiple of this.
-_GRAINS_PER_UNIT = (
-    4  # The network's input is scaled so that this many times the image's `grain` is 1.
-)
+# The network's input is scaled so that this many times the image's `grain` is 1.
+_GRAINS_PER_UNIT = 4
 # In pixels. The receptive field of `unet` reaches less than the margin to each side.
 _TILE, _MARGIN = 1024, 96
 
@@ -131,7 +130,10 @@ class Restorer(MemoryFormatModule):
         return self._run_standardised(images, self._grain(images))
 
     def _grain(self, images: Tensor) -> Tensor | None:
-        """Measure each image's `grain`, or return None if the model does not scale by it."""
+        """Measure each image's `grain` (roughly its noise level), or return None if it is unused.
+
+        Only a model with the brightness mode "follow" scales its inputs by it.
+        """
         return grain(images[:, : self.config.channels]) if self._follows_brightness else None
 
     def restored(
@@ -142,7 +144,8 @@ class Restorer(MemoryFormatModule):
     ) -> Tensor:
         """Restore whole images [N, C, H, W], or the first plane of each window of neighbours.
 
-        The result is scaled so that the targets' white is 1, and is not clipped.
+        The result is scaled so that the targets' white is 1, and is not clipped. A model that was
+        trained on noisy images alone keeps the mean of each channel.
 
         Args:
             images: The inputs, scaled so that their white is 1.
@@ -163,9 +166,8 @@ class Restorer(MemoryFormatModule):
             return outputs
         inputs = images[:, : outputs.shape[1]]
         has_content = inputs.amax((2, 3), keepdim=True) > inputs.amin((2, 3), keepdim=True)
-        removed = (
-            inputs - outputs
-        ) * has_content  # A blank plane takes nothing from its neighbours.
+        # A blank plane takes nothing from its neighbours.
+        removed = (inputs - outputs) * has_content
         # Noise has a mean of zero, so the mean of what was removed is given back.
         return inputs - removed + removed.mean((2, 3), keepdim=True)
 

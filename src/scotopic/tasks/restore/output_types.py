@@ -24,8 +24,9 @@ _HALVINGS = 16  # The most steps of the bisection in `_mean_shift`.
 def output_suffix(stack: Stack, bits: int, *, keep_dtype: bool = False) -> str:
     """Choose the file suffix for the restored `stack`, whose values have `bits` (0 for floats).
 
-    A format that can hold floats is kept. PNG, JPEG and the like become PNG if they have 8 bits,
-    or with `keep_dtype` also 16, and otherwise TIFF.
+    TIFF, NumPy, MRC and FITS files keep their format, and microscope files become OME-TIFF. A
+    single grey or colour picture, such as a JPEG, becomes PNG if it has 8 bits, or with
+    `keep_dtype` also 16. Anything else becomes TIFF.
     """
     suffix = Path(stack.path).suffix
     if suffix.lower() in (".tif", ".tiff", ".npy", *MRC_SUFFIXES, *FITS_SUFFIXES):

@@ -253,7 +253,11 @@ def sensor_for(pairs: Pairs, options: Options, context: LoadContext) -> Options:
 
 
 def frames_for_noise(pairs: Pairs) -> list[torch.Tensor]:
-    """Return an evenly spaced sample of the inputs [C, H, W], on which to measure the noise."""
+    """Return an evenly spaced sample of the inputs [C, H, W], on which to measure the noise.
+
+    Large images are cropped centrally. The black level is subtracted, and the values are clipped to
+    0..1.
+    """
     sample = torch.arange(0, len(pairs), max(1, len(pairs) // _FRAMES_FOR_NOISE)).split(1)
     return [pairs.lit(pairs.images(ids, _SIDE_FOR_NOISE)[0][0])[0] for ids in sample]
 

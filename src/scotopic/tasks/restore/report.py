@@ -40,7 +40,9 @@ ESTIMATED_BRIGHTNESS = (
 def score_rows(test: FullSummary) -> list[list[str]]:
     """Return the rows of the score table: a header, the real groups, then the simulated ones.
 
-    Each cell gives the outputs' score, followed by the unrestored inputs' score in brackets.
+    The columns of PSNR, fitted PSNR and SSIM give the outputs' score, followed by the unrestored
+    inputs' score in brackets. If the scores were estimated without clean targets, the table gives
+    the estimated gain and what was removed instead.
     """
     groups = {group_name(name, test): group for name, group in test["groups"].items()}
     for name, group in test.get("simulated", {}).items():
@@ -72,6 +74,7 @@ def _estimate_rows(groups: Mapping[str, GroupScore]) -> list[list[str]]:
 
 
 def _gain(group: GroupScore) -> Gain:
+    """Return a group's estimated gain in dB and its lower bound, either of which may be None."""
     return Gain(group.get("gain"), group.get("least_gain"))
 
 

@@ -52,9 +52,9 @@ class PairEvalSet(EvalSet[Pairs]):
     longest: int | None = None
 
     def simulated(self) -> "PairEvalSet | None":
-        """Return this set grouped by simulated severity instead of by the data's own groups.
+        """Return this evaluation set grouped by simulated severity instead of by its own groups.
 
-        Return None unless it has both kinds of groups.
+        Return None unless it has both groups of its own and a simulated corruption.
         """
         return replace(self, by=()) if self.by and self.suite else None
 
@@ -117,7 +117,10 @@ class PairEvalSet(EvalSet[Pairs]):
         return outputs.clamp_(lowest_of(targets.bits) * top, top) if targets.bits else outputs
 
     def chunks(self, *, full: bool) -> Iterator[Tensor]:
-        """Yield the ids of the images to score, in small chunks of one shape."""
+        """Yield the ids of the images to score, in small chunks of one shape.
+
+        All images are included. `full` matters only to subclasses.
+        """
         return self.split.chunks()
 
     def _batches(self, device: torch.device, *, full: bool) -> Iterator[Tensor]:
@@ -130,9 +133,10 @@ class PairEvalSet(EvalSet[Pairs]):
             yield from torch.cat([*alike]).split(gpu_batch_size(shape))
 
     def measured(self, model: Restorer, ids: Tensor, *, full: bool) -> dict[str, Measures]:
-        """Restore the images `ids`, and return their measures by the name of each version.
+        """Restore the images `ids`, and return their per-image scores for each simulated severity.
 
-        Unless `full` is true, only the PSNR is measured.
+        Without a simulated corruption, the only key is `ALL`. Unless `full` is true, only the PSNR
+        is measured.
         """
 
         def measure_chunk(ids: Tensor, inputs: Tensor, targets: Tensor) -> Measures:
@@ -174,7 +178,9 @@ class PairEvalSet(EvalSet[Pairs]):
         """Score `model` on the split, and return each group's per-image measures.
 
         These are the PSNR alone, or with `full` also the other measures and those of the unrestored
-        inputs. `spread` works like `map`, and may share the batches between processes.
+        inputs. `spread` works like `map`, and may share the batches between processes. The groups
+        are the data's own, with each image averaged over any simulated severities. If the data has
+        none, each severity is a group. The model is left in evaluation mode.
         """
         model.eval()
         parts: dict[str, list[Measures]] = {}
@@ -289,5 +295,9 @@ def score_slices(
 
 
 def _independent_units(eval_set: PairEvalSet) -> Tensor | None:
-    """Return each image's independent unit for confidence intervals: by default, its scene."""
+    """Return an id for each image that is shared by images that are not independent, or None.
+
+    Confidence intervals count the images with one id as a single observation. By default, the id is
+    that of the image's scene.
+    """
     return split_unit_ids(eval_set.split, SCENE) if eval_set.units is None else eval_set.units

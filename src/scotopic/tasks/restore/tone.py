@@ -12,12 +12,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _BLOCK = 8
-_INVARIANT_FEATURES = (
-    3  # The number of leading `brightness_features` that neither a gain nor an offset changes.
-)
-_REQUIRED_ERROR_RATIO = (
-    0.8  # The other features are used only if they cut the error to this fraction.
-)
+# The number of leading `brightness_features` that neither a gain nor an offset changes.
+_INVARIANT_FEATURES = 3
+# The other features are used only if they cut the error to this fraction.
+_REQUIRED_ERROR_RATIO = 0.8
 
 
 def block_means(images: Tensor) -> Tensor:

@@ -45,7 +45,7 @@ def find_unmeasured(planes: Tensor, *, outliers: bool = True) -> Tensor:
 
 
 def fill_unmeasured(planes: Tensor, mask: Tensor) -> Tensor:
-    """Replace the pixels of `planes` [N, C, H, W] under `mask` with measured ones from nearby.
+    """Return `planes` [N, C, H, W] with the pixels under `mask` filled from measured ones nearby.
 
     The image is mirrored at the mask's edge, which continues both its brightness and its noise.
     A plane without any measurement is kept, with zero in place of NaN and infinity. `mask` may be
@@ -223,7 +223,7 @@ def _isolated_outliers(plane: Plane, jump: float) -> Mask:
 
 
 def _fill_plane(plane: Plane, mask: Mask) -> Plane:
-    """Fill the pixels under `mask` in one channel [H, W] by mirroring at the mask's edge."""
+    """Return one channel [H, W] with the pixels under `mask` filled by mirroring at its edge."""
     if not mask.any():
         return plane
     if mask.all():

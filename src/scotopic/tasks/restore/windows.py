@@ -66,10 +66,11 @@ def neighbour_axis(layout: Layout, wanted: str) -> int | None:
 
 
 def planes_in_line(layout: Layout, plane: int, wanted: str) -> tuple[range, int]:
-    """Return the indices of the planes in line with `plane` along one axis, and its position.
+    """Return the indices of the series of planes that holds `plane`, and its position in it.
 
-    The axis is the one with the letter `wanted`, or else the best that `neighbour_axis` finds. If
-    there is none, the line holds `plane` alone.
+    The series runs along one axis of the stack, such as depth or time. That is the axis with the
+    letter `wanted`, or else the best that `neighbour_axis` finds. If there is none, the series
+    holds `plane` alone.
     """
     if (axis := neighbour_axis(layout, wanted)) is None:
         return range(plane, plane + 1), 0

@@ -14,7 +14,7 @@ from scotopic.options.models import DINOV2
 from scotopic.training.probe.features import degraded_count
 
 DEFAULT_SECONDS = 300
-OPERATIONS_PER_SECOND = 300e9  # Of two recent processor cores, in bfloat16.
+OPERATIONS_PER_SECOND = 300e9  # The speed of two recent processor cores, in bfloat16.
 
 _PASSES_PER_STEP = 3  # A training step costs as much as three forward passes.
 _MOST_TUNING_EPOCHS = 10
@@ -36,7 +36,10 @@ class Budget:
     passes: int = 1
 
     def cost_per_image(self, model: str, side: int) -> float:
-        """Return the operations of one forward pass of `model`, with a longer side of `side`."""
+        """Return the floating-point operations of one forward pass of the backbone `model`.
+
+        `side` is the longer side, in pixels, to which the image is resized.
+        """
         return dinov2.operations(model, input_size(*self.image_size, side))
 
     @property
@@ -46,9 +49,10 @@ class Budget:
         return self.fixed_side or side_in_default_range(*self.image_size, natural)
 
     def sides(self, *, enlarged: bool = False) -> list[int]:
-        """List the longer sides at which a backbone can be run, the smallest first.
+        """List the image sizes at which a backbone can be run, as longer sides in rising order.
 
-        With `enlarged`, include sides up to 1.5 times the images' own.
+        They end at `natural_side`, or with `enlarged` at up to 1.5 times the images' own size. If
+        the user gave `--network-size`, that is the only one.
         """
         if self.fixed_side:
             return [self.fixed_side]
@@ -59,19 +63,26 @@ class Budget:
         return sorted({side_in_default_range(*self.image_size, side) for side in multiples})
 
     def probe_cost(self, model: str, side: int) -> float:
-        """Return the operations of a whole run of a linear probe, including its test."""
+        """Return the floating-point operations of training and testing a linear probe.
+
+        `model` names the frozen backbone, and `side` is the images' longer side in pixels.
+        """
         simulated = (SEVERITIES - 1) * min(self.test, SIMULATED_SAMPLE)
         images = self.passes * (self.train + self.val) + degraded_count(self.train)
         images += self.test + simulated
         return images * self.cost_per_image(model, side)
 
     def largest_side(self, model: str) -> int | None:
-        """Return the largest side at which a probe on `model` fits, or None if none does."""
+        """Return the largest image side at which a probe on `model` fits the budget, or None."""
         sides = self.sides(enlarged=True)
         return max((s for s in sides if self.probe_cost(model, s) <= self.operations), default=None)
 
     def tuning_epochs(self) -> int:
-        """Return how many epochs of fine-tuning the small backbone fit, after its probe."""
+        """Return how many epochs of fine-tuning the small DINOv2 fit the budget, at most 10.
+
+        The cost of its linear probe is deducted first. The result is zero or negative if not even
+        one epoch fits.
+        """
         per_image = self.cost_per_image(DINOV2, self.natural_side)
         validation = 2 * SEVERITIES * self.val * per_image  # Of the probe, and of the last epoch.
         probe = replace(self, passes=1).probe_cost(DINOV2, self.natural_side)
@@ -80,5 +91,5 @@ class Budget:
         return min(_MOST_TUNING_EPOCHS, math.floor(left / epoch))
 
     def epochs_at(self, cost_per_image: float) -> int:
-        """Return how many training epochs fit, if a forward pass takes `cost_per_image`."""
+        """Return how many training epochs fit the budget, given one forward pass's operations."""
         return math.floor(self.operations / (_PASSES_PER_STEP * self.train * cost_per_image))

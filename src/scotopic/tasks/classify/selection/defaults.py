@@ -31,7 +31,7 @@ from scotopic.training.probe.features import FeatureCache
 
 Say = Callable[[str], None]
 
-_FEWEST_FOR_TRIALS = 20  # Validation images.
+_FEWEST_FOR_TRIALS = 20  # With fewer validation images than this, no trials are run.
 _NETWORK_SPECIFIC_OPTIONS = (*NEED_WEIGHTS, "lr", "probe")
 
 
@@ -58,7 +58,8 @@ def select_options(
     }
     chosen: Choice = {}
     must_test_light = "exposure" not in given
-    # Then only the default `night` corruption could remove the brightness differences.
+    # Without exposure correction, only the default `night` corruption could remove the brightness
+    # differences.
     if given.get("exposure") == "none":
         light_options["exposure"] = "none"
         must_test_light = bool(light_options["degrade"]) and "corruption" not in given
@@ -91,7 +92,10 @@ def select_options(
 
 
 def _on_a_frozen_backbone(given: Options, images: int) -> TrainOptions:
-    """Return the recipe that the user's options would give a frozen DINOv2."""
+    """Return the training options that a frozen DINOv2 would get on `images` training images.
+
+    Of the user's `given` options, only the loss and those about gradient steps are applied.
+    """
     steps = {name: given[name] for name in (*GRADIENT_TRAINING_OPTIONS, "loss") if name in given}
     fixed = {"model": DINOV2, "corruption": NIGHT, "device": "cpu"}
     return resolve(RECIPE, steps | fixed, TrainingData(images))
@@ -102,7 +106,9 @@ def _light_must_stay(
 ) -> bool:
     """Return whether exposure correction or simulated night would erase the class differences.
 
-    `light_options` are the options `exposure` and `degrade` that training would otherwise use.
+    `light_options` are the options `exposure` and `degrade` that training would otherwise use. This
+    is tested by short `trials`. Without them, the answer is whether mean brightness alone tells any
+    two classes apart.
     """
     differ_in_brightness = bool(apart_by_brightness(splits.train).any())
     # A frozen backbone only gets a gain, which changes nothing but the mean brightness.
@@ -113,7 +119,11 @@ def _light_must_stay(
 
 
 def _mirroring(trials: SmallTrials | None, values: Options, say: Say) -> Choice:
-    """Choose `flip` by a trial, unless it is set already or only the last layer is trained."""
+    """Choose whether to flip training images horizontally, and return it as the option `flip`.
+
+    It is on only if a trial shows that mirroring keeps the classes. The result is empty if the
+    options `values` set it already, or train only the last layer.
+    """
     if "flip" in values or is_head_only(values):
         return {}
     if not (safe := trials is not None and mirror_is_safe(trials)):
@@ -129,7 +139,9 @@ def _options_preserving_light(
 ) -> Choice:
     """Return options that preserve the images' brightness, for classes that differ in it.
 
-    `free_to_degrade` says that the user has left open whether to train on corrupted images.
+    Exposure correction is turned off, and the corruption is shot noise unless the user named one.
+    If `free_to_degrade`, the user has left open whether to train on corrupted images, and that is
+    turned off too if it lowers the accuracy in a trial. `say` receives the reasons.
     """
     chosen: Choice = {"exposure": "none"}
     note = "The classes differ in brightness, so the model does not correct exposure (--exposure)."

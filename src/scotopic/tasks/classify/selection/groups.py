@@ -25,7 +25,8 @@ def balancing_helps(
     """Test whether the method of `run` gives the worst validation group a higher score than ERM.
 
     A DINOv2 backbone is tried with only its last layer trained. A small network on thumbnails
-    stands in for any other.
+    stands in for any other. Each method gets one short training run, and `say` receives both
+    scores. ERM is plain training, which ignores the groups.
     """
     if is_dinov2(run.model) and run.weights is None:
         steps = _HEAD_STEPS

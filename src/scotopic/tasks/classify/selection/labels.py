@@ -21,14 +21,14 @@ from scotopic.tasks.classify.selection.trials import (
 
 _SURE = 3  # The number of standard errors that counts as significant.
 _FEWEST = 10  # The fewest images on which a pair of classes is judged.
-_SOLVED = 0.98
+_SOLVED = 0.98  # The validation accuracy at which the task counts as solved.
 # Accuracies between two classes that count as learnt and as not learnt.
 _LEARNT, _UNLEARNT = 0.9, 0.6
 # The fall in accuracy that counts as an erased label: between two classes that brightness alone
 # tells apart, between any other two classes, and over all classes.
 _LOSS_IF_BRIGHTNESS, _LOSS, _OVERALL_LOSS = 0.08, 0.25, 0.05
 _SEPARATED = 0.95  # The chance that an image of one class is brighter than one of the other.
-_SURE_OF_ANY_PAIR = 3.5
+_SURE_OF_ANY_PAIR = 3.5  # Standard errors. It exceeds `_SURE`, because many pairs are tested.
 
 
 def is_worse(hits: Tensor, other: Tensor, by: float = 0, sure: float = _SURE) -> bool:
@@ -55,15 +55,17 @@ def apart_by_brightness(train: ImageDataset) -> Tensor:
     sizes = train.labels.bincount(minlength=count).double()
     pairs = sizes[:, None] * sizes
     lead = (below / pairs - 0.5).abs()
-    error = ((sizes[:, None] + sizes + 1) / (12 * pairs)).sqrt()  # Of Mann and Whitney's U.
+    # The standard error of the Mann-Whitney U statistic, as a fraction of the pairs of images.
+    error = ((sizes[:, None] + sizes + 1) / (12 * pairs)).sqrt()
     return (lead >= _SEPARATED - 0.5) & (lead >= _SURE_OF_ANY_PAIR * error)
 
 
 def light_is_label(trials: SmallTrials, train: ImageDataset, treated: Options) -> bool:
-    """Return whether the options `treated` stop a network from learning what a plain one learns.
+    """Test whether correcting the exposure or darkening the images erases the class differences.
 
-    That means that the classes depend on the light, which exposure correction or darkening removes.
-    The network must fail on its training images too, and in a longer trial, to rule out that the
+    Two small networks are compared: a plain one, and one trained with the `exposure` and `degrade`
+    options in `treated`. The result is True if the second fails to tell apart classes that the
+    first does. It must fail on its training images too, and in a longer trial, to rule out that the
     task has merely become harder.
     """
     views = [as_given, *map(darkened, (1, 2) if treated["degrade"] else ())]
@@ -94,10 +96,11 @@ def noise_hides_label(trials: SmallTrials) -> bool:
 def _lost(
     plain: Trial, other: Trial, split: ImageDataset, views: Sequence[View], least: Tensor
 ) -> Tensor:
-    """Return a flat mask of the distinctions that `plain` makes on `split` and `other` does not.
+    """Return a flat mask of the class pairs that `plain` tells apart clearly better than `other`.
 
-    There is an entry for each pair of classes, and a last one for the task as a whole. `other` is
-    scored under each of `views`, and `least` is the smallest loss that counts for each pair.
+    Both models are scored on `split`. There is an entry for each pair of classes, and a last one
+    for the overall accuracy. `other` is averaged over the image transforms `views`. `least`
+    [classes, classes] is the smallest fall in accuracy that counts for each pair.
     """
     labels, logits, view_logits = (
         split.labels,
@@ -116,7 +119,10 @@ def _lost(
 
 
 def mirror_is_safe(trials: SmallTrials) -> bool:
-    """Return whether mirroring keeps the classes, according to a small network's trial."""
+    """Return whether mirroring keeps the classes, according to a small network's trial.
+
+    The result is also False if there are too few validation images to tell.
+    """
     val = trials.val
     if min(val.counts().values()) < _FEWEST / 2:
         return False
@@ -141,7 +147,11 @@ def mirror_keeps_classes(labels: Tensor, logits: Tensor, mirrored_logits: Tensor
 
 
 def _pairwise_accuracy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the balanced accuracy for each pair of classes, and its effective sample size."""
+    """Return the balanced accuracy for each pair of classes, and its effective sample size.
+
+    Both are [classes, classes]. For a pair, an image counts as correct if the logit of its own
+    class exceeds that of the other.
+    """
     count = logits.shape[1]
     above = (logits.gather(1, labels[:, None]) > logits).float()
     sizes = labels.bincount(minlength=count).float()

@@ -58,7 +58,7 @@ _WITHIN_REACH = 0.8
 # The trial trains on more images than the probe has. Unless it leaves at most this share of the
 # probe's errors, the probe gets those images too.
 _FAR_AHEAD = 0.5
-_MOST_REFIT_IMAGES = 3000  # Images.
+_MOST_REFIT_IMAGES = 3000  # The most images to which the probe is then refitted.
 # Only the small backbone can be fine-tuned in the same time, so where that is possible the larger
 # one must reach this share of its loss.
 _WORTH_MORE_THAN_TUNING = 0.98
@@ -66,7 +66,7 @@ _WORTH_MORE_THAN_TUNING = 0.98
 # can be downloaded.
 _GOOD_WITHOUT_A_RIVAL = 0.9
 _FEWEST_TUNING_EPOCHS = 2
-_FEWEST_TO_JUDGE_TUNING = 100  # Validation images.
+_FEWEST_TO_JUDGE_TUNING = 100  # With fewer validation images, fine-tuning is not chosen.
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,13 @@ class NetworkSelection:
         return self._pretrained_choice(small, scores)
 
     def _pretrained_choice(self, small: Probed, scores: str) -> Choice:
-        """Spend the budget on the larger backbone if it does better, and else on fine-tuning."""
+        """Choose how to use a pretrained backbone, and return those options.
+
+        A probe on the larger backbone is chosen if its loss is lower than that of `small`, the
+        probe on the small backbone. Otherwise the small one is fine-tuned if the budget and the
+        number of validation images allow, and else stays a probe. `scores` is the evidence to show
+        to the user.
+        """
         budget, model = self._remaining, DINOV2
         epochs = budget.tuning_epochs()
         can_tune = epochs >= _FEWEST_TUNING_EPOCHS and budget.val >= _FEWEST_TO_JUDGE_TUNING
@@ -168,7 +174,10 @@ class NetworkSelection:
             return None
 
     def _without_a_backbone(self, error: DownloadError) -> Choice:
-        """Choose the network from scratch if it does well in a trial, or raise `DownloadError`."""
+        """Fall back on training from scratch, after the download of a backbone raised `error`.
+
+        Returns those options if a trial reaches 90% accuracy, and otherwise raises `DownloadError`.
+        """
         for long in (False, True):
             trial, _ = self._from_scratch(long=long)
             accuracy = float(self._hits(trial, self._views[0]).mean())
@@ -205,10 +214,12 @@ class NetworkSelection:
 
     @cached_property
     def _sample_ids(self) -> Tensor:
+        """Return the indices of the training images on which the candidates are compared."""
         return stable_order(self.train)[: max(_SAMPLE, _FEWEST_PER_CLASS * len(self.train.classes))]
 
     @cached_property
     def _sample(self) -> ImageDataset:
+        """Return the subset of the training images on which the candidates are compared."""
         return self.train.subset(self._sample_ids)
 
     @cached_property
@@ -221,7 +232,10 @@ class NetworkSelection:
 
     @cached_property
     def _is_scored(self) -> Tensor:
-        """Return a mask of the sample's images on which the probe and its rival are compared."""
+        """Return a mask of the sample's images that are held out to score the candidates.
+
+        They make up at most two of the probe's cross-validation folds.
+        """
         units = related_units(self._sample, self.run)
         folds = assign_folds(self._sample.labels, units)
         names = folds[folds != ALWAYS_TRAINED].unique()
@@ -292,24 +306,36 @@ class NetworkSelection:
 
     @cached_property
     def _is_held_out(self) -> Tensor:
-        """Return a mask over all training images of the scored ones and those related to them."""
+        """Return a mask of the training images that the trial from scratch must not train on.
+
+        These are the scored images and those related to them, such as frames of the same sequence.
+        If that would leave nothing to train on, only the scored images are marked.
+        """
         units, scored = related_units(self.train, self.run), self._sample_ids[self._is_scored]
         related = torch.isin(units, units[scored])
         return torch.isin(torch.arange(len(units)), scored) if related.all() else related
 
     @cached_property
     def _scratch_trials(self) -> SmallTrials:
+        """Return the short training runs from scratch, which leave out the held-out images."""
         held_out = self._is_held_out
         return SmallTrials(self.train.subset(~held_out), self.train.subset(held_out), self.run)
 
     def _from_scratch(self, *, long: bool) -> tuple[Trial, float]:
-        """Run a trial of the network from scratch, and return it with its held-out accuracy."""
+        """Run a trial of the network from scratch, and return it with its held-out accuracy.
+
+        The accuracy is averaged over unmodified and any degraded images. `long` triples the number
+        of training steps.
+        """
         trial = self._scratch_trials.of(self.scratch_options, long=long, model=self.scratch_model)
         hits = [self._hits(trial, view) for view in self._views]
         return trial, float(torch.stack([part.mean() for part in hits]).nanmean())
 
     def _hits(self, trial: Trial, view: ImageView) -> Tensor:
-        """Return 1 for each scored image of `view` that `trial` labels correctly, and else 0."""
+        """Return 1 for each held-out image that `trial` labels correctly, and 0 for the others.
+
+        `view` is the version of the sample to score: unmodified or degraded.
+        """
         ids = view.ids[self._is_scored[view.ids]]
         answers = [trial.predict(view.images(part)).argmax(1) for part in ids.split(32) if len(ids)]
         return (torch.cat([ids[:0], *answers]) == self._sample.labels[ids]).float()

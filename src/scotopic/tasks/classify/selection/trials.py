@@ -39,7 +39,7 @@ View = Callable[[Tensor, Tensor], Tensor]  # From images and their ids to the im
 
 STEPS, _FEWEST_STEPS = 200, 50
 _SIDE, _BATCH = 32, 64
-_MOST_TRAINED, _MOST_SCORED = 6400, 600  # The most images.
+_MOST_TRAINED, _MOST_SCORED = 6400, 600  # The most images that a trial trains on, and scores.
 
 
 def as_given(images: Tensor, ids: Tensor) -> Tensor:
@@ -48,11 +48,12 @@ def as_given(images: Tensor, ids: Tensor) -> Tensor:
 
 
 def mirrored(images: Tensor, ids: Tensor) -> Tensor:
+    """Flip `images` [N, C, H, W] from left to right. `ids` is unused, but a `View` takes it."""
     return images.flip(3)
 
 
 def darkened(severity: int) -> View:
-    """Return a `View` that applies simulated night at `severity`."""
+    """Return a function of images and their ids that applies simulated night at `severity`."""
     night = corrupter_for(NIGHT, "cifar")
     return lambda images, ids: night(
         images, torch.full_like(ids, severity), Streams.of(ids, 0, "trial", severity)
@@ -68,7 +69,7 @@ class Trial:
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
-        """Return the logits of a batch of any size of image, on the CPU."""
+        """Run the model on `images` [N, C, H, W] of any size, and return the logits on the CPU."""
         model = in_precision(self.model.eval(), self.options.precision)
         logits: Tensor = model(to_device(images, self.options.device))
         return logits.cpu()
@@ -138,23 +139,28 @@ class SmallTrials:
 
     @cached_property
     def train(self) -> ImageDataset:
+        """Return a sample of the training images, shrunk to at most 32 pixels each way."""
         return shrunk(
             sample(self._train, _MOST_TRAINED, self._run.benchmark_seed), _SIDE, self._columns
         )
 
     @cached_property
     def seen(self) -> ImageDataset:
-        """Return a sample of the images that the trials train on."""
+        """Return a sample of the trials' training images, for measuring training accuracy."""
         return sample(self.train, _MOST_SCORED, self._run.benchmark_seed)
 
     @cached_property
     def val(self) -> ImageDataset:
+        """Return a sample of the validation images, shrunk to at most 32 pixels each way."""
         return shrunk(
             sample(self._val, _MOST_SCORED, self._run.benchmark_seed), _SIDE, self._columns
         )
 
     def of(self, given: Options, *, long: bool = False, model: str = SMALL) -> Trial:
-        """Return the trial of `model` with the options `given`. `long` triples its steps."""
+        """Train `model` briefly with the options `given`, or return the cached trial.
+
+        `long` triples the number of steps.
+        """
         key, steps = repr((sorted(given.items()), long, model)), self.steps * (3 if long else 1)
         if key not in self._done:
             recipe: Options = {"model": model, "batch_size": min(_BATCH, self._run.batch_size)}

@@ -43,7 +43,8 @@ def _dark_level(noisy: Tensor, output: Tensor, noise: MovieNoise) -> float:
 
     The variance alone cannot distinguish read noise from photon noise. But only photons skew the
     noise: its third moment is the gain squared, times the light. Overestimating the light would
-    make the test signals too strong, and the report too favourable.
+    make the test signals too strong, and the report too favourable. `noisy` is the movie [T, H, W],
+    and `output` is its denoised version.
     """
     level, darkest = float(output.nanmean()), float(output.nanmean(0).nan_to_num(math.inf).min())
     if not noise.gain:

@@ -145,7 +145,10 @@ def choose_sites(score: Tensor, spacing: float, count: int, usable: Tensor) -> l
 
 
 def _transients(sample: Sample, generator: torch.Generator) -> Iterator[list[_Injection]]:
-    """Yield one set of transients for each run of the denoiser, placed in the brightest areas."""
+    """Yield lists of brief test flashes to add to a movie, placed in its brightest areas.
+
+    Each list is for one run of the denoiser, and has flashes of one size and strength.
+    """
     length, scene = len(sample.noisy), _level(sample)[0]
     decays = [decay for decay in _DECAYS if decay <= max(1, length / 4)]
     typical = [Signal(6, 1.0, max(decay for decay in decays if decay <= 10))]
@@ -172,7 +175,10 @@ def _transients(sample: Sample, generator: torch.Generator) -> Iterator[list[_In
 
 
 def _spots(sample: Sample, generator: torch.Generator) -> Iterator[list[_Injection]]:
-    """Yield one set of spots of every size and strength, at random places."""
+    """Yield a single list of test spots to add to a picture, at random places.
+
+    It has spots of every size and strength. Nothing is yielded if no pixel is usable.
+    """
     signals = [Signal(*kind) for kind in product(_PICTURE_SIZES, _PICTURE_STRENGTHS)]
     chance = torch.rand(sample.noisy.shape[1:], generator=generator)
     sites = choose_sites(chance, max(_PICTURE_SIZES) + 2 * _GAP, 12 * len(signals), _usable(sample))
@@ -199,7 +205,11 @@ def _with_photon_noise(
 
 
 def _rises(movie: Tensor, injection: _Injection) -> list[float]:
-    """Return the height of each peak of `injection` in `movie`, above the frames without it."""
+    """Measure how far `movie` rises above its baseline at each peak of the test signal.
+
+    Only the area of `injection` is used. The baseline is its mean over the frames without the
+    signal, or 0 if there are none, as in a picture.
+    """
     trace = movie[:, injection.footprint > 0.5].nanmean(1)
     baseline = trace[injection.trace < 0.05].nanmean().nan_to_num(0)
     return [float(trace[peak].mean() - baseline) for peak in injection.peaks]

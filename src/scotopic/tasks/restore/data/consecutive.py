@@ -14,12 +14,11 @@ _MOST_PIXELS, _MOST_PAIRS = 2**20, 256  # The limits on what is taken from each 
 
 
 def consecutive_frames(pairs: Pairs) -> list[NDArray[np.float32]]:
-    """Sample consecutive frames from a few lines of planes, scaled so that white is 1.
+    """Sample pairs of consecutive frames from the input stacks, scaled so that white is 1.
 
-    Return one array [pairs, 2, C, H, W] for each line.
-
-    A line runs along time, or along another axis if the stack has no time. Lines of under four
-    planes are left out. Pixels that hold no measurement are NaN.
+    Return one array [pairs, 2, C, H, W] for each of up to eight series of planes. A series runs
+    along time, or along another axis if the stack has no time. Series of under four planes are left
+    out. Pixels that hold no measurement are NaN.
     """
     pairs = replace(pairs, axis="TQ")
     lines: dict[int, list[int]] = {}
@@ -30,7 +29,10 @@ def consecutive_frames(pairs: Pairs) -> list[NDArray[np.float32]]:
 
 
 def _sample(pairs: Pairs, line: list[int]) -> NDArray[np.float32]:
-    """Return evenly spaced pairs of consecutive frames [pairs, 2, C, H, W] from one line."""
+    """Return evenly spaced pairs of consecutive frames [pairs, 2, C, H, W] from one series.
+
+    `line` holds the indices in `pairs` of that series' frames, in order.
+    """
     pixels = pairs.images(torch.tensor(line[:1]), _CROP_SIDE)[0].numel()
     count = min(len(line) // 2, _MOST_PAIRS, max(2, _MOST_PIXELS // pixels))
     starts = 2 * (torch.arange(count) * (len(line) // 2) // count)

@@ -102,7 +102,10 @@ def _sides_under(folder: Path) -> list[Sides]:
 
 
 def _sides_to_restore(folder: Path) -> list[Sides]:
-    """Return the input and target folders under `folder`, or [] if they are not confirmed."""
+    """Return the pairs of input and target folders under `folder`.
+
+    The list is empty if there are none, or if the first pair fails the test of `_are_sides`.
+    """
     candidates = _sides_under(folder)
     return candidates if candidates and _are_sides(candidates[0]) else []
 
@@ -236,7 +239,10 @@ def _images(folder: Path, context: LoadContext) -> list[Path]:
 
 
 def _list_sides(all_sides: Sequence[Sides], root: Path, context: LoadContext) -> PairListing:
-    """Match the files in each pair of input and target folders, and return their listing."""
+    """Match the files in each pair of input and target folders, and return their listing.
+
+    The inputs' subfolders are recorded relative to `root`.
+    """
     pairs, files = [], []
     for sides in all_sides:
         inputs, targets = (names_under(folder, _images(folder, context)) for folder in sides)

@@ -12,7 +12,10 @@ from scotopic.tasks.restore.unmeasured import Mask, fill_unmeasured, find_unmeas
 
 
 def with_masks(images: Pairs) -> Pairs:
-    """Return `images`, which have no targets, set to fill the unmeasured pixels in every crop."""
+    """Return a copy of `images` whose unmeasured pixels are filled whenever they are read.
+
+    Such pixels are NaN, masked, hot or dead, for example. `images` must have no separate targets.
+    """
     planes = replace(images.inputs, masks=PlaneMasks())
     return replace(images, inputs=planes, targets=planes)
 
@@ -27,7 +30,10 @@ class PlaneMasks:
         self._packed: dict[int, NDArray[np.uint8] | None] = {}
 
     def crop(self, row: int, plane: Pixels, rows: slice, columns: slice) -> Mask:
-        """Return the mask of a crop of `plane` [C, H, W], whose index in `Planes` is `row`."""
+        """Return the mask of the unmeasured pixels in the `rows` and `columns` of `plane`.
+
+        `plane` is [C, H, W], and `row` is its index in `Planes`, under which its mask is cached.
+        """
         if row not in self._packed:
             mask = find_unmeasured(to_unit(plane)[None])[0].numpy()
             self._packed[row] = np.packbits(mask, 2) if mask.any() else None
@@ -37,7 +43,10 @@ class PlaneMasks:
 
     @staticmethod
     def filled(crop: Pixels, mask: Mask) -> Pixels:
-        """Fill the pixels of `crop` [C, H, W] under `mask`, and keep its type."""
+        """Return `crop` [C, H, W] with the pixels under `mask` filled from measured ones nearby.
+
+        The result has the same type, and `crop` itself is not changed.
+        """
         if not mask.any():
             return crop
         values = torch.from_numpy(crop.astype(np.float32))

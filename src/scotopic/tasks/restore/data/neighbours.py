@@ -12,12 +12,10 @@ from scotopic.tasks.restore.tone import block_means
 from scotopic.tasks.restore.windows import AXES
 
 _SAMPLED_PLANES, _CROP_SIDE = 24, 512
-_MIN_SCENE_CORRELATION = (
-    0.15  # Neighbours are useful if their coarse content correlates by more than this.
-)
-_MAX_NOISE_CORRELATION = (
-    0.5  # If their finest detail correlates by more than this, they share their noise.
-)
+# Neighbours are useful if their coarse content correlates by more than this.
+_MIN_SCENE_CORRELATION = 0.15
+# If their finest detail correlates by more than this, they share their noise.
+_MAX_NOISE_CORRELATION = 0.5
 
 
 def best_axis(pairs: Pairs) -> tuple[str, bool]:

@@ -109,7 +109,7 @@ class Pairs:
         return torch.cat([thumbnails(plane, square=True) for plane in planes])
 
     def previews(self, ids: NDArray[np.intp]) -> NDArray[np.float32]:
-        """Return small square versions of some of the targets."""
+        """Return a small square preview image of each of the targets `ids`."""
         unfilled = replace(self.targets, masks=None)
         return np.concatenate([previews(unfilled[row][None]) for row in self.rows[ids]])
 
@@ -128,7 +128,8 @@ class Pairs:
     def lit(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Split `inputs` into the light above the black level, clipped to 0..1, and the remainder.
 
-        Corruptions are applied to the first part, and the remainder is then added back.
+        Corruptions are applied to the first part, and the remainder is then added back. Both have
+        the shape of `inputs`, which must be scaled so that white is 1.
         """
         light = (inputs - self.black).clamp(0, 1)
         return light, inputs - light
@@ -163,10 +164,11 @@ class Pairs:
         return self.in_unit(crops)
 
     def line(self, index: int, reach: int, stride: int = 1) -> tuple[list[int], int]:
-        """Return the rows of plane `index` and its neighbours, and its position among them.
+        """Find the neighbours of plane `index` along `axis`, and return them with its position.
 
-        Up to `reach` neighbours are taken on each side, `stride` planes apart. They end at the
-        first plane that is not in this split, or in `around` if that is set.
+        The list holds the plane and its neighbours in order, as indices into `inputs`. Up to
+        `reach` neighbours are taken on each side, `stride` planes apart. They end at the first
+        plane that is not in this split, or in `around` if that is set.
         """
         rows, place = self._whole_line(index)
         before, after = (
@@ -176,14 +178,17 @@ class Pairs:
         return [*reversed(before), rows[place], *after], len(before)
 
     def first_in_line(self, index: int) -> int:
-        """Return the row of the first plane in line with plane `index` along `axis`.
+        """Return the index in `inputs` of the first plane of the series that holds plane `index`.
 
-        This identifies the line.
+        A series, or line, is the planes of a stack along `axis`. The result identifies it.
         """
         return self._whole_line(index)[0][0]
 
     def _whole_line(self, index: int) -> tuple[range, int]:
-        """Return the rows of all planes in line with plane `index`, and its position among them."""
+        """Return all planes of the series along `axis` that holds plane `index`, and its position.
+
+        The planes are given as indices into `inputs`, whether or not they are in this split.
+        """
         row = int(self.rows[index])
         owner = int(self.inputs.owners[row])
         first = int(np.searchsorted(self.inputs.owners, owner))
@@ -205,7 +210,7 @@ class Pairs:
         return to_unit(self._windows(self.inputs.part, ids, longest)).div_(self.levels[0].white)
 
     def window_masks(self, ids: Tensor, longest: int | None = None) -> Tensor:
-        """Mark the pixels of `windows` that hold no measurement, and have been filled."""
+        """Return a mask of the unmeasured pixels that `windows(ids, longest)` has filled."""
         return torch.from_numpy(self._windows(self.inputs.unmeasured, ids, longest))
 
     def _windows(
@@ -240,7 +245,10 @@ class Pairs:
             yield from torch.from_numpy(np.flatnonzero(kinds.ravel() == kind)).split(size)
 
     def measure(self, function: Callable[[Tensor], Tensor]) -> Tensor:
-        """Apply `function` to the inputs chunk by chunk, and return its results in their order."""
+        """Apply `function` to all inputs in batches, and return its result for each, in order.
+
+        It gets images [n, C, H, W] that are scaled so that white is 1.
+        """
         chunks = list(self.chunks())
         values = torch.cat([function(self.images(ids)[0]) for ids in chunks])
         return values[torch.cat(chunks).argsort()]

@@ -45,9 +45,9 @@ class Cut(NamedTuple):
 
 
 def patch_counts(pairs: Pairs, side: int) -> Tensor:
-    """Return the number of patches [N] of `side` × `side` pixels that would cover each image.
+    """Return each image's area in patches of `side` × `side` pixels, rounded up, as [N].
 
-    When training on noisy images alone, a blank image gets none.
+    When training on noisy images alone, a blank image gets 0.
     """
     counts = -(-pairs.shapes[:, 1:].prod(1) // side**2)
     if pairs.inputs.masks is not None:
@@ -56,7 +56,10 @@ def patch_counts(pairs: Pairs, side: int) -> Tensor:
 
 
 def with_grain(patches: Tensor, grains: Tensor) -> Tensor:
-    """Append each patch's `grain` [N, 1, 1, 1] to it as one more, constant channel."""
+    """Append `grains` [N, 1, 1, 1] to `patches` [N, C, H, W] as one more, constant channel.
+
+    A grain is the amplitude of the finest detail, mostly noise, in the patch's whole image.
+    """
     return torch.cat([patches, grains.expand(-1, 1, *patches.shape[2:])], 1)
 
 
@@ -165,19 +168,20 @@ class Patches:
         return Batch((self._network_inputs(inputs, images, streams),), targets, groups, ids=ids)
 
     def _network_inputs(self, inputs: Tensor, images: Tensor, streams: Streams) -> Tensor:
-        """Return the network's inputs: the patches, with their whole images' grain if it is needed.
+        """Return the patches `inputs`, with a channel for their noise level if the model needs it.
 
-        A corrupted patch has a grain of its own, which the network measures itself.
+        The level is the `grain` of the whole source `images`. It is added only with `--brightness
+        follow`, and not to corrupted patches, whose own grain the network measures itself.
         """
         if self._options.brightness != "follow" or self._suite:
             return inputs
         return with_grain(inputs, self._grains(images, streams))
 
     def _grains(self, images: Tensor, streams: Streams | None = None) -> Tensor:
-        """Return the `grain` [N, 1, 1, 1] of each of the whole `images`, which is cached.
+        """Return the `grain` (roughly the noise level) [N, 1, 1, 1] of the images with these ids.
 
-        With `streams`, each is scaled randomly by up to √2 either way, as it would vary between
-        scenes.
+        It is measured on the whole image, and cached. With `streams`, each is scaled randomly by up
+        to √2 either way, as it would vary between scenes.
         """
         for index in {*images.tolist()} - self._known_grains.keys():
             whole = to_unit(self.pairs.pixels(index)[0])[None] / self.pairs.levels[0].white
@@ -187,7 +191,11 @@ class Patches:
         return grains * 2 ** (streams.fork("grain").uniform(1, 1, 1) - 0.5) if streams else grains
 
     def _examples(self, images: Tensor, cuts: list[Cut], streams: Streams) -> tuple[Tensor, Tensor]:
-        """Crop the input windows and the targets at `cuts`, and scale them so that white is 1."""
+        """Crop the input windows and the targets at `cuts`, and scale them so that white is 1.
+
+        A window is a patch with its neighbouring planes, and faulty neighbours are repaired.
+        `images` and `streams` are used only by subclasses.
+        """
         inputs, targets = self.pairs.sides
         windows, target_patches = self.pairs.in_unit(
             [[self._crop(inputs, cut), self._crop(targets, cut.alone())] for cut in cuts]

@@ -86,7 +86,10 @@ class Planes:
     def unmeasured(
         self, row: int, top: int = 0, left: int = 0, side: int | None = None
     ) -> NDArray[np.bool_]:
-        """Mark the pixels that `part` fills in this crop, or by default in the whole plane."""
+        """Mark the pixels that `part` fills in this crop, or by default in the whole plane.
+
+        The result is a boolean array [C, H, W]. It is all False unless `masks` is set.
+        """
         plane = self._stored(row)
         side = side or max(plane.shape)
         rows, columns = slice(top, top + side), slice(left, left + side)

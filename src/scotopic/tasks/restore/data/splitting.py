@@ -100,10 +100,11 @@ def _derive_splits(
 
 
 def _with_runs_as_scenes(train: Pairs, context: LoadContext) -> Pairs:
-    """Label runs of consecutive planes as scenes, if there are too few stacks to hold one out.
+    """Divide the planes into ten consecutive runs, if there are too few stacks to hold one out.
 
-    A held-out run borders on training planes only at its ends, which leaks less than single planes
-    would.
+    Return `train` with each run labelled as a scene, so that it stays in one split. With enough
+    stacks, or under ten planes, it is returned unchanged. A held-out run borders on training planes
+    only at its ends, which leaks less than single planes would.
     """
     if (
         len(set(train.columns.get(SCENE, range(FEWEST_TO_SPLIT)))) >= FEWEST_TO_SPLIT
@@ -122,10 +123,12 @@ def _with_runs_as_scenes(train: Pairs, context: LoadContext) -> Pairs:
 def _with_scenes_if_affordable(
     train: Pairs, seed: int, context: LoadContext, *, has_test: bool
 ) -> Pairs:
-    """Group related pairs into scenes, unless validation would then take too many of the pairs.
+    """Return `train` with related pairs, such as near-duplicates, labelled as one scene.
 
-    A few large sets of related pairs may be kinds of picture, such as stains, and training needs
-    every kind.
+    A scene stays in one split. But if the data has its own test split (`has_test`) and validation
+    would then take over a quarter of the pairs, `train` is returned unchanged, with a note in
+    `context`. A few large groups of related pairs may be kinds of picture, such as stains, and
+    training needs every kind.
     """
     earlier = len(context.choices)
     related = _with_related_scenes(train, context)
@@ -146,7 +149,10 @@ def _with_scenes_if_affordable(
 
 
 def _with_related_scenes(train: Pairs, context: LoadContext | None) -> Pairs:
-    """Find the pairs that are related, such as near-duplicates, and label each set as a scene."""
+    """Return `train` with each group of related pairs, such as near-duplicates, as one scene.
+
+    The scenes are in the column `SCENE`. The findings are noted in `context`, if it is given.
+    """
     columns = dict(with_related(train, (), context).columns)
     if RELATED in columns:
         columns[SCENE] = columns.pop(RELATED)

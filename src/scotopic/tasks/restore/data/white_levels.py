@@ -159,6 +159,8 @@ def _training_levels(
     """Choose the white level of the training inputs or targets, unless it is `given`.
 
     If it is not the largest value of their type, a note that calls them `title` tells the user.
+    `side` holds the planes of either the inputs or the targets of `train`. The black level `black`
+    is subtracted from their brightest value first.
     """
     values = side.facts["values"][train.rows]
     bits, peak = brightest(values)

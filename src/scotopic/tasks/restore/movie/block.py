@@ -64,6 +64,7 @@ class Standardized:
     noise: MovieNoise
 
     def __getitem__(self, frames: slice) -> Self:
+        """Return the same movie cut down to the slice `frames`."""
         parts = {name: getattr(self, name)[frames] for name in ("background", "deviation")}
         return replace(self, changes=self.changes[frames], **parts)
 
@@ -125,10 +126,11 @@ def run_passes(movie: Standardized, settings: Settings) -> list[Tensor]:
 
 
 def blend_terms(movie: Standardized, estimate: Tensor, correction: Tensor) -> Iterator[Tensor]:
-    """Yield the terms that may be added to the filter's `estimate`, each with its own weight.
+    """Yield the terms [T, H, W] that may be added to the low-rank filter's `estimate`.
 
-    The network's correction comes first. The others adapt the result to a movie that is unlike the
-    simulated ones: blurs of what was removed, and a smoothing of the picture.
+    The network's `correction` comes first. The others adapt the result to a movie that is unlike
+    the simulated ones: blurs of what was removed, and a smoothing of the picture. The caller gives
+    each term its own weight.
     """
     yield correction
     refined = estimate + correction

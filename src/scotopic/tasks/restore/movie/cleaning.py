@@ -39,9 +39,11 @@ class CleanFrames:
 
 
 def clean_frames(read: Read, frames: range) -> tuple[CleanFrames, MovieNoise] | None:
-    """Find the faults and the noise of `frames`, and return a clean reader with the noise model.
+    """Measure the faults and the noise of `frames`, and return a frame reader and a noise model.
 
-    Return None if no noise can be measured, for example because the frames are all the same.
+    `read` returns the frame with a given index. The new reader removes banding and sets faulty
+    pixels to NaN. Return None if no noise can be measured, for example because the frames are all
+    the same.
     """
     sampled = torch.stack(
         [read(frames[n]) for n in _sample_indices(len(frames), read(frames[0]).numel())]

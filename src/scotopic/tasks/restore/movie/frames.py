@@ -80,9 +80,10 @@ def without_outliers(movie: Tensor, noise: MovieNoise) -> Tensor:
 
 
 def _without_rays(movie: Tensor, noise: MovieNoise) -> Tensor:
-    """Put NaN where a cosmic ray or the like has lifted a pixel far above those around it.
+    """Return `movie` with NaN where a cosmic ray or the like has made one pixel very bright.
 
-    A real flash is blurred by the optics, so it lifts several of its neighbours too.
+    A real flash is blurred by the optics, so it brightens several neighbours too, and is kept.
+    `movie` itself is not changed.
     """
     level = movie[:: len(movie) // 32 + 1].nanmedian(0).values
     jump = _OUTLIER * (noise.variance(level).sqrt() + noise.gain)

@@ -45,6 +45,9 @@ def choose_hidden(movie: Tensor, seed: int) -> Tensor:
 def run_trial(movie: Tensor, hidden: Tensor, settings: Settings) -> Trial:
     """Denoise `movie` without its `hidden` pixels, and fit the weights that predict them best.
 
+    The weights are those of the `blend_terms`. They are returned with each hidden pixel's squared
+    error.
+
     The network's weight is 0 where it does not beat the filter. With the small network, which is
     for long movies, the other terms are left out to save time unless they clearly help.
     """

@@ -98,7 +98,10 @@ def blur_frames(movie: Tensor, deviation: float) -> Tensor:
 
 
 def _filter_patches(movie: Tensor, scale: Scale) -> Filtered:
-    """Filter four grids of patches, half a patch apart, and blend their results."""
+    """Apply the low-rank filter to the patches of `movie` [T, H, W] at a single `scale`.
+
+    Four grids of patches, half a patch apart, are filtered, and their results are blended.
+    """
     length, height, width = movie.shape
     side, half = scale.patch, scale.patch // 2
     rows, columns = (math.ceil((size + half) / side) for size in (height, width))
@@ -156,7 +159,10 @@ def _strength_of_noise(length: int, scale: Scale) -> float:
 
 
 def _time_blur(length: int, deviation: int) -> Tensor:
-    """Return the matrix that blurs traces, and drops the frames that the blur makes redundant."""
+    """Return the matrix that blurs traces of `length` frames over time, and subsamples them.
+
+    `deviation` is both the Gaussian's σ in frames and the step between the frames that are kept.
+    """
     return blur_matrix(length, deviation)[::deviation].T
 
 

@@ -59,7 +59,10 @@ def find_shifts(movie: Tensor, noise: MovieNoise) -> Tensor:
 
 
 def registered(movie: Tensor, shifts: Tensor) -> Tensor:
-    """Align the frames of `movie` [T, H, W] by undoing their `shifts`. Uncovered pixels are NaN."""
+    """Return `movie` [T, H, W] with its frames aligned, by undoing their `shifts` [T, 2].
+
+    Pixels that come from outside a frame are NaN.
+    """
     pairs = zip(movie, shifts.tolist(), strict=True)
     return torch.stack([crop(frame, *shift, *frame.shape) for frame, shift in pairs])
 

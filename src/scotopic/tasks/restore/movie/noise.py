@@ -102,7 +102,7 @@ def measure_noise(runs: Tensor) -> MovieNoise | None:
 
 
 def _finest(blocks: Tensor, order: int = 2) -> Tensor:
-    """Return the differences of `order` along both axes, which hold almost nothing but noise."""
+    """Return the finite differences of `order` along both image axes, which are mostly noise."""
     return blocks.diff(n=order, dim=-2).diff(n=order, dim=-1)
 
 

@@ -176,7 +176,7 @@ def _denoise_tiles(store: TileStore, survey: Survey, options: SeriesOptions) -> 
 
 
 def _sample_of(store: TileStore, survey: Survey) -> Tensor:
-    """Return the denoised version of the survey's sample, registered as the sample is."""
+    """Read from `store` the denoised version of `survey.sample`, with its frames aligned alike."""
     frames = range(len(survey.sample))
     parts = [store.take_frame(number)[0][survey.window].clone() for number in frames]
     return registered(torch.stack(parts), survey.shifts)

@@ -83,7 +83,10 @@ def raw_value_reader(read: Callable[[int], Pixels], bits: int) -> Callable[[int]
 
 
 def apply_movie_filter(stack: Stack, read: Callable[[int], Pixels], axis: str) -> Iterator[Tensor]:
-    """Apply the movie filter along `axis` with default effort, and yield each plane [C, H, W]."""
+    """Apply the movie filter along `axis` with default effort, and yield each plane [C, H, W].
+
+    `read` returns the plane with a given index. The results are in the file's raw pixel values.
+    """
     pixels = len(stack) * math.prod(stack.plane_shape)
     options = SeriesOptions(*choose_effort(pixels, dict(stack.leading)[axis], None))
     results = denoise_time_series(stack, raw_value_reader(read, stack.bits), axis, options)

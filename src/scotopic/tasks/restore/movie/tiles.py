@@ -29,6 +29,7 @@ class Tile:
 
     @property
     def outer_shape(self) -> tuple[int, int]:
+        """Return the height and width of the tile, including its margins."""
         return len(self.outer_rows), len(self.outer_columns)
 
 
@@ -86,11 +87,13 @@ class TileStore:
         return crop(canvas, top, left, *self._shape)
 
     def _write(self, offset: int, values: Tensor) -> None:
+        """Write the bytes of `values` to the file, starting at byte `offset`."""
         with self._lock:
             self._file.seek(offset)
             self._file.write(values.contiguous().numpy().data)
 
     def _read(self, offset: int, shape: tuple[int, ...]) -> Tensor:
+        """Read a float32 tensor of `shape` from the file, starting at byte `offset`."""
         values = torch.empty(shape)
         with self._lock:
             self._file.seek(offset)

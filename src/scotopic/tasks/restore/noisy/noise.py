@@ -53,7 +53,7 @@ class Noise:
     levels: Array  # [C, K]: brightnesses, in rising order.
     variances: Array  # [C, K]: the noise's variance at those brightnesses.
     spectrum: Array  # [16, 16, C, C]. Over all frequencies, each channel's mean is 1.
-    # With the next pixel in the row, and with the next in the column.
+    # The noise's correlation with the next pixel in the row, and with the next in the column.
     correlation: tuple[float, float]
     correlated: bool  # Whether that correlation is clearly more than chance.
     # How much the power of the detail varies between blocks of one brightness. It is low for noise,
@@ -253,7 +253,8 @@ def _without_scene(spectrum: Array, power: Array, correlation: float) -> Array:
 
     Even quiet blocks hold some of the scene, so the low frequencies are capped at a bound that is
     extrapolated from the high ones. The bound is exact for noise whose correlation is a product of
-    the rows' and the columns'.
+    the rows' and the columns'. `power` [16, 16] is the spectrum averaged over the channels, and
+    `correlation` is that of adjacent pixels.
     """
     bounds = [
         factor * np.outer(power.T[band].mean(0), power[band].mean(0)) / power[band, band].mean()

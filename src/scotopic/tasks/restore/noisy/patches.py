@@ -36,9 +36,8 @@ _OCTAVES = 0.3  # The fresh noise is weaker or stronger by up to this power of 2
 # distinguished from the scene and so goes unmeasured.
 _SMOOTHED_NOISE_BOOST = 0.6
 _PATTERNED_SHARE = 0.04  # The share of targets that get a strong, fine pattern.
-_RENOISED_NEIGHBOURS = (
-    2  # The number of neighbours that get fresh noise. Each costs a pass of the network.
-)
+# The number of neighbours that get fresh noise. Each costs a pass of the network.
+_RENOISED_NEIGHBOURS = 2
 # With repeated frames: the fraction of examples whose target is the mean of other frames, and the
 # most frames in that mean.
 _REAL_SHARE, _MOST_AVERAGED = 0.5, 8
@@ -115,7 +114,11 @@ class NoisyPatches(Patches):
     def _target_and_noise(
         self, noisy: Tensor, images: Tensor, cuts: list[Cut], streams: Streams
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return a target, fresh noise and its deviations for the first plane of each window."""
+        """Make a training target from the first plane of each `noisy` window, and draw new noise.
+
+        Return the target, the noise, and the noise's standard deviation at each pixel. The target
+        is the plane minus as much of what the current network removes as noise can explain.
+        """
         noises = [self._profiles[index] for index in images.tolist()]
         denoised = self._denoise(with_grain(noisy, self._grains(images)))
         per_image = [
@@ -131,7 +134,10 @@ class NoisyPatches(Patches):
         return centre - removable_noise(centre, denoised, fresh, deviations), fresh, deviations
 
     def _grains(self, images: Tensor, streams: Streams | None = None) -> Tensor:
-        """Return each image's `grain`, or its file's noise level if it is wholly masked."""
+        """Return the amplitude of each image's finest detail, as `Patches._grains` does.
+
+        An image with almost none, such as a wholly masked one, gets its file's noise level instead.
+        """
         grains = super()._grains(images, streams)
         stds = torch.tensor([self._profiles[index].std for index in images.tolist()]).view_as(
             grains

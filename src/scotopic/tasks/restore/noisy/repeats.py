@@ -24,12 +24,12 @@ _MOST_DIFFERENCE = 2
 
 
 def with_repeats(pairs: Pairs, context: LoadContext) -> Pairs:
-    """Label the sets of frames that repeat one scene, in the column `REPEAT`.
+    """Return `pairs` with a column `REPEAT` that groups the repeated exposures of each scene.
 
-    A set is the frames of a stack along time, or along its other axis if it has no time. Files of
-    one plane form a set if they share their size and their folder, or their `--split-by` value.
-    Such a set also becomes one scene, so that it stays in one split. Raise an `InputError` if there
-    are no sets.
+    A group is the frames of a stack along time, or along its other axis if it has no time. Files of
+    one plane form a group if they share their size and their folder, or their `--split-by` value.
+    Such a group also becomes one scene, so that it stays in one split. Raise an `InputError` if
+    there are no repeats.
     """
     sets = _sets_of_repeats(pairs, context.options.split_by)
     if not sets:
@@ -53,7 +53,11 @@ def with_repeats(pairs: Pairs, context: LoadContext) -> Pairs:
 
 
 def _sets_of_repeats(pairs: Pairs, by: str | None) -> list[list[int]]:
-    """Return the image indices of each set of at least two repeats. Blank frames are left out."""
+    """Group the frames that repeat one scene, and return the indices of each group of two or more.
+
+    Single-plane files are grouped by their size and by the column `by`, or by their folder if it is
+    None. Blank frames are left out.
+    """
     over_time, lengths = replace(pairs, axis="TQ"), np.bincount(pairs.inputs.owners)
     units = groups.find_column(pairs.columns, by) if by else None
     shapes, facts = pairs.shapes.tolist(), pairs.facts
@@ -70,7 +74,11 @@ def _sets_of_repeats(pairs: Pairs, by: str | None) -> list[list[int]]:
 
 
 def _warn_of_differences(pairs: Pairs, sets: list[list[int]], context: LoadContext) -> None:
-    """Warn if the first and the last frames of the sets differ by far more than their noise."""
+    """Add a warning to `context` if supposed repeats differ by far more than their noise.
+
+    `sets` holds the image indices of each group of repeats, whose first and last frames are
+    compared.
+    """
     profiles, ratios = NoiseProfiles(pairs), []
     for first, *_, last in sets[:: -(-len(sets) // _CHECKED_SETS)]:
         frames = pairs.images(torch.tensor([first, last]), _CHECKED_SIDE)[0]

@@ -58,7 +58,7 @@ class NoisyEvalSet(PairEvalSet):
         return iter(torch.split(chosen, 1))
 
     def measured(self, model: Restorer, ids: Tensor, *, full: bool) -> dict[str, Measures]:
-        """Denoise the images `ids`, and return their estimated PSNR as the only version, `ALL`.
+        """Denoise the images `ids`, and return their estimated PSNR under the single key `ALL`.
 
         With `full`, also measure the inputs' PSNR, the power and the structure that were removed,
         and the change in brightness.

@@ -80,7 +80,10 @@ def _keep_planes(pairs: Pairs, keep: Tensor) -> Pairs:
 
 
 def _scoring_sample(whole: Pairs) -> Pairs:
-    """Select evenly spaced planes that are not blank, to score. They keep their neighbours."""
+    """Return an evenly spaced sample of the planes of `whole` that are not blank, for scoring.
+
+    All planes of `whole` can still serve as their neighbours.
+    """
     pairs = _keep_planes(whole, _varies(whole))
     count = max(1, _MOST_SCORED_PIXELS // min(512**2, pairs.shape[1] * pairs.shape[2]))
     keep = torch.zeros(len(pairs), dtype=torch.bool)

@@ -12,9 +12,8 @@ from torch import Tensor
 
 from scotopic.tasks.restore.noisy.noise import Noise, dct
 
-_SHUFFLE_GROUP = (
-    256  # Residuals are shuffled within groups of this many pixels of similar brightness.
-)
+# Residuals are shuffled within groups of this many pixels of similar brightness.
+_SHUFFLE_GROUP = 256
 # For each frequency band: the σ of the blur that bounds it, and the σ of the window in which its
 # power is measured.
 _BANDS = ((1, 3), (2, 4), (4, 8), (0, 16))
@@ -115,7 +114,11 @@ def removable_noise(noisy: Tensor, light: Tensor, sample: Tensor, deviations: Te
 
 
 def _bands(*images: Tensor) -> Iterator[tuple[Tensor, float]]:
-    """Yield each frequency band of the stacked `images`, with the σ of its power's window."""
+    """Split `images` into four spatial frequency bands, and yield them from the finest.
+
+    Each band has the images stacked along a new first axis. It comes with the σ, in pixels, of the
+    window in which its local power is to be measured.
+    """
     whole = finer = torch.stack(images)
     for sigma, window in _BANDS:
         coarser = blurred(whole, sigma) if sigma else torch.zeros_like(whole)

@@ -54,6 +54,8 @@ class Blend:
         The values are in the plane's own units.
 
         With `uncertainty`, a second layer holds half the width of each pixel's 90% interval.
+
+        `weights` sets the share of each filter, and of the network, in the result.
         """
         filtered = torch.lerp(*self._filtered(observation), weights.small_patches)
         layers = [observation.to_plane(filtered)]

@@ -81,11 +81,12 @@ class PictureDenoiser:
     def denoise(
         self, planes: Sequence[Tensor], guides: Sequence[Guide] = (), *, uncertainty: bool = False
     ) -> list[Tensor]:
-        """Denoise consecutive `planes` [C, H, W] of a stack together, each with its guide if any.
+        """Denoise consecutive `planes` [C, H, W] of a stack together, and return a result for each.
 
-        Small planes gain from being given together, because their filters learn from all of them.
-        Each result is [L, C, H, W]. Its first layer holds the values, and with `uncertainty` a
-        second holds half the width of their 90% intervals.
+        `guides` is empty, or holds each plane's weighted mean of its neighbours. Small planes gain
+        from being given together, because their filters learn from all of them. Each result is [L,
+        C, H, W]. Its first layer holds the values, and with `uncertainty` a second holds half the
+        width of their 90% intervals.
         """
         layers = self.tuned_to(planes, guides)._layers(*_as_one(planes, guides), uncertainty)
         results = split_planes(layers, len(planes))
@@ -95,7 +96,10 @@ class PictureDenoiser:
 
     @torch.no_grad()
     def tuned_to(self, planes: Sequence[Tensor], guides: Sequence[Guide] = ()) -> Self:
-        """Return a copy of this denoiser with its blending weights fixed to suit these planes."""
+        """Return a copy of this denoiser with its blending weights fixed to suit these planes.
+
+        The denoiser itself is returned if its weights are fixed already, or if it found no noise.
+        """
         if self._weights is not None or self._assumed is None:
             return self
         plane, guide = _as_one(planes, guides)
@@ -119,6 +123,7 @@ class PictureDenoiser:
 
     @property
     def _blend(self) -> Blend:
+        """Return the `Blend` that runs this denoiser's filters and network on a tile."""
         return Blend(self._thorough, self._seed, self._network)
 
     def _layers(self, plane: Tensor, guide: Guide | None, uncertainty: bool) -> Tensor:
@@ -226,7 +231,11 @@ def _check_sample(sample: Sequence[Tensor]) -> None:
 def _train(
     sample: Sequence[Tensor], noise: Noise, steps: int, seed: int, report: Progress
 ) -> SelfTaughtNetwork:
-    """Train a network on as many crops of the sample as its steps can use."""
+    """Train a denoising network for `steps` steps on random crops of `sample`, and return it.
+
+    The patch filters supply the first targets. More steps use more crops. `report` is called with
+    the fraction of the steps that is done.
+    """
     crops = [plane[crop] for plane in sample for crop in crops_of(plane)]
     crops = [crop for crop in crops if not is_constant(crop)] or crops
     order = torch.randperm(len(crops), generator=Generator().manual_seed(seed))

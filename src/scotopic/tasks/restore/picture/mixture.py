@@ -60,7 +60,10 @@ class Mixture:
 
     @classmethod
     def _of_classes(cls, samples: Tensor, labels: Tensor, worth: float) -> Self:
-        """Build a mixture with one component for the `samples` of each value of `labels`."""
+        """Build a mixture with one component for the `samples` of each value of `labels`.
+
+        `worth` is the fraction of an independent sample that each one counts as.
+        """
         counts = labels.unique(return_counts=True)[1]
         classes = samples[labels.argsort(stable=True)].double().split(counts.tolist())
         covariances = torch.stack([members.T @ members / len(members) for members in classes])

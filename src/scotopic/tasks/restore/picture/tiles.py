@@ -28,7 +28,10 @@ class Tile(NamedTuple):
 
 
 def tiles_of(plane: Tensor) -> list[Tile]:
-    """Cover `plane` with tiles of about equal size, whose inner area is at most `TILE`²."""
+    """Divide `plane` [C, H, W] into tiles of about equal size, each with a margin for context.
+
+    Without its margin, a tile has at most `TILE`² pixels.
+    """
     _, height, width = plane.shape
     spans = _spans(height, max_tile_height(TILE, width)), _spans(width, TILE)
     return [
@@ -56,7 +59,10 @@ def _spans(size: int, longest: int) -> Iterator[tuple[slice, slice, slice]]:
 
 
 def crops_of(plane: Tensor) -> list[Region]:
-    """Cover `plane` with crops of equal size, which overlap if they do not fit exactly."""
+    """Return the slices of equally sized crops that together include all of `plane` [C, H, W].
+
+    They overlap if they do not fit exactly.
+    """
     _, height, width = plane.shape
     spans = []
     for size, side in ((height, max_tile_height(_CROP, width)), (width, _CROP)):
