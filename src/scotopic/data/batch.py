@@ -41,8 +41,10 @@ SINGLE_PROCESS = Shard()
 class Batch:
     """A batch of N training examples, with their targets and optional groups and weights.
 
-    `views` holds one or more versions of the same images. The loss is computed on the first view,
-    and a training method may also use the others.
+    `views` holds one or more versions of the same N images, such as a clean and a corrupted one.
+    The loss is computed on the first version, and a training method may also use the others.
+    `groups` gives each example's group index. `place` locates the examples in the global batch of
+    distributed training.
     """
 
     views: tuple[Tensor, ...]  # Each [N, C, H, W].

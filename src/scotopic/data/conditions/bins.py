@@ -29,9 +29,10 @@ Bins = dict[str, str]
 
 
 def bin_column(title: str, cells: NDArray[np.str_]) -> tuple[Grouping, bool]:
-    """Group images by their values `cells` [N] in the column named `title`.
+    """Bin images by their values `cells` [N] in the metadata column named `title`.
 
-    Return the grouping, and whether its groups are ordered bins (of times, months or numbers). A
+    Times are binned by time of day, dates by month and numbers by range. In any other column, each
+    distinct value is a group. Return the grouping, and whether its groups are such ordered bins. A
     value that fits no bin forms a group of its own, and so do blank cells.
     """
     values, inverse, counts = np.unique(cells, return_inverse=True, return_counts=True)
@@ -81,7 +82,10 @@ def _time_bins(title: str, tally: Mapping[str, int]) -> Bins:
 
 
 def _month_bins(title: str, tally: Mapping[str, int]) -> Bins:
-    """Bin ISO dates by month. Return no bins if there are only a few distinct dates."""
+    """Bin ISO dates by month. Return no bins if there are only a few distinct dates.
+
+    `tally` maps each distinct value to its number of images. `title` is not used.
+    """
     dates = sorted(cell for cell in tally if re.fullmatch(r"\d{4}-\d\d-\d\d", cell))
     return {cell: cell[:7] for cell in dates} if len(dates) > _FEW_WHOLE_NUMBERS else {}
 
@@ -90,7 +94,8 @@ def _number_bins(title: str, tally: Mapping[str, int]) -> Bins:
     """Bin numbers into ranges that hold about the same number of images each.
 
     Equal values always share a bin. Integers that look like identifiers or categories give no bins,
-    and a column with only a few other numbers gets one bin for each.
+    and a column with only a few other numbers gets one bin for each. `tally` maps each distinct
+    value to its number of images, and `title` is the column's name.
     """
     numbers = _parse_numbers(tally)
     cells = sorted(numbers, key=numbers.__getitem__)

@@ -30,9 +30,6 @@ def night_frames(split: ImageDataset, trained_grey: float | None = None) -> Tens
     If a folder is named for day or night, such as `test_night`, its name decides. Any other frame
     is a night frame if it is dark or infrared.
 
-    A folder that is named for day or night, such as `test_night`, is believed. Any other frame is
-    a night frame if it is dark or infrared.
-
     Args:
         split: The images to judge.
         trained_grey: The `grey_share` of the training images, if that is known.

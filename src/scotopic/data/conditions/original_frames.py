@@ -31,7 +31,7 @@ def sampled(split: ImageDataset) -> list[int]:
 
 
 def original_frames(split: ImageDataset) -> list[Pixels]:
-    """Return a sample of the split's images at their original resolution (see `original_frame`)."""
+    """Decode the images that `sampled` chooses, each as [C, H, W] in 0..1 at its own resolution."""
     return [original_frame(split, row) for row in sampled(split)]
 
 

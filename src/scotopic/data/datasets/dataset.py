@@ -133,6 +133,7 @@ class ImageDataset:
 
     @cached_property
     def labels(self) -> Tensor:
+        """Return each image's index in `classes`, as a tensor [N]."""
         return torch.from_numpy(self.label_array)
 
     @property
@@ -143,7 +144,8 @@ class ImageDataset:
     def with_numeric_targets(self, name: str) -> Self:
         """Return the dataset with each label parsed as a number, for regression.
 
-        `name` becomes the name of the model's single output.
+        `name` becomes the name of the model's single output. The numbers go into `numbers`, and all
+        images are put into one class. A label that is not a number is an error.
         """
         values = np.array([_number(text) for text in self.classes], np.float32)[self.label_array]
         if not (valid := np.isfinite(values)).all():
@@ -157,6 +159,7 @@ class ImageDataset:
 
     @property
     def origin(self) -> object:
+        """Return the store of decoded images, which all subsets of this dataset share."""
         return self.store
 
     @property
@@ -181,7 +184,10 @@ class ImageDataset:
 
     @property
     def values(self) -> NDArray[Any]:
-        """Return each image's bit depth and value range as stored (see `white_level.VALUES`)."""
+        """Return a record of each image's bit depth and extreme values, in its file's own units.
+
+        These are statistics and not pixels. `white_level.VALUES` describes the fields.
+        """
         return self.store.facts["values"][self.rows]
 
     @property
@@ -219,7 +225,8 @@ class ImageDataset:
     def with_white_levels(self, whites: NDArray[Any], levels: Levels) -> Self:
         """Return the dataset with a white level for each image, given as `whites` [N].
 
-        `levels` records the white level and bit depth of the training files.
+        Each is a fraction of the largest value that the image's data type can hold, and `images`
+        divides by it. `levels` records the white level and bit depth of the training files.
         """
         by_row = np.ones(len(self.store.facts), np.float32)
         by_row[self.rows] = whites
@@ -230,7 +237,11 @@ class ImageDataset:
         return torch.from_numpy(self.image_array(ids.numpy()))
 
     def outer_windows(self, ids: Tensor) -> list[Tensor]:
-        """Return `outer_window_arrays`, the first and last window of each image, as tensors."""
+        """Return the crops at the two ends of each unusually wide or tall image, as two tensors.
+
+        The list is empty if none of the images at `ids` needs several crops. See
+        `outer_window_arrays`.
+        """
         return [torch.from_numpy(end) for end in self.outer_window_arrays(ids.numpy())]
 
     def image_array(self, ids: NDArray[np.intp]) -> Pixels:

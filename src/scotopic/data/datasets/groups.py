@@ -119,10 +119,10 @@ def split_unit_column(split: Dataset, split_by: str | None) -> str | None:
 
 
 def split_unit_ids(split: Dataset, name: str | None) -> Tensor | None:
-    """Return an id [N] for each image, shared by images with equal values in the column `name`.
+    """Number the sets of images that must stay in one split, and return each image's number [N].
 
-    An image with a blank value gets an id of its own. The result is None if there is no such
-    column.
+    Images with equal values in the column `name` share a number, and an image with a blank value
+    gets one of its own. The result is None if `name` is None or there is no such column.
     """
     values = None if name is None else find_column(split.columns, name)
     return None if values is None else torch.from_numpy(encode_split_units(values))
@@ -201,7 +201,7 @@ def group_columns(
     """Return the names of the columns that define groups, after checking that they exist.
 
     `requested` is the value of `--group`. If it is None, a column called `group` is used if there
-    is one.
+    is one. The value `none` gives no columns.
     """
     if requested is None and has_column(listing, GROUP):
         context.choices.append("The column group gives the groups; --group none ignores it.")
@@ -261,9 +261,10 @@ def grouping(split: Dataset, by: Sequence[str]) -> Grouping:
 
 
 def class_and_group_ids(split: Dataset, by: Sequence[str]) -> list[NDArray[np.int64]]:
-    """Return the partitions of `split` as index arrays [N]: by class, and then by group.
+    """Return a list of each image's class index [N] and, if possible, its group index [N].
 
-    The groups are included only if `by` is not empty and the split has all of those columns.
+    The groups are the combinations of values in the columns `by`. They are included only if `by` is
+    not empty and the split has all of those columns.
     """
     grouped = by and all(has_column(split, name) for name in by)
     return [labels_of(split), *([np.asarray(grouping(split, by).indices)] if grouped else [])]
@@ -277,7 +278,10 @@ def _group_name(by: Sequence[str], values: Sequence[str]) -> str:
 
 
 def check_not_too_many(groups: Grouping, by: Sequence[str]) -> None:
-    """Raise an error if there are so many groups that they average fewer than two images."""
+    """Raise an error if there are so many groups that they average fewer than two images.
+
+    Up to 20 groups are always accepted. `by` names the grouping columns, for the message.
+    """
     if len(groups.names) > max(_FEW_GROUPS, len(groups.indices) / 2):
         raise InputError(
             f"Grouping by {abbreviated_list(by)} puts {len(groups.indices):,} images in "
@@ -293,7 +297,8 @@ def column_fingerprints(
     """Hash the columns that affect a run: the severities, the groups and `split_by`.
 
     Return the hash under the key "columns", or an empty dict if no such column is used. Other
-    columns may be edited before a run is resumed.
+    columns may be edited before a run is resumed. `group` names the grouping columns, and
+    `split_by` is the column whose equal values stay in one split.
     """
     used = [
         ([severities(split).tolist()] if has_severities(split) else [])

@@ -48,7 +48,7 @@ class Originals:
 
     @cached_property
     def columns(self) -> list[dict[str, str]]:
-        """Return the first manifest row of each file."""
+        """Return each file's label, split and other metadata, from its first manifest row."""
         return [rows[0] for rows in self.rows]
 
     def has_channels_first(self, row: int) -> bool:

@@ -71,13 +71,14 @@ def adopt_provenance(listings: Iterable[Listing], context: LoadContext) -> None:
 def resolve_copies_white_level(
     trained: float | None, listing: Listing, context: LoadContext
 ) -> None:
-    """Decide whether to evaluate corrupted copies at their own white level or at the model's.
+    """Choose the white level at which to evaluate images that `scotopic corrupt` wrote.
 
     `corrupt` infers the white level from the images that it is given, so it can mistake dim images
-    for those of a sensor with fewer bits. The model's level is therefore used if it is higher. The
-    decision is recorded in `context`.
+    for those of a sensor with fewer bits. If the model's level is higher, it therefore replaces the
+    white level in `context.options`. The decision is noted in `context`.
 
     `trained` is the model's white level, or None if its training files declared their own.
+    `listing` lists the corrupted images.
     """
     level = context.options.white_level
     if level is None or level in (trained, 1, 65535) or constant_value(listing, "depth") == "8":

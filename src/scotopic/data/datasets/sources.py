@@ -42,7 +42,11 @@ class Source:
 
     @classmethod
     def of(cls, data: Data, context: LoadContext) -> "Source":
-        """Detect the layout of `data` and list the images of its splits."""
+        """Detect the layout of `data` and list the images of its splits.
+
+        For data that `scotopic corrupt` wrote, this also updates `context.options` from the
+        manifest.
+        """
         layout, listed = list_data(data, context)
         listings = {name: with_severity(listed[name], context) for name in SPLITS if name in listed}
         adopt_provenance(listings.values(), context)
@@ -55,7 +59,10 @@ class Source:
         return self._headers[name]
 
     def suggested_shape(self, name: str = "train") -> Shape:
-        """Choose a shape (C, H, W) that suits the images of the split `name`, or `--size`."""
+        """Choose the shape (C, H, W) to resize images to, from those of the split `name`.
+
+        The user's image size, if one was given, sets the height and width.
+        """
         headers = self.headers(name)
         if not headers["usable"].any():
             reasons = failures(self.listings[name].images, np.arange(len(headers)), (3, 1, 1))
@@ -63,9 +70,10 @@ class Source:
         return choose_shape(headers["shape"][headers["usable"]], self.context.options.size)
 
     def keeping_proportions(self) -> "Source":
-        """Return a source that keeps the aspect ratio of the training images when it resizes.
+        """Return a copy that crops, instead of stretching, images of an unusual aspect ratio.
 
-        The source is returned unchanged if the user has turned `keep_proportions` off.
+        The usual range is measured from the training images. The source is returned unchanged if
+        the user has turned `keep_proportions` off.
         """
         if self.context.options.keep_proportions is False:
             return self
@@ -75,7 +83,8 @@ class Source:
     def read(self, shape: Shape, *names: str) -> dict[str, ImageDataset]:
         """Decode the splits `names`, or all splits, at `shape`, and return them by name.
 
-        All files that cannot be used are reported together in one error.
+        All files that cannot be used are reported together in one error. With `--skip-unreadable`,
+        they are left out with a warning instead.
         """
         stores = {
             name: build_store(

@@ -79,7 +79,11 @@ def _check_requested_level(train: ImageDataset, white_level: float, bits: int, p
 
 
 def apply_white_level(split: ImageDataset, levels: Levels) -> ImageDataset:
-    """Return `split` with each image's white level set from the `levels` of its own dataset."""
+    """Return `split` with a white level assigned to each image, by which its pixels are divided.
+
+    `levels` must have been inferred from the training images of the same dataset. For other images,
+    use `scale_for_model`.
+    """
     return split.with_white_levels(training_whites(split.values, levels), levels)
 
 
@@ -167,10 +171,11 @@ def _standardised_message(split: ImageDataset, chosen: NDArray[np.bool_]) -> str
 def check_range(
     split: ImageDataset, title: str, context: LoadContext, *, keeps_negatives: bool = False
 ) -> None:
-    """Warn about images whose values are clipped at black or white, and reject standardised ones.
+    """Warn about pixel values outside the range from black to white, which will be clipped.
 
-    `title` describes the images in the warning, as in "training". With `keeps_negatives`, values
-    below zero are not clipped, so there is no warning about them.
+    Raise `InputError` if values go so far below zero that the images must have been normalised to
+    zero mean. `title` describes the images in the warning, as in "training". With
+    `keeps_negatives`, values below zero are not clipped, so there is no warning about them.
     """
     if (low := _is_standardised(split)).any():
         raise InputError(_standardised_message(split, low))

@@ -69,7 +69,8 @@ class Failures:
 def checked_paths(paths: Paths, wanted: Callable[[str], bool] = is_image) -> list[Path]:
     """Return `paths` as a list, after checking that each exists and each folder has an image.
 
-    `wanted` decides which file names count as images.
+    `wanted` decides which file names count as images. `paths` may also be a single path. A folder
+    of YOLO's predictions needs no image.
     """
     if is_pixels(paths):
         raise InputError(f"This takes no array, only paths. {_REMEDY}")
@@ -97,7 +98,8 @@ def image_files(
 ) -> Iterator[str]:
     """Yield the files among `paths`, and the images at any depth in the folders among them.
 
-    `wanted` decides which files in a folder count as images. The others are counted in a note.
+    `wanted` decides which files in a folder count as images. The others are counted in a note. A
+    folder that cannot be listed is added to `failures`.
     """
     for path in paths:
         if not is_folder(path):
@@ -167,7 +169,11 @@ def files_to_label(
 def cells_by_file(
     paths: Sequence[Path], column: str, run_options: Options, context: LoadContext
 ) -> dict[str, str]:
-    """Return the value in `column` of the tables at `paths`, by the path of each image."""
+    """Return the value in `column` of the tables at `paths`, by the path of each image.
+
+    This reads `--burst-column`. `run_options` are the options with which the model's training data
+    was read.
+    """
 
     def cells(path: Path, table_context: LoadContext) -> dict[str, str]:
         if not is_manifest(path, table_context):
@@ -249,7 +255,7 @@ def _read_listed_files(
     used = (file.path for file in files)
     if without_box := sorted({*map(os.path.abspath, present)} - {*map(os.path.abspath, used)}):
         context.choices.append(
-            f"{len(without_box):,} images have no box, and get no row: "
+            f"{len(without_box):,} images have no usable box, and get no row: "
             f"{abbreviated_list(without_box, 3)}."
         )
     return files, reasons, context.notes

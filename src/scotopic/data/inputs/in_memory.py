@@ -36,12 +36,14 @@ class Photograph:
 
     @property
     def shape(self) -> Shape:
+        """Return the image's (C, H, W) after its EXIF orientation has been applied."""
         width, height = self.image.size
         size = (width, height) if self.orientation in TURNED else (height, width)
         return len(self.image.getbands()), *size
 
     @property
     def nbytes(self) -> int:
+        """Return the size in bytes that the image would have as an array."""
         return len(self.image.getbands()) * self.image.width * self.image.height
 
     def __deepcopy__(self, _: object) -> Self:

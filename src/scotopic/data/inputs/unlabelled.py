@@ -62,7 +62,8 @@ def read_unlabelled(
 
     The frames get the shape and the white level of the labelled `splits`, and are sorted by pixel
     hash. Duplicates are left out, as are copies of labelled images and frames that are related to
-    validation or test images.
+    validation or test images. Only `rows` of the training split are used, and at most `MOST_FRAMES`
+    of them.
     """
     rows, reference = [row for row in rows if row.split == "train"], next(iter(splits.values()))
     if len(rows) > MOST_FRAMES:
@@ -132,10 +133,10 @@ def _real_paths(split: ImageDataset) -> list[str]:
 
 
 def concatenate_datasets(train: ImageDataset, frames: ImageDataset) -> ImageDataset:
-    """Concatenate the labelled `train` images and the `frames`, which keep the labels they have.
+    """Return one dataset of the `train` images followed by the pseudo-labelled `frames`.
 
-    The result is only suitable for drawing training batches: the names and metadata of the added
-    frames are not carried over.
+    Both keep their current labels. The result is only suitable for drawing training batches: the
+    names and metadata of the added frames are not carried over.
     """
     dtype, count = train.store.pixels.dtype, len(train.store.facts)
     added, whites = frames.store.pixels[frames.rows], frames.white_levels_of(frames.rows)

@@ -150,6 +150,7 @@ def decoded_size() -> int:
 
 
 def _home() -> Path:
+    """Return the folder that holds the cache's slots."""
     return root() / "decoded"
 
 
@@ -184,10 +185,12 @@ def _is_needed(slot: Path) -> bool:
 
 
 def _digest(text: str) -> str:
+    """Hash `text` into the hexadecimal folder name of a slot or an entry."""
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:_DIGITS]
 
 
 def _lock(slot: Path) -> FileLock:
+    """Return the lock that a process must hold to change a cache slot. It is not yet acquired."""
     return FileLock(slot.with_suffix(".lock"))
 
 
@@ -223,7 +226,7 @@ def _make_room(slot: Path, size: int) -> None:
     """Free space for an entry of `size` bytes, or raise `OSError` if that is impossible.
 
     This empties `slot`, and then deletes the least recently used other slots until the cache is
-    within its size limit.
+    within its size limit. Slots that another process has locked are kept.
     """
     shutil.rmtree(slot, ignore_errors=True)
     if size > CACHE.value:

@@ -35,6 +35,7 @@ class FileImages:
         return len(self.files)
 
     def name(self, row: int) -> str:
+        """Return the path of image `row`, followed by its time if it is a video frame."""
         return self.files[row].name
 
     def header(self, row: int) -> tuple[Shape, int]:
@@ -46,7 +47,11 @@ class FileImages:
         return decode(self.files[row], self.axes, shape, self.reader)
 
     def resized(self, row: int, original: Pixels, shape: Shape) -> Pixels:
-        """Return the same result as `image`, reusing the decoded `original` where possible."""
+        """Return image `row` in `shape`, by resizing its full-size pixels `original` if possible.
+
+        The result equals that of `image`. A large 8-bit file is therefore decoded again, since
+        `image` may decode a JPEG at a reduced scale.
+        """
         if original.dtype == np.uint8 and original.shape[1] >= _REDUCED_FROM * shape[1]:
             return self.image(row, shape)
         try:
@@ -118,6 +123,7 @@ class ArrayImages:
         return len(self.arrays)
 
     def name(self, row: int) -> str:
+        """Describe image `row` for messages, as in "image 7 of the data"."""
         return f"image {self.first + row} of {self.source}"
 
     def header(self, row: int) -> tuple[Shape, int]:

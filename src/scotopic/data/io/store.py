@@ -55,8 +55,8 @@ class Store:
     headers: NDArray[Any]  # HEADER [N]
     pixels: Pixels | Joined  # [N, C, H, W]
     facts: NDArray[Any]  # FACTS [N]
-    # The aspect ratios that are stretched. For a frame outside that range, `pixels` holds only the
-    # middle window.
+    # The range of aspect ratios that are simply stretched to the stored shape. A wider or taller
+    # frame is divided into three crops, called windows, and `pixels` holds only the middle one.
     proportions: Proportions | None = None
     # Whole resized frames by row, for those that have three windows and would be slow to decode
     # again.
@@ -64,14 +64,17 @@ class Store:
 
     @cached_property
     def thumbnails(self) -> Thumbnails:
+        """Compute a small standardised thumbnail of every image, for finding near-duplicates."""
         step = max(1, _CHUNK_VALUES // math.prod(self.pixels.shape[1:]))
         rows = np.arange(len(self.pixels))
         return np.concatenate([thumbnails(self.pixels[rows[n : n + step]]) for n in rows[::step]])
 
     def window(self, row: int, place: int) -> Pixels | None:
-        """Return window `place` (0, 1 or 2) of image `row`, in the dtype of `pixels`.
+        """Return one of the three crops (windows) of an unusually wide or tall image `row`.
 
-        Return None if the image is not cut into windows, so that `pixels` holds the whole frame.
+        `place` is 0 for the top or left end, 1 for the middle and 2 for the other end. The crop has
+        the shape and dtype of `pixels`. Return None if the image is not cropped, so that `pixels`
+        holds the whole frame.
         """
         _, channels, height, width = self.pixels.shape
         shape = channels, height, width
@@ -111,7 +114,11 @@ def _require_finite(image: Pixels, name: str) -> Pixels:
 
 
 def _cover_shape(header: Any, shape: Shape, proportions: Proportions | None) -> Shape:
-    """Return the shape to which an image is resized before windows of `shape` are cut from it."""
+    """Return the shape to which an image is resized before crops of `shape` are cut from it.
+
+    This is `shape` itself, unless the aspect ratio in the image's `header` is outside the range
+    `proportions`. One side is then longer.
+    """
     size = header["shape"][1:].tolist()
     return (shape[0], *proportions.cover(size, shape[1:])) if proportions else shape
 
@@ -124,10 +131,11 @@ def _read(
     proportions: Proportions | None,
     hashed: bool,
 ) -> tuple[Pixels, tuple[Any, ...]]:
-    """Decode image `row`, resized to cover `shape`, and return it with its row of `FACTS`.
+    """Decode and resize image `row`, and return it with its hashes and statistics (`FACTS`).
 
-    The fields `low`, `peak` and `mean` are left at 0 for the caller to fill in. The hashes are 0
-    unless `hashed` is true.
+    The image has `shape`, or one longer side if its aspect ratio is outside `proportions`. The
+    fields `low`, `peak` and `mean` are left at 0 for the caller to fill in. The hashes are 0 unless
+    `hashed` is true.
     """
     if not header["usable"]:
         raise InputError("Its header cannot be read.")
@@ -187,9 +195,13 @@ def build_store(
 ) -> Store:
     """Decode all `images`, resize them to `shape`, and return them as a `Store`.
 
+    `headers` comes from `read_headers`. An image that cannot be decoded is marked as unusable, and
+    raises no error. One whose aspect ratio is outside `proportions` is cropped to its middle
+    instead of being stretched. Large sets of files are cached on disk.
+
     A `transient` store is used for one round of predictions and then discarded. It has no hashes,
-    which only serve to find duplicates, and it keeps the outer windows of wide frames, which are
-    needed next.
+    which only serve to find duplicates, and it keeps the ends of cropped frames, which are needed
+    next.
     """
     dtype = _common_type(headers, shape)
     reusable = None if isinstance(images, FileImages) else images.arrays
@@ -272,6 +284,7 @@ def digest_of(image: Pixels) -> int:
 
 
 def _digest(content: bytes) -> int:
+    """Return the first 64 bits of the SHA-256 hash of `content`, as an integer."""
     return int.from_bytes(hashlib.sha256(content).digest()[:8])
 
 

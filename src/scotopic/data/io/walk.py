@@ -50,6 +50,7 @@ def is_folder(entry: os.DirEntry[str] | Path) -> bool:
 
 
 def subfolders(folder: Path) -> list[Path]:
+    """List the folders directly in `folder` by name, without hidden, system and Zarr folders."""
     return [Path(entry) for entry in visible(folder) if is_folder(entry)]
 
 
@@ -97,6 +98,10 @@ def files_under(
 
 
 def has_image_suffix(name: str) -> bool:
+    """Return whether `name` has the suffix of a supported picture or instrument format.
+
+    Videos do not count. Unlike `is_image`, this does not look at the disk.
+    """
     return name.lower().endswith(IMAGE_SUFFIXES + MICROSCOPE_SUFFIXES)
 
 

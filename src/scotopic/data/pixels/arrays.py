@@ -102,7 +102,11 @@ def to_memory_dtype(samples: Pixels, bits: int) -> Pixels:
 
 
 def widened(pixels: Pixels, dtype: np.dtype[Any]) -> Pixels:
-    """Convert `pixels` to a `dtype` of at least the same depth, preserving their brightness."""
+    """Convert `pixels` to a `dtype` of at least the same depth, preserving their brightness.
+
+    Unsigned integers are rescaled: uint8 to the range of uint16, and either type to 0..1 as
+    float32.
+    """
     if pixels.dtype == dtype:
         return pixels
     return unit_array(pixels) if dtype.kind == "f" else pixels.astype(dtype) * np.uint16(257)

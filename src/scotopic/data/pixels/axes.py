@@ -25,7 +25,7 @@ def axes_mismatch_error(shape: tuple[int, ...], axes: str) -> InputError:
 
 
 def channels_first(array: Pixels, source: str, axes: str | None) -> Pixels:
-    """Return a batch of images [N, H, W], [N, H, W, C] or [N, C, H, W] as a view [N, C, H, W].
+    """Rearrange a batch [N, H, W], [N, H, W, C] or [N, C, H, W] to [N, C, H, W], without copying.
 
     The channel axis is taken from `axes`, or else inferred from the shape. `source` names the array
     in the `InputError` that is raised if this is ambiguous.

@@ -22,7 +22,8 @@ def choose_shape(shapes: NDArray[np.integer], size: tuple[int, int] | None) -> S
     """Choose the model's input shape (C, H, W) from the training images' `shapes` [N, 3].
 
     `size` is (H, W), if the user gave one. Otherwise the median size is used, and is reduced to a
-    longer side of 224 if that side exceeds 256.
+    longer side of 224 if that side exceeds 256. The channel count is the commonest one, except that
+    a mix of grey and colour images gives 3.
     """
     channels = int(np.bincount(shapes[:, 0]).argmax())
     if channels == 1 and (shapes[:, 0] == 3).any():
@@ -79,7 +80,11 @@ def resized_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def in_resized_type(exact: Pixels, dtype: np.dtype[Any]) -> Pixels:
-    """Convert float32 values that were resampled from pixels of `dtype` to its `resized_type`."""
+    """Convert the float32 result `exact` of resampling to the dtype that stores resized pixels.
+
+    `dtype` is that of the pixels before resampling. Values from uint8 are scaled to the range of
+    uint16, those from uint16 are scaled to 0..1, and floats are unchanged.
+    """
     if dtype == np.uint8:
         return (exact * 257).round().astype(np.uint16)
     return exact / np.float32(65535) if dtype == np.uint16 else exact

@@ -138,8 +138,9 @@ def dataset_levels(values: NDArray[Any], level: float, bits: int, peak: float) -
 def training_whites(values: NDArray[Any], levels: Levels) -> NDArray[Any]:
     """Return the white level [N] of each file in the dataset from which `levels` were inferred.
 
-    The result has the units of `white_levels_of`. Files of the dataset's bit depth share one white
-    level, unless they clearly hold scaled 8-bit values or values in 0..1.
+    `values` holds each file's `VALUES`. Each result is a fraction of the largest value of the
+    file's bit depth. Files of the dataset's bit depth share one white level, unless they clearly
+    hold scaled 8-bit values or values in 0..1.
     """
     whites, high = white_levels_of(values, replace(levels, forgiving=True)), values["high"]
     same_depth = values["bits"] == levels.bits
@@ -152,7 +153,7 @@ def training_whites(values: NDArray[Any], levels: Levels) -> NDArray[Any]:
 
 
 def even_depth(peak: float) -> int:
-    """Return the largest value of the smallest even bit depth, 10 or more, that holds `peak`."""
+    """Round `peak` up to the maximum of an even bit depth of 10 or more: 1023, 4095 and so on."""
     bits = max(_LEAST_BITS, max(0, round(peak)).bit_length())
     return int(4 ** math.ceil(bits / 2)) - 1
 
@@ -186,6 +187,8 @@ def training_white(values: NDArray[Any], bits: int, peak: float, *, any_range: b
 
     With `any_range`, floats are measurements in arbitrary units, and their peak is white.
     Otherwise, floats well above 1 are taken for 8-bit values or counts that were saved as floats.
+    `values` holds each file's `VALUES`, and `bits` is the bit depth, or 0 for floats. Counts are
+    rounded up to the maximum of a sensor's depth, such as 4095.
     """
     if not bits:
         if peak <= ROUNDING:
@@ -225,7 +228,7 @@ def _given_white_level(bits: int, high: float, step: int, given: float) -> float
     """Return a file's white level, in stored units, when the user has `given` one.
 
     The given level is capped at an integer file's maximum. A float file that is clearly in 0..1
-    keeps a white level of 1.
+    keeps a white level of 1. `bits`, `high` and `step` are the file's statistics (see `VALUES`).
     """
     if bits:
         return min(given, max_value_of(bits))

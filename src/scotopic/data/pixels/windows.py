@@ -30,10 +30,11 @@ class Proportions(NamedTuple):
     widest: int
 
     def cover(self, size: Any, wanted: Any, least: Any = min, most: Any = max) -> tuple[Any, Any]:
-        """Return the (H, W) to which an image of `size` is resized before it is cut into windows.
+        """Return the (H, W) to which an image of `size` is resized before it is cropped.
 
-        The result covers the model's input size `wanted`. It equals `wanted` if the image's aspect
-        ratio is within this range, or if the image already has that size.
+        The result equals the model's input size `wanted` if the image's aspect ratio is within this
+        range, or if the image already has that size. Otherwise one side is longer, by up to three
+        times, and crops of the size `wanted` are taken along it.
 
         There are no branches, so that an exported graph can compute the result from its input's
         size. For that, pass torch's symbolic minimum and maximum as `least` and `most`.
@@ -64,7 +65,7 @@ def proportions_of(shapes: NDArray[Any]) -> Proportions:
 
 
 def window(covering: Pixels, shape: Shape, place: int) -> Pixels:
-    """Crop a window of `shape` from `covering` [C, H, W].
+    """Crop the height and width of `shape` (C, H, W) from the larger image `covering` [C, H, W].
 
     `place` is 0 for the top or left end, 1 for the middle, and 2 for the other end.
     """

@@ -24,7 +24,7 @@ class Similarity(NamedTuple):
     """The comparison of n pairs with random images of the second image's class.
 
     `ranks` [n, 2] is the fraction of those images that are closer to the first image than its
-    partner is, in layout and in colour. It averages 0.5 for unrelated pairs. `matches` [n] marks
+    partner is, in layout and in colour. It averages 0.5 for random pairs. `matches` [n] marks
     the pairs that pass Lowe's ratio test on layout: the partner is much closer than any of them.
     `valid` [n] is false where the class has no other images to compare with.
     """

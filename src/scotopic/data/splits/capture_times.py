@@ -90,6 +90,7 @@ def _parse_time(text: str) -> tuple[float, int]:
 
 
 def _read_times(paths: Sequence[str]) -> NDArray[Any]:
+    """Read each file's EXIF capture time and camera into a `CAPTURE` array, without caching."""
     with warnings.catch_warnings(action="ignore"):  # Pillow warns about damaged EXIF data.
         return np.array([_read_time(path) for path in paths], CAPTURE)
 

@@ -22,7 +22,7 @@ HELD_OUT_SHARE = 0.1
 _MOST_HELD = 0.15
 # The smallest and largest fraction of a class that `stable_cut` gives to a split.
 _SHARES = 0.05, 0.16
-_FEWEST = 3
+_FEWEST = 3  # `stable_cut` holds out nothing from a class with fewer images than this.
 _LARGE_UNIT = 0.25  # A unit is large if it holds more than this fraction of its classes' images.
 
 
@@ -53,9 +53,10 @@ def cut_by_class(train: Dataset, seed: int) -> dict[str, Tensor]:
 def cut_by_unit(train: Dataset, by: str, seed: int) -> dict[str, Tensor]:
     """Hold out about a tenth of each class for "val" and for "test", and return their masks [N].
 
-    Images with the same value in the column `by` form a unit, which is never divided. The units are
-    visited in shuffled order. Each goes to the emptier of the two splits if that brings the split's
-    class fractions closer to a tenth, or else to the other split on the same condition.
+    Images with the same value in the column `by`, such as those of one patient, form a unit that is
+    never divided. The units are visited in shuffled order. Each goes to the emptier of the two
+    splits if that brings the split's class fractions closer to a tenth, or else to the other split
+    on the same condition. Otherwise it stays in training.
     """
     names, units = np.unique(column(train, by, "--split-by"), return_inverse=True)
     cut = _Holdout(train, units)
@@ -109,9 +110,10 @@ def stable_cut(train: Dataset, by: str | None, seed: int) -> dict[str, Tensor]:
 
 
 class _Holdout:
-    """The state of a split in progress, as units of images move from training to held-out splits.
+    """The state of a split in progress, as images move from training to validation and test.
 
-    The last training images of a class are never moved.
+    They move in units: numbered sets of images that must stay together, such as those of one
+    patient. The last training images of a class are never moved.
     """
 
     def __init__(self, train: Dataset, units: NDArray[np.intp], fewest: int = 0) -> None:
@@ -128,12 +130,16 @@ class _Holdout:
         self.contents = cache(self._contents)
 
     def _contents(self, unit: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Return the classes that occur in `unit`, and its number of images of each."""
+        """Return the classes of the images in the set numbered `unit`, and their count in each."""
         labels = self._labels[self._starts[unit] : self._starts[unit + 1]]
         return np.unique(labels, return_counts=True)
 
     def move(self, unit: int, split: str) -> None:
-        """Move `unit` to `split`, unless it has already moved or training cannot spare it."""
+        """Move the set of images numbered `unit` from training to `split`, "val" or "test".
+
+        Nothing happens if it has already moved, if that would leave a class without training
+        images, or if all of its classes are too small to hold any out.
+        """
         classes, counts = self.contents(unit)
         spare = (self._left[classes] > counts).all() and self.totals[classes].max() >= self._fewest
         if unit not in self._split_of_unit and spare:
@@ -142,9 +148,10 @@ class _Holdout:
             self._split_of_unit[unit] = split
 
     def completed(self, order: list[int]) -> dict[str, Tensor]:
-        """Fill the gaps in the held-out splits, and return their masks [N] by name.
+        """Hold out more images where a split lacks a class, and return the splits' masks [N].
 
-        An empty split takes one unit, and each split then takes units of the classes that it lacks.
+        The masks are keyed by "val" and "test". An empty split first takes one unit (a set of
+        images that stay together), and each split then takes units of the classes that it lacks.
         Units are tried in `order`, except that large ones come last.
         """
         if not all(held.all() for held in self.held.values()):

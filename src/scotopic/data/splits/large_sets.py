@@ -22,10 +22,11 @@ _WORTH_SAYING = 0.05  # Leaks are only reported if they affect this fraction of 
 def with_sets_tested(
     splits: Mapping[str, ImageDataset], seed: int, by: Sequence[str], context: LoadContext
 ) -> dict[str, ImageDataset]:
-    """Add a test split that holds out whole large sets of related images, and return all splits.
+    """Add a test split for data that consists of a few large sets of related images, such as clips.
 
-    Each class that can spare a large set gives its smallest one. The other large sets stay whole in
-    training, unless their class would then have no test images. `by` names the user's grouping
+    Return all splits. Each class that can spare a whole set gives its smallest one for testing. The
+    other large sets stay whole in training, unless their class would then have no test images.
+    Images outside the large sets are held out in the usual way. `by` names the user's grouping
     columns. Nothing changes if `splits` already has a test split, or has no large sets.
     """
     train = splits["train"]
@@ -51,9 +52,10 @@ def with_sets_tested(
 
 
 def with_large_sets_as_units(split: ImageDataset) -> ImageDataset:
-    """Return `split` with each large set recorded as one set in the column `RELATED`.
+    """Return `split` with the sets in the column `DIVISIBLE_SET` copied to the column `RELATED`.
 
-    Confidence intervals then count such a set as one independent observation.
+    These are sets of related images, such as long clips, that were too large to keep in one split.
+    Confidence intervals then count each of them as one independent observation.
     """
     if DIVISIBLE_SET not in split.columns:
         return split
@@ -85,9 +87,10 @@ def _spare_sets(train: ImageDataset, by: Sequence[str]) -> NDArray[np.bool_]:
 
 
 def with_leaks_marked(test: ImageDataset, train: ImageDataset) -> ImageDataset:
-    """Return `test` with a mark on each image whose large set also has images in `train`.
+    """Return `test` with a column that marks the images which are related to images in `train`.
 
-    This is for a test split that was held out from the training images.
+    These are the members of a set, such as a long clip, that was too large to keep in one split
+    (see `DIVISIBLE_SET`). This is for a test split that was held out from the training images.
     """
     if DIVISIBLE_SET not in test.columns:
         return test
@@ -105,6 +108,9 @@ def marked_as_leaked(test: ImageDataset, leaked: NDArray[np.bool_]) -> ImageData
 
 
 def count_not_held_out(test: ImageDataset) -> int:
-    """Count the test images that are marked as leaked, or return 0 if they are very few."""
+    """Count the test images that are marked as related to training images.
+
+    Return 0 if they are under 5% of the test split, which is too few to report.
+    """
     count = int((test.columns[_LEAKED] != "").sum()) if _LEAKED in test.columns else 0
     return count if count >= _WORTH_SAYING * len(test) else 0

@@ -45,7 +45,9 @@ def without_leaks(splits: Mapping[str, R], context: LoadContext) -> dict[str, R]
 
     Duplicates of images in another split are removed from validation and test. Training images that
     share a sequence or another source with held-out images are removed from training. A held-out
-    split that is almost all duplicates is dropped, so that a new one is made later.
+    split that is almost all duplicates is dropped, so that a new one is made later. If too many
+    training images would have to go, `InputError` is raised, or only a warning is noted where the
+    shared sources may just be cameras or sites.
     """
     kept = {"train": splits["train"]}
     for name in (name for name in ("test", "val") if name in splits):
@@ -115,7 +117,10 @@ def _without_shared_sources(held: R, train: R, name: str, context: LoadContext) 
 
 
 def _can_spare(train: Dataset, shared: NDArray[np.bool_]) -> bool:
-    """Check that most of the training images, and some of every class, are not `shared`."""
+    """Return whether the `shared` images can be dropped from `train`.
+
+    They must be at most a quarter of the images, and must leave some of every class.
+    """
     labels = labels_of(train)
     return bool(shared.mean() <= _MOST_SPARED and np.isin(labels, labels[~shared]).all())
 

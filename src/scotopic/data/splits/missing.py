@@ -79,7 +79,9 @@ def with_missing_splits(
 ) -> dict[str, R]:
     """Return all three splits, holding out from training any that `original` lacks.
 
-    `seed`, `by` and `stable` are as in `holdout_masks`.
+    Related images, or those with the same value in the column `by`, stay together. With `stable`,
+    images are chosen by hash, so that adding images rarely moves the others to another split. Raise
+    `InputError` if there are too few to hold any out.
     """
     if {"val", "test"} <= original.keys():
         return {name: original[name] for name in SPLITS}

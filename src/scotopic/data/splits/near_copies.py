@@ -17,7 +17,7 @@ _NEAR = 0.1
 # Images are sorted so that near-duplicates are close together. Each block of `_BLOCK` images is
 # then compared only with the `_WINDOW` images from its start on.
 _BLOCK, _WINDOW = 512, 1536
-_SUMMED = 8
+_SUMMED = 8  # Thumbnail values are summed in runs of this length, for a quick first comparison.
 # A set is distinct if distances within it are below this fraction of the distance to the nearest
 # image outside it.
 _APART = 0.75
@@ -83,9 +83,10 @@ def _distances(queries: Thumbnails, known: Thumbnails) -> NDArray[np.float32]:
 
 
 def _links(window: Thumbnails) -> Ids:
-    """Find the near-duplicates of the first `_BLOCK` thumbnails of `window`, within `window`.
+    """Find the near-duplicates of the first `_BLOCK` of the thumbnails `window`, among all of them.
 
-    Return index pairs [2, k] that link each image to the first member of its set.
+    Return index pairs [2, k] that link each image to the first member of its set of
+    near-duplicates.
     """
     count, values = window.shape
     limit = values * (_NEAR * LEVELS) ** 2

@@ -57,6 +57,7 @@ _USUAL_COPIES = 0.4
 _PATH_REASONS = (FOLDERS, NAMES, TIMES)
 _PIXEL_REASONS = ("being copies", "looking the same")
 _FEWEST_FRAMES = 4  # The fewest images in a large set.
+# `shared_series` checks about this many images, of which more than this fraction must agree.
 _MAX_QUERIES, _MIN_AGREEMENT = 100, 0.7
 
 
@@ -75,9 +76,13 @@ class _RelationEvidence:
 def with_related(split: R, by: Sequence[str], context: LoadContext | None = None) -> R:
     """Find sets of related images, and return `split` with their numbers in the column `RELATED`.
 
-    The column is only added if there are such sets. Sets that are too large to fill three splits go
-    into the column `DIVISIBLE_SET` instead. `by` names the user's grouping columns. The findings
-    are reported to `context`, if it is given.
+    Images are related if they are near-duplicates or share a source, such as a burst or a patient.
+    Metadata columns, paths, capture times and pixels serve as evidence. The column is only added if
+    there are such sets. Sets that are too large to fill three splits go into the column
+    `DIVISIBLE_SET` instead. `by` names the user's grouping columns.
+
+    If `context` is given, the findings are noted in it, and `InputError` is raised if columns or
+    names show that most classes have fewer than three independent sources.
     """
     if RELATED in split.columns:
         return split
@@ -215,7 +220,10 @@ def related_fingerprint(split: Dataset) -> dict[str, str]:
 
 
 def _evidence_of_relation(split: Dataset, by: Sequence[str]) -> Iterator[_RelationEvidence]:
-    """Yield each kind of evidence that images are related, the most reliable first."""
+    """Yield each kind of evidence that images are related, the most reliable first.
+
+    `by` names the user's grouping columns, which are not used as evidence.
+    """
 
     def fixed(first: Ids, second: Ids) -> Callable[[Ids], tuple[Ids, Ids]]:
         return lambda sets: (first, second)
@@ -294,10 +302,10 @@ def shared_series(train: Dataset, held: Dataset) -> NDArray[np.bool_]:
 
 
 def series_marks(split: Dataset) -> Iterator[NDArray[np.str_]]:
-    """Yield two arrays [N] that name each image's series, or nothing if there are no files.
+    """Yield two arrays [N] of keys that the files of one burst or sequence are likely to share.
 
     The first combines the class with the folder's name. The second combines the class with the
-    file's name without its last number.
+    file's name without its last number. Nothing is yielded if the images are not files.
     """
     if paths := split.paths():
         folders, _, names = zip(*(path.rpartition(os.sep) for path in paths), strict=True)
@@ -335,7 +343,8 @@ def _link_repeats(values: NDArray[Any]) -> tuple[Ids, Ids]:
 def shares_of(sets: Ids, partition: Ids) -> NDArray[np.float64]:
     """Return, for each image, the fraction of its class or group that is in the same set as it.
 
-    `sets` [N] gives each image's set, and `partition` [N] gives its class or group.
+    `sets` [N] numbers each image's set of related images, and `partition` [N] gives its class or
+    group.
     """
     cells = sets * (partition.max() + 1) + partition
     _, inverse, counts = np.unique(cells, return_inverse=True, return_counts=True)

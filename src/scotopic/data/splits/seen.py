@@ -81,7 +81,7 @@ class SeenImages:
 
     @classmethod
     def read(cls, entry: SeenEntry) -> Self:
-        """Rebuild the record from the JSON values that `entry` returned."""
+        """Rebuild the record from its JSON form, as the method `entry` returns it."""
 
         def array(name: _ArrayName, dtype: DTypeLike) -> NDArray[Any]:
             return np.frombuffer(base64.b64decode(entry.get(name, "")), dtype)
@@ -91,10 +91,11 @@ class SeenImages:
         return cls(*ids, array("looks", _PERCEPTUAL_HASH), tuple(entry["classes"]), *units)
 
     def with_units(self, parts: Sequence[Dataset], split_by: str | None, *rest: Dataset) -> Self:
-        """Return a copy that also records the sequences, patients and file series in `parts`.
+        """Return a copy that also records the sources of the images, such as patients and clips.
 
-        `parts` are the splits that the model has seen, and `split_by` names the user's column of
-        units, if any. The held-out splits `rest` only help to decide which series are related.
+        Sources are taken from metadata columns and from series of file names. `parts` are the
+        splits that the model has seen, and `split_by` is the user's `--split-by` column, if any.
+        The held-out splits `rest` only help to decide which series of files hold related images.
         """
         units, series, related = [self.units], [self.series], related_series([*parts, *rest])
         for split in parts:

@@ -113,9 +113,11 @@ def _by_name(stems: Sequence[str], folders: Ids, labels: Ids) -> Iterator[Candid
     is_identifier = {token: bool(_IDENTIFIER.search(token)) for token in set().union(*names)}
 
     def candidates(keys: Sequence[Tokens], fixed: slice) -> Iterator[Candidate]:
-        """Yield a candidate for each pattern of words and numbers in the `fixed` part of names.
+        """Yield groupings of the files by their `keys`, one for each naming scheme.
 
-        A dataset may mix naming schemes, and evidence for one says nothing about another.
+        Each key is the part of a file's name that a group shares. A scheme is a pattern of words
+        and numbers in the tokens that the slice `fixed` selects. A dataset may mix schemes, and
+        evidence for one says nothing about another.
         """
         groups = factorize(keys)
         _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)

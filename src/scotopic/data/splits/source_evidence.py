@@ -1,6 +1,6 @@
 """Test whether proposed groups of files are more alike than other images of their classes.
 
-Pairs are drawn from each group and ranked against random images of the same class. Unrelated pairs
+Pairs are drawn from each group and ranked against random images of the same class. Random pairs
 have a mean rank of 1/2 and a variance of 1/12, which gives a z-test for the naming scheme as a
 whole. So crops of one photograph are joined even if each pair is only slightly alike.
 """
@@ -37,7 +37,11 @@ class _Evidence:
     matches: NDArray[np.float64]  # The fraction of pairs that pass the ratio test.
 
     def mean_rank(self) -> float:
-        """Return the mean rank under the descriptor in which the groups are most alike."""
+        """Return how alike the groups' images are, where 0 is most alike and 0.5 is chance.
+
+        A pair's rank is the fraction of random images that are closer than its partner. Ranks are
+        averaged for layout and for colour, and the lower of the two means is returned.
+        """
         return float(np.average(self.ranks, 0, np.sqrt(self.pairs)).min())
 
     def supports_scheme(self, least_z: float, *, words_only: bool) -> bool:
@@ -71,14 +75,15 @@ class _Evidence:
         return bool(special.stdtr(len(self.groups) - 1, t) <= special.ndtr(-_Z_TO_CONFIRM))
 
     def self_evident(self) -> Ids:
-        """Return the groups whose images are nearly the same picture."""
+        """Return the ids of the groups in which most tested pairs are nearly the same picture."""
         return self.groups[(self.matches > 0.5) & (self.pairs >= _FEWEST_MATCHES)]
 
 
 def strongest_first(candidates: Sequence[Candidate], appearance: Appearance) -> list[Candidate]:
-    """Drop the candidates that the pixels do not support, and sort the rest by their evidence.
+    """Drop the proposed groupings whose images do not look alike, and sort the rest by evidence.
 
-    Capture times and explicit names come last, since they may overlap the groups before them.
+    The most similar come first. Groupings by capture time follow, and then those with explicit
+    names such as `clip3`, which are kept untested. Both may overlap the groups before them.
     """
     unjoined, ranked = np.arange(len(appearance.labels)), []
     for candidate in candidates:
@@ -119,10 +124,10 @@ def confirmed_groups(candidate: Candidate, sets: Ids, appearance: Appearance) ->
 def alike_across(
     candidate: Candidate, sides: NDArray[np.bool_], appearance: Appearance
 ) -> tuple[bool, bool]:
-    """Test the pairs that have one image on each of two `sides`, such as two splits.
+    """Test whether images of the same group look alike across two `sides`, such as two splits.
 
-    Returns:
-        Whether they are more alike than chance, and whether most are nearly the same picture.
+    The groups are those of `candidate`, and the mask `sides` [N] gives each image's side. Return
+    whether such pairs are more alike than chance, and whether most are nearly the same picture.
     """
     evidence = _measure(candidate, sides.astype(np.intp), appearance)
     alike = evidence.supports_scheme(_Z_TO_SELECT, words_only=candidate.words_only)

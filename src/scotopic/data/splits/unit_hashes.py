@@ -16,9 +16,11 @@ Hashes = NDArray[np.uint64]
 
 
 def unit_hashes(split: Dataset, columns: Iterable[str | None]) -> Iterator[Hashes]:
-    """Yield hashes [N] of each of the `columns` that `split` has. A blank cell gives 0.
+    """Hash each image's value in the metadata `columns` that name its source, such as a patient.
 
-    A column is hashed under its own name, and under the one that its other spellings share.
+    Yield an array [N] for each column that `split` has. A blank cell gives 0. The hash includes the
+    column's name. A name with other spellings, such as `seq_id` and `sequence`, gives a second
+    array that uses their common name.
     """
     for name in dict.fromkeys(filter(None, columns)):
         if (values := find_column(split.columns, name)) is not None:
@@ -36,7 +38,11 @@ def series_hashes(split: Dataset) -> list[Hashes]:
 
 
 def related_series(splits: Sequence[Dataset]) -> Hashes:
-    """Return the `series_hashes` that mark related images, and not a whole class or a camera."""
+    """Return the hashes of the folders and file-name series whose images are related.
+
+    These are a subset of the `series_hashes` of `splits`. A series is left out if it has only one
+    image, or so much of a class that it more likely marks a camera or the class itself.
+    """
     labels = np.concatenate([split.labels.numpy() for split in splits])
     sets, selected = np.concatenate([_sets(split) for split in splits]), [np.zeros(0, np.uint64)]
     for kind in zip(*map(series_hashes, splits), strict=False):

@@ -21,7 +21,8 @@ class Entry(BaseModel):
 def read_checked(path: Path, kind: type[T], form: str, context: LoadContext) -> T:
     """Read the JSON file `path`, and validate it as the type `kind`.
 
-    `form` is the name of the format, for the error message.
+    `form` is the name of the format, for the error message. The result is the parsed object. A file
+    that does not fit the type raises `InputError`.
     """
     try:
         return TypeAdapter(kind).validate_json(read_text(path, context))

@@ -103,6 +103,7 @@ class _Annotation(Entry):
 
     @property
     def is_ignored(self) -> bool:
+        """Return whether the annotation is flagged `ignore`, or as being outside this frame."""
         return is_set(self.ignore) or bool(self.attributes and is_set(self.attributes.outside))
 
     @property
@@ -166,7 +167,10 @@ def is_coco(name: str, ends: str) -> bool:
 
 
 def read_coco(path: Path, context: LoadContext) -> Table:
-    """Read a COCO file into a table with a row for each object or image without objects."""
+    """Read a COCO JSON file into a table with a row for each annotated object.
+
+    An image without objects also gets a row, which has no label.
+    """
     document = read_checked(path, _Document, FORM, context)
     return table_of(FORM, path, _rows(document, path, context), context, _image_roots(path))
 

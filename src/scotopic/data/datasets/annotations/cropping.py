@@ -28,8 +28,9 @@ class Cropping:
     def looks_whole(self, width: int, height: int) -> bool:
         """Return whether an image of this size is probably a whole frame, and not a crop.
 
-        It must be larger than `between`, and either have the aspect ratio of a training frame or be
-        much larger than any training crop.
+        Its area must exceed `between`, which lies midway between a typical training crop and a
+        typical frame. It must also have the aspect ratio of a training frame, or be much larger
+        than any training crop.
         """
         area, (short, long) = width * height, sorted((width, height))
         has_frame_shape = any(
@@ -40,7 +41,10 @@ class Cropping:
 
 
 def cropping_of(train: ImageDataset) -> Cropping | None:
-    """Summarise the crops in `train`. Return None if its images are whole, or nearly whole."""
+    """Measure the sizes of the crops in `train`, and of the frames that they were cut from.
+
+    Return None if the images are arrays, have no boxes, or have boxes that cover most of the frame.
+    """
     images = train.store.images
     if not isinstance(images, FileImages):
         return None
@@ -51,10 +55,11 @@ def cropping_of(train: ImageDataset) -> Cropping | None:
 def cropping_in(
     files: Sequence[ImageFile], axes: str | None, areas: Sequence[float] = ()
 ) -> Cropping | None:
-    """Summarise the crops among `files`. Return None if the images are whole, or nearly whole.
+    """Measure the sizes of the crops among `files`, and of the frames that they were cut from.
 
-    `areas` are the files' areas in pixels after cropping. Without them, the largest crop is
-    estimated from a sample.
+    Return None if the files have no boxes, or if the boxes cover most of the frame. `axes` is the
+    user's `--axes`. `areas` are the files' areas in pixels after cropping. Without them, the
+    largest crop is estimated from a sample.
     """
     boxed = [file for file in files if file.box]
     sample = boxed[:: max(1, len(boxed) // _SAMPLE)]

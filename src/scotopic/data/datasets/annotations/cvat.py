@@ -31,9 +31,10 @@ def is_cvat(ends: str) -> bool:
 
 
 def read_cvat(path: Path, context: LoadContext) -> Table:
-    """Read a CVAT export into a table with a row for each shape.
+    """Read CVAT's XML export into a table with a row for each shape.
 
-    An image without shapes gets a row for each of its tags.
+    A track in a video gets a row for each frame in which it is visible. An image without shapes
+    gets a row for each of its tags, or one row without a label if it has no tags either.
     """
     document, export_folder = read_xml(path, context), path.parent
     images = export_folder / "images" if (export_folder / "images").is_dir() else export_folder

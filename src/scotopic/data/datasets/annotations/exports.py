@@ -66,7 +66,8 @@ def exports_in(root: Path, context: LoadContext) -> dict[str | None, Path]:
     """Find the annotation exports under `root`, and return their paths by split.
 
     The key is None for an export whose rows may belong to different splits. YOLO, VOC and LabelMe
-    have a file for each image, so their export is `root` itself.
+    have a file for each image, so their export is `root` itself. The result is empty if there is no
+    export. Several exports that cannot be assigned to different splits are an error.
     """
     files = list(files_under(root, lambda _: None))
     if all(map(is_image, files)):
@@ -135,7 +136,7 @@ def _sample(files: Iterable[str]) -> Iterator[str]:
 
 
 def _labelme_files(files: list[str]) -> list[Path]:
-    """Return those of `files` that lie in a folder of LabelMe's JSON files, and are JSON."""
+    """Return the JSON files among `files`, from each folder that holds LabelMe annotations."""
     return _files_in_format(files, ".json", labelme.is_labelme)
 
 

@@ -174,7 +174,10 @@ def _expand_regions(
 
 
 def _image_column(table: Table, context: LoadContext) -> int:
-    """Return the index of the column with the images' addresses, or that of `--path-column`."""
+    """Return the index of the column that holds the images' paths or URLs.
+
+    `--path-column` decides if it is given. Otherwise there must be exactly one such column.
+    """
     if (requested := context.options.path_column) and (
         table.matching([requested]) or requested != "path"
     ):

@@ -76,7 +76,10 @@ class Region(Entry):
         return [(left, top * aspect), (right, bottom * aspect)]
 
     def _corners(self) -> Points:
-        """Return the corners of a rectangle that starts at (x, y), or that encloses an ellipse."""
+        """Return the four corners of the rotated rectangle, or of the one around the ellipse.
+
+        They are in per cent of the image's sides. The list is empty for any other kind of region.
+        """
         if self.x is None or self.y is None:
             return []
         if self.radiusX is not None and self.radiusY is not None:

@@ -62,7 +62,10 @@ def read_labelme(path: Path, files: Sequence[Path], context: LoadContext) -> Tab
 
 
 def _objects(document: _Document, place: str, image: str) -> Iterator[Row]:
-    """Yield a row for each shape in `document`, except those labelled `__ignore__`."""
+    """Yield a row for each shape in `document`, except those labelled `__ignore__`.
+
+    `image` is the path of the annotated image, and `place` names the JSON file in messages.
+    """
     size = (document.width, document.height) if document.width and document.height else None
     for number, shape in enumerate(document.shapes, 1):
         if shape.label != _IGNORED:

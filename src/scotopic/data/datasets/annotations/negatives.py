@@ -33,10 +33,11 @@ _PATH, _LABEL, _BOX, _SIZE = 0, 1, slice(2, 6), slice(6, 8)  # The columns of an
 
 
 def with_negatives(tables: Tables, context: LoadContext) -> Tables:
-    """Return `tables` with a label and a box for each image in which an export marks no object.
+    """Add a background class, made of the images in which an annotation export marks no object.
 
-    The tables are returned unchanged if the class is turned off, or if the training split would
-    have no example of it.
+    Return new `tables` in which each such image has that class's label, and a crop box that is
+    copied from an annotated image. The tables are returned unchanged if the class is turned off, or
+    if the training split would have no example of it.
     """
     if not any(table.empty for table in tables.values()):
         return tables
@@ -66,7 +67,7 @@ def has_empty_class(classes: Iterable[str]) -> bool:
 
 
 def _class_name(tables: Tables, context: LoadContext) -> str | None:
-    """Choose the name of the class, or None if the empty images are to be left out."""
+    """Choose a name for the class of images without objects, or None to leave those images out."""
     options = context.options
     if options.empty_class:
         return None if options.empty_class == NONE else options.empty_class

@@ -22,7 +22,8 @@ _RETINANET = ("filename", *CORNERS, "class")  # This form has no header.
 def from_roboflow(table: Table, context: LoadContext) -> Table:
     """Convert one of Roboflow's CSV exports to a table of paths, labels and boxes.
 
-    A table without the file name and the columns of such an export is returned unchanged.
+    A table without the file name and the columns of such an export is returned unchanged. The
+    description of Roboflow's segmentation masks is an error, because it gives no image a class.
     """
     name, header = table.path.name.lower(), tuple(name.lower() for name in table.names)
     if name == CLASSES and header[:2] == ("pixel value", "class"):

@@ -20,7 +20,11 @@ _FRAME_NUMBER = re.compile(r"\d+(\.\w+)?$")
 
 
 class Row(NamedTuple):
-    """One entry of an export: an object, a label for a whole image, or an image with neither."""
+    """One entry of an export: an object, a label for a whole image, or an image with neither.
+
+    `path` is the image's path, `box` is the object's (left, top, right, bottom), and `columns`
+    holds any other metadata. `place` locates the entry in the export, for messages.
+    """
 
     place: int | str  # A row's number, or words such as "annotation 7".
     path: str

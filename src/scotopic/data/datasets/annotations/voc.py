@@ -94,7 +94,7 @@ def image_for(file: Path, written: str, find: Finder) -> str:
 
     An image with the same stem as the file is preferred to `written`, the name recorded in the
     file, which goes stale when files are renamed. If no image is found, the expected name is
-    returned.
+    returned. `find` resolves file names under the dataset's folder.
     """
     stated = PureWindowsPath(written.strip()).name
     preferred = stated if Path(stated).stem == file.stem and is_image(stated) else file.stem
@@ -117,7 +117,11 @@ def _image_folders(folder: Path) -> Iterator[Path]:
 
 
 def _objects(element: Element, file: Path, place: str, image: str) -> Iterator[Row]:
-    """Yield a row for each object in a VOC annotation, or one row for an image without objects."""
+    """Yield a row for each object in a VOC annotation, or one row for an image without objects.
+
+    `element` is the root of the XML `file`, `image` is the path of the annotated image, and `place`
+    names the file in messages. A deleted or invisible object gets a row without a label.
+    """
     objects = element.findall("object")
     if not objects:  # A segmented image has its objects in a mask.
         yield Row(place, image, empty=not is_set(element.findtext("segmented")))

@@ -12,7 +12,11 @@ from scotopic.errors import InputError
 
 
 def read_xml(file: Path, context: LoadContext) -> Element:
-    """Return the root element of `file`."""
+    """Parse the XML `file`, and return its root element.
+
+    Raise `InputError` if the file is malformed or declares entities, which could expand without
+    limit.
+    """
     try:
         return fromstring(read_text(file, context).lstrip())
     except DefusedXmlException:

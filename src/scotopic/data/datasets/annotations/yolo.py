@@ -44,9 +44,10 @@ def label_files(image: str) -> list[str]:
 
 
 def read_yolo(path: Path, context: LoadContext) -> Table:
-    """Read a YOLO dataset into a table with a row for each object or image without objects.
+    """Read a YOLO dataset into a table with a row for each labelled object.
 
-    `path` is the dataset's folder, or its YAML file.
+    An image without objects also gets a row, which has no label. `path` is the dataset's folder, or
+    its YAML file.
     """
     root = path if path.is_dir() else path.parent
     existing_labels = filter(None, map(_label_file, _images_in(root)))
@@ -91,6 +92,7 @@ def _label_file(image: str) -> Path | None:
 
 
 def _images_in(folder: Path) -> Iterator[str]:
+    """Yield the path of each image or video under `folder`, at any depth."""
     return filter(is_image, files_under(folder))
 
 

@@ -112,7 +112,10 @@ def _numbered_names(document: dict[Any, Any], file: Path) -> dict[str, str]:
 
 
 def _keypoints(document: dict[Any, Any], file: Path) -> int | None:
-    """Return the count of keypoint numbers on each line, from `kpt_shape`, or None without it."""
+    """Return how many numbers the keypoints take on each label line, or None if there are none.
+
+    This is the product of `kpt_shape` in the YAML `document`. `file` is named in error messages.
+    """
     if (shape := document.get("kpt_shape")) is None:
         return None
     if not isinstance(shape, list) or not all(isinstance(size, int) for size in shape):

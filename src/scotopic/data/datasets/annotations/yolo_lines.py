@@ -83,13 +83,20 @@ class LineFormat:
         return clipped(box), f"{numbers[-1]:.0f}" if tracked else ""
 
     def confidence(self, words: Sequence[str]) -> float:
-        """Return the confidence on a valid line, or 1 if the line has none."""
+        """Return the detector's confidence from the `words` after a line's class, or 1 if absent.
+
+        The line must be one that `read` accepts.
+        """
         numbers = list(map(float, words))
         extras = numbers[self._shape_length(numbers, words[-1]) :]
         return min(extras[0], 1) if extras else 1
 
     def _shape_length(self, numbers: Sequence[float], last_word: str) -> int:
-        """Count the numbers that come before any confidence and id."""
+        """Return how many of a line's `numbers` describe its shape, before any confidence and id.
+
+        `last_word` is the last number as it is written, since `1` may be a track id and `1.0` is a
+        coordinate.
+        """
         if self.keypoints is not None:
             return _BOX + self.keypoints
         if len(numbers) % 2:

@@ -22,7 +22,9 @@ TopLabels = Sequence[tuple[str, float]]  # The likeliest labels, with their conf
 class Detection(NamedTuple):
     """A detected box, or an image in which nothing was detected.
 
-    `file.origin` gives the box's location in the detector's output, and serves as its key.
+    `file.origin` gives the box's location in the detector's output, and serves as its key. An image
+    without detections has no box, and the category "empty". Its confidence is 1 minus that of its
+    best rejected box.
     """
 
     file: ImageFile
@@ -64,7 +66,10 @@ class DetectionsFile(ABC):
         """
 
     def cells(self, field: str) -> dict[str, str]:
-        """Return the value of the per-image `field` in the detector's output, by image path."""
+        """Return the value of the per-image `field` in the detector's output, by image path.
+
+        This default raises `InputError`. Formats that have such fields override it.
+        """
         raise InputError(f"{self.path} has no fields for its images. Drop --burst-column.")
 
     def categories_to_label(self, requested: Sequence[str], classes: Collection[str]) -> set[str]:

@@ -85,11 +85,17 @@ class CocoResultsFile(DetectionsFile):
 
     @property
     def categories(self) -> Collection[str]:
+        """Return the names of the detector's categories, or their ids where no name is known."""
         return self._categories.values()
 
     def detections(
         self, threshold: float, on_failure: Callable[[str], None]
     ) -> Iterator[Detection]:
+        """Yield each box that scores at least `threshold`, and each image without such a box.
+
+        Boxes are clipped to their images. `on_failure` is called with a message for each missing
+        image, and for each box that has no area inside its image.
+        """
         by_image = {image: list[tuple[int, _Result]]() for image in self._paths}
         for index, box in enumerate(self._results):
             by_image[box.image_id].append((index, box))
@@ -109,9 +115,11 @@ class CocoResultsFile(DetectionsFile):
                     on_failure(f"{file} has a box outside the frame, or without area.")
 
     def labelled(self, labels: Mapping[str, TopLabels], classes: Sequence[str]) -> dict[str, str]:
-        """Return the results with each box's category replaced by its predicted label.
+        """Return the results as JSON text, with predicted labels in place of the categories.
 
-        The detector's category is kept as `detector_category_id`. A box without a label gets -1.
+        The text is under the key "". `labels` are keyed by each box's `origin`, and `classes` are
+        the classifier's classes. The detector's category is kept as `detector_category_id`. A box
+        without a label gets the category -1.
         """
         ids = {entry.name: entry.id for entry in self._index.categories}
         for name in [*classes, *(top[0][0] for top in labels.values())]:

@@ -63,11 +63,17 @@ class MegaDetectorFile(DetectionsFile):
 
     @property
     def categories(self) -> Collection[str]:
+        """Return the names of the detector's categories, such as "animal" and "person"."""
         return self._checked.detection_categories.values()
 
     def detections(
         self, threshold: float, on_failure: Callable[[str], None]
     ) -> Iterator[Detection]:
+        """Yield each box whose confidence reaches `threshold`, and each image without such a box.
+
+        `on_failure` is called with a message for each invalid box, and for each image that is
+        missing, is listed twice or made the detector fail.
+        """
         names, seen = self._checked.detection_categories, set()
         for number, (image, path) in enumerate(zip(self._checked.images, self._paths, strict=True)):
             if image.failure is not None or image.detections is None:
@@ -96,9 +102,11 @@ class MegaDetectorFile(DetectionsFile):
                     yield Detection(file, names[box.category], box.conf)
 
     def labelled(self, labels: Mapping[str, TopLabels], classes: Sequence[str]) -> dict[str, str]:
-        """Return the document with `classifications` added to each labelled box.
+        """Return the document as JSON text, with `classifications` added to each labelled box.
 
-        Classification categories that the file already has keep their ids.
+        The text is under the key "". `labels` are keyed by each box's `origin`, and `classes` are
+        the classifier's classes. Classification categories that the file already has keep their
+        ids.
         """
         document, names = self._document(), dict(self._checked.classification_categories)
         free_ids = (number for number in map(str, count()) if number not in names)
@@ -122,6 +130,10 @@ class MegaDetectorFile(DetectionsFile):
         return {"": json.dumps(document, indent=1)}
 
     def cells(self, field: str) -> dict[str, str]:
+        """Return the value of the extra JSON `field` of each image that has it, by image path.
+
+        Raise `InputError` if no image has the field.
+        """
         values = [(image.model_extra or {}).get(field) for image in self._checked.images]
         if all(value is None for value in values):
             raise InputError(
@@ -137,7 +149,11 @@ class MegaDetectorFile(DetectionsFile):
 
 
 def _crop(path: str, origin: str, box: _Box, image: _Image) -> ImageFile | str:
-    """Return the crop of the image or video frame that `box` marks, or an error message."""
+    """Return a reference to the region of the image or video frame that `box` marks.
+
+    If the box is invalid, return an error message instead. `path` is the file's path, `image` is
+    its entry in the detector's output, and `origin` locates the box in that output.
+    """
     left, top, width, height = box.bbox
     relative_box = Box(*clipped((left, top, left + width, top + height)), relative=True)
     file = ImageFile(path, relative_box, origin)

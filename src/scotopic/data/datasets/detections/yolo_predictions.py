@@ -52,11 +52,17 @@ class YoloPredictions(DetectionsFile):
 
     @property
     def categories(self) -> Collection[str]:
+        """Return the class names from `classes.txt`, or the class numbers where it gives none."""
         return self._names.values()
 
     def detections(
         self, threshold: float, on_failure: Callable[[str], None]
     ) -> Iterator[Detection]:
+        """Yield each box whose confidence reaches `threshold`, and each image without such a box.
+
+        `on_failure` is called with a message for each invalid line, and for each text file that
+        does not match exactly one image.
+        """
         for stem, images in sorted(self._images.items()):
             if stem not in self._lines:
                 yield from (Detection(ImageFile(image), EMPTY, 1) for image in images)

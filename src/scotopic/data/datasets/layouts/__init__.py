@@ -104,7 +104,8 @@ def _missing_data_error(path: Path) -> InputError:
 def list_data(data: Data, context: LoadContext) -> tuple[str, Listings]:
     """List the images in `data`, and return the name of its layout and a listing for each split.
 
-    Data that defines no splits is listed as a single `train` split.
+    Data that defines no splits is listed as a single `train` split. The name of a well-known
+    dataset, such as `cifar10`, is downloaded first if necessary.
     """
     path = path_of(data)
     if path is None:
@@ -163,9 +164,11 @@ def check_no_manifest_options(layout: str, context: LoadContext, *, folders: boo
 
 
 def parts_by_split(data: Mapping[str, T], others: str = "") -> dict[str, tuple[T, str]]:
-    """Map each split's standard name to its part of `data`, and to a title for messages.
+    """Standardise the keys of a dict of splits to train, val and test.
 
-    `others` names any further keys that are allowed, for the error message.
+    Each value becomes a pair of the original value and a title for messages, such as "the val
+    data". An unknown or repeated split is an error. `others` names any further keys that the caller
+    allows, for that error's message.
     """
     names = [SPLIT_NAMES.get(str(key).lower(), "") for key in data]
     if not names or "" in names or len(set(names)) != len(names):
@@ -190,7 +193,11 @@ def _list_in_memory(data: Any, context: LoadContext) -> Listings:
 
 
 def _list_split(part: Any, classes: Any, source: str, context: LoadContext) -> Listing:
-    """List one in-memory split, given as a tuple of arrays or as a dataset of items."""
+    """List one in-memory split, given as a tuple of arrays or as a dataset of items.
+
+    `part` is the split's data, `classes` are the class names or None, and `source` describes the
+    split in messages.
+    """
     if (isinstance(part, tuple) and len(part) == 3) or (
         isinstance(part, tuple | list) and len(part) == 2
     ):
@@ -201,6 +208,7 @@ def _list_split(part: Any, classes: Any, source: str, context: LoadContext) -> L
     if is_torch(part, "utils.data.Dataset") or (indexable and not hasattr(part, "shape")):
         return from_dataset(part, classes, source, context)
     raise InputError(
-        f"Cannot read {source}, of type {type(part).__name__}. Give a path, a pair "
-        "(images, labels), a Dataset of (image, label) items, or a dict of them by split."
+        f"Cannot read {source}, of type {type(part).__name__}. Give a pair (images, labels), a "
+        "Dataset of (image, label) items, or a dict of them by split; or give one path that holds "
+        "all splits."
     )

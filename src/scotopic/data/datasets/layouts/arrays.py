@@ -100,7 +100,8 @@ def from_named_arrays(
 def from_tuple(parts: Any, classes: Any, source: str, context: LoadContext) -> Listing:
     """List one split from `parts`, which are (images, labels) or (images, labels, groups).
 
-    `classes` are the class names, or None. `source` describes the data in messages.
+    `classes` are the class names, or None. `source` describes the data in messages. Each of them is
+    an array, a tensor or a list.
     """
     images, labels, *groups = parts
     pixels: Pixels | list[Pixels]

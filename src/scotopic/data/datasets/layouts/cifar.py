@@ -76,6 +76,7 @@ def list_cifar(path: Path, context: LoadContext) -> Listings:
 
 
 def _is_batch(name: str) -> bool:
+    """Return whether `name` is that of a CIFAR data file, such as `data_batch_1` or `test.bin`."""
     return bool(_BATCH.fullmatch(name))
 
 

@@ -62,6 +62,8 @@ def _cropped(
     """Return `listing` with each image replaced by the crops of its detected boxes.
 
     Images without a box are left out. Crops of the same image are marked to stay in one split.
+    `boxes` maps each image's real path to its detections, and `split` is the name of the listing's
+    split.
     """
     assert isinstance(listing.images, FileImages)
     first_rows = {file.path: row for row, file in reversed(list(enumerate(listing.images.files)))}

@@ -150,7 +150,11 @@ def _is_unlabelled(folder: Path, train: Path) -> bool:
 
 
 def class_files(folder: Path, context: LoadContext) -> dict[str, list[str]]:
-    """Return the image paths under each subfolder of `folder`, by class name."""
+    """Return the image paths under each subfolder of `folder`, by class name.
+
+    Images directly in `folder` are ignored with a note. Raise `InputError` if there is no subfolder
+    with images.
+    """
     files_by_class: dict[str, list[str]] = {}
     for subfolder in subfolders(folder):
         files_by_class.setdefault(normalize_unicode(subfolder.name), []).extend(

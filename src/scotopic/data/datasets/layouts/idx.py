@@ -32,6 +32,7 @@ _NAME = re.compile(
 
 
 def _idx_files(folder: Path) -> list[Path]:
+    """Return the files in `folder` that are named like `train-images-idx3-ubyte`."""
     return [folder / name for name in files_in(folder) if _NAME.fullmatch(name)]
 
 
@@ -41,7 +42,11 @@ def is_idx(path: Path) -> bool:
 
 
 def list_idx(path: Path, context: LoadContext) -> Listings:
-    """List the splits in the folder `path`, or in the set of IDX files that `path` belongs to."""
+    """Read MNIST-style IDX files, and return a listing for each split.
+
+    `path` is their folder, or any one of the files. If a folder holds several datasets, as EMNIST's
+    does, a file selects those whose names have the same prefix.
+    """
     sets: dict[str, dict[str, Path]] = {}
     chosen = None
     for file in _idx_files(path if path.is_dir() else path.parent):

@@ -53,7 +53,7 @@ def listing_of_files(
     """Build a listing from image files and their class names. Videos are expanded into frames.
 
     `source` identifies the data in the cache. `empty_classes` are class names to include even if no
-    file has them.
+    file has them. `labels` and each of the metadata `columns` have one entry for each file.
     """
     classes = sorted_names([*labels, *empty_classes])
     index = {name: label for label, name in enumerate(classes)}

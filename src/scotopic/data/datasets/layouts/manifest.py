@@ -241,10 +241,10 @@ def _metadata_columns(
 
 
 def _folder_labels(table: Table, files: Sequence[ImageFile], context: LoadContext) -> list[str]:
-    """Use each file's folder name as its label, for a table without a label column.
+    """Return the name of each file's folder as its label, for a table without a label column.
 
-    Beside class folders, `metadata.csv` may hold only metadata. In any other case, the missing
-    label column is an error.
+    This is only allowed for a table named `metadata` or `manifest` whose files lie in at least two
+    class folders. In any other case, the missing label column is an error.
     """
     folders = [Path(file.path).parent for file in files]
     labels = [normalize_unicode(folder.name) for folder in folders]
@@ -304,7 +304,8 @@ def _is_held_out(splits: Sequence[str], labels: Sequence[str]) -> bool:
     """Return whether the only folder that is named like a split really is a held-out split.
 
     A folder such as `valid` beside `invalid` is a class instead, since its images have a single
-    label that no other folder has.
+    label that no other folder has. `splits` gives the split that each row's path names, or "", and
+    `labels` gives each row's label.
     """
     if not {*splits} - {"", "train"} or EARLIER_RULES.get():
         return False

@@ -28,7 +28,10 @@ _USUAL_NAMES = ("metadata", "manifest")
 
 
 def is_manifest(path: Path, context: LoadContext) -> bool:
-    """Return whether `path` is a manifest or an annotation export, or a folder that has one."""
+    """Return whether `path` is a manifest or an annotation export, or a folder that has one.
+
+    A file is judged by its suffix alone.
+    """
     if path.is_dir():
         return bool(manifests_in(path, context))
     return suffix_of(path) in TABLE_SUFFIXES + OTHER_SUFFIXES + EXPORT_SUFFIXES

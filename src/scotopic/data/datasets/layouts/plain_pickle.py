@@ -24,6 +24,7 @@ class _Stub:
 
 
 def _latin_bytes(text: str, _: str) -> bytes:
+    """Rebuild pickled bytes from Latin-1 `text`, as a safe stand-in for `_codecs.encode`."""
     return text.encode("latin-1")
 
 
@@ -40,6 +41,7 @@ class _Unpickler(pickle.Unpickler):
     """An unpickler that replaces NumPy's constructors with stubs and rejects all other objects."""
 
     def find_class(self, module: str, name: str) -> Any:
+        """Return the stand-in for the named object if it has one, or else raise `InputError`."""
         if (module, name) not in _STAND_INS:
             raise InputError(
                 f"it names the Python object {module}.{name}, which could run code, so it was "

@@ -86,7 +86,10 @@ def has_box_columns(table: Table) -> bool:
 
 
 def _is_a_size(third: str) -> bool:
-    """Return whether the name of a box's `third` column means a width, and not a right edge."""
+    """Return whether the name of a box's `third` column means a width, and not a right edge.
+
+    Raise `InputError` if the name could mean either.
+    """
     sized = bool(re.search(r"width|^(b?box)?w$", column_key(third)))
     if sized == bool(re.search(r"max|right|x([12]|br)$", column_key(third))):
         raise InputError(
@@ -111,8 +114,9 @@ def _common_box_columns(table: Table) -> list[int]:
 def boxes(table: Table, columns: list[int], sized: bool) -> list[Box | None]:
     """Parse each row's box from `columns`, giving None (the whole image) for a row without one.
 
-    `sized` means that the last two numbers are a width and height. If no number in the table
-    exceeds 1, all boxes are taken as fractions of the image's sides.
+    `sized` means that the last two numbers are a width and height. The numbers are pixels, unless
+    none exceeds 1, which makes them fractions of the image's sides, or the table has Label Studio's
+    percentages.
     """
     corners = [_corners(table, row, columns, sized) for row in range(len(table.rows))]
     written = (

@@ -46,9 +46,10 @@ def header_score(cells: Sequence[str], options: DataOptions) -> int:
 
 
 def is_reserved(name: str, *options: str) -> bool:
-    """Return whether a column called `name` would be detected as the path, label or split.
+    """Return whether `name` is one of the usual names of a path, label or split column.
 
-    `options`, such as "label_column", restrict the check to some of the three.
+    Only unambiguous names count, so `filename` does and `id` does not. `options`, such as
+    "label_column", restrict the check to some of the three kinds.
     """
     return any(column_key(name) in _COMMON[option][0].split() for option in options or _COMMON)
 
@@ -163,7 +164,11 @@ def labels(table: Table, index: int) -> list[str]:
 
 
 def splits(table: Table, index: int, options: DataOptions) -> list[str]:
-    """Return each row's split (train, val or test) from the column at `index`."""
+    """Return each row's split (train, val or test) from the column at `index`.
+
+    The cells may be the usual split names, those in `--split-names`, or the numbers 0, 1 and 2. Any
+    other value is an error.
+    """
     cells = [cell.lower() for cell in values(table, index)]
     names = custom_split_names(options) or SPLIT_NAMES
     # Waterbirds and CelebA number their splits 0, 1 and 2. With only two of these numbers, the

@@ -69,7 +69,11 @@ def files_of(table: Table, context: LoadContext) -> list[ImageFile]:
 
 
 def cropped_files(table: Table, context: LoadContext) -> tuple[list[ImageFile], dict[int, str]]:
-    """Return each row's file with its box, and error messages by row for ill-fitting boxes."""
+    """Resolve each row of `table` to an image file with its crop box, if the table has boxes.
+
+    Return the files, and an error message by row index for each box that was drawn on an image of
+    another aspect ratio. No pixels are decoded.
+    """
     files = files_of(table, context)
     box, sized = box_columns(table, context)
     if not box:

@@ -95,7 +95,10 @@ def _as_uploaded(name: str) -> str:
 
 
 def _same_end(first: Path, second: Path) -> bool:
-    """Return whether the parent folders of one path are the last parent folders of the other."""
+    """Return whether two paths lie in folders of the same names, as far up as the shorter goes.
+
+    For example, `data/site1/cats/a.jpg` matches `cats/b.jpg`.
+    """
     ends = (reversed(path.parent.parts) for path in (first, second))
     return all(part == other_part for part, other_part in zip(*ends, strict=False))
 

@@ -199,7 +199,7 @@ def _same_aspect_ratio(first: Size, second: Size) -> bool:
 
 
 def _is_sideways(size: Size, frame: Frame) -> bool:
-    """Return whether `size` fits the frame only as stored, before its EXIF quarter turn."""
+    """Return whether the stated `size` matches the image only before its EXIF quarter turn."""
     turned = frame.orientation >= 5 and _same_aspect_ratio(size[::-1], frame[:2])
     return turned and not _same_aspect_ratio(size, frame[:2])
 

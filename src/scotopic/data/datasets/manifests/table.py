@@ -37,7 +37,8 @@ def check_cells(path: Path, rows: int, columns: int) -> None:
     """Raise an error if a table of this size would exceed the memory limit for manifests.
 
     The file's size is no guide: missing and repeated cells take almost no room in a file, but each
-    takes some in memory.
+    takes some in memory. `rows` and `columns` are counts, and `path` names the table in the
+    message.
     """
     MANIFEST.check(8 * rows * columns, f"{path} has {rows:,} rows of {columns:,} columns, or")
 

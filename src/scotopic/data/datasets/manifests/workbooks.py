@@ -30,7 +30,8 @@ _SHARED_STRING_USE = re.compile(rb"""\bt=["']s["'][^<]{0,200}<(?:\w+:)?v>(\d{1,9
 def read_workbook(content: bytes, path: Path, score: HeaderScore, context: LoadContext) -> Table:
     """Read the visible sheet whose header gets the highest `score` into a table.
 
-    If several sheets share the highest score, their rows are concatenated.
+    If several sheets share the highest score, their rows are concatenated. `content` holds the
+    bytes of the workbook at `path`. `score` rates how much a row looks like the header.
     """
     try:
         plain = _unpacked(content, path) if content.startswith(b"PK") else io.BytesIO(content)

@@ -39,7 +39,10 @@ class ClipReader:
         weakref.finalize(self, self._files.close)
 
     def read(self, path: str, timeline: Timeline, index: int) -> Pixels:
-        """Return the frame at `index` of the timeline, as [H, W, C]."""
+        """Decode frame `index` of the clip at `path`, and return it as [H, W, C].
+
+        `timeline` is that clip's list of frame times.
+        """
         with self._lock:
             # If decoding fails, the next call opens the clip afresh.
             opened, self._timeline = self._timeline, None
@@ -105,6 +108,7 @@ def _is_video(path: str) -> bool:
 
 
 def _decoder(path: str, timeline: Timeline) -> VideoDecoder | AnimationDecoder:
+    """Open a clip with the video decoder or the animation decoder, whichever its timeline needs."""
     if isinstance(timeline, VideoTimeline):
         return VideoDecoder(path, timeline)
     return AnimationDecoder(path)

@@ -77,7 +77,10 @@ def clip_frames(
 
 
 def probe(file: ImageFile, axes: str | None) -> tuple[Shape, int]:
-    """Return the shape (C, H, W) that `decode` would give and the bit depth, from the header."""
+    """Read an image's header, and return its upright, cropped shape (C, H, W) and its bit depth.
+
+    The depth is 0 for floats. `axes` is the user's `--axes`.
+    """
     with opened_picture(file, axes) as picture:
         channels, height, width = _upright_shape(picture)
         rows, columns = _crop_ranges(file.box, height, width)

@@ -32,7 +32,10 @@ def dots_per_inch(source: Path) -> tuple[float, float] | None:
 
 
 def with_density(content: bytes, source: Path) -> bytes:
-    """Return the PNG file `content` with the resolution (dots per inch) of `source` added to it."""
+    """Return the PNG file `content` with the resolution (dots per inch) of `source` added to it.
+
+    `content` is returned unchanged if `source` declares no resolution.
+    """
     if not (dots := dots_per_inch(source)):
         return content
     body = b"pHYs" + struct.pack(">IIB", *(round(dpi / _METRES_PER_INCH) for dpi in dots), 1)

@@ -32,7 +32,11 @@ def _sensor_pages(tiff: TiffFile) -> list[TiffPage]:
 
 
 def open_dng(file: IO[bytes], tiff: TiffFile, path: str) -> Picture:
-    """Open a DNG file as a `Picture` of linear floats, demosaiced but without white balance."""
+    """Open a DNG file as a `Picture` of linear floats, demosaiced but without white balance.
+
+    `tiff` is the parsed TIFF container of `file`. A camera maker's own raw file raises
+    `InputError`.
+    """
     import rawpy
 
     if path.lower().endswith(MAKERS_RAW_SUFFIXES):

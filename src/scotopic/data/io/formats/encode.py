@@ -20,7 +20,11 @@ _TYPES = {0: "f4", 7: "i1", 8: "u1", 15: "i2", 16: "u2", 31: "i4", 32: "u4"}
 
 
 def written_bits(bits: int) -> int:
-    """Return the bit depth in which to write an image of depth `bits`. 0 stands for float32."""
+    """Return the bit depth in which to write an image of depth `bits`. 0 stands for float32.
+
+    A depth that matches a NumPy type is kept. Any other is rounded up to 8 or 16 bits, or becomes
+    float32 if it is above 16.
+    """
     return bits if bits in _TYPES else 0 if bits > 16 else 8 if bits < 8 else 16
 
 
@@ -53,7 +57,11 @@ def _lossless_suffix(suffix: str) -> str:
 
 
 def check_holds(path: Path, channels: int, bits: int) -> None:
-    """Raise `InputError` unless the format of `path` can store such an image without loss."""
+    """Raise `InputError` unless the format of `path` can store such an image without loss.
+
+    The image has this many `channels` and the bit depth `bits`, which is 0 for floats. The format
+    is judged by the suffix.
+    """
     if path.suffix.lower() not in LOSSLESS_SUFFIXES:
         raise InputError(
             f"{path} is not in a lossless format, which keeps every pixel. "

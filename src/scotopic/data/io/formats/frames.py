@@ -58,7 +58,10 @@ def from_bytes(
 def write_part(
     file: IO[bytes], offset: int, shape: tuple[int, ...], key: Key, part: Pixels
 ) -> None:
-    """Do `array[key] = part` on disk, for an uncompressed array of `shape` at `offset`."""
+    """Write `part` into an uncompressed array of `shape` that starts at `offset` in `file`.
+
+    This is the equivalent of `array[key] = part`.
+    """
     outer = max((axis + 1 for axis, index in enumerate(key) if isinstance(index, int)), default=0)
     indices = [
         [index] if isinstance(index, int) else range(size)

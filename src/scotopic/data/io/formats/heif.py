@@ -23,7 +23,10 @@ def is_heif(start: bytes) -> bool:
 
 
 def open_heif(file: IO[bytes], start: bytes) -> Picture:
-    """Read the header of a HEIC or AVIF file whose first bytes are `start`."""
+    """Read the header of a HEIC or AVIF file, and return a `Picture` that can load its pixels.
+
+    `start` holds the file's first bytes, which tell the two formats apart.
+    """
     return _open_avif(file) if _brands(start) & _AVIF_BRANDS else _open_heic(file)
 
 
@@ -34,6 +37,7 @@ def _brands(start: bytes) -> set[bytes]:
 
 
 def _container(file: IO[bytes]) -> Any:
+    """Parse a HEIF file with libheif, so that its images will decode at their own bit depth."""
     import pillow_heif
 
     return pillow_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)

@@ -61,7 +61,10 @@ class Stack:
 
     @property
     def roles(self) -> str:
-        """Return `letters`, with Q in place of each axis other than C, Y and X."""
+        """Return the axis `letters` with depth, time and every other plane axis replaced by Q.
+
+        Only C, Y and X are kept, so "TZCYX" gives "QQCYX".
+        """
         return "".join(letter if letter in "CYX" else "Q" for letter in self.letters)
 
     @property
@@ -75,14 +78,17 @@ class Stack:
 
     @property
     def layout(self) -> Layout:
+        """Return the stack's name, plane axes and spacing, without any access to its pixels."""
         return Layout(self.name, self.leading, self.spacing, self.recorded)
 
     @property
     def plane_shape(self) -> Shape:
+        """Return the (C, H, W) of one plane. C is 1 if the stack has no channel axis."""
         sizes = dict(zip(self.letters, self.shape, strict=True))
         return sizes.get("C", 1), sizes["Y"], sizes["X"]
 
     def __len__(self) -> int:
+        """Return the number of planes [C, H, W] that were recorded."""
         return len(self.recorded or ()) or math.prod(size for _, size in self.leading)
 
     def key(self, index: int) -> Key:
@@ -96,7 +102,10 @@ class Stack:
         )
 
     def as_plane(self, selected: Pixels) -> Pixels:
-        """Return a view [C, H, W] of `selected`, the part of an array that `key` selects."""
+        """Rearrange one plane from the stack's own axis order to [C, H, W], without copying it.
+
+        `selected` is the result of indexing an array of the stack's shape with `key`.
+        """
         order = [letter for letter in self.letters if letter in "CYX"]
         if "C" not in order:
             selected, order = selected[None], ["C", *order]

@@ -20,6 +20,10 @@ _DEPTH_AT = 42
 
 
 def open_jpeg2000(file: IO[bytes]) -> Picture:
+    """Read the header of a JPEG 2000 file, and return a `Picture` that can load its pixels.
+
+    The pixels keep their full bit depth. Only grey and RGB images are supported.
+    """
     header = Jpeg2KImageFile(file)
     if header.mode not in _CHANNELS:
         raise InputError(f"its colours are {header.mode}. Save it as grey or RGB.")

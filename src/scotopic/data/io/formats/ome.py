@@ -38,7 +38,11 @@ def fields_of(image: Element) -> ImageFields:
 
 
 def fields_of_part(fields: ImageFields, indices: Mapping[str, Sequence[int]]) -> ImageFields:
-    """Return the OME `fields` adjusted for the part of an image at `indices` along T, Z and C."""
+    """Return a copy of an image's OME `fields` that describes only some of its planes.
+
+    `indices` maps T, Z and C to the indices that are kept. Other channels are removed. The time and
+    depth steps are multiplied by the stride of the indices, or removed if that is uneven.
+    """
     part: dict[str, Any] = dict(fields)
     channels = part.pop("Channel", ())
     if max(indices["C"]) < len(channels):
@@ -89,7 +93,8 @@ def spacing_fields(spacing: Mapping[str, float]) -> dict[str, str | float]:
 def channel_fields(name: str | None, rgb: Sequence[int] | None, **others: float | None) -> Channel:
     """Build the OME attributes of a channel from its name and colour, omitting unknown values.
 
-    OME stores a colour as the signed integer whose bytes are R, G, B and A.
+    OME stores a colour as the signed integer whose bytes are R, G, B and A. `others` are further
+    attributes, such as EmissionWavelength.
     """
     colour = int.from_bytes([*rgb, 255], signed=True) if rgb else None
     fields = {"Name": name, "Color": colour, **others}

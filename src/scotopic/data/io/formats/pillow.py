@@ -37,7 +37,10 @@ def opens(start: bytes) -> bool:
 
 
 def open_with_pillow(file: IO[bytes], start: bytes) -> Picture:
-    """Read the header of a JPEG, WebP, BMP or GIF file whose first bytes are `start`."""
+    """Read a JPEG, WebP, BMP or GIF header, and return a `Picture` that can load the pixels.
+
+    `start` holds the file's first bytes, which identify the format. An animation is an error.
+    """
     image = next(opener for mark, opener in _OPENERS.items() if start.startswith(mark))(file)
     shape = (1 if image.mode in _GREY else 3, image.height, image.width)
     check_size(*shape)

@@ -24,6 +24,10 @@ logging.getLogger("imagecodecs").addFilter(lambda record: "PNG warn" not in reco
 
 
 def open_png(file: IO[bytes]) -> Picture:
+    """Read the header of a PNG file, and return a `Picture` that can load its pixels.
+
+    A 16-bit file keeps its depth. An animated or truncated file is an error.
+    """
     chunks = _chunks(file)
     if next(chunks) != b"IHDR":
         raise ValueError("it has no header")

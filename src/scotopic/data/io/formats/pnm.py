@@ -16,6 +16,11 @@ _BITS = {2**bits - 1: bits for bits in (1, 8, 10, 12, 14, 16)}
 
 
 def open_pnm(file: IO[bytes]) -> Picture:
+    """Read the header of a PBM, PGM or PPM file, and return a `Picture` that can load its pixels.
+
+    The header's maximum value gives the bit depth. If it matches no usual depth, the pixels are
+    divided by it and returned as floats.
+    """
     header = NetpbmFile(cast(BinaryIO, file))
     check_size(header.depth, header.height, header.width)
     refuse_animation(header.frames)

@@ -118,7 +118,10 @@ def _tiff_formats(stacks: Sequence[NewStack]) -> list[_TiffFormat]:
 
 
 def _plain(like: Stack, options: TiffOptions) -> _TiffFormat:
-    """Choose the TIFF format for a single picture [C, H, W]: RGB if C is 3, or else grey."""
+    """Choose the TIFF format for a single picture [C, H, W]: RGB if C is 3, or else grey.
+
+    `like` is the picture's stack, and `options` are further options for tifffile.
+    """
     letters = {1: "YX", 3: "YXC"}.get(like.plane_shape[0], "CYX")
     photometric = "rgb" if letters == "YXC" else "minisblack"
     return _TiffFormat(_reordered(like, letters), options | {"photometric": photometric})

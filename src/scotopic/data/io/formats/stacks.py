@@ -29,9 +29,10 @@ from scotopic.errors import InputError
 
 
 def lowest_of(bits: int) -> int:
-    """Return the lowest value of an integer depth whose maximum is 1: -1 if signed, or else 0.
+    """Return the lowest value of an integer type that is scaled to a maximum of 1.
 
-    Signed types have `bits` of 7, 15 or 31, because the sign takes one bit.
+    This is -1 for a signed type, and otherwise 0. Signed types have `bits` of 7, 15 or 31, because
+    the sign takes one bit.
     """
     return -1 if bits % 8 == 7 else 0
 

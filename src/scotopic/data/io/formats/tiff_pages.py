@@ -25,13 +25,19 @@ def read_tiff_header(stream: IO[bytes]) -> TiffFile:
 
 
 def whole_image(tiff: TiffFile) -> tuple[list[TiffPage], TiffPageSeries]:
-    """Return the pages that are neither thumbnails nor masks, and the first image's series."""
+    """Check that a TIFF file is complete, and return its pages and its first image's series.
+
+    Thumbnails and masks are left out of the pages.
+    """
     pages, images = find_images(tiff)
     return pages, images[0].series
 
 
 def find_images(tiff: TiffFile) -> tuple[list[TiffPage], list[TiffImage]]:
-    """Return the pages that are neither thumbnails nor masks, and the images that they form."""
+    """Return the pages that are neither thumbnails nor masks, and the images that they form.
+
+    An error is raised if the file is truncated, or lacks planes that its metadata declares.
+    """
     listed = [page.aspage() for page in tiff.pages]
     _check_chain(tiff)
     pages = list(filter(_is_frame, listed)) or _behind_thumbnails(listed) or listed

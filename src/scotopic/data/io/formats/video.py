@@ -64,6 +64,7 @@ class VideoDecoder:
         return np.pad(pixels, [*bars, (0, 0)]) if np.any(bars) else pixels
 
     def close(self) -> None:
+        """Close the video file."""
         self._files.close()
 
     def _rewind(self) -> None:

@@ -28,9 +28,10 @@ _VALUE_KEYWORDS = ("BSCALE", "BZERO", "BLANK", "DATAMIN", "DATAMAX", "CHECKSUM",
 
 @contextmanager
 def _opened(path: str, **options: bool) -> Iterator[fits.HDUList]:
-    """Open a FITS file, and yield its header and data units.
+    """Open a FITS file, and yield astropy's list of its header and data units (HDUs).
 
-    astropy's warnings are suppressed, because many programs break some minor rule of the format.
+    `options` are passed to astropy. Its warnings are suppressed, because many programs break some
+    minor rule of the format.
     """
     with Path(path).open("rb") as stream:
         if stream.read(6) != b"SIMPLE":  # astropy would unpack an archive, whatever its size.
@@ -79,7 +80,7 @@ def _check_length(path: str) -> None:
 
 
 def _image_numbers(units: fits.HDUList) -> list[int]:
-    """List the indices of the FITS units that hold images to restore.
+    """List the indices of the FITS header and data units (HDUs) that hold images to restore.
 
     Masks, error maps and the like are left out, unless the file has no other images.
     """
@@ -97,14 +98,14 @@ def _kept_axes(shape: tuple[int, ...]) -> list[int]:
 
 
 def _letter(unit: Any, axis: int) -> str:
-    """Return "T" if the FITS header marks `axis` as time, or else "Q" for unknown."""
+    """Return "T" if the header of the FITS image `unit` marks `axis` as time, or else "Q"."""
     kind = str(unit.header.get(f"CTYPE{len(unit.shape) - axis}", ""))
     return "T" if kind.upper() in _TIME_TYPES else "Q"
 
 
 @contextmanager
 def _fetching(path: str, number: int) -> Iterator[Fetch]:
-    """Open the FITS file, and yield a function that indexes the image in unit `number`."""
+    """Open the FITS file, and yield a function that indexes the image in HDU `number`."""
     with _opened(path) as units:
         unit = units[number]
 
@@ -120,7 +121,8 @@ def _fetching(path: str, number: int) -> Iterator[Fetch]:
 def write_fits(file: IO[bytes], stacks: Sequence[NewStack]) -> None:
     """Write a copy of the source FITS file in which the images are replaced by `stacks`.
 
-    The new images are uncompressed. All other units are copied unchanged.
+    The new images are uncompressed. All other extensions, such as tables and masks, are copied
+    unchanged.
     """
     path = stacks[0].like.path
     with (
@@ -151,9 +153,10 @@ def _valid_cards(header: fits.Header) -> fits.Header:
 
 
 def _write_image(file: IO[bytes], header: fits.Header, new: NewStack, *, primary: bool) -> None:
-    """Write one FITS unit, with the planes of `new` and a copy of the source's `header`.
+    """Write one FITS image, with the planes of `new` and a copy of the source's `header`.
 
-    FITS has only unsigned 8-bit and signed wider integers. Other types are offset with BZERO.
+    `primary` says that it is the file's first header and data unit. FITS has only unsigned 8-bit
+    and signed wider integers, so other integer types are offset with BZERO.
     """
     header, dtype = _valid_cards(header), new.dtype
     for name in _VALUE_KEYWORDS:

@@ -47,9 +47,10 @@ def stacks_in(path: str, request: Request) -> list[Stack | UnreadImage]:
 
 
 def _listed(tags: dict[str, Any], pattern: str) -> list[int]:
-    """Return the integer tag of each entry in a list, where `pattern` formats an entry's tag name.
+    """Read a numbered series of integer `tags`, such as the sizes of an image's dimensions.
 
-    ncempy numbers the entries from 1.
+    `pattern` is the tags' name with `{}` in place of the number. ncempy counts from 1, and the
+    series ends at the first number that is missing.
     """
     names = itertools.takewhile(tags.__contains__, map(pattern.format, itertools.count(1)))
     return [int(tags[name]) for name in names]
@@ -84,7 +85,7 @@ def _image(tags: dict[str, Any], path: str, request: Request) -> Image:
 
 
 def _letter(unit: str | None) -> str:
-    """Return the letter for an axis with this `unit`: T (time), Z (length), E (energy) or Q."""
+    """Infer an axis's letter from its physical `unit`: T (time), Z (length), E (energy) or Q."""
     if unit in ("eV", "keV"):
         return "E"
     return next(iter(spacing_of("TZ", dict.fromkeys("TZ", (1, unit)))), "Q")

@@ -105,10 +105,12 @@ def _candidates(file: h5py.File) -> list[h5py.Dataset]:
 
 
 def _text(value: Any) -> str:
+    """Convert an HDF5 attribute to a string, decoding it if it is bytes."""
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _nwb_type(item: Any) -> str:
+    """Return the NWB type of an HDF5 group or array, such as "ImageSeries", or else ""."""
     return _text(item.attrs.get("neurodata_type", ""))
 
 

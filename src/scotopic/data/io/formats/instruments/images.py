@@ -43,7 +43,8 @@ def stacks_of(image: Image, path: str) -> list[Stack | UnreadImage]:
     """Divide an instrument's image into stacks that can each be written as one OME-TIFF image.
 
     Each stage position, and each gap-free part of an incomplete recording, becomes a stack. Axes of
-    length 1 are dropped.
+    length 1 are dropped. `path` is the image's file. An image that has no rows and columns, or no
+    real values, gives one `UnreadImage` instead.
     """
     subject = f"its image {image.title}".strip()
     if image.dtype.kind not in "buif":
@@ -63,9 +64,9 @@ def stacks_of(image: Image, path: str) -> list[Stack | UnreadImage]:
 
 
 def _with_rows_and_columns(image: Image) -> Image:
-    """Return `image` with another axis in place of a Y or X axis that was not scanned.
+    """Return `image` with another axis, such as Z or T, renamed to replace a missing Y or X axis.
 
-    This makes XZ and XT scans readable as images.
+    An axis of length 1 counts as missing. This makes XZ and XT scans readable as images.
     """
     for letter in "YX":
         sizes = dict(zip(image.axes, image.shape, strict=True))
@@ -78,7 +79,10 @@ def _with_rows_and_columns(image: Image) -> Image:
 
 
 def _recorded_grids(image: Image) -> list[Grid]:
-    """Divide the image into grids whose frames all exist. No grid spans several positions."""
+    """Divide an incomplete recording into grids of indices at which every frame exists.
+
+    A grid lists the indices along each axis. A complete recording gives one grid of all indices.
+    """
     grids: list[Grid] = [()]
     if image.recorded is not None:
         by_position: dict[Place, list[Place]] = {}

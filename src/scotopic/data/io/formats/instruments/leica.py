@@ -105,6 +105,7 @@ def _bytes_inc(description: Element) -> int:
 
 
 def _axis(dimension: Element) -> _Axis:
+    """Parse the XML description of a dimension into its letter, size, byte stride and step."""
     size = int(dimension.attrib["NumberOfElements"])
     step = float(dimension.get("Length", 0)) / max(1, size - 1)
     return _Axis(_AXES.get(int(dimension.attrib["DimID"]), "Q"), size, _bytes_inc(dimension), step)

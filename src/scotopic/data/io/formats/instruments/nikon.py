@@ -81,6 +81,7 @@ def _stored_frames(file: nd2.ND2File) -> list[int]:
 
 
 def _channels(file: nd2.ND2File) -> list[nd2.structures.Channel]:
+    """Return the metadata of each channel, or an empty list if none can be read."""
     try:
         return [] if file.is_legacy else file.metadata.channels or []
     except UnboundLocalError:  # nd2 raises this error for a channel that names no probe.

@@ -151,7 +151,7 @@ def _steps(root: Element) -> dict[str, tuple[Any, str]]:
 
 
 def _channels(root: Element) -> list[Channel]:
-    """Read each channel's name, wavelengths and colour, which is #AARRGGBB or #RRGGBB."""
+    """Read each channel's name, wavelengths and colour from a CZI file's XML, as OME attributes."""
     shown = {channel.get("Id"): channel.findtext("Color") for channel in root.findall(_SHOWN)}
     return [
         channel_fields(

@@ -14,9 +14,10 @@ from scotopic.data.io.limits import MANIFEST
 
 
 def find_images(tiff: TiffFile, pages: list[TiffPage]) -> list[TiffImage]:
-    """List the parts of multi-file OME images that this file holds.
+    """List the images that this file's `pages` form, if it belongs to a multi-file OME-TIFF.
 
-    The list is empty if the file is not OME-TIFF, or refers to no other file.
+    Each image has only the planes that this file holds. The list is empty if the file is not
+    OME-TIFF, or refers to no other file.
     """
     if not tiff.ome_metadata or tiff.is_shaped:
         return []
