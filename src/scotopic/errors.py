@@ -78,6 +78,7 @@ def require_packages(what: str, *packages: str) -> None:
 
 
 def _installed(package: str) -> bool:
+    """Return whether `package` can be imported."""
     try:
         return find_spec(package) is not None
     except ModuleNotFoundError:  # The parent of a dotted name is missing.

@@ -65,6 +65,7 @@ class Module(lightning.LightningModule):
         return outputs
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
+        """Build the optimizer, and the learning-rate scheduler if there is one, for Lightning."""
         optimizer = self._optimizer(self.model.parameters())
         return [optimizer], [self._scheduler(optimizer)] if self._scheduler else []
 
@@ -91,6 +92,7 @@ class Module(lightning.LightningModule):
             self._step.load_state_dict(stored)
 
     def training_step(self, batch: Sequence[Tensor], index: int) -> None:
+        """Train on one batch with the method, log the loss, and step the scheduler."""
         assert self._step is not None
         if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
             raise InputError(
@@ -103,7 +105,9 @@ class Module(lightning.LightningModule):
             scheduler.step()
 
     def on_save_checkpoint(self, checkpoint: dict[str, object]) -> None:
+        """Add the training step's state, including the method's, to `checkpoint` in place."""
         checkpoint["scotopic_step"] = self._stored or (self._step and self._step.state_dict())
 
     def on_load_checkpoint(self, checkpoint: dict[str, object]) -> None:
+        """Keep the training step's state from `checkpoint`, for `on_train_start` to restore."""
         self._stored = cast(StepState | None, checkpoint.get("scotopic_step"))

@@ -50,6 +50,7 @@ class _Fallback(logging.Handler):
     """
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Print `record` on standard error, unless the program has set up a handler of its own."""
         if log.handlers == [self] and not logging.getLogger().handlers:
             print(as_line(record), file=sys.stderr)
 

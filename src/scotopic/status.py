@@ -57,6 +57,7 @@ class Heartbeat:
             self._thread.join()
 
     def _beat(self) -> None:
+        """Print the current phase after each long silence, until stopped. This runs in a thread."""
         while not self._stopped.wait(_LONGEST_SILENCE / 16):
             now, phases = time.perf_counter(), list(self.phases)
             if now - self.last_output >= _LONGEST_SILENCE and not any(p.animated for p in phases):
@@ -66,7 +67,11 @@ class Heartbeat:
 
 @contextmanager
 def phase(title: str, *, animated: bool = False) -> Iterator[Phase]:
-    """Name the work that is done inside the block. The innermost phase is the one shown."""
+    """Name the work that is done inside the block. The innermost phase is the one shown.
+
+    Yields the `Phase`, whose `done` the caller may update. Set `animated` if a progress bar shows
+    the phase already, which silences the heartbeat meanwhile.
+    """
     current = Phase(title, animated)
     phases = Heartbeat.active.phases if Heartbeat.active else []
     phases.append(current)

@@ -42,6 +42,9 @@ def plan_copies(
 
     If `severities` is None, each image instead gets one copy, at a severity drawn from the SharpDRO
     paper's Poisson distribution. With `one_file`, `out` is the path of the copy and not a folder.
+
+    `suite` holds the corruptions to apply. Nothing is written yet. Raises `InputError` if an image
+    is corrupted already, or if a copy's file format cannot hold its channels or bit depth.
     """
     _check_not_corrupted(originals)
     depths = [options.get("depth", 8) if bits == 8 else bits for bits in _bit_depths(originals)]

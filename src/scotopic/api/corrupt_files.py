@@ -106,7 +106,10 @@ def corrupt_files(
 
 
 def _severities(severity: Sequence[int] | None, given: Options, *, sheet: bool) -> list[int] | None:
-    """Validate the options, and return the sorted severities, or None for a sheet or a mix."""
+    """Validate the options, and return the sorted severities, or None for a sheet or a mix.
+
+    Exactly one of `severity`, `sheet` and `--mix poisson` must be given.
+    """
     check_noise(given)
     if given["corruption"] == NONE:
         raise InputError("--corruption none would change nothing. Name a corruption.")
@@ -165,7 +168,11 @@ def _claim_output(out: Path, files: Sequence[Path], *, overwrite: bool) -> Itera
 
 
 def _build_suite(inputs: Originals, given: Options, context: LoadContext) -> tuple[Suite, Options]:
-    """Build the corruptions that suit every image. Return them with the resolved options."""
+    """Build the set of requested corruptions that can be applied to every input image.
+
+    Return it with a copy of `given`, to which the severity table (`ladder`) and any estimated
+    sensor options are added. Notes for the user are added to `context`.
+    """
     shapes = inputs.split.headers["shape"]
     given = {"ladder": ladder_for(*np.median(shapes[:, 1:], axis=0).tolist()), **given}
     distinct = np.unique(shapes, axis=0).tolist()
@@ -201,9 +208,10 @@ def _warn_of_lost_photon_counts(copies: Sequence[Copy], suite: Suite, context: L
 def _corrupted(
     image: Tensor, name: Path, suite: Suite, corruption: str, severity: int, seed: int
 ) -> Tensor:
-    """Return `image` with one corruption applied at `severity`.
+    """Return a copy of `image` [C, H, W] with `corruption` from `suite` applied at `severity`.
 
-    The noise is seeded by the file's `name`, so adding or removing other files does not change it.
+    The noise is seeded by `seed` and the file's `name`, so adding or removing other files does not
+    change it. Negative pixel values are corrupted as 0, and then added back.
     """
     key = torch.tensor([hash_key(os.fsencode(name.as_posix()).hex())])
     streams = Streams.of(key, seed, "files", severity)

@@ -120,7 +120,10 @@ def diagnose(
 
 
 def _keep_earlier(folder: Path, diagnosis: Diagnosis) -> None:
-    """Copy an existing diagnosis to the first free numbered name, unless it equals `diagnosis`."""
+    """Back up the diagnosis in `folder` as `diagnosis-earlier-N.json` and `.html`.
+
+    Nothing is done if there is none, or if it equals the new `diagnosis`.
+    """
     earlier = folder / DIAGNOSIS
     if not earlier.exists() or earlier.read_bytes() == json_text(diagnosis).encode():
         return
@@ -134,7 +137,10 @@ def _keep_earlier(folder: Path, diagnosis: Diagnosis) -> None:
 def _setting_of_runs(
     paths: Sequence[RunPath], data: Any, out: RunPath | None, count: int | None, options: Options
 ) -> DiagnosisInputs:
-    """Load the runs at `paths`, and up to `count` images of each group, ready to be measured."""
+    """Load the runs at `paths`, and up to `count` images of each group, ready to be measured.
+
+    `data` is None for the first run's own data. `out` is only checked not to overlap the data.
+    """
     task, *others = map(task_of, paths)
     if task.diagnose is None:
         raise InputError(f"Runs that {task.name} have no diagnosis. Give a module and a loader.")
@@ -149,7 +155,10 @@ def _setting_of_runs(
 
 
 def folder_for(model: Model, out: str | os.PathLike[str] | None) -> Path | None:
-    """Return the folder that a diagnosis is written to, or None for a module without `out`."""
+    """Return the folder that a diagnosis is written to, or None for a module without `out`.
+
+    It is `out` if that is given, and otherwise the run folder or the folder of the model's file.
+    """
     if out is not None:
         return Path(out).expanduser()
     if isinstance(model, nn.Module):

@@ -19,7 +19,11 @@ def check_training(
     allow_code: bool = False,
     **options: Any,
 ) -> None:
-    """Raise the `InputError` that `train` would raise for bad options or a missing data path."""
+    """Raise the `InputError` that `train` would raise for bad options or a missing data path.
+
+    This is a quick, partial check that reads no images. It does nothing in a distributed run, and
+    checks less when the run resumes or starts from `weights`.
+    """
     # In a distributed run, a process must first connect to the others, so that it can tell them why
     # it stops.
     if distributed_launch():

@@ -79,6 +79,10 @@ def describe_size_and_latency(run: str | os.PathLike[str], path: Path) -> str:
 def _export_package(
     run: str | os.PathLike[str], path: Path, *, overwrite: bool, allow_code: bool
 ) -> float:
+    """Write a restorer as a bioimage.io package at `path`.
+
+    Return the largest difference between the outputs of onnxruntime and PyTorch.
+    """
     task = task_of(run)
     saved = read_model(run, task.config, allow_code=allow_code)
     if task.packaged is None:
@@ -102,6 +106,11 @@ def _export_onnx(
     overwrite: bool,
     allow_code: bool,
 ) -> float:
+    """Write the model of `run` as the ONNX file `path`, quantized to `bits` unless that is None.
+
+    `data` holds labelled images for checking the quantized model's accuracy. Return the largest
+    difference between the outputs of onnxruntime and PyTorch, before quantizing.
+    """
     check_installed()
     task = task_of(run)
     saved = read_model(run, task.config, allow_code=allow_code)

@@ -80,7 +80,8 @@ def predict(  # type: ignore[type-var]
         keep_dtype: For a restorer, round the output to the input's integer type.
         ood_score: Add a column to the CSV file with SharpDRO's out-of-distribution score, which
             needs no labels.
-        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a GPU if there is one.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one, and
+            otherwise the CPU.
         axes: The order of the axes, such as "ZYX". A restorer needs it for an array that is not a
             single picture. Default: the run's.
         hdf5_dataset: The array to restore in HDF5 or NWB files that hold several.

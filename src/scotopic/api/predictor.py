@@ -53,7 +53,8 @@ class Predictor(Generic[Result]):
         keep_dtype: Round restored files to the input's integer type, which loses precision.
         ood_score: Add a column with SharpDRO's out-of-distribution score, which needs no labels, to
             the table that `predict` writes.
-        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a GPU if there is one.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one, and
+            otherwise the CPU.
         axes: The order of the axes in arrays and files, such as "YXC" or "ZYX". It overrides a
             file's own metadata.
         hdf5_dataset: The array to restore in HDF5 or NWB files that hold several.
@@ -152,8 +153,7 @@ class Predictor(Generic[Result]):
         *,
         overwrite: bool = False,
     ) -> Iterator[Result]:
-        """Do what `scotopic.predict` does, but yield the results one by one instead of keeping
-        them.
+        """Apply the model as `scotopic.predict` does, but yield the results one by one.
 
         This is a generator, so `out` is written only as you iterate over it.
         """

@@ -37,7 +37,8 @@ def review(
         run: A classifier's run folder, or its `model.safetensors`.
         data: The labelled images to review, such as those that the run trained on.
         out: The folder to write.
-        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a GPU if there is one.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default, a CUDA GPU if there is one, and
+            otherwise the CPU.
         overwrite: Replace an existing review in `out`. Labels that you typed there are kept.
         allow_code: Allow importing the `package.module:factory` model that the run names.
         **options: The other options of `scotopic review --help`, such as `unlabelled`.

@@ -178,8 +178,7 @@ def train(
 
 
 def _read_earlier_model(run: str, kind: type[Any], options: Options) -> SavedModel[Any]:
-    """Read the model of an earlier `run`, and add the data options that a model file does not
-    store.
+    """Read the model of an earlier `run`, with the data options that its file lacks added.
 
     `kind` is the type of the model's config. The added options, such as `image_root`, come from the
     new run's `options`.
@@ -232,7 +231,11 @@ def _fit(
     record: Record,
     progress: Progress,
 ) -> RunFacts:
-    """Announce the run and train it. Return the entries of `results.json` that precede the test."""
+    """Print the plan of the run, and train it with `trainer`, saving checkpoints in `folder`.
+
+    Return the entries of `results.json` that are known before the test, such as the options, the
+    training time and the selected epoch.
+    """
     options = plan.options
     facts: RunFacts = {
         "method": options.method,

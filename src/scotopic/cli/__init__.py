@@ -166,6 +166,7 @@ class _MessageHandler(logging.StreamHandler[TextIO]):
         return as_line(record)
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Print `record`, unless the same line has been printed before."""
         if (line := as_line(record)) not in self.lines:
             self.lines[line] = record.levelno
             super().emit(record)

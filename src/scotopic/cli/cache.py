@@ -8,6 +8,7 @@ FIELDS = {"clear": switch("Delete all decoded images. They are decoded again whe
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Delete the cache's stale entries, or all with `--clear`, and print its location and size."""
     values = parse("cache", FIELDS, arguments)
     from scotopic.data.io import cache
 

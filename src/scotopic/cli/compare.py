@@ -83,6 +83,10 @@ EVERYDAY = everyday_options(
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run `scotopic compare`, and print a table of scores and a verdict for each test set.
+
+    Raises `TrainingError` afterwards if any of the compared variants has no result.
+    """
     values = parse("compare", FIELDS | own_methods_options(arguments), arguments, everyday=EVERYDAY)
     from scotopic.studies.compare.run import compare
 

@@ -31,6 +31,7 @@ FIELDS = {
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run `scotopic corrupt`, and print the path of the copies' manifest or of the sheet."""
     values = parse("corrupt", FIELDS, arguments)
     from scotopic.api.corrupt_files import corrupt_files
 

@@ -20,6 +20,7 @@ FIELDS = {
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run `scotopic denoise` with the command-line `arguments`, and print its results."""
     values = parse("denoise", FIELDS, arguments)
     from scotopic.api.denoise import denoise
     from scotopic.tasks.denoise.report import print_results

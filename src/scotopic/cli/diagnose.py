@@ -78,6 +78,7 @@ EVERYDAY = everyday_options(
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run `scotopic diagnose`, and print its summary tables, headline and the report's path."""
     values = parse("diagnose", FIELDS, arguments, everyday=EVERYDAY)
     from scotopic.api.diagnose import diagnose, folder_for
 

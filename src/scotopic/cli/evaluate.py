@@ -71,6 +71,7 @@ EVERYDAY = everyday_options(
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run `scotopic evaluate`, and print the scores and the path of the report."""
     values = parse("evaluate", FIELDS, arguments, everyday=EVERYDAY)
     from scotopic.api.evaluate import evaluate
 

@@ -1,4 +1,4 @@
-"""`scotopic export`."""
+"""The `scotopic export` command, which writes a model that runs without scotopic."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,6 +26,10 @@ FIELDS = {
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run `scotopic export`, and print how closely the exported model agrees with PyTorch.
+
+    For an ONNX file, also measure and print its size and latency.
+    """
     values = parse("export", FIELDS, arguments)
     path, format = resolve_destination(values["out"], values["format"])
     from scotopic.api.export import describe_size_and_latency, export

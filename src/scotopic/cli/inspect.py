@@ -43,6 +43,7 @@ _MAX_PROBLEMS_PER_KIND = 20
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run `scotopic inspect`, and print the data's summary and problems, as text or as JSON."""
     values = parse("inspect", FIELDS, arguments)
     as_json = values.pop("json")
     inspection = inspect(**values)

@@ -194,10 +194,10 @@ ALLOW_CODE = switch(
 
 
 def own_methods_options(arguments: Sequence[str]) -> dict[str, Field]:
-    """Make the flags for the options of any user-defined methods that `arguments` name.
+    """Return the extra flags that user-defined training methods in `arguments` accept, by name.
 
-    Such a method is written as `package.module:Class` after `--method` or `--methods`. It is
-    imported.
+    Such a method is written as `package.module:Class` after `--method` or `--methods`. Its module
+    is imported. The result is empty if there is none.
     """
     names, after_method_flag = [], False
     for word in (part for argument in arguments for part in argument.split("=", 1)):

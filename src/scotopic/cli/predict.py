@@ -59,6 +59,7 @@ FIELDS = {
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run `scotopic predict`: apply the model to the files, write the results, and summarise."""
     values = parse("predict", FIELDS, arguments)
     from scotopic.api.predictor import Predictor, predict_and_print
 

@@ -31,6 +31,7 @@ FIELDS = {
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run `scotopic review`, and print its summary and the paths of its report and table."""
     values = parse("review", FIELDS, arguments, first=("unlabelled", "count", "report_by"))
     from scotopic.api.review import review
 

@@ -48,6 +48,7 @@ def commands() -> "dict[str, tuple[Mapping[str, Field], Callable[[Options], None
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run the study that the first of `arguments` names, or list the studies for `--help`."""
     name = arguments[0] if arguments else ""
     if name in ("-h", "--help", HELP_ALL):
         print(_HELP)

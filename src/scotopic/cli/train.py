@@ -56,6 +56,10 @@ EVERYDAY = everyday_options(
 
 
 def run(arguments: Sequence[str]) -> None:
+    """Run `scotopic train`, and print the test scores and the path of the report.
+
+    In a distributed run, only rank 0 prints them.
+    """
     values = parse("train", FIELDS | own_methods_options(arguments), arguments, everyday=EVERYDAY)
     check_training(**{name: values[name] for name in values if name not in ("out", "overwrite")})
     from scotopic.api.train import train

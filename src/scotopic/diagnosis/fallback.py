@@ -66,6 +66,7 @@ class Fallback:
 
     @cached_property
     def _on_the_cpu(self) -> dict[str, Case]:
+        """Return a copy of each group's case that computes on the CPU."""
         landscape = self._first.landscape.on_the_cpu()
         return {name: replace(case, landscape=landscape) for name, case in self._cases.items()}
 

@@ -63,7 +63,11 @@ def coverage(diagnosis: Diagnosis) -> Markup:
 def _curves(
     diagnosis: Diagnosis, measure: str, curve_of: Callable[[GroupDiagnosis], Curve], scale: int
 ) -> tuple[Figure, list[Axes]]:
-    """Draw a panel for each model, with a line and its interval for each group."""
+    """Draw a panel for each model that has `measure`, with a line and its interval for each group.
+
+    `curve_of` gives a group's points, whose coordinates are both multiplied by `scale`. Return the
+    figure and its panels.
+    """
     models, lines = having(diagnosis, measure), {}
     figure, panels = new_figure(len(models))
     for axes, model in zip(panels, models, strict=True):

@@ -31,9 +31,10 @@ def hessian(case: Case) -> Hessian:
 
 
 def top_eigenvalue(case: Case) -> Eigenvalue:
-    """Estimate the largest eigenvalue by the Lanczos method.
+    """Estimate the largest eigenvalue of the mean loss's Hessian H, by the Lanczos method.
 
-    The interval adds the solver's `residual` to the spread of vᵀHv between the examples.
+    Only part of the sample is used. The interval adds the solver's `residual` to the spread of vᵀHv
+    between the examples, where v is the eigenvector.
     """
     landscape, sample = case.landscape, case.sample.few()
     noise = torch.randn(len(landscape.theta), generator=case.generator("eigenvalue"))
@@ -81,10 +82,11 @@ def lanczos(multiply: Callable[[Tensor], Tensor], start: Tensor) -> tuple[float,
 
 
 def trace(case: Case) -> HessianEstimate:
-    """Estimate the trace as Hutchinson's mean of zᵀHz over random signs z.
+    """Estimate the trace of the mean loss's Hessian H, as the mean of zᵀHz over random signs z.
 
-    Each part of the sample gets its own z. That costs what one shared z would, and the spread
-    between the parts then covers both the signs and the examples.
+    This is Hutchinson's method. The examples are divided into up to 32 batches, each with its own
+    z. That costs what one shared z would, and the spread between the batches then reflects the
+    randomness of both the signs and the examples.
     """
     landscape, generator = case.landscape, case.generator("trace")
     sample = case.sample[: 3 * len(case.sample.few())]

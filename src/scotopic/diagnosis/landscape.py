@@ -39,7 +39,7 @@ class Sample:
         return [self[start : start + size] for start in range(0, len(self), size)]
 
     def parts(self, most: int) -> list["Sample"]:
-        """Split into at most `most` parts, whose sizes differ by no more than one."""
+        """Split the examples into at most `most` samples, whose sizes differ by at most one."""
         return [self[rows] for rows in torch.arange(len(self)).tensor_split(min(most, len(self)))]
 
     def few(self) -> "Sample":
@@ -160,6 +160,7 @@ class Landscape:
         return multiply
 
     def _losses(self, batch: Sample, theta: Tensor) -> Tensor:
+        """Return each example's loss [N] in one batch at the weights `theta`, differentiably."""
         return self.loss(self.outputs(batch.inputs, theta), self.placed(batch.targets))
 
 

@@ -31,6 +31,7 @@ def setting_for_modules(
 
     `models` holds the model and optionally a second one to compare with. `initial` is the first
     model's state before training, and `count` is the number of examples to keep of each group.
+    This reseeds torch's global random generator, so the caller should save its state.
     """
     if unsupported := [
         name for name, value in options.items() if name != "seed" and value is not None

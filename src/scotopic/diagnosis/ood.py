@@ -94,7 +94,11 @@ def _lost_confidence(landscape: Landscape, images: Tensor) -> Iterator[float]:
 
 
 def separation(scores: Scores, reference: str) -> dict[str, dict[ScoreKind, Estimate]]:
-    """Return the AUROC with which each kind of score tells each group from the `reference`."""
+    """Return the AUROC with which each kind of OOD score tells each group from the `reference`.
+
+    The result is keyed by group, without the reference, and then by the kind of score. Raises
+    `Inapplicable` if there is only one group.
+    """
     if len(scores) < 2:
         raise Inapplicable("It needs two groups to tell apart, and there is one.")
     as_float64 = partial(torch.tensor, dtype=torch.float64)

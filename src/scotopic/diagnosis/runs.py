@@ -90,7 +90,11 @@ def without_noise(used: Options, given: Options, by: Sequence[str]) -> Options:
 
 
 def related_image_notes(unit: str | None) -> list[str]:
-    """Return a warning that the intervals are too narrow, if a column `unit` relates images."""
+    """Return a list with a warning that the intervals are too narrow, or [] if `unit` is None.
+
+    `unit` names the column, such as patient, whose values mark related images. A diagnosis treats
+    those images as independent.
+    """
     related = "Related images" if unit == RELATED else f"Images of one {unit}"
     if unit == SOURCE_FILE:
         related = "Crops or frames of one file"

@@ -17,6 +17,8 @@ def surface(case: Case) -> Surface:
     """Evaluate the loss on a grid along two random directions.
 
     `losses[row][column]` is at θ + steps[column]·first + steps[row]·second.
+
+    The entry `rim` is the mean rise in the loss from the centre of the grid to its edge.
     """
     landscape, sample, generator = case.landscape, case.sample.few(), case.generator("surface")
     first, second = direction(landscape, generator), direction(landscape, generator)

@@ -34,6 +34,7 @@ def _as_input_error(problem: str, remedy: str) -> Iterator[None]:
 
 
 def _check_compatible(case: Case) -> None:
+    """Try the model, the loss and the gradient, and raise an `InputError` for the first fault."""
     landscape, targets = case.landscape, case.sample.targets
     batch = case.sample[: min(3, landscape.batch_size or 3)]
     theta = landscape.theta.detach().requires_grad_()

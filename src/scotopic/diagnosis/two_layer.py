@@ -20,8 +20,10 @@ _NOT_TWO_LAYER = "It is for two-layer networks V·relu(U·x), and this model is 
 def two_layer(case: Case, initial: Callable[[], Mapping[str, Tensor]], count: int) -> Capacity:
     """Compute the capacity measure and the Rademacher bound of a two-layer network.
 
-    `initial` gives the untrained state. The bound is for `count` training examples like these,
-    and its K is the steepest slope of the loss by the outputs that the sample shows.
+    `initial` returns the state dict from before training. The bound is for a training set of
+    `count` examples like those of `case`. Its Lipschitz constant is the largest gradient of the
+    loss with respect to the outputs in that sample. Raises `Inapplicable` unless the model is
+    V·relu(U·x).
     """
     layers = {
         name: layer

@@ -76,6 +76,7 @@ def number(value: float) -> str:
 
 
 def _converged(estimate: Estimate | None) -> bool:
+    """Return False only for an estimate that is marked as not converged."""
     return estimate is None or bool(estimate.get("converged", True))
 
 
@@ -170,7 +171,10 @@ def layers(diagnosis: Diagnosis, model: ModelDiagnosis) -> Rows:
 
 
 def answer(diagnosis: Diagnosis) -> str:
-    """Return the headline: the sharpness in the worst group, or which of two models is flatter."""
+    """Return the headline: the sharpness in the worst group, or which of two models is flatter.
+
+    If sharpness was not measured, it gives the loss in the worst group instead.
+    """
     first, *others = models = diagnosis["models"]
     worst, rho = first["worst_group"], main_rho(diagnosis)
     several, where = len(diagnosis["groups"]) > 1, title(diagnosis, worst)

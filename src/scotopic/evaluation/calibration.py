@@ -19,9 +19,8 @@ from scotopic.models.trust import NEVER, HeldOutAccuracy, Trust
 
 _PRECISIONS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 1.0)
 _DIRECTIONS, _MOST_ROWS = 128, 4000
-_FAMILIAR_QUANTILE = (
-    0.99  # The share of held-out images that must pass each limit on familiar images.
-)
+# The share of held-out images that must lie within each limit, and so count as familiar.
+_FAMILIAR_QUANTILE = 0.99
 _MARGIN = 0.5  # The limits on brightness and structure are this share of the lowest usual value.
 # However well validation went, a trusted label's predicted chance of being wrong may be at most
 # this many times the allowed error rate, because real frames are harder than simulated ones. With
@@ -78,8 +77,9 @@ def fit_calibrator(
 def _directions(train: Outputs) -> Tensor:
     """Return a matrix V [F, D] such that I − VVᵀ whitens the within-class feature variation.
 
-    The whitening holds up to a constant factor. The mean variance is added to each direction's own,
-    so directions of low variance need no column.
+    Its columns are the D main directions in which the F features of `train` vary about their class
+    means. The whitening holds up to a constant factor. The mean variance is added to each
+    direction's own, so directions of low variance need no column.
     """
     subset = train.where(torch.arange(0, len(train.labels), 1 + len(train.labels) // _MOST_ROWS))
     _, singular_values, axes = torch.linalg.svd(
@@ -112,7 +112,8 @@ def _fit_scales(val: Outputs, lights: tuple[float, float], images: int) -> tuple
     """Fit temperature scaling, and return the logits' scale factors for dark and for lit images.
 
     With almost no mistakes the scales would grow without bound, so the labels are then smoothed.
-    `images` is the number of distinct held-out images.
+    `lights` holds the brightness of a dark and of a lit image, between which the factor is
+    interpolated. `images` is the number of distinct held-out images in `val`.
     """
     mistakes = int((val.logits.argmax(1) != val.labels).sum())
     smoothing = 1 / (images + 2) if mistakes < _FEW_MISTAKES else 0
@@ -137,9 +138,11 @@ def _confidences_and_hits(
 
 
 def _threshold(precision: float, answers: list[tuple[Tensor, Tensor]], classes: int) -> float:
-    """Return a confidence threshold that reaches `precision` in every set of `answers`.
+    """Return the confidence from which a label is trusted, so as to reach `precision`.
 
-    Each set is a pair of tensors: the confidences, and whether each prediction is correct.
+    The threshold must reach it in each entry of `answers`, which is a pair of tensors: the
+    confidences, and whether each prediction is correct. It also has a lower limit, which depends on
+    `precision` and on the number of `classes`.
     """
     measured = max(threshold_for(precision, *part) for part in answers)
     return max(measured, 1 - min(_MOST_RISK_FACTOR, 2 * classes) * (1 - precision))

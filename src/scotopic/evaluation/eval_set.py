@@ -44,7 +44,7 @@ class EvalSet(Generic[R]):
     seed: int
     name: str
     by: tuple[str, ...] = ()
-    unit: str | None = None  # The column whose values mark related images.
+    unit: str | None = None  # A column, such as patient. Images with equal values are related.
 
     @cached_property
     def groups(self) -> Grouping | None:
@@ -53,12 +53,19 @@ class EvalSet(Generic[R]):
 
     @cached_property
     def units(self) -> Tensor | None:
-        """Return an id [N] that related images share, or None if all are independent."""
+        """Return an integer id [N] for each image, or None if all images are independent.
+
+        Related images, such as those of one patient or burst, share an id. The confidence intervals
+        allow for them.
+        """
         return split_unit_ids(self.split, self.unit)
 
     @property
     def passes(self) -> int:
-        """Return the number of images that one scoring runs the model on, over all severities."""
+        """Return the number of images that one scoring runs the model on.
+
+        With simulated groups, each image counts once for every corruption and severity.
+        """
         return len(self.split) * (len(self.suite.groups) if self.suite and not self.by else 1)
 
     def cacheable_count(self, shape: Sequence[int]) -> int:
@@ -83,7 +90,10 @@ class EvalSet(Generic[R]):
             yield name, severity, corrupter(images, torch.full_like(ids, severity), streams)
 
     def summary(self, groups: dict[str, GroupScore]) -> Summary:
-        """Return the worst and the mean score of `groups`. A tie goes to the harshest group."""
+        """Return a summary that holds the scores `groups`, with their worst and their mean.
+
+        If several groups are worst, the last is named, which is the highest severity.
+        """
         worst = min(reversed(groups), key=lambda name: groups[name]["value"])
         return {
             "worst": groups[worst]["value"],

@@ -60,7 +60,7 @@ class EvaluatedModel:
     images: ImageRecord = NO_RECORD
     hashes: DataHashes | None = None
     grey_share: float | None = None  # The share of the training images that are greyscale.
-    fitted_validation: bool = False  # Its last fit included its validation images.
+    fitted_validation: bool = False  # Whether its final fit included the validation images.
 
     @property
     def seed(self) -> int:
@@ -95,6 +95,7 @@ def evaluated_export(
 
 
 def _evaluated(saved: SavedModel[ModelConfig], build: Callable[[], nn.Module]) -> EvaluatedModel:
+    """Collect the metadata of `saved` in an `EvaluatedModel`, whose network `build` creates."""
     channels, height, width = saved.config.shape
     return EvaluatedModel(
         build,

@@ -62,9 +62,11 @@ class Findings(Generic[S]):
         slicings: Mapping[str, Slicing],
         corrupted: Tensor | None = None,
     ) -> Self:
-        """Score all images unmodified, and those in the mask `corrupted` at every severity.
+        """Run `model` on the test images of `eval_set`, and return its per-image results.
 
-        By default, that is every image that can be corrupted.
+        All images are scored unmodified, and those in the mask `corrupted` [N] also at every
+        simulated severity. By default, that is every image that can be corrupted. `slicings` are
+        the ways in which the report divides the images, such as by brightness.
         """
         corrupted = eval_set.can_be_corrupted() if corrupted is None else corrupted
         plain = replace(eval_set, suite=None)
@@ -153,9 +155,10 @@ class Findings(Generic[S]):
         return {"groups": groups, "slices": slices}
 
     def figures(self, trained: TrainingCounts) -> FullSummary:
-        """Return the entry `test` of `results.json`.
+        """Summarise the per-image results as the entry `test` of `results.json`.
 
-        `trained` counts the training images by class and group, as far as that is known.
+        It has the scores by group, by slice and by day and night, with their intervals. `trained`
+        counts the training images by class and group, as far as that is known.
         """
         eval_set, figure, focus = self.eval_set, self.eval_set.figure, self.focus
 
@@ -191,7 +194,7 @@ def _has_enough_night_frames(eval_set: ImageEvalSet[S]) -> bool:
     night, units = eval_set.night, eval_set.units
     if not night.any():
         return False
-    scores = torch.ones(int(night.sum()))  # Only their number and their units matter.
+    scores = torch.ones(int(night.sum()))  # Only the counts of images and of sources matter.
     return not is_too_small(accuracy(scores, None if units is None else units[night]))
 
 

@@ -1,8 +1,8 @@
 """Forecast a range for the accuracy on real night frames, from day frames alone.
 
-The simulation does not tell how hard a camera's real night is: some are kinder, and some harsher.
-So the range is anchored on the day's accuracy, and the simulation only lowers it for a model that
-is fragile. `benchmarks/night/accuracy.py` checks it against real frames.
+A camera's real night may be easier or harder than the simulated one. So the range starts from the
+accuracy by day, and is lowered only if the model does much worse under the simulation.
+`benchmarks/night/accuracy.py` checks it against real frames.
 """
 
 from collections.abc import Mapping
@@ -30,8 +30,9 @@ def night_forecast(
 ) -> NightForecast:
     """Forecast the accuracy on real night frames, as a range.
 
-    `simulated` holds the test results by severity, starting at 0. They are pooled with the accuracy
-    on the images that calibration `held_out`, if there is one.
+    `simulated` holds the test results by severity, starting at 0. `held_out` is the accuracy that
+    calibration measured on other held-out images. If it is given, the two are averaged, weighted by
+    their numbers of images.
     """
     day, *severities = (float(answers.scores.mean()) for answers in simulated.values())
     night = fmean(severities)

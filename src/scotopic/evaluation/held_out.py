@@ -42,6 +42,7 @@ class TrainingHistory(Generic[R]):
 
     @property
     def seen(self) -> SeenImages | None:
+        """Return the recorded hashes of the images that training saw, or None without a record."""
         return self.images.seen
 
     def splits_in(self, data: Mapping[str, R]) -> Mapping[str, R] | None:
@@ -101,9 +102,10 @@ class TrainingHistory(Generic[R]):
         return None
 
     def seen_in_given(self) -> SeenImages | None:
-        """Search the user's splits for the run's training data, and return the images that it saw.
+        """Look for the run's training data among the splits being evaluated, by their fingerprints.
 
-        This is the last resort when there is no record of them. Returns None if no split matches.
+        Return the record of the images that the run saw in the matching split, or None if none
+        matches. This is the last resort when the run has no record of its own.
         """
         if known := self.record.fingerprints.get("train"):
             with suppress(InputError):
@@ -114,6 +116,7 @@ class TrainingHistory(Generic[R]):
         return None
 
     def _seen_in(self, parts: Sequence[R]) -> SeenImages:
+        """Build a record of seen images from the splits `parts`, with their `--split-by` values."""
         return SeenImages.of(*parts).with_units(parts, self.data_options.get("split_by"))
 
     def seen_before_fine_tuning(self) -> SeenImages | None:
@@ -136,10 +139,12 @@ class TrainingHistory(Generic[R]):
 def select_test_images(
     data: Mapping[str, R], training: TrainingHistory[R], say: Callable[[str], None]
 ) -> tuple[R, R | None]:
-    """Return the test images and the validation images of `data`, without any that trained.
+    """Return the test and validation images of `data`, without any that the model trained on.
 
-    The validation images can be used to choose a threshold, and are None if there are none. `say`
-    receives notes for the user. Raises `InputError` if no unseen test image remains.
+    `data` maps split names to images. Without a test split, the run's own held-out images are used
+    if this is its training data, and otherwise the last split is. The validation images can be used
+    to choose a threshold, and are None if there are none. `say` receives notes for the user. Raises
+    `InputError` if no unseen test image remains.
     """
     if "test" not in data and (splits := training.splits_in(data)):
         say("This is the run's own data, so only the images that it held out are scored.")
@@ -218,7 +223,11 @@ def _check_recognisable(split: Dataset, seen: SeenImages, first_format: int) -> 
 def _with_related_images(
     seen: NDArray[np.bool_], split: Dataset, by: str | None
 ) -> NDArray[np.bool_]:
-    """Extend the mask `seen` to all related images, such as other frames of the same burst."""
+    """Return the mask `seen` [N], extended to related images such as frames of the same burst.
+
+    Images are related if they share a value in the column `by`. If `split` has no such column, the
+    related images are detected.
+    """
     marked = split if by and has_column(split, by) else with_related(split, ())
     units = split_unit_ids(marked, by if marked is split else RELATED)
     return seen if units is None else np.isin(units, units.numpy()[seen])

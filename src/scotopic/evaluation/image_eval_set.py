@@ -48,6 +48,7 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
 
     @cached_property
     def _halving(self) -> AdaptiveBatcher:
+        """Return the helper that splits a batch into smaller ones if memory runs out."""
         return AdaptiveBatcher()
 
     @cached_property
@@ -99,15 +100,19 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
         return self.scorer.completed(self.summary(groups), scored, self.split.classes)
 
     def figure(self, scored: S) -> SubsetScore:
-        """Return the mean of the per-image results `scored`, with its interval and any extras."""
+        """Return the mean of the per-image results `scored`, with its 95% interval.
+
+        The scorer may add further measures, such as a classifier's macro-F1.
+        """
         return self.scorer.figure(scored, self.split.classes)
 
     @torch.no_grad()
     def answers(self, model: nn.Module, spread: MapFunction = map) -> dict[str, S]:
-        """Run `model` on the whole split, and return the per-image results for each of `versions`.
+        """Run `model` on the whole split, and return the per-image results by simulated group.
 
-        The unmodified images come first, unless `skips_severity_0` is set. `spread` is a function
-        like `map`, which may share the batches between processes.
+        The unmodified images come first, unless `skips_severity_0` is set. With real groups or
+        without corruptions, the only key is "all". `spread` is a function like `map`, which may
+        share the batches between processes. The model is left in evaluation mode.
         """
         model.eval()
         device = next(chain(model.parameters(), model.buffers())).device
@@ -125,7 +130,11 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
         }
 
     def _measure(self, model: nn.Module, device: torch.device, ids: Tensor) -> dict[str, Tensor]:
-        """Score the batch of images `ids`, and return the scorer's table for each version."""
+        """Run `model` on the batch of images `ids`, once for each simulated group.
+
+        Return the scorer's table of per-image values for each group, by the names that `versions`
+        gives.
+        """
 
         def versions(images: Tensor) -> Iterator[tuple[str, Tensor]]:
             return self.versions(ids, to_device(images, device_for_corruption(device)))
@@ -141,7 +150,7 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
         else:
             middle = [(name, images.cpu()) for name, images in versions(self.split.images(ids))]
         windows = [middle]
-        if not self.repeated:  # Validation takes the middle windows, as training does.
+        if not self.repeated:  # Validation uses only the centre crop, as training does.
             windows += map(versions, self.split.outer_windows(ids))
         tables = {}
         for same_version in zip(*windows, strict=True):

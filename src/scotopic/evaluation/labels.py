@@ -48,6 +48,13 @@ class LabelScorer(Scorer[Answers]):
     watched_class: int = 0
 
     def measure(self, model: nn.Module, views: Sequence[Tensor], targets: Tensor) -> Tensor:
+        """Classify one batch, and return a table [k, N] with a column for each image.
+
+        `views` are crops of the same images, whose results are combined. The rows are: whether the
+        label is correct, the loss, the predicted class, its probability, whether the label is in
+        the top five, and the probability of `watched_class`. A calibrated model adds the reason to
+        doubt the label.
+        """
         logits, doubts = assess_views(model, views)
         probabilities = getattr(model, "probabilities", partial(torch.softmax, dim=1))(
             logits.double()
@@ -62,6 +69,10 @@ class LabelScorer(Scorer[Answers]):
         return torch.stack([row.double() for row in rows])
 
     def collect(self, table: Tensor, dataset: ImageDataset, units: Tensor | None) -> Answers:
+        """Convert the `table` that `measure` gave for the whole `dataset` into `Answers`.
+
+        `units` [N] holds an id that related images share, or is None.
+        """
         scores, losses, predicted, confidences, in_top, watched, *reasons = table
         return Answers(
             scores,
@@ -77,9 +88,11 @@ class LabelScorer(Scorer[Answers]):
         )
 
     def estimate(self, scored: Answers) -> Score:
+        """Return the accuracy, with Wilson's 95% interval."""
         return accuracy(scored.scores, scored.units)
 
     def figure(self, scored: Answers, classes: Sequence[str]) -> SubsetScore:
+        """Return the accuracy with its interval, macro-F1, and top-5 given over five classes."""
         figure = super().figure(scored, classes)
         figure["macro_f1"] = float(_f1(scored, len(classes)).nanmean())
         if len(classes) > TOP:
@@ -89,6 +102,7 @@ class LabelScorer(Scorer[Answers]):
     def completed(
         self, summary: Summary, groups: Mapping[str, Answers], classes: Sequence[str]
     ) -> Summary:
+        """Return `summary` with `macro` added: the mean per-class accuracy of all `groups`."""
         parts = [(group.scores, group.losses, group.labels) for group in groups.values()]
         recalls = by_class(Scored(*map(torch.cat, zip(*parts, strict=True))), classes).values()
         return summary | {"macro": fmean(recall["value"] for recall in recalls)}

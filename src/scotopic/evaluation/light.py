@@ -17,9 +17,10 @@ from scotopic.runs.results import Light, LightScore
 
 
 def by_light(eval_set: ImageEvalSet[S], as_given: S, simulated: Mapping[str, S]) -> Light:
-    """Score the night frames (`dark`) and the day frames (`lit`). Empty without night frames.
+    """Return the scores on real night frames (`dark`) and on day frames (`lit`), or {} if no night.
 
-    If the night was `simulated` on day frames, the `forecast` is their score at the severity that
+    `as_given` holds the per-image results on the unmodified images, and `simulated` those at each
+    severity. If the corruption is `night`, the entry `forecast` is the score at the severity that
     is closest in brightness to the real night.
     """
     split, night = eval_set.split, eval_set.night

@@ -94,7 +94,7 @@ def lit_images(split: ImageDataset) -> ImageDataset:
 
 
 def degrading(suite: Suite, seed: int, turn: int = 0) -> View:
-    """Return a function that corrupts each image with a random corruption from `suite`.
+    """Return a function of (images, ids) that applies a random corruption from `suite` to each.
 
     The severities from 1 up are assigned to the images in rotation. A different `turn` gives each
     image another severity and other noise.

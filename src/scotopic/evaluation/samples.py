@@ -45,7 +45,11 @@ def contact_sheet(
 
 
 def _groups_to_show(groups: list[str], scores: Mapping[str, float]) -> list[str]:
-    """Choose the unmodified images, and the worst severity of each of the worst corruptions."""
+    """Choose the simulated `groups` to show in the contact sheet, and return their names.
+
+    They are the unmodified images, and the worst severity of each of the corruptions with the
+    lowest `scores`.
+    """
     worst: dict[str, str] = {}
     for name in sorted(groups[:0:-1], key=scores.__getitem__):  # A tie goes to the harshest.
         worst.setdefault(name.partition("/")[0], name)
@@ -60,9 +64,10 @@ def _evenly_spaced(values: Tensor, most: int) -> Tensor:
 def confident_mistakes(
     answers: Answers, eval_set: ImageEvalSet[S], version: str, classes: Sequence[str]
 ) -> tuple[list[Mistake], bytes | None]:
-    """List the most confident mistakes, and draw their images side by side in a PNG.
+    """Return the twelve most confident mistakes, and a PNG of their images side by side.
 
-    The images are drawn as `eval_set` showed them in `version`.
+    `version` names the simulated group whose corruption the images are drawn with, or is "all" for
+    none. The PNG is None if there are no mistakes.
     """
     wrong = answers[answers.scores == 0]
     worst = wrong[wrong.confidences.argsort(descending=True, stable=True)[:_MOST_MISTAKES]]

@@ -26,7 +26,7 @@ class Scored:
     scores: Tensor  # Higher is better.
     losses: Tensor
     labels: Tensor
-    units: Tensor | None = None  # Related images share a number.
+    units: Tensor | None = None  # Ids that related images, such as a burst's frames, share.
 
     def __getitem__(self, chosen: Tensor) -> Self:
         parts = {name: value[chosen] for name, value in vars(self).items() if value is not None}
@@ -59,7 +59,10 @@ class Scorer(Generic[S]):
         return torch.stack([self.score(outputs, targets), self.loss(outputs, targets)]).double()
 
     def collect(self, table: Tensor, dataset: ImageDataset, units: Tensor | None) -> S:
-        """Convert the `table` that `measure` gave for a whole dataset into per-image results."""
+        """Convert the `table` that `measure` gave for a whole dataset into per-image results.
+
+        `units` [N] holds an id that related images share, or is None.
+        """
         return Scored(table[0], table[1], dataset.labels, units)  # type: ignore[return-value]
 
     def estimate(self, scored: S) -> Score:
@@ -67,7 +70,11 @@ class Scorer(Generic[S]):
         return mean_score(scored, self.metric)
 
     def figure(self, scored: S, classes: Sequence[str]) -> SubsetScore:
-        """Return the score that `results.json` stores for a group or a slice with these results."""
+        """Return the mean score with its interval, and whether the sample is too small to judge.
+
+        This is what `results.json` stores for a group or a slice. A subclass may add measures that
+        need the names of the `classes`.
+        """
         return with_size_flag(self.estimate(scored))
 
     def group_score(self, scored: S) -> GroupScore:
@@ -77,7 +84,10 @@ class Scorer(Generic[S]):
     def completed(
         self, summary: Summary, groups: Mapping[str, S], classes: Sequence[str]
     ) -> Summary:
-        """Add the task's own entries to the `summary` of these `groups`."""
+        """Return a copy of the `summary` of `groups`, with the task's own entries added.
+
+        By default, that is the name of the metric.
+        """
         return summary | {"metric": self.metric.key}
 
 
@@ -88,7 +98,11 @@ def mean_score(scored: Scored, metric: Metric) -> Score:
 
 
 def is_too_small(figure: Score) -> bool:
-    """Return whether a score rests on too few images, or too few unrelated sets, to be reliable."""
+    """Return whether a score rests on too few images to be reliable.
+
+    It needs 20 images. If some are related, they must come from at least five independent sources,
+    such as patients or bursts.
+    """
     return figure["count"] < _LEAST_IMAGES or figure.get("units", _LEAST_UNITS) < _LEAST_UNITS
 
 

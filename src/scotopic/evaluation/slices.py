@@ -78,7 +78,11 @@ def names_to_slice_by(
 def slice_figures(
     slicings: Mapping[str, Slicing], scored: S, figure: Callable[[S], T]
 ) -> dict[str, dict[str, T]]:
-    """Compute `figure` in each slice of each slicing. `scored` covers the whole split, in order."""
+    """Apply `figure` to the per-image results of each slice, and return its values.
+
+    The result is keyed by slicing, and then by slice. `scored` must hold the results of all the
+    split's images, in order.
+    """
     return {
         by: {name: figure(part) for name, part in split_by_group(scored, slicing.slices).items()}
         for by, slicing in slicings.items()

@@ -24,7 +24,10 @@ def flag(name: str) -> str:
 
 
 def bare_type(annotation: Any) -> Any:
-    """Return `annotation` without its constraints, and without `| None`."""
+    """Return the plain type in `annotation`, without `Annotated` constraints.
+
+    Of a union, only the first type is kept: `int | None` gives `int`, and so does `int | str`.
+    """
     if get_origin(annotation) in (Annotated, Union, UnionType):
         return bare_type(get_args(annotation)[0])
     return annotation

@@ -13,7 +13,11 @@ def convex_rate(step: int, mu: float) -> float:
 
 
 def convex_threshold(step: int, mu: float, alpha: float, scale: float) -> float:
-    """Return Theorem 6's gradient clipping threshold at step k: τ_k = G·(kμ)^(1/α)."""
+    """Return Theorem 6's gradient clipping threshold at step k: τ_k = G·(kμ)^(1/α).
+
+    `mu` is the objective's strong convexity μ. `alpha` is the tail index α of the gradient noise,
+    and `scale` is the bound G in E‖g‖^α ≤ G^α.
+    """
     return float(scale * (step * mu) ** (1 / alpha))
 
 
@@ -29,9 +33,9 @@ def convex_average_share(step: int) -> float:
 def smooth_rate(steps: int, smoothness: float, gap: float, alpha: float, scale: float) -> float:
     """Return Theorem 7's constant learning rate for a smooth, nonconvex objective.
 
-    For T `steps` on an L-smooth objective that starts R₀ (`gap`) above its minimum, the rate is η =
-    (R₀^α·L^(2−2α) / (G^(2α)·T^α))^(1/(3α−2)). The paper prints G², but its convergence rate needs
-    G^(2α).
+    The rate is η = (R₀^α·L^(2−2α) / (G^(2α)·T^α))^(1/(3α−2)). T is `steps`, L is `smoothness`, and
+    R₀ is the `gap` between the initial loss and its minimum. α is the noise's tail index `alpha`,
+    and G is its `scale`. The paper prints G², but its convergence rate needs G^(2α).
     """
     return float((gap * smoothness / (scale**2 * steps)) ** (alpha / (3 * alpha - 2)) / smoothness)
 
@@ -39,6 +43,7 @@ def smooth_rate(steps: int, smoothness: float, gap: float, alpha: float, scale: 
 def smooth_threshold(rate: float, smoothness: float, alpha: float, scale: float) -> float:
     """Return Theorem 7's gradient clipping threshold: τ = G·(ηL)^(−1/α).
 
-    This follows the proof. The statement of the theorem omits the minus sign.
+    η is the learning `rate`, L the objective's `smoothness`, α the noise's tail index `alpha`, and
+    G its `scale`. This follows the proof. The statement of the theorem omits the minus sign.
     """
     return float(scale * (rate * smoothness) ** (-1 / alpha))

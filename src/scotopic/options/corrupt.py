@@ -18,7 +18,7 @@ _DATA_READING_OPTIONS = (
 
 
 def _check_depth(depth: int) -> int:
-    """Return `depth` if it is 16, the only bit depth that images can be converted to."""
+    """Return `depth` if it is 16, the only value of `--depth`, and otherwise raise `ValueError`."""
     if depth != 16:
         raise ValueError("It can only deepen images to 16; leave it out to keep their own depth")
     return depth

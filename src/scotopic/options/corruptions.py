@@ -3,9 +3,10 @@
 from scotopic.options.data import NONE
 from scotopic.options.noise import NIGHT, SENSOR
 
-SEVERITIES = 6  # 0 is the image as given.
+SEVERITIES = 6  # The levels 0 to 5, of which 0 is the unmodified image.
 
-# The 15 that the mean corruption error averages, in the paper's order, and the four it holds out.
+# ImageNet-C's 15 corruptions, over which the mean corruption error is averaged, in the order of its
+# paper. `EXTRA` has the four that the paper holds out for validation.
 STANDARD = (
     "gaussian_noise",
     "shot_noise",
@@ -25,7 +26,7 @@ STANDARD = (
 )
 EXTRA = ("speckle_noise", "gaussian_blur", "spatter", "saturate")
 
-# Names that stand for several.
+# The values of --corruption that stand for several corruptions.
 SETS = {"standard": STANDARD, "all": (*STANDARD, *EXTRA)}
 
 SINGLE_NAMES = (NIGHT, *STANDARD, *EXTRA, SENSOR)

@@ -24,6 +24,7 @@ def _as_names(value: Any) -> Any:
 
 
 def _as_text(value: Any) -> Any:
+    """Convert a path object to a string. Leave other values for the validator."""
     return fspath(value) if isinstance(value, PathLike) else value
 
 

@@ -1,4 +1,4 @@
-"""The options that our methods take. `methods/specs.py` says which takes which."""
+"""The options of the built-in training methods. `methods/specs.py` lists those of each method."""
 
 from typing import Annotated, Literal
 

@@ -20,8 +20,8 @@ _OPTIMIZER_OPTIONS = {"lr", "optimizer", "momentum", "weight_decay", "clip"}
 def default_model(shape: Sequence[int], given: Options) -> str:
     """Return the name of the default network for images of `shape`, which is (C, H, W).
 
-    The built-in networks are designed for about 32 pixels and work up to twice that. Larger images
-    get a pretrained timm model.
+    Images of up to 64 pixels get a built-in network, `fast` or `small`. Larger ones get a
+    pretrained ResNet-18, or MobileNetV4 if the options `given` include a teacher to distil.
     """
     larger = STUDENT if given.get("teacher") else "timm:resnet18"
     return default_built_in_model(given) if max(shape[1:]) <= LARGEST_FOR_SMALL else larger
@@ -45,6 +45,7 @@ def is_timm_model(name: str) -> bool:
 
 
 def is_dinov2(name: str) -> bool:
+    """Return whether the model `name` is `dinov2` or `dinov2-base`."""
     return name in (DINOV2, DINOV2_BASE)
 
 

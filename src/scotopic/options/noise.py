@@ -31,6 +31,7 @@ def _as_corruptions(value: Any) -> Any:
 
 
 def _as_five_severities(value: Any) -> Any:
+    """Convert a list or an array with a number for each severity from 1 to 5 to a tuple."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(value, list | tuple) or len(value) != 5:
         raise ValueError("Give five numbers, one for each severity from 1 to 5")
@@ -38,6 +39,7 @@ def _as_five_severities(value: Any) -> Any:
 
 
 def _as_night_camera(value: Any) -> Any:
+    """Validate `--night-camera`, and return its three fractions: light, noise and grey frames."""
     numbers = tuple(map(float, value)) if isinstance(value, list | tuple) else ()
     if (
         len(numbers) != 3
@@ -52,6 +54,7 @@ def _as_night_camera(value: Any) -> Any:
 
 
 def _as_gain(value: Any) -> Any:
+    """Validate `--gain`, and return it as a number from 0 to 1, or as the string "auto"."""
     if value == ESTIMATED:
         return value
     with suppress(TypeError, ValueError):
@@ -129,9 +132,10 @@ def corruption_names(corruption: str | tuple[str, ...] | list[str]) -> tuple[str
 
 
 def is_benchmark(given: Options) -> bool:
-    """Return whether the options select the SharpDRO paper's benchmark (`--mix poisson`).
+    """Return whether the options select the SharpDRO paper's benchmark.
 
-    The defaults that scotopic adds for everyday use must not change that benchmark.
+    They do with `--mix poisson`, unless the corruptions include `night`. The defaults that scotopic
+    adds for everyday use must not change that benchmark.
     """
     return given.get("mix") == "poisson" and NIGHT not in corruption_names(
         given.get("corruption", ())
@@ -148,12 +152,18 @@ def default_corruption(given: Options) -> str:
 
 
 def has_gain(values: Options) -> bool:
-    """Return whether the options give the sensor's gain as a number, instead of "auto"."""
+    """Return whether the options give the sensor's gain as a number, instead of "auto".
+
+    A gain of 0, which means that the images are free of noise, counts as given.
+    """
     return values.get("gain") not in (None, ESTIMATED)
 
 
 def sensor_fields(values: Options) -> dict[str, Any]:
-    """Convert the sensor options that are set in `values` to keyword arguments for `Sensor`."""
+    """Convert the sensor options that are set in `values` to keyword arguments for `Sensor`.
+
+    A gain of 0 or "auto" is left out.
+    """
     fields = {field: values.get(option) for option, field in SENSOR_FLAGS.items()}
     fields["gain"] = values["gain"] if has_gain(values) and values["gain"] else None
     return {name: value for name, value in fields.items() if value is not None}

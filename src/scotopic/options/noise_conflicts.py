@@ -59,7 +59,11 @@ def check_not_degrading(options: Options) -> None:
 
 
 def superseded_by(flags: Options) -> list[str]:
-    """Return the names of the stored corruption options that `flags` replace or make irrelevant."""
+    """Return the names of the corruption options whose stored values `flags` make obsolete.
+
+    `flags` are options that the user gives on top of a config file or an earlier run. For example,
+    `--corruption none` makes a stored `ladder` obsolete.
+    """
     superseded: list[str] = []
     if flags.get("degrade") is False:
         superseded += DEGRADE_OPTIONS

@@ -39,10 +39,11 @@ class SplitRules:
 
 
 def must_keep_together(datasets: Mapping[str, ImageDataset], options: TrainOptions) -> bool:
-    """Return whether the benchmark's random split would leak too many related images.
+    """Return whether related images must be kept in one split, even in the paper's benchmark.
 
-    This applies only to files. A benchmark on arrays always keeps its random splits, so that its
-    runs stay comparable.
+    They must if a random split would put too many related images, such as frames of one burst, in
+    both training and testing. This applies only to files. A benchmark on arrays always keeps its
+    random splits, so that its runs stay comparable.
     """
     is_split_by_column = options.split_by and "test" not in datasets
     return bool(datasets["train"].paths()) and not is_split_by_column and would_leak(datasets)

@@ -71,7 +71,10 @@ class Evaluation(Generic[S]):
     resized: int  # The number of test images that were resized.
 
     def findings(self, scorer: Scorer[S]) -> Findings[S]:
-        """Show the notes, create the output folder, score the model and return the scores."""
+        """Score the model on the test images with `scorer`, and return the per-image results.
+
+        First the notes about the data are logged, and the output folder is created.
+        """
         log_notes(self.context.notes)
         self.request.output.create()
         findings = Findings.of(self.model, replace(self.eval_set, scorer=scorer), self.slices)
@@ -129,7 +132,10 @@ def evaluate(task: ImageTask[S], request: EvaluationRequest) -> None:
 
 
 def prepare_evaluation(task: ImageTask[S], request: EvaluationRequest) -> Evaluation[S]:
-    """Check the request, read the model and the data, and return them without writing anything."""
+    """Load the model and the test images that `request` names, and return them ready to score.
+
+    The options are checked, and images that the model trained on are left out. Nothing is written.
+    """
     name, given = request.model, dict(request.given)
     check_target(given)
     evaluated, graph = _open_model(name, task.name, given, allow_code=request.allow_code)
@@ -166,6 +172,9 @@ def _open_model(
 
     The description is None for a model that scotopic did not train, because building it requires
     the data.
+
+    `task` is the name of the task that an exported file must be for, and `given` holds the user's
+    options, which are checked against the kind of model.
     """
     path, evaluated, graph = Path(name).expanduser(), None, None
     if path.suffix.lower() == ".onnx" and not path.is_dir():
@@ -230,10 +239,11 @@ def source_for_model(
     evaluated: EvaluatedModel,
     with_targets: WithTargets = lambda dataset: dataset,
 ) -> tuple[Source, EvaluatedModel]:
-    """List `data` with the options that a trained model was read with.
+    """List the files of `data` with the reading options that the model `evaluated` trained with.
 
-    Return the source and the model. For a run in an older format, the model's record of seen images
-    is extended to the crops that the current rules take from the same files.
+    The user's options `given` override those. `with_targets` converts labels to the task's targets.
+    Return the listing and a copy of `evaluated`. For a run in an older format, that copy's record
+    of seen images is extended to the crops that the current rules take from the same files.
     """
     listed = partial(_list_for_model, data, given, evaluated, with_targets)
     source, seen = listed(), evaluated.images.seen
@@ -283,7 +293,8 @@ def eval_set_of(
 ) -> tuple[ImageEvalSet[S], Options]:
     """Build the evaluation set from the `test` images, with its groups and corruptions.
 
-    Return it with the options `used`, to which the resolved sensor options are added.
+    The images are converted to the white level and class order of the model `evaluated`. Return the
+    set with a copy of the options `used`, to which the resolved sensor options are added.
     """
     context = source.context
     by = _group_columns(source, test, used.get("group"), evaluated.data_options.get("group"))
@@ -311,9 +322,9 @@ def eval_set_of(
 def adapt_split_to_model(
     split: ImageDataset, evaluated: EvaluatedModel, title: str, context: LoadContext
 ) -> ImageDataset:
-    """Return `split` with the model's white level and class order, or raise an `InputError`.
+    """Return `split` converted to the white level and class order that the model expects.
 
-    `title` names the split in messages.
+    Raises `InputError` if that is impossible. `title` names the split in messages.
     """
     fit, reasons = scale_for_model(split, evaluated.levels, context)
     if reasons:

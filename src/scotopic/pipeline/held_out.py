@@ -29,9 +29,11 @@ from scotopic.runs.models import SavedModel
 def held_out(
     source: Source, evaluated: EvaluatedModel, *, validation: bool
 ) -> tuple[ImageDataset, ImageDataset | None]:
-    """Return the test images, and further held-out images on which to choose a threshold.
+    """Read from `source` the images on which to test the model, leaving out those it trained on.
 
-    `validation` says whether the further images are needed. They are None if there are none.
+    Return them with further held-out images, on which a decision threshold can be chosen. Those are
+    None if there are none. `validation` says that the caller needs them; without it, they are not
+    read from data that has a test split.
     """
     source, shape = replace(source, proportions=evaluated.proportions), evaluated.shape
     last_split, is_scotopic_model = list(source.listings)[-1], bool(evaluated.training)
@@ -61,9 +63,10 @@ def held_out(
 
 
 def training_of(evaluated: EvaluatedModel, given: Source) -> TrainingHistory[ImageDataset]:
-    """Return what is known of the model's training data, with functions to read and split it again.
+    """Return the record of the model's training data, with functions to read and split it again.
 
-    `given` is the data being evaluated, which is read where no other path is requested.
+    `given` is the data being evaluated. The record's `read` function reads that when it is passed
+    None in place of a path.
     """
 
     def read(path: str | None) -> dict[str, ImageDataset]:

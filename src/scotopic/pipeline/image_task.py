@@ -94,14 +94,24 @@ class ImageTask(ABC, Generic[S]):
         return recipe_for(self.name)
 
     def inherited_options(self, data: Data, given: Options) -> Options:
-        """Return default options taken from other runs, such as a teacher, before data is read."""
+        """Return default options taken from other runs, such as a teacher, before data is read.
+
+        There are none unless a subclass overrides this.
+        """
         return {}
 
     def check_listing(self, listing: Listing, shape: Shape, asked: Options) -> None:
-        """Raise an `InputError` if the training data is unsuitable, before it is decoded."""
+        """Check the list of training files, before any is decoded. By default, do nothing.
+
+        A subclass raises `InputError` if the data is unsuitable. `shape` is the images' (C, H, W),
+        and `asked` holds the user's options.
+        """
 
     def check_training(self, train: ImageDataset) -> None:
-        """Raise an `InputError` if the decoded training images are unsuitable."""
+        """Check the decoded training images. By default, do nothing.
+
+        A subclass raises `InputError` if they are unsuitable.
+        """
 
     def select_options(self, choice: OptionSelectionInputs) -> TrainOptions:
         """Fill in the options that the user did not set, and return the final ones.
@@ -121,11 +131,14 @@ class ImageTask(ABC, Generic[S]):
         )
 
     def extended_results(self, found: Findings[S], results: Outcome) -> Outcome:
-        """Return `results` with the task's own entries added."""
+        """Return `results` with the task's own entries added. By default, there are none.
+
+        `found` holds the per-image test results, from which a subclass can compute them.
+        """
         return results
 
     def alarms(self, found: Findings[S], results: Outcome) -> list[str]:
-        """Return warnings about the scores."""
+        """Return warnings about the test scores. By default, there are none."""
         return []
 
     def write_report(self, folder: Path) -> None:

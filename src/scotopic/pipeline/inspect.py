@@ -130,7 +130,11 @@ def _list_data(data: Data, context: LoadContext) -> Source:
 
 
 def _second_exposures(split: ImageDataset, root: Path | None, pairs: Path | None) -> Frames | None:
-    """Read the second exposures of `split` from the folder `pairs`, or return None without one."""
+    """Read the second exposures of `split` from the folder `pairs`, or return None without one.
+
+    `root` is the path of the data. Each exposure has the same path under `pairs` as its image has
+    there.
+    """
     if pairs is None:
         return None
     root = root if root is None or root.is_dir() else root.parent

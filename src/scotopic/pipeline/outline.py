@@ -50,6 +50,7 @@ class TaskOutline:
 
     @property
     def name(self) -> str:
+        """Return the task's name as `--task` takes it, such as "classify"."""
         return self.recipe.task
 
 

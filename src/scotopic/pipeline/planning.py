@@ -76,9 +76,11 @@ class ImagePlan(Plan[ImageDataset, ImageEvalSet[S]]):
     cache: FeatureCache  # Backbone features that were computed while choosing the network.
 
     def headline(self) -> str:
+        """Return the line that describes the targets, such as the classes, before training."""
         return self.task.describe(self.train)
 
     def workload(self) -> ImageWorkload[S]:
+        """Build the object that supplies the trainer with batches, the model and validation."""
         data = self.train, self.classes, self.val, self.unlabelled, self.cache
         return self.task.workload(TrainingInputs(self.options, *data, "val" in self.fingerprints))
 
@@ -88,14 +90,21 @@ class ImagePlan(Plan[ImageDataset, ImageEvalSet[S]]):
         return replace(seen, trained=np.union1d(seen.trained, frames.ids)) if frames else seen
 
     def write_results(self, folder: Path, model: nn.Module, facts: RunFacts) -> None:
+        """Score `model` on the test images, and write the results and the report to `folder`."""
         findings = Findings.of_run(model, self.test, self.slices, self.options)
         write_findings(self.task, folder, findings, facts)
 
     def scored_on(self, val: ImageDataset, test: ImageDataset) -> Self:
+        """Return a copy of the plan with other held-out images, and with slices to match `test`."""
         slices = slicings(test, self.options.report_by)
         return replace(super().scored_on(val, test), slices=slices)
 
     def check_test(self, test: Options) -> dict[str, str]:
+        """Validate `test`, the options of an extra test set of a comparison (`[tests.NAME]`).
+
+        Its `data` is read, and its `group` columns must exist. Return the fingerprints of that
+        data, or an empty dictionary if it uses the run's own test images.
+        """
         datasets = {"test": self.test.split}
         if "data" in test:
             source = list_with_run_options(test["data"], test, self.options.flat())

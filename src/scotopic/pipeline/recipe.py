@@ -51,7 +51,10 @@ _AUTO_OUTSIDE_BENCHMARK = "with --method auto, outside the paper's benchmark"
 
 
 def is_head_only(values: Options) -> bool:
-    """Return whether the options select DINOv2 with a frozen backbone, so only its head trains."""
+    """Return whether the options select DINOv2 with a frozen backbone, so only its head trains.
+
+    Unless `freeze` is set either way, the backbone is frozen if it has pretrained weights.
+    """
     return bool(is_dinov2(values["model"]) and values.get("freeze", values.get("weights") != NONE))
 
 

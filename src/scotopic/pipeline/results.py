@@ -62,7 +62,11 @@ def _widen_intervals(figures: Any, leaked: float) -> Any:
 
 
 def note_units(eval_set: ImageEvalSet[S], context: LoadContext) -> None:
-    """Add a note if the test images lack the column that says which of them are related."""
+    """Add a note to `context` if the test images lack the column that marks related images.
+
+    That column, such as the patient of `--split-by`, is `eval_set.unit`. Without it the images
+    count as independent, so the confidence intervals may be too narrow.
+    """
     if eval_set.unit and eval_set.units is None:
         context.choices.append(
             f"The test images have no column {eval_set.unit}, so the intervals take them as "

@@ -86,18 +86,33 @@ class ImageWorkload(Workload, Generic[S]):
         self.output_shape = (len(classes),)
 
     def group_sizes(self) -> list[int]:
+        """Return the number of training examples in each group, in the first epoch."""
         return self._data.group_sizes()
 
     def batches(
         self, epoch: int, *, balanced: bool = False, shard: Shard = SINGLE_PROCESS
     ) -> Iterator[Batch]:
+        """Yield this process's `shard` of each training batch of `epoch`.
+
+        If `balanced`, all groups are drawn equally often. A run that trains on cached features gets
+        those in place of images.
+        """
         batches = self._data.batches(epoch, balanced=balanced, shard=shard, features=self._features)
         return map(self._for_the_loss, batches)
 
     def probes(self, epoch: int) -> Iterator[Batch]:
+        """Yield batches that the model cannot have memorised, to measure each group's loss.
+
+        They hold images that were set aside from training, or else training images with fresh
+        noise. They have nothing to do with a linear probe.
+        """
         return map(self._for_the_loss, self._data.probes(epoch))
 
     def examples(self) -> Iterator[Batch]:
+        """Yield all training examples in order, in batches without augmentation.
+
+        A two-stage method, such as JTT, uses them to find its first model's errors.
+        """
         split = self._data.split
         inputs = self._data.images if self._features is None else self._features.__getitem__
         return (Batch((inputs(ids),), split.targets[ids]) for ids in split.chunks())
@@ -127,7 +142,7 @@ class ImageWorkload(Workload, Generic[S]):
         return self._cache.features(self._model, self._options, split, view)
 
     def _for_the_loss(self, batch: Batch) -> Batch:
-        """Return `batch` with its targets in the form that the loss takes."""
+        """Return `batch` unchanged. A subclass may convert its targets for the loss."""
         return batch
 
     def new_model(self, *, resuming: bool) -> nn.Module:
@@ -152,16 +167,23 @@ class ImageWorkload(Workload, Generic[S]):
         return torch.cat([batch.views[0].cpu() for batch in first])
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the preprocessing that was inherited from `--weights RUN`, for the checkpoint.
+
+        That is the input mean, standard deviation and network size. For any other run it is {}.
+        """
         names = ("mean", "std", "network_size") if self._adopted else ()
         return {name: getattr(self._config, name) for name in names}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Put the preprocessing that `state_dict` returned back into the model's config."""
         self._config, self._adopted = replace(self._config, **state), True
 
     def validate(self, model: nn.Module, spread: MapFunction) -> Summary:
+        """Score `model` on all validation images. `spread` divides the work among the ranks."""
         return self._summary(self._validation, model, spread)
 
     def quick_validate(self, model: nn.Module, spread: MapFunction) -> Summary:
+        """Score `model` on a sample of the validation images, or on all if that is cheap enough."""
         return self._summary(self._sample, model, spread)
 
     @cached_property
@@ -190,6 +212,7 @@ class ImageWorkload(Workload, Generic[S]):
         return eval_set.summarise(scored)
 
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
+        """Write `model.safetensors` in `folder`, with `weights`, the config and the options."""
         write_model(folder, self._options, self._config, weights, self.data_hashes, **self._entries)
 
 

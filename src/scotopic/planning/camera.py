@@ -40,10 +40,11 @@ def is_same_gain(first: float | None, second: float | None) -> bool:
 
 
 def pixels_meant(gain: float, estimate: NoiseEstimate, averaged: float) -> float | None:
-    """Work out whether the user's `gain` refers to the camera's pixels or to resized ones.
+    """Return how many camera pixels make up the pixel to which the user's `gain` refers.
 
-    Return 1 if it matches `estimate` directly, `averaged` if it matches for resized pixels that
-    each average that many camera pixels, and None if neither matches.
+    The result is 1 if `gain` matches the gain that `estimate` measured in the original frames. It
+    is `averaged` if `gain` matches that of resized pixels, which each average that many camera
+    pixels. It is None if neither matches, or if no gain could be measured.
     """
     if estimate.gain is None:
         return None

@@ -62,9 +62,11 @@ def _seen_by(
 
 
 def _without_seen(plan: P, seen: SeenImages, option: str) -> P:
-    """Return `plan` without the held-out images in `seen`, which would inflate its scores.
+    """Return `plan` without the held-out images that an earlier run has `seen`.
 
-    `option` is "weights" or "teacher", for the messages.
+    They would inflate the scores. Images of the same patient or sequence as a seen one are removed
+    too. Validation images stay if the earlier run only validated on them. Raises `InputError` if a
+    split would be left empty. `option` is "weights" or "teacher", for the messages.
     """
     val, test = plan.val.split, plan.test.split
     by = plan.options.split_by

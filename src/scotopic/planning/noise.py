@@ -81,7 +81,11 @@ def noise_options_from_manifest(
 
 
 def sensor_of(split: ImageDataset, given: Options, context: LoadContext) -> dict[str, Any]:
-    """Return the resolved sensor options for `split`, or {} if `sensor` is not a corruption."""
+    """Return the options of the simulated sensor, or {} if `sensor` is not a corruption.
+
+    Values that `given` does not set are estimated from the images of `split`, with notes in
+    `context`.
+    """
     if SENSOR not in corruption_names(given["corruption"]):
         return {}
     averaged = pixels_averaged(split)
@@ -91,7 +95,10 @@ def sensor_of(split: ImageDataset, given: Options, context: LoadContext) -> dict
 
 
 def note_suite(suite: Suite | None, given: Options, context: LoadContext) -> None:
-    """Add a note naming the requested corruptions that `suite` omits as unsuited to the images."""
+    """Add a note to `context` if some requested corruptions do not suit the images.
+
+    Those are the corruptions that the options `given` name and that `suite` has left out.
+    """
     if suite and (
         omitted := [
             name
@@ -105,10 +112,10 @@ def note_suite(suite: Suite | None, given: Options, context: LoadContext) -> Non
 
 
 def note_own_darkness(train: ImageDataset, suite: Suite, context: LoadContext) -> None:
-    """Warn if some training images are already corrupted, and it is unclear by which corruption.
+    """Warn in `context` if some training images are corrupted already, in an unknown way.
 
-    `--degrade` continues from an image's existing severity, so it must know which corruption that
-    severity belongs to.
+    `--degrade` continues from an image's existing severity, so it must know which of the
+    corruptions in `suite` that severity belongs to.
     """
     dark, names = severities(train).numpy() > 0, find_column(train.columns, CORRUPTION)
     first = next(iter(suite.corrupters))
@@ -180,10 +187,10 @@ def _conversion_note(given: Options) -> str:
 
 
 def without_converted(given: Options, notes: Sequence[str]) -> Options:
-    """Return `given` without the sensor options that a run's `notes` say were converted.
+    """Return `given` without the gain and read noise, if the run being resumed rescaled them.
 
-    The run stored them as converted for resized pixels, so on resuming they would look like
-    changes.
+    A run converts these two options from the camera's pixels to resized pixels, stores the result,
+    and says so in its `notes`. The user's original values would then look like changed options.
     """
     converted = _CHANGED_BY_RESIZING if _conversion_note(given) in notes else ()
     return {name: value for name, value in given.items() if name not in converted}

@@ -45,7 +45,11 @@ class Plan(ABC, Generic[R, E]):
 
     @property
     def holds_out(self) -> bool:
-        """Return whether the validation images are kept out of training."""
+        """Return whether the validation and test images are kept out of training.
+
+        This is true unless a task overrides it, as a denoiser that is tested on its training images
+        does.
+        """
         return True
 
     @abstractmethod
@@ -53,11 +57,15 @@ class Plan(ABC, Generic[R, E]):
         """Return the task's line in the summary that is printed before training."""
 
     @abstractmethod
-    def workload(self) -> Workload: ...
+    def workload(self) -> Workload:
+        """Build the object that supplies the trainer with batches, the model and validation."""
 
     @abstractmethod
     def write_results(self, folder: Path, model: nn.Module, facts: RunFacts) -> None:
-        """Test `model`, and write the results and the report."""
+        """Test `model`, and write the results and the report to `folder`.
+
+        `facts` holds the entries of `results.json` other than the test scores.
+        """
 
     def images_seen(self) -> SeenImages:
         """Return the record of the images that the run trains on, for later commands.
@@ -78,9 +86,11 @@ class Plan(ABC, Generic[R, E]):
         write_splits(folder, {"train": self.train, "val": self.val.split, "test": self.test.split})
 
     def check_test(self, test: Options) -> dict[str, str]:
-        """Validate the options of an extra test set of a comparison (`[tests.NAME]`).
+        """Validate `test`, the options of an extra test set of a comparison (`[tests.NAME]`).
 
         Return the fingerprints of its `data`, or an empty dictionary if it uses the run's data.
+        This base version accepts only the latter, and raises `InputError` if `test` names other
+        data.
         """
         if "data" in test:
             raise InputError(

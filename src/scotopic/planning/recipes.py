@@ -82,6 +82,7 @@ class Draft(dict[str, Any]):
 
     @property
     def steps_per_epoch(self) -> int:
+        """Return the number of batches in an epoch at the current batch size, rounded up."""
         return math.ceil(self.data.examples / int(self["batch_size"]))
 
 

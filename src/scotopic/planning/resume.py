@@ -39,7 +39,8 @@ class StoredRun:
     def continued_with(self, given: Options) -> Options:
         """Return the stored options, updated with those in `given` that may change on resuming.
 
-        Any other change raises an `InputError`.
+        Any other change raises an `InputError`, as does a `--teacher` or `--weights` model whose
+        contents have changed since an unfinished run began.
         """
         given = dict(given)
         if given.get("method") == self.record.requested_method:
@@ -143,4 +144,5 @@ def _may_be_same(name: str, before: object, after: object) -> bool:
 
 
 def _is_set(path: object) -> bool:
+    """Return whether a path option has a value other than None and "none"."""
     return path not in (None, NONE)

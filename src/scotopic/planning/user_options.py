@@ -148,6 +148,10 @@ def check_option_conflicts(given: Options) -> None:
 
 
 def _check_schedule(values: Options) -> None:
+    """Raise an `InputError` unless `--clip` and `--tail-index` suit the learning-rate schedule.
+
+    The convex and nonconvex schedules need `--clip`, and only they accept `--tail-index`.
+    """
     if values.get("schedule") in CLIPPED_SCHEDULES and "clip" not in values:
         raise InputError(
             f"--schedule {values['schedule']} is a schedule for clipped SGD, and needs a "

@@ -52,7 +52,10 @@ def csv_rows(results: ComparisonResults) -> Iterator[list[object]]:
 
 
 def beside_the_paper(part: StudyPart) -> list[list[str]]:
-    """Return a comparison's table, with the paper's published row under each method's own."""
+    """Return a comparison's table as rows of text, with the paper's published scores added.
+
+    A method's published row follows its measured one, if the paper has it for the same groups.
+    """
     header, *measured = score_rows(part["comparison"], "test")
     rows = [header]
     source = f"in the paper on {part['paper_data']}" if "paper_data" in part else "in the paper"

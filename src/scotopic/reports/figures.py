@@ -31,7 +31,10 @@ _LONGEST_NAME = 28
 def score_by_severity(
     arms: Mapping[str, Mapping[str, Estimate]], metric: Metric = ACCURACY
 ) -> Markup:
-    """Plot each arm's score against the severity, with its interval, and return the SVG."""
+    """Plot each arm's score against the severity, with its interval, and return the SVG.
+
+    `arms` maps the names of one or two models to their scores by severity.
+    """
     figure, (axes,) = new_figure(1)
     for (name, groups), colour in zip(arms.items(), ARM_COLOURS, strict=False):
         value, low, high = (
@@ -77,7 +80,11 @@ def score_by_slice(by: str, slices: Mapping[str, SubsetScore], metric: Metric) -
 
 
 def score_by_time(results: ComparisonResults, test: str) -> Markup:
-    """Plot the score against the training time: large marks for arms, small ones for seeds."""
+    """Plot each arm's worst-group score on the test set `test` against its training time.
+
+    An arm is one of the compared methods. It gets a large mark for its mean, and a small one for
+    each seed. Return the SVG.
+    """
     figure, (axes,) = new_figure(1)
     rows, marks = results["tests"][test]["rows"], {}
     metric = METRICS[results.get("metric", ACCURACY.key)]
@@ -181,7 +188,11 @@ def _by_group(
     curves: Mapping[str, Sequence[float]],
     notable: Callable[[Sequence[float]], float],
 ) -> None:
-    """Plot a curve for each group. Only the ten that `notable` ranks highest are labelled."""
+    """Plot each group's values in `curves` against `epochs`, and add a legend to `figure`.
+
+    `notable` maps a curve to a number. The ten curves with the highest numbers are coloured and
+    named, and the others are grey.
+    """
     chosen = sorted(curves, key=lambda name: -notable(curves[name]))[:_MOST_NAMED]
     named = [name for name in curves if name in chosen]
     for name in (name for name in curves if name not in chosen):

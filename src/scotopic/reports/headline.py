@@ -36,7 +36,10 @@ def headline_sentence(results: Results) -> str:
 
 
 def details(test: FullSummary) -> list[str]:
-    """Return the sentences that support the headline: counts, intervals and the forecast."""
+    """Return sentences on the scores at night and by day, with counts, intervals and the forecast.
+
+    The list is empty if the test has no real night frames.
+    """
     light = test.get("light", {})
     if "dark" not in light:
         return []
@@ -55,7 +58,11 @@ def details(test: FullSummary) -> list[str]:
 
 
 def _without_real_night(results: Results) -> str:
-    """Return the headline for a test set with too few real night frames to judge."""
+    """Return the headline for a test set with too few real night frames to judge.
+
+    It gives the forecast for the night if there is one, or else the worst simulated severity.
+    Without simulated corruption, it gives the overall score.
+    """
     test = results["test"]
     if not _has_severities(test):
         whole = test["groups"][ALL]
@@ -150,7 +157,11 @@ def _name(test: FullSummary) -> str:
 
 
 def _rounded(figure: Estimate, test: FullSummary) -> str:
-    """Format a score. A percentage is rounded to a whole one, but never up to 100%."""
+    """Format a score without its interval.
+
+    A percentage is rounded to a whole number, but keeps a decimal if it would be rounded up to
+    100%.
+    """
     if (metric := metric_of(test)).unit != "%":
         return metric.text(figure["value"])
     rounded = f"{figure['value']:.0%}"

@@ -27,6 +27,7 @@ def markdown_text(text: str) -> str:
 
 
 def markdown_table(rows: Rows) -> str:
+    """Format `rows`, with the header first, as a Markdown table. Their text is escaped."""
     head, *body = ([*map(markdown_text, row)] for row in rows)
     sides = ["left", *["right"] * (len(head) - 1)]
     return tabulate(body, head, "pipe", disable_numparse=True, colalign=sides) + "\n"

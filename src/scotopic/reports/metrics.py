@@ -21,6 +21,7 @@ class Metric(NamedTuple):
         return f"{self.factor * value:z.{self.digits}f}"
 
     def with_unit(self, text: str) -> str:
+        """Append the unit to the formatted number `text`, as in "91.3%" or "28.40 dB"."""
         return f"{text}%" if self.unit == "%" else f"{text} {self.unit}".rstrip()
 
     def text(self, value: float) -> str:

@@ -71,7 +71,10 @@ def _promise(threshold: ThresholdResults) -> str:
 
 
 def _forecast(results: Results) -> str:
-    """Return a sentence on the highest miss rate under simulated corruption."""
+    """Return a sentence on the highest miss rate under simulated corruption.
+
+    If none was simulated, the sentence says how to get such a figure.
+    """
     missed = {
         name: effect["missed"] for name, effect in _simulated(results).items() if effect["missed"]
     }

@@ -95,7 +95,11 @@ def table(results: RegularizationResults) -> list[list[str]]:
 
 
 def halves(results: RegularizationResults) -> list[list[list[str]]]:
-    """Split the table into parts that fit a page: how fast each arm was, and how it ended."""
+    """Return the study's table as one or two narrower tables, each of which fits a page.
+
+    The first has the training speed of each arm, and the second its final risk, error and
+    gradients. The generalization study's table is not split.
+    """
     lines = table(results)
     if "least risk" not in lines[0]:
         return [lines]
@@ -104,7 +108,10 @@ def halves(results: RegularizationResults) -> list[list[list[str]]]:
 
 
 def dead(results: RegularizationResults) -> list[str]:
-    """List the arms in which some seed's network ended with no gradient at all."""
+    """Return the names of the networks and arms whose first layer ended with a zero gradient.
+
+    One seed is enough for an arm to be listed.
+    """
     return [
         f"{title(row)} ({name})"
         for row in results["rows"]
@@ -129,7 +136,11 @@ def _cell(values: Values, form: str) -> str:
 
 
 def _mean(arm: ArmOutcome, key: Measure, missing: float = math.inf) -> float:
-    """Average over the seeds, counting `missing` for any that diverged or never got there."""
+    """Return the mean over an arm's seeds of the measure `key`.
+
+    A seed without a value, such as one that never converged, counts as `missing`. If any seed
+    diverged, the result is `missing`.
+    """
     values = _values(arm, key)
     return missing if any(arm["diverged"]) else fmean(missing if v is None else v for v in values)
 
@@ -217,6 +228,7 @@ def _decades(axes: Axes) -> float:
 
 
 def _with_legend(figure: Figure, name: str) -> Markup:
+    """Add a legend below `figure`, and return it as an SVG with the accessible label `name`."""
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
     return as_svg(figure, name)

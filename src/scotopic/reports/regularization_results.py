@@ -16,7 +16,8 @@ class Curves(TypedDict):
 class ArmOutcome(TypedDict):
     """One way of training a network. Each list has an entry for each seed.
 
-    An entry is None if that seed diverged or never got there, or if the figure does not apply.
+    An entry is None if that seed diverged or never reached the target risk, or if the measure does
+    not apply.
     """
 
     rate: float  # The learning rate.

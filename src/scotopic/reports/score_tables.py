@@ -25,6 +25,7 @@ from scotopic.runs.results import Corruptions, FullSummary, Results, SubsetScore
 
 
 def print_results(results: Results) -> None:
+    """Print the test scores of one run or evaluation as tables, followed by its headline."""
     print_scores([results], headline_sentence(results))
 
 
@@ -81,7 +82,10 @@ def print_slices(test: FullSummary) -> None:
 
 
 def _folders_are_day_and_night(test: FullSummary) -> bool:
-    """Tell whether the rows of the test folders already give the day and the night."""
+    """Return whether the test's groups are folders that match the day and night frames exactly.
+
+    Separate rows for day and night would then repeat the folders' rows.
+    """
     light = test.get("light", {})
     folders = [light[key]["of"] for key in ("lit", "dark") if key in light]
     each_alone = sorted([name] for name in test["groups"])
@@ -130,6 +134,7 @@ def _print_worst_measured_slice(test: FullSummary) -> None:
 
 
 def _print_threshold(results: Results) -> None:
+    """Print the threshold of `--target-class`, its guarantees, and its error rates by slice."""
     print(promises.rule(results["threshold"]), *promises.sentences(results), sep="\n")
     table = new_table("at that threshold", ["promised", "missed", "false alarms"])
     rows = promises.rows(results)
@@ -144,6 +149,7 @@ def _print_threshold(results: Results) -> None:
 
 
 def _print_corruptions(corruptions: Corruptions) -> None:
+    """Print a table of the accuracy by corruption and severity, and the mean errors."""
     table = new_table("at severity", [*"12345", "error"])
     for name, row in corruptions["each"].items():
         scores = row["accuracy"]

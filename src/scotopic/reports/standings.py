@@ -26,7 +26,7 @@ def spread(figure: SeedScores, metric: Metric = ACCURACY) -> str:
 
 
 def groups_of(table: Standings) -> list[str]:
-    """Return the names of the groups in a test set's table."""
+    """Return the names of the groups in a test set's table, or [] if no arm was scored."""
     return list(next(iter(table["rows"].values()))["groups"]) if table["rows"] else []
 
 

@@ -46,4 +46,5 @@ def new_table(title: str, columns: Sequence[str]) -> Table:
 
 
 def print_table(table: Table) -> None:
+    """Print `table` at the terminal's width, without interpreting markup in its cells."""
     Console(markup=False, highlight=False, emoji=False).print(table)

@@ -140,6 +140,7 @@ def draw(content: StoredFigure) -> Markup:
 
 
 def _draw_panel(axes: Axes, panel: StoredPanel) -> None:
+    """Draw the lines of `panel` on `axes`, with their intervals shaded, on log-log scales."""
     axes.set(xscale="log", yscale="log", xlabel=panel["x"], ylabel=panel["y"])
     axes.set_title(panel["title"], fontsize="medium")
     axes.xaxis.set_minor_locator(NullLocator())

@@ -44,6 +44,7 @@ class TwoArms(TypedDict):
 
 
 def percent(value: float) -> str:
+    """Format a fraction as a percentage with one decimal, such as "91.3%" for 0.913."""
     return f"{100 * value:.1f}%"
 
 
@@ -65,7 +66,11 @@ def interval(figure: Estimate) -> str:
 
 
 def group_name(group: str, summary: Grouped | None = None) -> str:
-    """Name a group of `summary` for the reader. Without a summary, the group is a severity."""
+    """Return the display name of `group`, such as "severity 3" or "camera north".
+
+    `summary` says which columns make the groups. Without it, the group is taken to be a simulated
+    one.
+    """
     by = summary["by"] if summary else []
     if "/" in group and by in ([], ["corruption", "severity"]):
         return " at severity ".join(group.rsplit("/", 1))
@@ -95,7 +100,7 @@ def is_simulated(group: str, test: FullSummary) -> bool:
 
 
 def focus_name(test: FullSummary) -> str:
-    """Name the slice or the group that the report looks at closely."""
+    """Return the display name of the worst slice or group, which the report examines in detail."""
     by, name = test["focus"]["by"], test["focus"]["name"]
     if by:
         return slice_name(by, name)
@@ -103,7 +108,10 @@ def focus_name(test: FullSummary) -> str:
 
 
 def mean_names(means: Means, kind: Literal["group", "class"]) -> dict[str, float]:
-    """Return the `means` over groups or over classes, under their titles."""
+    """Return the values in `means` under display titles, such as "mean by example".
+
+    `kind` says whether they are means over groups or over classes.
+    """
     values = {
         "example": means.get("example"),
         kind: means.get(kind),
@@ -113,7 +121,10 @@ def mean_names(means: Means, kind: Literal["group", "class"]) -> dict[str, float
 
 
 def method_name(results: RunFacts) -> str:
-    """Name the method, with the flags that change the images that it trains on."""
+    """Return the training method's display name, with `--mix poisson` or `--degrade` if used.
+
+    A model that was trained elsewhere has no method, so the model's name is returned.
+    """
     if results["method"] is None:  # It was trained elsewhere.
         return str(results["options"]["model"])
     options = results.get("training") or results["options"]  # An evaluation has its own options.
@@ -141,7 +152,7 @@ def noise_name(results: RunFacts) -> str:
 
 
 def has_several(test: FullSummary) -> bool:
-    """Tell whether more than one corruption was scored."""
+    """Return whether `test` has scores for more than one corruption."""
     return len(test.get("corruptions", {}).get("each", ())) > 1
 
 
@@ -198,7 +209,10 @@ def leak_warning(results: Described) -> str:
 
 
 def verdict(comparison: TwoArms) -> str:
-    """Say which of two arms leads in one group, if the paired interval shows that either does."""
+    """Return a sentence on which of two compared models is more accurate in one simulated group.
+
+    It names a winner only if the 95% interval of their difference excludes zero.
+    """
     difference = comparison["difference"]
     first, second = difference["arms"]
     value, low, high = (100 * difference[key] for key in ("value", "low", "high"))

@@ -103,6 +103,7 @@ def _edits(row: Row, baseline: Row | None) -> Row:
 
 
 def _file_exists(row: Row, folder: Path) -> bool:
+    """Return whether the file that `row` names exists. Its path is relative to `folder`."""
     return os.path.isfile(folder / path_and_time(row["path"])[0])  # noqa: PTH113 (never raises)
 
 

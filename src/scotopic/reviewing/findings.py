@@ -39,10 +39,12 @@ class Item(NamedTuple):
 
     @property
     def name(self) -> str:
+        """Return the image's path, or its position if it comes from an array."""
         return self.split.name(self.place)
 
     @property
     def key(self) -> tuple[str, int]:
+        """Return the split's name and the image's index, which identify it within a review."""
         return self.part, self.place
 
 
@@ -60,7 +62,7 @@ class Review:
     """Everything that a review found, for its page and its table."""
 
     labelled: list[Item]  # The most doubtful label first, each with its likeliest other class.
-    suspects: int  # How many of the first are probably wrong.
+    suspects: int  # How many labels at the start of `labelled` are probably wrong.
     copies: list[list[Item]]
     slices: list[Slice]
     to_label: list[Item]
@@ -77,7 +79,11 @@ def reviewed(
     seen: SeenImages | None,
     given: Options,
 ) -> Review:
-    """Find doubtful labels, near copies and mistakes in `splits`, and the `frames` to label."""
+    """Find doubtful labels, near copies and mistakes in `splits`, and the `frames` to label.
+
+    `frames` are unlabelled images, if there are any. `seen` records the images that the model
+    trained on, whose mistakes are not counted. `given` holds the options `count` and `report_by`.
+    """
     outputs = {name: outputs_of(model, split) for name, split in splits.items()}
     items = [
         Item(name, split, place, split.classes[label])
@@ -150,7 +156,11 @@ def _slices(
     seen: SeenImages | None,
     given: Options,
 ) -> list[Slice]:
-    """Count each slice's mistakes, on images of known classes that did not train the model."""
+    """Count the model's mistakes in each slice of `split`, and keep the most confident of them.
+
+    `part` is the split's name, and `probabilities` [N, classes] are the model's predictions. Images
+    that the model trained on, or whose class it does not know, are not counted.
+    """
     counted = np.isin(split.classes, model.classes)[split.label_array]
     counted &= (~seen.among(split) | seen.in_validation(split)) if seen else part != "train"
     if not counted.any():

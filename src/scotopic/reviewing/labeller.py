@@ -98,6 +98,7 @@ def short_name(name: str) -> str:
 
 
 def _frame(item: Item, row: int, max_bytes: int) -> Frame:
+    """Describe `item`, which is at index `row` of the table, with pictures of up to `max_bytes`."""
     return {
         "id": element_id(item),
         "row": row,

@@ -96,6 +96,7 @@ def _for_the_model(split: ImageDataset, config: ModelConfig, context: LoadContex
 
 
 def _row(item: Item) -> ReviewedImage:
+    """Convert `item` to the dictionary that `scotopic.review` returns for an image."""
     return {"path": item.name, "label": item.label, "suggestion": item.suggestion}
 
 

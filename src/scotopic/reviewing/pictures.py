@@ -69,10 +69,12 @@ def _read_large(item: Item) -> Picture:
 
 
 def _shrunk(image: Picture, side: int) -> Picture:
+    """Shrink `image` so that its longer side is at most `side` pixels."""
     return resize_to_shape(image, (len(image), *shrunk_size(image.shape[1:], side)))
 
 
 def _versions(image: Picture, *, brighten_below: float) -> list[str]:
+    """Return the data URL of `image`, and of a brightened copy if its mean is below the limit."""
     shown = [image, brightened(image)] if image.mean() < brighten_below else [image]
     return [_data_url(picture) for picture in shown]
 

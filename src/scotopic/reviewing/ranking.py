@@ -12,7 +12,8 @@ _DECAY = 0.5  # The weight decay is this divided by the number of images.
 # Each of logistic regression's many iterations costs images × classes, so beyond this it is slow.
 _MOST_LOGISTIC_CLASSES = 100
 _NEIGHBOURS, _NEIGHBOUR_WEIGHT = 10, 0.1  # How many neighbours vote, and their vote's weight.
-# A label is suspect if its probability is under the first, and under the second times chance.
+# A label is suspect if its probability is below `_SUSPECT`, and also below `_SUSPECT_OF_CHANCE`
+# divided by the number of classes.
 _SUSPECT, _SUSPECT_OF_CHANCE = 0.2, 0.6
 _CANDIDATES = 3  # The number of uncertain frames considered for each one that is chosen.
 _ROUNDS = 10
@@ -63,7 +64,12 @@ def is_suspect(probabilities: Tensor, labels: Tensor) -> Tensor:
 
 
 def worth_labelling(features: Tensor, probabilities: Tensor, count: int) -> Tensor:
-    """Return the indices of up to `count` varied frames that the model is unsure of."""
+    """Return the indices of up to `count` varied frames that the model is unsure of.
+
+    `features` [N, F] and `probabilities` [N, classes] are the model's outputs. The frames with the
+    smallest gap between their two likeliest classes are clustered, and one is taken for each
+    cluster.
+    """
     best, second = probabilities.topk(2).values.unbind(1)
     uncertainty = (1 - (best - second)).float().clamp(min=1e-6)
     unsure = uncertainty.argsort(descending=True, stable=True)[: _CANDIDATES * count]

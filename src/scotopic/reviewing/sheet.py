@@ -78,7 +78,11 @@ def _kept_as(name: str, options: DataOptions, *, boxed: bool) -> str | None:
 
 
 def items_in_order(review: Review) -> Iterator[tuple[Item, str]]:
-    """Yield each image with its issue, in the order of the table's first rows."""
+    """Yield each reviewed image with the text of its `issue` column, in the order of the table.
+
+    Frames to label come first, then doubtful labels, then near copies. The rest have an empty
+    issue.
+    """
     issues = {item.key: (item, "label this") for item in review.to_label}
     issues |= {item.key: (item, "check the label") for item in review.labelled[: review.suspects]}
     for number, copies in enumerate(review.copies, 1):
@@ -90,6 +94,7 @@ def items_in_order(review: Review) -> Iterator[tuple[Item, str]]:
 
 
 def _line(item: Item, issue: str) -> _Line:
+    """Build the table's row for `item`. A labelled image gets a suggestion only with an `issue`."""
     split, images = item.split, item.split.store.images
     return _Line(
         images.files[split.rows[item.place]] if isinstance(images, FileImages) else item.name,

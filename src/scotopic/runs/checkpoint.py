@@ -65,7 +65,10 @@ def _checksum(outline: Any, tensors: Mapping[str, Tensor]) -> int:
 
 
 def _to_outline(value: Any, tensors: dict[str, Tensor]) -> Any:
-    """Convert a nested `value` to JSON data, moving its tensors into the dictionary `tensors`."""
+    """Return a nested `value` as JSON data, in which each tensor is replaced by a name.
+
+    The tensors are added under those names to the dictionary `tensors`, in place.
+    """
     if isinstance(value, Tensor):
         name = str(len(tensors))
         tensors[name] = value

@@ -91,6 +91,10 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) -> None:
+    """Replace the file `path` with `content` in one step. Text is encoded as UTF-8.
+
+    With `durable`, wait until the content is on the disk, so that it survives a power cut.
+    """
     with atomically(path, durable=durable) as file:
         file.write(content.encode(errors=UNENCODABLE) if isinstance(content, str) else content)
 
@@ -106,6 +110,7 @@ def json_text(content: object) -> str:
 
 
 def write_json(path: Path, content: object) -> None:
+    """Write `content` to `path` atomically, as indented JSON. NaN and infinity are errors."""
     write_atomically(path, json_text(content))
 
 

@@ -77,7 +77,7 @@ class RunRecord:
 
 
 def run_record(model: Path) -> RunRecord:
-    """Read the record from the `config.toml` beside the file `model`.
+    """Read the facts about a run's data from the `config.toml` beside the model file `model`.
 
     The record is empty if the model has been renamed or moved out of its run folder.
     """
@@ -141,7 +141,11 @@ class SavedModel(Generic[B]):
 
     @cached_property
     def record(self) -> RunRecord:
-        """Return the record from the model's run folder, or else what its own file stores."""
+        """Return the path and fingerprints of the training data, and the run's first file format.
+
+        They come from the config in the model's run folder. An exported or moved model has only
+        what its own file stores.
+        """
         if "record" in self.document:  # An exported file carries the record itself.
             record = self.entry("record", RunRecord)
         else:

@@ -66,7 +66,11 @@ def _run_folder(folder: Path) -> Path:
 
 
 def model_hashes(options: Options) -> dict[str, str]:
-    """Return the SHA-256 of the files that `--teacher` and `--weights` name, if they exist."""
+    """Return the SHA-256 of the models that `--teacher` and `--weights` name, by option name.
+
+    If an option names a run folder, the model file in it is hashed. An option that is not set, or
+    whose file cannot be read, is left out.
+    """
     hashes = {}
     for name in MODEL_OPTIONS:
         if options.get(name) in (None, NONE):
@@ -78,10 +82,10 @@ def model_hashes(options: Options) -> dict[str, str]:
 
 
 def check_same_models(recorded: Mapping[str, str], options: Options, what: object) -> None:
-    """Raise an `InputError` if the `--teacher` or `--weights` file differs from its `recorded`
-    hash.
+    """Raise an `InputError` if the `--teacher` or `--weights` model has changed since a run began.
 
-    `what` names the run or comparison that is being resumed, for the message.
+    `recorded` holds the result of `model_hashes` from then. `what` names the run or comparison that
+    is being resumed, for the message.
     """
     for name, digest in model_hashes(options).items():
         if recorded.get(name, digest) != digest:

@@ -24,7 +24,7 @@ _RESUME = "Add --resume to continue there, --overwrite to start anew, or choose 
 class Output:
     """A context manager that checks and locks the output folder of a command.
 
-    Entering only checks the folder, and `create` makes it, so that bad input leaves no folder
+    Entering checks the folder, but only `create` makes it, so that bad input leaves no folder
     behind. After entering, `found` lists the files that are already there.
 
     Write files in `path`. While a finished result is being replaced, that is a hidden subfolder,
@@ -54,6 +54,12 @@ class Output:
         self._lock = FileLock(self.path / _LOCK)
 
     def __enter__(self) -> Self:
+        """Check that the folder may be written, and list its files in `found`.
+
+        A replacement that was interrupted after it had been committed is completed first. Raises
+        `InputError` if another process is writing there, or if the folder holds files and neither
+        `overwrite` nor `resume` is set.
+        """
         try:
             existing = next(path for path in (self.path, *self.path.parents) if path.exists())
             if not existing.is_dir():
@@ -75,6 +81,7 @@ class Output:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
+        """Move any replacement files into place if the block succeeded, and release the lock."""
         try:
             if error is None and self.path != self._folder:
                 replacement.finish(self._folder)
@@ -104,6 +111,7 @@ class Output:
             raise self._unwritable(error) from None
 
     def _acquire(self) -> None:
+        """Lock the folder, or raise an `InputError` at once if another process holds the lock."""
         try:
             self._lock.acquire(blocking=False)
         except Timeout:

@@ -25,7 +25,7 @@ class Score(Estimate):
     """The mean score of a set of images, with its confidence interval."""
 
     count: int  # The number of images.
-    units: NotRequired[int]  # The number of independent sets of related images among them.
+    units: NotRequired[int]  # How many independent sources, such as bursts, they come from.
 
 
 class SubsetMeasures(TypedDict, total=False):

@@ -88,6 +88,7 @@ class ImageRecord:
         return record
 
     def write(self, folder: Path) -> None:
+        """Write the record as `images.json` in the run `folder`, atomically."""
         write_atomically(folder / IMAGES, json.dumps({"format": FORMAT, **self.to_json()}))
 
     def to_json(self) -> ImageDocument:
@@ -116,8 +117,9 @@ class ImageRecord:
         derive: Callable[[], dict[str, D]],
         annotate: Callable[[D], D] | None,
     ) -> dict[str, D]:
-        """Return the recorded splits if `datasets` is the run's data, and otherwise `derive()`.
+        """Return the run's train, val and test splits, as recorded if `datasets` is its data.
 
+        For other data, or without a usable record, return `derive()`, which splits the data afresh.
         `annotate` marks the related images in a split. It is None for a run that did not keep
         related images together.
         """

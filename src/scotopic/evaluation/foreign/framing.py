@@ -66,6 +66,7 @@ def framed(source: Source, framing: Framing) -> Source:
 
 
 def _framed(images: Images, framing: Framing) -> Images:
+    """Wrap image files or arrays so that `framing` resizes and crops each as it is read."""
     if isinstance(images, FileImages):
         return _FramedFiles(images.files, images.source, images.axes, framing)
     return _FramedArrays(images.arrays, images.source, framing)
@@ -78,16 +79,19 @@ class _FramedFiles(FileImages):
     framing: Framing
 
     def image(self, row: int, shape: Shape) -> Pixels:
+        """Decode the image at index `row`, and return it resized and cropped to `shape`."""
         # Read with the model's channel count, so that the error for a mismatch names the file.
         whole = super().image(row, (shape[0], *self.header(row)[0][1:]))
         return self.framing(whole, shape)
 
     def resized(self, row: int, original: Pixels, shape: Shape) -> Pixels:
+        """Resize and crop `original`, the already decoded image at index `row`, to `shape`."""
         _, height, width = original.shape
         return self.framing(super().resized(row, original, (shape[0], height, width)), shape)
 
     @cached_property
     def key(self) -> Key:
+        """Return the key in the cache of decoded images, which differs for each framing."""
         plain = FileImages(self.files, self.source, self.axes).key
         return Key(f"{plain.slot} {self.framing}", plain.signature, plain.sources)
 
@@ -99,4 +103,5 @@ class _FramedArrays(ArrayImages):
     framing: Framing
 
     def image(self, row: int, shape: Shape) -> Pixels:
+        """Return the image at index `row`, resized and cropped to `shape`."""
         return self.framing(super().image(row, (shape[0], *self.header(row)[0][1:])), shape)

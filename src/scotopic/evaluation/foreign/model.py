@@ -87,6 +87,11 @@ class ForeignClassifier(nn.Module):
         return squashed is not False
 
     def forward(self, images: Tensor) -> Tensor:
+        """Normalise `images` [N, C, H, W], run the network, and return logits [N, classes].
+
+        If the network gives probabilities, their logarithms are returned. Raises `InputError` if
+        its outputs are not finite.
+        """
         outputs = self._outputs(images).reshape(len(images), -1)
         if not outputs.isfinite().all():
             raise InputError(f"{self.name} gives NaN or infinity. Check its weights, and --std.")
@@ -109,10 +114,12 @@ class ForeignClassifier(nn.Module):
         return logits.exp() if self.gives_probabilities else logits.softmax(1)
 
     def _inputs(self, images: Tensor) -> Tensor:
+        """Convert `images` to the channel order, scale and normalisation of the network."""
         images = images.flip(1) if self._bgr else images
         return (images * self._scale - self.mean) / self.std
 
     def _outputs(self, images: Tensor) -> Tensor:
+        """Return the network's raw outputs for `images`, in float32."""
         outputs: Tensor = self.network(self._inputs(images))
         return outputs.float()
 
@@ -122,7 +129,7 @@ def _in_0_to_1(values: Tensor) -> bool:
 
 
 def with_weights(network: nn.Module, name: str, file: str, classes: int) -> nn.Module:
-    """Load the weights in `file` into `network`, and return it.
+    """Load the weights in `file` into `network` in place, and return it.
 
     Raises `InputError` unless every tensor matches, since a layer that kept its random initial
     weights would falsify the score. `name` and the number of `classes` are used in the messages.

@@ -164,9 +164,11 @@ def _network(
     shape: Shape,
     data: Sequence[str],
 ) -> tuple[nn.Module, list[str] | None]:
-    """Build the network, and return it with its class names.
+    """Build the externally trained network, and return it with its class names.
 
-    The names are None if they cannot be resolved until the network's outputs have been counted.
+    It is the ONNX `graph`, or the network `name` with the weights that `settings` name, or else
+    timm's published model with `config`. `data` lists the data's classes. The names are None if
+    they cannot be resolved until the network's outputs have been counted.
     """
     if graph:
         return graph, None

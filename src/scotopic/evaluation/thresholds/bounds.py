@@ -24,11 +24,11 @@ class Threshold:
     record: ThresholdChoice  # How it was chosen, for the results.
     judged: Tensor  # The rows of the test split's store that had no part in choosing it.
     slices: Mapping[str, Tensor]  # Masks over the test split, by title.
-    support: Mapping[str, int]  # How many unrelated images of each slice chose it.
+    support: Mapping[str, int]  # By slice: the independent images on which it was chosen.
 
 
 def fewest_needed(miss_rate: float) -> int:
-    """Return how many unrelated images are needed to guarantee `miss_rate` with 95% confidence.
+    """Return how many independent images are needed to guarantee `miss_rate` with 95% confidence.
 
     This is the least n with (1 − r)ⁿ ≤ 5%, for which the lowest of n probabilities is a safe
     threshold.
@@ -39,9 +39,10 @@ def fewest_needed(miss_rate: float) -> int:
 def threshold_for(probabilities: Tensor, miss_rate: float) -> float:
     """Return the highest threshold that misses at most `miss_rate`, with 95% confidence.
 
-    `probabilities` [n] are the class's probabilities for unrelated images of that class, and the
+    `probabilities` [n] are the class's probabilities for independent images of that class, and the
     threshold is one of them. The k-th lowest misses more than the rate r only if fewer than k fell
-    below the r-quantile, which has the probability P(Binomial(n, r) < k).
+    below the r-quantile, which has the probability P(Binomial(n, r) < k). With fewer images than
+    `fewest_needed`, the lowest probability is returned, and nothing is guaranteed.
     """
     from scipy.special import bdtr  # It takes a moment to import.
 

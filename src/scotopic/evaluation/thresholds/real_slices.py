@@ -22,10 +22,11 @@ from scotopic.reports.words import group_name, slice_name
 def real_slices(
     split: ImageDataset, eval_set: ImageEvalSet[S], asked: Mapping[str, Slicing]
 ) -> dict[str, Tensor]:
-    """Return a mask [N] over `split` for each real slice, by the slice's title.
+    """Return a mask [N] over `split` for each slice of the uncorrupted images, by its title.
 
     The slices are the dark and the lit frames, the groups of `eval_set`, and the slices that the
-    user `asked` for. Those that need a column which `split` lacks are left out.
+    user `asked` for. Files that are labelled with a severity are divided by that instead of into
+    dark and lit. Slices that need a column which `split` lacks are left out.
     """
     if groups.has_severities(split):  # Such files may well be simulated.
         masks = _masks(groups.grouping(split, [groups.SEVERITY]))
@@ -46,6 +47,7 @@ def real_slices(
 
 
 def _masks(grouping: Grouping) -> dict[str, Tensor]:
+    """Return a mask [N] of each group's images, by the group's name."""
     return {name: grouping.ids == index for index, name in enumerate(grouping.names)}
 
 

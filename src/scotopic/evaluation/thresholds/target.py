@@ -50,7 +50,7 @@ class Examples:
 
     source: str
     split: ImageDataset
-    unrelated: dict[str, Tensor]  # By slice: the ids in `split` of one image of each related set.
+    unrelated: dict[str, Tensor]  # By slice: indices into `split`, one for each burst or the like.
 
     @classmethod
     def of(
@@ -61,11 +61,12 @@ class Examples:
         sets: Tensor,
         slices: Mapping[str, Tensor],
     ) -> Self:
-        """Collect the images in the mask `chosen`, with one of each related set in each slice.
+        """Collect the target class's images from `split`, and pick independent ones in each slice.
 
-        `sets` [N] gives related images one id, and `source` describes the split for messages. A
-        split is ordered by the hashes of its pixels, so taking a set's first image is like a random
-        draw.
+        `chosen` [N] is a mask of the images to collect, and `slices` holds a mask [N] for each
+        slice. `sets` [N] has an id that related images, such as frames of one burst, share. Only
+        the first image with each id counts in a slice. A split is ordered by the hashes of its
+        pixels, so that is like a random draw. `source` describes the split for messages.
         """
         unrelated = {}
         for title, inside in {_WHOLE: chosen, **slices}.items():
@@ -85,9 +86,10 @@ class Target:
     slices: Mapping[str, Tensor]  # Masks over the test split.
 
     def threshold(self, model: nn.Module) -> Threshold:
-        """Choose a threshold for `model` that meets the miss rate in all large enough slices.
+        """Run `model` on the examples, and choose a probability threshold that meets the miss rate.
 
-        Each slice with enough images gives a threshold, and the lowest of them holds for all.
+        Each slice with enough independent images gives a threshold, and the lowest of them holds
+        for all. If no slice has enough, all the examples together give it.
         """
         probabilities: dict[str, list[Tensor]] = {}
         scorer = replace(LABELS, watched_class=self.label)
@@ -123,9 +125,9 @@ def target_of(
 ) -> Target:
     """Select the images on which to choose the threshold, and those on which to test it.
 
-    The `validation` images choose it. Half of the test images join them if that gives another slice
-    enough examples, and only the other half then tests it. Raises `InputError` if there are too few
-    images for the miss rate in `given`.
+    The threshold is chosen on the `validation` images. Half of the test images are added to them if
+    that gives another slice enough examples, and it is then tested only on the other half. Raises
+    `InputError` if there are too few images for the miss rate in `given`.
     """
     test, name, rate = eval_set.split, normalize_unicode(given["target_class"]), given["miss_rate"]
     label, needed = test.classes.index(name), fewest_needed(rate)
@@ -162,13 +164,20 @@ def target_of(
 
 
 def _support(examples: Sequence[Examples]) -> Counter[str]:
-    """Count the unrelated images in each slice, summed over all `examples`."""
+    """Count the independent images of the target class in each slice, over all `examples`.
+
+    Images that are related to each other, such as the frames of one burst, count as one.
+    """
     counts = (Counter({k: len(ids) for k, ids in part.unrelated.items()}) for part in examples)
     return sum(counts, Counter())
 
 
 def _half(test: ImageDataset, sets: Tensor, slices: Mapping[str, Tensor], seed: int) -> Tensor:
-    """Return a mask [N] of half of the related `sets`, stratified by class and by slice."""
+    """Return a mask [N] of about half of the `test` images, keeping related ones together.
+
+    `sets` [N] has an id that related images share. Half of those ids are drawn by `seed`,
+    stratified by class and by slice.
+    """
     kinds = torch.stack([test.labels, *(mask.long() for mask in slices.values())], 1).tolist()
     kind_of = dict(zip(sets.tolist(), kinds, strict=True))
     order = sorted(

@@ -1,4 +1,4 @@
-"""Bring what an earlier format stored up to this one."""
+"""Convert options, checkpoints and models from older file formats to the current one."""
 
 import math
 import re
@@ -13,17 +13,24 @@ from scotopic.runs.folder import CONFIG
 
 T = TypeVar("T")
 
-# By format: the options that it added, with the values that earlier runs had in effect.
+# For each format number, the options that it introduced, with the values that reproduce the
+# behaviour of older runs.
 _ADDED = {2: {"exposure": "none", "keep_together": False}}
 _ADDED_TO_CLASSIFIERS = {"keep_proportions": False, "calibrate": False}
 _ADDED_TO_RESTORERS = {"noisy": False, "neighbours": 0, "brightness": "fixed", "epoch_patches": 0}
-# Format 1 took any column named severity for darkness, and recorded that only in this note.
+# Format 1 read any column named severity as the images' level of corruption. The only record that
+# a run did so is this note.
 _DARKNESS_NOTE = "The column severity says how dark each image is already"
 _DARKNESS = {"severity_column": "severity"}
 
 
 def migrated_options(options: Options, stored_format: int, notes: Iterable[object] = ()) -> Options:
-    """Complete an earlier run's options, so that today's defaults do not fill what it lacked."""
+    """Return the `options` of a run saved in `stored_format`, converted to the current format.
+
+    Options that did not exist then get the values that reproduce the run, instead of the current
+    defaults. `notes` are the run's stored notes, which show whether format 1 used a severity
+    column.
+    """
     later = (values for number, values in _ADDED.items() if number > stored_format)
     added = {name: value for values in later for name, value in values.items()}
     if stored_format == 1 and any(_DARKNESS_NOTE in str(note) for note in notes):
@@ -35,16 +42,17 @@ def migrated_options(options: Options, stored_format: int, notes: Iterable[objec
     if stored_format < 3 and "image_size" in options:
         added["robust_light"] = False
     migrated = added | dict(options)
-    migrated.pop("robust_levels", None)  # Hot pixels are now always passed over.
+    migrated.pop("robust_levels", None)  # Obsolete: hot pixels are always ignored.
     if stored_format < 3 and options.get("model") == "dinov2" and "network_size" in options:
         return _with_effective_network_size(migrated)
     return migrated
 
 
 def _with_effective_network_size(options: Options) -> Options:
-    """Replace the `network_size` of an earlier `dinov2` run with the one that it had in effect.
+    """Return an old `dinov2` run's options, with the `network_size` that it actually used.
 
-    Before format 3, that option never enlarged images, and was held within the default range.
+    Before format 3, that option never enlarged images, and was clamped to the default range. It is
+    removed if it had no effect.
     """
     sides = [int(side) for side in re.findall(r"\d+", str(options.get("image_size")))]
     if not sides:
@@ -56,7 +64,10 @@ def _with_effective_network_size(options: Options) -> Options:
 
 
 def migrated_checkpoint(state: dict[str, Any], stored_format: int, path: Path) -> dict[str, Any]:
-    """A study's checkpoint has no options."""
+    """Return the checkpoint `state`, read from `path`, with its options in the current format.
+
+    A checkpoint without options, such as a study's, is returned unchanged.
+    """
     if "options" not in state:
         return state
     notes = _config_beside(path) if stored_format == 1 else []
@@ -64,9 +75,11 @@ def migrated_checkpoint(state: dict[str, Any], stored_format: int, path: Path) -
 
 
 def migrated_reading(options: Options, document: Mapping[str, Any], path: Path) -> Options:
-    """Complete the options by which the model at `path` read its data.
+    """Return a model's `options` for reading data, converted to the current format.
 
-    Away from its run folder, only its groups tell whether a column held severities.
+    Only format 1 needs a change: `severity_column` is added if the run used such a column. That
+    shows in the notes of the config beside the model file `path`, or in the training groups that
+    its metadata `document` lists.
     """
     if document.get("format") != 1:
         return dict(options)
@@ -78,9 +91,11 @@ def migrated_reading(options: Options, document: Mapping[str, Any], path: Path) 
 
 
 def migrated_model(document: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A classifier of format 1 does not name its files' depth, but a recorded white implies it.
+    """Return a model file's metadata `document`, with the fields that format 1 lacks added.
 
-    A restorer of format 1 does not name what it learned from. Clean images have one scale.
+    A restorer's config gets `source`: "clean" if its inputs and targets have the same scale, and
+    otherwise "pairs". A classifier's config gets `bits`, the bit depth of its training files, if a
+    stored white level implies it. Later formats are returned unchanged.
     """
     with suppress(KeyError, TypeError):
         config = document["blueprint"]
@@ -96,12 +111,12 @@ def migrated_model(document: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def migrated_weights(weights: Mapping[str, T]) -> dict[str, T]:
-    """Rename the tensors that format 2 stored under other names."""
+    """Return the state dict `weights` with format 2's prefix `doubter.` renamed `calibrator.`."""
     return {re.sub(r"^doubter\.", "calibrator.", name): value for name, value in weights.items()}
 
 
 def _config_beside(path: Path) -> list[str]:
-    """Its lines, which include the run's notes."""
+    """Return the lines of the `config.toml` beside the file `path`, or [] if it is unreadable."""
     with suppress(OSError):
         return path.with_name(CONFIG).read_text("utf-8", "replace").splitlines()
     return []

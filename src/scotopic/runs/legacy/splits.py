@@ -120,10 +120,10 @@ class _SplitMatcher:
         self._listed = {name: set(map(self._key, table.get(name, ()))) for name in SPLITS}
 
     def was_cut(self, name: str) -> bool:
-        """Return whether the run took its split `name` from the data's training images.
+        """Return whether the run made its split `name` from the data's training images.
 
-        That is also the case if the data had such a split, but it held mostly duplicates of
-        training images.
+        It did if the data came without such a split. It also did if the data had one, but that held
+        mostly duplicates of training images.
         """
         if name == "train" or name not in self._datasets:
             return True
