@@ -25,7 +25,11 @@ Constant = TypeVar("Constant")
 
 
 def ladder_for(height: int, width: int) -> Ladder:
-    """Return the name of the severity constants that were published for images of this size."""
+    """Choose the ladder of severity constants for images of this size, and return its name.
+
+    It is `cifar` for a longer side of up to 32 pixels, `imagenet64` up to 128, and otherwise
+    `imagenet`.
+    """
     side = max(height, width)
     return "cifar" if side <= 32 else "imagenet64" if side <= 128 else "imagenet"
 
@@ -87,6 +91,8 @@ class Corrupter(Generic[Constant]):
 
         `current` [N] gives the severities that the images already have; by default they are clean.
         `severities` must be attainable from there (see `reachable`).
+
+        `streams` supplies each image's random numbers.
         """
         current = torch.zeros_like(severities) if current is None else current
         transitions = (current * SEVERITIES + severities).where(severities > current, 0).cpu()
@@ -113,7 +119,11 @@ class Corrupter(Generic[Constant]):
         return result
 
     def _apply_transition(self, images: Tensor, transition: int, streams: Streams) -> Tensor:
-        """Take `images` from one severity to another. `transition` is start·SEVERITIES + end."""
+        """Corrupt `images` from one severity to a higher one. This may overwrite `images`.
+
+        `transition` encodes both severities, as start·SEVERITIES + end. If it is 0, the images are
+        returned unchanged.
+        """
         start, end = divmod(transition, SEVERITIES)
         constants = self.corruption.ladders[self.ladder]
         if end == 0:

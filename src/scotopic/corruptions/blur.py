@@ -35,6 +35,7 @@ class Zooms(NamedTuple):
 
 
 def _gaussian(images: Tensor, sigma: float, _: Streams) -> Tensor:
+    """Blur `images` with a Gaussian whose standard deviation is `sigma` pixels."""
     return gaussian(images, sigma).clamp_(0, 1)
 
 

@@ -41,7 +41,7 @@ def colours_like(colours: Sequence[Sequence[int]], images: Tensor) -> Tensor:
 
 
 def _brightness(images: Tensor, lift: float, _: Streams) -> Tensor:
-    """Add `lift` to the HSV value V of each pixel, up to 1.
+    """Brighten `images` in place, by adding `lift` to the HSV value V of each pixel, up to 1.
 
     Unless the images are RGB, each channel is treated as a separate grey image.
     """
@@ -55,13 +55,13 @@ def _brightness(images: Tensor, lift: float, _: Streams) -> Tensor:
 
 
 def _contrast(images: Tensor, factor: float, _: Streams) -> Tensor:
-    """Scale each channel's deviations from its own mean by `factor`."""
+    """Lower the contrast in place: scale each channel's deviations from its mean by `factor`."""
     means = images.mean((2, 3), keepdim=True)
     return images.mul_(factor).add_(means, alpha=1 - factor).clamp_(max=1)
 
 
 def _saturate(images: Tensor, change: Saturation, _: Streams) -> Tensor:
-    """Change the HSV saturation S of each pixel to min(factor·S + offset, 1).
+    """Change the HSV saturation S of each pixel to min(factor·S + offset, 1), in place.
 
     S·V is the difference between the pixel's largest and smallest channels.
     """
@@ -74,6 +74,7 @@ def _saturate(images: Tensor, change: Saturation, _: Streams) -> Tensor:
 
 
 def _check_rgb(shape: Sequence[int]) -> None:
+    """Raise InputError unless images of `shape` (C, H, W) have three channels."""
     if shape[0] != 3:
         raise InputError(
             f"saturate needs colour images, with three channels (RGB), but these have {shape[0]}. "

@@ -44,7 +44,8 @@ class SamplingTable:
     def draw(self, rows: Tensor, words: Tensor) -> Tensor:
         """Draw a sample from each distribution that `rows` indexes, using the random `words`.
 
-        `words` holds one int32 for each element of `rows`. The result has the shape of `rows`.
+        `words` holds a random 32-bit integer for each element of `rows`. The result has the shape
+        of `rows`.
         """
         shape, rows, words = rows.shape, rows.flatten().int(), words.flatten()
         bins = (words >> (32 - _BIN_BITS)).bitwise_and_(2**_BIN_BITS - 1)

@@ -55,9 +55,9 @@ def _dilate(mask: Tensor) -> Tensor:
 
 
 def distances(mask: Tensor, max_distance: int) -> Tensor:
-    """Return each pixel's chamfer distance to the nearest true pixel of `mask` [N, H, W].
+    """Return each pixel's approximate distance to the nearest true pixel of `mask` [N, H, W].
 
-    The distances are in multiples of 1/`UNIT` pixel, and are capped at `max_distance` pixels.
+    These are chamfer distances, in multiples of 1/`UNIT` pixel, capped at `max_distance` pixels.
 
     A path's steps can be taken in any order. So each direction is handled once, in strides of
     1, 2, 4... steps, and no pixel waits for its neighbour as it does in the usual two scans.

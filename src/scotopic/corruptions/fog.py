@@ -17,7 +17,7 @@ class Fog(NamedTuple):
 
 
 def _fog(images: Tensor, fog: Fog, streams: Streams) -> Tensor:
-    """Add a random fractal cloud to each image.
+    """Add a random fractal cloud to each image, in place.
 
     The result is (x + density·cloud)·m / (m + density), where m is the image's largest value.
     """

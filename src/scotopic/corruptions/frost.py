@@ -39,7 +39,7 @@ class Frost(NamedTuple):
 
 
 def _frost(images: Tensor, frost: Frost, streams: Streams) -> Tensor:
-    """Blend each image with a random crop of the ice texture, in a random tint."""
+    """Blend each image with a random crop of the ice texture, in a random tint and in place."""
     texture = _ice_texture(frost.scale, images.dtype, images.device)
     top, left, tint = streams.words(3).long().unbind(1)
     rows, columns = (
@@ -69,6 +69,7 @@ def _ice_texture(scale: float, dtype: torch.dtype, device: torch.device) -> Tens
 
 
 def _standardise(values: Tensor) -> Tensor:
+    """Shift and scale the whole tensor to a mean of 0 and a standard deviation of 1."""
     return (values - values.mean()) / values.std()
 
 

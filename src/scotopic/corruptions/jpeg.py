@@ -16,7 +16,7 @@ _LONGEST_SIDE = 65_500
 
 
 def _jpeg(images: Tensor, quality: int, _: Streams) -> Tensor:
-    """Compress and decompress `images` with libjpeg, as the benchmark did.
+    """Compress and decompress `images` with libjpeg, as the benchmark did, overwriting them.
 
     This runs on the CPU, and rounds the images to 8 bits. Three channels are treated as RGB. Any
     other number of channels is compressed one channel at a time.
@@ -45,6 +45,7 @@ def _round_trip(picture: NDArray[np.uint8], quality: int) -> None:
 
 
 def _check_size(shape: Sequence[int]) -> None:
+    """Raise InputError if images of `shape` (C, H, W) have a side that is too long for JPEG."""
     if max(shape[1:]) > _LONGEST_SIDE:
         raise InputError(
             f"jpeg_compression takes at most {_LONGEST_SIDE:,} pixels a side, but these images are "

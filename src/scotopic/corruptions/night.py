@@ -64,8 +64,9 @@ FITTED = 3  # The severity that --night-camera describes.
 def severities_for(camera: Sequence[float] | None) -> tuple[Night, ...]:
     """Return the constants for the severities 1 to 5, adapted to `camera` if it is given.
 
-    `camera` is the value of --night-camera: the remaining light, the noise and the fraction of grey
-    frames at the severity `FITTED`.
+    `camera` is the value of --night-camera, which describes a real camera's night frames by three
+    numbers: the fraction of the light that remains, the noise level, and the fraction of frames
+    that are grey. The severity `FITTED` gets those values, and the others are scaled to match.
     """
     if camera is None:
         return SEVERITIES
@@ -91,7 +92,10 @@ def less_light(
 
 
 def _night_behind_overlays(images: Tensor, night: Night, streams: Streams) -> Tensor:
-    """Darken only the scene, since a camera stamps its overlays on after the exposure."""
+    """Apply the `night` corruption, but leave any information bar or timestamp unchanged.
+
+    A camera stamps these overlays on after the exposure, so they do not darken with the scene.
+    """
     mask = overlay_mask(images)
     if not mask.any():
         return _night(images, night, streams)
@@ -136,7 +140,11 @@ def _smooth_fields(streams: Streams, size: tuple[int, int]) -> Tensor:
 
 
 def _develop(frames: Tensor, night: Night, streams: Streams) -> Tensor:
-    """Turn a random subset of `frames` grey, blur another, and round all of them to 8 bits."""
+    """Imitate a camera's processing of `frames` in place, and return them.
+
+    Some frames are turned grey and some are blurred, each at random. All are then clipped to 0..1
+    and rounded to 8 bits.
+    """
     grey, smooth = streams.fork("develop").uniform(2).unbind(1)
     if frames.shape[1] == 3 and len(rows := (grey < night.grey).nonzero()[:, 0]):
         red, green, blue = frames[rows].split(1, dim=1)

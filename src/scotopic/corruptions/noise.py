@@ -17,7 +17,7 @@ def _gaussian(images: Tensor, sigma: float, streams: Streams) -> Tensor:
 
 
 def _more_gaussian(images: Tensor, current_sigma: float, sigma: float, streams: Streams) -> Tensor:
-    """Raise Gaussian noise from `current_sigma` to `sigma` by adding the missing variance.
+    """Raise Gaussian noise from `current_sigma` to `sigma` in place, by adding more of it.
 
     This is exact, except where the first noise was clipped.
     """
@@ -33,7 +33,7 @@ def _fewer_photons(images: Tensor, current_photons: int, photons: int, streams: 
     """Strengthen shot noise, from `current_photons` at white to the smaller number `photons`.
 
     If k ~ Poisson(c·x), then Binomial(k, c′/c) ~ Poisson(c′·x). So this is exact unless k was
-    clipped.
+    clipped. `images` is overwritten.
     """
     counts = _round_stochastically(images.mul_(current_photons), streams)
     return thinned_counts(counts, current_photons, photons, streams).div_(photons)
@@ -43,7 +43,7 @@ def _round_stochastically(counts: Tensor, streams: Streams) -> Tensor:
     """Round `counts` up or down at random, so that their expected values are unchanged.
 
     A real camera's values lie between whole counts, and rounding them to the nearest would make dim
-    pixels black. Counts that are already whole stay as they are.
+    pixels black. Counts that are already whole stay as they are. `counts` may be overwritten.
     """
     nearest = counts.round()
     between = (counts - nearest).abs_() > _ROUNDING
@@ -54,17 +54,18 @@ def _round_stochastically(counts: Tensor, streams: Streams) -> Tensor:
 
 
 def _impulse(images: Tensor, share: float, streams: Streams) -> Tensor:
-    """Set each value to black or white, equally often, with the probability `share`."""
+    """Add salt-and-pepper noise in place: set a random fraction `share` of the values to 0 or 1."""
     words = streams.words(*images.shape[1:])
     limit = round((1 - share) * 2**31)
-    # Words beyond ±limit push their value out of 0..1, and the rest add nothing.
+    # A random integer beyond ±limit pushes its value out of 0..1, and the others add nothing.
     return images.add_(words.sub_(words.clamp(-limit, limit - 1))).clamp_(0, 1)
 
 
 def _more_impulse(images: Tensor, current_share: float, share: float, streams: Streams) -> Tensor:
     """Raise the fraction of values hit by impulse noise from `current_share` to `share`.
 
-    This is exact, because a value that is hit twice is still black or white equally often.
+    This works in place. It is exact, because a value that is hit twice is still black or white
+    equally often.
     """
     return _impulse(images, (share - current_share) / (1 - current_share), streams)
 

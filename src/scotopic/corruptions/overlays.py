@@ -55,15 +55,20 @@ def without_overlays(images: Tensor, mask: Tensor | None = None) -> Tensor:
 
 
 def highlights(images: Tensor) -> Tensor:
-    """Return the brightness [N] of each image's lit parts: Σx² / Σx."""
+    """Estimate the brightness [N] of the bright parts of each image, as Σx² / Σx.
+
+    This is a mean in which each value is weighted by itself, so that black areas do not count.
+    """
     squares, values = (_channel_means(x).mean((1, 2, 3)) for x in (images.square(), images))
     return squares / values.clamp(min=_TINY)
 
 
 def _bar_mask(edge: Tensor) -> Tensor:
-    """Mark the rows [N, 1, R, 1] of a white bar that starts at the first of the R + 2 rows.
+    """Detect a white information bar at the edge of a frame, and return a mask of its rows.
 
-    A bar ends in a straight edge across the whole frame, which a bright sky seldom does.
+    `edge` [N, C, R + 2, W] is a strip of the frame, with the outermost row first. The mask is
+    [N, 1, R, 1]. A bar ends in a straight line across the whole frame, which a bright sky seldom
+    does.
     """
     white = edge.amin(1, keepdim=True)
     rows = white[:, :, :-2]
@@ -78,7 +83,11 @@ def _bar_mask(edge: Tensor) -> Tensor:
 
 
 def _text_mask(edge: Tensor, level: Tensor) -> Tensor:
-    """Mark the pixels [N, 1, R, W] above `level` and their neighbours, if they look like text."""
+    """Detect bright text in `edge` [N, C, R, W], a strip from the top or bottom of a frame.
+
+    Returns a mask [N, 1, R, W] of the pixels that are brighter than `level`, and their neighbours.
+    It is all false for an image in which no row crosses enough bright strokes to be text.
+    """
     bright = (edge.amax(1, keepdim=True) > level).float()
     strokes = (bright[..., 1:] - bright[..., :-1]).clamp(min=0).sum(3, keepdim=True)
     has_text = strokes.amax(2, keepdim=True) >= _TEXT_STROKES

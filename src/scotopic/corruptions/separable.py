@@ -28,6 +28,7 @@ class Taps(NamedTuple):
     weights: Tensor
 
     def to(self, dtype: torch.dtype, device: torch.device) -> "Taps":
+        """Return the filter on `device`, with its weights in `dtype` and its indices in int32."""
         return Taps(self.sources.to(device, torch.int32), self.weights.to(device, dtype))
 
     def __call__(self, images: Tensor) -> Tensor:
@@ -92,7 +93,11 @@ def gaussian_weights(sigma: float, radius: int) -> Tensor:
 def gaussian(
     images: Tensor, sigma: float, edge: Edge = "nearest", radius: int | None = None
 ) -> Tensor:
-    """Blur `images` [N, C, H, W] with a Gaussian that is cut off at `radius`, by default 4σ."""
+    """Blur `images` [N, C, H, W] with a Gaussian that is cut off at `radius`, by default 4σ.
+
+    `edge` is the rule for extending the images past their borders. If the radius is 0, `images`
+    itself is returned instead of a copy.
+    """
     radius = int(4 * sigma + 0.5) if radius is None else radius
     if radius == 0:
         return images
@@ -106,6 +111,7 @@ def gaussian(
 def _gaussian_taps(
     size: int, sigma: float, radius: int, edge: Edge, dtype: torch.dtype, device: torch.device
 ) -> Taps:
+    """Return the filter that blurs an axis of length `size` with a Gaussian."""
     sources = fold_positions(
         torch.arange(size)[:, None] + torch.arange(-radius, radius + 1), size, edge
     )

@@ -31,7 +31,7 @@ class Snowfall(NamedTuple):
 
 
 def _snow(images: Tensor, fall: Snowfall, streams: Streams) -> Tensor:
-    """Whiten the images, then add a layer of motion-blurred flakes and its rotation by 180°."""
+    """Whiten the images in place, and add motion-blurred flakes and their rotation by 180°."""
     height, width = images.shape[2:]
     field = fall.mean + fall.std * streams.normal(1, height, width).to(images.dtype)
     field = magnify_centre(field, fall.zoom)

@@ -14,7 +14,10 @@ _TURQUOISE, _BROWN = (175, 238, 238), (63, 42, 20)
 
 
 class Splashes(NamedTuple):
-    """Where liquid lies: where Gaussian noise (mean, std) blurred by sigma exceeds threshold."""
+    """The constants that place the splashes of liquid on an image.
+
+    A pixel is wet where Gaussian noise (`mean`, `std`), blurred by `sigma`, exceeds `threshold`.
+    """
 
     mean: float
     std: float
@@ -37,7 +40,7 @@ class Mud(NamedTuple):
 
 
 def _spatter(images: Tensor, liquid: Water | Mud, streams: Streams) -> Tensor:
-    """Cover random patches of each image with water or mud."""
+    """Cover random patches of each image with water or mud, in place."""
     mean, std, sigma, threshold = liquid.splashes
     field = gaussian(streams.normal(1, *images.shape[2:]), sigma).mul_(std).add_(mean)
     wet = field > threshold

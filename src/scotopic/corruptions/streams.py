@@ -22,7 +22,10 @@ _ROUNDS = ((30, _FIRST), (27, _SECOND), (31, None))
 
 
 def hash_key(*path: int | str) -> int:
-    """Hash a path such as (seed, "degrade", epoch) to a non-negative 63-bit integer."""
+    """Derive a seed from the values `path`, such as (seed, "degrade", epoch), by hashing them.
+
+    The result is a non-negative 63-bit integer, and is the same in every process.
+    """
     digest = hashlib.blake2b("/".join(map(str, path)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little") >> 1
 
@@ -64,10 +67,10 @@ class Streams:
 
     @classmethod
     def of(cls, ids: Tensor, *path: int | str) -> Self:
-        """Create a stream for each example in `ids` [N].
+        """Create a random stream for each of the integer example `ids` [N].
 
-        `path` names the purpose, such as (seed, "train", epoch). Different paths give independent
-        streams.
+        `path` is a sequence of values that seeds the streams and names their purpose, such as
+        (seed, "train", epoch). Different values give independent streams.
         """
         return cls(_scramble(ids.long() * _GOLDEN + hash_key(*path)))
 

@@ -58,7 +58,10 @@ class Suite:
 
     @staticmethod
     def group_of(kinds: Tensor, severities: Tensor) -> Tensor:
-        """Return each image's index [N] in `groups`, from its corruption's index and severity."""
+        """Return each image's index [N] in `groups`, from its corruption and its severity.
+
+        `kinds` [N] holds the index of each image's corruption. All clean images are in group 0.
+        """
         return (kinds * (SEVERITIES - 1) + severities).where(severities > 0, 0)
 
     def draw(self, streams: Streams) -> Tensor:

@@ -28,7 +28,7 @@ def choose_device(name: str) -> str:
     if name == "mps":
         if not torch.backends.mps.is_available():
             raise InputError(
-                "--device mps needs an Apple GPU, and there is none. Use --device cpu."
+                "--device mps needs an Apple GPU, and this PyTorch finds none. Use --device cpu."
             )
         return name
     match = re.fullmatch(r"cuda(?::(0|[1-9][0-9]*))?", name)
@@ -65,6 +65,7 @@ def _first_usable_device(count: int) -> str:
 
 @cache
 def _log_once(message: str) -> None:
+    """Log `message`, unless this process has logged it before."""
     log.info(message)
 
 
@@ -148,7 +149,10 @@ def check_device_for_ranks(name: str) -> None:
 
 
 def fast_precision(device: str) -> Precision:
-    """Return the lowest precision that `device` supports in hardware. Emulated ones are slower."""
+    """Return the fastest precision for `device`: bfloat16, float16 or float32.
+
+    A 16-bit type is chosen only if the hardware supports it, since an emulated one is slower.
+    """
     if device.startswith("cuda"):
         generation, _ = torch.cuda.get_device_capability(device)
         return "bfloat16" if generation >= 8 else "float16" if generation == 7 else FLOAT32

@@ -22,6 +22,10 @@ _CPU_SIGNS = ("can't allocate memory", "not enough memory", "std::bad_alloc")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Return whether `error` means that the CPU or a GPU has run out of memory.
+
+    An error that has already been turned into a TrainingError does not count.
+    """
     if isinstance(error, MemoryError) or is_torch(error, "OutOfMemoryError"):
         return True
     foreign = isinstance(error, RuntimeError) and not isinstance(error, TrainingError)
@@ -35,9 +39,10 @@ class AdaptiveBatcher:
         self._max_size: int | None = None
 
     def map(self, work: Callable[[Batch], T], batch: Batch) -> list[T]:
-        """Call `work` on consecutive parts of `batch` [N, ...], and return the results in order.
+        """Call `work` on `batch` [N, ...], in smaller pieces if memory runs out.
 
-        The batch is a single part unless memory has run out.
+        Returns a list with the result of each piece, in order. Usually the whole batch fits, and
+        the list has one item. If even a single example does not fit, the error is raised.
         """
         results = []
         while len(batch):

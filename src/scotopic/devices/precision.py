@@ -18,6 +18,7 @@ class AutocastModel(nn.Module):
         self.model, self._dtype = model, getattr(torch, precision)
 
     def forward(self, images: Tensor) -> Any:
+        """Run the model under autocast, and convert its output to float32 if it is a tensor."""
         with torch.autocast(images.device.type, self._dtype):
             outputs = self.model(images)
         return outputs.float() if torch.is_tensor(outputs) else outputs
@@ -61,15 +62,19 @@ class LossScale:
             self.value, self._steps_since_change = 2 * self.value, 0
 
     def back_off(self) -> bool:
-        """Halve the scale after an overflow, and return whether the scale may have caused it."""
+        """Halve the scale after an overflow, to no less than 1.
+
+        Returns whether the scale was above 1, and so may have caused the overflow.
+        """
         blamed = self.value > 1
         self.value, self._steps_since_change = max(1.0, self.value / 2), 0
         return blamed
 
     def state_dict(self) -> LossScaleState:
+        """Return the scale and its step counter, or an empty dict unless float16 is in use."""
         return {"value": self.value, "calm": self._steps_since_change} if self._is_dynamic else {}
 
     def load_state_dict(self, state: LossScaleState) -> None:
-        """Restore the scale, unless training goes on in another precision."""
+        """Restore the scale. Do nothing unless both the saved run and this one use float16."""
         if state and self._is_dynamic:
             self.value, self._steps_since_change = state["value"], state["calm"]

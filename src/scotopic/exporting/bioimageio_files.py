@@ -37,19 +37,28 @@ _WEIGHTS, _README, _COVER = "weights.onnx", "README.md", "cover.png"
 
 @dataclass(frozen=True, kw_only=True)
 class Packaged:
-    """A model whose output has the shape of its input, and what its package says of it."""
+    """An image-to-image model, together with the metadata for its bioimage.io package.
+
+    The model's output must have the shape of its input.
+    """
 
     model: nn.Module
     name: str
     description: str
     readme: str
     channels: int
-    white: float  # Of the inputs.
-    halos: dict[str, int]  # By axis after batch and channel: z or t if it has one, then y and x.
+    white: float  # The value of a white pixel in the inputs.
+    # The margin of context that a tile needs along each axis: z or t if there is one, then y and x.
+    halos: dict[str, int]
 
 
 def write_package(path: Path, packaged: Packaged) -> float:
-    """Write the package, and return the largest difference between onnxruntime and PyTorch."""
+    """Export a model to ONNX, and write it to `path` as a zipped bioimage.io package.
+
+    Returns the largest difference between the outputs of onnxruntime and PyTorch on synthetic
+    images. If that is too large, or the package is invalid, InputError is raised and nothing is
+    written.
+    """
     trials = _trials(packaged)
     graph = trace_to_onnx(packaged.model, trials[0], _OUTPUT)
     lower_opset(graph)
@@ -78,6 +87,7 @@ def _trials(packaged: Packaged) -> list[Tensor]:
 
 
 def _network(weights: bytes) -> Callable[[Tensor], Tensor]:
+    """Load the serialised ONNX graph `weights`, and return a function that runs it on the CPU."""
     import onnxruntime as runtime
 
     runtime.disable_telemetry_events()
@@ -120,11 +130,15 @@ def _description(packaged: Packaged, files: Mapping[str, bytes]) -> dict[str, An
 
 
 def _validate(description: dict[str, Any], package: bytes) -> None:
-    """Check the description, the hashes and the test tensors. This uses no network."""
+    """Raise InputError unless bioimageio.spec accepts the `description` and the zipped `package`.
+
+    The files' hashes and the test tensors are checked too. This needs no internet connection.
+    """
     from bioimageio.spec import InvalidDescr, ValidationContext, build_description
     from loguru import logger
 
-    # The spec logs under this name that it reads the axis t as time. deepImageJ needs one letter.
+    # Silence bioimageio.spec's notice that it reads the axis name t as time. The name cannot be
+    # spelt out, because deepImageJ needs a single letter.
     logger.disable("pydantic")
     with ZipFile(BytesIO(package)) as archive:
         context = ValidationContext(root=archive, perform_io_checks=True, log_warnings=False)
@@ -137,6 +151,7 @@ def _validate(description: dict[str, Any], package: bytes) -> None:
 
 
 def _zipped(files: Mapping[str, bytes]) -> bytes:
+    """Return a zip archive of `files`, which maps each file's name to its content."""
     stream = BytesIO()
     with ZipFile(stream, "w", ZIP_DEFLATED) as archive:
         for name, content in files.items():
@@ -145,6 +160,7 @@ def _zipped(files: Mapping[str, bytes]) -> bytes:
 
 
 def _npy(values: Tensor) -> bytes:
+    """Return the content of a .npy file that holds `values`."""
     stream = BytesIO()
     np.save(stream, values.contiguous().numpy())
     return stream.getvalue()

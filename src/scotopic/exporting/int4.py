@@ -19,7 +19,7 @@ from torch import Tensor
 from scotopic.exporting.int8 import is_transformer, large_layers, quantize_dynamically
 from scotopic.status import tracked
 
-_GROUP = 32  # So many consecutive weights of one output share a step size.
+_GROUP = 32  # This many consecutive weights of one output share a quantization step size.
 _LAST_CODE = 15
 _MIDDLE_CODE = _LAST_CODE / 2
 # A step is stored as a byte. With this unit, the largest weight stays within the 7 bits of the
@@ -30,7 +30,10 @@ _DAMPING = 0.01  # GPTQ's addition to the diagonal, as a share of the diagonal's
 
 
 class FourBitMatrix(NamedTuple):
-    """A weight matrix [inputs, outputs], in the units of the 8-bit graph."""
+    """A weight matrix [inputs, outputs], quantized to 4-bit codes with a step size per 32 weights.
+
+    `expand` turns the codes and the steps back into the integer weights of the 8-bit graph.
+    """
 
     codes: Tensor  # [inputs, outputs], from 0 to 15.
     steps: Tensor  # [inputs / 32, outputs], from 1 to 255.
@@ -39,10 +42,11 @@ class FourBitMatrix(NamedTuple):
 def four_bit_graphs(
     content: bytes, batches: Sequence[Tensor], spared: tuple[str, ...]
 ) -> Iterator[tuple[str, bytes]]:
-    """Yield a description and the 4-bit graph, or nothing if the model is not a transformer.
+    """Quantize the serialised ONNX model `content` to 4 bits, if it is a transformer.
 
-    The rounding is fitted to the images in `batches`. Weights whose names start with one of
-    `spared` stay as they are.
+    Yields one pair of a description and the serialised result, or nothing for any other model. The
+    rounding is fitted to the images in `batches`. Weights whose names start with one of `spared`
+    stay as they are.
     """
     import onnx
     from onnx import numpy_helper
@@ -69,7 +73,7 @@ def four_bit_graphs(
 
 
 def round_to_four_bits(weights: Tensor, moments: Tensor) -> FourBitMatrix:
-    """Round `weights` [inputs, outputs] with GPTQ.
+    """Quantize `weights` [inputs, outputs] to 4-bit codes and step sizes, with GPTQ.
 
     `moments` [inputs, inputs] is XᵀX, where the rows of X are typical inputs of the layer.
     """
@@ -93,16 +97,21 @@ def round_to_four_bits(weights: Tensor, moments: Tensor) -> FourBitMatrix:
 
 
 def expand(codes: Tensor, steps: Tensor) -> Tensor:
-    """Return the whole-number weights that the codes stand for, as the graph computes them."""
+    """Convert 4-bit `codes` and their step sizes back to integer weights, as the graph does."""
     return ((codes - _MIDDLE_CODE) * (steps * _STEP_UNIT)).round()
 
 
 def _nearest_codes(weights: Tensor, steps: Tensor) -> Tensor:
+    """Round each of `weights` to the nearest 4-bit code (0 to 15), for the step sizes `steps`."""
     return (weights / (steps * _STEP_UNIT) + _MIDDLE_CODE).round().clamp(0, _LAST_CODE)
 
 
 def _best_steps(weights: Tensor) -> Tensor:
-    """Choose each group's step size for the least squared error, clipping its largest weights."""
+    """Choose the quantization step size for each group of 32 weights, as [inputs / 32, outputs].
+
+    A few sizes are tried, of which the smaller ones clip the largest weights. The one with the
+    least squared error is kept.
+    """
     groups = weights.unflatten(0, (-1, _GROUP))
     widest = groups.abs().amax(1, keepdim=True) / _MIDDLE_CODE / _STEP_UNIT
     steps = torch.stack([(share * widest).round().clamp(1, 255) for share in _CLIPPINGS])
@@ -113,9 +122,10 @@ def _best_steps(weights: Tensor) -> Tensor:
 def _input_moments(
     model: Any, names: Sequence[str], batches: Sequence[Tensor]
 ) -> dict[str, Tensor]:
-    """Return XᵀX for each named value in the graph, whose last axis gives the columns of X.
+    """Run `model` on `batches`, and return the matrix XᵀX of each activation in `names`.
 
-    This adds the values to the outputs of `model`.
+    X has a column for each entry of the activation's last axis. `model` is modified: the
+    activations are added to its outputs.
     """
     import onnxruntime
     from onnx import ValueInfoProto
@@ -138,7 +148,10 @@ def _input_moments(
 
 
 def _replace_matrix(graph: Any, stored: Any, matrix: FourBitMatrix) -> None:
-    """Replace the 8-bit initializer `stored` with packed codes, and the nodes that expand them."""
+    """Replace the 8-bit initializer `stored` with the packed codes of `matrix`, in place.
+
+    Nodes that expand the codes to 8-bit weights again are added to `graph`.
+    """
     from onnx import TensorProto, helper, numpy_helper
 
     name = stored.name

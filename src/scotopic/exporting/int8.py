@@ -25,6 +25,7 @@ class _Batches:
         self._left = iter(batches)
 
     def get_next(self) -> dict[str, NDArray[np.float32]] | None:
+        """Return the next batch as the graph's inputs, or None if there are no more."""
         images = next(self._left, None)
         return None if images is None else {"images": images.numpy()}
 
@@ -32,10 +33,11 @@ class _Batches:
 def eight_bit_graphs(
     content: bytes, batches: Sequence[Tensor], spared: tuple[str, ...]
 ) -> Iterator[tuple[str, bytes]]:
-    """Yield a description and a graph for each way to quantize the model, the fastest first.
+    """Quantize the serialised ONNX model `content` to 8 bits, in each way that suits it.
 
-    The images in `batches` set the ranges of the activations. Weights whose names start with one
-    of `spared` stay as they are.
+    Yields pairs of a description and a serialised model, with the one that runs fastest first, or
+    nothing if the model has no large layers. The images in `batches` set the ranges of the
+    activations. Weights whose names start with one of `spared` stay as they are.
     """
     import onnx
     from onnxruntime.quantization import QuantType, quantize_static
@@ -58,7 +60,10 @@ def eight_bit_graphs(
 
 
 def large_layers(model: Any, spared: tuple[str, ...]) -> list[Any]:
-    """Return the nodes of an ONNX model whose weights are worth quantizing."""
+    """Return the convolutions and matrix products of an ONNX model that are worth quantizing.
+
+    These have at least 4,096 weights, under a name that starts with none of `spared`.
+    """
     large = {
         tensor.name
         for tensor in model.graph.initializer
@@ -73,14 +78,21 @@ def is_transformer(layers: Sequence[Any]) -> bool:
 
 
 def quantize_dynamically(content: bytes, nodes: Sequence[Any]) -> bytes:
-    """Run `nodes` in 8 bits, with the ranges of their inputs measured on each batch."""
+    """Quantize `nodes` of the serialised ONNX model `content` to 8 bits, and return the result.
+
+    The ranges of their inputs are not fixed, but are measured on each batch when the model runs.
+    """
     from onnxruntime.quantization import quantize_dynamic
 
     return _quantize(quantize_dynamic, content, nodes)
 
 
 def _quantize(quantize: Callable[..., None], content: bytes, nodes: Sequence[Any]) -> bytes:
-    """Apply one of onnxruntime's quantizers, which work on files, to `nodes` of a graph."""
+    """Apply onnxruntime's quantizer `quantize` to `nodes` of the serialised model `content`.
+
+    Returns the serialised result, with the original's metadata. The quantizers work on files, so
+    this uses a temporary folder.
+    """
     import onnx
     from onnxruntime.quantization import QuantType
 
@@ -107,10 +119,10 @@ def _quantize(quantize: Callable[..., None], content: bytes, nodes: Sequence[Any
 
 
 def _weights_alone(model: Any, layers: Sequence[Any]) -> bytes:
-    """Store only the weights in 8 bits. This changes `model`.
+    """Store the weights of `layers` in 8 bits, leaving the activations in float32.
 
-    The file is as small as a fully quantized one but no faster, because the graph turns the
-    weights back into floats.
+    This changes `model` in place, and returns it serialised. The file is as small as a fully
+    quantized one but no faster, because the graph turns the weights back into floats.
     """
     from onnx import TensorProto, helper, numpy_helper
 

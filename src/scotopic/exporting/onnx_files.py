@@ -1,4 +1,4 @@
-"""Write any image model as ONNX, once onnxruntime has been seen to agree with it."""
+"""Export an image model to ONNX, and check that onnxruntime gives the same outputs as PyTorch."""
 
 import json
 import logging
@@ -21,13 +21,14 @@ from scotopic.models.onnx_session import METADATA_KEY
 from scotopic.runs.files import FORMAT, write_atomically
 
 _OPSET = 18  # The first whose Resize can antialias.
-_TOLERANCE = 1e-3  # Of the largest output, or for small logits of 1.
-_FREE = {  # By the input's number of axes.
+# The allowed error, as a fraction of the largest output. For logits it is at least this value.
+_TOLERANCE = 1e-3
+_FREE = {  # The input's axes of variable size, by its number of dimensions.
     4: {0: "batch", 2: "height", 3: "width"},
     5: {0: "batch", 2: "planes", 3: "height", 4: "width"},
 }
 _TIMED = 12
-_LARGEST = 2**31 - 1  # Bytes, of a protobuf message.
+_LARGEST = 2**31 - 1  # The size limit of a protobuf message, in bytes.
 
 
 def check_installed() -> None:
@@ -40,10 +41,12 @@ def check_installed() -> None:
 
 
 def synthetic_batches(shape: Sequence[int], white: float) -> list[Tensor]:
-    """Make three batches for tracing and checking: larger than `shape`, equal to it, and smaller.
+    """Make three batches of random images of different sizes, to trace and check an export.
 
-    They hold shading as well as noise, and exceed `white` in places. For a `shape` of
-    (C, Z, H, W) they are stacks, of which the last has a single plane.
+    The first has images larger than `shape` (C, H, W), the second is a single image of that shape,
+    and the third is shorter and wider. The images hold shading as well as noise, and exceed the
+    white level `white` in places. For a `shape` of (C, Z, H, W) they are stacks, of which the last
+    has a single plane.
     """
     if len(shape) == 4:
         channels, planes, height, width = shape
@@ -73,11 +76,20 @@ def write_onnx(
     metadata: Mapping[str, str],
     convert: Callable[[bytes], bytes] | None = None,
 ) -> float:
-    """Write a graph that takes `images` like the `trials`, with only C fixed, and gives `outputs`.
+    """Export `model` to the ONNX file `path`, after checking the graph against PyTorch.
 
-    It is traced on the first of the `trials`, and checked on all. `document` is for
-    `read_document`, and `metadata` for other programs. Returns the largest difference seen, which
-    is before any `convert`.
+    Args:
+        path: The file to write.
+        model: A module that takes a batch of images. The graph's input is named `images`, and
+            only its number of channels is fixed.
+        trials: Example batches. The model is traced on the first, and checked on all.
+        outputs: The names of the graph's outputs.
+        document: scotopic's description of the model, which `read_document` reads back.
+        metadata: Further entries, for other programs to read.
+        convert: A function, such as a quantizer, that changes the serialised graph after the check.
+
+    Returns:
+        The largest difference between the outputs of the graph and the model, before `convert`.
     """
     from onnx.helper import set_model_props
 
@@ -94,19 +106,24 @@ def write_onnx(
 
 
 def time_one_image(path: Path, shape: Sequence[int], white: float) -> float:
-    """Return the median time that the ONNX file takes for one image of `shape`, on one thread."""
+    """Return the median seconds that the ONNX file takes for an image of `shape`, on one thread.
+
+    The image is synthetic, and `white` is its white level.
+    """
     network, image = OnnxNetwork(path, threads=1), synthetic_batches(shape, white)[1]
     return median(timeit.repeat(lambda: network(image), number=1, repeat=_TIMED)[1:])
 
 
 def serialise_graph(graph: Any) -> bytes:
+    """Return an ONNX `ModelProto` as bytes, or raise InputError if it exceeds the 2 GB limit."""
     try:
         return bytes(graph.SerializeToString())
-    except Exception:  # The graph adds to the weights. The error depends on protobuf's backend.
+    except Exception:  # The type of the error depends on protobuf's backend.
         raise _too_large() from None
 
 
 def _too_large() -> InputError:
+    """Return the error for a model that does not fit into one ONNX file."""
     return InputError(
         "The model is larger than the 2 GB that one ONNX file can hold. "
         "Deploy it with scotopic.load, or train a smaller one."
@@ -116,7 +133,8 @@ def _too_large() -> InputError:
 def trace_to_onnx(model: nn.Module, images: Tensor, *outputs: str) -> Any:
     """Trace `model` on `images` [N, C, H, W] or [N, C, Z, H, W], and return its `ModelProto`.
 
-    Only the number of channels is fixed in the graph.
+    `outputs` names the graph's outputs. Only the number of channels is fixed in the graph. Raises
+    InputError if the model cannot be exported.
     """
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
@@ -147,7 +165,11 @@ def trace_to_onnx(model: nn.Module, images: Tensor, *outputs: str) -> Any:
 
 
 def _name_axes(graph: Any) -> None:
-    """Replace the exporter's symbols, such as s0, which not every release lets a caller choose."""
+    """Rename the variable axes of `graph` to `batch`, `height` and so on, in place.
+
+    The exporter gives them symbols such as s0, and not every release lets a caller choose others.
+    Raises ValueError if the exporter has fixed an axis that should be variable.
+    """
     shape = graph.inputs[0].shape
     free = _FREE[len(shape)]
     if any(isinstance(shape[axis], int) for axis in free):
@@ -187,6 +209,7 @@ def checked_difference(network: Callable[[Tensor], Any], model: nn.Module, image
 
 
 def _side_by_side(outputs: Tensor | Sequence[Tensor]) -> Tensor:
+    """Concatenate a model's several `outputs` along axis 1, or return its single output."""
     return outputs if isinstance(outputs, Tensor) else torch.cat(list(outputs), 1)
 
 

@@ -10,7 +10,10 @@ from scotopic.runs.files import check_format
 
 
 def opened_export(path: Path) -> tuple[OnnxSession, dict[str, Any]]:
-    """Open a file that `export` wrote, and read its document."""
+    """Open an ONNX file that `export` wrote, and return its session and its model description.
+
+    Raises InputError if another program wrote the file.
+    """
     session = OnnxSession(path)
     if (document := read_document(session, path)) is None:
         raise InputError(
@@ -21,7 +24,10 @@ def opened_export(path: Path) -> tuple[OnnxSession, dict[str, Any]]:
 
 
 def read_document(session: OnnxSession, path: Path) -> dict[str, Any] | None:
-    """Return the stored document, or None if another program wrote the file."""
+    """Return the description of the model that `export` stored as JSON in the file's metadata.
+
+    Returns None if another program wrote the file. `path` is only for error messages.
+    """
     if METADATA_KEY not in session.metadata:
         return None
     try:

@@ -15,7 +15,10 @@ _NEUTRAL = {"antialias": 0, "keep_aspect_ratio_policy": b"stretch", "noop_with_e
 
 
 def lower_opset(model: Any) -> None:
-    """Change the `ModelProto` in place. Refuses one that opset 17 cannot express."""
+    """Convert the ONNX `ModelProto` from opset 18 to opset 17, in place.
+
+    Raises InputError if opset 17 cannot express the model.
+    """
     from onnx import checker, helper, numpy_helper
 
     graph = model.graph
@@ -32,7 +35,7 @@ def lower_opset(model: Any) -> None:
             axes = numpy_helper.to_array(constants[node.input.pop()])
             node.attribute.append(helper.make_attribute("axes", axes.ravel().tolist()))
     used = {name for node in graph.node for name in node.input}
-    for name in constants.keys() - used:  # onnxruntime warns of each.
+    for name in constants.keys() - used:  # onnxruntime warns about unused constants.
         graph.initializer.remove(constants[name])
     model.ir_version = _IR_VERSION
     for entry in model.opset_import:

@@ -23,8 +23,8 @@ class PredictSettings:
     data: DataOptions
     device: str
     switches: Collection[str] = ()  # The names of the boolean options that are on.
-    options: Options = field(default_factory=dict)  # Those of `PREDICT_OPTIONS` that were given.
-    graph: OnnxSession | None = None  # If the model is an exported file.
+    options: Options = field(default_factory=dict)  # The `PREDICT_OPTIONS` that the user gave.
+    graph: OnnxSession | None = None  # The open session, if the model is an exported ONNX file.
     # Whether the user gave --axes. If not, the run's axes apply to files that name none.
     axes_given: bool = False
 
@@ -38,18 +38,24 @@ class Backend(ABC, Generic[R]):
 
     @abstractmethod
     def run(self, inputs: object, out: Path | None, *, overwrite: bool) -> Iterator[R]:
-        """Yield the results of `predict`, and write them to `out` as they come."""
+        """Run the model on `inputs`, and yield the results as they are computed.
+
+        They are also written to `out`, if it is given. `overwrite` allows replacing existing files.
+        """
 
     @abstractmethod
     def frames(self, inputs: object) -> Iterator[R]:
-        """Yield one result for each image or frame, and stop at one that cannot be used."""
+        """Yield one result for each image or video frame of `inputs`, without writing any file.
+
+        An input that cannot be used raises an error at once.
+        """
 
     @abstractmethod
     def print_results(self, results: Iterable[R], out: Path) -> None:
-        """Consume the `results` of `run`, and print a summary."""
+        """Consume the `results` of `run`, and print a summary that names the output `out`."""
 
     def show_new(self, context: LoadContext) -> None:
-        """Show the notes from reading the inputs that have not been shown yet.
+        """Log the notes that `context` has collected while reading, except those already logged.
 
         A loop over frames therefore reports each kind of problem only once.
         """

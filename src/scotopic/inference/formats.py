@@ -24,14 +24,15 @@ class Answer(NamedTuple):
 
     name: str
     values: Pixels  # [K], as `ResultFormat.assess` gave them.
-    clip: str | None = None  # The file, if this is one of its frames.
+    clip: str | None = None  # The video's path, if this image is one of its frames.
     box: Corners | None = None
     file: ImageFile | None = None  # None if the image was in memory.
-    detection: Detection | None = None  # If a detector's file listed it.
+    detection: Detection | None = None  # The detector's entry, if the box came from a detector.
     decided: bool = False  # The detector's category is the label, and the model was not asked.
 
     @property
     def path(self) -> str:
+        """Return the path of the input's file, or the input's name if it was in memory."""
         return self.file.path if self.file else self.name
 
 
@@ -49,7 +50,7 @@ class ResultFormat(ABC, Generic[R]):
         return model(views).values
 
     def combine(self, frames: Pixels) -> Pixels:
-        """Return the values [K] of a whole clip, from those of its frames [N, K]."""
+        """Combine the outputs [N, K] for a clip's frames into one [K], by default their mean."""
         return np.asarray(frames.mean(0))
 
     @abstractmethod
@@ -73,9 +74,11 @@ class TupleFormat(ResultFormat[Row]):
         self._result = result
 
     def results(self, answers: Sequence[Answer], *, boxed: bool) -> list[Row]:
+        """Build one named tuple from each answer's name and outputs."""
         return [self._result(answer.name, answer.values) for answer in answers]
 
     def columns(self, answers: Sequence[Answer], results: Sequence[Row], *, boxed: bool) -> Columns:
+        """Return a text column for each field of `results`, and the box's corners if `boxed`."""
         cells = ([str(value) for value in column] for column in zip(*results, strict=True))
         columns = dict(zip(results[0]._fields, cells, strict=True))
         return columns | box_columns(answers) if boxed else columns

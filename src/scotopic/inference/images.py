@@ -52,6 +52,11 @@ class ImageBackend(Backend[R]):
         self._model = _runner(saved, settings)
 
     def run(self, inputs: object, out: Path | None, *, overwrite: bool) -> Iterator[R]:
+        """Yield a result for each image, frame and whole clip, and write them as CSV to `out`.
+
+        Without `out`, nothing is written. Files that cannot be read are skipped, and raise an error
+        once all the others are done.
+        """
         context, failures = LoadContext(self.settings.data), Failures()
         table, batches = (
             self._table(out, overwrite=overwrite),
@@ -63,7 +68,10 @@ class ImageBackend(Backend[R]):
         failures.check()
 
     def _table(self, out: Path | None, *, overwrite: bool) -> Path | None:
-        """Return the path of the CSV file for `out`, after checking that it may be written."""
+        """Return the path of the CSV file for `out`, after checking that it may be written.
+
+        A folder gets `predictions.csv`. Returns None if `out` is None.
+        """
         self._form.check(out)
         if out is None:
             return None
@@ -86,6 +94,7 @@ class ImageBackend(Backend[R]):
             yield self._batch(answers, boxed=boxed)
 
     def _batch(self, answers: list[Answer], *, boxed: bool) -> PredictionBatch[R]:
+        """Convert `answers` to a batch of results, whose CSV columns are computed on demand."""
         results = self._form.results(answers, boxed=boxed)
         return PredictionBatch(
             answers, results, partial(self._form.columns, answers, results, boxed=boxed)
@@ -99,7 +108,11 @@ class ImageBackend(Backend[R]):
         *,
         overwrite: bool,
     ) -> Iterator[PredictionBatch[R]]:
-        """Yield the `batches`, adding each to the CSV file `table` and to the progress bar."""
+        """Yield the `batches`, adding each to the CSV file `table` and to the progress bar.
+
+        If `table` is None, no file is written. The message of `failures` is kept up to date with
+        the number of rows that have been written.
+        """
         with ExitStack() as stack:
             bar = stack.enter_context(progress_bar())
             task, append, count = bar.add_task("labelling", total=None), None, 0
@@ -115,6 +128,10 @@ class ImageBackend(Backend[R]):
                 yield batch
 
     def frames(self, inputs: object) -> Iterator[R]:
+        """Yield a result for each image or video frame as it arrives, without writing a file.
+
+        Unlike `run`, this gives no combined result for a clip, and stops at an unusable file.
+        """
         context, failures = LoadContext(self.settings.data), Failures()
         every = self.settings.options.get("every")
         parts, boxed = parts_of(self._saved, inputs, context, failures, every, live=True)
@@ -125,10 +142,14 @@ class ImageBackend(Backend[R]):
         failures.check()
 
     def print_results(self, results: Iterable[R], out: Path) -> None:
+        """Consume `results`, and print the task's summary of them and of the output `out`."""
         self._form.print_results(results, out)
 
     def _answers(self, split: ImageDataset, boxed: bool) -> list[Answer]:
-        """Run the model on all of `split`, and return an answer for each image."""
+        """Run the model on all of `split`, and return an answer for each image.
+
+        If `boxed`, each answer also has the image's crop box.
+        """
 
         def assess(ids: Pixels) -> Pixels:
             return self._form.assess(
@@ -148,7 +169,10 @@ class ImageBackend(Backend[R]):
         return [Answer(split.name(index), *row) for index, row in enumerate(rows)]
 
     def _with_clips(self, parts: Iterable[list[Answer]]) -> Iterator[list[Answer]]:
-        """Yield the `parts`, adding a combined answer for each clip after those of its frames."""
+        """Yield each batch of answers in `parts`, with a combined answer added for each video clip.
+
+        That answer follows those of the clip's frames, which may span several batches.
+        """
         frames: list[Answer] = []
 
         def whole_clip() -> Answer:

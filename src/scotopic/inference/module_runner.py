@@ -20,10 +20,12 @@ class ModuleRunner:
         self._model, self._device = saved.build(ImageModel).to(device), device
 
     def __call__(self, views: Sequence[Pixels]) -> Outputs:
+        """Run the model on several crops (`views`) of one batch, and average the outputs."""
         with torch.no_grad():
             tensors = [torch.from_numpy(view).to(self._device) for view in views]
             values, doubts = assess_views(self._model, tensors)
         return Outputs(values.numpy(), None if doubts is None else doubts.numpy())
 
     def ood_scores(self, images: Pixels) -> Pixels:
+        """Return SharpDRO's out-of-distribution score [N] of each image, which needs no labels."""
         return label_free_scores(self._model, torch.from_numpy(images)).numpy()

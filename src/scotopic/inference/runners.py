@@ -20,10 +20,13 @@ class Runner(Protocol):
     """The interface for running a model on NumPy arrays, with PyTorch or ONNX Runtime."""
 
     def __call__(self, views: Sequence[Pixels]) -> Outputs:
-        """Return the mean outputs over the `views` [N, C, H, W] of a batch, with white at 1."""
+        """Run the model on several crops (`views`) of one batch, and average the outputs.
+
+        Each view is [N, C, H, W], with white at 1.
+        """
 
     def ood_scores(self, images: Pixels) -> Pixels:
-        """Return SharpDRO's label-free OOD score [N] of each image."""
+        """Return SharpDRO's out-of-distribution score [N] of each image, which needs no labels."""
 
 
 class OnnxRunner:
@@ -33,8 +36,10 @@ class OnnxRunner:
         self._graph = graph
 
     def __call__(self, views: Sequence[Pixels]) -> Outputs:
+        """Run the graph on several crops (`views`) of one batch, and average the outputs."""
         by_output = zip(*map(self._graph, views), strict=True)
         return Outputs(*(sum(others, first) / len(views) for first, *others in by_output))
 
     def ood_scores(self, images: Pixels) -> Pixels:
+        """Raise NotImplementedError, because an ONNX graph gives no gradients."""
         raise NotImplementedError("The OOD score needs gradients, which ONNX lacks.")

@@ -19,7 +19,7 @@ from scotopic.errors import InputError
 from scotopic.models.config import ModelConfig
 from scotopic.runs.models import SavedModel
 
-_MOST_HELD = 2**25  # Bytes of images at their own size.
+_MOST_HELD = 2**25  # The most bytes of in-memory images to collect before they are resized.
 _REMEDY = "Give paths, PIL images, or arrays or tensors of numbers."
 
 
@@ -34,9 +34,10 @@ def parts_of(
 ) -> tuple[Iterator[ImageDataset], bool]:
     """Read `inputs` lazily. Return an iterator of small datasets, and whether any image has a box.
 
-    `inputs` may be paths, arrays, tensors or PIL images. `every` is the interval at which to sample
-    video frames, and files that cannot be used are recorded in `failures`. If `live`, an iterator
-    is never asked for an item before the previous one has been answered.
+    `inputs` may be paths, arrays, tensors or PIL images. They are converted to the input shape of
+    the model `saved`. `every` is the interval at which to sample video frames, and files that
+    cannot be used are recorded in `failures`. If `live`, as for a camera, an iterator is never
+    asked for an item before the previous one has been predicted.
     """
     config, items = saved.config, _items(inputs)
     channels, reading = config.shape[0], _reading(saved, context, failures)
@@ -97,7 +98,10 @@ def _input_type_error(item: object) -> InputError:
 
 
 def _pixels(items: Iterator[object], channels: int, axes: str | None) -> Iterator[Frame]:
-    """Yield the single images in in-memory `items`, each of which may be an image or a batch."""
+    """Yield the single images in in-memory `items`, each of which may be an image or a batch.
+
+    `channels` is the number that the model takes, and `axes` is the value of --axes, if any.
+    """
     for place, item in enumerate(items):
         if not is_pixels(item):
             raise _input_type_error(item)

@@ -1,4 +1,4 @@
-"""The adversary that weights the groups."""
+"""The base class of methods that give more weight to the groups with a higher loss."""
 
 import torch
 from torch import Tensor
@@ -9,16 +9,21 @@ from scotopic.options.checks import validate_option
 from scotopic.options.methods import Adversary, Rate
 from scotopic.options.train import PROBE
 
-_POWER = 2  # Of a group's loss, in the probing adversary's weights.
+_POWER = 2  # The probing adversary's weights tend to the groups' losses raised to this power.
 
 
 class GroupAdversary(Grouped):
-    """A method that keeps a weight ω_s for each group, and raises it with the group's loss.
+    """A method that keeps a weight ω_s for each group s, and raises it with the group's loss.
 
-    The published adversary reads the batch, in which a rare group is either absent or memorised.
-    The probing one reads the losses that `observe` is given, and its ω_s tends to their square,
-    normalised. Each of a group's n_s examples then counts ω_s/√n_s: at ω_s/n_s a handful of them
-    would take over the batch, and at ω_s a rare group would have next to no say.
+    `eta` is the step size η of the weights. `adversary` selects where the losses come from:
+
+    With `published`, they are those of the training batch, as in the papers. There a rare group is
+    often either absent or memorised.
+
+    With `probe`, they are measured on examples that are not trained on, and are passed to
+    `observe`. The weights then tend to the normalised squares of those losses. Each of a group's
+    n_s examples in a batch gets the weight ω_s/√n_s. With ω_s/n_s a handful of examples would
+    dominate the batch, and with ω_s a rare group would have almost no influence.
     """
 
     log_weights: Tensor
@@ -52,10 +57,11 @@ class GroupAdversary(Grouped):
         return self.log_weights.softmax(0)
 
     def ascend(self, group_losses: Tensor, margins: Tensor | float = 0) -> None:
-        """Move the group weights towards the groups with a high loss.
+        """Move the group weights towards the groups with a high loss, in place.
 
-        The update is ω_s ← ω_s·exp(η·L_s), or ω_s^(1−η)·L_s^(2η) when probing, and is then
-        normalised. `margins` are added to the losses first.
+        The update is ω_s ← ω_s·exp(η·L_s), and is then normalised. When probing, `group_losses` is
+        ignored: L_s comes from `observe`, and the update is ω_s^(1−η)·L_s^(2η). `margins` are added
+        to the losses first.
         """
         if self.probing:
             losses = self.observed + margins
@@ -77,5 +83,6 @@ class GroupAdversary(Grouped):
         return (self.weights[:, None] * membership).sum(0)
 
     def record(self) -> dict[str, list[float]]:
+        """Return the group weights for the history, and the observed losses when probing."""
         probed = {"probe_losses": self.observed.tolist()} if self.probing else {}
         return {"group_weights": self.weights.tolist(), **probed}

@@ -31,6 +31,7 @@ class ASAM(Method):
         self.delay = ascent_delay(ascent_start, steps)
 
     def gradient(self, passes: Passes) -> Gradient:
+        """Return the mean loss's gradient at θ + ε, or at θ before the perturbation begins."""
         if self.delay and self.delay.skips_step():
             return passes.mean_loss().gradient
         theta, g = passes.parameters, passes.sampled_gradient(self.ascent_share)

@@ -1,8 +1,8 @@
-"""The contract between a method, which states mathematics, and the step, which runs it.
+"""The interface between a training method and the `Step` that runs it.
 
-A method asks for passes over the batch and combines their gradients. It never calls the model,
-`backward` or the optimizer, and it sees the global batch of N examples whatever the accumulation
-or the number of ranks.
+A method asks for forward and backward passes over the batch, and combines their gradients. It never
+calls the model, `backward` or the optimizer itself. It always sees the global batch of N examples,
+even with gradient accumulation or several processes (ranks).
 """
 
 from abc import ABC, abstractmethod
@@ -18,7 +18,8 @@ from scotopic.methods.gradient import Gradient
 # Per-example values, each [N, ...]: "loss", and whatever the method's `measure` adds.
 Values = Mapping[str, Tensor]
 
-# For some of a method's options: (low, high), to draw on a logarithmic scale, or a list of values.
+# The search space of a method's options, by name: a list of values, or a range (low, high) that
+# is sampled on a logarithmic scale.
 Search = Mapping[str, tuple[float, float] | list[bool | int | float | str]]
 
 # A value that a method adds to the history.
@@ -48,19 +49,20 @@ class Passes(Protocol):
         """Return the model's parameters θ, detached. Do not change them."""
 
     def mean_loss(self, shift: Gradient | None = None) -> Pass:
-        """Compute the gradient of the mean of ℓᵢ."""
+        """Compute the gradient of the mean of the per-example losses ℓᵢ."""
 
     def weighted_loss(self, weights: Tensor, shift: Gradient | None = None) -> Pass:
         """Compute the gradient of Σ wᵢ·ℓᵢ, for constant `weights` [N]."""
 
     def risk(self, risk: Callable[[Values], Tensor], shift: Gradient | None = None) -> Pass:
-        """Compute the gradient of any scalar function of the values, which is called once.
+        """Compute the gradient of `risk`, any scalar function of the per-example values.
 
-        Under accumulation this costs an extra forward pass, which the linear forms above do not.
+        `risk` is called exactly once. With gradient accumulation this costs an extra forward pass,
+        which `mean_loss` and `weighted_loss` do not.
         """
 
     def sampled_gradient(self, share: float) -> Gradient:
-        """Compute the gradient of the mean loss on a `share` of the batch.
+        """Compute the gradient of the mean loss on a fraction `share` of the batch's examples.
 
         With a share below 1, BatchNorm's running statistics are not updated.
         """
@@ -69,42 +71,53 @@ class Passes(Protocol):
         """Compute the gradient of the mean of another per-example `loss(outputs, targets)`."""
 
     def outputs(self) -> tuple[Tensor, Batch]:
-        """Return this rank's outputs, without gradients, and its batch, for a second network."""
+        """Return this process's model outputs, without gradients, and its part of the batch.
+
+        This is for a method that trains a second network on them, such as a critic.
+        """
 
     def add_up(self, tensors: Sequence[Tensor]) -> None:
         """Sum each tensor over all processes, in place, as a second network's gradients need."""
 
     def require(self, holds: Tensor, error: Callable[[], Exception]) -> None:
-        """Undo the step and raise `error()` unless `holds`, without waiting for the device now."""
+        """Undo the step and raise `error()` unless the boolean tensor `holds` is true.
+
+        On a GPU the check is deferred to the end of the step, to avoid waiting for the device.
+        """
 
 
 class Method(nn.Module, ABC):
-    """A training method.
+    """The base class of training methods, which turn a batch into the gradient to descend.
 
-    Its state is its `state_dict`, which the step saves and rolls back.
-    State that is no buffer or submodule, such as an optimizer, goes in `get_extra_state`.
+    A method's state is its `state_dict`, which the step saves, and restores after a failed step.
+    State that is neither a buffer nor a submodule, such as an optimizer, goes in `get_extra_state`.
 
-    The trainer fills in the constructor's `groups` (their number), `sizes` (their training
-    images), `steps` (of the whole run) and `outputs` (the shape of one example's), and leaves
-    `network` alone. Its other parameters are the method's own options, and need defaults. Their
-    annotations give the command line its flags, checks and help.
+    The trainer supplies these constructor parameters if they exist: `groups` (the number of
+    groups), `sizes` (the number of training images in each), `steps` (the length of the whole run)
+    and `outputs` (the shape of one example's output). It never passes `network`. Any other
+    parameters are the method's own options, and need defaults. Their annotations give the command
+    line its flags, checks and help.
     """
 
-    needs_groups: ClassVar[bool] = False  # If so, `groups` is their number.
-    needs_logits: ClassVar[str] = ""  # Why it suits only classifiers, if so.
+    needs_groups: ClassVar[bool] = False  # Whether the method needs each example's group.
+    needs_logits: ClassVar[str] = ""  # If the method suits only classifiers, the reason why.
     balanced: ClassVar[bool] = False  # Whether the trainer draws the groups equally often.
     search: ClassVar[Search] = {}  # What `scotopic compare --search` tries.
-    remedy: ClassVar[str] = "Lower the learning rate (--lr)"  # For when training diverges.
-    groups: int = 1
+    remedy: ClassVar[str] = "Lower the learning rate (--lr)"  # The advice if training diverges.
+    groups: int = 1  # The number of groups.
 
     @abstractmethod
     def gradient(self, passes: Passes) -> Gradient:
         """Return the gradient that the optimizer should descend."""
 
     def measure(self, outputs: Sequence[Tensor], batch: Batch) -> Values:
-        """Return further per-example values, from each view's outputs for part of the batch."""
+        """Compute per-example values that the method needs besides the loss, by name.
+
+        `batch` is one micro-batch, and `outputs` holds the model's outputs for each version of its
+        images (`batch.views`), usually one. The values are added to each pass's `values`.
+        """
         return {}
 
     def record(self) -> Mapping[str, Recorded]:
-        """Return what the history should keep of the method's state after each epoch."""
+        """Return the values to add to the training history. This is called after each epoch."""
         return {}

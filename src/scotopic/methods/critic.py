@@ -29,13 +29,19 @@ from scotopic.options.methods import (
 
 
 class Critic(Method):
-    """A critic g learns to tell the model's outputs f(x) from the targets y. In turn,
+    """Adversarial regularization: add a loss from a learned critic to the supervised loss.
+
+    The critic g learns to tell the model's outputs f(x) from the targets y. In each step,
 
         g descends  E g(f(x)) − E g(y) + λ·E(‖∇g(z)‖ − 1)², with z between y and f(x), and
         f descends  E ℓ(f(x), y) − w·E g(f(x)).
 
-    `outputs` is the shape of one example's output, (classes,) or (C, H, W), for our own critics;
-    or give a `network`. Against class numbers, g sees the softmax of f(x) and the one-hot label.
+    w is `critic_weight`, and λ is `gradient_penalty`. With `balance`, the gradient of the critic's
+    term is rescaled to w times the norm of the supervised gradient.
+
+    To use a built-in critic, give `outputs`, the shape of one example's output: (classes,) or
+    (C, H, W). Or give your own critic as `network`. If the targets are class numbers, g sees the
+    softmax of f(x) and the one-hot label.
     """
 
     search: ClassVar[Search] = {"critic_weight": (0.01, 1.0), "critic_lr": (1e-4, 3e-3)}
@@ -73,6 +79,7 @@ class Critic(Method):
         )
 
     def gradient(self, passes: Passes) -> Gradient:
+        """Update the critic, and return the sum of the supervised and adversarial gradients."""
         supervised = passes.mean_loss()
         distance = self._train_critic(passes)
 
@@ -94,7 +101,10 @@ class Critic(Method):
         return supervised.gradient + adversarial
 
     def _train_critic(self, passes: Passes) -> Tensor:
-        """Train the critic by equation 2, and return its last estimate of E g(y) − E g(f(x))."""
+        """Take the critic's optimizer steps on this batch, by the paper's equation 2.
+
+        Returns its last estimate of the Wasserstein distance, E g(y) − E g(f(x)).
+        """
         outputs, batch = passes.outputs()
         fake, real = self._as_seen(outputs, batch.targets)
         assert batch.ids is not None
@@ -115,24 +125,31 @@ class Critic(Method):
         return distance
 
     def _as_seen(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Return outputs and targets as the critic sees them: for labels, as probabilities."""
+        """Convert outputs and targets to the critic's inputs.
+
+        For class labels these are the softmax and one-hot vectors. Other targets are only cast.
+        """
         outputs = outputs.to(self.watch.sums.dtype)
         if targets.is_floating_point():
             return outputs, targets.to(outputs)
         return outputs.softmax(1), F.one_hot(targets.long(), outputs.shape[1]).to(outputs)
 
     def record(self) -> dict[str, float]:
+        """Return the critic's mean statistics since the last call, and reset them."""
         return self.watch.means()
 
     def get_extra_state(self) -> dict[int, Any]:
+        """Return the state of the critic's optimizer, for the method's `state_dict`."""
         state: dict[int, Any] = self._optimizer.state_dict()["state"]
         return state
 
     def set_extra_state(self, state: dict[int, Any]) -> None:
+        """Restore the state of the critic's optimizer, keeping its current learning rate."""
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state})
 
 
 def _optimizer(name: str, parameters: list[nn.Parameter], rate: float) -> torch.optim.Optimizer:
+    """Build the critic's optimizer `name` (adam, rmsprop or sgd), with the learning `rate`."""
     if name == "adam":
         return torch.optim.Adam(parameters, rate, betas=(0.5, 0.9), foreach=True)
     return (torch.optim.RMSprop if name == "rmsprop" else torch.optim.SGD)(parameters, rate)

@@ -1,4 +1,4 @@
-"""What the history keeps of a critic, and the alarm for when it swamps the supervised loss."""
+"""Record a critic's statistics, and stop training if it overwhelms the supervised loss."""
 
 import torch
 from torch import Tensor, nn
@@ -8,8 +8,8 @@ from scotopic.methods.base import Pass, Passes
 from scotopic.methods.gradient import Gradient
 
 _NAMES = ("supervised_gradient", "critic_gradient", "gradient_cosine", "critic_distance")
-_MEMORY = 100  # Steps.
-_WORSE = 2
+_MEMORY = 100  # The moving averages span about this many steps.
+_WORSE = 2  # The factor by which the supervised loss must have grown for training to stop.
 
 
 class CriticMonitor(nn.Module):
@@ -21,7 +21,8 @@ class CriticMonitor(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.patience: float = 1000  # Steps. A critic's first are wild, and a model may recover.
+        # No run is stopped before this step: a critic is erratic at first, and a model may recover.
+        self.patience: float = 1000
         self.steps = 0
         self.register_buffer("sums", torch.zeros(1 + len(_NAMES)))
         self.register_buffer("first_loss", torch.zeros(()))
@@ -30,7 +31,13 @@ class CriticMonitor(nn.Module):
     def note(
         self, passes: Passes, supervised: Pass, adversarial: Gradient, distance: Tensor
     ) -> None:
-        """Record one step, and raise if the critic has overwhelmed the supervised loss."""
+        """Add one step to the statistics, and stop training if the critic has taken over.
+
+        `adversarial` is the gradient of the critic's term, and `distance` is its estimate of the
+        Wasserstein distance. After `patience` steps, DivergenceError is raised if that gradient has
+        lately been larger than the supervised one, and the supervised loss has more than doubled
+        since the first step.
+        """
         own, other = supervised.gradient.norm(), adversarial.norm()
         cosine = (supervised.gradient.dot(adversarial) / (own * other)).nan_to_num(0, 0, 0)
         self.sums += torch.stack([torch.ones_like(own), own, other, cosine, distance])
@@ -46,6 +53,7 @@ class CriticMonitor(nn.Module):
             passes.require(~swamped, self._swamping)
 
     def _swamping(self) -> DivergenceError:
+        """Return the error which says that the critic has overwhelmed the supervised loss."""
         return DivergenceError(
             f"The critic swamps the supervised loss, which is {self.recent[0]:.3g} and was "
             f"{self.first_loss:.3g} before training. Lower --critic-weight: with --balance, "

@@ -14,10 +14,12 @@ from scotopic.options.methods import FirstEpochs, Rate
 
 
 class EIIL(Staged, GroupDRO):
-    """Split the examples so that IRM's penalty is greatest, and run GroupDRO on the two groups.
+    """Environment inference for invariant learning: infer two groups, and run GroupDRO on them.
 
-    The penalty sums the squares of each group's total dᵢ, so the split is by the sign of dᵢ.
-    If all dᵢ have the same sign, that leaves a group empty. We then split at the median loss.
+    After `first_epochs` of plain training, the examples are split so that IRM's penalty is
+    greatest. Let dᵢ be the slope of example i's loss with respect to a scale on its logits. The
+    penalty sums the squares of each group's total dᵢ, so the split is by the sign of dᵢ. If all dᵢ
+    have the same sign, that leaves a group empty. We then split at the median loss.
     """
 
     needs_logits = "it splits the examples by the slope of cross-entropy"
@@ -28,6 +30,7 @@ class EIIL(Staged, GroupDRO):
         self.first_epochs = validate_option("first_epochs", FirstEpochs, first_epochs)
 
     def infer(self, logits: Tensor, labels: Tensor) -> Inferred:
+        """Assign each training example to group 0 (easy) or 1 (hard), by the first model's fit."""
         groups = (scale_slopes(logits, labels) > 0).long()
         easy, hard = groups.bincount(minlength=2).tolist()
         if easy and hard:

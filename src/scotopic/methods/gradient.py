@@ -9,7 +9,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Gradient:
-    """One tensor for each trainable parameter."""
+    """A gradient or other vector in parameter space, with a tensor for each trainable parameter."""
 
     tensors: Sequence[Tensor]
 
@@ -23,12 +23,14 @@ class Gradient:
         return Gradient(torch._foreach_mul(list(self.tensors), factor))
 
     def norm(self) -> Tensor:
+        """Return the Euclidean norm of all the tensors taken as one vector."""
         return torch.nn.utils.get_total_norm(self.tensors)
 
     def dot(self, other: "Gradient") -> Tensor:
+        """Return the inner product with `other`, summed over all the tensors."""
         return torch.stack([product.sum() for product in (self * other).tensors]).sum()
 
     def with_norm(self, length: Tensor | float) -> "Gradient":
-        """Rescale the whole vector to the norm `length`. A zero vector stays zero."""
+        """Return a copy that is rescaled to the norm `length`. A zero vector stays zero."""
         norm = self.norm()
         return self * torch.where(norm > 0, length / norm, 0)

@@ -1,4 +1,4 @@
-"""Resampling: the plainest answer to rare groups."""
+"""Group-balanced resampling, the simplest way to handle rare groups."""
 
 from scotopic.methods.erm import ERM
 

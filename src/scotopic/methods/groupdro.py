@@ -16,9 +16,11 @@ from scotopic.options.methods import Adjustment, Adversary, Rate
 
 
 class GroupDRO(GroupAdversary):
-    """ω_s ← ω_s·exp(η·(L_s + C/√n_s)), normalised; then descend Σ ω_s·L_s.
+    """Group distributionally robust optimization: weight the groups with a high loss more.
 
-    The adjustment C allows for small groups overfitting more, and needs their `sizes` n_s.
+    With L_s the mean loss of group s, each step updates the weights as ω_s ← ω_s·exp(η·(L_s +
+    C/√n_s)), normalises them, and then descends Σ ω_s·L_s. `eta` is η. The `adjustment` C allows
+    for small groups overfitting more, and needs their `sizes` n_s.
     """
 
     search: ClassVar[Search] = {"eta": (0.001, 0.1), "adjustment": [0.0, 1.0, 2.0, 3.0]}
@@ -43,8 +45,10 @@ class GroupDRO(GroupAdversary):
         self.register_buffer("margins", margins, persistent=False)
 
     def risk(self, losses: Tensor, groups: Tensor) -> Tensor:
+        """Update the group weights from the per-example `losses`, and return the weighted loss."""
         self.ascend(group_means(losses, groups, self.groups), self.margins)
         return (self.example_weights(groups) * losses).sum()
 
     def gradient(self, passes: Passes) -> Gradient:
+        """Update the group weights ω, and return the gradient of the weighted loss Σ ω_s·L_s."""
         return passes.risk(lambda values: self.risk(values["loss"], passes.groups)).gradient

@@ -26,7 +26,10 @@ def group_means(values: Tensor, groups: Tensor, count: int) -> Tensor:
 
 
 def present_group_weights(groups: Tensor, count: int, like: Tensor) -> Tensor:
-    """Return weights [count] that average over the groups that are present in the batch."""
+    """Return equal weights [count] for the groups that occur in `groups` [N], and 0 for the rest.
+
+    The weights sum to 1, and have the dtype of `like`.
+    """
     present = (group_averaging_matrix(groups, count, like) > 0).any(1).to(like.dtype)
     return present / present.sum()
 

@@ -17,10 +17,12 @@ from scotopic.options.methods import Penalty, WarmUp
 
 
 class IRM(Penalised):
-    """Descend mean L_s + λ·mean over groups of (∂L_s/∂scale)², divided by λ where that exceeds 1.
+    """Invariant risk minimization: penalise groups whose loss would fall if the logits were scaled.
 
-    The square is the product of two halves of each group, which estimates it without bias.
-    During the warm-up, λ is at most 1.
+    With L_s the mean loss of group s and λ the `penalty`, the objective is mean L_s + λ·mean
+    (∂L_s/∂scale)², divided by λ where that exceeds 1. The square is computed as the product of two
+    halves of each group, which estimates it without bias. During the warm-up, which is the share
+    `warm_up` of all `steps`, λ is at most 1.
     """
 
     needs_logits = "its penalty is the slope of cross-entropy"
@@ -33,9 +35,11 @@ class IRM(Penalised):
         self.penalty = validate_option("penalty", Penalty, penalty)
 
     def measure(self, outputs: Sequence[Tensor], batch: Batch) -> Values:
+        """Return each example's `slope`: the derivative of its loss by a scale on its logits."""
         return {"slope": scale_slopes(outputs[0], batch.targets)}
 
     def gradient(self, passes: Passes) -> Gradient:
+        """Return the gradient of the groups' mean loss plus IRM's penalty, and count the step."""
         weight = self.penalty if self.step_is_warm() else min(1, self.penalty)
         groups = passes.groups
         # A group's members go to its two halves in turn. A group of one adds no penalty.

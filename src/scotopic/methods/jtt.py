@@ -13,9 +13,11 @@ from scotopic.options.methods import FirstEpochs, Upweight
 
 
 class JTT(Staged, ERM):
-    """Train again, with the first model's errors weighted λ.
+    """Just Train Twice: train again, with more weight on the examples that a first model got wrong.
 
-    The weights are scaled to mean 1, as they are in effect when the errors are repeated λ times.
+    The first model trains for `first_epochs`, and its errors get `upweight` times the weight of the
+    other examples. The weights are scaled to a mean of 1, which matches repeating the errors that
+    many times.
     """
 
     needs_logits = "it weights the examples that a first model mislabels"
@@ -27,6 +29,7 @@ class JTT(Staged, ERM):
         self.first_epochs = validate_option("first_epochs", FirstEpochs, first_epochs)
 
     def infer(self, logits: Tensor, labels: Tensor) -> Inferred:
+        """Return a weight for each training example, which is higher if `logits` mislabel it."""
         wrong = logits.argmax(1) != labels
         weights = torch.where(wrong, self.upweight, 1.0)
         finding = f"The first stage mislabels {int(wrong.sum()):,} of {len(wrong):,} images"

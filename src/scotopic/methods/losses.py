@@ -8,14 +8,16 @@ from torch import Tensor
 
 from scotopic.options.train import CROSS_ENTROPY
 
-Loss = Callable[[Tensor, Tensor], Tensor]  # From outputs and targets to one value an example.
+Loss = Callable[[Tensor, Tensor], Tensor]  # Maps outputs and targets to one loss per example.
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
+    """Return each example's cross-entropy [N], with the label `smoothing` given."""
     return F.cross_entropy(logits, labels, reduction="none", label_smoothing=smoothing)
 
 
 def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
+    """Return each example's mean squared error [N], averaged over all of its values."""
     return (outputs - targets).square().flatten(1).mean(1)
 
 
@@ -27,6 +29,7 @@ def root_mean_squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
 
 
 def absolute_error(outputs: Tensor, targets: Tensor) -> Tensor:
+    """Return each example's mean absolute error [N], averaged over all of its values."""
     return (outputs - targets).abs().flatten(1).mean(1)
 
 

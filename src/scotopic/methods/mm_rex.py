@@ -14,12 +14,16 @@ from scotopic.options.methods import Reach, WarmUp
 
 
 class MMREx(Penalised):
-    """Descend the worst mixture of the batch's m groups whose weights are all at least λ_min:
+    """Minimax risk extrapolation: descend a mixture of the mean group's and the worst group's loss.
+
+    With L_s the mean loss of group s, the objective is the worst mixture of the batch's m groups
+    whose weights are all at least λ_min:
 
         (1 − m·λ_min)·max L_s + λ_min·Σ L_s = mean L_s + β·(max L_s − mean L_s).
 
-    The option is β = 1 − m·λ_min, which keeps its meaning as m varies. Above 1 the other groups
-    have negative weights. During the warm-up, β is 0.
+    The option `reach` is β = 1 − m·λ_min, which keeps its meaning as m varies. Above 1 the other
+    groups have negative weights. During the warm-up, which is the share `warm_up` of all `steps`, β
+    is 0.
     """
 
     search: ClassVar[Search] = {"reach": (0.2, 2.0), "warm_up": (0.05, 0.8)}
@@ -31,6 +35,7 @@ class MMREx(Penalised):
         self.reach = validate_option("reach", Reach, reach)
 
     def gradient(self, passes: Passes) -> Gradient:
+        """Return the gradient of mean L_s + β·(max L_s − mean L_s), and count the step."""
         reach = self.reach if self.step_is_warm() else 0
 
         def risk(values: Values) -> Tensor:

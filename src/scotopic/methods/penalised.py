@@ -1,4 +1,4 @@
-"""What IRM and REx share: a penalty that starts after a warm-up."""
+"""The base class of IRM and REx, whose penalties take full effect after a warm-up."""
 
 from typing import Annotated
 
@@ -16,7 +16,7 @@ class Penalised(Grouped):
         super().__init__(groups)
         self.steps = validate_option("steps", Annotated[int, Field(ge=1)], steps)
         self.warm_up = validate_option("warm_up", WarmUp, warm_up)
-        self.taken = 0  # On the host, which would otherwise wait for the device to read it.
+        self.taken = 0  # The steps so far. Reading a tensor instead would wait for the device.
 
     def step_is_warm(self) -> bool:
         """Count a step, and say whether the warm-up is over."""
@@ -24,6 +24,7 @@ class Penalised(Grouped):
         return self.taken > self.warm_up * self.steps
 
     def record(self) -> dict[str, bool]:
+        """Mark the epoch as `warming_up` if it ended within the warm-up, so it is not selected."""
         return {"warming_up": True} if self.taken <= self.warm_up * self.steps else {}
 
     def get_extra_state(self) -> int:

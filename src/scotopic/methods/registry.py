@@ -1,4 +1,7 @@
-"""The methods by name, and the options that each takes. Only asking for a class imports torch."""
+"""Look up training methods and their options by name.
+
+torch is imported only when a method's class is needed.
+"""
 
 from __future__ import annotations
 
@@ -32,6 +35,8 @@ _PLAIN = (bool, int, float, str)
 
 
 class _Classes(Mapping[str, "type[Method]"]):
+    """A mapping from the names of the built-in methods to their classes, imported on demand."""
+
     def __getitem__(self, name: str) -> type[Method]:
         method: type[Method] = resolve_name(f"scotopic.methods.{SPECS[name].place}")
         return method
@@ -70,13 +75,21 @@ def method_class(name: str) -> type[Method]:
 
 
 def method_defaults(name: str) -> dict[str, Any]:
-    """Return a method's options and their defaults. `auto` has none, so that it may change."""
+    """Return the options of the method `name`, with their default values.
+
+    `auto` has no options, so that the method it stands for can change between releases.
+    """
     if name == AUTO:
         return {}
     return dict(SPECS[name].defaults if name in SPECS else defaults_of(method_class(name)))
 
 
 def _check_options(name: str, method: type[Method]) -> None:
+    """Raise InputError if the options of a user's `method` cannot be used on the command line.
+
+    An option must not share its name with a built-in one, and needs a number, a bool or a string as
+    its default. The method's `search` ranges must be valid, and name its own options.
+    """
     defaults = defaults_of(method)
     for option, default in defaults.items():
         if option in (*COMMON_OPTIONS, *_OF_THE_COMMANDS):
@@ -93,6 +106,7 @@ def _check_options(name: str, method: type[Method]) -> None:
 
 
 def _parameters(method: type[Method]) -> Mapping[str, inspect.Parameter]:
+    """Return the parameters of the method's constructor, without self, *args and **kwargs."""
     _, *parameters = inspect.signature(method.__init__).parameters.values()
     variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
     return {parameter.name: parameter for parameter in parameters if parameter.kind not in variadic}
@@ -121,15 +135,20 @@ def methods_taking(option: str) -> list[str]:
 
 
 def needs_data_groups(method: type[Method]) -> bool:
+    """Return whether `method` needs groups from the data, to weight them or to balance batches.
+
+    A two-stage method that infers its own groups does not.
+    """
     from scotopic.methods.staged import Staged
 
     return method.balanced or (method.needs_groups and not issubclass(method, Staged))
 
 
 def build_method(name: str, options: Options, **run: Any) -> Method:
-    """Construct the method `name` with its `options` and whatever it takes of `run`.
+    """Construct the method `name` with its `options`.
 
-    `run` has the number of `groups`, their `sizes`, the total `steps`, and the `outputs`' shape.
+    `run` describes the training run: the number of `groups`, their `sizes`, the total `steps`, and
+    the shape of the `outputs`. Only the items that the constructor takes are passed on.
     """
     method = method_class(name)
     return method(**{key: run[key] for key in run if key in _parameters(method)}, **options)

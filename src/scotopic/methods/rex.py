@@ -13,9 +13,11 @@ from scotopic.options.methods import Penalty, WarmUp
 
 
 class REx(Penalised):
-    """Descend mean L_s + λ·variance of the L_s, over the groups that the batch has.
+    """Risk extrapolation (V-REx): penalise the variance of the loss between groups.
 
-    During the warm-up, λ is at most 1.
+    With L_s the mean loss of group s and λ the `penalty`, the objective is mean L_s + λ·variance of
+    the L_s, over the groups in the batch. During the warm-up, which is the share `warm_up` of all
+    `steps`, λ is at most 1.
     """
 
     search: ClassVar[Search] = {"penalty": (0.1, 30.0), "warm_up": (0.05, 0.8)}
@@ -27,6 +29,7 @@ class REx(Penalised):
         self.penalty = validate_option("penalty", Penalty, penalty)
 
     def gradient(self, passes: Passes) -> Gradient:
+        """Return the gradient of the groups' mean loss plus λ·its variance, and count the step."""
         weight = self.penalty if self.step_is_warm() else min(1, self.penalty)
 
         def risk(values: Values) -> Tensor:

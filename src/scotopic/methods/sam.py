@@ -33,6 +33,7 @@ class SAM(Method):
         self.delay = ascent_delay(ascent_start, steps)
 
     def gradient(self, passes: Passes) -> Gradient:
+        """Return the mean loss's gradient at θ + ε, or at θ before the perturbation begins."""
         if self.delay and self.delay.skips_step():
             return passes.mean_loss().gradient
         epsilon = passes.sampled_gradient(self.ascent_share).with_norm(self.rho)

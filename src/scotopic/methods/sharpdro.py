@@ -41,6 +41,10 @@ class SharpDRO(GroupAdversary):
         self.delay = ascent_delay(ascent_start, steps)
 
     def gradient(self, passes: Passes) -> Gradient:
+        """Update the group weights ω, and return the gradient of mean ℓ(θ) + Σ ω_s·L_s(θ+ε).
+
+        Before `ascent_start`, or with an `ascent_share` under 1, both terms come from one pass.
+        """
         if self.delay and self.delay.skips_step():
             return self._both_terms_at(passes, None)
         if self.ascent_share < 1:
@@ -60,9 +64,10 @@ class SharpDRO(GroupAdversary):
         return first.gradient + second.gradient
 
     def _both_terms_at(self, passes: Passes, epsilon: Gradient | None) -> Gradient:
-        """Take both terms at θ+ε in a single pass, and then move ω.
+        """Return the gradient of the mean loss plus the group-weighted loss, both at θ + `epsilon`.
 
-        This cheaper step is ours, not the paper's. Without an `epsilon` the pass is at θ.
+        This takes a single pass, after which the group weights ω are updated. The cheaper step is
+        ours, not the paper's. Without an `epsilon` the pass is at θ.
         """
         weights = 1 / len(passes.groups) + self.example_weights(passes.groups)
         both = passes.weighted_loss(weights, shift=epsilon)

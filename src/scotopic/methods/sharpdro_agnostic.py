@@ -37,6 +37,7 @@ class SharpDROAgnostic(Method):
         self.delay = ascent_delay(ascent_start, steps)
 
     def measure(self, outputs: Sequence[Tensor], batch: Batch) -> Values:
+        """Return each example's `confidence`: its highest predicted probability, detached."""
         logits = outputs[0].detach()
         if logits.ndim != 2 or logits.shape[1] < 2:
             raise InputError(
@@ -47,6 +48,10 @@ class SharpDROAgnostic(Method):
         return {"confidence": logits.softmax(1, dtype=precise).amax(1)}
 
     def gradient(self, passes: Passes) -> Gradient:
+        """Return the gradient of mean ℓ(θ) + mean ωᵢ·ℓᵢ(θ+ε), with ωᵢ from the OOD scores.
+
+        Before `ascent_start`, this is twice the gradient of the mean loss.
+        """
         if self.delay and self.delay.skips_step():
             # With ε = 0 every score is zero, so all weights are 1 and the two terms are equal.
             return passes.mean_loss().gradient * 2

@@ -1,4 +1,4 @@
-"""Where each of our methods is, and its options, for checking them without importing torch."""
+"""The built-in methods' locations and default options, which can be read without torch."""
 
 from typing import NamedTuple
 

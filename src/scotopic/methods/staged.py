@@ -1,4 +1,4 @@
-"""Methods that first train a model briefly, by ERM, to learn something of the examples."""
+"""The base class of two-stage methods, which weight or group the examples by a first model."""
 
 from abc import abstractmethod
 from dataclasses import dataclass

@@ -90,6 +90,7 @@ def input_size(name: str, channels: int, height: int, width: int) -> tuple[int, 
 
 
 def has_batch_norm(name: str) -> bool:
+    """Return whether the timm network `name` has a BatchNorm2d layer. This builds the network."""
     with torch.random.fork_rng([]):
         modules = backbone(name, (3,), 2).modules()
     return any(isinstance(module, nn.BatchNorm2d) for module in modules)

@@ -65,7 +65,11 @@ class Calibrator(nn.Module):
         self.register_buffer("classes", torch.zeros(features, classes))
 
     def direction_of(self, features: Tensor) -> Tensor:
-        """Centre `features` [N, F], damp the variation within classes, and scale to unit length."""
+        """Map `features` [N, F] to the unit vectors [N, F] that are compared with the class means.
+
+        The features are centred, shrunk along the directions in which a class varies most, and
+        scaled to a length of 1.
+        """
         centred = features - self.centre
         along = centred @ self.directions
         return F.normalize(centred - (self.directions @ along.T).T)
@@ -79,7 +83,10 @@ class Calibrator(nn.Module):
         return logits * self._interpolate_by_light(light.detach(), self.trust.scales)[:, None]
 
     def _interpolate_by_light(self, light: Tensor, ends: tuple[float, float]) -> Tensor:
-        """Interpolate geometrically between `ends`, a value for dark images and one for lit."""
+        """Return a value for each brightness in `light` [N], interpolated on a logarithmic scale.
+
+        `ends` holds the value for dark images, and the value for well-lit ones.
+        """
         dark, lit = map(math.log, ends)
         return (dark + (lit - dark) * lit_share(light, self.trust.lights)).exp()
 
@@ -98,14 +105,15 @@ class Calibrator(nn.Module):
 
 
 def trust_of(model: nn.Module) -> Trust | None:
-    """Return the model's calibration thresholds, or None if it has not been calibrated here."""
+    """Return the model's calibration thresholds, or None if scotopic has not calibrated it."""
     return getattr(getattr(model, "config", None), "trust", None)
 
 
 def assess_views(model: Any, views: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
-    """Run `model` on several `views` of one batch, and return its mean logits and mean doubts.
+    """Run `model` on each of `views`, which are crops of one batch, and average the results.
 
-    Both are on the CPU. The doubts (see `Calibrator.doubts`) are None for an uncalibrated model.
+    Returns the logits [N, K], and scores [N, 2] for "too dark" and "unfamiliar" (see
+    `Calibrator.doubts`). Both are on the CPU. The scores are None for an uncalibrated model.
     """
     if not trust_of(model):
         return _mean([model(images) for images in views]), None
@@ -115,4 +123,5 @@ def assess_views(model: Any, views: Sequence[Tensor]) -> tuple[Tensor, Tensor | 
 
 
 def _mean(parts: list[Tensor] | tuple[Tensor, ...]) -> Tensor:
+    """Return the elementwise mean of the tensors `parts`, on the CPU."""
     return (parts[0] if len(parts) == 1 else torch.stack(parts).mean(0)).cpu()

@@ -32,10 +32,10 @@ class ModelConfig:
     peak: float | None = None  # The brightest value in the training files.
     # How to keep a frame's aspect ratio. If it is None, frames are stretched to `shape`.
     proportions: Proportions | None = None
-    deep: float | None = None  # See `Levels.deep`.
+    deep: float | None = None  # If most files are 8-bit, the white level of the deeper ones.
     width: int | None = None  # The channel width, if the network is `fast`.
     mirror: bool = False  # Outside training, the logits are averaged with the mirror image's.
-    trust: Trust | None = None
+    trust: Trust | None = None  # The calibration, if the model has been calibrated.
     mask_overlays: bool = False  # Whether information bars and timestamps are removed first.
     # The fraction of the training images that are grey. It tells whether grey means infrared.
     grey_share: float | None = None

@@ -49,6 +49,7 @@ class PatchCritic(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
+        """Return one score [N] for the texture of each of `images` [N, C, H, W]."""
         local_means = F.avg_pool2d(images, 5, 1, 2, count_include_pad=False)
         scores: Tensor = self.layers(images - local_means).flatten(1)
         return scores.sum(1).div(scores.shape[1] ** 0.5)

@@ -16,6 +16,8 @@ from scotopic.options.models import DINOV2, DINOV2_BASE
 
 
 class Backbone(NamedTuple):
+    """The name of a DINOv2 transformer in timm, and the size of its tokens."""
+
     timm_name: str
     width: int  # The number of values in a token.
 
@@ -41,7 +43,10 @@ class FeatureNetwork(nn.Module):
         self._test_dtype: torch.dtype | None = None
 
     def features(self, images: Tensor) -> Tensor:
-        """Return the class token followed by the mean of the patch tokens, as [N, F]."""
+        """Return the class token followed by the mean of the patch tokens, as [N, F].
+
+        Inside `testing_in`, the backbone runs in that context's precision.
+        """
         if self._test_dtype is None:
             return self._pooled_tokens(images)
         with torch.autocast(images.device.type, self._test_dtype):
@@ -53,9 +58,10 @@ class FeatureNetwork(nn.Module):
 
     @contextmanager
     def testing_in(self, precision: str) -> Iterator[None]:
-        """Run the backbone in `precision`, and again in float32 wherever two classes are close.
+        """Run the backbone in `precision` inside the block, to speed up evaluation.
 
-        The labels are then those of float32, in little more than the time of the narrower type.
+        Images whose top two logits are close are run again in float32. The labels are then those of
+        float32, in little more than the time of the 16-bit type.
         """
         self._test_dtype = None if precision == "float32" else getattr(torch, precision)
         try:
@@ -64,6 +70,7 @@ class FeatureNetwork(nn.Module):
             self._test_dtype = None
 
     def _pooled_tokens(self, images: Tensor) -> Tensor:
+        """Run the backbone, and concatenate its class token and the mean of its patch tokens."""
         tokens = self.body.forward_features(images)
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
 

@@ -29,6 +29,7 @@ class Gain(nn.Module):
     """
 
     def forward(self, images: Tensor) -> Tensor:
+        """Scale each dark image up towards a mean of 0.26, and clip at 1. None is darkened."""
         mean = images.mean((1, 2, 3), keepdim=True)
         gain = _WANTED_MEAN / mean.clamp(_WANTED_MEAN / _MOST_GAIN, _WANTED_MEAN)
         return (images * gain).clamp(max=1)
@@ -51,6 +52,7 @@ class LocalContrast(nn.Module):
         self.register_buffer("across", _gaussian_matrix(size[1]).T.contiguous(), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Resize `images` to the layer's size, and normalise their local mean and contrast."""
         with without_autocast(images):  # The detail of a dark frame is in its last digits.
             images = stretched(images, self._size)
             detail = images - self._local_mean(images)
@@ -68,6 +70,7 @@ class LogContrast(LocalContrast):
     """Local contrast normalisation of the log image, in which a shadow is only an offset."""
 
     def forward(self, images: Tensor) -> Tensor:
+        """Resize `images`, take their logarithm, and normalise its local mean and contrast."""
         with without_autocast(images):
             images = stretched(images, self._size)
             offset = _LOG_OFFSET + _LOG_OFFSET_OF_MEAN * images.mean((1, 2, 3), keepdim=True)
@@ -84,7 +87,10 @@ def _gaussian_matrix(side: int) -> Tensor:
 
 
 def exposure_for(kind: Exposure, size: Sequence[int]) -> nn.Module:
-    """Build the exposure normalisation layer `kind`, for a network whose input size is (H, W)."""
+    """Build the exposure normalisation layer `kind`, for a network whose input size is (H, W).
+
+    For `none`, the layer is the identity.
+    """
     if kind == "local":
         return LocalContrast(size)
     if kind == "log":

@@ -43,9 +43,9 @@ class Whitening(nn.Module):
 
 
 class MeanPool(nn.Module):
-    """Global average pooling, from [N, C, H, W] to [N, C].
+    """Global average pooling, from [N, C, H, W] to [N, C], multiplied by 3/8.
 
-    The result is scaled so that the last layer learns at the same rate as the others.
+    The factor makes the last layer learn at the same rate as the others.
     """
 
     def forward(self, features: Tensor) -> Tensor:
@@ -62,6 +62,7 @@ def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
 
 
 def _activation(channels: int) -> list[nn.Module]:
+    """Return a BatchNorm layer whose scale is not trained, followed by a GELU."""
     norm = nn.BatchNorm2d(channels, momentum=0.3)
     norm.weight.requires_grad_(False)  # The next convolution can scale each channel.
     return [norm, nn.GELU()]

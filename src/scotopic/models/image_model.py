@@ -73,7 +73,11 @@ class ImageModel(MemoryFormatModule):
         self.config = replace(self.config, trust=calibrator.trust)
 
     def freeze(self) -> None:
-        """Freeze all layers but the last, and keep the model in evaluation mode, BatchNorm too."""
+        """Freeze all layers but the last.
+
+        From now on `train()` puts the model in evaluation mode, so BatchNorm's statistics stay
+        fixed.
+        """
         self.network.requires_grad_(False)
         head_of(self.network).requires_grad_(True)
         self._frozen = True
@@ -84,6 +88,7 @@ class ImageModel(MemoryFormatModule):
         self.network.whitening.fit(self._preprocess(images))
 
     def train(self, mode: bool = True) -> Self:
+        """Set the training mode, except that a model stays in evaluation mode after `freeze`."""
         super().train(mode and not self._frozen)
         return self
 
@@ -96,13 +101,17 @@ class ImageModel(MemoryFormatModule):
         return self.network.features(self._preprocess(images))
 
     def forward(self, images: Tensor) -> Tensor:
+        """Preprocess `images`, and return the outputs [N, K], after any calibration."""
         logits = self._logits(images)
         if self.calibrator is None:
             return logits
         return self.calibrator.calibrated(logits, mean_brightness(self.scene(images)))
 
     def scene(self, images: Tensor) -> Tensor:
-        """Remove information bars and timestamps, if this model was trained to ignore them."""
+        """Return `images` without information bars and timestamps, if the model ignores those.
+
+        For any other model, the images are returned unchanged.
+        """
         return without_overlays(images) if self.config.mask_overlays else images
 
     def light_and_structure(self, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -149,7 +158,11 @@ class ImageModel(MemoryFormatModule):
         return logits, features if features.shape[1] <= _MOST_FEATURES else logits
 
     def _logits(self, images: Tensor) -> Tensor:
-        """Return the uncalibrated logits of images [N, C, H, W], or of features [N, F]."""
+        """Return the uncalibrated logits of images [N, C, H, W], or of features [N, F].
+
+        Outside training, a config with `mirror` averages them with the logits of the flipped
+        images.
+        """
         is_features = images.ndim == 2
         inputs = images if is_features else self._preprocess(images)
         logits: Tensor = (head_of(self.network) if is_features else self.network)(inputs)
@@ -182,16 +195,25 @@ class LoadedModel(ImageModel):
         self._order = [indices[name] for name in self.classes]
 
     def forward(self, images: Tensor) -> Tensor:
+        """Return the logits [N, K] of `images` of any size, in the order of `classes`.
+
+        The images are resized first. If that gives several crops, their logits are averaged.
+        """
         return _mean_of_views(super().forward(self._views(images)), images)[:, self._order]
 
     def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits as `forward` does, and scores [N, 2] for "too dark" and "unfamiliar".
+
+        The model must have a calibrator.
+        """
         logits, doubts = super().assess(self._views(images))
         return _mean_of_views(logits, images)[:, self._order], _mean_of_views(doubts, images)
 
     def _views(self, images: Tensor) -> Tensor:
-        """Validate `images`, resize or crop each to V views, and scale them so that white is 1.
+        """Validate `images`, bring them to the model's input shape, and scale them so white is 1.
 
-        Returns [V·N, C, H, W] in the config's shape. V is 1 unless the model keeps proportions.
+        Returns [V·N, C, H, W], with V crops of each image. V is 1 unless the model keeps the aspect
+        ratio of frames, in which case a wide frame can have several.
         """
         channels, height, width = self.config.shape
         accepted_channels = (1, 3) if channels == 3 else (channels,)
@@ -220,9 +242,10 @@ class ExportedModel(LoadedModel):
     """The model for export. If it is calibrated, `forward` returns both results of `assess`."""
 
     def forward(self, images: Tensor) -> Any:
+        """Return the logits, or for a calibrated model the logits and the scores of `assess`."""
         return self.assess(images) if self.calibrator else super().forward(images)
 
 
 def _mean_of_views(values: Tensor, images: Tensor) -> Tensor:
-    """Average `values` [V·N, K] over the V views of each of the N `images`, to give [N, K]."""
+    """Average `values` [V·N, K] over the V crops of each of the N `images`, to give [N, K]."""
     return values.reshape(-1, images.shape[0], values.shape[1]).mean(0)

@@ -81,7 +81,11 @@ def _even_sample(ids: Tensor, shape: Sequence[int]) -> Tensor:
 def _moments(
     train: ImageDataset, images: Callable[[Tensor], Tensor]
 ) -> tuple[list[float], list[float]]:
-    """Return each channel's mean and standard deviation, over an evenly spaced sample of images."""
+    """Return each channel's mean and standard deviation, over an evenly spaced sample of `train`.
+
+    `images` maps indices into `train` to the images to measure. A constant channel gets a standard
+    deviation of 1.
+    """
     sample = _even_sample(torch.arange(len(train)), train.shape)
     moments = torch.zeros(2, train.shape[0], dtype=torch.float64)
     for ids in sample.split(chunk_size(train.shape)):

@@ -17,6 +17,7 @@ class OnnxModel(nn.Module):
         self.register_buffer("placeholder", torch.empty(0))  # Evaluation asks it for the device.
 
     def forward(self, images: Tensor) -> Tensor:
+        """Return the logits [N, K] of `images` [N, C, H, W], on the CPU and with white at 1."""
         return torch.from_numpy(self._graph(images.numpy())[0])
 
     def assess(self, images: Tensor) -> tuple[Tensor, Tensor]:

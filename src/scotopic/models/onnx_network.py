@@ -19,4 +19,5 @@ class OnnxNetwork(OnnxSession, nn.Module):
         return torch.from_numpy(self.run(images.numpy(), self.outputs[:1])[0])
 
     def every_output(self, images: Tensor) -> list[Tensor]:
+        """Run the graph on `images`, and return all its outputs. `forward` gives only the first."""
         return [torch.from_numpy(output) for output in self.run(images.numpy(), self.outputs)]

@@ -10,13 +10,14 @@ _WIDTHS = (32, 64, 128, 256)
 
 
 class GlobalMaxPool(nn.Module):
-    """Global max pooling, from [N, C, H, W] to [N, C].
+    """Global max pooling, from [N, C, H, W] to [N, C], with the maxima divided by 4.
 
-    The maxima are scaled down. They are large and all positive, and at full size they make the
-    linear layer overshoot early in training, most of all under SharpDRO's doubled gradient.
+    They are large and all positive, and at full size they make the linear layer overshoot early in
+    training, most of all under SharpDRO's doubled gradient.
     """
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return a quarter of each channel's maximum, as [N, C]."""
         return features.amax((2, 3)) / 4
 
 

@@ -64,6 +64,7 @@ def read_state_dict(file: str) -> dict[str, Tensor]:
 
 
 def _is_state_dict(value: object) -> bool:
+    """Return whether `value` is a non-empty mapping that holds only tensors."""
     return isinstance(value, Mapping) and bool(value) and all(map(torch.is_tensor, value.values()))
 
 

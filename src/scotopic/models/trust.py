@@ -17,7 +17,7 @@ class HeldOutAccuracy:
     """The accuracy on the held-out images that calibration used, as given and degraded."""
 
     given: float
-    # The accuracy over the severities 1 to 5, and over a linear probe's infrared views.
+    # The accuracy over the severities 1 to 5, and over a linear probe's simulated infrared images.
     degraded: float
     images: int
 
@@ -31,8 +31,8 @@ class Trust:
 
     lights: tuple[float, float]  # The typical light of dark images, and of well-lit ones.
     scales: tuple[float, float]  # The factors that multiply the logits at those two lights.
-    least_light: float
-    least_structure: float
+    least_light: float  # An image with less light is too dark.
+    least_structure: float  # An image with less large-scale structure counts as unfamiliar.
     # The largest accepted distance from the nearest class, at those two lights.
     farthest: tuple[float, float]
     sizes: tuple[int, int, int]  # The numbers of features, of dampened directions and of classes.
@@ -41,7 +41,10 @@ class Trust:
     held_out: HeldOutAccuracy | None = None
 
     def threshold(self, precision: float) -> float:
-        """Return the confidence that a prediction needs for trusted labels to reach `precision`."""
+        """Return the lowest confidence at which to trust a label.
+
+        `precision` is the fraction of the trusted labels that should be correct.
+        """
         precisions, confidences = zip(*self.thresholds, strict=True)
         return float(np.interp(precision, precisions, confidences))
 

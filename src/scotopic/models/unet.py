@@ -74,6 +74,10 @@ class UNet(nn.Module):
         self._channels, self._gated = channels, bool(gate)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Restore the first plane of `images` [N, planes·C, H, W], and return it as [N, C, H, W].
+
+        H and W must be multiples of `STRIDE`.
+        """
         first_plane, predicted = images[:, : self._channels], self.layers(images)
         if not self._gated:
             return first_plane.add(predicted)
@@ -83,9 +87,9 @@ class UNet(nn.Module):
 
 @torch.no_grad()
 def _start_as_average(weight: Tensor, planes: int) -> None:
-    """Initialise the first layer so that it acts on a weighted average of the input planes.
+    """Initialise the first layer's `weight` in place, to act on a weighted mean of the planes.
 
-    Every plane gets the first plane's kernels, since unrelated kernels would add up only noise. The
+    Every plane gets the first plane's kernels, since different kernels would add up only noise. The
     planes lie at the distances 0, 1, 1, 2, 2, ... from the first, and farther ones weigh less.
     """
     shares = _FALLOFF ** (torch.arange(1, planes + 1) // 2)

@@ -8,12 +8,14 @@ from scotopic.models.layout import strides
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Conv2d:
+    """Build a `size`×`size` convolution without a bias, with Kaiming's initial weights."""
     layer = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
     nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
     return layer
 
 
 def _activation(channels: int) -> nn.Module:
+    """Build a BatchNorm layer followed by a ReLU."""
     return nn.Sequential(nn.BatchNorm2d(channels), nn.ReLU(inplace=True))
 
 

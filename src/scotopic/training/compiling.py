@@ -29,6 +29,7 @@ class Compiled(nn.Module):
         self._run: Callable[[Tensor], Tensor] = model.__call__
 
     def forward(self, images: Tensor) -> Tensor:
+        """Run the model on `images`, compiling it first if their shape or gradient mode is new."""
         signature = images.shape, torch.is_grad_enabled()
         if self.works and signature not in self._tried:
             started = time.perf_counter()

@@ -11,7 +11,11 @@ from scotopic.runs.results import Epoch, Summary
 
 
 def selected_epoch(history: Sequence[Epoch], options: TrainOptions) -> int:
-    """Return the number of the epoch with the best validation score. Ties go to the latest.
+    """Return the number (from 1) of the epoch whose weights to keep, given the `history` so far.
+
+    This is the epoch with the best validation score, and ties go to the latest. With --select last
+    or too few validation images, it is the latest epoch. With --probe and --select last, the choice
+    is between the linear probe (epoch 1) and the final epoch.
 
     Epochs in a method's warm-up are excluded, because its penalty has not begun there. If the
     scores are only estimates, just the last third of the epochs is considered, because an estimate
@@ -29,9 +33,10 @@ def selected_epoch(history: Sequence[Epoch], options: TrainOptions) -> int:
 
 
 def _probe_or_last(history: Sequence[Epoch], options: TrainOptions) -> int:
-    """Return 1, the linear probe's epoch, unless the finished training has beaten the probe.
+    """Choose between the linear probe (epoch 1) and the final epoch, and return its number.
 
-    With too few validation images to compare the two, the finished training is kept.
+    The probe is kept while training is unfinished, and afterwards unless the final epoch has a
+    higher mean validation score. With too few validation images to tell, the final epoch is kept.
     """
     if len(history) < options.epochs:
         return 1
@@ -57,8 +62,9 @@ def is_selecting(images: int, options: TrainOptions) -> bool:
 def validation_score(summary: Summary, options: TrainOptions) -> float:
     """Return the score by which --select ranks epochs, or 0 if no selection takes place.
 
-    Groups smaller than --min-group-size are ignored. If all are that small, the score is their mean
-    weighted by size.
+    It is the worst group's score, the mean over the groups, or for `macro` the mean over the
+    classes. Groups smaller than --min-group-size are ignored. If all are that small, the score is
+    their mean weighted by size.
     """
     if not is_selecting(summary["images"], options):
         return 0

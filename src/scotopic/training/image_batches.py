@@ -109,7 +109,11 @@ class TrainingSet:
                 yield Batch((images,), labels[ids], torch.full_like(ids, group))
 
     def _held_out_probes(self, ids: Tensor, epoch: int) -> Iterator[Batch]:
-        """Yield the held-out images `ids`: once per severity if degrading defines the groups."""
+        """Yield batches of the held-out images `ids`, on which to measure each group's loss.
+
+        If the groups are the severities of --degrade, there is a batch for each severity from 1 to
+        5. Otherwise there is one batch, of the images as they are.
+        """
         images, labels, suite = self.images(ids), self.split.targets[ids], self._suite
         if self._groups or not (suite and self._options.degrade):
             yield Batch((images,), labels, self._original_groups()[ids])
@@ -167,7 +171,11 @@ class TrainingSet:
     def _augment(
         self, ids: Tensor, kinds: Tensor, reached: Tensor, streams: Streams, epoch: int
     ) -> Tensor:
-        """Return the images `ids`, degraded to the severities `reached`, flipped and shifted."""
+        """Return the images `ids`, degraded to the severities `reached`, flipped and shifted.
+
+        Each of these happens only if the options ask for it. `kinds` [N] holds the index of each
+        image's corruption.
+        """
         device, options = self._augment_device, self._options
         gpu_images = self._gpu_images
         images = to_device(self.images(ids), device) if gpu_images is None else gpu_images[ids]
@@ -191,6 +199,7 @@ class TrainingSet:
 
     @cached_property
     def _augment_device(self) -> str:
+        """Return the device on which images are augmented: the model's, or the CPU for MPS."""
         return str(device_for_corruption(torch.device(choose_device(self._options.device))))
 
     @cached_property
@@ -201,12 +210,14 @@ class TrainingSet:
         return self._all_images(self._augment_device)
 
     def _all_images(self, device: str) -> Tensor:
+        """Load all training images, before augmentation, into one tensor on `device`."""
         images = torch.empty(len(self.split), *self.split.shape, device=device)
         for ids in self.split.chunks():
             images[ids] = self.images(ids).to(device)
         return images
 
     def _streams(self, epoch: int) -> Streams:
+        """Return a random stream for each training image, for the given `epoch`."""
         return Streams.of(torch.arange(len(self.split)), self._options.seed, "train", epoch)
 
     def _draws(self, epoch: int) -> tuple[Tensor, Tensor, Tensor]:

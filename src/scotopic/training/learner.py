@@ -83,6 +83,7 @@ class Learner:
             self._step.load_state_dict(state["step"])
 
     def state_dict(self) -> LearnerState:
+        """Return the weights, their average, and the state of the optimizer, step and workload."""
         state: LearnerState = {
             "model": self._trained.state_dict(),
             "average": self.model.state_dict() if self._average else None,
@@ -142,7 +143,11 @@ class Learner:
         return self._finish_epoch(1, 0.0, loss, started)
 
     def _finish_epoch(self, epoch: int, rate: float, loss: float, started: float) -> Epoch:
-        """Copy the first rank's weights to all ranks, and return the epoch's history entry."""
+        """Copy the first rank's weights to all ranks, and return the epoch's history entry.
+
+        `rate` is the last learning rate, `loss` is the mean training loss, and `started` is the
+        value of `time.perf_counter()` from which the epoch's time is counted.
+        """
         options, compiled = self._options, self._compiled
         self._cluster.broadcast_weights(self._trained)
         if self._average:

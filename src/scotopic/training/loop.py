@@ -85,6 +85,7 @@ class Trainer:
         self._learner = Learner(options, workload, method, cluster, checkpoint)
 
     def state_dict(self) -> TrainerState:
+        """Return the checkpoint: the options, history, best weights and the learner's state."""
         inferred: InferredState | None = None
         if result := self.inferred:
             inferred = {
@@ -102,16 +103,20 @@ class Trainer:
         }
 
     def fit(self, folder: Path, progress: Progress) -> None:
-        """Train the epochs that remain, and keep `folder` up to date after each."""
+        """Train the epochs that remain, writing a checkpoint and the best model to `folder`.
+
+        The files are updated after each epoch.
+        """
         with ExitStack() as stack:
             if self.options.tensorboard and self._cluster.is_main_process:
                 self._curves = stack.enter_context(closing(Curves(folder)))
             self._fit(folder, progress)
 
     def _fit(self, folder: Path, progress: Progress) -> None:
+        """Finish any first stage, and then train, validate and save each remaining epoch."""
         if isinstance(self._method, Staged) and not self.inferred:
             self._first_stage(self._method, folder, progress)
-        if self.history:  # The last run may have been killed just after its checkpoint.
+        if self.history:  # An earlier run may have been killed before it published its last epoch.
             self._publish(folder)
         for epoch in range(len(self.history) + 1, self.options.epochs + 1):
             with _explain_divergence(f"epoch {epoch}", kept=epoch - 1):
@@ -183,6 +188,11 @@ class Trainer:
             self._curves.show(self.history)
 
     def _train_epoch(self, epoch: int, epochs: int, progress: Progress) -> Epoch:
+        """Train `epoch` (from 1) of a schedule of `epochs`, and return its history entry.
+
+        With --probe, the first epoch only fits a linear probe. With --adversary probe, the groups'
+        losses are measured first, and passed to the method.
+        """
         if self.options.probe and epoch == 1:
             return self._learner.fit_probe()
         started, method, steps = time.perf_counter(), self._method, self._workload.steps_per_epoch
@@ -198,7 +208,7 @@ class Trainer:
         return entry
 
     def _as_inferred(self, batch: Batch) -> Batch:
-        """Give `batch` the example weights and groups that a first stage inferred, if any."""
+        """Return `batch` with any example weights and groups that a first stage inferred."""
         if self.inferred is None:
             return batch
         known = self.inferred.weights, self.inferred.groups
@@ -218,6 +228,7 @@ class Trainer:
         entry["val"], entry["val_seconds"] = summary, time.perf_counter() - started
 
     def _check_finite(self, tensors: Sequence[Tensor]) -> None:
+        """Raise DivergenceError if any of `tensors` holds an infinite or NaN value."""
         if not all(tensor.isfinite().all() for tensor in tensors):
             raise DivergenceError(f"The model became infinite or NaN. {self._method.remedy}.")
 

@@ -53,6 +53,10 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        """Update the hidden weights with Muon, and the rest with AdamW. `closure` is ignored.
+
+        The gradients of the hidden weights are set to None.
+        """
         by_shape = defaultdict(list)
         for weight in self._hidden:
             if weight.grad is not None:

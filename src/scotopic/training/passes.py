@@ -179,7 +179,10 @@ class BatchPasses:
             yield
 
     def _forward(self, part: Batch) -> Sequence[Tensor]:
-        """Run the model on a micro-batch, and return its outputs for each view of the images."""
+        """Run the model on the micro-batch `part`, and return a list of its outputs.
+
+        The list has a tensor for each version of the images in `part.views`, which is usually one.
+        """
         # Inside the caller's autocast, cached casts would be those of other parameter values.
         torch.clear_autocast_cache()
         try:
@@ -201,7 +204,7 @@ class BatchPasses:
         return {"loss": self._losses(outputs[0], part), **self._method.measure(outputs, part)}
 
     def _losses(self, outputs: Tensor, part: Batch) -> Tensor:
-        """Return one loss per example of `part`, times the example's weight if it has one."""
+        """Return each example's loss [N] in the micro-batch `part`, times any weight it has."""
         losses = self._loss(outputs, part.targets)
         if losses.shape[:1] != (len(part),):
             raise InputError(

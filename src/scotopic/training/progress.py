@@ -52,7 +52,10 @@ class Progress:
         self._bar.update(self._task, description="validating")
 
     def finish_first_epoch(self, entry: Epoch, epochs: int) -> None:
-        """Print the line for an epoch of a two-stage method's first stage, which has `epochs`."""
+        """Print the loss and time of an epoch in a two-stage method's first stage.
+
+        `epochs` is the length of that stage.
+        """
         loss, seconds = entry["train_loss"], entry["train_seconds"]
         self.say(f"first stage {entry['epoch']}/{epochs}  loss {loss:.3f}  {seconds:.1f} s")
 

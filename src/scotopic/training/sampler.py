@@ -23,9 +23,10 @@ _PROBE_SHARE, _MIN_GROUP_SIZE = 0.1, 10
 def set_aside(groups: Tensor, seed: int, units: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Hold out about a tenth of each group as probe images, for measuring the groups' losses.
 
-    Returns two masks [N]: the probe images, and the images left to train on. A group that is too
-    small to spare any is used for both. Related images, which share a number in `units` [N], are
-    held out together, unless that would take over half of a group.
+    `groups` [N] gives each image's group, and at most `PROBES` are drawn from each. Returns two
+    masks [N]: the probe images, and the images left to train on. A group that is too small to spare
+    any is used for both. Images with the same number in `units` [N], such as the frames of one
+    sequence, are held out together, unless that would take over half of a group.
     """
     ranks, sizes = ranks_in_class(groups, seed, "probes")
     held = (ranks < (sizes * _PROBE_SHARE).round().clamp(max=PROBES)) & (sizes >= _MIN_GROUP_SIZE)
@@ -37,7 +38,10 @@ def set_aside(groups: Tensor, seed: int, units: Tensor | None = None) -> tuple[T
 
 
 def _hold_out_whole_units(groups: Tensor, held: Tensor, units: Tensor, seed: int) -> Tensor:
-    """Return a mask of whole units that has at least as many images of each group as `held`."""
+    """Choose images to hold out, keeping together those with the same number in `units` [N].
+
+    Returns a mask [N] with at least as many images of each of the `groups` as the mask `held`.
+    """
     order = Streams.of(units.unique(return_inverse=True)[1], seed, "probes").shuffled()
     firsts = [
         order[groups[order] == group][: int(held[groups == group].sum())]

@@ -97,8 +97,8 @@ class Step:
         """Train on `images` [N, ...], and return their mean loss before the update, detached.
 
         `groups` [N] gives each image's group, numbered from 0. Methods that need no groups ignore
-        it. If the method's `ascent_share` is under 1, the loss is that at the perturbed weights θ +
-        ε, where the only pass over the whole batch runs.
+        it. If the method's `ascent_share` is under 1, the loss is measured at the perturbed
+        weights, where the only pass over the whole batch runs.
         """
         return self._train(Batch((images,), labels, groups))
 
@@ -120,9 +120,10 @@ class Step:
         self._scale.load_state_dict(state["scale"])
 
     def _share_with(self, group: Any) -> None:
-        """Train together with the process `group`, starting from the first rank's method state.
+        """Make later steps synchronise with the processes in `group`.
 
-        Each rank has built its own method, and a critic in it starts from random weights.
+        The method's parameters and buffers are copied from the first rank, because each rank has
+        built its own method, and a critic in it starts from random weights.
         """
         self._process_group = group
         broadcast_from_first_rank([*self.method.parameters(), *self.method.buffers()], group)
@@ -200,7 +201,10 @@ class Step:
         )
 
     def _count_skip(self) -> None:
-        """Count a skipped step, lower the loss scale, and raise DivergenceError after too many."""
+        """Count a skipped step and lower the loss scale. Raise DivergenceError after ten in a row.
+
+        A skip that a float16 loss scale above 1 may have caused does not count towards the ten.
+        """
         self.skipped += 1
         self._skipped_in_a_row += not self._scale.back_off()
         if self._skipped_in_a_row >= _MOST_SKIPS_IN_A_ROW:

@@ -52,11 +52,17 @@ class Workload(Protocol):
         """
 
     def fit_probe(self, model: nn.Module) -> float:
-        """Fit only the last layer of `model` (a linear probe), and return its training loss."""
+        """Fit only the last layer of `model` (a linear probe), and return its training loss.
+
+        By default this raises InputError, since not every task supports it.
+        """
         raise InputError("--probe does not apply to this task. Drop it.")
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the state, other than weights, that `new_model` loaded, for the checkpoint."""
+        """Return any state of the task that a checkpoint must keep besides the model's weights.
+
+        This is for what `new_model` has loaded. By default it is empty.
+        """
         return {}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -66,13 +72,16 @@ class Workload(Protocol):
         """Score `model` on the validation images. `spread` divides the work among the ranks."""
 
     def quick_validate(self, model: nn.Module, spread: MapFunction) -> Summary:
-        """Score `model` for an epoch that cannot be selected, where a sample is enough."""
+        """Score `model` cheaply, for an epoch that cannot be selected.
+
+        A task may use a sample of the validation images. By default this is the same as `validate`.
+        """
         return self.validate(model, spread)
 
     def finish(self, folder: Path, model: nn.Module) -> list[str]:
         """Apply post-training steps such as calibration to the selected `model`, and save it.
 
-        Returns notes for the user.
+        Returns notes for the user. By default this does nothing.
         """
         return []
 

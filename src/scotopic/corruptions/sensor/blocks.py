@@ -167,7 +167,10 @@ def measure_noise(blocks: Blocks) -> tuple[Points, float]:
 
 
 def _noise_levels(blocks: Blocks, bins: list[Array]) -> Array:
-    """Return the noise variance at each block's brightness, or NaN if its bin is too small."""
+    """Estimate the noise variance at each block's brightness, as [B].
+
+    `bins` lists the block indices of each brightness bin. A block that is in no bin gets NaN.
+    """
     levels = np.full_like(blocks.mean, math.nan)
     for rows in bins:
         levels[rows] = _find_quiet_blocks(blocks[rows])[1]
@@ -220,7 +223,10 @@ def _find_quiet_blocks(blocks: Blocks) -> tuple[Array, float]:
 
 
 def _select_quietest_blocks(blocks: Blocks) -> Blocks:
-    """Select the blocks of one brightness that contain only noise, from the smoothest planes."""
+    """Select the blocks that contain only noise, among `blocks` of one brightness.
+
+    If there are many, only those from the least textured planes (channels of frames) are kept.
+    """
     quiet, level = _find_quiet_blocks(blocks)
     if quiet.sum() > 4 * _FEWEST_IN_BIN:
         # Faint texture is invisible in one block, but shows in the mean over similar blocks of the

@@ -39,7 +39,11 @@ def from_linear(values: Tensor, encoding: Encoding) -> Tensor:
 
 
 def _expose(sensor: Sensor, images: Tensor, photons: float, streams: Streams) -> Tensor:
-    """Simulate capturing `images` [N, C, H, W] again, with `photons` photons in a white pixel."""
+    """Simulate capturing `images` [N, C, H, W] again, with `photons` photons in a white pixel.
+
+    If `sensor` has a `gain`, the images are taken to have that camera's noise already, and only the
+    missing noise is added. Otherwise they are taken to be free of noise.
+    """
     if (current_photons := input_photon_count(sensor)) is not None:
         return _dim(sensor, images, current_photons, photons, streams)
     rates = _electrons(sensor, images, photons).clamp_(min=0).add_(sensor.dark_current)
@@ -83,12 +87,16 @@ def _electrons(sensor: Sensor, images: Tensor, photons: float) -> Tensor:
 
 
 def _add_row_noise(electrons: Tensor, sigma: float, streams: Streams) -> None:
+    """Add a random offset with the standard deviation `sigma` to each row, in place."""
     if sigma:  # The channels of a row pass through one amplifier, and share its offset.
         electrons.add_(streams.fork("rows").normal(1, electrons.shape[2], 1), alpha=sigma)
 
 
 def _read_out(sensor: Sensor, electrons: Tensor, photons: float, dtype: torch.dtype) -> Tensor:
-    """Convert electrons to pixel values: apply gain and black level, clip, quantise and encode."""
+    """Convert electrons to pixel values: apply gain and black level, clip, quantise and encode.
+
+    `photons` is the number of electrons in a white pixel. `electrons` is overwritten.
+    """
     # Cameras take the dark current's mean off with their black level. Its shot noise stays.
     gain = (1 - sensor.black_level) / photons
     values = electrons.sub_(sensor.dark_current).mul_(gain).add_(sensor.black_level).clamp_(0, 1)

@@ -90,10 +90,12 @@ def binomial_hat(trials: Tensor, chance: float) -> Hat:
 
 # lgamma is infinite at 0, −1, −2, …, which gives impossible counts the mass 0.
 def poisson_log_mass(counts: Tensor, rates: Tensor) -> Tensor:
+    """Return the log probability of each of `counts` under a Poisson distribution at `rates`."""
     return counts * rates.log() - rates - (counts + 1).lgamma_()
 
 
 def binomial_log_mass(counts: Tensor, trials: Tensor, chance: float) -> Tensor:
+    """Return the log probability of `counts` successes in `trials` with the given `chance`."""
     misses = trials - counts
     ways = (trials + 1).lgamma_() - (counts + 1).lgamma_() - (misses + 1).lgamma_()
     return ways + counts * math.log(chance) + misses * math.log1p(-chance)
@@ -118,6 +120,7 @@ def _draw(
 
 
 def _select(rows: Tensor, *tensors: Tensor) -> list[Tensor]:
+    """Return the given `rows` of each tensor."""
     return [tensor.index_select(0, rows) for tensor in tensors]  # Faster than tensor[rows].
 
 
@@ -132,6 +135,7 @@ def _sample_by_inversion(
     """Draw counts by adding up probabilities until they exceed a uniform random number.
 
     `mass` is P(0), and `ratio(k, parameter)` is P(k)/P(k − 1). `keys` holds the random bits.
+    `mass` is overwritten.
     """
     remaining = _centred(keys >> 32).add_(0.5)
     counts, rows = torch.zeros_like(mass), torch.arange(len(mass), device=mass.device)

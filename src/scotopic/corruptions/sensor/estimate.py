@@ -65,10 +65,10 @@ class NoiseEstimate:
     notes: tuple[str, ...] = ()
 
     def sensor(self, **fields: Unpack[SensorFields]) -> Sensor:
-        """Build the `Sensor` that took the frames. Any `fields` replace the measured ones.
+        """Build a `Sensor` with the estimated noise. Any `fields` replace the measured values.
 
         If the read noise could not be measured, the default is used, or the largest value that the
-        fitted line allows if that is smaller.
+        fitted line allows if that is smaller. Raises InputError if nothing could be estimated.
         """
         if self.gain is None or self.intercept is None or self.black_level is None:
             raise InputError(

@@ -59,7 +59,12 @@ def estimate_noise(
     encoding: Encoding | None = None,
     black_level: float | None = None,
 ) -> NoiseEstimate:
-    """Estimate gain and read noise from frames. See `scotopic.estimate_noise` for the arguments."""
+    """Estimate a camera's gain and read noise, from how the noise in `frames` grows with light.
+
+    `second` holds a second exposure of each frame's scene, and `clean` a noise-free image of it.
+    Without an `encoding`, linear and sRGB are both tried. If the frames are unsuitable, nothing is
+    raised, and the result's `problem` says why. See `scotopic.estimate_noise` for the details.
+    """
     encoding = validate_option("encoding", Encoding | None, encoding)
     if black_level is not None:
         black_level = validate_option("black_level", SENSOR_OPTIONS["black_level"], black_level)
@@ -89,9 +94,10 @@ def estimate_noise(
 def estimate_noise_over_time(
     movies: Sequence[Array], *, encoding: Encoding | None = None, black_level: float | None = None
 ) -> NoiseEstimate | None:
-    """Estimate the noise from consecutive frames, or return None if they do not show a gain.
+    """Estimate a camera's noise from the differences between consecutive frames of `movies`.
 
-    `movies` are as `fit_line_over_time` takes them. By default their values are taken as linear.
+    Each movie is [pairs, 2, C, H, W] in 0..1, and by default its values are taken as linear.
+    Returns None if there are too few samples, or if they do not determine a gain reliably.
     """
     encoding = encoding or "linear"
     line = fit_line_over_time(movies, encoding)

@@ -44,7 +44,11 @@ class Sample:
     saturated: float  # The share of values at 0 or 1.
 
     def blocks(self, encoding: Encoding) -> Blocks:
-        """Compute the blocks' statistics in linear light, using partners to remove the scene."""
+        """Compute the blocks' statistics, after converting them from `encoding` to linear light.
+
+        If the frames have second exposures or clean images, the scene is subtracted before the
+        noise is measured.
+        """
         parts, planes = [], 0
         for index, stored in enumerate(self.frames):
             values = noise = to_linear(stored, encoding)
@@ -199,6 +203,7 @@ def _checked(name: str, frame: Any) -> Array:
 
 
 def _is_tensor(value: object) -> bool:
+    """Return whether `value` is a torch tensor, without importing torch."""
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
@@ -226,10 +231,10 @@ def _quantisation_step(frames: list[Array]) -> float:
 
 
 def _match_contrast(clean: Array, values: Array, trusted: Array) -> Array:
-    """Scale each channel of `clean` to the contrast of `values`, and return it.
+    """Return a copy of the blocks `clean`, with each channel scaled to the contrast of `values`.
 
-    The scale is fitted to the means of the blocks that the mask `trusted` [C, B] selects. An offset
-    would not affect the measured frequency bands, so none is fitted.
+    Both are [C, B, 64]. The scale is fitted to the means of the blocks that the mask `trusted`
+    [C, B] selects. An offset would not affect the measured frequency bands, so none is fitted.
     """
     counts = trusted.sum(1, np.float32, keepdims=True).clip(min=1)
     x, y = (part.mean(2) * trusted for part in (clean, values))

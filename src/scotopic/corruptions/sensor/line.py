@@ -60,7 +60,8 @@ def _gauss_newton(
 ) -> tuple[float, Line]:
     """Refine `line` (gain, intercept) by robust Gauss–Newton steps on the log variances.
 
-    `errors` holds the points' relative errors. Returns the final loss and the fitted line.
+    `errors` holds the points' relative errors, and `covariance` is that of the starting `line`,
+    which may be modified. Returns the final loss and the fitted line.
     """
     means, variances, residuals = points.mean, points.variance, np.zeros_like(errors)
     least = points.variance.min()
@@ -133,7 +134,10 @@ def _predict(line: Array, means: Array, limits: Range) -> tuple[Array, Array]:
 
 
 def weighted_solution(design: Array, targets: Array, weights: Array) -> tuple[Array, Array]:
-    """Solve a weighted least-squares problem. Return the solution and its covariance."""
+    """Solve `design` @ x ≈ `targets` by weighted least squares. Return x and its covariance.
+
+    Each of `weights` multiplies one residual, so it should be 1 / that row's standard error.
+    """
     weighted = design * weights[:, None]
     norms = np.linalg.norm(weighted, axis=0).clip(min=1e-30)
     inverse = np.linalg.pinv(weighted / norms, len(design) * np.finfo(float).eps) / norms[:, None]

@@ -38,24 +38,28 @@ class Job:
     folder: str
     options: Options
     tests: dict[str, Options]  # The options of `evaluate`, by the folder for its results.
-    formats: dict[str, int] = field(default_factory=dict)  # `first_format`, by folder.
+    # For each folder, the version of the file format whose defaults apply to it.
+    formats: dict[str, int] = field(default_factory=dict)
 
     @property
     def trained(self) -> bool:
+        """Return whether training has finished, which the run's results file shows."""
         return Path(self.folder, RESULTS).exists()
 
     @property
     def done(self) -> bool:
+        """Return whether the run has been trained, and evaluated on all of its extra test sets."""
         return self.trained and all(Path(folder, RESULTS).exists() for folder in self.tests)
 
     @property
     def takes_any_gpu(self) -> bool:
-        """Return whether the job may run on any GPU, since none of its options names a device."""
+        """Return whether the job may run on any GPU: every device it names is `auto` or `cuda`."""
         named = (given.get("device") or "auto" for given in (self.options, *self.tests.values()))
         return all(device in ("auto", "cuda") for device in named)
 
     @property
     def log(self) -> Path:
+        """Return the path of the job's log file, which lies beside its run folder."""
         return Path(f"{self.folder}.log")
 
 
@@ -68,9 +72,10 @@ class Ending:
 
 
 def attempt(job: Job, data: Data, *, progress: bool) -> Ending:
-    """Train and test whatever the job still lacks, and return how it ended.
+    """Run the job's training and evaluations in this process, skipping those already done.
 
-    Code is allowed here, since the spec has been checked for any that the user did not allow.
+    Errors are not raised, but returned as a failed or diverged `Ending`. A user's code may be
+    imported here, since the spec has already been checked for any that the user did not allow.
     """
     token = FULL_TEST.set(True)
     try:

@@ -33,9 +33,10 @@ def outcome(
     runs: Mapping[str, Runs],
     searches: Mapping[str, list[SearchTrial]],
 ) -> ComparisonResults:
-    """Collect the results of all runs.
+    """Build the results of the comparison in `folder`, from its runs and its search trials.
 
-    An arm with a seed that did not finish gets no mean, since the other seeds would flatter it.
+    `runs` and `searches` are keyed by the name of the arm (a method with its options). An arm with
+    a seed that did not finish gets no mean, since the other seeds would flatter it.
     """
     arms = {name: _arm(folder, runs[name], searches.get(name, [])) for name in runs}
     finished = {
@@ -73,7 +74,7 @@ def outcome(
 
 
 def _compared_data(plan: Comparison) -> DataDescription:
-    """Select the parts of the data's description that all arms share."""
+    """Select the entries of the dataset's description that are the same for all arms."""
     described = plan.data
     shared: DataDescription = {
         "path": described["path"],

@@ -40,9 +40,10 @@ _SECONDS_TO_ESTIMATE, _SECONDS_TO_BUDGET = 0.3, 3.0
 class Arm:
     """One method in a comparison, with its options, its search trials and its measured speed."""
 
-    given: Options
-    resolved: Options
-    # These are stored, since a method's search ranges may change before the comparison is resumed.
+    given: Options  # The options that the user gave.
+    resolved: Options  # All options, with the defaults filled in.
+    # The options that each search trial changes. They are stored, since a method's search ranges
+    # may change before the comparison is resumed.
     trials: list[Options]
     epoch_seconds: float = 0
     validation_seconds: float = 0
@@ -51,7 +52,7 @@ class Arm:
     models: dict[str, str] = field(default_factory=dict)  # Hashes of --teacher and --weights.
 
     def options(self, given: Options) -> Options:
-        """Return the options that its runs train with.
+        """Return the options that this arm's runs train with.
 
         Those that may change on resuming, such as the device, are taken from `given`.
         """
@@ -69,7 +70,9 @@ class Arm:
     def epochs(self, trial: Options, budget: float | None) -> int:
         """Return the number of epochs to train, which follows from the `budget` if there is one.
 
-        The budget pays for a first stage too. A linear probe has no use for more time.
+        `budget` is in seconds, and also has to cover a two-stage method's first stage, whose length
+        the options `trial` may change. It is ignored for a run that only fits a linear probe, and
+        for an arm that could not be timed.
         """
         if budget is None or self.problem or TrainOptions.from_flat(self.resolved).is_probe_alone:
             return int(self.resolved["epochs"])
@@ -83,6 +86,7 @@ class Arm:
         return once + epochs * (per_epoch + self.validation_seconds)
 
     def _first_epochs(self, trial: Options) -> int:
+        """Return the epochs of the first stage under the options `trial`, or 0 if there is none."""
         return int({**self.resolved, **trial}["first_epochs"]) if self.staged else 0
 
 
@@ -102,6 +106,7 @@ class Comparison:
 
 
 def write_plan(folder: Path, plan: Comparison) -> None:
+    """Write `plan` to `plan.json` in `folder`, with its location so that it can be moved later."""
     write_json(folder / PLAN, {"format": FORMAT, **asdict(replace(plan, origin=Origin.of(folder)))})
 
 
@@ -126,7 +131,7 @@ def read_plan(folder: Path) -> Comparison:
 
 
 def _with_paths_found(plan: Comparison, folder: Path) -> Comparison:
-    """Update the stored paths, if the project has moved since the plan was written."""
+    """Return `plan` with its paths updated, if the project has moved since it was written."""
 
     def relocate(options: Options) -> Options:
         return plan.origin.with_paths_found(options, folder)
@@ -149,9 +154,10 @@ def _with_paths_found(plan: Comparison, folder: Path) -> Comparison:
 
 
 def planned(data: Data, spec: Spec, earlier: Comparison | None) -> Comparison:
-    """Resolve each arm's options on the data, and time its steps.
+    """Plan a comparison: resolve and validate each arm's options on `data`, and time its steps.
 
-    An arm that began in the `earlier` comparison keeps the defaults that it had then.
+    When resuming, `earlier` is the stored plan. Its arms keep the defaults that they had then, and
+    InputError is raised if their options, the data or a test set have changed.
     """
     if earlier:
         _check_continues(spec, earlier.spec)
@@ -263,7 +269,7 @@ def _compiled(spec: Spec, arms: Mapping[str, Arm], earlier: Comparison | None) -
 
 
 def _precedence(arm: Options) -> tuple[bool, bool, bool]:
-    """Return a sort key for the order in which arms are planned.
+    """Return a sort key for the order in which arms are planned, from an arm's options.
 
     The first arm fixes the defaults that all share. An arm that may choose the groups comes first,
     then one on the paper's benchmark, and then `auto`, which tests whether `night` suits the data.
@@ -275,14 +281,20 @@ def _precedence(arm: Options) -> tuple[bool, bool, bool]:
 
 
 def _shared_defaults(arms: Mapping[str, Arm]) -> Options:
-    """Return the defaults that fix the held-out images and their noise, from the first arm."""
+    """Return the first arm's values of the options that all arms must share, or {} if none exists.
+
+    These options decide the held-out images and their noise.
+    """
     first = next((arm.resolved for arm in arms.values()), {})
     names = task_named(first["task"]).chosen_once if first else ()
     return validate_options({name: first[name] for name in names if name in first}, options_for())
 
 
 def _checked_test(name: str, test: Options, prepared: Plan[Any, Any]) -> dict[str, str]:
-    """Validate the options of an extra test set, and return the fingerprints of any data it has."""
+    """Validate the options of an extra test set, and return the fingerprints of any data it has.
+
+    `test` holds the options of the test set `name`, and `prepared` is the plan of one arm's run.
+    """
     try:
         stored = {k: v for k, v in prepared.options.flat().items() if k not in superseded_by(test)}
         check_noise({k: v for k, v in {**stored, **test}.items() if k in NOISE_OPTIONS})

@@ -131,6 +131,7 @@ class _Runner:
         self._endings: dict[str, Ending] = {}
 
     def run(self) -> ComparisonResults:
+        """Run the search, train each arm's best options with every seed, and return the results."""
         plan, seeds = self._plan, self._plan.spec.seeds
         searching = {
             name: [self._job(name, index, seeds[0]) for index in range(len(trials))]
@@ -175,7 +176,10 @@ class _Runner:
         return job
 
     def _say_estimate(self, searching: Mapping[str, Sequence[Job]]) -> None:
-        """Print the number of runs that remain to be trained, and their estimated time."""
+        """Print the number of runs that remain to be trained, and their estimated time.
+
+        `searching` holds the jobs of each arm's hyperparameter search.
+        """
         plan, seconds = self._plan, []
         for name in self._names:
             jobs = [*searching.get(name, ()), *(self._job(name, 0, s) for s in plan.spec.seeds)]
@@ -205,6 +209,7 @@ class _Runner:
             endings.close()
 
     def _ending(self, job: Job) -> Ending:
+        """Return how `job` ended. A job without a recorded failure counts as finished."""
         return self._endings.get(job.folder, Ending(FINISHED))
 
     def _judged(self, name: str, jobs: Sequence[Job]) -> list[SearchTrial]:
@@ -221,6 +226,7 @@ class _Runner:
         ]
 
     def _say(self, line: str) -> None:
+        """Print `line` to standard error, if progress is shown."""
         if self._progress:
             print(line, file=sys.stderr, flush=True)
 

@@ -16,9 +16,11 @@ _RATE_FACTORS = (1 / 4, 8)
 
 
 def trials_of(given: Options, resolved: Options, count: int) -> list[Options]:
-    """List the options to try: first the arm as it is, then points that cover its ranges evenly.
+    """List up to `count` trials of a hyperparameter search, each as the options that it changes.
 
-    Every arm tries the same multiples of its learning rate. An option that was given is kept.
+    The first is empty, and stands for the `resolved` options as they are. The others spread evenly
+    over the learning rate and the method's search ranges. Every arm tries the same multiples of its
+    learning rate. Options that the user has `given` are not searched.
     """
     rates = tuple(resolved["lr"] * factor for factor in _RATE_FACTORS)
     ranges: dict[str, Sequence[float | str]] = {"lr": rates}
@@ -41,7 +43,10 @@ def trials_of(given: Options, resolved: Options, count: int) -> list[Options]:
 
 
 def _value(values: Sequence[Any], share: float, *, whole: bool) -> Any:
-    """Map `share` in 0..1 to an item of a list, or into a (low, high) range on a log scale."""
+    """Map `share` in 0..1 to an item of a list, or into a (low, high) range on a log scale.
+
+    With `whole`, a value from a range is rounded to an integer, and otherwise to two digits.
+    """
     if isinstance(values, list):
         return values[int(share * len(values))]
     low, high = values

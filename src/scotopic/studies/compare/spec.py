@@ -62,7 +62,8 @@ def spec_of(
     """Merge the flags and the config file into a checked spec.
 
     `flags` override the config's top level, and an arm's own options override both. When resuming,
-    the result is laid over the `earlier` spec, whose arms, seeds and test sets stay.
+    the result is laid over the `earlier` spec, whose arms, seeds and test sets stay. `trusted`
+    holds the names of the form `package.module:name` that the user allows to be imported.
     """
     before = earlier or Spec({}, [], {}, None, 1, {}, {})
     flags = {k: v for k, v in expand_sensor_options(flags).items() if v is not None}
@@ -106,7 +107,10 @@ def spec_of(
 
 
 def _check_code(arm: Options, source: object, trusted: Container[object]) -> None:
-    """Refuse a method or a model that would import code, unless its name is in `trusted`."""
+    """Raise InputError if the arm's method or model would import code that is not in `trusted`.
+
+    `source` says in the message where the name came from.
+    """
     for name in (arm.get("method"), arm.get("model")):
         check_code_allowed(name, source, allowed=name in trusted)
 
@@ -117,7 +121,10 @@ def folder_name(name: str) -> str:
 
 
 def _check_distinct(names: Sequence[str], title: str) -> None:
-    """Raise `InputError` if `names` would give empty or clashing folder names."""
+    """Raise `InputError` if `names` would give empty or clashing folder names.
+
+    `title` says in the message what they are the names of, such as "arms".
+    """
     folders = [folder_name(name).casefold() for name in names]
     if clashes := [
         n
@@ -125,7 +132,9 @@ def _check_distinct(names: Sequence[str], title: str) -> None:
         if not folder or folders.count(folder) > 1
     ]:
         raise InputError(
-            f"The {title} {abbreviated_list(map(repr, clashes))} need distinct names. Rename them."
+            f"The {title} {abbreviated_list(map(repr, clashes))} would get empty or identical "
+            "folder names, since case and most punctuation are ignored. Give them distinct names "
+            "with letters or digits."
         )
 
 

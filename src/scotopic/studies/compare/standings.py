@@ -17,10 +17,11 @@ from scotopic.runs.tensors import read_tensors
 
 
 def standings(folders: Mapping[str, Sequence[Path]], *, simulated: bool) -> Standings:
-    """Rank the arms by their worst group, which is the one with the lowest mean over the seeds.
+    """Rank the arms by their worst group's score, and estimate the difference between each pair.
 
-    `folders` holds each arm's results, seed by seed. If `simulated`, use the simulated groups that
-    are scored beside the user's own, and leave out arms that have none.
+    The worst group is the one with the lowest mean over the seeds. `folders` maps each arm's name
+    to its result folders, one for each seed. If `simulated`, the groups are the simulated noise
+    levels that are scored beside the user's own groups, and arms without them are left out.
     """
     rows: dict[str, ArmScores] = {}
     scores, widest, images = {}, 1.0, 0

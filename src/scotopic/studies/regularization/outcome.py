@@ -11,6 +11,8 @@ from scotopic.studies.regularization.trial import StoredTrial, TimedCurves, Tria
 def summarise_trials(trial: Trial, arms: Mapping[str, Sequence[StoredTrial]]) -> NetworkOutcome:
     """Summarise the trials of one network, for each arm (way of training it).
 
+    `trial` gives the network and the target risk.
+
     `arms` maps each arm's name to its results, one for each seed. An arm "matches" at the first
     epoch when its risk (training loss) reaches the lowest that the supervised arm had with the same
     seed, or the target risk if that is higher. This measures a speed-up even if no arm converges.

@@ -168,7 +168,9 @@ def _train_epoch(
 ) -> dict[str, float]:
     """Train for one epoch, and return that epoch's value for each of the `TimedCurves`.
 
-    The spectral norms are those of the gradients in the epoch's last step.
+    `risk` is the training loss after the epoch, and `seconds` is the time of its steps. `first` and
+    `last` are the spectral norms of the first and last layers' gradients in the epoch's final step.
+    Raises DivergenceError if the loss is infinite or NaN.
     """
     (images, targets), started = train, time.perf_counter()
     order = Streams.of(torch.arange(len(images)), seed, "train", epoch).shuffled().to(images.device)

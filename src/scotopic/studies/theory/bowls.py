@@ -38,6 +38,7 @@ class Bowls:
         return np.asarray((self.weights * (np.cosh(self.start) - 1)).sum(1))
 
     def gradient(self, theta: Array) -> Array:
+        """Return each problem's gradient ∇ℓ at `theta` [problems, d]."""
         inner = np.clip(theta, -self.radius, self.radius)
         return np.asarray(self.weights * (np.sinh(inner) + np.cosh(self.radius) * (theta - inner)))
 
@@ -54,6 +55,7 @@ class Parabola(Bowls):
 
     @property
     def gap(self) -> Array:
+        """Return the initial loss minus the minimum, which is 1/2, as an array of one value."""
         return np.asarray((self.start**2).sum(1) / 2)
 
 

@@ -19,8 +19,8 @@ MARGIN = 0.1
 def moment(alpha: float) -> float:
     """Return the central absolute moment E|P − E P|^α of a Pareto variable P.
 
-    P has the tail index a = α + MARGIN. The part of the integral above the mean m is a·m^(α−a)·B(a
-    − α, α + 1).
+    P has the tail index a = α + MARGIN. With m its mean and B the beta function, the integral above
+    the mean is a·m^(α−a)·B(a − α, α + 1). The rest is integrated numerically.
     """
     index = alpha + MARGIN
     centre = index / (index - 1)

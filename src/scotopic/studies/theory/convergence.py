@@ -160,6 +160,10 @@ def _bound_section(grid: Sequence[Case], left_out: int, runs: Runs) -> Section:
 
 
 def _figures(series: Mapping[tuple[str, float], Sequence[Case]], runs: Runs) -> list[Figure]:
+    """Plot the mean squared gradient against M·T, and its ratio to the theorem's bound.
+
+    `series` holds the cases of each problem's name and κ, and `runs` holds their measurements.
+    """
     kappas = sorted({kappa for _, kappa in series})
     sizes, shares = [], []
     for family in _FAMILIES:

@@ -95,6 +95,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class Table:
+    """A table in a study's report. A cell holds text, a number, an estimate or nothing."""
+
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]

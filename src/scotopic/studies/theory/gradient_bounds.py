@@ -42,6 +42,7 @@ class Layers:
         self.normal, self.phase = _unit(normal(1, _OUTPUTS), (2,)), 3 * normal(1)
 
     def outputs(self, weights: Tensor) -> Tensor:
+        """Return relu(W·x) for each problem's inputs x, with its `weights` W."""
         return torch.relu(self.inputs @ weights.mT)
 
     def gradients(self, distance: float, frequency: float = 1) -> tuple[Array, Array]:
@@ -61,14 +62,17 @@ class Layers:
 
 
 def _unit(vectors: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """Scale `vectors` to a Euclidean norm of 1 over the given `axes`."""
     return vectors / vectors.square().sum(axes, keepdim=True).sqrt()
 
 
 def _norm(vectors: Array) -> Array:
+    """Return the Euclidean norm of `vectors` along their last axis."""
     return np.asarray(np.linalg.norm(vectors, axis=-1))
 
 
 def _exact_estimates(shares: Array) -> Iterable[Estimate]:
+    """Wrap each value of the array `shares` as an `Estimate` without uncertainty."""
     return map(Estimate.exact, shares.flat)
 
 
@@ -82,7 +86,8 @@ def gradient_bounds(problems: Problems = 1000, seed: Seed = 0) -> list[Section]:
 def _bounds_section(loss: Array, critic: Array) -> Section:
     """Build the report section that compares the gradients' norms with the three bounds.
 
-    `loss` and `critic` are gradients of shape [distances, problems, parameters].
+    `loss` holds the gradients ∇ℓ of the supervised loss, and `critic` the gradients −∇g of the
+    critic's term. Both are [distances, problems, parameters].
     """
     distances = np.array(_DISTANCES)
     statements = {
@@ -120,7 +125,11 @@ def _bounds_section(loss: Array, critic: Array) -> Section:
 
 
 def _assumptions_section(layers: Layers, loss: Array, critic: Array) -> Section:
-    """Build the report section with counterexamples that show the unstated assumptions."""
+    """Build the report section with counterexamples that show the unstated assumptions.
+
+    `loss` holds the gradients ∇ℓ of the supervised loss on the problems `layers`, and `critic` the
+    gradients −∇g of the critic's term. Both are [distances, problems, parameters].
+    """
     # ℓ = (cos θ − 5)²/2 has L = β = 1 and its optimum at 0, where it misses the target by 4.
     theta = torch.tensor(_DISTANCES, dtype=torch.float64, requires_grad=True)
     (unfitted,) = torch.autograd.grad(((theta.cos() - 5) ** 2 / 2).sum(), theta)

@@ -38,6 +38,7 @@ class Cones:
         return cls(matrices, np.zeros((count, _DIMENSIONS)))
 
     def _residuals(self, theta: Array) -> Array:
+        """Return r = A·(θ − tip) for each problem, at `theta` [..., problems, d]."""
         return np.asarray(np.einsum("pij,...pj->...pi", self.matrices, theta - self.tips))
 
     def value(self, theta: Array) -> Array:
@@ -45,6 +46,7 @@ class Cones:
         return np.asarray((np.hypot(_ROUNDING, self._residuals(theta)) - _ROUNDING).sum(-1))
 
     def gradient(self, theta: Array) -> Array:
+        """Return the gradient of each problem's function at `theta` [problems, d]."""
         residuals = self._residuals(theta)
         signs = residuals / np.sqrt(_ROUNDING**2 + residuals**2)
         return np.asarray(np.einsum("pij,pi->pj", self.matrices, signs))
@@ -80,9 +82,10 @@ class Flow:
         self.bounds = (start**2).sum(1) / (2 * np.array(_TIMES)[:, None])
 
     def shares(self, gap: Callable[[Array], Array]) -> list[Estimate]:
-        """Return `gap(θ̄)` divided by the bound, for each time and problem.
+        """Return the ratio of the measured gap to Theorem 4's bound, for each time and problem.
 
-        Each interval is the solver's error.
+        `gap` maps the time averages θ̄ to their optimality gaps. Each interval is the ODE solver's
+        error.
         """
         fine, coarse = (gap(theta) / self.bounds for theta in (self.fine, self.coarse))
         pairs = zip(fine.ravel().tolist(), np.abs(fine - coarse).ravel().tolist(), strict=True)

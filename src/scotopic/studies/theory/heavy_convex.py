@@ -43,9 +43,10 @@ class Arm:
     def bound(self, steps: int, alpha: float, constant: float | None = None) -> float:
         """Return Theorem 6's bound on the optimality gap after `steps` steps.
 
-        The proof's `constant` is 7, which holds for μ = 5. For any μ, split the bias term as 2‖θ −
-        θ*‖‖b‖ ≤ (μ/5)‖θ − θ*‖² + (5/μ)‖b‖². The sum then telescopes as in the proof, and the
-        constant is 5 + 10/μ, which is the default.
+        The proof's `constant` is 7, which holds for μ = 5. The default is 5 + 10/μ, which holds for
+        any μ. To derive it, split the bias term as
+            2‖θ − θ*‖‖b‖ ≤ (μ/5)‖θ − θ*‖² + (5/μ)‖b‖²,
+        after which the sum telescopes as in the proof.
         """
         constant = constant or 5 + 10 / self.mu
         return float(constant * self.scale**2 * (self.mu * (steps + 1)) ** rate(alpha))
@@ -90,7 +91,11 @@ def gaps(
 
 
 def theorem_6(alphas: Sequence[float], lengths: Sequence[int], repeats: int, seed: int) -> Section:
-    """Run the experiments for Theorem 6, and return their section of the report."""
+    """Run the experiments for Theorem 6, and return their section of the report.
+
+    `alphas` are the orders of the noise's finite moment, `lengths` are the numbers of steps at
+    which the error is measured, and `repeats` is the number of independent runs.
+    """
     random, arms = np.random.default_rng([seed, 6]), [CLIPPED, FREE, SLOWED, FLAT]
     values = gaps(arms, alphas, lengths, repeats, random)
     errors = Errors(values, alphas, arms, lengths, CLIPPED.bound, rate)

@@ -61,8 +61,8 @@ class Errors:
     def checks(self, clipped: Hashable, slowed: Hashable, long: Sequence[float]) -> list[Check]:
         """Check the bound and the exponent for the variant `clipped`, with `slowed` as control.
 
-        The exponent is checked only at the α in `long`, at which even the shortest run has time to
-        near the optimum.
+        Both name entries of `arms`. The exponent is checked only at the values of α in `long`, at
+        which even the shortest run has time to near the optimum.
         """
 
         def kept(arm: Hashable, alpha: float) -> Estimate:
@@ -80,7 +80,10 @@ class Errors:
         ]
 
     def figures(self, clipped: Hashable, slowed: Hashable, error: str) -> list[Figure]:
-        """Plot the errors of two variants against the bound. `error` labels the vertical axis."""
+        """Plot the mean errors of the variants `clipped` and `slowed` with the bound, for each α.
+
+        `error` is the label of the vertical axis.
+        """
 
         def panel(alpha: float) -> Panel:
             fast, slow = ([mean(row) for row in self.of(arm, alpha)] for arm in (clipped, slowed))
@@ -100,7 +103,10 @@ class Errors:
         return in_rows(reading, [panel(alpha) for alpha in self.alphas])
 
     def table(self, clipped: Hashable, unclipped: Hashable) -> Table:
-        """Tabulate the fitted exponents of T beside the theorem's, for each α."""
+        """Tabulate the fitted exponents of T beside the theorem's, for each α.
+
+        `clipped` and `unclipped` name the two variants in `arms` to fit.
+        """
         rows: list[list[Cell]] = []
         for alpha in self.alphas:
             runs, free = self.of(clipped, alpha), self.of(unclipped, alpha)

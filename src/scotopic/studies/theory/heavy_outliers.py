@@ -26,7 +26,8 @@ def outliers(
     """Compare the tails of the final error between variants of SGD, over many short runs.
 
     `errors(runs)` returns the errors [alphas, arms, runs] after `STEPS` steps. `arms` names the
-    variants, of which the first clips. Returns figures of the quantiles, and a table.
+    variants, of which the first clips. `bound` is the theorem's bound on the mean error. There are
+    1,024 runs for every 8 `repeats`. Returns figures of the quantiles, and a table.
     """
     final_errors = np.concatenate([errors(_AT_ONCE) for _ in range(repeats // 8)], axis=2)
     runs = final_errors.shape[2]

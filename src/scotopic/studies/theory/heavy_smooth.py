@@ -98,7 +98,11 @@ def means(
 
 
 def theorem_7(alphas: Sequence[float], lengths: Sequence[int], repeats: int, seed: int) -> Section:
-    """Run the experiments for Theorem 7, and return their section of the report."""
+    """Run the experiments for Theorem 7, and return their section of the report.
+
+    `alphas` are the orders of the noise's finite moment, `lengths` are the numbers of steps in the
+    runs, and `repeats` is the number of independent runs of each length.
+    """
     random, arms = np.random.default_rng([seed, 7]), [CLIPPED, FREE, SLOWED, *_PRINTED.values()]
     products = np.stack([means(arms, alphas, steps, repeats, random) for steps in lengths], axis=3)
     whole = _squared_gradient(products)

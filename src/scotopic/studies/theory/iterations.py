@@ -75,7 +75,10 @@ def iterations(problems: Problems = 256, seed: Seed = 0) -> list[Section]:
 
 
 def _panel(title: str, arms: Mapping[str, Sequence[Count]]) -> Panel:
-    """Plot the mean number of steps and its bound against the target ε, for each variant."""
+    """Plot the mean number of steps and its bound against the target ε, for each variant.
+
+    `arms` maps each variant's name to its runs, one for each target.
+    """
     lines = []
     for colour, (name, counts) in enumerate(arms.items()):
         lines.append(Line(name, _TARGETS, [mean(count.run.steps) for count in counts], colour))
@@ -86,7 +89,8 @@ def _panel(title: str, arms: Mapping[str, Sequence[Count]]) -> Panel:
 def _theorem_2(bowls: Bowls, near: Sequence[Bowls]) -> Section:
     """Build the report section for Theorem 2, on gradient descent without a critic.
 
-    `near` holds problems that start within the target ε of their optimum.
+    The problems `bowls` start at a distance of 1 from their optimum. `near` holds a batch of
+    problems for each target ε, which start at the distance ε.
     """
 
     def within_target(slowed: float) -> list[Estimate]:
@@ -163,7 +167,10 @@ def _theorem_3(bowls: Bowls) -> Section:
 
 
 def _counterexample_panel(parabola: Bowls, target: float, critic: float) -> Panel:
-    """Plot the gradient's norm in the counterexample to Theorem 3, where θ cycles for ever."""
+    """Plot the gradient's norm in the counterexample to Theorem 3, where θ cycles for ever.
+
+    `target` is the gradient norm ε to reach, and `critic` is the critic's strength ζ/ε.
+    """
     steps = list(range(1, 21))
     ends = (descend(parabola, 1, target, np.array([limit]), critic * target) for limit in steps)
     lines = [

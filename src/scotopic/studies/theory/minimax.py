@@ -25,9 +25,11 @@ class Quadratic:
         self.coupling, self.curvature, self.start = np.sqrt(kappa**2 - 1), kappa, np.sqrt(2 / kappa)
 
     def value(self, theta: Any) -> Any:
+        """Return the objective L*(θ) = κ·θ²/2."""
         return self.curvature * theta**2 / 2
 
     def slope(self, theta: Any) -> Any:
+        """Return the derivative of L* at `theta`."""
         return self.curvature * theta
 
 
@@ -41,9 +43,11 @@ class Cosine:
         self.coupling, self.curvature, self.start = np.sqrt((kappa - 1) / 2), 0.5, 2.0
 
     def value(self, theta: Any) -> Any:
+        """Return the objective L*(θ) = (1 − cos θ)/2."""
         return (1 - np.cos(theta)) / 2
 
     def slope(self, theta: Any) -> Any:
+        """Return the derivative of L* at `theta`."""
         return np.sin(theta) / 2
 
 
@@ -94,7 +98,10 @@ class Case:
 
     @property
     def is_long(self) -> bool:
-        """Return whether θ has time to near the minimum: η_θ·T is at least two time constants."""
+        """Return whether θ has time to near the minimum: η_θ·T is at least two time constants.
+
+        This uses the theorem's step size, and ignores `slowed`.
+        """
         return bool(min(self._branches) * self.steps * self.family(self.kappa).curvature >= 2)
 
     @property

@@ -57,7 +57,7 @@ class Cluster:
         return self.shard.rank == 0
 
     def broadcast(self, value: T) -> T:
-        """Broadcast the first rank's `value`, which may nest plain values and tensors, to all."""
+        """Return the first rank's `value` on every rank. It may nest plain values and tensors."""
         return self.all_gather(value if self.is_main_process else None, only_first=True)[0]  # type: ignore[return-value]
 
     def all_gather(self, value: T, *, only_first: bool = False) -> list[T]:
@@ -169,5 +169,6 @@ def _new_group(launch: Launch) -> dist.ProcessGroup:
 
 
 def _destroy_default_group() -> None:
+    """Shut down torch's default process group, if it still exists."""
     if dist.is_initialized():
         dist.destroy_process_group()

@@ -12,9 +12,10 @@ from scotopic.errors import LostRankError
 
 
 class Ranks:
-    """This process's place in a global batch, which consists of all ranks' batches in order.
+    """A helper that combines per-example values and gradients across the processes of one step.
 
-    `start` is the index of this rank's first example, and `total` is the size of the global batch.
+    The global batch consists of all ranks' batches in order. `start` is the index in it of this
+    rank's first example, and `total` is its size. Without a process `group`, nothing is exchanged.
     """
 
     def __init__(self, group: dist.ProcessGroup | None, batch: Batch, device: torch.device) -> None:
@@ -40,14 +41,15 @@ class Ranks:
         return joined
 
     def add_up(self, tensors: Sequence[Tensor]) -> None:
-        """Replace each tensor by its sum over the ranks, in one exchange."""
+        """Replace each tensor by its sum over the ranks, in place and in one exchange."""
         if self._group is None:
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors])
         with exchanging():
             dist.all_reduce(flat, group=self._group)
         totals = flat.split([tensor.numel() for tensor in tensors])
-        # On CUDA, older torch copies a list of one type wrongly into a list of several.
+        # The sums are cast first, because on CUDA older versions of `_foreach_copy_` give wrong
+        # results if the destinations have several dtypes and the sources have one.
         pairs = zip(tensors, totals, strict=True)
         shaped = [total.view(tensor.shape).to(tensor.dtype) for tensor, total in pairs]
         torch._foreach_copy_(list(tensors), shaped)
@@ -55,7 +57,7 @@ class Ranks:
 
 @torch.no_grad()
 def broadcast_from_first_rank(tensors: Iterable[Tensor], group: dist.ProcessGroup) -> None:
-    """Give each tensor the values that it has on the first rank of `group`."""
+    """Overwrite each tensor with the values that it has on the first rank of `group`."""
     for tensor in tensors:
         first = tensor.detach().contiguous()
         with exchanging():

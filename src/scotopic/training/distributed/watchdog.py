@@ -79,6 +79,7 @@ class Watchdog:
         return self.cause
 
     def close(self) -> None:
+        """Stop the monitoring threads, and wait briefly for them to end."""
         self._ended.set()
         for thread in self._threads:
             thread.join(1)
@@ -111,4 +112,5 @@ class Watchdog:
             os._exit(1)
 
     def _silence_message(self, who: str) -> str:
+        """Return the error message which says that `who` has stopped sending heartbeats."""
         return f"{who} has been silent for {self._silence:g} s. Start all again, with --resume."

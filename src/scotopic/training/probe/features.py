@@ -1,4 +1,4 @@
-"""Compute the features of a frozen backbone, once for each image and view."""
+"""Compute and cache a frozen backbone's features, for the original and the degraded images."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -31,7 +31,10 @@ _MIXED = "as mixed"
 
 
 class ImageView(NamedTuple):
-    """A subset of a split's images, with a function that returns them in one condition."""
+    """A version of some of a split's images, such as the originals or darkened copies.
+
+    `ids` holds their indices in the split, and the function `images` produces their pixels.
+    """
 
     name: str  # Views of the same name must show an image in the same way.
     ids: Tensor
@@ -39,9 +42,10 @@ class ImageView(NamedTuple):
 
 
 def given_view(split: ImageDataset, mixed: Callable[[Tensor], Tensor] | None = None) -> ImageView:
-    """Return a view of all images of `split`: unchanged, or as the function `mixed` gives them.
+    """Return an `ImageView` of all images of `split`, without random degrading.
 
-    `mixed` supplies the corrupted images of --mix.
+    The images are unchanged, unless the function `mixed` is given. It maps indices to the images
+    with their fixed corruption from --mix.
     """
     name = _MIXED if mixed else "as given"
     return ImageView(name, torch.arange(len(split)), mixed or split.images)
@@ -53,7 +57,7 @@ def degraded_count(images: int) -> int:
 
 
 def degraded_view(split: ImageDataset, options: TrainOptions) -> ImageView | None:
-    """Return a view of some well-lit images under the run's corruption, at random severities.
+    """Return an `ImageView` of corrupted copies of some well-lit images, at random severities.
 
     Under `night`, half of them are shown as an infrared camera would show them: grey, but not dark.
     The noise is seeded by an image's pixels, so it is the same in every sample and for every seed.
@@ -86,7 +90,10 @@ def degraded_view(split: ImageDataset, options: TrainOptions) -> ImageView | Non
 
 @torch.no_grad()
 def features_of(model: ImageModel, options: TrainOptions, images: Tensor) -> Tensor:
-    """Return float32 features [N, F] on the CPU, computed in the run's precision."""
+    """Return float32 features [N, F] on the CPU, computed in the run's precision.
+
+    These are the backbone's features of `images` [N, C, H, W], on the run's device.
+    """
     with autocast_in(options.precision, options.device):
         return model.features(to_device(images, options.device)).float().cpu()
 
@@ -103,7 +110,10 @@ class FeatureCache:
     def features(
         self, model: ImageModel, options: TrainOptions, split: ImageDataset, view: ImageView
     ) -> Tensor:
-        """Return the features [N, F] of `view`. The backbone must have its initial weights."""
+        """Return the backbone's features [N, F] of the images in `view`, computing any not cached.
+
+        The backbone must have its initial weights, since the weights are not part of the cache key.
+        """
         config = model.config
         network = (config.model, config.network_shape, config.exposure, config.mean)
         known = self._known[repr((*network, config.mask_overlays, options.precision, view.name))]
@@ -135,6 +145,10 @@ class FeatureCache:
 
 
 def related_units(split: ImageDataset, options: TrainOptions) -> Tensor:
-    """Return an id [N] for each image that related images share, such as frames of a sequence."""
+    """Return an id [N] for each image, which is the same for images that must stay in one split.
+
+    Examples are the frames of one sequence, or images with the same value in the --split-by column.
+    If there are no such groups, each image has its own id.
+    """
     units = split_unit_ids(split, split_unit_column(split, options.split_by))
     return torch.arange(len(split)) if units is None else units

@@ -34,7 +34,8 @@ class Examples(NamedTuple):
 
     features: Tensor  # [R, F]: the class token, followed by the mean of the patch tokens.
     labels: Tensor  # [R]
-    units: Tensor  # [R]. Related images share a number, and so do an image's rows.
+    # [R]. Rows with the same number belong in one fold: those of one image, or of one sequence.
+    units: Tensor
     degraded: Tensor  # [R], a mask.
 
     def where(self, keep: Tensor) -> "Examples":
@@ -71,16 +72,20 @@ class CrossValidation:
 
 
 def mean_over_views(values: Tensor, degraded: Tensor) -> float:
-    """Average `values` so that the images as given and the degraded ones count equally."""
+    """Return the mean of `values`, with the original and the degraded rows as two equal halves.
+
+    `degraded` is a mask of the rows. If all rows are of one kind, this is their plain mean.
+    """
     return float(np.mean([values[degraded == view].mean() for view in degraded.unique()]))
 
 
 def assign_folds(labels: Tensor, units: Tensor) -> Tensor:
     """Assign each row a cross-validation fold, spreading the classes evenly over the folds.
 
-    Related rows, which share a number in `units`, stay in one fold. A class that lies in a single
-    fold cannot be learnt while that is held out, so its rows are `ALWAYS_TRAINED`. If that leaves
-    under half of the rows, related rows are split up instead.
+    Rows with the same number in `units`, such as the frames of one sequence, stay in one fold. A
+    class that lies in a single fold cannot be learnt while that is held out, so its rows get the
+    fold `ALWAYS_TRAINED`. If that leaves under half of the rows to score, or all rows have the same
+    number, `units` is ignored.
     """
     if len(units.unique()) > 1:
         folds = _stratified_folds(labels, units)
@@ -137,7 +142,12 @@ def fit_probe(examples: Examples, classes: int, settings: Settings) -> tuple[Ten
 
 
 def calibrated_loss(logits: Tensor, labels: Tensor, degraded: Tensor) -> float:
-    """Return the cross-entropy at the best temperature, since confidence is calibrated later."""
+    """Return the cross-entropy of `logits` at the temperature that makes it lowest.
+
+    The model's confidence is calibrated later, so the scale of the logits should not count.
+    Original rows and `degraded` rows (a mask) have the same total weight, and each row's loss is
+    capped.
+    """
     totals = []
     for temperature in _TEMPERATURES:
         probabilities = (-F.cross_entropy(logits / temperature, labels, reduction="none")).exp()
@@ -191,9 +201,10 @@ class _Search:
 
 
 def _standardised(features: Tensor, settings: Settings) -> tuple[Tensor, Tensor, Tensor]:
-    """Give each feature the same variance, and each row a norm of about 1.
+    """Centre `features`, and scale them to equal variances and a row norm of about 1.
 
-    Returns the result, the centre and the scale. An unused feature has an infinite scale.
+    Returns the result, the centre and the scale. If `settings` exclude the patch tokens, their half
+    of the features gets an infinite scale, and so becomes zero.
     """
     used = features.shape[1] if settings.patches else features.shape[1] // 2
     deviations, centre = torch.std_mean(features, 0, correction=0)

@@ -40,7 +40,7 @@ class LinearProbe:
     ) -> Self:
         """Compute the features of `train`, and choose the probe's settings by cross-validation.
 
-        `given` is the view of the original images. With --degrade, a degraded view is added.
+        `given` supplies the original images. With --degrade, corrupted copies of some are added.
         """
         degraded = degraded_view(train, options) if options.degrade else None
         views = [given, degraded] if degraded else [given]
@@ -49,9 +49,10 @@ class LinearProbe:
 
     @torch.no_grad()
     def fit(self, model: ImageModel, *extra: Examples) -> float:
-        """Fit the probe, write it into the model's last layer, and return its training loss.
+        """Fit the probe, and write its weights into the last layer of `model`.
 
-        Any `extra` rows are trained on too.
+        Any `extra` rows are trained on too. Returns the training cross-entropy, measured on the
+        rows that cross-validation scored.
         """
         head = head_of(model.network)
         assert isinstance(head, nn.Linear)
@@ -66,7 +67,8 @@ class LinearProbe:
     def has_unbiased_scores(self) -> bool:
         """Return whether the cross-validation scores are valid estimates for new images.
 
-        They are if every class was scored, on images unrelated to those that were fitted.
+        They are if every class was scored, in several folds, and no group of images that belong
+        together (such as the frames of one sequence) was divided between folds.
         """
         return self.validation.keeps_units and self.validation.is_complete
 

@@ -72,7 +72,10 @@ def logistic_regression(
 def fitted_layer(
     features: Tensor, labels: Tensor, classes: int, decay: float
 ) -> tuple[Tensor, Tensor]:
-    """Fit one logistic regression to raw features, and return its weight [K, F] and bias [K]."""
+    """Fit one logistic regression to raw features, and return its weight [K, F] and bias [K].
+
+    `classes` is the number of classes K, and `decay` is the strength of the L2 penalty.
+    """
     centre = features.mean(0)
     scale = (features - centre).norm(dim=1).mean().clamp(min=1e-12)
     inputs, weights = (features - centre) / scale, torch.ones(1, len(labels))
@@ -92,7 +95,8 @@ def neighbours_votes(
     """Return the mean of `targets` [N, K] over each query's nearest neighbours in `features`.
 
     Neighbours are ranked by the cosine similarity of centred features. If `query_features` is None,
-    the rows of `features` [N, F] are the queries, and none counts as its own neighbour.
+    the rows of `features` [N, F] are the queries, and none counts as its own neighbour. Fewer than
+    `max_neighbours` are used if the classes have too few examples on average.
     """
     centre = features.mean(0)
     points, votes = F.normalize(features - centre), []
