@@ -76,6 +76,6 @@ def tiny_dinov2(monkeypatch):
     tiny = {model: sizes._replace(timm_name=name) for model, sizes in dinov2.BACKBONES.items()}
     monkeypatch.setattr(dinov2, "BACKBONES", tiny)
     monkeypatch.setattr(dinov2, "pretrained", pretrained)
-    for name, value in {"PATCH": 16, "FEWEST_PATCHES": 2, "MOST_PATCHES": 3}.items():
-        monkeypatch.setattr(patch_grid, name, value)
+    for constant, value in {"PATCH": 16, "FEWEST_PATCHES": 2, "MOST_PATCHES": 3}.items():
+        monkeypatch.setattr(patch_grid, constant, value)
     return weights

@@ -14,26 +14,40 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
 from torch import Tensor
 
+from scotopic.training.probe.attention import fit_query
+
 TASKS = {"bus": {1}, "two-wheeler": {0, 3}, "person": {4}, "truck": {6}}
 FRAMES = 720
 # The frame's (width, height), and the number of tiles along each side.
 VIEWS = {"small": ((280, 168), 1), "large": ((560, 336), 1), "tiles": ((560, 336), 2)}
-STRENGTHS = (0.001, 0.003, 0.01, 0.03)  # scikit-learn's C.
-ATTENTION_EPOCHS = (4, 8, 12)
+STRENGTHS = (0.0003, 0.001, 0.003, 0.01)  # scikit-learn's C.
 MEAN, STD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
-# Each takes tokens [N, tiles, 1 + patches, F], whose first is the class token.
-POOLINGS: dict[str, Callable[[Tensor], list[Tensor]]] = {
-    "mean": lambda tokens: [tokens[:, :, 0].mean(1), tokens[:, :, 1:].mean((1, 2))],
-    "maximum": lambda tokens: [tokens[:, :, 0].amax(1), tokens[:, :, 1:].amax((1, 2))],
-}
+# From tokens [N, tiles, 1 + patches, F], the labels and the training rows, to features [N, 2F].
+# Each tile's first token is its class token.
+Pooling = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+def mean_pooling(tokens: Tensor, labels: Tensor, train: Tensor) -> Tensor:
+    return torch.cat([tokens[:, :, 0].mean(1), tokens[:, :, 1:].mean((1, 2))], 1)
+
+
+def max_pooling(tokens: Tensor, labels: Tensor, train: Tensor) -> Tensor:
+    return torch.cat([tokens[:, :, 0].amax(1), tokens[:, :, 1:].amax((1, 2))], 1)
+
+
+def attention_pooling(tokens: Tensor, labels: Tensor, train: Tensor) -> Tensor:
+    """Pool as `--attention` does, with a query that is fitted to the training rows alone."""
+    patches = tokens[:, :, 1:].flatten(1, 2)
+    query = fit_query(patches[train], labels[train], 2)
+    pooled = [(image @ query).softmax(0) @ image for image in map(Tensor.float, patches)]
+    return torch.cat([tokens[:, :, 0].mean(1), torch.stack(pooled)], 1)
 
 
 def sample_frames(root: Path) -> tuple[list[Path], np.ndarray]:
@@ -65,54 +79,17 @@ def tokens_of(files: list[Path], size: tuple[int, int], tiles: int) -> Tensor:
     return torch.stack(tokens)
 
 
-def probe_scores(features: Tensor, labels: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """Return a linear probe's scores [settings, N, tasks] for every frame."""
-    scaled = ((features - features[train].mean(0)) / features[train].std(0)).numpy()
-    probes = [
-        [LogisticRegression(C=strength).fit(scaled[train], task[train]) for task in labels.T]
-        for strength in STRENGTHS
-    ]
-    return np.array([[probe.decision_function(scaled) for probe in row] for row in probes]).mT
-
-
-def attention_scores(tokens: Tensor, labels: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """Train a query and a linear layer for each task, and return scores as `probe_scores` does."""
-    tokens = tokens.flatten(1, 2)
-    sample = tokens[train[:50]].float()
-    mean, std = sample.mean((0, 1)), sample.std((0, 1))
-    weights = torch.zeros(tokens.shape[2], 2 * len(TASKS), requires_grad=True)
-    bias = torch.zeros(len(TASKS), requires_grad=True)
-
-    def logits(rows: Tensor) -> Tensor:
-        scaled = weights / std[:, None]
-        queries, values = ((tokens[rows] @ scaled.bfloat16()) - mean @ scaled).chunk(2, 2)
-        return (queries.softmax(1) * values).sum(1) + bias
-
-    optimizer, scores = torch.optim.AdamW([weights, bias], 2e-3, weight_decay=0.1), []
-    torch.manual_seed(0)
-    for epoch in range(1, max(ATTENTION_EPOCHS) + 1):
-        for rows in torch.from_numpy(train)[torch.randperm(len(train))].split(32):
-            optimizer.zero_grad()
-            targets = torch.from_numpy(labels[rows]).float()
-            F.binary_cross_entropy_with_logits(logits(rows), targets).backward()
-            optimizer.step()
-        if epoch in ATTENTION_EPOCHS:
-            with torch.no_grad():
-                scores.append(torch.cat([*map(logits, torch.arange(len(tokens)).split(32))]))
-    return torch.stack(scores).numpy()
-
-
-def cross_validate(
-    score: Callable[..., np.ndarray], inputs: Tensor, labels: np.ndarray, rides: list[str]
-) -> np.ndarray:
-    """Return each task's AUROC in %, at the setting that is best for the tasks together."""
-    folds = [
-        [roc_auc_score(labels[test], scores[test], average=None) for scores in settings]
-        for train, test in GroupKFold(3).split(labels, groups=rides)
-        for settings in [score(inputs, labels, train)]
-    ]
-    by_setting = 100 * np.mean(folds, 0)
-    return by_setting[by_setting.mean(1).argmax()]
+def cross_validate(pool: Pooling, tokens: Tensor, labels: Tensor, rides: list[str]) -> np.ndarray:
+    """Return the AUROC of a linear probe on one task, for each strength of regularization."""
+    folds = []
+    for train, test in GroupKFold(3).split(labels, groups=rides):
+        features = pool(tokens, labels, torch.from_numpy(train)).float()
+        scaled = ((features - features[train].mean(0)) / features[train].std(0)).numpy()
+        probes = (LogisticRegression(C=c).fit(scaled[train], labels[train]) for c in STRENGTHS)
+        folds.append(
+            [roc_auc_score(labels[test], p.decision_function(scaled[test])) for p in probes]
+        )
+    return np.array(folds).mean(0)
 
 
 def main() -> None:
@@ -130,13 +107,11 @@ def main() -> None:
             torch.save(tokens_of(files, size, tiles), stored)
             print(f"{view}: {1000 * (time.process_time() - started) / FRAMES:.0f} ms a frame")
         tokens = torch.load(stored)
-        results = {
-            name: cross_validate(probe_scores, torch.cat(pool(tokens), 1).float(), labels, rides)
-            for name, pool in POOLINGS.items()
-        }
-        results["attention"] = cross_validate(attention_scores, tokens, labels, rides)
-        for name, aurocs in results.items():
-            print(f"{view}, {name}:", *aurocs.round(1), aurocs.mean().round(1), flush=True)
+        tasks = torch.from_numpy(labels).long().T
+        for pool in (mean_pooling, max_pooling, attention_pooling):
+            aurocs = 100 * np.array([cross_validate(pool, tokens, task, rides) for task in tasks])
+            best = aurocs[:, aurocs.mean(0).argmax()]  # One strength serves all four tasks.
+            print(f"{view}, {pool.__name__}:", *best.round(1), best.mean().round(1), flush=True)
 
 
 if __name__ == "__main__":

@@ -137,7 +137,7 @@ def test_a_misspelt_column_stops_training_before_it_begins(field, tmp_path):
         ("--target-class top", "go together"),
         ("--target-class tpo --miss-rate 0.1", "Did you mean top?"),
         ("--target-class top --miss-rate 5", "less than 1"),
-        ("--target-class top --miss-rate 0.01", "needs 299 unrelated images of top"),
+        ("--target-class top --miss-rate 0.01", "needs 299 independent images of top"),
         ("--mean 0.5", "--mean is for a model from elsewhere"),
     ],
 )

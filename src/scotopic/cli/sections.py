@@ -12,6 +12,7 @@ _SECTIONS = {
     "data": (*DATA_OPTIONS, "keep_together", "per_class", "data_seed", "report_by"),
     "network": (
         *("model", "width", "network_size", "exposure", "freeze", "probe", "teacher"),
+        "attention",
         "calibrate",
     ),
     "noise": (*NOISE_OPTIONS, "mix", "degrade", "tilt", "spare", "flip", "shift", "robust_light"),

@@ -39,6 +39,7 @@ class ModelConfig:
     mask_overlays: bool = False  # Whether information bars and timestamps are removed first.
     # The fraction of the training images that are grey. It tells whether grey means infrared.
     grey_share: float | None = None
+    attention: bool = False  # Whether DINOv2 pools its patch tokens with learned weights.
 
     @property
     def levels(self) -> Levels:

@@ -40,7 +40,12 @@ class FeatureNetwork(nn.Module):
         self.head = nn.Linear(2 * body.num_features, outputs)
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
+        self.query: nn.Parameter | None = None
         self._test_dtype: torch.dtype | None = None
+
+    def add_attention(self) -> None:
+        """Weight the mean of the patch tokens by a learned `query`, which starts out neutral."""
+        self.query = nn.Parameter(torch.zeros(self.body.num_features))
 
     def features(self, images: Tensor) -> Tensor:
         """Return the class token followed by the mean of the patch tokens, as [N, F].
@@ -72,7 +77,11 @@ class FeatureNetwork(nn.Module):
     def _pooled_tokens(self, images: Tensor) -> Tensor:
         """Run the backbone, and concatenate its class token and the mean of its patch tokens."""
         tokens = self.body.forward_features(images)
-        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
+        patches = tokens[:, 1:]
+        if self.query is None:
+            return torch.cat([tokens[:, 0], patches.mean(1)], 1)
+        weights = (patches * self.query).sum(2, keepdim=True).softmax(1)
+        return torch.cat([tokens[:, 0], (weights * patches).sum(1)], 1)
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.head(self.features(images))

@@ -60,6 +60,9 @@ class ImageModel(MemoryFormatModule):
         self.config = config
         self.classes = list(config.classes)
         self.network = starting_network(config, NONE) if network is None else network
+        if config.attention:
+            assert isinstance(self.network, dinov2.FeatureNetwork)
+            self.network.add_attention()
         self._lay_out(own_code=is_import_path(config.model))
         for name, values in (("mean", config.mean), ("std", config.std)):
             self.register_buffer(name, torch.tensor(values)[:, None, None], persistent=False)
@@ -99,6 +102,12 @@ class ImageModel(MemoryFormatModule):
         """
         assert isinstance(self.network, dinov2.FeatureNetwork)
         return self.network.features(self._preprocess(images))
+
+    def patch_tokens(self, images: Tensor) -> Tensor:
+        """Return a DINOv2 backbone's token [N, patches, F] for each patch of `images`."""
+        assert isinstance(self.network, dinov2.FeatureNetwork)
+        tokens: Tensor = self.network.body.forward_features(self._preprocess(images))
+        return tokens[:, 1:]
 
     def forward(self, images: Tensor) -> Tensor:
         """Preprocess `images`, and return the outputs [N, K], after any calibration."""

@@ -69,6 +69,7 @@ def config_for(
         options.model == FAST and options.flip,
         mask_overlays=bool(options.robust_light),
         grey_share=grey_share(train),
+        attention=bool(options.attention),
     )
 
 

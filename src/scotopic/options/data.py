@@ -76,7 +76,8 @@ class DataOptions:
         Field(
             description="Resize every image to this size, such as 224 or 320x240. "
             "Default: the images keep their size if they all have the same one, of up to "
-            "256 pixels."
+            "256 pixels. Otherwise they get their median size, reduced to a longer side of 224 if "
+            "that exceeds 256."
         ),
     ] = None
     white_level: Annotated[

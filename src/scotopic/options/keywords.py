@@ -115,6 +115,7 @@ class CompareKeywords(_Scoring, _Methods, total=False):
     weights: PathName | None
     freeze: bool | None
     probe: bool | None
+    attention: bool | None
     unlabelled: PathName | Sequence[PathName] | None
     teacher: PathName | None
     calibrate: bool | None

@@ -31,7 +31,12 @@ Adversary = Annotated[
     Field(description="probe judges the groups on fresh noise, or on images that are set aside."),
 ]
 Adjustment = Annotated[
-    float, Field(ge=0, description="C: the weights see a group of n images as C/√n worse.")
+    float,
+    Field(
+        ge=0,
+        description="Favour small groups: treat the loss of a group of n images as higher by "
+        "this value divided by √n.",
+    ),
 ]
 Penalty = Annotated[float, Field(ge=0, description="The penalty's weight λ after the warm-up.")]
 WarmUp = Annotated[
@@ -54,7 +59,9 @@ Balance = Annotated[
     bool, Field(description="Hold the critic's gradient at w times the supervised one's norm.")
 ]
 CriticSteps = Annotated[int, Field(ge=1, description="The critic's steps for each of the model's.")]
-CriticWidth = Annotated[int, Field(ge=1, description="The critic's size: its first channels.")]
+CriticWidth = Annotated[
+    int, Field(ge=1, description="The number of channels in the critic's first layer.")
+]
 CriticOptimizer = Annotated[
     Literal["adam", "rmsprop", "sgd"], Field(description="The critic's optimizer.")
 ]

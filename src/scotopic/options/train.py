@@ -107,6 +107,14 @@ class TrainOptions(NoiseOptions, DataOptions):
             "Later epochs replace it only if they score better on the validation images."
         ),
     ] = None
+    attention: Annotated[
+        bool | None,
+        Field(
+            description="For dinov2 and dinov2-base: learn which parts of an image to attend to, "
+            "instead of averaging over all of them. This helps with small subjects in large "
+            "frames, most of all together with a larger --image-size and --network-size."
+        ),
+    ] = None
     budget: Annotated[
         float | None,
         Field(

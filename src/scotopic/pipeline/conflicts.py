@@ -46,6 +46,11 @@ def check_conflicts(given: Options) -> None:
         )
     if "width" in given and given.get("model") != FAST:
         raise InputError("--width applies only to --model fast. Add --model fast, or drop --width.")
+    if given.get("attention") and not is_dinov2(given.get("model", "")):
+        raise InputError(
+            "--attention needs --model dinov2 or dinov2-base. Choose one of them, or drop "
+            "--attention."
+        )
     if given.get("probe"):
         _check_probe(given)
     if given.get("model") == UNET:

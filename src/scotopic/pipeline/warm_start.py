@@ -23,6 +23,8 @@ def warm_started_model(config: ModelConfig, options: TrainOptions, weights: str)
     start = read_earlier_model(weights, ModelConfig)
     check_same(weights, "the model", start.config.model, config.model, "Drop --model.")
     check_same(weights, "the width", start.config.width, config.width, "Drop --width.")
+    theirs, ours = ("on" if side.attention else "off" for side in (start.config, config))
+    check_same(weights, "--attention", theirs, ours, "Leave that flag out.")
     earlier = start.build(ImageModel)
     # Use the last layer from before it was fitted to the validation images, since the new run may
     # validate on the same ones.

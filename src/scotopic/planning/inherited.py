@@ -20,6 +20,7 @@ class _Network:
     network_size: tuple[int, int] | None = None
     exposure: Exposure | None = None
     width: int | None = None
+    attention: bool = False
 
 
 def with_inherited_options(data: Data, given: Options) -> dict[str, Any]:
@@ -47,6 +48,8 @@ def with_inherited_options(data: Data, given: Options) -> dict[str, Any]:
         inherited["exposure"] = network.exposure or "none"
     if network.model == FAST and given.get("model") in (None, FAST):
         inherited["width"] = network.width
+    if network.attention:
+        inherited["attention"] = True
     if network.network_size and not has_published_weights(network.model):
         inherited["network_size"] = max(network.network_size)
     return inherited | {name: value for name, value in given.items() if value is not None}

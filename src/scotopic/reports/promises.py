@@ -26,7 +26,7 @@ def sentences(results: Results) -> list[str]:
             (f"{title} ({slices[title]['examples']})" for title in few), _MOST_NAMED
         )
         lines.append(
-            f"It is not promised for {counts}: that takes {needed:,} unrelated images of "
+            f"It is not promised for {counts}: that takes {needed:,} independent images of "
             f"{threshold['class']} in each."
         )
     unpromised = {title: effect for title, effect in slices.items() if not effect["promised"]}
@@ -65,7 +65,8 @@ def _promise(threshold: ThresholdResults) -> str:
     seen += [f"flags {percent(alarms['value'])} of the other classes"] if alarms else []
     return (
         f"With {threshold['confidence']:.0%} confidence it misses {rate} in {where}. That rests on "
-        f"{slices[hardest]['examples']:,} unrelated images of {name} among {threshold['chosen_on']}"
+        f"{slices[hardest]['examples']:,} independent images of {name} among "
+        f"{threshold['chosen_on']}"
         + (f". In the test images there it {', and '.join(seen)}." if seen else ".")
     )
 

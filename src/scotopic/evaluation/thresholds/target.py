@@ -153,7 +153,7 @@ def target_of(
     joined_support = _support(joined)
     if joined_support[_WHOLE] < needed:
         raise InputError(
-            f"A miss rate of {rate:g} needs {needed:,} unrelated images of {name} to choose the "
+            f"A miss rate of {rate:g} needs {needed:,} independent images of {name} to choose the "
             f"threshold on, and {' and '.join(part.source for part in joined)} have "
             f"{joined_support[_WHOLE]:,}. Add validation images of other scenes, or raise "
             "--miss-rate."

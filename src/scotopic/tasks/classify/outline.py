@@ -13,7 +13,7 @@ OUTLINE = TaskOutline(
     metric=ACCURACY,
     options=(
         *IMAGE_OPTIONS,
-        *("per_class", "probe", "budget", "unlabelled", "teacher", "calibrate"),
+        *("per_class", "probe", "attention", "budget", "unlabelled", "teacher", "calibrate"),
         *("top", "min_precision", "int8", "int4", "probabilities", "ood_score"),
         *("min_detection", "detector_classes", "bursts", "burst_column", "sort", "link"),
         *FOREIGN_OPTIONS,

@@ -18,6 +18,7 @@ from scotopic.pipeline.workload import ImageWorkload
 from scotopic.runs.models import EARLIER_HEAD
 from scotopic.tasks.classify.distillation import distillation_targets
 from scotopic.tasks.classify.finishing import Finisher
+from scotopic.training.probe.attention import fit_attention
 from scotopic.training.probe.features import FeatureCache
 from scotopic.training.probe.linear_probe import LinearProbe
 
@@ -48,6 +49,14 @@ class Classification(ImageWorkload[Answers]):
         self._fits_validation = spare_validation and options.is_probe_alone
         if self._fits_validation:
             self._entries["fitted_validation"] = True
+
+    def new_model(self, *, resuming: bool) -> nn.Module:
+        """Build the model to train, and fit its attention unless an earlier run supplies that."""
+        model = super().new_model(resuming=resuming)
+        assert isinstance(model, ImageModel)
+        if self._options.attention and not resuming and not self._adopted:
+            fit_attention(model, self._train, self._options)
+        return model
 
     @cached_property
     def _probe(self) -> LinearProbe:

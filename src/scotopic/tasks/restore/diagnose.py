@@ -26,8 +26,9 @@ def diagnose(runs: RunsToDiagnose[RestorerConfig]) -> DiagnosisInputs:
     first, saved, given = runs.saved[0], runs.saved, runs.given
     if any(replace(run.config, model=first.config.model) != first.config for run in saved):
         raise InputError(
-            "The two runs trained on different images, so their losses have different scales. "
-            "Diagnose each alone, or train both with one --data-seed."
+            "The two runs differ in their training images or their preprocessing, so their losses "
+            "have different scales. Diagnose each alone, or train both with the same --data-seed, "
+            "--brightness and --neighbours."
         )
     eval_set, used, context = pair_eval_set(first, runs.data, given)
     if isinstance(eval_set, NoisyEvalSet):

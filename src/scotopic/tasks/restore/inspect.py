@@ -61,7 +61,7 @@ def print_contents(contents: Contents) -> None:
         sum(contents["splits"].values()),
         "pair" if contents.get("paired", True) else "image",
     )
-    print(f"{total:,} {kind}{'s' if total > 1 else ''} to restore, read as {contents['layout']}.")
+    print(f"{total:,} {kind}{'s' if total != 1 else ''} to restore, read as {contents['layout']}.")
     print_counts(f"{kind}s", {name: {"": count} for name, count in contents["splits"].items()}, [])
     if not contents.get("paired", True):
         print("They have no targets, so train takes them as noisy unless --no-noisy is given.")

@@ -115,7 +115,8 @@ class FeatureCache:
         The backbone must have its initial weights, since the weights are not part of the cache key.
         """
         config = model.config
-        network = (config.model, config.network_shape, config.exposure, config.mean)
+        query = model.get_parameter("network.query").tolist() if config.attention else None
+        network = (config.model, config.network_shape, config.exposure, config.mean, query)
         known = self._known[repr((*network, config.mask_overlays, options.precision, view.name))]
         # Under --mix poisson two copies of a picture get different noise.
         identities = split.facts["digest"] if view.name != _MIXED else split.rows

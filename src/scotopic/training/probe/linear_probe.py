@@ -28,6 +28,8 @@ class LinearProbe:
     views: list[ImageView]
     examples: Examples  # The rows of the views, one view after the other.
     validation: CrossValidation
+    # With --attention, the features themselves were fitted to the labels of the held-out folds.
+    has_fitted_features: bool = False
 
     @classmethod
     def cross_validated(
@@ -45,7 +47,8 @@ class LinearProbe:
         degraded = degraded_view(train, options) if options.degrade else None
         views = [given, degraded] if degraded else [given]
         examples = cache.examples(model, options, train, views)
-        return cls(views, examples, cross_validate(examples, len(train.classes)))
+        validation = cross_validate(examples, len(train.classes))
+        return cls(views, examples, validation, model.config.attention)
 
     @torch.no_grad()
     def fit(self, model: ImageModel, *extra: Examples) -> float:
@@ -68,9 +71,11 @@ class LinearProbe:
         """Return whether the cross-validation scores are valid estimates for new images.
 
         They are if every class was scored, in several folds, and no group of images that belong
-        together (such as the frames of one sequence) was divided between folds.
+        together (such as the frames of one sequence) was divided between folds. The features must
+        also be independent of the labels.
         """
-        return self.validation.keeps_units and self.validation.is_complete
+        result = self.validation
+        return result.keeps_units and result.is_complete and not self.has_fitted_features
 
     def held_out_outputs(self, model: ImageModel) -> Outputs:
         """Return the out-of-fold logits, with each row's features, brightness and structure."""
@@ -93,6 +98,8 @@ class LinearProbe:
             scores += f" and {result.hits[result.degraded].mean():.0%} {self.views[1].name}"
         if not result.keeps_units:
             scores += ", on images that are related to those it was fitted to"
+        elif self.has_fitted_features:
+            scores += ", which is optimistic because the attention was fitted to the same images"
         tokens = "the class and patch tokens" if result.settings.patches else "the class token"
         return (
             f"In cross-validation the linear probe scored {scores}. It uses {tokens}, with an L2 "
