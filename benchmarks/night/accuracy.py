@@ -25,7 +25,12 @@ import scotopic
 from scotopic.options.process import keep_freed_memory
 
 SETS = tuple(baselines.SIDES)
-OPTIONS = {"default": {}, "dinov2": {"model": "dinov2"}, "unlabelled": {}}
+OPTIONS = {
+    "default": {},
+    "dinov2": {"model": "dinov2"},
+    "attention": {"model": "dinov2", "attention": True},
+    "unlabelled": {},
+}
 ARMS = (*OPTIONS, "script", "fine-tuning")
 PRECISION = 0.95
 

@@ -24,7 +24,8 @@ def remember_features(path: Path, *, reuse: bool = True) -> None:
         weights = network.body.norm.weight
         if weights.requires_grad and torch.is_grad_enabled():
             return _COMPUTED(network, images)
-        prefix = weights.detach().numpy().tobytes()
+        identifying = [weights] if network.query is None else [weights, network.query]
+        prefix = torch.cat(identifying).detach().numpy().tobytes()
         keys = [hashlib.sha256(prefix + image.numpy().tobytes()).digest() for image in images]
         query = "select value from features where image = ?"
         known = [reuse and table.execute(query, [key]).fetchone() for key in keys]

@@ -49,6 +49,7 @@ ARMS = {
     "script": "Logistic regression",
     "fine-tuning": "Plain fine-tuning",
     "dinov2": "`--model dinov2`",
+    "attention": "`--model dinov2 --attention`",
 }
 
 
