@@ -21,7 +21,7 @@ from scotopic.messages import as_line
 from scotopic.options.process import check_single_process, keep_freed_memory
 
 COMMANDS = {
-    "demo": "Compare plain and robust training on bundled images, offline.",
+    "demo": "Train a night classifier and denoise a movie, offline, on sample data.",
     "inspect": "Summarise a data set, and list any problems with it.",
     "train": "Train a model that is robust in the dark, and report its scores.",
     "evaluate": "Score any model on subsets of the data, and at each noise level.",
