@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test oldest gpu lint docs install
+.PHONY: demo test guides oldest gpu lint docs install
 
 demo: $(INSTALLED)
 	$(BIN)/scotopic demo
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+# The commands of docs/guide-*.md as they are written, with a check of the figures that they show.
+guides: $(INSTALLED)
+	$(BIN)/python scripts/check_guides.py
 
 # The tests, at the lower bounds of pyproject.toml. Old releases warn of each other's deprecations.
 oldest:

@@ -19,10 +19,12 @@ import scotopic
 from scotopic.studies.demo import SAMPLE
 
 PLANES, TILES, ZOOM = 12, 2, 4
-BURSTS, FRAMES_PER_BURST, FRAME_SIDE = 5, 3, 112
+FRAMES_PER_BURST, FRAME_SIDE = 3, 112
+BURST_CLASSES = (1, 0, 1, 0, 1)  # The subject of each burst is a pair of trousers or a T-shirt.
 
 
 def write(count: int) -> None:
+    """Write every guide's data, with `count` day images and half as many night frames per class."""
     sample, rng = np.load(SAMPLE), np.random.default_rng(0)
     images, labels = sample["x_train"].reshape(-1, 28, 28), sample["y_train"]
     for label, name in enumerate(sample["classes"][:5]):
@@ -36,7 +38,7 @@ def write(count: int) -> None:
     drifting = np.stack([np.roll(scene, plane, 1) for plane in range(PLANES)])
     counts = (100 + 8 * rng.poisson(2 + drifting / 16)).astype(np.uint16)
     tifffile.imwrite("stack.tif", counts, imagej=True, metadata={"axes": "TYX"})
-    _write_card([images[labels == label][-1] for label in range(BURSTS)])
+    _write_card([images[labels == label][-1 - burst] for burst, label in enumerate(BURST_CLASSES)])
 
 
 def _write_card(subjects: list[np.ndarray]) -> None:

@@ -33,7 +33,7 @@ PAGES = {
 LINES = [
     line
     for name, page in sorted(PAGES.items())
-    if not name.startswith("docs/guide")  # test_guides.py runs those.
+    if not name.startswith("docs/guide")  # `make guides` runs those.
     for block in re.findall("```sh\n(.*?)```", page, re.DOTALL)
     for line in re.findall(r"(?m)^(?:torchrun.* -m )?scotopic (.*)", block.replace("\\\n", ""))
 ]
