@@ -38,8 +38,10 @@ def read_image(
     file, `image` may be the name of an array.
 
     An integer file is divided by the largest value that its bit depth can hold. Signed 16-bit and
-    32-bit counts are divided by 65535, as unsigned 16-bit ones are. A floating-point file keeps its
-    values. If `like` is a model from `load`, a file of any depth or type is instead converted to
+    32-bit counts below 2**24 are divided by 65535, as unsigned 16-bit ones are. A floating-point
+    file keeps its values.
+
+    If `like` is a model from `load`, a file of any depth or type is instead converted to
     that model's units, as in `predict`. `axes`, such as "ZYX" or "YXC", override the axes that the
     file names.
     """

@@ -79,7 +79,7 @@ class TrainingHistory(Generic[R]):
         return False
 
     def is_its_data(self, split: R) -> bool:
-        """Return whether `split` is the run's training images, or comes from the same folder."""
+        """Return whether `split` is the run's training images, or lies under its data path."""
         home, paths = self.record.data, split.paths()
         inside = bool(home and paths) and Path(paths[0]).resolve().is_relative_to(home)
         return inside or split.fingerprint() == self.record.fingerprints.get("train")

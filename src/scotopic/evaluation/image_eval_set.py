@@ -64,9 +64,9 @@ class ImageEvalSet(EvalSet[ImageDataset], Generic[S]):
     def can_be_corrupted(self) -> Tensor:
         """Return a mask [N] of the images to which the simulated severities apply.
 
-        Night frames are never darkened again. A benchmark's corruptions, such as snow, take no
-        light away and apply to all images, unless real groups are scored beside them. `sensor`
-        also takes data that is dark throughout, since it models the noise that is there already.
+        These are the images of severity 0, or none if there is no corruption. Under `night`, night
+        frames are left out, so that they are not darkened again. They are also left out under
+        `sensor`, or when real groups are scored, unless every image is a night frame.
         """
         if self.suite is None:
             return torch.zeros(len(self.split), dtype=torch.bool)

@@ -59,7 +59,10 @@ class ResultFormat(ABC, Generic[R]):
 
     @abstractmethod
     def columns(self, answers: Sequence[Answer], results: Sequence[R], *, boxed: bool) -> Columns:
-        """Return the CSV columns for `answers` and their `results`, as text by column name."""
+        """Return the CSV columns for `answers` and their `results`, as text by column name.
+
+        `boxed` says that the inputs are boxes within images, whose corners then get columns too.
+        """
 
     def print_results(self, results: Iterable[R], out: Path) -> None:
         """Consume `results`, and print a summary that names the output file `out`."""

@@ -56,7 +56,7 @@ def validate_option(name: str, annotation: Any, value: T) -> T:
     if isinstance(value, str | PurePath) and re.search("[\ud800-\udfff]", str(value)):
         raise InputError(
             f"{flag(name)} is not UTF-8 text, so a run could not record it: {str(value)!r}. "
-            "Rename the file or folder, or make a link to it that has a UTF-8 name."
+            "If it names a file or folder, rename that, or link to it under a UTF-8 name."
         )
     try:
         valid: T = TypeAdapter(annotation, config=_STRICT).validate_python(value)

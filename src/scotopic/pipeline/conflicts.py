@@ -72,7 +72,10 @@ def _check_probe(given: Options) -> None:
         raise InputError("--probe needs a pretrained backbone. Drop it, or drop --weights.")
     method = given.get("method", AUTO)
     if given.get("loss", "mse" if method == "critic" else CROSS_ENTROPY) != CROSS_ENTROPY:
-        raise InputError("--probe needs --loss cross-entropy. Drop --probe, or use that loss.")
+        raise InputError(
+            "--probe needs --loss cross-entropy, which is the default except for --method critic. "
+            "Drop --probe, or give that loss."
+        )
     if method != AUTO and issubclass(method_class(method), Staged):
         raise InputError(f"--method {method} has a first stage of its own. Drop --probe.")
     if method not in (AUTO, "erm") and given.get("epochs") == 1:

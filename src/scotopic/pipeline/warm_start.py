@@ -47,7 +47,8 @@ def warm_started_model(config: ModelConfig, options: TrainOptions, weights: str)
     except RuntimeError:
         raise InputError(
             f"The weights of {weights} do not fit {config.model} for these classes and this size. "
-            "Drop --image-size; a model of your own must have the classes in its last layer alone."
+            "If you gave --image-size, drop it. In a model of your own, only the last layer may "
+            "depend on the classes."
         ) from None
     return model
 

@@ -86,7 +86,7 @@ def overridden(config: Options, flags: Options) -> dict[str, Any]:
     if flags.get("method") == AUTO and config.get("method", AUTO) != AUTO:
         log.warning(
             "The config is of another method, and its options override the defaults of "
-            "--method auto. Remove them from the file to let auto choose."
+            "--method auto. To let auto choose, remove options such as lr and epochs from the file."
         )
     if "method" in flags:
         accepted = (*COMMON_OPTIONS, *method_defaults(flags["method"]))

@@ -159,5 +159,5 @@ def evaluation_output(out: str | os.PathLike[str], *, overwrite: bool) -> Iterat
     """Yield the `Output` for an evaluation or a review, refusing a folder that holds a run."""
     with Output(out, overwrite=overwrite) as output:
         if {CONFIG, HISTORY, MODEL} & set(output.found):
-            raise InputError(f"{output.path} holds a run and its results. Choose another --out.")
+            raise InputError(f"{output.path} holds a training run. Choose another --out.")
         yield output

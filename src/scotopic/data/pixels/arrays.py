@@ -75,9 +75,9 @@ def max_value_of(bits: int) -> int:
 def read_divisor(bits: int, peak: float) -> int:
     """Return the number by which `read_image` divides a file's stored values.
 
-    `bits` is the file's depth and `peak` its largest value. Counts in signed 16-bit and in wider
-    types are divided by 65535, as unsigned 16-bit ones are, so that equal counts give equal
-    results.
+    This is 2**bits − 1, or 1 for floats, where `bits` is as `bits_of` gives it. Signed 16-bit and
+    wider integers use 65535 instead if their largest value, `peak`, is below 2**24, so that equal
+    counts give equal results in every type.
     """
     counts = (bits == 15 or bits > 16) and peak < COUNT_LIMIT
     return 65535 if counts else max_value_of(bits)

@@ -31,7 +31,10 @@ _XMP_ORIENTATION = re.compile(rb'tiff:Orientation(?:="|>)([1-8])')
 
 
 def opens(start: bytes) -> bool:
-    """Return whether `start`, the first bytes of a file, mark it as JPEG, WebP, BMP or GIF."""
+    """Return whether `start`, the first bytes of a file, mark it as JPEG, WebP, BMP or GIF.
+
+    Any RIFF file except an AVI video is taken for WebP.
+    """
     is_video = start.startswith(b"RIFF") and start[8:12] == b"AVI "
     return start.startswith(tuple(_OPENERS)) and not is_video
 

@@ -168,7 +168,10 @@ def _time_blur(length: int, deviation: int) -> Tensor:
 
 @lru_cache(8)
 def _bands(length: int) -> tuple[Tensor, Tensor]:
-    """Return the matrices that average a spectrum into bands, and that interpolate it back."""
+    """Return the matrices that average a spectrum into bands, and that interpolate it back.
+
+    The spectrum is that of a mirrored trace of `length` frames, so it has `length` + 1 bins.
+    """
     places = torch.log(torch.arange(length + 1) + max(length / 40, 4)) / _BAND_WIDTH
     centres = torch.arange(float(places[0]), float(places[-1]) + 1)
     distances = (places[:, None] - centres).abs()
