@@ -59,7 +59,9 @@ def test_the_threshold_is_the_highest_that_holds_with_95_per_cent_confidence(rat
 
 
 def test_seven_images_promise_nothing():
-    with pytest.raises(scotopic.InputError, match="needs 19 independent images of person.* have 12"):
+    with pytest.raises(
+        scotopic.InputError, match="needs 19 independent images of person.* have 12"
+    ):
         evaluated(frames("val", 0, 7) | frames("test", 1, 10))
 
 

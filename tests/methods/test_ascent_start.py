@@ -1,10 +1,15 @@
 import pytest
 import torch
 
+import scotopic
 from scotopic import InputError
 from scotopic.methods import SAM
+from scotopic.planning.resume import earlier_run
+from scotopic.runs.checkpoint import read_checkpoint, write_checkpoint
+from scotopic.runs.folder import CHECKPOINT
+from scotopic.training.timing import TimingTrial
 
-from helpers import Rig, assert_identical, batch
+from helpers import QUICK, Rig, arrays, assert_identical, batch, plan
 
 BATCHES = [batch(seed=seed) for seed in range(6)]
 LATE = {"ascent_start": 0.1}  # Four of the rig's forty steps.
@@ -45,3 +50,21 @@ def test_the_count_of_steps_is_part_of_the_state():
 def test_it_needs_the_length_of_training():
     with pytest.raises(InputError, match="also needs steps"):
         SAM(ascent_start=0.5)
+
+
+def test_a_timing_trial_counts_the_two_pass_steps_that_it_never_reaches():
+    estimates = []
+    for start in (0.0, 0.5):
+        planned = plan(arrays(), {"method": "sam", "ascent_start": start, "mix": "poisson"})
+        trial = TimingTrial(planned.options, planned.workload())
+        trial.seconds = [1000.0]
+        estimates.append(trial.epoch_seconds())
+    assert estimates[1] / estimates[0] == pytest.approx(0.75, abs=0.01)
+
+
+def test_a_checkpoint_from_before_the_option_fits_a_config_that_has_its_default(tmp_path):
+    scotopic.train(arrays(), tmp_path, **QUICK | {"method": "sam"})
+    state = read_checkpoint(tmp_path / CHECKPOINT)
+    del state["options"]["ascent_start"]
+    write_checkpoint(tmp_path / CHECKPOINT, state)
+    assert earlier_run(tmp_path, ()).options["ascent_start"] == 0

@@ -4,7 +4,8 @@ from safetensors.torch import save_file
 
 import scotopic
 from scotopic.models import backbones, dinov2, patch_grid
-from scotopic.runs.legacy.migrations import migrated_options
+from scotopic.runs.legacy.migrations import migrated_checkpoint, migrated_options
+from scotopic.training.loop import method_for
 from scotopic.training.progress import Progress
 
 from helpers import arrays, assert_identical, plan, weights_of
@@ -31,6 +32,27 @@ def test_a_network_size_may_lie_outside_the_default_range(longest, seen):
 def test_a_run_of_format_2_keeps_the_size_that_it_had(stored, seen):
     options = {"model": "dinov2", "image_size": "640x360", "network_size": stored}
     assert patch_grid.input_size(360, 640, migrated_options(options, 2).get("network_size")) == seen
+
+
+def test_a_checkpoint_of_format_2_keeps_its_size_where_half_a_patch_was_rounded(tmp_path):
+    options = {"model": "dinov2", "image_size": "640x480", "network_size": 196}
+    assert migrated_checkpoint({"options": options}, 2, tmp_path)["workload"] == {
+        "network_size": (140, 196)
+    }
+
+
+def test_a_run_continues_from_another_at_a_new_network_size(tiny_dinov2, tmp_path):
+    first = scotopic.train(arrays(), tmp_path / "first", **HEAD)
+    second = scotopic.train(arrays(), tmp_path / "second", weights=first, network_size=64, **HEAD)
+    assert scotopic.load(first).config.network_shape != (3, 48, 64)
+    assert scotopic.load(second).config.network_shape == (3, 48, 64)
+
+
+def test_the_steps_of_a_method_do_not_include_the_probes_epoch(tiny_dinov2):
+    options = {"model": "dinov2", "method": "sam", "ascent_start": 0.5, "probe": True, "epochs": 2}
+    planned = plan(arrays(), options | {"freeze": False, "flip": False}, progress=False)
+    workload = planned.workload()
+    assert method_for(planned.options, workload).delay.delayed_steps == workload.steps_per_epoch / 2
 
 
 def test_the_real_body_takes_a_file_and_its_weights_fit_the_model_that_loads_them(tmp_path):

@@ -66,7 +66,7 @@ def four_bit_graphs(
         weights, scale = (
             torch.tensor(numpy_helper.to_array(tensors[key])) for key in (name, f"{name}_scale")
         )
-        if len(weights) % _GROUP == 0:
+        if weights.ndim == 2 and len(weights) % _GROUP == 0:
             rounded = round_to_four_bits(weights / scale, moments[source])
             _replace_matrix(quantized.graph, tensors[f"{name}_quantized"], rounded)
     yield "with the rounding fitted to bright and dark images", quantized.SerializeToString()

@@ -7,6 +7,7 @@ from torch import nn
 
 from scotopic.errors import InputError
 from scotopic.models.config import ModelConfig
+from scotopic.models.dinov2 import FeatureNetwork
 from scotopic.models.image_model import ImageModel
 from scotopic.models.pretrained import head_of
 from scotopic.options.models import is_dinov2
@@ -31,6 +32,9 @@ def warm_started_model(config: ModelConfig, options: TrainOptions, weights: str)
     if start.earlier_head:
         head_of(earlier.network).load_state_dict(start.earlier_head)
     model = ImageModel(_with_earlier_preprocessing(config, start.config, options, weights))
+    if isinstance(earlier.network, FeatureNetwork) and options.network_size:
+        # This resamples the position embedding.
+        earlier.network.body.set_input_size(img_size=model.config.network_shape[1:])
     tensors, fresh = earlier.network.state_dict(), model.network.state_dict()
     earlier_indices = {name: index for index, name in enumerate(earlier.classes)}
     new_rows = [index for index, name in enumerate(config.classes) if name in earlier_indices]
@@ -59,8 +63,8 @@ def _with_earlier_preprocessing(
     """Return `config` with the input normalisation and network size of the earlier run, `start`.
 
     A different `exposure` changes the input values, so the new data's mean and standard deviation
-    are then kept. The network size is inherited only for DINOv2, or if the image size is unchanged
-    and `--network-size` is not set.
+    are then kept. Unless `--network-size` is set, the network size is inherited for DINOv2, and
+    for other models if the image size is unchanged.
     """
     channels = len(start.mean)
     if config.shape[0] != 1:  # Greyscale images can be fed to a colour model.
@@ -68,8 +72,8 @@ def _with_earlier_preprocessing(
     mean, std = start.mean, start.std
     if config.exposure != start.exposure:
         mean, std = ([*values] * channels for values in (config.mean, config.std))
-    same_size = tuple(config.shape[1:]) == tuple(start.shape[1:]) and options.network_size is None
-    size = start.network_size if same_size or is_dinov2(config.model) else config.network_size
+    size_suits = tuple(config.shape[1:]) == tuple(start.shape[1:]) or is_dinov2(config.model)
+    size = start.network_size if size_suits and not options.network_size else config.network_size
     return replace(config, mean=mean[:channels], std=std[:channels], network_size=size)
 
 

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from scotopic.data.splits.seen import SeenImages
 from scotopic.errors import InputError, abbreviated_list
+from scotopic.methods.specs import SPECS
 from scotopic.options.checks import Options, flag
 from scotopic.options.data import NONE
 from scotopic.options.train import CHANGEABLE_ON_RESUME
@@ -16,6 +17,7 @@ from scotopic.planning.user_options import options_in
 from scotopic.runs.checkpoint import read_newest
 from scotopic.runs.config import Record, read_record
 from scotopic.runs.folder import CONFIG, MODEL, RESULTS
+from scotopic.runs.legacy.migrations import migrated_options
 from scotopic.runs.legacy.reading import OTHER_PIXELS, has_earlier_rules
 from scotopic.runs.legacy.splits import embedded_record
 from scotopic.runs.origin import PATH_OPTIONS, check_same_models, model_hashes
@@ -45,6 +47,12 @@ class StoredRun:
         given = dict(given)
         if given.get("method") == self.record.requested_method:
             del given["method"]  # `auto` stays whatever it resolved to when the run began.
+        if given.get("network_size"):
+            # The value that an earlier format was given is stored as the one that it had in effect.
+            repeated = {**self.options, "network_size": given["network_size"]}
+            in_effect = migrated_options(repeated, self.record.first_format).get("network_size")
+            if in_effect == self.options.get("network_size"):
+                del given["network_size"]
         if changes := _changes(self.options, given):
             raise InputError(
                 f"Cannot resume {self.folder} with other options: {changes}. "
@@ -88,6 +96,11 @@ def earlier_run(folder: Path, trusted: Container[object]) -> StoredRun:
     checkpoint = cast(TrainerState | None, read_newest(folder))
     if checkpoint:
         saved = checkpoint["options"]
+        # A method may have gained an option since. Resuming writes its default into the config.
+        if spec := SPECS.get(saved.get("method", "")):
+            saved = {
+                name: value for name, value in spec.defaults.items() if name in options
+            } | dict(saved)
         if changes := _changes(saved, {**dict.fromkeys(saved), **options}):
             raise InputError(
                 f"{config} was edited after the checkpoint: {changes}. "

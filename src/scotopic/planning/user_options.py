@@ -105,7 +105,7 @@ def overridden(config: Options, flags: Options) -> dict[str, Any]:
             "The config is of another model, and its learning rate, epochs and augmentation "
             "are kept. Remove them from the file to get this model's defaults."
         )
-        obsolete += ["network_size", "width"]
+        obsolete += ["network_size", "width", "attention"]
         if config.get("exposure") != "none":
             obsolete.append("exposure")
     if config.get("probe") and _rules_out_probe(config, flags):

@@ -79,7 +79,7 @@ def sharpdro_study(
     ]
     for name, data in sets.items():
         check_output_outside_data(data, out)
-        per_class = None if options.get("per_class") else _scale_per_class(name, scale)
+        per_class = None if "per_class" in options else _scale_per_class(name, scale)
         _check_data(name, data, scale, per_class)
     comparisons = {
         (name, corruption): {**protocol(name, corruption, scale), **options}

@@ -235,7 +235,8 @@ class Trainer:
 
 def method_for(options: TrainOptions, workload: Workload) -> Method:
     """Build the training method that `options` name, for the groups and length of this run."""
-    sizes, steps = workload.group_sizes(), options.epochs * workload.steps_per_epoch
+    stepping_epochs = max(1, options.epochs - 1) if options.probe else options.epochs
+    sizes, steps = workload.group_sizes(), stepping_epochs * workload.steps_per_epoch
     run = {"groups": len(sizes), "sizes": sizes, "steps": steps, "outputs": workload.output_shape}
     with seeded(hash_key(options.seed, "method"), "cpu"):
         method = build_method(options.method, options.method_options, **run)

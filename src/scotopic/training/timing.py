@@ -11,6 +11,7 @@ import torch
 
 from scotopic.errors import DivergenceError, InputError
 from scotopic.methods.erm import ERM
+from scotopic.methods.specs import SPECS
 from scotopic.methods.staged import Staged
 from scotopic.options.train import TrainOptions
 from scotopic.training.distributed.cluster import Cluster
@@ -33,6 +34,7 @@ class TimingTrial:
         self.seconds: list[float] = []
         self.problem, self.features_seconds = "", 0.0
         self._steps, self._device = workload.steps_per_epoch, options.device
+        options, self._cost_factor = _without_ascent_delay(options)
         tiny_rate = replace(options, lr=1e-9)  # Divergence is left for the real run to find.
         with self._recording_errors():
             method = method_for(options, workload)
@@ -71,7 +73,7 @@ class TimingTrial:
 
     def epoch_seconds(self) -> float:
         """Estimate the time of one training epoch, including the preparation of its batches."""
-        return self._steps * (median(self.seconds) + self._batch_seconds)
+        return self._steps * (self._cost_factor * median(self.seconds) + self._batch_seconds)
 
     @torch.no_grad()
     def scoring_seconds(self) -> float:
@@ -79,6 +81,19 @@ class TimingTrial:
         images, started = self._batches[0].views[0], time.perf_counter()
         self._learner.model.eval()(images.to(self._device)).cpu()
         return (time.perf_counter() - started) / len(images)
+
+
+def _without_ascent_delay(options: TrainOptions) -> tuple[TrainOptions, float]:
+    """Return options that perturb from the first step, and the real run's cost relative to them.
+
+    A trial is so short that it would otherwise time only the cheap steps before --ascent-start.
+    """
+    delayed = options.method_options.get("ascent_start")
+    if options.method not in SPECS or not delayed:
+        return options, 1.0
+    extra_pass = options.method_options.get("ascent_share", 1.0)
+    undelayed = replace(options, method_options={**options.method_options, "ascent_start": 0.0})
+    return undelayed, 1 - delayed * extra_pass / (1 + extra_pass)
 
 
 def run_timing_trials(runs: Sequence[TimingTrial], seconds_each: float) -> None:

@@ -152,8 +152,10 @@ def _read(
         image, identity = images.resized(row, original, cover), 0
         # Floats that never exceed 1 cannot be counts, so a sample of them settles their white
         # level. Measuring all of them would take longer than a small model does.
-        is_unit_range = original.max() <= 1  # This is false if there is a NaN.
-        original = original[:, ::_SAMPLE_STRIDE, ::_SAMPLE_STRIDE] if is_unit_range else original
+        sample = original[:, ::_SAMPLE_STRIDE, ::_SAMPLE_STRIDE]
+        is_representative = 2 * np.count_nonzero(sample != sample.round()) > sample.size
+        if is_representative and original.max() <= 1:  # The maximum is NaN if any value is.
+            original = sample
     else:
         original = usable_image(images, row, original_shape)
         image = images.resized(row, original, cover)

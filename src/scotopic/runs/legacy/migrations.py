@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from scotopic.data.pixels.resizing import shrunk_size
 from scotopic.models.patch_grid import side_in_default_range
 from scotopic.options.checks import Options
 from scotopic.runs.folder import CONFIG
@@ -54,13 +55,26 @@ def _with_effective_network_size(options: Options) -> Options:
     Before format 3, that option never enlarged images, and was clamped to the default range. It is
     removed if it had no effect.
     """
-    sides = [int(side) for side in re.findall(r"\d+", str(options.get("image_size")))]
-    if not sides:
+    if not (sides := _image_sides(options)):
         return options
     if options["network_size"] >= max(sides):
         return {name: value for name, value in options.items() if name != "network_size"}
-    effective = side_in_default_range(sides[-1], sides[0], options["network_size"])
+    effective = side_in_default_range(*sides, options["network_size"])
     return {**options, "network_size": effective}
+
+
+def _image_sides(options: Options) -> tuple[int, int] | None:
+    """Return the (H, W) of a run's `image_size`, or None if it has none."""
+    numbers = [int(side) for side in re.findall(r"\d+", str(options.get("image_size")))]
+    return (numbers[-1], numbers[0]) if numbers else None
+
+
+def _format_2_input_size(sides: tuple[int, int], longest: int | None) -> tuple[int, int]:
+    """Return the (H, W) at which format 2 gave images to `dinov2`, with exactly its rounding."""
+    height, width = shrunk_size(sides, longest)
+    side = math.sqrt(height * width)
+    patches = min(max(side, 98), 224) / side / 14
+    return max(1, round(height * patches)) * 14, max(1, round(width * patches)) * 14
 
 
 def migrated_checkpoint(state: dict[str, Any], stored_format: int, path: Path) -> dict[str, Any]:
@@ -70,8 +84,13 @@ def migrated_checkpoint(state: dict[str, Any], stored_format: int, path: Path) -
     """
     if "options" not in state:
         return state
-    notes = _config_beside(path) if stored_format == 1 else []
-    return state | {"options": migrated_options(state["options"], stored_format, notes)}
+    options, notes = state["options"], _config_beside(path) if stored_format == 1 else []
+    migrated = state | {"options": migrated_options(options, stored_format, notes)}
+    if stored_format < 3 and options.get("model") == "dinov2" and (sides := _image_sides(options)):
+        # The weights fit one input size only, which no option can state exactly.
+        size = _format_2_input_size(sides, options.get("network_size"))
+        migrated["workload"] = {"network_size": size, **state.get("workload", {})}
+    return migrated
 
 
 def migrated_reading(options: Options, document: Mapping[str, Any], path: Path) -> Options:

@@ -55,7 +55,7 @@ class Classification(ImageWorkload[Answers]):
         model = super().new_model(resuming=resuming)
         assert isinstance(model, ImageModel)
         if self._options.attention and not resuming and not self._adopted:
-            fit_attention(model, self._train, self._options)
+            fit_attention(model, self._train, self._training_view(), self._options)
         return model
 
     @cached_property

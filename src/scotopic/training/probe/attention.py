@@ -19,14 +19,17 @@ from scotopic.models.dinov2 import FeatureNetwork
 from scotopic.models.image_model import ImageModel
 from scotopic.options.train import TrainOptions
 from scotopic.status import tracked
+from scotopic.training.probe.features import ImageView
 
 _MOST_IMAGES, _MOST_VALUES = 600, 2**28  # The tokens of the sample are held in memory.
 _STEPS, _BATCH_SIZE, _RATE, _WEIGHT_DECAY = 120, 32, 2e-3, 0.1
 
 
 @torch.no_grad()
-def fit_attention(model: ImageModel, train: ImageDataset, options: TrainOptions) -> None:
-    """Fit the attention query of `model` in place, on a sample of the training images."""
+def fit_attention(
+    model: ImageModel, train: ImageDataset, view: ImageView, options: TrainOptions
+) -> None:
+    """Fit the attention query of `model` in place, on a sample of `train` as `view` shows it."""
     network, shape = model.network, model.config.network_shape
     assert isinstance(network, FeatureNetwork)
     assert network.query is not None
@@ -38,7 +41,7 @@ def fit_attention(model: ImageModel, train: ImageDataset, options: TrainOptions)
     tokens = []
     for batch in tracked(batches, f"Fitting the attention to {len(ids):,} images"):
         with autocast_in(options.precision, options.device):
-            patches = model.patch_tokens(to_device(train.images(batch), options.device))
+            patches = model.patch_tokens(to_device(view.images(batch), options.device))
         tokens.append(patches.bfloat16().cpu())
     model.to(original_device).train(was_training)
     network.query.copy_(fit_query(torch.cat(tokens), train.labels[ids], len(train.classes)))
