@@ -9,9 +9,11 @@ import pytest
 from PIL import Image
 
 import scotopic
-from scotopic.data.conditions.darkness import dark_frames
+from scotopic.data.conditions.darkness import dark_frames, night_frames
+from scotopic.data.datasets.groups import scoring_columns
 from scotopic.evaluation.eval_set import FULL_TEST
 from scotopic.reports.headline import headline_sentence
+from scotopic.runs.legacy.reading import reading_as
 
 from helpers import CLASSES, QUICK, UNTRIED, arrays, pictures, read_splits, split_of, write_folders
 
@@ -147,3 +149,73 @@ def test_an_unlabelled_test_folder_is_left_aside(day_and_night, tmp_path, inner)
     Image.fromarray(pictures()[0][0]).save(tmp_path / inner / "1.png")
     assert list(read_splits(tmp_path)) == ["train"]
     assert "run scotopic predict on it" in " ".join(scotopic.inspect(tmp_path)["notes"])
+
+
+@pytest.fixture(scope="module")
+def lit_nights(tmp_path_factory):
+    """Return data whose night frames are bright and whose day frames are dark."""
+    root = tmp_path_factory.mktemp("lit")
+    write_folders(root / "train", *pictures())
+    images, labels = pictures(4, seed=1)
+    write_folders(root / "test_day", images // 8, labels)
+    write_folders(root / "test_night", *pictures(5, seed=2))
+    return root
+
+
+@pytest.mark.parametrize("column", ["split folder", "folder"])
+def test_a_review_keeps_the_day_and_night_folders(trained, lit_nights, tmp_path, column):
+    scotopic.review(trained.folder, lit_nights, tmp_path / "review")
+    table = tmp_path / "review/review.csv"
+    table.write_text(table.read_text("utf-8").replace("split folder", column), "utf-8")
+    run = scotopic.train(table, tmp_path / "run", **QUICK | UNTRIED)
+    of_folders, of_table = (
+        scotopic.evaluate(run.folder, data, tmp_path / name)["test"]
+        for name, data in (("a", lit_nights), ("b", table))
+    )
+    assert (of_folders["light"]["dark"]["count"], of_folders["light"]["lit"]["count"]) == (15, 12)
+    for test in (run.results["test"], of_table):
+        assert (test["light"], test["groups"]) == (of_folders["light"], of_folders["groups"])
+
+
+def test_repeated_reviews_keep_a_single_night_folder(trained, lit_nights, tmp_path):
+    data = shutil.copytree(lit_nights, tmp_path / "data", ignore=shutil.ignore_patterns("test_day"))
+    for name in ("first", "second"):
+        scotopic.review(trained.folder, data, tmp_path / name)
+        splits = read_splits(data := tmp_path / name / "review.csv")
+        assert night_frames(splits["test"]).all()
+        assert not night_frames(splits["train"]).any()
+        assert scoring_columns(splits["test"], ()) == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "folder", "first_format", "night"),
+    [
+        ("labels.csv", "suggestion,issue", "test_night", 3, True),
+        ("labels.csv", "suggestion,issue", "test_night", 2, False),
+        ("labels.csv", "suggestion,issue", "night_test", 3, False),  # The files lie elsewhere.
+        ("labels.csv", "camera,site", "test_night", 3, False),
+        ("night_survey.csv", "camera,site", "", 3, False),
+        ("test_night.csv", "camera,site", "", 3, True),
+    ],
+)
+def test_only_a_split_folder_makes_the_rows_of_a_table_night_frames(
+    lit_nights, tmp_path, name, columns, folder, first_format, night
+):
+    rows = [
+        f"{file},{file.parent.name},test,,,{folder}" for file in lit_nights.glob("test_night/*/*")
+    ]
+    (tmp_path / name).write_text("\n".join([f"path,label,split,{columns},folder", *rows]), "utf-8")
+    with reading_as(first_format):
+        test = read_splits(tmp_path / name)["test"]
+    assert night_frames(test).tolist() == [night] * 15
+    assert set(test.columns["folder"]) == {folder}
+
+
+def test_a_folder_given_as_unlabelled_is_not_called_ignored(trained, lit_nights, tmp_path, caplog):
+    data = shutil.copytree(lit_nights, tmp_path / "data")
+    for seed, name in enumerate(("spare", "tune_night"), 7):
+        write_folders(data / name, *pictures(2, seed=seed))
+    unlabelled = [data / "tune_night"]
+    scotopic.train(data, tmp_path / "run", unlabelled=unlabelled, **QUICK | UNTRIED)
+    scotopic.review(trained.folder, data, tmp_path / "review", unlabelled=unlabelled)
+    assert re.findall("that are not splits: (.*?)[.]", caplog.text) == ["spare", "spare"]

@@ -1,6 +1,6 @@
 """The options for loading a data set, and the notes that loading it collects."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -54,6 +54,8 @@ class LoadContext:
     # If true, --axes overrides the axes in a file's metadata. Otherwise it only names the axes that
     # the metadata leaves unnamed.
     overrides_axes: bool = field(default_factory=lambda: not EARLIER_RULES.get())
+    # The paths given as --unlabelled. A folder among them is in use although it is not a split.
+    unlabelled: Sequence[str] = ()
 
     def note(
         self,

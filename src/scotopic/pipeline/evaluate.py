@@ -226,7 +226,10 @@ def list_with_run_options(data: Data, given: Options, run_options: Options) -> S
         for name, value in run_options.items()
         if name in STORED_DATA_OPTIONS and name not in ("image_size", "white_level", "group")
     }
-    source = read_with_inherited_options(inherited, given, lambda context: Source.of(data, context))
+    unlabelled = given.get("unlabelled", ())
+    source = read_with_inherited_options(
+        inherited, given, lambda context: Source.of(data, replace(context, unlabelled=unlabelled))
+    )
     if "white_level" not in given:
         first_listing = next(iter(source.listings.values()))
         resolve_copies_white_level(run_options.get("white_level"), first_listing, source.context)

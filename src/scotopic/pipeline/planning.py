@@ -127,7 +127,7 @@ def plan(
     record of its images as `stored`, and gets the same splits again.
     """
     given = {**task.inherited_options(data, given), **given}
-    context = LoadContext(data_options(given), progress)
+    context = LoadContext(data_options(given), progress, unlabelled=given.get("unlabelled", ()))
     source = replace(Source.of(data, context), with_targets=task.with_targets)
     check_has_train(source.layout, source.listings)
     listing, shape = source.listings["train"], source.suggested_shape()

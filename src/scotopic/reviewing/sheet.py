@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from scotopic.data.conditions.darkness import mentions_day_or_night, split_folders
 from scotopic.data.datasets.annotations.rows import CORNERS
 from scotopic.data.datasets.groups import column_names
 from scotopic.data.datasets.layouts.listing import Unlabelled
@@ -74,7 +75,7 @@ def _kept_as(name: str, options: DataOptions, *, boxed: bool) -> str | None:
         return None
     named_box = key in map(column_key, options.box_columns or ())
     competes |= bool(boxed or options.box_columns) and bool(named_box or _BOX_COLUMN.fullmatch(key))
-    return "folder" if name == FOLDER else f"given {name}" if competes else name
+    return f"given {name}" if competes else name
 
 
 def items_in_order(review: Review) -> Iterator[tuple[Item, str]]:
@@ -96,10 +97,13 @@ def items_in_order(review: Review) -> Iterator[tuple[Item, str]]:
 def _line(item: Item, issue: str) -> _Line:
     """Build the table's row for `item`. A labelled image gets a suggestion only with an `issue`."""
     split, images = item.split, item.split.store.images
+    cells = {name: split.columns[name][item.place] for name in column_names(split)}
+    if mentions_day_or_night(folder := split_folders(split)[item.place]):
+        cells[FOLDER] = folder
     return _Line(
         images.files[split.rows[item.place]] if isinstance(images, FileImages) else item.name,
         "train" if item.part == UNLABELLED else item.part,
-        {name: split.columns[name][item.place] for name in column_names(split)},
+        cells,
         item.label,
         item.suggestion if issue or not item.label else "",
         issue,

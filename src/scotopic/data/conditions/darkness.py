@@ -1,14 +1,15 @@
 """Find the real night frames among a split's images: dark ones, and infrared ones."""
 
-from pathlib import PurePath
+from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from scotopic.corruptions.overlays import highlights, without_overlays
 from scotopic.data.conditions.measured import monochrome_frames
-from scotopic.data.datasets.dataset import ImageDataset
+from scotopic.data.datasets.dataset import UNGROUPED_FOLDER, ImageDataset
 from scotopic.data.io.images import FileImages
 from scotopic.data.names import split_named_in, words_of
 from scotopic.options.data import FOLDER
@@ -75,14 +76,29 @@ def grey_share(split: ImageDataset) -> float:
     return round(float(monochrome_frames(split.subset(ids)).float().mean()), 4)
 
 
+def split_folders(split: ImageDataset) -> NDArray[np.str_]:
+    """Return the name [N] of each image's split folder, such as `test_night`, or "" if it has none.
+
+    A table that is named for its split, such as `test_night.csv`, counts as such a folder.
+    """
+    if (folders := split.columns.get(FOLDER, split.columns.get(UNGROUPED_FOLDER))) is not None:
+        return folders
+    images = split.store.images
+    source = Path(images.source or "") if isinstance(images, FileImages) else Path()
+    # A manifest's source is its path, followed by a space and the split.
+    name = source.name if source.is_dir() else source.name.rpartition(" ")[0]
+    # Only a split's folder counts: a whole data set may be called `night_survey`.
+    return np.broadcast_to(np.array(name if split_named_in(name) else ""), len(split))
+
+
+def mentions_day_or_night(folder: str) -> bool:
+    """Return whether the name of a split `folder` has a word for day or for night."""
+    return not (_NIGHT_WORDS | _DAY_WORDS).isdisjoint(words_of(folder))
+
+
 def _named_frames(split: ImageDataset) -> tuple[Tensor, Tensor]:
     """Return masks [N] of the frames in folders that are named for night, and for day."""
-    folders = split.columns.get(FOLDER)
-    if folders is None:
-        images = split.store.images
-        name = PurePath(images.source or "").name if isinstance(images, FileImages) else ""
-        # Only a split's folder counts: a whole data set may be called `night_survey`.
-        folders = np.full(len(split), name if split_named_in(name) else "")
+    folders = split_folders(split)
     words = {name: set(words_of(name)) for name in np.unique(folders).tolist()}
     # A name such as `test_day_2` may only number the days of a survey.
     numbered = {name for name in words if any(word.isdigit() for word in words[name])}

@@ -36,6 +36,8 @@ SOURCE_FILE = " uncropped"  # Identifies the file that a crop or a video frame c
 # Identifies a set of related images that may be divided between splits. It is blank for the other
 # images.
 DIVISIBLE_SET = " large"
+# The split folder that a manifest names for each image, where the folders do not form groups.
+UNGROUPED_FOLDER = " split folder"
 
 _CHUNK_VALUES = 2**19  # Larger chunks do not fit the CPU's cache, and are slower.
 

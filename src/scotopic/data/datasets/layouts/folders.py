@@ -110,8 +110,8 @@ def _split_folders(root: Path, context: LoadContext) -> dict[str, list[Path]]:
             f"{abbreviated_list(others)}. If it is a split, give --split-names, or pass it alone. "
             "If it is a class, rename it."
         )
-    if others:
-        message = f"Ignored the folders in {root} that are not splits: {abbreviated_list(others)}."
+    if unused := [name for name in others if not is_given_as_unlabelled(root / name, context)]:
+        message = f"Ignored the folders in {root} that are not splits: {abbreviated_list(unused)}."
         context.note("ignored", message, "If one is a split, give --split-names.")
     train = by_split({folder: name for folder, name in named.items() if name == "train"})
     splits: dict[str, list[Path]] = {}
@@ -124,6 +124,12 @@ def _split_folders(root: Path, context: LoadContext) -> dict[str, list[Path]]:
         else:
             splits.setdefault(name, []).append(folder)
     return splits
+
+
+def is_given_as_unlabelled(folder: Path, context: LoadContext) -> bool:
+    """Return whether `folder` is one of the paths given as --unlabelled, or lies inside one."""
+    paths = (Path(path).expanduser().resolve() for path in context.unlabelled)
+    return any(map(folder.resolve().is_relative_to, paths))
 
 
 def _note_test_folders_beside(root: Path, context: LoadContext) -> None:

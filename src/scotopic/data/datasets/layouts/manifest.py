@@ -14,12 +14,13 @@ from scotopic.data.datasets.annotations.exports import read_labels
 from scotopic.data.datasets.annotations.negatives import with_negatives
 from scotopic.data.datasets.annotations.rows import note_left_out
 from scotopic.data.datasets.dataset import DIVISIBLE_SET, SCENE, SOURCE_FILE
-from scotopic.data.datasets.layouts.folders import split_named
+from scotopic.data.datasets.layouts.folders import is_given_as_unlabelled, split_named
 from scotopic.data.datasets.layouts.listing import Listings, Unlabelled, listing_of_files
 from scotopic.data.datasets.layouts.manifest_search import has_usual_name, manifests_in
 from scotopic.data.datasets.manifests import columns
 from scotopic.data.datasets.manifests.boxes import box_columns
 from scotopic.data.datasets.manifests.listed import paths_in, usable_rows, with_several_labels
+from scotopic.data.datasets.manifests.split_folders import with_split_folders
 from scotopic.data.datasets.manifests.table import Table, quoted
 from scotopic.data.earlier_rules import EARLIER_RULES
 from scotopic.data.io.formats.decode import ImageFile
@@ -76,15 +77,16 @@ def list_manifest(path: Path, context: LoadContext) -> Listings:
             kept = [
                 row for row, name in enumerate(rows.splits) if name == split and rows.labels[row]
             ]
+            files = [rows.files[row] for row in kept]
+            metadata = {
+                name: np.array([cells[row] for row in kept]) for name, cells in rows.columns.items()
+            }
             listings[split] = listing_of_files(
-                [rows.files[row] for row in kept],
+                files,
                 [rows.labels[row] for row in kept],
                 f"{manifest.resolve()} {split}",
                 context,
-                {
-                    name: np.array([cells[row] for row in kept])
-                    for name, cells in rows.columns.items()
-                },
+                with_split_folders(metadata, files, split),
             )
     if path.is_dir() and None not in manifests:
         _note_unlisted(path, listings, context)
@@ -124,7 +126,7 @@ def _note_unlisted(root: Path, listings: Listings, context: LoadContext) -> None
         for folder in subfolders(root)
         if split_named(folder, context) not in (None, *listings)
     )
-    if unused := [folder.name for folder in folders]:
+    if unused := [folder.name for folder in folders if not is_given_as_unlabelled(folder, context)]:
         message = f"Ignored the folders in {root} that no table lists: {abbreviated_list(unused)}."
         context.note("ignored", message, "Add a table for each, or remove the other tables.")
 
