@@ -92,6 +92,11 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Format `count` with its `noun`, as in "1 epoch". Give `plural` unless it only adds an s."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def abbreviated_list(items: Iterable[object], most: int = 5) -> str:
     """Join the first `most` of `items` with commas, and add how many more there are."""
     names = [str(item) for item in items]

@@ -42,6 +42,10 @@ def test_a_model_is_called_flatter_only_beyond_the_errors(second, verdict):
     assert answer(diagnosis(1, second)).startswith(f"On severity 5, {verdict} flatter")
 
 
+def test_the_verdict_gives_the_interval_that_it_rests_on():
+    assert answer(diagnosis(1, 0.85)).endswith("difference is 0.15 ±0.14 (unpaired 95% interval).")
+
+
 def test_groups_of_unlike_sizes_get_a_caution():
     assert not list(cautions(diagnosis(1)))
     assert "--images 20" in next(cautions(diagnosis(1, counts=(50, 20))))

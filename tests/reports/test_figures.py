@@ -8,8 +8,8 @@ LONG = "north_gate_infrared_camera_unit"
 @pytest.mark.parametrize(
     ("names", "shown"),
     [
-        (["erm", f"{LONG} (degrades)"], ["erm", "north_gate_inf…nit (degrades)"]),
-        ([f"{LONG}/1", f"{LONG}/2"], [f"north_gate_inf…_camera_unit/{n}" for n in (1, 2)]),
+        (["sharpdro (trained on corruptions)"],) * 2,
+        ([f"{LONG}/{LONG}/{n}" for n in (1, 2)], [f"{LONG[:18]}…{LONG[-16:]}/{n}" for n in (1, 2)]),
         ([f"{LONG}/{n}/{LONG}" for n in (1, 2)],) * 2,
     ],
 )

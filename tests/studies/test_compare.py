@@ -115,7 +115,7 @@ def test_a_diverged_arm_stands_in_every_table_without_a_mean(compared):
 
 def test_the_report_labels_degrading_and_has_the_further_test_set(compared):
     page = (compared / "report.html").read_text()
-    assert "&lt;fresh&gt; (degrades)" in page
+    assert "&lt;fresh&gt; (trained on corruptions)" in page
     assert "<fresh>" not in page
     assert results_of(compared)["tests"]["weather"]["options"]["corruption"] == "fog"
     assert results_of(compared)["tests"]["test"]["ranking"][-1] == "idle"

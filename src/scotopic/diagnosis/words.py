@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import Any, TypeVar
 
+from scotopic.diagnosis.estimates import symmetric_estimate
 from scotopic.diagnosis.results import (
     Diagnosis,
     GroupDiagnosis,
@@ -203,7 +204,10 @@ def answer(diagnosis: Diagnosis) -> str:
     )
     flatter = (second if gap > 0 else first)["name"]
     verdict = f"{flatter} is flatter" if abs(gap) > half_width else "neither is clearly flatter"
-    return f"On {where}, {verdict}: sharpness at ρ = {rho:g} is {figures}."
+    return (
+        f"On {where}, {verdict}: sharpness at ρ = {rho:g} is {figures}. The difference is "
+        f"{cell(symmetric_estimate(abs(gap), half_width))} (unpaired 95% interval)."
+    )
 
 
 def omissions(diagnosis: Diagnosis) -> Iterator[str]:

@@ -52,6 +52,14 @@ class Packaged:
     halos: dict[str, int]
 
 
+def smallest_size(halo: int) -> int:
+    """Return the smallest size that a package accepts along an axis with this `halo`.
+
+    The size includes the halo that a host adds, so this leaves one pixel.
+    """
+    return 2 * halo + 1
+
+
 def write_package(path: Path, packaged: Packaged) -> float:
     """Export a model to ONNX, and write it to `path` as a zipped bioimage.io package.
 
@@ -103,8 +111,7 @@ def _description(packaged: Packaged, files: Mapping[str, bytes]) -> dict[str, An
     outputs: list[Any] = []
     for letter, halo in packaged.halos.items():
         axis = {"type": "time" if letter == "t" else "space", "id": letter}
-        # The size includes the halo that a host adds, so this leaves one pixel or more.
-        inputs.append(axis | {"size": {"min": 2 * halo + 1, "step": 1}})
+        inputs.append(axis | {"size": {"min": smallest_size(halo), "step": 1}})
         outputs.append(axis | {"size": {"tensor_id": _INPUT, "axis_id": letter}, "halo": halo})
 
     def file(name: str) -> dict[str, str]:

@@ -30,6 +30,7 @@ class _Judgement:
     trusted: bool | None
     reason: str
     top: list[tuple[str, float]]
+    from_detector: bool = False  # The label is a detector's own, and the model was not run.
     burst: Burst | None = None
     time: datetime | None = None
 

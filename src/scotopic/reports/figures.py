@@ -25,7 +25,7 @@ _CriticKey = Literal["supervised_gradient", "critic_gradient", "gradient_cosine"
 
 ARM_COLOURS = ("#0b6aa2", "#c8570a")
 _MOST_NAMED = 10
-_LONGEST_NAME = 28
+_LONGEST_NAME = 36
 
 
 def score_by_severity(

@@ -16,7 +16,7 @@ MOST_COLUMNS = 8
 
 def arm_label(name: str, arm: ArmResults) -> str:
     """Return an arm's display name, marked if the arm trains on corrupted images."""
-    return f"{name} (degrades)" if arm["options"]["degrade"] else name
+    return f"{name} (trained on corruptions)" if arm["options"]["degrade"] else name
 
 
 def spread(figure: SeedScores, metric: Metric = ACCURACY) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypedDict
 
-from scotopic.errors import abbreviated_list
+from scotopic.errors import abbreviated_list, counted
 from scotopic.options.noise import NIGHT, SENSOR, corruption_names
 from scotopic.runs.results import (
     Corruptions,
@@ -189,11 +189,14 @@ def training_plan(results: RunFacts, kind: str) -> str:
             f"\n{len(data['groups'])} groups by {abbreviated_list(options['group'])}: "
             f"{abbreviated_list(sizes)}."
         )
+    others = f", {counts['val']:,} to validate and {counts['test']:,} to test"
+    if data.get("tested_on") == "training images":
+        scored = "them" if counts["test"] == counts["train"] else f"{counts['test']:,} of them"
+        others = f". None are held out, so the model is also scored on {scored}"
     return (
         f"Training {options['model']} on {device}{noise}.\n"
         f"The method is {method_name(results)}, in {options['precision']}.\n{kind}.\n"
-        f"{counts['train']:,} images to train, {counts['val']:,} to validate and "
-        f"{counts['test']:,} to test.{groups}"
+        f"{counted(counts['train'], 'image')} to train{others}.{groups}"
     )
 
 

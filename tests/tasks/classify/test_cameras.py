@@ -321,3 +321,15 @@ def test_options_that_cannot_work_are_refused(trained, card, monkeypatch, given,
     monkeypatch.chdir(card.parents[1])
     with pytest.raises(scotopic.InputError, match=message):
         scotopic.predict(trained, given, **options)
+
+
+def test_the_summary_keeps_the_models_labels_apart_from_the_detectors(
+    trained, card, tmp_path, capsys
+):
+    assert main(["predict", str(trained.folder), str(card), "--out", str(tmp_path / "a.csv")]) == 0
+    assert capsys.readouterr().out.splitlines()[:3] == [
+        f"Labelled 3 of 4 boxes in 2 frames: {CLASSES[2]} (2), {CLASSES[0]} (1).",
+        "1 box kept the detector's category: person (1). --detector-classes chooses the "
+        "categories that the model labels.",
+        "1 frame had no box, and got the label empty.",
+    ]

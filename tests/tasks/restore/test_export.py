@@ -115,6 +115,9 @@ def test_a_package_restores_stacks_as_predict_does(tmp_path, monkeypatch):
     assert [(axis["id"], axis["halo"]) for axis in axes[2:]] == [("z", 2), ("y", 64), ("x", 64)]
     graph = onnx.load_from_string(files["weights.onnx"])
     assert (graph.ir_version, [opset.version for opset in graph.opset_import]) == (8, [17])
+    sizes = yaml.safe_load(files["rdf.yaml"])["inputs"][0]["axes"][2:]
+    assert [axis["size"]["min"] for axis in sizes] == [5, 129, 129]
+    assert b"129 pixels along `y` and `x` and 5 planes along `z`" in files["README.md"]
     assert b"tiles differ slightly from whole images" in files["README.md"]
     assert not re.search(rb"private|pytest|site-packages", b"".join(files.values()))
     with zipfile.ZipFile(tmp_path / "private.zip") as archive:

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from scotopic.data.datasets.layouts import Data
 from scotopic.devices.device import choose_device
-from scotopic.errors import InputError, abbreviated_list, suggest
+from scotopic.errors import InputError, abbreviated_list, counted, suggest
 from scotopic.methods.critic import Critic
 from scotopic.methods.registry import defaults_of, options_of
 from scotopic.options.checks import Options, validate_option, validate_options
@@ -217,7 +217,11 @@ class _TrialRunner:
             checkpoint.unlink(missing_ok=True)
             risks = result["curves"]["risk"]
             state = "diverged" if result["diverged"] else f"risk {risks[-1]:.4f}"
-            print(f"{file.stem}: {state} after {len(risks)} epochs", file=sys.stderr, flush=True)
+            print(
+                f"{file.stem}: {state} after {counted(len(risks), 'epoch')}",
+                file=sys.stderr,
+                flush=True,
+            )
         return cast(StoredTrial, read_json(file))
 
 

@@ -1,14 +1,14 @@
 """A classifier's predictions: a label, its confidence, and whether to trust it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 
 from scotopic.data.pixels.arrays import Pixels
-from scotopic.errors import InputError, abbreviated_list
+from scotopic.errors import InputError, abbreviated_list, counted
 from scotopic.inference.backend import PredictSettings
 from scotopic.inference.formats import Answer, ResultFormat, box_columns
 from scotopic.inference.results import BoxPrediction, Prediction
@@ -119,6 +119,7 @@ class LabelFormat(ResultFormat[Prediction]):
                 row = cast(Prediction, BoxPrediction(*row, answer.box))
             row.trusted = reason < 0 if trust and not answer.decided else None
             row.reason, row.top = "" if reason < 0 else REASONS[reason], top
+            row.from_detector = answer.decided
             rows.append(row)
         return rows
 
@@ -162,26 +163,22 @@ class LabelFormat(ResultFormat[Prediction]):
     def print_results(self, results: Iterable[Prediction], out: Path) -> None:
         """Consume `results`, and print a summary that ends with the path `out` of their table.
 
-        It counts the images with each label and those that are trusted, and gives the labels of any
-        clips and bursts.
+        It counts the images or boxes with each label and those that are trusted, and gives the
+        labels of any clips and bursts.
         """
-        labels, reasons, clips, last = Counter[str](), Counter[str | None](), [], ""
+        labels, reasons, clips, last = _LabelCounts(), Counter[str | None](), [], ""
         bursts = dict[int, str]()
         for row in results:
             if last.startswith(f"{row.path}#t="):
                 remark = f" ({row.reason})" if row.reason else ""
                 clips.append(f"{row.path} is {row.label}{remark}")
             else:
-                labels[row.label] += 1
+                labels.add(row)
                 reasons[None if row.trusted is None else row.reason] += 1
             if row.burst:
                 bursts[row.burst.number] = row.burst.label
             last = row.path
-        commonest = abbreviated_list(
-            f"{label} ({count:,})" for label, count in labels.most_common()
-        )
-        noun = "image" if labels.total() == 1 else "images"
-        print(f"Labelled {labels.total():,} {noun}: {commonest}.")
+        print(*labels.sentences(), sep="\n")
         reasons.pop(None, 0)
         if reasons:
             trusted = reasons.pop("", 0)
@@ -190,11 +187,55 @@ class LabelFormat(ResultFormat[Prediction]):
         if clips:
             print(f"Clips: {abbreviated_list(clips)}.")
         if bursts:
-            verdicts = Counter(bursts.values()).most_common()
-            print(
-                f"Bursts: {abbreviated_list(f'{label} ({count:,})' for label, count in verdicts)}."
-            )
+            print(f"Bursts: {_commonest(Counter(bursts.values()))}.")
         print(f"Predictions: {out}")
+
+
+class _LabelCounts:
+    """Running counts of the labels, which keep the model's apart from a detector's."""
+
+    def __init__(self) -> None:
+        self._by_model, self._by_detector = Counter[str](), Counter[str]()
+        self._frames_with_boxes = set[str]()
+        self._boxes = self._images = self._empty_frames = 0
+
+    def add(self, row: Prediction) -> None:
+        """Count one box, whole image, or frame in which the detector found nothing."""
+        if row.from_detector and not row.box:
+            self._empty_frames += 1
+            return
+        (self._by_detector if row.from_detector else self._by_model)[row.label] += 1
+        if row.box:
+            self._boxes += 1
+            self._frames_with_boxes.add(row.path)
+        else:
+            self._images += 1
+
+    def sentences(self) -> Iterator[str]:
+        """Yield a sentence on what the model labelled, and one for each kind that it skipped."""
+        kept, subject = self._by_detector.total(), counted(self._images, "image")
+        if self._boxes:
+            share = f"{self._boxes - kept:,} of " if kept else ""
+            frames = counted(len(self._frames_with_boxes), "frame")
+            boxes = f"{share}{counted(self._boxes, 'box', 'boxes')} in {frames}"
+            subject = f"{boxes}, and {subject} without a box" if self._images else boxes
+        if self._by_model:
+            yield f"Labelled {subject}: {_commonest(self._by_model)}."
+        elif not self._empty_frames or kept:
+            yield f"Labelled {subject}."
+        if kept:
+            yield (
+                f"{counted(kept, 'box', 'boxes')} kept the detector's category: "
+                f"{_commonest(self._by_detector)}. --detector-classes chooses the categories that "
+                "the model labels."
+            )
+        if self._empty_frames:
+            yield f"{counted(self._empty_frames, 'frame')} had no box, and got the label empty."
+
+
+def _commonest(labels: Counter[str]) -> str:
+    """List the commonest `labels`, each with its count."""
+    return abbreviated_list(f"{label} ({count:,})" for label, count in labels.most_common())
 
 
 def _blank_nan(cells: Sequence[str]) -> list[str]:

@@ -19,7 +19,7 @@ from scotopic.tasks.restore.noisy.synthesis import coloured
 from scotopic.tasks.restore.picture.denoiser import PictureDenoiser, fit_pictures
 from scotopic.tasks.restore.picture.depth import Guide, guide_for
 from scotopic.tasks.restore.picture.tiles import TILE, max_tile_height
-from scotopic.tasks.restore.unmeasured import fill_unmeasured, find_unmeasured
+from scotopic.tasks.restore.unmeasured import UnchangedPixels, fill_unmeasured, find_unmeasured
 from scotopic.tasks.restore.windows import planes_in_line
 
 _FITTED_PIXELS, _MOST_FITTED = 2**22, 16  # Limits on the planes that the denoiser is fitted to.
@@ -62,12 +62,13 @@ def denoise_pictures(stack: Stack, read: Callable[[int], Tensor], job: Job) -> I
     def parts(index: int) -> list[_Plane]:
         return [_prepared(part) for part in read(index).split(3 if channels == 3 else 1)]
 
-    denoisers = _fit(stack, parts, job)
+    denoisers, unchanged = _fit(stack, parts, job), UnchangedPixels()
     for slab in _slabs(stack, together):
         results = []
         for number, denoiser in enumerate(denoisers):
             planes, guides = [parts(index)[number] for index in slab], []
             for index, plane in zip(slab, planes, strict=True):
+                unchanged.add(plane.original, plane.unmeasured)
                 others = [parts(other)[number].filled for other in _nearest(stack, index, reach)]
                 guides.append(guide_for(plane.filled, others))
             results.append(_denoise(denoiser, planes, guides, uncertainty=job.uncertainty))
@@ -75,6 +76,8 @@ def denoise_pictures(stack: Stack, read: Callable[[int], Tensor], job: Job) -> I
                 name = f"{stack.name}, channel {number + 1}" if denoisers[1:] else stack.name
                 place = slab.index(len(stack) // 2)
                 _keep_sample(name, planes[place], guides[place], results[-1][place], job)
+        if slab.stop == len(stack) and unchanged.total:
+            job.note(f"{stack.name}: {unchanged.note()}")
         job.on_progress(len(slab))
         for by_channel in zip(*results, strict=True):
             yield torch.cat([result.layers for result in by_channel], 1)

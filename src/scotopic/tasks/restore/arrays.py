@@ -13,12 +13,16 @@ from scotopic.data.pixels.axes import ambiguous_axes_error, axes_mismatch_error,
 from scotopic.errors import InputError
 from scotopic.tasks.restore.file_units import check_channels, restored_stack
 from scotopic.tasks.restore.model import Restorer
+from scotopic.tasks.restore.unmeasured import UnchangedPixels
 
 
-def restored_array(model: Restorer, data: Any, context: LoadContext) -> Pixels | torch.Tensor:
+def restored_array(
+    model: Restorer, data: Any, context: LoadContext, unchanged: UnchangedPixels
+) -> Pixels | torch.Tensor:
     """Restore an array or tensor, and return float32 values of the same shape and kind.
 
     The values are those that `scotopic predict --float32` would write for a file of this array.
+    The pixels that keep their values are counted in `unchanged`.
     """
     array = as_array(data, "the array")
     try:
@@ -28,7 +32,7 @@ def restored_array(model: Restorer, data: Any, context: LoadContext) -> Pixels |
         raise InputError(f"Cannot restore the array: {error}") from None
     result = np.empty(array.shape, np.float32)
     check_channels(stack, model)
-    planes = restored_stack(model, stack, context, result.dtype, clip=False).planes
+    planes = restored_stack(model, stack, context, result.dtype, unchanged, clip=False).planes
     for view, plane in zip(stack.views(result), planes, strict=True):
         view[:] = plane
     return torch.from_numpy(result).to(data.device) if torch.is_tensor(data) else result

@@ -18,6 +18,7 @@ from scotopic.tasks.restore.model import Restorer
 from scotopic.tasks.restore.movie.stacks import apply_movie_filter, filtered_axis
 from scotopic.tasks.restore.output_types import in_dtype
 from scotopic.tasks.restore.stacks import restored_planes
+from scotopic.tasks.restore.unmeasured import UnchangedPixels
 
 _FILTERED = (
     "Time series are denoised with the movie filter, and not with the trained network. "
@@ -40,14 +41,21 @@ def check_channels(stack: Stack, model: Restorer) -> None:
 
 
 def restored_stack(
-    model: Restorer, stack: Stack, context: LoadContext, dtype: np.dtype[np.generic], *, clip: bool
+    model: Restorer,
+    stack: Stack,
+    context: LoadContext,
+    dtype: np.dtype[np.generic],
+    unchanged: UnchangedPixels,
+    *,
+    clip: bool,
 ) -> NewStack:
     """Restore `stack`, and return a new stack whose planes of `dtype` are computed on demand.
 
     The stack is first read once to find its white level. With `clip`, the outputs of a model that
     was trained with targets are limited to the range of the targets' type, as they are when it is
     scored. If the model was trained with the movie filter on, a time series is denoised by that
-    filter instead of by the network, and a note is added to `context`.
+    filter instead of by the network, and a note is added to `context`. The pixels that the
+    network leaves as they are get counted in `unchanged`.
     """
     config, bits = model.config, output_bits(stack, model)
     statistics = stack_values(stack.planes(), stack.bits)
@@ -63,7 +71,9 @@ def restored_stack(
                 results = apply_movie_filter(stack, read, axis)
                 factor = scale / white / max_value_of(stack.bits)
             else:
-                results = restored_planes(model, stack, lambda n: to_unit(read(n)).div_(white))
+                results = restored_planes(
+                    model, stack, lambda n: to_unit(read(n)).div_(white), unchanged
+                )
                 factor = scale
             for plane in results:
                 values = plane * factor

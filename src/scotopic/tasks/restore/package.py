@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from scotopic.exporting.bioimageio_files import Packaged
+from scotopic.exporting.bioimageio_files import Packaged, smallest_size
 from scotopic.runs.models import SavedModel
 from scotopic.tasks.restore.model import LoadedRestorer, RestorerConfig, Scale
 from scotopic.tasks.restore.report import ESTIMATED_BRIGHTNESS
@@ -20,7 +20,8 @@ _README = """\
 
 ## Input and output
 
-Both are float32 with the axes `{axes}`, {channels}, and any size.
+Both are float32 with the axes `{axes}` and {channels}. `rdf.yaml` asks for at least
+{smallest}, so a program may pad or refuse smaller images.
 
 - Give the raw pixel values, as Fiji shows them, and do not normalise them. The training inputs
   were {inputs}. Scale images in other units to that range.
@@ -88,7 +89,11 @@ def _readme(config: RestorerConfig, description: str, axes: str) -> str:
         "tiles differ slightly from whole images, and from each other in brightness."
     )
     local = config.brightness == "fixed" and config.source != "noisy"
+    smallest = f"{smallest_size(_HALO)} pixels along `y` and `x`"
+    if config.depth > 1:
+        smallest += f" and {smallest_size(config.depth // 2)} planes along `{axes[0]}`"
     return _README.format(
+        smallest=smallest,
         description=description,
         axes=f"bc{axes}",
         channels=f"{config.channels} {'channels' if config.channels > 1 else 'channel'}",

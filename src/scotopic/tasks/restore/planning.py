@@ -14,6 +14,7 @@ from scotopic.data.datasets.dataset import fingerprints
 from scotopic.data.datasets.layouts import Data
 from scotopic.data.splits.assignment import SplitAssignment
 from scotopic.data.splits.source_columns import warn_of_shared_sources
+from scotopic.errors import counted
 from scotopic.evaluation.slices import asked_slicings
 from scotopic.methods.registry import AUTO, method_class, needs_data_groups
 from scotopic.options.checks import Options
@@ -67,7 +68,7 @@ class RestorerPlan(Plan[Pairs, PairEvalSet]):
     def headline(self) -> str:
         """Describe the length of the run and its patch size in a few words."""
         side = self.options.patch_size
-        return f"{self.options.epochs} epochs, on patches of {side}×{side} pixels"
+        return f"{counted(self.options.epochs, 'epoch')}, on patches of {side}×{side} pixels"
 
     def write_splits(self, folder: Path) -> None:
         """Record the images of each split in `folder`, or only `train` if none are held out."""

@@ -18,6 +18,7 @@ from scotopic.data.pixels.arrays import Pixels
 from scotopic.errors import InputError
 from scotopic.inference.backend import Backend, PredictSettings
 from scotopic.inference.results import Restored
+from scotopic.messages import log
 from scotopic.runs.files import atomically, check_writable
 from scotopic.runs.models import SavedModel
 from scotopic.runs.output import lock_output_file
@@ -27,6 +28,7 @@ from scotopic.tasks.restore.model import Restorer, RestorerConfig
 from scotopic.tasks.restore.output_types import output_dtype, output_suffix
 from scotopic.tasks.restore.outputs import check_distinct, list_stacks
 from scotopic.tasks.restore.report import ESTIMATED_BRIGHTNESS
+from scotopic.tasks.restore.unmeasured import UnchangedPixels
 
 
 class RestoringBackend(Backend[Restored | Pixels | Tensor]):
@@ -39,6 +41,7 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
                 "--float32 and --keep-dtype ask for different output types. Remove one of them."
             )
         self._model = saved.build(Restorer).to(settings.device)
+        self._noted_unchanged = False  # A loop over arrays reports such pixels only once.
 
     def run(
         self, inputs: object, out: Path | None, *, overwrite: bool
@@ -73,7 +76,12 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
                     "This model restores arrays here, and was given something else. "
                     "To restore files, call `predict` with their paths and an `out` folder."
                 )
-            yield restored_array(self._model, array, context)
+            unchanged = UnchangedPixels()
+            restored = restored_array(self._model, array, context, unchanged)
+            if unchanged.total and not self._noted_unchanged:
+                log.info(unchanged.note())
+                self._noted_unchanged = True
+            yield restored
 
     def print_results(self, results: Iterable[object], out: Path) -> None:
         """Consume `results`, which restores the files, and print how many were written."""
@@ -85,7 +93,7 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
 
         A file that fails does not stop the others. All failures are raised together at the end.
         """
-        model = self._model
+        model, unchanged = self._model, UnchangedPixels()
         context, failures, done = LoadContext(self.settings.data), Failures(), 0
         plan = _plan_outputs(paths, out, context, failures, model, self.settings)
         for _, output in plan:
@@ -93,7 +101,9 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
         with progress_bar() as bar:
             for stacks, output in bar.track(plan, description="restoring"):
                 try:
-                    restored = [self._restored(stack, output, context) for stack in stacks]
+                    restored = [
+                        self._restored(stack, output, context, unchanged) for stack in stacks
+                    ]
                     with (
                         lock_output_file(output, overwrite=overwrite),
                         atomically(output, durable=False) as file,
@@ -107,9 +117,13 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
         if model.config.brightness == "estimate":
             context.choices.append(ESTIMATED_BRIGHTNESS)
         self.show_new(context)
+        if unchanged.total:
+            log.info(unchanged.note())
         failures.check(*([f"The other {done:,} are in {out}."] if done else []))
 
-    def _restored(self, stack: Stack, output: Path, context: LoadContext) -> NewStack:
+    def _restored(
+        self, stack: Stack, output: Path, context: LoadContext, unchanged: UnchangedPixels
+    ) -> NewStack:
         """Return the restored `stack`, in the data type that suits the file `output`."""
         switches, bits = self.settings.switches, output_bits(stack, self._model)
         dtype = output_dtype(output.suffix, bits, keep_dtype="keep_dtype" in switches)
@@ -118,7 +132,9 @@ class RestoringBackend(Backend[Restored | Pixels | Tensor]):
                 "8-bit pictures are written as 16-bit PNG, in which 255 becomes 65535. "
                 "--keep-dtype rounds them to 8 bits, and --float32 writes TIFF in their own units."
             )
-        return restored_stack(self._model, stack, context, dtype, clip="float32" not in switches)
+        return restored_stack(
+            self._model, stack, context, dtype, unchanged, clip="float32" not in switches
+        )
 
 
 def _plan_outputs(

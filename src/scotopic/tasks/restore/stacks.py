@@ -9,6 +9,7 @@ from torch import Tensor
 from scotopic.data.io.formats.stacks import Layout, Stack
 from scotopic.tasks.restore.masked import Masked, mask_and_fill, restore_masked
 from scotopic.tasks.restore.model import Restorer, RestorerConfig
+from scotopic.tasks.restore.unmeasured import UnchangedPixels
 from scotopic.tasks.restore.windows import planes_in_line, window
 
 # Neighbours are not used if they lie more than this many times as far apart as in training, which
@@ -17,12 +18,12 @@ _MAX_SPACING_RATIO = 4.5
 
 
 def restored_planes(
-    model: Restorer, stack: Stack, read_unit: Callable[[int], Tensor]
+    model: Restorer, stack: Stack, read_unit: Callable[[int], Tensor], unchanged: UnchangedPixels
 ) -> Iterator[Tensor]:
     """Restore the planes of `stack` in order, and yield each result [C, H, W].
 
     `read_unit(index)` must return a plane scaled so that white is 1. A one-channel model restores
-    each channel separately.
+    each channel separately. The pixels that keep their values are counted in `unchanged`.
     """
     config, layout = model.config, stack.layout
     axis = _usable_axis(config, layout)
@@ -35,6 +36,7 @@ def restored_planes(
         line, place = planes_in_line(layout, index, axis)
         places = window(torch.tensor(place), len(line), config.depth)
         planes = [read(line[neighbour]) for neighbour in places.tolist()]
+        unchanged.add(planes[0].original, planes[0].mask)
         outputs = []
         for first in range(0, stack.plane_shape[0], config.channels):
             channels = slice(first, first + config.channels)

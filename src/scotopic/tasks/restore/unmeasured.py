@@ -7,12 +7,16 @@ writes their original values back afterwards:
     result = planes.where(mask, denoise(fill_unmeasured(planes, mask)))
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
+
+from scotopic.errors import counted
 
 Plane = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -27,6 +31,35 @@ _FEWEST_LEVELS = 16  # With fewer distinct values, the highest is a count rather
 # chance reaches this.
 _LINE_EVIDENCE = 14
 _LARGEST_CLUSTER = 3  # The largest number of outliers that may lie together in 5×5 pixels.
+
+
+@dataclass
+class UnchangedPixels:
+    """A running count of the unmeasured pixels, which a denoiser leaves as they are."""
+
+    total: int = 0
+    outliers: int = 0  # Those that were taken for hot or dead pixels.
+
+    def add(self, planes: Tensor, mask: Tensor) -> None:
+        """Count the pixels of `planes` [..., H, W] that `mask`, of the same shape, marks."""
+        if not mask.any():
+            return
+        self.total += int(mask.sum())
+        for finite in (mask & planes.isfinite()).reshape(-1, *mask.shape[-2:]).cpu().numpy():
+            sizes = np.bincount(ndimage.label(finite, np.ones((3, 3)))[0].ravel())[1:]
+            self.outliers += int(sizes[sizes <= _LARGEST_CLUSTER].sum())
+
+    def note(self) -> str:
+        """Return a message that gives the counts and their causes."""
+        causes = []
+        if in_regions := self.total - self.outliers:
+            causes.append(f"{in_regions:,} in masks, borders or other areas without a measurement")
+        if self.outliers:
+            causes.append(
+                f"{self.outliers:,} taken for hot or dead pixels. A real spot that is only one "
+                "pixel wide can be mistaken for a hot pixel, and then keeps its noise"
+            )
+        return f"Left {counted(self.total, 'pixel')} unchanged: {', and '.join(causes)}."
 
 
 def find_unmeasured(planes: Tensor, *, outliers: bool = True) -> Tensor:
@@ -206,7 +239,8 @@ def _isolated_outliers(plane: Plane, jump: float) -> Mask:
 
     Only pixels that differ from their surroundings by more than `jump` are considered.
 
-    A real spot is blurred by the optics, so it raises its neighbours and widens that range.
+    A real spot is blurred by the optics, so it raises its neighbours and widens that range. A
+    spot of about one pixel does not, and cannot be told from a hot pixel within one plane.
     """
     padded = np.pad(plane, 2, "reflect")
     around = (padded[:-4, 2:-2] + padded[4:, 2:-2] + padded[2:-2, :-4] + padded[2:-2, 4:]) / 4

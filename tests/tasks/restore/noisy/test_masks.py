@@ -7,6 +7,7 @@ import torch
 from scipy import ndimage
 
 import scotopic
+from scotopic.reports.words import training_plan
 from scotopic.tasks.restore.masked import wide_regions
 from scotopic.tasks.restore.noisy.profiles import NoiseProfiles
 from scotopic.tasks.restore.planning import plan
@@ -97,3 +98,24 @@ def test_wide_regions_include_thin_borders_but_no_lines_or_points():
     wide = (ROWS < 1) | ((abs(ROWS - 60) < 2) & (abs(COLUMNS - 30) < 5))
     mask = torch.tensor(wide | FAULTS["hot pixels"][0] | FAULTS["dead column"][0])
     np.testing.assert_array_equal(wide_regions(mask[None, None])[0, 0], wide)
+
+
+@pytest.mark.parametrize("source", ["array", "file", "denoise"])
+def test_the_unchanged_pixels_are_counted(denoiser, tmp_path, caplog, source):
+    frame = damaged(damaged(FRAMES[0], "hot pixels"), "thin border")
+    tifffile.imwrite(tmp_path / "frame.tif", frame)
+    caplog.clear()
+    if source == "array":
+        scotopic.predict(denoiser, frame)
+    elif source == "file":
+        scotopic.predict(denoiser, tmp_path / "frame.tif", tmp_path / "out")
+    else:
+        scotopic.denoise(frame)
+    assert caplog.text.count("Left 176 pixels unchanged: 128 in masks") == 1
+    assert "and 48 taken for hot or dead pixels" in caplog.text
+
+
+def test_the_plan_says_that_no_images_are_held_out(denoiser):
+    summary = training_plan(denoiser.results, plan(FRAMES[:1], {"epochs": 1}).headline())
+    assert "\n1 epoch, on patches" in summary
+    assert "3 images to train. None are held out, so the model is also scored on them." in summary
