@@ -51,7 +51,7 @@ def test_it_never_overwrites_unasked_and_never_a_run(trained, tmp_path):
     with pytest.raises(scotopic.InputError, match="--overwrite"):
         scotopic.evaluate(trained, arrays(), tmp_path)
     assert scotopic.evaluate(trained, arrays(), tmp_path, seed=5, overwrite=True)["options"]["seed"]
-    with pytest.raises(scotopic.InputError, match="holds a run"):
+    with pytest.raises(scotopic.InputError, match="holds a training run"):
         scotopic.evaluate(trained, arrays(), trained.folder, overwrite=True)
 
 

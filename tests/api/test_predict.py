@@ -120,5 +120,5 @@ def test_the_ood_score_is_each_files_own(trained, files, tmp_path):
     for row in rows:
         alone = label_free_scores(model, scotopic.read_image(row["path"])[None])
         assert float(row["ood_score"]) == pytest.approx(alone.item(), abs=2e-6)
-    with pytest.raises(scotopic.InputError, match="column of the table"):
+    with pytest.raises(scotopic.InputError, match="column of a table"):
         scotopic.predict(trained, files, ood_score=True)

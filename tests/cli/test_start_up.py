@@ -44,7 +44,7 @@ MISTAKES = {
     "inspect absent": "absent does not exist",
     "compare data.npz --out runs --epochs 0": "--epochs cannot be 0",
     "evaluate run data.npz --out scores --seed -1": "--seed cannot be -1",
-    "export run --out model.txt": "cannot be told",
+    "export run --out model.txt": "does not say which format",
 }
 
 

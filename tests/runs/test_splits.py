@@ -45,7 +45,7 @@ def train_by_other_rules(data, root, **options):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("scotopic.data.splits.related.propose_groups", lambda paths, labels: ())
-        patch.setattr("scotopic.data.splits.holdout._HELD_OUT", 0.13)
+        patch.setattr("scotopic.data.splits.holdout.HELD_OUT_SHARE", 0.13)
         finished = scotopic.train(data, root / "finished", **options)
         patch.setattr(Progress, "finish_epoch", interrupt)
         with pytest.raises(KeyboardInterrupt):
