@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from scotopic.data.pixels.resizing import choose_shape, resize_to_shape
@@ -13,6 +13,7 @@ SIZES = st.tuples(st.integers(1, 60), st.integers(1, 60))
 
 
 @given(SIZES, SIZES)
+@example((7, 3), (2, 1))
 def test_files_and_the_loaded_model_are_resized_alike(original, wanted):
     image = torch.rand(2, *original)
     ours = torch.from_numpy(resize_to_shape(image.numpy(), (2, *wanted)))

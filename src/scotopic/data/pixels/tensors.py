@@ -54,6 +54,8 @@ def stretched(images: Tensor, size: tuple[int, int]) -> Tensor:
     """Resize a batch [N, C, H, W] to `size` (H, W), with the filter of `resize_to_shape`."""
     if images.shape[2:] == size:
         return images
+    if size[1] == 1 < size[0]:  # torch's antialiased kernel gives wrong values for one column.
+        return stretched(images.mT, (1, size[0])).mT
     # MPS lacks the antialiased kernel in some releases. Only shrinking needs it.
     antialias = not images.is_mps or images.shape[2] > size[0] or images.shape[3] > size[1]
     source = images.cpu() if images.is_mps and antialias else images
