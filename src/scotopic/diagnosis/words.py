@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import Any, TypeVar
 
-from scotopic.diagnosis.estimates import symmetric_estimate
 from scotopic.diagnosis.results import (
     Diagnosis,
     GroupDiagnosis,
@@ -204,9 +203,11 @@ def answer(diagnosis: Diagnosis) -> str:
     )
     flatter = (second if gap > 0 else first)["name"]
     verdict = f"{flatter} is flatter" if abs(gap) > half_width else "neither is clearly flatter"
+    size = abs(gap)
+    difference: Estimate = {"value": size, "low": size - half_width, "high": size + half_width}
     return (
         f"On {where}, {verdict}: sharpness at ρ = {rho:g} is {figures}. The difference is "
-        f"{cell(symmetric_estimate(abs(gap), half_width))} (unpaired 95% interval)."
+        f"{cell(difference)} (unpaired 95% interval)."
     )
 
 
