@@ -5,6 +5,7 @@ import torch.nn.functional as F
 import scotopic
 from scotopic.cli import main
 from scotopic.reports.regularization import dead, halves, table, verdict
+from scotopic.studies.regularization import run as study
 from scotopic.studies.regularization import trial as trials
 from scotopic.studies.regularization.networks import DEEP_NETWORKS, TWO_LAYER, build_network
 from scotopic.studies.regularization.outcome import summarise_trials
@@ -106,6 +107,31 @@ def test_the_studies_share_their_trials_and_resume(tmp_path, capsys):
     assert "Rademacher" in (out / "report.html").read_text()
     with pytest.raises(scotopic.InputError, match="differ from .*: critic"):
         regularization_study("widths", {"mnist": data}, out, resume=True, critic_steps=9, **options)
+
+
+@pytest.mark.parametrize(
+    ("needed", "best", "spent"),
+    [
+        (
+            {0.01: 900, 0.03: 300, 0.1: 90, 0.3: 30, 1.0: 5000},
+            0.3,
+            {0.01: 900, 0.1: 90, 0.3: 30, 1.0: 30, 0.03: 30},
+        ),
+        ({0.01: 90, 0.03: 30, 0.1: 5000}, 0.03, {0.01: 90, 0.1: 90, 0.03: 30}),
+    ],
+)
+def test_the_rate_search_stops_trials_that_cannot_win(needed, best, spent, tmp_path, monkeypatch):
+    epochs_run = {}
+
+    def fake_trial(trial, *_):
+        epochs = epochs_run[trial.rate] = min(trial.epochs, needed[trial.rate])
+        risks = [1.0] * (epochs - 1) + [0.0 if epochs == needed[trial.rate] else 1.0]
+        return {"diverged": False, "curves": {"risk": risks}}
+
+    monkeypatch.setattr(study, "run_trial", fake_trial)
+    runner = study.TrialRunner(tmp_path, "mnist", examples(), examples())
+    assert runner.best_rate(Trial(TWO_LAYER, 4, 0.01, None, 0, 1000, 0.001)) == best
+    assert epochs_run == spent
 
 
 def test_a_network_that_learnt_nothing_does_not_pass_for_one_that_generalizes():

@@ -64,8 +64,9 @@ CRITIC = {
     "critic_width": 32,
 }
 
-# The learning rates that the control arm tries, in this order, after the paper's.
-_CANDIDATE_RATES = (0.03, 0.1, 0.3, 1.0, 3.0)
+# The learning rates that the control arm tries after the paper's. Each sequence is followed for as
+# long as the result improves. The low rate comes last, when a faster trial can cut it short.
+_CANDIDATE_RATES = ((0.1, 0.3, 1.0, 3.0), (0.03,))
 _PLAN = "plan.json"
 _Plan = dict[str, int | str | Options]  # What a resumed study must share with the earlier one.
 _Counts = Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1)]
@@ -130,7 +131,7 @@ def regularization_study(
                 baseline = Trial(
                     network, width, PAPER_RATE, None, seeds[0], settings.epochs, TARGET_RISKS[name]
                 )
-                arms = _TrialRunner(output.path / "trials", name, train, test).run_arms(
+                arms = TrialRunner(output.path / "trials", name, train, test).run_arms(
                     baseline, critic, seeds
                 )
                 rows.append(
@@ -171,7 +172,7 @@ def _merge_with_stored_plan(folder: Path, plan: _Plan) -> _Plan:
 
 
 @dataclass(frozen=True)
-class _TrialRunner:
+class TrialRunner:
     """Runs trials on one dataset, and stores each result in `folder` so that it runs only once."""
 
     folder: Path
@@ -182,28 +183,33 @@ class _TrialRunner:
     def run_arms(
         self, baseline: Trial, critic: Options, seeds: Sequence[int]
     ) -> dict[str, list[StoredTrial]]:
-        """Run the three arms with each seed, and return their results by the arm's name.
-
-        The best learning rate is found with the first seed, by raising the rate for as long as the
-        result improves. See `_rank` for how results are compared.
-        """
-        best = self._run_or_load(baseline)
-        for rate in _CANDIDATE_RATES:
-            trial = self._run_or_load(replace(baseline, rate=rate))
-            if _rank(trial, baseline) >= _rank(best, baseline):
-                break
-            best = trial
+        """Run the three arms with each seed, and return their results by the arm's name."""
         arms = {
             "supervised": baseline,
             "critic": replace(baseline, critic=critic),
-            "best rate": replace(baseline, rate=best["rate"]),
+            "best rate": replace(baseline, rate=self.best_rate(baseline)),
         }
         return {
-            arm: [self._run_or_load(replace(setup, seed=seed)) for seed in seeds]
+            arm: [self.run_or_load(replace(setup, seed=seed)) for seed in seeds]
             for arm, setup in arms.items()
         }
 
-    def _run_or_load(self, trial: Trial) -> StoredTrial:
+    def best_rate(self, baseline: Trial) -> float:
+        """Search for the learning rate that trains `baseline` fastest, as judged by `_rank`.
+
+        A trial stops once it has had as many epochs as the best so far, since it can no longer win.
+        """
+        best = self.run_or_load(baseline)
+        for rates in _CANDIDATE_RATES:
+            for rate in rates:
+                epochs = baseline.epochs if best["diverged"] else len(best["curves"]["risk"])
+                trial = self.run_or_load(replace(baseline, rate=rate, epochs=epochs))
+                if _rank(trial, baseline) >= _rank(best, baseline):
+                    break
+                best = trial
+        return best["rate"]
+
+    def run_or_load(self, trial: Trial) -> StoredTrial:
         """Return the stored result of `trial`, running the trial first if there is none."""
         arm = "critic" if trial.critic else f"rate-{trial.rate:g}"
         file = (
