@@ -1,12 +1,17 @@
 import csv
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from scotopic import InputError
 from scotopic.cli import main
+from scotopic.runs.checkpoint import read_checkpoint
+from scotopic.runs.folder import CHECKPOINT
 from scotopic.studies.sharpdro import METHODS, protocol, published_accuracies, sharpdro_study
+from scotopic.training.progress import Progress
 
 
 @pytest.fixture
@@ -32,6 +37,34 @@ def test_the_papers_rows_stand_beside_ours_where_it_has_them(ten_classes, tmp_pa
     assert (main(command), main([*command, "--resume"])) == (2, 0)
     assert main(whole) == 2
     assert "was begun with --per-class 2" in capsys.readouterr().err
+
+
+def test_an_interrupted_study_resumes_to_the_same_result_after_a_move(
+    ten_classes, tmp_path, monkeypatch
+):
+    options = {"corruptions": ["shot_noise"], "methods": ["erm", "sharpdro"], "seeds": [0]}
+    options |= {"per_class": 2, "epochs": 2}
+    sharpdro_study({"cifar10": ten_classes}, tmp_path / "whole", **options)
+    epochs = itertools.count(1)
+
+    def interrupt_the_second_run(*_, **__):
+        if next(epochs) == 3:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Progress, "finish_epoch", interrupt_the_second_run)
+        with pytest.raises(KeyboardInterrupt):
+            sharpdro_study({"cifar10": ten_classes}, tmp_path / "stopped", **options)
+    moved = (tmp_path / "stopped").rename(tmp_path / "moved")
+    data = Path(ten_classes).rename(tmp_path / "elsewhere.npz")
+    sharpdro_study({"cifar10": data}, moved, resume=True, **options)
+    for method in options["methods"]:
+        run = f"cifar10-shot_noise/runs/{method}/seed-0"
+        whole, resumed = (
+            read_checkpoint(folder / run / CHECKPOINT)["model"]
+            for folder in (tmp_path / "whole", moved)
+        )
+        torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
 
 
 def test_other_data_may_not_pass_for_the_papers(ten_classes, tmp_path, capsys):
