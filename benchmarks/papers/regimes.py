@@ -5,8 +5,9 @@
     python benchmarks/papers/regimes.py new-domain PACS --runs RUNS
 
 Each regime is one call of `scotopic.compare`, which can be stopped and resumed. Every arm takes
-the same number of forward and backward passes, tries four settings on validation images, and runs
-the best with three seeds. A finished regime adds a line to results/regimes.jsonl.
+the same number of forward and backward passes, except `short-erm`, which takes half as many. Each
+tries several settings on validation images, and runs the best with three seeds. A finished regime
+adds a line to results/regimes.jsonl.
 """
 
 import argparse
@@ -25,13 +26,14 @@ from scotopic.options.checks import Options
 from scotopic.options.process import keep_freed_memory
 
 RESULTS = Path(__file__).parents[1] / "results" / "regimes.jsonl"
-SEEDS, TRIALS = [0, 1, 2], 4
-# For each arm, its options and its passes per step, on average.
+SEEDS = [0, 1, 2]
+# For each arm, its options and its epochs as a fraction of ERM's.
 ARMS = {
     "erm": ('method = "erm"', 1.0),
-    "sam": ('method = "sam"', 2.0),
-    "sharpdro": ('method = "sharpdro"', 2.0),
-    "late-sharpdro": ('method = "sharpdro"\nascent_start = 0.75', 1.25),
+    "short-erm": ('method = "erm"', 0.5),  # In case ERM overfits with all of its epochs.
+    "sam": ('method = "sam"', 0.5),
+    "sharpdro": ('method = "sharpdro"', 0.5),
+    "late-sharpdro": ('method = "sharpdro"\nascent_start = 0.75', 0.8),
 }
 HELD_OUT_DOMAIN = "art_painting"
 
@@ -89,6 +91,7 @@ def _write_manifest(rows: Iterable[tuple[Path, str, str]], folder: Path) -> Path
 class Regime(NamedTuple):
     prepare: Callable[[Path, Path], Path]  # From the source and a folder to the data.
     erm_epochs: int
+    trials: int  # The number of settings that each arm tries.
     options: Options
 
 
@@ -97,18 +100,18 @@ _SHOT_NOISE = {"mix": "poisson", "corruption": "shot_noise", "ladder": "imagenet
 _FINE_TUNING = {"corruption": "none", "exposure": "gain", "schedule": "cosine", "flip": True}
 _RESNET = _FINE_TUNING | {"model": "timm:resnet18", "image_size": 96, "calibrate": False}
 REGIMES = {
-    "wrong-labels-20": Regime(partial(with_wrong_labels, 0.2), 30, _FROM_SCRATCH | _SHOT_NOISE),
-    "wrong-labels-40": Regime(partial(with_wrong_labels, 0.4), 30, _FROM_SCRATCH | _SHOT_NOISE),
-    "rare-night": Regime(with_rare_night, 10, _RESNET),
-    "new-domain": Regime(with_new_domain, 10, _RESNET),
+    "wrong-labels-20": Regime(partial(with_wrong_labels, 0.2), 40, 6, _FROM_SCRATCH | _SHOT_NOISE),
+    "wrong-labels-40": Regime(partial(with_wrong_labels, 0.4), 40, 6, _FROM_SCRATCH | _SHOT_NOISE),
+    "rare-night": Regime(with_rare_night, 10, 4, _RESNET),
+    "new-domain": Regime(with_new_domain, 10, 4, _RESNET),
 }
 
 
 def write_arms(path: Path, erm_epochs: int) -> Path:
-    """Write the config that gives each arm as many passes as ERM has in `erm_epochs`."""
+    """Write the config of the arms, in which ERM trains for `erm_epochs`."""
     tables = [
-        f"[arms.{name}]\n{options}\nepochs = {round(erm_epochs / passes)}\n"
-        for name, (options, passes) in ARMS.items()
+        f"[arms.{name}]\n{options}\nepochs = {round(erm_epochs * fraction)}\n"
+        for name, (options, fraction) in ARMS.items()
     ]
     path.write_text("\n".join(tables), "utf-8")
     return path
@@ -128,7 +131,7 @@ def main() -> None:
         folder / "comparison",
         config=write_arms(folder / "arms.toml", regime.erm_epochs),
         seeds=SEEDS,
-        search=TRIALS,
+        search=regime.trials,
         resume=True,
         **regime.options,
     )
