@@ -1,5 +1,7 @@
 """The linear probe: its solver, its cross-validation, and the runs that start from it."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -86,6 +88,27 @@ def test_later_commands_do_not_take_fitted_validation_images_as_held_out(tiny_di
     assert second.results["val"]["mean"] == first.results["val"]["mean"]
     slices = scotopic.review(first, data, tmp_path / "review")["slices"]
     assert max(part["count"] for part in slices.values()) == first.results["data"]["splits"]["test"]
+
+
+def test_a_probe_is_fitted_again_only_if_its_images_are_there_again(tiny_dinov2, tmp_path):
+    def train(name, data, **options):
+        return scotopic.train(data, tmp_path / name, **PROBE, **options)
+
+    images = np.random.default_rng(0).integers(0, 256, (240, 16, 16, 3), np.uint8)
+    labels = np.arange(240) % 3
+    first = train("first", (images[:120], labels[:120]))
+    more = train("more", (images[:150], labels[:150]), weights=first)
+    options = more.results["options"]
+    assert (options["probe"], options["degrade"], options["epochs"]) == (True, True, 1)
+    other = train("other", (images[120:], labels[120:]), weights=more)
+    assert not other.results["options"].get("probe")
+    assert other.results["options"]["lr"] == 1e-4
+    with pytest.raises(scotopic.InputError, match="a run that was only a probe"):
+        train("refused", (images, labels), weights=other, probe=True)
+    shutil.rmtree(first.folder)
+    (more.folder / "results.json").unlink()
+    resumed = scotopic.train((images[:150], labels[:150]), more.folder, resume=True)
+    assert resumed.results["options"]["probe"]
 
 
 def test_a_forecast_for_another_night_rests_on_that_night_alone(tiny_dinov2, tmp_path):

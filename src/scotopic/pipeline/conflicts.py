@@ -16,7 +16,7 @@ from scotopic.options.models import (
 from scotopic.options.noise_conflicts import DEGRADE_OPTIONS, check_not_degrading
 from scotopic.options.train import CROSS_ENTROPY
 from scotopic.planning.user_options import NEED_WEIGHTS
-from scotopic.runs.weights import is_plain_weights_file
+from scotopic.runs.weights import is_plain_weights_file, is_probe_run, is_run_path
 
 # These methods accept class probabilities in place of labels.
 _DISTILLATION_METHODS = (AUTO, "erm", "group-balanced", "groupdro")
@@ -68,8 +68,13 @@ def _check_probe(given: Options) -> None:
         raise InputError(
             "--probe needs --model dinov2 or dinov2-base. Choose one of them, or drop --probe."
         )
-    if given.get("weights", "") and not is_plain_weights_file(given["weights"]):
-        raise InputError("--probe needs a pretrained backbone. Drop it, or drop --weights.")
+    # Cross-validation would be too optimistic on a backbone that was trained on the same images.
+    weights = given.get("weights")
+    if weights == NONE or (is_run_path(weights) and not is_probe_run(weights)):
+        raise InputError(
+            "--probe needs a pretrained backbone, or a run that was only a probe. Drop it, or drop "
+            "--weights."
+        )
     method = given.get("method", AUTO)
     if given.get("loss", "mse" if method == "critic" else CROSS_ENTROPY) != CROSS_ENTROPY:
         raise InputError(

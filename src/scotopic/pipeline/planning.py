@@ -46,6 +46,7 @@ from scotopic.pipeline.night_camera import describe_fit, fitted_camera
 from scotopic.pipeline.recipe import TINY_GROUP
 from scotopic.pipeline.results import note_resizing, note_units, write_findings
 from scotopic.pipeline.workload import ImageWorkload, trains_on_cached_features
+from scotopic.planning.earlier_runs import has_images_of_probe
 from scotopic.planning.noise import (
     check_shape,
     noise_options_from_manifest,
@@ -243,7 +244,10 @@ def _training_facts(train: ImageDataset, by: Sequence[str], requested: Options) 
     """Collect the facts about the training split on which the default options depend."""
     sizes = groups.grouping(train, by).counts().values() if by else ()
     dark, pixels = groups.has_severities(train), train.shape[1] * train.shape[2]
-    return TrainingData(len(train), pixels, sizes, dark, is_benchmark(requested), bool(by))
+    extends_probe = has_images_of_probe(train, requested.get("weights"))
+    return TrainingData(
+        len(train), pixels, sizes, dark, is_benchmark(requested), bool(by), extends_probe
+    )
 
 
 def _options_from_listing(source: Source, shape: Shape, given: Options) -> Options:

@@ -24,21 +24,21 @@ from scotopic.options.train import CLIPPED_SCHEDULES, CROSS_ENTROPY, FLOAT32
 from scotopic.pipeline.conflicts import check_conflicts
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
 from scotopic.planning.user_options import NEED_WEIGHTS
-from scotopic.runs.weights import is_plain_weights_file
+from scotopic.runs.weights import is_plain_weights_file, is_probe_run
 
 TINY_GROUP = 10  # A group with fewer training images is too small to resample.
 
 # Groups are balanced by resampling only if that draws each image between these numbers of times per
 # epoch.
 _DRAWS_PER_EPOCH = (1 / 5, 20)
-# AdamW's learning rates for fine-tuning: of DINOv2's last layer, of another model's last layer, of
-# networks with BatchNorm, of other networks (which are more sensitive), and after a linear probe.
+# AdamW's learning rates for fine-tuning.
 _FINE_TUNING_RATES = {
-    "dinov2": 1e-3,
-    "head": 3e-3,
+    "dinov2": 1e-3,  # Only its last layer.
+    "earlier_probe": 1e-4,  # The same, if it starts as a fitted probe, which more would undo.
+    "head": 3e-3,  # The last layer of another model.
     "batch_norm": 1e-3,
-    "other": 5e-5,
-    "after_probe": 1e-5,
+    "other": 5e-5,  # Networks without BatchNorm are more sensitive.
+    "after_probe": 1e-5,  # All layers, after this run's own linear probe.
 }
 _SGD_TO_ADAMW_RATIO = 20
 _SMALL_BATCH = 64  # With smaller batches, `small` may stop learning at the full learning rate.
@@ -62,11 +62,14 @@ def _starts_with_probe(draft: Draft) -> bool:
     """Return whether `--method auto` should begin by fitting a linear probe on DINOv2.
 
     It does not if the user set options for training the frozen model's head by gradient descent.
+    Nor does it replace the last layer of an earlier run, unless the data has that run's images too.
     """
     weights = draft["weights"]
     if not (draft.auto and is_dinov2(draft["model"])) or draft["teacher"]:
         return False
-    if draft["loss"] != CROSS_ENTROPY or (weights and not is_plain_weights_file(weights)):
+    if draft["loss"] != CROSS_ENTROPY:
+        return False
+    if weights and not (is_plain_weights_file(weights) or draft.data.extends_probe):
         return False
     if not is_head_only(draft):
         return bool(draft["epochs"] > 1)
@@ -84,7 +87,9 @@ def _fine_tuning_rate(values: Options) -> float:
     from scotopic.models.backbones import has_batch_norm
 
     model = values["model"]
-    if values.get("freeze"):
+    if values.get("freeze") and is_probe_run(values.get("weights")):
+        rate = _FINE_TUNING_RATES["earlier_probe"]
+    elif values.get("freeze"):
         rate = _FINE_TUNING_RATES["dinov2" if is_dinov2(model) else "head"]
     elif values.get("probe"):
         rate = _FINE_TUNING_RATES["after_probe"]
@@ -176,7 +181,8 @@ _ROWS = (
     ),
     Defaults(
         "with --method auto and DINOv2, unless it is frozen and you set a training option "
-        "such as --lr",
+        "such as --lr; with --weights RUN, only if that was a probe on the same images or some of "
+        "them",
         _starts_with_probe,
         {"probe": True},
     ),

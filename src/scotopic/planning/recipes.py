@@ -54,6 +54,8 @@ class TrainingData:
     dark: bool = False  # Whether the images are already corrupted, with known severities.
     benchmark: bool = False  # Whether the options select the SharpDRO paper's benchmark.
     balance_groups: bool = False  # Whether balancing the user's groups is expected to help.
+    # Whether --weights names a linear probe whose training images are nearly all here again.
+    extends_probe: bool = False
 
 
 UNREAD = TrainingData()
