@@ -127,6 +127,12 @@ def test_a_rare_class_that_is_never_found_is_flagged(tmp_path, trained):
     assert "few images of some" not in " ".join(trained.results["notes"])
 
 
+def test_a_comparison_says_which_run_a_warning_is_about(tmp_path, caplog):
+    data = np.zeros((400, 4, 4), np.uint8), ["common"] * 360 + ["rare"] * 40
+    scotopic.compare(data, tmp_path, methods=["erm"], seeds=[3], **QUICK | UNTRIED)
+    assert re.search(r"In the run erm/seed-3: .* few images of some classes", caplog.text)
+
+
 def test_a_run_with_many_groups_can_be_evaluated_on_its_own_data(tmp_path):
     data = *pictures(100, size=(4, 4)), np.arange(300) % 100
     options = QUICK | {"method": "erm", "epochs": 1, "corruption": "none"}

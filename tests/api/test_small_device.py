@@ -93,7 +93,8 @@ def test_weights_alone_are_the_last_way_and_keep_the_outputs(tmp_path):
     model, images = torch.nn.Conv2d(16, 64, 3).eval(), torch.rand(2, 16, 8, 9)
     content = serialise_graph(trace_to_onnx(model, images, "y"))
     *_, (way, graph) = eight_bit_graphs(content, [images], ())
-    assert (way, len(graph) < 0.3 * len(content)) == ("for the weights alone", True)
+    assert way.startswith("for the weights alone")
+    assert len(graph) < 0.3 * len(content)
     torch.testing.assert_close(
         OnnxNetwork(tmp_path, graph)(images), model(images), atol=0.01, rtol=0
     )

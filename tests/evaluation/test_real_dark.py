@@ -115,7 +115,7 @@ def test_otherwise_it_simulates_on_a_sample_of_the_day_frames(tmp_path, in_a_stu
         FULL_TEST.reset(token)
     assert [group["count"] for group in results["test"]["groups"].values()] == [simulated] * 6
     assert results["test"]["as_given"]["count"] == 216
-    assert headline_sentence(results).startswith("This is a forecast: too few")
+    assert headline_sentence(results).startswith("The night score is a forecast: too few")
 
 
 def test_a_network_from_scratch_simulates_on_every_day_frame(tmp_path):
@@ -124,7 +124,9 @@ def test_a_network_from_scratch_simulates_on_every_day_frame(tmp_path):
 
 
 def test_without_any_the_first_words_call_it_a_forecast(trained):
-    assert "<h1>This is a forecast: none of" in (trained.folder / "report.html").read_text("utf-8")
+    assert "<h1>The night score is a forecast: none of" in (
+        trained.folder / "report.html"
+    ).read_text("utf-8")
 
 
 def test_a_ladder_selects_shot_noise_for_a_night_run_too(tmp_path):

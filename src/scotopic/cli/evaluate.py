@@ -15,6 +15,7 @@ from scotopic.cli.parsing import (
 )
 from scotopic.options.evaluate import EVALUATE_OPTIONS, FOREIGN_OPTIONS, THRESHOLD_OPTIONS
 from scotopic.runs.folder import REPORT
+from scotopic.status import Heartbeat, phase
 from scotopic.tasks.registry import task_of
 
 FIELDS = {
@@ -75,6 +76,7 @@ def run(arguments: Sequence[str]) -> None:
     values = parse("evaluate", FIELDS, arguments, everyday=EVERYDAY)
     from scotopic.api.evaluate import evaluate
 
-    results = evaluate(**values)
+    with Heartbeat(shown=True), phase("Evaluating the model"):
+        results = evaluate(**values)
     task_of(values["model"]).print_results(results)
     print(f"Report: {values['out'] / REPORT}")

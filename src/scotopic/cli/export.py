@@ -5,6 +5,7 @@ from pathlib import Path
 
 from scotopic.cli.parsing import ALLOW_CODE, optional, parse, positional, required, switch
 from scotopic.options.export import FORMATS, resolve_destination
+from scotopic.status import Heartbeat, phase
 
 FIELDS = {
     "run": positional(Path, "RUN", "A run folder, or its model.safetensors."),
@@ -34,7 +35,8 @@ def run(arguments: Sequence[str]) -> None:
     path, format = resolve_destination(values["out"], values["format"])
     from scotopic.api.export import describe_size_and_latency, export
 
-    difference = export(**values)
+    with Heartbeat(shown=True), phase("Exporting the model"):
+        difference = export(**values)
     is_quantized = values["int8"] or values["int4"]
     agreeing = "Before quantizing, onnxruntime" if is_quantized else "onnxruntime"
     print(f"{agreeing} agrees with PyTorch to within {difference:.1e}.\nModel: {path}")

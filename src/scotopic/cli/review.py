@@ -14,6 +14,7 @@ from scotopic.cli.parsing import (
 )
 from scotopic.options.predict_and_review import REVIEW_OPTIONS
 from scotopic.runs.folder import REPORT, REVIEW
+from scotopic.status import Heartbeat, phase
 
 FIELDS = {
     "run": positional(Path, "RUN", "A classifier's run folder, or its model.safetensors."),
@@ -35,5 +36,7 @@ def run(arguments: Sequence[str]) -> None:
     values = parse("review", FIELDS, arguments, first=("unlabelled", "count", "report_by"))
     from scotopic.api.review import review
 
-    print(review(**values)["summary"])
+    with Heartbeat(shown=True), phase("Reviewing the images"):
+        results = review(**values)
+    print(results["summary"])
     print(f"Report: {values['out'] / REPORT}\nTable: {values['out'] / REVIEW}")

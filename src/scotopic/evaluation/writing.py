@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from scotopic.evaluation.eval_set import FULL_TEST
 from scotopic.messages import WarningNote, log_notes, warnings_among
 from scotopic.reports.metrics import Metric
 from scotopic.runs.files import FORMAT, write_json
@@ -30,14 +31,16 @@ def write_scores(
     """Write `results.json` to `folder`, and the per-image scores that `compare` reads.
 
     `scores` maps "groups", and optionally "simulated", to a tensor [N] for each group. `alarms` are
-    warnings, which are shown and also stored in the results.
+    warnings, which are shown and also stored in the results. In a comparison, the shown ones say
+    which run they are about.
     """
-    log_notes(alarms := [*map(WarningNote, alarms)])
+    run_name = f"In the run {folder.parent.name}/{folder.name}: " if FULL_TEST.get() else ""
+    log_notes(WarningNote(run_name + alarm) for alarm in alarms)
     flat = {
         f"{kind}/{name}": values.float() for kind in scores for name, values in scores[kind].items()
     }
     write_tensors(folder / SCORES, flat, {})
-    notes = [*alarms, *results["notes"]]
+    notes = [*map(WarningNote, alarms), *results["notes"]]
     seconds = elapsed_seconds()
     timing: Timing = {} if seconds is None else {"run_seconds": seconds}
     document: Results = {

@@ -56,7 +56,7 @@ def eight_bit_graphs(
         graph = _quantize(quantize, content, layers)
         yield "with ranges calibrated on bright and dark images", graph
     if layers:
-        yield "for the weights alone", _weights_alone(model, layers)
+        yield "for the weights alone, which saves space but no time", _weights_alone(model, layers)
 
 
 def large_layers(model: Any, spared: tuple[str, ...]) -> list[Any]:

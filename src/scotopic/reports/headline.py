@@ -70,7 +70,7 @@ def _without_real_night(results: Results) -> str:
     light = test.get("light", {})
     day = light.get("lit") or test.get("as_given") or test["groups"]["0"]
     reason = "too few" if "dark" in light else "none"
-    caveat = f"This is a forecast: {reason} of the test images are real night frames. "
+    caveat = f"The night score is a forecast: {reason} of the test images are real night frames. "
     if expected := results.get("night_forecast"):
         headline = (
             f"{caveat}{_name(test)} is {_score(day, test)} by day. Expect {expected['low']:.0%} to "

@@ -278,7 +278,7 @@ def test_times_are_found_where_videos_and_pictures_alternate(tmp_path):
 
 
 @pytest.mark.parametrize("link", [[], ["--link"]])
-def test_files_are_sorted_by_their_labels(trained, card, tmp_path, link):
+def test_files_are_sorted_by_their_labels(trained, card, tmp_path, link, capsys):
     command = ["predict", str(trained.folder), str(card), "--sort", str(tmp_path / "sorted"), *link]
     assert main([*command, "--out", str(tmp_path / "out.csv")]) == 0
     expected = {
@@ -289,6 +289,8 @@ def test_files_are_sorted_by_their_labels(trained, card, tmp_path, link):
     assert files.keys() == expected >= {"empty/b.png", "person/c.png"}
     assert files["empty/b.png"].read_bytes() == (card.parent / "site/b.png").read_bytes()
     assert files["empty/b.png"].is_symlink() == bool(link)
+    originals = {file.name for file in files.values()}
+    assert f"{len(originals)} files into {tmp_path / 'sorted'}" in capsys.readouterr().err
     assert main([*command, "--out", str(tmp_path / "again.csv"), "--overwrite"]) == 2
 
 

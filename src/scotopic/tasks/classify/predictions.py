@@ -22,6 +22,7 @@ from scotopic.runs.predictions import Columns, decimals, digits
 # unfamiliar the image is (the two doubts), and last its OOD score or NaN.
 _PROBABILITIES, _DOUBTS, _OOD = slice(-3), slice(-3, -1), -1
 TRUSTED = {True: "yes", False: "no", None: ""}
+_MOST_LABELS_SHOWN = 12  # Generous, because a rare label such as "person" may matter most.
 
 
 class LabelFormat(ResultFormat[Prediction]):
@@ -235,7 +236,8 @@ class _LabelCounts:
 
 def _commonest(labels: Counter[str]) -> str:
     """List the commonest `labels`, each with its count."""
-    return abbreviated_list(f"{label} ({count:,})" for label, count in labels.most_common())
+    cells = (f"{label} ({count:,})" for label, count in labels.most_common())
+    return abbreviated_list(cells, _MOST_LABELS_SHOWN)
 
 
 def _blank_nan(cells: Sequence[str]) -> list[str]:

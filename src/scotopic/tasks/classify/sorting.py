@@ -1,5 +1,6 @@
 """Copy or link the labelled files into a folder for each label."""
 
+import logging
 import os
 import re
 import shutil
@@ -7,8 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from pathlib import Path
 
-from scotopic.errors import InputError
+from scotopic.errors import InputError, counted
 from scotopic.runs.files import check_writable
+
+log = logging.getLogger(__name__)
 
 UNTRUSTED = "untrusted"
 
@@ -51,6 +54,7 @@ def sort_files(
     if Path(root).is_relative_to(whole := os.path.abspath(start)):  # noqa: PTH100
         root = whole
     names = _folder_names(sorted({label for _, label in pairs if label is not None}))
+    placed = set[str]()
     for path, label in pairs:
         target = (
             folder / (UNTRUSTED if label is None else names[label]) / os.path.relpath(path, root)
@@ -64,6 +68,10 @@ def sort_files(
                 shutil.copy2(path, target)
         except OSError as error:
             on_failure(f"Cannot put {path} at {target}: {error.strerror}.")
+        else:
+            placed.add(path)
+    verb = "Linked" if link else "Copied"
+    log.info("%s %s into %s, by label.", verb, counted(len(placed), "file"), folder)
 
 
 def _folder_names(labels: Sequence[str]) -> dict[str, str]:

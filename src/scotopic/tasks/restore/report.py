@@ -133,7 +133,8 @@ def headline(results: Results) -> str:
         score = f"The worst group is {group_name(test['worst_group'], test)}, where {score}"
     else:
         noun = "images" if worst["count"] > 1 else "image"
-        score = f"On the {worst['count']:,} test {noun} {score}"
+        split = "training" if results["data"].get("tested_on") == "training images" else "test"
+        score = f"On the {worst['count']:,} {split} {noun} {score}"
     gains = [group["value"] - group["input"]["value"] for group in test["groups"].values()]
     warning = (
         "The model seems to do nothing for these images. " if max(gains) < _NEGLIGIBLE_GAIN else ""
