@@ -32,8 +32,10 @@ _RECIPE = {
     "sharpdro": "For comparison: `sharpdro`, 15 epochs",
 }
 _PAPER_DATA = {"cifar100": "cifar100", "tiny_imagenet": "imagenet30"}
+_ESTIMATE = ("low", "value", "high")
 _TITLES = {
     "erm-twice-the-rate": "erm --lr 0.06",
+    "late-sharpdro": "sharpdro --ascent-start 0.75",
     "auto": "auto --model small --epochs 26",
     "auto-15": "auto --model small",
     "auto-15-undegraded": "auto --model small --no-degrade",
@@ -142,9 +144,13 @@ def beside_the_paper(rows: Rows, name: str) -> str:
     return "\n".join(lines)
 
 
+def stored(name: str) -> list[Options]:
+    lines = (ROOT / "benchmarks" / "results" / f"{name}.jsonl").read_bytes().splitlines()
+    return [json.loads(line) for line in lines]
+
+
 def minutes() -> str:
-    stored = Path(__file__).parents[1] / "results" / "minutes.jsonl"
-    rows, lines = [*map(json.loads, stored.read_bytes().splitlines())], []
+    rows, lines = stored("minutes"), []
     for name in dict.fromkeys(row["name"] for row in rows):
         runs = [row for row in rows if row["name"] == name]
         steps, whole, paper = (
@@ -158,9 +164,32 @@ def minutes() -> str:
     )
 
 
+def regime(name: str) -> str:
+    """Make the table of one regime. Tuned ERM is the arm of ERM that did best on validation."""
+    (row,) = (row for row in stored("regimes") if row["regime"] == name)
+    chosen = {arm: next(t for t in trials if t["chosen"]) for arm, trials in row["trials"].items()}
+    tuned = max((arm for arm in chosen if arm.endswith("erm")), key=lambda arm: chosen[arm]["val"])
+    leads = {tuned: "The baseline"}
+    for difference in row["differences"]:
+        (ahead, behind), ends = difference["arms"], [difference[end] for end in _ESTIMATE]
+        for arm, other, sign in ((ahead, behind, 100), (behind, ahead, -100)):
+            if other == tuned:
+                low, lead, high = sorted(sign * end for end in ends)
+                leads[arm] = f"{lead:+.1f} ({low:+.1f} to {high:+.1f})".replace("-", "−")
+    lines = []
+    for arm in chosen:
+        scores = row["scores"][arm]
+        cells = [spread([100 * v for v in scores[key]["values"]]) for key in ("mean", "worst")]
+        cost = str(row["epochs"][arm]), f"{row['seconds'][arm]:.0f}"
+        lines.append([title("erm" if arm.endswith("erm") else arm, {}), *cost, *cells, leads[arm]])
+    return table(["", "Epochs", "Seconds", "Mean", "Worst group", "Lead over tuned ERM"], lines)
+
+
 def named(rows: Rows, name: str) -> str:
     if name == "minutes":
         return minutes()
+    if name.startswith("regime_"):
+        return regime(name.removeprefix("regime_").replace("_", "-"))
     if name.startswith(("cifar", "fast_", "tenth")):
         return beside_the_paper(rows, name)
     if name == "short":

@@ -5,9 +5,9 @@
     python benchmarks/papers/regimes.py new-domain PACS --runs RUNS
 
 Each regime is one call of `scotopic.compare`, which can be stopped and resumed. Every arm takes
-the same number of forward and backward passes, except `short-erm`, which takes half as many. Each
-tries several settings on validation images, and runs the best with three seeds. A finished regime
-adds a line to results/regimes.jsonl.
+the same number of forward and backward passes, except for two shorter runs of ERM, which may
+overfit less. Each arm tries several settings on validation images, and runs the best with three
+seeds. A finished regime adds a line to results/regimes.jsonl.
 """
 
 import argparse
@@ -30,7 +30,8 @@ SEEDS = [0, 1, 2]
 # For each arm, its options and its epochs as a fraction of ERM's.
 ARMS = {
     "erm": ('method = "erm"', 1.0),
-    "short-erm": ('method = "erm"', 0.5),  # In case ERM overfits with all of its epochs.
+    "short-erm": ('method = "erm"', 0.5),
+    "shortest-erm": ('method = "erm"', 0.25),
     "sam": ('method = "sam"', 0.5),
     "sharpdro": ('method = "sharpdro"', 0.5),
     "late-sharpdro": ('method = "sharpdro"\nascent_start = 0.75', 0.8),
@@ -100,10 +101,10 @@ _SHOT_NOISE = {"mix": "poisson", "corruption": "shot_noise", "ladder": "imagenet
 _FINE_TUNING = {"corruption": "none", "exposure": "gain", "schedule": "cosine", "flip": True}
 _RESNET = _FINE_TUNING | {"model": "timm:resnet18", "image_size": 96, "calibrate": False}
 REGIMES = {
-    "wrong-labels-20": Regime(partial(with_wrong_labels, 0.2), 40, 6, _FROM_SCRATCH | _SHOT_NOISE),
+    "wrong-labels-20": Regime(partial(with_wrong_labels, 0.2), 40, 4, _FROM_SCRATCH | _SHOT_NOISE),
     "wrong-labels-40": Regime(partial(with_wrong_labels, 0.4), 40, 6, _FROM_SCRATCH | _SHOT_NOISE),
-    "rare-night": Regime(with_rare_night, 10, 4, _RESNET),
-    "new-domain": Regime(with_new_domain, 10, 4, _RESNET),
+    "rare-night": Regime(with_rare_night, 8, 4, _RESNET),
+    "new-domain": Regime(with_new_domain, 8, 4, _RESNET),
 }
 
 
@@ -141,6 +142,7 @@ def main() -> None:
         "scores": standings["rows"],
         "differences": standings["differences"],
         "trials": {name: arm["trials"] for name, arm in comparison["arms"].items()},
+        "epochs": {name: arm["options"]["epochs"] for name, arm in comparison["arms"].items()},
         "seconds": {name: arm["train_seconds"] for name, arm in comparison["arms"].items()},
     }
     with arguments.results.open("a", encoding="utf-8") as file:
