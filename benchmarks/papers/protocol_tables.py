@@ -177,7 +177,7 @@ def regime(name: str) -> str:
                 low, lead, high = sorted(sign * end for end in ends)
                 leads[arm] = f"{lead:+.1f} ({low:+.1f} to {high:+.1f})".replace("-", "−")
     lines = []
-    for arm in chosen:
+    for arm in sorted(chosen, key=lambda arm: not arm.endswith("erm")):
         scores = row["scores"][arm]
         cells = [spread([100 * v for v in scores[key]["values"]]) for key in ("mean", "worst")]
         cost = str(row["epochs"][arm]), f"{row['seconds'][arm]:.0f}"
