@@ -22,6 +22,7 @@ nav:
       - research/papers.md
       - research/methods.md
       - research/sharpdro.md
+      - research/regimes.md
       - research/critic.md
       - research/theory.md
       - research/diagnosis.md
