@@ -25,7 +25,8 @@ OPTIONS_BY_CONDITION = {
         "": PAPER,
         "with pretrained DINOv2, unless --no-freeze is given": PAPER | {"model": "dinov2"},
         "with --method auto and DINOv2, unless it is frozen and you set a training option "
-        "such as --lr": PROBED,
+        "such as --lr; with --weights RUN, only if that is a probe and the data has 70% of its "
+        "images": PROBED,
         "with --probe": PROBED,
         "with --method auto and --probe, unless --no-freeze is given": PROBED,
         "with --probe and --no-freeze": PROBED | {"freeze": False},

@@ -19,7 +19,7 @@ from scotopic.training.probe import fitting, logistic
 from scotopic.training.probe.fitting import Examples, assign_folds, cross_validate, fit_probe
 from scotopic.training.progress import Progress
 
-from helpers import arrays, assert_identical, pictures, weights_of, write_manifest
+from helpers import arrays, assert_identical, pictures, plan, weights_of, write_manifest
 
 PROBE = {"model": "dinov2", "progress": False, "device": "cpu", "precision": "float32"}
 TUNED = PROBE | {"freeze": False, "epochs": 3, "flip": False, "exposure": "gain"}
@@ -91,23 +91,34 @@ def test_later_commands_do_not_take_fitted_validation_images_as_held_out(tiny_di
 
 
 def test_a_probe_is_fitted_again_only_if_its_images_are_there_again(tiny_dinov2, tmp_path):
-    def train(name, data, **options):
-        return scotopic.train(data, tmp_path / name, **PROBE, **options)
-
     images = np.random.default_rng(0).integers(0, 256, (240, 16, 16, 3), np.uint8)
     labels = np.arange(240) % 3
-    first = train("first", (images[:120], labels[:120]))
-    more = train("more", (images[:150], labels[:150]), weights=first)
-    options = more.results["options"]
-    assert (options["probe"], options["degrade"], options["epochs"]) == (True, True, 1)
-    other = train("other", (images[120:], labels[120:]), weights=more)
-    assert not other.results["options"].get("probe")
-    assert other.results["options"]["lr"] == 1e-4
-    with pytest.raises(scotopic.InputError, match="a run that was only a probe"):
-        train("refused", (images, labels), weights=other, probe=True)
+
+    def planned(rows, weights, names=labels):
+        given = {"model": "dinov2", "device": "cpu", "exposure": "gain"}
+        options = plan((images[rows], names[rows]), given | {"weights": str(weights)}).options
+        return "probe" if options.is_probe_alone else options.lr
+
+    def train(name, rows, **options):
+        return scotopic.train((images[rows], labels[rows]), tmp_path / name, **PROBE, **options)
+
+    early, late, most, everything = slice(120), slice(120, None), slice(150), slice(None)
+    first = train("first", early)
+    copy = shutil.copy(first.folder / "model.safetensors", tmp_path / "copy.safetensors")
+    assert planned(most, first.folder) == planned(labels < 2, first.folder) == "probe"
+    # Outside its run folder, a model does not know its images.
+    assert planned(late, first.folder) == planned(most, copy) == 1e-4
+    assert planned(late, copy, labels + 1) == 1e-3  # One class is new.
+    assert planned(late, copy, labels + 3) == "probe"  # All are, so there is nothing to keep.
+    other = train("other", late, weights=first, epochs=2)
+    assert (planned(everything, other.folder), planned(late, other.folder)) == ("probe", 1e-4)
+    tuned = train("tuned", early, weights=first, freeze=False, epochs=1, flip=False)
+    with pytest.raises(scotopic.InputError, match="backbone stayed frozen"):
+        train("refused", everything, weights=tuned, probe=True)
+    more = train("more", most, weights=first)
     shutil.rmtree(first.folder)
     (more.folder / "results.json").unlink()
-    resumed = scotopic.train((images[:150], labels[:150]), more.folder, resume=True)
+    resumed = scotopic.train((images[most], labels[most]), more.folder, resume=True)
     assert resumed.results["options"]["probe"]
 
 

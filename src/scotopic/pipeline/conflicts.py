@@ -16,7 +16,7 @@ from scotopic.options.models import (
 from scotopic.options.noise_conflicts import DEGRADE_OPTIONS, check_not_degrading
 from scotopic.options.train import CROSS_ENTROPY
 from scotopic.planning.user_options import NEED_WEIGHTS
-from scotopic.runs.weights import is_plain_weights_file, is_probe_run, is_run_path
+from scotopic.runs.weights import is_plain_weights_file, is_run_path
 
 # These methods accept class probabilities in place of labels.
 _DISTILLATION_METHODS = (AUTO, "erm", "group-balanced", "groupdro")
@@ -62,7 +62,9 @@ def check_conflicts(given: Options) -> None:
 
 def _check_probe(given: Options) -> None:
     """Raise an `InputError` if the model, weights, loss or method cannot be used with `--probe`."""
-    from scotopic.methods.staged import Staged  # It imports torch.
+    # These import torch.
+    from scotopic.methods.staged import Staged
+    from scotopic.planning.earlier_probe import stored_probe_images
 
     if not is_dinov2(given.get("model", "")):
         raise InputError(
@@ -70,10 +72,10 @@ def _check_probe(given: Options) -> None:
         )
     # Cross-validation would be too optimistic on a backbone that was trained on the same images.
     weights = given.get("weights")
-    if weights == NONE or (is_run_path(weights) and not is_probe_run(weights)):
+    if weights == NONE or (is_run_path(weights) and not stored_probe_images(weights)):
         raise InputError(
-            "--probe needs a pretrained backbone, or a run that was only a probe. Drop it, or drop "
-            "--weights."
+            "--probe needs a pretrained backbone, or a probe whose backbone stayed frozen. "
+            "Drop it, or drop --weights."
         )
     method = given.get("method", AUTO)
     if given.get("loss", "mse" if method == "critic" else CROSS_ENTROPY) != CROSS_ENTROPY:

@@ -46,7 +46,7 @@ from scotopic.pipeline.night_camera import describe_fit, fitted_camera
 from scotopic.pipeline.recipe import TINY_GROUP
 from scotopic.pipeline.results import note_resizing, note_units, write_findings
 from scotopic.pipeline.workload import ImageWorkload, trains_on_cached_features
-from scotopic.planning.earlier_runs import has_images_of_probe
+from scotopic.planning.earlier_probe import earlier_probe
 from scotopic.planning.noise import (
     check_shape,
     noise_options_from_manifest,
@@ -165,7 +165,7 @@ def plan(
         ranks, _ = ranks_in_class(splits.train.labels, options.benchmark_seed, "per class")
         splits = replace(splits, train=splits.train.subset(ranks < options.per_class))
     cache = FeatureCache()
-    facts = _training_facts(splits.train, options.groups, requested)
+    facts = _training_facts(splits, options.groups, requested)
     options = task.select_options(
         OptionSelectionInputs(
             requested, values, facts, splits, context, cluster or Cluster(), cache
@@ -240,14 +240,13 @@ def _with_fitted_night_camera(
     return replace(options, night_camera=fit[0])
 
 
-def _training_facts(train: ImageDataset, by: Sequence[str], requested: Options) -> TrainingData:
+def _training_facts(splits: Splits, by: Sequence[str], requested: Options) -> TrainingData:
     """Collect the facts about the training split on which the default options depend."""
+    train = splits.train
     sizes = groups.grouping(train, by).counts().values() if by else ()
     dark, pixels = groups.has_severities(train), train.shape[1] * train.shape[2]
-    extends_probe = has_images_of_probe(train, requested.get("weights"))
-    return TrainingData(
-        len(train), pixels, sizes, dark, is_benchmark(requested), bool(by), extends_probe
-    )
+    probe = earlier_probe(splits, requested.get("weights"))
+    return TrainingData(len(train), pixels, sizes, dark, is_benchmark(requested), bool(by), probe)
 
 
 def _options_from_listing(source: Source, shape: Shape, given: Options) -> Options:

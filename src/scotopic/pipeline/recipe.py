@@ -24,7 +24,7 @@ from scotopic.options.train import CLIPPED_SCHEDULES, CROSS_ENTROPY, FLOAT32
 from scotopic.pipeline.conflicts import check_conflicts
 from scotopic.planning.recipes import Defaults, Draft, Recipe, Rule, always
 from scotopic.planning.user_options import NEED_WEIGHTS
-from scotopic.runs.weights import is_plain_weights_file, is_probe_run
+from scotopic.runs.weights import is_plain_weights_file
 
 TINY_GROUP = 10  # A group with fewer training images is too small to resample.
 
@@ -34,7 +34,7 @@ _DRAWS_PER_EPOCH = (1 / 5, 20)
 # AdamW's learning rates for fine-tuning.
 _FINE_TUNING_RATES = {
     "dinov2": 1e-3,  # Only its last layer.
-    "earlier_probe": 1e-4,  # The same, if it starts as a fitted probe, which more would undo.
+    "earlier_probe": 1e-4,  # The same, from a fitted probe. A higher rate would undo the fit.
     "head": 3e-3,  # The last layer of another model.
     "batch_norm": 1e-3,
     "other": 5e-5,  # Networks without BatchNorm are more sensitive.
@@ -69,7 +69,8 @@ def _starts_with_probe(draft: Draft) -> bool:
         return False
     if draft["loss"] != CROSS_ENTROPY:
         return False
-    if weights and not (is_plain_weights_file(weights) or draft.data.extends_probe):
+    earlier = draft.data.earlier_probe
+    if weights and not (is_plain_weights_file(weights) or (earlier and earlier.is_replaceable)):
         return False
     if not is_head_only(draft):
         return bool(draft["epochs"] > 1)
@@ -82,12 +83,12 @@ def _is_pretrained(values: Options) -> bool:
     return trained and values.get("weights") != NONE
 
 
-def _fine_tuning_rate(values: Options) -> float:
+def _fine_tuning_rate(values: Draft) -> float:
     """Return the default learning rate for fine-tuning a pretrained model."""
     from scotopic.models.backbones import has_batch_norm
 
     model = values["model"]
-    if values.get("freeze") and is_probe_run(values.get("weights")):
+    if values.get("freeze") and (probe := values.data.earlier_probe) and probe.knows_classes:
         rate = _FINE_TUNING_RATES["earlier_probe"]
     elif values.get("freeze"):
         rate = _FINE_TUNING_RATES["dinov2" if is_dinov2(model) else "head"]
@@ -181,8 +182,8 @@ _ROWS = (
     ),
     Defaults(
         "with --method auto and DINOv2, unless it is frozen and you set a training option "
-        "such as --lr; with --weights RUN, only if that was a probe on the same images or some of "
-        "them",
+        "such as --lr; with --weights RUN, only if that is a probe and the data has 70% of its "
+        "images",
         _starts_with_probe,
         {"probe": True},
     ),

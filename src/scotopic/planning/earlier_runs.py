@@ -1,4 +1,4 @@
-"""Find the images that the `--weights` or `--teacher` run has seen, and keep them out of tests."""
+"""Keep images that the `--weights` or `--teacher` run has seen out of a new run's test."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from scotopic.data.datasets.dataset import Dataset
 from scotopic.data.splits.seen import SeenImages
 from scotopic.errors import InputError
 from scotopic.options.data import NONE
@@ -16,27 +15,10 @@ from scotopic.planning.plan import Plan
 from scotopic.runs.folder import MODEL
 from scotopic.runs.legacy.reading import has_earlier_rules
 from scotopic.runs.models import read_model
-from scotopic.runs.weights import is_probe_run, is_run_path
+from scotopic.runs.weights import is_run_path
 from scotopic.training.distributed.cluster import Cluster
 
 P = TypeVar("P", bound=Plan[Any, Any])
-
-# Below 1, because an earlier run's record includes its validation images, and labels get corrected.
-_NEARLY_ALL = 0.7
-
-
-def has_images_of_probe(train: Dataset, weights: str | None) -> bool:
-    """Return whether the run `weights` is a linear probe, and `train` has nearly all its images.
-
-    Fitting the probe again then loses nothing of what that run has learnt.
-    """
-    if weights is None or not is_probe_run(weights):
-        return False
-    seen = read_model(weights, dict, allow_code=True).images.seen
-    if seen is None:
-        return False
-    # Unlike the ids, the perceptual hashes leave out the unlabelled frames.
-    return bool(seen.is_known(train).sum() >= _NEARLY_ALL * max(1, len(seen.perceptual_hashes)))
 
 
 def exclude_seen_images(

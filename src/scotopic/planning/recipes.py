@@ -42,6 +42,14 @@ _STEPS_TO_COMPILE = 20_000
 
 
 @dataclass(frozen=True)
+class EarlierProbe:
+    """How the data relates to the linear probe that `--weights` names."""
+
+    is_replaceable: bool  # Whether the data has most of the images that the probe learnt from.
+    knows_classes: bool  # Whether the probe has an output for every class of the data.
+
+
+@dataclass(frozen=True)
 class TrainingData:
     """The facts about the training split on which defaults depend.
 
@@ -54,8 +62,7 @@ class TrainingData:
     dark: bool = False  # Whether the images are already corrupted, with known severities.
     benchmark: bool = False  # Whether the options select the SharpDRO paper's benchmark.
     balance_groups: bool = False  # Whether balancing the user's groups is expected to help.
-    # Whether --weights names a linear probe whose training images are nearly all here again.
-    extends_probe: bool = False
+    earlier_probe: EarlierProbe | None = None  # Set if --weights names a linear probe.
 
 
 UNREAD = TrainingData()

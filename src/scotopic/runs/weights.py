@@ -5,8 +5,6 @@ from typing import TypeVar
 
 from scotopic.errors import InputError
 from scotopic.options.data import NONE
-from scotopic.runs.config import read_options
-from scotopic.runs.folder import CONFIG, MODEL
 from scotopic.runs.models import SavedModel, read_model, stored_task
 
 B = TypeVar("B")
@@ -25,20 +23,6 @@ def is_plain_weights_file(weights: str | None) -> bool:
     A missing path does not count, because it may be a run that was deleted before this one resumed.
     """
     return weights is not None and Path(weights).expanduser().is_file() and not is_run_path(weights)
-
-
-def is_probe_run(weights: str | None) -> bool:
-    """Return whether `weights` is a run that only fitted a linear probe to a frozen backbone.
-
-    Only the run's config says so, so this is False for a model that has left its run folder.
-    """
-    if weights is None or not is_run_path(weights):
-        return False
-    model = read_earlier_model(weights, dict).path
-    if model.name != MODEL or not (config := model.with_name(CONFIG)).exists():
-        return False
-    options = read_options(config)
-    return bool(options.get("probe")) and options["epochs"] == 1
 
 
 def read_earlier_model(weights: str, kind: type[B]) -> SavedModel[B]:

@@ -44,6 +44,11 @@ from scotopic.tasks.classify.workload import Classification
 
 log = logging.getLogger(__name__)
 
+_PROBE_CONTINUED = (
+    "Training continues from the earlier linear probe by gradient steps. Fitting the probe again "
+    "is usually better: include the earlier images, and give no option such as --epochs or --lr."
+)
+
 
 class ClassifyTask(ImageTask[Answers]):
     """The classification task's implementation of the shared training and evaluation pipeline."""
@@ -109,6 +114,8 @@ class ClassifyTask(ImageTask[Answers]):
             trial = partial(balancing_helps, splits.train, splits.val, options, choice.cache)
             if auto and options.groups and not first(trial(notes.append)):
                 options = resolve(self.recipe, values, replace(facts, balance_groups=False))
+            if auto and facts.earlier_probe and not options.probe:
+                notes.append(_PROBE_CONTINUED)
             choice.context.choices += first(notes)
         if "model" not in asked and (facts.benchmark or not auto):
             _, height, width = splits.train.shape

@@ -15,6 +15,7 @@ from scotopic.evaluation.labels import Answers
 from scotopic.models.image_model import ImageModel
 from scotopic.options.train import CROSS_ENTROPY, TrainOptions
 from scotopic.pipeline.workload import ImageWorkload
+from scotopic.planning.earlier_probe import PROBE_IMAGES, probe_images
 from scotopic.runs.models import EARLIER_HEAD
 from scotopic.tasks.classify.distillation import distillation_targets
 from scotopic.tasks.classify.finishing import Finisher
@@ -49,6 +50,8 @@ class Classification(ImageWorkload[Answers]):
         self._fits_validation = spare_validation and options.is_probe_alone
         if self._fits_validation:
             self._entries["fitted_validation"] = True
+        if counts := probe_images(train, options):
+            self._entries[PROBE_IMAGES] = dict(counts)
 
     def new_model(self, *, resuming: bool) -> nn.Module:
         """Build the model to train, and fit its attention unless an earlier run supplies that."""
