@@ -18,6 +18,8 @@ from protocol_arms import EXPERIMENTS, ON_FAST, Experiment, Options
 from protocol_rows import Rows
 
 from scotopic.options.checks import flag
+from scotopic.studies.regularization.networks import DEEP_NETWORKS
+from scotopic.studies.regularization.run import TARGET_RISKS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("docs/**/*.md"), *ROOT.glob("benchmarks/**/*.md")]
@@ -185,7 +187,30 @@ def regime(name: str) -> str:
     return table(["", "Epochs", "Seconds", "Mean", "Worst group", "Lead over tuned ERM"], lines)
 
 
+def all_mnist() -> str:
+    lines = []
+    for row in stored("all_mnist"):
+        epochs, risk = len(row["risks"]), min(row["risks"])
+        with_critic = {"supervised": 0, "critic": 1}.get(row["arm"])
+        paper = DEEP_NETWORKS[row["network"]].paper_epochs
+        over = "Over " * (risk > TARGET_RISKS["mnist"])
+        cells = [f"{over}{epochs:,}", f"{over}{row['seconds']:,}", f"{risk:.4f}"]
+        lines.append(
+            [
+                f"{row['network']}, {row['arm']}",
+                f"{row['rate']:g}",
+                "" if with_critic is None else str(paper[with_critic]),
+                *cells,
+                f"{100 * row['test_error']:.2f}",
+            ]
+        )
+    header = ["Rate", "The paper's epochs", "Epochs", "Seconds", "Lowest loss", "Test error, %"]
+    return table(["", *header], lines)
+
+
 def named(rows: Rows, name: str) -> str:
+    if name == "all_mnist":
+        return all_mnist()
     if name == "minutes":
         return minutes()
     if name.startswith("regime_"):
